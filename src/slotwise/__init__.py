@@ -1,0 +1,1 @@
+"""Slotwise holds the queue in front of Tableau's backgrounders, commands and Spark jobs."""

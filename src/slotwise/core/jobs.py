@@ -1,0 +1,45 @@
+"""What an environment says of the jobs in it. All times are on Slotwise's clock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from slotwise.core.clock import Instant
+from slotwise.core.setup import DEFAULT_PRIORITY, Kind
+
+
+class JobState(StrEnum):
+    PENDING = "pending"  # accepted, but waiting in the environment's own queue
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    UNREADABLE = "unreadable"  # its state cannot be read just now
+    GONE = "gone"  # its outcome can never be learnt
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """The state of the job behind one attempt."""
+
+    attempt_id: str
+    state: JobState
+    job_id: str | None = None
+    began_at: Instant | None = None  # when it left the environment's own queue
+    ended_at: Instant | None = None
+    detail: str = ""  # the error text, or why it is unreadable or gone
+    output: str | None = None  # with a final state: the masked, capped output
+    # Kept with the attempt and handed back to its executor. `link` is a page about the job.
+    handle: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteJob:
+    """An unfinished job in a shared environment, whoever started it."""
+
+    id: str
+    kind: Kind | None  # None for work that Slotwise has no kind for
+    title: str
+    created_at: Instant
+    began_at: Instant | None = None  # None while it is pending
+    priority: int = DEFAULT_PRIORITY

@@ -1,0 +1,110 @@
+"""What the engine needs from every type of environment.
+
+Calls block, are made outside any transaction, and are never retried underneath. An executor
+keeps nothing that it needs after a restart: an `Attempt` carries all of that.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from slotwise.core.clock import Instant
+from slotwise.core.jobs import RemoteJob, Sighting
+from slotwise.core.setup import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One try at a run."""
+
+    id: str  # unique for ever; letters, digits and hyphens
+    run_id: int
+    name: str
+    site: str
+    kind: Kind
+    work: Mapping[str, Any]
+    sent_at: Instant
+    job_id: str | None = None
+    handle: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    sightings: Sequence[Sighting] = ()
+    # Every unfinished job of each site that the call happened to list, ours included.
+    unfinished: Mapping[str, Sequence[RemoteJob]] = field(default_factory=dict)
+
+
+class ExecutorError(Exception):
+    """A call failed. The message is shown to users, so it names the cause and holds no secret."""
+
+
+class Unreachable(ExecutorError):
+    """The environment is down, and the call certainly did nothing."""
+
+
+class Refused(ExecutorError):
+    """The environment answered no, and the call certainly did nothing."""
+
+
+class Unanswered(ExecutorError):
+    """The call may or may not have taken effect."""
+
+
+class Throttled(ExecutorError):
+    """The call did nothing, and its site should leave the environment alone for a while."""
+
+    def __init__(self, message: str, wait_s: float) -> None:
+        super().__init__(message)
+        self.wait_s = wait_s
+
+
+class Duplicate(ExecutorError):
+    """Nothing was started, because another job is already at work on the target."""
+
+    def __init__(self, message: str, job: Sighting | None, *, same_work: bool) -> None:
+        super().__init__(message)
+        self.job = job  # None if it could not be found
+        self.same_work = same_work  # it certainly does all that the attempt would have done
+
+
+class Executor(Protocol):
+    def lane(self, site: str | None) -> str:
+        """Calls in one lane are made one at a time, grouped by site. Lanes are few."""
+
+    def watch(self, tell: Callable[[Sighting], None]) -> None:
+        """Call `tell`, from any thread, when a job is known to have ended before a poll asks."""
+
+    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
+        """Start the job, or raise.
+
+        `may_send` says whether this node still leads. It is asked after any signing in and
+        looking up, just before the one request that starts work; if not, raise `Unreachable`.
+        """
+
+    def poll(self, attempts: Sequence[Attempt]) -> Report:
+        """A sighting for each attempt. Raising makes them all unreadable."""
+
+    def cancel(self, attempt: Attempt) -> None:
+        """Ask the job to stop; a later sighting confirms it. Harmless when repeated or late."""
+
+    def find(self, attempt: Attempt, claimed: Collection[str]) -> Sighting | None:
+        """The job of an attempt whose start had no reply, other than the `claimed` job ids.
+
+        None means that no such job can be seen; raise if that cannot be told.
+        """
+
+    def logs(self, attempt: Attempt) -> str | None:
+        """The masked, capped output so far, or None where the environment gives none."""
+
+    def forget(self, attempt_ids: Sequence[str]) -> None:
+        """The outcomes of these attempts are stored, so what was kept for them may go."""
+
+    def probe(self) -> None:
+        """Return if work could be started now; otherwise raise."""
+
+    def survey(self, site: str) -> Report:
+        """The site's unfinished jobs, where others can start work too."""
+
+    def close(self) -> None:
+        """Let go of connections. Jobs go on."""

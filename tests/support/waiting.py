@@ -1,0 +1,10 @@
+import time
+
+
+def eventually(check, timeout_s=30.0):
+    """Wait until `check()` gives something true, and return that."""
+    deadline = time.monotonic() + timeout_s
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"still false after {timeout_s} s: {check}"
+        time.sleep(0.02)
+    return result
