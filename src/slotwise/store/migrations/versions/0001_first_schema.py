@@ -1,0 +1,227 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "audit",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("site", sa.Text(), nullable=True),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("audit_key")),
+    )
+    op.create_index(op.f("audit_by_site_id"), "audit", ["site", "id"], unique=False)
+    op.create_table(
+        "definitions",
+        sa.Column("section", sa.Text(), nullable=False),
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("section", "site", "name", name=op.f("definitions_key")),
+    )
+    op.create_index(op.f("definitions_by_revision"), "definitions", ["revision"], unique=False)
+    op.create_table(
+        "durations",
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("state", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("environment", "name", name=op.f("durations_key")),
+    )
+    op.create_table(
+        "environment_states",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("state", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("environment_states_key")),
+    )
+    op.create_table(
+        "inbox",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("posted_at", sa.Double(), nullable=False),
+        sa.Column("letter", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("inbox_key")),
+    )
+    op.create_table(
+        "installation",
+        sa.Column(
+            "id",
+            sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
+            autoincrement=False,
+            nullable=False,
+        ),
+        sa.Column("setup_revision", sa.BigInteger(), nullable=False),
+        sa.Column("switched_off", sa.Boolean(), nullable=False),
+        sa.Column("restored", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("installation_key")),
+    )
+    op.create_table(
+        "lease",
+        sa.Column(
+            "id",
+            sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
+            autoincrement=False,
+            nullable=False,
+        ),
+        sa.Column("holder", sa.Text(), nullable=True),
+        sa.Column("node", sa.Text(), nullable=True),
+        sa.Column("epoch", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("led_until", sa.Double(), nullable=True),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("last_run_id", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("lease_key")),
+    )
+    op.create_table(
+        "nodes",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("keeper", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("nodes_key")),
+    )
+    op.create_table(
+        "notices",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("notice", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("notices_key")),
+    )
+    op.create_table(
+        "outputs",
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("attempt_id", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("complete", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "site", "attempt_id", name=op.f("outputs_key")),
+    )
+    op.create_table(
+        "pauses",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", "name", name=op.f("pauses_key")),
+    )
+    op.create_table(
+        "replies",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("replied_at", sa.Double(), nullable=False),
+        sa.Column("reply", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("replies_key")),
+    )
+    op.create_table(
+        "runs",
+        sa.Column(
+            "id",
+            sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
+            autoincrement=False,
+            nullable=False,
+        ),
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("environment", sa.Text(), nullable=True),
+        sa.Column("trigger", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("firings", sa.BigInteger(), nullable=False),
+        sa.Column("queued_at", sa.Double(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=True),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("actor", sa.Text(), nullable=True),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("parent_id", sa.BigInteger(), nullable=True),
+        sa.Column("coalesced_into", sa.BigInteger(), nullable=True),
+        sa.Column("retry_of", sa.BigInteger(), nullable=True),
+        sa.Column("keeper", sa.Text(), nullable=True),
+        sa.Column("particulars", sa.JSON(), nullable=False),
+        sa.CheckConstraint(
+            "(ended_at IS NULL) = (status IN ('queued', 'held', 'starting', 'running'))",
+            name=op.f("runs_end_with_a_time"),
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("runs_key")),
+    )
+    op.create_index(
+        "runs_by_end",
+        "runs",
+        ["ended_at"],
+        unique=False,
+        sqlite_where=sa.text("ended_at IS NOT NULL"),
+        postgresql_where=sa.text("ended_at IS NOT NULL"),
+    )
+    op.create_index(
+        "runs_by_keeper",
+        "runs",
+        ["keeper"],
+        unique=False,
+        sqlite_where=sa.text("keeper IS NOT NULL"),
+        postgresql_where=sa.text("keeper IS NOT NULL"),
+    )
+    op.create_index(
+        "runs_by_key",
+        "runs",
+        ["site", "name", "actor", "key"],
+        unique=False,
+        sqlite_where=sa.text("key IS NOT NULL"),
+        postgresql_where=sa.text("key IS NOT NULL"),
+    )
+    op.create_index(op.f("runs_by_name_id"), "runs", ["name", "id"], unique=False)
+    op.create_index(
+        "runs_by_parent",
+        "runs",
+        ["parent_id"],
+        unique=False,
+        sqlite_where=sa.text("parent_id IS NOT NULL"),
+        postgresql_where=sa.text("parent_id IS NOT NULL"),
+    )
+    op.create_index(op.f("runs_by_site_id"), "runs", ["site", "id"], unique=False)
+    op.create_index(op.f("runs_by_status_id"), "runs", ["status", "id"], unique=False)
+    op.create_index(
+        "runs_live",
+        "runs",
+        ["id"],
+        unique=False,
+        sqlite_where=sa.text("ended_at IS NULL"),
+        postgresql_where=sa.text("ended_at IS NULL"),
+    )
+    op.create_index(
+        "runs_one_per_firing",
+        "runs",
+        ["site", "name", "due_at"],
+        unique=True,
+        sqlite_where=sa.text("firings > 0"),
+        postgresql_where=sa.text("firings > 0"),
+    )
+    op.create_table(
+        "task_states",
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("state", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("site", "name", name=op.f("task_states_key")),
+    )
+    op.create_table(
+        "usage",
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("site", "environment", "start", name=op.f("usage_key")),
+    )
+    op.create_index(op.f("usage_by_start"), "usage", ["start"], unique=False)
+    op.execute(
+        "INSERT INTO lease (id, epoch, expires_at, revision, last_run_id) VALUES (1, 0, 0, 0, 0)"
+    )
+    op.execute(
+        "INSERT INTO installation (id, setup_revision, switched_off, restored)"
+        " VALUES (1, 0, false, false)"
+    )

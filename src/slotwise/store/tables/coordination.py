@@ -1,0 +1,44 @@
+"""How nodes talk: the lease, their heartbeats, and the leader's inbox."""
+
+from sqlalchemy import JSON, BigInteger, Column, Table, Text
+
+from slotwise.store.tables.base import Id, Time, metadata
+
+# One row. Every leader transaction updates it, so the counters that each one moves live here too.
+lease = Table(
+    "lease",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("holder", Text),  # new at each start of a process
+    Column("node", Text),
+    Column("epoch", BigInteger, nullable=False),
+    Column("expires_at", Time, nullable=False),
+    Column("led_until", Time),
+    Column("revision", BigInteger, nullable=False),
+    Column("last_run_id", BigInteger, nullable=False),
+)
+
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("keeper", Text, nullable=False),
+    Column("started_at", Time, nullable=False),
+    Column("seen_at", Time, nullable=False),
+)
+
+inbox = Table(
+    "inbox",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("posted_at", Time, nullable=False),
+    Column("letter", JSON, nullable=False),
+)
+
+replies = Table(
+    "replies",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("replied_at", Time, nullable=False),
+    Column("reply", JSON, nullable=False),
+)

@@ -1,0 +1,146 @@
+"""The definitions, the runs, and what the core remembers. Only the leader writes these."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Double,
+    Index,
+    Table,
+    Text,
+    text,
+)
+
+from slotwise.store.tables.base import AnyText, Id, Time, metadata
+
+definitions = Table(
+    "definitions",
+    metadata,
+    Column("section", Text, primary_key=True),
+    Column("site", Text, primary_key=True),  # empty for what all sites share
+    Column("name", Text, primary_key=True),
+    Column("body", JSON, nullable=False),
+    Column("revision", BigInteger, nullable=False, index=True),  # of the edit that last wrote it
+)
+
+
+def _index_where(name: str, *columns: str, condition: str, unique: bool = False) -> Index:
+    where = text(condition)
+    return Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
+
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("site", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("environment", Text),
+    Column("trigger", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("reason", Text),
+    Column("detail", AnyText, nullable=False),
+    Column("due_at", Time),
+    Column("firings", BigInteger, nullable=False),
+    Column("queued_at", Time, nullable=False),
+    Column("started_at", Time),
+    Column("ended_at", Time),
+    Column("owner", Text),
+    Column("actor", Text),
+    Column("key", Text),
+    Column("parent_id", BigInteger),
+    Column("coalesced_into", BigInteger),
+    Column("retry_of", BigInteger),
+    Column("keeper", Text),  # set while an attempt is at work on a node
+    Column("particulars", JSON, nullable=False),  # the fields that no query looks at
+    CheckConstraint(
+        "(ended_at IS NULL) = (status IN ('queued', 'held', 'starting', 'running'))",
+        name="end_with_a_time",
+    ),
+    _index_where(
+        "runs_one_per_firing", "site", "name", "due_at", condition="firings > 0", unique=True
+    ),
+    _index_where("runs_live", "id", condition="ended_at IS NULL"),
+    _index_where("runs_by_keeper", "keeper", condition="keeper IS NOT NULL"),
+    _index_where("runs_by_key", "site", "name", "actor", "key", condition="key IS NOT NULL"),
+    _index_where("runs_by_parent", "parent_id", condition="parent_id IS NOT NULL"),
+    _index_where("runs_by_end", "ended_at", condition="ended_at IS NOT NULL"),
+    Index(None, "site", "id"),
+    Index(None, "name", "id"),
+    Index(None, "status", "id"),
+)
+
+outputs = Table(
+    "outputs",
+    metadata,
+    Column("run_id", BigInteger, primary_key=True),
+    Column("site", Text, primary_key=True),
+    Column("attempt_id", Text, primary_key=True),
+    Column("text", AnyText, nullable=False),
+    Column("complete", Boolean, nullable=False),
+)
+
+task_states = Table(
+    "task_states",
+    metadata,
+    Column("site", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("state", JSON, nullable=False),
+)
+
+environment_states = Table(
+    "environment_states",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("state", JSON, nullable=False),
+)
+
+usage = Table(
+    "usage",
+    metadata,
+    Column("site", Text, primary_key=True),
+    Column("environment", Text, primary_key=True),
+    Column("start", BigInteger, primary_key=True, index=True),
+    Column("seconds", Double, nullable=False),
+)
+
+durations = Table(
+    "durations",
+    metadata,
+    Column("environment", Text, primary_key=True),
+    Column("name", Text, primary_key=True),  # site/task, a site, or empty for everyone
+    Column("state", JSON, nullable=False),
+)
+
+pauses = Table(
+    "pauses",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+)
+
+# One row.
+installation = Table(
+    "installation",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("setup_revision", BigInteger, nullable=False),
+    Column("switched_off", Boolean, nullable=False),
+    Column("restored", Boolean, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("at", Time, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("site", Text),
+    Column("subject", AnyText, nullable=False),
+    Column("detail", AnyText, nullable=False),
+    Index(None, "site", "id"),
+)
