@@ -3,6 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
+from slotwise.store.database import Database
+from slotwise.store.schema import migrate
+from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -15,3 +19,28 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"Skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not programs_folder():
+        pytest.skip(HOW_TO_GET)
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """An empty database, of each type in turn."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'slotwise.db'}"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def database(database_url):
+    database = Database(database_url)
+    migrate(database)
+    yield database
+    database.close()

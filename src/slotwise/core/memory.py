@@ -1,0 +1,99 @@
+"""What the core remembers, in the form that is stored: all of it, and what one pass changed."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from slotwise.core.clock import Instant
+from slotwise.core.estimates import Durations
+from slotwise.core.jobs import RemoteJob
+from slotwise.core.notices import Notice
+from slotwise.core.runs import Resumption, Run
+
+
+class Scope(StrEnum):
+    ENVIRONMENT = "environment"
+    SITE = "site"
+    NAME = "name"  # one task or chain
+
+
+class Pause(NamedTuple):
+    scope: Scope
+    name: str
+
+
+class Bucket(NamedTuple):
+    """A quarter of an hour of one site's running time."""
+
+    environment: str
+    site: str
+    start: int
+
+
+@dataclass(slots=True)
+class Deferral:
+    """Rare work that lost a firing to the daily limit, and is queued again at the reset."""
+
+    run_id: int
+    due_at: Instant | None
+    until: Instant
+    resume: Resumption | None = None
+
+
+@dataclass(slots=True)
+class TaskState:
+    """Of a task or a chain. It outlives the definition, so no firing is ever made twice."""
+
+    name: str
+    site: str
+    cursor: Instant  # firings up to here have been dealt with
+    failures: int = 0  # in a row
+    failing: bool = False  # its owner has heard of a failure, and not yet of a success
+    suspended_at: Instant | None = None
+    tried_at: Instant | None = None  # its last chance while suspended
+    unmet_firings: int = 0  # since its last success
+    succeeded_at: Instant | None = None
+    deferral: Deferral | None = None
+
+
+@dataclass(slots=True)
+class EnvironmentState:
+    name: str
+    down_since: Instant | None = None
+    down_cause: str = ""
+    down_told: bool = False
+    throttled_until: dict[str, Instant] = field(default_factory=dict)  # by site
+    outside_jobs: dict[str, tuple[RemoteJob, ...]] = field(default_factory=dict)  # by site
+    # By site: the next reset, and the greatest share of its hours that it was told of before it.
+    hours_told: dict[str, tuple[Instant, float]] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Switch:
+    off: bool = False
+    restored: bool = False  # from a backup, so whatever was due may have run elsewhere
+
+
+@dataclass(slots=True)
+class Memory:
+    last_run_id: int = 0
+    led_until: Instant | None = None  # when a leader was last known to be at work
+    switch: Switch = field(default_factory=Switch)
+    pauses: set[Pause] = field(default_factory=set)
+    runs: list[Run] = field(default_factory=list)  # the live ones, by id
+    tasks: dict[str, TaskState] = field(default_factory=dict)
+    environments: dict[str, EnvironmentState] = field(default_factory=dict)
+    usage_s: dict[Bucket, float] = field(default_factory=dict)  # the last two days'
+    durations: dict[str, dict[str, Durations]] = field(default_factory=dict)  # by environment
+
+
+@dataclass(slots=True)
+class Changes:
+    runs: dict[int, Run] = field(default_factory=dict)
+    tasks: dict[str, TaskState] = field(default_factory=dict)
+    environments: dict[str, EnvironmentState] = field(default_factory=dict)
+    usage_s: dict[Bucket, float] = field(default_factory=dict)  # to be added
+    durations: dict[tuple[str, str], Durations] = field(default_factory=dict)
+    pauses: dict[Pause, bool] = field(default_factory=dict)
+    switch: Switch | None = None
+    notices: list[Notice] = field(default_factory=list)

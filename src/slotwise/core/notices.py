@@ -1,0 +1,35 @@
+"""Things that someone should hear of. Who, in what words and by which route is decided later."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from slotwise.core.clock import Instant
+
+
+class Cause(StrEnum):
+    # For the owner of a task or chain.
+    FAILED = "failed"
+    LOST = "lost"
+    RECOVERED = "recovered"
+    SUSPENDED = "suspended"
+    MISSED = "missed"
+    EXPIRED = "expired"
+    DAILY_LIMIT = "daily_limit"
+    # For a site's addresses.
+    HOURS_LOW = "hours_low"
+    HOURS_USED = "hours_used"
+    # For the admins.
+    ENVIRONMENT_DOWN = "environment_down"
+    ENVIRONMENT_UP = "environment_up"
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    cause: Cause
+    at: Instant
+    detail: str  # a sentence with the figures; it may quote users' text
+    environment: str | None = None
+    site: str | None = None
+    name: str | None = None
+    run_id: int | None = None
+    owner: str | None = None

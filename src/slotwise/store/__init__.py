@@ -1,0 +1,1 @@
+"""The database: its tables, the lease, and the only SQL."""

@@ -1,0 +1,204 @@
+"""Connections, transactions and the calendar clock, alike on SQLite and PostgreSQL."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    Engine,
+    Table,
+    cast,
+    create_engine,
+    event,
+    extract,
+    func,
+    literal,
+    make_url,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from slotwise.core.clock import Instant
+from slotwise.store.bell import Bell
+
+# A frozen leader's open transaction holds the lease row; the server ends it after this long.
+IDLE_TRANSACTION_LIMIT_S = 15
+
+
+class DatabaseError(Exception):
+    """The database cannot be used. The message is for the admin, and holds no password."""
+
+
+class DatabaseDown(DatabaseError):
+    """It cannot be reached or written just now."""
+
+
+@dataclass(slots=True)
+class Transaction:
+    connection: Connection
+    topics: list[str] = field(default_factory=list)
+
+    def ring(self, topic: str) -> None:
+        """Wake the topic's listeners, on every node, once this commits."""
+        self.topics.append(topic)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = _parse(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = _open_sqlite(self.url) if self.is_sqlite else _open_postgresql(self.url)
+        self.bell = Bell()
+        # SQLite has one writer. Queueing here is fairer and quicker than its own busy loop.
+        self._one_writer: AbstractContextManager[Any] = (
+            threading.Lock() if self.is_sqlite else nullcontext()
+        )
+        self._clock_offset_s: float | None = None
+        self._closing = threading.Event()
+
+    @property
+    def file(self) -> Path:
+        """Where a SQLite database lies."""
+        assert self.is_sqlite and self.url.database
+        return Path(self.url.database)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A consistent view of the whole database."""
+        with self._reachable(), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        with self._one_writer, self._reachable(), self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            transaction = Transaction(connection)
+            yield transaction
+            if not self.is_sqlite:
+                self.bell.ring_elsewhere(connection, transaction.topics)
+        self.bell.ring_here(transaction.topics)
+
+    def now(self) -> Instant:
+        """The calendar time. On PostgreSQL it is the server's, so that all nodes agree."""
+        if self.is_sqlite:
+            return time.time()
+        if self._clock_offset_s is None:
+            self.set_clock()
+        assert self._clock_offset_s is not None
+        return time.monotonic() + self._clock_offset_s
+
+    def set_clock(self) -> None:
+        """Read the server's clock again. A slow reply leaves ours a little behind, never ahead."""
+        if not self.is_sqlite:
+            with self.read() as connection:
+                now = connection.execute(select(self.clock())).scalar_one()
+                self._clock_offset_s = now - time.monotonic()
+
+    def clock(self) -> ColumnElement[float]:
+        """The time as a statement runs; `now()` in SQL would be when its transaction began."""
+        if self.is_sqlite:
+            return literal(self.now(), Double)
+        return cast(extract("epoch", func.clock_timestamp()), Double)
+
+    def hear_other_nodes(self) -> None:
+        if not self.is_sqlite:
+            threading.Thread(
+                target=self.bell.hear_others,
+                args=(self.engine, self._closing),
+                name="bell",
+                daemon=True,
+            ).start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self.engine.dispose()
+
+    @contextmanager
+    def _reachable(self) -> Iterator[None]:
+        try:
+            yield
+        except (OperationalError, InterfaceError, PoolTimeout) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise DatabaseDown(f"The database cannot be used: {cause}") from error
+
+
+def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that can be told what to do on a conflict."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
+
+
+def _parse(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = URL.create("unknown")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    raise DatabaseError(
+        "The database URL must look like postgresql://user@host/name or sqlite:////path/to/file"
+    )
+
+
+def _open_sqlite(url: URL) -> Engine:
+    assert url.database
+    try:
+        Path(url.database).touch(mode=0o600)  # it holds commands' output
+    except OSError as error:
+        raise DatabaseError(f"The database cannot be opened: {error}") from error
+    engine = create_engine(
+        url,
+        hide_parameters=True,
+        max_overflow=60,
+        # The driver's own transactions begin late and never for reads, so we begin them.
+        connect_args={"timeout": 30, "isolation_level": None},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _open_postgresql(url: URL) -> Engine:
+    # With these a cut connection fails within seconds, where TCP would wait a quarter of an hour.
+    patience = {
+        "connect_timeout": 5,
+        "tcp_user_timeout": 10_000,
+        "keepalives_idle": 5,
+        "keepalives_interval": 2,
+        "keepalives_count": 3,
+    }
+    engine = create_engine(
+        url,
+        hide_parameters=True,
+        max_overflow=15,
+        connect_args={key: value for key, value in patience.items() if key not in url.query},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        connection.execute(
+            f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_LIMIT_S}s'"
+        )
+        connection.commit()
+
+    return engine

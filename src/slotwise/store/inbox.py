@@ -1,0 +1,122 @@
+"""The leader's inbox. A letter is deleted by the commit that carries it out and writes its reply."""
+
+import threading
+import time
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, delete, insert, select
+
+from slotwise.core import refusals
+from slotwise.core.clock import HOUR, Instant
+from slotwise.store.audit import Deed
+from slotwise.store.database import Database, Transaction
+from slotwise.store.requests import Request
+from slotwise.store.tables.coordination import inbox, replies
+
+INBOX = "inbox"
+BATCH = 200
+_LOOK_EVERY_S = 1.0
+
+
+@dataclass(frozen=True)
+class Letter:
+    request: Request
+    actor: str | None = None
+    deeds: tuple[Deed, ...] = ()  # audited if the request is carried out
+    wants_reply: bool = True
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any = None
+    refusal: str | None = None  # the name of its class; `value` is then the message
+
+    @classmethod
+    def refusing(cls, refusal: refusals.Refusal) -> "Reply":
+        return cls(str(refusal), type(refusal).__name__)
+
+    def unwrap(self) -> Any:
+        if self.refusal:
+            raise getattr(refusals, self.refusal)(self.value)
+        return self.value
+
+
+class Withdrawn(Exception):
+    """Its sender took a letter back while the leader was at work on it."""
+
+
+_LETTER = TypeAdapter(Letter)
+
+
+def ask(database: Database, letter: Letter, timeout_s: float) -> Any:
+    """Post a letter and wait for the leader's reply. Raises the refusal, if it is one."""
+    letter_id = uuid.uuid4().hex
+    replied = threading.Event()
+    deadline = time.monotonic() + timeout_s
+    with database.bell.listening(letter_id, replied.set):
+        post(database, letter, letter_id)
+        while time.monotonic() < deadline:
+            replied.wait(_LOOK_EVERY_S)
+            replied.clear()
+            if reply := read_reply(database, letter_id):
+                return reply.unwrap()
+    with database.write() as transaction:
+        withdrawn = transaction.connection.execute(delete(inbox).where(inbox.c.id == letter_id))
+    if withdrawn.rowcount:
+        raise refusals.Unavailable("No leader took the request in time, so nothing was done.")
+    if reply := read_reply(database, letter_id):
+        return reply.unwrap()
+    raise refusals.Unavailable("The leader took the request, but has not answered in time.")
+
+
+def post(database: Database, letter: Letter, letter_id: str) -> None:
+    row = {
+        "id": letter_id,
+        "posted_at": database.now(),
+        "letter": _LETTER.dump_python(letter, mode="json"),
+    }
+    with database.write() as transaction:
+        transaction.connection.execute(insert(inbox), row)
+        transaction.ring(INBOX)
+
+
+def read_reply(database: Database, letter_id: str) -> Reply | None:
+    with database.read() as connection:
+        found = connection.scalar(select(replies.c.reply).where(replies.c.id == letter_id))
+    return None if found is None else Reply(**found)
+
+
+def peek(connection: Connection) -> dict[str, Any]:
+    """The oldest letters by id, unopened, so that one which cannot be read harms no other."""
+    rows = connection.execute(
+        select(inbox.c.id, inbox.c.letter).order_by(inbox.c.posted_at, inbox.c.id).limit(BATCH)
+    )
+    return {row.id: row.letter for row in rows}
+
+
+def open_letter(sealed: Any) -> Letter:
+    return _LETTER.validate_python(sealed)
+
+
+def consume(transaction: Transaction, letter_ids: Collection[str]) -> None:
+    if letter_ids:
+        deleted = transaction.connection.execute(delete(inbox).where(inbox.c.id.in_(letter_ids)))
+        if deleted.rowcount != len(letter_ids):
+            raise Withdrawn
+
+
+def send_replies(transaction: Transaction, answers: Mapping[str, Reply], now: Instant) -> None:
+    if answers:
+        rows = [{"id": to, "replied_at": now, "reply": vars(each)} for to, each in answers.items()]
+        transaction.connection.execute(insert(replies), rows)
+        for letter_id in answers:
+            transaction.ring(letter_id)
+
+
+def drop_old_replies(transaction: Transaction, now: Instant) -> None:
+    """Readers leave their replies behind, which spares each request a commit."""
+    transaction.connection.execute(delete(replies).where(replies.c.replied_at < now - HOUR))

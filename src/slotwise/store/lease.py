@@ -1,0 +1,92 @@
+"""The lease, which makes one node the leader and keeps every former one from writing.
+
+There is one row. A takeover raises its epoch. Each transaction of a leader begins by updating the
+row where the epoch is still its own, which both checks the epoch and locks the row until the
+commit. So a takeover either waits for that commit, or makes the update match nothing. Expiry, by
+the database's clock, only says when a rival may try: no write is safe because of it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, or_, select, true, update
+
+from slotwise.store.database import Database, Transaction
+from slotwise.store.tables.coordination import lease
+
+TERM_S = 15.0
+RENEW_EVERY_S = 5.0
+LEASE = "lease"
+
+_FENCE = (
+    update(lease)
+    .where(lease.c.epoch == bindparam("own_epoch"))
+    .values(revision=lease.c.revision + 1)
+)
+
+
+class Deposed(Exception):
+    """Another node has taken the lease."""
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    holder: str
+    epoch: int
+
+
+def acquire(database: Database, holder: str, node: str, *, rival_is_dead: bool) -> Term | None:
+    """Take the lease if it has run out, or at once if its holder is known to be dead."""
+    is_free = or_(lease.c.expires_at <= database.clock(), lease.c.holder == holder)
+    with database.write() as transaction:
+        epoch = transaction.connection.execute(
+            update(lease)
+            .where(true() if rival_is_dead else is_free)
+            .values(
+                holder=holder,
+                node=node,
+                epoch=lease.c.epoch + 1,
+                expires_at=database.clock() + TERM_S,
+            )
+            .returning(lease.c.epoch)
+        ).scalar()
+    return None if epoch is None else Term(holder, epoch)
+
+
+def renew(database: Database, term: Term) -> None:
+    _expire_in(database, term, TERM_S)
+
+
+def release(database: Database, term: Term) -> None:
+    _expire_in(database, term, 0.0)
+
+
+def leader(database: Database, connection: Connection) -> str | None:
+    """The name of the node that leads now."""
+    return connection.execute(
+        select(lease.c.node).where(lease.c.expires_at > database.clock())
+    ).scalar()
+
+
+@contextmanager
+def fenced(database: Database, term: Term, **counters: float) -> Iterator[Transaction]:
+    """A transaction that only the present leader can commit. It sets the row's `counters`."""
+    with database.write() as transaction:
+        if not transaction.connection.execute(
+            _FENCE, {"own_epoch": term.epoch, **counters}
+        ).rowcount:
+            raise Deposed
+        yield transaction
+
+
+def _expire_in(database: Database, term: Term, seconds: float) -> None:
+    with database.write() as transaction:
+        if not transaction.connection.execute(
+            update(lease)
+            .where(lease.c.epoch == term.epoch)
+            .values(expires_at=database.clock() + seconds, led_until=database.clock())
+        ).rowcount:
+            raise Deposed
+        if not seconds:
+            transaction.ring(LEASE)

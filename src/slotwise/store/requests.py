@@ -1,0 +1,75 @@
+"""What can be asked of the leader. The services have checked each request before it is posted."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Field
+
+from slotwise.core.jobs import Sighting
+from slotwise.core.memory import Scope
+from slotwise.core.runs import Trigger
+
+
+@dataclass(frozen=True)
+class Start:
+    """Run now (`manual`) or trigger (`api`), all or nothing. The reply has a run id per name."""
+
+    names: tuple[str, ...]
+    trigger: Trigger
+    key: str | None = None
+    type: Literal["start"] = "start"
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Run ended runs again, as `manual` or `catch_up`. The reply has the new runs' ids."""
+
+    run_ids: tuple[int, ...]
+    trigger: Trigger = Trigger.MANUAL
+    type: Literal["retry"] = "retry"
+
+
+@dataclass(frozen=True)
+class Cancel:
+    run_id: int
+    release: bool = False  # free its slot without waiting for the stop to be confirmed
+    type: Literal["cancel"] = "cancel"
+
+
+@dataclass(frozen=True)
+class SetPaused:
+    """Resuming a task lifts its suspension too."""
+
+    scope: Scope
+    names: tuple[str, ...]
+    paused: bool
+    type: Literal["set_paused"] = "set_paused"
+
+
+@dataclass(frozen=True)
+class SetSwitch:
+    off: bool
+    type: Literal["set_switch"] = "set_switch"
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Write definitions, as (section, name, body); a body of None deletes."""
+
+    documents: list[tuple[str, str, dict[str, Any] | None]]
+    setup_revision: int  # what the edit was checked against
+    type: Literal["edit"] = "edit"
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What a node that does not lead has learnt of its own commands."""
+
+    sightings: tuple[Sighting, ...]
+    never_started: tuple[str, ...] = ()
+    type: Literal["observed"] = "observed"
+
+
+Request: TypeAlias = Annotated[
+    Start | Retry | Cancel | SetPaused | SetSwitch | Edit | Observed, Field(discriminator="type")
+]

@@ -1,0 +1,68 @@
+"""A throwaway PostgreSQL server on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+HOW_TO_GET = (
+    "PostgreSQL is not installed: `apt-get install postgresql` or `brew install postgresql`"
+)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def programs_folder():
+    # Debian keeps the server's programs off the PATH.
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
+    return found[-1] and Path(found[-1]).resolve().parent
+
+
+class Postgres:
+    def __init__(self, fsync=False):
+        self.port = free_port()
+        self.fsync = fsync
+        self.folder = Path(tempfile.mkdtemp(prefix="slotwise-postgres-"))
+        self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._run("initdb", "-U", "slotwise", "-A", "trust", "-E", "UTF8", "--no-sync")
+        self.start()
+
+    def start(self):
+        settings = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={'on' if self.fsync else 'off'}"
+        self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", settings)
+
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "stop", "-w", "-m", mode)
+
+    def remove(self):
+        self.stop("immediate")
+        shutil.rmtree(self.folder)
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def url(self, name):
+        return f"postgresql://slotwise@127.0.0.1:{self.port}/{name}"
+
+    def _run(self, program, *arguments):
+        subprocess.run(
+            [programs_folder() / program, "-D", self.folder / "data", *arguments],
+            user=self.user,
+            cwd=self.folder,
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
