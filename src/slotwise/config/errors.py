@@ -1,0 +1,85 @@
+"""What is wrong with a set-up, said so that its author can mend it."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Self, TypeAlias
+
+KeyPath: TypeAlias = tuple[str | int, ...]
+"""Keys and list positions, from the outside in."""
+
+MAX_PROBLEMS = 20
+_MAX_SHOWN_CHARS = 80
+_MAX_COMPARED_NAMES = 5000
+_MAX_LISTED_NAMES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    path: KeyPath
+    line: int | None
+    cause: str
+    mend: str = ""
+
+    @property
+    def field(self) -> str:
+        """The path as text, such as `steps[2].task`."""
+        parts = (f"[{part}]" if isinstance(part, int) else f".{shown(part)}" for part in self.path)
+        return "".join(parts).removeprefix(".")
+
+    def under(self, prefix: KeyPath) -> Self:
+        return replace(self, path=(*prefix, *self.path))
+
+    def __str__(self) -> str:
+        place = [f"line {self.line}" if self.line else "", self.field]
+        return ": ".join([*filter(None, place), f"{self.cause}. {self.mend}".rstrip()])
+
+
+class ConfigError(ValueError):
+    """Takes only as many problems as it shows, so a lazy search for them stops early."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        found = list(islice(problems, MAX_PROBLEMS + 1))
+        super().__init__(found)
+        self.problems = sorted(found[:MAX_PROBLEMS], key=lambda problem: problem.line or 0)
+        self.has_more = len(found) > MAX_PROBLEMS
+
+    def __str__(self) -> str:
+        lines = [str(problem) for problem in self.problems]
+        if self.has_more:
+            lines.append(f"There are more problems than these {MAX_PROBLEMS}.")
+        return "\n".join(lines)
+
+
+def refusal(
+    cause: str, mend: str = "", *, at: KeyPath = (), line: int | None = None
+) -> ConfigError:
+    """One problem. Raised in a validator, `at` counts from the value under validation."""
+    return ConfigError([Problem(at, line, cause, mend)])
+
+
+def raise_any(problems: Iterable[Problem]) -> None:
+    error = ConfigError(problems)
+    if error.problems:
+        raise error
+
+
+def shown(text: str) -> str:
+    """A user's text, cut short and safe to print in a terminal."""
+    cut = text if len(text) <= _MAX_SHOWN_CHARS else text[:_MAX_SHOWN_CHARS] + "…"
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in cut)
+
+
+def quoted(text: str) -> str:
+    return f'"{shown(text)}"'
+
+
+def suggestion(typed: str, known: Iterable[str], otherwise: str = "") -> str:
+    """The nearest known name; failing that `otherwise`, or the choices if they are few."""
+    names = {name.casefold(): name for name in islice(known, _MAX_COMPARED_NAMES)}
+    if close := difflib.get_close_matches(typed[:_MAX_SHOWN_CHARS].casefold(), names, 1, 0.7):
+        return f"Did you mean {quoted(names[close[0]])}?"
+    if otherwise or not 0 < len(names) <= _MAX_LISTED_NAMES:
+        return otherwise
+    return f"Use one of: {', '.join(map(shown, names.values()))}."

@@ -1,0 +1,94 @@
+"""The base of every model, and the wording of pydantic's findings."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from slotwise.config.errors import ConfigError, Problem, raise_any, refusal, suggestion
+
+
+class TypedNull(str):
+    """An unquoted `null` or `~`: nothing as the value of a key, but text in a command."""
+
+    __slots__ = ()
+
+
+def is_blank(value: object) -> bool:
+    return value is None or isinstance(value, TypedNull)
+
+
+class Model(BaseModel):
+    """Refuses unknown keys, and takes a key with no value as left out."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, serialize_by_alias=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, raw: Any) -> Any:
+        if isinstance(raw, cls):
+            return raw
+        given = mapping(cls._spelt_out(raw))
+        if not given.keys() <= keys_of(cls).keys():
+            raise_any(cls._unknown(str(key)) for key in given if key not in keys_of(cls))
+        return {key: value for key, value in given.items() if not is_blank(value)}
+
+    @classmethod
+    def _spelt_out(cls, raw: Any) -> Any:
+        """Turns a short form, where the model has one, into keys and values."""
+        return raw
+
+    @classmethod
+    def _unknown(cls, key: str) -> Problem:
+        return unknown_key(key, keys_of(cls))
+
+    def body(self) -> dict[str, Any]:
+        """The canonical JSON form: one spelling for each value, and no defaults."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+ModelT = TypeVar("ModelT", bound=Model)
+
+
+@cache
+def keys_of(model: type[Model]) -> Mapping[str, None]:
+    """The keys that a model takes, as an ordered set."""
+    return dict.fromkeys(field.alias or name for name, field in model.model_fields.items())
+
+
+def unknown_key(key: str, known: Mapping[str, object]) -> Problem:
+    if ":" in key:
+        # `{secret:abc}` is one key to YAML, and its second half may be a secret.
+        cause = "a key and its value have run together"
+        return Problem((key.partition(":")[0],), None, cause, "Put a space after the colon.")
+    return Problem((key,), None, "unknown key", suggestion(key, known))
+
+
+def mapping(raw: object) -> Mapping[str, Any]:
+    if isinstance(raw, dict | Mapping):
+        return raw
+    if is_blank(raw):
+        return {}
+    found = "a list" if isinstance(raw, list | tuple) else "a single value"
+    raise refusal(f"expected keys and values, found {found}", "Write each as `key: value`.")
+
+
+def validated(model: type[ModelT], raw: object) -> ModelT:
+    try:
+        return model.model_validate(raw)
+    except ValidationError as error:
+        raise ConfigError(_problems(error)) from None
+
+
+def _problems(error: ValidationError) -> Iterator[Problem]:
+    for finding in error.errors(include_input=False, include_url=False):
+        path, context = finding["loc"], finding.get("ctx", {})
+        if isinstance(own := context.get("error"), ConfigError):
+            yield from (problem.under(path) for problem in own.problems)
+        elif finding["type"] == "missing":
+            yield Problem(path, None, "this key is missing", f"Add `{path[-1]}`.")
+        elif finding["type"].startswith("bool_"):
+            yield Problem(path, None, "expected true or false")
+        else:
+            yield Problem(path, None, finding["msg"].replace("Input should be", "expected"))

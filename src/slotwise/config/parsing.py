@@ -1,0 +1,172 @@
+"""YAML into plain values that remember their lines.
+
+Values are built from the parser's events rather than by its loader. Every scalar so stays as it
+was typed (`05:00`, `007`, `1.10`), and depth and aliases are bounded before they cost anything.
+Errors quote none of the file, which may hold a secret by mistake.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml import events
+from ruamel.yaml.cyaml import CBaseLoader
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from slotwise.config.errors import ConfigError, quoted, refusal
+from slotwise.config.model import TypedNull
+
+MAX_FILE_BYTES = 50 * 1024 * 1024
+MAX_VALUES = 5_000_000
+MAX_DEPTH = 32
+
+_NULLS = frozenset({"~", "null", "Null", "NULL"})
+_SYNTAX_MENDS = {
+    "tab": "Indent with spaces, not tabs.",
+    "cannot start any token": "Indent with spaces, not tabs; quote text that starts with @, % or `.",
+    "mapping values": 'Check the indentation, and quote text that holds ": ".',
+    "escape": "Put text with backslashes in single quotes.",
+    "hexdecimal": "Put text with backslashes in single quotes.",
+    "alphabetic or numeric": "Quote text that starts with * or &.",
+}
+
+
+class Keys(dict[str, Any]):
+    __slots__ = ("lines",)
+    lines: dict[str, int]
+
+
+class Items(list[Any]):
+    __slots__ = ("lines",)
+    lines: list[int]
+
+
+def parse(data: bytes) -> Any:
+    """Gives `Keys`, `Items`, text or None."""
+    if len(data) > MAX_FILE_BYTES:
+        mend = "Split it, and apply the parts one by one."
+        raise refusal(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB", mend)
+    try:
+        return _Builder(data).document()
+    except MarkedYAMLError as error:
+        raise _syntax_error(error) from None
+    except ReaderError as error:
+        cause = "the file is not UTF-8 text, or holds a control character"
+        line = data.count(b"\n", 0, error.position) + 1
+        raise refusal(cause, "Save it as UTF-8.", line=line) from None
+
+
+def _syntax_error(error: MarkedYAMLError) -> ConfigError:
+    line = error.problem_mark.line + 1
+    cause = f"not valid YAML: {error.problem}"
+    if error.context_mark and error.context_mark.line + 1 != line:
+        cause += f" ({error.context} from line {error.context_mark.line + 1})"
+    mends = (mend for sign, mend in _SYNTAX_MENDS.items() if sign in error.problem)
+    return refusal(cause, next(mends, "Check the indentation, brackets and quotes."), line=line)
+
+
+@dataclass(frozen=True, slots=True)
+class _Anchored:
+    value: Any
+    values: int
+    chars: int
+
+
+class _Builder:
+    def __init__(self, data: bytes) -> None:
+        self._next = CBaseLoader(data).get_event
+        self._anchors: dict[str, _Anchored] = {}
+        self._values = 0  # both count what the file would hold with its aliases written out
+        self._chars = 0
+
+    def document(self) -> Any:
+        root = None
+        while not isinstance(event := self._next(), events.StreamEndEvent):
+            if isinstance(event, events.DocumentStartEvent):
+                value = self._value(self._next(), 0)
+                if root is not None and value is not None:
+                    cause = "the file holds a second YAML document"
+                    raise refusal(cause, 'Take out the "---".', line=_line(event))
+                root = value if root is None else root
+        return root
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is events.AliasEvent:
+            return self._alias(event)
+        if event.ctag is not None and event.tag != "tag:yaml.org,2002:str":
+            mend = 'Quote text that starts with "!".'
+            raise refusal("YAML tags are not supported", mend, line=_line(event))
+        if depth > MAX_DEPTH:
+            raise refusal(f"values are nested more than {MAX_DEPTH} deep", line=_line(event))
+        values, chars = self._values, self._chars
+        self._values += 1
+        if values >= MAX_VALUES:
+            raise refusal(f"the file holds more than {MAX_VALUES:,} values", line=_line(event))
+        value: Any
+        if kind is events.ScalarEvent:
+            value = event.value
+            self._chars += len(value)
+            if not event.style and (not value or value in _NULLS):
+                value = TypedNull(value) if value else None
+        elif kind is events.MappingStartEvent:
+            value = self._keys(depth + 1)
+        else:
+            value = self._items(depth + 1)
+        if event.anchor:
+            anchored = _Anchored(value, self._values - values, self._chars - chars)
+            self._anchors[event.anchor] = anchored
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        anchored = self._anchors.get(event.anchor)
+        if anchored is None:
+            mend = 'Define it first with "&", or quote text that starts with "*".'
+            raise refusal("this alias refers to no finished anchor", mend, line=_line(event))
+        self._values += anchored.values
+        self._chars += anchored.chars
+        if self._values > MAX_VALUES or self._chars > MAX_FILE_BYTES:
+            cause = f"aliases expand the file past {MAX_VALUES:,} values or its size limit"
+            raise refusal(cause, "Do not nest aliases in aliases.", line=_line(event))
+        return anchored.value
+
+    def _items(self, depth: int) -> Items:
+        items = Items()
+        items.lines = []
+        while type(event := self._next()) is not events.SequenceEndEvent:
+            items.append(self._value(event, depth))
+            items.lines.append(_line(event))
+        return items
+
+    def _keys(self, depth: int) -> Keys:
+        keys = Keys()
+        keys.lines = lines = {}
+        merged: list[Keys] = []
+        while type(event := self._next()) is not events.MappingEndEvent:
+            key, line = self._value(event, depth), _line(event)
+            if not isinstance(key, str):
+                raise refusal("a key must be text", 'Quote text that starts with "{".', line=line)
+            value = self._value(self._next(), depth)
+            if key == "<<" and not getattr(event, "style", None):
+                merged += _merge_sources(value, line)
+            elif key in keys:
+                cause = f"duplicate name {quoted(key)}, already given on line {lines[key]}"
+                raise refusal(cause, "Rename one, or join the two.", line=line)
+            else:
+                keys[key], lines[key] = value, line
+        for source in merged:
+            for key, value in source.items():
+                if key not in keys:
+                    keys[key], lines[key] = value, source.lines[key]
+        return keys
+
+
+def _merge_sources(value: Any, line: int) -> list[Keys]:
+    sources = value if isinstance(value, Items) else [value]
+    if not all(isinstance(source, Keys) for source in sources):
+        raise refusal('"<<" merges only keys and values', "Write it as `<<: *anchor`.", line=line)
+    return sources
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

@@ -1,0 +1,126 @@
+"""From what is stored and what is asked for, to the changes that leave a sound set-up."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from slotwise.config.documents import canonical, clean_key
+from slotwise.config.errors import Problem, raise_any
+from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.reading import SourceFile
+from slotwise.config.references import References
+
+
+class Change(NamedTuple):
+    key: Key
+    before: Body | None  # None: it is new
+    after: Body | None  # None: it is deleted
+
+
+def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
+    """The paths of its problems count from the top of the file."""
+    wanted: dict[Key, Body | None] = dict.fromkeys(current) if prune else {}
+    wanted.update(file.documents)
+    if not prune and SETTINGS in file.documents:
+        wanted[SETTINGS] = current.get(SETTINGS, {}) | file.documents[SETTINGS]
+    changes = _changes(current, wanted)
+
+    def placed(key: Key, problem: Problem) -> Problem:
+        problem = problem.under(key.path)
+        return replace(problem, line=file.line_of(problem.path) if key in file.documents else None)
+
+    raise_any(placed(key, problem) for key, problem in _problems(current, changes))
+    return changes
+
+
+def plan_edit(current: Documents, edits: Mapping[Key, Body | None]) -> list[Change]:
+    """Takes bodies as typed, and None to delete.
+
+    A problem's path counts from the edited body, as a form needs; in any other document, from the
+    top of the file.
+    """
+    wanted = {
+        clean_key(key): None if raw is None else canonical(key, raw) for key, raw in edits.items()
+    }
+    if wanted.get(SETTINGS) == {}:
+        wanted[SETTINGS] = None
+    changes = _changes(current, wanted)
+    raise_any(
+        problem if key in wanted else problem.under(key.path)
+        for key, problem in _problems(current, changes)
+    )
+    return changes
+
+
+def _changes(current: Documents, wanted: Mapping[Key, Body | None]) -> list[Change]:
+    keys = sorted((key for key, body in wanted.items() if body != current.get(key)), key=Key.order)
+    return [Change(key, current.get(key), wanted[key]) for key in keys]
+
+
+def _problems(current: Documents, changes: list[Change]) -> Iterator[tuple[Key, Problem]]:
+    merged = dict(current)
+    for key, _, after in changes:
+        if after is None:
+            del merged[key]
+        else:
+            merged[key] = after
+    references = References(current, merged)
+    for key in _affected(merged, changes):
+        yield from ((key, problem) for problem in references.problems(key))
+
+
+def _affected(merged: Documents, changes: list[Change]) -> Iterable[Key]:
+    """The documents that the changes could have made unsound."""
+    changed = dict.fromkeys(key for key, _, after in changes if after is not None)
+    altered = [key for key, before, _ in changes if before is not None]
+    if any(key.section not in ("task", "chain") for key in altered):
+        return changed | dict.fromkeys(merged)
+    if sites := {key.site for key in altered if key.section == "task"}:
+        changed |= {key: None for key in merged if key.section == "chain" and key.site in sites}
+    return changed
+
+
+@dataclass(frozen=True, slots=True)
+class FieldChange:
+    field: str  # such as limits.default.daily_hours
+    before: Any  # None: left out
+    after: Any
+
+    def __str__(self) -> str:
+        before, after = (
+            "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
+            for value in (self.before, self.after)
+        )
+        return f"{self.field}: {before} -> {after}"
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    action: str  # add, change or delete
+    fields: list[FieldChange]
+    inheriting_sites: list[str]  # those that a changed default limit reaches
+
+
+def describe_change(change: Change, documents: Documents) -> Description:
+    """`documents` is the set-up with all changes made; it gives the sites."""
+    before, after = dict(_leaves(change.before or {})), dict(_leaves(change.after or {}))
+    paths = [path for path in before | after if before.get(path) != after.get(path)]
+    fields = [FieldChange(".".join(path), before.get(path), after.get(path)) for path in paths]
+    defaults = [path[2:] for path in paths if path[:2] == ("limits", "default")]
+    sites = [
+        key.name
+        for key in (documents if defaults and change.after else ())
+        if key.section == "site"
+        and any(("limits", "sites", key.name, *limit) not in after for limit in defaults)
+    ]
+    action = "add" if change.before is None else "delete" if change.after is None else "change"
+    return Description(action, fields, sorted(sites))
+
+
+def _leaves(body: Body, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in body.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, (*path, key))
+        else:
+            yield (*path, key), value

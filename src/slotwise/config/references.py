@@ -1,0 +1,111 @@
+"""What documents say of each other. Only look-ups: each body is already valid by itself."""
+
+from collections.abc import Iterable, Iterator
+
+from slotwise.config.environments import ENVIRONMENT_TYPES
+from slotwise.config.errors import KeyPath, Problem, quoted, suggestion
+from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.notifications import is_email
+from slotwise.config.tasks import step_tasks
+from slotwise.config.work import WORK_BY_MARK, mark_of
+
+
+class References:
+    """Checks documents against `merged`, the set-up that would follow `current`.
+
+    The paths of the problems count from the document's body.
+    """
+
+    def __init__(self, current: Documents, merged: Documents) -> None:
+        self._current = current
+        self._merged = merged
+        self._settings = merged.get(SETTINGS, {})
+        self._zone_asked_for = False
+
+    def problems(self, key: Key) -> Iterator[Problem]:
+        body = self._merged[key]
+        match key.section:
+            case "settings":
+                admins = body.get("notifications", {}).get("admins", ())
+                yield from self._channels(admins, ("notifications", "admins"))
+            case "site":
+                yield from self._channels(body.get("notify", ()), ("notify",))
+            case "task":
+                yield from self._runnable(key, body, twin="chain")
+                yield from self._environment(body)
+            case "chain":
+                yield from self._runnable(key, body, twin="task")
+                yield from self._steps(key, body)
+
+    def _runnable(self, key: Key, body: Body, twin: str) -> Iterator[Problem]:
+        if (site := Key("site", key.site or "")) not in self._merged:
+            yield self._missing(site, ())
+        if Key(twin, key.name) in self._merged:
+            cause = f"duplicate name: {quoted(key.name)} is also a {twin}"
+            yield Problem((), None, cause, "Rename the task or the chain.")
+        if "schedule" not in body:
+            return
+        schedule = Key("schedule", body["schedule"])
+        if schedule not in self._merged:
+            yield self._missing(schedule, ("schedule",))
+        elif self._lacks_zone(schedule) and self._is_tableau_work(key) and not self._zone_asked_for:
+            self._zone_asked_for = True
+            mend = "Add one at the top of the file, such as `timezone: Europe/Berlin`."
+            yield Problem(("schedule",), None, "scheduled Tableau work needs a time zone", mend)
+
+    def _lacks_zone(self, schedule: Key) -> bool:
+        return "timezone" not in self._settings and "timezone" not in self._merged[schedule]
+
+    def _is_tableau_work(self, key: Key) -> bool:
+        body = self._merged.get(key)
+        if body is None:
+            return False
+        if key.section == "task":
+            return WORK_BY_MARK[mark_of(body)].on_tableau
+        names = (name for step in body["steps"] for name in step_tasks(step))
+        return any(self._is_tableau_work(Key("task", f"{key.site}/{name}")) for name in names)
+
+    def _environment(self, task: Body) -> Iterator[Problem]:
+        key = Key("environment", task["environment"])
+        if key not in self._merged:
+            yield self._missing(key, ("environment",))
+            return
+        type_name, mark = self._merged[key]["type"], mark_of(task)
+        kind = WORK_BY_MARK[mark].kind
+        if kind not in ENVIRONMENT_TYPES[type_name].kinds:
+            able = " or ".join(name for name, it in ENVIRONMENT_TYPES.items() if kind in it.kinds)
+            cause = f"{quoted(key.name)} is a {type_name} environment, and runs no `{mark}`"
+            yield Problem(("environment",), None, cause, f"Name one of type {able}.")
+
+    def _steps(self, chain: Key, body: Body) -> Iterator[Problem]:
+        for index, step in enumerate(body["steps"]):
+            for name in step_tasks(step):
+                task = Key("task", f"{chain.site}/{name}")
+                if task in self._merged:
+                    continue
+                if Key("chain", task.name) in self._merged:
+                    cause = f"{quoted(name)} is a chain, and a step must be a task"
+                    yield Problem(("steps", index), None, cause, "List its tasks here instead.")
+                else:
+                    yield self._missing(task, ("steps", index))
+
+    def _channels(self, addresses: Iterable[str], path: KeyPath) -> Iterator[Problem]:
+        channels = self._settings.get("notifications", {}).get("channels", {})
+        for address in addresses:
+            if not is_email(address) and address not in channels:
+                cause = f"{quoted(address)} is neither an e-mail address nor a channel"
+                mend = suggestion(address, channels, "Define it under notifications.channels.")
+                yield Problem(path, None, cause, mend)
+
+    def _missing(self, wanted: Key, path: KeyPath) -> Problem:
+        section, name = wanted.section, wanted.name.rpartition("/")[2]
+        if wanted in self._current:
+            cause = f"the {section} {quoted(name)} would be deleted, but is still used here"
+            return Problem(path, None, cause, "Keep it, or change this too.")
+        known = (
+            key.name.rpartition("/")[2]
+            for key in self._merged
+            if key.section == section and (section != "task" or key.site == wanted.site)
+        )
+        mend = suggestion(name, known, f"Define it under `{section}s`.")
+        return Problem(path, None, f"unknown {section} {quoted(name)}", mend)

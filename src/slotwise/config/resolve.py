@@ -1,0 +1,137 @@
+"""From stored documents to the core's `Setup`.
+
+Stored bodies are valid, so tasks and chains, which come by the hundred thousand, are read
+directly and not through their models.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from slotwise.config.environments import EnvironmentSpec, TableauEnvironment, environment_spec
+from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.model import keys_of
+from slotwise.config.schedules import ScheduleSpec
+from slotwise.config.tasks import TaskOptions, step_tasks
+from slotwise.config.times import duration_s
+from slotwise.config.work import WORK_BY_MARK, mark_of
+from slotwise.core.setup import CRITICAL_PRIORITY, Chain, Schedule, Setup, Step, Task
+
+_DEFAULT_RETRY_DELAY_S: float = TaskOptions.model_fields["retry_delay_s"].default
+
+T = TypeVar("T")
+
+
+def resolve(documents: Documents) -> Setup:
+    return resolve_changed(documents, Setup(), documents.keys())
+
+
+def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]) -> Setup:
+    """`keys` were added, changed or deleted since `previous`. All else stays the same object."""
+    environments, schedules = dict(previous.environments), dict(previous.schedules)
+    tasks, chains, sites = dict(previous.tasks), dict(previous.chains), set(previous.sites)
+    zone = documents.get(SETTINGS, {}).get("timezone", "UTC")
+    specs = _Environments(documents)
+    for key in (*keys, *_dependents(previous, keys)):
+        name, body = key.name, documents.get(key)
+        match key.section:
+            case "task":
+                _put(tasks, name, None if body is None else _task(name, body, specs))
+            case "chain":
+                _put(chains, name, None if body is None else _chain(name, body))
+            case "schedule":
+                _put(schedules, name, None if body is None else _schedule(name, body, zone))
+            case "environment":
+                _put(environments, name, None if body is None else specs[name].resolved(name))
+            case "site":
+                (sites.discard if body is None else sites.add)(name)
+    return Setup(environments, schedules, frozenset(sites), tasks, chains)
+
+
+def _dependents(previous: Setup, keys: Collection[Key]) -> list[Key]:
+    """Schedules take their zone from the settings, and targets their site from an environment."""
+    found = [Key("schedule", name) for name in previous.schedules] if SETTINGS in keys else []
+    if changed := {key.name for key in keys if key.section == "environment"}:
+        tasks = previous.tasks.values()
+        found += [Key("task", it.name) for it in tasks if it.target and it.environment in changed]
+    return found
+
+
+def _put(known: dict[str, T], name: str, value: T | None) -> None:
+    if value is None:
+        known.pop(name, None)
+    elif known.get(name) != value:
+        known[name] = value
+
+
+class _Environments(dict[str, EnvironmentSpec]):
+    """Loads each environment's model when it is first asked for."""
+
+    def __init__(self, documents: Documents) -> None:
+        self._documents = documents
+
+    def __missing__(self, name: str) -> EnvironmentSpec:
+        self[name] = environment_spec(self._documents[Key("environment", name)])
+        return self[name]
+
+
+def _schedule(name: str, body: Body, default_zone: str) -> Schedule:
+    spec = ScheduleSpec.model_validate(body)
+    return Schedule(
+        name=name,
+        recurrence=spec.pattern(default_zone),
+        serial=spec.serial,
+        enabled=spec.enabled,
+        catch_up_within_s=spec.catch_up.within_s,
+        unless_next_within_s=spec.catch_up.unless_next_within_s,
+    )
+
+
+def _task(name: str, body: Body, environments: Mapping[str, EnvironmentSpec]) -> Task:
+    site, mark = name.partition("/")[0], mark_of(body)
+    work, environment = WORK_BY_MARK[mark], environments[body["environment"]]
+    target = None
+    if isinstance(environment, TableauEnvironment):
+        target = f"{body['environment']}/{environment.content_url(site)}/{mark}/{body[mark]}"
+    return Task(
+        name=name,
+        site=site,
+        environment=body["environment"],
+        kind=work.kind,
+        work={key: body[key] for key in keys_of(work) if key in body},
+        schedule=body.get("schedule"),
+        enabled=body.get("enabled", True),
+        priority=_priority(body),
+        owner=body.get("owner"),
+        target=target,
+        incremental=body.get("mode") == "incremental",
+        timeout_s=duration_s(body["timeout"]) if "timeout" in body else None,
+        retries=body.get("retries", 0),
+        retry_delay_s=(
+            duration_s(body["retry_delay"]) if "retry_delay" in body else _DEFAULT_RETRY_DELAY_S
+        ),
+    )
+
+
+def _chain(name: str, body: Body) -> Chain:
+    site = name.partition("/")[0]
+    steps = tuple(
+        Step(
+            tuple(f"{site}/{task}" for task in step_tasks(step)),
+            stop_on_failure=not isinstance(step, dict) or step.get("stop_on_failure", True),
+        )
+        for step in body["steps"]
+    )
+    return Chain(
+        name=name,
+        site=site,
+        steps=steps,
+        schedule=body.get("schedule"),
+        enabled=body.get("enabled", True),
+        priority=_priority(body),
+        owner=body.get("owner"),
+    )
+
+
+def _priority(body: Body) -> int | None:
+    priority: int | str | None = body.get("priority")
+    return CRITICAL_PRIORITY if isinstance(priority, str) else priority

@@ -1,0 +1,135 @@
+"""Schedules as they are written, and the pattern that each stands for."""
+
+from collections.abc import Callable
+from datetime import time
+from typing import Annotated, Any, Self, TypeVar
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, model_validator
+
+from slotwise.config import times
+from slotwise.config.errors import refusal
+from slotwise.config.model import Model
+from slotwise.config.times import DurationOrZero, Seconds, ZoneName, lasting
+from slotwise.config.values import each, line
+from slotwise.core.clock import HOUR
+from slotwise.core.recurrence import (
+    ALL_WEEK,
+    Cron,
+    Daily,
+    Every,
+    MonthDay,
+    Monthly,
+    Pattern,
+    spell_time,
+)
+
+MAX_TIMES = 288
+
+_PATTERN_FIELDS = ("every_s", "daily", "weekly", "monthly", "cron")
+_CRON_NAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+T = TypeVar("T")
+
+
+def _some(raw: object, read: Callable[[Any], T]) -> list[T]:
+    """A list, one value, or several with commas between."""
+    found = each(raw.split(",") if isinstance(raw, str) and "," in raw else raw, read)
+    if not found:
+        raise refusal("the list is empty, so the schedule would never fire")
+    return found
+
+
+def _times(raw: object) -> frozenset[time]:
+    found = frozenset(_some(raw, times.time_of_day))
+    if len(found) > MAX_TIMES:
+        raise refusal(f"a schedule has at most {MAX_TIMES} times of day", "Use `every`.")
+    return found
+
+
+def _spell_times(found: frozenset[time]) -> Any:
+    spelt = [spell_time(at) for at in sorted(found)]
+    return spelt[0] if len(spelt) == 1 else spelt
+
+
+def _days(raw: object, info: ValidationInfo) -> list[int | str] | None:
+    if not all(pattern in info.data for pattern in _PATTERN_FIELDS):
+        return None  # the pattern was refused, so what its days should be is unknown
+    if info.data["monthly"]:
+        ordered = sorted(set(_some(raw, times.month_day)), key=MonthDay.order)
+        return [times.spell_month_day(day) for day in ordered]
+    numbers = {day for span in _some(raw, times.weekdays) for day in span}
+    if numbers == ALL_WEEK and not (info.data["weekly"] or info.data["cron"]):
+        return None
+    return [times.SHORT_WEEKDAYS[day] for day in sorted(numbers)]
+
+
+def _cron(raw: object) -> str:
+    typed = " ".join(line(raw.expandtabs() if isinstance(raw, str) else raw).lower().split())
+    try:
+        return Cron(ZoneInfo("UTC"), _CRON_NAMES.get(typed, typed)).expression
+    except ValueError as error:
+        raise refusal(str(error), 'For example, "30 5 * * mon-fri".') from None
+
+
+_Times = Annotated[frozenset[time], BeforeValidator(_times), PlainSerializer(_spell_times)]
+_Window = Annotated[
+    tuple[time, time],
+    BeforeValidator(times.window),
+    PlainSerializer(lambda ends: "-".join(map(spell_time, ends))),
+]
+
+
+class CatchUp(Model):
+    within_s: DurationOrZero | None = Field(default=None, alias="within")
+    unless_next_within_s: DurationOrZero = Field(default=4 * HOUR, alias="unless_next_within")
+
+
+class ScheduleSpec(Model):
+    every_s: Annotated[Seconds, lasting("1s", "24h")] | None = Field(default=None, alias="every")
+    daily: _Times | None = None
+    weekly: _Times | None = None
+    monthly: _Times | None = None
+    cron: Annotated[str, BeforeValidator(_cron)] | None = None
+    between: _Window | None = None
+    days: Annotated[list[int | str] | None, BeforeValidator(_days)] = None
+    timezone: ZoneName | None = None
+    serial: bool = False
+    enabled: bool = True
+    catch_up: CatchUp = CatchUp()
+
+    @model_validator(mode="after")
+    def _one_pattern(self) -> Self:
+        patterns = (self.every_s, self.daily, self.weekly, self.monthly, self.cron)
+        if sum(pattern is not None for pattern in patterns) != 1:
+            raise refusal("a schedule needs exactly one of: every, daily, weekly, monthly, cron")
+        if self.every_s and self.every_s % 1:
+            raise refusal("the interval must be whole seconds", at=("every",))
+        if self.between and not self.every_s:
+            raise refusal("`between` goes only with `every`", at=("between",))
+        if self.days and self.cron:
+            raise refusal("`days` does not go with `cron`", "Use its fields.", at=("days",))
+        if not self.days and (self.weekly or self.monthly):
+            example = "[sun]" if self.weekly else "[1, last]"
+            raise refusal("the schedule names no days", f"Add them, such as `days: {example}`.")
+        return self
+
+    def pattern(self, default_zone: str = "UTC") -> Pattern:
+        zone = ZoneInfo(self.timezone or default_zone)
+        days = self.days or []
+        if self.cron:
+            return Cron(zone, self.cron)
+        if self.monthly:
+            return Monthly(zone, self.monthly, frozenset(map(times.month_day, days)))
+        weekdays = frozenset(times.SHORT_WEEKDAYS.index(day) for day in days) or ALL_WEEK
+        if self.every_s:
+            return Every(zone, int(self.every_s), self.between, weekdays)
+        return Daily(zone, self.daily or self.weekly or frozenset(), weekdays)
