@@ -1,0 +1,31 @@
+"""A Tableau for tests, benchmarks and the demo: its REST API, backgrounders and queue.
+
+    with StandIn(backgrounders=2) as tableau:
+        orders = tableau.add_site("finance").add_datasource("Finance/Orders")
+        orders.plan = Plan(duration_s=5, error="Login failed")
+        ...  # sign in at tableau.url with tableau.token.name and tableau.token.secret
+
+It is written from Tableau's documentation and client code, and knows nothing of Slotwise.
+"""
+
+from slotwise.standin.backgrounders import Job, Status
+from slotwise.standin.estate import Content, Plan, Project, Site, Token, User
+from slotwise.standin.faults import Fault
+from slotwise.standin.switches import Switches
+from slotwise.standin.tableau import StandIn
+from slotwise.standin.wire import Request
+
+__all__ = [
+    "Content",
+    "Fault",
+    "Job",
+    "Plan",
+    "Project",
+    "Request",
+    "Site",
+    "StandIn",
+    "Status",
+    "Switches",
+    "Token",
+    "User",
+]

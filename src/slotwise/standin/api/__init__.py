@@ -1,0 +1,41 @@
+"""The REST API, one module an area. Each lists its methods in `ROUTES`."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from slotwise.standin.api import auth, content, flow_runs, jobs, starting
+from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.state import State
+from slotwise.standin.wire import ApiError, Reply, Request
+
+# `flows/runs` must be tried before `flows/{id}`.
+_ROUTES = [*auth.ROUTES, *flow_runs.ROUTES, *content.ROUTES, *starting.ROUTES, *jobs.ROUTES]
+NAMES = frozenset(route.name for route in _ROUTES)
+
+
+def route(state: State, request: Request) -> Callable[[], Reply]:
+    """Note the request's API method and site on it, and return what would carry it out."""
+    if url := re.fullmatch(r"/api/(\d+)\.(\d+)(/.*)", request.path):
+        for each in _ROUTES:
+            if each.method == request.method and (found := each.pattern.fullmatch(url[3])):
+                call = Call(state, request, (int(url[1]), int(url[2])), found.groupdict())
+                site_id = call.path.get("site")
+                urls = (site.content_url for site in state.sites.values() if site.id == site_id)
+                request.name, request.site = each.name, next(urls, None)
+                return partial(_carry_out, each, call)
+    error = ApiError(404003, f"Unknown resource '{request.path}' specified in URI.")
+    return partial(error.reply, state.switches.language)
+
+
+def _carry_out(route: Route, call: Call) -> Reply:
+    try:
+        if call.version > call.switches.api_version:
+            raise ApiError(404001, "That version of the API is not supported.")
+        if call.version < route.since:
+            raise ApiError(404003, f"Unknown resource '{call.request.path}' specified in URI.")
+        if "site" in call.path and call.site.id != call.path["site"]:
+            raise ApiError(403000, "The session belongs to another site.")
+        return route.handle(call)
+    except ApiError as error:
+        return error.reply(call.switches.language)

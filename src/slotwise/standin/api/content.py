@@ -1,0 +1,79 @@
+"""Reading projects, content and extract tasks."""
+
+from xml.etree.ElementTree import Element
+
+from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.api.lists import Field, paged, select
+from slotwise.standin.estate import Content, ExtractTask, Project
+from slotwise.standin.wire import Reply, respond, tag
+
+
+def list_projects(call: Call) -> Reply:
+    fields: dict[str, Field[Project]] = {"name": Field(lambda project: project.name)}
+    return paged(call, "projects", select(call, call.site.projects, fields), _project)
+
+
+def list_content(call: Call) -> Reply:
+    type = call.path["type"]
+    fields: dict[str, Field[Content]] = {
+        "name": Field(lambda content: content.name),
+        "projectName": Field(lambda content: content.project.name),
+    }
+    items = [content for content in list(call.site.content.values()) if content.type == type]
+    return paged(call, f"{type}s", select(call, items, fields), _content)
+
+
+def query_content(call: Call) -> Reply:
+    content = call.content(call.path["type"])
+    if content.type != "flow":
+        return respond(_content(content))
+    steps = [tag("flowOutputStep", id=id, name=name) for id, name in content.outputs.items()]
+    parameters = [
+        tag("parameter", id=each.id, name=each.name, type="string", isRequired=each.required)
+        for each in content.parameters
+    ]
+    flow = _content(content)
+    flow.append(tag("parameters", *parameters))
+    return respond(tag("flowOutputSteps", *steps), flow)
+
+
+def list_extract_tasks(call: Call) -> Reply:
+    tasks = list(call.site.extract_tasks.values())
+    mine = [_task(task) for task in tasks if call.session.user.may_run(task.content)]
+    return respond(tag("tasks", *mine))
+
+
+def _project(project: Project) -> Element:
+    parent_id = project.parent.id if project.parent else None
+    return tag("project", id=project.id, name=project.name, parentProjectId=parent_id)
+
+
+def _content(content: Content) -> Element:
+    project = tag("project", id=content.project.id, name=content.project.name)
+    owner = tag("owner", id=content.owner.id)
+    return tag(content.type, project, owner, id=content.id, name=content.name)
+
+
+def _task(task: ExtractTask) -> Element:
+    refresh = tag(
+        "extractRefresh",
+        tag(task.content.type, id=task.content.id),
+        id=task.id,
+        priority=task.priority,
+        consecutiveFailedCount=0,
+        type="IncrementExtractTask" if task.incremental else "RefreshExtractTask",
+    )
+    return tag("task", refresh)
+
+
+_EXTRACTS = "/sites/{site}/(?P<type>datasource|workbook)s"
+_FLOWS = "/sites/{site}/(?P<type>flow)s"
+_TASKS = "/sites/{site}/tasks/extractRefreshes"
+ROUTES = [
+    Route("list_projects", "GET", "/sites/{site}/projects", (2, 0), list_projects),
+    Route("list_content", "GET", _EXTRACTS, (2, 0), list_content),
+    Route("list_content", "GET", _FLOWS, (3, 3), list_content),
+    Route("query_content", "GET", _EXTRACTS + "/{id}", (2, 0), query_content),
+    Route("query_content", "GET", _FLOWS + "/{id}", (3, 3), query_content),
+    Route("list_extract_tasks", "GET", _TASKS, (2, 6), list_extract_tasks),
+]

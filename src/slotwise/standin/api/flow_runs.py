@@ -1,0 +1,73 @@
+"""Reading and cancelling flow runs."""
+
+from xml.etree.ElementTree import Element
+
+from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.api.jobs import jobs_of_site, progress
+from slotwise.standin.api.lists import COMPARISONS, Field, conditions, page_of, select
+from slotwise.standin.backgrounders import Job
+from slotwise.standin.wire import ApiError, Reply, respond, tag
+
+
+def list_flow_runs(call: Call) -> Reply:
+    for name, op, value in conditions(call):
+        if (name, op) == ("flowId", "eq") and value not in call.site.content:
+            raise ApiError(404027, f"The flow '{value}' could not be found.")
+    fields: dict[str, Field[Job]] = {
+        "flowId": Field(lambda job: job.content.id),
+        "userId": Field(lambda job: job.user and job.user.id),
+        "progress": Field(progress, COMPARISONS, int),
+        "startedAt": Field(lambda job: call.stamp(job.started_at), COMPARISONS),
+        "completedAt": Field(lambda job: call.stamp(job.ended_at), COMPARISONS),
+    }
+    page, _, _ = page_of(call, select(call, _visible(call), fields))
+    # There is no `pagination`, and each item bears the plural name.
+    return respond(tag("flowRuns", *(_run(call, job, "flowRuns") for job in page)))
+
+
+def query_flow_run(call: Call) -> Reply:
+    return respond(_run(call, _named(call), "flowRun"))
+
+
+def cancel_flow_run(call: Call) -> Reply:
+    job, user = _named(call), call.session.user
+    if not call.switches.cancel_flow_runs:
+        raise ApiError(403136, "Cancelling flow runs is turned off.")
+    if not user.admin and job.user is not user:
+        raise ApiError(403137, f"'{user.name}' may not cancel this flow run.")
+    if job.ended_at is not None:
+        raise ApiError(403135, "The flow run has already finished.", status=200)
+    call.state.backgrounders.cancel(job, call.request.at)
+    return respond()
+
+
+def _visible(call: Call) -> list[Job]:
+    flows = (job for job in jobs_of_site(call) if job.content.type == "flow")
+    return [job for job in flows if call.session.user.may_run(job.content)]
+
+
+def _named(call: Call) -> Job:
+    for job in _visible(call):
+        if job.flow_run_id == call.path["id"]:
+            return job
+    raise ApiError(404036, f"The flow run '{call.path['id']}' could not be found.")
+
+
+def _run(call: Call, job: Job, name: str) -> Element:
+    return tag(
+        name,
+        id=job.flow_run_id,
+        flowId=job.content.id,
+        status=job.status,
+        startedAt=call.stamp(job.started_at),
+        completedAt=call.stamp(job.ended_at) or "",
+        progress=progress(job),
+        backgroundJobId=job.id,
+    )
+
+
+ROUTES = [
+    Route("list_flow_runs", "GET", "/sites/{site}/flows/runs", (3, 10), list_flow_runs),
+    Route("query_flow_run", "GET", "/sites/{site}/flows/runs/{id}", (3, 10), query_flow_run),
+    Route("cancel_flow_run", "PUT", "/sites/{site}/flows/runs/{id}", (3, 10), cancel_flow_run),
+]

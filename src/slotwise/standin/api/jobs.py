@@ -1,0 +1,141 @@
+"""Reading and cancelling jobs."""
+
+from collections.abc import Iterable
+from functools import partial
+from xml.etree.ElementTree import Element
+
+from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.api.lists import COMPARISONS, Field, conditions, paged, select
+from slotwise.standin.backgrounders import Job, Status
+from slotwise.standin.wire import ApiError, Reply, respond, tag
+
+
+def list_jobs(call: Call) -> Reply:
+    if not call.session.user.admin:
+        raise ApiError(403004, "Only administrators may list jobs.")
+    fields: dict[str, Field[Job]] = {
+        "jobType": Field(lambda job: job.type),
+        "status": Field(lambda job: job.status, ["eq"]),
+        "title": Field(lambda job: job.content.name, ["eq", "has"]),
+        "subtitle": Field(lambda job: job.content.type.title(), ["eq", "has"]),
+        "notes": Field(_error, ["has"]),
+        "priority": Field(lambda job: job.priority, COMPARISONS, int),
+        "progress": Field(progress, COMPARISONS, int),
+        "createdAt": Field(lambda job: call.stamp(job.created_at), COMPARISONS),
+        "startedAt": Field(lambda job: call.stamp(job.started_at), COMPARISONS),
+        "completedAt": Field(lambda job: call.stamp(job.ended_at), COMPARISONS),
+    }
+    jobs = select(call, jobs_of_site(call), fields)
+    return paged(call, "backgroundJobs", jobs, partial(_list_row, call))
+
+
+def query_job(call: Call) -> Reply:
+    job = _job(call)
+    if not job.queryable:
+        raise ApiError(400031, f"There was a problem querying job '{job.id}'.")
+    return respond(job_element(call, job))
+
+
+def cancel_job(call: Call) -> Reply:
+    job = _job(call)
+    if job.ended_at is not None and call.switches.cancel_ended_code is not None:
+        raise ApiError(call.switches.cancel_ended_code, f"Job '{job.id}' has already ended.")
+    call.state.backgrounders.cancel(job, call.request.at)
+    return respond()
+
+
+def jobs_of_site(call: Call) -> list[Job]:
+    backgrounders = call.state.backgrounders
+    jobs: Iterable[Job] = backgrounders.jobs.values()
+    # A long benchmark should measure its client, not a scan of the history here.
+    if ("status", "eq", Status.PENDING) in conditions(call):
+        jobs = backgrounders.pending
+    elif ("status", "eq", Status.IN_PROGRESS) in conditions(call):
+        jobs = backgrounders.running
+    return [job for job in jobs if job.content.site is call.site and call.state.remembers(job)]
+
+
+def progress(job: Job) -> int:
+    return 100 if job.status in (Status.SUCCESS, Status.FAILED) else 0
+
+
+def job_element(call: Call, job: Job, *, just_queued: bool = False) -> Element:
+    flow = job.content.type == "flow"
+    error = None if just_queued else _error(job)
+    noted = error is not None and job.plan.error_in_status_note
+    work = tag(
+        "runFlowJobType" if flow else "extractRefreshJob",
+        tag(job.content.type, id=job.content.id, name=job.content.name),
+        tag("notes", error) if error and not noted else None,
+        flowRunId=job.flow_run_id if flow else None,
+    )
+    note = tag("statusNote", type="errorCode", value=1, text=error)
+    return tag(
+        "job",
+        work,
+        tag("statusNotes", note) if noted else None,
+        id=job.id,
+        mode="Asynchronous",
+        type="RunFlow" if flow else "RefreshExtract",
+        createdAt=call.stamp(job.created_at),
+        **({} if just_queued else _state_attributes(call, job)),
+    )
+
+
+def _state_attributes(call: Call, job: Job) -> dict[str, object]:
+    completed_at = job.ended_at
+    if job.content.bridge and call.switches.bridge_completed_at_once:
+        completed_at = completed_at or job.started_at
+    return {
+        "progress": progress(job),
+        "startedAt": None if job.plan.omit_started_at else call.stamp(job.started_at),
+        "completedAt": call.stamp(completed_at),
+        "finishCode": _finish_code(job),
+    }
+
+
+def _finish_code(job: Job) -> int | None:
+    return {
+        Status.PENDING: None,
+        Status.IN_PROGRESS: 0 if job.content.bridge else None,
+        Status.SUCCESS: 3 if job.content.bridge else 0,
+        Status.FAILED: 0 if job.plan.error_in_status_note else 1,
+        Status.CANCELLED: 2,
+    }[job.status]
+
+
+def _error(job: Job) -> str | None:
+    return job.plan.error if job.status is Status.FAILED else None
+
+
+def _job(call: Call) -> Job:
+    job = call.state.backgrounders.jobs.get(call.path["id"])
+    if job is None or job.content.site is not call.site or not call.state.remembers(job):
+        raise ApiError(call.switches.cleaned_up_code, f"Job '{call.path['id']}' was not found.")
+    user = call.session.user
+    if not user.admin and not (call.switches.owners_query_jobs and job.user is user):
+        raise ApiError(403004, f"'{user.name}' may not see job '{job.id}'.")
+    return job
+
+
+def _list_row(call: Call, job: Job) -> Element:
+    titled = call.switches.job_titles
+    return tag(
+        "backgroundJob",
+        id=job.id,
+        status=job.status,
+        createdAt=call.stamp(job.created_at),
+        startedAt=call.stamp(job.started_at),
+        endedAt=call.stamp(job.ended_at),
+        priority=job.priority,
+        jobType=job.type,
+        title=job.content.name if titled else None,
+        subtitle=job.content.type.title() if titled else None,
+    )
+
+
+ROUTES = [
+    Route("list_jobs", "GET", "/sites/{site}/jobs", (3, 1), list_jobs),
+    Route("query_job", "GET", "/sites/{site}/jobs/{id}", (2, 6), query_job),
+    Route("cancel_job", "PUT", "/sites/{site}/jobs/{id}", (3, 1), cancel_job),
+]

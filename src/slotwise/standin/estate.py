@@ -1,0 +1,155 @@
+"""What a Tableau holds: users, sites, projects and content."""
+
+import secrets
+import uuid
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+ContentType: TypeAlias = Literal["datasource", "workbook", "flow"]
+Path: TypeAlias = str | Sequence[str]
+"""`Finance/Orders`, or its parts where a name holds a slash."""
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """How a job goes once a backgrounder has it."""
+
+    duration_s: float = 0.0
+    error: str | None = None
+    held: bool = False  # it runs until it is released
+    error_in_status_note: bool = False  # it fails under finish code 0
+    omit_started_at: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class User:
+    name: str
+    admin: bool = True
+    sites: "list[Site] | None" = None  # None: all of them
+    id: str = field(default_factory=new_id)
+
+    def belongs_to(self, site: "Site") -> bool:
+        return self.sites is None or site in self.sites
+
+    def may_run(self, content: "Content") -> bool:
+        return self.admin or content.owner is self
+
+
+@dataclass(eq=False, slots=True)
+class Token:
+    """A personal access token."""
+
+    name: str
+    user: User
+    secret: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
+
+
+@dataclass(eq=False, slots=True)
+class Project:
+    name: str
+    parent: "Project | None" = None
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    required: bool = False
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(eq=False, slots=True)
+class Content:
+    """A data source, workbook or flow."""
+
+    type: ContentType
+    name: str
+    site: "Site" = field(repr=False)
+    project: Project
+    owner: User
+    plan: Plan = Plan()
+    next_plans: deque[Plan] = field(default_factory=deque)  # one a job, ahead of `plan`
+    has_extract: bool = True
+    bridge: bool = False
+    outputs: dict[str, str] = field(default_factory=dict)  # names by id
+    parameters: list[Parameter] = field(default_factory=list)
+    last_run_s: float = 0.0
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(eq=False, slots=True)
+class ExtractTask:
+    content: Content
+    incremental: bool
+    priority: int = 50
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(eq=False, slots=True)
+class Site:
+    content_url: str  # empty for the Default site
+    owner: User  # of new content
+    run_now_enabled: bool = True
+    projects: list[Project] = field(default_factory=list, repr=False)
+    content: dict[str, Content] = field(default_factory=dict, repr=False)
+    extract_tasks: dict[str, ExtractTask] = field(default_factory=dict, repr=False)
+    id: str = field(default_factory=new_id)
+
+    def add_datasource(self, path: Path, plan: Plan | None = None) -> Content:
+        return self._publish("datasource", path, plan)
+
+    def add_workbook(self, path: Path, plan: Plan | None = None) -> Content:
+        return self._publish("workbook", path, plan)
+
+    def add_flow(
+        self,
+        path: Path,
+        plan: Plan | None = None,
+        *,
+        outputs: Iterable[str] = ("Output",),
+        parameters: Iterable[str] = (),
+        required_parameters: Iterable[str] = (),
+    ) -> Content:
+        flow = self._publish("flow", path, plan)
+        flow.outputs = {new_id(): name for name in outputs}
+        flow.parameters = [Parameter(name) for name in parameters]
+        flow.parameters += [Parameter(name, required=True) for name in required_parameters]
+        return flow
+
+    def add_extract_task(self, content: Content, *, incremental: bool = False) -> ExtractTask:
+        task = ExtractTask(content, incremental)
+        self.extract_tasks[task.id] = task
+        return task
+
+    def project(self, path: Path) -> Project:
+        """The project at `path`, made with its parents if need be."""
+        *above, name = _parts(path)
+        parent = self.project(above) if above else None
+        for project in self.projects:
+            if project.name == name and project.parent is parent:
+                return project
+        self.projects.append(Project(name, parent))
+        return self.projects[-1]
+
+    def remove(self, content: Content) -> None:
+        del self.content[content.id]
+        self.extract_tasks = {
+            id: task for id, task in self.extract_tasks.items() if task.content is not content
+        }
+
+    def _publish(self, type: ContentType, path: Path, plan: Plan | None) -> Content:
+        *projects, name = _parts(path)
+        project = self.project(projects or ["Default"])
+        content = Content(type, name, self, project, self.owner, plan or Plan())
+        self.content[content.id] = content
+        return content
+
+
+def _parts(path: Path) -> Sequence[str]:
+    return path.split("/") if isinstance(path, str) else path

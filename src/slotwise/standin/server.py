@@ -1,0 +1,82 @@
+"""HTTP on loopback, with keep-alive, that can drop its connections as a crashed server does."""
+
+import contextlib
+import itertools
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from slotwise.standin.wire import Reply, Request
+
+_connection_numbers = itertools.count(1)
+
+
+class Server(ThreadingHTTPServer):
+    """Listens from the moment it is made. When `answer` gives None, it hangs up."""
+
+    request_queue_size = 128
+
+    def __init__(
+        self, port: int, answer: Callable[[Request], Reply | None], clock: Callable[[], float]
+    ) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.answer = answer
+        self.clock = clock
+        self._connections: set[socket.socket] = set()
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def stop(self) -> None:
+        self.shutdown()
+        self.server_close()
+        self.drop_connections()
+
+    def drop_connections(self) -> None:
+        for connection in self._connections.copy():
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._connections.add(request)
+        super().process_request(request, client_address)
+
+    def close_request(self, request: Any) -> None:
+        self._connections.discard(request)
+        super().close_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # a client may give up waiting
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Server
+
+    def setup(self) -> None:
+        super().setup()
+        self._number = next(_connection_numbers)
+
+    def _serve(self) -> None:
+        url = urlsplit(self.path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        query = dict(parse_qsl(url.query))
+        key = self.headers.get("X-Tableau-Auth")
+        reply = self.server.answer(Request(self.command, url.path, query, body, key, self._number))
+        if reply is None:
+            self.close_connection = True
+            return
+        self.send_response_only(reply.status)
+        self.send_header("Date", self.date_time_string(self.server.clock()))
+        self.send_header("Content-Type", reply.content_type)
+        self.send_header("Content-Length", str(len(reply.body)))
+        for name, value in reply.headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(reply.body)
+
+    do_GET = do_POST = do_PUT = do_DELETE = _serve

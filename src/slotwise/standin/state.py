@@ -1,0 +1,38 @@
+"""Everything that a running stand-in knows."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from slotwise.standin.backgrounders import Backgrounders, Job
+from slotwise.standin.estate import Content, Site, Token, User
+from slotwise.standin.switches import Switches
+
+
+@dataclass(eq=False, slots=True)
+class Session:
+    token: Token
+    site: Site
+    used_at: float
+    key: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
+
+    @property
+    def user(self) -> User:
+        return self.token.user
+
+
+@dataclass(slots=True)
+class State:
+    clock: Callable[[], float]
+    switches: Switches
+    backgrounders: Backgrounders
+    sites: dict[str, Site] = field(default_factory=dict)  # by content URL, in lower case
+    tokens: list[Token] = field(default_factory=list)
+    sessions: dict[str, Session] = field(default_factory=dict)  # by key
+
+    def new_job(self, content: Content, priority: int) -> Job:
+        plan = content.next_plans.popleft() if content.next_plans else content.plan
+        return Job(content, plan, self.clock(), priority)
+
+    def remembers(self, job: Job) -> bool:
+        return job.ended_at is None or self.clock() < job.ended_at + self.switches.job_retention_s

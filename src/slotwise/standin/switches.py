@@ -1,0 +1,47 @@
+"""Where Tableau servers differ, or where nobody has confirmed what they do."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Switches:
+    """Each may be changed while the stand-in runs. Codes are Tableau's six-digit error codes."""
+
+    api_version: tuple[int, int] = (3, 27)
+    clock_skew_s: float = 0.0  # how far Tableau's clock is ahead
+    language: str = "en"  # of error texts: `en` or `de`
+
+    # Signing in
+    switch_site: bool = True  # Cloud may not have the call
+    one_session_per_user: bool = False  # and not only per token
+    session_idle_s: float = 240 * 60
+    no_token_code: int = 401000
+    switch_refused_code: int = 401003
+    empty_sign_in_code: int = 401009
+
+    # Starting
+    incremental_from: tuple[int, int] = (3, 25)  # older versions ignore the flag
+    data_management: bool = True
+    refresh_needs_data_management: bool = False
+    no_data_management_code: int = 403000
+    run_now_off_code: int = 403000
+    run_now_off_binds_admins: bool = True
+    not_an_extract_code: int = 403180
+    duplicate_flow_code: int = 409093
+    not_found_subcodes: bool = True
+    run_now_priority: int = 0  # what a refresh started by hand shows
+    order_by_type: bool = False  # among jobs queued in the same second
+    shortest_first: bool = False  # by the last run, inside a priority
+
+    # Tracking
+    job_titles: bool = True
+    owners_query_jobs: bool = True  # Query Job, for those who are not administrators
+    job_retention_s: float = 30 * 86400
+    cleaned_up_code: int = 404000  # or 400031
+    bridge_completed_at_once: bool = False  # as soon as a Bridge client has the job
+    cancel_ended_code: int | None = 403000  # None: a late cancel is accepted
+    cancel_flow_runs: bool = True
+    cancel_takes_s: float = 0.0  # a running job may end by itself meanwhile
+
+    # Lists
+    phantom_rows: int = 0  # counted in `totalAvailable`, but never sent

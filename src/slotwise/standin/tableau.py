@@ -1,0 +1,202 @@
+"""The stand-in as tests, benchmarks and the demo see it."""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Self
+
+from slotwise.standin import api
+from slotwise.standin.backgrounders import Backgrounders, Job
+from slotwise.standin.estate import Content, Plan, Site, Token, User
+from slotwise.standin.faults import Fault
+from slotwise.standin.server import Server
+from slotwise.standin.state import State
+from slotwise.standin.switches import Switches
+from slotwise.standin.wire import Reply, Request
+
+MAX_RECORDED_REQUESTS = 100_000
+_LONGEST_NAP_S = 0.25  # a clock that was passed in may jump
+
+
+class StandIn:
+    """A Tableau on loopback, with a Default site and an administrator who holds `token`."""
+
+    def __init__(
+        self,
+        backgrounders: int = 2,
+        switches: Switches | None = None,
+        *,
+        port: int = 0,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.switches = switches or Switches()
+        self.counts: Counter[str] = Counter()  # of all requests, by API method
+        self._state = State(clock, self.switches, Backgrounders(backgrounders, self.switches))
+        self._requests: deque[Request] = deque(maxlen=MAX_RECORDED_REQUESTS)
+        self._faults: list[Fault] = []
+        self._changed = threading.Condition()  # guards all of the above
+        self._port = port
+        self._server: Server | None = None
+        self._closed = False
+        self.admin = User("admin")
+        self.token = self.add_token("slotwise", self.admin)
+        self.default_site = self.add_site("")
+
+    def __enter__(self) -> Self:
+        self.come_back()
+        threading.Thread(target=self._keep_time, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self.clear_faults()
+        self.go_down()
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._port}"
+
+    # The estate
+
+    def add_site(self, content_url: str) -> Site:
+        """The site of that content URL, made if need be."""
+        with self._changed:
+            return self._state.sites.setdefault(content_url.lower(), Site(content_url, self.admin))
+
+    def add_user(self, name: str, sites: Iterable[Site], *, admin: bool = False) -> Token:
+        """A new user's token."""
+        return self.add_token(name, User(name, admin, list(sites)))
+
+    def add_token(self, name: str, user: User) -> Token:
+        token = Token(name, user)
+        with self._changed:
+            self._state.tokens.append(token)
+        return token
+
+    def end_sessions(self) -> None:
+        with self._changed:
+            self._state.sessions.clear()
+
+    # Jobs
+
+    def jobs(self, content: Content | None = None) -> list[Job]:
+        """Every job, or those of `content`, in order of arrival."""
+        with self._changed:
+            self._advance()
+            jobs = self._state.backgrounders.jobs.values()
+            return [job for job in jobs if content in (None, job.content)]
+
+    def submit(
+        self,
+        content: Content,
+        plan: Plan | None = None,
+        *,
+        priority: int = 50,
+        incremental: bool = False,
+        run_now: bool = False,
+    ) -> Job:
+        """Queue a job as Tableau's own schedule or another user would."""
+        with self._changed:
+            job = self._state.new_job(content, priority)
+            job.plan, job.incremental, job.run_now = plan or job.plan, incremental, run_now
+            self._state.backgrounders.submit(job)
+            self._changed.notify()
+            return job
+
+    def release(self, job: Job, error: str | None = None) -> None:
+        """End a job now, or as soon as it has a backgrounder."""
+        with self._changed:
+            now = self._advance()
+            if job.ended_at is None:
+                ran_s = 0.0 if job.started_at is None else now - job.started_at
+                error = error or job.plan.error
+                job.plan = replace(job.plan, held=False, duration_s=ran_s, error=error)
+                self._advance()
+                self._changed.notify()
+
+    def cancel(self, job: Job) -> None:
+        """Cancel a job as an administrator would in Tableau's own pages."""
+        with self._changed:
+            self._state.backgrounders.cancel(job, self._advance())
+            self._changed.notify()
+
+    def set_backgrounders(self, count: int) -> None:
+        with self._changed:
+            self._advance()
+            self._state.backgrounders.count = count
+            self._advance()
+            self._changed.notify()
+
+    # Requests and trouble
+
+    def requests(self, *names: str) -> list[Request]:
+        """The latest requests, oldest first: all, or those for the named API methods."""
+        with self._changed:
+            return [each for each in self._requests if not names or each.name in names]
+
+    def inject(self, fault: Fault) -> Fault:
+        """Of several faults that match a request, the earliest injected applies."""
+        if fault.on is not None and fault.on not in api.NAMES:
+            raise ValueError(f"No API method is named {fault.on}. There are: {sorted(api.NAMES)}")
+        with self._changed:
+            self._faults.append(fault)
+        return fault
+
+    def clear_faults(self) -> None:
+        with self._changed:
+            while self._faults:
+                self._faults.pop().clear()
+
+    def go_down(self) -> None:
+        """Refuse connections. Jobs go on, and sessions last."""
+        if self._server is not None:
+            self._server.stop()
+            self._server = None
+
+    def come_back(self) -> None:
+        if self._server is None:
+            self._server = Server(self._port, self._answer, self._own_time)
+            self._port = self._server.server_port
+
+    def drop_connections(self) -> None:
+        if self._server is not None:
+            self._server.drop_connections()
+
+    def _answer(self, request: Request) -> Reply | None:
+        with self._changed:
+            request.at = self._advance()
+            act = api.route(self._state, request)
+            self._requests.append(request)
+            self.counts[request.name] += 1
+            fault = next((each for each in self._faults if each.matches(request)), None) or Fault()
+            fault.times -= 1
+            reply = fault.reply(self.switches.language)
+            if fault.acts or (fault.acts is None and reply is None):
+                true_reply = act()
+                reply = reply or true_reply
+                self._changed.notify()
+        fault.over.wait(fault.delay_s)
+        if reply is None or fault.lose_reply:
+            return None
+        request.status = reply.status
+        return reply
+
+    def _own_time(self) -> float:
+        return self._state.clock() + self.switches.clock_skew_s
+
+    def _advance(self) -> float:
+        now = self._state.clock()
+        self._state.backgrounders.advance(now)
+        return now
+
+    def _keep_time(self) -> None:
+        """End jobs on time even when nobody asks, so that a `Job` in hand stays current."""
+        with self._changed:
+            while not self._closed:
+                now = self._advance()
+                wait_s = self._state.backgrounders.next_end_at() - now
+                self._changed.wait(min(wait_s, _LONGEST_NAP_S))
