@@ -1,0 +1,138 @@
+"""Runs commands on this node, through its keeper."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from slotwise.core.jobs import JobState, Sighting
+from slotwise.executors.local.launch import prepare
+from slotwise.executors.local.link import Link
+from slotwise.executors.local.wire import Message
+from slotwise.executors.protocol import Attempt, Refused, Report, Unreachable
+
+GRACE_S = 10.0
+MOST_DETAIL_CHARS = 500
+SIGNAL_NAMES = {known.value: known.name for known in signal.Signals}
+
+log = logging.getLogger(__name__)
+
+
+class LocalExecutor:
+    """One for each node, serving all its local environments. Thread-safe."""
+
+    def __init__(
+        self,
+        folder: Path,
+        extra_secrets: Callable[[], Collection[str]] = tuple,
+        *,
+        grace_s: float = GRACE_S,
+    ) -> None:
+        self._extra_secrets = extra_secrets
+        self._grace_s = grace_s
+        self._watchers: list[Callable[[Sighting], None]] = []
+        self._lock = threading.Lock()
+        self._link = Link(folder.absolute(), self._on_end)
+
+    def lane(self, site: str | None) -> str:
+        return "local"
+
+    def watch(self, tell: Callable[[Sighting], None]) -> None:
+        """`tell` must not call this executor. It may hear of an end before `start` returns."""
+        self._watchers.append(tell)
+
+    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
+        try:
+            launch = prepare(attempt.work)
+        except Refused:
+            # A repeated start must not disown a command that has since removed its own folder.
+            if job := self._ask({"do": "poll", "ids": [attempt.id]}).get(attempt.id):
+                return _sighting(job)
+            raise
+        request = {
+            "do": "start",
+            "id": attempt.id,
+            "launch": {name: getattr(launch, name) for name in ("program", "argv", "env", "cwd")},
+            "secrets": [*launch.secrets, *self._extra_secrets()],
+        }
+        with self._lock:
+            keeper = self._link.keeper()
+            if not may_send():
+                raise Unreachable("This node no longer leads.")
+            return _sighting(keeper.ask(request))
+
+    def poll(self, attempts: Sequence[Attempt]) -> Report:
+        ids = [attempt.id for attempt in attempts]
+        jobs = self._ask({"do": "poll", "ids": ids}) if ids else {}
+        return Report([_sighting(jobs[id_]) if id_ in jobs else _unknown(id_) for id_ in ids])
+
+    def cancel(self, attempt: Attempt) -> None:
+        with self._lock:
+            self._link.keeper().ask({"do": "cancel", "id": attempt.id, "grace_s": self._grace_s})
+
+    def find(self, attempt: Attempt, claimed: Collection[str]) -> Sighting | None:
+        job = self._ask({"do": "find", "id": attempt.id, "sent_at": attempt.sent_at})
+        return _sighting(job) if job else None
+
+    def logs(self, attempt: Attempt) -> str | None:
+        output: str | None = self._ask({"do": "logs", "id": attempt.id})
+        return output
+
+    def forget(self, attempt_ids: Sequence[str]) -> None:
+        if attempt_ids:
+            self._ask({"do": "forget", "ids": list(attempt_ids)})
+
+    def probe(self) -> None:
+        self._ask({"do": "probe"})
+
+    def survey(self, site: str) -> Report:
+        return Report()  # nobody else starts work here
+
+    def close(self) -> None:
+        with self._lock:
+            self._link.close()
+
+    def _ask(self, request: Message) -> Any:
+        with self._lock:
+            return self._link.ask(request)
+
+    def _on_end(self, job: Message) -> None:
+        sighting = _sighting(job)
+        for tell in self._watchers:
+            try:
+                tell(sighting)
+            except Exception:
+                log.exception("Could not pass on the end of attempt %s", sighting.attempt_id)
+
+
+def _sighting(job: Message) -> Sighting:
+    return Sighting(
+        attempt_id=job["id"],
+        state=JobState(job["state"]),
+        job_id=job["id"],  # pids are reused
+        began_at=job.get("began_at"),
+        ended_at=job.get("ended_at"),
+        detail=_detail(job),
+        output=job.get("output"),
+        handle={"pid": str(job["pid"])} if job.get("pid") else {},
+    )
+
+
+def _unknown(attempt_id: str) -> Sighting:
+    return Sighting(attempt_id, JobState.GONE, detail="This node has no record of the command.")
+
+
+def _detail(job: Message) -> str:
+    if job["state"] == JobState.GONE:
+        return "The host restarted or the keeper of commands was killed, so the result is unknown."
+    if job["state"] != JobState.FAILED:
+        return ""
+    status = job["status"]
+    if status > 0:
+        cause = f"Exit status {status}"
+    else:
+        cause = f"Killed by {SIGNAL_NAMES.get(-status, f'signal {-status}')}"
+    lines = job["output"].strip().splitlines()
+    return f"{cause}: {lines[-1].strip()[-MOST_DETAIL_CHARS:]}" if lines else cause

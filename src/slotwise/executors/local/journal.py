@@ -1,0 +1,139 @@
+"""What is known of each command, in memory and in one file that grows by a line per change.
+
+Lines are not synced: they survive the death of any process, but not a power cut. The first line
+is synced, and says during which boot the file was left open, so such a loss is always noticed.
+"""
+
+import json
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from slotwise.executors.local.processes import boot_id
+from slotwise.executors.local.wire import Message, encode
+
+SLACK_BYTES = 4 * 1024 * 1024
+
+
+@dataclass
+class Job:
+    id: str  # the attempt's
+    boot: str
+    mark: int
+    began_at: float
+    pid: int | None = None
+    known: list[tuple[int, int]] = field(default_factory=list)  # pids, with their births
+    kill_at: float | None = None  # on the monotonic clock; set once it is asked to stop
+    warned: bool = False  # it has been sent TERM
+    state: str = "running"
+    ended_at: float | None = None
+    status: int | None = None  # the exit status, or a negated signal
+    output: str | None = None
+
+
+class Journal:
+    """For whoever holds the folder's lock. Memory is the truth while the disk is failing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.boot = boot_id()
+        self.jobs: dict[str, Job] = {}
+        self.doubt_before = 0.0  # a start before this time may have left no trace
+        self.unsaved = False
+        self._path = folder / "journal"
+        self._fd: int | None = None
+        self._room_bytes = 0  # how much may be added before the file is rewritten
+        with suppress(FileNotFoundError):
+            self._load()
+
+    def _load(self) -> None:
+        fields_by_id: dict[str, Message] = {}
+        with self._path.open("rb") as lines:
+            for line in lines:
+                try:
+                    record = json.loads(line)
+                except ValueError:  # torn by a full disk or a power cut
+                    continue
+                if "open_on" in record:
+                    self.unsaved = record["open_on"] not in (None, self.boot)
+                    self.doubt_before = time.time() if self.unsaved else record["doubt_before"]
+                elif "forget" in record:
+                    for job_id in record["forget"]:
+                        fields_by_id.pop(job_id, None)
+                elif "mark" in record or record["id"] in fields_by_id:
+                    fields_by_id.setdefault(record["id"], {}).update(record)
+        self.jobs = {job_id: Job(**fields) for job_id, fields in fields_by_id.items()}
+
+    def open(self) -> None:
+        """Be ready to add lines, or raise `OSError`."""
+        if self.unsaved or self._fd is None:
+            self.save()
+
+    def add(self, job: Job) -> None:
+        """Raises `OSError` unless the job is on disk, for only then may it start."""
+        self.open()
+        self._write(vars(job))
+        self.jobs[job.id] = job
+
+    def update(self, job: Job, **changes: Any) -> None:
+        vars(job).update(changes)
+        self._note({"id": job.id, **changes})
+
+    def forget(self, job_ids: list[str]) -> None:
+        for job_id in job_ids:
+            self.jobs.pop(job_id, None)
+        if job_ids:
+            self._note({"forget": job_ids})
+
+    def _note(self, record: Message) -> None:
+        with suppress(OSError):  # `unsaved` is set, and a later save makes up for it
+            self._write(record)
+            if self._room_bytes < 0 and not self.unsaved:
+                self.save()
+
+    def _write(self, record: Message) -> None:
+        behind, self.unsaved = self.unsaved, True
+        if behind or self._fd is None:
+            return
+        self._room_bytes -= _write_all(self._fd, encode(record))
+        self.unsaved = False
+
+    def save(self, *, keep_open: bool = True) -> None:
+        """Replace the file with one that holds just what is in memory."""
+        self.unsaved = True
+        draft = self._path.with_suffix(".new")
+        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        try:
+            first = {"open_on": self.boot if keep_open else None, "doubt_before": self.doubt_before}
+            records = [first, *map(vars, self.jobs.values())]
+            size_bytes = sum(_write_all(fd, encode(record)) for record in records)
+            os.fsync(fd)
+            draft.replace(self._path)
+            _sync_folder(self._path.parent)
+        except OSError:
+            os.close(fd)
+            draft.unlink(missing_ok=True)
+            raise
+        if self._fd is not None:
+            os.close(self._fd)
+        self._fd = fd if keep_open else None
+        if not keep_open:
+            os.close(fd)
+        self._room_bytes, self.unsaved = size_bytes + SLACK_BYTES, False
+
+
+def _write_all(fd: int, data: bytes) -> int:
+    written = 0
+    while written < len(data):
+        written += os.write(fd, data[written:])
+    return written
+
+
+def _sync_folder(folder: Path) -> None:
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)

@@ -1,0 +1,74 @@
+"""From a task's words to exactly what is run."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from slotwise.config.secrets import MissingSecret, SecretRef
+from slotwise.config.work import CommandWork
+from slotwise.executors.protocol import Refused
+
+SHELL = "/bin/sh"
+INHERITED = {"PATH", "HOME", "LANG", "LANGUAGE"}  # and every LC_*
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    program: str
+    argv: list[str]
+    cwd: str
+    env: dict[str, str] = field(repr=False)
+    secrets: list[str] = field(repr=False)
+
+
+def prepare(work: Mapping[str, Any]) -> Launch:
+    command = CommandWork.model_validate(work)
+    env, secrets = _minimal_environment(), []
+    for name, value in command.env.items():
+        if isinstance(value, SecretRef):
+            env[name] = _read(name, value)
+            secrets.append(env[name])
+        else:
+            env[name] = value
+    words = command.command
+    argv = [SHELL, "-c", words] if isinstance(words, str) else list(words)
+    cwd = _folder(command.cwd)
+    return Launch(_program(argv[0], env["PATH"], cwd), argv, str(cwd), env, secrets)
+
+
+def _minimal_environment() -> dict[str, str]:
+    names = [name for name in os.environ if name in INHERITED or name.startswith("LC_")]
+    return {"PATH": os.defpath} | {name: os.environ[name] for name in names}
+
+
+def _read(name: str, secret: SecretRef) -> str:
+    try:
+        return secret.read()
+    except MissingSecret as error:
+        raise Refused(f"Cannot set {name}: {error}") from error
+
+
+def _folder(named: str | None) -> Path:
+    try:
+        folder = Path(named or ".").expanduser().absolute()
+        if folder.is_dir():
+            return folder
+    except (OSError, RuntimeError) as error:
+        raise Refused(f"Cannot use the working folder {named or '.'!r}: {error}") from error
+    raise Refused(f"The working folder {str(folder)!r} does not exist.")
+
+
+def _program(name: str, path: str, cwd: Path) -> str:
+    """Look a program up as the command's own shell would: on its PATH, from its folder."""
+    if "/" in name:
+        if not os.access(cwd / name, os.F_OK):
+            raise Refused(f"The program {str(cwd / name)!r} does not exist.")
+        return name
+    folders = (entry if entry.startswith("/") else str(cwd / entry) for entry in path.split(":"))
+    if program := shutil.which(name, path=":".join(folders)):
+        return program
+    hint = " In a list, each argument is an item of its own." if " " in name else ""
+    raise Refused(f"The program {name!r} is not on the PATH ({path}).{hint}")

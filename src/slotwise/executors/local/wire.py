@@ -1,0 +1,17 @@
+"""What the server and the keeper say to each other: one JSON object a line.
+
+The keeper speaks first, with an empty reply. After that each request gets one `reply`, or an
+error that is `refused` (the work is at fault) or `unable` (the node is). An `ended` may come at
+any time.
+"""
+
+import json
+from typing import Any, TypeAlias
+
+Message: TypeAlias = dict[str, Any]
+
+SOCKET_NAME = "keeper.sock"
+
+
+def encode(message: Message) -> bytes:
+    return json.dumps(message).encode() + b"\n"

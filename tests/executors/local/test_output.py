@@ -1,0 +1,69 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from slotwise.executors.local.output import HEAD_BYTES, TAIL_BYTES, Output
+
+
+def captured(chunks, secrets=()):
+    output = Output(secrets)
+    for chunk in chunks:
+        output.feed(chunk)
+    output.feed(b"", final=True)
+    return output.text()
+
+
+@given(
+    st.lists(st.text("ab", max_size=5).map(str.encode)),
+    st.lists(st.text("ab", min_size=1, max_size=5), max_size=3),
+)
+def test_masking_hides_exactly_the_secrets_however_the_stream_is_split(chunks, secrets):
+    whole = b"".join(chunks).decode()
+    hidden = {
+        start + offset
+        for secret in secrets
+        for start in range(len(whole))
+        if whole.startswith(secret, start)
+        for offset in range(len(secret))
+    }
+    text = captured(chunks, secrets)
+    assert text == captured([whole.encode()], secrets)
+    assert text.replace("*", "") == "".join(c for i, c in enumerate(whole) if i not in hidden)
+
+
+def test_a_secret_is_masked_before_either_cut():
+    secret = b"QRSTUVWXYZ"
+    stream = b"." * (HEAD_BYTES - 5) + secret + b"." * 999 + secret + b"." * (TAIL_BYTES - 5)
+    text = captured([stream], [secret.decode()])
+    assert text.count("***") == 2
+    assert "output cut" in text
+    assert not set(text) & set(secret.decode())
+
+
+def test_live_output_holds_back_only_what_may_become_a_secret():
+    output = Output(["hunter2"])
+    output.feed(b"the word is hunt")
+    assert output.text() == "the word is "
+    output.feed(b"ing\n")
+    assert output.text() == "the word is hunting\n"
+
+
+def test_the_lines_of_a_secret_are_masked_when_printed_apart():
+    key = '{\n  "key": "0123456789"\n}\n'
+    assert captured([b'> {\r\n>   "key": "0123456789"\r\n> }'], [key]) == "> {\r\n>   ***\r\n> }"
+
+
+def test_an_empty_secret_masks_nothing():
+    assert captured([b"a b"], ["", " "]) == "a b"
+
+
+def test_long_output_keeps_its_head_and_tail_and_says_how_much_was_cut():
+    text = captured([b"h" * HEAD_BYTES, b"x" * 1_000_000, b"t" * TAIL_BYTES])
+    assert text == "h" * HEAD_BYTES + "\n[1,000,000 bytes of output cut]\n" + "t" * TAIL_BYTES
+
+
+def test_any_bytes_become_valid_text_without_nul():
+    assert captured([b"caf\xc3", b"\xa9 \xff\0 \xc3"]) == "café \ufffd\ufffd \ufffd"
+
+
+def test_binary_output_stays_within_the_cap():
+    assert len(captured([b"\xff" * 500_000]).encode()) < HEAD_BYTES + TAIL_BYTES + 50
