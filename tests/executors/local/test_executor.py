@@ -70,6 +70,7 @@ def test_a_program_is_looked_up_from_the_commands_own_folder_and_path(harness, t
     ("command", "work", "message"),
     [
         (["no-such-program"], {}, "'no-such-program' is not on the PATH"),
+        ([], {}, "not valid"),
         (["dbt build"], {}, "each argument is an item of its own"),
         (["/no/such/program"], {}, "'/no/such/program' does not exist"),
         (["true"], {"cwd": "/no/such/folder"}, "'/no/such/folder' does not exist"),

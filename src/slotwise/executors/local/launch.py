@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from slotwise.config.secrets import MissingSecret, SecretRef
 from slotwise.config.work import CommandWork
 from slotwise.executors.protocol import Refused
@@ -25,7 +27,10 @@ class Launch:
 
 
 def prepare(work: Mapping[str, Any]) -> Launch:
-    command = CommandWork.model_validate(work)
+    try:
+        command = CommandWork.model_validate(work)
+    except ValidationError as error:
+        raise Refused(f"The command is not valid: {error.errors()[0]['msg']}") from None
     env, secrets = _minimal_environment(), []
     for name, value in command.env.items():
         if isinstance(value, SecretRef):
