@@ -1,0 +1,1 @@
+"""Refreshes and flows on Tableau Server and Tableau Cloud, through the REST API."""

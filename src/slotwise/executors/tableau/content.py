@@ -1,0 +1,166 @@
+"""Finding a data source, workbook or flow by its path or id.
+
+A name may itself hold a slash, so a path is never split into projects: it is compared whole with
+the path of each candidate. Every lookup asks Tableau at least once. That finds republished
+content, and shows that Tableau is up just before a start is sent.
+"""
+
+import contextlib
+import difflib
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import quote
+
+from slotwise.core.clock import MINUTE
+from slotwise.executors.tableau import wire
+from slotwise.executors.tableau.cache import Cache
+from slotwise.executors.tableau.errors import NoSuchContent, Rejected
+from slotwise.executors.tableau.session import Site
+
+CACHE_S = 5 * MINUTE
+_MAX_CACHED_SITES = 200
+_MAX_CACHED_PATHS = 10_000
+_MAX_NAMED = 5  # in one message
+_FILTER_SYNTAX = re.compile(r"[,&:\[\]]")  # Tableau has no way to escape these
+_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NOUNS = {"datasource": "data source", "workbook": "workbook", "flow": "flow"}
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    type: str  # datasource, workbook or flow
+    text: str  # a path, a bare name or an id
+
+    @property
+    def is_id(self) -> bool:
+        return _ID.fullmatch(self.text) is not None
+
+    @property
+    def noun(self) -> str:
+        return _NOUNS[self.type]
+
+
+class Catalog:
+    def __init__(self, timer: Callable[[], float]) -> None:
+        self._projects: Cache[str, Mapping[str, wire.Project]] = Cache(
+            _MAX_CACHED_SITES, CACHE_S, timer
+        )
+        # What only a list of the whole site could find.
+        self._scanned: Cache[tuple[str, Target], wire.Content] = Cache(
+            _MAX_CACHED_PATHS, CACHE_S, timer
+        )
+
+    def find(self, site: Site, target: Target) -> wire.Content:
+        if target.is_id:
+            return self.read(site, target, target.text)
+        return self._recall(site, target) or self._search(site, target) or self._scan(site, target)
+
+    def read(self, site: Site, target: Target, id: str) -> wire.Content:
+        """All that Tableau tells of one item, a flow's outputs and parameters included."""
+        path = f"/{target.type}s/{quote(id, safe='')}"
+        try:
+            return site.get(f"read a {target.noun}", path, partial(wire.read_content, target.type))
+        except Rejected as error:
+            if error.status == 404:
+                raise NoSuchContent(f"{_absent(site, target)} {error}") from None
+            raise
+
+    def _recall(self, site: Site, target: Target) -> wire.Content | None:
+        if known := self._scanned.get((site.content_url, target)):
+            with contextlib.suppress(NoSuchContent):
+                now = self.read(site, target, known.id)
+                if _place(now) == _place(known):
+                    return now
+        return None
+
+    def _search(self, site: Site, target: Target) -> wire.Content | None:
+        if _FILTER_SYNTAX.search(target.text):
+            return None
+        parts = target.text.split("/")
+        names = ",".join(filter(None, ("/".join(parts[i:]) for i in range(len(parts)))))
+        try:
+            candidates = _list(site, target, {"filter": f"name:in:[{names}]"})
+        except Rejected as error:
+            if error.status == 400:
+                return None
+            raise
+        return _only_match(target, self._with_paths(site, candidates))
+
+    def _scan(self, site: Site, target: Target) -> wire.Content:
+        self._load_projects(site)
+        everything = self._with_paths(site, _list(site, target, {}))
+        if found := _only_match(target, everything):
+            self._scanned.put((site.content_url, target), found)
+            return found
+        name = _plain(target.text).rpartition("/")[2].casefold()
+        near = [path for path, content in everything if content.name.casefold() == name]
+        near = near or difflib.get_close_matches(target.text, [p for p, _ in everything], 1, 0.8)
+        hint = " or ".join(f"'{path}'" for path in near[:_MAX_NAMED])
+        raise NoSuchContent(_absent(site, target) + (f" Did you mean {hint}?" if hint else ""))
+
+    def _with_paths(
+        self, site: Site, contents: Sequence[wire.Content]
+    ) -> list[tuple[str, wire.Content]]:
+        projects = self._projects.get(site.content_url) or {}
+        known = {(project.id, project.name) for project in projects.values()} | {("", "")}
+        if any((each.project_id, each.project_name) not in known for each in contents):
+            projects = self._load_projects(site)
+        return [(_path(each, projects), each) for each in contents]
+
+    def _load_projects(self, site: Site) -> Mapping[str, wire.Project]:
+        rows = site.rows("list projects", "/projects", wire.read_projects)
+        projects = {project.id: project for project in rows}
+        self._projects.put(site.content_url, projects)
+        return projects
+
+
+def ids_named(names: Mapping[str, str], wanted: str) -> list[str]:
+    """The ids, among `names`, that `wanted` is the name or the id of."""
+    return [id for id, name in names.items() if _plain(wanted) in (_plain(name), id)]
+
+
+def _list(site: Site, target: Target, query: Mapping[str, str]) -> list[wire.Content]:
+    read = partial(wire.read_contents, target.type)
+    return list(site.rows(f"list {target.noun}s", f"/{target.type}s", read, query))
+
+
+def _only_match(target: Target, listed: Sequence[tuple[str, wire.Content]]) -> wire.Content | None:
+    """Part of a path matches nothing: `Sales/Orders` must never become `Archive/Sales/Orders`."""
+    wanted = _plain(target.text)
+    matches = [each for each in listed if _plain(each[0]) == wanted]
+    matches = matches or [each for each in listed if _plain(each[1].name) == wanted]
+    if len(matches) > 1:
+        named = sorted(f"'{path}' (id {content.id})" for path, content in matches)
+        raise NoSuchContent(
+            f"'{target.text}' fits {len(matches)} {target.noun}s: "
+            f"{', '.join(named[:_MAX_NAMED])}. Give the full path or the id."
+        )
+    return matches[0][1] if matches else None
+
+
+def _path(content: wire.Content, projects: Mapping[str, wire.Project]) -> str:
+    names = [content.name, content.project_name]
+    project = projects.get(content.project_id)
+    while project and len(names) <= len(projects):
+        if project := projects.get(project.parent_id or ""):
+            names.append(project.name)
+    return "/".join(reversed(list(filter(None, names))))
+
+
+def _place(content: wire.Content) -> tuple[str, str, str]:
+    return content.project_id, content.project_name, content.name
+
+
+def _plain(text: str) -> str:
+    """An accent can be one character or two, and macOS writes two."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _absent(site: Site, target: Target) -> str:
+    return (
+        f"The site '{site.content_url or 'Default'}' has no {target.noun} '{target.text}' "
+        "that the token's user can see."
+    )

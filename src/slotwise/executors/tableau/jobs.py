@@ -1,0 +1,82 @@
+"""The calls that read jobs, and what is remembered of them to spare calls."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from urllib.parse import quote
+
+from slotwise.core.clock import Instant
+from slotwise.core.jobs import JobState
+from slotwise.executors.tableau import wire
+from slotwise.executors.tableau.cache import Cache
+from slotwise.executors.tableau.session import Site
+
+_MAX_REMEMBERED = 50_000
+_FLOW_RUNS_A_PAGE = 100
+
+
+@dataclass(slots=True)
+class Known:
+    """What one view of a job showed and another may lack."""
+
+    first_seen_at: Instant  # on our clock
+    listed_type: str | None = None
+    target_id: str | None = None
+    started_at: Instant | None = None
+    attempt_id: str | None = None  # that certainly started it
+
+
+class Jobs:
+    def __init__(self, clock: Callable[[], Instant]) -> None:
+        self._clock = clock
+        self._known: Cache[str, Known] = Cache(_MAX_REMEMBERED)
+
+    def note(self, job: wire.Job) -> Known:
+        known = self._known.get(job.id) or Known(self._clock())
+        known.target_id = job.target_id or known.target_id
+        known.started_at = job.started_at or known.started_at
+        self._known.put(job.id, known)
+        return known
+
+    def unfinished(self, site: Site) -> dict[str, wire.Job]:
+        """`status` takes one value. Pending goes first, so a job that moves on is not missed."""
+        rows = (
+            row for status in wire.UNFINISHED for row in self.listed(site, f"status:eq:{status}")
+        )
+        return {row.id: row for row in rows if row.unfinished}
+
+    def listed(self, site: Site, *conditions: str) -> Iterator[wire.Job]:
+        for row in site.rows(
+            "list jobs", "/jobs", wire.read_jobs, {"filter": ",".join(conditions)}
+        ):
+            self.note(row).listed_type = row.type
+            yield row
+
+    def row(self, site: Site, id: str, created_at: Instant) -> wire.Job | None:
+        """A job's row in the list, which has no filter by id."""
+        window = (
+            f"createdAt:gte:{wire.spell_time(created_at - 1)}",
+            f"createdAt:lte:{wire.spell_time(created_at + 1)}",
+        )
+        return next((row for row in self.listed(site, *window) if row.id == id), None)
+
+    def query(self, site: Site, id: str) -> wire.Job:
+        job = site.get("show a job", f"/jobs/{quote(id, safe='')}", wire.read_job)
+        self.note(job)
+        return job
+
+    def flow_run(self, site: Site, id: str) -> wire.Job:
+        return site.get("show a flow run", f"/flows/runs/{quote(id, safe='')}", wire.read_flow_run)
+
+    def flow_runs(self, site: Site, *conditions: str) -> Iterator[wire.Job]:
+        """Those that never began, and then the rest from the latest back."""
+        query = {"filter": ",".join(conditions), "sort": "startedAt:desc"}
+        read = wire.read_flow_runs
+        return site.rows("list flow runs", "/flows/runs", read, query, _FLOW_RUNS_A_PAGE)
+
+
+def with_bridge(job: wire.Job, listed_type: str | None) -> wire.Job:
+    """For a refresh through Bridge, finish code 0 only means that a client has taken it."""
+    bridge = "bridge" in f"{job.type} {listed_type}".lower()
+    if bridge and job.finish_code == 0 and job.state is JobState.SUCCEEDED:
+        return replace(job, state=JobState.RUNNING, ended_at=None)
+    return job

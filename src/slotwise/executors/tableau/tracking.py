@@ -1,0 +1,192 @@
+"""Following jobs to their ends, and stopping them.
+
+A poll lists the site's unfinished jobs, and asks about a job by itself only when it is not among
+them. So the calls grow with the jobs that end, and not with those that run.
+"""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from urllib.parse import quote
+
+from slotwise.core.clock import Instant
+from slotwise.core.jobs import JobState, RemoteJob, Sighting
+from slotwise.core.setup import Kind
+from slotwise.executors.protocol import Attempt
+from slotwise.executors.tableau import wire
+from slotwise.executors.tableau.errors import BadReply, Rejected
+from slotwise.executors.tableau.jobs import Jobs, with_bridge
+from slotwise.executors.tableau.session import Site
+from slotwise.executors.tableau.transport import Request, Transport
+
+# The keys of an attempt's handle
+CREATED = "created"  # the job's `createdAt`, by which the list can be searched for it
+FLOW_RUN = "flow_run"
+FOLLOWED = "followed"  # the job was already there, so it is not ours to cancel
+
+_NOT_QUERYABLE = 400031  # cleaned up, or of a type that only the list shows
+_FLOW_RUN_OVER = (403135, 404036)
+_KINDS = (
+    (wire.FULL_REFRESH, Kind.EXTRACT),
+    (wire.INCREMENTAL_REFRESH, Kind.EXTRACT),
+    ("run_flow", Kind.FLOW),
+    ("single_subscription_notify", Kind.SUBSCRIPTION),
+)
+
+
+class Tracker:
+    def __init__(self, transport: Transport, jobs: Jobs, clock: Callable[[], Instant]) -> None:
+        self._transport = transport
+        self._jobs = jobs
+        self._clock = clock
+
+    def poll(
+        self, site: Site, attempts: Sequence[Attempt]
+    ) -> tuple[list[Sighting], list[RemoteJob] | None]:
+        """The attempts' sightings, and the site's unfinished jobs if they can be listed."""
+        try:
+            unfinished = self._jobs.unfinished(site)
+        except Rejected:  # only administrators may list jobs
+            return [self.look(site, attempt) for attempt in attempts], None
+        sightings = [
+            self.sighting(attempt, unfinished[attempt.job_id])
+            if attempt.job_id in unfinished
+            else self.look(site, attempt)
+            for attempt in attempts
+        ]
+        return sightings, self._remote(unfinished)
+
+    def survey(self, site: Site) -> list[RemoteJob]:
+        return self._remote(self._jobs.unfinished(site))
+
+    def look(self, site: Site, attempt: Attempt) -> Sighting:
+        """Ask about one job."""
+        if attempt.job_id is None:
+            return _no_news(attempt, JobState.UNREADABLE, "The job's id is not known.")
+        try:
+            job = self._jobs.query(site, attempt.job_id)
+        except (Rejected, BadReply) as error:
+            return self._look_elsewhere(site, attempt, attempt.job_id, error)
+        known = self._jobs.note(job)
+        # Only the list tells a refresh through Bridge, for which code 0 is not the end.
+        unlisted = known.listed_type is None and attempt.kind is Kind.EXTRACT
+        if unlisted and job.finish_code == 0 and job.created_at is not None:
+            with contextlib.suppress(Rejected):
+                self._jobs.row(site, job.id, job.created_at)
+        return self.sighting(attempt, with_bridge(job, known.listed_type))
+
+    def cancel(self, site: Site, attempt: Attempt) -> None:
+        if attempt.job_id is None or FOLLOWED in attempt.handle:
+            return
+        run_id = attempt.handle.get(FLOW_RUN)
+        path = "/flows/runs/" if run_id else "/jobs/"
+        path += quote(run_id or attempt.job_id, safe="")
+        try:
+            site.call(Request("cancel a job", "PUT", path, lambda _: None, acts=True))
+        except Rejected as error:
+            if error.code in _FLOW_RUN_OVER:
+                return
+            # The code for "it has already ended" is not documented, so ask.
+            state = self.look(site, attempt).state
+            if state in (JobState.PENDING, JobState.RUNNING, JobState.UNREADABLE):
+                raise
+
+    def sighting(self, attempt: Attempt, job: wire.Job) -> Sighting:
+        handle = dict(attempt.handle)
+        if job.created_at is not None:
+            handle[CREATED] = str(int(job.created_at))
+        if job.flow_run_id is not None:
+            handle[FLOW_RUN] = job.flow_run_id
+        began_at, ended_at = self._times(attempt, job)
+        detail = self._transport.safe(self._detail(attempt, job))
+        return Sighting(attempt.id, job.state, job.id, began_at, ended_at, detail, handle=handle)
+
+    def _look_elsewhere(
+        self, site: Site, attempt: Attempt, job_id: str, cause: Rejected | BadReply
+    ) -> Sighting:
+        """Query Job gave nothing. The flow run or the list may still tell the result."""
+        code = cause.code if isinstance(cause, Rejected) else 0
+        unknown_there = code // 1000 == 404
+        if run_id := attempt.handle.get(FLOW_RUN):
+            with contextlib.suppress(Rejected, BadReply):
+                job = self._jobs.flow_run(site, run_id)
+                return self.sighting(attempt, _without_notes(job, cause))
+        try:
+            row = self._row(site, attempt, job_id)
+        except Rejected:
+            gone = unknown_there
+        except BadReply:
+            gone = False
+        else:
+            if row is not None:
+                return self.sighting(attempt, _without_notes(row, cause))
+            gone = unknown_there or code == _NOT_QUERYABLE
+        if gone:
+            detail = f"Tableau no longer has the job, so its result is unknown. {cause}"
+            return _no_news(attempt, JobState.GONE, detail)
+        return _no_news(attempt, JobState.UNREADABLE, str(cause))
+
+    def _row(self, site: Site, attempt: Attempt, job_id: str) -> wire.Job | None:
+        if created := attempt.handle.get(CREATED):
+            return self._jobs.row(site, job_id, float(created))
+        since = wire.spell_time(self._transport.skew.earliest_stamp(attempt.sent_at))
+        rows = self._jobs.listed(site, f"createdAt:gte:{since}")
+        return next((row for row in rows if row.id == job_id), None)
+
+    def _times(self, attempt: Attempt, job: wire.Job) -> tuple[Instant | None, Instant | None]:
+        """On our clock, and in order: Tableau's whole seconds could put them before the sending."""
+        now = self._clock()
+        earliest = 0.0 if FOLLOWED in attempt.handle else attempt.sent_at
+
+        def ours(stamp: Instant | None) -> Instant:
+            return max(
+                earliest, now if stamp is None else min(self._transport.skew.ours(stamp), now)
+            )
+
+        if job.state in (JobState.PENDING, JobState.UNREADABLE):
+            return None, None
+        started_at = self._jobs.note(job).started_at
+        if started_at is None and job.state in (JobState.RUNNING, JobState.SUCCEEDED):
+            began_at: Instant | None = ours(job.created_at)
+        else:
+            began_at = None if started_at is None else ours(started_at)
+        return began_at, None if job.unfinished else ours(job.ended_at)
+
+    def _detail(self, attempt: Attempt, job: wire.Job) -> str:
+        if job.state is JobState.FAILED:
+            return job.notes or "Tableau gave no reason."
+        if job.state is JobState.CANCELLED:
+            return job.notes
+        if job.state is JobState.UNREADABLE:
+            return f"Tableau shows the job in an unknown state (finish code {job.finish_code})."
+        asked_incremental = attempt.work.get("mode") == "incremental"
+        ran_full = (self._jobs.note(job).listed_type or "").startswith(wire.FULL_REFRESH)
+        if asked_incremental and ran_full and FOLLOWED not in attempt.handle:
+            return "An incremental refresh was asked for, but Tableau lists the job as a full one."
+        return ""
+
+    def _remote(self, unfinished: Mapping[str, wire.Job]) -> list[RemoteJob]:
+        ours = self._transport.skew.ours
+        remote = []
+        for job in unfinished.values():
+            kind = next((kind for prefix, kind in _KINDS if job.type.startswith(prefix)), None)
+            created_at = ours(job.created_at) if job.created_at else self._clock()
+            began_at = ours(job.started_at) if job.started_at else created_at
+            running = job.state is JobState.RUNNING
+            title = job.title or job.type
+            remote.append(
+                RemoteJob(
+                    job.id, kind, title, created_at, began_at if running else None, job.priority
+                )
+            )
+        return remote
+
+
+def _without_notes(job: wire.Job, cause: Exception) -> wire.Job:
+    if job.state is not JobState.FAILED:
+        return job
+    return replace(job, notes=f"The job failed, and its error text cannot be read. {cause}")
+
+
+def _no_news(attempt: Attempt, state: JobState, detail: str) -> Sighting:
+    return Sighting(attempt.id, state, attempt.job_id, detail=detail, handle=attempt.handle)

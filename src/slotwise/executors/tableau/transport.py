@@ -1,0 +1,163 @@
+"""One HTTP request, sent once, and what its failure means.
+
+A request that changes nothing can only be refused or find Tableau unreachable. One that starts
+or stops work is `Unanswered` unless it certainly did nothing. A gateway's 502 or 503 is not
+certain: it also sends them when Tableau took the request and then hung up.
+"""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from typing import Generic, TypeVar
+from xml.etree.ElementTree import Element
+
+import httpx
+
+from slotwise.core.clock import DAY, Instant, spell_duration
+from slotwise.executors.protocol import ExecutorError, Throttled, Unanswered, Unreachable
+from slotwise.executors.tableau import wire
+from slotwise.executors.tableau.errors import BadReply, Rejected
+from slotwise.executors.tableau.skew import Skew
+
+T = TypeVar("T")
+MAX_REPLY_BYTES = 64 * 2**20
+MAX_TEXT_CHARS = 4000
+DEFAULT_THROTTLE_S = 60.0
+_KEEP_ALIVE_S = 2.0  # shorter than any gateway's own, so that it is we who hang up
+_NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+
+
+@dataclass(frozen=True, slots=True)
+class Request(Generic[T]):
+    purpose: str  # completes "Tableau refused to ..."
+    method: str
+    path: str
+    read: Callable[[Element], T]
+    query: Mapping[str, str] = field(default_factory=dict)
+    body: bytes | None = field(default=None, repr=False)
+    acts: bool = False  # it starts or stops work
+
+
+class Transport:
+    def __init__(self, url: str, timeout_s: float, clock: Callable[[], Instant]) -> None:
+        self.url = url.rstrip("/")
+        self.skew = Skew()
+        self._timeout_s = timeout_s
+        self._clock = clock
+        self._secrets: deque[str] = deque(maxlen=8)
+        tls = httpx.create_ssl_context()
+        kept = httpx.Limits(max_keepalive_connections=1, keepalive_expiry=_KEEP_ALIVE_S)
+        self._reader = httpx.Client(verify=tls, timeout=timeout_s, limits=kept)
+        # On a kept connection that has gone stale, a start would look like a lost reply.
+        never_kept = httpx.Limits(max_keepalive_connections=0)
+        self._actor = httpx.Client(
+            verify=tls, timeout=timeout_s, limits=never_kept, cookies=self._reader.cookies.jar
+        )
+
+    def close(self) -> None:
+        self._reader.close()
+        self._actor.close()
+
+    def conceal(self, *secrets: str) -> None:
+        for secret in secrets:
+            if secret in self._secrets:
+                self._secrets.remove(secret)
+            self._secrets.append(secret)
+
+    def safe(self, text: str) -> str:
+        """Text from outside, fit to be shown: masked first, and then cut."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text if len(text) <= MAX_TEXT_CHARS else text[:MAX_TEXT_CHARS] + "…"
+
+    def send(self, request: Request[T], prefix: str, token: str | None = None) -> T:
+        response, body = self._exchange(request, f"{self.url}{prefix}{request.path}", token)
+        if response.status_code == 429:
+            raise self._throttled(response)
+        try:
+            root = wire.parse(body or b"<tsResponse/>")
+            error = wire.read_error(root)
+            if error is None and response.is_success:
+                return request.read(root)
+        except ValueError as problem:
+            raise self._unusable(request, response, str(problem)) from None
+        if error is None:
+            raise self._unusable(request, response, "it names no error")
+        raise self._failure(request, response, *error)
+
+    def _exchange(
+        self, request: Request[T], url: str, token: str | None
+    ) -> tuple[httpx.Response, bytes]:
+        headers = {"Accept": "application/xml", "Content-Type": "application/xml"}
+        if token is not None:
+            headers["X-Tableau-Auth"] = token
+        client = self._actor if request.acts else self._reader
+        sent_at, deadline = self._clock(), time.monotonic() + self._timeout_s
+        try:
+            with client.stream(
+                request.method, url, params=request.query, content=request.body, headers=headers
+            ) as response:
+                with contextlib.suppress(ValueError):
+                    date = parsedate_to_datetime(response.headers.get("Date", ""))
+                    self.skew.observe(date.timestamp(), sent_at, self._clock())
+                return response, _read_body(response, deadline)
+        except _NOT_SENT as error:
+            raise Unreachable(self.safe(f"Cannot connect to {self.url}: {error}")) from None
+        except httpx.HTTPError as error:
+            timed_out = isinstance(error, httpx.TimeoutException)
+            cause = f"none came within {self._timeout_s:g} s" if timed_out else error
+            message = self.safe(f"No reply from Tableau when asked to {request.purpose}: {cause}")
+            raise (Unanswered if request.acts else Unreachable)(message) from None
+
+    def _failure(
+        self, request: Request[T], response: httpx.Response, code: int, text: str
+    ) -> ExecutorError:
+        """The code decides, since an error can come under HTTP 200."""
+        if code // 1000 == 429:
+            return self._throttled(response)
+        if code // 1000 >= 500 or response.is_server_error:
+            message = self.safe(f"Tableau failed to {request.purpose} (error {code}): {text}")
+            return Unanswered(message) if request.acts else BadReply(message)
+        message = self.safe(f"Tableau refused to {request.purpose} (error {code}): {text}")
+        return Rejected(message, code)
+
+    def _unusable(self, request: Request[T], response: httpx.Response, why: str) -> ExecutorError:
+        status = response.status_code
+        asked = f"When asked to {request.purpose}, {self.url} answered HTTP {status}"
+        if response.is_server_error:
+            message = f"{asked}: Tableau is down or in trouble, or a proxy cannot reach it."
+        elif response.is_success and "html" not in response.headers.get("Content-Type", ""):
+            message = self.safe(f"{asked} with a reply that cannot be read: {why}.")
+        else:
+            what = "a redirect" if response.is_redirect else "a page that is not Tableau's API"
+            message = f"{asked} with {what}. Is a proxy or a login page in the way?"
+        if not request.acts:
+            return BadReply(message)
+        turned_away = response.is_redirect or response.is_client_error
+        return Unreachable(message) if turned_away else Unanswered(message)
+
+    def _throttled(self, response: httpx.Response) -> Throttled:
+        given = response.headers.get("Retry-After", "").strip()
+        wait_s = DEFAULT_THROTTLE_S
+        if given.isdecimal():
+            wait_s = float(given)
+        else:
+            with contextlib.suppress(ValueError):
+                wait_s = self.skew.ours(parsedate_to_datetime(given).timestamp()) - self._clock()
+        wait_s = min(max(wait_s, 1.0), DAY)
+        return Throttled(f"Tableau is limiting calls for {spell_duration(wait_s)}.", wait_s)
+
+
+def _read_body(response: httpx.Response, deadline: float) -> bytes:
+    """httpx's timeout is for each read, which a trickle would never trip."""
+    body = bytearray()
+    for chunk in response.iter_bytes():
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            raise httpx.ReadError(f"it was over {MAX_REPLY_BYTES // 2**20} MB")
+        if time.monotonic() > deadline:
+            raise httpx.ReadTimeout("too slow")
+    return bytes(body)

@@ -1,0 +1,277 @@
+"""Tableau's XML, read into plain records. Times here are on Tableau's clock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TypeAlias
+from xml.etree.ElementTree import Element, ParseError, tostring
+
+from defusedxml.ElementTree import fromstring
+
+from slotwise.core.clock import Instant
+from slotwise.core.jobs import JobState
+from slotwise.core.setup import DEFAULT_PRIORITY
+
+Version: TypeAlias = tuple[int, int]
+
+FULL_REFRESH = "refresh_extracts"
+INCREMENTAL_REFRESH = "increment_extracts"
+UNFINISHED = {"Pending": JobState.PENDING, "InProgress": JobState.RUNNING}  # in the order passed
+_STATUSES = UNFINISHED | {
+    "Success": JobState.SUCCEEDED,
+    "Failed": JobState.FAILED,
+    "Cancelled": JobState.CANCELLED,
+}
+BRIDGE_COMPLETED = 3
+_FINISH_CODES = {
+    0: JobState.SUCCEEDED,
+    1: JobState.FAILED,
+    2: JobState.CANCELLED,
+    BRIDGE_COMPLETED: JobState.SUCCEEDED,
+}
+_INCREMENTAL_TASKS = {"IncrementExtractTask", "IncrementalRefresh", "IncrementalExtract"}
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A job, as Query Job, the job list or a flow run shows it. Each leaves some of it out."""
+
+    id: str
+    state: JobState
+    type: str = ""
+    created_at: Instant | None = None
+    started_at: Instant | None = None
+    ended_at: Instant | None = None
+    title: str = ""
+    priority: int = DEFAULT_PRIORITY
+    target_id: str | None = None
+    flow_run_id: str | None = None
+    finish_code: int | None = None
+    notes: str = ""
+
+    @property
+    def unfinished(self) -> bool:
+        return self.state in UNFINISHED.values()
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    id: str
+    name: str
+    project_id: str
+    project_name: str
+    # Of a flow that was read by its id: names by id.
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    parameters: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    id: str
+    name: str
+    parent_id: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ExtractTask:
+    id: str
+    target_id: str | None
+    incremental: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """What signing in gives."""
+
+    token: str = field(repr=False)
+    site_id: str
+    user_id: str
+
+
+def element(name: str, /, *children: Element, **attributes: str) -> Element:
+    made = Element(name, attributes)
+    made.extend(children)
+    return made
+
+
+def request(*children: Element) -> bytes:
+    body: bytes = tostring(element("tsRequest", *children), encoding="utf-8")
+    return body
+
+
+def spell_time(stamp: Instant) -> str:
+    return f"{datetime.fromtimestamp(stamp, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+# Every reader raises ValueError for a reply that lacks what it must have.
+
+
+def parse(body: bytes) -> Element:
+    """The `tsResponse`, without namespaces."""
+    try:
+        root = fromstring(body)
+    except (ParseError, LookupError) as error:  # the latter for an unknown encoding
+        raise ValueError("it is not XML") from error
+    for each in root.iter():
+        each.tag = each.tag.rpartition("}")[2]
+    if root.tag != "tsResponse":
+        raise ValueError("it is not a tsResponse")
+    return root
+
+
+def read_error(root: Element) -> tuple[int, str] | None:
+    if (error := root.find("error")) is None:
+        return None
+    texts = (error.findtext(name, "").strip() for name in ("summary", "detail"))
+    return int(_attribute(error, "code")), ": ".join(filter(None, texts))
+
+
+def read_version(root: Element) -> Version:
+    major, minor = (_child(root, "serverInfo/restApiVersion").text or "").split(".")[:2]
+    return int(major), int(minor)
+
+
+def read_grant(root: Element) -> Grant:
+    credentials = _child(root, "credentials")
+    site, user = _child(credentials, "site"), _child(credentials, "user")
+    return Grant(_attribute(credentials, "token"), _attribute(site, "id"), _attribute(user, "id"))
+
+
+def read_more_pages(root: Element) -> bool | None:
+    """Whether another page follows, or None if the reply does not say."""
+    if (paging := root.find("pagination")) is None:
+        return None
+    number, size = int(_attribute(paging, "pageNumber")), int(_attribute(paging, "pageSize"))
+    return number * size < int(_attribute(paging, "totalAvailable"))
+
+
+def read_job(root: Element) -> Job:
+    job = _child(root, "job")
+    started_at, ended_at = _time(job, "startedAt"), _time(job, "completedAt")
+    code = int(job.attrib["finishCode"]) if job.get("finishCode") else None
+    errors = job.findall("statusNotes/statusNote[@type='errorCode']")
+    notes = [note.text or "" for note in job.iter("notes")]
+    notes += [note.get("text") or f"Error code {note.get('value')}" for note in errors]
+    if ended_at is None and code not in (1, 2, BRIDGE_COMPLETED):
+        state = JobState.PENDING if started_at is None and code != 0 else JobState.RUNNING
+    elif code == 0 and errors:
+        state = JobState.FAILED
+    else:
+        state = _FINISH_CODES.get(-1 if code is None else code, JobState.UNREADABLE)
+    flow = job.find("runFlowJobType")
+    return Job(
+        _attribute(job, "id"),
+        state,
+        job.get("type", ""),
+        _time(job, "createdAt"),
+        started_at,
+        ended_at,
+        target_id=_target_id(job),
+        flow_run_id=None if flow is None else flow.get("flowRunId"),
+        finish_code=code,
+        notes="\n".join(filter(None, map(str.strip, notes))),
+    )
+
+
+def read_jobs(root: Element) -> list[Job]:
+    return [
+        Job(
+            _attribute(row, "id"),
+            _STATUSES.get(row.get("status", ""), JobState.UNREADABLE),
+            row.get("jobType", ""),
+            _time(row, "createdAt"),
+            _time(row, "startedAt"),
+            _time(row, "endedAt"),
+            row.get("title", ""),
+            int(row.get("priority") or DEFAULT_PRIORITY),
+        )
+        for row in _rows(root, "backgroundJobs")
+    ]
+
+
+def read_flow_run(root: Element) -> Job:
+    return _flow_run(_child(root, "flowRun"))
+
+
+def read_flow_runs(root: Element) -> list[Job]:
+    return [_flow_run(row) for row in _rows(root, "flowRuns")]
+
+
+def read_projects(root: Element) -> list[Project]:
+    return [
+        Project(_attribute(row, "id"), row.get("name", ""), row.get("parentProjectId"))
+        for row in _rows(root, "projects")
+    ]
+
+
+def read_content(type: str, root: Element) -> Content:
+    item = _child(root, type)
+    outputs = _names(root, ".//flowOutputStep")
+    return _content(item, outputs, _names(item, "parameters/parameter"))
+
+
+def read_contents(type: str, root: Element) -> list[Content]:
+    return [_content(row, {}, {}) for row in _rows(root, f"{type}s")]
+
+
+def read_extract_tasks(root: Element) -> list[ExtractTask]:
+    return [
+        ExtractTask(_attribute(row, "id"), _target_id(row), row.get("type") in _INCREMENTAL_TASKS)
+        for row in root.iterfind("tasks/task/extractRefresh")
+    ]
+
+
+def _flow_run(run: Element) -> Job:
+    return Job(
+        _attribute(run, "backgroundJobId"),
+        _STATUSES.get(run.get("status", ""), JobState.UNREADABLE),
+        started_at=_time(run, "startedAt"),
+        ended_at=_time(run, "completedAt"),
+        target_id=run.get("flowId"),
+        flow_run_id=_attribute(run, "id"),
+    )
+
+
+def _content(item: Element, outputs: Mapping[str, str], parameters: Mapping[str, str]) -> Content:
+    found = item.find("project")
+    project = {} if found is None else found.attrib  # a personal space is no project
+    return Content(
+        _attribute(item, "id"),
+        item.get("name", ""),
+        project.get("id", ""),
+        project.get("name", ""),
+        outputs,
+        parameters,
+    )
+
+
+def _target_id(parent: Element) -> str | None:
+    targets = (each for each in parent.iter() if each.tag in ("datasource", "workbook", "flow"))
+    return next((target.get("id") for target in targets), None)
+
+
+def _names(parent: Element, path: str) -> dict[str, str]:
+    return {_attribute(each, "id"): each.get("name", "") for each in parent.iterfind(path)}
+
+
+def _rows(root: Element, name: str) -> list[Element]:
+    return root.findall(f"{name}/*")
+
+
+def _child(parent: Element, path: str) -> Element:
+    if (child := parent.find(path)) is None:
+        raise ValueError(f"it has no {path}")
+    return child
+
+
+def _attribute(owner: Element, name: str) -> str:
+    if not (value := owner.get(name)):
+        raise ValueError(f"its {owner.tag} has no {name}")
+    return value
+
+
+def _time(owner: Element, name: str) -> Instant | None:
+    if not (text := owner.get(name)):
+        return None
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

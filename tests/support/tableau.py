@@ -1,0 +1,56 @@
+"""A Tableau stand-in, and an executor that is set up to use it."""
+
+from contextlib import ExitStack, contextmanager
+
+from slotwise.config.environments import TableauEnvironment
+from slotwise.core.setup import Kind
+from slotwise.executors.tableau.executor import TableauExecutor
+from slotwise.standin import Plan
+from tests.executors.contract import new_attempt
+
+HELD = Plan(held=True)
+
+
+def environment_body(tableau, folder, token=None, **more):
+    """The keys of a `tableau` environment on the stand-in. The secret is put in `folder`."""
+    token = token or tableau.token
+    secret_file = folder / f"{token.name}.secret"
+    secret_file.write_text(token.secret)
+    return {
+        "type": "tableau",
+        "url": tableau.url,
+        "token": {"name": token.name, "secret_file": str(secret_file)},
+        "slots": 2,
+        **more,
+    }
+
+
+def refresh(content="Finance/Orders", site="finance", **work):
+    return new_attempt(Kind.EXTRACT, {"datasource": content, **work}, site)
+
+
+def flow_run(flow="Finance/Clean", site="finance", **work):
+    return new_attempt(Kind.FLOW, {"flow": flow, **work}, site)
+
+
+class Timer:
+    """Elapsed time that a test moves."""
+
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+@contextmanager
+def connections(tableau, folder):
+    """Gives a function that makes executors, and closes them afterwards."""
+    with ExitStack() as stack:
+
+        def connect(token=None, settings=None, **options):
+            body = environment_body(tableau, folder, token, **(settings or {}))
+            executor = TableauExecutor(TableauEnvironment.model_validate(body), **options)
+            stack.callback(executor.close)
+            return executor
+
+        yield connect
