@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from slotwise.config.errors import raise_any, refusal
 from slotwise.config.limits import LimitsSpec
-from slotwise.config.model import Model, is_blank, keys_of, mapping, unknown_key, validated
+from slotwise.config.model import Model, filled, keys_of, validated
 from slotwise.config.secrets import SecretRef
 from slotwise.config.times import Duration, Seconds, lasting
 from slotwise.config.values import (
@@ -131,11 +131,12 @@ ENVIRONMENT_KEYS = {key: None for model in ENVIRONMENT_TYPES.values() for key in
 
 
 def environment_spec(body: object) -> EnvironmentSpec:
-    given = mapping(body)
-    if is_blank(given.get("type")):
-        known = ENVIRONMENT_KEYS
-        raise_any(unknown_key(str(key), known) for key in given if key not in known)
+    given = filled(body, ENVIRONMENT_KEYS)
+    if "type" not in given:
         mend = f"Add `type`, one of: {', '.join(ENVIRONMENT_TYPES)}."
         raise refusal("this key is missing", mend, at=("type",))
     type_name = at("type", lambda raw: choice(raw, ENVIRONMENT_TYPES, "type"), given["type"])
-    return validated(ENVIRONMENT_TYPES[type_name], {**given, "type": type_name})
+    model = ENVIRONMENT_TYPES[type_name]
+    if strays := given.keys() - keys_of(model).keys():
+        raise refusal(f"a {type_name} environment has no such key", at=(min(strays),))
+    return validated(model, {**given, "type": type_name})

@@ -65,10 +65,13 @@ def raise_any(problems: Iterable[Problem]) -> None:
         raise error
 
 
+def printable(text: str) -> str:
+    """A user's text, safe to print in a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def shown(text: str) -> str:
-    """A user's text, cut short and safe to print in a terminal."""
-    cut = text if len(text) <= _MAX_SHOWN_CHARS else text[:_MAX_SHOWN_CHARS] + "…"
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in cut)
+    return printable(text if len(text) <= _MAX_SHOWN_CHARS else text[:_MAX_SHOWN_CHARS] + "…")
 
 
 def quoted(text: str) -> str:

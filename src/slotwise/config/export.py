@@ -1,9 +1,8 @@
 """The stored set-up, as a file that applies again with no difference."""
 
-import io
 from typing import Any
 
-from ruamel.yaml import YAML
+import yaml  # type: ignore[import-untyped]
 
 from slotwise.config.documents import Settings
 from slotwise.config.environments import ENVIRONMENT_KEYS
@@ -30,12 +29,15 @@ def export(documents: Documents) -> str:
             place = place.setdefault(part, {})
         usual = [name for name in _KEY_ORDER.get(key.section, ()) if name in body]
         place.update({name: _sorted_copy(body[name]) for name in (*usual, *body)})
-    yaml = YAML(typ="safe")
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 100
-    text = io.StringIO()
-    yaml.dump(root, text)
-    return text.getvalue()
+    text: str = yaml.dump(
+        root,
+        Dumper=yaml.CSafeDumper,
+        default_flow_style=None,
+        allow_unicode=True,
+        sort_keys=False,
+        width=100,
+    )
+    return text
 
 
 def _sorted_copy(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """The base of every model, and the wording of pydantic's findings."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -29,10 +30,7 @@ class Model(BaseModel):
     def _known_keys_only(cls, raw: Any) -> Any:
         if isinstance(raw, cls):
             return raw
-        given = mapping(cls._spelt_out(raw))
-        if not given.keys() <= keys_of(cls).keys():
-            raise_any(cls._unknown(str(key)) for key in given if key not in keys_of(cls))
-        return {key: value for key, value in given.items() if not is_blank(value)}
+        return filled(cls._spelt_out(raw), keys_of(cls), cls._unknown)
 
     @classmethod
     def _spelt_out(cls, raw: Any) -> Any:
@@ -40,8 +38,8 @@ class Model(BaseModel):
         return raw
 
     @classmethod
-    def _unknown(cls, key: str) -> Problem:
-        return unknown_key(key, keys_of(cls))
+    def _unknown(cls, key: str, known: Mapping[str, object]) -> Problem:
+        return unknown_key(key, known)
 
     def body(self) -> dict[str, Any]:
         """The canonical JSON form: one spelling for each value, and no defaults."""
@@ -58,11 +56,29 @@ def keys_of(model: type[Model]) -> Mapping[str, None]:
 
 
 def unknown_key(key: str, known: Mapping[str, object]) -> Problem:
-    if ":" in key:
-        # `{secret:abc}` is one key to YAML, and its second half may be a secret.
-        cause = "a key and its value have run together"
-        return Problem((key.partition(":")[0],), None, cause, "Put a space after the colon.")
-    return Problem((key,), None, "unknown key", suggestion(key, known))
+    return run_together(key) or Problem((key,), None, "unknown key", suggestion(key, known))
+
+
+def run_together(key: str) -> Problem | None:
+    """`{secret:abc}` and `{KEY=abc}` are one key to YAML, whose second half must not be shown."""
+    head = re.split("[:=]", key, maxsplit=1)[0]
+    if head == key:
+        return None
+    mend = "Write `key: value`, with a space after the colon, and a list as [a, b]."
+    return Problem((head,), None, "expected a key and its value", mend)
+
+
+def filled(
+    raw: object,
+    known: Mapping[str, object],
+    unknown: Callable[[str, Mapping[str, object]], Problem] = unknown_key,
+) -> dict[str, Any]:
+    """The keys that have a value, once all are found to be known."""
+    given = mapping(raw)
+    if not given.keys() <= known.keys():
+        raise_any(unknown(str(key), known) for key in given if key not in known)
+    # Whoever types `cwd: ~` means the home folder.
+    return {k: v for k, v in given.items() if not is_blank(v) or (k == "cwd" and v == "~")}
 
 
 def mapping(raw: object) -> Mapping[str, Any]:

@@ -1,17 +1,14 @@
 """YAML into plain values that remember their lines.
 
-Values are built from the parser's events rather than by its loader. Every scalar so stays as it
-was typed (`05:00`, `007`, `1.10`), and depth and aliases are bounded before they cost anything.
+Values are built from libyaml's events rather than by a loader. So every scalar stays as it was
+typed (`05:00`, `007`, `no`), and depth and aliases are bounded before they cost anything.
 Errors quote none of the file, which may hold a secret by mistake.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
-from ruamel.yaml import events
-from ruamel.yaml.cyaml import CBaseLoader
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
+import yaml  # type: ignore[import-untyped]
 
 from slotwise.config.errors import ConfigError, quoted, refusal
 from slotwise.config.model import TypedNull
@@ -23,8 +20,9 @@ MAX_DEPTH = 32
 _NULLS = frozenset({"~", "null", "Null", "NULL"})
 _SYNTAX_MENDS = {
     "tab": "Indent with spaces, not tabs.",
-    "cannot start any token": "Indent with spaces, not tabs; quote text that starts with @, % or `.",
+    "cannot start any token": "Indent with spaces, not tabs. Quote text that starts with @ or %.",
     "mapping values": 'Check the indentation, and quote text that holds ": ".',
+    "unexpected ':'": "Quote text that ends with a colon.",
     "escape": "Put text with backslashes in single quotes.",
     "hexdecimal": "Put text with backslashes in single quotes.",
     "alphabetic or numeric": "Quote text that starts with * or &.",
@@ -48,15 +46,15 @@ def parse(data: bytes) -> Any:
         raise refusal(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB", mend)
     try:
         return _Builder(data).document()
-    except MarkedYAMLError as error:
+    except yaml.MarkedYAMLError as error:
         raise _syntax_error(error) from None
-    except ReaderError as error:
+    except yaml.reader.ReaderError as error:
         cause = "the file is not UTF-8 text, or holds a control character"
         line = data.count(b"\n", 0, error.position) + 1
         raise refusal(cause, "Save it as UTF-8.", line=line) from None
 
 
-def _syntax_error(error: MarkedYAMLError) -> ConfigError:
+def _syntax_error(error: yaml.MarkedYAMLError) -> ConfigError:
     line = error.problem_mark.line + 1
     cause = f"not valid YAML: {error.problem}"
     if error.context_mark and error.context_mark.line + 1 != line:
@@ -74,15 +72,15 @@ class _Anchored:
 
 class _Builder:
     def __init__(self, data: bytes) -> None:
-        self._next = CBaseLoader(data).get_event
+        self._next = yaml.CBaseLoader(data).get_event
         self._anchors: dict[str, _Anchored] = {}
         self._values = 0  # both count what the file would hold with its aliases written out
         self._chars = 0
 
     def document(self) -> Any:
         root = None
-        while not isinstance(event := self._next(), events.StreamEndEvent):
-            if isinstance(event, events.DocumentStartEvent):
+        while not isinstance(event := self._next(), yaml.StreamEndEvent):
+            if isinstance(event, yaml.DocumentStartEvent):
                 value = self._value(self._next(), 0)
                 if root is not None and value is not None:
                     cause = "the file holds a second YAML document"
@@ -92,9 +90,9 @@ class _Builder:
 
     def _value(self, event: Any, depth: int) -> Any:
         kind = type(event)
-        if kind is events.AliasEvent:
+        if kind is yaml.AliasEvent:
             return self._alias(event)
-        if event.ctag is not None and event.tag != "tag:yaml.org,2002:str":
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
             mend = 'Quote text that starts with "!".'
             raise refusal("YAML tags are not supported", mend, line=_line(event))
         if depth > MAX_DEPTH:
@@ -104,12 +102,12 @@ class _Builder:
         if values >= MAX_VALUES:
             raise refusal(f"the file holds more than {MAX_VALUES:,} values", line=_line(event))
         value: Any
-        if kind is events.ScalarEvent:
+        if kind is yaml.ScalarEvent:
             value = event.value
             self._chars += len(value)
             if not event.style and (not value or value in _NULLS):
                 value = TypedNull(value) if value else None
-        elif kind is events.MappingStartEvent:
+        elif kind is yaml.MappingStartEvent:
             value = self._keys(depth + 1)
         else:
             value = self._items(depth + 1)
@@ -133,16 +131,17 @@ class _Builder:
     def _items(self, depth: int) -> Items:
         items = Items()
         items.lines = []
-        while type(event := self._next()) is not events.SequenceEndEvent:
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
             items.append(self._value(event, depth))
             items.lines.append(_line(event))
         return items
 
     def _keys(self, depth: int) -> Keys:
         keys = Keys()
-        keys.lines = lines = {}
+        keys.lines = {}
+        lines = keys.lines
         merged: list[Keys] = []
-        while type(event := self._next()) is not events.MappingEndEvent:
+        while type(event := self._next()) is not yaml.MappingEndEvent:
             key, line = self._value(event, depth), _line(event)
             if not isinstance(key, str):
                 raise refusal("a key must be text", 'Quote text that starts with "{".', line=line)

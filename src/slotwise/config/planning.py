@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from slotwise.config.documents import canonical, clean_key
-from slotwise.config.errors import Problem, raise_any
+from slotwise.config.errors import Problem, printable, raise_any, refusal
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.reading import SourceFile
 from slotwise.config.references import References
@@ -20,6 +20,10 @@ class Change(NamedTuple):
 
 def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
     """The paths of its problems count from the top of the file."""
+    if prune and current and file.is_blank:
+        # More often a failed `export > file` than a wish.
+        cause = "the file is empty, so pruning would delete everything"
+        raise refusal(cause, "If that is meant, write {} in it.", line=1)
     wanted: dict[Key, Body | None] = dict.fromkeys(current) if prune else {}
     wanted.update(file.documents)
     if not prune and SETTINGS in file.documents:
@@ -92,7 +96,7 @@ class FieldChange:
             "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
             for value in (self.before, self.after)
         )
-        return f"{self.field}: {before} -> {after}"
+        return printable(f"{self.field}: {before} -> {after}")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """A set-up file, cut into documents."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,11 @@ _SITE_KEYS = {**keys_of(SiteSpec), **dict.fromkeys(("tasks", "chains"))}
 class SourceFile:
     documents: dict[Key, Body]
     _root: Any = field(default=None, repr=False)
+
+    @property
+    def is_blank(self) -> bool:
+        """It holds comments at most."""
+        return self._root is None
 
     def line_of(self, path: KeyPath) -> int | None:
         """The line of a key path, or of as much of it as the file has."""
@@ -51,7 +57,7 @@ def _typed_key(keys: Keys, wanted: str) -> str | None:
         return wanted
     for key in keys:
         clean = unicodedata.normalize("NFC", key.strip())
-        if wanted in (clean, clean.lower(), clean.partition(":")[0]):
+        if wanted in (clean, clean.lower(), re.split("[:=]", key)[0]):
             return key
     return None
 

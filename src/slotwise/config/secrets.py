@@ -40,10 +40,10 @@ class SecretRef(Model):
         return raw
 
     @classmethod
-    def _unknown(cls, key: str) -> Problem:
+    def _unknown(cls, key: str, known: Mapping[str, object]) -> Problem:
         if key in ("secret", "value", "password", "token", "url"):
             return Problem((key,), None, "a secret is never written into the set-up", _HOW)
-        problem = super()._unknown(key)
+        problem = super()._unknown(key, known)
         # A key that is like none of ours may be the secret itself.
         return problem if problem.mend.endswith("?") else Problem((), None, problem.cause, _HOW)
 
@@ -66,7 +66,7 @@ class SecretRef(Model):
     def _read_file(self) -> str:
         subject = f"The secret file {self.secret_file}"
         try:
-            with Path(os.path.expanduser(str(self.secret_file))).open("rb") as file:  # noqa: PTH111
+            with Path(str(self.secret_file)).open("rb") as file:
                 data = file.read(MAX_SECRET_BYTES + 1)
         except OSError as error:
             raise MissingSecret(f"{subject} cannot be read here: {error.strerror}.") from None

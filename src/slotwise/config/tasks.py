@@ -1,15 +1,15 @@
 """Tasks and chains."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import BeforeValidator, Field, create_model, model_serializer
 
-from slotwise.config.errors import quoted, raise_any, refusal
-from slotwise.config.model import Model, is_blank, keys_of, mapping, unknown_key, validated
+from slotwise.config.errors import quoted, refusal
+from slotwise.config.model import Model, filled, keys_of, validated
 from slotwise.config.times import Duration, DurationOrZero
 from slotwise.config.values import Label, Name, Text, at, each, text, whole, whole_from, work_name
-from slotwise.config.work import WORK, WORK_BY_MARK
+from slotwise.config.work import WORK, WORK_BY_MARK, Work
 from slotwise.core.setup import CRITICAL_PRIORITY
 
 MAX_STEPS = 1000
@@ -39,9 +39,12 @@ class TaskOptions(_Runnable):
     retry_delay_s: DurationOrZero = Field(default=30.0, alias="retry_delay")
 
 
-_TASK_MODELS: dict[type[Model], type[TaskOptions]] = {
-    work: create_model(f"{work.kind.title()}Task", __base__=(TaskOptions, work)) for work in WORK
-}
+def _task_model(work: type[Work]) -> type[TaskOptions]:
+    bases: Any = (TaskOptions, work)
+    return cast(type[TaskOptions], create_model(f"{work.kind.title()}Task", __base__=bases))
+
+
+_TASK_MODELS = {work: _task_model(work) for work in WORK}
 TASK_KEYS = {"environment": None} | {
     key: None for model in (*WORK, TaskOptions) for key in keys_of(model)
 }
@@ -49,9 +52,7 @@ TASK_KEYS = {"environment": None} | {
 
 def task_spec(raw: object) -> TaskOptions:
     """The task, as a model that is also the `Work` of its kind."""
-    given = {key: value for key, value in mapping(raw).items() if not is_blank(value)}
-    if not mapping(raw).keys() <= TASK_KEYS.keys():
-        raise_any(unknown_key(str(key), TASK_KEYS) for key in mapping(raw) if key not in TASK_KEYS)
+    given = filled(raw, TASK_KEYS)
     marks = [mark for mark in WORK_BY_MARK if mark in given]
     if not marks:
         raise refusal("the task has no work", f"Give it one of: {', '.join(WORK_BY_MARK)}.")

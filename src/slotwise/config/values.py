@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator
 
 from slotwise.config.errors import ConfigError, quoted, refusal, suggestion
-from slotwise.config.model import mapping
+from slotwise.config.model import mapping, run_together
 
 MAX_NAME_CHARS = 200
 
@@ -30,7 +30,7 @@ def text(raw: object) -> str:
     if isinstance(raw, bool | int | float):
         return str(raw).lower()
     if raw is None:
-        raise refusal("the value is missing")
+        raise refusal("the value is missing", 'Write "" for empty text.')
     found = "a list" if isinstance(raw, list | tuple) else "keys and values"
     raise refusal(f"expected text, found {found}", "Quote text that holds brackets or a colon.")
 
@@ -113,6 +113,8 @@ def keyed_by(read_key: Callable[[Any], str]) -> BeforeValidator:
     def read(raw: object) -> dict[str, Any]:
         result: dict[str, Any] = {}
         for typed, value in mapping(raw).items():
+            if value is None and (problem := run_together(str(typed))):
+                raise ConfigError([problem])
             key = at(str(typed), read_key, typed)
             if key in result:
                 raise refusal("this name is given twice", "Keep one.", at=(str(typed),))

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from slotwise.config.errors import refusal
 from slotwise.config.model import Model
 from slotwise.config.secrets import SecretRef
-from slotwise.config.values import Line, each, keyed_by, line, one_of, text
+from slotwise.config.values import Line, Text, each, keyed_by, line, one_of, text
 from slotwise.core.setup import Kind
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -31,14 +31,10 @@ def _variable_name(raw: object) -> str:
     return typed
 
 
-def _text_or_empty(raw: object) -> str:
-    return "" if raw is None else text(raw)
-
-
 def _variable_value(raw: object) -> str | SecretRef:
     if isinstance(raw, Mapping | SecretRef):
         return SecretRef.model_validate(raw)
-    return _text_or_empty(raw)
+    return text(raw)
 
 
 def _content(raw: object) -> str:
@@ -54,7 +50,6 @@ Content = Annotated[str, BeforeValidator(_content)]
 """Tableau content, by its project path and name, or by its id."""
 Mode = Annotated[Literal["full", "incremental"], one_of(("full", "incremental"), "mode")]
 _Variable = Annotated[str | SecretRef, BeforeValidator(_variable_value)]
-_Parameter = Annotated[str, BeforeValidator(_text_or_empty)]
 
 
 class Work(Model):
@@ -96,7 +91,7 @@ class FlowWork(Work):
     flow: Content
     mode: Mode = "full"
     outputs: Annotated[list[str], BeforeValidator(_outputs)] = Field(default=[])  # empty: all
-    parameters: Annotated[dict[str, _Parameter], keyed_by(_content)] = Field(default={})
+    parameters: Annotated[dict[str, Text], keyed_by(_content)] = Field(default={})
 
 
 WORK: tuple[type[Work], ...] = (CommandWork, ExtractWork, FlowWork)
