@@ -6,12 +6,13 @@ no target. So each likely job is asked for its target.
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import islice
 
 from slotwise.core.clock import Instant
 from slotwise.executors.protocol import Attempt, Unanswered
 from slotwise.executors.tableau import wire
 from slotwise.executors.tableau.errors import BadReply, Rejected
-from slotwise.executors.tableau.jobs import Jobs
+from slotwise.executors.tableau.jobs import FLOW_RUNS_A_PAGE, Jobs
 from slotwise.executors.tableau.session import Site
 
 MAX_QUERIES = 100  # in one search; their answers are kept, so the next search goes further
@@ -32,12 +33,8 @@ class Finder:
         return self._on_target(site, content, (r for r in rows if r.type.startswith(_REFRESHES)))
 
     def flow_run_under_way(self, site: Site, flow: wire.Content) -> wire.Job | None:
-        for run in self._jobs.flow_runs(site, f"flowId:eq:{flow.id}"):
-            if run.unfinished:
-                return run
-            if run.started_at is not None:  # runs of a flow never overlap, so the rest are over
-                break
-        return None
+        latest = islice(self._jobs.flow_runs(site, f"flowId:eq:{flow.id}"), FLOW_RUNS_A_PAGE)
+        return next((run for run in latest if run.unfinished), None)
 
     def lost_refresh(
         self,

@@ -11,7 +11,7 @@ from slotwise.executors.tableau.cache import Cache
 from slotwise.executors.tableau.session import Site
 
 _MAX_REMEMBERED = 50_000
-_FLOW_RUNS_A_PAGE = 100
+FLOW_RUNS_A_PAGE = 100
 
 
 @dataclass(slots=True)
@@ -71,7 +71,7 @@ class Jobs:
         """Those that never began, and then the rest from the latest back."""
         query = {"filter": ",".join(conditions), "sort": "startedAt:desc"}
         read = wire.read_flow_runs
-        return site.rows("list flow runs", "/flows/runs", read, query, _FLOW_RUNS_A_PAGE)
+        return site.rows("list flow runs", "/flows/runs", read, query, FLOW_RUNS_A_PAGE)
 
 
 def with_bridge(job: wire.Job, listed_type: str | None) -> wire.Job:

@@ -166,6 +166,8 @@ class Session:
             grant = self._sign_in_or_blame(site)
             self._can_switch = error.code == _SESSION_ENDED
             return grant
+        except BadReply:
+            return None
 
     def _sign_in_or_blame(self, site: str) -> wire.Grant:
         self._load_secret()

@@ -11,11 +11,14 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
+from functools import cache, partial
+from http.cookiejar import CookieJar
 from typing import Generic, TypeVar
 from xml.etree.ElementTree import Element
 
 import httpx
 
+from slotwise.config.values import is_loopback
 from slotwise.core.clock import DAY, Instant, spell_duration
 from slotwise.executors.protocol import ExecutorError, Throttled, Unanswered, Unreachable
 from slotwise.executors.tableau import wire
@@ -28,6 +31,7 @@ MAX_TEXT_CHARS = 4000
 DEFAULT_THROTTLE_S = 60.0
 _KEEP_ALIVE_S = 2.0  # shorter than any gateway's own, so that it is we who hang up
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+_tls_context = cache(httpx.create_ssl_context)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,14 +52,17 @@ class Transport:
         self._timeout_s = timeout_s
         self._clock = clock
         self._secrets: deque[str] = deque(maxlen=8)
-        tls = httpx.create_ssl_context()
-        kept = httpx.Limits(max_keepalive_connections=1, keepalive_expiry=_KEEP_ALIVE_S)
-        self._reader = httpx.Client(verify=tls, timeout=timeout_s, limits=kept)
-        # On a kept connection that has gone stale, a start would look like a lost reply.
-        never_kept = httpx.Limits(max_keepalive_connections=0)
-        self._actor = httpx.Client(
-            verify=tls, timeout=timeout_s, limits=never_kept, cookies=self._reader.cookies.jar
+        client = partial(
+            httpx.Client,
+            verify=_tls_context(),
+            timeout=timeout_s,
+            cookies=CookieJar(),  # shared, for a load balancer's sake
+            trust_env=not is_loopback(httpx.URL(url).host),  # no proxy for this machine itself
         )
+        kept = httpx.Limits(max_keepalive_connections=1, keepalive_expiry=_KEEP_ALIVE_S)
+        self._reader = client(limits=kept)
+        # On a kept connection that has gone stale, a start would look like a lost reply.
+        self._actor = client(limits=httpx.Limits(max_keepalive_connections=0))
 
     def close(self) -> None:
         self._reader.close()

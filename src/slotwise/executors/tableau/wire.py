@@ -22,12 +22,11 @@ _STATUSES = UNFINISHED | {
     "Failed": JobState.FAILED,
     "Cancelled": JobState.CANCELLED,
 }
-BRIDGE_COMPLETED = 3
 _FINISH_CODES = {
     0: JobState.SUCCEEDED,
     1: JobState.FAILED,
     2: JobState.CANCELLED,
-    BRIDGE_COMPLETED: JobState.SUCCEEDED,
+    3: JobState.SUCCEEDED,  # through Bridge
 }
 _INCREMENTAL_TASKS = {"IncrementExtractTask", "IncrementalRefresh", "IncrementalExtract"}
 
@@ -152,7 +151,8 @@ def read_job(root: Element) -> Job:
     errors = job.findall("statusNotes/statusNote[@type='errorCode']")
     notes = [note.text or "" for note in job.iter("notes")]
     notes += [note.get("text") or f"Error code {note.get('value')}" for note in errors]
-    if ended_at is None and code not in (1, 2, BRIDGE_COMPLETED):
+    # As in Tableau's own client, a finish code counts only once the job has completed.
+    if ended_at is None:
         state = JobState.PENDING if started_at is None and code != 0 else JobState.RUNNING
     elif code == 0 and errors:
         state = JobState.FAILED
@@ -255,6 +255,9 @@ def _names(parent: Element, path: str) -> dict[str, str]:
 
 
 def _rows(root: Element, name: str) -> list[Element]:
+    """An empty reply is no empty list: taking it for one could start a job twice."""
+    if root.find(name) is None and root.find("pagination") is None:
+        raise ValueError(f"it has no {name}")
     return root.findall(f"{name}/*")
 
 

@@ -1,0 +1,129 @@
+import math
+
+import pytest
+
+from slotwise.core.jobs import JobState
+from slotwise.executors.protocol import ExecutorError, Unanswered
+from slotwise.executors.tableau.finding import MAX_QUERIES
+from slotwise.standin import Fault, Plan
+from tests.executors.contract import start
+from tests.support.tableau import flow_run, refresh
+
+
+def lose_start(tableau, executor, attempt):
+    tableau.inject(Fault("run_flow" if "flow" in attempt.work else "refresh", lose_reply=True))
+    with pytest.raises(Unanswered):
+        start(executor, attempt)
+    return attempt
+
+
+@pytest.fixture(params=["refresh", "flow"])
+def work(request, orders, clean):
+    return (orders, refresh) if request.param == "refresh" else (clean, flow_run)
+
+
+@pytest.mark.parametrize("skew_s", [-3600.5, 0, 3600.5])
+def test_a_lost_start_is_found_while_pending_whatever_the_skew(
+    tableau, executor, connect, work, skew_s
+):
+    tableau.switches.clock_skew_s = skew_s
+    tableau.set_backgrounders(0)
+    attempt = lose_start(tableau, executor, work[1]())
+    found = connect().find(attempt, ())
+    assert (found.job_id, found.state) == (tableau.jobs()[0].id, JobState.PENDING)
+
+
+def test_a_lost_start_that_has_ended_is_found_with_its_own_result(tableau, executor, work):
+    content, attempt_on = work
+    content.plan = Plan(error="Login failed")
+    found = executor.find(lose_start(tableau, executor, attempt_on()), ())
+    assert (found.state, found.detail) == (JobState.FAILED, "Login failed")
+
+
+@pytest.mark.parametrize("skew_s", [-3600, 0, 3600])
+def test_a_job_created_before_the_attempt_is_never_adopted(tableau, connect, work, skew_s):
+    tableau.switches.clock_skew_s = skew_s
+    tableau.set_backgrounders(0)
+    start(connect(), work[1]())
+    tableau.jobs()[0].created_at -= 30
+    assert connect().find(work[1](), ()) is None
+
+
+def test_the_job_of_an_attempt_in_the_same_second_is_not_adopted(executor, work):
+    content, attempt_on = work
+    content.plan = Plan()
+    never_sent = attempt_on()
+    start(executor, attempt_on())
+    assert executor.find(never_sent, ()) is None
+
+
+def test_a_job_that_was_seen_before_the_sending_is_not_adopted(tableau, orders, executor):
+    tableau.submit(orders)
+    executor.survey("finance")
+    assert executor.find(refresh(), ()) is None
+
+
+def test_a_claimed_job_is_not_adopted(tableau, executor, work):
+    attempt = lose_start(tableau, executor, work[1]())
+    assert executor.find(attempt, {tableau.jobs()[0].id}) is None
+
+
+def test_neither_a_namesake_nor_less_work_is_adopted(tableau, finance, orders, executor):
+    attempt = refresh()
+    tableau.submit(finance.add_datasource("Other/Orders"))
+    tableau.submit(orders, incremental=True)
+    assert executor.find(attempt, ()) is None
+
+
+def test_another_users_flow_run_is_not_adopted(tableau, clean, executor):
+    attempt = flow_run()
+    tableau.submit(clean)
+    assert executor.find(attempt, ()) is None
+
+
+def test_three_flow_runs_without_paging_are_all_read(tableau, clean, executor, connect):
+    clean.plan = Plan()
+    attempt = flow_run()
+    ids = [start(executor, flow_run()).job_id for _ in range(3)]
+    fresh = connect()
+    for id in ids:
+        assert fresh.find(attempt, set(ids) - {id}).job_id == id
+
+
+def test_a_flows_history_is_not_read_through(tableau, clean, executor):
+    for _ in range(250):
+        job = tableau.submit(clean, Plan())
+        job.user = tableau.admin
+        job.created_at = job.started_at = job.ended_at = job.created_at - 3600
+    attempt = lose_start(tableau, executor, flow_run())
+    assert executor.find(attempt, ()).job_id == tableau.jobs()[-1].id
+    assert (tableau.counts["list_flow_runs"], tableau.counts["query_job"]) == (1, 1)
+
+
+@pytest.mark.parametrize("call", ["list_jobs", "query_job"])
+def test_what_cannot_be_read_is_never_taken_for_not_started(tableau, orders, executor, call):
+    attempt = lose_start(tableau, executor, refresh())
+    tableau.inject(Fault(call, code=403004, times=math.inf))
+    with pytest.raises(ExecutorError, match="403004"):
+        executor.find(attempt, ())
+
+
+@pytest.mark.parametrize("body", [b"", b"<tsResponse/>"])
+def test_an_empty_reply_is_not_an_empty_list(tableau, orders, executor, body):
+    attempt = lose_start(tableau, executor, refresh())
+    tableau.inject(Fault("list_jobs", body=body))
+    with pytest.raises(ExecutorError, match="cannot be read"):
+        executor.find(attempt, ())
+
+
+def test_a_search_among_very_many_jobs_goes_on_where_it_stopped(tableau, finance, orders, executor):
+    tableau.switches.job_titles = False
+    attempt = refresh()
+    other = finance.add_datasource("Finance/Other")
+    for _ in range(MAX_QUERIES + 5):
+        tableau.submit(other)
+    lose_start(tableau, executor, attempt)
+    with pytest.raises(Unanswered):
+        executor.find(attempt, ())
+    assert executor.find(attempt, ()).job_id == tableau.jobs(orders)[0].id
+    assert tableau.counts["query_job"] == MAX_QUERIES + 6
