@@ -9,6 +9,12 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "applied_files",
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("node", name=op.f("applied_files_key")),
+    )
+    op.create_table(
         "audit",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
@@ -20,6 +26,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("audit_key")),
     )
     op.create_index(op.f("audit_by_site_id"), "audit", ["site", "id"], unique=False)
+    op.create_table(
+        "clients",
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("sites", sa.JSON(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.Column("keeper", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("token_hash", name=op.f("clients_key")),
+        sa.UniqueConstraint("keeper", name=op.f("clients_one_per_keeper")),
+    )
     op.create_table(
         "definitions",
         sa.Column("section", sa.Text(), nullable=False),
