@@ -1,12 +1,69 @@
-"""Messages that are yet to be sent."""
+"""A notice's way out: written by the engine, addressed, gathered into a message, sent."""
 
-from sqlalchemy import JSON, Column, Table
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, Table, Text
 
-from slotwise.store.tables.base import Id, metadata
+from slotwise.store.tables.base import AnyText, Id, Time, metadata
 
 notices = Table(
     "notices",
     metadata,
     Column("id", Id, primary_key=True),
     Column("notice", JSON, nullable=False),
+    # Set on a notice that is back because its message could not be delivered.
+    Column("first_id", BigInteger),
+    Column("tried_level", Integer),
+    Column("tried_address", Text),
+    sqlite_autoincrement=True,  # the id outlives the row, in `addressed_notices`
+)
+
+# One row for each recipient of a notice, until its message has been sent.
+addressed_notices = Table(
+    "addressed_notices",
+    metadata,
+    Column("recipient", Text, primary_key=True),
+    Column("notice_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("level", Integer, nullable=False),
+    Column("instead_of", Text),
+    Column("cause", Text, nullable=False),
+    Column("about", AnyText, nullable=False),
+    Column("site", AnyText),
+    Column("run_id", BigInteger),
+    Column("is_news", Boolean, nullable=False),
+    Column("message_id", BigInteger),
+    Column("notice", JSON, nullable=False),
+    Index(None, "message_id", "recipient", "cause", "about"),
+)
+
+digests = Table(
+    "digests",
+    metadata,
+    Column("recipient", Text, primary_key=True),
+    Column("cause", Text, primary_key=True),
+    Column("first_at", Time),
+    Column("last_at", Time),
+    Column("has_news", Boolean, nullable=False),
+    Column("sent_at", Time, nullable=False),
+    Column("streak", Integer, nullable=False),
+    Column("news_sent_at", Time, nullable=False),
+    Column("news_streak", Integer, nullable=False),
+)
+
+# When a recipient last had a notice of a cause about a task, a site or an environment.
+mentions = Table(
+    "mentions",
+    metadata,
+    Column("recipient", Text, primary_key=True),
+    Column("cause", Text, primary_key=True),
+    Column("about", AnyText, primary_key=True),
+    Column("at", Time, nullable=False, index=True),
+)
+
+# Whole in themselves: a message needs no notice behind it. Deleted once sent.
+messages = Table(
+    "messages",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("recipient", Text, nullable=False, index=True),
+    Column("content", JSON, nullable=False),
+    sqlite_autoincrement=True,
 )

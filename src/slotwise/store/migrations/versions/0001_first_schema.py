@@ -9,6 +9,27 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "addressed_notices",
+        sa.Column("recipient", sa.Text(), nullable=False),
+        sa.Column("notice_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("level", sa.Integer(), nullable=False),
+        sa.Column("instead_of", sa.Text(), nullable=True),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("about", sa.Text(), nullable=False),
+        sa.Column("site", sa.Text(), nullable=True),
+        sa.Column("run_id", sa.BigInteger(), nullable=True),
+        sa.Column("is_news", sa.Boolean(), nullable=False),
+        sa.Column("message_id", sa.BigInteger(), nullable=True),
+        sa.Column("notice", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("recipient", "notice_id", name=op.f("addressed_notices_key")),
+    )
+    op.create_index(
+        op.f("addressed_notices_by_message_id_recipient_cause_about"),
+        "addressed_notices",
+        ["message_id", "recipient", "cause", "about"],
+        unique=False,
+    )
+    op.create_table(
         "applied_files",
         sa.Column("node", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
@@ -47,6 +68,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("section", "site", "name", name=op.f("definitions_key")),
     )
     op.create_index(op.f("definitions_by_revision"), "definitions", ["revision"], unique=False)
+    op.create_table(
+        "digests",
+        sa.Column("recipient", sa.Text(), nullable=False),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("first_at", sa.Double(), nullable=True),
+        sa.Column("last_at", sa.Double(), nullable=True),
+        sa.Column("has_news", sa.Boolean(), nullable=False),
+        sa.Column("sent_at", sa.Double(), nullable=False),
+        sa.Column("streak", sa.Integer(), nullable=False),
+        sa.Column("news_sent_at", sa.Double(), nullable=False),
+        sa.Column("news_streak", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("recipient", "cause", name=op.f("digests_key")),
+    )
     op.create_table(
         "durations",
         sa.Column("environment", sa.Text(), nullable=False),
@@ -98,6 +132,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("lease_key")),
     )
     op.create_table(
+        "mentions",
+        sa.Column("recipient", sa.Text(), nullable=False),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("about", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("recipient", "cause", "about", name=op.f("mentions_key")),
+    )
+    op.create_index(op.f("mentions_by_at"), "mentions", ["at"], unique=False)
+    op.create_table(
+        "messages",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("recipient", sa.Text(), nullable=False),
+        sa.Column("content", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("messages_key")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("messages_by_recipient"), "messages", ["recipient"], unique=False)
+    op.create_table(
         "nodes",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("keeper", sa.Text(), nullable=False),
@@ -109,7 +161,11 @@ def upgrade() -> None:
         "notices",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("notice", sa.JSON(), nullable=False),
+        sa.Column("first_id", sa.BigInteger(), nullable=True),
+        sa.Column("tried_level", sa.Integer(), nullable=True),
+        sa.Column("tried_address", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("notices_key")),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "outputs",
