@@ -1,20 +1,116 @@
 """The outbox: notices are written with the change that causes them, and sent afterwards."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
-from sqlalchemy import insert
+from sqlalchemy import Connection, delete, func, insert, select
 
-from slotwise.core.notices import Notice
-from slotwise.store.database import Transaction
-from slotwise.store.tables.outbox import notices
+from slotwise.config.keys import Body, Key
+from slotwise.core.notices import Cause, Notice
+from slotwise.store.database import Database, Transaction
+from slotwise.store.tables.outbox import addressed_notices, messages, notices
+from slotwise.store.tables.work import definitions
 
 OUTBOX = "outbox"
-_NOTICE = TypeAdapter(Notice)
+_COURIER_LOCK = 0x510772
+_NOTICE_FIELDS = [field.name for field in fields(Notice)]
+
+
+class Taken(NamedTuple):
+    id: int
+    notice: Notice
+    tried_level: int | None
+    tried_address: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Unsent:
+    id: int
+    recipient: str
+    content: Mapping[str, Any]
 
 
 def add_notices(transaction: Transaction, new: Sequence[Notice]) -> None:
     if new:
-        rows = [{"notice": _NOTICE.dump_python(notice, mode="json")} for notice in new]
+        rows = [{"notice": dump_notice(notice)} for notice in new]
         transaction.connection.execute(insert(notices), rows)
         transaction.ring(OUTBOX)
+
+
+def dump_notice(notice: Notice) -> dict[str, Any]:
+    return {name: getattr(notice, name) for name in _NOTICE_FIELDS}
+
+
+def load_notice(stored: Mapping[str, Any]) -> Notice:
+    return Notice(**{**stored, "cause": Cause(stored["cause"])})
+
+
+@contextmanager
+def courier_turn(database: Database) -> Iterator[Connection]:
+    """A transaction that excludes the other courier of a handover, and never the engine's rows."""
+    with database.write() as transaction:
+        if not database.is_sqlite:
+            transaction.connection.execute(select(func.pg_advisory_xact_lock(_COURIER_LOCK)))
+        yield transaction.connection
+
+
+def address_documents(connection: Connection) -> dict[Key, Body]:
+    """The settings and the sites, without their tasks."""
+    rows = connection.execute(
+        select(definitions.c.section, definitions.c.name, definitions.c.body).where(
+            definitions.c.section.in_(["settings", "site"])
+        )
+    )
+    return {Key(section, name): body for section, name, body in rows}
+
+
+def has_notices(connection: Connection) -> bool:
+    return connection.execute(select(notices.c.id).limit(1)).first() is not None
+
+
+def take_notices(connection: Connection, most: int) -> list[Taken]:
+    """Removes the oldest notices, and gives them in order."""
+    rows = connection.execute(select(notices).order_by(notices.c.id).limit(most)).all()
+    connection.execute(delete(notices).where(notices.c.id.in_([row.id for row in rows])))
+    return [
+        Taken(row.first_id or row.id, load_notice(row.notice), row.tried_level, row.tried_address)
+        for row in rows
+    ]
+
+
+def add_message(connection: Connection, recipient: str, content: Mapping[str, Any]) -> int:
+    added = insert(messages).values(recipient=recipient, content=content).returning(messages.c.id)
+    return int(connection.execute(added).scalar_one())
+
+
+def awaiting_recipients(connection: Connection) -> set[str]:
+    """Those with a message that is not sent yet."""
+    return set(connection.execute(select(messages.c.recipient).distinct()).scalars())
+
+
+def unsent_messages(connection: Connection, recipients: Collection[str]) -> Iterable[Unsent]:
+    rows = connection.execute(
+        select(messages).where(messages.c.recipient.in_(recipients)).order_by(messages.c.id)
+    )
+    return [Unsent(row.id, row.recipient, row.content) for row in rows]
+
+
+def remove_message(connection: Connection, message_id: int) -> None:
+    connection.execute(delete(addressed_notices).filter_by(message_id=message_id))
+    connection.execute(delete(messages).filter_by(id=message_id))
+
+
+def pass_on(connection: Connection, message_id: int) -> None:
+    """Gives a message up, and puts its notices back to be addressed to the next level."""
+    held = addressed_notices.c
+    connection.execute(
+        insert(notices).from_select(
+            ["notice", "first_id", "tried_level", "tried_address"],
+            select(held.notice, held.notice_id, held.level, held.recipient)
+            .filter_by(message_id=message_id)
+            .order_by(held.notice_id),
+        )
+    )
+    remove_message(connection, message_id)

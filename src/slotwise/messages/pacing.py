@@ -1,0 +1,88 @@
+"""When a digest becomes a message.
+
+Notices that come together leave together, after a short quiet. While a cause goes on, its
+messages are spaced ever wider. News, such as another task's first failure, keeps a quicker pace
+of its own, so that neither a known trouble nor a thousand new ones can bury it.
+"""
+
+from collections.abc import Sequence
+
+from slotwise.core.clock import DAY, HOUR, MINUTE, NEVER, Instant
+from slotwise.core.notices import Cause, Notice
+from slotwise.store.digests import Digest
+
+QUIET_S = 5.0
+LONGEST_GATHERING_S = MINUTE
+NEWS_AGAIN_AFTER_S = DAY
+
+# The wait after the first message, after the second, and so on. The last one holds.
+_SPACING_S = (15 * MINUTE, HOUR, 4 * HOUR)
+_ENVIRONMENT_SPACING_S = (5 * MINUTE, 15 * MINUTE, HOUR)
+_NEWS_SPACING_S = (0.0, 0.0, MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE)
+_CALM_AFTER_S = 12 * HOUR
+_NEWS_CALM_AFTER_S = HOUR
+
+_OF_ENVIRONMENTS = {Cause.ENVIRONMENT_DOWN, Cause.ENVIRONMENT_UP}
+_STRIKE_WHOLE_SITES = {Cause.MISSED, Cause.EXPIRED, Cause.DAILY_LIMIT}
+
+# The troubles that each piece of good news ends, and must not overtake.
+ENDS = {
+    Cause.RECOVERED: (Cause.FAILED, Cause.LOST, Cause.SUSPENDED),
+    Cause.ENVIRONMENT_UP: (Cause.ENVIRONMENT_DOWN,),
+}
+
+
+def about(notice: Notice) -> str:
+    """The task, chain, site or environment that a notice concerns."""
+    if notice.cause in _OF_ENVIRONMENTS:
+        return notice.environment or ""
+    if notice.cause in (Cause.HOURS_LOW, Cause.HOURS_USED):
+        return " on ".join(filter(None, [notice.site, notice.environment]))
+    return notice.name or notice.site or ""
+
+
+def news_about(notice: Notice) -> str:
+    """What must not have been mentioned lately, for the notice to be news."""
+    return (notice.site or "") if notice.cause in _STRIKE_WHOLE_SITES else about(notice)
+
+
+def note_arrival(digest: Digest, is_news: bool, now: Instant) -> None:
+    if digest.first_at is None:
+        digest.first_at = now
+        if now - digest.sent_at >= _CALM_AFTER_S:
+            digest.streak = 0
+    if now - digest.news_sent_at >= _NEWS_CALM_AFTER_S:
+        digest.news_streak = 0
+    if is_news and not digest.has_news:
+        digest.has_news = True
+        digest.first_at = now  # what comes with it is gathered, however long the rest has waited
+    digest.last_at = now
+
+
+def due_at(digest: Digest) -> Instant:
+    if digest.first_at is None or digest.last_at is None:
+        return NEVER
+    spacing = _ENVIRONMENT_SPACING_S if digest.cause in _OF_ENVIRONMENTS else _SPACING_S
+    allowed = digest.sent_at + _wait_s(spacing, digest.streak)
+    if digest.has_news:
+        allowed = min(allowed, digest.news_sent_at + _wait_s(_NEWS_SPACING_S, digest.news_streak))
+    return max(allowed, min(digest.last_at + QUIET_S, digest.first_at + LONGEST_GATHERING_S))
+
+
+def note_message(digest: Digest, now: Instant) -> None:
+    if digest.has_news:
+        digest.news_sent_at = now
+        digest.news_streak += 1
+    if not digest.has_news or digest.streak == 0:
+        digest.streak += 1
+    digest.sent_at = now
+    note_emptied(digest)
+
+
+def note_emptied(digest: Digest) -> None:
+    digest.first_at = digest.last_at = None
+    digest.has_news = False
+
+
+def _wait_s(spacing: Sequence[float], streak: int) -> float:
+    return spacing[min(streak, len(spacing)) - 1] if streak else 0.0

@@ -1,0 +1,52 @@
+"""Who hears of a notice."""
+
+from typing import NamedTuple
+
+from slotwise.config.keys import Documents
+from slotwise.config.notifications import is_email, notifications_of, site_addresses
+from slotwise.core.notices import Cause, Notice
+
+LOG = ""  # the recipient of last resort; no address is empty
+OWNER, SITE, ADMINS, NOBODY = range(4)
+
+_FIRST_LEVEL = {
+    Cause.HOURS_LOW: SITE,
+    Cause.HOURS_USED: SITE,
+    Cause.ENVIRONMENT_DOWN: ADMINS,
+    Cause.ENVIRONMENT_UP: ADMINS,
+}
+
+
+class Recipients(NamedTuple):
+    level: int
+    addresses: list[str]
+
+
+class AddressBook:
+    def __init__(self, documents: Documents) -> None:
+        self._documents = documents
+        self.settings = notifications_of(documents)
+
+    def recipients(self, notice: Notice, tried_level: int | None = None) -> Recipients:
+        """The first level, above any that was tried, with an address that can be reached."""
+        lower: set[str] = set()  # they have had this notice, or refused it
+        for level in range(_FIRST_LEVEL.get(notice.cause, OWNER), NOBODY):
+            addresses = [a for a in self._addresses(notice, level) if self.has_route(a)]
+            if tried_level is not None and level <= tried_level:
+                lower.update(addresses)
+            elif untried := [address for address in addresses if address not in lower]:
+                return Recipients(level, untried)
+        return Recipients(NOBODY, [LOG])
+
+    def has_route(self, address: str) -> bool:
+        if is_email(address):
+            return self.settings.mail is not None
+        return address in self.settings.channels
+
+    def _addresses(self, notice: Notice, level: int) -> list[str]:
+        if level == OWNER:
+            # Any other owner is a user's name, even if a channel is called the same.
+            return [notice.owner] if notice.owner and is_email(notice.owner) else []
+        if level == SITE:
+            return site_addresses(self._documents, notice.site) if notice.site else []
+        return self.settings.admins

@@ -1,0 +1,194 @@
+"""What a message says: the cause, the next step and a link."""
+
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from slotwise.core.clock import Instant, spell_instant
+from slotwise.core.notices import Cause, Notice
+from slotwise.core.runs import Status
+from slotwise.messages.message import Entry, Message, NextStep, one_line
+from slotwise.store.digests import Tally, Topic
+
+MOST_LISTED = 20
+_NAME_CHARS = 410  # a site's name and a task's, whole
+_DETAIL_CHARS = 1000
+_SUBJECT_NAME_CHARS = 120
+
+
+@dataclass(frozen=True, slots=True)
+class _Words:
+    heading: str
+    of_one: str  # the subject, when all is about one thing
+    of_several: str
+    lead: str
+    steps: tuple[tuple[str, str], ...]  # purpose, and command with RUN or NAME to fill in
+    page: str = "runs"
+    status: Status | None = None
+
+
+_WHY = ("See why", "why RUN")
+_LOGS = ("Read the output", "logs RUN")
+_RETRY = ("Run it again", "retry RUN")
+_USAGE = ("See the hours used", "usage")
+_ENVIRONMENTS = ("See the state of each environment", "environments")
+
+_WORDS = {
+    Cause.FAILED: _Words(
+        "Failed",
+        "{name} failed",
+        "{runs} runs failed",
+        "This work failed, and is not tried again until it is next due or asked for.",
+        (_WHY, _LOGS, _RETRY),
+        status=Status.FAILED,
+    ),
+    Cause.LOST: _Words(
+        "Lost",
+        "{name} was lost",
+        "{runs} runs were lost",
+        "Slotwise cannot learn how this work ended. Check whether it was done.",
+        (_WHY, ("If it was not done, run it again", "retry RUN")),
+        status=Status.LOST,
+    ),
+    Cause.RECOVERED: _Words(
+        "Recovered",
+        "{name} recovered",
+        "{topics} tasks recovered",
+        "This work succeeded after failing.",
+        (("See the run", "why RUN"),),
+        status=Status.SUCCEEDED,
+    ),
+    Cause.SUSPENDED: _Words(
+        "Suspended",
+        "{name} is suspended",
+        "{topics} tasks are suspended",
+        "This work keeps failing. It now tries one firing a day, until it succeeds or is resumed.",
+        (_LOGS, ("Once it is mended, resume it", "resume NAME")),
+        status=Status.FAILED,
+    ),
+    Cause.MISSED: _Words(
+        "Missed firings",
+        "{name} missed its schedule",
+        "{topics} tasks missed their schedules",
+        "This work did not run when it was due.",
+        (("See what was missed, and how to run it now", "catch-up"),),
+        status=Status.SKIPPED,
+    ),
+    Cause.EXPIRED: _Words(
+        "Expired",
+        "{name} expired in the queue",
+        "{runs} runs expired in the queue",
+        "This work waited too long to start, and was cancelled.",
+        (_WHY, _RETRY),
+        status=Status.CANCELLED,
+    ),
+    Cause.DAILY_LIMIT: _Words(
+        "Cancelled at the daily limit",
+        "{name} was cancelled at the daily limit",
+        "{runs} runs were cancelled at the daily limit",
+        "This work was cancelled because its site has used its hours for the day.",
+        (_USAGE, ("After the reset, or with a higher limit, run it again", "retry RUN")),
+        status=Status.CANCELLED,
+    ),
+    Cause.HOURS_LOW: _Words(
+        "Daily hours are running out",
+        "{name} has used 90% of its daily hours",
+        "{topics} sites have used 90% of their daily hours",
+        "Once a site has used all its hours, its waiting runs are cancelled until the reset.",
+        (_USAGE,),
+        page="limits",
+    ),
+    Cause.HOURS_USED: _Words(
+        "Daily hours are used up",
+        "{name} has used all its daily hours",
+        "{topics} sites have used all their daily hours",
+        "Running work will finish. Other runs are cancelled until the reset, or a higher limit.",
+        (_USAGE,),
+        page="limits",
+    ),
+    Cause.ENVIRONMENT_DOWN: _Words(
+        "Environment down",
+        "Environment {name} is down",
+        "{topics} environments are down",
+        "Scheduled and triggered work is held while its environment does not answer.",
+        (_ENVIRONMENTS,),
+        page="admin/environments",
+    ),
+    Cause.ENVIRONMENT_UP: _Words(
+        "Environment back",
+        "Environment {name} is back",
+        "{topics} environments are back",
+        "Held work starts in order once its environment answers.",
+        (_ENVIRONMENTS, ("See what the outage skipped", "catch-up")),
+        page="admin/environments",
+    ),
+}
+
+
+def compose(
+    cause: Cause, tally: Tally, relapsed: Collection[str], url: str | None, now: Instant
+) -> Message:
+    """`relapsed` names what has gone wrong again since the good news in this message."""
+    words, first = _WORDS[cause], tally.listed[0]
+    return Message(
+        at=now,
+        subject=_subject(cause, tally, bool(relapsed)),
+        heading=words.heading,
+        lead=words.lead,
+        entries=tuple(_entry(topic, topic.about in relapsed, url) for topic in tally.listed),
+        unlisted=tally.topics - len(tally.listed),
+        steps=tuple(_steps(words, first.latest[-1], is_example=tally.topics > 1)),
+        link=url and f"{url}/{_page(words, tally)}",
+        instead_of=tally.instead_of,
+    )
+
+
+def _subject(cause: Cause, tally: Tally, relapsed: bool) -> str:
+    words = _WORDS[cause]
+    if tally.topics > 1:
+        return words.of_several.format(runs=f"{tally.notices:,}", topics=f"{tally.topics:,}")
+    subject = words.of_one.format(name=one_line(tally.listed[0].about, _SUBJECT_NAME_CHARS))
+    if relapsed:
+        return f"{subject.replace(' is back', ' was back')}, but not for long"
+    if tally.notices > 1 and "{runs}" in words.of_several:
+        return f"{subject} {tally.notices:,} times"
+    return subject
+
+
+def _entry(topic: Topic, relapsed: bool, url: str | None) -> Entry:
+    last = topic.latest[-1]
+    when = spell_instant(last.at)
+    if last.run_id is not None:
+        when = f"run {last.run_id}, {when}"
+    if (times := topic.count - len(topic.latest) + 1) > 1:
+        when = f"{times:,} times; the last: {when}"
+    details = [one_line(notice.detail, _DETAIL_CHARS) for notice in topic.latest]
+    if relapsed:
+        details.append("It has gone wrong again since.")
+    link = f"{url}/runs/{last.run_id}" if url and last.run_id is not None else None
+    return Entry(one_line(topic.about, _NAME_CHARS), when, tuple(dict.fromkeys(details)), link)
+
+
+def _steps(words: _Words, notice: Notice, is_example: bool) -> Iterator[NextStep]:
+    values = {"RUN": notice.run_id, "NAME": notice.name}
+    for purpose, command in words.steps:
+        verb, _, blank = command.partition(" ")
+        if not blank:
+            yield NextStep(purpose, f"slotwise {verb}")
+        elif (value := values[blank]) is not None:
+            argument = str(value)
+            dashes = ["--"] if argument.startswith("-") else []
+            yield NextStep(
+                f"{purpose} (for the first above)" if is_example else purpose,
+                shlex.join(["slotwise", verb, *dashes, argument]),
+            )
+
+
+def _page(words: _Words, tally: Tally) -> str:
+    run_id = tally.listed[0].latest[-1].run_id
+    if words.page == "runs" and tally.topics == 1 and run_id is not None:
+        return f"runs/{run_id}"
+    site = None if words.page == "admin/environments" else tally.site
+    query = urlencode({key: v for key, v in [("site", site), ("status", words.status)] if v})
+    return f"{words.page}?{query}" if query else words.page
