@@ -1,10 +1,14 @@
+import copy
 import json
+import random
 
 import pytest
 
 from slotwise.config.documents import SETTINGS, Key, canonical
 from slotwise.config.errors import ConfigError
 from slotwise.config.parsing import parse
+from slotwise.config.schedules import ScheduleSpec
+from tests.config.files import ESTATE, applied
 
 SCHEDULE, ENVIRONMENT = Key("schedule", "s"), Key("environment", "e")
 TASK, CHAIN = Key("task", "s/t"), Key("chain", "s/c")
@@ -13,6 +17,7 @@ COMMAND = "environment: e, command: x"
 LOCAL = "type: local, slots: 4"
 TABLEAU = "type: tableau, slots: 4, token: {name: n, secret_env: T}"
 MAIL = "host: smtp.example.com, from: a@example.com"
+OFFICE = "every: 30m, between: 08:00-18:00, days: mon-fri"
 
 
 def body(key, keys):
@@ -103,6 +108,7 @@ def test_each_value_is_stored_in_one_spelling_without_defaults(key, typed, store
         (ENVIRONMENT, f"{LOCAL}, limits: {{sites: {{a: none}}}}", "limits.sites", "need a default"),
         (TASK, "environment: e", "", "no work"),
         (TASK, "environment: e, comand: x", "comand", 'Did you mean "command"?'),
+        (TASK, "environment: e, command: dbt\u00a0build", "command", "no-break space"),
         (TASK, "environment: e, command: []", "command", "empty"),
         (TASK, "environment: e, command: [a, {b: c}]", "command[1]", "expected text"),
         (TASK, "environment: e, datasource: a, workbook: b", "workbook", "one thing"),
@@ -161,3 +167,71 @@ def test_text_that_a_database_cannot_hold_is_refused(field, text):
 def test_true_is_not_a_number():
     with pytest.raises(ConfigError, match="whole number"):
         canonical(ENVIRONMENT, {"type": "local", "slots": True})
+
+
+ODD_VALUES = [
+    *(None, True, -1, 1.5, 10**30, float("nan"), "", " ", "none", "9" * 5000, "²", "-", "a,b"),
+    *("http://[", "https://t:port", "1/" * 2000 + "1 * * * *", [], [[]], [None], {}, {"": None}),
+]
+
+
+def places(value):
+    for key in list(value) if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])
+
+
+def test_any_value_in_any_place_is_stored_for_good_or_refused_in_words():
+    extra = {Key("schedule", "cron"): {"cron": "0 5 * * *"}, SCHEDULE: body(SCHEDULE, OFFICE)}
+    for key, original in (applied(ESTATE) | extra).items():
+        raw = copy.deepcopy(original)
+        for holder, place in list(places(raw)):
+            kept = holder[place]
+            for holder[place] in ODD_VALUES:
+                assert_stable_or_refused(key, raw)
+            holder[place] = kept
+
+
+def test_any_cron_pattern_is_described_or_refused_in_words():
+    rng = random.Random(1)
+    parts = [
+        "*",
+        "*",
+        "*",
+        "*",
+        "*",
+        "1",
+        "5",
+        "0",
+        "7",
+        "*/2",
+        "1-5",
+        "L",
+        "LW",
+        "5L",
+        "1#2",
+        "L/2",
+        "5L/2",
+        "1#2/2",
+        "1,L",
+        "mon",
+        "feb",
+        "1-1/3",
+        "?",
+        "1/2/3",
+    ]
+    for _ in range(1500):
+        pattern = " ".join(rng.choices(parts, k=5))
+        if stored := assert_stable_or_refused(SCHEDULE, {"cron": pattern}):
+            assert ScheduleSpec.model_validate(stored).pattern().describe()
+
+
+def assert_stable_or_refused(key, raw):
+    try:
+        stored = canonical(key, raw)
+    except ConfigError as error:
+        assert "Value error" not in str(error)
+        return None
+    assert canonical(key, json.loads(json.dumps(stored, allow_nan=False))) == stored
+    return stored

@@ -59,7 +59,7 @@ def random_edits(rng):
         Key("task", f"{site}/{task}"): {
             "environment": environment,
             "schedule": schedule,
-            "command": rng.choice([["x", text(), text()], f"{text()}x{text()}", name() + "x"]),
+            "command": rng.choice([["x", text(), text()], f"{text()}x".replace("\u00a0", "")]),
             "env": {name().replace("=", "_"): text()},
             "description": text(),
             "owner": name(),

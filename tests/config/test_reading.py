@@ -75,6 +75,7 @@ def test_own_keys_beat_merged_ones_and_earlier_merges_beat_later():
         ("sites:\n  é:\n  e\u0301:\n", 3, "duplicate name"),
         ("sites:\n\ta:\n", 2, "spaces, not tabs"),
         ("sites:\n  a: {tasks: [}\n", 2, "not valid YAML"),
+        ("sites:\u00a0\n  a:\n", 2, "no-break space on line 1"),
         ("sites:\n  a/b:\n", 2, 'cannot hold "/"'),
         ("sites:\n  a*:\n", 2, 'cannot hold "*"'),
         ('sites:\n  "a\\eb":\n', 2, "sites.a\\x1bb: the text holds a line break or a control"),

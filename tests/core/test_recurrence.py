@@ -221,3 +221,11 @@ def test_cron_keeps_its_own_meaning(expression, after):
     theirs = CronSim(expression, datetime.fromtimestamp(utc(after), NEW_YORK))
     ours = walk(Cron(NEW_YORK, expression), utc(after))
     assert list(islice(ours, 30)) == [it.timestamp() for it in islice(theirs, 30)]
+
+
+@pytest.mark.parametrize(("zone_name", "day"), CLOCK_CHANGES)
+def test_a_wildcard_cron_fires_whenever_a_watched_clock_shows_its_minute(zone_name, day):
+    zone, start = ZoneInfo(zone_name), int(utc(day) - 2 * DAY)
+    minutes = range(start + 60, start + 4 * 86400, 60)
+    shown = [it for it in minutes if datetime.fromtimestamp(it, zone).minute in (0, 20)]
+    assert list(walk(Cron(zone, "0,20 * * * *"), start, minutes[-1])) == shown

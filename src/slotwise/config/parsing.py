@@ -20,7 +20,7 @@ MAX_DEPTH = 32
 _NULLS = frozenset({"~", "null", "Null", "NULL"})
 _SYNTAX_MENDS = {
     "tab": "Indent with spaces, not tabs.",
-    "cannot start any token": "Indent with spaces, not tabs. Quote text that starts with @ or %.",
+    "cannot start any token": "Indent with spaces, not tabs. No plain text starts with @ % `.",
     "mapping values": 'Check the indentation, and quote text that holds ": ".',
     "unexpected ':'": "Quote text that ends with a colon.",
     "escape": "Put text with backslashes in single quotes.",
@@ -47,18 +47,22 @@ def parse(data: bytes) -> Any:
     try:
         return _Builder(data).document()
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error) from None
+        raise _syntax_error(error, data) from None
     except yaml.reader.ReaderError as error:
         cause = "the file is not UTF-8 text, or holds a control character"
         line = data.count(b"\n", 0, error.position) + 1
         raise refusal(cause, "Save it as UTF-8.", line=line) from None
 
 
-def _syntax_error(error: yaml.MarkedYAMLError) -> ConfigError:
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> ConfigError:
     line = error.problem_mark.line + 1
     cause = f"not valid YAML: {error.problem}"
     if error.context_mark and error.context_mark.line + 1 != line:
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
+    if (position := data.find("\u00a0".encode())) >= 0:
+        pasted = data.count(b"\n", 0, position) + 1
+        if line - 2 <= pasted <= line:
+            return refusal(cause, f"Retype the no-break space on line {pasted}.", line=line)
     mends = (mend for sign, mend in _SYNTAX_MENDS.items() if sign in error.problem)
     return refusal(cause, next(mends, "Check the indentation, brackets and quotes."), line=line)
 

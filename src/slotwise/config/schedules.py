@@ -25,6 +25,7 @@ from slotwise.core.recurrence import (
 )
 
 MAX_TIMES = 288
+MAX_CRON_CHARS = 500
 
 _PATTERN_FIELDS = ("every_s", "daily", "weekly", "monthly", "cron")
 _CRON_NAMES = {
@@ -74,6 +75,8 @@ def _days(raw: object, info: ValidationInfo) -> list[int | str] | None:
 
 def _cron(raw: object) -> str:
     typed = " ".join(line(raw.expandtabs() if isinstance(raw, str) else raw).lower().split())
+    if len(typed) > MAX_CRON_CHARS:
+        raise refusal(f"a cron pattern has at most {MAX_CRON_CHARS} characters")
     try:
         return Cron(ZoneInfo("UTC"), _CRON_NAMES.get(typed, typed)).expression
     except ValueError as error:

@@ -21,6 +21,10 @@ def _command(raw: object) -> list[str] | str:
     program = command if isinstance(command, str) else "".join(command[:1])
     if not program.strip():
         raise refusal("the command is empty", "Give a list, or one string for the shell.")
+    if isinstance(command, str) and "\u00a0" in command:
+        # Pasted from a web page, it looks like a space but does not part the shell's words.
+        mend = "Retype it as a space or, if it is meant, give the command as a list."
+        raise refusal("the command holds a no-break space", mend)
     return command
 
 

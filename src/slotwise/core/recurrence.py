@@ -201,24 +201,32 @@ class Cron(Pattern):
         return words[0].lower() + words[1:]
 
     def _firings_of(self, day: date) -> Sequence[int]:
-        if day.month not in self._fields.months or not self._fields.match_day(day):
-            return ()
-        return _cron_firings(self, day)
+        # A clock that goes back across midnight shows yesterday's date again.
+        if self._matches(day) or self._matches(day - timedelta(days=1)):
+            return _cron_firings(self, day)
+        return ()
+
+    def _matches(self, day: date) -> bool:
+        return day.month in self._fields.months and self._fields.match_day(day)
 
 
 @lru_cache(maxsize=256)
 def _cron_firings(cron: Cron, day: date) -> Sequence[int]:
-    fields = cron._fields
-    times_s = [hour * _HOUR_S + minute * 60 for hour in fields.hours for minute in fields.minutes]
+    hours, minutes, zone = cron._fields.hours, cron._fields.minutes, cron.zone
+    times_s = [h * _HOUR_S + m * 60 for h in hours for m in minutes] if cron._matches(day) else []
+    start, end = _readings(_wall(day, 0), zone), _readings(_wall(day, _DAY_S), zone)
+    if start[0] == start[1] == end[0] - _DAY_S == end[1] - _DAY_S:  # no clock change
+        return sorted(start[0] + time_s for time_s in times_s)
     if not any(part.startswith("*") for part in cron.expression.split()[:2]):
-        return _by_wall_clock(day, times_s, cron.zone)
+        return _by_wall_clock(day, times_s, zone)
     # With a wildcard minute or hour, cron fires whenever the clock shows a matching time.
-    firings: set[int] = set()
-    for time_s in times_s:
-        early, late = _readings(_wall(day, time_s), cron.zone)
-        if early <= late:
-            firings.update((early, late))
-    return sorted(firings)
+    first, last = (_first_reached(_wall(day, time_s), zone) for time_s in (0, _DAY_S))
+    shown = {instant: datetime.fromtimestamp(instant, zone) for instant in range(first, last, 60)}
+    return [
+        instant
+        for instant, wall in shown.items()
+        if wall.minute in minutes and wall.hour in hours and cron._matches(wall.date())
+    ]
 
 
 def _days(first_ordinal: int, count: int) -> Iterator[date]:
