@@ -7,6 +7,8 @@ from slotwise.store.database import Database
 from slotwise.store.schema import migrate
 from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
 
+pytest.register_assert_rewrite("tests.executors.contract")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, model_validator
 
 from slotwise.config.errors import raise_any, refusal
+from slotwise.config.keys import Body
 from slotwise.config.limits import LimitsSpec
 from slotwise.config.model import Model, filled, keys_of, validated
 from slotwise.config.secrets import SecretRef
@@ -49,6 +50,11 @@ class BaseEnvironment(Model):
 
     @abstractmethod
     def pace(self) -> Pace: ...
+
+    def connection(self) -> Body:
+        """The keys that its executor reads, as opposed to those of the queue in front of it."""
+        queue_keys = keys_of(BaseEnvironment).keys() - {"type"}
+        return {key: value for key, value in self.body().items() if key not in queue_keys}
 
     def resolved(self, name: str) -> Environment:
         return Environment(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import yaml  # type: ignore[import-untyped]
+import yaml
 
 from slotwise.config.documents import Settings
 from slotwise.config.environments import ENVIRONMENT_KEYS

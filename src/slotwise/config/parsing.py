@@ -8,7 +8,7 @@ Errors quote none of the file, which may hold a secret by mistake.
 from dataclasses import dataclass
 from typing import Any
 
-import yaml  # type: ignore[import-untyped]
+import yaml
 
 from slotwise.config.errors import ConfigError, quoted, refusal
 from slotwise.config.model import TypedNull

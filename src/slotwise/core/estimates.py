@@ -33,6 +33,7 @@ class Estimates:
         self.known = known if known is not None else {}
         self.median_s = self._median_s()
         self._median_at = -NEVER
+        self._median_of = 0  # how much was known then
 
     def learn(self, name: str, site: str, duration_s: float, now: Instant) -> tuple[str, ...]:
         """Note a successful run, and return the keys of `known` that changed."""
@@ -40,9 +41,11 @@ class Estimates:
             if key not in self.known:
                 self.known[key] = Durations()
             self.known[key].add(duration_s, now, weight)
-        if now - self._median_at >= HOUR:  # it reads every task
+        # The median reads every task, so it waits for an hour to pass or a tenth more of them.
+        if now - self._median_at >= HOUR or len(self.known) > 1.1 * self._median_of:
             self.median_s = self._median_s()
             self._median_at = now
+            self._median_of = len(self.known)
         return name, site, EVERYONE
 
     def last_run_s(self, name: str, since: Instant) -> float:

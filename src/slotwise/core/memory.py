@@ -97,3 +97,6 @@ class Changes:
     pauses: dict[Pause, bool] = field(default_factory=dict)
     switch: Switch | None = None
     notices: list[Notice] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, name) for name in self.__slots__)

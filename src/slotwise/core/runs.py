@@ -165,6 +165,7 @@ class Run:
     held_since: Instant | None = None
     not_before: Instant | None = None
 
+    unanswered_starts: int = 0
     attempt: AttemptRecord | None = None
     earlier_attempts: list[AttemptRecord] = field(default_factory=list)
     progress: Progress | None = None

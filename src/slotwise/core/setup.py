@@ -155,3 +155,11 @@ class Setup:
 
     def find(self, name: str) -> Task | Chain | None:
         return self.tasks.get(name) or self.chains.get(name)
+
+    def schedule_of(self, name: str) -> Schedule | None:
+        """The schedule that fires a task or chain, if both are enabled."""
+        subject = self.find(name)
+        if subject is None or subject.schedule is None or not subject.enabled:
+            return None
+        schedule = self.schedules[subject.schedule]
+        return schedule if schedule.enabled else None

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
-from slotwise.config.documents import Key, Section
+from slotwise.config.documents import Key
 from slotwise.store.database import Transaction, upsert
 from slotwise.store.tables.work import definitions, installation
 
@@ -23,7 +23,7 @@ def load_documents(connection: Connection) -> dict[Key, dict[str, Any]]:
             *definitions.primary_key
         )
     )
-    return {Key(Section(section), name): body for section, name, body in rows}
+    return {Key(section, name): body for section, name, body in rows}
 
 
 def save_documents(

@@ -1,4 +1,4 @@
-"""The leader's inbox. A letter is deleted by the commit that carries it out and writes its reply."""
+"""The leader's inbox. The commit that carries a letter out deletes it and writes its reply."""
 
 import threading
 import time
@@ -88,6 +88,10 @@ def read_reply(database: Database, letter_id: str) -> Reply | None:
     with database.read() as connection:
         found = connection.scalar(select(replies.c.reply).where(replies.c.id == letter_id))
     return None if found is None else Reply(**found)
+
+
+def is_waiting(connection: Connection, letter_id: str) -> bool:
+    return connection.scalar(select(inbox.c.id).where(inbox.c.id == letter_id)) is not None
 
 
 def peek(connection: Connection) -> dict[str, Any]:

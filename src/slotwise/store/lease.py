@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, or_, select, true, update
+from sqlalchemy import ColumnElement, Connection, bindparam, or_, select, update
 
 from slotwise.store.database import Database, Transaction
 from slotwise.store.tables.coordination import lease
@@ -36,13 +36,13 @@ class Term:
     epoch: int
 
 
-def acquire(database: Database, holder: str, node: str, *, rival_is_dead: bool) -> Term | None:
-    """Take the lease if it has run out, or at once if its holder is known to be dead."""
-    is_free = or_(lease.c.expires_at <= database.clock(), lease.c.holder == holder)
+def acquire(database: Database, holder: str, node: str, *, dead: str | None = None) -> Term | None:
+    """Take the lease if it has run out, is our own, or is held by the process known `dead`."""
+    is_free = or_(lease.c.expires_at <= database.clock(), lease.c.holder.in_([holder, dead]))
     with database.write() as transaction:
         epoch = transaction.connection.execute(
             update(lease)
-            .where(true() if rival_is_dead else is_free)
+            .where(is_free)
             .values(
                 holder=holder,
                 node=node,
@@ -55,11 +55,19 @@ def acquire(database: Database, holder: str, node: str, *, rival_is_dead: bool) 
 
 
 def renew(database: Database, term: Term) -> None:
-    _expire_in(database, term, TERM_S)
+    with database.write() as transaction:
+        _expire_at(transaction, term, database.clock() + TERM_S, led_until=database.now())
 
 
 def release(database: Database, term: Term) -> None:
-    _expire_in(database, term, 0.0)
+    with database.write() as transaction:
+        _expire_at(transaction, term, database.clock())
+        transaction.ring(LEASE)
+
+
+def holder(database: Database, connection: Connection) -> str | None:
+    """The process whose lease has not run out."""
+    return connection.scalar(select(lease.c.holder).where(lease.c.expires_at > database.clock()))
 
 
 def leader(database: Database, connection: Connection) -> str | None:
@@ -80,13 +88,9 @@ def fenced(database: Database, term: Term, **counters: float) -> Iterator[Transa
         yield transaction
 
 
-def _expire_in(database: Database, term: Term, seconds: float) -> None:
-    with database.write() as transaction:
-        if not transaction.connection.execute(
-            update(lease)
-            .where(lease.c.epoch == term.epoch)
-            .values(expires_at=database.clock() + seconds, led_until=database.clock())
-        ).rowcount:
-            raise Deposed
-        if not seconds:
-            transaction.ring(LEASE)
+def _expire_at(
+    transaction: Transaction, term: Term, at: ColumnElement[float], **others: float
+) -> None:
+    ours = update(lease).where(lease.c.epoch == term.epoch)
+    if not transaction.connection.execute(ours.values(expires_at=at, **others)).rowcount:
+        raise Deposed

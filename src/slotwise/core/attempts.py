@@ -1,0 +1,227 @@
+"""An attempt from its start to its end: what each reply and each sighting means for the run."""
+
+import zlib
+
+from slotwise.core import waiting
+from slotwise.core.board import Board
+from slotwise.core.clock import HOUR, Instant, spell_duration
+from slotwise.core.jobs import JobState, Sighting
+from slotwise.core.runs import AttemptRecord, Reason, Run, Status
+
+LONGEST_RETRY_DELAY_S = HOUR
+ASK_AGAIN_AFTER_S = 15.0
+MAX_UNANSWERED_STARTS = 3
+MAX_DETAIL_CHARS = 4000
+
+
+def begin(board: Board, run: Run, attempt_id: str) -> None:
+    task = board.task_of(run)
+    assert task is not None
+    run.attempt = AttemptRecord(attempt_id, board.now, task.work, task.timeout_s)
+    run.not_before = None
+    if run.started_at is None:
+        run.started_at = board.now
+    waiting.stop_counting_wait(run, board.now)
+    board.move(run, Status.STARTING)
+    board.occupy(run, run.attempt)
+
+
+def observe(board: Board, run: Run, sighting: Sighting) -> None:
+    attempt = _attempt(run)
+    if sighting.state is JobState.UNREADABLE:
+        lose_sight(board, run, sighting.detail)
+        return
+    if sighting.state is JobState.GONE:
+        _lose(board, run, sighting.detail)
+        return
+    _note(board, run, sighting)
+    if sighting.state in (JobState.PENDING, JobState.RUNNING):
+        return
+    attempt.ended_at = _clamp(sighting.ended_at, attempt.began_at or attempt.sent_at, board.now)
+    board.pool_of(run).usage.stop_meter(run, attempt.ended_at)
+    if attempt.follows:
+        _after_duplicate(board, run, sighting)
+    elif sighting.state is JobState.SUCCEEDED:
+        _succeed(board, run)
+    else:
+        _after_stop_or_failure(board, run, sighting)
+
+
+def lose_sight(board: Board, run: Run, cause: str, since: Instant | None = None) -> None:
+    """The job's state cannot be read. It keeps its slot, and its hours wait to be confirmed."""
+    attempt = _attempt(run)
+    pool = board.pool_of(run)
+    if attempt.unconfirmed_since is None:
+        attempt.unconfirmed_since = board.now
+        if attempt.charged_until is not None:
+            attempt.charged_until = _clamp(since, attempt.charged_until, board.now)
+            pool.usage.stop_meter(run, attempt.charged_until)
+    elif since is None and board.now - attempt.unconfirmed_since >= pool.environment.lost_after_s:
+        unread = spell_duration(board.now - attempt.unconfirmed_since)
+        _lose(board, run, f"Its state could not be read for {unread}: {cause}")
+        return
+    if (run.reason, run.detail) != (Reason.UNCONFIRMED, cause[:MAX_DETAIL_CHARS]):
+        run.detail = cause[:MAX_DETAIL_CHARS]
+        board.move(run, run.status, Reason.UNCONFIRMED)
+
+
+def unanswered(board: Board, run: Run, cause: str) -> None:
+    """The start may have taken effect, so it is not sent again until that is known."""
+    run.unanswered_starts += 1
+    lose_sight(board, run, cause)
+
+
+def never_started(board: Board, run: Run) -> None:
+    """Nothing was started, so no attempt is spent, unless starts keep coming to nothing."""
+    if _attempt(run).stop is Reason.USER:
+        _cancelled(board, run)
+    elif run.unanswered_starts >= MAX_UNANSWERED_STARTS:
+        cause = f"{run.unanswered_starts} starts had no clear reply and made no job: {run.detail}"
+        run.unanswered_starts = 0
+        _fail(board, run, Reason.START_FAILED, cause)
+    else:
+        waiting.put_back(board, run)
+
+
+def refused(board: Board, run: Run, cause: str) -> None:
+    if _attempt(run).stop is Reason.USER:
+        _cancelled(board, run)
+    else:
+        _fail(board, run, Reason.START_FAILED, cause)
+
+
+def duplicate(board: Board, run: Run, job: Sighting | None, same_work: bool) -> None:
+    """Another job is at work on the target: follow it, as it may do for this run."""
+    attempt = _attempt(run)
+    if job is None or attempt.stop is not None:
+        run.not_before = board.now + ASK_AGAIN_AFTER_S
+        run.waited_s += ASK_AGAIN_AFTER_S
+        never_started(board, run)
+        return
+    is_fresh = job.began_at is None or job.began_at >= run.last_asked_at
+    attempt.follows = True
+    attempt.covered = same_work and (is_fresh or waiting.can_share_running_work(board, run))
+    observe(board, run, job)
+
+
+def stop(board: Board, run: Run, reason: Reason, detail: str) -> None:
+    """Ask for the job to be stopped. The slot stays taken until a sighting confirms it."""
+    attempt = _attempt(run)
+    if attempt.stop is Reason.USER:
+        return
+    attempt.stop, attempt.stop_asked_at, attempt.detail = reason, board.now, detail
+    board.touch(run)
+    if attempt.follows:  # not ours to stop
+        _stopped(board, run)
+
+
+def time_out(board: Board, run: Run) -> None:
+    limit = spell_duration(_attempt(run).timeout_s or 0.0)
+    stop(board, run, Reason.TIMEOUT, f"It passed its timeout of {limit}.")
+
+
+def retry_delay_s(run: Run, first_delay_s: float) -> float:
+    """Doubles with each attempt. The jitter comes from the run's id, so it can be replayed."""
+    failed = len(run.earlier_attempts)
+    longest_s = max(LONGEST_RETRY_DELAY_S, first_delay_s)
+    jitter = zlib.crc32(f"{run.id}/{failed}".encode()) / 2**32
+    return min(first_delay_s * 2.0 ** (failed - 1), longest_s) * (1 + jitter / 4)
+
+
+def _note(board: Board, run: Run, sighting: Sighting) -> None:
+    """Take in what is new in a sighting. Most say nothing new, and cost no write."""
+    attempt = _attempt(run)
+    has_begun = sighting.began_at is not None or sighting.state in (
+        JobState.RUNNING,
+        JobState.SUCCEEDED,
+        JobState.FAILED,
+    )
+    just_begun = has_begun and attempt.began_at is None
+    if just_begun:
+        assumed = board.now if sighting.state is JobState.RUNNING else attempt.sent_at
+        attempt.began_at = _clamp(sighting.began_at or assumed, attempt.sent_at, board.now)
+        attempt.charged_until = None if attempt.follows else attempt.began_at
+    was_unconfirmed = attempt.unconfirmed_since is not None
+    if (just_begun or was_unconfirmed) and attempt.charged_until is not None:
+        board.pool_of(run).usage.start_meter(run, attempt.charged_until)
+    handle = {**attempt.handle, **sighting.handle}
+    if just_begun or was_unconfirmed or run.status is Status.STARTING or handle != attempt.handle:
+        attempt.job_id = sighting.job_id or attempt.job_id
+        attempt.handle = handle
+        attempt.unconfirmed_since = None
+        run.detail = ""
+        board.move(run, Status.RUNNING)
+
+
+def _succeed(board: Board, run: Run) -> None:
+    attempt, pool = _attempt(run), board.pool_of(run)
+    assert attempt.began_at is not None and attempt.ended_at is not None
+    for key in pool.learn(run, attempt.ended_at - attempt.began_at, board.now):
+        board.changes.durations[pool.environment.name, key] = pool.estimates.known[key]
+    attempt.detail = ""
+    board.end(run, Status.SUCCEEDED, None)
+
+
+def _after_stop_or_failure(board: Board, run: Run, sighting: Sighting) -> None:
+    attempt = _attempt(run)
+    failed_by_itself = sighting.state is JobState.FAILED and (
+        attempt.stop_asked_at is None or (attempt.ended_at or 0.0) < attempt.stop_asked_at
+    )
+    if attempt.stop is Reason.USER or (attempt.stop and not failed_by_itself):
+        _stopped(board, run)
+    elif failed_by_itself:
+        _fail(board, run, Reason.ERROR, sighting.detail or "It failed, and gave no cause.")
+    else:
+        detail = f"It was cancelled on {run.environment}, not through Slotwise."
+        board.end(run, Status.CANCELLED, Reason.USER, detail)
+
+
+def _after_duplicate(board: Board, run: Run, sighting: Sighting) -> None:
+    attempt = _attempt(run)
+    if sighting.state is JobState.SUCCEEDED and attempt.covered:
+        detail = f"Job {attempt.job_id} was already on {run.environment}, and did this work."
+        board.end(run, Status.COALESCED, None, detail)
+    else:
+        waiting.put_back(board, run)
+
+
+def _stopped(board: Board, run: Run) -> None:
+    attempt = _attempt(run)
+    if attempt.stop is Reason.TIMEOUT:
+        _fail(board, run, Reason.TIMEOUT, attempt.detail)
+    else:
+        _cancelled(board, run)
+
+
+def _cancelled(board: Board, run: Run) -> None:
+    board.end(run, Status.CANCELLED, Reason.USER, _attempt(run).detail)
+
+
+def _lose(board: Board, run: Run, cause: str) -> None:
+    if _attempt(run).follows:  # this run's own work was never started
+        waiting.put_back(board, run)
+    else:
+        board.end(run, Status.LOST, None, cause[:MAX_DETAIL_CHARS])
+
+
+def _fail(board: Board, run: Run, reason: Reason, cause: str) -> None:
+    attempt, task = _attempt(run), board.task_of(run)
+    attempt.reason, attempt.detail = reason, cause[:MAX_DETAIL_CHARS]
+    attempt.ended_at = attempt.ended_at or board.now
+    if task is None or len(run.earlier_attempts) >= task.retries:
+        board.end(run, Status.FAILED, reason, attempt.detail)
+        return
+    run.earlier_attempts.append(attempt)
+    run.not_before = board.now + retry_delay_s(run, task.retry_delay_s)
+    run.waited_s = 0.0
+    waiting.put_back(board, run)
+
+
+def _attempt(run: Run) -> AttemptRecord:
+    assert run.attempt is not None
+    return run.attempt
+
+
+def _clamp(reported: Instant | None, earliest: Instant, now: Instant) -> Instant:
+    """Another machine's clock may place an event before its cause, or in the future."""
+    return max(min(now if reported is None else reported, now), earliest)

@@ -1,0 +1,215 @@
+"""The live state that the rules work on, and the few ways in which they change it.
+
+The rules are functions of a board, one module for each concern. Building a board from memory
+decides nothing, so any node can build one to explain the queue or to run it forward.
+"""
+
+from collections import deque
+from enum import Enum, auto
+
+from slotwise.core.clock import Instant
+from slotwise.core.estimates import Estimates
+from slotwise.core.memory import Bucket, Changes, EnvironmentState, Memory, Pause, Scope, TaskState
+from slotwise.core.notices import Cause, Notice
+from slotwise.core.pool import Pool
+from slotwise.core.runs import ACTIVE, AttemptRecord, Reason, Run, Status, Trigger
+from slotwise.core.setup import Chain, Environment, Kind, Setup, Task
+from slotwise.core.timers import Timers
+from slotwise.core.turns import Turns
+
+
+class Alarm(Enum):
+    TIMEOUT = auto()  # of an attempt, by its id
+    THROTTLE = auto()  # of an environment
+
+
+class Board:
+    def __init__(self, setup: Setup, memory: Memory, now: Instant) -> None:
+        self.setup = setup
+        self.now = now  # read once for each pass
+        self.switch = memory.switch
+        self.pauses = memory.pauses
+        self.last_run_id = memory.last_run_id
+        self.changes = Changes()
+
+        self.live: dict[int, Run] = {}
+        self.waiting: dict[str, Run] = {}  # a task has at most one
+        self.active: dict[str, Run] = {}  # likewise
+        self.by_attempt: dict[str, Run] = {}
+        self.chain_runs: dict[str, list[Run]] = {}  # the first has its turn
+        self.awaited: dict[int, list[Run]] = {}  # the chains' runs that wait on a run
+        self.turns = Turns()
+        self.pools: dict[str, Pool] = {}
+
+        self.firings: Timers[str] = Timers()
+        self.deferrals: Timers[str] = Timers()
+        self.alarms: Timers[tuple[Alarm, str]] = Timers()
+        # What `scheduler.settle` has yet to follow up; so no rule calls back into another.
+        self.ended: deque[Run] = deque()
+        self.stirred: dict[int, Run] = {}  # chains' runs whose steps have moved
+
+        self._memory = memory
+        for environment in setup.environments.values():
+            self.add_pool(environment)
+        for bucket, seconds in memory.usage_s.items():
+            if pool := self.pools.get(bucket.environment):
+                pool.usage.buckets.setdefault(bucket.site, {})[bucket.start] = seconds
+        for run in memory.runs:
+            self._restore(run)
+        memory.runs, memory.usage_s = [], {}
+
+    # Looking things up.
+
+    def pool_of(self, run: Run) -> Pool:
+        assert run.environment is not None
+        return self.pools[run.environment]
+
+    def task_of(self, run: Run) -> Task | None:
+        return run.ad_hoc or self.setup.tasks.get(run.name)
+
+    def fires_again_soon(self, name: str, after: Instant) -> bool:
+        """Whether the next firing is so near that it can stand in for one that was not run."""
+        schedule = self.setup.schedule_of(name)
+        if schedule is None:
+            return False
+        return schedule.recurrence.next_after(after) - self.now <= schedule.unless_next_within_s
+
+    def task_state(self, name: str) -> TaskState:
+        return self._memory.tasks.get(name) or TaskState(name, name.partition("/")[0], self.now)
+
+    def environment_state(self, name: str) -> EnvironmentState:
+        return self._memory.environments.get(name) or EnvironmentState(name)
+
+    def pause_of(self, run: Run) -> Pause | None:
+        if not self.pauses:
+            return None
+        candidates = [
+            Pause(Scope.NAME, run.name),
+            Pause(Scope.SITE, run.site),
+            Pause(Scope.ENVIRONMENT, run.environment or ""),
+        ]
+        if run.chain and run.waiters == 1 and run.parent_id in self.live:
+            candidates.append(Pause(Scope.NAME, run.chain))
+        return next((pause for pause in candidates if pause in self.pauses), None)
+
+    def is_switched_off(self, run: Run) -> bool:
+        return self.switch.off or not self.pool_of(run).environment.enabled
+
+    # Changing things. Each change is noted, to be stored.
+
+    def change_task(self, name: str) -> TaskState:
+        state = self._memory.tasks[name] = self.changes.tasks[name] = self.task_state(name)
+        return state
+
+    def change_environment(self, name: str) -> EnvironmentState:
+        return self.replace_environment_state(self.environment_state(name))
+
+    def replace_environment_state(self, state: EnvironmentState) -> EnvironmentState:
+        self._memory.environments[state.name] = self.changes.environments[state.name] = state
+        return state
+
+    def set_paused(self, pause: Pause, paused: bool) -> None:
+        if paused:
+            self.pauses.add(pause)
+        else:
+            self.pauses.discard(pause)
+        self.changes.pauses[pause] = paused
+
+    def add_pool(self, environment: Environment) -> None:
+        estimates = Estimates(self._memory.durations.setdefault(environment.name, {}))
+        pool = self.pools[environment.name] = Pool(environment, estimates, self.turns)
+        state = self.environment_state(environment.name)
+        pool.set_neighbours(state.outside_jobs)
+        for site in state.throttled_until:
+            pool.set_throttled(site, True)
+
+    def new_run(self, subject: Task | Chain, trigger: Trigger) -> Run:
+        self.last_run_id += 1
+        task = subject if isinstance(subject, Task) else None
+        run = Run(
+            id=self.last_run_id,
+            name=subject.name,
+            site=subject.site,
+            kind=task.kind if task else Kind.CHAIN,
+            environment=task.environment if task else None,
+            trigger=trigger,
+            queued_at=self.now,
+            owner=subject.owner,
+            asked_by=frozenset({trigger}),
+            last_asked_at=self.now,
+            arrived_at=self.now,
+            run_now_at=self.now if trigger is Trigger.MANUAL else None,
+            priority=subject.priority,
+        )
+        self.live[run.id] = self.changes.runs[run.id] = run
+        return run
+
+    def touch(self, run: Run) -> None:
+        self.changes.runs[run.id] = run
+
+    def move(self, run: Run, status: Status, reason: Reason | None = None) -> None:
+        run.move(status, reason)
+        self.changes.runs[run.id] = run
+        for chain_run in self.awaited.get(run.id, ()):
+            self.stirred[chain_run.id] = chain_run
+
+    def occupy(self, run: Run, attempt: AttemptRecord) -> None:
+        self.waiting.pop(run.name, None)
+        self.active[run.name] = self.by_attempt[attempt.id] = run
+        self.pool_of(run).occupy(run)
+        if attempt.timeout_s is not None and attempt.stop is None:
+            self.alarms.set((Alarm.TIMEOUT, attempt.id), attempt.sent_at + attempt.timeout_s)
+
+    def vacate(self, run: Run) -> None:
+        """Take a task's run out of its slot or its queue."""
+        if self.active.get(run.name) is run:
+            assert run.attempt is not None
+            del self.active[run.name], self.by_attempt[run.attempt.id]
+            self.alarms.clear((Alarm.TIMEOUT, run.attempt.id))
+            self.pool_of(run).usage.stop_meter(run, self.now)
+            for turn in self.pool_of(run).release(run):
+                for pool in self.pools.values():
+                    pool.open(turn)
+        elif self.waiting.get(run.name) is run:
+            del self.waiting[run.name]
+            self.pool_of(run).withdraw(run)
+
+    def end(self, run: Run, status: Status, reason: Reason | None, detail: str = "") -> None:
+        self.vacate(run)
+        self.move(run, status, reason)
+        run.detail = detail
+        run.ended_at = (run.attempt and run.attempt.ended_at) or self.now
+        run.waiting_since = None
+        del self.live[run.id]
+        self.ended.append(run)
+
+    def tell(self, cause: Cause, run: Run, detail: str) -> None:
+        self.changes.notices.append(
+            Notice(cause, self.now, detail, run.environment, run.site, run.name, run.id, run.owner)
+        )
+
+    def take_changes(self) -> Changes:
+        changes, self.changes = self.changes, Changes()
+        for name, pool in self.pools.items():
+            for (site, start), seconds in pool.usage.unsaved_s.items():
+                changes.usage_s[Bucket(name, site, start)] = seconds
+            pool.usage.unsaved_s.clear()
+        return changes
+
+    def _restore(self, run: Run) -> None:
+        self.live[run.id] = run
+        if run.progress:
+            self.chain_runs.setdefault(run.name, []).append(run)
+            for run_id in run.progress.awaited.values():
+                self.awaited.setdefault(run_id, []).append(run)
+        elif run.status in ACTIVE:
+            assert run.attempt is not None
+            self.occupy(run, run.attempt)
+            if run.attempt.charged_until is not None and run.attempt.unconfirmed_since is None:
+                self.pool_of(run).usage.start_meter(run, run.attempt.charged_until)
+        else:
+            self.waiting[run.name] = run
+            if run.waiting_since is None:
+                self.pool_of(run).set_aside(run)
+            else:
+                self.pool_of(run).enqueue(run, self.now)

@@ -1,0 +1,108 @@
+"""A new set-up takes effect at once, stops nothing that runs, and moves only what it changes."""
+
+from slotwise.core import chains, firing, scheduler, waiting
+from slotwise.core.board import Board
+from slotwise.core.memory import EnvironmentState, Pause, Scope
+from slotwise.core.refusals import Conflict
+from slotwise.core.runs import WAITING
+from slotwise.core.setup import Chain, Schedule, Setup, Task
+
+
+def redefine(board: Board, new: Setup) -> None:
+    old = board.setup
+    _refuse_to_abandon_work(board, new)
+    moved = {n for n, each in old.environments.items() if new.environments.get(n) != each}
+    changed = _changed_names(old, new, moved)
+    retimed = [name for name in changed if _timing(old, name) != _timing(new, name)]
+
+    memo: firing.Memo = {}
+    for name in retimed:
+        firing.fire(board, name, memo)  # what was due before the edit follows the old definition
+    scheduler.settle(board)
+    for name in changed:
+        if name not in new.chains:
+            _cancel_waiting_chains(board, name)
+    board.setup = new
+    for name in retimed:
+        if _timing(new, name):
+            state = board.change_task(name)
+            state.cursor = max(state.cursor, board.now)
+
+    for name, environment in new.environments.items():
+        if name not in board.pools:
+            board.add_pool(environment)
+        elif name in moved:
+            board.pools[name].reconfigure(environment)
+    for name in changed:
+        _follow_edit(board, name, old)
+    for run in list(board.waiting.values()) if moved else ():
+        if run.ad_hoc and run.environment not in new.environments:
+            run.ad_hoc = None
+        if run.environment in moved:
+            waiting.place(board, run)
+    firing.arm(board, changed)
+    _forget_deleted(board, old)
+
+
+def _refuse_to_abandon_work(board: Board, new: Setup) -> None:
+    for name, pool in board.pools.items():
+        after = new.environments.get(name)
+        if pool.running and (after is None or after.type != pool.environment.type):
+            raise Conflict(
+                f"{name} has {len(pool.running)} runs at work. Let them end, or cancel them, "
+                "before deleting it or changing its type."
+            )
+
+
+def _changed_names(old: Setup, new: Setup, moved: set[str]) -> list[str]:
+    """The tasks and chains that differ, or whose schedule or environment does."""
+    schedules = {name for name, each in old.schedules.items() if new.schedules.get(name) != each}
+
+    def differs(subject: Task | Chain) -> bool:
+        before = old.find(subject.name)
+        return (
+            (before is not subject and before != subject)
+            or subject.schedule in schedules
+            or (isinstance(subject, Task) and subject.environment in moved)
+        )
+
+    subjects: list[Task | Chain] = [*new.tasks.values(), *new.chains.values()]
+    deleted = [name for name in (*old.tasks, *old.chains) if new.find(name) is None]
+    return [subject.name for subject in subjects if differs(subject)] + deleted
+
+
+def _timing(setup: Setup, name: str) -> Schedule | None:
+    schedule = setup.schedule_of(name)
+    return schedule and Schedule("", schedule.recurrence)
+
+
+def _cancel_waiting_chains(board: Board, name: str) -> None:
+    for run in reversed(board.chain_runs.get(name, [])):
+        if run.status in WAITING:
+            chains.cancel(board, run, "Its chain was deleted.")
+
+
+def _follow_edit(board: Board, name: str, old: Setup) -> None:
+    if run := board.waiting.get(name):
+        waiting.place(board, run)
+    before, after = old.chains.get(name), board.setup.chains.get(name)
+    deferral = board.task_state(name).deferral
+    if deferral and (before and before.steps) != (after and after.steps):
+        deferral.resume = None  # its place was in other steps
+        board.change_task(name)
+
+
+def _forget_deleted(board: Board, old: Setup) -> None:
+    new = board.setup
+    for name in old.environments.keys() - new.environments.keys():
+        del board.pools[name]
+        board.replace_environment_state(EnvironmentState(name))
+    for pause in sorted(board.pauses):
+        if not exists(new, pause):
+            board.set_paused(pause, False)
+
+
+def exists(setup: Setup, pause: Pause) -> bool:
+    if pause.scope is Scope.NAME:
+        return setup.find(pause.name) is not None
+    return pause.name in (setup.sites if pause.scope is Scope.SITE else setup.environments)

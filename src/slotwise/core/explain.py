@@ -1,0 +1,196 @@
+"""Why a run is waiting, or how it ended, in a sentence with the figures. Nothing here changes."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from slotwise.core import order
+from slotwise.core.board import Board
+from slotwise.core.clock import Instant, spell_duration, spell_instant
+from slotwise.core.memory import Scope
+from slotwise.core.pool import Pool
+from slotwise.core.runs import ACTIVE, ENDED, Reason, Run, Status
+from slotwise.core.setup import CRITICAL_PRIORITY, Kind
+
+_PLURALS = {Kind.SPARK: "Spark jobs"}
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    reason: Reason | None
+    sentence: str
+    ahead: int | None = None  # how many runs go first, where that is what it waits for
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    in_environment: int  # from 0
+    in_site: int  # among its site's runs of its kind
+    ahead: int  # leaving out other sites' runs that their limits hold back
+
+
+class Explainer:
+    """Orders each environment's queue once, however many runs are asked about."""
+
+    def __init__(self, board: Board, now: Instant) -> None:
+        self._board = board
+        self._now = now
+        self._places: dict[str, dict[int, Place]] = {}
+
+    def explain(self, run: Run) -> Explanation:
+        """`run` may be newer than the board: its status is taken as it is."""
+        if run.status in ENDED:
+            return Explanation(run.reason, run.detail or _succeeded(run))
+        if run.progress:
+            return self._chain(run)
+        if run.status in ACTIVE:
+            return Explanation(run.reason, _at_work(run, self._now))
+        if run.environment not in self._board.pools:
+            return Explanation(Reason.SLOTS, "It has just been queued.")
+        reason, sentence = obstacle(self._board, run, self._now)
+        place = self.places(self._board.pool_of(run)).get(run.id)
+        if place is None or reason not in (Reason.SLOTS, Reason.SITE_LIMIT):
+            return Explanation(reason, f"{sentence}.")
+        ahead = place.in_site if reason is Reason.SITE_LIMIT else place.ahead
+        return Explanation(reason, f"{sentence}; {_ahead(ahead)}.", ahead)
+
+    def places(self, pool: Pool) -> dict[int, Place]:
+        """The runs that compete for the pool's slots, in order."""
+        name = pool.environment.name
+        if name not in self._places:
+            self._places[name] = _places(pool, self._now)
+        return self._places[name]
+
+    def _chain(self, run: Run) -> Explanation:
+        assert run.progress is not None
+        if run.progress.step is None:
+            turn = self._board.chain_runs.get(run.name, [run])[0]
+            which = "An earlier run" if turn.id == run.id else f"Run {turn.id}"
+            return Explanation(Reason.TARGET_BUSY, f"{which} of {run.name} has not ended yet.")
+        at = f"At step {run.progress.step + 1} of {len(run.progress.steps)}"
+        known = [self._board.live.get(run_id) for run_id in run.progress.awaited.values()]
+        steps = [(step, self.explain(step)) for step in known if step]
+        told = " ".join(f"{step.name} (run {step.id}): {why.sentence}" for step, why in steps[:5])
+        reason = run.reason
+        if run.status is Status.QUEUED:
+            waits = (why.reason for step, why in steps if step.status is Status.QUEUED)
+            reason = next(waits, Reason.SLOTS)
+        return Explanation(reason, f"{at}, {told}" if told else f"{at}.")
+
+
+def obstacle(board: Board, run: Run, now: Instant) -> tuple[Reason, str]:
+    """What a waiting task's run must get past first."""
+    pool = board.pool_of(run)
+    state = board.environment_state(pool.environment.name)
+    if run.status is Status.HELD:
+        since = spell_instant(state.down_since or run.held_since or now)
+        cause = f": {state.down_cause.rstrip('.')}" if state.down_cause else ""
+        return Reason.SERVER_DOWN, f"{run.environment} has been unreachable since {since}{cause}"
+    if board.is_switched_off(run):
+        what = "Slotwise" if board.switch.off else run.environment
+        return Reason.SWITCHED_OFF, f"{what} is switched off"
+    if pause := board.pause_of(run):
+        scope = "" if pause.scope is Scope.NAME else f"The {pause.scope} "
+        return Reason.PAUSED, f"{scope}{pause.name} is paused"
+    if run.not_before is not None and run.not_before > now:
+        return _delay(run, spell_duration(run.not_before - now))
+    if (until := state.throttled_until.get(run.site, now)) > now:
+        return Reason.THROTTLED, (
+            f"{run.environment} takes no more starts from {run.site} for "
+            f"{spell_duration(until - now)}"
+        )
+    return _competition(board, pool, run)
+
+
+def _delay(run: Run, left: str) -> tuple[Reason, str]:
+    if not run.earlier_attempts:
+        return Reason.TARGET_BUSY, (
+            f"{run.environment} is already at work on this content; it is asked again in {left}"
+        )
+    failed = len(run.earlier_attempts)
+    return Reason.RETRY_WAIT, (
+        f"Attempt {failed + 1} is due in {left}; attempt {failed} failed: "
+        f"{run.earlier_attempts[-1].detail.rstrip('.')}"
+    )
+
+
+def _competition(board: Board, pool: Pool, run: Run) -> tuple[Reason, str]:
+    if turn := board.turns.awaited_by(run):
+        holder = board.turns.holders[turn]
+        if turn[0] == "serial":
+            # The holder may be of another site, whose names are not for this one to learn.
+            who = f"{holder.name} (run {holder.id})" if holder.site == run.site else "another"
+            return Reason.SERIAL, f"{turn[1]} runs one task at a time, and {who} is running"
+        same = "this task" if turn[0] == "task" else "the same content"
+        return Reason.TARGET_BUSY, f"Run {holder.id} is at work on {same}"
+    if pool.is_at_limit(run.site, run.kind):
+        limit = pool.environment.limits.of(run.site).concurrent[run.kind]
+        outside = pool.neighbours.load[run.site, run.kind]
+        return Reason.SITE_LIMIT, (
+            f"{run.site} is running {pool.load(run.site, run.kind)} of {limit} "
+            f"{_PLURALS.get(run.kind, f'{run.kind}s')}{_outside(outside)}"
+        )
+    slots = pool.environment.slots
+    sentence = f"{run.environment} has {slots - pool.free_slots()} of {slots} slots in use"
+    sentence += _outside(pool.neighbours.running)
+    if pending := len(pool.neighbours.pending):
+        sentence += f", and {pending} more of its own jobs pending"
+    return Reason.SLOTS, sentence
+
+
+def _places(pool: Pool, now: Instant) -> dict[int, Place]:
+    def key(run: Run) -> tuple[float, ...]:
+        rank = order.rank(run, pool.environment, pool.estimates, now)
+        urgent_at = order.urgent_at(run, pool.environment)
+        if rank[0] > CRITICAL_PRIORITY and urgent_at <= now:
+            return CRITICAL_PRIORITY + 0.5, urgent_at, *rank[2:]
+        return rank
+
+    competing = (
+        run
+        for of_site in pool.waiting.values()
+        for run in of_site.values()
+        if run.waiting_since is not None and (run.not_before or now) <= now
+    )
+    places: dict[int, Place] = {}
+    seen: Counter[tuple[str, Kind]] = Counter()
+    ahead = 0
+    for index, run in enumerate(sorted(competing, key=key)):
+        places[run.id] = Place(index, seen[run.site, run.kind], ahead)
+        seen[run.site, run.kind] += 1
+        ahead += not pool.is_at_limit(run.site, run.kind)
+    return places
+
+
+def _at_work(run: Run, now: Instant) -> str:
+    attempt = run.attempt
+    assert attempt is not None
+    if attempt.unconfirmed_since is not None:
+        unread = spell_duration(now - attempt.unconfirmed_since)
+        return f"It keeps its slot, though its state has been unknown for {unread}: {run.detail}"
+    if attempt.stop:
+        return f"{attempt.detail} It keeps its slot until the stop is confirmed."
+    if attempt.follows:
+        then = "will do this work" if attempt.covered else "must end before this run can start"
+        return f"Job {attempt.job_id} was already on {run.environment}, and {then}."
+    if run.status is Status.STARTING:
+        return f"It is being started on {run.environment}."
+    if attempt.began_at is None:
+        pending = spell_duration(now - attempt.sent_at)
+        return f"{run.environment} has accepted it, and has kept it waiting for {pending}."
+    return f"It has been running for {spell_duration(now - attempt.began_at)}."
+
+
+def _succeeded(run: Run) -> str:
+    started_at = run.started_at or run.queued_at
+    took = spell_duration((run.ended_at or started_at) - started_at)
+    return f"It succeeded in {took}, after a wait of {spell_duration(started_at - run.queued_at)}."
+
+
+def _ahead(count: int) -> str:
+    if count == 0:
+        return "this one is next"
+    return "1 run is ahead of this one" if count == 1 else f"{count:,} runs are ahead of this one"
+
+
+def _outside(count: int) -> str:
+    return f" ({count} started outside Slotwise)" if count else ""

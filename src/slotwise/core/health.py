@@ -1,0 +1,111 @@
+"""What a run's end says of its task: who is told, and whether it is suspended or stale."""
+
+from slotwise.core.board import Board
+from slotwise.core.clock import DAY, Instant, spell_instant
+from slotwise.core.notices import Cause
+from slotwise.core.runs import Reason, Run, Status
+
+SUSPEND_AFTER_FAILURES = 5
+STALE_AFTER_FIRINGS = 2
+
+_CAUSES = {
+    Reason.DAILY_LIMIT: Cause.DAILY_LIMIT,
+    Reason.EXPIRED: Cause.EXPIRED,
+    Reason.MISSED: Cause.MISSED,
+    Reason.SERVER_DOWN: Cause.MISSED,
+}
+
+
+def note_end(board: Board, run: Run) -> None:
+    if run.did_work:
+        _note_success(board, run)
+        return
+    cause = _trouble(board, run)
+    if cause and not _chain_will_tell(board, run):
+        board.tell(cause, run, run.detail)
+        if cause in (Cause.FAILED, Cause.LOST):
+            board.change_task(run.name).failing = True
+    # With no attempt it never reached the work. A retry that gave way had failed at it.
+    if (run.status is Status.FAILED and run.attempt) or (
+        run.status is Status.COALESCED and run.earlier_attempts
+    ):
+        _note_failure(board, run)
+
+
+def skip_if_suspended(board: Board, run: Run, due_at: Instant) -> bool:
+    """A suspended task tries only its first firing of each UTC day."""
+    state = board.task_state(run.name)
+    if state.suspended_at is None:
+        return False
+    if due_at // DAY > (state.tried_at or state.suspended_at) // DAY:
+        board.change_task(run.name).tried_at = due_at
+        return False
+    detail = (
+        f"{run.name} was suspended at {spell_instant(state.suspended_at)}, after "
+        f"{SUSPEND_AFTER_FAILURES} failed runs in a row. It tries one firing a day."
+    )
+    board.end(run, Status.SKIPPED, Reason.SUSPENDED, detail)
+    return True
+
+
+def lift_suspension(board: Board, name: str) -> None:
+    if board.task_state(name).suspended_at is not None:
+        state = board.change_task(name)
+        state.failures, state.suspended_at, state.tried_at = 0, None, None
+
+
+def count_firing(board: Board, run: Run) -> None:
+    """Once the firing's run has been placed. One that shares work under way is not unmet."""
+    shared = board.live.get(run.coalesced_into or 0)
+    if shared is None or shared.started_at is None:
+        board.change_task(run.name).unmet_firings += run.firings or 1
+
+
+def is_stale(board: Board, name: str) -> bool:
+    """No success in its last two firings, leaving out one that may yet succeed."""
+    is_live = name in board.waiting or name in board.active or name in board.chain_runs
+    return board.task_state(name).unmet_firings - is_live >= STALE_AFTER_FIRINGS
+
+
+def _note_success(board: Board, run: Run) -> None:
+    if run.ad_hoc:
+        return
+    lift_suspension(board, run.name)
+    state = board.change_task(run.name)
+    if state.failing:
+        board.tell(Cause.RECOVERED, run, f"{run.name} has succeeded again.")
+    state.failures, state.failing, state.unmet_firings = 0, False, 0
+    state.succeeded_at = run.ended_at
+    state.deferral = None
+
+
+def _note_failure(board: Board, run: Run) -> None:
+    if run.ad_hoc:
+        return
+    state = board.change_task(run.name)
+    state.failures += 1
+    if state.failures >= SUSPEND_AFTER_FAILURES and state.suspended_at is None:
+        state.suspended_at, state.failing = board.now, True
+        detail = (
+            f"{run.name} has failed {state.failures} times in a row, so it tries only one firing "
+            f"a day until it succeeds or is resumed. The last error: {run.attempts[-1].detail}"
+        )
+        board.tell(Cause.SUSPENDED, run, detail)
+
+
+def _trouble(board: Board, run: Run) -> Cause | None:
+    if run.status is Status.LOST:
+        return Cause.LOST
+    if run.status is Status.FAILED:
+        reason = run.progress.failure if run.progress else None
+        if reason is Reason.SUSPENDED and board.task_state(run.name).failing:
+            return None  # nothing new since the failures that led to it
+        return _CAUSES.get(reason or Reason.ERROR, Cause.FAILED)
+    if run.reason is Reason.USER and run.attempt and run.attempt.stop is None:
+        return Cause.FAILED  # cancelled behind our back
+    return _CAUSES.get(run.reason or Reason.ERROR)
+
+
+def _chain_will_tell(board: Board, run: Run) -> bool:
+    chain_run = board.live.get(run.parent_id or 0)
+    return chain_run is not None and run.waiters == 1 and run.owner == chain_run.owner

@@ -1,0 +1,116 @@
+"""An environment that stops answering, slows a site down, or has others' jobs in it."""
+
+from collections.abc import Sequence
+
+from slotwise.core import attempts, waiting
+from slotwise.core.board import Alarm, Board
+from slotwise.core.clock import MINUTE, NEVER, spell_duration, spell_instant
+from slotwise.core.jobs import RemoteJob
+from slotwise.core.lateness import MERELY_LATE_S
+from slotwise.core.notices import Cause, Notice
+from slotwise.core.pool import Pool
+from slotwise.core.runs import SCHEDULED, Reason, Run, Status
+
+TELL_AFTER_S = MINUTE  # a blip is not worth two mails
+
+
+def unreachable(board: Board, pool: Pool, cause: str) -> None:
+    """A start or a probe found the environment down."""
+    name = pool.environment.name
+    state = board.environment_state(name)
+    if state.down_since is None:
+        state = board.change_environment(name)
+        state.down_since, state.down_cause = board.now, cause
+        for run in _waiting_runs(pool):
+            waiting.place(board, run)
+    elif cause != state.down_cause:
+        board.change_environment(name).down_cause = cause
+    for run in list(pool.running.values()):
+        attempts.lose_sight(board, run, f"{name} is unreachable: {cause}")
+    if not state.down_told and board.now - state.down_since >= TELL_AFTER_S:
+        board.change_environment(name).down_told = True
+        detail = f"{name} has been unreachable since {spell_instant(state.down_since)}: {cause}"
+        board.changes.notices.append(Notice(Cause.ENVIRONMENT_DOWN, board.now, detail, name))
+
+
+def answering(board: Board, pool: Pool) -> None:
+    name = pool.environment.name
+    down_since = board.environment_state(name).down_since
+    if down_since is None:
+        return
+    state = board.change_environment(name)
+    was_told = state.down_told
+    state.down_since, state.down_cause, state.down_told = None, "", False
+    held = _waiting_runs(pool)
+    skipped = sum(_release(board, run) for run in held)
+    if was_told:
+        detail = (
+            f"{name} answers again after {spell_duration(board.now - down_since)}. Held runs: "
+            f"{len(held) - skipped} queued again, {skipped} skipped as they fire again soon."
+        )
+        board.changes.notices.append(Notice(Cause.ENVIRONMENT_UP, board.now, detail, name))
+
+
+def throttle(board: Board, pool: Pool, site: str, wait_s: float) -> None:
+    until = board.change_environment(pool.environment.name).throttled_until
+    until[site] = max(until.get(site, 0.0), board.now + wait_s)
+    pool.set_throttled(site, True)
+    lift_throttles(board, pool)
+
+
+def lift_throttles(board: Board, pool: Pool) -> None:
+    name = pool.environment.name
+    until = board.environment_state(name).throttled_until
+    for site in [site for site, at in until.items() if at <= board.now]:
+        del board.change_environment(name).throttled_until[site]
+        pool.set_throttled(site, False)
+    board.alarms.set((Alarm.THROTTLE, name), min(until.values(), default=NEVER))
+
+
+def see_unfinished(board: Board, pool: Pool, site: str, jobs: Sequence[RemoteJob]) -> None:
+    """Of a site's unfinished jobs, those that no run of ours holds a slot for are others'."""
+    name = pool.environment.name
+    known = board.environment_state(name).outside_jobs.get(site, ())
+    if not jobs and not known:
+        return
+    ours = job_ids(pool)
+    outside = tuple(job for job in jobs if job.id not in ours)
+    if _essence(outside) != _essence(known):
+        by_site = board.change_environment(name).outside_jobs
+        by_site[site] = outside
+        if not outside:
+            del by_site[site]
+        pool.set_neighbours(by_site)
+
+
+def job_ids(pool: Pool) -> frozenset[str]:
+    return frozenset(
+        run.attempt.job_id for run in pool.running.values() if run.attempt and run.attempt.job_id
+    )
+
+
+def _essence(jobs: Sequence[RemoteJob]) -> set[tuple[str, bool]]:
+    """Their times shift a little with each estimate of the other clock, which is no news."""
+    return {(job.id, job.began_at is None) for job in jobs}
+
+
+def _release(board: Board, run: Run) -> bool:
+    """Queue a held run again, or skip it and return true."""
+    held_s = board.now - max(run.held_since or board.now, run.last_asked_at)
+    if (
+        run.asked_by <= SCHEDULED
+        and held_s > MERELY_LATE_S
+        and board.fires_again_soon(run.name, board.now)
+    ):
+        detail = (
+            f"It was held for {spell_duration(board.now - (run.held_since or board.now))} while "
+            f"{run.environment} was unreachable, and {run.name} fires again soon."
+        )
+        board.end(run, Status.SKIPPED, Reason.SERVER_DOWN, detail)
+        return True
+    waiting.place(board, run)
+    return False
+
+
+def _waiting_runs(pool: Pool) -> list[Run]:
+    return [run for of_site in pool.waiting.values() for run in of_site.values()]

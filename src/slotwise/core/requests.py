@@ -1,0 +1,128 @@
+"""What users can ask of the scheduler. A refused request has changed nothing."""
+
+from collections.abc import Sequence
+
+from slotwise.core import attempts, chains, edits, firing, health, scheduler, waiting
+from slotwise.core.board import Board
+from slotwise.core.memory import Pause, Scope
+from slotwise.core.refusals import Conflict, NotFound, Unavailable
+from slotwise.core.runs import ACTIVE, ENDED, Reason, Resumption, Run, Status, Trigger
+from slotwise.core.setup import Chain, Task
+
+SWITCHED_OFF = "Slotwise is switched off. `slotwise switch on` starts it again."
+
+
+def startable(board: Board, name: str, ad_hoc: Task | None = None) -> Task | Chain:
+    subject = ad_hoc or board.setup.find(name)
+    if subject is None:
+        raise NotFound(f"There is no task or chain named {name}.")
+    if board.switch.off:
+        raise Unavailable(SWITCHED_OFF)
+    if isinstance(subject, Task):
+        environment = board.setup.environments.get(subject.environment)
+        if environment is None:
+            raise NotFound(f"There is no environment named {subject.environment}.")
+        if not environment.enabled:
+            raise Unavailable(f"{environment.name} is turned off with `enabled: false`.")
+    return subject
+
+
+def start(
+    board: Board, subject: Task | Chain, trigger: Trigger, actor: str | None, key: str | None = None
+) -> Run:
+    run = _new_run(board, subject, trigger, actor)
+    run.key = key
+    firing.submit(board, run, subject)
+    scheduler.settle(board)
+    return run
+
+
+def retry(board: Board, ended: Sequence[Run], trigger: Trigger, actor: str | None) -> list[Run]:
+    """A new run for each, linked to it. A chain resumes at the step that failed."""
+    plans = []
+    for old in ended:
+        if old.status not in ENDED:
+            raise Conflict(f"Run {old.id} is still {old.status}.")
+        subject = startable(board, old.name, old.ad_hoc)
+        plans.append((old, subject, _resumption(old, subject)))
+    runs = []
+    for old, subject, resume in plans:
+        run = _new_run(board, subject, trigger, actor)
+        run.retry_of, run.due_at, run.serial = old.id, old.last_due_at or old.due_at, old.serial
+        firing.submit(board, run, subject, resume)
+        scheduler.settle(board)
+        runs.append(run)
+    return runs
+
+
+def cancel(board: Board, run: Run, actor: str | None, *, release: bool = False) -> None:
+    if run.coalesced_into is not None:
+        raise Conflict(f"Run {run.id} was coalesced into run {run.coalesced_into}; cancel that.")
+    if run.status in ENDED:
+        raise Conflict(f"Run {run.id} has already ended: {run.status}.")
+    detail = f"Cancelled by {actor}." if actor else "Cancelled."
+    if run.progress:
+        chains.cancel(board, run, detail)
+    elif run.status in ACTIVE:
+        attempts.stop(board, run, Reason.USER, detail)
+        if release and run.status in ACTIVE:
+            detail += " Its slot was released before the stop was confirmed; the job may go on."
+            board.end(run, Status.CANCELLED, Reason.USER, detail)
+    else:
+        board.end(run, Status.CANCELLED, Reason.USER, detail)
+    scheduler.settle(board)
+
+
+def set_paused(board: Board, pauses: Sequence[Pause], paused: bool) -> None:
+    for pause in pauses:
+        if not edits.exists(board.setup, pause):
+            what = "task or chain" if pause.scope is Scope.NAME else pause.scope
+            raise NotFound(f"There is no {what} named {pause.name}.")
+    for pause in pauses:
+        board.set_paused(pause, paused)
+        if not paused and pause.scope is Scope.NAME:
+            health.lift_suspension(board, pause.name)
+    _place_again(board)
+
+
+def set_switch(board: Board, off: bool) -> None:
+    if board.switch.restored and not off:
+        memo: firing.Memo = {}
+        for name in (*board.setup.tasks, *board.setup.chains):
+            firing.fire(board, name, memo)  # as missed, while it still counts as restored
+        scheduler.settle(board)
+        board.switch.restored = False
+    board.switch.off = off
+    board.changes.switch = board.switch
+    _place_again(board)
+
+
+def _new_run(board: Board, subject: Task | Chain, trigger: Trigger, actor: str | None) -> Run:
+    run = board.new_run(subject, trigger)
+    run.actor = actor
+    if isinstance(subject, Task) and subject.name not in board.setup.tasks:
+        run.ad_hoc = subject
+    return run
+
+
+def _resumption(old: Run, chain: Task | Chain) -> Resumption | None:
+    if not (isinstance(chain, Chain) and old.progress and old.progress.resume):
+        return None
+    resume = old.progress.resume
+    done = [step.tasks for step in old.progress.steps[: resume.step]]
+    if [step.tasks for step in chain.steps[: resume.step]] != done or len(chain.steps) == len(done):
+        raise Conflict(
+            f"The first steps of {chain.name} have changed since run {old.id}, so it cannot "
+            "resume. Run it from the start."
+        )
+    tasks = chain.steps[resume.step].tasks
+    return Resumption(resume.step, tuple(name for name in resume.done if name in tasks))
+
+
+def _place_again(board: Board) -> None:
+    """For the runs whose wait has begun or ceased to count."""
+    for run in list(board.waiting.values()):
+        is_aside = board.is_switched_off(run) or board.pause_of(run) is not None
+        if run.status is Status.QUEUED and is_aside != (run.waiting_since is None):
+            waiting.place(board, run)
+    scheduler.settle(board)

@@ -1,0 +1,92 @@
+"""One pass of the scheduler. Its driver does, in this order:
+
+1. sets `board.now`, and reports what it has learnt (`attempts`, `outages`);
+2. calls `advance`, then `firing.fire_due`;
+3. makes users' requests (`requests`, `edits`);
+4. calls `admit`, stores `board.take_changes()`, and only then starts the admitted runs.
+"""
+
+from slotwise.core import attempts, chains, firing, health, hours, outages, waiting
+from slotwise.core.board import Alarm, Board
+from slotwise.core.clock import MINUTE, NEVER, Instant, spell_duration
+from slotwise.core.explain import obstacle
+from slotwise.core.pool import Pool
+from slotwise.core.runs import Reason, Run, Status
+
+# After a longer gap between leaders, what was running then is not assumed to be running still.
+SEAMLESS_GAP_S = MINUTE
+
+
+def take_over(board: Board, led_until: Instant | None) -> None:
+    """Make a board that was built from memory ready to be driven."""
+    firing.arm(board, [*board.setup.tasks, *board.setup.chains])
+    for pool in board.pools.values():
+        pool.usage.set_limits(pool.environment.limits)
+        outages.lift_throttles(board, pool)
+    was_leaderless = led_until is not None and board.now - led_until > SEAMLESS_GAP_S
+    if was_leaderless:
+        for run in list(board.active.values()):
+            attempts.lose_sight(board, run, "Slotwise has just started again.", since=led_until)
+    if was_leaderless or board.switch.restored:
+        for run in list(board.waiting.values()):
+            waiting.stop_counting_wait(run, led_until or board.now)
+            waiting.place(board, run)
+
+
+def advance(board: Board) -> None:
+    """Do what the passing of time calls for."""
+    for alarm, key in board.alarms.due(board.now):
+        if alarm is Alarm.TIMEOUT:
+            attempts.time_out(board, board.by_attempt[key])
+        elif key in board.pools:
+            outages.lift_throttles(board, board.pools[key])
+    for pool in board.pools.values():
+        hours.review(board, pool)
+        for run in pool.advance(board.now):
+            waited = spell_duration(pool.environment.max_wait_s)
+            detail = f"It waited {waited} without starting. {obstacle(board, run, board.now)[1]}."
+            board.end(run, Status.CANCELLED, Reason.EXPIRED, detail)
+    settle(board)
+
+
+def admit(board: Board, label: str) -> list[Run]:
+    """Fill the free slots. `label` is new for each pass, and makes the attempts' ids."""
+    admitted: list[Run] = []
+    while True:
+        for pool in board.pools.values():
+            hours.review(board, pool)
+        settle(board)
+        for pool in board.pools.values():
+            admitted += _fill(board, pool, label)
+        if not board.ended:  # else a run failed at the ceiling, and a chain may go on
+            settle(board)
+            return admitted
+
+
+def settle(board: Board) -> None:
+    """Follow up every run that has ended, so that next steps compete for the slots just freed."""
+    while board.ended:
+        run = board.ended.popleft()
+        health.note_end(board, run)
+        chains.note_end(board, run)
+    while board.stirred:
+        chains.follow_steps(board, board.stirred.popitem()[1])
+
+
+def next_at(board: Board) -> Instant:
+    """When a pass is next needed if nothing else happens."""
+    of_pools = min((pool.next_at(board.now) for pool in board.pools.values()), default=NEVER)
+    return min(firing.next_at(board), board.alarms.next_at(), of_pools)
+
+
+def _fill(board: Board, pool: Pool, label: str) -> list[Run]:
+    admitted = []
+    while run := pool.choose(board.now):
+        ceiling = pool.environment.ceiling
+        if pool.is_immediate(run) and len(pool.running) >= ceiling:
+            detail = f"{run.environment} is running {ceiling:,} jobs, which is its ceiling."
+            board.end(run, Status.FAILED, Reason.START_FAILED, detail)
+        else:
+            attempts.begin(board, run, f"{label}-{run.id}")
+            admitted.append(run)
+    return admitted

@@ -1,0 +1,147 @@
+"""Where a task's run goes when it wants a slot: into another run, into the queue, or aside."""
+
+from slotwise.core import hours
+from slotwise.core.board import Board
+from slotwise.core.runs import Reason, Run, Status, Trigger
+from slotwise.core.setup import Task
+
+MAY_HAVE_RUN = "Slotwise was restored from a backup, and this may already have run."
+
+
+def submit(board: Board, run: Run) -> None:
+    """Take in a new run."""
+    waiting = board.waiting.get(run.name)
+    active = board.active.get(run.name)
+    if _fails_unheld(board, run):
+        _fail_unheld(board, run)
+    elif waiting and not waiting.earlier_attempts:
+        coalesce(board, run, waiting)
+        place(board, waiting)
+    elif active and _will_do(board, run, active):
+        point(board, run, active)
+    else:
+        if waiting:
+            coalesce(board, waiting, run)  # a retry gives way
+        place(board, run)
+
+
+def put_back(board: Board, run: Run) -> None:
+    """Return a run from its slot to the queue, or to a newer run that has come to wait."""
+    board.vacate(run)
+    run.attempt = None
+    run.rescued = False
+    run.detail = ""
+    if not run.earlier_attempts:
+        run.started_at = None
+    newer = board.waiting.get(run.name)
+    if newer is None or _fails_unheld(board, run):
+        place(board, run)
+    else:
+        coalesce(board, run, newer)
+        place(board, newer)
+
+
+def place(board: Board, run: Run) -> None:
+    """Put a waiting run where it belongs now. Called again whenever that may have changed."""
+    task = board.task_of(run)
+    if task is None:
+        board.end(run, Status.CANCELLED, Reason.USER, "Its task was deleted.")
+        return
+    _follow(board, run, task)
+    pool = board.pool_of(run)
+    if board.switch.restored:
+        board.end(run, Status.SKIPPED, Reason.MISSED, MAY_HAVE_RUN)
+    elif _fails_unheld(board, run):
+        _fail_unheld(board, run)
+    elif pool.usage.is_spent(run.site, board.now):
+        hours.cancel(board, run)
+    elif board.environment_state(task.environment).down_since is not None:
+        run.held_since = board.now if run.held_since is None else run.held_since
+        _set_aside(board, run, Status.HELD, Reason.SERVER_DOWN)
+    elif board.is_switched_off(run) or board.pause_of(run):
+        run.held_since = None
+        _set_aside(board, run, Status.QUEUED, None)
+    else:
+        run.held_since = None
+        if run.waiting_since is None:
+            run.waiting_since = max(board.now, run.not_before or board.now)
+        board.move(run, Status.QUEUED)
+        board.waiting[run.name] = run
+        pool.enqueue(run, board.now)
+
+
+def stop_counting_wait(run: Run, until: float) -> None:
+    if run.waiting_since is not None:
+        run.waited_s += max(until - run.waiting_since, 0.0)
+        run.waiting_since = None
+
+
+def coalesce(board: Board, run: Run, into: Run) -> None:
+    """Fold a run into a waiting one, which takes the better rank and the later expiry."""
+    lend_rank(run, into)
+    into.arrived_at = min(into.arrived_at, run.arrived_at)
+    into.serial = into.serial or run.serial
+    if run.last_asked_at >= into.last_asked_at:
+        into.last_asked_at = run.last_asked_at
+        into.waited_s, into.waiting_since = 0.0, None
+    point(board, run, into)
+
+
+def lend_rank(run: Run, to: Run) -> None:
+    to.run_now_at = _least(to.run_now_at, run.run_now_at)
+    to.start_by = _least(to.start_by, run.start_by)
+    if run.lent_priority is not None:
+        to.lent_priority = min(run.lent_priority, to.lent_priority or run.lent_priority)
+
+
+def point(board: Board, run: Run, to: Run) -> None:
+    """End a run as coalesced: whoever waits on it now waits on `to`."""
+    to.waiters += run.waiters
+    to.asked_by |= run.asked_by
+    run.coalesced_into = to.id
+    board.touch(to)
+    board.end(run, Status.COALESCED, None, f"Run {to.id} does this work.")
+
+
+def can_share_running_work(board: Board, run: Run) -> bool:
+    """A request needs data newer than work already begun; a firing soon repeated does not."""
+    return run.asked_by == {Trigger.SCHEDULE} and board.fires_again_soon(run.name, board.now)
+
+
+def _will_do(board: Board, run: Run, active: Run) -> bool:
+    is_stopping = active.attempt is not None and active.attempt.stop is not None
+    return not is_stopping and can_share_running_work(board, run)
+
+
+def _follow(board: Board, run: Run, task: Task) -> None:
+    if run.environment != task.environment:
+        board.vacate(run)
+    run.environment, run.kind = task.environment, task.kind
+    run.priority, run.incremental = task.priority, task.incremental
+    run.target, run.immediate = task.target, task.immediate
+    run.owner = task.owner or (run.owner if run.chain else None)
+
+
+def _set_aside(board: Board, run: Run, status: Status, reason: Reason | None) -> None:
+    stop_counting_wait(run, board.now)
+    board.move(run, status, reason)
+    board.waiting[run.name] = run
+    board.pool_of(run).set_aside(run)
+
+
+def _fails_unheld(board: Board, run: Run) -> bool:
+    """Someone is watching a Run now, so it fails rather than wait out an outage."""
+    return (
+        run.asked_by == {Trigger.MANUAL}
+        and not run.earlier_attempts
+        and board.environment_state(run.environment or "").down_since is not None
+    )
+
+
+def _fail_unheld(board: Board, run: Run) -> None:
+    cause = board.environment_state(run.environment or "").down_cause
+    board.end(run, Status.FAILED, Reason.START_FAILED, f"{run.environment} is unreachable: {cause}")
+
+
+def _least(one: float | None, other: float | None) -> float | None:
+    return min((value for value in (one, other) if value is not None), default=None)

@@ -1,0 +1,89 @@
+"""The calls that a step asks for, and what comes back from making one."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from slotwise.core.clock import Instant
+from slotwise.core.runs import Run
+from slotwise.executors.protocol import Attempt, Executor, ExecutorError, Report, Unanswered
+
+log = logging.getLogger(__name__)
+
+
+class Verb(Enum):
+    START = auto()
+    POLL = auto()
+    CANCEL = auto()
+    FIND = auto()
+    FORGET = auto()
+    PROBE = auto()
+    SURVEY = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    verb: Verb
+    environment: str
+    asked_at: Instant
+    site: str | None = None
+    attempts: tuple[Attempt, ...] = ()
+    ids: frozenset[str] = frozenset()  # the jobs that `find` must pass over, or attempts to forget
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    call: Call | None  # None for news that an executor volunteered
+    report: Report
+    error: ExecutorError | None = None
+
+
+def attempt_of(run: Run) -> Attempt:
+    """A copy that other threads may read while the engine goes on changing the run."""
+    record = run.attempt
+    assert record is not None
+    return Attempt(
+        record.id,
+        run.id,
+        run.name,
+        run.site,
+        run.kind,
+        record.work,
+        record.sent_at,
+        record.job_id,
+        record.handle,
+    )
+
+
+def make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> Result:
+    try:
+        return Result(call, _make(call, executor, may_send) or Report())
+    except ExecutorError as error:
+        return Result(call, Report(), error)
+    except Exception as error:
+        # A fault in an executor must not stall other work. How far the call got is unknown.
+        log.exception("A %s call to %s broke", call.verb.name.lower(), call.environment)
+        cause = f"Slotwise met a fault of its own ({type(error).__name__}); see the server's log."
+        return Result(call, Report(), Unanswered(cause))
+
+
+def _make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> Report | None:
+    match call.verb:
+        case Verb.START:
+            return Report([executor.start(call.attempts[0], may_send)])
+        case Verb.POLL:
+            return executor.poll(call.attempts)
+        case Verb.FIND:
+            found = executor.find(call.attempts[0], call.ids)
+            return Report([found] if found else [])
+        case Verb.SURVEY:
+            assert call.site is not None
+            return executor.survey(call.site)
+        case Verb.CANCEL:
+            executor.cancel(call.attempts[0])
+        case Verb.FORGET:
+            executor.forget(sorted(call.ids))
+        case Verb.PROBE:
+            executor.probe()
+    return None

@@ -1,0 +1,115 @@
+"""Carries out the requests in the leader's inbox."""
+
+from typing import Any
+
+from slotwise.config.documents import Body, Key
+from slotwise.config.resolve import resolve_changed
+from slotwise.core import edits, requests, scheduler
+from slotwise.core.board import Board
+from slotwise.core.memory import Pause
+from slotwise.core.refusals import NotFound, Outdated
+from slotwise.core.runs import ENDED, Run
+from slotwise.engine.results import Interpreter
+from slotwise.store import runs
+from slotwise.store.database import Database
+from slotwise.store.requests import (
+    Cancel,
+    Edit,
+    Observed,
+    Request,
+    Retry,
+    SetPaused,
+    SetSwitch,
+    Start,
+)
+
+
+class Desk:
+    def __init__(
+        self,
+        database: Database,
+        board: Board,
+        interpreter: Interpreter,
+        documents: dict[Key, Body],
+        setup_revision: int,
+    ) -> None:
+        self._database = database
+        self._board = board
+        self._interpreter = interpreter
+        self._edits: dict[Key, Body | None] = {}
+        self.documents = documents
+        self.setup_revision = setup_revision
+
+    def carry_out(self, request: Request, actor: str | None) -> Any:
+        """Return the reply, or raise a refusal with nothing changed."""
+        board = self._board
+        match request:
+            case Start():
+                return self._start(request, actor)
+            case Retry():
+                ended = [self._run(run_id) for run_id in request.run_ids]
+                return [run.id for run in requests.retry(board, ended, request.trigger, actor)]
+            case Cancel():
+                requests.cancel(board, self._run(request.run_id), actor, release=request.release)
+            case SetPaused():
+                pauses = [Pause(request.scope, name) for name in request.names]
+                requests.set_paused(board, pauses, request.paused)
+            case SetSwitch():
+                requests.set_switch(board, request.off)
+            case Edit():
+                self._edit(request)
+            case Observed():
+                self._interpreter.see(request.sightings)
+                for attempt_id in request.never_started:
+                    self._interpreter.never_started(attempt_id)
+        scheduler.settle(board)
+        return None
+
+    def take_edits(self) -> dict[Key, Body | None]:
+        made, self._edits = self._edits, {}
+        return made
+
+    def _start(self, request: Start, actor: str | None) -> list[int]:
+        # A key's run is given again even when switched off, so that a caller can go on waiting.
+        ids = {name: self._run_with_key(name, actor, request.key) for name in request.names}
+        new = [requests.startable(self._board, name) for name, known in ids.items() if not known]
+        for subject in new:
+            run = requests.start(self._board, subject, request.trigger, actor, request.key)
+            ids[subject.name] = run.id
+        return [ids[name] or 0 for name in request.names]
+
+    def _run_with_key(self, name: str, actor: str | None, key: str | None) -> int | None:
+        """The run that this client asked for with this key, if it is live or has succeeded."""
+        if key is None:
+            return None
+        with self._database.read() as connection:
+            stored = runs.latest_with_key(connection, name, actor, key)
+        unsaved = self._board.changes.runs.values()
+        ids = [run.id for run in unsaved if (run.key, run.name, run.actor) == (key, name, actor)]
+        run_id = max(ids, default=stored)
+        work = self._find(run_id) if run_id else None
+        while work and work.coalesced_into:
+            work = self._find(work.coalesced_into)
+        return run_id if work and (work.status not in ENDED or work.did_work) else None
+
+    def _edit(self, request: Edit) -> None:
+        if request.setup_revision != self.setup_revision:
+            raise Outdated("The set-up was changed meanwhile.")
+        made = {Key(section, name): body for section, name, body in request.documents}
+        documents = {key: body for key, body in (self.documents | made).items() if body is not None}
+        edits.redefine(self._board, resolve_changed(documents, self._board.setup, made))
+        self.documents = documents
+        self.setup_revision += 1
+        self._edits |= made
+
+    def _run(self, run_id: int) -> Run:
+        run = self._find(run_id)
+        if run is None:
+            raise NotFound(f"There is no run {run_id}.")
+        return run
+
+    def _find(self, run_id: int) -> Run | None:
+        if run := self._board.live.get(run_id) or self._board.changes.runs.get(run_id):
+            return run
+        with self._database.read() as connection:
+            return runs.get_run(connection, run_id)

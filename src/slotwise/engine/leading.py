@@ -1,0 +1,96 @@
+"""Drives an engine in real time, for one term."""
+
+import threading
+import time
+from collections import deque
+
+from slotwise.config.documents import Key
+from slotwise.config.environments import environment_spec
+from slotwise.engine.calls import Result
+from slotwise.engine.engine import Engine
+from slotwise.engine.leadership import Tenure
+from slotwise.engine.runner import MakeExecutor, Runner
+from slotwise.executors.protocol import Executor
+from slotwise.store import inbox
+from slotwise.store.database import Database
+from slotwise.store.nodes import Identity
+
+LONGEST_SLEEP_S = 2.0  # the inbox is read this often, in case a ring was missed
+LONGEST_DRAIN_S = 5.0
+
+
+class Leading:
+    def __init__(
+        self,
+        database: Database,
+        node: Identity,
+        tenure: Tenure,
+        make_executor: MakeExecutor,
+        local: Executor,
+    ) -> None:
+        self._database = database
+        self._node = node
+        self._tenure = tenure
+        self._runner = Runner(database, make_executor, local, tenure.holds, self._deliver)
+        self._results: deque[Result] = deque()
+        self._woken = threading.Event()
+        self._read_inbox_at_s = 0.0
+        self._stop_by_s: float | None = None
+        self._configured_revision: int | None = None
+        self.stepped_at_s = time.monotonic()
+        self.has_stepped = False
+
+    def run(self) -> None:
+        """Return when the term is over or `stop` is called; raise if a step fails."""
+        try:
+            with self._database.bell.listening(inbox.INBOX, self._ring):
+                engine = Engine(self._database, self._tenure.term, self._node, self._database.now())
+                while self._tenure.holds() and not self._is_drained(engine):
+                    self._step(engine)
+                    wait_s = engine.next_step_at() - self._database.now()
+                    self._woken.wait(min(max(wait_s, 0.0), LONGEST_SLEEP_S))
+        finally:
+            self._tenure.end()
+            self._runner.close()
+
+    def stop(self) -> None:
+        """Start nothing more, but store the replies to starts under way, to spare a search."""
+        self._stop_by_s = time.monotonic() + LONGEST_DRAIN_S
+        self._woken.set()
+
+    def _step(self, engine: Engine) -> None:
+        self._woken.clear()
+        results = [self._results.popleft() for _ in range(len(self._results))]
+        read_inbox = time.monotonic() >= self._read_inbox_at_s
+        if read_inbox:
+            self._read_inbox_at_s = time.monotonic() + LONGEST_SLEEP_S
+        calls = engine.step(
+            self._database.now(), results, read_inbox=read_inbox, admit=self._stop_by_s is None
+        )
+        if engine.desk.setup_revision != self._configured_revision:
+            self._configure(engine)
+        self._runner.make(calls)
+        self.stepped_at_s, self.has_stepped = time.monotonic(), True
+        if self._stop_by_s is not None and not engine.tracker.has_starts_out:
+            self._woken.set()
+
+    def _configure(self, engine: Engine) -> None:
+        specs = {
+            name: environment_spec(engine.desk.documents[Key("environment", name)])
+            for name in engine.board.setup.environments
+        }
+        self._runner.configure(specs, engine.tracker.sites)
+        self._configured_revision = engine.desk.setup_revision
+
+    def _is_drained(self, engine: Engine) -> bool:
+        return self._stop_by_s is not None and (
+            not engine.tracker.has_starts_out or time.monotonic() >= self._stop_by_s
+        )
+
+    def _deliver(self, result: Result) -> None:
+        self._results.append(result)
+        self._woken.set()
+
+    def _ring(self) -> None:
+        self._read_inbox_at_s = 0.0
+        self._woken.set()

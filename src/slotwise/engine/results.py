@@ -1,0 +1,118 @@
+"""Tells the core what the results of calls mean. Any of them may be late, or come twice."""
+
+import logging
+from collections.abc import Iterable
+
+from slotwise.core import attempts, outages
+from slotwise.core.board import Board
+from slotwise.core.jobs import Sighting
+from slotwise.core.pool import Pool
+from slotwise.core.runs import Run, Status
+from slotwise.engine.calls import Call, Result, Verb
+from slotwise.engine.tracking import Tracker
+from slotwise.executors.protocol import Duplicate, ExecutorError, Refused, Throttled, Unreachable
+from slotwise.store.runs import Output
+
+log = logging.getLogger(__name__)
+
+
+class Interpreter:
+    def __init__(self, board: Board, tracker: Tracker) -> None:
+        self._board = board
+        self._tracker = tracker
+        self._outputs: list[Output] = []
+
+    def take_in(self, result: Result) -> None:
+        call = result.call
+        if call:
+            self._tracker.answered(call)
+        self.see(result.report.sightings)
+        pool = call and self._board.pools.get(call.environment)
+        if not call or not pool:
+            return
+        if pool.environment.pace.survey_every_s is not None:
+            for site, jobs in result.report.unfinished.items():
+                outages.see_unfinished(self._board, pool, site, jobs)
+        if call.verb is Verb.PROBE:
+            self._probed(pool, result.error)
+        elif result.error and call.verb is Verb.START:
+            self._start_failed(pool, call, result.error)
+        elif result.error:
+            self._look_failed(pool, call, result.error)
+        elif call.verb is Verb.FIND and not result.report.sightings:
+            self._not_found(call)
+
+    def see(self, sightings: Iterable[Sighting]) -> None:
+        for sighting in sightings:
+            if run := self._board.by_attempt.get(sighting.attempt_id):
+                if sighting.output:
+                    output = Output(run.id, run.site, sighting.attempt_id, sighting.output, True)
+                    self._outputs.append(output)
+                attempts.observe(self._board, run, sighting)
+
+    def never_started(self, attempt_id: str) -> None:
+        if run := self._starting(attempt_id):
+            attempts.never_started(self._board, run)
+
+    def take_outputs(self) -> list[Output]:
+        outputs, self._outputs = self._outputs, []
+        return outputs
+
+    def _start_failed(self, pool: Pool, call: Call, error: ExecutorError) -> None:
+        board, attempt = self._board, call.attempts[0]
+        if isinstance(error, Unreachable):
+            self._found_down(pool, error)
+        elif isinstance(error, Throttled):
+            outages.throttle(board, pool, attempt.site, error.wait_s)
+        run = self._starting(attempt.id)
+        if run is None:
+            return
+        if isinstance(error, Unreachable | Throttled):
+            attempts.never_started(board, run)
+        elif isinstance(error, Duplicate):
+            attempts.duplicate(board, run, error.job, error.same_work)
+        elif isinstance(error, Refused):
+            attempts.refused(board, run, str(error))
+        else:
+            attempts.unanswered(board, run, str(error))
+
+    def _look_failed(self, pool: Pool, call: Call, error: ExecutorError) -> None:
+        """A failed check is not a failed job, nor by itself an outage: the probe decides that."""
+        if isinstance(error, Throttled):
+            self._tracker.postpone(call, error.wait_s)
+        elif isinstance(error, Unreachable):
+            self._tracker.probe(call.environment)
+        if call.verb in (Verb.POLL, Verb.FIND):
+            for attempt in call.attempts:
+                if run := self._board.by_attempt.get(attempt.id):
+                    attempts.lose_sight(self._board, run, str(error))
+        elif call.verb is Verb.CANCEL:
+            log.warning("Run %s could not be stopped yet: %s", call.attempts[0].run_id, error)
+        if call.verb in (Verb.POLL, Verb.SURVEY) and call.site:
+            outages.see_unfinished(self._board, pool, call.site, ())  # or they would hold slots
+
+    def _not_found(self, call: Call) -> None:
+        run = self._starting(call.attempts[0].id)
+        if run and self._tracker.is_past_doubt(call):
+            attempts.never_started(self._board, run)
+        elif run:
+            cause = run.detail or "The reply to its start was lost, and no job has shown yet."
+            attempts.lose_sight(self._board, run, cause)
+
+    def _probed(self, pool: Pool, error: ExecutorError | None) -> None:
+        if error is None or isinstance(error, Throttled):
+            if self._board.environment_state(pool.environment.name).down_since is not None:
+                log.info("%s answers again", pool.environment.name)
+            outages.answering(self._board, pool)
+        else:
+            self._found_down(pool, error)
+
+    def _found_down(self, pool: Pool, error: ExecutorError) -> None:
+        if self._board.environment_state(pool.environment.name).down_since is None:
+            log.warning("%s is unreachable: %s", pool.environment.name, error)
+        outages.unreachable(self._board, pool, str(error))
+        self._tracker.probe(pool.environment.name)
+
+    def _starting(self, attempt_id: str) -> Run | None:
+        run = self._board.by_attempt.get(attempt_id)
+        return run if run and run.status is Status.STARTING else None

@@ -1,0 +1,135 @@
+"""Makes the engine's calls, on a thread for each lane, so a slow environment stalls no other."""
+
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from slotwise.config.environments import EnvironmentSpec
+from slotwise.core.jobs import Sighting
+from slotwise.engine import calls, clocks
+from slotwise.engine.calls import Call, Result, Verb
+from slotwise.executors.protocol import Executor, Report
+from slotwise.store.database import Database
+
+MakeExecutor: TypeAlias = Callable[[EnvironmentSpec, Callable[[], Collection[str]]], Executor]
+"""Given an environment, and a way to ask which sites have tasks in it."""
+
+
+class _Open(NamedTuple):
+    connection: object  # the part of the environment's definition that its executor reads
+    executor: Executor
+
+
+class Runner:
+    """Lasts for one term. Once `may_call` is false, no call is made and none is reported."""
+
+    def __init__(
+        self,
+        database: Database,
+        make_executor: MakeExecutor,
+        local: Executor,
+        may_call: Callable[[], bool],
+        deliver: Callable[[Result], None],
+    ) -> None:
+        self._database = database
+        self._make_executor = make_executor
+        self._local = local
+        self._may_call = may_call
+        self._deliver = deliver
+        self._open: dict[str, _Open] = {}
+        self._lanes: dict[tuple[str, str], _Lane] = {}
+        self._sites: Mapping[str, Collection[str]] = {}
+        local.watch(self._told)
+
+    def configure(
+        self, specs: Mapping[str, EnvironmentSpec], sites: Mapping[str, Collection[str]]
+    ) -> None:
+        """A change of limits or slots leaves an executor, and so its session, as it is."""
+        self._sites = sites
+        for name in list(self._open):
+            if name not in specs or specs[name].connection() != self._open[name].connection:
+                self._retire(name)
+        for name, spec in specs.items():
+            if name not in self._open:
+                executor = self._make_executor(spec, partial(self._sites_of, name))
+                executor.watch(self._told)
+                self._open[name] = _Open(spec.connection(), executor)
+
+    def make(self, to_make: Sequence[Call]) -> None:
+        for call in to_make:
+            if opened := self._open.get(call.environment):
+                key = (call.environment, opened.executor.lane(call.site))
+                if key not in self._lanes:
+                    self._lanes[key] = _Lane(call.environment, partial(self._make, opened.executor))
+                self._lanes[key].add(call)
+
+    def close(self) -> None:
+        for name in list(self._open):
+            self._retire(name)
+
+    def _retire(self, name: str) -> None:
+        executor = self._open.pop(name).executor
+        lanes = [self._lanes.pop(key) for key in list(self._lanes) if key[0] == name]
+
+        def finish() -> None:
+            for lane in lanes:
+                lane.finish()
+            if executor is not self._local:
+                executor.close()
+
+        threading.Thread(target=finish, name=f"closing {name}", daemon=True).start()
+
+    def _make(self, executor: Executor, call: Call) -> None:
+        if self._may_call():
+            behind_s = clocks.machine_is_behind_s(self._database)
+            result = calls.make(clocks.to_machine(call, behind_s), executor, self._may_call)
+            self._deliver(clocks.from_machine(result, behind_s))
+
+    def _told(self, sighting: Sighting) -> None:
+        if self._may_call():
+            behind_s = clocks.machine_is_behind_s(self._database)
+            self._deliver(clocks.from_machine(Result(None, Report([sighting])), behind_s))
+
+    def _sites_of(self, environment: str) -> Collection[str]:
+        return self._sites.get(environment, ())
+
+
+class _Lane:
+    """Its queue is bounded by the engine, which has each errand out once at a time."""
+
+    def __init__(self, name: str, make: Callable[[Call], None]) -> None:
+        self._make = make
+        self._calls: list[Call] = []
+        self._finishing = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._work, name=f"calls to {name}", daemon=True)
+        self._thread.start()
+
+    def add(self, call: Call) -> None:
+        with self._changed:
+            self._calls.append(call)
+            self._changed.notify()
+
+    def finish(self) -> None:
+        with self._changed:
+            self._finishing = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _work(self) -> None:
+        while batch := self._next_batch():
+            for call in batch:
+                self._make(call)
+
+    def _next_batch(self) -> list[Call]:
+        """The starts, in order, then every other call for their sites or else the oldest call's."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._calls or self._finishing)
+            starts = [call for call in self._calls if call.verb is Verb.START]
+            # The oldest call's site always has its turn, so a stream of starts starves no poll.
+            sites = dict.fromkeys(call.site for call in (*starts, *self._calls[:1]))
+            turn = {site: index for index, site in enumerate(sites)}
+            batch = [call for call in self._calls if call.site in turn]
+            self._calls = [call for call in self._calls if call.site not in turn]
+        return sorted(batch, key=lambda call: turn[call.site])

@@ -1,0 +1,255 @@
+"""Which calls to make and when. It is all derived from the live runs, so none of it is stored.
+
+An attempt is committed as `starting` before its start is sent. If no reply is stored, because it
+was lost or the leader was, `find` is called until it sees the job. Only a `find` asked after every
+start still on its way must have landed can show that there is none.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from slotwise.core import outages
+from slotwise.core.board import Board
+from slotwise.core.clock import MINUTE, NEVER, Instant
+from slotwise.core.runs import ACTIVE, Run, Status
+from slotwise.core.timers import Timers
+from slotwise.engine.calls import Call, Verb, attempt_of
+from slotwise.store.lease import TERM_S
+
+FIND_EVERY_S = 5.0
+CANCEL_EVERY_S = 10.0
+FORGET_EVERY_S = 1.0
+FIRST_PROBE_DELAY_S = 1.0
+LONGEST_PROBE_DELAY_S = 15.0
+
+
+class Errand(NamedTuple):
+    """A call that is repeated, and made once at a time."""
+
+    verb: Verb
+    environment: str
+    about: str | None = None  # a site for polls and surveys; an attempt for finds and cancels
+
+
+@dataclass(slots=True)
+class _Tracked:
+    attempt_id: str
+    poll: Errand
+    start_is_out: bool
+    in_doubt_until: Instant = NEVER
+    stop_is_known: bool = False
+
+
+class Tracker:
+    def __init__(self, board: Board, keeper: str) -> None:
+        self._board = board
+        self._keeper = keeper
+        self._tracked: dict[int, _Tracked] = {}
+        self._polled: dict[Errand, dict[int, Run]] = {}
+        self._to_forget: dict[str, set[str]] = {}
+        self._probe_delays: dict[str, tuple[float, Instant]] = {}  # the last one, and when
+        self._timers: Timers[Errand] = Timers()
+        self._out: set[Errand] = set()
+        self._ready: list[Call] = []
+        self.elsewhere: dict[int, Run] = {}  # at work on other nodes, which report on them
+        self.sites: dict[str, frozenset[str]] = {}  # that have tasks, by environment
+
+    @property
+    def has_starts_out(self) -> bool:
+        return any(tracked.start_is_out for tracked in self._tracked.values())
+
+    def follow_setup(self) -> None:
+        setup = self._board.setup
+        sites: dict[str, set[str]] = {name: set() for name in setup.environments}
+        for task in setup.tasks.values():
+            sites[task.environment].add(task.site)
+        self.sites = {name: frozenset(each) for name, each in sites.items()}
+        for name, environment in setup.environments.items():
+            if self._is_down(name):
+                self.probe(name)
+            if environment.pace.survey_every_s is not None:
+                seen = self._board.environment_state(name).outside_jobs
+                for site in sorted({*sites[name], *seen}):
+                    self._soon(Errand(Verb.SURVEY, name, site))
+
+    def start(self, run: Run) -> None:
+        self._untrack(run)
+        tracked = self._track(run, start_is_out=True)
+        self._ready.append(self._call(Verb.START, tracked.poll.environment, run.site, [run]))
+
+    def follow(self, runs: Iterable[Run]) -> None:
+        """Bring the errands into line with runs that have changed."""
+        for run in runs:
+            attempt = run.attempt if run.status in ACTIVE else None
+            tracked = self._tracked.get(run.id)
+            if tracked and (attempt is None or attempt.id != tracked.attempt_id):
+                self._untrack(run)
+                tracked = None
+            if attempt is None:
+                self.elsewhere.pop(run.id, None)
+            elif attempt.keeper not in (None, self._keeper):
+                self.elsewhere[run.id] = run
+            else:
+                self._arm(run, tracked or self._track(run, start_is_out=False))
+
+    def answered(self, call: Call) -> None:
+        """Note that a call is back, and set the time of the next one."""
+        if call.verb is Verb.START:
+            self._start_answered(call)
+            return
+        errand = _errand_of(call)
+        self._out.discard(errand)
+        if errand.environment in self._board.pools:
+            self._again(errand)
+
+    def is_past_doubt(self, call: Call) -> bool:
+        """Whether this `find`, having seen no job, shows that there is none."""
+        tracked = self._tracked.get(call.attempts[0].run_id)
+        return tracked is not None and call.asked_at >= tracked.in_doubt_until
+
+    def probe(self, environment: str) -> None:
+        """Ask whether it is up, after a delay that grows while there is cause to ask."""
+        errand = Errand(Verb.PROBE, environment)
+        if errand not in self._out and errand not in self._timers:
+            last_s, at = self._probe_delays.get(environment, (0.0, -NEVER))
+            doubled_s = 2 * last_s if self._board.now - at < 2 * MINUTE else 0.0
+            delay_s = min(max(doubled_s, FIRST_PROBE_DELAY_S), LONGEST_PROBE_DELAY_S)
+            self._probe_delays[environment] = (delay_s, self._board.now)
+            self._timers.set(errand, self._board.now + delay_s)
+
+    def postpone(self, call: Call, wait_s: float) -> None:
+        self._timers.set(_errand_of(call), self._board.now + wait_s)
+
+    def next_at(self) -> Instant:
+        return self._timers.next_at()
+
+    def calls(self) -> list[Call]:
+        calls, self._ready = self._ready, []
+        for errand in self._timers.due(self._board.now):
+            if errand.environment in self._board.pools and (call := self._call_for(errand)):
+                self._out.add(errand)
+                calls.append(call)
+        return calls
+
+    def _call_for(self, errand: Errand) -> Call | None:
+        verb, name, about = errand
+        pool = self._board.pools[name]
+        if verb is Verb.FORGET:
+            ids = frozenset(self._to_forget.pop(name, ()))
+            return self._call(verb, name, ids=ids) if ids else None
+        if verb is Verb.PROBE:
+            return self._call(verb, name) if pool.environment.enabled or pool.running else None
+        if self._is_down(name):  # the probe alone speaks for the whole environment
+            if self._is_wanted(errand):
+                self._timers.set(errand, self._board.now + FIND_EVERY_S)
+            return None
+        if not self._is_wanted(errand):
+            return None
+        if verb is Verb.SURVEY:
+            return self._call(verb, name, about)
+        if verb is Verb.POLL:
+            return self._call(verb, name, about, self._polled[errand].values())
+        run = self._board.by_attempt[about or ""]
+        claimed = outages.job_ids(pool) if verb is Verb.FIND else frozenset()
+        return self._call(verb, name, run.site, [run], claimed)
+
+    def _is_wanted(self, errand: Errand) -> bool:
+        verb, name, about = errand
+        if verb is Verb.POLL:
+            return errand in self._polled
+        if verb is Verb.SURVEY:
+            environment = self._board.setup.environments[name]
+            return (environment.enabled and environment.pace.survey_every_s is not None) and (
+                about in self.sites[name]
+                or about in self._board.environment_state(name).outside_jobs
+            )
+        run = self._board.by_attempt.get(about or "")
+        return run is not None and (run.status is Status.STARTING) == (verb is Verb.FIND)
+
+    def _again(self, errand: Errand) -> None:
+        verb, name, about = errand
+        now, pace = self._board.now, self._board.setup.environments[name].pace
+        if verb is Verb.POLL and errand in self._polled:
+            self._timers.set(errand, now + pace.poll_every_s)
+        survey = Errand(Verb.SURVEY, name, about)
+        if verb in (Verb.POLL, Verb.SURVEY) and pace.survey_every_s and survey not in self._out:
+            self._timers.set(survey, now + pace.survey_every_s)  # a poll surveys its site too
+        elif verb in (Verb.FIND, Verb.CANCEL):
+            self._timers.set(errand, now + (FIND_EVERY_S if verb is Verb.FIND else CANCEL_EVERY_S))
+        elif verb is Verb.FORGET and name in self._to_forget:
+            self._timers.set(errand, now + FORGET_EVERY_S)
+
+    def _start_answered(self, call: Call) -> None:
+        attempt = call.attempts[0]
+        tracked = self._tracked.get(attempt.run_id)
+        if tracked and tracked.attempt_id == attempt.id:
+            tracked.start_is_out = False
+            tracked.in_doubt_until = self._end_of_doubt(call.environment)
+
+    def _track(self, run: Run, *, start_is_out: bool) -> _Tracked:
+        assert run.attempt is not None and run.environment is not None
+        by_site = self._board.pool_of(run).environment.pace.by_site
+        poll = Errand(Verb.POLL, run.environment, run.site if by_site else None)
+        tracked = self._tracked[run.id] = _Tracked(run.attempt.id, poll, start_is_out)
+        if not start_is_out:  # it was inherited, and may have ended long ago
+            tracked.in_doubt_until = self._end_of_doubt(run.environment)
+            self._soon(poll)
+        return tracked
+
+    def _arm(self, run: Run, tracked: _Tracked) -> None:
+        assert run.attempt is not None
+        name = tracked.poll.environment
+        if run.status is Status.STARTING:
+            if not tracked.start_is_out:
+                self._soon(Errand(Verb.FIND, name, tracked.attempt_id))
+            return
+        self._polled.setdefault(tracked.poll, {})[run.id] = run
+        self._soon(tracked.poll, self._board.pool_of(run).environment.pace.poll_every_s)
+        if run.attempt.stop and not tracked.stop_is_known:
+            tracked.stop_is_known = True
+            self._soon(Errand(Verb.CANCEL, name, tracked.attempt_id))
+
+    def _untrack(self, run: Run) -> None:
+        tracked = self._tracked.pop(run.id, None)
+        if tracked is None:
+            return
+        name, attempt = tracked.poll.environment, run.attempt
+        polled = self._polled.get(tracked.poll, {})
+        if polled.pop(run.id, None) and not polled:
+            del self._polled[tracked.poll]
+        if name not in self._board.pools:
+            return
+        was_released = attempt and attempt.id == tracked.attempt_id and attempt.ended_at is None
+        if attempt and was_released and attempt.stop and attempt.job_id and not attempt.follows:
+            self._ready.append(self._call(Verb.CANCEL, name, run.site, [run]))
+        if self._board.pools[name].environment.pace.on_node:
+            self._to_forget.setdefault(name, set()).add(tracked.attempt_id)
+            self._soon(Errand(Verb.FORGET, name), FORGET_EVERY_S)
+
+    def _end_of_doubt(self, environment: str) -> Instant:
+        """A former leader may send until its lease ends, and its request may take its timeout."""
+        pace = self._board.setup.environments[environment].pace
+        return self._board.now + (0.0 if pace.on_node else TERM_S + pace.request_timeout_s)
+
+    def _soon(self, errand: Errand, delay_s: float = 0.0) -> None:
+        if errand not in self._timers and errand not in self._out:
+            self._timers.set(errand, self._board.now + delay_s)
+
+    def _is_down(self, environment: str) -> bool:
+        return self._board.environment_state(environment).down_since is not None
+
+    def _call(
+        self,
+        verb: Verb,
+        environment: str,
+        site: str | None = None,
+        runs: Iterable[Run] = (),
+        ids: frozenset[str] = frozenset(),
+    ) -> Call:
+        return Call(verb, environment, self._board.now, site, tuple(map(attempt_of, runs)), ids)
+
+
+def _errand_of(call: Call) -> Errand:
+    about = call.attempts[0].id if call.verb in (Verb.FIND, Verb.CANCEL) else call.site
+    return Errand(call.verb, call.environment, about)

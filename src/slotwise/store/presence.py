@@ -1,0 +1,70 @@
+"""A lock that a server holds while it lives, so that a successor need not wait out its lease.
+
+It only hastens a takeover. If it is lost while its process lives, the epoch keeps that safe.
+"""
+
+import hashlib
+from contextlib import suppress
+from typing import IO
+
+from sqlalchemy import Connection, func, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from slotwise.store.database import Database, DatabaseError
+
+
+class Presence:
+    def __init__(self, database: Database, holder: str) -> None:
+        self._database = database
+        self._holder = holder
+        self._file: IO[bytes] | None = None
+        self._connection: Connection | None = None
+
+    def keep(self) -> None:
+        """Take the lock, or take it again if its connection was cut."""
+        if self._database.is_sqlite:
+            self._file = self._file or lock_file(self._database)
+            return
+        if self._connection is not None:
+            with suppress(SQLAlchemyError):
+                self._connection.execute(select(1))
+                return
+            self.close()
+        with self._database.reachable():
+            self._connection = self._database.engine.connect().execution_options(
+                isolation_level="AUTOCOMMIT"
+            )
+            self._connection.execute(select(func.pg_advisory_lock(_key(self._holder))))
+
+    def is_gone(self, connection: Connection, holder: str) -> bool:
+        if self._database.is_sqlite:
+            return True  # the file lock admits one server, which is this one
+        return bool(connection.scalar(select(func.pg_try_advisory_xact_lock_shared(_key(holder)))))
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        if self._connection:
+            self._connection.invalidate()  # back in the pool it would keep the lock
+            self._connection.close()
+        self._file = self._connection = None
+
+
+def lock_file(database: Database) -> IO[bytes]:
+    """Lock a SQLite database against other servers, until the returned file is closed."""
+    import fcntl  # which Windows lacks, where only the command line runs
+
+    file = database.file.resolve().with_suffix(f"{database.file.suffix}.lock").open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise DatabaseError(
+            f"Another Slotwise server is using {database.file}. SQLite admits one; "
+            "for several, set SLOTWISE_DB to a PostgreSQL database."
+        ) from None
+    return file
+
+
+def _key(holder: str) -> int:
+    return int.from_bytes(hashlib.sha256(holder.encode()).digest()[:8], signed=True)
