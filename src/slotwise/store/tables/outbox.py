@@ -52,9 +52,9 @@ digests = Table(
 mentions = Table(
     "mentions",
     metadata,
+    Column("about", AnyText, primary_key=True),
     Column("recipient", Text, primary_key=True),
     Column("cause", Text, primary_key=True),
-    Column("about", AnyText, primary_key=True),
     Column("at", Time, nullable=False, index=True),
 )
 

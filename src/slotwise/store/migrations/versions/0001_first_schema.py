@@ -133,11 +133,11 @@ def upgrade() -> None:
     )
     op.create_table(
         "mentions",
+        sa.Column("about", sa.Text(), nullable=False),
         sa.Column("recipient", sa.Text(), nullable=False),
         sa.Column("cause", sa.Text(), nullable=False),
-        sa.Column("about", sa.Text(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
-        sa.PrimaryKeyConstraint("recipient", "cause", "about", name=op.f("mentions_key")),
+        sa.PrimaryKeyConstraint("about", "recipient", "cause", name=op.f("mentions_key")),
     )
     op.create_index(op.f("mentions_by_at"), "mentions", ["at"], unique=False)
     op.create_table(
