@@ -30,6 +30,9 @@ def post(name: str, url: SecretRef, message: Message) -> None:
             f"The URL of the channel {name} is not one that Apprise knows. "
             "It should look like slack://… or jsons://host/path."
         )
+    for service in services:  # a post that is too long would be refused at every try
+        if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
+            service.overflow_mode = apprise.OverflowMode.SPLIT
     result = services.notify(
         title=f"Slotwise: {message.heading}",
         body=message.as_chat(),

@@ -16,6 +16,7 @@ from slotwise.store.definitions import SETUP, setup_revision
 
 LOOK_EVERY_S = 5.0  # a ring can be missed, and none tells of a takeover
 REST_S = 0.2  # between steps, however often the bell rings
+GIVE_WAY_S = 0.005  # between transactions, or the engine would not get SQLite's one write lock
 ROUNDS_PER_STEP = 20
 BATCHES_PER_ROUND = 400
 STOP_WITHIN_S = 5.0
@@ -78,6 +79,7 @@ class Courier:
                 url = self._book.settings.url or self._default_url
                 gathering.write_messages(connection, recipient, url, now)
             awaiting.add(recipient)
+            self._stopping.wait(GIVE_WAY_S)
 
         tries = [(self._delivery.next_try_at(recipient), recipient) for recipient in awaiting]
         if ready := [recipient for at, recipient in tries if at <= now]:
@@ -90,6 +92,7 @@ class Courier:
                 taken = gathering.address_notices(connection, self._book, now)
             if taken < gathering.NOTICES_PER_BATCH or not self._may_work():
                 return
+            self._stopping.wait(GIVE_WAY_S)
 
     def _read_settings(self, connection: Connection) -> None:
         revision = setup_revision(connection)

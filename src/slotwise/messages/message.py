@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from slotwise.core.clock import Instant
 
 CHAT_ENTRIES = 5
-CHAT_LINE_CHARS = 200  # some services refuse a post of over 2,000 characters
+CHAT_LINE_CHARS = 200
 
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

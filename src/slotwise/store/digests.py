@@ -80,13 +80,9 @@ def save_digests(connection: Connection, changed: Iterable[Digest]) -> None:
 
 def last_mentions(connection: Connection, wanted: Collection[Mention]) -> dict[Mention, Instant]:
     """When each was last mentioned, if it was. Others may be given too."""
-    rows = connection.execute(
-        select(mentions).where(
-            mentions.c.recipient.in_({mention.recipient for mention in wanted}),
-            mentions.c.cause.in_({mention.cause for mention in wanted}),
-            mentions.c.about.in_({mention.about for mention in wanted}),
-        )
-    )
+    # By the key's first column alone: with more, PostgreSQL misjudges a table that just grew.
+    abouts = {mention.about for mention in wanted}
+    rows = connection.execute(select(mentions).where(mentions.c.about.in_(abouts)))
     return {Mention(row.recipient, Cause(row.cause), row.about): row.at for row in rows}
 
 

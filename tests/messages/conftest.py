@@ -1,0 +1,53 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from slotwise.store.database import Database
+from slotwise.store.schema import migrate
+from tests.messages.office import Office
+from tests.support.smtp import mail_servers, smtp  # noqa: F401
+
+
+@pytest.fixture
+def office(database, smtp):  # noqa: F811
+    """On each database in turn."""
+    return Office(database, smtp)
+
+
+@pytest.fixture
+def small_office(tmp_path, smtp):  # noqa: F811
+    """On SQLite alone, for what does not depend on the database."""
+    database = Database(f"sqlite:///{tmp_path / 'small.db'}")
+    migrate(database)
+    yield Office(database, smtp)
+    database.close()
+
+
+class _Hook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        post = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.answering.wait(30)
+        if self.server.status == 200:
+            self.server.posts.append(post)
+        self.send_response(self.server.status)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), _Hook)
+    server.posts, server.status, server.answering = [], 200, threading.Event()
+    server.answering.set()
+    server.channels = {"ops": {"secret_env": "OPS_HOOK"}}
+    monkeypatch.setenv("OPS_HOOK", f"json://127.0.0.1:{server.server_port}/s3cr3t-path")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.answering.set()
+    server.shutdown()
+    server.server_close()

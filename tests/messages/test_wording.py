@@ -1,0 +1,92 @@
+import re
+import shlex
+
+import pytest
+
+from slotwise.core.notices import Cause
+from tests.messages.office import ADMIN, OWNER, URL
+
+EXPECTED = {
+    Cause.FAILED: ("logs 1", "/runs/1"),
+    Cause.LOST: ("retry 1", "/runs/1"),
+    Cause.RECOVERED: ("why 1", "/runs/1"),
+    Cause.SUSPENDED: ("resume finance/orders", "/runs/1"),
+    Cause.MISSED: ("catch-up", "/runs/1"),
+    Cause.EXPIRED: ("retry 1", "/runs/1"),
+    Cause.DAILY_LIMIT: ("usage", "/runs/1"),
+    Cause.HOURS_LOW: ("usage", "/limits?site=finance"),
+    Cause.HOURS_USED: ("usage", "/limits?site=finance"),
+    Cause.ENVIRONMENT_DOWN: ("environments", "/admin/environments"),
+    Cause.ENVIRONMENT_UP: ("environments", "/admin/environments"),
+}
+
+
+@pytest.mark.parametrize("cause", Cause)
+def test_a_message_gives_the_cause_the_next_step_and_a_link(small_office, smtp, cause):
+    small_office.tell(cause)
+    [mail] = smtp.mails
+    command, page = EXPECTED[cause]
+    for part in (mail.text, mail.html):
+        assert "It exited with 3." in part
+        assert f"slotwise {command}" in part
+        assert URL + page in part
+    assert mail["Auto-Submitted"] == "auto-generated"
+
+
+def test_links_fall_back_on_the_servers_own_address(small_office, smtp):
+    small_office.set_up(url=None)
+    small_office.tell()
+    small_office.restart(default_url="http://127.0.0.1:8080/")
+    small_office.tell(Cause.HOURS_LOW, None, site="R&D #1")
+    assert "http" not in smtp.to(OWNER)[0].text
+    assert "http://127.0.0.1:8080/limits?site=R%26D+%231" in smtp.to(ADMIN)[0].text
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "finance/=?utf-8?q?a=0ABcc:_x@example.com?=",
+        "finance/Umsätze 売上 " + "é" * 90,
+        "finance/<b>O'Brien</b> $(date); {name}",
+        "-finance/orders",
+    ],
+)
+def test_a_name_is_the_same_text_in_the_subject_and_the_command(small_office, smtp, name):
+    small_office.tell(Cause.SUSPENDED, name)
+    [mail] = smtp.mails
+    assert mail["Subject"] == f"[Slotwise] {name} is suspended"
+    assert "<b>" not in mail.html
+    *command, argument = shlex.split(re.search("slotwise resume .*", mail.text)[0])
+    assert argument == name
+    assert ("--" in command) == name.startswith("-")
+
+
+def test_error_text_stays_text_whatever_it_holds(office, smtp):
+    detail = "\x1b[31m<script>x</script>\x1b[0m\r\n.\r\nQUIT\0\udc80\u202e" + "y" * 10**5 + " end"
+    office.tell(name="finance/a\r\nBcc: x@example.com", detail=detail)
+    [mail] = smtp.mails
+    assert (mail["Bcc"], mail.recipients) == (None, [OWNER])
+    assert "<script>x</script> . QUIT\ufffd\ufffd\ufffdyyy" in mail.text
+    assert "yyy end" in mail.text
+    assert len(mail.text) < 2000
+    assert "&lt;script&gt;" in mail.html
+    assert "<script>" not in mail.html
+
+
+def test_users_text_in_chat_mentions_nobody_and_formats_nothing(small_office, webhook):
+    small_office.set_up(channels=webhook.channels, notify=["ops"])
+    detail = "` *bold* <!channel> @everyone [here](https://example.com)"
+    small_office.tell(name="finance/@here", detail=detail, owner=None)
+    [post] = webhook.posts
+    for markup in ("<!channel", "@everyone", "@here", "]("):
+        assert markup not in post["title"] + post["message"]
+    assert "bold" in post["message"]
+    assert "bold" not in re.sub("`[^`]*`", "", post["message"])
+
+
+def test_a_post_too_long_for_its_service_is_split(small_office, webhook, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 200)
+    small_office.set_up(channels=webhook.channels, notify=["ops"])
+    small_office.tell(owner=None)
+    assert max(len(post["message"]) for post in webhook.posts) <= 200
+    assert f"{URL}/runs/1" in webhook.posts[-1]["message"]

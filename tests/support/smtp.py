@@ -1,0 +1,140 @@
+"""A real mail server on loopback, which can go down and come back."""
+
+import asyncio
+import email
+import email.policy
+import socket
+import ssl
+import threading
+
+import pytest
+import trustme
+from aiosmtpd.smtp import SMTP, AuthResult
+
+
+class MailServer:
+    """`mails` holds what arrived. `replies` maps an address to the answer that refuses it."""
+
+    def __init__(self, folder, security="none", login=None, certified_for="127.0.0.1"):
+        self.security = security
+        self.login = login
+        self.mails = []
+        self.replies = {}
+        self.connections = 0
+        self.hangs_up_after_data = False
+        self.ca_file = folder / f"mail-ca-{id(self)}.pem"
+        self._tls = None if security == "none" else self._certify(certified_for)
+        # Bound and never listening, this keeps the port ours while the server is down.
+        self._reserved = _bound(0)
+        self.port = self._reserved.getsockname()[1]
+        self._server = None
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self.come_back()
+
+    def settings(self, **changes):
+        """What goes under `notifications.mail`."""
+        own = {"host": "127.0.0.1", "port": self.port, "security": self.security}
+        trust = {"ca_file": str(self.ca_file)} if self._tls else {}
+        return {**own, "from": "slotwise@example.com", **trust, **changes}
+
+    def to(self, address):
+        return [mail for mail in self.mails if mail.recipients == [address]]
+
+    def subjects(self, address):
+        return [mail["Subject"].removeprefix("[Slotwise] ") for mail in self.to(address)]
+
+    def come_back(self):
+        tls = self._tls if self.security == "tls" else None
+        listening = self._loop.create_server(self._session, sock=_bound(self.port), ssl=tls)
+        self._server = self._call(listening)
+
+    def go_down(self):
+        self._call(self._stop_listening())
+
+    def close(self):
+        self.go_down()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+        self._reserved.close()
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address in self.replies:
+            return self.replies[address]
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        mail.recipients = envelope.rcpt_tos
+        mail.encrypted = server.transport.get_extra_info("ssl_object") is not None
+        mail.text = mail.get_body(["plain"]).get_content()
+        mail.html = mail.get_body(["html"]).get_content()
+        self.mails.append(mail)
+        if self.hangs_up_after_data:
+            server.transport.abort()
+        return "250 OK"
+
+    def _session(self):
+        self.connections += 1
+        return SMTP(
+            self,
+            hostname="mail.test",
+            loop=self._loop,
+            enable_SMTPUTF8=True,
+            tls_context=self._tls if self.security == "starttls" else None,
+            authenticator=self._authenticate,
+            auth_required=self.login is not None,
+            auth_require_tls=self.security == "starttls",
+        )
+
+    def _authenticate(self, server, session, envelope, mechanism, given):
+        right = (given.login.decode(), given.password.decode()) == self.login
+        return AuthResult(success=right, handled=False)
+
+    def _certify(self, host):
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.ca_file)
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        authority.issue_cert(host).configure_cert(context)
+        return context
+
+    async def _stop_listening(self):
+        self._server.close()
+        sessions = asyncio.all_tasks() - {asyncio.current_task()}
+        for session in sessions:
+            session.cancel()
+        await asyncio.gather(*sessions, return_exceptions=True)
+
+    def _call(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(30)
+
+
+def _bound(port):
+    bound = socket.socket()
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    bound.bind(("127.0.0.1", port))
+    return bound
+
+
+@pytest.fixture
+def mail_servers(tmp_path):
+    """Starts a server each time it is called, with the arguments of `MailServer`."""
+    started = []
+
+    def start(*arguments, **options):
+        started.append(MailServer(tmp_path, *arguments, **options))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.close()
+
+
+@pytest.fixture
+def smtp(tmp_path):
+    server = MailServer(tmp_path)
+    yield server
+    server.close()
