@@ -1,0 +1,112 @@
+from itertools import pairwise
+
+import pytest
+
+from slotwise.core.clock import DAY, HOUR, MINUTE
+from slotwise.core.health import is_stale
+from slotwise.core.jobs import JobState
+from slotwise.core.refusals import Conflict
+from tests.support.rig import extract, tableau
+
+FAILED = JobState.FAILED
+
+
+def test_retries_back_off_hold_no_slot_and_keep_every_attempt(rig):
+    rig.apply({"a/flaky": extract(retries=3), "a/other": extract()}, prod=tableau(slots=1))
+    rig.world.outcomes["a/flaky"] = [FAILED] * 3
+    rig.world.takes_s["a/other"] = 10
+    flaky, other = rig.trigger("a/flaky", "a/other")
+    rig.wait(61)
+    assert (rig.state(flaky), rig.state(other)) == ("queued:retry_wait", "running")
+    rig.restart()
+    rig.wait(HOUR)
+    attempts = rig.run(flaky).attempts
+    assert [each.detail for each in attempts] == ["the source refused"] * 3 + [""]
+    delays = [later.sent_at - earlier.ended_at for earlier, later in pairwise(attempts)]
+    assert all(30 * 2**n < delay < 37.5 * 2**n for n, delay in enumerate(delays))
+    assert (rig.state(flaky), rig.notices()) == ("succeeded", [])
+
+
+def test_a_run_fails_once_its_retries_are_spent_and_a_timeout_is_retried(rig):
+    rig.apply({"a/t": extract(retries=1, timeout="10s")})
+    run_id = rig.trigger("a/t")
+    rig.wait(HOUR)
+    assert (rig.state(run_id), len(rig.world.jobs)) == ("failed:timeout", 2)
+    assert rig.notices() == [("failed", "a/t")]
+
+
+@pytest.mark.parametrize("after_s", [30, 70], ids=["while it runs", "while it waits"])
+def test_a_retry_gives_way_to_a_newer_run(rig, after_s):
+    rig.apply({"a/t": extract(retries=5)})
+    rig.world.outcomes["a/t"] = [FAILED]
+    older = rig.trigger("a/t")
+    rig.wait(after_s)
+    newer = rig.trigger("a/t")
+    rig.wait(HOUR)
+    assert (rig.run(older).coalesced_into, rig.state(newer)) == (newer, "succeeded")
+    assert len(rig.run(older).attempts) == 1
+
+
+def test_retry_makes_a_new_linked_run_and_leaves_the_old_one(rig):
+    rig.apply({"a/t": extract()})
+    rig.world.outcomes["a/t"] = [FAILED]
+    old = rig.trigger("a/t")
+    with pytest.raises(Conflict, match="still running"):
+        rig.retry(old)
+    rig.wait(HOUR)
+    new = rig.retry(old)
+    rig.wait(HOUR)
+    assert (rig.states(), rig.run(new).retry_of) == (["failed:error", "succeeded"], old)
+    assert rig.notices() == [("failed", "a/t"), ("recovered", "a/t")]
+
+
+def suspend(rig, failures=5):
+    rig.apply({"a/t": extract(schedule="s")}, schedules={"s": {"every": "3h"}})
+    rig.world.outcomes["a/t"] = [FAILED] * failures
+    rig.until("19:00")
+    assert rig.states() == ["failed:error"] * 5 + ["skipped:suspended"]
+    assert rig.notices()[-2:] == [("failed", "a/t"), ("suspended", "a/t")]
+
+
+def test_a_suspended_task_tries_one_firing_a_day_until_one_succeeds(rig):
+    suspend(rig, failures=6)
+    rig.wait(DAY + 9 * HOUR)
+    next_day = ["failed:error"] + ["skipped:suspended"] * 7
+    assert rig.states()[7:] == [*next_day, "succeeded", "succeeded"]
+    assert rig.notices()[-1] == ("recovered", "a/t")
+
+
+@pytest.mark.parametrize("how", ["resume", "run now"])
+def test_resuming_or_any_success_lifts_a_suspension(rig, how):
+    suspend(rig)
+    rig.resume("name", "a/t") if how == "resume" else rig.run_now("a/t")
+    rig.until("22:00")
+    assert rig.states()[-1] == "succeeded"
+
+
+def test_a_task_whose_retries_always_give_way_is_still_suspended(rig):
+    rig.apply(
+        {"a/t": extract(schedule="s", retries=9, retry_delay="1h")},
+        schedules={"s": {"every": "5m"}},
+    )
+    rig.world.outcomes["a/t"] = [FAILED] * 99
+    rig.wait(50 * MINUTE)
+    assert ("suspended", "a/t") in rig.notices()
+
+
+def test_a_task_is_stale_after_two_firings_with_no_success(rig):
+    rig.apply({"a/t": extract(schedule="s")}, schedules={"s": {"every": "1h"}})
+    rig.world.outcomes["a/t"] = [FAILED] * 2
+    stale = []
+    for when in ("01:30", "02:00:30", "02:30", "03:30"):
+        rig.until(when)
+        stale.append(is_stale(rig.board(), "a/t"))
+    assert stale == [False, False, True, False]
+
+
+def test_a_job_cancelled_behind_our_back_is_told_of(rig):
+    rig.apply({"a/t": extract(retries=2)})
+    rig.world.outcomes["a/t"] = [JobState.CANCELLED]
+    rig.trigger("a/t")
+    rig.wait(HOUR)
+    assert (rig.states(), rig.notices()) == (["cancelled:user"], [("failed", "a/t")])

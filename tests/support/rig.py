@@ -1,0 +1,196 @@
+"""The real engine and store, with a virtual clock and scripted environments."""
+
+import uuid
+from collections import defaultdict
+from datetime import datetime
+
+import yaml
+from sqlalchemy import select
+
+from slotwise.config.planning import plan
+from slotwise.config.reading import read_file
+from slotwise.config.resolve import resolve
+from slotwise.core.board import Board
+from slotwise.core.explain import Explainer
+from slotwise.core.memory import Scope
+from slotwise.core.runs import Trigger
+from slotwise.engine import calls
+from slotwise.engine.engine import Engine
+from slotwise.executors.protocol import Report
+from slotwise.store import definitions, inbox, lease, memory, runs
+from slotwise.store.nodes import Identity
+from slotwise.store.requests import Cancel, Edit, Retry, SetPaused, SetSwitch, Start
+from slotwise.store.tables import outbox, work
+from tests.support.world import World
+
+MONDAY = "2027-01-04"
+
+
+def at(text):
+    """An instant, from a UTC date and time, or a time on the Monday that tests begin on."""
+    return datetime.fromisoformat(f"{text if '-' in text else f'{MONDAY} {text}'}Z").timestamp()
+
+
+def tableau(slots=8, **keys):
+    token = {"name": "slotwise", "secret_env": "UNUSED"}
+    usual = {"url": "https://tableau.invalid", "token": token, "poll_every": "1m", "policy": "fifo"}
+    return {"type": "tableau", "slots": slots, **usual, **keys}
+
+
+def extract(content=None, **keys):
+    return {"environment": "prod", "datasource": content or uuid.uuid4().hex, **keys}
+
+
+def setup_file(tasks, *, chains=None, schedules=None, prod=None, environments=None, **settings):
+    """Tasks and chains are given by their full names."""
+    sites = defaultdict(lambda: defaultdict(dict))
+    for section, named in (("tasks", tasks), ("chains", chains or {})):
+        for name, body in named.items():
+            site, _, own = name.partition("/")
+            sites[site][section][own] = body
+    return {
+        "timezone": "UTC",
+        "environments": {"prod": prod or tableau(), **(environments or {})},
+        "schedules": schedules or {},
+        "sites": {site: dict(sections) for site, sections in sites.items()},
+        **settings,
+    }
+
+
+class Rig:
+    def __init__(self, database, now=None):
+        self.database = database
+        self.now = now or at("00:00")
+        database.now = lambda: self.now
+        self.worlds = defaultdict(lambda: World(lambda: self.now))
+        self.world = self.worlds["prod"]
+        self.after_step = lambda: None
+        self._holder = None
+        self.restart()
+
+    # Time and faults.
+
+    def restart(self, at=None, node="a"):
+        """As after `kill -9`: all memory is gone, and so are the calls under way."""
+        self.now = at or self.now
+        holder = uuid.uuid4().hex[:12]
+        self.term = lease.acquire(self.database, holder, node, dead=self._holder)
+        self._holder = holder
+        self.engine = Engine(self.database, self.term, Identity(node, node), self.now)
+        self.settle()
+
+    def crash(self, until):
+        lease.renew(self.database, self.term)  # as a live leader has within the last seconds
+        self.restart(at=until)
+
+    def settle(self, read_inbox=False):
+        """Step, and make the calls, until there is nothing more to do at this instant."""
+        results = []
+        for _ in range(1000):
+            for world in self.worlds.values():
+                results += [calls.Result(None, Report([each])) for each in world.news()]
+            to_make = self.engine.step(self.now, results, read_inbox=read_inbox)
+            self.after_step()
+            results, read_inbox = self.make(to_make), False
+            if not results and self._next_at() > self.now:
+                return
+        raise AssertionError("the engine never comes to rest")
+
+    def make(self, to_make):
+        return [calls.make(call, self.worlds[call.environment], lambda: True) for call in to_make]
+
+    def until(self, instant):
+        instant = at(instant) if isinstance(instant, str) else instant
+        while (next_at := self._next_at()) <= instant:
+            self.now = max(next_at, self.now)
+            self.settle()
+        self.now = instant
+
+    def wait(self, seconds):
+        self.until(self.now + seconds)
+
+    def _next_at(self):
+        return min([self.engine.next_step_at(), *(w.next_end_at() for w in self.worlds.values())])
+
+    # Requests.
+
+    def post(self, request, actor="tester"):
+        letter_id = uuid.uuid4().hex
+        inbox.post(self.database, inbox.Letter(request, actor), letter_id)
+        return letter_id
+
+    def ask(self, request, actor="tester"):
+        letter_id = self.post(request, actor)
+        self.settle(read_inbox=True)
+        return inbox.read_reply(self.database, letter_id).unwrap()
+
+    def edit_for(self, tasks, **sections):
+        file = read_file(yaml.safe_dump(setup_file(tasks, **sections), sort_keys=False).encode())
+        with self.database.read() as connection:
+            changes = plan(definitions.load_documents(connection), file, prune=True)
+            revision = definitions.setup_revision(connection)
+        return Edit([(*change.key, change.after) for change in changes], revision)
+
+    def apply(self, tasks, **sections):
+        self.ask(self.edit_for(tasks, **sections))
+
+    def trigger(self, *names, key=None, actor="tester"):
+        ids = self.ask(Start(names, Trigger.API, key), actor)
+        return ids[0] if len(ids) == 1 else ids
+
+    def run_now(self, name):
+        return self.ask(Start((name,), Trigger.MANUAL))[0]
+
+    def retry(self, run_id):
+        return self.ask(Retry((run_id,)))[0]
+
+    def cancel(self, run_id, release=False):
+        self.ask(Cancel(run_id, release))
+
+    def pause(self, scope, name, paused=True):
+        self.ask(SetPaused(Scope(scope), (name,), paused))
+
+    def resume(self, scope, name):
+        self.pause(scope, name, paused=False)
+
+    def switch(self, off):
+        self.ask(SetSwitch(off))
+
+    # What is stored.
+
+    def runs(self, name=None):
+        with self.database.read() as connection:
+            rows = connection.execute(select(work.runs).order_by(work.runs.c.id))
+            return [runs.from_row(row) for row in rows if name in (None, row.name)]
+
+    def run(self, run_id):
+        with self.database.read() as connection:
+            return runs.get_run(connection, run_id)
+
+    def state(self, run):
+        """Such as `queued:site_limit`."""
+        run = self.run(run) if isinstance(run, int) else run
+        reason = run.reason if run.ended_at else self.why(run.id).reason
+        return f"{run.status}:{reason}" if reason else str(run.status)
+
+    def states(self, name=None):
+        return [self.state(run) for run in self.runs(name)]
+
+    def board(self):
+        with self.database.read() as connection:
+            setup = resolve(definitions.load_documents(connection))
+            return Board(setup, memory.load_memory(connection, self.now), self.now)
+
+    def why(self, run_id):
+        return Explainer(self.board(), self.now).explain(self.run(run_id))
+
+    def used_s(self, site, environment="prod"):
+        return self.board().pools[environment].usage.since_reset_s(site, self.now)
+
+    def notices(self):
+        """Cause and subject of each notice that no courier has taken."""
+        with self.database.read() as connection:
+            found = connection.scalars(
+                select(outbox.notices.c.notice).order_by(outbox.notices.c.id)
+            )
+            return [(n["cause"], n["name"] or n["site"] or n["environment"]) for n in found]

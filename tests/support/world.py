@@ -1,0 +1,142 @@
+"""A scripted environment in virtual time, behind the executor protocol."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from slotwise.core.clock import NEVER
+from slotwise.core.jobs import JobState, RemoteJob, Sighting
+from slotwise.executors.protocol import Report, Unanswered, Unreachable
+
+LOSE_REPLY = "lose reply"
+
+
+@dataclass
+class Job:
+    id: str
+    name: str
+    attempt_id: str | None
+    created_at: float
+    begins_at: float
+    ends_at: float
+    outcome: JobState = JobState.SUCCEEDED
+    kind: str | None = None
+    priority: int = 50
+
+    @property
+    def site(self):
+        return self.name.partition("/")[0]
+
+    def sighting(self, attempt_id, now):
+        began_at = self.begins_at if self.begins_at <= min(now, self.ends_at) else None
+        if now >= self.ends_at:
+            error = "the source refused" if self.outcome is JobState.FAILED else ""
+            return Sighting(attempt_id, self.outcome, self.id, began_at, self.ends_at, error)
+        state = JobState.PENDING if began_at is None else JobState.RUNNING
+        return Sighting(attempt_id, state, self.id, began_at)
+
+
+class World:
+    """The script is by task name. Lists are used up, an item for each start."""
+
+    def __init__(self, clock):
+        self.clock = clock
+        self.jobs = []
+        self.takes_s = defaultdict(lambda: 60.0)
+        self.pending_s = defaultdict(float)
+        self.outcomes = defaultdict(list)
+        self.start_faults = defaultdict(list)  # an error to raise, or LOSE_REPLY
+        self.stop_takes_s = 0.0
+        self.poll_fault = None
+        self.is_down = False
+        self.probes = []
+        self._by_id = {}
+        self._untold = []
+
+    def started(self):
+        return [job.name for job in self.jobs if job.attempt_id]
+
+    def add(self, name, attempt_id=None, *, pending_s=0.0, takes_s=60.0, **particulars):
+        now = self.clock()
+        begins_at = now + pending_s
+        job = Job(f"job-{len(self.jobs)}", name, attempt_id, now, begins_at, begins_at + takes_s)
+        vars(job).update(particulars)
+        self.jobs.append(job)
+        self._by_id[job.id] = job
+        self._untold += [job] if attempt_id else []
+        return job
+
+    def next_end_at(self):
+        return NEVER if self._is_silent() else min((j.ends_at for j in self._untold), default=NEVER)
+
+    def news(self):
+        """The ends that have not been told yet, so that tests see exact times."""
+        ended = [] if self._is_silent() else [j for j in self._untold if j.ends_at <= self.clock()]
+        self._untold = [job for job in self._untold if job not in ended]
+        return [job.sighting(job.attempt_id, self.clock()) for job in ended]
+
+    def start(self, attempt, may_send):
+        self._answer()
+        name = attempt.name
+        fault = self.start_faults[name].pop(0) if self.start_faults[name] else None
+        if isinstance(fault, Exception):
+            raise fault
+        job = self.add(
+            name,
+            attempt.id,
+            pending_s=self.pending_s[name],
+            takes_s=self.takes_s[name],
+            outcome=self.outcomes[name].pop(0) if self.outcomes[name] else JobState.SUCCEEDED,
+            kind=attempt.kind,
+        )
+        if fault == LOSE_REPLY:
+            raise Unanswered("timed out")
+        return job.sighting(attempt.id, self.clock())
+
+    def poll(self, attempts):
+        self._answer()
+        if self.poll_fault:
+            raise self.poll_fault
+        sightings = [self._by_id[each.job_id].sighting(each.id, self.clock()) for each in attempts]
+        return Report(sightings, self.survey(attempts[0].site).unfinished)
+
+    def survey(self, site):
+        self._answer()
+        now = self.clock()
+        unfinished = [
+            RemoteJob(
+                job.id,
+                job.kind,
+                job.name,
+                job.created_at,
+                job.begins_at if job.begins_at <= now else None,
+                job.priority,
+            )
+            for job in self.jobs
+            if job.site == site and job.ends_at > now
+        ]
+        return Report(unfinished={site: unfinished})
+
+    def cancel(self, attempt):
+        self._answer()
+        job = self._by_id[attempt.job_id]
+        if job.ends_at > self.clock() + self.stop_takes_s:
+            job.ends_at, job.outcome = self.clock() + self.stop_takes_s, JobState.CANCELLED
+
+    def find(self, attempt, claimed):
+        self._answer()
+        job = next((job for job in self.jobs if job.attempt_id == attempt.id), None)
+        return job and job.sighting(attempt.id, self.clock())
+
+    def forget(self, attempt_ids):
+        pass
+
+    def probe(self):
+        self.probes.append(self.clock())
+        self._answer()
+
+    def _answer(self):
+        if self.is_down:
+            raise Unreachable("connection refused")
+
+    def _is_silent(self):
+        return self.is_down or self.poll_fault
