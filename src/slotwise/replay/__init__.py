@@ -1,0 +1,1 @@
+"""A job history, run through the live rules in virtual time."""

@@ -1,0 +1,34 @@
+"""What goes into a replay, and what comes out of it."""
+
+from dataclasses import dataclass
+
+from slotwise.core.clock import Instant
+from slotwise.core.runs import Reason, Status
+from slotwise.core.setup import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One row of a history."""
+
+    site: str
+    task: str  # its identity within the site; any text
+    title: str  # how it is shown
+    submitted_at: Instant
+    duration_s: float
+    kind: Kind = Kind.EXTRACT
+    priority: int | None = None
+    incremental: bool = False
+    run_now: bool = False
+    started_at: Instant | None = None  # what really happened, if the history says
+    succeeded: bool = True  # a failed job takes its slot and its hours, but teaches no duration
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What became of a job in a replay."""
+
+    started_at: Instant | None  # None if it was cancelled while it waited
+    ended_at: Instant
+    status: Status
+    reason: Reason | None
