@@ -35,6 +35,14 @@ def test_settings_that_a_file_leaves_out_stay_unless_it_prunes(stored):
     assert applied("timezone: UTC", stored, prune=True) == {SETTINGS: {"timezone": "UTC"}}
 
 
+def test_a_file_that_only_adds_a_task_keeps_its_sites_addresses(stored):
+    site = Key("site", "finance")
+    stored = applied("sites: {finance: {notify: [bi@example.com]}}", stored)
+    after = applied("sites: {finance: {tasks: {t: {environment: etl, command: x}}}}", stored)
+    assert after[site] == {"notify": ["bi@example.com"]}
+    assert applied("sites: {finance: {notify: []}}", after)[site] == {"notify": []}
+
+
 def test_only_a_file_that_says_so_prunes_everything(stored):
     assert "would delete everything" in refused("", stored, prune=True)
     assert applied("{}", stored, prune=True) == {}

@@ -92,7 +92,7 @@ class Rig:
             to_make = self.engine.step(self.now, results, read_inbox=read_inbox)
             self.after_step()
             results, read_inbox = self.make(to_make), False
-            if not results and self._next_at() > self.now:
+            if not results and self.next_at() > self.now:
                 return
         raise AssertionError("the engine never comes to rest")
 
@@ -101,7 +101,7 @@ class Rig:
 
     def until(self, instant):
         instant = at(instant) if isinstance(instant, str) else instant
-        while (next_at := self._next_at()) <= instant:
+        while (next_at := self.next_at()) <= instant:
             self.now = max(next_at, self.now)
             self.settle()
         self.now = instant
@@ -109,7 +109,7 @@ class Rig:
     def wait(self, seconds):
         self.until(self.now + seconds)
 
-    def _next_at(self):
+    def next_at(self):
         return min([self.engine.next_step_at(), *(w.next_end_at() for w in self.worlds.values())])
 
     # Requests.

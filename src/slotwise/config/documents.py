@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from pydantic import Field
-
 from slotwise.config import values
 from slotwise.config.environments import environment_spec
 from slotwise.config.errors import quoted, refusal, suggestion
@@ -24,7 +22,7 @@ class Settings(Model):
 
 
 class SiteSpec(Model):
-    notify: Addresses = Field(default=[])
+    notify: Addresses | None = None  # left out, a file keeps the stored ones; `[]` clears them
 
 
 _READERS: dict[str, Callable[[object], Model]] = {

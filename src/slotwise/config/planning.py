@@ -26,8 +26,10 @@ def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
         raise refusal(cause, "If that is meant, write {} in it.", line=1)
     wanted: dict[Key, Body | None] = dict.fromkeys(current) if prune else {}
     wanted.update(file.documents)
-    if not prune and SETTINGS in file.documents:
-        wanted[SETTINGS] = current.get(SETTINGS, {}) | file.documents[SETTINGS]
+    for key, body in file.documents.items():
+        # A file that only adds a task names its site, and must not clear the site's addresses.
+        if not prune and key.section in ("settings", "site"):
+            wanted[key] = current.get(key, {}) | body
     changes = _changes(current, wanted)
 
     def placed(key: Key, problem: Problem) -> Problem:

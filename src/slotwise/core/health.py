@@ -88,8 +88,10 @@ def _note_failure(board: Board, run: Run) -> None:
         state.suspended_at, state.failing = board.now, True
         detail = (
             f"{run.name} has failed {state.failures} times in a row, so it tries only one firing "
-            f"a day until it succeeds or is resumed. The last error: {run.attempts[-1].detail}"
+            "a day until it succeeds or is resumed."
         )
+        if run.status is not Status.FAILED:  # so no other notice gives the error
+            detail += f" The last error: {run.attempts[-1].detail}"
         board.tell(Cause.SUSPENDED, run, detail)
 
 

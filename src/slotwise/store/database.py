@@ -25,7 +25,7 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, InterfaceError, OperationalError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from slotwise.core.clock import Instant
@@ -132,7 +132,9 @@ class Database:
     def reachable(self) -> Iterator[None]:
         try:
             yield
-        except (OperationalError, InterfaceError, PoolTimeout) as error:
+        except (DataError, IntegrityError, ProgrammingError):
+            raise  # the statement is at fault, not the database
+        except (DBAPIError, PoolTimeout) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise DatabaseDown(f"The database cannot be used: {cause}") from error
 
