@@ -1,0 +1,1 @@
+"""The REST API. Each route parses, calls a service and returns its view."""

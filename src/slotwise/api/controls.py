@@ -1,0 +1,54 @@
+"""Routes for pausing, the switch, and the test message."""
+
+from fastapi import APIRouter
+
+from slotwise.api.inputs import Input, Name, Names, TheBackend, TheCaller
+from slotwise.core.memory import Scope
+from slotwise.services import controls, notifications
+
+router = APIRouter(tags=["controls"])
+
+
+class Pausing(Input):
+    scope: Scope = Scope.NAME
+    names: Names
+
+
+class Switching(Input):
+    off: bool
+
+
+class Addressed(Input):
+    address: Name | None = None
+
+
+@router.post("/pause")
+def pause(backend: TheBackend, caller: TheCaller, body: Pausing) -> controls.Paused:
+    """Paused work still queues, and does not start."""
+    return controls.set_paused(backend, caller, body.scope, body.names, paused=True)
+
+
+@router.post("/resume")
+def resume(backend: TheBackend, caller: TheCaller, body: Pausing) -> controls.Paused:
+    """Resuming a task lifts its suspension too."""
+    return controls.set_paused(backend, caller, body.scope, body.names, paused=False)
+
+
+@router.get("/status")
+def status(backend: TheBackend, caller: TheCaller) -> controls.ServerState:
+    """Whether Slotwise is switched off, and which node leads."""
+    return controls.server_state(backend, caller)
+
+
+@router.put("/switch")
+def switch(backend: TheBackend, caller: TheCaller, body: Switching) -> controls.ServerState:
+    """Switched off, nothing starts, and running work is still tracked."""
+    return controls.set_switch(backend, caller, off=body.off)
+
+
+@router.post("/notifications/test")
+def send_test(
+    backend: TheBackend, caller: TheCaller, body: Addressed | None = None
+) -> notifications.Trial:
+    """Send a message now, to an address or a channel, or else to the admins."""
+    return notifications.send_test(backend, caller, body.address if body else None)

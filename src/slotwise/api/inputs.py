@@ -1,0 +1,50 @@
+"""The types of what routes take."""
+
+import unicodedata
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from slotwise.config import values
+from slotwise.core.clock import Instant
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.store.history import MAX_RUN_ID
+
+MAX_NAMES = 1000
+
+
+class Input(BaseModel):
+    """A misspelt filter or field is refused, since ignoring it would do something else."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+def _as_stored(typed: str) -> str:
+    return unicodedata.normalize("NFC", values.line(typed))
+
+
+def instant(moment: datetime | None) -> Instant | None:
+    """A time with no zone is UTC."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.user
+    return caller
+
+
+TheBackend = Annotated[Backend, Depends(_backend)]
+TheCaller = Annotated[Caller, Depends(_caller)]
+
+Name = Annotated[str, Field(max_length=2 * values.MAX_NAME_CHARS + 1), AfterValidator(_as_stored)]
+Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_NAMES)]
+RunId = Annotated[int, Field(ge=0, le=MAX_RUN_ID)]
+RunInPath = Annotated[int, Path(ge=0, le=MAX_RUN_ID)]

@@ -1,0 +1,48 @@
+"""Routes for how things stand: environments, usage and tasks."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
+from slotwise.services import environments, tasks
+
+MAX_PAGE = 10_000
+
+router = APIRouter(tags=["overview"])
+
+
+class UsageQuery(Input):
+    site: Name | None = None
+    environment: Name | None = None
+
+
+class TasksQuery(UsageQuery):
+    name: Name | None = Field(default=None, description="site/task; may hold * and ?")
+    stale: bool = Field(default=False, description="Only those with no success in two firings")
+    after: Name | None = Field(default=None, description="The last name of the page before")
+    limit: int = Field(default=1000, ge=1, le=MAX_PAGE)
+
+
+@router.get("/environments")
+def list_environments(backend: TheBackend, caller: TheCaller) -> list[environments.EnvironmentView]:
+    """Each environment's slots, queue and state."""
+    return environments.list_environments(backend, caller)
+
+
+@router.get("/usage")
+def list_usage(
+    backend: TheBackend, caller: TheCaller, query: Annotated[UsageQuery, Query()]
+) -> list[environments.UsageView]:
+    """The hours and slots that each site uses in each environment, beside its limits."""
+    return environments.list_usage(backend, caller, query.site, query.environment)
+
+
+@router.get("/tasks")
+def list_tasks(
+    backend: TheBackend, caller: TheCaller, query: Annotated[TasksQuery, Query()]
+) -> list[tasks.TaskView]:
+    """Tasks and chains, by name."""
+    wanted = tasks.TaskFilter(query.site, query.name, query.environment, query.stale, query.after)
+    return tasks.list_tasks(backend, caller, wanted, query.limit)

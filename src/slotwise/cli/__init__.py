@@ -1,0 +1,47 @@
+"""The command line, a client of the API. What is slow to import is imported by its command."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from slotwise.cli import controls, definitions, history, overview, runs, serving
+from slotwise.cli.exits import Stop
+from slotwise.cli.text import warn
+
+app = typer.Typer(
+    name="slotwise",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for area in (serving, definitions, runs, history, overview, controls):
+    app.add_typer(area.commands)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"slotwise {version('slotwise')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _slotwise(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """A scheduler for Tableau's background work, and the commands around it."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        app(prog_name="slotwise")
+    except Stop as stop:
+        warn(str(stop))
+        sys.exit(stop.code)

@@ -1,0 +1,156 @@
+"""Requests to the API, and their errors in the command line's terms."""
+
+import ipaddress
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+from urllib.parse import urlsplit
+
+from slotwise.cli.exits import Code, Stop
+from slotwise.server.folder import StateFolder
+
+if TYPE_CHECKING:
+    import httpx
+
+Json: TypeAlias = Any
+
+_CONNECT_TIMEOUT_S = 5.0
+_REPLY_TIMEOUT_S = 600.0  # applying 100,000 tasks is the slowest request
+_PASSING_CAUSES = ("no_leader", "database_down")
+
+
+class Outage(Stop):
+    """What a restart or a takeover looks like from outside."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, Code.UNAVAILABLE)
+
+
+class Invalid(Stop):
+    """The server found fault with what was sent."""
+
+
+class Client:
+    """Looks for the server before each request, so it follows one that restarts on another port."""
+
+    def __init__(self) -> None:
+        self._sessions: dict[str, httpx.Client] = {}
+
+    def get(self, path: str, **query: object) -> Json:
+        return self.send("GET", path, query).json()
+
+    def post(self, path: str, **body: object) -> Json:
+        return self.send("POST", path, body=body).json()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        body: Mapping[str, object] | bytes | None = None,
+        timeout_s: float = _REPLY_TIMEOUT_S,
+    ) -> "httpx.Response":
+        import httpx
+
+        url, token = _find_server()
+        is_file = isinstance(body, bytes)
+        headers = {"Content-Type": "application/yaml"} if is_file else {}
+        try:
+            response = self._session(url).request(
+                method,
+                f"{url}/api/v1{path}",
+                params={name: value for name, value in (query or {}).items() if value is not None},
+                content=body if isinstance(body, bytes) else None,
+                json=None if is_file else body,
+                headers={**headers, "Authorization": f"Bearer {token}"},
+                timeout=httpx.Timeout(timeout_s, connect=min(timeout_s, _CONNECT_TIMEOUT_S)),
+            )
+        except UnicodeError:
+            raise Stop("An argument is not UTF-8 text.") from None
+        except httpx.InvalidURL as error:
+            raise Stop(f"The request cannot be made: {error}") from None
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise Outage(f"Cannot reach Slotwise at {url}: {error}") from None
+        except httpx.RequestError as error:
+            doubt = "" if method == "GET" else " It may or may not have been carried out."
+            raise Outage(f"The request to {url} got no reply: {error}{doubt}") from None
+        _check(response, url)
+        return response
+
+    def _session(self, url: str) -> "httpx.Client":
+        import httpx
+
+        if url not in self._sessions:
+            # A proxy cannot reach this machine's loopback, and would be shown the token.
+            is_local = _is_loopback(url)
+            # Loading the root certificates takes longer than most commands.
+            needs_roots = not (is_local and url.startswith("http:"))
+            self._sessions[url] = httpx.Client(trust_env=not is_local, verify=needs_roots)
+        return self._sessions[url]
+
+
+def _find_server() -> tuple[str, str]:
+    url = os.environ.get("SLOTWISE_URL", "").strip().rstrip("/")
+    token = os.environ.get("SLOTWISE_TOKEN", "").strip()
+    if url and not _is_web_address(url):
+        raise Stop("SLOTWISE_URL must look like https://slotwise.example.com or http://host:port.")
+    if not (url and token):
+        url, token = _ask_state_folder(url, token)
+    if not (token.isascii() and token.isprintable()):
+        raise Stop("The token holds characters that no token has. Copy it again.")
+    return url, token
+
+
+def _ask_state_folder(url: str, token: str) -> tuple[str, str]:
+    folder = StateFolder.from_environment()
+    try:
+        own_url, own_token = folder.read("url"), folder.read("token")
+    except OSError as error:
+        raise Stop(
+            f"The state folder {folder.path} cannot be read: {error.strerror}. "
+            "Run this as the server's user, or set SLOTWISE_URL and SLOTWISE_TOKEN."
+        ) from None
+    url = url or own_url or ""
+    if not url:
+        raise Outage(
+            f"No Slotwise server is running in {folder.path}. Start one with `slotwise serve`, "
+            "or set SLOTWISE_HOME, or SLOTWISE_URL and SLOTWISE_TOKEN."
+        )
+    if not token and own_token and (url == own_url or _is_loopback(url)):
+        token = own_token  # never sent to another machine
+    if not token:
+        raise Stop(f"Set SLOTWISE_TOKEN to a token of the Slotwise at {url}.")
+    return url, token
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _check(response: "httpx.Response", url: str) -> None:
+    status, media_type = response.status_code, response.headers.get("content-type", "")
+    if response.is_success and media_type.startswith(("application/json", "application/yaml")):
+        return
+    try:
+        error = response.json()["error"]
+        code, message = error["code"], error["message"]
+    except (ValueError, KeyError, TypeError):
+        message = f"What answered at {url}, with HTTP status {status}, is not Slotwise."
+        raise (Outage if status >= 500 else Stop)(message) from None
+    if code in _PASSING_CAUSES:
+        raise Outage(message)
+    if code == "invalid":
+        raise Invalid(message)
+    raise Stop(message, Code.UNAVAILABLE if status >= 500 else Code.REFUSED)

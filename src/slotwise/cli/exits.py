@@ -1,0 +1,21 @@
+"""How a command ends."""
+
+from enum import IntEnum
+
+
+class Code(IntEnum):
+    SUCCEEDED = 0
+    FAILED = 1  # the work ran, and failed
+    REFUSED = 2  # bad usage, file, name or token
+    UNAVAILABLE = 3  # no server, no leader, or switched off
+    TIMED_OUT = 4  # the wait ended, and the work goes on
+    NOT_RUN = 5  # cancelled or skipped
+    LOST = 6  # nobody knows whether the work was done
+
+
+class Stop(Exception):
+    """An expected end, shown as its message and never as a traceback."""
+
+    def __init__(self, message: str, code: Code = Code.REFUSED) -> None:
+        super().__init__(message)
+        self.code = code

@@ -1,0 +1,153 @@
+"""Commands that read runs."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from slotwise.cli.client import Client, Json
+from slotwise.cli.options import AsJson, Environment, RunId, Since, Site
+from slotwise.cli.tables import (
+    RUN_COLUMNS,
+    Column,
+    print_json,
+    print_listing,
+    print_table,
+    status_of,
+)
+from slotwise.cli.text import harmless, moment, one_line, say, short_moment, span, warn
+from slotwise.cli.waiting import describe, patiently
+
+commands = typer.Typer()
+
+_PAGE = 1000
+_FOLLOW_EVERY_S = 0.5
+_OVERLAP_CHARS = 2000
+_ATTEMPT_COLUMNS = (
+    Column("Attempt", "number", is_number=True),
+    Column("Sent (UTC)", lambda attempt: short_moment(attempt["sent_at"])),
+    Column("Ran", lambda attempt: span(attempt["began_at"], attempt["ended_at"]), is_number=True),
+    Column("Node or job", lambda attempt: attempt["node"] or attempt["job_id"], wraps=True),
+    Column("Error", "detail", wraps=True),
+)
+
+
+@commands.command("runs", rich_help_panel="Look")
+def list_runs(
+    site: Site = None,
+    name: Annotated[str | None, typer.Option(help="site/task; * and ? match.")] = None,
+    status: Annotated[
+        list[str] | None, typer.Option(help="Such as failed, or queued,running.")
+    ] = None,
+    kind: Annotated[str | None, typer.Option(help="Such as extract, command or chain.")] = None,
+    environment: Environment = None,
+    since: Since = None,
+    limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    statuses = [word.strip().lower() for typed in status or () for word in typed.split(",")]
+    query = {"site": site, "name": name, "kind": kind, "environment": environment, "since": since}
+    client = Client()
+    runs: list[Json] = []
+    while len(runs) < limit:
+        size, before = min(limit - len(runs), _PAGE), runs[-1]["id"] if runs else None
+        page = client.get("/runs", **query, status=statuses, before=before, limit=size)
+        runs += page
+        if len(page) < size:
+            break
+    print_listing(runs, RUN_COLUMNS, as_json=as_json, if_empty="No runs.")
+
+
+@commands.command(rich_help_panel="Look")
+def why(run_id: RunId, as_json: AsJson = False) -> None:
+    """Say why a run is waiting, or how it ended."""
+    run = Client().get(f"/runs/{run_id}")
+    if as_json:
+        print_json(run)
+        return
+    say(f"Run {run['id']} of {run['name']}: {status_of(run)}\n{run['explanation']}\n")
+    for label, value in _facts(run).items():
+        if value:
+            say(f"{label:<12} {one_line(str(value))}")
+    if run["work"]:
+        say(f"\nAnother run has its work.\n{describe(run['work'])}")
+    for rows, columns in ((run["attempts"], _ATTEMPT_COLUMNS), (run["steps"], RUN_COLUMNS)):
+        if rows:
+            print()
+            print_table(rows, columns)
+
+
+@commands.command(rich_help_panel="Look")
+def logs(
+    run_id: RunId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Until the run ends.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a run's output: of each attempt, or of each step of a chain."""
+    client, path, printer = Client(), f"/runs/{run_id}/logs", LogPrinter(run_id)
+    found = client.get(path)
+    while follow and not found["ended"]:
+        if not as_json:
+            printer.print_new(found["outputs"])
+        time.sleep(_FOLLOW_EVERY_S)
+        found = patiently(lambda: client.get(path))
+    if as_json:
+        print_json(found["outputs"])
+    elif found["outputs"]:
+        printer.print_new(found["outputs"])
+        printer.end_line()
+    else:
+        warn(f"Run {run_id} has no output{'' if found['ended'] else ' yet'}.")
+
+
+class LogPrinter:
+    """Prints what is new in each output, under a heading unless it is the run's first attempt."""
+
+    def __init__(self, run_id: int) -> None:
+        self._printed: dict[tuple[int, int], str] = {}
+        self._source = (run_id, 1)
+        self._line_is_open = False
+
+    def print_new(self, outputs: list[Json]) -> None:
+        for output in outputs:
+            source = (output["run_id"], output["attempt"])
+            new = harmless(_added(self._printed.get(source, ""), output["text"]))
+            self._printed[source] = output["text"]
+            if not new:
+                continue
+            if source != self._source:
+                self.end_line()
+                say(f"==> {output['name']}, run {source[0]}, attempt {source[1]} <==")
+            print(new, end="", flush=True)
+            self._source, self._line_is_open = source, not new.endswith("\n")
+
+    def end_line(self) -> None:
+        if self._line_is_open:
+            print()
+            self._line_is_open = False
+
+
+def _added(old: str, new: str) -> str:
+    """Long output loses its middle as it grows, so the old end is looked for in the new."""
+    if new.startswith(old):
+        return new[len(old) :]
+    _, found, rest = new.rpartition(old[-_OVERLAP_CHARS:])
+    return rest if found else f"\n[More came than is kept. What is kept follows.]\n{new}"
+
+
+def _facts(run: Json) -> dict[str, object]:
+    times = {
+        label: moment(run[f"{label.lower()}_at"]) for label in ("Due", "Queued", "Started", "Ended")
+    }
+    return {
+        "Kind": run["kind"],
+        "Environment": run["environment"],
+        "Trigger": f"{run['trigger']}, by {run['actor']}" if run["actor"] else run["trigger"],
+        "Owner": run["owner"],
+        "Step of": run["parent_id"] and f"run {run['parent_id']}",
+        "Retry of": run["retry_of"] and f"run {run['retry_of']}",
+        "Firings": run["firings"] > 1 and run["firings"],
+        **{label: shown and f"{shown} UTC" for label, shown in times.items()},
+        "Job": run["attempts"] and run["attempts"][-1]["link"],
+    }

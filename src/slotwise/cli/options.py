@@ -1,0 +1,80 @@
+"""Options and arguments that several commands share."""
+
+import sys
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from slotwise.cli.exits import Stop
+
+
+def _duration_s(typed: str) -> float:
+    from slotwise.config.errors import ConfigError
+    from slotwise.config.times import duration_s
+
+    try:
+        return duration_s(f"{typed}s" if typed.replace(".", "", 1).isdigit() else typed)
+    except ConfigError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def parse_time(typed: str) -> datetime:
+    """A time with no zone is UTC."""
+    try:
+        moment = datetime.fromisoformat(typed.strip().upper())
+    except ValueError:
+        raise typer.BadParameter("expected a time such as 2027-03-14T05:00Z") from None
+    if not 1970 <= moment.year <= 9000:
+        raise typer.BadParameter("expected a year from 1970 to 9000")
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
+def _since(typed: str) -> str:
+    from slotwise.config.errors import ConfigError
+    from slotwise.config.times import duration_s
+
+    try:
+        return datetime.fromtimestamp(max(time.time() - duration_s(typed), 0), UTC).isoformat()
+    except ConfigError:
+        if "-" not in typed:
+            raise typer.BadParameter("expected how long ago, such as 2h or 3d, or a time") from None
+        return parse_time(typed).isoformat()
+
+
+def read_setup_file(path: Path) -> bytes:
+    from slotwise.config.parsing import MAX_FILE_BYTES
+
+    try:
+        with sys.stdin.buffer if path == Path("-") else path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise Stop(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_FILE_BYTES:
+        mend = "Split it, and apply the parts one by one."
+        raise Stop(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB. {mend}")
+    return data
+
+
+def faults_in(path: Path, error: Exception) -> Stop:
+    return Stop("\n".join(f"{path}: {line}" for line in str(error).splitlines()))
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Site = Annotated[str | None, typer.Option(metavar="NAME", help="Only this site.")]
+Environment = Annotated[str | None, typer.Option(metavar="NAME", help="Only this environment.")]
+Since = Annotated[
+    str | None,
+    typer.Option(parser=_since, metavar="WHEN", help="How long ago (2h, 3d), or a time in UTC."),
+]
+RunId = Annotated[int, typer.Argument(metavar="RUN", min=0, help="The run's number.")]
+Names = Annotated[
+    list[str], typer.Argument(metavar="NAME...", help="site/task or site/chain; * and ? match.")
+]
+Wait = Annotated[bool, typer.Option("--wait", help="Exit 0 only once all the work has succeeded.")]
+Timeout = Annotated[
+    float | None,
+    typer.Option(parser=_duration_s, metavar="DURATION", help="Wait at most this long (90s, 2h)."),
+]

@@ -1,0 +1,126 @@
+"""Commands that start and stop runs."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from slotwise.cli.client import Client, Json
+from slotwise.cli.exits import Code, Stop
+from slotwise.cli.options import AsJson, Environment, Names, RunId, Since, Site, Timeout, Wait
+from slotwise.cli.tables import Column, print_json, print_listing
+from slotwise.cli.text import counted, moment, say, warn
+from slotwise.cli.waiting import deadline_in, describe, patiently, wait_for
+
+commands = typer.Typer()
+
+_TRIGGER_PATIENCE_S = 60.0
+_SKIPPED_COLUMNS = (
+    Column("Run", "id", is_number=True),
+    Column("Name", "name", wraps=True),
+    Column("Due (UTC)", lambda run: moment(run["due_at"])),
+    Column("Firings", "firings", is_number=True),
+    Column("Reason", "reason"),
+)
+
+
+@commands.command(rich_help_panel="Run")
+def run(names: Names, wait: Wait = False, timeout: Timeout = None, as_json: AsJson = False) -> None:
+    """Run now: ahead of all waiting work, and within the limits."""
+    client, deadline = Client(), _deadline(wait, timeout)
+    _report(client, client.post("/runs", names=names), deadline, as_json)
+
+
+@commands.command(rich_help_panel="Run")
+def trigger(
+    names: Names,
+    wait: Wait = False,
+    key: Annotated[
+        str | None, typer.Option(help="Gives the same run again while it is live or has succeeded.")
+    ] = None,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say that the data is ready: queue at the ordinary priority."""
+    client, deadline = Client(), _deadline(wait, timeout)
+    request = partial(client.post, "/triggers", names=names, key=key)
+    if key and deadline is not None:  # only a key makes it safe to send twice
+        runs = patiently(request, min(deadline, deadline_in(_TRIGGER_PATIENCE_S)))
+    else:
+        runs = request()
+    _report(client, runs, deadline, as_json)
+
+
+@commands.command(rich_help_panel="Run")
+def retry(
+    run_id: RunId, wait: Wait = False, timeout: Timeout = None, as_json: AsJson = False
+) -> None:
+    """Run an ended run again. A chain goes on from the step that failed."""
+    client, deadline = Client(), _deadline(wait, timeout)
+    _report(client, [client.post(f"/runs/{run_id}/retry")], deadline, as_json)
+
+
+@commands.command(rich_help_panel="Run")
+def cancel(
+    run_id: RunId,
+    release: Annotated[
+        bool, typer.Option("--release", help="Free its slot though the job may go on (admins).")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a run, with its processes or its remote job."""
+    client = Client()
+    _report(client, [client.post(f"/runs/{run_id}/cancel", release=release)], None, as_json)
+
+
+@commands.command("catch-up", rich_help_panel="Run")
+def catch_up(
+    since: Since = None,
+    site: Site = None,
+    environment: Environment = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show them.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Run them without asking.")] = False,
+    wait: Wait = False,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what an outage skipped, then run it."""
+    client = Client()
+    skipped = client.get("/catch-up", since=since, site=site, environment=environment)
+    will_run = bool(skipped) and yes and not dry_run
+    if not (as_json and will_run):
+        nothing = "Nothing that an outage skipped is left to run."
+        print_listing(skipped, _SKIPPED_COLUMNS, as_json=as_json, if_empty=nothing)
+    if will_run or (skipped and not dry_run and not as_json and _confirmed(len(skipped))):
+        runs = client.post("/catch-up", run_ids=[each["id"] for each in skipped])
+        _report(client, runs, _deadline(wait, timeout), as_json)
+
+
+def _confirmed(count: int) -> bool:
+    if not sys.stdin.isatty():
+        warn("This was a preview, so nothing was queued. Add --yes to run these.")
+        return False
+    return typer.confirm(f"Queue {counted(count, 'run')}?")
+
+
+def _deadline(wait: bool, timeout_s: float | None) -> float | None:
+    """None where there is no wait. A timeout asks for one."""
+    return deadline_in(timeout_s) if wait or timeout_s is not None else None
+
+
+def _report(client: Client, runs: Sequence[Json], deadline: float | None, as_json: bool) -> None:
+    code = Code.SUCCEEDED
+    if deadline is not None:
+        for each in runs:
+            warn(f"Waiting for run {each['id']} of {each['name']}.")
+        runs, code = wait_for(client, runs, deadline)
+    if as_json:
+        print_json(runs)
+    else:
+        for each in runs:
+            say(describe(each))
+    if code is Code.TIMED_OUT:
+        raise Stop("The wait timed out. The work goes on; `slotwise cancel RUN` stops it.", code)
+    raise typer.Exit(code)

@@ -1,0 +1,107 @@
+"""Listings: a table that fits the terminal, whole lines for a pipe, or JSON."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from slotwise.cli.client import Json
+from slotwise.cli.text import one_line, say, short_moment, span, warn
+
+_MOST_LAID_OUT_ROWS = 2000  # Rich takes about a millisecond for each
+_STYLES = {
+    **dict.fromkeys(("succeeded", "up"), "green"),
+    **dict.fromkeys(("failed", "lost", "down", "suspended"), "red"),
+    **dict.fromkeys(("held", "cancelled", "skipped", "paused", "stale", "disabled"), "yellow"),
+    **dict.fromkeys(("starting", "running"), "cyan"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    title: str
+    value: str | Callable[[Json], object]  # a field's name, or a function of the row
+    from_width: int = 0  # a narrower terminal does without it
+    is_number: bool = False
+    is_state: bool = False  # coloured by its first word
+    wraps: bool = False
+
+    def text(self, row: Json) -> str:
+        value = row[self.value] if isinstance(self.value, str) else self.value(row)
+        return "" if value is None else one_line(str(value))
+
+
+def status_of(run: Json) -> str:
+    if run["coalesced_into"]:
+        return f"coalesced into {run['coalesced_into']}"
+    return f"{run['status']} ({run['reason']})" if run["reason"] else str(run["status"])
+
+
+RUN_COLUMNS = (
+    Column("Run", "id", is_number=True),
+    Column("Name", "name", wraps=True),
+    Column("Status", status_of, is_state=True),
+    Column("Trigger", "trigger", from_width=100),
+    Column("Queued (UTC)", lambda run: short_moment(run["queued_at"])),
+    Column(
+        "Waited",
+        lambda run: span(run["queued_at"], run["started_at"] or run["ended_at"]),
+        from_width=110,
+        is_number=True,
+    ),
+    Column("Ran", lambda run: span(run["started_at"], run["ended_at"]), is_number=True),
+    Column("Why", "explanation", from_width=150, wraps=True),
+)
+
+
+def print_json(value: Json) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_listing(
+    rows: Sequence[Json], columns: Sequence[Column], *, as_json: bool, if_empty: str = ""
+) -> None:
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(rows, columns)
+    else:
+        warn(if_empty)
+
+
+def print_table(rows: Sequence[Json], columns: Sequence[Column]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console()
+    if not console.is_terminal or len(rows) > _MOST_LAID_OUT_ROWS:
+        _print_lines(rows, columns)
+        return
+    columns = [column for column in columns if console.width >= column.from_width]
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for column in columns:
+        table.add_column(
+            Text(column.title),
+            justify="right" if column.is_number else "left",
+            no_wrap=not column.wraps,
+            overflow="fold",
+        )
+    for row in rows:
+        texts = [(column, column.text(row)) for column in columns]
+        # As `Text`, brackets in a name are not read as markup.
+        table.add_row(*(Text(text, _style(column, text)) for column, text in texts))
+    console.print(table)
+
+
+def _style(column: Column, text: str) -> str:
+    return _STYLES.get(text.partition(" ")[0].rstrip(","), "") if column.is_state else ""
+
+
+def _print_lines(rows: Sequence[Json], columns: Sequence[Column]) -> None:
+    """One line for each row, with every column, as `grep` needs."""
+    lines = [[it.title for it in columns], *([it.text(row) for it in columns] for row in rows)]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(columns, line, widths, strict=True)
+        padded = (text.rjust(n) if it.is_number else text.ljust(n) for it, text, n in cells)
+        say("  ".join(padded).rstrip())

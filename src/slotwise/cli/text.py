@@ -1,0 +1,48 @@
+"""Text for a terminal. Names, errors and logs come from others, and must not steer it."""
+
+import re
+import sys
+from datetime import UTC, datetime
+
+from slotwise.core.clock import spell_duration
+
+_COLOURS = re.compile(r"\x1b\[[0-9;:]*[mK]")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    """Drops colour codes, and spells out every other control character but line ends and tabs."""
+    lines = _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], lines)
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"[\n\t]+", " ", harmless(text)).strip()
+
+
+def say(text: str) -> None:
+    print(harmless(text))
+
+
+def warn(text: str) -> None:
+    print(harmless(text), file=sys.stderr)
+
+
+def moment(iso_time: str | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromisoformat(iso_time).strftime(pattern) if iso_time else ""
+
+
+def short_moment(iso_time: str | None) -> str:
+    return moment(iso_time, "%m-%d %H:%M:%S")
+
+
+def span(start: str | None, end: str | None) -> str:
+    """With no end, until now."""
+    if start is None:
+        return ""
+    until = datetime.fromisoformat(end) if end else datetime.now(UTC)
+    return spell_duration((until - datetime.fromisoformat(start)).total_seconds())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

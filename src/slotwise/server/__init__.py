@@ -1,0 +1,1 @@
+"""One node as a process: its state folder, its wiring, its start and its stop."""

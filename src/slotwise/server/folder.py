@@ -1,0 +1,41 @@
+"""The state folder. The command line reads it too, so this imports little."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+
+@dataclass(frozen=True, slots=True)
+class StateFolder:
+    path: Path
+
+    @classmethod
+    def from_environment(cls) -> "StateFolder":
+        home = os.environ.get("SLOTWISE_HOME") or user_data_path("slotwise", appauthor=False)
+        return cls(Path(home).expanduser().absolute())
+
+    def read(self, name: str) -> str | None:
+        try:
+            return (self.path / name).read_text("utf-8-sig", errors="replace").strip() or None
+        except FileNotFoundError:
+            return None
+
+    def write(self, name: str, text: str) -> None:
+        """Whole or not at all, and for its owner only."""
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self.path, delete=False) as new:
+            new.write(f"{text}\n")
+            new.flush()
+            os.fsync(new.fileno())
+        Path(new.name).replace(self.path / name)
+
+    def read_or_make(self, name: str, make: Callable[[], str]) -> str:
+        if (text := self.read(name)) is None:
+            self.write(name, text := make())
+        return text
+
+    def remove(self, name: str) -> None:
+        (self.path / name).unlink(missing_ok=True)

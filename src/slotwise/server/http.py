@@ -1,0 +1,40 @@
+"""The HTTP server, on a thread of its own so that the main one can order the start and the stop."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from fastapi import FastAPI
+
+_FINISH_REQUESTS_S = 5
+
+
+@contextmanager
+def serving(app: FastAPI, listener: socket.socket, stopping: threading.Event) -> Iterator[None]:
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=_FINISH_REQUESTS_S,
+    )
+    server = uvicorn.Server(config)
+
+    def run() -> None:
+        try:
+            server.run([listener])
+        finally:
+            stopping.set()  # a node that cannot be reached is better restarted
+
+    thread = threading.Thread(target=run, name="http")
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        server.should_exit = True
+        thread.join()

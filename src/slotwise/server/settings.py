@@ -1,0 +1,29 @@
+"""What belongs to one node. All else is in the database."""
+
+import os
+import socket
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from slotwise.server.folder import StateFolder
+
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 8640
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    folder: StateFolder
+    database_url: str
+    host: str
+    port: int  # 0 takes any free one
+    node: str
+
+
+def load_settings(
+    host: str = DEFAULT_HOST, port: int = DEFAULT_PORT, node: str | None = None
+) -> Settings:
+    folder = StateFolder.from_environment()
+    own_file = f"sqlite:///{quote(str(folder.path / 'slotwise.db'))}"
+    database_url = os.environ.get("SLOTWISE_DB") or own_file
+    return Settings(folder, database_url, host, port, node or socket.gethostname())

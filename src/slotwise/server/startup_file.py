@@ -1,0 +1,50 @@
+"""The file that `serve` is given."""
+
+import hashlib
+import logging
+import threading
+
+from slotwise.config.planning import plan
+from slotwise.config.reading import read_file
+from slotwise.core.refusals import Conflict, Unavailable
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.definitions import apply_at_start
+from slotwise.store.applied import last_applied, note_applied
+from slotwise.store.database import DatabaseDown
+
+_TRY_EVERY_S = 0.1
+
+log = logging.getLogger(__name__)
+
+
+class StartupFile:
+    """An unchanged file is not applied again, or each restart would undo what was edited since."""
+
+    def __init__(self, data: bytes, node: str) -> None:
+        self._source = read_file(data)
+        self._digest = hashlib.sha256(data).hexdigest()
+        self._node = node
+
+    def is_new(self, backend: Backend) -> bool:
+        with backend.database.read() as connection:
+            return last_applied(connection, self._node) != self._digest
+
+    def check(self, backend: Backend) -> None:
+        """Against what is stored, so that a node with an unsound file starts no work."""
+        plan(backend.pictures.definitions().documents, self._source, prune=False)
+
+    def apply(self, backend: Backend, stopping: threading.Event) -> None:
+        """Waits for a leader, which may be this node or another."""
+        caller = Caller(f"node {self._node}", is_admin=True)
+        while not stopping.is_set():
+            try:
+                changes = apply_at_start(backend, caller, self._source)
+                with backend.database.write() as transaction:
+                    note_applied(transaction, self._node, self._digest)
+            except (Unavailable, Conflict, DatabaseDown) as error:
+                log.debug("The file is not applied yet: %s", error)
+                stopping.wait(_TRY_EVERY_S)
+            else:
+                log.info("Applied the file. Definitions changed: %d.", len(changes))
+                return

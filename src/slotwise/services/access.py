@@ -1,0 +1,92 @@
+"""Who may see and do what. Every access rule is here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Protocol, TypeVar
+
+from slotwise.core.refusals import NotFound, Refusal
+from slotwise.store.history import Reach
+
+
+class Role(StrEnum):
+    ADMIN = "admin"  # of everything; the others are of one site
+    MANAGER = "manager"
+    VIEWER = "viewer"
+    MEMBER = "member"
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    is_admin: bool = False
+    roles: Mapping[str, Role] = field(default_factory=dict)  # by site
+
+
+class Stranger(Refusal):
+    """The request has no valid credential."""
+
+
+class Forbidden(Refusal):
+    """The caller may know of the thing, but not do this to it."""
+
+
+class Owned(Protocol):
+    """A task, a chain or a run."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def site(self) -> str: ...
+    @property
+    def owner(self) -> str | None: ...
+
+
+OwnedT = TypeVar("OwnedT", bound=Owned)
+
+
+def knows_site(caller: Caller, site: str) -> bool:
+    return caller.is_admin or site in caller.roles
+
+
+def sees(caller: Caller, thing: Owned) -> bool:
+    return caller.roles.get(thing.site) is Role.VIEWER or may_change(caller, thing)
+
+
+def may_change(caller: Caller, thing: Owned) -> bool:
+    is_own = caller.roles.get(thing.site) is Role.MEMBER and thing.owner == caller.name
+    return is_own or _manages(caller, thing.site)
+
+
+def reach(caller: Caller) -> Reach | None:
+    """`sees`, in the form that a query takes. None is everything."""
+    if caller.is_admin:
+        return None
+    own = {site for site, role in caller.roles.items() if role is Role.MEMBER}
+    return Reach(caller.roles.keys() - own, own, caller.name)
+
+
+def require_seen(caller: Caller, thing: OwnedT | None, description: str) -> OwnedT:
+    """What is hidden gets the very answer of what does not exist."""
+    if thing is None or not sees(caller, thing):
+        raise NotFound(f"There is no {description}.")
+    return thing
+
+
+def require_change(caller: Caller, thing: Owned, verb: str) -> None:
+    if not may_change(caller, thing):
+        raise Forbidden(f"Only its owner or a manager of {thing.site} may {verb} {thing.name}.")
+
+
+def require_manager(caller: Caller, site: str, verb: str) -> None:
+    if not _manages(caller, site):
+        raise Forbidden(f"Only a manager of {site} may {verb} it.")
+
+
+def require_admin(caller: Caller, deed: str) -> None:
+    if not caller.is_admin:
+        raise Forbidden(f"Only an admin may {deed}.")
+
+
+def _manages(caller: Caller, site: str) -> bool:
+    return caller.is_admin or caller.roles.get(site) is Role.MANAGER

@@ -1,0 +1,38 @@
+"""What the services work with: the database to read, and the leader to ask."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from slotwise.core.refusals import Unavailable
+from slotwise.services.access import Caller
+from slotwise.services.pictures import Pictures
+from slotwise.store import inbox, lease
+from slotwise.store.audit import Deed
+from slotwise.store.database import Database
+from slotwise.store.requests import Request
+
+ASK_TIMEOUT_S = 30.0
+_MORE_PER_DEED_S = 0.002
+
+
+class NoLeader(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("No node leads just now, so nothing was done. Try again in a moment.")
+
+
+class Backend:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.pictures = Pictures(database)
+
+    def leader(self) -> str | None:
+        with self.database.read() as connection:
+            return lease.leader(self.database, connection)
+
+    def ask(self, caller: Caller, request: Request, deeds: Iterable[Deed]) -> Any:
+        """Have the leader make a change, which is audited in the same commit."""
+        if self.leader() is None:
+            raise NoLeader
+        letter = inbox.Letter(request, caller.name, tuple(deeds))
+        timeout_s = ASK_TIMEOUT_S + _MORE_PER_DEED_S * len(letter.deeds)
+        return inbox.ask(self.database, letter, timeout_s)

@@ -1,0 +1,69 @@
+"""Pausing, resuming, and the switch."""
+
+from collections.abc import Mapping, Sequence
+
+from slotwise.core.memory import Scope
+from slotwise.services import access, names
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.views import View
+from slotwise.store.audit import Deed
+from slotwise.store.memory import load_switch
+from slotwise.store.requests import SetPaused, SetSwitch
+
+
+class Paused(View):
+    scope: Scope
+    names: list[str]
+    paused: bool
+
+
+class ServerState(View):
+    switched_off: bool
+    leader: str | None
+
+
+def set_paused(
+    backend: Backend, caller: Caller, scope: Scope, typed: Sequence[str], *, paused: bool
+) -> Paused:
+    verb = "pause" if paused else "resume"
+    sites = _subjects(backend, caller, scope, typed, verb)
+    deeds = (Deed(caller.name, verb, name, site, scope) for name, site in sites.items())
+    backend.ask(caller, SetPaused(scope, tuple(sites), paused), deeds)
+    return Paused(scope=scope, names=list(sites), paused=paused)
+
+
+def set_switch(backend: Backend, caller: Caller, *, off: bool) -> ServerState:
+    access.require_admin(caller, "switch Slotwise off or on")
+    backend.ask(caller, SetSwitch(off), [Deed(caller.name, "switch", "off" if off else "on")])
+    return server_state(backend, caller)
+
+
+def server_state(backend: Backend, caller: Caller) -> ServerState:
+    """Every caller may know why nothing starts."""
+    with backend.database.read() as connection:
+        switch = load_switch(connection)
+    return ServerState(switched_off=switch.off, leader=backend.leader())
+
+
+def _subjects(
+    backend: Backend, caller: Caller, scope: Scope, typed: Sequence[str], verb: str
+) -> Mapping[str, str | None]:
+    """The names to pause or resume, each with its site."""
+    setup = backend.pictures.definitions().setup
+    match scope:
+        case Scope.ENVIRONMENT:
+            access.require_admin(caller, f"{verb} an environment")
+            for name in typed:
+                names.require_environment(setup, name)
+            return dict.fromkeys(typed)
+        case Scope.SITE:
+            for site in typed:
+                names.require_site(setup, caller, site)
+                access.require_manager(caller, site, verb)
+            return {site: site for site in typed}
+        case Scope.NAME:
+            wanted = names.expand(setup, caller, typed)
+            for work in wanted:
+                access.require_change(caller, work, verb)
+            return {work.name: work.site for work in wanted}

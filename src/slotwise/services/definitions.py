@@ -1,0 +1,112 @@
+"""Applying a file, and printing the set-up as one."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from slotwise.config.export import export
+from slotwise.config.keys import Documents
+from slotwise.config.planning import Change, describe_change, plan
+from slotwise.config.reading import SourceFile, read_file
+from slotwise.core.refusals import Conflict, Outdated, Unavailable
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.controls import server_state
+from slotwise.services.views import View
+from slotwise.store.audit import Deed
+from slotwise.store.requests import Edit
+
+_MOST_PLANS = 10
+
+
+class FieldView(View):
+    field: str
+    before: Any
+    after: Any
+
+
+class ChangeView(View):
+    action: str  # add, change or delete
+    section: str
+    name: str
+    fields: list[FieldView]
+    inheriting_sites: list[str]  # those that a changed default limit reaches
+
+
+def apply_file(
+    backend: Backend, caller: Caller, data: bytes, *, prune: bool, dry_run: bool
+) -> list[ChangeView]:
+    access.require_admin(caller, "apply a file")
+    file = read_file(data)
+    if dry_run:
+        current = backend.pictures.definitions().documents
+        return _describe(caller, current, plan(current, file, prune=prune))[0]
+
+    def planner(current: Documents) -> list[Change]:
+        changes = plan(current, file, prune=prune)
+        _refuse_new_work_while_off(backend, caller, changes)
+        return changes
+
+    return _edit(backend, caller, planner)
+
+
+def apply_at_start(backend: Backend, caller: Caller, file: SourceFile) -> list[ChangeView]:
+    """Even when switched off: a node must come up for anyone to switch it on."""
+    access.require_admin(caller, "apply a file")
+    return _edit(backend, caller, lambda current: plan(current, file, prune=False))
+
+
+def export_file(backend: Backend, caller: Caller) -> str:
+    access.require_admin(caller, "export the set-up")
+    return export(backend.pictures.definitions().documents)
+
+
+def _edit(
+    backend: Backend, caller: Caller, planner: Callable[[Documents], list[Change]]
+) -> list[ChangeView]:
+    """The leader takes an edit only if nothing was changed after it was planned."""
+    for _ in range(_MOST_PLANS):
+        current = backend.pictures.definitions()
+        changes = planner(current.documents)
+        if not changes:
+            return []
+        views, deeds = _describe(caller, current.documents, changes)
+        edit = Edit([(*key, after) for key, _, after in changes], current.revision)
+        try:
+            backend.ask(caller, edit, deeds)
+        except Outdated:
+            continue
+        return views
+    raise Conflict("Others kept changing the set-up meanwhile, so nothing was applied. Try again.")
+
+
+def _refuse_new_work_while_off(backend: Backend, caller: Caller, changes: Sequence[Change]) -> None:
+    adds_work = any(key.section in ("task", "chain") and old is None for key, old, _ in changes)
+    if adds_work and server_state(backend, caller).switched_off:
+        raise Unavailable(
+            "Slotwise is switched off, so no task can be created and nothing was applied. "
+            "Run `slotwise switch on` first."
+        )
+
+
+def _describe(
+    caller: Caller, current: Documents, changes: Sequence[Change]
+) -> tuple[list[ChangeView], list[Deed]]:
+    """The changes for the caller, and for the audit log."""
+    merged = {**current, **{key: after for key, _, after in changes}}
+    result = {key: body for key, body in merged.items() if body is not None}
+    views, deeds = [], []
+    for change in changes:
+        key, description = change.key, describe_change(change, result)
+        views.append(
+            ChangeView(
+                action=description.action,
+                section=key.section,
+                name=key.name,
+                fields=[FieldView.model_validate(field) for field in description.fields],
+                inheriting_sites=description.inheriting_sites,
+            )
+        )
+        action, detail = f"{description.action}_{key.section}", map(str, description.fields)
+        deeds.append(Deed(caller.name, action, key.name, key.site, "\n".join(detail)))
+    return views, deeds

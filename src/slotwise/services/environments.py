@@ -1,0 +1,100 @@
+"""How each environment stands, and what each site uses of it."""
+
+from collections import Counter
+
+from slotwise.core.clock import HOUR, Instant
+from slotwise.core.memory import Pause, Scope
+from slotwise.core.pool import Pool
+from slotwise.core.setup import Kind, Policy
+from slotwise.services import access, names
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.pictures import Picture
+from slotwise.services.views import Time, View
+
+
+class EnvironmentView(View):
+    name: str
+    type: str
+    policy: Policy
+    slots: int
+    effective_slots: int  # those in force
+    running: int
+    waiting: int
+    enabled: bool
+    paused: bool
+    down_since: Time | None
+    down_cause: str | None
+
+
+class UsageView(View):
+    environment: str
+    site: str
+    running: dict[Kind, int]
+    concurrent: dict[Kind, int]  # the limits; a kind that is left out has none
+    waiting: int
+    hours_since_reset: float
+    hours_last_24h: float
+    daily_hours: int | None
+    next_reset_at: Time
+
+
+def list_environments(backend: Backend, caller: Caller) -> list[EnvironmentView]:
+    picture = backend.pictures.latest()
+    return [_environment_view(picture, caller, name) for name in sorted(picture.setup.environments)]
+
+
+def list_usage(
+    backend: Backend, caller: Caller, site: str | None = None, environment: str | None = None
+) -> list[UsageView]:
+    picture = backend.pictures.latest()
+    setup, pools = picture.setup, picture.board.pools
+    if site is not None:
+        names.require_site(setup, caller, site)
+    if environment is not None:
+        names.require_environment(setup, environment)
+    users = {(task.environment, task.site) for task in setup.tasks.values()}
+    users |= {(name, each) for name, pool in pools.items() for each in pool.usage.buckets}
+    running: dict[tuple[str, str], Counter[Kind]] = {pair: Counter() for pair in users}
+    for name, pool in pools.items():
+        for run in pool.running.values():
+            running.setdefault((name, run.site), Counter())[run.kind] += 1
+    return [
+        _usage_view(pools[name], each, running[name, each], picture.now)
+        for name, each in sorted(running)
+        if environment in (None, name) and site in (None, each) and access.knows_site(caller, each)
+    ]
+
+
+def _environment_view(picture: Picture, caller: Caller, name: str) -> EnvironmentView:
+    board, environment = picture.board, picture.setup.environments[name]
+    pool, state = board.pools[name], board.environment_state(name)
+    return EnvironmentView(
+        name=name,
+        type=environment.type,
+        policy=environment.policy,
+        slots=environment.slots,
+        effective_slots=environment.slots,
+        running=len(pool.running),
+        waiting=sum(map(len, pool.waiting.values())),
+        enabled=environment.enabled,
+        paused=Pause(Scope.ENVIRONMENT, name) in board.pauses,
+        down_since=state.down_since,
+        # It may name the site that met the trouble.
+        down_cause=(state.down_cause or None) if caller.is_admin else None,
+    )
+
+
+def _usage_view(pool: Pool, site: str, running: Counter[Kind], now: Instant) -> UsageView:
+    limits = pool.environment.limits.of(site)
+    return UsageView(
+        environment=pool.environment.name,
+        site=site,
+        running=running,
+        concurrent=dict(limits.concurrent),
+        waiting=len(pool.waiting.get(site, ())),
+        hours_since_reset=pool.usage.since_reset_s(site, now) / HOUR,
+        hours_last_24h=pool.usage.last_day_s(site, now) / HOUR,
+        daily_hours=limits.daily_hours,
+        next_reset_at=pool.usage.next_reset(now),
+    )

@@ -1,0 +1,131 @@
+"""Reading runs: the list, one run in full, its result and its output."""
+
+from sqlalchemy import Connection
+
+from slotwise.core.runs import ENDED, AttemptRecord, Reason, Run
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.views import RunView, Time, View, run_views
+from slotwise.store.history import RunFilter, find_runs, steps_of
+from slotwise.store.runs import get_run, outputs_of
+
+
+class AttemptView(View):
+    number: int
+    node: str | None
+    job_id: str | None
+    link: str | None
+    sent_at: Time
+    began_at: Time | None
+    ended_at: Time | None
+    reason: Reason | None
+    detail: str
+
+
+class RunDetail(RunView):
+    attempts: list[AttemptView]
+    steps: list[RunView]  # of a chain
+    work: RunView | None  # the run that does a coalesced run's work
+
+
+class Result(View):
+    """What has come of a request. `work` is the run asked about, or the one it points to."""
+
+    run_id: int
+    ended: bool
+    succeeded: bool
+    work: RunView
+
+
+class Output(View):
+    run_id: int
+    name: str
+    attempt: int
+    text: str
+
+
+class Logs(View):
+    ended: bool
+    outputs: list[Output]
+
+
+def list_runs(backend: Backend, caller: Caller, wanted: RunFilter, limit: int) -> list[RunView]:
+    with backend.database.read() as connection:
+        runs = find_runs(connection, wanted, access.reach(caller), limit)
+    return run_views(backend, runs)
+
+
+def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
+    with backend.database.read() as connection:
+        run = seen_run(connection, caller, run_id)
+        work = _work_of(connection, run)
+        steps = [step for step in steps_of(connection, work.id) if access.sees(caller, step)]
+    own, work_view, *step_views = run_views(backend, [run, work, *steps])
+    return RunDetail(
+        **dict(own),
+        attempts=[_attempt_view(number, each) for number, each in enumerate(run.attempts, 1)],
+        steps=step_views,
+        work=None if work is run else work_view,
+    )
+
+
+def has_ended(backend: Backend, caller: Caller, run_id: int) -> bool:
+    """Whether `result` is final. It reads rows alone, so it is cheap to ask often."""
+    with backend.database.read() as connection:
+        return _work_of(connection, seen_run(connection, caller, run_id)).status in ENDED
+
+
+def result(backend: Backend, caller: Caller, run_id: int) -> Result:
+    with backend.database.read() as connection:
+        work = _work_of(connection, seen_run(connection, caller, run_id))
+    [view] = run_views(backend, [work])
+    return Result(run_id=run_id, ended=work.status in ENDED, succeeded=work.did_work, work=view)
+
+
+def logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
+    """Of each attempt; for a chain, of each step's."""
+    with backend.database.read() as connection:
+        work = _work_of(connection, seen_run(connection, caller, run_id))
+        runs = [work, *(_work_of(connection, step) for step in steps_of(connection, work.id))]
+        outputs = [
+            output
+            for run in runs
+            if access.sees(caller, run)
+            for output in _outputs(connection, run)
+        ]
+    return Logs(ended=work.status in ENDED, outputs=outputs)
+
+
+def seen_run(connection: Connection, caller: Caller, run_id: int) -> Run:
+    return access.require_seen(caller, get_run(connection, run_id), f"run {run_id}")
+
+
+def _work_of(connection: Connection, run: Run) -> Run:
+    """A run is only ever coalesced into a live one, so the trail cannot loop."""
+    while run.coalesced_into and (target := get_run(connection, run.coalesced_into)):
+        run = target
+    return run
+
+
+def _outputs(connection: Connection, run: Run) -> list[Output]:
+    texts = outputs_of(connection, run.id)
+    return [
+        Output(run_id=run.id, name=run.name, attempt=number, text=texts[attempt.id])
+        for number, attempt in enumerate(run.attempts, 1)
+        if texts.get(attempt.id)
+    ]
+
+
+def _attempt_view(number: int, attempt: AttemptRecord) -> AttemptView:
+    return AttemptView(
+        number=number,
+        node=attempt.node,
+        job_id=None if attempt.node else attempt.job_id,
+        link=attempt.handle.get("link"),
+        sent_at=attempt.sent_at,
+        began_at=attempt.began_at,
+        ended_at=attempt.ended_at,
+        reason=attempt.reason,
+        detail=attempt.detail,
+    )

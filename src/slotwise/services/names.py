@@ -1,0 +1,57 @@
+"""From the names and globs that a caller types, to the things that they may see."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from fnmatch import translate
+
+from slotwise.config.errors import quoted, suggestion
+from slotwise.core.refusals import NotFound
+from slotwise.core.setup import Chain, Setup, Task
+from slotwise.services import access
+from slotwise.services.access import Caller
+
+
+def matcher(pattern: str) -> Callable[[str], object]:
+    """Only * and ? are special: a name may hold brackets."""
+    return re.compile(translate(pattern.replace("[", "[[]"))).match
+
+
+def visible_work(setup: Setup, caller: Caller) -> list[Task | Chain]:
+    everything: list[Task | Chain] = [*setup.tasks.values(), *setup.chains.values()]
+    return [work for work in everything if access.sees(caller, work)]
+
+
+def expand(setup: Setup, caller: Caller, patterns: Iterable[str]) -> list[Task | Chain]:
+    """In the order asked, each once. Every pattern must match something."""
+    found: dict[str, Task | Chain] = {}
+    for pattern in patterns:
+        if (work := setup.find(pattern)) and access.sees(caller, work):
+            found[pattern] = work
+            continue
+        visible = {work.name: work for work in visible_work(setup, caller)}
+        names = sorted(filter(matcher(pattern), visible))
+        if not names:
+            mend = suggestion(pattern, visible, "A name is site/task, and may hold * and ?.")
+            raise NotFound(f"No task or chain matches {quoted(pattern)}. {mend}")
+        found.update((name, visible[name]) for name in names)
+    return list(found.values())
+
+
+def require_site(setup: Setup, caller: Caller, site: str) -> None:
+    _require("site", site, sorted(each for each in setup.sites if access.knows_site(caller, each)))
+
+
+def require_environment(setup: Setup, name: str) -> None:
+    _require("environment", name, setup.environments)
+
+
+def runs_in(setup: Setup, work: Task | Chain, environment: str) -> bool:
+    if isinstance(work, Task):
+        return work.environment == environment
+    tasks = (setup.tasks[name] for step in work.steps for name in step.tasks)
+    return any(task.environment == environment for task in tasks)
+
+
+def _require(what: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise NotFound(f"There is no {what} {quoted(name)}. {suggestion(name, known)}".rstrip())

@@ -1,0 +1,71 @@
+"""The base of what the services return, and the view of a run that most of them share."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, WithJsonSchema
+
+from slotwise.core.runs import ENDED, Reason, Run, Status, Trigger
+from slotwise.core.setup import Kind
+from slotwise.services.backend import Backend
+
+
+def iso_time(instant: float) -> str:
+    """Always the same length, so that times sort as text."""
+    moment = datetime.fromtimestamp(instant, UTC)
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+Time = Annotated[
+    float,
+    PlainSerializer(iso_time, when_used="json"),
+    WithJsonSchema({"type": "string", "format": "date-time"}),
+]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(frozen=True, from_attributes=True)
+
+
+class RunView(View):
+    id: int
+    name: str
+    site: str
+    kind: Kind
+    environment: str | None
+    trigger: Trigger
+    status: Status
+    reason: Reason | None
+    explanation: str
+    ahead: int | None
+    due_at: Time | None
+    firings: int
+    queued_at: Time
+    started_at: Time | None
+    ended_at: Time | None
+    owner: str | None
+    actor: str | None
+    parent_id: int | None
+    coalesced_into: int | None
+    retry_of: int | None
+
+
+_EXPLAINED = ("reason", "explanation", "ahead")
+_COPIED = [name for name in RunView.model_fields if name not in _EXPLAINED]
+
+
+def run_views(backend: Backend, runs: Sequence[Run]) -> list[RunView]:
+    """The picture gives only the reason. The rest is the run's own row, so it is never old."""
+    all_ended = all(run.status in ENDED for run in runs)
+    explainer = (
+        backend.pictures.of_any_age() if all_ended else backend.pictures.latest()
+    ).explainer
+    views = []
+    for run in runs:
+        why = explainer.explain(run)
+        copied = {name: getattr(run, name) for name in _COPIED}
+        views.append(
+            RunView(reason=why.reason, explanation=why.sentence, ahead=why.ahead, **copied)
+        )
+    return views

@@ -1,0 +1,33 @@
+"""API clients. Only the hash of a token is stored."""
+
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import Connection, delete, insert, select
+
+from slotwise.core.clock import Instant
+from slotwise.store.database import Transaction
+from slotwise.store.tables.access import clients
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    token_hash: str
+    name: str
+    role: str
+    sites: tuple[str, ...] = ()
+    expires_at: Instant | None = None
+    keeper: str | None = None  # the state folder that holds the token, if one does
+
+
+def find_client(connection: Connection, token_hash: str) -> Client | None:
+    row = connection.execute(select(clients).where(clients.c.token_hash == token_hash)).first()
+    return Client(**{**row._asdict(), "sites": tuple(row.sites)}) if row else None
+
+
+def save_client(transaction: Transaction, client: Client) -> None:
+    """A state folder has one token, so its new one ends the old."""
+    replaced = clients.c.token_hash == client.token_hash
+    if client.keeper:
+        replaced |= clients.c.keeper == client.keeper
+    transaction.connection.execute(delete(clients).where(replaced))
+    transaction.connection.execute(insert(clients), asdict(client))

@@ -1,0 +1,164 @@
+"""Queries over runs. Pages go by id, so the millionth costs what the first does."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Text, and_, exists, func, or_, select
+
+from slotwise.core.clock import Instant
+from slotwise.core.runs import Reason, Run, Status
+from slotwise.core.setup import Kind
+from slotwise.store.runs import from_row
+from slotwise.store.tables.work import runs
+
+MAX_RUN_ID = 2**63 - 1
+_IDS_PER_QUERY = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """The runs that one caller may see: all those of some sites, and their own in others."""
+
+    whole_sites: Collection[str]
+    own_sites: Collection[str]
+    owner: str
+
+
+@dataclass(frozen=True, slots=True)
+class RunFilter:
+    site: str | None = None
+    name: str | None = None  # may hold * and ?
+    statuses: Collection[Status] = ()
+    kind: Kind | None = None
+    environment: str | None = None
+    since: Instant | None = None  # queued then or later
+    before_id: int | None = None
+
+
+def find_runs(
+    connection: Connection, wanted: RunFilter, reach: Reach | None, limit: int
+) -> list[Run]:
+    """Newest first. A `reach` of None is everything."""
+    query = select(runs).where(*_conditions(connection, wanted, reach))
+    status = _unindexed(runs.c.status) if _is_exact(wanted.name) else runs.c.status
+    # One walk down the index for each status: `IN` would sort all their rows.
+    queries = [query.where(status == each) for each in set(wanted.statuses)] or [query]
+    rows = [
+        row
+        for each in queries
+        for row in connection.execute(each.order_by(runs.c.id.desc()).limit(limit))
+    ]
+    return [from_row(row) for row in sorted(rows, key=lambda row: -row.id)[:limit]]
+
+
+def get_runs(connection: Connection, run_ids: Sequence[int]) -> list[Run]:
+    """Those that exist, in the order asked."""
+    found = {
+        row.id: from_row(row)
+        for at in range(0, len(run_ids), _IDS_PER_QUERY)
+        for row in connection.execute(
+            select(runs).where(runs.c.id.in_(run_ids[at : at + _IDS_PER_QUERY]))
+        )
+    }
+    return [found[run_id] for run_id in run_ids if run_id in found]
+
+
+def steps_of(connection: Connection, chain_run_id: int) -> list[Run]:
+    rows = connection.execute(select(runs).where(runs.c.parent_id == chain_run_id))
+    return sorted(map(from_row, rows), key=lambda run: run.id)
+
+
+def skipped_by_outages(connection: Connection, since: Instant | None) -> list[Run]:
+    """For each name, its latest run that an outage skipped, unless something has made up for it."""
+    latest = (
+        select(func.max(runs.c.id))
+        .where(
+            runs.c.status == Status.SKIPPED,
+            runs.c.reason.in_([Reason.MISSED, Reason.SERVER_DOWN]),
+            runs.c.parent_id.is_(None),
+            *([] if since is None else [runs.c.ended_at >= since]),
+        )
+        .group_by(runs.c.name)
+        .correlate(None)
+    )
+    other = runs.alias("other")
+    same_name = other.c.name == runs.c.name
+    did_work = or_(
+        _unindexed(other.c.status) == Status.SUCCEEDED,
+        and_(_unindexed(other.c.status) == Status.COALESCED, other.c.coalesced_into.is_(None)),
+    )
+    # A run that was asked for earlier, but began after the skip, saw the same data.
+    earlier_work_began_at = (
+        select(other.c.started_at)
+        .where(same_name, other.c.id < runs.c.id, did_work)
+        .order_by(other.c.id.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    query = select(runs).where(
+        runs.c.id.in_(latest),
+        runs.c.name.not_in(select(other.c.name).where(other.c.ended_at.is_(None))),
+        ~exists().where(
+            same_name, other.c.id > runs.c.id, or_(did_work, other.c.retry_of == runs.c.id)
+        ),
+        func.coalesce(earlier_work_began_at, 0.0) < runs.c.ended_at,
+    )
+    return [from_row(row) for row in connection.execute(query.order_by(runs.c.id))]
+
+
+def _conditions(
+    connection: Connection, wanted: RunFilter, reach: Reach | None
+) -> list[ColumnElement[bool]]:
+    site = _unindexed(runs.c.site) if _is_exact(wanted.name) else runs.c.site
+    equal = ((site, wanted.site), (runs.c.kind, wanted.kind))
+    found = [column == value for column, value in equal if value is not None]
+    if wanted.environment is not None:
+        found.append(runs.c.environment == wanted.environment)
+    if wanted.name is not None:
+        found.append(_named(connection, wanted.name))
+    if wanted.since is not None:
+        found.append(runs.c.id >= _first_id_since(connection, wanted.since))
+    if wanted.before_id is not None:
+        found.append(runs.c.id < wanted.before_id)
+    if reach is not None:
+        own = and_(runs.c.site.in_(reach.own_sites), runs.c.owner == reach.owner)
+        whole = site.in_(reach.whole_sites)
+        found.append(or_(whole, own) if reach.own_sites else whole)
+    return found
+
+
+def _is_exact(name: str | None) -> bool:
+    return name is not None and "*" not in name and "?" not in name
+
+
+def _named(connection: Connection, pattern: str) -> ColumnElement[bool]:
+    if _is_exact(pattern):
+        return runs.c.name == pattern
+    name = _unindexed(runs.c.name)
+    if connection.dialect.name == "sqlite":  # whose LIKE ignores case
+        matches = name.bool_op("GLOB")(pattern.replace("[", "[[]"))
+    else:
+        escaped = re.sub(r"[%_\\]", r"\\\g<0>", pattern)
+        matches = name.like(escaped.replace("*", "%").replace("?", "_"))
+    site, slash, _ = pattern.partition("/")
+    return and_(runs.c.site == site, matches) if slash and _is_exact(site) else matches
+
+
+def _first_id_since(connection: Connection, since: Instant) -> int:
+    """Ids are given out as runs are queued, so a search by halves spares every run an index."""
+
+    def is_late_enough(run_id: int) -> bool:
+        queued_at = select(runs.c.queued_at).where(runs.c.id >= run_id).order_by(runs.c.id)
+        found = connection.scalar(queued_at.limit(1))
+        return found is None or bool(found >= since)
+
+    last_id = connection.scalar(select(func.max(runs.c.id))) or 0
+    return bisect_left(range(last_id + 1), True, key=is_late_enough)
+
+
+def _unindexed(column: ColumnElement[Any]) -> ColumnElement[str]:
+    """The same text, hidden from the planner, which would take its index over a better one."""
+    return column.op("||", return_type=Text)("")
