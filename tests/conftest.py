@@ -6,6 +6,7 @@ from hypothesis import settings
 from slotwise.store.database import Database
 from slotwise.store.schema import migrate
 from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
+from tests.support.smtp import mail_servers, smtp  # noqa: F401 (fixtures)
 
 pytest.register_assert_rewrite("tests.executors.contract")
 

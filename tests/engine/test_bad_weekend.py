@@ -6,7 +6,6 @@ from slotwise.core.clock import HOUR, NEVER
 from slotwise.core.jobs import JobState
 from slotwise.messages.courier import Courier
 from tests.support.rig import Rig, at, extract, tableau
-from tests.support.smtp import smtp  # noqa: F401
 
 FRIDAY, SATURDAY, SUNDAY, MONDAY = "2027-04-30", "2027-05-01", "2027-05-02", "2027-05-03"
 

@@ -7,17 +7,16 @@ import pytest
 from slotwise.store.database import Database
 from slotwise.store.schema import migrate
 from tests.messages.office import Office
-from tests.support.smtp import mail_servers, smtp  # noqa: F401
 
 
 @pytest.fixture
-def office(database, smtp):  # noqa: F811
+def office(database, smtp):
     """On each database in turn."""
     return Office(database, smtp)
 
 
 @pytest.fixture
-def small_office(tmp_path, smtp):  # noqa: F811
+def small_office(tmp_path, smtp):
     """On SQLite alone, for what does not depend on the database."""
     database = Database(f"sqlite:///{tmp_path / 'small.db'}")
     migrate(database)

@@ -4,14 +4,12 @@ import logging
 import threading
 from collections.abc import Callable
 
-from sqlalchemy import Connection
-
 from slotwise.core.clock import NEVER, Instant
 from slotwise.messages import gathering, pacing
 from slotwise.messages.delivery import Delivery
 from slotwise.messages.routing import AddressBook
 from slotwise.store import digests, outbox
-from slotwise.store.database import Database, DatabaseDown
+from slotwise.store.database import Connection, Database, DatabaseDown
 from slotwise.store.definitions import SETUP, setup_revision
 
 LOOK_EVERY_S = 5.0  # a ring can be missed, and none tells of a takeover

@@ -1,13 +1,12 @@
 """From notices to messages. Each function is one transaction of the courier's."""
 
-from sqlalchemy import Connection
-
 from slotwise.core.clock import NEVER, Instant
 from slotwise.core.notices import Cause
 from slotwise.messages import pacing
 from slotwise.messages.routing import AddressBook
 from slotwise.messages.wording import MOST_LISTED, compose
 from slotwise.store import digests, outbox
+from slotwise.store.database import Connection
 from slotwise.store.digests import Addressed, Digest, Mention, Tally
 
 NOTICES_PER_BATCH = 500

@@ -31,6 +31,8 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from slotwise.core.clock import Instant
 from slotwise.store.bell import Bell
 
+__all__ = ["Connection", "Database", "DatabaseDown", "DatabaseError", "Transaction", "upsert"]
+
 # A frozen leader's open transaction holds the lease row; the server ends it after this long.
 IDLE_TRANSACTION_LIMIT_S = 15
 
