@@ -58,6 +58,15 @@ mentions = Table(
     Column("at", Time, nullable=False, index=True),
 )
 
+# The deadlines that an owner has been warned of.
+deadline_warnings = Table(
+    "deadline_warnings",
+    metadata,
+    Column("site", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("ready_by", BigInteger, primary_key=True, autoincrement=False),
+)
+
 # Whole in themselves: a message needs no notice behind it. Deleted once sent.
 messages = Table(
     "messages",

@@ -59,6 +59,13 @@ def upgrade() -> None:
         sa.UniqueConstraint("keeper", name=op.f("clients_one_per_keeper")),
     )
     op.create_table(
+        "deadline_warnings",
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("ready_by", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("site", "name", "ready_by", name=op.f("deadline_warnings_key")),
+    )
+    op.create_table(
         "definitions",
         sa.Column("section", sa.Text(), nullable=False),
         sa.Column("site", sa.Text(), nullable=False),
