@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import socket
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +19,8 @@ class CannotStart(Exception):
 def hold_folder(folder: StateFolder) -> Iterator[None]:
     try:
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if folder.path.stat().st_mode & stat.S_ISVTX:  # such as /tmp, which must stay open to all
+            raise PermissionError(errno.EPERM, "it is shared with other users")
         folder.path.chmod(0o700)
         lock = os.open(folder.path / "server.lock", os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:

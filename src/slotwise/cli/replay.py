@@ -1,0 +1,292 @@
+"""The command that replays a job history."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TextIO
+from zoneinfo import ZoneInfo
+
+import typer
+
+from slotwise.cli.exits import Stop
+from slotwise.cli.options import AsJson, faults_in, read_setup_file
+from slotwise.cli.tables import Column, print_json, print_table
+from slotwise.cli.text import counted, say, warn
+from slotwise.core.clock import spell_duration
+from slotwise.core.setup import Environment, Policy
+
+if TYPE_CHECKING:
+    from slotwise.replay.history.model import Hints, History
+    from slotwise.replay.report.study import Progress, Study
+
+commands = typer.Typer()
+
+_QUIET_S = 0.5  # work that ends sooner shows no progress
+_READING = "Reading the history"
+_COLUMNS = (
+    Column("Policy", "policy"),
+    Column("Mean wait", lambda row: spell_duration(row["mean_wait_s"]), is_number=True),
+    Column("p95", lambda row: spell_duration(row["p95_wait_s"]), is_number=True),
+    Column("Longest", lambda row: spell_duration(row["longest_wait_s"]), is_number=True),
+    Column("Over 12h", lambda row: f"{row['over_12h']:,}", from_width=66, is_number=True),
+    Column("Cancelled", lambda row: f"{row['cancelled']:,}", is_number=True),
+)
+
+
+@commands.command(rich_help_panel="Set up")
+def replay(
+    file: Annotated[
+        Path, typer.Argument(metavar="HISTORY", help="CSV, xlsx or JSON; - for standard input.")
+    ],
+    slots: Annotated[
+        int | None, typer.Option(min=1, max=10**6, metavar="N", help="How many jobs run at once.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take slots and limits from a set-up file.")
+    ] = None,
+    environment: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which environment of that file.")
+    ] = None,
+    policies: Annotated[
+        list[Policy] | None,
+        typer.Option("--policy", case_sensitive=False, help="May be repeated. All by default."),
+    ] = None,
+    no_expiry: Annotated[
+        bool, typer.Option("--no-expiry", help="Cancel no job for waiting too long.")
+    ] = False,
+    runs: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT.csv", help="Write each job's run under --policy, or adaptive."),
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Write the whole report as one page.")
+    ] = None,
+    as_json: AsJson = False,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--column",
+            metavar="FIELD=HEADER",
+            help="Such as task=Workbook. May be repeated.",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
+    dates: Annotated[
+        Literal["dmy", "mdy"] | None,
+        typer.Option(case_sensitive=False, help="Day or month first.", rich_help_panel=_READING),
+    ] = None,
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        typer.Option(case_sensitive=False, help="Its decimal mark.", rich_help_panel=_READING),
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ZONE",
+            help="Of times that name none; UTC by default.",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
+) -> None:
+    """Run a job history through each policy, and compare the waits. Needs no server."""
+    from slotwise.replay.history.model import Hints
+    from slotwise.replay.report.runs import write_runs
+    from slotwise.replay.report.study import Study
+    from slotwise.replay.report.wording import likeness_finding
+
+    if runs and len(set(policies or ())) > 1:
+        raise Stop("--runs writes the runs of one policy. Name only one with --policy.")
+    _check_outputs([it for it in (runs, html) if it], [it for it in (file, config) if it])
+    where, home_zone = _environment(slots, config, environment)
+    hints = Hints(
+        columns=_named_columns(columns or ()),
+        dates=dates,
+        decimal=decimal,
+        zone=_zone(timezone) if timezone else None,
+        environment=where.name if config else None,
+    )
+    with _progress_line() as line:
+        line.show(f"{_READING}…")
+        history = _with_notes_on_limits(_read(file, hints), where)
+        progress = line.of_replays(len(history.jobs))
+        chosen = policies or list(Policy)
+        study = Study(history.jobs, where, chosen, expiry=not no_expiry, progress=progress)
+        likeness = None if as_json else study.likeness
+        if runs:
+            with _writing(runs) as out:
+                write_runs(out, study.jobs, study.candidate.outcomes)
+        if html:
+            from slotwise.replay.report.page import render_page
+
+            name = "standard input" if str(file) == "-" else file.name
+            page = render_page(study, history, name, hints.zone or home_zone)
+            with _writing(html) as out:
+                out.write(page)
+    _print(study, history, as_json=as_json)
+    if likeness:
+        say(likeness_finding(likeness, where.slots))
+    if runs:
+        warn(f"Wrote the runs under {study.candidate.policy} to {runs}.")
+    if html:
+        warn(f"Wrote the report to {html}.")
+
+
+def _environment(
+    slots: int | None, config: Path | None, name: str | None
+) -> tuple[Environment, ZoneInfo]:
+    """Where the jobs run, and the zone in which its admin thinks."""
+    if config and not slots:
+        return _configured(config, name)
+    if not slots or config or name:
+        raise Stop("Give either --slots N, or --config FILE with --environment NAME.")
+    return Environment("replay", "tableau", slots, ceiling=max(slots, 1000)), ZoneInfo("UTC")
+
+
+def _configured(config: Path, name: str | None) -> tuple[Environment, ZoneInfo]:
+    from slotwise.config.environments import environment_spec
+    from slotwise.config.errors import ConfigError, quoted, suggestion
+    from slotwise.config.keys import SETTINGS
+    from slotwise.config.reading import read_file
+
+    try:
+        documents = read_file(read_setup_file(config)).documents
+    except ConfigError as error:
+        raise faults_in(config, error) from None
+    bodies = {key.name: body for key, body in documents.items() if key.section == "environment"}
+    if not bodies:
+        raise Stop(f"{config} defines no environment. Add one, or use --slots N.")
+    if name is None:
+        if len(bodies) > 1:
+            raise Stop(f"Say which environment with --environment. {suggestion('', bodies)}")
+        name = next(iter(bodies))
+    if name not in bodies:
+        raise Stop(f"{config} has no environment {quoted(name)}. {suggestion(name, bodies)}")
+    zone = ZoneInfo(documents.get(SETTINGS, {}).get("timezone", "UTC"))
+    return environment_spec(bodies[name]).resolved(name), zone
+
+
+def _zone(typed: str) -> ZoneInfo:
+    from slotwise.config.errors import ConfigError
+    from slotwise.config.times import zone_name
+
+    try:
+        return ZoneInfo(zone_name(typed))
+    except ConfigError as error:
+        raise Stop(f"--timezone: {error}") from None
+
+
+def _named_columns(typed: Sequence[str]) -> dict[str, str]:
+    from slotwise.config.errors import quoted, suggestion
+    from slotwise.replay.history.layouts import FIELDS
+
+    named = {}
+    for pair in typed:
+        field, _, header = (part.strip() for part in pair.partition("="))
+        if not header:
+            raise Stop(f"--column takes FIELD=HEADER, such as task=Workbook, not {quoted(pair)}.")
+        if field.lower() not in FIELDS:
+            raise Stop(f"--column: there is no field {quoted(field)}. {suggestion(field, FIELDS)}")
+        named[field.lower()] = header
+    return named
+
+
+def _read(file: Path, hints: "Hints") -> "History":
+    from slotwise.replay.history.model import HistoryError
+    from slotwise.replay.history.reading import read_history
+    from slotwise.replay.history.sheets import MAX_BYTES
+
+    try:
+        with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as opened:
+            return read_history(opened.read(MAX_BYTES + 1), hints)
+    except OSError as error:
+        raise Stop(f"{file} cannot be read: {error.strerror}.") from None
+    except HistoryError as error:
+        raise Stop(f"{file}: {error}") from None
+
+
+def _with_notes_on_limits(history: "History", environment: Environment) -> "History":
+    absent = sorted(environment.limits.sites.keys() - {job.site for job in history.jobs})
+    if not absent:
+        return history
+    note = (
+        f"These sites have limits of their own, but no job in the history: {', '.join(absent)}. "
+        "If it knows sites by their ids, name a column of names with --column site=HEADER."
+    )
+    return replace(history, notes=[*history.notes, note])
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    """Before the long work, so that a slip costs neither time nor the history."""
+    for count, path in enumerate(outputs):
+        try:
+            for other in (*inputs, *outputs[:count]):
+                linked = path.exists() and other.exists() and path.samefile(other)
+                if linked or path.resolve() == other.resolve():
+                    raise Stop(f"Writing {path} would overwrite {other}. Choose another name.")
+            if path.is_dir() or not path.parent.is_dir():
+                fault = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+                raise Stop(f"{path} cannot be written: {fault}.")
+        except OSError as error:
+            raise Stop(f"{path} cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            yield file
+    except OSError as error:
+        raise Stop(f"{path} cannot be written: {error.strerror}.") from None
+
+
+class _ProgressLine:
+    """One line on a terminal's standard error, written over as the work goes on."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._width = 0
+
+    def show(self, text: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\r{text:<{self._width}}\r", end="", file=sys.stderr, flush=True)
+            self._width = len(text)
+
+    def of_replays(self, jobs: int) -> "Progress":
+        def show_replay(label: str, done: int) -> None:
+            if time.monotonic() - self._began > _QUIET_S:
+                self.show(f"Replaying {label}: {done / jobs:.0%}")
+
+        return show_replay
+
+
+@contextmanager
+def _progress_line() -> Iterator[_ProgressLine]:
+    line = _ProgressLine()
+    try:
+        yield line
+    finally:
+        line.show("")
+
+
+def _print(study: "Study", history: "History", *, as_json: bool) -> None:
+    from slotwise.replay.report.wording import headline
+
+    rows = [{"policy": it.policy, "slots": it.slots, **asdict(it.waits)} for it in study.replays]
+    tell = warn if as_json else say
+    sites = counted(len({job.site for job in history.jobs}), "site")
+    tell(f"Read {counted(len(history.jobs), 'job')} of {sites}, as {history.source}.")
+    if history.left_out:
+        tell(f"Left out {counted(history.rows_left_out, 'row')}:")
+    for text in (*(f"  {rows}" for rows in history.left_out), *history.notes):
+        tell(text)
+    if as_json:
+        print_json([row | {"rows_left_out": history.rows_left_out} for row in rows])
+        return
+    print()
+    print_table(rows, _COLUMNS)
+    say(f"\n{headline(study)}")
+    if any(it.waits.cancelled for it in study.replays):
+        say("Cancelled jobs are not in the waits, so cancelling makes them look shorter.")

@@ -1,0 +1,48 @@
+import json
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from slotwise.cli import main
+from tests.support.server import Latch, in_process
+
+
+class Ended(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def slotwise(monkeypatch, capsys, tmp_path):
+    """Runs a command in this process, which spares each an interpreter's start."""
+    for name in ("SLOTWISE_URL", "SLOTWISE_TOKEN", "FORCE_COLOR", "TTY_COMPATIBLE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("SLOTWISE_HOME", str(tmp_path / "home"))
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["slotwise", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return Ended(exit.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def server(tmp_path):
+    with in_process(tmp_path / "home") as server:
+        yield server
+
+
+@pytest.fixture
+def latch(tmp_path):
+    latch = Latch(tmp_path)
+    yield latch
+    latch.open()
