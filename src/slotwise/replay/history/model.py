@@ -1,0 +1,67 @@
+"""What goes into reading a history, and what comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from slotwise.replay.jobs import Job
+
+_MOST_EXAMPLES = 3
+
+
+class HistoryError(ValueError):
+    """The file cannot be read without guessing. The message says what settles it."""
+
+
+class NoJob(Exception):
+    """One row is left out. The cause reads after a count: "12 rows: system job"."""
+
+    def __init__(self, cause: str, value: str = "") -> None:
+        self.cause, self.value = cause, value
+
+
+class Unreadable(NoJob):
+    """The row may well be a job, but a cell of it makes no sense."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What the user says of a file that does not say it itself."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)  # field -> header
+    dates: Literal["dmy", "mdy"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    zone: ZoneInfo | None = None  # of times that name none
+    environment: str | None = None  # the one wanted, if the file has several
+
+
+@dataclass(slots=True)
+class LeftOut:
+    """The rows that were left out for one cause."""
+
+    cause: str
+    is_unreadable: bool
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+    def add(self, place: str) -> None:
+        self.count += 1
+        if len(self.examples) < _MOST_EXAMPLES:
+            self.examples.append(place)
+
+    def __str__(self) -> str:
+        more = ", …" if self.count > len(self.examples) else ""
+        return f"{self.count:,} × {self.cause}: {', '.join(self.examples)}{more}"
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    source: str  # which kind of export it is
+    jobs: list[Job]  # in the file's order
+    left_out: list[LeftOut]  # the commonest cause first
+    notes: list[str]  # what was decided about the file as a whole
+
+    @property
+    def rows_left_out(self) -> int:
+        return sum(rows.count for rows in self.left_out)

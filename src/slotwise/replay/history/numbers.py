@@ -1,0 +1,67 @@
+"""Numbers as locales spell them. Which mark is the decimal one is decided for a whole column."""
+
+import re
+from collections.abc import Iterable
+
+from slotwise.config.errors import ConfigError, quoted
+from slotwise.config.times import duration_s
+from slotwise.replay.history.model import Hints, HistoryError
+from slotwise.replay.history.sheets import Exact
+
+_GAPS = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
+_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_NUMBERS = {
+    ".": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d\d\d?)*,\d{3}|(?=\.\d))(\.\d*)?([eE][+-]?\d\d?)?"),
+    ",": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+|(?=,\d))(,\d*)?([eE][+-]?\d\d?)?"),
+}
+_STOPWATCH = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
+
+
+def decimal_mark(texts: Iterable[str], delimiter: str, hints: Hints) -> str:
+    if hints.decimal:
+        return "," if hints.decimal == "comma" else "."
+    doubtful = ""
+    shown: set[str] = set()  # the marks that some value proves
+    for text in texts:
+        if text.isdigit() or type(text) is Exact:
+            continue
+        if _EITHER.fullmatch(text):
+            doubtful = doubtful or text
+            continue
+        fitting = [mark for mark, number in _NUMBERS.items() if number.fullmatch(_joined(text))]
+        if len(fitting) == 1:
+            shown.update(fitting)
+    if len(shown) == 1:
+        return shown.pop()
+    # A locale with decimal commas never puts commas between cells.
+    if not doubtful or (delimiter == "," and not shown):
+        return "."
+    raise HistoryError(
+        f"{quoted(doubtful)} could be thousands of seconds, or a few with decimals. "
+        "Add --decimal point or --decimal comma to say which mark begins the decimals."
+    )
+
+
+def seconds(text: str, mark: str) -> float:
+    """Raises `ValueError` for what is no duration."""
+    if text.isdigit() or type(text) is Exact:
+        return float(text)
+    if _NUMBERS[mark].fullmatch(joined := _joined(text)):
+        return float(joined.replace("," if mark == "." else ".", "").replace(",", "."))
+    if not _EITHER.fullmatch(text) and re.fullmatch(r"\d+[.,]\d+", joined):
+        return float(joined.replace(",", "."))  # the other mark, where it can mean nothing else
+    if watch := _STOPWATCH.fullmatch(text):
+        return int(watch[1]) * 3600 + int(watch[2]) * 60 + float(watch[3].replace(",", "."))
+    try:
+        return duration_s(text)
+    except ConfigError:
+        raise ValueError(text) from None
+
+
+def whole(text: str) -> str:
+    """An id or a code, without the decimals that a spreadsheet or a data frame gives it."""
+    return text if text.isdigit() else re.sub(r"^(\d+)[.,]00?$", r"\1", text)
+
+
+def _joined(text: str) -> str:
+    return _GAPS.sub("", text)

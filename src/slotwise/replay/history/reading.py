@@ -1,0 +1,206 @@
+"""From a file to its jobs, with an account of every row that is not one."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from functools import lru_cache
+from itertools import chain
+
+from slotwise.config.errors import quoted
+from slotwise.core.clock import DAY, Instant
+from slotwise.replay.history import numbers, words
+from slotwise.replay.history.layouts import OWN_RUNS, TIME_FIELDS, word
+from slotwise.replay.history.model import Hints, History, HistoryError, LeftOut, NoJob, Unreadable
+from slotwise.replay.history.table import Cells, Table, read_table
+from slotwise.replay.history.times import Times
+from slotwise.replay.jobs import Job
+from slotwise.spreadsheet import from_text
+
+_LONGEST_JOB_S = 30 * DAY
+_TOTAL = re.compile(r"(grand|sub)?(totals?|totaal|totale|sum|summe|gesamt\w*)(général|general)?")
+_CONTENT_ID = re.compile(r"(?:Workbook|Datasource|Flow)\W+(?:n\W+)?(\d+)")
+
+
+def read_history(data: bytes, hints: Hints | None = None) -> History:
+    hints = hints or Hints()
+    table = read_table(data, hints)
+    reader = _RowReader(table, hints)
+    jobs: list[Job] = []
+    by_cause: dict[str, LeftOut] = {}
+    for line, cells in table.rows():
+        try:
+            if line in table.too_wide:
+                raise Unreadable("more cells than the header has")
+            jobs.append(reader.job(cells))
+        except NoJob as raised:
+            why = _furniture(cells, table) or raised
+            rows = by_cause.setdefault(why.cause, LeftOut(why.cause, isinstance(why, Unreadable)))
+            rows.add(table.place(line) + (f" ({quoted(why.value)})" if why.value else ""))
+    left_out = sorted(by_cause.values(), key=lambda rows: -rows.count)
+    _refuse_if_misread(jobs, left_out)
+    if not reader.times.any_clock:
+        raise HistoryError(
+            f'"{table.header.title("submitted_at")}" holds dates with no time of day. '
+            "Export exact times; in Tableau, choose Exact Date for the field."
+        )
+    return History(table.header.layout.name, jobs, left_out, [*table.notes, *reader.notes()])
+
+
+def _furniture(cells: Cells, table: Table) -> NoJob | None:
+    """What a row is that only a person was meant to read."""
+    if word(cells.submitted_at) == word(table.header.title("submitted_at")):
+        return NoJob("the header again")
+    if not any(char.isdigit() for char in cells.submitted_at):
+        if any(_TOTAL.fullmatch(word(cell)) for cell in cells):
+            return NoJob("a total")
+        if sum(map(bool, cells)) <= 1:
+            return NoJob("a remark", max(cells))
+    return None
+
+
+def _refuse_if_misread(jobs: list[Job], left_out: list[LeftOut]) -> None:
+    unreadable = sum(rows.count for rows in left_out if rows.is_unreadable)
+    if not jobs or unreadable > len(jobs):
+        opening = "Most rows cannot be read." if jobs else "The file holds no jobs to replay."
+        lines = [opening, *(f"  {rows}" for rows in left_out)]
+        if unreadable:
+            lines.append("If the wrong column was read, name another with --column FIELD=HEADER.")
+        raise HistoryError("\n".join(lines))
+
+
+class _RowReader:
+    """Holds what was decided for the file as a whole, and reads its rows by that."""
+
+    def __init__(self, table: Table, hints: Hints) -> None:
+        self._header, self._columns = table.header, table.columns
+        self._layout = table.header.layout
+        self._has_ends = {"started_at", "ended_at"} <= table.columns.keys()
+        texts = chain.from_iterable(table.columns.get(field, ()) for field in TIME_FIELDS)
+        self.times = Times(texts, hints)
+        self._decimal_mark = self._mark_of_durations(table, hints)
+        self._environments = set(table.columns.get("environment", ())) - {""}
+        self._wanted = hints.environment if hints.environment in self._environments else None
+        self._task_ids = _only_task_ids(table) if "task_id" in table.columns else {}
+        self._seen: set[tuple[str, ...]] = set()
+
+    def _mark_of_durations(self, table: Table, hints: Hints) -> str | None:
+        """None if durations are to be taken from the start and the end."""
+        try:
+            durations = table.columns.get("duration_s", ())
+            return numbers.decimal_mark(durations, table.sheet.delimiter, hints)
+        except HistoryError:
+            if self._has_ends:
+                return None
+            raise
+
+    def notes(self) -> list[str]:
+        notes = self.times.notes(known_as_utc=self._layout.is_tableau or self._layout is OWN_RUNS)
+        if len(self._environments) > 1 and not self._wanted:
+            notes.append(
+                f"The runs of {len(self._environments)} environments share the slots here. "
+                "`slotwise runs --environment NAME` lists those of one."
+            )
+        return notes
+
+    def job(self, cells: Cells) -> Job:
+        is_tableau = self._layout.is_tableau
+        kind, incremental = words.kind_of(cells.kind, is_tableau)
+        if self._wanted and cells.environment != self._wanted:
+            raise NoJob("of another environment", cells.environment)
+        succeeded = words.succeeded(cells.status)
+        submitted_at = self._instant(cells.submitted_at, "submitted_at")
+        started_at = self._instant(cells.started_at, "started_at") if cells.started_at else None
+        duration_s = self._duration_s(cells, started_at)
+        incremental = incremental or words.flag(cells.incremental, "incremental")
+        site, title = self._names(cells)
+        task = title
+        if is_tableau:
+            task_id = numbers.whole(cells.task_id) or self._task_ids.get(_item(cells))
+            item = f"{word(cells.item_type)} {task_id}" if task_id else " ".join(_item(cells)[2:])
+            task = f"{kind} {item}"
+        job = Job(
+            site=site,
+            task=f"{task} (incremental)" if incremental else task,
+            title=title,
+            submitted_at=submitted_at,
+            duration_s=duration_s,
+            kind=kind,
+            priority=words.priority_of(cells.priority, is_tableau),
+            incremental=incremental,
+            run_now=words.flag(cells.run_now, "run_now"),
+            started_at=started_at,
+            succeeded=succeeded,
+        )
+        self._refuse_repeat(cells)
+        return job
+
+    def _instant(self, text: str, field: str) -> Instant:
+        try:
+            return self.times.instant(text)
+        except HistoryError:
+            raise
+        except (ValueError, OverflowError):
+            fault = "is not a time" if text else "is blank"
+            raise Unreadable(f"{self._header.title(field)} {fault}", text) from None
+
+    def _duration_s(self, cells: Cells, started_at: Instant | None) -> float:
+        # Tableau may count the seconds of a job that is still running, or that never ran.
+        if self._has_ends and (self._layout.is_tableau or not cells.duration_s):
+            if not cells.ended_at:
+                raise NoJob(words.UNFINISHED)
+            if started_at is None:
+                raise NoJob("ended without starting")
+        if cells.duration_s and self._decimal_mark:
+            try:
+                duration_s = numbers.seconds(cells.duration_s, self._decimal_mark)
+            except ValueError:
+                cause = f"{self._header.title('duration_s')} is not a number of seconds"
+                raise Unreadable(cause, cells.duration_s) from None
+        elif started_at is not None and cells.ended_at:
+            duration_s = round(self._instant(cells.ended_at, "ended_at") - started_at, 6)
+        else:
+            raise NoJob("no duration, so probably unfinished")
+        if not 0 <= duration_s <= _LONGEST_JOB_S:
+            fault = "ends before it starts" if duration_s < 0 else "runs for more than 30 days"
+            raise Unreadable(fault, cells.duration_s)
+        return duration_s
+
+    def _names(self, cells: Cells) -> tuple[str, str]:
+        site, title = _name(cells.site), _name(cells.task)
+        if self._layout.is_tableau:
+            site = numbers.whole(site) or ("(no site)" if "site" in self._columns else "default")
+            return site, title or cells.task_id or "(no title)"
+        if not site or not title:
+            raise Unreadable(f"{self._header.title('task' if site else 'site')} is blank")
+        return site, title.removeprefix(f"{site}/") if self._layout is OWN_RUNS else title
+
+    def _refuse_repeat(self, cells: Cells) -> None:
+        """Overlapping exports repeat jobs. An id alone is not trusted: spreadsheets round them."""
+        if cells.job_id:
+            key = (cells.job_id, cells.submitted_at, cells.started_at, cells.task)
+            if key in self._seen:
+                raise NoJob("the same job again", cells.job_id)
+            self._seen.add(key)
+
+
+@lru_cache(maxsize=2**16)
+def _name(text: str) -> str:
+    return unicodedata.normalize("NFC", from_text(str(text))).replace("\xa0", " ")
+
+
+def _item(cells: Cells) -> tuple[str, ...]:
+    """What tells a Tableau job's work from other work, short of a task's id."""
+    content = _CONTENT_ID.search(cells.args)
+    named = word(cells.item_type), _name(cells.task), content[1] if content else ""
+    return cells.site, word(cells.kind), *named
+
+
+def _only_task_ids(table: Table) -> dict[tuple[str, ...], str]:
+    """A refresh by hand has no task id. It is given its item's, if that has just one."""
+    if all(table.columns["task_id"]):
+        return {}
+    ids = defaultdict(set)
+    for _, cells in table.rows():
+        if cells.task_id:
+            ids[_item(cells)].add(numbers.whole(cells.task_id))
+    return {item: found.pop() for item, found in ids.items() if len(found) == 1}

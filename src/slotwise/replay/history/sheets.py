@@ -1,0 +1,145 @@
+"""A file's bytes as rows of text, in each of the ways that they might be meant."""
+
+import csv
+import io
+import json
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TypeAlias
+
+import charset_normalizer
+
+from slotwise.replay.history.model import HistoryError
+
+MAX_BYTES = 256 * 2**20
+MAX_ROWS = 1_000_000
+TOO_MUCH_MEND = "Export a shorter period, or fewer columns."
+
+_MAX_UNPACKED_BYTES = 4 * MAX_BYTES
+_MAX_SHEETS = 50
+_ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ENCODINGS = [
+    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"),
+]
+
+Row: TypeAlias = tuple[int, list[str]]
+"""Where a row begins, and its cells."""
+
+
+class Exact(str):
+    """A number that the file stores as one, so that its point is a decimal point."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    rows: Iterator[Row]
+    unit: str  # what the rows are counted in
+    name: str = ""  # in a workbook
+    delimiter: str = ""
+
+
+def sheets_of(data: bytes) -> list[Sheet]:
+    """A workbook's sheets, a JSON array, or one text cut at each of the usual delimiters."""
+    if len(data) > MAX_BYTES:
+        raise HistoryError(f"The file is larger than {MAX_BYTES // 2**20} MB. {TOO_MUCH_MEND}")
+    if data.startswith(_ZIP):
+        return _workbook(data)
+    if data.startswith(_OLD_OFFICE):
+        raise HistoryError("This workbook is in the old format, or locked. Save it as xlsx or CSV.")
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5).best()
+    if match is None:
+        raise HistoryError("This is neither text nor an xlsx workbook. Save it as CSV in UTF-8.")
+    text = str(match).lstrip("\ufeff")
+    opening = "".join(text[:1000].split())
+    if not opening:
+        raise HistoryError("The file is empty.")
+    if opening.startswith(("[{", "[]", "{")):
+        return [Sheet(_json_rows(text), "item")]
+    return [Sheet(_text_rows(text, mark), "line", delimiter=mark) for mark in ",;\t|"]
+
+
+def _text_rows(text: str, delimiter: str) -> Iterator[Row]:
+    csv.field_size_limit(MAX_BYTES)  # Tableau's notes hold whole stack traces
+    # The mark at the end comes back as a row of its own, unless an open quote swallows it.
+    lines = io.TextIOWrapper(io.BytesIO(f"{text}\n\0".encode()), "utf-8", newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    for cells in reader:
+        if cells and cells[-1].endswith("\0"):
+            if cells[-1].endswith("\n\0"):
+                raise HistoryError(f"A quotation mark on line {line} is never closed.")
+            if cells == ["\0"]:
+                continue
+        yield line, cells
+        line = reader.line_num + 1
+
+
+def _json_rows(text: str) -> Iterator[Row]:
+    try:
+        items = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise HistoryError(f"This is not valid JSON: {error}.") from None
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise HistoryError("Expected a JSON array of objects, as `slotwise runs --json` prints.")
+    if not items:
+        raise HistoryError("The file holds no jobs.")
+    keys = list(dict.fromkeys(key for item in items for key in item))
+    if len(keys) > 1000:
+        raise HistoryError("The objects have more than 1,000 different keys.")
+    yield 0, keys
+    for number, item in enumerate(items, 1):
+        yield number, [_cell_text(item.get(key)) for key in keys]
+
+
+def _workbook(data: bytes) -> list[Sheet]:
+    import openpyxl  # slow to import, and seldom needed
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            unpacked_bytes = sum(part.file_size for part in archive.infolist())
+        if unpacked_bytes <= _MAX_UNPACKED_BYTES:
+            with warnings.catch_warnings(action="ignore"):  # of styles, which play no part
+                book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise
+        raise _damaged() from error
+    if unpacked_bytes > _MAX_UNPACKED_BYTES:
+        limit = f"{_MAX_UNPACKED_BYTES // 2**20:,} MB"
+        raise HistoryError(f"The workbook unpacks to more than {limit}. {TOO_MUCH_MEND}")
+    sheets = []
+    for sheet in [it for it in book.worksheets if it.sheet_state == "visible"][:_MAX_SHEETS]:
+        sheet.reset_dimensions()  # some writers state them wrongly
+        sheets.append(Sheet(_sheet_rows(sheet.iter_rows(values_only=True)), "row", sheet.title))
+    return sheets
+
+
+def _sheet_rows(rows: Iterable[Iterable[object]]) -> Iterator[Row]:
+    try:
+        for number, values in enumerate(rows, 1):
+            yield number, [_cell_text(value) for value in values]
+    except Exception as error:
+        raise _damaged() from error
+
+
+def _damaged() -> HistoryError:
+    return HistoryError("This is no xlsx workbook, or a damaged one. Unpack it, or save it again.")
+
+
+def _cell_text(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case str() | bool():
+            return str(value)
+        case int() | float():
+            return Exact(repr(value).removesuffix(".0"))
+        case timedelta():
+            return Exact(value.total_seconds())
+        case datetime():
+            return value.isoformat()
+    return str(value)

@@ -1,0 +1,103 @@
+"""Finds the table in a file, and keeps the columns of it that replay needs."""
+
+from collections import namedtuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
+
+from slotwise.config.errors import quoted
+from slotwise.replay.history.layouts import FIELDS, Header, best_header, check
+from slotwise.replay.history.model import Hints, HistoryError
+from slotwise.replay.history.sheets import MAX_ROWS, TOO_MUCH_MEND, Exact, Row, Sheet, sheets_of
+
+_MOST_TITLE_ROWS = 50
+_NULLS = dict.fromkeys(("NULL", "Null", "null", "\\N", "(null)", "%null%", "N/A", "NA", "-"), "")
+_NULLS |= dict.fromkeys(("n/a", "#N/A", "NaN", "nan", "NaT", "None", "–", "—"), "")
+_NAMES = ("site", "task")  # which may really be called "NA"
+
+Cells = namedtuple(
+    "Cells",
+    "site task submitted_at duration_s started_at ended_at kind priority incremental run_now "
+    "status task_id item_type args job_id environment",
+)
+"""A row's text by field. What the file lacks is blank."""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    sheet: Sheet
+    header: Header
+    lines: list[int]
+    columns: dict[str, list[str]]  # every field that the file has
+    too_wide: set[int]  # the lines with more cells than the header
+    notes: list[str]
+
+    def rows(self) -> Iterator[tuple[int, Cells]]:
+        blank = [""] * len(self.lines)
+        columns = (self.columns.get(field, blank) for field in Cells._fields)
+        return zip(self.lines, map(Cells, *columns), strict=True)
+
+    def place(self, line: int) -> str:
+        return f"{self.sheet.unit} {line}"
+
+
+def read_table(data: bytes, hints: Hints) -> Table:
+    found = [(sheet, header) for sheet in sheets_of(data) if (header := _header(sheet, hints))]
+    if not found:
+        raise HistoryError("The file is empty.")
+    sheet, header = max(found, key=lambda it: (it[1].fit, len(it[1].cells)))
+    if not header.places and not hints.columns:
+        raise HistoryError(
+            "No header row was found. Expected the columns site, task, submitted_at and "
+            "duration_s, or an export of Tableau's jobs. Name others with --column FIELD=HEADER, "
+            f"where FIELD is one of: {', '.join(FIELDS)}."
+        )
+    check(header, hints)
+    others = [it.name for it, rival in found if it.name and it is not sheet and not rival.missing]
+    notes = [f"Only the sheet {quoted(sheet.name)} was read, not {quoted(it)}." for it in others]
+    return _body(sheet, header, notes)
+
+
+def _header(sheet: Sheet, hints: Hints) -> Header | None:
+    """The first complete header, which the sheet then stands after; else the nearest thing."""
+    near = []
+    try:
+        for _, cells in islice(sheet.rows, _MOST_TITLE_ROWS):
+            header = best_header(cells, hints)
+            if not header.missing:
+                return header
+            near.append(header)
+    except HistoryError:
+        if not sheet.delimiter:  # cut at the wrong delimiter, a text's quotes need not pair
+            raise
+    return max(near, key=lambda header: (header.fit, len(header.cells)), default=None)
+
+
+def _body(sheet: Sheet, header: Header, notes: list[str]) -> Table:
+    width, pick = len(header.cells), itemgetter(*header.places.values())
+    lines, picked, too_wide = [], [], set()
+    for line, cells in _filled(sheet.rows):
+        if len(cells) < width:
+            cells += [""] * (width - len(cells))
+        elif len(cells) > width and sheet.delimiter and "".join(cells[width:]).strip():
+            too_wide.add(line)
+        lines.append(line)
+        picked.append(pick(cells))
+    columns = {
+        field: _cleaned([row[at] for row in picked], {} if field in _NAMES else _NULLS)
+        for at, field in enumerate(header.places)
+    }
+    return Table(sheet, header, lines, columns, too_wide, notes)
+
+
+def _filled(rows: Iterator[Row]) -> Iterator[Row]:
+    filled = (row for row in rows if any(map(str.strip, row[1])))
+    yield from islice(filled, MAX_ROWS)
+    if next(filled, None):
+        raise HistoryError(f"The file has more than {MAX_ROWS:,} rows. {TOO_MUCH_MEND}")
+
+
+def _cleaned(cells: list[str], nulls: dict[str, str]) -> list[str]:
+    trimmed = (cell if type(cell) is Exact else cell.strip() for cell in cells)
+    return [nulls.get(cell, cell) for cell in trimmed]

@@ -1,0 +1,1 @@
+"""What a replay shows: figures, a page of them, and the replayed runs."""

@@ -1,0 +1,140 @@
+"""Line and bar charts as inline SVG, for a page that includes `STYLE`.
+
+Places are percentages and sizes are pixels, so a chart takes any width and its text stays
+readable. Series differ in dashes and marks as well as in colour.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from markupsafe import Markup
+
+from slotwise.core.clock import DAY, HOUR, MINUTE
+
+STYLE = Markup("""
+.chart { margin: 1rem 0; break-inside: avoid; }
+.chart .plot { padding: .6rem .8rem 2.9rem 3.6rem; }
+.chart svg, svg.bar { overflow: visible; }
+.plot > svg, svg.bar { display: block; width: 100%; }
+.chart text { font-size: 12px; fill: var(--muted); }
+.chart .grid { stroke: var(--rule); }
+.chart .rule { stroke: var(--muted); stroke-dasharray: 2 3; }
+.chart figcaption { display: flex; flex-wrap: wrap; gap: .2rem 1.2rem; font-size: .875rem; }
+.series-0 { color: var(--series-0); } .series-1 { color: var(--series-1); }
+.series-2 { color: var(--series-2); } .series-3 { color: var(--series-3); }
+.chart .line { stroke: currentColor; stroke-width: 2; }
+.chart .mark { stroke: currentColor; stroke-width: 1.5; fill: var(--paper); }
+.chart .series-0 .mark, svg.bar rect { fill: currentColor; }
+.series-1 .line { stroke-dasharray: 5 3; } .series-2 .line { stroke-dasharray: 1 3; }
+.series-3 .line { stroke-dasharray: 8 3 1 3; }
+""")
+
+_HEIGHT_PX = 200
+_MOST_STEPS = 5
+_MARKS = (
+    "M-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
+    "M-3-3h6v6h-6z",
+    "M0-4l4 7h-8z",
+    "M0-4l4 4l-4 4l-4-4z",
+)
+_DURATION_STEPS_S = (
+    *(1, 2, 5, 10, 15, 30),
+    *(MINUTE * n for n in (1, 2, 5, 10, 15, 30)),
+    *(HOUR * n for n in (1, 2, 3, 6, 12)),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    name: str
+    points: Sequence[tuple[float, float | None]]  # None leaves a gap
+    look: int = 0  # one of four
+
+
+@dataclass(frozen=True, slots=True)
+class Axis:
+    title: str
+    low: float
+    high: float
+    ticks: Sequence[float]
+    spell: Callable[[float], str]
+
+    def percent(self, value: float) -> float:
+        return round((value - self.low) / (self.high - self.low or 1) * 100, 2)
+
+
+def duration_axis(title: str, most_s: float, spell: Callable[[float], str]) -> Axis:
+    """From zero to a round duration, in steps that a clock would use."""
+    least_s = most_s / _MOST_STEPS
+    days_s = math.ceil(least_s / DAY) * DAY
+    step_s = next((step for step in _DURATION_STEPS_S if step >= least_s), days_s)
+    ticks = [step_s * n for n in range(max(math.ceil(most_s / step_s), 1) + 1)]
+    return Axis(title, 0, ticks[-1], ticks, spell)
+
+
+def line_chart(
+    series: Sequence[Series], x: Axis, y: Axis, *, rule_at: float | None = None
+) -> Markup:
+    """`rule_at` draws an upright line at that x."""
+    parts = [*_axes(x, y)]
+    if rule_at is not None:
+        parts.append(_line("rule", x.percent(rule_at), 0, x.percent(rule_at), 100))
+    parts += (_drawn(one, x, y) for one in reversed(series))
+    return Markup(
+        '<figure class="chart"><figcaption><b>{}</b>{}</figcaption><div class="plot">'
+        '<svg height="{}" role="img" aria-label="{} against {}">{}</svg></div></figure>'
+    ).format(y.title, _joined(map(_key, series)), _HEIGHT_PX, y.title, x.title, _joined(parts))
+
+
+def bar(value: float, most: float, look: int = 0) -> Markup:
+    """For a table's cell, beside the figure that it pictures."""
+    return Markup(
+        '<svg class="bar series-{}" height="6" aria-hidden="true">'
+        '<rect width="{:.1f}%" height="6" rx="2"/></svg>'
+    ).format(look, value / most * 100 if most else 0)
+
+
+def _axes(x: Axis, y: Axis) -> list[Markup]:
+    text = Markup('<text x="{}%" y="{}%" dx="{}" dy="{}" text-anchor="{}">{}</text>')
+    parts = [text.format(50, 100, 0, 40, "middle", x.title)]
+    for tick in y.ticks:
+        top = 100 - y.percent(tick)
+        parts += _line("grid", 0, top, 100, top), text.format(0, top, -9, 4, "end", y.spell(tick))
+    return parts + [text.format(x.percent(it), 100, 0, 20, "middle", x.spell(it)) for it in x.ticks]
+
+
+def _drawn(series: Series, x: Axis, y: Axis) -> Markup:
+    lines, marks = [], []
+    for (left, start), (right, end) in pairwise(series.points):
+        if start is not None and end is not None:
+            ends = x.percent(left), 100 - y.percent(start), x.percent(right), 100 - y.percent(end)
+            lines.append(_line("line", *ends))
+    for at, value in series.points:
+        if value is not None:
+            tip = f"{series.name}, {x.spell(at)}: {y.spell(value)}"
+            marks.append(_mark(series.look, x.percent(at), 100 - y.percent(value), tip))
+    return Markup('<g class="series-{}">{}</g>').format(series.look, _joined(lines + marks))
+
+
+def _key(series: Series) -> Markup:
+    sample = _line("line", 0, 50, 100, 50) + _mark(series.look, 50, 50, series.name)
+    return Markup(
+        '<span><svg width="30" height="10" aria-hidden="true">'
+        '<g class="series-{}">{}</g></svg> {}</span>'
+    ).format(series.look, sample, series.name)
+
+
+def _line(kind: str, *ends: float) -> Markup:
+    line = Markup('<line class="{}" x1="{:.2f}%" y1="{:.2f}%" x2="{:.2f}%" y2="{:.2f}%"/>')
+    return line.format(kind, *ends)
+
+
+def _mark(look: int, left: float, top: float, tip: str) -> Markup:
+    return Markup(
+        '<svg x="{:.2f}%" y="{:.2f}%"><path class="mark" d="{}"><title>{}</title></path></svg>'
+    ).format(left, top, _MARKS[look], tip)
+
+
+_joined = Markup().join

@@ -1,0 +1,108 @@
+"""The report as one HTML page, with no script and nothing to fetch."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import jinja2
+from markupsafe import Markup
+
+from slotwise.core.clock import spell_duration
+from slotwise.core.setup import Limits, Policy
+from slotwise.replay.history.model import History
+from slotwise.replay.report import charts, wording
+from slotwise.replay.report.charts import Axis, Series
+from slotwise.replay.report.study import Study
+from slotwise.replay.report.waits import Waits, waits_by
+
+_MOST_SITES = 20
+_MOST_TASKS = 15
+_LOOKS = {Policy.ADAPTIVE: 0, Policy.FIFO: 1, Policy.LAST_RUN: 2, Policy.MEDIAN_BANDS: 3}
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(span=spell_duration, number="{:,}".format, counted=wording.counted)
+_templates.globals.update(charts=charts, wording=wording, looks=_LOOKS)
+
+
+def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) -> str:
+    """Hours of the day are those of `zone`. This replays again, on other numbers of slots."""
+    by_slots, by_hour, shifts = study.by_slots(), _by_hour(study, zone), study.shifts()
+    sites, slower = _by_site(study), [shift for shift in shifts if shift.is_slower]
+    arrivals = [job.submitted_at for job in study.jobs]
+    return _templates.get_template("report.html").render(
+        study=study,
+        history=history,
+        file_name=file_name,
+        zone=zone.key,
+        first_day=datetime.fromtimestamp(min(arrivals), zone).date(),
+        last_day=datetime.fromtimestamp(max(arrivals), zone).date(),
+        has_limits=study.environment.limits
+        != Limits(reset_zone=study.environment.limits.reset_zone),
+        by_hour=by_hour,
+        hour_chart=_hour_chart(study, by_hour, zone),
+        sites=sites[:_MOST_SITES],
+        site_count=len(sites),
+        task_count=len(shifts),
+        faster_count=sum(shift.is_faster for shift in shifts),
+        slower_count=len(slower),
+        slower=slower[:_MOST_TASKS],
+        by_slots=by_slots,
+        slots_chart=_slots_chart(study, by_slots),
+        likeness=study.likeness,
+    )
+
+
+def _by_hour(study: Study, zone: ZoneInfo) -> dict[int, list[Waits]]:
+    each = [
+        waits_by(
+            study.jobs, it.outcomes, lambda j: datetime.fromtimestamp(j.submitted_at, zone).hour
+        )
+        for it in study.compared
+    ]
+    return {hour: [waits[hour] for waits in each] for hour in sorted(each[0])}
+
+
+def _by_site(study: Study) -> list[tuple[str, list[Waits]]]:
+    """The site that spends most time waiting comes first."""
+    each = [waits_by(study.jobs, it.outcomes, lambda job: job.site) for it in study.compared]
+    sites = [(site, [waits[site] for waits in each]) for site in each[0]]
+    return sorted(sites, key=lambda it: -max(w.mean_wait_s * w.jobs for w in it[1]))
+
+
+def _hour_chart(study: Study, by_hour: dict[int, list[Waits]], zone: ZoneInfo) -> Markup:
+    title = f"Hour of arrival ({zone.key})"
+    x = Axis(title, 0, 23, range(0, 24, 4), lambda hour: f"{hour:02.0f}:00")
+    return _mean_wait_chart(study, by_hour, range(24), x)
+
+
+def _slots_chart(study: Study, by_slots: dict[int, list[Waits]]) -> Markup:
+    slots, low, high = study.environment.slots, min(by_slots), max(by_slots)
+    ticks = [slots]
+    for count in by_slots:
+        if all(abs(count - tick) >= (high - low) / 12 for tick in ticks):
+            ticks.append(count)
+    x = Axis("Slots", low, high, ticks, "{:,.0f}".format)
+    return _mean_wait_chart(study, by_slots, list(by_slots), x, rule_at=slots)
+
+
+def _mean_wait_chart(
+    study: Study,
+    groups: dict[int, list[Waits]],
+    places: Sequence[int],
+    x: Axis,
+    rule_at: int | None = None,
+) -> Markup:
+    series, most_s = [], 0.0
+    for column, replay in enumerate(study.compared):
+        means_s = {at: it[column].mean_wait_s for at, it in groups.items() if it[column].started}
+        points = [(at, means_s.get(at)) for at in places]
+        series.append(Series(replay.policy, points, _LOOKS[replay.policy]))
+        most_s = max([most_s, *means_s.values()])
+    y = charts.duration_axis("Mean wait", most_s, spell_duration)
+    return charts.line_chart(series, x, y, rule_at=rule_at)

@@ -1,0 +1,116 @@
+"""The findings of a study, in sentences. A loss is said as plainly as a gain."""
+
+from slotwise.core.clock import spell_duration
+from slotwise.core.setup import Policy
+from slotwise.replay.report.study import Likeness, Study
+from slotwise.replay.report.waits import Waits
+
+POLICY_MEANINGS = {
+    Policy.FIFO: "order of arrival, Tableau's default",
+    Policy.LAST_RUN: "shortest last run first",
+    Policy.MEDIAN_BANDS: "priority bands, then shortest first",
+    Policy.ADAPTIVE: "short jobs first, and waiting earns rank",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def change(before: float, after: float) -> str:
+    """Such as `−42%`; blank where there is nothing to compare with."""
+    if not before:
+        return ""
+    percent = round((after - before) / before * 100)
+    return f"{percent:+,}%".replace("-", "−") if percent else "0%"
+
+
+def headline(study: Study) -> str:
+    before, after = study.baseline.waits, study.candidate.waits
+    policy, slots = study.candidate.policy, counted(study.environment.slots, "slot")
+    if study.baseline is study.candidate:
+        opening = f"With {policy} on {slots}, the mean wait is {spell_duration(after.mean_wait_s)}"
+        return opening + _more_cancelled(after.cancelled, "and", "job")
+    percent = round((1 - after.mean_wait_s / before.mean_wait_s) * 100) if before.mean_wait_s else 0
+    if not before.longest_wait_s and not after.longest_wait_s:
+        opening = f"On {slots} no job waits for its turn"
+    elif not percent:
+        opening = f"On {slots}, {policy} and {study.baseline.policy} give the same mean wait"
+    else:
+        amount = f"{abs(percent):,}% {'less' if percent > 0 else 'longer'}"
+        opening = f"On the same {slots}, jobs wait {amount} with {policy} than with "
+        opening += study.baseline.policy
+    link = "but" if percent >= 0 else "and"
+    return opening + _more_cancelled(after.cancelled - before.cancelled, link, "more job")
+
+
+def _more_cancelled(count: int, link: str, noun: str) -> str:
+    if count <= 0:
+        return "."
+    return f", {link} {counted(count, noun)} {'is' if count == 1 else 'are'} cancelled."
+
+
+def lead(study: Study) -> str:
+    before, after = study.baseline.waits, study.candidate.waits
+    if study.baseline is study.candidate:
+        return (
+            f"95% of the jobs start within {spell_duration(after.p95_wait_s)}, "
+            f"and the longest wait is {spell_duration(after.longest_wait_s)}."
+        )
+    mean = _moves(before.mean_wait_s, after.mean_wait_s)
+    longest = _moves(before.longest_wait_s, after.longest_wait_s)
+    if not before.cancelled and not after.cancelled:
+        cancelled = "No job is cancelled under either."
+    else:
+        cancelled = (
+            f"{study.candidate.policy} cancels {counted(after.cancelled, 'job')} and "
+            f"{study.baseline.policy} {before.cancelled:,}; they are not in the waits."
+        )
+        cancelled = f"Of {after.jobs:,} jobs, {cancelled}"
+    return f"The mean wait {mean}, and the longest {longest}. {cancelled}"
+
+
+def _moves(before_s: float, after_s: float) -> str:
+    before, after = spell_duration(before_s), spell_duration(after_s)
+    if before == after:
+        return f"stays at {after}"
+    return f"{'falls' if after_s < before_s else 'rises'} from {before} to {after}"
+
+
+def slots_finding(study: Study, by_slots: dict[int, list[Waits]]) -> str:
+    """What the candidate is worth in slots, as far as the counts that were tried show it."""
+    if study.baseline is study.candidate or not study.candidate.waits.mean_wait_s:
+        return ""
+    slots, goal = study.environment.slots, study.candidate.waits
+    short = [
+        count
+        for count, (baseline, _) in by_slots.items()
+        if baseline.mean_wait_s > goal.mean_wait_s or baseline.cancelled > goal.cancelled
+    ]
+    if slots not in short or goal.cancelled > study.baseline.waits.cancelled:
+        return ""
+    enough = [count for count in by_slots if count > max(short)]
+    if not enough:
+        needed = f"more than {max(short):,}"
+    elif enough[0] == max(short) + 1:
+        needed = f"{enough[0]:,}"
+    else:
+        needed = f"from {max(short) + 1:,} to {enough[0]:,}"
+    return (
+        f"To match the mean wait of {study.candidate.policy} on {counted(slots, 'slot')}, "
+        f"{study.baseline.policy} needs {needed}."
+    )
+
+
+def likeness_finding(likeness: Likeness, slots: int) -> str:
+    said = (
+        f"The real mean wait was {spell_duration(likeness.real.mean_wait_s)}. The closest replay, "
+        f"{likeness.policy}, gives {spell_duration(likeness.replayed.mean_wait_s)}, and has "
+        f"{likeness.close_share:.0%} of the waits right to within a minute or a tenth."
+    )
+    if likeness.most_at_once != slots:
+        said += (
+            f" The history has at most {counted(likeness.most_at_once, 'job')} running at once, "
+            f"while this replay has {counted(slots, 'slot')}."
+        )
+    return said

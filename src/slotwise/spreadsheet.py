@@ -1,0 +1,15 @@
+"""Text in a CSV file that a spreadsheet must show, and never run as a formula."""
+
+import re
+
+_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
+
+
+def as_text(cell: str) -> str:
+    """Puts an apostrophe before what looks like a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undoes `as_text`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
