@@ -1,52 +1,67 @@
 """How long work is expected to take in one environment, learnt from its successful runs."""
 
-import statistics
+from bisect import bisect_left, insort
 from dataclasses import dataclass
 from math import sqrt
 
-from slotwise.core.clock import HOUR, NEVER, Instant
+from slotwise.core.clock import Instant
 
 EVERYONE = ""
 FIRST_GUESS_S = 60.0
+RECENT_WEIGHT = 0.3
+USUAL_WEIGHT = 0.05
 
 
 @dataclass(slots=True)
 class Durations:
-    """Of a task (`site/task`), a site, or everyone."""
+    """Of a task's runs (`site/task`), or of the first run of each task in a site or anywhere."""
 
     count: int = 0
     total_s: float = 0.0
     last_s: float = 0.0
     last_at: Instant = 0.0
-    root: float = 0.0  # a moving average of square roots, which one long run sways less
+    recent_s: float = 0.0  # a moving average that follows a change within a few runs
+    usual_root: float = 0.0  # a slow one, of square roots, which one long run hardly sways
 
-    def add(self, duration_s: float, now: Instant, weight: float) -> None:
-        self.root += (sqrt(duration_s) - self.root) * (weight if self.count else 1.0)
+    def add(self, duration_s: float, now: Instant) -> None:
         self.count += 1
         self.total_s += duration_s
         self.last_s = duration_s
         self.last_at = now
+        share = 1 / self.count  # a plain mean at first, so that the first run does not linger
+        self.recent_s += (duration_s - self.recent_s) * max(RECENT_WEIGHT, share)
+        self.usual_root += (sqrt(duration_s) - self.usual_root) * max(USUAL_WEIGHT, share)
+
+    @property
+    def mean_s(self) -> float:
+        return self.total_s / self.count
 
 
 class Estimates:
     def __init__(self, known: dict[str, Durations] | None = None) -> None:
         self.known = known if known is not None else {}
-        self.median_s = self._median_s()
-        self._median_at = -NEVER
-        self._median_of = 0  # how much was known then
+        self._means_s = sorted(seen.mean_s for key, seen in self.known.items() if "/" in key)
+        self.refresh_median()
 
     def learn(self, name: str, site: str, duration_s: float, now: Instant) -> tuple[str, ...]:
         """Note a successful run, and return the keys of `known` that changed."""
-        for key, weight in ((name, 0.3), (site, 0.1), (EVERYONE, 0.01)):
-            if key not in self.known:
-                self.known[key] = Durations()
-            self.known[key].add(duration_s, now, weight)
-        # The median reads every task, so it waits for an hour to pass or a tenth more of them.
-        if now - self._median_at >= HOUR or len(self.known) > 1.1 * self._median_of:
-            self.median_s = self._median_s()
-            self._median_at = now
-            self._median_of = len(self.known)
-        return name, site, EVERYONE
+        if name in self.known:
+            del self._means_s[bisect_left(self._means_s, self.known[name].mean_s)]
+            changed: tuple[str, ...] = (name,)
+        else:
+            # Only first runs say what a new task is like, so running often sways no other task.
+            changed = name, site, EVERYONE
+            for key in changed:
+                self.known.setdefault(key, Durations())
+        for key in changed:
+            self.known[key].add(duration_s, now)
+        insort(self._means_s, self.known[name].mean_s)
+        return changed
+
+    def refresh_median(self) -> None:
+        """The median of the tasks' means holds still between calls, so that ties stay ties."""
+        means_s = self._means_s or [0.0]
+        self.median_s = (means_s[(len(means_s) - 1) // 2] + means_s[len(means_s) // 2]) / 2
 
     def last_run_s(self, name: str, since: Instant) -> float:
         task = self.known.get(name)
@@ -54,16 +69,19 @@ class Estimates:
 
     def is_short(self, name: str) -> bool:
         task = self.known.get(name)
-        return task is not None and task.total_s / task.count < self.median_s
+        return task is not None and task.mean_s < self.median_s
 
     def expected_s(self, name: str, site: str) -> float:
-        """The task's average, drawn towards its site's and everyone's while little is known."""
-        root = sqrt(FIRST_GUESS_S)
-        for key, pull in ((EVERYONE, 0.0), (site, 1.0), (name, 0.1)):
-            if seen := self.known.get(key):
-                root = (seen.root * seen.count + root * pull) / (seen.count + pull)
-        return root * root
+        """For forecasts: a true average, so that a sum of them is unbiased."""
+        if task := self.known.get(name):
+            return task.recent_s
+        others = self.known.get(site) or self.known.get(EVERYONE)
+        return others.mean_s if others else FIRST_GUESS_S
 
-    def _median_s(self) -> float:
-        means = [seen.total_s / seen.count for key, seen in self.known.items() if "/" in key]
-        return statistics.median(means) if means else 0.0
+    def typical_s(self, name: str, site: str) -> float:
+        """For ranks: steadier than `expected_s`. A steady task gets exactly its own duration."""
+        if task := self.known.get(name):
+            root = task.usual_root + (sqrt(task.recent_s) - task.usual_root) * RECENT_WEIGHT
+            return root * root
+        others = self.known.get(site) or self.known.get(EVERYONE)
+        return others.usual_root**2 if others else FIRST_GUESS_S

@@ -69,6 +69,9 @@ class Ladder(Generic[L]):
         elif len(lane.heap) > 2 * len(lane.runs) + 16:
             lane.heap = sorted(self._ranks[run_id] for run_id in lane.runs)
 
+    def lane_of(self, run: Run) -> L:
+        return self._lane_of[run.id].key
+
     def first(self) -> Run | None:
         """The best run in a lane that nothing blocks."""
         while self._heads:

@@ -1,5 +1,6 @@
 """Which of two waiting runs goes first."""
 
+from collections.abc import Hashable
 from math import log
 from typing import TypeAlias
 
@@ -25,12 +26,17 @@ def rank(run: Run, environment: Environment, estimates: Estimates, now: Instant)
     policy = environment.policy
     if policy is Policy.ADAPTIVE:
         waited = max(now - run.arrived_at, 0.0) / AGEING_S
-        score = log(max(estimates.expected_s(run.name, run.site), SHORTEST_S)) - waited * waited
+        score = log(max(estimates.typical_s(run.name, run.site), SHORTEST_S)) - waited * waited
     elif policy is Policy.FIFO:
         score = 0.0
     else:
         score = estimates.last_run_s(run.name, since=now - environment.history_window_s)
     return priority(run, policy, estimates), score, run.arrived_at, run.id
+
+
+def likeness(run: Run) -> Hashable:
+    """Runs of one task that agree in this rank in order of arrival, under every policy."""
+    return run.run_now_at, run.priority, run.lent_priority, run.incremental
 
 
 def priority(run: Run, policy: Policy, estimates: Estimates) -> int:

@@ -5,18 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from slotwise.core import order
-from slotwise.core.clock import MINUTE, NEVER, Instant
+from slotwise.core.clock import NEVER, Instant
+from slotwise.core.contest import Contest
 from slotwise.core.estimates import Estimates
 from slotwise.core.jobs import RemoteJob
 from slotwise.core.ladder import Gate, Ladder
 from slotwise.core.neighbours import Courtesy, Neighbours
 from slotwise.core.runs import Run
-from slotwise.core.setup import CRITICAL_PRIORITY, Environment, Kind, Policy
+from slotwise.core.setup import CRITICAL_PRIORITY, Environment, Kind
 from slotwise.core.timers import Timers
 from slotwise.core.turns import Turn, Turns
 from slotwise.core.usage import Usage
-
-RANK_EVERY_S = MINUTE
 
 Lane: TypeAlias = tuple[str, Kind | None, Turn | None]
 """A site, the kind whose limit binds, and a turn that its runs were last found to await."""
@@ -35,20 +34,17 @@ class Pool:
         self._load: Counter[tuple[str, Kind]] = Counter()
         self._rescued = 0
         self._courtesy = Courtesy()
-        self._ranked_at = 0.0
         self._alarms: Timers[Run] = Timers()
-        self._ranked: Ladder[Lane] = Ladder(self._rank, self._gate_of)
+        self._contest: Contest[Lane] = Contest(environment, estimates, self._gate_of)
         self._urgent: Ladder[Lane] = Ladder(self._rank_by_urgency, self._gate_of)
-        self._immediate: Ladder[Lane] = Ladder(self._rank, self._gate_of)
-        self._ladders = (self._ranked, self._urgent, self._immediate)
+        self._immediate: Ladder[Lane] = Ladder(self._contest.rank, self._gate_of)
+        self._ladders = (self._contest.ladder, self._urgent, self._immediate)
 
     # What waits.
 
     def enqueue(self, run: Run, now: Instant) -> None:
         """Let the run compete, from its `not_before` if it has one."""
         self.set_aside(run)
-        if not self._ranked:
-            self._ranked_at = now - now % RANK_EVERY_S
         self._climb(run, now)
 
     def set_aside(self, run: Run) -> None:
@@ -59,8 +55,9 @@ class Pool:
     def withdraw(self, run: Run) -> None:
         if self.waiting.get(run.site, {}).pop(run.id, None):
             self._alarms.clear(run)
-            for ladder in self._ladders:
-                ladder.remove(run)
+            self._contest.leave(run)
+            self._urgent.remove(run)
+            self._immediate.remove(run)
 
     def advance(self, now: Instant) -> Iterator[Run]:
         """Move runs on as their time comes, and yield those that have waited too long."""
@@ -98,6 +95,7 @@ class Pool:
         self.running[run.id] = run
         self._load[run.site, run.kind] += 1
         self._rescued += run.rescued
+        self._contest.note_start()
         self._turns.take(run)
 
     def release(self, run: Run) -> list[Turn]:
@@ -123,6 +121,10 @@ class Pool:
     def is_immediate(self, run: Run) -> bool:
         return run.immediate or not self.environment.queuing
 
+    def is_past_ceiling(self, run: Run) -> bool:
+        """Whether a chosen run must fail instead of starting."""
+        return len(self.running) >= self.environment.ceiling and self.is_immediate(run)
+
     # What changes around them.
 
     def open(self, gate: Gate) -> None:
@@ -130,10 +132,8 @@ class Pool:
             ladder.open(gate)
 
     def learn(self, run: Run, duration_s: float, now: Instant) -> tuple[str, ...]:
-        median_s = self.estimates.median_s
         changed = self.estimates.learn(run.name, run.site, duration_s, now)
-        if self.estimates.median_s != median_s:
-            self._ranked_at -= RANK_EVERY_S  # so they are ranked again before the next start
+        self._contest.note_duration(run.name)
         return changed
 
     def set_throttled(self, site: str, throttled: bool) -> None:
@@ -150,7 +150,7 @@ class Pool:
 
     def reconfigure(self, environment: Environment) -> None:
         """The caller enqueues the waiting runs again, as their ranks and alarms may differ."""
-        self.environment = environment
+        self.environment = self._contest.environment = environment
         self.usage.set_limits(environment.limits)
         for ladder in self._ladders:
             ladder.open_all()
@@ -163,7 +163,8 @@ class Pool:
         if self.is_immediate(run):
             self._immediate.add(run, (run.site, None, None))
         else:
-            self._ranked.add(run, (run.site, run.kind, None))
+            if run not in self._contest:
+                self._contest.enter(run, (run.site, run.kind, None), now)
             urgent_at = order.urgent_at(run, self.environment)
             if urgent_at <= now:
                 self._urgent.add(run, (run.site, run.kind, None))
@@ -172,12 +173,9 @@ class Pool:
         self._alarms.set(run, alarm)
 
     def _best(self, now: Instant) -> Run | None:
-        run = self._first(self._ranked)
-        if run and now - self._ranked_at >= RANK_EVERY_S:
-            self._ranked_at = now - now % RANK_EVERY_S
-            if self.environment.policy is not Policy.FIFO and len(self._ranked) > 1:
-                self._ranked.rank_again()
-                return self._first(self._ranked)
+        run = self._first(self._contest.ladder)
+        if run and self._contest.rank_again_if_due(now):
+            return self._first(self._contest.ladder)
         return run
 
     def _rescue(self, best: Run) -> Run | None:
@@ -218,9 +216,6 @@ class Pool:
 
     def _priority(self, run: Run) -> int:
         return order.priority(run, self.environment.policy, self.estimates)
-
-    def _rank(self, run: Run) -> order.Rank:
-        return order.rank(run, self.environment, self.estimates, self._ranked_at)
 
     def _rank_by_urgency(self, run: Run) -> order.Rank:
         return 0, order.urgent_at(run, self.environment), run.arrived_at, run.id

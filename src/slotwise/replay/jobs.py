@@ -28,7 +28,7 @@ class Job:
 class Outcome:
     """What became of a job in a replay."""
 
-    started_at: Instant | None  # None if it was cancelled while it waited
+    started_at: Instant | None  # None if it never started
     ended_at: Instant
     status: Status
     reason: Reason | None

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from slotwise.core.clock import NEVER, Instant
 from slotwise.core.estimates import Estimates
@@ -23,7 +22,7 @@ def simulate(
     progress: Callable[[int], None] | None = None,
 ) -> list[Outcome]:
     """Each job's outcome, in the order given. `progress` is told how many have one so far."""
-    simulation = _Simulation(jobs, replace(environment, queuing=True), expiry)
+    simulation = _Simulation(jobs, environment, expiry)
     told = 0
     while len(simulation.outcomes) < len(jobs):
         simulation.step()
@@ -69,14 +68,17 @@ class _Simulation:
         for site, _ in pool.usage.review(now):
             if pool.usage.is_spent(site, now):
                 for run in list(pool.waiting.get(site, {}).values()):
-                    self._cancel(run, Reason.DAILY_LIMIT)
+                    self._drop(run, Status.CANCELLED, Reason.DAILY_LIMIT)
         for run in pool.advance(now):
             if self._expiry:
-                self._cancel(run, Reason.EXPIRED)
+                self._drop(run, Status.CANCELLED, Reason.EXPIRED)
         while arrivals[-1][0] <= now:
             self._arrive(arrivals.pop()[1])
         while chosen := pool.choose(now):
-            self._start(chosen)
+            if pool.is_past_ceiling(chosen):
+                self._drop(chosen, Status.FAILED, Reason.START_FAILED)
+            else:
+                self._start(chosen)
 
     def _arrive(self, row: int) -> None:
         job, now = self._jobs[row], self._now
@@ -95,14 +97,15 @@ class _Simulation:
             waiting_since=now,
         )
         if self._pool.usage.is_spent(job.site, now):
-            self._cancel(run, Reason.DAILY_LIMIT)
+            self._drop(run, Status.CANCELLED, Reason.DAILY_LIMIT)
         else:
             self._pool.enqueue(run, now)
 
     def _start(self, run: Run) -> None:
         run.started_at = self._now
         self._pool.occupy(run)
-        self._pool.usage.start_meter(run, self._now)
+        if self._pool.environment.limits.of(run.site).daily_hours is not None:
+            self._pool.usage.start_meter(run, self._now)  # no other site's hours are ever read
         heapq.heappush(self._ends, (self._now + self._jobs[run.id].duration_s, run.id))
 
     def _end(self, run: Run) -> None:
@@ -115,6 +118,6 @@ class _Simulation:
             self.outcomes[run.id] = Outcome(run.started_at, now, Status.FAILED, Reason.ERROR)
         self._pool.release(run)
 
-    def _cancel(self, run: Run, reason: Reason) -> None:
+    def _drop(self, run: Run, status: Status, reason: Reason) -> None:
         self._pool.withdraw(run)
-        self.outcomes[run.id] = Outcome(None, self._now, Status.CANCELLED, reason)
+        self.outcomes[run.id] = Outcome(None, self._now, status, reason)

@@ -1,0 +1,95 @@
+"""The runs that compete by rank, and when their ranks are worked out again.
+
+Ranks drift as time passes and durations are learnt. Working out all of them before each start
+would make a start cost as much as the queue is deep, so:
+
+- Like runs of one task stand in a line, and only the oldest is ranked. None could pass it.
+- A task is ranked again as soon as its own duration is learnt.
+- Everything is ranked again in rounds, and each start pays for `RANKS_PER_START` ranks. So a
+  short queue is exact at every start, and a deep one is at most `STALE_AFTER_S` behind.
+"""
+
+from bisect import insort
+from collections.abc import Callable, Hashable
+from operator import attrgetter
+from typing import Generic
+
+from slotwise.core import order
+from slotwise.core.clock import MINUTE, Instant
+from slotwise.core.estimates import Estimates
+from slotwise.core.ladder import Gate, L, Ladder
+from slotwise.core.runs import Run
+from slotwise.core.setup import Environment, Policy
+
+RANKS_PER_START = 24
+STALE_AFTER_S = 15 * MINUTE
+
+_ARRIVAL = attrgetter("arrived_at", "id")
+
+
+class Contest(Generic[L]):
+    def __init__(
+        self, environment: Environment, estimates: Estimates, gate_of: Callable[[L], Gate | None]
+    ) -> None:
+        self.environment = environment
+        self.ladder: Ladder[L] = Ladder(self.rank, gate_of)
+        self._estimates = estimates
+        self._lines: dict[str, dict[Hashable, list[Run]]] = {}  # by task, then likeness
+        self._likeness: dict[int, Hashable] = {}  # as it was on entering, for a run may be edited
+        self._ranked_at = 0.0
+        self._starts = 0  # in this round
+
+    def __contains__(self, run: Run) -> bool:
+        return run.id in self._likeness
+
+    def rank(self, run: Run) -> order.Rank:
+        """As at the start of the round, so that it compares fairly with the others."""
+        return order.rank(run, self.environment, self._estimates, self._ranked_at)
+
+    def enter(self, run: Run, lane: L, now: Instant) -> None:
+        if not self._likeness:
+            self._begin_round(now)
+        likeness = self._likeness[run.id] = lane, order.likeness(run)
+        line = self._lines.setdefault(run.name, {}).setdefault(likeness, [])
+        insort(line, run, key=_ARRIVAL)
+        if line[0] is run:
+            if len(line) > 1:
+                self.ladder.remove(line[1])
+            self.ladder.add(run, lane)
+
+    def leave(self, run: Run) -> None:
+        likeness = self._likeness.pop(run.id, None)
+        if likeness is None:
+            return
+        lines = self._lines[run.name]
+        line = lines[likeness]
+        if len(line) > 1 and line[0] is run:
+            self.ladder.add(line[1], self.ladder.lane_of(run))
+        self.ladder.remove(run)
+        line.remove(run)
+        if not line:
+            del lines[likeness]
+            if not lines:
+                del self._lines[run.name]
+
+    def note_start(self) -> None:
+        self._starts += 1
+
+    def note_duration(self, name: str) -> None:
+        if name in self._lines and self.environment.policy is not Policy.FIFO:
+            for line in self._lines[name].values():
+                self.ladder.add(line[0], self.ladder.lane_of(line[0]))
+
+    def rank_again_if_due(self, now: Instant) -> bool:
+        age_s = now - self._ranked_at
+        if age_s == 0 or self.environment.policy is Policy.FIFO:
+            return False
+        if age_s < STALE_AFTER_S and (self._starts + 1) * RANKS_PER_START < len(self.ladder):
+            return False
+        self._begin_round(now)
+        self.ladder.rank_again()
+        return True
+
+    def _begin_round(self, now: Instant) -> None:
+        self._ranked_at, self._starts = now, 0
+        self._estimates.refresh_median()
