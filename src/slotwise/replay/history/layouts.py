@@ -1,6 +1,7 @@
 """The kinds of export, and how a header row is matched to one."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,8 +21,8 @@ _MOST_LISTED_HEADERS = 40
 
 @lru_cache(maxsize=4096)
 def word(text: str) -> str:
-    """What is left of a header or a keyword without its letter case, spacing and marks."""
-    return re.sub(r"[\W_]+", "", text.casefold())
+    """What is left of a header or a keyword without its letter case, spacing and accents."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text).casefold())
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Numbers as locales spell them. Which mark is the decimal one is decided for a whole column."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from slotwise.config.errors import ConfigError, quoted
@@ -14,6 +15,7 @@ _NUMBERS = {
     ".": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d\d\d?)*,\d{3}|(?=\.\d))(\.\d*)?([eE][+-]?\d\d?)?"),
     ",": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+|(?=,\d))(,\d*)?([eE][+-]?\d\d?)?"),
 }
+_AS_DECIMAL = re.compile(r"\d{1,15}[.,]00?|\d(?:[.,]\d+)?[eE]\+0\d")
 _STOPWATCH = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 
 
@@ -60,8 +62,8 @@ def seconds(text: str, mark: str) -> float:
 
 def whole(text: str) -> str:
     """An id or a code, without the decimals that a spreadsheet or a data frame gives it."""
-    return text if text.isdigit() else re.sub(r"^(\d+)[.,]00?$", r"\1", text)
+    return f"{float(text.replace(',', '.')):.15g}" if _AS_DECIMAL.fullmatch(text) else text
 
 
 def _joined(text: str) -> str:
-    return _GAPS.sub("", text)
+    return _GAPS.sub("", unicodedata.normalize("NFKC", text))

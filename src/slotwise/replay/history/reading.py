@@ -17,7 +17,7 @@ from slotwise.replay.jobs import Job
 from slotwise.spreadsheet import from_text
 
 _LONGEST_JOB_S = 30 * DAY
-_TOTAL = re.compile(r"(grand|sub)?(totals?|totaal|totale|sum|summe|gesamt\w*)(général|general)?")
+_TOTAL = re.compile(r"(grand|sub)?(totals?|totaal|totale|sum|summe|gesamt\w*)(general)?")
 _CONTENT_ID = re.compile(r"(?:Workbook|Datasource|Flow)\W+(?:n\W+)?(\d+)")
 
 

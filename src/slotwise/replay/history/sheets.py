@@ -52,7 +52,8 @@ def sheets_of(data: bytes) -> list[Sheet]:
         return _workbook(data)
     if data.startswith(_OLD_OFFICE):
         raise HistoryError("This workbook is in the old format, or locked. Save it as xlsx or CSV.")
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
+    match = min(matches, key=_unlikeliness, default=None)
     if match is None:
         raise HistoryError("This is neither text nor an xlsx workbook. Save it as CSV in UTF-8.")
     text = str(match).lstrip("\ufeff")
@@ -62,6 +63,11 @@ def sheets_of(data: bytes) -> list[Sheet]:
     if opening.startswith(("[{", "[]", "{")):
         return [Sheet(_json_rows(text), "item")]
     return [Sheet(_text_rows(text, mark), "line", delimiter=mark) for mark in ",;\t|"]
+
+
+def _unlikeliness(match: charset_normalizer.CharsetMatch) -> tuple[bool, float, bool]:
+    """A history has too little prose to judge by, but no text is valid UTF-8 by chance."""
+    return match.encoding != "utf_8", match.chaos, "cp1252" not in match.could_be_from_charset
 
 
 def _text_rows(text: str, delimiter: str) -> Iterator[Row]:

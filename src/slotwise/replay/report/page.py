@@ -15,7 +15,8 @@ from slotwise.replay.report.charts import Axis, Series
 from slotwise.replay.report.study import Study
 from slotwise.replay.report.waits import Waits, waits_by
 
-_MOST_SITES = 20
+_MOST_OPEN_SITES = 15
+_MOST_SITES = 1000
 _MOST_TASKS = 15
 _LOOKS = {Policy.ADAPTIVE: 0, Policy.FIFO: 1, Policy.LAST_RUN: 2, Policy.MEDIAN_BANDS: 3}
 
@@ -23,7 +24,6 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
     lstrip_blocks=True,
 )
 _templates.filters.update(span=spell_duration, number="{:,}".format, counted=wording.counted)
@@ -46,7 +46,8 @@ def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) 
         != Limits(reset_zone=study.environment.limits.reset_zone),
         by_hour=by_hour,
         hour_chart=_hour_chart(study, by_hour, zone),
-        sites=sites[:_MOST_SITES],
+        sites=sites[:_MOST_OPEN_SITES],
+        other_sites=sites[_MOST_OPEN_SITES:_MOST_SITES],
         site_count=len(sites),
         task_count=len(shifts),
         faster_count=sum(shift.is_faster for shift in shifts),

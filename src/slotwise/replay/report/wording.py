@@ -32,14 +32,15 @@ def headline(study: Study) -> str:
         opening = f"With {policy} on {slots}, the mean wait is {spell_duration(after.mean_wait_s)}"
         return opening + _more_cancelled(after.cancelled, "and", "job")
     percent = round((1 - after.mean_wait_s / before.mean_wait_s) * 100) if before.mean_wait_s else 0
-    if not before.longest_wait_s and not after.longest_wait_s:
+    baseline = study.baseline.policy
+    usual = "in order of arrival" if baseline is Policy.FIFO else f"with {baseline}"
+    if not any(waits.longest_wait_s or waits.cancelled for waits in (before, after)):
         opening = f"On {slots} no job waits for its turn"
     elif not percent:
-        opening = f"On {slots}, {policy} and {study.baseline.policy} give the same mean wait"
+        opening = f"On {slots}, jobs wait as long on average with {policy} as {usual}"
     else:
         amount = f"{abs(percent):,}% {'less' if percent > 0 else 'longer'}"
-        opening = f"On the same {slots}, jobs wait {amount} with {policy} than with "
-        opening += study.baseline.policy
+        opening = f"On the same {slots}, jobs wait {amount} on average with {policy} than {usual}"
     link = "but" if percent >= 0 else "and"
     return opening + _more_cancelled(after.cancelled - before.cancelled, link, "more job")
 
@@ -63,10 +64,9 @@ def lead(study: Study) -> str:
         cancelled = "No job is cancelled under either."
     else:
         cancelled = (
-            f"{study.candidate.policy} cancels {counted(after.cancelled, 'job')} and "
-            f"{study.baseline.policy} {before.cancelled:,}; they are not in the waits."
+            f"The waits leave out cancelled jobs: {after.cancelled:,} with "
+            f"{study.candidate.policy}, and {before.cancelled:,} with {study.baseline.policy}."
         )
-        cancelled = f"Of {after.jobs:,} jobs, {cancelled}"
     return f"The mean wait {mean}, and the longest {longest}. {cancelled}"
 
 

@@ -1,0 +1,137 @@
+import io
+from datetime import datetime, timedelta
+
+import openpyxl
+import pytest
+
+from slotwise.replay.history import sheets
+from slotwise.replay.history import table as tables
+from slotwise.replay.history.model import Hints, HistoryError
+from slotwise.replay.history.reading import read_history
+from tests.support.histories import PLAIN, table
+
+ROWS = [
+    ["finance", "Ventes d'été, Zürich", "2027-03-01T05:00:00Z", "1451.5"],
+    ["sales", "Größe", "2027-03-01T06:00:00Z", "60"],
+]
+CLEAN = table(PLAIN, *ROWS)
+
+
+def workbook(**sheets):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(saved)
+    return saved.getvalue()
+
+
+SAVED = {
+    "with a byte-order mark": table(PLAIN, *ROWS, encoding="utf-8-sig"),
+    "in a Windows code page": table(PLAIN, *ROWS, encoding="cp1252"),
+    "as UTF-16 with tabs": table(PLAIN, *ROWS, delimiter="\t", encoding="utf-16"),
+    "with semicolons": table(PLAIN, *ROWS, delimiter=";").replace(b"1451.5", b"1.451,5"),
+    "with old Mac line ends": CLEAN.replace(b"\r\n", b"\r"),
+    "with no last line end": CLEAN.rstrip(),
+    "under a title": table(["Jobs; by site, task"], [], PLAIN, ROWS[0], ["", ""], ROWS[1]),
+    "with other headers": table([" Site", "TASK", "Submitted At (UTC)", "Duration (s)"], *ROWS),
+    "with a total and a footer": CLEAN + table(["Total", "", "", "1511.5"], ["(2 rows)"], PLAIN),
+    "as a workbook": workbook(
+        About=[["Jobs of March"]],
+        Jobs=[
+            ["Exported for the BI team"],
+            [None, *PLAIN],
+            [None, *ROWS[0][:2], datetime.fromisoformat("2027-03-01T05:00"), 1451.5],
+            [None, *ROWS[1][:2], 46447.25, timedelta(minutes=1)],
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_a_history_gives_the_same_jobs_however_it_is_saved(how):
+    history = read_history(SAVED[how])
+    assert history.jobs == read_history(CLEAN).jobs
+    assert not any(rows.is_unreadable for rows in history.left_out)
+
+
+def test_a_second_sheet_of_jobs_is_not_passed_over_in_silence():
+    history = read_history(workbook(March=[PLAIN, *ROWS], April=[PLAIN, *ROWS]))
+    assert history.notes == ['Only the sheet "March" was read, not "April".']
+
+
+def test_a_missing_column_is_named_with_the_option_that_finds_it():
+    data = table(["site", "Workbook", *PLAIN[2:]], *ROWS)
+    with pytest.raises(HistoryError, match=r"(?s)--column task=HEADER.*site, Workbook"):
+        read_history(data)
+    with pytest.raises(HistoryError, match='Did you mean "Workbook"'):
+        read_history(data, Hints({"task": "Workbok"}))
+    assert read_history(data, Hints({"task": "workbook"})).jobs == read_history(CLEAN).jobs
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (["s", "t", "soon", "1"], 'submitted_at is not a time: line 4 ("soon")'),
+        (["s", "t", "0001-01-01T00:00Z", "1"], "submitted_at is not a time"),
+        (["s", "t", ROWS[0][2], "inf"], "duration_s is not a number of seconds"),
+        (["s", "t", ROWS[0][2], "-5"], "ends before it starts"),
+        (["s", "t", ROWS[0][2], "1e30"], "runs for more than 30 days"),
+        (["s", "t", ROWS[0][2], ""], "no duration"),
+        (["", "t", ROWS[0][2], "1"], "site is blank"),
+        (["s", "t", ROWS[0][2], "1", "451"], "more cells than the header has"),
+    ],
+)
+def test_a_faulty_row_is_left_out_and_explained(row, cause):
+    history = read_history(CLEAN + table(row))
+    assert len(history.jobs) == 2
+    assert cause in str(history.left_out[0])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "empty"),
+        (table(PLAIN), "no jobs"),
+        (b"[]", "no jobs"),
+        (b'[{"site": ', "not valid JSON"),
+        (b'{"site": 1}', "array of objects"),
+        (table(*ROWS), "No header row"),
+        (table([*PLAIN, "Task"], *ROWS), "Two columns"),
+        (CLEAN + b's,"t,2027-03-01T05:00Z,1\ns,t,2027-03-01T05:00Z,1\n', "line 4 is never closed"),
+        (CLEAN + table(*[["s", "t", "soon", "1"]] * 3), "Most rows cannot be read"),
+        (SAVED["as a workbook"][:2000], "damaged"),
+        (b"\xd0\xcf\x11\xe0 and so on", "old format"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_cannot_be_read_is_refused_with_the_cause(data, message):
+    with pytest.raises(HistoryError, match=message):
+        read_history(data)
+
+
+@pytest.mark.parametrize(
+    ("module", "limit"),
+    [(sheets, "MAX_BYTES"), (sheets, "_MAX_UNPACKED_BYTES"), (tables, "MAX_ROWS")],
+)
+def test_a_file_past_a_limit_is_refused(monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 1)
+    with pytest.raises(HistoryError, match="Export a shorter period"):
+        read_history(SAVED["as a workbook"])
+
+
+def test_utf_8_in_several_scripts_is_never_taken_for_a_code_page():
+    titles = ["赖蓝吠呵" * 3, "Ventes été", "Müller Größe", "Orders"] * 4
+    data = table(PLAIN, *(["s", title, *ROWS[0][2:]] for title in titles))
+    assert [job.title for job in read_history(data).jobs] == titles
+
+
+@pytest.mark.parametrize(
+    ("title", "encoding", "rows_before"),
+    [("Très à jour", "cp1252", 2000), ("Продажи за год", "cp1251", 0), ("売上の集計", "cp932", 0)],
+)
+def test_a_windows_code_page_keeps_its_letters(title, encoding, rows_before):
+    rows = [["s", name, *ROWS[0][2:]] for name in ["Orders"] * rows_before + [title] * 3]
+    assert read_history(table(PLAIN, *rows, encoding=encoding)).jobs[-1].title == title
