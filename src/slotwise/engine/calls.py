@@ -1,13 +1,22 @@
 """The calls that a step asks for, and what comes back from making one."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any, NamedTuple
 
 from slotwise.core.clock import Instant
 from slotwise.core.runs import Run
-from slotwise.executors.protocol import Attempt, Executor, ExecutorError, Report, Unanswered
+from slotwise.executors.protocol import (
+    Attempt,
+    Consultant,
+    Executor,
+    ExecutorError,
+    Refused,
+    Report,
+    Unanswered,
+)
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +29,12 @@ class Verb(Enum):
     FORGET = auto()
     PROBE = auto()
     SURVEY = auto()
+    CONSULT = auto()
+
+
+class Question(NamedTuple):
+    letter_id: str
+    content: Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +45,7 @@ class Call:
     site: str | None = None
     attempts: tuple[Attempt, ...] = ()
     ids: frozenset[str] = frozenset()  # the jobs that `find` must pass over, or attempts to forget
+    question: Question | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +53,7 @@ class Result:
     call: Call | None  # None for news that an executor volunteered
     report: Report
     error: ExecutorError | None = None
+    answer: Any = None
 
 
 def attempt_of(run: Run) -> Attempt:
@@ -58,6 +75,8 @@ def attempt_of(run: Run) -> Attempt:
 
 def make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> Result:
     try:
+        if call.question:
+            return Result(call, Report(), answer=_consult(call, call.question, executor))
         return Result(call, _make(call, executor, may_send) or Report())
     except ExecutorError as error:
         return Result(call, Report(), error)
@@ -66,6 +85,12 @@ def make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> Result
         log.exception("A %s call to %s broke", call.verb.name.lower(), call.environment)
         cause = f"Slotwise met a fault of its own ({type(error).__name__}); see the server's log."
         return Result(call, Report(), Unanswered(cause))
+
+
+def _consult(call: Call, question: Question, executor: Executor) -> Any:
+    if not isinstance(executor, Consultant):
+        raise Refused(f"{call.environment} is not a Tableau environment.")
+    return executor.consult(call.site or "", question.content)
 
 
 def _make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> Report | None:

@@ -13,13 +13,14 @@ from slotwise.core import attempts, firing, scheduler
 from slotwise.core.board import Board
 from slotwise.core.clock import NEVER, Instant
 from slotwise.core.memory import Changes
-from slotwise.core.refusals import Conflict, Refusal
-from slotwise.engine.calls import Call, Result
+from slotwise.core.refusals import Conflict, NotFound, Refusal, Unavailable
+from slotwise.engine.calls import Call, Question, Result, Verb
 from slotwise.engine.desk import Desk
 from slotwise.engine.results import Interpreter
 from slotwise.engine.tracking import Tracker
 from slotwise.store import audit, definitions, inbox, lease, memory, nodes, runs
 from slotwise.store.database import Database, DatabaseDown
+from slotwise.store.requests import Consult
 
 FIRING_BATCH = 2000
 # Starts wait for all that is due to be queued, so that the best goes first; but not for ever.
@@ -36,6 +37,7 @@ class _Post:
     consumed: list[str] = field(default_factory=list)
     replies: dict[str, inbox.Reply] = field(default_factory=dict)
     deeds: list[audit.Deed] = field(default_factory=list)
+    questions: list[Call] = field(default_factory=list)
 
 
 class Engine:
@@ -72,19 +74,24 @@ class Engine:
         board = self.board
         board.now = max(now, board.now)  # a clock that is set back must not unfire anything
         self._steps += 1
+        post = _Post()
         for result in results:
-            self._interpreter.take_in(result)
+            if result.call and result.call.question:
+                post.replies[result.call.question.letter_id] = _answer(result)
+            else:
+                self._interpreter.take_in(result)
         self._check_other_nodes()
         scheduler.advance(board)
         firing.fire_due(board, FIRING_BATCH)
         scheduler.settle(board)
-        post = self._read_inbox() if read_inbox or self._inbox_is_full else _Post()
+        if read_inbox or self._inbox_is_full:
+            self._read_inbox(post)
         if admit and not self._is_still_firing():
             self._admit()
         changes = board.take_changes()
         self._commit(changes, post)
         self.tracker.follow(changes.runs.values())
-        return self.tracker.calls()
+        return self.tracker.calls() + post.questions
 
     def next_step_at(self) -> Instant:
         """When to step again if no result or letter comes first."""
@@ -121,15 +128,15 @@ class Engine:
             if attempt and attempt.id in self.board.by_attempt and attempt.keeper not in heard:
                 attempts.lose_sight(self.board, run, f"Its node, {attempt.node}, is silent.")
 
-    def _read_inbox(self) -> _Post:
+    def _read_inbox(self, post: _Post) -> None:
         with self._database.read() as connection:
             sealed = inbox.peek(connection)
         self._inbox_is_full = len(sealed) == inbox.BATCH
-        post = _Post(list(sealed))
+        post.consumed += sealed
         for letter_id, content in sealed.items():
             try:
                 letter = inbox.open_letter(content)
-                reply = inbox.Reply(self.desk.carry_out(letter.request, letter.actor))
+                reply = self._carry_out(letter_id, letter, post)
                 post.deeds += letter.deeds
             except Refusal as refusal:
                 reply = inbox.Reply.refusing(refusal)
@@ -138,9 +145,20 @@ class Engine:
             except Exception:
                 self._turn_away(letter_id)
                 raise
-            if letter.wants_reply:
+            if reply and letter.wants_reply:
                 post.replies[letter_id] = reply
-        return post
+
+    def _carry_out(self, letter_id: str, letter: inbox.Letter, post: _Post) -> inbox.Reply | None:
+        request = letter.request
+        if not isinstance(request, Consult):
+            return inbox.Reply(self.desk.carry_out(request, letter.actor))
+        if request.environment not in self.board.pools:
+            raise NotFound(f"There is no environment named {request.environment}.")
+        question = Question(letter_id, request.question)
+        post.questions.append(
+            Call(Verb.CONSULT, request.environment, self.board.now, request.site, question=question)
+        )
+        return None
 
     def _turn_away(self, letter_id: str) -> None:
         """A letter that broke a step must not break the next term's too."""
@@ -151,7 +169,7 @@ class Engine:
             inbox.send_replies(transaction, replies, self.board.now)
 
     def _commit(self, changes: Changes, post: _Post) -> None:
-        if not changes and not post.consumed:
+        if not (changes or post.consumed or post.replies):
             return
         now, edits = self.board.now, self.desk.take_edits()
         with lease.fenced(
@@ -166,3 +184,9 @@ class Engine:
             inbox.send_replies(transaction, post.replies, now)
         if edits:
             self.tracker.follow_setup()
+
+
+def _answer(result: Result) -> inbox.Reply:
+    if result.error:
+        return inbox.Reply.refusing(Unavailable(str(result.error)))
+    return inbox.Reply(result.answer)

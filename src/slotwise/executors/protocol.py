@@ -6,7 +6,7 @@ keeps nothing that it needs after a restart: an `Attempt` carries all of that.
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from slotwise.core.clock import Instant
 from slotwise.core.jobs import RemoteJob, Sighting
@@ -108,3 +108,11 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Let go of connections. Jobs go on."""
+
+
+@runtime_checkable
+class Consultant(Protocol):
+    """An executor whose session others need, and may use only through the leader."""
+
+    def consult(self, site: str, question: Mapping[str, Any]) -> Any:
+        """Both are JSON. It takes one short call, as runs' calls wait behind it."""

@@ -70,6 +70,17 @@ class Observed:
     type: Literal["observed"] = "observed"
 
 
+@dataclass(frozen=True)
+class Consult:
+    """A question for an environment's executor. The reply comes when that has answered."""
+
+    environment: str
+    site: str
+    question: dict[str, Any]
+    type: Literal["consult"] = "consult"
+
+
 Request: TypeAlias = Annotated[
-    Start | Retry | Cancel | SetPaused | SetSwitch | Edit | Observed, Field(discriminator="type")
+    Start | Retry | Cancel | SetPaused | SetSwitch | Edit | Observed | Consult,
+    Field(discriminator="type"),
 ]

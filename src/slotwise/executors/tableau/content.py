@@ -18,7 +18,7 @@ from slotwise.core.clock import MINUTE
 from slotwise.executors.tableau import wire
 from slotwise.executors.tableau.cache import Cache
 from slotwise.executors.tableau.errors import NoSuchContent, Rejected
-from slotwise.executors.tableau.session import Site
+from slotwise.executors.tableau.session import SiteCalls
 
 CACHE_S = 5 * MINUTE
 _MAX_CACHED_SITES = 200
@@ -53,12 +53,12 @@ class Catalog:
             _MAX_CACHED_PATHS, CACHE_S, timer
         )
 
-    def find(self, site: Site, target: Target) -> wire.Content:
+    def find(self, site: SiteCalls, target: Target) -> wire.Content:
         if target.is_id:
             return self.read(site, target, target.text)
         return self._recall(site, target) or self._search(site, target) or self._scan(site, target)
 
-    def read(self, site: Site, target: Target, id: str) -> wire.Content:
+    def read(self, site: SiteCalls, target: Target, id: str) -> wire.Content:
         """All that Tableau tells of one item, a flow's outputs and parameters included."""
         path = f"/{target.type}s/{quote(id, safe='')}"
         try:
@@ -68,7 +68,7 @@ class Catalog:
                 raise NoSuchContent(f"{_absent(site, target)} {error}") from None
             raise
 
-    def _recall(self, site: Site, target: Target) -> wire.Content | None:
+    def _recall(self, site: SiteCalls, target: Target) -> wire.Content | None:
         if known := self._scanned.get((site.content_url, target)):
             with contextlib.suppress(NoSuchContent):
                 now = self.read(site, target, known.id)
@@ -76,7 +76,7 @@ class Catalog:
                     return now
         return None
 
-    def _search(self, site: Site, target: Target) -> wire.Content | None:
+    def _search(self, site: SiteCalls, target: Target) -> wire.Content | None:
         if _FILTER_SYNTAX.search(target.text):
             return None
         parts = target.text.split("/")
@@ -89,7 +89,7 @@ class Catalog:
             raise
         return _only_match(target, self._with_paths(site, candidates))
 
-    def _scan(self, site: Site, target: Target) -> wire.Content:
+    def _scan(self, site: SiteCalls, target: Target) -> wire.Content:
         self._load_projects(site)
         everything = self._with_paths(site, _list(site, target, {}))
         if found := _only_match(target, everything):
@@ -102,7 +102,7 @@ class Catalog:
         raise NoSuchContent(_absent(site, target) + (f" Did you mean {hint}?" if hint else ""))
 
     def _with_paths(
-        self, site: Site, contents: Sequence[wire.Content]
+        self, site: SiteCalls, contents: Sequence[wire.Content]
     ) -> list[tuple[str, wire.Content]]:
         projects = self._projects.get(site.content_url) or {}
         known = {(project.id, project.name) for project in projects.values()} | {("", "")}
@@ -110,7 +110,7 @@ class Catalog:
             projects = self._load_projects(site)
         return [(_path(each, projects), each) for each in contents]
 
-    def _load_projects(self, site: Site) -> Mapping[str, wire.Project]:
+    def _load_projects(self, site: SiteCalls) -> Mapping[str, wire.Project]:
         rows = site.rows("list projects", "/projects", wire.read_projects)
         projects = {project.id: project for project in rows}
         self._projects.put(site.content_url, projects)
@@ -122,7 +122,7 @@ def ids_named(names: Mapping[str, str], wanted: str) -> list[str]:
     return [id for id, name in names.items() if _plain(wanted) in (_plain(name), id)]
 
 
-def _list(site: Site, target: Target, query: Mapping[str, str]) -> list[wire.Content]:
+def _list(site: SiteCalls, target: Target, query: Mapping[str, str]) -> list[wire.Content]:
     read = partial(wire.read_contents, target.type)
     return list(site.rows(f"list {target.noun}s", f"/{target.type}s", read, query))
 
@@ -159,7 +159,7 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _absent(site: Site, target: Target) -> str:
+def _absent(site: SiteCalls, target: Target) -> str:
     return (
         f"The site '{site.content_url or 'Default'}' has no {target.noun} '{target.text}' "
         "that the token's user can see."

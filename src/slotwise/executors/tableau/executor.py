@@ -3,8 +3,9 @@
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from slotwise.config.environments import TableauEnvironment
 from slotwise.config.secrets import MissingSecret
@@ -13,7 +14,7 @@ from slotwise.core.clock import Instant
 from slotwise.core.jobs import RemoteJob, Sighting
 from slotwise.core.setup import Kind
 from slotwise.executors.protocol import Attempt, Duplicate, ExecutorError, Report, Unreachable
-from slotwise.executors.tableau import starting, wire
+from slotwise.executors.tableau import relaying, starting, wire
 from slotwise.executors.tableau.content import Catalog, Target
 from slotwise.executors.tableau.errors import NoSuchContent, Rejected
 from slotwise.executors.tableau.finding import Finder, covers
@@ -132,6 +133,9 @@ class TableauExecutor:
 
     def survey(self, site: str) -> Report:
         return Report(unfinished={site: self._tracker.survey(self._site(site))})
+
+    def consult(self, site: str, question: Mapping[str, Any]) -> Any:
+        return relaying.answer(self._site(site), question)
 
     def close(self) -> None:
         self._transport.close()

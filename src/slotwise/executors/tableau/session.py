@@ -7,6 +7,7 @@ until the secret changes, so that a night's runs do not each ask again.
 """
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
@@ -131,7 +132,7 @@ class Session:
             key = site, request.purpose
             for last_try in (bool(self._futile.get(key)), True):
                 grant = self.enter(site)
-                prefix = f"{self._prefix()}/sites/{grant.site_id}"
+                prefix = self._prefix() + (f"/sites/{grant.site_id}" if request.of_site else "")
                 before()
                 try:
                     return self.transport.send(request, prefix, grant.token)
@@ -241,15 +242,13 @@ class Session:
         return grant
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
-    """The session, as seen from one site."""
+class SiteCalls(ABC):
+    """One site, through this process's own session or the leader's."""
 
-    session: Session
     content_url: str
 
-    def call(self, request: Request[T], before: Callable[[], None] = lambda: None) -> T:
-        return self.session.call(self.content_url, request, before)
+    @abstractmethod
+    def call(self, request: Request[T]) -> T: ...
 
     def get(self, purpose: str, path: str, read: Callable[[Element], T]) -> T:
         return self.call(Request(purpose, "GET", path, read))
@@ -281,3 +280,14 @@ class Site:
             if not (len(fresh) >= page_size if more is None else more):
                 return
         raise Refused(f"Asked to {purpose}, Tableau has over {MAX_PAGES * page_size:,} rows.")
+
+
+@dataclass(frozen=True)
+class Site(SiteCalls):
+    """The session, as seen from one site."""
+
+    session: Session
+    content_url: str
+
+    def call(self, request: Request[T], before: Callable[[], None] = lambda: None) -> T:
+        return self.session.call(self.content_url, request, before)

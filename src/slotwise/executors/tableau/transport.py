@@ -43,6 +43,7 @@ class Request(Generic[T]):
     query: Mapping[str, str] = field(default_factory=dict)
     body: bytes | None = field(default=None, repr=False)
     acts: bool = False  # it starts or stops work
+    of_site: bool = True  # false for a path such as /schedules, which is the whole server's
 
 
 class Transport:

@@ -1,0 +1,74 @@
+"""Calls made on the leader's session for someone else, since signing in again would end it.
+
+Only single requests travel, and their replies are read by the asker. So a long import never holds
+the session for more than one page, and the same code can read Tableau directly or by relay.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from xml.etree.ElementTree import tostring
+
+from slotwise.executors.protocol import (
+    ExecutorError,
+    Refused,
+    Throttled,
+    Unanswered,
+    Unreachable,
+)
+from slotwise.executors.tableau import wire
+from slotwise.executors.tableau.errors import BadReply, Rejected
+from slotwise.executors.tableau.session import SiteCalls
+from slotwise.executors.tableau.transport import Request
+
+T = TypeVar("T")
+_PLAIN_ERRORS = (BadReply, Unreachable, Refused, Unanswered)  # a subclass before its base
+
+
+@dataclass(frozen=True)
+class RelayedSite(SiteCalls):
+    content_url: str
+    ask: Callable[[dict[str, Any]], Any]
+
+    def call(self, request: Request[T]) -> T:
+        answered = self.ask(
+            {
+                "purpose": request.purpose,
+                "method": request.method,
+                "path": request.path,
+                "query": dict(request.query),
+                "body": request.body and request.body.decode(),
+                "acts": request.acts,
+                "of_site": request.of_site,
+            }
+        )
+        if "xml" not in answered:
+            raise _error(answered)
+        try:
+            return request.read(wire.parse(answered["xml"].encode()))
+        except ValueError as problem:
+            message = f"Asked to {request.purpose}, Tableau's reply cannot be read: {problem}."
+            raise (Unanswered if request.acts else BadReply)(message) from None
+
+
+def answer(site: SiteCalls, question: Mapping[str, Any]) -> dict[str, Any]:
+    """The leader's side. Errors travel as answers, so that the asker can tell them apart."""
+    fields = {**question, "body": question["body"] and question["body"].encode()}
+    try:
+        return {"xml": site.call(Request(read=lambda root: tostring(root, "unicode"), **fields))}
+    except Rejected as error:
+        return {"message": str(error), "code": error.code}
+    except Throttled as error:
+        return {"message": str(error), "wait_s": error.wait_s}
+    except _PLAIN_ERRORS as error:
+        kind = next(each for each in _PLAIN_ERRORS if isinstance(error, each))
+        return {"message": str(error), "kind": kind.__name__}
+
+
+def _error(answered: Mapping[str, Any]) -> ExecutorError:
+    message = answered["message"]
+    if "code" in answered:
+        return Rejected(message, answered["code"])
+    if "wait_s" in answered:
+        return Throttled(message, answered["wait_s"])
+    return next(each for each in _PLAIN_ERRORS if each.__name__ == answered["kind"])(message)
