@@ -44,14 +44,24 @@ class References:
             cause = f"duplicate name: {quoted(key.name)} is also a {twin}"
             yield Problem((), None, cause, "Rename the task or the chain.")
         if "schedule" not in body:
+            if (
+                "ready_by" in body
+                and "timezone" not in self._settings
+                and self._is_tableau_work(key)
+            ):
+                yield from self._ask_for_zone("ready_by", "Tableau work with a deadline")
             return
         schedule = Key("schedule", body["schedule"])
         if schedule not in self._merged:
             yield self._missing(schedule, ("schedule",))
-        elif self._lacks_zone(schedule) and self._is_tableau_work(key) and not self._zone_asked_for:
+        elif self._lacks_zone(schedule) and self._is_tableau_work(key):
+            yield from self._ask_for_zone("schedule", "scheduled Tableau work")
+
+    def _ask_for_zone(self, field: str, work: str) -> Iterator[Problem]:
+        if not self._zone_asked_for:
             self._zone_asked_for = True
             mend = "Add one at the top of the file, such as `timezone: Europe/Berlin`."
-            yield Problem(("schedule",), None, "scheduled Tableau work needs a time zone", mend)
+            yield Problem((field,), None, f"{work} needs a time zone", mend)
 
     def _lacks_zone(self, schedule: Key) -> bool:
         return "timezone" not in self._settings and "timezone" not in self._merged[schedule]

@@ -5,7 +5,9 @@ directly and not through their models.
 """
 
 from collections.abc import Collection, Mapping
+from datetime import time
 from typing import TypeVar
+from zoneinfo import ZoneInfo
 
 from slotwise.config.environments import EnvironmentSpec, TableauEnvironment, environment_spec
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
@@ -14,7 +16,7 @@ from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.tasks import TaskOptions, step_tasks
 from slotwise.config.times import duration_s
 from slotwise.config.work import WORK_BY_MARK, mark_of
-from slotwise.core.setup import CRITICAL_PRIORITY, Chain, Schedule, Setup, Step, Task
+from slotwise.core.setup import CRITICAL_PRIORITY, Chain, Deadline, Schedule, Setup, Step, Task
 
 _DEFAULT_RETRY_DELAY_S: float = TaskOptions.model_fields["retry_delay_s"].default
 
@@ -33,11 +35,12 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
     specs = _Environments(documents)
     for key in (*keys, *_dependents(previous, keys)):
         name, body = key.name, documents.get(key)
+        ready_by = _deadline(body, documents, zone) if body and "ready_by" in body else None
         match key.section:
             case "task":
-                _put(tasks, name, None if body is None else _task(name, body, specs))
+                _put(tasks, name, None if body is None else _task(name, body, specs, ready_by))
             case "chain":
-                _put(chains, name, None if body is None else _chain(name, body))
+                _put(chains, name, None if body is None else _chain(name, body, ready_by))
             case "schedule":
                 _put(schedules, name, None if body is None else _schedule(name, body, zone))
             case "environment":
@@ -48,8 +51,11 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
 
 
 def _dependents(previous: Setup, keys: Collection[Key]) -> list[Key]:
-    """Schedules take their zone from the settings, and targets their site from an environment."""
+    """What takes its zone from the settings or a schedule, or its site from an environment."""
     found = [Key("schedule", name) for name in previous.schedules] if SETTINGS in keys else []
+    if any(key.section in ("settings", "schedule") for key in keys):
+        found += [Key("task", it.name) for it in previous.tasks.values() if it.ready_by]
+        found += [Key("chain", it.name) for it in previous.chains.values() if it.ready_by]
     if changed := {key.name for key in keys if key.section == "environment"}:
         tasks = previous.tasks.values()
         found += [Key("task", it.name) for it in tasks if it.target and it.environment in changed]
@@ -86,7 +92,15 @@ def _schedule(name: str, body: Body, default_zone: str) -> Schedule:
     )
 
 
-def _task(name: str, body: Body, environments: Mapping[str, EnvironmentSpec]) -> Task:
+def _deadline(body: Body, documents: Documents, default_zone: str) -> Deadline:
+    schedule = documents.get(Key("schedule", body.get("schedule", "")), {})
+    zone = ZoneInfo(schedule.get("timezone", default_zone))
+    return Deadline(time.fromisoformat(body["ready_by"]), zone)
+
+
+def _task(
+    name: str, body: Body, environments: Mapping[str, EnvironmentSpec], ready_by: Deadline | None
+) -> Task:
     site, mark = name.partition("/")[0], mark_of(body)
     work, environment = WORK_BY_MARK[mark], environments[body["environment"]]
     target = None
@@ -102,6 +116,7 @@ def _task(name: str, body: Body, environments: Mapping[str, EnvironmentSpec]) ->
         enabled=body.get("enabled", True),
         priority=_priority(body),
         owner=body.get("owner"),
+        ready_by=ready_by,
         target=target,
         incremental=body.get("mode") == "incremental",
         timeout_s=duration_s(body["timeout"]) if "timeout" in body else None,
@@ -112,7 +127,7 @@ def _task(name: str, body: Body, environments: Mapping[str, EnvironmentSpec]) ->
     )
 
 
-def _chain(name: str, body: Body) -> Chain:
+def _chain(name: str, body: Body, ready_by: Deadline | None) -> Chain:
     site = name.partition("/")[0]
     steps = tuple(
         Step(
@@ -129,6 +144,7 @@ def _chain(name: str, body: Body) -> Chain:
         enabled=body.get("enabled", True),
         priority=_priority(body),
         owner=body.get("owner"),
+        ready_by=ready_by,
     )
 
 

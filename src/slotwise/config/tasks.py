@@ -7,9 +7,10 @@ from pydantic import BeforeValidator, Field, create_model, model_serializer
 
 from slotwise.config.errors import quoted, refusal
 from slotwise.config.model import Model, filled, keys_of, validated
-from slotwise.config.times import Duration, DurationOrZero
+from slotwise.config.times import Duration, DurationOrZero, time_of_day
 from slotwise.config.values import Label, Name, Text, at, each, text, whole, whole_from, work_name
 from slotwise.config.work import WORK, WORK_BY_MARK, Work
+from slotwise.core.recurrence import spell_time
 from slotwise.core.setup import CRITICAL_PRIORITY
 
 MAX_STEPS = 1000
@@ -22,10 +23,15 @@ def _priority(raw: object) -> int | str:
     return "critical" if number == CRITICAL_PRIORITY else number
 
 
+def _ready_by(raw: object) -> str:
+    return spell_time(time_of_day(raw))
+
+
 class _Runnable(Model):
     schedule: Name | None = None
     enabled: bool = True
     priority: Annotated[int | str, BeforeValidator(_priority)] | None = None
+    ready_by: Annotated[str, BeforeValidator(_ready_by)] | None = None
     owner: Label | None = None
     description: Text = ""
 

@@ -21,6 +21,7 @@ from slotwise.core.turns import Turns
 class Alarm(Enum):
     TIMEOUT = auto()  # of an attempt, by its id
     THROTTLE = auto()  # of an environment
+    DEADLINE = auto()  # lapses, of a task or a chain
 
 
 class Board:
@@ -198,6 +199,8 @@ class Board:
 
     def _restore(self, run: Run) -> None:
         self.live[run.id] = run
+        if run.deadline_lapses_at is not None and run.attempt is None:
+            self.alarms.set((Alarm.DEADLINE, run.name), run.deadline_lapses_at)
         if run.progress:
             self.chain_runs.setdefault(run.name, []).append(run)
             for run_id in run.progress.awaited.values():

@@ -1,6 +1,6 @@
 """A chain's run: it takes no slot, and queues each step when the one before has ended."""
 
-from slotwise.core import attempts, health, hours, waiting
+from slotwise.core import attempts, deadlines, health, hours, waiting
 from slotwise.core.board import Board
 from slotwise.core.runs import (
     ACTIVE,
@@ -20,10 +20,12 @@ _MAX_FAILURE_CHARS = 500
 
 def submit(board: Board, run: Run, chain: Chain, resume: Resumption | None = None) -> None:
     run.progress = Progress(chain.steps, resume or Resumption())
+    deadlines.plan_chain(board, run)
     others = board.chain_runs.get(run.name, [])
     last = others[-1] if others else None
     if last and last.status in WAITING and _covers(last, run):
         waiting.coalesce(board, run, last)
+        deadlines.plan_chain(board, last)
         _lend_to_steps(board, last)
     elif last and _covers(last, run) and waiting.can_share_running_work(board, run):
         waiting.point(board, run, last)
@@ -42,6 +44,8 @@ def note_end(board: Board, run: Run) -> None:
         board.touch(chain_run)
         if run.coalesced_into is not None:
             _await(board, chain_run, run.name, run.coalesced_into)
+            if progress.step_end_by is not None:
+                _place_again(board, run.coalesced_into)
             continue
         del progress.awaited[run.name]
         chain_run.started_at = chain_run.started_at or run.started_at
@@ -70,6 +74,15 @@ def follow_steps(board: Board, run: Run) -> None:
         board.move(run, Status.HELD, Reason.SERVER_DOWN)
     else:
         board.move(run, Status.QUEUED)
+
+
+def follow_deadlines(board: Board, name: str) -> None:
+    """A deadline of this chain has lapsed, or may have been edited."""
+    for run in board.chain_runs.get(name, ()):
+        deadlines.plan_chain(board, run)
+        board.touch(run)
+        for run_id in _progress(run).awaited.values():
+            _place_again(board, run_id)
 
 
 def cancel(board: Board, run: Run, detail: str) -> None:
@@ -111,6 +124,7 @@ def _pass_turn(board: Board, run: Run) -> None:
 def _queue_step(board: Board, run: Run, index: int, done: tuple[str, ...] = ()) -> None:
     progress = _progress(run)
     progress.step, progress.succeeded, progress.step_failed = index, list(done), False
+    deadlines.plan_chain(board, run)
     board.touch(run)
     for name in progress.steps[index].tasks:
         if name in done:
@@ -163,6 +177,7 @@ def _new_step(board: Board, run: Run, name: str) -> Run | None:
     step = board.new_run(task, Trigger.CHAIN)
     step.chain, step.parent_id, step.actor = run.name, run.id, run.actor
     step.due_at, step.serial = run.due_at, run.serial
+    step.deadline_from = deadlines.counts_from(run)
     step.owner = task.owner or run.owner
     step.run_now_at, step.lent_priority = run.run_now_at, run.priority
     return step
@@ -175,6 +190,12 @@ def _lend_to_steps(board: Board, run: Run) -> None:
             waiting.lend_rank(run, step)
             step.last_asked_at, step.waited_s, step.waiting_since = board.now, 0.0, None
             waiting.place(board, step)
+
+
+def _place_again(board: Board, run_id: int) -> None:
+    step = board.live.get(run_id)
+    if step and step.status in WAITING:
+        waiting.place(board, step)
 
 
 def _await(board: Board, run: Run, name: str, run_id: int) -> None:

@@ -40,6 +40,9 @@ def redefine(board: Board, new: Setup) -> None:
             run.ad_hoc = None
         if run.environment in moved:
             waiting.place(board, run)
+    sites = {name.partition("/")[0] for name in changed}
+    for name in [name for name, runs in board.chain_runs.items() if runs[0].site in sites]:
+        chains.follow_deadlines(board, name)  # its own, or a later step's
     firing.arm(board, changed)
     _forget_deleted(board, old)
 

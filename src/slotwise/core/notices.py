@@ -15,6 +15,7 @@ class Cause(StrEnum):
     MISSED = "missed"
     EXPIRED = "expired"
     DAILY_LIMIT = "daily_limit"
+    LATE = "late"  # is expected to miss its `ready_by`
     # For a site's addresses.
     HOURS_LOW = "hours_low"
     HOURS_USED = "hours_used"

@@ -112,6 +112,7 @@ class Progress:
     step_failed: bool = False
     resume: Resumption | None = None  # the first step that failed
     failure: Reason | None = None  # the reason that step ended with
+    step_end_by: Instant | None = None  # any later, and a deadline is at risk
 
 
 @dataclass(slots=True, eq=False)
@@ -156,8 +157,13 @@ class Run:
     immediate: bool = False
     target: str | None = None
     serial: str | None = None  # the serial schedule that fired it
-    start_by: Instant | None = None  # any later, and it is expected to miss a deadline
+    start_by: Instant | None = None  # any later, and a deadline is at risk
     rescued: bool = False  # it passed others because its time was running out
+
+    # Its deadline.
+    ready_by: Instant | None = None  # its task's or chain's own
+    deadline_from: Instant | None = None  # of a step, or a run that others were coalesced into
+    deadline_lapses_at: Instant | None = None
 
     # Its wait, as expiry counts it.
     waited_s: float = 0.0

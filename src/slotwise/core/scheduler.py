@@ -38,6 +38,10 @@ def advance(board: Board) -> None:
     for alarm, key in board.alarms.due(board.now):
         if alarm is Alarm.TIMEOUT:
             attempts.time_out(board, board.by_attempt[key])
+        elif alarm is Alarm.DEADLINE:
+            chains.follow_deadlines(board, key)
+            if run := board.waiting.get(key):
+                waiting.place(board, run)
         elif key in board.pools:
             outages.lift_throttles(board, board.pools[key])
     for pool in board.pools.values():

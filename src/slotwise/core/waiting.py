@@ -1,6 +1,6 @@
 """Where a task's run goes when it wants a slot: into another run, into the queue, or aside."""
 
-from slotwise.core import hours
+from slotwise.core import deadlines, hours
 from slotwise.core.board import Board
 from slotwise.core.runs import Reason, Run, Status, Trigger
 from slotwise.core.setup import Task
@@ -48,6 +48,7 @@ def place(board: Board, run: Run) -> None:
         board.end(run, Status.CANCELLED, Reason.USER, "Its task was deleted.")
         return
     _follow(board, run, task)
+    deadlines.plan_task(board, run, task)
     pool = board.pool_of(run)
     if board.switch.restored:
         board.end(run, Status.SKIPPED, Reason.MISSED, MAY_HAVE_RUN)
@@ -79,6 +80,7 @@ def stop_counting_wait(run: Run, until: float) -> None:
 def coalesce(board: Board, run: Run, into: Run) -> None:
     """Fold a run into a waiting one, which takes the better rank and the later expiry."""
     lend_rank(run, into)
+    deadlines.merge(board, run, into)
     into.arrived_at = min(into.arrived_at, run.arrived_at)
     into.serial = into.serial or run.serial
     if run.last_asked_at >= into.last_asked_at:
@@ -89,7 +91,6 @@ def coalesce(board: Board, run: Run, into: Run) -> None:
 
 def lend_rank(run: Run, to: Run) -> None:
     to.run_now_at = _least(to.run_now_at, run.run_now_at)
-    to.start_by = _least(to.start_by, run.start_by)
     if run.lent_priority is not None:
         to.lent_priority = min(run.lent_priority, to.lent_priority or run.lent_priority)
 

@@ -91,6 +91,18 @@ _WORDS = {
         (_USAGE, ("After the reset, or with a higher limit, run it again", "retry RUN")),
         status=Status.CANCELLED,
     ),
+    Cause.LATE: _Words(
+        "Expected to be late",
+        "{name} is expected to be late",
+        "{topics} tasks are expected to be late",
+        "This work is not expected to be ready by its deadline. Each deadline is warned of once.",
+        (
+            _WHY,
+            ("See the coming night", "forecast"),
+            ("If its data is ready, put it ahead of all waiting work", "run NAME"),
+        ),
+        page="forecast",
+    ),
     Cause.HOURS_LOW: _Words(
         "Daily hours are running out",
         "{name} has used 90% of its daily hours",
