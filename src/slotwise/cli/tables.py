@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from slotwise.cli.client import Json
-from slotwise.cli.text import one_line, say, short_moment, span, warn
+from slotwise.cli.text import one_line, short_moment, span, warn
 
 _MOST_LAID_OUT_ROWS = 2000  # Rich takes about a millisecond for each
 _STYLES = {
@@ -104,4 +104,4 @@ def _print_lines(rows: Sequence[Json], columns: Sequence[Column]) -> None:
     for line in lines:
         cells = zip(columns, line, widths, strict=True)
         padded = (text.rjust(n) if it.is_number else text.ljust(n) for it, text, n in cells)
-        say("  ".join(padded).rstrip())
+        print("  ".join(padded).rstrip())

@@ -17,7 +17,7 @@ def harmless(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    return re.sub(r"[\n\t]+", " ", harmless(text)).strip()
+    return text if text.isprintable() else re.sub(r"[\n\t]+", " ", harmless(text)).strip()
 
 
 def say(text: str) -> None:

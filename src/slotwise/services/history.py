@@ -1,12 +1,11 @@
 """Reading runs: the list, one run in full, its result and its output."""
 
-from sqlalchemy import Connection
-
 from slotwise.core.runs import ENDED, AttemptRecord, Reason, Run
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.views import RunView, Time, View, run_views
+from slotwise.store.database import Connection
 from slotwise.store.history import RunFilter, find_runs, steps_of
 from slotwise.store.runs import get_run, outputs_of
 

@@ -5,15 +5,13 @@ import threading
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
-
 from slotwise.config.keys import Documents
 from slotwise.config.resolve import resolve_changed
 from slotwise.core.board import Board
 from slotwise.core.clock import Instant
 from slotwise.core.explain import Explainer
 from slotwise.core.setup import Setup
-from slotwise.store.database import Database, DatabaseDown
+from slotwise.store.database import Connection, Database, DatabaseDown
 from slotwise.store.definitions import load_documents, setup_revision
 from slotwise.store.memory import load_memory, memory_revision
 

@@ -43,7 +43,10 @@ def find_runs(
 ) -> list[Run]:
     """Newest first. A `reach` of None is everything."""
     query = select(runs).where(*_conditions(connection, wanted, reach))
-    status = _unindexed(runs.c.status) if _is_exact(wanted.name) else runs.c.status
+    has_better_index = _is_exact(wanted.name) or (
+        Status.SUCCEEDED in wanted.statuses and (wanted.site or reach)  # most runs succeed
+    )
+    status = _unindexed(runs.c.status) if has_better_index else runs.c.status
     # One walk down the index for each status: `IN` would sort all their rows.
     queries = [query.where(status == each) for each in set(wanted.statuses)] or [query]
     rows = [

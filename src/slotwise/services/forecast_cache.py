@@ -1,0 +1,109 @@
+"""The latest forecast, shared by all requests on a node, and made on a thread of its own."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass
+
+from slotwise.core.board import Board
+from slotwise.core.clock import MINUTE
+from slotwise.replay.forecast import Forecast, forecast
+from slotwise.services.pictures import Pictures
+from slotwise.store.database import Connection, Database, DatabaseDown
+from slotwise.store.memory import load_memory, memory_revision
+
+MOST_WORK_S = 5.0  # of processor time; the horizon is cut short after that
+FRESH_S = 10.0  # if nothing has been committed since
+USABLE_S = 5 * MINUTE
+_REST_PER_WORK = 9  # so that forecasts take a tenth of a processor, however often they are wanted
+# The engine's thread needs the interpreter back after each of its many calls to the database.
+_WORK_SLICE_S = 0.002
+_GIVE_WAY_S = 0.0005
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class _Made:
+    forecast: Forecast
+    revision: int  # an edit raises it too
+    took_s: float
+
+
+class Forecasts:
+    def __init__(self, database: Database, pictures: Pictures, horizon_s: float) -> None:
+        self.horizon_s = horizon_s
+        self._database = database
+        self._pictures = pictures
+        self._made: _Made | None = None
+        self._rest_until_s = 0.0
+        self._maker: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._closed = threading.Event()
+
+    def at_hand(self) -> Forecast | None:
+        """The last one, unless it is too old to be of use. Costs nothing."""
+        made = self._made
+        is_usable = made and self._database.now() - made.forecast.made_at < USABLE_S
+        return made.forecast if made and is_usable else None
+
+    def latest(self, patience_s: float) -> Forecast | None:
+        """Has a new one made if things have changed, and waits if it can come in time."""
+        give_up_at_s = time.monotonic() + patience_s
+        with self._database.read() as connection:
+            revision, now = memory_revision(connection), self._database.now()
+        for _ in range(2):  # the one under way may have begun before the change
+            made = self._made
+            if made and made.revision >= revision and now - made.forecast.made_at < FRESH_S:
+                break
+            maker = self._start_making()
+            ready_at_s = max(self._rest_until_s, time.monotonic()) + (made.took_s if made else 0)
+            if ready_at_s > give_up_at_s and self.at_hand():
+                break
+            maker.join(max(give_up_at_s - time.monotonic(), 0))
+        return self.at_hand()
+
+    def close(self) -> None:
+        self._closed.set()
+        if maker := self._maker:
+            maker.join()
+
+    def _start_making(self) -> threading.Thread:
+        with self._starting:
+            if self._maker is None or not self._maker.is_alive():
+                self._maker = threading.Thread(target=self._make, name="forecast", daemon=True)
+                self._maker.start()
+            return self._maker
+
+    def _make(self) -> None:
+        if self._closed.wait(max(self._rest_until_s - time.monotonic(), 0)):
+            return
+        begun_at_s = time.monotonic()
+        try:
+            with self._database.read() as connection:
+                revision, board = memory_revision(connection), self._board(connection)
+            made = forecast(board, self.horizon_s, may_go_on=_Budget(self._closed).allows)
+            self._made = _Made(made, revision, time.monotonic() - begun_at_s)
+        except DatabaseDown as error:
+            log.debug("No new forecast: %s", error)
+        except Exception:
+            log.exception("The forecast could not be made")
+        self._rest_until_s = time.monotonic() + _REST_PER_WORK * time.thread_time()
+
+    def _board(self, connection: Connection) -> Board:
+        now = self._database.now()
+        return Board(self._pictures.setup_in(connection), load_memory(connection, now), now)
+
+
+class _Budget:
+    def __init__(self, closed: threading.Event) -> None:
+        self._closed = closed
+        self._spent_at_s = time.thread_time() + MOST_WORK_S
+        self._give_way_at_s = 0.0
+
+    def allows(self) -> bool:
+        if time.monotonic() < self._give_way_at_s:
+            return True
+        is_closed = self._closed.wait(_GIVE_WAY_S)
+        self._give_way_at_s = time.monotonic() + _WORK_SLICE_S
+        return not is_closed and time.thread_time() < self._spent_at_s
