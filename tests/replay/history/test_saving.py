@@ -135,3 +135,11 @@ def test_utf_8_in_several_scripts_is_never_taken_for_a_code_page():
 def test_a_windows_code_page_keeps_its_letters(title, encoding, rows_before):
     rows = [["s", name, *ROWS[0][2:]] for name in ["Orders"] * rows_before + [title] * 3]
     assert read_history(table(PLAIN, *rows, encoding=encoding)).jobs[-1].title == title
+
+
+def test_a_cell_that_a_crosstab_merges_counts_for_each_of_its_rows():
+    rows = [[site, *ROWS[0][1:]] for site in ("finance", None, None, "sales")]
+    book, saved = openpyxl.load_workbook(io.BytesIO(workbook(Jobs=[PLAIN, *rows]))), io.BytesIO()
+    book.active.merge_cells("A2:A4")
+    book.save(saved)
+    assert [job.site for job in read_history(saved.getvalue()).jobs] == [*["finance"] * 3, "sales"]

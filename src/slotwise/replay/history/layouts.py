@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,11 +10,14 @@ from functools import lru_cache
 from slotwise.config.errors import quoted, shown, suggestion
 from slotwise.replay.history.model import Hints, HistoryError
 
-FIELDS = (
-    *("site", "task", "submitted_at", "duration_s", "started_at", "ended_at"),
-    *("kind", "priority", "incremental", "run_now", "status"),
-    *("task_id", "item_type", "args", "job_id", "environment"),
+Cells = namedtuple(
+    "Cells",
+    "site task submitted_at duration_s started_at ended_at kind priority incremental run_now "
+    "status task_id item_type args job_id environment",
 )
+"""A row's text by field. What the file lacks is blank."""
+
+FIELDS = Cells._fields
 TIME_FIELDS = ("submitted_at", "started_at", "ended_at")
 
 _MOST_LISTED_HEADERS = 40

@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 
 from slotwise.replay.jobs import Job
 
+TOO_MUCH_MEND = "Export a shorter period, or fewer columns."
+
 _MOST_EXAMPLES = 3
 
 

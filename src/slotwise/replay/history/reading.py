@@ -9,9 +9,9 @@ from itertools import chain
 from slotwise.config.errors import quoted
 from slotwise.core.clock import DAY, Instant
 from slotwise.replay.history import numbers, words
-from slotwise.replay.history.layouts import OWN_RUNS, TIME_FIELDS, word
+from slotwise.replay.history.layouts import OWN_RUNS, TIME_FIELDS, Cells, word
 from slotwise.replay.history.model import Hints, History, HistoryError, LeftOut, NoJob, Unreadable
-from slotwise.replay.history.table import Cells, Table, read_table
+from slotwise.replay.history.table import Table, read_table
 from slotwise.replay.history.times import Times
 from slotwise.replay.jobs import Job
 from slotwise.spreadsheet import from_text

@@ -3,8 +3,6 @@
 import csv
 import io
 import json
-import warnings
-import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,14 +10,12 @@ from typing import TypeAlias
 
 import charset_normalizer
 
-from slotwise.replay.history.model import HistoryError
+from slotwise.replay.history.model import TOO_MUCH_MEND, HistoryError
 
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
-TOO_MUCH_MEND = "Export a shorter period, or fewer columns."
 
 _MAX_UNPACKED_BYTES = 4 * MAX_BYTES
-_MAX_SHEETS = 50
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _ENCODINGS = [
     *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
@@ -49,7 +45,10 @@ def sheets_of(data: bytes) -> list[Sheet]:
     if len(data) > MAX_BYTES:
         raise HistoryError(f"The file is larger than {MAX_BYTES // 2**20} MB. {TOO_MUCH_MEND}")
     if data.startswith(_ZIP):
-        return _workbook(data)
+        from slotwise.replay.history.workbooks import sheets_in  # slow to import
+
+        found = sheets_in(data, _MAX_UNPACKED_BYTES)
+        return [Sheet(_value_rows(rows), "row", name) for name, rows in found]
     if data.startswith(_OLD_OFFICE):
         raise HistoryError("This workbook is in the old format, or locked. Save it as xlsx or CSV.")
     matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
@@ -103,37 +102,9 @@ def _json_rows(text: str) -> Iterator[Row]:
         yield number, [_cell_text(item.get(key)) for key in keys]
 
 
-def _workbook(data: bytes) -> list[Sheet]:
-    import openpyxl  # slow to import, and seldom needed
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            unpacked_bytes = sum(part.file_size for part in archive.infolist())
-        if unpacked_bytes <= _MAX_UNPACKED_BYTES:
-            with warnings.catch_warnings(action="ignore"):  # of styles, which play no part
-                book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise
-        raise _damaged() from error
-    if unpacked_bytes > _MAX_UNPACKED_BYTES:
-        limit = f"{_MAX_UNPACKED_BYTES // 2**20:,} MB"
-        raise HistoryError(f"The workbook unpacks to more than {limit}. {TOO_MUCH_MEND}")
-    sheets = []
-    for sheet in [it for it in book.worksheets if it.sheet_state == "visible"][:_MAX_SHEETS]:
-        sheet.reset_dimensions()  # some writers state them wrongly
-        sheets.append(Sheet(_sheet_rows(sheet.iter_rows(values_only=True)), "row", sheet.title))
-    return sheets
-
-
-def _sheet_rows(rows: Iterable[Iterable[object]]) -> Iterator[Row]:
-    try:
-        for number, values in enumerate(rows, 1):
-            yield number, [_cell_text(value) for value in values]
-    except Exception as error:
-        raise _damaged() from error
-
-
-def _damaged() -> HistoryError:
-    return HistoryError("This is no xlsx workbook, or a damaged one. Unpack it, or save it again.")
+def _value_rows(rows: Iterable[Iterable[object]]) -> Iterator[Row]:
+    for number, values in enumerate(rows, 1):
+        yield number, [_cell_text(value) for value in values]
 
 
 def _cell_text(value: object) -> str:

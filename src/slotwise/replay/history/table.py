@@ -1,27 +1,19 @@
 """Finds the table in a file, and keeps the columns of it that replay needs."""
 
-from collections import namedtuple
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
 
 from slotwise.config.errors import quoted
-from slotwise.replay.history.layouts import FIELDS, Header, best_header, check
-from slotwise.replay.history.model import Hints, HistoryError
-from slotwise.replay.history.sheets import MAX_ROWS, TOO_MUCH_MEND, Exact, Row, Sheet, sheets_of
+from slotwise.replay.history.layouts import FIELDS, Cells, Header, best_header, check
+from slotwise.replay.history.model import TOO_MUCH_MEND, Hints, HistoryError
+from slotwise.replay.history.sheets import MAX_ROWS, Exact, Row, Sheet, sheets_of
 
 _MOST_TITLE_ROWS = 50
 _NULLS = dict.fromkeys(("NULL", "Null", "null", "\\N", "(null)", "%null%", "N/A", "NA", "-"), "")
 _NULLS |= dict.fromkeys(("n/a", "#N/A", "NaN", "nan", "NaT", "None", "–", "—"), "")
 _NAMES = ("site", "task")  # which may really be called "NA"
-
-Cells = namedtuple(
-    "Cells",
-    "site task submitted_at duration_s started_at ended_at kind priority incremental run_now "
-    "status task_id item_type args job_id environment",
-)
-"""A row's text by field. What the file lacks is blank."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +27,7 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, Cells]]:
         blank = [""] * len(self.lines)
-        columns = (self.columns.get(field, blank) for field in Cells._fields)
+        columns = (self.columns.get(field, blank) for field in FIELDS)
         return zip(self.lines, map(Cells, *columns), strict=True)
 
     def place(self, line: int) -> str:
