@@ -1,8 +1,8 @@
 """Who may use Slotwise, and what each node brought with it when it started."""
 
-from sqlalchemy import JSON, Column, Table, Text
+from sqlalchemy import JSON, Boolean, Column, ForeignKey, Table, Text
 
-from slotwise.store.tables.base import Time, metadata
+from slotwise.store.tables.base import Id, Time, metadata
 
 clients = Table(
     "clients",
@@ -13,6 +13,62 @@ clients = Table(
     Column("sites", JSON, nullable=False),
     Column("expires_at", Time),
     Column("keeper", Text, unique=True),  # set for the admin token of a state folder
+)
+
+taken_names = Table("taken_names", metadata, Column("key", Text, primary_key=True))
+
+users = Table(
+    "users",
+    metadata,
+    Column("key", Text, primary_key=True),  # the name, folded
+    Column("name", Text, nullable=False),
+    Column("email", Text),  # set by an admin
+    Column("password_hash", Text),
+    Column("is_admin", Boolean, nullable=False),
+    Column("grants", JSON, nullable=False),  # a role for each site
+    Column("tableau_url", Text),  # null for a local account
+    Column("tableau_domain", Text),
+    Column("tableau_email", Text),  # which its user may be able to change there
+    Column("signed_in_at", Time),
+)
+
+
+def _user(*, primary_key: bool = False, nullable: bool = False) -> Column[str]:
+    owner = ForeignKey(users.c.key, ondelete="CASCADE")
+    return Column(
+        "user_key", Text, owner, primary_key=primary_key, nullable=nullable, index=not primary_key
+    )
+
+
+memberships = Table(
+    "memberships",
+    metadata,
+    _user(primary_key=True),
+    Column("site", Text, primary_key=True),
+    Column("content_url", Text, nullable=False),
+    Column("tableau_id", Text, nullable=False),
+    Column("site_role", Text, nullable=False),
+    Column("checked_at", Time, nullable=False),
+)
+
+# What a browser can show: a session's cookie, a one-time link, or that it has signed in before.
+passes = Table(
+    "passes",
+    metadata,
+    Column("token_hash", Text, primary_key=True),
+    Column("purpose", Text, nullable=False),
+    _user(nullable=True),
+    Column("made_at", Time, nullable=False),
+    Column("expires_at", Time, nullable=False, index=True),
+    Column("address", Text, nullable=False),
+)
+
+sign_in_tries = Table(
+    "sign_in_tries",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("counter", Text, nullable=False, index=True),
+    Column("at", Time, nullable=False, index=True),
 )
 
 applied_files = Table(

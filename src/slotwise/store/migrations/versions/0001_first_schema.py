@@ -283,6 +283,20 @@ def upgrade() -> None:
         postgresql_where=sa.text("firings > 0"),
     )
     op.create_table(
+        "sign_in_tries",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("counter", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("sign_in_tries_key")),
+    )
+    op.create_index(op.f("sign_in_tries_by_at"), "sign_in_tries", ["at"], unique=False)
+    op.create_index(op.f("sign_in_tries_by_counter"), "sign_in_tries", ["counter"], unique=False)
+    op.create_table(
+        "taken_names",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("taken_names_key")),
+    )
+    op.create_table(
         "task_states",
         sa.Column("site", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -298,6 +312,51 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("site", "environment", "start", name=op.f("usage_key")),
     )
     op.create_index(op.f("usage_by_start"), "usage", ["start"], unique=False)
+    op.create_table(
+        "users",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("email", sa.Text(), nullable=True),
+        sa.Column("password_hash", sa.Text(), nullable=True),
+        sa.Column("is_admin", sa.Boolean(), nullable=False),
+        sa.Column("grants", sa.JSON(), nullable=False),
+        sa.Column("tableau_url", sa.Text(), nullable=True),
+        sa.Column("tableau_domain", sa.Text(), nullable=True),
+        sa.Column("tableau_email", sa.Text(), nullable=True),
+        sa.Column("signed_in_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("key", name=op.f("users_key")),
+    )
+    op.create_table(
+        "memberships",
+        sa.Column("user_key", sa.Text(), nullable=False),
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("content_url", sa.Text(), nullable=False),
+        sa.Column("tableau_id", sa.Text(), nullable=False),
+        sa.Column("site_role", sa.Text(), nullable=False),
+        sa.Column("checked_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["user_key"],
+            ["users.key"],
+            name=op.f("memberships_user_key_exists"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("user_key", "site", name=op.f("memberships_key")),
+    )
+    op.create_table(
+        "passes",
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("purpose", sa.Text(), nullable=False),
+        sa.Column("user_key", sa.Text(), nullable=True),
+        sa.Column("made_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["user_key"], ["users.key"], name=op.f("passes_user_key_exists"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("token_hash", name=op.f("passes_key")),
+    )
+    op.create_index(op.f("passes_by_expires_at"), "passes", ["expires_at"], unique=False)
+    op.create_index(op.f("passes_by_user_key"), "passes", ["user_key"], unique=False)
     op.execute(
         "INSERT INTO lease (id, epoch, expires_at, revision, last_run_id) VALUES (1, 0, 0, 0, 0)"
     )
