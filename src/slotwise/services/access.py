@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from slotwise.core.refusals import NotFound, Refusal
 from slotwise.store.history import Reach
+from slotwise.store.names import folded
 
 
 class Role(StrEnum):
@@ -21,6 +22,14 @@ class Caller:
     name: str
     is_admin: bool = False
     roles: Mapping[str, Role] = field(default_factory=dict)  # by site
+    email: str | None = None  # only one that an admin has vouched for
+    # Who they are in Tableau, by environment and site.
+    tableau_ids: Mapping[tuple[str, str], str] = field(default_factory=dict)
+
+    @property
+    def owner_names(self) -> frozenset[str]:
+        """What a task's `owner` may say for the task to be theirs."""
+        return frozenset(folded(name) for name in (self.name, self.email) if name)
 
 
 class Stranger(Refusal):
@@ -53,8 +62,12 @@ def sees(caller: Caller, thing: Owned) -> bool:
     return caller.roles.get(thing.site) is Role.VIEWER or may_change(caller, thing)
 
 
+def is_owner(caller: Caller, owner: str | None) -> bool:
+    return owner is not None and folded(owner) in caller.owner_names
+
+
 def may_change(caller: Caller, thing: Owned) -> bool:
-    is_own = caller.roles.get(thing.site) is Role.MEMBER and thing.owner == caller.name
+    is_own = caller.roles.get(thing.site) is Role.MEMBER and is_owner(caller, thing.owner)
     return is_own or _manages(caller, thing.site)
 
 
@@ -63,7 +76,7 @@ def reach(caller: Caller) -> Reach | None:
     if caller.is_admin:
         return None
     own = {site for site, role in caller.roles.items() if role is Role.MEMBER}
-    return Reach(caller.roles.keys() - own, own, caller.name)
+    return Reach(caller.roles.keys() - own, own, caller.owner_names)
 
 
 def require_seen(caller: Caller, thing: OwnedT | None, description: str) -> OwnedT:

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Text, and_, exists, func, or_,
 from slotwise.core.clock import Instant
 from slotwise.core.runs import Reason, Run, Status
 from slotwise.core.setup import Kind
+from slotwise.store.names import is_one_of
 from slotwise.store.runs import from_row
 from slotwise.store.tables.work import runs
 
@@ -24,7 +25,7 @@ class Reach:
 
     whole_sites: Collection[str]
     own_sites: Collection[str]
-    owner: str
+    owner_names: Collection[str]  # folded
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +128,7 @@ def _conditions(
     if wanted.before_id is not None:
         found.append(runs.c.id < wanted.before_id)
     if reach is not None:
-        own = and_(runs.c.site.in_(reach.own_sites), runs.c.owner == reach.owner)
+        own = and_(runs.c.site.in_(reach.own_sites), is_one_of(runs.c.owner, reach.owner_names))
         whole = site.in_(reach.whole_sites)
         found.append(or_(whole, own) if reach.own_sites else whole)
     return found
