@@ -12,6 +12,7 @@ from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.controls import server_state
+from slotwise.services.edit_rules import as_seen
 from slotwise.services.views import View
 from slotwise.store.audit import Deed
 from slotwise.store.requests import Edit
@@ -38,22 +39,20 @@ def apply_file(
 ) -> list[ChangeView]:
     access.require_admin(caller, "apply a file")
     file = read_file(data)
-    if dry_run:
-        current = backend.pictures.definitions().documents
-        return _describe(caller, current, plan(current, file, prune=prune))[0]
 
     def planner(current: Documents) -> list[Change]:
         changes = plan(current, file, prune=prune)
-        _refuse_new_work_while_off(backend, caller, changes)
+        if not dry_run:
+            refuse_new_work_while_off(backend, caller, changes)
         return changes
 
-    return _edit(backend, caller, planner)
+    return edit(backend, caller, planner, dry_run=dry_run)
 
 
 def apply_at_start(backend: Backend, caller: Caller, file: SourceFile) -> list[ChangeView]:
     """Even when switched off: a node must come up for anyone to switch it on."""
     access.require_admin(caller, "apply a file")
-    return _edit(backend, caller, lambda current: plan(current, file, prune=False))
+    return edit(backend, caller, lambda current: plan(current, file, prune=False))
 
 
 def export_file(backend: Backend, caller: Caller) -> str:
@@ -61,8 +60,12 @@ def export_file(backend: Backend, caller: Caller) -> str:
     return export(backend.pictures.definitions().documents)
 
 
-def _edit(
-    backend: Backend, caller: Caller, planner: Callable[[Documents], list[Change]]
+def edit(
+    backend: Backend,
+    caller: Caller,
+    planner: Callable[[Documents], list[Change]],
+    *,
+    dry_run: bool = False,
 ) -> list[ChangeView]:
     """The leader takes an edit only if nothing was changed after it was planned."""
     for _ in range(_MOST_PLANS):
@@ -71,16 +74,18 @@ def _edit(
         if not changes:
             return []
         views, deeds = _describe(caller, current.documents, changes)
-        edit = Edit([(*key, after) for key, _, after in changes], current.revision)
+        if dry_run:
+            return views
+        request = Edit([(*key, after) for key, _, after in changes], current.revision)
         try:
-            backend.ask(caller, edit, deeds)
+            backend.ask(caller, request, deeds)
         except Outdated:
             continue
         return views
     raise Conflict("Others kept changing the set-up meanwhile, so nothing was applied. Try again.")
 
 
-def _refuse_new_work_while_off(backend: Backend, caller: Caller, changes: Sequence[Change]) -> None:
+def refuse_new_work_while_off(backend: Backend, caller: Caller, changes: Sequence[Change]) -> None:
     adds_work = any(key.section in ("task", "chain") and old is None for key, old, _ in changes)
     if adds_work and server_state(backend, caller).switched_off:
         raise Unavailable(
@@ -98,12 +103,15 @@ def _describe(
     views, deeds = [], []
     for change in changes:
         key, description = change.key, describe_change(change, result)
+        # The caller is told of no value that reading the document would hide.
+        before, after = (body and as_seen(caller, key, body) for body in change[1:])
+        seen = description if caller.is_admin else describe_change(Change(key, before, after), {})
         views.append(
             ChangeView(
                 action=description.action,
                 section=key.section,
                 name=key.name,
-                fields=[FieldView.model_validate(field) for field in description.fields],
+                fields=[FieldView.model_validate(field) for field in seen.fields],
                 inheriting_sites=description.inheriting_sites,
             )
         )

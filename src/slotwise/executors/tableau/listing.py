@@ -1,0 +1,57 @@
+"""A site's content as people pick from it: each item with its path and its owner."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import quote
+from xml.etree.ElementTree import Element
+
+from slotwise.executors.tableau import wire
+from slotwise.executors.tableau.content import Catalog, Target, _path
+from slotwise.executors.tableau.session import SiteCalls
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    id: str
+    path: str
+    owner_id: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Owned:
+    content: wire.Content
+    owner_id: str | None
+
+    @property
+    def id(self) -> str:
+        return self.content.id
+
+
+def list_items(site: SiteCalls, type: str) -> list[Item]:
+    """Every data source, workbook or flow that the token's user can see, by path."""
+    projects = {row.id: row for row in site.rows("list projects", "/projects", wire.read_projects)}
+    rows = site.rows(f"list {Target(type, '').noun}s", f"/{type}s", partial(_read_list, type))
+    items = [Item(row.id, _path(row.content, projects), row.owner_id) for row in rows]
+    return sorted(items, key=lambda item: item.path.casefold())
+
+
+def look_up(site: SiteCalls, target: Target) -> Owned:
+    """The very item that a run would start now, with a flow's outputs and parameters."""
+    id = target.text if target.is_id else Catalog(time.monotonic).find(site, target).id
+    path = f"/{target.type}s/{quote(id, safe='')}"
+    return site.get(f"read a {target.noun}", path, partial(_read_one, target.type))
+
+
+def _read_list(type: str, root: Element) -> list[Owned]:
+    owners = {row.get("id"): _owner_id(row) for row in root.iterfind(f"{type}s/*")}
+    return [Owned(content, owners[content.id]) for content in wire.read_contents(type, root)]
+
+
+def _read_one(type: str, root: Element) -> Owned:
+    return Owned(wire.read_content(type, root), _owner_id(root, f"{type}/owner"))
+
+
+def _owner_id(parent: Element, path: str = "owner") -> str | None:
+    owner = parent.find(path)
+    return None if owner is None else owner.get("id")

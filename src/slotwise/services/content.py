@@ -1,0 +1,146 @@
+"""The Tableau content that a caller may put in a task, read through the leader's session."""
+
+import threading
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, TypeAlias
+from weakref import WeakKeyDictionary
+
+from slotwise.config.errors import quoted
+from slotwise.core.refusals import NotFound, Unavailable
+from slotwise.executors.protocol import ExecutorError
+from slotwise.executors.tableau import listing, wire
+from slotwise.executors.tableau.cache import Cache
+from slotwise.executors.tableau.content import Target
+from slotwise.executors.tableau.errors import NoSuchContent, Rejected
+from slotwise.services import access
+from slotwise.services.access import Caller, Forbidden, Role
+from slotwise.services.backend import Backend
+from slotwise.services.consulting import tableau_environment, tableau_site
+from slotwise.services.views import View
+
+ContentType: TypeAlias = Literal["datasource", "workbook", "flow"]
+
+CACHE_S = 60.0
+_MOST_CACHED_LISTS = 50
+
+_lists: WeakKeyDictionary[Backend, Cache[tuple[str, ...], list[listing.Item]]] = WeakKeyDictionary()
+_lists_lock = threading.Lock()
+
+
+class ContentView(View):
+    id: str
+    path: str
+    value: str  # what a task should name: the path or, where two share one, the id
+
+
+class ContentList(View):
+    total: int  # of those that match
+    items: list[ContentView]
+
+
+class FlowView(View):
+    outputs: list[str]
+    parameters: list[str]
+
+
+def list_content(
+    backend: Backend,
+    caller: Caller,
+    environment: str,
+    site: str,
+    type: ContentType,
+    search: str = "",
+    limit: int = 100,
+) -> ContentList:
+    """Those whose path holds every word of `search`. A member gets only what they own."""
+    owner_id = _whose(caller, environment, site)
+    items = _cached_items(backend, caller, environment, site, type)
+    words, uses = _folded(search).split(), Counter(item.path for item in items)
+    found = [
+        item
+        for item in items
+        if owner_id in (None, item.owner_id) and all(word in _folded(item.path) for word in words)
+    ]
+    views = [
+        ContentView(id=it.id, path=it.path, value=it.path if uses[it.path] == 1 else it.id)
+        for it in found[:limit]
+    ]
+    return ContentList(total=len(found), items=views)
+
+
+def describe_flow(
+    backend: Backend, caller: Caller, environment: str, site: str, flow: str
+) -> FlowView:
+    found = find_content(backend, caller, environment, site, Target("flow", flow))
+    return FlowView(
+        outputs=sorted(set(found.outputs.values())),
+        parameters=sorted(set(found.parameters.values())),
+    )
+
+
+def find_content(
+    backend: Backend, caller: Caller, environment: str, site: str, target: Target
+) -> wire.Content:
+    """Never from a cache. To a member, what others own is the same as what does not exist."""
+    owner_id = _whose(caller, environment, site)
+    calls = tableau_site(backend, caller, environment, site)
+    absent = f"You own no {target.noun} {quoted(target.text)} in Tableau."
+    with _explained(caller):
+        try:
+            found = listing.look_up(calls, target)
+        except (NoSuchContent, Rejected) as error:
+            if isinstance(error, Rejected) and error.status != 404:
+                raise
+            raise NotFound(absent if owner_id else str(error)) from None
+    if owner_id not in (None, found.owner_id):
+        raise NotFound(absent)
+    return found.content
+
+
+def _whose(caller: Caller, environment: str, site: str) -> str | None:
+    """The Tableau user to whose content the caller is kept. None is everyone's."""
+    if not access.knows_site(caller, site):
+        raise NotFound(f"There is no site {quoted(site)}.")
+    if caller.is_admin or caller.roles[site] is Role.MANAGER:
+        return None
+    if caller.roles[site] is not Role.MEMBER:
+        raise Forbidden(f"Only members and managers of {site} may list its Tableau content.")
+    if not (user_id := caller.tableau_ids.get((environment, site))):
+        raise Forbidden(
+            f"Slotwise cannot tell what you own in {environment}. "
+            f"Sign in with your Tableau account, or ask a manager of {site}."
+        )
+    return user_id
+
+
+def _cached_items(
+    backend: Backend, caller: Caller, environment: str, site: str, type: str
+) -> list[listing.Item]:
+    spec = tableau_environment(backend, environment)
+    key = (spec.url, spec.token.name, spec.content_url(site), type)
+    with _lists_lock:
+        cache = _lists.setdefault(backend, Cache(_MOST_CACHED_LISTS, CACHE_S))
+        items = cache.get(key)
+    if items is None:
+        with _explained(caller):
+            items = listing.list_items(tableau_site(backend, caller, environment, site), type)
+        with _lists_lock:
+            cache.put(key, items)
+    return items
+
+
+@contextmanager
+def _explained(caller: Caller) -> Iterator[None]:
+    """The cause may name the token, or another site, so only admins are told it."""
+    try:
+        yield
+    except ExecutorError as error:
+        cause = f" {error}" if caller.is_admin else ""
+        raise Unavailable(f"Tableau could not be asked just now.{cause}") from None
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
