@@ -10,7 +10,7 @@ import runpy
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ from slotwise.replay.simulation import simulate
 
 T = TypeVar("T")
 STARVED_S = 12 * HOUR
-TABLEAUS = (Policy.LAST_RUN, Policy.MEDIAN_BANDS)
+BY_LAST_RUN = (Policy.LAST_RUN, Policy.MEDIAN_BANDS)
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,18 @@ class Log:
 
 
 @dataclass(frozen=True)
+class Result:
+    log: Log
+    reference_waits_s: list[int]  # under fifo
+    reference_cpu_s: float
+    waits_s: dict[Policy, list[float]] = field(default_factory=dict)
+    cpu_s: dict[Policy, float] = field(default_factory=dict)
+
+    def slowness(self, policy: Policy) -> float:
+        return self.cpu_s[policy] / self.reference_cpu_s
+
+
+@dataclass(frozen=True)
 class Verdict:
     measure: str
     value: float
@@ -44,6 +56,10 @@ class Verdict:
 def timed(function: Callable[..., T], *arguments: Any) -> tuple[T, float]:
     began = time.process_time()
     return function(*arguments), time.process_time() - began
+
+
+def row(name: str, *cells: object) -> None:
+    print(f"{name:13}", *(f"{c:13.3f}" if isinstance(c, float) else f"{c:>13}" for c in cells))
 
 
 def read_logs(folder: Path, reference: dict[str, Any]) -> list[Log]:
@@ -67,32 +83,38 @@ def starved(waits: Sequence[float]) -> int:
     return sum(wait_s > STARVED_S for wait_s in waits)
 
 
-def quality(logs: list[Log], reference: dict[str, Any]) -> list[Verdict]:
-    print("log            slots   mean wait, s: fifo  last-run  m-bands  adaptive", end="")
-    print("   adaptive ÷ m-bands: mean  longest   over 12 h: m-bands  adaptive")
+def measure(log: Log, reference: dict[str, Any]) -> Result:
+    fifo = reference["POLICIES"]["fifo"]
+    result = Result(log, *timed(reference["simulate"], log.rows, log.slots, fifo))
+    for policy in Policy:
+        result.waits_s[policy], result.cpu_s[policy] = timed(waits_s, log.jobs, log.slots, policy)
+    return result
+
+
+def quality(results: list[Result]) -> list[Verdict]:
+    print("Mean wait in seconds; adaptive ÷ median-bands; jobs that waited over 12 h")
+    row("", "slots", *Policy, "÷ mean", "÷ longest", "bands >12h", "adaptive >12h")
     unequal = bands_starved = adaptive_starved = 0
-    strays, means, longests, of_fifo = [], [], [], []
-    for log in logs:
-        waits = {policy: waits_s(log.jobs, log.slots, policy) for policy in Policy}
-        fifo, last_run, bands, adaptive = waits.values()
-        expected = reference["simulate"](log.rows, log.slots, reference["POLICIES"]["fifo"])
-        unequal += sum(ours != theirs for ours, theirs in zip(fifo, expected, strict=True))
-        strays += [abs(fmean(waits[each]) / log.reference_mean_s[each] - 1) for each in TABLEAUS]
+    gaps, means, longests, of_fifo = [], [], [], []
+    for result in results:
+        log, waits = result.log, result.waits_s
+        fifo, _, bands, adaptive = waits.values()
+        unequal += sum(a != b for a, b in zip(fifo, result.reference_waits_s, strict=True))
+        gaps += [abs(fmean(waits[each]) / log.reference_mean_s[each] - 1) for each in BY_LAST_RUN]
         means.append(fmean(adaptive) / fmean(bands))
         longests.append(max(adaptive) / max(bands))
         of_fifo.append((fmean(adaptive) / fmean(fifo), max(adaptive) / max(fifo)))
         bands_starved += starved(bands)
         adaptive_starved += starved(adaptive)
-        print(
-            f"{log.name:14} {log.slots:5} {fmean(fifo):20.0f} {fmean(last_run):9.0f}"
-            f" {fmean(bands):8.0f} {fmean(adaptive):9.0f} {means[-1]:26.3f} {longests[-1]:8.3f}"
-            f" {starved(bands):20} {starved(adaptive):9}"
+        means_s = (round(fmean(each)) for each in waits.values())
+        row(
+            log.name, log.slots, *means_s, means[-1], longests[-1], *map(starved, (bands, adaptive))
         )
     mean, longest = map(geometric_mean, zip(*of_fifo, strict=True))
     print(f"adaptive ÷ fifo: mean {mean:.3f}, longest {longest:.3f}")
     return [
         Verdict("fifo: jobs whose wait differs from the reference's", unequal, 0),
-        Verdict("last-run, median-bands: worst gap to the reference's mean", max(strays), 0.03),
+        Verdict("last-run, median-bands: worst gap to the reference's mean", max(gaps), 0.03),
         Verdict("adaptive ÷ median-bands: mean wait", geometric_mean(means), 0.95),
         Verdict("adaptive ÷ median-bands: longest wait", geometric_mean(longests), 0.65),
         Verdict("adaptive ÷ median-bands: jobs over 12 h", adaptive_starved / bands_starved, 0.05),
@@ -124,29 +146,30 @@ def ten_times(jobs: list[Job]) -> list[Job]:
     ]
 
 
-def speed(logs: list[Log], reference: dict[str, Any]) -> list[Verdict]:
-    print("log            CPU s of the reference's fifo   replay ÷ that:", *Policy)
-    ratios: dict[Policy, list[float]] = {policy: [] for policy in Policy}
-    for log in logs:
-        # The reference has no adaptive, so every policy is held to its quickest.
-        _, theirs_s = timed(
-            reference["simulate"], log.rows, log.slots, reference["POLICIES"]["fifo"]
+def speed(results: list[Result]) -> list[Verdict]:
+    """The reference has no `adaptive`, so every policy is held to its quickest, `fifo`."""
+    print("CPU time ÷ that of the reference's fifo")
+    row("", *Policy)
+    for result in results:
+        row(result.log.name, *map(result.slowness, Policy))
+    return [
+        Verdict(
+            f"{policy} ÷ the reference's fifo: CPU time",
+            geometric_mean(result.slowness(policy) for result in results),
+            5,
         )
-        for policy in Policy:
-            ratios[policy].append(timed(waits_s, log.jobs, log.slots, policy)[1] / theirs_s)
-        print(
-            f"{log.name:14} {theirs_s:29.2f} {'':12}", *(f"{r[-1]:8.2f}" for r in ratios.values())
-        )
-    verdicts = [
-        Verdict(f"{policy} ÷ the reference's fifo: CPU time", geometric_mean(each), 5)
-        for policy, each in ratios.items()
+        for policy in Policy
     ]
-    log = max(logs, key=lambda log: len(log.jobs))
+
+
+def growth(logs: list[Log]) -> list[Verdict]:
+    log = max(logs, key=lambda log: len({job.task for job in log.jobs}))
     longer = ten_times(log.jobs)
+    verdicts = []
     for policy in Policy:
         once_s = timed(waits_s, log.jobs, log.slots, policy)[1]
         ratio = timed(waits_s, longer, log.slots, policy)[1] / once_s
-        verdicts.append(Verdict(f"{policy}: CPU time for ten times {log.name}", ratio, 15))
+        verdicts.append(Verdict(f"{policy}: CPU time, ten times the rows of {log.name}", ratio, 15))
     return verdicts
 
 
@@ -157,10 +180,11 @@ def main() -> int:
     arguments = parser.parse_args()
     reference = runpy.run_path(str(arguments.folder / "reference.py"))
     logs = read_logs(arguments.folder, reference)
-    verdicts = quality(logs, reference)
+    results = [measure(log, reference) for log in logs]
+    verdicts = quality(results)
     if not arguments.quick:
+        verdicts += speed(results) + growth(logs)
         neighbours(logs)
-        verdicts += speed(logs, reference)
     for each in verdicts:
         word = "met" if each.value <= each.at_most else "MISSED"
         print(f"{each.measure:60} {each.value:7.3f}  at most {each.at_most:<4}  {word}")

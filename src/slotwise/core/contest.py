@@ -81,10 +81,10 @@ class Contest(Generic[L]):
                 self.ladder.add(line[0], self.ladder.lane_of(line[0]))
 
     def rank_again_if_due(self, now: Instant) -> bool:
-        age_s = now - self._ranked_at
-        if age_s == 0 or self.environment.policy is Policy.FIFO:
+        age_s, ranked = now - self._ranked_at, len(self.ladder)
+        if age_s == 0 or ranked == 1 or self.environment.policy is Policy.FIFO:
             return False
-        if age_s < STALE_AFTER_S and (self._starts + 1) * RANKS_PER_START < len(self.ladder):
+        if age_s < STALE_AFTER_S and (self._starts + 1) * RANKS_PER_START < ranked:
             return False
         self._begin_round(now)
         self.ladder.rank_again()

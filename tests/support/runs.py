@@ -1,0 +1,14 @@
+"""Runs for tests that drive a part of the core directly."""
+
+from itertools import count
+
+from slotwise.core.runs import Run, Trigger
+from slotwise.core.setup import Kind
+
+_ids = count(1)
+
+
+def waiting_run(name, at=0.0, kind=Kind.EXTRACT, **particulars):
+    site = name.partition("/")[0]
+    particulars = {"arrived_at": at, "waiting_since": at, **particulars}
+    return Run(next(_ids), name, site, kind, "prod", Trigger.API, at, **particulars)
