@@ -9,7 +9,7 @@ from anyio import to_thread
 from fastapi import FastAPI, Response, Security
 from fastapi.security import HTTPBearer
 
-from slotwise.api import controls, definitions, overview, runs
+from slotwise.api import controls, definitions, forecast, overview, runs
 from slotwise.api.errors import ErrorReply, handle_errors, reply
 from slotwise.api.gate import Gate
 from slotwise.services.backend import Backend
@@ -52,7 +52,7 @@ def _create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
     api.state.backend, api.state.stopping = backend, stopping
     api.add_middleware(Gate, backend)
     handle_errors(api)
-    for area in (runs, overview, definitions, controls):
+    for area in (runs, overview, forecast, definitions, controls):
         api.include_router(area.router)
     return api
 

@@ -66,7 +66,10 @@ def why(run_id: RunId, as_json: AsJson = False) -> None:
     if as_json:
         print_json(run)
         return
-    say(f"Run {run['id']} of {run['name']}: {status_of(run)}\n{run['explanation']}\n")
+    say(f"Run {run['id']} of {run['name']}: {status_of(run)}\n{run['explanation']}")
+    if run["expected_start"]:
+        say(f"It is expected to start at {moment(run['expected_start'])} UTC.")
+    print()
     for label, value in _facts(run).items():
         if value:
             say(f"{label:<12} {one_line(str(value))}")
@@ -149,5 +152,6 @@ def _facts(run: Json) -> dict[str, object]:
         "Retry of": run["retry_of"] and f"run {run['retry_of']}",
         "Firings": run["firings"] > 1 and run["firings"],
         **{label: shown and f"{shown} UTC" for label, shown in times.items()},
+        "Ready by": run["ready_by"] and f"{moment(run['ready_by'])} UTC",
         "Job": run["attempts"] and run["attempts"][-1]["link"],
     }

@@ -35,6 +35,11 @@ def _hours(row: Json) -> str:
     return f"{used:.2f}" if limit is None else f"{used:.2f} of {limit}"
 
 
+def _runs_out(row: Json) -> str:
+    is_spent = row["daily_hours"] is not None and row["hours_since_reset"] >= row["daily_hours"]
+    return "used up" if is_spent else moment(row["out_of_hours_at"], "%m-%d %H:%M")
+
+
 _ENVIRONMENT_COLUMNS = (
     Column("Name", "name", wraps=True),
     Column("Type", "type"),
@@ -51,6 +56,7 @@ _USAGE_COLUMNS = (
     Column("Waiting", "waiting", is_number=True),
     Column("Hours today", _hours, is_number=True),
     Column("Last 24h", lambda row: f"{row['hours_last_24h']:.2f}", is_number=True),
+    Column("Runs out (UTC)", _runs_out),
     Column("Reset (UTC)", lambda row: moment(row["next_reset_at"], "%m-%d %H:%M"), from_width=100),
 )
 _TASK_COLUMNS = (

@@ -20,6 +20,7 @@ from slotwise.server.startup_file import StartupFile
 from slotwise.server.wiring import make_executor
 from slotwise.services.backend import Backend
 from slotwise.services.clients import admit_folder_token, new_token
+from slotwise.services.forecast_watcher import Watcher
 from slotwise.store.database import Database
 from slotwise.store.nodes import Identity
 from slotwise.store.schema import migrate
@@ -49,6 +50,7 @@ def running(
         folder.remove("url")  # after a crash it names a port that anyone may take
         listener = stack.enter_context(listen(settings.host, settings.port))
         backend = Backend(stack.enter_context(closing(Database(settings.database_url))))
+        stack.callback(backend.close)
         migrate(backend.database)
         if file and not file.is_new(backend):
             log.info("The file is unchanged since this node applied it, so it is left alone.")
@@ -75,6 +77,9 @@ def running(
         courier = Courier(backend.database, lambda: node.leads)  # it needs the file's mail settings
         courier.start()
         stack.callback(courier.stop)
+        watcher = Watcher(backend, lambda: node.leads)
+        watcher.start()
+        stack.callback(watcher.stop)
         log.info("Node %s is at %s, with its state in %s.", settings.node, url, folder.path)
         yield backend
 

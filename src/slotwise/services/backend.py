@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from slotwise.core.clock import DAY, HOUR
 from slotwise.core.refusals import Unavailable
 from slotwise.services.access import Caller
+from slotwise.services.forecast_cache import Forecasts
 from slotwise.services.pictures import Pictures
 from slotwise.store import inbox, lease
 from slotwise.store.audit import Deed
@@ -13,6 +15,7 @@ from slotwise.store.requests import Request
 
 ASK_TIMEOUT_S = 30.0
 _MORE_PER_DEED_S = 0.002
+LONGEST_FORECAST_H = 168
 
 
 class NoLeader(Unavailable):
@@ -24,6 +27,12 @@ class Backend:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.pictures = Pictures(database)
+        self.forecasts = Forecasts(database, self.pictures, DAY)
+        self.long_forecasts = Forecasts(database, self.pictures, LONGEST_FORECAST_H * HOUR)
+
+    def close(self) -> None:
+        self.forecasts.close()
+        self.long_forecasts.close()
 
     def leader(self) -> str | None:
         with self.database.read() as connection:

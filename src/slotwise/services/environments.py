@@ -12,6 +12,8 @@ from slotwise.services.backend import Backend
 from slotwise.services.pictures import Picture
 from slotwise.services.views import Time, View
 
+FORECAST_PATIENCE_S = 1.0
+
 
 class EnvironmentView(View):
     name: str
@@ -37,6 +39,7 @@ class UsageView(View):
     hours_last_24h: float
     daily_hours: int | None
     next_reset_at: Time
+    out_of_hours_at: Time | None  # by the forecast; the present, if it is out of them now
 
 
 def list_environments(backend: Backend, caller: Caller) -> list[EnvironmentView]:
@@ -59,11 +62,24 @@ def list_usage(
     for name, pool in pools.items():
         for run in pool.running.values():
             running.setdefault((name, run.site), Counter())[run.kind] += 1
+    out_at = _out_of_hours_at(backend, picture)
     return [
-        _usage_view(pools[name], each, running[name, each], picture.now)
+        _usage_view(pools[name], each, running[name, each], out_at.get((name, each)), picture.now)
         for name, each in sorted(running)
         if environment in (None, name) and site in (None, each) and access.knows_site(caller, each)
     ]
+
+
+def _out_of_hours_at(backend: Backend, picture: Picture) -> dict[tuple[str, str], Instant]:
+    """The next time for each environment and site."""
+    limits = [environment.limits for environment in picture.setup.environments.values()]
+    if not any(
+        of_site.daily_hours for it in limits for of_site in (it.default, *it.sites.values())
+    ):
+        return {}
+    forecast, now = backend.forecasts.latest(FORECAST_PATIENCE_S), picture.now
+    latest_first = reversed(forecast.out_of_hours if forecast else ())
+    return {(it.environment, it.site): max(it.at, now) for it in latest_first if it.until > now}
 
 
 def _environment_view(picture: Picture, caller: Caller, name: str) -> EnvironmentView:
@@ -85,7 +101,9 @@ def _environment_view(picture: Picture, caller: Caller, name: str) -> Environmen
     )
 
 
-def _usage_view(pool: Pool, site: str, running: Counter[Kind], now: Instant) -> UsageView:
+def _usage_view(
+    pool: Pool, site: str, running: Counter[Kind], out_at: Instant | None, now: Instant
+) -> UsageView:
     limits = pool.environment.limits.of(site)
     return UsageView(
         environment=pool.environment.name,
@@ -97,4 +115,5 @@ def _usage_view(pool: Pool, site: str, running: Counter[Kind], now: Instant) -> 
         hours_last_24h=pool.usage.last_day_s(site, now) / HOUR,
         daily_hours=limits.daily_hours,
         next_reset_at=pool.usage.next_reset(now),
+        out_of_hours_at=out_at,
     )

@@ -9,6 +9,10 @@ from slotwise.store.database import Connection
 from slotwise.store.history import RunFilter, find_runs, steps_of
 from slotwise.store.runs import get_run, outputs_of
 
+# How long each may wait for a new forecast.
+LIST_PATIENCE_S = 0.2
+WHY_PATIENCE_S = 2.0
+
 
 class AttemptView(View):
     number: int
@@ -52,7 +56,7 @@ class Logs(View):
 def list_runs(backend: Backend, caller: Caller, wanted: RunFilter, limit: int) -> list[RunView]:
     with backend.database.read() as connection:
         runs = find_runs(connection, wanted, access.reach(caller), limit)
-    return run_views(backend, runs)
+    return run_views(backend, runs, LIST_PATIENCE_S)
 
 
 def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
@@ -60,7 +64,7 @@ def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
         run = seen_run(connection, caller, run_id)
         work = _work_of(connection, run)
         steps = [step for step in steps_of(connection, work.id) if access.sees(caller, step)]
-    own, work_view, *step_views = run_views(backend, [run, work, *steps])
+    own, work_view, *step_views = run_views(backend, [run, work, *steps], WHY_PATIENCE_S)
     return RunDetail(
         **dict(own),
         attempts=[_attempt_view(number, each) for number, each in enumerate(run.attempts, 1)],

@@ -59,6 +59,11 @@ class Pictures:
         with self._resolving, self._database.read() as connection:
             return self._definitions_in(connection)
 
+    def setup_in(self, connection: Connection) -> Setup:
+        """As it is in this view of the database."""
+        with self._resolving:
+            return self._definitions_in(connection).setup
+
     def of_any_age(self) -> Picture:
         return self._picture or self.latest()
 
@@ -92,8 +97,7 @@ class Pictures:
         begun_at, begun_cpu_s = time.monotonic(), time.thread_time()
         now = self._database.now()
         with self._database.read() as connection:
-            with self._resolving:
-                setup = self._definitions_in(connection).setup
+            setup = self.setup_in(connection)
             revisions, memory = _revisions(connection), load_memory(connection, now)
         board = Board(setup, memory, now)
         build_s = time.monotonic() - begun_at

@@ -6,8 +6,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, WithJsonSchema
 
-from slotwise.core.runs import ENDED, Reason, Run, Status, Trigger
+from slotwise.core.runs import ENDED, WAITING, Reason, Run, Status, Trigger
 from slotwise.core.setup import Kind
+from slotwise.replay.forecast import UNTIL_SOMEONE_ACTS, Forecast
 from slotwise.services.backend import Backend
 
 
@@ -39,6 +40,8 @@ class RunView(View):
     reason: Reason | None
     explanation: str
     ahead: int | None
+    expected_start: Time | None  # while it waits
+    ready_by: Time | None
     due_at: Time | None
     firings: int
     queued_at: Time
@@ -51,21 +54,38 @@ class RunView(View):
     retry_of: int | None
 
 
-_EXPLAINED = ("reason", "explanation", "ahead")
+_EXPLAINED = ("reason", "explanation", "ahead", "expected_start")
 _COPIED = [name for name in RunView.model_fields if name not in _EXPLAINED]
 
 
-def run_views(backend: Backend, runs: Sequence[Run]) -> list[RunView]:
-    """The picture gives only the reason. The rest is the run's own row, so it is never old."""
+def run_views(backend: Backend, runs: Sequence[Run], patience_s: float = 0.0) -> list[RunView]:
+    """The picture gives only the reason. The rest is the run's own row, so it is never old.
+
+    With no patience for a new forecast, expected starts come from the last one, if any.
+    """
     all_ended = all(run.status in ENDED for run in runs)
     explainer = (
         backend.pictures.of_any_age() if all_ended else backend.pictures.latest()
     ).explainer
-    views = []
+    wants_new = patience_s > 0 and any(run.status in WAITING for run in runs)
+    forecast = backend.forecasts.latest(patience_s) if wants_new else backend.forecasts.at_hand()
+    now, views = backend.database.now(), []
     for run in runs:
         why = explainer.explain(run)
         copied = {name: getattr(run, name) for name in _COPIED}
+        start = None if why.reason in UNTIL_SOMEONE_ACTS else _expected_start(forecast, run, now)
         views.append(
-            RunView(reason=why.reason, explanation=why.sentence, ahead=why.ahead, **copied)
+            RunView(
+                reason=why.reason,
+                explanation=why.sentence,
+                ahead=why.ahead,
+                expected_start=start,
+                **copied,
+            )
         )
     return views
+
+
+def _expected_start(forecast: Forecast | None, run: Run, now: float) -> float | None:
+    expected = forecast.by_id.get(run.id) if forecast and run.status in WAITING else None
+    return max(expected.next_start, now) if expected and expected.next_start else None
