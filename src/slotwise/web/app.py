@@ -1,0 +1,21 @@
+"""The application that serves the pages. Its gate is put in front of it by whoever mounts it."""
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from slotwise.services.backend import Backend
+from slotwise.web import banners
+from slotwise.web.errors import handle_errors
+from slotwise.web.rendering import STATIC_FOLDER
+
+_ROUTERS = (banners.router,)
+
+
+def create_pages(backend: Backend, *, demo: bool = False) -> FastAPI:
+    pages = FastAPI(openapi_url=None, redirect_slashes=False)
+    pages.state.backend, pages.state.demo = backend, demo
+    handle_errors(pages)
+    pages.mount("/static", StaticFiles(directory=STATIC_FOLDER), name="static")
+    for each in _ROUTERS:
+        pages.include_router(each)
+    return pages

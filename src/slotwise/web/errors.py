@@ -1,0 +1,53 @@
+"""The page that a refusal or a fault gets."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from slotwise.config.errors import ConfigError, shown
+from slotwise.core.refusals import NotFound, Refusal, Unavailable
+from slotwise.services.access import Forbidden, Stranger
+from slotwise.store.database import DatabaseDown
+from slotwise.web.rendering import render
+
+_CAUSES: Mapping[type[Exception], tuple[int, str]] = {
+    Stranger: (401, "Please sign in"),
+    Forbidden: (403, "Not allowed"),
+    NotFound: (404, "Not found"),
+    Refusal: (409, "That cannot be done"),
+    ConfigError: (422, "That is not valid"),
+    Unavailable: (503, "Not just now"),
+    DatabaseDown: (503, "The database cannot be reached"),
+}
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (*_CAUSES, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, error_page)
+
+
+def error_page(request: Request, error: Exception) -> Response:
+    status, title, message = _describe(error)
+    return render(request, "error.html", status_code=status, title=title, message=message)
+
+
+def _describe(error: Exception) -> tuple[int, str, str]:
+    match error:
+        case DatabaseDown():  # its own text may name the database's host
+            return *_CAUSES[DatabaseDown], "Slotwise recovers by itself once it answers again."
+        case RequestValidationError():
+            finding = error.errors()[0]
+            field = shown(str(finding["loc"][:2][-1]))
+            cause = finding["msg"].removeprefix("Value error, ")
+            return 422, "That is not valid", f"{field}: {cause}"
+        case HTTPException(status_code=404):
+            return 404, "Not found", "There is no page at this address."
+        case HTTPException():
+            return error.status_code, HTTPStatus(error.status_code).phrase, error.detail
+    for kind in type(error).__mro__:
+        if kind in _CAUSES:
+            return *_CAUSES[kind], str(error)
+    return 500, "Something broke", "Slotwise met a fault of its own. The server's log has more."

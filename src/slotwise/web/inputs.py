@@ -1,0 +1,56 @@
+"""The types of what pages take."""
+
+import unicodedata
+from typing import Annotated
+
+from fastapi import Depends, Request
+from pydantic import AfterValidator, Field
+from starlette.datastructures import FormData
+
+from slotwise.config import values
+from slotwise.services import names
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+
+
+def as_stored(typed: str) -> str:
+    return unicodedata.normalize("NFC", values.line(typed))
+
+
+Name = Annotated[str, Field(max_length=2 * values.MAX_NAME_CHARS + 1), AfterValidator(as_stored)]
+
+
+def chosen_site(request: Request, caller: Caller) -> str | None:
+    """The switcher's site, unchecked. None is all sites, which only an admin has."""
+    if site := request.query_params.get("site", "").strip():
+        return unicodedata.normalize("NFC", site)
+    return None if caller.is_admin else min(caller.roles, default=None)
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.user
+    return caller
+
+
+async def _form(request: Request) -> FormData:
+    return await request.form(max_files=0)
+
+
+TheBackend = Annotated[Backend, Depends(_backend)]
+TheCaller = Annotated[Caller, Depends(_caller)]
+TheForm = Annotated[FormData, Depends(_form)]
+
+
+def _site(request: Request, backend: TheBackend, caller: TheCaller) -> str | None:
+    site = chosen_site(request, caller)
+    if site is not None and site not in caller.roles:
+        names.require_site(backend.pictures.definitions().setup, caller, site)
+    return site
+
+
+TheSite = Annotated[str | None, Depends(_site)]

@@ -1,0 +1,128 @@
+"""From a template to a response: links under the prefix, times in the viewer's zone, flashes."""
+
+import zlib
+from datetime import datetime
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote, urlencode
+from zoneinfo import ZoneInfo, available_timezones
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from slotwise.core.clock import Instant, spell_duration, spell_instant
+from slotwise.services.access import Caller
+from slotwise.services.views import iso_time
+from slotwise.web.frame import Frame
+from slotwise.web.inputs import chosen_site
+
+STATIC_FOLDER = Path(__file__).with_name("static")
+ZONE_COOKIE = "slotwise_zone"  # set by the page's script
+_FLASH_COOKIE = "slotwise_flash"
+_FLASH_CHARS = 300
+
+templates = Environment(
+    loader=PackageLoader("slotwise.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters.update(
+    duration=spell_duration, utc=spell_instant, iso=iso_time, count="{:,}".format
+)
+
+
+def render(
+    request: Request, template: str, /, *, status_code: int = 200, **context: Any
+) -> Response:
+    """It reads the database, so call it from a plain `def`, never on the event loop."""
+    user = request.scope.get("user")
+    caller = user if isinstance(user, Caller) else None
+    is_whole_page = "hx-request" not in request.headers
+    flash = unquote(request.cookies.get(_FLASH_COOKIE, "")) if is_whole_page else ""
+    zone = viewer_zone(request)
+    shared = {
+        "request": request,
+        "user": caller,
+        "site": chosen_site(request, caller) if caller else None,
+        "path": request.scope["path"].removeprefix(_prefix(request)) or "/",
+        "frame": Frame(request.app.state.backend, caller),
+        "demo": request.app.state.demo,
+        "flash": flash,
+        "csrf_token": getattr(request.state, "csrf_token", ""),
+        "zone": zone,
+        "url": partial(url, request),
+        "same_url": partial(same_url, request),
+        "static": partial(_static_url, request),
+        "local": partial(local_time, zone),
+    }
+    page = templates.get_template(template).render(shared | context)
+    response = HTMLResponse(page, status_code, {"Cache-Control": "no-store"})
+    if flash:
+        response.delete_cookie(_FLASH_COOKIE, path=_prefix(request) or "/")
+    return response
+
+
+def redirect(request: Request, path: str, /, flash: str = "", **query: object) -> Response:
+    """After a form: the next page shows `flash` once."""
+    response = RedirectResponse(url(request, path, **query), 303)
+    if flash:
+        response.set_cookie(
+            _FLASH_COOKIE,
+            quote(flash[:_FLASH_CHARS], safe=""),
+            max_age=60,
+            path=_prefix(request) or "/",
+            secure=request.url.scheme == "https",
+            httponly=True,
+        )
+    return response
+
+
+def url(request: Request, path: str, /, **query: object) -> str:
+    """`path` is unquoted. The chosen site is kept unless `site` is given; None leaves a key out."""
+    pairs = {"site": request.query_params.get("site"), **query}
+    text = urlencode({key: it for key, it in pairs.items() if it not in (None, "")}, doseq=True)
+    return quote(_prefix(request) + path) + (f"?{text}" if text else "")
+
+
+def same_url(request: Request, /, **changes: object) -> str:
+    """This page with all its query, but for `changes`."""
+    query = {key: request.query_params.getlist(key) for key in request.query_params}
+    path = request.scope["path"].removeprefix(_prefix(request)) or "/"
+    return url(request, path, **{**query, **changes})
+
+
+def viewer_zone(request: Request) -> ZoneInfo:
+    name = unquote(request.cookies.get(ZONE_COOKIE, ""))
+    return ZoneInfo(name if name in _zone_names() else "UTC")
+
+
+def local_time(zone: ZoneInfo, instant: Instant, seconds: bool = False) -> str:
+    """With as much of the date as tells it from today."""
+    moment, today = datetime.fromtimestamp(instant, zone), datetime.now(zone)
+    clock = f"{moment:%H:%M:%S}" if seconds else f"{moment:%H:%M}"
+    if moment.date() == today.date():
+        return clock
+    year = "" if abs(moment - today).days < 180 else f" {moment.year}"
+    return f"{moment:%a} {moment.day} {moment:%b}{year} {clock}"
+
+
+def _prefix(request: Request) -> str:
+    return str(request.scope.get("root_path", "")).rstrip("/")
+
+
+def _static_url(request: Request, name: str) -> str:
+    return url(request, f"/static/{name}", site=None, v=_fingerprint(name))
+
+
+@cache
+def _fingerprint(name: str) -> str:
+    """So that no browser keeps an old file after an upgrade."""
+    return f"{zlib.crc32((STATIC_FOLDER / name).read_bytes()):x}"
+
+
+_zone_names = cache(available_timezones)

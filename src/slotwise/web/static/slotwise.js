@@ -1,0 +1,100 @@
+// What every page does in the browser. Links and forms all work without it.
+"use strict";
+
+const all = (selector) => [...document.querySelectorAll(selector)];
+const root = document.documentElement;
+
+// The server writes times in the viewer's zone, which it learns from a cookie.
+function tellZone() {
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const cookie = `slotwise_zone=${encodeURIComponent(zone)}`;
+  const isTold = () => document.cookie.split("; ").includes(cookie);
+  if (isTold()) return;
+  document.cookie = `${cookie}; path=${root.dataset.root}; max-age=31536000; samesite=lax`;
+  if (isTold() && zone !== root.dataset.zone && document.querySelector("time")) location.reload();
+}
+
+// Live regions.
+
+const fetchedAt = new WeakMap();
+
+function holdsSelection(region) {
+  const selection = getSelection();
+  return !selection.isCollapsed && selection.containsNode(region, true);
+}
+
+function tick() {
+  if (document.hidden) return;
+  for (const region of all(".live")) {
+    const everyMs = 1000 * region.dataset.every;
+    const isDue = everyMs && performance.now() - (fetchedAt.get(region) ?? 0) >= everyMs;
+    if (isDue && !holdsSelection(region)) {
+      fetchedAt.set(region, performance.now());
+      htmx.trigger(region, "tick");
+    }
+  }
+}
+
+Idiomorph.defaults.ignoreActiveValue = true;
+Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name) => name !== "open";
+
+let logsAtEnd = [];
+const scrollToEnd = (log) => (log.scrollTop = log.scrollHeight);
+
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  detail.headers["X-CSRF-Token"] = document.querySelector("meta[name=csrf-token]").content;
+});
+
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (!detail.target.matches(".live") || !detail.shouldSwap) return;
+  if (!detail.serverResponse.includes(`id="${detail.target.id}"`)) {
+    detail.shouldSwap = false;
+    location.reload(); // a sign-in page came instead
+  } else if (holdsSelection(detail.target)) {
+    detail.shouldSwap = false;
+  }
+  logsAtEnd = all(".log").filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight < 8);
+});
+
+document.addEventListener("htmx:afterSwap", () => logsAtEnd.splice(0).forEach(scrollToEnd));
+
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  if (!detail.elt.matches(".live")) return;
+  const { status } = detail.xhr;
+  if ([401, 403, 404].includes(status)) location.assign(location.pathname + location.search);
+  document.getElementById("unreachable").hidden = status > 0 && status < 500;
+});
+
+// Forms and menus.
+
+document.addEventListener("submit", (event) => {
+  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+// A filter left empty stays out of the address.
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (!target.matches(".filters")) return;
+  for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+});
+
+for (const type of ["click", "focusin"]) {
+  document.addEventListener(type, ({ target }) => {
+    if (type === "focusin" && target.matches("main")) return;
+    for (const menu of all(".menu[open]")) menu.open = menu.contains(target);
+  });
+}
+
+document.addEventListener("keydown", ({ key }) => {
+  const menu = document.querySelector(".menu[open]");
+  if (key === "Escape" && menu) {
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  }
+});
+
+tellZone();
+all(".log").forEach(scrollToEnd);
+document.querySelector("[aria-invalid=true]")?.focus();
+document.addEventListener("visibilitychange", tick);
+setInterval(tick, 250);
