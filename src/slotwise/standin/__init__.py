@@ -9,13 +9,14 @@ It is written from Tableau's documentation and client code, and knows nothing of
 """
 
 from slotwise.standin.backgrounders import Job, Status
-from slotwise.standin.estate import Content, Plan, Project, Site, Token, User
+from slotwise.standin.estate import ConnectedApp, Content, Plan, Project, Site, Token, User
 from slotwise.standin.faults import Fault
 from slotwise.standin.switches import Switches
 from slotwise.standin.tableau import StandIn
 from slotwise.standin.wire import Request
 
 __all__ = [
+    "ConnectedApp",
     "Content",
     "Fault",
     "Job",

@@ -30,15 +30,35 @@ class Plan:
 @dataclass(eq=False, slots=True)
 class User:
     name: str
-    admin: bool = True
-    sites: "list[Site] | None" = None  # None: all of them
+    roles: "dict[Site, str]" = field(default_factory=dict, repr=False)  # of the sites they are on
+    server_admin: bool = False  # and so on every site
+    email: str | None = None
+    full_name: str | None = None
+    password: str | None = field(default=None, repr=False)
     id: str = field(default_factory=new_id)
 
+    def role_on(self, site: "Site") -> str | None:
+        return "ServerAdministrator" if self.server_admin else self.roles.get(site)
+
     def belongs_to(self, site: "Site") -> bool:
-        return self.sites is None or site in self.sites
+        return self.role_on(site) is not None
+
+    def administers(self, site: "Site") -> bool:
+        return "Administrator" in (self.role_on(site) or "")
 
     def may_run(self, content: "Content") -> bool:
-        return self.admin or content.owner is self
+        return self.administers(content.site) or content.owner is self
+
+
+@dataclass(eq=False, slots=True)
+class ConnectedApp:
+    """Direct trust: whoever holds the secret can sign in as any user."""
+
+    client_id: str = field(default_factory=new_id)
+    secret_id: str = field(default_factory=new_id)
+    secret: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
+    withheld_scopes: set[str] = field(default_factory=set)  # asked for in vain
+    spent: set[str] = field(default_factory=set, repr=False)  # each JWT's id works once
 
 
 @dataclass(eq=False, slots=True)
@@ -96,27 +116,34 @@ class Site:
     content_url: str  # empty for the Default site
     owner: User  # of new content
     run_now_enabled: bool = True
+    flows_enabled: bool = True
+    active: bool = True  # false: suspended
     projects: list[Project] = field(default_factory=list, repr=False)
     content: dict[str, Content] = field(default_factory=dict, repr=False)
     extract_tasks: dict[str, ExtractTask] = field(default_factory=dict, repr=False)
     id: str = field(default_factory=new_id)
 
-    def add_datasource(self, path: Path, plan: Plan | None = None) -> Content:
-        return self._publish("datasource", path, plan)
+    def add_datasource(
+        self, path: Path, plan: Plan | None = None, *, owner: User | None = None
+    ) -> Content:
+        return self._publish("datasource", path, plan, owner)
 
-    def add_workbook(self, path: Path, plan: Plan | None = None) -> Content:
-        return self._publish("workbook", path, plan)
+    def add_workbook(
+        self, path: Path, plan: Plan | None = None, *, owner: User | None = None
+    ) -> Content:
+        return self._publish("workbook", path, plan, owner)
 
     def add_flow(
         self,
         path: Path,
         plan: Plan | None = None,
         *,
+        owner: User | None = None,
         outputs: Iterable[str] = ("Output",),
         parameters: Iterable[str] = (),
         required_parameters: Iterable[str] = (),
     ) -> Content:
-        flow = self._publish("flow", path, plan)
+        flow = self._publish("flow", path, plan, owner)
         flow.outputs = {new_id(): name for name in outputs}
         flow.parameters = [Parameter(name) for name in parameters]
         flow.parameters += [Parameter(name, required=True) for name in required_parameters]
@@ -143,10 +170,12 @@ class Site:
             id: task for id, task in self.extract_tasks.items() if task.content is not content
         }
 
-    def _publish(self, type: ContentType, path: Path, plan: Plan | None) -> Content:
+    def _publish(
+        self, type: ContentType, path: Path, plan: Plan | None, owner: User | None
+    ) -> Content:
         *projects, name = _parts(path)
         project = self.project(projects or ["Default"])
-        content = Content(type, name, self, project, self.owner, plan or Plan())
+        content = Content(type, name, self, project, owner or self.owner, plan or Plan())
         self.content[content.id] = content
         return content
 

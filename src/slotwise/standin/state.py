@@ -5,20 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from slotwise.standin.backgrounders import Backgrounders, Job
-from slotwise.standin.estate import Content, Site, Token, User
+from slotwise.standin.estate import ConnectedApp, Content, Site, Token, User
 from slotwise.standin.switches import Switches
 
 
 @dataclass(eq=False, slots=True)
 class Session:
-    token: Token
+    user: User
     site: Site
     used_at: float
+    token: Token | None = None  # if it was opened with one
+    scopes: frozenset[str] | None = None  # if it was opened by a connected app
     key: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
-
-    @property
-    def user(self) -> User:
-        return self.token.user
 
 
 @dataclass(slots=True)
@@ -27,7 +25,9 @@ class State:
     switches: Switches
     backgrounders: Backgrounders
     sites: dict[str, Site] = field(default_factory=dict)  # by content URL, in lower case
+    users: list[User] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)
+    connected_apps: list[ConnectedApp] = field(default_factory=list)
     sessions: dict[str, Session] = field(default_factory=dict)  # by key
 
     def new_job(self, content: Content, priority: int) -> Job:

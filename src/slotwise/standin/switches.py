@@ -8,11 +8,14 @@ class Switches:
     """Each may be changed while the stand-in runs. Codes are Tableau's six-digit error codes."""
 
     api_version: tuple[int, int] = (3, 27)
+    cloud: bool = False  # no list of sites, no switching and no impersonation; and limits, below
     clock_skew_s: float = 0.0  # how far Tableau's clock is ahead
     language: str = "en"  # of error texts: `en` or `de`
 
     # Signing in
-    switch_site: bool = True  # Cloud may not have the call
+    switch_site: bool = True
+    token_impersonation: bool = False  # whether a token may sign in as another user
+    job_scope_from: tuple[int, int] = (3, 27)  # before it, no connected app can read jobs
     one_session_per_user: bool = False  # and not only per token
     session_idle_s: float = 240 * 60
     no_token_code: int = 401000
@@ -42,6 +45,11 @@ class Switches:
     cancel_ended_code: int | None = 403000  # None: a late cancel is accepted
     cancel_flow_runs: bool = True
     cancel_takes_s: float = 0.0  # a running job may end by itself meanwhile
+
+    # Cloud's limits, for each site
+    starts_per_hour: int = 60
+    job_queries_per_day: int = 20_000
+    sends_retry_after: bool = True
 
     # Lists
     phantom_rows: int = 0  # counted in `totalAvailable`, but never sent

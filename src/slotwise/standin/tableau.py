@@ -9,10 +9,10 @@ from typing import Self
 
 from slotwise.standin import api
 from slotwise.standin.backgrounders import Backgrounders, Job
-from slotwise.standin.estate import Content, Plan, Site, Token, User
+from slotwise.standin.estate import ConnectedApp, Content, Plan, Site, Token, User
 from slotwise.standin.faults import Fault
 from slotwise.standin.server import Server
-from slotwise.standin.state import State
+from slotwise.standin.state import Session, State
 from slotwise.standin.switches import Switches
 from slotwise.standin.wire import Reply, Request
 
@@ -40,7 +40,8 @@ class StandIn:
         self._port = port
         self._server: Server | None = None
         self._closed = False
-        self.admin = User("admin")
+        self.admin = User("admin", server_admin=True, email="admin@example.com")
+        self._state.users.append(self.admin)
         self.token = self.add_token("slotwise", self.admin)
         self.default_site = self.add_site("")
 
@@ -67,15 +68,38 @@ class StandIn:
         with self._changed:
             return self._state.sites.setdefault(content_url.lower(), Site(content_url, self.admin))
 
-    def add_user(self, name: str, sites: Iterable[Site], *, admin: bool = False) -> Token:
-        """A new user's token."""
-        return self.add_token(name, User(name, admin, list(sites)))
+    def add_user(
+        self,
+        name: str,
+        sites: Iterable[Site],
+        *,
+        admin: bool = False,
+        role: str = "Creator",
+        email: str | None = None,
+        password: str | None = None,
+    ) -> Token:
+        """A new user's token. `admin` makes them an administrator of those sites."""
+        roles = dict.fromkeys(sites, "SiteAdministratorCreator" if admin else role)
+        user = User(name, roles, email=email, password=password)
+        with self._changed:
+            self._state.users.append(user)
+        return self.add_token(name, user)
+
+    def add_connected_app(self) -> ConnectedApp:
+        with self._changed:
+            self._state.connected_apps.append(ConnectedApp())
+            return self._state.connected_apps[-1]
 
     def add_token(self, name: str, user: User) -> Token:
         token = Token(name, user)
         with self._changed:
             self._state.tokens.append(token)
         return token
+
+    def sessions(self) -> list[Session]:
+        """Those that have not been ended or signed out."""
+        with self._changed:
+            return list(self._state.sessions.values())
 
     def end_sessions(self) -> None:
         with self._changed:

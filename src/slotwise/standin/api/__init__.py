@@ -4,13 +4,20 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from slotwise.standin.api import auth, content, flow_runs, jobs, starting
+from slotwise.standin.api import auth, content, flow_runs, jobs, people, starting
 from slotwise.standin.api.calls import Call, Route
 from slotwise.standin.state import State
 from slotwise.standin.wire import ApiError, Reply, Request
 
 # `flows/runs` must be tried before `flows/{id}`.
-_ROUTES = [*auth.ROUTES, *flow_runs.ROUTES, *content.ROUTES, *starting.ROUTES, *jobs.ROUTES]
+_ROUTES = [
+    *auth.ROUTES,
+    *flow_runs.ROUTES,
+    *content.ROUTES,
+    *starting.ROUTES,
+    *jobs.ROUTES,
+    *people.ROUTES,
+]
 NAMES = frozenset(route.name for route in _ROUTES)
 
 
@@ -36,6 +43,7 @@ def _carry_out(route: Route, call: Call) -> Reply:
             raise ApiError(404003, f"Unknown resource '{call.request.path}' specified in URI.")
         if "site" in call.path and call.site.id != call.path["site"]:
             raise ApiError(403000, "The session belongs to another site.")
+        auth.check_scope(call, route)
         return route.handle(call)
     except ApiError as error:
         return error.reply(call.switches.language)

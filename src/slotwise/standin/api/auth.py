@@ -3,7 +3,8 @@
 from xml.etree.ElementTree import Element
 
 from slotwise.standin.api.calls import Call, Route
-from slotwise.standin.estate import Site, Token
+from slotwise.standin.api.jwt import read_jwt
+from slotwise.standin.estate import Site, Token, User
 from slotwise.standin.state import Session
 from slotwise.standin.wire import ApiError, Reply, respond, tag
 
@@ -18,25 +19,38 @@ def sign_in(call: Call) -> Reply:
     credentials = call.body.find("{*}credentials")
     if credentials is None:
         raise ApiError(call.switches.empty_sign_in_code, "The sign-in request is empty.")
-    given = credentials.get("personalAccessTokenName"), credentials.get("personalAccessTokenSecret")
-    token = next((each for each in call.state.tokens if (each.name, each.secret) == given), None)
+    user, token, scopes = _identify(call, credentials)
     site = _site_named_in(credentials, call)
+    if (other := credentials.find("{*}user")) is not None:
+        user = _impersonated(call, user, token, other.get("id"))
     # A wrong secret and a wrong site look alike.
-    if token is None or site is None or not token.user.belongs_to(site):
+    if user is None or site is None or not _may_enter(user, site):
         raise ApiError(401001, "Error signing in to Tableau Server")
-    return _open_session(call, token, site)
+    return _open_session(call, Session(user, site, call.request.at, token, scopes))
+
+
+def check_scope(call: Call, route: Route) -> None:
+    """A missing scope gets the same code as an ended session."""
+    if route.name in ("server_info", "sign_in", "sign_out") or call.session.scopes is None:
+        return
+    too_old = (
+        route.scope == "jobs:read" and call.switches.api_version < call.switches.job_scope_from
+    )
+    if too_old or f"tableau:{route.scope}" not in call.session.scopes:
+        raise ApiError(401002, "Invalid authentication credentials were provided.")
 
 
 def switch_site(call: Call) -> Reply:
     session = call.session
-    if not call.switches.switch_site:
+    if call.switches.cloud or not call.switches.switch_site:
         raise ApiError(403000, "Switching sites is not available.")
     site = _site_named_in(call.body, call)
-    if site is None or not session.user.belongs_to(site):
+    if site is None or not _may_enter(session.user, site):
         raise ApiError(call.switches.switch_refused_code, "The site cannot be switched to.")
     if site is session.site:
         raise ApiError(403070, "The session is already on that site.")
-    return _open_session(call, session.token, site)
+    del call.state.sessions[session.key]
+    return _open_session(call, Session(session.user, site, call.request.at, session.token))
 
 
 def sign_out(call: Call) -> Reply:
@@ -49,14 +63,40 @@ def _site_named_in(parent: Element, call: Call) -> Site | None:
     return call.state.sites.get("" if site is None else site.get("contentUrl", "").lower())
 
 
-def _open_session(call: Call, token: Token, site: Site) -> Reply:
+def _may_enter(user: User, site: Site) -> bool:
+    return site.active and user.role_on(site) not in (None, "Unlicensed")
+
+
+def _identify(
+    call: Call, credentials: Element
+) -> tuple[User | None, Token | None, frozenset[str] | None]:
+    users = {user.name.lower(): user for user in call.state.users}
+    if text := credentials.get("jwt"):
+        name, scopes = read_jwt(call, text)
+        return users.get(name.lower()), None, scopes
+    if password := credentials.get("password"):
+        user = users.get(credentials.get("name", "").lower())
+        return (user if user and user.password == password else None), None, None
+    given = credentials.get("personalAccessTokenName"), credentials.get("personalAccessTokenSecret")
+    token = next((each for each in call.state.tokens if (each.name, each.secret) == given), None)
+    return token.user if token else None, token, None
+
+
+def _impersonated(call: Call, by: User | None, token: Token | None, id: str | None) -> User | None:
+    allowed = not call.switches.cloud and (token is None or call.switches.token_impersonation)
+    if by is None or not by.server_admin or not allowed:
+        return None
+    return next((user for user in call.state.users if user.id == id), None)
+
+
+def _open_session(call: Call, session: Session) -> Reply:
     for old in list(call.state.sessions.values()):
-        if old.token is token or (call.switches.one_session_per_user and old.user is token.user):
+        same_token = session.token is not None and old.token is session.token
+        if same_token or (call.switches.one_session_per_user and old.user is session.user):
             del call.state.sessions[old.key]
-    session = Session(token, site, call.request.at)
     call.state.sessions[session.key] = session
-    where = tag("site", id=site.id, contentUrl=site.content_url)
-    return respond(tag("credentials", where, tag("user", id=token.user.id), token=session.key))
+    where = tag("site", id=session.site.id, contentUrl=session.site.content_url)
+    return respond(tag("credentials", where, tag("user", id=session.user.id), token=session.key))
 
 
 ROUTES = [

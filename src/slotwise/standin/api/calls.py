@@ -42,6 +42,10 @@ class Call:
     def site(self) -> Site:
         return self.session.site
 
+    @property
+    def by_admin(self) -> bool:
+        return self.session.user.administers(self.site)
+
     @cached_property
     def body(self) -> Element:
         try:
@@ -77,6 +81,7 @@ class Route:
     path: str  # a regular expression, in which `{id}` is one named part
     since: tuple[int, int]
     handle: Callable[[Call], Reply]
+    scope: str | None = None  # that a connected app needs; with none, it cannot call this
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:

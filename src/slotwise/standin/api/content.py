@@ -50,7 +50,7 @@ def _project(project: Project) -> Element:
 
 def _content(content: Content) -> Element:
     project = tag("project", id=content.project.id, name=content.project.name)
-    owner = tag("owner", id=content.owner.id)
+    owner = tag("owner", id=content.owner.id, name=content.owner.name)
     return tag(content.type, project, owner, id=content.id, name=content.name)
 
 
@@ -70,10 +70,10 @@ _EXTRACTS = "/sites/{site}/(?P<type>datasource|workbook)s"
 _FLOWS = "/sites/{site}/(?P<type>flow)s"
 _TASKS = "/sites/{site}/tasks/extractRefreshes"
 ROUTES = [
-    Route("list_projects", "GET", "/sites/{site}/projects", (2, 0), list_projects),
-    Route("list_content", "GET", _EXTRACTS, (2, 0), list_content),
-    Route("list_content", "GET", _FLOWS, (3, 3), list_content),
-    Route("query_content", "GET", _EXTRACTS + "/{id}", (2, 0), query_content),
-    Route("query_content", "GET", _FLOWS + "/{id}", (3, 3), query_content),
-    Route("list_extract_tasks", "GET", _TASKS, (2, 6), list_extract_tasks),
+    Route("list_projects", "GET", "/sites/{site}/projects", (2, 0), list_projects, "content:read"),
+    Route("list_content", "GET", _EXTRACTS, (2, 0), list_content, "content:read"),
+    Route("list_content", "GET", _FLOWS, (3, 3), list_content, "flows:read"),
+    Route("query_content", "GET", _EXTRACTS + "/{id}", (2, 0), query_content, "content:read"),
+    Route("query_content", "GET", _FLOWS + "/{id}", (3, 3), query_content, "flows:read"),
+    Route("list_extract_tasks", "GET", _TASKS, (2, 6), list_extract_tasks, "tasks:read"),
 ]

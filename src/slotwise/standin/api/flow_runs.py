@@ -33,7 +33,7 @@ def cancel_flow_run(call: Call) -> Reply:
     job, user = _named(call), call.session.user
     if not call.switches.cancel_flow_runs:
         raise ApiError(403136, "Cancelling flow runs is turned off.")
-    if not user.admin and job.user is not user:
+    if not call.by_admin and job.user is not user:
         raise ApiError(403137, f"'{user.name}' may not cancel this flow run.")
     if job.ended_at is not None:
         raise ApiError(403135, "The flow run has already finished.", status=200)
@@ -67,7 +67,28 @@ def _run(call: Call, job: Job, name: str) -> Element:
 
 
 ROUTES = [
-    Route("list_flow_runs", "GET", "/sites/{site}/flows/runs", (3, 10), list_flow_runs),
-    Route("query_flow_run", "GET", "/sites/{site}/flows/runs/{id}", (3, 10), query_flow_run),
-    Route("cancel_flow_run", "PUT", "/sites/{site}/flows/runs/{id}", (3, 10), cancel_flow_run),
+    Route(
+        "list_flow_runs",
+        "GET",
+        "/sites/{site}/flows/runs",
+        (3, 10),
+        list_flow_runs,
+        "flow_runs:read",
+    ),
+    Route(
+        "query_flow_run",
+        "GET",
+        "/sites/{site}/flows/runs/{id}",
+        (3, 10),
+        query_flow_run,
+        "flow_runs:read",
+    ),
+    Route(
+        "cancel_flow_run",
+        "PUT",
+        "/sites/{site}/flows/runs/{id}",
+        (3, 10),
+        cancel_flow_run,
+        "flow_runs:update",
+    ),
 ]

@@ -11,7 +11,7 @@ from slotwise.standin.wire import ApiError, Reply, respond, tag
 
 
 def list_jobs(call: Call) -> Reply:
-    if not call.session.user.admin:
+    if not call.by_admin:
         raise ApiError(403004, "Only administrators may list jobs.")
     fields: dict[str, Field[Job]] = {
         "jobType": Field(lambda job: job.type),
@@ -113,7 +113,7 @@ def _job(call: Call) -> Job:
     if job is None or job.content.site is not call.site or not call.state.remembers(job):
         raise ApiError(call.switches.cleaned_up_code, f"Job '{call.path['id']}' was not found.")
     user = call.session.user
-    if not user.admin and not (call.switches.owners_query_jobs and job.user is user):
+    if not call.by_admin and not (call.switches.owners_query_jobs and job.user is user):
         raise ApiError(403004, f"'{user.name}' may not see job '{job.id}'.")
     return job
 
@@ -135,7 +135,7 @@ def _list_row(call: Call, job: Job) -> Element:
 
 
 ROUTES = [
-    Route("list_jobs", "GET", "/sites/{site}/jobs", (3, 1), list_jobs),
-    Route("query_job", "GET", "/sites/{site}/jobs/{id}", (2, 6), query_job),
-    Route("cancel_job", "PUT", "/sites/{site}/jobs/{id}", (3, 1), cancel_job),
+    Route("list_jobs", "GET", "/sites/{site}/jobs", (3, 1), list_jobs, "jobs:read"),
+    Route("query_job", "GET", "/sites/{site}/jobs/{id}", (2, 6), query_job, "jobs:read"),
+    Route("cancel_job", "PUT", "/sites/{site}/jobs/{id}", (3, 1), cancel_job, "jobs:update"),
 ]

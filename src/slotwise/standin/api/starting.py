@@ -56,7 +56,7 @@ def _check_allowed(call: Call, content: Content, needs_data_management: bool) ->
         raise ApiError(403004, f"'{user.name}' may not run '{content.name}'.")
     if needs_data_management and not switches.data_management:
         raise ApiError(switches.no_data_management_code, "The site is not licensed for this.")
-    if not call.site.run_now_enabled and (switches.run_now_off_binds_admins or not user.admin):
+    if not call.site.run_now_enabled and (switches.run_now_off_binds_admins or not call.by_admin):
         raise ApiError(switches.run_now_off_code, "Run Now is turned off.")
 
 
@@ -95,7 +95,7 @@ def _parameters(spec: Element, flow: Content) -> dict[str, str]:
 _REFRESH = "/sites/{site}/(?P<type>datasource|workbook)s/{id}/refresh"
 _RUN_TASK = "/sites/{site}/tasks/extractRefreshes/{id}/runNow"
 ROUTES = [
-    Route("refresh", "POST", _REFRESH, (2, 8), refresh),
-    Route("run_extract_task", "POST", _RUN_TASK, (2, 6), run_extract_task),
-    Route("run_flow", "POST", "/sites/{site}/flows/{id}/run", (3, 3), run_flow),
+    Route("refresh", "POST", _REFRESH, (2, 8), refresh, "tasks:run"),
+    Route("run_extract_task", "POST", _RUN_TASK, (2, 6), run_extract_task, "tasks:run"),
+    Route("run_flow", "POST", "/sites/{site}/flows/{id}/run", (3, 3), run_flow, "flows:run"),
 ]
