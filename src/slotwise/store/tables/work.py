@@ -122,6 +122,8 @@ pauses = Table(
     Column("name", Text, primary_key=True),
 )
 
+cutovers = Table("cutovers", metadata, Column("origin", Text, primary_key=True))
+
 # One row.
 installation = Table(
     "installation",

@@ -59,6 +59,11 @@ def upgrade() -> None:
         sa.UniqueConstraint("keeper", name=op.f("clients_one_per_keeper")),
     )
     op.create_table(
+        "cutovers",
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("origin", name=op.f("cutovers_key")),
+    )
+    op.create_table(
         "deadline_warnings",
         sa.Column("site", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
