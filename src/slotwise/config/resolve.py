@@ -10,6 +10,7 @@ from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from slotwise.config.environments import EnvironmentSpec, TableauEnvironment, environment_spec
+from slotwise.config.imported import origin_of
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.model import keys_of
 from slotwise.config.schedules import ScheduleSpec
@@ -116,6 +117,7 @@ def _task(
         enabled=body.get("enabled", True),
         priority=_priority(body),
         owner=body.get("owner"),
+        origin=origin_of(body),
         ready_by=ready_by,
         target=target,
         incremental=body.get("mode") == "incremental",
@@ -144,6 +146,7 @@ def _chain(name: str, body: Body, ready_by: Deadline | None) -> Chain:
         enabled=body.get("enabled", True),
         priority=_priority(body),
         owner=body.get("owner"),
+        origin=origin_of(body),
         ready_by=ready_by,
     )
 

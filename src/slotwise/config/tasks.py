@@ -6,6 +6,7 @@ from typing import Annotated, Any, cast
 from pydantic import BeforeValidator, Field, create_model, model_serializer
 
 from slotwise.config.errors import quoted, refusal
+from slotwise.config.imported import Imported
 from slotwise.config.model import Model, filled, keys_of, validated
 from slotwise.config.times import Duration, DurationOrZero, time_of_day
 from slotwise.config.values import Label, Name, Text, at, each, text, whole, whole_from, work_name
@@ -34,6 +35,7 @@ class _Runnable(Model):
     ready_by: Annotated[str, BeforeValidator(_ready_by)] | None = None
     owner: Label | None = None
     description: Text = ""
+    imported: Imported | None = None
 
 
 class TaskOptions(_Runnable):

@@ -5,6 +5,7 @@ decides nothing, so any node can build one to explain the queue or to run it for
 """
 
 from collections import deque
+from dataclasses import replace
 from enum import Enum, auto
 
 from slotwise.core.clock import Instant
@@ -26,7 +27,7 @@ class Alarm(Enum):
 
 class Board:
     def __init__(self, setup: Setup, memory: Memory, now: Instant) -> None:
-        self.setup = setup
+        self.setup = replace(setup, cutovers=memory.cutovers)
         self.now = now  # read once for each pass
         self.switch = memory.switch
         self.pauses = memory.pauses
@@ -101,6 +102,12 @@ class Board:
     def change_task(self, name: str) -> TaskState:
         state = self._memory.tasks[name] = self.changes.tasks[name] = self.task_state(name)
         return state
+
+    def move_cursor(self, name: str, to: Instant) -> None:
+        """Forward only, unless it has never had one."""
+        is_first = name not in self._memory.tasks
+        state = self.change_task(name)
+        state.cursor = to if is_first else max(state.cursor, to)
 
     def change_environment(self, name: str) -> EnvironmentState:
         return self.replace_environment_state(self.environment_state(name))

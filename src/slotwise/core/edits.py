@@ -1,5 +1,7 @@
 """A new set-up takes effect at once, stops nothing that runs, and moves only what it changes."""
 
+from dataclasses import replace
+
 from slotwise.core import chains, firing, scheduler, waiting
 from slotwise.core.board import Board
 from slotwise.core.memory import EnvironmentState, Pause, Scope
@@ -10,6 +12,7 @@ from slotwise.core.setup import Chain, Schedule, Setup, Task
 
 def redefine(board: Board, new: Setup) -> None:
     old = board.setup
+    new = replace(new, cutovers=old.cutovers)
     _refuse_to_abandon_work(board, new)
     moved = {n for n, each in old.environments.items() if new.environments.get(n) != each}
     changed = _changed_names(old, new, moved)
@@ -25,8 +28,7 @@ def redefine(board: Board, new: Setup) -> None:
     board.setup = new
     for name in retimed:
         if _timing(new, name):
-            state = board.change_task(name)
-            state.cursor = max(state.cursor, board.now)
+            board.move_cursor(name, board.now)
 
     for name, environment in new.environments.items():
         if name not in board.pools:

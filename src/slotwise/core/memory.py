@@ -80,6 +80,7 @@ class Memory:
     led_until: Instant | None = None  # when a leader was last known to be at work
     switch: Switch = field(default_factory=Switch)
     pauses: set[Pause] = field(default_factory=set)
+    cutovers: frozenset[str] = frozenset()
     runs: list[Run] = field(default_factory=list)  # the live ones, by id
     tasks: dict[str, TaskState] = field(default_factory=dict)
     environments: dict[str, EnvironmentState] = field(default_factory=dict)
@@ -96,7 +97,8 @@ class Changes:
     durations: dict[tuple[str, str], Durations] = field(default_factory=dict)
     pauses: dict[Pause, bool] = field(default_factory=dict)
     switch: Switch | None = None
+    cutovers: frozenset[str] | None = None
     notices: list[Notice] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return any(getattr(self, name) for name in self.__slots__)
+        return self.cutovers is not None or any(getattr(self, name) for name in self.__slots__)

@@ -123,6 +123,7 @@ class Task:
     retries: int = 0
     retry_delay_s: float = 30.0
     immediate: bool = False
+    origin: str | None = None  # the Tableau schedule that it was imported from
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +142,7 @@ class Chain:
     priority: int | None = None
     owner: str | None = None
     ready_by: Deadline | None = None
+    origin: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,14 +154,17 @@ class Setup:
     sites: frozenset[str] = frozenset()
     tasks: Mapping[str, Task] = field(default_factory=dict)
     chains: Mapping[str, Chain] = field(default_factory=dict)
+    cutovers: frozenset[str] = frozenset()  # the origins that fire here; a board fills this in
 
     def find(self, name: str) -> Task | Chain | None:
         return self.tasks.get(name) or self.chains.get(name)
 
     def schedule_of(self, name: str) -> Schedule | None:
-        """The schedule that fires a task or chain, if both are enabled."""
+        """The schedule that fires a task or chain, if both are enabled and Tableau does not."""
         subject = self.find(name)
         if subject is None or subject.schedule is None or not subject.enabled:
+            return None
+        if subject.origin is not None and subject.origin not in self.cutovers:
             return None
         schedule = self.schedules[subject.schedule]
         return schedule if schedule.enabled else None

@@ -4,7 +4,7 @@ from typing import Any
 
 from slotwise.config.documents import Body, Key
 from slotwise.config.resolve import resolve_changed
-from slotwise.core import edits, requests, scheduler
+from slotwise.core import cutovers, edits, requests, scheduler
 from slotwise.core.board import Board
 from slotwise.core.memory import Pause
 from slotwise.core.refusals import NotFound, Outdated
@@ -18,9 +18,11 @@ from slotwise.store.requests import (
     Observed,
     Request,
     Retry,
+    SetCutOver,
     SetPaused,
     SetSwitch,
     Start,
+    Teach,
 )
 
 
@@ -58,6 +60,10 @@ class Desk:
                 requests.set_switch(board, request.off)
             case Edit():
                 self._edit(request)
+            case SetCutOver():
+                return self._set_cut_over(request)
+            case Teach():
+                cutovers.teach(board, request.durations)
             case Observed():
                 self._interpreter.see(request.sightings)
                 for attempt_id in request.never_started:
@@ -101,6 +107,16 @@ class Desk:
         self.documents = documents
         self.setup_revision += 1
         self._edits |= made
+
+    def _set_cut_over(self, request: SetCutOver) -> float:
+        at = self._board.now
+        if request.cut_over:
+            at = at if request.at is None else request.at
+            cutovers.take_over(self._board, request.origins, at)
+        else:
+            cutovers.give_back(self._board, request.origins)
+        scheduler.settle(self._board)
+        return at
 
     def _run(self, run_id: int) -> Run:
         run = self._find(run_id)

@@ -103,7 +103,7 @@ class Pictures:
         build_s = time.monotonic() - begun_at
         is_slow = time.thread_time() - begun_cpu_s >= self._slow_build_s
         explainer = Explainer(board, now)
-        return Picture(setup, board, explainer, now, revisions, begun_at, build_s, is_slow)
+        return Picture(board.setup, board, explainer, now, revisions, begun_at, build_s, is_slow)
 
     def _definitions_in(self, connection: Connection) -> Definitions:
         old, revision = self._definitions, setup_revision(connection)

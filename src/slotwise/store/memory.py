@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Table, delete, select, update
+from sqlalchemy import Connection, Table, delete, insert, select, update
 
 from slotwise.core.clock import DAY, Instant
 from slotwise.core.estimates import Durations
@@ -23,6 +23,7 @@ from slotwise.store.outbox import add_notices
 from slotwise.store.runs import live_runs, save_runs
 from slotwise.store.tables.coordination import lease
 from slotwise.store.tables.work import (
+    cutovers,
     durations,
     environment_states,
     installation,
@@ -49,6 +50,7 @@ def load_switch(connection: Connection) -> Switch:
 def load_memory(connection: Connection, now: Instant) -> Memory:
     counters = connection.execute(select(lease)).one()
     memory = Memory(counters.last_run_id, counters.led_until, load_switch(connection))
+    memory.cutovers = frozenset(connection.scalars(select(cutovers.c.origin)))
     memory.runs = live_runs(connection)
     memory.pauses = {
         Pause(Scope(scope), name) for scope, name in connection.execute(select(pauses))
@@ -95,6 +97,8 @@ def save_changes(transaction: Transaction, changes: Changes) -> None:
     )
     _add_usage(connection, changes)
     _save_pauses(connection, changes)
+    if changes.cutovers is not None:
+        _save_cutovers(connection, changes.cutovers)
     if switch := changes.switch:
         connection.execute(
             update(installation).values(switched_off=switch.off, restored=switch.restored)
@@ -136,3 +140,9 @@ def _save_pauses(connection: Connection, changes: Changes) -> None:
             connection.execute(
                 delete(pauses).where(pauses.c.scope == pause.scope, pauses.c.name == pause.name)
             )
+
+
+def _save_cutovers(connection: Connection, origins: frozenset[str]) -> None:
+    connection.execute(delete(cutovers))
+    if origins:
+        connection.execute(insert(cutovers), [{"origin": origin} for origin in origins])

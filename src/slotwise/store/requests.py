@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
+from slotwise.core.clock import Instant
 from slotwise.core.jobs import Sighting
 from slotwise.core.memory import Scope
 from slotwise.core.runs import Trigger
@@ -62,6 +63,24 @@ class Edit:
 
 
 @dataclass(frozen=True)
+class SetCutOver:
+    """Fire imported work after `at` (by default, now), or stop now. The reply is that instant."""
+
+    origins: tuple[str, ...]
+    cut_over: bool
+    at: Instant | None = None
+    type: Literal["set_cut_over"] = "set_cut_over"
+
+
+@dataclass(frozen=True)
+class Teach:
+    """Earlier runs of tasks, as (name, seconds, end), to seed their estimates."""
+
+    durations: list[tuple[str, float, Instant]]
+    type: Literal["teach"] = "teach"
+
+
+@dataclass(frozen=True)
 class Observed:
     """What a node that does not lead has learnt of its own commands."""
 
@@ -81,6 +100,6 @@ class Consult:
 
 
 Request: TypeAlias = Annotated[
-    Start | Retry | Cancel | SetPaused | SetSwitch | Edit | Observed | Consult,
+    Start | Retry | Cancel | SetPaused | SetSwitch | Edit | SetCutOver | Teach | Observed | Consult,
     Field(discriminator="type"),
 ]
