@@ -107,4 +107,4 @@ def test_a_change_is_audited_with_its_actor(server):
     with server.backend.database.read() as connection:
         rows = connection.execute(select(audit.c.actor, audit.c.action, audit.c.subject)).all()
     assert rows[-1] == ("boss", "resume", "fin")
-    assert ("admin", "add_task", "hr/payroll") in rows
+    assert ("command line", "add_task", "hr/payroll") in rows

@@ -7,15 +7,19 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx
+from starlette.datastructures import URL
 
 from slotwise.server.folder import StateFolder
 from slotwise.server.running import running
 from slotwise.server.settings import Settings
-from slotwise.services.clients import new_token, token_hash
+from slotwise.services import sessions
+from slotwise.services.tokens import new_token, token_hash
 from slotwise.store.clients import Client, save_client
+from slotwise.store.users import User, find_user
+from slotwise.web.cookies import cookie_name, csrf_token
 from tests.support.waiting import eventually
 
 LOCAL = {"etl": {"type": "local", "slots": 4}}
@@ -141,9 +145,11 @@ class ServerProcess(Api):
 
 
 class InProcess(Api):
-    def __init__(self, home, backend):
+    def __init__(self, home, backend, public_url=None):
         super().__init__(home)
         self.backend = backend
+        self.public_url = public_url
+        self._clients = []
 
     def as_client(self, name, role, sites=(), expires_at=None):
         token = new_token()
@@ -151,12 +157,40 @@ class InProcess(Api):
             save_client(transaction, Client(token_hash(token), name, role, sites, expires_at))
         return Api(self.folder.path, token)
 
+    def as_user(self, name, admin=False, email=None, **roles):
+        """A signed-in client of the pages. Its `cookie` signs a real browser in too."""
+        database, visitor = self.backend.database, sessions.Visitor("127.0.0.1", new_token())
+        now = database.now()
+        with database.write() as transaction:
+            user = find_user(transaction.connection, name) or User(name, email, None, admin, roles)
+            token = sessions.begin(transaction, user, visitor, "with a link", now)
+        client = self.visitor()
+        url = URL(self.folder.read("url"))
+        seen_url = URL(str(self.public_url)) if self.public_url else url
+        name = cookie_name("session", seen_url, url.path)
+        client.cookies.set(name, token, domain=url.hostname)
+        client.headers["X-CSRF-Token"] = csrf_token(token)
+        client.cookie = {"name": name, "value": token, "url": f"{url}/"}
+        return client
+
+    def visitor(self, **options):
+        """A client of the pages that has not signed in."""
+        url = self.folder.read("url")
+        client = httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60, **options)
+        self._clients.append(client)
+        return client
+
+    def close(self):
+        for client in self._clients:
+            client.close()
+
 
 @contextmanager
-def in_process(home, database_url=None):
+def in_process(home, database_url=None, **more_settings):
     url = database_url or f"sqlite:///{home / 'slotwise.db'}"
-    settings = Settings(StateFolder(home), url, "127.0.0.1", 0, "test")
+    settings = Settings(StateFolder(home), url, "127.0.0.1", 0, "test", **more_settings)
     with running(settings, None, threading.Event()) as backend:
-        server = InProcess(home, backend)
+        server = InProcess(home, backend, settings.public_url)
         eventually(lambda: server.probe() == 200)
-        yield server
+        with closing(server):
+            yield server

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from slotwise.config import values
+from slotwise.config.access import Access
 from slotwise.config.environments import environment_spec
 from slotwise.config.errors import quoted, refusal, suggestion
 from slotwise.config.keys import SECTIONS, SETTINGS, Body, Documents, Key
@@ -19,6 +20,7 @@ __all__ = ["SETTINGS", "Body", "Documents", "Key", "Settings", "SiteSpec", "cano
 class Settings(Model):
     timezone: ZoneName | None = None
     notifications: Notifications | None = None
+    access: Access | None = None
 
 
 class SiteSpec(Model):

@@ -2,23 +2,27 @@
 
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 _FINISH_REQUESTS_S = 5
 
 
 @contextmanager
-def serving(app: FastAPI, listener: socket.socket, stopping: threading.Event) -> Iterator[None]:
+def serving(
+    app: ASGIApp, listener: socket.socket, trusted_proxies: Sequence[str], stopping: threading.Event
+) -> Iterator[None]:
     config = uvicorn.Config(
         app,
         log_config=None,
         log_level="warning",
         access_log=False,
         server_header=False,
+        proxy_headers=bool(trusted_proxies),
+        forwarded_allow_ips=list(trusted_proxies),
         ws="none",
         timeout_graceful_shutdown=_FINISH_REQUESTS_S,
     )

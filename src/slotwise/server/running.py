@@ -9,18 +9,20 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
-from slotwise.api.app import create_app
 from slotwise.engine.node import Node
 from slotwise.executors.local.executor import LocalExecutor
 from slotwise.messages.courier import Courier
+from slotwise.server.application import create_app
 from slotwise.server.claims import hold_folder, listen, url_of
+from slotwise.server.door import Door
 from slotwise.server.http import serving
 from slotwise.server.settings import Settings
 from slotwise.server.startup_file import StartupFile
 from slotwise.server.wiring import make_executor
 from slotwise.services.backend import Backend
-from slotwise.services.clients import admit_folder_token, new_token
+from slotwise.services.clients import admit_folder_token
 from slotwise.services.forecast_watcher import Watcher
+from slotwise.services.tokens import new_token
 from slotwise.store.database import Database
 from slotwise.store.nodes import Identity
 from slotwise.store.schema import migrate
@@ -66,15 +68,21 @@ def running(
                 return "The node is stopping."
             return node.trouble() if applied.is_set() else "The file is not applied yet."
 
-        stack.enter_context(serving(create_app(backend, trouble, stopping), listener, stopping))
-        url = url_of(listener)
-        folder.write("url", url)
+        public = settings.public_url
+        app = create_app(backend, trouble, stopping, demo=settings.demo)
+        door = Door(app, public, settings.allowed_hosts)
+        stack.enter_context(serving(door, listener, settings.trusted_proxies, stopping))
+        own_url = url_of(listener) + (public.prefix if public else "")
+        url = str(public or own_url)
+        folder.write("url", own_url)
         stack.callback(folder.remove, "url")
         if file:
             file.apply(backend, stopping)
         applied.set()
 
-        courier = Courier(backend.database, lambda: node.leads)  # it needs the file's mail settings
+        courier = Courier(
+            backend.database, lambda: node.leads, default_url=url
+        )  # it needs the file's mail settings
         courier.start()
         stack.callback(courier.stop)
         watcher = Watcher(backend, lambda: node.leads)

@@ -5,6 +5,7 @@ import socket
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from slotwise.server.address import PublicUrl
 from slotwise.server.folder import StateFolder
 
 DEFAULT_HOST = "127.0.0.1"
@@ -18,6 +19,10 @@ class Settings:
     host: str
     port: int  # 0 takes any free one
     node: str
+    public_url: PublicUrl | None = None
+    allowed_hosts: tuple[str, ...] = ()  # besides loopback and the public URL's
+    trusted_proxies: tuple[str, ...] = ()  # addresses or networks
+    demo: bool = False
 
 
 def load_settings(

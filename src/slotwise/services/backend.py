@@ -8,6 +8,7 @@ from slotwise.core.refusals import Unavailable
 from slotwise.services.access import Caller
 from slotwise.services.forecast_cache import Forecasts
 from slotwise.services.pictures import Pictures
+from slotwise.services.standing import Trust
 from slotwise.store import inbox, lease
 from slotwise.store.audit import Deed
 from slotwise.store.database import Database
@@ -29,10 +30,17 @@ class Backend:
         self.pictures = Pictures(database)
         self.forecasts = Forecasts(database, self.pictures, DAY)
         self.long_forecasts = Forecasts(database, self.pictures, LONGEST_FORECAST_H * HOUR)
+        self._trust: tuple[int, Trust] | None = None
 
     def close(self) -> None:
         self.forecasts.close()
         self.long_forecasts.close()
+
+    def trust(self) -> Trust:
+        definitions, known = self.pictures.definitions(), self._trust
+        if known is None or known[0] != definitions.revision:
+            known = self._trust = definitions.revision, Trust.of(definitions.documents)
+        return known[1]
 
     def leader(self) -> str | None:
         with self.database.read() as connection:

@@ -1,22 +1,11 @@
 """From a token to the caller that it stands for."""
 
-import hashlib
-import secrets
-
 from slotwise.services.access import Caller, Role, Stranger
 from slotwise.services.backend import Backend
+from slotwise.services.tokens import token_hash
 from slotwise.store.clients import Client, find_client, save_client
 
-FOLDER_CLIENT = "admin"
-
-
-def new_token() -> str:
-    return f"slotwise_{secrets.token_urlsafe(32)}"
-
-
-def token_hash(token: str) -> str:
-    """A token is too random to guess, so it needs none of a password hash's slowness."""
-    return hashlib.sha256(token.encode()).hexdigest()
+FOLDER_CLIENT = "command line"
 
 
 def authenticate(backend: Backend, token: str) -> Caller:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import insert
+from sqlalchemy import Connection, insert, select
 
 from slotwise.core.clock import Instant
 from slotwise.store.database import Transaction
+from slotwise.store.names import folded, is_one_of
 from slotwise.store.tables.work import audit
 
 
@@ -19,6 +20,37 @@ class Deed:
     detail: str = ""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Entry(Deed):
+    id: int
+    at: Instant
+
+
+@dataclass(frozen=True, slots=True)
+class EntryFilter:
+    actor: str | None = None
+    action: str | None = None
+    site: str | None = None
+    subject: str | None = None  # any part of it
+    before_id: int | None = None
+
+
 def record(transaction: Transaction, deeds: Sequence[Deed], now: Instant) -> None:
     if deeds:
         transaction.connection.execute(insert(audit), [{**vars(deed), "at": now} for deed in deeds])
+
+
+def find_entries(connection: Connection, wanted: EntryFilter, limit: int) -> list[Entry]:
+    """Newest first."""
+    query = select(audit).order_by(audit.c.id.desc()).limit(limit)
+    if wanted.actor is not None:
+        query = query.where(is_one_of(audit.c.actor, [folded(wanted.actor)]))
+    if wanted.action is not None:
+        query = query.where(audit.c.action.istartswith(wanted.action, autoescape=True))
+    if wanted.site is not None:
+        query = query.where(audit.c.site == wanted.site)
+    if wanted.subject is not None:
+        query = query.where(audit.c.subject.icontains(wanted.subject, autoescape=True))
+    if wanted.before_id is not None:
+        query = query.where(audit.c.id < wanted.before_id)
+    return [Entry(**row._asdict()) for row in connection.execute(query)]

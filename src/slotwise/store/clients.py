@@ -1,11 +1,13 @@
 """API clients. Only the hash of a token is stored."""
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, Row, delete, insert, select
 
 from slotwise.core.clock import Instant
 from slotwise.store.database import Transaction
+from slotwise.store.names import folded, is_one_of, take
 from slotwise.store.tables.access import clients
 
 
@@ -21,7 +23,7 @@ class Client:
 
 def find_client(connection: Connection, token_hash: str) -> Client | None:
     row = connection.execute(select(clients).where(clients.c.token_hash == token_hash)).first()
-    return Client(**{**row._asdict(), "sites": tuple(row.sites)}) if row else None
+    return _client(row) if row else None
 
 
 def save_client(transaction: Transaction, client: Client) -> None:
@@ -31,3 +33,24 @@ def save_client(transaction: Transaction, client: Client) -> None:
         replaced |= clients.c.keeper == client.keeper
     transaction.connection.execute(delete(clients).where(replaced))
     transaction.connection.execute(insert(clients), asdict(client))
+    take(transaction, client.name)
+
+
+def issued_clients(connection: Connection) -> list[Client]:
+    """By name, without the state folders' own."""
+    query = select(clients).where(clients.c.keeper.is_(None)).order_by(clients.c.name)
+    return [_client(row) for row in connection.execute(query)]
+
+
+def client_called(connection: Connection, name: str) -> Client | None:
+    query = select(clients).where(is_one_of(clients.c.name, [folded(name)]))
+    row = connection.execute(query).first()
+    return _client(row) if row else None
+
+
+def delete_client(transaction: Transaction, token_hash: str) -> None:
+    transaction.connection.execute(delete(clients).where(clients.c.token_hash == token_hash))
+
+
+def _client(row: Row[Any]) -> Client:
+    return Client(**{**row._asdict(), "sites": tuple(row.sites)})

@@ -1,4 +1,4 @@
-"""The application that serves the pages. Its gate is put in front of it by whoever mounts it."""
+"""The application that serves the pages, behind their gate."""
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
@@ -6,6 +6,7 @@ from fastapi.staticfiles import StaticFiles
 from slotwise.services.backend import Backend
 from slotwise.web import banners
 from slotwise.web.errors import handle_errors
+from slotwise.web.gate import PageGate
 from slotwise.web.rendering import STATIC_FOLDER
 
 _ROUTERS = (banners.router,)
@@ -14,6 +15,7 @@ _ROUTERS = (banners.router,)
 def create_pages(backend: Backend, *, demo: bool = False) -> FastAPI:
     pages = FastAPI(openapi_url=None, redirect_slashes=False)
     pages.state.backend, pages.state.demo = backend, demo
+    pages.add_middleware(PageGate)
     handle_errors(pages)
     pages.mount("/static", StaticFiles(directory=STATIC_FOLDER), name="static")
     for each in _ROUTERS:

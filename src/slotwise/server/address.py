@@ -1,0 +1,44 @@
+"""Where browsers find Slotwise, which behind a proxy is not where it listens."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+_USUAL_PORTS = {"http": 80, "https": 443}
+_HOST = r"[a-z0-9_.-]+|[0-9a-f:.]+"
+
+
+@dataclass(frozen=True, slots=True)
+class PublicUrl:
+    scheme: str
+    hostname: str
+    port: int | None  # None for the scheme's usual one
+    prefix: str  # empty, or like /slotwise
+
+    @classmethod
+    def parse(cls, typed: str) -> "PublicUrl":
+        """The message never echoes it, since it may hold a password."""
+        parts = urlsplit(typed.strip())
+        hostname, prefix = (parts.hostname or "").encode("idna").decode(), parts.path.rstrip("/")
+        if parts.scheme not in _USUAL_PORTS or not re.fullmatch(_HOST, hostname):
+            raise ValueError("expected an address such as https://bi.example.com/slotwise")
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError('leave out any user name, and everything from a "?" or "#" on')
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", prefix, re.ASCII):
+            raise ValueError("the path may hold only letters, digits and - _ . ~ between slashes")
+        port = None if parts.port == _USUAL_PORTS[parts.scheme] else parts.port
+        return cls(parts.scheme, hostname, port, prefix)
+
+    @property
+    def host(self) -> str:
+        """As a Host header has it."""
+        name = f"[{self.hostname}]" if ":" in self.hostname else self.hostname
+        return name if self.port is None else f"{name}:{self.port}"
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host}{self.prefix}"
+
+
+def proxy_network(typed: str) -> str:
+    return str(ipaddress.ip_network(typed.strip(), strict=False))

@@ -1,0 +1,46 @@
+"""The web application: the two probes, the API and the pages, all behind one door."""
+
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from anyio import to_thread
+from fastapi import FastAPI, Response
+
+from slotwise.api.app import PREFIX, create_api
+from slotwise.api.errors import handle_errors, reply
+from slotwise.services.backend import Backend
+from slotwise.web.app import create_pages
+
+_THREADS = 100  # a change holds one until the leader has committed it
+
+
+def create_app(
+    backend: Backend,
+    trouble: Callable[[], str | None],
+    stopping: threading.Event,
+    *,
+    demo: bool = False,
+) -> FastAPI:
+    """`trouble` says, without blocking, why the node is not ready. `stopping` ends all waits."""
+    app = FastAPI(openapi_url=None, lifespan=_lifespan)
+    handle_errors(app)
+
+    @app.api_route("/healthz", methods=["GET", "HEAD"])
+    async def healthz() -> dict[str, str]:
+        return {"status": "alive"}
+
+    @app.api_route("/readyz", methods=["GET", "HEAD"], response_model=None)
+    async def readyz() -> Response | dict[str, str]:
+        cause = trouble()
+        return reply(503, "not_ready", cause) if cause else {"status": "ready"}
+
+    app.mount(PREFIX, create_api(backend, stopping))
+    app.mount("", create_pages(backend, demo=demo))
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(_app: FastAPI) -> AsyncIterator[None]:
+    to_thread.current_default_thread_limiter().total_tokens = _THREADS
+    yield

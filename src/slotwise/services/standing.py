@@ -1,0 +1,87 @@
+"""What an account amounts to just now: its grants, and what Tableau has lately confirmed."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from slotwise.config.access import access_of, sign_in_environments
+from slotwise.config.environments import TableauEnvironment
+from slotwise.config.keys import Documents
+from slotwise.core.clock import HOUR, Instant
+from slotwise.services.access import Caller, Role
+from slotwise.store.names import folded
+from slotwise.store.users import Membership, User
+
+RECHECK_AFTER_S = HOUR
+# Long enough to watch an outage through, and it ends access even if no check ever runs.
+LAPSE_AFTER_S = 4 * HOUR
+
+# A site role that is not here, such as Unlicensed or Guest, does not even vouch for a name.
+TABLEAU_ROLES: Mapping[str, Role | None] = {
+    "ServerAdministrator": Role.MANAGER,
+    "SiteAdministrator": Role.MANAGER,
+    "SiteAdministratorCreator": Role.MANAGER,
+    "SiteAdministratorExplorer": Role.MANAGER,
+    "Creator": Role.MEMBER,
+    "ExplorerCanPublish": Role.MEMBER,
+    "Publisher": Role.MEMBER,
+    "Explorer": None,
+    "Interactor": None,
+    "Viewer": None,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Trust:
+    """The set-up's part in who is who."""
+
+    environments: Mapping[str, TableauEnvironment]  # on one Tableau; the first is the one asked
+    listed_admins: frozenset[str]  # folded
+
+    @classmethod
+    def of(cls, documents: Documents) -> "Trust":
+        admins = frozenset(map(folded, access_of(documents).admins))
+        return cls(sign_in_environments(documents), admins)
+
+    @property
+    def environment(self) -> str | None:
+        return next(iter(self.environments), None)
+
+    @property
+    def url(self) -> str | None:
+        return self.environments[self.environment].url if self.environment else None
+
+    def content_url(self, site: str) -> str | None:
+        return self.environments[self.environment].content_url(site) if self.environment else None
+
+    def applicable(self, user: User) -> list[Membership]:
+        """Pointing a site or an environment elsewhere voids what the old one said."""
+        if user.tableau_url != self.url:
+            return []
+        return [it for it in user.memberships if it.content_url == self.content_url(it.site)]
+
+    def caller(self, user: User, now: Instant) -> Caller | None:
+        """None for a Tableau user whom Tableau no longer vouches for."""
+        grants = {site: Role(role) for site, role in user.grants.items()}
+        if user.tableau_url is None:
+            return Caller(user.name, user.is_admin, grants, user.email)
+        current = [
+            it
+            for it in self.applicable(user)
+            if it.site_role in TABLEAU_ROLES and now - it.checked_at < LAPSE_AFTER_S
+        ]
+        if not current:
+            return None
+        mapped = {it.site: role for it in current if (role := TABLEAU_ROLES[it.site_role])}
+        is_admin = user.is_admin or self.lists(user)
+        return Caller(user.name, is_admin, mapped | grants, user.email, self._ids(current))
+
+    def lists(self, user: User) -> bool:
+        return user.tableau_url is not None and folded(user.name) in self.listed_admins
+
+    def _ids(self, memberships: Iterable[Membership]) -> dict[tuple[str, str], str]:
+        return {
+            (name, it.site): it.tableau_id
+            for it in memberships
+            for name, environment in self.environments.items()
+            if environment.content_url(it.site) == it.content_url
+        }

@@ -1,0 +1,37 @@
+"""The two cookies that access rests on, and the anti-forgery token that comes of them."""
+
+import hmac
+from typing import Literal, TypeAlias
+
+from fastapi import Request, Response
+from starlette.datastructures import URL
+
+Kind: TypeAlias = Literal["session", "browser"]
+
+
+def cookie_name(kind: Kind, url: URL, prefix: str) -> str:
+    """A browser shares cookies between ports, and lets no other host set a `__Host-` one."""
+    guard = "" if url.scheme != "https" else "__Secure-" if prefix else "__Host-"
+    return f"{guard}slotwise_{kind}" + (f"_{url.port}" if url.port else "")
+
+
+def read_cookie(request: Request, kind: Kind) -> str:
+    return request.cookies.get(cookie_name(kind, request.url, request.scope["root_path"]), "")
+
+
+def set_cookie(request: Request, response: Response, kind: Kind, value: str, age_s: float) -> None:
+    prefix = request.scope["root_path"]
+    response.set_cookie(
+        cookie_name(kind, request.url, prefix),
+        value,
+        max_age=int(age_s),
+        path=prefix or "/",
+        secure=request.url.scheme == "https",
+        httponly=True,
+        samesite="lax",  # strict would sign out whoever follows a link in a mail
+    )
+
+
+def csrf_token(cookie: str) -> str:
+    """A page may show it: the cookie cannot be worked out from it."""
+    return hmac.new(cookie.encode(), b"csrf", "sha256").hexdigest()
