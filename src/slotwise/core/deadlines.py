@@ -8,7 +8,7 @@ from slotwise.core.recurrence import Daily
 from slotwise.core.runs import Run
 from slotwise.core.setup import Deadline, Task
 
-# The time allowed is the expected time and these margins; benchmarks/deadlines.py measures them.
+# The time allowed is the expected time and these margins.
 STRETCH = 1.5  # a run may take longer than it usually does
 SLOT_WAIT_S = 10 * MINUTE  # for each step: even an urgent run waits for a slot to come free
 RESERVE_S = 20 * MINUTE  # once: deadlines come in crowds, and the urgent get only half the slots

@@ -131,4 +131,7 @@ def _time_taken(run: Expected) -> str:
     lasts = [max(steps, key=lambda step: step.end or 0.0) for steps in side_by_side.values()]
     wait_s, total_s = sum(step.wait_s or 0.0 for step in lasts), run.end - run.queued_at
     took = f"it takes {spell_duration(total_s)} from being queued"
-    return f"{took}, of which it waits {spell_duration(wait_s)} to start" if wait_s >= 1 else took
+    if wait_s < 1:
+        return took
+    at_least = "at least " if run.id and run.steps else ""  # its ended steps are not in view
+    return f"{took}, of which it waits {at_least}{spell_duration(wait_s)} to start"
