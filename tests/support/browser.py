@@ -1,0 +1,58 @@
+"""The system's Chromium, driven by Playwright and kept off the network."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+HOW_TO_GET = "Chromium is not on PATH. On Debian or Ubuntu: apt-get install chromium"
+PATIENCE_MS = 30_000
+
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+def chromium_path():
+    return next(filter(None, map(shutil.which, _PROGRAMS)), None)
+
+
+@contextmanager
+def chromium():
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium_path(), args=_QUIET)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def watched_page(browser, **options):
+    """A page in a profile of its own. It fails on a script error or a breach of the CSP.
+
+    Chromium also logs each 4xx or 5xx answer as an error. For a page or a form, that is the
+    product's refusal, and passes; for a file or a poll, it fails unless the test has taken it
+    out of `page.errors`.
+    """
+    context = browser.new_context(**{"timezone_id": "UTC", **options})
+    context.set_default_timeout(PATIENCE_MS)
+    page, opened = context.new_page(), set()
+    page.errors = []
+
+    def note_request(request):
+        if request.is_navigation_request():
+            opened.add(request.url)
+
+    def note_message(message):
+        is_refusal = "responded with a status" in message.text and message.location["url"] in opened
+        if message.type == "error" and not is_refusal:
+            page.errors.append(f"{message.text} ({message.location['url']})")
+
+    page.on("request", note_request)
+    page.on("console", note_message)
+    page.on("pageerror", lambda error: page.errors.append(str(error)))
+    try:
+        yield page
+        errors = list(page.errors)
+    finally:
+        context.close()
+    assert not errors, errors
