@@ -102,6 +102,8 @@ def obstacle(board: Board, run: Run, now: Instant) -> tuple[Reason, str]:
 
 
 def _delay(run: Run, left: str) -> tuple[Reason, str]:
+    if not run.earlier_attempts and run.kind is Kind.SUBSCRIPTION:
+        return Reason.TARGET_BUSY, f"{run.environment} may show the old data for another {left}"
     if not run.earlier_attempts:
         return Reason.TARGET_BUSY, (
             f"{run.environment} is already at work on this content; it is asked again in {left}"

@@ -123,6 +123,7 @@ class Task:
     retries: int = 0
     retry_delay_s: float = 30.0
     immediate: bool = False
+    settle_s: float = 0.0  # how long its environment may go on showing data from before a change
     origin: str | None = None  # the Tableau schedule that it was imported from
 
 

@@ -5,6 +5,7 @@ from slotwise.core.board import Board
 from slotwise.core.runs import Reason, Run, Status, Trigger
 from slotwise.core.setup import Task
 
+LONGEST_SETTLING_S = 600.0  # or a stream of requests would put a run off for ever
 MAY_HAVE_RUN = "Slotwise was restored from a backup, and this may already have run."
 
 
@@ -49,6 +50,7 @@ def place(board: Board, run: Run) -> None:
         return
     _follow(board, run, task)
     deadlines.plan_task(board, run, task)
+    _let_settle(run, task)
     pool = board.pool_of(run)
     if board.switch.restored:
         board.end(run, Status.SKIPPED, Reason.MISSED, MAY_HAVE_RUN)
@@ -121,6 +123,13 @@ def _follow(board: Board, run: Run, task: Task) -> None:
     run.priority, run.incremental = task.priority, task.incremental
     run.target, run.immediate = task.target, task.immediate
     run.owner = task.owner or (run.owner if run.chain else None)
+
+
+def _let_settle(run: Run, task: Task) -> None:
+    """A request that says "the data is ready" must not get a cached copy of what was before."""
+    if task.settle_s and run.asked_by & {Trigger.CHAIN, Trigger.API}:
+        asked_at = min(run.last_asked_at, run.queued_at + LONGEST_SETTLING_S)
+        run.not_before = max(run.not_before or 0.0, asked_at + task.settle_s)
 
 
 def _set_aside(board: Board, run: Run, status: Status, reason: Reason | None) -> None:
