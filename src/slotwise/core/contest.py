@@ -5,8 +5,8 @@ would make a start cost as much as the queue is deep, so:
 
 - Like runs of one task stand in a line, and only the oldest is ranked. None could pass it.
 - A task is ranked again as soon as its own duration is learnt.
-- Everything is ranked again in rounds, and each start pays for `RANKS_PER_START` ranks. So a
-  short queue is exact at every start, and a deep one is at most `STALE_AFTER_S` behind.
+- Everything is ranked again in rounds, once the starts or the time since the last have paid for
+  one. So a short queue is exact at every start, and the work never grows with a queue's square.
 """
 
 from bisect import insort
@@ -22,7 +22,8 @@ from slotwise.core.runs import Run
 from slotwise.core.setup import Environment, Policy
 
 RANKS_PER_START = 24
-STALE_AFTER_S = 15 * MINUTE
+RANKS_PER_SECOND = 10
+STALE_AFTER_S = 15 * MINUTE  # time alone pays for no round sooner than this
 
 _ARRIVAL = attrgetter("arrived_at", "id")
 
@@ -84,7 +85,8 @@ class Contest(Generic[L]):
         age_s, ranked = now - self._ranked_at, len(self.ladder)
         if age_s == 0 or ranked == 1 or self.environment.policy is Policy.FIFO:
             return False
-        if age_s < STALE_AFTER_S and (self._starts + 1) * RANKS_PER_START < ranked:
+        paid_by_time = age_s * RANKS_PER_SECOND if age_s >= STALE_AFTER_S else 0
+        if max((self._starts + 1) * RANKS_PER_START, paid_by_time) < ranked:
             return False
         self._begin_round(now)
         self.ladder.rank_again()

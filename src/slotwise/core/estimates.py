@@ -10,6 +10,7 @@ EVERYONE = ""
 FIRST_GUESS_S = 60.0
 RECENT_WEIGHT = 0.3
 USUAL_WEIGHT = 0.05
+RECENT_SHARE_OF_RANK = 0.3
 
 
 @dataclass(slots=True)
@@ -81,7 +82,7 @@ class Estimates:
     def typical_s(self, name: str, site: str) -> float:
         """For ranks: steadier than `expected_s`. A steady task gets exactly its own duration."""
         if task := self.known.get(name):
-            root = task.usual_root + (sqrt(task.recent_s) - task.usual_root) * RECENT_WEIGHT
-            return root * root
+            change = sqrt(task.recent_s) - task.usual_root
+            return (task.usual_root + change * RECENT_SHARE_OF_RANK) ** 2
         others = self.known.get(site) or self.known.get(EVERYONE)
         return others.usual_root**2 if others else FIRST_GUESS_S

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Callable, Sequence
 
-from slotwise.core.clock import NEVER, Instant
+from slotwise.core.clock import NEVER
 from slotwise.core.estimates import Estimates
 from slotwise.core.pool import Pool
 from slotwise.core.runs import Reason, Run, Status, Trigger
