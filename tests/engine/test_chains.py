@@ -2,7 +2,7 @@ import pytest
 
 from slotwise.core.clock import DAY, HOUR, MINUTE
 from slotwise.core.jobs import JobState
-from slotwise.core.refusals import Conflict
+from slotwise.core.refusals import Conflict, Unavailable
 from tests.support.rig import at, extract, tableau
 
 TASKS = {f"s/{name}": extract() for name in "abcd"}
@@ -175,3 +175,37 @@ def test_a_step_with_an_owner_of_its_own_tells_that_owner_too(rig):
     rig.trigger(CHAIN)
     rig.wait(HOUR)
     assert rig.notices() == [("failed", "s/a"), ("failed", CHAIN)]
+
+
+def test_a_step_that_only_paused_chains_want_does_not_start(rig):
+    rig.apply(TASKS, chains={"s/one": {"steps": ["a", "b"]}, "s/two": {"steps": ["a"]}})
+    for name in ("s/one", "s/two"):
+        rig.pause("name", name)
+        rig.trigger(name)
+    assert order(rig) == ""
+    rig.resume("name", "s/two")
+    rig.wait(HOUR)
+    assert order(rig) == "a"
+
+
+def test_a_chain_is_off_while_an_environment_that_it_needs_is(rig):
+    def apply(enabled):
+        daily = {"d": {"daily": "05:00"}}
+        chain(rig, ["a"], prod=tableau(enabled=enabled), schedule="d", schedules=daily)
+
+    apply(enabled=True)
+    apply(enabled=False)
+    with pytest.raises(Unavailable, match="prod is turned off"):
+        rig.trigger(CHAIN)
+    rig.until("18:00")
+    apply(enabled=True)
+    assert rig.states() == ["skipped:missed"]
+
+
+def test_resuming_a_chain_lifts_the_suspension_of_its_steps(rig):
+    chain(rig, ["a"], schedule="h", schedules={"h": {"every": "1h"}})
+    rig.world.outcomes["s/a"] = [JobState.FAILED] * 5
+    rig.until("06:30")
+    rig.resume("name", CHAIN)
+    rig.until("07:30")
+    assert rig.states("s/a")[-2:] == ["skipped:suspended", "succeeded"]

@@ -139,3 +139,12 @@ def test_time_in_which_it_could_not_start_does_not_count_towards_expiry(rig, how
         rig.crash(until=at("07:00"))
     rig.wait(DAY)
     assert rig.run(waiting).ended_at == at("17:00")
+
+
+def test_a_run_begun_before_the_firing_does_not_stand_in_for_it_at_the_reset(rig):
+    tasks = {"a/rare": extract(schedule="w")}
+    limited(rig, tasks, schedules={"w": {"weekly": "02:00", "days": ["mon"]}}, daily_hours=1)
+    rig.world.takes_s["a/rare"] = 3 * HOUR
+    rig.trigger("a/rare")
+    rig.wait(2 * DAY)
+    assert rig.states() == ["succeeded", "cancelled:daily_limit", "succeeded"]

@@ -6,6 +6,7 @@ from slotwise.core.clock import DAY, HOUR, MINUTE
 from slotwise.core.health import is_stale
 from slotwise.core.jobs import JobState
 from slotwise.core.refusals import Conflict
+from slotwise.executors.protocol import Unanswered
 from tests.support.rig import extract, tableau
 
 FAILED = JobState.FAILED
@@ -110,3 +111,28 @@ def test_a_job_cancelled_behind_our_back_is_told_of(rig):
     rig.trigger("a/t")
     rig.wait(HOUR)
     assert (rig.states(), rig.notices()) == (["cancelled:user"], [("failed", "a/t")])
+
+
+def test_a_task_made_again_under_a_deleted_name_is_not_suspended(rig):
+    suspend(rig)
+    rig.apply({"a/other": extract()})
+    rig.apply({"a/t": extract(schedule="s")}, schedules={"s": {"every": "3h"}})
+    rig.until("22:00")
+    assert rig.states()[-1] == "succeeded"
+
+
+def test_starts_with_no_clear_reply_suspend_nothing(rig):
+    rig.apply({"a/t": extract(schedule="s")}, schedules={"s": {"every": "1h"}})
+    rig.world.start_faults["a/t"] = [Unanswered("HTTP 500")] * 18
+    rig.until("07:30")
+    assert rig.states() == ["failed:start_failed"] * 6 + ["succeeded"]
+
+
+def test_the_owner_hears_when_a_firing_is_cancelled_along_with_someone_s_own_run(rig):
+    rig.apply({"a/t": extract(schedule="s")}, schedules={"s": {"daily": "05:00"}})
+    rig.pause("name", "a/t")
+    own = rig.run_now("a/t")
+    rig.until("06:00")
+    rig.cancel(own)
+    assert "A firing of its schedule" in rig.why(own).sentence
+    assert rig.notices() == [("failed", "a/t")]

@@ -90,8 +90,9 @@ class Board:
             Pause(Scope.SITE, run.site),
             Pause(Scope.ENVIRONMENT, run.environment or ""),
         ]
-        if run.chain and run.waiters == 1 and run.parent_id in self.live:
-            candidates.append(Pause(Scope.NAME, run.chain))
+        of_chains = [Pause(Scope.NAME, each.name) for each in self.awaited.get(run.id, ())]
+        if len(of_chains) == run.waiters and self.pauses.issuperset(of_chains):
+            candidates += of_chains  # nothing else wants it
         return next((pause for pause in candidates if pause in self.pauses), None)
 
     def is_switched_off(self, run: Run) -> bool:

@@ -44,8 +44,7 @@ def note_end(board: Board, run: Run) -> None:
         board.touch(chain_run)
         if run.coalesced_into is not None:
             _await(board, chain_run, run.name, run.coalesced_into)
-            if progress.step_end_by is not None:
-                _place_again(board, run.coalesced_into)
+            _place_again(board, run.coalesced_into)  # under this chain's pause and deadline too
             continue
         del progress.awaited[run.name]
         chain_run.started_at = chain_run.started_at or run.started_at

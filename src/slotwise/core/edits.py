@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from slotwise.core import chains, firing, scheduler, waiting
+from slotwise.core import chains, firing, health, scheduler, waiting
 from slotwise.core.board import Board
 from slotwise.core.memory import EnvironmentState, Pause, Scope
 from slotwise.core.refusals import Conflict
@@ -65,11 +65,11 @@ def _changed_names(old: Setup, new: Setup, moved: set[str]) -> list[str]:
 
     def differs(subject: Task | Chain) -> bool:
         before = old.find(subject.name)
-        return (
-            (before is not subject and before != subject)
-            or subject.schedule in schedules
-            or (isinstance(subject, Task) and subject.environment in moved)
-        )
+        if (before is not subject and before != subject) or subject.schedule in schedules:
+            return True
+        if isinstance(subject, Task):
+            return subject.environment in moved
+        return old.turned_off(subject) != new.turned_off(subject)
 
     subjects: list[Task | Chain] = [*new.tasks.values(), *new.chains.values()]
     deleted = [name for name in (*old.tasks, *old.chains) if new.find(name) is None]
@@ -102,6 +102,9 @@ def _forget_deleted(board: Board, old: Setup) -> None:
     for name in old.environments.keys() - new.environments.keys():
         del board.pools[name]
         board.replace_environment_state(EnvironmentState(name))
+    for name in (*old.tasks, *old.chains):
+        if new.find(name) is None:
+            health.forget(board, name)
     for pause in sorted(board.pauses):
         if not exists(new, pause):
             board.set_paused(pause, False)

@@ -17,8 +17,8 @@ def arm(board: Board, names: list[str]) -> None:
     nexts: dict[tuple[str, Instant], Instant] = {}
     for name in names:
         schedule, state = board.setup.schedule_of(name), board.task_state(name)
-        task = board.setup.tasks.get(name)
-        if schedule is None or (task and not board.setup.environments[task.environment].enabled):
+        subject = board.setup.find(name)
+        if schedule is None or subject is None or board.setup.turned_off(subject):
             board.firings.clear(name)
             board.deferrals.clear(name)
             continue

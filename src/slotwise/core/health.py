@@ -3,7 +3,7 @@
 from slotwise.core.board import Board
 from slotwise.core.clock import DAY, Instant, spell_instant
 from slotwise.core.notices import Cause
-from slotwise.core.runs import Reason, Run, Status
+from slotwise.core.runs import SCHEDULED, Reason, Run, Status
 
 SUSPEND_AFTER_FAILURES = 5
 STALE_AFTER_FIRINGS = 2
@@ -25,10 +25,7 @@ def note_end(board: Board, run: Run) -> None:
         board.tell(cause, run, run.detail)
         if cause in (Cause.FAILED, Cause.LOST):
             board.change_task(run.name).failing = True
-    # With no attempt it never reached the work. A retry that gave way had failed at it.
-    if (run.status is Status.FAILED and run.attempt) or (
-        run.status is Status.COALESCED and run.earlier_attempts
-    ):
+    if _failed_at_the_work(run):
         _note_failure(board, run)
 
 
@@ -61,6 +58,19 @@ def count_firing(board: Board, run: Run) -> None:
         board.change_task(run.name).unmet_firings += run.firings or 1
 
 
+def has_absorbed_a_firing(run: Run) -> bool:
+    """Whoever cancels such a run may think that it is theirs alone."""
+    return run.trigger not in SCHEDULED and bool(run.asked_by & SCHEDULED)
+
+
+def forget(board: Board, name: str) -> None:
+    """A new task of the same name starts with a clean record, but keeps the cursor."""
+    state = board.change_task(name)
+    state.failures = state.unmet_firings = 0
+    state.suspended_at = state.tried_at = state.succeeded_at = state.deferral = None
+    state.failing = False
+
+
 def is_stale(board: Board, name: str) -> bool:
     """No success in its last two firings, leaving out one that may yet succeed."""
     is_live = name in board.waiting or name in board.active or name in board.chain_runs
@@ -76,7 +86,17 @@ def _note_success(board: Board, run: Run) -> None:
         board.tell(Cause.RECOVERED, run, f"{run.name} has succeeded again.")
     state.failures, state.failing, state.unmet_firings = 0, False, 0
     state.succeeded_at = run.ended_at
-    state.deferral = None
+    if state.deferral and (run.started_at or 0.0) >= (state.deferral.due_at or 0.0):
+        state.deferral = None  # one begun before that firing has older data
+
+
+def _failed_at_the_work(run: Run) -> bool:
+    """As opposed to an outage, in which a start is not sent or has no clear reply."""
+    gave_way = run.status is Status.COALESCED and run.earlier_attempts
+    if not (gave_way or (run.status is Status.FAILED and run.attempt)):
+        return False
+    last = run.earlier_attempts[-1] if gave_way else run.attempts[-1]
+    return last.reason is not Reason.START_FAILED or last.unconfirmed_since is None
 
 
 def _note_failure(board: Board, run: Run) -> None:
@@ -105,6 +125,8 @@ def _trouble(board: Board, run: Run) -> Cause | None:
         return _CAUSES.get(reason or Reason.ERROR, Cause.FAILED)
     if run.reason is Reason.USER and run.attempt and run.attempt.stop is None:
         return Cause.FAILED  # cancelled behind our back
+    if run.reason is Reason.USER and has_absorbed_a_firing(run):
+        return Cause.FAILED
     return _CAUSES.get(run.reason or Reason.ERROR)
 
 

@@ -18,12 +18,10 @@ def startable(board: Board, name: str, ad_hoc: Task | None = None) -> Task | Cha
         raise NotFound(f"There is no task or chain named {name}.")
     if board.switch.off:
         raise Unavailable(SWITCHED_OFF)
-    if isinstance(subject, Task):
-        environment = board.setup.environments.get(subject.environment)
-        if environment is None:
-            raise NotFound(f"There is no environment named {subject.environment}.")
-        if not environment.enabled:
-            raise Unavailable(f"{environment.name} is turned off with `enabled: false`.")
+    if isinstance(subject, Task) and subject.environment not in board.setup.environments:
+        raise NotFound(f"There is no environment named {subject.environment}.")
+    if environment := board.setup.turned_off(subject):
+        raise Unavailable(f"{environment} is turned off with `enabled: false`.")
     return subject
 
 
@@ -61,6 +59,8 @@ def cancel(board: Board, run: Run, actor: str | None, *, release: bool = False) 
     if run.status in ENDED:
         raise Conflict(f"Run {run.id} has already ended: {run.status}.")
     detail = f"Cancelled by {actor}." if actor else "Cancelled."
+    if health.has_absorbed_a_firing(run):
+        detail += " A firing of its schedule had been coalesced into it, and goes with it."
     if run.progress:
         chains.cancel(board, run, detail)
     elif run.status in ACTIVE:
@@ -80,8 +80,9 @@ def set_paused(board: Board, pauses: Sequence[Pause], paused: bool) -> None:
             raise NotFound(f"There is no {what} named {pause.name}.")
     for pause in pauses:
         board.set_paused(pause, paused)
-        if not paused and pause.scope is Scope.NAME:
-            health.lift_suspension(board, pause.name)
+        if not paused and pause.scope is Scope.NAME and (subject := board.setup.find(pause.name)):
+            for task in board.setup.tasks_of(subject):
+                health.lift_suspension(board, task.name)
     _place_again(board)
 
 

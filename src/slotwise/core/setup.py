@@ -160,6 +160,16 @@ class Setup:
     def find(self, name: str) -> Task | Chain | None:
         return self.tasks.get(name) or self.chains.get(name)
 
+    def tasks_of(self, subject: Task | Chain) -> list[Task]:
+        if isinstance(subject, Task):
+            return [subject]
+        return [self.tasks[name] for step in subject.steps for name in step.tasks]
+
+    def turned_off(self, subject: Task | Chain) -> str | None:
+        """An environment that it needs and that has `enabled: false`."""
+        needed = (self.environments[task.environment] for task in self.tasks_of(subject))
+        return next((each.name for each in needed if not each.enabled), None)
+
     def schedule_of(self, name: str) -> Schedule | None:
         """The schedule that fires a task or chain, if both are enabled and Tableau does not."""
         subject = self.find(name)

@@ -1,7 +1,7 @@
 """From the names and globs that a caller types, to the things that they may see."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import translate
 
 from slotwise.config.errors import quoted, suggestion
@@ -19,6 +19,16 @@ def matcher(pattern: str) -> Callable[[str], object]:
 def visible_work(setup: Setup, caller: Caller) -> list[Task | Chain]:
     everything: list[Task | Chain] = [*setup.tasks.values(), *setup.chains.values()]
     return [work for work in everything if access.sees(caller, work)]
+
+
+def expand_to_run(setup: Setup, caller: Caller, patterns: Sequence[str]) -> list[Task | Chain]:
+    """A glob leaves out what is disabled, and what a chain that is run with it will run anyway."""
+    matched = [w for w in expand(setup, caller, patterns) if w.enabled or w.name in patterns]
+    chains = [work for work in matched if isinstance(work, Chain)]
+    steps = {task.name for chain in chains for task in setup.tasks_of(chain)}
+    if not matched:
+        raise NotFound("All that matches is disabled. Give its exact name to run it.")
+    return [work for work in matched if work.name not in steps or work.name in patterns]
 
 
 def expand(setup: Setup, caller: Caller, patterns: Iterable[str]) -> list[Task | Chain]:
@@ -46,10 +56,7 @@ def require_environment(setup: Setup, name: str) -> None:
 
 
 def runs_in(setup: Setup, work: Task | Chain, environment: str) -> bool:
-    if isinstance(work, Task):
-        return work.environment == environment
-    tasks = (setup.tasks[name] for step in work.steps for name in step.tasks)
-    return any(task.environment == environment for task in tasks)
+    return any(task.environment == environment for task in setup.tasks_of(work))
 
 
 def _require(what: str, name: str, known: Collection[str]) -> None:

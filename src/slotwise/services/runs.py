@@ -57,7 +57,7 @@ def _start(
     trigger: Trigger,
     key: str | None,
 ) -> list[RunView]:
-    wanted = names.expand(backend.pictures.definitions().setup, caller, patterns)
+    wanted = names.expand_to_run(backend.pictures.definitions().setup, caller, patterns)
     for work in wanted:
         access.require_change(caller, work, verb)
     request = Start(tuple(work.name for work in wanted), trigger, key)
