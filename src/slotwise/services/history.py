@@ -1,17 +1,27 @@
 """Reading runs: the list, one run in full, its result and its output."""
 
+from dataclasses import replace
+
 from slotwise.core.runs import ENDED, AttemptRecord, Reason, Run
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.views import RunView, Time, View, run_views
 from slotwise.store.database import Connection
-from slotwise.store.history import RunFilter, find_runs, steps_of
+from slotwise.store.history import RunFilter, find_runs, search_floor, steps_of
 from slotwise.store.runs import get_run, outputs_of
 
 # How long each may wait for a new forecast.
 LIST_PATIENCE_S = 0.2
 WHY_PATIENCE_S = 2.0
+
+MOST_SEARCHED = 50_000
+
+
+class RunPage(View):
+    runs: list[RunView]
+    next_before: int | None
+    searched_back_to: Time | None  # if the search stopped short of a full page
 
 
 class AttemptView(View):
@@ -22,11 +32,21 @@ class AttemptView(View):
     sent_at: Time
     began_at: Time | None
     ended_at: Time | None
+    stop_asked_at: Time | None
     reason: Reason | None
     detail: str
 
 
+class TimeSpent(View):
+    """From being queued to its end, or to now."""
+
+    waited_s: float  # in Slotwise's queue, between attempts too
+    remote_wait_s: float  # in the environment's own queue
+    ran_s: float
+
+
 class RunDetail(RunView):
+    time_spent: TimeSpent
     attempts: list[AttemptView]
     steps: list[RunView]  # of a chain
     work: RunView | None  # the run that does a coalesced run's work
@@ -59,6 +79,31 @@ def list_runs(backend: Backend, caller: Caller, wanted: RunFilter, limit: int) -
     return run_views(backend, runs, LIST_PATIENCE_S)
 
 
+def page_of_runs(
+    backend: Backend,
+    caller: Caller,
+    wanted: RunFilter,
+    limit: int,
+    most_searched: int = MOST_SEARCHED,
+) -> RunPage:
+    """Quick whatever the filter: a search that finds little stops, and says where."""
+    reach = access.reach(caller)
+    by_status_alone = reach is None and wanted == RunFilter(
+        statuses=wanted.statuses, since=wanted.since, before_id=wanted.before_id
+    )
+    with backend.database.read() as connection:
+        floor = None if by_status_alone else search_floor(connection, wanted, most_searched)
+        bounded = replace(wanted, from_id=floor.id if floor else None)
+        runs = find_runs(connection, bounded, reach, limit + 1)
+    is_full = len(runs) > limit
+    last = runs[limit - 1] if is_full else floor
+    return RunPage(
+        runs=run_views(backend, runs[:limit]),
+        next_before=last.id if last else None,
+        searched_back_to=floor.queued_at if floor and not is_full else None,
+    )
+
+
 def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
     with backend.database.read() as connection:
         run = seen_run(connection, caller, run_id)
@@ -67,6 +112,7 @@ def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
     own, work_view, *step_views = run_views(backend, [run, work, *steps], WHY_PATIENCE_S)
     return RunDetail(
         **dict(own),
+        time_spent=_time_spent(run, backend.database.now()),
         attempts=[_attempt_view(number, each) for number, each in enumerate(run.attempts, 1)],
         steps=step_views,
         work=None if work is run else work_view,
@@ -120,6 +166,18 @@ def _outputs(connection: Connection, run: Run) -> list[Output]:
     ]
 
 
+def _time_spent(run: Run, now: float) -> TimeSpent:
+    end = run.ended_at or now
+    remote_wait_s, ran_s = 0.0, end - (run.started_at or end) if run.progress else 0.0
+    for attempt in run.attempts:
+        until = attempt.ended_at or end
+        began_at = attempt.began_at or until
+        remote_wait_s += max(began_at - attempt.sent_at, 0.0)
+        ran_s += max(until - max(began_at, attempt.sent_at), 0.0)
+    waited_s = max(end - run.queued_at - remote_wait_s - ran_s, 0.0)
+    return TimeSpent(waited_s=waited_s, remote_wait_s=remote_wait_s, ran_s=ran_s)
+
+
 def _attempt_view(number: int, attempt: AttemptRecord) -> AttemptView:
     return AttemptView(
         number=number,
@@ -129,6 +187,7 @@ def _attempt_view(number: int, attempt: AttemptRecord) -> AttemptView:
         sent_at=attempt.sent_at,
         began_at=attempt.began_at,
         ended_at=attempt.ended_at,
+        stop_asked_at=attempt.stop_asked_at,
         reason=attempt.reason,
         detail=attempt.detail,
     )

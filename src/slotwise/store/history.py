@@ -12,7 +12,7 @@ from slotwise.core.clock import Instant
 from slotwise.core.runs import Reason, Run, Status
 from slotwise.core.setup import Kind
 from slotwise.store.names import is_one_of
-from slotwise.store.runs import from_row
+from slotwise.store.runs import from_row, get_run
 from slotwise.store.tables.work import runs
 
 MAX_RUN_ID = 2**63 - 1
@@ -37,13 +37,14 @@ class RunFilter:
     environment: str | None = None
     since: Instant | None = None  # queued then or later
     before_id: int | None = None
+    from_id: int | None = None
 
 
 def find_runs(
     connection: Connection, wanted: RunFilter, reach: Reach | None, limit: int
 ) -> list[Run]:
     """Newest first. A `reach` of None is everything."""
-    query = select(runs).where(*_conditions(connection, wanted, reach))
+    query = select(runs).where(*conditions(connection, wanted, reach))
     has_better_index = _is_exact(wanted.name) or (
         Status.SUCCEEDED in wanted.statuses and (wanted.site or reach)  # most runs succeed
     )
@@ -56,6 +57,23 @@ def find_runs(
         for row in connection.execute(each.order_by(runs.c.id.desc()).limit(limit))
     ]
     return [from_row(row) for row in sorted(rows, key=lambda row: -row.id)[:limit]]
+
+
+def search_floor(connection: Connection, wanted: RunFilter, most_rows: int) -> Run | None:
+    """The run at which a search has looked at `most_rows`, if it can get that far.
+
+    A filter that few runs match would otherwise read the whole history to fill one page.
+    """
+    is_exact = _is_exact(wanted.name)
+    indexed = RunFilter(
+        site=None if is_exact else wanted.site,
+        name=wanted.name if is_exact else None,
+        since=wanted.since,
+        before_id=wanted.before_id,
+    )
+    ids = select(runs.c.id).where(*conditions(connection, indexed, None))
+    run_id = connection.scalar(ids.order_by(runs.c.id.desc()).offset(most_rows - 1).limit(1))
+    return None if run_id is None else get_run(connection, run_id)
 
 
 def get_runs(connection: Connection, run_ids: Sequence[int]) -> list[Run]:
@@ -113,7 +131,7 @@ def skipped_by_outages(connection: Connection, since: Instant | None) -> list[Ru
     return [from_row(row) for row in connection.execute(query.order_by(runs.c.id))]
 
 
-def _conditions(
+def conditions(
     connection: Connection, wanted: RunFilter, reach: Reach | None
 ) -> list[ColumnElement[bool]]:
     site = _unindexed(runs.c.site) if _is_exact(wanted.name) else runs.c.site
@@ -127,6 +145,8 @@ def _conditions(
         found.append(runs.c.id >= _first_id_since(connection, wanted.since))
     if wanted.before_id is not None:
         found.append(runs.c.id < wanted.before_id)
+    if wanted.from_id is not None:
+        found.append(runs.c.id >= wanted.from_id)
     if reach is not None:
         own = and_(runs.c.site.in_(reach.own_sites), is_one_of(runs.c.owner, reach.owner_names))
         whole = site.in_(reach.whole_sites)

@@ -4,12 +4,17 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from slotwise.services.backend import Backend
-from slotwise.web import banners
+from slotwise.web import banners, limits, now, runs
 from slotwise.web.errors import handle_errors
 from slotwise.web.gate import PageGate
 from slotwise.web.rendering import STATIC_FOLDER
 
-_ROUTERS = (banners.router,)
+_ROUTERS = (
+    banners.router,
+    now.router,
+    runs.router,
+    limits.router,
+)
 
 
 def create_pages(backend: Backend, *, demo: bool = False) -> FastAPI:

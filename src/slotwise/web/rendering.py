@@ -15,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from slotwise.core.clock import Instant, spell_duration, spell_instant
 from slotwise.services.access import Caller
 from slotwise.services.views import iso_time
+from slotwise.web.charts import ceiling, percent
 from slotwise.web.frame import Frame
 from slotwise.web.inputs import chosen_site
 
@@ -31,6 +32,7 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+templates.globals.update(percent=percent, ceiling=ceiling)
 templates.filters.update(
     duration=spell_duration, utc=spell_instant, iso=iso_time, count="{:,}".format
 )

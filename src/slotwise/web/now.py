@@ -1,0 +1,63 @@
+"""The first page: the slots, the queue and the coming night."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from slotwise.core.clock import DAY, HOUR, NEVER
+from slotwise.core.refusals import Unavailable
+from slotwise.services import forecast, queue, timeline
+from slotwise.services.forecast import ExpectedRunView
+from slotwise.web.charts import TimeAxis
+from slotwise.web.inputs import TheBackend, TheCaller, TheSite
+from slotwise.web.rendering import render, viewer_zone
+
+_ROWS = 25
+_AHEAD = 0.15  # of the time looked back on
+
+router = APIRouter()
+
+
+@router.get("/")
+def now(
+    request: Request,
+    backend: TheBackend,
+    caller: TheCaller,
+    site: TheSite,
+    hours: Annotated[int, Query(ge=1, le=timeline.LONGEST_H)] = 3,
+) -> Response:
+    zone = viewer_zone(request)
+    timelines = {
+        it.environment: (it, TimeAxis(it.since, it.now + _AHEAD * (it.now - it.since), zone))
+        for it in timeline.timelines(backend, caller, site, hours)
+    }
+    queues = [
+        it for it in queue.queues(backend, caller, site, _ROWS) if it.environment in timelines
+    ]
+    return render(request, "now.html", queues=queues, timelines=timelines, hours=hours)
+
+
+@router.get("/forecast")
+def coming_night(
+    request: Request, backend: TheBackend, caller: TheCaller, site: TheSite
+) -> Response:
+    """Fetched apart from the rest of the page, which it would hold up."""
+    try:
+        ahead = forecast.look_ahead(backend, caller, site=site)
+    except Unavailable:
+        return render(request, "forecast.html", ahead=None)
+    start = ahead.made_at // HOUR * HOUR
+    axis = TimeAxis(start, start + DAY + HOUR, viewer_zone(request))
+    return render(
+        request, "forecast.html", ahead=ahead, axis=axis, deadlines=_deadlines(ahead.runs)
+    )
+
+
+def _deadlines(runs: Sequence[ExpectedRunView]) -> list[ExpectedRunView]:
+    """One for each task or chain, those at risk first."""
+    due = (run for run in runs if run.ready_by and not run.chain)
+    worst: dict[str, ExpectedRunView] = {}
+    for run in sorted(due, key=lambda it: (not it.late, it.ready_by, -(it.expected_end or NEVER))):
+        worst.setdefault(run.name, run)
+    return list(worst.values())
