@@ -6,7 +6,17 @@ from importlib.metadata import version
 from fastapi import FastAPI, Security
 from fastapi.security import HTTPBearer
 
-from slotwise.api import activity, controls, definitions, forecast, overview, runs
+from slotwise.api import (
+    accounts,
+    activity,
+    choices,
+    controls,
+    definitions,
+    editing,
+    forecast,
+    overview,
+    runs,
+)
 from slotwise.api.errors import ErrorReply, handle_errors
 from slotwise.api.gate import Gate
 from slotwise.services.backend import Backend
@@ -28,6 +38,16 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
     api.state.backend, api.state.stopping = backend, stopping
     api.add_middleware(Gate, backend)
     handle_errors(api)
-    for area in (runs, overview, activity, forecast, definitions, controls):
+    for area in (
+        runs,
+        overview,
+        activity,
+        forecast,
+        definitions,
+        editing,
+        choices,
+        controls,
+        accounts,
+    ):
         api.include_router(area.router)
     return api

@@ -98,7 +98,9 @@ def completed(caller: Caller, key: Key, before: Body | None, typed: Body) -> Bod
     if caller.is_admin or key.section not in WORK_SECTIONS:
         return typed
     if before is None:
-        return typed if _manages(caller, key.site or "") else {"owner": caller.name, **typed}
+        # Messages reach an owner only at an e-mail address.
+        own = {"owner": caller.email or caller.name}
+        return typed if _manages(caller, key.site or "") else own | typed
     if "env" not in before:
         return typed
     # Held against the stored values instead, a guess at them would be confirmed.
@@ -116,7 +118,6 @@ def judge(backend: Backend, caller: Caller, current: Documents, change: Change) 
         _judge_site(caller, change)
     elif after is not None:
         _judge_keys(caller, change, before, after)
-        _judge_owner(current, before, after)
         if _manages(caller, key.site or ""):
             return
         if key.section == "chain":
@@ -152,7 +153,7 @@ def _judge_site(caller: Caller, change: Change) -> None:
 
 def _judge_keys(caller: Caller, change: Change, before: Body, after: Body) -> None:
     site, changed = change.key.site or "", _changed(before, after)
-    if change.before is None and after.get("owner") == caller.name:
+    if change.before is None and access.is_owner(caller, after.get("owner")):
         changed.discard("owner")
     # Both marks count, or a command could be replaced by work that is open.
     marks = {_CHAIN if _CHAIN in body else mark_of(body) for body in (before, after) if body}
@@ -164,13 +165,6 @@ def _judge_keys(caller: Caller, change: Change, before: Body, after: Body) -> No
         raise _admins_only(name)
 
 
-def _judge_owner(current: Documents, before: Body, after: Body) -> None:
-    """Messages go to the owner, so a channel's name there would be an address."""
-    channels = current.get(SETTINGS, {}).get("notifications", {}).get("channels", {})
-    if after.get("owner") != before.get("owner") and after.get("owner") in channels:
-        raise KeyForbidden("owner", "Only an admin may set an address other than e-mail.")
-
-
 def _foreign_steps(
     caller: Caller, current: Documents, chain: Key, before: Body, after: Body
 ) -> Iterator[Problem]:
@@ -179,7 +173,7 @@ def _foreign_steps(
     own = {
         key.name.partition("/")[2]
         for key, body in current.items()
-        if body.get("owner") == caller.name and key.section == "task" and key.site == chain.site
+        if key.section == "task" and key.site == chain.site and _sees(caller, key, body)
     }
     for index, step in enumerate(after[_CHAIN]):
         for name in step_tasks(step):

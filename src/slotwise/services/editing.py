@@ -33,6 +33,11 @@ def read_document(backend: Backend, caller: Caller, key: Key) -> tuple[Body, str
     return edit_rules.as_seen(caller, key, body), version
 
 
+def require_changeable(backend: Backend, caller: Caller, key: Key) -> None:
+    """So that nobody fills in a form that they cannot save."""
+    _to_change(backend, caller, clean_key(key), None)
+
+
 def save_document(
     backend: Backend,
     caller: Caller,

@@ -4,7 +4,21 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from slotwise.services.backend import Backend
-from slotwise.web import banners, limits, now, runs
+from slotwise.web import (
+    account,
+    audit,
+    banners,
+    clients,
+    environments,
+    limits,
+    now,
+    runs,
+    schedules,
+    sign_in,
+    task_forms,
+    tasks,
+    users,
+)
 from slotwise.web.errors import handle_errors
 from slotwise.web.gate import PageGate
 from slotwise.web.rendering import STATIC_FOLDER
@@ -14,6 +28,15 @@ _ROUTERS = (
     now.router,
     runs.router,
     limits.router,
+    tasks.router,
+    task_forms.router,
+    schedules.router,
+    environments.router,
+    sign_in.router,
+    account.router,
+    users.router,
+    clients.router,
+    audit.router,
 )
 
 

@@ -1,0 +1,96 @@
+"""Routes for one document of the set-up at a time."""
+
+import re
+from typing import Annotated, Any, Literal, get_args
+
+from fastapi import APIRouter, Body, Depends, Header, HTTPException, Query, Response
+
+from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
+from slotwise.config.keys import SETTINGS, Key
+from slotwise.core.refusals import Outdated
+from slotwise.services import editing
+from slotwise.services.definitions import ChangeView
+
+router = APIRouter(tags=["editing"])
+
+_Section = Literal["environment", "schedule", "site", "task", "chain"]
+
+
+class Trying(Input):
+    dry_run: bool = False
+
+
+async def _version(if_match: Annotated[str | None, Header()] = None) -> str | None:
+    """A proxy that compresses replies marks their tags as weak, and they come back so."""
+    if if_match is None:
+        return None
+    if not (match := re.fullmatch(r'(?:W/)?"?([0-9]+)"?', if_match)):
+        raise HTTPException(400, "If-Match takes the one ETag that reading the document gave.")
+    return match[1]
+
+
+_Version = Annotated[str | None, Depends(_version)]
+_Trying = Annotated[Trying, Query()]
+
+
+def _add_routes(section: str, path: str, key_in_path: Any) -> None:
+    the_key = Depends(key_in_path)
+
+    @router.get(path, name=f"read_{section}")
+    def read(
+        backend: TheBackend, caller: TheCaller, key: Annotated[Key, the_key], response: Response
+    ) -> dict[str, Any]:
+        """Its keys, as in the file. The ETag is its version."""
+        body, version = editing.read_document(backend, caller, key)
+        response.headers["ETag"] = f'"{version}"'
+        return body
+
+    @router.put(path, name=f"save_{section}")
+    def save(
+        backend: TheBackend,
+        caller: TheCaller,
+        key: Annotated[Key, the_key],
+        body: Annotated[dict[str, Any], Body()],
+        version: _Version,
+        query: _Trying,
+    ) -> list[ChangeView]:
+        """With If-Match, replace that version whole. Without it, create."""
+        try:
+            return editing.save_document(backend, caller, key, body, version, query.dry_run)
+        except Outdated as error:
+            raise HTTPException(412, str(error)) from None
+        except editing.NameTaken:
+            mend = "To replace it, send its ETag as If-Match."
+            raise HTTPException(409, f"That name is taken. {mend}") from None
+
+    @router.delete(path, name=f"delete_{section}")
+    def delete(
+        backend: TheBackend,
+        caller: TheCaller,
+        key: Annotated[Key, the_key],
+        version: _Version,
+        query: _Trying,
+    ) -> list[ChangeView]:
+        """What is still in use is refused. If-Match is optional."""
+        try:
+            return editing.delete_document(backend, caller, key, version, query.dry_run)
+        except Outdated as error:
+            raise HTTPException(412, str(error)) from None
+
+
+def _add_section(section: _Section) -> None:
+    async def shared(name: Name) -> Key:
+        return Key(section, name)
+
+    async def of_site(site: Name, name: Name) -> Key:
+        return Key(section, f"{site}/{name}")
+
+    if section in ("task", "chain"):
+        _add_routes(section, f"/{section}s/{{site}}/{{name}}", of_site)
+    else:
+        _add_routes(section, f"/{section}s/{{name}}", shared)
+
+
+_add_routes("settings", "/settings", lambda: SETTINGS)
+for _section in get_args(_Section):
+    _add_section(_section)

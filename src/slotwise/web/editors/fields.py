@@ -1,0 +1,189 @@
+"""Fields: each shows part of a document as text, and writes that text back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, TypeAlias
+
+from slotwise.config.errors import KeyPath, refusal
+from slotwise.config.keys import Body
+
+Typed: TypeAlias = dict[str, list[str]]
+"""What a form's controls hold, by name."""
+Options: TypeAlias = Sequence[tuple[str, str]]
+
+SECRET_SOURCES = (("secret_env", "Environment variable"), ("secret_file", "File"))
+
+
+def first(typed: Mapping[str, Sequence[str]], name: str) -> str:
+    return next(iter(typed.get(name, ())), "")
+
+
+def plain_lines(text: str) -> str:
+    """A browser sends every line break as CR LF, whatever it was given."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@dataclass(frozen=True)
+class Field:
+    """One line of text. Left empty, its key is left out."""
+
+    widget: ClassVar[str] = "text"
+
+    key: str  # dots lead into the body
+    label: str
+    _: KW_ONLY
+    hint: str = ""
+    placeholder: str = ""
+    required: bool = False
+    wide: bool = False
+    locked: bool = False  # shown, and never read
+    alias: str = ""  # the control's name, where two fields share a key
+    only: tuple[str, ...] = ()  # a `Variant`'s name, then its values for which this applies
+    suggestions: Sequence[str] = ()
+    lookup: str = ""  # what the page asks for, to suggest it
+
+    @property
+    def name(self) -> str:
+        return self.alias or self.key
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return tuple(self.key.split("."))
+
+    def show(self, body: Body) -> Typed:
+        value = self.stored(body)
+        items = value if isinstance(value, list) else [] if value is None else [value]
+        return {self.name: [plain_lines(", ".join(map(str, items)))]}
+
+    def take(self, typed: Typed) -> Typed:
+        """Its own share of a form, in the shape that `show` gives."""
+        return {self.name: [first(typed, self.name)]}
+
+    def value(self, typed: Typed) -> Any:
+        return first(typed, self.name).strip() or None
+
+    def write(self, body: Body, typed: Typed) -> None:
+        put(body, self.path, self.value(typed))
+
+    def erase(self, body: Body) -> None:
+        put(body, self.path, None)
+
+    def stored(self, body: Body) -> Any:
+        found: Any = body
+        for part in self.path:
+            found = found.get(part) if isinstance(found, dict) else None
+        return found
+
+    def row_at(self, path: KeyPath, typed: Typed) -> int | None:
+        """Which of its rows a problem is in. The path counts from the field's key."""
+        return None
+
+
+@dataclass(frozen=True)
+class Naming(Field):
+    """Part of a new document's name, so none of its body."""
+
+    def write(self, body: Body, typed: Typed) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Lines(Field):
+    widget = "lines"
+
+    def value(self, typed: Typed) -> Any:
+        text = first(typed, self.name)
+        return text if text.strip() else None
+
+
+@dataclass(frozen=True)
+class Choice(Field):
+    widget = "choice"
+
+    options: Options = ()
+    default: str = ""
+
+    def show(self, body: Body) -> Typed:
+        return {self.name: [str(self.stored(body) or self.default)]}
+
+
+@dataclass(frozen=True)
+class Variant(Field):
+    """Which of several keys the body has. Other fields apply `only` to some of them."""
+
+    widget = "variant"
+
+    options: Options = ()
+
+    def show(self, body: Body) -> Typed:
+        keys = [key for key, _ in self.options]
+        return {self.name: [next((key for key in keys if key in body), keys[0])]}
+
+    def write(self, body: Body, typed: Typed) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Flag(Field):
+    widget = "flag"
+
+    default: bool = False
+
+    def show(self, body: Body) -> Typed:
+        is_set = self.default if self.stored(body) is None else self.stored(body)
+        return {self.name: ["on" if is_set else ""]}
+
+    def value(self, typed: Typed) -> Any:
+        return bool(first(typed, self.name))
+
+
+@dataclass(frozen=True)
+class Several(Field):
+    widget = "several"
+
+    options: Options = ()
+
+    def show(self, body: Body) -> Typed:
+        return self.take({self.name: self.stored(body) or []})
+
+    def take(self, typed: Typed) -> Typed:
+        return {self.name: [key for key, _ in self.options if key in typed.get(self.name, ())]}
+
+    def value(self, typed: Typed) -> Any:
+        return self.take(typed)[self.name] or None
+
+
+@dataclass(frozen=True)
+class Secret(Field):
+    """Where a secret is kept. Other keys beside the reference are left alone."""
+
+    widget = "secret"
+    options: ClassVar[Options] = SECRET_SOURCES
+
+    def show(self, body: Body) -> Typed:
+        reference = self.stored(body) or {}
+        source = "secret_file" if "secret_file" in reference else "secret_env"
+        return {self.name: [reference.get(source, "")], f"{self.name}.source": [source]}
+
+    def take(self, typed: Typed) -> Typed:
+        return {name: [first(typed, name)] for name in (self.name, f"{self.name}.source")}
+
+    def write(self, body: Body, typed: Typed) -> None:
+        chosen = first(typed, f"{self.name}.source")
+        if chosen not in dict(self.options):
+            raise refusal("choose where the secret is kept")
+        for source, _ in self.options:
+            put(body, (*self.path, source), self.value(typed) if source == chosen else None)
+
+
+def put(body: Body, path: Sequence[str], value: Any) -> None:
+    """None takes the key out, and with it a parent that it leaves empty."""
+    head, *rest = path
+    if rest:
+        inner = dict(body.get(head) or {})
+        put(inner, rest, value)
+        value = inner or None
+    if value is None:
+        body.pop(head, None)
+    else:
+        body[head] = value
