@@ -17,7 +17,16 @@ from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.tasks import TaskOptions, step_tasks
 from slotwise.config.times import duration_s
 from slotwise.config.work import WORK_BY_MARK, mark_of
-from slotwise.core.setup import CRITICAL_PRIORITY, Chain, Deadline, Schedule, Setup, Step, Task
+from slotwise.core.setup import (
+    CRITICAL_PRIORITY,
+    Chain,
+    Deadline,
+    Kind,
+    Schedule,
+    Setup,
+    Step,
+    Task,
+)
 
 _DEFAULT_RETRY_DELAY_S: float = TaskOptions.model_fields["retry_delay_s"].default
 
@@ -105,7 +114,8 @@ def _task(
     site, mark = name.partition("/")[0], mark_of(body)
     work, environment = WORK_BY_MARK[mark], environments[body["environment"]]
     target = None
-    if isinstance(environment, TableauEnvironment):
+    # A subscription only reads its content, so it takes turns with nothing.
+    if isinstance(environment, TableauEnvironment) and work.kind is not Kind.SUBSCRIPTION:
         target = f"{body['environment']}/{environment.content_url(site)}/{mark}/{body[mark]}"
     return Task(
         name=name,
@@ -120,6 +130,7 @@ def _task(
         origin=origin_of(body),
         ready_by=ready_by,
         target=target,
+        settle_s=work.settle_s(),
         incremental=body.get("mode") == "incremental",
         timeout_s=duration_s(body["timeout"]) if "timeout" in body else None,
         retries=body.get("retries", 0),

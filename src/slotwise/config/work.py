@@ -10,8 +10,20 @@ from pydantic import BeforeValidator, Field, model_validator
 from slotwise.config.errors import refusal
 from slotwise.config.model import Model
 from slotwise.config.secrets import SecretRef
-from slotwise.config.values import Line, Text, each, keyed_by, line, one_of, text
+from slotwise.config.values import Line, Text, choice, each, keyed_by, label, line, one_of, text
 from slotwise.core.setup import Kind
+
+MAX_RECIPIENTS = 1000
+MAX_FILTER_CHARS = 2000  # they travel in a URL
+MAX_MESSAGE_CHARS = 10_000
+VIEW_CACHE_S = 65.0  # Tableau may serve a picture from its cache for a minute, and no less
+FORMATS = ("image", "pdf")
+PAGE_SIZES = (
+    *("a3", "a4", "a5", "b4", "b5", "executive", "folio", "ledger", "legal", "letter"),
+    *("note", "quarto", "tabloid", "unspecified"),
+)
+ORIENTATIONS = ("portrait", "landscape")
+RENDER_AS = ("recipient", "service_account")
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
@@ -50,6 +62,39 @@ def _outputs(raw: object) -> list[str]:
     return sorted(set(each(raw, _content)))
 
 
+def _recipients(raw: object) -> list[str]:
+    names = each(raw, _recipient)
+    if not 0 < len(names) <= MAX_RECIPIENTS:
+        raise refusal(f"a subscription goes to between 1 and {MAX_RECIPIENTS:,} people")
+    return list({name.casefold(): name for name in names}.values())
+
+
+def _recipient(raw: object) -> str:
+    typed = label(raw)
+    if re.search("[,;]", typed):
+        raise refusal("this looks like several people", "Give a list, as in `to: [ann, bob]`.")
+    return typed
+
+
+def _formats(raw: object) -> list[str]:
+    if not (chosen := each(raw, lambda one: choice(one, FORMATS, "format"))):
+        raise refusal("no format is given", "Give `image`, `pdf`, or both as a list.")
+    return sorted(set(chosen))
+
+
+def _filter_values(raw: object) -> list[str]:
+    if not (values := each(raw, _filter_value)):
+        raise refusal("the filter has no value", "Give one, or take the filter out.")
+    return values
+
+
+def _filter_value(raw: object) -> str:
+    typed = line(raw)
+    if typed.endswith("\\") or "\\," in typed:
+        raise refusal("Tableau would read this backslash as the escape of a comma")
+    return typed
+
+
 Content = Annotated[str, BeforeValidator(_content)]
 """Tableau content, by its project path and name, or by its id."""
 Mode = Annotated[Literal["full", "incremental"], one_of(("full", "incremental"), "mode")]
@@ -59,7 +104,12 @@ _Variable = Annotated[str | SecretRef, BeforeValidator(_variable_value)]
 class Work(Model):
     kind: ClassVar[Kind]
     marks: ClassVar[tuple[str, ...]]  # a task that has one of these keys is of this kind
-    on_tableau: ClassVar[bool] = False  # then the mark's value is the content that it works on
+    on_tableau: ClassVar[bool] = False
+
+    @staticmethod
+    def settle_s() -> float:
+        """How long after a change of data this work might still show what was before."""
+        return 0.0
 
 
 class CommandWork(Work):
@@ -98,7 +148,62 @@ class FlowWork(Work):
     parameters: Annotated[dict[str, Text], keyed_by(_content)] = Field(default={})
 
 
-WORK: tuple[type[Work], ...] = (CommandWork, ExtractWork, FlowWork)
+class Subscription(Model):
+    view: Content | None = None  # its workbook's path and its own name, or its id
+    workbook: Content | None = None
+    to: Annotated[list[str], BeforeValidator(_recipients)]
+    format: Annotated[list[str], BeforeValidator(_formats)] = Field(default=["image"])
+    filters: Annotated[
+        dict[str, Annotated[list[str], BeforeValidator(_filter_values)]], keyed_by(line)
+    ] = Field(default={})
+    parameters: Annotated[
+        dict[str, Annotated[str, BeforeValidator(_filter_value)]], keyed_by(line)
+    ] = Field(default={})
+    subject: Annotated[str, BeforeValidator(label)] | None = None
+    message: Text = ""
+    page_size: Annotated[str, one_of(PAGE_SIZES, "page size")] | None = None
+    orientation: Annotated[str, one_of(ORIENTATIONS, "orientation")] | None = None
+    render_as: Annotated[str, one_of(RENDER_AS, "choice")] = "recipient"
+
+    @model_validator(mode="after")
+    def _one_content(self) -> Self:
+        if (self.view is None) == (self.workbook is None):
+            raise refusal("a subscription needs exactly one of `view` and `workbook`")
+        if self.view and "/" not in self.view and not _ID.fullmatch(self.view):
+            mend = "Write it as Project/Workbook/View, or give its id."
+            raise refusal("a view is named with its workbook", mend, at=("view",))
+        return self
+
+    @model_validator(mode="after")
+    def _fits_a_request_and_a_mail(self) -> Self:
+        texts = [*self.filters, *self.parameters, *self.parameters.values()]
+        texts += [value for values in self.filters.values() for value in values]
+        if sum(map(len, texts)) > MAX_FILTER_CHARS:
+            raise refusal(f"filters and parameters have at most {MAX_FILTER_CHARS:,} characters")
+        if len(self.message) > MAX_MESSAGE_CHARS:
+            cause = f"a message has at most {MAX_MESSAGE_CHARS:,} characters"
+            raise refusal(cause, at=("message",))
+        return self
+
+    @property
+    def is_personal(self) -> bool:
+        """Each recipient gets what Tableau shows to them."""
+        return self.render_as == "recipient"
+
+
+class SubscriptionWork(Work):
+    kind = Kind.SUBSCRIPTION
+    marks = ("subscription",)
+    on_tableau = True
+
+    subscription: Subscription
+
+    @staticmethod
+    def settle_s() -> float:
+        return VIEW_CACHE_S
+
+
+WORK: tuple[type[Work], ...] = (CommandWork, ExtractWork, FlowWork, SubscriptionWork)
 """Every kind of task. A new kind is added here, and to the `kinds` of an environment type."""
 
 WORK_BY_MARK = {mark: work for work in WORK for mark in work.marks}
