@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from slotwise.cli import controls, definitions, forecast, history, overview, replay, runs, serving
+from slotwise.cli import (
+    controls,
+    definitions,
+    forecast,
+    history,
+    overview,
+    replay,
+    runs,
+    serving,
+    token,
+    user,
+)
 from slotwise.cli.exits import Stop
 from slotwise.cli.text import warn
 
@@ -16,7 +27,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for area in (serving, definitions, replay, runs, history, overview, forecast, controls):
+for area in (
+    serving,
+    definitions,
+    replay,
+    runs,
+    history,
+    overview,
+    forecast,
+    controls,
+    user,
+    token,
+):
     app.add_typer(area.commands)
 
 

@@ -1,13 +1,18 @@
 """The command that runs a node."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
 from slotwise.cli.exits import Code, Stop
 from slotwise.cli.options import faults_in, read_setup_file
+from slotwise.server.address import PublicUrl, host_name, proxy_network
 from slotwise.server.settings import DEFAULT_HOST, DEFAULT_PORT, load_settings
+
+T = TypeVar("T")
 
 commands = typer.Typer()
 
@@ -26,8 +31,32 @@ def serve(
     node: Annotated[
         str | None, typer.Option(envvar="SLOTWISE_NODE", help="Its name; the host's by default.")
     ] = None,
+    public_url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SLOTWISE_PUBLIC_URL",
+            metavar="URL",
+            help="Where browsers find it, with any path prefix.",
+        ),
+    ] = None,
+    allowed_host: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="SLOTWISE_ALLOWED_HOSTS",
+            metavar="NAME",
+            help="A further host name to answer to.",
+        ),
+    ] = None,
+    trusted_proxy: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="SLOTWISE_TRUSTED_PROXIES",
+            metavar="ADDRESS",
+            help="An address or network whose X-Forwarded-For is believed.",
+        ),
+    ] = None,
 ) -> None:
-    """Run the scheduler and the API."""
+    """Run the scheduler, the pages and the API."""
     from slotwise.config import values
     from slotwise.config.errors import ConfigError
     from slotwise.server import running
@@ -40,9 +69,27 @@ def serve(
         settings = load_settings(host, port, node and values.name(node))
     except ConfigError as error:
         raise Stop(f"--node: {error}") from None
+    settings = replace(
+        settings,
+        public_url=_read("--public-url", PublicUrl.parse, public_url) if public_url else None,
+        allowed_hosts=_read_each("--allowed-host", host_name, allowed_host),
+        trusted_proxies=_read_each("--trusted-proxy", proxy_network, trusted_proxy),
+    )
     try:
         running.serve(settings, read_setup_file(file) if file else None)
     except ConfigError as error:
         raise faults_in(file or Path("The stored set-up"), error) from None
     except (CannotStart, DatabaseError) as error:
         raise Stop(str(error), Code.UNAVAILABLE) from None
+
+
+def _read(option: str, parse: Callable[[str], T], typed: str) -> T:
+    try:
+        return parse(typed)
+    except ValueError as error:
+        raise Stop(f"{option}: {error}.") from None
+
+
+def _read_each(option: str, parse: Callable[[str], T], given: list[str] | None) -> tuple[T, ...]:
+    """A variable lists them with commas or spaces."""
+    return tuple(_read(option, parse, it) for it in " ".join(given or ()).replace(",", " ").split())

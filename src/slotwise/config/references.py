@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from slotwise.config.access import access_problems
 from slotwise.config.environments import ENVIRONMENT_TYPES
 from slotwise.config.errors import KeyPath, Problem, quoted, suggestion
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
@@ -28,6 +29,7 @@ class References:
             case "settings":
                 admins = body.get("notifications", {}).get("admins", ())
                 yield from self._channels(admins, ("notifications", "admins"))
+                yield from access_problems(self._merged)
             case "site":
                 yield from self._channels(body.get("notify", ()), ("notify",))
             case "task":

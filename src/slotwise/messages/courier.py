@@ -7,7 +7,7 @@ from collections.abc import Callable
 from slotwise.core.clock import NEVER, Instant
 from slotwise.messages import gathering, pacing
 from slotwise.messages.delivery import Delivery
-from slotwise.messages.routing import AddressBook
+from slotwise.messages.routing import AddressBook, Directory
 from slotwise.store import digests, outbox
 from slotwise.store.database import Connection, Database, DatabaseDown
 from slotwise.store.definitions import SETUP, setup_revision
@@ -24,11 +24,16 @@ log = logging.getLogger(__name__)
 
 class Courier:
     def __init__(
-        self, database: Database, leads: Callable[[], bool], default_url: str | None = None
+        self,
+        database: Database,
+        leads: Callable[[], bool],
+        default_url: str | None = None,
+        directory: Callable[[], Directory] = Directory,
     ) -> None:
         self._database = database
         self._leads = leads
         self._default_url = default_url and default_url.rstrip("/")
+        self._directory = directory
         self._revision: int | None = None
         self._book = AddressBook({})
         self._delivery = Delivery(database, self._book.settings, self._may_work)
@@ -66,6 +71,7 @@ class Courier:
             awaiting = outbox.awaiting_recipients(connection)
             waiting = digests.waiting_digests(connection)
         if has_notices:
+            self._book.directory = self._directory()
             self._address_notices(now)
             with self._database.read() as connection:
                 waiting = digests.waiting_digests(connection)

@@ -1,10 +1,13 @@
 """Who hears of a notice."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slotwise.config.keys import Documents
 from slotwise.config.notifications import is_email, notifications_of, site_addresses
 from slotwise.core.notices import Cause, Notice
+from slotwise.store.names import folded
 
 LOG = ""  # the recipient of last resort; no address is empty
 OWNER, SITE, ADMINS, NOBODY = range(4)
@@ -22,10 +25,20 @@ class Recipients(NamedTuple):
     addresses: list[str]
 
 
+@dataclass(frozen=True, slots=True)
+class Directory:
+    """The e-mail addresses of those who have accounts."""
+
+    by_name: Mapping[str, str] = field(default_factory=dict)  # folded
+    managers: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by site
+    admins: Sequence[str] = ()
+
+
 class AddressBook:
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
         self.settings = notifications_of(documents)
+        self.directory = Directory()
 
     def recipients(self, notice: Notice, tried_level: int | None = None) -> Recipients:
         """The first level, above any that was tried, with an address that can be reached."""
@@ -46,7 +59,15 @@ class AddressBook:
     def _addresses(self, notice: Notice, level: int) -> list[str]:
         if level == OWNER:
             # Any other owner is a user's name, even if a channel is called the same.
-            return [notice.owner] if notice.owner and is_email(notice.owner) else []
+            owner = notice.owner or ""
+            address = self.directory.by_name.get(folded(owner), owner)
+            return [address] if is_email(address) else []
         if level == SITE:
-            return site_addresses(self._documents, notice.site) if notice.site else []
-        return self.settings.admins
+            site = notice.site or ""
+            listed = site_addresses(self._documents, site)
+            return _each_once(*listed, *self.directory.managers.get(site, ()))
+        return _each_once(*self.settings.admins, *self.directory.admins)
+
+
+def _each_once(*addresses: str) -> list[str]:
+    return list({folded(it) if is_email(it) else it: it for it in addresses}.values())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 _USUAL_PORTS = {"http": 80, "https": 443}
-_HOST = r"[a-z0-9_.-]+|[0-9a-f:.]+"
+_HOST = r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +38,13 @@ class PublicUrl:
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.host}{self.prefix}"
+
+
+def host_name(typed: str) -> str:
+    name = typed.strip("[]").encode("idna").decode().lower()
+    if not re.fullmatch(_HOST, name):
+        raise ValueError("expected a host name or an address alone, with no port and no *")
+    return name
 
 
 def proxy_network(typed: str) -> str:

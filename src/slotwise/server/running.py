@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
@@ -21,7 +21,10 @@ from slotwise.server.startup_file import StartupFile
 from slotwise.server.wiring import make_executor
 from slotwise.services.backend import Backend
 from slotwise.services.clients import admit_folder_token
+from slotwise.services.directory import directory
 from slotwise.services.forecast_watcher import Watcher
+from slotwise.services.links import first_admin_path
+from slotwise.services.rechecking import Rechecker
 from slotwise.services.tokens import new_token
 from slotwise.store.database import Database
 from slotwise.store.nodes import Identity
@@ -36,15 +39,26 @@ def serve(settings: Settings, file_data: bytes | None) -> None:
     """Run a node until SIGTERM or SIGINT. Work that is running goes on without it."""
     file = None if file_data is None else StartupFile(file_data, settings.node)
     _log_to_stderr()
+    if (
+        settings.public_url
+        and settings.public_url.scheme == "https"
+        and not settings.trusted_proxies
+    ):
+        log.warning(
+            "With no --trusted-proxy, all who sign in seem to come from the proxy's address."
+        )
     stopping = _stop_on_signals()
-    with running(settings, file, stopping):
+    with running(settings, file, stopping, _invite_first_admin):
         stopping.wait()
         log.info("Stopping. Work that is running goes on, and is picked up at the next start.")
 
 
 @contextmanager
 def running(
-    settings: Settings, file: StartupFile | None, stopping: threading.Event
+    settings: Settings,
+    file: StartupFile | None,
+    stopping: threading.Event,
+    announce: Callable[[Backend, str], None] = lambda _backend, _url: None,
 ) -> Iterator[Backend]:
     folder = settings.folder
     with ExitStack() as stack:
@@ -78,16 +92,19 @@ def running(
         stack.callback(folder.remove, "url")
         if file:
             file.apply(backend, stopping)
+        announce(backend, url)
         applied.set()
 
-        courier = Courier(
-            backend.database, lambda: node.leads, default_url=url
-        )  # it needs the file's mail settings
+        # It needs the file's mail settings.
+        courier = Courier(backend.database, lambda: node.leads, url, partial(directory, backend))
         courier.start()
         stack.callback(courier.stop)
         watcher = Watcher(backend, lambda: node.leads)
         watcher.start()
         stack.callback(watcher.stop)
+        rechecker = Rechecker(backend, lambda: node.leads)
+        rechecker.start()
+        stack.callback(rechecker.stop)
         log.info("Node %s is at %s, with its state in %s.", settings.node, url, folder.path)
         yield backend
 
@@ -104,6 +121,15 @@ def _start_node(stack: ExitStack, settings: Settings, backend: Backend) -> Node:
     stack.callback(node.stop)
     admit_folder_token(backend, token, identity.keeper)
     return node
+
+
+def _invite_first_admin(backend: Backend, url: str) -> None:
+    """Printed and not logged, since it is a secret until it is used."""
+    if path := first_admin_path(backend):
+        print(
+            f"There is no admin yet. To become one, open this within a day:\n{url}{path}",
+            flush=True,
+        )
 
 
 def _stop_on_signals() -> threading.Event:

@@ -1,21 +1,48 @@
-"""From a token to the caller that it stands for."""
+"""API clients: making and revoking them, and from a token to the caller that it stands for."""
 
+from collections.abc import Sequence
+
+from slotwise.config.errors import quoted, refusal
+from slotwise.core.clock import Instant, spell_instant
+from slotwise.core.refusals import Conflict, NotFound
+from slotwise.services import access
 from slotwise.services.access import Caller, Role, Stranger
+from slotwise.services.accounts import (
+    FOLDER_CLIENT,
+    changing,
+    checked_name,
+    require_free,
+    require_sites,
+)
 from slotwise.services.backend import Backend
-from slotwise.services.tokens import token_hash
-from slotwise.store.clients import Client, find_client, save_client
+from slotwise.services.tokens import new_token, token_hash
+from slotwise.services.views import Time, View
+from slotwise.store import clients as stored
+from slotwise.store.clients import Client
 
-FOLDER_CLIENT = "command line"
+_DEED = "manage API clients"
+
+
+class ClientView(View):
+    name: str
+    role: Role
+    sites: list[str]
+    expires_at: Time | None
+    expired: bool
+
+
+class NewClientView(ClientView):
+    token: str  # shown this once
 
 
 def authenticate(backend: Backend, token: str) -> Caller:
     if not token:
         raise Stranger("This needs a token: send `Authorization: Bearer TOKEN`.")
     with backend.database.read() as connection:
-        client = find_client(connection, token_hash(token))
+        client = stored.find_client(connection, token_hash(token))
     if client is None:
         raise Stranger("The token is not one that this Slotwise knows.")
-    if client.expires_at is not None and client.expires_at <= backend.database.now():
+    if _has_expired(client, backend.database.now()):
         raise Stranger("The token has expired.")
     role = Role(client.role)
     return Caller(client.name, role is Role.ADMIN, dict.fromkeys(client.sites, role))
@@ -25,4 +52,68 @@ def admit_folder_token(backend: Backend, token: str, keeper: str) -> None:
     """Every state folder's token is the one client, so a trigger's key holds through any node."""
     client = Client(token_hash(token), FOLDER_CLIENT, Role.ADMIN, keeper=keeper)
     with backend.database.write() as transaction:
-        save_client(transaction, client)
+        stored.save_client(transaction, client)
+
+
+def list_clients(backend: Backend, caller: Caller) -> list[ClientView]:
+    access.require_admin(caller, _DEED)
+    now = backend.database.now()
+    with backend.database.read() as connection:
+        return [_view(client, now) for client in stored.issued_clients(connection)]
+
+
+def create_client(
+    backend: Backend,
+    caller: Caller,
+    name: str,
+    role: Role,
+    sites: Sequence[str],
+    expires_at: Instant | None,
+) -> NewClientView:
+    access.require_admin(caller, _DEED)
+    name, token = checked_name(name), new_token()
+    if role is Role.ADMIN and sites:
+        raise refusal("an admin is of every site", "Leave the sites out.", at=("sites",))
+    if role is not Role.ADMIN and not sites:
+        raise refusal(f"a {role} needs at least one site", at=("sites",))
+    require_sites(backend, sites, "sites")
+    client = Client(token_hash(token), name, role, tuple(sorted(set(sites))), expires_at)
+    with changing(backend) as change:
+        if _has_expired(client, change.now):
+            raise refusal("this time has passed", at=("expires_at",))
+        require_free(change.connection, name, "name")
+        stored.save_client(change.transaction, client)
+        of = f" of {', '.join(client.sites)}" if sites else ""
+        until = "" if expires_at is None else f", until {spell_instant(expires_at)}"
+        change.audit(caller.name, "add_client", name, f"{role}{of}{until}")
+        return NewClientView(token=token, **dict(_view(client, change.now)))
+
+
+def revoke_client(backend: Backend, caller: Caller, name: str) -> ClientView:
+    access.require_admin(caller, _DEED)
+    with changing(backend) as change:
+        client = stored.client_called(change.connection, name)
+        if client is None:
+            raise NotFound(f"There is no API client {quoted(name)}.")
+        if client.keeper:
+            raise Conflict(
+                "This is a state folder's own token. To replace it, delete the folder's `token` "
+                "file and restart that node."
+            )
+        stored.delete_client(change.transaction, client.token_hash)
+        change.audit(caller.name, "revoke_client", client.name)
+        return _view(client, change.now)
+
+
+def _has_expired(client: Client, now: Instant) -> bool:
+    return client.expires_at is not None and client.expires_at <= now
+
+
+def _view(client: Client, now: Instant) -> ClientView:
+    return ClientView(
+        name=client.name,
+        role=Role(client.role),
+        sites=list(client.sites),
+        expires_at=client.expires_at,
+        expired=_has_expired(client, now),
+    )

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from slotwise.config.access import access_of, sign_in_environments
-from slotwise.config.environments import TableauEnvironment
+from slotwise.config.access import access_of, sign_in_environments, sign_in_sites
 from slotwise.config.keys import Documents
+from slotwise.config.tableau import TableauEnvironment
 from slotwise.core.clock import HOUR, Instant
 from slotwise.services.access import Caller, Role
 from slotwise.store.names import folded
@@ -35,12 +35,14 @@ class Trust:
     """The set-up's part in who is who."""
 
     environments: Mapping[str, TableauEnvironment]  # on one Tableau; the first is the one asked
+    sites: Mapping[str, str]  # the content URL of each site whose people may sign in
     listed_admins: frozenset[str]  # folded
 
     @classmethod
     def of(cls, documents: Documents) -> "Trust":
         admins = frozenset(map(folded, access_of(documents).admins))
-        return cls(sign_in_environments(documents), admins)
+        environments = sign_in_environments(documents)
+        return cls(environments, sign_in_sites(documents, environments), admins)
 
     @property
     def environment(self) -> str | None:
@@ -50,16 +52,26 @@ class Trust:
     def url(self) -> str | None:
         return self.environments[self.environment].url if self.environment else None
 
-    def content_url(self, site: str) -> str | None:
-        return self.environments[self.environment].content_url(site) if self.environment else None
+    def sites_meant(self, typed: str) -> list[str]:
+        """People know a site by its content URL, but its name here will do."""
+        by_name = {folded(site): url for site, url in self.sites.items()}
+        urls = {folded(url) for url in self.sites.values()}
+        wanted = folded(typed)
+        if wanted == "default" and wanted not in urls | by_name.keys():
+            wanted = ""
+        elif wanted not in urls and wanted in by_name:
+            wanted = folded(by_name[wanted])
+        elif not wanted and len(urls) == 1:
+            [wanted] = urls
+        return sorted(site for site, url in self.sites.items() if folded(url) == wanted)
 
     def applicable(self, user: User) -> list[Membership]:
         """Pointing a site or an environment elsewhere voids what the old one said."""
         if user.tableau_url != self.url:
             return []
-        return [it for it in user.memberships if it.content_url == self.content_url(it.site)]
+        return [it for it in user.memberships if it.content_url == self.sites.get(it.site)]
 
-    def caller(self, user: User, now: Instant) -> Caller | None:
+    def caller(self, user: User, now: Instant, lapse_s: float = LAPSE_AFTER_S) -> Caller | None:
         """None for a Tableau user whom Tableau no longer vouches for."""
         grants = {site: Role(role) for site, role in user.grants.items()}
         if user.tableau_url is None:
@@ -67,7 +79,7 @@ class Trust:
         current = [
             it
             for it in self.applicable(user)
-            if it.site_role in TABLEAU_ROLES and now - it.checked_at < LAPSE_AFTER_S
+            if it.site_role in TABLEAU_ROLES and now - it.checked_at < lapse_s
         ]
         if not current:
             return None

@@ -55,6 +55,10 @@ def all_users(connection: Connection) -> list[User]:
     return _load(connection)
 
 
+def has_tableau_users(connection: Connection) -> bool:
+    return connection.execute(select(memberships.c.site).limit(1)).first() is not None
+
+
 def save_user(transaction: Transaction, user: User) -> None:
     connection, key, row = transaction.connection, folded(user.name), asdict(user)
     own = [{**membership, "user_key": key} for membership in row.pop("memberships")]
@@ -63,7 +67,8 @@ def save_user(transaction: Transaction, user: User) -> None:
     connection.execute(delete(memberships).where(memberships.c.user_key == key))
     if own:
         connection.execute(insert(memberships), own)
-    take(transaction, user.name)
+    for name in filter(None, (user.name, user.email)):
+        take(transaction, name)
 
 
 def delete_user(transaction: Transaction, name: str) -> None:

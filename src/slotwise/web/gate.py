@@ -60,9 +60,10 @@ def own_path(typed: str) -> str:
 
 async def _admit(request: Request, send: Send) -> tuple[Receive, Send]:
     is_sign_in = f"{_path(request)}/".startswith("/sign-in/")
+    kept = read_cookie(request, "browser")
+    request.state.browser = kept if re.fullmatch(r"[\w-]{40,80}", kept, re.ASCII) else new_token()
     if is_sign_in:  # with no session yet, its forms rest on a cookie of their own
-        secret = read_cookie(request, "browser") or new_token()
-        request.state.browser = secret
+        secret = request.state.browser
         send = _renewing_browser_cookie(request, send)
     else:
         secret, backend = read_cookie(request, "session"), request.app.state.backend

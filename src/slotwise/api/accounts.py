@@ -1,0 +1,171 @@
+"""Routes for users, API clients and the audit log."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from pydantic import Field
+
+from slotwise.api.inputs import MAX_NAMES, Input, Name, RunId, TheBackend, TheCaller, instant
+from slotwise.services import audit, clients, links, users
+from slotwise.services.access import Role
+from slotwise.services.users import UserView
+from slotwise.services.views import View
+from slotwise.store.audit import EntryFilter
+
+MAX_PAGE = 1000
+
+router = APIRouter(tags=["access"])
+
+
+class Me(View):
+    name: str
+    admin: bool
+    roles: dict[str, Role]
+
+
+class Link(links.LinkView):
+    url: str
+
+
+class Adding(Input):
+    name: Name
+    email: Name | None = None
+    admin: bool = False
+    roles: dict[Name, Role] = Field(default={}, max_length=MAX_NAMES, description="By site")
+    password: str | None = Field(default=None, description="Leave it out, and send a link")
+    tableau: bool = Field(default=False, description="They sign in with Tableau")
+
+
+class Granting(Input):
+    role: Role
+    site: Name | None = None
+
+
+class Forcing(Input):
+    force: bool = Field(default=False, description="Even if no admin will be left")
+
+
+class Revoking(Forcing):
+    site: Name | None = Field(default=None, description="Left out, the admin role is revoked")
+
+
+class NewEmail(Input):
+    email: Name | None
+
+
+class NewPassword(Input):
+    password: str
+
+
+class NewClient(Input):
+    name: Name
+    role: Role
+    sites: list[Name] = Field(default=[], max_length=MAX_NAMES)
+    expires_at: datetime | None = Field(default=None, lt=datetime.fromisoformat("9000-01-01T00Z"))
+
+
+class AuditQuery(Input):
+    actor: Name | None = None
+    action: Name | None = Field(default=None, description="Or how it begins")
+    site: Name | None = None
+    subject: Name | None = Field(default=None, description="Or any part of it")
+    before: RunId | None = Field(default=None, description="The last id of the page before")
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE)
+
+
+@router.get("/me")
+def me(caller: TheCaller) -> Me:
+    """Who the token stands for."""
+    return Me(name=caller.name, admin=caller.is_admin, roles=dict(caller.roles))
+
+
+@router.get("/users")
+def list_users(backend: TheBackend, caller: TheCaller) -> list[UserView]:
+    """Every account, by name."""
+    return users.list_users(backend, caller)
+
+
+@router.post("/users")
+def add_user(backend: TheBackend, caller: TheCaller, body: Adding) -> UserView:
+    """Add a local account, or a Tableau user ahead of their first sign-in."""
+    return users.add_user(backend, caller, users.NewUser(**dict(body)))
+
+
+@router.get("/users/{name}")
+def describe_user(backend: TheBackend, caller: TheCaller, name: Name) -> UserView:
+    """One account, with its roles and where each comes from."""
+    return users.describe_user(backend, caller, name)
+
+
+@router.delete("/users/{name}")
+def remove_user(
+    backend: TheBackend, caller: TheCaller, name: Name, query: Annotated[Forcing, Query()]
+) -> UserView:
+    """Their tasks go on running. A Tableau user stays out until they are added again."""
+    return users.remove_user(backend, caller, name, force=query.force)
+
+
+@router.post("/users/{name}/grant")
+def grant_role(backend: TheBackend, caller: TheCaller, name: Name, body: Granting) -> UserView:
+    """It replaces their role in that site, and signs them out."""
+    return users.grant(backend, caller, name, body.role, body.site)
+
+
+@router.post("/users/{name}/revoke")
+def revoke_role(backend: TheBackend, caller: TheCaller, name: Name, body: Revoking) -> UserView:
+    """It signs them out."""
+    return users.revoke(backend, caller, name, body.site, force=body.force)
+
+
+@router.put("/users/{name}/email")
+def set_email(backend: TheBackend, caller: TheCaller, name: Name, body: NewEmail) -> UserView:
+    """Tasks whose owner is this address become theirs."""
+    return users.set_email(backend, caller, name, body.email)
+
+
+@router.put("/users/{name}/password")
+def set_password(backend: TheBackend, caller: TheCaller, name: Name, body: NewPassword) -> UserView:
+    """It signs them out."""
+    return users.set_password(backend, caller, name, body.password)
+
+
+@router.post("/users/{name}/link")
+def make_link(request: Request, backend: TheBackend, caller: TheCaller, name: Name) -> Link:
+    """A link that works once, with which they choose a password."""
+    link = links.password_link(backend, caller, name)
+    return Link(url=str(request.base_url).rstrip("/") + link.path, **dict(link))
+
+
+@router.post("/users/{name}/sign-out")
+def sign_out_user(backend: TheBackend, caller: TheCaller, name: Name) -> UserView:
+    """End all their sessions and unused links."""
+    return users.sign_out_user(backend, caller, name)
+
+
+@router.get("/clients")
+def list_clients(backend: TheBackend, caller: TheCaller) -> list[clients.ClientView]:
+    """API clients, by name."""
+    return clients.list_clients(backend, caller)
+
+
+@router.post("/clients")
+def create_client(backend: TheBackend, caller: TheCaller, body: NewClient) -> clients.NewClientView:
+    """The token is in this reply and nowhere else."""
+    expires_at = instant(body.expires_at)
+    return clients.create_client(backend, caller, body.name, body.role, body.sites, expires_at)
+
+
+@router.delete("/clients/{name}")
+def revoke_client(backend: TheBackend, caller: TheCaller, name: Name) -> clients.ClientView:
+    """Its token stops working at once."""
+    return clients.revoke_client(backend, caller, name)
+
+
+@router.get("/audit")
+def list_audit(
+    backend: TheBackend, caller: TheCaller, query: Annotated[AuditQuery, Query()]
+) -> list[audit.EntryView]:
+    """Changes and sign-ins, newest first."""
+    wanted = EntryFilter(query.actor, query.action, query.site, query.subject, query.before)
+    return audit.list_entries(backend, caller, wanted, query.limit)

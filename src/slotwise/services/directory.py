@@ -1,0 +1,34 @@
+"""The addresses of those who have accounts, for the courier."""
+
+from collections import defaultdict
+
+from slotwise.config.notifications import is_email
+from slotwise.core.clock import DAY
+from slotwise.messages.routing import Directory
+from slotwise.services.access import Role
+from slotwise.services.backend import Backend
+from slotwise.store.names import folded
+from slotwise.store.users import all_users
+
+_LAPSE_AFTER_S = 7 * DAY  # word of a long outage must reach those whom it has signed out
+
+
+def directory(backend: Backend) -> Directory:
+    trust, now = backend.trust(), backend.database.now()
+    with backend.database.read() as connection:
+        users = all_users(connection)
+    by_name, admins = {}, []
+    managers: defaultdict[str, list[str]] = defaultdict(list)
+    for user in users:
+        address = next(
+            filter(is_email, (user.email or "", user.tableau_email or "", user.name)), ""
+        )
+        if not address:
+            continue
+        if user.tableau_url is None or user.memberships:  # not one whom Tableau has removed
+            by_name[folded(user.name)] = address
+        if caller := trust.caller(user, now, _LAPSE_AFTER_S):
+            admins += [address] if caller.is_admin else []
+            for site, role in caller.roles.items():
+                managers[site] += [address] if role is Role.MANAGER else []
+    return Directory(by_name, dict(managers), admins)

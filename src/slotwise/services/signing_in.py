@@ -1,0 +1,57 @@
+"""Signing in with a local account, and changing its password."""
+
+import unicodedata
+
+from slotwise.config.errors import refusal
+from slotwise.services import passwords, sessions, users
+from slotwise.services.access import Caller, Stranger
+from slotwise.services.accounts import Changing, changing
+from slotwise.services.backend import Backend
+from slotwise.services.sessions import Visitor
+from slotwise.services.throttle import counted_try
+from slotwise.store.users import User, find_user
+
+_HOW = "with a password"
+_WRONG = "The name or the password is wrong."
+
+
+def as_typed(name: str) -> str:
+    """Whatever was typed, as text that can be looked up."""
+    printable = "".join(char if char.isprintable() else "\ufffd" for char in name.strip())
+    return unicodedata.normalize("NFC", printable)
+
+
+def sign_in(backend: Backend, name: str, password: str, visitor: Visitor) -> str:
+    """Gives a session's token."""
+    proven = _prove(backend, as_typed(name), password, visitor)
+    with changing(backend) as change:
+        return sessions.begin(change.transaction, _still(change, proven), visitor, _HOW, change.now)
+
+
+def change_password(backend: Backend, caller: Caller, old: str, new: str, visitor: Visitor) -> str:
+    """It ends all their sessions, and gives the token of a new one."""
+    try:
+        proven = _prove(backend, caller.name, old, visitor)
+    except Stranger:
+        raise refusal("this is not your present password", at=("current",)) from None
+    stored = passwords.hashed(new, caller.name)
+    with changing(backend) as change:
+        user = users.store_password(change, caller.name, _still(change, proven), stored)
+        return sessions.begin(change.transaction, user, visitor, _HOW, change.now)
+
+
+def _prove(backend: Backend, name: str, password: str, visitor: Visitor) -> User:
+    with counted_try(backend, visitor, name, _HOW):
+        with backend.database.read() as connection:
+            user = find_user(connection, name)
+        if not passwords.matches(password, user.password_hash if user else None) or user is None:
+            raise Stranger(_WRONG)
+        return user
+
+
+def _still(change: Changing, proven: User) -> User:
+    """The password may have been changed while it was being checked."""
+    user = find_user(change.connection, proven.name)
+    if user is None or user.password_hash != proven.password_hash:
+        raise Stranger(_WRONG)
+    return user

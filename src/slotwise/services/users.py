@@ -1,0 +1,259 @@
+"""What admins do with accounts."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from slotwise.config import values
+from slotwise.config.errors import refusal
+from slotwise.config.notifications import is_email
+from slotwise.core.refusals import Conflict
+from slotwise.services import access, passwords
+from slotwise.services.access import Caller, Role
+from slotwise.services.accounts import (
+    Changing,
+    changing,
+    checked_name,
+    require_free,
+    require_sites,
+    require_user,
+)
+from slotwise.services.backend import Backend
+from slotwise.services.standing import Trust
+from slotwise.services.views import Time, View
+from slotwise.store.names import folded
+from slotwise.store.passes import Purpose, delete_passes, live_sessions
+from slotwise.store.users import User, all_users, delete_user, save_user
+
+_DEED = "manage users"
+
+
+class LastAdmin(Conflict):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class NewUser:
+    name: str
+    email: str | None = None
+    admin: bool = False
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    password: str | None = field(default=None, repr=False)
+    tableau: bool = False  # they sign in with Tableau
+
+
+class MembershipView(View):
+    site: str
+    site_role: str
+    checked_at: Time
+
+
+class UserView(View):
+    name: str
+    source: Literal["local", "tableau"]
+    email: str | None
+    tableau_email: str | None
+    admin: bool
+    roles: dict[str, Role]  # those in force
+    granted: dict[str, Role]  # those that an admin gave, which go before Tableau's
+    listed_admin: bool  # under access.admins in the set-up
+    memberships: list[MembershipView]
+    has_password: bool
+    sessions: int
+    signed_in_at: Time | None
+
+
+def list_users(backend: Backend, caller: Caller) -> list[UserView]:
+    access.require_admin(caller, _DEED)
+    trust, now = backend.trust(), backend.database.now()
+    with backend.database.read() as connection:
+        sessions = Counter(session.user_key for session in live_sessions(connection, now))
+        return [_view(it, trust, now, sessions[folded(it.name)]) for it in all_users(connection)]
+
+
+def describe_user(backend: Backend, caller: Caller, name: str) -> UserView:
+    if name != caller.name:
+        access.require_admin(caller, _DEED)
+    trust, now = backend.trust(), backend.database.now()
+    with backend.database.read() as connection:
+        user = require_user(connection, name)
+        return _view(user, trust, now, len(live_sessions(connection, now, name)))
+
+
+def add_user(backend: Backend, caller: Caller, new: NewUser) -> UserView:
+    access.require_admin(caller, _DEED)
+    user = prepared(backend, new)
+    with changing(backend) as change:
+        admit(change, caller.name, user)
+    return describe_user(backend, caller, user.name)
+
+
+def prepared(backend: Backend, new: NewUser) -> User:
+    """All that can be checked, and the slow hashing, before anything is locked."""
+    name, email = checked_name(new.name), _checked_email(new.email)
+    _check_roles(backend, new.roles)
+    tableau_url = backend.trust().url if new.tableau else None
+    if new.tableau and tableau_url is None:
+        mend = "Add a Tableau environment, or choose one of several under access.tableau."
+        raise refusal("no Tableau is set up for signing in", mend, at=("tableau",))
+    if new.tableau and new.password is not None:
+        raise refusal("a Tableau user's password is kept by Tableau", at=("password",))
+    stored = None if new.password is None else passwords.hashed(new.password, name)
+    return User(name, email, stored, new.admin, dict(new.roles), tableau_url)
+
+
+def admit(change: Changing, actor: str, user: User) -> None:
+    require_free(change.connection, user.name, "name")
+    if user.email:
+        require_free(change.connection, user.email, "email")
+    save_user(change.transaction, user)
+    roles = [f"{role} of {site}" for site, role in user.grants.items()]
+    facts = ["Tableau" if user.tableau_url else "local", user.email, user.is_admin and "admin"]
+    change.audit(actor, "add_user", user.name, ", ".join(filter(None, [*facts, *roles])))
+
+
+def grant(backend: Backend, caller: Caller, name: str, role: Role, site: str | None) -> UserView:
+    access.require_admin(caller, _DEED)
+    if role is not Role.ADMIN and site is None:
+        raise refusal(f"a {role} is of one site", "Say which.", at=("site",))
+    if site is not None:
+        _check_roles(backend, {site: role})
+    with changing(backend) as change:
+        user = change.user(name)
+        if site is None:
+            _change(change, caller, replace(user, is_admin=True), "grant_role", "admin")
+        else:
+            granted = replace(user, grants={**user.grants, site: role})
+            _change(change, caller, granted, "grant_role", f"{role} of {site}")
+    return describe_user(backend, caller, name)
+
+
+def revoke(
+    backend: Backend, caller: Caller, name: str, site: str | None, *, force: bool = False
+) -> UserView:
+    """With no site, it is the admin role that goes."""
+    access.require_admin(caller, _DEED)
+    trust = backend.trust()
+    with changing(backend) as change:
+        user = change.user(name)
+        if site is not None:
+            if site not in user.grants:
+                raise Conflict(f"No admin has granted {user.name} a role in that site.")
+            rest = {each: role for each, role in user.grants.items() if each != site}
+            detail = f"{user.grants[site]} of {site}"
+            _change(change, caller, replace(user, grants=rest), "revoke_role", detail)
+        elif trust.lists(user):
+            raise Conflict(f"{user.name} is listed under access.admins. Take the name out there.")
+        elif not user.is_admin:
+            raise Conflict(f"{user.name} is not an admin.")
+        else:
+            _keep_an_admin(change, trust, user, force)
+            _change(change, caller, replace(user, is_admin=False), "revoke_role", "admin")
+    return describe_user(backend, caller, name)
+
+
+def set_email(backend: Backend, caller: Caller, name: str, typed: str | None) -> UserView:
+    """Only an admin may, since the address brings the tasks that it owns."""
+    access.require_admin(caller, _DEED)
+    email = _checked_email(typed)
+    with changing(backend) as change:
+        user = change.user(name)
+        if email:
+            require_free(change.connection, email, "email", but_for=user.name)
+        save_user(change.transaction, replace(user, email=email))
+        change.audit(caller.name, "set_email", user.name, email or "none")
+    return describe_user(backend, caller, name)
+
+
+def set_password(backend: Backend, caller: Caller, name: str, password: str) -> UserView:
+    access.require_admin(caller, _DEED)
+    stored = passwords.hashed(password, name)
+    with changing(backend) as change:
+        store_password(change, caller.name, change.user(name), stored)
+    return describe_user(backend, caller, name)
+
+
+def store_password(change: Changing, actor: str, user: User, stored: str) -> User:
+    """It ends every session and link, since the old password may be in other hands."""
+    require_local(user)
+    user = replace(user, password_hash=stored)
+    save_user(change.transaction, user)
+    delete_passes(change.transaction, user.name)
+    change.audit(actor, "set_password", user.name)
+    return user
+
+
+def require_local(user: User) -> None:
+    if user.tableau_url is not None:
+        raise Conflict(f"{user.name} signs in with Tableau, and has no password here.")
+
+
+def sign_out_user(backend: Backend, caller: Caller, name: str) -> UserView:
+    """Of every browser. Anyone may do it to themselves."""
+    if name != caller.name:
+        access.require_admin(caller, _DEED)
+    with changing(backend) as change:
+        user = change.user(name)
+        delete_passes(change.transaction, name, Purpose.SESSION, Purpose.ENTRY, Purpose.PASSWORD)
+        change.audit(caller.name, "sign_out", user.name, "everywhere")
+    return describe_user(backend, caller, name)
+
+
+def remove_user(backend: Backend, caller: Caller, name: str, *, force: bool = False) -> UserView:
+    """Their tasks go on running, and their name stays closed to Tableau users."""
+    view, trust = describe_user(backend, caller, name), backend.trust()
+    access.require_admin(caller, _DEED)
+    with changing(backend) as change:
+        _keep_an_admin(change, trust, change.user(name), force)
+        delete_user(change.transaction, name)
+        change.audit(caller.name, "remove_user", view.name)
+    return view
+
+
+def _change(change: Changing, caller: Caller, user: User, action: str, detail: str) -> None:
+    if user != change.user(user.name):
+        save_user(change.transaction, user)
+        delete_passes(change.transaction, user.name, Purpose.SESSION)
+        change.audit(caller.name, action, user.name, detail)
+
+
+def _keep_an_admin(change: Changing, trust: Trust, leaving: User, force: bool) -> None:
+    """One who has never had a way to sign in is no help."""
+    admins = [it for it in all_users(change.connection) if it.is_admin or trust.lists(it)]
+    others = [it for it in admins if it != leaving and (it.password_hash or trust.applicable(it))]
+    if leaving in admins and not others and not force:
+        raise LastAdmin(f"{leaving.name} is the last admin who can sign in. Make another first.")
+
+
+def _checked_email(typed: str | None) -> str | None:
+    if not (typed and typed.strip()):
+        return None
+    email = values.at("email", values.label, typed)
+    if not is_email(email):
+        raise refusal("expected an e-mail address", at=("email",))
+    return email
+
+
+def _check_roles(backend: Backend, roles: Mapping[str, Role]) -> None:
+    if Role.ADMIN in roles.values():
+        raise refusal("an admin is of every site", "Leave the site out.", at=("site",))
+    require_sites(backend, roles, "site")
+
+
+def _view(user: User, trust: Trust, now: float, sessions: int) -> UserView:
+    caller = trust.caller(user, now)
+    return UserView(
+        name=user.name,
+        source="local" if user.tableau_url is None else "tableau",
+        email=user.email,
+        tableau_email=user.tableau_email,
+        admin=user.is_admin or trust.lists(user),
+        roles=dict(sorted(caller.roles.items())) if caller else {},
+        granted={site: Role(role) for site, role in sorted(user.grants.items())},
+        listed_admin=trust.lists(user),
+        memberships=[MembershipView.model_validate(it) for it in trust.applicable(user)],
+        has_password=user.password_hash is not None,
+        sessions=sessions,
+        signed_in_at=user.signed_in_at,
+    )
