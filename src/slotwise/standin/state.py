@@ -1,12 +1,14 @@
 """Everything that a running stand-in knows."""
 
 import secrets
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from slotwise.standin.backgrounders import Backgrounders, Job
 from slotwise.standin.estate import ConnectedApp, Content, Site, Token, User
 from slotwise.standin.switches import Switches
+from slotwise.standin.timetable import Timetable
 
 
 @dataclass(eq=False, slots=True)
@@ -24,11 +26,13 @@ class State:
     clock: Callable[[], float]
     switches: Switches
     backgrounders: Backgrounders
+    timetable: Timetable
     sites: dict[str, Site] = field(default_factory=dict)  # by content URL, in lower case
     users: list[User] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)
     connected_apps: list[ConnectedApp] = field(default_factory=list)
     sessions: dict[str, Session] = field(default_factory=dict)  # by key
+    metered: dict[tuple[Site, str], deque[float]] = field(default_factory=dict)  # calls' times
 
     def new_job(self, content: Content, priority: int) -> Job:
         plan = content.next_plans.popleft() if content.next_plans else content.plan

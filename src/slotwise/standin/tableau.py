@@ -1,5 +1,6 @@
 """The stand-in as tests, benchmarks and the demo see it."""
 
+import ssl
 import threading
 import time
 from collections import Counter, deque
@@ -14,6 +15,7 @@ from slotwise.standin.faults import Fault
 from slotwise.standin.server import Server
 from slotwise.standin.state import Session, State
 from slotwise.standin.switches import Switches
+from slotwise.standin.timetable import Timetable
 from slotwise.standin.wire import Reply, Request
 
 MAX_RECORDED_REQUESTS = 100_000
@@ -29,15 +31,19 @@ class StandIn:
         switches: Switches | None = None,
         *,
         port: int = 0,
+        tls: ssl.SSLContext | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.switches = switches or Switches()
         self.counts: Counter[str] = Counter()  # of all requests, by API method
-        self._state = State(clock, self.switches, Backgrounders(backgrounders, self.switches))
+        self.timetable = Timetable(self._own_time)
+        queue = Backgrounders(backgrounders, self.switches)
+        self._state = State(clock, self.switches, queue, self.timetable)
         self._requests: deque[Request] = deque(maxlen=MAX_RECORDED_REQUESTS)
         self._faults: list[Fault] = []
         self._changed = threading.Condition()  # guards all of the above
         self._port = port
+        self._tls = tls
         self._server: Server | None = None
         self._closed = False
         self.admin = User("admin", server_admin=True, email="admin@example.com")
@@ -59,7 +65,7 @@ class StandIn:
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self._port}"
+        return f"{'https' if self._tls else 'http'}://127.0.0.1:{self._port}"
 
     # The estate
 
@@ -183,7 +189,7 @@ class StandIn:
 
     def come_back(self) -> None:
         if self._server is None:
-            self._server = Server(self._port, self._answer, self._own_time)
+            self._server = Server(self._port, self._answer, self._own_time, self._tls)
             self._port = self._server.server_port
 
     def drop_connections(self) -> None:
@@ -191,6 +197,7 @@ class StandIn:
             self._server.drop_connections()
 
     def _answer(self, request: Request) -> Reply | None:
+        time.sleep(self.switches.latency_s / 2)
         with self._changed:
             request.at = self._advance()
             act = api.route(self._state, request)
@@ -203,7 +210,7 @@ class StandIn:
                 true_reply = act()
                 reply = reply or true_reply
                 self._changed.notify()
-        fault.over.wait(fault.delay_s)
+        fault.over.wait(fault.delay_s + self.switches.latency_s / 2)
         if reply is None or fault.lose_reply:
             return None
         request.status = reply.status
@@ -214,6 +221,8 @@ class StandIn:
 
     def _advance(self) -> float:
         now = self._state.clock()
+        for job in self.timetable.due(self.switches.clock_skew_s):
+            self._state.backgrounders.submit(job)
         self._state.backgrounders.advance(now)
         return now
 

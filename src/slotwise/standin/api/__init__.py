@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from slotwise.standin.api import auth, content, flow_runs, jobs, people, starting
+from slotwise.standin.api import auth, content, flow_runs, jobs, people, schedules, starting
 from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.api.limits import throttle
 from slotwise.standin.state import State
 from slotwise.standin.wire import ApiError, Reply, Request
 
@@ -17,6 +18,7 @@ _ROUTES = [
     *starting.ROUTES,
     *jobs.ROUTES,
     *people.ROUTES,
+    *schedules.ROUTES,
 ]
 NAMES = frozenset(route.name for route in _ROUTES)
 
@@ -44,6 +46,6 @@ def _carry_out(route: Route, call: Call) -> Reply:
         if "site" in call.path and call.site.id != call.path["site"]:
             raise ApiError(403000, "The session belongs to another site.")
         auth.check_scope(call, route)
-        return route.handle(call)
+        return throttle(call, route) or route.handle(call)
     except ApiError as error:
         return error.reply(call.switches.language)

@@ -1,10 +1,10 @@
-"""Reading projects, content and extract tasks."""
+"""Reading projects and content."""
 
 from xml.etree.ElementTree import Element
 
 from slotwise.standin.api.calls import Call, Route
 from slotwise.standin.api.lists import Field, paged, select
-from slotwise.standin.estate import Content, ExtractTask, Project
+from slotwise.standin.estate import Content, Project
 from slotwise.standin.wire import Reply, respond, tag
 
 
@@ -37,12 +37,6 @@ def query_content(call: Call) -> Reply:
     return respond(tag("flowOutputSteps", *steps), flow)
 
 
-def list_extract_tasks(call: Call) -> Reply:
-    tasks = list(call.site.extract_tasks.values())
-    mine = [_task(task) for task in tasks if call.session.user.may_run(task.content)]
-    return respond(tag("tasks", *mine))
-
-
 def _project(project: Project) -> Element:
     parent_id = project.parent.id if project.parent else None
     return tag("project", id=project.id, name=project.name, parentProjectId=parent_id)
@@ -54,26 +48,12 @@ def _content(content: Content) -> Element:
     return tag(content.type, project, owner, id=content.id, name=content.name)
 
 
-def _task(task: ExtractTask) -> Element:
-    refresh = tag(
-        "extractRefresh",
-        tag(task.content.type, id=task.content.id),
-        id=task.id,
-        priority=task.priority,
-        consecutiveFailedCount=0,
-        type="IncrementExtractTask" if task.incremental else "RefreshExtractTask",
-    )
-    return tag("task", refresh)
-
-
 _EXTRACTS = "/sites/{site}/(?P<type>datasource|workbook)s"
 _FLOWS = "/sites/{site}/(?P<type>flow)s"
-_TASKS = "/sites/{site}/tasks/extractRefreshes"
 ROUTES = [
     Route("list_projects", "GET", "/sites/{site}/projects", (2, 0), list_projects, "content:read"),
     Route("list_content", "GET", _EXTRACTS, (2, 0), list_content, "content:read"),
     Route("list_content", "GET", _FLOWS, (3, 3), list_content, "flows:read"),
     Route("query_content", "GET", _EXTRACTS + "/{id}", (2, 0), query_content, "content:read"),
     Route("query_content", "GET", _FLOWS + "/{id}", (3, 3), query_content, "flows:read"),
-    Route("list_extract_tasks", "GET", _TASKS, (2, 6), list_extract_tasks, "tasks:read"),
 ]

@@ -1,0 +1,239 @@
+"""Schedules, and the tasks and subscriptions on them."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from typing import TypeVar
+from xml.etree.ElementTree import Element
+
+from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.api.lists import paged
+from slotwise.standin.estate import ExtractTask
+from slotwise.standin.timetable import FlowTask, LinkedTask, Schedule, Subscription
+from slotwise.standin.wire import ApiError, Reply, respond, tag
+
+T = TypeVar("T")
+_WEEKDAYS_SHOWN_FROM = (3, 22)  # the first API that no server before 2023.3.5 has
+
+
+def list_schedules(call: Call) -> Reply:
+    _check_shared(call)
+    shared = [each for each in list(call.state.timetable.schedules.values()) if not each.inline]
+    return paged(call, "schedules", shared, partial(_schedule, call))
+
+
+def query_schedule(call: Call) -> Reply:
+    return respond(_schedule(call, _named(call), in_full=True))
+
+
+def update_schedule(call: Call) -> Reply:
+    schedule = _named(call)
+    if not call.session.user.server_admin:
+        raise ApiError(403004, "Only server administrators may change a schedule.")
+    asked = call.body.find("{*}schedule")
+    if asked is None or asked.get("state") not in ("Active", "Suspended"):
+        raise ApiError(400000, "The state is not valid.")
+    call.state.timetable.set_active(schedule, asked.get("state") == "Active")
+    return respond(_schedule(call, schedule, in_full=True))
+
+
+def list_extract_tasks(call: Call) -> Reply:
+    tasks = list(call.site.extract_tasks.values())
+    mine = [_extract_task(call, task) for task in tasks if call.session.user.may_run(task.content)]
+    return respond(tag("tasks", *mine))
+
+
+def list_flow_tasks(call: Call) -> Reply:
+    _check_flows(call)
+    tasks = list(_work(call, FlowTask))
+    if call.state.timetable.habits.lists_linked_steps:
+        tasks += [(step, on) for linked, on in _work(call, LinkedTask) for step in linked.steps]
+    mine = [(task, on) for task, on in tasks if _may_see(call, task)]
+    return respond(tag("tasks", *(_flow_task(call, task, on) for task, on in mine)))
+
+
+def list_linked_tasks(call: Call) -> Reply:
+    _check_flows(call)
+    mine = [(each, on) for each, on in _work(call, LinkedTask) if _may_see(call, each.steps[0])]
+    return paged(call, "linkedTasks", mine, lambda each: _linked_task(call, *each))
+
+
+def list_subscriptions(call: Call) -> Reply:
+    mine = [
+        (each, on)
+        for each, on in _work(call, Subscription)
+        if each.site is call.site and (call.by_admin or each.user is call.session.user)
+    ]
+    return paged(call, "subscriptions", mine, lambda each: _subscription(call, *each))
+
+
+def _work(call: Call, kind: type[T]) -> Iterator[tuple[T, Schedule]]:
+    every = list(call.state.timetable.work.items())
+    return ((work, on) for work, on in every if isinstance(work, kind))
+
+
+def _may_see(call: Call, task: FlowTask) -> bool:
+    return task.content.site is call.site and call.session.user.may_run(task.content)
+
+
+def _check_shared(call: Call) -> None:
+    if call.session and call.switches.cloud:
+        raise ApiError(403000, "This server has no shared schedules.")
+
+
+def _check_flows(call: Call) -> None:
+    if not call.site.flows_enabled:
+        raise ApiError(403000, "Scheduling flows is turned off for this site.")
+
+
+def _named(call: Call) -> Schedule:
+    _check_shared(call)
+    schedule = call.state.timetable.schedules.get(call.path["id"])
+    if schedule is None or schedule.inline:
+        raise ApiError(404023, f"The schedule '{call.path['id']}' could not be found.")
+    return schedule
+
+
+def _stamp(own_time: float | None) -> str | None:
+    return f"{datetime.fromtimestamp(own_time, UTC):%Y-%m-%dT%H:%M:%SZ}" if own_time else None
+
+
+def _schedule(call: Call, schedule: Schedule, *, in_full: bool = False) -> Element:
+    next_run = _stamp(call.state.timetable.shown_next_run(schedule))
+    if schedule.inline:
+        details = None if schedule.type == "Flow" else _details(call, schedule)
+        return tag("schedule", details, frequency=schedule.frequency, nextRunAt=next_run)
+    return tag(
+        "schedule",
+        _details(call, schedule) if in_full else None,
+        id=schedule.id,
+        name=schedule.name,
+        state="Active" if schedule.active else "Suspended",
+        priority=schedule.priority,
+        updatedAt=_stamp(schedule.updated_at),
+        type=schedule.type,
+        frequency=schedule.frequency,
+        nextRunAt=next_run,
+        executionOrder=("Serial" if schedule.serial else "Parallel") if in_full else None,
+    )
+
+
+def _details(call: Call, schedule: Schedule) -> Element:
+    intervals: list[dict[str, object]] = []
+    if minutes := schedule.every_minutes:
+        intervals.append({"minutes": minutes} if minutes < 60 else {"hours": minutes // 60})
+    if schedule.customized:
+        intervals.append({"monthDay": "Customized Monthly"})
+    elif schedule.frequency == "Monthly":
+        weekday = next(iter(schedule.weekdays), None)
+        intervals += [{"monthDay": day, "weekDay": weekday} for day in schedule.month_days]
+    elif schedule.frequency == "Weekly" or call.switches.api_version >= _WEEKDAYS_SHOWN_FROM:
+        intervals += [{"weekDay": day} for day in schedule.weekdays]
+    listed = tag("intervals", *(tag("interval", **each) for each in intervals))
+    return tag(
+        "frequencyDetails", listed if intervals else None, start=schedule.start, end=schedule.end
+    )
+
+
+def _extract_task(call: Call, task: ExtractTask) -> Element:
+    schedule = call.state.timetable.work.get(task)
+    refresh = tag(
+        "extractRefresh",
+        _schedule(call, schedule) if schedule else None,
+        tag(task.content.type, id=task.content.id),
+        id=task.id,
+        priority=task.priority,
+        consecutiveFailedCount=0,
+        type="IncrementExtractTask" if task.incremental else "RefreshExtractTask",
+    )
+    return tag("task", refresh)
+
+
+def _flow_task(call: Call, task: FlowTask, schedule: Schedule | None) -> Element:
+    """As a step, it has no schedule and shows no options."""
+    flow, mode = task.content, "incremental" if task.incremental else "full"
+    outputs = [
+        tag("flowOutputStep", id=id, name=name)
+        for id, name in flow.outputs.items()
+        if name in task.outputs
+    ]
+    parameters = [
+        tag("flowParameterSpec", parameterId=each.id, overrideValue=task.parameters[each.name])
+        for each in flow.parameters
+        if each.name in task.parameters
+    ]
+    spec = tag(
+        "flowRunSpec",
+        tag("flowOutputSteps", *outputs),
+        tag("flowParameterSpecs", *parameters),
+        flowId=flow.id,
+        runMode=mode if call.state.timetable.habits.shows_flow_mode else None,
+    )
+    run = tag(
+        "flowRun",
+        _schedule(call, schedule) if schedule else None,
+        tag("flow", id=flow.id, name=flow.name),
+        spec if schedule else None,
+        id=task.id,
+        priority=task.priority,
+        consecutiveFailedCount=0,
+        type="RunFlowTask",
+    )
+    return tag("task", run)
+
+
+def _linked_task(call: Call, linked: LinkedTask, schedule: Schedule) -> Element:
+    steps = [
+        tag(
+            "linkedTaskSteps",
+            _flow_task(call, step, None),
+            id=f"{linked.id}-{number}",
+            stepNumber=number,
+            stopDownstreamTasksOnFailure=step.stops_downstream,
+        )
+        for number, step in enumerate(linked.steps, 1)
+    ]
+    on, listed = _schedule(call, schedule), tag("linkedTaskSteps", *steps)
+    return tag("linkedTasks", on, listed, id=linked.id, numSteps=len(steps))
+
+
+def _subscription(call: Call, each: Subscription, on: Schedule) -> Element:
+    return tag(
+        "subscription",
+        tag(
+            "content",
+            id=each.content_id,
+            type=each.content_type,
+            sendIfViewEmpty=each.send_if_empty,
+        ),
+        _schedule(call, on) if on.inline else tag("schedule", id=on.id, name=on.name),
+        tag("user", id=each.user.id, name=each.user.name),
+        id=each.id,
+        subject=each.subject,
+        message=each.message or None,
+        attachImage=each.image,
+        attachPdf=each.pdf,
+        pageOrientation=each.orientation,
+        pageSizeOption=each.page_size,
+        suspended=each.suspended,
+        refreshExtractTriggered=each.after_refresh or None,
+    )
+
+
+_TASKS, _SUBSCRIPTIONS = "/sites/{site}/tasks", "/sites/{site}/subscriptions"
+ROUTES = [
+    Route("list_schedules", "GET", "/schedules", (2, 2), list_schedules),
+    Route("query_schedule", "GET", "/schedules/{id}", (3, 8), query_schedule),
+    Route("update_schedule", "PUT", "/schedules/{id}", (2, 3), update_schedule),
+    Route(
+        "list_extract_tasks",
+        "GET",
+        f"{_TASKS}/extractRefreshes",
+        (2, 6),
+        list_extract_tasks,
+        "tasks:read",
+    ),
+    Route("list_flow_tasks", "GET", f"{_TASKS}/runFlow", (3, 3), list_flow_tasks, "tasks:read"),
+    Route("list_linked_tasks", "GET", f"{_TASKS}/linked", (3, 15), list_linked_tasks, "tasks:read"),
+    Route("list_subscriptions", "GET", _SUBSCRIPTIONS, (2, 3), list_subscriptions, "tasks:read"),
+]

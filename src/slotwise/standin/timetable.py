@@ -1,0 +1,185 @@
+"""Tableau's own schedules, and the tasks that they queue while Active."""
+
+import calendar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from slotwise.standin.backgrounders import Job
+from slotwise.standin.estate import Content, ExtractTask, Site, User, new_id
+
+_WEEK = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_ORDINALS = ("First", "Second", "Third", "Fourth", "Fifth")
+
+
+@dataclass(slots=True)
+class Habits:
+    """How a server treats its schedules, where servers differ or nobody has confirmed it."""
+
+    zone: str = "UTC"
+    end_is_included: bool = True
+    stamps_state_changes: bool = True  # in `updatedAt`
+    suspended_next_run: str = "frozen"  # or `moving`, or `absent`
+    shows_flow_mode: bool = False
+    lists_linked_steps: bool = True  # among the flow tasks as well
+
+
+@dataclass(eq=False, slots=True)
+class Schedule:
+    name: str
+    frequency: str = "Daily"
+    start: str = "05:00:00"
+    end: str | None = None
+    every_minutes: int | None = None
+    weekdays: Sequence[str] = ()
+    month_days: Sequence[str] = ()  # with a weekday, `First` to `Fifth` or `Last`
+    type: str = "Extract"
+    priority: int = 50
+    serial: bool = False
+    active: bool = True
+    inline: bool = False  # it belongs to one task and has no id, as on Cloud
+    customized: bool = False  # its days of the month are not revealed
+    next_run_at: float = 0.0  # on Tableau's clock, as is the next
+    updated_at: float = 0.0
+    id: str = field(default_factory=new_id)
+
+    def next_after(self, instant: float, habits: Habits) -> float:
+        zone = ZoneInfo(habits.zone)
+        day = datetime.fromtimestamp(instant, zone).date() - timedelta(days=1)
+        while True:
+            for wall in self._walls(day, habits.end_is_included):
+                if (at := wall.replace(tzinfo=zone).timestamp()) > instant:
+                    return at
+            day += timedelta(days=1)
+
+    def _walls(self, day: date, end_is_included: bool) -> Iterator[datetime]:
+        if not self._runs_on(day):
+            return
+        wall = datetime.combine(day, time.fromisoformat(self.start))
+        end = datetime.combine(day, time.fromisoformat(self.end or self.start))
+        takes_end = end_is_included and end != wall
+        if end <= wall:
+            end += timedelta(days=1)
+        while wall < end or (wall == end and takes_end):
+            yield wall
+            wall += timedelta(minutes=self.every_minutes or 2 * 24 * 60)
+
+    def _runs_on(self, day: date) -> bool:
+        if self.weekdays and _WEEK[day.weekday()] not in self.weekdays:
+            return False
+        if self.frequency != "Monthly":
+            return True
+        left = calendar.monthrange(day.year, day.month)[1] - day.day
+        if self.weekdays:
+            names = {_ORDINALS[(day.day - 1) // 7], "Last" if left < 7 else ""}
+        else:
+            names = {str(day.day), "" if left else "LastDay"}
+        return not names.isdisjoint(self.month_days)
+
+
+@dataclass(eq=False, slots=True)
+class FlowTask:
+    content: Content
+    incremental: bool = False
+    priority: int = 50
+    outputs: Sequence[str] = ()  # by name; none for all
+    parameters: dict[str, str] = field(default_factory=dict)  # by name
+    stops_downstream: bool = True  # as a step that fails
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(eq=False, slots=True)
+class LinkedTask:
+    """Its steps are all queued at its firing: the stand-in does not play them in turn."""
+
+    steps: Sequence[FlowTask]
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(eq=False, slots=True)
+class Subscription:
+    """It is listed, and never sent."""
+
+    site: Site
+    user: User
+    subject: str
+    content_id: str
+    content_type: str = "View"
+    message: str = ""
+    image: bool = True
+    pdf: bool = False
+    orientation: str | None = None
+    page_size: str | None = None
+    send_if_empty: bool = True
+    suspended: bool = False
+    after_refresh: bool = False
+    id: str = field(default_factory=new_id)
+
+
+Work = ExtractTask | FlowTask | LinkedTask | Subscription
+
+
+class Timetable:
+    def __init__(self, own_time: Callable[[], float]) -> None:
+        self.habits = Habits()
+        self.schedules: dict[str, Schedule] = {}
+        self.work: dict[Work, Schedule] = {}
+        self.firings: list[tuple[Schedule, float]] = []
+        self._own_time = own_time
+
+    def add(self, schedule: Schedule) -> Schedule:
+        schedule.updated_at = now = self._own_time()
+        schedule.next_run_at = schedule.next_after(now, self.habits)
+        self.schedules[schedule.id] = schedule
+        return schedule
+
+    def refresh(
+        self, schedule: Schedule, content: Content, *, incremental: bool = False
+    ) -> ExtractTask:
+        task = content.site.add_extract_task(content, incremental=incremental)
+        task.priority = schedule.priority
+        self.work[task] = schedule
+        return task
+
+    def remove(self, work: Work) -> None:
+        del self.work[work]
+        if isinstance(work, ExtractTask):
+            del work.content.site.extract_tasks[work.id]
+
+    def set_active(self, schedule: Schedule, active: bool) -> None:
+        now = self._own_time()
+        if active and not schedule.active:
+            schedule.next_run_at = schedule.next_after(now, self.habits)
+        if self.habits.stamps_state_changes:
+            schedule.updated_at = now
+        schedule.active = active
+
+    def shown_next_run(self, schedule: Schedule) -> float | None:
+        if schedule.active or self.habits.suspended_next_run == "frozen":
+            return schedule.next_run_at
+        moving = self.habits.suspended_next_run == "moving"
+        return schedule.next_after(self._own_time(), self.habits) if moving else None
+
+    def due(self, skew_s: float) -> Iterator[Job]:
+        """The jobs of each firing up to now, in order of time."""
+        now = self._own_time()
+        while due := [
+            s for s in list(self.schedules.values()) if s.active and s.next_run_at <= now
+        ]:
+            schedule = min(due, key=lambda each: each.next_run_at)
+            schedule.updated_at = at = schedule.next_run_at
+            schedule.next_run_at = schedule.next_after(at, self.habits)
+            self.firings.append((schedule, at))
+            for task in self._tasks_on(schedule):
+                content = task.content
+                yield Job(
+                    content, content.plan, at - skew_s, task.priority, False, task.incremental
+                )
+
+    def _tasks_on(self, schedule: Schedule) -> Iterator[ExtractTask | FlowTask]:
+        for work in [work for work, on in list(self.work.items()) if on is schedule]:
+            if isinstance(work, LinkedTask):
+                yield from work.steps
+            elif not isinstance(work, Subscription):
+                yield work
