@@ -1,0 +1,1 @@
+"""The real engine, store, lease, relay and courier of several nodes, under seeded faults."""

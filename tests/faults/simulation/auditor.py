@@ -1,0 +1,182 @@
+"""Checks the promises after every commit, from the raw rows and the environments' own records."""
+
+import json
+from collections import Counter
+from typing import NamedTuple
+
+from slotwise.config.keys import Key
+from slotwise.store.requests import Retry, Start
+from tests.faults.simulation.attempts import Attempts
+from tests.faults.simulation.firings import Firings
+from tests.faults.simulation.loop import Broken
+from tests.faults.simulation.memory import check_memory
+
+SHARE_OF_BOARDS_CHECKED = 0.08
+
+
+class Lease(NamedTuple):
+    holder: str | None
+    epoch: int
+    expires_at: float
+    revision: int
+    led_until: float | None
+
+
+class Row(NamedTuple):
+    id: int
+    name: str
+    site: str
+    kind: str
+    environment: str | None
+    status: str
+    reason: str | None
+    detail: str
+    due_at: float | None
+    firings: int
+    ended_at: float | None
+    actor: str | None
+    parent_id: int | None
+    coalesced_into: int | None
+    keeper: str | None
+    particulars: str
+
+
+_LEASE = f"SELECT {', '.join(Lease._fields)} FROM lease"
+_RUNS = f"SELECT {', '.join(Row._fields[:-1])}, CAST(particulars AS TEXT) FROM runs ORDER BY id"
+
+
+class Auditor:
+    def __init__(self, world):
+        self._world, self._loop, self._rows = world, world.loop, world.databases.rows
+        self._counts = world.faults.counts
+        self.lease = Lease(*self._rows(_LEASE)[0])
+        self.documents, self.setup_revision = {}, 0
+        self.runs = {}
+        self.unanswered_letters = []
+        self._attempts, self._firings = Attempts(world), Firings()
+        self._letters, self._withdrawn = {}, set()
+        self._notices, self._told, self._mails = {}, set(), set()
+        self._board_checked_at = 0
+
+    # What the rest of the simulation looks up.
+
+    def run_ids(self, *statuses):
+        return [run.id for run in self.runs.values() if run.status in statuses]
+
+    def names_at_work(self):
+        return [run.name for run in self.runs.values() if run.environment and not run.ended_at]
+
+    def has_work_on(self, keeper):
+        return any(run.keeper == keeper for run in self.runs.values())
+
+    def has_unsent_notices(self):
+        has_rows = self._world.databases.has_rows
+        return has_rows("notices") or has_rows("addressed_notices") or has_rows("messages")
+
+    # What it is told.
+
+    def committed(self):
+        before, self.lease = self.lease, Lease(*self._rows(_LEASE)[0])
+        if term := self._loop.thread.term:
+            self.check_epoch(term)
+            self._counts["leaders' commits"] += 1
+            self._read_setup()
+            self._read_runs()
+            self._read_post()
+        elif self.lease.revision != before.revision:
+            raise Broken("only the leader writes", self._loop.thread.role)
+
+    def check_epoch(self, term):
+        if term.epoch != self.lease.epoch:
+            raise Broken("no old epoch writes", f"{term} wrote in term {self.lease.epoch}")
+
+    def stepped(self, board, term):
+        if term.epoch == self.lease.epoch and self._board_checked_at != self.lease.revision:
+            self._board_checked_at = self.lease.revision
+            if self._world.rng.random() < SHARE_OF_BOARDS_CHECKED:
+                self._counts["boards rebuilt and compared"] += 1
+                check_memory(board, self._world.databases.sound)
+
+    def job_started(self, environment, job):
+        self._attempts.job_started(environment, job)
+
+    def posted(self, letter_id, request):
+        self._letters[letter_id] = request
+        self.unanswered_letters.append(letter_id)
+
+    def withdrawn(self, letter_id):
+        self._withdrawn.add(letter_id)
+        self.unanswered_letters.remove(letter_id)
+
+    def notices_in(self, message):
+        held = self._rows(
+            "SELECT notice_id, about, CAST(content AS TEXT) FROM addressed_notices"
+            " JOIN messages ON messages.id = message_id"
+        )
+        return [(notice_id, about) for notice_id, about, content in held if message.id in content]
+
+    def mail_taken(self, address, message, held):
+        self._loop.note(f"mail {message.id[:6]} to {address}: {message.subject}")
+        self._counts["mails sent again" if message.id in self._mails else "mails"] += 1
+        self._mails.add(message.id)
+        named = {entry.name for entry in message.entries}
+        self._told.update(notice_id for notice_id, about in held if about in named)
+
+    def close_the_books(self):
+        self._counts["runs"] += len(self.runs)
+        self._counts["firings"] += self._firings.check_none_is_left()
+        self._check_letters()
+        if untold := [n for notice_id, n in self._notices.items() if notice_id not in self._told]:
+            raise Broken("each message is sent", untold)
+        noticed = {notice["run_id"] for notice in self._notices.values()}
+        for run in self.runs.values():
+            is_bad = run.status in ("failed", "lost") or run.reason in ("missed", "expired")
+            if is_bad and run.environment and not run.parent_id and run.id not in noticed:
+                raise Broken("each message is sent", f"nobody was told of {run}")
+
+    def _read_setup(self):
+        [(revision,)] = self._rows("SELECT setup_revision FROM installation")
+        if revision != self.setup_revision:
+            stored = self._rows("SELECT section, name, CAST(body AS TEXT) FROM definitions")
+            self.documents = {Key(*key): json.loads(body) for *key, body in sorted(stored)}
+            self.setup_revision = revision
+            self._firings.redefine(self.documents, self.lease.led_until)
+            self._attempts.redefine(self.documents)
+
+    def _read_runs(self):
+        stored = self._rows(_RUNS)
+        if len(stored) < len(self.runs):
+            raise Broken("an ended run stays ended", "a run has vanished")
+        changed = [Row(*row) for row in stored if self.runs.get(row[0]) != row]
+        for run in changed:
+            before = self.runs.get(run.id)
+            if before and before.ended_at is not None:
+                raise Broken("an ended run stays ended", f"{before} became {run}")
+            if before is None and run.firings:
+                self._firings.cover(run, self._loop.now)
+            if before is None or (before.status, before.reason) != (run.status, run.reason):
+                self._loop.note(f"run {run.id} {run.name} {run.status} {run.reason or ''}")
+            self.runs[run.id] = run
+        self._attempts.follow(changed)
+
+    def _read_post(self):
+        for notice_id, notice in self._rows(
+            "SELECT id, CAST(notice AS TEXT) FROM notices WHERE first_id IS NULL"
+        ):
+            self._notices[notice_id] = json.loads(notice)
+        if self.unanswered_letters:
+            waiting = {letter_id for (letter_id,) in self._rows("SELECT id FROM inbox")}
+            self.unanswered_letters = [i for i in self.unanswered_letters if i in waiting]
+
+    def _check_letters(self):
+        stored = self._rows("SELECT id, CAST(reply AS TEXT) FROM replies")
+        replies = {letter_id: json.loads(reply) for letter_id, reply in stored}
+        for letter_id, request in self._letters.items():
+            reply = replies.get(letter_id)
+            made = [r.id for r in self.runs.values() if r.actor == letter_id and not r.parent_id]
+            makes_runs = isinstance(request, Start | Retry) and reply and not reply["refusal"]
+            if (reply is None) != (letter_id in self._withdrawn) or (
+                Counter(made) != Counter(reply["value"] if makes_runs else ())
+            ):
+                detail = f"{letter_id} had the reply {reply}, and made the runs {made}"
+                raise Broken("a request is carried out once, or not at all if withdrawn", detail)

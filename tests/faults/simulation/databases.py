@@ -1,0 +1,93 @@
+"""One real database in virtual time: as the nodes meet it, with faults, and as it truly is."""
+
+from contextlib import contextmanager
+
+from sqlalchemy import Double, delete, event, insert, literal, select
+
+from slotwise.store.database import Database, DatabaseDown
+from slotwise.store.schema import migrate
+from slotwise.store.tables.base import metadata
+
+
+class Sound(Database):
+    loop = None
+
+    def __init__(self, url):
+        super().__init__(url)
+        if self.is_sqlite:  # no fault here cuts the power
+            event.listen(self.engine, "connect", lambda c, _: c.execute("PRAGMA synchronous = OFF"))
+
+    def now(self):
+        return self.loop.now
+
+    def clock(self):
+        return literal(self.now(), Double)
+
+
+class Faulty(Sound):
+    faults = on_commit = None
+    down_until = 0.0
+
+    @contextmanager
+    def read(self):
+        self._reach()
+        with super().read() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self):
+        self.faults.on_boundary()
+        self._reach()
+        with super().write() as transaction:
+            yield transaction
+            self.faults.may_crash("before a commit")
+            if self.faults.strikes("commit failed"):
+                raise DatabaseDown("The connection was cut.")
+        self.on_commit(transaction.topics)
+        self.faults.boundary("after a commit")
+        if self.faults.strikes("commit made but reported failed"):
+            raise DatabaseDown("The connection was cut.")
+
+    def _reach(self):
+        self.faults.may_pause()
+        if self.now() < self.down_until:
+            raise DatabaseDown("The connection was refused.")
+
+
+class Databases:
+    """Kept from seed to seed, as migrating and compiling statements take longer than a seed."""
+
+    def __init__(self, url):
+        self.sound, self.faulty = Sound(url), Faulty(url)
+        migrate(self.sound)
+        with self.sound.read() as connection:
+            self._first_rows = {
+                table: connection.execute(select(table)).mappings().all()
+                for table in metadata.sorted_tables
+            }
+        self._pooled = self.sound.engine.raw_connection()
+        if not self.sound.is_sqlite:
+            self._pooled.driver_connection.autocommit = True
+
+    def reset(self, loop, faults):
+        self.sound.loop = self.faulty.loop = loop
+        self.faulty.faults, self.faulty.down_until = faults, 0.0
+        used = [t for t, rows in self._first_rows.items() if rows or self.has_rows(t.name)]
+        with self.sound.write() as transaction:
+            for table in reversed(used):
+                transaction.connection.execute(delete(table))
+            for table in used:
+                if rows := self._first_rows[table]:
+                    transaction.connection.execute(insert(table), [dict(row) for row in rows])
+
+    def rows(self, query):
+        """Straight from the driver, with none of the store's code between."""
+        return self._pooled.driver_connection.execute(query).fetchall()
+
+    def has_rows(self, table):
+        return bool(self.rows(f"SELECT 1 FROM {table} LIMIT 1"))
+
+    def close(self):
+        self._pooled.close()
+        self.sound.close()
+        self.faulty.close()

@@ -1,0 +1,279 @@
+"""Scripted environments of both sorts. Each keeps its own record of what truly ran."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from slotwise.core.clock import HOUR
+from slotwise.core.jobs import JobState, RemoteJob, Sighting
+from slotwise.executors.protocol import (
+    Duplicate,
+    Refused,
+    Report,
+    Throttled,
+    Unanswered,
+    Unreachable,
+)
+from slotwise.store.lease import TERM_S
+
+REQUEST_TIMEOUT_S = 10.0
+IN_DOUBT_S = TERM_S + REQUEST_TIMEOUT_S
+LONGEST_JOB_S = 25.0
+
+
+@dataclass(eq=False)
+class Job:
+    id: str
+    attempt_id: str | None  # None for an outsider's; a remote environment never tells it
+    site: str
+    kind: str
+    target: tuple
+    created_at: float
+    begins_at: float
+    ends_at: float
+    outcome: JobState
+    was_late: bool = False  # its start was on its way for longer than any leader waits
+
+    def sighting(self, attempt_id, now):
+        began_at = self.begins_at if self.begins_at <= min(now, self.ends_at) else None
+        if now >= self.ends_at:
+            return Sighting(attempt_id, self.outcome, self.id, began_at, self.ends_at)
+        state = JobState.PENDING if began_at is None else JobState.RUNNING
+        return Sighting(attempt_id, state, self.id, began_at)
+
+
+def target_of(attempt):
+    return attempt.site, *sorted(attempt.work.items())
+
+
+class Environment:
+    def __init__(self, name, world):
+        self.name = name
+        self.jobs = {}
+        self._loop, self._rng, self._faults = world.loop, world.rng, world.faults
+        self._auditor = world.auditor
+
+    def unfinished(self):
+        return [job for job in self.jobs.values() if job.ends_at > self._loop.now]
+
+    def calm_down(self):
+        for job in self.unfinished():
+            if job.ends_at > self._loop.now + 2 * LONGEST_JOB_S:
+                self._end(job, 1.0, job.outcome)
+
+    def _add(self, job_id, attempt, pending_s=0.0, *, ours=True, was_late=False):
+        now, rng = self._loop.now, self._rng
+        job = self.jobs[job_id] = Job(
+            job_id,
+            attempt.id if ours else None,
+            attempt.site,
+            attempt.kind,
+            target_of(attempt),
+            created_at=now,
+            begins_at=now + pending_s,
+            ends_at=now,
+            outcome=JobState.FAILED if rng.random() < 0.25 else JobState.SUCCEEDED,
+            was_late=was_late,
+        )
+        takes_s = 2 * HOUR if self._faults.strikes("job hung") else rng.uniform(0.1, LONGEST_JOB_S)
+        self._end(job, pending_s + takes_s, job.outcome)
+        self._loop.note(f"{self.name} starts {job.id} for {job.attempt_id or 'an outsider'}")
+        self._auditor.job_started(self, job)
+        return job
+
+    def _stop(self, job):
+        takes_s = self._rng.choice([0.0, 2.0, 12.0])
+        if job.ends_at > self._loop.now + takes_s:
+            self._end(job, takes_s, JobState.CANCELLED)
+
+    def _end(self, job, after_s, outcome):
+        job.ends_at, job.outcome = self._loop.now + after_s, outcome
+
+
+class Remote(Environment):
+    """As Tableau: no idempotency key, one job at a time on a target, and others at work too."""
+
+    down_until = 0.0
+    on_their_way = 0
+
+    def start(self, attempt, may_send):
+        loop, faults = self._loop, self._faults
+        self._reach()
+        if faults.strikes("start refused"):
+            raise Refused("No such content.")
+        if faults.strikes("outsider's job on the same target"):
+            loop.after(self._rng.choice([0, 0, 4]), lambda: self._land(attempt, ours=False))
+            loop.sleep(0)
+        if not may_send():
+            raise Unreachable("This node no longer leads.")
+        checked_at = loop.now
+        faults.may_pause()
+        if faults.strikes("start lost"):
+            self._go_unanswered()
+        delay_s = self._rng.uniform(0, 1.6 * IN_DOUBT_S) if faults.strikes("start delayed") else 0
+        answers = self._send(attempt, checked_at, delay_s)
+        loop.sleep(min(delay_s, REQUEST_TIMEOUT_S))
+        if not answers:
+            raise Unanswered("The request timed out.")
+        if faults.strikes("reply to a start lost"):
+            self._go_unanswered()
+        seen = answers[0].sighting(attempt.id, loop.now)
+        if answers[0].attempt_id != attempt.id:
+            seen = replace(seen, handle={"followed": "yes"}) if self._rng.random() < 0.8 else None
+            raise Duplicate("It is already queued.", seen, same_work=attempt.kind == "extract")
+        return seen
+
+    def find(self, attempt, claimed):
+        with self._answering():
+            for job in self.jobs.values():
+                is_likely = job.target == target_of(attempt) and job.created_at >= attempt.sent_at
+                if is_likely and job.id not in claimed:
+                    return job.sighting(attempt.id, self._loop.now)
+            return None
+
+    def poll(self, attempts):
+        with self._answering():
+            seen = [self.jobs[each.job_id].sighting(each.id, self._loop.now) for each in attempts]
+            return Report(seen, self._listed(attempts[0].site))
+
+    def survey(self, site):
+        with self._answering():
+            return Report(unfinished=self._listed(site))
+
+    def cancel(self, attempt):
+        with self._answering():
+            if "followed" not in attempt.handle:
+                self._stop(self.jobs[attempt.job_id])
+
+    def probe(self):
+        self._reach()
+
+    def calm_down(self):
+        self.down_until = 0.0
+        super().calm_down()
+
+    def _send(self, attempt, checked_at, delay_s):
+        """The request goes on its way, whatever becomes of its sender."""
+        answers = []
+
+        def arrive():
+            self.on_their_way -= 1
+            now = self._loop.now
+            was_late = now - attempt.sent_at > IN_DOUBT_S and now - checked_at > REQUEST_TIMEOUT_S
+            if now >= self.down_until:
+                answers.append(self._land(attempt, was_late=was_late))
+
+        self.on_their_way += 1
+        self._loop.after(delay_s, arrive)
+        return answers
+
+    def _land(self, attempt, **particulars):
+        for job in self.unfinished():
+            if job.target == target_of(attempt):
+                return job
+        pending_s = self._rng.choice([0.0, 0.0, 0.0, 6.0])
+        job = self._add(f"{self.name}-{len(self.jobs)}", attempt, pending_s, **particulars)
+        if self._faults.strikes("job cancelled by an outsider"):
+            job.outcome = JobState.CANCELLED
+        elif self._faults.strikes("job's record gone"):
+            job.outcome = JobState.GONE
+        return job
+
+    def _listed(self, site):
+        now = self._loop.now
+        jobs = [
+            RemoteJob(job.id, job.kind, "", job.created_at, job.sighting("", now).began_at)
+            for job in self.unfinished()
+            if job.site == site
+        ]
+        return {site: jobs}
+
+    def _reach(self):
+        if self._loop.now < self.down_until:
+            raise Unreachable("The connection was refused.")
+        if self._faults.strikes("call throttled"):
+            raise Throttled("Too many requests.", self._rng.choice([2, 20]))
+
+    @contextmanager
+    def _answering(self):
+        self._reach()
+        yield
+        if self._faults.strikes("reply to another call lost"):
+            self._go_unanswered()
+
+    def _go_unanswered(self):
+        self._loop.sleep(self._rng.choice([0, REQUEST_TIMEOUT_S]))
+        raise Unanswered("The connection was cut.")
+
+
+class Keeper(Environment):
+    """As a node's keeper of commands: idempotent by attempt, and it outlives the server."""
+
+    def __init__(self, name, world):
+        super().__init__(name, world)
+        self.tell = lambda sighting: None
+        self._known = {}
+        self._held_by = None  # a server has one link to its keeper, under a lock
+
+    def start(self, attempt, may_send):
+        self._await_link()
+        if not may_send():
+            raise Unreachable("This node no longer leads.")
+        self._held_by = self._loop.thread.process
+        self._faults.may_pause()
+        self._held_by = None
+        if self._faults.strikes("start lost"):
+            raise Unanswered("The keeper did not answer.")
+        if attempt.id not in self._known:
+            if self._faults.strikes("start refused"):
+                raise Refused("No such program.")
+            self._known[attempt.id] = self._add(attempt.id, attempt)
+        if self._faults.strikes("reply to a start lost"):
+            raise Unanswered("The keeper did not answer.")
+        return self._sighting(attempt.id)
+
+    def find(self, attempt, claimed):
+        self._await_link()
+        return self._sighting(attempt.id) if attempt.id in self._known else None
+
+    def poll(self, attempts):
+        self._await_link()
+        return Report([self._sighting(attempt.id) for attempt in attempts])
+
+    def cancel(self, attempt):
+        self._await_link()
+        if attempt.id in self._known:
+            self._stop(self._known[attempt.id])
+
+    def logs(self, attempt):
+        return "so far" if attempt.id in self._known else None
+
+    def forget(self, attempt_ids):
+        for attempt_id in attempt_ids:
+            if attempt_id in self._known and self._known[attempt_id].ends_at <= self._loop.now:
+                del self._known[attempt_id]
+
+    def probe(self):
+        pass
+
+    def restart_host(self):
+        for job in self.unfinished():
+            self._end(job, 0.0, JobState.GONE)
+
+    def _sighting(self, attempt_id):
+        if attempt_id not in self._known:
+            return Sighting(attempt_id, JobState.GONE)
+        seen = self._known[attempt_id].sighting(attempt_id, self._loop.now)
+        return replace(seen, output="the whole output") if seen.ended_at else seen
+
+    def _end(self, job, after_s, outcome):
+        super()._end(job, after_s, outcome)
+        self._loop.after(after_s, lambda: self._announce(job))
+
+    def _announce(self, job):
+        if job.ends_at == self._loop.now and job.id in self._known:
+            self.tell(self._sighting(job.id))
+
+    def _await_link(self):
+        self._faults.may_pause()
+        while self._held_by is self._loop.thread.process:
+            self._loop.sleep(0.5)

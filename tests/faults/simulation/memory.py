@@ -1,0 +1,49 @@
+"""The leader's memory is only an index of the database: a board built afresh must equal it."""
+
+from slotwise.config.resolve import resolve
+from slotwise.core.board import Board
+from slotwise.store import definitions, memory, runs
+from tests.faults.simulation.loop import Broken
+from tests.faults.simulation.users import CHAINS, TASKS
+
+
+def check_memory(board, database):
+    with database.read() as connection:
+        setup = resolve(definitions.load_documents(connection))
+        rebuilt = Board(setup, memory.load_memory(connection, board.now), board.now)
+    held, stored = _facts(board), _facts(rebuilt)
+    for fact in sorted(held.keys() | stored.keys()):
+        if held.get(fact) != stored.get(fact):
+            detail = f"{fact} is {held.get(fact)} in memory, and {stored.get(fact)} as stored"
+            raise Broken("the leader's memory equals the database", detail)
+
+
+def _facts(board):
+    facts = {
+        "the set-up": board.setup,
+        "the switch": board.switch,
+        "the pauses": board.pauses,
+        "the last id": board.last_run_id,
+        "what waits": _ids(board.waiting),
+        "what works": _ids(board.active),
+        "the attempts": _ids(board.by_attempt),
+        "the turns": _ids(board.turns.holders),
+        "the chains": {name: [run.id for run in each] for name, each in board.chain_runs.items()},
+        "the awaited": {i: sorted(r.id for r in each) for i, each in board.awaited.items() if each},
+    }
+    for run in board.live.values():
+        facts[f"run {run.id}"] = runs.to_row(run)
+        facts[f"run {run.id}"]["particulars"]["asked_by"] = run.asked_by  # a set has no order
+    facts |= {name: board.task_state(name) for name in TASKS + CHAINS}
+    for name, pool in board.pools.items():
+        facts[f"the state of {name}"] = board.environment_state(name)
+        facts[f"the slots of {name}"] = pool.environment, pool.running.keys(), pool.throttled
+        facts[f"the queue of {name}"] = {i for of_site in pool.waiting.values() for i in of_site}
+        facts[f"the estimates of {name}"] = pool.estimates.known
+        for site in "ab":
+            facts[f"{site}'s use of {name}"] = round(pool.usage.last_day_s(site, board.now), 2)
+    return facts
+
+
+def _ids(by_key):
+    return {key: run.id for key, run in by_key.items()}

@@ -1,0 +1,179 @@
+"""A server process: the threads of a real node, around the real engine, lease, relay and courier.
+
+Any call may overtake any other, which is harsher than a real runner's lanes. To keep a seed
+cheap, the looks of a standby and a relay are left out while they would find nothing.
+"""
+
+from contextlib import suppress
+from functools import partial
+
+from slotwise.core.clock import HOUR
+from slotwise.engine import calls
+from slotwise.engine.calls import Result, Verb
+from slotwise.engine.engine import Engine
+from slotwise.engine.relay import Relay
+from slotwise.executors.protocol import Report
+from slotwise.messages.courier import Courier
+from slotwise.store import inbox, lease, nodes, outbox
+from slotwise.store.database import DatabaseDown
+from tests.faults.simulation.loop import Broken, Event, Process
+
+LOOK_EVERY_S = 2.0
+RELAY_EVERY_S = 3.0
+
+
+class Tenure:
+    def __init__(self, loop, term, renewed_at):
+        self._loop, self.term, self.renewed_at = loop, term, renewed_at
+        self.is_over = False
+        self.results = []
+        self.woken = Event(loop)
+        self.has_letters = True
+
+    def holds(self):
+        self.is_over |= self._loop.now >= self.renewed_at + lease.TERM_S
+        return not self.is_over
+
+    def deliver(self, result):
+        self.results.append(result)
+        self.woken.set()
+
+
+class Server:
+    def __init__(self, world, node, holder):
+        self.node = nodes.Identity(node, node)
+        self.process = Process(holder)
+        self._world, self._loop, self._faults = world, world.loop, world.faults
+        self._database, self._auditor = world.databases.faulty, world.auditor
+        self._keeper = world.keepers[node]
+        self._keeper.tell = self._told
+        self._tenure = self._engine_tenure = None
+        self._has_mail = Event(self._loop)
+        for role, work in [("lease", self._tend), ("relay", self._relay), ("mail", self._carry)]:
+            self._loop.spawn(self.process, role, work)
+
+    def leads(self):
+        return self._tenure is not None and self._tenure.holds()
+
+    def hear(self, topic):
+        if topic == inbox.INBOX and self._tenure:
+            self._tenure.has_letters = True
+            self._tenure.woken.set()
+        elif topic == outbox.OUTBOX:
+            self._has_mail.set()
+
+    def _tend(self):
+        while True:
+            self._loop.sleep(self._world.rng.uniform(0.5, 1.0) * LOOK_EVERY_S)
+            with suppress(DatabaseDown, lease.Deposed):
+                if self.leads():
+                    self._renew(self._tenure)
+                elif ended := self._tenure:
+                    self._tenure = None
+                    lease.release(self._database, ended.term)
+                elif self._engine_tenure is None:
+                    self._try_to_lead()
+
+    def _renew(self, tenure):
+        asked_at = self._loop.now
+        if asked_at - tenure.renewed_at < lease.RENEW_EVERY_S:
+            return
+        try:
+            lease.renew(self._database, tenure.term)
+        except lease.Deposed:
+            tenure.is_over = True
+        if tenure.holds():
+            tenure.renewed_at = asked_at
+
+    def _try_to_lead(self):
+        asked_at, held = self._loop.now, self._auditor.lease
+        is_free = held.expires_at <= asked_at or held.holder == self.process.name
+        seems_dead = not is_free and self._world.seems_dead(held.holder)
+        if not (is_free or seems_dead):
+            return
+        dead = held.holder if seems_dead else None
+        if term := lease.acquire(self._database, self.process.name, self.node.name, dead=dead):
+            self._loop.note(f"leads in term {term.epoch}")
+            self._faults.counts["terms"] += 1
+            self._tenure = self._engine_tenure = Tenure(self._loop, term, asked_at)
+            self._loop.spawn(self.process, "engine", partial(self._lead, self._tenure), term)
+            self._has_mail.set()
+
+    def _lead(self, tenure):
+        try:
+            engine = Engine(self._database, tenure.term, self.node, self._loop.now)
+            while tenure.holds():
+                self._step(engine, tenure)
+                tenure.woken.wait(min(engine.next_step_at() - self._loop.now, lease.TERM_S))
+        except lease.Deposed:
+            self._faults.count("former leader's write refused")
+        except (inbox.Withdrawn, DatabaseDown) as error:
+            self._loop.note(f"stops leading: {type(error).__name__}")
+        tenure.is_over, self._engine_tenure = True, None
+
+    def _step(self, engine, tenure):
+        results, tenure.results = tenure.results, []
+        read_inbox, tenure.has_letters = tenure.has_letters, False
+        to_make = engine.step(self._loop.now, results, read_inbox=read_inbox)
+        self._auditor.stepped(engine.board, tenure.term)
+        for call in to_make:
+            is_remote = not engine.board.setup.environments[call.environment].pace.on_node
+            executor = self._world.remotes[call.environment] if is_remote else self._keeper
+            self._loop.spawn(self.process, "call", partial(self._call, tenure, executor, call))
+
+    def _call(self, tenure, executor, call):
+        loop, faults, rng = self._loop, self._faults, self._world.rng
+        faults.boundary("before a call")
+        if not tenure.holds():
+            return
+        if call.verb is Verb.START and tenure.term.epoch != self._auditor.lease.epoch:
+            faults.count("start made by a former leader")
+        result = calls.make(call, executor, tenure.holds)
+        if result.error and "fault of its own" in str(result.error):
+            raise Broken("calls are well formed", call)
+        if call.verb is not Verb.POLL or result.error:
+            loop.note(_told_of(call, result))
+        faults.boundary("after a call")
+        if faults.strikes("reply late"):
+            loop.sleep(rng.uniform(0, 30))
+        tenure.deliver(result)
+        if faults.strikes("reply doubled"):
+            loop.sleep(rng.choice([0, 1, 30]))
+            tenure.deliver(result)
+
+    def _told(self, sighting):
+        if self.leads():
+            self._tenure.deliver(Result(None, Report([sighting])))
+
+    def _relay(self):
+        loop, rng = self._loop, self._world.rng
+        relay = Relay(self._database, self.node.keeper, self._keeper)
+        started_at, beat_at, had_work = loop.now, 0.0, False
+        while True:
+            loop.sleep(rng.uniform(0.5, 1.0) * RELAY_EVERY_S)
+            has_work = not self.leads() and self._auditor.has_work_on(self.node.keeper)
+            if has_work or had_work or rng.random() < 0.03:
+                with suppress(DatabaseDown):
+                    if has_work and loop.now - beat_at >= 2 * lease.RENEW_EVERY_S:
+                        with self._database.write() as transaction:
+                            nodes.heartbeat(transaction, self.node, started_at, loop.now)
+                        beat_at = loop.now
+                    relay.step(leads=self.leads())
+            had_work = has_work
+
+    def _carry(self):
+        courier, wait_s = Courier(self._database, self.leads), HOUR
+        while True:
+            self._has_mail.wait(min(wait_s, HOUR))
+            try:
+                is_idle = not self._auditor.has_unsent_notices()
+                wait_s = HOUR if is_idle else courier.step(self._loop.now) - self._loop.now
+            except DatabaseDown:
+                wait_s = 5.0
+
+
+def _told_of(call, result):
+    about = " ".join(attempt.id for attempt in call.attempts) or call.environment
+    seen = " ".join(f"{each.job_id} {each.state}" for each in result.report.sightings)
+    answer = type(result.error).__name__ if result.error else seen or "nothing"
+    return f"{call.verb.name.lower()} {about}: {answer}"

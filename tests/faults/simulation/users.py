@@ -1,0 +1,200 @@
+"""A random estate, and the people who keep changing it."""
+
+from contextlib import suppress
+
+from sqlalchemy import delete
+
+from slotwise.config.errors import ConfigError
+from slotwise.config.keys import SETTINGS, Key
+from slotwise.config.planning import plan_edit
+from slotwise.core.memory import Scope
+from slotwise.core.runs import Trigger
+from slotwise.store import inbox
+from slotwise.store.requests import Cancel, Edit, Retry, SetPaused, SetSwitch, Start
+from slotwise.store.tables import coordination
+from tests.faults.simulation.executors import REQUEST_TIMEOUT_S
+from tests.faults.simulation.mail import ADMIN
+
+REMOTES = ("prod", "test")
+ENVIRONMENTS = (*REMOTES, "shell")
+SITES = ("a", "b")
+TASKS = ("a/t0", "a/t1", "a/t2", "b/t0", "b/t1")
+CHAINS = ("a/chain", "b/chain")
+SCHEDULES = ("often", "seldom")
+
+
+class Users:
+    def __init__(self, world):
+        self._world, self._rng, self._faults = world, world.rng, world.faults
+        self._database, self._auditor = world.databases.sound, world.auditor
+        self._letters = 0
+        self._usual = self._rng.choice([ENVIRONMENTS, ("prod", "prod", "shell"), ("shell",)])
+
+    def set_up(self):
+        mail = {"host": "mail.invalid", "from": "slotwise@example.com"}
+        edits = {SETTINGS: {"timezone": "UTC", "notifications": {"admins": [ADMIN], "mail": mail}}}
+        edits |= {Key("site", name): {} for name in SITES}
+        edits |= {Key("environment", name): self._environment(name) for name in ENVIRONMENTS}
+        edits |= {Key("schedule", name): self._schedule(name) for name in SCHEDULES}
+        edits |= {Key("task", name): self._task() for name in TASKS}
+        edits |= {Key("chain", name): self._chain(name) for name in CHAINS}
+        self._edit("set-up", edits)
+
+    def meddle(self):
+        """At a node's commit or call, which is the worst moment."""
+        if self._world.loop.thread.role not in ("engine", "call"):
+            return
+        waiting = self._auditor.unanswered_letters
+        if waiting and self._faults.strikes("letter withdrawn"):
+            self._withdraw(self._rng.choice(waiting))
+        if self._faults.strikes("request at a commit or call"):
+            self.ask_anything()
+
+    def ask_anything(self):
+        rng, auditor = self._rng, self._auditor
+        if not auditor.documents:
+            return
+        name, at_work = rng.choice(TASKS + CHAINS), auditor.run_ids("starting")
+        match rng.randrange(16):
+            case 0 | 1 | 2:
+                trigger = rng.choice([Trigger.API, Trigger.MANUAL])
+                self._post("start", Start(tuple({name: 0, rng.choice(TASKS): 0}), trigger))
+            case 3 | 4 | 5 if live := at_work or auditor.run_ids("queued", "held", "running"):
+                release = rng.random() < 0.3
+                self._post("release" if release else "cancel", Cancel(rng.choice(live), release))
+            case 6 if ended := auditor.run_ids("failed", "cancelled", "lost", "skipped"):
+                self._post("retry", Retry((rng.choice(ended),)))
+            case 7:
+                pauses = [(Scope.NAME, name), (Scope.SITE, name[0]), (Scope.ENVIRONMENT, "prod")]
+                scope, paused = rng.choice(pauses)
+                self._post("pause", SetPaused(scope, (paused,), True))
+            case 8:
+                self._resume()
+            case 9 if rng.random() < 0.5:
+                self._post("switch off", SetSwitch(True))
+            case _:
+                with suppress(ConfigError):  # as the services would refuse it
+                    self._edit(*self._any_edit())
+
+    def wind_down(self):
+        """Ask that nothing more fires and nothing is held back. Says whether that is so."""
+        if self._world.databases.has_rows("inbox"):
+            return False
+        letters, documents = self._letters, self._auditor.documents
+        if not documents:
+            self.set_up()
+        self._resume()
+        self._edit(
+            "winding down",
+            {
+                key: body | {"enabled": key.section == "environment"}
+                for key, body in documents.items()
+                if key.section in ("environment", "schedule")
+                and body.get("enabled", True) != (key.section == "environment")
+            },
+        )
+        return letters == self._letters
+
+    def _resume(self):
+        rows = self._world.databases.rows
+        for scope, name in sorted(rows("SELECT scope, name FROM pauses")):
+            self._post("resume", SetPaused(Scope(scope), (name,), False))
+        if rows("SELECT switched_off FROM installation")[0][0]:
+            self._post("switch on", SetSwitch(False))
+
+    def _any_edit(self):
+        rng, documents = self._rng, self._auditor.documents
+        task, chain = rng.choice(self._auditor.names_at_work() or TASKS), rng.choice(CHAINS)
+        environment, schedule = rng.choice(ENVIRONMENTS), rng.choice(SCHEDULES)
+        match rng.randrange(9):
+            case 0:
+                return "edit of a task", {Key("task", rng.choice(TASKS)): self._task()}
+            case 1 | 2:
+                return "move of a task", {Key("task", task): self._task(environment)}
+            case 3:
+                gone = [Key("task", task), Key("chain", f"{task[0]}/chain")]
+                return "deletion of a task", dict.fromkeys(gone)
+            case 4:
+                body = rng.choice([None, self._chain(chain)])
+                return "edit or deletion of a chain", {Key("chain", chain): body}
+            case 5:
+                return "edit of a schedule", {Key("schedule", schedule): self._schedule(schedule)}
+            case 6:
+                other = rng.choice([name for name in ENVIRONMENTS if name != environment])
+                its = [k for k, body in documents.items() if body.get("environment") == environment]
+                moves = {key: self._task(other) for key in its}
+                return "deletion of an environment", {Key("environment", environment): None} | moves
+        body = self._environment(environment) | {"enabled": rng.random() < 0.7}
+        return "edit of an environment", {Key("environment", environment): body}
+
+    def _environment(self, name):
+        rng = self._rng
+        slots = rng.randint(1, 3)
+        kinds = ("extract", "flow") if name in REMOTES else ("command",)
+        concurrent = {kind: rng.randint(1, min(slots, 2)) for kind in kinds if rng.random() < 0.7}
+        body = {
+            "type": "local",
+            "slots": slots,
+            "policy": rng.choice(["fifo", "adaptive"]),
+            "limits": {"default": {"concurrent": concurrent, "daily_hours": rng.choice([1, 24])}},
+            "max_wait": rng.choice(["1m", "12h", "12h"]),
+            "lost_after": rng.choice(["1m", "6h", "6h"]),
+        }
+        if name in REMOTES:
+            body |= {
+                "type": "tableau",
+                "url": "https://tableau.invalid",
+                "token": {"name": "slotwise", "secret_env": "UNUSED"},
+                "poll_every": "8s",
+                "request_timeout": f"{REQUEST_TIMEOUT_S:.0f}s",
+            }
+        return body
+
+    def _schedule(self, name):
+        every_s = self._rng.choice([40, 60] if name == "often" else [120, 600])
+        catch_up = {"unless_next_within": self._rng.choice(["0s", "4h"])}
+        return {"every": f"{every_s}s", "serial": self._rng.random() < 0.2, "catch_up": catch_up}
+
+    def _task(self, environment=None):
+        rng = self._rng
+        environment = environment or rng.choice(self._usual)
+        mark = rng.choice(["datasource", "flow"]) if environment in REMOTES else "command"
+        body = {"environment": environment, mark: rng.choice(["one", "two"]), **self._options()}
+        if rng.random() < 0.4:
+            body |= {"retries": 1, "retry_delay": "5s"}
+        if rng.random() < 0.25:
+            body["timeout"] = "15s"
+        return body
+
+    def _chain(self, name):
+        own = [task[2:] for task in TASKS if task[0] == name[0]]
+        steps = [self._rng.sample(own, self._rng.choice([1, 1, 2])) for _ in range(2)]
+        return {"steps": steps, **self._options()}
+
+    def _options(self):
+        options = {
+            "schedule": self._rng.choice([None, None, *SCHEDULES]),
+            "owner": self._rng.choice([None, "owner@example.com"]),
+            "priority": self._rng.choice([None, None, 10, 70]),
+        }
+        return {key: value for key, value in options.items() if value}
+
+    def _edit(self, what, edits):
+        if changes := plan_edit(self._auditor.documents, edits):
+            documents = [(*change.key, change.after) for change in changes]
+            self._post(what, Edit(documents, self._auditor.setup_revision))
+
+    def _post(self, what, request):
+        self._letters += 1
+        letter_id = f"letter-{self._letters:03}"
+        self._faults.counts[f"request: {what}"] += 1
+        self._world.loop.note(f"{letter_id}: {request}")
+        inbox.post(self._database, inbox.Letter(request, actor=letter_id), letter_id)
+        self._auditor.posted(letter_id, request)
+        self._world.ring([inbox.INBOX])
+
+    def _withdraw(self, letter_id):
+        with self._database.write() as transaction:
+            letter = delete(coordination.inbox).filter_by(id=letter_id)
+            if transaction.connection.execute(letter).rowcount:
+                self._auditor.withdrawn(letter_id)

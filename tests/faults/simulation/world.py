@@ -1,0 +1,178 @@
+"""One seed: a spell of faults, then calm, in which the queue must drain."""
+
+import logging
+import random
+import traceback
+import uuid
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from types import SimpleNamespace
+from typing import NamedTuple
+from unittest.mock import patch
+
+from slotwise.core.clock import DAY, HOUR, MINUTE
+from slotwise.messages.courier import Courier
+from tests.faults.simulation.auditor import Auditor
+from tests.faults.simulation.executors import Keeper, Remote
+from tests.faults.simulation.faults import Faults
+from tests.faults.simulation.loop import Broken, Loop, Process
+from tests.faults.simulation.mail import InTurn, MailServer
+from tests.faults.simulation.servers import Server
+from tests.faults.simulation.users import REMOTES, Users
+
+MIDNIGHT = 1_799_020_800.0
+ROUNDS, ROUND_S = 12, 10.0
+DRAINS_WITHIN_S = 20 * MINUTE
+
+
+class Outcome(NamedTuple):
+    seed: int
+    broken: Broken | None
+    counts: Counter
+    trace: list[str]
+
+
+def simulate(seed, databases):
+    world, broken = World(seed, databases), None
+    with world.in_place():
+        try:
+            world.storm()
+            world.drain()
+        except Broken as error:
+            broken = error
+        except Exception:
+            broken = Broken("nothing raises", traceback.format_exc())
+    return Outcome(seed, broken, world.faults.counts, world.loop.trace)
+
+
+class World:
+    def __init__(self, seed, databases):
+        self.rng = random.Random(seed)
+        self.loop = Loop(MIDNIGHT + self.rng.choice([6 * HOUR, DAY - MINUTE]) - 10)
+        self.faults = Faults(self.loop, self.rng)
+        self.databases = databases
+        databases.reset(self.loop, self.faults)
+        self.auditor = Auditor(self)
+        self.remotes = {name: Remote(name, self) for name in REMOTES}
+        self.keepers = {node: Keeper(node, self) for node in self.rng.choice(["xy", "xyz"])}
+        self.users = Users(self)
+        self._servers = {}  # by node
+        self._processes = {}  # by holder
+        self.faults.on_crash, self.faults.on_boundary = self._crash, self.users.meddle
+        databases.faulty.on_commit = self._committed
+
+    @contextmanager
+    def in_place(self):
+        """Whatever the nodes would take from the machine comes from the seed instead."""
+        ids = SimpleNamespace(uuid4=lambda: uuid.UUID(int=self.rng.getrandbits(128)))
+        stand_ins = {
+            "slotwise.engine.clocks.time": SimpleNamespace(time=lambda: self.loop.now),
+            "slotwise.engine.relay.uuid": ids,
+            "slotwise.messages.message.uuid": ids,
+            "slotwise.messages.courier.GIVE_WAY_S": 0,
+            "slotwise.messages.delivery.ThreadPoolExecutor": InTurn,
+            "slotwise.messages.delivery.mail_session": MailServer(self).session,
+        }
+        with ExitStack() as stack:
+            for target, stand_in in stand_ins.items():
+                stack.enter_context(patch(target, stand_in))
+            logging.disable(logging.WARNING)
+            stack.callback(logging.disable, logging.NOTSET)
+            stack.callback(self.loop.close)
+            yield
+
+    def storm(self):
+        loop, rng, faults = self.loop, self.rng, self.faults
+        for node in self.keepers:
+            self._start(node)
+        for _ in range(ROUNDS):
+            if not (self.auditor.documents or self.auditor.unanswered_letters):
+                self.users.set_up()
+            if rng.random() < 0.5:
+                loop.after(rng.uniform(0, ROUND_S), self.users.ask_anything)
+            loop.run(ROUND_S)
+            if faults.strikes("environment down"):
+                remote = self.remotes[rng.choice(["prod", *REMOTES])]
+                remote.down_until = loop.now + rng.choice([5, 30, 100])
+            if faults.strikes("database down"):
+                self.databases.faulty.down_until = loop.now + rng.choice([3, 12, 30])
+            if faults.strikes("all nodes down for long"):
+                self._lie_low(rng.choice([90, 7 * MINUTE, 3 * HOUR]))
+
+    def drain(self):
+        loop, auditor = self.loop, self.auditor
+        loop.note("the faults stop")
+        self.faults.stop()
+        for environment in (*self.remotes.values(), *self.keepers.values()):
+            environment.calm_down()
+        give_up_at, is_wound_down = loop.now + DRAINS_WITHIN_S, False
+        while not is_wound_down or self._live() or self._starts_are_on_their_way():
+            if loop.now > give_up_at:
+                raise Broken("the queue drains", [auditor.runs[i] for i in self._live()])
+            is_wound_down = is_wound_down or self.users.wind_down()
+            loop.run(2.0)
+        self._send_the_rest()
+        auditor.close_the_books()
+
+    def ring(self, topics):
+        for topic in topics:
+            delay_s = 2.0 if self.faults.strikes("wake-up missed") else 0.0
+            self.loop.after(delay_s, partial(self._hear, topic))
+
+    def seems_dead(self, holder):
+        """A standby goes by the holder's lock, which a cut connection frees as a death does."""
+        return not self._processes[holder].alive or (
+            self.rng.random() < 0.3 and self.faults.strikes("lease taken from a live leader")
+        )
+
+    def _live(self):
+        return self.auditor.run_ids("queued", "held", "starting", "running")
+
+    def _starts_are_on_their_way(self):
+        return any(remote.on_their_way for remote in self.remotes.values())
+
+    def _send_the_rest(self):
+        """Mails are spaced by hours, which one courier is left to wait out by itself."""
+        for server in self._servers.values():
+            server.process.alive = False
+        self.keepers = {}
+        courier = Courier(self.databases.faulty, lambda: True)
+
+        def carry():
+            while self.auditor.has_unsent_notices():
+                self.loop.sleep(max(courier.step(self.loop.now) - self.loop.now, 1.0))
+
+        self.loop.spawn(Process("last"), "mail", carry)
+        self.loop.run(DAY)
+
+    def _start(self, node):
+        server = self._servers.get(node)
+        if node in self.keepers and not (server and server.process.alive):
+            holder = f"{node}{len(self._processes)}"
+            self._servers[node] = Server(self, node, holder)
+            self._processes[holder] = self._servers[node].process
+
+    def _crash(self, process):
+        process.alive = False
+        node = process.name[0]
+        if self.faults.strikes("host restarted"):
+            self.keepers[node].restart_host()
+        self.loop.after(self.rng.choice([0.5, 5, 20, 70]), partial(self._start, node))
+
+    def _lie_low(self, seconds):
+        keepers, self.keepers = self.keepers, {}
+        for server in self._servers.values():
+            server.process.alive = False
+        self.loop.run(seconds)
+        self.keepers = keepers
+        for node in keepers:
+            self.loop.after(self.rng.uniform(0, 10), partial(self._start, node))
+
+    def _committed(self, topics):
+        self.auditor.committed()
+        self.ring(topic for topic in dict.fromkeys(topics) if topic in ("inbox", "outbox"))
+
+    def _hear(self, topic):
+        for server in self._servers.values():
+            server.hear(topic)
