@@ -94,6 +94,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("recipient", "cause", name=op.f("digests_key")),
     )
     op.create_table(
+        "drift_findings",
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("found_at", sa.Double(), nullable=False),
+        sa.Column("told", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("environment", "key", name=op.f("drift_findings_key")),
+    )
+    op.create_table(
         "durations",
         sa.Column("environment", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -105,6 +114,20 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("state", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("environment_states_key")),
+    )
+    op.create_table(
+        "errands",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("heard_at", sa.Double(), nullable=False),
+        sa.Column("ended", sa.Boolean(), nullable=False),
+        sa.Column("progress", sa.Text(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("result", sa.JSON(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("errands_key")),
     )
     op.create_table(
         "inbox",
@@ -142,6 +165,14 @@ def upgrade() -> None:
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.Column("last_run_id", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("lease_key")),
+    )
+    op.create_table(
+        "lessons",
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("task", sa.Text(), nullable=False),
+        sa.Column("durations", sa.JSON(), nullable=False),
+        sa.Column("learnt_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("site", "task", name=op.f("lessons_key")),
     )
     op.create_table(
         "mentions",
