@@ -86,8 +86,8 @@ def next_at(board: Board) -> Instant:
 def _fill(board: Board, pool: Pool, label: str) -> list[Run]:
     admitted = []
     while run := pool.choose(board.now):
-        ceiling = pool.environment.ceiling
-        if pool.is_immediate(run) and len(pool.running) >= ceiling:
+        if pool.is_past_ceiling(run):
+            ceiling = pool.environment.ceiling
             detail = f"{run.environment} is running {ceiling:,} jobs, which is its ceiling."
             board.end(run, Status.FAILED, Reason.START_FAILED, detail)
         else:
