@@ -9,9 +9,10 @@ from typing import Literal
 from slotwise.core.clock import DAY, MINUTE, spell_duration
 from slotwise.core.runs import Reason, Status
 from slotwise.core.setup import Environment, Kind
-from slotwise.services import access, names
+from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.focus import require_site
 from slotwise.services.views import View
 from slotwise.store.activity import Outline, outlines
 from slotwise.store.history import RunFilter
@@ -37,8 +38,7 @@ class Advice(View):
 def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
     """Lost work comes before slow work, and much before little."""
     setup = backend.pictures.definitions().setup
-    if site is not None:
-        names.require_site(setup, caller, site)
+    require_site(setup, caller, site)
     since, reach = backend.database.now() - DAYS * DAY, access.reach(caller)
     with backend.database.read() as connection:
         recent = _by_site(outlines(connection, RunFilter(site, since=since), reach, MOST_RUNS))
@@ -81,7 +81,7 @@ def _out_of_hours(
             f"{site} ran out of hours on {len(first_of_day)} days of the last week, usually by "
             f"{usual:%H:%M} {zone.key}, and {len(times):,} runs were cancelled."
         ),
-        mend=f"Raise its daily hours from {hours}, or run less.{_heaviest(recent)}",
+        mend=f"It now has {hours} hours a day. Give it more, or run less.{_heaviest(recent)}",
     )
 
 

@@ -92,7 +92,7 @@ def page_of_runs(
         statuses=wanted.statuses, since=wanted.since, before_id=wanted.before_id
     )
     with backend.database.read() as connection:
-        floor = None if by_status_alone else search_floor(connection, wanted, most_searched)
+        floor = None if by_status_alone else search_floor(connection, wanted, reach, most_searched)
         bounded = replace(wanted, from_id=floor.id if floor else None)
         runs = find_runs(connection, bounded, reach, limit + 1)
     is_full = len(runs) > limit

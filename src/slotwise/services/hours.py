@@ -13,7 +13,7 @@ from slotwise.core.setup import Kind
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.timeline import Focus
+from slotwise.services.focus import Focus
 from slotwise.services.views import Time, View
 from slotwise.store.activity import used_s_by_day
 

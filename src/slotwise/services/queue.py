@@ -9,8 +9,9 @@ from slotwise.core.runs import Run
 from slotwise.core.setup import Kind
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.focus import Focus
 from slotwise.services.pictures import Picture
-from slotwise.services.timeline import Focus, expected_end
+from slotwise.services.timeline import expected_end
 from slotwise.services.views import RunView, Time, View, run_views
 
 

@@ -2,16 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from slotwise.core.clock import HOUR, NEVER, Instant
-from slotwise.core.jobs import RemoteJob
 from slotwise.core.pool import Pool
 from slotwise.core.runs import ACTIVE, ENDED, Run, Status
-from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.focus import Focus
 from slotwise.services.pictures import Picture
 from slotwise.services.views import Time, View
 from slotwise.store.activity import Span, ended_since
@@ -48,34 +45,6 @@ class Timeline(View):
     lanes: int
     bars: list[Bar] | None
     busy: list[int] | None  # slots in use, at even steps up to now
-
-
-class _Outsider(NamedTuple):
-    name: str
-    site: str
-    owner: None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Focus:
-    """What the caller may see, and has asked to."""
-
-    caller: Caller
-    site: str | None
-
-    def covers(self, thing: access.Owned) -> bool:
-        return self.site in (None, thing.site) and access.sees(self.caller, thing)
-
-    def title_of(self, site: str, job: RemoteJob) -> str | None:
-        return f"{site}/{job.title}" if self.covers(_Outsider(job.title, site)) else None
-
-    def pools(self, picture: Picture) -> list[Pool]:
-        """For a site, those in which it has tasks; failing any, all."""
-        used: set[str] = set()
-        if self.site is not None:
-            names.require_site(picture.setup, self.caller, self.site)
-            used = {it.environment for it in picture.setup.tasks.values() if it.site == self.site}
-        return [picture.board.pools[name] for name in sorted(used or picture.setup.environments)]
 
 
 def timelines(backend: Backend, caller: Caller, site: str | None, hours: float) -> list[Timeline]:

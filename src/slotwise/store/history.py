@@ -59,7 +59,9 @@ def find_runs(
     return [from_row(row) for row in sorted(rows, key=lambda row: -row.id)[:limit]]
 
 
-def search_floor(connection: Connection, wanted: RunFilter, most_rows: int) -> Run | None:
+def search_floor(
+    connection: Connection, wanted: RunFilter, reach: Reach | None, most_rows: int
+) -> Run | None:
     """The run at which a search has looked at `most_rows`, if it can get that far.
 
     A filter that few runs match would otherwise read the whole history to fill one page.
@@ -71,7 +73,8 @@ def search_floor(connection: Connection, wanted: RunFilter, most_rows: int) -> R
         since=wanted.since,
         before_id=wanted.before_id,
     )
-    ids = select(runs.c.id).where(*conditions(connection, indexed, None))
+    # Under one name, counting runs out of reach would tell that the name exists.
+    ids = select(runs.c.id).where(*conditions(connection, indexed, reach if is_exact else None))
     run_id = connection.scalar(ids.order_by(runs.c.id.desc()).offset(most_rows - 1).limit(1))
     return None if run_id is None else get_run(connection, run_id)
 

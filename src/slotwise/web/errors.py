@@ -31,7 +31,10 @@ def handle_errors(app: FastAPI) -> None:
 
 def error_page(request: Request, error: Exception) -> Response:
     status, title, message = _describe(error)
-    return render(request, "error.html", status_code=status, title=title, message=message)
+    page = render(request, "error.html", status_code=status, title=title, message=message)
+    if isinstance(error, DatabaseDown):
+        page.headers["Slotwise-Trouble"] = "database"  # an open page then shows that banner
+    return page
 
 
 def _describe(error: Exception) -> tuple[int, str, str]:

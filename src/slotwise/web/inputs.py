@@ -8,9 +8,9 @@ from pydantic import AfterValidator, Field
 from starlette.datastructures import FormData
 
 from slotwise.config import values
-from slotwise.services import names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.focus import require_site
 
 
 def as_stored(typed: str) -> str:
@@ -48,8 +48,7 @@ TheForm = Annotated[FormData, Depends(_form)]
 
 def _site(request: Request, backend: TheBackend, caller: TheCaller) -> str | None:
     site = chosen_site(request, caller)
-    if site is not None and site not in caller.roles:
-        names.require_site(backend.pictures.definitions().setup, caller, site)
+    require_site(backend.pictures.definitions().setup, caller, site)
     return site
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from slotwise.core.clock import DAY, HOUR, NEVER
-from slotwise.core.refusals import Unavailable
+from slotwise.core.refusals import NotFound, Unavailable
 from slotwise.services import forecast, queue, timeline
 from slotwise.services.forecast import ExpectedRunView
 from slotwise.web.charts import TimeAxis
@@ -14,7 +14,7 @@ from slotwise.web.inputs import TheBackend, TheCaller, TheSite
 from slotwise.web.rendering import render, viewer_zone
 
 _ROWS = 25
-_AHEAD = 0.15  # of the time looked back on
+_AHEAD = 0.25  # of the time looked back on
 
 router = APIRouter()
 
@@ -45,8 +45,8 @@ def coming_night(
     """Fetched apart from the rest of the page, which it would hold up."""
     try:
         ahead = forecast.look_ahead(backend, caller, site=site)
-    except Unavailable:
-        return render(request, "forecast.html", ahead=None)
+    except (Unavailable, NotFound) as error:  # a site with no task yet is not found
+        return render(request, "forecast.html", ahead=None, pending=isinstance(error, Unavailable))
     start = ahead.made_at // HOUR * HOUR
     axis = TimeAxis(start, start + DAY + HOUR, viewer_zone(request))
     return render(

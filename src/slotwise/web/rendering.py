@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from slotwise.core.clock import Instant, spell_duration, spell_instant
+from slotwise.core.setup import Kind
 from slotwise.services.access import Caller
 from slotwise.services.views import iso_time
 from slotwise.web.charts import ceiling, percent
@@ -34,7 +35,11 @@ templates = Environment(
 )
 templates.globals.update(percent=percent, ceiling=ceiling)
 templates.filters.update(
-    duration=spell_duration, utc=spell_instant, iso=iso_time, count="{:,}".format
+    plural=lambda kind: "Spark jobs" if kind == Kind.SPARK else f"{kind}s",
+    duration=spell_duration,
+    utc=spell_instant,
+    iso=iso_time,
+    count="{:,}".format,
 )
 
 

@@ -17,6 +17,7 @@ function tellZone() {
 // Live regions.
 
 const fetchedAt = new WeakMap();
+const troubles = new Map(); // by region
 
 function holdsSelection(region) {
   const selection = getSelection();
@@ -35,6 +36,14 @@ function tick() {
   }
 }
 
+// When one region is answered again, the slower ones need not wait their turn.
+function retrySoon() {
+  for (const region of all(".live")) {
+    const isRested = performance.now() - fetchedAt.get(region) > 1000;
+    if (troubles.get(region.id) && isRested) fetchedAt.set(region, -Infinity);
+  }
+}
+
 Idiomorph.defaults.ignoreActiveValue = true;
 Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name) => name !== "open";
 
@@ -47,12 +56,10 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
 
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (!detail.target.matches(".live") || !detail.shouldSwap) return;
-  if (!detail.serverResponse.includes(`id="${detail.target.id}"`)) {
-    detail.shouldSwap = false;
-    location.reload(); // a sign-in page came instead
-  } else if (holdsSelection(detail.target)) {
-    detail.shouldSwap = false;
-  }
+  // A proxy may answer with a page of its own.
+  const isOurs = detail.serverResponse.includes(`id="${detail.target.id}"`);
+  detail.shouldSwap = isOurs && !holdsSelection(detail.target);
+  detail.isError = !isOurs;
   logsAtEnd = all(".log").filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight < 8);
 });
 
@@ -60,9 +67,14 @@ document.addEventListener("htmx:afterSwap", () => logsAtEnd.splice(0).forEach(sc
 
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   if (!detail.elt.matches(".live")) return;
-  const { status } = detail.xhr;
-  if ([401, 403, 404].includes(status)) location.assign(location.pathname + location.search);
-  document.getElementById("unreachable").hidden = status > 0 && status < 500;
+  const { xhr, elt } = detail;
+  if (xhr.status === 401) return; // htmx is on its way to the sign-in page
+  const trouble = xhr.getResponseHeader("Slotwise-Trouble") ?? "unreachable";
+  troubles.set(elt.id, detail.successful ? null : trouble);
+  if (detail.successful) retrySoon();
+  for (const banner of all("[data-trouble]")) {
+    banner.hidden = ![...troubles.values()].includes(banner.dataset.trouble);
+  }
 });
 
 // Forms and menus.
