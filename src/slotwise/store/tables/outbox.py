@@ -1,6 +1,6 @@
 """A notice's way out: written by the engine, addressed, gathered into a message, sent."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, LargeBinary, Table, Text
 
 from slotwise.store.tables.base import AnyText, Id, Time, metadata
 
@@ -75,4 +75,25 @@ messages = Table(
     Column("recipient", Text, nullable=False, index=True),
     Column("content", JSON, nullable=False),
     sqlite_autoincrement=True,
+)
+
+# A subscription's pictures, deleted with their message.
+attachments = Table(
+    "attachments",
+    metadata,
+    Column("message_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("name", AnyText, nullable=False),
+    Column("media_type", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# The recipients whose mail a subscription's run has queued. Its retries go by the first run's id.
+served = Table(
+    "served",
+    metadata,
+    Column("run_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("recipient", AnyText, primary_key=True),
+    Column("at", Time, nullable=False, index=True),
 )
