@@ -1,6 +1,7 @@
 """Runs many seeds and counts the faults, or replays one."""
 
 import argparse
+import gc
 import sys
 import tempfile
 import time
@@ -43,6 +44,8 @@ def _span(text):
 def _run(url, seeds, trace):
     counts, done, failed, began_s = Counter(), 0, 0, time.process_time()
     with closing(Databases(url)) as databases:
+        gc.freeze()  # or each collection would go through every module
+        gc.set_threshold(20_000)
         try:
             for seed in seeds:
                 outcome = simulate(seed, databases)

@@ -2,11 +2,10 @@
 
 from contextlib import contextmanager
 
-from sqlalchemy import Double, delete, event, insert, literal, select
+from sqlalchemy import Double, MetaData, delete, event, insert, literal, select
 
 from slotwise.store.database import Database, DatabaseDown
 from slotwise.store.schema import migrate
-from slotwise.store.tables.base import metadata
 
 
 class Sound(Database):
@@ -61,6 +60,8 @@ class Databases:
         self.sound, self.faulty = Sound(url), Faulty(url)
         migrate(self.sound)
         with self.sound.read() as connection:
+            metadata = MetaData()
+            metadata.reflect(connection)
             self._first_rows = {
                 table: connection.execute(select(table)).mappings().all()
                 for table in metadata.sorted_tables

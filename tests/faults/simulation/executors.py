@@ -17,7 +17,7 @@ from slotwise.store.lease import TERM_S
 
 REQUEST_TIMEOUT_S = 10.0
 IN_DOUBT_S = TERM_S + REQUEST_TIMEOUT_S
-LONGEST_JOB_S = 25.0
+LONGEST_JOB_S = 16.0
 
 
 @dataclass(eq=False)

@@ -46,7 +46,7 @@ class Faults:
     def __init__(self, loop, rng):
         self._loop, self._rng = loop, rng
         self._chances = {
-            fault: chance * rng.choice([0, 0, 1, 1, 1, 2]) for fault, chance in CHANCES.items()
+            fault: chance * rng.choice([0, 0, 1, 2, 2, 3]) for fault, chance in CHANCES.items()
         }
         self.counts = Counter()
         self.on_crash = self.on_boundary = None

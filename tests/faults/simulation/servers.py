@@ -20,6 +20,7 @@ from tests.faults.simulation.loop import Broken, Event, Process
 
 LOOK_EVERY_S = 2.0
 RELAY_EVERY_S = 3.0
+RENEW_EVERY_S = 2 * lease.RENEW_EVERY_S  # as if every other renewal had failed
 
 
 class Tenure:
@@ -64,7 +65,7 @@ class Server:
 
     def _tend(self):
         while True:
-            self._loop.sleep(self._world.rng.uniform(0.5, 1.0) * LOOK_EVERY_S)
+            self._loop.sleep(self._world.rng.uniform(0.2, 1.0) * LOOK_EVERY_S)
             with suppress(DatabaseDown, lease.Deposed):
                 if self.leads():
                     self._renew(self._tenure)
@@ -76,7 +77,7 @@ class Server:
 
     def _renew(self, tenure):
         asked_at = self._loop.now
-        if asked_at - tenure.renewed_at < lease.RENEW_EVERY_S:
+        if asked_at - tenure.renewed_at < RENEW_EVERY_S:
             return
         try:
             lease.renew(self._database, tenure.term)
@@ -154,7 +155,7 @@ class Server:
             has_work = not self.leads() and self._auditor.has_work_on(self.node.keeper)
             if has_work or had_work or rng.random() < 0.03:
                 with suppress(DatabaseDown):
-                    if has_work and loop.now - beat_at >= 2 * lease.RENEW_EVERY_S:
+                    if has_work and loop.now - beat_at >= RENEW_EVERY_S:
                         with self._database.write() as transaction:
                             nodes.heartbeat(transaction, self.node, started_at, loop.now)
                         beat_at = loop.now

@@ -144,14 +144,14 @@ class Users:
             body |= {
                 "type": "tableau",
                 "url": "https://tableau.invalid",
-                "token": {"name": "slotwise", "secret_env": "UNUSED"},
+                "token": {"name": name, "secret_env": name.upper()},
                 "poll_every": "8s",
                 "request_timeout": f"{REQUEST_TIMEOUT_S:.0f}s",
             }
         return body
 
     def _schedule(self, name):
-        every_s = self._rng.choice([40, 60] if name == "often" else [120, 600])
+        every_s = self._rng.choice([20, 30, 60] if name == "often" else [120, 600])
         catch_up = {"unless_next_within": self._rng.choice(["0s", "4h"])}
         return {"every": f"{every_s}s", "serial": self._rng.random() < 0.2, "catch_up": catch_up}
 
@@ -163,7 +163,7 @@ class Users:
         if rng.random() < 0.4:
             body |= {"retries": 1, "retry_delay": "5s"}
         if rng.random() < 0.25:
-            body["timeout"] = "15s"
+            body["timeout"] = "10s"
         return body
 
     def _chain(self, name):

@@ -22,7 +22,8 @@ from tests.faults.simulation.servers import Server
 from tests.faults.simulation.users import REMOTES, Users
 
 MIDNIGHT = 1_799_020_800.0
-ROUNDS, ROUND_S = 12, 10.0
+ROUND_S = 10.0
+ROUNDS = (2, 2, 3, 3, 3, 4, 4, 5, 12)  # most spells are short, so that many estates are tried
 DRAINS_WITHIN_S = 20 * MINUTE
 
 
@@ -49,7 +50,7 @@ def simulate(seed, databases):
 class World:
     def __init__(self, seed, databases):
         self.rng = random.Random(seed)
-        self.loop = Loop(MIDNIGHT + self.rng.choice([6 * HOUR, DAY - MINUTE]) - 10)
+        self.loop = Loop(MIDNIGHT + self.rng.choice([6 * HOUR, DAY]) - 4)
         self.faults = Faults(self.loop, self.rng)
         self.databases = databases
         databases.reset(self.loop, self.faults)
@@ -86,11 +87,10 @@ class World:
         loop, rng, faults = self.loop, self.rng, self.faults
         for node in self.keepers:
             self._start(node)
-        for _ in range(ROUNDS):
+        for _ in range(rng.choice(ROUNDS)):
             if not (self.auditor.documents or self.auditor.unanswered_letters):
                 self.users.set_up()
-            if rng.random() < 0.5:
-                loop.after(rng.uniform(0, ROUND_S), self.users.ask_anything)
+            loop.after(rng.uniform(0, ROUND_S), self.users.ask_anything)
             loop.run(ROUND_S)
             if faults.strikes("environment down"):
                 remote = self.remotes[rng.choice(["prod", *REMOTES])]
