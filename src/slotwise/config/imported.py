@@ -9,9 +9,16 @@ class Imported(Model):
     environment: Name
     schedule: Line  # Tableau's id of it
     id: Line
+    # Digests, by which a later import tells Tableau's changes from local ones.
+    source: Line | None = None  # of Tableau's record
+    digest: Line | None = None  # of the keys that the import wrote
+
+
+def origin(environment: str, schedule_id: str) -> str:
+    return f"{environment}/{schedule_id}"
 
 
 def origin_of(body: Body) -> str | None:
     """Names the Tableau schedule that fires this stored task or chain until it is cut over."""
     imported = body.get("imported")
-    return f"{imported['environment']}/{imported['schedule']}" if imported else None
+    return origin(imported["environment"], imported["schedule"]) if imported else None

@@ -16,12 +16,15 @@ class Cause(StrEnum):
     EXPIRED = "expired"
     DAILY_LIMIT = "daily_limit"
     LATE = "late"  # is expected to miss its `ready_by`
+    UNDELIVERED = "undelivered"  # a subscription's mail
     # For a site's addresses.
     HOURS_LOW = "hours_low"
     HOURS_USED = "hours_used"
     # For the admins.
     ENVIRONMENT_DOWN = "environment_down"
     ENVIRONMENT_UP = "environment_up"
+    # For the admins, and for each owner.
+    DRIFT = "drift"  # Tableau and Slotwise disagree about who fires imported work
 
 
 @dataclass(frozen=True, slots=True)

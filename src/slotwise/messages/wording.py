@@ -103,6 +103,13 @@ _WORDS = {
         ),
         page="forecast",
     ),
+    Cause.UNDELIVERED: _Words(
+        "Subscription not delivered",
+        "{name} did not reach everyone",
+        "{topics} subscriptions did not reach everyone",
+        "The mail server did not take a subscription's mail, and its pictures are discarded.",
+        (_LOGS, ("Once it is mended, send it to everyone again", "run NAME")),
+    ),
     Cause.HOURS_LOW: _Words(
         "Daily hours are running out",
         "{name} has used 90% of its daily hours",
@@ -118,6 +125,14 @@ _WORDS = {
         "Running work will finish. Other runs are cancelled until the reset, or a higher limit.",
         (_USAGE,),
         page="limits",
+    ),
+    Cause.DRIFT: _Words(
+        "Drift from Tableau",
+        "Tableau and Slotwise disagree on {name}",
+        "Tableau and Slotwise disagree on {topics} schedules or tasks",
+        "This work fires twice, or not at all, until an admin acts. Each finding is told once.",
+        (),
+        page="admin/handover",
     ),
     Cause.ENVIRONMENT_DOWN: _Words(
         "Environment down",
@@ -201,6 +216,6 @@ def _page(words: _Words, tally: Tally) -> str:
     run_id = tally.listed[0].latest[-1].run_id
     if words.page == "runs" and tally.topics == 1 and run_id is not None:
         return f"runs/{run_id}"
-    site = None if words.page == "admin/environments" else tally.site
+    site = None if words.page.startswith("admin/") else tally.site
     query = urlencode({key: v for key, v in [("site", site), ("status", words.status)] if v})
     return f"{words.page}?{query}" if query else words.page

@@ -50,7 +50,7 @@ def load_switch(connection: Connection) -> Switch:
 def load_memory(connection: Connection, now: Instant) -> Memory:
     counters = connection.execute(select(lease)).one()
     memory = Memory(counters.last_run_id, counters.led_until, load_switch(connection))
-    memory.cutovers = frozenset(connection.scalars(select(cutovers.c.origin)))
+    memory.cutovers = load_cutovers(connection)
     memory.runs = live_runs(connection)
     memory.pauses = {
         Pause(Scope(scope), name) for scope, name in connection.execute(select(pauses))
@@ -103,6 +103,10 @@ def save_changes(transaction: Transaction, changes: Changes) -> None:
         connection.execute(
             update(installation).values(switched_off=switch.off, restored=switch.restored)
         )
+
+
+def load_cutovers(connection: Connection) -> frozenset[str]:
+    return frozenset(connection.scalars(select(cutovers.c.origin)))
 
 
 def _dump(adapter: TypeAdapter[Any], value: object) -> Any:

@@ -95,7 +95,6 @@ class Tenant:
 class Person:
     id: str
     name: str
-    email: str
 
 
 def query_schedule(site: SiteCalls, id: str) -> Schedule:
@@ -138,10 +137,7 @@ def read_tenants(root: Element) -> list[Tenant]:
 
 
 def read_people(root: Element) -> list[Person]:
-    return [
-        Person(_attribute(row, "id"), row.get("name", ""), row.get("email", ""))
-        for row in _rows(root, "users")
-    ]
+    return [Person(_attribute(row, "id"), row.get("name", "")) for row in _rows(root, "users")]
 
 
 def read_total(root: Element) -> int:

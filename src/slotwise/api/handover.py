@@ -1,0 +1,101 @@
+"""Routes for taking work over from Tableau."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from slotwise.api.inputs import MAX_NAMES, Input, Name, TheBackend, TheCaller
+from slotwise.handover.preview import Preview
+from slotwise.handover.report import Report, Wishes
+from slotwise.handover.sides import Reading
+from slotwise.services import errands, handover, importing
+from slotwise.services.errands import ErrandView
+
+router = APIRouter(prefix="/tableau", tags=["handover"])
+
+_Instant = Annotated[float, Field(ge=0, le=2**35, description="Seconds since 1970")]
+
+
+class Importing(Wishes):
+    environment: Name
+
+
+class Previewing(Input):
+    environment: Name
+    schedules: Annotated[list[Name], Field(max_length=MAX_NAMES)] = []
+
+
+class OneSchedule(Input):
+    environment: Name
+    id: Name
+
+
+class Activating(OneSchedule):
+    active: bool
+    before: _Instant | None = None
+
+
+class CuttingOver(OneSchedule):
+    cut_over: bool
+    after: _Instant | None = None
+
+
+@router.get("/handover")
+def handover_state(backend: TheBackend, caller: TheCaller) -> handover.HandoverView:
+    """The imported schedules, which side fires each, and any drift."""
+    return handover.handover_state(backend, caller)
+
+
+@router.post("/imports")
+def start_import(backend: TheBackend, caller: TheCaller, body: Importing) -> ErrandView:
+    """Start reading Tableau's schedules and tasks. Nothing is changed."""
+    return importing.start_import(backend, caller, body.environment, body)
+
+
+@router.post("/previews")
+def start_preview(backend: TheBackend, caller: TheCaller, body: Previewing) -> ErrandView:
+    """Start working out what a cutover of these schedules, or of all, would touch."""
+    return handover.start_preview(backend, caller, body.environment, body.schedules)
+
+
+@router.get("/errands/{id}")
+def get_errand(backend: TheBackend, caller: TheCaller, id: str) -> ErrandView:
+    """How far an import or a preview is."""
+    return errands.get_errand(backend, caller, id)
+
+
+@router.get("/imports/{id}")
+def import_report(backend: TheBackend, caller: TheCaller, id: str) -> Report:
+    """The file, the notes and the history of an import that has ended."""
+    return importing.import_report(backend, caller, id)
+
+
+@router.get("/previews/{id}")
+def preview_result(backend: TheBackend, caller: TheCaller, id: str) -> Preview:
+    """A preview that has ended."""
+    return handover.preview_result(backend, caller, id)
+
+
+@router.get("/schedule")
+def read_tableau_schedule(
+    backend: TheBackend, caller: TheCaller, query: Annotated[OneSchedule, Query()]
+) -> Reading:
+    """A schedule's state in Tableau."""
+    return handover.read_schedule(backend, caller, query.environment, query.id)
+
+
+@router.post("/schedule")
+def set_tableau_schedule(backend: TheBackend, caller: TheCaller, body: Activating) -> None:
+    """One step of `cutover` or `rollback`: suspend or resume it there, unless `before` is past."""
+    handover.set_schedule_active(
+        backend, caller, body.environment, body.id, body.active, body.before
+    )
+
+
+@router.post("/cut-over")
+def set_cut_over(backend: TheBackend, caller: TheCaller, body: CuttingOver) -> float:
+    """The other step: start or stop firing its work here. The reply is the instant used."""
+    return handover.set_cut_over(
+        backend, caller, body.environment, body.id, body.cut_over, body.after
+    )

@@ -1,0 +1,1 @@
+"""Taking work over from Tableau's own schedules, and giving it back."""

@@ -1,0 +1,85 @@
+"""Where Tableau and Slotwise have come to disagree about who fires what."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from slotwise.config.keys import Key
+from slotwise.handover.estate import Estate
+from slotwise.handover.holdings import Holdings
+from slotwise.handover.survey import Entry, Progress, Survey, complete, is_shared, survey
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    key: str  # the same for as long as the finding stands
+    about: str
+    detail: str
+    owners: tuple[tuple[str, str], ...]  # each with a site of theirs
+
+
+def find_drift(
+    estate: Estate, holdings: Holdings, progress: Progress
+) -> tuple[list[Finding], bool]:
+    """The findings, and whether all was read, so that one which is not among them has ended."""
+    found = survey(estate, progress)
+    entries = found.by_schedule()
+    # A subscription names its schedule without its state, and a list may be short.
+    unsure = [
+        id for id in holdings.by_schedule if not (it := found.schedules.get(id)) or not it.type
+    ]
+    complete(estate, found, unsure, progress)
+    findings = [
+        finding
+        for id in list(holdings.by_schedule)
+        for finding in _findings(id, entries.get(id, []), found, holdings)
+    ]
+    return findings, not any(gap.is_certain and gap.site for gap in found.gaps)
+
+
+def _findings(id: str, entries: list[Entry], found: Survey, ours: Holdings) -> Iterator[Finding]:
+    schedule, firing = found.schedules.get(id), ours.firing(id)
+    theirs = [entry for entry in entries if entry.fires]
+    name = schedule.name if schedule and is_shared(id) else ours.schedule_name(id) or id
+    about, is_ours = f"schedule {name}", ours.is_cut_over(id)
+    is_theirs = bool(schedule and schedule.active) if is_shared(id) else bool(theirs)
+    unread = {gap.site for gap in found.gaps if gap.is_certain}
+    if is_theirs and is_ours:
+        both = {ours.by_id.get(entry.work.id) for entry in theirs}
+        if doubled := [key for key in firing if key in both]:
+            detail = (
+                f"'{name}' is active in both Tableau and Slotwise, so {_work(doubled)} twice. "
+                "Run `slotwise tableau cutover` again, or `slotwise tableau rollback`."
+            )
+            yield Finding(f"both/{id}", about, detail, _owners(doubled, ours))
+    elif is_ours:
+        for entry in theirs:
+            key = ours.by_id.get(entry.work.id)
+            if key is None or ours.documents[key]["imported"]["schedule"] != id:
+                yield _newcomer(entry, name, found)
+    elif not is_theirs and firing and (is_shared(id) or firing[0].site not in unread):
+        detail = (
+            f"'{name}' is active in neither Tableau nor Slotwise, so {_work(firing)} nowhere. "
+            "Resume it in Tableau, or run `slotwise tableau cutover`."
+        )
+        yield Finding(f"neither/{id}", about, detail, _owners(firing, ours))
+
+
+def _newcomer(entry: Entry, schedule_name: str, found: Survey) -> Finding:
+    label, owner = found.label(entry), found.owner(entry)
+    detail = (
+        f"On the site {entry.site}, {label} was put on '{schedule_name}', which is suspended "
+        "because Slotwise has taken it over. It does not run until an admin imports again and "
+        "applies the file."
+    )
+    owners = ((owner, entry.site),) if owner else ()
+    return Finding(f"new/{entry.work.id}", f"{entry.site}: {label}", detail, owners)
+
+
+def _work(keys: list[Key]) -> str:
+    others = f" and {len(keys) - 1:,} more run" if len(keys) > 1 else " runs"
+    return keys[0].name + others
+
+
+def _owners(keys: list[Key], holdings: Holdings) -> tuple[tuple[str, str], ...]:
+    sites = {holdings.documents[key].get("owner"): key.site or "" for key in keys}
+    return tuple((owner, site) for owner, site in sites.items() if owner)

@@ -1,0 +1,139 @@
+"""Tableau's recent jobs: a history for replay, and the durations that seed the estimates."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeAlias
+from urllib.parse import quote
+
+from slotwise.config.keys import Body, Key
+from slotwise.core.clock import Instant
+from slotwise.core.jobs import JobState
+from slotwise.core.setup import DEFAULT_PRIORITY
+from slotwise.executors.protocol import Refused
+from slotwise.executors.tableau import wire
+from slotwise.executors.tableau.errors import BadReply
+from slotwise.executors.tableau.timetable import Task
+from slotwise.handover.estate import Directory
+from slotwise.handover.naming import plain
+from slotwise.spreadsheet import as_text
+
+Duration: TypeAlias = tuple[str, float, Instant]  # a task's name, seconds, and the end
+
+MOST_JOBS = 200_000
+_MOST_QUERIES = 500  # of single jobs, whose title does not tell what they ran
+_TAUGHT_PER_TASK = 10
+_KINDS = {
+    wire.FULL_REFRESH: "extract",
+    wire.INCREMENTAL_REFRESH: "extract",
+    "run_flow": "flow",
+    "single_subscription_notify": "subscription",
+}
+_HEADER = ("site", "task", "kind", "incremental", "submitted_at", "started_at", "duration_s")
+
+
+@dataclass(frozen=True, slots=True)
+class _Ran:
+    site: str
+    task: str
+    is_imported: bool
+    job: wire.Job
+    created_at: Instant
+    started_at: Instant
+    ended_at: Instant
+
+
+class History:
+    def __init__(self, since: Instant, sites: int) -> None:
+        self.troubles: list[str] = []
+        self._since = since
+        self._most_per_site = MOST_JOBS // max(sites, 1)
+        self._queries_left = _MOST_QUERIES
+        self._ran: list[_Ran] = []
+
+    @property
+    def count(self) -> int:
+        return len(self._ran)
+
+    def read(
+        self, site: str, directory: Directory, tasks: Sequence[tuple[Task, Key, Body]]
+    ) -> None:
+        names: dict[tuple[str, str], list[str]] = defaultdict(list)  # by content and job type
+        for task, key, body in tasks:
+            extract = wire.INCREMENTAL_REFRESH if body.get("mode") else wire.FULL_REFRESH
+            names[task.content_id, "run_flow" if task.type == "flow" else extract].append(key.name)
+        ids: dict[tuple[str, bool], list[str]] = defaultdict(list)  # by title, and being a flow
+        for type in ("datasource", "workbook", "flow") if tasks else ():
+            for item in directory.items(type).values():
+                ids[item.path.rpartition("/")[2], type == "flow"].append(item.id)
+        for job in self._jobs(site, directory):
+            if not (_type(job) in _KINDS and job.created_at and job.started_at and job.ended_at):
+                continue
+            found = ids.get((job.title, _type(job) == "run_flow"), [])
+            needs_asking = bool(tasks) and _KINDS[_type(job)] != "subscription" and len(found) != 1
+            content_id = self._ask(directory, job) if needs_asking else next(iter(found), "")
+            ours = names.get((content_id, _type(job)))
+            name = ours[0].partition("/")[2] if ours else plain(job.title) or content_id or job.id
+            times = job.created_at, job.started_at, job.ended_at
+            self._ran.append(_Ran(site, name, bool(ours), job, *times))
+
+    def durations(self) -> list[Duration]:
+        by_task: dict[str, list[Duration]] = defaultdict(list)
+        for ran in sorted(self._ran, key=lambda ran: ran.ended_at):
+            if ran.is_imported and ran.job.state is JobState.SUCCEEDED:
+                name = f"{ran.site}/{ran.task}"
+                by_task[name].append((name, ran.ended_at - ran.started_at, ran.ended_at))
+        return [each for found in by_task.values() for each in found[-_TAUGHT_PER_TASK:]]
+
+    def as_csv(self) -> str:
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow((*_HEADER, "priority", "status"))
+        writer.writerows(map(_row, sorted(self._ran, key=lambda ran: ran.created_at)))
+        return text.getvalue()
+
+    def _jobs(self, site: str, directory: Directory) -> list[wire.Job]:
+        query = {"filter": f"createdAt:gte:{wire.spell_time(self._since)}"}
+        rows = directory.site.rows("list jobs", "/jobs", wire.read_jobs, query)
+        try:
+            jobs = list(islice(rows, self._most_per_site))
+        except (Refused, BadReply) as error:
+            self.troubles.append(f"{site}: {error} Its history is missing.")
+            return []
+        if len(jobs) == self._most_per_site:
+            self.troubles.append(f"{site}: its history was cut at {len(jobs):,} jobs.")
+        return jobs
+
+    def _ask(self, directory: Directory, job: wire.Job) -> str:
+        if self._queries_left == 0:
+            self.troubles.append("Some jobs could not be matched to tasks, and teach no estimate.")
+        self._queries_left -= 1
+        if self._queries_left < 0:
+            return ""
+        try:
+            path = f"/jobs/{quote(job.id, safe='')}"
+            return directory.site.get("show a job", path, wire.read_job).target_id or ""
+        except (Refused, BadReply):
+            return ""
+
+
+def _type(job: wire.Job) -> str:
+    return job.type.removesuffix("_via_bridge")
+
+
+def _row(ran: _Ran) -> tuple[object, ...]:
+    job = ran.job
+    return (
+        as_text(ran.site),
+        as_text(ran.task),
+        _KINDS[_type(job)],
+        str(_type(job) == wire.INCREMENTAL_REFRESH).lower(),
+        wire.spell_time(ran.created_at),
+        wire.spell_time(ran.started_at),
+        round(max(ran.ended_at - ran.started_at, 0)),
+        "" if job.priority == DEFAULT_PRIORITY else min(max(job.priority, 1), 100),
+        job.state,
+    )

@@ -1,0 +1,136 @@
+"""The way back. It is written before each step, and needs nothing else to be of use."""
+
+import json
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from slotwise.config.keys import Body
+from slotwise.core.clock import Instant
+from slotwise.core.refusals import Refusal
+from slotwise.handover.times import pattern_of
+
+VERSION = 1
+
+
+class Step(StrEnum):
+    """Each but the two ends names what is about to be done, and may have been."""
+
+    SUSPENDING = "suspending"
+    TAKING_OVER = "taking_over"
+    CUT_OVER = "cut_over"
+    STOPPING = "stopping"
+    RESUMING = "resuming"
+    ROLLED_BACK = "rolled_back"
+
+
+class Piece(BaseModel):
+    """A task or subscription, as Tableau had it."""
+
+    id: str
+    site: str
+    label: str
+    source: str  # a digest of Tableau's record
+
+    def __str__(self) -> str:
+        return f"{self.site}: {self.label}"
+
+
+class Record(BaseModel):
+    """Of one Tableau schedule."""
+
+    id: str
+    name: str
+    was_active: bool
+    step: Step
+    after: Instant  # the firings up to here are dealt with
+    next_run_at: Instant | None = None  # Tableau's, just before it was suspended
+    times: Body | None = None
+    may_fire_here: bool = True  # false once Slotwise is known to have stopped
+    work: list[Piece] = []
+
+    def is_open(self, *, with_server: bool) -> bool:
+        """Whether a rollback has anything left to do."""
+        return self.step is not Step.ROLLED_BACK or (with_server and self.may_fire_here)
+
+    def spell_times(self) -> str:
+        pattern = self.times and pattern_of(self.times)
+        return f"{pattern.describe()} ({pattern.zone})" if pattern else "as it was"
+
+
+class Contents(BaseModel):
+    format: Literal["slotwise-handover"] = "slotwise-handover"
+    version: int = VERSION
+    environment: str
+    connection: Body
+    schedules: dict[str, Record] = {}  # by Tableau's id
+
+
+class Journal:
+    def __init__(self, path: Path, contents: Contents) -> None:
+        self.path = path
+        self.contents = contents
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        try:
+            raw = json.loads(path.read_bytes())
+        except OSError as error:
+            raise Refusal(f"The journal {path} cannot be read: {error.strerror}.") from None
+        except (ValueError, RecursionError):
+            raw = None
+        if not isinstance(raw, dict) or raw.get("format") != "slotwise-handover":
+            raise Refusal(f"{path} is not a journal that `slotwise tableau cutover` wrote.")
+        if raw.get("version") != VERSION:
+            raise Refusal(f"The journal {path} is of a later version. Use a newer Slotwise.")
+        try:
+            return cls(path, Contents.model_validate(raw))
+        except ValidationError as error:
+            where = ".".join(map(str, error.errors()[0]["loc"]))
+            raise Refusal(f"The journal {path} is damaged, at {where}.") from None
+
+    @classmethod
+    def open_for(cls, path: Path, environment: str, connection: Body) -> Self:
+        """A journal is of one Tableau, and gathers all its cutovers."""
+        if not path.exists():
+            return cls(path, Contents(environment=environment, connection=connection))
+        journal = cls.open(path)
+        if not journal.is_of(environment, connection):
+            raise Refusal(f"The journal {path} is of another Tableau. Name a new file.")
+        journal.contents.connection = connection
+        return journal
+
+    def is_of(self, environment: str, connection: Body) -> bool:
+        own = self.contents
+        return (own.environment, own.connection.get("url")) == (environment, connection["url"])
+
+    def get(self, schedule_id: str) -> Record | None:
+        return self.contents.schedules.get(schedule_id)
+
+    def write(self, record: Record, step: Step, **changes: object) -> Record:
+        """On the disk, whole, before this returns."""
+        record = record.model_copy(update={"step": step, **changes})
+        self.contents.schedules[record.id] = record
+        try:
+            _replace(self.path.resolve(), self.contents.model_dump_json(indent=1).encode())
+        except OSError as error:
+            raise Refusal(f"The journal {self.path} cannot be written: {error.strerror}.") from None
+        return record
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_name(f"{path.name}.new")
+    with draft.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    if os.name == "posix":  # the new name must reach the disk too
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,0 +1,87 @@
+"""What an import is asked, and what it gives."""
+
+import textwrap
+from collections import Counter
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from slotwise.config.export import export
+from slotwise.config.keys import Documents
+from slotwise.config.model import Model
+from slotwise.config.times import ZoneName
+from slotwise.config.values import Line, Name
+from slotwise.config.work import Mode
+from slotwise.core.clock import Instant
+from slotwise.handover.naming import plain
+
+MOST_HISTORY_DAYS = 30
+
+
+class Wishes(Model):
+    timezone: ZoneName
+    sites: list[Name] = []  # all by default
+    flow_mode: Mode | None = None  # of the flow tasks whose mode Tableau does not show
+    modes: dict[Line, Mode] = {}  # the same, by Tableau's id of the task
+    history_days: Annotated[int, Field(ge=0, le=MOST_HISTORY_DAYS)] = 7
+
+
+class Level(StrEnum):
+    UNSEEN = "Could not be read"
+    LEFT_OUT = "Not carried over"
+    CHECK = "To check"
+    KEPT = "Kept as it is here"
+
+
+class Note(BaseModel):
+    level: Level
+    about: str
+    text: str
+
+    def __str__(self) -> str:
+        return plain(f"{self.about}: {self.text}" if self.about else self.text)
+
+
+class NextFiring(BaseModel):
+    schedule: str
+    theirs: Instant | None  # None if it is suspended, or Tableau does not say
+    ours: Instant
+    agrees: bool | None
+
+
+class Report(BaseModel):
+    file: str  # only what is new or has changed
+    added: dict[str, int]  # by section
+    changed: int
+    unchanged: int
+    notes: list[Note]
+    firings: list[NextFiring]
+    history: str  # as CSV, for replay
+    jobs: int
+
+
+def count_added(documents: Documents, stored: Documents) -> dict[str, int]:
+    counts = Counter(key.section for key in documents if key not in stored)
+    return {section: counts[section] for section in ("schedule", "task", "chain")}
+
+
+def file_text(environment: str, documents: Documents, notes: list[Note]) -> str:
+    lines = [
+        f"Imported from Tableau, for the environment {plain(environment)}.",
+        "It holds only what is new or has changed, so apply it without --prune.",
+        "Work with an `imported` key does not fire until its Tableau schedule is cut over.",
+    ]
+    for level in Level:
+        if found := [note for note in notes if note.level is level]:
+            lines += ["", f"{level} ({len(found):,}):"]
+        for note in found:
+            lines += textwrap.wrap(
+                str(note),
+                98,
+                initial_indent="- ",
+                subsequent_indent="  ",
+                break_on_hyphens=False,
+                break_long_words=False,
+            )
+    return "".join(f"# {line}".rstrip() + "\n" for line in lines) + "\n" + export(documents)

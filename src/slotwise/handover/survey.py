@@ -1,0 +1,258 @@
+"""Reads which work Tableau has on which schedule, and notes what it would not show."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import TypeAlias, TypeVar
+from xml.etree.ElementTree import Element
+
+from slotwise.executors.protocol import Refused
+from slotwise.executors.tableau import timetable, wire
+from slotwise.executors.tableau.errors import BadReply, Rejected
+from slotwise.executors.tableau.session import Row, SiteCalls
+from slotwise.executors.tableau.timetable import LinkedTask, Schedule, Subscription, Task
+from slotwise.executors.tableau.transport import Request
+from slotwise.handover.estate import Directory, Estate
+
+T = TypeVar("T")
+Work: TypeAlias = Task | LinkedTask | Subscription
+Progress: TypeAlias = Callable[[str], None]
+
+EXTRACT, FLOW, SUBSCRIPTION = TYPES = ("Extract", "Flow", "Subscription")  # of schedules
+_OWN = "own-"
+_FLOWS_FROM, _LINKED_FROM = (3, 3), (3, 15)
+_WEEKDAYS_FROM = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 mended it
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:10]
+
+
+def is_shared(schedule_id: str) -> bool:
+    """Otherwise it stands for one site's tasks that each carry the same times, as on Cloud."""
+    return not schedule_id.startswith(_OWN)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    site: str
+    schedule_id: str
+    work: Work
+
+    @property
+    def waits_for_refresh(self) -> bool:
+        return isinstance(self.work, Subscription) and self.work.after_refresh
+
+    @property
+    def fires(self) -> bool:
+        """At its schedule's times, while that is active."""
+        work = self.work
+        return not (isinstance(work, Subscription) and (work.suspended or work.after_refresh))
+
+    @property
+    def source(self) -> str:
+        work: Work = replace(self.work, schedule=None)
+        if isinstance(work, LinkedTask):
+            work = replace(work, steps=tuple(replace(it, schedule=None) for it in work.steps))
+        return digest(asdict(work))
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    message: str
+    is_certain: bool  # something was surely not read; otherwise, only perhaps
+    types: Sequence[str] = TYPES  # of the schedules that it may hide work of
+    site: str | None = None
+
+
+@dataclass
+class Survey:
+    schedules: dict[str, Schedule] = field(default_factory=dict)
+    entries: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))  # by site
+    directories: dict[str, Directory] = field(default_factory=dict)  # by site
+    gaps: list[Gap] = field(default_factory=list)
+    hides_weekdays: bool = False
+
+    def by_schedule(self) -> dict[str, list[Entry]]:
+        found = defaultdict(list)
+        for entries in self.entries.values():
+            for entry in entries:
+                found[entry.schedule_id].append(entry)
+        return found
+
+    def label(self, entry: Entry) -> str:
+        work = entry.work
+        if isinstance(work, Subscription):
+            return f"the subscription '{work.subject}' of {work.user_name}"
+        if isinstance(work, LinkedTask):
+            paths = ", ".join(self._path(entry.site, step) for step in work.steps)
+            return f"the linked task {work.id} ({paths})"
+        what = "flow task" if work.type == "flow" else "refresh"
+        mode = f"{work.mode} " if work.mode else ""
+        return f"the {mode}{what} of {self._path(entry.site, work)}"
+
+    def owner(self, entry: Entry) -> str | None:
+        work = entry.work
+        if isinstance(work, Subscription):
+            return work.user_name or None
+        tasks = work.steps if isinstance(work, LinkedTask) else (work,)
+        return self.directories[entry.site].owner(tasks[0]) if tasks else None
+
+    def _path(self, site: str, task: Task) -> str:
+        item = self.directories[site].item(task)
+        return f"'{item.path}'" if item else f"{task.type or 'task'} {task.content_id or task.id}"
+
+
+def survey(estate: Estate, progress: Progress, sites: Sequence[str] = ()) -> Survey:
+    """Of every site that can be found, or only those named."""
+    found = Survey(hides_weekdays=estate.version < _WEEKDAYS_FROM)
+    names = list(dict.fromkeys(sites)) or _sites(estate, found)
+    for number, name in enumerate(names, 1):
+        progress(f"Reading the tasks of site {number:,} of {len(names):,}")
+        _read_site(estate, name, found)
+    if any(map(is_shared, found.schedules)):
+        _list_schedules(estate, found)
+    return found
+
+
+def complete(estate: Estate, found: Survey, ids: Sequence[str], progress: Progress) -> None:
+    """Adds the times of these schedules, which no list shows."""
+    for number, id in enumerate(filter(is_shared, ids), 1):
+        progress(f"Reading schedule {number:,} of {len(ids):,}")
+        try:
+            found.schedules[id] = timetable.query_schedule(estate.home, id)
+        except Rejected as error:  # it is gone, or this server cannot show one
+            if error.status not in (403, 404, 405):
+                raise
+
+
+def _sites(estate: Estate, found: Survey) -> list[str]:
+    server = _WholeServer("", estate.home)
+    try:
+        tenants = _counted(server, "sites", "/sites", timetable.read_tenants, found, Gap("", False))
+    except Rejected as error:
+        mend = "Only a server administrator can see the work of every site."
+        found.gaps.append(Gap(f"{error} {mend}", is_certain=True))
+        return estate.known_sites or ["default"]
+    names = []
+    for tenant in tenants:
+        name, url = estate.name_of(tenant.content_url), tenant.content_url
+        if name is None:
+            message = f"The site '{url}' needs a name: map one to it in the environment's `sites`."
+            found.gaps.append(Gap(message, is_certain=True))
+        elif not tenant.active:
+            message = f"The site '{name}' is suspended, so its tasks cannot be read."
+            found.gaps.append(Gap(message, is_certain=False, site=name))
+        else:
+            names.append(name)
+    return sorted(names)
+
+
+def _list_schedules(estate: Estate, found: Survey) -> None:
+    server, gap = _WholeServer("", estate.home), Gap("", is_certain=False)
+    try:
+        listed = _counted(server, "schedules", "/schedules", timetable.read_schedules, found, gap)
+    except Rejected:  # each task has named its own
+        return
+    found.schedules |= {schedule.id: schedule for schedule in listed}
+
+
+def _read_site(estate: Estate, name: str, found: Survey) -> None:
+    site = estate.site(name)
+    found.directories[name] = Directory(site)
+    for type, read in ((EXTRACT, _refreshes), (FLOW, _flows), (SUBSCRIPTION, _subscriptions)):
+        # Subscriptions that follow a refresh hang on an extract schedule.
+        gap = Gap("", False, (EXTRACT, type) if type == SUBSCRIPTION else (type,), name)
+        try:
+            for work in read(estate, site, found, gap):
+                _file(found, name, type, work)
+        except Rejected as error:
+            # A site that has flows or subscriptions turned off refuses to list them.
+            is_off = type != EXTRACT and error.status in (403, 404)
+            found.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=not is_off))
+        except BadReply as error:
+            found.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=True))
+        except Refused as error:
+            found.gaps.append(Gap(f"{name}: {error}", is_certain=True, site=name))
+            return
+
+
+def _refreshes(_estate: Estate, site: SiteCalls, found: Survey, gap: Gap) -> Sequence[Work]:
+    try:
+        site.call(Request("list jobs", "GET", "/jobs", wire.read_jobs, {"pageSize": "1"}))
+    except Rejected:  # and the lists of tasks would be short without a word
+        message = f"{gap.site}: only an administrator of the site sees other people's tasks."
+        found.gaps.append(Gap(message, is_certain=True, site=gap.site))
+    return site.get("list extract tasks", "/tasks/extractRefreshes", timetable.read_tasks)
+
+
+def _flows(estate: Estate, site: SiteCalls, found: Survey, gap: Gap) -> Sequence[Work]:
+    if estate.version < _FLOWS_FROM:
+        return []
+    tasks = {
+        it.id: it for it in site.get("list flow tasks", "/tasks/runFlow", timetable.read_tasks)
+    }
+    if estate.version < _LINKED_FROM:
+        return list(tasks.values())
+
+    def in_full(step: Task) -> Task:
+        """A step may be listed as a flow task too, and then with its options."""
+        return replace(tasks.pop(step.id, step), stops_on_failure=step.stops_on_failure)
+
+    rows = _counted(site, "linked tasks", "/tasks/linked", timetable.read_linked_tasks, found, gap)
+    linked = [replace(each, steps=tuple(map(in_full, each.steps))) for each in rows]
+    return [*tasks.values(), *linked]
+
+
+def _subscriptions(_estate: Estate, site: SiteCalls, found: Survey, gap: Gap) -> Sequence[Work]:
+    read = timetable.read_subscriptions
+    return _counted(site, "subscriptions", "/subscriptions", read, found, gap)
+
+
+def _file(found: Survey, site: str, type: str, work: Work) -> None:
+    schedule = work.schedule
+    if schedule is None:
+        id = ""
+    elif schedule.id:
+        id = schedule.id
+        found.schedules.setdefault(id, schedule)
+    else:
+        details = schedule.details and asdict(schedule.details)
+        id = _OWN + digest([site.lower(), type, schedule.frequency, details or work.id])
+        start = f" {schedule.details.start:%H:%M}" if schedule.details else ""
+        name = f"{site} {schedule.frequency.lower()}{start}"
+        found.schedules.setdefault(id, replace(schedule, id=id, name=name, type=type))
+    found.entries[site].append(Entry(site, id, work))
+
+
+def _counted(
+    site: SiteCalls,
+    noun: str,
+    path: str,
+    read: Callable[[Element], list[Row]],
+    found: Survey,
+    gap: Gap,
+) -> list[Row]:
+    """A paged list. Tableau can count more rows than it sends."""
+    totals = [0]
+
+    def read_page(root: Element) -> list[Row]:
+        totals.append(timetable.read_total(root))
+        return read(root)
+
+    rows = list(site.rows(f"list {noun}", path, read_page))
+    if totals[-1] > len(rows):
+        message = f"Tableau counts {totals[-1]:,} {noun}, but listed only {len(rows):,}."
+        found.gaps.append(replace(gap, message=f"{gap.site}: {message}" if gap.site else message))
+    return rows
+
+
+@dataclass(frozen=True)
+class _WholeServer(SiteCalls):
+    content_url: str
+    home: SiteCalls
+
+    def call(self, request: Request[T]) -> T:
+        return self.home.call(replace(request, of_site=False))

@@ -1,0 +1,149 @@
+"""A Tableau schedule's times as a Slotwise schedule, checked against Tableau's next run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+
+from slotwise.config.documents import canonical
+from slotwise.config.errors import ConfigError, refusal
+from slotwise.config.keys import Body, Key
+from slotwise.config.schedules import ScheduleSpec
+from slotwise.core.clock import DAY, HOUR, MINUTE, Instant, spell_instant
+from slotwise.core.recurrence import WEEKDAYS, Pattern, spell_time
+from slotwise.executors.tableau.timetable import Details, Schedule
+
+_SLACK_S = 5 * MINUTE  # for the difference of two clocks
+_HIDDEN_WEEKDAYS = (
+    "Before 2023.3.5, Tableau does not show the weekdays of hourly and daily schedules, so this "
+    "one was taken to run every day. Compare it with Tableau's own page."
+)
+
+
+class Untranslatable(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    body: Body
+    caveats: list[str]  # where Tableau's behaviour is not documented
+
+
+def translate(schedule: Schedule, zone: str) -> Translation:
+    details = schedule.details
+    if details is None:
+        raise Untranslatable("Tableau does not show its times.")
+    if schedule.ends_at is not None:
+        raise Untranslatable(f"It ends on {spell_instant(schedule.ends_at)}, and ours never end.")
+    caveats: list[str] = []
+    try:
+        raw = _pattern(schedule.frequency, details, caveats)
+        raw |= {"timezone": zone, "serial": schedule.serial, "enabled": schedule.active}
+        return Translation(canonical(Key("schedule", "imported"), raw), caveats)
+    except (ConfigError, ValueError) as error:
+        raise Untranslatable(f"Its times cannot be read: {error}") from None
+
+
+def weekday_doubt(schedule: Schedule, hides_weekdays: bool) -> str | None:
+    details = schedule.details
+    is_open = schedule.frequency in ("Hourly", "Daily") and details and not _weekdays(details)
+    return _HIDDEN_WEEKDAYS if hides_weekdays and is_open else None
+
+
+def pattern_of(body: Body, default_zone: str = "UTC") -> Pattern:
+    return ScheduleSpec.model_validate(body).pattern(default_zone)
+
+
+def agrees(pattern: Pattern, next_run_at: Instant, now: Instant) -> bool:
+    """Tableau's next run is one of our firings, and we have none well before it."""
+    is_ours = pattern.last_until(next_run_at) == next_run_at
+    return is_ours and pattern.next_after(now + _SLACK_S) >= next_run_at
+
+
+def disagreement(pattern: Pattern, next_run_at: Instant, now: Instant) -> str:
+    theirs, ours = spell_instant(next_run_at), spell_instant(pattern.next_after(now))
+    return f"Tableau runs it next at {theirs}, but Slotwise would at {ours}."
+
+
+def check_zone(schedules: Iterable[Schedule], zone: str) -> None:
+    """Refuses a zone that fits none of the schedules with one time a day, which alone can tell."""
+    offsets = []
+    for schedule in schedules:
+        details, next_run_at = schedule.details, schedule.next_run_at
+        if not (schedule.active and details and next_run_at) or _interval_s(details):
+            continue
+        daily = pattern_of({"daily": spell_time(details.start), "timezone": zone})
+        if daily.last_until(next_run_at) == next_run_at:
+            return
+        offsets.append((_offset(details.start, next_run_at), schedule.name))
+    if offsets:
+        offset, name = offsets[0]
+        cause = f"Tableau's next runs do not fit {zone}: that of '{name}' points to UTC{offset}"
+        raise refusal(cause, "Give the zone that Tableau's schedules run in.", at=("timezone",))
+
+
+def _pattern(frequency: str, details: Details, caveats: list[str]) -> Body:
+    start, days = spell_time(details.start), _weekdays(details)
+    if frequency == "Monthly":
+        return _monthly(details, caveats)
+    if frequency == "Weekly":
+        return {"weekly": start, "days": days or None}
+    if frequency not in ("Hourly", "Daily"):
+        raise Untranslatable(f"Its frequency, '{frequency}', is not one that Slotwise knows.")
+    interval_s = _interval_s(details)
+    if not interval_s and frequency == "Hourly":
+        raise Untranslatable("Tableau does not show its interval.")
+    if not interval_s:
+        return {"daily": start, "days": days or None}
+    window = _window(details, interval_s, 0 < len(days) < len(WEEKDAYS), caveats)
+    return {"every": f"{interval_s:.0f}s", "between": window, "days": days or None}
+
+
+def _window(details: Details, interval_s: float, on_some_days: bool, caveats: list[str]) -> str:
+    start = datetime.combine(date(2000, 1, 1), details.start)
+    end = datetime.combine(start.date(), details.end or details.start)
+    length_s = (end - start).total_seconds() % DAY
+    if not length_s:
+        caveats.append("Its window ends when it starts, which was taken to mean all day.")
+        length_s = DAY - MINUTE  # the end itself is the next day's start
+    elif length_s % interval_s == 0:
+        caveats.append(f"Slotwise also fires at the window's end, {end:%H:%M}. Tableau may not.")
+    last = start + timedelta(seconds=length_s // interval_s * interval_s)
+    if on_some_days and last.date() != start.date():
+        caveats.append(
+            "Its firings after midnight were given to the day on which the window opens."
+        )
+    end = start + timedelta(seconds=length_s)
+    return f"{spell_time(details.start)}-{spell_time(end.time())}"
+
+
+def _monthly(details: Details, caveats: list[str]) -> Body:
+    days = [(it["monthDay"], it.get("weekDay")) for it in details.intervals if "monthDay" in it]
+    if not days or any(day.startswith("Customized") for day, _ in days):
+        raise Untranslatable("Tableau does not reveal its days of the month.")
+    if len(days) == 1 and days[0][0] == "Fifth" and (weekday := days[0][1]):
+        number = (WEEKDAYS.index(weekday.title()) + 1) % 7
+        return {"cron": f"{details.start.minute} {details.start.hour} * * {number}#5"}
+    if any(day in ("29", "30", "31") for day, _ in days):
+        caveats.append("In a month without that date, Slotwise fires on the last day.")
+    words = [f"{day.replace('LastDay', 'last')} {weekday or ''}".strip() for day, weekday in days]
+    return {"monthly": spell_time(details.start), "days": words}
+
+
+def _weekdays(details: Details) -> list[str]:
+    return sorted({each["weekDay"] for each in details.intervals if "weekDay" in each})
+
+
+def _interval_s(details: Details) -> float:
+    """Between the firings of one day; 0 if there is only one."""
+    for each in details.intervals:
+        seconds = float(each.get("hours") or 0) * HOUR + float(each.get("minutes") or 0) * MINUTE
+        if 0 < seconds < DAY:
+            return seconds
+    return 0.0
+
+
+def _offset(start: time, next_run_at: Instant) -> str:
+    utc = datetime.fromtimestamp(next_run_at, UTC)
+    minutes = (start.hour * 60 + start.minute - utc.hour * 60 - utc.minute + 660) % 1440 - 660
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"

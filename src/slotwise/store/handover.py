@@ -1,0 +1,89 @@
+"""Durations that wait for their tasks, and findings of drift."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, select, update
+
+from slotwise.core.clock import Instant
+from slotwise.core.notices import Notice
+from slotwise.store.database import Transaction, upsert
+from slotwise.store.outbox import add_notices
+from slotwise.store.tables.handover import drift_findings as findings
+from slotwise.store.tables.handover import lessons
+
+
+class Drift(NamedTuple):
+    environment: str
+    key: str
+    detail: str
+    found_at: Instant
+    told: bool
+
+
+def keep_lessons(
+    transaction: Transaction, durations: Iterable[tuple[str, float, Instant]], now: Instant
+) -> None:
+    by_name = defaultdict(list)
+    for name, duration_s, ended_at in durations:
+        by_name[name].append([duration_s, ended_at])
+    forget_lessons(transaction, by_name, before=0.0)
+    rows = [{**_key(name), "durations": runs, "learnt_at": now} for name, runs in by_name.items()]
+    if rows:
+        connection = transaction.connection
+        connection.execute(upsert(connection, lessons).on_conflict_do_nothing(), rows)
+
+
+def kept_lessons(connection: Connection) -> list[tuple[str, float, Instant]]:
+    rows = connection.execute(select(lessons))
+    return [(f"{row.site}/{row.task}", *run) for row in rows for run in row.durations]
+
+
+def forget_lessons(transaction: Transaction, names: Collection[str], before: Instant) -> None:
+    """Those of these tasks, and all that were learnt before then."""
+    transaction.connection.execute(delete(lessons).where(lessons.c.learnt_at < before))
+    if names:
+        named = (lessons.c.site == bindparam("site"), lessons.c.task == bindparam("task"))
+        transaction.connection.execute(delete(lessons).where(*named), list(map(_key, names)))
+
+
+def drift(connection: Connection) -> list[Drift]:
+    rows = connection.execute(select(findings).order_by(findings.c.found_at, findings.c.key))
+    return [Drift(*row) for row in rows]
+
+
+def note_drift(
+    transaction: Transaction,
+    environment: str,
+    found: Mapping[str, Sequence[Notice]],
+    now: Instant,
+    *,
+    is_all: bool,
+) -> bool:
+    """Sends a finding's notices when it is seen for the second time. True if one awaits that."""
+    connection, here = transaction.connection, findings.c.environment == environment
+    known = {each.key: each for each in drift(connection) if each.environment == environment}
+    for key in known.keys() - found.keys():
+        if is_all or not known[key].told:
+            connection.execute(delete(findings).where(here, findings.c.key == key))
+    for key, notices in found.items():
+        if key not in known:
+            row = Drift(environment, key, notices[0].detail, now, told=False)._asdict()
+            connection.execute(upsert(connection, findings).on_conflict_do_nothing(), row)
+        elif not known[key].told:
+            untold = update(findings).where(here, findings.c.key == key, ~findings.c.told)
+            if connection.execute(untold.values(told=True)).rowcount:
+                add_notices(transaction, notices)
+    return bool(found.keys() - known.keys())
+
+
+def forget_drift_outside(transaction: Transaction, environments: Collection[str]) -> None:
+    transaction.connection.execute(
+        delete(findings).where(findings.c.environment.not_in(environments))
+    )
+
+
+def _key(name: str) -> dict[str, str]:
+    site, _, task = name.partition("/")
+    return {"site": site, "task": task}
