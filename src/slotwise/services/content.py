@@ -3,7 +3,7 @@
 import threading
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Literal, TypeAlias
 from weakref import WeakKeyDictionary
@@ -26,7 +26,7 @@ ContentType: TypeAlias = Literal["datasource", "workbook", "flow"]
 CACHE_S = 60.0
 _MOST_CACHED_LISTS = 50
 
-_lists: WeakKeyDictionary[Backend, Cache[tuple[str, ...], list[listing.Item]]] = WeakKeyDictionary()
+_lists: WeakKeyDictionary[Backend, Cache[Hashable, list[listing.Item]]] = WeakKeyDictionary()
 _lists_lock = threading.Lock()
 
 
@@ -120,7 +120,7 @@ def _cached_items(
     backend: Backend, caller: Caller, environment: str, site: str, type: str
 ) -> list[listing.Item]:
     spec = tableau_environment(backend, environment)
-    key = (spec.url, spec.token.name, spec.content_url(site), type)
+    key = (spec.url, spec.credentials(site), spec.content_url(site), type)
     with _lists_lock:
         cache = _lists.setdefault(backend, Cache(_MOST_CACHED_LISTS, CACHE_S))
         items = cache.get(key)

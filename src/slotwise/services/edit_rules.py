@@ -98,9 +98,8 @@ def completed(caller: Caller, key: Key, before: Body | None, typed: Body) -> Bod
     if caller.is_admin or key.section not in WORK_SECTIONS:
         return typed
     if before is None:
-        # Messages reach an owner only at an e-mail address.
-        own = {"owner": caller.email or caller.name}
-        return typed if _manages(caller, key.site or "") else own | typed
+        is_settled = _manages(caller, key.site or "") or typed.get("owner") is not None
+        return typed if is_settled else {**typed, "owner": caller.name}
     if "env" not in before:
         return typed
     # Held against the stored values instead, a guess at them would be confirmed.

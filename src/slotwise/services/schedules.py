@@ -11,11 +11,12 @@ from slotwise.config.keys import SETTINGS, Documents, Key
 from slotwise.config.model import validated
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.core.clock import HOUR, NEVER, Instant
+from slotwise.core.recurrence import Pattern
 from slotwise.core.setup import Recurrence, Task
 from slotwise.services import names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.pictures import Picture
+from slotwise.services.pictures import Definitions, Picture
 from slotwise.services.views import Time, View
 
 PREVIEWED_FIRINGS = 8
@@ -56,10 +57,8 @@ def list_schedules(backend: Backend, caller: Caller) -> list[ScheduleView]:
     definitions, now = backend.pictures.definitions(), backend.database.now()
     visible = names.visible_work(definitions.setup, caller)
     uses = Counter((work.schedule, isinstance(work, Task)) for work in visible)
-    zone, views = default_zone(definitions.documents), []
-    for name in sorted(definitions.setup.schedules):
-        spec = validated(ScheduleSpec, definitions.documents[Key("schedule", name)])
-        pattern = spec.pattern(zone)
+    views = []
+    for name, spec, pattern in _patterns(definitions):
         views.append(
             ScheduleView(
                 name=name,
@@ -73,6 +72,12 @@ def list_schedules(backend: Backend, caller: Caller) -> list[ScheduleView]:
             )
         )
     return views
+
+
+def schedules_in_words(backend: Backend, caller: Caller) -> dict[str, str]:
+    """For a form, which need not wait for every task to be counted."""
+    found = _patterns(backend.pictures.definitions())
+    return {name: pattern.describe() for name, _, pattern in found}
 
 
 def preview_schedule(
@@ -102,6 +107,12 @@ def preview_schedule(
 
 def default_zone(documents: Documents) -> str:
     return str(documents.get(SETTINGS, {}).get("timezone", "UTC"))
+
+
+def _patterns(definitions: Definitions) -> Iterator[tuple[str, ScheduleSpec, Pattern]]:
+    for name in sorted(definitions.setup.schedules):
+        spec = validated(ScheduleSpec, definitions.documents[Key("schedule", name)])
+        yield name, spec, spec.pattern(default_zone(definitions.documents))
 
 
 def _firings(recurrence: Recurrence, after: Instant) -> Iterator[Instant]:

@@ -169,7 +169,7 @@ def _page(
         request,
         "editing/task_form.html",
         status_code=sheet.status,
-        section=section,
+        noun=section,
         sheet=sheet,
         name=name,
         own_site=site,

@@ -58,7 +58,7 @@ def _add_routes(section: str) -> None:
         return render(
             request,
             "editing/tasks.html",
-            section=section,
+            noun=section,
             query=query,
             is_filtered=any(query.model_dump().values()),
             page=tasks.page_of_tasks(backend, caller, wanted, PAGE_ROWS),
@@ -79,7 +79,7 @@ def _add_routes(section: str) -> None:
         return render(
             request,
             "editing/task.html",
-            section=section,
+            noun=section,
             work=work,
             kind_title=WORK_FORMS[mark].title if mark in WORK_FORMS else work.kind.title(),
             sheet=opened(work_form(backend, caller, site, mark, is_new=False), body, version),

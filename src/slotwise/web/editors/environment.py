@@ -1,7 +1,7 @@
 """The form of an environment. Its limits have a page of their own."""
 
 from slotwise.core.setup import Policy
-from slotwise.web.editors.fields import Choice, Field, Flag, Naming, Secret
+from slotwise.web.editors.fields import Choice, Field, Flag, Naming, Secret, Variant
 from slotwise.web.editors.form import Form, Group
 
 TITLES = {"tableau": "Tableau", "local": "Local commands"}
@@ -19,30 +19,54 @@ _TIMES = (
     Field("lost_after", "Give a job up as lost after", placeholder="6h"),
     Field("history_window", "History window", placeholder="36h"),
 )
+_WAYS_IN = (
+    ("token", "Personal access token"),
+    ("password", "Password"),
+    ("connected_app", "Connected app"),
+)
+
+
+def _credentials(way: str, secret: str, **labels: str) -> list[Field]:
+    only = ("way_in", way)
+    hint = "As each node finds it, and never the secret itself."
+    return [
+        *(Field(f"{way}.{key}", label, required=True, only=only) for key, label in labels.items()),
+        Secret(way, f"Where the {secret} is kept", hint=hint, required=True, only=only),
+    ]
+
+
 _CONNECTIONS = {
     "tableau": (
         Field(
-            "url", "Address", placeholder="https://tableau.example.com", required=True, wide=True
+            "url", "Address", hint="Such as https://tableau.example.com.", required=True, wide=True
         ),
-        Field("token.name", "Token name", wide=True, hint="Of a personal access token."),
-        Secret(
-            "token",
-            "Where its secret is kept",
-            hint="The variable's name or the file's path on each node, never the secret itself.",
+        Variant("way_in", "Sign in with", _WAYS_IN),
+        *_credentials("token", "secret", name="Token name"),
+        *_credentials("password", "password", user="User"),
+        *_credentials(
+            "connected_app", "secret", client_id="Client ID", secret_id="Secret ID", user="User"
         ),
-        Flag("allow_http", "Allow http://, which sends the token unencrypted"),
     )
 }
-_PACES = {
+_NETWORKS = {
     "tableau": (
-        Field("poll_every", "Ask for status every", placeholder="1s"),
+        Field("ca_file", "Certificate authority file", wide=True),
+        Field("proxy", "Proxy", wide=True),
+        Field("poll_every", "Ask for status every", placeholder="Automatic"),
         Field("request_timeout", "Request timeout", placeholder="30s"),
+        Field("starts_per_hour", "Most starts an hour, by site", placeholder="Automatic"),
+        Flag("allow_http", "Allow http://, which sends the secret unencrypted"),
     )
 }
 
 
 def environment_form(type: str, *, is_new: bool) -> Form:
-    groups = [Group("", [Naming("name", "Name", required=True)])] if is_new else []
-    if type in _CONNECTIONS:
-        groups.append(Group("Connection", _CONNECTIONS[type]))
-    return Form([*groups, _QUEUE, Group("Timing", (*_TIMES, *_PACES.get(type, ())), folded=True)])
+    return Form(
+        [
+            Group("", [Naming("name", "Name", required=True)] if is_new else []),
+            Group("Connection", _CONNECTIONS.get(type, ())),
+            _QUEUE,
+            Group("Network", _NETWORKS.get(type, ()), folded=True),
+            Group("Timing", _TIMES, folded=True),
+        ]
+    )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from slotwise.config.errors import ConfigError, Problem
 from slotwise.config.keys import Body
-from slotwise.web.editors.fields import Field, Typed, Variant, first
+from slotwise.web.editors.fields import Field, Typed, Variant, first, put
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Form:
             try:
                 if each.required and each.value(typed) is None:
                     problems.append(Problem(each.path, None, "this cannot be left empty"))
+                    put(body, each.path, "")  # it may be the key that tells the body's kind
                 elif each.take(typed) != each.take(shown) or not applies(each, shown):
                     each.write(body, typed)
             except ConfigError as error:
@@ -70,6 +71,8 @@ class Form:
         for each in self.fields:
             if not each.locked and each.take(typed) != each.take(was):
                 result |= each.take(typed)
+                if each.only and applies(each, typed):  # or their variant would hide it
+                    result[each.only[0]] = typed[each.only[0]]
         return result
 
     def place(self, problems: Iterable[Problem], typed: Typed) -> Faults:

@@ -120,8 +120,6 @@ def _naming(backend: Backend, caller: Caller) -> Group:
 
 
 def _schedule(backend: Backend, caller: Caller) -> Choice:
-    options = [
-        (each.name, f"{each.name}: {each.description}")
-        for each in schedules.list_schedules(backend, caller)
-    ]
+    described = schedules.schedules_in_words(backend, caller)
+    options = [(name, f"{name}: {words}") for name, words in described.items()]
     return Choice("schedule", "Schedule", [("", "None: only when asked"), *options], wide=True)
