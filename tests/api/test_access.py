@@ -12,13 +12,17 @@ def runs(server):
 
 def test_every_route_answers_a_stranger_with_401(server):
     paths = server.get("/openapi.json")["paths"]
-    routes = [(method, path.format(run_id=1)) for path in paths for method in paths[path]]
+    routes = [
+        (method, path.format(run_id=1, site="a", name="b"))
+        for path in paths
+        for method in paths[path]
+    ]
     assert ("post", "/runs/1/cancel") in routes
     for method, path in [*routes, ("get", "/openapi.json"), ("get", "/nowhere")]:
         for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": b"Bearer \xff"}):
             response = server.request(method, path, headers, content=b"{")
             assert (response.status_code, response.json()["error"]["code"]) == (401, "unauthorized")
-    assert [server.probe(path) for path in ("/healthz", "/readyz", "/docs")] == [200, 200, 404]
+    assert [server.probe(path) for path in ("/healthz", "/readyz", "/docs")] == [200, 200, 303]
 
 
 def test_an_expired_token_is_refused(server):

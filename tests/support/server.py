@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -34,6 +35,10 @@ def site_file(site, tasks, environments=LOCAL, **more):
     return json.dumps({"environments": environments, "sites": {site: {"tasks": tasks, **more}}})
 
 
+def csrf_of(page):
+    return re.search(r'name="csrf-token" content="(\w+)"', page.text)[1]
+
+
 class Latch:
     """A command that notes each of its starts, and goes on until the test lets it end."""
 
@@ -57,10 +62,10 @@ class Api:
 
     def __init__(self, home, token=None):
         self.folder = StateFolder(home)
-        self._token = token
+        self.token = token
 
     def request(self, method, path, headers=None, **options):
-        bearer = {"Authorization": f"Bearer {self._token or self.folder.read('token')}"}
+        bearer = {"Authorization": f"Bearer {self.token or self.folder.read('token')}"}
         return httpx.request(
             method,
             f"{self.folder.read('url')}/api/v1{path}",
@@ -186,9 +191,9 @@ class InProcess(Api):
 
 
 @contextmanager
-def in_process(home, database_url=None, **more_settings):
+def in_process(home, database_url=None, node="test", **more_settings):
     url = database_url or f"sqlite:///{home / 'slotwise.db'}"
-    settings = Settings(StateFolder(home), url, "127.0.0.1", 0, "test", **more_settings)
+    settings = Settings(StateFolder(home), url, "127.0.0.1", 0, node, **more_settings)
     with running(settings, None, threading.Event()) as backend:
         server = InProcess(home, backend, settings.public_url)
         eventually(lambda: server.probe() == 200)

@@ -12,8 +12,10 @@ from slotwise.api import (
     choices,
     controls,
     definitions,
+    doctor,
     editing,
     forecast,
+    handover,
     overview,
     runs,
 )
@@ -47,6 +49,8 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
         editing,
         choices,
         controls,
+        handover,
+        doctor,
         accounts,
     ):
         api.include_router(area.router)

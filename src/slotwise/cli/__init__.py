@@ -15,6 +15,7 @@ from slotwise.cli import (
     replay,
     runs,
     serving,
+    tableau,
     token,
     user,
 )
@@ -36,6 +37,7 @@ for area in (
     overview,
     forecast,
     controls,
+    tableau,
     user,
     token,
 ):

@@ -83,7 +83,7 @@ def obstacle(board: Board, run: Run, now: Instant) -> tuple[Reason, str]:
     state = board.environment_state(pool.environment.name)
     if run.status is Status.HELD:
         since = spell_instant(state.down_since or run.held_since or now)
-        cause = f": {state.down_cause.rstrip('.')}" if state.down_cause else ""
+        cause = f": {state.nameless_cause.rstrip('.')}" if state.down_cause else ""
         return Reason.SERVER_DOWN, f"{run.environment} has been unreachable since {since}{cause}"
     if board.is_switched_off(run):
         what = "Slotwise" if board.switch.off else run.environment
@@ -119,8 +119,9 @@ def _competition(board: Board, pool: Pool, run: Run) -> tuple[Reason, str]:
     if turn := board.turns.awaited_by(run):
         holder = board.turns.holders[turn]
         if turn[0] == "serial":
-            # The holder may be of another site, whose names are not for this one to learn.
-            who = f"{holder.name} (run {holder.id})" if holder.site == run.site else "another"
+            # Whoever may see this run may not know the names of another site, or another owner.
+            is_known = (holder.site, holder.owner) == (run.site, run.owner)
+            who = f"{holder.name} (run {holder.id})" if is_known else "another"
             return Reason.SERIAL, f"{turn[1]} runs one task at a time, and {who} is running"
         same = "this task" if turn[0] == "task" else "the same content"
         return Reason.TARGET_BUSY, f"Run {holder.id} is at work on {same}"

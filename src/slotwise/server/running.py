@@ -22,6 +22,7 @@ from slotwise.server.wiring import make_executor
 from slotwise.services.backend import Backend
 from slotwise.services.clients import admit_folder_token
 from slotwise.services.directory import directory
+from slotwise.services.drift_watcher import DriftWatcher
 from slotwise.services.forecast_watcher import Watcher
 from slotwise.services.links import first_admin_path
 from slotwise.services.rechecking import Rechecker
@@ -102,6 +103,9 @@ def running(
         watcher = Watcher(backend, lambda: node.leads)
         watcher.start()
         stack.callback(watcher.stop)
+        drift = DriftWatcher(backend, lambda: node.leads)
+        drift.start()
+        stack.callback(drift.stop)
         rechecker = Rechecker(backend, lambda: node.leads)
         rechecker.start()
         stack.callback(rechecker.stop)
@@ -116,7 +120,7 @@ def _start_node(stack: ExitStack, settings: Settings, backend: Backend) -> Node:
     own_secrets = [secret for secret in (token, database.url.password) if secret]
     local = LocalExecutor(folder.path / "commands", lambda: own_secrets)
     stack.callback(local.close)
-    node = Node(database, identity, partial(make_executor, local), local)
+    node = Node(database, identity, partial(make_executor, database, local), local)
     node.start()
     stack.callback(node.stop)
     admit_folder_token(backend, token, identity.keeper)

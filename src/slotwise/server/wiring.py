@@ -5,16 +5,18 @@ from typing import assert_never
 
 from slotwise.config.environments import EnvironmentSpec, LocalEnvironment, TableauEnvironment
 from slotwise.executors.protocol import Executor
-from slotwise.executors.tableau.executor import TableauExecutor
+from slotwise.executors.subscriptions.executor import SubscribingExecutor
+from slotwise.messages.mailroom import Mailroom
+from slotwise.store.database import Database
 
 
 def make_executor(
-    local: Executor, spec: EnvironmentSpec, sites: Callable[[], Iterable[str]]
+    database: Database, local: Executor, spec: EnvironmentSpec, sites: Callable[[], Iterable[str]]
 ) -> Executor:
     match spec:
         case LocalEnvironment():
             return local  # a node has one keeper of commands
         case TableauEnvironment():
-            return TableauExecutor(spec, sites=sites)
+            return SubscribingExecutor(spec, Mailroom(database), sites=sites)
         case _:
             assert_never(spec)

@@ -67,8 +67,8 @@ async def _admit(request: Request, send: Send) -> tuple[Receive, Send]:
         send = _renewing_browser_cookie(request, send)
     else:
         secret, backend = read_cookie(request, "session"), request.app.state.backend
-        caller = secret and await run_in_threadpool(sessions.caller_of, backend, secret)
-        if not caller:
+        caller = await run_in_threadpool(sessions.caller_of, backend, secret) if secret else None
+        if caller is None:
             raise Stranger
         request.scope["user"] = caller
     request.state.csrf_token = csrf_token(secret)

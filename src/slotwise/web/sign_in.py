@@ -46,7 +46,7 @@ def sign_in(request: Request, backend: TheBackend, visitor: TheVisitor, form: Th
             token = tableau_users.sign_in(backend, proof, typed["site"], visitor)
         else:
             token = signing_in.sign_in(backend, name, secret, visitor)
-    except tuple(_STATUSES) as error:
+    except (Stranger, Forbidden, TooManyTries, Unavailable) as error:
         return _form(request, backend, way or "local", typed, error)
     return _signed_in(request, token)
 

@@ -1,0 +1,24 @@
+from tests.support.server import csrf_of
+
+PASSWORD = "correct horse battery"
+
+
+def submit(browser, path, page=None, **fields):
+    """As a browser does: with the token that the page held."""
+    return browser.post(path, data={"csrf": csrf_of(browser.get(page or path)), **fields})
+
+
+def sign_in(browser, name, password=PASSWORD, **more):
+    return submit(browser, "/sign-in", name=name, password=password, **more)
+
+
+def is_signed_in(browser):
+    return browser.get("/account").status_code == 200
+
+
+def add_user(server, name, **more):
+    return server.post("/users", name=name, password=PASSWORD, **more)
+
+
+def audited(server, action):
+    return [(it["actor"], it["subject"]) for it in reversed(server.get("/audit", action=action))]

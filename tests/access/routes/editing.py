@@ -1,0 +1,86 @@
+from tests.access.table import (
+    ADMIN,
+    ANYONE,
+    CHAIN,
+    MANAGER,
+    MEMBER,
+    OWNER,
+    SITE,
+    SPARE_ENVIRONMENT,
+    SPARE_SCHEDULE,
+    SPARE_TASK,
+    TABLEAU,
+    VIEWER,
+    WORK,
+    Route,
+)
+
+API = "/api/v1"
+IN_TABLEAU = {"environment": TABLEAU, "site": SITE}
+STALE = {"version": "0"}  # and not whole, which only those who may save it are told
+
+
+def named(name, method, path, allowed, **options):
+    return Route(method, path, allowed, url=path.format(site=SITE, name=name), **options)
+
+
+def document(name, path, read_by, changed_by, deleted=None):
+    """Saving says `If-Match: 0`, so those who may are told that they are out of date."""
+    return [
+        named(name, "GET", API + path, read_by),
+        named(name, "PUT", API + path, changed_by, json={}, status=412),
+        named(name, "DELETE", API + path, deleted or changed_by, status=412),
+    ]
+
+
+def work_pages(home, name):
+    one = home + "/{site}/{name}"
+    return [
+        Route("GET", home, ANYONE),
+        Route("GET", f"{home}/new", MEMBER, query={"site": SITE}),
+        Route("POST", f"{home}/new", MEMBER, form={"site": SITE, "name": "fresh"}, status=422),
+        named(name, "GET", one, VIEWER),
+        named(name, "GET", f"{one}/edit", OWNER),
+        named(name, "POST", f"{one}/edit", OWNER, form=STALE, status=400),
+        *(named(name, "POST", f"{one}/{it}", OWNER) for it in ("run", "pause", "resume", "delete")),
+    ]
+
+
+def admin_pages(home, name):
+    return [
+        Route("GET", f"{home}/new", ADMIN),
+        Route("POST", f"{home}/new", ADMIN, form={"name": ""}, status=422),
+        named(name, "GET", home + "/{name}/edit", ADMIN),
+        named(name, "POST", home + "/{name}/edit", ADMIN, form=STALE, status=400),
+        named(name, "POST", home + "/{name}/delete", ADMIN),
+    ]
+
+
+ROUTES = [
+    Route("GET", f"{API}/setup", ADMIN),
+    Route("POST", f"{API}/setup", ADMIN, json={"timezone": "UTC"}),
+    *document("", "/settings", ADMIN, ADMIN),
+    *document(SPARE_ENVIRONMENT, "/environments/{name}", ADMIN, ADMIN),
+    *document(SPARE_SCHEDULE, "/schedules/{name}", ANYONE, ADMIN),
+    *document(SITE, "/sites/{name}", MANAGER, MANAGER),
+    *document(SPARE_TASK, "/tasks/{site}/{name}", VIEWER, OWNER),
+    *document(CHAIN, "/chains/{site}/{name}", VIEWER, OWNER),
+    # A member with no Tableau account owns no content.
+    Route("GET", f"{API}/content", MANAGER, query={**IN_TABLEAU, "type": "flow"}),
+    Route("GET", f"{API}/content/flow", MANAGER, query={**IN_TABLEAU, "flow": "People/Tidy"}),
+    Route("GET", f"{API}/schedules", ANYONE),
+    Route("POST", f"{API}/schedule-preview", ANYONE, json={"schedule": {"daily": "05:00"}}),
+    Route("GET", f"{API}/task-state", VIEWER, query={"name": WORK}),
+    Route("GET", f"{API}/durations", VIEWER, query={"name": WORK}),
+    *work_pages("/tasks", SPARE_TASK),
+    *work_pages("/chains", CHAIN),
+    Route("GET", "/tasks/choices", MEMBER, query={"what": "tasks", "site": SITE}),
+    Route("GET", "/schedules", ANYONE),
+    Route("POST", "/schedules/preview", ADMIN),
+    *admin_pages("/schedules", SPARE_SCHEDULE),
+    Route("GET", "/admin/environments", ADMIN),
+    Route("POST", "/admin/switch", ADMIN, form={"to": "on"}),
+    *admin_pages("/admin/environments", SPARE_ENVIRONMENT),
+    named(SPARE_ENVIRONMENT, "POST", "/admin/environments/{name}/pause", ADMIN),
+    named(SPARE_ENVIRONMENT, "POST", "/admin/environments/{name}/resume", ADMIN),
+]

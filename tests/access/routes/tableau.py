@@ -1,0 +1,3 @@
+from tests.access.table import ADMIN, Route
+
+ROUTES = [Route("GET", "/api/v1/tableau/doctor", ADMIN)]

@@ -1,0 +1,40 @@
+"""The terms in which `routes/*.py` say who may use each route."""
+
+from dataclasses import dataclass, field
+
+# All have their role in the one hidden site, but for the outsider, who is a member of another.
+# The neighbour is a member who does not own the tasks.
+EVERYONE = ("stranger", "outsider", "neighbour", "viewer", "owner", "manager", "admin")
+
+PUBLIC = EVERYONE
+ANYONE = EVERYONE[1:]
+MEMBER = ("neighbour", "owner", "manager", "admin")
+VIEWER = EVERYONE[3:]
+OWNER = EVERYONE[4:]
+MANAGER = EVERYONE[5:]
+ADMIN = EVERYONE[6:]
+
+# What paths, queries and bodies may name. A path's own `{name}` is the task, unless `url` is given.
+SITE, TASK, CHAIN = "hushed", "payroll", "monthend"
+SPARE_TASK = "bonuses"  # in no chain, so that it can be deleted
+WORK = f"{SITE}/{TASK}"
+ENVIRONMENT, SPARE_ENVIRONMENT, TABLEAU = "etl", "spare", "prod"
+SCHEDULE, SPARE_SCHEDULE = "yearly", "unused"
+USER, CLIENT = "zebedee", "pipeline"
+RUN, LIVE_RUN = "{run_id}", "{live_run_id}"  # one that failed, and one that waits
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str  # as the application declares it
+    allowed: tuple[str, ...]
+    url: str = ""
+    query: dict = field(default_factory=dict)
+    json: object = None
+    form: dict | None = None
+    # What the least of the allowed get, if it is not a success. It shows that they were let in.
+    status: int | None = None
+
+    def __str__(self):
+        return f"{self.method} {self.path}"

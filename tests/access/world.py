@@ -1,0 +1,155 @@
+"""One server with a site full of secrets, and a caller of every kind to try routes as."""
+
+import json
+import re
+from contextlib import contextmanager
+
+from sqlalchemy import select
+
+from slotwise.standin import StandIn
+from slotwise.store.tables import metadata
+from slotwise.store.users import User, save_user
+from tests.access import table
+from tests.access.table import CHAIN, CLIENT, SITE, SPARE_TASK, TASK, USER, WORK
+from tests.support.server import Latch, command_task, csrf_of, in_process
+from tests.support.tableau import environment_body
+from tests.support.waiting import eventually
+
+OWN_SITE = "elsewhere"
+OWNER, OUTPUT, VARIABLE = "octavia", "salaries", "hunter2"
+_WAITING, _RUNNING = "pensions", "ledger"
+_ROLES = {
+    "outsider": (OWN_SITE, "member"),
+    "neighbour": (SITE, "member"),
+    "viewer": (SITE, "viewer"),
+    "owner": (SITE, "member"),
+    "manager": (SITE, "manager"),
+}
+_FOR_ADMINS = {VARIABLE, USER, CLIENT}
+_OF_THE_OWNER = {TASK, SPARE_TASK, CHAIN, _WAITING, _RUNNING, OWNER, OUTPUT, *_FOR_ADMINS}
+HIDDEN_FROM = {
+    "stranger": {SITE, OWN_SITE, *_OF_THE_OWNER},
+    "outsider": {SITE, *_OF_THE_OWNER},
+    "neighbour": {OWN_SITE, *_OF_THE_OWNER},
+    **{who: {OWN_SITE, *_FOR_ADMINS} for who in ("viewer", "owner", "manager")},
+    "admin": set(),
+}
+_UNDOINGS = ("/delete", "/remove", "/revoke", "/cancel")
+_WATCHED = ("audit", "users", "clients", "passes", "memberships", "definitions", "pauses")
+
+
+class World:
+    def __init__(self, server, tableau, folder):
+        self.server, self.latch = server, Latch(folder)
+        tableau.add_site(SITE).add_flow("People/Tidy")
+        self._file = _file(environment_body(tableau, folder), self.latch)
+        server.apply(self._file)
+        [failed] = server.post("/runs", names=[WORK])
+        server.result(failed)
+        # The owner's work holds the one slot, and the others' waits for it.
+        server.post("/runs", names=[f"{SITE}/{_RUNNING}"])
+        eventually(self.latch.starts)
+        server.post("/runs", names=[f"{OWN_SITE}/mine", f"{SITE}/mine"])
+        self._ids = {"run_id": failed["id"]}
+        self._browsers, self._tokens = {"stranger": server.visitor()}, {}
+        for who in table.ANYONE:
+            site, role = _ROLES.get(who, (None, "admin"))
+            self._tokens[who] = server.as_client(_name(who), role, (site,) if site else ()).token
+            self._sign_in(who)
+        self._set_out()
+
+    def restore(self, route, who):
+        """Undoes what an allowed request did."""
+        if route.method == "DELETE" or route.path.endswith(_UNDOINGS):
+            self.server.apply(self._file)
+            self._set_out()
+        elif route.path.endswith("/sign-out"):
+            self._sign_in(who)
+
+    def _set_out(self):
+        [live] = self.server.post("/triggers", names=[f"{SITE}/{_WAITING}"], key="live")
+        self._ids["live_run_id"] = live["id"]
+        self.server.as_client(CLIENT, "admin")
+        with self.server.backend.database.write() as transaction:
+            save_user(transaction, User(USER, grants={SITE: "member"}))
+
+    def _sign_in(self, who):
+        roles = dict([_ROLES[who]] if who in _ROLES else [])
+        self._browsers[who] = self.server.as_user(_name(who), who == "admin", **roles)
+
+    def send(self, route, who, absent=()):
+        """`absent` are words to swap for others, which name nothing."""
+        ids = dict.fromkeys(self._ids, 987654) if absent else self._ids
+        url = (route.url or route.path).format(site=SITE, name=TASK, **ids)
+        parts = json.dumps([url, route.query, route.json, route.form])
+        for word in absent:
+            parts = parts.replace(word, word[::-1])
+        url, query, body, form = json.loads(parts)
+        client, headers = self._browsers[who], {"If-Match": "0"}
+        if url.startswith("/api/"):
+            client = self._browsers["stranger"]
+            headers |= {"Authorization": f"Bearer {self._tokens[who]}"} if who != "stranger" else {}
+        elif url.startswith("/sign-in") or who == "stranger":
+            headers["X-CSRF-Token"] = csrf_of(client.get("/sign-in"))
+        response = client.request(
+            route.method, url, params=query, json=body, data=form, headers=headers
+        )
+        response.asked = parts
+        return response
+
+    def as_if_absent(self, text, absent):
+        for word in absent:
+            text = text.replace(word, word[::-1])
+        return re.sub(r"(run[s /]+)[0-9]+", r"\1", text)
+
+    def state(self):
+        """All that a request could change. The clock alone changes none of it."""
+        tables = metadata.tables
+        runs = tables["runs"].c
+        queries = [*(select(tables[name]) for name in _WATCHED), select(runs.id, runs.status)]
+        with self.server.backend.database.read() as connection:
+            return [sorted(map(repr, connection.execute(query))) for query in queries]
+
+
+def _name(who):
+    return OWNER if who == "owner" else f"the {who}"
+
+
+@contextmanager
+def world_in(folder):
+    with StandIn() as tableau, in_process(folder / "home") as server:
+        world = World(server, tableau, folder)
+        try:
+            yield world
+        finally:
+            world.latch.open()
+
+
+def _file(tableau, latch):
+    yearly = {"schedule": table.SCHEDULE}
+    tasks = {
+        TASK: command_task(f"echo {OUTPUT}; false", owner=OWNER, retries=0, env={"KEY": VARIABLE}),
+        SPARE_TASK: command_task(owner=OWNER),
+        _RUNNING: command_task(latch.command, owner=OWNER, ready_by="06:00", **yearly),
+        _WAITING: command_task(owner=OWNER, **yearly),
+        "mine": command_task(owner="the neighbour", **yearly),
+    }
+    local = {"type": "local", "slots": 1}
+    return json.dumps(
+        {
+            "timezone": "UTC",
+            "environments": {
+                table.ENVIRONMENT: local,
+                table.SPARE_ENVIRONMENT: local,
+                table.TABLEAU: tableau,
+            },
+            "schedules": {
+                table.SCHEDULE: {"cron": "0 0 29 2 *"},
+                table.SPARE_SCHEDULE: {"daily": "05:00"},
+            },
+            "sites": {
+                SITE: {"tasks": tasks, "chains": {CHAIN: {"steps": [TASK], "owner": OWNER}}},
+                OWN_SITE: {"tasks": {"mine": command_task(owner="the outsider", **yearly)}},
+            },
+        }
+    )

@@ -1,0 +1,36 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.server import ServerProcess
+
+PASSWORD = "correct horse battery"
+
+
+def test_the_printed_link_sets_up_the_first_admin_by_keyboard(page, tmp_path):
+    server = ServerProcess(tmp_path / "home")
+    try:
+        server.start()
+        [link] = re.findall(r"http://\S+/sign-in/\S+", server.log.read_text())
+        page.goto(link)
+        expect(page.get_by_label("Name")).to_be_focused()
+        page.keyboard.type(f"admin\t\t{PASSWORD}\t{PASSWORD}!\n")
+        expect(page.get_by_text("The two passwords differ.")).to_be_visible()
+        expect(page.get_by_label("Name")).to_have_value("admin")
+        page.get_by_label("Password", exact=True).fill(PASSWORD)
+        page.get_by_label("Password again").fill(PASSWORD)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("link", name="Admin", exact=True)).to_be_visible()
+
+        # A page that is left open notices that its session has ended.
+        page.goto(f"{server.folder.read('url')}/admin/users")
+        server.post("/users/admin/sign-out")
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+        page.errors[:] = [error for error in page.errors if "401" not in error]
+        expect(page.get_by_label("Name")).to_be_focused()
+        page.keyboard.type(f"admin\t{PASSWORD}\n")
+        expect(page.get_by_role("heading", name="Users")).to_be_visible()
+
+        assert page.goto(link).status == 404
+    finally:
+        server.close()
