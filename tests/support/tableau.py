@@ -25,6 +25,21 @@ def environment_body(tableau, folder, token=None, **more):
     }
 
 
+def password_keys(user, folder):
+    """Keys to lay over `environment_body`, to sign in with the user's password."""
+    (folder / "password").write_text(user.password)
+    return {"token": None, "password": {"user": user.name, "secret_file": str(folder / "password")}}
+
+
+def connected_app_keys(app, folder, user="admin"):
+    (folder / "app").write_text(app.secret)
+    ids = {"client_id": app.client_id, "secret_id": app.secret_id}
+    return {
+        "token": None,
+        "connected_app": {**ids, "user": user, "secret_file": str(folder / "app")},
+    }
+
+
 def refresh(content="Finance/Orders", site="finance", **work):
     return new_attempt(Kind.EXTRACT, {"datasource": content, **work}, site)
 
@@ -48,7 +63,7 @@ def connections(tableau, folder):
     with ExitStack() as stack:
 
         def connect(token=None, settings=None, **options):
-            body = environment_body(tableau, folder, token, **(settings or {}))
+            body = environment_body(tableau, folder, token) | (settings or {})
             executor = TableauExecutor(TableauEnvironment.model_validate(body), **options)
             stack.callback(executor.close)
             return executor

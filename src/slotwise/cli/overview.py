@@ -56,6 +56,12 @@ _USAGE_COLUMNS = (
     Column("Waiting", "waiting", is_number=True),
     Column("Hours today", _hours, is_number=True),
     Column("Last 24h", lambda row: f"{row['hours_last_24h']:.2f}", is_number=True),
+    Column(
+        "Others today",
+        lambda row: f"{row['outside_hours_since_reset']:.2f}",
+        from_width=110,
+        is_number=True,
+    ),
     Column("Runs out (UTC)", _runs_out),
     Column("Reset (UTC)", lambda row: moment(row["next_reset_at"], "%m-%d %H:%M"), from_width=100),
 )

@@ -7,6 +7,8 @@ from slotwise.config.environments import ENVIRONMENT_TYPES
 from slotwise.config.errors import KeyPath, Problem, quoted, suggestion
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.notifications import is_email
+from slotwise.config.rendering import Renderers
+from slotwise.config.tableau import shared_tokens
 from slotwise.config.tasks import step_tasks
 from slotwise.config.work import WORK_BY_MARK, mark_of
 
@@ -22,6 +24,7 @@ class References:
         self._merged = merged
         self._settings = merged.get(SETTINGS, {})
         self._zone_asked_for = False
+        self._renderers = Renderers(merged)
 
     def problems(self, key: Key) -> Iterator[Problem]:
         body = self._merged[key]
@@ -30,11 +33,14 @@ class References:
                 admins = body.get("notifications", {}).get("admins", ())
                 yield from self._channels(admins, ("notifications", "admins"))
                 yield from access_problems(self._merged)
+            case "environment":
+                yield from shared_tokens(key, self._merged)
             case "site":
                 yield from self._channels(body.get("notify", ()), ("notify",))
             case "task":
                 yield from self._runnable(key, body, twin="chain")
                 yield from self._environment(body)
+                yield from self._renderers.problems(key.site or "", body)
             case "chain":
                 yield from self._runnable(key, body, twin="task")
                 yield from self._steps(key, body)

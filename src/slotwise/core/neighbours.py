@@ -4,9 +4,10 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from slotwise.core.clock import NEVER, Instant
+from slotwise.core.clock import NEVER, Instant, day_around
 from slotwise.core.jobs import RemoteJob
-from slotwise.core.setup import Kind
+from slotwise.core.memory import EnvironmentState
+from slotwise.core.setup import Kind, Limits
 
 # A pending job may be one that no free backgrounder can take, so we wait for it only so long.
 YIELD_FOR_S = 15.0
@@ -15,18 +16,37 @@ YIELD_FOR_S = 15.0
 class Neighbours:
     def __init__(self, jobs: Mapping[str, Sequence[RemoteJob]]) -> None:
         self.load: Counter[tuple[str, Kind | None]] = Counter()
-        self.pending: list[tuple[int, Instant]] = []  # priority and arrival, best first
         for site, of_site in jobs.items():
-            for job in of_site:
-                if job.began_at is None:
-                    self.pending.append((job.priority, job.created_at))
-                else:
-                    self.load[site, job.kind] += 1
-        self.pending.sort()
-        self.running = self.load.total()
+            self.load.update((site, job.kind) for job in of_site if job.began_at is not None)
+        # Two of our sites may stand for one of theirs, and then both show the same jobs.
+        distinct = {job.id: (job, site) for site, of_site in jobs.items() for job in of_site}
+        queue = sorted(
+            (job.priority, job.created_at, site)
+            for job, site in distinct.values()
+            if job.began_at is None
+        )
+        self.pending = [(priority, created_at) for priority, created_at, _ in queue]  # best first
+        self.running = len(distinct) - len(queue)
+        self._pending_sites = [site for _, _, site in queue]
+
+    def sites_in_the_way(self, slots: int) -> set[str]:
+        """Those with a job that has a slot, or is about to get one."""
+        return {site for site, _ in self.load} | set(self._pending_sites[:slots])
 
     def ahead_of(self, priority: int, arrived_at: Instant) -> int:
         return bisect_right(self.pending, (priority, arrived_at))
+
+
+def outside_s(
+    state: EnvironmentState, limits: Limits, site: str, jobs: Sequence[RemoteJob], now: Instant
+) -> float:
+    """How long others' jobs have run on a site since the reset, if `jobs` have run until now."""
+    reset_at = day_around(now, limits.reset_zone)[0]
+    seconds, counted_at = state.outside_time.get(site, (0.0, -NEVER))
+    if counted_at < reset_at:
+        seconds, counted_at = 0.0, reset_at
+    began = (max(job.began_at, counted_at) for job in jobs if job.began_at is not None)
+    return seconds + sum(max(now - at, 0.0) for at in began)
 
 
 class Courtesy:

@@ -7,6 +7,7 @@ from slotwise.core.board import Alarm, Board
 from slotwise.core.clock import MINUTE, NEVER, spell_duration, spell_instant
 from slotwise.core.jobs import RemoteJob
 from slotwise.core.lateness import MERELY_LATE_S
+from slotwise.core.neighbours import outside_s
 from slotwise.core.notices import Cause, Notice
 from slotwise.core.pool import Pool
 from slotwise.core.runs import SCHEDULED, Reason, Run, Status
@@ -67,8 +68,13 @@ def lift_throttles(board: Board, pool: Pool) -> None:
     board.alarms.set((Alarm.THROTTLE, name), min(until.values(), default=NEVER))
 
 
-def see_unfinished(board: Board, pool: Pool, site: str, jobs: Sequence[RemoteJob]) -> None:
-    """Of a site's unfinished jobs, those that no run of ours holds a slot for are others'."""
+def see_unfinished(
+    board: Board, pool: Pool, site: str, jobs: Sequence[RemoteJob], *, after_gap: bool = False
+) -> None:
+    """Of a site's unfinished jobs, those that no run of ours holds a slot for are others'.
+
+    One that has gone counts as having run until now, unless nobody has been looking.
+    """
     name = pool.environment.name
     known = board.environment_state(name).outside_jobs.get(site, ())
     if not jobs and not known:
@@ -76,7 +82,11 @@ def see_unfinished(board: Board, pool: Pool, site: str, jobs: Sequence[RemoteJob
     ours = job_ids(pool)
     outside = tuple(job for job in jobs if job.id not in ours)
     if _essence(outside) != _essence(known):
-        by_site = board.change_environment(name).outside_jobs
+        state = board.change_environment(name)
+        ran = outside if after_gap else (*outside, *_gone(known, jobs))
+        seconds = outside_s(state, pool.environment.limits, site, ran, board.now)
+        state.outside_time[site] = seconds, board.now
+        by_site = state.outside_jobs
         by_site[site] = outside
         if not outside:
             del by_site[site]
@@ -87,6 +97,11 @@ def job_ids(pool: Pool) -> frozenset[str]:
     return frozenset(
         run.attempt.job_id for run in pool.running.values() if run.attempt and run.attempt.job_id
     )
+
+
+def _gone(known: Sequence[RemoteJob], jobs: Sequence[RemoteJob]) -> list[RemoteJob]:
+    ids = {job.id for job in jobs}
+    return [job for job in known if job.id not in ids]
 
 
 def _essence(jobs: Sequence[RemoteJob]) -> set[tuple[str, bool]]:

@@ -11,7 +11,7 @@ from slotwise.core.estimates import Estimates
 from slotwise.core.jobs import RemoteJob
 from slotwise.core.ladder import Gate, Ladder
 from slotwise.core.neighbours import Courtesy, Neighbours
-from slotwise.core.runs import Run
+from slotwise.core.runs import Reason, Run
 from slotwise.core.setup import CRITICAL_PRIORITY, Environment, Kind
 from slotwise.core.timers import Timers
 from slotwise.core.turns import Turn, Turns
@@ -27,6 +27,7 @@ class Pool:
         self.estimates = estimates
         self.usage = Usage(environment.limits)
         self.neighbours = Neighbours({})
+        self.blind_until = -NEVER  # while it is being learnt which slots others have
         self.waiting: dict[str, dict[int, Run]] = {}  # by site; those set aside too
         self.running: dict[int, Run] = {}
         self.throttled: set[str] = set()
@@ -68,7 +69,9 @@ class Pool:
                 yield run
 
     def next_at(self, now: Instant) -> Instant:
-        return min(self._alarms.next_at(), self.usage.next_review_at(), self._courtesy.next_at(now))
+        sight_at = self.blind_until if self.blind_until > now else NEVER
+        reviews_at = min(self._alarms.next_at(), self.usage.next_review_at())
+        return min(reviews_at, self._courtesy.next_at(now), sight_at)
 
     # What runs.
 
@@ -76,7 +79,7 @@ class Pool:
         """The run to start now, if any may. The caller then makes it `occupy` a slot."""
         if self._immediate and (run := self._first(self._immediate)):
             return run
-        if len(self.running) >= self.environment.slots:
+        if len(self.running) >= self.environment.slots or now < self.blind_until:
             return None
         if self.free_slots() <= 0 and not self.neighbours.pending:
             return None
@@ -193,6 +196,7 @@ class Pool:
         ours_is_pending = any(
             run.attempt and run.attempt.began_at is None and not run.attempt.follows
             for run in self.running.values()
+            if run.reason is not Reason.UNCONFIRMED  # which may be so for hours
         )
         return self._courtesy.allows(self.free_slots(), ahead, ours_is_pending, now)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from slotwise.core.jobs import RemoteJob, Sighting
 from slotwise.engine.calls import Call, Result
-from slotwise.executors.protocol import Duplicate, Report
+from slotwise.executors.protocol import Duplicate
 from slotwise.store.database import Database
 
 _NEGLIGIBLE_S = 0.1
@@ -33,7 +33,9 @@ def from_machine(result: Result, behind_s: float) -> Result:
         site: [_job(each, behind_s) for each in jobs]
         for site, jobs in result.report.unfinished.items()
     }
-    return replace(result, report=Report(sightings, unfinished))
+    return replace(
+        result, report=replace(result.report, sightings=sightings, unfinished=unfinished)
+    )
 
 
 def _sighting(seen: Sighting, by_s: float) -> Sighting:

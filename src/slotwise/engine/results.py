@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from slotwise.core import attempts, outages
 from slotwise.core.board import Board
+from slotwise.core.clock import MINUTE
 from slotwise.core.jobs import Sighting
 from slotwise.core.pool import Pool
 from slotwise.core.runs import Run, Status
@@ -12,6 +13,8 @@ from slotwise.engine.calls import Call, Result, Verb
 from slotwise.engine.tracking import Tracker
 from slotwise.executors.protocol import Duplicate, ExecutorError, Refused, Throttled, Unreachable
 from slotwise.store.runs import Output
+
+ASK_REFUSING_SITE_AFTER_S = 5 * MINUTE
 
 log = logging.getLogger(__name__)
 
@@ -24,21 +27,22 @@ class Interpreter:
 
     def take_in(self, result: Result) -> None:
         call = result.call
+        after_gap = call is not None and self._tracker.is_first_look(call)
         if call:
-            self._tracker.answered(call)
+            self._tracker.answered(call, result.report.sites)
         self.see(result.report.sightings)
         pool = call and self._board.pools.get(call.environment)
         if not call or not pool:
             return
         if pool.environment.pace.survey_every_s is not None:
             for site, jobs in result.report.unfinished.items():
-                outages.see_unfinished(self._board, pool, site, jobs)
+                outages.see_unfinished(self._board, pool, site, jobs, after_gap=after_gap)
         if call.verb is Verb.PROBE:
             self._probed(pool, result.error)
         elif result.error and call.verb is Verb.START:
             self._start_failed(pool, call, result.error)
         elif result.error:
-            self._look_failed(pool, call, result.error)
+            self._look_failed(pool, call, result.error, after_gap=after_gap)
         elif call.verb is Verb.FIND and not result.report.sightings:
             self._not_found(call)
 
@@ -76,20 +80,24 @@ class Interpreter:
         else:
             attempts.unanswered(board, run, str(error))
 
-    def _look_failed(self, pool: Pool, call: Call, error: ExecutorError) -> None:
+    def _look_failed(
+        self, pool: Pool, call: Call, error: ExecutorError, *, after_gap: bool
+    ) -> None:
         """A failed check is not a failed job, nor by itself an outage: the probe decides that."""
         if isinstance(error, Throttled):
             self._tracker.postpone(call, error.wait_s)
         elif isinstance(error, Unreachable):
             self._tracker.probe(call.environment)
+        elif isinstance(error, Refused) and call.verb is Verb.SURVEY:
+            self._tracker.postpone(call, ASK_REFUSING_SITE_AFTER_S)
         if call.verb in (Verb.POLL, Verb.FIND):
             for attempt in call.attempts:
                 if run := self._board.by_attempt.get(attempt.id):
                     attempts.lose_sight(self._board, run, str(error))
         elif call.verb is Verb.CANCEL:
             log.warning("Run %s could not be stopped yet: %s", call.attempts[0].run_id, error)
-        if call.verb in (Verb.POLL, Verb.SURVEY) and call.site:
-            outages.see_unfinished(self._board, pool, call.site, ())  # or they would hold slots
+        if call.verb in (Verb.POLL, Verb.SURVEY) and call.site:  # or others' jobs would hold slots
+            outages.see_unfinished(self._board, pool, call.site, (), after_gap=after_gap)
 
     def _not_found(self, call: Call) -> None:
         run = self._starting(call.attempts[0].id)

@@ -39,6 +39,7 @@ class Runner:
         self._deliver = deliver
         self._open: dict[str, _Open] = {}
         self._lanes: dict[tuple[str, str], _Lane] = {}
+        self._closing: dict[str, threading.Thread] = {}  # the executors that were replaced
         self._sites: Mapping[str, Collection[str]] = {}
         local.watch(self._told)
 
@@ -61,7 +62,8 @@ class Runner:
             if opened := self._open.get(call.environment):
                 key = (call.environment, opened.executor.lane(call.site))
                 if key not in self._lanes:
-                    self._lanes[key] = _Lane(call.environment, partial(self._make, opened.executor))
+                    make = partial(self._make, opened.executor)
+                    self._lanes[key] = _Lane(key[0], make, after=self._closing.get(key[0]))
                 self._lanes[key].add(call)
 
     def close(self) -> None:
@@ -72,13 +74,18 @@ class Runner:
         executor = self._open.pop(name).executor
         lanes = [self._lanes.pop(key) for key in list(self._lanes) if key[0] == name]
 
+        earlier = self._closing.get(name)
+
         def finish() -> None:
+            if earlier:
+                earlier.join()
             for lane in lanes:
                 lane.finish()
             if executor is not self._local:
                 executor.close()
 
-        threading.Thread(target=finish, name=f"closing {name}", daemon=True).start()
+        self._closing[name] = threading.Thread(target=finish, name=f"closing {name}", daemon=True)
+        self._closing[name].start()
 
     def _make(self, executor: Executor, call: Call) -> None:
         if self._may_call():
@@ -98,8 +105,11 @@ class Runner:
 class _Lane:
     """Its queue is bounded by the engine, which has each errand out once at a time."""
 
-    def __init__(self, name: str, make: Callable[[Call], None]) -> None:
+    def __init__(
+        self, name: str, make: Callable[[Call], None], after: threading.Thread | None
+    ) -> None:
         self._make = make
+        self._after = after
         self._calls: list[Call] = []
         self._finishing = False
         self._changed = threading.Condition()
@@ -118,6 +128,8 @@ class _Lane:
         self._thread.join()
 
     def _work(self) -> None:
+        if self._after:  # or the old session and the new would end each other
+            self._after.join()
         while batch := self._next_batch():
             for call in batch:
                 self._make(call)

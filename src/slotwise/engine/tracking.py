@@ -5,7 +5,7 @@ was lost or the leader was, `find` is called until it sees the job. Only a `find
 start still on its way must have landed can show that there is none.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from slotwise.core.clock import MINUTE, NEVER, Instant
 from slotwise.core.runs import ACTIVE, Run, Status
 from slotwise.core.timers import Timers
 from slotwise.engine.calls import Call, Verb, attempt_of
+from slotwise.engine.surveying import Surveyor
 from slotwise.store.lease import TERM_S
 
 FIND_EVERY_S = 5.0
@@ -29,7 +30,7 @@ class Errand(NamedTuple):
 
     verb: Verb
     environment: str
-    about: str | None = None  # a site for polls and surveys; an attempt for finds and cancels
+    about: str | None = None  # a site for polls; an attempt for finds and cancels
 
 
 @dataclass(slots=True)
@@ -52,6 +53,7 @@ class Tracker:
         self._timers: Timers[Errand] = Timers()
         self._out: set[Errand] = set()
         self._ready: list[Call] = []
+        self._surveyors: dict[str, Surveyor] = {}  # of the environments that others use too
         self.elsewhere: dict[int, Run] = {}  # at work on other nodes, which report on them
         self.sites: dict[str, frozenset[str]] = {}  # that have tasks, by environment
 
@@ -65,13 +67,13 @@ class Tracker:
         for task in setup.tasks.values():
             sites[task.environment].add(task.site)
         self.sites = {name: frozenset(each) for name, each in sites.items()}
+        former, self._surveyors = self._surveyors, {}
         for name, environment in setup.environments.items():
             if self._is_down(name):
                 self.probe(name)
             if environment.pace.survey_every_s is not None:
-                seen = self._board.environment_state(name).outside_jobs
-                for site in sorted({*sites[name], *seen}):
-                    self._soon(Errand(Verb.SURVEY, name, site))
+                self._surveyors[name] = former.get(name) or Surveyor(self._board, name)
+                self._surveyors[name].follow_tasks(self.sites[name])
 
     def start(self, run: Run) -> None:
         self._untrack(run)
@@ -93,15 +95,23 @@ class Tracker:
             else:
                 self._arm(run, tracked or self._track(run, start_is_out=False))
 
-    def answered(self, call: Call) -> None:
+    def answered(self, call: Call, sites_without_tasks: Collection[str] | None) -> None:
         """Note that a call is back, and set the time of the next one."""
         if call.verb is Verb.START:
             self._start_answered(call)
             return
+        surveyor = self._surveyors.get(call.environment)
+        if surveyor and call.site and call.verb in (Verb.POLL, Verb.SURVEY):
+            surveyor.answered(call.site, sites_without_tasks)
         errand = _errand_of(call)
         self._out.discard(errand)
         if errand.environment in self._board.pools:
             self._again(errand)
+
+    def is_first_look(self, call: Call) -> bool:
+        """Whether what is known of its site's jobs dates from before a restart or an outage."""
+        surveyor = self._surveyors.get(call.environment)
+        return surveyor is not None and not surveyor.has_seen(call.site or "")
 
     def is_past_doubt(self, call: Call) -> bool:
         """Whether this `find`, having seen no job, shows that there is none."""
@@ -119,10 +129,13 @@ class Tracker:
             self._timers.set(errand, self._board.now + delay_s)
 
     def postpone(self, call: Call, wait_s: float) -> None:
-        self._timers.set(_errand_of(call), self._board.now + wait_s)
+        if call.verb is not Verb.SURVEY:
+            self._timers.set(_errand_of(call), self._board.now + wait_s)
+        elif call.site and (surveyor := self._surveyors.get(call.environment)):
+            surveyor.postpone(call.site, wait_s)
 
     def next_at(self) -> Instant:
-        return self._timers.next_at()
+        return min([self._timers.next_at(), *(each.next_at for each in self._surveyors.values())])
 
     def calls(self) -> list[Call]:
         calls, self._ready = self._ready, []
@@ -130,6 +143,9 @@ class Tracker:
             if errand.environment in self._board.pools and (call := self._call_for(errand)):
                 self._out.add(errand)
                 calls.append(call)
+        for name, surveyor in self._surveyors.items():
+            polled = {errand.about for errand in self._polled if errand.environment == name}
+            calls += [self._call(Verb.SURVEY, name, site) for site in surveyor.due(polled)]
         return calls
 
     def _call_for(self, errand: Errand) -> Call | None:
@@ -146,8 +162,6 @@ class Tracker:
             return None
         if not self._is_wanted(errand):
             return None
-        if verb is Verb.SURVEY:
-            return self._call(verb, name, about)
         if verb is Verb.POLL:
             return self._call(verb, name, about, self._polled[errand].values())
         run = self._board.by_attempt[about or ""]
@@ -155,26 +169,17 @@ class Tracker:
         return self._call(verb, name, run.site, [run], claimed)
 
     def _is_wanted(self, errand: Errand) -> bool:
-        verb, name, about = errand
+        verb, _, about = errand
         if verb is Verb.POLL:
             return errand in self._polled
-        if verb is Verb.SURVEY:
-            environment = self._board.setup.environments[name]
-            return (environment.enabled and environment.pace.survey_every_s is not None) and (
-                about in self.sites[name]
-                or about in self._board.environment_state(name).outside_jobs
-            )
         run = self._board.by_attempt.get(about or "")
         return run is not None and (run.status is Status.STARTING) == (verb is Verb.FIND)
 
     def _again(self, errand: Errand) -> None:
-        verb, name, about = errand
+        verb, name, _ = errand
         now, pace = self._board.now, self._board.setup.environments[name].pace
         if verb is Verb.POLL and errand in self._polled:
             self._timers.set(errand, now + pace.poll_every_s)
-        survey = Errand(Verb.SURVEY, name, about)
-        if verb in (Verb.POLL, Verb.SURVEY) and pace.survey_every_s and survey not in self._out:
-            self._timers.set(survey, now + pace.survey_every_s)  # a poll surveys its site too
         elif verb in (Verb.FIND, Verb.CANCEL):
             self._timers.set(errand, now + (FIND_EVERY_S if verb is Verb.FIND else CANCEL_EVERY_S))
         elif verb is Verb.FORGET and name in self._to_forget:

@@ -33,6 +33,8 @@ class Report:
     sightings: Sequence[Sighting] = ()
     # Every unfinished job of each site that the call happened to list, ours included.
     unfinished: Mapping[str, Sequence[RemoteJob]] = field(default_factory=dict)
+    # From a survey that can tell: the sites that have no task of ours, but use the same slots.
+    sites: Collection[str] | None = None
 
 
 class ExecutorError(Exception):

@@ -4,7 +4,7 @@ from collections import Counter
 
 from slotwise.core.clock import HOUR, Instant
 from slotwise.core.memory import Pause, Scope
-from slotwise.core.pool import Pool
+from slotwise.core.neighbours import outside_s
 from slotwise.core.setup import Kind, Policy
 from slotwise.services import access, names
 from slotwise.services.access import Caller
@@ -37,6 +37,7 @@ class UsageView(View):
     waiting: int
     hours_since_reset: float
     hours_last_24h: float
+    outside_hours_since_reset: float  # of jobs that others started, which are not charged
     daily_hours: int | None
     next_reset_at: Time
     out_of_hours_at: Time | None  # by the forecast; the present, if it is out of them now
@@ -58,13 +59,18 @@ def list_usage(
         names.require_environment(setup, environment)
     users = {(task.environment, task.site) for task in setup.tasks.values()}
     users |= {(name, each) for name, pool in pools.items() for each in pool.usage.buckets}
+    users |= {
+        (name, each)
+        for name in pools
+        for each in picture.board.environment_state(name).outside_time
+    }
     running: dict[tuple[str, str], Counter[Kind]] = {pair: Counter() for pair in users}
     for name, pool in pools.items():
         for run in pool.running.values():
             running.setdefault((name, run.site), Counter())[run.kind] += 1
     out_at = _out_of_hours_at(backend, picture)
     return [
-        _usage_view(pools[name], each, running[name, each], out_at.get((name, each)), picture.now)
+        _usage_view(picture, name, each, running[name, each], out_at.get((name, each)))
         for name, each in sorted(running)
         if environment in (None, name) and site in (None, each) and access.knows_site(caller, each)
     ]
@@ -102,8 +108,12 @@ def _environment_view(picture: Picture, caller: Caller, name: str) -> Environmen
 
 
 def _usage_view(
-    pool: Pool, site: str, running: Counter[Kind], out_at: Instant | None, now: Instant
+    picture: Picture, name: str, site: str, running: Counter[Kind], out_at: Instant | None
 ) -> UsageView:
+    pool, state, now = picture.board.pools[name], picture.board.environment_state(name), picture.now
+    others_s = outside_s(
+        state, pool.environment.limits, site, state.outside_jobs.get(site, ()), now
+    )
     limits = pool.environment.limits.of(site)
     return UsageView(
         environment=pool.environment.name,
@@ -113,6 +123,7 @@ def _usage_view(
         waiting=len(pool.waiting.get(site, ())),
         hours_since_reset=pool.usage.since_reset_s(site, now) / HOUR,
         hours_last_24h=pool.usage.last_day_s(site, now) / HOUR,
+        outside_hours_since_reset=others_s / HOUR,
         daily_hours=limits.daily_hours,
         next_reset_at=pool.usage.next_reset(now),
         out_of_hours_at=out_at,

@@ -36,6 +36,7 @@ class Job:
     ended_at: float | None = None
     cancelled_from: float = math.inf
     queryable: bool = True  # False: only the list shows it, and Query Job gives 400031
+    listed_type: str | None = None  # in place of its usual type
     id: str = field(default_factory=new_id)
     flow_run_id: str = field(default_factory=new_id)
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import socket
+import ssl
 import sys
 import threading
 from collections.abc import Callable
@@ -21,9 +22,15 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(
-        self, port: int, answer: Callable[[Request], Reply | None], clock: Callable[[], float]
+        self,
+        port: int,
+        answer: Callable[[Request], Reply | None],
+        clock: Callable[[], float],
+        tls: ssl.SSLContext | None,
     ) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
+        if tls:  # each connection shakes hands on its own thread
+            self.socket = tls.wrap_socket(self.socket, True, do_handshake_on_connect=False)
         self.answer = answer
         self.clock = clock
         self._connections: set[socket.socket] = set()
@@ -48,7 +55,7 @@ class Server(ThreadingHTTPServer):
         super().close_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), ConnectionError):  # a client may give up waiting
+        if not isinstance(sys.exception(), ConnectionError | ssl.SSLError):  # a client may give up
             super().handle_error(request, client_address)
 
 

@@ -9,6 +9,7 @@ from slotwise.standin.backgrounders import Backgrounders, Job
 from slotwise.standin.estate import ConnectedApp, Content, Site, Token, User
 from slotwise.standin.switches import Switches
 from slotwise.standin.timetable import Timetable
+from slotwise.standin.views import Gallery
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +28,7 @@ class State:
     switches: Switches
     backgrounders: Backgrounders
     timetable: Timetable
+    gallery: Gallery = field(default_factory=Gallery)
     sites: dict[str, Site] = field(default_factory=dict)  # by content URL, in lower case
     users: list[User] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)

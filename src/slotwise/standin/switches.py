@@ -7,7 +7,8 @@ from dataclasses import dataclass
 class Switches:
     """Each may be changed while the stand-in runs. Codes are Tableau's six-digit error codes."""
 
-    api_version: tuple[int, int] = (3, 27)
+    api_version: tuple[int, int] = (3, 28)
+    latency_s: float = 0.0  # of each request: half before it takes effect, and half after
     cloud: bool = False  # no list of sites, no switching and no impersonation; and limits, below
     clock_skew_s: float = 0.0  # how far Tableau's clock is ahead
     language: str = "en"  # of error texts: `en` or `de`
@@ -39,6 +40,8 @@ class Switches:
     # Tracking
     job_titles: bool = True
     owners_query_jobs: bool = True  # Query Job, for those who are not administrators
+    pending_flow_runs_listed: bool = True
+    pending_jobs_name_target: bool = True
     job_retention_s: float = 30 * 86400
     cleaned_up_code: int = 404000  # or 400031
     bridge_completed_at_once: bool = False  # as soon as a Bridge client has the job

@@ -39,6 +39,7 @@ class StandIn:
         self.timetable = Timetable(self._own_time)
         queue = Backgrounders(backgrounders, self.switches)
         self._state = State(clock, self.switches, queue, self.timetable)
+        self.gallery = self._state.gallery
         self._requests: deque[Request] = deque(maxlen=MAX_RECORDED_REQUESTS)
         self._faults: list[Fault] = []
         self._changed = threading.Condition()  # guards all of the above

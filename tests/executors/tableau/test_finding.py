@@ -127,3 +127,38 @@ def test_a_search_among_very_many_jobs_goes_on_where_it_stopped(tableau, finance
         executor.find(attempt, ())
     assert executor.find(attempt, ()).job_id == tableau.jobs(orders)[0].id
     assert tableau.counts["query_job"] == MAX_QUERIES + 6
+
+
+def test_a_pending_job_that_names_no_target_is_not_ruled_out(tableau, orders, executor):
+    tableau.set_backgrounders(0)
+    tableau.switches.pending_jobs_name_target = False
+    attempt = lose_start(tableau, executor, refresh())
+    tableau.inject(Fault("list_jobs", body=list_of(tableau.jobs()[0], title="Orders (EU)")))
+    with pytest.raises(Unanswered, match="does not name its target"):
+        executor.find(attempt, ())
+    tableau.set_backgrounders(1)
+    assert executor.find(attempt, ()).job_id == tableau.jobs()[0].id
+
+
+def test_a_job_of_an_unknown_type_on_the_content_is_not_ruled_out(tableau, orders, executor):
+    attempt = lose_start(tableau, executor, refresh())
+    tableau.jobs()[0].listed_type = "remote_refresh"
+    with pytest.raises(Unanswered, match="may be the one that was started"):
+        executor.find(attempt, ())
+
+
+def test_a_pending_flow_that_has_no_run_yet_is_not_ruled_out(tableau, clean, executor):
+    tableau.set_backgrounders(0)
+    tableau.switches.pending_flow_runs_listed = False
+    attempt = lose_start(tableau, executor, flow_run())
+    with pytest.raises(Unanswered, match="may be the one that was started"):
+        executor.find(attempt, ())
+    tableau.set_backgrounders(1)
+    assert executor.find(attempt, ()).job_id == tableau.jobs()[0].id
+
+
+def list_of(job, title):
+    row = (
+        f'<backgroundJob id="{job.id}" status="{job.status}" jobType="{job.type}" title="{title}"/>'
+    )
+    return f"<tsResponse><backgroundJobs>{row}</backgroundJobs></tsResponse>".encode()

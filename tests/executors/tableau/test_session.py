@@ -7,7 +7,7 @@ import pytest
 
 from slotwise.core.jobs import JobState
 from slotwise.executors.protocol import Refused, Unreachable
-from slotwise.executors.tableau.session import PAUSE_S
+from slotwise.executors.tableau.signing import PAUSE_S
 from slotwise.standin import Fault
 from tests.executors.contract import look, start
 from tests.support.tableau import refresh

@@ -36,11 +36,33 @@ def test_an_old_server_runs_an_incremental_refresh_through_its_task(
     assert (job.id, job.content, job.incremental) == (attempt.job_id, orders, True)
 
 
-def test_a_server_that_ignores_the_incremental_flag_is_shown_up(tableau, orders, executor):
-    tableau.switches.incremental_from = (3, 28)
+@pytest.mark.parametrize("has_task", [True, False])
+@pytest.mark.parametrize("threshold", [25, 28])
+@pytest.mark.parametrize("minor", [24, 25, 27, 28])
+def test_an_incremental_refresh_never_runs_in_full(
+    tableau, finance, orders, executor, minor, threshold, has_task
+):
+    tableau.switches.api_version, tableau.switches.incremental_from = (3, minor), (3, threshold)
+    if has_task:
+        finance.add_extract_task(orders, incremental=True)
+    if has_task or minor >= 28:
+        start(executor, refresh(mode="incremental"))
+        assert [job.incremental for job in tableau.jobs()] == [True]
+    else:
+        with pytest.raises(Refused, match="an incremental refresh task"):
+            start(executor, refresh(mode="incremental"))
+        assert tableau.jobs() == []
+
+
+@pytest.mark.parametrize(("threshold", "shown_up"), [(25, False), (28, True)])
+def test_the_direct_call_may_be_vouched_for_and_is_shown_up_if_wrong(
+    tableau, orders, connect, threshold, shown_up
+):
+    tableau.switches.api_version, tableau.switches.incremental_from = (3, 26), (3, threshold)
     orders.plan = Plan()
+    executor = connect(settings={"direct_incremental": True})
     end = outcome(executor, start(executor, refresh(mode="incremental")))
-    assert "lists the job as a full one" in end.detail
+    assert ("lists the job as a full one" in end.detail) == shown_up
 
 
 def test_a_flow_gets_its_mode_outputs_and_parameters_by_name(tableau, clean, executor):

@@ -205,3 +205,22 @@ def test_a_job_that_beats_its_cancel_keeps_its_true_result(tableau, clean, execu
     assert look(executor, attempt).state is JobState.RUNNING
     tableau.release(tableau.jobs()[0])
     assert look(executor, attempt).state is JobState.SUCCEEDED
+
+
+def test_a_survey_names_the_other_sites_that_use_the_backgrounders(tableau, finance, connect):
+    for name in ("FinanceEU", "HR", "default"):
+        tableau.add_site(name)
+    tableau.add_site("closed").active = False
+    mapped = {"sites": {"finance": {"content_url": "FinanceEU"}}}
+    executor = connect(settings=mapped, sites=lambda: ["finance", "hr"])
+    others = executor.survey("finance").sites
+    assert sorted(others) == ["/default", "/finance", "default"]
+    job = tableau.submit(finance.add_datasource("Finance/Theirs", HELD))
+    assert [seen.id for seen in executor.survey("/finance").unfinished["/finance"]] == [job.id]
+    assert tableau.counts["list_sites"] == 1
+
+
+def test_a_site_administrator_surveys_the_sites_that_the_set_up_names(tableau, finance, connect):
+    token = tableau.add_user("ada", [finance, tableau.add_site("hr")], admin=True)
+    executor = connect(token, {"sites": {"hr": {}}}, sites=lambda: ["finance"])
+    assert executor.survey("finance").sites == ["hr"]

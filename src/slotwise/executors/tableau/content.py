@@ -9,11 +9,13 @@ import contextlib
 import difflib
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import quote
 
+from slotwise.config.work import ExtractWork, FlowWork
 from slotwise.core.clock import MINUTE
 from slotwise.executors.tableau import wire
 from slotwise.executors.tableau.cache import Cache
@@ -34,6 +36,14 @@ class Target:
     type: str  # datasource, workbook or flow
     text: str  # a path, a bare name or an id
 
+    @staticmethod
+    def of(work: ExtractWork | FlowWork) -> "Target":
+        if isinstance(work, FlowWork):
+            return Target("flow", work.flow)
+        if work.workbook is not None:
+            return Target("workbook", work.workbook)
+        return Target("datasource", str(work.datasource))
+
     @property
     def is_id(self) -> bool:
         return _ID.fullmatch(self.text) is not None
@@ -41,6 +51,31 @@ class Target:
     @property
     def noun(self) -> str:
         return _NOUNS[self.type]
+
+
+class Inventory:
+    """All of a site's content of one type, with paths, in which many targets can be found."""
+
+    def __init__(self, site: SiteCalls, listed: Sequence[tuple[str, wire.Content]]) -> None:
+        self._site = site
+        self._listed = listed
+        self._by_id = {content.id: content for _, content in listed}
+        self._by_text = defaultdict(list)
+        for path, content in listed:
+            for text in {_plain(path), _plain(content.name)}:
+                self._by_text[text].append((path, content))
+
+    def find(self, target: Target) -> wire.Content:
+        candidates = self._by_text.get(_plain(target.text), [])
+        if found := self._by_id.get(target.text) or _only_match(target, candidates):
+            return found
+        name = _plain(target.text).rpartition("/")[2].casefold()
+        near = [path for path, content in self._listed if content.name.casefold() == name]
+        near = near or difflib.get_close_matches(target.text, [p for p, _ in self._listed], 1, 0.8)
+        hint = " or ".join(f"'{path}'" for path in near[:_MAX_NAMED])
+        raise NoSuchContent(
+            _absent(self._site, target) + (f" Did you mean {hint}?" if hint else "")
+        )
 
 
 class Catalog:
@@ -68,6 +103,10 @@ class Catalog:
                 raise NoSuchContent(f"{_absent(site, target)} {error}") from None
             raise
 
+    def inventory(self, site: SiteCalls, type: str) -> Inventory:
+        self._load_projects(site)
+        return Inventory(site, self._with_paths(site, _list(site, Target(type, ""), {})))
+
     def _recall(self, site: SiteCalls, target: Target) -> wire.Content | None:
         if known := self._scanned.get((site.content_url, target)):
             with contextlib.suppress(NoSuchContent):
@@ -90,16 +129,9 @@ class Catalog:
         return _only_match(target, self._with_paths(site, candidates))
 
     def _scan(self, site: SiteCalls, target: Target) -> wire.Content:
-        self._load_projects(site)
-        everything = self._with_paths(site, _list(site, target, {}))
-        if found := _only_match(target, everything):
-            self._scanned.put((site.content_url, target), found)
-            return found
-        name = _plain(target.text).rpartition("/")[2].casefold()
-        near = [path for path, content in everything if content.name.casefold() == name]
-        near = near or difflib.get_close_matches(target.text, [p for p, _ in everything], 1, 0.8)
-        hint = " or ".join(f"'{path}'" for path in near[:_MAX_NAMED])
-        raise NoSuchContent(_absent(site, target) + (f" Did you mean {hint}?" if hint else ""))
+        found = self.inventory(site, target.type).find(target)
+        self._scanned.put((site.content_url, target), found)
+        return found
 
     def _with_paths(
         self, site: SiteCalls, contents: Sequence[wire.Content]
@@ -162,5 +194,5 @@ def _plain(text: str) -> str:
 def _absent(site: SiteCalls, target: Target) -> str:
     return (
         f"The site '{site.content_url or 'Default'}' has no {target.noun} '{target.text}' "
-        "that the token's user can see."
+        "that the signed-in user can see."
     )

@@ -12,6 +12,10 @@ class Rejected(Refused):
         self.status = code // 1000
 
 
+class OutOfScope(Rejected):
+    """A connected app's fresh session does not cover the call."""
+
+
 class BadReply(Unreachable):
     """A read was answered, but with nothing of use. Other reads may still work."""
 

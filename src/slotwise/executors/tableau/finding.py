@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import islice
 
 from slotwise.core.clock import Instant
+from slotwise.core.jobs import JobState
 from slotwise.executors.protocol import Attempt, Unanswered
 from slotwise.executors.tableau import wire
 from slotwise.executors.tableau.errors import BadReply, Rejected
@@ -17,6 +18,7 @@ from slotwise.executors.tableau.session import Site
 
 MAX_QUERIES = 100  # in one search; their answers are kept, so the next search goes further
 _REFRESHES = (wire.FULL_REFRESH, wire.INCREMENTAL_REFRESH)
+_KNOWN_TYPES = (*_REFRESHES, wire.FLOW, wire.SUBSCRIPTION)
 
 
 def covers(job: wire.Job, *, incremental: bool) -> bool:
@@ -47,20 +49,24 @@ class Finder:
     ) -> wire.Job | None:
         since = _since(site, attempt)
         # Bridge's job types are not documented, so a filter by type could hide the job.
-        rows = [
-            row
-            for row in self._jobs.listed(site, f"createdAt:gte:{wire.spell_time(since)}")
-            if covers(row, incremental=incremental) and self._may_be(attempt, row, since, claimed)
-        ]
-        return self._on_target(site, content, sorted(rows, key=lambda row: row.created_at or 0))
+        rows = self._recent(site, attempt, since, claimed)
+        likely = [row for row in rows if covers(row, incremental=incremental)]
+        if found := self._on_target(site, content, likely):
+            return found
+        unknown = [row for row in rows if row.unfinished and not row.type.startswith(_KNOWN_TYPES)]
+        self._rule_out(site, content, unknown)
+        return None
 
     def lost_flow_run(
         self, site: Site, flow: wire.Content, attempt: Attempt, claimed: Collection[str]
     ) -> wire.Job | None:
-        user_id = site.session.enter(site.content_url).user_id
         since = _since(site, attempt)
+        # A pending job may have no flow run yet. Read first, so that none slips between the lists.
+        pending = self._pending_flows(site, attempt, since, claimed)
+        runs = self._jobs.flow_runs(site, f"flowId:eq:{flow.id}") if pending else ()
+        with_runs = {run.id for run in islice(runs, FLOW_RUNS_A_PAGE)}
         found = []
-        for run in self._jobs.flow_runs(site, f"flowId:eq:{flow.id}", f"userId:eq:{user_id}"):
+        for run in self._jobs.flow_runs(site, f"flowId:eq:{flow.id}", f"userId:eq:{site.user_id}"):
             if run.started_at is not None and run.started_at < since:
                 break
             if run.id not in claimed and (run.ended_at is None or run.ended_at >= since):
@@ -68,7 +74,33 @@ class Finder:
                 run = replace(run, created_at=self._jobs.query(site, run.id).created_at)
                 if self._may_be(attempt, run, since, claimed):
                     found.append(run)
-        return min(found, key=lambda run: run.created_at or 0, default=None)
+        if found:
+            return min(found, key=lambda run: run.created_at or 0)
+        self._rule_out(site, flow, [row for row in pending if row.id not in with_runs])
+        return None
+
+    def _pending_flows(
+        self, site: Site, attempt: Attempt, since: Instant, claimed: Collection[str]
+    ) -> list[wire.Job]:
+        try:
+            rows = self._recent(site, attempt, since, claimed)
+        except Rejected:  # only administrators may list jobs
+            return []
+        return [row for row in rows if row.type == wire.FLOW and row.state is JobState.PENDING]
+
+    def _recent(
+        self, site: Site, attempt: Attempt, since: Instant, claimed: Collection[str]
+    ) -> list[wire.Job]:
+        """The jobs that the attempt could have made, oldest first."""
+        rows = self._jobs.listed(site, f"createdAt:gte:{wire.spell_time(since)}")
+        possible = [row for row in rows if self._may_be(attempt, row, since, claimed)]
+        return sorted(possible, key=lambda row: row.created_at or 0)
+
+    def _rule_out(self, site: Site, content: wire.Content, rows: Iterable[wire.Job]) -> None:
+        """Of jobs that cannot be adopted, none may be at work on `content`."""
+        namesakes = (row for row in rows if row.title in ("", content.name))
+        if job := self._on_target(site, content, namesakes):
+            raise Unanswered(f"Job {job.id} on '{content.name}' may be the one that was started.")
 
     def _may_be(
         self, attempt: Attempt, job: wire.Job, since: Instant, claimed: Collection[str]
@@ -97,8 +129,8 @@ class Finder:
                     cause = "Tableau does not name its target."
                 except (Rejected, BadReply) as error:
                     cause = str(error)
-                if known.target_id is None and row.title in ("", content.name):
-                    doubt = f"Job {row.id} may be a refresh of '{content.name}'. {cause}"
+                if known.target_id is None and (row.unfinished or row.title in ("", content.name)):
+                    doubt = f"Job {row.id} may be at work on '{content.name}'. {cause}"
             if known.target_id == content.id:
                 return row
         if doubt:

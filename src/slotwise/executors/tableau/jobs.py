@@ -1,17 +1,23 @@
 """The calls that read jobs, and what is remembered of them to spare calls."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
-from slotwise.core.clock import Instant
+from slotwise.core.clock import MINUTE, Instant
 from slotwise.core.jobs import JobState
 from slotwise.executors.tableau import wire
 from slotwise.executors.tableau.cache import Cache
+from slotwise.executors.tableau.errors import Rejected
 from slotwise.executors.tableau.session import Site
 
 _MAX_REMEMBERED = 50_000
+_MAX_SITES = 10_000
 FLOW_RUNS_A_PAGE = 100
+LIST_REFUSED_FOR_S = MINUTE
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -26,9 +32,11 @@ class Known:
 
 
 class Jobs:
-    def __init__(self, clock: Callable[[], Instant]) -> None:
+    def __init__(self, clock: Callable[[], Instant], timer: Callable[[], float]) -> None:
         self._clock = clock
         self._known: Cache[str, Known] = Cache(_MAX_REMEMBERED)
+        self._refusals: Cache[str, Rejected] = Cache(_MAX_SITES, LIST_REFUSED_FOR_S, timer)
+        self._told: set[str] = set()  # sites whose refusal is in the log
 
     def note(self, job: wire.Job) -> Known:
         known = self._known.get(job.id) or Known(self._clock())
@@ -39,10 +47,16 @@ class Jobs:
 
     def unfinished(self, site: Site) -> dict[str, wire.Job]:
         """`status` takes one value. Pending goes first, so a job that moves on is not missed."""
+        if refusal := self._refusals.get(site.content_url):
+            raise Rejected(str(refusal), refusal.code)
         rows = (
             row for status in wire.UNFINISHED for row in self.listed(site, f"status:eq:{status}")
         )
-        return {row.id: row for row in rows if row.unfinished}
+        try:
+            return {row.id: row for row in rows if row.unfinished}
+        except Rejected as error:
+            self._note_refusal(site.content_url, error)
+            raise
 
     def listed(self, site: Site, *conditions: str) -> Iterator[wire.Job]:
         for row in site.rows(
@@ -72,6 +86,17 @@ class Jobs:
         query = {"filter": ",".join(conditions), "sort": "startedAt:desc"}
         read = wire.read_flow_runs
         return site.rows("list flow runs", "/flows/runs", read, query, FLOW_RUNS_A_PAGE)
+
+    def _note_refusal(self, site: str, error: Rejected) -> None:
+        self._refusals.put(site, error)
+        if site not in self._told:
+            self._told.add(site)
+            log.warning(
+                "Jobs cannot be listed on the Tableau site '%s', so others' jobs there are not "
+                "counted, and each of ours costs a call on every poll. %s",
+                site or "Default",
+                error,
+            )
 
 
 def with_bridge(job: wire.Job, listed_type: str | None) -> wire.Job:

@@ -6,7 +6,7 @@ the session for more than one page, and the same code can read Tableau directly 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from xml.etree.ElementTree import tostring
 
 from slotwise.executors.protocol import (
@@ -17,18 +17,33 @@ from slotwise.executors.protocol import (
     Unreachable,
 )
 from slotwise.executors.tableau import wire
-from slotwise.executors.tableau.errors import BadReply, Rejected
-from slotwise.executors.tableau.session import SiteCalls
+from slotwise.executors.tableau.errors import BadReply, OutOfScope, Rejected
+from slotwise.executors.tableau.session import Site, SiteCalls
 from slotwise.executors.tableau.transport import Request
 
 T = TypeVar("T")
 _PLAIN_ERRORS = (BadReply, Unreachable, Refused, Unanswered)  # a subclass before its base
 
 
+class Standing(NamedTuple):
+    """What the leader's session knows, once it is on a site."""
+
+    version: wire.Version
+    user_id: str
+    clock_ahead_s: float
+
+
 @dataclass(frozen=True)
 class RelayedSite(SiteCalls):
     content_url: str
     ask: Callable[[dict[str, Any]], Any]
+
+    def standing(self) -> Standing:
+        answered = self.ask({})
+        if "standing" not in answered:
+            raise _error(answered)
+        (major, minor), user_id, clock_ahead_s = answered["standing"]
+        return Standing((major, minor), user_id, clock_ahead_s)
 
     def call(self, request: Request[T]) -> T:
         answered = self.ask(
@@ -51,13 +66,20 @@ class RelayedSite(SiteCalls):
             raise (Unanswered if request.acts else BadReply)(message) from None
 
 
-def answer(site: SiteCalls, question: Mapping[str, Any]) -> dict[str, Any]:
+def answer(site: Site, question: Mapping[str, Any]) -> dict[str, Any]:
     """The leader's side. Errors travel as answers, so that the asker can tell them apart."""
-    fields = {**question, "body": question["body"] and question["body"].encode()}
     try:
+        if not question:
+            session, user_id = site.session, site.user_id
+            return {"standing": [list(session.version), user_id, session.transport.skew.ahead_s]}
+        fields = {**question, "body": question["body"] and question["body"].encode()}
         return {"xml": site.call(Request(read=lambda root: tostring(root, "unicode"), **fields))}
     except Rejected as error:
-        return {"message": str(error), "code": error.code}
+        return {
+            "message": str(error),
+            "code": error.code,
+            "out_of_scope": isinstance(error, OutOfScope),
+        }
     except Throttled as error:
         return {"message": str(error), "wait_s": error.wait_s}
     except _PLAIN_ERRORS as error:
@@ -68,7 +90,8 @@ def answer(site: SiteCalls, question: Mapping[str, Any]) -> dict[str, Any]:
 def _error(answered: Mapping[str, Any]) -> ExecutorError:
     message = answered["message"]
     if "code" in answered:
-        return Rejected(message, answered["code"])
+        kind = OutOfScope if answered["out_of_scope"] else Rejected
+        return kind(message, answered["code"])
     if "wait_s" in answered:
         return Throttled(message, answered["wait_s"])
     return next(each for each in _PLAIN_ERRORS if each.__name__ == answered["kind"])(message)

@@ -1,29 +1,33 @@
-"""The one session that a personal access token has, moved from site to site.
+"""Being signed in with one set of credentials, on whichever site is asked for.
 
-Tableau refuses a wrong secret and a wrong site with the same code. So after a refusal the token
-is tried on another site: if it works there, only the first site is `Refused`; otherwise Tableau
-is `Unreachable`, and work is held rather than failed. Either verdict stands for `PAUSE_S`, or
-until the secret changes, so that a night's runs do not each ask again.
+A token has one session, which is moved from site to site. A password or a connected app keeps one
+on each site.
+
+Tableau refuses a wrong secret and a wrong site with the same code. So after a refusal the
+credentials are tried on another site: if they work there, only the first site is `Refused`;
+otherwise Tableau is `Unreachable`, and work is held rather than failed. Either verdict stands for
+a pause, or until the secret changes, so that a night's runs do not each ask again.
 """
 
+import contextlib
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 from xml.etree.ElementTree import Element
 
-from slotwise.executors.protocol import Refused, Unreachable
-from slotwise.executors.tableau import wire
+from slotwise.config.secrets import MissingSecret
+from slotwise.executors.protocol import ExecutorError, Refused, Unreachable
+from slotwise.executors.tableau import scopes, versions, wire
 from slotwise.executors.tableau.cache import Cache
-from slotwise.executors.tableau.errors import BadReply, Rejected
+from slotwise.executors.tableau.errors import BadReply, OutOfScope, Rejected
+from slotwise.executors.tableau.signing import PAUSE_S, Person, Signer
 from slotwise.executors.tableau.transport import Request, Transport
 
-PAUSE_S = 60.0
 MAX_PAGES = 200
 DEFAULT_SITE = ""
-_OLDEST_API = (3, 6)  # the first with personal access tokens
-_NEWEST_API = (3, 30)
 _MAX_SITES = 10_000
 _MAX_SITES_PROBED = 3
 _MAX_REFUSALS = 5  # in one pause; further sites are then not even tried
@@ -40,55 +44,46 @@ T = TypeVar("T")
 Row = TypeVar("Row", bound=_Identified)
 
 
-class TokenRefused(Unreachable):
-    """The token works on no site that it was tried on."""
+class CredentialsRefused(Unreachable):
+    """They work on no site that they were tried on."""
 
 
 class Session:
-    """Makes no call until it is asked to, since signing in ends the token's other session."""
+    """Makes no call until it is asked to, since signing in may end another node's session.
+
+    `sites` gives the content URLs on which refused credentials may be tried. Without it they are
+    simply `Refused`. Sessions that may end each other, being of one user, share `signing_in`.
+    """
 
     def __init__(
         self,
         transport: Transport,
-        token_name: str,
-        read_secret: Callable[[], str],
-        sites: Callable[[], Iterable[str]],
+        signer: Signer,
         timer: Callable[[], float],
+        *,
+        sites: Callable[[], Iterable[str]] | None = None,
+        person: Person | None = None,
+        signing_in: AbstractContextManager[object] | None = None,
     ) -> None:
         self.transport = transport
-        self._token_name = token_name
-        self._read_secret = read_secret
-        self._sites = sites  # content URLs on which the token may be tried
+        self.signer = signer
+        self._sites = sites
+        self._person = person
+        self._signing_in = signing_in or contextlib.nullcontext()
+        self._versions = versions.Versions(transport, timer)
         self._lock = threading.RLock()
         self._secret = ""
-        self._version: wire.Version | None = None
-        self._grant: wire.Grant | None = None
-        self._site = DEFAULT_SITE  # of the grant
-        self._can_switch = True
-        self._entered: dict[str, None] = {}  # sites that let the token in, the latest last
+        self._grants: dict[str, wire.Grant] = {}  # by content URL
+        self._can_switch = signer.has_one_session and person is None
+        self._entered: dict[str, None] = {}  # sites that let us in, the latest last
         self._wanted: dict[str, None] = {}  # sites that were asked for
-        self._closed_sites: Cache[str, str] = Cache(_MAX_SITES, PAUSE_S, timer)
-        self._refusals: Cache[str, str] = Cache(_MAX_SITES, PAUSE_S, timer)  # cause unknown
+        self._closed_sites: Cache[str, str] = Cache(_MAX_SITES, signer.pause_s, timer)
+        self._refusals: Cache[str, str] = Cache(_MAX_SITES, signer.pause_s, timer)  # cause unknown
         self._futile: Cache[tuple[str, str], bool] = Cache(_MAX_SITES, PAUSE_S, timer)
 
     @property
     def version(self) -> wire.Version:
-        return self._version or self.negotiate()
-
-    def negotiate(self) -> wire.Version:
-        """Ask for the newest version of the API that both sides know. It needs no sign-in."""
-        request = Request("give its version", "GET", "/serverinfo", wire.read_version)
-        try:
-            version = self.transport.send(request, "/api/2.4")
-        except Rejected as error:
-            raise Unreachable(str(error)) from None
-        if version < _OLDEST_API:
-            raise Unreachable(
-                "This Tableau has REST API {}.{}. Signing in with a token needs 3.6 "
-                "(Tableau 2019.4) or later.".format(*version)
-            )
-        self._version = min(version, _NEWEST_API)
-        return self._version
+        return self._versions.agreed()
 
     def site(self, content_url: str) -> "Site":
         with self._lock:
@@ -96,76 +91,109 @@ class Session:
         return Site(self, content_url)
 
     def probe(self) -> None:
-        """Return if Tableau answers, and takes the token on some site."""
+        """Return if Tableau answers, and takes the credentials on some site."""
         with self._lock:
             request = Request(
                 "list projects", "GET", "/projects", wire.read_projects, {"pageSize": "1"}
             )
             known = self._likely_sites()
             refusal = None
-            self.negotiate()
+            self._versions.negotiate()
             for site in known[:_MAX_SITES_PROBED] or [DEFAULT_SITE]:
                 try:
                     self.call(site, request)
-                except TokenRefused as error:
+                except CredentialsRefused as error:
                     refusal = refusal or error
                     continue
                 except Refused:  # by that site alone
                     pass
                 return
-            # Many tokens have no place on the Default site. With no other, only a start can tell.
+            # Many users have no place on the Default site. With no other, only a start can tell.
             if refusal and known:
                 raise refusal
 
     def enter(self, site: str) -> wire.Grant:
-        """Have the session on the site of this content URL."""
+        """Have a session on the site of this content URL."""
         with self._lock:
-            if self._grant is not None and self._site == site:
-                return self._grant
+            if grant := self._grants.get(site):
+                return grant
             if closed := self._closed_sites.get(site):
                 raise Refused(closed)
-            return self._switch(site) or self._sign_in_or_blame(site)
+            with self._signing_in:
+                return self._switch(site) or self._sign_in_or_blame(site)
 
     def call(self, site: str, request: Request[T], before: Callable[[], None] = lambda: None) -> T:
         """Send to a site, signing in again at most once. `before` runs just ahead of each send."""
         with self._lock:
             key = site, request.purpose
-            for last_try in (bool(self._futile.get(key)), True):
-                grant = self.enter(site)
-                prefix = self._prefix() + (f"/sites/{grant.site_id}" if request.of_site else "")
-                before()
+            try:
+                return self._send(site, request, before)
+            except _NotSignedIn as error:
+                if self._futile.get(key):
+                    raise self._not_covered(request, error) from None
+            self._grants.pop(site, None)
+            self._versions.forget()  # an upgrade ends every session
+            with self._signing_in:  # so that no other session of ours ends the new one first
                 try:
-                    return self.transport.send(request, prefix, grant.token)
-                except Rejected as error:
-                    if error.status != 401:
-                        raise
-                    refusal = error
-                if last_try:
-                    break
-                self._grant = None
-            # A call that the credentials do not cover gets the same code as an ended session.
-            if not self._futile.get(key):
-                self._futile.put(key, True)
-            raise BadReply(
-                f"{refusal} Signing in again did not help. Another program may be using the "
-                f"token '{self._token_name}', or the token may not cover this call."
+                    return self._send(site, request, before)
+                except _NotSignedIn as error:
+                    self._futile.put(key, True)
+                    raise self._not_covered(request, error) from None
+
+    def sign_out(self) -> None:
+        """As far as Tableau can be reached. A session that is left runs out by itself."""
+        request = Request("sign out", "POST", "/auth/signout", lambda _: None)
+        with self._lock:
+            while self._grants:
+                _, grant = self._grants.popitem()
+                with contextlib.suppress(ExecutorError):
+                    self.transport.send(request, self._prefix(), grant.token)
+
+    def _send(self, site: str, request: Request[T], before: Callable[[], None]) -> T:
+        grant = self.enter(site)
+        prefix = self._prefix() + (f"/sites/{grant.site_id}" if request.of_site else "")
+        self.transport.conceal(self._secret, grant.token)
+        before()
+        try:
+            return self.transport.send(request, prefix, grant.token)
+        except Rejected as error:
+            if error.code == versions.UNSUPPORTED:  # Tableau has been set back to an older one
+                self._versions.forget()
+                raise BadReply(str(error)) from None
+            if error.status == 401:
+                raise _NotSignedIn(str(error)) from None
+            raise
+
+    def _not_covered(self, request: Request[T], error: "_NotSignedIn") -> ExecutorError:
+        """A call that the credentials do not cover gets the same code as an ended session."""
+        if not self.signer.is_scoped:
+            return BadReply(
+                f"{error} Signing in again did not help. Another program may be using "
+                f"{self.signer}, which also may not cover this call."
             )
+        if scope := scopes.needed_for(request.method, request.path):
+            cause = f"The connected app was not granted the scope {scope}."
+        else:
+            cause = "No scope lets a connected app make this call."
+        if self.version < scopes.COMPLETE_FROM_API:
+            cause += " Before Tableau 2025.3 some scopes do not exist."
+        return OutOfScope(f"{error} {cause}", _SESSION_ENDED)
 
     def _prefix(self) -> str:
-        return "/api/{}.{}".format(*self.version)
+        return f"/api/{wire.spell_version(self.version)}"
 
     def _switch(self, site: str) -> wire.Grant | None:
-        if self._grant is None or not self._can_switch:
+        if not self._grants or not self._can_switch:
             return None
         body = wire.request(wire.element("site", contentUrl=site))
         request = Request("switch sites", "POST", "/auth/switchSite", wire.read_grant, body=body)
-        # Even a switch whose reply is lost ends the old session.
-        token, self._grant = self._grant.token, None
+        _, old = self._grants.popitem()  # even a switch whose reply is lost ends the old session
         try:
-            return self._keep(site, self.transport.send(request, self._prefix(), token))
+            return self._keep(site, self.transport.send(request, self._prefix(), old.token))
         except Rejected as error:
+            self._versions.forget()
             grant = self._sign_in_or_blame(site)
-            self._can_switch = error.code == _SESSION_ENDED
+            self._can_switch = error.code in (_SESSION_ENDED, versions.UNSUPPORTED)
             return grant
         except BadReply:
             return None
@@ -180,21 +208,28 @@ class Session:
                 return self._sign_in(site)
             except Rejected as error:
                 refusal = str(error)
-            if self._works_elsewhere():
+            if self._sites and self._works_elsewhere():
                 closed = (
-                    f"{refusal} The token works on other sites, so check this site's content URL "
-                    "and that the token's user belongs to it."
+                    f"{refusal} Signing in works on other sites, so check this site's content URL "
+                    "and that the user belongs to it."
                 )
                 self._closed_sites.put(site, closed)
                 raise Refused(closed)
-        raise TokenRefused(
-            f"{refusal} Check that the token '{self._token_name}' has not expired or been "
-            "revoked, that its secret is right, and that its user belongs to the site."
-        )
+        advice = self.signer.advice
+        if self._person:
+            advice += (
+                f" To sign in as '{self._person.name}', they must be on the site, and Slotwise "
+                "needs a connected app or a server administrator who may impersonate."
+            )
+        raise self._shut_out(f"{refusal} {advice}")
+
+    def _shut_out(self, message: str) -> ExecutorError:
+        return CredentialsRefused(message) if self._sites else Refused(message)
 
     def _likely_sites(self) -> list[str]:
-        """Those most likely to let the token in come first."""
-        return list(dict.fromkeys([*reversed(self._entered), *self._sites(), *self._wanted]))
+        """Those most likely to let us in come first."""
+        given = self._sites() if self._sites else ()
+        return list(dict.fromkeys([*reversed(self._entered), *given, *self._wanted]))
 
     def _works_elsewhere(self) -> bool:
         likely = dict.fromkeys([*self._likely_sites()[:_MAX_SITES_PROBED], DEFAULT_SITE])
@@ -209,37 +244,45 @@ class Session:
         return False
 
     def _load_secret(self) -> None:
-        secret = self._read_secret()
+        try:
+            secret = self.signer.read_secret()
+        except MissingSecret as error:
+            raise self._shut_out(f"Cannot sign in to Tableau. {error}") from None
         if secret != self._secret:
             self._secret = secret
             self._refusals.clear()
 
     def _sign_in(self, site: str) -> wire.Grant:
-        credentials = wire.element(
-            "credentials",
-            wire.element("site", contentUrl=site),
-            personalAccessTokenName=self._token_name,
-            personalAccessTokenSecret=self._secret,
-        )
+        prefix = self._prefix()  # first, as its reply shows Tableau's clock
+        now = self.transport.clock() + self.transport.skew.ahead_s
+        credentials = self.signer.proof(self._secret, now, self._person)
+        credentials.insert(0, wire.element("site", contentUrl=site))
         purpose = f"sign in to the site '{site}'" if site else "sign in to the Default site"
         body = wire.request(credentials)
         request = Request(purpose, "POST", "/auth/signin", wire.read_grant, body=body)
-        self._grant = None
-        self.transport.conceal(self._secret)
+        if self.signer.has_one_session:
+            self._grants.clear()
+        self.transport.conceal(self._secret, credentials.get("jwt", self._secret))
         try:
-            return self._keep(site, self.transport.send(request, self._prefix()))
+            return self._keep(site, self.transport.send(request, prefix))
         except Rejected as error:
+            if error.code == versions.UNSUPPORTED:
+                self._versions.forget()
+                raise BadReply(str(error)) from None
             self._refusals.put(site, str(error))
             self._entered.pop(site, None)
             raise
 
     def _keep(self, site: str, grant: wire.Grant) -> wire.Grant:
-        self.transport.conceal(self._secret, grant.token)
-        self._grant, self._site = grant, site
+        self._grants[site] = grant
         self._entered.pop(site, None)
         self._entered[site] = None
         self._refusals.clear()
         return grant
+
+
+class _NotSignedIn(Exception):
+    """Any 401 to a call. It never leaves this module."""
 
 
 class SiteCalls(ABC):
@@ -260,10 +303,16 @@ class SiteCalls(ABC):
         read: Callable[[Element], list[Row]],
         query: Mapping[str, str] | None = None,
         page_size: int = 1000,
+        *,
+        of_site: bool = True,
     ) -> Iterator[Row]:
         """Each row of a list once. A page is fetched only when it is reached."""
         request = Request(
-            purpose, "GET", path, lambda root: (read(root), wire.read_more_pages(root))
+            purpose,
+            "GET",
+            path,
+            lambda root: (read(root), wire.read_more_pages(root)),
+            of_site=of_site,
         )
         seen: set[str] = set()
         for number in range(1, MAX_PAGES + 1):
@@ -288,6 +337,10 @@ class Site(SiteCalls):
 
     session: Session
     content_url: str
+
+    @property
+    def user_id(self) -> str:
+        return self.session.enter(self.content_url).user_id
 
     def call(self, request: Request[T], before: Callable[[], None] = lambda: None) -> T:
         return self.session.call(self.content_url, request, before)

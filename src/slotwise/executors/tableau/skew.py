@@ -20,10 +20,15 @@ class Skew:
             low, high = max(low, old[0]), min(high, old[1])
         self._bounds_s = low, high
 
+    @property
+    def ahead_s(self) -> float:
+        """How far Tableau's clock is ahead; 0 if the two may agree."""
+        low, high = self._bounds_s or (0.0, 0.0)
+        return 0.0 if low <= 0 <= high else (low + high) / 2
+
     def ours(self, stamp: Instant) -> Instant:
         """One of Tableau's times on our clock."""
-        low, high = self._bounds_s or (0.0, 0.0)
-        return stamp if low <= 0 <= high else stamp - (low + high) / 2
+        return stamp - self.ahead_s
 
     def earliest_stamp(self, instant: Instant) -> Instant:
         """The earliest time that Tableau can have written on what happened at `instant`."""

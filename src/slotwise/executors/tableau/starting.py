@@ -1,45 +1,69 @@
 """Turning a task's work into the one request that starts it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from urllib.parse import quote
+from xml.etree.ElementTree import Element
 
 from slotwise.config.work import ExtractWork, FlowWork
 from slotwise.executors.protocol import Refused
 from slotwise.executors.tableau import wire
 from slotwise.executors.tableau.content import ids_named
 from slotwise.executors.tableau.errors import Rejected
-from slotwise.executors.tableau.session import Site
+from slotwise.executors.tableau.session import SiteCalls
 from slotwise.executors.tableau.transport import Request
 
 DUPLICATE = 409093
-_DIRECT_INCREMENTAL_API = (3, 25)  # older versions ignore the flag, and refresh in full
+# Older versions ignore the flag, and refresh in full. Sources disagree on where that ends.
+_DIRECT_INCREMENTAL_API = (3, 28)
+_MAYBE_DIRECT_INCREMENTAL_API = (3, 25)
 _FLOW_RUNS_API = (3, 10)  # needed to find a run whose start had no reply
 _FLOW_OPTIONS_API = (3, 14)
 
 
-def refresh_request(
-    site: Site, type: str, content: wire.Content, work: ExtractWork
+def refresh_request(type: str, content: wire.Content, work: ExtractWork) -> Request[wire.Job]:
+    flag = [wire.element("extractRefresh", incremental="true")] if work.mode != "full" else []
+    return _refresh(content, f"/{type}s/{quote(content.id, safe='')}/refresh", *flag)
+
+
+def has_direct_incremental(version: wire.Version, *, vouched_for: bool) -> bool:
+    return version >= (_MAYBE_DIRECT_INCREMENTAL_API if vouched_for else _DIRECT_INCREMENTAL_API)
+
+
+def extract_tasks(site: SiteCalls) -> list[wire.ExtractTask]:
+    return site.get("list extract tasks", "/tasks/extractRefreshes", wire.read_extract_tasks)
+
+
+def incremental_task_request(
+    version: wire.Version, content: wire.Content, tasks: Iterable[wire.ExtractTask]
 ) -> Request[wire.Job]:
-    path, body = f"/{type}s/{quote(content.id, safe='')}/refresh", wire.request()
-    if work.mode == "incremental":
-        if site.session.version >= _DIRECT_INCREMENTAL_API:
-            body = wire.request(wire.element("extractRefresh", incremental="true"))
-        else:
-            task = _incremental_task(site, content)
-            path = f"/tasks/extractRefreshes/{quote(task.id, safe='')}/runNow"
-    return Request(f"refresh '{content.name}'", "POST", path, wire.read_job, body=body, acts=True)
+    """The one way to an incremental refresh that cannot turn into a full one."""
+    for task in tasks:
+        if task.incremental and task.target_id == content.id:
+            return _refresh(content, f"/tasks/extractRefreshes/{quote(task.id, safe='')}/runNow")
+    mend = (
+        f"Give '{content.name}' an incremental refresh task in Tableau, which Slotwise will then "
+        "run, or set `mode: full`."
+    )
+    if version < _MAYBE_DIRECT_INCREMENTAL_API:
+        cause = _too_old(version, "A direct incremental refresh", _MAYBE_DIRECT_INCREMENTAL_API)
+        raise Refused(f"{cause} {mend}")
+    raise Refused(
+        f"On REST API {wire.spell_version(version)} a direct incremental refresh may run in full. "
+        f"{mend} Or try it on an extract that can take a full refresh, with "
+        "`direct_incremental: true` on the environment."
+    )
 
 
-def check_flows_can_run(site: Site, work: FlowWork) -> None:
-    if site.session.version < _FLOW_RUNS_API:
-        raise Refused(_too_old(site, "Running a flow", _FLOW_RUNS_API))
+def check_flows_can_run(version: wire.Version, work: FlowWork) -> None:
+    if version < _FLOW_RUNS_API:
+        raise Refused(_too_old(version, "Running a flow", _FLOW_RUNS_API))
     has_options = work.mode != "full" or work.outputs or work.parameters
-    if has_options and site.session.version < _FLOW_OPTIONS_API:
+    if has_options and version < _FLOW_OPTIONS_API:
         what = "Giving a flow a run mode, outputs or parameters"
-        raise Refused(_too_old(site, what, _FLOW_OPTIONS_API))
+        raise Refused(_too_old(version, what, _FLOW_OPTIONS_API))
 
 
-def flow_request(site: Site, flow: wire.Content, work: FlowWork) -> Request[wire.Job]:
+def flow_request(version: wire.Version, flow: wire.Content, work: FlowWork) -> Request[wire.Job]:
     spec = wire.element("flowRunSpec", flowId=flow.id, runMode=work.mode)
     parameters = [
         wire.element(
@@ -57,7 +81,7 @@ def flow_request(site: Site, flow: wire.Content, work: FlowWork) -> Request[wire
         spec.append(wire.element("flowParameterSpecs", *parameters))
     if outputs:
         spec.append(wire.element("flowOutputSteps", *outputs))
-    body = wire.request(spec) if site.session.version >= _FLOW_OPTIONS_API else wire.request()
+    body = wire.request(spec) if version >= _FLOW_OPTIONS_API else wire.request()
     path = f"/flows/{quote(flow.id, safe='')}/run"
     return Request(f"run '{flow.name}'", "POST", path, wire.read_job, body=body, acts=True)
 
@@ -71,19 +95,13 @@ def explained(error: Rejected, work: ExtractWork | FlowWork) -> Refused:
     else:
         needs = "A refresh needs content that has an extract"
     return Refused(
-        f"{error} {needs}, permission for the token's user, and Run Now turned on for the site."
+        f"{error} {needs}, permission for the signed-in user, and Run Now turned on for the site."
     )
 
 
-def _incremental_task(site: Site, content: wire.Content) -> wire.ExtractTask:
-    for task in site.get("list extract tasks", "/tasks/extractRefreshes", wire.read_extract_tasks):
-        if task.incremental and task.target_id == content.id:
-            return task
-    raise Refused(
-        f"{_too_old(site, 'A direct incremental refresh', _DIRECT_INCREMENTAL_API)} "
-        f"Give '{content.name}' an incremental refresh task in Tableau, which Slotwise will then "
-        "run, or set `mode: full`."
-    )
+def _refresh(content: wire.Content, path: str, *body: Element) -> Request[wire.Job]:
+    purpose = f"refresh '{content.name}'"
+    return Request(purpose, "POST", path, wire.read_job, body=wire.request(*body), acts=True)
 
 
 def _id_of(wanted: str, noun: str, names: Mapping[str, str], flow: wire.Content) -> str:
@@ -99,7 +117,5 @@ def _id_of(wanted: str, noun: str, names: Mapping[str, str], flow: wire.Content)
     raise Refused(f"The flow '{flow.name}' has no {noun} '{wanted}'. It has: {there}.")
 
 
-def _too_old(site: Site, what: str, needed: wire.Version) -> str:
-    return "{} needs REST API {}.{}, and this Tableau has {}.{}.".format(
-        what, *needed, *site.session.version
-    )
+def _too_old(version: wire.Version, what: str, needed: wire.Version) -> str:
+    return "{} needs REST API {}.{}, and this Tableau has {}.{}.".format(what, *needed, *version)

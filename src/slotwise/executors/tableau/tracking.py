@@ -29,8 +29,8 @@ _FLOW_RUN_OVER = (403135, 404036)
 _KINDS = (
     (wire.FULL_REFRESH, Kind.EXTRACT),
     (wire.INCREMENTAL_REFRESH, Kind.EXTRACT),
-    ("run_flow", Kind.FLOW),
-    ("single_subscription_notify", Kind.SUBSCRIPTION),
+    (wire.FLOW, Kind.FLOW),
+    (wire.SUBSCRIPTION, Kind.SUBSCRIPTION),
 )
 
 

@@ -6,6 +6,7 @@ certain: it also sends them when Tableau took the request and then hung up.
 """
 
 import contextlib
+import ssl
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -13,11 +14,12 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cache, partial
 from http.cookiejar import CookieJar
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 from xml.etree.ElementTree import Element
 
 import httpx
 
+from slotwise.config.tableau import TableauEnvironment
 from slotwise.config.values import is_loopback
 from slotwise.core.clock import DAY, Instant, spell_duration
 from slotwise.executors.protocol import ExecutorError, Throttled, Unanswered, Unreachable
@@ -46,28 +48,36 @@ class Request(Generic[T]):
     of_site: bool = True  # false for a path such as /schedules, which is the whole server's
 
 
+class _Clients(NamedTuple):
+    reader: httpx.Client
+    actor: httpx.Client
+
+
 class Transport:
-    def __init__(self, url: str, timeout_s: float, clock: Callable[[], Instant]) -> None:
+    def __init__(
+        self,
+        url: str,
+        timeout_s: float,
+        clock: Callable[[], Instant],
+        ca_file: str | None = None,
+        proxy: str | None = None,
+    ) -> None:
         self.url = url.rstrip("/")
         self.skew = Skew()
+        self.clock = clock
         self._timeout_s = timeout_s
-        self._clock = clock
+        self._ca_file = ca_file
+        self._proxy = proxy
         self._secrets: deque[str] = deque(maxlen=8)
-        client = partial(
-            httpx.Client,
-            verify=_tls_context(),
-            timeout=timeout_s,
-            cookies=CookieJar(),  # shared, for a load balancer's sake
-            trust_env=not is_loopback(httpx.URL(url).host),  # no proxy for this machine itself
-        )
-        kept = httpx.Limits(max_keepalive_connections=1, keepalive_expiry=_KEEP_ALIVE_S)
-        self._reader = client(limits=kept)
-        # On a kept connection that has gone stale, a start would look like a lost reply.
-        self._actor = client(limits=httpx.Limits(max_keepalive_connections=0))
+        self._clients: _Clients | None = None  # made when needed, as the CA file may be missing
+
+    @classmethod
+    def of(cls, spec: TableauEnvironment, clock: Callable[[], Instant] = time.time) -> Self:
+        return cls(spec.url, spec.request_timeout_s, clock, spec.ca_file, spec.proxy)
 
     def close(self) -> None:
-        self._reader.close()
-        self._actor.close()
+        for client in self._clients or ():
+            client.close()
 
     def conceal(self, *secrets: str) -> None:
         for secret in secrets:
@@ -96,24 +106,46 @@ class Transport:
             raise self._unusable(request, response, "it names no error")
         raise self._failure(request, response, *error)
 
+    def _connect(self) -> _Clients:
+        client = partial(
+            httpx.Client,
+            verify=_trusting(self._ca_file) if self._ca_file else _tls_context(),
+            proxy=self._proxy,
+            timeout=self._timeout_s,
+            cookies=CookieJar(),  # shared, for a load balancer's sake
+            trust_env=not is_loopback(httpx.URL(self.url).host),  # no proxy for this machine
+        )
+        kept = httpx.Limits(max_keepalive_connections=1, keepalive_expiry=_KEEP_ALIVE_S)
+        # On a kept connection that has gone stale, a start would look like a lost reply.
+        fresh = httpx.Limits(max_keepalive_connections=0)
+        return _Clients(reader=client(limits=kept), actor=client(limits=fresh))
+
+    def _not_connected(self, error: httpx.HTTPError) -> Unreachable:
+        through = f" through the proxy {self._proxy}" if self._proxy else ""
+        message = f"Cannot connect to {self.url}{through}: {error}"
+        if "CERTIFICATE_VERIFY_FAILED" in message:
+            message += ". If a private CA signed its certificate, name that in `ca_file`."
+        return Unreachable(self.safe(message))
+
     def _exchange(
         self, request: Request[T], url: str, token: str | None
     ) -> tuple[httpx.Response, bytes]:
         headers = {"Accept": "application/xml", "Content-Type": "application/xml"}
         if token is not None:
             headers["X-Tableau-Auth"] = token
-        client = self._actor if request.acts else self._reader
-        sent_at, deadline = self._clock(), time.monotonic() + self._timeout_s
+        self._clients = self._clients or self._connect()
+        client = self._clients.actor if request.acts else self._clients.reader
+        sent_at, deadline = self.clock(), time.monotonic() + self._timeout_s
         try:
             with client.stream(
                 request.method, url, params=request.query, content=request.body, headers=headers
             ) as response:
                 with contextlib.suppress(ValueError):
                     date = parsedate_to_datetime(response.headers.get("Date", ""))
-                    self.skew.observe(date.timestamp(), sent_at, self._clock())
+                    self.skew.observe(date.timestamp(), sent_at, self.clock())
                 return response, _read_body(response, deadline)
         except _NOT_SENT as error:
-            raise Unreachable(self.safe(f"Cannot connect to {self.url}: {error}")) from None
+            raise self._not_connected(error) from None
         except httpx.HTTPError as error:
             timed_out = isinstance(error, httpx.TimeoutException)
             cause = f"none came within {self._timeout_s:g} s" if timed_out else error
@@ -154,9 +186,20 @@ class Transport:
             wait_s = float(given)
         else:
             with contextlib.suppress(ValueError):
-                wait_s = self.skew.ours(parsedate_to_datetime(given).timestamp()) - self._clock()
+                wait_s = self.skew.ours(parsedate_to_datetime(given).timestamp()) - self.clock()
         wait_s = min(max(wait_s, 1.0), DAY)
         return Throttled(f"Tableau is limiting calls for {spell_duration(wait_s)}.", wait_s)
+
+
+def _trusting(ca_file: str) -> ssl.SSLContext:
+    context = httpx.create_ssl_context()
+    try:
+        context.load_verify_locations(ca_file)
+    except ssl.SSLError:
+        raise Unreachable(f"The CA file {ca_file} holds no certificate in PEM form.") from None
+    except OSError as error:
+        raise Unreachable(f"The CA file {ca_file} cannot be read here: {error.strerror}.") from None
+    return context
 
 
 def _read_body(response: httpx.Response, deadline: float) -> bytes:

@@ -16,6 +16,8 @@ Version: TypeAlias = tuple[int, int]
 
 FULL_REFRESH = "refresh_extracts"
 INCREMENTAL_REFRESH = "increment_extracts"
+FLOW = "run_flow"
+SUBSCRIPTION = "single_subscription_notify"
 UNFINISHED = {"Pending": JobState.PENDING, "InProgress": JobState.RUNNING}  # in the order passed
 _STATUSES = UNFINISHED | {
     "Success": JobState.SUCCEEDED,
@@ -79,6 +81,16 @@ class ExtractTask:
 
 
 @dataclass(frozen=True, slots=True)
+class SiteSettings:
+    id: str
+    content_url: str
+    active: bool
+    # None where Tableau does not say.
+    run_now_enabled: bool | None
+    scheduling_flows_enabled: bool | None
+
+
+@dataclass(frozen=True, slots=True)
 class Grant:
     """What signing in gives."""
 
@@ -96,6 +108,10 @@ def element(name: str, /, *children: Element, **attributes: str) -> Element:
 def request(*children: Element) -> bytes:
     body: bytes = tostring(element("tsRequest", *children), encoding="utf-8")
     return body
+
+
+def spell_version(version: Version) -> str:
+    return "{}.{}".format(*version)
 
 
 def spell_time(stamp: Instant) -> str:
@@ -134,6 +150,18 @@ def read_grant(root: Element) -> Grant:
     credentials = _child(root, "credentials")
     site, user = _child(credentials, "site"), _child(credentials, "user")
     return Grant(_attribute(credentials, "token"), _attribute(site, "id"), _attribute(user, "id"))
+
+
+def read_site(root: Element) -> SiteSettings:
+    return _site(_child(root, "site"))
+
+
+def read_sites(root: Element) -> list[SiteSettings]:
+    return [_site(row) for row in _rows(root, "sites")]
+
+
+def read_site_role(root: Element) -> str:
+    return _attribute(_child(root, "user"), "siteRole")
 
 
 def read_more_pages(root: Element) -> bool | None:
@@ -219,6 +247,17 @@ def read_extract_tasks(root: Element) -> list[ExtractTask]:
         ExtractTask(_attribute(row, "id"), _target_id(row), row.get("type") in _INCREMENTAL_TASKS)
         for row in root.iterfind("tasks/task/extractRefresh")
     ]
+
+
+def _site(site: Element) -> SiteSettings:
+    flags = {"true": True, "false": False}
+    return SiteSettings(
+        _attribute(site, "id"),
+        site.get("contentUrl", ""),
+        site.get("state") != "Suspended",
+        flags.get(site.get("runNowEnabled", "")),
+        flags.get(site.get("schedulingFlowsEnabled", "")),
+    )
 
 
 def _flow_run(run: Element) -> Job:

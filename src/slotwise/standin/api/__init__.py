@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from slotwise.standin.api import auth, content, flow_runs, jobs, people, schedules, starting
+from slotwise.standin.api import auth, content, flow_runs, jobs, people, schedules, starting, views
 from slotwise.standin.api.calls import Call, Route
 from slotwise.standin.api.limits import throttle
 from slotwise.standin.state import State
@@ -19,6 +19,7 @@ _ROUTES = [
     *jobs.ROUTES,
     *people.ROUTES,
     *schedules.ROUTES,
+    *views.ROUTES,
 ]
 NAMES = frozenset(route.name for route in _ROUTES)
 

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 from slotwise.standin.api.calls import Call, Route
 from slotwise.standin.api.jobs import jobs_of_site, progress
 from slotwise.standin.api.lists import COMPARISONS, Field, conditions, page_of, select
-from slotwise.standin.backgrounders import Job
+from slotwise.standin.backgrounders import Job, Status
 from slotwise.standin.wire import ApiError, Reply, respond, tag
 
 
@@ -43,6 +43,8 @@ def cancel_flow_run(call: Call) -> Reply:
 
 def _visible(call: Call) -> list[Job]:
     flows = (job for job in jobs_of_site(call) if job.content.type == "flow")
+    if not call.switches.pending_flow_runs_listed:
+        flows = (job for job in flows if job.status is not Status.PENDING)
     return [job for job in flows if call.session.user.may_run(job.content)]
 
 

@@ -63,9 +63,10 @@ def job_element(call: Call, job: Job, *, just_queued: bool = False) -> Element:
     flow = job.content.type == "flow"
     error = None if just_queued else _error(job)
     noted = error is not None and job.plan.error_in_status_note
+    named = job.status is not Status.PENDING or call.switches.pending_jobs_name_target
     work = tag(
         "runFlowJobType" if flow else "extractRefreshJob",
-        tag(job.content.type, id=job.content.id, name=job.content.name),
+        tag(job.content.type, id=job.content.id, name=job.content.name) if named else None,
         tag("notes", error) if error and not noted else None,
         flowRunId=job.flow_run_id if flow else None,
     )
@@ -128,7 +129,7 @@ def _list_row(call: Call, job: Job) -> Element:
         startedAt=call.stamp(job.started_at),
         endedAt=call.stamp(job.ended_at),
         priority=job.priority,
-        jobType=job.type,
+        jobType=job.listed_type or job.type,
         title=job.content.name if titled else None,
         subtitle=job.content.type.title() if titled else None,
     )

@@ -1,0 +1,23 @@
+"""The route that examines Tableau."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
+from slotwise.services import doctor
+
+router = APIRouter(tags=["tableau"])
+
+
+class DoctorQuery(Input):
+    environment: Name | None = None
+    site: Name | None = None
+
+
+@router.get("/tableau/doctor")
+def examine_tableau(
+    backend: TheBackend, caller: TheCaller, query: Annotated[DoctorQuery, Query()]
+) -> list[doctor.SiteReport]:
+    """For each Tableau site: what works, what does not, and how to mend it. Nothing changes."""
+    return doctor.examine_sites(backend, caller, query.environment, query.site)

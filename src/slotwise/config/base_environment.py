@@ -1,0 +1,59 @@
+"""What every type of environment has: the queue in front of it."""
+
+from abc import abstractmethod
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from slotwise.config.errors import raise_any
+from slotwise.config.keys import Body
+from slotwise.config.limits import LimitsSpec
+from slotwise.config.model import Model, keys_of
+from slotwise.config.times import Duration
+from slotwise.config.values import one_of, whole_from
+from slotwise.core.clock import HOUR
+from slotwise.core.setup import Environment, Kind, Pace, Policy
+
+MAX_SLOTS = 100_000
+_LEAST_CEILING = 1000
+
+
+class BaseEnvironment(Model):
+    kinds: ClassVar[frozenset[Kind]]  # of the tasks that it can run
+
+    type: str
+    slots: Annotated[int, whole_from(1, MAX_SLOTS)]
+    policy: Annotated[Policy, one_of(Policy, "policy")] = Policy.ADAPTIVE
+    limits: LimitsSpec = LimitsSpec()
+    max_wait_s: Duration = Field(default=12 * HOUR, alias="max_wait")
+    lost_after_s: Duration = Field(default=6 * HOUR, alias="lost_after")
+    history_window_s: Duration = Field(default=36 * HOUR, alias="history_window")
+    enabled: bool = True
+
+    @model_validator(mode="after")
+    def _limits_fit_the_slots(self) -> Self:
+        raise_any(problem.under(("limits",)) for problem in self.limits.out_of_range(self.slots))
+        return self
+
+    @abstractmethod
+    def pace(self) -> Pace: ...
+
+    def connection(self) -> Body:
+        """The keys that its executor reads, as opposed to those of the queue in front of it."""
+        queue_keys = keys_of(BaseEnvironment).keys() - {"type"}
+        return {key: value for key, value in self.body().items() if key not in queue_keys}
+
+    def resolved(self, name: str) -> Environment:
+        return Environment(
+            name=name,
+            type=self.type,
+            slots=self.slots,
+            policy=self.policy,
+            limits=self.limits.resolved(),
+            max_wait_s=self.max_wait_s,
+            lost_after_s=self.lost_after_s,
+            history_window_s=self.history_window_s,
+            enabled=self.enabled,
+            ceiling=max(_LEAST_CEILING, self.slots),
+            pace=self.pace(),
+        )

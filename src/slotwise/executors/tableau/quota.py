@@ -1,0 +1,34 @@
+"""Keeping each site's starts under Tableau Cloud's hourly limit, before Tableau has to say so."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from slotwise.core.clock import HOUR, spell_duration
+from slotwise.executors.protocol import Throttled, Unanswered
+
+
+class Quota:
+    def __init__(self, per_hour: int | None, timer: Callable[[], float]) -> None:
+        self._per_hour = per_hour
+        self._timer = timer
+        self._starts: defaultdict[str, deque[float]] = defaultdict(
+            lambda: deque(maxlen=per_hour or 0)
+        )
+
+    @contextmanager
+    def start_on(self, content_url: str) -> Iterator[None]:
+        """Raises `Throttled` if none is left. A start that certainly did nothing uses none."""
+        starts = self._starts[content_url.lower()]
+        if len(starts) == self._per_hour and (wait_s := starts[0] + HOUR - self._timer()) > 0:
+            message = (
+                f"The site has had its {self._per_hour:,} starts in an hour. "
+                f"The next may go in {spell_duration(wait_s)}."
+            )
+            raise Throttled(message, wait_s)
+        try:
+            yield
+        except Unanswered:
+            starts.append(self._timer())
+            raise
+        starts.append(self._timer())

@@ -1,0 +1,41 @@
+"""A session apart from the leader's, for work that must not use or hold that one."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from slotwise.config.tableau import Credentials, TableauEnvironment
+from slotwise.executors.protocol import Refused
+from slotwise.executors.tableau.session import Session, Site
+from slotwise.executors.tableau.signing import Person, Signer, signer_for
+from slotwise.executors.tableau.transport import Transport
+
+
+@contextmanager
+def separate_session(
+    spec: TableauEnvironment,
+    content_url: str,
+    credentials: Credentials | Signer,
+    as_user: Person | None = None,
+    *,
+    leader_is_gone: bool = False,
+) -> Iterator[Site]:
+    """Sign in to one site, and out again afterwards. Raises `Refused` for wrong credentials.
+
+    `site.session.site(other)` reaches further sites. One of the environment's own tokens is
+    accepted only if `leader_is_gone`, since signing in with it ends the leader's session.
+    """
+    signer = credentials if isinstance(credentials, Signer) else signer_for(credentials)
+    is_leaders = signer.has_one_session and any(it.name == signer.name for _, it in spec.tokens())
+    if is_leaders and not leader_is_gone:
+        raise Refused(
+            f"Signing in with {signer} would end the session that runs depend on. "
+            "Use another token, a password or a connected app."
+        )
+    with closing(Transport.of(spec)) as transport:
+        session = Session(transport, signer, time.monotonic, person=as_user)
+        try:
+            session.enter(content_url)
+            yield session.site(content_url)
+        finally:
+            session.sign_out()

@@ -1,0 +1,104 @@
+import json
+
+import pytest
+
+from slotwise.standin import StandIn
+from tests.support.tableau import connected_app_keys, environment_body
+
+
+@pytest.fixture
+def tableau():
+    with StandIn() as tableau:
+        fin = tableau.add_site("fin")
+        fin.add_datasource("Data/Orders")
+        fin.add_flow("Data/Clean", outputs=["Orders"])
+        yield tableau
+
+
+@pytest.fixture
+def apply(server, tableau, tmp_path):
+    def apply(tasks, keys=None, token=None):
+        tasks = {name: {"environment": "prod", **work} for name, work in tasks.items()}
+        prod = environment_body(tableau, tmp_path, token) | (keys or {})
+        server.apply(
+            json.dumps({"environments": {"prod": prod}, "sites": {"fin": {"tasks": tasks}}})
+        )
+
+    return apply
+
+
+def found(ended, verdict):
+    findings = (finding for report in ended.json for finding in report["findings"])
+    return [(each["check"], each["detail"]) for each in findings if each["verdict"] == verdict]
+
+
+def test_a_sound_site_passes_and_nothing_is_changed(slotwise, tableau, apply):
+    orders = {"datasource": "Orders", "mode": "incremental"}
+    apply({"orders": orders, "clean": {"flow": "Data/Clean", "outputs": ["Orders"]}})
+    ended = slotwise("tableau", "doctor")
+    assert ended.code == 0, ended
+    for text in ("fin on prod", "REST API 3.28", "2 of 2 tasks", "1 site: 0 problems, 1 warning."):
+        assert text in ended.out
+    assert "Data Management" in ended.out
+    acting = {request.name for request in tableau.requests() if request.method != "GET"}
+    assert acting <= {"sign_in", "switch_site"}
+
+
+def test_each_problem_is_named(slotwise, tableau, apply):
+    tableau.switches.api_version, tableau.switches.clock_skew_s = (3, 26), -600
+    tableau.add_site("fin").run_now_enabled = False
+    apply(
+        {
+            "clean": {"flow": "Data/Clean", "outputs": ["Returns"]},
+            "orders": {"datasource": "Data/Orders", "mode": "incremental"},
+            "typo": {"datasource": "Data/Ordrs"},
+        }
+    )
+    ended = slotwise("tableau", "doctor", "--json")
+    problems = dict(found(ended, "problem"))
+    assert (ended.code, list(problems)) == (1, ["run now", "content", "incremental", "flows"])
+    assert problems["content"].startswith("fin/typo: ")
+    assert "Did you mean 'Data/Orders'?" in problems["content"]
+    assert "may run in full" in problems["incremental"]
+    assert "no output 'Returns'" in problems["flows"]
+    assert "behind" in dict(found(ended, "warning"))["clock"]
+
+
+def test_a_user_who_is_no_administrator_is_only_warned(slotwise, tableau, apply):
+    apply(
+        {"orders": {"datasource": "Orders"}},
+        token=tableau.add_user("ada", [tableau.add_site("fin")]),
+    )
+    ended = slotwise("tableau", "doctor", "--json")
+    warned = [check for check, _ in found(ended, "warning")]
+    assert (ended.code, warned) == (0, ["role", "run now", "list jobs"])
+
+
+def test_a_connected_app_on_an_old_server_is_told_which_scopes_it_lacks(
+    slotwise, tableau, apply, tmp_path
+):
+    tableau.switches.api_version = (3, 21)
+    apply({}, connected_app_keys(tableau.add_connected_app(), tmp_path))
+    problems = dict(found(slotwise("tableau", "doctor", "--json", "--site", "fin"), "problem"))
+    assert list(problems) == ["scopes", "list jobs", "read a job"]
+    assert all("tableau:jobs:read" in detail for detail in problems.values())
+
+
+def test_one_wrong_site_leaves_the_report_on_the_others(slotwise, apply):
+    apply({"orders": {"datasource": "Orders"}}, {"sites": {"hr": {}}})
+    ended = slotwise("tableau", "doctor", "--json")
+    assert [(each["site"], each["ok"]) for each in ended.json] == [("fin", True), ("hr", False)]
+    assert "check this site's content URL" in dict(found(ended, "problem"))["sign-in"]
+    assert slotwise("tableau", "doctor", "--site", "fin").code == 0
+
+
+def test_a_tableau_that_is_down_is_a_problem(slotwise, tableau, apply):
+    apply({})
+    tableau.go_down()
+    ended = slotwise("tableau", "doctor", "--environment", "prod")
+    assert (ended.code, "Cannot connect" in ended.out) == (1, True)
+
+
+def test_with_no_tableau_environment_it_says_so(slotwise, server):
+    ended = slotwise("tableau", "doctor")
+    assert (ended.code, "There is no Tableau environment" in ended.err) == (2, True)

@@ -1,0 +1,54 @@
+import pytest
+
+from slotwise.config.tableau import TableauEnvironment
+from slotwise.core.clock import DAY, HOUR
+from slotwise.executors.protocol import Refused, Throttled
+from slotwise.executors.tableau.transport import DEFAULT_THROTTLE_S
+from slotwise.standin import Plan
+from tests.executors.contract import look, start
+from tests.support.tableau import environment_body, refresh
+
+
+@pytest.fixture(autouse=True)
+def _cloud(tableau, orders):
+    tableau.switches.cloud = True
+    orders.plan = Plan()
+
+
+def test_a_site_is_held_to_its_hourly_starts_before_tableau_has_to_say_so(tableau, connect, timer):
+    tableau.add_site("sales").add_datasource("Finance/Orders")
+    executor = connect(settings={"cloud": True}, timer=timer)
+    with pytest.raises(Refused):
+        start(executor, refresh("Finance/Misspelt"))
+    for _ in range(60):
+        start(executor, refresh())
+        timer.now += 10
+    with pytest.raises(Throttled, match="60 starts in an hour") as throttled:
+        start(executor, refresh())
+    assert (throttled.value.wait_s, tableau.counts["refresh"]) == (HOUR - 600, 60)
+    assert start(executor, refresh(site="sales")).job_id
+    timer.now, tableau.switches.starts_per_hour = HOUR, 100
+    assert start(executor, refresh()).job_id
+
+
+@pytest.mark.parametrize(("says", "wait_s"), [(True, HOUR), (False, DEFAULT_THROTTLE_S)])
+def test_a_lower_limit_of_tableaus_own_is_obeyed(tableau, connect, says, wait_s):
+    tableau.switches.starts_per_hour, tableau.switches.sends_retry_after = 1, says
+    executor = connect(settings={"cloud": True})
+    start(executor, refresh())
+    with pytest.raises(Throttled) as throttled:
+        start(executor, refresh())
+    assert throttled.value.wait_s == pytest.approx(wait_s, abs=30)
+
+
+def test_a_full_day_of_polls_and_ends_fits_the_limit_on_job_queries(tableau, connect, tmp_path):
+    executor = connect(settings={"cloud": True})
+    look(executor, start(executor, refresh()))
+    of_poll_and_end = tableau.counts["list_jobs"] + tableau.counts["query_job"]
+    tableau.counts.clear()
+    executor.survey("finance")
+    of_poll = tableau.counts["list_jobs"]
+    spec = TableauEnvironment.model_validate(environment_body(tableau, tmp_path, cloud=True))
+    polls, ends = DAY / spec.pace().poll_every_s, 24 * spec.start_limit
+    day = polls * of_poll + ends * (of_poll_and_end - of_poll)
+    assert 10_000 < day < tableau.switches.job_queries_per_day

@@ -1,0 +1,38 @@
+"""A proxy on loopback that tunnels to one loopback port, and to nowhere else."""
+
+import select
+import socket
+import threading
+from contextlib import contextmanager, suppress
+from socketserver import StreamRequestHandler, ThreadingTCPServer
+
+
+class _Tunnel(StreamRequestHandler):
+    def handle(self):
+        asked = self.rfile.readline().decode().split()[:2]
+        while self.rfile.readline().strip():
+            pass
+        if asked != ["CONNECT", f"127.0.0.1:{self.server.target_port}"]:
+            self.wfile.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
+            return
+        self.server.tunnels += 1
+        target = ("127.0.0.1", self.server.target_port)
+        with socket.create_connection(target) as far, suppress(ConnectionError):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {self.connection: far, far: self.connection}
+            while ready := select.select(list(other), [], [], 30)[0]:
+                if not (data := ready[0].recv(65536)):
+                    return
+                other[ready[0]].sendall(data)
+
+
+@contextmanager
+def proxy_to(port):
+    with ThreadingTCPServer(("127.0.0.1", 0), _Tunnel) as server:
+        server.daemon_threads, server.target_port, server.tunnels = True, port, 0
+        server.url = f"http://127.0.0.1:{server.server_address[1]}"
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
