@@ -51,6 +51,16 @@ def test_a_cancel_that_comes_while_the_start_is_on_its_way_stops_the_job(rig):
     assert rig.states() == ["cancelled:user"]
 
 
+def test_a_release_that_comes_while_the_start_is_on_its_way_still_asks_the_job_to_stop(rig):
+    rig.apply(TASKS)
+    rig.post(Start(("a/t0",), Trigger.API))
+    starts = rig.engine.step(rig.now)
+    rig.cancel(1, release=True)
+    rig.make(rig.engine.step(rig.now, rig.make(starts)))
+    assert rig.states() == ["cancelled:user"]
+    assert [job.outcome for job in rig.world.jobs] == ["cancelled"]
+
+
 def test_a_cancel_outlasts_a_restart(rig):
     rig.apply(TASKS)
     run_id = rig.trigger("a/t0")

@@ -94,6 +94,8 @@ class World:
 
     def poll(self, attempts):
         self._answer()
+        if not attempts:
+            return Report()
         if self.poll_fault:
             raise self.poll_fault
         sightings = [self._by_id[each.job_id].sighting(each.id, self.clock()) for each in attempts]
@@ -126,6 +128,9 @@ class World:
         self._answer()
         job = next((job for job in self.jobs if job.attempt_id == attempt.id), None)
         return job and job.sighting(attempt.id, self.clock())
+
+    def logs(self, attempt):
+        return None
 
     def forget(self, attempt_ids):
         pass

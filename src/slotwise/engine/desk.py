@@ -8,7 +8,7 @@ from slotwise.core import cutovers, edits, requests, scheduler
 from slotwise.core.board import Board
 from slotwise.core.memory import Pause
 from slotwise.core.refusals import NotFound, Outdated
-from slotwise.core.runs import ENDED, Run
+from slotwise.core.runs import ENDED, Run, Trigger
 from slotwise.engine.results import Interpreter
 from slotwise.store import runs
 from slotwise.store.database import Database
@@ -22,6 +22,7 @@ from slotwise.store.requests import (
     SetPaused,
     SetSwitch,
     Start,
+    StartAdHoc,
     Teach,
 )
 
@@ -48,11 +49,17 @@ class Desk:
         match request:
             case Start():
                 return self._start(request, actor)
+            case StartAdHoc():
+                task = requests.startable(board, request.task.name, request.task)
+                return requests.start(board, task, Trigger.MANUAL, actor).id
             case Retry():
                 ended = [self._run(run_id) for run_id in request.run_ids]
                 return [run.id for run in requests.retry(board, ended, request.trigger, actor)]
             case Cancel():
-                requests.cancel(board, self._run(request.run_id), actor, release=request.release)
+                run = self._run(request.run_id)
+                requests.cancel(board, run, actor, release=request.release)
+                if request.release:
+                    self._interpreter.note_release(run)
             case SetPaused():
                 pauses = [Pause(request.scope, name) for name in request.names]
                 requests.set_paused(board, pauses, request.paused)

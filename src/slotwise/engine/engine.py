@@ -91,7 +91,7 @@ class Engine:
         changes = board.take_changes()
         self._commit(changes, post)
         self.tracker.follow(changes.runs.values())
-        return self.tracker.calls() + post.questions
+        return self.tracker.calls() + self._interpreter.take_stops() + post.questions
 
     def next_step_at(self) -> Instant:
         """When to step again if no result or letter comes first."""

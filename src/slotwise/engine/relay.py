@@ -5,7 +5,7 @@ leads, it also passes on requests to stop, and posts what it sees to the leader'
 """
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from slotwise.core.jobs import JobState, Sighting
 from slotwise.core.runs import Run, Status
@@ -28,8 +28,10 @@ class Relay:
         self._copied: dict[str, int] = {}  # a hash of each attempt's output; longest ago first
         self._reported: set[str] = set()  # attempts whose ends are posted, but not yet stored
         self._letter_id = ""
+        self._kept: dict[str, Run] = {}  # by attempt, as the last step read them
 
     def step(self, *, leads: bool) -> None:
+        """`leads` must have been looked up since the last step."""
         with self._database.read() as connection:
             kept = runs.runs_kept_by(connection, self._keeper)
             can_post = (
@@ -39,12 +41,25 @@ class Relay:
                 and not inbox.is_waiting(connection, self._letter_id)
             )
         by_attempt = {run.attempt.id: run for run in kept if run.attempt}
+        if not leads:
+            self._stop_released(self._kept.keys() - by_attempt.keys())
+        known, self._kept = self._kept, by_attempt
         if stored := self._reported - by_attempt.keys():
             self._local.forget(sorted(stored))
             self._reported -= stored
         if can_post:
-            self._report(kept)
+            # A newer attempt may be of a term that this node has begun since `leads` was looked
+            # up. Its start may be yet to come, so finding no command would prove nothing.
+            self._report([run for key, run in by_attempt.items() if key in known])
         self._copy_output(by_attempt)
+
+    def _stop_released(self, attempt_ids: Collection[str]) -> None:
+        """A released run ends at once, so its request to stop is never seen among the kept."""
+        for attempt_id in sorted(attempt_ids):
+            with self._database.read() as connection:
+                run = runs.get_run(connection, self._kept[attempt_id].id)
+            if run and run.ended_at and run.attempt and run.attempt.stop:
+                self._local.cancel(attempt_of(run))
 
     def _report(self, kept: Sequence[Run]) -> None:
         sightings: list[Sighting] = []

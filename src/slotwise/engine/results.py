@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 
 from slotwise.core import attempts, outages
 from slotwise.core.board import Board
@@ -24,6 +25,8 @@ class Interpreter:
         self._board = board
         self._tracker = tracker
         self._outputs: list[Output] = []
+        self._released: set[str] = set()  # attempts whose runs ended before their starts' replies
+        self._stops: list[Call] = []
 
     def take_in(self, result: Result) -> None:
         call = result.call
@@ -41,6 +44,8 @@ class Interpreter:
             self._probed(pool, result.error)
         elif result.error and call.verb is Verb.START:
             self._start_failed(pool, call, result.error)
+        elif call.verb is Verb.START:
+            self._stop_if_released(call, result.report.sightings[0])
         elif result.error:
             self._look_failed(pool, call, result.error, after_gap=after_gap)
         elif call.verb is Verb.FIND and not result.report.sightings:
@@ -61,6 +66,21 @@ class Interpreter:
     def take_outputs(self) -> list[Output]:
         outputs, self._outputs = self._outputs, []
         return outputs
+
+    def note_release(self, run: Run) -> None:
+        """Its job is asked to stop as soon as the reply to its start names it."""
+        if run.attempt and run.attempt.job_id is None:
+            self._released.add(run.attempt.id)
+
+    def take_stops(self) -> list[Call]:
+        stops, self._stops = self._stops, []
+        return stops
+
+    def _stop_if_released(self, start: Call, job: Sighting) -> None:
+        if job.attempt_id in self._released:
+            self._released.remove(job.attempt_id)
+            attempt = replace(start.attempts[0], job_id=job.job_id, handle=job.handle)
+            self._stops.append(replace(start, verb=Verb.CANCEL, attempts=(attempt,)))
 
     def _start_failed(self, pool: Pool, call: Call, error: ExecutorError) -> None:
         board, attempt = self._board, call.attempts[0]
