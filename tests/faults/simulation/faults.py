@@ -13,6 +13,8 @@ CHANCES = {
     "host restarted": 0.15,
     "process frozen": 0.005,
     "thread stalled": 0.03,
+    "relay stalled across a takeover": 0.25,
+    "start overtaken by a stalled thread": 0.3,
     "commit failed": 0.008,
     "commit made but reported failed": 0.01,
     "lease taken from a live leader": 0.03,
@@ -49,6 +51,7 @@ class Faults:
             fault: chance * rng.choice([0, 0, 1, 2, 2, 3]) for fault, chance in CHANCES.items()
         }
         self.counts = Counter()
+        self._stalled = []
         self.on_crash = self.on_boundary = None
 
     def stop(self):
@@ -76,7 +79,19 @@ class Faults:
             loop.thread.process.frozen_until = loop.now + self._rng.choice([5, 18, 25, 40, 70])
             loop.sleep(0)
         elif self.strikes("thread stalled"):
-            loop.sleep(self._rng.choice([0.002, 0.02, 1, 3, 8]) * self._rng.uniform(0.5, 1.5))
+            self.stall(self._rng.choice([0.002, 0.02, 1, 3, 8]) * self._rng.uniform(0.5, 1.5))
+
+    def stall(self, seconds):
+        self._stalled.append(self._loop.thread)
+        self._loop.sleep(seconds)
+        self._stalled.remove(self._loop.thread)
+
+    def let_the_stalled_overtake(self):
+        """A race that chance would seldom bring about: they go on just before this thread does."""
+        if self._stalled and self.strikes("start overtaken by a stalled thread"):
+            for thread in self._stalled:
+                self._loop.wake(thread, self._loop.now)
+            self._loop.sleep(0.05)
 
     def boundary(self, when):
         self.may_crash(when)

@@ -125,6 +125,8 @@ class Server:
     def _call(self, tenure, executor, call):
         loop, faults, rng = self._loop, self._faults, self._world.rng
         faults.boundary("before a call")
+        if call.verb is Verb.START:
+            faults.let_the_stalled_overtake()
         if not tenure.holds():
             return
         if call.verb is Verb.START and tenure.term.epoch != self._auditor.lease.epoch:
@@ -152,15 +154,27 @@ class Server:
         started_at, beat_at, had_work = loop.now, 0.0, False
         while True:
             loop.sleep(rng.uniform(0.5, 1.0) * RELAY_EVERY_S)
-            has_work = not self.leads() and self._auditor.has_work_on(self.node.keeper)
-            if has_work or had_work or rng.random() < 0.03:
+            leads = self.leads()
+            has_work = not leads and self._auditor.has_work_on(self.node.keeper)
+            is_stalled = self._may_lead_next() and self._faults.strikes(
+                "relay stalled across a takeover"
+            )
+            if is_stalled:
+                self._faults.stall(lease.TERM_S)
+            if has_work or had_work or is_stalled or rng.random() < 0.02:
                 with suppress(DatabaseDown):
                     if has_work and loop.now - beat_at >= RENEW_EVERY_S:
                         with self._database.write() as transaction:
                             nodes.heartbeat(transaction, self.node, started_at, loop.now)
                         beat_at = loop.now
-                    relay.step(leads=self.leads())
+                    relay.step(leads=leads)
             had_work = has_work
+
+    def _may_lead_next(self):
+        held = self._auditor.lease
+        return not self.leads() and (
+            held.expires_at <= self._loop.now or held.holder == self.process.name
+        )
 
     def _carry(self):
         courier, wait_s = Courier(self._database, self.leads), HOUR

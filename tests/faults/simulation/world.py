@@ -6,10 +6,12 @@ import traceback
 import uuid
 from collections import Counter
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import NamedTuple
 from unittest.mock import patch
+
+from sqlalchemy.dialects import sqlite
 
 from slotwise.core.clock import DAY, HOUR, MINUTE
 from slotwise.messages.courier import Courier
@@ -23,8 +25,10 @@ from tests.faults.simulation.users import REMOTES, Users
 
 MIDNIGHT = 1_799_020_800.0
 ROUND_S = 10.0
-ROUNDS = (2, 2, 3, 3, 3, 4, 4, 5, 12)  # most spells are short, so that many estates are tried
+ROUNDS = (1, 2, 2, 2, 2, 3, 3, 4, 10)  # most spells are short, so that many estates are tried
 DRAINS_WITHIN_S = 20 * MINUTE
+
+_same_insert = cache(sqlite.insert)  # building each anew is a tenth of a seed's time
 
 
 class Outcome(NamedTuple):
@@ -69,6 +73,7 @@ class World:
         ids = SimpleNamespace(uuid4=lambda: uuid.UUID(int=self.rng.getrandbits(128)))
         stand_ins = {
             "slotwise.engine.clocks.time": SimpleNamespace(time=lambda: self.loop.now),
+            "sqlalchemy.dialects.sqlite.insert": _same_insert,
             "slotwise.engine.relay.uuid": ids,
             "slotwise.messages.message.uuid": ids,
             "slotwise.messages.courier.GIVE_WAY_S": 0,
