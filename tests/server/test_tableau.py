@@ -232,12 +232,14 @@ def test_neither_a_standby_nor_its_doctor_ends_the_leaders_session(
 
 
 def test_a_change_of_settings_lets_the_old_session_finish_first(tableau, server, apply, orders):
-    apply(orders)
+    stock = orders.site.add_datasource("Data/stock")
+    apply(orders, stock)
     slow = tableau.inject(Fault("list_content", delay_s=30))
-    run = trigger(server)
+    first = trigger(server)
     eventually(lambda: slow.times == 0)
-    apply(orders, request_timeout="40s")
-    assert server.get("/environments")[0]["running"] == tableau.counts["sign_in"] == 1
+    apply(orders, stock, request_timeout="40s")
+    second = trigger(server, "fin/stock")
+    assert not server.get(f"/runs/{second['id']}/result", wait=0.5)["ended"]
     slow.clear()
-    assert server.result(run)["succeeded"]
+    assert all(server.result(run)["succeeded"] for run in (first, second))
     assert 401 not in {request.status for request in tableau.requests()}

@@ -32,7 +32,7 @@ def server(tableau, finance):
 
 def test_it_signs_in_switches_site_and_signs_out(tableau, finance, server):
     assert (server.version, server.site_id, server.user_id) == (
-        "3.27",
+        "3.28",
         finance.id,
         tableau.admin.id,
     )

@@ -88,7 +88,7 @@ def test_a_job_ends_without_being_asked_about_and_while_the_server_is_down():
     ("version", "path", "code"),
     [
         ("3.0", "/jobs", 404003),
-        ("3.28", "/jobs", 404001),
+        ("3.29", "/jobs", 404001),
         ("3.27", "/jobs?filter=status:in:[Pending,InProgress]", 400065),
         ("3.27", "/jobs?pageSize=1001", 400007),
         ("3.27", "/jobs?pageNumber=2", 400006),
