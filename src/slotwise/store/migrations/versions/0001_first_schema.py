@@ -58,6 +58,24 @@ def upgrade() -> None:
     )
     op.create_index(op.f("audit_by_site_id"), "audit", ["site", "id"], unique=False)
     op.create_table(
+        "backups",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("made_at", sa.Double(), nullable=False),
+        sa.Column("occasion", sa.Text(), nullable=False),
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("size_bytes", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("backups_key")),
+    )
+    op.create_table(
+        "chores",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("done", sa.Boolean(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("chores_key")),
+    )
+    op.create_table(
         "clients",
         sa.Column("token_hash", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
