@@ -15,7 +15,7 @@ from slotwise.core.memory import Bucket, Changes, EnvironmentState
 from slotwise.core.refusals import NotFound
 from slotwise.core.runs import AttemptRecord, Reason, Run, Status, Trigger
 from slotwise.core.setup import Kind
-from slotwise.services import advice, history, hours, queue, run_export, timeline
+from slotwise.services import advice, history, hours, queue, run_export, timeline, troubles
 from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
 from slotwise.store.definitions import save_documents
@@ -185,8 +185,11 @@ def test_a_search_that_finds_little_stops_and_the_next_page_goes_on(story):
     assert pages == [([7], True), ([], True), ([2], False)]
     full = history.page_of_runs(backend, ADMIN, RunFilter(), limit=3)
     assert ([run.id for run in full.runs], full.next_before) == ([10, 9, 8], 8)
-    hidden = history.page_of_runs(backend, ANN, RunFilter(name="fin/bob"), 5, most_searched=4)
-    assert (hidden.runs, hidden.next_before) == ([], None)
+    hidden, absent = (
+        history.page_of_runs(backend, ANN, RunFilter("fin", name), 5, most_searched=4)
+        for name in ("fin/bob", "fin/nobody")
+    )
+    assert hidden == absent
 
 
 def test_our_wait_is_told_apart_from_the_remote_one_across_attempts(story):
@@ -208,3 +211,13 @@ def test_an_export_holds_each_run_in_reach_once_across_batches(story, monkeypatc
     rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
     assert [row["id"] for row in rows] == ["5", "4", "3", "1"]
     assert rows[0]["explanation"] == '\'=cmd|"x",\nmore'
+
+
+def test_everyone_learns_that_an_environment_is_down_and_only_admins_why(story):
+    story.changes.environments = {
+        name: EnvironmentState(name, story.now, "hr refused us") for name in ("etl", "deleted")
+    }
+    backend = story.save()
+    [[for_admin], [for_member]] = [troubles.troubles(backend, it).down for it in (ADMIN, ANN)]
+    assert (for_admin.name, for_admin.down_cause) == ("etl", "hr refused us")
+    assert (for_member.down_since, for_member.down_cause) == (story.now, None)

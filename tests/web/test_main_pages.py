@@ -102,10 +102,10 @@ def test_banners_say_why_nothing_starts(server, admin, monkeypatch):
     assert "No node leads" not in admin.get("/runs").text
     monkeypatch.setattr(server.backend, "leader", lambda: None)
     assert "No node leads" in admin.get("/runs").text
-    monkeypatch.setattr(server.backend.pictures, "latest", fail)
+    monkeypatch.setattr(server.backend.pictures, "definitions", fail)
     page = admin.get("/")
     assert (page.status_code, page.headers["Slotwise-Trouble"]) == (503, "database")
-    assert "This node starts nothing" in page.text and "db.internal" not in page.text
+    assert "<h1>The database cannot be reached" in page.text and "db.internal" not in page.text
 
 
 def test_the_api_gives_what_the_pages_show(server, admin):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import date, datetime
 from statistics import median, median_low
 from typing import Literal
@@ -15,10 +16,12 @@ from slotwise.services.backend import Backend
 from slotwise.services.focus import require_site
 from slotwise.services.views import View
 from slotwise.store.activity import Outline, outlines
-from slotwise.store.history import RunFilter
+from slotwise.store.database import Connection
+from slotwise.store.history import Reach, RunFilter, search_floor
 
 DAYS = 7
 MOST_RUNS = 20_000
+MOST_SEARCHED_FOR_CANCELLED = 100_000
 MOST_ADVICE = 12
 _OFTEN_DAYS = 3
 _LONG_WAIT_S = 5 * MINUTE
@@ -41,9 +44,9 @@ def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
     require_site(setup, caller, site)
     since, reach = backend.database.now() - DAYS * DAY, access.reach(caller)
     with backend.database.read() as connection:
-        recent = _by_site(outlines(connection, RunFilter(site, since=since), reach, MOST_RUNS))
+        recent = _by_site(connection, RunFilter(site, since=since), reach, MOST_RUNS)
         wanted = RunFilter(site, statuses=[Status.CANCELLED], since=since)
-        cancelled = _by_site(outlines(connection, wanted, reach, MOST_RUNS))
+        cancelled = _by_site(connection, wanted, reach, MOST_SEARCHED_FOR_CANCELLED)
     found: list[Advice] = []
     for key in sorted(recent.keys() | cancelled.keys()):
         if environment := setup.environments.get(key[0]):
@@ -54,9 +57,13 @@ def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
     return found[:MOST_ADVICE]
 
 
-def _by_site(runs: Iterable[Outline]) -> defaultdict[tuple[str, str], list[Outline]]:
+def _by_site(
+    connection: Connection, wanted: RunFilter, reach: Reach | None, most_searched: int
+) -> defaultdict[tuple[str, str], list[Outline]]:
+    if floor := search_floor(connection, wanted, reach, most_searched):
+        wanted = replace(wanted, from_id=floor.id)
     grouped = defaultdict(list)
-    for run in runs:
+    for run in outlines(connection, wanted, reach, MOST_RUNS):
         grouped[run.environment or "", run.site].append(run)
     return grouped
 

@@ -8,12 +8,14 @@ from zoneinfo import ZoneInfo
 from slotwise.config.environments import environment_spec
 from slotwise.config.keys import Body, Key
 from slotwise.core.clock import HOUR, Instant, day_around
+from slotwise.core.neighbours import outside_s
 from slotwise.core.pool import Pool
 from slotwise.core.setup import Kind
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.focus import Focus
+from slotwise.services.pictures import Picture
 from slotwise.services.views import Time, View
 from slotwise.store.activity import used_s_by_day
 
@@ -31,6 +33,7 @@ class SiteHours(View):
     custom: list[str]  # the kinds, and `daily_hours`, that it does not take from the default
     running: dict[Kind, int]
     hours_last_24h: float
+    outside_hours_since_reset: float  # of jobs that others started, which are not charged
     hours_by_day: list[float]  # the last is today's so far
 
 
@@ -54,7 +57,7 @@ def list_hours(
     known = (it for it in picture.setup.sites if access.knows_site(caller, it))
     sites = [site] if site else sorted(it for it in known if it > (after or ""))[:limit]
     return [
-        _environment(backend, pool, body, sites, picture.now)
+        _environment(backend, picture, pool, body, sites)
         for pool in pools
         if (body := documents.get(Key("environment", pool.environment.name)))
     ]
@@ -72,10 +75,10 @@ def kinds_of(body: Body) -> list[Kind]:
 
 
 def _environment(
-    backend: Backend, pool: Pool, body: Body, sites: Sequence[str], now: Instant
+    backend: Backend, picture: Picture, pool: Pool, body: Body, sites: Sequence[str]
 ) -> EnvironmentHours:
     environment, zone = pool.environment, pool.environment.limits.reset_zone
-    starts = _day_starts(now, zone)
+    starts = _day_starts(picture.now, zone)
     with backend.database.read() as connection:
         used_s = used_s_by_day(connection, environment.name, sites, starts)
     return EnvironmentHours(
@@ -84,22 +87,26 @@ def _environment(
         kinds=kinds_of(body),
         default=LimitsView.model_validate(environment.limits.default),
         reset_timezone=zone.key,
-        next_reset_at=pool.usage.next_reset(now),
+        next_reset_at=pool.usage.next_reset(picture.now),
         days=[datetime.fromtimestamp(start, zone).date() for start in starts],
-        sites=[_site(pool, body, site, used_s, now) for site in sites],
+        sites=[_site(picture, pool, body, site, used_s) for site in sites],
     )
 
 
 def _site(
-    pool: Pool, body: Body, site: str, used_s: Mapping[tuple[str, int], float], now: Instant
+    picture: Picture, pool: Pool, body: Body, site: str, used_s: Mapping[tuple[str, int], float]
 ) -> SiteHours:
+    now, limits = picture.now, pool.environment.limits
+    state = picture.board.environment_state(pool.environment.name)
+    others_s = outside_s(state, limits, site, state.outside_jobs.get(site, ()), now)
     earlier_s = [used_s.get((site, day), 0.0) for day in range(DAYS - 1)]
     return SiteHours(
         site=site,
-        limits=LimitsView.model_validate(pool.environment.limits.of(site)),
+        limits=LimitsView.model_validate(limits.of(site)),
         custom=custom_fields(body, site),
         running=Counter(run.kind for run in pool.running.values() if run.site == site),
         hours_last_24h=pool.usage.last_day_s(site, now) / HOUR,
+        outside_hours_since_reset=others_s / HOUR,
         hours_by_day=[s / HOUR for s in (*earlier_s, pool.usage.since_reset_s(site, now))],
     )
 

@@ -17,22 +17,19 @@ BATCH = 1000
 _COLUMNS = (
     *("id", "name", "site", "kind", "environment", "trigger", "status", "reason"),
     *("due_at", "queued_at", "started_at", "ended_at", "owner", "actor"),
-    *("parent_id", "coalesced_into", "retry_of", "explanation"),
+    *("priority", "incremental", "parent_id", "coalesced_into", "retry_of", "explanation"),
 )
 
 
 def export_runs(backend: Backend, caller: Caller, wanted: RunFilter) -> Iterator[str]:
     """Newest first. No connection is held between batches, however slow the reader."""
     # Excel takes a file for UTF-8 only by this mark.
-    yield "\N{BYTE ORDER MARK}" + _lines([(*_COLUMNS, "priority", "incremental")])
+    yield "\N{BYTE ORDER MARK}" + _lines([_COLUMNS])
     while True:
         with backend.database.read() as connection:
             runs = find_runs(connection, wanted, access.reach(caller), BATCH)
         views = (view.model_dump(mode="json") for view in run_views(backend, runs))
-        yield _lines(
-            (*(view[name] for name in _COLUMNS), run.priority, str(run.incremental).lower())
-            for run, view in zip(runs, views, strict=True)
-        )
+        yield _lines((view[name] for name in _COLUMNS) for view in views)
         if len(runs) < BATCH:
             return
         wanted = replace(wanted, before_id=runs[-1].id)

@@ -36,6 +36,8 @@ class RunView(View):
     kind: Kind
     environment: str | None
     trigger: Trigger
+    priority: int | None  # its task's or chain's own
+    incremental: bool
     status: Status
     reason: Reason | None
     explanation: str

@@ -1,4 +1,4 @@
-"""Many runs in a few columns, and sums of hours: what charts and advice are drawn from."""
+"""Light reads that charts, advice and banners are drawn from."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from sqlalchemy import Connection, case, func, select
 
 from slotwise.core.clock import Instant
 from slotwise.store.history import Reach, RunFilter, conditions
-from slotwise.store.tables.work import runs, usage
+from slotwise.store.tables.work import environment_states, runs, usage
 
 
 class Span(NamedTuple):
@@ -26,6 +26,16 @@ class Outline(NamedTuple):
     queued_at: Instant
     started_at: Instant | None
     ended_at: Instant | None
+
+
+def outages(connection: Connection) -> list[tuple[str, Instant, str]]:
+    """Each environment that is down, since when, and why."""
+    rows = connection.execute(select(environment_states).order_by(environment_states.c.name))
+    return [
+        (row.name, row.state["down_since"], row.state.get("down_cause", ""))
+        for row in rows
+        if "down_since" in row.state
+    ]
 
 
 def ended_since(connection: Connection, since: Instant, limit: int) -> list[Span]:

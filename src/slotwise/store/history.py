@@ -66,15 +66,17 @@ def search_floor(
 
     A filter that few runs match would otherwise read the whole history to fill one page.
     """
-    is_exact = _is_exact(wanted.name)
+    # Counting the runs of a name that is out of reach would tell that it exists.
+    is_exact = _is_exact(wanted.name) and (
+        reach is None or (wanted.name or "").partition("/")[0] in reach.whole_sites
+    )
     indexed = RunFilter(
         site=None if is_exact else wanted.site,
         name=wanted.name if is_exact else None,
         since=wanted.since,
         before_id=wanted.before_id,
     )
-    # Under one name, counting runs out of reach would tell that the name exists.
-    ids = select(runs.c.id).where(*conditions(connection, indexed, reach if is_exact else None))
+    ids = select(runs.c.id).where(*conditions(connection, indexed, None))
     run_id = connection.scalar(ids.order_by(runs.c.id.desc()).offset(most_rows - 1).limit(1))
     return None if run_id is None else get_run(connection, run_id)
 

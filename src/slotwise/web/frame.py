@@ -1,20 +1,11 @@
 """What surrounds every page: the sites to switch between, and the troubles that get a banner."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
-from slotwise.services import controls, environments
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.troubles import Troubles, troubles
 from slotwise.store.database import DatabaseDown
-
-
-@dataclass(frozen=True, slots=True)
-class Troubles:
-    database_down: bool = False
-    switched_off: bool = False
-    leaderless: bool = False
-    down: tuple[environments.EnvironmentView, ...] = ()
 
 
 class Frame:
@@ -29,12 +20,9 @@ class Frame:
         if self._caller is None:
             return Troubles()
         try:
-            state = controls.server_state(self._backend, self._caller)
-            every = environments.list_environments(self._backend, self._caller)
+            return troubles(self._backend, self._caller)
         except DatabaseDown:
             return Troubles(database_down=True)
-        down = tuple(each for each in every if each.down_since is not None)
-        return Troubles(False, state.switched_off, state.leader is None, down)
 
     @cached_property
     def sites(self) -> list[str]:

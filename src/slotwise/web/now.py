@@ -42,15 +42,17 @@ def now(
 def coming_night(
     request: Request, backend: TheBackend, caller: TheCaller, site: TheSite
 ) -> Response:
-    """Fetched apart from the rest of the page, which it would hold up."""
+    """Mails link here. Now fetches it too, apart from the rest, which it would hold up."""
     try:
         ahead = forecast.look_ahead(backend, caller, site=site)
     except (Unavailable, NotFound) as error:  # a site with no task yet is not found
-        return render(request, "forecast.html", ahead=None, pending=isinstance(error, Unavailable))
+        return render(
+            request, "forecast_page.html", ahead=None, pending=isinstance(error, Unavailable)
+        )
     start = ahead.made_at // HOUR * HOUR
     axis = TimeAxis(start, start + DAY + HOUR, viewer_zone(request))
     return render(
-        request, "forecast.html", ahead=ahead, axis=axis, deadlines=_deadlines(ahead.runs)
+        request, "forecast_page.html", ahead=ahead, axis=axis, deadlines=_deadlines(ahead.runs)
     )
 
 
