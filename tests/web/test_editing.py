@@ -6,6 +6,7 @@ import pytest
 
 from slotwise.config.keys import Key
 from slotwise.services import editing
+from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.web.tasks import PAGE_ROWS
 from tests.support.editing import ADMIN, EditorForm, add, change, editable_server, stored, submit
 from tests.support.server import command_task, site_file
@@ -109,6 +110,18 @@ def test_a_manager_saves_a_command_task_whose_variables_they_never_see(server):
         assert "pin-4711" not in manager.get(path).text
     submit(manager, "/tasks/fin/managed/edit", {"priority": "5", "command": "id"})
     assert stored(server, key) == command_task(env={"PIN": "pin-4711"}, priority=5)
+
+
+def test_an_imported_task_stays_tableaus_to_fire_whatever_a_manager_saves(server):
+    origin = {"environment": "prod", "schedule": "s1", "id": "t1"}
+    body = {"environment": "prod", "datasource": "A/B", "schedule": "night", "imported": origin}
+    key = add(server, "task", "fin/imported", **body)
+    manager = server.as_user("max", fin="manager")
+    submit(manager, "/tasks/fin/imported/edit", {"retries": "1"})
+    assert stored(server, key) == body | {"retries": 1}
+    assert "has been cut over" in manager.get("/tasks/fin/imported").text
+    with pytest.raises(Forbidden):
+        change(server, Caller("max", roles={"fin": Role.MANAGER}), key, imported=None)
 
 
 def test_a_member_whose_content_cannot_be_checked_is_told_at_the_field(server):

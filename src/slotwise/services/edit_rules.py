@@ -13,10 +13,10 @@ from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.notifications import is_email
 from slotwise.config.planning import Change
 from slotwise.config.tasks import step_tasks
-from slotwise.config.work import mark_of
+from slotwise.config.work import Subscription, mark_of
 from slotwise.core.refusals import NotFound
 from slotwise.executors.tableau.content import Target
-from slotwise.services import access, content
+from slotwise.services import access, content, subscriptions
 from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.services.backend import Backend
 
@@ -32,6 +32,7 @@ _OPEN_WORK = {
     "datasource": _REFRESH_KEYS,
     "workbook": _REFRESH_KEYS,
     "flow": frozenset({"environment", "flow", "mode", "outputs", "parameters"}),
+    "subscription": frozenset({"environment", "subscription"}),
     _CHAIN: frozenset({_CHAIN}),
 }
 
@@ -117,6 +118,7 @@ def judge(backend: Backend, caller: Caller, current: Documents, change: Change) 
         _judge_site(caller, change)
     elif after is not None:
         _judge_keys(caller, change, before, after)
+        _judge_rendering(before, after)
         if _manages(caller, key.site or ""):
             return
         if key.section == "chain":
@@ -164,6 +166,14 @@ def _judge_keys(caller: Caller, change: Change, before: Body, after: Body) -> No
         raise _admins_only(name)
 
 
+def _judge_rendering(before: Body, after: Body) -> None:
+    """With the service account's rows, an admin decides what is shown and who gets it."""
+    is_open = after.get("subscription", {}).get("render_as") != "service_account"
+    if not (is_open or _changed(before, after).isdisjoint(_OPEN_WORK["subscription"])):
+        message = "Only an admin may change what is rendered as the service account, or for whom."
+        raise KeyForbidden("subscription", message)
+
+
 def _foreign_steps(
     caller: Caller, current: Documents, chain: Key, before: Body, after: Body
 ) -> Iterator[Problem]:
@@ -187,9 +197,13 @@ def _judge_content(backend: Backend, caller: Caller, key: Key, before: Body, aft
     mark = mark_of(after)
     if _changed(before, after).isdisjoint(_OPEN_WORK.get(mark, ())):
         return
-    target = Target(mark, after[mark])
+    place = after["environment"], key.site or ""
     try:
-        content.find_content(backend, caller, after["environment"], key.site or "", target)
+        if mark == "subscription":
+            subscription = Subscription.model_validate(after[mark])
+            subscriptions.require_own_workbook(backend, caller, *place, subscription)
+        else:
+            content.find_content(backend, caller, *place, Target(mark, after[mark]))
     except (NotFound, Forbidden) as refusal:
         raise KeyForbidden(mark, str(refusal)) from None
 
