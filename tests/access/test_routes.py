@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import threading
+from collections import Counter
 
 import pytest
 from starlette.routing import Mount
@@ -46,8 +47,9 @@ def leaked(response, who):
 def test_every_route_has_one_row_in_the_tables(world):
     app = create_app(world.server.backend, lambda: None, threading.Event())
     real, known = set(declared(app.routes)), sorted(map(str, ROUTES))
-    assert real - set(known) == set(), "Say who may use these, in tests/access/routes/."
-    assert known == sorted(real)
+    unknown = sorted(real - set(known))
+    assert not unknown, f"Say in tests/access/routes/ who may use: {', '.join(unknown)}"
+    assert not Counter(known) - Counter(real), "These rows are doubled, or have no route."
 
 
 @pytest.mark.parametrize("who", EVERYONE[:-1])
@@ -56,14 +58,14 @@ def test_whoever_is_not_allowed_is_refused_and_learns_and_changes_nothing(world,
     for route in (route for route in ROUTES if who not in route.allowed):
         response = world.send(route, who)
         if who != "stranger":
-            is_refused = response.status_code in (403, 404)
+            is_refused = response.status_code in {403, 404} - {route.status}
         elif route.path.startswith(("/api/", "/metrics")):
             is_refused = response.status_code == 401
         else:
             is_refused = response.headers.get("location", "").startswith("/sign-in")
         if not is_refused or leaked(response, who):
             faults.append((str(route), response.status_code, leaked(response, who)))
-    assert faults == []
+    assert not faults, str(faults)
     assert world.state() == before
 
 
@@ -75,7 +77,7 @@ def test_a_refusal_does_not_tell_what_is_hidden_from_what_does_not_exist(world, 
         texts = {world.as_if_absent(it.text, hidden) for it in (real, absent)}
         if real.status_code != absent.status_code or len(texts) > 1:
             faults.append((str(route), real.status_code, absent.status_code))
-    assert faults == []
+    assert not faults, str(faults)
 
 
 @pytest.mark.parametrize("who", EVERYONE)
@@ -85,7 +87,7 @@ def test_whoever_is_allowed_to_read_sees_only_their_part(world, who):
         response = world.send(route, who)
         if response.status_code != (route.status or 200) or leaked(response, who):
             faults.append((str(route), response.status_code, leaked(response, who)))
-    assert faults == []
+    assert not faults, str(faults)
     assert world.state() == before
 
 
@@ -119,4 +121,4 @@ def test_the_least_of_those_allowed_can_make_each_change(tmp_path):
             ):
                 faults.append((str(route), response.status_code, leaked(response, who)))
             world.restore(route, who)
-    assert faults == []
+    assert not faults, str(faults)

@@ -40,7 +40,7 @@ _WATCHED = ("audit", "users", "clients", "passes", "memberships", "definitions",
 
 class World:
     def __init__(self, server, tableau, folder):
-        self.server, self.latch = server, Latch(folder)
+        self.server, self.latch = server, Latch(folder, most_s=600)
         tableau.add_site(SITE).add_flow("People/Tidy")
         self._file = _file(environment_body(tableau, folder), self.latch)
         server.apply(self._file)

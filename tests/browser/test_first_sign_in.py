@@ -7,6 +7,14 @@ from tests.support.server import ServerProcess
 PASSWORD = "correct horse battery"
 
 
+def fill_in(page, first, *others):
+    page.keyboard.insert_text(first)
+    for text in others:
+        page.keyboard.press("Tab")
+        page.keyboard.type(text)
+    page.keyboard.press("Enter")
+
+
 def test_the_printed_link_sets_up_the_first_admin_by_keyboard(page, tmp_path):
     server = ServerProcess(tmp_path / "home")
     try:
@@ -14,7 +22,7 @@ def test_the_printed_link_sets_up_the_first_admin_by_keyboard(page, tmp_path):
         [link] = re.findall(r"http://\S+/sign-in/\S+", server.log.read_text())
         page.goto(link)
         expect(page.get_by_label("Name")).to_be_focused()
-        page.keyboard.type(f"admin\t\t{PASSWORD}\t{PASSWORD}!\n")
+        fill_in(page, "admin", "", PASSWORD, "mistyped")
         expect(page.get_by_text("The two passwords differ.")).to_be_visible()
         expect(page.get_by_label("Name")).to_have_value("admin")
         page.get_by_label("Password", exact=True).fill(PASSWORD)
@@ -28,7 +36,7 @@ def test_the_printed_link_sets_up_the_first_admin_by_keyboard(page, tmp_path):
         expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
         page.errors[:] = [error for error in page.errors if "401" not in error]
         expect(page.get_by_label("Name")).to_be_focused()
-        page.keyboard.type(f"admin\t{PASSWORD}\n")
+        fill_in(page, "admin", PASSWORD)
         expect(page.get_by_role("heading", name="Users")).to_be_visible()
 
         assert page.goto(link).status == 404

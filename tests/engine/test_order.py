@@ -70,6 +70,15 @@ def test_a_run_waiting_for_a_slot_says_how_many_are_ahead(rig):
     assert (rig.why(second).reason, rig.why(second).ahead) == ("slots", 1)
 
 
+def test_a_run_that_waits_its_turn_is_not_told_the_name_of_another_owners_task(rig):
+    owners = {"a/one": "ann", "a/two": "ann", "a/zed": "bob"}
+    tasks = {name: extract(schedule="s", owner=owner) for name, owner in owners.items()}
+    rig.apply(tasks, schedules={"s": {"daily": "05:00", "serial": True}})
+    rig.until("05:00:30")
+    told = {name: rig.why(rig.runs(name)[0].id).sentence for name in ("a/two", "a/zed")}
+    assert "a/one" in told["a/two"] and "a/one" not in told["a/zed"]
+
+
 def test_a_serial_schedule_runs_its_tasks_one_at_a_time_across_environments(rig):
     tasks = {
         "a/one": extract(schedule="s"),

@@ -42,12 +42,13 @@ def csrf_of(page):
 class Latch:
     """A command that notes each of its starts, and goes on until the test lets it end."""
 
-    def __init__(self, folder, name="latch"):
+    def __init__(self, folder, name="latch", most_s=60):
         self._starts, self._open = folder / f"{name}.starts", folder / f"{name}.open"
         starts, is_open = shlex.quote(str(self._starts)), shlex.quote(str(self._open))
         self.command = (
             f"echo start >> {starts}; echo began; "
-            f"for _ in $(seq 1200); do [ -e {is_open} ] && break; sleep 0.05; done; echo done"
+            f"for _ in $(seq {most_s * 20}); do [ -e {is_open} ] && break; sleep 0.05; done; "
+            "echo done"
         )
 
     def starts(self):
