@@ -23,7 +23,7 @@ class Importing(Wishes):
 
 class Previewing(Input):
     environment: Name
-    schedules: Annotated[list[Name], Field(max_length=MAX_NAMES)] = []
+    schedules: list[Name] = Field(default=[], max_length=MAX_NAMES)
 
 
 class OneSchedule(Input):

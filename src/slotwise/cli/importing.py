@@ -97,9 +97,7 @@ def _print_report(report: Json, file: Path, history: Path) -> None:
         if len(notes) > _MOST_SHOWN:
             say(f"  and {len(notes) - _MOST_SHOWN:,} more, listed in {file}")
     compared = [each["agrees"] for each in report["firings"] if each["agrees"] is not None]
-    say(
-        f"The next firing is Tableau's for {sum(compared):,} of {counted(len(compared), 'schedule')}."
-    )
+    say(f"Next firings agree for {sum(compared):,} of {counted(len(compared), 'schedule')}.")
     added = ", ".join(counted(count, section) for section, count in report["added"].items())
     say(f"New: {added}. Changed: {report['changed']:,}. Already here: {report['unchanged']:,}.")
     if report["jobs"]:

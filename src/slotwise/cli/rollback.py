@@ -143,9 +143,7 @@ def _alone(book: "Journal", config: Path | None, records: list["Record"]) -> int
             for record in records:
                 say_each("", changes_in_tableau(record, pieces(entries[record.id], found)))
             say_each("Not read: ", (gap.message for gap in found.gaps if gap.is_certain))
-    say(
-        "What was changed in Slotwise is not in the journal. Nor is a firing made up that it missed."
-    )
+    say("Changes made in Slotwise are not in the journal, and firings it missed are not made up.")
     return left
 
 

@@ -16,7 +16,16 @@ from slotwise.handover.estate import Estate
 from slotwise.handover.history import Duration, History
 from slotwise.handover.holdings import Holdings, digest_of, is_edited
 from slotwise.handover.naming import Names
-from slotwise.handover.report import Level, NextFiring, Note, Report, Wishes, count_added, file_text
+from slotwise.handover.report import (
+    Level,
+    NextFiring,
+    Note,
+    Report,
+    Wishes,
+    basis_of,
+    count_added,
+    file_text,
+)
 from slotwise.handover.survey import Entry, Progress, Survey, complete, is_shared, survey
 
 _Likeness: TypeAlias = tuple[str | None, str, str]
@@ -56,6 +65,7 @@ class _Importer:
         self._firings: list[NextFiring] = []
         self._schedule_names: dict[str, str] = {}  # by Tableau's id
         self._met: set[Key] = set()
+        self._in_use = {body.get("schedule") for body in self._stored.values()}
         taken = defaultdict(list)
         for key in self._stored:
             if key.section in ("schedule", "task", "chain"):
@@ -76,7 +86,7 @@ class _Importer:
                 rest = "It stays with Tableau, unless you give its tasks a schedule here."
                 self._note(Level.LEFT_OUT, about, f"{error} {rest}")
             return
-        name = self._schedule_names[schedule.id] = held or self._names[None].take(schedule.name)
+        name = self._schedule_names[schedule.id] = held or self._name(schedule, translation.body)
         if held is None:
             self._documents[Key("schedule", name)] = translation.body
             doubt = times.weekday_doubt(schedule, self._found.hides_weekdays)
@@ -110,12 +120,21 @@ class _Importer:
 
     def report(self, history: History) -> Report:
         self._note_gone()
-        any_shared = any(map(is_shared, self._found.schedules))
-        gaps = [gap for gap in self._found.gaps if gap.site or any_shared or not self._met]
+        used = {body.get("schedule") for body in self._documents.values()}
+        self._documents = {
+            key: body
+            for key, body in self._documents.items()
+            if key.section != "schedule" or (key.name in used and key not in self._stored)
+        }
+        # Cloud lists no sites, and has no schedule that another site could share.
+        ids = [*self._found.schedules, *self._holdings.by_schedule]
+        is_cloud = ids and not any(map(is_shared, ids))
+        gaps = [gap for gap in self._found.gaps if gap.site or not is_cloud]
         unseen = [gap.message for gap in gaps] + history.troubles
         notes = [Note(level=Level.UNSEEN, about="", text=text) for text in unseen] + self._notes
         return Report(
             file=file_text(self._holdings.environment, self._documents, notes),
+            basis=basis_of(self._documents, self._stored),
             added=count_added(self._documents, self._stored),
             changed=sum(key in self._stored for key in self._documents),
             unchanged=len(self._met - self._documents.keys()),
@@ -124,6 +143,15 @@ class _Importer:
             history=history.as_csv(),
             jobs=history.count,
         )
+
+    def _name(self, schedule: Schedule, body: Body) -> str:
+        """An earlier import's schedule, if its tasks have all been deleted, is used again."""
+        key = Key("schedule", schedule.name)
+        is_spare = self._stored.get(key) == body and schedule.name not in self._in_use
+        self._in_use.add(
+            name := schedule.name if is_spare else self._names[None].take(schedule.name)
+        )
+        return name
 
     def _add(self, entry: Entry, drafter: Drafter) -> list[tuple[Task, Key]]:
         work = entry.work

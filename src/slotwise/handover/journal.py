@@ -4,11 +4,12 @@ import json
 import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
-from slotwise.config.keys import Body
+from slotwise.config.documents import canonical
+from slotwise.config.keys import Body, Key
 from slotwise.core.clock import Instant
 from slotwise.core.refusals import Refusal
 from slotwise.handover.times import pattern_of
@@ -39,6 +40,10 @@ class Piece(BaseModel):
         return f"{self.site}: {self.label}"
 
 
+def _as_schedule(body: Body) -> Body:
+    return canonical(Key("schedule", "times"), body)
+
+
 class Record(BaseModel):
     """Of one Tableau schedule."""
 
@@ -48,7 +53,7 @@ class Record(BaseModel):
     step: Step
     after: Instant  # the firings up to here are dealt with
     next_run_at: Instant | None = None  # Tableau's, just before it was suspended
-    times: Body | None = None
+    times: Annotated[Body, AfterValidator(_as_schedule)] | None = None
     may_fire_here: bool = True  # false once Slotwise is known to have stopped
     work: list[Piece] = []
 

@@ -15,15 +15,16 @@ from slotwise.config.values import Line, Name
 from slotwise.config.work import Mode
 from slotwise.core.clock import Instant
 from slotwise.handover.naming import plain
+from slotwise.handover.survey import digest
 
 MOST_HISTORY_DAYS = 30
 
 
 class Wishes(Model):
     timezone: ZoneName
-    sites: list[Name] = []  # all by default
+    sites: list[Name] = Field(default=[])  # all by default
     flow_mode: Mode | None = None  # of the flow tasks whose mode Tableau does not show
-    modes: dict[Line, Mode] = {}  # the same, by Tableau's id of the task
+    modes: dict[Line, Mode] = Field(default={})  # the same, by Tableau's id of the task
     history_days: Annotated[int, Field(ge=0, le=MOST_HISTORY_DAYS)] = 7
 
 
@@ -52,6 +53,7 @@ class NextFiring(BaseModel):
 
 class Report(BaseModel):
     file: str  # only what is new or has changed
+    basis: str  # a digest of what it would replace
     added: dict[str, int]  # by section
     changed: int
     unchanged: int
@@ -59,6 +61,10 @@ class Report(BaseModel):
     firings: list[NextFiring]
     history: str  # as CSV, for replay
     jobs: int
+
+
+def basis_of(documents: Documents, stored: Documents) -> str:
+    return digest([stored.get(key) for key in sorted(documents) if key.section != "site"])
 
 
 def count_added(documents: Documents, stored: Documents) -> dict[str, int]:

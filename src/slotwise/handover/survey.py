@@ -131,7 +131,7 @@ def complete(estate: Estate, found: Survey, ids: Sequence[str], progress: Progre
 def _sites(estate: Estate, found: Survey) -> list[str]:
     server = _WholeServer("", estate.home)
     try:
-        tenants = _counted(server, "sites", "/sites", timetable.read_tenants, found, Gap("", False))
+        tenants = _counted(server, "sites", "/sites", wire.read_sites, found, Gap("", False))
     except Rejected as error:
         mend = "Only a server administrator can see the work of every site."
         found.gaps.append(Gap(f"{error} {mend}", is_certain=True))

@@ -1,10 +1,14 @@
 """Importing Tableau's schedules and tasks."""
 
+from slotwise.config.keys import Documents
+from slotwise.config.planning import Change, plan
+from slotwise.config.reading import read_file
 from slotwise.core.clock import DAY
+from slotwise.core.refusals import Conflict
 from slotwise.handover.estate import Estate
 from slotwise.handover.holdings import Holdings
 from slotwise.handover.importing import draw_up
-from slotwise.handover.report import Report, Wishes
+from slotwise.handover.report import Report, Wishes, basis_of
 from slotwise.handover.survey import Progress
 from slotwise.services import access, definitions, errands
 from slotwise.services.access import Caller
@@ -62,8 +66,17 @@ def import_report(backend: Backend, caller: Caller, id: str) -> Report:
 
 
 def apply_import(backend: Backend, caller: Caller, id: str) -> list[definitions.ChangeView]:
-    file = import_report(backend, caller, id).file.encode()
-    changes = definitions.apply_file(backend, caller, file, prune=False, dry_run=False)
+    report = import_report(backend, caller, id)
+    file = read_file(report.file.encode())
+
+    def planner(current: Documents) -> list[Change]:
+        if basis_of(file.documents, current) != report.basis:
+            raise Conflict("Some of this was applied or edited after it was read. Import again.")
+        changes = plan(current, file, prune=False)
+        definitions.refuse_new_work_while_off(backend, caller, changes)
+        return changes
+
+    changes = definitions.edit(backend, caller, planner)
     teach(backend, caller)
     return changes
 

@@ -37,7 +37,9 @@ def keep_lessons(
 
 def kept_lessons(connection: Connection) -> list[tuple[str, float, Instant]]:
     rows = connection.execute(select(lessons))
-    return [(f"{row.site}/{row.task}", *run) for row in rows for run in row.durations]
+    return [
+        (f"{row.site}/{row.task}", took_s, end) for row in rows for took_s, end in row.durations
+    ]
 
 
 def forget_lessons(transaction: Transaction, names: Collection[str], before: Instant) -> None:

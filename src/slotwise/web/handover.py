@@ -50,8 +50,8 @@ def show_import(request: Request, backend: TheBackend, caller: TheCaller, id: st
     errand = errands.get_errand(backend, caller, id)
     report = importing.import_report(backend, caller, id) if _has_result(errand) else None
     notes = {it: [n for n in report.notes if n.level is it] for it in Level} if report else {}
-    context = {"errand": errand, "report": report, "notes": notes, "most_shown": _MOST_SHOWN}
-    return render(request, "handover/import.html", **context)
+    page = "handover/import.html"
+    return render(request, page, errand=errand, report=report, notes=notes, most_shown=_MOST_SHOWN)
 
 
 @router.get("/imports/{id}/imported.yaml")

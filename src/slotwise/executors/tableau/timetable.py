@@ -85,13 +85,6 @@ class Subscription:
 
 
 @dataclass(frozen=True, slots=True)
-class Tenant:
-    id: str
-    content_url: str
-    active: bool
-
-
-@dataclass(frozen=True, slots=True)
 class Person:
     id: str
     name: str
@@ -127,13 +120,6 @@ def read_linked_tasks(root: Element) -> list[LinkedTask]:
 
 def read_subscriptions(root: Element) -> list[Subscription]:
     return [_subscription(row) for row in _rows(root, "subscriptions")]
-
-
-def read_tenants(root: Element) -> list[Tenant]:
-    return [
-        Tenant(_attribute(row, "id"), row.get("contentUrl", ""), row.get("state") != "Suspended")
-        for row in _rows(root, "sites")
-    ]
 
 
 def read_people(root: Element) -> list[Person]:

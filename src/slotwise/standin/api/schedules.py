@@ -233,7 +233,9 @@ ROUTES = [
         list_extract_tasks,
         "tasks:read",
     ),
-    Route("list_flow_tasks", "GET", f"{_TASKS}/runFlow", (3, 3), list_flow_tasks, "tasks:read"),
-    Route("list_linked_tasks", "GET", f"{_TASKS}/linked", (3, 15), list_linked_tasks, "tasks:read"),
+    Route(
+        "list_flow_tasks", "GET", f"{_TASKS}/runFlow", (3, 3), list_flow_tasks, "flow_tasks:read"
+    ),
+    Route("list_linked_tasks", "GET", f"{_TASKS}/linked", (3, 15), list_linked_tasks),
     Route("list_subscriptions", "GET", _SUBSCRIPTIONS, (2, 3), list_subscriptions, "tasks:read"),
 ]

@@ -1,0 +1,36 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from slotwise.config.environments import TableauEnvironment
+from slotwise.handover.estate import signed_in
+from slotwise.standin import StandIn
+from slotwise.store.database import Database
+from slotwise.store.schema import migrate
+from tests.support.handover import Bench
+from tests.support.rig import Rig
+from tests.support.tableau import environment_body
+
+
+@pytest.fixture
+def make_bench(tmp_path):
+    """Its clock starts at midnight UTC on Monday, 4 January 2027."""
+    with ExitStack() as stack:
+
+        def make(token_of=lambda tableau: tableau.token, **settings):
+            database = stack.enter_context(closing(Database(f"sqlite:///{tmp_path}/slotwise.db")))
+            migrate(database)
+            rig = Rig(database)
+            tableau = stack.enter_context(StandIn(clock=lambda: rig.now))
+            body = environment_body(
+                tableau, tmp_path, token_of(tableau), poll_every="1m", **settings
+            )
+            estate = stack.enter_context(signed_in(TableauEnvironment.model_validate(body), ()))
+            return Bench(rig, tableau, body, lambda site: estate.site(site).plain, tmp_path)
+
+        yield make
+
+
+@pytest.fixture
+def bench(make_bench):
+    return make_bench()

@@ -1,0 +1,303 @@
+import csv
+import io
+import math
+
+import pytest
+
+from slotwise.config.keys import Key
+from slotwise.executors.protocol import Unreachable
+from slotwise.handover.report import Level
+from slotwise.standin import Fault, Plan
+from slotwise.standin.timetable import FlowTask, LinkedTask, Subscription
+
+
+def keys_of(body):
+    return {key: value for key, value in body.items() if key not in ("imported", "environment")}
+
+
+def noted(report, level):
+    return [str(note) for note in report.notes if note.level is level]
+
+
+def test_tasks_keep_their_mode_priority_owner_and_schedule_and_tableau_is_only_read(bench):
+    ann = bench.tableau.add_user("ann", [bench.finance]).user
+    bench.refresh(bench.schedule(serial=True), owner=ann)
+    urgent = bench.schedule("Urgent", start="06:30:00", priority=20, active=False)
+    board = bench.tableau.default_site.add_workbook("Sales/Europe/Board")
+    bench.timetable.refresh(urgent, board, incremental=True)
+
+    report = bench.take()
+
+    assert report.notes == []
+    assert keys_of(bench.task("finance/Orders")) == {
+        "datasource": "Finance/Orders",
+        "schedule": "Nightly",
+        "owner": "ann",
+    }
+    assert keys_of(bench.task("default/Board (incremental)")) == {
+        "workbook": "Sales/Europe/Board",
+        "mode": "incremental",
+        "priority": 20,
+        "schedule": "Urgent",
+        "owner": "admin",
+    }
+    documents, zone = bench.documents(), {"timezone": "UTC"}
+    assert documents[Key("schedule", "Nightly")] == {"daily": "05:00", "serial": True, **zone}
+    assert documents[Key("schedule", "Urgent")] == {"daily": "06:30", "enabled": False, **zone}
+    assert {each.method for each in bench.tableau.requests() if "/auth/" not in each.path} == {
+        "GET"
+    }
+
+
+def test_imported_work_does_not_fire_before_its_cutover(bench):
+    bench.refresh(bench.schedule())
+    bench.take()
+    bench.wait(2 * 86400)
+    assert (len(bench.tableau.jobs()), bench.rig.runs()) == (2, [])
+
+
+def test_a_flow_whose_mode_is_hidden_is_left_out_until_the_admin_says(bench):
+    flows = bench.schedule(type="Flow")
+    flow = bench.finance.add_flow("Prep/Clean", outputs=["A", "B"], parameters=["Region"])
+    clean = FlowTask(flow, outputs=["B"], parameters={"Region": "EU"})
+    bench.timetable.work |= {clean: flows, FlowTask(bench.finance.add_flow("Prep/Load")): flows}
+
+    report = bench.take()
+    assert bench.names() == []
+    assert f"{clean.id}=incremental" in noted(report, Level.LEFT_OUT)[0]
+    assert f"{clean.id}=incremental" in report.file
+
+    bench.take(flow_mode="full", modes={clean.id: "incremental"})
+    assert keys_of(bench.task("finance/Clean (incremental)")) == {
+        "flow": "Prep/Clean",
+        "mode": "incremental",
+        "outputs": ["B"],
+        "parameters": {"Region": "EU"},
+        "schedule": "Nightly",
+        "owner": "admin",
+    }
+    assert "mode" not in bench.task("finance/Load")
+    again = bench.read()
+    assert (again.notes, again.changed, again.unchanged) == ([], 0, 2)
+
+
+def test_a_mode_that_tableau_shows_is_not_overruled(bench):
+    bench.timetable.habits.shows_flow_mode = True
+    task = FlowTask(bench.finance.add_flow("Prep/Clean"), incremental=True)
+    bench.timetable.work[task] = bench.schedule(type="Flow")
+    bench.take(flow_mode="full")
+    assert bench.task("finance/Clean (incremental)")["mode"] == "incremental"
+
+
+@pytest.mark.parametrize("listed_twice", [True, False])
+def test_a_linked_task_becomes_a_chain_whose_steps_have_no_schedule(bench, listed_twice):
+    bench.timetable.habits.lists_linked_steps = listed_twice
+    load = FlowTask(bench.finance.add_flow("Prep/Load"), stops_downstream=False)
+    linked = LinkedTask([load, FlowTask(bench.finance.add_flow("Prep/Clean"))])
+    bench.timetable.work[linked] = bench.schedule(type="Flow", priority=30)
+
+    bench.take(flow_mode="full")
+
+    assert keys_of(bench.documents()[Key("chain", "finance/Load (linked)")]) == {
+        "steps": [{"task": "Load", "stop_on_failure": False}, "Clean"],
+        "schedule": "Nightly",
+        "priority": 30,
+        "owner": "admin",
+    }
+    assert ["schedule" in bench.task(name) for name in bench.names()] == [False, False]
+    plan = bench.plan()
+    assert (plan.blockers, plan.doubts, bench.read().changed) == ([], [], 0)
+
+
+def test_awkward_and_clashing_names_give_distinct_tasks_that_find_their_own_content(bench):
+    bench.edit(Key("schedule", "nightly"), {"daily": "01:00"})
+    first, second = bench.schedule(), bench.schedule(start="06:00:00")
+    names = ["a/b*?", "..", " padded ", "two\nlines", "x" * 255, "null", "007", "# é: {x}"]
+    paths = [["Finance", name] for name in names] + ["A/Orders", "B/Orders", "B/Orders"]
+    tasks = [bench.refresh(first, path) for path in paths]
+    bench.timetable.refresh(second, tasks[-3].content)
+    bench.refresh(bench.schedule("bad\n/name", frequency="Weekly", weekdays=["Monday"]), "C/C")
+
+    bench.take()
+
+    assert bench.names("schedule") == ["Nightly (2)", "Nightly (3)", "bad -name", "nightly"]
+    assert len(bench.names()) == len(paths) + 2
+    targets = {bench.task(name)["datasource"] for name in bench.names()}
+    by_id = [tasks[index].content.id for index in (2, 3, -2, -1)]
+    assert targets >= {*by_id, "Finance/a/b*?", "Finance/007", "A/Orders"}
+    assert bench.read().unchanged == len(paths) + 2
+
+
+def test_a_note_cannot_end_its_comment(bench):
+    task = FlowTask(bench.finance.add_flow(["Prep", "x\ntimezone: Asia/Tokyo\u2028evil: 1"]))
+    bench.timetable.work[task] = bench.schedule(type="Flow")
+    report = bench.take()
+    assert "Asia/Tokyo" in report.file
+    assert Key("settings", "") not in bench.documents()
+
+
+def test_importing_again_brings_tableaus_changes_and_keeps_local_ones(bench):
+    nightly, noon = bench.schedule(), bench.schedule("Noon", start="12:00:00")
+    names = ("Untouched", "Theirs", "Ours", "Both", "Renamed", "Gone", "Republished")
+    tasks = {name: bench.refresh(nightly, f"Finance/{name}") for name in names}
+    bench.take()
+    tasks["Theirs"].priority = tasks["Both"].priority = 70
+    bench.timetable.work[tasks["Both"]] = noon
+    bench.change_task("finance/Ours", retries=2)
+    bench.change_task("finance/Both", priority=5)
+    bench.edit(Key("task", "finance/New name"), bench.task("finance/Renamed"))
+    bench.edit(Key("task", "finance/Renamed"), None)
+    bench.edit(Key("schedule", "Nightly"), {"daily": "04:00", "timezone": "UTC"})
+    for name in ("Gone", "Republished"):
+        bench.timetable.remove(tasks[name])
+    bench.timetable.refresh(nightly, tasks["Republished"].content)
+    before = bench.names()
+
+    report = bench.take()
+
+    assert bench.names() == before
+    assert bench.task("finance/Theirs")["priority"] == 70
+    assert bench.task("finance/Ours")["retries"] == 2
+    both = bench.task("finance/Both")
+    assert (both["priority"], both["schedule"], both["imported"]["schedule"]) == (
+        5,
+        "Noon",
+        noon.id,
+    )
+    assert bench.documents()[Key("schedule", "Nightly")]["daily"] == "04:00"
+    assert [line.partition(":")[0] for line in noted(report, Level.KEPT)] == [
+        "schedule 'Nightly'",
+        "finance/Both",
+        "finance/Gone",
+    ]
+    assert bench.read().changed == 0
+
+
+def test_of_100_schedules_one_with_hidden_days_is_flagged_and_left_with_tableau(bench):
+    for number in range(99):
+        bench.refresh(bench.schedule(f"S{number}"), f"Finance/D{number}")
+    hidden = bench.schedule("Hidden", frequency="Monthly", month_days=["3", "9"], customized=True)
+    bench.refresh(hidden)
+
+    report = bench.take()
+
+    assert report.added["schedule"] == 99
+    assert noted(report, Level.LEFT_OUT)[0].startswith("schedule 'Hidden': Tableau does not reveal")
+    assert bench.plan("Hidden").blockers[0].startswith("No schedule here: finance/Orders")
+
+    bench.edit(Key("schedule", "Mine"), {"monthly": "05:00", "days": [3, 9], "timezone": "UTC"})
+    bench.change_task("finance/Orders", schedule="Mine")
+    assert (bench.plan("Hidden").blockers, bench.plan("Hidden").doubts) == ([], [])
+
+
+def test_a_short_list_is_imported_reported_and_doubted(bench):
+    nightly = bench.schedule(type="Flow")
+    for number in range(400):
+        step = FlowTask(bench.finance.add_flow(f"Prep/F{number}"))
+        bench.timetable.work[LinkedTask([step])] = nightly
+    bench.tableau.switches.phantom_rows = 9
+
+    report = bench.take(flow_mode="full")
+
+    gap = "finance: Tableau counts 409 linked tasks, but listed only 400."
+    assert report.added["chain"] == 400
+    assert gap in noted(report, Level.UNSEEN)
+    assert gap in bench.plan().doubts
+
+
+def test_passing_faults_are_ridden_out_and_a_lasting_one_is_a_gap(bench):
+    nightly, sales = bench.schedule(), bench.tableau.add_site("sales")
+    bench.refresh(nightly)
+    bench.refresh(nightly, "Sales/Leads", sales)
+    bench.tableau.inject(Fault("list_extract_tasks", "finance", times=2, status=502))
+    bench.tableau.inject(Fault("query_schedule", lose_reply=True))
+    bench.tableau.inject(Fault("list_extract_tasks", "sales", times=math.inf, code=500000))
+
+    report = bench.take()
+
+    assert bench.names() == ["finance/Orders"]
+    assert noted(report, Level.UNSEEN)[0].startswith("sales: Tableau failed to list extract tasks")
+    bench.tableau.go_down()
+    with pytest.raises(Unreachable):
+        bench.read()
+
+
+def test_sites_take_the_names_that_the_environment_maps(make_bench):
+    bench = make_bench(sites={"finance": {"content_url": "FinanceEU"}})
+    bench.refresh(nightly := bench.schedule(), site=bench.tableau.add_site("FinanceEU"))
+    bench.refresh(nightly, "Other/Thing")
+
+    report = bench.take()
+
+    assert bench.names() == ["finance/Orders"]
+    assert "The site 'finance' needs a name" in noted(report, Level.UNSEEN)[0]
+
+
+def test_the_history_names_our_tasks_and_teaches_from_successes(bench):
+    nightly = bench.schedule()
+    first, second = (bench.refresh(nightly, f"{project}/Orders") for project in "AB")
+    first.content.plan, second.content.plan = Plan(duration_s=600), Plan(duration_s=60)
+    bench.tableau.submit(first.content, Plan(duration_s=5, error="Login failed"))
+    bench.tableau.submit(bench.finance.add_datasource("C/=Unscheduled"), Plan(duration_s=7))
+    bench.wait(2 * 86400)
+
+    report = bench.take()
+
+    rows = list(csv.DictReader(io.StringIO(report.history)))
+    assert [(row["task"], row["duration_s"], row["status"]) for row in rows[:4]] == [
+        ("Orders", "5", "failed"),
+        ("'=Unscheduled", "7", "succeeded"),
+        ("Orders", "600", "succeeded"),
+        ("B-Orders", "60", "succeeded"),
+    ]
+    taught = sorted(each[:2] for each in bench.durations)
+    assert taught == [("finance/B-Orders", 60)] * 2 + [("finance/Orders", 600)] * 2
+
+
+def subscribe(bench, schedule, **keys):
+    user = bench.tableau.add_user(keys.pop("user", "ann"), [bench.finance]).user
+    board = bench.finance.add_workbook(f"Finance/Board of {user.name}")
+    subscription = Subscription(bench.finance, user, "Daily board", board.id, "Workbook", **keys)
+    bench.timetable.work[subscription] = schedule
+    return subscription
+
+
+def test_subscriptions_keep_their_recipient_and_format(make_bench, tmp_path):
+    bench = make_bench()
+    password = {"user": "renderer", "secret_env": "UNUSED"}
+    prod = Key("environment", "prod")
+    bench.edit(prod, bench.documents()[prod] | {"render_with": {"password": password}})
+    mails = bench.schedule(type="Subscription")
+    pdf = {"image": False, "pdf": True, "orientation": "LANDSCAPE", "page_size": "A4"}
+    subscribe(bench, mails, message="Hello", send_if_empty=False, **pdf)
+    subscribe(bench, mails, user="bob", suspended=True)
+
+    report = bench.take()
+
+    assert keys_of(bench.task("finance/Daily board for ann")) == {
+        "subscription": {
+            "workbook": "Finance/Board of ann",
+            "to": ["ann"],
+            "format": ["pdf"],
+            "subject": "Daily board",
+            "message": "Hello",
+            "page_size": "a4",
+            "orientation": "landscape",
+        },
+        "schedule": "Nightly",
+        "owner": "ann",
+    }
+    assert bench.task("finance/Daily board for bob")["enabled"] is False
+    assert "when the view is empty" in noted(report, Level.CHECK)[0]
+    assert bench.plan().blockers == []
+
+
+def test_a_subscription_that_cannot_be_rendered_as_its_user_is_left_out_with_the_mend(bench):
+    subscribe(bench, bench.schedule("Mails", type="Subscription"))
+    bench.refresh(bench.schedule())
+
+    report = bench.take()
+
+    assert bench.names() == ["finance/Orders"]
+    assert "render_with" in noted(report, Level.LEFT_OUT)[0]
+    assert bench.plan("Mails").blockers

@@ -1,0 +1,132 @@
+"""A stand-in Tableau and the real engine on one virtual clock, with a handover between them."""
+
+from datetime import UTC, datetime, timedelta
+
+from slotwise.config.environments import TableauEnvironment
+from slotwise.config.imported import origin
+from slotwise.config.keys import Key
+from slotwise.config.planning import plan, plan_edit
+from slotwise.config.reading import read_file
+from slotwise.handover.drift import find_drift
+from slotwise.handover.estate import Estate
+from slotwise.handover.holdings import Holdings
+from slotwise.handover.importing import draw_up
+from slotwise.handover.journal import Journal
+from slotwise.handover.preview import preview
+from slotwise.handover.procedure import Procedure
+from slotwise.handover.report import Wishes
+from slotwise.handover.sides import Schedules
+from slotwise.standin.timetable import Schedule
+from slotwise.store import definitions, memory
+from slotwise.store.requests import Edit, SetCutOver
+
+
+def quiet(_text):
+    pass
+
+
+class Bench:
+    def __init__(self, rig, tableau, body, enter, folder):
+        self.rig, self.tableau, self.timetable = rig, tableau, tableau.timetable
+        self.finance = tableau.add_site("finance")
+        self.journal_path = folder / "journal.json"
+        self.known_sites, self.told, self.durations = [], [], []
+        self._enter = enter
+        self.edit(Key("environment", "prod"), body)
+
+    # Tableau's side.
+
+    def schedule(self, name="Nightly", **keys):
+        return self.timetable.add(Schedule(name, **keys))
+
+    def refresh(self, schedule, path="Finance/Orders", site=None, owner=None, **keys):
+        content = (site or self.finance).add_datasource(path, owner=owner)
+        return self.timetable.refresh(schedule, content, **keys)
+
+    def wait(self, seconds):
+        self.rig.wait(seconds)
+        self.tableau.jobs()
+
+    # Slotwise's side.
+
+    def documents(self):
+        with self.rig.database.read() as connection:
+            return definitions.load_documents(connection)
+
+    def task(self, name):
+        return self.documents()[Key("task", name)]
+
+    def names(self, section="task"):
+        return sorted(key.name for key in self.documents() if key.section == section)
+
+    def edit(self, key, body):
+        self._write(plan_edit(self.documents(), {key: body}))
+
+    def change_task(self, name, **keys):
+        self.edit(Key("task", name), self.task(name) | keys)
+
+    def apply(self, report):
+        self._write(plan(self.documents(), read_file(report.file.encode()), prune=False))
+
+    def take_over(self, schedule_id, after):
+        return self.rig.ask(SetCutOver((origin("prod", schedule_id),), True, after))
+
+    def give_back(self, schedule_id):
+        return self.rig.ask(SetCutOver((origin("prod", schedule_id),), False))
+
+    # The handover.
+
+    def read(self, timezone="UTC", **wishes):
+        wishes = Wishes(timezone=timezone, **wishes)
+        report, self.durations = draw_up(self.estate(), self.holdings(), wishes, self.now, quiet)
+        return report
+
+    def take(self, **wishes):
+        report = self.read(**wishes)
+        self.apply(report)
+        return report
+
+    def preview(self, *names):
+        return preview(self.estate(), self.holdings(), names, self.now, quiet)
+
+    def plan(self, name="Nightly"):
+        return self.preview(name).plans[0]
+
+    def procedure(self, with_server=True):
+        connection = self.estate().spec.connection()
+        journal = Journal.open_for(self.journal_path, "prod", connection)
+        theirs = Schedules(self.estate().home, self.now)
+        return Procedure(
+            journal, theirs, self if with_server else None, self.told.append, self.wait
+        )
+
+    def cut_over(self, name="Nightly"):
+        return self.procedure().cut_over(self.plan(name))
+
+    def roll_back(self, schedule, with_server=True):
+        procedure = self.procedure(with_server)
+        procedure.roll_back(procedure.journal.get(schedule.id))
+
+    def drift(self):
+        return find_drift(self.estate(), self.holdings(), quiet)[0]
+
+    def now(self):
+        return self.rig.now
+
+    def estate(self):
+        spec = TableauEnvironment.model_validate(self.documents()[Key("environment", "prod")])
+        return Estate(spec, self.known_sites, self._enter, sleep=quiet)
+
+    def holdings(self):
+        with self.rig.database.read() as connection:
+            return Holdings("prod", self.documents(), memory.load_cutovers(connection))
+
+    def _write(self, changes):
+        with self.rig.database.read() as connection:
+            revision = definitions.setup_revision(connection)
+        self.rig.ask(Edit([(*change.key, change.after) for change in changes], revision))
+
+
+def far_off(name, **keys):
+    """For tests on the real clock: a schedule whose next run is hours away."""
+    return Schedule(name, start=f"{datetime.now(UTC) + timedelta(hours=6):%H}:00:00", **keys)
