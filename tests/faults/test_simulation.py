@@ -1,0 +1,111 @@
+"""A quick set of seeds, and proof that the simulation can fail."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from sqlalchemy import select
+
+from slotwise.engine.tracking import Tracker
+from slotwise.store import lease, outbox
+from slotwise.store.tables import coordination
+from tests.faults.simulation.auditor import Auditor
+from tests.faults.simulation.databases import Databases
+from tests.faults.simulation.executors import Keeper, Remote
+from tests.faults.simulation.faults import CHANCES
+from tests.faults.simulation.world import simulate
+
+MOST_SEEDS_TO_CATCH = 300
+
+
+@pytest.fixture(scope="module")
+def databases(tmp_path_factory):
+    file = tmp_path_factory.mktemp("simulation") / "slotwise.db"
+    with closing(Databases(f"sqlite:///{file}")) as databases:
+        yield databases
+
+
+def run_seeds(seeds, databases):
+    counts = Counter()
+    for seed in seeds:
+        outcome = simulate(seed, databases)
+        replay = f"python -m tests.faults.simulation --seed {seed} --trace"
+        assert outcome.broken is None, f"{outcome.broken}\nTo replay it: {replay}"
+        counts += outcome.counts
+    return counts
+
+
+def first_broken_promise(databases):
+    outcomes = (simulate(seed, databases) for seed in range(MOST_SEEDS_TO_CATCH))
+    return next((outcome.broken.promise for outcome in outcomes if outcome.broken), None)
+
+
+def test_every_promise_is_kept_under_faults(databases):
+    counts = run_seeds(range(40), databases)
+    struck = ["crash before a commit", "crash after a commit", "process frozen", "reply late"]
+    seen = ["former leader's write refused", "boards rebuilt and compared", "jobs", "mails"]
+    assert [name for name in struck + seen if not counts[name]] == []
+
+
+def test_every_promise_is_kept_on_postgresql(postgres):
+    with closing(Databases(postgres.new_database())) as databases:
+        assert run_seeds(range(4), databases)["jobs"] > 0
+
+
+def test_a_seed_replays_exactly_in_another_process_with_other_hashes(databases):
+    expected = [line for seed in range(3, 7) for line in simulate(seed, databases).trace]
+    replayed = subprocess.run(
+        [sys.executable, "-m", "tests.faults.simulation", "--seeds", "3:7", "--trace"],
+        cwd=Path(__file__).parents[2],
+        env={**os.environ, "PYTHONHASHSEED": "1"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert len(expected) > 100
+    assert replayed.stdout.partition("\n\nFaults")[0].splitlines() == expected
+
+
+@pytest.fixture
+def no_fence(monkeypatch):
+    fenced = lease.fenced
+
+    def in_whatever_term(database, term, **counters):
+        with database.engine.connect() as connection:
+            epoch = connection.scalar(select(coordination.lease.c.epoch))
+        return fenced(database, replace(term, epoch=epoch), **counters)
+
+    monkeypatch.setattr(lease, "fenced", in_whatever_term)
+
+
+def test_without_the_fence_an_old_epoch_is_caught_writing(databases, no_fence):
+    assert first_broken_promise(databases) == "no old epoch writes"
+
+
+def test_without_the_fence_the_harm_is_caught_even_if_epochs_go_unchecked(
+    databases, no_fence, monkeypatch
+):
+    monkeypatch.setattr(Auditor, "check_epoch", lambda *_: None)
+    assert first_broken_promise(databases) is not None
+
+
+def test_without_the_search_a_job_is_caught_starting_twice(databases, monkeypatch):
+    for executor in (Remote, Keeper):
+        monkeypatch.setattr(executor, "find", lambda *_: None)
+    assert first_broken_promise(databases) == "no job starts twice"
+
+
+def test_a_search_that_does_not_wait_out_a_slow_start_is_caught(databases, monkeypatch):
+    monkeypatch.setattr(Tracker, "is_past_doubt", lambda *_: True)
+    assert first_broken_promise(databases) == "no job starts twice"
+
+
+def test_a_refused_message_that_is_dropped_is_caught(databases, monkeypatch):
+    monkeypatch.setitem(CHANCES, "mail refused", 1.0)
+    monkeypatch.setattr(outbox, "pass_on", outbox.remove_message)
+    assert first_broken_promise(databases) == "each message is sent"
