@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 ANN = "ann@example.com"
@@ -12,11 +14,7 @@ def runs(server):
 
 def test_every_route_answers_a_stranger_with_401(server):
     paths = server.get("/openapi.json")["paths"]
-    routes = [
-        (method, path.format(run_id=1, site="a", name="b"))
-        for path in paths
-        for method in paths[path]
-    ]
+    routes = [(method, re.sub("{.*?}", "1", path)) for path in paths for method in paths[path]]
     assert ("post", "/runs/1/cancel") in routes
     for method, path in [*routes, ("get", "/openapi.json"), ("get", "/nowhere")]:
         for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": b"Bearer \xff"}):

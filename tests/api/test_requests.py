@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 import pytest
 from sqlalchemy import select
 
-from slotwise.api import app, gate
+from slotwise.api import gate
+from slotwise.server import application
 from slotwise.store.tables.work import audit
 from tests.support.server import command_task, site_file
 
@@ -95,7 +96,7 @@ def test_more_waits_than_there_are_threads_hold_up_no_other_request(server):
     server.post("/pause", names=["hr/payroll"])
     [run] = server.post("/runs", names=["hr/payroll"])
     with ExitStack() as stack:
-        waits = [stack.enter_context(connect(server)) for _ in range(app._THREADS + 5)]
+        waits = [stack.enter_context(connect(server)) for _ in range(application._THREADS + 5)]
         for wait in waits:
             wait.request("GET", f"/api/v1/runs/{run['id']}/result?wait=300", None, bearer(server))
         server.post("/resume", names=["hr/payroll"])
