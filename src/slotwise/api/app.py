@@ -9,6 +9,8 @@ from fastapi.security import HTTPBearer
 from slotwise.api import (
     accounts,
     activity,
+    ad_hoc,
+    backups,
     choices,
     controls,
     definitions,
@@ -42,6 +44,7 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
     handle_errors(api)
     for area in (
         runs,
+        ad_hoc,
         overview,
         activity,
         forecast,
@@ -52,6 +55,7 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
         handover,
         doctor,
         accounts,
+        backups,
     ):
         api.include_router(area.router)
     return api

@@ -13,6 +13,7 @@ from slotwise.services.clients import authenticate
 from slotwise.store.database import DatabaseDown
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
+_ADMINS_UPLOADS = {"/setup": MAX_FILE_BYTES, "/restore": 16 * 2**30}
 
 
 class Gate:
@@ -28,8 +29,8 @@ class Gate:
         token = token.strip() if scheme.lower() == "bearer" else ""
         try:
             caller = await run_in_threadpool(authenticate, self._backend, token)
-            takes_file = caller.is_admin and scope["path"].endswith("/setup")
-            most_bytes = MAX_FILE_BYTES if takes_file else MAX_BODY_BYTES
+            larger = _ADMINS_UPLOADS if caller.is_admin else {}
+            most_bytes = larger.get(scope["path"].rpartition("/api/v1")[2], MAX_BODY_BYTES)
             _check_size(int(headers.get("content-length", 0)), most_bytes)
         except (Stranger, DatabaseDown, HTTPException) as error:
             await error_response(error)(scope, receive, send)

@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from slotwise.cli import (
+    backups,
     controls,
     definitions,
+    demo,
     forecast,
     history,
     overview,
@@ -29,6 +31,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for area in (
+    demo,
     serving,
     definitions,
     replay,
@@ -40,6 +43,7 @@ for area in (
     tableau,
     user,
     token,
+    backups,
 ):
     app.add_typer(area.commands)
 

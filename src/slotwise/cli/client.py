@@ -2,8 +2,9 @@
 
 import ipaddress
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlsplit
 
 from slotwise.cli.exits import Code, Stop
@@ -76,6 +77,27 @@ class Client:
             raise Outage(f"The request to {url} got no reply: {error}{doubt}") from None
         _check(response, url)
         return response
+
+    @contextmanager
+    def transfer(self, path: str, upload: IO[bytes] | None = None) -> Iterator["httpx.Response"]:
+        """A POST whose body or reply may be larger than memory, and take any time to make."""
+        import httpx
+
+        url, token = _find_server()
+        try:
+            with self._session(url).stream(
+                "POST",
+                f"{url}/api/v1{path}",
+                content=upload,
+                headers={"Authorization": f"Bearer {token}"},
+                timeout=httpx.Timeout(None, connect=_CONNECT_TIMEOUT_S),
+            ) as response:
+                if response.headers.get("content-type") != "application/zip":
+                    response.read()
+                    _check(response, url)
+                yield response
+        except httpx.RequestError as error:
+            raise Outage(f"The request to Slotwise at {url} failed: {error}") from None
 
     def _session(self, url: str) -> "httpx.Client":
         import httpx

@@ -7,6 +7,7 @@ from slotwise.config import values
 from slotwise.config.access import Access
 from slotwise.config.environments import environment_spec
 from slotwise.config.errors import quoted, refusal, suggestion
+from slotwise.config.housekeeping import Backups, Purge
 from slotwise.config.keys import SECTIONS, SETTINGS, Body, Documents, Key
 from slotwise.config.model import Model, validated
 from slotwise.config.notifications import Addresses, Notifications
@@ -21,6 +22,8 @@ class Settings(Model):
     timezone: ZoneName | None = None
     notifications: Notifications | None = None
     access: Access | None = None
+    backups: Backups | None = None
+    purge: Purge | None = None
 
 
 class SiteSpec(Model):

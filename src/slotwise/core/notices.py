@@ -23,6 +23,7 @@ class Cause(StrEnum):
     # For the admins.
     ENVIRONMENT_DOWN = "environment_down"
     ENVIRONMENT_UP = "environment_up"
+    BACKUP_FAILED = "backup_failed"
     # For the admins, and for each owner.
     DRIFT = "drift"  # Tableau and Slotwise disagree about who fires imported work
 

@@ -134,6 +134,14 @@ _WORDS = {
         (),
         page="admin/handover",
     ),
+    Cause.BACKUP_FAILED: _Words(
+        "Backup failed",
+        "The scheduled backup failed",
+        "Scheduled backups failed",
+        "Slotwise tries again every 15 minutes, and keeps the older backups until it succeeds.",
+        (("See the backups that there are", "backups"),),
+        page="admin/backups",
+    ),
     Cause.ENVIRONMENT_DOWN: _Words(
         "Environment down",
         "Environment {name} is down",

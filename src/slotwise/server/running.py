@@ -17,6 +17,7 @@ from slotwise.server.claims import hold_folder, listen, url_of
 from slotwise.server.door import Door
 from slotwise.server.http import serving
 from slotwise.server.settings import Settings
+from slotwise.server.shelf import remember_settings, shelf_of
 from slotwise.server.startup_file import StartupFile
 from slotwise.server.wiring import make_executor
 from slotwise.services.backend import Backend
@@ -24,6 +25,7 @@ from slotwise.services.clients import admit_folder_token
 from slotwise.services.directory import directory
 from slotwise.services.drift_watcher import DriftWatcher
 from slotwise.services.forecast_watcher import Watcher
+from slotwise.services.housekeeper import Housekeeper
 from slotwise.services.links import first_admin_path
 from slotwise.services.rechecking import Rechecker
 from slotwise.services.tokens import new_token
@@ -36,7 +38,11 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, file_data: bytes | None) -> None:
+def serve(
+    settings: Settings,
+    file_data: bytes | None,
+    announce: Callable[[Backend, str], None] | None = None,
+) -> None:
     """Run a node until SIGTERM or SIGINT. Work that is running goes on without it."""
     file = None if file_data is None else StartupFile(file_data, settings.node)
     _log_to_stderr()
@@ -49,7 +55,7 @@ def serve(settings: Settings, file_data: bytes | None) -> None:
             "With no --trusted-proxy, all who sign in seem to come from the proxy's address."
         )
     stopping = _stop_on_signals()
-    with running(settings, file, stopping, _invite_first_admin):
+    with running(settings, file, stopping, announce or _invite_first_admin):
         stopping.wait()
         log.info("Stopping. Work that is running goes on, and is picked up at the next start.")
 
@@ -66,15 +72,18 @@ def running(
         stack.enter_context(hold_folder(folder))
         folder.remove("url")  # after a crash it names a port that anyone may take
         listener = stack.enter_context(listen(settings.host, settings.port))
-        backend = Backend(stack.enter_context(closing(Database(settings.database_url))))
+        database = stack.enter_context(closing(Database(settings.database_url)))
+        shelf = shelf_of(settings, database)
+        backend = Backend(database, shelf)
         stack.callback(backend.close)
-        migrate(backend.database)
+        migrate(database, shelf)
         if file and not file.is_new(backend):
             log.info("The file is unchanged since this node applied it, so it is left alone.")
             file = None
         if file:
             file.check(backend)
         node = _start_node(stack, settings, backend)
+        remember_settings(folder, shelf)
 
         applied = threading.Event()
 
@@ -109,6 +118,9 @@ def running(
         rechecker = Rechecker(backend, lambda: node.leads)
         rechecker.start()
         stack.callback(rechecker.stop)
+        housekeeper = Housekeeper(backend, shelf, lambda: node.leads)
+        housekeeper.start()
+        stack.callback(housekeeper.stop)
         log.info("Node %s is at %s, with its state in %s.", settings.node, url, folder.path)
         yield backend
 

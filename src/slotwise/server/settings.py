@@ -3,6 +3,7 @@
 import os
 import socket
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import quote
 
 from slotwise.server.address import PublicUrl
@@ -23,12 +24,18 @@ class Settings:
     allowed_hosts: tuple[str, ...] = ()  # besides loopback and the public URL's
     trusted_proxies: tuple[str, ...] = ()  # addresses or networks
     demo: bool = False
+    backups: Path | None = None  # the folder; None for one in the state folder
+
+
+def own_database_url(folder: StateFolder) -> str:
+    return f"sqlite:///{quote(str(folder.path / 'slotwise.db'))}"
 
 
 def load_settings(
     host: str = DEFAULT_HOST, port: int = DEFAULT_PORT, node: str | None = None
 ) -> Settings:
     folder = StateFolder.from_environment()
-    own_file = f"sqlite:///{quote(str(folder.path / 'slotwise.db'))}"
-    database_url = os.environ.get("SLOTWISE_DB") or own_file
-    return Settings(folder, database_url, host, port, node or socket.gethostname())
+    database_url = os.environ.get("SLOTWISE_DB") or own_database_url(folder)
+    typed = os.environ.get("SLOTWISE_BACKUPS", "").strip()
+    backups = Path(typed).expanduser().absolute() if typed else None
+    return Settings(folder, database_url, host, port, node or socket.gethostname(), backups=backups)

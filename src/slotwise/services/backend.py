@@ -11,6 +11,7 @@ from slotwise.services.pictures import Pictures
 from slotwise.services.standing import Trust
 from slotwise.store import inbox, lease
 from slotwise.store.audit import Deed
+from slotwise.store.backups.shelf import Shelf
 from slotwise.store.database import Database
 from slotwise.store.requests import Request
 
@@ -25,8 +26,9 @@ class NoLeader(Unavailable):
 
 
 class Backend:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, shelf: Shelf | None = None) -> None:
         self.database = database
+        self.shelf = shelf
         self.pictures = Pictures(database)
         self.forecasts = Forecasts(database, self.pictures, DAY)
         self.long_forecasts = Forecasts(database, self.pictures, LONGEST_FORECAST_H * HOUR)

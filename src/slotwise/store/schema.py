@@ -1,38 +1,41 @@
 """Brings a database to the schema that this program knows."""
 
-from pathlib import Path
+import logging
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, func, select
+from slotwise.core.refusals import Refusal
+from slotwise.store import revisions
+from slotwise.store.backups import records
+from slotwise.store.backups.dumping import back_up
+from slotwise.store.backups.shelf import Occasion, Shelf
+from slotwise.store.database import Database, DatabaseError, Transaction
+from slotwise.store.presence import lock_file
 
-from slotwise.store.database import Database, DatabaseError
-
-_MIGRATING_LOCK = 0x510771
-
-
-def migrate(database: Database) -> None:
-    """Create or upgrade the schema, in one transaction. One from a newer Slotwise is refused."""
-    config = Config()
-    folder = Path(__file__).with_name("migrations")
-    config.set_main_option("script_location", str(folder).replace("%", "%%"))
-    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-    with database.write() as transaction:
-        connection = transaction.connection
-        if not database.is_sqlite:  # nodes may start together
-            connection.execute(select(func.pg_advisory_xact_lock(_MIGRATING_LOCK)))
-        found = schema_version(connection)
-        if found is not None and found not in known:
-            raise DatabaseError(
-                f"The database has schema {found}, from a newer Slotwise; this one knows up to "
-                f"{known[0]}. Upgrade Slotwise. Nothing was changed."
-            )
-        if found != known[0]:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+log = logging.getLogger(__name__)
 
 
-def schema_version(connection: Connection) -> str | None:
-    return MigrationContext.configure(connection).get_current_revision()
+def migrate(database: Database, shelf: Shelf | None = None) -> None:
+    """Create or upgrade the schema, in one transaction. One from a newer Slotwise is refused.
+
+    SQLite is backed up before an upgrade: onto the shelf, or else beside its own file.
+    """
+    with revisions.reshaping(database) as transaction:
+        found = revisions.revision_of(transaction.connection)
+        if found == revisions.known_revisions()[0]:
+            return
+        if found is not None and database.is_sqlite:
+            with lock_file(database):
+                _upgrade_with_backup(transaction, shelf or Shelf(database.file.parent), database)
+        else:
+            revisions.upgrade(transaction.connection)
+
+
+def _upgrade_with_backup(transaction: Transaction, shelf: Shelf, database: Database) -> None:
+    try:
+        made = back_up(transaction.connection, shelf, Occasion.BEFORE_UPGRADE, database.now())
+    except Refusal as refusal:
+        raise DatabaseError(
+            f"The database must be backed up before it is upgraded. {refusal} Nothing was changed."
+        ) from None
+    log.info("Backed up to %s. Upgrading the database.", made.path)
+    revisions.upgrade(transaction.connection)
+    records.add(transaction, made)

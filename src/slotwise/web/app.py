@@ -6,7 +6,9 @@ from fastapi.staticfiles import StaticFiles
 from slotwise.services.backend import Backend
 from slotwise.web import (
     account,
+    ad_hoc,
     audit,
+    backups,
     banners,
     clients,
     environments,
@@ -29,6 +31,7 @@ _ROUTERS = (
     now.router,
     runs.router,
     limits.router,
+    ad_hoc.router,
     tasks.router,
     task_forms.router,
     schedules.router,
@@ -39,6 +42,7 @@ _ROUTERS = (
     users.router,
     clients.router,
     audit.router,
+    backups.router,
 )
 
 

@@ -1,0 +1,81 @@
+"""Backup and restore straight from the database, with no server needed."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from slotwise.core.refusals import Conflict, NotFound
+from slotwise.server.claims import CannotStart, hold_folder
+from slotwise.server.settings import Settings
+from slotwise.server.shelf import harmless_url, last_settings, shelf_of
+from slotwise.services.accounts import FOLDER_CLIENT
+from slotwise.services.backups import BackupView, RestoredView, backup_view, restored_view
+from slotwise.store import audit, revisions
+from slotwise.store.backups import dumping, records, restoring
+from slotwise.store.backups.archive import opened
+from slotwise.store.backups.shelf import Occasion, Shelf
+from slotwise.store.database import Database, DatabaseDown, sqlite_file
+
+log = logging.getLogger(__name__)
+
+
+def back_up(settings: Settings, path: Path, *, overwrite: bool) -> BackupView:
+    own_file = sqlite_file(settings.database_url)
+    if own_file and not own_file.exists():  # opening it would make one
+        raise NotFound(f"There is no database at {own_file}. Set SLOTWISE_HOME or SLOTWISE_DB.")
+    if own_file and str(path.resolve()).removesuffix("-wal") == str(own_file.resolve()):
+        raise Conflict(f"{path} is the database itself. Choose another name.")
+    with closing(Database(settings.database_url)) as database:
+        shelf, now = _shelf(settings, database), database.now()
+        with database.read() as connection:
+            made = dumping.back_up(
+                connection, shelf, Occasion.MANUAL, now, path, overwrite=overwrite
+            )
+            is_current = revisions.revision_of(connection) == revisions.known_revisions()[0]
+        if is_current:
+            _note(database, made)
+    return backup_view(made)
+
+
+def restore(settings: Settings, path: Path, *, replace: bool) -> tuple[RestoredView, str]:
+    """Also gives the database's URL, without its password."""
+    with opened(path) as archive:
+        restoring.check(archive)
+        with (
+            _idle_folder(settings),
+            closing(Database(settings.database_url)) as database,
+            restoring.with_no_server(database),
+        ):
+            shelf = _shelf(settings, database)
+            restored = restoring.restore(database, archive, shelf, FOLDER_CLIENT, replace=replace)
+            return restored_view(archive.manifest, restored), harmless_url(database)
+
+
+def _shelf(settings: Settings, database: Database) -> Shelf:
+    """As the folder's server last had it, if that used this database."""
+    shelf, last = shelf_of(settings, database), last_settings(settings.folder)
+    if last.get("SLOTWISE_DB") != shelf.settings["SLOTWISE_DB"]:
+        return shelf
+    folder = settings.backups or Path(last["SLOTWISE_BACKUPS"])
+    return replace(shelf, folder=folder, node=last["SLOTWISE_NODE"], settings=last)
+
+
+def _note(database: Database, made: records.Record) -> None:
+    try:
+        with database.write() as transaction:
+            records.add(transaction, made)
+            deed = audit.Deed(FOLDER_CLIENT, "backup", made.path)
+            audit.record(transaction, [deed], made.made_at)
+    except DatabaseDown as error:  # as on a full disk, when the backup is wanted most
+        log.warning("The backup is whole, but the purge will not know of it. %s", error)
+
+
+@contextmanager
+def _idle_folder(settings: Settings) -> Iterator[None]:
+    try:
+        with hold_folder(settings.folder):
+            yield
+    except CannotStart as error:
+        raise Conflict(f"Nothing was restored. {error}") from None

@@ -1,0 +1,187 @@
+"""Making, listing, checking and restoring backups. All of it is for admins."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from slotwise.config.housekeeping import backup_pattern, backups_of, purge_after_s
+from slotwise.core.clock import DAY, NEVER
+from slotwise.core.refusals import Conflict, NotFound, Unavailable
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.views import Time, View
+from slotwise.store import audit
+from slotwise.store.backups import dumping, records, restoring
+from slotwise.store.backups.archive import Archive, Manifest
+from slotwise.store.backups.records import Record
+from slotwise.store.backups.shelf import Occasion, Shelf, file_name
+
+BACKUP, PURGE = "backup", "purge"  # the chores
+_DEED = "manage backups"
+_CHUNK_BYTES = 2**20
+_asked_for = threading.Lock()  # a second click must not double the load
+
+
+class BackupView(View):
+    id: str
+    made_at: Time
+    occasion: Occasion
+    node: str
+    path: str
+    size_bytes: int
+    here: bool  # the node that answers finds the file
+
+
+class ChoreView(View):
+    at: Time
+    done: bool
+    detail: str
+
+
+class Housekeeping(View):
+    node: str
+    folder: str
+    schedule: str | None  # None if turned off
+    next_at: Time | None
+    keep: int
+    last_backup: ChoreView | None  # the last that was scheduled
+    purge_after_days: float | None  # None if history is kept for ever
+    last_purge: ChoreView | None
+    backups: list[BackupView]
+
+
+class ContentsView(View):
+    made_at: Time
+    version: str
+    node: dict[str, str]
+    rows: dict[str, int]
+
+
+class RestoredView(ContentsView):
+    replaced_backup: str | None
+    dropped_messages: int
+
+
+class Download:
+    """A backup in a file with no name, which goes when the last chunk has been read."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        file.flush()
+        self._file = os.fdopen(os.dup(file.fileno()), "rb")
+        self.headers = {
+            "Content-Disposition": f'attachment; filename="{name}"',
+            "Content-Length": str(os.fstat(file.fileno()).st_size),
+            "Content-Type": "application/zip",
+        }
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self._file:
+            self._file.seek(0)
+            yield from iter(lambda: self._file.read(_CHUNK_BYTES), b"")
+
+
+def overview(backend: Backend, caller: Caller) -> Housekeeping:
+    shelf, documents = shelf_for(backend, caller), backend.pictures.definitions().documents
+    pattern, after_s = backup_pattern(documents), purge_after_s(documents)
+    next_at = pattern.next_after(backend.database.now()) if pattern else NEVER
+    with backend.database.read() as connection:
+        made = records.newest_first(connection)
+        backup, purge = (records.last_chore(connection, name) for name in (BACKUP, PURGE))
+    return Housekeeping(
+        node=shelf.node,
+        folder=str(shelf.folder),
+        schedule=f"{pattern.describe()} ({pattern.zone.key})" if pattern else None,
+        next_at=None if next_at == NEVER else next_at,
+        keep=backups_of(documents).keep,
+        last_backup=ChoreView.model_validate(backup) if backup and pattern else None,
+        purge_after_days=after_s and after_s / DAY,
+        last_purge=ChoreView.model_validate(purge) if purge and after_s else None,
+        backups=[backup_view(record) for record in made],
+    )
+
+
+def back_up(backend: Backend, caller: Caller) -> BackupView:
+    """Into this node's backup folder."""
+    shelf, database = shelf_for(backend, caller), backend.database
+    with _one_at_a_time(), database.read() as connection:
+        made = dumping.back_up(connection, shelf, Occasion.MANUAL, database.now())
+    with database.write() as transaction:
+        records.add(transaction, made)
+        audit.record(transaction, [audit.Deed(caller.name, "backup", made.path)], made.made_at)
+    return backup_view(made)
+
+
+def download(backend: Backend, caller: Caller) -> Download:
+    """It is made in full first, so that a slow reader keeps no transaction open."""
+    shelf, database = shelf_for(backend, caller), backend.database
+    now = database.now()
+    name = file_name(Occasion.MANUAL, now)
+    with _one_at_a_time(), shelf.scratch() as file:
+        with database.read() as connection:
+            dumping.dump(connection, file, shelf, now)
+        with database.write() as transaction:
+            audit.record(transaction, [audit.Deed(caller.name, "download_backup", name)], now)
+        return Download(file, name)
+
+
+def check(backend: Backend, caller: Caller, backup_id: str) -> ContentsView:
+    access.require_admin(caller, _DEED)
+    with backend.database.read() as connection:
+        record = next((it for it in records.newest_first(connection) if it.id == backup_id), None)
+    if record is None:
+        raise NotFound("There is no such backup.")
+    with record.opened() as archive:
+        restoring.check(archive)
+        return contents_view(archive.manifest)
+
+
+def restore(backend: Backend, caller: Caller, file: IO[bytes]) -> RestoredView:
+    """Only into an empty installation: no token should be enough to destroy one."""
+    shelf, archive = shelf_for(backend, caller), Archive(file, "The upload")
+    restoring.check(archive)
+    try:
+        restored = restoring.restore(backend.database, archive, shelf, caller.name)
+    except restoring.NotEmpty as refusal:
+        mend = "To replace it, stop the server and run `slotwise restore --replace` on its machine."
+        raise Conflict(f"{refusal} {mend}") from None
+    return restored_view(archive.manifest, restored)
+
+
+def shelf_for(backend: Backend, caller: Caller) -> Shelf:
+    access.require_admin(caller, _DEED)
+    if backend.shelf is None:
+        raise Unavailable("This node has no backup folder.")
+    return backend.shelf
+
+
+def backup_view(record: Record) -> BackupView:
+    copied = {name: getattr(record, name) for name in record.__slots__}
+    return BackupView(here=record.is_here(), **copied)
+
+
+def contents_view(manifest: Manifest) -> ContentsView:
+    rows = {name: contents.rows for name, contents in manifest.tables.items()}
+    return ContentsView(
+        made_at=manifest.made_at, version=manifest.version, node=manifest.node, rows=rows
+    )
+
+
+def restored_view(manifest: Manifest, restored: restoring.Restored) -> RestoredView:
+    return RestoredView(
+        **dict(contents_view(manifest)),
+        replaced_backup=restored.replaced.path if restored.replaced else None,
+        dropped_messages=restored.dropped_messages,
+    )
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    if not _asked_for.acquire(blocking=False):
+        raise Conflict("This node is already making a backup. Try again when it is done.")
+    try:
+        yield
+    finally:
+        _asked_for.release()

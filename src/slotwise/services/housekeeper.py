@@ -1,0 +1,162 @@
+"""The leader's chores: backups on their schedule, and the purge."""
+
+import logging
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from slotwise.config.housekeeping import backup_pattern, backups_of, purge_after_s
+from slotwise.config.keys import Documents
+from slotwise.core.clock import HOUR, MINUTE, NEVER, Instant
+from slotwise.core.notices import Cause, Notice
+from slotwise.core.refusals import Refusal
+from slotwise.services.backend import Backend
+from slotwise.services.backups import BACKUP, PURGE
+from slotwise.services.purging import purge
+from slotwise.store import audit, outbox
+from slotwise.store.backups import dumping, records
+from slotwise.store.backups.records import Chore
+from slotwise.store.backups.shelf import Occasion, Shelf, writing_to
+from slotwise.store.database import DatabaseDown, DatabaseError
+from slotwise.store.definitions import SETUP
+
+LOOK_EVERY_S = 30.0
+RETRY_AFTER_S = 15 * MINUTE
+PURGE_EVERY_S = 6 * HOUR
+_REST_BETWEEN_BATCHES_S = 0.02
+
+log = logging.getLogger(__name__)
+
+
+class Housekeeper:
+    def __init__(self, backend: Backend, shelf: Shelf, leads: Callable[[], bool]) -> None:
+        self._backend = backend
+        self._database = backend.database
+        self._shelf = shelf
+        self._leads = leads
+        self._started_at = self._database.now()
+        self._purged_at = -NEVER
+        self._purged_with: tuple[float, str | None] | None = None  # the setting, the newest backup
+        self._stopping = threading.Event()
+        self._look_again = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="housekeeping", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._look_again.set()
+        self._thread.join()
+
+    def look(self) -> Instant:
+        """Do what is due, and say when the next backup is."""
+        if not self._leads():
+            return NEVER
+        pattern = backup_pattern(self._documents())
+        if pattern:
+            self._back_up_if_due(pattern.last_until(self._database.now()))
+        self._purge_if_due()
+        return pattern.next_after(self._database.now()) if pattern else NEVER
+
+    def _back_up_if_due(self, due_at: Instant) -> None:
+        """One that an outage missed is made late, and one that fails is tried again."""
+        now = self._database.now()
+        with self._database.read() as connection:
+            last = records.last_chore(connection, BACKUP)
+        is_new = due_at > (last.at if last else self._started_at)
+        if not (is_new or (last and not last.done and now >= last.at + RETRY_AFTER_S)):
+            return
+        try:
+            self._back_up(now)
+        except dumping.Interrupted:
+            return
+        except (Refusal, DatabaseError) as error:
+            self._note_failure(str(error), now, tell=is_new)
+        except Exception:
+            log.exception("The scheduled backup met a fault")
+            self._note_failure("Slotwise met a fault of its own; see its log.", now, tell=is_new)
+
+    def _back_up(self, now: Instant) -> None:
+        with writing_to(self._shelf.folder):
+            self._shelf.sweep(now)
+        with self._database.read() as connection:
+            made = dumping.back_up(
+                connection, self._shelf, Occasion.SCHEDULED, now, is_stopping=self._stopping.is_set
+            )
+        with self._database.write() as transaction:
+            records.add(transaction, made)
+            records.note_chore(transaction, Chore(BACKUP, now, True, f"Wrote {made.path}."))
+        log.info("Backed up to %s.", made.path)
+        self._rotate()
+
+    def _rotate(self) -> None:
+        """Deletes only files that the schedule wrote, and that still hold what it wrote."""
+        with self._database.read() as connection:
+            made = records.newest_first(connection)
+        own = [record for record in made if record.occasion == Occasion.SCHEDULED]
+        here = [record for record in own if record.is_here()]
+        surplus = here[backups_of(self._documents()).keep :]
+        for record in surplus:
+            try:
+                Path(record.path).unlink(missing_ok=True)
+            except OSError as error:
+                log.warning("%s cannot be deleted: %s.", record.path, error.strerror)
+        ours = [it for it in own if it.node == self._shelf.node or it in surplus]
+        gone = [it.id for it in ours if not Path(it.path).exists()]
+        with self._database.write() as transaction:
+            records.forget(transaction, gone)
+
+    def _note_failure(self, cause: str, now: Instant, *, tell: bool) -> None:
+        detail = f"On node {self._shelf.node}: {cause}"
+        log.error("The scheduled backup failed. %s", detail)
+        with self._database.write() as transaction:
+            records.note_chore(transaction, Chore(BACKUP, now, False, detail))
+            if tell:
+                notice = Notice(Cause.BACKUP_FAILED, now, detail, name="The scheduled backup")
+                outbox.add_notices(transaction, [notice])
+
+    def _purge_if_due(self) -> None:
+        if (after_s := purge_after_s(self._documents())) is None:
+            self._purged_with = None
+            return
+        with self._database.read() as connection:
+            newest = next((record.id for record in records.newest_first(connection)), None)
+        now = self._database.now()
+        if (after_s, newest) == self._purged_with and now < self._purged_at + PURGE_EVERY_S:
+            return
+        is_wanted = True
+
+        def rest() -> None:
+            nonlocal is_wanted
+            self._stopping.wait(_REST_BETWEEN_BATCHES_S)
+            is_wanted = purge_after_s(self._documents()) == after_s
+
+        def go_on() -> bool:
+            return is_wanted and self._leads() and not self._stopping.is_set()
+
+        outcome = purge(self._database, after_s, go_on, rest)
+        if go_on():
+            self._purged_at, self._purged_with = now, (after_s, newest)
+        log.log(logging.INFO if outcome.done else logging.WARNING, "Purge: %s", outcome.detail)
+        with self._database.write() as transaction:
+            records.note_chore(transaction, Chore(PURGE, now, outcome.done, outcome.detail))
+            if outcome.deleted:
+                deed = audit.Deed(f"node {self._shelf.node}", PURGE, "runs", None, outcome.detail)
+                audit.record(transaction, [deed], now)
+
+    def _documents(self) -> Documents:
+        return self._backend.pictures.definitions().documents
+
+    def _run(self) -> None:
+        with self._database.bell.listening(SETUP, self._look_again.set):
+            while not self._stopping.is_set():
+                wait_s = LOOK_EVERY_S
+                try:
+                    wait_s = min(wait_s, self.look() - self._database.now())
+                except DatabaseDown as error:
+                    log.debug("No housekeeping was done: %s", error)
+                except Exception:
+                    log.exception("Housekeeping failed")
+                self._look_again.wait(wait_s)
+                self._look_again.clear()

@@ -1,0 +1,1 @@
+"""Backups: the file, the way into it and the way back."""

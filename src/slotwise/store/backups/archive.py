@@ -1,0 +1,146 @@
+"""The backup file: a ZIP archive of a manifest and, for each table, a JSON array to a line."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import BaseModel, ValidationError
+
+from slotwise.core.refusals import Conflict
+
+FORMAT = 1
+Rows = Sequence[Sequence[Any]]
+
+_MANIFEST = "slotwise-backup.json"
+_MOST_MANIFEST_BYTES = 2**20
+_BATCH_BYTES = 2**20
+_ZIP_MAGIC = b"PK\x03\x04"
+# Each is what `zipfile` raises for some damaged header.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError)
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class BadBackup(Conflict):
+    """The file is not one that can be restored."""
+
+
+class Contents(BaseModel):
+    columns: list[str]
+    rows: int
+    sha256: str  # of the member, unpacked
+
+
+class Manifest(BaseModel):
+    format: int
+    id: str
+    made_at: float
+    version: str  # of Slotwise
+    revision: str  # of the schema
+    node: dict[str, str]  # its settings, by variable
+    last_ids: dict[str, int]  # that the database has given out, by table
+    tables: dict[str, Contents]
+
+
+class Writer:
+    def __init__(self, file: IO[bytes]) -> None:
+        # Level 1 takes a third of the usual time, which a running leader has other uses for.
+        self._zip = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+
+    def add_table(self, name: str, columns: list[str], batches: Iterable[Rows]) -> Contents:
+        digest, count = hashlib.sha256(), 0
+        with self._zip.open(_member(name), "w", force_zip64=True) as member:
+            for batch in batches:
+                lines = "".join([f"{_encode(tuple(row))}\n" for row in batch]).encode()
+                member.write(lines)
+                digest.update(lines)
+                count += len(batch)
+        return Contents(columns=columns, rows=count, sha256=digest.hexdigest())
+
+    def add_manifest(self, manifest: Manifest) -> None:
+        self._zip.writestr(_MANIFEST, json.dumps(manifest.model_dump(), indent=2))
+
+    def close(self) -> None:
+        self._zip.close()
+
+
+class Archive:
+    """Opening one reads only its manifest. `label` is what messages call it."""
+
+    def __init__(self, file: IO[bytes], label: str) -> None:
+        self.label = label
+        with self._undamaged():
+            file.seek(0)
+            if file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
+                raise self._foreign()
+            self._zip = zipfile.ZipFile(file)
+            self.manifest = self._read_manifest()
+
+    def verify(self) -> None:
+        for name in self.manifest.tables:
+            for _ in self._lines(name):
+                pass
+
+    def batches(self, table: str) -> Iterator[list[dict[str, Any]]]:
+        """Rows in the order of their key. Damage may come to light only after the last."""
+        columns = self.manifest.tables[table].columns
+        with self._undamaged():
+            for lines in self._lines(table):
+                yield [dict(zip(columns, json.loads(line), strict=True)) for line in lines]
+
+    def _lines(self, table: str) -> Iterator[list[bytes]]:
+        contents, digest, count = self.manifest.tables[table], hashlib.sha256(), 0
+        with self._undamaged(), self._zip.open(_member(table)) as member:
+            buffered = io.BufferedReader(member, _BATCH_BYTES)  # type: ignore[type-var]
+            while lines := buffered.readlines(_BATCH_BYTES):
+                digest.update(b"".join(lines))
+                count += len(lines)
+                yield lines
+        if (count, digest.hexdigest()) != (contents.rows, contents.sha256):
+            raise BadBackup(f"{self.label} is damaged: the checksum of its {table} is wrong.")
+
+    def _read_manifest(self) -> Manifest:
+        if _MANIFEST not in self._zip.namelist():
+            raise self._foreign()
+        with self._zip.open(_MANIFEST) as member:
+            fields = json.loads(member.read(_MOST_MANIFEST_BYTES))
+        found = fields.get("format") if isinstance(fields, dict) else None
+        if isinstance(found, int) and found > FORMAT:
+            raise BadBackup(
+                f"{self.label} has format {found}, from a newer Slotwise; this one reads up to "
+                f"{FORMAT}. Upgrade Slotwise."
+            )
+        try:
+            return Manifest.model_validate(fields)
+        except ValidationError:
+            raise self._foreign() from None
+
+    def _foreign(self) -> BadBackup:
+        return BadBackup(f"{self.label} is not a file that `slotwise backup` wrote.")
+
+    @contextmanager
+    def _undamaged(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE as error:
+            raise BadBackup(f"{self.label} is cut short or damaged.") from error
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Archive]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise BadBackup(f"{path} cannot be read: {error.strerror}.") from None
+    with file:
+        yield Archive(file, str(path))
+
+
+def _member(table: str) -> str:
+    return f"tables/{table}.jsonl"

@@ -1,0 +1,105 @@
+"""From a database into a backup. It only reads, so it holds nobody up."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO
+
+from sqlalchemy import JSON, Connection, Table, Text, cast, select
+
+from slotwise.core.clock import Instant
+from slotwise.core.refusals import NotFound, Unavailable
+from slotwise.store import revisions
+from slotwise.store.backups import numbering
+from slotwise.store.backups.archive import FORMAT, Archive, Manifest, Rows, Writer
+from slotwise.store.backups.records import Record
+from slotwise.store.backups.shelf import Occasion, Shelf, whole_file
+
+# Every other table is backed up, so that a new one cannot be forgotten.
+TRANSIENT = frozenset(
+    {
+        *("passes", "sign_in_tries"),  # sessions and one-time links must not come back to life
+        *("nodes", "inbox", "replies", "errands"),  # of processes that will be gone
+        *("backups", "chores"),  # files that a restored installation must not take for its own
+    }
+)
+_BATCH_ROWS = 200  # a row may hold a command's whole output
+
+
+class Interrupted(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("The node is stopping, so the backup was given up.")
+
+
+def back_up(
+    connection: Connection,
+    shelf: Shelf,
+    occasion: Occasion,
+    now: Instant,
+    path: Path | None = None,
+    *,
+    overwrite: bool = False,
+    is_stopping: Callable[[], bool] = lambda: False,
+) -> Record:
+    """With no path, onto the shelf."""
+    path = (path or shelf.new_path(occasion, now)).absolute()
+    with whole_file(path, overwrite=overwrite) as file:
+        manifest = dump(connection, file, shelf, now, is_stopping)
+        size_bytes = file.tell()
+        Archive(file, str(path)).verify()
+    return Record(manifest.id, now, occasion, shelf.node, str(path), size_bytes)
+
+
+def dump(
+    connection: Connection,
+    file: IO[bytes],
+    shelf: Shelf,
+    now: Instant,
+    is_stopping: Callable[[], bool] = lambda: False,
+) -> Manifest:
+    """The schema may be an older one. `connection` must give one consistent view."""
+    revisions.allow_pauses(connection)
+    if (revision := revisions.revision_of(connection)) is None:
+        raise NotFound("Slotwise has never used this database, so there is nothing to back up.")
+    tables = kept_tables(revision)
+    with closing(Writer(file)) as writer:
+        contents = {
+            table.name: writer.add_table(
+                table.name, table.c.keys(), _batches(connection, table, is_stopping)
+            )
+            for table in tables
+        }
+        manifest = Manifest(
+            format=FORMAT,
+            id=uuid.uuid4().hex,
+            made_at=now,
+            version=version("slotwise"),
+            revision=revision,
+            node=dict(shelf.settings),
+            last_ids=numbering.last_ids(connection, tables),
+            tables=contents,
+        )
+        writer.add_manifest(manifest)
+    return manifest
+
+
+def kept_tables(revision: str) -> list[Table]:
+    """Each after those that it refers to."""
+    return [it for it in revisions.tables_at(revision).sorted_tables if it.name not in TRANSIENT]
+
+
+def _batches(
+    connection: Connection, table: Table, is_stopping: Callable[[], bool]
+) -> Iterator[Rows]:
+    # As text, JSON needs no parsing, and its null stays apart from SQL's.
+    columns = [cast(it, Text) if isinstance(it.type, JSON) else it for it in table.c]
+    query = select(*columns).order_by(*table.primary_key)
+    if table.name == "clients":  # a state folder's token is no key to a copy made elsewhere
+        query = query.where(table.c.keeper.is_(None))
+    with connection.execute(query.execution_options(yield_per=_BATCH_ROWS)) as result:
+        for batch in result.partitions():
+            if is_stopping():
+                raise Interrupted
+            yield batch

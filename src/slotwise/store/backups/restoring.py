@@ -1,0 +1,188 @@
+"""From a backup into a database, in one transaction: both kinds can roll back a dropped table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, column, delete, func, insert, select, table, text, update
+from sqlalchemy.exc import DataError, IntegrityError
+
+from slotwise.core.clock import DAY, spell_instant
+from slotwise.core.refusals import Conflict
+from slotwise.store import audit, revisions
+from slotwise.store.backups import numbering, records
+from slotwise.store.backups.archive import Archive, BadBackup
+from slotwise.store.backups.dumping import back_up, kept_tables
+from slotwise.store.backups.shelf import Occasion, Shelf
+from slotwise.store.database import Database, DatabaseError
+from slotwise.store.presence import lock_file
+from slotwise.store.tables import outbox
+from slotwise.store.tables.access import clients
+from slotwise.store.tables.coordination import lease
+from slotwise.store.tables.work import installation
+
+# Soon after a backup, as in a move, its unsent mail is owed. Later it has been sent, or is stale.
+MAIL_KEEPS_S = DAY
+
+# Every node holds an advisory lock for as long as it lives: see `store.presence`.
+_OTHERS_LOCKS = text(
+    "SELECT count(*) FROM pg_locks JOIN pg_database ON pg_database.oid = pg_locks.database"
+    " WHERE locktype = 'advisory' AND granted AND pid <> pg_backend_pid()"
+    " AND datname = current_database()"
+)
+
+
+class NotEmpty(Conflict):
+    """The database holds what someone has made."""
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    replaced: records.Record | None  # the backup of what the database held
+    dropped_messages: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Former:
+    """What outlasts a restore, so that no number is used twice and no node is locked out."""
+
+    epoch: int = 0
+    revision: int = 0
+    last_run_id: int = 0
+    setup_revision: int = 0
+    folder_tokens: tuple[dict[str, Any], ...] = ()
+
+
+def check(archive: Archive) -> None:
+    """Refuses a file that this Slotwise cannot restore whole."""
+    manifest, known = archive.manifest, revisions.known_revisions()
+    if manifest.revision not in known:
+        raise BadBackup(
+            f"{archive.label} has schema {manifest.revision}, from Slotwise {manifest.version}; "
+            f"this one knows up to {known[0]}. Upgrade Slotwise."
+        )
+    expected = {it.name: set(it.c.keys()) for it in kept_tables(manifest.revision)}
+    if {name: set(it.columns) for name, it in manifest.tables.items()} != expected:
+        raise BadBackup(f"{archive.label} does not hold the tables of schema {manifest.revision}.")
+    archive.verify()
+
+
+def restore(
+    database: Database, archive: Archive, shelf: Shelf, actor: str, *, replace: bool = False
+) -> Restored:
+    """`archive` has been checked. With `replace`, the caller has made sure that no server runs.
+
+    A server that does run, on an empty database, is deposed and loads everything anew.
+    """
+    manifest, now = archive.manifest, database.now()
+    with revisions.reshaping(database) as transaction:
+        connection, former, replaced = transaction.connection, _Former(), None
+        if (found := revisions.revision_of(connection)) is not None:
+            former = _take_over(connection)
+            if held := _what_it_holds(connection):
+                if not replace:
+                    raise NotEmpty(f"The database already holds {held}, so nothing was restored.")
+                replaced = back_up(connection, shelf, Occasion.BEFORE_RESTORE, now)
+            if replaced or found != manifest.revision:
+                revisions.drop_tables(connection, found)
+        revisions.upgrade(connection, manifest.revision)
+        _load(connection, archive)
+        revisions.upgrade(connection)
+        numbering.go_on_from(connection, manifest.last_ids)
+        _switch_off(connection, former)
+        dropped = _drop_mail(connection) if now - manifest.made_at > MAIL_KEEPS_S else 0
+        if replaced:
+            records.add(transaction, replaced)
+        made = f"The backup of {spell_instant(manifest.made_at)}"
+        audit.record(transaction, [audit.Deed(actor, "restore", archive.label, None, made)], now)
+    return Restored(replaced, dropped)
+
+
+@contextmanager
+def with_no_server(database: Database) -> Iterator[None]:
+    """A node that starts meanwhile waits for the restore, or is refused."""
+    in_use = Conflict("A Slotwise server is using the database. Stop every node, then restore.")
+    if database.is_sqlite:
+        try:
+            lock = lock_file(database)
+        except DatabaseError:
+            raise in_use from None
+        with lock:
+            yield
+        return
+    with database.read() as connection:
+        if connection.scalar(_OTHERS_LOCKS):
+            raise in_use
+    yield
+
+
+def _take_over(connection: Connection) -> _Former:
+    """Locks the lease, so that no leader commits between the look at the data and the restore."""
+    numbers = (lease.c.epoch, lease.c.revision, lease.c.last_run_id)
+    epoch, revision, last_run_id = connection.execute(select(*numbers).with_for_update()).one()
+    setup_revision = connection.execute(select(installation.c.setup_revision)).scalar_one()
+    own = (clients.c.token_hash, clients.c.name, clients.c.role, clients.c.sites, clients.c.keeper)
+    tokens = connection.execute(select(*own).where(clients.c.keeper.is_not(None)))
+    return _Former(
+        epoch, revision, last_run_id, setup_revision, tuple(row._asdict() for row in tokens)
+    )
+
+
+def _what_it_holds(connection: Connection) -> str:
+    """In words. A server that has only been started leaves none of these."""
+    queries = {
+        "a set-up": select(1).select_from(table("definitions")),
+        "runs": select(1).select_from(table("runs")),
+        "users": select(1).select_from(table("users")),
+        "API clients": select(1).where(clients.c.keeper.is_(None)),
+    }
+    return " and ".join(it for it, query in queries.items() if connection.scalar(query.limit(1)))
+
+
+def _load(connection: Connection, archive: Archive) -> None:
+    tables = kept_tables(archive.manifest.revision)
+    for each in reversed(tables):
+        connection.execute(delete(each))  # a new schema comes with a few rows
+    for each in tables:
+        untyped = table(each.name, *map(column, each.c.keys()))  # values go in as they came out
+        try:
+            for batch in archive.batches(each.name):
+                connection.execute(insert(untyped), batch)
+        except (DataError, IntegrityError) as error:
+            cause = str(error.orig).partition("\n")[0]
+            raise BadBackup(
+                f"The database refused the {each.name} of {archive.label}: {cause}."
+            ) from None
+    if connection.dialect.name == "postgresql":  # or its first plans are for empty tables
+        connection.exec_driver_sql(f"ANALYZE {', '.join(each.name for each in tables)}")
+
+
+def _switch_off(connection: Connection, former: _Former) -> None:
+    """The core does the rest as it takes over: see `Switch.restored`."""
+    greatest = func.max if connection.dialect.name == "sqlite" else func.greatest
+    connection.execute(
+        update(lease).values(
+            holder=None,
+            node=None,
+            expires_at=0,
+            epoch=greatest(lease.c.epoch, former.epoch) + 1,
+            revision=greatest(lease.c.revision, former.revision) + 1,
+            last_run_id=greatest(lease.c.last_run_id, former.last_run_id),
+        )
+    )
+    setup_revision = greatest(installation.c.setup_revision, former.setup_revision) + 1
+    connection.execute(
+        update(installation).values(switched_off=True, restored=True, setup_revision=setup_revision)
+    )
+    if former.folder_tokens:
+        connection.execute(insert(clients), list(former.folder_tokens))
+
+
+def _drop_mail(connection: Connection) -> int:
+    """Counts a notice once for each recipient."""
+    dropped = connection.execute(delete(outbox.notices)).rowcount
+    dropped += connection.execute(delete(outbox.addressed_notices)).rowcount
+    connection.execute(delete(outbox.messages))
+    connection.execute(delete(outbox.digests))
+    return dropped
