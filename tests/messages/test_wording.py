@@ -15,6 +15,7 @@ EXPECTED = {
     Cause.EXPIRED: ("retry 1", "/runs/1"),
     Cause.DAILY_LIMIT: ("usage", "/runs/1"),
     Cause.LATE: ("run finance/orders", "/forecast?site=finance"),
+    Cause.UNDELIVERED: ("run finance/orders", "/runs/1"),
     Cause.HOURS_LOW: ("usage", "/limits?site=finance"),
     Cause.HOURS_USED: ("usage", "/limits?site=finance"),
     Cause.ENVIRONMENT_DOWN: ("environments", "/admin/environments"),

@@ -5,16 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from slotwise.config.notifications import Notifications, is_email
 from slotwise.core.clock import DAY, MINUTE, NEVER, Instant
 from slotwise.messages import chat
 from slotwise.messages.failures import Deferred, MailServerDown, NotSent, Refused
+from slotwise.messages.letter import Letter
 from slotwise.messages.mail import mail_session
 from slotwise.messages.message import Message
 from slotwise.messages.routing import LOG
-from slotwise.store import outbox
+from slotwise.store import mailings, outbox
 from slotwise.store.database import Database
 from slotwise.store.outbox import Unsent
 
@@ -25,6 +27,8 @@ RECIPIENTS_PER_ROUND = 50
 ROUTES_AT_ONCE = 16
 
 _MAIL_SERVER = "@"  # neither an address nor a channel's name
+
+Send: TypeAlias = Callable[[str, Message | Letter], None]
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +41,7 @@ class _Outage:
 
 
 @contextmanager
-def open_route(settings: Notifications, address: str) -> Iterator[Callable[[str, Message], None]]:
+def open_route(settings: Notifications, address: str) -> Iterator[Send]:
     """Gives a function that sends to this address, or to any other on the same route."""
     if not is_email(address):
         yield lambda to, message: _post(settings, to, message)
@@ -48,7 +52,8 @@ def open_route(settings: Notifications, address: str) -> Iterator[Callable[[str,
         yield _refuse_mail
 
 
-def _post(settings: Notifications, name: str, message: Message) -> None:
+def _post(settings: Notifications, name: str, message: Message | Letter) -> None:
+    assert isinstance(message, Message), "letters go by mail"
     if name == LOG:
         log.warning("Nobody can be told of this: %s\n%s", message.subject, message.as_text())
     elif name in settings.channels:
@@ -57,7 +62,7 @@ def _post(settings: Notifications, name: str, message: Message) -> None:
         raise Refused(f"There is no channel {name}. Add it under notifications.channels.")
 
 
-def _refuse_mail(address: str, _message: Message) -> None:
+def _refuse_mail(address: str, _message: Message | Letter) -> None:
     raise Refused(f"No mail server is set up to reach {address}. Add notifications.mail.")
 
 
@@ -100,29 +105,38 @@ class Delivery:
         except MailServerDown as failure:
             self._back_off(_MAIL_SERVER, failure, now)
 
-    def _send_one(self, send: Callable[[str, Message], None], unsent: Unsent, now: Instant) -> None:
-        recipient, settle = unsent.recipient, outbox.remove_message
+    def _send_one(self, send: Send, unsent: Unsent, now: Instant) -> None:
+        recipient, given_up = unsent.recipient, None
+        letter = Letter.from_stored(unsent.content)
+        if letter and not (letter := self._with_files(letter, unsent.id)).files:
+            return  # the other courier of a handover has just sent it
         try:
-            send(recipient, Message.from_stored(unsent.content))
+            send(recipient, letter or Message.from_stored(unsent.content))
         except MailServerDown:
             raise
         except Refused as failure:
             log.warning("%s The message is passed on.", failure)
-            settle = outbox.pass_on
+            given_up = str(failure)
         except Exception as failure:  # one message that cannot be sent must not stop the others
             if not isinstance(failure, Deferred):  # and its text may hold a channel's URL
                 failure = Deferred(f"Sending to {recipient} met a {type(failure).__name__}.")
             if now - self._back_off(recipient, failure, now).since < PASS_ON_AFTER_S:
                 return
             log.warning("%s After a week of this, the message is passed on.", failure)
-            settle = outbox.pass_on
+            given_up = str(failure)
         else:
             if self._outages.pop(recipient, None):
                 log.info("Messages reach %s again.", recipient)
         if is_email(recipient) and self._outages.pop(_MAIL_SERVER, None) is not None:
             log.info("The mail server works again.")
         with outbox.courier_turn(self._database) as connection:
-            settle(connection, unsent.id)
+            if given_up and letter:  # its pictures are for nobody else, so only the news goes on
+                outbox.write_notices(connection, [letter.undelivered(given_up, now)])
+            (outbox.pass_on if given_up else outbox.remove_message)(connection, unsent.id)
+
+    def _with_files(self, letter: Letter, message_id: int) -> Letter:
+        with self._database.read() as connection:
+            return replace(letter, files=tuple(mailings.attachments_of(connection, message_id)))
 
     def _back_off(self, key: str, failure: NotSent, now: Instant) -> _Outage:
         if key not in self._outages:

@@ -16,6 +16,7 @@ from pathlib import Path
 from slotwise.config.notifications import Mail
 from slotwise.config.secrets import MissingSecret
 from slotwise.messages.failures import Deferred, MailServerDown, NotSent, Refused
+from slotwise.messages.letter import Letter
 from slotwise.messages.message import Message, one_line
 
 TIMEOUT_S = 20.0
@@ -23,12 +24,12 @@ TIMEOUT_S = 20.0
 # Headers are encoded here and written as they stand: on assignment, the library would decode
 # a name that looks like an encoded word.
 _POLICY = policy.SMTPUTF8.clone(cte_type="7bit", refold_source="none")
-_CLOSING, _SIGN_IN_FIRST = 421, 530
+_CLOSING, _SIGN_IN_FIRST, _TOO_BIG = 421, 530, 552
 _CHECK_ADDRESS = "Check `host`, `port` and `security` under notifications.mail."
 
 
 @contextmanager
-def mail_session(mail: Mail) -> Iterator[Callable[[str, Message], None]]:
+def mail_session(mail: Mail) -> Iterator[Callable[[str, Message | Letter], None]]:
     """Connects, and gives a function that sends one message to one address."""
     with _explained(mail):
         context = _tls_context(mail)
@@ -81,7 +82,7 @@ def _sign_in(smtp: smtplib.SMTP, username: str, password: str) -> None:
         raise smtplib.SMTPAuthenticationError(code, reply)
 
 
-def _send(smtp: smtplib.SMTP, mail: Mail, address: str, message: Message) -> None:
+def _send(smtp: smtplib.SMTP, mail: Mail, address: str, message: Message | Letter) -> None:
     name, _, sender = mail.sender.removesuffix(">").rpartition("<")
     sender, recipient = _with_ascii_domain(sender), _with_ascii_domain(address)
     options = [] if (sender + recipient).isascii() else ["SMTPUTF8"]
@@ -95,6 +96,10 @@ def _send(smtp: smtplib.SMTP, mail: Mail, address: str, message: Message) -> Non
             smtp.sendmail(sender, [recipient], content, options)
         except smtplib.SMTPRecipientsRefused as error:
             raise _rejection(mail, address, *error.recipients[recipient]) from None
+        except smtplib.SMTPSenderRefused as error:
+            if error.smtp_code != _TOO_BIG:  # a mail's size is given together with its sender
+                raise
+            raise _rejection(mail, address, error.smtp_code, error.smtp_error) from None
         except smtplib.SMTPDataError as error:
             raise _rejection(mail, address, error.smtp_code, error.smtp_error) from None
 
@@ -107,8 +112,8 @@ def _with_ascii_domain(address: str) -> str:
         raise Refused(f"{address} has no valid domain. Correct the address.") from None
 
 
-def _content(message: Message, sender_name: str, sender: str, recipient: str) -> bytes:
-    subject = f"[Slotwise] {message.subject}"
+def _content(message: Message | Letter, sender_name: str, sender: str, recipient: str) -> bytes:
+    subject = message.subject if isinstance(message, Letter) else f"[Slotwise] {message.subject}"
     is_plain = subject.isascii() and "=?" not in subject
     headers = {
         # The address is put in afterwards, since formataddr takes only ASCII ones.
@@ -122,12 +127,11 @@ def _content(message: Message, sender_name: str, sender: str, recipient: str) ->
         "Auto-Submitted": "auto-generated",
         "X-Auto-Response-Suppress": "All",  # Exchange's word for the same
     }
-    content = EmailMessage(_POLICY)
-    for header, value in headers.items():
-        content.set_raw(header, value)
-    content.set_content(message.as_text())
-    content.add_alternative(message.as_html(), subtype="html")
-    return content.as_bytes()
+    # In its parts' headers, such as a file's name, the library itself keeps to ASCII.
+    content = EmailMessage(_POLICY.clone(utf8=False))
+    message.write_into(content)
+    own = [_POLICY.fold_binary(header, value) for header, value in headers.items()]
+    return b"".join([*own, content.as_bytes()])
 
 
 def _rejection(mail: Mail, address: str, code: int, reply: bytes | str) -> NotSent:
@@ -137,6 +141,8 @@ def _rejection(mail: Mail, address: str, code: int, reply: bytes | str) -> NotSe
         return MailServerDown(f"{_server(mail)} answered {said}. {mend}")
     if code == _CLOSING:
         return MailServerDown(f"{_server(mail)} answered {said}.")
+    if code == _TOO_BIG:
+        return Refused(f"{_server(mail)} has no room for mail to {address}: {said}.")
     if code >= 500:
         return Refused(f"{_server(mail)} refused mail for {address}: {said}. Check the address.")
     return Deferred(f"{_server(mail)} put off mail for {address}: {said}.")

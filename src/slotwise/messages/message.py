@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from email.message import EmailMessage
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
@@ -55,15 +56,19 @@ class Message:
         return _MESSAGE.validate_python(stored)
 
     def as_text(self) -> str:
-        return _TEMPLATES.get_template("mail.txt").render(message=self)
+        return TEMPLATES.get_template("mail.txt").render(message=self)
 
     def as_html(self) -> str:
-        return _TEMPLATES.get_template("mail.html").render(message=self)
+        return TEMPLATES.get_template("mail.html").render(message=self)
+
+    def write_into(self, mail: EmailMessage) -> None:
+        mail.set_content(self.as_text())
+        mail.add_alternative(self.as_html(), subtype="html")
 
     def as_chat(self) -> str:
         entries = self.entries[:CHAT_ENTRIES]
         unlisted = self.unlisted + len(self.entries) - len(entries)
-        template = _TEMPLATES.get_template("chat.txt")
+        template = TEMPLATES.get_template("chat.txt")
         return template.render(message=self, entries=entries, unlisted=unlisted)
 
 
@@ -82,7 +87,7 @@ def _code_span(text: str) -> str:
 
 
 _MESSAGE = TypeAdapter(Message)
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("slotwise.messages"),
     autoescape=select_autoescape(["html"]),
     undefined=StrictUndefined,
@@ -90,5 +95,5 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters["code"] = _code_span
-_TEMPLATES.filters["short"] = lambda text: one_line(text, CHAT_LINE_CHARS)
+TEMPLATES.filters["code"] = _code_span
+TEMPLATES.filters["short"] = lambda text: one_line(text, CHAT_LINE_CHARS)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, func, insert, select
 from slotwise.config.keys import Body, Key
 from slotwise.core.notices import Cause, Notice
 from slotwise.store.database import Database, Transaction
-from slotwise.store.tables.outbox import addressed_notices, messages, notices
+from slotwise.store.tables.outbox import addressed_notices, attachments, messages, notices
 from slotwise.store.tables.work import definitions
 
 OUTBOX = "outbox"
@@ -34,9 +34,12 @@ class Unsent:
 
 def add_notices(transaction: Transaction, new: Sequence[Notice]) -> None:
     if new:
-        rows = [{"notice": dump_notice(notice)} for notice in new]
-        transaction.connection.execute(insert(notices), rows)
+        write_notices(transaction.connection, new)
         transaction.ring(OUTBOX)
+
+
+def write_notices(connection: Connection, new: Sequence[Notice]) -> None:
+    connection.execute(insert(notices), [{"notice": dump_notice(notice)} for notice in new])
 
 
 def dump_notice(notice: Notice) -> dict[str, Any]:
@@ -99,6 +102,7 @@ def unsent_messages(connection: Connection, recipients: Collection[str]) -> Iter
 
 def remove_message(connection: Connection, message_id: int) -> None:
     connection.execute(delete(addressed_notices).filter_by(message_id=message_id))
+    connection.execute(delete(attachments).filter_by(message_id=message_id))
     connection.execute(delete(messages).filter_by(id=message_id))
 
 

@@ -4,5 +4,12 @@ from slotwise.web.editors.kinds import command, flow, refresh, subscription
 from slotwise.web.editors.kinds.base import WorkForm
 
 WORK_FORMS: dict[str, WorkForm] = {
-    each.mark: each for each in (refresh.DATASOURCE, refresh.WORKBOOK, flow.FLOW, subscription.SUBSCRIPTION, command.COMMAND)
+    each.mark: each
+    for each in (
+        refresh.DATASOURCE,
+        refresh.WORKBOOK,
+        flow.FLOW,
+        subscription.SUBSCRIPTION,
+        command.COMMAND,
+    )
 }

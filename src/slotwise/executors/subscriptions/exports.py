@@ -1,0 +1,117 @@
+"""Asking Tableau for a view or a workbook as images and PDFs."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from slotwise.config.work import Subscription
+from slotwise.executors.protocol import Refused
+from slotwise.executors.subscriptions.sessions import Download, PatientSite
+from slotwise.executors.subscriptions.views import View, find_view, views_of
+from slotwise.executors.tableau.content import Catalog, Target
+from slotwise.messages.message import one_line
+from slotwise.store.mailings import Attachment
+
+MAX_MAIL_BYTES = 15 * 10**6  # about 20 MB once encoded, which most mail servers take
+MAX_IMAGES = 30
+FILTERS_WORKBOOKS_FROM_API = (3, 23)
+_NOT_IN_FILE_NAMES = re.compile(r'[\\/:*?"<>|=]')
+# By the last part of an export's URL: its extension, its media type and its first bytes.
+_FILE_TYPES = {
+    "image": ("png", "image/png", b"\x89PNG\r\n\x1a\n"),
+    "pdf": ("pdf", "application/pdf", b"%PDF-"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """What a subscription shows."""
+
+    name: str
+    workbook_id: str
+    view: View | None  # None: the whole workbook
+    link: str | None
+
+
+def find_subject(site: PatientSite, subscription: Subscription) -> Subject:
+    if subscription.view:
+        view = find_view(site, subscription.view)
+        return Subject(view.name, view.workbook_id, view, _link(site, view))
+    is_filtered = subscription.filters or subscription.parameters
+    is_old = site.session.version < FILTERS_WORKBOOKS_FROM_API
+    if is_filtered and is_old and "pdf" in subscription.format:
+        raise Refused(
+            "This Tableau would ignore the filters of a whole workbook's PDF, as they need REST "
+            "API 3.23. Subscribe to a view, or choose `format: image`."
+        )
+    workbook = Catalog(time.monotonic).find(site, Target("workbook", str(subscription.workbook)))
+    first = next(iter(views_of(site, workbook.id)), None)
+    return Subject(workbook.name, workbook.id, None, _link(site, first) if first else None)
+
+
+def export(
+    site: PatientSite, subject: Subject, subscription: Subscription
+) -> tuple[Attachment, ...]:
+    """The files of one mail, as the signed-in user sees them."""
+    files: list[Attachment] = []
+    for format, name, path in _wanted(site, subject, subscription):
+        extension, media_type, magic = _FILE_TYPES[format]
+        query = _options(subscription, format)
+        data = site.call(
+            Download(f"export '{name}'", "GET", f"{path}/{format}", query, magic=magic)
+        )
+        stem = _NOT_IN_FILE_NAMES.sub("_", one_line(name, 100))
+        files.append(Attachment(f"{stem}.{extension}", media_type, data))
+        if sum(len(file.data) for file in files) > MAX_MAIL_BYTES:
+            raise Refused(
+                f"The export is over {MAX_MAIL_BYTES // 10**6} MB, too much for one mail. "
+                "Subscribe to one view, or in one format."
+            )
+    return tuple(files)
+
+
+def _wanted(
+    site: PatientSite, subject: Subject, subscription: Subscription
+) -> Iterator[tuple[str, str, str]]:
+    """The format, name and path of each file."""
+    for format in subscription.format:
+        if subject.view is None and format == "pdf":
+            yield format, subject.name, f"/workbooks/{quote(subject.workbook_id, safe='')}"
+            continue
+        views = [subject.view] if subject.view else views_of(site, subject.workbook_id)
+        if not views:
+            raise Refused(f"Tableau shows this user no view of '{subject.name}'.")
+        if len(views) > MAX_IMAGES:
+            raise Refused(
+                f"'{subject.name}' has {len(views)} views, and a mail holds at most {MAX_IMAGES} "
+                "images. Choose `format: pdf`."
+            )
+        yield from ((format, view.name, f"/views/{quote(view.id, safe='')}") for view in views)
+
+
+def _options(subscription: Subscription, format: str) -> dict[str, str]:
+    options = {"maxAge": "1"}  # minutes, and the least that Tableau takes
+    if format == "image":
+        options["resolution"] = "high"
+    else:
+        page = {"type": subscription.page_size, "orientation": subscription.orientation}
+        options |= {name: value for name, value in page.items() if value}
+    for field, values in subscription.filters.items():
+        options[f"vf_{field}"] = ",".join(map(_escaped, values))
+    for name, value in subscription.parameters.items():
+        options[f"vf_Parameters.{name}"] = _escaped(value)
+    return options
+
+
+def _escaped(value: str) -> str:
+    return value.replace(",", "\\,")
+
+
+def _link(site: PatientSite, view: View) -> str | None:
+    if not view.content_url:
+        return None
+    on_site = f"site/{quote(site.content_url)}/" if site.content_url else ""
+    page = quote(view.content_url.replace("/sheets/", "/", 1))
+    return f"{site.session.transport.url}/#/{on_site}views/{page}"

@@ -1,0 +1,97 @@
+"""From the names in a task to people and their addresses."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from slotwise.config.notifications import is_email
+from slotwise.config.work import Subscription
+from slotwise.executors.protocol import Refused
+from slotwise.executors.tableau.errors import Rejected
+from slotwise.executors.tableau.session import SiteCalls
+from slotwise.executors.tableau.signing import Person
+
+_MOST_FILTERED = 40  # names in one URL
+_PLAIN_NAME = re.compile(r"[\w.@ -]{1,64}", re.ASCII)  # Tableau's filters have no escapes
+
+
+class Recipient(NamedTuple):
+    key: str  # the same for one person, however they are named
+    address: str
+    person: Person | None  # None: only an address
+
+
+@dataclass(frozen=True, slots=True)
+class _User:
+    id: str
+    name: str
+    email: str
+    role: str
+
+
+class Directory:
+    """The site's users, as far as one subscription needs them."""
+
+    def __init__(self, site: SiteCalls, subscription: Subscription) -> None:
+        self._personal = subscription.is_personal
+        self._by_name: dict[str, list[_User]] = defaultdict(list)
+        self._by_email: dict[str, list[_User]] = defaultdict(list)
+        for user in _users(site, [name for name in subscription.to if self._is_user(name)]):
+            self._by_name[_folded(user.name)].append(user)
+            self._by_email[_folded(user.email)].append(user)
+
+    def recipient(self, name: str) -> Recipient:
+        """A person's picture goes to the address that Tableau has for them, and to no other."""
+        if not self._is_user(name):
+            return Recipient(_folded(name), name, None)
+        found = self._by_name.get(_folded(name)) or self._by_email.get(_folded(name))
+        if not found:
+            raise Refused("No user of the site has this name or e-mail address.")
+        if len(found) > 1:
+            raise Refused(f"This fits {len(found)} users of the site. Give the one's user name.")
+        user = found[0]
+        if user.role == "Unlicensed":
+            raise Refused("This user is unlicensed.")
+        if not is_email(address := user.email or user.name):
+            raise Refused("Tableau has no usable e-mail address for this user.")
+        key = user.id if self._personal else _folded(address)
+        return Recipient(key, address, Person(user.name, user.id))
+
+    def _is_user(self, name: str) -> bool:
+        return self._personal or not is_email(name)
+
+
+def _users(site: SiteCalls, names: Sequence[str]) -> Iterable[_User]:
+    """A filter finds only exact names. For anything else the whole list is read."""
+    if not names:
+        return ()
+    if len(names) <= _MOST_FILTERED and all(map(_PLAIN_NAME.fullmatch, names)):
+        found = _list(site, {"filter": f"name:in:[{','.join(names)}]"})
+        if {_folded(user.name) for user in found} >= set(map(_folded, names)):
+            return found
+    return _list(site, {})
+
+
+def _list(site: SiteCalls, query: Mapping[str, str]) -> list[_User]:
+    try:
+        return list(site.rows("list users", "/users", _read_users, {"fields": "_all_", **query}))
+    except Rejected as error:
+        if error.status == 403:
+            mend = "The user that subscriptions sign in with must be a site administrator."
+            raise Refused(f"{error} {mend}") from None
+        raise
+
+
+def _read_users(root: Element) -> list[_User]:
+    return [
+        _User(*(row.get(key, "").strip() for key in ("id", "name", "email", "siteRole")))
+        for row in root.iterfind("users/user[@id]")
+    ]
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).lower()

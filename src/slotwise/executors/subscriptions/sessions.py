@@ -1,0 +1,146 @@
+"""Sessions for rendering. They share nothing with the one that starts and follows jobs."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar, cast
+from weakref import WeakValueDictionary
+
+from slotwise.config import rendering
+from slotwise.config.tableau import TableauEnvironment
+from slotwise.core.clock import HOUR, MINUTE, spell_duration
+from slotwise.executors.protocol import Refused, Throttled, Unreachable
+from slotwise.executors.tableau import wire
+from slotwise.executors.tableau.session import Session, SiteCalls
+from slotwise.executors.tableau.signing import Person, signer_for
+from slotwise.executors.tableau.transport import Request, Transport
+
+T = TypeVar("T")
+RENDER_TIMEOUT_S = 5 * MINUTE
+LONGEST_THROTTLE_S = HOUR  # for one call
+TRY_AGAIN_AFTER_S = 2.0
+
+
+class Stopped(Exception):
+    """The mailing was told to stop."""
+
+
+class CannotSignIn(Refused):
+    pass
+
+
+class StillThrottled(Refused):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Download(Request[bytes]):
+    """A request whose reply is a file."""
+
+    read: Callable[..., bytes] = field(default=bytes, init=False)
+    magic: bytes = b""  # what such a file begins with
+
+
+class _Downloader(Transport):
+    def send(self, request: Request[T], prefix: str, token: str | None = None) -> T:
+        if not isinstance(request, Download):
+            return super().send(request, prefix, token)
+        response, body = self._exchange(request, f"{self.url}{prefix}{request.path}", token)
+        if response.status_code == 200 and body.startswith(request.magic):
+            return cast(T, body)
+        if response.status_code == 429:
+            raise self._throttled(response)
+        try:
+            error = wire.read_error(wire.parse(body))
+        except ValueError:
+            error = None
+        if error is None:
+            raise self._unusable(request, response, "it is not a file of that format")
+        raise self._failure(request, response, *error)
+
+
+class Sessions:
+    """Of one environment, for any number of threads."""
+
+    def __init__(self, spec: TableauEnvironment) -> None:
+        self.spec = spec
+        self._guard = threading.Lock()
+        self._locks: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+        self._quiet_until: dict[str, float] = {}  # by content URL
+
+    @contextmanager
+    def open(
+        self, site: str, stop: threading.Event, person: Person | None = None
+    ) -> Iterator["PatientSite"]:
+        """Signed in as `person`, or else as the credentials' own user, and out afterwards."""
+        spec, given = self.spec, rendering.credentials(self.spec, site)
+        assert given is not None
+        signer, content_url = signer_for(given), spec.content_url(site)
+        # A token has one session, and some Tableaus allow a user no more.
+        one_session = signer.has_one_session
+        lock = self._lock_for(person.name if person and not one_session else signer.name)
+        timeout_s = max(RENDER_TIMEOUT_S, spec.request_timeout_s)
+        transport = _Downloader(spec.url, timeout_s, time.time, spec.ca_file, spec.proxy)
+        with closing(transport), lock if one_session else nullcontext():
+            session = Session(transport, signer, time.monotonic, person=person, signing_in=lock)
+            try:
+                there = PatientSite(session, content_url, stop, self._quiet_until)
+                there.sign_in(person)
+                yield there
+            finally:
+                session.sign_out()
+
+    def _lock_for(self, name: str) -> threading.RLock:
+        with self._guard:
+            return self._locks.setdefault(name.casefold(), threading.RLock())
+
+
+@dataclass(frozen=True)
+class PatientSite(SiteCalls):
+    """Waits as long as Tableau asks, and tries a failed read once more."""
+
+    session: Session
+    content_url: str
+    stop: threading.Event
+    quiet_until: dict[str, float]
+
+    def sign_in(self, person: Person | None) -> None:
+        try:
+            grant = self._patiently(partial(self.session.enter, self.content_url))
+        except StillThrottled:
+            raise
+        except Refused as error:
+            raise CannotSignIn(str(error)) from None
+        if person and grant.user_id != person.id:
+            raise CannotSignIn(
+                f"Asked to sign in as '{person.name}', Tableau signed in someone else, so nothing "
+                "was rendered. Give `render_with` a connected app."
+            )
+
+    def call(self, request: Request[T]) -> T:
+        return self._patiently(partial(self.session.call, self.content_url, request))
+
+    def _patiently(self, ask: Callable[[], T]) -> T:
+        give_up_at, has_failed = time.monotonic() + LONGEST_THROTTLE_S, False
+        while True:
+            quiet_until = self.quiet_until.get(self.content_url, 0.0)
+            if quiet_until > give_up_at:
+                longest = spell_duration(LONGEST_THROTTLE_S)
+                raise StillThrottled(f"Tableau is limiting calls for longer than {longest}.")
+            self._rest(quiet_until - time.monotonic())
+            try:
+                return ask()
+            except Throttled as error:
+                self.quiet_until[self.content_url] = time.monotonic() + error.wait_s
+            except Unreachable:
+                if has_failed:
+                    raise
+                has_failed = True
+                self._rest(TRY_AGAIN_AFTER_S)
+
+    def _rest(self, seconds: float) -> None:
+        if self.stop.wait(max(seconds, 0.0)):
+            raise Stopped

@@ -1,0 +1,127 @@
+"""The threads that carry out mailings, so that no call to the environment waits for a picture."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from slotwise.core.jobs import JobState, Sighting
+from slotwise.executors.protocol import Attempt, ExecutorError
+from slotwise.executors.subscriptions.mailing import Mailing
+from slotwise.executors.subscriptions.sessions import Stopped
+from slotwise.messages.failures import NotSent
+from slotwise.messages.mailroom import NoLongerWanted
+from slotwise.store.database import DatabaseDown
+
+MAX_AT_ONCE = 8  # Tableau Cloud allows a site 20 exports at once
+_ENDED_KEPT = 256  # one that is asked for later is carried out again, and finds all served
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Job:
+    mailing: Mailing
+    sighting: Sighting
+
+
+class Workers:
+    def __init__(self, make_mailing: Callable[[Attempt], Mailing]) -> None:
+        self.tell: Callable[[Sighting], None] = lambda _: None
+        self._make_mailing = make_mailing
+        self._lock = threading.RLock()
+        self._jobs: dict[str, _Job] = {}  # by attempt
+        self._waiting: deque[_Job] = deque()  # each holds a slot, which bounds them
+        self._ended: deque[str] = deque()
+        self._threads = 0
+        self._closed = False
+
+    def ensure(self, attempt: Attempt) -> Sighting:
+        """Its state. One that is not known here is begun, or taken up from a former leader."""
+        with self._lock:
+            if attempt.id not in self._jobs:
+                self._waiting.append(self._add(attempt))
+                if self._threads < MAX_AT_ONCE:
+                    self._threads += 1
+                    work = partial(self._work, self._next())
+                    threading.Thread(target=work, name="subscriptions", daemon=True).start()
+            return self._jobs[attempt.id].sighting
+
+    def find(self, attempt: Attempt) -> Sighting | None:
+        job = self._jobs.get(attempt.id)
+        return job.sighting if job else None
+
+    def account(self, attempt: Attempt) -> str | None:
+        job = self._jobs.get(attempt.id)
+        return job.mailing.account() if job else None
+
+    def cancel(self, attempt: Attempt) -> None:
+        """It ends at once. A picture that Tableau is still drawing is thrown away."""
+        with self._lock:
+            job = self._jobs.get(attempt.id) or self._add(attempt)
+        job.mailing.stop.set()
+        self._end(job, JobState.CANCELLED)
+
+    def close(self) -> None:
+        """Mailings stop without an outcome, for the next executor to take up."""
+        with self._lock:
+            self._closed = True
+            for job in self._jobs.values():
+                job.mailing.stop.set()
+
+    def _add(self, attempt: Attempt) -> _Job:
+        pending = Sighting(attempt.id, JobState.PENDING, f"mailing-{attempt.id}")
+        self._jobs[attempt.id] = _Job(self._make_mailing(attempt), pending)
+        return self._jobs[attempt.id]
+
+    def _work(self, job: _Job | None) -> None:
+        while job:
+            self._carry_out(job)
+            job = self._next()
+
+    def _next(self) -> _Job | None:
+        """With None, the thread is counted as ended."""
+        with self._lock:
+            while self._waiting and not self._closed:
+                job = self._waiting.popleft()
+                if job.sighting.state is JobState.PENDING:
+                    job.sighting = replace(
+                        job.sighting, state=JobState.RUNNING, began_at=time.time()
+                    )
+                    return job
+            self._threads -= 1
+            return None
+
+    def _carry_out(self, job: _Job) -> None:
+        try:
+            trouble = job.mailing.carry_out()
+        except (Stopped, NoLongerWanted):
+            self._end(job, JobState.CANCELLED)
+        except DatabaseDown:
+            with self._lock:
+                if job.sighting.ended_at is None:
+                    del self._jobs[job.sighting.attempt_id]  # the next poll takes it up again
+        except (ExecutorError, NotSent) as error:
+            self._end(job, JobState.FAILED, str(error))
+        except Exception as error:
+            log.exception("A subscription broke")
+            fault = f"Slotwise met a fault of its own ({type(error).__name__})"
+            self._end(job, JobState.FAILED, f"{fault}; see the server's log.")
+        else:
+            self._end(job, JobState.FAILED if trouble else JobState.SUCCEEDED, trouble or "")
+
+    def _end(self, job: _Job, state: JobState, detail: str = "") -> None:
+        with self._lock:
+            if self._closed or job.sighting.ended_at is not None:
+                return
+            output = job.mailing.account()
+            job.sighting = replace(
+                job.sighting, state=state, ended_at=time.time(), detail=detail, output=output
+            )
+            self._ended.append(job.sighting.attempt_id)
+            if len(self._ended) > _ENDED_KEPT:
+                del self._jobs[self._ended.popleft()]
+        self.tell(job.sighting)

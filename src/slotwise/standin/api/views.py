@@ -1,0 +1,97 @@
+"""Reading views, and exporting them."""
+
+import re
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element
+
+from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.backgrounders import Status
+from slotwise.standin.views import Picture, View
+from slotwise.standin.wire import ApiError, Reply, respond, tag
+
+_DEFAULT_MAX_AGE = "240"
+_FILTERS_WORKBOOKS_FROM = (3, 23)  # older versions ignore the filters
+_MOST_CACHED = 10_000
+
+
+def list_views(call: Call) -> Reply:
+    return respond(tag("views", *map(_element, _views_of_workbook(call))))
+
+
+def query_view(call: Call) -> Reply:
+    view = _view(call)
+    element = _element(view)
+    element.append(tag("workbook", id=view.workbook.id))
+    return respond(element)
+
+
+def view_image(call: Call) -> Reply:
+    view = _view(call)
+    return Reply(200, _picture(call, [view]).as_png(view.padding_bytes), "image/png")
+
+
+def view_pdf(call: Call) -> Reply:
+    view = _view(call)
+    return Reply(200, _picture(call, [view]).as_pdf(view.padding_bytes), "application/pdf")
+
+
+def workbook_pdf(call: Call) -> Reply:
+    if not (views := _views_of_workbook(call)):
+        raise ApiError(403004, "The user may see no view of this workbook.")
+    picture = _picture(call, views, filtered=call.version >= _FILTERS_WORKBOOKS_FROM)
+    return Reply(200, picture.as_pdf(sum(view.padding_bytes for view in views)), "application/pdf")
+
+
+def _picture(call: Call, views: Sequence[View], *, filtered: bool = True) -> Picture:
+    gallery, request, user = call.state.gallery, call.request, call.session.user
+    options = dict(request.query)
+    max_age = options.pop("maxAge", _DEFAULT_MAX_AGE)
+    if not max_age.isdecimal() or int(max_age) < 1:
+        raise ApiError(400000, "maxAge is a number of minutes, from 1.")
+    key = repr((request.path, user.id, sorted(options.items())))
+    cached = gallery.cache.get(key)
+    if cached and request.at - cached[0] < int(max_age) * gallery.minute_s:
+        return cached[1]
+    given = {name: options.pop(name) for name in list(options) if name.startswith("vf_")}
+    filters = {name.removeprefix("vf_"): _values(text) for name, text in given.items() if filtered}
+    sources = {source for view in views for source in (view.workbook, *view.sources)}
+    jobs = call.state.backgrounders.jobs.values()
+    refreshes = sum(job.content in sources and job.status is Status.SUCCESS for job in jobs)
+    picture = Picture([view.name for view in views], user.name, refreshes, filters, options)
+    if len(gallery.cache) >= _MOST_CACHED:
+        gallery.cache.clear()
+    gallery.cache[key] = request.at, picture
+    return picture
+
+
+def _values(text: str) -> list[str]:
+    return [value.replace("\\,", ",") for value in re.split(r"(?<!\\),", text)]
+
+
+def _view(call: Call) -> View:
+    view = call.state.gallery.views.get(call.path["id"])
+    if view is None or view.workbook.id not in call.site.content:
+        raise ApiError(404011, f"The view '{call.path['id']}' could not be found.")
+    if call.session.user in view.denied:
+        raise ApiError(403004, f"The user may not see the view '{view.name}'.")
+    return view
+
+
+def _views_of_workbook(call: Call) -> list[View]:
+    workbook, views = call.content("workbook"), list(call.state.gallery.views.values())
+    return [it for it in views if it.workbook is workbook and call.session.user not in it.denied]
+
+
+def _element(view: View) -> Element:
+    url = f"{view.workbook.name}/sheets/{view.name}".replace(" ", "")
+    return tag("view", id=view.id, name=view.name, contentUrl=url)
+
+
+_VIEW, _WORKBOOK = "/sites/{site}/views/{id}", "/sites/{site}/workbooks/{id}"
+ROUTES = [
+    Route("list_views", "GET", _WORKBOOK + "/views", (2, 0), list_views, "content:read"),
+    Route("query_view", "GET", _VIEW, (3, 0), query_view, "content:read"),
+    Route("view_image", "GET", _VIEW + "/image", (2, 5), view_image, "views:download"),
+    Route("view_pdf", "GET", _VIEW + "/pdf", (2, 7), view_pdf, "views:download"),
+    Route("workbook_pdf", "GET", _WORKBOOK + "/pdf", (3, 4), workbook_pdf, "workbooks:download"),
+]

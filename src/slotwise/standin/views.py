@@ -1,0 +1,66 @@
+"""Views, and pictures of them that say who they were drawn for and from which data."""
+
+import json
+import struct
+import zlib
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+
+from slotwise.standin.estate import Content, User, new_id
+
+_MARK = b"stand-in\0"
+
+
+@dataclass(eq=False, slots=True)
+class View:
+    name: str
+    workbook: Content
+    sources: tuple[Content, ...] = ()  # whose refreshes change it, besides its workbook's
+    denied: set[User] = field(default_factory=set)
+    padding_bytes: int = 0
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    views: list[str]
+    user: str  # whose rows it shows
+    refreshes: int  # how many had succeeded when it was drawn
+    filters: dict[str, list[str]]  # parameters too, as `Parameters.name`
+    options: dict[str, str]
+
+    def as_png(self, padding_bytes: int) -> bytes:
+        """One grey pixel."""
+        chunks = [
+            (b"IHDR", struct.pack(">IIBBBBB", 1, 1, 8, 0, 0, 0, 0)),
+            (b"tEXt", self._caption(padding_bytes)),
+            (b"IDAT", zlib.compress(b"\0\x80")),
+            (b"IEND", b""),
+        ]
+        return b"\x89PNG\r\n\x1a\n" + b"".join(
+            struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+            for name, data in chunks
+        )
+
+    def as_pdf(self, padding_bytes: int) -> bytes:
+        """It begins and ends as a PDF does, and has no pages."""
+        return b"%PDF-1.4\n%" + self._caption(padding_bytes) + b"%%EOF\n"
+
+    @staticmethod
+    def read(file: bytes) -> "Picture":
+        return Picture(**json.loads(file.partition(_MARK)[2].partition(b"\n")[0]))
+
+    def _caption(self, padding_bytes: int) -> bytes:
+        return _MARK + json.dumps(asdict(self)).encode() + b" " * padding_bytes + b"\n"
+
+
+@dataclass(slots=True)
+class Gallery:
+    minute_s: float = 60.0  # the unit of `maxAge`, which a test may shorten
+    views: dict[str, View] = field(default_factory=dict)
+    cache: dict[str, tuple[float, Picture]] = field(default_factory=dict)  # and when it was drawn
+
+    def add_view(self, workbook: Content, name: str, sources: Iterable[Content] = ()) -> View:
+        view = View(name, workbook, tuple(sources))
+        self.views[view.id] = view
+        return view

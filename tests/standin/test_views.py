@@ -1,0 +1,27 @@
+import tableauserverclient as tsc
+
+from slotwise.standin import StandIn
+from slotwise.standin.views import Picture
+
+
+def test_tableaus_own_client_lists_and_exports_views_and_meets_the_cache():
+    with StandIn() as tableau:
+        workbook = tableau.default_site.add_workbook("Finance/Board")
+        tableau.gallery.add_view(workbook, "Overview")
+        server = tsc.Server(tableau.url, use_server_version=True)
+        server.auth.sign_in(tsc.PersonalAccessTokenAuth(tableau.token.name, tableau.token.secret))
+        item = server.workbooks.get_by_id(workbook.id)
+        server.workbooks.populate_views(item)
+        view = server.views.get_by_id(item.views[0].id)
+        assert (view.name, view.workbook_id) == ("Overview", workbook.id)
+
+        def image(**options):
+            server.views.populate_image(view, tsc.ImageRequestOptions(**options).vf("A", r"b\,c,d"))
+            return Picture.read(view.image)
+
+        assert image() == Picture(["Overview"], "admin", 0, {"A": ["b,c", "d"]}, {})
+        tableau.submit(workbook)
+        tableau.gallery.minute_s = 10.0
+        cache = tableau.gallery.cache
+        cache.update({key: (at - 11, picture) for key, (at, picture) in cache.items()})
+        assert (image().refreshes, image(maxage=1).refreshes) == (0, 1)

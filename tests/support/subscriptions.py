@@ -1,0 +1,68 @@
+"""A stand-in site with a view and its readers, and what their mails hold."""
+
+from slotwise.standin.views import Picture
+from tests.support.tableau import environment_body
+
+VIEW = "Finance/Board/Overview"
+READERS = ("ann", "bob", "cy")
+
+
+class Newsroom:
+    """The site `finance`, whose view follows the data source `Finance/Orders`."""
+
+    def __init__(self, tableau, folder):
+        self.tableau, self.folder = tableau, folder
+        self.site = tableau.add_site("finance")
+        self.users = {name: self.add_reader(name) for name in READERS}
+        self.orders = self.site.add_datasource("Finance/Orders")
+        self.workbook = self.site.add_workbook("Finance/Board", owner=self.users["ann"])
+        self.view = tableau.gallery.add_view(self.workbook, "Overview", [self.orders])
+        self.app = tableau.add_connected_app()
+
+    def add_reader(self, name, **more):
+        more = {"email": f"{name}@example.com", "role": "Viewer", **more}
+        return self.tableau.add_user(name, [self.site], **more).user
+
+    def environment(self, way="connected_app", **more):
+        """Runs sign in with a token, and rendering in the given way."""
+        more = {"render_with": {way: self.credentials(way)}, "poll_every": "50ms", **more}
+        return environment_body(self.tableau, self.folder, **more)
+
+    def credentials(self, way):
+        admin = self.tableau.admin
+        if way == "connected_app":
+            ids = {"client_id": self.app.client_id, "secret_id": self.app.secret_id}
+            return {"user": admin.name, **ids, **self._kept(way, self.app.secret)}
+        if way == "password":
+            admin.password = "correct horse"
+            return {"user": admin.name, **self._kept(way, admin.password)}
+        token = self.tableau.add_token("renderer", admin)
+        return {"name": token.name, **self._kept(way, token.secret)}
+
+    def _kept(self, name, secret):
+        (self.folder / name).write_text(secret)
+        return {"secret_file": str(self.folder / name)}
+
+
+def subscription(to=READERS, **keys):
+    shown = {} if "workbook" in keys else {"view": VIEW}
+    return {"subscription": {**shown, "to": list(to), **keys}}
+
+
+def files(mail):
+    return {part.get_filename(): part for part in mail.walk() if part.get_filename()}
+
+
+def pictures(mail):
+    return [Picture.read(part.get_content()) for part in files(mail).values()]
+
+
+def seen(smtp):
+    """Of each picture that arrived: the address, and whose rows it shows."""
+    return sorted(
+        (mail.recipients[0], picture.user) for mail in smtp.mails for picture in pictures(mail)
+    )
+
+
+def own(*names):
+    return [(f"{name}@example.com", name) for name in names]
