@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,11 +26,45 @@ _SKIPPED_COLUMNS = (
 )
 
 
+def _of_content(help: str, *flags: str, metavar: str | None = None) -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar, rich_help_panel="Content with no task")
+
+
 @commands.command(rich_help_panel="Run")
-def run(names: Names, wait: Wait = False, timeout: Timeout = None, as_json: AsJson = False) -> None:
+def run(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="site/task or site/chain; * and ? match."),
+    ] = None,
+    wait: Wait = False,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+    site: Annotated[str | None, _of_content("The content's site.", metavar="NAME")] = None,
+    environment: Annotated[
+        str | None, _of_content("Its Tableau, if there are several.", metavar="NAME")
+    ] = None,
+    datasource: Annotated[str | None, _of_content("Refresh this.", metavar="PATH")] = None,
+    workbook: Annotated[str | None, _of_content("Refresh this.", metavar="PATH")] = None,
+    flow: Annotated[str | None, _of_content("Run this.", metavar="PATH")] = None,
+    incremental: Annotated[bool, _of_content("Add only new rows.", "--incremental")] = False,
+    full: Annotated[bool, _of_content("A flow needs this or --incremental.", "--full")] = False,
+) -> None:
     """Run now: ahead of all waiting work, and within the limits."""
-    client, deadline = Client(), _deadline(wait, timeout)
-    _report(client, client.post("/runs", names=names), deadline, as_json)
+    paths = {"datasource": datasource, "workbook": workbook, "flow": flow}
+    content = {type: path for type, path in paths.items() if path is not None}
+    deadline = _deadline(wait, timeout)
+    if names and not (content or site or environment or incremental or full):
+        client = Client()
+        runs = client.post("/runs", names=names)
+    elif site and len(content) == 1 and not names:
+        mode, client = _mode(incremental, full, is_needed="flow" in content), Client()
+        place = {"site": site, "environment": environment}
+        runs = [client.post("/content-runs", **place, **content, mode=mode)]
+    else:
+        raise typer.BadParameter(
+            "Give either NAME, or --site with one of --datasource, --workbook and --flow."
+        )
+    _report(client, runs, deadline, as_json)
 
 
 @commands.command(rich_help_panel="Run")
@@ -96,6 +130,16 @@ def catch_up(
     if will_run or (skipped and not dry_run and not as_json and _confirmed(len(skipped))):
         runs = client.post("/catch-up", run_ids=[each["id"] for each in skipped])
         _report(client, runs, _deadline(wait, timeout), as_json)
+
+
+def _mode(incremental: bool, full: bool, *, is_needed: bool) -> str | None:
+    if incremental and full:
+        raise typer.BadParameter("Give --full or --incremental, not both.")
+    if is_needed and not (incremental or full):
+        raise typer.BadParameter(
+            "Add --full or --incremental. A full run of a flow that appends rows adds them twice."
+        )
+    return "incremental" if incremental else "full" if full else None
 
 
 def _confirmed(count: int) -> bool:

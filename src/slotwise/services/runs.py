@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from slotwise.core.runs import Run, Trigger
-from slotwise.services import access, names
+from slotwise.services import access, ad_hoc, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.history import seen_run
@@ -37,6 +37,8 @@ def retry(backend: Backend, caller: Caller, run_id: int) -> RunView:
     # It may have changed hands since that run.
     if work := backend.pictures.definitions().setup.find(run.name):
         access.require_change(caller, work, "retry")
+    elif run.ad_hoc and ad_hoc.is_kept_to_own(caller, run.site):
+        ad_hoc.find(backend, caller, run.ad_hoc)
     return run_again(backend, caller, [run], Trigger.MANUAL)[0]
 
 

@@ -9,6 +9,7 @@ from slotwise.core.clock import Instant
 from slotwise.core.jobs import Sighting
 from slotwise.core.memory import Scope
 from slotwise.core.runs import Trigger
+from slotwise.core.setup import Task
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,14 @@ class Start:
     trigger: Trigger
     key: str | None = None
     type: Literal["start"] = "start"
+
+
+@dataclass(frozen=True)
+class StartAdHoc:
+    """Run now, for work that is in no definition. The reply is the run's id."""
+
+    task: Task
+    type: Literal["start_ad_hoc"] = "start_ad_hoc"
 
 
 @dataclass(frozen=True)
@@ -100,6 +109,16 @@ class Consult:
 
 
 Request: TypeAlias = Annotated[
-    Start | Retry | Cancel | SetPaused | SetSwitch | Edit | SetCutOver | Teach | Observed | Consult,
+    Start
+    | StartAdHoc
+    | Retry
+    | Cancel
+    | SetPaused
+    | SetSwitch
+    | Edit
+    | SetCutOver
+    | Teach
+    | Observed
+    | Consult,
     Field(discriminator="type"),
 ]

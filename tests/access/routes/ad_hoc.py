@@ -1,0 +1,11 @@
+from tests.access.table import MANAGER, MEMBER, SITE, TABLEAU, Route
+
+PAGE = "/tasks/run-content"
+FLOW = {"site": SITE, "environment": TABLEAU, "flow": "People/Tidy"}
+
+# No member here owns anything in Tableau. With no mode, the page asks for one before it looks.
+ROUTES = [
+    Route("POST", "/api/v1/content-runs", MANAGER, json={**FLOW, "mode": "full"}),
+    Route("GET", PAGE, MEMBER, query={"site": SITE}),
+    Route("POST", PAGE, MEMBER, form={**FLOW, "type": "flow"}, status=422),
+]
