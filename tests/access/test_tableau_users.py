@@ -174,8 +174,9 @@ def test_with_two_tableaus_the_set_up_must_say_which_one_vouches(server, tableau
 
 
 def test_the_cause_of_an_outage_names_no_site_to_another(server, tableau, tmp_path):
-    (tmp_path / f"{tableau.token.name}.secret").write_text("expired")
-    tableau.end_sessions()
+    revoked = replace(tableau.token, name="revoked", secret="no longer good")
+    prod = environment_body(tableau, tmp_path, revoked, sites={"fin": {"content_url": "Finance"}})
+    server.apply(json.dumps({"environments": {"prod": prod}}))
     server.post("/triggers", names=["fin/orders"])
 
     def cause():
