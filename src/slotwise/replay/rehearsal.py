@@ -1,4 +1,4 @@
-"""Drives a whole board in virtual time, and plays its environments' part. No job fails."""
+"""Drives a whole board in virtual time, and plays its environments' part."""
 
 import heapq
 from collections.abc import Callable
@@ -25,10 +25,16 @@ def expected_end(began_at: Instant, takes_s: float, now: Instant) -> Instant:
 class Rehearsal:
     """It changes the board, so the board must be its own."""
 
-    def __init__(self, board: Board, takes_s: Callable[[Run], float]) -> None:
+    def __init__(
+        self,
+        board: Board,
+        takes_s: Callable[[Run], float],
+        error_of: Callable[[Run], str | None] = lambda _run: None,
+    ) -> None:
         self.board = board
         self.ends_at: dict[int, Instant] = {}  # of the jobs that have begun, by run
         self._takes_s = takes_s
+        self._error_of = error_of
         self._passes = count()
         self._ends: list[tuple[Instant, int, Run]] = []  # a heap
         self._order = count()
@@ -104,8 +110,10 @@ class Rehearsal:
         if attempt.timeout_s is not None and attempt.sent_at + attempt.timeout_s <= board.now:
             attempts.time_out(board, run)
         if attempt.id in board.by_attempt:
-            state = JobState.CANCELLED if attempt.stop else JobState.SUCCEEDED
-            attempts.observe(board, run, Sighting(attempt.id, state))
+            error = self._error_of(run) or ""
+            outcome = JobState.FAILED if error else JobState.SUCCEEDED
+            state = JobState.CANCELLED if attempt.stop else outcome
+            attempts.observe(board, run, Sighting(attempt.id, state, detail=error))
 
 
 class _Others:

@@ -1,0 +1,1 @@
+"""A made-up estate on the Tableau stand-in, to look around in."""

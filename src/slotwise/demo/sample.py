@@ -1,0 +1,72 @@
+"""The synthetic estate, with enough quick work added that something moves at any hour."""
+
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+from slotwise.config.keys import Documents, Key
+from slotwise.replay import estate
+from slotwise.replay.estate import Estate
+from slotwise.standin import Plan, StandIn
+from slotwise.standin.estate import Content
+
+SLOTS = estate.SLOTS
+BROKEN = "marketing/live-ads"
+BROKEN_ERROR = "[ODBC] Login failed for user 'ads_reader': the password has expired."
+
+_LIMITS = {
+    "default": {"concurrent": {"extract": 3, "flow": 2}, "daily_hours": 30},
+    "sites": {"finance": {"concurrent": {"extract": 4}}, "people": {"concurrent": {"extract": 1}}},
+}
+_LIVE = {
+    "sales": "orders quotes pipeline",
+    "finance": "cash payments",
+    "operations": "inventory shipments",
+    "marketing": "traffic ads",
+    "support": "tickets calls",
+}
+
+
+def sample_estate() -> Estate:
+    usual, chance = estate.generate(), Random(1)
+    bodies, usual_s = dict(usual.bodies), dict(usual.usual_s)
+    bodies[Key("schedule", "live")] = {"every": "10m"}
+    for site, subjects in _LIVE.items():
+        for subject in subjects.split():
+            usual_s[f"{site}/live-{subject}"] = chance.uniform(20, 150)
+            bodies[Key("task", f"{site}/live-{subject}")] = {
+                "environment": estate.ENVIRONMENT,
+                "datasource": f"{site.title()}/Live {subject}",
+                "mode": "incremental",
+                "schedule": "live",
+                "owner": f"{site}-bi@example.com",
+            }
+    return replace(usual, bodies=bodies, usual_s=usual_s)
+
+
+def documents_on(sample: Estate, tableau: StandIn, folder: Path) -> Documents:
+    secret_file = folder / "stand-in-token"
+    secret_file.write_text(tableau.token.secret, encoding="utf-8")
+    token = {"name": tableau.token.name, "secret_file": str(secret_file)}
+    return sample.documents(url=tableau.url, token=token, limits=_LIMITS)
+
+
+def publish(sample: Estate, tableau: StandIn) -> dict[str, Content]:
+    """Put each task's content on the stand-in, and return it by task."""
+    published: dict[tuple[str, str, str], Content] = {}
+    contents = {}
+    for name, usual_s in sample.usual_s.items():
+        body = sample.bodies[Key("task", name)]
+        site = tableau.add_site(name.partition("/")[0])
+        adders = {
+            "datasource": site.add_datasource,
+            "workbook": site.add_workbook,
+            "flow": site.add_flow,
+        }
+        mark = next(mark for mark in adders if mark in body)
+        key = (site.content_url, mark, body[mark])
+        if key not in published:  # a full and an incremental task share theirs
+            plan = Plan(usual_s, BROKEN_ERROR if name == BROKEN else None)
+            published[key] = adders[mark](body[mark], plan)
+        contents[name] = published[key]
+    return contents
