@@ -53,12 +53,9 @@ class Board:
         self._memory = memory
         for environment in setup.environments.values():
             self.add_pool(environment)
-        for bucket, seconds in memory.usage_s.items():
-            if pool := self.pools.get(bucket.environment):
-                pool.usage.buckets.setdefault(bucket.site, {})[bucket.start] = seconds
         for run in memory.runs:
             self._restore(run)
-        memory.runs, memory.usage_s = [], {}
+        memory.runs = []
 
     # Looking things up.
 
@@ -131,6 +128,18 @@ class Board:
         pool.set_neighbours(state.outside_jobs)
         for site in state.throttled_until:
             pool.set_throttled(site, True)
+        used_s = self._memory.usage_s
+        for bucket in [bucket for bucket in used_s if bucket.environment == environment.name]:
+            pool.usage.buckets.setdefault(bucket.site, {})[bucket.start] = used_s.pop(bucket)
+
+    def remove_pool(self, name: str) -> None:
+        """The hours used stay on record, and count if an environment of this name comes back."""
+        pool = self.pools.pop(name)
+        self._note_usage(pool)
+        for site, buckets in pool.usage.buckets.items():
+            for start, seconds in buckets.items():
+                self._memory.usage_s[Bucket(name, site, start)] = seconds
+        self.replace_environment_state(EnvironmentState(name))
 
     def new_run(self, subject: Task | Chain, trigger: Trigger) -> Run:
         self.last_run_id += 1
@@ -198,12 +207,15 @@ class Board:
         )
 
     def take_changes(self) -> Changes:
+        for pool in self.pools.values():
+            self._note_usage(pool)
         changes, self.changes = self.changes, Changes()
-        for name, pool in self.pools.items():
-            for (site, start), seconds in pool.usage.unsaved_s.items():
-                changes.usage_s[Bucket(name, site, start)] = seconds
-            pool.usage.unsaved_s.clear()
         return changes
+
+    def _note_usage(self, pool: Pool) -> None:
+        for (site, start), seconds in pool.usage.unsaved_s.items():
+            self.changes.usage_s[Bucket(pool.environment.name, site, start)] = seconds
+        pool.usage.unsaved_s.clear()
 
     def _restore(self, run: Run) -> None:
         self.live[run.id] = run

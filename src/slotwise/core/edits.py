@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from slotwise.core import chains, firing, health, scheduler, waiting
 from slotwise.core.board import Board
-from slotwise.core.memory import EnvironmentState, Pause, Scope
+from slotwise.core.memory import Pause, Scope
 from slotwise.core.refusals import Conflict
 from slotwise.core.runs import WAITING
 from slotwise.core.setup import Chain, Schedule, Setup, Task
@@ -33,6 +33,7 @@ def redefine(board: Board, new: Setup) -> None:
     for name, environment in new.environments.items():
         if name not in board.pools:
             board.add_pool(environment)
+            board.pools[name].usage.set_limits(environment.limits)  # it may have hours on record
         elif name in moved:
             board.pools[name].reconfigure(environment)
     for name in changed:
@@ -100,8 +101,7 @@ def _follow_edit(board: Board, name: str, old: Setup) -> None:
 def _forget_deleted(board: Board, old: Setup) -> None:
     new = board.setup
     for name in old.environments.keys() - new.environments.keys():
-        del board.pools[name]
-        board.replace_environment_state(EnvironmentState(name))
+        board.remove_pool(name)
     for name in (*old.tasks, *old.chains):
         if new.find(name) is None:
             health.forget(board, name)
