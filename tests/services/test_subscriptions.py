@@ -88,3 +88,16 @@ def test_the_form_makes_a_subscription_and_keeps_what_is_left_alone(server):
     assert stored(server, key)["subscription"] == {"workbook": "Finance/Board", **keys}
     nobody = submit(admin, "/tasks/finance/typed/edit", {"subscription.to.name": [""]})
     assert nobody.status_code == 422
+
+
+def test_the_environments_form_changes_what_renders_and_keeps_it_otherwise(server):
+    admin, key = server.as_user("root", admin=True), Key("environment", "spare")
+    add(server, "environment", "spare", **server.newsroom.environment(url="https://spare.invalid"))
+    page, before = "/admin/environments/spare/edit", stored(server, key)
+    assert submit(admin, page).status_code == 303
+    assert stored(server, key) == before
+    typed = {"render_with.password.user": "svc", "render_with.password": "SVC"}
+    assert submit(admin, page, {"rendering": "password", **typed}).status_code == 303
+    assert stored(server, key)["render_with"] == {"password": {"user": "svc", "secret_env": "SVC"}}
+    assert submit(admin, page, {"rendering": "same"}).status_code == 303
+    assert "render_with" not in stored(server, key)

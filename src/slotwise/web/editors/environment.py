@@ -1,7 +1,11 @@
 """The form of an environment. Its limits have a page of their own."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from slotwise.config.keys import Body
 from slotwise.core.setup import Policy
-from slotwise.web.editors.fields import Choice, Field, Flag, Naming, Secret, Variant
+from slotwise.web.editors.fields import Choice, Field, Flag, Naming, Secret, Typed, Variant
 from slotwise.web.editors.form import Form, Group
 
 TITLES = {"tableau": "Tableau", "local": "Local commands"}
@@ -24,15 +28,30 @@ _WAYS_IN = (
     ("password", "Password"),
     ("connected_app", "Connected app"),
 )
+# For each way in: what its secret is called, and its other keys.
+_CREDENTIALS = {
+    "token": ("secret", {"name": "Token name"}),
+    "password": ("password", {"user": "User"}),
+    "connected_app": (
+        "secret",
+        {"client_id": "Client ID", "secret_id": "Secret ID", "user": "User"},
+    ),
+}
 
 
-def _credentials(way: str, secret: str, **labels: str) -> list[Field]:
-    only = ("way_in", way)
+@dataclass(frozen=True)
+class _Rendering(Variant):
+    def show(self, body: Body) -> Typed:
+        return super().show(body.get("render_with", {}))
+
+
+def _credentials(variant: str, under: str = "") -> Iterator[Field]:
     hint = "As each node finds it, and never the secret itself."
-    return [
-        *(Field(f"{way}.{key}", label, required=True, only=only) for key, label in labels.items()),
-        Secret(way, f"Where the {secret} is kept", hint=hint, required=True, only=only),
-    ]
+    for way, (secret, labels) in _CREDENTIALS.items():
+        key, only = under + way, (variant, way)
+        for name, label in labels.items():
+            yield Field(f"{key}.{name}", label, required=True, only=only)
+        yield Secret(key, f"Where the {secret} is kept", hint=hint, required=True, only=only)
 
 
 _CONNECTIONS = {
@@ -41,11 +60,18 @@ _CONNECTIONS = {
             "url", "Address", hint="Such as https://tableau.example.com.", required=True, wide=True
         ),
         Variant("way_in", "Sign in with", _WAYS_IN),
-        *_credentials("token", "secret", name="Token name"),
-        *_credentials("password", "password", user="User"),
-        *_credentials(
-            "connected_app", "secret", client_id="Client ID", secret_id="Secret ID", user="User"
+        *_credentials("way_in"),
+    )
+}
+_SUBSCRIPTIONS = {
+    "tableau": (
+        _Rendering(
+            "rendering",
+            "Render with",
+            (("same", "The same"), *_WAYS_IN),
+            hint="A token has one session, so beside a token, subscriptions need their own.",
         ),
+        *_credentials("rendering", "render_with."),
     )
 }
 _NETWORKS = {
@@ -66,6 +92,7 @@ def environment_form(type: str, *, is_new: bool) -> Form:
             Group("", [Naming("name", "Name", required=True)] if is_new else []),
             Group("Connection", _CONNECTIONS.get(type, ())),
             _QUEUE,
+            Group("Subscriptions", _SUBSCRIPTIONS.get(type, ()), folded=True),
             Group("Network", _NETWORKS.get(type, ()), folded=True),
             Group("Timing", _TIMES, folded=True),
         ]
