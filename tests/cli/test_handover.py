@@ -24,7 +24,7 @@ def tableau(tmp_path, monkeypatch):
 
 
 def connect(server, tableau, tmp_path, **keys):
-    body = environment_body(tableau, tmp_path, **{"poll_every": "50ms", **keys})
+    body = environment_body(tableau, tmp_path, **{"poll_every": "250ms", **keys})
     server.apply(json.dumps({"environments": {"prod": body}}))
 
 

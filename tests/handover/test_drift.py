@@ -54,6 +54,17 @@ def test_a_task_published_onto_a_suspended_schedule_is_found_until_it_is_importe
     assert bench.rig.states("sales/Leads") == ["succeeded"]
 
 
+def test_a_task_that_is_moved_to_an_active_schedule_is_found_until_it_is_imported(bench, nightly):
+    bench.cut_over()
+    task = next(work for work, on in bench.timetable.work.items() if on is nightly)
+    bench.timetable.work[task] = bench.schedule("Noon", start="12:00:00")
+
+    assert found(bench) == [("moved", {"ann": "finance"})]
+    bench.take()
+    bench.wait(86400)
+    assert (found(bench), len(bench.tableau.jobs()), bench.rig.runs()) == ([], 1, [])
+
+
 def test_a_site_that_cannot_be_read_raises_no_false_alarm(bench, nightly):
     bench.tableau.inject(Fault("list_extract_tasks", times=math.inf, code=500000))
     assert found(bench) == []

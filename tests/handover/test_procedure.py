@@ -116,7 +116,7 @@ def test_either_can_be_interrupted_at_any_step_and_run_again_hours_later(
     def roll_back(procedure):
         procedure.roll_back(procedure.journal.get(hourly.id))
 
-    for point in range(18):
+    for point in range(17):
         for act, ends_active in ((cut_over, False), (roll_back, True)):
             try:
                 act(fused(bench.procedure(), point, interrupt))
@@ -130,12 +130,12 @@ def test_either_can_be_interrupted_at_any_step_and_run_again_hours_later(
             )
             bench.wait(HOUR)
             assert_each_hour_once(bench)
-    assert 30 <= interruptions < 36, "the last points must lie beyond the last step"
+    assert interruptions == 14 + 16, "before and after each of the 7 and the 8 acts"
 
 
 def test_an_interrupted_cutover_can_be_rolled_back_instead(bench, hourly):
     plan = bench.plan()
-    for point in range(2, 16):
+    for point in range(2, 14):
         with pytest.raises(Interrupted):
             fused(bench.procedure(), point, interrupt).cut_over(plan)
         bench.wait(2 * HOUR)
@@ -149,7 +149,7 @@ def test_an_interrupted_cutover_can_be_rolled_back_instead(bench, hourly):
 def test_a_process_that_sleeps_through_a_firing_at_any_step_loses_none(bench, hourly):
     bench.timetable.habits.stamps_state_changes = False
     plan = bench.plan()
-    for point in range(18):
+    for point in range(16):
         fused(bench.procedure(), point, lambda: bench.wait(HOUR)).cut_over(plan)
         procedure = fused(bench.procedure(), point, lambda: bench.wait(HOUR))
         procedure.roll_back(procedure.journal.get(hourly.id))

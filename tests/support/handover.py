@@ -122,6 +122,8 @@ class Bench:
             return Holdings("prod", self.documents(), memory.load_cutovers(connection))
 
     def _write(self, changes):
+        if not changes:
+            return
         with self.rig.database.read() as connection:
             revision = definitions.setup_revision(connection)
         self.rig.ask(Edit([(*change.key, change.after) for change in changes], revision))

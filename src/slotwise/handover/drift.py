@@ -33,6 +33,7 @@ def find_drift(
         for id in list(holdings.by_schedule)
         for finding in _findings(id, entries.get(id, []), found, holdings)
     ]
+    findings += _moved(found, holdings)
     return findings, not any(gap.is_certain and gap.site for gap in found.gaps)
 
 
@@ -54,7 +55,7 @@ def _findings(id: str, entries: list[Entry], found: Survey, ours: Holdings) -> I
     elif is_ours:
         for entry in theirs:
             key = ours.by_id.get(entry.work.id)
-            if key is None or ours.documents[key]["imported"]["schedule"] != id:
+            if key is None or ours.schedule_id(key) != id:
                 yield _newcomer(entry, name, found)
     elif not is_theirs and firing and (is_shared(id) or firing[0].site not in unread):
         detail = (
@@ -62,6 +63,21 @@ def _findings(id: str, entries: list[Entry], found: Survey, ours: Holdings) -> I
             "Resume it in Tableau, or run `slotwise tableau cutover`."
         )
         yield Finding(f"neither/{id}", about, detail, _owners(firing, ours))
+
+
+def _moved(found: Survey, ours: Holdings) -> Iterator[Finding]:
+    """Tasks that fire here, and that someone has put on an active schedule in Tableau."""
+    firing = {key for id in ours.by_schedule if ours.is_cut_over(id) for key in ours.firing(id)}
+    for id, entries in found.by_schedule().items():
+        schedule = found.schedules.get(id)
+        for entry in entries if schedule and schedule.active else ():
+            key = ours.by_id.get(entry.work.id)
+            if key in firing and entry.fires and ours.schedule_id(key) != id:
+                detail = (
+                    f"{key.name} was moved to an active schedule in Tableau, so it runs both there "
+                    "and in Slotwise, until an admin imports again and applies the file."
+                )
+                yield Finding(f"moved/{entry.work.id}", key.name, detail, _owners([key], ours))
 
 
 def _newcomer(entry: Entry, schedule_name: str, found: Survey) -> Finding:

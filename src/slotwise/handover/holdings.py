@@ -36,6 +36,10 @@ class Holdings:
     def is_cut_over(self, schedule_id: str) -> bool:
         return origin(self.environment, schedule_id) in self._cutovers
 
+    def schedule_id(self, key: Key) -> str:
+        """Of the Tableau schedule that this task or chain was imported from."""
+        return str(self.documents[key]["imported"]["schedule"])
+
     def schedule_name(self, schedule_id: str) -> str | None:
         """Of the schedule here that most of that Tableau schedule's work is on."""
         named = (self.documents[key].get("schedule") for key in self._on(schedule_id))

@@ -248,8 +248,7 @@ class _Importer:
         return merged | {"schedule": schedule} if schedule else merged
 
     def _has_times(self, key: Key) -> bool:
-        schedule_id = self._stored[key]["imported"]["schedule"]
-        return self._holdings.schedule_name(schedule_id) is not None
+        return self._holdings.schedule_name(self._holdings.schedule_id(key)) is not None
 
     def _find_orphans(self) -> dict[_Likeness, list[Key]]:
         """Republishing can give a task a new id. Its old self is then known by its likeness."""
@@ -267,7 +266,7 @@ class _Importer:
         unsure = {gap.site for gap in self._found.gaps}
         for key in (key for keys in self._orphans.values() for key in keys):
             is_read = key.site in self._found.directories and key.site not in unsure
-            if is_read and is_shared(self._stored[key]["imported"]["schedule"]):
+            if is_read and is_shared(self._holdings.schedule_id(key)):
                 self._note(Level.KEPT, key.name, "Tableau no longer has it. Delete it here too.")
 
     def _note(self, level: Level, about: str, text: str) -> None:

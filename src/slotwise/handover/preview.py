@@ -145,7 +145,7 @@ def _blockers(id: str, entries: list[Entry], found: Survey, holdings: Holdings) 
     missing, timeless = [], []
     for entry in (entry for entry in entries if entry.fires):
         key = holdings.by_id.get(entry.work.id)
-        if key is None or holdings.documents[key]["imported"]["schedule"] != id:
+        if key is None or holdings.schedule_id(key) != id:
             missing.append(f"{entry.site}: {found.label(entry)}")
         elif "schedule" not in (body := holdings.documents[key]) and body.get("enabled", True):
             timeless.append(key.name)

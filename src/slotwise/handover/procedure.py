@@ -51,9 +51,7 @@ class Procedure:
         record = self._record_for(plan)
         if is_shared(plan.id):
             record = self._suspend(record, is_new=self.journal.get(plan.id) is not record)
-            now = self.theirs.read(plan.id).at
             self.ours.take_over(plan.id, record.after)
-            self._tell_of_gap(record, now)
         elif plan.active:
             self.journal.write(record, Step.SUSPENDING)
             return False
@@ -108,7 +106,11 @@ class Procedure:
             raise Conflict("Tableau still has it active, and goes on firing it. Try again.")
         if record.step is Step.CUT_OVER:
             return record
-        return self.journal.write(record, Step.TAKING_OVER, after=_fired_until(record, seen))
+        if (after := _fired_until(record, seen)) != record.after:
+            self.tell(f"Tableau shows that it was still active until {spell_instant(after)}.")
+        record = self.journal.write(record, Step.TAKING_OVER, after=after)
+        self._tell_of_gap(record, seen.at)
+        return record
 
     def _await_their_calm(self, record: Record, seen: Reading) -> Reading:
         """Tableau has made a firing once its next run has moved on."""
@@ -165,7 +167,7 @@ class Procedure:
 
     def _tell_of_gap(self, record: Record, now: Instant) -> None:
         fell = pattern_of(record.times).count(record.after, now) if record.times else 0
-        if fell and record.was_active and record.step is not Step.CUT_OVER:
+        if fell and record.was_active:
             self.tell(
                 f"Firings while this was interrupted: {fell:,}. Slotwise treats them as after any "
                 "outage; `slotwise catch-up` shows and runs those that it did not make up."
