@@ -17,6 +17,7 @@ from slotwise.cli import (
     replay,
     runs,
     serving,
+    starting,
     tableau,
     token,
     user,
@@ -32,6 +33,7 @@ app = typer.Typer(
 )
 for area in (
     demo,
+    starting,
     serving,
     definitions,
     replay,
