@@ -174,7 +174,7 @@ def _say_what_follows(restored: Json) -> None:
     if restored["replaced_backup"]:
         say(f"What the database held before is in {restored['replaced_backup']}.")
     if dropped := restored["dropped_messages"]:
-        say(f"Dropped {counted(dropped, 'unsent notice')}, since the backup is over a day old.")
+        say(f"Dropped {counted(dropped, 'unsent message')}, since the backup is over a day old.")
     say("Passwords, roles and API tokens are as they were then: revoke again what you have since.")
     start = f"Start it on {restored['database']}, make" if "database" in restored else "Make"
     say(

@@ -118,7 +118,7 @@ def running(
         rechecker = Rechecker(backend, lambda: node.leads)
         rechecker.start()
         stack.callback(rechecker.stop)
-        housekeeper = Housekeeper(backend, shelf, lambda: node.leads)
+        housekeeper = Housekeeper(database, shelf, lambda: node.leads)
         housekeeper.start()
         stack.callback(housekeeper.stop)
         log.info("Node %s is at %s, with its state in %s.", settings.node, url, folder.path)

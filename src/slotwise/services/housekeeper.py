@@ -10,15 +10,14 @@ from slotwise.config.keys import Documents
 from slotwise.core.clock import HOUR, MINUTE, NEVER, Instant
 from slotwise.core.notices import Cause, Notice
 from slotwise.core.refusals import Refusal
-from slotwise.services.backend import Backend
 from slotwise.services.backups import BACKUP, PURGE
 from slotwise.services.purging import purge
 from slotwise.store import audit, outbox
 from slotwise.store.backups import dumping, records
 from slotwise.store.backups.records import Chore
 from slotwise.store.backups.shelf import Occasion, Shelf, writing_to
-from slotwise.store.database import DatabaseDown, DatabaseError
-from slotwise.store.definitions import SETUP
+from slotwise.store.database import Database, DatabaseDown, DatabaseError
+from slotwise.store.definitions import SETUP, load_settings
 
 LOOK_EVERY_S = 30.0
 RETRY_AFTER_S = 15 * MINUTE
@@ -29,9 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class Housekeeper:
-    def __init__(self, backend: Backend, shelf: Shelf, leads: Callable[[], bool]) -> None:
-        self._backend = backend
-        self._database = backend.database
+    def __init__(self, database: Database, shelf: Shelf, leads: Callable[[], bool]) -> None:
+        self._database = database
         self._shelf = shelf
         self._leads = leads
         self._started_at = self._database.now()
@@ -53,7 +51,7 @@ class Housekeeper:
         """Do what is due, and say when the next backup is."""
         if not self._leads():
             return NEVER
-        pattern = backup_pattern(self._documents())
+        pattern = backup_pattern(self._settings())
         if pattern:
             self._back_up_if_due(pattern.last_until(self._database.now()))
         self._purge_if_due()
@@ -96,7 +94,7 @@ class Housekeeper:
             made = records.newest_first(connection)
         own = [record for record in made if record.occasion == Occasion.SCHEDULED]
         here = [record for record in own if record.is_here()]
-        surplus = here[backups_of(self._documents()).keep :]
+        surplus = here[backups_of(self._settings()).keep :]
         for record in surplus:
             try:
                 Path(record.path).unlink(missing_ok=True)
@@ -117,7 +115,7 @@ class Housekeeper:
                 outbox.add_notices(transaction, [notice])
 
     def _purge_if_due(self) -> None:
-        if (after_s := purge_after_s(self._documents())) is None:
+        if (after_s := purge_after_s(self._settings())) is None:
             self._purged_with = None
             return
         with self._database.read() as connection:
@@ -130,7 +128,7 @@ class Housekeeper:
         def rest() -> None:
             nonlocal is_wanted
             self._stopping.wait(_REST_BETWEEN_BATCHES_S)
-            is_wanted = purge_after_s(self._documents()) == after_s
+            is_wanted = purge_after_s(self._settings()) == after_s
 
         def go_on() -> bool:
             return is_wanted and self._leads() and not self._stopping.is_set()
@@ -145,8 +143,9 @@ class Housekeeper:
                 deed = audit.Deed(f"node {self._shelf.node}", PURGE, "runs", None, outcome.detail)
                 audit.record(transaction, [deed], now)
 
-    def _documents(self) -> Documents:
-        return self._backend.pictures.definitions().documents
+    def _settings(self) -> Documents:
+        with self._database.read() as connection:
+            return load_settings(connection)
 
     def _run(self) -> None:
         with self._database.bell.listening(SETUP, self._look_again.set):

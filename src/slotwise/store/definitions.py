@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
-from slotwise.config.documents import Key
+from slotwise.config.documents import SETTINGS, Key
 from slotwise.store.database import Transaction, upsert
 from slotwise.store.tables.work import definitions, installation
 
@@ -24,6 +24,12 @@ def load_documents(connection: Connection) -> dict[Key, dict[str, Any]]:
         )
     )
     return {Key(section, name): body for section, name, body in rows}
+
+
+def load_settings(connection: Connection) -> dict[Key, dict[str, Any]]:
+    """The one document that holds the top-level keys, if there is one."""
+    query = select(definitions.c.body).filter_by(section=SETTINGS.section)
+    return {SETTINGS: body for body in connection.scalars(query)}
 
 
 def save_documents(

@@ -41,7 +41,6 @@ def held_until(
 def needed(connection: Connection, cutoff: Instant) -> set[int]:
     """The runs that ended before `cutoff`, and that a run which stays cannot do without."""
     user, old = runs.alias("needing"), runs.alias("needed")
-    is_live = user.c.ended_at.is_(None)
 
     def needed_by(who: ColumnElement[bool]) -> set[int]:
         queries = (
@@ -50,8 +49,7 @@ def needed(connection: Connection, cutoff: Instant) -> set[int]:
         )
         return {run_id for query in queries for run_id in connection.scalars(query)}
 
-    retried = set(connection.scalars(select(user.c.retry_of).where(is_live).distinct())) - {None}
-    found = retried | needed_by(or_(is_live, user.c.ended_at >= cutoff))
+    found = needed_by(or_(user.c.ended_at.is_(None), user.c.ended_at >= cutoff))
     unvisited = list(found)
     while unvisited:
         batch, unvisited = unvisited[:BATCH], unvisited[BATCH:]
@@ -84,6 +82,7 @@ def _links(user: FromClause, old: FromClause) -> tuple[ColumnElement[bool], ...]
         user.c.coalesced_into == old.c.id,  # the run that did its work
         user.c.parent_id == old.c.id,  # its chain
         user.c.id == old.c.parent_id,  # its steps
+        user.c.retry_of == old.c.id,  # the run that it goes on from
     )
 
 

@@ -5,6 +5,7 @@ import io
 import json
 import zipfile
 import zlib
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,7 +25,9 @@ _ZIP_MAGIC = b"PK\x03\x04"
 # Each is what `zipfile` raises for some damaged header.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError)
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_encode = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), default=lambda data: b64encode(data).decode()
+).encode
 
 
 class BadBackup(Conflict):
@@ -88,7 +91,7 @@ class Archive:
                 pass
 
     def batches(self, table: str) -> Iterator[list[dict[str, Any]]]:
-        """Rows in the order of their key. Damage may come to light only after the last."""
+        """Rows in the order of their key, with bytes in base64. Damage may show at the end."""
         columns = self.manifest.tables[table].columns
         with self._undamaged():
             for lines in self._lines(table):

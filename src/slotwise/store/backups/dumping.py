@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO
 
-from sqlalchemy import JSON, Connection, Table, Text, cast, select
+from sqlalchemy import JSON, Connection, LargeBinary, Table, Text, cast, select
 
 from slotwise.core.clock import Instant
 from slotwise.core.refusals import NotFound, Unavailable
@@ -90,6 +90,10 @@ def kept_tables(revision: str) -> list[Table]:
     return [it for it in revisions.tables_at(revision).sorted_tables if it.name not in TRANSIENT]
 
 
+def binary_columns(table: Table) -> list[str]:
+    return [column.name for column in table.c if isinstance(column.type, LargeBinary)]
+
+
 def _batches(
     connection: Connection, table: Table, is_stopping: Callable[[], bool]
 ) -> Iterator[Rows]:
@@ -98,7 +102,8 @@ def _batches(
     query = select(*columns).order_by(*table.primary_key)
     if table.name == "clients":  # a state folder's token is no key to a copy made elsewhere
         query = query.where(table.c.keeper.is_(None))
-    with connection.execute(query.execution_options(yield_per=_BATCH_ROWS)) as result:
+    most_rows = 1 if binary_columns(table) else _BATCH_ROWS
+    with connection.execute(query.execution_options(yield_per=most_rows)) as result:
         for batch in result.partitions():
             if is_stopping():
                 raise Interrupted

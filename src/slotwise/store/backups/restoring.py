@@ -1,8 +1,10 @@
 """From a backup into a database, in one transaction: both kinds can roll back a dropped table."""
 
+from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from sqlalchemy import Connection, column, delete, func, insert, select, table, text, update
@@ -13,7 +15,7 @@ from slotwise.core.refusals import Conflict
 from slotwise.store import audit, revisions
 from slotwise.store.backups import numbering, records
 from slotwise.store.backups.archive import Archive, BadBackup
-from slotwise.store.backups.dumping import back_up, kept_tables
+from slotwise.store.backups.dumping import back_up, binary_columns, kept_tables
 from slotwise.store.backups.shelf import Occasion, Shelf
 from slotwise.store.database import Database, DatabaseError
 from slotwise.store.presence import lock_file
@@ -148,6 +150,8 @@ def _load(connection: Connection, archive: Archive) -> None:
         untyped = table(each.name, *map(column, each.c.keys()))  # values go in as they came out
         try:
             for batch in archive.batches(each.name):
+                for row, name in product(batch, binary_columns(each)):
+                    row[name] = None if row[name] is None else b64decode(row[name])
                 connection.execute(insert(untyped), batch)
         except (DataError, IntegrityError) as error:
             cause = str(error.orig).partition("\n")[0]
@@ -180,9 +184,14 @@ def _switch_off(connection: Connection, former: _Former) -> None:
 
 
 def _drop_mail(connection: Connection) -> int:
-    """Counts a notice once for each recipient."""
-    dropped = connection.execute(delete(outbox.notices)).rowcount
-    dropped += connection.execute(delete(outbox.addressed_notices)).rowcount
-    connection.execute(delete(outbox.messages))
-    connection.execute(delete(outbox.digests))
+    """Counts the messages, and the notices that are not in one yet."""
+    held = outbox.addressed_notices
+    unsent = (
+        delete(outbox.notices),
+        delete(held).where(held.c.message_id.is_(None)),
+        delete(outbox.messages),
+    )
+    dropped = sum(connection.execute(statement).rowcount for statement in unsent)
+    for rest in (held, outbox.digests, outbox.attachments):
+        connection.execute(delete(rest))
     return dropped

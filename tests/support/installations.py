@@ -1,0 +1,144 @@
+"""A database with something in every table, and ways to back it up and compare it."""
+
+import hashlib
+import json
+import shutil
+
+from sqlalchemy import insert, select
+
+from slotwise.core.clock import HOUR
+from slotwise.core.jobs import JobState
+from slotwise.store import audit, revisions
+from slotwise.store.backups import dumping, records, restoring
+from slotwise.store.backups.archive import opened
+from slotwise.store.backups.shelf import Occasion, Shelf
+from slotwise.store.clients import Client, save_client
+from slotwise.store.requests import SetSwitch
+from slotwise.store.runs import Output, save_outputs
+from slotwise.store.tables import metadata
+from slotwise.store.users import User, save_user
+from tests.support.rig import Rig, extract
+
+ODD_TEXT = 'Zürich 数据 😀 "quoted" \\ \t\r\n\u2028 end'
+# A restore changes these on purpose.
+RESET_BY_RESTORE = {"lease", "installation", "audit"}
+
+_PLAIN = {
+    bytes: b"\x89PNG\0\xff",
+    str: "sample",
+    int: 1,
+    float: 0.1 + 0.2,
+    bool: True,
+    dict: {"sample": [1, None]},
+}
+
+
+def populate(database):
+    """Through the real engine as far as it goes, and with plain values in the other tables."""
+    rig = Rig(database)
+    tasks = {
+        "finance/orders": extract("Orders", schedule="hourly", owner="ann@example.com", retries=1),
+        "finance/Zürich 数据": extract("Zurich"),
+        "sales/slow": extract("Slow"),
+        "sales/paused": extract("Paused"),
+    }
+    rig.apply(
+        tasks,
+        chains={"finance/morning": {"steps": ["orders", "Zürich 数据"]}},
+        schedules={"hourly": {"every": "1h"}},
+        notifications={"mail": {"host": "127.0.0.1", "from": "slotwise@example.com"}},
+    )
+    rig.world.outcomes["finance/orders"] = [JobState.FAILED] * 2
+    rig.world.takes_s["sales/slow"] = 100 * HOUR
+    rig.pause("name", "sales/paused")
+    rig.trigger("sales/slow", "sales/paused", key="first")
+    rig.trigger("sales/paused")
+    rig.until("02:30")
+    rig.trigger("finance/morning")
+    rig.until("03:30")
+    rig.post(SetSwitch(off=False))  # left unread
+    with database.write() as transaction:
+        save_outputs(transaction, [Output(4, "finance", "attempt", ODD_TEXT, True)])
+        save_user(transaction, User("Ann", "ann@example.com", "hash", False, {"finance": "member"}))
+        save_client(transaction, Client("hash", "pipeline", "member", ("sales",)))
+        audit.record(transaction, [audit.Deed("Ann", "run", ODD_TEXT)], rig.now)
+        for table in metadata.sorted_tables:
+            _fill_if_empty(transaction.connection, table)
+    return rig
+
+
+def _fill_if_empty(connection, table):
+    if connection.execute(select(table).limit(1)).first():
+        return
+    row = {}
+    for column in table.c:
+        if column.foreign_keys:
+            [key] = column.foreign_keys
+            row[column.name] = connection.scalar(select(key.column).limit(1))
+        elif column is not table.autoincrement_column:
+            kind = getattr(column.type, "impl_instance", column.type).python_type
+            row[column.name] = _PLAIN.get(kind, _PLAIN[dict])
+    row.update(_MEANINGFUL.get(table.name, {}))
+    connection.execute(insert(table), row)
+
+
+_MEANINGFUL = {"environment_states": {"name": "prod", "state": {"name": "prod"}}}
+
+
+def contents(database, leaving_out=()):
+    with database.read() as connection:
+        return {
+            table.name: sorted(
+                (row._asdict() for row in connection.execute(select(table))), key=_spelt
+            )
+            for table in metadata.sorted_tables
+            if table.name not in leaving_out
+        }
+
+
+def lasting_contents(database):
+    """What a backup and a restore must leave exactly as it was."""
+    return contents(database, dumping.TRANSIENT | RESET_BY_RESTORE)
+
+
+def fingerprints(tables):
+    """For each column of each table, a digest of its values."""
+    return {
+        name: {
+            column: hashlib.sha256(
+                _spelt(sorted(_spelt(row[column]) for row in rows)).encode()
+            ).hexdigest()[:16]
+            for column in rows[0]
+        }
+        for name, rows in tables.items()
+        if rows
+    }
+
+
+def _spelt(value):
+    return json.dumps(value, sort_keys=True, default=bytes.hex)
+
+
+def back_up(database, folder, occasion=Occasion.MANUAL):
+    with database.read() as connection:
+        made = dumping.back_up(connection, Shelf(folder, "a"), occasion, database.now())
+    with database.write() as transaction:
+        records.add(transaction, made)
+    return folder / made.path
+
+
+def restore(database, file, **options):
+    with opened(file) as archive:
+        restoring.check(archive)
+        return restoring.restore(database, archive, Shelf(file.parent, "a"), "tester", **options)
+
+
+def add_migration(monkeypatch, folder, body):
+    """Makes this Slotwise a later one, with one more migration."""
+    migrations = shutil.copytree(revisions.MIGRATIONS, folder / "migrations")
+    (migrations / "versions" / "later.py").write_text(
+        "import sqlalchemy as sa\nfrom alembic import op\n"
+        f"revision = 'later'\ndown_revision = {revisions.known_revisions()[0]!r}\n"
+        f"def upgrade():{body}"
+    )
+    monkeypatch.setattr(revisions, "MIGRATIONS", migrations)
