@@ -75,6 +75,8 @@ def never_started(board: Board, run: Run) -> None:
     """Nothing was started, so no attempt is spent, unless starts keep coming to nothing."""
     if _attempt(run).stop is Reason.USER:
         _cancelled(board, run)
+    elif _attempt(run).restored:
+        board.end(run, Status.SKIPPED, Reason.MISSED, waiting.MAY_HAVE_RUN)
     elif run.unanswered_starts >= MAX_UNANSWERED_STARTS:
         cause = f"{run.unanswered_starts} starts had no clear reply and made no job: {run.detail}"
         run.unanswered_starts = 0

@@ -35,7 +35,7 @@ def fire_due(board: Board, most_runs: int) -> None:
         return
     last_run_id = board.last_run_id + most_runs
     for name in islice(board.deferrals.due(board.now), most_runs):
-        _requeue(board, name)
+        requeue(board, name)
     memo: Memo = {}
     for name in board.firings.due(board.now):
         fire(board, name, memo)
@@ -105,7 +105,7 @@ def _miss(board: Board, subject: Task | Chain, missed: lateness.Stretch) -> None
     health.count_firing(board, run)
 
 
-def _requeue(board: Board, name: str) -> None:
+def requeue(board: Board, name: str) -> None:
     schedule, subject = board.setup.schedule_of(name), board.setup.find(name)
     state = board.change_task(name)
     deferral, state.deferral = state.deferral, None

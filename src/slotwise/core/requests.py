@@ -91,6 +91,12 @@ def set_switch(board: Board, off: bool) -> None:
         memo: firing.Memo = {}
         for name in (*board.setup.tasks, *board.setup.chains):
             firing.fire(board, name, memo)  # as missed, while it still counts as restored
+        for name in list(board.deferrals.due(board.now)):
+            firing.requeue(board, name)
+        for run in board.active.values():
+            if run.attempt and run.status is Status.STARTING:
+                run.attempt.restored = True
+                board.touch(run)
         scheduler.settle(board)
         board.switch.restored = False
     board.switch.off = off

@@ -88,6 +88,7 @@ class AttemptRecord:
     stop_asked_at: Instant | None = None
     follows: bool = False  # the job is someone else's, found at work on the same target
     covered: bool = False  # and its success would do for this run
+    restored: bool = False  # from a backup, so its job may have come and gone unseen
     reason: Reason | None = None  # why it failed
     detail: str = ""
 
