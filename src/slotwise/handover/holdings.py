@@ -26,12 +26,15 @@ class Holdings:
         self.documents = documents
         self.by_id: dict[str, Key] = {}  # Tableau's id of the task
         self.by_schedule: dict[str, list[Key]] = defaultdict(list)  # Tableau's id of the schedule
+        self._schedule_names: dict[str, Counter[str]] = defaultdict(Counter)  # by the same
         self._cutovers = cutovers
         for key in sorted(documents):
             imported = key.section in ("task", "chain") and documents[key].get("imported")
             if imported and imported["environment"] == environment:
                 self.by_id[imported["id"]] = key
                 self.by_schedule[imported["schedule"]].append(key)
+                if name := documents[key].get("schedule"):
+                    self._schedule_names[imported["schedule"]][name] += 1
 
     def is_cut_over(self, schedule_id: str) -> bool:
         return origin(self.environment, schedule_id) in self._cutovers
@@ -42,9 +45,8 @@ class Holdings:
 
     def schedule_name(self, schedule_id: str) -> str | None:
         """Of the schedule here that most of that Tableau schedule's work is on."""
-        named = (self.documents[key].get("schedule") for key in self._on(schedule_id))
-        counts = Counter(filter(None, named))
-        return max(counts, key=counts.__getitem__, default=None)
+        counts = self._schedule_names.get(schedule_id)
+        return counts.most_common(1)[0][0] if counts else None
 
     def schedule(self, schedule_id: str) -> Body | None:
         """That schedule, with its zone filled in."""
