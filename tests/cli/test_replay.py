@@ -129,3 +129,39 @@ def test_a_slip_is_refused_with_its_mend_and_harms_no_file(slotwise, tmp_path, a
     assert message in ended.err
     assert (tmp_path / "jobs.csv").read_bytes() == rush_hours()
     assert (tmp_path / "setup.yaml").read_text() == SETUP
+
+
+def test_a_row_that_is_left_out_keeps_its_place_among_the_runs(slotwise, tmp_path):
+    five = "2027-03-01T05:00Z"
+    rows = [["s", "=a", five, ""], ["s", "b", five, 1], ["s", "c", "soon", 1], ["s", "d", five, 1]]
+    (tmp_path / "jobs.csv").write_bytes(table(PLAIN, *rows, ["s", "e", five, ""]))
+    slotwise("replay", "jobs.csv", "--slots", 1, "--runs", "out.csv")
+    written = rows_of(tmp_path / "out.csv")[1:]
+    assert [row[1] for row in written] == ["'=a", "b", "c", "d", "e"]
+    assert written[2][2:] == ["", "", "", "skipped", "left out: submitted_at is not a time"]
+    assert written[3][3] == "2027-03-01T05:00:01Z"
+
+
+@pytest.mark.parametrize("exported", ["legal", "Legal", "LawEU", "Law EU"])
+def test_a_sites_limits_bind_under_the_names_that_tableau_gives_it(slotwise, tmp_path, exported):
+    mapped = SETUP.replace("    slots: 4", "    slots: 4\n    sites: {legal: {content_url: LawEU}}")
+    (tmp_path / "setup.yaml").write_text(mapped)
+    (tmp_path / "jobs.csv").write_bytes(rush_hours(site=exported))
+    with (tmp_path / "jobs.csv").open("a") as file:
+        file.write(f"{exported},late,2027-03-01T09:00Z,60\n")
+    ended = slotwise(
+        "replay", "jobs.csv", "--config", "setup.yaml", "--environment", "prod", "--json"
+    )
+    assert ended.json[0]["daily_limit"] == 1
+
+
+def test_own_runs_queued_together_keep_their_order_though_listed_newest_first(slotwise, tmp_path):
+    header = ["id", "site", "name", "kind", "status", "queued_at", "started_at", "ended_at"]
+    minutes = [f"2027-03-01T05:0{minute}:00Z" for minute in range(4)]
+    rows = [
+        [n + 1, "s", f"s/t{n}", "command", "succeeded", minutes[0], *minutes[n : n + 2]]
+        for n in (2, 0, 1)
+    ]
+    (tmp_path / "jobs.csv").write_bytes(table(header, *rows))
+    slotwise("replay", "jobs.csv", "--slots", 1, "--policy", "fifo", "--runs", "out.csv")
+    assert [row[3] for row in rows_of(tmp_path / "out.csv")[1:]] == [row[6] for row in rows]

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 from zoneinfo import ZoneInfo
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from slotwise.replay.report.study import Progress, Study
 
 commands = typer.Typer()
+
+_Place = tuple[Environment, ZoneInfo, dict[str, str]]
+"""Where the jobs run, its admin's zone, and the content URL of each site with limits."""
 
 _QUIET_S = 0.5  # work that ends sooner shows no progress
 _READING = "Reading the history"
@@ -59,7 +62,7 @@ def replay(
     ] = False,
     runs: Annotated[
         Path | None,
-        typer.Option(metavar="OUT.csv", help="Write each job's run under --policy, or adaptive."),
+        typer.Option(metavar="OUT.csv", help="Write each row's run under --policy, or adaptive."),
     ] = None,
     html: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Write the whole report as one page.")
@@ -86,13 +89,14 @@ def replay(
         str | None,
         typer.Option(
             metavar="ZONE",
-            help="Of times that name none; UTC by default.",
+            help="Of the report's hours, and of local times.",
             rich_help_panel=_READING,
         ),
     ] = None,
 ) -> None:
     """Run a job history through each policy, and compare the waits. Needs no server."""
     from slotwise.replay.history.model import Hints
+    from slotwise.replay.history.sites import with_sites_named
     from slotwise.replay.report.runs import write_runs
     from slotwise.replay.report.study import Study
     from slotwise.replay.report.wording import likeness_finding
@@ -100,7 +104,7 @@ def replay(
     if runs and len(set(policies or ())) > 1:
         raise Stop("--runs writes the runs of one policy. Name only one with --policy.")
     _check_outputs([it for it in (runs, html) if it], [it for it in (file, config) if it])
-    where, home_zone = _environment(slots, config, environment)
+    where, home_zone, content_urls = _environment(slots, config, environment)
     hints = Hints(
         columns=_named_columns(columns or ()),
         dates=dates,
@@ -110,14 +114,14 @@ def replay(
     )
     with _progress_line() as line:
         line.show(f"{_READING}…")
-        history = _with_notes_on_limits(_read(file, hints), where)
+        history = with_sites_named(_read(file, hints), content_urls)
         progress = line.of_replays(len(history.jobs))
         chosen = policies or list(Policy)
         study = Study(history.jobs, where, chosen, expiry=not no_expiry, progress=progress)
         likeness = None if as_json else study.likeness
         if runs:
             with _writing(runs) as out:
-                write_runs(out, study.jobs, study.candidate.outcomes)
+                write_runs(out, history, study.candidate.outcomes)
         if html:
             from slotwise.replay.report.page import render_page
 
@@ -134,22 +138,20 @@ def replay(
         warn(f"Wrote the report to {html}.")
 
 
-def _environment(
-    slots: int | None, config: Path | None, name: str | None
-) -> tuple[Environment, ZoneInfo]:
-    """Where the jobs run, and the zone in which its admin thinks."""
+def _environment(slots: int | None, config: Path | None, name: str | None) -> _Place:
     if config and not slots:
         return _configured(config, name)
     if not slots or config or name:
         raise Stop("Give either --slots N, or --config FILE with --environment NAME.")
-    return Environment("replay", "tableau", slots, ceiling=max(slots, 1000)), ZoneInfo("UTC")
+    return Environment("replay", "tableau", slots, ceiling=max(slots, 1000)), ZoneInfo("UTC"), {}
 
 
-def _configured(config: Path, name: str | None) -> tuple[Environment, ZoneInfo]:
+def _configured(config: Path, name: str | None) -> _Place:
     from slotwise.config.environments import environment_spec
     from slotwise.config.errors import ConfigError, quoted, suggestion
     from slotwise.config.keys import SETTINGS
     from slotwise.config.reading import read_file
+    from slotwise.config.tableau import TableauEnvironment
 
     try:
         documents = read_file(read_setup_file(config)).documents
@@ -165,7 +167,10 @@ def _configured(config: Path, name: str | None) -> tuple[Environment, ZoneInfo]:
     if name not in bodies:
         raise Stop(f"{config} has no environment {quoted(name)}. {suggestion(name, bodies)}")
     zone = ZoneInfo(documents.get(SETTINGS, {}).get("timezone", "UTC"))
-    return environment_spec(bodies[name]).resolved(name), zone
+    spec = environment_spec(bodies[name])
+    where = spec.resolved(name)
+    content_url = spec.content_url if isinstance(spec, TableauEnvironment) else str
+    return where, zone, {site: content_url(site) for site in where.limits.sites}
 
 
 def _zone(typed: str) -> ZoneInfo:
@@ -205,17 +210,6 @@ def _read(file: Path, hints: "Hints") -> "History":
         raise Stop(f"{file} cannot be read: {error.strerror}.") from None
     except HistoryError as error:
         raise Stop(f"{file}: {error}") from None
-
-
-def _with_notes_on_limits(history: "History", environment: Environment) -> "History":
-    absent = sorted(environment.limits.sites.keys() - {job.site for job in history.jobs})
-    if not absent:
-        return history
-    note = (
-        f"These sites have limits of their own, but no job in the history: {', '.join(absent)}. "
-        "If it knows sites by their ids, name a column of names with --column site=HEADER."
-    )
-    return replace(history, notes=[*history.notes, note])
 
 
 def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:

@@ -5,6 +5,7 @@ import sys
 from datetime import UTC, datetime
 
 from slotwise.core.clock import spell_duration
+from slotwise.plurals import counted as counted
 
 _COLOURS = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -42,7 +43,3 @@ def span(start: str | None, end: str | None) -> str:
         return ""
     until = datetime.fromisoformat(end) if end else datetime.now(UTC)
     return spell_duration((until - datetime.fromisoformat(start)).total_seconds())
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

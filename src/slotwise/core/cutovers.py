@@ -37,9 +37,9 @@ def teach(board: Board, durations: Iterable[tuple[str, float, Instant]]) -> None
     for name, duration_s, ended_at in sorted(durations, key=lambda each: each[2]):
         if name in untaught:
             task = board.setup.tasks[name]
-            estimates = board.pools[task.environment].estimates
-            for key in estimates.learn(name, task.site, max(duration_s, 0.0), ended_at):
-                board.changes.durations[task.environment, key] = estimates.known[key]
+            pool = board.pools[task.environment]
+            for key in pool.learn(task, max(duration_s, 0.0), ended_at):
+                board.changes.durations[task.environment, key] = pool.estimates.known[key]
 
 
 def _names(board: Board, origins: Collection[str]) -> list[str]:

@@ -12,7 +12,7 @@ from slotwise.core.jobs import RemoteJob
 from slotwise.core.ladder import Gate, Ladder
 from slotwise.core.neighbours import Courtesy, Neighbours
 from slotwise.core.runs import Reason, Run
-from slotwise.core.setup import CRITICAL_PRIORITY, Environment, Kind
+from slotwise.core.setup import CRITICAL_PRIORITY, Environment, Kind, Task
 from slotwise.core.timers import Timers
 from slotwise.core.turns import Turn, Turns
 from slotwise.core.usage import Usage
@@ -134,9 +134,9 @@ class Pool:
         for ladder in self._ladders:
             ladder.open(gate)
 
-    def learn(self, run: Run, duration_s: float, now: Instant) -> tuple[str, ...]:
-        changed = self.estimates.learn(run.name, run.site, duration_s, now)
-        self._contest.note_duration(run.name)
+    def learn(self, work: Run | Task, duration_s: float, now: Instant) -> tuple[str, ...]:
+        changed = self.estimates.learn(work.name, work.site, duration_s, now)
+        self._contest.note_duration(work.name)
         return changed
 
     def set_throttled(self, site: str, throttled: bool) -> None:

@@ -22,6 +22,7 @@ class Job:
     run_now: bool = False
     started_at: Instant | None = None  # what really happened, if the history says
     succeeded: bool = True  # a failed job takes its slot and its hours, but teaches no duration
+    turn: int = 0  # among jobs that arrive at one instant, if the history knows; then the row
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,14 +22,15 @@ def simulate(
     progress: Callable[[int], None] | None = None,
 ) -> list[Outcome]:
     """Each job's outcome, in the order given. `progress` is told how many have one so far."""
-    simulation = _Simulation(jobs, environment, expiry)
+    rows = sorted(range(len(jobs)), key=lambda row: jobs[row].turn)
+    simulation = _Simulation([jobs[row] for row in rows], environment, expiry)
     told = 0
     while len(simulation.outcomes) < len(jobs):
         simulation.step()
         if progress and len(simulation.outcomes) >= min(told + PROGRESS_EVERY, len(jobs)):
             told = len(simulation.outcomes)
             progress(told)
-    return [simulation.outcomes[row] for row in range(len(jobs))]
+    return [simulation.outcomes[at] for at in sorted(range(len(jobs)), key=rows.__getitem__)]
 
 
 class _NoTurns(Turns):

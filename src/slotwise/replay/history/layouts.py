@@ -123,6 +123,13 @@ class Header:
     def fit(self) -> tuple[bool, int]:
         return not self.missing, len(self.places)
 
+    def is_in_utc(self, hints: Hints) -> bool:
+        """Whether the export itself says so of its times, whatever zone the user lives in."""
+        titles = [word(self.cells[self.places[it]]) for it in TIME_FIELDS if it in self.places]
+        if all(title.endswith("utc") for title in titles):
+            return True
+        return self.layout is not PLAIN and hints.columns.keys().isdisjoint(TIME_FIELDS)
+
     def title(self, field: str) -> str:
         return shown(self.cells[self.places[field]].strip())
 

@@ -34,7 +34,7 @@ class Hints:
     columns: Mapping[str, str] = field(default_factory=dict)  # field -> header
     dates: Literal["dmy", "mdy"] | None = None
     decimal: Literal["point", "comma"] | None = None
-    zone: ZoneInfo | None = None  # of times that name none
+    zone: ZoneInfo | None = None  # of times that name none, unless the export's are UTC
     environment: str | None = None  # the one wanted, if the file has several
 
 
@@ -58,12 +58,23 @@ class LeftOut:
 
 
 @dataclass(frozen=True, slots=True)
+class Gap:
+    """One row that was left out."""
+
+    jobs_before: int
+    site: str
+    title: str
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
 class History:
     source: str  # which kind of export it is
     jobs: list[Job]  # in the file's order
     left_out: list[LeftOut]  # the commonest cause first
     notes: list[str]  # what was decided about the file as a whole
+    gaps: list[Gap]  # in the file's order
 
     @property
     def rows_left_out(self) -> int:
-        return sum(rows.count for rows in self.left_out)
+        return len(self.gaps)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from slotwise.config.errors import ConfigError, quoted
 from slotwise.config.times import duration_s
+from slotwise.core.clock import MINUTE
 from slotwise.replay.history.model import Hints, HistoryError
 from slotwise.replay.history.sheets import Exact
 
@@ -58,6 +59,13 @@ def seconds(text: str, mark: str) -> float:
         return duration_s(text)
     except ConfigError:
         raise ValueError(text) from None
+
+
+def as_measured(text: str, read_s: float, measured_s: float) -> float:
+    """A spreadsheet of another locale takes 1.451 for 1,451 or the reverse. The clock knows."""
+    factors = (1000, 0.001) if _EITHER.fullmatch(text) else (1000,) if type(text) is Exact else ()
+    readings_s = (read_s, *(round(read_s * factor, 6) for factor in factors))
+    return next((it for it in readings_s if abs(it - measured_s) <= MINUTE), read_s)
 
 
 def whole(text: str) -> str:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 
@@ -10,14 +11,25 @@ from slotwise.config.errors import quoted
 from slotwise.core.clock import DAY, Instant
 from slotwise.replay.history import numbers, words
 from slotwise.replay.history.layouts import OWN_RUNS, TIME_FIELDS, Cells, word
-from slotwise.replay.history.model import Hints, History, HistoryError, LeftOut, NoJob, Unreadable
+from slotwise.replay.history.model import (
+    Gap,
+    Hints,
+    History,
+    HistoryError,
+    LeftOut,
+    NoJob,
+    Unreadable,
+)
 from slotwise.replay.history.table import Table, read_table
 from slotwise.replay.history.times import Times
 from slotwise.replay.jobs import Job
 from slotwise.spreadsheet import from_text
 
 _LONGEST_JOB_S = 30 * DAY
+_ID = re.compile(r"\d{1,18}")
 _TOTAL = re.compile(r"(grand|sub)?(totals?|totaal|totale|sum|summe|gesamt\w*)(general)?")
+_MINUTES_AND_SECONDS = re.compile(r"\d\d:\d\d[.,]\d")  # how Excel shows a time with a fraction
+_SPREADSHEET_MEND = "Replay the file as it was exported, or save the workbook as xlsx."
 _CONTENT_ID = re.compile(r"(?:Workbook|Datasource|Flow)\W+(?:n\W+)?(\d+)")
 
 
@@ -26,6 +38,7 @@ def read_history(data: bytes, hints: Hints | None = None) -> History:
     table = read_table(data, hints)
     reader = _RowReader(table, hints)
     jobs: list[Job] = []
+    gaps: list[Gap] = []
     by_cause: dict[str, LeftOut] = {}
     for line, cells in table.rows():
         try:
@@ -36,6 +49,12 @@ def read_history(data: bytes, hints: Hints | None = None) -> History:
             why = _furniture(cells, table) or raised
             rows = by_cause.setdefault(why.cause, LeftOut(why.cause, isinstance(why, Unreadable)))
             rows.add(table.place(line) + (f" ({quoted(why.value)})" if why.value else ""))
+            gaps.append(Gap(len(jobs), *reader.names(cells), why.cause))
+    if not jobs and any(map(_MINUTES_AND_SECONDS.fullmatch, table.columns["submitted_at"])):
+        raise HistoryError(
+            f'"{table.header.title("submitted_at")}" holds only minutes and seconds: a spreadsheet '
+            f"dropped the dates when it saved the file as text. {_SPREADSHEET_MEND}"
+        )
     left_out = sorted(by_cause.values(), key=lambda rows: -rows.count)
     _refuse_if_misread(jobs, left_out)
     if not reader.times.any_clock:
@@ -43,7 +62,8 @@ def read_history(data: bytes, hints: Hints | None = None) -> History:
             f'"{table.header.title("submitted_at")}" holds dates with no time of day. '
             "Export exact times; in Tableau, choose Exact Date for the field."
         )
-    return History(table.header.layout.name, jobs, left_out, [*table.notes, *reader.notes()])
+    notes = [*table.notes, *reader.notes()]
+    return History(table.header.layout.name, jobs, left_out, notes, gaps)
 
 
 def _furniture(cells: Cells, table: Table) -> NoJob | None:
@@ -76,7 +96,7 @@ class _RowReader:
         self._layout = table.header.layout
         self._has_ends = {"started_at", "ended_at"} <= table.columns.keys()
         texts = chain.from_iterable(table.columns.get(field, ()) for field in TIME_FIELDS)
-        self.times = Times(texts, hints)
+        self.times = Times(texts, hints, in_utc=table.header.is_in_utc(hints))
         self._decimal_mark = self._mark_of_durations(table, hints)
         self._environments = set(table.columns.get("environment", ())) - {""}
         self._wanted = hints.environment if hints.environment in self._environments else None
@@ -94,7 +114,12 @@ class _RowReader:
             raise
 
     def notes(self) -> list[str]:
-        notes = self.times.notes(known_as_utc=self._layout.is_tableau or self._layout is OWN_RUNS)
+        notes = self.times.notes()
+        if self.times.are_whole_minutes and self._has_ends:
+            notes.append(
+                "The times have no seconds, so what is measured between them can be a minute out. "
+                f"A spreadsheet drops them when it saves text. {_SPREADSHEET_MEND}"
+            )
         if len(self._environments) > 1 and not self._wanted:
             notes.append(
                 f"The runs of {len(self._environments)} environments share the slots here. "
@@ -112,7 +137,9 @@ class _RowReader:
         started_at = self._instant(cells.started_at, "started_at") if cells.started_at else None
         duration_s = self._duration_s(cells, started_at)
         incremental = incremental or words.flag(cells.incremental, "incremental")
-        site, title = self._names(cells)
+        site, title = self.names(cells)
+        if not site or not title:
+            raise Unreadable(f"{self._header.title('task' if site else 'site')} is blank")
         task = title
         if is_tableau:
             task_id = numbers.whole(cells.task_id) or self._task_ids.get(_item(cells))
@@ -130,9 +157,14 @@ class _RowReader:
             run_now=words.flag(cells.run_now, "run_now"),
             started_at=started_at,
             succeeded=succeeded,
+            turn=self._turn(cells),
         )
         self._refuse_repeat(cells)
         return job
+
+    def _turn(self, cells: Cells) -> int:
+        """`slotwise runs` lists the newest first, which would reverse every schedule's tasks."""
+        return int(cells.job_id) if self._layout is OWN_RUNS and _ID.fullmatch(cells.job_id) else 0
 
     def _instant(self, text: str, field: str) -> Instant:
         try:
@@ -156,6 +188,10 @@ class _RowReader:
             except ValueError:
                 cause = f"{self._header.title('duration_s')} is not a number of seconds"
                 raise Unreadable(cause, cells.duration_s) from None
+            if started_at is not None and cells.ended_at:
+                with suppress(Unreadable):  # the duration stands without the end
+                    measured_s = self._instant(cells.ended_at, "ended_at") - started_at
+                    duration_s = numbers.as_measured(cells.duration_s, duration_s, measured_s)
         elif started_at is not None and cells.ended_at:
             duration_s = round(self._instant(cells.ended_at, "ended_at") - started_at, 6)
         else:
@@ -165,13 +201,11 @@ class _RowReader:
             raise Unreadable(fault, cells.duration_s)
         return duration_s
 
-    def _names(self, cells: Cells) -> tuple[str, str]:
+    def names(self, cells: Cells) -> tuple[str, str]:
         site, title = _name(cells.site), _name(cells.task)
         if self._layout.is_tableau:
             site = numbers.whole(site) or ("(no site)" if "site" in self._columns else "default")
             return site, title or cells.task_id or "(no title)"
-        if not site or not title:
-            raise Unreadable(f"{self._header.title('task' if site else 'site')} is blank")
         return site, title.removeprefix(f"{site}/") if self._layout is OWN_RUNS else title
 
     def _refuse_repeat(self, cells: Cells) -> None:

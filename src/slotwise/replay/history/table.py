@@ -1,5 +1,6 @@
 """Finds the table in a file, and keeps the columns of it that replay needs."""
 
+import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -59,6 +60,8 @@ def _header(sheet: Sheet, hints: Hints) -> Header | None:
             header = best_header(cells, hints)
             if not header.missing:
                 return header
+            if not sheet.delimiter:
+                _refuse_unsplit(cells, hints)
             near.append(header)
     except HistoryError:
         if not sheet.delimiter:  # cut at the wrong delimiter, a text's quotes need not pair
@@ -66,10 +69,26 @@ def _header(sheet: Sheet, hints: Hints) -> Header | None:
     return max(near, key=lambda header: (header.fit, len(header.cells)), default=None)
 
 
+def _refuse_unsplit(cells: list[str], hints: Hints) -> None:
+    if any(not best_header("".join(cells).split(mark), hints).missing for mark in ",;"):
+        raise HistoryError(
+            "Each row is in one cell: the spreadsheet did not split the file into columns. "
+            "Replay the file as it was exported."
+        )
+
+
+def _unwrapped(cells: list[str], delimiter: str, width: int) -> list[str]:
+    """A spreadsheet that took whole lines for cells quotes those that need it when it saves."""
+    inner = next(csv.reader([" ".join(cells[0].splitlines())], delimiter=delimiter))
+    return inner if len(inner) == width else cells
+
+
 def _body(sheet: Sheet, header: Header, notes: list[str]) -> Table:
     width, pick = len(header.cells), itemgetter(*header.places.values())
     lines, picked, too_wide = [], [], set()
     for line, cells in _filled(sheet.rows):
+        if len(cells) == 1 and sheet.delimiter:
+            cells = _unwrapped(cells, sheet.delimiter, width)
         if len(cells) < width:
             cells += [""] * (width - len(cells))
         elif len(cells) > width and sheet.delimiter and "".join(cells[width:]).strip():

@@ -52,20 +52,25 @@ _CLOCK = re.compile(
 class Times:
     """Reads the times of one file. A text that is no time raises `ValueError`."""
 
-    def __init__(self, texts: Iterable[str], hints: Hints) -> None:
+    def __init__(self, texts: Iterable[str], hints: Hints, *, in_utc: bool) -> None:
         self._zone = hints.zone
+        self._in_utc = in_utc
         self._day_first, self._order_note = _day_first(texts, hints)
         self._any_zoneless = False
         self._repeated = 0
         self.any_clock = False  # whether any time had more than a date
+        self._any_seconds = False
 
     def instant(self, text: str) -> Instant:
         moment = self._moment(text)
         if not self.any_clock:
             self.any_clock = ":" in text or moment.time() != time()
+        if not self._any_seconds:
+            clock = _CLOCK.search(text)
+            self._any_seconds = bool(moment.second or not clock or clock["second"])
         if moment.tzinfo is not None:
             instant = moment.timestamp()
-        elif self._zone is None:
+        elif self._zone is None or self._in_utc:
             self._any_zoneless = True
             instant = (moment - _UNIX_ZERO).total_seconds()
         else:
@@ -75,16 +80,26 @@ class Times:
             raise ValueError(text)
         return instant
 
-    def notes(self, *, known_as_utc: bool) -> list[str]:
+    def notes(self) -> list[str]:
         notes = [self._order_note] if self._order_note else []
-        if self._any_zoneless and not known_as_utc:
+        if self._any_zoneless and not self._in_utc:
             notes.append("Times with no zone were read as UTC; --timezone names another.")
+        elif self._any_zoneless and self._zone:
+            notes.append(
+                f"This export's times are UTC, and were read so. If yours are in {self._zone.key}, "
+                "name their column with --column submitted_at=HEADER."
+            )
         if self._repeated:
             notes.append(
                 f"{self._repeated:,} of the times lie in the hour that a clock change repeats, "
                 "and were read as its first pass. An export in UTC has no such doubt."
             )
         return notes
+
+    @property
+    def are_whole_minutes(self) -> bool:
+        """As a spreadsheet saves them by default."""
+        return not self._any_seconds
 
     def _moment(self, text: str) -> datetime:
         if text[4:5] == "-":

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from slotwise.core.clock import spell_duration
 from slotwise.core.setup import Limits, Policy
+from slotwise.plurals import counted
 from slotwise.replay.history.model import History
 from slotwise.replay.report import charts, wording
 from slotwise.replay.report.charts import Axis, Series
@@ -26,7 +27,7 @@ _templates = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     lstrip_blocks=True,
 )
-_templates.filters.update(span=spell_duration, number="{:,}".format, counted=wording.counted)
+_templates.filters.update(span=spell_duration, number="{:,}".format, counted=counted)
 _templates.globals.update(charts=charts, wording=wording, looks=_LOOKS)
 
 

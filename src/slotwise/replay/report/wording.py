@@ -2,6 +2,7 @@
 
 from slotwise.core.clock import spell_duration
 from slotwise.core.setup import Policy
+from slotwise.plurals import counted
 from slotwise.replay.report.study import Likeness, Study
 from slotwise.replay.report.waits import Waits
 
@@ -11,10 +12,6 @@ POLICY_MEANINGS = {
     Policy.MEDIAN_BANDS: "priority bands, then shortest first",
     Policy.ADAPTIVE: "short jobs first, and waiting earns rank",
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def change(before: float, after: float) -> str:

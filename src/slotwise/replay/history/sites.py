@@ -1,0 +1,32 @@
+"""Gives a history's sites the names that a set-up's limits know them by."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from slotwise.replay.history.layouts import word
+from slotwise.replay.history.model import History
+
+
+def with_sites_named(history: History, content_urls: Mapping[str, str]) -> History:
+    """Tableau exports "Finance EU" or `FinanceEU` for what the set-up may call `finance`."""
+    found = {job.site for job in history.jobs}
+    names: dict[str, str] = {}
+    absent = []
+    for site, content_url in sorted(content_urls.items()):
+        if site in found:
+            continue
+        spellings = {word(site), word(content_url) or "default"}
+        alike = [it for it in found - content_urls.keys() - names.keys() if word(it) in spellings]
+        if len(alike) == 1:
+            names[alike[0]] = site
+        else:
+            absent.append(site)
+    notes = [f"The site {it} was read as the set-up's {site}." for it, site in names.items()]
+    if absent:
+        notes.append(
+            f"These sites have limits of their own, but no job in the history: {', '.join(absent)}."
+            " If it knows sites by their ids, name a column of names with --column site=HEADER."
+        )
+    jobs = [replace(it, site=names[it.site]) if it.site in names else it for it in history.jobs]
+    gaps = [replace(it, site=names[it.site]) if it.site in names else it for it in history.gaps]
+    return replace(history, jobs=jobs, gaps=gaps, notes=[*history.notes, *notes])
