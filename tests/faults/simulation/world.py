@@ -6,12 +6,10 @@ import traceback
 import uuid
 from collections import Counter
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
 from unittest.mock import patch
-
-from sqlalchemy.dialects import sqlite
 
 from slotwise.core.clock import DAY, HOUR, MINUTE
 from slotwise.messages.courier import Courier
@@ -27,8 +25,6 @@ MIDNIGHT = 1_799_020_800.0
 ROUND_S = 10.0
 ROUNDS = (1, 2, 2, 2, 2, 3, 3, 4, 10)  # most spells are short, so that many estates are tried
 DRAINS_WITHIN_S = 20 * MINUTE
-
-_same_insert = cache(sqlite.insert)  # building each anew is a tenth of a seed's time
 
 
 class Outcome(NamedTuple):
@@ -73,7 +69,6 @@ class World:
         ids = SimpleNamespace(uuid4=lambda: uuid.UUID(int=self.rng.getrandbits(128)))
         stand_ins = {
             "slotwise.engine.clocks.time": SimpleNamespace(time=lambda: self.loop.now),
-            "sqlalchemy.dialects.sqlite.insert": _same_insert,
             "slotwise.engine.relay.uuid": ids,
             "slotwise.messages.message.uuid": ids,
             "slotwise.messages.courier.GIVE_WAY_S": 0,
