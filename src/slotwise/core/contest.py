@@ -6,7 +6,7 @@ would make a start cost as much as the queue is deep, so:
 - Like runs of one task stand in a line, and only the oldest is ranked. None could pass it.
 - A task is ranked again as soon as its own duration is learnt.
 - Everything is ranked again in rounds, once the starts or the time since the last have paid for
-  one. So a short queue is exact at every start, and the work never grows with a queue's square.
+  one. So a short queue is exact at every start, and the work for each start and second is bounded.
 """
 
 from bisect import insort
