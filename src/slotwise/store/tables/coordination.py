@@ -1,6 +1,6 @@
 """How nodes talk: the lease, their heartbeats, and the leader's inbox."""
 
-from sqlalchemy import JSON, BigInteger, Column, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Table, Text
 
 from slotwise.store.tables.base import Id, Time, metadata
 
@@ -21,8 +21,16 @@ lease = Table(
 nodes = Table(
     "nodes",
     metadata,
-    Column("name", Text, primary_key=True),
-    Column("keeper", Text, nullable=False),
+    Column("keeper", Text, primary_key=True),  # two nodes on one host may share a name
+    Column("name", Text, nullable=False),
+    Column("address", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("holder", Text, nullable=False),
+    Column("healthy_since", Time),
+    Column("trouble", Text),
+    Column("passed_at", Time),
+    Column("claims_lead", Boolean, nullable=False),
+    Column("stopped", Boolean, nullable=False),
     Column("started_at", Time, nullable=False),
     Column("seen_at", Time, nullable=False),
 )

@@ -222,11 +222,19 @@ def upgrade() -> None:
     op.create_index(op.f("messages_by_recipient"), "messages", ["recipient"], unique=False)
     op.create_table(
         "nodes",
-        sa.Column("name", sa.Text(), nullable=False),
         sa.Column("keeper", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("healthy_since", sa.Double(), nullable=True),
+        sa.Column("trouble", sa.Text(), nullable=True),
+        sa.Column("passed_at", sa.Double(), nullable=True),
+        sa.Column("claims_lead", sa.Boolean(), nullable=False),
+        sa.Column("stopped", sa.Boolean(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=False),
         sa.Column("seen_at", sa.Double(), nullable=False),
-        sa.PrimaryKeyConstraint("name", name=op.f("nodes_key")),
+        sa.PrimaryKeyConstraint("keeper", name=op.f("nodes_key")),
     )
     op.create_table(
         "notices",
