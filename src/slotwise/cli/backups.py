@@ -123,6 +123,7 @@ def _folder_uses_its_own_file() -> bool:
 
 
 def _back_up_here(path: Path, overwrite: bool) -> None:
+    _require_a_servers_system()
     from slotwise.server import offline
 
     offline.back_up(load_settings(), path, overwrite=overwrite)
@@ -151,6 +152,7 @@ def _check(path: Path) -> Json:
 def _restore(path: Path, replace: bool) -> Json:
     if _variable("URL") and not (_variable("DB") or _variable("HOME")):
         return _upload(path)
+    _require_a_servers_system()
     from slotwise.server import offline
     from slotwise.store.backups.restoring import NotEmpty
 
@@ -196,6 +198,11 @@ def _stopping_on_refusals() -> Iterator[None]:
         raise Stop(f"{error.filename} cannot be used: {error.strerror}.") from None
     except DatabaseError as error:
         raise Stop(str(error), Code.UNAVAILABLE) from None
+
+
+def _require_a_servers_system() -> None:
+    if os.name == "nt":
+        raise Stop("On Windows this works through a server: set SLOTWISE_URL and SLOTWISE_TOKEN.")
 
 
 def _variable(name: str) -> str:
