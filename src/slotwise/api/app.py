@@ -18,6 +18,7 @@ from slotwise.api import (
     editing,
     forecast,
     handover,
+    nodes,
     overview,
     runs,
 )
@@ -56,6 +57,7 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
         doctor,
         accounts,
         backups,
+        nodes,
     ):
         api.include_router(area.router)
     return api

@@ -10,7 +10,7 @@ import typer
 from slotwise.cli.exits import Code, Stop
 from slotwise.cli.options import faults_in, read_setup_file
 from slotwise.server.address import PublicUrl, host_name, proxy_network
-from slotwise.server.settings import DEFAULT_HOST, DEFAULT_PORT, load_settings
+from slotwise.server.settings import DEFAULT_HOST, DEFAULT_PORT, LogFormat, load_settings
 
 T = TypeVar("T")
 
@@ -55,6 +55,12 @@ def serve(
             help="An address or network whose X-Forwarded-For is believed.",
         ),
     ] = None,
+    log_format: Annotated[
+        LogFormat | None,
+        typer.Option(
+            envvar="SLOTWISE_LOG_FORMAT", help="By default text on a terminal, else json."
+        ),
+    ] = None,
 ) -> None:
     """Run the scheduler, the pages and the API."""
     from slotwise.config import values
@@ -71,6 +77,7 @@ def serve(
         raise Stop(f"--node: {error}") from None
     settings = replace(
         settings,
+        log_format=log_format,
         public_url=_read("--public-url", PublicUrl.parse, public_url) if public_url else None,
         allowed_hosts=_read_each("--allowed-host", host_name, allowed_host),
         trusted_proxies=_read_each("--trusted-proxy", proxy_network, trusted_proxy),

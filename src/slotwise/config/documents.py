@@ -10,6 +10,7 @@ from slotwise.config.errors import quoted, refusal, suggestion
 from slotwise.config.housekeeping import Backups, Purge
 from slotwise.config.keys import SECTIONS, SETTINGS, Body, Documents, Key
 from slotwise.config.model import Model, validated
+from slotwise.config.nodes import Nodes
 from slotwise.config.notifications import Addresses, Notifications
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.tasks import ChainSpec, task_spec
@@ -22,6 +23,7 @@ class Settings(Model):
     timezone: ZoneName | None = None
     notifications: Notifications | None = None
     access: Access | None = None
+    nodes: Nodes | None = None
     backups: Backups | None = None
     purge: Purge | None = None
 

@@ -14,6 +14,7 @@ from slotwise.core.board import Board
 from slotwise.core.clock import NEVER, Instant
 from slotwise.core.memory import Changes
 from slotwise.core.refusals import Conflict, NotFound, Refusal, Unavailable
+from slotwise.core.runs import Run
 from slotwise.engine.calls import Call, Question, Result, Verb
 from slotwise.engine.desk import Desk
 from slotwise.engine.results import Interpreter
@@ -55,6 +56,7 @@ class Engine:
         self.tracker = Tracker(self.board, node.keeper)
         self._interpreter = Interpreter(self.board, self.tracker)
         self.desk = Desk(database, self.board, self._interpreter, documents, setup_revision)
+        self.last_changed: Iterable[Run] = ()  # what the latest step stored
         self._steps = 0
         self._inbox_is_full = False
         self._firing_since: Instant | None = None
@@ -90,6 +92,7 @@ class Engine:
             self._admit()
         changes = board.take_changes()
         self._commit(changes, post)
+        self.last_changed = changes.runs.values()
         self.tracker.follow(changes.runs.values())
         return self.tracker.calls() + self._interpreter.take_stops() + post.questions
 

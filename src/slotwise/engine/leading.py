@@ -3,12 +3,14 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 
 from slotwise.config.documents import Key
 from slotwise.config.environments import environment_spec
 from slotwise.engine.calls import Result
 from slotwise.engine.engine import Engine
 from slotwise.engine.leadership import Tenure
+from slotwise.engine.run_log import log_step
 from slotwise.engine.runner import MakeExecutor, Runner
 from slotwise.executors.protocol import Executor
 from slotwise.store import inbox
@@ -27,10 +29,15 @@ class Leading:
         tenure: Tenure,
         make_executor: MakeExecutor,
         local: Executor,
+        *,
+        may_admit: Callable[[], bool],
+        on_first_step: Callable[[], None],
     ) -> None:
         self._database = database
         self._node = node
         self._tenure = tenure
+        self._may_admit = may_admit
+        self._on_first_step = on_first_step
         self._runner = Runner(database, make_executor, local, tenure.holds, self._deliver)
         self._results: deque[Result] = deque()
         self._woken = threading.Event()
@@ -55,7 +62,7 @@ class Leading:
 
     def stop(self) -> None:
         """Start nothing more, but store the replies to starts under way, to spare a search."""
-        self._stop_by_s = time.monotonic() + LONGEST_DRAIN_S
+        self._stop_by_s = self._stop_by_s or time.monotonic() + LONGEST_DRAIN_S
         self._woken.set()
 
     def _step(self, engine: Engine) -> None:
@@ -64,13 +71,16 @@ class Leading:
         read_inbox = time.monotonic() >= self._read_inbox_at_s
         if read_inbox:
             self._read_inbox_at_s = time.monotonic() + LONGEST_SLEEP_S
-        calls = engine.step(
-            self._database.now(), results, read_inbox=read_inbox, admit=self._stop_by_s is None
-        )
+        admit = self._stop_by_s is None and self._may_admit()
+        calls = engine.step(self._database.now(), results, read_inbox=read_inbox, admit=admit)
         if engine.desk.setup_revision != self._configured_revision:
             self._configure(engine)
         self._runner.make(calls)
-        self.stepped_at_s, self.has_stepped = time.monotonic(), True
+        log_step(engine.last_changed, calls)
+        self.stepped_at_s = time.monotonic()
+        if not self.has_stepped:
+            self.has_stepped = True
+            self._on_first_step()
         if self._stop_by_s is not None and not engine.tracker.has_starts_out:
             self._woken.set()
 

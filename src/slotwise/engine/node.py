@@ -3,9 +3,12 @@
 import logging
 import threading
 import time
+from collections.abc import Sequence
+from pathlib import Path
 
-from slotwise.engine.leadership import LOOK_EVERY_S, Leadership, Tenure
-from slotwise.engine.leading import Leading
+from slotwise.engine.disks import lack_of_room
+from slotwise.engine.leadership import LAPSE_S, LOOK_EVERY_S, Fitness, Leadership, Tenure, Twin
+from slotwise.engine.leading import LONGEST_DRAIN_S, LONGEST_SLEEP_S, Leading
 from slotwise.engine.relay import RELAY_EVERY_S, Relay
 from slotwise.engine.runner import MakeExecutor
 from slotwise.executors.protocol import Executor, ExecutorError
@@ -15,18 +18,26 @@ from slotwise.store.nodes import Identity
 
 STUCK_AFTER_S = 120.0
 REST_AFTER_FAULT_S = 2.0
+STOP_WITHIN_S = LONGEST_DRAIN_S + 3.0  # a database that does not answer must not hold up a stop
 
 log = logging.getLogger(__name__)
 
 
 class Node:
     def __init__(
-        self, database: Database, identity: Identity, make_executor: MakeExecutor, local: Executor
+        self,
+        database: Database,
+        identity: Identity,
+        make_executor: MakeExecutor,
+        local: Executor,
+        folders: Sequence[Path] = (),
     ) -> None:
+        """It starts work only while the disks of `folders` have room."""
         self._database = database
         self._identity = identity
         self._make_executor = make_executor
         self._local = local
+        self._folders = folders
         self._leadership = Leadership(database, identity)
         self._leading: Leading | None = None
         self._engine_thread: threading.Thread | None = None
@@ -34,10 +45,14 @@ class Node:
             threading.Thread(target=self._tend, name="lease", daemon=True),
             threading.Thread(target=self._relay, name="relay", daemon=True),
         ]
+        self._is_leaving = False
         self._stopping = threading.Event()
         self._look_again = threading.Event()
         self._database_trouble: str | None = "It is starting."
+        self._disk_trouble: str | None = None
         self._step_trouble: str | None = None
+        self._has_twin = False
+        self._tended_at_s = time.monotonic()
         self._rest_until_s = 0.0
 
     @property
@@ -45,67 +60,129 @@ class Node:
         tenure = self._leadership.tenure
         return tenure is not None and tenure.holds()
 
+    def is_scheduling(self) -> bool:
+        """Whether it leads, may start work, and has just ended a pass."""
+        leading = self._leading
+        is_fresh = leading and time.monotonic() - leading.stepped_at_s < LONGEST_SLEEP_S + LAPSE_S
+        return bool(is_fresh) and self.leads and self.trouble() is None
+
     def start(self) -> None:
-        self._leadership.announce()
+        """May be called again if it raises."""
+        try:
+            self._leadership.announce()
+        except Exception:
+            self._leadership.withdraw()
+            raise
         self._database.hear_other_nodes()
         for thread in self._threads:
             thread.start()
+
+    def leave(self) -> None:
+        """A stop is coming. Hand over now if a standby is ready, and else lead until `stop`."""
+        self._is_leaving = True
+        self._look_again.set()
 
     def stop(self) -> None:
         """Hand the lease back. Work that is running goes on."""
         self._stopping.set()
         self._look_again.set()
+        stop_by_s = time.monotonic() + STOP_WITHIN_S
         for thread in self._threads:
             if thread.is_alive():
-                thread.join()
-        if self._leading and (engine_thread := self._engine_thread):
-            self._leading.stop()
-            engine_thread.join(lease.TERM_S)
-        self._leadership.close()
+                thread.join(max(stop_by_s - time.monotonic(), 0.0))
+        if tenure := self._leadership.tenure:
+            tenure.end()
 
     def trouble(self) -> str | None:
         """Why this node neither leads nor stands by, or None if it does."""
+        if cause := self._disk_trouble or self._database_trouble:
+            return cause
+        if time.monotonic() - self._tended_at_s > lease.TERM_S:
+            return "The database does not answer."
+        if cause := self._own_trouble():
+            return cause
         leading = self._leading if self._is_at_work() else None
-        if self._database_trouble:
-            return self._database_trouble
-        if leading and self._is_stuck():
-            return "The scheduler's loop is stuck."
         if leading and not leading.has_stepped:
             return self._step_trouble or "It is taking over."
-        return self._step_trouble if time.monotonic() < self._rest_until_s else None
+        return None
+
+    def _own_trouble(self) -> str | None:
+        if self._is_stuck():
+            return "The scheduler's loop is stuck."
+        return self._step_trouble if self._is_resting() else self._disk_trouble
 
     def _tend(self) -> None:
         with self._database.bell.listening(lease.LEASE, self._look_again.set):
-            while not self._stopping.is_set():
+            while True:
                 self._look_again.clear()
+                if self._stopping.is_set():
+                    break
                 self._look_again.wait(self._tend_once())
+        if self._leading and (engine_thread := self._engine_thread):
+            self._leading.stop()
+            engine_thread.join(LONGEST_DRAIN_S + 1.0)
+        self._leadership.close()
 
     def _tend_once(self) -> float:
-        # The last term's thread must be gone before another begins.
-        fit = not self._is_stuck() if self.leads else not self._is_at_work()
+        """Returns the seconds until it is next due."""
+        leadership = self._leadership
+        self._check_disks()
         try:
-            wait_s = self._leadership.tend(
-                fit_to_lead=fit and time.monotonic() >= self._rest_until_s
-            )
-        except DatabaseDown as error:
+            leadership.tend(self._fitness())
+        except (DatabaseDown, Twin) as error:
             if self._database_trouble != str(error):
                 log.warning("%s", error)
             self._database_trouble = str(error)
+            self._has_twin |= isinstance(error, Twin)
             return LOOK_EVERY_S
         except Exception:
-            log.exception("The lease could not be tended")
+            log.exception("The lease could not be tended.")
             self._database_trouble = "The lease could not be tended; see the log."
             return LOOK_EVERY_S
-        tenure = self._leadership.tenure
+        tenure = leadership.tenure
         if tenure and tenure.holds() and not self._is_at_work():
             self._begin_term(tenure)
-        self._database_trouble = None
-        return wait_s
+        elif tenure and self._leading and leadership.should_give_way:
+            self._leading.stop()
+        self._database_trouble, self._has_twin, self._tended_at_s = None, False, time.monotonic()
+        return leadership.look_every_s if tenure and not self._disk_trouble else LOOK_EVERY_S
+
+    def _fitness(self) -> Fitness:
+        last = self._leading
+        # The last term's thread must be gone before another begins.
+        is_able = (
+            not self._is_stuck() if self.leads else not (self._is_at_work() or self._is_leaving)
+        )
+        return Fitness(
+            can_lead=is_able and not self._is_resting(),
+            trouble=self._own_trouble(),
+            is_leaving=self._is_leaving,
+            passed_at_s=last.stepped_at_s if last and last.has_stepped else None,
+        )
+
+    def _check_disks(self) -> bool:
+        """Whether there is room to start work."""
+        before, self._disk_trouble = self._disk_trouble, lack_of_room(self._folders)
+        if self._disk_trouble != before:
+            self._look_again.set()
+            if self._disk_trouble:
+                log.error("%s (%s)", self._disk_trouble, ", ".join(map(str, self._folders)))
+            else:
+                log.info("The disk has room again.")
+        return self._disk_trouble is None
 
     def _begin_term(self, tenure: Tenure) -> None:
-        log.info("%s leads, in term %s", self._identity.name, tenure.term.epoch)
+        fields = {"event": "lead_taken", "term": tenure.term.epoch}
+        name = self._identity.name
+        log.info("%s leads, in term %s.", name, tenure.term.epoch, extra={"fields": fields})
         self._leading = Leading(
-            self._database, self._identity, tenure, self._make_executor, self._local
+            self._database,
+            self._identity,
+            tenure,
+            self._make_executor,
+            self._local,
+            may_admit=self._check_disks,
+            on_first_step=self._look_again.set,
         )
         self._engine_thread = threading.Thread(
             target=self._lead, args=(self._leading,), name="engine", daemon=True
@@ -115,15 +192,17 @@ class Node:
     def _lead(self, leading: Leading) -> None:
         try:
             leading.run()
+            self._step_trouble = None
         except (lease.Deposed, inbox.Withdrawn):
-            pass
+            self._step_trouble = None
         except DatabaseDown as error:
             log.warning("%s", error)
             self._rest(str(error))
         except Exception:
-            log.exception("A step of the scheduler failed")
+            log.exception("A step of the scheduler failed.")
             self._rest("A step of the scheduler failed; see the log.")
-        log.info("%s no longer leads", self._identity.name)
+        fields = {"event": "lead_ended"}
+        log.info("%s no longer leads.", self._identity.name, extra={"fields": fields})
         self._engine_thread = None
         self._look_again.set()
 
@@ -136,15 +215,19 @@ class Node:
         relay = Relay(self._database, self._identity.keeper, self._local)
         while not self._stopping.wait(RELAY_EVERY_S):
             try:
-                relay.step(leads=self.leads)
+                if not self._has_twin:
+                    relay.step(leads=self.leads)
             except (DatabaseDown, ExecutorError) as error:
                 log.debug("Nothing was relayed: %s", error)
             except Exception:
-                log.exception("This node's commands could not be relayed")
+                log.exception("This node's commands could not be relayed.")
 
     def _is_at_work(self) -> bool:
         return self._engine_thread is not None
 
+    def _is_resting(self) -> bool:
+        return time.monotonic() < self._rest_until_s
+
     def _is_stuck(self) -> bool:
-        leading = self._leading
+        leading = self._leading if self._is_at_work() else None
         return leading is not None and time.monotonic() - leading.stepped_at_s > STUCK_AFTER_S

@@ -1,4 +1,4 @@
-"""The web application: the two probes, the API and the pages, all behind one door."""
+"""The web application: the probes, the metrics, the API and the pages, all behind one door."""
 
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -6,7 +6,9 @@ from contextlib import asynccontextmanager
 
 from anyio import to_thread
 from fastapi import FastAPI, Response
+from starlette.routing import Route
 
+from slotwise.api import metrics
 from slotwise.api.app import PREFIX, create_api
 from slotwise.api.errors import handle_errors, reply
 from slotwise.services.backend import Backend
@@ -21,6 +23,7 @@ def create_app(
     stopping: threading.Event,
     *,
     demo: bool = False,
+    keeper: str = "",
 ) -> FastAPI:
     """`trouble` says, without blocking, why the node is not ready. `stopping` ends all waits."""
     app = FastAPI(openapi_url=None, lifespan=_lifespan)
@@ -35,6 +38,9 @@ def create_app(
         cause = trouble()
         return reply(503, "not_ready", cause) if cause else {"status": "ready"}
 
+    app.router.routes.append(
+        Route(metrics.PATH, metrics.create_metrics(backend, keeper), methods=["GET"])
+    )
     app.mount(PREFIX, create_api(backend, stopping))
     app.mount("", create_pages(backend, demo=demo))
     return app

@@ -41,6 +41,16 @@ def hold_folder(folder: StateFolder) -> Iterator[None]:
         os.close(lock)
 
 
+@contextmanager
+def writing_to(folder: StateFolder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CannotStart(
+            f"The state folder {folder.path} cannot be written: {error.strerror}."
+        ) from error
+
+
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -54,6 +64,14 @@ def listen(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it, each reply waits 40 ms between its head and its body.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    """How an admin would name it, on whichever machine."""
+    host, port = listener.getsockname()[:2]
+    return (
+        f"http://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "::") else url_of(listener)
+    )
 
 
 def url_of(listener: socket.socket) -> str:

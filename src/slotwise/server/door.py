@@ -1,7 +1,7 @@
 """What every request passes first: the Host check, the path prefix and the security headers."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -34,7 +34,15 @@ _WRONG_HOST = (
 class Door:
     """Behind it, each request looks as if it had come straight to the public address."""
 
-    def __init__(self, app: ASGIApp, public: PublicUrl | None, hosts: Collection[str]) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        public: PublicUrl | None,
+        hosts: Collection[str],
+        closed: Callable[[], str | None],
+    ) -> None:
+        """`closed` says why only the probes can be answered yet."""
+        self._closed = closed
         self._app = app
         self._public = public
         self._prefix = public.prefix if public else ""
@@ -54,9 +62,14 @@ class Door:
                     headers.setdefault("Cache-Control", "no-store")
             await send(message)
 
-        is_welcome = path in PROBES or self._knows_host(scope)
-        app = self._app if is_welcome else reply(400, "wrong_host", _WRONG_HOST)
+        app = self._app if path in PROBES else self._refusal(scope) or self._app
         await app(self._as_public(scope, path), receive, send_guarded)
+
+    def _refusal(self, scope: Scope) -> ASGIApp | None:
+        if not self._knows_host(scope):
+            return reply(400, "wrong_host", _WRONG_HOST)
+        cause = self._closed()
+        return reply(503, "unavailable", cause) if cause else None
 
     def _inner_path(self, path: str) -> str:
         """A proxy may pass the prefix on, or take it off."""

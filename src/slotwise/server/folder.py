@@ -26,11 +26,15 @@ class StateFolder:
 
     def write(self, name: str, text: str) -> None:
         """Whole or not at all, and for its owner only."""
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self.path, delete=False) as new:
-            new.write(f"{text}\n")
-            new.flush()
-            os.fsync(new.fileno())
-        Path(new.name).replace(self.path / name)
+        descriptor, draft = tempfile.mkstemp(dir=self.path)
+        try:
+            with os.fdopen(descriptor, "w", encoding="utf-8") as new:
+                new.write(f"{text}\n")
+                new.flush()
+                os.fsync(descriptor)
+            Path(draft).replace(self.path / name)
+        finally:
+            Path(draft).unlink(missing_ok=True)
 
     def read_or_make(self, name: str, make: Callable[[], str]) -> str:
         if (text := self.read(name)) is None:

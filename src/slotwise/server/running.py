@@ -2,20 +2,24 @@
 
 import logging
 import signal
+import socket
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
+from importlib.metadata import version
 
 from slotwise.engine.node import Node
 from slotwise.executors.local.executor import LocalExecutor
 from slotwise.messages.courier import Courier
 from slotwise.server.application import create_app
-from slotwise.server.claims import hold_folder, listen, url_of
+from slotwise.server.claims import address_of, hold_folder, listen, url_of, writing_to
 from slotwise.server.door import Door
+from slotwise.server.folder import StateFolder
 from slotwise.server.http import serving
+from slotwise.server.logs import log_to_stderr
+from slotwise.server.patience import Patience, StoppedEarly
 from slotwise.server.settings import Settings
 from slotwise.server.shelf import remember_settings, shelf_of
 from slotwise.server.startup_file import StartupFile
@@ -25,10 +29,12 @@ from slotwise.services.clients import admit_folder_token
 from slotwise.services.directory import directory
 from slotwise.services.drift_watcher import DriftWatcher
 from slotwise.services.forecast_watcher import Watcher
+from slotwise.services.heartbeat import Heartbeat
 from slotwise.services.housekeeper import Housekeeper
 from slotwise.services.links import first_admin_path
 from slotwise.services.rechecking import Rechecker
 from slotwise.services.tokens import new_token
+from slotwise.store.backups.shelf import Shelf
 from slotwise.store.database import Database
 from slotwise.store.nodes import Identity
 from slotwise.store.schema import migrate
@@ -45,7 +51,7 @@ def serve(
 ) -> None:
     """Run a node until SIGTERM or SIGINT. Work that is running goes on without it."""
     file = None if file_data is None else StartupFile(file_data, settings.node)
-    _log_to_stderr()
+    log_to_stderr(settings.log_format, settings.node)
     if (
         settings.public_url
         and settings.public_url.scheme == "https"
@@ -55,9 +61,9 @@ def serve(
             "With no --trusted-proxy, all who sign in seem to come from the proxy's address."
         )
     stopping = _stop_on_signals()
-    with running(settings, file, stopping, announce or _invite_first_admin):
+    with suppress(StoppedEarly), running(settings, file, stopping, announce or _invite_first_admin):
         stopping.wait()
-        log.info("Stopping. Work that is running goes on, and is picked up at the next start.")
+        log.info("Stopping. Work that is running goes on, and the next leader picks it up.")
 
 
 @contextmanager
@@ -74,69 +80,91 @@ def running(
         listener = stack.enter_context(listen(settings.host, settings.port))
         database = stack.enter_context(closing(Database(settings.database_url)))
         shelf = shelf_of(settings, database)
-        backend = Backend(database, shelf)
-        stack.callback(backend.close)
-        migrate(database, shelf)
-        if file and not file.is_new(backend):
-            log.info("The file is unchanged since this node applied it, so it is left alone.")
-            file = None
-        if file:
-            file.check(backend)
-        node = _start_node(stack, settings, backend)
-        remember_settings(folder, shelf)
+        backend = stack.enter_context(closing(Backend(database, shelf)))
+        with writing_to(folder):
+            identity = _identity(settings, listener)
+            token = folder.read_or_make("token", new_token)
+        node = _node(stack, folder, database, identity, token)
+        patience, joined, applied = (
+            Patience(database, stopping),
+            threading.Event(),
+            threading.Event(),
+        )
 
-        applied = threading.Event()
+        def closed() -> str | None:
+            return None if joined.is_set() else patience.cause or "The node is starting."
 
         def trouble() -> str | None:
             if stopping.is_set():
                 return "The node is stopping."
-            return node.trouble() if applied.is_set() else "The file is not applied yet."
+            unapplied = None if applied.is_set() else "The file is not applied yet."
+            return closed() or node.trouble() or unapplied
 
         public = settings.public_url
-        app = create_app(backend, trouble, stopping, demo=settings.demo)
-        door = Door(app, public, settings.allowed_hosts)
+        app = create_app(backend, trouble, stopping, demo=settings.demo, keeper=identity.keeper)
+        door = Door(app, public, settings.allowed_hosts, closed)
         stack.enter_context(serving(door, listener, settings.trusted_proxies, stopping))
         own_url = url_of(listener) + (public.prefix if public else "")
         url = str(public or own_url)
-        folder.write("url", own_url)
+        with writing_to(folder):
+            folder.write("url", own_url)
         stack.callback(folder.remove, "url")
+
+        patience.until_done(partial(migrate, database, shelf))
+        if file:
+            patience.until_done(partial(file.check, backend))
+        patience.until_done(node.start)
+        patience.until_done(partial(admit_folder_token, backend, token, identity.keeper))
+        with writing_to(folder):
+            remember_settings(folder, shelf)
+        joined.set()
         if file:
             file.apply(backend, stopping)
-        announce(backend, url)
+        patience.until_done(partial(announce, backend, url))
         applied.set()
 
-        # It needs the file's mail settings.
-        courier = Courier(backend.database, lambda: node.leads, url, partial(directory, backend))
-        courier.start()
-        stack.callback(courier.stop)
-        watcher = Watcher(backend, lambda: node.leads)
-        watcher.start()
-        stack.callback(watcher.stop)
-        drift = DriftWatcher(backend, lambda: node.leads)
-        drift.start()
-        stack.callback(drift.stop)
-        rechecker = Rechecker(backend, lambda: node.leads)
-        rechecker.start()
-        stack.callback(rechecker.stop)
-        housekeeper = Housekeeper(database, shelf, lambda: node.leads)
-        housekeeper.start()
-        stack.callback(housekeeper.stop)
+        _start_leaders_duties(stack, backend, shelf, node, url)  # they need the file's settings
+        stack.callback(node.leave)  # first, so that a standby need not wait for the rest to stop
         log.info("Node %s is at %s, with its state in %s.", settings.node, url, folder.path)
         yield backend
 
 
-def _start_node(stack: ExitStack, settings: Settings, backend: Backend) -> Node:
-    folder, database = settings.folder, backend.database
-    identity = Identity(settings.node, folder.read_or_make("id", lambda: uuid.uuid4().hex))
-    token = folder.read_or_make("token", new_token)
+def _identity(settings: Settings, listener: socket.socket) -> Identity:
+    keeper = settings.folder.read_or_make("id", lambda: uuid.uuid4().hex)
+    return Identity(settings.node, keeper, address_of(listener), version("slotwise"))
+
+
+def _node(
+    stack: ExitStack, folder: StateFolder, database: Database, identity: Identity, token: str
+) -> Node:
     own_secrets = [secret for secret in (token, database.url.password) if secret]
     local = LocalExecutor(folder.path / "commands", lambda: own_secrets)
     stack.callback(local.close)
-    node = Node(database, identity, partial(make_executor, database, local), local)
-    node.start()
+    disks = sorted({folder.path, database.file.parent if database.is_sqlite else folder.path})
+    node = Node(database, identity, partial(make_executor, database, local), local, disks)
     stack.callback(node.stop)
-    admit_folder_token(backend, token, identity.keeper)
     return node
+
+
+def _start_leaders_duties(
+    stack: ExitStack, backend: Backend, shelf: Shelf, node: Node, url: str
+) -> None:
+    """Each idles while another node leads."""
+    database = backend.database
+
+    def leads() -> bool:
+        return node.leads
+
+    for duty in (
+        Courier(database, leads, url, partial(directory, backend)),
+        Watcher(backend, leads),
+        DriftWatcher(backend, leads),
+        Rechecker(backend, leads),
+        Housekeeper(database, shelf, leads),
+        Heartbeat(database, node.is_scheduling),
+    ):
+        duty.start()
+        stack.callback(duty.stop)
 
 
 def _invite_first_admin(backend: Backend, url: str) -> None:
@@ -160,12 +188,3 @@ def _stop_on_signals() -> threading.Event:
     for number in _STOP_SIGNALS:
         signal.signal(number, stop)
     return stopping
-
-
-def _log_to_stderr() -> None:
-    formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
-    formatter.converter = time.gmtime
-    handler = logging.StreamHandler()
-    handler.setFormatter(formatter)
-    logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    logging.getLogger("slotwise").setLevel(logging.INFO)

@@ -3,6 +3,7 @@
 import os
 import socket
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,6 +12,11 @@ from slotwise.server.folder import StateFolder
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8640
+
+
+class LogFormat(StrEnum):
+    JSON = "json"
+    TEXT = "text"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +31,7 @@ class Settings:
     trusted_proxies: tuple[str, ...] = ()  # addresses or networks
     demo: bool = False
     backups: Path | None = None  # the folder; None for one in the state folder
+    log_format: LogFormat | None = None  # None: text on a terminal, and else JSON
 
 
 def own_database_url(folder: StateFolder) -> str:

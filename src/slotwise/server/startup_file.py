@@ -25,19 +25,21 @@ class StartupFile:
         self._source = read_file(data)
         self._digest = hashlib.sha256(data).hexdigest()
         self._node = node
-
-    def is_new(self, backend: Backend) -> bool:
-        with backend.database.read() as connection:
-            return last_applied(connection, self._node) != self._digest
+        self._is_new = True
 
     def check(self, backend: Backend) -> None:
         """Against what is stored, so that a node with an unsound file starts no work."""
-        plan(backend.pictures.definitions().documents, self._source, prune=False)
+        with backend.database.read() as connection:
+            self._is_new = last_applied(connection, self._node) != self._digest
+        if self._is_new:
+            plan(backend.pictures.definitions().documents, self._source, prune=False)
+        else:
+            log.info("The file is unchanged since this node applied it, so it is left alone.")
 
     def apply(self, backend: Backend, stopping: threading.Event) -> None:
         """Waits for a leader, which may be this node or another."""
         caller = Caller(f"node {self._node}", is_admin=True)
-        while not stopping.is_set():
+        while self._is_new and not stopping.is_set():
             try:
                 changes = apply_at_start(backend, caller, self._source)
                 with backend.database.write() as transaction:

@@ -9,11 +9,11 @@ from slotwise.services.access import Caller
 from slotwise.services.forecast_cache import Forecasts
 from slotwise.services.pictures import Pictures
 from slotwise.services.standing import Trust
-from slotwise.store import inbox, lease
+from slotwise.store import inbox, lease, nodes
 from slotwise.store.audit import Deed
 from slotwise.store.backups.shelf import Shelf
-from slotwise.store.database import Database
-from slotwise.store.requests import Request
+from slotwise.store.database import Database, DatabaseFull
+from slotwise.store.requests import Request, Retry, Start, StartAdHoc
 
 ASK_TIMEOUT_S = 30.0
 _MORE_PER_DEED_S = 0.002
@@ -48,10 +48,19 @@ class Backend:
         with self.database.read() as connection:
             return lease.leader(self.database, connection)
 
+    def standstill(self) -> str | None:
+        """Why nothing starts, where a disk or the leader itself is the cause."""
+        if self.database.is_full:
+            return str(DatabaseFull())
+        with self.database.read() as connection:
+            return nodes.leaders_trouble(connection, self.database.now())
+
     def ask(self, caller: Caller, request: Request, deeds: Iterable[Deed]) -> Any:
         """Have the leader make a change, which is audited in the same commit."""
+        if isinstance(request, Start | Retry | StartAdHoc) and (cause := self.standstill()):
+            raise Unavailable(cause)
         if self.leader() is None:
-            raise NoLeader
+            raise DatabaseFull if self.database.is_full else NoLeader
         letter = inbox.Letter(request, caller.name, tuple(deeds))
         timeout_s = ASK_TIMEOUT_S + _MORE_PER_DEED_S * len(letter.deeds)
         return inbox.ask(self.database, letter, timeout_s)

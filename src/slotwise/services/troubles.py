@@ -17,6 +17,7 @@ class Troubles(View):
     database_down: bool = False
     switched_off: bool = False
     leaderless: bool = False
+    standstill: str | None = None
     down: tuple[Outage, ...] = ()
 
 
@@ -29,4 +30,9 @@ def troubles(backend: Backend, caller: Caller) -> Troubles:
             for name, since, cause in outages(connection)
             if name in setup.environments
         )
-    return Troubles(switched_off=state.switched_off, leaderless=state.leader is None, down=down)
+    return Troubles(
+        switched_off=state.switched_off,
+        leaderless=state.leader is None,
+        standstill=backend.standstill(),
+        down=down,
+    )

@@ -1,5 +1,6 @@
 """Connections, transactions and the calendar clock, alike on SQLite and PostgreSQL."""
 
+import sqlite3
 import threading
 import time
 from collections.abc import Iterator
@@ -32,10 +33,20 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from slotwise.core.clock import Instant
 from slotwise.store.bell import Bell
 
-__all__ = ["Connection", "Database", "DatabaseDown", "DatabaseError", "Transaction", "upsert"]
+__all__ = [
+    "Connection",
+    "Database",
+    "DatabaseDown",
+    "DatabaseError",
+    "DatabaseFull",
+    "Transaction",
+    "upsert",
+]
 
 # A frozen leader's open transaction holds the lease row; the server ends it after this long.
 IDLE_TRANSACTION_LIMIT_S = 15
+_SLOW_REPLY_S = 0.1
+_POSTGRESQL_DISK_FULL = "53100"
 
 
 class DatabaseError(Exception):
@@ -44,6 +55,13 @@ class DatabaseError(Exception):
 
 class DatabaseDown(DatabaseError):
     """It cannot be reached or written just now."""
+
+
+class DatabaseFull(DatabaseDown):
+    def __init__(self) -> None:
+        super().__init__(
+            "The database's disk is full, so nothing starts. Free some space, and work goes on."
+        )
 
 
 @dataclass(slots=True)
@@ -66,6 +84,12 @@ class Database:
         self._one_writer: AbstractContextManager[Any] = (
             threading.Lock() if self.is_sqlite else nullcontext()
         )
+        # If a frozen node had a second transaction queued for the lease row, the server would
+        # wait out the idle limit twice before a standby got its turn.
+        self.lease_turn: AbstractContextManager[Any] = (
+            nullcontext() if self.is_sqlite else threading.Lock()
+        )
+        self.is_full = False  # as the last write found it
         self._clock_offset_s: float | None = None
         self._closing = threading.Event()
 
@@ -94,6 +118,7 @@ class Database:
             yield transaction
             if not self.is_sqlite:
                 self.bell.ring_elsewhere(connection, transaction.topics)
+        self.is_full = False
         self.bell.ring_here(transaction.topics)
 
     def now(self) -> Instant:
@@ -106,11 +131,18 @@ class Database:
         return time.monotonic() + self._clock_offset_s
 
     def set_clock(self) -> None:
-        """Read the server's clock again. A slow reply leaves ours a little behind, never ahead."""
-        if not self.is_sqlite:
-            with self.read() as connection:
-                now = connection.execute(select(self.clock())).scalar_one()
-                self._clock_offset_s = now - time.monotonic()
+        """Read the server's clock again. Ours is then a little behind it, and never ahead."""
+        if self.is_sqlite:
+            return
+        with self.read() as connection:
+            asked_at_s = time.monotonic()
+            now = connection.execute(select(self.clock())).scalar_one()
+            answered_at_s = time.monotonic()
+        offset_s, known_s = now - answered_at_s, self._clock_offset_s
+        if known_s is not None and answered_at_s - asked_at_s > _SLOW_REPLY_S:
+            # The truth lies between the two ends of the call; a pause must not set us back.
+            offset_s = min(max(known_s, offset_s), now - asked_at_s)
+        self._clock_offset_s = offset_s
 
     def clock(self) -> ColumnElement[float]:
         """The time as a statement runs; `now()` in SQL would be when its transaction began."""
@@ -138,8 +170,18 @@ class Database:
         except (DataError, IntegrityError, ProgrammingError):
             raise  # the statement is at fault, not the database
         except (DBAPIError, PoolTimeout) as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            original = getattr(error, "orig", error)
+            if _says_disk_is_full(original):
+                self.is_full = True
+                raise DatabaseFull from error
+            cause = str(original).strip().partition("\n")[0]
             raise DatabaseDown(f"The database cannot be used: {cause}") from error
+
+
+def _says_disk_is_full(error: object) -> bool:
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+    return getattr(error, "sqlstate", None) == _POSTGRESQL_DISK_FULL
 
 
 def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
@@ -213,7 +255,10 @@ def _open_postgresql(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:
         connection.execute(
-            f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_LIMIT_S}s'"
+            f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_LIMIT_S}s';"
+            # The server too drops a lost node's connections, which would else last for hours.
+            "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2;"
+            "SET tcp_keepalives_count = 3"
         )
         connection.commit()
 

@@ -51,16 +51,18 @@ def acquire(database: Database, holder: str, node: str, *, dead: str | None = No
             )
             .returning(lease.c.epoch)
         ).scalar()
+        if epoch is not None:
+            transaction.ring(LEASE)  # a former leader that still lives stops at once
     return None if epoch is None else Term(holder, epoch)
 
 
 def renew(database: Database, term: Term) -> None:
-    with database.write() as transaction:
+    with database.lease_turn, database.write() as transaction:
         _expire_at(transaction, term, database.clock() + TERM_S, led_until=database.now())
 
 
 def release(database: Database, term: Term) -> None:
-    with database.write() as transaction:
+    with database.lease_turn, database.write() as transaction:
         _expire_at(transaction, term, database.clock())
         transaction.ring(LEASE)
 
@@ -77,10 +79,15 @@ def leader(database: Database, connection: Connection) -> str | None:
     ).scalar()
 
 
+def terms(connection: Connection) -> int:
+    """How often the lease has been taken."""
+    return int(connection.execute(select(lease.c.epoch)).scalar_one())
+
+
 @contextmanager
 def fenced(database: Database, term: Term, **counters: float) -> Iterator[Transaction]:
     """A transaction that only the present leader can commit. It sets the row's `counters`."""
-    with database.write() as transaction:
+    with database.lease_turn, database.write() as transaction:
         if not transaction.connection.execute(
             _FENCE, {"own_epoch": term.epoch, **counters}
         ).rowcount:

@@ -1,32 +1,91 @@
-"""Which nodes there are, and when each was last heard from."""
+"""Which nodes there are, and what each last said of itself."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select, update
 
-from slotwise.core.clock import Instant
+from slotwise.core.clock import DAY, Instant
 from slotwise.store.database import Transaction, upsert
-from slotwise.store.tables.coordination import nodes
+from slotwise.store.tables.coordination import lease, nodes
 
 SILENT_AFTER_S = 20.0
+FORGET_AFTER_S = 7 * DAY
 
 
 @dataclass(frozen=True, slots=True)
 class Identity:
     name: str
     keeper: str  # names its state folder, and so the commands that it can see
+    address: str = ""
+    version: str = ""
 
 
-def heartbeat(transaction: Transaction, node: Identity, started_at: Instant, now: Instant) -> None:
-    values = {**asdict(node), "started_at": started_at, "seen_at": now}
+@dataclass(frozen=True, slots=True)
+class Condition:
+    holder: str = ""  # its process, as the lease would name it
+    healthy_since: Instant | None = None  # None while it is unfit to lead
+    trouble: str | None = None
+    passed_at: Instant | None = None  # when its scheduler last ended a pass
+    claims_lead: bool = False
+    stopped: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    identity: Identity
+    condition: Condition
+    started_at: Instant
+    seen_at: Instant
+
+    def is_live(self, now: Instant) -> bool:
+        return not self.condition.stopped and self.seen_at > now - SILENT_AFTER_S
+
+
+def heartbeat(
+    transaction: Transaction,
+    node: Identity,
+    started_at: Instant,
+    now: Instant,
+    condition: Condition | None = None,
+) -> None:
+    said = asdict(node) | asdict(condition or Condition())
+    values = {**said, "started_at": started_at, "seen_at": now}
     transaction.connection.execute(
         upsert(transaction.connection, nodes)
         .values(values)
-        .on_conflict_do_update(index_elements=["name"], set_=values)
+        .on_conflict_do_update(index_elements=["keeper"], set_=values)
     )
+
+
+def sign_off(transaction: Transaction, holder: str) -> None:
+    own = update(nodes).where(nodes.c.holder == holder)
+    transaction.connection.execute(own.values(stopped=True, healthy_since=None, claims_lead=False))
+
+
+def members(connection: Connection) -> list[Member]:
+    query = select(nodes).order_by(nodes.c.name, nodes.c.keeper)
+    return [
+        Member(
+            Identity(*(row[field.name] for field in fields(Identity))),
+            Condition(*(row[field.name] for field in fields(Condition))),
+            row["started_at"],
+            row["seen_at"],
+        )
+        for row in connection.execute(query).mappings()
+    ]
+
+
+def leaders_trouble(connection: Connection, now: Instant) -> str | None:
+    """Why the node that holds the lease starts nothing."""
+    of_holder = select(nodes.c.trouble).join(lease, lease.c.holder == nodes.c.holder)
+    return connection.scalar(of_holder.where(lease.c.expires_at > now))
 
 
 def keepers_heard_from(connection: Connection, now: Instant) -> set[str]:
     return set(
         connection.scalars(select(nodes.c.keeper).where(nodes.c.seen_at > now - SILENT_AFTER_S))
     )
+
+
+def forget(transaction: Transaction, keepers: list[str]) -> None:
+    transaction.connection.execute(delete(nodes).where(nodes.c.keeper.in_(keepers)))

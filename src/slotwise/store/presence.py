@@ -20,26 +20,28 @@ class Presence:
         self._file: IO[bytes] | None = None
         self._connection: Connection | None = None
 
-    def keep(self) -> None:
-        """Take the lock, or take it again if its connection was cut."""
+    def keep(self) -> bool:
+        """Take the lock, or take it again if its connection was cut. True if it had to."""
         if self._database.is_sqlite:
             self._file = self._file or lock_file(self._database)
-            return
+            return False
         if self._connection is not None:
             with suppress(SQLAlchemyError):
                 self._connection.execute(select(1))
-                return
+                return False
             self.close()
         with self._database.reachable():
             self._connection = self._database.engine.connect().execution_options(
                 isolation_level="AUTOCOMMIT"
             )
-            self._connection.execute(select(func.pg_advisory_lock(_key(self._holder))))
+            # Shared, since the server may not yet have noticed that the last connection is gone.
+            self._connection.execute(select(func.pg_advisory_lock_shared(_key(self._holder))))
+        return True
 
     def is_gone(self, connection: Connection, holder: str) -> bool:
         if self._database.is_sqlite:
             return True  # the file lock admits one server, which is this one
-        return bool(connection.scalar(select(func.pg_try_advisory_xact_lock_shared(_key(holder)))))
+        return bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_key(holder)))))
 
     def close(self) -> None:
         if self._file:

@@ -1,0 +1,45 @@
+"""The route that Prometheus reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fastapi import FastAPI, Request, Response
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
+
+from slotwise.api.errors import handle_errors
+from slotwise.api.gate import Gate
+from slotwise.api.inputs import TheCaller
+from slotwise.services import metrics
+from slotwise.services.backend import Backend
+
+PATH = "/metrics"
+
+
+@dataclass
+class _Reading(Collector):
+    gauges: list[metrics.Gauge]
+
+    def collect(self) -> Iterator[Metric]:
+        for gauge in self.gauges:
+            family = GaugeMetricFamily(f"slotwise_{gauge.name}", gauge.meaning, labels=gauge.labels)
+            for labels, value in gauge.values.items():
+                family.add_metric(labels, float(value))
+            yield family
+
+
+def create_metrics(backend: Backend, own_keeper: str) -> FastAPI:
+    """An application of its own, since it lies outside the API's prefix but behind its gate."""
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(Gate, backend)
+    handle_errors(app)
+
+    @app.api_route(PATH, methods=["GET", "HEAD"])
+    def read_metrics(request: Request, caller: TheCaller) -> Response:
+        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        reading = _Reading(metrics.gauges(backend, caller, own_keeper))
+        return Response(encode(reading), media_type=media_type)
+
+    return app

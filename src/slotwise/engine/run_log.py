@@ -1,0 +1,33 @@
+"""A line in the log for each start and each end, once it is stored."""
+
+import logging
+from collections.abc import Iterable
+
+from slotwise.core.runs import Run
+from slotwise.engine.calls import Call, Verb
+
+log = logging.getLogger(__name__)
+
+
+def log_step(changed: Iterable[Run], calls: Iterable[Call]) -> None:
+    """A run's detail is left out, since it may quote its output."""
+    if not log.isEnabledFor(logging.INFO):
+        return
+    starting = {call.attempts[0].run_id for call in calls if call.verb is Verb.START}
+    for run in changed:
+        if run.ended_at is not None:
+            ran_s = None if run.started_at is None else round(run.ended_at - run.started_at, 3)
+            outcome = f"{run.status} ({run.reason})" if run.reason else run.status
+            more = {"status": run.status, "reason": run.reason, "ran_s": ran_s}
+            _line(run, "run_ended", f"ended: {outcome}", more)
+        elif run.id in starting and run.started_at is not None:
+            waited_s = round(run.started_at - run.queued_at, 3)
+            _line(
+                run, "run_started", "starts", {"attempt": len(run.attempts), "waited_s": waited_s}
+            )
+
+
+def _line(run: Run, event: str, words: str, more: dict[str, object]) -> None:
+    about = {"run": run.id, "name": run.name, "site": run.site, "environment": run.environment}
+    fields = {"event": event, **about, "kind": run.kind, "trigger": run.trigger, **more}
+    log.info("Run %s of %s %s.", run.id, run.name, words, extra={"fields": fields})

@@ -1,0 +1,61 @@
+"""The server's log: a JSON object on each line, or text for a person at a terminal."""
+
+import json
+import logging
+import sys
+import threading
+from datetime import UTC, datetime
+
+from slotwise.server.settings import LogFormat
+
+
+class JsonLines(logging.Formatter):
+    def __init__(self, node: str) -> None:
+        super().__init__()
+        self._node = node
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": _time(record),
+            "level": record.levelname.lower(),
+            "node": self._node,
+            "logger": record.name,
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+class TextLines(logging.Formatter):
+    """A message may quote users' text, so its further lines are marked and its controls spelt."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        lines = map(_printable, super().format(record).splitlines())
+        return f"{_time(record)} {record.levelname} " + "\n  | ".join(lines)
+
+
+def log_to_stderr(log_format: LogFormat | None, node: str) -> None:
+    is_text = log_format is LogFormat.TEXT if log_format else sys.stderr.isatty()
+    handler = logging.StreamHandler()
+    handler.setFormatter(TextLines() if is_text else JsonLines(node))
+    # Below this level, libraries log the URLs that they call, and some of those are secrets.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.getLogger("slotwise").setLevel(logging.INFO)
+    logging.captureWarnings(True)
+    threading.excepthook = _log_thread_fault
+
+
+def _log_thread_fault(fault: threading.ExceptHookArgs) -> None:
+    name = fault.thread and fault.thread.name
+    logging.getLogger(__name__).error("The thread %s ended.", name, exc_info=fault.exc_value)
+
+
+def _time(record: logging.LogRecord) -> str:
+    moment = datetime.fromtimestamp(record.created, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _printable(line: str) -> str:
+    return "".join(it if it.isprintable() else it.encode("unicode_escape").decode() for it in line)

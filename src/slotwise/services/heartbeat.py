@@ -1,0 +1,71 @@
+"""Pings a monitor while this node schedules, so that the monitor can tell when none does."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+import httpx
+
+from slotwise.config.nodes import nodes_of
+from slotwise.config.secrets import MissingSecret, SecretRef
+from slotwise.config.values import is_loopback
+from slotwise.store.database import Database, DatabaseDown
+from slotwise.store.definitions import load_settings
+
+LOOK_EVERY_S = 1.0
+RETRY_AFTER_S = 10.0
+TIMEOUT_S = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class Heartbeat:
+    def __init__(self, database: Database, is_scheduling: Callable[[], bool]) -> None:
+        self._database = database
+        self._is_scheduling = is_scheduling
+        self._tried_at_s = -float("inf")
+        self._failure: str | None = None
+        self._stopping = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="heartbeat", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def step(self, now_s: float) -> None:
+        if not self._is_scheduling():
+            return
+        with self._database.read() as connection:
+            settings = nodes_of(load_settings(connection))
+        every_s = settings.heartbeat_every_s
+        wait_s = min(every_s, RETRY_AFTER_S) if self._failure else every_s
+        if settings.heartbeat and now_s - self._tried_at_s >= wait_s:
+            self._tried_at_s = now_s
+            failure = _ping(settings.heartbeat)
+            if failure and failure != self._failure:
+                log.warning("The heartbeat was not delivered. %s", failure)
+            self._failure = failure
+
+    def _run(self) -> None:
+        while not self._stopping.wait(LOOK_EVERY_S):
+            try:
+                self.step(time.monotonic())
+            except DatabaseDown as error:
+                log.debug("No heartbeat: %s", error)
+
+
+def _ping(secret: SecretRef) -> str | None:
+    """Gives the cause of a failure, never with the URL in it."""
+    try:
+        url = httpx.URL(secret.read().strip())
+        by_proxy = not is_loopback(url.host)
+        with httpx.stream("GET", url, timeout=TIMEOUT_S, trust_env=by_proxy) as reply:
+            return None if reply.is_success else f"The monitor answered {reply.status_code}."
+    except MissingSecret as error:
+        return str(error)
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError):
+        return "Its secret must be a URL that begins with https:// or http://."
+    except (httpx.HTTPError, OSError) as error:
+        return f"The monitor cannot be reached ({type(error).__name__})."

@@ -1,0 +1,153 @@
+"""Figures for Prometheus. They come from the database, so every node gives the same ones."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from heapq import nlargest
+from typing import NamedTuple
+
+from slotwise.core.clock import HOUR, MINUTE, Instant
+from slotwise.core.memory import Pause, Scope
+from slotwise.core.pool import Pool
+from slotwise.core.runs import ENDED
+from slotwise.services import access, nodes
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.pictures import Picture
+from slotwise.store.recent import recent_ends
+
+MOST_SITES = 50  # of each environment
+RECENT_S = 15 * MINUTE
+QUANTILES = (0.5, 0.95, 1.0)
+
+
+class Gauge(NamedTuple):
+    name: str
+    meaning: str
+    labels: tuple[str, ...]
+    values: dict[tuple[str, ...], float]
+
+
+def gauges(backend: Backend, caller: Caller, own_keeper: str) -> list[Gauge]:
+    access.require_admin(caller, "read the metrics")
+    picture = backend.pictures.latest()
+    return [
+        *_of_nodes(nodes.cluster(backend, caller), own_keeper),
+        _single("switched_off", "1 while Slotwise is switched off.", picture.board.switch.off),
+        *_of_environments(picture),
+        *_of_sites(picture),
+        *_of_recent_runs(backend, picture),
+    ]
+
+
+def _single(name: str, meaning: str, value: float) -> Gauge:
+    return Gauge(name, meaning, (), {(): value})
+
+
+def _of_nodes(cluster: nodes.Cluster, own_keeper: str) -> Iterator[Gauge]:
+    leader = next((node for node in cluster.nodes if node.leader), None)
+    is_own = leader is not None and own_keeper.startswith(leader.id)
+    yield _single("leader", "1 if the node that answers leads.", is_own)
+    yield _single("has_leader", "1 if any node leads.", leader is not None)
+    yield _single("leader_term", "How often the lead has been taken.", cluster.terms)
+    states = Counter(node.state for node in cluster.nodes)
+    by_state: dict[tuple[str, ...], float] = {(it,): states[it] for it in nodes.State}
+    yield Gauge("nodes", "Nodes in each state.", ("state",), by_state)
+    troubled = sum(node.trouble is not None for node in cluster.nodes)
+    yield _single("nodes_in_trouble", "Nodes that report a trouble of their own.", troubled)
+    if cluster.last_pass_at is not None:
+        age_s = max(cluster.now - cluster.last_pass_at, 0.0)
+        yield _single("last_pass_age_seconds", "Since a leader last reported a pass.", age_s)
+
+
+def _of_environments(picture: Picture) -> Iterator[Gauge]:
+    board = picture.board
+
+    def each(name: str, meaning: str, value: Callable[[Pool], float]) -> Gauge:
+        return Gauge(
+            name, meaning, ("environment",), {(n,): value(p) for n, p in board.pools.items()}
+        )
+
+    def longest_wait_s(pool: Pool) -> float:
+        queued = (run.queued_at for runs in pool.waiting.values() for run in runs.values())
+        return max(picture.now - min(queued, default=picture.now), 0.0)
+
+    def is_up(pool: Pool) -> bool:
+        return board.environment_state(pool.environment.name).down_since is None
+
+    def is_paused(pool: Pool) -> bool:
+        return Pause(Scope.ENVIRONMENT, pool.environment.name) in board.pauses
+
+    yield each("slots", "Slots in force.", lambda pool: pool.environment.slots)
+    yield each("slots_used", "Slots that runs hold.", lambda pool: len(pool.running))
+    yield each("slots_outside", "Slots that others' jobs hold.", lambda it: it.neighbours.running)
+    yield each("queue_depth", "Runs that wait.", lambda it: sum(map(len, it.waiting.values())))
+    yield each("longest_wait_seconds", "The age of the oldest waiting run.", longest_wait_s)
+    yield each("environment_up", "0 while the environment cannot be reached.", is_up)
+    yield each("environment_paused", "1 while the environment is paused.", is_paused)
+
+
+class _Site(NamedTuple):
+    environment: str
+    name: str
+    running: int
+    waiting: int
+    hours: float
+    daily_hours: int | None
+
+
+def _of_sites(picture: Picture) -> Iterator[Gauge]:
+    sites = [it for pool in picture.board.pools.values() for it in _busiest(pool, picture.now)]
+
+    def each(name: str, meaning: str, value: Callable[[_Site], float | None]) -> Gauge:
+        values = (((site.environment, site.name), value(site)) for site in sites)
+        labels = ("environment", "site")
+        return Gauge(name, meaning, labels, {key: it for key, it in values if it is not None})
+
+    yield each("site_slots_used", "Slots that the site's runs hold.", lambda site: site.running)
+    yield each("site_queue_depth", "The site's runs that wait.", lambda site: site.waiting)
+    yield each("site_hours_used", "Running time since the daily reset.", lambda site: site.hours)
+    yield each("site_hours_limit", "The site's daily hours.", lambda site: site.daily_hours)
+
+
+def _busiest(pool: Pool, now: Instant) -> Iterable[_Site]:
+    """Those nearest their daily limit come first, as an alert would be about them."""
+    running = Counter(run.site for run in pool.running.values())
+    sites = (
+        _Site(
+            pool.environment.name,
+            name,
+            running[name],
+            len(pool.waiting.get(name, ())),
+            pool.usage.since_reset_s(name, now) / HOUR,
+            pool.environment.limits.of(name).daily_hours,
+        )
+        for name in sorted({*running, *pool.waiting, *pool.usage.buckets})
+    )
+    return nlargest(
+        MOST_SITES,
+        sites,
+        lambda it: (it.hours / it.daily_hours if it.daily_hours else 0.0, it.waiting, it.hours),
+    )
+
+
+def _of_recent_runs(backend: Backend, picture: Picture) -> Iterator[Gauge]:
+    with backend.database.read() as connection:
+        counts, waits_s = recent_ends(connection, picture.now - RECENT_S)
+    names = list(picture.board.pools)
+    yield Gauge(
+        "recent_runs",
+        "Runs that ended in the last 15 minutes.",
+        ("environment", "status"),
+        {(name, it): counts.get((name, it), 0) for name in names for it in sorted(ENDED)},
+    )
+    yield Gauge(
+        "recent_wait_seconds",
+        "How long those runs waited to start.",
+        ("environment", "quantile"),
+        {
+            (name, f"{quantile:g}"): waits[round(quantile * (len(waits) - 1))]
+            for name in names
+            if (waits := waits_s.get(name))
+            for quantile in QUANTILES
+        },
+    )

@@ -1,0 +1,105 @@
+"""The nodes: which leads, which stand by, and which have gone."""
+
+from collections import Counter
+from enum import StrEnum
+
+from slotwise.config.nodes import Nodes, nodes_of
+from slotwise.core.clock import Instant
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.views import Time, View
+from slotwise.store import lease
+from slotwise.store.definitions import load_settings
+from slotwise.store.nodes import FORGET_AFTER_S, Member, members
+
+_ID_CHARS = 6
+
+
+class State(StrEnum):
+    LEADER = "leader"
+    STANDBY = "standby"
+    SILENT = "silent"
+    STOPPED = "stopped"
+
+
+class NodeView(View):
+    name: str  # with its id, if another node has the same
+    id: str  # how the file `id` in its state folder begins
+    leader: bool
+    state: State
+    preferred: bool
+    address: str
+    version: str
+    started_at: Time
+    last_seen_at: Time
+    healthy_since: Time | None
+    leads_again_at: Time | None  # of the preferred node, if it stays healthy
+    last_pass_at: Time | None  # of the leader
+    trouble: str | None
+
+
+class Cluster(View):
+    nodes: list[NodeView]
+    preferred: str | None
+    return_after_s: float
+    terms: int
+    last_pass_at: Time | None  # by any node
+    is_shared: bool  # its database admits several nodes
+    now: Time
+
+
+def cluster(backend: Backend, caller: Caller) -> Cluster:
+    access.require_admin(caller, "see the nodes")
+    database = backend.database
+    with database.read() as connection:
+        known, settings = members(connection), nodes_of(load_settings(connection))
+        holder, terms, now = (
+            lease.holder(database, connection),
+            lease.terms(connection),
+            database.now(),
+        )
+    listed = [each for each in known if now - each.seen_at <= FORGET_AFTER_S]
+    names = Counter(each.identity.name for each in listed)
+    return Cluster(
+        nodes=[_view(it, holder, settings, now, names[it.identity.name] > 1) for it in listed],
+        preferred=settings.preferred,
+        return_after_s=settings.return_after_s,
+        terms=terms,
+        last_pass_at=max(filter(None, (it.condition.passed_at for it in known)), default=None),
+        is_shared=not database.is_sqlite,
+        now=now,
+    )
+
+
+def _state(member: Member, holder: str | None, now: Instant) -> State:
+    if member.condition.stopped:
+        return State.STOPPED
+    if member.condition.holder == holder:
+        return State.LEADER
+    return State.STANDBY if member.is_live(now) else State.SILENT
+
+
+def _view(
+    member: Member, holder: str | None, settings: Nodes, now: Instant, has_namesake: bool
+) -> NodeView:
+    identity, condition, state = member.identity, member.condition, _state(member, holder, now)
+    short_id, is_preferred = identity.keeper[:_ID_CHARS], settings.prefers(identity.name)
+    is_heard = state in (State.LEADER, State.STANDBY)
+    since = condition.healthy_since if is_heard else None
+    is_returning = is_preferred and state is State.STANDBY
+    return NodeView(
+        name=f"{identity.name} ({short_id})" if has_namesake else identity.name,
+        id=short_id,
+        leader=state is State.LEADER,
+        state=state,
+        preferred=is_preferred,
+        address=identity.address,
+        version=identity.version,
+        started_at=member.started_at,
+        last_seen_at=member.seen_at,
+        healthy_since=since,
+        leads_again_at=since + settings.return_after_s if since and is_returning else None,
+        last_pass_at=condition.passed_at if state is State.LEADER else None,
+        trouble=condition.trouble if is_heard else None,
+    )

@@ -1,0 +1,46 @@
+"""python -m tests.faults.chaos --rounds 100"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from itertools import cycle, islice
+from pathlib import Path
+
+from slotwise.store.lease import TERM_S
+from tests.faults.chaos.rounds import MIX, run_rounds
+from tests.support.postgres import Postgres
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Three real nodes under load, through faults.")
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0, help="of the moments of the faults")
+    parser.add_argument("--lease", type=int, default=TERM_S, help="its term, in seconds")
+    options = parser.parse_args()
+    folder, began_s = Path(tempfile.mkdtemp(prefix="slotwise-chaos-")), time.monotonic()
+
+    def tell(line):
+        print(f"{time.monotonic() - began_s:4.0f} s  {line}", flush=True)
+
+    tell(f"the nodes' logs are in {folder}, which is kept after a breach")
+    faults, postgres = list(islice(cycle(MIX), options.rounds)), Postgres()
+    try:
+        outcome = run_rounds(
+            postgres, folder, faults, term_s=options.lease, seed=options.seed, tell=tell
+        )
+    finally:
+        postgres.remove()
+    tell(f"faults: {dict(outcome.faults)}; terms: {outcome.terms}")
+    tell(f"firings: {sum(run.firings for run in outcome.runs)}; jobs: {len(outcome.jobs)}")
+    tell(f"runs: {dict(Counter(run.status for run in outcome.runs))}")
+    tell("\n".join([f"breaches: {len(outcome.breaches)}", *outcome.breaches]))
+    if outcome.breaches:
+        sys.exit(1)
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""Nodes as real processes on one PostgreSQL, each behind a cable of its own."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import psycopg
+
+from slotwise.store.lease import TERM_S
+from tests.support.cable import Cable
+from tests.support.server import ServerProcess
+from tests.support.waiting import eventually
+
+_ALTERED = Path(__file__).with_name("altered.py")
+
+
+class NodeProcess(ServerProcess):
+    def __init__(self, cluster, name, skew_s):
+        self.name = name
+        self.cable = Cable(cluster.postgres.port)
+        url = cluster.url.replace(f":{cluster.postgres.port}/", f":{self.cable.port}/")
+        super().__init__(cluster.folder / name, url)
+        is_altered = skew_s or cluster.term_s != TERM_S
+        altered = ["-P", str(_ALTERED), str(skew_s), str(int(cluster.term_s))]
+        self._program = altered if is_altered else ["-m", "slotwise"]
+
+    def launch(self, *arguments):
+        """Does not wait for it to be ready."""
+        command = [*self._program, "serve", "--port", "0", "--node", self.name, *arguments]
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, *command],
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self._children.append(self.process)
+        return self
+
+    def is_ready(self):
+        assert self.process.poll() is None, self.log.read_text()
+        return self.probe() == 200
+
+    def wait_until_ready(self):
+        eventually(self.is_ready, 90)
+        return self
+
+    def cause(self):
+        """Why it is not ready, or None."""
+        reply = httpx.get(f"{self.folder.read('url')}/readyz", trust_env=False, verify=False)
+        return reply.json().get("error", {}).get("message")
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def logged(self):
+        lines = self.log.read_text().splitlines(keepends=True)
+        return [json.loads(line) for line in lines if line.startswith("{") and line.endswith("\n")]
+
+    def close(self):
+        super().close()
+        self.cable.close()
+
+
+class Cluster:
+    def __init__(self, postgres, folder, term_s=TERM_S):
+        self.postgres = postgres
+        self.folder = folder
+        self.term_s = term_s
+        self.url = postgres.new_database()
+        self.nodes = {}
+        self._connection = None
+
+    def add(self, name, skew_s=0):
+        self.nodes[name] = NodeProcess(self, name, skew_s)
+        return self.nodes[name]
+
+    def query(self, statement):
+        """Past the cables. It gives no rows while the database is down."""
+        try:
+            if self._connection is None or self._connection.closed:
+                self._connection = psycopg.connect(self.url, autocommit=True)
+            return self._connection.execute(statement).fetchall()
+        except psycopg.OperationalError:
+            return []
+
+    def leader(self):
+        live = "expires_at > extract(epoch FROM clock_timestamp())"
+        rows = self.query(f"SELECT node FROM lease WHERE {live}")
+        return self.nodes[rows[0][0]] if rows else None
+
+    def successor_of(self, node, timeout_s=90):
+        return eventually(lambda: (now := self.leader()) is not node and now, timeout_s)
+
+    def terms(self):
+        return self.query("SELECT epoch FROM lease")[0][0]
+
+    def close(self):
+        for node in self.nodes.values():
+            node.close()
+        if self._connection:
+            self._connection.close()
