@@ -26,6 +26,11 @@ definitions = Table(
 )
 
 
+def _revision() -> Column[int]:
+    """Of the commit that last wrote the row, so that a node reads again only what has changed."""
+    return Column("revision", BigInteger, nullable=False, server_default="0")
+
+
 def _index_where(name: str, *columns: str, condition: str, unique: bool = False) -> Index:
     where = text(condition)
     return Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
@@ -56,6 +61,7 @@ runs = Table(
     Column("retry_of", BigInteger),
     Column("keeper", Text),  # set while an attempt is at work on a node
     Column("particulars", JSON, nullable=False),  # the fields that no query looks at
+    _revision(),
     CheckConstraint(
         "(ended_at IS NULL) = (status IN ('queued', 'held', 'starting', 'running'))",
         name="end_with_a_time",
@@ -89,6 +95,7 @@ task_states = Table(
     Column("site", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("state", JSON, nullable=False),
+    _revision(),
 )
 
 environment_states = Table(
@@ -105,6 +112,7 @@ usage = Table(
     Column("environment", Text, primary_key=True),
     Column("start", BigInteger, primary_key=True, index=True),
     Column("seconds", Double, nullable=False),
+    _revision(),
 )
 
 durations = Table(
@@ -113,6 +121,7 @@ durations = Table(
     Column("environment", Text, primary_key=True),
     Column("name", Text, primary_key=True),  # site/task, a site, or empty for everyone
     Column("state", JSON, nullable=False),
+    _revision(),
 )
 
 pauses = Table(

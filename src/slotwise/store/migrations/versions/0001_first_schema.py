@@ -135,6 +135,7 @@ def upgrade() -> None:
         sa.Column("environment", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("state", sa.JSON(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("environment", "name", name=op.f("durations_key")),
     )
     op.create_table(
@@ -297,6 +298,7 @@ def upgrade() -> None:
         sa.Column("retry_of", sa.BigInteger(), nullable=True),
         sa.Column("keeper", sa.Text(), nullable=True),
         sa.Column("particulars", sa.JSON(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), server_default="0", nullable=False),
         sa.CheckConstraint(
             "(ended_at IS NULL) = (status IN ('queued', 'held', 'starting', 'running'))",
             name=op.f("runs_end_with_a_time"),
@@ -381,6 +383,7 @@ def upgrade() -> None:
         sa.Column("site", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("state", sa.JSON(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("site", "name", name=op.f("task_states_key")),
     )
     op.create_table(
@@ -389,6 +392,7 @@ def upgrade() -> None:
         sa.Column("environment", sa.Text(), nullable=False),
         sa.Column("start", sa.BigInteger(), nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("site", "environment", "start", name=op.f("usage_key")),
     )
     op.create_index(op.f("usage_by_start"), "usage", ["start"], unique=False)
