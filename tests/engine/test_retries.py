@@ -26,6 +26,7 @@ def test_retries_back_off_hold_no_slot_and_keep_every_attempt(rig):
     delays = [later.sent_at - earlier.ended_at for earlier, later in pairwise(attempts)]
     assert all(30 * 2**n < delay < 37.5 * 2**n for n, delay in enumerate(delays))
     assert (rig.state(flaky), rig.notices()) == ("succeeded", [])
+    assert rig.run(flaky).duration_s == 4 * 60
 
 
 def test_a_run_fails_once_its_retries_are_spent_and_a_timeout_is_retried(rig):

@@ -14,7 +14,8 @@ from slotwise.cli.client import Client, Json, Outage
 from slotwise.cli.exits import Code, Stop
 from slotwise.cli.options import AsJson
 from slotwise.cli.tables import Column, print_json, print_listing
-from slotwise.cli.text import counted, moment, say, warn
+from slotwise.cli.text import moment, say, warn
+from slotwise.plurals import counted
 from slotwise.server.settings import load_settings
 
 commands = typer.Typer()

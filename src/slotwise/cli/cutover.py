@@ -11,8 +11,9 @@ from slotwise.cli.client import Client, Outage
 from slotwise.cli.exits import Code, Stop
 from slotwise.cli.importing import TableauName
 from slotwise.cli.remote import Server, only_environment
-from slotwise.cli.text import counted, one_line, say, warn
+from slotwise.cli.text import one_line, say, warn
 from slotwise.core.refusals import Refusal
+from slotwise.plurals import counted
 
 if TYPE_CHECKING:
     from slotwise.handover.journal import Journal

@@ -67,8 +67,8 @@ def why(run_id: RunId, as_json: AsJson = False) -> None:
         print_json(run)
         return
     say(f"Run {run['id']} of {run['name']}: {status_of(run)}\n{run['explanation']}")
-    if run["expected_start"]:
-        say(f"It is expected to start at {moment(run['expected_start'])} UTC.")
+    if expected_start := (run["work"] or run)["expected_start"]:
+        say(f"It is expected to start at {moment(expected_start)} UTC.")
     print()
     for label, value in _facts(run).items():
         if value:

@@ -11,7 +11,8 @@ from slotwise.cli.exits import Stop
 from slotwise.cli.options import AsJson
 from slotwise.cli.remote import only_environment, run_errand
 from slotwise.cli.tables import print_json
-from slotwise.cli.text import counted, one_line, say
+from slotwise.cli.text import one_line, say
+from slotwise.plurals import counted
 
 _MOST_SHOWN = 15  # notes of one kind; the file has them all
 

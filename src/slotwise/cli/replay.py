@@ -14,9 +14,10 @@ import typer
 from slotwise.cli.exits import Stop
 from slotwise.cli.options import AsJson, faults_in, read_setup_file
 from slotwise.cli.tables import Column, print_json, print_table
-from slotwise.cli.text import counted, say, warn
+from slotwise.cli.text import say, warn
 from slotwise.core.clock import spell_duration
 from slotwise.core.setup import Environment, Policy
+from slotwise.plurals import counted
 
 if TYPE_CHECKING:
     from slotwise.replay.history.model import Hints, History

@@ -13,8 +13,9 @@ from slotwise.cli.cutover import JOURNAL, DryRun, Yes, attempt, confirm, say_eac
 from slotwise.cli.exits import Code, Stop
 from slotwise.cli.options import faults_in, read_setup_file
 from slotwise.cli.remote import Server
-from slotwise.cli.text import counted, one_line, say, warn
+from slotwise.cli.text import one_line, say, warn
 from slotwise.core.refusals import Refusal
+from slotwise.plurals import counted
 
 if TYPE_CHECKING:
     from slotwise.config.environments import TableauEnvironment

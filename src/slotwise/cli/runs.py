@@ -11,8 +11,9 @@ from slotwise.cli.client import Client, Json
 from slotwise.cli.exits import Code, Stop
 from slotwise.cli.options import AsJson, Environment, Names, RunId, Since, Site, Timeout, Wait
 from slotwise.cli.tables import Column, print_json, print_listing
-from slotwise.cli.text import counted, moment, say, warn
+from slotwise.cli.text import moment, say, warn
 from slotwise.cli.waiting import deadline_in, describe, patiently, wait_for
+from slotwise.plurals import counted
 
 commands = typer.Typer()
 

@@ -12,7 +12,8 @@ from slotwise.cli.importing import import_
 from slotwise.cli.options import AsJson, Environment, Site
 from slotwise.cli.rollback import rollback
 from slotwise.cli.tables import print_json
-from slotwise.cli.text import counted, one_line, say
+from slotwise.cli.text import one_line, say
+from slotwise.plurals import counted
 
 group = typer.Typer(no_args_is_help=True, help="Check Tableau, and take over its schedules.")
 commands = typer.Typer()

@@ -5,7 +5,6 @@ import sys
 from datetime import UTC, datetime
 
 from slotwise.core.clock import spell_duration
-from slotwise.plurals import counted as counted
 
 _COLOURS = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")

@@ -188,6 +188,16 @@ class Run:
     def attempts(self) -> list[AttemptRecord]:
         return [*self.earlier_attempts, *([self.attempt] if self.attempt else [])]
 
+    @property
+    def duration_s(self) -> float | None:
+        """What its ended attempts ran for: neither the pauses between them nor remote queues."""
+        spans_s = [
+            attempt.ended_at - attempt.began_at
+            for attempt in self.attempts
+            if attempt.began_at is not None and attempt.ended_at is not None
+        ]
+        return round(sum(spans_s), 6) if spans_s else None
+
     def move(self, status: Status, reason: Reason | None = None) -> None:
         if self.status in ENDED or (
             status is not self.status and status not in TRANSITIONS[self.status]

@@ -112,7 +112,7 @@ class Desk:
         documents = {key: body for key, body in (self.documents | made).items() if body is not None}
         edits.redefine(self._board, resolve_changed(documents, self._board.setup, made))
         self.documents = documents
-        self.setup_revision += 1
+        self.setup_revision += bool(made)
         self._edits |= made
 
     def _set_cut_over(self, request: SetCutOver) -> float:

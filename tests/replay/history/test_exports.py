@@ -193,6 +193,11 @@ def test_slotwises_own_runs_are_read_from_json_and_only_work_is_a_job():
     assert list(causes(history).values()) == [1] * 6
 
 
+def test_the_pauses_between_a_runs_attempts_are_not_running_time():
+    [job] = read_history(json.dumps([run(duration_s=1.125)]).encode()).jobs
+    assert job.duration_s == 1.125
+
+
 def test_an_export_of_runs_loses_the_apostrophes_that_guarded_it():
     [job] = read_history(records(run(site="'-x", name="'-x/=orders"))).jobs
     assert (job.site, job.title) == ("-x", "=orders")

@@ -48,7 +48,7 @@ OWN_RUNS = Layout(
     "Slotwise's runs",
     {
         **{field: (field,) for field in ("site", "started_at", "ended_at", "kind", "status")},
-        **{field: (field,) for field in ("priority", "incremental", "environment")},
+        **{field: (field,) for field in ("duration_s", "priority", "incremental", "environment")},
         "task": ("name",),
         "submitted_at": ("queued_at",),
         "run_now": ("trigger",),
