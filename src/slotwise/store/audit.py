@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, select
 
 from slotwise.core.clock import Instant
+from slotwise.store.bulk import Bulk
 from slotwise.store.database import Transaction
 from slotwise.store.names import folded, is_one_of
 from slotwise.store.tables.work import audit
+
+_AUDIT = Bulk(audit)
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,7 @@ class EntryFilter:
 
 
 def record(transaction: Transaction, deeds: Sequence[Deed], now: Instant) -> None:
-    if deeds:
-        transaction.connection.execute(insert(audit), [{**vars(deed), "at": now} for deed in deeds])
+    _AUDIT.write(transaction.connection, ({**vars(deed), "at": now} for deed in deeds))
 
 
 def find_entries(connection: Connection, wanted: EntryFilter, limit: int) -> list[Entry]:

@@ -1,15 +1,19 @@
 """The stored set-up: one document for each environment, schedule, site, task and chain."""
 
 from collections.abc import Mapping
+from itertools import starmap
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
-from slotwise.config.documents import SETTINGS, Key
-from slotwise.store.database import Transaction, upsert
+from slotwise.config.documents import SETTINGS, Body, Documents, Key
+from slotwise.store.bulk import Bulk, replacing
+from slotwise.store.database import Transaction
 from slotwise.store.tables.work import definitions, installation
 
 SETUP = "setup"
+
+_DEFINITIONS = Bulk(definitions, replacing("body", "revision"))
 
 
 def setup_revision(connection: Connection) -> int:
@@ -17,19 +21,27 @@ def setup_revision(connection: Connection) -> int:
     return int(connection.execute(select(installation.c.setup_revision)).scalar_one())
 
 
-def load_documents(connection: Connection) -> dict[Key, dict[str, Any]]:
-    rows = connection.execute(
-        select(definitions.c.section, definitions.c.name, definitions.c.body).order_by(
-            *definitions.primary_key
-        )
-    )
-    return {Key(section, name): body for section, name, body in rows}
+def load_documents(connection: Connection) -> dict[Key, Body]:
+    return reload_documents(connection, {}, revision=-1)
+
+
+def reload_documents(connection: Connection, known: Documents, revision: int) -> dict[Key, Body]:
+    """In order of key. Reads only what was written after `known` was loaded."""
+    keys = select(definitions.c.section, definitions.c.name)
+    written = keys.add_columns(definitions.c.body).where(definitions.c.revision > revision)
+    documents = dict(known)
+    for section, name, body in connection.execute(written):
+        documents[Key(section, name)] = body
+    if len(documents) > connection.execute(select(func.count(definitions.c.name))).scalar_one():
+        documents = {key: documents[key] for key in starmap(Key, connection.execute(keys))}
+    return {key: documents[key] for key in sorted(documents)}
 
 
 def load_settings(connection: Connection) -> dict[Key, dict[str, Any]]:
     """The one document that holds the top-level keys, if there is one."""
     query = select(definitions.c.body).filter_by(section=SETTINGS.section)
-    return {SETTINGS: body for body in connection.scalars(query)}
+    body = connection.scalar(query)
+    return {} if body is None else {SETTINGS: body}
 
 
 def save_documents(
@@ -43,15 +55,7 @@ def save_documents(
             deleted.append(row)
         else:
             written.append({**row, "body": body, "revision": revision})
-    if written:
-        statement = upsert(connection, definitions)
-        connection.execute(
-            statement.on_conflict_do_update(
-                index_elements=list(definitions.primary_key),
-                set_={"body": statement.excluded.body, "revision": statement.excluded.revision},
-            ),
-            written,
-        )
+    _DEFINITIONS.write(connection, written)
     if deleted:
         same_key = [column == bindparam(column.name) for column in definitions.primary_key]
         connection.execute(delete(definitions).where(*same_key), deleted)

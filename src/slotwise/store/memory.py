@@ -1,10 +1,9 @@
 """Loads what the core remembers, and saves what a pass changed."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Table, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Result, Table, delete, insert, select, update
 
 from slotwise.core.clock import DAY, Instant
 from slotwise.core.estimates import Durations
@@ -18,9 +17,10 @@ from slotwise.core.memory import (
     Switch,
     TaskState,
 )
+from slotwise.store.bulk import Bulk, Insert, replacing
 from slotwise.store.database import Transaction, upsert
 from slotwise.store.outbox import add_notices
-from slotwise.store.runs import live_runs, save_runs
+from slotwise.store.runs import THIS_REVISION, live_runs, save_runs
 from slotwise.store.tables.coordination import lease
 from slotwise.store.tables.work import (
     cutovers,
@@ -37,6 +37,20 @@ _ENVIRONMENT = TypeAdapter(EnvironmentState)
 _DURATIONS = TypeAdapter(Durations)
 
 
+def _adding(statement: Insert) -> Insert:
+    new = statement.excluded
+    return statement.on_conflict_do_update(
+        index_elements=list(usage.primary_key),
+        set_={"seconds": usage.c.seconds + new.seconds, "revision": new.revision},
+    )
+
+
+_TASK_STATES = Bulk(task_states, replacing("state", "revision"), revision=THIS_REVISION)
+_ENVIRONMENT_STATES = Bulk(environment_states, replacing("state"))
+_DURATION_STATES = Bulk(durations, replacing("state", "revision"), revision=THIS_REVISION)
+_USAGE = Bulk(usage, _adding, revision=THIS_REVISION)
+
+
 def memory_revision(connection: Connection) -> int:
     """A number that each of the leader's commits raises."""
     return int(connection.execute(select(lease.c.revision)).scalar_one())
@@ -48,54 +62,68 @@ def load_switch(connection: Connection) -> Switch:
 
 
 def load_memory(connection: Connection, now: Instant) -> Memory:
+    return reload_memory(connection, now, Memory(), revision=-1)
+
+
+def reload_memory(connection: Connection, now: Instant, known: Memory, revision: int) -> Memory:
+    """Reads only what was written after `known` was loaded, and shares the rest with it."""
     counters = connection.execute(select(lease)).one()
     memory = Memory(counters.last_run_id, counters.led_until, load_switch(connection))
     memory.cutovers = load_cutovers(connection)
-    memory.runs = live_runs(connection)
-    memory.pauses = {
-        Pause(Scope(scope), name) for scope, name in connection.execute(select(pauses))
-    }
-    for row in connection.execute(select(task_states)):
-        memory.tasks[row.name] = _TASK.validate_python(row.state)
+    memory.runs = live_runs(connection, {run.id: run for run in known.runs}, revision)
+    memory.pauses = load_pauses(connection)
     for row in connection.execute(select(environment_states)):
         memory.environments[row.name] = _ENVIRONMENT.validate_python(row.state)
-    for row in connection.execute(select(usage).where(usage.c.start >= int(now - 2 * DAY))):
-        memory.usage_s[Bucket(row.environment, row.site, row.start)] = row.seconds
-    for row in connection.execute(select(durations)):
-        known = memory.durations.setdefault(row.environment, {})
-        known[row.name] = _DURATIONS.validate_python(row.state)
+
+    def written(table: Table, *conditions: ColumnElement[bool]) -> Result[Any]:
+        return connection.execute(select(table).where(table.c.revision > revision, *conditions))
+
+    memory.tasks = dict(known.tasks)
+    for _, name, state, _ in written(task_states):
+        memory.tasks[name] = _TASK.validate_python(state)
+    since = int(now - 2 * DAY)
+    memory.usage_s = {key: used_s for key, used_s in known.usage_s.items() if key.start >= since}
+    for site, environment, start, seconds, _ in written(usage, usage.c.start >= since):
+        memory.usage_s[Bucket(environment, site, start)] = seconds
+    memory.durations = {environment: dict(seen) for environment, seen in known.durations.items()}
+    for environment, name, state, _ in written(durations):
+        memory.durations.setdefault(environment, {})[name] = _DURATIONS.validate_python(state)
     return memory
+
+
+def load_pauses(connection: Connection) -> set[Pause]:
+    return {Pause(Scope(scope), name) for scope, name in connection.execute(select(pauses))}
 
 
 def save_changes(transaction: Transaction, changes: Changes) -> None:
     connection = transaction.connection
     save_runs(transaction, changes.runs.values())
     add_notices(transaction, changes.notices)
-    _save_states(
+    _TASK_STATES.write(
         connection,
-        task_states,
-        [
+        (
             {"site": state.site, "name": name, "state": _dump(_TASK, state)}
             for name, state in changes.tasks.items()
-        ],
+        ),
     )
-    _save_states(
+    _ENVIRONMENT_STATES.write(
         connection,
-        environment_states,
-        [
+        (
             {"name": name, "state": _dump(_ENVIRONMENT, state)}
             for name, state in changes.environments.items()
-        ],
+        ),
     )
-    _save_states(
+    _DURATION_STATES.write(
         connection,
-        durations,
-        [
+        (
             {"environment": environment, "name": name, "state": _dump(_DURATIONS, seen)}
             for (environment, name), seen in changes.durations.items()
-        ],
+        ),
     )
-    _add_usage(connection, changes)
+    _USAGE.write(
+        connection,
+        ({**key._asdict(), "seconds": seconds} for key, seconds in changes.usage_s.items()),
+    )
     _save_pauses(connection, changes)
     if changes.cutovers is not None:
         _save_cutovers(connection, changes.cutovers)
@@ -111,29 +139,6 @@ def load_cutovers(connection: Connection) -> frozenset[str]:
 
 def _dump(adapter: TypeAdapter[Any], value: object) -> Any:
     return adapter.dump_python(value, mode="json", exclude_defaults=True)
-
-
-def _save_states(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    if rows:
-        statement = upsert(connection, table)
-        connection.execute(
-            statement.on_conflict_do_update(
-                index_elements=list(table.primary_key), set_={"state": statement.excluded.state}
-            ),
-            rows,
-        )
-
-
-def _add_usage(connection: Connection, changes: Changes) -> None:
-    if changes.usage_s:
-        statement = upsert(connection, usage)
-        connection.execute(
-            statement.on_conflict_do_update(
-                index_elements=list(usage.primary_key),
-                set_={"seconds": usage.c.seconds + statement.excluded.seconds},
-            ),
-            [{**key._asdict(), "seconds": seconds} for key, seconds in changes.usage_s.items()],
-        )
 
 
 def _save_pauses(connection: Connection, changes: Changes) -> None:

@@ -1,23 +1,30 @@
 """Runs as rows, and the look-ups of single runs."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, Row, select
 
 from slotwise.core.runs import ACTIVE, Run
-from slotwise.store.database import Transaction, upsert
+from slotwise.store.bulk import Bulk, replacing
+from slotwise.store.database import Transaction
+from slotwise.store.tables.coordination import lease
 from slotwise.store.tables.work import outputs, runs
 
 _RUN = TypeAdapter(Run)
-_FIELDS = [column.name for column in runs.c if column.name not in ("keeper", "particulars")]
+_COLUMNS = runs.c.keys()
+_FIELDS = [name for name in _COLUMNS if name not in ("keeper", "particulars", "revision")]
 _NOT_PARTICULARS = set(_FIELDS)
 _CHANGING = [
     *("kind", "environment", "status", "reason", "detail", "started_at", "ended_at", "owner"),
-    *("coalesced_into", "keeper", "particulars"),
+    *("coalesced_into", "keeper", "particulars", "revision"),
 ]
+
+THIS_REVISION = select(lease.c.revision).scalar_subquery()  # the fence has just raised it
+_RUNS = Bulk(runs, replacing(*_CHANGING, where=runs.c.ended_at.is_(None)), revision=THIS_REVISION)
+_OUTPUTS = Bulk(outputs, replacing("text", "complete", where=~outputs.c.complete))
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,20 +46,14 @@ def to_row(run: Run) -> dict[str, Any]:
 
 
 def from_row(row: Row[Any]) -> Run:
-    return _RUN.validate_python({**row._mapping, **row.particulars})
+    """Of a row with all the table's columns, in order."""
+    fields = dict(zip(_COLUMNS, row, strict=True))
+    fields.update(fields["particulars"])
+    return _RUN.validate_python(fields)
 
 
 def save_runs(transaction: Transaction, changed: Collection[Run]) -> None:
-    if changed:
-        statement = upsert(transaction.connection, runs)
-        transaction.connection.execute(
-            statement.on_conflict_do_update(
-                index_elements=["id"],
-                set_={name: statement.excluded[name] for name in _CHANGING},
-                where=runs.c.ended_at.is_(None),
-            ),
-            [to_row(run) for run in changed],
-        )
+    _RUNS.write(transaction.connection, map(to_row, changed))
 
 
 def get_run(connection: Connection, run_id: int) -> Run | None:
@@ -60,9 +61,13 @@ def get_run(connection: Connection, run_id: int) -> Run | None:
     return from_row(row) if row else None
 
 
-def live_runs(connection: Connection) -> list[Run]:
-    rows = connection.execute(select(runs).where(runs.c.ended_at.is_(None)).order_by(runs.c.id))
-    return [from_row(row) for row in rows]
+def live_runs(connection: Connection, known: Mapping[int, Run], revision: int) -> list[Run]:
+    """By id. `known` holds those that were live at that revision."""
+    is_live = runs.c.ended_at.is_(None)
+    rows = connection.execute(select(runs).where(is_live, runs.c.revision > revision))
+    changed = {run.id: run for run in map(from_row, rows)}
+    ids = connection.scalars(select(runs.c.id).where(is_live)).all() if known else changed
+    return [changed.get(run_id) or known[run_id] for run_id in sorted(ids)]
 
 
 def runs_kept_by(connection: Connection, keeper: str) -> list[Run]:
@@ -84,16 +89,8 @@ def latest_with_key(connection: Connection, name: str, actor: str | None, key: s
 
 def save_outputs(transaction: Transaction, new: Sequence[Output]) -> None:
     """A late copy of the output so far never replaces the complete one."""
-    if new:
-        statement = upsert(transaction.connection, outputs)
-        transaction.connection.execute(
-            statement.on_conflict_do_update(
-                index_elements=list(outputs.primary_key),
-                set_={"text": statement.excluded.text, "complete": statement.excluded.complete},
-                where=~outputs.c.complete,
-            ),
-            [{column.name: getattr(each, column.name) for column in outputs.c} for each in new],
-        )
+    latest = {each.attempt_id: each for each in new}
+    _OUTPUTS.write(transaction.connection, map(asdict, latest.values()))
 
 
 def outputs_of(connection: Connection, run_id: int) -> dict[str, str]:
