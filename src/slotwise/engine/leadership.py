@@ -152,7 +152,7 @@ class Leadership:
         now_s = time.monotonic()
         has_lapsed = now_s - self._looked_at_s > self.look_every_s + LAPSE_S
         self._looked_at_s = now_s
-        if fitness.trouble or fitness.is_leaving:
+        if fitness.trouble or fitness.is_leaving or not fitness.can_lead:
             self._healthy_from_s = None
             return None
         if self._healthy_from_s is None or was_cut_off or has_lapsed:

@@ -9,7 +9,7 @@ from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.views import Time, View
-from slotwise.store import lease
+from slotwise.store import lease, presence
 from slotwise.store.definitions import load_settings
 from slotwise.store.nodes import FORGET_AFTER_S, Member, members
 
@@ -54,15 +54,16 @@ def cluster(backend: Backend, caller: Caller) -> Cluster:
     database = backend.database
     with database.read() as connection:
         known, settings = members(connection), nodes_of(load_settings(connection))
-        holder, terms, now = (
-            lease.holder(database, connection),
-            lease.terms(connection),
-            database.now(),
-        )
+        holder, terms = lease.holder(database, connection), lease.terms(connection)
+        connected = presence.connected(connection, (each.condition.holder for each in known))
+    now = database.now()
     listed = [each for each in known if now - each.seen_at <= FORGET_AFTER_S]
     names = Counter(each.identity.name for each in listed)
     return Cluster(
-        nodes=[_view(it, holder, settings, now, names[it.identity.name] > 1) for it in listed],
+        nodes=[
+            _view(it, _state(it, holder, connected, now), settings, names[it.identity.name] > 1)
+            for it in listed
+        ],
         preferred=settings.preferred,
         return_after_s=settings.return_after_s,
         terms=terms,
@@ -72,18 +73,16 @@ def cluster(backend: Backend, caller: Caller) -> Cluster:
     )
 
 
-def _state(member: Member, holder: str | None, now: Instant) -> State:
+def _state(member: Member, holder: str | None, connected: set[str], now: Instant) -> State:
     if member.condition.stopped:
         return State.STOPPED
-    if member.condition.holder == holder:
-        return State.LEADER
-    return State.STANDBY if member.is_live(now) else State.SILENT
+    if member.condition.holder not in connected or not member.is_live(now):
+        return State.SILENT
+    return State.LEADER if member.condition.holder == holder else State.STANDBY
 
 
-def _view(
-    member: Member, holder: str | None, settings: Nodes, now: Instant, has_namesake: bool
-) -> NodeView:
-    identity, condition, state = member.identity, member.condition, _state(member, holder, now)
+def _view(member: Member, state: State, settings: Nodes, has_namesake: bool) -> NodeView:
+    identity, condition = member.identity, member.condition
     short_id, is_preferred = identity.keeper[:_ID_CHARS], settings.prefers(identity.name)
     is_heard = state in (State.LEADER, State.STANDBY)
     since = condition.healthy_since if is_heard else None

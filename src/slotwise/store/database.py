@@ -47,6 +47,7 @@ __all__ = [
 IDLE_TRANSACTION_LIMIT_S = 15
 _SLOW_REPLY_S = 0.1
 _POSTGRESQL_DISK_FULL = "53100"
+_SQLITE_DISK_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # the latter at a quota
 
 
 class DatabaseError(Exception):
@@ -60,7 +61,8 @@ class DatabaseDown(DatabaseError):
 class DatabaseFull(DatabaseDown):
     def __init__(self) -> None:
         super().__init__(
-            "The database's disk is full, so nothing starts. Free some space, and work goes on."
+            "The database's disk is full or refuses writes, so nothing starts. "
+            "Free some space, and work goes on."
         )
 
 
@@ -180,7 +182,7 @@ class Database:
 
 def _says_disk_is_full(error: object) -> bool:
     if isinstance(error, sqlite3.Error):
-        return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+        return getattr(error, "sqlite_errorcode", None) in _SQLITE_DISK_FULL
     return getattr(error, "sqlstate", None) == _POSTGRESQL_DISK_FULL
 
 

@@ -4,13 +4,19 @@ It only hastens a takeover. If it is lost while its process lives, the epoch kee
 """
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, text
 from sqlalchemy.exc import SQLAlchemyError
 
 from slotwise.store.database import Database, DatabaseError
+
+_HELD = text(
+    "SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks"
+    " WHERE locktype = 'advisory' AND mode = 'ShareLock'"
+)
 
 
 class Presence:
@@ -50,6 +56,14 @@ class Presence:
             self._connection.invalidate()  # back in the pool it would keep the lock
             self._connection.close()
         self._file = self._connection = None
+
+
+def connected(connection: Connection, holders: Iterable[str]) -> set[str]:
+    """Those of the processes that are not known to be gone."""
+    if connection.dialect.name == "sqlite":
+        return set(holders)
+    held = set(connection.scalars(_HELD))
+    return {holder for holder in holders if _key(holder) in held}
 
 
 def lock_file(database: Database) -> IO[bytes]:
