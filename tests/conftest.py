@@ -1,4 +1,6 @@
 import os
+import shutil
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
@@ -41,9 +43,31 @@ def database_url(request, tmp_path):
     return request.getfixturevalue("postgres").new_database()
 
 
-@pytest.fixture
-def database(database_url):
-    database = Database(database_url)
-    migrate(database)
-    yield database
-    database.close()
+@pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory):
+    file = tmp_path_factory.mktemp("template") / "slotwise.db"
+    with closing(Database(f"sqlite:///{file}")) as database:
+        migrate(database)
+    return file
+
+
+@pytest.fixture(scope="session")
+def migrated_template(postgres):
+    with closing(Database(postgres.new_database())) as database:
+        migrate(database)
+    return database.url.database
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    """A database with its tables, of each type in turn. Copying one is quicker than migrating."""
+    if request.param == "sqlite":
+        file = shutil.copy(request.getfixturevalue("migrated_file"), tmp_path / "slotwise.db")
+        with closing(Database(f"sqlite:///{file}")) as database:
+            yield database
+        return
+    postgres = request.getfixturevalue("postgres")
+    url = postgres.new_database(request.getfixturevalue("migrated_template"))
+    with closing(Database(url)) as database:
+        yield database
+    postgres.drop_database(database.url.database)

@@ -9,7 +9,7 @@ from slotwise.store.requests import Start
 from tests.support.installations import back_up, restore
 from tests.support.rig import at, extract, tableau
 
-pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
 SCHEDULES = {"hourly": {"every": "1h"}, "weekly": {"weekly": "05:00", "days": ["mon"]}}
 TASKS = {"a/one": extract(), "a/two": extract()}

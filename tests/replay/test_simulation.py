@@ -161,7 +161,7 @@ def run_a_busy_day(rig, policy):
     return jobs
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("policy", Policy)
 def test_replay_makes_the_same_decisions_as_the_live_engine(database, policy):
     rig = Rig(database)

@@ -19,7 +19,7 @@ from tests.support.rig import Rig, at, extract
 
 TASKS = {"a/one": extract(), "a/two": extract(), "a/three": extract()}
 CHAINS = {"a/both": {"steps": ["one", "two"]}}
-SQLITE_ONLY = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+SQLITE_ONLY = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
 
 @pytest.fixture

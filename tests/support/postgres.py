@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psycopg
 
+_MEMORY = Path("/dev/shm")
 HOW_TO_GET = (
     "PostgreSQL is not installed: `apt-get install postgresql` or `brew install postgresql`"
 )
@@ -31,7 +32,10 @@ class Postgres:
     def __init__(self, fsync=False):
         self.port = free_port()
         self.fsync = fsync
-        self.folder = Path(tempfile.mkdtemp(prefix="slotwise-postgres-"))
+        in_memory = not fsync and _MEMORY.is_dir() and shutil.disk_usage(_MEMORY).free > 2**31
+        self.folder = Path(
+            tempfile.mkdtemp("", "slotwise-postgres-", _MEMORY if in_memory else None)
+        )
         self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         if self.user:
             shutil.chown(self.folder, self.user)
@@ -49,14 +53,20 @@ class Postgres:
         self.stop("immediate")
         shutil.rmtree(self.folder)
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
+
+    def drop_database(self, name):
+        self._execute(f"DROP DATABASE {name} WITH (FORCE)")
 
     def url(self, name):
         return f"postgresql://slotwise@127.0.0.1:{self.port}/{name}"
+
+    def _execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
 
     def _run(self, program, *arguments):
         subprocess.run(
