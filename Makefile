@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint
+.PHONY: run test test-spark lint
 
 run: $(VENV)/installed
 	SLOTWISE_HOME=$${SLOTWISE_HOME:-.slotwise} $(BIN)/slotwise serve examples/quickstart.yaml
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto
+
+test-spark: $(VENV)/installed-spark
+	$(BIN)/pytest tests/spark
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -26,3 +29,7 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@ $(VENV)/installed
+
+$(VENV)/installed-spark: $(VENV)/installed-dev
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,spark]'
+	touch $@

@@ -40,6 +40,14 @@ def _runs_out(row: Json) -> str:
     return "used up" if is_spent else moment(row["out_of_hours_at"], "%m-%d %H:%M")
 
 
+def _bound(row: Json) -> str:
+    if not row["queuing"]:
+        return f"no queue, up to {row['ceiling']} jobs"
+    if row["slots"] and row["bound_detail"]:
+        return f"{row['slots']} given, but only {row['bound_detail']}"
+    return str(row["bound_detail"] or row["bound"])
+
+
 _ENVIRONMENT_COLUMNS = (
     Column("Name", "name", wraps=True),
     Column("Type", "type"),
@@ -48,6 +56,7 @@ _ENVIRONMENT_COLUMNS = (
     Column("Running", "running", is_number=True),
     Column("Waiting", "waiting", is_number=True),
     Column("Policy", "policy"),
+    Column("Bound by", _bound, wraps=True),
 )
 _USAGE_COLUMNS = (
     Column("Environment", "environment", wraps=True),

@@ -5,24 +5,21 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
+from slotwise.config.capacity import Capacity
 from slotwise.config.errors import raise_any
 from slotwise.config.keys import Body
 from slotwise.config.limits import LimitsSpec
-from slotwise.config.model import Model, keys_of
+from slotwise.config.model import keys_of
 from slotwise.config.times import Duration
-from slotwise.config.values import one_of, whole_from
+from slotwise.config.values import one_of
 from slotwise.core.clock import HOUR
 from slotwise.core.setup import Environment, Kind, Pace, Policy
 
-MAX_SLOTS = 100_000
-_LEAST_CEILING = 1000
 
-
-class BaseEnvironment(Model):
+class BaseEnvironment(Capacity):
     kinds: ClassVar[frozenset[Kind]]  # of the tasks that it can run
 
     type: str
-    slots: Annotated[int, whole_from(1, MAX_SLOTS)]
     policy: Annotated[Policy, one_of(Policy, "policy")] = Policy.ADAPTIVE
     limits: LimitsSpec = LimitsSpec()
     max_wait_s: Duration = Field(default=12 * HOUR, alias="max_wait")
@@ -32,7 +29,8 @@ class BaseEnvironment(Model):
 
     @model_validator(mode="after")
     def _limits_fit_the_slots(self) -> Self:
-        raise_any(problem.under(("limits",)) for problem in self.limits.out_of_range(self.slots))
+        problems = self.limits.out_of_range(self.in_force().slots)
+        raise_any(problem.under(("limits",)) for problem in problems)
         return self
 
     @abstractmethod
@@ -47,13 +45,14 @@ class BaseEnvironment(Model):
         return Environment(
             name=name,
             type=self.type,
-            slots=self.slots,
+            slots=self.in_force().slots,
             policy=self.policy,
             limits=self.limits.resolved(),
             max_wait_s=self.max_wait_s,
             lost_after_s=self.lost_after_s,
             history_window_s=self.history_window_s,
             enabled=self.enabled,
-            ceiling=max(_LEAST_CEILING, self.slots),
+            queuing=self.queuing,
+            ceiling=self.ceiling(),
             pace=self.pace(),
         )

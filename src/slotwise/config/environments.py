@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias, get_args
 from slotwise.config.base_environment import BaseEnvironment
 from slotwise.config.errors import refusal
 from slotwise.config.model import filled, keys_of, validated
+from slotwise.config.spark import SparkEnvironment
 from slotwise.config.tableau import TableauEnvironment as TableauEnvironment
 from slotwise.config.values import at, choice
 from slotwise.core.setup import Kind, Pace
@@ -20,7 +21,7 @@ class LocalEnvironment(BaseEnvironment):
         return Pace(poll_every_s=5.0, on_node=True)
 
 
-EnvironmentSpec: TypeAlias = LocalEnvironment | TableauEnvironment
+EnvironmentSpec: TypeAlias = LocalEnvironment | TableauEnvironment | SparkEnvironment
 """Every type of environment. A new type is added here."""
 
 ENVIRONMENT_TYPES: dict[str, type[EnvironmentSpec]] = {

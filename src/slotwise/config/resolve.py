@@ -133,6 +133,7 @@ def _task(
         settle_s=work.settle_s(),
         incremental=body.get("mode") == "incremental",
         timeout_s=duration_s(body["timeout"]) if "timeout" in body else None,
+        immediate=body.get("immediate", False),
         retries=body.get("retries", 0),
         retry_delay_s=(
             duration_s(body["retry_delay"]) if "retry_delay" in body else _DEFAULT_RETRY_DELAY_S

@@ -45,6 +45,7 @@ class TaskOptions(_Runnable):
     timeout_s: Duration | None = Field(default=None, alias="timeout")
     retries: Annotated[int, whole_from(0, 100)] = 0
     retry_delay_s: DurationOrZero = Field(default=30.0, alias="retry_delay")
+    immediate: bool = False
 
 
 def _task_model(work: type[Work]) -> type[TaskOptions]:

@@ -26,6 +26,11 @@ ORIENTATIONS = ("portrait", "landscape")
 RENDER_AS = ("recipient", "service_account")
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_NOT_FOR_CONF = {
+    "spark.master": "The environment says where it runs.",
+    "spark.submit.deployMode": "The driver always runs in the cluster.",
+    "spark.driver.supervise": "Use `retries`, so that each attempt is seen.",
+}
 
 
 def _command(raw: object) -> list[str] | str:
@@ -56,6 +61,32 @@ def _variable_value(raw: object) -> str | SecretRef:
 def _content(raw: object) -> str:
     typed = unicodedata.normalize("NFC", line(raw))
     return typed.lower() if _ID.fullmatch(typed) else typed
+
+
+def _application(raw: object) -> str:
+    typed = line(raw)
+    if not re.match(r"/|[a-z][a-z0-9+.-]+:/", typed):
+        mend = "Give a full path that every worker has, or an address such as hdfs:// or https://."
+        raise refusal("a worker fetches the application, and could not find this", mend)
+    if "," in typed:
+        raise refusal("Spark would read the comma as parting two files", "Rename the file.")
+    return typed
+
+
+def _arguments(raw: object) -> list[str]:
+    if not isinstance(raw, list | tuple) and len(text(raw).split()) > 1:
+        mend = "Give a list, as in `args: [--day, today]`."
+        raise refusal("this could be one argument or several", mend)
+    return each(raw, text)
+
+
+def _spark_setting(raw: object) -> str:
+    typed = line(raw)
+    if not re.fullmatch(r"spark\.[^\s=]+", typed):
+        raise refusal("expected a Spark setting", "Write it as `spark.executor.memory: 4g`.")
+    if typed in _NOT_FOR_CONF:
+        raise refusal("this setting cannot be given", _NOT_FOR_CONF[typed])
+    return typed
 
 
 def _outputs(raw: object) -> list[str]:
@@ -99,6 +130,7 @@ Content = Annotated[str, BeforeValidator(_content)]
 """Tableau content, by its project path and name, or by its id."""
 Mode = Annotated[Literal["full", "incremental"], one_of(("full", "incremental"), "mode")]
 _Variable = Annotated[str | SecretRef, BeforeValidator(_variable_value)]
+SparkConf = Annotated[dict[str, Text], keyed_by(_spark_setting)]
 
 
 class Work(Model):
@@ -119,6 +151,29 @@ class CommandWork(Work):
     command: Annotated[list[str] | str, BeforeValidator(_command)]
     env: Annotated[dict[str, _Variable], keyed_by(_variable_name)] = Field(default={})
     cwd: Line | None = None
+
+
+class SparkWork(Work):
+    kind = Kind.SPARK
+    marks = ("spark",)
+
+    spark: Annotated[str, BeforeValidator(_application)]
+    main_class: Line | None = None
+    args: Annotated[list[str], BeforeValidator(_arguments)] = Field(default=[])
+    conf: SparkConf = Field(default={})
+    env: Annotated[dict[str, _Variable], keyed_by(_variable_name)] = Field(default={})
+
+    @model_validator(mode="after")
+    def _only_a_jar_has_a_main_class(self) -> Self:
+        path = self.spark.partition("?")[0].lower()
+        if not path.endswith((".jar", ".py")):
+            raise refusal("expected a .jar or a .py file", at=("spark",))
+        if path.endswith(".jar") and not self.main_class:
+            mend = "Add it, as in `main_class: com.example.Load`."
+            raise refusal("a jar needs its main class", mend, at=("main_class",))
+        if path.endswith(".py") and self.main_class:
+            raise refusal("a Python file has no main class", "Take it out.", at=("main_class",))
+        return self
 
 
 class ExtractWork(Work):
@@ -203,7 +258,7 @@ class SubscriptionWork(Work):
         return VIEW_CACHE_S
 
 
-WORK: tuple[type[Work], ...] = (CommandWork, ExtractWork, FlowWork, SubscriptionWork)
+WORK: tuple[type[Work], ...] = (CommandWork, ExtractWork, FlowWork, SubscriptionWork, SparkWork)
 """Every kind of task. A new kind is added here, and to the `kinds` of an environment type."""
 
 WORK_BY_MARK = {mark: work for work in WORK for mark in work.marks}

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import assert_never
 
 from slotwise.config.environments import EnvironmentSpec, LocalEnvironment, TableauEnvironment
+from slotwise.config.spark import SparkEnvironment
 from slotwise.executors.protocol import Executor
+from slotwise.executors.spark.executor import SparkExecutor
 from slotwise.executors.subscriptions.executor import SubscribingExecutor
 from slotwise.messages.mailroom import Mailroom
 from slotwise.store.database import Database
@@ -18,5 +20,7 @@ def make_executor(
             return local  # a node has one keeper of commands
         case TableauEnvironment():
             return SubscribingExecutor(spec, Mailroom(database), sites=sites)
+        case SparkEnvironment():
+            return SparkExecutor(spec)
         case _:
             assert_never(spec)

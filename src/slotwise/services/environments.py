@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from slotwise.config.environments import environment_spec
+from slotwise.config.keys import Key
 from slotwise.core.clock import HOUR, Instant
 from slotwise.core.memory import Pause, Scope
 from slotwise.core.neighbours import outside_s
@@ -19,8 +21,12 @@ class EnvironmentView(View):
     name: str
     type: str
     policy: Policy
-    slots: int
+    slots: int | None  # as given
     effective_slots: int  # those in force
+    bound: str  # what keeps them from being more: slots, memory, platform or ceiling
+    bound_detail: str  # the same in words, or nothing if they are simply as given
+    ceiling: int
+    queuing: bool
     running: int
     waiting: int
     enabled: bool
@@ -91,12 +97,17 @@ def _out_of_hours_at(backend: Backend, picture: Picture) -> dict[tuple[str, str]
 def _environment_view(picture: Picture, caller: Caller, name: str) -> EnvironmentView:
     board, environment = picture.board, picture.setup.environments[name]
     pool, state = board.pools[name], board.environment_state(name)
+    spec = environment_spec(picture.documents[Key("environment", name)])
     return EnvironmentView(
         name=name,
         type=environment.type,
         policy=environment.policy,
-        slots=environment.slots,
+        slots=spec.slots,
         effective_slots=environment.slots,
+        bound=spec.in_force().bound,
+        bound_detail=spec.in_force().why,
+        ceiling=environment.ceiling,
+        queuing=environment.queuing,
         running=len(pool.running),
         waiting=sum(map(len, pool.waiting.values())),
         enabled=environment.enabled,

@@ -33,6 +33,7 @@ class Definitions:
 
 @dataclass(frozen=True, slots=True)
 class Picture:
+    documents: Documents
     setup: Setup
     board: Board
     explainer: Explainer
@@ -97,13 +98,24 @@ class Pictures:
         begun_at, begun_cpu_s = time.monotonic(), time.thread_time()
         now = self._database.now()
         with self._database.read() as connection:
-            setup = self.setup_in(connection)
+            with self._resolving:
+                defined = self._definitions_in(connection)
             revisions, memory = _revisions(connection), load_memory(connection, now)
-        board = Board(setup, memory, now)
+        board = Board(defined.setup, memory, now)
         build_s = time.monotonic() - begun_at
         is_slow = time.thread_time() - begun_cpu_s >= self._slow_build_s
         explainer = Explainer(board, now)
-        return Picture(board.setup, board, explainer, now, revisions, begun_at, build_s, is_slow)
+        return Picture(
+            defined.documents,
+            board.setup,
+            board,
+            explainer,
+            now,
+            revisions,
+            begun_at,
+            build_s,
+            is_slow,
+        )
 
     def _definitions_in(self, connection: Connection) -> Definitions:
         old, revision = self._definitions, setup_revision(connection)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from slotwise.core.clock import DAY, HOUR, NEVER
 from slotwise.core.refusals import NotFound, Unavailable
-from slotwise.services import forecast, queue, timeline
+from slotwise.services import environments, forecast, queue, timeline
 from slotwise.services.forecast import ExpectedRunView
 from slotwise.web.charts import TimeAxis
 from slotwise.web.inputs import TheBackend, TheCaller, TheSite
@@ -35,7 +35,10 @@ def now(
     queues = [
         it for it in queue.queues(backend, caller, site, _ROWS) if it.environment in timelines
     ]
-    return render(request, "now.html", queues=queues, timelines=timelines, hours=hours)
+    bounds = {it.name: it.bound_detail for it in environments.list_environments(backend, caller)}
+    return render(
+        request, "now.html", queues=queues, timelines=timelines, hours=hours, bounds=bounds
+    )
 
 
 @router.get("/forecast")

@@ -3,20 +3,33 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from slotwise.config.capacity import PLATFORMS
 from slotwise.config.keys import Body
 from slotwise.core.setup import Policy
 from slotwise.web.editors.fields import Choice, Field, Flag, Naming, Secret, Typed, Variant
 from slotwise.web.editors.form import Form, Group
+from slotwise.web.editors.kinds import spark
 
-TITLES = {"tableau": "Tableau", "local": "Local commands"}
+TITLES = {"tableau": "Tableau", "local": "Local commands", "spark": "Spark"}
 
 _QUEUE = Group(
     "Queue",
     (
-        Field("slots", "Slots", required=True, hint="How many jobs run at once."),
+        Field("slots", "Slots", hint="How many jobs run at once, unless memory allows fewer."),
         Choice("policy", "Order", [(it, it) for it in Policy], default=Policy.ADAPTIVE),
         Flag("enabled", "Enabled", True, hint="If not, nothing starts here."),
     ),
+)
+_CAPACITY = (
+    Field("memory", "Memory", hint="What the jobs share, such as 16GB."),
+    Field("memory_per_job", "Memory per job", hint="With it, slots may be left empty."),
+    Choice(
+        "platform",
+        "Platform",
+        [("", "None"), *((it, it) for it in PLATFORMS)],
+        hint="Stands for the memory per job.",
+    ),
+    Flag("queuing", "Queue work", True, hint="If not, all starts at once, up to the ceiling."),
 )
 _TIMES = (
     Field("max_wait", "Longest wait", placeholder="12h"),
@@ -61,7 +74,18 @@ _CONNECTIONS = {
         ),
         Variant("way_in", "Sign in with", _WAYS_IN),
         *_credentials("way_in"),
-    )
+    ),
+    "spark": (
+        Field(
+            "url",
+            "REST server",
+            hint="Such as http://master:6066. Part several masters with commas.",
+            required=True,
+            wide=True,
+        ),
+        Field("ui_url", "Web UI", hint="Such as http://master:8080.", required=True, wide=True),
+        spark.SETTINGS,
+    ),
 }
 _SUBSCRIPTIONS = {
     "tableau": (
@@ -82,7 +106,13 @@ _NETWORKS = {
         Field("request_timeout", "Request timeout", placeholder="30s"),
         Field("starts_per_hour", "Most starts an hour, by site", placeholder="Automatic"),
         Flag("allow_http", "Allow http://, which sends the secret unencrypted"),
-    )
+    ),
+    "spark": (
+        Secret("token", "Where the token is kept", hint="If the masters ask for one."),
+        Field("poll_every", "Ask for status every", placeholder="2s"),
+        Field("request_timeout", "Request timeout", placeholder="30s"),
+        Flag("allow_http", "Allow http://, which sends secrets unencrypted"),
+    ),
 }
 
 
@@ -92,6 +122,7 @@ def environment_form(type: str, *, is_new: bool) -> Form:
             Group("", [Naming("name", "Name", required=True)] if is_new else []),
             Group("Connection", _CONNECTIONS.get(type, ())),
             _QUEUE,
+            Group("Capacity", _CAPACITY, folded=True),
             Group("Subscriptions", _SUBSCRIPTIONS.get(type, ()), folded=True),
             Group("Network", _NETWORKS.get(type, ()), folded=True),
             Group("Timing", _TIMES, folded=True),

@@ -68,6 +68,7 @@ _PRIORITY = Field(
     hint="1 goes first, and 100 last.",
     suggestions=("critical",),
 )
+_IMMEDIATE = Flag("immediate", "Immediate", hint="Starts at once, past slots and limits.")
 _READY_BY = Field("ready_by", "Ready by", hint="A time of day, such as 07:00.")
 _OWNER = Field("owner", "Owner", wide=True, hint="A user's name or e-mail address.")
 _FAILURES = (
@@ -95,7 +96,8 @@ def work_form(backend: Backend, caller: Caller, site: str, mark: str, *, is_new:
         where = Choice("environment", "Environment", options, required=True)
         own = WORK_FORMS[mark].fields if mark in WORK_FORMS else ()
         groups.append(group("What it does", [where, *own]))
-    groups.append(group("When", [_schedule(backend, caller), _PRIORITY, _READY_BY, _ENABLED]))
+    when = [_schedule(backend, caller), _PRIORITY, _READY_BY, _ENABLED]
+    groups.append(group("When", when if mark == CHAIN_MARK else [*when, _IMMEDIATE]))
     if mark != CHAIN_MARK:
         groups.append(group("If it fails or hangs", _FAILURES, folded=True))
     groups.append(group("About", [_OWNER, Lines("description", "Description")]))

@@ -57,22 +57,23 @@ class Variables(Pairs):
         return text if source == "text" else {source: text}
 
 
+VARIABLES = Variables(
+    "env",
+    "Variables",
+    (
+        Column("name", "Variable"),
+        Column("source", "Source", _SOURCES),
+        Column("value", "Value", lines=True),
+    ),
+    "variable",
+    hint="Text is stored as typed. For a password, name where the node keeps it.",
+)
 COMMAND = WorkForm(
     "command",
     "Command",
     (
         Field("cwd", "Working folder"),
         Command("command", "Command", required=True),
-        Variables(
-            "env",
-            "Variables",
-            (
-                Column("name", "Variable"),
-                Column("source", "Source", _SOURCES),
-                Column("value", "Value", lines=True),
-            ),
-            "variable",
-            hint="Text is stored as typed. For a password, name where the node keeps it.",
-        ),
+        VARIABLES,
     ),
 )

@@ -1,0 +1,1 @@
+"""Runs applications on a Spark standalone cluster, as an HTTP client of its masters."""

@@ -1,0 +1,212 @@
+"""Starts drivers, and follows them by the master's list: one call, however many there are."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from slotwise.config.secrets import MissingSecret, SecretRef
+from slotwise.config.spark import SparkEnvironment
+from slotwise.config.work import SparkWork
+from slotwise.core.clock import MINUTE, Instant
+from slotwise.core.jobs import JobState, Sighting
+from slotwise.executors.protocol import Attempt, ExecutorError, Refused, Report, Unreachable
+from slotwise.executors.spark import logs, submission
+from slotwise.executors.spark.finding import find_driver
+from slotwise.executors.spark.http import Http
+from slotwise.executors.spark.logs import Logs, Workers
+from slotwise.executors.spark.masters import Masters
+from slotwise.executors.spark.wire import Listing
+
+MAX_REMEMBERED_SECRETS = 256
+
+_STATES = {
+    "SUBMITTED": JobState.PENDING,
+    "RUNNING": JobState.RUNNING,
+    "FINISHED": JobState.SUCCEEDED,
+    "FAILED": JobState.FAILED,  # it exited with an error
+    "ERROR": JobState.FAILED,  # it could not be launched, or its worker was lost
+    "KILLED": JobState.CANCELLED,
+}
+_FORGOTTEN = (
+    "The master no longer knows {}. It forgets ended drivers when it restarts, and those beyond "
+    "`spark.deploy.retainedDrivers`."
+)
+
+
+class SparkExecutor:
+    def __init__(self, spec: SparkEnvironment) -> None:
+        self._spec = spec
+        self._http = Http(spec.request_timeout_s)
+        self._masters = Masters(spec, self._http)
+        self._polled_at: Instant = 0.0
+        # A secret may be changed while a driver that was given the old one still runs.
+        self._sent_secrets: deque[str] = deque(maxlen=MAX_REMEMBERED_SECRETS)
+
+    def lane(self, site: str | None) -> str:
+        return "spark"
+
+    def watch(self, tell: Callable[[Sighting], None]) -> None:
+        pass  # a master volunteers nothing
+
+    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
+        work = SparkWork.model_validate(attempt.work)
+        leader = self._masters.leader()
+        secrets = self._secrets_to_send(work, leader)
+        plain = {name: value for name, value in work.env.items() if isinstance(value, str)}
+        request = submission.request(attempt, work, self._spec.conf, plain | secrets)
+        if not may_send():
+            raise Unreachable("This node no longer leads.")
+        try:
+            driver_id = self._masters.submit(leader, request)
+        except ExecutorError as error:  # a master may quote the request
+            raise type(error)(logs.masked(str(error), secrets.values())) from None
+        return Sighting(attempt.id, JobState.PENDING, driver_id)
+
+    def poll(self, attempts: Sequence[Attempt]) -> Report:
+        listing = None
+        with suppress(Unreachable):  # the REST server can still tell of each driver
+            listing = self._masters.listing()
+        workers = Workers(self._http)
+        sightings = [self._sight(attempt, listing, workers) for attempt in attempts]
+        self._polled_at = time.time()
+        return Report(sightings)
+
+    def cancel(self, attempt: Attempt) -> None:
+        if attempt.job_id:
+            self._masters.kill(attempt.job_id)
+
+    def find(self, attempt: Attempt, claimed: Collection[str]) -> Sighting | None:
+        listing, workers = self._masters.listing(), Workers(self._http)
+        driver = find_driver(attempt, claimed, listing, workers)
+        if driver is None:
+            return None
+        return self._sight(replace(attempt, job_id=driver.id), listing, workers)
+
+    def logs(self, attempt: Attempt) -> str | None:
+        return self._logs(attempt, Workers(self._http)).text() or None
+
+    def forget(self, attempt_ids: Sequence[str]) -> None:
+        pass  # nothing is kept
+
+    def probe(self) -> None:
+        self._masters.leader()
+
+    def survey(self, site: str) -> Report:
+        return Report()  # others' drivers belong to no site, and take none of our slots
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _secrets_to_send(self, work: SparkWork, leader: str) -> dict[str, str]:
+        try:
+            secrets = _secrets(work)
+        except MissingSecret as error:
+            raise Refused(str(error)) from None
+        if secrets and not self._spec.may_carry_secrets(leader):
+            raise Refused(
+                f"http:// would send the secret for {min(secrets)} unencrypted. Use https://, or "
+                "accept that with `allow_http: true` on the environment."
+            )
+        self._sent_secrets.extend(set(secrets.values()).difference(self._sent_secrets))
+        return secrets
+
+    def _sight(self, attempt: Attempt, listing: Listing | None, workers: Workers) -> Sighting:
+        assert attempt.job_id is not None
+        word, worker_id, message = self._state_of(attempt.job_id, listing)
+        if word is None:
+            detail = _FORGOTTEN.format(attempt.job_id)
+            return Sighting(attempt.id, JobState.GONE, attempt.job_id, detail=detail)
+        if word not in _STATES:  # UNKNOWN, while a new leader waits to hear from the worker
+            detail = f"Spark gives the state of {attempt.job_id} as {word}."
+            return Sighting(attempt.id, JobState.UNREADABLE, attempt.job_id, detail=detail)
+        state = _STATES[word]
+        handle = _handle(attempt, state, listing, worker_id)
+        # Spark does not say when a driver began: at once, or else when it is first seen to have.
+        began_at = time.time() if "waited" in handle else attempt.sent_at
+        never_began = state is JobState.PENDING or (word == "KILLED" and worker_id is None)
+        seen = Sighting(
+            attempt.id, state, attempt.job_id, None if never_began else began_at, handle=handle
+        )
+        if state in (JobState.PENDING, JobState.RUNNING):
+            return seen
+        return self._ended(replace(attempt, handle=handle), seen, message, listing, workers)
+
+    def _state_of(
+        self, driver_id: str, listing: Listing | None
+    ) -> tuple[str | None, str | None, str]:
+        """Spark's word for it, its worker, and any error. Only the REST server gives the last."""
+        driver = listing.drivers.get(driver_id) if listing else None
+        if driver and driver.state != "ERROR":
+            return driver.state, None if driver.worker_id == "None" else driver.worker_id, ""
+        answer = self._masters.status(driver_id)
+        return answer.state, answer.worker_id, answer.message
+
+    def _ended(
+        self,
+        attempt: Attempt,
+        seen: Sighting,
+        message: str,
+        listing: Listing | None,
+        workers: Workers,
+    ) -> Sighting:
+        found = self._logs(attempt, workers) if seen.began_at else Logs("", "")
+        seen = replace(seen, ended_at=time.time(), output=found.text() or None)
+        if seen.state is JobState.FAILED:
+            cause = logs.without_frames(message) or found.cause(is_python=_is_python(attempt))
+            seen = replace(seen, detail=f"The driver failed. {cause}".strip())
+        was_unwatched = time.time() - self._polled_at > MINUTE + self._spec.poll_every_s
+        if was_unwatched and listing and (span := _application_span(attempt, found, listing)):
+            began_at = span[0] if "waited" in attempt.handle else min(attempt.sent_at, span[0])
+            seen = replace(seen, began_at=began_at, ended_at=span[1])
+        return seen
+
+    def _logs(self, attempt: Attempt, workers: Workers) -> Logs:
+        """What cannot be read, or cannot be masked, is replaced by the reason."""
+        try:
+            if attempt.job_id is None or "worker" not in attempt.handle:
+                raise Unreachable("No master's web UI has named its worker. Check `ui_url`.")
+            secrets = _secrets(SparkWork.model_validate(attempt.work)).values()
+            hidden = [*secrets, *self._sent_secrets]
+            return workers.logs(attempt.handle["worker"], attempt.job_id, hidden)
+        except (Unreachable, MissingSecret) as error:
+            return Logs("", f"Its log could not be copied. {error}\n")
+
+
+def _handle(
+    attempt: Attempt, state: JobState, listing: Listing | None, worker_id: str | None
+) -> dict[str, str]:
+    handle = dict(attempt.handle)
+    if state is JobState.PENDING:
+        handle["waited"] = "yes"
+    if listing and (worker := listing.workers.get(worker_id or "")):
+        link = logs.page(worker, attempt.job_id or "", is_python=_is_python(attempt))
+        handle |= {"worker": worker, "link": link}
+    elif listing:
+        handle.setdefault("link", listing.address)
+    return handle
+
+
+def _application_span(
+    attempt: Attempt, found: Logs, listing: Listing
+) -> tuple[Instant, Instant] | None:
+    """A master keeps no times of a driver, but does of the applications that it ran."""
+    named = set(re.findall(r"with app ID (\S+)", found.stderr))
+    own_name = submission.application_name(attempt)
+    spans = [
+        (listing.instant(each.began_ms), listing.instant(each.began_ms + each.duration_ms))
+        for each in listing.ended
+        if each.id in named or each.name == own_name
+    ]
+    spans = [span for span in spans if span[1] >= attempt.sent_at]  # not of earlier attempts
+    return (min(spans)[0], max(end for _, end in spans)) if spans else None
+
+
+def _secrets(work: SparkWork) -> dict[str, str]:
+    return {name: each.read() for name, each in work.env.items() if isinstance(each, SecretRef)}
+
+
+def _is_python(attempt: Attempt) -> bool:
+    return "main_class" not in attempt.work

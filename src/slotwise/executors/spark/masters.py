@@ -1,0 +1,98 @@
+"""Asks whichever master leads. The others stand by, or are down."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from slotwise.config.secrets import MissingSecret
+from slotwise.config.spark import SparkEnvironment
+from slotwise.executors.protocol import Refused, Unanswered, Unreachable
+from slotwise.executors.spark.http import Http, Reply
+from slotwise.executors.spark.logs import without_frames
+from slotwise.executors.spark.wire import Answer, Listing
+
+T = TypeVar("T")
+_API = "/v1/submissions"
+_NO_DRIVER = "slotwise-probe"
+
+
+class Masters:
+    def __init__(self, spec: SparkEnvironment, http: Http) -> None:
+        self._http = http
+        self._token = spec.token
+        # In each list, the one that last answered comes first.
+        self._rest = list(spec.url)
+        self._uis = list(spec.ui_url)
+
+    def leader(self) -> str:
+        self.status(_NO_DRIVER)
+        return self._rest[0]
+
+    def status(self, driver_id: str) -> Answer:
+        path = f"{_API}/status/{quote(driver_id, safe='')}"
+        return _from_first(self._rest, lambda address: self._ask(address, path))
+
+    def listing(self) -> Listing:
+        return _from_first(self._uis, self._list)
+
+    def kill(self, driver_id: str) -> None:
+        """For a driver that has ended, the answer is no, and nothing is left to do."""
+        self._ask(self.leader(), f"{_API}/kill/{quote(driver_id, safe='')}", post={})
+
+    def submit(self, leader: str, request: Mapping[str, Any]) -> str:
+        """The new driver's id."""
+        answer = self._ask(leader, f"{_API}/create", post=request)
+        if not answer.success:
+            raise Refused(f"Spark refused the application: {without_frames(answer.message)}")
+        if answer.driver_id is None:
+            raise Unanswered("Spark accepted the application, and named no driver.")
+        return answer.driver_id
+
+    def _ask(self, address: str, path: str, post: Mapping[str, Any] | None = None) -> Answer:
+        reply = self._http.send(address, path, post=post, headers=self._headers())
+        # After a server's error, or a gateway's, a request may still have been carried out.
+        failure = Unreachable if post is None or 300 <= reply.status < 500 else Unanswered
+        try:
+            answer = Answer.model_validate_json(reply.text)
+        except ValueError:
+            raise failure(_stranger(address, reply, "REST server", "url")) from None
+        if answer.is_from_standby:
+            raise Unreachable(f"{address} is not the leading master.")
+        if reply.status != 200 and not (post and reply.status == 400):
+            raise failure(f"{address} failed: {without_frames(answer.message)}")
+        return answer
+
+    def _list(self, address: str) -> Listing:
+        reply = self._http.send(address, "/json/", headers=self._headers())
+        try:
+            listing = Listing.read(address, reply)
+        except ValueError:
+            raise Unreachable(_stranger(address, reply, "web UI", "ui_url")) from None
+        if listing.status != "ALIVE":
+            raise Unreachable(f"{address} is not the leading master.")
+        return listing
+
+    def _headers(self) -> dict[str, str]:
+        try:
+            return {"Authorization": f"Bearer {self._token.read()}"} if self._token else {}
+        except MissingSecret as error:
+            raise Unreachable(str(error)) from None
+
+
+def _from_first(addresses: list[str], ask: Callable[[str], T]) -> T:
+    causes = []
+    for address in tuple(addresses):
+        try:
+            found = ask(address)
+        except Unreachable as error:
+            causes.append(str(error))
+        else:
+            addresses.sort(key=lambda each: each != address)
+            return found
+    raise Unreachable(" ".join(dict.fromkeys(causes)))
+
+
+def _stranger(address: str, reply: Reply, what: str, key: str) -> str:
+    if reply.status in (401, 403):
+        return f"{address} answered HTTP {reply.status}. Check the environment's `token`."
+    return f"{address} answered HTTP {reply.status}, and not as a master's {what}. Check `{key}`."

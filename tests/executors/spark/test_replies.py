@@ -1,0 +1,214 @@
+"""Replies that a real master gives only by accident. The tests on real Spark are in tests/spark."""
+
+import json
+import threading
+import time
+from contextlib import closing
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qsl
+
+import pytest
+
+from slotwise.config.environments import environment_spec
+from slotwise.core.jobs import JobState
+from slotwise.core.setup import Kind
+from slotwise.executors.protocol import Refused, Unanswered, Unreachable
+from slotwise.executors.spark import submission
+from slotwise.executors.spark.executor import SparkExecutor
+from tests.executors.contract import adopt, look, new_attempt, start
+
+JAR = {"spark": "/jobs/load.jar", "main_class": "Load"}
+WITH_SECRET = JAR | {"env": {"PASSWORD": {"secret_env": "WAREHOUSE"}}}
+CREATED = {"action": "CreateSubmissionResponse", "success": True, "submissionId": "driver-0000"}
+HANG_UP = None
+
+
+class Handler(BaseHTTPRequestHandler):
+    """A master's REST server and web UI, and a worker's web UI, all in one."""
+
+    def do_GET(self):
+        master, (path, _, query) = self.server, self.path.partition("?")
+        master.asked.append(path)
+        master.authorization = self.headers["Authorization"]
+        if path == "/json/":
+            workers = [{"id": "w", "webuiaddress": master.url}]
+            lists = {"activedrivers": master.drivers, "completeddrivers": [], "completedapps": []}
+            self.reply(*master.page or (200, {"status": "ALIVE", "workers": workers, **lists}))
+        elif path == "/log/":
+            asked = dict(parse_qsl(query))
+            log = master.logs.get((asked["driverId"], asked["logType"]), "")
+            cut = 0 if "offset" in asked else max(len(log) - int(asked["byteLength"]), 0)
+            self.reply(200, f"==== Bytes {cut}-{len(log)} of {len(log)} of log ====\n{log[cut:]}")
+        else:
+            states = [it["state"] for it in master.drivers if path.endswith(it["id"])]
+            found = {"success": True, "driverState": states[0]} if states else {}
+            self.reply(200, {"action": "SubmissionStatusResponse", **found})
+
+    def do_POST(self):
+        self.server.posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        if self.server.creation is not HANG_UP:
+            self.reply(*self.server.creation)
+
+    def reply(self, status, body):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class Master(HTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.drivers, self.logs, self.asked, self.posted = [], {}, [], []
+        self.page, self.creation = None, (200, CREATED)
+
+    def executor(self, **keys):
+        usual = {"type": "spark", "slots": 1, "url": self.url, "ui_url": self.url}
+        return closing(SparkExecutor(environment_spec(usual | keys)))
+
+    def add(self, state, number=None, *, worker="w", age_s=0, of=None, main_class="Load"):
+        name = f"driver-{len(self.drivers) if number is None else number:04}"
+        listed = {"id": name, "state": state, "worker": worker, "mainclass": main_class}
+        self.drivers.append(listed | {"starttime": str(int((time.time() - age_s) * 1000))})
+        if of:
+            self.logs[name, "stderr"] = f"Launch Command: {submission.marker(of)}\n{'=' * 40}\n\n"
+        return name
+
+
+@pytest.fixture
+def master():
+    with Master() as master:
+        threading.Thread(target=master.serve_forever, args=[0.01], daemon=True).start()
+        yield master
+        master.shutdown()
+
+
+@pytest.fixture
+def executor(master):
+    with master.executor() as executor:
+        yield executor
+
+
+def attempt(work=JAR, **changes):
+    return replace(new_attempt(Kind.SPARK, work), **changes)
+
+
+@pytest.mark.parametrize(
+    ("creation", "error"),
+    [
+        (HANG_UP, Unanswered),
+        ((502, "<html>Bad gateway</html>"), Unanswered),
+        ((500, {"action": "ErrorResponse", "message": "Ask timed out"}), Unanswered),
+        ((200, CREATED | {"submissionId": None}), Unanswered),
+        ((400, {"action": "ErrorResponse", "message": "Malformed request"}), Refused),
+        ((403, "<html>Forbidden</html>"), Unreachable),
+        ((200, CREATED | {"success": False, "message": "Current state is not alive"}), Unreachable),
+    ],
+)
+def test_a_failed_start_is_sent_once_and_says_if_it_may_have_worked(master, creation, error):
+    master.creation = creation
+    same_again = master.url.replace("127.0.0.1", "localhost")
+    with master.executor(url=[master.url, same_again]) as executor, pytest.raises(error):
+        start(executor, attempt())
+    assert len(master.posted) == 1
+
+
+def test_a_thousand_drivers_take_one_call(master, executor):
+    attempts = [attempt(job_id=master.add("RUNNING")) for _ in range(1000)]
+    assert {it.state for it in executor.poll(attempts).sightings} == {JobState.RUNNING}
+    assert master.asked == ["/json/"]
+
+
+def test_with_the_web_ui_down_the_rest_server_gives_the_result(master, executor):
+    master.page = (503, "down")
+    end = look(executor, attempt(job_id=master.add("FINISHED")))
+    assert end.state is JobState.SUCCEEDED
+    assert "Check `ui_url`" in end.output
+    with pytest.raises(Unreachable, match="Check `ui_url`"):
+        executor.find(attempt(), ())
+
+
+def test_a_state_that_a_new_leader_does_not_know_yet_is_no_result(master, executor):
+    assert look(executor, attempt(job_id=master.add("UNKNOWN"))).state is JobState.UNREADABLE
+
+
+def test_a_driver_that_waited_begins_when_it_is_seen_running(master, executor):
+    waiting = attempt(job_id=master.add("SUBMITTED", worker="None"), sent_at=time.time() - 3600)
+    seen = look(executor, waiting)
+    assert (seen.state, seen.began_at) == (JobState.PENDING, None)
+    master.drivers[0] |= {"state": "RUNNING", "worker": "w"}
+    placed_at = time.time()
+    assert look(executor, adopt(waiting, seen)).began_at >= placed_at
+
+
+def test_of_drivers_that_look_alike_the_one_with_the_marker_is_found(master, executor):
+    ours = attempt()
+    master.add("SUBMITTED", worker="None")
+    master.add("RUNNING", of=attempt())
+    own_id = master.add("FINISHED", of=ours)
+    assert executor.find(ours, ()).job_id == own_id
+
+
+def test_drivers_that_cannot_be_ours_leave_no_doubt(master, executor):
+    master.add("SUBMITTED", worker="None", age_s=7200)
+    master.add("SUBMITTED", worker="None", main_class="Other")
+    claimed = master.add("SUBMITTED", worker="None")
+    master.add("ERROR")
+    assert executor.find(attempt(sent_at=time.time() - 3600), [claimed]) is None
+
+
+@pytest.mark.parametrize(
+    ("drivers", "age_s"),
+    [
+        pytest.param([{"state": "RUNNING"}], 0, id="it has no log yet"),
+        pytest.param([{"state": "ERROR", "worker": "lost"}], 0, id="its worker has left"),
+        pytest.param([{"state": "FAILED", "number": 7, "main_class": "B"}], 0, id="a gap"),
+        pytest.param([], 3600, id="the master may have been restarted"),
+    ],
+)
+def test_where_it_cannot_be_told_a_start_is_not_called_absent(master, executor, drivers, age_s):
+    for each in drivers:
+        master.add(**each)
+    with pytest.raises(Unanswered):
+        executor.find(attempt(sent_at=time.time() - age_s), ())
+
+
+def test_a_secret_stays_hidden_when_quoted_changed_or_unreadable(master, executor, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE", "first-password")
+    master.creation = (400, {"action": "ErrorResponse", "message": "Bad: first-password"})
+    with pytest.raises(Refused, match=r"Bad: \*\*\*"):
+        start(executor, attempt(WITH_SECRET))
+    failed = attempt(WITH_SECRET, job_id=master.add("FAILED"))
+    master.logs[failed.job_id, "stderr"] = "No entry with first-password\n"
+    monkeypatch.setenv("WAREHOUSE", "second-password")
+    assert look(executor, failed).detail == "The driver failed. No entry with ***"
+    monkeypatch.delenv("WAREHOUSE")
+    with master.executor() as restarted:
+        assert "first-password" not in repr(look(restarted, failed))
+        with pytest.raises(Refused, match="WAREHOUSE is empty"):
+            start(restarted, attempt(WITH_SECRET))
+
+
+def test_a_long_log_is_cut_without_leaving_half_a_secret(master, executor, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE", "zq" * 50)
+    done = attempt(WITH_SECRET, job_id=master.add("FINISHED"))
+    master.logs[done.job_id, "stdout"] = ("zq" * 50 + "\n") * 2000
+    output = look(executor, done).output
+    assert "bytes of output cut" in output
+    assert "zq" not in output
+
+
+def test_secrets_do_not_cross_a_network_unencrypted(master, executor, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE", "password")
+    monkeypatch.setattr("slotwise.config.spark.is_loopback", lambda host: False)
+    with pytest.raises(Refused, match="allow_http"):
+        start(executor, attempt(WITH_SECRET))
+    assert not master.posted
+    with master.executor(allow_http=True, token={"secret_env": "WAREHOUSE"}) as allowed:
+        start(allowed, attempt(WITH_SECRET))
+    assert master.posted[0]["environmentVariables"] == {"PASSWORD": "password"}
+    assert master.authorization == "Bearer password"
