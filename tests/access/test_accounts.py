@@ -58,6 +58,7 @@ def test_what_is_wrong_with_a_new_user_or_client_is_told_by_its_field(server):
         ("/clients", {"name": "ci", "role": "viewer"}, "sites"),
         ("/clients", {"name": "ci", "role": "admin", "sites": ["fin"]}, "sites"),
         ("/clients", {"name": "ci", "role": "admin", "expires_at": "2001-01-01"}, "expires_at"),
+        ("/clients", {"name": "ci", "role": "admin", "expires_at": "9999-12-31"}, "expires_at"),
     ):
         error = server.request("POST", path, json=body).json()["error"]
         assert [problem["field"] for problem in error["problems"]] == [field], body

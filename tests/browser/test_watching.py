@@ -74,7 +74,10 @@ def test_now_changes_under_the_viewer_without_disturbing_them(server, page, visi
     server.post("/runs", names=["fin/slow", "fin/quick"])
     page.set_viewport_size({"width": 1200, "height": 300})
     visit("/")
-    expect(page.locator("#waiting-2")).to_contain_text("1 of 1 slots in use; this one is next")
+    reason = page.locator("#waiting-2 td.wide-only .reason")
+    sentence = reason.get_by_text("1 of 1 slots in use; this one is next")
+    expect(sentence).to_be_hidden()
+    reason.get_by_text("No free slot").click()
     page.get_by_text("At work").click()
     link = page.locator("#working-1 a")
     link.focus()
@@ -83,6 +86,7 @@ def test_now_changes_under_the_viewer_without_disturbing_them(server, page, visi
     server.post("/runs", names=["fin/slow"])
     poll(page)
     expect(page.locator("#waiting-3")).to_be_attached()
+    expect(reason.locator("p")).to_be_visible()
     expect(link).to_be_visible()
     expect(link).to_be_focused()
     expect(page.locator("#user-menu")).to_have_attribute("open", "")
@@ -115,6 +119,16 @@ def test_polls_rest_while_hidden_or_selecting_and_a_failed_one_shows(server, pag
     expect(banner).to_be_hidden()
     expect(page.get_by_text("Slotwise is switched off")).to_be_visible()
     page.errors.clear()
+
+
+def test_an_open_page_says_that_its_task_is_gone_and_not_that_slotwise_is(server, page, visit):
+    visit("/tasks/fin/quick")
+    server.request("DELETE", "/tasks/fin/quick")
+    poll(page)
+    expect(page.get_by_text("What it shows was deleted")).to_be_visible()
+    expect(page.get_by_text("Slotwise cannot be reached")).to_be_hidden()
+    page.goto("about:blank")
+    page.errors[:] = [error for error in page.errors if "404" not in error]
 
 
 def test_a_limit_is_changed_after_a_mistake_that_keeps_what_was_typed(server, page, visit):

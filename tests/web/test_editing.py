@@ -206,3 +206,18 @@ def test_an_admin_adds_and_pauses_an_environment_and_works_the_switch(server, ad
     for to in ("off", "on"):
         admin.post("/admin/switch", data={"to": to})
         assert server.get("/status")["switched_off"] == (to == "off")
+
+
+def test_a_spark_jobs_settings_are_hidden_from_a_manager_and_survive_their_edit(server):
+    place = {"url": server.tableau.url, "ui_url": server.tableau.url, "enabled": False}
+    add(server, "environment", "cluster", type="spark", slots=1, **place)
+    conf = {"spark.hadoop.fs.s3a.secret.key": "hunter2"}
+    key = add(server, "task", "fin/big", environment="cluster", spark="/jobs/big.py", conf=conf)
+    manager, client = (
+        server.as_user("mo", fin="manager"),
+        server.as_client("vi", "viewer", ("fin",)),
+    )
+    assert client.get("/tasks/fin/big")["conf"] == dict.fromkeys(conf, "(hidden)")
+    assert "hunter2" not in manager.get("/tasks/fin/big/edit").text
+    assert submit(manager, "/tasks/fin/big/edit", {"priority": "7"}).status_code == 303
+    assert (stored(server, key)["conf"], stored(server, key)["priority"]) == (conf, 7)

@@ -1,8 +1,13 @@
+import json
 import re
+from dataclasses import replace
 
 import pytest
 
+from slotwise.core.runs import Status
 from slotwise.store.database import DatabaseDown
+from slotwise.store.history import get_runs
+from slotwise.store.runs import save_runs
 from tests.support.server import command_task, in_process, site_file
 
 DEFAULT = "/limits/edit?environment=etl"
@@ -108,9 +113,57 @@ def test_banners_say_why_nothing_starts(server, admin, monkeypatch):
     assert "<h1>The database cannot be reached" in page.text and "db.internal" not in page.text
 
 
+def test_a_chain_and_its_steps_tell_nothing_of_each_other_across_owners(server):
+    tasks = {
+        "load": command_task("echo hush; false", owner="bob", retries=0),
+        "report": command_task(owner="cy"),
+    }
+    chain = {"steps": ["load", "report"], "owner": "ann", "schedule": "hourly"}
+    file = json.loads(site_file("fin", tasks, chains={"monthend": chain}))
+    server.apply(json.dumps(file | {"schedules": {"hourly": {"every": "12h"}}}))
+    [run] = server.post("/runs", names=["fin/monthend"])
+    assert "hush" in server.result(run)["work"]["explanation"]
+
+    def all_told_to(name, role="member"):
+        api, browser = server.as_client(name, role, ("fin",)), server.as_user(name, fin=role)
+        runs = api.get("/runs")
+        told = [runs, api.get("/forecast"), *(api.result(it) for it in runs)]
+        pages = ["/", "/runs", "/runs.csv", *(f"/runs/{it['id']}" for it in runs)]
+        return " ".join([json.dumps(told), *(browser.get(it).text for it in pages)])
+
+    of_ann, of_cy, of_viewer = all_told_to("ann"), all_told_to("cy"), all_told_to("vi", "viewer")
+    assert "It rests on fin/load" in of_ann and "hush" not in of_ann
+    assert "An earlier step of its chain" in of_cy and "monthend" not in of_cy
+    assert "hush" in of_viewer and "An earlier step of fin/monthend" in of_viewer
+
+
+def test_a_run_that_did_a_members_work_does_not_say_whose_it_is(server):
+    with server.backend.database.write() as transaction:
+        own, failed = get_runs(transaction.connection, [1, 2])
+        theirs = replace(
+            failed, id=8, attempt=None, earlier_attempts=[], owner="octavia", actor="octavia"
+        )
+        own = replace(own, id=9, attempt=None, status=Status.COALESCED, coalesced_into=8)
+        save_runs(transaction, [theirs, own])
+    ann = server.as_client("ann", "member", ("fin",))
+    assert server.get("/runs/9")["work"]["owner"] == "octavia"
+    assert ann.get("/runs/9/result")["work"]["status"] == "failed"
+    assert "octavia" not in json.dumps([ann.get("/runs/9"), ann.get("/runs/9/result")])
+
+
+def test_even_the_thinnest_failure_has_a_mark(admin):
+    assert admin.get("/").text.count('<svg class="mark bad" x=') == 1
+
+
 def test_the_api_gives_what_the_pages_show(server, admin):
     assert len(server.get("/timeline", site="fin")[0]["bars"]) == 3
     assert server.get("/queue")[0]["slots"] == 4
     assert server.get("/advice") == []
     exported = server.request("GET", "/runs.csv", params={"status": "failed"}).text
     assert "fin/bobs" in exported and exported == admin.get("/runs.csv?status=failed").text
+    assert server.request("GET", "/runs.csv?before=2").text == admin.get("/runs.csv?before=2").text
+
+    server.post("/pause", scope="name", names=["fin/bobs"])
+    for query in ({"paused": True}, {"search": "BOB"}):
+        assert [it["name"] for it in server.get("/tasks", **query)] == ["fin/bobs"]
+    assert server.get("/tasks", chains=True) == server.get("/tasks", suspended=True) == []

@@ -1,17 +1,12 @@
-"""Routes for what the Now and Limits pages show, and for the export of runs."""
+"""Routes for what the Now and Limits pages show."""
 
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from slotwise.api.inputs import Input, Name, TheBackend, TheCaller, instant
-from slotwise.core.runs import Status
-from slotwise.core.setup import Kind
-from slotwise.services import advice, hours, queue, run_export, timeline
-from slotwise.store.history import RunFilter
+from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
+from slotwise.services import advice, hours, queue, timeline
 
 router = APIRouter(tags=["overview"])
 
@@ -31,14 +26,6 @@ class QueueQuery(SiteQuery):
 class HoursQuery(SiteQuery):
     after: Name | None = Field(default=None, description="The last site of the page before")
     limit: int = Field(default=25, ge=1, le=100)
-
-
-class ExportQuery(SiteQuery):
-    name: Name | None = Field(default=None, description="site/task; may hold * and ?")
-    status: list[Status] = Field(default=[])
-    kind: Kind | None = None
-    environment: Name | None = None
-    since: datetime | None = Field(default=None, description="Queued then or later")
 
 
 @router.get("/timeline")
@@ -71,15 +58,3 @@ def advise(
 ) -> list[advice.Advice]:
     """What the last week's runs say about the limits."""
     return advice.advise(backend, caller, query.site)
-
-
-@router.get("/runs.csv", response_class=StreamingResponse)
-def export_runs(
-    backend: TheBackend, caller: TheCaller, query: Annotated[ExportQuery, Query()]
-) -> StreamingResponse:
-    """Every run that matches, newest first."""
-    wanted = RunFilter(
-        query.site, query.name, query.status, query.kind, query.environment, instant(query.since)
-    )
-    lines = run_export.export_runs(backend, caller, wanted)
-    return StreamingResponse(lines, headers=run_export.HEADERS, media_type="text/csv")

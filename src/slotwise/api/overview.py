@@ -21,6 +21,11 @@ class UsageQuery(Input):
 class TasksQuery(UsageQuery):
     name: Name | None = Field(default=None, description="site/task; may hold * and ?")
     stale: bool = Field(default=False, description="Only those with no success in two firings")
+    paused: bool = False
+    suspended: bool = False
+    schedule: Name | None = None
+    chains: bool | None = Field(default=None, description="Only chains or, if false, only tasks")
+    search: str = Field(default="", max_length=500, description="Words in the name or the owner")
     after: Name | None = Field(default=None, description="The last name of the page before")
     limit: int = Field(default=1000, ge=1, le=MAX_PAGE)
 
@@ -44,5 +49,5 @@ def list_tasks(
     backend: TheBackend, caller: TheCaller, query: Annotated[TasksQuery, Query()]
 ) -> list[tasks.TaskView]:
     """Tasks and chains, by name."""
-    wanted = tasks.TaskFilter(query.site, query.name, query.environment, query.stale, query.after)
+    wanted = tasks.TaskFilter(**query.model_dump(exclude={"limit"}))
     return tasks.list_tasks(backend, caller, wanted, query.limit)

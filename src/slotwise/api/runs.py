@@ -6,13 +6,14 @@ from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
+from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from slotwise.api.inputs import Input, Name, Names, RunId, RunInPath, TheBackend, TheCaller, instant
 from slotwise.core.runs import Status
 from slotwise.core.setup import Kind
-from slotwise.services import catching_up, history, runs
+from slotwise.services import catching_up, history, run_export, runs
 from slotwise.services.views import RunView
 from slotwise.store.history import RunFilter
 
@@ -24,7 +25,7 @@ _SLOWEST_LOOK_S = 1.0
 router = APIRouter(tags=["runs"])
 
 
-class RunsQuery(Input):
+class RunsFilter(Input):
     site: Name | None = None
     name: Name | None = Field(default=None, description="site/task; may hold * and ?")
     status: list[Status] = Field(default=[])
@@ -32,6 +33,15 @@ class RunsQuery(Input):
     environment: Name | None = None
     since: datetime | None = Field(default=None, description="Queued then or later")
     before: RunId | None = Field(default=None, description="The last id of the page before")
+
+    def wanted(self) -> RunFilter:
+        since = instant(self.since)
+        return RunFilter(
+            self.site, self.name, self.status, self.kind, self.environment, since, self.before
+        )
+
+
+class RunsQuery(RunsFilter):
     limit: int = Field(default=50, ge=1, le=MAX_PAGE)
 
 
@@ -67,16 +77,16 @@ def list_runs(
     backend: TheBackend, caller: TheCaller, query: Annotated[RunsQuery, Query()]
 ) -> list[RunView]:
     """Runs, newest first."""
-    wanted = RunFilter(
-        site=query.site,
-        name=query.name,
-        statuses=query.status,
-        kind=query.kind,
-        environment=query.environment,
-        since=instant(query.since),
-        before_id=query.before,
-    )
-    return history.list_runs(backend, caller, wanted, query.limit)
+    return history.list_runs(backend, caller, query.wanted(), query.limit)
+
+
+@router.get("/runs.csv", response_class=StreamingResponse)
+def export_runs(
+    backend: TheBackend, caller: TheCaller, query: Annotated[RunsFilter, Query()]
+) -> StreamingResponse:
+    """Every run that matches, newest first."""
+    lines = run_export.export_runs(backend, caller, query.wanted())
+    return StreamingResponse(lines, headers=run_export.HEADERS, media_type="text/csv")
 
 
 @router.post("/runs")

@@ -21,6 +21,9 @@ from slotwise.store.database import Database
 DAYS = 7
 _RUSH_AGO_S = 25 * MINUTE
 _RUSH_TASKS = 90
+_LONG_RUNS_AGO_S = 12 * MINUTE
+_LONG_RUN_S = 35 * MINUTE
+_SITES_WITH_LONG_RUNS = ("finance", "operations", "marketing")
 _BROKEN_FOR_S = 0.5 * HOUR
 _FAILING_SHARE = 0.01
 _PASSING_ERRORS = (
@@ -48,6 +51,8 @@ class Past:
         for task in self._chance.sample(nightly, min(_RUSH_TASKS, len(nightly))):
             requests.start(self._board, task, Trigger.API, "warehouse")
         self._step(self._board.now)
+        self._play_until(self._now - _LONG_RUNS_AGO_S)
+        self._start_long_runs()
         self._play_until(self._now)
 
     def hand_over(self, tableau: StandIn, contents: Mapping[str, Content]) -> None:
@@ -67,6 +72,16 @@ class Past:
         with lease.fenced(database, term, last_run_id=self._board.last_run_id) as transaction:
             definitions.save_documents(transaction, self._documents, 1)
             memory.save_changes(transaction, self._changes)
+
+    def _start_long_runs(self) -> None:
+        """Short work goes first in a rush, so by itself little would reach past the present."""
+        usual_s = self._sample.usual_s
+        by_length = sorted(usual_s, key=lambda name: abs(usual_s[name] - _LONG_RUN_S))
+        nearest_of_site = {name.partition("/")[0]: name for name in reversed(by_length)}
+        for site in _SITES_WITH_LONG_RUNS:
+            task = self._board.setup.tasks[nearest_of_site[site]]
+            requests.start(self._board, task, Trigger.MANUAL, f"{site}-bi@example.com")
+        self._step(self._board.now)
 
     def _play_until(self, end: Instant) -> None:
         while (at := self._rehearsal.next_at()) < end:

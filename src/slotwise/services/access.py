@@ -58,8 +58,12 @@ def knows_site(caller: Caller, site: str) -> bool:
     return caller.is_admin or site in caller.roles
 
 
+def sees_all_of(caller: Caller, site: str) -> bool:
+    return caller.roles.get(site) is Role.VIEWER or _manages(caller, site)
+
+
 def sees(caller: Caller, thing: Owned) -> bool:
-    return caller.roles.get(thing.site) is Role.VIEWER or may_change(caller, thing)
+    return sees_all_of(caller, thing.site) or may_change(caller, thing)
 
 
 def is_owner(caller: Caller, owner: str | None) -> bool:

@@ -53,7 +53,7 @@ def run_content(
     run_id = backend.ask(caller, StartAdHoc(task), [Deed(caller.name, "run", name, site)])
     with backend.database.read() as connection:
         runs = get_runs(connection, [run_id])
-    return run_views(backend, runs)[0]
+    return run_views(backend, caller, runs)[0]
 
 
 def find(backend: Backend, caller: Caller, task: Task) -> wire.Content | None:

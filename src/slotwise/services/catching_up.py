@@ -25,7 +25,7 @@ def preview(
     if environment is not None:
         names.require_environment(setup, environment)
     runs = _outstanding(backend, caller, since, environment)
-    return run_views(backend, [run for run in runs if site in (None, run.site)])
+    return run_views(backend, caller, [run for run in runs if site in (None, run.site)])
 
 
 def catch_up(backend: Backend, caller: Caller, run_ids: Collection[int]) -> list[RunView]:

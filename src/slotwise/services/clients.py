@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from slotwise.config.errors import quoted, refusal
-from slotwise.core.clock import Instant, spell_instant
+from slotwise.core.clock import DAY, Instant, spell_instant
 from slotwise.core.refusals import Conflict, NotFound
 from slotwise.services import access
 from slotwise.services.access import Caller, Role, Stranger
@@ -20,6 +20,7 @@ from slotwise.services.views import Time, View
 from slotwise.store import clients as stored
 from slotwise.store.clients import Client
 
+_LONGEST_YEARS = 100
 _DEED = "manage API clients"
 
 
@@ -81,6 +82,9 @@ def create_client(
     with changing(backend) as change:
         if _has_expired(client, change.now):
             raise refusal("this time has passed", at=("expires_at",))
+        if expires_at is not None and expires_at > change.now + _LONGEST_YEARS * 365 * DAY:
+            cause = f"this is over {_LONGEST_YEARS} years away"
+            raise refusal(cause, "Leave it out for a token that lasts.", at=("expires_at",))
         require_free(change.connection, name, "name")
         stored.save_client(change.transaction, client)
         of = f" of {', '.join(client.sites)}" if sites else ""

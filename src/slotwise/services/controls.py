@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from slotwise.core.memory import Scope
+from slotwise.core.memory import Pause, Scope
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -31,6 +31,11 @@ def set_paused(
     deeds = (Deed(caller.name, verb, name, site, scope) for name, site in sites.items())
     backend.ask(caller, SetPaused(scope, tuple(sites), paused), deeds)
     return Paused(scope=scope, names=list(sites), paused=paused)
+
+
+def is_site_paused(backend: Backend, caller: Caller, site: str) -> bool:
+    pauses = backend.pictures.latest().board.pauses
+    return access.knows_site(caller, site) and Pause(Scope.SITE, site) in pauses
 
 
 def set_switch(backend: Backend, caller: Caller, *, off: bool) -> ServerState:

@@ -25,6 +25,7 @@ WORK_SECTIONS = ("task", "chain")
 
 _OWNER_KEYS = frozenset({"schedule", "enabled", "description", "timeout", "retries", "retry_delay"})
 _MANAGER_KEYS = frozenset({"priority", "ready_by", "owner"})
+_VEILED_KEYS = frozenset({"env", "conf"})  # people paste passwords into their values
 _CHAIN = "steps"
 _REFRESH_KEYS = frozenset({"environment", "datasource", "workbook", "mode"})
 # By the key that marks a kind of work, the keys that say what it does and where.
@@ -89,9 +90,9 @@ def may_set(caller: Caller, site: str, mark: str, name: str) -> bool:
 
 
 def as_seen(caller: Caller, key: Key, body: Body) -> Body:
-    if caller.is_admin or key.section != "task" or "env" not in body:
+    if caller.is_admin or key.section != "task":
         return body
-    return {**body, "env": dict.fromkeys(body["env"], HIDDEN)}
+    return body | {name: dict.fromkeys(body[name], HIDDEN) for name in _VEILED_KEYS & body.keys()}
 
 
 def completed(caller: Caller, key: Key, before: Body | None, typed: Body) -> Body:
@@ -101,12 +102,12 @@ def completed(caller: Caller, key: Key, before: Body | None, typed: Body) -> Bod
     if before is None:
         is_settled = _manages(caller, key.site or "") or typed.get("owner") is not None
         return typed if is_settled else {**typed, "owner": caller.name}
-    if "env" not in before:
-        return typed
-    # Held against the stored values instead, a guess at them would be confirmed.
-    if typed.get("env") != as_seen(caller, key, before)["env"]:
-        raise _admins_only("env")
-    return {**typed, "env": before["env"]}
+    seen, veiled = as_seen(caller, key, before), sorted(_VEILED_KEYS & before.keys())
+    for name in veiled:
+        # Held against the stored values instead, a guess at them would be confirmed.
+        if typed.get(name) != seen[name]:
+            raise _admins_only(name)
+    return typed | {name: before[name] for name in veiled}
 
 
 def judge(backend: Backend, caller: Caller, current: Documents, change: Change) -> None:

@@ -12,7 +12,7 @@ from slotwise.replay.forecast import Expected
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.views import Time, View
+from slotwise.services.views import Time, View, sees_chain
 
 _PATIENCE_S = 20.0
 
@@ -92,7 +92,7 @@ def look_ahead(
         made_at=made.made_at,
         until=until,
         cut_short=until < wanted_until,
-        runs=[_run_view(run) for run in runs],
+        runs=[_run_view(setup, caller, run) for run in runs],
         hours=_by_hour(runs, made.made_at),
         out_of_hours=[
             OutOfHoursView(**out._asdict())
@@ -111,14 +111,14 @@ def _runs_in(setup: Setup, run: Expected, environment: str) -> bool:
     return run.environment == environment
 
 
-def _run_view(run: Expected) -> ExpectedRunView:
+def _run_view(setup: Setup, caller: Caller, run: Expected) -> ExpectedRunView:
     return ExpectedRunView(
         id=run.id,
         name=run.name,
         site=run.site,
         kind=run.kind,
         environment=run.environment,
-        chain=run.chain,
+        chain=run.chain if sees_chain(setup, caller, run.chain) else None,
         status=run.status,
         reason=run.reason,
         queued_at=run.queued_at,

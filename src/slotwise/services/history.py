@@ -46,6 +46,7 @@ class TimeSpent(View):
 
 
 class RunDetail(RunView):
+    ad_hoc: bool  # of content that has no task
     time_spent: TimeSpent
     attempts: list[AttemptView]
     steps: list[RunView]  # of a chain
@@ -76,7 +77,7 @@ class Logs(View):
 def list_runs(backend: Backend, caller: Caller, wanted: RunFilter, limit: int) -> list[RunView]:
     with backend.database.read() as connection:
         runs = find_runs(connection, wanted, access.reach(caller), limit)
-    return run_views(backend, runs, LIST_PATIENCE_S)
+    return run_views(backend, caller, runs, LIST_PATIENCE_S)
 
 
 def page_of_runs(
@@ -98,7 +99,7 @@ def page_of_runs(
     is_full = len(runs) > limit
     last = runs[limit - 1] if is_full else floor
     return RunPage(
-        runs=run_views(backend, runs[:limit]),
+        runs=run_views(backend, caller, runs[:limit]),
         next_before=last.id if last else None,
         searched_back_to=floor.queued_at if floor and not is_full else None,
     )
@@ -109,9 +110,10 @@ def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
         run = seen_run(connection, caller, run_id)
         work = _work_of(connection, run)
         steps = [step for step in steps_of(connection, work.id) if access.sees(caller, step)]
-    own, work_view, *step_views = run_views(backend, [run, work, *steps], WHY_PATIENCE_S)
+    own, work_view, *step_views = run_views(backend, caller, [run, work, *steps], WHY_PATIENCE_S)
     return RunDetail(
         **dict(own),
+        ad_hoc=run.ad_hoc is not None,
         time_spent=_time_spent(run, backend.database.now()),
         attempts=[_attempt_view(number, each) for number, each in enumerate(run.attempts, 1)],
         steps=step_views,
@@ -128,7 +130,7 @@ def has_ended(backend: Backend, caller: Caller, run_id: int) -> bool:
 def result(backend: Backend, caller: Caller, run_id: int) -> Result:
     with backend.database.read() as connection:
         work = _work_of(connection, seen_run(connection, caller, run_id))
-    [view] = run_views(backend, [work])
+    [view] = run_views(backend, caller, [work])
     return Result(run_id=run_id, ended=work.status in ENDED, succeeded=work.did_work, work=view)
 
 

@@ -94,11 +94,11 @@ def _queue(backend: Backend, picture: Picture, pool: Pool, focus: Focus, limit: 
         waiting_since=min((run.queued_at for run in waiting), default=None),
         at_work=[
             AtWork(run=view, expected_end=expected_end(pool, run, picture.now))
-            for run, view in zip(at_work, run_views(backend, at_work), strict=True)
+            for run, view in zip(at_work, run_views(backend, focus.caller, at_work), strict=True)
         ],
         in_line=[
             InLine(place=places[run.id].in_environment + 1 if run.id in places else None, run=run)
-            for run in run_views(backend, in_line)
+            for run in run_views(backend, focus.caller, in_line)
         ],
         outside=nsmallest(limit, outside, lambda job: (job.began_at or NEVER, job.created_at)),
     )

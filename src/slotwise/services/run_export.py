@@ -16,7 +16,7 @@ HEADERS = {"Content-Disposition": 'attachment; filename="runs.csv"'}
 BATCH = 1000
 _COLUMNS = (
     *("id", "name", "site", "kind", "environment", "trigger", "status", "reason"),
-    *("due_at", "queued_at", "started_at", "ended_at", "owner", "actor"),
+    *("due_at", "queued_at", "started_at", "ended_at", "duration_s", "owner", "actor"),
     *("priority", "incremental", "parent_id", "coalesced_into", "retry_of", "explanation"),
 )
 
@@ -28,7 +28,7 @@ def export_runs(backend: Backend, caller: Caller, wanted: RunFilter) -> Iterator
     while True:
         with backend.database.read() as connection:
             runs = find_runs(connection, wanted, access.reach(caller), BATCH)
-        views = (view.model_dump(mode="json") for view in run_views(backend, runs))
+        views = (view.model_dump(mode="json") for view in run_views(backend, caller, runs))
         yield _lines((view[name] for name in _COLUMNS) for view in views)
         if len(runs) < BATCH:
             return

@@ -29,7 +29,7 @@ def cancel(backend: Backend, caller: Caller, run_id: int, *, release: bool) -> R
         access.require_admin(caller, "release a slot whose job may still be running")
     deed = _deed(caller, "release" if release else "cancel", run)
     backend.ask(caller, Cancel(run_id, release), [deed])
-    return _views(backend, [run_id])[0]
+    return _views(backend, caller, [run_id])[0]
 
 
 def retry(backend: Backend, caller: Caller, run_id: int) -> RunView:
@@ -48,7 +48,9 @@ def run_again(
     """For runs that the caller is known to be allowed to change."""
     action = "catch_up" if trigger is Trigger.CATCH_UP else "retry"
     request = Retry(tuple(run.id for run in runs), trigger)
-    return _views(backend, backend.ask(caller, request, (_deed(caller, action, it) for it in runs)))
+    return _views(
+        backend, caller, backend.ask(caller, request, (_deed(caller, action, it) for it in runs))
+    )
 
 
 def _start(
@@ -65,7 +67,7 @@ def _start(
     request = Start(tuple(work.name for work in wanted), trigger, key)
     detail = f"key {key}" if key else ""
     deeds = (Deed(caller.name, verb, work.name, work.site, detail) for work in wanted)
-    return _views(backend, backend.ask(caller, request, deeds))
+    return _views(backend, caller, backend.ask(caller, request, deeds))
 
 
 def _changeable_run(backend: Backend, caller: Caller, run_id: int, verb: str) -> Run:
@@ -79,7 +81,7 @@ def _deed(caller: Caller, action: str, run: Run) -> Deed:
     return Deed(caller.name, action, run.name, run.site, f"run {run.id}")
 
 
-def _views(backend: Backend, run_ids: Sequence[int]) -> list[RunView]:
+def _views(backend: Backend, caller: Caller, run_ids: Sequence[int]) -> list[RunView]:
     with backend.database.read() as connection:
         runs = get_runs(connection, run_ids)
-    return run_views(backend, runs)
+    return run_views(backend, caller, runs)

@@ -14,9 +14,11 @@ from slotwise.web import (
     environments,
     handover,
     limits,
+    nodes,
     now,
     runs,
     schedules,
+    settings,
     sign_in,
     task_forms,
     tasks,
@@ -36,6 +38,7 @@ _ROUTERS = (
     task_forms.router,
     schedules.router,
     environments.router,
+    settings.router,
     handover.router,
     sign_in.router,
     account.router,
@@ -43,6 +46,7 @@ _ROUTERS = (
     clients.router,
     audit.router,
     backups.router,
+    nodes.router,
 )
 
 

@@ -32,8 +32,11 @@ def handle_errors(app: FastAPI) -> None:
 def error_page(request: Request, error: Exception) -> Response:
     status, title, message = _describe(error)
     page = render(request, "error.html", status_code=status, title=title, message=message)
+    # A page that is open shows the banner of that name.
     if isinstance(error, DatabaseDown):
-        page.headers["Slotwise-Trouble"] = "database"  # an open page then shows that banner
+        page.headers["Slotwise-Trouble"] = "database"
+    elif isinstance(error, NotFound | Forbidden):
+        page.headers["Slotwise-Trouble"] = "gone"
     return page
 
 

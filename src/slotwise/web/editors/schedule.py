@@ -6,7 +6,7 @@ from slotwise.config.times import SHORT_WEEKDAYS
 from slotwise.web.editors.fields import Field, Flag, Naming, Several, Variant
 from slotwise.web.editors.form import Form, Group
 
-_ZONES = sorted(zone for zone in available_timezones() if "/" in zone or zone == "UTC")
+ZONES = sorted(zone for zone in available_timezones() if "/" in zone or zone == "UTC")
 _PATTERNS = ("daily", "weekly", "monthly", "every", "cron")
 _DAYS = [(day, day.title()) for day in SHORT_WEEKDAYS]
 
@@ -67,7 +67,7 @@ _CATCH_UP = (
 
 
 def schedule_form(default_zone: str, *, is_new: bool) -> Form:
-    zone = Field("timezone", "Time zone", placeholder=default_zone, wide=True, suggestions=_ZONES)
+    zone = Field("timezone", "Time zone", placeholder=default_zone, wide=True, suggestions=ZONES)
     naming = [Group("", [Naming("name", "Name", required=True)])] if is_new else []
     return Form(
         [
