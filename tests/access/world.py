@@ -86,7 +86,7 @@ class World:
             parts = parts.replace(word, word[::-1])
         url, query, body, form = json.loads(parts)
         client, headers = self._browsers[who], {"If-Match": "0"}
-        if url.startswith("/api/"):
+        if url.startswith(("/api/", "/metrics")):
             client = self._browsers["stranger"]
             headers |= {"Authorization": f"Bearer {self._tokens[who]}"} if who != "stranger" else {}
         elif url.startswith("/sign-in") or who == "stranger":

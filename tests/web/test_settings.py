@@ -78,5 +78,6 @@ def test_a_manager_finds_the_sites_page_and_pauses_and_resumes_it(server):
     manager = server.as_user("mia", fin="manager")
     assert "/sites/fin" in manager.get("/").text
     assert "/sites/fin" not in server.as_user("vic", fin="viewer").get("/").text
+    assert "/sites/" not in server.as_user("early", unborn="manager").get("/").text
     assert "Resume the site" in manager.post("/sites/fin/pause", follow_redirects=True).text
     assert "Pause the site" in manager.post("/sites/fin/resume", follow_redirects=True).text

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from slotwise.services.access import Caller
+from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
 from slotwise.services.troubles import Troubles, troubles
 from slotwise.store.database import DatabaseDown
@@ -33,3 +33,10 @@ class Frame:
         if self.troubles.database_down:
             return []
         return sorted(self._backend.pictures.definitions().setup.sites)
+
+    def offers_to_manage(self, site: str | None) -> bool:
+        """Someone can have a role on a site that is not in the set-up yet."""
+        if self._caller is None or site is None or self.troubles.database_down:
+            return False
+        is_theirs = self._caller.is_admin or self._caller.roles.get(site) is Role.MANAGER
+        return is_theirs and site in self._backend.pictures.definitions().setup.sites
