@@ -85,6 +85,15 @@ def test_starts_that_keep_coming_to_nothing_fail_with_their_cause(rig):
     assert "HTTP 500" in rig.why(run_id).sentence
 
 
+def test_a_start_without_a_reply_counts_once_however_often_that_is_heard(rig):
+    rig.apply(TASKS, prod=tableau(slots=1))
+    rig.world.start_faults["a/one"] = [Unanswered("HTTP 500")]
+    search = rig.engine.step(rig.now, rig.make(commit_a_start(rig)) * 3)
+    rig.engine.step(rig.now, rig.make(search))
+    rig.wait(HOUR)
+    assert rig.states() == ["succeeded"] * 2
+
+
 def test_a_refused_start_fails_with_the_refusal(rig):
     rig.apply(TASKS)
     rig.world.start_faults["a/one"] = [Refused("No such data source.")]

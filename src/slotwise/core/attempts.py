@@ -67,7 +67,8 @@ def lose_sight(board: Board, run: Run, cause: str, since: Instant | None = None)
 
 def unanswered(board: Board, run: Run, cause: str) -> None:
     """The start may have taken effect, so it is not sent again until that is known."""
-    run.unanswered_starts += 1
+    if _attempt(run).unconfirmed_since is None:  # else it is counted already, or an outage's doing
+        run.unanswered_starts += 1
     lose_sight(board, run, cause)
 
 
