@@ -1,7 +1,7 @@
 """A line in the log for each start and each end, once it is stored."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from slotwise.core.runs import Run
 from slotwise.engine.calls import Call, Verb
@@ -27,7 +27,7 @@ def log_step(changed: Iterable[Run], calls: Iterable[Call]) -> None:
             )
 
 
-def _line(run: Run, event: str, words: str, more: dict[str, object]) -> None:
+def _line(run: Run, event: str, words: str, more: Mapping[str, object]) -> None:
     about = {"run": run.id, "name": run.name, "site": run.site, "environment": run.environment}
     fields = {"event": event, **about, "kind": run.kind, "trigger": run.trigger, **more}
     log.info("Run %s of %s %s.", run.id, run.name, words, extra={"fields": fields})

@@ -69,7 +69,8 @@ def release(database: Database, term: Term) -> None:
 
 def holder(database: Database, connection: Connection) -> str | None:
     """The process whose lease has not run out."""
-    return connection.scalar(select(lease.c.holder).where(lease.c.expires_at > database.clock()))
+    in_force = select(lease.c.holder).where(lease.c.expires_at > database.clock())
+    return connection.execute(in_force).scalar()
 
 
 def leader(database: Database, connection: Connection) -> str | None:

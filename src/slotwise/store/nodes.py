@@ -78,7 +78,7 @@ def members(connection: Connection) -> list[Member]:
 def leaders_trouble(connection: Connection, now: Instant) -> str | None:
     """Why the node that holds the lease starts nothing."""
     of_holder = select(nodes.c.trouble).join(lease, lease.c.holder == nodes.c.holder)
-    return connection.scalar(of_holder.where(lease.c.expires_at > now))
+    return connection.execute(of_holder.where(lease.c.expires_at > now)).scalar()
 
 
 def keepers_heard_from(connection: Connection, now: Instant) -> set[str]:

@@ -1,0 +1,85 @@
+"""How soon work goes on after each kind of fault, with default settings.
+
+Run from the project's root: python -m benchmarks.takeover
+
+Two real nodes share a real PostgreSQL. "Leads" is when the lease names the standby. "Starts" is
+when a command began, by its own record, that was asked for through the standby once it led.
+"""
+
+import argparse
+import os
+import random
+import signal
+import statistics
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from slotwise.store.lease import RENEW_EVERY_S
+from tests.support.cluster import Cluster
+from tests.support.postgres import Postgres
+from tests.support.server import command_task, site_file
+
+
+def restart(node):
+    node.process.wait()
+    node.folder.remove("url")
+    node.launch()
+
+
+# Each has its cause, its mend, and the promised seconds.
+FAULTS = {
+    "clean stop": (lambda node: node.process.send_signal(signal.SIGTERM), restart, 1),
+    "kill -9": (lambda node: node.process.kill(), restart, 5),
+    "freeze": (lambda node: node.freeze(), lambda node: node.thaw(), 20),
+    "partition": (lambda node: node.cable.block(), lambda node: node.cable.mend(), 20),
+}
+
+
+def measure(cluster, record, cause, mend):
+    for node in cluster.nodes.values():
+        node.wait_until_ready()
+    time.sleep(random.uniform(0, RENEW_EVERY_S))  # to any point between two renewals
+    leader = cluster.successor_of(None)
+    struck_at = time.time()
+    cause(leader)
+    successor = cluster.successor_of(leader)
+    led_at = time.time()
+    [run] = successor.post("/triggers", names=["bench/note"])
+    assert successor.result(run)["succeeded"]
+    mend(leader)
+    return led_at - struck_at, float(record.read_text()) - struck_at
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--rounds", type=int, default=5, help="of each fault")
+    rounds = parser.parse_args().rounds
+    postgres = Postgres(fsync=True)
+    try:
+        with (
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+            closing(Cluster(postgres, Path(folder))) as cluster,
+        ):
+            report(cluster, Path(folder) / "record", rounds)
+    finally:
+        postgres.remove()
+
+
+def report(cluster, record, rounds):
+    first, _ = (cluster.add(name).launch() for name in "ab")
+    note = command_task(f"date +%s.%N > {record}")
+    first.wait_until_ready().apply(site_file("bench", {"note": note}))
+    print("| Fault | Promised | Leads: median | Leads: worst | Starts: worst | Load |")
+    print("|---|---|---|---|---|---|")
+    for name, (cause, mend, promised_s) in FAULTS.items():
+        times = [measure(cluster, record, cause, mend) for _ in range(rounds)]
+        leads_s, starts_s = zip(*times, strict=True)
+        figures = (statistics.median(leads_s), max(leads_s), max(starts_s))
+        cells = " | ".join(f"{each:.2f} s" for each in figures)
+        print(f"| {name} | {promised_s} s | {cells} | {os.getloadavg()[0]:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
