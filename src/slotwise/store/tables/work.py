@@ -77,6 +77,8 @@ runs = Table(
     Index(None, "site", "id"),
     Index(None, "name", "id"),
     Index(None, "status", "id"),
+    Index(None, "kind", "id"),
+    Index(None, "environment", "id"),
 )
 
 outputs = Table(

@@ -313,6 +313,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("ended_at IS NOT NULL"),
         postgresql_where=sa.text("ended_at IS NOT NULL"),
     )
+    op.create_index(op.f("runs_by_environment_id"), "runs", ["environment", "id"], unique=False)
     op.create_index(
         "runs_by_keeper",
         "runs",
@@ -329,6 +330,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("key IS NOT NULL"),
         postgresql_where=sa.text("key IS NOT NULL"),
     )
+    op.create_index(op.f("runs_by_kind_id"), "runs", ["kind", "id"], unique=False)
     op.create_index(op.f("runs_by_name_id"), "runs", ["name", "id"], unique=False)
     op.create_index(
         "runs_by_parent",
