@@ -69,6 +69,12 @@ _MAIL = (
     Secret("notifications.mail.password", "Where the password is kept"),
     Field("notifications.mail.ca_file", "Certificate authority file", wide=True),
 )
+_NODES = (
+    Field("nodes.preferred", "Preferred node", placeholder="None"),
+    Field("nodes.return_after", "It leads again when healthy for", placeholder="5m"),
+    Secret("nodes.heartbeat", "Where the heartbeat URL is kept"),
+    Field("nodes.heartbeat_every", "Ping it every", placeholder="1m"),
+)
 _HOUSEKEEPING = (
     Flag("backups.enabled", "Back up on a schedule", True),
     Field("backups.keep", "Backups to keep", placeholder="7"),
@@ -115,6 +121,7 @@ def settings_form(tableaus: Sequence[str]) -> Form:
             Group("Messages", _MESSAGES),
             Group("Mail server", _MAIL, folded=True),
             Group("Signing in", signing_in),
+            Group("Nodes", _NODES, folded=True),
             Group("Housekeeping", _HOUSEKEEPING),
         ]
     )
