@@ -51,7 +51,7 @@ def note_end(board: Board, run: Run) -> None:
         if run.did_work:
             progress.succeeded.append(run.name)
         else:
-            _note_failure(chain_run, run.reason, f"{run.name} {_outcome(run)}")
+            _note_failure(chain_run, run.reason, f"{run.name} {_outcome(run, chain_run)}")
         if not progress.awaited:
             _after_step(board, chain_run)
 
@@ -223,8 +223,10 @@ def _defer(board: Board, run: Run) -> str:
     return hours.defer(board, run, reset, progress.resume)
 
 
-def _outcome(step: Run) -> str:
+def _outcome(step: Run, chain_run: Run) -> str:
     verb = "failed" if step.status is Status.FAILED else f"was {step.status}"
+    if chain_run.owner is not None and step.owner not in (None, chain_run.owner):
+        return f"(run {step.id}) {verb}."  # its error is for its own owner, who is told too
     return f"(run {step.id}) {verb}: {step.detail}"
 
 
