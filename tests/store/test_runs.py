@@ -62,3 +62,16 @@ def test_a_late_copy_of_the_output_so_far_does_not_replace_the_complete_one(data
             runs.save_outputs(transaction, [runs.Output(1, "finance", "x", text, complete)])
     with database.read() as connection:
         assert runs.outputs_of(connection, 1) == {"x": "abc"}
+
+
+def test_more_runs_than_one_statement_holds_are_all_saved_with_their_exact_times(database):
+    saved = [replace(RUN, id=n, queued_at=1_800_000_000 + n / 7) for n in range(1, 2002)]
+    save(database, *saved)
+    with database.read() as connection:
+        loaded = runs.live_runs(connection, {}, -1)
+    assert [run.queued_at for run in loaded] == [run.queued_at for run in saved]
+
+
+def test_half_a_surrogate_in_error_text_is_stored(database):
+    save(database, replace(RUN, detail="a\ud800b"))
+    assert load(database).detail == "a?b"

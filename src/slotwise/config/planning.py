@@ -11,6 +11,8 @@ from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.reading import SourceFile
 from slotwise.config.references import References
 
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
 
 class Change(NamedTuple):
     key: Key
@@ -94,11 +96,12 @@ class FieldChange:
     after: Any
 
     def __str__(self) -> str:
-        before, after = (
-            "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
-            for value in (self.before, self.after)
-        )
-        return printable(f"{self.field}: {before} -> {after}")
+        text = f"{self.field}: {_spelt(self.before)} -> {_spelt(self.after)}"
+        return text if text.isprintable() else printable(text)
+
+
+def _spelt(value: Any) -> str:
+    return "(not set)" if value is None else _encode(value)
 
 
 @dataclass(frozen=True, slots=True)

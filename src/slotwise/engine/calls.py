@@ -1,12 +1,13 @@
 """The calls that a step asks for, and what comes back from making one."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from slotwise.core.clock import Instant
+from slotwise.core.jobs import Sighting
 from slotwise.core.runs import Run
 from slotwise.executors.protocol import (
     Attempt,
@@ -73,18 +74,45 @@ def attempt_of(run: Run) -> Attempt:
     )
 
 
+@runtime_checkable
+class BatchStarter(Protocol):
+    """An executor for which several starts cost little more than one."""
+
+    def start_together(
+        self, attempts: Sequence[Attempt], may_send: Callable[[], bool]
+    ) -> list[Sighting | ExecutorError]:
+        """What `start` would give or raise for each. What is raised holds for them all."""
+
+
 def make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> Result:
     try:
         if call.question:
             return Result(call, Report(), answer=_consult(call, call.question, executor))
         return Result(call, _make(call, executor, may_send) or Report())
-    except ExecutorError as error:
-        return Result(call, Report(), error)
     except Exception as error:
-        # A fault in an executor must not stall other work. How far the call got is unknown.
-        log.exception("A %s call to %s broke", call.verb.name.lower(), call.environment)
-        cause = f"Slotwise met a fault of its own ({type(error).__name__}); see the server's log."
-        return Result(call, Report(), Unanswered(cause))
+        return _failure(call, error)
+
+
+def start_together(
+    starts: Sequence[Call], executor: BatchStarter, may_send: Callable[[], bool]
+) -> list[Result]:
+    try:
+        outcomes = executor.start_together([call.attempts[0] for call in starts], may_send)
+    except Exception as error:
+        return [_failure(call, error) for call in starts]
+    return [
+        Result(call, Report([it])) if isinstance(it, Sighting) else _failure(call, it)
+        for call, it in zip(starts, outcomes, strict=True)
+    ]
+
+
+def _failure(call: Call, error: Exception) -> Result:
+    if isinstance(error, ExecutorError):
+        return Result(call, Report(), error)
+    # A fault in an executor must not stall other work. How far the call got is unknown.
+    log.error("A %s call to %s broke", call.verb.name.lower(), call.environment, exc_info=error)
+    cause = f"Slotwise met a fault of its own ({type(error).__name__}); see the server's log."
+    return Result(call, Report(), Unanswered(cause))
 
 
 def _consult(call: Call, question: Question, executor: Executor) -> Any:

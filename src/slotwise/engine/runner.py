@@ -8,9 +8,11 @@ from typing import NamedTuple, TypeAlias
 from slotwise.config.environments import EnvironmentSpec
 from slotwise.core.jobs import Sighting
 from slotwise.engine import calls, clocks
-from slotwise.engine.calls import Call, Result, Verb
+from slotwise.engine.calls import BatchStarter, Call, Result, Verb
 from slotwise.executors.protocol import Executor, Report
 from slotwise.store.database import Database
+
+STARTS_TOGETHER = 8  # few, so that the engine stores their replies while the next are made
 
 MakeExecutor: TypeAlias = Callable[[EnvironmentSpec, Callable[[], Collection[str]]], Executor]
 """Given an environment, and a way to ask which sites have tasks in it."""
@@ -62,7 +64,9 @@ class Runner:
             if opened := self._open.get(call.environment):
                 key = (call.environment, opened.executor.lane(call.site))
                 if key not in self._lanes:
-                    make = partial(self._make, opened.executor)
+                    executor = opened.executor
+                    starter = executor if isinstance(executor, BatchStarter) else None
+                    make = partial(self._make, executor, starter)
                     self._lanes[key] = _Lane(key[0], make, after=self._closing.get(key[0]))
                 self._lanes[key].add(call)
 
@@ -87,11 +91,23 @@ class Runner:
         self._closing[name] = threading.Thread(target=finish, name=f"closing {name}", daemon=True)
         self._closing[name].start()
 
-    def _make(self, executor: Executor, call: Call) -> None:
+    def _make(self, executor: Executor, starter: BatchStarter | None, batch: list[Call]) -> None:
+        if starter:
+            starts = [call for call in batch if call.verb is Verb.START]
+            batch = [call for call in batch if call.verb is not Verb.START]
+            for at in range(0, len(starts), STARTS_TOGETHER):
+                self._call(
+                    starts[at : at + STARTS_TOGETHER],
+                    lambda some: calls.start_together(some, starter, self._may_call),
+                )
+        for call in batch:
+            self._call([call], lambda one: [calls.make(one[0], executor, self._may_call)])
+
+    def _call(self, to_make: list[Call], make: Callable[[list[Call]], list[Result]]) -> None:
         if self._may_call():
             behind_s = clocks.machine_is_behind_s(self._database)
-            result = calls.make(clocks.to_machine(call, behind_s), executor, self._may_call)
-            self._deliver(clocks.from_machine(result, behind_s))
+            for result in make([clocks.to_machine(call, behind_s) for call in to_make]):
+                self._deliver(clocks.from_machine(result, behind_s))
 
     def _told(self, sighting: Sighting) -> None:
         if self._may_call():
@@ -106,7 +122,7 @@ class _Lane:
     """Its queue is bounded by the engine, which has each errand out once at a time."""
 
     def __init__(
-        self, name: str, make: Callable[[Call], None], after: threading.Thread | None
+        self, name: str, make: Callable[[list[Call]], None], after: threading.Thread | None
     ) -> None:
         self._make = make
         self._after = after
@@ -131,8 +147,7 @@ class _Lane:
         if self._after:  # or the old session and the new would end each other
             self._after.join()
         while batch := self._next_batch():
-            for call in batch:
-                self._make(call)
+            self._make(batch)
 
     def _next_batch(self) -> list[Call]:
         """The starts, in order, then every other call for their sites or else the oldest call's."""

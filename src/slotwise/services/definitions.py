@@ -1,11 +1,10 @@
 """Applying a file, and printing the set-up as one."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from slotwise.config.export import export
 from slotwise.config.keys import Documents
-from slotwise.config.planning import Change, describe_change, plan
+from slotwise.config.planning import Change, Description, FieldChange, describe_change, plan
 from slotwise.config.reading import SourceFile, read_file
 from slotwise.core.refusals import Conflict, Outdated, Unavailable
 from slotwise.services import access
@@ -20,17 +19,11 @@ from slotwise.store.requests import Edit
 _MOST_PLANS = 10
 
 
-class FieldView(View):
-    field: str
-    before: Any
-    after: Any
-
-
 class ChangeView(View):
     action: str  # add, change or delete
     section: str
     name: str
-    fields: list[FieldView]
+    fields: list[FieldChange]
     inheriting_sites: list[str]  # those that a changed default limit reaches
 
 
@@ -103,18 +96,22 @@ def _describe(
     views, deeds = [], []
     for change in changes:
         key, description = change.key, describe_change(change, result)
-        # The caller is told of no value that reading the document would hide.
-        before, after = (body and as_seen(caller, key, body) for body in change[1:])
-        seen = description if caller.is_admin else describe_change(Change(key, before, after), {})
+        seen = description if caller.is_admin else _as_seen(caller, change)
         views.append(
             ChangeView(
                 action=description.action,
                 section=key.section,
                 name=key.name,
-                fields=[FieldView.model_validate(field) for field in seen.fields],
+                fields=seen.fields,
                 inheriting_sites=description.inheriting_sites,
             )
         )
         action, detail = f"{description.action}_{key.section}", map(str, description.fields)
         deeds.append(Deed(caller.name, action, key.name, key.site, "\n".join(detail)))
     return views, deeds
+
+
+def _as_seen(caller: Caller, change: Change) -> Description:
+    """The caller is told of no value that reading the document would hide."""
+    before, after = (body and as_seen(caller, change.key, body) for body in change[1:])
+    return describe_change(Change(change.key, before, after), {})

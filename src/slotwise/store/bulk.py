@@ -1,4 +1,4 @@
-"""Writes many rows of one table with one statement, which is built once.
+"""Writes many rows of one table at a time, with a statement that is built once.
 
 PostgreSQL is sent them as one JSON text. Row by row, its driver would spend more than the server
 does, and wait for the interpreter again after each.
@@ -7,6 +7,7 @@ does, and wait for the interpreter again after each.
 import json
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeAlias
 
 from sqlalchemy import (
@@ -27,6 +28,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 Insert: TypeAlias = sqlite.Insert | postgresql.Insert
 
+_ROWS_PER_STATEMENT = 2000
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -53,19 +55,21 @@ class Bulk:
 
     def write(self, connection: Connection, rows: Iterable[Mapping[str, Any]]) -> None:
         """No two rows may have one key."""
-        if connection.dialect.name == "sqlite":
-            if listed := list(rows):
-                connection.execute(self._for_sqlite, listed)
-        elif encoded := ",".join(self._encoded(connection, row) for row in rows):
-            connection.execute(self._for_postgresql, {"rows": f"[{encoded}]"})
+        unsent = iter(rows)
+        while batch := list(islice(unsent, _ROWS_PER_STATEMENT)):
+            if connection.dialect.name == "sqlite":
+                connection.execute(self._for_sqlite, batch)
+            else:
+                records = [self._record(connection, row) for row in batch]
+                connection.execute(self._for_postgresql, {"rows": _encode(records)})
 
-    def _encoded(self, connection: Connection, row: Mapping[str, Any]) -> str:
-        fields = {name: value for name, value in row.items() if value is not None}
+    def _record(self, connection: Connection, row: Mapping[str, Any]) -> dict[str, Any]:
+        record = {name: value for name, value in row.items() if value is not None}
         for name in self._documents:  # as text, or the server would refuse a NUL inside one
-            fields[name] = _encode(row[name])
+            record[name] = _encode(row[name])
         for name, kind in self._decorated:
-            fields[name] = kind.process_bind_param(row[name], connection.dialect)
-        return _encode(fields)
+            record[name] = kind.process_bind_param(row[name], connection.dialect)
+        return record
 
     @cached_property
     def _for_sqlite(self) -> Insert:

@@ -30,7 +30,7 @@ def reload_documents(connection: Connection, known: Documents, revision: int) ->
     keys = select(definitions.c.section, definitions.c.name)
     written = keys.add_columns(definitions.c.body).where(definitions.c.revision > revision)
     documents = dict(known)
-    for section, name, body in connection.execute(written):
+    for section, name, body in connection.execute(written).all():
         documents[Key(section, name)] = body
     if len(documents) > connection.execute(select(func.count(definitions.c.name))).scalar_one():
         documents = {key: documents[key] for key in starmap(Key, connection.execute(keys))}

@@ -66,6 +66,10 @@ def search_floor(
 
     A filter that few runs match would otherwise read the whole history to fill one page.
     """
+    filters = (wanted.site, wanted.name, wanted.statuses, wanted.kind, wanted.environment)
+    is_pattern = wanted.name is not None and not _is_exact(wanted.name)
+    if reach is None and not is_pattern and sum(map(bool, filters)) <= 1:
+        return None  # one index holds just what is wanted
     # Counting the runs of a name that is out of reach would tell that it exists.
     is_exact = _is_exact(wanted.name) and (
         reach is None or (wanted.name or "").partition("/")[0] in reach.whole_sites
@@ -140,10 +144,13 @@ def conditions(
     connection: Connection, wanted: RunFilter, reach: Reach | None
 ) -> list[ColumnElement[bool]]:
     site = _unindexed(runs.c.site) if _is_exact(wanted.name) else runs.c.site
-    equal = ((site, wanted.site), (runs.c.kind, wanted.kind))
-    found = [column == value for column, value in equal if value is not None]
-    if wanted.environment is not None:
-        found.append(runs.c.environment == wanted.environment)
+    found = [] if wanted.site is None else [site == wanted.site]
+    # SQLite keeps no statistics, and would walk these broad indexes in place of a narrow one.
+    is_narrowed = bool(wanted.site or wanted.name or wanted.statuses or reach)
+    hide = is_narrowed and connection.dialect.name == "sqlite"
+    for column, value in ((runs.c.kind, wanted.kind), (runs.c.environment, wanted.environment)):
+        if value is not None:
+            found.append((_unindexed(column) if hide else column) == value)
     if wanted.name is not None:
         found.append(_named(connection, wanted.name))
     if wanted.since is not None:

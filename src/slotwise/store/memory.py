@@ -1,9 +1,10 @@
 """Loads what the core remembers, and saves what a pass changed."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Result, Table, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
 
 from slotwise.core.clock import DAY, Instant
 from slotwise.core.estimates import Durations
@@ -75,8 +76,9 @@ def reload_memory(connection: Connection, now: Instant, known: Memory, revision:
     for row in connection.execute(select(environment_states)):
         memory.environments[row.name] = _ENVIRONMENT.validate_python(row.state)
 
-    def written(table: Table, *conditions: ColumnElement[bool]) -> Result[Any]:
-        return connection.execute(select(table).where(table.c.revision > revision, *conditions))
+    def written(table: Table, *conditions: ColumnElement[bool]) -> Sequence[Any]:
+        query = select(table).where(table.c.revision > revision, *conditions)
+        return connection.execute(query).all()
 
     memory.tasks = dict(known.tasks)
     for _, name, state, _ in written(task_states):

@@ -65,7 +65,7 @@ def live_runs(connection: Connection, known: Mapping[int, Run], revision: int) -
     """By id. `known` holds those that were live at that revision."""
     is_live = runs.c.ended_at.is_(None)
     rows = connection.execute(select(runs).where(is_live, runs.c.revision > revision))
-    changed = {run.id: run for run in map(from_row, rows)}
+    changed = {run.id: run for part in rows.partitions(2000) for run in map(from_row, part)}
     ids = connection.scalars(select(runs.c.id).where(is_live)).all() if known else changed
     return [changed.get(run_id) or known[run_id] for run_id in sorted(ids)]
 

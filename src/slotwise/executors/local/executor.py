@@ -9,9 +9,9 @@ from typing import Any
 
 from slotwise.core.jobs import JobState, Sighting
 from slotwise.executors.local.launch import prepare
-from slotwise.executors.local.link import Link
+from slotwise.executors.local.link import Link, error_in
 from slotwise.executors.local.wire import Message
-from slotwise.executors.protocol import Attempt, Refused, Report, Unreachable
+from slotwise.executors.protocol import Attempt, ExecutorError, Refused, Report, Unreachable
 
 GRACE_S = 10.0
 MOST_DETAIL_CHARS = 500
@@ -44,24 +44,33 @@ class LocalExecutor:
         self._watchers.append(tell)
 
     def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
-        try:
-            launch = prepare(attempt.work)
-        except Refused:
-            # A repeated start must not disown a command that has since removed its own folder.
-            if job := self._ask({"do": "poll", "ids": [attempt.id]}).get(attempt.id):
-                return _sighting(job)
-            raise
-        request = {
-            "do": "start",
-            "id": attempt.id,
-            "launch": {name: getattr(launch, name) for name in ("program", "argv", "env", "cwd")},
-            "secrets": [*launch.secrets, *self._extra_secrets()],
-        }
-        with self._lock:
-            keeper = self._link.keeper()
-            if not may_send():
-                raise Unreachable("This node no longer leads.")
-            return _sighting(keeper.ask(request))
+        (outcome,) = self.start_together([attempt], may_send)
+        if isinstance(outcome, ExecutorError):
+            raise outcome
+        return outcome
+
+    def start_together(
+        self, attempts: Sequence[Attempt], may_send: Callable[[], bool]
+    ) -> list[Sighting | ExecutorError]:
+        """With one request to the keeper. What is raised holds for them all."""
+        outcomes: dict[str, Sighting | ExecutorError] = {}
+        commands = []
+        for attempt in attempts:
+            try:
+                commands.append(self._command(attempt))
+            except Refused as refusal:
+                # A repeated start must not disown a command that has since removed its own folder.
+                job = self._ask({"do": "poll", "ids": [attempt.id]}).get(attempt.id)
+                outcomes[attempt.id] = _sighting(job) if job else refusal
+        if commands:
+            with self._lock:
+                keeper = self._link.keeper()
+                if not may_send():
+                    raise Unreachable("This node no longer leads.")
+                answers = keeper.ask({"do": "start", "commands": commands})
+            for command, answer in zip(commands, answers, strict=True):
+                outcomes[command["id"]] = error_in(answer) or _sighting(answer["reply"])
+        return [outcomes[attempt.id] for attempt in attempts]
 
     def poll(self, attempts: Sequence[Attempt]) -> Report:
         ids = [attempt.id for attempt in attempts]
@@ -93,6 +102,14 @@ class LocalExecutor:
     def close(self) -> None:
         with self._lock:
             self._link.close()
+
+    def _command(self, attempt: Attempt) -> Message:
+        launch = prepare(attempt.work)
+        return {
+            "id": attempt.id,
+            "launch": {name: getattr(launch, name) for name in ("program", "argv", "env", "cwd")},
+            "secrets": [*launch.secrets, *self._extra_secrets()],
+        }
 
     def _ask(self, request: Message) -> Any:
         with self._lock:

@@ -135,10 +135,10 @@ class Keeper:
 
     def _answer(self, server: Server, request: Message) -> Message:
         match request:
-            case {"do": "start", "id": id_} if id_ in server.barred:
-                return {"unable": "Another server has taken over this attempt."}
-            case {"do": "start", "id": id_, "launch": launch, "secrets": secrets}:
-                return self._commands.start(id_, launch, secrets)
+            case {"do": "start", "commands": commands}:
+                answers = [self._start(server, **command) for command in commands]
+                self._commands.reap()  # quick ones' ends go with the reply, and share its commit
+                return {"reply": answers}
             case {"do": "cancel", "id": id_, "grace_s": grace_s}:
                 self._commands.cancel(id_, grace_s)
                 return {"reply": None}
@@ -151,6 +151,11 @@ class Keeper:
                 for other in self._servers - {server}:
                     other.barred.add(id_)
         return self._ledger.answer(request)
+
+    def _start(self, server: Server, id: str, launch: Message, secrets: list[str]) -> Message:
+        if id in server.barred:
+            return {"unable": "Another server has taken over this attempt."}
+        return self._commands.start(id, launch, secrets)
 
     def _send(self, server: Server) -> None:
         try:

@@ -1,7 +1,6 @@
 """From a task's words to exactly what is run."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,7 +40,7 @@ def prepare(work: Mapping[str, Any]) -> Launch:
     words = command.command
     argv = [SHELL, "-c", words] if isinstance(words, str) else list(words)
     cwd = _folder(command.cwd)
-    return Launch(_program(argv[0], env["PATH"], cwd), argv, str(cwd), env, secrets)
+    return Launch(_program(argv[0], env["PATH"], cwd), argv, cwd, env, secrets)
 
 
 def _minimal_environment() -> dict[str, str]:
@@ -56,24 +55,27 @@ def _read(name: str, secret: SecretRef) -> str:
         raise Refused(f"Cannot set {name}: {error}") from error
 
 
-def _folder(named: str | None) -> Path:
+def _folder(named: str | None) -> str:
     try:
-        folder = Path(named or ".").expanduser().absolute()
+        if not named:
+            return os.getcwd()  # noqa: PTH109 (a `Path` costs as much as all the rest)
+        folder = Path(named).expanduser().absolute()
         if folder.is_dir():
-            return folder
+            return str(folder)
     except (OSError, RuntimeError) as error:
         raise Refused(f"Cannot use the working folder {named or '.'!r}: {error}") from error
     raise Refused(f"The working folder {str(folder)!r} does not exist.")
 
 
-def _program(name: str, path: str, cwd: Path) -> str:
+def _program(name: str, path: str, cwd: str) -> str:
     """Look a program up as the command's own shell would: on its PATH, from its folder."""
     if "/" in name:
-        if not os.access(cwd / name, os.F_OK):
-            raise Refused(f"The program {str(cwd / name)!r} does not exist.")
+        if not os.access(file := Path(cwd, name), os.F_OK):
+            raise Refused(f"The program {str(file)!r} does not exist.")
         return name
-    folders = (entry if entry.startswith("/") else str(cwd / entry) for entry in path.split(":"))
-    if program := shutil.which(name, path=":".join(folders)):
-        return program
+    for entry in path.split(":"):
+        program = f"{entry}/{name}" if entry.startswith("/") else f"{cwd}/{entry}/{name}"
+        if os.access(program, os.X_OK) and not Path(program).is_dir():
+            return program
     hint = " In a list, each argument is an item of its own." if " " in name else ""
     raise Refused(f"The program {name!r} is not on the PATH ({path}).{hint}")

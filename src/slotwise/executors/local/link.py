@@ -17,7 +17,7 @@ from typing import Any
 import slotwise
 from slotwise.executors.local.ledger import Ledger
 from slotwise.executors.local.wire import SOCKET_NAME, Message, encode
-from slotwise.executors.protocol import Refused, Unanswered, Unreachable
+from slotwise.executors.protocol import ExecutorError, Refused, Unanswered, Unreachable
 
 TIMEOUT_S = 30.0
 RETRY_S = 0.01
@@ -25,6 +25,12 @@ KEEPER_PROGRAM = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from slotwise.executors.local.keeper import main; main()"
 )
+
+
+def error_in(answer: Message) -> ExecutorError | None:
+    if "refused" in answer:
+        return Refused(answer["refused"])
+    return Unreachable(answer["unable"]) if "unable" in answer else None
 
 
 class Connection:
@@ -52,10 +58,8 @@ class Connection:
         if answer is None:
             self.close()
             raise Unanswered("The keeper of commands did not answer.")
-        if "refused" in answer:
-            raise Refused(answer["refused"])
-        if "unable" in answer:
-            raise Unreachable(answer["unable"])
+        if error := error_in(answer):
+            raise error
         return answer["reply"]
 
     def close(self) -> None:

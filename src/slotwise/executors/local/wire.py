@@ -1,8 +1,8 @@
 """What the server and the keeper say to each other: one JSON object a line.
 
 The keeper speaks first, with an empty reply. After that each request gets one `reply`, or an
-error that is `refused` (the work is at fault) or `unable` (the node is). An `ended` may come at
-any time.
+error that is `refused` (the work is at fault) or `unable` (the node is). The reply to a `start`
+holds one such answer for each of its commands. An `ended` may come at any time.
 """
 
 import json
