@@ -1,0 +1,1 @@
+"""`python -m benchmarks` measures Slotwise beside its peers; docs/performance.md says how."""

@@ -1,0 +1,76 @@
+"""Measures Slotwise beside pgqueuer, procrastinate and Airflow. Exits 1 if a target is missed."""
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from benchmarks.bench import Bench, Verdict
+from benchmarks.contenders.airflow import Airflow
+from benchmarks.contenders.queues import PgQueuer, Procrastinate
+from benchmarks.measures import history, idle, in_flight, latency, scale, starts
+from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
+
+MEASURES = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (starts, latency, scale, in_flight, history, idle)
+}
+PEERS = {peer.name.lower(): peer for peer in (PgQueuer, Procrastinate, Airflow)}
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("measures", nargs="*", help=f"of {', '.join(MEASURES)}; by default, all")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="by default, all")
+    parser.add_argument(
+        "--venvs", type=Path, default=Path(sys.prefix, "peers"), help="where peers are installed"
+    )
+    asked = parser.parse_args()
+    if unknown := set(asked.measures) - MEASURES.keys():
+        parser.error(f"there is no measure named {min(unknown)}")
+    return asked
+
+
+def describe(bench: Bench) -> None:
+    database = bench.postgres.url("postgres")
+    version, fsync = (bench.sql(database, f"SHOW {it}")[0][0] for it in ("server_version", "fsync"))
+    memory_gb = psutil.virtual_memory().total / 2**30
+    print(f"{os.cpu_count()} cores ({platform.machine()}), {memory_gb:.0f} GB")
+    print(f"Python {platform.python_version()}, PostgreSQL {version.split()[0]}, fsync {fsync}")
+    for peer in bench.peers:
+        print(peer.name, peer.install(bench.venvs), flush=True)
+
+
+def run(bench: Bench, name: str) -> list[Verdict]:
+    print(f"\n{name}: {MEASURES[name].__doc__.splitlines()[0]}", flush=True)
+    began_s, load = time.monotonic(), os.getloadavg()[0]
+    verdicts = list(MEASURES[name].measure(bench))
+    took_s = time.monotonic() - began_s
+    print(f"  ({took_s:.0f} s; load average {load:.1f} before, {os.getloadavg()[0]:.1f} after)")
+    return verdicts
+
+
+def main() -> int:
+    asked = parse()
+    if not programs_folder():
+        raise SystemExit(HOW_TO_GET)
+    postgres = Postgres(fsync=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix="slotwise-bench-") as folder:
+            peers = [PEERS[name] for name in asked.peers]
+            bench = Bench(postgres, Path(folder), asked.venvs.absolute(), peers)
+            describe(bench)
+            verdicts = [each for name in asked.measures or MEASURES for each in run(bench, name)]
+    finally:
+        postgres.remove()
+    print("", *verdicts, sep="\n")
+    return int(not all(verdict.is_met or verdict.is_aim for verdict in verdicts))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

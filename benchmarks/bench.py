@@ -1,0 +1,79 @@
+"""What every measure is given, and how it reports."""
+
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+
+from tests.support.postgres import Postgres
+
+if TYPE_CHECKING:
+    from benchmarks.contenders.peer import Peer
+
+SLOTS = 16
+SITES = [f"site{number}" for number in range(100)]
+
+
+@dataclass(frozen=True)
+class Bench:
+    postgres: Postgres
+    folder: Path
+    venvs: Path
+    peers: Sequence[type["Peer"]]
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def sql(self, url: str, statement: str) -> list[tuple[Any, ...]]:
+        with psycopg.connect(url, autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
+    def settle(self) -> None:
+        """Write out what was set up, so that it is not paid for by what is timed next."""
+        self.sql(self.postgres.url("postgres"), "CHECKPOINT")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    measure: str
+    value: float
+    at_least: float | None = None
+    at_most: float | None = None
+    is_aim: bool = False  # to miss it is no failure
+
+    @property
+    def is_met(self) -> bool:
+        return self.value <= self.at_most if self.at_least is None else self.value >= self.at_least
+
+    def __str__(self) -> str:
+        bound = f"at most {self.at_most}" if self.at_least is None else f"at least {self.at_least}"
+        word = "met" if self.is_met else "not reached" if self.is_aim else "MISSED"
+        return f"{self.measure:62} {self.value:9.3f}  {bound:14} {word}"
+
+
+def row(name: str, *cells: str | float) -> None:
+    def spelt(cell: str | float) -> str:
+        if isinstance(cell, str):
+            return cell
+        return f"{cell:,.0f}" if cell >= 100 or isinstance(cell, int) else f"{cell:.3g}"
+
+    print(f"  {name:40}", *(f"{spelt(cell):>12}" for cell in cells), flush=True)
+
+
+def timed_s(action: Callable[[], object]) -> float:
+    began_s = time.perf_counter()
+    action()
+    return time.perf_counter() - began_s
+
+
+def wait_until(is_so: Callable[[], object], most_s: float = 300, every_s: float = 0.02) -> None:
+    give_up_at_s = time.monotonic() + most_s
+    while not is_so():
+        if time.monotonic() > give_up_at_s:
+            raise TimeoutError(f"It was not so within {most_s:.0f} s.")
+        time.sleep(every_s)

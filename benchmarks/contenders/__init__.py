@@ -1,0 +1,1 @@
+"""The schedulers that are compared, each behind the same few methods."""

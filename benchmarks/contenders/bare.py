@@ -1,0 +1,19 @@
+"""No scheduler at all: the most commands that one Python process can start."""
+
+import os
+import shutil
+import time
+
+from benchmarks.bench import SLOTS
+from benchmarks.contenders.contender import TRIVIAL
+
+
+def starts_per_s(count: int) -> float:
+    program = shutil.which(TRIVIAL[0])
+    began_s = time.perf_counter()
+    for number in range(count + SLOTS):
+        if number >= SLOTS:
+            os.wait()
+        if number < count:
+            os.posix_spawn(program, TRIVIAL, {})
+    return count / (time.perf_counter() - began_s)

@@ -1,0 +1,130 @@
+"""What is asked of every scheduler, and the care of its processes."""
+
+import os
+import signal
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, ClassVar, NamedTuple, Self
+
+import psutil
+
+from benchmarks.bench import SITES, Bench, wait_until
+
+TRIVIAL = ["true"]
+ENDLESS = ["sleep", "600"]
+BLOCKED = "blocked"  # the site whose one slot an endless job holds
+_INHERITED = ("PATH", "HOME", "LANG", "LD_LIBRARY_PATH", "PYTHONPATH")
+
+
+class Job(NamedTuple):
+    site: str
+    command: list[str]
+
+
+class Span(NamedTuple):
+    site: str
+    began_at: float
+    ended_at: float
+
+
+def spread(count: int) -> list[Job]:
+    """Trivial jobs, with the sites taking turns."""
+    return [Job(SITES[number % len(SITES)], TRIVIAL) for number in range(count)]
+
+
+class Contender(ABC):
+    """It has a new database, 16 slots, and a limit of 1 for each site."""
+
+    name: ClassVar[str]
+    jobs_per_round: ClassVar[int] = 5000
+    rounds: ClassVar[int] = 3
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.folder = bench.new_folder()
+        self.database = bench.postgres.new_database()
+        self.variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        self.log = self.folder / "log"
+        self._servers: list[subprocess.Popen[bytes]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        name = self.database.rpartition("/")[2]
+        self.bench.sql(self.bench.postgres.url("postgres"), f"DROP DATABASE {name} WITH (FORCE)")
+
+    @abstractmethod
+    def migrate(self) -> None:
+        """Make its tables."""
+
+    @abstractmethod
+    def start(self) -> None:
+        """Return once it is ready for work."""
+
+    @abstractmethod
+    def drain(self, jobs: Sequence[Job]) -> None:
+        """Queue all the jobs, in order, and only then let them start."""
+
+    @abstractmethod
+    def spans(self) -> list[Span]:
+        """Of the commands that have succeeded."""
+
+    @abstractmethod
+    def on_call(self, job: Job) -> Callable[[], object]:
+        """Start, and give a function that asks for one run of the job as a client would."""
+
+    def succeeded(self) -> int:
+        return len(self.spans())
+
+    def processes(self) -> list[psutil.Process]:
+        """Its own, and their descendants."""
+        found = []
+        for root in self._roots():
+            with suppress(psutil.NoSuchProcess):
+                found += [root, *root.children(recursive=True)]
+        return found
+
+    def stop(self) -> None:
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        for server in self._servers:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)  # any forked since they were listed
+            server.wait()
+        self._servers.clear()
+
+    def _roots(self) -> list[psutil.Process]:
+        return [psutil.Process(server.pid) for server in self._servers if server.poll() is None]
+
+    def _serve(self, *command: object) -> None:
+        self._servers.append(self._launch(*command))
+
+    def _launch(self, *command: object, **streams: Any) -> subprocess.Popen[bytes]:
+        with self.log.open("ab") as log:
+            return subprocess.Popen(
+                list(map(str, command)),
+                env=self.variables,
+                cwd=self.folder,
+                start_new_session=True,
+                **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **streams},
+            )
+
+    def _run(self, *command: object) -> None:
+        if self._launch(*command).wait():
+            raise self._failure()
+
+    def _wait_until(self, is_so: Callable[[], object], every_s: float = 0.02) -> None:
+        def look() -> object:
+            if any(server.poll() is not None for server in self._servers):
+                raise self._failure()
+            return is_so()
+
+        wait_until(look, every_s=every_s)
+
+    def _failure(self) -> RuntimeError:
+        return RuntimeError(f"{self.name} failed:\n{self.log.read_text()[-4000:]}")

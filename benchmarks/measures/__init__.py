@@ -1,0 +1,1 @@
+"""One module for each measure. Its `measure` prints figures, and yields verdicts."""
