@@ -9,7 +9,7 @@ import pytest
 from slotwise.config.keys import SETTINGS
 from slotwise.engine import leadership
 from slotwise.engine.leadership import Fitness, Leadership, Twin
-from slotwise.store import definitions, nodes
+from slotwise.store import definitions, lease, nodes
 from slotwise.store.database import Database, DatabaseDown
 from slotwise.store.schema import migrate
 
@@ -117,6 +117,16 @@ def test_a_leader_in_trouble_gives_way_only_to_a_healthy_standby(group):
     assert group.wait(3, a=FULL, b=FULL) == "a"
     assert group.wait(2, a=FULL) == "b"
     assert group.wait(3) == "b"
+
+
+def test_a_leader_whose_lease_is_taken_early_is_woken_and_ends_its_term(group):
+    former, rings = group.join("a"), []
+    tenure = former.tenure
+    with group.database.bell.listening(lease.LEASE, lambda: rings.append(1)):
+        lease.acquire(group.database, "rival", "b", dead=tenure.term.holder)
+    assert rings and tenure.holds()
+    former.tend(WELL)
+    assert not tenure.holds()
 
 
 def test_a_copy_of_a_live_nodes_state_folder_is_refused(group):

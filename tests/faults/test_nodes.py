@@ -118,7 +118,7 @@ def test_a_node_that_starts_before_its_database_waits_for_it(cluster, tmp_path):
         each.launch(str(file))
     eventually(lambda: node.probe("/healthz") == impatient.probe("/healthz") == 200, 90)
     eventually(lambda: "The database cannot be used" in node.cause())
-    assert node.request("GET", "/runs").status_code == 503
+    assert node.request("GET", "/runs").json()["error"]["code"] == "starting"
     assert impatient.stop() == 0
 
     node.cable.mend()

@@ -17,7 +17,7 @@ Json: TypeAlias = Any
 
 _CONNECT_TIMEOUT_S = 5.0
 _REPLY_TIMEOUT_S = 600.0  # applying 100,000 tasks is the slowest request
-_PASSING_CAUSES = ("no_leader", "database_down")
+_PASSING_CAUSES = ("no_leader", "database_down", "starting")
 
 
 class Outage(Stop):

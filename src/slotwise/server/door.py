@@ -69,7 +69,7 @@ class Door:
         if not self._knows_host(scope):
             return reply(400, "wrong_host", _WRONG_HOST)
         cause = self._closed()
-        return reply(503, "unavailable", cause) if cause else None
+        return reply(503, "starting", cause) if cause else None
 
     def _inner_path(self, path: str) -> str:
         """A proxy may pass the prefix on, or take it off."""
