@@ -123,3 +123,11 @@ def test_a_picture_catches_up_with_an_edit_and_the_definitions_are_never_behind(
     define(database, {"load": command_task()})
     assert "fin/load" in pictures.definitions().setup.tasks
     assert eventually(lambda: pictures.latest().setup.tasks, 0 if slow_build_s else 30)
+
+
+def test_the_first_run_since_a_time_is_found_however_far_back_it_lies(database):
+    record(database, *[("fin/a", {})] * 1500)
+    backend = Backend(database)
+    for first in (1, 2, 220, 221, 222, 1244, 1245, 1246, 1500):
+        wanted = RunFilter(since=10.0 * first - 5, before_id=first + 1)
+        assert [run.id for run in history.list_runs(backend, ADMIN, wanted, 5)] == [first]

@@ -14,11 +14,14 @@ from slotwise.store.tables.work import definitions, installation
 SETUP = "setup"
 
 _DEFINITIONS = Bulk(definitions, replacing("body", "revision"))
+# These are asked every second or with every request, so they are built once.
+_REVISION = select(installation.c.setup_revision)
+_SETTINGS = select(definitions.c.body).filter_by(section=SETTINGS.section)
 
 
 def setup_revision(connection: Connection) -> int:
     """A number that each edit raises."""
-    return int(connection.execute(select(installation.c.setup_revision)).scalar_one())
+    return int(connection.execute(_REVISION).scalar_one())
 
 
 def load_documents(connection: Connection) -> dict[Key, Body]:
@@ -39,8 +42,7 @@ def reload_documents(connection: Connection, known: Documents, revision: int) ->
 
 def load_settings(connection: Connection) -> dict[Key, dict[str, Any]]:
     """The one document that holds the top-level keys, if there is one."""
-    query = select(definitions.c.body).filter_by(section=SETTINGS.section)
-    body = connection.scalar(query)
+    body = connection.scalar(_SETTINGS)
     return {} if body is None else {SETTINGS: body}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, and_, exists, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, exists, func, or_, select
 
 from slotwise.core.clock import Instant
 from slotwise.core.runs import Reason, Run, Status
@@ -17,6 +17,9 @@ from slotwise.store.tables.work import runs
 
 MAX_RUN_ID = 2**63 - 1
 _IDS_PER_QUERY = 1000
+_QUEUED_AT_FROM = (
+    select(runs.c.queued_at).where(runs.c.id >= bindparam("id")).order_by(runs.c.id).limit(1)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,15 +187,19 @@ def _named(connection: Connection, pattern: str) -> ColumnElement[bool]:
 
 
 def _first_id_since(connection: Connection, since: Instant) -> int:
-    """Ids are given out as runs are queued, so a search by halves spares every run an index."""
+    """Ids are given out as runs are queued, so a search spares every run an index.
+
+    It goes back from the newest in growing strides, so older runs add nothing to its cost.
+    """
 
     def is_late_enough(run_id: int) -> bool:
-        queued_at = select(runs.c.queued_at).where(runs.c.id >= run_id).order_by(runs.c.id)
-        found = connection.scalar(queued_at.limit(1))
+        found = connection.scalar(_QUEUED_AT_FROM, {"id": run_id})
         return found is None or bool(found >= since)
 
-    last_id = connection.scalar(select(func.max(runs.c.id))) or 0
-    return bisect_left(range(last_id + 1), True, key=is_late_enough)
+    end, stride = (connection.scalar(select(func.max(runs.c.id))) or 0) + 1, 256
+    while end > stride and is_late_enough(end - stride):
+        end, stride = end - stride, 4 * stride
+    return bisect_left(range(end), True, lo=max(end - stride, 0), key=is_late_enough)
 
 
 def _unindexed(column: ColumnElement[Any]) -> ColumnElement[str]:

@@ -20,6 +20,7 @@ from slotwise.store.tables.coordination import inbox, replies
 INBOX = "inbox"
 BATCH = 200
 _LOOK_EVERY_S = 1.0
+_OLDEST = select(inbox.c.id, inbox.c.letter).order_by(inbox.c.posted_at, inbox.c.id).limit(BATCH)
 
 
 @dataclass(frozen=True)
@@ -96,10 +97,7 @@ def is_waiting(connection: Connection, letter_id: str) -> bool:
 
 def peek(connection: Connection) -> dict[str, Any]:
     """The oldest letters by id, unopened, so that one which cannot be read harms no other."""
-    rows = connection.execute(
-        select(inbox.c.id, inbox.c.letter).order_by(inbox.c.posted_at, inbox.c.id).limit(BATCH)
-    )
-    return {row.id: row.letter for row in rows}
+    return {row.id: row.letter for row in connection.execute(_OLDEST)}
 
 
 def open_letter(sealed: Any) -> Letter:

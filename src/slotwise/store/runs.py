@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from slotwise.core.runs import ACTIVE, Run
 from slotwise.store.bulk import Bulk, replacing
@@ -25,6 +25,7 @@ _CHANGING = [
 THIS_REVISION = select(lease.c.revision).scalar_subquery()  # the fence has just raised it
 _RUNS = Bulk(runs, replacing(*_CHANGING, where=runs.c.ended_at.is_(None)), revision=THIS_REVISION)
 _OUTPUTS = Bulk(outputs, replacing("text", "complete", where=~outputs.c.complete))
+_KEPT_BY = select(runs).where(runs.c.keeper == bindparam("keeper"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,9 +73,7 @@ def live_runs(connection: Connection, known: Mapping[int, Run], revision: int) -
 
 def runs_kept_by(connection: Connection, keeper: str) -> list[Run]:
     """The runs at work on one node."""
-    return [
-        from_row(row) for row in connection.execute(select(runs).where(runs.c.keeper == keeper))
-    ]
+    return [from_row(row) for row in connection.execute(_KEPT_BY, {"keeper": keeper})]
 
 
 def latest_with_key(connection: Connection, name: str, actor: str | None, key: str) -> int | None:

@@ -5,7 +5,6 @@ import os
 import selectors
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from slotwise.executors.local import processes
@@ -18,12 +17,12 @@ PIPE_BYTES = 1024 * 1024  # the most that a pipe can be made to hold, so one rea
 SHORTAGES = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE}
 
 
-@dataclass(slots=True)
 class Child:
-    job: Job
-    pipe: int | None
-    output: Output
-    status: int | None = None
+    def __init__(self, job: Job, pipe: int, output: Output) -> None:
+        self.job = job
+        self.pipe: int | None = pipe
+        self.output = output
+        self.status: int | None = None
 
 
 class Commands:
@@ -53,7 +52,9 @@ class Commands:
             return {"reply": describe(self._journal.jobs[job_id])}
         if "unable" in (readiness := self.probe()):
             return readiness
-        job = Job(job_id, self._journal.boot, processes.new_mark(), time.time())
+        job = Job(
+            id=job_id, boot=self._journal.boot, mark=processes.new_mark(), began_at=time.time()
+        )
         try:
             self._journal.add(job)
         except OSError as error:

@@ -7,8 +7,8 @@ is synced, and says during which boot the file was left open, so such a loss is 
 import json
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,20 +18,22 @@ from slotwise.executors.local.wire import Message, encode
 SLACK_BYTES = 4 * 1024 * 1024
 
 
-@dataclass
 class Job:
     id: str  # the attempt's
     boot: str
     mark: int
     began_at: float
     pid: int | None = None
-    known: list[tuple[int, int]] = field(default_factory=list)  # pids, with their births
+    known: Sequence[tuple[int, int]] = ()  # pids, with their births
     kill_at: float | None = None  # on the monotonic clock; set once it is asked to stop
     warned: bool = False  # it has been sent TERM
     state: str = "running"
     ended_at: float | None = None
     status: int | None = None  # the exit status, or a negated signal
     output: str | None = None
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
 
 
 class Journal:

@@ -12,7 +12,6 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -27,12 +26,12 @@ SAVE_RETRY_S = 1.0
 MOST_UNSENT_BYTES = 8 * 1024 * 1024  # past this, a server learns of ends only by asking
 
 
-@dataclass(eq=False, slots=True)
 class Server:
-    socket: socket.socket
-    received: bytearray = field(default_factory=bytearray)
-    unsent: bytearray = field(default_factory=bytearray)
-    barred: set[str] = field(default_factory=set)  # attempts that it may no longer start
+    def __init__(self, connected: socket.socket) -> None:
+        self.socket = connected
+        self.received = bytearray()
+        self.unsent = bytearray(encode({"reply": None}))  # the greeting
+        self.barred: set[str] = set()  # attempts that it may no longer start
 
 
 class Keeper:
@@ -107,7 +106,7 @@ class Keeper:
                 server.unsent += line
 
     def _accept(self) -> None:
-        server = Server(self._listener.accept()[0], unsent=bytearray(encode({"reply": None})))
+        server = Server(self._listener.accept()[0])
         server.socket.setblocking(False)
         self._servers.add(server)
         self._selector.register(server.socket, selectors.EVENT_READ, partial(self._receive, server))
