@@ -10,7 +10,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from slotwise.engine import node
+from slotwise.engine import disks, node
 from slotwise.engine.engine import Engine
 from slotwise.services import heartbeat, metrics
 from tests.support.server import command_task, in_process, site_file
@@ -125,6 +125,23 @@ def test_a_stuck_leader_fails_its_probe_hands_over_and_recovers(tmp_path, postgr
         assert (stuck.probe(), stuck.probe("/healthz")) == (503, 200)
         unstuck.set()
         eventually(lambda: stuck.probe() == 200)
+
+
+def test_a_disk_that_is_nearly_full_holds_starts_under_a_banner(server, latch, monkeypatch):
+    tasks = {"a": command_task(latch.command), "b": command_task()}
+    server.apply(site_file("fin", tasks, {"etl": {"type": "local", "slots": 1}}))
+    [first] = server.post("/triggers", names=["fin/a"])
+    [second] = server.post("/triggers", names=["fin/b"])
+    viewer = server.as_user("ann", fin="member")
+    with monkeypatch.context() as patch:
+        patch.setattr(disks, "RESERVE_BYTES", 2**70)
+        patch.setattr(disks, "RESERVE_SHARE", 2)
+        latch.open()
+        assert server.result(first)["succeeded"]
+        eventually(lambda: "The disk is full" in viewer.get("/banners").text)
+        assert server.get(f"/runs/{second['id']}")["status"] == "queued"
+        assert server.probe() == 503
+    assert server.result(second)["succeeded"]
 
 
 def test_the_leader_pings_the_monitor(server, monitor):
