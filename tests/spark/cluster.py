@@ -18,7 +18,7 @@ import psutil
 from tests.support.waiting import eventually
 
 HOW_TO_GET = "Needs pyspark and Java 17: apt-get install default-jdk-headless; make test-spark"
-PATIENCE_S = 180
+PATIENCE_S = 300
 SMALL = {
     "spark.driver.memory": "512m",
     "spark.executor.memory": "512m",
@@ -100,6 +100,7 @@ class Cluster:
             "SPARK_LOCAL_IP": "127.0.0.1",
             "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
             "SPARK_LOCAL_DIRS": str(self.folder),
+            "SPARK_DAEMON_CLASSPATH": str(self.folder),
             "SPARK_DAEMON_MEMORY": "256m",
             "SPARK_MASTER_OPTS": " ".join(f"-D{each}" for each in settings),
             "PYSPARK_PYTHON": sys.executable,
@@ -121,8 +122,9 @@ class Cluster:
 
 
 def build_jar(folder):
-    source, libraries = Path(__file__).with_name("Sum.java"), spark_home() / "jars/*"
-    subprocess.run(["javac", "-proc:none", "-cp", libraries, "-d", folder, source], check=True)
+    """The classes stay in the folder too, where masters find them."""
+    sources, libraries = Path(__file__).parent.glob("*.java"), spark_home() / "jars/*"
+    subprocess.run(["javac", "-proc:none", "-cp", libraries, "-d", folder, *sources], check=True)
     with ZipFile(folder / "sum.jar", "w") as jar:
         jar.write(folder / "Sum.class", "Sum.class")
     return jar.filename

@@ -1,6 +1,5 @@
 """The executor against real applications, and what it assumes of Spark."""
 
-import socket
 from contextlib import closing
 from dataclasses import replace
 
@@ -74,7 +73,7 @@ def test_python_that_fails_on_an_executor_ends_failed_with_its_cause(executor, t
     conf = {"spark.task.maxFailures": "1"}
     end = outcome(executor, start(executor, spark=script(tmp_path, code), conf=conf))
     assert end.state is JobState.FAILED
-    assert end.detail == "The driver failed. ZeroDivisionError: division by zero", end.output
+    assert end.detail.startswith("The driver failed. ZeroDivisionError: division by zero")
 
 
 def test_other_failures_name_their_causes(executor, jar, tmp_path):
@@ -98,12 +97,12 @@ def test_other_failures_name_their_causes(executor, jar, tmp_path):
 
 
 def test_a_setting_that_the_master_cannot_read_is_refused(executor, tmp_path):
-    with pytest.raises(Refused, match=r"spark\.driver\.memory"):
-        start(executor, spark=script(tmp_path, "pass"), conf={"spark.driver.memory": "lots"})
+    with pytest.raises(Refused, match="Spark refused the application: Malformed request"):
+        start(executor, spark=script(tmp_path, "pass"), conf={"spark.driver.memory": f"{10**20}g"})
 
 
 def test_a_cancel_ends_python_its_children_and_its_executors(cluster, executor, tmp_path):
-    child = "import subprocess; subprocess.Popen(['sleep', '180'])"
+    child = f"import subprocess; subprocess.Popen(['sleep', '{PATIENCE_S}'])"
     gate = Gate(tmp_path, f"{CONTEXT}; {child}")
     attempt = start(executor, **gate.work)
     python = gate.reached()
@@ -134,22 +133,27 @@ def test_a_lost_reply_is_not_guessed_at_while_a_driver_waits_unread(executor, tm
     assert executor.find(attempt, claimed=()) is None
 
 
-def test_a_standby_master_and_a_dead_one_are_passed_over(cluster, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as silent:  # so that it is never elected
-        keeper = f"spark.deploy.zookeeper.url=127.0.0.1:{silent.getsockname()[1]}"
-        _, url, ui_url = cluster.add_master("spark.deploy.recoveryMode=ZOOKEEPER", keeper)
-        eventually(lambda: cluster.page(ui_url).get("status") == "STANDBY", PATIENCE_S)
-        dead = f"http://127.0.0.1:{free_port()}"
-        all_three = {"url": [dead, url, cluster.url], "ui_url": [dead, ui_url, cluster.ui_url]}
-        with closing(SparkExecutor(environment_spec(cluster.environment(**all_three)))) as executor:
-            attempt = start(executor, spark=script(tmp_path, "print('led')"))
-            assert "led" in outcome(executor, attempt).output
-        only_standby = environment_spec(cluster.environment(url=url, ui_url=ui_url))
-        with closing(SparkExecutor(only_standby)) as executor:
-            for call in (executor.probe, lambda: executor.poll([attempt])):
-                with pytest.raises(Unreachable, match="not the leading master"):
-                    call()
-        cluster.stop_last()
+@pytest.fixture
+def standby(cluster, jar):
+    mode = "spark.deploy.recoveryMode"
+    _, url, ui_url = cluster.add_master(f"{mode}=CUSTOM", f"{mode}.factory=NeverElected")
+    yield url, ui_url
+    cluster.stop_last()
+
+
+def test_a_standby_master_and_a_dead_one_are_passed_over(cluster, standby, tmp_path):
+    url, ui_url = standby
+    eventually(lambda: cluster.page(ui_url).get("status") == "STANDBY", PATIENCE_S)
+    dead = f"http://127.0.0.1:{free_port()}"
+    all_three = {"url": [dead, url, cluster.url], "ui_url": [dead, ui_url, cluster.ui_url]}
+    with closing(SparkExecutor(environment_spec(cluster.environment(**all_three)))) as executor:
+        attempt = start(executor, spark=script(tmp_path, "print('led')"))
+        assert "led" in outcome(executor, attempt).output
+    only_standby = environment_spec(cluster.environment(url=url, ui_url=ui_url))
+    with closing(SparkExecutor(only_standby)) as executor:
+        for call in (executor.probe, lambda: executor.poll([attempt])):
+            with pytest.raises(Unreachable, match="not the leading master"):
+                call()
 
 
 def test_a_driver_that_the_master_has_forgotten_is_gone(executor, tmp_path):

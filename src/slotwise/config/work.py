@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from slotwise.config.errors import refusal
 from slotwise.config.model import Model
@@ -89,6 +89,18 @@ def _spark_setting(raw: object) -> str:
     return typed
 
 
+def _readable_by_master(conf: dict[str, str]) -> dict[str, str]:
+    """A master refuses these without saying which one it could not read."""
+    for name in ("spark.driver.memory", "spark.executor.memory"):
+        if name in conf and not re.fullmatch(r"[0-9]+[kmgt]b?", conf[name], re.IGNORECASE):
+            mend = "Give a whole number and a unit, such as 1536m or 4g."
+            raise refusal("Spark cannot read this size", mend, at=(name,))
+    for name in ("spark.driver.cores", "spark.cores.max"):
+        if name in conf and not re.fullmatch("[0-9]+", conf[name]):
+            raise refusal("expected a whole number", at=(name,))
+    return conf
+
+
 def _outputs(raw: object) -> list[str]:
     return sorted(set(each(raw, _content)))
 
@@ -130,7 +142,9 @@ Content = Annotated[str, BeforeValidator(_content)]
 """Tableau content, by its project path and name, or by its id."""
 Mode = Annotated[Literal["full", "incremental"], one_of(("full", "incremental"), "mode")]
 _Variable = Annotated[str | SecretRef, BeforeValidator(_variable_value)]
-SparkConf = Annotated[dict[str, Text], keyed_by(_spark_setting)]
+SparkConf = Annotated[
+    dict[str, Text], keyed_by(_spark_setting), AfterValidator(_readable_by_master)
+]
 
 
 class Work(Model):

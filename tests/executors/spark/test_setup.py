@@ -45,6 +45,8 @@ def test_a_cluster_that_could_not_work_is_refused(keys, words):
         ({"args": "--day today"}, "Give a list"),
         ({"conf": {"executor.memory": "4g"}}, "expected a Spark setting"),
         ({"conf": {"spark.driver.supervise": "true"}}, "Use `retries`"),
+        ({"conf": {"spark.driver.memory": "1.5g"}}, "such as 1536m"),
+        ({"conf": {"spark.cores.max": "all"}}, "a whole number"),
         ({"conf": {"spark.key": {"secret_env": "KEY"}}}, "expected text"),
     ],
 )

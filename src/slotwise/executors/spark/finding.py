@@ -56,7 +56,8 @@ def _launch_command(driver: Driver, listing: Listing, workers: Workers) -> str:
 
 def _lists_all_since(listing: Listing, since: Instant) -> bool:
     """A master numbers its drivers from 0, so a gap shows that it has dropped some."""
-    earlier, later = [], []
+    earlier: list[int] = []
+    later: list[int] = []
     for driver in sorted(listing.drivers.values(), key=lambda it: (it.submitted_ms, it.id)):
         if not (number := re.search(r"\d+$", driver.id)):
             return False
