@@ -3,7 +3,8 @@ import json
 import pytest
 
 from slotwise.standin import StandIn
-from tests.support.tableau import connected_app_keys, environment_body
+from slotwise.standin.timetable import Schedule, Subscription
+from tests.support.tableau import connected_app_keys, environment_body, password_keys
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def test_a_sound_site_passes_and_nothing_is_changed(slotwise, tableau, apply):
     apply({"orders": orders, "clean": {"flow": "Data/Clean", "outputs": ["Orders"]}})
     ended = slotwise("tableau", "doctor")
     assert ended.code == 0, ended
-    for text in ("fin on prod", "REST API 3.28", "2 of 2 tasks", "1 site: 0 problems, 1 warning."):
+    for text in ("fin on prod", "REST API 3.28", "2 of 2 tasks", "2 sites: 0 problems, 1 warning."):
         assert text in ended.out
     assert "Data Management" in ended.out
     acting = {request.name for request in tableau.requests() if request.method != "GET"}
@@ -87,9 +88,38 @@ def test_a_connected_app_on_an_old_server_is_told_which_scopes_it_lacks(
 def test_one_wrong_site_leaves_the_report_on_the_others(slotwise, apply):
     apply({"orders": {"datasource": "Orders"}}, {"sites": {"hr": {}}})
     ended = slotwise("tableau", "doctor", "--json")
-    assert [(each["site"], each["ok"]) for each in ended.json] == [("fin", True), ("hr", False)]
+    verdicts = {each["site"]: each["ok"] for each in ended.json}
+    assert verdicts == {"fin": True, "hr": False, "default": True}
     assert "check this site's content URL" in dict(found(ended, "problem"))["sign-in"]
     assert slotwise("tableau", "doctor", "--site", "fin").code == 0
+
+
+def test_sites_with_no_tasks_yet_are_examined_and_only_warned_of(slotwise, tableau, apply):
+    apply({})
+    tableau.add_site("hr").run_now_enabled = False
+    ended = slotwise("tableau", "doctor", "--json")
+    assert [each["site"] for each in ended.json] == ["default", "fin", "hr"]
+    assert (ended.code, [check for check, _ in found(ended, "warning")]) == (0, ["run now"])
+
+
+def test_it_says_what_subscriptions_lack_and_signs_in_as_no_renderer(
+    slotwise, tableau, apply, tmp_path
+):
+    fin, timetable = tableau.add_site("fin"), tableau.timetable
+    theirs = Subscription(fin, tableau.admin, "Board", "view-id")
+    timetable.work[theirs] = timetable.add(Schedule("Mails", type="Subscription"))
+    apply({})
+    assert "add `render_with`" in " ".join(slotwise("tableau", "doctor").out.split())
+
+    renderer = tableau.add_user("renderer", [fin], admin=True, password="secret").user
+    render_with = {"password": password_keys(renderer, tmp_path)["password"]}
+    apply(
+        {"mail": {"subscription": {"view": "A/B/C", "to": ["ann"]}}}, {"render_with": render_with}
+    )
+    ended = slotwise("tableau", "doctor", "--json")
+    assert "No mail server" in dict(found(ended, "problem"))["rendering"]
+    assert "renderer" in dict(found(ended, "warning"))["rendering"]
+    assert not any(b"renderer" in each.body for each in tableau.requests("sign_in"))
 
 
 def test_a_tableau_that_is_down_is_a_problem(slotwise, tableau, apply):

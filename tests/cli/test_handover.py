@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from slotwise.services.directory import directory
 from slotwise.standin import Fault, Plan, StandIn
 from slotwise.standin.timetable import FlowTask, LinkedTask, Schedule
 from tests.support.handover import far_off
@@ -80,13 +81,13 @@ def test_an_estate_goes_through_doctor_import_cutover_faults_and_rollback(
 ):
     fill(tableau)
     at_first = timetable_of(tableau)
-    connect(server, tableau, tmp_path, slots=16)
+    connect(server, tableau, tmp_path, slots=16, poll_every="1m")  # until there are jobs to follow
 
-    assert "0 problems" in succeeds(slotwise("tableau", "doctor"))
+    assert "0 problems" in succeeds(slotwise("tableau", "doctor", "--site", "site00"))
     out = take(slotwise, "--flow-mode", "full")
     assert "Next firings agree for 8 of 8 schedules." in out
     assert "New: 9 schedules, 2,000 tasks, 20 chains." in out
-    assert "20 sites: 0 problems" in succeeds(slotwise("tableau", "doctor"))
+    assert "21 sites: 0 problems" in succeeds(slotwise("tableau", "doctor"))
     assert timetable_of(tableau) == at_first
 
     tableau.inject(Fault("update_schedule", times=2, lose_reply=True))
@@ -95,6 +96,7 @@ def test_an_estate_goes_through_doctor_import_cutover_faults_and_rollback(
     assert not any(each.active for each in tableau.timetable.schedules.values())
     assert all(each["cut_over"] for each in server.get("/tableau/handover")["schedules"])
 
+    connect(server, tableau, tmp_path, slots=16)
     faults = [
         Fault("refresh", times=6, lose_reply=True),
         Fault("refresh", times=4, status=502, acts=True),
@@ -261,6 +263,22 @@ def test_the_history_feeds_replay_and_seeds_the_estimates(slotwise, server, tabl
     succeeds(slotwise("tableau", "cutover", "Nightly", "--yes"))
     estimates = server.backend.pictures.latest().board.pools["prod"].estimates
     assert estimates.expected_s("finance/Orders", "finance") == 600
+
+
+def test_an_owner_with_no_account_is_written_to_at_their_address_in_tableau(
+    slotwise, server, tableau, tmp_path
+):
+    finance, schedule = tableau.add_site("finance"), tableau.timetable.add(far_off("Nightly"))
+    for name, role in (("Ann", "Creator"), ("bob", "Creator"), ("left", "Unlicensed")):
+        owner = tableau.add_user(name, [finance], role=role, email=f"{name}@example.com").user
+        tableau.timetable.refresh(schedule, finance.add_datasource(f"F/{name}", owner=owner))
+    connect(server, tableau, tmp_path)
+    take(slotwise)
+    server.post("/users", name="bob", email="own@example.com")
+
+    addresses = directory(server.backend).by_name
+
+    assert addresses == {"ann": "Ann@example.com", "bob": "own@example.com"}
 
 
 def test_import_says_what_it_needs_and_overwrites_nothing(slotwise, server, tableau, tmp_path):

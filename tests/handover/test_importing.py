@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from slotwise.config.keys import Key
+from slotwise.config.keys import SETTINGS, Key
 from slotwise.executors.protocol import Unreachable
 from slotwise.handover.report import Level
 from slotwise.standin import Fault, Plan
@@ -267,7 +267,7 @@ def test_subscriptions_keep_their_recipient_and_format(make_bench, tmp_path):
     password = {"user": "renderer", "secret_env": "UNUSED"}
     prod = Key("environment", "prod")
     bench.edit(prod, bench.documents()[prod] | {"render_with": {"password": password}})
-    mails = bench.schedule(type="Subscription")
+    mails = bench.schedule(type="Subscription", priority=30)
     pdf = {"image": False, "pdf": True, "orientation": "LANDSCAPE", "page_size": "A4"}
     subscribe(bench, mails, message="Hello", send_if_empty=False, **pdf)
     subscribe(bench, mails, user="bob", suspended=True)
@@ -285,10 +285,13 @@ def test_subscriptions_keep_their_recipient_and_format(make_bench, tmp_path):
             "orientation": "landscape",
         },
         "schedule": "Nightly",
+        "priority": 30,
         "owner": "ann",
     }
     assert bench.task("finance/Daily board for bob")["enabled"] is False
     assert "when the view is empty" in noted(report, Level.CHECK)[0]
+    assert "no mail server" in bench.plan().blockers[0]
+    bench.edit(SETTINGS, {"notifications": {"mail": {"host": "mail", "from": "a@example.com"}}})
     assert bench.plan().blockers == []
 
 
@@ -301,3 +304,24 @@ def test_a_subscription_that_cannot_be_rendered_as_its_user_is_left_out_with_the
     assert bench.names() == ["finance/Orders"]
     assert "render_with" in noted(report, Level.LEFT_OUT)[0]
     assert bench.plan("Mails").blockers
+
+
+def test_a_site_that_will_not_list_linked_tasks_keeps_its_flow_tasks(bench):
+    bench.timetable.work[FlowTask(bench.finance.add_flow("Prep/Load"))] = bench.schedule(
+        type="Flow"
+    )
+    bench.tableau.inject(Fault("list_linked_tasks", "finance", math.inf, code=403004))
+
+    report = bench.take(flow_mode="full")
+
+    assert bench.names() == ["finance/Load"]
+    assert "list linked tasks" in noted(report, Level.UNSEEN)[0]
+    assert "list linked tasks" in bench.plan().doubts[0]
+
+
+def test_a_task_that_tableau_may_have_given_up_on_is_flagged(bench):
+    task = bench.refresh(bench.schedule())
+    task.failures = 5
+    assert "failed 5 times in a row" in noted(bench.take(), Level.CHECK)[0]
+    task.failures = 0
+    assert (bench.read().changed, bench.plan().doubts) == (0, [])

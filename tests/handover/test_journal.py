@@ -69,7 +69,9 @@ def test_it_opens_as_an_editor_saved_it(tmp_path, encoding):
         ('"cut_over"', '"flying"', "damaged, at schedules"),
         ('"daily": "05:00"', '"daily": "never"', "damaged, at schedules"),
         ("slotwise-handover", "something-else", "not a journal"),
-        ("{", "", "not a journal"),
+        ("{", "", "no JSON at line 2"),
+        ('"schedules"', '"schedule"', "damaged, at schedules"),
+        ('"version": 1', '"version": "one"', "damaged, at version"),
     ],
 )
 def test_one_that_cannot_be_trusted_is_refused_with_the_cause(tmp_path, old, new, cause):

@@ -96,3 +96,15 @@ def test_a_schedule_is_picked_by_either_name_or_its_id(bench):
         bench.plan("Nightly")
     with pytest.raises(NotFound, match='Did you mean "Nightly"'):
         bench.plan("Nihgtly")
+
+
+def test_work_that_tableau_may_not_let_slotwise_start_is_doubted(bench):
+    bench.tableau.switches.api_version = (3, 24)
+    bench.refresh(bench.schedule(), incremental=True)
+    bench.take()
+    bench.finance.run_now_enabled = False
+
+    run_now, incremental = bench.plan().doubts
+
+    assert run_now.startswith("Run Now is off") and run_now.endswith(": finance.")
+    assert "run through their tasks in Tableau" in incremental

@@ -18,6 +18,8 @@ EXPECTED = {
     Cause.UNDELIVERED: ("run finance/orders", "/runs/1"),
     Cause.HOURS_LOW: ("usage", "/limits?site=finance"),
     Cause.HOURS_USED: ("usage", "/limits?site=finance"),
+    Cause.DRIFT: (None, "/admin/handover"),  # each finding names its own mend
+    Cause.BACKUP_FAILED: ("backups", "/admin/backups"),
     Cause.ENVIRONMENT_DOWN: ("environments", "/admin/environments"),
     Cause.ENVIRONMENT_UP: ("environments", "/admin/environments"),
 }
@@ -30,7 +32,7 @@ def test_a_message_gives_the_cause_the_next_step_and_a_link(small_office, smtp, 
     command, page = EXPECTED[cause]
     for part in (mail.text, mail.html):
         assert "It exited with 3." in part
-        assert f"slotwise {command}" in part
+        assert command is None or f"slotwise {command}" in part
         assert URL + page in part
     assert mail["Auto-Submitted"] == "auto-generated"
 

@@ -19,6 +19,8 @@ from slotwise.executors.tableau.timetable import Subscription, Task
 from slotwise.handover.estate import Directory
 from slotwise.handover.naming import plain
 
+_SUSPENDED_AFTER = 5  # failures in a row, by Tableau's default
+
 
 class LeftOut(Exception):
     """Says why the work cannot be carried over."""
@@ -50,8 +52,8 @@ class Drafter:
         if mode is None:
             raise LeftOut(
                 "Tableau does not say whether it runs in full or incrementally. Import again "
-                f"with the mode {task.id}=full or {task.id}=incremental"
-                + (", or with one mode for all flows." if task.type == "flow" else ".")
+                f"with `--mode {task.id}=full` or `--mode {task.id}=incremental`"
+                + (", or with `--flow-mode` for all flows." if task.type == "flow" else ".")
             )
         path = self._path(task.type, task.content_id)
         body = {
@@ -59,16 +61,21 @@ class Drafter:
             task.type: path or task.content_id,
             "mode": mode,
             "priority": priority_of(task.priority),
-            "owner": self._directory.owner(task),
             **(self._flow_options(task) if task.outputs or task.parameters else {}),
         }
         item = self._directory.item(task)
         whole = item.path if item else f"{task.type} {task.content_id}"
         name = item.path.rpartition("/")[2] if item else whole
         suffix = " (incremental)" if mode == "incremental" else ""
-        return Draft((name + suffix, whole + suffix), body)
+        caveats = []
+        if task.failures >= _SUSPENDED_AFTER:
+            caveats.append(
+                f"It has failed {task.failures:,} times in a row, so Tableau may have stopped "
+                "running it. Slotwise will run it, unless you give it `enabled: false`."
+            )
+        return Draft((name + suffix, whole + suffix), body, caveats)
 
-    def subscription(self, subscription: Subscription) -> Draft:
+    def subscription(self, subscription: Subscription, priority: int) -> Draft:
         if subscription.after_refresh:
             raise LeftOut(
                 "It is sent when a refresh ends, and Tableau does not say which. To send it from "
@@ -92,7 +99,7 @@ class Drafter:
         body = {
             "environment": self._environment,
             "subscription": sent,
-            "owner": subscription.user_name,
+            "priority": priority_of(priority),
             "enabled": not subscription.suspended,
         }
         caveats = []

@@ -87,7 +87,7 @@ def _newcomer(entry: Entry, schedule_name: str, found: Survey) -> Finding:
         "because Slotwise has taken it over. It does not run until an admin imports again and "
         "applies the file."
     )
-    owners = ((owner, entry.site),) if owner else ()
+    owners = ((owner.email or owner.name, entry.site),) if owner else ()
     return Finding(f"new/{entry.work.id}", f"{entry.site}: {label}", detail, owners)
 
 

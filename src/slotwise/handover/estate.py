@@ -12,7 +12,7 @@ from slotwise.executors.protocol import Refused, Throttled, Unreachable
 from slotwise.executors.tableau import timetable, wire
 from slotwise.executors.tableau.errors import BadReply
 from slotwise.executors.tableau.executor import TableauExecutor
-from slotwise.executors.tableau.listing import Item, list_items
+from slotwise.executors.tableau.listing import Item, list_items, list_projects
 from slotwise.executors.tableau.relaying import RelayedSite
 from slotwise.executors.tableau.session import SiteCalls
 from slotwise.executors.tableau.transport import Request
@@ -112,27 +112,40 @@ class Directory:
 
     def items(self, type: str) -> dict[str, Item]:
         if type not in self._items:
-            self._items[type] = {item.id: item for item in self._read(list_items, type)}
+            found = self._read(lambda site: list_items(site, type, self._projects))
+            self._items[type] = {item.id: item for item in found}
         return self._items[type]
 
     def item(self, task: timetable.Task) -> Item | None:
         return self.items(task.type).get(task.content_id) if task.type else None
 
-    def owner(self, task: timetable.Task) -> str | None:
+    def owner(self, task: timetable.Task) -> timetable.Person | None:
         item = self.item(task)
-        return self._names.get(item.owner_id) if item and item.owner_id else None
+        return self.people.get(item.owner_id) if item and item.owner_id else None
 
     @cached_property
-    def _names(self) -> dict[str, str]:
-        return {person.id: person.name for person in self._read(_people)}
+    def people(self) -> dict[str, timetable.Person]:
+        return {person.id: person for person in self._read(_people)}
 
-    def _read(self, read: Callable[..., list[T]], *arguments: str) -> list[T]:
+    @cached_property
+    def refuses_run_now(self) -> bool:
         try:
-            return read(self.site, *arguments)
+            settings = self.site.get("show the site's settings", "", wire.read_site)
+        except (Refused, BadReply):
+            return False
+        return settings.run_now_enabled is False
+
+    @cached_property
+    def _projects(self) -> dict[str, wire.Project]:
+        return list_projects(self.site)
+
+    def _read(self, read: Callable[[SiteCalls], list[T]]) -> list[T]:
+        try:
+            return read(self.site)
         except (Refused, BadReply) as error:
             self.troubles.append(str(error))
             return []
 
 
 def _people(site: SiteCalls) -> list[timetable.Person]:
-    return list(site.rows("list users", "/users", timetable.read_people))
+    return list(site.rows("list users", "/users", timetable.read_people, {"fields": "_all_"}))

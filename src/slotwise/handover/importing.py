@@ -2,11 +2,13 @@
 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias
 
 from slotwise.config.documents import canonical
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import Body, Key
+from slotwise.config.notifications import is_email
 from slotwise.config.references import References
 from slotwise.core.clock import DAY, Instant
 from slotwise.executors.tableau.timetable import LinkedTask, Schedule, Subscription, Task
@@ -169,7 +171,7 @@ class _Importer:
         if held and work.suspended and not is_shared(entry.schedule_id):
             self._met.add(held)  # suspending it there is how it is handed over
         else:
-            self._place("task", entry, drafter.subscription(work))
+            self._place("task", entry, drafter.subscription(work, grouped.priority))
         return []
 
     def _add_chain(
@@ -190,7 +192,6 @@ class _Importer:
                 for step, key in placed
             ],
             "priority": priority_of(self._found.schedules[entry.schedule_id].priority),
-            "owner": self._found.owner(entry),
         }
         self._place("chain", entry, Draft((f"{drafts[0].names[0]} (linked)",), body))
         return placed
@@ -203,6 +204,8 @@ class _Importer:
         return task.mode or self._wishes.modes.get(task.id) or earlier or for_all
 
     def _place(self, section: str, entry: Entry, draft: Draft, is_step: bool = False) -> Key:
+        owner = self._found.owner(entry)
+        draft = replace(draft, body=draft.body | {"owner": (owner and owner.name) or None})
         body = self._checked(section, entry.site, draft)
         if not is_step and (schedule := self._schedule_names.get(entry.schedule_id)):
             body["schedule"] = schedule
@@ -213,6 +216,8 @@ class _Importer:
             "source": entry.source,
             "digest": digest_of(body),
         }
+        if owner and owner.name != owner.email and is_email(owner.email):
+            body["imported"]["addresses"] = {body["owner"]: owner.email}
         twins = self._orphans.get(_likeness(entry.site, body))
         key = self._holdings.by_id.get(entry.work.id) or (twins.pop() if twins else None)
         if key is None:

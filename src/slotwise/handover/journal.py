@@ -71,7 +71,7 @@ class Contents(BaseModel):
     version: int = VERSION
     environment: str
     connection: Body
-    schedules: dict[str, Record] = {}  # by Tableau's id
+    schedules: dict[str, Record]  # by Tableau's id
 
 
 class Journal:
@@ -85,11 +85,14 @@ class Journal:
             raw = json.loads(path.read_bytes())
         except OSError as error:
             raise Refusal(f"The journal {path} cannot be read: {error.strerror}.") from None
+        except json.JSONDecodeError as error:
+            where = f"line {error.lineno}, column {error.colno}"
+            raise Refusal(f"{path} is not a journal, or is damaged: no JSON at {where}.") from None
         except (ValueError, RecursionError):
             raw = None
         if not isinstance(raw, dict) or raw.get("format") != "slotwise-handover":
             raise Refusal(f"{path} is not a journal that `slotwise tableau cutover` wrote.")
-        if raw.get("version") != VERSION:
+        if isinstance(version := raw.get("version"), int) and version > VERSION:
             raise Refusal(f"The journal {path} is of a later version. Use a newer Slotwise.")
         try:
             return cls(path, Contents.model_validate(raw))
@@ -101,7 +104,7 @@ class Journal:
     def open_for(cls, path: Path, environment: str, connection: Body) -> Self:
         """A journal is of one Tableau, and gathers all its cutovers."""
         if not path.exists():
-            return cls(path, Contents(environment=environment, connection=connection))
+            return cls(path, Contents(environment=environment, connection=connection, schedules={}))
         journal = cls.open(path)
         if not journal.is_of(environment, connection):
             raise Refusal(f"The journal {path} is of another Tableau. Name a new file.")

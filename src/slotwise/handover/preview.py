@@ -7,9 +7,11 @@ from pydantic import BaseModel
 
 from slotwise.config.errors import quoted, suggestion
 from slotwise.config.keys import Body
+from slotwise.config.notifications import notifications_of
 from slotwise.core.clock import Instant
 from slotwise.core.refusals import Conflict, NotFound
-from slotwise.executors.tableau.timetable import LinkedTask, Schedule
+from slotwise.executors.tableau.starting import has_direct_incremental
+from slotwise.executors.tableau.timetable import LinkedTask, Schedule, Subscription, Task
 from slotwise.handover import times
 from slotwise.handover.estate import Estate
 from slotwise.handover.holdings import Holdings, is_edited
@@ -57,6 +59,8 @@ def preview(
     ids = list(dict.fromkeys(_pick(name, known, found, holdings) for name in wanted)) or known
     complete(estate, found, ids, progress)
     plans = [_plan(id, entries.get(id, []), found, holdings, clock()) for id in ids]
+    for plan in plans:
+        plan.doubts += _doubts_of_starting(entries.get(plan.id, []), found, estate)
     return Preview(
         environment=holdings.environment,
         connection=estate.spec.connection(),
@@ -153,6 +157,25 @@ def _blockers(id: str, entries: list[Entry], found: Survey, holdings: Holdings) 
         yield f"Not imported: {_listed(missing)}. Import again, or move it to another schedule."
     if timeless:
         yield f"No schedule here: {_listed(timeless)}. Give each one, or `enabled: false`."
+    mails = any("subscription" in holdings.documents[key] for key in holdings.firing(id))
+    if mails and notifications_of(holdings.documents).mail is None:
+        yield "It has subscriptions, and no mail server is set up. Add `notifications.mail`."
+
+
+def _doubts_of_starting(entries: list[Entry], found: Survey, estate: Estate) -> Iterator[str]:
+    """Tableau's schedules can start what its API cannot."""
+    jobs = [entry for entry in entries if not isinstance(entry.work, Subscription)]
+    sites = sorted({entry.site for entry in jobs})
+    if shut := [site for site in sites if found.directories[site].refuses_run_now]:
+        yield f"Run Now is off, so Tableau may refuse every start by Slotwise: {_listed(shut)}."
+    if has_direct_incremental(estate.version, vouched_for=estate.spec.direct_incremental):
+        return
+    refreshes = [it.work for it in jobs if isinstance(it.work, Task) and it.work.type != "flow"]
+    if any(task.mode == "incremental" for task in refreshes):
+        yield (
+            "Its incremental refreshes run through their tasks in Tableau, which may refuse that "
+            "while it is suspended. Run one by hand straight after the cutover."
+        )
 
 
 def _doubts_of_times(

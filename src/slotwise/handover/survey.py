@@ -5,23 +5,24 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 from slotwise.executors.protocol import Refused
 from slotwise.executors.tableau import timetable, wire
 from slotwise.executors.tableau.errors import BadReply, Rejected
 from slotwise.executors.tableau.session import Row, SiteCalls
-from slotwise.executors.tableau.timetable import LinkedTask, Schedule, Subscription, Task
+from slotwise.executors.tableau.timetable import LinkedTask, Person, Schedule, Subscription, Task
 from slotwise.executors.tableau.transport import Request
 from slotwise.handover.estate import Directory, Estate
 
-T = TypeVar("T")
 Work: TypeAlias = Task | LinkedTask | Subscription
 Progress: TypeAlias = Callable[[str], None]
 
 EXTRACT, FLOW, SUBSCRIPTION = TYPES = ("Extract", "Flow", "Subscription")  # of schedules
 _OWN = "own-"
+_STATE = ("schedule", "failures")
+_TURNED_OFF = (403, 404)  # a site without flows, linked tasks or subscriptions will not list them
 _FLOWS_FROM, _LINKED_FROM = (3, 3), (3, 15)
 _WEEKDAYS_FROM = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 mended it
 
@@ -53,10 +54,11 @@ class Entry:
 
     @property
     def source(self) -> str:
-        work: Work = replace(self.work, schedule=None)
-        if isinstance(work, LinkedTask):
-            work = replace(work, steps=tuple(replace(it, schedule=None) for it in work.steps))
-        return digest(asdict(work))
+        """A digest of what the work does, apart from when it runs and how it has fared."""
+        kept = asdict(
+            self.work, dict_factory=lambda rows: {k: v for k, v in rows if k not in _STATE}
+        )
+        return digest(kept)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,10 +95,11 @@ class Survey:
         mode = f"{work.mode} " if work.mode else ""
         return f"the {mode}{what} of {self._path(entry.site, work)}"
 
-    def owner(self, entry: Entry) -> str | None:
+    def owner(self, entry: Entry) -> Person | None:
         work = entry.work
         if isinstance(work, Subscription):
-            return work.user_name or None
+            known = self.directories[entry.site].people.get(work.user_id)
+            return known or Person(work.user_id, work.user_name)
         tasks = work.steps if isinstance(work, LinkedTask) else (work,)
         return self.directories[entry.site].owner(tasks[0]) if tasks else None
 
@@ -129,9 +132,9 @@ def complete(estate: Estate, found: Survey, ids: Sequence[str], progress: Progre
 
 
 def _sites(estate: Estate, found: Survey) -> list[str]:
-    server = _WholeServer("", estate.home)
+    gap = Gap("", is_certain=False)
     try:
-        tenants = _counted(server, "sites", "/sites", wire.read_sites, found, Gap("", False))
+        tenants = _counted(estate.home, "sites", "/sites", wire.read_sites, found, gap)
     except Rejected as error:
         mend = "Only a server administrator can see the work of every site."
         found.gaps.append(Gap(f"{error} {mend}", is_certain=True))
@@ -151,9 +154,9 @@ def _sites(estate: Estate, found: Survey) -> list[str]:
 
 
 def _list_schedules(estate: Estate, found: Survey) -> None:
-    server, gap = _WholeServer("", estate.home), Gap("", is_certain=False)
+    read, gap = timetable.read_schedules, Gap("", is_certain=False)
     try:
-        listed = _counted(server, "schedules", "/schedules", timetable.read_schedules, found, gap)
+        listed = _counted(estate.home, "schedules", "/schedules", read, found, gap)
     except Rejected:  # each task has named its own
         return
     found.schedules |= {schedule.id: schedule for schedule in listed}
@@ -169,8 +172,7 @@ def _read_site(estate: Estate, name: str, found: Survey) -> None:
             for work in read(estate, site, found, gap):
                 _file(found, name, type, work)
         except Rejected as error:
-            # A site that has flows or subscriptions turned off refuses to list them.
-            is_off = type != EXTRACT and error.status in (403, 404)
+            is_off = type != EXTRACT and error.status in _TURNED_OFF
             found.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=not is_off))
         except BadReply as error:
             found.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=True))
@@ -201,7 +203,14 @@ def _flows(estate: Estate, site: SiteCalls, found: Survey, gap: Gap) -> Sequence
         """A step may be listed as a flow task too, and then with its options."""
         return replace(tasks.pop(step.id, step), stops_on_failure=step.stops_on_failure)
 
-    rows = _counted(site, "linked tasks", "/tasks/linked", timetable.read_linked_tasks, found, gap)
+    read = timetable.read_linked_tasks
+    try:
+        rows = _counted(site, "linked tasks", "/tasks/linked", read, found, gap)
+    except Rejected as error:
+        if error.status not in _TURNED_OFF:
+            raise
+        found.gaps.append(replace(gap, message=f"{gap.site}: {error}"))
+        return list(tasks.values())
     linked = [replace(each, steps=tuple(map(in_full, each.steps))) for each in rows]
     return [*tasks.values(), *linked]
 
@@ -235,24 +244,15 @@ def _counted(
     found: Survey,
     gap: Gap,
 ) -> list[Row]:
-    """A paged list. Tableau can count more rows than it sends."""
+    """A paged list, of the gap's site or else the whole server. It may be short."""
     totals = [0]
 
     def read_page(root: Element) -> list[Row]:
         totals.append(timetable.read_total(root))
         return read(root)
 
-    rows = list(site.rows(f"list {noun}", path, read_page))
+    rows = list(site.rows(f"list {noun}", path, read_page, of_site=gap.site is not None))
     if totals[-1] > len(rows):
         message = f"Tableau counts {totals[-1]:,} {noun}, but listed only {len(rows):,}."
         found.gaps.append(replace(gap, message=f"{gap.site}: {message}" if gap.site else message))
     return rows
-
-
-@dataclass(frozen=True)
-class _WholeServer(SiteCalls):
-    content_url: str
-    home: SiteCalls
-
-    def call(self, request: Request[T]) -> T:
-        return self.home.call(replace(request, of_site=False))

@@ -28,7 +28,7 @@ class Recipients(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Directory:
-    """The e-mail addresses of those who have accounts."""
+    """The e-mail addresses of those who have accounts, or own imported work."""
 
     by_name: Mapping[str, str] = field(default_factory=dict)  # folded
     managers: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by site

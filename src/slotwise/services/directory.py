@@ -1,7 +1,8 @@
-"""The addresses of those who have accounts, for the courier."""
+"""The addresses of those who have accounts or own imported work, for the courier."""
 
 from collections import defaultdict
 
+from slotwise.config.imported import owners_addresses
 from slotwise.config.notifications import is_email
 from slotwise.core.clock import DAY
 from slotwise.messages.routing import Directory
@@ -17,17 +18,19 @@ def directory(backend: Backend) -> Directory:
     trust, now = backend.trust(), backend.database.now()
     with backend.database.read() as connection:
         users = all_users(connection)
-    by_name, admins = {}, []
+    imported = owners_addresses(backend.pictures.definitions().documents)
+    by_name = {folded(name): address for name, address in imported.items()}
+    admins = []
     managers: defaultdict[str, list[str]] = defaultdict(list)
     for user in users:
         address = next(
             filter(is_email, (user.email or "", user.tableau_email or "", user.name)), ""
         )
-        if not address:
-            continue
-        if user.tableau_url is None or user.memberships:  # not one whom Tableau has removed
+        if user.tableau_url is not None and not user.memberships:  # Tableau has removed them
+            by_name.pop(folded(user.name), None)
+        elif address:
             by_name[folded(user.name)] = address
-        if caller := trust.caller(user, now, _LAPSE_AFTER_S):
+        if address and (caller := trust.caller(user, now, _LAPSE_AFTER_S)):
             admins += [address] if caller.is_admin else []
             for site, role in caller.roles.items():
                 managers[site] += [address] if role is Role.MANAGER else []

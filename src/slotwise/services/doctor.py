@@ -1,11 +1,17 @@
 """Whether Slotwise can do its work on each Tableau site. The leader makes the calls."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from slotwise.config.work import ExtractWork, FlowWork
+from slotwise.config.notifications import notifications_of
+from slotwise.config.work import ExtractWork, FlowWork, SubscriptionWork
 from slotwise.core.refusals import NotFound
-from slotwise.core.setup import Kind, Setup
-from slotwise.executors.tableau.doctor import Verdict, examine
+from slotwise.core.setup import Kind, Task
+from slotwise.executors.protocol import ExecutorError
+from slotwise.executors.subscriptions.doctor import examine_rendering
+from slotwise.executors.tableau.doctor import Finding, Verdict, examine
+from slotwise.executors.tableau.executor import active_sites
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -32,9 +38,9 @@ class SiteReport(View):
 def examine_sites(
     backend: Backend, caller: Caller, environment: str | None = None, site: str | None = None
 ) -> list[SiteReport]:
-    """The sites that have tasks or that the environment names; with none, the Default site.
+    """The sites in the set-up, and those that Tableau lists; with none, the Default site.
 
-    A `site` that is asked for need not be in the set-up yet.
+    A `site` that is asked for need not be either.
     """
     access.require_admin(caller, "examine Tableau")
     setup = backend.pictures.latest().setup
@@ -45,31 +51,56 @@ def examine_sites(
         chosen = [environment]
     if not chosen:
         raise NotFound("There is no Tableau environment. Add one with `slotwise apply`.")
-    specs = {name: tableau_environment(backend, name) for name in chosen}
-    work = _work_by_site(setup)
-    known = {*work, *((name, each) for name, spec in specs.items() for each in spec.sites)}
-    places = []
-    for name in chosen:
-        places += [(name, each) for its, each in sorted(known) if its == name] or [
-            (name, "default")
-        ]
-    if site is not None:
-        places = [each for each in places if each[1] == site] or [(name, site) for name in chosen]
-    reports = []
-    for name, each in places:
-        findings = examine(
-            specs[name], each, tableau_site(backend, caller, name, each), work[name, each]
-        )
-        ok = all(finding.verdict is not Verdict.PROBLEM for finding in findings)
-        views = [FindingView.model_validate(finding) for finding in findings]
-        reports.append(SiteReport(environment=name, site=each, ok=ok, findings=views))
-    return reports
+    tasks: dict[str, dict[str, list[Task]]] = {
+        name: defaultdict(list, {each: [] for each in tableau_environment(backend, name).sites})
+        for name in chosen
+    }
+    for _, task in sorted(setup.tasks.items()):
+        if task.environment in tasks:
+            tasks[task.environment][task.site].append(task)
+    if site is None:
+        return [each for name in chosen for each in _reports(backend, caller, name, tasks[name])]
+    return [
+        _report(name, site, _findings(backend, caller, name, site, tasks[name][site]))
+        for name in [name for name in chosen if site in tasks[name]] or chosen
+    ]
 
 
-def _work_by_site(setup: Setup) -> dict[tuple[str, str], dict[str, ExtractWork | FlowWork]]:
-    work: dict[tuple[str, str], dict[str, ExtractWork | FlowWork]] = defaultdict(dict)
-    for name, task in sorted(setup.tasks.items()):
-        of_site = work[task.environment, task.site]
-        if model := _WORK.get(task.kind):
-            of_site[name] = model.model_validate(task.work)
-    return work
+def _reports(
+    backend: Backend, caller: Caller, environment: str, tasks: dict[str, list[Task]]
+) -> Iterator[SiteReport]:
+    """What is wrong on a site that Slotwise does not use is only a warning."""
+    spec, used = tableau_environment(backend, environment), sorted(tasks) or ["default"]
+    for site in used:
+        yield _report(environment, site, _findings(backend, caller, environment, site, tasks[site]))
+    try:
+        listed = active_sites(tableau_site(backend, caller, environment, used[0]))
+    except ExecutorError:  # only a server administrator may list them
+        return
+    seen = {spec.content_url(site).lower() for site in used}
+    for site in sorted(spec.site_for(url) for url in listed if url.lower() not in seen):
+        findings = _findings(backend, caller, environment, site, [])
+        yield _report(environment, site, map(_at_most_a_warning, findings))
+
+
+def _findings(
+    backend: Backend, caller: Caller, environment: str, site: str, tasks: list[Task]
+) -> Iterator[Finding]:
+    spec = tableau_environment(backend, environment)
+    calls = tableau_site(backend, caller, environment, site)
+    jobs = {it.name: _WORK[it.kind].model_validate(it.work) for it in tasks if it.kind in _WORK}
+    yield from examine(spec, site, calls, jobs)
+    mailings = [it.work for it in tasks if it.kind is Kind.SUBSCRIPTION]
+    subscriptions = [SubscriptionWork.model_validate(work).subscription for work in mailings]
+    has_mail = notifications_of(backend.pictures.definitions().documents).mail is not None
+    yield from examine_rendering(spec, site, calls, subscriptions, has_mail=has_mail)
+
+
+def _at_most_a_warning(finding: Finding) -> Finding:
+    return finding if finding.verdict is Verdict.OK else replace(finding, verdict=Verdict.WARNING)
+
+
+def _report(environment: str, site: str, findings: Iterable[Finding]) -> SiteReport:
+    views = [FindingView.model_validate(finding) for finding in findings]
+    ok = all(view.verdict is not Verdict.PROBLEM for view in views)
+    return SiteReport(environment=environment, site=site, ok=ok, findings=views)

@@ -108,6 +108,7 @@ class ExtractTask:
     content: Content
     incremental: bool
     priority: int = 50
+    failures: int = 0  # in a row, as shown; it is run all the same
     id: str = field(default_factory=new_id)
 
 

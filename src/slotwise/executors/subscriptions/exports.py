@@ -8,9 +8,10 @@ from urllib.parse import quote
 
 from slotwise.config.work import Subscription
 from slotwise.executors.protocol import Refused
-from slotwise.executors.subscriptions.sessions import Download, PatientSite
+from slotwise.executors.subscriptions.sessions import PatientSite
 from slotwise.executors.subscriptions.views import View, find_view, views_of
 from slotwise.executors.tableau.content import Catalog, Target
+from slotwise.executors.tableau.transport import Download
 from slotwise.messages.message import one_line
 from slotwise.store.mailings import Attachment
 

@@ -4,16 +4,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar, cast
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from slotwise.config import rendering
 from slotwise.config.tableau import TableauEnvironment
 from slotwise.core.clock import HOUR, MINUTE, spell_duration
 from slotwise.executors.protocol import Refused, Throttled, Unreachable
-from slotwise.executors.tableau import wire
 from slotwise.executors.tableau.session import Session, SiteCalls
 from slotwise.executors.tableau.signing import Person, signer_for
 from slotwise.executors.tableau.transport import Request, Transport
@@ -34,32 +33,6 @@ class CannotSignIn(Refused):
 
 class StillThrottled(Refused):
     pass
-
-
-@dataclass(frozen=True, slots=True)
-class Download(Request[bytes]):
-    """A request whose reply is a file."""
-
-    read: Callable[..., bytes] = field(default=bytes, init=False)
-    magic: bytes = b""  # what such a file begins with
-
-
-class _Downloader(Transport):
-    def send(self, request: Request[T], prefix: str, token: str | None = None) -> T:
-        if not isinstance(request, Download):
-            return super().send(request, prefix, token)
-        response, body = self._exchange(request, f"{self.url}{prefix}{request.path}", token)
-        if response.status_code == 200 and body.startswith(request.magic):
-            return cast(T, body)
-        if response.status_code == 429:
-            raise self._throttled(response)
-        try:
-            error = wire.read_error(wire.parse(body))
-        except ValueError:
-            error = None
-        if error is None:
-            raise self._unusable(request, response, "it is not a file of that format")
-        raise self._failure(request, response, *error)
 
 
 class Sessions:
@@ -83,7 +56,7 @@ class Sessions:
         one_session = signer.has_one_session
         lock = self._lock_for(person.name if person and not one_session else signer.name)
         timeout_s = max(RENDER_TIMEOUT_S, spec.request_timeout_s)
-        transport = _Downloader(spec.url, timeout_s, time.time, spec.ca_file, spec.proxy)
+        transport = Transport(spec.url, timeout_s, time.time, spec.ca_file, spec.proxy)
         with closing(transport), lock if one_session else nullcontext():
             session = Session(transport, signer, time.monotonic, person=person, signing_in=lock)
             try:

@@ -140,7 +140,7 @@ class Catalog:
         known = {(project.id, project.name) for project in projects.values()} | {("", "")}
         if any((each.project_id, each.project_name) not in known for each in contents):
             projects = self._load_projects(site)
-        return [(_path(each, projects), each) for each in contents]
+        return [(path_of(each, projects), each) for each in contents]
 
     def _load_projects(self, site: SiteCalls) -> Mapping[str, wire.Project]:
         rows = site.rows("list projects", "/projects", wire.read_projects)
@@ -173,7 +173,7 @@ def _only_match(target: Target, listed: Sequence[tuple[str, wire.Content]]) -> w
     return matches[0][1] if matches else None
 
 
-def _path(content: wire.Content, projects: Mapping[str, wire.Project]) -> str:
+def path_of(content: wire.Content, projects: Mapping[str, wire.Project]) -> str:
     names = [content.name, content.project_name]
     project = projects.get(content.project_id)
     while project and len(names) <= len(projects):

@@ -15,7 +15,7 @@ from slotwise.executors.tableau.account import Account
 from slotwise.executors.tableau.cache import Cache
 from slotwise.executors.tableau.errors import BadReply, Rejected
 from slotwise.executors.tableau.quota import Quota
-from slotwise.executors.tableau.session import Session, Site
+from slotwise.executors.tableau.session import Session, Site, SiteCalls
 from slotwise.executors.tableau.signing import signer_for
 from slotwise.executors.tableau.transport import Transport
 
@@ -128,7 +128,7 @@ class TableauExecutor:
         """They use backgrounders too. Those that the set-up names count, listed or not."""
         if (listed := self._listed_sites.get(None)) is None:
             try:
-                listed = [] if self._spec.is_cloud else _list_sites(site)
+                listed = [] if self._spec.is_cloud else active_sites(site)
             except Rejected:  # only a server administrator may
                 listed = []
             except BadReply:
@@ -140,6 +140,7 @@ class TableauExecutor:
         return [name for name in names if spec.content_url(name).lower() not in with_work]
 
 
-def _list_sites(site: Site) -> list[str]:
+def active_sites(site: SiteCalls) -> list[str]:
+    """Their content URLs. Only a server administrator may ask."""
     rows = site.rows("list sites", "/sites", wire.read_sites, of_site=False)
     return [row.content_url for row in rows if row.active]

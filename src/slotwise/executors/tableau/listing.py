@@ -1,13 +1,14 @@
 """A site's content as people pick from it: each item with its path and its owner."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
 from slotwise.executors.tableau import wire
-from slotwise.executors.tableau.content import Catalog, Target, _path
+from slotwise.executors.tableau.content import Catalog, Target, path_of
 from slotwise.executors.tableau.session import SiteCalls
 
 
@@ -28,11 +29,17 @@ class Owned:
         return self.content.id
 
 
-def list_items(site: SiteCalls, type: str) -> list[Item]:
+def list_projects(site: SiteCalls) -> dict[str, wire.Project]:
+    return {row.id: row for row in site.rows("list projects", "/projects", wire.read_projects)}
+
+
+def list_items(
+    site: SiteCalls, type: str, projects: Mapping[str, wire.Project] | None = None
+) -> list[Item]:
     """Every data source, workbook or flow that the token's user can see, by path."""
-    projects = {row.id: row for row in site.rows("list projects", "/projects", wire.read_projects)}
+    projects = projects or list_projects(site)
     rows = site.rows(f"list {Target(type, '').noun}s", f"/{type}s", partial(_read_list, type))
-    items = [Item(row.id, _path(row.content, projects), row.owner_id) for row in rows]
+    items = [Item(row.id, path_of(row.content, projects), row.owner_id) for row in rows]
     return sorted(items, key=lambda item: item.path.casefold())
 
 

@@ -9,12 +9,12 @@ from xml.etree.ElementTree import Element
 from slotwise.core.clock import Instant
 from slotwise.core.setup import DEFAULT_PRIORITY
 from slotwise.executors.tableau import wire
+from slotwise.executors.tableau.elements import attribute_of, child_of, names_of, rows_of, time_of
 from slotwise.executors.tableau.session import SiteCalls
 from slotwise.executors.tableau.transport import Request
-from slotwise.executors.tableau.wire import _attribute, _child, _rows, _time
 
 _MODES = dict.fromkeys(("RefreshExtractTask", "FullRefresh"), "full") | dict.fromkeys(
-    wire._INCREMENTAL_TASKS, "incremental"
+    wire.INCREMENTAL_TASKS, "incremental"
 )
 
 
@@ -55,6 +55,7 @@ class Task:
     outputs: Mapping[str, str] = field(default_factory=dict)  # names by id
     parameters: Mapping[str, str] = field(default_factory=dict)  # values by id
     stops_on_failure: bool = True  # as a step
+    failures: int = 0  # in a row, up to now
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +89,7 @@ class Subscription:
 class Person:
     id: str
     name: str
+    email: str = ""
 
 
 def query_schedule(site: SiteCalls, id: str) -> Schedule:
@@ -102,34 +104,40 @@ def set_state(site: SiteCalls, id: str, *, active: bool) -> None:
 
 
 def read_schedule(root: Element) -> Schedule:
-    return _schedule(_child(root, "schedule"))
+    return _schedule(child_of(root, "schedule"))
 
 
 def read_schedules(root: Element) -> list[Schedule]:
-    return [_schedule(row) for row in _rows(root, "schedules")]
+    return [_schedule(row) for row in rows_of(root, "schedules")]
 
 
 def read_tasks(root: Element) -> list[Task]:
-    rows = (row for task in _rows(root, "tasks") for row in task)
+    rows = (row for task in rows_of(root, "tasks") for row in task)
     return [_task(row) for row in rows if row.tag in ("extractRefresh", "flowRun")]
 
 
 def read_linked_tasks(root: Element) -> list[LinkedTask]:
-    return [_linked_task(row) for row in _rows(root, "linkedTasks")]
+    return [_linked_task(row) for row in rows_of(root, "linkedTasks")]
 
 
 def read_subscriptions(root: Element) -> list[Subscription]:
-    return [_subscription(row) for row in _rows(root, "subscriptions")]
+    return [_subscription(row) for row in rows_of(root, "subscriptions")]
 
 
 def read_people(root: Element) -> list[Person]:
-    return [Person(_attribute(row, "id"), row.get("name", "")) for row in _rows(root, "users")]
+    return [_person(row) for row in rows_of(root, "users")]
 
 
 def read_total(root: Element) -> int:
     """How many rows Tableau says that a list has, which may be more than it sends."""
     paging = root.find("pagination")
     return 0 if paging is None else int(paging.get("totalAvailable") or 0)
+
+
+def _person(row: Element) -> Person:
+    """Someone who has lost their licence is written to no more."""
+    email = "" if row.get("siteRole") == "Unlicensed" else row.get("email", "").strip()
+    return Person(attribute_of(row, "id"), row.get("name", ""), email)
 
 
 def _path(schedule_id: str) -> str:
@@ -146,9 +154,9 @@ def _schedule(row: Element) -> Schedule:
         row.get("frequency", "").title(),
         _priority(row),
         row.get("executionOrder") == "Serial",
-        _time(row, "nextRunAt"),
-        _time(row, "updatedAt"),
-        _time(row, "endScheduleAt"),
+        time_of(row, "nextRunAt"),
+        time_of(row, "updatedAt"),
+        time_of(row, "endScheduleAt"),
         _details(details) if details is not None and details.get("start") else None,
     )
 
@@ -172,17 +180,18 @@ def _task(row: Element) -> Task:
     spec = row.find("flowRunSpec")
     run_mode = "" if spec is None else spec.get("runMode", "").lower()
     return Task(
-        _attribute(row, "id"),
+        attribute_of(row, "id"),
         _schedule_in(row),
         "" if target is None else target.tag,
-        "" if target is None else _attribute(target, "id"),
+        "" if target is None else attribute_of(target, "id"),
         _priority(row),
         run_mode if run_mode in _MODES.values() else _MODES.get(row.get("type", "")),
-        wire._names(row, "flowRunSpec/flowOutputSteps/flowOutputStep"),
+        names_of(row, "flowRunSpec/flowOutputSteps/flowOutputStep"),
         {
-            _attribute(each, "parameterId"): each.get("overrideValue", "")
+            attribute_of(each, "parameterId"): each.get("overrideValue", "")
             for each in row.iterfind("flowRunSpec/flowParameterSpecs/*")
         },
+        failures=int(row.get("consecutiveFailedCount") or 0),
     )
 
 
@@ -194,16 +203,16 @@ def _linked_task(row: Element) -> LinkedTask:
         for task in step.iterfind("task/*")
     )
     is_whole = 0 < len(steps) == int(row.get("numSteps") or len(listed))
-    return LinkedTask(_attribute(row, "id"), _schedule_in(row), steps, is_whole)
+    return LinkedTask(attribute_of(row, "id"), _schedule_in(row), steps, is_whole)
 
 
 def _subscription(row: Element) -> Subscription:
-    content, user = _child(row, "content"), _child(row, "user")
+    content, user = child_of(row, "content"), child_of(row, "user")
     return Subscription(
-        _attribute(row, "id"),
+        attribute_of(row, "id"),
         _schedule_in(row),
         content.get("type", "").lower(),
-        _attribute(content, "id"),
+        attribute_of(content, "id"),
         user.get("id", ""),
         user.get("name", ""),
         row.get("subject", ""),

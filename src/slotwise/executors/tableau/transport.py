@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cache, partial
 from http.cookiejar import CookieJar
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar, cast
 from xml.etree.ElementTree import Element
 
 import httpx
@@ -46,6 +46,14 @@ class Request(Generic[T]):
     body: bytes | None = field(default=None, repr=False)
     acts: bool = False  # it starts or stops work
     of_site: bool = True  # false for a path such as /schedules, which is the whole server's
+
+
+@dataclass(frozen=True, slots=True)
+class Download(Request[bytes]):
+    """A request whose reply is a file."""
+
+    read: Callable[..., bytes] = field(default=bytes, init=False)
+    magic: bytes = b""  # what such a file begins with
 
 
 class _Clients(NamedTuple):
@@ -95,6 +103,8 @@ class Transport:
         response, body = self._exchange(request, f"{self.url}{prefix}{request.path}", token)
         if response.status_code == 429:
             raise self._throttled(response)
+        if isinstance(request, Download):
+            return cast(T, self._file(request, response, body))
         try:
             root = wire.parse(body or b"<tsResponse/>")
             error = wire.read_error(root)
@@ -105,6 +115,14 @@ class Transport:
         if error is None:
             raise self._unusable(request, response, "it names no error")
         raise self._failure(request, response, *error)
+
+    def _file(self, request: Download, response: httpx.Response, body: bytes) -> bytes:
+        if response.status_code == 200 and body.startswith(request.magic):
+            return body
+        with contextlib.suppress(ValueError):
+            if error := wire.read_error(wire.parse(body)):
+                raise self._failure(request, response, *error)
+        raise self._unusable(request, response, "it is not a file of that format")
 
     def _connect(self) -> _Clients:
         client = partial(

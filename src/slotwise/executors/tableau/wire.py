@@ -11,6 +11,7 @@ from defusedxml.ElementTree import fromstring
 from slotwise.core.clock import Instant
 from slotwise.core.jobs import JobState
 from slotwise.core.setup import DEFAULT_PRIORITY
+from slotwise.executors.tableau.elements import attribute_of, child_of, names_of, rows_of, time_of
 
 Version: TypeAlias = tuple[int, int]
 
@@ -30,7 +31,7 @@ _FINISH_CODES = {
     2: JobState.CANCELLED,
     3: JobState.SUCCEEDED,  # through Bridge
 }
-_INCREMENTAL_TASKS = {"IncrementExtractTask", "IncrementalRefresh", "IncrementalExtract"}
+INCREMENTAL_TASKS = {"IncrementExtractTask", "IncrementalRefresh", "IncrementalExtract"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,43 +139,45 @@ def read_error(root: Element) -> tuple[int, str] | None:
     if (error := root.find("error")) is None:
         return None
     texts = (error.findtext(name, "").strip() for name in ("summary", "detail"))
-    return int(_attribute(error, "code")), ": ".join(filter(None, texts))
+    return int(attribute_of(error, "code")), ": ".join(filter(None, texts))
 
 
 def read_version(root: Element) -> Version:
-    major, minor = (_child(root, "serverInfo/restApiVersion").text or "").split(".")[:2]
+    major, minor = (child_of(root, "serverInfo/restApiVersion").text or "").split(".")[:2]
     return int(major), int(minor)
 
 
 def read_grant(root: Element) -> Grant:
-    credentials = _child(root, "credentials")
-    site, user = _child(credentials, "site"), _child(credentials, "user")
-    return Grant(_attribute(credentials, "token"), _attribute(site, "id"), _attribute(user, "id"))
+    credentials = child_of(root, "credentials")
+    site, user = child_of(credentials, "site"), child_of(credentials, "user")
+    return Grant(
+        attribute_of(credentials, "token"), attribute_of(site, "id"), attribute_of(user, "id")
+    )
 
 
 def read_site(root: Element) -> SiteSettings:
-    return _site(_child(root, "site"))
+    return _site(child_of(root, "site"))
 
 
 def read_sites(root: Element) -> list[SiteSettings]:
-    return [_site(row) for row in _rows(root, "sites")]
+    return [_site(row) for row in rows_of(root, "sites")]
 
 
 def read_site_role(root: Element) -> str:
-    return _attribute(_child(root, "user"), "siteRole")
+    return attribute_of(child_of(root, "user"), "siteRole")
 
 
 def read_more_pages(root: Element) -> bool | None:
     """Whether another page follows, or None if the reply does not say."""
     if (paging := root.find("pagination")) is None:
         return None
-    number, size = int(_attribute(paging, "pageNumber")), int(_attribute(paging, "pageSize"))
-    return number * size < int(_attribute(paging, "totalAvailable"))
+    number, size = int(attribute_of(paging, "pageNumber")), int(attribute_of(paging, "pageSize"))
+    return number * size < int(attribute_of(paging, "totalAvailable"))
 
 
 def read_job(root: Element) -> Job:
-    job = _child(root, "job")
-    started_at, ended_at = _time(job, "startedAt"), _time(job, "completedAt")
+    job = child_of(root, "job")
+    started_at, ended_at = time_of(job, "startedAt"), time_of(job, "completedAt")
     code = int(job.attrib["finishCode"]) if job.get("finishCode") else None
     errors = job.findall("statusNotes/statusNote[@type='errorCode']")
     notes = [note.text or "" for note in job.iter("notes")]
@@ -188,10 +191,10 @@ def read_job(root: Element) -> Job:
         state = _FINISH_CODES.get(-1 if code is None else code, JobState.UNREADABLE)
     flow = job.find("runFlowJobType")
     return Job(
-        _attribute(job, "id"),
+        attribute_of(job, "id"),
         state,
         job.get("type", ""),
-        _time(job, "createdAt"),
+        time_of(job, "createdAt"),
         started_at,
         ended_at,
         target_id=_target_id(job),
@@ -204,47 +207,47 @@ def read_job(root: Element) -> Job:
 def read_jobs(root: Element) -> list[Job]:
     return [
         Job(
-            _attribute(row, "id"),
+            attribute_of(row, "id"),
             _STATUSES.get(row.get("status", ""), JobState.UNREADABLE),
             row.get("jobType", ""),
-            _time(row, "createdAt"),
-            _time(row, "startedAt"),
-            _time(row, "endedAt"),
+            time_of(row, "createdAt"),
+            time_of(row, "startedAt"),
+            time_of(row, "endedAt"),
             row.get("title", ""),
             int(row.get("priority") or DEFAULT_PRIORITY),
         )
-        for row in _rows(root, "backgroundJobs")
+        for row in rows_of(root, "backgroundJobs")
     ]
 
 
 def read_flow_run(root: Element) -> Job:
-    return _flow_run(_child(root, "flowRun"))
+    return _flow_run(child_of(root, "flowRun"))
 
 
 def read_flow_runs(root: Element) -> list[Job]:
-    return [_flow_run(row) for row in _rows(root, "flowRuns")]
+    return [_flow_run(row) for row in rows_of(root, "flowRuns")]
 
 
 def read_projects(root: Element) -> list[Project]:
     return [
-        Project(_attribute(row, "id"), row.get("name", ""), row.get("parentProjectId"))
-        for row in _rows(root, "projects")
+        Project(attribute_of(row, "id"), row.get("name", ""), row.get("parentProjectId"))
+        for row in rows_of(root, "projects")
     ]
 
 
 def read_content(type: str, root: Element) -> Content:
-    item = _child(root, type)
-    outputs = _names(root, ".//flowOutputStep")
-    return _content(item, outputs, _names(item, "parameters/parameter"))
+    item = child_of(root, type)
+    outputs = names_of(root, ".//flowOutputStep")
+    return _content(item, outputs, names_of(item, "parameters/parameter"))
 
 
 def read_contents(type: str, root: Element) -> list[Content]:
-    return [_content(row, {}, {}) for row in _rows(root, f"{type}s")]
+    return [_content(row, {}, {}) for row in rows_of(root, f"{type}s")]
 
 
 def read_extract_tasks(root: Element) -> list[ExtractTask]:
     return [
-        ExtractTask(_attribute(row, "id"), _target_id(row), row.get("type") in _INCREMENTAL_TASKS)
+        ExtractTask(attribute_of(row, "id"), _target_id(row), row.get("type") in INCREMENTAL_TASKS)
         for row in root.iterfind("tasks/task/extractRefresh")
     ]
 
@@ -252,7 +255,7 @@ def read_extract_tasks(root: Element) -> list[ExtractTask]:
 def _site(site: Element) -> SiteSettings:
     flags = {"true": True, "false": False}
     return SiteSettings(
-        _attribute(site, "id"),
+        attribute_of(site, "id"),
         site.get("contentUrl", ""),
         site.get("state") != "Suspended",
         flags.get(site.get("runNowEnabled", "")),
@@ -262,12 +265,12 @@ def _site(site: Element) -> SiteSettings:
 
 def _flow_run(run: Element) -> Job:
     return Job(
-        _attribute(run, "backgroundJobId"),
+        attribute_of(run, "backgroundJobId"),
         _STATUSES.get(run.get("status", ""), JobState.UNREADABLE),
-        started_at=_time(run, "startedAt"),
-        ended_at=_time(run, "completedAt"),
+        started_at=time_of(run, "startedAt"),
+        ended_at=time_of(run, "completedAt"),
         target_id=run.get("flowId"),
-        flow_run_id=_attribute(run, "id"),
+        flow_run_id=attribute_of(run, "id"),
     )
 
 
@@ -275,7 +278,7 @@ def _content(item: Element, outputs: Mapping[str, str], parameters: Mapping[str,
     found = item.find("project")
     project = {} if found is None else found.attrib  # a personal space is no project
     return Content(
-        _attribute(item, "id"),
+        attribute_of(item, "id"),
         item.get("name", ""),
         project.get("id", ""),
         project.get("name", ""),
@@ -287,33 +290,3 @@ def _content(item: Element, outputs: Mapping[str, str], parameters: Mapping[str,
 def _target_id(parent: Element) -> str | None:
     targets = (each for each in parent.iter() if each.tag in ("datasource", "workbook", "flow"))
     return next((target.get("id") for target in targets), None)
-
-
-def _names(parent: Element, path: str) -> dict[str, str]:
-    return {_attribute(each, "id"): each.get("name", "") for each in parent.iterfind(path)}
-
-
-def _rows(root: Element, name: str) -> list[Element]:
-    """An empty reply is no empty list: taking it for one could start a job twice."""
-    if root.find(name) is None and root.find("pagination") is None:
-        raise ValueError(f"it has no {name}")
-    return root.findall(f"{name}/*")
-
-
-def _child(parent: Element, path: str) -> Element:
-    if (child := parent.find(path)) is None:
-        raise ValueError(f"it has no {path}")
-    return child
-
-
-def _attribute(owner: Element, name: str) -> str:
-    if not (value := owner.get(name)):
-        raise ValueError(f"its {owner.tag} has no {name}")
-    return value
-
-
-def _time(owner: Element, name: str) -> Instant | None:
-    if not (text := owner.get(name)):
-        return None
-    moment = datetime.fromisoformat(text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

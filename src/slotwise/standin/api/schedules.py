@@ -143,7 +143,7 @@ def _extract_task(call: Call, task: ExtractTask) -> Element:
         tag(task.content.type, id=task.content.id),
         id=task.id,
         priority=task.priority,
-        consecutiveFailedCount=0,
+        consecutiveFailedCount=task.failures,
         type="IncrementExtractTask" if task.incremental else "RefreshExtractTask",
     )
     return tag("task", refresh)
