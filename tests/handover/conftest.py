@@ -1,3 +1,4 @@
+import shutil
 from contextlib import ExitStack, closing
 
 import pytest
@@ -6,20 +7,19 @@ from slotwise.config.environments import TableauEnvironment
 from slotwise.handover.estate import signed_in
 from slotwise.standin import StandIn
 from slotwise.store.database import Database
-from slotwise.store.schema import migrate
 from tests.support.handover import Bench
 from tests.support.rig import Rig
 from tests.support.tableau import environment_body
 
 
 @pytest.fixture
-def make_bench(tmp_path):
+def make_bench(tmp_path, migrated_file):
     """Its clock starts at midnight UTC on Monday, 4 January 2027."""
     with ExitStack() as stack:
 
         def make(token_of=lambda tableau: tableau.token, **settings):
-            database = stack.enter_context(closing(Database(f"sqlite:///{tmp_path}/slotwise.db")))
-            migrate(database)
+            file = shutil.copy(migrated_file, tmp_path / "slotwise.db")
+            database = stack.enter_context(closing(Database(f"sqlite:///{file}")))
             rig = Rig(database)
             tableau = stack.enter_context(StandIn(clock=lambda: rig.now))
             body = environment_body(

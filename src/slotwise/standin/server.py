@@ -34,12 +34,20 @@ class Server(ThreadingHTTPServer):
         self.answer = answer
         self.clock = clock
         self._connections: set[socket.socket] = set()
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+        self._stopping = False
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
 
     def stop(self) -> None:
-        self.shutdown()
+        """At once: `shutdown` would wait for the next poll of `serve_forever`."""
+        self._stopping = True
+        socket.create_connection(("127.0.0.1", self.server_port)).close()
+        self._listener.join()
         self.server_close()
         self.drop_connections()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return not self._stopping
 
     def drop_connections(self) -> None:
         for connection in self._connections.copy():
@@ -57,6 +65,10 @@ class Server(ThreadingHTTPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError | ssl.SSLError):  # a client may give up
             super().handle_error(request, client_address)
+
+    def _listen(self) -> None:
+        while not self._stopping:
+            self.handle_request()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,4 +1,5 @@
 import itertools
+import shutil
 import time
 from dataclasses import replace
 
@@ -14,7 +15,6 @@ from slotwise.messages.mailroom import Mailroom
 from slotwise.standin import StandIn
 from slotwise.store.database import Database
 from slotwise.store.runs import get_run, save_runs
-from slotwise.store.schema import migrate
 from slotwise.store.tables.work import definitions
 from tests.executors.contract import new_attempt, outcome, start
 from tests.support.subscriptions import Newsroom, subscription
@@ -70,9 +70,8 @@ class Bench:
 
 
 @pytest.fixture
-def database(tmp_path):
-    database = Database(f"sqlite:///{tmp_path / 'slotwise.db'}")
-    migrate(database)
+def database(tmp_path, migrated_file):
+    database = Database(f"sqlite:///{shutil.copy(migrated_file, tmp_path / 'slotwise.db')}")
     yield database
     database.close()
 
