@@ -139,7 +139,7 @@ def test_a_connected_app_that_may_not_read_jobs_names_the_scope_and_does_not_loo
     run = trigger(server)
     assert "tableau:jobs:read" in reaches(server, run, "running", "unconfirmed")["explanation"]
     after_more(tableau, "query_job", 10)
-    [report] = server.get("/tableau/doctor")
+    [report] = server.get("/tableau/doctor", site="fin")
     problems = [each for each in report["findings"] if each["verdict"] == "problem"]
     assert [each["check"] for each in problems] == ["list jobs", "read a job"]
     assert all("tableau:jobs:read" in each["detail"] for each in problems)
@@ -225,7 +225,7 @@ def test_neither_a_standby_nor_its_doctor_ends_the_leaders_session(
         apply(orders, to=leader)
         assert leader.result(trigger(leader))["succeeded"]
         with in_process(tmp_path / "b", database_url) as standby:
-            assert [report["ok"] for report in standby.get("/tableau/doctor")] == [True]
+            assert [report["ok"] for report in standby.get("/tableau/doctor")] == [True, True]
             assert standby.result(trigger(standby))["succeeded"]
     assert tableau.counts["sign_in"] == 1
     assert 401 not in {request.status for request in tableau.requests()}
