@@ -56,3 +56,4 @@ class PgQueuer(Queue):
 
 class Procrastinate(Queue):
     name = package = "procrastinate"
+    jobs_per_round = 1000  # each of its starts reads the whole queue

@@ -9,6 +9,7 @@ import typer
 
 from slotwise.cli.exits import Code, Stop
 from slotwise.cli.options import faults_in, read_setup_file
+from slotwise.server import interpreter
 from slotwise.server.address import PublicUrl, host_name, proxy_network
 from slotwise.server.settings import DEFAULT_HOST, DEFAULT_PORT, LogFormat, load_settings
 
@@ -63,11 +64,12 @@ def serve(
     ] = None,
 ) -> None:
     """Run the scheduler, the pages and the API."""
-    from slotwise.config import values
-    from slotwise.config.errors import ConfigError
-    from slotwise.server import running
-    from slotwise.server.claims import CannotStart
-    from slotwise.store.database import DatabaseError
+    with interpreter.loading_server():
+        from slotwise.config import values
+        from slotwise.config.errors import ConfigError
+        from slotwise.server import running
+        from slotwise.server.claims import CannotStart
+        from slotwise.store.database import DatabaseError
 
     if not host.strip():  # which would mean every address
         raise Stop("--host is empty. Give an address, such as 127.0.0.1 or 0.0.0.0.")

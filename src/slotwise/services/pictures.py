@@ -3,17 +3,18 @@
 import logging
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from slotwise.config.keys import Documents
 from slotwise.config.resolve import resolve_changed
 from slotwise.core.board import Board
 from slotwise.core.clock import Instant
 from slotwise.core.explain import Explainer
+from slotwise.core.memory import Memory
 from slotwise.core.setup import Setup
 from slotwise.store.database import Connection, Database, DatabaseDown
-from slotwise.store.definitions import load_documents, setup_revision
-from slotwise.store.memory import load_memory, memory_revision
+from slotwise.store.definitions import reload_documents, setup_revision
+from slotwise.store.memory import memory_revision, reload_memory
 
 SLOW_BUILD_S = 0.2  # of processor time, which a busy machine does not stretch
 _KEEP_S = 1.0  # waits and hours move with the clock, even when nothing is committed
@@ -54,6 +55,7 @@ class Pictures:
         self._resolving = threading.Lock()
         self._picture: Picture | None = None
         self._building = threading.Lock()
+        self._remembered = Memory(), -1  # with its revision; no board is given it to change
 
     def definitions(self) -> Definitions:
         """Never out of date, since changes are checked against them."""
@@ -100,8 +102,10 @@ class Pictures:
         with self._database.read() as connection:
             with self._resolving:
                 defined = self._definitions_in(connection)
-            revisions, memory = _revisions(connection), load_memory(connection, now)
-        board = Board(defined.setup, memory, now)
+            revisions = _revisions(connection)
+            memory = reload_memory(connection, now, *self._remembered)
+        self._remembered = memory, revisions[1]
+        board = Board(defined.setup, replace(memory, usage_s=dict(memory.usage_s)), now)
         build_s = time.monotonic() - begun_at
         is_slow = time.thread_time() - begun_cpu_s >= self._slow_build_s
         explainer = Explainer(board, now)
@@ -120,7 +124,9 @@ class Pictures:
     def _definitions_in(self, connection: Connection) -> Definitions:
         old, revision = self._definitions, setup_revision(connection)
         if revision != old.revision:
-            documents = load_documents(connection)
+            # A view may be older than the last that was read.
+            known = (old.documents, old.revision) if revision > old.revision else ({}, -1)
+            documents = reload_documents(connection, *known)
             changed = [key for key, body in documents.items() if body != old.documents.get(key)]
             changed += old.documents.keys() - documents.keys()
             setup = resolve_changed(documents, old.setup, changed)

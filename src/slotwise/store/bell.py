@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Engine, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 _CHANNEL = "slotwise"
-_LOOK_UP_EVERY_S = 0.5
+_LOOK_UP_EVERY_S = 2.0  # only to see whether to stop
 _TOPICS_PER_NOTIFY = 100  # a payload holds under 8,000 bytes
 
 log = logging.getLogger(__name__)

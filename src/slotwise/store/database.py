@@ -47,6 +47,8 @@ __all__ = [
 IDLE_TRANSACTION_LIMIT_S = 15
 _SLOW_REPLY_S = 0.1
 _POSTGRESQL_DISK_FULL = "53100"
+_POSTGRESQL_CLOCK = cast(extract("epoch", func.clock_timestamp()), Double)
+_READ_CLOCK = select(_POSTGRESQL_CLOCK)
 _SQLITE_DISK_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # the latter at a quota
 
 
@@ -138,7 +140,7 @@ class Database:
             return
         with self.read() as connection:
             asked_at_s = time.monotonic()
-            now = connection.execute(select(self.clock())).scalar_one()
+            now = connection.execute(_READ_CLOCK).scalar_one()
             answered_at_s = time.monotonic()
         offset_s, known_s = now - answered_at_s, self._clock_offset_s
         if known_s is not None and answered_at_s - asked_at_s > _SLOW_REPLY_S:
@@ -150,7 +152,7 @@ class Database:
         """The time as a statement runs; `now()` in SQL would be when its transaction began."""
         if self.is_sqlite:
             return literal(self.now(), Double)
-        return cast(extract("epoch", func.clock_timestamp()), Double)
+        return _POSTGRESQL_CLOCK
 
     def hear_other_nodes(self) -> None:
         if not self.is_sqlite:

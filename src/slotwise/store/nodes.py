@@ -10,6 +10,7 @@ from slotwise.store.tables.coordination import lease, nodes
 
 SILENT_AFTER_S = 20.0
 FORGET_AFTER_S = 7 * DAY
+_MEMBERS = select(nodes).order_by(nodes.c.name, nodes.c.keeper)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,6 @@ def sign_off(transaction: Transaction, holder: str) -> None:
 
 
 def members(connection: Connection) -> list[Member]:
-    query = select(nodes).order_by(nodes.c.name, nodes.c.keeper)
     return [
         Member(
             Identity(*(row[field.name] for field in fields(Identity))),
@@ -71,7 +71,7 @@ def members(connection: Connection) -> list[Member]:
             row["started_at"],
             row["seen_at"],
         )
-        for row in connection.execute(query).mappings()
+        for row in connection.execute(_MEMBERS).mappings()
     ]
 
 

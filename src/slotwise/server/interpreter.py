@@ -1,0 +1,24 @@
+"""Fits Python's own settings to a server that may hold a hundred thousand runs."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Libraries import these only if they can, and they cost 10 MB: httpx's own command line, with Rich
+# and Pygments, and the former pydantic, whose models FastAPI looks out for.
+_UNUSED = ("httpx._main", "pydantic.v1")
+
+
+@contextmanager
+def loading_server() -> Iterator[None]:
+    """To be put around the server's imports, in a process that does nothing else."""
+    for name in _UNUSED:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    # By default, collections take a third of the time of loading or firing many tasks.
+    gc.set_threshold(10_000)
+    # Behind a busy thread, a request waits this long after each of its reads and writes.
+    sys.setswitchinterval(0.001)
+    yield
+    gc.collect()
+    gc.freeze()  # modules stay for good, so no later collection need look at them
