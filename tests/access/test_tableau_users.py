@@ -136,6 +136,8 @@ def test_within_the_hour_whoever_is_demoted_or_removed_loses_access(server, tabl
     recheck(server)
     assert all(map(is_signed_in, browsers))
     age(server, RECHECK_AFTER_S)
+    Rechecker(server.backend, lambda: False).look()  # a former leader asks nothing
+    assert all(map(is_signed_in, browsers))
     recheck(server)
     assert list(map(is_signed_in, browsers)) == [True, False, False]
     assert {subject for _, subject in audited(server, "change_role")} == {"demoted", "chief"}

@@ -60,6 +60,7 @@ def test_drift_is_mailed_once_to_the_admins_and_the_owner(server, tableau, smtp)
     assert (watcher.look(), drift()) == (False, [])
 
     nightly.active = True
+    assert not DriftWatcher(backend, lambda: False).look()  # a former leader notes nothing
     assert [watcher.look() for _ in range(3)] == [True, False, False]
     assert "active in both" in drift()[0]
     for address in ("ops@example.com", "ann@example.com"):

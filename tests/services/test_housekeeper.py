@@ -89,6 +89,28 @@ def test_the_leader_alone_backs_up_once_a_night_and_makes_up_for_an_outage(rig, 
 
 
 @SQLITE_ONLY
+def test_the_very_first_backup_is_made_late_too(rig, house):
+    house.look("01:00")
+    rig.now = at("09:00")
+    house.restart()
+    house.look("09:00")
+    assert house.days_kept() == ["20270104"]
+
+
+@SQLITE_ONLY
+def test_a_backup_is_left_to_the_next_leader_if_the_lead_moves_meanwhile(rig, house):
+    def leads_until_it_writes():
+        return not any(house.folder.glob(".*.partial"))
+
+    house.keeper = Housekeeper(rig.database, house.backend.shelf, leads_until_it_writes)
+    house.look("02:00")
+    assert (list(house.folder.iterdir()), house.state().last_backup) == ([], None)
+    house.restart()
+    house.look("02:01")
+    assert house.days_kept() == ["20270104"]
+
+
+@SQLITE_ONLY
 def test_the_newest_few_are_kept_and_no_other_file_is_deleted(rig, house):
     rig.apply({}, backups={"keep": 2})
     house.look("02:00")

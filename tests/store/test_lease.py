@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import select, text, update
 
 from slotwise.store import lease
-from slotwise.store.database import Database, DatabaseError
+from slotwise.store.database import Database, DatabaseDown, DatabaseError
 from slotwise.store.presence import Presence
 from slotwise.store.schema import migrate
 from slotwise.store.tables.coordination import lease as lease_row
@@ -101,3 +101,17 @@ def test_sqlite_admits_one_server(tmp_path):
     with pytest.raises(DatabaseError, match="Another Slotwise server"):
         Presence(database, "two").keep()
     first.close()
+
+
+def test_a_lock_that_could_not_be_taken_is_asked_for_again(shared):
+    impatient = Database(f"{shared.url.render_as_string()}?options=-c%20lock_timeout%3D20")
+    own, rival = Presence(impatient, "a"), Presence(shared, "b")
+    with shared.read() as connection:
+        assert rival.is_gone(connection, "a")  # which holds the lock until the look ends
+        with pytest.raises(DatabaseDown):
+            own.keep()
+    assert own.keep()
+    with shared.read() as connection:
+        assert not rival.is_gone(connection, "a")
+    own.close()
+    impatient.close()

@@ -75,7 +75,10 @@ class Executor(Protocol):
         """Calls in one lane are made one at a time, grouped by site. Lanes are few."""
 
     def watch(self, tell: Callable[[Sighting], None]) -> None:
-        """Call `tell`, from any thread, when a job is known to have ended before a poll asks."""
+        """Call `tell`, from any thread, when a job is known to have ended before a poll asks.
+
+        It takes the place of any earlier one.
+        """
 
     def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
         """Start the job, or raise.

@@ -1,28 +1,28 @@
 """The leader's courier: it empties the outbox on a thread of its own, so that no run waits."""
 
 import logging
-import threading
 from collections.abc import Callable
 
 from slotwise.core.clock import NEVER, Instant
+from slotwise.duty import Duty
 from slotwise.messages import gathering, pacing
 from slotwise.messages.delivery import Delivery
 from slotwise.messages.routing import AddressBook, Directory
 from slotwise.store import digests, outbox
-from slotwise.store.database import Connection, Database, DatabaseDown
+from slotwise.store.database import Connection, Database
 from slotwise.store.definitions import SETUP, setup_revision
 
 LOOK_EVERY_S = 5.0  # a ring can be missed, and none tells of a takeover
-REST_S = 0.2  # between steps, however often the bell rings
 GIVE_WAY_S = 0.005  # between transactions, or the engine would not get SQLite's one write lock
 ROUNDS_PER_STEP = 20
 BATCHES_PER_ROUND = 400
-STOP_WITHIN_S = 5.0
 
 log = logging.getLogger(__name__)
 
 
-class Courier:
+class Courier(Duty):
+    """A message that a stop catches in the middle of being sent stays in the outbox."""
+
     def __init__(
         self,
         database: Database,
@@ -30,26 +30,13 @@ class Courier:
         default_url: str | None = None,
         directory: Callable[[], Directory] = Directory,
     ) -> None:
-        self._database = database
-        self._leads = leads
+        topics = (outbox.OUTBOX, SETUP)
+        super().__init__("courier", database, leads, idle_s=LOOK_EVERY_S, woken_by=topics)
         self._default_url = default_url and default_url.rstrip("/")
         self._directory = directory
         self._revision: int | None = None
         self._book = AddressBook({})
         self._delivery = Delivery(database, self._book.settings, self._may_work)
-        self._woken = threading.Event()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="courier", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        """A message caught in the middle of being sent stays in the outbox."""
-        self._stopping.set()
-        self._woken.set()
-        if self._thread.is_alive():
-            self._thread.join(STOP_WITHIN_S)
 
     def step(self, now: Instant) -> Instant:
         """Does all that is due, and gives the time when more will be, or NEVER.
@@ -114,30 +101,6 @@ class Courier:
             self._delivery = Delivery(self._database, settings, self._may_work)
         self._revision = revision
 
-    def _may_work(self) -> bool:
-        return not self._stopping.is_set() and self._leads()
-
-    def _run(self) -> None:
-        bell, wake = self._database.bell, self._woken.set
-        last_fault = None
-        with bell.listening(outbox.OUTBOX, wake), bell.listening(SETUP, wake):
-            while not self._stopping.is_set():
-                self._woken.clear()
-                wait_s = LOOK_EVERY_S
-                try:
-                    wait_s = min(wait_s, self._live_round())
-                    last_fault = None
-                except DatabaseDown as error:
-                    log.debug("The courier waits for the database: %s", error)
-                except Exception as error:
-                    if type(error) is not last_fault:
-                        log.exception("The courier met a fault, and keeps trying.")
-                    last_fault = type(error)
-                self._stopping.wait(REST_S)
-                self._woken.wait(wait_s - REST_S)
-
-    def _live_round(self) -> float:
-        """One round at a time, as sending takes real time. Gives the seconds until the next."""
-        if not self._may_work():
-            return LOOK_EVERY_S
-        return self._round(self._database.now()) - self._database.now()
+    def _turn(self) -> float:
+        """One round at a time, as sending takes real time."""
+        return min(self._round(self._database.now()) - self._database.now(), LOOK_EVERY_S)

@@ -1,12 +1,12 @@
 """Looks for drift between Tableau and Slotwise, and tells of each finding once."""
 
 import logging
-import threading
 from collections.abc import Callable
 
 from slotwise.core.clock import MINUTE, Instant
 from slotwise.core.notices import Cause, Notice
 from slotwise.core.refusals import Refusal, Unavailable
+from slotwise.duty import Duty
 from slotwise.executors.protocol import ExecutorError
 from slotwise.handover.drift import Finding, find_drift
 from slotwise.services.access import Caller
@@ -22,20 +22,17 @@ _SLOTWISE = Caller("Slotwise", is_admin=True)
 log = logging.getLogger(__name__)
 
 
-class DriftWatcher:
+class DriftWatcher(Duty):
     def __init__(self, backend: Backend, leads: Callable[[], bool]) -> None:
+        super().__init__(
+            "check for drift",
+            backend.database,
+            leads,
+            idle_s=CONFIRM_AFTER_S,
+            first_after_s=CONFIRM_AFTER_S,
+            stop_within_s=1.0,
+        )
         self._backend = backend
-        self._leads = leads
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="drift", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        """It may be waiting for a slow Tableau, which must not hold up the node."""
-        self._stopping.set()
-        self._thread.join(1.0)
 
     def look(self) -> bool:
         """True if something was seen for the first time, and wants a second look."""
@@ -45,6 +42,8 @@ class DriftWatcher:
             handover.forget_drift_outside(transaction, environments)
         unconfirmed = False
         for environment in environments:
+            if not self._may_work():
+                break
             try:
                 unconfirmed |= self._look_at(environment)
             except (ExecutorError, Refusal) as error:
@@ -63,21 +62,18 @@ class DriftWatcher:
             return handover.note_drift(transaction, environment, notices, now, is_all=is_all)
 
     def _go_on(self, _progress: str) -> None:
-        if self._stopping.is_set():
-            raise Unavailable("The node is stopping.")
+        if not self._may_work():
+            raise Unavailable("The node is stopping, or no longer leads.")
 
-    def _run(self) -> None:
-        wait_s = CONFIRM_AFTER_S
-        while not self._stopping.wait(wait_s):
-            wait_s = CONFIRM_AFTER_S
-            try:
-                if self._leads() and not self.look():
-                    wait_s = LOOK_EVERY_S
-            except (DatabaseDown, Refusal) as error:
-                log.debug("Drift is not watched: %s", error)
-            except Exception:
-                wait_s = LOOK_EVERY_S
-                log.exception("Drift could not be checked")
+    def _turn(self) -> float:
+        try:
+            return CONFIRM_AFTER_S if self.look() else LOOK_EVERY_S
+        except (DatabaseDown, Refusal) as error:
+            log.debug("Drift is not watched: %s", error)
+            return CONFIRM_AFTER_S
+        except Exception:
+            log.exception("Drift could not be checked")
+            return LOOK_EVERY_S  # since each try may read all of Tableau's tasks
 
 
 def _notices(finding: Finding, environment: str, now: Instant) -> list[Notice]:

@@ -1,7 +1,5 @@
 """Warns owners, once for each deadline, when the forecast says that their work will be late."""
 
-import logging
-import threading
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
@@ -10,10 +8,10 @@ from zoneinfo import ZoneInfo
 from slotwise.core.clock import DAY, HOUR, MINUTE, Instant, spell_duration
 from slotwise.core.notices import Cause, Notice
 from slotwise.core.runs import ENDED, Reason
+from slotwise.duty import Duty
 from slotwise.replay.forecast import Expected
 from slotwise.services.backend import Backend
 from slotwise.store import deadline_warnings
-from slotwise.store.database import DatabaseDown
 
 LOOK_EVERY_S = MINUTE
 WARN_WITHIN_S = 18 * HOUR  # of the deadline: for a morning's, the afternoon before
@@ -35,31 +33,30 @@ _OBSTACLES = {
     Reason.ERROR: "one of its steps has failed",
 }
 
-log = logging.getLogger(__name__)
 
-
-class Watcher:
+class Watcher(Duty):
     def __init__(self, backend: Backend, leads: Callable[[], bool]) -> None:
+        super().__init__(
+            "check of deadlines",
+            backend.database,
+            leads,
+            idle_s=LOOK_EVERY_S,
+            first_after_s=_FIRST_LOOK_S,
+        )
         self._backend = backend
-        self._leads = leads
         self._revision: int | None = None
         self._zones: dict[str, ZoneInfo] = {}  # of all that has a deadline, by name
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="deadlines", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
         self._backend.forecasts.close()  # it may be waiting for one
-        self._thread.join()
+        super().stop()
 
     def look(self) -> None:
-        if not self._leads() or not self._any_has_deadline():
+        if not self._may_work() or not self._any_has_deadline():
             return
         made, database = self._backend.forecasts.latest(_PATIENCE_S), self._backend.database
-        if made is None:
+        if made is None or not self._may_work():
             return
         with database.read() as connection:
             warned = deadline_warnings.warned(connection)
@@ -87,16 +84,9 @@ class Watcher:
             }
         return bool(self._zones)
 
-    def _run(self) -> None:
-        wait_s = _FIRST_LOOK_S
-        while not self._stopping.wait(wait_s):
-            wait_s = LOOK_EVERY_S
-            try:
-                self.look()
-            except DatabaseDown as error:
-                log.debug("Deadlines are not watched: %s", error)
-            except Exception:
-                log.exception("Deadlines could not be checked")
+    def _turn(self) -> float:
+        self.look()
+        return LOOK_EVERY_S
 
 
 def _is_worth_a_warning(run: Expected, now: Instant) -> bool:

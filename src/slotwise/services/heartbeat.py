@@ -1,7 +1,6 @@
 """Pings a monitor while this node schedules, so that the monitor can tell when none does."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 
@@ -10,7 +9,8 @@ import httpx
 from slotwise.config.nodes import nodes_of
 from slotwise.config.secrets import MissingSecret, SecretRef
 from slotwise.config.values import is_loopback
-from slotwise.store.database import Database, DatabaseDown
+from slotwise.duty import Duty
+from slotwise.store.database import Database
 from slotwise.store.definitions import load_settings
 
 LOOK_EVERY_S = 1.0
@@ -20,22 +20,14 @@ TIMEOUT_S = 10.0
 log = logging.getLogger(__name__)
 
 
-class Heartbeat:
+class Heartbeat(Duty):
     def __init__(self, database: Database, is_scheduling: Callable[[], bool]) -> None:
-        self._database = database
-        self._is_scheduling = is_scheduling
+        super().__init__("heartbeat", database, is_scheduling, idle_s=LOOK_EVERY_S, stop_within_s=0)
         self._tried_at_s = -float("inf")
         self._failure: str | None = None
-        self._stopping = threading.Event()
-
-    def start(self) -> None:
-        threading.Thread(target=self._run, name="heartbeat", daemon=True).start()
-
-    def stop(self) -> None:
-        self._stopping.set()
 
     def step(self, now_s: float) -> None:
-        if not self._is_scheduling():
+        if not self._may_work():
             return
         with self._database.read() as connection:
             settings = nodes_of(load_settings(connection))
@@ -48,12 +40,9 @@ class Heartbeat:
                 log.warning("The heartbeat was not delivered. %s", failure)
             self._failure = failure
 
-    def _run(self) -> None:
-        while not self._stopping.wait(LOOK_EVERY_S):
-            try:
-                self.step(time.monotonic())
-            except DatabaseDown as error:
-                log.debug("No heartbeat: %s", error)
+    def _turn(self) -> float:
+        self.step(time.monotonic())
+        return LOOK_EVERY_S
 
 
 def _ping(secret: SecretRef) -> str | None:

@@ -1,7 +1,6 @@
 """The leader's chores: backups on their schedule, and the purge."""
 
 import logging
-import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,51 +9,42 @@ from slotwise.config.keys import Documents
 from slotwise.core.clock import HOUR, MINUTE, NEVER, Instant
 from slotwise.core.notices import Cause, Notice
 from slotwise.core.refusals import Refusal
+from slotwise.duty import Duty
 from slotwise.services.backups import BACKUP, PURGE
 from slotwise.services.purging import purge
 from slotwise.store import audit, outbox
 from slotwise.store.backups import dumping, records
 from slotwise.store.backups.records import Chore
 from slotwise.store.backups.shelf import Occasion, Shelf, writing_to
-from slotwise.store.database import Database, DatabaseDown, DatabaseError
+from slotwise.store.database import Database, DatabaseError
 from slotwise.store.definitions import SETUP, load_settings
 
 LOOK_EVERY_S = 30.0
 RETRY_AFTER_S = 15 * MINUTE
 PURGE_EVERY_S = 6 * HOUR
 _REST_BETWEEN_BATCHES_S = 0.02
+_FIRST_LOOK = "first look"  # a chore, from which backups are owed until one has been tried
 
 log = logging.getLogger(__name__)
 
 
-class Housekeeper:
+class Housekeeper(Duty):
     def __init__(self, database: Database, shelf: Shelf, leads: Callable[[], bool]) -> None:
-        self._database = database
+        super().__init__("housekeeper", database, leads, idle_s=LOOK_EVERY_S, woken_by=[SETUP])
         self._shelf = shelf
-        self._leads = leads
         self._started_at = self._database.now()
         self._purged_at = -NEVER
         self._purged_with: tuple[float, str | None] | None = None  # the setting, the newest backup
-        self._stopping = threading.Event()
-        self._look_again = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="housekeeping", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopping.set()
-        self._look_again.set()
-        self._thread.join()
 
     def look(self) -> Instant:
         """Do what is due, and say when the next backup is."""
-        if not self._leads():
+        if not self._may_work():
             return NEVER
         pattern = backup_pattern(self._settings())
         if pattern:
             self._back_up_if_due(pattern.last_until(self._database.now()))
-        self._purge_if_due()
+        if self._may_work():
+            self._purge_if_due()
         return pattern.next_after(self._database.now()) if pattern else NEVER
 
     def _back_up_if_due(self, due_at: Instant) -> None:
@@ -62,7 +52,7 @@ class Housekeeper:
         now = self._database.now()
         with self._database.read() as connection:
             last = records.last_chore(connection, BACKUP)
-        is_new = due_at > (last.at if last else self._started_at)
+        is_new = due_at > (last.at if last else self._owed_since())
         if not (is_new or (last and not last.done and now >= last.at + RETRY_AFTER_S)):
             return
         try:
@@ -75,12 +65,26 @@ class Housekeeper:
             log.exception("The scheduled backup met a fault")
             self._note_failure("Slotwise met a fault of its own; see its log.", now, tell=is_new)
 
+    def _owed_since(self) -> Instant:
+        """It is stored, or a node that is always down at the hour would never make the first."""
+        with self._database.read() as connection:
+            first = records.last_chore(connection, _FIRST_LOOK)
+        if first is None:
+            first = Chore(_FIRST_LOOK, self._started_at, True, "")
+            with self._database.write() as transaction:
+                records.note_chore(transaction, first)
+        return first.at
+
     def _back_up(self, now: Instant) -> None:
         with writing_to(self._shelf.folder):
             self._shelf.sweep(now)
         with self._database.read() as connection:
             made = dumping.back_up(
-                connection, self._shelf, Occasion.SCHEDULED, now, is_stopping=self._stopping.is_set
+                connection,
+                self._shelf,
+                Occasion.SCHEDULED,
+                now,
+                is_stopping=lambda: not self._may_work(),
             )
         with self._database.write() as transaction:
             records.add(transaction, made)
@@ -131,7 +135,7 @@ class Housekeeper:
             is_wanted = purge_after_s(self._settings()) == after_s
 
         def go_on() -> bool:
-            return is_wanted and self._leads() and not self._stopping.is_set()
+            return is_wanted and self._may_work()
 
         outcome = purge(self._database, after_s, go_on, rest)
         if go_on():
@@ -147,15 +151,5 @@ class Housekeeper:
         with self._database.read() as connection:
             return load_settings(connection)
 
-    def _run(self) -> None:
-        with self._database.bell.listening(SETUP, self._look_again.set):
-            while not self._stopping.is_set():
-                wait_s = LOOK_EVERY_S
-                try:
-                    wait_s = min(wait_s, self.look() - self._database.now())
-                except DatabaseDown as error:
-                    log.debug("No housekeeping was done: %s", error)
-                except Exception:
-                    log.exception("Housekeeping failed")
-                self._look_again.wait(wait_s)
-                self._look_again.clear()
+    def _turn(self) -> float:
+        return min(self.look() - self._database.now(), LOOK_EVERY_S)

@@ -1,11 +1,11 @@
 """Asks Tableau again, every hour, about those who hold a role through it."""
 
 import logging
-import threading
 from collections.abc import Callable
 
 from slotwise.core.clock import MINUTE, Instant
 from slotwise.core.refusals import Refusal
+from slotwise.duty import Duty
 from slotwise.executors.protocol import ExecutorError
 from slotwise.executors.tableau.errors import Rejected
 from slotwise.executors.tableau.identity import SiteUser, look_up
@@ -15,7 +15,6 @@ from slotwise.services.backend import Backend
 from slotwise.services.consulting import tableau_site
 from slotwise.services.standing import RECHECK_AFTER_S, TABLEAU_ROLES, Trust
 from slotwise.services.tableau_users import confirmed, note_change_of_role
-from slotwise.store.database import DatabaseDown
 from slotwise.store.names import folded
 from slotwise.store.passes import live_sessions
 from slotwise.store.users import Membership, User, all_users, find_user, save_user
@@ -23,27 +22,23 @@ from slotwise.store.users import Membership, User, all_users, find_user, save_us
 LOOK_EVERY_S = MINUTE
 MOST_PER_LOOK = 200
 _FIRST_LOOK_S = 5.0
-_STOP_WITHIN_S = 5.0
 
 log = logging.getLogger(__name__)
 
 
-class Rechecker:
+class Rechecker(Duty):
     """With no answer a role is left as it is, until it lapses by itself."""
 
     def __init__(self, backend: Backend, leads: Callable[[], bool]) -> None:
+        super().__init__(
+            "check of roles",
+            backend.database,
+            leads,
+            idle_s=LOOK_EVERY_S,
+            first_after_s=_FIRST_LOOK_S,
+        )
         self._backend = backend
-        self._leads = leads
         self._troubled: set[str] = set()  # sites, so that each is logged once
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="roles", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopping.set()
-        self._thread.join(_STOP_WITHIN_S)
 
     def look(self) -> None:
         trust, troubled, silent, asked = self._backend.trust(), set[str](), set[str](), 0
@@ -53,7 +48,7 @@ class Rechecker:
         for user, membership in self._due(trust, self._backend.database.now()):
             if membership.site in silent:
                 continue
-            if self._stopping.is_set() or (asked := asked + 1) > MOST_PER_LOOK:
+            if not self._may_work() or (asked := asked + 1) > MOST_PER_LOOK:
                 break
             try:
                 site = tableau_site(self._backend, caller, trust.environment, membership.site)
@@ -88,17 +83,9 @@ class Rechecker:
                 save_user(change.transaction, after)
                 note_change_of_role(change, user, after, asked.site)
 
-    def _run(self) -> None:
-        wait_s = _FIRST_LOOK_S
-        while not self._stopping.wait(wait_s):
-            wait_s = LOOK_EVERY_S
-            try:
-                if self._leads():
-                    self.look()
-            except DatabaseDown as error:
-                log.debug("Roles are not rechecked: %s", error)
-            except Exception:
-                log.exception("Roles could not be rechecked")
+    def _turn(self) -> float:
+        self.look()
+        return LOOK_EVERY_S
 
 
 def _gets_messages(trust: Trust, user: User, membership: Membership) -> bool:

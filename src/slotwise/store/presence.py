@@ -36,12 +36,16 @@ class Presence:
                 self._connection.execute(select(1))
                 return False
             self.close()
-        with self._database.reachable():
-            self._connection = self._database.engine.connect().execution_options(
-                isolation_level="AUTOCOMMIT"
-            )
-            # Shared, since the server may not yet have noticed that the last connection is gone.
-            self._connection.execute(select(func.pg_advisory_lock_shared(_key(self._holder))))
+        try:
+            with self._database.reachable():
+                self._connection = self._database.engine.connect().execution_options(
+                    isolation_level="AUTOCOMMIT"
+                )
+                # Shared, since the server may not yet know that the last connection is gone.
+                self._connection.execute(select(func.pg_advisory_lock_shared(_key(self._holder))))
+        except Exception:
+            self.close()  # or the next call would take the live connection for the lock
+            raise
         return True
 
     def is_gone(self, connection: Connection, holder: str) -> bool:

@@ -187,13 +187,15 @@ def test_a_start_delayed_until_after_it_was_not_found_does_not_run(harness, tmp_
     assert (tmp_path / "count").read_text() == "ran\n"
 
 
-def test_ends_are_pushed_to_watchers_for_starts_from_many_threads(harness):
-    ends = queue.SimpleQueue()
+def test_ends_are_pushed_to_the_last_watcher_for_starts_from_many_threads(harness):
+    ends, told_to_former = queue.SimpleQueue(), []
+    harness.executor.watch(told_to_former.append)
     harness.executor.watch(ends.put)
     attempts = [harness.command(["echo", str(n)]) for n in range(40)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda attempt: start(harness.executor, attempt), attempts))
     told = [ends.get(timeout=30) for _ in attempts]
+    assert told_to_former == []
     assert {end.attempt_id: end.output for end in told} == {
         attempt.id: f"{n}\n" for n, attempt in enumerate(attempts)
     }

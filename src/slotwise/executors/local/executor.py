@@ -32,7 +32,7 @@ class LocalExecutor:
     ) -> None:
         self._extra_secrets = extra_secrets
         self._grace_s = grace_s
-        self._watchers: list[Callable[[Sighting], None]] = []
+        self._tell: Callable[[Sighting], None] = lambda _sighting: None
         self._lock = threading.Lock()
         self._link = Link(folder.absolute(), self._on_end)
 
@@ -41,7 +41,7 @@ class LocalExecutor:
 
     def watch(self, tell: Callable[[Sighting], None]) -> None:
         """`tell` must not call this executor. It may hear of an end before `start` returns."""
-        self._watchers.append(tell)
+        self._tell = tell
 
     def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
         (outcome,) = self.start_together([attempt], may_send)
@@ -117,11 +117,10 @@ class LocalExecutor:
 
     def _on_end(self, job: Message) -> None:
         sighting = _sighting(job)
-        for tell in self._watchers:
-            try:
-                tell(sighting)
-            except Exception:
-                log.exception("Could not pass on the end of attempt %s", sighting.attempt_id)
+        try:
+            self._tell(sighting)
+        except Exception:
+            log.exception("Could not pass on the end of attempt %s", sighting.attempt_id)
 
 
 def _sighting(job: Message) -> Sighting:

@@ -30,7 +30,7 @@ _BATCH_ROWS = 200  # a row may hold a command's whole output
 
 class Interrupted(Unavailable):
     def __init__(self) -> None:
-        super().__init__("The node is stopping, so the backup was given up.")
+        super().__init__("The node is stopping or no longer leads, so the backup was given up.")
 
 
 def back_up(
