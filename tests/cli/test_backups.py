@@ -103,7 +103,7 @@ def test_nothing_is_overwritten_unasked(slotwise, file, tmp_path):
         assert "add --overwrite" in slotwise("backup", file).err
         assert "database itself" in slotwise("backup", home / "slotwise.db", "--overwrite").err
         assert "cannot be written" in slotwise("backup", tmp_path / "absent" / "b.zip").err
-        assert "already running" in slotwise("restore", file, "--replace").err
+        assert "Stop every node, then restore" in slotwise("restore", file, "--replace").err
         assert "backup.zip" in slotwise("backups").out
     refused = slotwise("restore", file)
     assert (refused.code, "With --replace" in refused.err, file.read_bytes()) == (2, True, first)

@@ -15,6 +15,10 @@ class CannotStart(Exception):
     """The message is one line, for the admin."""
 
 
+class FolderInUse(CannotStart):
+    """A server holds the state folder."""
+
+
 @contextmanager
 def hold_folder(folder: StateFolder) -> Iterator[None]:
     try:
@@ -32,7 +36,7 @@ def hold_folder(folder: StateFolder) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise CannotStart(
+            raise FolderInUse(
                 f"Another Slotwise server is already running in {folder.path}. "
                 "Stop it, or give this one its own SLOTWISE_HOME."
             ) from None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slotwise.core.refusals import Conflict, NotFound
-from slotwise.server.claims import CannotStart, hold_folder
+from slotwise.server.claims import CannotStart, FolderInUse, hold_folder
 from slotwise.server.settings import Settings
 from slotwise.server.shelf import harmless_url, last_settings, shelf_of
 from slotwise.services.accounts import FOLDER_CLIENT
@@ -77,5 +77,10 @@ def _idle_folder(settings: Settings) -> Iterator[None]:
     try:
         with hold_folder(settings.folder):
             yield
+    except FolderInUse:
+        raise Conflict(
+            f"Nothing was restored. A server is already running in {settings.folder.path}. "
+            "Stop every node, then restore."
+        ) from None
     except CannotStart as error:
         raise Conflict(f"Nothing was restored. {error}") from None
