@@ -18,7 +18,7 @@ from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
 
 MEASURES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (starts, latency, scale, in_flight, history, idle)
+    for module in (in_flight, history, starts, latency, scale, idle)
 }
 PEERS = {peer.name.lower(): peer for peer in (PgQueuer, Procrastinate, Airflow)}
 

@@ -1,8 +1,9 @@
-"""Memory with 10,000 refreshes running on the stand-in Tableau, on 100 sites."""
+"""Memory with 10,000 refreshes running on 100 sites of stand-ins for Tableau."""
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.bench import SITES, Bench, Verdict, row, timed_s, wait_until
@@ -10,29 +11,33 @@ from benchmarks.contenders.ours import Slotwise, setup_file
 from slotwise.standin import Plan, StandIn
 
 RUNS = 10_000
+SERVERS = 10  # a stand-in looks at all its running jobs for each request, so one would crawl
 WATCH_S = 15
 
 
 def measure(bench: Bench) -> Iterator[Verdict]:
-    with StandIn(backgrounders=RUNS) as tableau, Slotwise(bench) as node:
-        node.variables["TABLEAU_SECRET"] = tableau.token.secret
+    with ExitStack() as stack:
+        tableaus = [stack.enter_context(StandIn(RUNS // SERVERS)) for _ in range(SERVERS)]
+        node = stack.enter_context(Slotwise(bench))
+        environments, tasks = _estate(tableaus)
+        node.variables |= {f"SECRET_{n}": it.token.secret for n, it in enumerate(tableaus)}
         node.start()
         node.sign_in()
-        node.apply(_estate(tableau))
+        node.apply(setup_file(tasks, environments=environments))
 
         def start_all() -> None:
-            node.trigger(["*"])
+            node.trigger(list(tasks))
             wait_until(lambda: _running(node) == RUNS, most_s=600, every_s=1.0)
 
         row("seconds to start them all", timed_s(start_all))
         (server,) = node.processes()
-        lists = tableau.counts["list_jobs"]
+        lists = _lists(tableaus)
         server.cpu_percent()
         for _ in range(WATCH_S // 5):  # as an admin's open page does
             node.page("/")
             time.sleep(5)
         row("% of a core, with the first page open", server.cpu_percent())
-        row("lists of jobs read meanwhile", tableau.counts["list_jobs"] - lists)
+        row("lists of jobs read meanwhile", _lists(tableaus) - lists)
         if _running(node) != RUNS:
             raise RuntimeError("Some of the runs were lost sight of.")
         status = Path(f"/proc/{server.pid}/status").read_text()
@@ -41,15 +46,21 @@ def measure(bench: Bench) -> Iterator[Verdict]:
     yield Verdict("10,000 remote runs in flight: MB resident at the peak", peak_mb, at_most=300)
 
 
-def _estate(tableau: StandIn) -> bytes:
-    tasks = {}
+def _estate(tableaus: Sequence[StandIn]) -> tuple[dict[str, object], dict[str, object]]:
+    environments, tasks = {}, {}
+    for n, tableau in enumerate(tableaus):
+        token = {"name": tableau.token.name, "secret_env": f"SECRET_{n}"}
+        usual = {"type": "tableau", "slots": RUNS // SERVERS}
+        environments[f"tableau{n}"] = {**usual, "url": tableau.url, "token": token}
     for number in range(RUNS):
-        site, path = SITES[number % len(SITES)], f"Data/Extract {number}"
-        tableau.add_site(site).add_datasource(path, Plan(held=True))
-        tasks[f"{site}/task{number}"] = {"environment": "prod", "datasource": path}
-    token = {"name": tableau.token.name, "secret_env": "TABLEAU_SECRET"}
-    prod = {"type": "tableau", "url": tableau.url, "token": token, "slots": RUNS}
-    return setup_file(tasks, environments={"prod": prod})
+        site, n, path = SITES[number % len(SITES)], number % SERVERS, f"Data/Extract {number}"
+        source = tableaus[n].add_site(site).add_datasource(path, Plan(held=True))
+        tasks[f"{site}/task{number}"] = {"environment": f"tableau{n}", "datasource": source.id}
+    return environments, tasks
+
+
+def _lists(tableaus: Sequence[StandIn]) -> int:
+    return sum(tableau.counts["list_jobs"] for tableau in tableaus)
 
 
 def _running(node: Slotwise) -> int:

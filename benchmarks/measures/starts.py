@@ -64,7 +64,8 @@ def starts_per_s(contender: Contender, backlog: Sequence[Job] = ()) -> float:
 
 def _round(bench: Bench, kind: type[Contender], backlog: Sequence[Job]) -> float:
     with kind(bench) as contender:
-        contender.migrate()
+        if kind is not Slotwise:  # which makes its tables as it starts
+            contender.migrate()
         return starts_per_s(contender, backlog)
 
 
