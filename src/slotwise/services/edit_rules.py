@@ -116,7 +116,7 @@ def judge(backend: Backend, caller: Caller, current: Documents, change: Change) 
     if caller.is_admin:
         return
     if key.section == "site":
-        _judge_site(caller, change)
+        _judge_site(change)
     elif after is not None:
         _judge_keys(caller, change, before, after)
         _judge_rendering(before, after)
@@ -143,7 +143,7 @@ def discreet(
         yield problem
 
 
-def _judge_site(caller: Caller, change: Change) -> None:
+def _judge_site(change: Change) -> None:
     if change.before is None or change.after is None:
         raise Forbidden("Only an admin may create or delete a site.")
     if others := _changed(change.before, change.after) - {"notify"}:
