@@ -33,7 +33,8 @@ class Handler(BaseHTTPRequestHandler):
         master.authorization = self.headers["Authorization"]
         if path == "/json/":
             workers = [{"id": "w", "webuiaddress": master.url}]
-            lists = {"activedrivers": master.drivers, "completeddrivers": [], "completedapps": []}
+            lists = {"activedrivers": master.drivers, "completeddrivers": []}
+            lists["completedapps"] = master.ended
             self.reply(*master.page or (200, {"status": "ALIVE", "workers": workers, **lists}))
         elif path == "/log/":
             asked = dict(parse_qsl(query))
@@ -63,7 +64,7 @@ class Master(HTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.drivers, self.logs, self.asked, self.posted = [], {}, [], []
+        self.drivers, self.ended, self.logs, self.asked, self.posted = [], [], {}, [], []
         self.page, self.creation = None, (200, CREATED)
 
     def executor(self, **keys):
@@ -168,6 +169,7 @@ def test_drivers_that_cannot_be_ours_leave_no_doubt(master, executor):
         pytest.param([{"state": "ERROR", "worker": "lost"}], 0, id="its worker has left"),
         pytest.param([{"state": "FAILED", "number": 7, "main_class": "B"}], 0, id="a gap"),
         pytest.param([], 3600, id="the master may have been restarted"),
+        pytest.param([{"state": "RUNNING", "age_s": 7200}], 3600, id="it may have recovered one"),
     ],
 )
 def test_where_it_cannot_be_told_a_start_is_not_called_absent(master, executor, drivers, age_s):
@@ -175,6 +177,16 @@ def test_where_it_cannot_be_told_a_start_is_not_called_absent(master, executor, 
         master.add(**each)
     with pytest.raises(Unanswered):
         executor.find(attempt(sent_at=time.time() - age_s), ())
+
+
+def test_an_application_that_ended_before_a_start_shows_that_the_master_stayed_up(master, executor):
+    lost = attempt(sent_at=time.time() - 3600)
+    recovered = {"id": "app-0", "name": "other", "starttime": int(lost.sent_at - 600) * 1000}
+    master.ended = [recovered | {"duration": 900_000}]
+    with pytest.raises(Unanswered):
+        executor.find(lost, ())
+    master.ended = [recovered | {"duration": 300_000}]
+    assert executor.find(lost, ()) is None
 
 
 def test_a_secret_stays_hidden_when_quoted_changed_or_unreadable(master, executor, monkeypatch):

@@ -17,7 +17,7 @@ from slotwise.executors.spark.logs import Workers
 from slotwise.executors.spark.wire import Driver, Listing
 
 CLOCK_MARGIN_S = 10.0
-# For this long after a start, a master that lists no earlier driver is taken to have had none.
+# For this long after a start, a master that shows no sign of a restart is taken to have had none.
 TRUST_SHORT_MEMORY_S = 5 * MINUTE
 
 
@@ -63,7 +63,11 @@ def _lists_all_since(listing: Listing, since: Instant) -> bool:
             return False
         is_later = listing.instant(driver.submitted_ms) >= since
         (later if is_later else earlier).append(int(number[0]))
-    if not earlier and time.time() - since > TRUST_SHORT_MEMORY_S:
-        return False  # it may have been restarted since
+    # A restarted master recovers drivers that still run, but no count and no ended application.
+    has_stayed_up = (earlier and later) or any(
+        listing.instant(each.began_ms + each.duration_ms) < since for each in listing.ended
+    )
+    if not has_stayed_up and time.time() - since > TRUST_SHORT_MEMORY_S:
+        return False
     first = earlier[-1] + 1 if earlier else 0
     return later == list(range(first, first + len(later)))
