@@ -6,6 +6,7 @@ import platform
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 import psutil
@@ -49,7 +50,11 @@ def describe(bench: Bench) -> None:
 def run(bench: Bench, name: str) -> list[Verdict]:
     print(f"\n{name}: {MEASURES[name].__doc__.splitlines()[0]}", flush=True)
     began_s, load = time.monotonic(), os.getloadavg()[0]
-    verdicts = list(MEASURES[name].measure(bench))
+    try:
+        verdicts = list(MEASURES[name].measure(bench))
+    except Exception:  # the other measures are still worth having
+        traceback.print_exc()
+        verdicts = [Verdict(f"{name}: could be measured", 0, at_least=1)]
     took_s = time.monotonic() - began_s
     print(f"  ({took_s:.0f} s; load average {load:.1f} before, {os.getloadavg()[0]:.1f} after)")
     return verdicts

@@ -47,7 +47,7 @@ def _figures(bench: Bench, size: int) -> dict[str, float]:
         leader.sign_in()
         with _asking(leader, answers):
             figures["apply"] = timed_s(lambda: leader.command("apply", file))
-            figures["firing"] = _fire_s(leader, size, ahead_s=1 + figures["apply"] / 2)
+            figures["firing"] = _fire_s(leader, size, ahead_s=figures["apply"])
             figures["the first page, with all waiting"] = timed_s(lambda: leader.page("/"))
             figures["slotwise tasks"] = timed_s(lambda: leader.command("tasks"))
         figures["MB resident"] = sum(it.memory_info().rss for it in leader.processes()) / 1e6
