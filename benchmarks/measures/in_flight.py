@@ -35,6 +35,7 @@ def measure(bench: Bench) -> Iterator[Verdict]:
         server.cpu_percent()
         for _ in range(WATCH_S // 5):  # as an admin's open page does
             node.page("/")
+            node.page("/forecast")
             time.sleep(5)
         row("% of a core, with the first page open", server.cpu_percent())
         row("lists of jobs read meanwhile", _lists(tableaus) - lists)

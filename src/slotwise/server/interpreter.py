@@ -16,7 +16,8 @@ def loading_server() -> Iterator[None]:
     for name in _UNUSED:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     # By default, collections take a third of the time of loading or firing many tasks.
-    gc.set_threshold(10_000)
+    # Full ones must not be too rare, since only they free the boards of old pictures.
+    gc.set_threshold(10_000, 5, 5)
     # Behind a busy thread, a request waits this long after each of its reads and writes.
     sys.setswitchinterval(0.001)
     yield
