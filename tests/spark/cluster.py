@@ -19,6 +19,7 @@ from tests.support.waiting import eventually
 
 HOW_TO_GET = "Needs pyspark and Java 17: apt-get install default-jdk-headless; make test-spark"
 PATIENCE_S = 300
+DIRECT = {"trust_env": False, "timeout": 60}
 SMALL = {
     "spark.driver.memory": "512m",
     "spark.executor.memory": "512m",
@@ -65,7 +66,7 @@ class Cluster:
 
     def page(self, ui_url=None):
         with suppress(httpx.TransportError, ValueError):
-            return httpx.get(f"{ui_url or self.ui_url}/json/", trust_env=False).json()
+            return httpx.get(f"{ui_url or self.ui_url}/json/", **DIRECT).json()
         return {}
 
     def drivers(self):
@@ -74,12 +75,20 @@ class Cluster:
 
     def kill_drivers(self):
         for driver in self.page()["activedrivers"]:
-            httpx.post(f"{self.url}/v1/submissions/kill/{driver['id']}", trust_env=False)
+            httpx.post(f"{self.url}/v1/submissions/kill/{driver['id']}", **DIRECT)
         eventually(lambda: not self.page()["activedrivers"], PATIENCE_S)
 
     def processes(self):
         daemons = [psutil.Process(it.pid) for it in self._daemons if it.poll() is None]
         return [*daemons, *(child for it in daemons for child in it.children(recursive=True))]
+
+    def listening_addresses(self):
+        sockets = []
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):  # a starting executor runs brief commands
+                sockets += process.net_connections()
+        listening = (it for it in sockets if it.status == psutil.CONN_LISTEN)
+        return {it.laddr.ip.removeprefix("::ffff:") for it in listening}
 
     def stop_last(self):
         with self._daemons.pop() as daemon:

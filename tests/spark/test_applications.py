@@ -4,7 +4,6 @@ from contextlib import closing
 from dataclasses import replace
 
 import httpx
-import psutil
 import pytest
 
 from slotwise.config.environments import environment_spec
@@ -109,13 +108,7 @@ def test_a_cancel_ends_python_its_children_and_its_executors(cluster, executor, 
     family = [python, *python.children()]
     assert len(family) == 2
     assert cluster.page()["activeapps"]
-    listeners = [
-        connection.laddr.ip
-        for process in cluster.processes()
-        for connection in process.net_connections()
-        if connection.status == psutil.CONN_LISTEN
-    ]
-    assert {ip.removeprefix("::ffff:") for ip in listeners} == {"127.0.0.1"}
+    assert cluster.listening_addresses() == {"127.0.0.1"}
 
     executor.cancel(attempt)
     assert outcome(executor, attempt).state is JobState.CANCELLED

@@ -34,7 +34,8 @@ def test_a_cluster_and_a_task_are_made_and_followed_in_the_pages(cluster, tmp_pa
 
         gate.reached()
         page.goto(server.folder.read("url") + "/runs/1")
-        expect(page.locator("#attempts a[href*=logPage]")).to_contain_text("driver-")
+        link = page.locator("#attempts a[href*=logPage]")  # it comes with the next poll
+        expect(link).to_contain_text("driver-", timeout=PATIENCE_S * 1000)
         gate.open()
         expect(page.locator("#status")).to_contain_text("succeeded", timeout=PATIENCE_S * 1000)
         expect(page.locator(".log")).to_contain_text("loading today")
