@@ -1,8 +1,10 @@
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import text
 
+from slotwise.store import revisions
 from slotwise.store.database import Database, DatabaseDown, DatabaseError
 from slotwise.store.schema import migrate
 from slotwise.store.tables import metadata
@@ -42,3 +44,8 @@ def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
     with pytest.raises(DatabaseError, match="not a database"):
         migrate(Database(f"sqlite:///{file}"))
     assert file.read_text() == "not a database " * 100
+
+
+def test_the_migrations_file_names_give_the_order_that_alembic_follows():
+    scripts = ScriptDirectory(revisions.MIGRATIONS).walk_revisions()
+    assert revisions.known_revisions() == tuple(script.revision for script in scripts)

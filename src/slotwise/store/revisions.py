@@ -2,14 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, MetaData, create_engine, func, select
+from sqlalchemy import Connection, MetaData, create_engine, func, inspect, select, text
 
 from slotwise.store.database import Database, DatabaseError, Transaction
 from slotwise.store.tables import metadata
@@ -20,13 +15,16 @@ _VERSION_TABLE = "alembic_version"
 
 
 def known_revisions() -> tuple[str, ...]:
-    """Newest first."""
-    return _revisions_in(MIGRATIONS)
+    """Newest first. A migration's file name begins with its revision, and they sort in order."""
+    files = (MIGRATIONS / "versions").glob("[!_]*.py")
+    return tuple(sorted((file.stem.partition("_")[0] for file in files), reverse=True))
 
 
 def revision_of(connection: Connection) -> str | None:
     """None if Slotwise has never used the database. One from a newer Slotwise is refused."""
-    found, known = MigrationContext.configure(connection).get_current_revision(), known_revisions()
+    found, known = None, known_revisions()
+    if inspect(connection).has_table(_VERSION_TABLE):
+        found = connection.scalar(text(f"SELECT version_num FROM {_VERSION_TABLE}"))
     if found is not None and found not in known:
         raise DatabaseError(
             f"The database has schema {found}, from a newer Slotwise; this one knows up to "
@@ -36,6 +34,9 @@ def revision_of(connection: Connection) -> str | None:
 
 
 def upgrade(connection: Connection, revision: str = "head") -> None:
+    from alembic import command  # 9 MB, which a start with nothing to upgrade does without
+    from alembic.config import Config
+
     config = Config()
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     config.attributes["connection"] = connection
@@ -81,8 +82,3 @@ def allow_pauses(connection: Connection) -> None:
     """PostgreSQL is told to end an idle transaction soon, but this one waits on a disk."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '1h'")
-
-
-@cache
-def _revisions_in(folder: Path) -> tuple[str, ...]:
-    return tuple(script.revision for script in ScriptDirectory(folder).walk_revisions())

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, assert_never
 from xml.etree.ElementTree import Element
 
-import jwt
-
 from slotwise.config.tableau import ConnectedApp, Credentials, Password, Token
 from slotwise.core.clock import MINUTE, Instant
 from slotwise.executors.tableau import scopes, wire
@@ -109,6 +107,8 @@ class AppSigner(Signer):
             "scp": list(scopes.ALL),
         }
         headers = {"kid": self.secret_id, "iss": self.client_id}
+        import jwt  # it loads all of `cryptography`, which only a connected app should cost
+
         return _credentials(None, jwt=jwt.encode(claims, secret, "HS256", headers))
 
 
