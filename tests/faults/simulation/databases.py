@@ -1,6 +1,6 @@
 """One real database in virtual time: as the nodes meet it, with faults, and as it truly is."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from sqlalchemy import Double, MetaData, delete, event, insert, literal, select
 
@@ -13,6 +13,7 @@ class Sound(Database):
 
     def __init__(self, url):
         super().__init__(url)
+        self.lease_turn = nullcontext()  # every node shares this object, and may sleep inside it
         if self.is_sqlite:  # no fault here cuts the power
             event.listen(self.engine, "connect", lambda c, _: c.execute("PRAGMA synchronous = OFF"))
 
