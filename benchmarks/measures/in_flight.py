@@ -31,6 +31,7 @@ def measure(bench: Bench) -> Iterator[Verdict]:
 
         row("seconds to start them all", timed_s(start_all))
         (server,) = node.processes()
+        row("MB resident, before any page", server.memory_info().rss / 1e6)
         lists = _lists(tableaus)
         server.cpu_percent()
         for _ in range(WATCH_S // 5):  # as an admin's open page does

@@ -1,5 +1,6 @@
 """Fits Python's own settings to a server that may hold a hundred thousand runs."""
 
+import ctypes
 import gc
 import sys
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 # Libraries import these only if they can, and they cost 10 MB: httpx's own command line, with Rich
 # and Pygments, and the former pydantic, whose models FastAPI looks out for.
 _UNUSED = ("httpx._main", "pydantic.v1")
+_M_ARENA_MAX = -8
 
 
 @contextmanager
@@ -23,3 +25,6 @@ def loading_server() -> Iterator[None]:
     yield
     gc.collect()
     gc.freeze()  # modules stay for good, so no later collection need look at them
+    # glibc would keep a heap for each thread, and what one has freed would serve no other.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
