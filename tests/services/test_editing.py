@@ -188,6 +188,13 @@ def test_to_a_member_others_content_is_as_content_that_is_not_there(server, ann,
     assert str(refusal.value) == f'You own no data source "{path}" in Tableau.'
 
 
+def test_a_member_cannot_schedule_a_task_of_theirs_on_content_that_is_not(server, ann):
+    add(server, "schedule", "at-dawn", daily="05:00")
+    key = add(server, "task", "fin/lent", **ORDERS | {"datasource": "Board/Salaries"}, owner="ann")
+    with pytest.raises(Forbidden, match="You own no data source"):
+        change(server, ann, key, schedule="at-dawn")
+
+
 def test_content_is_refused_when_its_owner_cannot_be_told(server, ann):
     with pytest.raises(Forbidden):
         create(server, Caller("ann", roles=ann.roles), "fin/unchecked", ORDERS)

@@ -122,7 +122,7 @@ def test_a_chain_and_its_steps_tell_nothing_of_each_other_across_owners(server):
     file = json.loads(site_file("fin", tasks, chains={"monthend": chain}))
     server.apply(json.dumps(file | {"schedules": {"hourly": {"every": "12h"}}}))
     [run] = server.post("/runs", names=["fin/monthend"])
-    assert "hush" in server.result(run)["work"]["explanation"]
+    assert "fin/load" in server.result(run)["work"]["explanation"]
 
     def all_told_to(name, role="member"):
         api, browser = server.as_client(name, role, ("fin",)), server.as_user(name, fin=role)

@@ -79,10 +79,9 @@ def restore(
 def list_backups(as_json: AsJson = False) -> None:
     """List the backups, and show how the schedule and the purge last went."""
     state = Client().get("/backups")
+    print_listing(state["backups"], _COLUMNS, as_json=as_json, if_empty="No backups yet.")
     if as_json:
-        print_json(state)
         return
-    print_listing(state["backups"], _COLUMNS, as_json=False, if_empty="No backups yet.")
     schedule, days = state["schedule"], state["purge_after_days"]
     say(f"Schedule: {schedule}, keeping {state['keep']}." if schedule else "Schedule: off.")
     if (last := state["last_backup"]) and not last["done"]:

@@ -196,7 +196,10 @@ def _foreign_steps(
 def _judge_content(backend: Backend, caller: Caller, key: Key, before: Body, after: Body) -> None:
     """If Tableau cannot be asked, the refusal for that stops the edit too."""
     mark = mark_of(after)
-    if _changed(before, after).isdisjoint(_OPEN_WORK.get(mark, ())):
+    changed = _changed(before, after)
+    # A task may have been given to a member whose content it is not, or no longer is.
+    is_scheduled_anew = "schedule" in changed and "schedule" in after
+    if mark not in _OPEN_WORK or not (is_scheduled_anew or changed & set(_OPEN_WORK[mark])):
         return
     place = after["environment"], key.site or ""
     try:

@@ -109,7 +109,11 @@ def admit(change: Changing, actor: str, user: User) -> None:
         require_free(change.connection, user.email, "email")
     save_user(change.transaction, user)
     roles = [f"{role} of {site}" for site, role in user.grants.items()]
-    facts = ["Tableau" if user.tableau_url else "local", user.email, "admin" if user.is_admin else ""]
+    facts = [
+        "Tableau" if user.tableau_url else "local",
+        user.email,
+        "admin" if user.is_admin else "",
+    ]
     change.audit(actor, "add_user", user.name, ", ".join(filter(None, [*facts, *roles])))
 
 
