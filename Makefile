@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-spark lint bench
+.PHONY: run test test-slow test-spark lint bench
 
 run: $(VENV)/installed
 	SLOTWISE_HOME=$${SLOTWISE_HOME:-.slotwise} $(BIN)/slotwise serve examples/quickstart.yaml
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -m 'not slow'
+
+test-slow: $(VENV)/installed-dev
+	$(BIN)/pytest -n auto -m slow
 
 test-spark: $(VENV)/installed-spark
 	$(BIN)/pytest tests/spark

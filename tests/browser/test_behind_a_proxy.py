@@ -13,6 +13,8 @@ from tests.support.browser import watched_page
 from tests.support.server import command_task, in_process, site_file
 from tests.support.tls import tls_proxy
 
+pytestmark = pytest.mark.slow
+
 PREFIX = "/tools/slotwise"
 SITE, TASK = "r&d #1", "50% <b> \\ é"
 

@@ -6,6 +6,8 @@ from tests.support.browser import watched_page
 from tests.support.editing import add, editable_server, stored
 from tests.support.server import command_task
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

@@ -1,8 +1,11 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.server import ServerProcess
+
+pytestmark = pytest.mark.slow
 
 PASSWORD = "correct horse battery"
 

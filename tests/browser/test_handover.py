@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from slotwise.standin import StandIn
@@ -7,6 +8,8 @@ from slotwise.standin.timetable import FlowTask
 from tests.support.handover import far_off
 from tests.support.server import in_process
 from tests.support.tableau import environment_body
+
+pytestmark = pytest.mark.slow
 
 PATIENT = {"timeout": 60_000}
 

@@ -11,6 +11,8 @@ from slotwise.cli import app
 from tests.support.browser import watched_page
 from tests.support.server import Latch, command_task, in_process, site_file
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)><script>"
 
 

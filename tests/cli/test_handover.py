@@ -76,6 +76,7 @@ def timetable_of(tableau):
     return schedules, {work.id: on.id for work, on in tableau.timetable.work.items()}
 
 
+@pytest.mark.slow
 def test_an_estate_goes_through_doctor_import_cutover_faults_and_rollback(
     slotwise, server, tableau, tmp_path
 ):

@@ -5,9 +5,12 @@ import sys
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.support.server import Api
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_signs_in_shows_a_busy_week_runs_work_and_leaves_nothing(tmp_path):

@@ -8,6 +8,8 @@ from tests.faults.chaos import rounds
 from tests.faults.chaos.workload import COMMANDS, EVERY_S, REFRESHES, SITES, Job, breaches
 from tests.support.postgres import Postgres
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def own_postgres(postgres):

@@ -13,6 +13,8 @@ import pytest
 from tests.support.server import ServerProcess, command_task, site_file
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 class SmallDisk:
     def __init__(self, folder):

@@ -6,10 +6,14 @@ import time
 from datetime import datetime
 from itertools import pairwise
 
+import pytest
+
 from slotwise.standin import StandIn
 from tests.support.server import LOCAL, command_task, site_file
 from tests.support.tableau import HELD, environment_body
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def leader_and_standby(cluster, *skews_s):
