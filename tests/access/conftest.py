@@ -1,7 +1,7 @@
 import pytest
 from argon2 import PasswordHasher
 
-from slotwise.services import passwords
+from slotwise.services.people import passwords
 from tests.support.server import command_task, in_process, site_file
 
 

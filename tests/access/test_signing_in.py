@@ -2,9 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from slotwise.services import links
-from slotwise.services.sessions import SESSION_S
-from slotwise.services.throttle import TRIES_PER_ADDRESS, TRIES_PER_NAME, WINDOW_S
+from slotwise.services.people import links
+from slotwise.services.people.sessions import SESSION_S
+from slotwise.services.people.throttle import TRIES_PER_ADDRESS, TRIES_PER_NAME, WINDOW_S
 from slotwise.web.gate import own_path
 from tests.access.forms import PASSWORD, add_user, audited, is_signed_in, sign_in, submit
 from tests.support.server import csrf_of, in_process

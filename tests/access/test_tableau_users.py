@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from slotwise.services.rechecking import Rechecker
-from slotwise.services.sessions import caller_of
-from slotwise.services.standing import LAPSE_AFTER_S, RECHECK_AFTER_S
+from slotwise.services.people.rechecking import Rechecker
+from slotwise.services.people.sessions import caller_of
+from slotwise.services.people.standing import LAPSE_AFTER_S, RECHECK_AFTER_S
 from slotwise.standin import StandIn
 from slotwise.store.users import all_users, save_user
 from tests.access.forms import PASSWORD, add_user, audited, is_signed_in, sign_in

@@ -5,8 +5,9 @@ import pytest
 
 from slotwise.core.refusals import NotFound
 from slotwise.executors.tableau.content import Target
-from slotwise.services import ad_hoc, history, runs
+from slotwise.services import history, runs
 from slotwise.services.access import Caller, Forbidden, Role
+from slotwise.services.tableau import ad_hoc
 from slotwise.standin import Plan, StandIn
 from tests.support.editing import add, submit
 from tests.support.subscriptions import Newsroom

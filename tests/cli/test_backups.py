@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from slotwise.messages import pacing
-from slotwise.services.tokens import token_hash
+from slotwise.services.people.tokens import token_hash
 from slotwise.store.backups import archive
 from tests.support.server import command_task, in_process, site_file
 from tests.support.waiting import eventually

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from slotwise.services.directory import directory
+from slotwise.services.people.directory import directory
 from slotwise.standin import Fault, Plan, StandIn
 from slotwise.standin.timetable import FlowTask, LinkedTask, Schedule
 from tests.support.handover import far_off

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from slotwise.engine import disks, node
 from slotwise.engine.engine import Engine
-from slotwise.services import heartbeat, metrics
+from slotwise.services.operations import heartbeat, metrics
 from tests.support.server import command_task, in_process, site_file
 from tests.support.waiting import eventually
 
@@ -171,7 +171,7 @@ def test_pings_keep_their_pace_and_end_with_the_scheduling(pinger, monitor):
 
 
 def test_a_ping_that_fails_is_logged_once_without_its_url(pinger, monitor, caplog):
-    caplog.set_level(logging.WARNING, "slotwise.services.heartbeat")
+    caplog.set_level(logging.WARNING, "slotwise.services.operations.heartbeat")
     monitor.status = 404
     pinger.step(0)
     pinger.step(100)

@@ -15,9 +15,10 @@ from slotwise.core.memory import Bucket, Changes, EnvironmentState
 from slotwise.core.refusals import NotFound
 from slotwise.core.runs import AttemptRecord, Reason, Run, Status, Trigger
 from slotwise.core.setup import Kind
-from slotwise.services import advice, history, hours, queue, run_export, timeline, troubles
+from slotwise.services import advice, history, hours, queue, run_export, timeline
 from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
+from slotwise.services.operations import troubles
 from slotwise.store.definitions import save_documents
 from slotwise.store.history import RunFilter
 from slotwise.store.memory import save_changes

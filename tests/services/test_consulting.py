@@ -6,7 +6,7 @@ from slotwise.core.refusals import NotFound
 from slotwise.executors.tableau import wire
 from slotwise.executors.tableau.errors import Rejected
 from slotwise.services.access import Caller
-from slotwise.services.consulting import tableau_site
+from slotwise.services.tableau.consulting import tableau_site
 from slotwise.standin import StandIn
 from tests.support.server import in_process
 from tests.support.tableau import environment_body

@@ -5,10 +5,11 @@ import pytest
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import Key
 from slotwise.core.refusals import NotFound, Outdated, Unavailable
-from slotwise.services import content, controls, schedules
+from slotwise.services import controls, schedules
 from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.services.edit_rules import HIDDEN, may_set
 from slotwise.services.editing import NameTaken, delete_document, read_document, save_document
+from slotwise.services.tableau import content
 from tests.support.editing import ADMIN, add, change, editable_server, stored
 from tests.support.server import command_task
 

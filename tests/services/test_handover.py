@@ -5,9 +5,9 @@ import pytest
 
 from slotwise.core.refusals import Conflict
 from slotwise.handover.report import Wishes
-from slotwise.services import errands, handover, importing
 from slotwise.services.access import Caller
-from slotwise.services.drift_watcher import DriftWatcher
+from slotwise.services.tableau import errands, handover, importing
+from slotwise.services.tableau.drift_watcher import DriftWatcher
 from slotwise.standin import StandIn
 from slotwise.store import errands as stored_errands
 from tests.support.handover import far_off

@@ -5,11 +5,11 @@ import pytest
 from sqlalchemy import update
 
 from slotwise.core.clock import DAY, HOUR, MINUTE
-from slotwise.services import backups
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.housekeeper import Housekeeper
-from slotwise.services.purging import purge
+from slotwise.services.operations import backups
+from slotwise.services.operations.housekeeper import Housekeeper
+from slotwise.services.operations.purging import purge
 from slotwise.store import purge as old_runs
 from slotwise.store.backups.shelf import Shelf
 from slotwise.store.runs import Output, save_outputs

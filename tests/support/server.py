@@ -16,8 +16,8 @@ from starlette.datastructures import URL
 from slotwise.server.folder import StateFolder
 from slotwise.server.running import running
 from slotwise.server.settings import Settings
-from slotwise.services import sessions
-from slotwise.services.tokens import new_token, token_hash
+from slotwise.services.people import sessions
+from slotwise.services.people.tokens import new_token, token_hash
 from slotwise.store.clients import Client, save_client
 from slotwise.store.users import User, find_user
 from slotwise.web.cookies import cookie_name, csrf_token

@@ -7,9 +7,10 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
 from slotwise.api.inputs import MAX_NAMES, Input, Name, RunId, TheBackend, TheCaller, instant
-from slotwise.services import audit, clients, links, users
+from slotwise.services import audit
 from slotwise.services.access import Role
-from slotwise.services.users import UserView
+from slotwise.services.people import clients, links, users
+from slotwise.services.people.users import UserView
 from slotwise.services.views import View
 from slotwise.store.audit import EntryFilter
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
 from slotwise.executors.tableau.content import Target
-from slotwise.services import ad_hoc
+from slotwise.services.tableau import ad_hoc
 from slotwise.services.views import RunView
 
 router = APIRouter(tags=["runs"])

@@ -5,7 +5,7 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from slotwise.api.inputs import TheBackend, TheCaller
-from slotwise.services import backups
+from slotwise.services.operations import backups
 
 router = APIRouter(tags=["backups"])
 

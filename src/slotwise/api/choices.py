@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
-from slotwise.services import content, durations, schedules, tasks
+from slotwise.services import durations, schedules, tasks
+from slotwise.services.tableau import content
 
 router = APIRouter(tags=["editing"])
 

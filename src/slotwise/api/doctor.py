@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
-from slotwise.services import doctor
+from slotwise.services.tableau import doctor
 
 router = APIRouter(tags=["tableau"])
 

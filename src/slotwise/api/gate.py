@@ -9,7 +9,7 @@ from slotwise.api.errors import error_response
 from slotwise.config.reading import MAX_FILE_BYTES
 from slotwise.services.access import Stranger
 from slotwise.services.backend import Backend
-from slotwise.services.clients import authenticate
+from slotwise.services.people.clients import authenticate
 from slotwise.store.database import DatabaseDown
 
 MAX_BODY_BYTES = 2 * 1024 * 1024

@@ -9,8 +9,8 @@ from slotwise.api.inputs import MAX_NAMES, Input, Name, TheBackend, TheCaller
 from slotwise.handover.preview import Preview
 from slotwise.handover.report import Report, Wishes
 from slotwise.handover.sides import Reading
-from slotwise.services import errands, handover, importing
-from slotwise.services.errands import ErrandView
+from slotwise.services.tableau import errands, handover, importing
+from slotwise.services.tableau.errands import ErrandView
 
 router = APIRouter(prefix="/tableau", tags=["handover"])
 

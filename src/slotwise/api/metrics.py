@@ -12,8 +12,8 @@ from prometheus_client.registry import Collector
 from slotwise.api.errors import handle_errors
 from slotwise.api.gate import Gate
 from slotwise.api.inputs import TheCaller
-from slotwise.services import metrics
 from slotwise.services.backend import Backend
+from slotwise.services.operations import metrics
 
 PATH = "/metrics"
 

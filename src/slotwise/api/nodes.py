@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from slotwise.api.inputs import TheBackend, TheCaller
-from slotwise.services import nodes
+from slotwise.services.operations import nodes
 
 router = APIRouter(tags=["nodes"])
 

@@ -140,7 +140,7 @@ def _download(path: Path, overwrite: bool) -> None:
 
 
 def _check(path: Path) -> Json:
-    from slotwise.services.backups import contents_view
+    from slotwise.services.operations.backups import contents_view
     from slotwise.store.backups import restoring
     from slotwise.store.backups.archive import opened
 

@@ -12,9 +12,9 @@ from slotwise.demo.past import Past
 from slotwise.server import running
 from slotwise.server.folder import StateFolder
 from slotwise.server.settings import DEFAULT_HOST, Settings, own_database_url
-from slotwise.services import links, users
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.people import links, users
 from slotwise.standin import Plan, StandIn
 from slotwise.store.database import Database
 from slotwise.store.schema import migrate

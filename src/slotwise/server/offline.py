@@ -10,8 +10,13 @@ from slotwise.core.refusals import Conflict, NotFound
 from slotwise.server.claims import CannotStart, FolderInUse, hold_folder
 from slotwise.server.settings import Settings
 from slotwise.server.shelf import harmless_url, last_settings, shelf_of
-from slotwise.services.accounts import FOLDER_CLIENT
-from slotwise.services.backups import BackupView, RestoredView, backup_view, restored_view
+from slotwise.services.operations.backups import (
+    BackupView,
+    RestoredView,
+    backup_view,
+    restored_view,
+)
+from slotwise.services.people.accounts import FOLDER_CLIENT
 from slotwise.store import audit, revisions
 from slotwise.store.backups import dumping, records, restoring
 from slotwise.store.backups.archive import opened

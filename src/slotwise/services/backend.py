@@ -7,8 +7,8 @@ from slotwise.core.clock import DAY, HOUR
 from slotwise.core.refusals import Unavailable
 from slotwise.services.access import Caller
 from slotwise.services.forecast_cache import Forecasts
+from slotwise.services.people.standing import Trust
 from slotwise.services.pictures import Pictures
-from slotwise.services.standing import Trust
 from slotwise.store import inbox, lease, nodes
 from slotwise.store.audit import Deed
 from slotwise.store.backups.shelf import Shelf

@@ -16,9 +16,10 @@ from slotwise.config.tasks import step_tasks
 from slotwise.config.work import Subscription, mark_of
 from slotwise.core.refusals import NotFound
 from slotwise.executors.tableau.content import Target
-from slotwise.services import access, content, subscriptions
+from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.services.backend import Backend
+from slotwise.services.tableau import content, subscriptions
 
 HIDDEN = "(hidden)"
 WORK_SECTIONS = ("task", "chain")

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from slotwise.core.runs import Run, Trigger
-from slotwise.services import access, ad_hoc, names
+from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.history import seen_run
+from slotwise.services.tableau import ad_hoc
 from slotwise.services.views import RunView, run_views
 from slotwise.store.audit import Deed
 from slotwise.store.history import get_runs

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
-from slotwise.services import sessions, signing_in, users
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.passwords import LEAST_CHARS
+from slotwise.services.people import sessions, signing_in, users
+from slotwise.services.people.passwords import LEAST_CHARS
 from slotwise.web.cookies import read_cookie, set_cookie
 from slotwise.web.inputs import TheBackend, TheCaller, TheForm
 from slotwise.web.rendering import redirect, render

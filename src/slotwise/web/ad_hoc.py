@@ -9,9 +9,10 @@ from slotwise.config.errors import ConfigError, Problem
 from slotwise.config.keys import Key
 from slotwise.core.refusals import NotFound, Unavailable
 from slotwise.executors.tableau.content import Target
-from slotwise.services import ad_hoc, edit_rules
+from slotwise.services import edit_rules
 from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
+from slotwise.services.tableau import ad_hoc
 from slotwise.web.editors import saving
 from slotwise.web.editors.fields import Choice, Naming, Variant, first
 from slotwise.web.editors.form import Form, Group, sentence

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from slotwise.services import backups
+from slotwise.services.operations import backups
 from slotwise.web.inputs import TheBackend, TheCaller
 from slotwise.web.rendering import redirect, render
 

@@ -4,9 +4,9 @@ from fastapi import APIRouter, Request, Response
 
 from slotwise.config import values
 from slotwise.config.times import duration_s
-from slotwise.services import clients
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.people import clients
 from slotwise.web.inputs import Name, TheBackend, TheCaller, TheForm
 from slotwise.web.rendering import redirect, render
 from slotwise.web.typed import Typed

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
-from slotwise.services.troubles import Troubles, troubles
+from slotwise.services.operations.troubles import Troubles, troubles
 from slotwise.store.database import DatabaseDown
 
 

@@ -10,9 +10,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from slotwise.services import sessions
 from slotwise.services.access import Forbidden, Stranger
-from slotwise.services.tokens import new_token
+from slotwise.services.people import sessions
+from slotwise.services.people.tokens import new_token
 from slotwise.store.database import DatabaseDown
 from slotwise.web.cookies import csrf_token, read_cookie, set_cookie
 from slotwise.web.errors import error_page

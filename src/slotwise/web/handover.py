@@ -8,9 +8,9 @@ from fastapi import APIRouter, Request, Response
 from slotwise.config.errors import ConfigError
 from slotwise.config.model import validated
 from slotwise.handover.report import Level, Wishes
-from slotwise.services import errands, handover, importing
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.tableau import errands, handover, importing
 from slotwise.web.inputs import TheBackend, TheCaller, TheForm
 from slotwise.web.rendering import redirect, render
 

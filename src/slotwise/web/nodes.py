@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from slotwise.services import nodes
+from slotwise.services.operations import nodes
 from slotwise.web.inputs import TheBackend, TheCaller
 from slotwise.web.rendering import render
 

@@ -6,12 +6,12 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from slotwise.core.refusals import Refusal, Unavailable
-from slotwise.services import links, sessions, signing_in, tableau_users
 from slotwise.services.access import Forbidden, Stranger
 from slotwise.services.backend import Backend
-from slotwise.services.passwords import LEAST_CHARS
-from slotwise.services.sessions import Visitor
-from slotwise.services.throttle import TooManyTries
+from slotwise.services.people import links, sessions, signing_in, tableau_users
+from slotwise.services.people.passwords import LEAST_CHARS
+from slotwise.services.people.sessions import Visitor
+from slotwise.services.people.throttle import TooManyTries
 from slotwise.store.passes import Purpose
 from slotwise.web.cookies import read_cookie, set_cookie
 from slotwise.web.gate import own_path

@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 from slotwise.config.keys import Body, Key
 from slotwise.config.work import mark_of
 from slotwise.core.refusals import NotFound, Refusal, Unavailable
-from slotwise.services import access, content, edit_rules, editing, tasks
+from slotwise.services import access, edit_rules, editing, tasks
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.tableau import content
 from slotwise.web.editors import saving
 from slotwise.web.editors.fields import first
 from slotwise.web.editors.form import Form

@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Request, Response
 
 from slotwise.config.errors import refusal
-from slotwise.services import links, users
 from slotwise.services.access import Caller, Role, require_admin
 from slotwise.services.backend import Backend
+from slotwise.services.people import links, users
 from slotwise.web.inputs import Name, TheBackend, TheCaller, TheForm
 from slotwise.web.rendering import redirect, render, url
 from slotwise.web.typed import Typed

@@ -13,10 +13,11 @@ from slotwise.core.refusals import NotFound, Unavailable
 from slotwise.core.setup import Setup, Task
 from slotwise.executors.tableau import wire
 from slotwise.executors.tableau.content import Target
-from slotwise.services import access, content
+from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.services.backend import Backend
-from slotwise.services.consulting import tableau_environment
+from slotwise.services.tableau import content
+from slotwise.services.tableau.consulting import tableau_environment
 from slotwise.services.views import RunView, run_views
 from slotwise.store.audit import Deed
 from slotwise.store.history import get_runs

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from slotwise.core.clock import MINUTE, spell_duration
 from slotwise.core.refusals import Refusal, Unavailable
 from slotwise.services.access import Stranger
-from slotwise.services.accounts import NOBODY
 from slotwise.services.backend import Backend
-from slotwise.services.sessions import Visitor
-from slotwise.services.tokens import token_hash
+from slotwise.services.people.accounts import NOBODY
+from slotwise.services.people.sessions import Visitor
+from slotwise.services.people.tokens import token_hash
 from slotwise.store import tries
 from slotwise.store.audit import Deed, record
 from slotwise.store.names import folded

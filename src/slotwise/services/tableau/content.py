@@ -18,7 +18,7 @@ from slotwise.executors.tableau.errors import NoSuchContent, Rejected
 from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.services.backend import Backend
-from slotwise.services.consulting import tableau_environment, tableau_site
+from slotwise.services.tableau.consulting import tableau_environment, tableau_site
 from slotwise.services.views import View
 
 ContentType: TypeAlias = Literal["datasource", "workbook", "flow"]

@@ -10,8 +10,8 @@ from slotwise.core.clock import HOUR, MINUTE, NEVER, Instant
 from slotwise.core.notices import Cause, Notice
 from slotwise.core.refusals import Refusal
 from slotwise.duty import Duty
-from slotwise.services.backups import BACKUP, PURGE
-from slotwise.services.purging import purge
+from slotwise.services.operations.backups import BACKUP, PURGE
+from slotwise.services.operations.purging import purge
 from slotwise.store import audit, outbox
 from slotwise.store.backups import dumping, records
 from slotwise.store.backups.records import Chore

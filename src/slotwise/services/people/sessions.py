@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from slotwise.core.clock import DAY, Instant
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.tokens import new_token, token_hash
+from slotwise.services.people.tokens import new_token, token_hash
 from slotwise.services.views import Time, View
 from slotwise.store import passes
 from slotwise.store.audit import Deed, record

@@ -3,12 +3,12 @@
 import unicodedata
 
 from slotwise.config.errors import refusal
-from slotwise.services import passwords, sessions, users
 from slotwise.services.access import Caller, Stranger
-from slotwise.services.accounts import Changing, changing
 from slotwise.services.backend import Backend
-from slotwise.services.sessions import Visitor
-from slotwise.services.throttle import counted_try
+from slotwise.services.people import passwords, sessions, users
+from slotwise.services.people.accounts import Changing, changing
+from slotwise.services.people.sessions import Visitor
+from slotwise.services.people.throttle import counted_try
 from slotwise.store.users import User, find_user
 
 _HOW = "with a password"

@@ -7,15 +7,15 @@ from slotwise.core.clock import DAY, Instant, spell_instant
 from slotwise.core.refusals import Conflict, NotFound
 from slotwise.services import access
 from slotwise.services.access import Caller, Role, Stranger
-from slotwise.services.accounts import (
+from slotwise.services.backend import Backend
+from slotwise.services.people.accounts import (
     FOLDER_CLIENT,
     changing,
     checked_name,
     require_free,
     require_sites,
 )
-from slotwise.services.backend import Backend
-from slotwise.services.tokens import new_token, token_hash
+from slotwise.services.people.tokens import new_token, token_hash
 from slotwise.services.views import Time, View
 from slotwise.store import clients as stored
 from slotwise.store.clients import Client

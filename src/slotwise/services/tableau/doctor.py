@@ -15,7 +15,7 @@ from slotwise.executors.tableau.executor import active_sites
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.consulting import tableau_environment, tableau_site
+from slotwise.services.tableau.consulting import tableau_environment, tableau_site
 from slotwise.services.views import View
 
 _WORK: dict[Kind, type[ExtractWork | FlowWork]] = {Kind.EXTRACT: ExtractWork, Kind.FLOW: FlowWork}

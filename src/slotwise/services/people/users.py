@@ -9,9 +9,11 @@ from slotwise.config import values
 from slotwise.config.errors import refusal
 from slotwise.config.notifications import is_email
 from slotwise.core.refusals import Conflict
-from slotwise.services import access, passwords
+from slotwise.services import access
 from slotwise.services.access import Caller, Role
-from slotwise.services.accounts import (
+from slotwise.services.backend import Backend
+from slotwise.services.people import passwords
+from slotwise.services.people.accounts import (
     Changing,
     changing,
     checked_name,
@@ -19,8 +21,7 @@ from slotwise.services.accounts import (
     require_sites,
     require_user,
 )
-from slotwise.services.backend import Backend
-from slotwise.services.standing import Trust
+from slotwise.services.people.standing import Trust
 from slotwise.services.views import Time, View
 from slotwise.store.names import folded
 from slotwise.store.passes import Purpose, delete_passes, live_sessions

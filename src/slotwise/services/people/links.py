@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from slotwise.core.clock import DAY, Instant
 from slotwise.core.refusals import NotFound
-from slotwise.services import access, passwords, sessions, users
+from slotwise.services import access
 from slotwise.services.access import Caller
-from slotwise.services.accounts import Changing, changing, require_user
 from slotwise.services.backend import Backend
-from slotwise.services.sessions import Visitor
-from slotwise.services.standing import Trust
-from slotwise.services.tokens import new_token, token_hash
+from slotwise.services.people import passwords, sessions, users
+from slotwise.services.people.accounts import Changing, changing, require_user
+from slotwise.services.people.sessions import Visitor
+from slotwise.services.people.standing import Trust
+from slotwise.services.people.tokens import new_token, token_hash
 from slotwise.services.views import Time, View
 from slotwise.store.database import Connection
 from slotwise.store.names import folded

@@ -10,11 +10,11 @@ from slotwise.executors.protocol import ExecutorError
 from slotwise.executors.tableau.errors import Rejected
 from slotwise.executors.tableau.identity import SiteUser, look_up
 from slotwise.services.access import Caller, Role
-from slotwise.services.accounts import SLOTWISE, changing
 from slotwise.services.backend import Backend
-from slotwise.services.consulting import tableau_site
-from slotwise.services.standing import RECHECK_AFTER_S, TABLEAU_ROLES, Trust
-from slotwise.services.tableau_users import confirmed, note_change_of_role
+from slotwise.services.people.accounts import SLOTWISE, changing
+from slotwise.services.people.standing import RECHECK_AFTER_S, TABLEAU_ROLES, Trust
+from slotwise.services.people.tableau_users import confirmed, note_change_of_role
+from slotwise.services.tableau.consulting import tableau_site
 from slotwise.store.names import folded
 from slotwise.store.passes import live_sessions
 from slotwise.store.users import Membership, User, all_users, find_user, save_user

@@ -6,10 +6,10 @@ from slotwise.core.refusals import NotFound, Unavailable
 from slotwise.executors.protocol import ExecutorError, Refused
 from slotwise.executors.subscriptions.views import find_view
 from slotwise.executors.tableau.content import Target
-from slotwise.services import content
 from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
-from slotwise.services.consulting import tableau_site
+from slotwise.services.tableau import content
+from slotwise.services.tableau.consulting import tableau_site
 
 
 def require_own_workbook(

@@ -9,9 +9,10 @@ from slotwise.core.clock import HOUR, MINUTE, Instant
 from slotwise.core.memory import Pause, Scope
 from slotwise.core.pool import Pool
 from slotwise.core.runs import ENDED
-from slotwise.services import access, nodes
+from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.operations import nodes
 from slotwise.services.pictures import Picture
 from slotwise.store.recent import recent_ends
 

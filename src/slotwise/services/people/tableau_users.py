@@ -9,14 +9,14 @@ from slotwise.core.clock import Instant
 from slotwise.core.refusals import Unavailable
 from slotwise.executors.protocol import ExecutorError
 from slotwise.executors.tableau.identity import Proof, SiteUser, identify, is_own_token
-from slotwise.services import sessions
 from slotwise.services.access import Forbidden, Stranger
-from slotwise.services.accounts import NOBODY, SLOTWISE, Changing, changing, checked_name
 from slotwise.services.backend import Backend
-from slotwise.services.sessions import Visitor
-from slotwise.services.signing_in import as_typed
-from slotwise.services.standing import TABLEAU_ROLES, Trust
-from slotwise.services.throttle import counted_try
+from slotwise.services.people import sessions
+from slotwise.services.people.accounts import NOBODY, SLOTWISE, Changing, changing, checked_name
+from slotwise.services.people.sessions import Visitor
+from slotwise.services.people.signing_in import as_typed
+from slotwise.services.people.standing import TABLEAU_ROLES, Trust
+from slotwise.services.people.throttle import counted_try
 from slotwise.store.names import was_taken
 from slotwise.store.passes import Purpose, delete_passes
 from slotwise.store.users import Membership, User, find_user, has_tableau_users

@@ -10,10 +10,11 @@ from slotwise.handover.holdings import Holdings
 from slotwise.handover.importing import draw_up
 from slotwise.handover.report import Report, Wishes, basis_of
 from slotwise.handover.survey import Progress
-from slotwise.services import access, definitions, errands
+from slotwise.services import access, definitions
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.consulting import tableau_environment, tableau_site
+from slotwise.services.tableau import errands
+from slotwise.services.tableau.consulting import tableau_environment, tableau_site
 from slotwise.store import handover
 from slotwise.store.memory import load_cutovers
 from slotwise.store.requests import Teach

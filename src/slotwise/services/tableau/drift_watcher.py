@@ -11,7 +11,7 @@ from slotwise.executors.protocol import ExecutorError
 from slotwise.handover.drift import Finding, find_drift
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.importing import estate_of, holdings_of, tableau_environments, teach
+from slotwise.services.tableau.importing import estate_of, holdings_of, tableau_environments, teach
 from slotwise.store import handover
 from slotwise.store.database import DatabaseDown
 

@@ -10,12 +10,13 @@ from slotwise.executors.protocol import ExecutorError
 from slotwise.handover.preview import Preview, preview
 from slotwise.handover.sides import Reading, Schedules
 from slotwise.handover.survey import Progress
-from slotwise.services import access, errands
+from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.consulting import tableau_environment
 from slotwise.services.controls import server_state
-from slotwise.services.importing import estate_of, holdings_of, tableau_environments, teach
+from slotwise.services.tableau import errands
+from slotwise.services.tableau.consulting import tableau_environment
+from slotwise.services.tableau.importing import estate_of, holdings_of, tableau_environments, teach
 from slotwise.services.views import Time, View
 from slotwise.store import audit, handover
 from slotwise.store.audit import Deed

@@ -1,0 +1,1 @@
+"""Keeping an installation well: nodes, metrics, backups and the purge."""

@@ -1,0 +1,1 @@
+"""What asks Tableau itself, through the leader's session."""
