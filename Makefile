@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# More than a small machine has cores, since many tests wait on real processes.
+WORKERS ?= 4
 
 .PHONY: run test test-slow test-spark lint bench
 
@@ -8,7 +10,7 @@ run: $(VENV)/installed
 	SLOTWISE_HOME=$${SLOTWISE_HOME:-.slotwise} $(BIN)/slotwise serve examples/quickstart.yaml
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto -m 'not slow'
+	$(BIN)/pytest -n $(WORKERS) -m 'not slow'
 
 test-slow: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto -m slow
