@@ -75,7 +75,11 @@ class Airflow(Peer):
         self._http.headers["Authorization"] = f"Bearer {token}"
         for site in SITES:
             self._http.post("/api/v2/pools", json={"name": site, "slots": 1}).raise_for_status()
-        self._wait_until(lambda: self._http.get("/api/v2/dags/jobs").is_success, every_s=0.5)
+        self._wait_until(lambda: self._tasks_parsed() == len(jobs), every_s=0.5)
+
+    def _tasks_parsed(self) -> int | None:
+        """An earlier start may have stored the DAG with other tasks."""
+        return self._http.get("/api/v2/dags/jobs/tasks").json().get("total_entries")
 
     def _trigger(self) -> None:
         self._http.post("/api/v2/dags/jobs/dagRuns", json={"logical_date": None}).raise_for_status()
