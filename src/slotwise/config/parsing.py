@@ -55,7 +55,7 @@ def parse(data: bytes) -> Any:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> ConfigError:
-    line = error.problem_mark.line + 1
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
     cause = f"not valid YAML: {error.problem}"
     if error.context_mark and error.context_mark.line + 1 != line:
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
@@ -63,7 +63,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> ConfigError:
         pasted = data.count(b"\n", 0, position) + 1
         if line - 2 <= pasted <= line:
             return refusal(cause, f"Retype the no-break space on line {pasted}.", line=line)
-    mends = (mend for sign, mend in _SYNTAX_MENDS.items() if sign in error.problem)
+    mends = (mend for sign, mend in _SYNTAX_MENDS.items() if sign in (error.problem or ""))
     return refusal(cause, next(mends, "Check the indentation, brackets and quotes."), line=line)
 
 
