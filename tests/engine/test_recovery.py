@@ -146,6 +146,16 @@ def test_a_command_on_another_node_is_left_to_that_node_to_report(rig):
     assert rig.states() == ["succeeded", "running"]
 
 
+def test_downtime_does_not_lose_a_command_before_its_node_can_report_it(rig):
+    rig.apply(COMMANDS, prod=LOCAL)
+    rig.world.takes_s["a/one"] = DAY
+    run_id = rig.trigger("a/one")
+    rig.restart(node="b")
+    rig.wait(MINUTE)
+    rig.restart(at=at("12:00"), node="b")
+    assert rig.state(run_id) == "running:unconfirmed"
+
+
 def test_a_letter_that_breaks_a_step_is_answered_and_spares_the_next_term(rig, monkeypatch):
     rig.apply(TASKS)
     monkeypatch.setattr("slotwise.core.requests.start", lambda *_: 1 / 0)

@@ -65,6 +65,13 @@ def lose_sight(board: Board, run: Run, cause: str, since: Instant | None = None)
         board.move(run, run.status, Reason.UNCONFIRMED)
 
 
+def look_afresh(board: Board, run: Run, led_until: Instant | None) -> None:
+    """Nobody looked while no node led, so that time does not count towards losing the run."""
+    lose_sight(board, run, "Slotwise has just started again.", since=led_until)
+    _attempt(run).unconfirmed_since = board.now
+    board.touch(run)
+
+
 def unanswered(board: Board, run: Run, cause: str) -> None:
     """The start may have taken effect, so it is not sent again until that is known."""
     if _attempt(run).unconfirmed_since is None:  # else it is counted already, or an outage's doing

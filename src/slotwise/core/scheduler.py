@@ -26,7 +26,7 @@ def take_over(board: Board, led_until: Instant | None) -> None:
     was_leaderless = led_until is not None and board.now - led_until > SEAMLESS_GAP_S
     if was_leaderless:
         for run in list(board.active.values()):
-            attempts.lose_sight(board, run, "Slotwise has just started again.", since=led_until)
+            attempts.look_afresh(board, run, led_until)
     if was_leaderless or board.switch.restored:
         for run in list(board.waiting.values()):
             waiting.stop_counting_wait(run, led_until or board.now)
