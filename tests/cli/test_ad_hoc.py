@@ -14,6 +14,8 @@ from tests.support.subscriptions import Newsroom
 from tests.support.tableau import HELD
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 ORDERS = ("run", "--site", "finance", "--datasource", "Finance/Orders")
 NAME = "finance/prod/datasource/Finance/Orders"
 

@@ -11,6 +11,8 @@ from slotwise.store.backups import archive
 from tests.support.server import command_task, in_process, site_file
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 FILE = site_file("fin", {"load": command_task("echo loaded")})
 
 

@@ -16,6 +16,8 @@ from tests.support.server import in_process
 from tests.support.tableau import environment_body
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tableau(tmp_path, monkeypatch):
@@ -76,7 +78,6 @@ def timetable_of(tableau):
     return schedules, {work.id: on.id for work, on in tableau.timetable.work.items()}
 
 
-@pytest.mark.slow
 def test_an_estate_goes_through_doctor_import_cutover_faults_and_rollback(
     slotwise, server, tableau, tmp_path
 ):

@@ -16,6 +16,8 @@ from slotwise.services.operations import heartbeat, metrics
 from tests.support.server import command_task, in_process, site_file
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def scrape(server):
     bearer = {"Authorization": f"Bearer {server.folder.read('token')}"}

@@ -9,6 +9,8 @@ from tests.support.server import in_process
 from tests.support.subscriptions import READERS, Newsroom, own, pictures, seen, subscription
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def newsroom(tmp_path):

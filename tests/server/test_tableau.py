@@ -11,6 +11,8 @@ from tests.support.server import in_process
 from tests.support.tableau import HELD, connected_app_keys, environment_body
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tableau():

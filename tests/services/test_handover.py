@@ -15,6 +15,8 @@ from tests.support.server import in_process
 from tests.support.tableau import environment_body
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 ADMIN = Caller("admin", is_admin=True)
 
 
