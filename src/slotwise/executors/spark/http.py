@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 
 from slotwise.executors.protocol import Unanswered, Unreachable
+from slotwise.executors.replies import read_body
 
 MAX_REPLY_BYTES = 32 * 2**20
 
@@ -55,7 +56,7 @@ class Http:
                 headers={"Content-Type": "application/json", **(headers or {})},
                 timeout=timeout_s,
             ) as response:
-                text = _read_body(response, deadline).decode(errors="replace")
+                text = read_body(response, deadline, MAX_REPLY_BYTES).decode(errors="replace")
                 return Reply(response.status_code, text, response.headers.get("Date", ""))
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol) as error:
             raise Unreachable(f"Cannot connect to {address}: {error}.") from None
@@ -66,14 +67,3 @@ class Http:
             cause = f"none came within {timeout_s:g} s" if timed_out else str(error).rstrip(".")
             failure = Unreachable if post is None else Unanswered
             raise failure(f"No reply from {address}: {cause}.") from None
-
-
-def _read_body(response: httpx.Response, deadline: float) -> bytes:
-    body = bytearray()
-    for chunk in response.iter_bytes():
-        body += chunk
-        if len(body) > MAX_REPLY_BYTES:
-            raise httpx.ReadError(f"it was over {MAX_REPLY_BYTES // 2**20} MB")
-        if time.monotonic() > deadline:  # a trickle never trips the timeout of one read
-            raise httpx.ReadTimeout("too slow")
-    return bytes(body)

@@ -23,6 +23,7 @@ from slotwise.config.tableau import TableauEnvironment
 from slotwise.config.values import is_loopback
 from slotwise.core.clock import DAY, Instant, spell_duration
 from slotwise.executors.protocol import ExecutorError, Throttled, Unanswered, Unreachable
+from slotwise.executors.replies import read_body
 from slotwise.executors.tableau import wire
 from slotwise.executors.tableau.errors import BadReply, Rejected
 from slotwise.executors.tableau.skew import Skew
@@ -161,7 +162,7 @@ class Transport:
                 with contextlib.suppress(ValueError):
                     date = parsedate_to_datetime(response.headers.get("Date", ""))
                     self.skew.observe(date.timestamp(), sent_at, self.clock())
-                return response, _read_body(response, deadline)
+                return response, read_body(response, deadline, MAX_REPLY_BYTES)
         except _NOT_SENT as error:
             raise self._not_connected(error) from None
         except httpx.HTTPError as error:
@@ -218,15 +219,3 @@ def _trusting(ca_file: str) -> ssl.SSLContext:
     except OSError as error:
         raise Unreachable(f"The CA file {ca_file} cannot be read here: {error.strerror}.") from None
     return context
-
-
-def _read_body(response: httpx.Response, deadline: float) -> bytes:
-    """httpx's timeout is for each read, which a trickle would never trip."""
-    body = bytearray()
-    for chunk in response.iter_bytes():
-        body += chunk
-        if len(body) > MAX_REPLY_BYTES:
-            raise httpx.ReadError(f"it was over {MAX_REPLY_BYTES // 2**20} MB")
-        if time.monotonic() > deadline:
-            raise httpx.ReadTimeout("too slow")
-    return bytes(body)
