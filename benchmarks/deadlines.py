@@ -8,9 +8,9 @@ import argparse
 from statistics import fmean
 
 from slotwise.config.resolve import resolve
-from slotwise.core.clock import DAY, MINUTE
-from slotwise.core.deadlines import first_after
-from slotwise.core.setup import Policy
+from slotwise.core.lifecycle.deadlines import next_deadline
+from slotwise.core.model.clock import DAY, MINUTE
+from slotwise.core.model.setup import Policy
 from slotwise.replay.estate import FIRST_MONDAY, Estate, generate
 
 DAYS = 5
@@ -27,7 +27,7 @@ def measure(estate: Estate, policy: Policy, slots: int, deadlines: bool) -> tupl
         if run.due_at < MEASURED_FROM:
             continue
         if (chain := chains.get(run.name)) and chain.ready_by:
-            deadline = first_after(chain.ready_by, run.due_at)
+            deadline = next_deadline(chain.ready_by, run.due_at)
             missed.append(not run.did_work or run.ended_at > deadline)
         elif run.coalesced_into is None:
             waits_s.append((run.started_at or run.ended_at) - run.queued_at)

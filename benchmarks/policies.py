@@ -15,10 +15,10 @@ from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import Any, TypeVar
 
-from slotwise.core.clock import DAY, HOUR
-from slotwise.core.setup import Environment, Policy
-from slotwise.replay.jobs import Job
-from slotwise.replay.simulation import simulate
+from slotwise.core.model.clock import DAY, HOUR
+from slotwise.core.model.setup import Environment, Policy
+from slotwise.replay.jobs import HistoryJob
+from slotwise.replay.replayer import simulate
 
 T = TypeVar("T")
 STARVED_S = 12 * HOUR
@@ -29,7 +29,7 @@ BY_LAST_RUN = (Policy.LAST_RUN, Policy.MEDIAN_BANDS)
 class Log:
     name: str
     slots: int
-    jobs: list[Job]
+    jobs: list[HistoryJob]
     rows: list[Any]  # the same jobs, as the reference reads them
     reference_mean_s: dict[str, float]  # by policy
 
@@ -68,13 +68,15 @@ def read_logs(folder: Path, reference: dict[str, Any]) -> list[Log]:
     logs = []
     for name, slots in {row["trace"]: int(row["slots"]) for row in baselines}.items():
         rows = reference["load"](folder / f"{name}.csv")
-        jobs = [Job(row.site, row.task, row.task, row.submitted, row.duration) for row in rows]
+        jobs = [
+            HistoryJob(row.site, row.task, row.task, row.submitted, row.duration) for row in rows
+        ]
         means_s = {row["policy"]: float(row["mean_s"]) for row in baselines if row["trace"] == name}
         logs.append(Log(name, slots, jobs, rows, means_s))
     return logs
 
 
-def waits_s(jobs: Sequence[Job], slots: int, policy: Policy) -> list[float]:
+def waits_s(jobs: Sequence[HistoryJob], slots: int, policy: Policy) -> list[float]:
     outcomes = simulate(jobs, Environment("replay", "tableau", slots, policy), expiry=False)
     return [each.started_at - job.submitted_at for job, each in zip(jobs, outcomes, strict=True)]
 
@@ -136,7 +138,7 @@ def neighbours(logs: list[Log]) -> None:
         )
 
 
-def ten_times(jobs: list[Job]) -> list[Job]:
+def ten_times(jobs: list[HistoryJob]) -> list[HistoryJob]:
     """The history ten times over, end to end, with new tasks each time."""
     span_s = jobs[-1].submitted_at - jobs[0].submitted_at + DAY
     return [

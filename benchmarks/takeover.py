@@ -16,7 +16,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from slotwise.store.lease import RENEW_EVERY_S
+from slotwise.store.cluster.lease import RENEW_EVERY_S
 from tests.support.cluster import Cluster
 from tests.support.postgres import Postgres
 from tests.support.server import command_task, site_file

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from slotwise.executors.tableau import timetable, wire
+from slotwise.tableau import scheduled_work, wire
 
 Reader = Callable[[Element], Any]
 NOT_THE_API = "it is not a tsResponse"
@@ -38,7 +38,7 @@ def fields(read: Reader, names: str) -> Reader:
     return picked
 
 
-def timing(schedule: timetable.Schedule | None) -> str | None:
+def timing(schedule: scheduled_work.TableauSchedule | None) -> str | None:
     if schedule is None or (details := schedule.details) is None:
         return None
     window = "-".join(f"{each:%H:%M}" for each in (details.start, details.end) if each)
@@ -47,10 +47,10 @@ def timing(schedule: timetable.Schedule | None) -> str | None:
 
 
 def read_timing(root: Element) -> str | None:
-    return timing(timetable.read_schedule(root))
+    return timing(scheduled_work.read_schedule(root))
 
 
-SCHEDULE = fields(timetable.read_schedule, "id active serial next_run_at")
+SCHEDULE = fields(scheduled_work.read_schedule, "id active serial next_run_at")
 GRANT = fields(wire.read_grant, "token site_id user_id")
 STARTED = fields(wire.read_job, "id state created_at target_id flow_run_id")
 JOB = fields(wire.read_job, "state started_at ended_at target_id notes")
@@ -159,7 +159,7 @@ EXPECTED: list[tuple[str, Reader, object]] = [
     # What an import reads
     (
         "tasks_with_workbook_and_datasource",
-        fields(timetable.read_tasks, "type mode schedule.id"),
+        fields(scheduled_work.read_tasks, "type mode schedule.id"),
         [
             ("workbook", "full", "b60b4efd"),
             ("datasource", "full", "82974721"),
@@ -168,15 +168,15 @@ EXPECTED: list[tuple[str, Reader, object]] = [
     ),
     (
         "tasks_with_interval",
-        lambda root: timing(timetable.read_tasks(root)[0].schedule),
+        lambda root: timing(scheduled_work.read_tasks(root)[0].schedule),
         "Daily 18:20-18:20 hours=24; weekDay=Tuesday",
     ),
     (
         "schedule_get",
-        fields(timetable.read_schedules, "type priority"),
+        fields(scheduled_work.read_schedules, "type priority"),
         [("Extract", 50), ("Subscription", 80), ("Flow", 50), ("System", 30)],
     ),
-    ("schedule_get_empty", timetable.read_schedules, []),
+    ("schedule_get_empty", scheduled_work.read_schedules, []),
     ("schedule_get_by_id", SCHEDULE, ("c9cff7f9", True, False, at("2016-09-14T11:00:00"))),
     ("schedule_update", SCHEDULE, ("7bea1766", False, False, at("2016-09-16T14:00:00"))),
     ("schedule_create_daily", SCHEDULE, ("907cae38", True, True, at("2016-09-16T11:45:00"))),
@@ -199,20 +199,20 @@ EXPECTED: list[tuple[str, Reader, object]] = [
     ("schedule_get_monthly_id_2", read_timing, "Monthly 08:00 weekDay=Monday monthDay=First"),
     (
         "linked_tasks_get",
-        fields(timetable.read_linked_tasks, "id schedule.frequency is_whole"),
+        fields(scheduled_work.read_linked_tasks, "id schedule.frequency is_whole"),
         [("1b8211dc", "Daily", True)],
     ),
     (
         "linked_tasks_get",
         fields(
-            lambda root: list(timetable.read_linked_tasks(root)[0].steps),
+            lambda root: list(scheduled_work.read_linked_tasks(root)[0].steps),
             "content_id priority mode stops_on_failure",
         ),
         [("ab1231eb", 1, None, True)],
     ),
     (
         "subscription_get",
-        fields(timetable.read_subscriptions, "type content_id image pdf page_size suspended"),
+        fields(scheduled_work.read_subscriptions, "type content_id image pdf page_size suspended"),
         [
             ("view", "cdd716ca", True, False, "", False),
             ("workbook", "2e6b4e8f", False, True, "a5", True),
@@ -220,7 +220,7 @@ EXPECTED: list[tuple[str, Reader, object]] = [
     ),
     (
         "user_get_all_fields",
-        fields(timetable.read_people, "id name"),
+        fields(scheduled_work.read_users, "id name"),
         [("ee8bc9ca", "bob@example.com"), ("f6d72445", "alice@example.com")],
     ),
 ]

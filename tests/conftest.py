@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-from slotwise.store.database import Database
+from slotwise.store.db.database import Database
 from slotwise.store.schema import migrate
 from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
 from tests.support.smtp import mail_servers, smtp  # noqa: F401 (fixtures)

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from slotwise.config.file.reader import read_file
 from slotwise.config.planning import plan
-from slotwise.config.reading import read_file
-from slotwise.core.runs import TRANSITIONS, Reason, Status
+from slotwise.core.model.runs import TRANSITIONS, Reason, Status
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

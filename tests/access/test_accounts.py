@@ -1,9 +1,9 @@
 import json
 import re
 
-from slotwise.core.notices import Cause, Notice
-from slotwise.messages.courier import Courier
-from slotwise.store.outbox import add_notices, has_notices
+from slotwise.background.message_sender import MessageSender
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.store.notifications.outbox import add_notices, has_notices
 from tests.access.forms import add_user, audited, is_signed_in
 from tests.support.server import Api, command_task, in_process, site_file
 from tests.support.waiting import eventually
@@ -104,8 +104,8 @@ def test_messages_find_owners_managers_and_admins_by_their_accounts(server, smtp
         ]
         add_notices(transaction, notices)
     eventually(lambda: not _has_notices(database))
-    courier = Courier(database, lambda: True)
-    courier.step(database.now() + 600)
+    sender = MessageSender(database, lambda: True)
+    sender.step(database.now() + 600)
     eventually(lambda: len(smtp.mails) == 3)
     assert smtp.subjects("bob@example.com") == ["fin/a failed"]
     assert smtp.subjects("boss@example.com") == ["fin/b failed"]

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from slotwise.server.address import PublicUrl
+from slotwise.server.settings import PublicUrl
 from tests.access.forms import PASSWORD, add_user
 from tests.support.server import csrf_of, in_process
 

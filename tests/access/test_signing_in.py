@@ -5,7 +5,7 @@ import pytest
 from slotwise.services.people import links
 from slotwise.services.people.sessions import SESSION_S
 from slotwise.services.people.throttle import TRIES_PER_ADDRESS, TRIES_PER_NAME, WINDOW_S
-from slotwise.web.gate import own_path
+from slotwise.web.middleware import safe_redirect_path
 from tests.access.forms import PASSWORD, add_user, audited, is_signed_in, sign_in, submit
 from tests.support.server import csrf_of, in_process
 
@@ -63,7 +63,7 @@ def test_a_wrong_name_and_a_wrong_password_get_one_answer_and_neither_is_kept(se
     ],
 )
 def test_a_link_cannot_send_anyone_elsewhere_after_signing_in(path):
-    assert own_path(path) == "/"
+    assert safe_redirect_path(path) == "/"
 
 
 def test_a_session_runs_out_and_a_poll_is_then_sent_to_sign_in(server, later):
@@ -156,7 +156,7 @@ def test_a_new_password_ends_the_other_sessions(server):
 
 
 def test_the_first_admins_links_all_end_when_there_is_one(server):
-    first, second = (links.first_admin_path(server.backend) for _ in range(2))
+    first, second = (links.issue_first_admin_link(server.backend) for _ in range(2))
     browser, late = server.visitor(), server.visitor()
     token = csrf_of(late.get(second))
     weak = submit(browser, first, name="admin", password="short", again="short")
@@ -164,7 +164,7 @@ def test_the_first_admins_links_all_end_when_there_is_one(server):
     assert submit(browser, first, name="admin", **NEW).status_code == 303
     assert browser.get("/admin/users").status_code == 200
     assert late.post(second, data={"csrf": token, "name": "eve", **NEW}).status_code == 404
-    assert links.first_admin_path(server.backend) is None
+    assert links.issue_first_admin_link(server.backend) is None
 
 
 def test_a_link_works_once_and_for_a_day_and_looking_does_not_use_it(server, later):
@@ -178,7 +178,7 @@ def test_a_link_works_once_and_for_a_day_and_looking_does_not_use_it(server, lat
     assert is_signed_in(browser)
     assert browser.get(link["path"]).status_code == 404
 
-    entry, old = (links.entry_path(server.backend, "ann") for _ in range(2))
+    entry, old = (links.issue_sign_in_link(server.backend, "ann") for _ in range(2))
     guest = server.visitor()
     assert [guest.get(entry).status_code for _ in range(2)] == [303, 404]
     assert is_signed_in(guest)

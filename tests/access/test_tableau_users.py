@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from slotwise.services.people.rechecking import Rechecker
-from slotwise.services.people.sessions import caller_of
-from slotwise.services.people.standing import LAPSE_AFTER_S, RECHECK_AFTER_S
+from slotwise.background.roles import RoleChecker
+from slotwise.services.people.sessions import caller_for_session
+from slotwise.services.sign_in_rules import LAPSE_AFTER_S, RECHECK_AFTER_S
 from slotwise.standin import StandIn
-from slotwise.store.users import all_users, save_user
+from slotwise.store.accounts.users import all_users, save_user
 from tests.access.forms import PASSWORD, add_user, audited, is_signed_in, sign_in
 from tests.support.server import LOCAL, command_task, in_process
 from tests.support.tableau import environment_body
@@ -49,7 +49,7 @@ def enter(server, name, password=PASSWORD, site="finance", way="tableau", browse
 
 def caller(server, browser):
     token = next((value for name, value in browser.cookies.items() if "session" in name), "")
-    return caller_of(server.backend, token)
+    return caller_for_session(server.backend, token)
 
 
 def age(server, seconds):
@@ -61,7 +61,7 @@ def age(server, seconds):
 
 
 def recheck(server):
-    Rechecker(server.backend, lambda: True).look()
+    RoleChecker(server.backend, lambda: True).run_once()
 
 
 def test_site_roles_are_mapped_and_only_those_listed_are_admins(server, tableau):
@@ -136,7 +136,7 @@ def test_within_the_hour_whoever_is_demoted_or_removed_loses_access(server, tabl
     recheck(server)
     assert all(map(is_signed_in, browsers))
     age(server, RECHECK_AFTER_S)
-    Rechecker(server.backend, lambda: False).look()  # a former leader asks nothing
+    RoleChecker(server.backend, lambda: False).run_once()  # a former leader asks nothing
     assert all(map(is_signed_in, browsers))
     recheck(server)
     assert list(map(is_signed_in, browsers)) == [True, False, False]

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from sqlalchemy import select
 
 from slotwise.standin import StandIn
+from slotwise.store.accounts.users import User, save_user
 from slotwise.store.tables import metadata
-from slotwise.store.users import User, save_user
 from tests.access import table
 from tests.access.table import CHAIN, CLIENT, SITE, SPARE_TASK, TASK, USER, WORK
 from tests.support.server import Latch, command_task, csrf_of, in_process

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 from sqlalchemy import select
 
-from slotwise.api import gate
+from slotwise.api import middleware
 from slotwise.server import application
 from slotwise.store.tables.work import audit
 from tests.support.server import command_task, site_file
@@ -69,7 +69,7 @@ def test_a_request_past_the_cap_is_refused_whether_or_not_it_gives_its_length(se
         headers = {**bearer(server), "Content-Length": str(2**40)}
         connection.request("POST", "/api/v1/setup", headers=headers)
         assert connection.getresponse().status == 413
-    chunks = iter([b" " * gate.MAX_BODY_BYTES, b" "])
+    chunks = iter([b" " * middleware.MAX_BODY_BYTES, b" "])
     assert server.request("POST", "/runs", content=chunks).json()["error"]["code"] == "too_large"
 
 

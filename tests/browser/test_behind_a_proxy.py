@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from slotwise.server.address import PublicUrl
+from slotwise.server.settings import PublicUrl
 from tests.access.forms import PASSWORD, add_user
 from tests.support.browser import watched_page
 from tests.support.server import command_task, in_process, site_file

@@ -8,9 +8,9 @@ import jsonschema
 import pytest
 import yaml
 
-from slotwise.config.json_schema import json_schema
+from slotwise.config.file.json_schema import json_schema
+from slotwise.config.file.reader import read_file
 from slotwise.config.planning import plan
-from slotwise.config.reading import read_file
 from tests.test_docs import EXAMPLES
 
 

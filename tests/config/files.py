@@ -5,8 +5,8 @@ from textwrap import dedent
 import pytest
 
 from slotwise.config.errors import ConfigError
+from slotwise.config.file.reader import read_file
 from slotwise.config.planning import plan
-from slotwise.config.reading import read_file
 
 ESTATE = """\
 timezone: Europe/Berlin

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from slotwise.config.documents import SETTINGS, Key, canonical
+from slotwise.config.documents import SETTINGS, Key, canonical_body
 from slotwise.config.errors import ConfigError
-from slotwise.config.parsing import parse
+from slotwise.config.file.parser import parse
 from slotwise.config.schedules import ScheduleSpec
 from tests.config.files import ESTATE, applied
 
@@ -21,7 +21,7 @@ OFFICE = "every: 30m, between: 08:00-18:00, days: mon-fri"
 
 
 def body(key, keys):
-    return canonical(key, parse(f"{{{keys}}}".encode()))
+    return canonical_body(key, parse(f"{{{keys}}}".encode()))
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def body(key, keys):
 )
 def test_each_value_is_stored_in_one_spelling_without_defaults(key, typed, stored):
     assert body(key, typed) == stored
-    assert canonical(key, json.loads(json.dumps(stored))) == stored
+    assert canonical_body(key, json.loads(json.dumps(stored))) == stored
 
 
 @pytest.mark.parametrize(
@@ -161,12 +161,12 @@ def test_text_that_a_database_cannot_hold_is_refused(field, text):
         field, {field: text}
     )
     with pytest.raises(ConfigError, match="NUL or a broken character"):
-        canonical(TASK, {"environment": "e", "command": "x", **extra})
+        canonical_body(TASK, {"environment": "e", "command": "x", **extra})
 
 
 def test_true_is_not_a_number():
     with pytest.raises(ConfigError, match="whole number"):
-        canonical(ENVIRONMENT, {"type": "local", "slots": True})
+        canonical_body(ENVIRONMENT, {"type": "local", "slots": True})
 
 
 ODD_VALUES = [
@@ -229,9 +229,9 @@ def test_any_cron_pattern_is_described_or_refused_in_words():
 
 def assert_stable_or_refused(key, raw):
     try:
-        stored = canonical(key, raw)
+        stored = canonical_body(key, raw)
     except ConfigError as error:
         assert "Value error" not in str(error)
         return None
-    assert canonical(key, json.loads(json.dumps(stored, allow_nan=False))) == stored
+    assert canonical_body(key, json.loads(json.dumps(stored, allow_nan=False))) == stored
     return stored

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from slotwise.config.errors import ConfigError, suggestion
-from slotwise.config.reading import read_file
+from slotwise.config.file.reader import read_file
 
 
 def refused(text):

@@ -3,7 +3,7 @@ import pytest
 from slotwise.config.documents import SETTINGS, Key
 from slotwise.config.errors import ConfigError
 from slotwise.config.planning import Change, describe_change, plan, plan_edit
-from slotwise.config.references import References
+from slotwise.config.references import ReferenceChecker
 from tests.config.files import ESTATE, applied, changed, file, refused
 
 LOAD = Key("task", "finance/load")
@@ -106,7 +106,7 @@ def test_problems_of_an_edit_point_at_its_own_fields(stored):
 
 def test_editing_a_task_checks_no_other_task(stored, monkeypatch):
     checked = []
-    monkeypatch.setattr(References, "problems", lambda _, key: checked.append(key) or [])
+    monkeypatch.setattr(ReferenceChecker, "problems", lambda _, key: checked.append(key) or [])
     plan_edit(stored, {LOAD: stored[LOAD] | {"retries": 1}})
     assert checked == [LOAD, Key("chain", "finance/morning")]
 

@@ -1,12 +1,12 @@
 import pytest
 
 from slotwise.config.documents import Key
-from slotwise.config.notifications import notifications_of, site_addresses
 from slotwise.config.planning import plan
 from slotwise.config.resolve import resolve, resolve_changed
+from slotwise.config.settings.notifications import notifications_of, site_addresses
 from slotwise.config.work import FlowWork
-from slotwise.core.clock import DAY, HOUR
-from slotwise.core.setup import Kind, SiteLimits, Step, Task
+from slotwise.core.model.clock import DAY, HOUR
+from slotwise.core.model.setup import Kind, SiteLimits, Step, Task
 from tests.config.files import ESTATE, applied, changed, file
 
 MAPPED = ESTATE.replace("slots: 8", "slots: 8\n    sites: {finance: {content_url: ''}}")

@@ -2,8 +2,8 @@ import pytest
 import yaml
 
 from slotwise.config.errors import ConfigError
+from slotwise.config.file.reader import read_file
 from slotwise.config.planning import plan
-from slotwise.config.reading import read_file
 from slotwise.config.work import Subscription
 from tests.support.rig import setup_file, tableau
 from tests.support.subscriptions import subscription

@@ -1,18 +1,18 @@
 from slotwise.config.resolve import resolve
 from slotwise.core import cutovers
 from slotwise.core.board import Board
-from slotwise.core.memory import Memory
-from slotwise.core.runs import Run, Trigger
+from slotwise.core.model.runs import Run, Trigger
+from slotwise.core.model.state import StoredState
 from slotwise.replay.estate import ENVIRONMENT, generate
 
 
 def test_a_waiting_run_is_ranked_again_as_soon_as_its_duration_is_taught():
-    board = Board(resolve(generate().documents()), Memory(), 0)
-    pool, tasks = board.pools[ENVIRONMENT], list(board.setup.tasks.values())[:3]
+    board = Board(resolve(generate().documents()), StoredState(), 0)
+    pool, tasks = board.queues[ENVIRONMENT], list(board.setup.tasks.values())[:3]
     for run_id, task in enumerate(tasks):
         run = Run(
             run_id, task.name, task.site, task.kind, ENVIRONMENT, Trigger.API, 0, arrived_at=0
         )
         pool.enqueue(run, now=0)
-    cutovers.teach(board, [(tasks[2].name, 1.0, 0.0)])
+    cutovers.seed_estimates(board, [(tasks[2].name, 1.0, 0.0)])
     assert pool.choose(now=0).name == tasks[2].name

@@ -8,16 +8,16 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from slotwise.core import attempts, edits, firing, outages, requests, scheduler
+from slotwise.core import edits, requests, scheduler
 from slotwise.core.board import Board
-from slotwise.core.clock import HOUR
 from slotwise.core.explain import Explainer
-from slotwise.core.jobs import JobState, Sighting
-from slotwise.core.memory import Memory, Pause, Scope
-from slotwise.core.recurrence import Every
-from slotwise.core.refusals import Refusal
-from slotwise.core.runs import ACTIVE, ENDED, WAITING, Status, Trigger
-from slotwise.core.setup import (
+from slotwise.core.lifecycle import attempts, firing, outages
+from slotwise.core.model.clock import HOUR
+from slotwise.core.model.jobs import JobState, JobStatus
+from slotwise.core.model.recurrence import Every
+from slotwise.core.model.refusals import Refusal
+from slotwise.core.model.runs import ACTIVE, ENDED, WAITING, Status, Trigger
+from slotwise.core.model.setup import (
     Chain,
     Environment,
     Kind,
@@ -29,6 +29,7 @@ from slotwise.core.setup import (
     Step,
     Task,
 )
+from slotwise.core.model.state import Pause, Scope, StoredState
 
 SITES = ("a", "b", "c")
 KINDS = (Kind.EXTRACT, Kind.FLOW)
@@ -85,10 +86,10 @@ def random_setup(rng):
 class Night:
     def __init__(self, seed):
         self.rng = random.Random(seed)
-        self.board = Board(Setup(), Memory(), START)
+        self.board = Board(Setup(), StoredState(), START)
         self.runs = {}
         self.endings = {}
-        edits.redefine(self.board, random_setup(self.rng))
+        edits.apply_setup(self.board, random_setup(self.rng))
 
     def pass_(self, number, events=True):
         board, rng = self.board, self.rng
@@ -97,7 +98,7 @@ class Night:
             self.hear_of(run, events)
         scheduler.advance(board)
         firing.fire_due(board, 10_000)
-        scheduler.settle(board)
+        scheduler.follow_up(board)
         if events:
             with suppress(Refusal):
                 self.request()
@@ -110,22 +111,22 @@ class Night:
         if run.status not in ACTIVE:
             return
         if events and run.status is Status.STARTING and draw < 0.1:
-            attempts.never_started(board, run)
+            attempts.start_did_nothing(board, run)
         elif events and draw < 0.15:
-            attempts.lose_sight(board, run, "unreadable")
+            attempts.mark_unconfirmed(board, run, "unreadable")
         else:
             states = [JobState.RUNNING] * 5 + [JobState.SUCCEEDED] * 3 + [JobState.FAILED]
             state = JobState.CANCELLED if run.attempt.stop else self.rng.choice(states)
-            attempts.observe(board, run, Sighting(run.attempt.id, state, "job"))
+            attempts.observe(board, run, JobStatus(run.attempt.id, state, "job"))
 
     def request(self):
         board, rng = self.board, self.rng
-        setup, pool = board.setup, board.pools[rng.choice("xy")]
+        setup, queue = board.setup, board.queues[rng.choice("xy")]
         name = rng.choice([*setup.tasks, *setup.chains])
         match rng.randrange(16):
             case 0 | 1 | 2 | 3:
                 trigger = rng.choice([Trigger.API, Trigger.MANUAL])
-                requests.start(board, requests.startable(board, name), trigger, "tester")
+                requests.start(board, requests.require_startable(board, name), trigger, "tester")
             case 4 | 5 if board.live:
                 run = rng.choice(list(board.live.values()))
                 requests.cancel(board, run, "tester", release=rng.random() < 0.2)
@@ -137,20 +138,20 @@ class Night:
             case 8:
                 requests.set_paused(board, sorted(board.pauses), False)
             case 9:
-                changed = random_environment(rng, pool.environment.name)
+                changed = random_environment(rng, queue.environment.name)
                 environments = {**setup.environments, changed.name: changed}
-                edits.redefine(board, replace(setup, environments=environments))
+                edits.apply_setup(board, replace(setup, environments=environments))
             case 10 if name in setup.tasks:
                 edited = replace(random_task(rng, name), schedule=setup.tasks[name].schedule)
-                edits.redefine(board, replace(setup, tasks={**setup.tasks, name: edited}))
+                edits.apply_setup(board, replace(setup, tasks={**setup.tasks, name: edited}))
             case 11 if rng.random() < 0.3:
-                outages.unreachable(board, pool, "down", board.now)
+                outages.mark_down(board, queue, "down", board.now)
             case 12 | 13:
-                outages.answering(board, pool)
+                outages.mark_up(board, queue)
             case 14:
                 requests.set_switch(board, not board.switch.off and rng.random() < 0.3)
             case 15:
-                outages.throttle(board, pool, name[0], 600)
+                outages.throttle(board, queue, name[0], 600)
 
     def at_work(self):
         return [run for run in self.runs.values() if run.status in ACTIVE and not run.progress]
@@ -175,7 +176,7 @@ class Night:
         board = self.board
         state = board.environment_state(run.environment)
         hours = board.setup.environments[run.environment].limits.of(run.site).daily_hours
-        used_s = board.pool_of(run).usage.since_reset_s(run.site, board.now)
+        used_s = board.queue_of(run).usage.since_reset_s(run.site, board.now)
         return not (
             board.switch.off
             or board.pause_of(run)
@@ -207,8 +208,8 @@ class Night:
     def calm_down(self):
         requests.set_switch(self.board, False)
         requests.set_paused(self.board, sorted(self.board.pauses), False)
-        for pool in self.board.pools.values():
-            outages.answering(self.board, pool)
+        for queue in self.board.queues.values():
+            outages.mark_up(self.board, queue)
         self.check(self.pass_(1000, events=False))
 
 
@@ -228,7 +229,7 @@ def test_limits_hold_no_slot_idles_each_firing_has_one_record_and_the_queue_drai
         assert sum(run.firings for run in fired if run.name == name) == due
 
     disabled = {name: replace(each, enabled=False) for name, each in SCHEDULES.items()}
-    edits.redefine(board, replace(board.setup, schedules=disabled))
+    edits.apply_setup(board, replace(board.setup, schedules=disabled))
     for number in range(1001, 1400):
         if board.live:
             night.check(night.pass_(number, events=False))

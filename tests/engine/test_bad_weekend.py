@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from slotwise.core.clock import HOUR, NEVER
-from slotwise.core.jobs import JobState
-from slotwise.messages.courier import Courier
+from slotwise.background.message_sender import MessageSender
+from slotwise.core.model.clock import HOUR, NEVER
+from slotwise.core.model.jobs import JobState
 from tests.support.rig import Rig, at, extract, tableau
 
 FRIDAY, SATURDAY, SUNDAY, MONDAY = "2027-04-30", "2027-05-01", "2027-05-02", "2027-05-03"
@@ -53,16 +53,16 @@ class Post:
 
     def __init__(self, rig):
         self.rig = rig
-        self.courier = Courier(rig.database, lambda: True, "https://slotwise.example.com")
+        self.sender = MessageSender(rig.database, lambda: True, "https://slotwise.example.com")
         self.due_at = NEVER
 
     def until(self, text):
         end = at(text)
-        with self.rig.database.bell.listening("outbox", self._ring):
+        with self.rig.database.notifier.listening("outbox", self._ring):
             while self.rig.now < end:
                 self.rig.until(max(min(end, self.due_at, self.rig.next_at()), self.rig.now))
                 if self.due_at <= self.rig.now:
-                    self.due_at = self.courier.step(self.rig.now)
+                    self.due_at = self.sender.step(self.rig.now)
 
     def restart(self):
         self.__init__(self.rig)

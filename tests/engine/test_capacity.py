@@ -1,6 +1,6 @@
 from itertools import pairwise
 
-from slotwise.core.clock import HOUR, MINUTE
+from slotwise.core.model.clock import HOUR, MINUTE
 from tests.support.rig import extract, tableau
 
 TASKS = {f"a/t{n}": extract() for n in range(4)}

@@ -1,8 +1,8 @@
 import pytest
 
-from slotwise.core.clock import DAY, HOUR, MINUTE
-from slotwise.core.jobs import JobState
-from slotwise.core.refusals import Conflict, Unavailable
+from slotwise.core.model.clock import DAY, HOUR, MINUTE
+from slotwise.core.model.jobs import JobState
+from slotwise.core.model.refusals import Conflict, Unavailable
 from tests.support.rig import at, extract, tableau
 
 TASKS = {f"s/{name}": extract() for name in "abcd"}

@@ -2,11 +2,12 @@
 
 import pytest
 
-from slotwise.core.clock import DAY, HOUR, MINUTE, ClockChange
-from slotwise.core.jobs import JobState
+from slotwise.core.model.clock import DAY, HOUR, MINUTE, ClockChange
+from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Throttled, Unanswered
-from slotwise.store import lease, tries
+from slotwise.store.accounts import sign_in_tries
 from slotwise.store.backups import records
+from slotwise.store.cluster import lease
 from tests.support.rig import at, extract, tableau
 
 YEAR = 365 * DAY
@@ -98,12 +99,14 @@ def test_a_start_in_doubt_is_not_sent_again_after_a_jump_of_unknown_size(rig):
 def test_backups_and_sign_ins_do_not_wait_for_a_year(rig, set_clock):
     set_clock(YEAR)
     with rig.database.write() as transaction:
-        records.note_chore(transaction, records.Chore("backup", rig.now, True, ""))
-        tries.note_try(transaction, ["ann"], rig.now, 0.0)
+        records.save_housekeeping_result(
+            transaction, records.HousekeepingResult("backup", rig.now, True, "")
+        )
+        sign_in_tries.record_try(transaction, ["ann"], rig.now, 0.0)
     set_clock(-YEAR)
     with rig.database.read() as connection:
-        assert records.last_chore(connection, "backup").at == rig.now
-        assert tries.tried_at(connection, "ann", 0.0) == [rig.now]
+        assert records.last_housekeeping_result(connection, "backup").at == rig.now
+        assert sign_in_tries.recent_tries(connection, "ann", 0.0) == [rig.now]
 
 
 def test_the_admins_hear_of_a_clock_that_was_wrong_only_briefly(rig):

@@ -1,5 +1,5 @@
-from slotwise.core.clock import DAY
-from slotwise.store.requests import SetCutOver, Teach
+from slotwise.core.model.clock import DAY
+from slotwise.store.cluster.requests import SeedDurations, SetCutOver
 from tests.support.rig import at, extract
 
 ORIGIN = ("prod/their-schedule",)
@@ -40,5 +40,5 @@ def test_a_firing_inside_the_handover_is_made_once_however_often_it_is_repeated(
 def test_earlier_runs_seed_an_estimate_once(rig):
     import_task(rig)
     for seconds in (300.0, 9000.0):
-        rig.ask(Teach([("a/t", seconds, at("00:00")), ("a/unknown", 5.0, 0.0)]))
-    assert rig.board().pools["prod"].estimates.last_run_s("a/t", since=0) == 300
+        rig.ask(SeedDurations([("a/t", seconds, at("00:00")), ("a/unknown", 5.0, 0.0)]))
+    assert rig.board().queues["prod"].estimates.last_run_s("a/t", since=0) == 300

@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from slotwise.config.errors import ConfigError
-from slotwise.core import deadlines
-from slotwise.core.clock import HOUR, MINUTE
-from slotwise.core.setup import Deadline
+from slotwise.core.lifecycle import deadlines
+from slotwise.core.model.clock import HOUR, MINUTE
+from slotwise.core.model.setup import Deadline
 from tests.support.rig import at, extract, tableau
 
 ADAPTIVE = tableau(slots=1, policy="adaptive")
@@ -28,7 +28,7 @@ def teach(rig, **minutes):
 
 
 def expected_s(rig, name):
-    return rig.board().pools["prod"].estimates.expected_s(name, "fin")
+    return rig.board().queues["prod"].estimates.expected_s(name, "fin")
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def expected_s(rig, name):
 )
 def test_a_deadline_is_the_next_such_time_on_the_local_clock(clock, after, deadline):
     berlin = Deadline(clock, ZoneInfo("Europe/Berlin"))
-    assert deadlines.first_after(berlin, at(after)) == at(deadline)
+    assert deadlines.next_deadline(berlin, at(after)) == at(deadline)
 
 
 def test_a_deadline_is_in_its_schedules_zone_or_else_the_files_and_follows_edits(rig):

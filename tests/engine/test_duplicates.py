@@ -1,8 +1,8 @@
 import pytest
 
-from slotwise.core.clock import DAY, HOUR, MINUTE
-from slotwise.core.jobs import JobState
-from slotwise.core.refusals import Conflict
+from slotwise.core.model.clock import DAY, HOUR, MINUTE
+from slotwise.core.model.jobs import JobState
+from slotwise.core.model.refusals import Conflict
 from slotwise.executors.protocol import Duplicate
 from tests.support.rig import at, extract, tableau
 

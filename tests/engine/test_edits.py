@@ -1,7 +1,7 @@
 import pytest
 
-from slotwise.core.clock import HOUR, MINUTE
-from slotwise.core.jobs import JobState
+from slotwise.core.model.clock import HOUR, MINUTE
+from slotwise.core.model.jobs import JobState
 from tests.support.rig import extract, tableau
 
 SPARE = {"environment": "spare", "command": "true"}

@@ -1,4 +1,4 @@
-from slotwise.core.clock import DAY, HOUR
+from slotwise.core.model.clock import DAY, HOUR
 from slotwise.engine.engine import FIRING_BATCH
 from tests.support.rig import at, extract, tableau
 

@@ -1,7 +1,7 @@
 import pytest
 
-from slotwise.core.clock import DAY, HOUR, MINUTE
-from slotwise.core.jobs import JobState
+from slotwise.core.model.clock import DAY, HOUR, MINUTE
+from slotwise.core.model.jobs import JobState
 from tests.support.rig import at, extract, tableau
 
 TASKS = {f"a/t{n}": extract(f"Source {n}") for n in range(4)}
@@ -53,7 +53,7 @@ def test_running_time_counts_as_it_passes_and_is_split_at_the_reset(rig):
     assert rig.used_s("a") == 30 * MINUTE
     rig.until("23:00")
     assert rig.used_s("a") == 2 * HOUR
-    assert rig.board().pools["prod"].usage.last_day_s("a", rig.now) == 3 * HOUR
+    assert rig.board().queues["prod"].usage.last_day_s("a", rig.now) == 3 * HOUR
 
 
 def test_used_hours_let_running_jobs_finish_and_cancel_the_rest_until_the_reset(rig):

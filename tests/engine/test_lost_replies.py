@@ -4,13 +4,13 @@ from contextlib import closing
 
 import pytest
 
-from slotwise.core.clock import HOUR, MINUTE
-from slotwise.core.jobs import JobState
-from slotwise.core.setup import Kind
+from slotwise.core.model.clock import HOUR, MINUTE
+from slotwise.core.model.jobs import JobState
+from slotwise.core.model.setup import Kind
 from slotwise.executors.protocol import Unanswered
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.queue import queues
+from slotwise.services.capacity.queue import list_queues
 from tests.support.rig import extract, tableau
 
 
@@ -53,7 +53,7 @@ def test_a_start_that_arrives_after_its_run_has_ended_is_counted_as_ours_and_tol
     rig.wait(90 * MINUTE)
     assert "1 of 1 slots in use (1 from a start that arrived late)" in rig.why(waiting).sentence
     with closing(Backend(rig.database)) as backend:
-        [[job]] = (queue.outside for queue in queues(backend, Caller("root", True), None, 10))
+        [[job]] = (queue.outside for queue in list_queues(backend, Caller("root", True), None, 10))
     assert (job.name, job.late_start_of) == ("a/t", run_id)
     rig.wait(35 * MINUTE)
     assert (rig.state(waiting), rig.notices()) == ("succeeded", [("late_start", "a/t")])

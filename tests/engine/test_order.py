@@ -1,5 +1,5 @@
-from slotwise.core.clock import HOUR, MINUTE
-from slotwise.core.jobs import JobState
+from slotwise.core.model.clock import HOUR, MINUTE
+from slotwise.core.model.jobs import JobState
 from tests.support.rig import extract, tableau
 
 
@@ -51,7 +51,7 @@ def test_time_in_the_remote_queue_and_failed_runs_teach_no_duration(rig):
     rig.trigger("a/t")
     rig.wait(2 * HOUR)
     assert rig.states() == ["succeeded", "failed:error"]
-    assert rig.board().pools["prod"].estimates.last_run_s("a/t", since=0) == 60
+    assert rig.board().queues["prod"].estimates.last_run_s("a/t", since=0) == 60
 
 
 def test_a_deep_blocked_backlog_does_not_delay_another_site(rig):

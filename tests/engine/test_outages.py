@@ -1,6 +1,6 @@
 from itertools import pairwise
 
-from slotwise.core.clock import DAY, HOUR, MINUTE
+from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.executors.protocol import Throttled
 from tests.support.rig import at, extract, tableau
 

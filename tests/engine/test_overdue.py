@@ -2,10 +2,10 @@
 
 import pytest
 
-from slotwise.core.clock import DAY, HOUR, MINUTE
-from slotwise.core.health import is_stale
+from slotwise.core.lifecycle.health import is_stale
+from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.executors.protocol import Unanswered
-from slotwise.store import lease
+from slotwise.store.cluster import lease
 from tests.support.rig import at, extract, tableau
 
 HOURLY = {"s": {"every": "1h"}}

@@ -1,11 +1,11 @@
 import pytest
 
-from slotwise.core.clock import DAY, HOUR, MINUTE
-from slotwise.core.jobs import JobState, Sighting
-from slotwise.core.runs import Trigger
+from slotwise.core.model.clock import DAY, HOUR, MINUTE
+from slotwise.core.model.jobs import JobState, JobStatus
+from slotwise.core.model.runs import Trigger
 from slotwise.executors.protocol import Refused, Unanswered
-from slotwise.store import inbox, lease
-from slotwise.store.requests import Observed, Start
+from slotwise.store.cluster import inbox, lease
+from slotwise.store.cluster.requests import ReportStatuses, Start
 from tests.support.rig import at, extract, tableau
 from tests.support.world import LOSE_REPLY
 
@@ -142,7 +142,7 @@ def test_a_command_on_another_node_is_left_to_that_node_to_report(rig):
     rig.wait(MINUTE)
     assert rig.states() == ["running:unconfirmed", "queued:slots"]
     assert "Its node, a, is silent" in rig.why(first).sentence
-    rig.ask(Observed((Sighting(rig.run(first).attempt.id, JobState.SUCCEEDED),)))
+    rig.ask(ReportStatuses((JobStatus(rig.run(first).attempt.id, JobState.SUCCEEDED),)))
     assert rig.states() == ["succeeded", "running"]
 
 
@@ -159,10 +159,10 @@ def test_downtime_does_not_lose_a_command_before_its_node_can_report_it(rig):
 def test_a_letter_that_breaks_a_step_is_answered_and_spares_the_next_term(rig, monkeypatch):
     rig.apply(TASKS)
     monkeypatch.setattr("slotwise.core.requests.start", lambda *_: 1 / 0)
-    letter_id = rig.post(Start(("a/one",), Trigger.API))
+    request_id = rig.post(Start(("a/one",), Trigger.API))
     with pytest.raises(ZeroDivisionError):
         rig.settle(read_inbox=True)
-    assert "fault of its own" in inbox.read_reply(rig.database, letter_id).value
+    assert "fault of its own" in inbox.read_reply(rig.database, request_id).value
     rig.restart()
     rig.settle(read_inbox=True)
     assert rig.runs() == []

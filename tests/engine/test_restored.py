@@ -2,10 +2,10 @@
 
 import pytest
 
-from slotwise.core.clock import DAY, HOUR
-from slotwise.core.refusals import Unavailable
-from slotwise.core.runs import Trigger
-from slotwise.store.requests import Start
+from slotwise.core.model.clock import DAY, HOUR
+from slotwise.core.model.refusals import Unavailable
+from slotwise.core.model.runs import Trigger
+from slotwise.store.cluster.requests import Start
 from tests.support.installations import back_up, restore
 from tests.support.rig import at, extract, tableau
 

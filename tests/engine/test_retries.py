@@ -3,10 +3,10 @@ from itertools import pairwise
 
 import pytest
 
-from slotwise.core.clock import HOUR, MINUTE
-from slotwise.core.health import is_stale
-from slotwise.core.jobs import JobState
-from slotwise.core.refusals import Conflict
+from slotwise.core.lifecycle.health import is_stale
+from slotwise.core.model.clock import HOUR, MINUTE
+from slotwise.core.model.jobs import JobState
+from slotwise.core.model.refusals import Conflict
 from slotwise.executors.protocol import Unanswered
 from tests.support.rig import extract, tableau
 

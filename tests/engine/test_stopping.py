@@ -1,9 +1,9 @@
 import pytest
 
-from slotwise.core.clock import DAY, HOUR, MINUTE
-from slotwise.core.refusals import Conflict, NotFound, Unavailable
-from slotwise.core.runs import Trigger
-from slotwise.store.requests import Cancel, Start
+from slotwise.core.model.clock import DAY, HOUR, MINUTE
+from slotwise.core.model.refusals import Conflict, NotFound, Unavailable
+from slotwise.core.model.runs import Trigger
+from slotwise.store.cluster.requests import Cancel, Start
 from tests.support.rig import at, extract, tableau
 
 TASKS = {f"a/t{n}": extract() for n in range(4)}
@@ -104,7 +104,7 @@ def test_an_environment_with_work_running_cannot_be_deleted(rig):
     rig.wait(MINUTE)
     rig.apply(TASKS)
     rig.wait(MINUTE)
-    assert list(rig.board().pools) == ["prod"]
+    assert list(rig.board().queues) == ["prod"]
 
 
 def test_an_edit_checked_against_an_older_set_up_is_refused(rig):

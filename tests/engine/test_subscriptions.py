@@ -1,8 +1,8 @@
 import pytest
 
 from slotwise.config.work import VIEW_CACHE_S
-from slotwise.core.jobs import JobState
-from slotwise.store.mailings import first_run_id
+from slotwise.core.model.jobs import JobState
+from slotwise.store.notifications.mailings import first_run_id
 from tests.support.rig import at, extract, tableau
 from tests.support.subscriptions import subscription
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from slotwise.core.clock import MINUTE
-from slotwise.core.jobs import JobState, Sighting
-from slotwise.engine.calls import Result
-from slotwise.executors.protocol import Report
-from slotwise.store import outputs, runs
+from slotwise.core.model.clock import MINUTE
+from slotwise.core.model.jobs import JobState, JobStatus
+from slotwise.engine.calls import CallResult
+from slotwise.executors.protocol import JobReport
+from slotwise.store.runs import outputs, storage
 from tests.support.rig import at, extract
 
 TASKS = {"a/odd": extract(schedule="s"), "a/plain": extract(schedule="s")}
@@ -34,10 +34,10 @@ def test_text_that_cannot_be_stored_costs_only_that_text(rig, text):
     rig.apply(TASKS, schedules=HOURLY)
     odd, plain = (rig.run(run_id).attempt.id for run_id in rig.trigger(*TASKS))
     ends = [
-        Sighting(odd, JobState.FAILED, detail=text, output=text),
-        Sighting(plain, JobState.SUCCEEDED, output="done"),
+        JobStatus(odd, JobState.FAILED, detail=text, output=text),
+        JobStatus(plain, JobState.SUCCEEDED, output="done"),
     ]
-    rig.engine.step(rig.now, [Result(None, Report(ends))])
+    rig.engine.step(rig.now, [CallResult(None, JobReport(ends))])
     assert (rig.states(), rig.run(1).detail) == (["failed:error", "succeeded"], "done ?")
     assert rig.notices() == [("failed", "a/odd")]
     with rig.database.read() as connection:
@@ -49,7 +49,7 @@ def test_a_firing_that_already_has_a_record_is_not_run_again_and_is_told_of(rig)
     rig.trigger("a/odd")
     rig.wait(5 * MINUTE)
     with rig.database.write() as transaction:
-        runs.save_runs(transaction, [replace(rig.run(1), id=99, firings=1, due_at=at("01:00"))])
+        storage.save_runs(transaction, [replace(rig.run(1), id=99, firings=1, due_at=at("01:00"))])
     rig.until("01:05")
     assert (rig.state(2), rig.state(3)) == ("failed:start_failed", "succeeded")
     assert (rig.world.started(), rig.notices()) == (["a/odd", "a/plain"], [("failed", "a/odd")])

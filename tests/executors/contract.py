@@ -10,7 +10,7 @@ from typing import Protocol
 
 import pytest
 
-from slotwise.core.jobs import JobState
+from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Attempt, Executor, Unreachable
 from tests.support.waiting import eventually
 

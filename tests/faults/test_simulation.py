@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from slotwise.core import health, overdue
-from slotwise.core.runs import AttemptRecord
-from slotwise.engine.tracking import Tracker
-from slotwise.store import lease, outbox
+from slotwise.core.lifecycle import health, overdue
+from slotwise.core.model.runs import AttemptRecord
+from slotwise.engine.call_planner import CallPlanner
+from slotwise.store.cluster import lease
+from slotwise.store.notifications import outbox
 from slotwise.store.tables import coordination
 from tests.faults.simulation.auditor import Auditor
 from tests.faults.simulation.databases import Databases
@@ -104,18 +105,18 @@ def test_without_the_search_a_job_is_caught_starting_twice(databases, monkeypatc
 
 
 def test_a_search_that_does_not_wait_out_a_slow_start_is_caught(databases, monkeypatch):
-    monkeypatch.setattr(Tracker, "is_past_doubt", lambda *_: True)
+    monkeypatch.setattr(CallPlanner, "is_past_doubt", lambda *_: True)
     assert first_broken_promise(databases) == "no job starts twice"
 
 
 def test_a_refused_message_that_is_dropped_is_caught(databases, monkeypatch):
     monkeypatch.setitem(CHANCES, "mail refused", 1.0)
-    monkeypatch.setattr(outbox, "pass_on", outbox.remove_message)
+    monkeypatch.setattr(outbox, "escalate", outbox.remove_message)
     assert first_broken_promise(databases) == "each message is sent"
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(overdue, "note_swallowed"), (health, "_chain_will_tell")]
+    ("module", "name"), [(overdue, "count_coalesced_firing"), (health, "_chain_will_notify")]
 )
 def test_an_unmet_firing_that_nobody_hears_of_is_caught(databases, monkeypatch, module, name):
     monkeypatch.setitem(CHANCES, "job hung", 0.5)

@@ -3,10 +3,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from slotwise.config.environments import TableauEnvironment
-from slotwise.handover.estate import signed_in
+from slotwise.config.environments.registry import TableauEnvironment
+from slotwise.handover.deployment import open_deployment
 from slotwise.standin import StandIn
-from slotwise.store.database import Database
+from slotwise.store.db.database import Database
 from tests.support.handover import Bench
 from tests.support.rig import Rig
 from tests.support.tableau import environment_body
@@ -25,8 +25,10 @@ def make_bench(tmp_path, migrated_file):
             body = environment_body(
                 tableau, tmp_path, token_of(tableau), poll_every="1m", **settings
             )
-            estate = stack.enter_context(signed_in(TableauEnvironment.model_validate(body), ()))
-            return Bench(rig, tableau, body, lambda site: estate.site(site).plain, tmp_path)
+            deployment = stack.enter_context(
+                open_deployment(TableauEnvironment.model_validate(body), ())
+            )
+            return Bench(rig, tableau, body, lambda site: deployment.site(site).plain, tmp_path)
 
         yield make
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from slotwise.core.refusals import Refusal
-from slotwise.handover.journal import Journal, Step
+from slotwise.core.model.refusals import Refusal
+from slotwise.handover.journal import CutoverJournal, CutoverStep
 
 FIRST_VERSION = Path(__file__).with_name("journal-1.json")
 NIGHTLY = "c9cff7f9-309c-4361-99ff-d4ba8c9f5467"
@@ -21,7 +21,7 @@ def test_a_journal_of_the_first_version_still_rolls_back(bench):
     bench.roll_back(schedule, with_server=False)
 
     assert schedule.active
-    (piece,) = Journal.open(bench.journal_path).get(NIGHTLY).work
+    (piece,) = CutoverJournal.open(bench.journal_path).get(NIGHTLY).work
     assert str(piece) == "finance: the full refresh of 'Finance/Orders'"
 
 
@@ -35,15 +35,15 @@ def test_it_holds_no_secret(bench):
 
 
 def test_a_write_that_fails_leaves_the_last_one_whole(tmp_path, monkeypatch):
-    journal = Journal.open(shutil.copy(FIRST_VERSION, tmp_path / "journal.json"))
+    journal = CutoverJournal.open(shutil.copy(FIRST_VERSION, tmp_path / "journal.json"))
 
     def full(_descriptor):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(Refusal, match="No space left"):
-        journal.write(journal.get(NIGHTLY), Step.STOPPING)
-    assert Journal.open(journal.path).get(NIGHTLY).step is Step.CUT_OVER
+        journal.write(journal.get(NIGHTLY), CutoverStep.STOPPING)
+    assert CutoverJournal.open(journal.path).get(NIGHTLY).step is CutoverStep.CUT_OVER
 
 
 def test_nothing_is_suspended_if_the_journal_cannot_be_written(bench, tmp_path):
@@ -59,7 +59,7 @@ def test_nothing_is_suspended_if_the_journal_cannot_be_written(bench, tmp_path):
 def test_it_opens_as_an_editor_saved_it(tmp_path, encoding):
     path = tmp_path / "journal.json"
     path.write_text(FIRST_VERSION.read_text(), encoding, newline="\r\n")
-    assert Journal.open(path).contents == Journal.open(FIRST_VERSION).contents
+    assert CutoverJournal.open(path).contents == CutoverJournal.open(FIRST_VERSION).contents
 
 
 @pytest.mark.parametrize(
@@ -78,9 +78,9 @@ def test_one_that_cannot_be_trusted_is_refused_with_the_cause(tmp_path, old, new
     path = tmp_path / "journal.json"
     path.write_text(FIRST_VERSION.read_text().replace(old, new))
     with pytest.raises(Refusal, match=cause):
-        Journal.open(path)
+        CutoverJournal.open(path)
 
 
 def test_one_of_another_tableau_is_not_added_to():
     with pytest.raises(Refusal, match="another Tableau"):
-        Journal.open_for(FIRST_VERSION, "prod", {"url": "https://other.example.com"})
+        CutoverJournal.open_for(FIRST_VERSION, "prod", {"url": "https://other.example.com"})

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from slotwise.config.keys import Key
-from slotwise.core.refusals import Conflict, NotFound
+from slotwise.core.model.refusals import Conflict, NotFound
 from slotwise.standin import Fault
 from slotwise.standin.timetable import Subscription
 

@@ -6,8 +6,8 @@ import pytest
 
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import Key
-from slotwise.executors.tableau.timetable import Details, Schedule
 from slotwise.handover.times import Untranslatable, pattern_of, translate
+from slotwise.tableau.scheduled_work import FrequencyDetails, TableauSchedule
 
 WORKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday")
 HOURLY = {"frequency": "Hourly", "every_minutes": 60}
@@ -83,7 +83,9 @@ def test_an_old_server_that_hides_weekdays_puts_daily_schedules_in_doubt(bench):
 
 
 def theirs(frequency, *intervals, end=None, **keys):
-    return Schedule("id", frequency=frequency, details=Details(time(6), end, intervals), **keys)
+    return TableauSchedule(
+        "id", frequency=frequency, details=FrequencyDetails(time(6), end, intervals), **keys
+    )
 
 
 @pytest.mark.parametrize(
@@ -103,7 +105,7 @@ def test_what_tableau_does_not_document_is_said(schedule, caveat):
 @pytest.mark.parametrize(
     "schedule",
     [
-        Schedule("id", frequency="Daily"),
+        TableauSchedule("id", frequency="Daily"),
         theirs("Monthly", {"monthDay": "Customized Monthly"}),
         theirs("Monthly", {"monthDay": "Sixth", "weekDay": "Monday"}),
         theirs("Weekly"),

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from slotwise.store.database import Database
+from slotwise.store.db.database import Database
 from tests.messages.office import Office
 
 

@@ -4,11 +4,11 @@ from itertools import count
 
 from sqlalchemy import func, select
 
-from slotwise.config.documents import SETTINGS, Key, canonical
-from slotwise.core.notices import Cause, Notice
-from slotwise.messages.courier import Courier
+from slotwise.background.message_sender import MessageSender
+from slotwise.config.documents import SETTINGS, Key, canonical_body
+from slotwise.core.model.notices import Cause, Notice
 from slotwise.store.definitions import save_documents
-from slotwise.store.outbox import add_notices
+from slotwise.store.notifications.outbox import add_notices
 from slotwise.store.tables import outbox
 
 URL = "https://slotwise.example.com"
@@ -16,7 +16,7 @@ OWNER, MANAGER, ADMIN = "owner@example.com", "manager@example.com", "admin@examp
 
 
 def settings(**notifications):
-    return {SETTINGS: canonical(SETTINGS, {"notifications": notifications})}
+    return {SETTINGS: canonical_body(SETTINGS, {"notifications": notifications})}
 
 
 class Office:
@@ -35,7 +35,7 @@ class Office:
             save_documents(transaction, documents, next(self._revisions))
 
     def restart(self, **options):
-        self.courier = Courier(self.database, lambda: True, **options)
+        self.sender = MessageSender(self.database, lambda: True, **options)
 
     def notice(self, cause=Cause.FAILED, name="finance/orders", **changes):
         usual = {
@@ -58,7 +58,7 @@ class Office:
     def wait(self, seconds):
         """Steps only when the courier asks to, as its thread does."""
         until = self.now + seconds
-        while (next_at := self.courier.step(self.now)) <= until:
+        while (next_at := self.sender.step(self.now)) <= until:
             self.now = next_at
         self.now = until
 

@@ -7,9 +7,9 @@ import re
 import pytest
 import requests
 
-from slotwise.config.secrets import SecretRef
+from slotwise.config.fields.secrets import SecretRef
 from slotwise.messages import chat
-from slotwise.messages.message import Entry, Message, NextStep
+from slotwise.messages.message import Message, MessageEntry, NextStep
 
 LINK = "https://slot-wise.example.com/runs?site=north_east&status=failed"
 COMMAND = "slotwise resume north_east/daily-load"
@@ -52,7 +52,7 @@ def post(monkeypatch):
     def post(service, detail="It exited with 3.", entries=1, link=LINK):
         url, text_of = SERVICES[service]
         monkeypatch.setenv("OPS_HOOK", url)
-        listed = (Entry("north_east/daily-load", "run 1", (detail,)),) * entries
+        listed = (MessageEntry("north_east/daily-load", "run 1", (detail,)),) * entries
         steps = (NextStep("Resume it", COMMAND),)
         message = Message(0.0, "", "Failed", "It failed (again).", listed, 0, steps, link)
         chat.post("ops", SecretRef(secret_env="OPS_HOOK"), message)

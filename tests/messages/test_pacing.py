@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from slotwise.core.clock import DAY, HOUR, MINUTE
-from slotwise.core.notices import Cause
+from slotwise.core.model.clock import DAY, HOUR, MINUTE
+from slotwise.core.model.notices import Cause
 from slotwise.store.tables.outbox import digests, mentions
 from tests.messages.office import ADMIN, OWNER, URL
 

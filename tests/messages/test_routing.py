@@ -1,7 +1,7 @@
 import pytest
 
-from slotwise.core.clock import DAY, HOUR
-from slotwise.core.notices import Cause
+from slotwise.core.model.clock import DAY, HOUR
+from slotwise.core.model.notices import Cause
 from tests.messages.office import ADMIN, MANAGER, OWNER
 
 UNKNOWN = "550 5.1.1 No such user"

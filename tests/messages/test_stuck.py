@@ -2,12 +2,12 @@
 
 import pytest
 
-from slotwise.core.clock import DAY, HOUR, MINUTE
-from slotwise.core.notices import Cause
+from slotwise.core.model.clock import DAY, HOUR, MINUTE
+from slotwise.core.model.notices import Cause
 from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
+from slotwise.services.operations.alerts import current_alerts
 from slotwise.services.operations.metrics import gauges
-from slotwise.services.operations.troubles import troubles
 from tests.messages.office import ADMIN, OWNER
 from tests.support.smtp import EVERYONE, OVER_QUOTA
 
@@ -16,7 +16,7 @@ ANN = Caller("ann", roles={"sales": Role.MEMBER})
 
 
 def banners(office, caller):
-    return {it.name: it.cause for it in troubles(Backend(office.database), caller).stuck}
+    return {it.name: it.cause for it in current_alerts(Backend(office.database), caller).stuck}
 
 
 def metrics(office):

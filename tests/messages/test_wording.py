@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from slotwise.core.notices import Cause
+from slotwise.core.model.notices import Cause
 from tests.messages.office import ADMIN, OWNER, URL
 
 EXPECTED = {

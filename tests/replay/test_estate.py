@@ -1,10 +1,10 @@
 from collections import Counter
 from pathlib import Path
 
-from slotwise.config.export import export
+from slotwise.config.file.export import export
+from slotwise.config.file.reader import read_file
 from slotwise.config.planning import plan
-from slotwise.config.reading import read_file
-from slotwise.core.clock import DAY, HOUR
+from slotwise.core.model.clock import DAY, HOUR
 from slotwise.replay.estate import generate, history_csv
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "history.csv"

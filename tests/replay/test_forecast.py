@@ -3,10 +3,10 @@ from random import Random
 
 import pytest
 
-from slotwise.core import outside_jobs
-from slotwise.core.clock import HOUR, MINUTE
-from slotwise.core.jobs import JobState
-from slotwise.core.setup import Policy
+from slotwise.core.lifecycle import surveys
+from slotwise.core.model.clock import HOUR, MINUTE
+from slotwise.core.model.jobs import JobState
+from slotwise.core.model.setup import Policy
 from slotwise.replay.forecast import forecast
 from tests.support.rig import Rig, at, extract, tableau
 
@@ -91,7 +91,7 @@ def test_others_jobs_take_their_slots_running_or_pending(rig):
     rig.world.add("fin/next", pending_s=HOUR, kind="extract", priority=10)
     board = rig.board()
     jobs = rig.world.survey("fin").unfinished["fin"]
-    outside_jobs.see_unfinished(board, board.pools["prod"], "fin", jobs)
+    surveys.update_site(board, board.queues["prod"], "fin", jobs)
     [expected] = forecast(board, HOUR).runs
     assert expected.start == pytest.approx(at("01:20"), abs=1)
 

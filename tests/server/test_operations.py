@@ -10,9 +10,10 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from slotwise.engine import disks, node
+from slotwise.background import heartbeat
+from slotwise.engine.cluster import node
 from slotwise.engine.engine import Engine
-from slotwise.services.operations import heartbeat, metrics
+from slotwise.services.operations import metrics
 from tests.support.server import command_task, in_process, site_file
 from tests.support.waiting import eventually
 
@@ -94,7 +95,7 @@ def test_a_standby_gives_the_leaders_figures_and_both_are_listed(tmp_path, postg
 
 
 def test_only_the_busiest_sites_have_series(server, monkeypatch):
-    monkeypatch.setattr(metrics, "MOST_SITES", 2)
+    monkeypatch.setattr(metrics, "MAX_SITES", 2)
     sizes = {"small": 1, 'la"rge': 3, "middle": 2}
     for site, size in sizes.items():
         server.apply(site_file(site, {str(n): command_task() for n in range(size)}))
@@ -136,8 +137,8 @@ def test_a_disk_that_is_nearly_full_holds_starts_under_a_banner(server, latch, m
     [second] = server.post("/triggers", names=["fin/b"])
     viewer = server.as_user("ann", fin="member")
     with monkeypatch.context() as patch:
-        patch.setattr(disks, "RESERVE_BYTES", 2**70)
-        patch.setattr(disks, "RESERVE_SHARE", 2)
+        patch.setattr(node, "RESERVE_BYTES", 2**70)
+        patch.setattr(node, "RESERVE_SHARE", 2)
         latch.open()
         assert server.result(first)["succeeded"]
         eventually(lambda: "The disk is full" in viewer.get("/banners").text)
@@ -173,7 +174,7 @@ def test_pings_keep_their_pace_and_end_with_the_scheduling(pinger, monitor):
 
 
 def test_a_ping_that_fails_is_logged_once_without_its_url(pinger, monitor, caplog):
-    caplog.set_level(logging.WARNING, "slotwise.services.operations.heartbeat")
+    caplog.set_level(logging.WARNING, "slotwise.background.heartbeat")
     monitor.status = 404
     pinger.step(0)
     pinger.step(100)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from slotwise.messages import pacing, setbacks
+from slotwise.messages import backoff, pacing
 from tests.server.test_operations import scrape
 from tests.support.server import LOCAL, command_task, in_process
 from tests.support.smtp import EVERYONE
@@ -13,9 +13,9 @@ pytestmark = pytest.mark.slow
 
 def test_a_standby_shows_that_mail_is_stuck_until_it_flows(tmp_path, postgres, smtp, monkeypatch):
     monkeypatch.setattr(pacing, "QUIET_S", 0.05)
-    monkeypatch.setattr(setbacks, "FIRST_RETRY_S", 0.1)
-    monkeypatch.setattr(setbacks, "LONGEST_RETRY_S", 0.1)
-    monkeypatch.setattr(setbacks, "STUCK_AFTER_S", 0.1)
+    monkeypatch.setattr(backoff, "FIRST_RETRY_S", 0.1)
+    monkeypatch.setattr(backoff, "LONGEST_RETRY_S", 0.1)
+    monkeypatch.setattr(backoff, "STUCK_AFTER_S", 0.1)
     smtp.replies[EVERYONE] = "553 5.7.1 Sender address rejected: <b>not yours</b>"
     site = {"tasks": {"load": command_task("false", owner="dana@example.com")}}
     setup = {

@@ -95,7 +95,7 @@ def test_a_throttled_site_waits_and_the_others_go_on(tableau, server, apply, ord
     reaches(server, run, "queued", "throttled")
     assert server.result(trigger(server, "hr/pay"))["succeeded"]
     assert "from fin for 2" in reaches(server, run, "queued", "throttled")["explanation"]
-    state = server.backend.pictures.latest().board.environment_state("prod")
+    state = server.backend.snapshots.latest().board.environment_state("prod")
     assert state.throttled_until["fin"] - time.time() == pytest.approx(29 * 60, abs=60)
     assert [each.site for each in tableau.requests("refresh")] == ["fin", "hr"]
 

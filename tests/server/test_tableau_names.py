@@ -5,9 +5,9 @@ import json
 import pytest
 
 from slotwise.config.work import Subscription
-from slotwise.executors.subscriptions.views import find_view
-from slotwise.executors.tableau.separate import separate_session
-from slotwise.services.tableau.consulting import tableau_environment
+from slotwise.services.tableau.sites import tableau_environment
+from slotwise.tableau.separate_session import separate_session
+from slotwise.tableau.views import find_view
 from tests.support.editing import add, editable_server, stored, submit
 
 pytestmark = pytest.mark.slow

@@ -56,7 +56,7 @@ def prod(server):
 def test_a_site_whose_list_is_always_malformed_fails_only_its_own_run(
     tableau, server, setup, monkeypatch, caplog
 ):
-    monkeypatch.setattr("slotwise.core.attempts.ASK_AGAIN_AFTER_S", 0.1)
+    monkeypatch.setattr("slotwise.core.lifecycle.attempts.ASK_AGAIN_AFTER_S", 0.1)
     tableau.inject(Fault("list_content", "site0", math.inf, body=b"<tsResponse><workbooks>"))
     server.apply(setup())
     [broken] = trigger(server, "site0")
@@ -88,7 +88,7 @@ def test_a_site_that_hangs_leaves_the_others_at_work(tableau, server, setup, cap
 def test_a_hung_tableau_is_down_after_two_timeouts(
     tableau, server, setup, tmp_path, monkeypatch, has_a_token_for_each_site
 ):
-    monkeypatch.setattr("slotwise.engine.tracking.FIRST_PROBE_DELAY_S", 15.0)
+    monkeypatch.setattr("slotwise.engine.call_planner.FIRST_PROBE_DELAY_S", 15.0)
     tokens = [tableau.add_token(name, tableau.admin) for name in SITES if has_a_token_for_each_site]
     own = {it.name: {"token": environment_body(tableau, tmp_path, it)["token"]} for it in tokens}
     server.apply(setup(request_timeout="2s", sites=own))
@@ -97,7 +97,7 @@ def test_a_hung_tableau_is_down_after_two_timeouts(
     tableau.inject(Fault(times=math.inf, delay_s=60))
     hung_at = time.time()
     since = eventually(
-        lambda: server.backend.pictures.latest().board.environment_state("prod").down_since
+        lambda: server.backend.snapshots.latest().board.environment_state("prod").down_since
     )
     unanswered = [each for each in tableau.requests() if each.at > hung_at]
     probes = [each for each in unanswered if each.name == "server_info"]

@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from slotwise.store import lease
-from slotwise.store.database import Database, DatabaseDown
+from slotwise.store.cluster import lease
+from slotwise.store.db.database import Database, DatabaseDown
 from tests.support.server import command_task, in_process, site_file
 from tests.support.waiting import eventually
 

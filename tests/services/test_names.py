@@ -1,6 +1,6 @@
 import pytest
 
-from slotwise.core.setup import Chain, Kind, Setup, Step, Task
+from slotwise.core.model.setup import Chain, Kind, Setup, Step, Task
 from slotwise.services.access import Caller
 from slotwise.services.names import expand_to_run
 

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from slotwise.config.environments import environment_spec
+from slotwise.config.environments.registry import environment_spec
 from slotwise.executors.spark.executor import SparkExecutor
 from tests.spark.cluster import HOW_TO_GET, Cluster, build_jar, spark_home
 

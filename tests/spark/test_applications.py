@@ -6,9 +6,9 @@ from dataclasses import replace
 import httpx
 import pytest
 
-from slotwise.config.environments import environment_spec
-from slotwise.core.jobs import JobState
-from slotwise.core.setup import Kind
+from slotwise.config.environments.registry import environment_spec
+from slotwise.core.model.jobs import JobState
+from slotwise.core.model.setup import Kind
 from slotwise.executors.protocol import Refused, Unanswered, Unreachable
 from slotwise.executors.spark.executor import SparkExecutor
 from tests.executors import contract

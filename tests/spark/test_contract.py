@@ -2,8 +2,8 @@ from functools import partial
 
 import pytest
 
-from slotwise.config.environments import environment_spec
-from slotwise.core.setup import Kind
+from slotwise.config.environments.registry import environment_spec
+from slotwise.core.model.setup import Kind
 from slotwise.executors.spark.executor import SparkExecutor
 from tests.executors import contract
 from tests.executors.contract import ExecutorContract, new_attempt

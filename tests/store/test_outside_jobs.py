@@ -3,11 +3,11 @@ from contextlib import closing
 
 from sqlalchemy import event, text
 
-from slotwise.core.clock import HOUR, MINUTE
-from slotwise.core.jobs import RemoteJob
-from slotwise.core.setup import Kind
-from slotwise.store import memory, revisions
-from slotwise.store.database import Database
+from slotwise.core.model.clock import HOUR, MINUTE
+from slotwise.core.model.jobs import RemoteJob
+from slotwise.core.model.setup import Kind
+from slotwise.store import revisions, stored_state
+from slotwise.store.db.database import Database
 from slotwise.store.schema import migrate
 from tests.support.rig import Rig, extract
 
@@ -24,7 +24,7 @@ def test_an_outside_job_that_ends_writes_none_of_the_others(database):
             written.append(str(parameters))
 
     rig.wait(30 * MINUTE)
-    assert rig.board().pools["prod"].neighbours.running == 199
+    assert rig.board().queues["prod"].external_jobs.running == 199
     assert written
     assert "theirs" not in "".join(written)
 
@@ -33,12 +33,12 @@ def test_outside_jobs_stored_in_the_first_schema_still_count(database_url):
     job = {"id": "j", "kind": "extract", "title": "Orders ✓", "created_at": 1.0, "began_at": 2.0}
     state = {"name": "prod", "down_cause": "none", "outside_jobs": {"finance": [job]}}
     with closing(Database(database_url)) as database:
-        with revisions.reshaping(database) as transaction:
+        with revisions.schema_transaction(database) as transaction:
             revisions.upgrade(transaction.connection, "0001")
             add = text("INSERT INTO environment_states VALUES ('prod', :state)")
             transaction.connection.execute(add, {"state": json.dumps(state)})
         migrate(database)
         with database.read() as connection:
-            found = memory.load_memory(connection, 0.0).environments["prod"]
+            found = stored_state.load_state(connection, 0.0).environments["prod"]
     assert found.down_cause == "none"
     assert found.outside_jobs == {"finance": (RemoteJob("j", Kind.EXTRACT, "Orders ✓", 1.0, 2.0),)}

@@ -5,7 +5,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import text
 
 from slotwise.store import revisions
-from slotwise.store.database import Database, DatabaseDown, DatabaseError
+from slotwise.store.db.database import Database, DatabaseDown, DatabaseError
 from slotwise.store.schema import migrate
 from slotwise.store.tables import metadata
 from tests.support.postgres import free_port

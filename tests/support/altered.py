@@ -9,7 +9,8 @@ def main():
     true_time = time.time
     time.time = lambda: true_time() + skew_s
 
-    from slotwise.store import database, lease
+    from slotwise.store.cluster import lease
+    from slotwise.store.db import database
 
     lease.TERM_S, lease.RENEW_EVERY_S = term_s, term_s / 3
     database.IDLE_TRANSACTION_LIMIT_S = term_s

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import psycopg
 
-from slotwise.store.lease import TERM_S
+from slotwise.store.cluster.lease import TERM_S
 from tests.support.cable import Cable
 from tests.support.server import ServerProcess
 from tests.support.waiting import eventually

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from html.parser import HTMLParser
 
 from slotwise.config.keys import Key
-from slotwise.services import editing
 from slotwise.services.access import Caller
+from slotwise.services.setup import editing
 from slotwise.standin import StandIn
 from tests.support.server import LOCAL, in_process
 from tests.support.tableau import environment_body

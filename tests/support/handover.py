@@ -2,23 +2,23 @@
 
 from datetime import UTC, datetime, timedelta
 
-from slotwise.config.environments import TableauEnvironment
-from slotwise.config.imported import origin
+from slotwise.config.environments.registry import TableauEnvironment
+from slotwise.config.file.reader import read_file
 from slotwise.config.keys import Key
 from slotwise.config.planning import plan, plan_edit
-from slotwise.config.reading import read_file
+from slotwise.config.tasks import origin
+from slotwise.handover.cutover import CutoverProcedure
+from slotwise.handover.deployment import TableauDeployment
 from slotwise.handover.drift import find_drift
-from slotwise.handover.estate import Estate
-from slotwise.handover.holdings import Holdings
-from slotwise.handover.importing import draw_up
-from slotwise.handover.journal import Journal
-from slotwise.handover.preview import preview
-from slotwise.handover.procedure import Procedure
-from slotwise.handover.report import Wishes
-from slotwise.handover.sides import Schedules
+from slotwise.handover.imported_work import ImportedWork
+from slotwise.handover.importer import prepare_import
+from slotwise.handover.journal import CutoverJournal
+from slotwise.handover.preview import preview_cutover
+from slotwise.handover.report import ImportOptions
+from slotwise.handover.sides import DirectTableauSide
 from slotwise.standin.timetable import Schedule
-from slotwise.store import definitions, memory
-from slotwise.store.requests import Edit, SetCutOver
+from slotwise.store import definitions, stored_state
+from slotwise.store.cluster.requests import Edit, SetCutOver
 
 
 def quiet(_text):
@@ -76,27 +76,29 @@ class Bench:
 
     # The handover.
 
-    def read(self, timezone="UTC", **wishes):
-        wishes = Wishes(timezone=timezone, **wishes)
-        report, self.durations = draw_up(self.estate(), self.holdings(), wishes, self.now, quiet)
+    def read(self, timezone="UTC", **options):
+        options = ImportOptions(timezone=timezone, **options)
+        report, self.durations = prepare_import(
+            self.deployment(), self.imported_work(), options, self.now, quiet
+        )
         return report
 
-    def take(self, **wishes):
-        report = self.read(**wishes)
+    def take(self, **options):
+        report = self.read(**options)
         self.apply(report)
         return report
 
     def preview(self, *names):
-        return preview(self.estate(), self.holdings(), names, self.now, quiet)
+        return preview_cutover(self.deployment(), self.imported_work(), names, self.now, quiet)
 
     def plan(self, name="Nightly"):
         return self.preview(name).plans[0]
 
     def procedure(self, with_server=True):
-        connection = self.estate().spec.connection()
-        journal = Journal.open_for(self.journal_path, "prod", connection)
-        theirs = Schedules(self.estate().home, self.now)
-        return Procedure(
+        connection = self.deployment().spec.connection()
+        journal = CutoverJournal.open_for(self.journal_path, "prod", connection)
+        theirs = DirectTableauSide(self.deployment().home, self.now)
+        return CutoverProcedure(
             journal, theirs, self if with_server else None, self.told.append, self.wait
         )
 
@@ -108,18 +110,18 @@ class Bench:
         procedure.roll_back(procedure.journal.get(schedule.id))
 
     def drift(self):
-        return find_drift(self.estate(), self.holdings(), quiet)[0]
+        return find_drift(self.deployment(), self.imported_work(), quiet)[0]
 
     def now(self):
         return self.rig.now
 
-    def estate(self):
+    def deployment(self):
         spec = TableauEnvironment.model_validate(self.documents()[Key("environment", "prod")])
-        return Estate(spec, self.known_sites, self._enter, sleep=quiet)
+        return TableauDeployment(spec, self.known_sites, self._enter, sleep=quiet)
 
-    def holdings(self):
+    def imported_work(self):
         with self.rig.database.read() as connection:
-            return Holdings("prod", self.documents(), memory.load_cutovers(connection))
+            return ImportedWork("prod", self.documents(), stored_state.load_cutovers(connection))
 
     def _write(self, changes):
         if not changes:

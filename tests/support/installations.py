@@ -6,17 +6,17 @@ import shutil
 
 from sqlalchemy import insert, select
 
-from slotwise.core.clock import HOUR
-from slotwise.core.jobs import JobState
+from slotwise.core.model.clock import HOUR
+from slotwise.core.model.jobs import JobState
 from slotwise.store import audit, revisions
+from slotwise.store.accounts.clients import Client, save_client
+from slotwise.store.accounts.users import User, save_user
 from slotwise.store.backups import dumping, records, restoring
-from slotwise.store.backups.archive import opened
-from slotwise.store.backups.shelf import Occasion, Shelf
-from slotwise.store.clients import Client, save_client
-from slotwise.store.outputs import Output, save_outputs
-from slotwise.store.requests import SetSwitch
+from slotwise.store.backups.archive import open_archive
+from slotwise.store.backups.folder import BackupFolder, Occasion
+from slotwise.store.cluster.requests import SetSwitch
+from slotwise.store.runs.outputs import AttemptOutput, save_outputs
 from slotwise.store.tables import metadata
-from slotwise.store.users import User, save_user
 from tests.support.rig import Rig, extract
 
 ODD_TEXT = 'Zürich 数据 😀 "quoted" \\ \t\r\n\u2028 end'
@@ -58,10 +58,10 @@ def populate(database):
     rig.until("03:30")
     rig.post(SetSwitch(off=False))  # left unread
     with database.write() as transaction:
-        save_outputs(transaction, [Output(4, "finance", "attempt", ODD_TEXT, True)])
+        save_outputs(transaction, [AttemptOutput(4, "finance", "attempt", ODD_TEXT, True)])
         save_user(transaction, User("Ann", "ann@example.com", "hash", False, {"finance": "member"}))
         save_client(transaction, Client("hash", "pipeline", "member", ("sales",)))
-        audit.record(transaction, [audit.Deed("Ann", "run", ODD_TEXT)], rig.now)
+        audit.record(transaction, [audit.AuditEvent("Ann", "run", ODD_TEXT)], rig.now)
         for table in metadata.sorted_tables:
             _fill_if_empty(transaction.connection, table)
     return rig
@@ -121,16 +121,18 @@ def _spelt(value):
 
 def back_up(database, folder, occasion=Occasion.MANUAL):
     with database.read() as connection:
-        made = dumping.back_up(connection, Shelf(folder, "a"), occasion, database.now())
+        made = dumping.back_up(connection, BackupFolder(folder, "a"), occasion, database.now())
     with database.write() as transaction:
         records.add(transaction, made)
     return folder / made.path
 
 
 def restore(database, file, **options):
-    with opened(file) as archive:
+    with open_archive(file) as archive:
         restoring.check(archive)
-        return restoring.restore(database, archive, Shelf(file.parent, "a"), "tester", **options)
+        return restoring.restore(
+            database, archive, BackupFolder(file.parent, "a"), "tester", **options
+        )
 
 
 def add_migration(monkeypatch, folder, body):

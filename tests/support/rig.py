@@ -7,20 +7,22 @@ from datetime import datetime
 import yaml
 from sqlalchemy import select
 
+from slotwise.config.file.reader import read_file
 from slotwise.config.planning import plan
-from slotwise.config.reading import read_file
 from slotwise.config.resolve import resolve
 from slotwise.core.board import Board
-from slotwise.core.clock import ClockChange
 from slotwise.core.explain import Explainer
-from slotwise.core.memory import Scope
-from slotwise.core.runs import Trigger
+from slotwise.core.model.clock import ClockChange
+from slotwise.core.model.runs import Trigger
+from slotwise.core.model.state import Scope
 from slotwise.engine import calls
 from slotwise.engine.engine import Engine
-from slotwise.executors.protocol import Report
-from slotwise.store import definitions, inbox, lease, memory, runs
-from slotwise.store.nodes import Identity
-from slotwise.store.requests import Cancel, Edit, Retry, SetPaused, SetSwitch, Start
+from slotwise.executors.protocol import JobReport
+from slotwise.store import definitions, stored_state
+from slotwise.store.cluster import inbox, lease
+from slotwise.store.cluster.nodes import NodeIdentity
+from slotwise.store.cluster.requests import Cancel, Edit, Retry, SetPaused, SetSwitch, Start
+from slotwise.store.runs import storage
 from slotwise.store.tables import outbox, work
 from tests.support.world import World
 
@@ -78,7 +80,7 @@ class Rig:
         holder, self._clock_changes = uuid.uuid4().hex[:12], []
         self.term = lease.acquire(self.database, holder, node, dead=self._holder)
         self._holder = holder
-        self.engine = Engine(self.database, self.term, Identity(node, node), self.now)
+        self.engine = Engine(self.database, self.term, NodeIdentity(node, node), self.now)
         self.settle()
 
     def crash(self, until):
@@ -98,7 +100,7 @@ class Rig:
         results = []
         for _ in range(1000):
             for world in self.worlds.values():
-                results += [calls.Result(None, Report([each])) for each in world.news()]
+                results += [calls.CallResult(None, JobReport([each])) for each in world.news()]
             changes, self._clock_changes = self._clock_changes, []
             to_make = self.engine.step(self.now, results, changes, read_inbox=read_inbox)
             self.after_step()
@@ -108,7 +110,9 @@ class Rig:
         raise AssertionError("the engine never comes to rest")
 
     def make(self, to_make):
-        return [calls.make(call, self.worlds[call.environment], lambda: True) for call in to_make]
+        return [
+            calls.make_call(call, self.worlds[call.environment], lambda: True) for call in to_make
+        ]
 
     def until(self, instant):
         instant = at(instant) if isinstance(instant, str) else instant
@@ -126,14 +130,14 @@ class Rig:
     # Requests.
 
     def post(self, request, actor="tester"):
-        letter_id = uuid.uuid4().hex
-        inbox.post(self.database, inbox.Letter(request, actor), letter_id)
-        return letter_id
+        request_id = uuid.uuid4().hex
+        inbox.post(self.database, inbox.PostedRequest(request, actor), request_id)
+        return request_id
 
     def ask(self, request, actor="tester"):
-        letter_id = self.post(request, actor)
+        request_id = self.post(request, actor)
         self.settle(read_inbox=True)
-        return inbox.read_reply(self.database, letter_id).unwrap()
+        return inbox.read_reply(self.database, request_id).unwrap()
 
     def edit_for(self, tasks, **sections):
         file = read_file(yaml.safe_dump(setup_file(tasks, **sections), sort_keys=False).encode())
@@ -172,11 +176,11 @@ class Rig:
     def runs(self, name=None):
         with self.database.read() as connection:
             rows = connection.execute(select(work.runs).order_by(work.runs.c.id))
-            return [runs.from_row(row) for row in rows if name in (None, row.name)]
+            return [storage.from_row(row) for row in rows if name in (None, row.name)]
 
     def run(self, run_id):
         with self.database.read() as connection:
-            return runs.get_run(connection, run_id)
+            return storage.get_run(connection, run_id)
 
     def state(self, run):
         """Such as `queued:site_limit`."""
@@ -190,13 +194,13 @@ class Rig:
     def board(self):
         with self.database.read() as connection:
             setup = resolve(definitions.load_documents(connection))
-            return Board(setup, memory.load_memory(connection, self.now), self.now)
+            return Board(setup, stored_state.load_state(connection, self.now), self.now)
 
     def why(self, run_id):
         return Explainer(self.board(), self.now).explain(self.run(run_id))
 
     def used_s(self, site, environment="prod"):
-        return self.board().pools[environment].usage.since_reset_s(site, self.now)
+        return self.board().queues[environment].usage.since_reset_s(site, self.now)
 
     def notices(self):
         """Cause and subject of each notice that no courier has taken."""
@@ -209,7 +213,7 @@ class Rig:
     def written_runs(self, action):
         """The ids of the runs whose rows an action writes."""
         with self.database.read() as connection:
-            before = memory.memory_revision(connection)
+            before = stored_state.state_revision(connection)
         action()
         with self.database.read() as connection:
             newer = select(work.runs.c.id).where(work.runs.c.revision > before)

@@ -2,8 +2,8 @@
 
 from itertools import count
 
-from slotwise.core.runs import Run, Trigger
-from slotwise.core.setup import Kind
+from slotwise.core.model.runs import Run, Trigger
+from slotwise.core.model.setup import Kind
 
 _ids = count(1)
 

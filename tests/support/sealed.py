@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from slotwise.core.refusals import Conflict
-from slotwise.services import history
+from slotwise.core.model.refusals import Conflict
+from slotwise.services.runs import history
 from slotwise.standin import StandIn
 from slotwise.standin.timetable import Schedule
-from slotwise.store.requests import Edit, SetSwitch
+from slotwise.store.cluster.requests import Edit, SetSwitch
 from tests.support.server import in_process
 from tests.support.tableau import environment_body
 
@@ -58,13 +58,13 @@ def _set_out(server, tableau, folder):
 def _keep_places(patch, backend):
     ask = backend.ask
 
-    def guarded(caller, request, deeds):
+    def guarded(caller, request, audit_events):
         edited = {each[0] for each in request.documents} if isinstance(request, Edit) else set()
         if edited & {"environment", "settings"}:
             raise Conflict("This server keeps its environments and settings.")
         if isinstance(request, SetSwitch):  # or most of what follows would only be told so
             raise Conflict("This server stays switched on.")
-        return ask(caller, request, deeds)
+        return ask(caller, request, audit_events)
 
     patch.setattr(backend, "ask", guarded)
 

@@ -13,13 +13,13 @@ from contextlib import closing, contextmanager
 import httpx
 from starlette.datastructures import URL
 
-from slotwise.server.folder import StateFolder
-from slotwise.server.running import running
-from slotwise.server.settings import Settings
+from slotwise.server.main import run_node
+from slotwise.server.settings import NodeSettings
+from slotwise.server.state_folder import StateFolder
 from slotwise.services.people import sessions
-from slotwise.services.people.tokens import new_token, token_hash
-from slotwise.store.clients import Client, save_client
-from slotwise.store.users import User, find_user
+from slotwise.services.people.accounts import new_token, token_hash
+from slotwise.store.accounts.clients import Client, save_client
+from slotwise.store.accounts.users import User, find_user
 from slotwise.web.cookies import cookie_name, csrf_token
 from tests.support.waiting import eventually
 
@@ -169,7 +169,7 @@ class InProcess(Api):
         now = database.now()
         with database.write() as transaction:
             user = find_user(transaction.connection, name) or User(name, email, None, admin, roles)
-            token = sessions.begin(transaction, user, visitor, "with a link", now)
+            token = sessions.start_session(transaction, user, visitor, "with a link", now)
         client = self.visitor()
         url = URL(self.folder.read("url"))
         seen_url = URL(str(self.public_url)) if self.public_url else url
@@ -194,8 +194,8 @@ class InProcess(Api):
 @contextmanager
 def in_process(home, database_url=None, node="test", **more_settings):
     url = database_url or f"sqlite:///{home / 'slotwise.db'}"
-    settings = Settings(StateFolder(home), url, "127.0.0.1", 0, node, **more_settings)
-    with running(settings, None, threading.Event()) as backend:
+    settings = NodeSettings(StateFolder(home), url, "127.0.0.1", 0, node, **more_settings)
+    with run_node(settings, None, threading.Event()) as backend:
         server = InProcess(home, backend, settings.public_url)
         eventually(lambda: server.probe() == 200)
         with closing(server):

@@ -2,8 +2,8 @@
 
 from contextlib import ExitStack, contextmanager
 
-from slotwise.config.environments import TableauEnvironment
-from slotwise.core.setup import Kind
+from slotwise.config.environments.registry import TableauEnvironment
+from slotwise.core.model.setup import Kind
 from slotwise.executors.tableau.executor import TableauExecutor
 from slotwise.standin import Plan
 from tests.executors.contract import new_attempt

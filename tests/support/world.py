@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from slotwise.core.clock import NEVER
-from slotwise.core.jobs import JobState, RemoteJob, Sighting
-from slotwise.executors.protocol import Report, Unanswered, Unreachable
+from slotwise.core.model.clock import NEVER
+from slotwise.core.model.jobs import JobState, JobStatus, RemoteJob
+from slotwise.executors.protocol import JobReport, Unanswered, Unreachable
 
 LOSE_REPLY = "lose reply"
 
@@ -30,9 +30,9 @@ class Job:
         began_at = self.begins_at if self.begins_at <= min(now, self.ends_at) else None
         if now >= self.ends_at:
             error = "the source refused" if self.outcome is JobState.FAILED else ""
-            return Sighting(attempt_id, self.outcome, self.id, began_at, self.ends_at, error)
+            return JobStatus(attempt_id, self.outcome, self.id, began_at, self.ends_at, error)
         state = JobState.PENDING if began_at is None else JobState.RUNNING
-        return Sighting(attempt_id, state, self.id, began_at)
+        return JobStatus(attempt_id, state, self.id, began_at)
 
 
 class World:
@@ -98,11 +98,11 @@ class World:
     def poll(self, attempts):
         self._answer()
         if not attempts:
-            return Report()
+            return JobReport()
         if self.poll_fault:
             raise self.poll_fault
         sightings = [self._by_id[each.job_id].sighting(each.id, self.clock()) for each in attempts]
-        return Report(sightings, self.survey(attempts[0].site).unfinished)
+        return JobReport(sightings, self.survey(attempts[0].site).unfinished)
 
     def survey(self, site):
         self._answer(site)
@@ -119,7 +119,7 @@ class World:
             for job in self.jobs
             if job.site == site and job.ends_at > now
         ]
-        return Report(unfinished={site: unfinished})
+        return JobReport(unfinished={site: unfinished})
 
     def cancel(self, attempt):
         self._answer()

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import psycopg
 
-from slotwise.messages.courier import Courier
+from slotwise.background.message_sender import MessageSender
 from slotwise.server.application import create_app
-from slotwise.server.claims import listen, url_of
-from slotwise.server.http import serving
+from slotwise.server.http import serve_http
+from slotwise.server.startup import listen, url_of
 from slotwise.services.backend import Backend
-from slotwise.services.people.directory import directory
-from slotwise.store import inbox, lease
-from slotwise.store.database import Database
+from slotwise.services.people.directory import load_directory
+from slotwise.store.cluster import inbox, lease
+from slotwise.store.db.database import Database
 from slotwise.store.schema import migrate
 from tests.support.installations import restore
 from tests.support.rig import Rig
@@ -64,7 +64,10 @@ def opened(source, scratch, get_postgres):
             (home / "url").write_text(url_of(listener))
             stopping = threading.Event()
             app = create_app(backend, lambda: None, stopping)
-            with serving(app, listener, (), stopping), closing(Upgraded(home, backend)) as server:
+            with (
+                serve_http(app, listener, (), stopping),
+                closing(Upgraded(home, backend)) as server,
+            ):
                 yield server
 
 
@@ -94,18 +97,21 @@ class Upgraded(InProcess):
         """By id, oldest first."""
         return {run["id"]: run for run in reversed(self.get("/runs", limit=1000, **query))}
 
-    def reply_to(self, letter_id):
+    def reply_to(self, request_id):
         """What a node that waits for this request gets: the answer, or the refusal."""
-        reply = inbox.read_reply(self.backend.database, letter_id)
-        assert reply is not None, letter_id
+        reply = inbox.read_reply(self.backend.database, request_id)
+        assert reply is not None, request_id
         return reply.unwrap()
 
     def send_mail(self, smtp):
         """A new courier sends all that is in the outbox, however long that takes."""
         mail = {"url": "https://slotwise.example.com", "admins": ["admin@example.com"]}
         self.apply(json.dumps({"notifications": {**mail, "mail": smtp.settings()}}))
-        people = partial(directory, self.backend)
-        courier, now = Courier(self.backend.database, lambda: True, None, people), self.rig.now
+        people = partial(load_directory, self.backend)
+        courier, now = (
+            MessageSender(self.backend.database, lambda: True, None, people),
+            self.rig.now,
+        )
         while now < self.rig.now + 86400:
             now = courier.step(now)
 
@@ -119,7 +125,7 @@ class _RigWithOldJobs(Rig):
     def settle(self, read_inbox=False):
         if is_new := self._is_new:
             self._is_new = False
-            self.world.consult = self._consult
+            self.world.relay_request = self._consult
             for environment, job_id, name, _kind, began_at, ends_at in MANIFEST["jobs"]:
                 times = {"created_at": began_at, "begins_at": began_at, "ends_at": ends_at}
                 self.worlds[environment].add(name, id=job_id, **times)

@@ -203,14 +203,14 @@ def test_stored_answers_and_refusals_mean_what_they_did(server):
     stale_edit = rig.edit_for({})
     server.apply('{"timezone": "Europe/Zurich"}')
     assert server.reply_to("answered") == [62]
-    for letter_id, message, refused_alike in (
+    for request_id, message, refused_alike in (
         ("not-found", "There is no run 9999.", partial(rig.cancel, 9999)),
         ("conflict", "Run 1 has already ended: failed.", partial(rig.cancel, 1)),
         ("outdated", "The set-up was changed meanwhile.", partial(rig.ask, stale_edit)),
         ("unavailable", "Tableau asks for a pause.", partial(rig.trigger, "finance/load")),
     ):
         with pytest.raises(Exception) as old:
-            server.reply_to(letter_id)
+            server.reply_to(request_id)
         with pytest.raises(Exception) as fresh:
             refused_alike()
         assert (old.type, str(old.value)) == (fresh.type, message)

@@ -1,6 +1,6 @@
 from zoneinfo import ZoneInfo
 
-from slotwise.core.clock import HOUR
+from slotwise.core.model.clock import HOUR
 from slotwise.web.charts import TimeAxis, ceiling
 
 

@@ -6,13 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
-from slotwise.api.inputs import MAX_NAMES, Input, Name, RunId, TheBackend, TheCaller, instant
-from slotwise.services import audit
+from slotwise.api.inputs import MAX_NAMES, BackendDep, CallerDep, Input, Name, RunId, to_instant
 from slotwise.services.access import Role
+from slotwise.services.operations import audit
 from slotwise.services.people import clients, links, users
 from slotwise.services.people.users import UserView
 from slotwise.services.views import View
-from slotwise.store.audit import EntryFilter
+from slotwise.store.audit import AuditFilter
 
 MAX_PAGE = 1000
 
@@ -43,11 +43,11 @@ class Granting(Input):
     site: Name | None = None
 
 
-class Forcing(Input):
+class ForceQuery(Input):
     force: bool = Field(default=False, description="Even if no admin will be left")
 
 
-class Revoking(Forcing):
+class Revoking(ForceQuery):
     site: Name | None = Field(default=None, description="Left out, the admin role is revoked")
 
 
@@ -76,97 +76,97 @@ class AuditQuery(Input):
 
 
 @router.get("/me")
-def me(caller: TheCaller) -> Me:
+def me(caller: CallerDep) -> Me:
     """Who the token stands for."""
     return Me(name=caller.name, admin=caller.is_admin, roles=dict(caller.roles))
 
 
 @router.get("/users")
-def list_users(backend: TheBackend, caller: TheCaller) -> list[UserView]:
+def list_users(backend: BackendDep, caller: CallerDep) -> list[UserView]:
     """Every account, by name."""
     return users.list_users(backend, caller)
 
 
 @router.post("/users")
-def add_user(backend: TheBackend, caller: TheCaller, body: Adding) -> UserView:
+def add_user(backend: BackendDep, caller: CallerDep, body: Adding) -> UserView:
     """Add a local account, or a Tableau user ahead of their first sign-in."""
     return users.add_user(backend, caller, users.NewUser(**dict(body)))
 
 
 @router.get("/users/{name}")
-def describe_user(backend: TheBackend, caller: TheCaller, name: Name) -> UserView:
+def describe_user(backend: BackendDep, caller: CallerDep, name: Name) -> UserView:
     """One account, with its roles and where each comes from."""
     return users.describe_user(backend, caller, name)
 
 
 @router.delete("/users/{name}")
 def remove_user(
-    backend: TheBackend, caller: TheCaller, name: Name, query: Annotated[Forcing, Query()]
+    backend: BackendDep, caller: CallerDep, name: Name, query: Annotated[ForceQuery, Query()]
 ) -> UserView:
     """Their tasks go on running. A Tableau user stays out until they are added again."""
     return users.remove_user(backend, caller, name, force=query.force)
 
 
 @router.post("/users/{name}/grant")
-def grant_role(backend: TheBackend, caller: TheCaller, name: Name, body: Granting) -> UserView:
+def grant_role(backend: BackendDep, caller: CallerDep, name: Name, body: Granting) -> UserView:
     """It replaces their role in that site, and signs them out."""
     return users.grant(backend, caller, name, body.role, body.site)
 
 
 @router.post("/users/{name}/revoke")
-def revoke_role(backend: TheBackend, caller: TheCaller, name: Name, body: Revoking) -> UserView:
+def revoke_role(backend: BackendDep, caller: CallerDep, name: Name, body: Revoking) -> UserView:
     """It signs them out."""
     return users.revoke(backend, caller, name, body.site, force=body.force)
 
 
 @router.put("/users/{name}/email")
-def set_email(backend: TheBackend, caller: TheCaller, name: Name, body: NewEmail) -> UserView:
+def set_email(backend: BackendDep, caller: CallerDep, name: Name, body: NewEmail) -> UserView:
     """Tasks whose owner is this address become theirs."""
     return users.set_email(backend, caller, name, body.email)
 
 
 @router.put("/users/{name}/password")
-def set_password(backend: TheBackend, caller: TheCaller, name: Name, body: NewPassword) -> UserView:
+def set_password(backend: BackendDep, caller: CallerDep, name: Name, body: NewPassword) -> UserView:
     """It signs them out."""
     return users.set_password(backend, caller, name, body.password)
 
 
 @router.post("/users/{name}/link")
-def make_link(request: Request, backend: TheBackend, caller: TheCaller, name: Name) -> Link:
+def make_link(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Link:
     """A link that works once, with which they choose a password."""
-    link = links.password_link(backend, caller, name)
+    link = links.issue_password_link(backend, caller, name)
     return Link(url=str(request.base_url).rstrip("/") + link.path, **dict(link))
 
 
 @router.post("/users/{name}/sign-out")
-def sign_out_user(backend: TheBackend, caller: TheCaller, name: Name) -> UserView:
+def sign_out_user(backend: BackendDep, caller: CallerDep, name: Name) -> UserView:
     """End all their sessions and unused links."""
     return users.sign_out_user(backend, caller, name)
 
 
 @router.get("/clients")
-def list_clients(backend: TheBackend, caller: TheCaller) -> list[clients.ClientView]:
+def list_clients(backend: BackendDep, caller: CallerDep) -> list[clients.ClientView]:
     """API clients, by name."""
     return clients.list_clients(backend, caller)
 
 
 @router.post("/clients")
-def create_client(backend: TheBackend, caller: TheCaller, body: NewClient) -> clients.NewClientView:
+def create_client(backend: BackendDep, caller: CallerDep, body: NewClient) -> clients.NewClientView:
     """The token is in this reply and nowhere else."""
-    expires_at = instant(body.expires_at)
+    expires_at = to_instant(body.expires_at)
     return clients.create_client(backend, caller, body.name, body.role, body.sites, expires_at)
 
 
 @router.delete("/clients/{name}")
-def revoke_client(backend: TheBackend, caller: TheCaller, name: Name) -> clients.ClientView:
+def revoke_client(backend: BackendDep, caller: CallerDep, name: Name) -> clients.ClientView:
     """Its token stops working at once."""
     return clients.revoke_client(backend, caller, name)
 
 
 @router.get("/audit")
 def list_audit(
-    backend: TheBackend, caller: TheCaller, query: Annotated[AuditQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[AuditQuery, Query()]
 ) -> list[audit.EntryView]:
     """Changes and sign-ins, newest first."""
-    wanted = EntryFilter(query.actor, query.action, query.site, query.subject, query.before)
+    wanted = AuditFilter(query.actor, query.action, query.site, query.subject, query.before)
     return audit.list_entries(backend, caller, wanted, query.limit)

@@ -1,12 +1,13 @@
-"""Routes for what the Now and Limits pages show."""
+"""Routes for the timeline, the queue, hours used, advice and the forecast."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
-from slotwise.services import advice, hours, queue, timeline
+from slotwise.api.inputs import BackendDep, CallerDep, Input, Name
+from slotwise.services.backend import LONGEST_FORECAST_H
+from slotwise.services.capacity import advice, forecast, hours, queue, timeline
 
 router = APIRouter(tags=["overview"])
 
@@ -30,23 +31,23 @@ class HoursQuery(SiteQuery):
 
 @router.get("/timeline")
 def timelines(
-    backend: TheBackend, caller: TheCaller, query: Annotated[TimelineQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[TimelineQuery, Query()]
 ) -> list[timeline.Timeline]:
     """Who has held each environment's slots of late."""
-    return timeline.timelines(backend, caller, query.site, query.hours)
+    return timeline.list_timelines(backend, caller, query.site, query.hours)
 
 
 @router.get("/queue")
 def queues(
-    backend: TheBackend, caller: TheCaller, query: Annotated[QueueQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[QueueQuery, Query()]
 ) -> list[queue.Queue]:
     """What is at work in each environment, others' jobs too, and what waits, in order."""
-    return queue.queues(backend, caller, query.site, query.limit)
+    return queue.list_queues(backend, caller, query.site, query.limit)
 
 
 @router.get("/hours")
 def list_hours(
-    backend: TheBackend, caller: TheCaller, query: Annotated[HoursQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[HoursQuery, Query()]
 ) -> list[hours.EnvironmentHours]:
     """Each site's limits, and the hours that it used on each of the last 14 days."""
     return hours.list_hours(backend, caller, query.site, query.after, query.limit)
@@ -54,7 +55,21 @@ def list_hours(
 
 @router.get("/advice")
 def advise(
-    backend: TheBackend, caller: TheCaller, query: Annotated[SiteQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[SiteQuery, Query()]
 ) -> list[advice.Advice]:
     """What the last week's runs say about the limits."""
     return advice.advise(backend, caller, query.site)
+
+
+class ForecastQuery(Input):
+    hours: float = Field(default=24, gt=0, le=LONGEST_FORECAST_H, description="How far ahead")
+    site: Name | None = None
+    environment: Name | None = None
+
+
+@router.get("/forecast")
+def look_ahead(
+    backend: BackendDep, caller: CallerDep, query: Annotated[ForecastQuery, Query()]
+) -> forecast.ForecastView:
+    """The runs that are live or to come, as they are expected to go."""
+    return forecast.get_forecast(backend, caller, query.hours, query.site, query.environment)

@@ -9,21 +9,19 @@ from fastapi.security import HTTPBearer
 from slotwise.api import (
     accounts,
     activity,
-    ad_hoc,
     backups,
     choices,
     controls,
     definitions,
     doctor,
     editing,
-    forecast,
     handover,
     nodes,
     overview,
     runs,
 )
 from slotwise.api.errors import ErrorReply, handle_errors
-from slotwise.api.gate import Gate
+from slotwise.api.middleware import ApiAuthMiddleware
 from slotwise.services.backend import Backend
 
 PREFIX = "/api/v1"
@@ -41,14 +39,12 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.backend, api.state.stopping = backend, stopping
-    api.add_middleware(Gate, backend)
+    api.add_middleware(ApiAuthMiddleware, backend)
     handle_errors(api)
     for area in (
         runs,
-        ad_hoc,
         overview,
         activity,
-        forecast,
         definitions,
         editing,
         choices,

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
-from slotwise.services import durations, schedules, tasks
+from slotwise.api.inputs import BackendDep, CallerDep, Input, Name
+from slotwise.services.runs import history
+from slotwise.services.setup import schedules, tasks
 from slotwise.services.tableau import content
 
 router = APIRouter(tags=["editing"])
@@ -32,17 +33,17 @@ class Previewing(Input):
     name: Name | None = Field(default=None, description="The schedule that it would replace")
 
 
-class Named(Input):
+class NameQuery(Input):
     name: Name = Field(description="site/task or site/chain")
 
 
-class DurationsQuery(Named):
+class DurationsQuery(NameQuery):
     limit: int = Field(default=50, ge=1, le=1000)
 
 
 @router.get("/content")
 def list_content(
-    backend: TheBackend, caller: TheCaller, query: Annotated[ContentQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[ContentQuery, Query()]
 ) -> content.ContentList:
     """Data sources, workbooks or flows, up to a minute old. A member gets only their own."""
     return content.list_content(backend, caller, **query.model_dump())
@@ -50,27 +51,29 @@ def list_content(
 
 @router.get("/content/flow")
 def describe_flow(
-    backend: TheBackend, caller: TheCaller, query: Annotated[FlowQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[FlowQuery, Query()]
 ) -> content.FlowView:
     """A flow's output steps and parameters."""
     return content.describe_flow(backend, caller, **query.model_dump())
 
 
 @router.get("/schedules")
-def list_schedules(backend: TheBackend, caller: TheCaller) -> list[schedules.ScheduleView]:
+def list_schedules(backend: BackendDep, caller: CallerDep) -> list[schedules.ScheduleView]:
     """Each schedule in words, with its next firing."""
     return schedules.list_schedules(backend, caller)
 
 
 @router.post("/schedule-preview")
-def preview_schedule(backend: TheBackend, caller: TheCaller, body: Previewing) -> schedules.Preview:
+def preview_schedule(
+    backend: BackendDep, caller: CallerDep, body: Previewing
+) -> schedules.SchedulePreview:
     """When a schedule would fire, and how crowded each hour of the week is. Nothing is saved."""
     return schedules.preview_schedule(backend, caller, body.schedule, body.name)
 
 
 @router.get("/task-state")
 def describe_task(
-    backend: TheBackend, caller: TheCaller, query: Annotated[Named, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[NameQuery, Query()]
 ) -> tasks.TaskRow:
     """How one task or chain stands, with its last result."""
     return tasks.describe_task(backend, caller, query.name)
@@ -78,7 +81,7 @@ def describe_task(
 
 @router.get("/durations")
 def past_durations(
-    backend: TheBackend, caller: TheCaller, query: Annotated[DurationsQuery, Query()]
-) -> list[durations.DurationView]:
+    backend: BackendDep, caller: CallerDep, query: Annotated[DurationsQuery, Query()]
+) -> list[history.DurationView]:
     """How long the latest runs of a task or chain took, oldest first."""
-    return durations.past_durations(backend, caller, query.name, query.limit)
+    return history.past_durations(backend, caller, query.name, query.limit)

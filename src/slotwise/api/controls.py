@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from slotwise.api.inputs import Input, Name, Names, TheBackend, TheCaller
-from slotwise.core.memory import Scope
-from slotwise.services import controls, notifications
+from slotwise.api.inputs import BackendDep, CallerDep, Input, Name, Names
+from slotwise.core.model.state import Scope
+from slotwise.services.operations import controls
 
 router = APIRouter(tags=["controls"])
 
@@ -23,32 +23,32 @@ class Addressed(Input):
 
 
 @router.post("/pause")
-def pause(backend: TheBackend, caller: TheCaller, body: Pausing) -> controls.Paused:
+def pause(backend: BackendDep, caller: CallerDep, body: Pausing) -> controls.Paused:
     """Paused work still queues, and does not start."""
     return controls.set_paused(backend, caller, body.scope, body.names, paused=True)
 
 
 @router.post("/resume")
-def resume(backend: TheBackend, caller: TheCaller, body: Pausing) -> controls.Paused:
+def resume(backend: BackendDep, caller: CallerDep, body: Pausing) -> controls.Paused:
     """Resuming a task lifts its suspension too."""
     return controls.set_paused(backend, caller, body.scope, body.names, paused=False)
 
 
 @router.get("/status")
-def status(backend: TheBackend, caller: TheCaller) -> controls.ServerState:
+def status(backend: BackendDep, caller: CallerDep) -> controls.ServerState:
     """Whether Slotwise is switched off, and which node leads."""
     return controls.server_state(backend, caller)
 
 
 @router.put("/switch")
-def switch(backend: TheBackend, caller: TheCaller, body: Switching) -> controls.ServerState:
+def switch(backend: BackendDep, caller: CallerDep, body: Switching) -> controls.ServerState:
     """Switched off, nothing starts, and running work is still tracked."""
     return controls.set_switch(backend, caller, off=body.off)
 
 
 @router.post("/notifications/test")
 def send_test(
-    backend: TheBackend, caller: TheCaller, body: Addressed | None = None
-) -> notifications.Trial:
+    backend: BackendDep, caller: CallerDep, body: Addressed | None = None
+) -> controls.Trial:
     """Send a message now, to an address or a channel, or else to the admins."""
-    return notifications.send_test(backend, caller, body.address if body else None)
+    return controls.send_test(backend, caller, body.address if body else None)

@@ -6,32 +6,32 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from slotwise.api.inputs import Input, TheBackend, TheCaller
-from slotwise.services import definitions
+from slotwise.api.inputs import BackendDep, CallerDep, Input
+from slotwise.services.setup import definitions
 
 router = APIRouter(tags=["setup"])
 
 _YAML_BODY = {"required": True, "content": {"application/yaml": {"schema": {"type": "string"}}}}
 
 
-class Yaml(Response):
+class YamlResponse(Response):
     media_type = "application/yaml"
 
 
-class Applying(Input):
+class ApplyQuery(Input):
     dry_run: bool = False
     prune: bool = False
 
 
-@router.get("/setup", response_class=Yaml)
-def export(backend: TheBackend, caller: TheCaller) -> str:
+@router.get("/setup", response_class=YamlResponse)
+def export(backend: BackendDep, caller: CallerDep) -> str:
     """The whole set-up, as a file that applies again with no difference."""
     return definitions.export_file(backend, caller)
 
 
 @router.post("/setup", openapi_extra={"requestBody": _YAML_BODY})
 async def apply(
-    request: Request, backend: TheBackend, caller: TheCaller, query: Annotated[Applying, Query()]
+    request: Request, backend: BackendDep, caller: CallerDep, query: Annotated[ApplyQuery, Query()]
 ) -> list[definitions.ChangeView]:
     """Apply a file, whole or not at all. `prune` deletes what it leaves out."""
     try:

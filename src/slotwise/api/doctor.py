@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
+from slotwise.api.inputs import BackendDep, CallerDep, Input, Name
 from slotwise.services.tableau import doctor
 
 router = APIRouter(tags=["tableau"])
@@ -17,7 +17,7 @@ class DoctorQuery(Input):
 
 @router.get("/tableau/doctor")
 def examine_tableau(
-    backend: TheBackend, caller: TheCaller, query: Annotated[DoctorQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[DoctorQuery, Query()]
 ) -> list[doctor.SiteReport]:
     """For each Tableau site: what works, what does not, and how to mend it. Nothing changes."""
     return doctor.examine_sites(backend, caller, query.environment, query.site)

@@ -5,18 +5,18 @@ from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Body, Depends, Header, HTTPException, Query, Response
 
-from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
+from slotwise.api.inputs import BackendDep, CallerDep, Input, Name
 from slotwise.config.keys import SETTINGS, Key
-from slotwise.core.refusals import Outdated
-from slotwise.services import editing
-from slotwise.services.definitions import ChangeView
+from slotwise.core.model.refusals import Outdated
+from slotwise.services.setup import editing
+from slotwise.services.setup.definitions import ChangeView
 
 router = APIRouter(tags=["editing"])
 
 _Section = Literal["environment", "schedule", "site", "task", "chain"]
 
 
-class Trying(Input):
+class DryRunQuery(Input):
     dry_run: bool = False
 
 
@@ -30,7 +30,7 @@ async def _version(if_match: Annotated[str | None, Header()] = None) -> str | No
 
 
 _Version = Annotated[str | None, Depends(_version)]
-_Trying = Annotated[Trying, Query()]
+_DryRun = Annotated[DryRunQuery, Query()]
 
 
 def _add_routes(section: str, path: str, key_in_path: Any) -> None:
@@ -38,7 +38,7 @@ def _add_routes(section: str, path: str, key_in_path: Any) -> None:
 
     @router.get(path, name=f"read_{section}")
     def read(
-        backend: TheBackend, caller: TheCaller, key: Annotated[Key, the_key], response: Response
+        backend: BackendDep, caller: CallerDep, key: Annotated[Key, the_key], response: Response
     ) -> dict[str, Any]:
         """Its keys, as in the file. The ETag is its version."""
         body, version = editing.read_document(backend, caller, key)
@@ -47,12 +47,12 @@ def _add_routes(section: str, path: str, key_in_path: Any) -> None:
 
     @router.put(path, name=f"save_{section}")
     def save(
-        backend: TheBackend,
-        caller: TheCaller,
+        backend: BackendDep,
+        caller: CallerDep,
         key: Annotated[Key, the_key],
         body: Annotated[dict[str, Any], Body()],
         version: _Version,
-        query: _Trying,
+        query: _DryRun,
     ) -> list[ChangeView]:
         """With If-Match, replace that version whole. Without it, create."""
         try:
@@ -60,16 +60,16 @@ def _add_routes(section: str, path: str, key_in_path: Any) -> None:
         except Outdated as error:
             raise HTTPException(412, str(error)) from None
         except editing.NameTaken:
-            mend = "To replace it, send its ETag as If-Match."
-            raise HTTPException(409, f"That name is taken. {mend}") from None
+            hint = "To replace it, send its ETag as If-Match."
+            raise HTTPException(409, f"That name is taken. {hint}") from None
 
     @router.delete(path, name=f"delete_{section}")
     def delete(
-        backend: TheBackend,
-        caller: TheCaller,
+        backend: BackendDep,
+        caller: CallerDep,
         key: Annotated[Key, the_key],
         version: _Version,
-        query: _Trying,
+        query: _DryRun,
     ) -> list[ChangeView]:
         """What is still in use is refused. If-Match is optional."""
         try:

@@ -9,14 +9,14 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from slotwise.config.errors import MAX_PROBLEMS, ConfigError, shown
-from slotwise.core.refusals import Conflict, NotFound, Refusal, Unavailable
-from slotwise.services.access import Forbidden, Stranger
+from slotwise.config.errors import MAX_PROBLEMS, ConfigError, shorten
+from slotwise.core.model.refusals import Conflict, NotFound, Refusal, Unavailable
+from slotwise.services.access import Forbidden, Unauthenticated
 from slotwise.services.backend import NoLeader
-from slotwise.store.database import DatabaseDown
+from slotwise.store.db.database import DatabaseDown
 
 _CAUSES: Mapping[type[Exception], tuple[int, str]] = {
-    Stranger: (401, "unauthorized"),
+    Unauthenticated: (401, "unauthorized"),
     Forbidden: (403, "forbidden"),
     NotFound: (404, "not_found"),
     Conflict: (409, "conflict"),
@@ -54,24 +54,26 @@ def error_response(error: Exception) -> Response:
     match error:
         case ConfigError():
             problems = [
-                Problem(field=it.field, line=it.line, message=f"{it.cause}. {it.mend}".rstrip())
+                Problem(field=it.field, line=it.line, message=f"{it.cause}. {it.hint}".rstrip())
                 for it in error.problems
             ]
-            return reply(422, "invalid", str(error), problems)
+            return error_reply(422, "invalid", str(error), problems)
         case RequestValidationError():
             return _invalid_request(error)
         case HTTPException():
             code = _CODES.get(error.status_code, HTTPStatus(error.status_code).name.lower())
-            response = reply(error.status_code, code, error.detail)
+            response = error_reply(error.status_code, code, error.detail)
             response.headers.update(error.headers or {})
             return response
     for kind in type(error).__mro__:
         if kind in _CAUSES:
-            return reply(*_CAUSES[kind], str(error))
-    return reply(500, "internal", "Slotwise met a fault of its own. The server's log has more.")
+            return error_reply(*_CAUSES[kind], str(error))
+    return error_reply(
+        500, "internal", "Slotwise met a fault of its own. The server's log has more."
+    )
 
 
-def reply(status: int, code: str, message: str, problems: Sequence[Problem] = ()) -> Response:
+def error_reply(status: int, code: str, message: str, problems: Sequence[Problem] = ()) -> Response:
     body = ErrorReply(error=Error(code=code, message=message, problems=list(problems)))
     return Response(
         json.dumps(body.model_dump()), status, _HEADERS.get(status), media_type="application/json"
@@ -85,10 +87,10 @@ async def _handle(_request: Request, error: Exception) -> Response:
 def _invalid_request(error: RequestValidationError) -> Response:
     problems = [
         Problem(
-            field=shown(".".join(map(str, finding["loc"][1:] or finding["loc"]))),
+            field=shorten(".".join(map(str, finding["loc"][1:] or finding["loc"]))),
             message=finding["msg"].removeprefix("Value error, "),
         )
         for finding in error.errors()[:MAX_PROBLEMS]
     ]
     message = "\n".join(f"{problem.field}: {problem.message}" for problem in problems)
-    return reply(422, "invalid", message, problems)
+    return error_reply(422, "invalid", message, problems)

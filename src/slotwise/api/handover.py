@@ -5,19 +5,19 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from slotwise.api.inputs import MAX_NAMES, Input, Name, TheBackend, TheCaller
+from slotwise.api.inputs import MAX_NAMES, BackendDep, CallerDep, Input, Name
 from slotwise.handover.preview import Preview
-from slotwise.handover.report import Report, Wishes
+from slotwise.handover.report import ImportOptions, Report
 from slotwise.handover.sides import Reading
-from slotwise.services.tableau import errands, handover, importing
-from slotwise.services.tableau.errands import ErrandView
+from slotwise.services.handover import cutover, errands, importing
+from slotwise.services.handover.errands import ErrandView
 
 router = APIRouter(prefix="/tableau", tags=["handover"])
 
 _Instant = Annotated[float, Field(ge=0, le=2**35, description="Seconds since 1970")]
 
 
-class Importing(Wishes):
+class Importing(ImportOptions):
     environment: Name
 
 
@@ -42,60 +42,60 @@ class CuttingOver(OneSchedule):
 
 
 @router.get("/handover")
-def handover_state(backend: TheBackend, caller: TheCaller) -> handover.HandoverView:
+def handover_state(backend: BackendDep, caller: CallerDep) -> cutover.HandoverView:
     """The imported schedules, which side fires each, and any drift."""
-    return handover.handover_state(backend, caller)
+    return cutover.handover_state(backend, caller)
 
 
 @router.post("/imports")
-def start_import(backend: TheBackend, caller: TheCaller, body: Importing) -> ErrandView:
+def start_import(backend: BackendDep, caller: CallerDep, body: Importing) -> ErrandView:
     """Start reading Tableau's schedules and tasks. Nothing is changed."""
     return importing.start_import(backend, caller, body.environment, body)
 
 
 @router.post("/previews")
-def start_preview(backend: TheBackend, caller: TheCaller, body: Previewing) -> ErrandView:
+def start_preview(backend: BackendDep, caller: CallerDep, body: Previewing) -> ErrandView:
     """Start working out what a cutover of these schedules, or of all, would touch."""
-    return handover.start_preview(backend, caller, body.environment, body.schedules)
+    return cutover.start_preview(backend, caller, body.environment, body.schedules)
 
 
 @router.get("/errands/{id}")
-def get_errand(backend: TheBackend, caller: TheCaller, id: str) -> ErrandView:
+def get_errand(backend: BackendDep, caller: CallerDep, id: str) -> ErrandView:
     """How far an import or a preview is."""
     return errands.get_errand(backend, caller, id)
 
 
 @router.get("/imports/{id}")
-def import_report(backend: TheBackend, caller: TheCaller, id: str) -> Report:
+def import_report(backend: BackendDep, caller: CallerDep, id: str) -> Report:
     """The file, the notes and the history of an import that has ended."""
     return importing.import_report(backend, caller, id)
 
 
 @router.get("/previews/{id}")
-def preview_result(backend: TheBackend, caller: TheCaller, id: str) -> Preview:
+def preview_result(backend: BackendDep, caller: CallerDep, id: str) -> Preview:
     """A preview that has ended."""
-    return handover.preview_result(backend, caller, id)
+    return cutover.preview_result(backend, caller, id)
 
 
 @router.get("/schedule")
 def read_tableau_schedule(
-    backend: TheBackend, caller: TheCaller, query: Annotated[OneSchedule, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[OneSchedule, Query()]
 ) -> Reading:
     """A schedule's state in Tableau."""
-    return handover.read_schedule(backend, caller, query.environment, query.id)
+    return cutover.read_schedule(backend, caller, query.environment, query.id)
 
 
 @router.post("/schedule")
-def set_tableau_schedule(backend: TheBackend, caller: TheCaller, body: Activating) -> None:
+def set_tableau_schedule(backend: BackendDep, caller: CallerDep, body: Activating) -> None:
     """One step of `cutover` or `rollback`: suspend or resume it there, unless `before` is past."""
-    handover.set_schedule_active(
+    cutover.set_schedule_active(
         backend, caller, body.environment, body.id, body.active, body.before
     )
 
 
 @router.post("/cut-over")
-def set_cut_over(backend: TheBackend, caller: TheCaller, body: CuttingOver) -> float:
+def set_cut_over(backend: BackendDep, caller: CallerDep, body: CuttingOver) -> float:
     """The other step: start or stop firing its work here. The reply is the instant used."""
-    return handover.set_cut_over(
+    return cutover.set_cut_over(
         backend, caller, body.environment, body.id, body.cut_over, body.after
     )

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Request
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from slotwise.config import values
-from slotwise.config.bounded import BoundedModel
 from slotwise.config.errors import MAX_PROBLEMS
-from slotwise.core.clock import Instant
+from slotwise.config.fields import values
+from slotwise.config.fields.bounded import BoundedModel
+from slotwise.core.model.clock import Instant
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.store.history import MAX_RUN_ID
+from slotwise.store.runs.search import MAX_RUN_ID
 
 MAX_NAMES = 1000
 
@@ -39,7 +39,7 @@ def _as_stored(typed: str) -> str:
     return unicodedata.normalize("NFC", values.line(typed))
 
 
-def instant(moment: datetime | None) -> Instant | None:
+def to_instant(moment: datetime | None) -> Instant | None:
     """A time with no zone is UTC."""
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
 
@@ -54,8 +54,8 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
-TheBackend = Annotated[Backend, Depends(_backend)]
-TheCaller = Annotated[Caller, Depends(_caller)]
+BackendDep = Annotated[Backend, Depends(_backend)]
+CallerDep = Annotated[Caller, Depends(_caller)]
 
 Name = Annotated[str, Field(max_length=2 * values.MAX_NAME_CHARS + 1), AfterValidator(_as_stored)]
 Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_NAMES)]

@@ -10,8 +10,8 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from slotwise.api.errors import handle_errors
-from slotwise.api.gate import Gate
-from slotwise.api.inputs import TheCaller
+from slotwise.api.inputs import CallerDep
+from slotwise.api.middleware import ApiAuthMiddleware
 from slotwise.services.backend import Backend
 from slotwise.services.operations import metrics
 
@@ -19,7 +19,7 @@ PATH = "/metrics"
 
 
 @dataclass
-class _Reading(Collector):
+class _GaugeCollector(Collector):
     gauges: list[metrics.Gauge]
 
     def collect(self) -> Iterator[Metric]:
@@ -30,16 +30,16 @@ class _Reading(Collector):
             yield family
 
 
-def create_metrics(backend: Backend, own_keeper: str) -> FastAPI:
+def create_metrics_app(backend: Backend, own_keeper: str) -> FastAPI:
     """An application of its own, since it lies outside the API's prefix but behind its gate."""
     app = FastAPI(openapi_url=None)
-    app.add_middleware(Gate, backend)
+    app.add_middleware(ApiAuthMiddleware, backend)
     handle_errors(app)
 
     @app.api_route(PATH, methods=["GET", "HEAD"])
-    def read_metrics(request: Request, caller: TheCaller) -> Response:
+    def read_metrics(request: Request, caller: CallerDep) -> Response:
         encode, media_type = choose_encoder(request.headers.get("accept", ""))
-        reading = _Reading(metrics.gauges(backend, caller, own_keeper))
+        reading = _GaugeCollector(metrics.gauges(backend, caller, own_keeper))
         return Response(encode(reading), media_type=media_type)
 
     return app

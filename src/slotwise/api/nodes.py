@@ -2,13 +2,13 @@
 
 from fastapi import APIRouter
 
-from slotwise.api.inputs import TheBackend, TheCaller
+from slotwise.api.inputs import BackendDep, CallerDep
 from slotwise.services.operations import nodes
 
 router = APIRouter(tags=["nodes"])
 
 
 @router.get("/nodes")
-def list_nodes(backend: TheBackend, caller: TheCaller) -> list[nodes.NodeView]:
+def list_nodes(backend: BackendDep, caller: CallerDep) -> list[nodes.NodeView]:
     """The leader, the standbys, and the nodes that stopped or fell silent in the last week."""
-    return nodes.cluster(backend, caller).nodes
+    return nodes.describe_cluster(backend, caller).nodes

@@ -5,8 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from slotwise.api.inputs import Input, Name, TheBackend, TheCaller
-from slotwise.services import environments, tasks
+from slotwise.api.inputs import BackendDep, CallerDep, Input, Name
+from slotwise.services.capacity import environments
+from slotwise.services.setup import tasks
 
 MAX_PAGE = 10_000
 
@@ -31,14 +32,14 @@ class TasksQuery(UsageQuery):
 
 
 @router.get("/environments")
-def list_environments(backend: TheBackend, caller: TheCaller) -> list[environments.EnvironmentView]:
+def list_environments(backend: BackendDep, caller: CallerDep) -> list[environments.EnvironmentView]:
     """Each environment's slots, queue and state."""
     return environments.list_environments(backend, caller)
 
 
 @router.get("/usage")
 def list_usage(
-    backend: TheBackend, caller: TheCaller, query: Annotated[UsageQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[UsageQuery, Query()]
 ) -> list[environments.UsageView]:
     """The hours and slots that each site uses in each environment, beside its limits."""
     return environments.list_usage(backend, caller, query.site, query.environment)
@@ -46,7 +47,7 @@ def list_usage(
 
 @router.get("/tasks")
 def list_tasks(
-    backend: TheBackend, caller: TheCaller, query: Annotated[TasksQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[TasksQuery, Query()]
 ) -> list[tasks.TaskView]:
     """Tasks and chains, by name."""
     wanted = tasks.TaskFilter(**query.model_dump(exclude={"limit"}))

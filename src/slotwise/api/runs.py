@@ -3,19 +3,30 @@
 import asyncio
 import time
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 from starlette.concurrency import run_in_threadpool
 
-from slotwise.api.inputs import Input, Name, Names, RunId, RunInPath, TheBackend, TheCaller, instant
-from slotwise.core.runs import Status
-from slotwise.core.setup import Kind
-from slotwise.services import catching_up, history, run_export, runs
-from slotwise.services.views import RunView
-from slotwise.store.history import RunFilter
+from slotwise.api.inputs import (
+    BackendDep,
+    CallerDep,
+    Input,
+    Name,
+    Names,
+    RunId,
+    RunInPath,
+    to_instant,
+)
+from slotwise.config.fields.values import verbatim
+from slotwise.core.model.runs import Status
+from slotwise.core.model.setup import Kind
+from slotwise.services.runs import actions, ad_hoc, csv_export, history
+from slotwise.services.runs.views import RunView
+from slotwise.store.runs.search import RunFilter
+from slotwise.tableau.content import Target
 
 MAX_PAGE = 1000
 MAX_WAIT_S = 300
@@ -34,8 +45,8 @@ class RunsFilter(Input):
     since: datetime | None = Field(default=None, description="Queued then or later")
     before: RunId | None = Field(default=None, description="The last id of the page before")
 
-    def wanted(self) -> RunFilter:
-        since = instant(self.since)
+    def to_filter(self) -> RunFilter:
+        since = to_instant(self.since)
         return RunFilter(
             self.site, self.name, self.status, self.kind, self.environment, since, self.before
         )
@@ -58,7 +69,7 @@ class Cancelling(Input):
     release: bool = False
 
 
-class Waiting(Input):
+class WaitQuery(Input):
     wait: float = Field(default=0, ge=0, le=MAX_WAIT_S, description="Seconds to wait for the end")
 
 
@@ -74,35 +85,35 @@ class CatchingUp(Input):
 
 @router.get("/runs")
 def list_runs(
-    backend: TheBackend, caller: TheCaller, query: Annotated[RunsQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[RunsQuery, Query()]
 ) -> list[RunView]:
     """Runs, newest first."""
-    return history.list_runs(backend, caller, query.wanted(), query.limit)
+    return history.list_runs(backend, caller, query.to_filter(), query.limit)
 
 
 @router.get("/runs.csv", response_class=StreamingResponse)
 def export_runs(
-    backend: TheBackend, caller: TheCaller, query: Annotated[RunsFilter, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[RunsFilter, Query()]
 ) -> StreamingResponse:
     """Every run that matches, newest first."""
-    lines = run_export.export_runs(backend, caller, query.wanted())
-    return StreamingResponse(lines, headers=run_export.HEADERS, media_type="text/csv")
+    lines = csv_export.export_runs(backend, caller, query.to_filter())
+    return StreamingResponse(lines, headers=csv_export.HEADERS, media_type="text/csv")
 
 
 @router.post("/runs")
-def run_now(backend: TheBackend, caller: TheCaller, body: RunNow) -> list[RunView]:
+def run_now(backend: BackendDep, caller: CallerDep, body: RunNow) -> list[RunView]:
     """Queue tasks or chains ahead of all other work. Limits still bind them."""
-    return runs.run_now(backend, caller, body.names)
+    return actions.run_now(backend, caller, body.names)
 
 
 @router.post("/triggers")
-def trigger(backend: TheBackend, caller: TheCaller, body: Triggering) -> list[RunView]:
+def trigger(backend: BackendDep, caller: CallerDep, body: Triggering) -> list[RunView]:
     """Queue at the ordinary priority. A key gives the same run while it is live or succeeded."""
-    return runs.trigger(backend, caller, body.names, body.key)
+    return actions.trigger(backend, caller, body.names, body.key)
 
 
 @router.get("/runs/{run_id}")
-def describe_run(backend: TheBackend, caller: TheCaller, run_id: RunInPath) -> history.RunDetail:
+def describe_run(backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> history.RunDetail:
     """One run, with its attempts, its steps, and the run that it was coalesced into."""
     return history.describe_run(backend, caller, run_id)
 
@@ -110,10 +121,10 @@ def describe_run(backend: TheBackend, caller: TheCaller, run_id: RunInPath) -> h
 @router.get("/runs/{run_id}/result")
 async def result(
     request: Request,
-    backend: TheBackend,
-    caller: TheCaller,
+    backend: BackendDep,
+    caller: CallerDep,
     run_id: RunInPath,
-    query: Annotated[Waiting, Query()],
+    query: Annotated[WaitQuery, Query()],
 ) -> history.Result:
     """What came of the work, even if another run did it. Ask again until `ended`."""
     deadline, pause_s = time.monotonic() + query.wait, _FIRST_LOOK_S
@@ -124,38 +135,69 @@ async def result(
             break
         await asyncio.sleep(min(pause_s, left_s))  # holds no thread and no connection
         pause_s = min(pause_s * 1.3, _SLOWEST_LOOK_S)
-    return await run_in_threadpool(history.result, backend, caller, run_id)
+    return await run_in_threadpool(history.get_result, backend, caller, run_id)
 
 
 @router.get("/runs/{run_id}/logs")
-def logs(backend: TheBackend, caller: TheCaller, run_id: RunInPath) -> history.Logs:
+def logs(backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> history.Logs:
     """The output so far of each attempt, masked and capped."""
-    return history.logs(backend, caller, run_id)
+    return history.get_logs(backend, caller, run_id)
 
 
 @router.post("/runs/{run_id}/cancel")
 def cancel(
-    backend: TheBackend, caller: TheCaller, run_id: RunInPath, body: Cancelling | None = None
+    backend: BackendDep, caller: CallerDep, run_id: RunInPath, body: Cancelling | None = None
 ) -> RunView:
     """Ask a run to stop. `release` frees its slot without waiting for the stop."""
-    return runs.cancel(backend, caller, run_id, release=body is not None and body.release)
+    return actions.cancel(backend, caller, run_id, release=body is not None and body.release)
 
 
 @router.post("/runs/{run_id}/retry")
-def retry(backend: TheBackend, caller: TheCaller, run_id: RunInPath) -> RunView:
+def retry(backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> RunView:
     """Make a new, linked run. A chain goes on from the step that failed."""
-    return runs.retry(backend, caller, run_id)
+    return actions.retry(backend, caller, run_id)
 
 
 @router.get("/catch-up")
 def preview_catch_up(
-    backend: TheBackend, caller: TheCaller, query: Annotated[SkippedQuery, Query()]
+    backend: BackendDep, caller: CallerDep, query: Annotated[SkippedQuery, Query()]
 ) -> list[RunView]:
     """The runs that an outage skipped, and that nothing has made up for."""
-    return catching_up.preview(backend, caller, instant(query.since), query.site, query.environment)
+    return actions.preview_catch_up(
+        backend, caller, to_instant(query.since), query.site, query.environment
+    )
 
 
 @router.post("/catch-up")
-def catch_up(backend: TheBackend, caller: TheCaller, body: CatchingUp) -> list[RunView]:
+def catch_up(backend: BackendDep, caller: CallerDep, body: CatchingUp) -> list[RunView]:
     """Run previewed runs again, leaving out those made up for meanwhile."""
-    return catching_up.catch_up(backend, caller, body.run_ids)
+    return actions.catch_up(backend, caller, body.run_ids)
+
+
+_Content = Annotated[str, Field(max_length=ad_hoc.MAX_NAME_CHARS), AfterValidator(verbatim)]
+
+
+class ContentRun(Input):
+    site: Name
+    environment: Name | None = Field(default=None, description="Needed with several Tableaus")
+    datasource: _Content | None = None
+    workbook: _Content | None = None
+    flow: _Content | None = None
+    mode: Literal["full", "incremental"] | None = Field(default=None, description="Flows need it")
+
+    def targets(self) -> list[Target]:
+        given = self.model_dump(include={"datasource", "workbook", "flow"}, exclude_none=True)
+        return [Target(type, text) for type, text in given.items()]
+
+    @model_validator(mode="after")
+    def _one_content(self) -> Self:
+        if len(self.targets()) != 1:
+            raise ValueError("give exactly one of datasource, workbook and flow")
+        return self
+
+
+@router.post("/content-runs")
+def run_content(backend: BackendDep, caller: CallerDep, body: ContentRun) -> RunView:
+    """Run now on Tableau content, by its path or id, with no task. Limits bind it."""
+    [target] = body.targets()
+    return ad_hoc.run_content(backend, caller, body.site, body.environment, target, body.mode)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from slotwise.cli import (
+from slotwise.cli.commands import (
     backups,
     controls,
     definitions,
@@ -17,13 +17,13 @@ from slotwise.cli import (
     overview,
     replay,
     runs,
-    serving,
-    starting,
+    serve,
+    starter,
     tableau,
     token,
     user,
 )
-from slotwise.cli.exits import Stop
+from slotwise.cli.exits import CommandError
 from slotwise.cli.text import warn
 
 app = typer.Typer(
@@ -34,8 +34,8 @@ app = typer.Typer(
 )
 for area in (
     demo,
-    starting,
-    serving,
+    starter,
+    serve,
     definitions,
     replay,
     runs,
@@ -74,6 +74,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(prog_name="slotwise")
-    except Stop as stop:
+    except CommandError as stop:
         warn(str(stop))
         sys.exit(stop.code)

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlsplit
 
-from slotwise.cli.exits import Code, Stop
-from slotwise.config.hosts import is_loopback
-from slotwise.server.folder import StateFolder
+from slotwise.cli.exits import CommandError, ExitCode
+from slotwise.config.localhost import is_loopback
+from slotwise.server.state_folder import StateFolder
 
 if TYPE_CHECKING:
     import httpx
@@ -20,18 +20,18 @@ _REPLY_TIMEOUT_S = 600.0  # applying 100,000 tasks is the slowest request
 _PASSING_CAUSES = ("no_leader", "database_down", "starting")
 
 
-class Outage(Stop):
+class ServerUnavailable(CommandError):
     """What a restart or a takeover looks like from outside."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(message, Code.UNAVAILABLE)
+        super().__init__(message, ExitCode.UNAVAILABLE)
 
 
-class Invalid(Stop):
+class InvalidRequest(CommandError):
     """The server found fault with what was sent."""
 
 
-class Client:
+class ApiClient:
     """Looks for the server before each request, so it follows one that restarts on another port."""
 
     def __init__(self) -> None:
@@ -67,14 +67,14 @@ class Client:
                 timeout=httpx.Timeout(timeout_s, connect=min(timeout_s, _CONNECT_TIMEOUT_S)),
             )
         except UnicodeError:
-            raise Stop("An argument is not UTF-8 text.") from None
+            raise CommandError("An argument is not UTF-8 text.") from None
         except httpx.InvalidURL as error:
-            raise Stop(f"The request cannot be made: {error}") from None
+            raise CommandError(f"The request cannot be made: {error}") from None
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise Outage(f"Cannot reach Slotwise at {url}: {error}") from None
+            raise ServerUnavailable(f"Cannot reach Slotwise at {url}: {error}") from None
         except httpx.RequestError as error:
             doubt = "" if method == "GET" else " It may or may not have been carried out."
-            raise Outage(f"The request to {url} got no reply: {error}{doubt}") from None
+            raise ServerUnavailable(f"The request to {url} got no reply: {error}{doubt}") from None
         _check(response, url)
         return response
 
@@ -97,16 +97,16 @@ class Client:
                     _check(response, url)
                 yield response
         except httpx.RequestError as error:
-            raise Outage(f"The request to Slotwise at {url} failed: {error}") from None
+            raise ServerUnavailable(f"The request to Slotwise at {url} failed: {error}") from None
 
     def _session(self, url: str) -> "httpx.Client":
-        from slotwise.connecting import BadSetting, client_for
+        from slotwise.http_clients import HttpSettingError, client_for
 
         if url not in self._sessions:
             try:
                 self._sessions[url] = client_for(url)
-            except BadSetting as error:
-                raise Stop(str(error)) from None
+            except HttpSettingError as error:
+                raise CommandError(str(error)) from None
         return self._sessions[url]
 
 
@@ -114,11 +114,13 @@ def _find_server() -> tuple[str, str]:
     url = os.environ.get("SLOTWISE_URL", "").strip().rstrip("/")
     token = os.environ.get("SLOTWISE_TOKEN", "").strip()
     if url and not _is_web_address(url):
-        raise Stop("SLOTWISE_URL must look like https://slotwise.example.com or http://host:port.")
+        raise CommandError(
+            "SLOTWISE_URL must look like https://slotwise.example.com or http://host:port."
+        )
     if not (url and token):
         url, token = _ask_state_folder(url, token)
     if not (token.isascii() and token.isprintable()):
-        raise Stop("The token holds characters that no token has. Copy it again.")
+        raise CommandError("The token holds characters that no token has. Copy it again.")
     return url, token
 
 
@@ -127,20 +129,20 @@ def _ask_state_folder(url: str, token: str) -> tuple[str, str]:
     try:
         own_url, own_token = folder.read("url"), folder.read("token")
     except OSError as error:
-        raise Stop(
+        raise CommandError(
             f"The state folder {folder.path} cannot be read: {error.strerror}. "
             "Run this as the server's user, or set SLOTWISE_URL and SLOTWISE_TOKEN."
         ) from None
     url = url or own_url or ""
     if not url:
-        raise Outage(
+        raise ServerUnavailable(
             f"No Slotwise server is running in {folder.path}. Start one with `slotwise serve`, "
             "or set SLOTWISE_HOME, or SLOTWISE_URL and SLOTWISE_TOKEN."
         )
     if not token and own_token and (url == own_url or is_loopback(urlsplit(url).hostname or "")):
         token = own_token  # never sent to another machine
     if not token:
-        raise Stop(f"Set SLOTWISE_TOKEN to a token of the Slotwise at {url}.")
+        raise CommandError(f"Set SLOTWISE_TOKEN to a token of the Slotwise at {url}.")
     return url, token
 
 
@@ -161,9 +163,9 @@ def _check(response: "httpx.Response", url: str) -> None:
         code, message = error["code"], error["message"]
     except (ValueError, KeyError, TypeError):
         message = f"What answered at {url}, with HTTP status {status}, is not Slotwise."
-        raise (Outage if status >= 500 else Stop)(message) from None
+        raise (ServerUnavailable if status >= 500 else CommandError)(message) from None
     if code in _PASSING_CAUSES:
-        raise Outage(message)
+        raise ServerUnavailable(message)
     if code == "invalid":
-        raise Invalid(message)
-    raise Stop(message, Code.UNAVAILABLE if status >= 500 else Code.REFUSED)
+        raise InvalidRequest(message)
+    raise CommandError(message, ExitCode.UNAVAILABLE if status >= 500 else ExitCode.REFUSED)

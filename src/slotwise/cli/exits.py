@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 
-class Code(IntEnum):
+class ExitCode(IntEnum):
     SUCCEEDED = 0
     FAILED = 1  # the work ran, and failed
     REFUSED = 2  # bad usage, file, name or token
@@ -13,9 +13,9 @@ class Code(IntEnum):
     LOST = 6  # nobody knows whether the work was done
 
 
-class Stop(Exception):
+class CommandError(Exception):
     """An expected end, shown as its message and never as a traceback."""
 
-    def __init__(self, message: str, code: Code = Code.REFUSED) -> None:
+    def __init__(self, message: str, code: ExitCode = ExitCode.REFUSED) -> None:
         super().__init__(message)
         self.code = code

@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
-from slotwise.cli.exits import Stop
+from slotwise.cli.exits import CommandError
 
 
 def _duration_s(typed: str) -> float:
     from slotwise.config.errors import ConfigError
-    from slotwise.config.times import duration_s
+    from slotwise.config.fields.times import duration_s
 
     try:
         return duration_s(f"{typed}s" if typed.replace(".", "", 1).isdigit() else typed)
@@ -34,7 +34,7 @@ def parse_time(typed: str) -> datetime:
 
 def _since(typed: str) -> str:
     from slotwise.config.errors import ConfigError
-    from slotwise.config.times import duration_s
+    from slotwise.config.fields.times import duration_s
 
     try:
         return datetime.fromtimestamp(max(time.time() - duration_s(typed), 0), UTC).isoformat()
@@ -45,21 +45,21 @@ def _since(typed: str) -> str:
 
 
 def read_setup_file(path: Path) -> bytes:
-    from slotwise.config.parsing import MAX_FILE_BYTES
+    from slotwise.config.file.parser import MAX_FILE_BYTES
 
     try:
         with sys.stdin.buffer if path == Path("-") else path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise Stop(f"{path} cannot be read: {error.strerror}.") from None
+        raise CommandError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
-        mend = "Split it, and apply the parts one by one."
-        raise Stop(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB. {mend}")
+        hint = "Split it, and apply the parts one by one."
+        raise CommandError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB. {hint}")
     return data
 
 
-def faults_in(path: Path, error: Exception) -> Stop:
-    return Stop("\n".join(f"{path}: {line}" for line in str(error).splitlines()))
+def file_error(path: Path, error: Exception) -> CommandError:
+    return CommandError("\n".join(f"{path}: {line}" for line in str(error).splitlines()))
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

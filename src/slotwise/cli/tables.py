@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from slotwise.cli.client import Json
-from slotwise.cli.text import one_line, short_moment, span, warn
+from slotwise.cli.text import format_elapsed, format_short_timestamp, one_line, warn
 
-_MOST_LAID_OUT_ROWS = 2000  # Rich takes about a millisecond for each
+_MAX_LAID_OUT_ROWS = 2000  # Rich takes about a millisecond for each
 _STYLES = {
     **dict.fromkeys(("succeeded", "up"), "green"),
     **dict.fromkeys(("failed", "lost", "down", "suspended"), "red"),
@@ -17,7 +17,7 @@ _STYLES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class TableColumn:
     title: str
     value: str | Callable[[Json], object]  # a field's name, or a function of the row
     from_width: int = 0  # a narrower terminal does without it
@@ -30,26 +30,28 @@ class Column:
         return "" if value is None else one_line(str(value))
 
 
-def status_of(run: Json) -> str:
+def format_status(run: Json) -> str:
     if run["coalesced_into"]:
         return f"coalesced into {run['coalesced_into']}"
     return f"{run['status']} ({run['reason']})" if run["reason"] else str(run["status"])
 
 
 RUN_COLUMNS = (
-    Column("Run", "id", is_number=True),
-    Column("Name", "name", wraps=True),
-    Column("Status", status_of, is_state=True),
-    Column("Trigger", "trigger", from_width=100),
-    Column("Queued (UTC)", lambda run: short_moment(run["queued_at"])),
-    Column(
+    TableColumn("Run", "id", is_number=True),
+    TableColumn("Name", "name", wraps=True),
+    TableColumn("Status", format_status, is_state=True),
+    TableColumn("Trigger", "trigger", from_width=100),
+    TableColumn("Queued (UTC)", lambda run: format_short_timestamp(run["queued_at"])),
+    TableColumn(
         "Waited",
-        lambda run: span(run["queued_at"], run["started_at"] or run["ended_at"]),
+        lambda run: format_elapsed(run["queued_at"], run["started_at"] or run["ended_at"]),
         from_width=110,
         is_number=True,
     ),
-    Column("Ran", lambda run: span(run["started_at"], run["ended_at"]), is_number=True),
-    Column("Why", "explanation", from_width=150, wraps=True),
+    TableColumn(
+        "Ran", lambda run: format_elapsed(run["started_at"], run["ended_at"]), is_number=True
+    ),
+    TableColumn("Why", "explanation", from_width=150, wraps=True),
 )
 
 
@@ -58,7 +60,7 @@ def print_json(value: Json) -> None:
 
 
 def print_listing(
-    rows: Sequence[Json], columns: Sequence[Column], *, as_json: bool, if_empty: str = ""
+    rows: Sequence[Json], columns: Sequence[TableColumn], *, as_json: bool, if_empty: str = ""
 ) -> None:
     if as_json:
         print_json(rows)
@@ -68,13 +70,13 @@ def print_listing(
         warn(if_empty)
 
 
-def print_table(rows: Sequence[Json], columns: Sequence[Column]) -> None:
+def print_table(rows: Sequence[Json], columns: Sequence[TableColumn]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     console = Console()
-    if not console.is_terminal or len(rows) > _MOST_LAID_OUT_ROWS:
+    if not console.is_terminal or len(rows) > _MAX_LAID_OUT_ROWS:
         _print_lines(rows, columns)
         return
     columns = [column for column in columns if console.width >= column.from_width]
@@ -93,11 +95,11 @@ def print_table(rows: Sequence[Json], columns: Sequence[Column]) -> None:
     console.print(table)
 
 
-def _style(column: Column, text: str) -> str:
+def _style(column: TableColumn, text: str) -> str:
     return _STYLES.get(text.partition(" ")[0].rstrip(","), "") if column.is_state else ""
 
 
-def _print_lines(rows: Sequence[Json], columns: Sequence[Column]) -> None:
+def _print_lines(rows: Sequence[Json], columns: Sequence[TableColumn]) -> None:
     """One line for each row, with every column, as `grep` needs."""
     lines = [[it.title for it in columns], *([it.text(row) for it in columns] for row in rows)]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]

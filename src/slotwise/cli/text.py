@@ -4,41 +4,41 @@ import re
 import sys
 from datetime import UTC, datetime
 
-from slotwise.core.clock import spell_duration
+from slotwise.core.model.clock import format_duration
 
 _COLOURS = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
-def harmless(text: str) -> str:
+def sanitize(text: str) -> str:
     """Drops colour codes, and spells out every other control character but line ends and tabs."""
     lines = _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], lines)
 
 
 def one_line(text: str) -> str:
-    return text if text.isprintable() else re.sub(r"[\n\t]+", " ", harmless(text)).strip()
+    return text if text.isprintable() else re.sub(r"[\n\t]+", " ", sanitize(text)).strip()
 
 
 def say(text: str) -> None:
-    print(harmless(text))
+    print(sanitize(text))
 
 
 def warn(text: str) -> None:
-    print(harmless(text), file=sys.stderr)
+    print(sanitize(text), file=sys.stderr)
 
 
-def moment(iso_time: str | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+def format_timestamp(iso_time: str | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
     return datetime.fromisoformat(iso_time).strftime(pattern) if iso_time else ""
 
 
-def short_moment(iso_time: str | None) -> str:
-    return moment(iso_time, "%m-%d %H:%M:%S")
+def format_short_timestamp(iso_time: str | None) -> str:
+    return format_timestamp(iso_time, "%m-%d %H:%M:%S")
 
 
-def span(start: str | None, end: str | None) -> str:
+def format_elapsed(start: str | None, end: str | None) -> str:
     """With no end, until now."""
     if start is None:
         return ""
     until = datetime.fromisoformat(end) if end else datetime.now(UTC)
-    return spell_duration((until - datetime.fromisoformat(start)).total_seconds())
+    return format_duration((until - datetime.fromisoformat(start)).total_seconds())

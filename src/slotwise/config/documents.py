@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 
-from slotwise.config import values
-from slotwise.config.access import Access
-from slotwise.config.environments import environment_spec
-from slotwise.config.errors import quoted, refusal, suggestion
-from slotwise.config.housekeeping import Backups, Purge
+from slotwise.config.environments.registry import environment_spec
+from slotwise.config.errors import config_error, quoted, suggestion
+from slotwise.config.fields import values
+from slotwise.config.fields.model import Model, validate_as
+from slotwise.config.fields.secrets import SecretRef, secrets_under
+from slotwise.config.fields.times import ZoneName
 from slotwise.config.keys import SECTIONS, SETTINGS, Body, Documents, Key
-from slotwise.config.model import Model, validated
-from slotwise.config.nodes import Nodes
-from slotwise.config.notifications import Addresses, Notifications
 from slotwise.config.schedules import ScheduleSpec
-from slotwise.config.secrets import SecretRef, secrets_under
+from slotwise.config.settings.access import Access
+from slotwise.config.settings.housekeeping import Backups, Purge
+from slotwise.config.settings.nodes import Nodes
+from slotwise.config.settings.notifications import Addresses, Notifications
 from slotwise.config.tasks import ChainSpec, task_spec
-from slotwise.config.times import ZoneName
 
 __all__ = [
     "SETTINGS",
@@ -24,7 +24,7 @@ __all__ = [
     "Key",
     "Settings",
     "SiteSpec",
-    "canonical",
+    "canonical_body",
     "clean_key",
     "secrets_in",
 ]
@@ -44,12 +44,12 @@ class SiteSpec(Model):
 
 
 _READERS: dict[str, Callable[[object], Model]] = {
-    "settings": partial(validated, Settings),
+    "settings": partial(validate_as, Settings),
     "environment": environment_spec,
-    "schedule": partial(validated, ScheduleSpec),
-    "site": partial(validated, SiteSpec),
+    "schedule": partial(validate_as, ScheduleSpec),
+    "site": partial(validate_as, SiteSpec),
     "task": task_spec,
-    "chain": partial(validated, ChainSpec),
+    "chain": partial(validate_as, ChainSpec),
 }
 
 
@@ -65,12 +65,12 @@ def clean_key(key: Key) -> Key:
         case "task" | "chain":
             site, slash, name = key.name.partition("/")
             if not slash:
-                raise refusal(f"a {key.section} is named site/{key.section}")
+                raise config_error(f"a {key.section} is named site/{key.section}")
             return Key(key.section, f"{values.work_name(site)}/{values.work_name(name)}")
-    raise refusal(f"unknown section {quoted(key.section)}", suggestion(key.section, SECTIONS))
+    raise config_error(f"unknown section {quoted(key.section)}", suggestion(key.section, SECTIONS))
 
 
-def canonical(key: Key, raw_body: object) -> Body:
+def canonical_body(key: Key, raw_body: object) -> Body:
     """Checks one document by itself. The paths of its problems count from its body."""
     return _READERS[clean_key(key).section](raw_body).body()
 

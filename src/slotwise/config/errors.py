@@ -24,12 +24,14 @@ class Problem:
     path: KeyPath
     line: int | None
     cause: str
-    mend: str = ""
+    hint: str = ""
 
     @property
     def field(self) -> str:
         """The path as text, such as `steps[2].task`."""
-        parts = (f"[{part}]" if isinstance(part, int) else f".{shown(part)}" for part in self.path)
+        parts = (
+            f"[{part}]" if isinstance(part, int) else f".{shorten(part)}" for part in self.path
+        )
         return "".join(parts).removeprefix(".")
 
     def under(self, prefix: KeyPath) -> Self:
@@ -37,7 +39,7 @@ class Problem:
 
     def __str__(self) -> str:
         place = [f"line {self.line}" if self.line else "", self.field]
-        return ": ".join([*filter(None, place), f"{self.cause}. {self.mend}".rstrip()])
+        return ": ".join([*filter(None, place), f"{self.cause}. {self.hint}".rstrip()])
 
 
 class ConfigError(ValueError):
@@ -56,11 +58,11 @@ class ConfigError(ValueError):
         return "\n".join(lines)
 
 
-def refusal(
-    cause: str, mend: str = "", *, at: KeyPath = (), line: int | None = None
+def config_error(
+    cause: str, hint: str = "", *, at: KeyPath = (), line: int | None = None
 ) -> ConfigError:
     """One problem. Raised in a validator, `at` counts from the value under validation."""
-    return ConfigError([Problem(at, line, cause, mend)])
+    return ConfigError([Problem(at, line, cause, hint)])
 
 
 def raise_any(problems: Iterable[Problem]) -> None:
@@ -74,12 +76,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def shown(text: str) -> str:
+def shorten(text: str) -> str:
     return printable(text if len(text) <= _MAX_SHOWN_CHARS else text[:_MAX_SHOWN_CHARS] + "…")
 
 
 def quoted(text: str) -> str:
-    return f'"{shown(text)}"'
+    return f'"{shorten(text)}"'
 
 
 def suggestion(typed: str, known: Iterable[str], otherwise: str = "") -> str:
@@ -91,7 +93,7 @@ def suggestion(typed: str, known: Iterable[str], otherwise: str = "") -> str:
             return f"Did you mean {quoted(names[close])}?"
     if otherwise or not 0 < len(names) <= _MAX_LISTED_NAMES:
         return otherwise
-    return f"Use one of: {', '.join(map(shown, names.values()))}."
+    return f"Use one of: {', '.join(map(shorten, names.values()))}."
 
 
 def _words(name: str) -> list[str]:

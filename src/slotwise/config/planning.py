@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from slotwise.config.documents import canonical, clean_key
-from slotwise.config.errors import Problem, printable, raise_any, refusal
+from slotwise.config.documents import canonical_body, clean_key
+from slotwise.config.errors import Problem, config_error, printable, raise_any
+from slotwise.config.file.reader import SourceFile
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
-from slotwise.config.reading import SourceFile
-from slotwise.config.references import References
+from slotwise.config.references import ReferenceChecker
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -25,7 +25,7 @@ def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
     if prune and current and file.is_blank:
         # More often a failed `export > file` than a wish.
         cause = "the file is empty, so pruning would delete everything"
-        raise refusal(cause, "If that is meant, write {} in it.", line=1)
+        raise config_error(cause, "If that is meant, write {} in it.", line=1)
     wanted: dict[Key, Body | None] = dict.fromkeys(current) if prune else {}
     wanted.update(file.documents)
     for key, body in file.documents.items():
@@ -49,7 +49,8 @@ def plan_edit(current: Documents, edits: Mapping[Key, Body | None]) -> list[Chan
     top of the file.
     """
     wanted = {
-        clean_key(key): None if raw is None else canonical(key, raw) for key, raw in edits.items()
+        clean_key(key): None if raw is None else canonical_body(key, raw)
+        for key, raw in edits.items()
     }
     if wanted.get(SETTINGS) == {}:
         wanted[SETTINGS] = None
@@ -73,7 +74,7 @@ def _problems(current: Documents, changes: list[Change]) -> Iterator[tuple[Key, 
             del merged[key]
         else:
             merged[key] = after
-    references = References(current, merged)
+    references = ReferenceChecker(current, merged)
     for key in _affected(merged, changes):
         yield from ((key, problem) for problem in references.problems(key))
 
@@ -96,22 +97,22 @@ class FieldChange:
     after: Any
 
     def __str__(self) -> str:
-        text = f"{self.field}: {_spelt(self.before)} -> {_spelt(self.after)}"
+        text = f"{self.field}: {_format_value(self.before)} -> {_format_value(self.after)}"
         return text if text.isprintable() else printable(text)
 
 
-def _spelt(value: Any) -> str:
+def _format_value(value: Any) -> str:
     return "(not set)" if value is None else _encode(value)
 
 
 @dataclass(frozen=True, slots=True)
-class Description:
+class ChangeDescription:
     action: str  # add, change or delete
     fields: list[FieldChange]
     inheriting_sites: list[str]  # those that a changed default limit reaches
 
 
-def describe_change(change: Change, documents: Documents) -> Description:
+def describe_change(change: Change, documents: Documents) -> ChangeDescription:
     """`documents` is the set-up with all changes made; it gives the sites."""
     before, after = dict(_leaves(change.before or {})), dict(_leaves(change.after or {}))
     paths = [path for path in before | after if before.get(path) != after.get(path)]
@@ -124,7 +125,7 @@ def describe_change(change: Change, documents: Documents) -> Description:
         and any(("limits", "sites", key.name, *limit) not in after for limit in defaults)
     ]
     action = "add" if change.before is None else "delete" if change.after is None else "change"
-    return Description(action, fields, sorted(sites))
+    return ChangeDescription(action, fields, sorted(sites))
 
 
 def _leaves(body: Body, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

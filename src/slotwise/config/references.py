@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
-from slotwise.config.access import access_problems
-from slotwise.config.environments import ENVIRONMENT_TYPES
+from slotwise.config.environments.registry import ENVIRONMENT_TYPES
+from slotwise.config.environments.render_credentials import RenderChecker
+from slotwise.config.environments.tableau import shared_token_problems
 from slotwise.config.errors import KeyPath, Problem, quoted, suggestion
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
-from slotwise.config.notifications import is_email
-from slotwise.config.rendering import Renderers
-from slotwise.config.tableau import shared_tokens
+from slotwise.config.settings.access import access_problems
+from slotwise.config.settings.notifications import is_email
 from slotwise.config.tasks import step_tasks
-from slotwise.config.work import WORK_BY_MARK, mark_of
+from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
 
 
-class References:
+class ReferenceChecker:
     """Checks documents against `merged`, the set-up that would follow `current`.
 
     The paths of the problems count from the document's body.
@@ -24,7 +24,7 @@ class References:
         self._merged = merged
         self._settings = merged.get(SETTINGS, {})
         self._zone_asked_for = False
-        self._renderers = Renderers(merged)
+        self._render_checker = RenderChecker(merged)
 
     def problems(self, key: Key) -> Iterator[Problem]:
         body = self._merged[key]
@@ -34,13 +34,13 @@ class References:
                 yield from self._channels(admins, ("notifications", "admins"))
                 yield from access_problems(self._merged)
             case "environment":
-                yield from shared_tokens(key, self._merged)
+                yield from shared_token_problems(key, self._merged)
             case "site":
                 yield from self._channels(body.get("notify", ()), ("notify",))
             case "task":
                 yield from self._runnable(key, body, twin="chain")
                 yield from self._environment(body)
-                yield from self._renderers.problems(key.site or "", body)
+                yield from self._render_checker.problems(key.site or "", body)
             case "chain":
                 yield from self._runnable(key, body, twin="task")
                 yield from self._steps(key, body)
@@ -68,8 +68,8 @@ class References:
     def _ask_for_zone(self, field: str, work: str) -> Iterator[Problem]:
         if not self._zone_asked_for:
             self._zone_asked_for = True
-            mend = "Add one at the top of the file, such as `timezone: Europe/Berlin`."
-            yield Problem((field,), None, f"{work} needs a time zone", mend)
+            hint = "Add one at the top of the file, such as `timezone: Europe/Berlin`."
+            yield Problem((field,), None, f"{work} needs a time zone", hint)
 
     def _lacks_zone(self, schedule: Key) -> bool:
         return "timezone" not in self._settings and "timezone" not in self._merged[schedule]
@@ -79,7 +79,7 @@ class References:
         if body is None:
             return False
         if key.section == "task":
-            return WORK_BY_MARK[mark_of(body)].on_tableau
+            return WORK_BY_KIND_KEY[kind_key_of(body)].on_tableau
         names = (name for step in body["steps"] for name in step_tasks(step))
         return any(self._is_tableau_work(Key("task", f"{key.site}/{name}")) for name in names)
 
@@ -88,11 +88,11 @@ class References:
         if key not in self._merged:
             yield self._missing(key, ("environment",))
             return
-        type_name, mark = self._merged[key]["type"], mark_of(task)
-        kind = WORK_BY_MARK[mark].kind
+        type_name, kind_key = self._merged[key]["type"], kind_key_of(task)
+        kind = WORK_BY_KIND_KEY[kind_key].kind
         if kind not in ENVIRONMENT_TYPES[type_name].kinds:
             able = " or ".join(name for name, it in ENVIRONMENT_TYPES.items() if kind in it.kinds)
-            cause = f"{quoted(key.name)} is a {type_name} environment, and runs no `{mark}`"
+            cause = f"{quoted(key.name)} is a {type_name} environment, and runs no `{kind_key}`"
             yield Problem(("environment",), None, cause, f"Name one of type {able}.")
 
     def _steps(self, chain: Key, body: Body) -> Iterator[Problem]:
@@ -112,8 +112,8 @@ class References:
         for address in addresses:
             if not is_email(address) and address not in channels:
                 cause = f"{quoted(address)} is neither an e-mail address nor a channel"
-                mend = suggestion(address, channels, "Define it under notifications.channels.")
-                yield Problem(path, None, cause, mend)
+                hint = suggestion(address, channels, "Define it under notifications.channels.")
+                yield Problem(path, None, cause, hint)
 
     def _missing(self, wanted: Key, path: KeyPath) -> Problem:
         section, name = wanted.section, wanted.name.rpartition("/")[2]
@@ -125,5 +125,5 @@ class References:
             for key in self._merged
             if key.section == section and (section != "task" or key.site == wanted.site)
         )
-        mend = suggestion(name, known, f"Define it under `{section}s`.")
-        return Problem(path, None, f"unknown {section} {quoted(name)}", mend)
+        hint = suggestion(name, known, f"Define it under `{section}s`.")
+        return Problem(path, None, f"unknown {section} {quoted(name)}", hint)

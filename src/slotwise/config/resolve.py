@@ -9,15 +9,18 @@ from datetime import time
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
-from slotwise.config.environments import EnvironmentSpec, TableauEnvironment, environment_spec
-from slotwise.config.imported import origin_of
+from slotwise.config.environments.registry import (
+    EnvironmentSpec,
+    TableauEnvironment,
+    environment_spec,
+)
+from slotwise.config.fields.model import keys_of
+from slotwise.config.fields.times import duration_s
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
-from slotwise.config.model import keys_of
 from slotwise.config.schedules import ScheduleSpec
-from slotwise.config.tasks import TaskOptions, step_tasks
-from slotwise.config.times import duration_s
-from slotwise.config.work import WORK_BY_MARK, mark_of
-from slotwise.core.setup import (
+from slotwise.config.tasks import TaskOptions, origin_of, step_tasks
+from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
+from slotwise.core.model.setup import (
     CRITICAL_PRIORITY,
     Chain,
     Deadline,
@@ -111,12 +114,14 @@ def _deadline(body: Body, documents: Documents, default_zone: str) -> Deadline:
 def _task(
     name: str, body: Body, environments: Mapping[str, EnvironmentSpec], ready_by: Deadline | None
 ) -> Task:
-    site, mark = name.partition("/")[0], mark_of(body)
-    work, environment = WORK_BY_MARK[mark], environments[body["environment"]]
+    site, kind_key = name.partition("/")[0], kind_key_of(body)
+    work, environment = WORK_BY_KIND_KEY[kind_key], environments[body["environment"]]
     target = None
     # A subscription only reads its content, so it takes turns with nothing.
     if isinstance(environment, TableauEnvironment) and work.kind is not Kind.SUBSCRIPTION:
-        target = f"{body['environment']}/{environment.content_url(site)}/{mark}/{body[mark]}"
+        target = (
+            f"{body['environment']}/{environment.content_url(site)}/{kind_key}/{body[kind_key]}"
+        )
     return Task(
         name=name,
         site=site,

@@ -7,14 +7,14 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, model_validator
 
-from slotwise.config import times
-from slotwise.config.cron import cron_pattern
-from slotwise.config.errors import refusal
-from slotwise.config.model import Model
-from slotwise.config.times import DurationOrZero, Seconds, ZoneName, lasting
-from slotwise.config.values import each
-from slotwise.core.clock import HOUR
-from slotwise.core.recurrence import (
+from slotwise.config.errors import config_error
+from slotwise.config.fields import times
+from slotwise.config.fields.cron import cron_pattern
+from slotwise.config.fields.model import Model
+from slotwise.config.fields.times import DurationOrZero, Seconds, ZoneName, duration_between
+from slotwise.config.fields.values import read_list
+from slotwise.core.model.clock import HOUR
+from slotwise.core.model.recurrence import (
     ALL_WEEK,
     Cron,
     Daily,
@@ -34,20 +34,20 @@ T = TypeVar("T")
 
 def _some(raw: object, read: Callable[[Any], T]) -> list[T]:
     """A list, one value, or several with commas between."""
-    found = each(raw.split(",") if isinstance(raw, str) and "," in raw else raw, read)
+    found = read_list(raw.split(",") if isinstance(raw, str) and "," in raw else raw, read)
     if not found:
-        raise refusal("the list is empty, so the schedule would never fire")
+        raise config_error("the list is empty, so the schedule would never fire")
     return found
 
 
 def _times(raw: object) -> frozenset[time]:
     found = frozenset(_some(raw, times.time_of_day))
     if len(found) > MAX_TIMES:
-        raise refusal(f"a schedule has at most {MAX_TIMES} times of day", "Use `every`.")
+        raise config_error(f"a schedule has at most {MAX_TIMES} times of day", "Use `every`.")
     return found
 
 
-def _spell_times(found: frozenset[time]) -> Any:
+def _format_times(found: frozenset[time]) -> Any:
     spelt = [spell_time(at) for at in sorted(found)]
     return spelt[0] if len(spelt) == 1 else spelt
 
@@ -57,14 +57,14 @@ def _days(raw: object, info: ValidationInfo) -> list[int | str] | None:
         return None  # the pattern was refused, so what its days should be is unknown
     if info.data["monthly"]:
         ordered = sorted(set(_some(raw, times.month_day)), key=MonthDay.order)
-        return [times.spell_month_day(day) for day in ordered]
+        return [times.format_month_day(day) for day in ordered]
     numbers = {day for span in _some(raw, times.weekdays) for day in span}
     if numbers == ALL_WEEK and not (info.data["weekly"] or info.data["cron"]):
         return None
     return [times.SHORT_WEEKDAYS[day] for day in sorted(numbers)]
 
 
-_Times = Annotated[frozenset[time], BeforeValidator(_times), PlainSerializer(_spell_times)]
+_Times = Annotated[frozenset[time], BeforeValidator(_times), PlainSerializer(_format_times)]
 _Window = Annotated[
     tuple[time, time],
     BeforeValidator(times.window),
@@ -78,7 +78,9 @@ class CatchUp(Model):
 
 
 class ScheduleSpec(Model):
-    every_s: Annotated[Seconds, lasting("1s", "24h")] | None = Field(default=None, alias="every")
+    every_s: Annotated[Seconds, duration_between("1s", "24h")] | None = Field(
+        default=None, alias="every"
+    )
     daily: _Times | None = None
     weekly: _Times | None = None
     monthly: _Times | None = None
@@ -94,16 +96,20 @@ class ScheduleSpec(Model):
     def _one_pattern(self) -> Self:
         patterns = (self.every_s, self.daily, self.weekly, self.monthly, self.cron)
         if sum(pattern is not None for pattern in patterns) != 1:
-            raise refusal("a schedule needs exactly one of: every, daily, weekly, monthly, cron")
+            raise config_error(
+                "a schedule needs exactly one of: every, daily, weekly, monthly, cron"
+            )
         if self.every_s and self.every_s % 1:
-            raise refusal("the interval must be whole seconds", at=("every",))
+            raise config_error("the interval must be whole seconds", at=("every",))
         if self.between and not self.every_s:
-            raise refusal("`between` goes only with `every`", at=("between",))
+            raise config_error("`between` goes only with `every`", at=("between",))
         if self.days and self.cron:
-            raise refusal("`days` does not go with `cron`", "Use its fields.", at=("days",))
+            raise config_error("`days` does not go with `cron`", "Use its fields.", at=("days",))
         if not self.days and (self.weekly or self.monthly):
             example = "[sun]" if self.weekly else "[1, last]"
-            raise refusal("the schedule names no days", f"Add them, such as `days: {example}`.")
+            raise config_error(
+                "the schedule names no days", f"Add them, such as `days: {example}`."
+            )
         return self
 
     def pattern(self, default_zone: str = "UTC") -> Pattern:

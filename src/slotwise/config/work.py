@@ -6,22 +6,22 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from slotwise.config.errors import refusal
-from slotwise.config.model import Model
-from slotwise.config.secrets import SecretRef
-from slotwise.config.values import (
+from slotwise.config.errors import config_error
+from slotwise.config.fields.model import Model
+from slotwise.config.fields.secrets import SecretRef
+from slotwise.config.fields.values import (
     Line,
     Text,
     choice,
-    each,
     keyed_by,
     label,
     line,
     one_of,
+    read_list,
     text,
     verbatim,
 )
-from slotwise.core.setup import Kind
+from slotwise.core.model.setup import Kind
 
 MAX_RECIPIENTS = 1000
 MAX_FILTER_CHARS = 2000  # they travel in a URL
@@ -44,21 +44,21 @@ _NOT_FOR_CONF = {
 
 
 def _command(raw: object) -> list[str] | str:
-    command = each(raw, text) if isinstance(raw, list | tuple) else text(raw)
+    command = read_list(raw, text) if isinstance(raw, list | tuple) else text(raw)
     program = command if isinstance(command, str) else "".join(command[:1])
     if not program.strip():
-        raise refusal("the command is empty", "Give a list, or one string for the shell.")
+        raise config_error("the command is empty", "Give a list, or one string for the shell.")
     if isinstance(command, str) and "\u00a0" in command:
         # Pasted from a web page, it looks like a space but does not part the shell's words.
-        mend = "Retype it as a space or, if it is meant, give the command as a list."
-        raise refusal("the command holds a no-break space", mend)
+        hint = "Retype it as a space or, if it is meant, give the command as a list."
+        raise config_error("the command holds a no-break space", hint)
     return command
 
 
 def _variable_name(raw: object) -> str:
     typed = line(raw)
     if "=" in typed:
-        raise refusal('a variable\'s name cannot hold "="', "Write it as `NAME: value`.")
+        raise config_error('a variable\'s name cannot hold "="', "Write it as `NAME: value`.")
     return typed
 
 
@@ -76,26 +76,26 @@ def _content(raw: object) -> str:
 def _application(raw: object) -> str:
     typed = line(raw)
     if not re.match(r"/|[a-z][a-z0-9+.-]+:/", typed):
-        mend = "Give a full path that every worker has, or an address such as hdfs:// or https://."
-        raise refusal("a worker fetches the application, and could not find this", mend)
+        hint = "Give a full path that every worker has, or an address such as hdfs:// or https://."
+        raise config_error("a worker fetches the application, and could not find this", hint)
     if "," in typed:
-        raise refusal("Spark would read the comma as parting two files", "Rename the file.")
+        raise config_error("Spark would read the comma as parting two files", "Rename the file.")
     return typed
 
 
 def _arguments(raw: object) -> list[str]:
     if not isinstance(raw, list | tuple) and len(text(raw).split()) > 1:
-        mend = "Give a list, as in `args: [--day, today]`."
-        raise refusal("this could be one argument or several", mend)
-    return each(raw, text)
+        hint = "Give a list, as in `args: [--day, today]`."
+        raise config_error("this could be one argument or several", hint)
+    return read_list(raw, text)
 
 
 def _spark_setting(raw: object) -> str:
     typed = line(raw)
     if not re.fullmatch(r"spark\.[^\s=]+", typed):
-        raise refusal("expected a Spark setting", "Write it as `spark.executor.memory: 4g`.")
+        raise config_error("expected a Spark setting", "Write it as `spark.executor.memory: 4g`.")
     if typed in _NOT_FOR_CONF:
-        raise refusal("this setting cannot be given", _NOT_FOR_CONF[typed])
+        raise config_error("this setting cannot be given", _NOT_FOR_CONF[typed])
     return typed
 
 
@@ -103,48 +103,48 @@ def _readable_by_master(conf: dict[str, str]) -> dict[str, str]:
     """A master refuses these without saying which one it could not read."""
     for name in ("spark.driver.memory", "spark.executor.memory"):
         if name in conf and not re.fullmatch(r"[0-9]+[kmgt]b?", conf[name], re.IGNORECASE):
-            mend = "Give a whole number and a unit, such as 1536m or 4g."
-            raise refusal("Spark cannot read this size", mend, at=(name,))
+            hint = "Give a whole number and a unit, such as 1536m or 4g."
+            raise config_error("Spark cannot read this size", hint, at=(name,))
     for name in ("spark.driver.cores", "spark.cores.max"):
         if name in conf and not re.fullmatch("[0-9]+", conf[name]):
-            raise refusal("expected a whole number", at=(name,))
+            raise config_error("expected a whole number", at=(name,))
     return conf
 
 
 def _outputs(raw: object) -> list[str]:
-    return sorted(set(each(raw, _content)))
+    return sorted(set(read_list(raw, _content)))
 
 
 def _recipients(raw: object) -> list[str]:
-    names = each(raw, _recipient)
+    names = read_list(raw, _recipient)
     if not 0 < len(names) <= MAX_RECIPIENTS:
-        raise refusal(f"a subscription goes to between 1 and {MAX_RECIPIENTS:,} people")
+        raise config_error(f"a subscription goes to between 1 and {MAX_RECIPIENTS:,} people")
     return list({name.lower(): name for name in names}.values())
 
 
 def _recipient(raw: object) -> str:
     typed = label(raw)
     if re.search("[,;]", typed):
-        raise refusal("this looks like several people", "Give a list, as in `to: [ann, bob]`.")
+        raise config_error("this looks like several people", "Give a list, as in `to: [ann, bob]`.")
     return typed
 
 
 def _formats(raw: object) -> list[str]:
-    if not (chosen := each(raw, lambda one: choice(one, FORMATS, "format"))):
-        raise refusal("no format is given", "Give `image`, `pdf`, or both as a list.")
+    if not (chosen := read_list(raw, lambda one: choice(one, FORMATS, "format"))):
+        raise config_error("no format is given", "Give `image`, `pdf`, or both as a list.")
     return sorted(set(chosen))
 
 
 def _filter_values(raw: object) -> list[str]:
-    if not (values := each(raw, _filter_value)):
-        raise refusal("the filter has no value", "Give one, or take the filter out.")
+    if not (values := read_list(raw, _filter_value)):
+        raise config_error("the filter has no value", "Give one, or take the filter out.")
     return values
 
 
 def _filter_value(raw: object) -> str:
     typed = verbatim(raw)
     if typed.endswith("\\") or "\\," in typed:
-        raise refusal("Tableau would read this backslash as the escape of a comma")
+        raise config_error("Tableau would read this backslash as the escape of a comma")
     return typed
 
 
@@ -159,7 +159,7 @@ SparkConf = Annotated[
 
 class Work(Model):
     kind: ClassVar[Kind]
-    marks: ClassVar[tuple[str, ...]]  # a task that has one of these keys is of this kind
+    kind_keys: ClassVar[tuple[str, ...]]  # a task that has one of these keys is of this kind
     on_tableau: ClassVar[bool] = False
 
     @staticmethod
@@ -170,7 +170,7 @@ class Work(Model):
 
 class CommandWork(Work):
     kind = Kind.COMMAND
-    marks = ("command",)
+    kind_keys = ("command",)
 
     command: Annotated[list[str] | str, BeforeValidator(_command)]
     env: Annotated[dict[str, _Variable], keyed_by(_variable_name)] = Field(default={})
@@ -179,7 +179,7 @@ class CommandWork(Work):
 
 class SparkWork(Work):
     kind = Kind.SPARK
-    marks = ("spark",)
+    kind_keys = ("spark",)
 
     spark: Annotated[str, BeforeValidator(_application)]
     main_class: Line | None = None
@@ -191,18 +191,20 @@ class SparkWork(Work):
     def _only_a_jar_has_a_main_class(self) -> Self:
         path = self.spark.partition("?")[0].lower()
         if not path.endswith((".jar", ".py")):
-            raise refusal("expected a .jar or a .py file", at=("spark",))
+            raise config_error("expected a .jar or a .py file", at=("spark",))
         if path.endswith(".jar") and not self.main_class:
-            mend = "Add it, as in `main_class: com.example.Load`."
-            raise refusal("a jar needs its main class", mend, at=("main_class",))
+            hint = "Add it, as in `main_class: com.example.Load`."
+            raise config_error("a jar needs its main class", hint, at=("main_class",))
         if path.endswith(".py") and self.main_class:
-            raise refusal("a Python file has no main class", "Take it out.", at=("main_class",))
+            raise config_error(
+                "a Python file has no main class", "Take it out.", at=("main_class",)
+            )
         return self
 
 
 class ExtractWork(Work):
     kind = Kind.EXTRACT
-    marks = ("datasource", "workbook")
+    kind_keys = ("datasource", "workbook")
     on_tableau = True
 
     datasource: Content | None = None
@@ -212,13 +214,13 @@ class ExtractWork(Work):
     @model_validator(mode="after")
     def _one_content(self) -> Self:
         if (self.datasource is None) == (self.workbook is None):
-            raise refusal("a refresh needs exactly one of `datasource` and `workbook`")
+            raise config_error("a refresh needs exactly one of `datasource` and `workbook`")
         return self
 
 
 class FlowWork(Work):
     kind = Kind.FLOW
-    marks = ("flow",)
+    kind_keys = ("flow",)
     on_tableau = True
 
     flow: Content
@@ -247,10 +249,10 @@ class Subscription(Model):
     @model_validator(mode="after")
     def _one_content(self) -> Self:
         if (self.view is None) == (self.workbook is None):
-            raise refusal("a subscription needs exactly one of `view` and `workbook`")
+            raise config_error("a subscription needs exactly one of `view` and `workbook`")
         if self.view and "/" not in self.view and not _ID.fullmatch(self.view):
-            mend = "Write it as Project/Workbook/View, or give its id."
-            raise refusal("a view is named with its workbook", mend, at=("view",))
+            hint = "Write it as Project/Workbook/View, or give its id."
+            raise config_error("a view is named with its workbook", hint, at=("view",))
         return self
 
     @model_validator(mode="after")
@@ -258,10 +260,12 @@ class Subscription(Model):
         texts = [*self.filters, *self.parameters, *self.parameters.values()]
         texts += [value for values in self.filters.values() for value in values]
         if sum(map(len, texts)) > MAX_FILTER_CHARS:
-            raise refusal(f"filters and parameters have at most {MAX_FILTER_CHARS:,} characters")
+            raise config_error(
+                f"filters and parameters have at most {MAX_FILTER_CHARS:,} characters"
+            )
         if len(self.message) > MAX_MESSAGE_CHARS:
             cause = f"a message has at most {MAX_MESSAGE_CHARS:,} characters"
-            raise refusal(cause, at=("message",))
+            raise config_error(cause, at=("message",))
         return self
 
     @property
@@ -272,7 +276,7 @@ class Subscription(Model):
 
 class SubscriptionWork(Work):
     kind = Kind.SUBSCRIPTION
-    marks = ("subscription",)
+    kind_keys = ("subscription",)
     on_tableau = True
 
     subscription: Subscription
@@ -282,12 +286,18 @@ class SubscriptionWork(Work):
         return VIEW_CACHE_S
 
 
-WORK: tuple[type[Work], ...] = (CommandWork, ExtractWork, FlowWork, SubscriptionWork, SparkWork)
+WORK_TYPES: tuple[type[Work], ...] = (
+    CommandWork,
+    ExtractWork,
+    FlowWork,
+    SubscriptionWork,
+    SparkWork,
+)
 """Every kind of task. A new kind is added here, and to the `kinds` of an environment type."""
 
-WORK_BY_MARK = {mark: work for work in WORK for mark in work.marks}
+WORK_BY_KIND_KEY = {kind_key: work for work in WORK_TYPES for kind_key in work.kind_keys}
 
 
-def mark_of(task: Mapping[str, object]) -> str:
+def kind_key_of(task: Mapping[str, object]) -> str:
     """The key that says what a stored task does."""
-    return next(mark for mark in WORK_BY_MARK if mark in task)
+    return next(kind_key for kind_key in WORK_BY_KIND_KEY if kind_key in task)

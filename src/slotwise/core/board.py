@@ -11,14 +11,30 @@ from dataclasses import replace
 from enum import Enum, auto
 from operator import attrgetter
 
-from slotwise.core.clock import Instant
-from slotwise.core.estimates import Durations, Estimates
-from slotwise.core.memory import Bucket, Changes, EnvironmentState, Memory, Pause, Scope, TaskState
-from slotwise.core.notices import Cause, Notice
-from slotwise.core.pool import Pool
-from slotwise.core.runs import ACTIVE, LEAST_OVERDUE_S, AttemptRecord, Reason, Run, Status, Trigger
-from slotwise.core.setup import Chain, Environment, Kind, Setup, Task
-from slotwise.core.timers import Timers
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.estimates import Durations, Estimates
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.core.model.runs import (
+    ACTIVE,
+    MIN_OVERDUE_S,
+    AttemptRecord,
+    Reason,
+    Run,
+    Status,
+    Trigger,
+)
+from slotwise.core.model.setup import Chain, Environment, Kind, Setup, Task
+from slotwise.core.model.state import (
+    Changes,
+    EnvironmentState,
+    Pause,
+    Scope,
+    StoredState,
+    TaskState,
+    UsageBucket,
+)
+from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.core.queue.timers import Timers
 from slotwise.core.turns import Turns
 
 _RUN_FIELDS = attrgetter(*Run.__slots__)
@@ -32,12 +48,12 @@ class Alarm(Enum):
 
 
 class Board:
-    def __init__(self, setup: Setup, memory: Memory, now: Instant) -> None:
-        self.setup = replace(setup, cutovers=memory.cutovers)
+    def __init__(self, setup: Setup, stored: StoredState, now: Instant) -> None:
+        self.setup = replace(setup, cutovers=stored.cutovers)
         self.now = now  # read once for each pass
-        self.switch = memory.switch
-        self.pauses = memory.pauses
-        self.last_run_id = memory.last_run_id
+        self.switch = stored.switch
+        self.pauses = stored.pauses
+        self.last_run_id = stored.last_run_id
         self.changes = Changes()
 
         self.live: dict[int, Run] = {}
@@ -47,42 +63,42 @@ class Board:
         self.chain_runs: dict[str, list[Run]] = {}  # the first has its turn
         self.awaited: dict[int, list[Run]] = {}  # the chains' runs that wait on a run
         self.turns = Turns()
-        self.pools: dict[str, Pool] = {}
+        self.queues: dict[str, EnvironmentQueue] = {}
 
         self.firings: Timers[str] = Timers()
         self.deferrals: Timers[str] = Timers()
         self.alarms: Timers[tuple[Alarm, str]] = Timers()
         # What `scheduler.settle` has yet to follow up; so no rule calls back into another.
         self.ended: deque[Run] = deque()
-        self.stirred: dict[int, Run] = {}  # chains' runs whose steps have moved
+        self.changed_chains: dict[int, Run] = {}  # chains' runs whose steps have moved
 
-        self._memory = memory
+        self._stored = stored
         for environment in setup.environments.values():
-            self.add_pool(environment)
-        for run in memory.runs:
+            self.add_queue(environment)
+        for run in stored.runs:
             self._restore(run)
-        memory.runs = []
+        stored.runs = []
 
     # Looking things up.
 
-    def pool_of(self, run: Run) -> Pool:
+    def queue_of(self, run: Run) -> EnvironmentQueue:
         assert run.environment is not None
-        return self.pools[run.environment]
+        return self.queues[run.environment]
 
     def task_of(self, run: Run) -> Task | None:
-        subject = self.subject_of(run)
-        return subject if isinstance(subject, Task) else None
+        definition = self.definition_of(run)
+        return definition if isinstance(definition, Task) else None
 
-    def subject_of(self, run: Run) -> Task | Chain | None:
+    def definition_of(self, run: Run) -> Task | Chain | None:
         """The run's own task or chain, never a later one of the same name."""
-        state = self._memory.tasks.get(run.name)
+        state = self._stored.tasks.get(run.name)
         is_older = state is not None and run.id < state.first_run_id
         return run.ad_hoc or (None if is_older else self.setup.find(run.name))
 
     def is_orphan(self, run: Run) -> bool:
-        return self.subject_of(run) is None
+        return self.definition_of(run) is None
 
-    def present_work(self, run: Run) -> list[Run]:
+    def task_runs_of(self, run: Run) -> list[Run]:
         """A task's run itself, or the live runs of the step that a chain's run is at."""
         if run.progress is None:
             return [run]
@@ -96,10 +112,10 @@ class Board:
         return schedule.recurrence.next_after(after) - self.now <= schedule.unless_next_within_s
 
     def task_state(self, name: str) -> TaskState:
-        return self._memory.tasks.get(name) or TaskState(name, name.partition("/")[0], self.now)
+        return self._stored.tasks.get(name) or TaskState(name, name.partition("/")[0], self.now)
 
     def environment_state(self, name: str) -> EnvironmentState:
-        return self._memory.environments.get(name) or EnvironmentState(name)
+        return self._stored.environments.get(name) or EnvironmentState(name)
 
     def pause_of(self, run: Run) -> Pause | None:
         if not self.pauses:
@@ -115,32 +131,32 @@ class Board:
         return next((pause for pause in candidates if pause in self.pauses), None)
 
     def is_switched_off(self, run: Run) -> bool:
-        return self.switch.off or not self.pool_of(run).environment.enabled
+        return self.switch.off or not self.queue_of(run).environment.enabled
 
     # Changing things. Each change is noted, to be stored.
 
     def change_task(self, name: str) -> TaskState:
-        state = self._memory.tasks[name] = self.changes.tasks[name] = self.task_state(name)
+        state = self._stored.tasks[name] = self.changes.tasks[name] = self.task_state(name)
         return state
 
-    def start_afresh(self, name: str) -> None:
+    def reset_task(self, name: str) -> None:
         """The next task of this name inherits only the cursor, so that no firing is made twice."""
-        if old := self._memory.tasks.get(name):
-            self._memory.tasks[name] = TaskState(
+        if old := self._stored.tasks.get(name):
+            self._stored.tasks[name] = TaskState(
                 name, old.site, old.cursor, old.rewinds, old.rewound
             )
         self.change_task(name).first_run_id = self.last_run_id + 1
-        for environment, pool in self.pools.items():
-            if name in pool.estimates.known:
-                pool.estimates.forget(name)
+        for environment, queue in self.queues.items():
+            if name in queue.estimates.known:
+                queue.estimates.forget(name)
                 self.changes.durations[environment, name] = Durations()
 
-    def remembers(self, name: str) -> bool:
-        return name in self._memory.tasks
+    def has_task_state(self, name: str) -> bool:
+        return name in self._stored.tasks
 
     def move_cursor(self, name: str, to: Instant) -> None:
         """Forward only, unless it has never had one."""
-        is_first = not self.remembers(name)
+        is_first = not self.has_task_state(name)
         state = self.change_task(name)
         state.cursor = to if is_first else max(state.cursor, to)
 
@@ -148,7 +164,7 @@ class Board:
         return self.replace_environment_state(self.environment_state(name))
 
     def replace_environment_state(self, state: EnvironmentState) -> EnvironmentState:
-        self._memory.environments[state.name] = self.changes.environments[state.name] = state
+        self._stored.environments[state.name] = self.changes.environments[state.name] = state
         return state
 
     def set_paused(self, pause: Pause, paused: bool) -> None:
@@ -158,52 +174,52 @@ class Board:
             self.pauses.discard(pause)
         self.changes.pauses[pause] = paused
 
-    def add_pool(self, environment: Environment) -> None:
-        estimates = Estimates(self._memory.durations.setdefault(environment.name, {}))
-        pool = self.pools[environment.name] = Pool(environment, estimates, self.turns)
+    def add_queue(self, environment: Environment) -> None:
+        estimates = Estimates(self._stored.durations.setdefault(environment.name, {}))
+        queue = self.queues[environment.name] = EnvironmentQueue(environment, estimates, self.turns)
         state = self.environment_state(environment.name)
-        pool.set_neighbours(state.outside_jobs, state.long_unread)
+        queue.set_external_jobs(state.outside_jobs, state.long_unread)
         for site in state.throttled_until:
-            pool.set_throttled(site, True)
-        used_s = self._memory.usage_s
+            queue.set_throttled(site, True)
+        used_s = self._stored.usage_s
         for bucket in [bucket for bucket in used_s if bucket.environment == environment.name]:
-            pool.usage.buckets.setdefault(bucket.site, {})[bucket.start] = used_s.pop(bucket)
+            queue.usage.buckets.setdefault(bucket.site, {})[bucket.start] = used_s.pop(bucket)
 
-    def remove_pool(self, name: str) -> None:
+    def remove_queue(self, name: str) -> None:
         """The hours used stay on record, and count if an environment of this name comes back."""
-        pool = self.pools.pop(name)
-        self._note_usage(pool)
-        for site, buckets in pool.usage.buckets.items():
+        queue = self.queues.pop(name)
+        self._note_usage(queue)
+        for site, buckets in queue.usage.buckets.items():
             for start, seconds in buckets.items():
-                self._memory.usage_s[Bucket(name, site, start)] = seconds
+                self._stored.usage_s[UsageBucket(name, site, start)] = seconds
         self.replace_environment_state(EnvironmentState(name))
 
-    def new_run(self, subject: Task | Chain, trigger: Trigger) -> Run:
+    def new_run(self, definition: Task | Chain, trigger: Trigger) -> Run:
         self.last_run_id += 1
-        task = subject if isinstance(subject, Task) else None
+        task = definition if isinstance(definition, Task) else None
         run = Run(
             id=self.last_run_id,
-            name=subject.name,
-            site=subject.site,
+            name=definition.name,
+            site=definition.site,
             kind=task.kind if task else Kind.CHAIN,
             environment=task.environment if task else None,
             trigger=trigger,
             queued_at=self.now,
-            owner=subject.owner,
+            owner=definition.owner,
             asked_by=frozenset({trigger}),
             last_asked_at=self.now,
             arrived_at=self.now,
             run_now_at=self.now if trigger is Trigger.MANUAL else None,
-            priority=subject.priority,
+            priority=definition.priority,
         )
         self.live[run.id] = self.changes.runs[run.id] = run
         return run
 
-    def touch(self, run: Run) -> None:
+    def mark_changed(self, run: Run) -> None:
         self.changes.runs[run.id] = run
 
     @contextmanager
-    def touching_if_changed(self, run: Run) -> Iterator[None]:
+    def marking_if_changed(self, run: Run) -> Iterator[None]:
         """For a rule that is applied again to many runs, and leaves most as they are."""
 
         def fields() -> object:
@@ -212,21 +228,21 @@ class Board:
         before = fields()
         yield
         if fields() != before:
-            self.touch(run)
+            self.mark_changed(run)
 
     def move(self, run: Run, status: Status, reason: Reason | None = None) -> None:
         run.move(status, reason)
         self.changes.runs[run.id] = run
         for chain_run in self.awaited.get(run.id, ()):
-            self.stirred[chain_run.id] = chain_run
+            self.changed_chains[chain_run.id] = chain_run
 
     def occupy(self, run: Run, attempt: AttemptRecord) -> None:
         self.waiting.pop(run.name, None)
         self.active[run.name] = self.by_attempt[attempt.id] = run
-        self.pool_of(run).occupy(run)
+        self.queue_of(run).occupy(run)
         if attempt.timeout_s is not None and attempt.stop is None:
             self.alarms.set((Alarm.TIMEOUT, attempt.id), attempt.sent_at + attempt.timeout_s)
-        self.alarms.set((Alarm.OVERDUE, attempt.id), attempt.sent_at + LEAST_OVERDUE_S)
+        self.alarms.set((Alarm.OVERDUE, attempt.id), attempt.sent_at + MIN_OVERDUE_S)
 
     def vacate(self, run: Run) -> None:
         """Take a task's run out of its slot or its queue."""
@@ -235,13 +251,13 @@ class Board:
             del self.active[run.name], self.by_attempt[run.attempt.id]
             self.alarms.clear((Alarm.TIMEOUT, run.attempt.id))
             self.alarms.clear((Alarm.OVERDUE, run.attempt.id))
-            self.pool_of(run).usage.stop_meter(run, self.now)
-            for turn in self.pool_of(run).release(run):
-                for pool in self.pools.values():
-                    pool.open(turn)
+            self.queue_of(run).usage.stop_meter(run, self.now)
+            for turn in self.queue_of(run).release(run):
+                for queue in self.queues.values():
+                    queue.open(turn)
         elif self.waiting.get(run.name) is run:
             del self.waiting[run.name]
-            self.pool_of(run).withdraw(run)
+            self.queue_of(run).withdraw(run)
 
     def end(self, run: Run, status: Status, reason: Reason | None, detail: str = "") -> None:
         self.vacate(run)
@@ -252,21 +268,21 @@ class Board:
         del self.live[run.id]
         self.ended.append(run)
 
-    def tell(self, cause: Cause, run: Run, detail: str) -> None:
+    def notify(self, cause: Cause, run: Run, detail: str) -> None:
         self.changes.notices.append(
             Notice(cause, self.now, detail, run.environment, run.site, run.name, run.id, run.owner)
         )
 
     def take_changes(self) -> Changes:
-        for pool in self.pools.values():
-            self._note_usage(pool)
+        for queue in self.queues.values():
+            self._note_usage(queue)
         changes, self.changes = self.changes, Changes()
         return changes
 
-    def _note_usage(self, pool: Pool) -> None:
-        for (site, start), seconds in pool.usage.unsaved_s.items():
-            self.changes.usage_s[Bucket(pool.environment.name, site, start)] = seconds
-        pool.usage.unsaved_s.clear()
+    def _note_usage(self, queue: EnvironmentQueue) -> None:
+        for (site, start), seconds in queue.usage.unsaved_s.items():
+            self.changes.usage_s[UsageBucket(queue.environment.name, site, start)] = seconds
+        queue.usage.unsaved_s.clear()
 
     def _restore(self, run: Run) -> None:
         self.live[run.id] = run
@@ -280,10 +296,10 @@ class Board:
             assert run.attempt is not None
             self.occupy(run, run.attempt)
             if run.attempt.charged_until is not None and run.attempt.unconfirmed_since is None:
-                self.pool_of(run).usage.start_meter(run, run.attempt.charged_until)
+                self.queue_of(run).usage.start_meter(run, run.attempt.charged_until)
         else:
             self.waiting[run.name] = run
             if run.waiting_since is None:
-                self.pool_of(run).set_aside(run)
+                self.queue_of(run).set_aside(run)
             else:
-                self.pool_of(run).enqueue(run, self.now)
+                self.queue_of(run).enqueue(run, self.now)

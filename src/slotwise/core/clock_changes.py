@@ -7,18 +7,18 @@ is repeated, unless that would stop the schedules for long.
 from collections.abc import Iterable
 from dataclasses import replace
 
-from slotwise.core.clock import (
+from slotwise.core.model.clock import (
     DAY,
     HOUR,
     MINUTE,
     ClockChange,
     Instant,
-    spell_duration,
-    spell_instant,
+    format_duration,
+    format_instant,
 )
-from slotwise.core.memory import Changes, EnvironmentState, Memory, Rewind, TaskState
-from slotwise.core.notices import Cause, Notice
-from slotwise.core.runs import AttemptRecord, Run, Status
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.core.model.runs import AttemptRecord, Run, Status
+from slotwise.core.model.state import Changes, EnvironmentState, Rewind, StoredState, TaskState
 
 LONGEST_HOLD_S = 90 * MINUTE  # more than a clock that was set for the wrong season is off by
 _LONGEST_DAY_S = DAY + HOUR
@@ -32,35 +32,35 @@ _OF_ATTEMPTS = (
 )
 
 
-def has_cursors_far_ahead(memory: Memory, now: Instant) -> bool:
-    return any(state.cursor > now + LONGEST_HOLD_S for state in memory.tasks.values())
+def has_cursors_far_ahead(stored: StoredState, now: Instant) -> bool:
+    return any(state.cursor > now + LONGEST_HOLD_S for state in stored.tasks.values())
 
 
-def follow(memory: Memory, by_s: float, now: Instant, *, is_exact: bool) -> Changes:
+def shift_times(stored: StoredState, by_s: float, now: Instant, *, is_exact: bool) -> Changes:
     """What to store after a jump of `by_s`. A jump while no node led is known only roughly."""
-    changes = Changes(notices=[_notice(now, _what_happened(memory, by_s, now))])
-    for run in memory.runs:
+    changes = Changes(notices=[_notice(now, _what_happened(stored, by_s, now))])
+    for run in stored.runs:
         _shift_run(run, by_s)
         if run.attempt and run.status is Status.STARTING and not is_exact:
             run.attempt.undated = True
         changes.runs[run.id] = run
-    for environment in memory.environments.values():
+    for environment in stored.environments.values():
         _shift_environment(environment, by_s, now)
         changes.environments[environment.name] = environment
-    undone = rewinds_undone(memory, now).tasks
-    for task in memory.tasks.values():
+    undone = undo_rewinds(stored, now).tasks
+    for task in stored.tasks.values():
         if (moved := _shifted_task(undone.get(task.name, task), by_s, now)) != task:
             changes.tasks[task.name] = moved
-    for bucket, seconds in memory.usage_s.items():
+    for bucket, seconds in stored.usage_s.items():
         if bucket.start > now + LONGEST_HOLD_S:  # or it would count against every day until then
             changes.usage_s[bucket] = -seconds
     return changes
 
 
-def rewinds_undone(memory: Memory, now: Instant) -> Changes:
+def undo_rewinds(stored: StoredState, now: Instant) -> Changes:
     """A clock that soon leaps back to where it was had been behind, so those firings are made."""
     changes = Changes()
-    for state in memory.tasks.values():
+    for state in stored.tasks.values():
         if (rewound := state.rewound) and state.cursor - rewound.to < DAY:
             is_back = now >= rewound.cursor - LONGEST_HOLD_S
             if is_back and now - state.cursor > LONGEST_HOLD_S:
@@ -69,12 +69,12 @@ def rewinds_undone(memory: Memory, now: Instant) -> Changes:
     return changes
 
 
-def ridden_out(change: ClockChange, now: Instant) -> Notice:
+def brief_jump_notice(change: ClockChange, now: Instant) -> Notice:
     side = "ahead" if change.by_s > 0 else "behind"
     return _notice(
         now,
-        f"The clock was {spell_duration(abs(change.by_s))} {side} for "
-        f"{spell_duration(change.lasted_s or 0.0)}, and was then put right. Slotwise kept to the "
+        f"The clock was {format_duration(abs(change.by_s))} {side} for "
+        f"{format_duration(change.lasted_s or 0.0)}, and was then put right. Slotwise kept to the "
         "right time meanwhile, so no work was affected.",
     )
 
@@ -83,15 +83,15 @@ def _notice(now: Instant, detail: str) -> Notice:
     return Notice(Cause.CLOCK_JUMPED, now, detail)
 
 
-def _what_happened(memory: Memory, by_s: float, now: Instant) -> str:
+def _what_happened(stored: StoredState, by_s: float, now: Instant) -> str:
     if by_s > 0:
         return (
-            f"The clock jumped forward by {spell_duration(by_s)}, to {spell_instant(now)}. The "
+            f"The clock jumped forward by {format_duration(by_s)}, to {format_instant(now)}. The "
             "firings in between are treated as after downtime."
         )
-    amount = f" by {spell_duration(-by_s)}" if by_s else ""
-    what = f"The clock was set back{amount}, to {spell_instant(now)}."
-    if has_cursors_far_ahead(memory, now):
+    amount = f" by {format_duration(-by_s)}" if by_s else ""
+    what = f"The clock was set back{amount}, to {format_instant(now)}."
+    if has_cursors_far_ahead(stored, now):
         return f"{what} Schedules fire from now on, so firings made while it was ahead come again."
     return f"{what} Firings that were already made are not repeated."
 

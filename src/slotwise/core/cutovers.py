@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from slotwise.core import firing
 from slotwise.core.board import Board
-from slotwise.core.clock import Instant
-from slotwise.core.setup import Chain, Task
+from slotwise.core.lifecycle import firing
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.setup import Chain, Task
 
 
-def take_over(board: Board, origins: Collection[str], after: Instant) -> None:
+def cut_over(board: Board, origins: Collection[str], after: Instant) -> None:
     """Fire the work of these Tableau schedules at its times later than `after`."""
     new = set(origins) - board.setup.cutovers
     names = _names(board, new)
@@ -18,37 +18,37 @@ def take_over(board: Board, origins: Collection[str], after: Instant) -> None:
     _set(board, board.setup.cutovers | new, names)
 
 
-def give_back(board: Board, origins: Collection[str]) -> None:
+def roll_back(board: Board, origins: Collection[str]) -> None:
     """Make the firings that are due by now, and no more."""
     names = _names(board, origins)
-    memo: firing.Memo = {}
+    cache: firing.DueCache = {}
     for name in names:
-        firing.fire(board, name, memo)
+        firing.fire(board, name, cache)
     _set(board, board.setup.cutovers - set(origins), names)
 
 
-def teach(board: Board, durations: Iterable[tuple[str, float, Instant]]) -> None:
+def seed_estimates(board: Board, durations: Iterable[tuple[str, float, Instant]]) -> None:
     """Learn from runs that Tableau made, for the tasks that have had none of their own."""
     untaught = {
         name
         for name, task in board.setup.tasks.items()
-        if name not in board.pools[task.environment].estimates.known
+        if name not in board.queues[task.environment].estimates.known
     }
     for name, duration_s, ended_at in sorted(durations, key=lambda each: each[2]):
         if name in untaught:
             task = board.setup.tasks[name]
-            pool = board.pools[task.environment]
-            for key in pool.learn(task, max(duration_s, 0.0), ended_at):
-                board.changes.durations[task.environment, key] = pool.estimates.known[key]
+            queue = board.queues[task.environment]
+            for key in queue.learn(task, max(duration_s, 0.0), ended_at):
+                board.changes.durations[task.environment, key] = queue.estimates.known[key]
 
 
 def _names(board: Board, origins: Collection[str]) -> list[str]:
     wanted = set(origins)
     subjects: list[Task | Chain] = [*board.setup.tasks.values(), *board.setup.chains.values()]
-    return [subject.name for subject in subjects if subject.origin in wanted]
+    return [definition.name for definition in subjects if definition.origin in wanted]
 
 
 def _set(board: Board, cutovers: frozenset[str], names: list[str]) -> None:
     board.setup = replace(board.setup, cutovers=cutovers)
     board.changes.cutovers = cutovers
-    firing.arm(board, names)
+    firing.set_timers(board, names)

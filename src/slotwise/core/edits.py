@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
-from slotwise.core import attempts, chains, firing, scheduler, waiting
+from slotwise.core import scheduler
 from slotwise.core.board import Board
-from slotwise.core.memory import Pause, Scope
-from slotwise.core.refusals import Conflict
-from slotwise.core.runs import Run
-from slotwise.core.setup import Chain, Schedule, Setup, Task
+from slotwise.core.lifecycle import attempts, chains, firing, waiting
+from slotwise.core.model.refusals import Conflict
+from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Chain, Schedule, Setup, Task
+from slotwise.core.model.state import Pause, Scope
 
 
-def redefine(board: Board, new: Setup) -> None:
+def apply_setup(board: Board, new: Setup) -> None:
     old = board.setup
     new = replace(new, cutovers=old.cutovers)
     _refuse_to_abandon_work(board, new)
@@ -18,30 +19,30 @@ def redefine(board: Board, new: Setup) -> None:
     changed = _changed_names(old, new, moved)
     retimed = [name for name in changed if _timing(old, name) != _timing(new, name)]
 
-    memo: firing.Memo = {}
+    cache: firing.DueCache = {}
     for name in retimed:
-        firing.fire(board, name, memo)  # what was due before the edit follows the old definition
-    scheduler.settle(board)
+        firing.fire(board, name, cache)  # what was due before the edit follows the old definition
+    scheduler.follow_up(board)
     board.setup = new
-    _part_from_deleted(board, old, changed)
+    _detach_deleted(board, old, changed)
     for name in retimed:
         if _timing(new, name):
             board.move_cursor(name, board.now)
 
     for name, environment in new.environments.items():
-        if name not in board.pools:
-            board.add_pool(environment)
-            board.pools[name].usage.set_limits(environment.limits)  # it may have hours on record
+        if name not in board.queues:
+            board.add_queue(environment)
+            board.queues[name].usage.set_limits(environment.limits)  # it may have hours on record
         elif name in moved:
             if environment.type != old.environments[name].type:
                 _forget_remote_jobs(board, name)
-            board.pools[name].reconfigure(environment)
+            board.queues[name].reconfigure(environment)
     for name in changed:
         for run in board.chain_runs.get(name, [])[::-1]:  # so that no cancelled run passes its turn
-            chains.follow_edit(board, run)
-            scheduler.settle(board)
+            chains.apply_edit(board, run)
+            scheduler.follow_up(board)
     for name in changed:
-        _follow_edit(board, name, old)
+        _apply_edit(board, name, old)
     for run in list(board.waiting.values()) if moved else ():
         if run.ad_hoc and run.environment not in new.environments:
             run.ad_hoc = None
@@ -49,17 +50,17 @@ def redefine(board: Board, new: Setup) -> None:
             waiting.place(board, run)
     sites = {name.partition("/")[0] for name in changed}
     for name in [name for name, runs in board.chain_runs.items() if runs[0].site in sites]:
-        chains.follow_deadlines(board, name)  # its own, or a later step's
-    firing.arm(board, changed)
+        chains.replan_deadlines(board, name)  # its own, or a later step's
+    firing.set_timers(board, changed)
     _forget_deleted(board, old)
 
 
 def _refuse_to_abandon_work(board: Board, new: Setup) -> None:
-    for name, pool in board.pools.items():
+    for name, queue in board.queues.items():
         after = new.environments.get(name)
-        if pool.running and (after is None or after.type != pool.environment.type):
+        if queue.running and (after is None or after.type != queue.environment.type):
             raise Conflict(
-                f"{name} has {len(pool.running)} runs at work. Let them end, or cancel them, "
+                f"{name} has {len(queue.running)} runs at work. Let them end, or cancel them, "
                 "before deleting it or changing its type."
             )
 
@@ -68,17 +69,17 @@ def _changed_names(old: Setup, new: Setup, moved: set[str]) -> list[str]:
     """The tasks and chains that differ, or whose schedule or environment does."""
     schedules = {name for name, each in old.schedules.items() if new.schedules.get(name) != each}
 
-    def differs(subject: Task | Chain) -> bool:
-        before = old.find(subject.name)
-        if (before is not subject and before != subject) or subject.schedule in schedules:
+    def differs(definition: Task | Chain) -> bool:
+        before = old.find(definition.name)
+        if (before is not definition and before != definition) or definition.schedule in schedules:
             return True
-        if isinstance(subject, Task):
-            return subject.environment in moved
-        return old.turned_off(subject) != new.turned_off(subject)
+        if isinstance(definition, Task):
+            return definition.environment in moved
+        return old.turned_off(definition) != new.turned_off(definition)
 
     subjects: list[Task | Chain] = [*new.tasks.values(), *new.chains.values()]
     deleted = [name for name in (*old.tasks, *old.chains) if new.find(name) is None]
-    return [subject.name for subject in subjects if differs(subject)] + deleted
+    return [definition.name for definition in subjects if differs(definition)] + deleted
 
 
 def _timing(setup: Setup, name: str) -> Schedule | None:
@@ -86,19 +87,19 @@ def _timing(setup: Setup, name: str) -> Schedule | None:
     return schedule and Schedule("", schedule.recurrence)
 
 
-def _part_from_deleted(board: Board, old: Setup, changed: list[str]) -> None:
+def _detach_deleted(board: Board, old: Setup, changed: list[str]) -> None:
     """The runs and the record of a deleted task or chain never become its namesake's."""
     replaced = [n for n in changed if type(old.find(n)) is not type(board.setup.find(n))]
     for name in replaced:
-        if old.find(name) or board.remembers(name):
-            board.start_afresh(name)
-    chains.note_deletion(board, old.tasks.keys() & replaced)
+        if old.find(name) or board.has_task_state(name):
+            board.reset_task(name)
+    chains.on_tasks_deleted(board, old.tasks.keys() & replaced)
 
 
-def _follow_edit(board: Board, name: str, old: Setup) -> None:
+def _apply_edit(board: Board, name: str, old: Setup) -> None:
     if run := board.waiting.get(name):
         if name in old.tasks and name in board.setup.tasks:
-            _follow_delays(board, run, old.tasks[name], board.setup.tasks[name])
+            _update_delay(board, run, old.tasks[name], board.setup.tasks[name])
         waiting.place(board, run)
     before, after = old.chains.get(name), board.setup.chains.get(name)
     deferral = board.task_state(name).deferral
@@ -107,7 +108,7 @@ def _follow_edit(board: Board, name: str, old: Setup) -> None:
         board.change_task(name)
 
 
-def _follow_delays(board: Board, run: Run, before: Task, after: Task) -> None:
+def _update_delay(board: Board, run: Run, before: Task, after: Task) -> None:
     if run.not_before is None or run.start_error:
         return
     if run.earlier_attempts and before.retry_delay_s != after.retry_delay_s:
@@ -118,7 +119,7 @@ def _follow_delays(board: Board, run: Run, before: Task, after: Task) -> None:
     else:
         return
     waiting.stop_counting_wait(run, board.now)
-    board.touch(run)
+    board.mark_changed(run)
 
 
 def _forget_remote_jobs(board: Board, name: str) -> None:
@@ -126,19 +127,19 @@ def _forget_remote_jobs(board: Board, name: str) -> None:
     state = board.change_environment(name)
     state.outside_jobs, state.unread_since, state.given_up = {}, {}, {}
     state.long_unread = set()
-    board.pools[name].set_neighbours({})
+    board.queues[name].set_external_jobs({})
 
 
 def _forget_deleted(board: Board, old: Setup) -> None:
     new = board.setup
     for name in old.environments.keys() - new.environments.keys():
-        board.remove_pool(name)
+        board.remove_queue(name)
     for pause in sorted(board.pauses):
-        if not exists(new, pause):
+        if not can_be_paused(new, pause):
             board.set_paused(pause, False)
 
 
-def exists(setup: Setup, pause: Pause) -> bool:
+def can_be_paused(setup: Setup, pause: Pause) -> bool:
     if pause.scope is Scope.NAME:
         return setup.find(pause.name) is not None
     return pause.name in (setup.sites if pause.scope is Scope.SITE else setup.environments)

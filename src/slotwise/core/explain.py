@@ -3,13 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from slotwise.core import order
 from slotwise.core.board import Board
-from slotwise.core.clock import Instant, spell_duration, spell_instant
-from slotwise.core.memory import Scope
-from slotwise.core.pool import Pool
-from slotwise.core.runs import ACTIVE, ENDED, Reason, Run, Status
-from slotwise.core.setup import CRITICAL_PRIORITY, Kind
+from slotwise.core.model.clock import Instant, format_duration, format_instant
+from slotwise.core.model.runs import ACTIVE, ENDED, Reason, Run, Status
+from slotwise.core.model.setup import CRITICAL_PRIORITY, Kind
+from slotwise.core.model.state import Scope
+from slotwise.core.queue import order
+from slotwise.core.queue.environment_queue import EnvironmentQueue
 
 _PLURALS = {Kind.SPARK: "Spark jobs"}
 
@@ -44,10 +44,10 @@ class Explainer:
             return self._chain(run)
         if run.status in ACTIVE:
             return Explanation(run.reason, _with_lost_replies(_at_work(run, self._now), run))
-        if run.environment not in self._board.pools:
+        if run.environment not in self._board.queues:
             return Explanation(Reason.SLOTS, "It has just been queued.")
         reason, sentence = obstacle(self._board, run, self._now)
-        place = self.places(self._board.pool_of(run)).get(run.id)
+        place = self.places(self._board.queue_of(run)).get(run.id)
         if place is None or reason not in (Reason.SLOTS, Reason.SITE_LIMIT):
             return Explanation(reason, f"{sentence}.")
         ahead = place.in_site if reason is Reason.SITE_LIMIT else place.ahead
@@ -58,15 +58,15 @@ class Explainer:
         if run.status in ENDED:
             return run.outage_cause
         if run.progress:
-            steps = self._board.present_work(run)
+            steps = self._board.task_runs_of(run)
             return next(filter(None, map(self.outage_cause, steps)), "")
         return self._board.environment_state(run.environment or "").down_cause
 
-    def places(self, pool: Pool) -> dict[int, Place]:
+    def places(self, queue: EnvironmentQueue) -> dict[int, Place]:
         """The runs that compete for the pool's slots, in order."""
-        name = pool.environment.name
+        name = queue.environment.name
         if name not in self._places:
-            self._places[name] = _places(pool, self._now)
+            self._places[name] = _places(queue, self._now)
         return self._places[name]
 
     def _chain(self, run: Run) -> Explanation:
@@ -76,7 +76,7 @@ class Explainer:
             which = "An earlier run" if turn.id == run.id else f"Run {turn.id}"
             return Explanation(Reason.TARGET_BUSY, f"{which} of {run.name} has not ended yet.")
         at = f"At step {run.progress.step + 1} of {len(run.progress.steps)}"
-        steps = [(step, self.explain(step)) for step in self._board.present_work(run)]
+        steps = [(step, self.explain(step)) for step in self._board.task_runs_of(run)]
         told = " ".join(f"{step.name} (run {step.id}): {why.sentence}" for step, why in steps[:5])
         reason = run.reason
         if run.status is Status.QUEUED:
@@ -87,10 +87,10 @@ class Explainer:
 
 def obstacle(board: Board, run: Run, now: Instant) -> tuple[Reason, str]:
     """What a waiting task's run must get past first."""
-    pool = board.pool_of(run)
-    state = board.environment_state(pool.environment.name)
+    queue = board.queue_of(run)
+    state = board.environment_state(queue.environment.name)
     if run.status is Status.HELD:
-        since = spell_instant(state.down_since or run.held_since or now)
+        since = format_instant(state.down_since or run.held_since or now)
         return Reason.SERVER_DOWN, f"{run.environment} has been unreachable since {since}"
     if board.is_switched_off(run):
         what = "Slotwise" if board.switch.off else run.environment
@@ -99,13 +99,13 @@ def obstacle(board: Board, run: Run, now: Instant) -> tuple[Reason, str]:
         scope = "" if pause.scope is Scope.NAME else f"The {pause.scope} "
         return Reason.PAUSED, f"{scope}{pause.name} is paused"
     if run.not_before is not None and run.not_before > now:
-        return _delay(run, spell_duration(run.not_before - now))
+        return _delay(run, format_duration(run.not_before - now))
     if (until := state.throttled_until.get(run.site, now)) > now:
         return Reason.THROTTLED, (
             f"{run.environment} takes no more starts from {run.site} for "
-            f"{spell_duration(until - now)}"
+            f"{format_duration(until - now)}"
         )
-    return _competition(board, pool, run)
+    return _competition(board, queue, run)
 
 
 def _delay(run: Run, left: str) -> tuple[Reason, str]:
@@ -125,7 +125,7 @@ def _delay(run: Run, left: str) -> tuple[Reason, str]:
     )
 
 
-def _competition(board: Board, pool: Pool, run: Run) -> tuple[Reason, str]:
+def _competition(board: Board, queue: EnvironmentQueue, run: Run) -> tuple[Reason, str]:
     if turn := board.turns.awaited_by(run):
         holder = board.turns.holders[turn]
         if turn[0] == "serial":
@@ -137,36 +137,36 @@ def _competition(board: Board, pool: Pool, run: Run) -> tuple[Reason, str]:
         if turn[0] == "task" and board.is_orphan(holder):
             same = "an earlier task of this name"
         return Reason.TARGET_BUSY, f"Run {holder.id} is at work on {same}"
-    if pool.is_at_limit(run.site, run.kind):
-        limit = pool.environment.limits.of(run.site).concurrent[run.kind]
-        late = pool.neighbours.late[run.site, run.kind]
-        outside = _outside(pool.neighbours.load[run.site, run.kind] - late, late)
-        if since := board.environment_state(pool.environment.name).unread_since.get(run.site):
-            outside += f", as last seen before {spell_instant(since)}"
+    if queue.is_at_limit(run.site, run.kind):
+        limit = queue.environment.limits.of(run.site).concurrent[run.kind]
+        late = queue.external_jobs.late[run.site, run.kind]
+        outside = _outside(queue.external_jobs.load[run.site, run.kind] - late, late)
+        if since := board.environment_state(queue.environment.name).unread_since.get(run.site):
+            outside += f", as last seen before {format_instant(since)}"
         return Reason.SITE_LIMIT, (
-            f"{run.site} is running {pool.load(run.site, run.kind)} of {limit} "
+            f"{run.site} is running {queue.load(run.site, run.kind)} of {limit} "
             f"{_PLURALS.get(run.kind, f'{run.kind}s')}{outside}"
         )
-    slots = pool.environment.slots
-    sentence = f"{run.environment} has {slots - pool.free_slots()} of {slots} slots in use"
-    late = pool.neighbours.late.total()
-    sentence += _outside(pool.neighbours.running - late, late)
-    if pending := len(pool.neighbours.pending):
+    slots = queue.environment.slots
+    sentence = f"{run.environment} has {slots - queue.free_slots()} of {slots} slots in use"
+    late = queue.external_jobs.late.total()
+    sentence += _outside(queue.external_jobs.running - late, late)
+    if pending := len(queue.external_jobs.pending):
         sentence += f", and {pending} more of its own jobs pending"
     return Reason.SLOTS, sentence
 
 
-def _places(pool: Pool, now: Instant) -> dict[int, Place]:
+def _places(queue: EnvironmentQueue, now: Instant) -> dict[int, Place]:
     def key(run: Run) -> tuple[float, ...]:
-        rank = order.rank(run, pool.environment, pool.estimates, now)
-        urgent_at = order.urgent_at(run, pool.environment)
+        rank = order.rank(run, queue.environment, queue.estimates, now)
+        urgent_at = order.urgent_at(run, queue.environment)
         if rank[0] > CRITICAL_PRIORITY and urgent_at <= now:
             return CRITICAL_PRIORITY + 0.5, urgent_at, *rank[2:]
         return rank
 
     competing = (
         run
-        for of_site in pool.waiting.values()
+        for of_site in queue.waiting.values()
         for run in of_site.values()
         if run.waiting_since is not None and (run.not_before or now) <= now
     )
@@ -176,7 +176,7 @@ def _places(pool: Pool, now: Instant) -> dict[int, Place]:
     for index, run in enumerate(sorted(competing, key=key)):
         places[run.id] = Place(index, seen[run.site, run.kind], ahead)
         seen[run.site, run.kind] += 1
-        ahead += not pool.is_at_limit(run.site, run.kind)
+        ahead += not queue.is_at_limit(run.site, run.kind)
     return places
 
 
@@ -184,7 +184,7 @@ def _at_work(run: Run, now: Instant) -> str:
     attempt = run.attempt
     assert attempt is not None
     if attempt.unconfirmed_since is not None:
-        unread = spell_duration(now - attempt.unconfirmed_since)
+        unread = format_duration(now - attempt.unconfirmed_since)
         return f"It keeps its slot, though its state has been unknown for {unread}: {run.detail}"
     if attempt.stop:
         return f"{attempt.detail} It keeps its slot until the stop is confirmed."
@@ -194,14 +194,14 @@ def _at_work(run: Run, now: Instant) -> str:
     if run.status is Status.STARTING:
         return f"It is being started on {run.environment}."
     if attempt.began_at is None:
-        pending = spell_duration(now - attempt.sent_at)
+        pending = format_duration(now - attempt.sent_at)
         return f"{run.environment} has accepted it, and has kept it waiting for {pending}."
-    return f"It has been running for {spell_duration(now - attempt.began_at)}."
+    return f"It has been running for {format_duration(now - attempt.began_at)}."
 
 
 def _with_lost_replies(sentence: str, run: Run) -> str:
     notes = [
-        f"A start sent at {spell_instant(each.sent_at)} had no reply, and was given up"
+        f"A start sent at {format_instant(each.sent_at)} had no reply, and was given up"
         + (f"; job {each.job_id} showed later." if each.job_id else ".")
         for each in run.given_up[-1:]
     ]
@@ -215,8 +215,8 @@ def _with_lost_replies(sentence: str, run: Run) -> str:
 
 def _succeeded(run: Run) -> str:
     started_at = run.started_at or run.queued_at
-    took = spell_duration((run.ended_at or started_at) - started_at)
-    return f"It succeeded in {took}, after a wait of {spell_duration(started_at - run.queued_at)}."
+    took = format_duration((run.ended_at or started_at) - started_at)
+    return f"It succeeded in {took}, after a wait of {format_duration(started_at - run.queued_at)}."
 
 
 def _ahead(count: int) -> str:

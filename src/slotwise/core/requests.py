@@ -2,36 +2,41 @@
 
 from collections.abc import Sequence
 
-from slotwise.core import attempts, chains, edits, firing, health, scheduler, waiting
+from slotwise.core import edits, scheduler
 from slotwise.core.board import Board
-from slotwise.core.memory import Pause, Scope
-from slotwise.core.refusals import Conflict, NotFound, Unavailable
-from slotwise.core.runs import ACTIVE, ENDED, Reason, Resumption, Run, Status, Trigger
-from slotwise.core.setup import Chain, Task
+from slotwise.core.lifecycle import attempts, chains, firing, health, waiting
+from slotwise.core.model.refusals import Conflict, NotFound, Unavailable
+from slotwise.core.model.runs import ACTIVE, ENDED, Reason, ResumePoint, Run, Status, Trigger
+from slotwise.core.model.setup import Chain, Task
+from slotwise.core.model.state import Pause, Scope
 
 SWITCHED_OFF = "Slotwise is switched off. `slotwise switch on` starts it again."
 
 
-def startable(board: Board, name: str, ad_hoc: Task | None = None) -> Task | Chain:
-    subject = ad_hoc or board.setup.find(name)
-    if subject is None:
+def require_startable(board: Board, name: str, ad_hoc: Task | None = None) -> Task | Chain:
+    definition = ad_hoc or board.setup.find(name)
+    if definition is None:
         raise NotFound(f"There is no task or chain named {name}.")
     if board.switch.off:
         raise Unavailable(SWITCHED_OFF)
-    if isinstance(subject, Task) and subject.environment not in board.setup.environments:
-        raise NotFound(f"There is no environment named {subject.environment}.")
-    if environment := board.setup.turned_off(subject):
+    if isinstance(definition, Task) and definition.environment not in board.setup.environments:
+        raise NotFound(f"There is no environment named {definition.environment}.")
+    if environment := board.setup.turned_off(definition):
         raise Unavailable(f"{environment} is turned off with `enabled: false`.")
-    return subject
+    return definition
 
 
 def start(
-    board: Board, subject: Task | Chain, trigger: Trigger, actor: str | None, key: str | None = None
+    board: Board,
+    definition: Task | Chain,
+    trigger: Trigger,
+    actor: str | None,
+    key: str | None = None,
 ) -> Run:
-    run = _new_run(board, subject, trigger, actor)
+    run = _new_run(board, definition, trigger, actor)
     run.key = key
-    firing.submit(board, run, subject)
-    scheduler.settle(board)
+    firing.submit(board, run, definition)
+    scheduler.follow_up(board)
     return run
 
 
@@ -41,19 +46,19 @@ def retry(board: Board, ended: Sequence[Run], trigger: Trigger, actor: str | Non
     for old in ended:
         if old.status not in ENDED:
             raise Conflict(f"Run {old.id} is still {old.status}.")
-        subject = startable(board, old.name, old.ad_hoc)
+        definition = require_startable(board, old.name, old.ad_hoc)
         if board.is_orphan(old):
             raise Conflict(
                 f"Run {old.id} is of an earlier {old.name}, which was deleted. "
                 "Use `slotwise run` to start the present one."
             )
-        plans.append((old, subject, _resumption(old, subject)))
+        plans.append((old, definition, _resumption(old, definition)))
     runs = []
-    for old, subject, resume in plans:
-        run = _new_run(board, subject, trigger, actor)
+    for old, definition, resume in plans:
+        run = _new_run(board, definition, trigger, actor)
         run.retry_of, run.due_at = old.id, old.last_due_at or old.due_at
-        firing.submit(board, run, subject, resume)
-        scheduler.settle(board)
+        firing.submit(board, run, definition, resume)
+        scheduler.follow_up(board)
         runs.append(run)
     return runs
 
@@ -64,60 +69,64 @@ def cancel(board: Board, run: Run, actor: str | None, *, release: bool = False) 
     if run.status in ENDED:
         raise Conflict(f"Run {run.id} has already ended: {run.status}.")
     detail = f"Cancelled by {actor}." if actor else "Cancelled."
-    if health.has_absorbed_a_firing(run):
+    if health.has_coalesced_firing(run):
         detail += " A firing of its schedule had been coalesced into it, and goes with it."
     if run.progress:
         chains.cancel(board, run, detail)
     elif run.status in ACTIVE:
-        attempts.stop(board, run, Reason.USER, detail)
+        attempts.request_stop(board, run, Reason.USER, detail)
         if release and run.status in ACTIVE:
             detail += " Its slot was released before the stop was confirmed; the job may go on."
             board.end(run, Status.CANCELLED, Reason.USER, detail)
     else:
         board.end(run, Status.CANCELLED, Reason.USER, detail)
-    scheduler.settle(board)
+    scheduler.follow_up(board)
 
 
 def set_paused(board: Board, pauses: Sequence[Pause], paused: bool) -> None:
     for pause in pauses:
-        if not edits.exists(board.setup, pause):
+        if not edits.can_be_paused(board.setup, pause):
             what = "task or chain" if pause.scope is Scope.NAME else pause.scope
             raise NotFound(f"There is no {what} named {pause.name}.")
     for pause in pauses:
         board.set_paused(pause, paused)
-        if not paused and pause.scope is Scope.NAME and (subject := board.setup.find(pause.name)):
-            for task in board.setup.tasks_of(subject):
+        if (
+            not paused
+            and pause.scope is Scope.NAME
+            and (definition := board.setup.find(pause.name))
+        ):
+            for task in board.setup.tasks_of(definition):
                 health.lift_suspension(board, task.name)
     _place_again(board)
 
 
 def set_switch(board: Board, off: bool) -> None:
     if board.switch.restored and not off:
-        memo: firing.Memo = {}
+        cache: firing.DueCache = {}
         for name in (*board.setup.tasks, *board.setup.chains):
-            firing.fire(board, name, memo)  # as missed, while it still counts as restored
+            firing.fire(board, name, cache)  # as missed, while it still counts as restored
         for name in list(board.deferrals.due(board.now)):
-            firing.requeue(board, name)
+            firing.submit_deferred(board, name)
         for run in board.active.values():
             if run.attempt and run.status is Status.STARTING:
                 run.attempt.restored = True
-                board.touch(run)
-        scheduler.settle(board)
+                board.mark_changed(run)
+        scheduler.follow_up(board)
         board.switch.restored = False
     board.switch.off = off
     board.changes.switch = board.switch
     _place_again(board)
 
 
-def _new_run(board: Board, subject: Task | Chain, trigger: Trigger, actor: str | None) -> Run:
-    run = board.new_run(subject, trigger)
+def _new_run(board: Board, definition: Task | Chain, trigger: Trigger, actor: str | None) -> Run:
+    run = board.new_run(definition, trigger)
     run.actor = actor
-    if isinstance(subject, Task) and subject.name not in board.setup.tasks:
-        run.ad_hoc = subject
+    if isinstance(definition, Task) and definition.name not in board.setup.tasks:
+        run.ad_hoc = definition
     return run
 
 
-def _resumption(old: Run, chain: Task | Chain) -> Resumption | None:
+def _resumption(old: Run, chain: Task | Chain) -> ResumePoint | None:
     if not (isinstance(chain, Chain) and old.progress and old.progress.resume):
         return None
     resume = old.progress.resume
@@ -128,7 +137,7 @@ def _resumption(old: Run, chain: Task | Chain) -> Resumption | None:
             "resume. Run it from the start."
         )
     tasks = chain.steps[resume.step].tasks
-    return Resumption(resume.step, tuple(name for name in resume.done if name in tasks))
+    return ResumePoint(resume.step, tuple(name for name in resume.done if name in tasks))
 
 
 def _place_again(board: Board) -> None:
@@ -137,4 +146,4 @@ def _place_again(board: Board) -> None:
         is_aside = board.is_switched_off(run) or board.pause_of(run) is not None
         if run.status is Status.QUEUED and is_aside != (run.waiting_since is None):
             waiting.place(board, run)
-    scheduler.settle(board)
+    scheduler.follow_up(board)

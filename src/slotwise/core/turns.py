@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from slotwise.core.runs import Run
+from slotwise.core.model.runs import Run
 
 Turn: TypeAlias = tuple[Literal["task", "target", "serial"], str]
 

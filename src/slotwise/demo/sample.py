@@ -11,7 +11,7 @@ from slotwise.standin import Plan, StandIn
 from slotwise.standin.estate import Content
 
 SLOTS = estate.SLOTS
-BROKEN = "marketing/live-ads"
+BROKEN_TASK = "marketing/live-ads"
 BROKEN_ERROR = "[ODBC] Login failed for user 'ads_reader': the password has expired."
 
 _LIMITS = {
@@ -63,10 +63,10 @@ def publish(sample: Estate, tableau: StandIn) -> dict[str, Content]:
             "workbook": site.add_workbook,
             "flow": site.add_flow,
         }
-        mark = next(mark for mark in adders if mark in body)
-        key = (site.content_url, mark, body[mark])
+        kind_key = next(kind_key for kind_key in adders if kind_key in body)
+        key = (site.content_url, kind_key, body[kind_key])
         if key not in published:  # a full and an incremental task share theirs
-            plan = Plan(usual_s, BROKEN_ERROR if name == BROKEN else None)
-            published[key] = adders[mark](body[mark], plan)
+            plan = Plan(usual_s, BROKEN_ERROR if name == BROKEN_TASK else None)
+            published[key] = adders[kind_key](body[kind_key], plan)
         contents[name] = published[key]
     return contents

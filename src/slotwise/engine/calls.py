@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from slotwise.core.clock import Instant
-from slotwise.core.jobs import Sighting
-from slotwise.core.memory import GivenUpStart
-from slotwise.core.runs import Run
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.jobs import JobStatus
+from slotwise.core.model.runs import Run
+from slotwise.core.model.state import GivenUpStart
 from slotwise.executors.protocol import (
     Attempt,
-    Consultant,
     Executor,
     ExecutorError,
+    JobReport,
     Refused,
-    Report,
+    RelayingExecutor,
     Throttled,
     Unanswered,
     Unreachable,
@@ -37,7 +37,7 @@ class Verb(Enum):
 
 
 class Question(NamedTuple):
-    letter_id: str
+    request_id: str
     content: Mapping[str, Any]
 
 
@@ -53,9 +53,9 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class CallResult:
     call: Call | None  # None for news that an executor volunteered
-    report: Report
+    report: JobReport
     error: ExecutorError | None = None
     answer: Any = None
     outage: ExecutorError | None = None  # what a probe met; without one, `error` is the call's own
@@ -79,7 +79,7 @@ def attempt_of(run: Run) -> Attempt:
     )
 
 
-def attempt_given_up(start: GivenUpStart) -> Attempt:
+def given_up_attempt_of(start: GivenUpStart) -> Attempt:
     record = start.attempt
     return Attempt(
         record.id, start.run_id, start.name, start.site, start.kind, record.work, record.sent_at
@@ -92,34 +92,34 @@ class BatchStarter(Executor, Protocol):
 
     def start_together(
         self, attempts: Sequence[Attempt], may_send: Callable[[], bool]
-    ) -> list[Sighting | ExecutorError]:
+    ) -> list[JobStatus | ExecutorError]:
         """What `start` would give or raise for each. What is raised holds for them all."""
 
 
-def make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> Result:
+def make_call(call: Call, executor: Executor, may_send: Callable[[], bool]) -> CallResult:
     return _look_for_outage([_try(call, executor, may_send)], executor, may_send)[0]
 
 
 def start_together(
     starts: Sequence[Call], executor: BatchStarter, may_send: Callable[[], bool]
-) -> list[Result]:
+) -> list[CallResult]:
     try:
         outcomes = executor.start_together([call.attempts[0] for call in starts], may_send)
     except Exception as error:
         results = [_failure(call, error) for call in starts]
     else:
         results = [
-            Result(call, Report([it])) if isinstance(it, Sighting) else _failure(call, it)
+            CallResult(call, JobReport([it])) if isinstance(it, JobStatus) else _failure(call, it)
             for call, it in zip(starts, outcomes, strict=True)
         ]
     return _look_for_outage(results, executor, may_send)
 
 
-def not_made(call: Call, outage: ExecutorError) -> Result:
-    return Result(call, Report(), Unreachable(str(outage)), outage=outage)
+def skipped_in_outage(call: Call, outage: ExecutorError) -> CallResult:
+    return CallResult(call, JobReport(), Unreachable(str(outage)), outage=outage)
 
 
-def _try(call: Call, executor: Executor, may_send: Callable[[], bool]) -> Result:
+def _try(call: Call, executor: Executor, may_send: Callable[[], bool]) -> CallResult:
     may_have_acted = call.verb is not Verb.START
 
     def about_to_send() -> bool:
@@ -129,15 +129,15 @@ def _try(call: Call, executor: Executor, may_send: Callable[[], bool]) -> Result
 
     try:
         if call.question:
-            return Result(call, Report(), answer=_consult(call, call.question, executor))
-        return Result(call, _make(call, executor, about_to_send) or Report())
+            return CallResult(call, JobReport(), answer=_consult(call, call.question, executor))
+        return CallResult(call, _make(call, executor, about_to_send) or JobReport())
     except Exception as error:
         return _failure(call, error, Unanswered if may_have_acted else Refused)
 
 
 def _look_for_outage(
-    results: list[Result], executor: Executor, may_send: Callable[[], bool]
-) -> list[Result]:
+    results: list[CallResult], executor: Executor, may_send: Callable[[], bool]
+) -> list[CallResult]:
     """Only a probe speaks for the whole environment.
 
     It follows a call that got no answer at once, before the next can wait out a timeout too.
@@ -154,34 +154,36 @@ def _look_for_outage(
     return [replace(result, outage=error) if result.error else result for result in results]
 
 
-def _got_no_answer(result: Result) -> bool:
+def _got_no_answer(result: CallResult) -> bool:
     return isinstance(result.error, Unreachable | Unanswered)
 
 
-def _failure(call: Call, error: Exception, own_fault: type[ExecutorError] = Unanswered) -> Result:
+def _failure(
+    call: Call, error: Exception, own_fault: type[ExecutorError] = Unanswered
+) -> CallResult:
     if isinstance(error, ExecutorError):
-        return Result(call, Report(), error)
+        return CallResult(call, JobReport(), error)
     # A fault in an executor must not stall other work.
     log.error("A %s call to %s broke", call.verb.name.lower(), call.environment, exc_info=error)
     cause = f"Slotwise met a fault of its own ({type(error).__name__}); see the server's log."
-    return Result(call, Report(), own_fault(cause))
+    return CallResult(call, JobReport(), own_fault(cause))
 
 
 def _consult(call: Call, question: Question, executor: Executor) -> Any:
-    if not isinstance(executor, Consultant):
+    if not isinstance(executor, RelayingExecutor):
         raise Refused(f"{call.environment} is not a Tableau environment.")
-    return executor.consult(call.site or "", question.content)
+    return executor.relay_request(call.site or "", question.content)
 
 
-def _make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> Report | None:
+def _make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> JobReport | None:
     match call.verb:
         case Verb.START:
-            return Report([executor.start(call.attempts[0], may_send)])
+            return JobReport([executor.start(call.attempts[0], may_send)])
         case Verb.POLL:
             return executor.poll(call.attempts)
         case Verb.FIND:
             found = executor.find(call.attempts[0], call.ids)
-            return Report([found] if found else [])
+            return JobReport([found] if found else [])
         case Verb.SURVEY:
             assert call.site is not None
             return executor.survey(call.site)

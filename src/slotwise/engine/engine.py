@@ -10,22 +10,25 @@ from dataclasses import dataclass, field
 
 from slotwise.config.keys import Body, Key
 from slotwise.config.resolve import resolve
-from slotwise.core import firing, scheduler, unstorable
+from slotwise.core import scheduler
 from slotwise.core.board import Board
-from slotwise.core.clock import NEVER, SMALLEST_JUMP_S, ClockChange, Instant
-from slotwise.core.clock_changes import ridden_out
-from slotwise.core.memory import Changes, Memory
-from slotwise.core.refusals import Conflict, NotFound, Refusal, Unavailable
-from slotwise.core.runs import Run, Status
-from slotwise.engine.calls import Call, Question, Result, Verb
-from slotwise.engine.clock_jumps import follow_jump
-from slotwise.engine.desk import Desk
-from slotwise.engine.other_nodes import OtherNodes
-from slotwise.engine.results import Interpreter
-from slotwise.engine.tracking import Tracker
-from slotwise.store import audit, definitions, inbox, lease, memory, nodes, outputs, trials
-from slotwise.store.database import Database, DatabaseDown
-from slotwise.store.requests import Consult
+from slotwise.core.clock_changes import brief_jump_notice
+from slotwise.core.lifecycle import firing, unstorable
+from slotwise.core.model.clock import NEVER, SMALLEST_JUMP_S, ClockChange, Instant
+from slotwise.core.model.refusals import Conflict, NotFound, Refusal, Unavailable
+from slotwise.core.model.runs import Run, Status
+from slotwise.core.model.state import Changes, StoredState
+from slotwise.engine.call_planner import CallPlanner
+from slotwise.engine.calls import Call, CallResult, Question, Verb
+from slotwise.engine.clock_jumps import apply_clock_jump
+from slotwise.engine.node_monitor import NodeMonitor
+from slotwise.engine.request_handler import RequestHandler
+from slotwise.engine.result_handler import ResultHandler
+from slotwise.store import audit, definitions, stored_state
+from slotwise.store.cluster import inbox, lease, nodes
+from slotwise.store.cluster.requests import QueryExecutor
+from slotwise.store.db.database import Database, DatabaseDown
+from slotwise.store.runs import outputs, rejected_rows
 
 FIRING_BATCH = 2000
 # Starts wait for all that is due to be queued, so that the best goes first; but not for ever.
@@ -35,18 +38,18 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Post:
+class _InboxWork:
     """What a step did with the inbox."""
 
     consumed: list[str] = field(default_factory=list)
     replies: dict[str, inbox.Reply] = field(default_factory=dict)
-    deeds: list[audit.Deed] = field(default_factory=list)
+    deeds: list[audit.AuditEvent] = field(default_factory=list)
     questions: list[Call] = field(default_factory=list)
 
 
 class Engine:
     def __init__(
-        self, database: Database, term: lease.Term, node: nodes.Identity, now: Instant
+        self, database: Database, term: lease.Term, node: nodes.NodeIdentity, now: Instant
     ) -> None:
         self._database = database
         self._term = term
@@ -59,7 +62,7 @@ class Engine:
     def step(
         self,
         now: Instant,
-        results: Iterable[Result] = (),
+        results: Iterable[CallResult] = (),
         clock_changes: Collection[ClockChange] = (),
         *,
         read_inbox: bool = True,
@@ -68,60 +71,62 @@ class Engine:
         self._set_time(now, clock_changes)
         board = self.board
         self._steps += 1
-        post = _Post()
+        work = _InboxWork()
         for result in results:
             if result.call and result.call.question:
-                post.replies[result.call.question.letter_id] = _answer(result)
-            self._interpreter.take_in(result)
-        self._other_nodes.check(self.tracker.elsewhere.values())
+                work.replies[result.call.question.request_id] = _answer(result)
+            self._result_handler.handle(result)
+        self._node_monitor.check(self.planner.elsewhere.values())
         scheduler.advance(board)
         firing.fire_due(board, FIRING_BATCH)
-        scheduler.settle(board)
+        scheduler.follow_up(board)
         if read_inbox or self._inbox_is_full:
-            self._read_inbox(post)
+            self._read_inbox(work)
         admitted = self._admit() if admit and not self._is_still_firing() else []
-        changes = self._store(post, admitted)
+        changes = self._store(work, admitted)
         for run in admitted:
             if run.status is Status.STARTING:
-                self.tracker.start(run)
+                self.planner.start(run)
         self.last_changed = changes.runs.values()
-        self.tracker.follow(changes.runs.values())
-        return self.tracker.calls() + self._interpreter.take_stops() + post.questions
+        self.planner.follow(changes.runs.values())
+        return self.planner.calls() + self._result_handler.take_stops() + work.questions
 
     def next_step_at(self) -> Instant:
         """When to step again if no result or letter comes first."""
         if self._inbox_is_full:
             return self.board.now
-        nodes_at = self._other_nodes.next_at if self.tracker.elsewhere else NEVER
-        return min(scheduler.next_at(self.board), self.tracker.next_at(), nodes_at)
+        nodes_at = self._node_monitor.next_at if self.planner.elsewhere else NEVER
+        return min(scheduler.next_at(self.board), self.planner.next_at(), nodes_at)
 
     def _load(self, now: Instant, jump_s: float = 0.0, starts_out: Collection[int] = ()) -> None:
-        documents, setup_revision, remembered = self._read(now)
-        if follow_jump(self._database, self._term, remembered, now, jump_s):
-            documents, setup_revision, remembered = self._read(now)
-        self.board = Board(resolve(documents), remembered, now)
-        self.tracker = Tracker(self.board, self._node.keeper)
-        self._interpreter = Interpreter(self.board, self.tracker)
-        self.desk = Desk(self._database, self.board, self._interpreter, documents, setup_revision)
-        self._other_nodes = OtherNodes(self._database, self.board, self._node)
+        documents, setup_revision, stored = self._read(now)
+        if apply_clock_jump(self._database, self._term, stored, now, jump_s):
+            documents, setup_revision, stored = self._read(now)
+        self.board = Board(resolve(documents), stored, now)
+        self.planner = CallPlanner(self.board, self._node.keeper)
+        self._result_handler = ResultHandler(self.board, self.planner)
+        self.request_handler = RequestHandler(
+            self._database, self.board, self._result_handler, documents, setup_revision
+        )
+        self._node_monitor = NodeMonitor(self._database, self.board, self._node)
         self._firing_since: Instant | None = None
-        scheduler.take_over(self.board, remembered.led_until)
-        self.tracker.follow_setup()
-        self.tracker.follow(self.board.active.values(), starts_out)
+        scheduler.take_over(self.board, stored.led_until)
+        self.planner.follow_setup()
+        self.planner.follow(self.board.active.values(), starts_out)
 
-    def _read(self, now: Instant) -> tuple[dict[Key, Body], int, Memory]:
+    def _read(self, now: Instant) -> tuple[dict[Key, Body], int, StoredState]:
         with self._database.read() as connection:
             documents = definitions.load_documents(connection)
             revision = definitions.setup_revision(connection)
-            return documents, revision, memory.load_memory(connection, now)
+            return documents, revision, stored_state.load_state(connection, now)
 
     def _set_time(self, now: Instant, changes: Collection[ClockChange]) -> None:
         jump_s = sum(change.by_s for change in changes if change.lasted_s is None)
         if jump_s or now < self.board.now - SMALLEST_JUMP_S:
-            self._load(now, jump_s or now - self.board.now, self.tracker.starts_out)
+            self._load(now, jump_s or now - self.board.now, self.planner.starts_out)
         self.board.now = max(now, self.board.now)  # a small correction must not unfire anything
         self.board.changes.notices += [
-            ridden_out(change, now) for change in changes if change.lasted_s is not None
+            brief_jump_notice(change, now) for change in changes if change.lasted_s is not None
         ]
 
     def _admit(self) -> list[Run]:
@@ -129,7 +134,7 @@ class Engine:
         admitted = scheduler.admit(self.board, label)
         for run in admitted:
             assert run.attempt is not None
-            if self.board.pool_of(run).environment.pace.on_node:
+            if self.board.queue_of(run).environment.pace.on_node:
                 run.attempt.node, run.attempt.keeper = self._node.name, self._node.keeper
         return admitted
 
@@ -141,90 +146,92 @@ class Engine:
         self._firing_since = self._firing_since or now
         return now - self._firing_since < LONGEST_WAIT_FOR_FIRING_S
 
-    def _read_inbox(self, post: _Post) -> None:
+    def _read_inbox(self, work: _InboxWork) -> None:
         with self._database.read() as connection:
             sealed = inbox.peek(connection)
         self._inbox_is_full = len(sealed) == inbox.BATCH
-        post.consumed += sealed
-        for letter_id, content in sealed.items():
+        work.consumed += sealed
+        for request_id, content in sealed.items():
             try:
-                letter = inbox.open_letter(content)
-                reply = self._carry_out(letter_id, letter, post)
-                post.deeds += letter.deeds
+                posted = inbox.parse_request(content)
+                reply = self._handle(request_id, posted, work)
+                work.deeds += posted.deeds
             except Refusal as refusal:
-                reply = inbox.Reply.refusing(refusal)
+                reply = inbox.Reply.from_refusal(refusal)
             except DatabaseDown:
                 raise
             except Exception:
-                self._turn_away(letter_id)
+                self._turn_away(request_id)
                 raise
-            if reply and letter.wants_reply:
-                post.replies[letter_id] = reply
+            if reply and posted.wants_reply:
+                work.replies[request_id] = reply
 
-    def _carry_out(self, letter_id: str, letter: inbox.Letter, post: _Post) -> inbox.Reply | None:
-        request = letter.request
-        if not isinstance(request, Consult):
-            return inbox.Reply(self.desk.carry_out(request, letter.actor))
-        if request.environment not in self.board.pools:
+    def _handle(
+        self, request_id: str, posted: inbox.PostedRequest, work: _InboxWork
+    ) -> inbox.Reply | None:
+        request = posted.request
+        if not isinstance(request, QueryExecutor):
+            return inbox.Reply(self.request_handler.handle(request, posted.actor))
+        if request.environment not in self.board.queues:
             raise NotFound(f"There is no environment named {request.environment}.")
-        question = Question(letter_id, request.question)
-        post.questions.append(
+        question = Question(request_id, request.question)
+        work.questions.append(
             Call(Verb.CONSULT, request.environment, self.board.now, request.site, question=question)
         )
         return None
 
-    def _turn_away(self, letter_id: str) -> None:
+    def _turn_away(self, request_id: str) -> None:
         """A letter that broke a step must not break the next term's too."""
         refusal = Conflict("Slotwise met a fault of its own, and did nothing; see its log.")
         with lease.fenced(self._database, self._term) as transaction:
-            inbox.consume(transaction, [letter_id])
-            replies = {letter_id: inbox.Reply.refusing(refusal)}
+            inbox.consume(transaction, [request_id])
+            replies = {request_id: inbox.Reply.from_refusal(refusal)}
             inbox.send_replies(transaction, replies, self.board.now)
 
-    def _store(self, post: _Post, admitted: list[Run]) -> Changes:
+    def _store(self, work: _InboxWork, admitted: list[Run]) -> Changes:
         """Commit the step. A run or an output that the database refuses holds up no other."""
         board, changes = self.board, self.board.take_changes()
-        edits, printed = self.desk.take_edits(), self._interpreter.take_outputs()
+        edits, printed = self.request_handler.take_edits(), self._result_handler.take_outputs()
         try:
-            self._commit(changes, post, edits, printed)
-        except trials.REFUSALS:
+            self._commit(changes, work, edits, printed)
+        except rejected_rows.ROW_ERRORS:
             with self._database.write() as transaction:
-                refused = trials.refused_runs(transaction, changes.runs.values())
-                printed = trials.storable_outputs(transaction, printed)
+                refused = rejected_rows.refused_runs(transaction, changes.runs.values())
+                printed = rejected_rows.storable_outputs(transaction, printed)
             board.changes = changes
             for run, cause in refused:
                 log.error("Run %s of %s cannot be stored as it is: %s", run.id, run.name, cause)
                 is_sent = run.attempt is not None and run not in admitted
-                unstorable.simplify(board, run, is_sent=is_sent)
-            scheduler.settle(board)
-            self._commit(changes := board.take_changes(), post, edits, printed)
+                unstorable.make_storable(board, run, is_sent=is_sent)
+            scheduler.follow_up(board)
+            self._commit(changes := board.take_changes(), work, edits, printed)
         if edits:
-            self.tracker.follow_setup()
+            self.planner.follow_setup()
         return changes
 
     def _commit(
         self,
         changes: Changes,
-        post: _Post,
+        work: _InboxWork,
         edits: dict[Key, Body | None],
-        printed: list[outputs.Output],
+        printed: list[outputs.AttemptOutput],
     ) -> None:
-        if not (changes or post.consumed or post.replies):
+        if not (changes or work.consumed or work.replies):
             return
         now = self.board.now
         with lease.fenced(
             self._database, self._term, last_run_id=self.board.last_run_id, led_until=now
         ) as transaction:
-            inbox.consume(transaction, post.consumed)
+            inbox.consume(transaction, work.consumed)
             if edits:
-                definitions.save_documents(transaction, edits, self.desk.setup_revision)
-            memory.save_changes(transaction, changes)
+                definitions.save_documents(transaction, edits, self.request_handler.setup_revision)
+            stored_state.save_changes(transaction, changes)
             outputs.save_outputs(transaction, printed)
-            audit.record(transaction, post.deeds, now)
-            inbox.send_replies(transaction, post.replies, now)
+            audit.record(transaction, work.deeds, now)
+            inbox.send_replies(transaction, work.replies, now)
 
 
-def _answer(result: Result) -> inbox.Reply:
+def _answer(result: CallResult) -> inbox.Reply:
     if result.error:
-        return inbox.Reply.refusing(Unavailable(str(result.error)))
+        return inbox.Reply.from_refusal(Unavailable(str(result.error)))
     return inbox.Reply(result.answer)

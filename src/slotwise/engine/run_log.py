@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 
-from slotwise.core.runs import Run
+from slotwise.core.model.runs import Run
 from slotwise.engine.calls import Call, Verb
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-from slotwise.config.environments import EnvironmentSpec
-from slotwise.core.clock import Instant
-from slotwise.core.jobs import RemoteJob, Sighting
-from slotwise.core.setup import Kind
+from slotwise.config.environments.registry import EnvironmentSpec
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.jobs import JobStatus, RemoteJob
+from slotwise.core.model.setup import Kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +31,8 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
-    sightings: Sequence[Sighting] = ()
+class JobReport:
+    sightings: Sequence[JobStatus] = ()
     # Every unfinished job of each site that the call happened to list, ours included.
     unfinished: Mapping[str, Sequence[RemoteJob]] = field(default_factory=dict)
     # From a survey that can tell: the sites that have no task of ours, but use the same slots.
@@ -66,7 +66,7 @@ class Throttled(ExecutorError):
 class Duplicate(ExecutorError):
     """Nothing was started, because another job is already at work on the target."""
 
-    def __init__(self, message: str, job: Sighting | None, *, same_work: bool) -> None:
+    def __init__(self, message: str, job: JobStatus | None, *, same_work: bool) -> None:
         super().__init__(message)
         self.job = job  # None if it could not be found
         self.same_work = same_work  # it certainly does all that the attempt would have done
@@ -76,26 +76,26 @@ class Executor(Protocol):
     def lane(self, site: str | None) -> str:
         """Calls in one lane are made one at a time, grouped by site. Lanes are few."""
 
-    def watch(self, tell: Callable[[Sighting], None]) -> None:
-        """Call `tell`, from any thread, when a job is known to have ended before a poll asks.
+    def watch(self, on_end: Callable[[JobStatus], None]) -> None:
+        """Call `on_end`, from any thread, when a job is known to have ended before a poll asks.
 
         It takes the place of any earlier one.
         """
 
-    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
+    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
         """Start the job, or raise.
 
         `may_send` says whether this node still leads. It is asked after any signing in and
         looking up, just before the one request that starts work; if not, raise `Unreachable`.
         """
 
-    def poll(self, attempts: Sequence[Attempt]) -> Report:
+    def poll(self, attempts: Sequence[Attempt]) -> JobReport:
         """A sighting for each attempt. Raising makes them all unreadable."""
 
     def cancel(self, attempt: Attempt) -> None:
         """Ask the job to stop; a later sighting confirms it. Harmless when repeated or late."""
 
-    def find(self, attempt: Attempt, claimed: Collection[str]) -> Sighting | None:
+    def find(self, attempt: Attempt, claimed: Collection[str]) -> JobStatus | None:
         """The job of an attempt whose start had no reply, other than the `claimed` job ids.
 
         None means that no such job can be seen; raise if that cannot be told.
@@ -110,7 +110,7 @@ class Executor(Protocol):
     def probe(self) -> None:
         """Raise if no work could be started now, on any site. This alone decides an outage."""
 
-    def survey(self, site: str) -> Report:
+    def survey(self, site: str) -> JobReport:
         """The site's unfinished jobs, where others can start work too."""
 
     def close(self) -> None:
@@ -118,10 +118,10 @@ class Executor(Protocol):
 
 
 @runtime_checkable
-class Consultant(Protocol):
+class RelayingExecutor(Protocol):
     """An executor whose session others need, and may use only through the leader."""
 
-    def consult(self, site: str, question: Mapping[str, Any]) -> Any:
+    def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:
         """Both are JSON. It takes one short call, as runs' calls wait behind it."""
 
 

@@ -4,13 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from slotwise.config.keys import Key
-from slotwise.handover.estate import Estate
-from slotwise.handover.holdings import Holdings
-from slotwise.handover.survey import Entry, Progress, Survey, complete, is_shared, survey
+from slotwise.handover.deployment import TableauDeployment
+from slotwise.handover.imported_work import ImportedWork
+from slotwise.handover.survey import (
+    Progress,
+    Survey,
+    SurveyEntry,
+    is_shared,
+    read_schedule_times,
+    survey_tableau,
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class DetectedDrift:
     key: str  # the same for as long as the finding stands
     about: str
     detail: str
@@ -18,26 +25,28 @@ class Finding:
 
 
 def find_drift(
-    estate: Estate, holdings: Holdings, progress: Progress
-) -> tuple[list[Finding], bool]:
+    deployment: TableauDeployment, imported_work: ImportedWork, progress: Progress
+) -> tuple[list[DetectedDrift], bool]:
     """The findings, and whether all was read, so that one which is not among them has ended."""
-    found = survey(estate, progress)
+    found = survey_tableau(deployment, progress)
     entries = found.by_schedule()
     # A subscription names its schedule without its state, and a list may be short.
     unsure = [
-        id for id in holdings.by_schedule if not (it := found.schedules.get(id)) or not it.type
+        id for id in imported_work.by_schedule if not (it := found.schedules.get(id)) or not it.type
     ]
-    complete(estate, found, unsure, progress)
+    read_schedule_times(deployment, found, unsure, progress)
     findings = [
         finding
-        for id in list(holdings.by_schedule)
-        for finding in _findings(id, entries.get(id, []), found, holdings)
+        for id in list(imported_work.by_schedule)
+        for finding in _findings(id, entries.get(id, []), found, imported_work)
     ]
-    findings += _moved(found, holdings)
+    findings += _moved(found, imported_work)
     return findings, not any(gap.is_certain and gap.site for gap in found.gaps)
 
 
-def _findings(id: str, entries: list[Entry], found: Survey, ours: Holdings) -> Iterator[Finding]:
+def _findings(
+    id: str, entries: list[SurveyEntry], found: Survey, ours: ImportedWork
+) -> Iterator[DetectedDrift]:
     schedule, firing = found.schedules.get(id), ours.firing(id)
     theirs = [entry for entry in entries if entry.fires]
     name = schedule.name if schedule and is_shared(id) else ours.schedule_name(id) or id
@@ -51,7 +60,7 @@ def _findings(id: str, entries: list[Entry], found: Survey, ours: Holdings) -> I
                 f"'{name}' is active in both Tableau and Slotwise, so {_work(doubled)} twice. "
                 "Run `slotwise tableau cutover` again, or `slotwise tableau rollback`."
             )
-            yield Finding(f"both/{id}", about, detail, _owners(doubled, ours))
+            yield DetectedDrift(f"both/{id}", about, detail, _owners(doubled, ours))
     elif is_ours:
         for entry in theirs:
             key = ours.by_id.get(entry.work.id)
@@ -62,10 +71,10 @@ def _findings(id: str, entries: list[Entry], found: Survey, ours: Holdings) -> I
             f"'{name}' is active in neither Tableau nor Slotwise, so {_work(firing)} nowhere. "
             "Resume it in Tableau, or run `slotwise tableau cutover`."
         )
-        yield Finding(f"neither/{id}", about, detail, _owners(firing, ours))
+        yield DetectedDrift(f"neither/{id}", about, detail, _owners(firing, ours))
 
 
-def _moved(found: Survey, ours: Holdings) -> Iterator[Finding]:
+def _moved(found: Survey, ours: ImportedWork) -> Iterator[DetectedDrift]:
     """Tasks that fire here, and that someone has put on an active schedule in Tableau."""
     firing = {key for id in ours.by_schedule if ours.is_cut_over(id) for key in ours.firing(id)}
     for id, entries in found.by_schedule().items():
@@ -77,10 +86,12 @@ def _moved(found: Survey, ours: Holdings) -> Iterator[Finding]:
                     f"{key.name} was moved to an active schedule in Tableau, so it runs both there "
                     "and in Slotwise, until an admin imports again and applies the file."
                 )
-                yield Finding(f"moved/{entry.work.id}", key.name, detail, _owners([key], ours))
+                yield DetectedDrift(
+                    f"moved/{entry.work.id}", key.name, detail, _owners([key], ours)
+                )
 
 
-def _newcomer(entry: Entry, schedule_name: str, found: Survey) -> Finding:
+def _newcomer(entry: SurveyEntry, schedule_name: str, found: Survey) -> DetectedDrift:
     label, owner = found.label(entry), found.owner(entry)
     detail = (
         f"On the site {entry.site}, {label} was put on '{schedule_name}', which is suspended "
@@ -88,7 +99,7 @@ def _newcomer(entry: Entry, schedule_name: str, found: Survey) -> Finding:
         "applies the file."
     )
     owners = ((owner.email or owner.name, entry.site),) if owner else ()
-    return Finding(f"new/{entry.work.id}", f"{entry.site}: {label}", detail, owners)
+    return DetectedDrift(f"new/{entry.work.id}", f"{entry.site}: {label}", detail, owners)
 
 
 def _work(keys: list[Key]) -> str:
@@ -96,6 +107,6 @@ def _work(keys: list[Key]) -> str:
     return keys[0].name + others
 
 
-def _owners(keys: list[Key], holdings: Holdings) -> tuple[tuple[str, str], ...]:
-    sites = {holdings.documents[key].get("owner"): key.site or "" for key in keys}
+def _owners(keys: list[Key], imported_work: ImportedWork) -> tuple[tuple[str, str], ...]:
+    sites = {imported_work.documents[key].get("owner"): key.site or "" for key in keys}
     return tuple((owner, site) for owner, site in sites.items() if owner)

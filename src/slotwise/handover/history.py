@@ -10,21 +10,21 @@ from typing import TypeAlias
 from urllib.parse import quote
 
 from slotwise.config.keys import Body, Key
-from slotwise.core.clock import Instant
-from slotwise.core.jobs import JobState
-from slotwise.core.setup import DEFAULT_PRIORITY
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.jobs import JobState
+from slotwise.core.model.setup import DEFAULT_PRIORITY
 from slotwise.executors.protocol import Refused
-from slotwise.executors.tableau import wire
-from slotwise.executors.tableau.errors import BadReply
-from slotwise.executors.tableau.timetable import Task
-from slotwise.handover.estate import Directory
-from slotwise.handover.naming import plain
-from slotwise.spreadsheet import as_text
+from slotwise.handover.deployment import SiteCatalog
+from slotwise.handover.names import printable_line
+from slotwise.spreadsheet import escape_formula
+from slotwise.tableau import wire
+from slotwise.tableau.errors import BadReply
+from slotwise.tableau.scheduled_work import TableauTask
 
-Duration: TypeAlias = tuple[str, float, Instant]  # a task's name, seconds, and the end
+DurationSample: TypeAlias = tuple[str, float, Instant]  # a task's name, seconds, and the end
 
-MOST_JOBS = 200_000
-_MOST_QUERIES = 500  # of single jobs, whose title does not tell what they ran
+MAX_JOBS = 200_000
+_MAX_QUERIES = 500  # of single jobs, whose title does not tell what they ran
 _TAUGHT_PER_TASK = 10
 _KINDS = {
     wire.FULL_REFRESH: "extract",
@@ -46,12 +46,12 @@ class _Ran:
     ended_at: Instant
 
 
-class History:
+class HistoryCollector:
     def __init__(self, since: Instant, sites: int) -> None:
-        self.troubles: list[str] = []
+        self.errors: list[str] = []
         self._since = since
-        self._most_per_site = MOST_JOBS // max(sites, 1)
-        self._queries_left = _MOST_QUERIES
+        self._most_per_site = MAX_JOBS // max(sites, 1)
+        self._queries_left = _MAX_QUERIES
         self._ran: list[_Ran] = []
 
     @property
@@ -59,7 +59,7 @@ class History:
         return len(self._ran)
 
     def read(
-        self, site: str, directory: Directory, tasks: Sequence[tuple[Task, Key, Body]]
+        self, site: str, catalog: SiteCatalog, tasks: Sequence[tuple[TableauTask, Key, Body]]
     ) -> None:
         names: dict[tuple[str, str], list[str]] = defaultdict(list)  # by content and job type
         for task, key, body in tasks:
@@ -67,21 +67,25 @@ class History:
             names[task.content_id, "run_flow" if task.type == "flow" else extract].append(key.name)
         ids: dict[tuple[str, bool], list[str]] = defaultdict(list)  # by title, and being a flow
         for type in ("datasource", "workbook", "flow") if tasks else ():
-            for item in directory.items(type).values():
+            for item in catalog.items(type).values():
                 ids[item.path.rpartition("/")[2], type == "flow"].append(item.id)
-        for job in self._jobs(site, directory):
+        for job in self._jobs(site, catalog):
             if not (_type(job) in _KINDS and job.created_at and job.started_at and job.ended_at):
                 continue
             found = ids.get((job.title, _type(job) == "run_flow"), [])
             needs_asking = bool(tasks) and _KINDS[_type(job)] != "subscription" and len(found) != 1
-            content_id = self._ask(directory, job) if needs_asking else next(iter(found), "")
+            content_id = self._ask(catalog, job) if needs_asking else next(iter(found), "")
             ours = names.get((content_id, _type(job)))
-            name = ours[0].partition("/")[2] if ours else plain(job.title) or content_id or job.id
+            name = (
+                ours[0].partition("/")[2]
+                if ours
+                else printable_line(job.title) or content_id or job.id
+            )
             times = job.created_at, job.started_at, job.ended_at
             self._ran.append(_Ran(site, name, bool(ours), job, *times))
 
-    def durations(self) -> list[Duration]:
-        by_task: dict[str, list[Duration]] = defaultdict(list)
+    def durations(self) -> list[DurationSample]:
+        by_task: dict[str, list[DurationSample]] = defaultdict(list)
         for ran in sorted(self._ran, key=lambda ran: ran.ended_at):
             if ran.is_imported and ran.job.state is JobState.SUCCEEDED:
                 name = f"{ran.site}/{ran.task}"
@@ -95,27 +99,27 @@ class History:
         writer.writerows(map(_row, sorted(self._ran, key=lambda ran: ran.created_at)))
         return text.getvalue()
 
-    def _jobs(self, site: str, directory: Directory) -> list[wire.Job]:
-        query = {"filter": f"createdAt:gte:{wire.spell_time(self._since)}"}
-        rows = directory.site.rows("list jobs", "/jobs", wire.read_jobs, query)
+    def _jobs(self, site: str, catalog: SiteCatalog) -> list[wire.Job]:
+        query = {"filter": f"createdAt:gte:{wire.format_time(self._since)}"}
+        rows = catalog.site.rows("list jobs", "/jobs", wire.read_jobs, query)
         try:
             jobs = list(islice(rows, self._most_per_site))
         except (Refused, BadReply) as error:
-            self.troubles.append(f"{site}: {error} Its history is missing.")
+            self.errors.append(f"{site}: {error} Its history is missing.")
             return []
         if len(jobs) == self._most_per_site:
-            self.troubles.append(f"{site}: its history was cut at {len(jobs):,} jobs.")
+            self.errors.append(f"{site}: its history was cut at {len(jobs):,} jobs.")
         return jobs
 
-    def _ask(self, directory: Directory, job: wire.Job) -> str:
+    def _ask(self, catalog: SiteCatalog, job: wire.Job) -> str:
         if self._queries_left == 0:
-            self.troubles.append("Some jobs could not be matched to tasks, and teach no estimate.")
+            self.errors.append("Some jobs could not be matched to tasks, and teach no estimate.")
         self._queries_left -= 1
         if self._queries_left < 0:
             return ""
         try:
             path = f"/jobs/{quote(job.id, safe='')}"
-            return directory.site.get("show a job", path, wire.read_job).target_id or ""
+            return catalog.site.get("show a job", path, wire.read_job).target_id or ""
         except (Refused, BadReply):
             return ""
 
@@ -127,12 +131,12 @@ def _type(job: wire.Job) -> str:
 def _row(ran: _Ran) -> tuple[object, ...]:
     job = ran.job
     return (
-        as_text(ran.site),
-        as_text(ran.task),
+        escape_formula(ran.site),
+        escape_formula(ran.task),
         _KINDS[_type(job)],
         str(_type(job) == wire.INCREMENTAL_REFRESH).lower(),
-        wire.spell_time(ran.created_at),
-        wire.spell_time(ran.started_at),
+        wire.format_time(ran.created_at),
+        wire.format_time(ran.started_at),
         round(max(ran.ended_at - ran.started_at, 0)),
         "" if job.priority == DEFAULT_PRIORITY else min(max(job.priority, 1), 100),
         job.state,

@@ -8,16 +8,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
-from slotwise.config.documents import canonical
+from slotwise.config.documents import canonical_body
 from slotwise.config.keys import Body, Key
-from slotwise.core.clock import Instant
-from slotwise.core.refusals import Refusal
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.refusals import Refusal
 from slotwise.handover.times import pattern_of
 
 VERSION = 1
 
 
-class Step(StrEnum):
+class CutoverStep(StrEnum):
     """Each but the two ends names what is about to be done, and may have been."""
 
     SUSPENDING = "suspending"
@@ -41,16 +41,16 @@ class Piece(BaseModel):
 
 
 def _as_schedule(body: Body) -> Body:
-    return canonical(Key("schedule", "times"), body)
+    return canonical_body(Key("schedule", "times"), body)
 
 
-class Record(BaseModel):
+class ScheduleRecord(BaseModel):
     """Of one Tableau schedule."""
 
     id: str
     name: str
     was_active: bool
-    step: Step
+    step: CutoverStep
     after: Instant  # the firings up to here are dealt with
     next_run_at: Instant | None = None  # Tableau's, just before it was suspended
     times: Annotated[Body, AfterValidator(_as_schedule)] | None = None
@@ -59,23 +59,23 @@ class Record(BaseModel):
 
     def is_open(self, *, with_server: bool) -> bool:
         """Whether a rollback has anything left to do."""
-        return self.step is not Step.ROLLED_BACK or (with_server and self.may_fire_here)
+        return self.step is not CutoverStep.ROLLED_BACK or (with_server and self.may_fire_here)
 
-    def spell_times(self) -> str:
+    def format_times(self) -> str:
         pattern = self.times and pattern_of(self.times)
         return f"{pattern.describe()} ({pattern.zone})" if pattern else "as it was"
 
 
-class Contents(BaseModel):
+class JournalContents(BaseModel):
     format: Literal["slotwise-handover"] = "slotwise-handover"
     version: int = VERSION
     environment: str
     connection: Body
-    schedules: dict[str, Record]  # by Tableau's id
+    schedules: dict[str, ScheduleRecord]  # by Tableau's id
 
 
-class Journal:
-    def __init__(self, path: Path, contents: Contents) -> None:
+class CutoverJournal:
+    def __init__(self, path: Path, contents: JournalContents) -> None:
         self.path = path
         self.contents = contents
 
@@ -95,7 +95,7 @@ class Journal:
         if isinstance(version := raw.get("version"), int) and version > VERSION:
             raise Refusal(f"The journal {path} is of a later version. Use a newer Slotwise.")
         try:
-            return cls(path, Contents.model_validate(raw))
+            return cls(path, JournalContents.model_validate(raw))
         except ValidationError as error:
             where = ".".join(map(str, error.errors()[0]["loc"]))
             raise Refusal(f"The journal {path} is damaged, at {where}.") from None
@@ -104,7 +104,9 @@ class Journal:
     def open_for(cls, path: Path, environment: str, connection: Body) -> Self:
         """A journal is of one Tableau, and gathers all its cutovers."""
         if not path.exists():
-            return cls(path, Contents(environment=environment, connection=connection, schedules={}))
+            return cls(
+                path, JournalContents(environment=environment, connection=connection, schedules={})
+            )
         journal = cls.open(path)
         if not journal.is_of(environment, connection):
             raise Refusal(f"The journal {path} is of another Tableau. Name a new file.")
@@ -115,10 +117,10 @@ class Journal:
         own = self.contents
         return (own.environment, own.connection.get("url")) == (environment, connection["url"])
 
-    def get(self, schedule_id: str) -> Record | None:
+    def get(self, schedule_id: str) -> ScheduleRecord | None:
         return self.contents.schedules.get(schedule_id)
 
-    def write(self, record: Record, step: Step, **changes: object) -> Record:
+    def write(self, record: ScheduleRecord, step: CutoverStep, **changes: object) -> ScheduleRecord:
         """On the disk, whole, before this returns."""
         record = record.model_copy(update={"step": step, **changes})
         self.contents.schedules[record.id] = record

@@ -7,25 +7,25 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from slotwise.config.export import export
+from slotwise.config.fields.model import Model
+from slotwise.config.fields.times import ZoneName
+from slotwise.config.fields.values import Line, Name
+from slotwise.config.file.export import export
 from slotwise.config.keys import Documents
-from slotwise.config.model import Model
-from slotwise.config.times import ZoneName
-from slotwise.config.values import Line, Name
 from slotwise.config.work import Mode
-from slotwise.core.clock import Instant
-from slotwise.handover.naming import plain
+from slotwise.core.model.clock import Instant
+from slotwise.handover.names import printable_line
 from slotwise.handover.survey import digest
 
-MOST_HISTORY_DAYS = 30
+MAX_HISTORY_DAYS = 30
 
 
-class Wishes(Model):
+class ImportOptions(Model):
     timezone: ZoneName
     sites: list[Name] = Field(default=[])  # all by default
     flow_mode: Mode | None = None  # of the flow tasks whose mode Tableau does not show
     modes: dict[Line, Mode] = Field(default={})  # the same, by Tableau's id of the task
-    history_days: Annotated[int, Field(ge=0, le=MOST_HISTORY_DAYS)] = 7
+    history_days: Annotated[int, Field(ge=0, le=MAX_HISTORY_DAYS)] = 7
 
 
 class Level(StrEnum):
@@ -41,7 +41,7 @@ class Note(BaseModel):
     text: str
 
     def __str__(self) -> str:
-        return plain(f"{self.about}: {self.text}" if self.about else self.text)
+        return printable_line(f"{self.about}: {self.text}" if self.about else self.text)
 
 
 class NextFiring(BaseModel):
@@ -74,7 +74,7 @@ def count_added(documents: Documents, stored: Documents) -> dict[str, int]:
 
 def file_text(environment: str, documents: Documents, notes: list[Note]) -> str:
     lines = [
-        f"Imported from Tableau, for the environment {plain(environment)}.",
+        f"Imported from Tableau, for the environment {printable_line(environment)}.",
         "It holds only what is new or has changed, so apply it without --prune.",
         "Work with an `imported` key does not fire until its Tableau schedule is cut over.",
     ]

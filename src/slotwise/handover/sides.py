@@ -7,11 +7,11 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
-from slotwise.core.clock import Instant
-from slotwise.core.refusals import Conflict
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.refusals import Conflict
 from slotwise.executors.protocol import Refused, Throttled, Unanswered
-from slotwise.executors.tableau import timetable
-from slotwise.executors.tableau.session import SiteCalls
+from slotwise.tableau import scheduled_work
+from slotwise.tableau.session import SiteClient
 
 
 class Reading(BaseModel):
@@ -23,14 +23,14 @@ class Reading(BaseModel):
     updated_at: Instant | None
 
 
-class Theirs(Protocol):
+class TableauSide(Protocol):
     def read(self, schedule_id: str) -> Reading: ...
 
     def set_active(self, schedule_id: str, active: bool, before: Instant | None) -> None:
         """Sends nothing once `before` has passed. Only a reading shows what was done."""
 
 
-class Ours(Protocol):
+class SlotwiseSide(Protocol):
     def take_over(self, schedule_id: str, after: Instant | None) -> Instant:
         """Fire its work after that instant, or now. No firing is ever made twice."""
 
@@ -39,15 +39,15 @@ class Ours(Protocol):
 
 
 @dataclass(frozen=True)
-class Schedules:
-    """`Theirs`, by way of any site."""
+class DirectTableauSide:
+    """`TableauSide`, by way of any site."""
 
-    site: SiteCalls
+    site: SiteClient
     clock: Callable[[], Instant]
 
     def read(self, schedule_id: str) -> Reading:
         with _refusing():
-            found = timetable.query_schedule(self.site, schedule_id)
+            found = scheduled_work.query_schedule(self.site, schedule_id)
         return Reading(
             at=self.clock(),
             active=found.active,
@@ -58,7 +58,7 @@ class Schedules:
     def set_active(self, schedule_id: str, active: bool, before: Instant | None) -> None:
         if before is None or self.clock() < before:
             with _refusing(), contextlib.suppress(Unanswered, Throttled):
-                timetable.set_state(self.site, schedule_id, active=active)
+                scheduled_work.set_state(self.site, schedule_id, active=active)
 
 
 @contextlib.contextmanager

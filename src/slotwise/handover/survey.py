@@ -9,14 +9,20 @@ from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 from slotwise.executors.protocol import Refused
-from slotwise.executors.tableau import timetable, wire
-from slotwise.executors.tableau.errors import BadReply, Rejected
-from slotwise.executors.tableau.session import Row, SiteCalls
-from slotwise.executors.tableau.timetable import LinkedTask, Person, Schedule, Subscription, Task
-from slotwise.executors.tableau.transport import Request
-from slotwise.handover.estate import Directory, Estate
+from slotwise.handover.deployment import SiteCatalog, TableauDeployment
+from slotwise.tableau import scheduled_work, wire
+from slotwise.tableau.errors import BadReply, Rejected
+from slotwise.tableau.scheduled_work import (
+    LinkedTask,
+    TableauSchedule,
+    TableauSubscription,
+    TableauTask,
+    UserContact,
+)
+from slotwise.tableau.session import Row, SiteClient
+from slotwise.tableau.transport import Request
 
-Work: TypeAlias = Task | LinkedTask | Subscription
+Work: TypeAlias = TableauTask | LinkedTask | TableauSubscription
 Progress: TypeAlias = Callable[[str], None]
 
 EXTRACT, FLOW, SUBSCRIPTION = TYPES = ("Extract", "Flow", "Subscription")  # of schedules
@@ -37,20 +43,22 @@ def is_shared(schedule_id: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class SurveyEntry:
     site: str
     schedule_id: str
     work: Work
 
     @property
     def waits_for_refresh(self) -> bool:
-        return isinstance(self.work, Subscription) and self.work.after_refresh
+        return isinstance(self.work, TableauSubscription) and self.work.after_refresh
 
     @property
     def fires(self) -> bool:
         """At its schedule's times, while that is active."""
         work = self.work
-        return not (isinstance(work, Subscription) and (work.suspended or work.after_refresh))
+        return not (
+            isinstance(work, TableauSubscription) and (work.suspended or work.after_refresh)
+        )
 
     @property
     def source(self) -> str:
@@ -62,7 +70,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Gap:
+class SurveyGap:
     message: str
     is_certain: bool  # something was surely not read; otherwise, only perhaps
     types: Sequence[str] = TYPES  # of the schedules that it may hide work of
@@ -71,22 +79,24 @@ class Gap:
 
 @dataclass
 class Survey:
-    schedules: dict[str, Schedule] = field(default_factory=dict)
-    entries: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))  # by site
-    directories: dict[str, Directory] = field(default_factory=dict)  # by site
-    gaps: list[Gap] = field(default_factory=list)
+    schedules: dict[str, TableauSchedule] = field(default_factory=dict)
+    entries: dict[str, list[SurveyEntry]] = field(
+        default_factory=lambda: defaultdict(list)
+    )  # by site
+    catalogs: dict[str, SiteCatalog] = field(default_factory=dict)  # by site
+    gaps: list[SurveyGap] = field(default_factory=list)
     hides_weekdays: bool = False
 
-    def by_schedule(self) -> dict[str, list[Entry]]:
+    def by_schedule(self) -> dict[str, list[SurveyEntry]]:
         found = defaultdict(list)
         for entries in self.entries.values():
             for entry in entries:
                 found[entry.schedule_id].append(entry)
         return found
 
-    def label(self, entry: Entry) -> str:
+    def label(self, entry: SurveyEntry) -> str:
         work = entry.work
-        if isinstance(work, Subscription):
+        if isinstance(work, TableauSubscription):
             return f"the subscription '{work.subject}' of {work.user_name}"
         if isinstance(work, LinkedTask):
             paths = ", ".join(self._path(entry.site, step) for step in work.steps)
@@ -95,81 +105,85 @@ class Survey:
         mode = f"{work.mode} " if work.mode else ""
         return f"the {mode}{what} of {self._path(entry.site, work)}"
 
-    def owner(self, entry: Entry) -> Person | None:
+    def owner(self, entry: SurveyEntry) -> UserContact | None:
         work = entry.work
-        if isinstance(work, Subscription):
-            known = self.directories[entry.site].people.get(work.user_id)
-            return known or Person(work.user_id, work.user_name)
+        if isinstance(work, TableauSubscription):
+            known = self.catalogs[entry.site].people.get(work.user_id)
+            return known or UserContact(work.user_id, work.user_name)
         tasks = work.steps if isinstance(work, LinkedTask) else (work,)
-        return self.directories[entry.site].owner(tasks[0]) if tasks else None
+        return self.catalogs[entry.site].owner(tasks[0]) if tasks else None
 
-    def _path(self, site: str, task: Task) -> str:
-        item = self.directories[site].item(task)
+    def _path(self, site: str, task: TableauTask) -> str:
+        item = self.catalogs[site].item(task)
         return f"'{item.path}'" if item else f"{task.type or 'task'} {task.content_id or task.id}"
 
 
-def survey(estate: Estate, progress: Progress, sites: Sequence[str] = ()) -> Survey:
+def survey_tableau(
+    deployment: TableauDeployment, progress: Progress, sites: Sequence[str] = ()
+) -> Survey:
     """Of every site that can be found, or only those named."""
-    found = Survey(hides_weekdays=estate.version < _WEEKDAYS_FROM)
-    names = list(dict.fromkeys(sites)) or _sites(estate, found)
+    found = Survey(hides_weekdays=deployment.version < _WEEKDAYS_FROM)
+    names = list(dict.fromkeys(sites)) or _sites(deployment, found)
     for number, name in enumerate(names, 1):
         progress(f"Reading the tasks of site {number:,} of {len(names):,}")
-        _read_site(estate, name, found)
+        _read_site(deployment, name, found)
     if any(map(is_shared, found.schedules)):
-        _list_schedules(estate, found)
+        _list_schedules(deployment, found)
     return found
 
 
-def complete(estate: Estate, found: Survey, ids: Sequence[str], progress: Progress) -> None:
+def read_schedule_times(
+    deployment: TableauDeployment, found: Survey, ids: Sequence[str], progress: Progress
+) -> None:
     """Adds the times of these schedules, which no list shows."""
     for number, id in enumerate(filter(is_shared, ids), 1):
         progress(f"Reading schedule {number:,} of {len(ids):,}")
         try:
-            found.schedules[id] = timetable.query_schedule(estate.home, id)
+            found.schedules[id] = scheduled_work.query_schedule(deployment.home, id)
         except Rejected as error:  # it is gone, or this server cannot show one
             if error.status not in (403, 404, 405):
                 raise
 
 
-def _sites(estate: Estate, found: Survey) -> list[str]:
-    gap = Gap("", is_certain=False)
+def _sites(deployment: TableauDeployment, found: Survey) -> list[str]:
+    gap = SurveyGap("", is_certain=False)
     try:
-        tenants = _counted(estate.home, "sites", "/sites", wire.read_sites, found, gap)
+        tenants = _counted(deployment.home, "sites", "/sites", wire.read_sites, found, gap)
     except Rejected as error:
-        mend = "Only a server administrator can see the work of every site."
-        found.gaps.append(Gap(f"{error} {mend}", is_certain=True))
-        return estate.known_sites or ["default"]
+        hint = "Only a server administrator can see the work of every site."
+        found.gaps.append(SurveyGap(f"{error} {hint}", is_certain=True))
+        return deployment.known_sites or ["default"]
     names = []
     for tenant in tenants:
-        name, url = estate.name_of(tenant.content_url), tenant.content_url
+        name, url = deployment.name_of(tenant.content_url), tenant.content_url
         if name is None:
             message = f"The site '{url}' needs a name: map one to it in the environment's `sites`."
-            found.gaps.append(Gap(message, is_certain=True))
+            found.gaps.append(SurveyGap(message, is_certain=True))
         elif not tenant.active:
             message = f"The site '{name}' is suspended, so its tasks cannot be read."
-            found.gaps.append(Gap(message, is_certain=False, site=name))
+            found.gaps.append(SurveyGap(message, is_certain=False, site=name))
         else:
             names.append(name)
     return sorted(names)
 
 
-def _list_schedules(estate: Estate, found: Survey) -> None:
-    read, gap = timetable.read_schedules, Gap("", is_certain=False)
+def _list_schedules(deployment: TableauDeployment, found: Survey) -> None:
+    read, gap = scheduled_work.read_schedules, SurveyGap("", is_certain=False)
     try:
-        listed = _counted(estate.home, "schedules", "/schedules", read, found, gap)
+        listed = _counted(deployment.home, "schedules", "/schedules", read, found, gap)
     except Rejected:  # each task has named its own
         return
     found.schedules |= {schedule.id: schedule for schedule in listed}
 
 
-def _read_site(estate: Estate, name: str, found: Survey) -> None:
-    site = estate.site(name)
-    found.directories[name] = Directory(site)
+def _read_site(deployment: TableauDeployment, name: str, found: Survey) -> None:
+    site = deployment.site(name)
+    found.catalogs[name] = SiteCatalog(site)
     for type, read in ((EXTRACT, _refreshes), (FLOW, _flows), (SUBSCRIPTION, _subscriptions)):
         # Subscriptions that follow a refresh hang on an extract schedule.
-        gap = Gap("", False, (EXTRACT, type) if type == SUBSCRIPTION else (type,), name)
+        gap = SurveyGap("", False, (EXTRACT, type) if type == SUBSCRIPTION else (type,), name)
         try:
-            for work in read(estate, site, found, gap):
+            for work in read(deployment, site, found, gap):
                 _file(found, name, type, work)
         except Rejected as error:
             is_off = type != EXTRACT and error.status in _TURNED_OFF
@@ -177,33 +191,37 @@ def _read_site(estate: Estate, name: str, found: Survey) -> None:
         except BadReply as error:
             found.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=True))
         except Refused as error:
-            found.gaps.append(Gap(f"{name}: {error}", is_certain=True, site=name))
+            found.gaps.append(SurveyGap(f"{name}: {error}", is_certain=True, site=name))
             return
 
 
-def _refreshes(_estate: Estate, site: SiteCalls, found: Survey, gap: Gap) -> Sequence[Work]:
+def _refreshes(
+    _estate: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
+) -> Sequence[Work]:
     try:
         site.call(Request("list jobs", "GET", "/jobs", wire.read_jobs, {"pageSize": "1"}))
     except Rejected:  # and the lists of tasks would be short without a word
         message = f"{gap.site}: only an administrator of the site sees other people's tasks."
-        found.gaps.append(Gap(message, is_certain=True, site=gap.site))
-    return site.get("list extract tasks", "/tasks/extractRefreshes", timetable.read_tasks)
+        found.gaps.append(SurveyGap(message, is_certain=True, site=gap.site))
+    return site.get("list extract tasks", "/tasks/extractRefreshes", scheduled_work.read_tasks)
 
 
-def _flows(estate: Estate, site: SiteCalls, found: Survey, gap: Gap) -> Sequence[Work]:
-    if estate.version < _FLOWS_FROM:
+def _flows(
+    deployment: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
+) -> Sequence[Work]:
+    if deployment.version < _FLOWS_FROM:
         return []
     tasks = {
-        it.id: it for it in site.get("list flow tasks", "/tasks/runFlow", timetable.read_tasks)
+        it.id: it for it in site.get("list flow tasks", "/tasks/runFlow", scheduled_work.read_tasks)
     }
-    if estate.version < _LINKED_FROM:
+    if deployment.version < _LINKED_FROM:
         return list(tasks.values())
 
-    def in_full(step: Task) -> Task:
+    def in_full(step: TableauTask) -> TableauTask:
         """A step may be listed as a flow task too, and then with its options."""
         return replace(tasks.pop(step.id, step), stops_on_failure=step.stops_on_failure)
 
-    read = timetable.read_linked_tasks
+    read = scheduled_work.read_linked_tasks
     try:
         rows = _counted(site, "linked tasks", "/tasks/linked", read, found, gap)
     except Rejected as error:
@@ -215,8 +233,10 @@ def _flows(estate: Estate, site: SiteCalls, found: Survey, gap: Gap) -> Sequence
     return [*tasks.values(), *linked]
 
 
-def _subscriptions(_estate: Estate, site: SiteCalls, found: Survey, gap: Gap) -> Sequence[Work]:
-    read = timetable.read_subscriptions
+def _subscriptions(
+    _estate: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
+) -> Sequence[Work]:
+    read = scheduled_work.read_subscriptions
     return _counted(site, "subscriptions", "/subscriptions", read, found, gap)
 
 
@@ -233,22 +253,22 @@ def _file(found: Survey, site: str, type: str, work: Work) -> None:
         start = f" {schedule.details.start:%H:%M}" if schedule.details else ""
         name = f"{site} {schedule.frequency.lower()}{start}"
         found.schedules.setdefault(id, replace(schedule, id=id, name=name, type=type))
-    found.entries[site].append(Entry(site, id, work))
+    found.entries[site].append(SurveyEntry(site, id, work))
 
 
 def _counted(
-    site: SiteCalls,
+    site: SiteClient,
     noun: str,
     path: str,
     read: Callable[[Element], list[Row]],
     found: Survey,
-    gap: Gap,
+    gap: SurveyGap,
 ) -> list[Row]:
     """A paged list, of the gap's site or else the whole server. It may be short."""
     totals = [0]
 
     def read_page(root: Element) -> list[Row]:
-        totals.append(timetable.read_total(root))
+        totals.append(scheduled_work.read_total(root))
         return read(root)
 
     rows = list(site.rows(f"list {noun}", path, read_page, of_site=gap.site is not None))

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
-from slotwise.config.documents import canonical
-from slotwise.config.errors import ConfigError, refusal
+from slotwise.config.documents import canonical_body
+from slotwise.config.errors import ConfigError, config_error
 from slotwise.config.keys import Body, Key
 from slotwise.config.schedules import ScheduleSpec
-from slotwise.core.clock import DAY, HOUR, MINUTE, Instant, spell_instant
-from slotwise.core.recurrence import WEEKDAYS, Pattern, spell_time
-from slotwise.executors.tableau.timetable import Details, Schedule
+from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant, format_instant
+from slotwise.core.model.recurrence import WEEKDAYS, Pattern, spell_time
+from slotwise.tableau.scheduled_work import FrequencyDetails, TableauSchedule
 
 _SLACK_S = 5 * MINUTE  # for the difference of two clocks
 _HIDDEN_WEEKDAYS = (
@@ -29,22 +29,22 @@ class Translation:
     caveats: list[str]  # where Tableau's behaviour is not documented
 
 
-def translate(schedule: Schedule, zone: str) -> Translation:
+def translate(schedule: TableauSchedule, zone: str) -> Translation:
     details = schedule.details
     if details is None:
         raise Untranslatable("Tableau does not show its times.")
     if schedule.ends_at is not None:
-        raise Untranslatable(f"It ends on {spell_instant(schedule.ends_at)}, and ours never end.")
+        raise Untranslatable(f"It ends on {format_instant(schedule.ends_at)}, and ours never end.")
     caveats: list[str] = []
     try:
         raw = _pattern(schedule.frequency, details, caveats)
         raw |= {"timezone": zone, "serial": schedule.serial, "enabled": schedule.active}
-        return Translation(canonical(Key("schedule", "imported"), raw), caveats)
+        return Translation(canonical_body(Key("schedule", "imported"), raw), caveats)
     except (ConfigError, ValueError) as error:
         raise Untranslatable(f"Its times cannot be read: {error}") from None
 
 
-def weekday_doubt(schedule: Schedule, hides_weekdays: bool) -> str | None:
+def weekday_warning(schedule: TableauSchedule, hides_weekdays: bool) -> str | None:
     details = schedule.details
     is_open = schedule.frequency in ("Hourly", "Daily") and details and not _weekdays(details)
     return _HIDDEN_WEEKDAYS if hides_weekdays and is_open else None
@@ -54,18 +54,18 @@ def pattern_of(body: Body, default_zone: str = "UTC") -> Pattern:
     return ScheduleSpec.model_validate(body).pattern(default_zone)
 
 
-def agrees(pattern: Pattern, next_run_at: Instant, now: Instant) -> bool:
+def agrees_with_next_run(pattern: Pattern, next_run_at: Instant, now: Instant) -> bool:
     """Tableau's next run is one of our firings, and we have none well before it."""
     is_ours = pattern.last_until(next_run_at) == next_run_at
     return is_ours and pattern.next_after(now + _SLACK_S) >= next_run_at
 
 
-def disagreement(pattern: Pattern, next_run_at: Instant, now: Instant) -> str:
-    theirs, ours = spell_instant(next_run_at), spell_instant(pattern.next_after(now))
+def describe_disagreement(pattern: Pattern, next_run_at: Instant, now: Instant) -> str:
+    theirs, ours = format_instant(next_run_at), format_instant(pattern.next_after(now))
     return f"Tableau runs it next at {theirs}, but Slotwise would at {ours}."
 
 
-def check_zone(schedules: Iterable[Schedule], zone: str) -> None:
+def check_zone(schedules: Iterable[TableauSchedule], zone: str) -> None:
     """Refuses a zone that fits none of the schedules with one time a day, which alone can tell."""
     offsets = []
     for schedule in schedules:
@@ -79,10 +79,12 @@ def check_zone(schedules: Iterable[Schedule], zone: str) -> None:
     if offsets:
         offset, name = offsets[0]
         cause = f"Tableau's next runs do not fit {zone}: that of '{name}' points to UTC{offset}"
-        raise refusal(cause, "Give the zone that Tableau's schedules run in.", at=("timezone",))
+        raise config_error(
+            cause, "Give the zone that Tableau's schedules run in.", at=("timezone",)
+        )
 
 
-def _pattern(frequency: str, details: Details, caveats: list[str]) -> Body:
+def _pattern(frequency: str, details: FrequencyDetails, caveats: list[str]) -> Body:
     start, days = spell_time(details.start), _weekdays(details)
     if frequency == "Monthly":
         return _monthly(details, caveats)
@@ -99,7 +101,9 @@ def _pattern(frequency: str, details: Details, caveats: list[str]) -> Body:
     return {"every": f"{interval_s:.0f}s", "between": window, "days": days or None}
 
 
-def _window(details: Details, interval_s: float, on_some_days: bool, caveats: list[str]) -> str:
+def _window(
+    details: FrequencyDetails, interval_s: float, on_some_days: bool, caveats: list[str]
+) -> str:
     start = datetime.combine(date(2000, 1, 1), details.start)
     end = datetime.combine(start.date(), details.end or details.start)
     length_s = (end - start).total_seconds() % DAY
@@ -117,7 +121,7 @@ def _window(details: Details, interval_s: float, on_some_days: bool, caveats: li
     return f"{spell_time(details.start)}-{spell_time(end.time())}"
 
 
-def _monthly(details: Details, caveats: list[str]) -> Body:
+def _monthly(details: FrequencyDetails, caveats: list[str]) -> Body:
     days = [(it["monthDay"], it.get("weekDay")) for it in details.intervals if "monthDay" in it]
     if not days or any(day.startswith("Customized") for day, _ in days):
         raise Untranslatable("Tableau does not reveal its days of the month.")
@@ -130,11 +134,11 @@ def _monthly(details: Details, caveats: list[str]) -> Body:
     return {"monthly": spell_time(details.start), "days": words}
 
 
-def _weekdays(details: Details) -> list[str]:
+def _weekdays(details: FrequencyDetails) -> list[str]:
     return sorted({each["weekDay"] for each in details.intervals if "weekDay" in each})
 
 
-def _interval_s(details: Details) -> float:
+def _interval_s(details: FrequencyDetails) -> float:
     """Between the firings of one day; 0 if there is only one."""
     for each in details.intervals:
         seconds = float(each.get("hours") or 0) * HOUR + float(each.get("minutes") or 0) * MINUTE

@@ -4,8 +4,8 @@ import logging
 import re
 from typing import TYPE_CHECKING
 
-from slotwise.config.secrets import MissingSecret, SecretRef
-from slotwise.messages.failures import Deferred
+from slotwise.config.fields.secrets import MissingSecret, SecretRef
+from slotwise.messages.errors import Deferred
 from slotwise.messages.message import Message
 
 if TYPE_CHECKING:

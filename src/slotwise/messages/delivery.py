@@ -9,44 +9,66 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
-from slotwise.config.notifications import Notifications, is_email
-from slotwise.core.clock import MINUTE, NEVER, Instant, spell_duration
-from slotwise.messages import chat, mailroom
-from slotwise.messages.failures import (
+from slotwise.config.settings.notifications import Notifications, is_email
+from slotwise.core.model.clock import MINUTE, NEVER, Instant, format_duration, format_instant
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.messages import chat, subscription_outbox
+from slotwise.messages.backoff import Backoff
+from slotwise.messages.errors import (
     Confirmation,
     ConnectionEnded,
     Deferred,
     MailServerDown,
+    MessageRefused,
     NotSent,
-    Refused,
     SlowToConfirm,
     Unconfirmed,
 )
-from slotwise.messages.letter import Letter
-from slotwise.messages.mail import mail_session
 from slotwise.messages.message import Message
 from slotwise.messages.routing import LOG, route_name, route_of
-from slotwise.messages.setbacks import Setbacks
-from slotwise.messages.stuck import report, report_end
-from slotwise.store import mailings, outbox, stuck
-from slotwise.store.database import Database
-from slotwise.store.outbox import Envelope, Unsent
-from slotwise.store.stuck import MAIL_SERVER, Stuck
+from slotwise.messages.smtp.session import mail_session
+from slotwise.messages.subscription_mail import SubscriptionMail
+from slotwise.store.db.database import Connection, Database
+from slotwise.store.notifications import mailings, outbox
+from slotwise.store.notifications.outbox import (
+    MAIL_SERVER,
+    QueuedMessage,
+    StuckRouteRecord,
+    UnsentMessage,
+)
+
+
+def report_stuck(
+    connection: Connection, found: StuckRouteRecord, told_as: str | None, now: Instant
+) -> None:
+    """`told_as` is the route that the admins' message names, if they are to get one."""
+    if outbox.mark_stuck(connection, found) and told_as:
+        detail = f"Stuck since {format_instant(found.since)}. {found.cause}"
+        notice = Notice(Cause.ROUTE_STUCK, now, detail, name=route_name(told_as))
+        outbox.write_notices(connection, [notice])
+
+
+def report_unstuck(connection: Connection, routes: Collection[str], now: Instant) -> None:
+    for ended in outbox.clear_stuck(connection, routes):
+        detail = f"They had been stuck since {format_instant(ended.since)}. {ended.cause}"
+        notice = Notice(Cause.ROUTE_BACK, now, detail, name=route_name(ended.route))
+        outbox.write_notices(connection, [notice])
+
 
 RECIPIENTS_PER_ROUND = 50
 ROUTES_AT_ONCE = 16
 AWAIT_CONFIRMATION_S = 10 * MINUTE  # as RFC 5321 advises, so that no mail is sent twice
 LOOK_FOR_CONFIRMATION_S = 1.0
-MOST_AWAITED = 10  # each holds a connection
+MAX_AWAITED = 10  # each holds a connection
 
-Send: TypeAlias = Callable[[str, Message | Letter], None]
+Send: TypeAlias = Callable[[str, Message | SubscriptionMail], None]
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
 class _Awaited:
-    unsent: Unsent
+    unsent: UnsentMessage
     confirmation: Confirmation
     since: Instant
 
@@ -63,18 +85,18 @@ def open_route(settings: Notifications, address: str) -> Iterator[Send]:
         yield _refuse_mail
 
 
-def _post(settings: Notifications, name: str, message: Message | Letter) -> None:
+def _post(settings: Notifications, name: str, message: Message | SubscriptionMail) -> None:
     assert isinstance(message, Message), "letters go by mail"
     if name == LOG:
         log.warning("Nobody can be told of this: %s\n%s", message.subject, message.as_text())
     elif name in settings.channels:
         chat.post(name, settings.channels[name], message)
     else:
-        raise Refused(f"There is no channel {name}. Add it under notifications.channels.")
+        raise MessageRefused(f"There is no channel {name}. Add it under notifications.channels.")
 
 
-def _refuse_mail(address: str, _message: Message | Letter) -> None:
-    raise Refused(f"No mail server is set up to reach {address}. Add notifications.mail.")
+def _refuse_mail(address: str, _message: Message | SubscriptionMail) -> None:
+    raise MessageRefused(f"No mail server is set up to reach {address}. Add notifications.mail.")
 
 
 class Delivery:
@@ -84,51 +106,53 @@ class Delivery:
         self._settings = settings
         self._database = database
         self._may_send = may_send
-        self._setbacks = Setbacks()
+        self._backoff = Backoff()
         self._awaited: dict[int, _Awaited] = {}  # by message
         self._stuck: set[str] = set()  # as the round began
 
-    def follow(self, settings: Notifications) -> None:
+    def apply_settings(self, settings: Notifications) -> None:
         """A route that may have been mended is tried at once."""
         if settings != self._settings:
-            self._settings, self._setbacks = settings, Setbacks()
+            self._settings, self._backoff = settings, Backoff()
 
-    def held_up(self, waiting: Collection[Envelope]) -> set[str]:
+    def blocked_recipients(self, waiting: Collection[QueuedMessage]) -> set[str]:
         """The recipients whose next message would only wait behind one of these."""
         return {
             message.recipient
             for message in waiting
-            if message.id not in self._awaited and not self._setbacks.is_set_aside(message)
+            if message.id not in self._awaited and not self._backoff.is_set_aside(message)
         }
 
-    def send(self, waiting: Collection[Envelope], stuck_routes: set[str], now: Instant) -> Instant:
+    def send(
+        self, waiting: Collection[QueuedMessage], stuck_routes: set[str], now: Instant
+    ) -> Instant:
         """One round. Gives the time for the next."""
-        self._setbacks.begin_round(waiting, now)
+        self._backoff.begin_round(waiting, now)
         self._stuck = stuck_routes
         self._forget_unused_routes(waiting)
         if self._settle_awaited(now):
             return now
-        tries = [(self._setbacks.next_try_at(it), it) for it in waiting if self._has_room_for(it)]
+        tries = [(self._backoff.next_try_at(it), it) for it in waiting if self._has_room_for(it)]
         if due := [message for at, message in tries if at <= now]:
             # Channels are few, and must not queue behind a thousand owners. Then comes what has
             # not failed, so that nothing that ends a connection can keep the others waiting.
-            due.sort(key=lambda it: (is_email(it.recipient), self._setbacks.turn_of(it), it.id))
+            due.sort(key=lambda it: (is_email(it.recipient), self._backoff.ready_at(it), it.id))
             recipients = list(dict.fromkeys(message.recipient for message in due))
             self._send_to(recipients[:RECIPIENTS_PER_ROUND], now)
             return now
         look_at = now + LOOK_FOR_CONFIRMATION_S if self._awaited else NEVER
         return min([look_at, *(at for at, _ in tries)])
 
-    def _has_room_for(self, message: Envelope) -> bool:
-        is_full = len(self._awaited) >= MOST_AWAITED and is_email(message.recipient)
+    def _has_room_for(self, message: QueuedMessage) -> bool:
+        is_full = len(self._awaited) >= MAX_AWAITED and is_email(message.recipient)
         return message.id not in self._awaited and not is_full
 
-    def _forget_unused_routes(self, waiting: Collection[Envelope]) -> None:
+    def _forget_unused_routes(self, waiting: Collection[QueuedMessage]) -> None:
         """Nothing is stuck on a route whose messages have all been passed on."""
         recipients = {message.recipient for message in waiting}
         if unused := self._stuck - recipients - set(map(route_of, recipients)):
-            with outbox.courier_turn(self._database) as connection:
-                stuck.clear(connection, unused)
+            with outbox.sender_transaction(self._database) as connection:
+                outbox.clear_stuck(connection, unused)
 
     def _settle_awaited(self, now: Instant) -> bool:
         before = len(self._awaited)
@@ -140,14 +164,14 @@ class Delivery:
             elif now - one.since >= AWAIT_CONFIRMATION_S:
                 del self._awaited[one.unsent.id]
                 one.confirmation.close()
-                within = spell_duration(AWAIT_CONFIRMATION_S)
+                within = format_duration(AWAIT_CONFIRMATION_S)
                 cause = f"The mail server did not confirm the mail for {one.unsent.recipient}"
                 self._keep(one.unsent, Unconfirmed(f"{cause} within {within}."), now)
         return len(self._awaited) < before
 
     def _send_to(self, recipients: Sequence[str], now: Instant) -> None:
         """Routes go side by side, so that one that hangs holds up no other."""
-        queues: dict[str, list[Unsent]] = {recipient: [] for recipient in recipients}
+        queues: dict[str, list[UnsentMessage]] = {recipient: [] for recipient in recipients}
         with self._database.read() as connection:
             for unsent in outbox.unsent_messages(connection, recipients):
                 if unsent.id not in self._awaited:
@@ -159,35 +183,38 @@ class Delivery:
             for sending in [pool.submit(self._send_all, one, now) for one in by_route.values()]:
                 sending.result()
 
-    def _send_all(self, queues: Sequence[Sequence[Unsent]], now: Instant) -> None:
+    def _send_all(self, queues: Sequence[Sequence[UnsentMessage]], now: Instant) -> None:
         """Each queue is one recipient's. What a connection leaves over is for the next round."""
         try:
             with open_route(self._settings, queues[0][0].recipient) as send:
-                for unsent in (it for one in queues for it in self._setbacks.to_try(one, now)):
+                for unsent in (it for one in queues for it in self._backoff.to_try(one, now)):
                     if not self._may_send():
                         return
                     # What follows a message that was put off waits for it, to keep the order.
-                    if self._setbacks.opens_at(unsent.recipient) <= now:
+                    if self._backoff.opens_at(unsent.recipient) <= now:
                         self._send_one(send, unsent, now)
         except ConnectionEnded:
             return
         except MailServerDown as failure:
             self._keep(queues[0][0], failure, now)
 
-    def _send_one(self, send: Send, unsent: Unsent, now: Instant) -> None:
-        letter = Letter.from_stored(unsent.content)
-        if letter and not (letter := self._with_files(letter, unsent.id)).files:
+    def _send_one(self, send: Send, unsent: UnsentMessage, now: Instant) -> None:
+        subscription_mail = SubscriptionMail.from_stored(unsent.content)
+        if (
+            subscription_mail
+            and not (subscription_mail := self._with_files(subscription_mail, unsent.id)).files
+        ):
             return  # the other courier of a handover has just sent it
-        self._try(partial(_hand_over, send, unsent, letter), unsent, now)
+        self._try(partial(_hand_over, send, unsent, subscription_mail), unsent, now)
 
-    def _try(self, sending: Callable[[], None], unsent: Unsent, now: Instant) -> None:
+    def _try(self, sending: Callable[[], None], unsent: UnsentMessage, now: Instant) -> None:
         try:
             sending()
         except (MailServerDown, ConnectionEnded):
             raise
         except SlowToConfirm as slow:
             self._awaited[unsent.id] = _Awaited(unsent, slow.confirmation, now)
-        except Refused as failure:
+        except MessageRefused as failure:
             log.warning("%s The message is passed on.", failure)
             self._give_up(unsent, failure, now)
         except NotSent as failure:
@@ -198,45 +225,51 @@ class Delivery:
         else:
             self._note_sent(unsent, now)
 
-    def _note_sent(self, unsent: Unsent, now: Instant) -> None:
+    def _note_sent(self, unsent: UnsentMessage, now: Instant) -> None:
         recipient, route = unsent.recipient, route_of(unsent.recipient)
-        if self._setbacks.note_success(unsent):
+        if self._backoff.note_success(unsent):
             log.info("Messages reach %s again.", route_name(recipient))
         flowing = self._stuck & {route, recipient}
-        if recipient in flowing and self._setbacks.has_set_aside(recipient):
+        if recipient in flowing and self._backoff.has_set_aside(recipient):
             flowing.remove(recipient)
-        with outbox.courier_turn(self._database) as connection:
+        with outbox.sender_transaction(self._database) as connection:
             outbox.remove_message(connection, unsent.id)
             if flowing:
-                report_end(connection, flowing, now)
+                report_unstuck(connection, flowing, now)
 
-    def _keep(self, unsent: Unsent, failure: NotSent, now: Instant) -> None:
-        setback = self._setbacks.note_failure(unsent, failure, now)
-        if setback.tries == 1:
+    def _keep(self, unsent: UnsentMessage, failure: NotSent, now: Instant) -> None:
+        streak = self._backoff.note_failure(unsent, failure, now)
+        if streak.tries == 1:
             log.warning("%s Messages are kept, and tried again.", failure)
-        if self._setbacks.is_hopeless(setback):
-            lasted = spell_duration(now - setback.since)
+        if self._backoff.should_give_up(streak):
+            lasted = format_duration(now - streak.since)
             log.warning("%s After %s of this, the message is passed on.", failure, lasted)
             self._give_up(unsent, failure, now)
-        elif setback.is_stuck:
-            found = Stuck(self._setbacks.what_is_stuck(setback), setback.since, str(failure))
+        elif streak.is_stuck:
+            found = StuckRouteRecord(self._backoff.stuck_route(streak), streak.since, str(failure))
             told_as: str | None = found.route
             if found.route == MAIL_SERVER and all(map(is_email, self._settings.admins)):
                 # No other route reaches them, but a server that is up may still take their mail.
                 told_as = None if isinstance(failure, MailServerDown) else unsent.recipient
-            with outbox.courier_turn(self._database) as connection:
-                report(connection, found, told_as, now)
+            with outbox.sender_transaction(self._database) as connection:
+                report_stuck(connection, found, told_as, now)
 
-    def _give_up(self, unsent: Unsent, failure: NotSent, now: Instant) -> None:
-        with outbox.courier_turn(self._database) as connection:
-            if letter := Letter.from_stored(unsent.content):
-                mailroom.take_back(connection, unsent, letter, str(failure), now)
-            outbox.pass_on(connection, unsent.id)
+    def _give_up(self, unsent: UnsentMessage, failure: NotSent, now: Instant) -> None:
+        with outbox.sender_transaction(self._database) as connection:
+            if subscription_mail := SubscriptionMail.from_stored(unsent.content):
+                subscription_outbox.record_undelivered(
+                    connection, unsent, subscription_mail, str(failure), now
+                )
+            outbox.escalate(connection, unsent.id)
 
-    def _with_files(self, letter: Letter, message_id: int) -> Letter:
+    def _with_files(self, subscription_mail: SubscriptionMail, message_id: int) -> SubscriptionMail:
         with self._database.read() as connection:
-            return replace(letter, files=tuple(mailings.attachments_of(connection, message_id)))
+            return replace(
+                subscription_mail, files=tuple(mailings.attachments_of(connection, message_id))
+            )
 
 
-def _hand_over(send: Send, unsent: Unsent, letter: Letter | None) -> None:
-    send(unsent.recipient, letter or Message.from_stored(unsent.content))
+def _hand_over(
+    send: Send, unsent: UnsentMessage, subscription_mail: SubscriptionMail | None
+) -> None:
+    send(unsent.recipient, subscription_mail or Message.from_stored(unsent.content))

@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from pydantic import TypeAdapter
 
-from slotwise.core.clock import Instant
+from slotwise.core.model.clock import Instant
 
 CHAT_ENTRIES = 5
 CHAT_LINE_CHARS = 200
@@ -25,7 +25,7 @@ _EMPHASIS = re.compile(r"(?<![^\W_])_|_(?![^\W_])")  # inside a word, an undersc
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class MessageEntry:
     name: str
     when: str
     details: tuple[str, ...]
@@ -44,7 +44,7 @@ class Message:
     subject: str
     heading: str  # unlike the subject, it holds none of the users' text
     lead: str  # nor does this
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[MessageEntry, ...] = ()
     unlisted: int = 0
     steps: tuple[NextStep, ...] = ()
     link: str | None = None

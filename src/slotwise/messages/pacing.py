@@ -7,9 +7,9 @@ of its own, so that neither a known trouble nor a thousand new ones can bury it.
 
 from collections.abc import Sequence
 
-from slotwise.core.clock import DAY, HOUR, MINUTE, NEVER, Instant
-from slotwise.core.notices import Cause, Notice
-from slotwise.store.digests import Digest
+from slotwise.core.model.clock import DAY, HOUR, MINUTE, NEVER, Instant
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.store.notifications.digests import Digest
 
 QUIET_S = 5.0
 LONGEST_GATHERING_S = MINUTE

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slotwise.config.keys import Documents
-from slotwise.config.notifications import is_email, notifications_of, site_addresses
-from slotwise.core.notices import Cause, Notice
-from slotwise.store.names import folded
-from slotwise.store.stuck import MAIL_SERVER
+from slotwise.config.settings.notifications import is_email, notifications_of, site_addresses
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.store.accounts.names import fold_case
+from slotwise.store.notifications.outbox import MAIL_SERVER
 
 LOG = ""  # the recipient of last resort; no address is empty
 OWNER, SITE, ADMINS, NOBODY = range(4)
@@ -34,7 +34,7 @@ class Recipients(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Directory:
+class EmailDirectory:
     """The e-mail addresses of those who have accounts, or own imported work."""
 
     by_name: Mapping[str, str] = field(default_factory=dict)  # folded
@@ -46,7 +46,7 @@ class AddressBook:
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
         self.settings = notifications_of(documents)
-        self.directory = Directory()
+        self.directory = EmailDirectory()
 
     def recipients(self, notice: Notice, tried_level: int | None = None) -> Recipients:
         """The first level, above any that was tried, with an address that can be reached."""
@@ -68,7 +68,7 @@ class AddressBook:
         if level == OWNER:
             # Any other owner is a user's name, even if a channel is called the same.
             owner = notice.owner or ""
-            address = self.directory.by_name.get(folded(owner), owner)
+            address = self.directory.by_name.get(fold_case(owner), owner)
             return [address] if is_email(address) else []
         if level == SITE:
             site = notice.site or ""
@@ -91,4 +91,4 @@ def route_name(route: str) -> str:
 
 
 def _each_once(*addresses: str) -> list[str]:
-    return list({folded(it) if is_email(it) else it: it for it in addresses}.values())
+    return list({fold_case(it) if is_email(it) else it: it for it in addresses}.values())

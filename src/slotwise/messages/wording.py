@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from slotwise.core.clock import Instant, spell_instant
-from slotwise.core.notices import Cause, Notice
-from slotwise.core.runs import Status
-from slotwise.messages.message import Entry, Message, NextStep, one_line
-from slotwise.store.digests import Tally, Topic
+from slotwise.core.model.clock import Instant, format_instant
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.core.model.runs import Status
+from slotwise.messages.message import Message, MessageEntry, NextStep, one_line
+from slotwise.store.notifications.digests import DigestSummary, Topic
 
-MOST_LISTED = 20
+MAX_LISTED = 20
 _NAME_CHARS = 410  # a site's name and a task's, whole
 _DETAIL_CHARS = 1000
 _SUBJECT_NAME_CHARS = 120
@@ -218,28 +218,28 @@ _WORDS = {
 
 
 def compose(
-    cause: Cause, tally: Tally, relapsed: Collection[str], url: str | None, now: Instant
+    cause: Cause, summary: DigestSummary, relapsed: Collection[str], url: str | None, now: Instant
 ) -> Message:
     """`relapsed` names what has gone wrong again since the good news in this message."""
-    words, first = _WORDS[cause], tally.listed[0]
+    words, first = _WORDS[cause], summary.listed[0]
     return Message(
         at=now,
-        subject=_subject(cause, tally, bool(relapsed)),
+        subject=_subject(cause, summary, bool(relapsed)),
         heading=words.heading,
         lead=words.lead,
-        entries=tuple(_entry(topic, topic.about in relapsed, url) for topic in tally.listed),
-        unlisted=tally.topics - len(tally.listed),
-        steps=tuple(_steps(words, first.latest[-1], is_example=tally.topics > 1)),
-        link=url and f"{url}/{_page(words, tally)}",
-        instead_of=tally.instead_of,
+        entries=tuple(_entry(topic, topic.about in relapsed, url) for topic in summary.listed),
+        unlisted=summary.topics - len(summary.listed),
+        steps=tuple(_steps(words, first.latest[-1], is_example=summary.topics > 1)),
+        link=url and f"{url}/{_page(words, summary)}",
+        instead_of=summary.instead_of,
     )
 
 
-def _subject(cause: Cause, tally: Tally, relapsed: bool) -> str:
+def _subject(cause: Cause, summary: DigestSummary, relapsed: bool) -> str:
     words = _WORDS[cause]
-    if tally.topics > 1:
-        return words.of_several.format(runs=f"{tally.notices:,}", topics=f"{tally.topics:,}")
-    name = one_line(tally.listed[0].about, _SUBJECT_NAME_CHARS)
+    if summary.topics > 1:
+        return words.of_several.format(runs=f"{summary.notices:,}", topics=f"{summary.topics:,}")
+    name = one_line(summary.listed[0].about, _SUBJECT_NAME_CHARS)
     if not name and "{name}" in words.of_one:
         return words.heading
     subject = words.of_one.format(name=name)
@@ -248,14 +248,14 @@ def _subject(cause: Cause, tally: Tally, relapsed: bool) -> str:
             "Messages reach", "Messages reached"
         )
         return f"{past}, but not for long"
-    if tally.notices > 1 and "{runs}" in words.of_several:
-        return f"{subject} {tally.notices:,} times"
+    if summary.notices > 1 and "{runs}" in words.of_several:
+        return f"{subject} {summary.notices:,} times"
     return subject
 
 
-def _entry(topic: Topic, relapsed: bool, url: str | None) -> Entry:
+def _entry(topic: Topic, relapsed: bool, url: str | None) -> MessageEntry:
     last = topic.latest[-1]
-    when = spell_instant(last.at)
+    when = format_instant(last.at)
     if last.run_id is not None:
         when = f"run {last.run_id}, {when}"
     if (times := topic.count - len(topic.latest) + 1) > 1:
@@ -264,7 +264,9 @@ def _entry(topic: Topic, relapsed: bool, url: str | None) -> Entry:
     if relapsed:
         details.append("It has gone wrong again since.")
     link = f"{url}/runs/{last.run_id}" if url and last.run_id is not None else None
-    return Entry(one_line(topic.about, _NAME_CHARS), when, tuple(dict.fromkeys(details)), link)
+    return MessageEntry(
+        one_line(topic.about, _NAME_CHARS), when, tuple(dict.fromkeys(details)), link
+    )
 
 
 def _steps(words: _Words, notice: Notice, is_example: bool) -> Iterator[NextStep]:
@@ -282,10 +284,10 @@ def _steps(words: _Words, notice: Notice, is_example: bool) -> Iterator[NextStep
             )
 
 
-def _page(words: _Words, tally: Tally) -> str:
-    run_id = tally.listed[0].latest[-1].run_id
-    if words.page == "runs" and tally.topics == 1 and run_id is not None:
+def _page(words: _Words, summary: DigestSummary) -> str:
+    run_id = summary.listed[0].latest[-1].run_id
+    if words.page == "runs" and summary.topics == 1 and run_id is not None:
         return f"runs/{run_id}"
-    site = None if words.page.startswith("admin/") else tally.site
+    site = None if words.page.startswith("admin/") else summary.site
     query = urlencode({key: v for key, v in [("site", site), ("status", words.status)] if v})
     return f"{words.page}?{query}" if query else words.page

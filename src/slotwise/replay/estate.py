@@ -12,15 +12,15 @@ from itertools import product
 from random import Random
 from typing import Any
 
-from slotwise.config.documents import canonical
+from slotwise.config.documents import canonical_body
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.resolve import resolve
 from slotwise.core.board import Board
-from slotwise.core.clock import DAY, MINUTE, Instant
-from slotwise.core.memory import Memory
-from slotwise.core.runs import ENDED, Run
-from slotwise.core.setup import Policy
-from slotwise.replay.rehearsal import Rehearsal
+from slotwise.core.model.clock import DAY, MINUTE, Instant
+from slotwise.core.model.runs import ENDED, Run
+from slotwise.core.model.setup import Policy
+from slotwise.core.model.state import StoredState
+from slotwise.replay.simulator import Simulator
 
 ENVIRONMENT = "prod"
 SLOTS = 8
@@ -65,7 +65,9 @@ class Estate:
             **self.bodies,
         }
         return {
-            key: canonical(key, {k: v for k, v in body.items() if deadlines or k != "ready_by"})
+            key: canonical_body(
+                key, {k: v for k, v in body.items() if deadlines or k != "ready_by"}
+            )
             for key, body in bodies.items()
         }
 
@@ -77,13 +79,13 @@ class Estate:
     def play(self, documents: Documents, days: int) -> list[Run]:
         """The runs that fall due in so many days from a Monday, each followed to its end."""
         start, end = FIRST_MONDAY - 1, FIRST_MONDAY + days * DAY
-        board = Board(resolve(documents), Memory(), start)
+        board = Board(resolve(documents), StoredState(), start)
         for name in (*board.setup.tasks, *board.setup.chains):
             board.change_task(name)  # its firings count from here
-        rehearsal = Rehearsal(board, lambda run: self.takes_s(run.name, run.due_at or start))
+        simulator = Simulator(board, lambda run: self.takes_s(run.name, run.due_at or start))
         runs: dict[int, Run] = {}
-        while (now := rehearsal.next_at()) < end + DAY:
-            changes = rehearsal.step(now)
+        while (now := simulator.next_at()) < end + DAY:
+            changes = simulator.step(now)
             assert changes is not None
             runs.update(changes.runs)
         return [run for run in runs.values() if run.status in ENDED and (run.due_at or 0) < end]
@@ -140,8 +142,8 @@ def _work(
             yield f"{name}-full", {**source, "schedule": "sunday"}, around(20, 0.7)
             continue
         [schedule] = chance.choices(list(_DAILY_SHARES), list(_DAILY_SHARES.values()))
-        mark = "flow" if draw < 0.3 else "workbook" if draw < 0.6 else "datasource"
-        yield name, {mark: content(name), "schedule": schedule}, around(6, 1.0)
+        kind_key = "flow" if draw < 0.3 else "workbook" if draw < 0.6 else "datasource"
+        yield name, {kind_key: content(name), "schedule": schedule}, around(6, 1.0)
 
     for subject in chance.sample(subjects, len(subjects) // 3):
         clean, board = f"{subject}-clean", f"{subject}-dashboard"

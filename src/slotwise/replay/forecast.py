@@ -4,24 +4,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from slotwise.core import deadlines
 from slotwise.core.board import Board
-from slotwise.core.clock import HOUR, Instant
 from slotwise.core.explain import obstacle
-from slotwise.core.memory import Changes
-from slotwise.core.notices import Cause
-from slotwise.core.runs import ACTIVE, ENDED, Reason, Run, Status
-from slotwise.core.setup import Kind
-from slotwise.replay.rehearsal import Rehearsal
+from slotwise.core.lifecycle import deadlines
+from slotwise.core.model.clock import HOUR, Instant
+from slotwise.core.model.notices import Cause
+from slotwise.core.model.runs import ACTIVE, ENDED, Reason, Run, Status
+from slotwise.core.model.setup import Kind
+from slotwise.core.model.state import Changes
+from slotwise.replay.simulator import Simulator
 
-MOST_RUNS = 30_000  # that it makes itself
+MAX_RUNS = 30_000  # that it makes itself
 RUN_ON_S = 12 * HOUR  # past its horizon, to see what becomes of the last runs
 
 UNTIL_SOMEONE_ACTS = frozenset({Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN})
 
 
 @dataclass(slots=True)
-class Expected:
+class ExpectedRun:
     """Of one run. A time that is None is not expected, or lies beyond what was worked out."""
 
     id: int | None  # None for a run that is still to come
@@ -41,7 +41,7 @@ class Expected:
     is_done: bool = False  # its work is, by itself or by the run that it is coalesced into
     is_coalesced: bool = False  # so its times are another run's
     late: bool = False
-    steps: list["Expected"] = field(default_factory=list)  # of a chain, those not yet ended
+    steps: list["ExpectedRun"] = field(default_factory=list)  # of a chain, those not yet ended
 
     @property
     def wait_s(self) -> float | None:
@@ -59,8 +59,8 @@ class OutOfHours(NamedTuple):
 class Forecast:
     made_at: Instant
     until: Instant  # short of the horizon, if there was too much to work out
-    runs: Sequence[Expected]  # in order of arrival
-    by_id: Mapping[int, Expected]
+    runs: Sequence[ExpectedRun]  # in order of arrival
+    by_id: Mapping[int, ExpectedRun]
     out_of_hours: Sequence[OutOfHours]
 
 
@@ -70,22 +70,22 @@ def forecast(
     *,
     takes_s: Callable[[Run], float] | None = None,
     may_go_on: Callable[[], bool] = lambda: True,
-    most_runs: int = MOST_RUNS,
+    most_runs: int = MAX_RUNS,
 ) -> Forecast:
     """Uses up the board. `may_go_on` is asked between small pieces of work."""
     made_at, last_run_id = board.now, board.last_run_id + most_runs
     horizon = made_at + horizon_s
-    notes = _Notes(board, horizon)
-    rehearsal = Rehearsal(board, takes_s or _estimator(board))
+    notes = _ForecastRecorder(board, horizon)
+    simulator = Simulator(board, takes_s or _estimator(board))
     now = known_until = made_at
     while now <= horizon or (notes.unfinished and now <= horizon + RUN_ON_S):
-        changes = rehearsal.step(now, lambda: board.last_run_id <= last_run_id and may_go_on())
+        changes = simulator.step(now, lambda: board.last_run_id <= last_run_id and may_go_on())
         if changes is None:
             break
         notes.take_in(changes)
-        now = rehearsal.next_at()
+        now = simulator.next_at()
         known_until = min(now, horizon + RUN_ON_S)
-    runs = notes.conclude(rehearsal.ends_at, known_until)
+    runs = notes.conclude(simulator.ends_at, known_until)
     by_id = {run.id: run for run in runs if run.id is not None}
     return Forecast(made_at, min(known_until, horizon), runs, by_id, notes.out_of_hours)
 
@@ -96,13 +96,13 @@ def _estimator(board: Board) -> Callable[[Run], float]:
 
     def takes_s(run: Run) -> float:
         if run.name not in known_s:
-            known_s[run.name] = board.pool_of(run).estimates.expected_s(run.name, run.site)
+            known_s[run.name] = board.queue_of(run).estimates.expected_s(run.name, run.site)
         return known_s[run.name]
 
     return takes_s
 
 
-class _Notes:
+class _ForecastRecorder:
     """Follows each run that is live now, or arrives before the horizon."""
 
     def __init__(self, board: Board, horizon: Instant) -> None:
@@ -112,8 +112,8 @@ class _Notes:
         self._horizon = horizon
         self._last_real_id = board.last_run_id
         self._runs: dict[int, Run] = {}
-        self._expected: dict[int, Expected] = {}
-        for name in board.pools:
+        self._expected: dict[int, ExpectedRun] = {}
+        for name in board.queues:
             board.change_environment(name).hours_told.clear()  # so that it tells us again
         for run in board.live.values():
             self._follow(run)
@@ -130,10 +130,10 @@ class _Notes:
                 expected.next_start = run.attempt.sent_at
         for notice in changes.notices:
             if notice.cause is Cause.HOURS_USED and notice.environment and notice.site:
-                reset = self._board.pools[notice.environment].usage.next_reset(now)
+                reset = self._board.queues[notice.environment].usage.next_reset(now)
                 self.out_of_hours.append(OutOfHours(notice.environment, notice.site, now, reset))
 
-    def conclude(self, ends_at: Mapping[int, Instant], known_until: Instant) -> list[Expected]:
+    def conclude(self, ends_at: Mapping[int, Instant], known_until: Instant) -> list[ExpectedRun]:
         for run_id, expected in self._expected.items():
             run = work = self._runs[run_id]
             while work.coalesced_into in self._runs:
@@ -158,7 +158,7 @@ class _Notes:
         if run.queued_at > self._horizon and parent is None:
             return
         self.unfinished.add(run.id)
-        expected = self._expected[run.id] = Expected(
+        expected = self._expected[run.id] = ExpectedRun(
             id=run.id if run.id <= self._last_real_id else None,
             name=run.name,
             site=run.site,
@@ -167,7 +167,7 @@ class _Notes:
             owner=run.owner,
             chain=run.chain,
             queued_at=run.queued_at,
-            ready_by=deadlines.of(self._board, run),
+            ready_by=deadlines.deadline_of(self._board, run),
         )
         if parent:
             parent.steps.append(expected)
@@ -178,7 +178,7 @@ class _Notes:
         if run.status in ENDED:
             return (run.progress and run.progress.failure) or run.reason
         if run.progress:
-            steps = board.present_work(board.chain_runs.get(run.name, [run])[0])
+            steps = board.task_runs_of(board.chain_runs.get(run.name, [run])[0])
             return next((it for it in map(self._reason, steps) if it in UNTIL_SOMEONE_ACTS), None)
         if run.status in ACTIVE:
             is_down = board.environment_state(run.environment or "").down_since is not None

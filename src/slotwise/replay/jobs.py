@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from slotwise.core.clock import Instant
-from slotwise.core.runs import Reason, Status
-from slotwise.core.setup import Kind
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.runs import Reason, Status
+from slotwise.core.model.setup import Kind
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class HistoryJob:
     """One row of a history."""
 
     site: str
@@ -26,7 +26,7 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ReplayOutcome:
     """What became of a job in a replay."""
 
     started_at: Instant | None  # None if it never started

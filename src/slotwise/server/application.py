@@ -1,4 +1,4 @@
-"""The web application: the probes, the metrics, the API and the pages, all behind one door."""
+"""The web application: the probes, the metrics, the API and the pages."""
 
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from slotwise.api import metrics
 from slotwise.api.app import PREFIX, create_api
-from slotwise.api.errors import handle_errors, reply
+from slotwise.api.errors import error_reply, handle_errors
 from slotwise.services.backend import Backend
 from slotwise.web.app import create_pages
 
@@ -19,13 +19,13 @@ _THREADS = 100  # a change holds one until the leader has committed it
 
 def create_app(
     backend: Backend,
-    trouble: Callable[[], str | None],
+    why_not_ready: Callable[[], str | None],
     stopping: threading.Event,
     *,
     demo: bool = False,
     keeper: str = "",
 ) -> FastAPI:
-    """`trouble` says, without blocking, why the node is not ready. `stopping` ends all waits."""
+    """`why_not_ready` must not block. `stopping` ends all waits."""
     app = FastAPI(openapi_url=None, lifespan=_lifespan)
     handle_errors(app)
 
@@ -35,11 +35,11 @@ def create_app(
 
     @app.api_route("/readyz", methods=["GET", "HEAD"], response_model=None)
     async def readyz() -> Response | dict[str, str]:
-        cause = trouble()
-        return reply(503, "not_ready", cause) if cause else {"status": "ready"}
+        cause = why_not_ready()
+        return error_reply(503, "not_ready", cause) if cause else {"status": "ready"}
 
     app.router.routes.append(
-        Route(metrics.PATH, metrics.create_metrics(backend, keeper), methods=["GET"])
+        Route(metrics.PATH, metrics.create_metrics_app(backend, keeper), methods=["GET"])
     )
     app.mount(PREFIX, create_api(backend, stopping))
     app.mount("", create_pages(backend, demo=demo))

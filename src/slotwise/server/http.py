@@ -12,7 +12,7 @@ _FINISH_REQUESTS_S = 5
 
 
 @contextmanager
-def serving(
+def serve_http(
     app: ASGIApp, listener: socket.socket, trusted_proxies: Sequence[str], stopping: threading.Event
 ) -> Iterator[None]:
     config = uvicorn.Config(

@@ -9,9 +9,9 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from slotwise.config.documents import Body, Key, secrets_in
-from slotwise.config.paths import on_this_node
-from slotwise.config.secrets import SOURCE_PREFIX, MissingSecret, SecretRef
-from slotwise.store.database import Database, DatabaseDown
+from slotwise.config.fields.secrets import SOURCE_PREFIX, MissingSecret, SecretRef
+from slotwise.config.localhost import expand_home
+from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.definitions import documents_with, setup_revision
 
 # A few secrets are thus read at nearly every start, and thousands take a small share of the time.
@@ -97,7 +97,7 @@ class KnownSecrets:
 def _value_of(secret: SecretRef) -> str | None:
     """None if it is not on this node. Reading a pipe would wait, or take what is another's."""
     with suppress(MissingSecret, OSError):
-        if secret.secret_file is None or on_this_node(secret.secret_file).is_file():
+        if secret.secret_file is None or expand_home(secret.secret_file).is_file():
             return secret.read()
     return None
 

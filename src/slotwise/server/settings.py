@@ -1,14 +1,61 @@
 """What belongs to one node. All else is in the database."""
 
+import ipaddress
 import os
+import re
 import socket
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-from slotwise.server.address import PublicUrl
-from slotwise.server.folder import StateFolder
+from slotwise.server.state_folder import StateFolder
+
+_USUAL_PORTS = {"http": 80, "https": 443}
+_HOST = r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*"
+
+
+@dataclass(frozen=True, slots=True)
+class PublicUrl:
+    scheme: str
+    hostname: str
+    port: int | None  # None for the scheme's usual one
+    prefix: str  # empty, or like /slotwise
+
+    @classmethod
+    def parse(cls, typed: str) -> "PublicUrl":
+        """The message never echoes it, since it may hold a password."""
+        parts = urlsplit(typed.strip())
+        hostname, prefix = (parts.hostname or "").encode("idna").decode(), parts.path.rstrip("/")
+        if parts.scheme not in _USUAL_PORTS or not re.fullmatch(_HOST, hostname):
+            raise ValueError("expected an address such as https://bi.example.com/slotwise")
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError('leave out any user name, and everything from a "?" or "#" on')
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", prefix, re.ASCII):
+            raise ValueError("the path may hold only letters, digits and - _ . ~ between slashes")
+        port = None if parts.port == _USUAL_PORTS[parts.scheme] else parts.port
+        return cls(parts.scheme, hostname, port, prefix)
+
+    @property
+    def host(self) -> str:
+        """As a Host header has it."""
+        name = f"[{self.hostname}]" if ":" in self.hostname else self.hostname
+        return name if self.port is None else f"{name}:{self.port}"
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host}{self.prefix}"
+
+
+def host_name(typed: str) -> str:
+    name = typed.strip("[]").encode("idna").decode().lower()
+    if not re.fullmatch(_HOST, name):
+        raise ValueError("expected a host name or an address alone, with no port and no *")
+    return name
+
+
+def proxy_network(typed: str) -> str:
+    return str(ipaddress.ip_network(typed.strip(), strict=False))
+
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8640
@@ -20,7 +67,7 @@ class LogFormat(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class NodeSettings:
     folder: StateFolder
     database_url: str
     host: str
@@ -41,12 +88,12 @@ def own_database_url(folder: StateFolder) -> str:
 
 def load_settings(
     host: str = DEFAULT_HOST, port: int = DEFAULT_PORT, node: str | None = None
-) -> Settings:
+) -> NodeSettings:
     folder = StateFolder.from_environment()
     named = os.environ.get("SLOTWISE_DB", "").strip()
     typed = os.environ.get("SLOTWISE_BACKUPS", "").strip()
     backups = Path(typed).expanduser().absolute() if typed else None
-    return Settings(
+    return NodeSettings(
         folder,
         named or own_database_url(folder),
         host,

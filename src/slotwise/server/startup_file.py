@@ -4,14 +4,14 @@ import hashlib
 import logging
 import threading
 
+from slotwise.config.file.reader import read_file
 from slotwise.config.planning import plan
-from slotwise.config.reading import read_file
-from slotwise.core.refusals import Conflict, Unavailable
+from slotwise.core.model.refusals import Conflict, Unavailable
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.definitions import apply_at_start
-from slotwise.store.applied import last_applied, note_applied
-from slotwise.store.database import DatabaseDown
+from slotwise.services.setup.definitions import apply_at_start
+from slotwise.store.db.database import DatabaseDown
+from slotwise.store.definitions import last_applied, record_applied
 
 _TRY_EVERY_S = 0.1
 
@@ -32,7 +32,7 @@ class StartupFile:
         with backend.database.read() as connection:
             self._is_new = last_applied(connection, self._node) != self._digest
         if self._is_new:
-            plan(backend.pictures.definitions().documents, self._source, prune=False)
+            plan(backend.snapshots.definitions().documents, self._source, prune=False)
         else:
             log.info("The file is unchanged since this node applied it, so it is left alone.")
 
@@ -43,7 +43,7 @@ class StartupFile:
             try:
                 changes = apply_at_start(backend, caller, self._source)
                 with backend.database.write() as transaction:
-                    note_applied(transaction, self._node, self._digest)
+                    record_applied(transaction, self._node, self._digest)
             except (Unavailable, Conflict, DatabaseDown) as error:
                 log.debug("The file is not applied yet: %s", error)
                 stopping.wait(_TRY_EVERY_S)

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import assert_never
 
-from slotwise.config.environments import EnvironmentSpec, LocalEnvironment, TableauEnvironment
-from slotwise.config.spark import SparkEnvironment
+from slotwise.config.environments.registry import (
+    EnvironmentSpec,
+    LocalEnvironment,
+    TableauEnvironment,
+)
+from slotwise.config.environments.spark import SparkEnvironment
 from slotwise.executors.protocol import Executor
 from slotwise.executors.spark.executor import SparkExecutor
-from slotwise.executors.subscriptions.executor import SubscribingExecutor
-from slotwise.messages.mailroom import Mailroom
-from slotwise.store.database import Database
+from slotwise.executors.subscriptions.executor import SubscriptionExecutor
+from slotwise.messages.subscription_outbox import SubscriptionOutbox
+from slotwise.store.db.database import Database
 
 
 def make_executor(
@@ -23,7 +27,7 @@ def make_executor(
         case LocalEnvironment():
             return local  # a node has one keeper of commands
         case TableauEnvironment():
-            return SubscribingExecutor(spec, Mailroom(database), sites=sites)
+            return SubscriptionExecutor(spec, SubscriptionOutbox(database), sites=sites)
         case SparkEnvironment():
             return SparkExecutor(spec, secrets)
         case _:

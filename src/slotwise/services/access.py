@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol, TypeVar
 
-from slotwise.core.refusals import NotFound, Refusal
-from slotwise.store.history import Reach
-from slotwise.store.names import folded
+from slotwise.core.model.refusals import NotFound, Refusal
+from slotwise.store.accounts.names import fold_case
+from slotwise.store.runs.search import RunVisibility
 
 
 class Role(StrEnum):
@@ -29,10 +29,10 @@ class Caller:
     @property
     def owner_names(self) -> frozenset[str]:
         """What a task's `owner` may say for the task to be theirs."""
-        return frozenset(folded(name) for name in (self.name, self.email) if name)
+        return frozenset(fold_case(name) for name in (self.name, self.email) if name)
 
 
-class Stranger(Refusal):
+class Unauthenticated(Refusal):
     """The request has no valid credential."""
 
 
@@ -72,7 +72,7 @@ def sees_outage_causes(caller: Caller) -> bool:
 
 
 def is_owner(caller: Caller, owner: str | None) -> bool:
-    return owner is not None and folded(owner) in caller.owner_names
+    return owner is not None and fold_case(owner) in caller.owner_names
 
 
 def may_change(caller: Caller, thing: Owned) -> bool:
@@ -80,15 +80,15 @@ def may_change(caller: Caller, thing: Owned) -> bool:
     return is_own or _manages(caller, thing.site)
 
 
-def reach(caller: Caller) -> Reach | None:
+def reach(caller: Caller) -> RunVisibility | None:
     """`sees`, in the form that a query takes. None is everything."""
     if caller.is_admin:
         return None
     own = {site for site, role in caller.roles.items() if role is Role.MEMBER}
-    return Reach(caller.roles.keys() - own, own, caller.owner_names)
+    return RunVisibility(caller.roles.keys() - own, own, caller.owner_names)
 
 
-def require_seen(caller: Caller, thing: OwnedT | None, description: str) -> OwnedT:
+def require_visible(caller: Caller, thing: OwnedT | None, description: str) -> OwnedT:
     """What is hidden gets the very answer of what does not exist."""
     if thing is None or not sees(caller, thing):
         raise NotFound(f"There is no {description}.")
@@ -105,9 +105,9 @@ def require_manager(caller: Caller, site: str, verb: str) -> None:
         raise Forbidden(f"Only a manager of {site} may {verb} it.")
 
 
-def require_admin(caller: Caller, deed: str) -> None:
+def require_admin(caller: Caller, action: str) -> None:
     if not caller.is_admin:
-        raise Forbidden(f"Only an admin may {deed}.")
+        raise Forbidden(f"Only an admin may {action}.")
 
 
 def _manages(caller: Caller, site: str) -> bool:

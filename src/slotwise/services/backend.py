@@ -3,20 +3,20 @@
 from collections.abc import Iterable
 from typing import Any
 
-from slotwise.core.clock import DAY, HOUR
-from slotwise.core.refusals import Unavailable
+from slotwise.core.model.clock import DAY, HOUR
+from slotwise.core.model.refusals import Unavailable
 from slotwise.services.access import Caller
-from slotwise.services.forecast_cache import Forecasts
-from slotwise.services.people.standing import Trust
-from slotwise.services.pictures import Pictures
-from slotwise.store import inbox, lease, nodes
-from slotwise.store.audit import Deed
-from slotwise.store.backups.shelf import Shelf
-from slotwise.store.database import Database, DatabaseFull
-from slotwise.store.requests import Request, Retry, Start, StartAdHoc
+from slotwise.services.forecast_cache import ForecastCache
+from slotwise.services.sign_in_rules import SignInRules
+from slotwise.services.snapshots import SnapshotCache
+from slotwise.store.audit import AuditEvent
+from slotwise.store.backups.folder import BackupFolder
+from slotwise.store.cluster import inbox, lease, nodes
+from slotwise.store.cluster.requests import Request, Retry, Start, StartAdHoc
+from slotwise.store.db.database import Database, DatabaseFull
 
 ASK_TIMEOUT_S = 30.0
-_MORE_PER_DEED_S = 0.002
+_EXTRA_PER_AUDIT_EVENT_S = 0.002
 LONGEST_FORECAST_H = 168
 
 
@@ -26,41 +26,44 @@ class NoLeader(Unavailable):
 
 
 class Backend:
-    def __init__(self, database: Database, shelf: Shelf | None = None) -> None:
+    def __init__(self, database: Database, backup_folder: BackupFolder | None = None) -> None:
         self.database = database
-        self.shelf = shelf
-        self.pictures = Pictures(database)
-        self.forecasts = Forecasts(database, self.pictures, DAY)
-        self.long_forecasts = Forecasts(database, self.pictures, LONGEST_FORECAST_H * HOUR)
-        self._trust: tuple[int, Trust] | None = None
+        self.backup_folder = backup_folder
+        self.snapshots = SnapshotCache(database)
+        self.forecasts = ForecastCache(database, self.snapshots, DAY)
+        self.long_forecasts = ForecastCache(database, self.snapshots, LONGEST_FORECAST_H * HOUR)
+        self._sign_in_rules: tuple[int, SignInRules] | None = None
 
     def close(self) -> None:
         self.forecasts.close()
         self.long_forecasts.close()
 
-    def trust(self) -> Trust:
-        definitions, known = self.pictures.definitions(), self._trust
+    def sign_in_rules(self) -> SignInRules:
+        definitions, known = self.snapshots.definitions(), self._sign_in_rules
         if known is None or known[0] != definitions.revision:
-            known = self._trust = definitions.revision, Trust.of(definitions.documents)
+            known = self._sign_in_rules = (
+                definitions.revision,
+                SignInRules.from_documents(definitions.documents),
+            )
         return known[1]
 
     def leader(self) -> str | None:
         with self.database.read() as connection:
             return lease.leader(self.database, connection)
 
-    def standstill(self) -> str | None:
+    def stall_reason(self) -> str | None:
         """Why nothing starts, where a disk or the leader itself is the cause."""
         if self.database.is_full:
             return str(DatabaseFull())
         with self.database.read() as connection:
-            return nodes.leaders_trouble(connection, self.database.now())
+            return nodes.leader_problem(connection, self.database.now())
 
-    def ask(self, caller: Caller, request: Request, deeds: Iterable[Deed]) -> Any:
+    def ask(self, caller: Caller, request: Request, deeds: Iterable[AuditEvent]) -> Any:
         """Have the leader make a change, which is audited in the same commit."""
-        if isinstance(request, Start | Retry | StartAdHoc) and (cause := self.standstill()):
+        if isinstance(request, Start | Retry | StartAdHoc) and (cause := self.stall_reason()):
             raise Unavailable(cause)
         if self.leader() is None:
             raise DatabaseFull if self.database.is_full else NoLeader
-        letter = inbox.Letter(request, caller.name, tuple(deeds))
-        timeout_s = ASK_TIMEOUT_S + _MORE_PER_DEED_S * len(letter.deeds)
-        return inbox.ask(self.database, letter, timeout_s)
+        posted = inbox.PostedRequest(request, caller.name, tuple(deeds))
+        timeout_s = ASK_TIMEOUT_S + _EXTRA_PER_AUDIT_EVENT_S * len(posted.deeds)
+        return inbox.ask(self.database, posted, timeout_s)

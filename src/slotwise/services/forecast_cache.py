@@ -6,13 +6,13 @@ import time
 from dataclasses import dataclass
 
 from slotwise.core.board import Board
-from slotwise.core.clock import MINUTE
+from slotwise.core.model.clock import MINUTE
 from slotwise.replay.forecast import Forecast, forecast
-from slotwise.services.pictures import Pictures
-from slotwise.store.database import Connection, Database, DatabaseDown
-from slotwise.store.memory import load_memory, memory_revision
+from slotwise.services.snapshots import SnapshotCache
+from slotwise.store.db.database import Connection, Database, DatabaseDown
+from slotwise.store.stored_state import load_state, state_revision
 
-MOST_WORK_S = 5.0  # of processor time; the horizon is cut short after that
+MAX_WORK_S = 5.0  # of processor time; the horizon is cut short after that
 FRESH_S = 10.0  # if nothing has been committed since
 USABLE_S = 5 * MINUTE
 _REST_PER_WORK = 9  # so that forecasts take a tenth of a processor, however often they are wanted
@@ -30,38 +30,38 @@ class _Made:
     took_s: float
 
 
-class Forecasts:
-    def __init__(self, database: Database, pictures: Pictures, horizon_s: float) -> None:
+class ForecastCache:
+    def __init__(self, database: Database, snapshots: SnapshotCache, horizon_s: float) -> None:
         self.horizon_s = horizon_s
         self._database = database
-        self._pictures = pictures
+        self._snapshots = snapshots
         self._made: _Made | None = None
         self._rest_until_s = 0.0
         self._maker: threading.Thread | None = None
         self._starting = threading.Lock()
         self._closed = threading.Event()
 
-    def at_hand(self) -> Forecast | None:
+    def cached(self) -> Forecast | None:
         """The last one, unless it is too old to be of use. Costs nothing."""
         made = self._made
         is_usable = made and abs(self._database.now() - made.forecast.made_at) < USABLE_S
         return made.forecast if made and is_usable else None
 
-    def latest(self, patience_s: float) -> Forecast | None:
+    def latest(self, timeout_s: float) -> Forecast | None:
         """Has a new one made if things have changed, and waits if it can come in time."""
-        give_up_at_s = time.monotonic() + patience_s
+        give_up_at_s = time.monotonic() + timeout_s
         with self._database.read() as connection:
-            revision, now = memory_revision(connection), self._database.now()
+            revision, now = state_revision(connection), self._database.now()
         for _ in range(2):  # the one under way may have begun before the change
             made = self._made
             if made and made.revision >= revision and abs(now - made.forecast.made_at) < FRESH_S:
                 break
             maker = self._start_making()
             ready_at_s = max(self._rest_until_s, time.monotonic()) + (made.took_s if made else 0)
-            if ready_at_s > give_up_at_s and self.at_hand():
+            if ready_at_s > give_up_at_s and self.cached():
                 break
             maker.join(max(give_up_at_s - time.monotonic(), 0))
-        return self.at_hand()
+        return self.cached()
 
     def close(self) -> None:
         self._closed.set()
@@ -81,7 +81,7 @@ class Forecasts:
         begun_at_s = time.monotonic()
         try:
             with self._database.read() as connection:
-                revision, board = memory_revision(connection), self._board(connection)
+                revision, board = state_revision(connection), self._board(connection)
             made = forecast(board, self.horizon_s, may_go_on=_Budget(self._closed).allows)
             self._made = _Made(made, revision, time.monotonic() - begun_at_s)
         except DatabaseDown as error:
@@ -92,13 +92,13 @@ class Forecasts:
 
     def _board(self, connection: Connection) -> Board:
         now = self._database.now()
-        return Board(self._pictures.setup_in(connection), load_memory(connection, now), now)
+        return Board(self._snapshots.setup_in(connection), load_state(connection, now), now)
 
 
 class _Budget:
     def __init__(self, closed: threading.Event) -> None:
         self._closed = closed
-        self._spent_at_s = time.thread_time() + MOST_WORK_S
+        self._spent_at_s = time.thread_time() + MAX_WORK_S
         self._give_way_at_s = 0.0
 
     def allows(self) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import translate
 
 from slotwise.config.errors import quoted, suggestion
-from slotwise.core.refusals import NotFound
-from slotwise.core.setup import Chain, Setup, Task
+from slotwise.core.model.refusals import NotFound
+from slotwise.core.model.setup import Chain, Setup, Task
 from slotwise.services import access
 from slotwise.services.access import Caller
 
@@ -41,8 +41,8 @@ def expand(setup: Setup, caller: Caller, patterns: Iterable[str]) -> list[Task |
         visible = {work.name: work for work in visible_work(setup, caller)}
         names = sorted(filter(matcher(pattern), visible))
         if not names:
-            mend = suggestion(pattern, visible, "A name is site/task, and may hold * and ?.")
-            raise NotFound(f"No task or chain matches {quoted(pattern)}. {mend}")
+            hint = suggestion(pattern, visible, "A name is site/task, and may hold * and ?.")
+            raise NotFound(f"No task or chain matches {quoted(pattern)}. {hint}")
         found.update((name, visible[name]) for name in names)
     return list(found.values())
 

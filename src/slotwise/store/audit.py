@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
-from slotwise.core.clock import Instant
-from slotwise.store.bulk import Bulk
-from slotwise.store.database import Transaction
-from slotwise.store.names import folded, is_one_of
+from slotwise.core.model.clock import Instant
+from slotwise.store.accounts.names import fold_case, is_one_of
+from slotwise.store.db.bulk import BulkWriter
+from slotwise.store.db.database import Transaction
 from slotwise.store.tables.work import audit
 
-_AUDIT = Bulk(audit)
+_AUDIT = BulkWriter(audit)
 
 
 @dataclass(frozen=True)
-class Deed:
+class AuditEvent:
     actor: str
     action: str
     subject: str
@@ -24,13 +24,13 @@ class Deed:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry(Deed):
+class AuditEntry(AuditEvent):
     id: int
     at: Instant
 
 
 @dataclass(frozen=True, slots=True)
-class EntryFilter:
+class AuditFilter:
     actor: str | None = None
     action: str | None = None
     site: str | None = None
@@ -38,15 +38,17 @@ class EntryFilter:
     before_id: int | None = None
 
 
-def record(transaction: Transaction, deeds: Sequence[Deed], now: Instant) -> None:
-    _AUDIT.write(transaction.connection, ({**vars(deed), "at": now} for deed in deeds))
+def record(transaction: Transaction, audit_events: Sequence[AuditEvent], now: Instant) -> None:
+    _AUDIT.write(
+        transaction.connection, ({**vars(audit_event), "at": now} for audit_event in audit_events)
+    )
 
 
-def find_entries(connection: Connection, wanted: EntryFilter, limit: int) -> list[Entry]:
+def find_entries(connection: Connection, wanted: AuditFilter, limit: int) -> list[AuditEntry]:
     """Newest first."""
     query = select(audit).order_by(audit.c.id.desc()).limit(limit)
     if wanted.actor is not None:
-        query = query.where(is_one_of(audit.c.actor, [folded(wanted.actor)]))
+        query = query.where(is_one_of(audit.c.actor, [fold_case(wanted.actor)]))
     if wanted.action is not None:
         query = query.where(audit.c.action.istartswith(wanted.action, autoescape=True))
     if wanted.site is not None:
@@ -55,4 +57,4 @@ def find_entries(connection: Connection, wanted: EntryFilter, limit: int) -> lis
         query = query.where(audit.c.subject.icontains(wanted.subject, autoescape=True))
     if wanted.before_id is not None:
         query = query.where(audit.c.id < wanted.before_id)
-    return [Entry(**row._asdict()) for row in connection.execute(query)]
+    return [AuditEntry(**row._asdict()) for row in connection.execute(query)]

@@ -2,8 +2,8 @@
 
 from sqlalchemy import update
 
-from slotwise.core.clock import Instant
-from slotwise.store.database import Transaction
+from slotwise.core.model.clock import Instant
+from slotwise.store.db.database import Transaction
 from slotwise.store.tables.access import memberships, passes, sign_in_tries
 from slotwise.store.tables.handover import drift_findings, errands
 from slotwise.store.tables.housekeeping import backups, chores
@@ -19,7 +19,7 @@ _PAST_TIMES = (
 )
 
 
-def date_from_now(transaction: Transaction, now: Instant) -> None:
+def rewind_future_times(transaction: Transaction, now: Instant) -> None:
     connection = transaction.connection
     for column in _PAST_TIMES:
         connection.execute(update(column.table).where(column > now).values({column: now}))

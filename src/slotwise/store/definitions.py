@@ -7,13 +7,14 @@ from typing import Any
 from sqlalchemy import Connection, Text, bindparam, cast, delete, func, select, update
 
 from slotwise.config.documents import SETTINGS, Body, Documents, Key
-from slotwise.store.bulk import Bulk, replacing
-from slotwise.store.database import Transaction
+from slotwise.store.db.bulk import BulkWriter, replacing
+from slotwise.store.db.database import Transaction, upsert
+from slotwise.store.tables.access import applied_files
 from slotwise.store.tables.work import definitions, installation
 
 SETUP = "setup"
 
-_DEFINITIONS = Bulk(definitions, replacing("body", "revision"))
+_DEFINITIONS = BulkWriter(definitions, replacing("body", "revision"))
 # These are asked every second or with every request, so they are built once.
 _REVISION = select(installation.c.setup_revision)
 _SETTINGS = select(definitions.c.body).filter_by(section=SETTINGS.section)
@@ -69,4 +70,18 @@ def save_documents(
         same_key = [column == bindparam(column.name) for column in definitions.primary_key]
         connection.execute(delete(definitions).where(*same_key), deleted)
     connection.execute(update(installation).values(setup_revision=revision))
-    transaction.ring(SETUP)
+    transaction.notify(SETUP)
+
+
+def last_applied(connection: Connection, node: str) -> str | None:
+    query = select(applied_files.c.digest).where(applied_files.c.node == node)
+    digest: str | None = connection.scalar(query)
+    return digest
+
+
+def record_applied(transaction: Transaction, node: str, digest: str) -> None:
+    transaction.connection.execute(
+        upsert(transaction.connection, applied_files)
+        .values(node=node, digest=digest)
+        .on_conflict_do_update(index_elements=["node"], set_={"digest": digest})
+    )

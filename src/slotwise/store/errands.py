@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from slotwise.core.clock import Instant
-from slotwise.store.database import Transaction
+from slotwise.core.model.clock import Instant
+from slotwise.store.db.database import Transaction
 from slotwise.store.tables.handover import errands
 
 

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
-from slotwise.core.clock import Instant
-from slotwise.core.notices import Notice
-from slotwise.store.database import Transaction, upsert
-from slotwise.store.outbox import add_notices
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.notices import Notice
+from slotwise.store.db.database import Transaction, upsert
+from slotwise.store.notifications.outbox import add_notices
 from slotwise.store.tables.handover import drift_findings as findings
 from slotwise.store.tables.handover import lessons
 
 
-class Drift(NamedTuple):
+class DriftFinding(NamedTuple):
     environment: str
     key: str
     detail: str
@@ -22,27 +22,29 @@ class Drift(NamedTuple):
     told: bool
 
 
-def keep_lessons(
+def save_imported_durations(
     transaction: Transaction, durations: Iterable[tuple[str, float, Instant]], now: Instant
 ) -> None:
     by_name = defaultdict(list)
     for name, duration_s, ended_at in durations:
         by_name[name].append([duration_s, ended_at])
-    forget_lessons(transaction, by_name, before=0.0)
+    delete_imported_durations(transaction, by_name, before=0.0)
     rows = [{**_key(name), "durations": runs, "learnt_at": now} for name, runs in by_name.items()]
     if rows:
         connection = transaction.connection
         connection.execute(upsert(connection, lessons).on_conflict_do_nothing(), rows)
 
 
-def kept_lessons(connection: Connection) -> list[tuple[str, float, Instant]]:
+def load_imported_durations(connection: Connection) -> list[tuple[str, float, Instant]]:
     rows = connection.execute(select(lessons))
     return [
         (f"{row.site}/{row.task}", took_s, end) for row in rows for took_s, end in row.durations
     ]
 
 
-def forget_lessons(transaction: Transaction, names: Collection[str], before: Instant) -> None:
+def delete_imported_durations(
+    transaction: Transaction, names: Collection[str], before: Instant
+) -> None:
     """Those of these tasks, and all that were learnt before then."""
     transaction.connection.execute(delete(lessons).where(lessons.c.learnt_at < before))
     if names:
@@ -50,12 +52,12 @@ def forget_lessons(transaction: Transaction, names: Collection[str], before: Ins
         transaction.connection.execute(delete(lessons).where(*named), list(map(_key, names)))
 
 
-def drift(connection: Connection) -> list[Drift]:
+def load_drift(connection: Connection) -> list[DriftFinding]:
     rows = connection.execute(select(findings).order_by(findings.c.found_at, findings.c.key))
-    return [Drift(*row) for row in rows]
+    return [DriftFinding(*row) for row in rows]
 
 
-def note_drift(
+def record_drift(
     transaction: Transaction,
     environment: str,
     found: Mapping[str, Sequence[Notice]],
@@ -65,13 +67,13 @@ def note_drift(
 ) -> bool:
     """Sends a finding's notices when it is seen for the second time. True if one awaits that."""
     connection, here = transaction.connection, findings.c.environment == environment
-    known = {each.key: each for each in drift(connection) if each.environment == environment}
+    known = {each.key: each for each in load_drift(connection) if each.environment == environment}
     for key in known.keys() - found.keys():
         if is_all or not known[key].told:
             connection.execute(delete(findings).where(here, findings.c.key == key))
     for key, notices in found.items():
         if key not in known:
-            row = Drift(environment, key, notices[0].detail, now, told=False)._asdict()
+            row = DriftFinding(environment, key, notices[0].detail, now, told=False)._asdict()
             connection.execute(upsert(connection, findings).on_conflict_do_nothing(), row)
         elif not known[key].told:
             untold = update(findings).where(here, findings.c.key == key, ~findings.c.told)

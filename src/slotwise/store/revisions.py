@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, MetaData, create_engine, func, inspect, select, text
 
-from slotwise.store import rights
-from slotwise.store.database import Database, DatabaseError, Transaction
+from slotwise.store.db import privileges
+from slotwise.store.db.database import Database, DatabaseError, Transaction
 from slotwise.store.tables import metadata
 
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -46,10 +46,10 @@ def revision_of(connection: Connection) -> str | None:
 
 def usable_revision_of(connection: Connection) -> str | None:
     """Also refuses a database that a node could not work with, and names the fix."""
-    rights.require_utf8(connection)
+    privileges.require_utf8(connection)
     table = _version_table(connection)
     is_used = inspect(connection).has_table(table)
-    rights.require_use(connection, [table, *metadata.tables] if is_used else [])
+    privileges.require_table_access(connection, [table, *metadata.tables] if is_used else [])
     return revision_of(connection)
 
 
@@ -60,7 +60,7 @@ def upgrade(connection: Connection, revision: str | None = None) -> None:
         return
     table = _version_table(connection)
     own = {table, *tables_at(found).tables} if found else set()
-    rights.require_reshaping(connection, own)
+    privileges.require_schema_changes(connection, own)
     _require_free_names(connection, set(metadata.tables) - own)
     _run_migrations(connection, revision, table)
 
@@ -79,13 +79,13 @@ def tables_at(revision: str) -> MetaData:
 
 def drop_tables(connection: Connection, revision: str) -> None:
     table, own = _version_table(connection), tables_at(revision)
-    rights.require_reshaping(connection, [table, *own.tables])
+    privileges.require_schema_changes(connection, [table, *own.tables])
     own.drop_all(connection)
     connection.exec_driver_sql(f"DROP TABLE {table}")
 
 
 @contextmanager
-def reshaping(database: Database) -> Iterator[Transaction]:
+def schema_transaction(database: Database) -> Iterator[Transaction]:
     """A transaction that may alter tables and take long. Nodes that start together take turns."""
     with database.reachable(), database.engine.connect() as connection:
         try:
@@ -94,7 +94,7 @@ def reshaping(database: Database) -> Iterator[Transaction]:
                 connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                allow_pauses(connection)
+                extend_idle_timeout(connection)
                 connection.execute(select(func.pg_advisory_xact_lock(_RESHAPING_LOCK)))
             yield Transaction(connection)
             connection.commit()
@@ -102,7 +102,7 @@ def reshaping(database: Database) -> Iterator[Transaction]:
             connection.invalidate()  # which rolls back, and keeps it out of the pool
 
 
-def allow_pauses(connection: Connection) -> None:
+def extend_idle_timeout(connection: Connection) -> None:
     """PostgreSQL is told to end an idle transaction soon, but this one waits on a disk."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '1h'")

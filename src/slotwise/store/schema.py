@@ -2,36 +2,42 @@
 
 import logging
 
-from slotwise.core.refusals import Refusal
+from slotwise.core.model.refusals import Refusal
 from slotwise.store import revisions
 from slotwise.store.backups import records
 from slotwise.store.backups.dumping import back_up
-from slotwise.store.backups.shelf import Occasion, Shelf
-from slotwise.store.database import Database, DatabaseError, Transaction
-from slotwise.store.presence import lock_file
+from slotwise.store.backups.folder import BackupFolder, Occasion
+from slotwise.store.cluster.presence import lock_file
+from slotwise.store.db.database import Database, DatabaseError, Transaction
 
 log = logging.getLogger(__name__)
 
 
-def migrate(database: Database, shelf: Shelf | None = None) -> None:
+def migrate(database: Database, backup_folder: BackupFolder | None = None) -> None:
     """Create or upgrade the schema, in one transaction. One from a newer Slotwise is refused.
 
     SQLite is backed up before an upgrade: onto the shelf, or else beside its own file.
     """
-    with revisions.reshaping(database) as transaction:
+    with revisions.schema_transaction(database) as transaction:
         found = revisions.usable_revision_of(transaction.connection)
         if found == revisions.known_revisions()[0]:
             return
         if found is not None and database.is_sqlite:
             with lock_file(database):
-                _upgrade_with_backup(transaction, shelf or Shelf(database.file.parent), database)
+                _upgrade_with_backup(
+                    transaction, backup_folder or BackupFolder(database.file.parent), database
+                )
         else:
             revisions.upgrade(transaction.connection)
 
 
-def _upgrade_with_backup(transaction: Transaction, shelf: Shelf, database: Database) -> None:
+def _upgrade_with_backup(
+    transaction: Transaction, backup_folder: BackupFolder, database: Database
+) -> None:
     try:
-        made = back_up(transaction.connection, shelf, Occasion.BEFORE_UPGRADE, database.now())
+        made = back_up(
+            transaction.connection, backup_folder, Occasion.BEFORE_UPGRADE, database.now()
+        )
     except Refusal as refusal:
         raise DatabaseError(
             f"The database must be backed up before it is upgraded. {refusal} Nothing was changed."

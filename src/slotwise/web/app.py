@@ -4,7 +4,9 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from slotwise.services.backend import Backend
-from slotwise.web import (
+from slotwise.web.errors import handle_errors
+from slotwise.web.middleware import PageAuthMiddleware
+from slotwise.web.pages import (
     account,
     ad_hoc,
     audit,
@@ -24,8 +26,6 @@ from slotwise.web import (
     tasks,
     users,
 )
-from slotwise.web.errors import handle_errors
-from slotwise.web.gate import PageGate
 from slotwise.web.rendering import STATIC_FOLDER
 
 _ROUTERS = (
@@ -53,7 +53,7 @@ _ROUTERS = (
 def create_pages(backend: Backend, *, demo: bool = False) -> FastAPI:
     pages = FastAPI(openapi_url=None, redirect_slashes=False)
     pages.state.backend, pages.state.demo = backend, demo
-    pages.add_middleware(PageGate)
+    pages.add_middleware(PageAuthMiddleware)
     handle_errors(pages)
     pages.mount("/static", StaticFiles(directory=STATIC_FOLDER), name="static")
     for each in _ROUTERS:

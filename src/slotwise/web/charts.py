@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from slotwise.core.clock import HOUR, MINUTE, Instant
+from slotwise.core.model.clock import HOUR, MINUTE, Instant
 
-_MOST_TICKS = 9
+_MAX_TICKS = 9
 _STEPS_S = (10, 30, *(each * MINUTE for each in (1, 5, 10, 15, 30, 60, 120, 180, 360)))
 _MARGIN = 0.025  # of the width: a label any nearer to an end would be cut
 
@@ -33,7 +33,7 @@ class TimeAxis:
     def ticks(self) -> Iterator[tuple[Instant, str]]:
         """At round times of the viewer's day."""
         length_s = self.until - self.since
-        step_s = next((it for it in _STEPS_S if length_s / it <= _MOST_TICKS), 12 * HOUR)
+        step_s = next((it for it in _STEPS_S if length_s / it <= _MAX_TICKS), 12 * HOUR)
         offset = datetime.fromtimestamp(self.since, self.zone).utcoffset()
         first = self.since + _MARGIN * length_s
         at = first + -(first + (offset.total_seconds() if offset else 0)) % step_s

@@ -6,20 +6,22 @@ from typing import Literal, TypeAlias
 from fastapi import Request, Response
 from starlette.datastructures import URL
 
-Kind: TypeAlias = Literal["session", "browser"]
+CookieKind: TypeAlias = Literal["session", "browser"]
 
 
-def cookie_name(kind: Kind, url: URL, prefix: str) -> str:
+def cookie_name(kind: CookieKind, url: URL, prefix: str) -> str:
     """A browser shares cookies between ports, and lets no other host set a `__Host-` one."""
     guard = "" if url.scheme != "https" else "__Secure-" if prefix else "__Host-"
     return f"{guard}slotwise_{kind}" + (f"_{url.port}" if url.port else "")
 
 
-def read_cookie(request: Request, kind: Kind) -> str:
+def read_cookie(request: Request, kind: CookieKind) -> str:
     return request.cookies.get(cookie_name(kind, request.url, request.scope["root_path"]), "")
 
 
-def set_cookie(request: Request, response: Response, kind: Kind, value: str, age_s: float) -> None:
+def set_cookie(
+    request: Request, response: Response, kind: CookieKind, value: str, age_s: float
+) -> None:
     prefix = request.scope["root_path"]
     response.set_cookie(
         cookie_name(kind, request.url, prefix),

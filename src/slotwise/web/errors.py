@@ -7,14 +7,14 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from slotwise.config.errors import ConfigError, shown
-from slotwise.core.refusals import NotFound, Refusal, Unavailable
-from slotwise.services.access import Forbidden, Stranger
-from slotwise.store.database import DatabaseDown, DatabaseGone
+from slotwise.config.errors import ConfigError, shorten
+from slotwise.core.model.refusals import NotFound, Refusal, Unavailable
+from slotwise.services.access import Forbidden, Unauthenticated
+from slotwise.store.db.database import DatabaseDown, DatabaseGone
 from slotwise.web.rendering import render
 
 _CAUSES: Mapping[type[Exception], tuple[int, str]] = {
-    Stranger: (401, "Please sign in"),
+    Unauthenticated: (401, "Please sign in"),
     Forbidden: (403, "Not allowed"),
     NotFound: (404, "Not found"),
     Refusal: (409, "That cannot be done"),
@@ -50,7 +50,7 @@ def _describe(error: Exception) -> tuple[int, str, str]:
             return *_CAUSES[DatabaseDown], "Slotwise recovers by itself once it answers again."
         case RequestValidationError():
             finding = error.errors()[0]
-            field = shown(str(finding["loc"][:2][-1]))
+            field = shorten(str(finding["loc"][:2][-1]))
             cause = finding["msg"].removeprefix("Value error, ")
             return 422, "That is not valid", f"{field}: {cause}"
         case HTTPException(status_code=404):

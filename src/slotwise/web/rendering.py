@@ -2,7 +2,7 @@
 
 import zlib
 from datetime import datetime
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
@@ -12,13 +12,50 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from slotwise.core.clock import Instant, spell_duration, spell_instant
-from slotwise.core.setup import Kind
-from slotwise.services.access import Caller
+from slotwise.core.model.clock import Instant, format_duration, format_instant
+from slotwise.core.model.setup import Kind
+from slotwise.services.access import Caller, Role
+from slotwise.services.backend import Backend
+from slotwise.services.operations.alerts import Alerts, current_alerts
 from slotwise.services.views import iso_time
+from slotwise.store.db.database import DatabaseDown
 from slotwise.web.charts import ceiling, percent
-from slotwise.web.frame import Frame
-from slotwise.web.inputs import chosen_site, typed_site
+from slotwise.web.inputs import chosen_site, site_in_query
+
+
+class Frame:
+    """Each part is read only if a template shows it."""
+
+    def __init__(self, backend: Backend, caller: Caller | None) -> None:
+        self._backend = backend
+        self._caller = caller
+
+    @cached_property
+    def alerts(self) -> Alerts:
+        if self._caller is None:
+            return Alerts()
+        try:
+            return current_alerts(self._backend, self._caller)
+        except DatabaseDown:
+            return Alerts(database_down=True)
+
+    @cached_property
+    def sites(self) -> list[str]:
+        if self._caller is None:
+            return []
+        if not self._caller.is_admin:
+            return sorted(self._caller.roles)
+        if self.alerts.database_down:
+            return []
+        return sorted(self._backend.snapshots.definitions().setup.sites)
+
+    def offers_to_manage(self, site: str | None) -> bool:
+        """Someone can have a role on a site that is not in the set-up yet."""
+        if self._caller is None or site is None or self.alerts.database_down:
+            return False
+        is_theirs = self._caller.is_admin or self._caller.roles.get(site) is Role.MANAGER
+        return is_theirs and site in self._backend.snapshots.definitions().setup.sites
+
 
 STATIC_FOLDER = Path(__file__).with_name("static")
 ZONE_COOKIE = "slotwise_zone"  # set by the page's script
@@ -36,8 +73,8 @@ templates = Environment(
 templates.globals.update(percent=percent, ceiling=ceiling)
 templates.filters.update(
     plural=lambda kind: "Spark jobs" if kind == Kind.SPARK else f"{kind}s",
-    duration=spell_duration,
-    utc=spell_instant,
+    duration=format_duration,
+    utc=format_instant,
     iso=iso_time,
     count="{:,}".format,
 )
@@ -91,7 +128,7 @@ def redirect(request: Request, path: str, /, flash: str = "", **query: object) -
 
 def url(request: Request, path: str, /, **query: object) -> str:
     """`path` is unquoted. The chosen site is kept unless `site` is given; None leaves a key out."""
-    pairs = {"site": typed_site(request), **query}
+    pairs = {"site": site_in_query(request), **query}
     text = urlencode({key: it for key, it in pairs.items() if it not in (None, "")}, doseq=True)
     return quote(_prefix(request) + path) + (f"?{text}" if text else "")
 

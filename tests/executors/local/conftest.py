@@ -6,7 +6,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from slotwise.core.setup import Kind
+from slotwise.core.model.setup import Kind
 from slotwise.executors.local.executor import LocalExecutor
 from tests.executors.contract import FINAL, new_attempt, outcome, start
 from tests.support.keepers import keeper_lives

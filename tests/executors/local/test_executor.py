@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from slotwise.core.jobs import JobState
+from slotwise.core.model.jobs import JobState
 from slotwise.executors.local.executor import LocalExecutor
 from slotwise.executors.protocol import Refused, Unreachable
 from tests.executors.contract import ExecutorContract, look, outcome, start

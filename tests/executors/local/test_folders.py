@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from slotwise.executors.local.folders import Folders
+from slotwise.executors.local.folders import WorkingFolders
 from slotwise.executors.protocol import Refused
 
 
@@ -18,7 +18,7 @@ def host(tmp_path, monkeypatch):
 
 @pytest.fixture
 def folders(tmp_path):
-    return Folders(tmp_path / "link", [tmp_path / "link/backups", tmp_path / "data"])
+    return WorkingFolders(tmp_path / "link", [tmp_path / "link/backups", tmp_path / "data"])
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_the_spare_folder_lasts_over_a_restart_and_is_made_anew_if_it_goes(
 ):
     monkeypatch.chdir(tmp_path / "state")
     first = folders.working(None)
-    assert Folders(tmp_path / "state").working(None) == first
+    assert WorkingFolders(tmp_path / "state").working(None) == first
     shutil.rmtree(first)
     second = folders.working(None)
     shutil.rmtree(second)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from slotwise.core.jobs import JobState
+from slotwise.core.model.jobs import JobState
 from slotwise.executors.local.journal import SLACK_BYTES
 from slotwise.executors.local.processes import boot_id
 from slotwise.executors.protocol import Unreachable

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slotwise.executors.local.output import HEAD_BYTES, TAIL_BYTES, Output, Secrets
+from slotwise.executors.local.output import HEAD_BYTES, TAIL_BYTES, OutputBuffer, SecretMatcher
 
 
 def captured(chunks, secrets=()):
-    output = Output(secrets)
+    output = OutputBuffer(secrets)
     for chunk in chunks:
         output.feed(chunk)
     output.feed(b"", final=True)
@@ -40,7 +40,7 @@ def test_masking_hides_exactly_the_secrets_however_the_stream_is_split(
 @pytest.mark.parametrize("size", [6, 7, 8, 9, 40])
 def test_a_secret_is_found_wherever_it_lies_among_thousands(size):
     secrets = [f"{number:x>{size}}" for number in range(1000, 3000)]
-    output = Output([], Secrets(secrets))
+    output = OutputBuffer([], SecretMatcher(secrets))
     for indent in range(1, 9):
         output.feed(f"{' ' * indent}{secrets[indent * 99]}".encode())
     assert output.text().split() == ["***"] * 8
@@ -56,7 +56,7 @@ def test_a_secret_is_masked_before_either_cut():
 
 
 def test_live_output_holds_back_only_what_may_become_a_secret():
-    output = Output(["hunter2"])
+    output = OutputBuffer(["hunter2"])
     output.feed(b"the word is hunt")
     assert output.text() == "the word is "
     output.feed(b"ing\n")

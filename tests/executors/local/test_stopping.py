@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from slotwise.core.jobs import JobState
+from slotwise.core.model.jobs import JobState
 from tests.executors.contract import look, outcome, start
 from tests.support.waiting import eventually
 

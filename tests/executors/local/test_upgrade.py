@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from slotwise.core.jobs import JobState
-from slotwise.executors.local import link
+from slotwise.core.model.jobs import JobState
+from slotwise.executors.local import client
 from tests.executors.contract import outcome, start
 
 FIRST = Path(__file__).parents[2] / "fixtures" / "keepers" / "version-1.zip"
@@ -16,8 +16,8 @@ FIRST = Path(__file__).parents[2] / "fixtures" / "keepers" / "version-1.zip"
 def inherited(harness):
     """A command that the first keeper is running."""
     with pytest.MonkeyPatch.context() as patch:
-        program = f"import sys; sys.path.insert(0, {str(FIRST)!r}); {link.KEEPER_PROGRAM}"
-        patch.setattr(link, "KEEPER_PROGRAM", program)
+        program = f"import sys; sys.path.insert(0, {str(FIRST)!r}); {client.KEEPER_PROGRAM}"
+        patch.setattr(client, "KEEPER_PROGRAM", program)
         attempt = start(harness.executor, harness.blocked("echo before", "echo after"))
     harness.restart(extra_secrets=lambda: ["mail-password"])
     return attempt

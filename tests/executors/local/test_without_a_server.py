@@ -7,8 +7,8 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from slotwise.core.clock import DAY
-from slotwise.core.jobs import JobState
+from slotwise.core.model.clock import DAY
+from slotwise.core.model.jobs import JobState
 from tests.executors.contract import look, outcome, start
 from tests.support.waiting import eventually
 

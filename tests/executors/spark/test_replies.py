@@ -10,9 +10,9 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from slotwise.config.environments import environment_spec
-from slotwise.core.jobs import JobState
-from slotwise.core.setup import Kind
+from slotwise.config.environments.registry import environment_spec
+from slotwise.core.model.jobs import JobState
+from slotwise.core.model.setup import Kind
 from slotwise.executors.protocol import Refused, Unanswered, Unreachable
 from slotwise.executors.spark import submission
 from slotwise.executors.spark.executor import SparkExecutor
@@ -211,7 +211,7 @@ def test_a_driver_is_told_of_every_master_even_one_that_has_since_gone(
     with master.executor(ui_url=[master.url, standby.url]) as executor:
         assert masters_told(master, executor) == masters_told(master, executor) == both
         assert standby.asked == ["/json/"]
-        monkeypatch.setattr("slotwise.executors.spark.standbys.ASK_AGAIN_S", 0)
+        monkeypatch.setattr("slotwise.executors.spark.master_addresses.ASK_AGAIN_S", 0)
         standby.page = (503, "down")
         assert masters_told(master, executor) == both
 
@@ -335,7 +335,7 @@ def test_a_long_log_is_cut_without_leaving_half_a_secret(master, executor, monke
 
 def test_secrets_do_not_cross_a_network_unencrypted(master, executor, monkeypatch):
     monkeypatch.setenv("WAREHOUSE", "password")
-    monkeypatch.setattr("slotwise.config.spark.is_loopback", lambda host: False)
+    monkeypatch.setattr("slotwise.config.environments.spark.is_loopback", lambda host: False)
     with pytest.raises(Refused, match="allow_http"):
         start(executor, attempt(WITH_SECRET))
     assert not master.posted

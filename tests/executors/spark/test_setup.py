@@ -1,6 +1,6 @@
 import pytest
 
-from slotwise.config.environments import environment_spec
+from slotwise.config.environments.registry import environment_spec
 from slotwise.config.errors import ConfigError
 from slotwise.config.tasks import task_spec
 

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import pytest
 
-from slotwise.config.tableau import TableauEnvironment
-from slotwise.core.runs import AttemptRecord, Run, Status, Trigger
-from slotwise.core.setup import Kind
+from slotwise.background.message_sender import MessageSender
+from slotwise.config.environments.tableau import TableauEnvironment
+from slotwise.core.model.runs import AttemptRecord, Run, Status, Trigger
+from slotwise.core.model.setup import Kind
 from slotwise.executors.subscriptions import mailing, sessions
-from slotwise.executors.subscriptions.executor import SubscribingExecutor
-from slotwise.messages.courier import Courier
-from slotwise.messages.mailroom import Mailroom
+from slotwise.executors.subscriptions.executor import SubscriptionExecutor
+from slotwise.messages.subscription_outbox import SubscriptionOutbox
 from slotwise.standin import StandIn
-from slotwise.store.database import Database
-from slotwise.store.runs import get_run, save_runs
+from slotwise.store.db.database import Database
+from slotwise.store.runs.storage import get_run, save_runs
 from slotwise.store.tables.outbox import messages
 from slotwise.store.tables.work import definitions
 from tests.executors.contract import new_attempt, outcome, start
@@ -28,7 +28,7 @@ class Bench:
         self.newsroom, self.database = newsroom, database
         self._ids = itertools.count(1)
         self.executor = None
-        self.courier = Courier(database, lambda: True)
+        self.sender = MessageSender(database, lambda: True)
         self.connect()
         settings = {"notifications": {"mail": smtp.settings()}}
         row = {"section": "settings", "site": "", "name": "", "body": settings, "revision": 1}
@@ -39,7 +39,7 @@ class Bench:
         if self.executor:
             self.executor.close()
         spec = TableauEnvironment.model_validate(self.newsroom.environment(way, **more))
-        self.executor = SubscribingExecutor(spec, Mailroom(self.database))
+        self.executor = SubscriptionExecutor(spec, SubscriptionOutbox(self.database))
 
     def attempt(self, site="finance", retry_of=None, **keys):
         attempt = new_attempt(Kind.SUBSCRIPTION, subscription(**keys), site)
@@ -93,10 +93,10 @@ def newsroom(tableau, tmp_path):
 @pytest.fixture
 def bench(newsroom, database, smtp, monkeypatch):
     monkeypatch.setattr(sessions, "TRY_AGAIN_AFTER_S", 0.0)
-    monkeypatch.setattr(mailing, "LOOK_EVERY_S", 0.01)
-    monkeypatch.setattr("slotwise.duty.REST_S", 0.005)
+    monkeypatch.setattr(mailing, "POLL_EVERY_S", 0.01)
+    monkeypatch.setattr("slotwise.background.loop.REST_S", 0.005)
     bench = Bench(newsroom, database, smtp)
-    bench.courier.start()
+    bench.sender.start()
     yield bench
-    bench.courier.stop()
+    bench.sender.stop()
     bench.executor.close()

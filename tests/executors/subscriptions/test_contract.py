@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from slotwise.core.jobs import JobState
+from slotwise.core.model.jobs import JobState
 from slotwise.standin import Fault
 from tests.executors.contract import ExecutorContract, outcome, start
 from tests.support.subscriptions import own, seen

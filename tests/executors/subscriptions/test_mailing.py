@@ -4,11 +4,11 @@ from collections import Counter
 import pytest
 from sqlalchemy import func, select
 
-from slotwise.core.jobs import JobState
-from slotwise.core.runs import Reason, Status
+from slotwise.core.model.jobs import JobState
+from slotwise.core.model.runs import Reason, Status
 from slotwise.executors.protocol import Unreachable
 from slotwise.executors.subscriptions import mailing, workers
-from slotwise.messages import mailroom, pacing, setbacks
+from slotwise.messages import backoff, pacing, subscription_outbox
 from slotwise.standin import Fault
 from slotwise.store.tables.outbox import attachments, digests, messages
 from slotwise.store.tables.work import definitions
@@ -106,9 +106,9 @@ def test_with_no_mail_set_up_it_fails_before_rendering(bench, tableau):
 @pytest.fixture
 def hurried(monkeypatch):
     """The courier tries again, and calls a route stuck, a hundred times sooner."""
-    monkeypatch.setattr(setbacks, "FIRST_RETRY_S", 0.05)
-    monkeypatch.setattr(setbacks, "LONGEST_RETRY_S", 0.05)
-    monkeypatch.setattr(setbacks, "STUCK_AFTER_S", 0.2)
+    monkeypatch.setattr(backoff, "FIRST_RETRY_S", 0.05)
+    monkeypatch.setattr(backoff, "LONGEST_RETRY_S", 0.05)
+    monkeypatch.setattr(backoff, "STUCK_AFTER_S", 0.2)
     monkeypatch.setattr(mailing, "WAIT_WHEN_STUCK_S", 0.05)
     monkeypatch.setattr(pacing, "QUIET_S", 0.05)
 
@@ -123,7 +123,7 @@ def end_run(bench, attempt):
 def test_a_run_succeeds_only_once_the_mail_server_has_taken_its_mail(
     bench, smtp, hurried, monkeypatch
 ):
-    monkeypatch.setattr(setbacks, "STUCK_AFTER_S", math.inf)
+    monkeypatch.setattr(backoff, "STUCK_AFTER_S", math.inf)
     smtp.data_replies[EVERYONE] = OVER_QUOTA
     attempt = start(bench.executor, bench.attempt())
     eventually(lambda: rows(bench.database, attachments) == 3 and smtp.connections > 5)
@@ -152,7 +152,7 @@ def test_a_run_whose_mail_is_stuck_fails_and_its_mail_goes_once_when_it_can(benc
 
 def test_a_run_does_not_wait_for_ever_for_mail_that_nobody_sends(bench, monkeypatch):
     monkeypatch.setattr(mailing, "LONGEST_WAIT_S", 0.05)
-    bench.courier.stop()
+    bench.sender.stop()
     assert bench.run().state is JobState.FAILED
 
 
@@ -168,7 +168,7 @@ def test_mail_that_is_refused_after_its_run_has_ended_is_told_to_the_owner(bench
 
 
 def test_a_full_outbox_takes_no_more_pictures(bench, smtp, hurried, monkeypatch):
-    monkeypatch.setattr(mailroom, "MAX_WAITING_BYTES", 1)
+    monkeypatch.setattr(subscription_outbox, "MAX_WAITING_BYTES", 1)
     smtp.go_down()
     end = bench.run()
     assert end.state is JobState.FAILED

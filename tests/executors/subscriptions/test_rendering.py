@@ -2,10 +2,10 @@ import math
 
 import pytest
 
-from slotwise.core.jobs import JobState
+from slotwise.core.model.jobs import JobState
 from slotwise.executors.subscriptions import exports, mailing
-from slotwise.executors.tableau import signing
 from slotwise.standin import Fault
+from slotwise.tableau import auth
 from tests.executors.contract import start
 from tests.support.subscriptions import READERS, files, own, pictures, seen
 
@@ -58,8 +58,10 @@ def test_credentials_that_may_not_impersonate_send_nothing_and_stop_trying(
 
 
 def test_a_tableau_that_ignores_impersonation_renders_nothing(bench, tableau, smtp, monkeypatch):
-    plain = signing.PasswordSigner.proof
-    monkeypatch.setattr(signing.PasswordSigner, "proof", lambda *given: plain(*given[:3], None))
+    plain = auth.PasswordAuth.credentials_element
+    monkeypatch.setattr(
+        auth.PasswordAuth, "credentials_element", lambda *given: plain(*given[:3], None)
+    )
     bench.connect("password")
     assert "Tableau signed in someone else" in bench.run().detail
     assert not smtp.mails and not tableau.requests("view_image")

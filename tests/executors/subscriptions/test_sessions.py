@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from slotwise.config.tableau import TableauEnvironment
-from slotwise.core.jobs import JobState
+from slotwise.config.environments.tableau import TableauEnvironment
+from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Unreachable
 from slotwise.standin import Fault
 from tests.executors.contract import start

@@ -1,10 +1,10 @@
 import pytest
 
-from slotwise.config.tableau import TableauEnvironment
-from slotwise.core.clock import DAY, HOUR
+from slotwise.config.environments.tableau import TableauEnvironment
+from slotwise.core.model.clock import DAY, HOUR
 from slotwise.executors.protocol import Refused, Throttled
-from slotwise.executors.tableau.transport import DEFAULT_THROTTLE_S
 from slotwise.standin import Plan
+from slotwise.tableau.transport import DEFAULT_THROTTLE_S
 from tests.executors.contract import look, start
 from tests.support.tableau import environment_body, refresh
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from slotwise.core.jobs import JobState
+from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Duplicate, Refused, Throttled, Unanswered, Unreachable
 from slotwise.standin import Fault, Plan, Status
 from tests.executors.contract import adopt, look, outcome, start

@@ -9,7 +9,7 @@ from collections import Counter
 from itertools import cycle, islice
 from pathlib import Path
 
-from slotwise.store.lease import TERM_S
+from slotwise.store.cluster.lease import TERM_S
 from tests.faults.chaos.rounds import MIX, run_rounds
 from tests.support.postgres import Postgres
 

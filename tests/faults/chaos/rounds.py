@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from slotwise.standin import StandIn
-from slotwise.store.database import Database
+from slotwise.store.db.database import Database
 from slotwise.store.tables import work
 from tests.faults.chaos.workload import EVERY_S, Workload, breaches
 from tests.support.cluster import Cluster

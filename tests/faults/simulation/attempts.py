@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 from math import inf
 
-from slotwise.config.times import duration_s
-from slotwise.core.jobs import JobState
+from slotwise.config.fields.times import duration_s
+from slotwise.core.model.jobs import JobState
 from tests.faults.simulation.loop import Broken
 
 ONCE = "no job starts twice"

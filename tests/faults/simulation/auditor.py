@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from slotwise.config.keys import Key
-from slotwise.store.requests import Retry, Start
+from slotwise.store.cluster.requests import Retry, Start
 from tests.faults.simulation.attempts import Attempts
 from tests.faults.simulation.firings import Firings
 from tests.faults.simulation.loop import Broken
@@ -112,13 +112,13 @@ class Auditor:
     def job_started(self, environment, job):
         self._attempts.job_started(environment, job)
 
-    def posted(self, letter_id, request):
-        self._letters[letter_id] = request
-        self.unanswered_letters.append(letter_id)
+    def posted(self, request_id, request):
+        self._letters[request_id] = request
+        self.unanswered_letters.append(request_id)
 
-    def withdrawn(self, letter_id):
-        self._withdrawn.add(letter_id)
-        self.unanswered_letters.remove(letter_id)
+    def withdrawn(self, request_id):
+        self._withdrawn.add(request_id)
+        self.unanswered_letters.remove(request_id)
 
     def notices_in(self, message):
         held = self._rows(
@@ -185,18 +185,18 @@ class Auditor:
         ):
             self._notices[notice_id] = json.loads(notice)
         if self.unanswered_letters:
-            waiting = {letter_id for (letter_id,) in self._rows("SELECT id FROM inbox")}
+            waiting = {request_id for (request_id,) in self._rows("SELECT id FROM inbox")}
             self.unanswered_letters = [i for i in self.unanswered_letters if i in waiting]
 
     def _check_letters(self):
         stored = self._rows("SELECT id, CAST(reply AS TEXT) FROM replies")
-        replies = {letter_id: json.loads(reply) for letter_id, reply in stored}
-        for letter_id, request in self._letters.items():
-            reply = replies.get(letter_id)
-            made = [r.id for r in self.runs.values() if r.actor == letter_id and not r.parent_id]
+        replies = {request_id: json.loads(reply) for request_id, reply in stored}
+        for request_id, request in self._letters.items():
+            reply = replies.get(request_id)
+            made = [r.id for r in self.runs.values() if r.actor == request_id and not r.parent_id]
             makes_runs = isinstance(request, Start | Retry) and reply and not reply["refusal"]
-            if (reply is None) != (letter_id in self._withdrawn) or (
+            if (reply is None) != (request_id in self._withdrawn) or (
                 Counter(made) != Counter(reply["value"] if makes_runs else ())
             ):
-                detail = f"{letter_id} had the reply {reply}, and made the runs {made}"
+                detail = f"{request_id} had the reply {reply}, and made the runs {made}"
                 raise Broken("a request is carried out once, or not at all if withdrawn", detail)

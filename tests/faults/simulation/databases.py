@@ -4,7 +4,7 @@ from contextlib import contextmanager, nullcontext
 
 from sqlalchemy import Double, MetaData, delete, event, insert, literal, select
 
-from slotwise.store.database import Database, DatabaseDown
+from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.schema import migrate
 
 
@@ -13,7 +13,7 @@ class Sound(Database):
 
     def __init__(self, url):
         super().__init__(url)
-        self.lease_turn = nullcontext()  # every node shares this object, and may sleep inside it
+        self.lease_lock = nullcontext()  # every node shares this object, and may sleep inside it
         if self.is_sqlite:  # no fault here cuts the power
             event.listen(self.engine, "connect", lambda c, _: c.execute("PRAGMA synchronous = OFF"))
 

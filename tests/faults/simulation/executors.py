@@ -3,17 +3,17 @@
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from slotwise.core.clock import HOUR
-from slotwise.core.jobs import JobState, RemoteJob, Sighting
+from slotwise.core.model.clock import HOUR
+from slotwise.core.model.jobs import JobState, JobStatus, RemoteJob
 from slotwise.executors.protocol import (
     Duplicate,
+    JobReport,
     Refused,
-    Report,
     Throttled,
     Unanswered,
     Unreachable,
 )
-from slotwise.store.lease import TERM_S
+from slotwise.store.cluster.lease import TERM_S
 from tests.faults.simulation.loop import Broken
 
 REQUEST_TIMEOUT_S = 10.0
@@ -37,9 +37,9 @@ class Job:
     def sighting(self, attempt_id, now):
         began_at = self.begins_at if self.begins_at <= min(now, self.ends_at) else None
         if now >= self.ends_at:
-            return Sighting(attempt_id, self.outcome, self.id, began_at, self.ends_at)
+            return JobStatus(attempt_id, self.outcome, self.id, began_at, self.ends_at)
         state = JobState.PENDING if began_at is None else JobState.RUNNING
-        return Sighting(attempt_id, state, self.id, began_at)
+        return JobStatus(attempt_id, state, self.id, began_at)
 
 
 def target_of(attempt):
@@ -137,11 +137,11 @@ class Remote(Environment):
     def poll(self, attempts):
         with self._answering(attempts[0].site):
             seen = [self.jobs[each.job_id].sighting(each.id, self._loop.now) for each in attempts]
-            return Report(seen, self._listed(attempts[0].site))
+            return JobReport(seen, self._listed(attempts[0].site))
 
     def survey(self, site):
         with self._answering(site):
-            return Report(unfinished=self._listed(site))
+            return JobReport(unfinished=self._listed(site))
 
     def cancel(self, attempt):
         if (job := self.jobs[attempt.job_id]).attempt_id != attempt.id:
@@ -244,7 +244,7 @@ class Keeper(Environment):
 
     def poll(self, attempts):
         self._await_link()
-        return Report([self._sighting(attempt.id) for attempt in attempts])
+        return JobReport([self._sighting(attempt.id) for attempt in attempts])
 
     def cancel(self, attempt):
         self._await_link()
@@ -268,7 +268,7 @@ class Keeper(Environment):
 
     def _sighting(self, attempt_id):
         if attempt_id not in self._known:
-            return Sighting(attempt_id, JobState.GONE)
+            return JobStatus(attempt_id, JobState.GONE)
         seen = self._known[attempt_id].sighting(attempt_id, self._loop.now)
         return replace(seen, output="the whole output") if seen.ended_at else seen
 

@@ -4,9 +4,9 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from math import floor, inf
 
+from slotwise.config.fields.times import duration_s
 from slotwise.config.keys import Key
-from slotwise.config.times import duration_s
-from slotwise.core.clock import DAY
+from slotwise.core.model.clock import DAY
 from tests.faults.simulation.loop import Broken
 
 PROMISE = "each firing has exactly one run"

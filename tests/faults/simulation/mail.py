@@ -5,19 +5,19 @@ from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 
-from slotwise.messages.failures import (
+from slotwise.messages.errors import (
     ConnectionEnded,
     Deferred,
-    Doubtful,
     MailServerDown,
-    Refused,
+    MessageRefused,
     SenderRefused,
     SlowToConfirm,
+    UnclearRefusal,
     Unconfirmed,
 )
 
 ADMIN = "admin@example.com"
-_PUT_OFF = (Deferred, SenderRefused, Doubtful)
+_PUT_OFF = (Deferred, SenderRefused, UnclearRefusal)
 
 
 class MailServer:
@@ -41,7 +41,7 @@ class MailServer:
             connection.is_open = self._rng.random() < 0.5
             raise self._rng.choice(_PUT_OFF)("Not now.")
         if address != ADMIN and faults.strikes("mail refused"):
-            raise Refused("There is no such mailbox.")
+            raise MessageRefused("There is no such mailbox.")
         self._auditor.mail_taken(address, message, held)
         faults.boundary("after a call")
         if faults.strikes("mail taken but reported failed"):

@@ -2,7 +2,8 @@
 
 from slotwise.config.resolve import resolve
 from slotwise.core.board import Board
-from slotwise.store import definitions, memory, runs
+from slotwise.store import definitions, stored_state
+from slotwise.store.runs import storage
 from tests.faults.simulation.loop import Broken
 from tests.faults.simulation.users import CHAINS, TASKS
 
@@ -10,7 +11,7 @@ from tests.faults.simulation.users import CHAINS, TASKS
 def check_memory(board, database):
     with database.read() as connection:
         setup = resolve(definitions.load_documents(connection))
-        rebuilt = Board(setup, memory.load_memory(connection, board.now), board.now)
+        rebuilt = Board(setup, stored_state.load_state(connection, board.now), board.now)
     held, stored = _facts(board), _facts(rebuilt)
     for fact in sorted(held.keys() | stored.keys()):
         if held.get(fact) != stored.get(fact):
@@ -32,16 +33,16 @@ def _facts(board):
         "the awaited": {i: sorted(r.id for r in each) for i, each in board.awaited.items() if each},
     }
     for run in board.live.values():
-        facts[f"run {run.id}"] = runs.to_row(run)
+        facts[f"run {run.id}"] = storage.to_row(run)
         facts[f"run {run.id}"]["particulars"]["asked_by"] = run.asked_by  # a set has no order
     facts |= {name: board.task_state(name) for name in TASKS + CHAINS}
-    for name, pool in board.pools.items():
+    for name, queue in board.queues.items():
         facts[f"the state of {name}"] = board.environment_state(name)
-        facts[f"the slots of {name}"] = pool.environment, pool.running.keys(), pool.throttled
-        facts[f"the queue of {name}"] = {i for of_site in pool.waiting.values() for i in of_site}
-        facts[f"the estimates of {name}"] = pool.estimates.known
+        facts[f"the slots of {name}"] = queue.environment, queue.running.keys(), queue.throttled
+        facts[f"the queue of {name}"] = {i for of_site in queue.waiting.values() for i in of_site}
+        facts[f"the estimates of {name}"] = queue.estimates.known
         for site in "ab":
-            facts[f"{site}'s use of {name}"] = round(pool.usage.last_day_s(site, board.now), 2)
+            facts[f"{site}'s use of {name}"] = round(queue.usage.last_day_s(site, board.now), 2)
     return facts
 
 

@@ -7,15 +7,16 @@ cheap, the looks of a standby and a relay are left out while they would find not
 from contextlib import suppress
 from functools import partial
 
-from slotwise.core.clock import HOUR
-from slotwise.engine import calls, clocks
-from slotwise.engine.calls import Result, Verb
+from slotwise.background.message_sender import MessageSender
+from slotwise.core.model.clock import HOUR
+from slotwise.engine import calls, clock_offset
+from slotwise.engine.calls import CallResult, Verb
+from slotwise.engine.cluster.relay import Relay
 from slotwise.engine.engine import Engine
-from slotwise.engine.relay import Relay
-from slotwise.executors.protocol import Report
-from slotwise.messages.courier import Courier
-from slotwise.store import inbox, lease, nodes, outbox
-from slotwise.store.database import DatabaseDown
+from slotwise.executors.protocol import JobReport
+from slotwise.store.cluster import inbox, lease, nodes
+from slotwise.store.db.database import DatabaseDown
+from slotwise.store.notifications import outbox
 from tests.faults.simulation.loop import Broken, Event, Process
 
 LOOK_EVERY_S = 2.0
@@ -43,7 +44,7 @@ class Tenure:
 
 class Server:
     def __init__(self, world, node, holder):
-        self.node = nodes.Identity(node, world.keepers[node].name)
+        self.node = nodes.NodeIdentity(node, world.keepers[node].name)
         self.process = Process(holder)
         self._world, self._loop, self._faults = world, world.loop, world.faults
         self._database, self._auditor = world.databases.faulty, world.auditor
@@ -65,9 +66,9 @@ class Server:
             self._has_mail.set()
 
     def note_clock_change(self, change):
-        if tenure := self._engine_tenure:
-            tenure.clock_changes.append(change)
-            tenure.woken.set()
+        if held := self._engine_tenure:
+            held.clock_changes.append(change)
+            held.woken.set()
         self._has_mail.set()
 
     def _tend(self):
@@ -82,16 +83,16 @@ class Server:
                 elif self._engine_tenure is None:
                     self._try_to_lead()
 
-    def _renew(self, tenure):
+    def _renew(self, held):
         asked_at = self._loop.now
-        if asked_at - tenure.renewed_at < RENEW_EVERY_S:
+        if asked_at - held.renewed_at < RENEW_EVERY_S:
             return
         try:
-            lease.renew(self._database, tenure.term)
+            lease.renew(self._database, held.term)
         except lease.Deposed:
-            tenure.is_over = True
-        if tenure.holds():
-            tenure.renewed_at = asked_at
+            held.is_over = True
+        if held.holds():
+            held.renewed_at = asked_at
 
     def _try_to_lead(self):
         asked_at, held = self._loop.now, self._auditor.lease
@@ -109,42 +110,42 @@ class Server:
             self._loop.spawn(self.process, "engine", partial(self._lead, self._tenure), term)
             self._has_mail.set()
 
-    def _lead(self, tenure):
+    def _lead(self, held):
         try:
-            tenure.clock_changes.clear()
-            engine = Engine(self._database, tenure.term, self.node, self._loop.calendar)
-            while tenure.holds():
-                self._step(engine, tenure)
-                tenure.woken.wait(min(engine.next_step_at() - self._loop.calendar, lease.TERM_S))
+            held.clock_changes.clear()
+            engine = Engine(self._database, held.term, self.node, self._loop.calendar)
+            while held.holds():
+                self._step(engine, held)
+                held.woken.wait(min(engine.next_step_at() - self._loop.calendar, lease.TERM_S))
         except lease.Deposed:
             self._faults.count("former leader's write refused")
-        except (inbox.Withdrawn, DatabaseDown) as error:
+        except (inbox.RequestWithdrawn, DatabaseDown) as error:
             self._loop.note(f"stops leading: {type(error).__name__}")
-        tenure.is_over, self._engine_tenure = True, None
+        held.is_over, self._engine_tenure = True, None
 
-    def _step(self, engine, tenure):
-        results, tenure.results = tenure.results, []
-        read_inbox, tenure.has_letters = tenure.has_letters, False
-        changes, tenure.clock_changes = tenure.clock_changes, []
+    def _step(self, engine, held):
+        results, held.results = held.results, []
+        read_inbox, held.has_letters = held.has_letters, False
+        changes, held.clock_changes = held.clock_changes, []
         to_make = engine.step(self._loop.calendar, results, changes, read_inbox=read_inbox)
-        self._auditor.stepped(engine.board, tenure.term)
+        self._auditor.stepped(engine.board, held.term)
         for call in to_make:
             is_remote = not engine.board.setup.environments[call.environment].pace.on_node
             executor = self._world.remotes[call.environment] if is_remote else self._keeper
-            self._loop.spawn(self.process, "call", partial(self._call, tenure, executor, call))
+            self._loop.spawn(self.process, "call", partial(self._call, held, executor, call))
 
-    def _call(self, tenure, executor, call):
+    def _call(self, held, executor, call):
         loop, faults, rng = self._loop, self._faults, self._world.rng
         faults.boundary("before a call")
         if call.verb is Verb.START:
             faults.let_the_stalled_overtake()
-        if not tenure.holds():
+        if not held.holds():
             return
-        if call.verb is Verb.START and tenure.term.epoch != self._auditor.lease.epoch:
+        if call.verb is Verb.START and held.term.epoch != self._auditor.lease.epoch:
             faults.count("start made by a former leader")
         off_s = loop.clock_is_off_s
-        result = calls.make(clocks.to_machine(call, off_s), executor, tenure.holds)
-        result = clocks.from_machine(result, off_s)
+        result = calls.make_call(clock_offset.to_machine(call, off_s), executor, held.holds)
+        result = clock_offset.from_machine(result, off_s)
         if result.error and "fault of its own" in str(result.error):
             raise Broken("calls are well formed", call)
         if call.verb is not Verb.POLL or result.error:
@@ -152,15 +153,15 @@ class Server:
         faults.boundary("after a call")
         if faults.strikes("reply late"):
             loop.sleep(rng.uniform(0, 30))
-        tenure.deliver(result)
+        held.deliver(result)
         if faults.strikes("reply doubled"):
             loop.sleep(rng.choice([0, 1, 30]))
-            tenure.deliver(result)
+            held.deliver(result)
 
     def _told(self, sighting):
         if self.leads():
-            result = Result(None, Report([sighting]))
-            self._tenure.deliver(clocks.from_machine(result, self._loop.clock_is_off_s))
+            result = CallResult(None, JobReport([sighting]))
+            self._tenure.deliver(clock_offset.from_machine(result, self._loop.clock_is_off_s))
 
     def _relay(self):
         loop, rng = self._loop, self._world.rng
@@ -191,12 +192,12 @@ class Server:
         )
 
     def _carry(self):
-        courier, wait_s = Courier(self._database, self.leads), HOUR
+        sender, wait_s = MessageSender(self._database, self.leads), HOUR
         while True:
             self._has_mail.wait(min(wait_s, HOUR))
             try:
                 is_idle, now = not self._auditor.has_unsent_notices(), self._loop.calendar
-                wait_s = HOUR if is_idle else courier.step(now) - self._loop.calendar
+                wait_s = HOUR if is_idle else sender.step(now) - self._loop.calendar
             except DatabaseDown:
                 wait_s = 5.0
 

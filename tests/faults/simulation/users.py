@@ -7,10 +7,10 @@ from sqlalchemy import delete
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import SETTINGS, Key
 from slotwise.config.planning import plan_edit
-from slotwise.core.memory import Scope
-from slotwise.core.runs import Trigger
-from slotwise.store import inbox
-from slotwise.store.requests import Cancel, Edit, Retry, SetPaused, SetSwitch, Start
+from slotwise.core.model.runs import Trigger
+from slotwise.core.model.state import Scope
+from slotwise.store.cluster import inbox
+from slotwise.store.cluster.requests import Cancel, Edit, Retry, SetPaused, SetSwitch, Start
 from slotwise.store.tables import coordination
 from tests.faults.simulation.executors import REQUEST_TIMEOUT_S
 from tests.faults.simulation.mail import ADMIN
@@ -164,8 +164,8 @@ class Users:
     def _task(self, environment=None):
         rng = self._rng
         environment = environment or rng.choice(self._usual)
-        mark = rng.choice(["datasource", "flow"]) if environment in REMOTES else "command"
-        body = {"environment": environment, mark: rng.choice(["one", "two"]), **self._options()}
+        kind_key = rng.choice(["datasource", "flow"]) if environment in REMOTES else "command"
+        body = {"environment": environment, kind_key: rng.choice(["one", "two"]), **self._options()}
         if rng.random() < 0.4:
             body |= {"retries": 1, "retry_delay": "5s"}
         if rng.random() < 0.25:
@@ -192,15 +192,15 @@ class Users:
 
     def _post(self, what, request):
         self._letters += 1
-        letter_id = f"letter-{self._letters:03}"
+        request_id = f"letter-{self._letters:03}"
         self._faults.counts[f"request: {what}"] += 1
-        self._world.loop.note(f"{letter_id}: {request}")
-        inbox.post(self._database, inbox.Letter(request, actor=letter_id), letter_id)
-        self._auditor.posted(letter_id, request)
-        self._world.ring([inbox.INBOX])
+        self._world.loop.note(f"{request_id}: {request}")
+        inbox.post(self._database, inbox.PostedRequest(request, actor=request_id), request_id)
+        self._auditor.posted(request_id, request)
+        self._world.notify([inbox.INBOX])
 
-    def _withdraw(self, letter_id):
+    def _withdraw(self, request_id):
         with self._database.write() as transaction:
-            letter = delete(coordination.inbox).filter_by(id=letter_id)
+            letter = delete(coordination.inbox).filter_by(id=request_id)
             if transaction.connection.execute(letter).rowcount:
-                self._auditor.withdrawn(letter_id)
+                self._auditor.withdrawn(request_id)

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 from typing import NamedTuple
 from unittest.mock import patch
 
-from slotwise.core.clock import DAY, HOUR, MINUTE, ClockChange
+from slotwise.background.message_sender import MessageSender
+from slotwise.core.model.clock import DAY, HOUR, MINUTE, ClockChange
 from slotwise.executors.protocol import Unanswered, Unreachable
-from slotwise.messages.courier import Courier
 from tests.faults.simulation.auditor import Auditor
 from tests.faults.simulation.executors import Keeper, Remote
 from tests.faults.simulation.faults import Faults
@@ -72,10 +72,10 @@ class World:
         """Whatever the nodes would take from the machine comes from the seed instead."""
         ids = SimpleNamespace(uuid4=lambda: uuid.UUID(int=self.rng.getrandbits(128)))
         stand_ins = {
-            "slotwise.engine.clocks.time": SimpleNamespace(time=lambda: self.loop.now),
-            "slotwise.engine.relay.uuid": ids,
+            "slotwise.engine.clock_offset.time": SimpleNamespace(time=lambda: self.loop.now),
+            "slotwise.engine.cluster.relay.uuid": ids,
             "slotwise.messages.message.uuid": ids,
-            "slotwise.messages.courier.GIVE_WAY_S": 0,
+            "slotwise.background.message_sender.GIVE_WAY_S": 0,
             "slotwise.messages.delivery.ThreadPoolExecutor": InTurn,
             "slotwise.messages.delivery.mail_session": MailServer(self).session,
         }
@@ -126,7 +126,7 @@ class World:
         self._send_the_rest()
         auditor.close_the_books()
 
-    def ring(self, topics):
+    def notify(self, topics):
         for topic in topics:
             delay_s = 2.0 if self.faults.strikes("wake-up missed") else 0.0
             self.loop.after(delay_s, partial(self._hear, topic))
@@ -170,11 +170,11 @@ class World:
         for server in self._servers.values():
             server.process.alive = False
         self._is_lying_low = True
-        courier = Courier(self.databases.faulty, lambda: True)
+        sender = MessageSender(self.databases.faulty, lambda: True)
 
         def carry():
             while self.auditor.has_unsent_notices():
-                self.loop.sleep(max(courier.step(self.loop.calendar) - self.loop.calendar, 1.0))
+                self.loop.sleep(max(sender.step(self.loop.calendar) - self.loop.calendar, 1.0))
 
         self.loop.spawn(Process("last"), "mail", carry)
         self.loop.run(DAY)
@@ -215,7 +215,7 @@ class World:
 
     def _committed(self, topics):
         self.auditor.committed()
-        self.ring(topic for topic in dict.fromkeys(topics) if topic in ("inbox", "outbox"))
+        self.notify(topic for topic in dict.fromkeys(topics) if topic in ("inbox", "outbox"))
 
     def _hear(self, topic):
         for server in self._servers.values():

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import openpyxl
 import pytest
 
-from slotwise.replay.history.model import Hints, HistoryError
-from slotwise.replay.history.reading import read_history
+from slotwise.replay.history.model import HistoryError, ReadOptions
+from slotwise.replay.history.reader import read_history
 from tests.support.histories import at, table
 
 HEADER = ["Job Type", "Item Name", "Created At", "Started At", "Completed At"]
@@ -29,16 +29,18 @@ def workbook(*rows):
 
 def test_tableaus_times_stay_utc_whatever_the_zone_unless_their_column_is_named():
     data = table(HEADER, job())
-    history = read_history(data, Hints(zone=CHICAGO))
+    history = read_history(data, ReadOptions(zone=CHICAGO))
     assert history.jobs[0].submitted_at == at("2027-03-01T05:00:10")
     assert "--column submitted_at=HEADER" in history.notes[0]
-    named = read_history(data, Hints({"submitted_at": "Created At"}, zone=CHICAGO))
+    named = read_history(data, ReadOptions({"submitted_at": "Created At"}, zone=CHICAGO))
     assert named.jobs[0].submitted_at == at("2027-03-01T11:00:10")
 
 
 def test_a_header_that_says_utc_is_believed():
     data = table(["site", "task", "submitted_at (UTC)", "duration_s"], ["s", *job()[1:3], 1])
-    assert read_history(data, Hints(zone=CHICAGO)).jobs[0].submitted_at == at("2027-03-01T05:00:10")
+    assert read_history(data, ReadOptions(zone=CHICAGO)).jobs[0].submitted_at == at(
+        "2027-03-01T05:00:10"
+    )
 
 
 @pytest.mark.parametrize(

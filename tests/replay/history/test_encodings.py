@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from slotwise.replay.history.model import Hints, HistoryError
-from slotwise.replay.history.reading import read_history
+from slotwise.replay.history.model import HistoryError, ReadOptions
+from slotwise.replay.history.reader import read_history
 from tests.support.histories import PLAIN, table
 
 WESTERN = ["Très à jour", "ÉTÉ", "Ü", "ÀÉÎ", "£5", "©®", "–", "“Q1”", "m²", "Ærø", "Orders"]
@@ -56,7 +56,7 @@ def test_names_that_read_well_do_not_crowd_out_one_that_does_not():
     [("Łódź", "windows-1250"), ("Satış", "1254"), ("売上、集計", "cp932"), ("Łódź", "utf-16-le")],
 )
 def test_a_named_encoding_is_used(name, encoding):
-    assert titles(read_history(saved([name], encoding), Hints(encoding=encoding))) == [name]
+    assert titles(read_history(saved([name], encoding), ReadOptions(encoding=encoding))) == [name]
 
 
 @pytest.mark.parametrize(
@@ -70,13 +70,13 @@ def test_a_named_encoding_is_used(name, encoding):
 )
 def test_what_cannot_be_decoded_is_refused_with_the_option(data, named, words):
     with pytest.raises(HistoryError, match=words):
-        read_history(data, Hints(encoding=named))
+        read_history(data, ReadOptions(encoding=named))
 
 
 def test_a_refusal_that_the_encoding_may_have_caused_says_how_the_file_was_read():
     data = saved(["Orders"], "cp1254").replace(b"task", "İş".encode("cp1254"))
     with pytest.raises(HistoryError, match=r"read as Windows-1252.*--encoding"):
-        read_history(data, Hints(columns={"task": "İş"}))
+        read_history(data, ReadOptions(columns={"task": "İş"}))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

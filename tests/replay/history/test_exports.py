@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from slotwise.core.setup import Kind
-from slotwise.replay.history.model import Hints, HistoryError
-from slotwise.replay.history.reading import read_history
-from slotwise.replay.jobs import Job
+from slotwise.core.model.setup import Kind
+from slotwise.replay.history.model import HistoryError, ReadOptions
+from slotwise.replay.history.reader import read_history
+from slotwise.replay.jobs import HistoryJob
 from tests.support.histories import PLAIN, at, records, table
 
 FIVE = at("2027-03-01T05:00")
@@ -79,7 +79,7 @@ def test_the_plain_columns_give_every_field_and_keep_a_priority_of_50():
             ["s", "a", "2027-03-01T05:00:00Z", "0", "", "critical", "yes", "0"],
         )
     ).jobs
-    assert one == Job("NA", "a", "a", FIVE, 90.5, Kind.FLOW, 50, run_now=True)
+    assert one == HistoryJob("NA", "a", "a", FIVE, 90.5, Kind.FLOW, 50, run_now=True)
     assert (other.kind, other.priority, other.incremental) == (Kind.EXTRACT, 10, True)
 
 
@@ -174,7 +174,7 @@ def test_a_local_twin_is_used_only_when_named_with_its_zone():
     with pytest.raises(HistoryError, match=r'--column "submitted_at=Created At \(local\)"'):
         read_history(records(row))
     with pytest.raises(HistoryError, match="--timezone"):
-        read_history(records(row), Hints({"submitted_at": "Created At (local)"}))
+        read_history(records(row), ReadOptions({"submitted_at": "Created At (local)"}))
 
 
 def test_slotwises_own_runs_are_read_from_json_and_only_work_is_a_job():
@@ -205,7 +205,9 @@ def test_an_export_of_runs_loses_the_apostrophes_that_guarded_it():
 
 def test_runs_of_several_environments_are_filtered_or_noted():
     data = records(run(), run(environment="prod"))
-    assert causes(read_history(data, Hints(environment="prod"))) == {"of another environment": 1}
+    assert causes(read_history(data, ReadOptions(environment="prod"))) == {
+        "of another environment": 1
+    }
     assert "2 environments" in read_history(data).notes[0]
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from slotwise.replay.history import sheets
 from slotwise.replay.history import table as tables
-from slotwise.replay.history.model import Hints, HistoryError
-from slotwise.replay.history.reading import read_history
+from slotwise.replay.history.model import HistoryError, ReadOptions
+from slotwise.replay.history.reader import read_history
 from tests.support.histories import PLAIN, table
 
 ROWS = [
@@ -67,8 +67,8 @@ def test_a_missing_column_is_named_with_the_option_that_finds_it():
     with pytest.raises(HistoryError, match=r"(?s)--column task=HEADER.*site, Workbook"):
         read_history(data)
     with pytest.raises(HistoryError, match='Did you mean "Workbook"'):
-        read_history(data, Hints({"task": "Workbok"}))
-    assert read_history(data, Hints({"task": "workbook"})).jobs == read_history(CLEAN).jobs
+        read_history(data, ReadOptions({"task": "Workbok"}))
+    assert read_history(data, ReadOptions({"task": "workbook"})).jobs == read_history(CLEAN).jobs
 
 
 @pytest.mark.parametrize(

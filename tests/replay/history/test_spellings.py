@@ -2,13 +2,15 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from slotwise.replay.history.model import Hints, HistoryError
-from slotwise.replay.history.reading import read_history
+from slotwise.replay.history.model import HistoryError, ReadOptions
+from slotwise.replay.history.reader import read_history
 from tests.support.histories import PLAIN, at, table
 
 
 def with_times(*texts, **hints):
-    return read_history(table(PLAIN, *(["s", "t", text, 1] for text in texts)), Hints(**hints))
+    return read_history(
+        table(PLAIN, *(["s", "t", text, 1] for text in texts)), ReadOptions(**hints)
+    )
 
 
 def times(*texts, **hints):
@@ -17,7 +19,7 @@ def times(*texts, **hints):
 
 def durations(*texts, delimiter=";", **hints):
     rows = (["s", "t", "2027-03-01T05:00Z", text] for text in texts)
-    history = read_history(table(PLAIN, *rows, delimiter=delimiter), Hints(**hints))
+    history = read_history(table(PLAIN, *rows, delimiter=delimiter), ReadOptions(**hints))
     return [job.duration_s for job in history.jobs]
 
 

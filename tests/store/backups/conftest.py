@@ -1,6 +1,6 @@
 import pytest
 
-from slotwise.store.database import Database
+from slotwise.store.db.database import Database
 from slotwise.store.schema import migrate
 from tests.support.installations import back_up, populate
 

@@ -6,17 +6,17 @@ import tracemalloc
 import pytest
 from sqlalchemy import insert, inspect
 
-from slotwise.core.refusals import Conflict
+from slotwise.core.model.refusals import Conflict
 from slotwise.store.backups import dumping
-from slotwise.store.backups.archive import opened
-from slotwise.store.backups.shelf import Occasion, Shelf, whole_file
+from slotwise.store.backups.archive import open_archive
+from slotwise.store.backups.folder import BackupFolder, Occasion, atomic_file
 from slotwise.store.schema import migrate
 from slotwise.store.tables import metadata, work
 from tests.support.installations import back_up, contents, lasting_contents, populate, restore
 
 
 def test_every_table_is_backed_up_or_listed_as_transient(original, backup):
-    with opened(backup) as archive:
+    with open_archive(backup) as archive:
         saved = {name for name, table in archive.manifest.tables.items() if table.rows}
     real = set(inspect(original.engine).get_table_names()) - {"alembic_version"}
     assert real == set(metadata.tables)
@@ -33,7 +33,11 @@ def test_a_backup_is_of_one_moment_and_holds_no_writer_up(database, new_database
 
     with database.read() as connection:
         made = dumping.back_up(
-            connection, Shelf(tmp_path), Occasion.MANUAL, rig.now, is_stopping=work_meanwhile
+            connection,
+            BackupFolder(tmp_path),
+            Occasion.MANUAL,
+            rig.now,
+            is_stopping=work_meanwhile,
         )
     assert rig.runs()[-1].id > last_run_id + 10
     restore(copy := new_database(now=rig.now), tmp_path / made.path)
@@ -47,7 +51,7 @@ def test_tables_of_others_in_the_same_database_are_neither_saved_nor_replaced(
     restore(database, backup)
     with database.write() as transaction:
         transaction.connection.exec_driver_sql("CREATE TABLE payroll AS SELECT 1 AS salary")
-    with opened(back_up(database, tmp_path)) as archive:
+    with open_archive(back_up(database, tmp_path)) as archive:
         assert "payroll" not in archive.manifest.tables
     restore(database, backup, replace=True)
     with database.read() as connection:
@@ -76,13 +80,15 @@ def test_the_file_and_its_folder_are_for_their_owner_only(original, tmp_path):
 
 def test_a_backup_that_is_given_up_leaves_nothing(original, tmp_path):
     with original.read() as connection, pytest.raises(dumping.Interrupted):
-        dumping.back_up(connection, Shelf(tmp_path), Occasion.MANUAL, 0, is_stopping=lambda: True)
+        dumping.back_up(
+            connection, BackupFolder(tmp_path), Occasion.MANUAL, 0, is_stopping=lambda: True
+        )
     assert list(tmp_path.iterdir()) == []
 
 
 def test_a_full_disk_leaves_the_former_file_as_it_was(tmp_path):
     (path := tmp_path / "backup.zip").write_text("former")
-    with pytest.raises(Conflict, match="No space left"), whole_file(path, overwrite=True) as file:
+    with pytest.raises(Conflict, match="No space left"), atomic_file(path, overwrite=True) as file:
         file.write(b"half")
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     assert [it.read_text() for it in tmp_path.iterdir()] == ["former"]
@@ -90,6 +96,6 @@ def test_a_full_disk_leaves_the_former_file_as_it_was(tmp_path):
 
 def test_a_file_that_takes_the_name_meanwhile_is_not_overwritten(tmp_path):
     path = tmp_path / "backup.zip"
-    with pytest.raises(Conflict, match="exists"), whole_file(path):
+    with pytest.raises(Conflict, match="exists"), atomic_file(path):
         path.write_text("another's")
     assert [it.read_text() for it in tmp_path.iterdir()] == ["another's"]

@@ -5,12 +5,14 @@ import zipfile
 import pytest
 from sqlalchemy import delete, inspect, update
 
-from slotwise.core.clock import DAY
-from slotwise.core.notices import Cause, Notice
-from slotwise.store import audit, lease, outbox
+from slotwise.core.model.clock import DAY
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.store import audit
 from slotwise.store.backups import dumping, restoring
-from slotwise.store.backups.archive import Archive, BadBackup, opened
-from slotwise.store.backups.shelf import Shelf
+from slotwise.store.backups.archive import Archive, BadBackup, open_archive
+from slotwise.store.backups.folder import BackupFolder
+from slotwise.store.cluster import lease
+from slotwise.store.notifications import outbox
 from slotwise.store.tables import outbox as outbox_tables
 from slotwise.store.tables.coordination import lease as lease_table
 from tests.support.installations import back_up, contents, lasting_contents, populate, restore
@@ -58,7 +60,7 @@ def test_no_id_is_given_out_twice_even_if_its_row_is_gone(database, new_database
     with database.write() as transaction:
         outbox.add_notices(transaction, [notice] * 5)
         transaction.connection.execute(delete(outbox_tables.notices))
-        audit.record(transaction, [audit.Deed("ann", "run", "a/one")] * 3, 0.0)
+        audit.record(transaction, [audit.AuditEvent("ann", "run", "a/one")] * 3, 0.0)
     restore(copy := new_database(kind), back_up(database, tmp_path))
     with copy.write() as transaction:
         outbox.add_notices(transaction, [notice])
@@ -132,7 +134,7 @@ def test_a_restore_that_fails_midway_changes_nothing(database, backup_bytes, bac
     twice = rewritten(backup_bytes, "tables/usage.jsonl", lambda lines: lines * 2)
     with pytest.raises(BadBackup, match="refused the usage"):
         archive = Archive(io.BytesIO(twice), "The file")
-        restoring.restore(database, archive, Shelf(tmp_path), "tester", replace=True)
+        restoring.restore(database, archive, BackupFolder(tmp_path), "tester", replace=True)
     assert contents(database) == before
 
 
@@ -140,12 +142,14 @@ def test_a_restore_that_fails_leaves_a_new_database_without_tables(new_database,
     cut = rewritten(backup_bytes, "tables/usage.jsonl", lambda lines: b"")
     database = new_database()
     with pytest.raises(BadBackup, match="checksum"):
-        restoring.restore(database, Archive(io.BytesIO(cut), ""), Shelf(database.file.parent), "")
+        restoring.restore(
+            database, Archive(io.BytesIO(cut), ""), BackupFolder(database.file.parent), ""
+        )
     assert inspect(database.engine).get_table_names() == []
 
 
 def test_unsent_mail_is_dropped_from_a_backup_that_is_over_a_day_old(new_database, backup):
-    with opened(backup) as archive:
+    with open_archive(backup) as archive:
         made_at, tables = archive.manifest.made_at, archive.manifest.tables
     soon, late = new_database(now=made_at + DAY - 1), new_database(now=made_at + DAY + 1)
     assert restore(soon, backup).dropped_messages == 0

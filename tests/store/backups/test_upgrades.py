@@ -4,10 +4,10 @@ import pytest
 from sqlalchemy import inspect
 
 from slotwise.store import revisions
-from slotwise.store.backups.archive import opened
-from slotwise.store.backups.shelf import Shelf
-from slotwise.store.database import DatabaseError
-from slotwise.store.presence import lock_file
+from slotwise.store.backups.archive import open_archive
+from slotwise.store.backups.folder import BackupFolder
+from slotwise.store.cluster.presence import lock_file
+from slotwise.store.db.database import DatabaseError
 from slotwise.store.schema import migrate
 from tests.support.installations import add_migration, contents, lasting_contents, restore
 
@@ -69,13 +69,13 @@ def test_an_upgrade_that_fails_changes_nothing(full, monkeypatch, tmp_path):
 def test_sqlite_is_backed_up_first_in_a_form_that_the_former_version_restores(
     full_sqlite, new_database, original, monkeypatch, tmp_path
 ):
-    shelf, former = Shelf(tmp_path / "backups"), revision(full_sqlite)
+    backup_folder, former = BackupFolder(tmp_path / "backups"), revision(full_sqlite)
     with monkeypatch.context() as later:
         add_migration(later, tmp_path, ALTER)
-        migrate(full_sqlite, shelf)
-        migrate(full_sqlite, shelf)
-    [file] = shelf.folder.iterdir()
-    with opened(file) as archive:
+        migrate(full_sqlite, backup_folder)
+        migrate(full_sqlite, backup_folder)
+    [file] = backup_folder.folder.iterdir()
+    with open_archive(file) as archive:
         assert (archive.manifest.revision, "before-upgrade" in file.name) == (former, True)
     restore(copy := new_database(now=original.now()), file)
     assert lasting_contents(copy) == lasting_contents(original)
@@ -88,7 +88,7 @@ def test_sqlite_is_not_upgraded_without_a_backup_nor_under_a_server(
     add_migration(monkeypatch, tmp_path, ALTER)
     (tmp_path / "taken").touch()
     with pytest.raises(DatabaseError, match="must be backed up before it is upgraded"):
-        migrate(full_sqlite, Shelf(tmp_path / "taken"))
+        migrate(full_sqlite, BackupFolder(tmp_path / "taken"))
     with lock_file(full_sqlite), pytest.raises(DatabaseError, match="Another Slotwise server"):
         migrate(full_sqlite)
     assert revision(full_sqlite) == former

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from functools import partial
 
 from slotwise.executors.local import processes
-from slotwise.executors.local.journal import Job
-from slotwise.executors.local.ledger import Ledger, describe
-from slotwise.executors.local.output import Output, Secrets
+from slotwise.executors.local.journal import CommandRecord
+from slotwise.executors.local.output import OutputBuffer, SecretMatcher
+from slotwise.executors.local.registry import CommandRegistry, describe
 from slotwise.executors.local.wire import Message
 
 PIPE_BYTES = 1024 * 1024  # the most that a pipe can be made to hold, so one read empties it
@@ -19,29 +19,32 @@ SHORTAGES = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE}
 
 
 class Child:
-    def __init__(self, job: Job, pipe: int, output: Output) -> None:
+    def __init__(self, job: CommandRecord, pipe: int, output: OutputBuffer) -> None:
         self.job = job
         self.pipe: int | None = pipe
         self.output = output
         self.status: int | None = None
 
 
-class Commands:
+class CommandRunner:
     def __init__(
-        self, ledger: Ledger, selector: selectors.BaseSelector, tell: Callable[[Job], None]
+        self,
+        registry: CommandRegistry,
+        selector: selectors.BaseSelector,
+        on_end: Callable[[CommandRecord], None],
     ) -> None:
-        self._ledger = ledger
-        self._journal = ledger.journal
+        self._registry = registry
+        self._journal = registry.journal
         self._selector = selector
-        self._tell = tell
+        self._notify_end = on_end
         self._spawner = processes.Spawner()
         self._buffer = memoryview(bytearray(PIPE_BYTES))
         self._unreaped: dict[int, Child] = {}
-        self._secrets = Secrets()  # hidden in the output of every command
+        self._secrets = SecretMatcher()  # hidden in the output of every command
         self.children: dict[str, Child] = {}
         self.next_timeout_at = math.inf  # on the monotonic clock; none is sooner
 
-    def hide(self, secrets: list[str]) -> None:
+    def mask_secrets(self, secrets: list[str]) -> None:
         """A command that is running may yet print one that has since been changed."""
         self._secrets.replace(self._secrets.texts.union(secrets) if self.children else secrets)
 
@@ -61,7 +64,7 @@ class Commands:
             return {"reply": describe(self._journal.jobs[job_id])}
         if "unable" in (readiness := self.probe()):
             return readiness
-        job = Job(
+        job = CommandRecord(
             id=job_id, boot=self._journal.boot, mark=processes.new_mark(), began_at=time.time()
         )
         if timeout:
@@ -72,7 +75,7 @@ class Commands:
         except OSError as error:
             return _unwritable(error)
         try:
-            output = Output(secrets, self._secrets)
+            output = OutputBuffer(secrets, self._secrets)
             pid, pipe = self._spawner.spawn(**launch, mark=job.mark)
         except (OSError, ValueError) as error:
             self._journal.forget([job_id])
@@ -100,9 +103,9 @@ class Commands:
             else:
                 self.next_timeout_at = min(self.next_timeout_at, job.timeout_at)
 
-    def _stop(self, job: Job, grace_s: float, *, timed_out: bool) -> None:
+    def _stop(self, job: CommandRecord, grace_s: float, *, timed_out: bool) -> None:
         self._journal.update(job, kill_at=time.monotonic() + grace_s, timed_out=timed_out)
-        self._ledger.watched.add(job.id)
+        self._registry.watched.add(job.id)
 
     def reap(self) -> None:
         for pid, status in processes.reap():
@@ -112,21 +115,21 @@ class Commands:
                     self._end(child.job)
 
     def sweep(self) -> None:
-        emptied = self._ledger.sweep()
+        emptied = self._registry.sweep()
         self.reap()
         for job in emptied:
             self._end(job)
 
-    def _end(self, job: Job) -> None:
+    def _end(self, job: CommandRecord) -> None:
         if child := self.children.pop(job.id, None):
             # Take what is there, without waiting: a background process may hold the pipe open.
             self._read(child)
             self._close(child)
             child.output.feed(b"", final=True)
-            self._ledger.end(job, child.status, child.output.text())
+            self._registry.end(job, child.status, child.output.text())
         else:
-            self._ledger.end(job)
-        self._tell(job)
+            self._registry.end(job)
+        self._notify_end(job)
 
     def _read(self, child: Child) -> None:
         if child.pipe is None:
@@ -147,7 +150,7 @@ class Commands:
             child.pipe = None
 
 
-def _is_left_to_run(job: Job) -> bool:
+def _is_left_to_run(job: CommandRecord) -> bool:
     return job.state == "running" and job.kill_at is None
 
 

@@ -8,16 +8,16 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from slotwise.core.jobs import JobState, Sighting
-from slotwise.executors.local.folders import Folders
+from slotwise.core.model.jobs import JobState, JobStatus
+from slotwise.executors.local.client import KeeperClient, error_in
+from slotwise.executors.local.folders import WorkingFolders
 from slotwise.executors.local.launch import prepare
-from slotwise.executors.local.link import Link, error_in
 from slotwise.executors.local.wire import Message
-from slotwise.executors.protocol import Attempt, ExecutorError, Refused, Report, Unreachable
+from slotwise.executors.protocol import Attempt, ExecutorError, JobReport, Refused, Unreachable
 
 GRACE_S = 10.0
 RENEW_SECRETS_S = 0.5
-MOST_DETAIL_CHARS = 500
+MAX_DETAIL_CHARS = 500
 SIGNAL_NAMES = {known.value: known.name for known in signal.Signals}
 
 log = logging.getLogger(__name__)
@@ -31,25 +31,25 @@ class LocalExecutor:
         folder: Path,
         extra_secrets: Callable[[], Collection[str]] = tuple,
         *,
-        folders: Folders | None = None,
+        folders: WorkingFolders | None = None,
         grace_s: float = GRACE_S,
     ) -> None:
         self._extra_secrets = extra_secrets
         self._renew_secrets_at_s = 0.0
-        self._folders = folders or Folders(folder)
+        self._folders = folders or WorkingFolders(folder)
         self._grace_s = grace_s
-        self._tell: Callable[[Sighting], None] = lambda _sighting: None
+        self._notify_end: Callable[[JobStatus], None] = lambda _sighting: None
         self._lock = threading.Lock()
-        self._link = Link(folder.absolute(), self._on_end)
+        self._client = KeeperClient(folder.absolute(), self._on_end)
 
     def lane(self, site: str | None) -> str:
         return "local"
 
-    def watch(self, tell: Callable[[Sighting], None]) -> None:
-        """`tell` must not call this executor. It may hear of an end before `start` returns."""
-        self._tell = tell
+    def watch(self, on_end: Callable[[JobStatus], None]) -> None:
+        """`on_end` must not call this executor. It may hear of an end before `start` returns."""
+        self._notify_end = on_end
 
-    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
+    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
         (outcome,) = self.start_together([attempt], may_send)
         if isinstance(outcome, ExecutorError):
             raise outcome
@@ -57,9 +57,9 @@ class LocalExecutor:
 
     def start_together(
         self, attempts: Sequence[Attempt], may_send: Callable[[], bool]
-    ) -> list[Sighting | ExecutorError]:
+    ) -> list[JobStatus | ExecutorError]:
         """With one request to the keeper. What is raised holds for them all."""
-        outcomes: dict[str, Sighting | ExecutorError] = {}
+        outcomes: dict[str, JobStatus | ExecutorError] = {}
         commands = []
         for attempt in attempts:
             try:
@@ -71,8 +71,8 @@ class LocalExecutor:
         if commands:
             secrets = frozenset(self._extra_secrets())
             with self._lock:
-                keeper = self._link.keeper()
-                keeper.hide(secrets)
+                keeper = self._client.keeper()
+                keeper.mask_secrets(secrets)
                 if keeper.is_outdated:
                     commands = [_for_first_keeper(command, secrets) for command in commands]
                 if not may_send():
@@ -82,16 +82,16 @@ class LocalExecutor:
                 outcomes[command["id"]] = error_in(answer) or _sighting(answer["reply"])
         return [outcomes[attempt.id] for attempt in attempts]
 
-    def poll(self, attempts: Sequence[Attempt]) -> Report:
+    def poll(self, attempts: Sequence[Attempt]) -> JobReport:
         ids = [attempt.id for attempt in attempts]
         jobs = self._ask({"do": "poll", "ids": ids}) if ids else {}
-        return Report([_sighting(jobs[id_]) if id_ in jobs else _unknown(id_) for id_ in ids])
+        return JobReport([_sighting(jobs[id_]) if id_ in jobs else _unknown(id_) for id_ in ids])
 
     def cancel(self, attempt: Attempt) -> None:
         with self._lock:
-            self._link.keeper().ask({"do": "cancel", "id": attempt.id, "grace_s": self._grace_s})
+            self._client.keeper().ask({"do": "cancel", "id": attempt.id, "grace_s": self._grace_s})
 
-    def find(self, attempt: Attempt, claimed: Collection[str]) -> Sighting | None:
+    def find(self, attempt: Attempt, claimed: Collection[str]) -> JobStatus | None:
         job = self._ask({"do": "find", "id": attempt.id, "sent_at": attempt.sent_at})
         return _sighting(job) if job else None
 
@@ -108,12 +108,12 @@ class LocalExecutor:
     def probe(self) -> None:
         self._ask({"do": "probe"})
 
-    def survey(self, site: str) -> Report:
-        return Report()  # nobody else starts work here
+    def survey(self, site: str) -> JobReport:
+        return JobReport()  # nobody else starts work here
 
     def close(self) -> None:
         with self._lock:
-            self._link.close()
+            self._client.close()
 
     def _command(self, attempt: Attempt) -> Message:
         launch = prepare(attempt.work, self._folders)
@@ -131,23 +131,23 @@ class LocalExecutor:
             secrets = frozenset(self._extra_secrets())
             self._renew_secrets_at_s = time.monotonic() + RENEW_SECRETS_S
             with self._lock:
-                if keeper := self._link.connection:
-                    keeper.hide(secrets)
+                if keeper := self._client.connection:
+                    keeper.mask_secrets(secrets)
 
     def _let_outdated_keeper_go(self) -> None:
         """With no server it leaves if it has no command either, and a new one takes its place."""
         with self._lock:
-            if (keeper := self._link.connection) and keeper.is_outdated:
+            if (keeper := self._client.connection) and keeper.is_outdated:
                 keeper.close()
 
     def _ask(self, request: Message) -> Any:
         with self._lock:
-            return self._link.ask(request)
+            return self._client.ask(request)
 
     def _on_end(self, job: Message) -> None:
         sighting = _sighting(job)
         try:
-            self._tell(sighting)
+            self._notify_end(sighting)
         except Exception:
             log.exception("Could not pass on the end of attempt %s", sighting.attempt_id)
 
@@ -157,8 +157,8 @@ def _for_first_keeper(command: Message, secrets: Collection[str]) -> Message:
     return {"id": command["id"], "launch": command["launch"], "secrets": hidden}
 
 
-def _sighting(job: Message) -> Sighting:
-    return Sighting(
+def _sighting(job: Message) -> JobStatus:
+    return JobStatus(
         attempt_id=job["id"],
         state=JobState(job["state"]),
         job_id=job["id"],  # pids are reused
@@ -171,8 +171,8 @@ def _sighting(job: Message) -> Sighting:
     )
 
 
-def _unknown(attempt_id: str) -> Sighting:
-    return Sighting(attempt_id, JobState.GONE, detail="This node has no record of the command.")
+def _unknown(attempt_id: str) -> JobStatus:
+    return JobStatus(attempt_id, JobState.GONE, detail="This node has no record of the command.")
 
 
 def _detail(job: Message) -> str:
@@ -186,4 +186,4 @@ def _detail(job: Message) -> str:
     else:
         cause = f"Killed by {SIGNAL_NAMES.get(-status, f'signal {-status}')}"
     lines = job["output"].strip().splitlines()
-    return f"{cause}: {lines[-1].strip()[-MOST_DETAIL_CHARS:]}" if lines else cause
+    return f"{cause}: {lines[-1].strip()[-MAX_DETAIL_CHARS:]}" if lines else cause

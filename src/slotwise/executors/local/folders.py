@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from slotwise.config.paths import on_this_node
+from slotwise.config.localhost import expand_home
 from slotwise.executors.protocol import Refused
 
 SPARE_NOTE = "spare-folder"
@@ -16,7 +16,7 @@ SPARE_NOTE = "spare-folder"
 log = logging.getLogger(__name__)
 
 
-class Folders:
+class WorkingFolders:
     def __init__(self, state: Path, others: Iterable[Path] = ()) -> None:
         """`others` hold Slotwise's files too, but their subfolders are the user's."""
         self._state = state.resolve()
@@ -27,7 +27,7 @@ class Folders:
         try:
             if not named:
                 return self._default()
-            folder = on_this_node(named).absolute()
+            folder = expand_home(named).absolute()
             if not named.startswith("/") and os.path.realpath(folder) in self._ours:
                 return self._default()
             if folder.is_dir():

@@ -18,7 +18,7 @@ from slotwise.executors.local.wire import Message, encode
 SLACK_BYTES = 4 * 1024 * 1024
 
 
-class Job:
+class CommandRecord:
     id: str  # the attempt's
     boot: str
     mark: int
@@ -39,12 +39,12 @@ class Job:
         vars(self).update(fields)
 
 
-class Journal:
+class CommandJournal:
     """For whoever holds the folder's lock. Memory is the truth while the disk is failing."""
 
     def __init__(self, folder: Path) -> None:
         self.boot = boot_id()
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, CommandRecord] = {}
         self.doubt_before = 0.0  # a start before this time may have left no trace
         self.unsaved = False
         self._path = folder / "journal"
@@ -69,20 +69,20 @@ class Journal:
                         fields_by_id.pop(job_id, None)
                 elif "mark" in record or record["id"] in fields_by_id:
                     fields_by_id.setdefault(record["id"], {}).update(record)
-        self.jobs = {job_id: Job(**fields) for job_id, fields in fields_by_id.items()}
+        self.jobs = {job_id: CommandRecord(**fields) for job_id, fields in fields_by_id.items()}
 
     def open(self) -> None:
         """Be ready to add lines, or raise `OSError`."""
         if self.unsaved or self._fd is None:
             self.save()
 
-    def add(self, job: Job) -> None:
+    def add(self, job: CommandRecord) -> None:
         """Raises `OSError` unless the job is on disk, for only then may it start."""
         self.open()
         self._write(vars(job))
         self.jobs[job.id] = job
 
-    def update(self, job: Job, **changes: Any) -> None:
+    def update(self, job: CommandRecord, **changes: Any) -> None:
         vars(job).update(changes)
         self._note({"id": job.id, **changes})
 

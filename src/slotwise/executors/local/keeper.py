@@ -15,9 +15,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from slotwise.executors.local.commands import Commands
-from slotwise.executors.local.journal import Job
-from slotwise.executors.local.ledger import Ledger, describe
+from slotwise.executors.local.commands import CommandRunner
+from slotwise.executors.local.journal import CommandRecord
+from slotwise.executors.local.registry import CommandRegistry, describe
 from slotwise.executors.local.wire import VERSION, Message, encode
 
 STOPPING_SWEEP_S = 0.05
@@ -26,10 +26,10 @@ SAVE_RETRY_S = 1.0
 LONGEST_WAIT_S = 3600.0  # a selector refuses a wait of weeks
 # A host that shuts down sends these to commands and keeper alike. It stays to record their ends.
 OUTLIVED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-MOST_UNSENT_BYTES = 8 * 1024 * 1024  # past this, a server learns of ends only by asking
+MAX_UNSENT_BYTES = 8 * 1024 * 1024  # past this, a server learns of ends only by asking
 
 
-class Server:
+class ServerConnection:
     def __init__(self, connected: socket.socket) -> None:
         self.socket = connected
         self.received = bytearray()
@@ -40,10 +40,10 @@ class Server:
 class Keeper:
     def __init__(self, folder: Path, listener: socket.socket) -> None:
         self._selector = selectors.DefaultSelector()
-        self._ledger = Ledger(folder)
-        self._journal = self._ledger.journal
-        self._commands = Commands(self._ledger, self._selector, self._announce)
-        self._servers: set[Server] = set()
+        self._registry = CommandRegistry(folder)
+        self._journal = self._registry.journal
+        self._commands = CommandRunner(self._registry, self._selector, self._announce)
+        self._servers: set[ServerConnection] = set()
         self._swept_at = self._sweep_took_s = self._save_at = 0.0
         self._listener = listener
         self._selector.register(listener, selectors.EVENT_READ, self._accept)
@@ -62,13 +62,13 @@ class Keeper:
             self._do_chores()
             for server in [server for server in self._servers if server.unsent]:
                 self._send(server)
-            needed = self._servers or self._commands.children or self._ledger.watched
+            needed = self._servers or self._commands.children or self._registry.watched
             if not needed and self._save(keep_open=False):
                 return
 
     def _timeout_s(self) -> float:
         due = [self._commands.next_timeout_at]
-        if self._ledger.watched:
+        if self._registry.watched:
             due.append(self._sweep_at())
         if self._journal.unsaved:
             due.append(self._save_at)
@@ -76,8 +76,8 @@ class Keeper:
 
     def _sweep_at(self) -> float:
         jobs = self._journal.jobs
-        stopping = any(jobs[job_id].kill_at is not None for job_id in self._ledger.watched)
-        # On a crowded host a census is slow; it must not take all our time.
+        stopping = any(jobs[job_id].kill_at is not None for job_id in self._registry.watched)
+        # On a crowded host a process scan is slow; it must not take all our time.
         pause_s = max(STOPPING_SWEEP_S if stopping else ORPHAN_SWEEP_S, 4 * self._sweep_took_s)
         return self._swept_at + pause_s
 
@@ -85,7 +85,7 @@ class Keeper:
         now = time.monotonic()
         if now >= self._commands.next_timeout_at:
             self._commands.stop_overdue()
-        if self._ledger.watched and now >= self._sweep_at():
+        if self._registry.watched and now >= self._sweep_at():
             self._commands.sweep()
             self._swept_at = time.monotonic()
             self._sweep_took_s = self._swept_at - now
@@ -107,19 +107,19 @@ class Keeper:
         os.read(self._wakeups, 65536)
         self._commands.reap()
 
-    def _announce(self, job: Job) -> None:
+    def _announce(self, job: CommandRecord) -> None:
         line = encode({"ended": describe(job)})
         for server in self._servers:
-            if len(server.unsent) < MOST_UNSENT_BYTES:
+            if len(server.unsent) < MAX_UNSENT_BYTES:
                 server.unsent += line
 
     def _accept(self) -> None:
-        server = Server(self._listener.accept()[0])
+        server = ServerConnection(self._listener.accept()[0])
         server.socket.setblocking(False)
         self._servers.add(server)
         self._selector.register(server.socket, selectors.EVENT_READ, partial(self._receive, server))
 
-    def _receive(self, server: Server) -> None:
+    def _receive(self, server: ServerConnection) -> None:
         try:
             data = server.socket.recv(65536)
         except BlockingIOError:  # woken because there is room to send
@@ -140,7 +140,7 @@ class Keeper:
                 return
             server.unsent += encode(answer)
 
-    def _answer(self, server: Server, request: Message) -> Message:
+    def _answer(self, server: ServerConnection, request: Message) -> Message:
         match request:
             case {"do": "start", "commands": commands}:
                 answers = [self._start(server, **command) for command in commands]
@@ -150,7 +150,7 @@ class Keeper:
                 self._commands.cancel(id_, grace_s)
                 return {"reply": None}
             case {"do": "hide", "secrets": secrets}:
-                self._commands.hide(secrets)
+                self._commands.mask_secrets(secrets)
                 return {"reply": None}
             case {"do": "logs", "id": id_} if id_ in self._commands.children:
                 return {"reply": self._commands.children[id_].output.text()}
@@ -160,11 +160,11 @@ class Keeper:
                 # The answer must stay true, though a start may be on its way from an old server.
                 for other in self._servers - {server}:
                     other.barred.add(id_)
-        return self._ledger.answer(request)
+        return self._registry.answer(request)
 
     def _start(
         self,
-        server: Server,
+        server: ServerConnection,
         id: str,
         launch: Message,
         secrets: list[str],
@@ -174,7 +174,7 @@ class Keeper:
             return {"unable": "Another server has taken over this attempt."}
         return self._commands.start(id, launch, secrets, timeout)
 
-    def _send(self, server: Server) -> None:
+    def _send(self, server: ServerConnection) -> None:
         try:
             with suppress(BlockingIOError):
                 del server.unsent[: server.socket.send(server.unsent)]
@@ -185,7 +185,7 @@ class Keeper:
         key = self._selector.get_key(server.socket)
         self._selector.modify(server.socket, events, key.data)
 
-    def _drop(self, server: Server) -> None:
+    def _drop(self, server: ServerConnection) -> None:
         self._servers.remove(server)
         self._selector.unregister(server.socket)
         server.socket.close()

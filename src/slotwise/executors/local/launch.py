@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from slotwise.config.paths import on_this_node
-from slotwise.config.secrets import MissingSecret, SecretRef
+from slotwise.config.fields.secrets import MissingSecret, SecretRef
+from slotwise.config.localhost import expand_home
 from slotwise.config.work import CommandWork
-from slotwise.executors.local.folders import Folders
+from slotwise.executors.local.folders import WorkingFolders
 from slotwise.executors.protocol import Refused
 
 SHELL = "/bin/sh"
@@ -27,7 +27,7 @@ class Launch:
     secrets: list[str] = field(repr=False)
 
 
-def prepare(work: Mapping[str, Any], folders: Folders) -> Launch:
+def prepare(work: Mapping[str, Any], folders: WorkingFolders) -> Launch:
     try:
         command = CommandWork.model_validate(work)
     except ValidationError as error:
@@ -64,7 +64,7 @@ def _from_home(program: str, home: str | None) -> str:
     """`~` is the command's own HOME, as it would be to its shell."""
     if home and program.startswith("~/"):
         return home.rstrip("/") + program[1:]
-    return str(on_this_node(program)) if program.startswith("~") else program
+    return str(expand_home(program)) if program.startswith("~") else program
 
 
 def _program(name: str, path: str, cwd: str) -> str:

@@ -4,7 +4,7 @@ import codecs
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
-from slotwise.core.output import HEAD_BYTES, TAIL_BYTES, shown
+from slotwise.core.model.output import HEAD_BYTES, TAIL_BYTES, join_parts
 
 MASK = b"***"
 # A shorter line of a secret, such as a JSON key file's `}`, is too common to hide.
@@ -16,7 +16,7 @@ _GLANCE_BYTES = 16
 _FEW = 50  # up to here, searching for each is quicker than looking up every word
 
 
-class Secrets:
+class SecretMatcher:
     """Finds secrets in a chunk of output, as quickly for thousands of them as for fifty."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
@@ -73,9 +73,9 @@ def _forms(secret: str) -> Iterator[str]:
 class Masker:
     """Hides secrets in a stream, with the same result however the stream is split."""
 
-    def __init__(self, secrets: Iterable[str], *shared: Secrets) -> None:
+    def __init__(self, secrets: Iterable[str], *shared: SecretMatcher) -> None:
         """The `shared` ones may change while the stream goes on."""
-        self._all = [Secrets(secrets), *shared]
+        self._all = [SecretMatcher(secrets), *shared]
         self._held = b""  # the stream's end, while it could still grow into a secret
         self._hidden = 0  # how much of that lies under a mask already given out
 
@@ -93,8 +93,8 @@ class Masker:
         return b"".join(parts)
 
 
-class Output:
-    def __init__(self, secrets: Iterable[str], *shared: Secrets) -> None:
+class OutputBuffer:
+    def __init__(self, secrets: Iterable[str], *shared: SecretMatcher) -> None:
         self._masker = Masker(secrets, *shared)
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._kept = bytearray()  # the head, then the tail
@@ -109,4 +109,4 @@ class Output:
             self._cut_bytes += excess
 
     def text(self) -> str:
-        return shown(self._kept[:HEAD_BYTES], self._cut_bytes, self._kept[HEAD_BYTES:])
+        return join_parts(self._kept[:HEAD_BYTES], self._cut_bytes, self._kept[HEAD_BYTES:])

@@ -18,7 +18,7 @@ from typing import NamedTuple
 RLIMIT_LOCKS = 10
 PR_SET_CHILD_SUBREAPER = 36
 SPARE_FILES = 32  # for connections, the journal and /proc
-MOST_LISTINGS = 5
+MAX_LISTINGS = 5
 CATCHABLE_SIGNALS = [int(n) for n in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 
 
@@ -54,7 +54,7 @@ def inspect(pid: int) -> Process | None:
     return Process(pid, int(fields[19]), int(parent), int(group), int(session), alive)
 
 
-class Census:
+class ProcessTable:
     """All processes, as they are now."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ class Census:
         self._followers: defaultdict[int, list[Process]] = defaultdict(list)
         # A process may fork and exit between the listing and its turn, so list again.
         seen: set[int] = set()
-        for _ in range(MOST_LISTINGS):
+        for _ in range(MAX_LISTINGS):
             pids = {int(name) for name in os.listdir("/proc") if name.isdigit()} - seen  # noqa: PTH208
             if not pids:
                 break
@@ -93,7 +93,7 @@ class Census:
 
 
 def signal_tree(tree: Sequence[Process], number: int) -> None:
-    """Signal each process once. Going by group also reaches a child forked since the census."""
+    """Signal each process once. Going by group also reaches a child forked since the scan."""
     # A command has its own session, so no outsider can be in one of its groups.
     for group in {process.group for process in tree}:
         with suppress(ProcessLookupError, PermissionError):

@@ -7,18 +7,18 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from slotwise.config.secrets import MissingSecret, SecretRef
-from slotwise.config.spark import SparkEnvironment
+from slotwise.config.environments.spark import SparkEnvironment
+from slotwise.config.fields.secrets import MissingSecret, SecretRef
 from slotwise.config.work import SparkWork
-from slotwise.core.clock import MINUTE, Instant
-from slotwise.core.jobs import JobState, Sighting
-from slotwise.executors.protocol import Attempt, Refused, Report, Unreachable
+from slotwise.core.model.clock import MINUTE, Instant
+from slotwise.core.model.jobs import JobState, JobStatus
+from slotwise.executors.protocol import Attempt, JobReport, Refused, Unreachable
 from slotwise.executors.spark import logs, submission
-from slotwise.executors.spark.finding import find_driver
-from slotwise.executors.spark.http import Http
-from slotwise.executors.spark.logs import Logs, Workers
-from slotwise.executors.spark.masters import Masters
-from slotwise.executors.spark.wire import Listing
+from slotwise.executors.spark.driver_search import find_driver
+from slotwise.executors.spark.http import HttpClient
+from slotwise.executors.spark.logs import DriverLogs, WorkerClient
+from slotwise.executors.spark.masters import MasterClient
+from slotwise.executors.spark.wire import MasterListing
 
 MAX_REMEMBERED_SECRETS = 256
 
@@ -49,8 +49,8 @@ class SparkExecutor:
     ) -> None:
         self._spec = spec
         self._extra_secrets = extra_secrets
-        self._http = Http(spec.request_timeout_s)
-        self._masters = Masters(spec, self._http, self._quote_error)
+        self._http = HttpClient(spec.request_timeout_s)
+        self._masters = MasterClient(spec, self._http, self._quote_error)
         self._polled_at: Instant = 0.0
         # A secret may be changed while a driver that was given the old one still runs.
         self._sent_secrets: deque[str] = deque(maxlen=MAX_REMEMBERED_SECRETS)
@@ -58,53 +58,53 @@ class SparkExecutor:
     def lane(self, site: str | None) -> str:
         return "spark"
 
-    def watch(self, tell: Callable[[Sighting], None]) -> None:
+    def watch(self, on_end: Callable[[JobStatus], None]) -> None:
         pass  # a master volunteers nothing
 
-    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
+    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
         work = SparkWork.model_validate(attempt.work)
         leader = self._masters.leader()
         secrets = self._secrets_to_send(work, leader)
         plain = {name: value for name, value in work.env.items() if isinstance(value, str)}
         conf = dict(self._spec.conf)
-        if master_url := self._masters.standbys.master_url(leader):
+        if master_url := self._masters.addresses.master_url(leader):
             conf["spark.master"] = master_url
-        request = submission.request(attempt, work, conf, plain | secrets)
+        request = submission.build_request(attempt, work, conf, plain | secrets)
         if not may_send():
             raise Unreachable("This node no longer leads.")
-        return Sighting(attempt.id, JobState.PENDING, self._masters.submit(leader, request))
+        return JobStatus(attempt.id, JobState.PENDING, self._masters.submit(leader, request))
 
-    def poll(self, attempts: Sequence[Attempt]) -> Report:
+    def poll(self, attempts: Sequence[Attempt]) -> JobReport:
         listing = None
         with suppress(Unreachable):  # the REST server can still tell of each driver
             listing = self._masters.listing()
-        workers = Workers(self._http)
+        workers = WorkerClient(self._http)
         sightings = []
         for attempt in attempts:
             try:
-                sightings.append(self._sight(attempt, listing, workers))
+                sightings.append(self._read_status(attempt, listing, workers))
             except Unreachable as error:
                 self.probe()  # if no master answers, asking for each driver would only wait
-                unread = Sighting(
+                unread = JobStatus(
                     attempt.id, JobState.UNREADABLE, attempt.job_id, detail=str(error)
                 )
                 sightings.append(unread)
         self._polled_at = time.time()
-        return Report(sightings)
+        return JobReport(sightings)
 
     def cancel(self, attempt: Attempt) -> None:
         if attempt.job_id:
             self._masters.kill(attempt.job_id)
 
-    def find(self, attempt: Attempt, claimed: Collection[str]) -> Sighting | None:
-        listing, workers = self._masters.listing(), Workers(self._http)
+    def find(self, attempt: Attempt, claimed: Collection[str]) -> JobStatus | None:
+        listing, workers = self._masters.listing(), WorkerClient(self._http)
         driver = find_driver(attempt, claimed, listing, workers)
         if driver is None:
             return None
-        return self._sight(replace(attempt, job_id=driver.id), listing, workers)
+        return self._read_status(replace(attempt, job_id=driver.id), listing, workers)
 
     def logs(self, attempt: Attempt) -> str | None:
-        return self._logs(attempt, Workers(self._http)).text() or None
+        return self._logs(attempt, WorkerClient(self._http)).text() or None
 
     def forget(self, attempt_ids: Sequence[str]) -> None:
         pass  # nothing is kept
@@ -112,8 +112,8 @@ class SparkExecutor:
     def probe(self) -> None:
         self._masters.leader()
 
-    def survey(self, site: str) -> Report:
-        return Report()  # others' drivers belong to no site, and take none of our slots
+    def survey(self, site: str) -> JobReport:
+        return JobReport()  # others' drivers belong to no site, and take none of our slots
 
     def close(self) -> None:
         self._http.close()
@@ -141,36 +141,38 @@ class SparkExecutor:
     def _quote_error(self, message: str, attempt: Attempt | None = None) -> str:
         """A master may quote the request. Masking comes first, as a cut could split a secret."""
         try:
-            return logs.without_frames(logs.masked(message, self._hidden(attempt)))
+            return logs.without_frames(logs.mask_secrets(message, self._hidden(attempt)))
         except MissingSecret as error:
             return f"Spark's error cannot be shown. {error}"
 
-    def _sight(self, attempt: Attempt, listing: Listing | None, workers: Workers) -> Sighting:
+    def _read_status(
+        self, attempt: Attempt, listing: MasterListing | None, workers: WorkerClient
+    ) -> JobStatus:
         assert attempt.job_id is not None
         word, worker_id, message = self._state_of(attempt.job_id, listing)
         if word is None:
             detail = _FORGOTTEN.format(attempt.job_id)
-            return Sighting(attempt.id, JobState.GONE, attempt.job_id, detail=detail)
+            return JobStatus(attempt.id, JobState.GONE, attempt.job_id, detail=detail)
         if word not in _STATES:  # UNKNOWN, while a new leader waits to hear from the worker
             detail = f"Spark gives the state of {attempt.job_id} as {word}."
-            return Sighting(attempt.id, JobState.UNREADABLE, attempt.job_id, detail=detail)
+            return JobStatus(attempt.id, JobState.UNREADABLE, attempt.job_id, detail=detail)
         state = _STATES[word]
         handle = _handle(attempt, state, listing, worker_id)
         # Spark does not say when a driver began: at once, or else when it is first seen to have.
         began_at = time.time() if "waited" in handle else attempt.sent_at
         never_began = state is JobState.PENDING or (word == "KILLED" and worker_id is None)
-        seen = Sighting(
+        seen = JobStatus(
             attempt.id, state, attempt.job_id, None if never_began else began_at, handle=handle
         )
         if state in (JobState.PENDING, JobState.RUNNING):
             return seen
         attempt = replace(attempt, handle=handle)
-        found = self._logs(attempt, workers) if seen.began_at else Logs("", "")
+        found = self._logs(attempt, workers) if seen.began_at else DriverLogs("", "")
         if state is JobState.FAILED:
             seen = replace(seen, detail=self._why_failed(attempt, word, message, found))
         return self._ended(attempt, seen, found, listing)
 
-    def _why_failed(self, attempt: Attempt, word: str, message: str, found: Logs) -> str:
+    def _why_failed(self, attempt: Attempt, word: str, message: str, found: DriverLogs) -> str:
         if message.strip():
             return f"The driver failed. {self._quote_error(message, attempt)}"
         if word == "ERROR":  # it did not end by itself, so its log holds no cause
@@ -178,7 +180,7 @@ class SparkExecutor:
         return f"The driver failed. {found.cause(is_python=_is_python(attempt))}".strip()
 
     def _state_of(
-        self, driver_id: str, listing: Listing | None
+        self, driver_id: str, listing: MasterListing | None
     ) -> tuple[str | None, str | None, str]:
         """Spark's word for it, its worker, and any error. Only the REST server gives the last."""
         driver = listing.drivers.get(driver_id) if listing else None
@@ -188,8 +190,8 @@ class SparkExecutor:
         return answer.state, answer.worker_id, answer.message
 
     def _ended(
-        self, attempt: Attempt, seen: Sighting, found: Logs, listing: Listing | None
-    ) -> Sighting:
+        self, attempt: Attempt, seen: JobStatus, found: DriverLogs, listing: MasterListing | None
+    ) -> JobStatus:
         seen = replace(seen, ended_at=time.time(), output=found.text() or None)
         was_unwatched = time.time() - self._polled_at > MINUTE + self._spec.poll_every_s
         if was_unwatched and listing and (span := _application_span(attempt, found, listing)):
@@ -197,24 +199,24 @@ class SparkExecutor:
             seen = replace(seen, began_at=began_at, ended_at=span[1])
         return seen
 
-    def _logs(self, attempt: Attempt, workers: Workers) -> Logs:
+    def _logs(self, attempt: Attempt, workers: WorkerClient) -> DriverLogs:
         """What cannot be read, or cannot be masked, is replaced by the reason."""
         try:
             if attempt.job_id is None or "worker" not in attempt.handle:
                 raise Unreachable(_NO_WORKER if "link" in attempt.handle else _NO_WEB_UI)
             return workers.logs(attempt.handle["worker"], attempt.job_id, self._hidden(attempt))
         except (Unreachable, MissingSecret) as error:
-            return Logs("", f"Its log could not be copied. {error}\n")
+            return DriverLogs("", f"Its log could not be copied. {error}\n")
 
 
 def _handle(
-    attempt: Attempt, state: JobState, listing: Listing | None, worker_id: str | None
+    attempt: Attempt, state: JobState, listing: MasterListing | None, worker_id: str | None
 ) -> dict[str, str]:
     handle = dict(attempt.handle)
     if state is JobState.PENDING:
         handle["waited"] = "yes"
     if listing and (worker := listing.workers.get(worker_id or "")):
-        link = logs.page(worker, attempt.job_id or "", is_python=_is_python(attempt))
+        link = logs.page_url(worker, attempt.job_id or "", is_python=_is_python(attempt))
         handle |= {"worker": worker, "link": link}
     elif listing:
         handle.setdefault("link", listing.address)
@@ -222,7 +224,7 @@ def _handle(
 
 
 def _application_span(
-    attempt: Attempt, found: Logs, listing: Listing
+    attempt: Attempt, found: DriverLogs, listing: MasterListing
 ) -> tuple[Instant, Instant] | None:
     """A master keeps no times of a driver, but does of the applications that it ran."""
     named = set(re.findall(r"with app ID (\S+)", found.stderr))

@@ -10,19 +10,19 @@ from typing import Any
 import httpx
 
 from slotwise.executors.protocol import Unanswered, Unreachable
-from slotwise.executors.replies import read_body
+from slotwise.http_calls import read_body
 
 MAX_REPLY_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class HttpReply:
     status: int
     text: str
     date: str  # the server's clock, as its header gives it
 
 
-class Http:
+class HttpClient:
     def __init__(self, timeout_s: float) -> None:
         self._timeout_s = timeout_s
         self._client = httpx.Client(
@@ -43,7 +43,7 @@ class Http:
         post: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         within_s: float | None = None,
-    ) -> Reply:
+    ) -> HttpReply:
         """Only a `post` can be `Unanswered`, as nothing else changes anything."""
         timeout_s = min(within_s or self._timeout_s, self._timeout_s)
         deadline = time.monotonic() + timeout_s
@@ -57,7 +57,7 @@ class Http:
                 timeout=timeout_s,
             ) as response:
                 text = read_body(response, deadline, MAX_REPLY_BYTES).decode(errors="replace")
-                return Reply(response.status_code, text, response.headers.get("Date", ""))
+                return HttpReply(response.status_code, text, response.headers.get("Date", ""))
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol) as error:
             raise Unreachable(f"Cannot connect to {address}: {error}.") from None
         except (httpx.InvalidURL, UnicodeError) as error:  # a worker gives its own address

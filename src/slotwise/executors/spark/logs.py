@@ -7,10 +7,10 @@ from urllib.parse import urlencode
 
 from slotwise.executors.local.output import Masker
 from slotwise.executors.protocol import Unreachable
-from slotwise.executors.spark.http import Http
+from slotwise.executors.spark.http import HttpClient
 
 TAIL_BYTES = 128 * 1024  # of each stream
-WORKER_PATIENCE_S = 5.0
+WORKER_TIMEOUT_S = 5.0
 MAX_CAUSE_LINES = 8
 
 _LAUNCH_BYTES = 1024 * 1024  # the most that a worker gives at once
@@ -21,7 +21,7 @@ _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?:[ \t].*\n)*")
 _THROWN = re.compile(r'^(?:Exception in thread "main"|Caused by:) ', re.MULTILINE)
 
 
-class Logs(NamedTuple):
+class DriverLogs(NamedTuple):
     stdout: str
     stderr: str
 
@@ -40,10 +40,10 @@ class Logs(NamedTuple):
         return _last_lines(self.stderr)
 
 
-class Workers:
+class WorkerClient:
     """For one round of calls, so that a worker that is down is waited for only once."""
 
-    def __init__(self, http: Http) -> None:
+    def __init__(self, http: HttpClient) -> None:
         self._http = http
         self._down: dict[str, str] = {}
 
@@ -52,21 +52,21 @@ class Workers:
         _, text = self._read(worker, driver_id, "stderr", offset=0, byteLength=_LAUNCH_BYTES)
         return found[0] if (found := _LAUNCH.match(text)) else None
 
-    def logs(self, worker: str, driver_id: str, secrets: Iterable[str]) -> Logs:
+    def logs(self, worker: str, driver_id: str, secrets: Iterable[str]) -> DriverLogs:
         tails = []
         for stream in ("stdout", "stderr"):
             start, text = self._read(worker, driver_id, stream, byteLength=TAIL_BYTES)
             if start:  # its first line may begin in the middle of a secret
                 text = f"[{start:,} bytes of output cut]\n" + text.partition("\n")[2]
             # The launch command holds the environment's settings, which only admins may read.
-            tails.append(masked(_LAUNCH.sub("", text), secrets))
-        return Logs(*tails)
+            tails.append(mask_secrets(_LAUNCH.sub("", text), secrets))
+        return DriverLogs(*tails)
 
     def _read(self, worker: str, driver_id: str, stream: str, **part: int) -> tuple[int, str]:
         if worker not in self._down:
             path = "/log/?" + urlencode({"driverId": driver_id, "logType": stream, **part})
             try:
-                reply = self._http.send(worker, path, within_s=WORKER_PATIENCE_S)
+                reply = self._http.send(worker, path, within_s=WORKER_TIMEOUT_S)
             except Unreachable as error:
                 self._down[worker] = str(error)
             else:
@@ -76,12 +76,12 @@ class Workers:
         raise Unreachable(self._down[worker])
 
 
-def page(worker: str, driver_id: str, *, is_python: bool) -> str:
+def page_url(worker: str, driver_id: str, *, is_python: bool) -> str:
     stream = "stdout" if is_python else "stderr"
     return f"{worker}/logPage/?" + urlencode({"driverId": driver_id, "logType": stream})
 
 
-def masked(text: str, secrets: Iterable[str]) -> str:
+def mask_secrets(text: str, secrets: Iterable[str]) -> str:
     data = Masker(secrets).feed(text.encode(errors="replace"), final=True)
     return data.decode(errors="replace").replace("\0", "\ufffd")
 

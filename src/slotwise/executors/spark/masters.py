@@ -4,23 +4,23 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from slotwise.config.secrets import MissingSecret
-from slotwise.config.spark import SparkEnvironment
+from slotwise.config.environments.spark import SparkEnvironment
+from slotwise.config.fields.secrets import MissingSecret
 from slotwise.executors.protocol import Refused, Unanswered, Unreachable
-from slotwise.executors.spark.http import Http, Reply
-from slotwise.executors.spark.standbys import Standbys
-from slotwise.executors.spark.wire import Answer, Listing
+from slotwise.executors.spark.http import HttpClient, HttpReply
+from slotwise.executors.spark.master_addresses import MasterAddresses
+from slotwise.executors.spark.wire import MasterListing, SubmissionResponse
 
-STANDBY_PATIENCE_S = 5.0
+STANDBY_TIMEOUT_S = 5.0
 
 T = TypeVar("T")
 _API = "/v1/submissions"
 _NO_DRIVER = "slotwise-probe"
 
 
-class Masters:
+class MasterClient:
     def __init__(
-        self, spec: SparkEnvironment, http: Http, quote_error: Callable[[str], str]
+        self, spec: SparkEnvironment, http: HttpClient, quote_error: Callable[[str], str]
     ) -> None:
         self._http = http
         self._quote_error = quote_error
@@ -28,17 +28,17 @@ class Masters:
         # In each list, the one that last answered comes first.
         self._rest = list(spec.url)
         self._uis = list(spec.ui_url)
-        self.standbys = Standbys(spec, lambda ui: self._page(ui, STANDBY_PATIENCE_S))
+        self.addresses = MasterAddresses(spec, lambda ui: self._page(ui, STANDBY_TIMEOUT_S))
 
     def leader(self) -> str:
         self.status(_NO_DRIVER)
         return self._rest[0]
 
-    def status(self, driver_id: str) -> Answer:
+    def status(self, driver_id: str) -> SubmissionResponse:
         path = f"{_API}/status/{quote(driver_id, safe='')}"
         return _from_first(self._rest, lambda address: self._ask(address, path))
 
-    def listing(self) -> Listing:
+    def listing(self) -> MasterListing:
         return _from_first(self._uis, self._list)
 
     def kill(self, driver_id: str) -> None:
@@ -54,32 +54,34 @@ class Masters:
             raise Unanswered("Spark accepted the application, and named no driver.")
         return answer.driver_id
 
-    def _ask(self, address: str, path: str, post: Mapping[str, Any] | None = None) -> Answer:
+    def _ask(
+        self, address: str, path: str, post: Mapping[str, Any] | None = None
+    ) -> SubmissionResponse:
         reply = self._http.send(address, path, post=post, headers=self._headers())
         # After a server's error, or a gateway's, a request may still have been carried out.
         failure = Unreachable if post is None or 300 <= reply.status < 500 else Unanswered
         try:
-            answer = Answer.model_validate_json(reply.text)
+            answer = SubmissionResponse.model_validate_json(reply.text)
         except ValueError:
-            raise failure(_stranger(address, reply, "REST server", "url")) from None
+            raise failure(_unexpected_reply(address, reply, "REST server", "url")) from None
         if answer.is_from_standby:
             raise Unreachable(f"{address} is not the leading master.")
         if reply.status != 200 and not (post and reply.status == 400):
             raise failure(f"{address} failed: {self._quote_error(answer.message)}")
         return answer
 
-    def _list(self, address: str) -> Listing:
+    def _list(self, address: str) -> MasterListing:
         listing = self._page(address)
         if listing.status != "ALIVE":
             raise Unreachable(f"{address} is not the leading master.")
         return listing
 
-    def _page(self, address: str, within_s: float | None = None) -> Listing:
+    def _page(self, address: str, within_s: float | None = None) -> MasterListing:
         reply = self._http.send(address, "/json/", headers=self._headers(), within_s=within_s)
         try:
-            return Listing.read(address, reply)
+            return MasterListing.read(address, reply)
         except ValueError:
-            raise Unreachable(_stranger(address, reply, "web UI", "ui_url")) from None
+            raise Unreachable(_unexpected_reply(address, reply, "web UI", "ui_url")) from None
 
     def _headers(self) -> dict[str, str]:
         try:
@@ -101,7 +103,7 @@ def _from_first(addresses: list[str], ask: Callable[[str], T]) -> T:
     raise Unreachable(" ".join(dict.fromkeys(causes)))
 
 
-def _stranger(address: str, reply: Reply, what: str, key: str) -> str:
+def _unexpected_reply(address: str, reply: HttpReply, what: str, key: str) -> str:
     if reply.status in (401, 403):
         return f"{address} answered HTTP {reply.status}. Check the environment's `token`."
     return f"{address} answered HTTP {reply.status}, and not as a master's {what}. Check `{key}`."

@@ -36,7 +36,7 @@ def marker(attempt: Attempt) -> str:
     return f'"-D{_MARKER_SETTING}={attempt.id}"'
 
 
-def request(
+def build_request(
     attempt: Attempt, work: SparkWork, shared_conf: Mapping[str, str], variables: Mapping[str, str]
 ) -> dict[str, Any]:
     resource = _as_uri(work.spark)

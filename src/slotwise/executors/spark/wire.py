@@ -7,13 +7,13 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from slotwise.core.clock import Instant
-from slotwise.executors.spark.http import Reply
+from slotwise.core.model.clock import Instant
+from slotwise.executors.spark.http import HttpReply
 
 _STANDBY = "Current state is not alive"
 
 
-class Answer(BaseModel):
+class SubmissionResponse(BaseModel):
     action: str
     success: bool = False
     message: str = ""
@@ -57,7 +57,7 @@ class _Page(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class MasterListing:
     """All that one master knows, at one moment."""
 
     address: str
@@ -69,7 +69,7 @@ class Listing:
     ahead_s: float  # of its clock, to the second
 
     @classmethod
-    def read(cls, address: str, reply: Reply) -> Self:
+    def read(cls, address: str, reply: HttpReply) -> Self:
         page = _Page.model_validate_json(reply.text)
         ahead_s = parsedate_to_datetime(reply.date).timestamp() - time.time() if reply.date else 0
         return cls(

@@ -5,54 +5,56 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from slotwise.config.environments import EnvironmentSpec
-from slotwise.config.tableau import TableauEnvironment
-from slotwise.core.jobs import RemoteJob, Sighting
-from slotwise.core.setup import Kind
-from slotwise.executors.protocol import Attempt, Refused, Report, Unreachable
+from slotwise.config.environments.registry import EnvironmentSpec
+from slotwise.config.environments.tableau import TableauEnvironment
+from slotwise.core.model.jobs import JobStatus, RemoteJob
+from slotwise.core.model.setup import Kind
+from slotwise.executors.protocol import Attempt, JobReport, Refused, Unreachable
 from slotwise.executors.subscriptions.mailing import Mailing
-from slotwise.executors.subscriptions.sessions import Sessions
-from slotwise.executors.subscriptions.workers import Workers
-from slotwise.executors.tableau.errors import NoReply
+from slotwise.executors.subscriptions.sessions import RenderSessions
+from slotwise.executors.subscriptions.workers import MailingWorkers
 from slotwise.executors.tableau.executor import TableauExecutor
-from slotwise.executors.tableau.session import Session
-from slotwise.executors.tableau.transport import Transport
-from slotwise.executors.tableau.versions import Versions
-from slotwise.messages.mailroom import Mailroom
+from slotwise.messages.subscription_outbox import SubscriptionOutbox
+from slotwise.tableau.errors import NoReply
+from slotwise.tableau.session import Session
+from slotwise.tableau.transport import Transport
+from slotwise.tableau.versions import VersionNegotiator
 
 
-class SubscribingExecutor(TableauExecutor):
+class SubscriptionExecutor(TableauExecutor):
     def __init__(
         self,
         spec: TableauEnvironment,
-        mailroom: Mailroom,
+        subscription_outbox: SubscriptionOutbox,
         *,
         sites: Callable[[], Iterable[str]] = tuple,
     ) -> None:
         super().__init__(spec, sites=sites)
-        self._rendering = Sessions(spec)
-        self._workers = Workers(lambda attempt: Mailing(attempt, self._rendering, mailroom))
+        self._rendering = RenderSessions(spec)
+        self._workers = MailingWorkers(
+            lambda attempt: Mailing(attempt, self._rendering, subscription_outbox)
+        )
 
     def adjust(self, spec: EnvironmentSpec) -> bool:
         if is_adjusted := super().adjust(spec):
             self._rendering.spec = self._spec
         return is_adjusted
 
-    def watch(self, tell: Callable[[Sighting], None]) -> None:
-        super().watch(tell)
-        self._workers.tell = tell
+    def watch(self, on_end: Callable[[JobStatus], None]) -> None:
+        super().watch(on_end)
+        self._workers.on_end = on_end
 
-    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
+    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
         if not _is_mailing(attempt):
             return super().start(attempt, may_send)
         # One short call with no sign-in, so that in an outage the run is held like any other.
-        with closing(Transport.of(self._spec)) as transport:
-            Versions(transport, time.monotonic).negotiate()
+        with closing(Transport.from_spec(self._spec)) as transport:
+            VersionNegotiator(transport, time.monotonic).negotiate()
         if not may_send():
             raise Unreachable("This node no longer leads, so it started nothing.")
         return self._workers.ensure(attempt)
 
-    def poll(self, attempts: Sequence[Attempt]) -> Report:
+    def poll(self, attempts: Sequence[Attempt]) -> JobReport:
         mailings = [self._workers.ensure(attempt) for attempt in attempts if _is_mailing(attempt)]
         jobs = [attempt for attempt in attempts if not _is_mailing(attempt)]
         report = super().poll(jobs)
@@ -66,14 +68,14 @@ class SubscribingExecutor(TableauExecutor):
     def cancel(self, attempt: Attempt) -> None:
         (self._workers.cancel if _is_mailing(attempt) else super().cancel)(attempt)
 
-    def find(self, attempt: Attempt, claimed: Collection[str]) -> Sighting | None:
+    def find(self, attempt: Attempt, claimed: Collection[str]) -> JobStatus | None:
         """A mailing of a former leader is not found. Starting it again mails nobody twice."""
         if _is_mailing(attempt):
             return self._workers.find(attempt)
         return super().find(attempt, claimed)
 
     def logs(self, attempt: Attempt) -> str | None:
-        return self._workers.account(attempt) if _is_mailing(attempt) else super().logs(attempt)
+        return self._workers.output_text(attempt) if _is_mailing(attempt) else super().logs(attempt)
 
     def close(self) -> None:
         self._workers.close()

@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 from slotwise.config.work import Subscription
 from slotwise.executors.protocol import Refused
-from slotwise.executors.subscriptions.sessions import PatientSite
-from slotwise.executors.subscriptions.views import View, find_view, views_of
-from slotwise.executors.tableau.content import Catalog, Target
-from slotwise.executors.tableau.transport import Download
+from slotwise.executors.subscriptions.sessions import RetryingSite
 from slotwise.messages.message import one_line
-from slotwise.store.mailings import Attachment
+from slotwise.store.notifications.mailings import Attachment
+from slotwise.tableau.content import Catalog, Target
+from slotwise.tableau.transport import DownloadRequest
+from slotwise.tableau.views import TableauView, find_view, list_views
 
 MAX_MAIL_BYTES = 15 * 10**6  # about 20 MB once encoded, which most mail servers take
 MAX_IMAGES = 30
@@ -27,19 +27,19 @@ _FILE_TYPES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class ExportSource:
     """What a subscription shows."""
 
     name: str
     workbook_id: str
-    view: View | None  # None: the whole workbook
+    view: TableauView | None  # None: the whole workbook
     link: str | None
 
 
-def find_subject(site: PatientSite, subscription: Subscription) -> Subject:
+def find_source(site: RetryingSite, subscription: Subscription) -> ExportSource:
     if subscription.view:
         view = find_view(site, subscription.view)
-        return Subject(view.name, view.workbook_id, view, _link(site, view))
+        return ExportSource(view.name, view.workbook_id, view, _link(site, view))
     is_filtered = subscription.filters or subscription.parameters
     is_old = site.session.version < FILTERS_WORKBOOKS_FROM_API
     if is_filtered and is_old and "pdf" in subscription.format:
@@ -48,20 +48,20 @@ def find_subject(site: PatientSite, subscription: Subscription) -> Subject:
             "API 3.23. Subscribe to a view, or choose `format: image`."
         )
     workbook = Catalog(time.monotonic).find(site, Target("workbook", str(subscription.workbook)))
-    first = next(iter(views_of(site, workbook.id)), None)
-    return Subject(workbook.name, workbook.id, None, _link(site, first) if first else None)
+    first = next(iter(list_views(site, workbook.id)), None)
+    return ExportSource(workbook.name, workbook.id, None, _link(site, first) if first else None)
 
 
 def export(
-    site: PatientSite, subject: Subject, subscription: Subscription
+    site: RetryingSite, source: ExportSource, subscription: Subscription
 ) -> tuple[Attachment, ...]:
     """The files of one mail, as the signed-in user sees them."""
     files: list[Attachment] = []
-    for format, name, path in _wanted(site, subject, subscription):
+    for format, name, path in _wanted(site, source, subscription):
         extension, media_type, magic = _FILE_TYPES[format]
         query = _options(subscription, format)
         data = site.call(
-            Download(f"export '{name}'", "GET", f"{path}/{format}", query, magic=magic)
+            DownloadRequest(f"export '{name}'", "GET", f"{path}/{format}", query, magic=magic)
         )
         stem = _NOT_IN_FILE_NAMES.sub("_", one_line(name, 100))
         files.append(Attachment(f"{stem}.{extension}", media_type, data))
@@ -74,19 +74,19 @@ def export(
 
 
 def _wanted(
-    site: PatientSite, subject: Subject, subscription: Subscription
+    site: RetryingSite, source: ExportSource, subscription: Subscription
 ) -> Iterator[tuple[str, str, str]]:
     """The format, name and path of each file."""
     for format in subscription.format:
-        if subject.view is None and format == "pdf":
-            yield format, subject.name, f"/workbooks/{quote(subject.workbook_id, safe='')}"
+        if source.view is None and format == "pdf":
+            yield format, source.name, f"/workbooks/{quote(source.workbook_id, safe='')}"
             continue
-        views = [subject.view] if subject.view else views_of(site, subject.workbook_id)
+        views = [source.view] if source.view else list_views(site, source.workbook_id)
         if not views:
-            raise Refused(f"Tableau shows this user no view of '{subject.name}'.")
+            raise Refused(f"Tableau shows this user no view of '{source.name}'.")
         if len(views) > MAX_IMAGES:
             raise Refused(
-                f"'{subject.name}' has {len(views)} views, and a mail holds at most {MAX_IMAGES} "
+                f"'{source.name}' has {len(views)} views, and a mail holds at most {MAX_IMAGES} "
                 "images. Choose `format: pdf`."
             )
         yield from ((format, view.name, f"/views/{quote(view.id, safe='')}") for view in views)
@@ -110,7 +110,7 @@ def _escaped(value: str) -> str:
     return value.replace(",", "\\,")
 
 
-def _link(site: PatientSite, view: View) -> str | None:
+def _link(site: RetryingSite, view: TableauView) -> str | None:
     if not view.content_url:
         return None
     on_site = f"site/{quote(site.content_url)}/" if site.content_url else ""

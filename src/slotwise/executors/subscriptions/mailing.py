@@ -3,40 +3,42 @@
 import threading
 import time
 
-from slotwise.config import rendering
+from slotwise.config.environments import render_credentials
 from slotwise.config.work import SubscriptionWork
-from slotwise.core.clock import MINUTE
+from slotwise.core.model.clock import MINUTE
 from slotwise.executors.protocol import Attempt, ExecutorError, Refused, Unreachable
-from slotwise.executors.subscriptions.exports import Subject, export, find_subject
-from slotwise.executors.subscriptions.recipients import Directory, Recipient
+from slotwise.executors.subscriptions.exports import ExportSource, export, find_source
+from slotwise.executors.subscriptions.recipients import Recipient, RecipientResolver
 from slotwise.executors.subscriptions.sessions import (
     CannotSignIn,
-    Sessions,
+    MailingStopped,
+    RenderSessions,
     StillThrottled,
-    Stopped,
 )
-from slotwise.executors.tableau.errors import BadReply
-from slotwise.executors.tableau.signing import Person
-from slotwise.messages.letter import Letter
-from slotwise.messages.mailroom import Mailroom, Outstanding
 from slotwise.messages.message import one_line
-from slotwise.store.mailings import Attachment
+from slotwise.messages.subscription_mail import SubscriptionMail
+from slotwise.messages.subscription_outbox import OutstandingMail, SubscriptionOutbox
+from slotwise.store.notifications.mailings import Attachment
+from slotwise.tableau.auth import ImpersonatedUser
+from slotwise.tableau.errors import BadReply
 
 GIVE_UP_AFTER = 5  # recipients in a row who could not even be asked for
 # A run holds a slot while it waits, so it fails if none of its mail has gone for this long.
 LONGEST_WAIT_S = 15 * MINUTE
 WAIT_WHEN_STUCK_S = 5.0
-LOOK_EVERY_S = 0.25
-_MOST_NAMED = 5
+POLL_EVERY_S = 0.25
+_MAX_NAMED = 5
 _CAUSE_CHARS = 600
 
 
 class Mailing:
-    def __init__(self, attempt: Attempt, sessions: Sessions, mailroom: Mailroom) -> None:
+    def __init__(
+        self, attempt: Attempt, sessions: RenderSessions, subscription_outbox: SubscriptionOutbox
+    ) -> None:
         self.stop = threading.Event()
         self._attempt = attempt
         self._sessions = sessions
-        self._mailroom = mailroom
+        self._subscription_outbox = subscription_outbox
         self._subscription = SubscriptionWork.model_validate(attempt.work).subscription
         self._lines: dict[str, str] = {}  # what became of each recipient
         self._failed: list[str] = []
@@ -45,33 +47,33 @@ class Mailing:
         self._waiting: list[str] = []
         self._common: tuple[Attachment, ...] = ()  # the service account's, for everyone
 
-    def carry_out(self) -> str | None:
+    def run(self) -> str | None:
         """Why some got nothing, or None. Raises for a cause that holds for all who remain."""
-        self._served = self._mailroom.begin(self._attempt.run_id, self._attempt.id)
+        self._served = self._subscription_outbox.begin(self._attempt.run_id, self._attempt.id)
         try:
             self._serve_all(*self._look_up())
         finally:
             self._common = ()
         self._note(self._await_mail_server())
-        return self._trouble()
+        return self._failure_summary()
 
     @property
     def reaches_someone(self) -> bool:
         """Whether any recipient's mail has gone, or is kept to go."""
         return len(self._lines) > len(self._failed)
 
-    def account(self) -> str:
+    def output_text(self) -> str:
         """A line for each recipient. Another thread may ask for it at any time."""
         names = self._subscription.to
         return "".join(f"{name}: {self._lines.get(name, 'not reached.')}\n" for name in names)
 
-    def _serve_all(self, subject: Subject, directory: Directory) -> None:
+    def _serve_all(self, subject: ExportSource, resolver: RecipientResolver) -> None:
         shut_out = 0
         for name in self._subscription.to:
             if self.stop.is_set():
-                raise Stopped
+                raise MailingStopped
             try:
-                recipient = directory.recipient(name)
+                recipient = resolver.recipient(name)
                 self._lines[name] = self._serve(name, recipient, subject)
                 self._keys[name] = recipient.key
                 shut_out = 0
@@ -81,23 +83,23 @@ class Mailing:
                 if shut_out == GIVE_UP_AFTER or isinstance(error, StillThrottled):
                     return
 
-    def _look_up(self) -> tuple[Subject, Directory]:
+    def _look_up(self) -> tuple[ExportSource, RecipientResolver]:
         site, personal = self._attempt.site, self._subscription.is_personal
-        if found := rendering.obstacle(self._sessions.spec, site, personal=personal):
-            raise Refused(f"Nothing was rendered: {found.cause}. {found.mend}")
+        if found := render_credentials.render_problem(self._sessions.spec, site, personal=personal):
+            raise Refused(f"Nothing was rendered: {found.cause}. {found.hint}")
         with self._sessions.open(site, self.stop) as there:
-            subject = find_subject(there, self._subscription)
-            directory = Directory(there, self._subscription)
+            subject = find_source(there, self._subscription)
+            resolver = RecipientResolver(there, self._subscription)
             if not personal:
                 self._common = export(there, subject, self._subscription)
-            return subject, directory
+            return subject, resolver
 
-    def _serve(self, name: str, recipient: Recipient, subject: Subject) -> str:
+    def _serve(self, name: str, recipient: Recipient, subject: ExportSource) -> str:
         if recipient.key in self._served:
             return "mail was queued earlier."
         attempt, subscription = self._attempt, self._subscription
         files = self._common or self._render_as(recipient.person, subject)
-        letter = Letter(
+        subscription_mail = SubscriptionMail(
             at=time.time(),
             subject=subscription.subject or one_line(subject.name, 200),
             text=subscription.message,
@@ -108,30 +110,36 @@ class Mailing:
             files=files,
         )
         if self.stop.is_set():
-            raise Stopped
-        self._mailroom.post(attempt.id, recipient.key, recipient.address, letter)
+            raise MailingStopped
+        self._subscription_outbox.post(
+            attempt.id, recipient.key, recipient.address, subscription_mail
+        )
         self._served.add(recipient.key)
         whom = "them" if subscription.is_personal else "the service account"
         return f"mail queued with {', '.join(file.name for file in files)}, rendered as {whom}."
 
-    def _render_as(self, person: Person | None, subject: Subject) -> tuple[Attachment, ...]:
+    def _render_as(
+        self, person: ImpersonatedUser | None, subject: ExportSource
+    ) -> tuple[Attachment, ...]:
         assert person is not None
         with self._sessions.open(self._attempt.site, self.stop, person) as there:
             return export(there, subject, self._subscription)
 
-    def _await_mail_server(self) -> Outstanding:
+    def _await_mail_server(self) -> OutstandingMail:
         left, moved_at_s = None, 0.0
         while True:
-            outstanding = self._mailroom.outstanding(self._attempt.run_id, self._attempt.id)
+            outstanding = self._subscription_outbox.outstanding(
+                self._attempt.run_id, self._attempt.id
+            )
             if outstanding.waiting != left:
                 left, moved_at_s = outstanding.waiting, time.monotonic()
-            patience_s = WAIT_WHEN_STUCK_S if outstanding.are_stuck else LONGEST_WAIT_S
-            if not left or time.monotonic() - moved_at_s >= patience_s:
+            max_wait_s = WAIT_WHEN_STUCK_S if outstanding.are_stuck else LONGEST_WAIT_S
+            if not left or time.monotonic() - moved_at_s >= max_wait_s:
                 return outstanding
-            if self.stop.wait(LOOK_EVERY_S):
-                raise Stopped
+            if self.stop.wait(POLL_EVERY_S):
+                raise MailingStopped
 
-    def _note(self, outstanding: Outstanding) -> None:
+    def _note(self, outstanding: OutstandingMail) -> None:
         for name, key in self._keys.items():
             if key in outstanding.refusals:
                 self._fail(name, outstanding.refusals[key])
@@ -143,23 +151,23 @@ class Mailing:
         self._lines[name] = f"not sent. {one_line(cause, _CAUSE_CHARS)}"
         self._failed.append(name)
 
-    def _trouble(self) -> str | None:
-        told = [self._of_failed()] if self._failed else []
+    def _failure_summary(self) -> str | None:
+        sentences = [self._of_failed()] if self._failed else []
         if self._waiting:
-            told.append(
+            sentences.append(
                 f"The mail server has not taken the mail for {len(self._waiting)} of "
                 f"{len(self._subscription.to)} recipients. That mail is kept, and goes as soon as "
                 "the server takes it. A retry does not send it twice."
             )
-        return " ".join(told) or None
+        return " ".join(sentences) or None
 
     def _of_failed(self) -> str:
         total, mailed = len(self._subscription.to), len(self._lines) - len(self._failed)
-        told = [f"No mail was sent to {total - mailed} of {total} recipients."]
-        told += [f"{name}: {self._lines[name]}" for name in self._failed[:_MOST_NAMED]]
-        if (more := total - mailed - len(self._failed[:_MOST_NAMED])) > 0:
-            told.append(f"The output lists {more} more.")
-        return " ".join([*told, "A retry mails only those who got nothing."])
+        sentences = [f"No mail was sent to {total - mailed} of {total} recipients."]
+        sentences += [f"{name}: {self._lines[name]}" for name in self._failed[:_MAX_NAMED]]
+        if (more := total - mailed - len(self._failed[:_MAX_NAMED])) > 0:
+            sentences.append(f"The output lists {more} more.")
+        return " ".join([*sentences, "A retry mails only those who got nothing."])
 
 
 def _is_shut_out(error: ExecutorError) -> bool:

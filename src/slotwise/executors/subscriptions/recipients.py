@@ -8,21 +8,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from slotwise.config.notifications import is_email
+from slotwise.config.settings.notifications import is_email
 from slotwise.config.work import Subscription
 from slotwise.executors.protocol import Refused
-from slotwise.executors.tableau.errors import Rejected
-from slotwise.executors.tableau.session import SiteCalls
-from slotwise.executors.tableau.signing import Person
+from slotwise.tableau.auth import ImpersonatedUser
+from slotwise.tableau.errors import Rejected
+from slotwise.tableau.session import SiteClient
 
-_MOST_FILTERED = 40  # names in one URL
+_MAX_FILTERED = 40  # names in one URL
 _PLAIN_NAME = re.compile(r"[\w.@ -]{1,64}", re.ASCII)  # Tableau's filters have no escapes
 
 
 class Recipient(NamedTuple):
     key: str  # the same for one person, however they are named
     address: str
-    person: Person | None  # None: only an address
+    person: ImpersonatedUser | None  # None: only an address
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +33,10 @@ class _User:
     role: str
 
 
-class Directory:
+class RecipientResolver:
     """The site's users, as far as one subscription needs them."""
 
-    def __init__(self, site: SiteCalls, subscription: Subscription) -> None:
+    def __init__(self, site: SiteClient, subscription: Subscription) -> None:
         self._personal = subscription.is_personal
         self._by_name: dict[str, list[_User]] = defaultdict(list)
         self._by_email: dict[str, list[_User]] = defaultdict(list)
@@ -60,30 +60,30 @@ class Directory:
         if not is_email(address := user.email or user.name.strip()):
             raise Refused("Tableau has no usable e-mail address for this user.")
         key = user.id if self._personal else _folded(address)
-        return Recipient(key, address, Person(user.name, user.id))
+        return Recipient(key, address, ImpersonatedUser(user.name, user.id))
 
     def _is_user(self, name: str) -> bool:
         return self._personal or not is_email(name)
 
 
-def _users(site: SiteCalls, names: Sequence[str]) -> Iterable[_User]:
+def _users(site: SiteClient, names: Sequence[str]) -> Iterable[_User]:
     """A filter finds only exact names. For anything else the whole list is read."""
     if not names:
         return ()
-    if len(names) <= _MOST_FILTERED and all(map(_PLAIN_NAME.fullmatch, names)):
+    if len(names) <= _MAX_FILTERED and all(map(_PLAIN_NAME.fullmatch, names)):
         found = _list(site, {"filter": f"name:in:[{','.join(names)}]"})
         if {_folded(user.name) for user in found} >= set(map(_folded, names)):
             return found
     return _list(site, {})
 
 
-def _list(site: SiteCalls, query: Mapping[str, str]) -> list[_User]:
+def _list(site: SiteClient, query: Mapping[str, str]) -> list[_User]:
     try:
         return list(site.rows("list users", "/users", _read_users, {"fields": "_all_", **query}))
     except Rejected as error:
         if error.status == 403:
-            mend = "The user that subscriptions sign in with must be a site administrator."
-            raise Refused(f"{error} {mend}") from None
+            hint = "The user that subscriptions sign in with must be a site administrator."
+            raise Refused(f"{error} {hint}") from None
         raise
 
 

@@ -9,13 +9,13 @@ from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from slotwise.config import rendering
-from slotwise.config.tableau import TableauEnvironment
-from slotwise.core.clock import HOUR, MINUTE, spell_duration
+from slotwise.config.environments import render_credentials
+from slotwise.config.environments.tableau import TableauEnvironment
+from slotwise.core.model.clock import HOUR, MINUTE, format_duration
 from slotwise.executors.protocol import Refused, Throttled, Unreachable
-from slotwise.executors.tableau.session import Session, SiteCalls
-from slotwise.executors.tableau.signing import Person, signer_for
-from slotwise.executors.tableau.transport import Request, Transport
+from slotwise.tableau.auth import ImpersonatedUser, auth_for
+from slotwise.tableau.session import Session, SiteClient
+from slotwise.tableau.transport import Request, Transport
 
 T = TypeVar("T")
 RENDER_TIMEOUT_S = 5 * MINUTE
@@ -23,7 +23,7 @@ LONGEST_THROTTLE_S = HOUR  # for one call
 TRY_AGAIN_AFTER_S = 2.0
 
 
-class Stopped(Exception):
+class MailingStopped(Exception):
     """The mailing was told to stop."""
 
 
@@ -35,7 +35,7 @@ class StillThrottled(Refused):
     pass
 
 
-class Sessions:
+class RenderSessions:
     """Of one environment, for any number of threads."""
 
     def __init__(self, spec: TableauEnvironment) -> None:
@@ -47,22 +47,22 @@ class Sessions:
 
     @contextmanager
     def open(
-        self, site: str, stop: threading.Event, person: Person | None = None
-    ) -> Iterator["PatientSite"]:
+        self, site: str, stop: threading.Event, person: ImpersonatedUser | None = None
+    ) -> Iterator["RetryingSite"]:
         """Signed in as `person`, or else as the credentials' own user, and out afterwards."""
-        spec, given = self.spec, rendering.credentials(self.spec, site)
+        spec, given = self.spec, render_credentials.render_credentials(self.spec, site)
         assert given is not None
-        signer, content_url = signer_for(given), spec.content_url(site)
+        auth, content_url = auth_for(given), spec.content_url(site)
         # A token has one session, and some Tableaus allow a user no more.
-        one_session = signer.has_one_session
-        lock = self._lock_for(person.name if person and not one_session else signer.name)
+        one_session = auth.has_one_session
+        lock = self._lock_for(person.name if person and not one_session else auth.name)
         timeout_s = max(RENDER_TIMEOUT_S, spec.request_timeout_s)
         transport = Transport(spec.url, timeout_s, time.time, spec.ca_file, spec.proxy)
         with lock if one_session else nullcontext():
-            session = Session(transport, signer, time.monotonic, person=person, signing_in=lock)
+            session = Session(transport, auth, time.monotonic, person=person, signing_in=lock)
             self.in_use.add(session)
             try:
-                there = PatientSite(session, content_url, stop, self._quiet_until)
+                there = RetryingSite(session, content_url, stop, self._quiet_until)
                 there.sign_in(person)
                 yield there
             finally:
@@ -75,7 +75,7 @@ class Sessions:
 
 
 @dataclass(frozen=True)
-class PatientSite(SiteCalls):
+class RetryingSite(SiteClient):
     """Waits as long as Tableau asks, and tries a failed read once more."""
 
     session: Session
@@ -83,9 +83,9 @@ class PatientSite(SiteCalls):
     stop: threading.Event
     quiet_until: dict[str, float]
 
-    def sign_in(self, person: Person | None) -> None:
+    def sign_in(self, person: ImpersonatedUser | None) -> None:
         try:
-            grant = self._patiently(partial(self.session.enter, self.content_url))
+            grant = self._with_retries(partial(self.session.enter, self.content_url))
         except StillThrottled:
             raise
         except Refused as error:
@@ -97,14 +97,14 @@ class PatientSite(SiteCalls):
             )
 
     def call(self, request: Request[T]) -> T:
-        return self._patiently(partial(self.session.call, self.content_url, request))
+        return self._with_retries(partial(self.session.call, self.content_url, request))
 
-    def _patiently(self, ask: Callable[[], T]) -> T:
+    def _with_retries(self, ask: Callable[[], T]) -> T:
         give_up_at, has_failed = time.monotonic() + LONGEST_THROTTLE_S, False
         while True:
             quiet_until = self.quiet_until.get(self.content_url, 0.0)
             if quiet_until > give_up_at:
-                longest = spell_duration(LONGEST_THROTTLE_S)
+                longest = format_duration(LONGEST_THROTTLE_S)
                 raise StillThrottled(f"Tableau is limiting calls for longer than {longest}.")
             self._rest(quiet_until - time.monotonic())
             try:
@@ -119,4 +119,4 @@ class PatientSite(SiteCalls):
 
     def _rest(self, seconds: float) -> None:
         if self.stop.wait(max(seconds, 0.0)):
-            raise Stopped
+            raise MailingStopped

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from slotwise.core.jobs import JobState, Sighting
+from slotwise.core.model.jobs import JobState, JobStatus
 from slotwise.executors.protocol import Attempt, ExecutorError
 from slotwise.executors.subscriptions.mailing import Mailing
-from slotwise.executors.subscriptions.sessions import Stopped
-from slotwise.messages.failures import NotSent
-from slotwise.messages.mailroom import NoLongerWanted
-from slotwise.store.database import DatabaseDown
+from slotwise.executors.subscriptions.sessions import MailingStopped
+from slotwise.messages.errors import NotSent
+from slotwise.messages.subscription_outbox import NoLongerWanted
+from slotwise.store.db.database import DatabaseDown
 
 MAX_AT_ONCE = 8  # Tableau Cloud allows a site 20 exports at once
 _ENDED_KEPT = 256  # one that is asked for later is carried out again, and finds all served
@@ -25,12 +25,12 @@ log = logging.getLogger(__name__)
 @dataclass(slots=True)
 class _Job:
     mailing: Mailing
-    sighting: Sighting
+    sighting: JobStatus
 
 
-class Workers:
+class MailingWorkers:
     def __init__(self, make_mailing: Callable[[Attempt], Mailing]) -> None:
-        self.tell: Callable[[Sighting], None] = lambda _: None
+        self.on_end: Callable[[JobStatus], None] = lambda _: None
         self._make_mailing = make_mailing
         self._lock = threading.RLock()
         self._jobs: dict[str, _Job] = {}  # by attempt
@@ -39,7 +39,7 @@ class Workers:
         self._threads = 0
         self._closed = False
 
-    def ensure(self, attempt: Attempt) -> Sighting:
+    def ensure(self, attempt: Attempt) -> JobStatus:
         """Its state. One that is not known here is begun, or taken up from a former leader."""
         with self._lock:
             if attempt.id not in self._jobs:
@@ -50,13 +50,13 @@ class Workers:
                     threading.Thread(target=work, name="subscriptions", daemon=True).start()
             return self._jobs[attempt.id].sighting
 
-    def find(self, attempt: Attempt) -> Sighting | None:
+    def find(self, attempt: Attempt) -> JobStatus | None:
         job = self._jobs.get(attempt.id)
         return job.sighting if job else None
 
-    def account(self, attempt: Attempt) -> str | None:
+    def output_text(self, attempt: Attempt) -> str | None:
         job = self._jobs.get(attempt.id)
-        return job.mailing.account() if job else None
+        return job.mailing.output_text() if job else None
 
     def cancel(self, attempt: Attempt) -> None:
         """It ends at once. A picture that Tableau is still drawing is thrown away."""
@@ -73,13 +73,13 @@ class Workers:
                 job.mailing.stop.set()
 
     def _add(self, attempt: Attempt) -> _Job:
-        pending = Sighting(attempt.id, JobState.PENDING, f"mailing-{attempt.id}")
+        pending = JobStatus(attempt.id, JobState.PENDING, f"mailing-{attempt.id}")
         self._jobs[attempt.id] = _Job(self._make_mailing(attempt), pending)
         return self._jobs[attempt.id]
 
     def _work(self, job: _Job | None) -> None:
         while job:
-            self._carry_out(job)
+            self._run(job)
             job = self._next()
 
     def _next(self) -> _Job | None:
@@ -95,10 +95,10 @@ class Workers:
             self._threads -= 1
             return None
 
-    def _carry_out(self, job: _Job) -> None:
+    def _run(self, job: _Job) -> None:
         try:
-            trouble = job.mailing.carry_out()
-        except (Stopped, NoLongerWanted):
+            failure = job.mailing.run()
+        except (MailingStopped, NoLongerWanted):
             self._end(job, JobState.CANCELLED)
         except DatabaseDown:
             with self._lock:
@@ -111,13 +111,13 @@ class Workers:
             fault = f"Slotwise met a fault of its own ({type(error).__name__})"
             self._end(job, JobState.FAILED, f"{fault}; see the server's log.")
         else:
-            self._end(job, JobState.FAILED if trouble else JobState.SUCCEEDED, trouble or "")
+            self._end(job, JobState.FAILED if failure else JobState.SUCCEEDED, failure or "")
 
     def _end(self, job: _Job, state: JobState, detail: str = "") -> None:
         with self._lock:
             if self._closed or job.sighting.ended_at is not None:
                 return
-            output = job.mailing.account()
+            output = job.mailing.output_text()
             job.sighting = replace(
                 job.sighting,
                 state=state,
@@ -129,4 +129,4 @@ class Workers:
             self._ended.append(job.sighting.attempt_id)
             if len(self._ended) > _ENDED_KEPT:
                 del self._jobs[self._ended.popleft()]
-        self.tell(job.sighting)
+        self.on_end(job.sighting)

@@ -1,1 +1,1 @@
-"""Refreshes and flows on Tableau Server and Tableau Cloud, through the REST API."""
+"""Starts, follows and stops jobs on Tableau, through the client in `slotwise.tableau`."""

@@ -7,20 +7,20 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from typing import Any
 
-from slotwise.config.environments import EnvironmentSpec
-from slotwise.config.tableau import Credentials, TableauEnvironment
-from slotwise.core.clock import MINUTE, Instant
-from slotwise.core.jobs import RemoteJob, Sighting
-from slotwise.executors.protocol import Attempt, Report
-from slotwise.executors.tableau import patience, relaying, wire
+from slotwise.config.environments.registry import EnvironmentSpec
+from slotwise.config.environments.tableau import Credentials, TableauEnvironment
+from slotwise.core.model.clock import MINUTE, Instant
+from slotwise.core.model.jobs import JobStatus, RemoteJob
+from slotwise.executors.protocol import Attempt, JobReport
 from slotwise.executors.tableau.account import Account
-from slotwise.executors.tableau.cache import Cache
-from slotwise.executors.tableau.errors import BadReply, Rejected
-from slotwise.executors.tableau.probing import Prober
+from slotwise.executors.tableau.probe import Prober
 from slotwise.executors.tableau.quota import Quota
-from slotwise.executors.tableau.session import Session, Site, SiteCalls
-from slotwise.executors.tableau.signing import signer_for
-from slotwise.executors.tableau.transport import Transport
+from slotwise.tableau import relay, wait_budget, wire
+from slotwise.tableau.auth import auth_for
+from slotwise.tableau.cache import Cache
+from slotwise.tableau.errors import BadReply, Rejected
+from slotwise.tableau.session import Session, SessionSite, SiteClient
+from slotwise.tableau.transport import Transport
 
 LIST_SITES_EVERY_S = 15 * MINUTE
 
@@ -64,32 +64,32 @@ class TableauExecutor:
     def lane(self, site: str | None) -> str:
         return self._lanes[self._spec.credentials(site)]
 
-    def watch(self, tell: Callable[[Sighting], None]) -> None:
+    def watch(self, on_end: Callable[[JobStatus], None]) -> None:
         """Tableau tells nothing unasked."""
 
-    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> Sighting:
+    def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
         with self._calling(attempt.site) as (account, site), self._quota.start_on(site.content_url):
             return account.start(site, attempt, may_send)
 
-    def poll(self, attempts: Sequence[Attempt]) -> Report:
+    def poll(self, attempts: Sequence[Attempt]) -> JobReport:
         by_site = defaultdict(list)
         for attempt in attempts:
             by_site[attempt.site].append(attempt)
-        sightings: list[Sighting] = []
+        sightings: list[JobStatus] = []
         unfinished: dict[str, list[RemoteJob]] = {}
         for name, its_attempts in by_site.items():
             with self._calling(name) as (account, site):
-                seen, jobs = account.tracker.poll(site, its_attempts)
+                seen, jobs = account.monitor.poll(site, its_attempts)
             sightings += seen
             if jobs is not None:
                 unfinished[name] = jobs
-        return Report(sightings, unfinished)
+        return JobReport(sightings, unfinished)
 
     def cancel(self, attempt: Attempt) -> None:
         with self._calling(attempt.site) as (account, site):
-            account.tracker.cancel(site, attempt)
+            account.monitor.cancel(site, attempt)
 
-    def find(self, attempt: Attempt, claimed: Collection[str]) -> Sighting | None:
+    def find(self, attempt: Attempt, claimed: Collection[str]) -> JobStatus | None:
         with self._calling(attempt.site) as (account, site):
             return account.find(site, attempt, claimed)
 
@@ -104,15 +104,15 @@ class TableauExecutor:
         apart = [self._reach(name)[1] for name in spec.sites if not self._is_common(name)]
         self._prober.probe(apart, has_default_site=not spec.is_cloud)
 
-    def survey(self, site: str) -> Report:
+    def survey(self, site: str) -> JobReport:
         with self._calling(site) as (account, there):
-            unfinished = {site: account.tracker.survey(there)}
+            unfinished = {site: account.monitor.survey(there)}
             others = self._sites_without_work(there) if self._is_common(site) else None
-        return Report(unfinished=unfinished, sites=others)
+        return JobReport(unfinished=unfinished, sites=others)
 
-    def consult(self, site: str, question: Mapping[str, Any]) -> Any:
-        with patience.at_most(self._spec.request_timeout_s):
-            return relaying.answer(self._reach(site)[1], question)
+    def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:
+        with wait_budget.limit(self._spec.request_timeout_s):
+            return relay.handle_request(self._reach(site)[1], question)
 
     def close(self) -> None:
         Session.close_all(self._sessions())
@@ -124,8 +124,8 @@ class TableauExecutor:
         for credentials in _all_credentials(spec):
             if credentials not in self._accounts:
                 session = Session(
-                    Transport.of(spec, self._clock),
-                    signer_for(credentials),
+                    Transport.from_spec(spec, self._clock),
+                    auth_for(credentials),
                     self._timer,
                     # A site's own credentials, when refused, must not hold the other sites' work.
                     sites=self._common_sites if credentials == spec.credentials() else None,
@@ -141,12 +141,12 @@ class TableauExecutor:
         self._spec = spec
 
     @contextmanager
-    def _calling(self, name: str) -> Iterator[tuple[Account, Site]]:
+    def _calling(self, name: str) -> Iterator[tuple[Account, SessionSite]]:
         account, site = self._reach(name)
         with self._prober.call_on(site, self._spec.request_timeout_s):
             yield account, site
 
-    def _reach(self, name: str) -> tuple[Account, Site]:
+    def _reach(self, name: str) -> tuple[Account, SessionSite]:
         account = self._accounts[self._spec.credentials(name)]
         return account, account.session.site(self._spec.content_url(name))
 
@@ -158,11 +158,11 @@ class TableauExecutor:
         names = filter(self._is_common, [*self._sites(), *self._spec.sites])
         return map(self._spec.content_url, names)
 
-    def _sites_without_work(self, site: Site) -> list[str] | None:
+    def _sites_without_work(self, site: SessionSite) -> list[str] | None:
         """They use backgrounders too. Those that the set-up names count, listed or not."""
         if (listed := self._listed_sites.get(None)) is None:
             try:
-                listed = [] if self._spec.is_cloud else active_sites(site)
+                listed = [] if self._spec.is_cloud else list_active_sites(site)
             except Rejected:  # only a server administrator may
                 listed = []
             except BadReply:
@@ -182,7 +182,7 @@ def _all_credentials(spec: TableauEnvironment) -> Iterable[Credentials]:
     return map(spec.credentials, [None, *spec.sites])
 
 
-def active_sites(site: SiteCalls) -> list[str]:
+def list_active_sites(site: SiteClient) -> list[str]:
     """Their content URLs. Only a server administrator may ask."""
     rows = site.rows("list sites", "/sites", wire.read_sites, of_site=False)
     return [row.content_url for row in rows if row.active]

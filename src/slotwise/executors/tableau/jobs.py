@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from slotwise.core.clock import MINUTE, Instant
-from slotwise.executors.tableau import wire
-from slotwise.executors.tableau.cache import Cache
-from slotwise.executors.tableau.errors import Rejected
-from slotwise.executors.tableau.session import Site
+from slotwise.core.model.clock import MINUTE, Instant
+from slotwise.tableau import wire
+from slotwise.tableau.cache import Cache
+from slotwise.tableau.errors import Rejected
+from slotwise.tableau.session import SessionSite
 
 _MAX_REMEMBERED = 50_000
 _MAX_SITES = 10_000
-FLOW_RUNS_A_PAGE = 100
+FLOW_RUNS_PER_PAGE = 100
 LIST_REFUSED_FOR_S = MINUTE
 NOT_QUERYABLE = 400031  # cleaned up, or of a type that only the list shows
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Known:
+class KnownJob:
     """What one view of a job showed and another may lack."""
 
     first_seen_at: Instant  # on our clock
@@ -30,25 +30,25 @@ class Known:
     created_at: Instant | None = None
     started_at: Instant | None = None
     attempt_id: str | None = None  # that certainly started it
-    untold: str | None = None  # why Tableau, asked after its end, did not name its target
+    no_target_reason: str | None = None  # why Tableau, asked after its end, did not name its target
 
 
-class Jobs:
+class JobReader:
     def __init__(self, clock: Callable[[], Instant], timer: Callable[[], float]) -> None:
         self._clock = clock
-        self._known: Cache[str, Known] = Cache(_MAX_REMEMBERED)
+        self._known: Cache[str, KnownJob] = Cache(_MAX_REMEMBERED)
         self._refusals: Cache[str, Rejected] = Cache(_MAX_SITES, LIST_REFUSED_FOR_S, timer)
-        self._told: set[str] = set()  # sites whose refusal is in the log
+        self._logged_sites: set[str] = set()  # sites whose refusal is in the log
 
-    def note(self, job: wire.Job) -> Known:
-        known = self._known.get(job.id) or Known(self._clock())
+    def remember(self, job: wire.Job) -> KnownJob:
+        known = self._known.get(job.id) or KnownJob(self._clock())
         known.target_id = job.target_id or known.target_id
         known.created_at = job.created_at or known.created_at
         known.started_at = job.started_at or known.started_at
         self._known.put(job.id, known)
         return known
 
-    def unfinished(self, site: Site) -> dict[str, wire.Job]:
+    def unfinished(self, site: SessionSite) -> dict[str, wire.Job]:
         """`status` takes one value. Pending goes first, so a job that moves on is not missed."""
         if refusal := self._refusals.get(site.content_url):
             raise Rejected(str(refusal), refusal.code)
@@ -61,39 +61,39 @@ class Jobs:
             self._note_refusal(site.content_url, error)
             raise
 
-    def listed(self, site: Site, *conditions: str) -> Iterator[wire.Job]:
+    def listed(self, site: SessionSite, *conditions: str) -> Iterator[wire.Job]:
         for row in site.rows(
             "list jobs", "/jobs", wire.read_jobs, {"filter": ",".join(conditions)}
         ):
-            self.note(row).listed_type = row.type
+            self.remember(row).listed_type = row.type
             yield row
 
-    def row(self, site: Site, id: str, created_at: Instant) -> wire.Job | None:
+    def row(self, site: SessionSite, id: str, created_at: Instant) -> wire.Job | None:
         """A job's row in the list, which has no filter by id."""
         window = (
-            f"createdAt:gte:{wire.spell_time(created_at - 1)}",
-            f"createdAt:lte:{wire.spell_time(created_at + 1)}",
+            f"createdAt:gte:{wire.format_time(created_at - 1)}",
+            f"createdAt:lte:{wire.format_time(created_at + 1)}",
         )
         return next((row for row in self.listed(site, *window) if row.id == id), None)
 
-    def query(self, site: Site, id: str) -> wire.Job:
+    def query(self, site: SessionSite, id: str) -> wire.Job:
         job = site.get("show a job", f"/jobs/{quote(id, safe='')}", wire.read_job)
-        self.note(job)
+        self.remember(job)
         return job
 
-    def flow_run(self, site: Site, id: str) -> wire.Job:
+    def flow_run(self, site: SessionSite, id: str) -> wire.Job:
         return site.get("show a flow run", f"/flows/runs/{quote(id, safe='')}", wire.read_flow_run)
 
-    def flow_runs(self, site: Site, *conditions: str) -> Iterator[wire.Job]:
+    def flow_runs(self, site: SessionSite, *conditions: str) -> Iterator[wire.Job]:
         """Those that never began, and then the rest from the latest back."""
         query = {"filter": ",".join(conditions), "sort": "startedAt:desc"}
         read = wire.read_flow_runs
-        return site.rows("list flow runs", "/flows/runs", read, query, FLOW_RUNS_A_PAGE)
+        return site.rows("list flow runs", "/flows/runs", read, query, FLOW_RUNS_PER_PAGE)
 
     def _note_refusal(self, site: str, error: Rejected) -> None:
         self._refusals.put(site, error)
-        if site not in self._told:
-            self._told.add(site)
+        if site not in self._logged_sites:
+            self._logged_sites.add(site)
             log.warning(
                 "Jobs cannot be listed on the Tableau site '%s', so others' jobs there are not "
                 "counted, and each of ours costs a call on every poll. %s",

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from slotwise.core.clock import HOUR, spell_duration
+from slotwise.core.model.clock import HOUR, format_duration
 from slotwise.executors.protocol import Throttled, Unanswered
 
 
@@ -24,7 +24,7 @@ class Quota:
             wait_s = starts[-per_hour] + HOUR - now
             message = (
                 f"The site has had its {per_hour:,} starts in an hour. "
-                f"The next may go in {spell_duration(wait_s)}."
+                f"The next may go in {format_duration(wait_s)}."
             )
             raise Throttled(message, wait_s)
         try:

@@ -1,1 +1,1 @@
-"""Job histories, as admins export and save them. `reading.read_history` is the way in."""
+"""Job histories, as admins export and save them. `reader.read_history` is the way in."""

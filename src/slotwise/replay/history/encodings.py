@@ -10,17 +10,17 @@ from slotwise.replay.history.model import HistoryError
 
 _WITHOUT_A_MARK = ["utf-8", "cp1252"]  # the first that is valid; a byte-order mark comes before
 _HEADER_CHARS = 200
-_MOST_NAMES_SHOWN = 3
-_MEND = "name its encoding with --encoding, such as windows-1250 or windows-1254"
+_MAX_NAMES_SHOWN = 3
+_ENCODING_HINT = "name its encoding with --encoding, such as windows-1250 or windows-1254"
 
 
-def decoded(data: bytes, encoding: str | None) -> tuple[str, str | None]:
+def decode_text(data: bytes, encoding: str | None) -> tuple[str, str | None]:
     """The text and, unless the file is Unicode, the encoding that it was read in."""
     if encoding is None:
         encoding = UnicodeDammit(data, user_encodings=_WITHOUT_A_MARK).original_encoding or ""
         if encoding not in _WITHOUT_A_MARK and not encoding.startswith("utf-"):  # only a guess
             raise HistoryError(
-                f"The file is not Unicode, Windows-1252 or xlsx. If it is text, {_MEND}."
+                f"The file is not Unicode, Windows-1252 or xlsx. If it is text, {_ENCODING_HINT}."
             )
     try:
         text = data.decode(encoding).lstrip("\ufeff")
@@ -35,15 +35,18 @@ def decoded(data: bytes, encoding: str | None) -> tuple[str, str | None]:
     return text, None if name.startswith("utf") else name.replace("cp125", "Windows-125")
 
 
-def note_on(code_page: str, names: Iterable[str] = ()) -> str:
+def encoding_note(code_page: str, names: Iterable[str] = ()) -> str:
     """Code pages share some letters, so the names shown hold as many different ones as they can."""
     letters = {name: {it for it in name if not it.isascii()} for name in dict.fromkeys(names)}
     shown: list[str] = []
     seen: set[str] = set()
-    for _ in range(_MOST_NAMES_SHOWN):
+    for _ in range(_MAX_NAMES_SHOWN):
         name = max(letters, key=lambda name: len(letters[name] - seen), default=None)
         if name is not None and letters[name] - seen:
             shown.append(quoted(name))
             seen |= letters[name]
     sample = f", with names such as {', '.join(shown)}" if shown else ""
-    return f"The file was read as {code_page}, not as Unicode{sample}. If that is wrong, {_MEND}."
+    return (
+        f"The file was read as {code_page}, not as Unicode{sample}. "
+        f"If that is wrong, {_ENCODING_HINT}."
+    )

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from slotwise.config.errors import quoted, shown, suggestion
-from slotwise.replay.history.model import Hints, HistoryError
+from slotwise.config.errors import quoted, shorten, suggestion
+from slotwise.replay.history.model import HistoryError, ReadOptions
 
 Cells = namedtuple(
     "Cells",
@@ -20,11 +20,11 @@ Cells = namedtuple(
 FIELDS = Cells._fields
 TIME_FIELDS = ("submitted_at", "started_at", "ended_at")
 
-_MOST_LISTED_HEADERS = 40
+_MAX_LISTED_HEADERS = 40
 
 
 @lru_cache(maxsize=4096)
-def word(text: str) -> str:
+def normalize_word(text: str) -> str:
     """What is left of a header or a keyword without its letter case, spacing and accents."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text).casefold())
 
@@ -123,23 +123,25 @@ class Header:
     def fit(self) -> tuple[bool, int]:
         return not self.missing, len(self.places)
 
-    def is_in_utc(self, hints: Hints) -> bool:
+    def is_in_utc(self, options: ReadOptions) -> bool:
         """Whether the export itself says so of its times, whatever zone the user lives in."""
-        titles = [word(self.cells[self.places[it]]) for it in TIME_FIELDS if it in self.places]
+        titles = [
+            normalize_word(self.cells[self.places[it]]) for it in TIME_FIELDS if it in self.places
+        ]
         if all(title.endswith("utc") for title in titles):
             return True
-        return self.layout is not PLAIN and hints.columns.keys().isdisjoint(TIME_FIELDS)
+        return self.layout is not PLAIN and options.columns.keys().isdisjoint(TIME_FIELDS)
 
     def title(self, field: str) -> str:
-        return shown(self.cells[self.places[field]].strip())
+        return shorten(self.cells[self.places[field]].strip())
 
 
-def best_header(cells: Sequence[str], hints: Hints) -> Header:
+def best_header(cells: Sequence[str], options: ReadOptions) -> Header:
     """The row read as the header of the layout that it fits best."""
     columns = {_key(cell): column for column, cell in reversed(list(enumerate(cells)))}
     named = {
         field: columns[_key(header)]
-        for field, header in hints.columns.items()
+        for field, header in options.columns.items()
         if _key(header) in columns
     }
 
@@ -155,11 +157,11 @@ def best_header(cells: Sequence[str], hints: Hints) -> Header:
     return max(map(read_as, LAYOUTS), key=lambda header: header.fit)
 
 
-def check(header: Header, hints: Hints) -> None:
+def check_header(header: Header, options: ReadOptions) -> None:
     """Stops at whatever would make the reading of a column a guess."""
     keys = [_key(cell) for cell in header.cells]
     titles = [cell.strip() for cell in header.cells if cell.strip()]
-    for field, title in hints.columns.items():
+    for field, title in options.columns.items():
         if _key(title) not in keys:
             mend = suggestion(title, titles, _listed(titles))
             raise HistoryError(f"--column {field}: there is no column {quoted(title)}. {mend}")
@@ -169,7 +171,7 @@ def check(header: Header, hints: Hints) -> None:
         title = quoted(header.cells[column].strip())
         if keys.count(keys[column]) > 1:
             raise HistoryError(f"Two columns are headed {title}. Rename or remove one.")
-        if field in TIME_FIELDS and keys[column].endswith("local") and hints.zone is None:
+        if field in TIME_FIELDS and keys[column].endswith("local") and options.zone is None:
             raise HistoryError(f"{title} holds local times. Name their zone with --timezone.")
     local = {keys[header.places[it]].endswith("local") for it in TIME_FIELDS if it in header.places}
     if header.layout.is_tableau and len(local) > 1:
@@ -178,7 +180,7 @@ def check(header: Header, hints: Hints) -> None:
 
 
 def _key(header: str) -> str:
-    return word(header).removesuffix("utc")
+    return normalize_word(header).removesuffix("utc")
 
 
 def _missing(header: Header, keys: Sequence[str]) -> list[str]:
@@ -195,5 +197,5 @@ def _missing(header: Header, keys: Sequence[str]) -> list[str]:
 
 
 def _listed(titles: Sequence[str]) -> str:
-    more = ", …" if len(titles) > _MOST_LISTED_HEADERS else "."
-    return f"The columns are: {', '.join(map(shown, titles[:_MOST_LISTED_HEADERS]))}{more}"
+    more = ", …" if len(titles) > _MAX_LISTED_HEADERS else "."
+    return f"The columns are: {', '.join(map(shorten, titles[:_MAX_LISTED_HEADERS]))}{more}"

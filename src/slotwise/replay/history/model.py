@@ -5,30 +5,30 @@ from dataclasses import dataclass, field
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from slotwise.replay.jobs import Job
+from slotwise.replay.jobs import HistoryJob
 
-TOO_MUCH_MEND = "Export a shorter period, or fewer columns."
+TOO_LARGE_HINT = "Export a shorter period, or fewer columns."
 
-_MOST_EXAMPLES = 3
+_MAX_EXAMPLES = 3
 
 
 class HistoryError(ValueError):
     """The file cannot be read without guessing. The message says what settles it."""
 
 
-class NoJob(Exception):
+class NotAJob(Exception):
     """One row is left out. The cause reads after a count: "12 rows: system job"."""
 
     def __init__(self, cause: str, value: str = "") -> None:
         self.cause, self.value = cause, value
 
 
-class Unreadable(NoJob):
+class UnreadableRow(NotAJob):
     """The row may well be a job, but a cell of it makes no sense."""
 
 
 @dataclass(frozen=True, slots=True)
-class Hints:
+class ReadOptions:
     """What the user says of a file that does not say it itself."""
 
     columns: Mapping[str, str] = field(default_factory=dict)  # field -> header
@@ -40,7 +40,7 @@ class Hints:
 
 
 @dataclass(slots=True)
-class LeftOut:
+class LeftOutGroup:
     """The rows that were left out for one cause."""
 
     cause: str
@@ -50,7 +50,7 @@ class LeftOut:
 
     def add(self, place: str) -> None:
         self.count += 1
-        if len(self.examples) < _MOST_EXAMPLES:
+        if len(self.examples) < _MAX_EXAMPLES:
             self.examples.append(place)
 
     def __str__(self) -> str:
@@ -59,7 +59,7 @@ class LeftOut:
 
 
 @dataclass(frozen=True, slots=True)
-class Gap:
+class LeftOutRow:
     """One row that was left out."""
 
     jobs_before: int
@@ -71,11 +71,11 @@ class Gap:
 @dataclass(frozen=True, slots=True)
 class History:
     source: str  # which kind of export it is
-    jobs: list[Job]  # in the file's order
-    left_out: list[LeftOut]  # the commonest cause first
+    jobs: list[HistoryJob]  # in the file's order
+    left_out: list[LeftOutGroup]  # the commonest cause first
     notes: list[str]  # what was decided about the file as a whole
-    gaps: list[Gap]  # in the file's order
+    left_out_rows: list[LeftOutRow]  # in the file's order
 
     @property
     def rows_left_out(self) -> int:
-        return len(self.gaps)
+        return len(self.left_out_rows)

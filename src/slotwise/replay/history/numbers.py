@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterable
 
 from slotwise.config.errors import ConfigError, quoted
-from slotwise.config.times import duration_s
-from slotwise.core.clock import MINUTE
-from slotwise.replay.history.model import Hints, HistoryError
-from slotwise.replay.history.sheets import Exact
+from slotwise.config.fields.times import duration_s
+from slotwise.core.model.clock import MINUTE
+from slotwise.replay.history.model import HistoryError, ReadOptions
+from slotwise.replay.history.sheets import StoredNumber
 
 _GAPS = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -20,13 +20,13 @@ _AS_DECIMAL = re.compile(r"\d{1,15}[.,]00?|\d(?:[.,]\d+)?[eE]\+0\d")
 _STOPWATCH = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 
 
-def decimal_mark(texts: Iterable[str], delimiter: str, hints: Hints) -> str:
-    if hints.decimal:
-        return "," if hints.decimal == "comma" else "."
+def decimal_mark(texts: Iterable[str], delimiter: str, options: ReadOptions) -> str:
+    if options.decimal:
+        return "," if options.decimal == "comma" else "."
     doubtful = ""
     shown: set[str] = set()  # the marks that some value proves
     for text in texts:
-        if text.isdigit() or type(text) is Exact:
+        if text.isdigit() or type(text) is StoredNumber:
             continue
         if _EITHER.fullmatch(text):
             doubtful = doubtful or text
@@ -45,9 +45,9 @@ def decimal_mark(texts: Iterable[str], delimiter: str, hints: Hints) -> str:
     )
 
 
-def seconds(text: str, mark: str) -> float:
+def parse_seconds(text: str, mark: str) -> float:
     """Raises `ValueError` for what is no duration."""
-    if text.isdigit() or type(text) is Exact:
+    if text.isdigit() or type(text) is StoredNumber:
         return float(text)
     if _NUMBERS[mark].fullmatch(joined := _joined(text)):
         return float(joined.replace("," if mark == "." else ".", "").replace(",", "."))
@@ -61,14 +61,16 @@ def seconds(text: str, mark: str) -> float:
         raise ValueError(text) from None
 
 
-def as_measured(text: str, read_s: float, measured_s: float) -> float:
+def reconcile_duration(text: str, read_s: float, measured_s: float) -> float:
     """A spreadsheet of another locale takes 1.451 for 1,451 or the reverse. The clock knows."""
-    factors = (1000, 0.001) if _EITHER.fullmatch(text) else (1000,) if type(text) is Exact else ()
+    factors = (
+        (1000, 0.001) if _EITHER.fullmatch(text) else (1000,) if type(text) is StoredNumber else ()
+    )
     readings_s = (read_s, *(round(read_s * factor, 6) for factor in factors))
     return next((it for it in readings_s if abs(it - measured_s) <= MINUTE), read_s)
 
 
-def whole(text: str) -> str:
+def strip_decimals(text: str) -> str:
     """An id or a code, without the decimals that a spreadsheet or a data frame gives it."""
     return f"{float(text.replace(',', '.')):.15g}" if _AS_DECIMAL.fullmatch(text) else text
 

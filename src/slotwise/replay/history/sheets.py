@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeAlias
 
-from slotwise.replay.history.encodings import decoded
-from slotwise.replay.history.model import TOO_MUCH_MEND, HistoryError
+from slotwise.replay.history.encodings import decode_text
+from slotwise.replay.history.model import TOO_LARGE_HINT, HistoryError
 
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
@@ -21,7 +21,7 @@ Row: TypeAlias = tuple[int, list[str]]
 """Where a row begins, and its cells."""
 
 
-class Exact(str):
+class StoredNumber(str):
     """A number that the file stores as one, so that its point is a decimal point."""
 
     __slots__ = ()
@@ -36,18 +36,18 @@ class Sheet:
     code_page: str | None = None  # of a text that is not Unicode
 
 
-def sheets_of(data: bytes, encoding: str | None) -> list[Sheet]:
+def read_sheets(data: bytes, encoding: str | None) -> list[Sheet]:
     """A workbook's sheets, a JSON array, or one text cut at each of the usual delimiters."""
     if len(data) > MAX_BYTES:
-        raise HistoryError(f"The file is larger than {MAX_BYTES // 2**20} MB. {TOO_MUCH_MEND}")
+        raise HistoryError(f"The file is larger than {MAX_BYTES // 2**20} MB. {TOO_LARGE_HINT}")
     if data.startswith(_ZIP):
-        from slotwise.replay.history.workbooks import sheets_in  # slow to import
+        from slotwise.replay.history.workbooks import read_workbook  # slow to import
 
-        found = sheets_in(data, _MAX_UNPACKED_BYTES)
+        found = read_workbook(data, _MAX_UNPACKED_BYTES)
         return [Sheet(_value_rows(rows), "row", name) for name, rows in found]
     if data.startswith(_OLD_OFFICE):
         raise HistoryError("This workbook is in the old format, or locked. Save it as xlsx or CSV.")
-    text, code_page = decoded(data, encoding)
+    text, code_page = decode_text(data, encoding)
     opening = "".join(text[:1000].split())
     if not opening:
         raise HistoryError("The file is empty.")
@@ -106,9 +106,9 @@ def _cell_text(value: object) -> str:
         case str() | bool():
             return str(value)
         case int() | float():
-            return Exact(repr(value).removesuffix(".0"))
+            return StoredNumber(repr(value).removesuffix(".0"))
         case timedelta():
-            return Exact(value.total_seconds())
+            return StoredNumber(value.total_seconds())
         case datetime():
             return value.isoformat()
     return str(value)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from slotwise.replay.history.layouts import word
+from slotwise.replay.history.layouts import normalize_word
 from slotwise.replay.history.model import History
 
 
-def with_sites_named(history: History, content_urls: Mapping[str, str]) -> History:
+def match_site_names(history: History, content_urls: Mapping[str, str]) -> History:
     """Tableau exports "Finance EU" or `FinanceEU` for what the set-up may call `finance`."""
     found = {job.site for job in history.jobs}
     names: dict[str, str] = {}
@@ -15,8 +15,12 @@ def with_sites_named(history: History, content_urls: Mapping[str, str]) -> Histo
     for site, content_url in sorted(content_urls.items()):
         if site in found:
             continue
-        spellings = {word(site), word(content_url) or "default"}
-        alike = [it for it in found - content_urls.keys() - names.keys() if word(it) in spellings]
+        spellings = {normalize_word(site), normalize_word(content_url) or "default"}
+        alike = [
+            it
+            for it in found - content_urls.keys() - names.keys()
+            if normalize_word(it) in spellings
+        ]
         if len(alike) == 1:
             names[alike[0]] = site
         else:
@@ -28,5 +32,7 @@ def with_sites_named(history: History, content_urls: Mapping[str, str]) -> Histo
             " If it knows sites by their ids, name a column of names with --column site=HEADER."
         )
     jobs = [replace(it, site=names[it.site]) if it.site in names else it for it in history.jobs]
-    gaps = [replace(it, site=names[it.site]) if it.site in names else it for it in history.gaps]
-    return replace(history, jobs=jobs, gaps=gaps, notes=[*history.notes, *notes])
+    left_out_rows = [
+        replace(it, site=names[it.site]) if it.site in names else it for it in history.left_out_rows
+    ]
+    return replace(history, jobs=jobs, left_out_rows=left_out_rows, notes=[*history.notes, *notes])

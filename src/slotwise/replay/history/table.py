@@ -7,11 +7,11 @@ from itertools import islice
 from operator import itemgetter
 
 from slotwise.config.errors import quoted
-from slotwise.replay.history.layouts import FIELDS, Cells, Header, best_header, check
-from slotwise.replay.history.model import TOO_MUCH_MEND, Hints, HistoryError
-from slotwise.replay.history.sheets import MAX_ROWS, Exact, Row, Sheet
+from slotwise.replay.history.layouts import FIELDS, Cells, Header, best_header, check_header
+from slotwise.replay.history.model import TOO_LARGE_HINT, HistoryError, ReadOptions
+from slotwise.replay.history.sheets import MAX_ROWS, Row, Sheet, StoredNumber
 
-_MOST_TITLE_ROWS = 50
+_MAX_TITLE_ROWS = 50
 _NULLS = dict.fromkeys(("NULL", "Null", "null", "\\N", "(null)", "%null%", "N/A", "NA", "-"), "")
 _NULLS |= dict.fromkeys(("n/a", "#N/A", "NaN", "nan", "NaT", "None", "–", "—"), "")
 _NAMES = ("site", "task")  # which may really be called "NA"
@@ -35,33 +35,33 @@ class Table:
         return f"{self.sheet.unit} {line}"
 
 
-def read_table(sheets: list[Sheet], hints: Hints) -> Table:
-    found = [(sheet, header) for sheet in sheets if (header := _header(sheet, hints))]
+def read_table(sheets: list[Sheet], options: ReadOptions) -> Table:
+    found = [(sheet, header) for sheet in sheets if (header := _header(sheet, options))]
     if not found:
         raise HistoryError("The file is empty.")
     sheet, header = max(found, key=lambda it: (it[1].fit, len(it[1].cells)))
-    if not header.places and not hints.columns:
+    if not header.places and not options.columns:
         raise HistoryError(
             "No header row was found. Expected the columns site, task, submitted_at and "
             "duration_s, or an export of Tableau's jobs. Name others with --column FIELD=HEADER, "
             f"where FIELD is one of: {', '.join(FIELDS)}."
         )
-    check(header, hints)
+    check_header(header, options)
     others = [it.name for it, rival in found if it.name and it is not sheet and not rival.missing]
     notes = [f"Only the sheet {quoted(sheet.name)} was read, not {quoted(it)}." for it in others]
     return _body(sheet, header, notes)
 
 
-def _header(sheet: Sheet, hints: Hints) -> Header | None:
+def _header(sheet: Sheet, options: ReadOptions) -> Header | None:
     """The first complete header, which the sheet then stands after; else the nearest thing."""
     near = []
     try:
-        for _, cells in islice(sheet.rows, _MOST_TITLE_ROWS):
-            header = best_header(cells, hints)
+        for _, cells in islice(sheet.rows, _MAX_TITLE_ROWS):
+            header = best_header(cells, options)
             if not header.missing:
                 return header
             if not sheet.delimiter:
-                _refuse_unsplit(cells, hints)
+                _refuse_unsplit(cells, options)
             near.append(header)
     except HistoryError:
         if not sheet.delimiter:  # cut at the wrong delimiter, a text's quotes need not pair
@@ -69,8 +69,8 @@ def _header(sheet: Sheet, hints: Hints) -> Header | None:
     return max(near, key=lambda header: (header.fit, len(header.cells)), default=None)
 
 
-def _refuse_unsplit(cells: list[str], hints: Hints) -> None:
-    if any(not best_header("".join(cells).split(mark), hints).missing for mark in ",;"):
+def _refuse_unsplit(cells: list[str], options: ReadOptions) -> None:
+    if any(not best_header("".join(cells).split(mark), options).missing for mark in ",;"):
         raise HistoryError(
             "Each row is in one cell: the spreadsheet did not split the file into columns. "
             "Replay the file as it was exported."
@@ -106,9 +106,9 @@ def _filled(rows: Iterator[Row]) -> Iterator[Row]:
     filled = (row for row in rows if any(map(str.strip, row[1])))
     yield from islice(filled, MAX_ROWS)
     if next(filled, None):
-        raise HistoryError(f"The file has more than {MAX_ROWS:,} rows. {TOO_MUCH_MEND}")
+        raise HistoryError(f"The file has more than {MAX_ROWS:,} rows. {TOO_LARGE_HINT}")
 
 
 def _cleaned(cells: list[str], nulls: dict[str, str]) -> list[str]:
-    trimmed = (cell if type(cell) is Exact else cell.strip() for cell in cells)
+    trimmed = (cell if type(cell) is StoredNumber else cell.strip() for cell in cells)
     return [nulls.get(cell, cell) for cell in trimmed]

@@ -7,8 +7,8 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 
 from slotwise.config.errors import quoted
-from slotwise.core.clock import DAY, Instant
-from slotwise.replay.history.model import Hints, HistoryError
+from slotwise.core.model.clock import DAY, Instant
+from slotwise.replay.history.model import HistoryError, ReadOptions
 
 _LATEST: Instant = 7_258_118_400  # the year 2200
 _SERIAL_ZERO = datetime.fromisoformat("1899-12-30")  # from which spreadsheets count days
@@ -49,13 +49,13 @@ _CLOCK = re.compile(
 )
 
 
-class Times:
+class TimeParser:
     """Reads the times of one file. A text that is no time raises `ValueError`."""
 
-    def __init__(self, texts: Iterable[str], hints: Hints, *, in_utc: bool) -> None:
-        self._zone = hints.zone
+    def __init__(self, texts: Iterable[str], options: ReadOptions, *, in_utc: bool) -> None:
+        self._zone = options.zone
         self._in_utc = in_utc
-        self._day_first, self._order_note = _day_first(texts, hints)
+        self._day_first, self._order_note = _day_first(texts, options)
         self._any_zoneless = False
         self._repeated = 0
         self.any_clock = False  # whether any time had more than a date
@@ -185,7 +185,7 @@ def _date(text: str, day_first: bool | None) -> date:
     return date(century + int(year), int(month), int(day))
 
 
-def _day_first(texts: Iterable[str], hints: Hints) -> tuple[bool | None, str]:
+def _day_first(texts: Iterable[str], options: ReadOptions) -> tuple[bool | None, str]:
     """Whether 01/02 is in February, if the file has such dates, and a note of how it is known."""
     seen: dict[str, str] = {}  # what a date shows -> the first such date
     for text in texts:
@@ -200,11 +200,11 @@ def _day_first(texts: Iterable[str], hints: Hints) -> tuple[bool | None, str]:
             f"{quoted(seen['mdy'])} the month. Export them again, in one form."
         )
     if order := next((it for it in ("dmy", "mdy") if it in seen), None):
-        if hints.dates not in (None, order):
-            raise HistoryError(f"--dates {hints.dates} does not fit {quoted(seen[order])}.")
+        if options.dates not in (None, order):
+            raise HistoryError(f"--dates {options.dates} does not fit {quoted(seen[order])}.")
         return order == "dmy", ""
-    if hints.dates:
-        return hints.dates == "dmy", ""
+    if options.dates:
+        return options.dates == "dmy", ""
     if "either" in seen:
         raise HistoryError(
             f"Day and month cannot be told apart in dates such as {quoted(seen['either'])}. "

@@ -12,20 +12,20 @@ from typing import IO, Any
 import openpyxl
 from openpyxl.utils import column_index_from_string
 
-from slotwise.replay.history.model import TOO_MUCH_MEND, HistoryError
+from slotwise.replay.history.model import TOO_LARGE_HINT, HistoryError
 
 _MAX_SHEETS = 50
 _CHUNK_BYTES = 2**20
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
 
 
-def sheets_in(data: bytes, max_unpacked_bytes: int) -> list[tuple[str, Iterator[list[object]]]]:
+def read_workbook(data: bytes, max_unpacked_bytes: int) -> list[tuple[str, Iterator[list[object]]]]:
     """The name and the rows of each visible sheet."""
     with _refusing_damage(), zipfile.ZipFile(io.BytesIO(data)) as archive:
         unpacked_bytes = sum(part.file_size for part in archive.infolist())
     if unpacked_bytes > max_unpacked_bytes:
         limit = f"{max_unpacked_bytes // 2**20:,} MB"
-        raise HistoryError(f"The workbook unpacks to more than {limit}. {TOO_MUCH_MEND}")
+        raise HistoryError(f"The workbook unpacks to more than {limit}. {TOO_LARGE_HINT}")
     with _refusing_damage(), warnings.catch_warnings(action="ignore"):  # they are about styles
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from markupsafe import Markup
 
-from slotwise.core.clock import DAY, HOUR, MINUTE
+from slotwise.core.model.clock import DAY, HOUR, MINUTE
 
 STYLE = Markup("""
 .chart { margin: 1rem 0; break-inside: avoid; }
@@ -32,7 +32,7 @@ STYLE = Markup("""
 """)
 
 _HEIGHT_PX = 200
-_MOST_STEPS = 5
+_MAX_STEPS = 5
 _MARKS = (
     "M-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
     "M-3-3h6v6h-6z",
@@ -50,7 +50,7 @@ _DURATION_STEPS_S = (
 class Series:
     name: str
     points: Sequence[tuple[float, float | None]]  # None leaves a gap
-    look: int = 0  # one of four
+    style: int = 0  # one of four
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,19 +59,19 @@ class Axis:
     low: float
     high: float
     ticks: Sequence[float]
-    spell: Callable[[float], str]
+    format_value: Callable[[float], str]
 
     def percent(self, value: float) -> float:
         return round((value - self.low) / (self.high - self.low or 1) * 100, 2)
 
 
-def duration_axis(title: str, most_s: float, spell: Callable[[float], str]) -> Axis:
+def duration_axis(title: str, most_s: float, format_value: Callable[[float], str]) -> Axis:
     """From zero to a round duration, in steps that a clock would use."""
-    least_s = most_s / _MOST_STEPS
+    least_s = most_s / _MAX_STEPS
     days_s = math.ceil(least_s / DAY) * DAY
     step_s = next((step for step in _DURATION_STEPS_S if step >= least_s), days_s)
     ticks = [step_s * n for n in range(max(math.ceil(most_s / step_s), 1) + 1)]
-    return Axis(title, 0, ticks[-1], ticks, spell)
+    return Axis(title, 0, ticks[-1], ticks, format_value)
 
 
 def line_chart(
@@ -88,12 +88,12 @@ def line_chart(
     ).format(y.title, _joined(map(_key, series)), _HEIGHT_PX, y.title, x.title, _joined(parts))
 
 
-def bar(value: float, most: float, look: int = 0) -> Markup:
+def bar(value: float, most: float, style: int = 0) -> Markup:
     """For a table's cell, beside the figure that it pictures."""
     return Markup(
         '<svg class="bar series-{}" height="6" aria-hidden="true">'
         '<rect width="{:.1f}%" height="6" rx="2"/></svg>'
-    ).format(look, value / most * 100 if most else 0)
+    ).format(style, value / most * 100 if most else 0)
 
 
 def _axes(x: Axis, y: Axis) -> list[Markup]:
@@ -101,8 +101,13 @@ def _axes(x: Axis, y: Axis) -> list[Markup]:
     parts = [text.format(50, 100, 0, 40, "middle", x.title)]
     for tick in y.ticks:
         top = 100 - y.percent(tick)
-        parts += _line("grid", 0, top, 100, top), text.format(0, top, -9, 4, "end", y.spell(tick))
-    return parts + [text.format(x.percent(it), 100, 0, 20, "middle", x.spell(it)) for it in x.ticks]
+        parts += (
+            _line("grid", 0, top, 100, top),
+            text.format(0, top, -9, 4, "end", y.format_value(tick)),
+        )
+    return parts + [
+        text.format(x.percent(it), 100, 0, 20, "middle", x.format_value(it)) for it in x.ticks
+    ]
 
 
 def _drawn(series: Series, x: Axis, y: Axis) -> Markup:
@@ -113,17 +118,17 @@ def _drawn(series: Series, x: Axis, y: Axis) -> Markup:
             lines.append(_line("line", *ends))
     for at, value in series.points:
         if value is not None:
-            tip = f"{series.name}, {x.spell(at)}: {y.spell(value)}"
-            marks.append(_mark(series.look, x.percent(at), 100 - y.percent(value), tip))
-    return Markup('<g class="series-{}">{}</g>').format(series.look, _joined(lines + marks))
+            tip = f"{series.name}, {x.format_value(at)}: {y.format_value(value)}"
+            marks.append(_mark(series.style, x.percent(at), 100 - y.percent(value), tip))
+    return Markup('<g class="series-{}">{}</g>').format(series.style, _joined(lines + marks))
 
 
 def _key(series: Series) -> Markup:
-    sample = _line("line", 0, 50, 100, 50) + _mark(series.look, 50, 50, series.name)
+    sample = _line("line", 0, 50, 100, 50) + _mark(series.style, 50, 50, series.name)
     return Markup(
         '<span><svg width="30" height="10" aria-hidden="true">'
         '<g class="series-{}">{}</g></svg> {}</span>'
-    ).format(series.look, sample, series.name)
+    ).format(series.style, sample, series.name)
 
 
 def _line(kind: str, *ends: float) -> Markup:
@@ -131,10 +136,10 @@ def _line(kind: str, *ends: float) -> Markup:
     return line.format(kind, *ends)
 
 
-def _mark(look: int, left: float, top: float, tip: str) -> Markup:
+def _mark(style: int, left: float, top: float, tip: str) -> Markup:
     return Markup(
         '<svg x="{:.2f}%" y="{:.2f}%"><path class="mark" d="{}"><title>{}</title></path></svg>'
-    ).format(left, top, _MARKS[look], tip)
+    ).format(left, top, _MARKS[style], tip)
 
 
 _joined = Markup().join

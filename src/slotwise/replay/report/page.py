@@ -7,18 +7,18 @@ from zoneinfo import ZoneInfo
 import jinja2
 from markupsafe import Markup
 
-from slotwise.core.clock import spell_duration
-from slotwise.core.setup import Limits, Policy
-from slotwise.plurals import counted
+from slotwise.core.model.clock import format_duration
+from slotwise.core.model.setup import Limits, Policy
+from slotwise.plurals import pluralize
 from slotwise.replay.history.model import History
-from slotwise.replay.report import charts, wording
+from slotwise.replay.report import charts, findings
 from slotwise.replay.report.charts import Axis, Series
 from slotwise.replay.report.study import Study
-from slotwise.replay.report.waits import Waits, waits_by
+from slotwise.replay.report.waits import WaitStats, waits_by
 
-_MOST_OPEN_SITES = 15
-_MOST_SITES = 1000
-_MOST_TASKS = 15
+_MAX_OPEN_SITES = 15
+_MAX_SITES = 1000
+_MAX_TASKS = 15
 _LOOKS = {Policy.ADAPTIVE: 0, Policy.FIFO: 1, Policy.LAST_RUN: 2, Policy.MEDIAN_BANDS: 3}
 
 _templates = jinja2.Environment(
@@ -27,14 +27,17 @@ _templates = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     lstrip_blocks=True,
 )
-_templates.filters.update(span=spell_duration, number="{:,}".format, counted=counted)
-_templates.globals.update(charts=charts, wording=wording, looks=_LOOKS)
+_templates.filters.update(span=format_duration, number="{:,}".format, pluralize=pluralize)
+_templates.globals.update(charts=charts, findings=findings, looks=_LOOKS)
 
 
 def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) -> str:
     """Hours of the day are those of `zone`. This replays again, on other numbers of slots."""
-    by_slots, by_hour, shifts = study.by_slots(), _by_hour(study, zone), study.shifts()
-    sites, slower = _by_site(study), [shift for shift in shifts if shift.is_slower]
+    by_slots, by_hour, comparisons = study.by_slots(), _by_hour(study, zone), study.comparisons()
+    sites, slower = (
+        _by_site(study),
+        [comparison for comparison in comparisons if comparison.is_slower],
+    )
     arrivals = [job.submitted_at for job in study.jobs]
     return _templates.get_template("report.html").render(
         study=study,
@@ -47,20 +50,20 @@ def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) 
         != Limits(reset_zone=study.environment.limits.reset_zone),
         by_hour=by_hour,
         hour_chart=_hour_chart(study, by_hour, zone),
-        sites=sites[:_MOST_OPEN_SITES],
-        other_sites=sites[_MOST_OPEN_SITES:_MOST_SITES],
+        sites=sites[:_MAX_OPEN_SITES],
+        other_sites=sites[_MAX_OPEN_SITES:_MAX_SITES],
         site_count=len(sites),
-        task_count=len(shifts),
-        faster_count=sum(shift.is_faster for shift in shifts),
+        task_count=len(comparisons),
+        faster_count=sum(comparison.is_faster for comparison in comparisons),
         slower_count=len(slower),
-        slower=slower[:_MOST_TASKS],
+        slower=slower[:_MAX_TASKS],
         by_slots=by_slots,
         slots_chart=_slots_chart(study, by_slots),
-        likeness=study.likeness,
+        fidelity=study.fidelity,
     )
 
 
-def _by_hour(study: Study, zone: ZoneInfo) -> dict[int, list[Waits]]:
+def _by_hour(study: Study, zone: ZoneInfo) -> dict[int, list[WaitStats]]:
     each = [
         waits_by(
             study.jobs, it.outcomes, lambda j: datetime.fromtimestamp(j.submitted_at, zone).hour
@@ -70,20 +73,20 @@ def _by_hour(study: Study, zone: ZoneInfo) -> dict[int, list[Waits]]:
     return {hour: [waits[hour] for waits in each] for hour in sorted(each[0])}
 
 
-def _by_site(study: Study) -> list[tuple[str, list[Waits]]]:
+def _by_site(study: Study) -> list[tuple[str, list[WaitStats]]]:
     """The site that spends most time waiting comes first."""
     each = [waits_by(study.jobs, it.outcomes, lambda job: job.site) for it in study.compared]
     sites = [(site, [waits[site] for waits in each]) for site in each[0]]
     return sorted(sites, key=lambda it: -max(w.mean_wait_s * w.jobs for w in it[1]))
 
 
-def _hour_chart(study: Study, by_hour: dict[int, list[Waits]], zone: ZoneInfo) -> Markup:
+def _hour_chart(study: Study, by_hour: dict[int, list[WaitStats]], zone: ZoneInfo) -> Markup:
     title = f"Hour of arrival ({zone.key})"
     x = Axis(title, 0, 23, range(0, 24, 4), lambda hour: f"{hour:02.0f}:00")
     return _mean_wait_chart(study, by_hour, range(24), x)
 
 
-def _slots_chart(study: Study, by_slots: dict[int, list[Waits]]) -> Markup:
+def _slots_chart(study: Study, by_slots: dict[int, list[WaitStats]]) -> Markup:
     slots, low, high = study.environment.slots, min(by_slots), max(by_slots)
     ticks = [slots]
     for count in by_slots:
@@ -95,7 +98,7 @@ def _slots_chart(study: Study, by_slots: dict[int, list[Waits]]) -> Markup:
 
 def _mean_wait_chart(
     study: Study,
-    groups: dict[int, list[Waits]],
+    groups: dict[int, list[WaitStats]],
     places: Sequence[int],
     x: Axis,
     rule_at: int | None = None,
@@ -106,5 +109,5 @@ def _mean_wait_chart(
         points = [(at, means_s.get(at)) for at in places]
         series.append(Series(replay.policy, points, _LOOKS[replay.policy]))
         most_s = max([most_s, *means_s.values()])
-    y = charts.duration_axis("Mean wait", most_s, spell_duration)
+    y = charts.duration_axis("Mean wait", most_s, format_duration)
     return charts.line_chart(series, x, y, rule_at=rule_at)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
-from slotwise.core.clock import MINUTE
-from slotwise.core.setup import Environment, Policy
-from slotwise.replay.jobs import Job, Outcome
-from slotwise.replay.report.waits import Waits, waits_by, waits_of
-from slotwise.replay.simulation import simulate
+from slotwise.core.model.clock import MINUTE
+from slotwise.core.model.setup import Environment, Policy
+from slotwise.replay.jobs import HistoryJob, ReplayOutcome
+from slotwise.replay.replayer import simulate
+from slotwise.replay.report.waits import WaitStats, waits_by, waits_of
 
 NOTICEABLE_S = MINUTE
 
@@ -22,23 +22,23 @@ Progress = Callable[[str, int], None]
 
 
 @dataclass(frozen=True, slots=True)
-class Replayed:
+class ReplayResult:
     policy: Policy
     slots: int
-    outcomes: list[Outcome]
-    waits: Waits
+    outcomes: list[ReplayOutcome]
+    waits: WaitStats
 
 
 @dataclass(frozen=True, slots=True)
-class Shift:
+class TaskComparison:
     """How one task fares under the baseline, and under the candidate."""
 
     site: str
     title: str
     incremental: bool
     mean_duration_s: float
-    before: Waits
-    after: Waits
+    before: WaitStats
+    after: WaitStats
 
     @property
     def added_s(self) -> float:
@@ -61,12 +61,12 @@ class Shift:
 
 
 @dataclass(frozen=True, slots=True)
-class Likeness:
+class Fidelity:
     """The replay that comes closest to the start times in the history."""
 
     policy: Policy
-    real: Waits
-    replayed: Waits
+    real: WaitStats
+    replayed: WaitStats
     close_share: float  # of jobs whose wait is right to a minute or a tenth
     most_at_once: int  # how many jobs really ran side by side
 
@@ -76,7 +76,7 @@ class Study:
 
     def __init__(
         self,
-        jobs: Sequence[Job],
+        jobs: Sequence[HistoryJob],
         environment: Environment,
         policies: Sequence[Policy],
         *,
@@ -90,10 +90,10 @@ class Study:
         self.baseline, self.candidate = ranked[0], ranked[-1]
 
     @property
-    def compared(self) -> list[Replayed]:
+    def compared(self) -> list[ReplayResult]:
         return [self.baseline, self.candidate][: len(self.replays)]
 
-    def _replay(self, policy: Policy, slots: int) -> Replayed:
+    def _replay(self, policy: Policy, slots: int) -> ReplayResult:
         label = f"{policy} (slots: {slots:,})"
         outcomes = simulate(
             self.jobs,
@@ -101,9 +101,11 @@ class Study:
             expiry=self.expiry,
             progress=lambda done: self._progress(label, done),
         )
-        return Replayed(policy, slots, outcomes, waits_of(zip(self.jobs, outcomes, strict=True)))
+        return ReplayResult(
+            policy, slots, outcomes, waits_of(zip(self.jobs, outcomes, strict=True))
+        )
 
-    def by_slots(self) -> dict[int, list[Waits]]:
+    def by_slots(self) -> dict[int, list[WaitStats]]:
         """The waits of each compared policy, from somewhat fewer slots to twice as many."""
         slots = self.environment.slots
         counts = {max(round(slots * factor), 1) for factor in _SLOT_FACTORS}
@@ -116,10 +118,10 @@ class Study:
             for count in sorted(counts)
         }
 
-    def shifts(self) -> list[Shift]:
+    def comparisons(self) -> list[TaskComparison]:
         """Every task, the one that loses most first."""
 
-        def task_of(job: Job) -> tuple[str, str]:
+        def task_of(job: HistoryJob) -> tuple[str, str]:
             return job.site, job.task
 
         before = waits_by(self.jobs, self.baseline.outcomes, task_of)
@@ -128,8 +130,8 @@ class Study:
         for job in self.jobs:
             latest[task_of(job)] = job
             total_s[task_of(job)] += job.duration_s
-        shifts = [
-            Shift(
+        comparisons = [
+            TaskComparison(
                 job.site,
                 job.title,
                 job.incremental,
@@ -139,10 +141,10 @@ class Study:
             )
             for task, job in latest.items()
         ]
-        return sorted(shifts, key=lambda it: (-max(it.added_cancellations, 0), -it.added_s))
+        return sorted(comparisons, key=lambda it: (-max(it.added_cancellations, 0), -it.added_s))
 
     @cached_property
-    def likeness(self) -> Likeness | None:
+    def fidelity(self) -> Fidelity | None:
         """`fifo` is always tried, as Tableau's own order, and wins a tie."""
         real = {row: job.started_at for row, job in enumerate(self.jobs)}
         starts = {row: started_at for row, started_at in real.items() if started_at is not None}
@@ -150,7 +152,7 @@ class Study:
             return None
         real_s = {row: max(at - self.jobs[row].submitted_at, 0) for row, at in starts.items()}
 
-        def close_share(replay: Replayed) -> float:
+        def close_share(replay: ReplayResult) -> float:
             close = 0
             for row, started_at in starts.items():
                 replayed_at = replay.outcomes[row].started_at
@@ -162,9 +164,9 @@ class Study:
         if fifo.policy is not Policy.FIFO:
             fifo = self._replay(Policy.FIFO, self.environment.slots)
         closest = max([fifo, *self.replays], key=close_share)
-        return Likeness(
+        return Fidelity(
             closest.policy,
-            Waits.of(real_s.values()),
+            WaitStats.from_waits(real_s.values()),
             waits_of((self.jobs[row], closest.outcomes[row]) for row in starts),
             close_share(closest),
             _most_at_once([(at, self.jobs[row].duration_s) for row, at in starts.items()]),

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
-from slotwise.core.clock import HOUR
-from slotwise.core.runs import Reason
-from slotwise.replay.jobs import Job, Outcome
+from slotwise.core.model.clock import HOUR
+from slotwise.core.model.runs import Reason
+from slotwise.replay.jobs import HistoryJob, ReplayOutcome
 
 LONG_WAIT_S = 12 * HOUR
 
@@ -16,7 +16,7 @@ Group = TypeVar("Group", bound=Hashable)
 
 
 @dataclass(frozen=True, slots=True)
-class Waits:
+class WaitStats:
     """Percentiles are nearest-rank. If no job started, every wait is 0."""
 
     jobs: int
@@ -32,7 +32,9 @@ class Waits:
     over_12h: int
 
     @classmethod
-    def of(cls, waits_s: Iterable[float], cancellations: Sequence[Reason | None] = ()) -> Self:
+    def from_waits(
+        cls, waits_s: Iterable[float], cancellations: Sequence[Reason | None] = ()
+    ) -> Self:
         ordered = sorted(waits_s)
 
         def percentile(percent: int) -> float:
@@ -53,19 +55,21 @@ class Waits:
         )
 
 
-def waits_of(pairs: Iterable[tuple[Job, Outcome]]) -> Waits:
+def waits_of(pairs: Iterable[tuple[HistoryJob, ReplayOutcome]]) -> WaitStats:
     waits_s, cancellations = [], []
     for job, outcome in pairs:
         if outcome.started_at is None:
             cancellations.append(outcome.reason)
         else:
             waits_s.append(outcome.started_at - job.submitted_at)
-    return Waits.of(waits_s, cancellations)
+    return WaitStats.from_waits(waits_s, cancellations)
 
 
 def waits_by(
-    jobs: Sequence[Job], outcomes: Sequence[Outcome], group_of: Callable[[Job], Group]
-) -> dict[Group, Waits]:
+    jobs: Sequence[HistoryJob],
+    outcomes: Sequence[ReplayOutcome],
+    group_of: Callable[[HistoryJob], Group],
+) -> dict[Group, WaitStats]:
     groups = defaultdict(list)
     for job, outcome in zip(jobs, outcomes, strict=True):
         groups[group_of(job)].append((job, outcome))

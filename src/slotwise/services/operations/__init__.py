@@ -1,1 +1,1 @@
-"""Keeping an installation well: nodes, metrics, backups and the purge."""
+"""Operating an installation: controls, alerts, nodes, metrics, backups and the audit log."""

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from slotwise.config.housekeeping import backup_pattern, backups_of, purge_after_s
-from slotwise.core.clock import DAY, NEVER
-from slotwise.core.refusals import Conflict, NotFound, Unavailable
+from slotwise.config.settings.housekeeping import backup_pattern, backups_of, purge_after_s
+from slotwise.core.model.clock import DAY, NEVER
+from slotwise.core.model.refusals import Conflict, NotFound, Unavailable
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -16,11 +16,11 @@ from slotwise.services.views import Time, View
 from slotwise.store import audit
 from slotwise.store.backups import dumping, records, restoring
 from slotwise.store.backups.archive import Archive, Manifest
-from slotwise.store.backups.records import Record
-from slotwise.store.backups.shelf import Occasion, Shelf, file_name
+from slotwise.store.backups.folder import BackupFolder, Occasion, file_name
+from slotwise.store.backups.records import BackupRecord
 
 BACKUP, PURGE = "backup", "purge"  # the chores
-_DEED = "manage backups"
+_ADMIN_ACTION = "manage backups"
 _CHUNK_BYTES = 2**20
 _asked_for = threading.Lock()  # a second click must not double the load
 
@@ -65,7 +65,7 @@ class RestoredView(ContentsView):
     dropped_messages: int
 
 
-class Download:
+class BackupDownload:
     """A backup in a file with no name, which goes when the last chunk has been read."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
@@ -84,15 +84,20 @@ class Download:
 
 
 def overview(backend: Backend, caller: Caller) -> Housekeeping:
-    shelf, documents = shelf_for(backend, caller), backend.pictures.definitions().documents
+    backup_folder, documents = (
+        require_backup_folder(backend, caller),
+        backend.snapshots.definitions().documents,
+    )
     pattern, after_s = backup_pattern(documents), purge_after_s(documents)
     next_at = pattern.next_after(backend.database.now()) if pattern else NEVER
     with backend.database.read() as connection:
         made = records.newest_first(connection)
-        backup, purge = (records.last_chore(connection, name) for name in (BACKUP, PURGE))
+        backup, purge = (
+            records.last_housekeeping_result(connection, name) for name in (BACKUP, PURGE)
+        )
     return Housekeeping(
-        node=shelf.node,
-        folder=str(shelf.folder),
+        node=backup_folder.node,
+        folder=str(backup_folder.folder),
         schedule=f"{pattern.describe()} ({pattern.zone.key})" if pattern else None,
         next_at=None if next_at == NEVER else next_at,
         keep=backups_of(documents).keep,
@@ -105,30 +110,32 @@ def overview(backend: Backend, caller: Caller) -> Housekeeping:
 
 def back_up(backend: Backend, caller: Caller) -> BackupView:
     """Into this node's backup folder."""
-    shelf, database = shelf_for(backend, caller), backend.database
+    backup_folder, database = require_backup_folder(backend, caller), backend.database
     with _one_at_a_time(), database.read() as connection:
-        made = dumping.back_up(connection, shelf, Occasion.MANUAL, database.now())
+        made = dumping.back_up(connection, backup_folder, Occasion.MANUAL, database.now())
     with database.write() as transaction:
         records.add(transaction, made)
-        audit.record(transaction, [audit.Deed(caller.name, "backup", made.path)], made.made_at)
+        audit.record(
+            transaction, [audit.AuditEvent(caller.name, "backup", made.path)], made.made_at
+        )
     return backup_view(made)
 
 
-def download(backend: Backend, caller: Caller) -> Download:
+def download(backend: Backend, caller: Caller) -> BackupDownload:
     """It is made in full first, so that a slow reader keeps no transaction open."""
-    shelf, database = shelf_for(backend, caller), backend.database
+    backup_folder, database = require_backup_folder(backend, caller), backend.database
     now = database.now()
     name = file_name(Occasion.MANUAL, now)
-    with _one_at_a_time(), shelf.scratch() as file:
+    with _one_at_a_time(), backup_folder.scratch() as file:
         with database.read() as connection:
-            dumping.dump(connection, file, shelf, now)
+            dumping.dump(connection, file, backup_folder, now)
         with database.write() as transaction:
-            audit.record(transaction, [audit.Deed(caller.name, "download_backup", name)], now)
-        return Download(file, name)
+            audit.record(transaction, [audit.AuditEvent(caller.name, "download_backup", name)], now)
+        return BackupDownload(file, name)
 
 
 def check(backend: Backend, caller: Caller, backup_id: str) -> ContentsView:
-    access.require_admin(caller, _DEED)
+    access.require_admin(caller, _ADMIN_ACTION)
     with backend.database.read() as connection:
         record = next((it for it in records.newest_first(connection) if it.id == backup_id), None)
     if record is None:
@@ -140,24 +147,24 @@ def check(backend: Backend, caller: Caller, backup_id: str) -> ContentsView:
 
 def restore(backend: Backend, caller: Caller, file: IO[bytes]) -> RestoredView:
     """Only into an empty installation: no token should be enough to destroy one."""
-    shelf, archive = shelf_for(backend, caller), Archive(file, "The upload")
+    backup_folder, archive = require_backup_folder(backend, caller), Archive(file, "The upload")
     restoring.check(archive)
     try:
-        restored = restoring.restore(backend.database, archive, shelf, caller.name)
+        restored = restoring.restore(backend.database, archive, backup_folder, caller.name)
     except restoring.NotEmpty as refusal:
-        mend = "To replace it, stop the server and run `slotwise restore --replace` on its machine."
-        raise Conflict(f"{refusal} {mend}") from None
+        hint = "To replace it, stop the server and run `slotwise restore --replace` on its machine."
+        raise Conflict(f"{refusal} {hint}") from None
     return restored_view(archive.manifest, restored)
 
 
-def shelf_for(backend: Backend, caller: Caller) -> Shelf:
-    access.require_admin(caller, _DEED)
-    if backend.shelf is None:
+def require_backup_folder(backend: Backend, caller: Caller) -> BackupFolder:
+    access.require_admin(caller, _ADMIN_ACTION)
+    if backend.backup_folder is None:
         raise Unavailable("This node has no backup folder.")
-    return backend.shelf
+    return backend.backup_folder
 
 
-def backup_view(record: Record) -> BackupView:
+def backup_view(record: BackupRecord) -> BackupView:
     copied = {name: getattr(record, name) for name in record.__slots__}
     return BackupView(here=record.is_here(), **copied)
 
@@ -169,7 +176,7 @@ def contents_view(manifest: Manifest) -> ContentsView:
     )
 
 
-def restored_view(manifest: Manifest, restored: restoring.Restored) -> RestoredView:
+def restored_view(manifest: Manifest, restored: restoring.RestoreResult) -> RestoredView:
     return RestoredView(
         **dict(contents_view(manifest)),
         replaced_backup=restored.replaced.path if restored.replaced else None,

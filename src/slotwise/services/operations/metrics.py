@@ -5,21 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import nlargest
 from typing import NamedTuple
 
-from slotwise.config.notifications import is_email, notifications_of
-from slotwise.core.clock import HOUR, MINUTE, Instant
-from slotwise.core.memory import Pause, Scope
-from slotwise.core.pool import Pool
-from slotwise.core.runs import ENDED
+from slotwise.config.settings.notifications import is_email, notifications_of
+from slotwise.core.model.clock import HOUR, MINUTE, Instant
+from slotwise.core.model.runs import ENDED
+from slotwise.core.model.state import Pause, Scope
+from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.operations import nodes
-from slotwise.services.pictures import Picture
-from slotwise.store.outbox import count_messages
-from slotwise.store.recent import recent_ends
-from slotwise.store.stuck import MAIL_SERVER, stuck
+from slotwise.services.snapshots import Snapshot
+from slotwise.store.notifications.outbox import MAIL_SERVER, count_messages, list_stuck_routes
+from slotwise.store.runs.statistics import recent_ends
 
-MOST_SITES = 50  # of each environment
+MAX_SITES = 50  # of each environment
 RECENT_S = 15 * MINUTE
 QUANTILES = (0.5, 0.95, 1.0)
 
@@ -33,13 +32,13 @@ class Gauge(NamedTuple):
 
 def gauges(backend: Backend, caller: Caller, own_keeper: str) -> list[Gauge]:
     access.require_admin(caller, "read the metrics")
-    picture = backend.pictures.latest()
+    snapshot = backend.snapshots.latest()
     return [
-        *_of_nodes(nodes.cluster(backend, caller), own_keeper),
-        _single("switched_off", "1 while Slotwise is switched off.", picture.board.switch.off),
-        *_of_environments(picture),
-        *_of_sites(picture),
-        *_of_recent_runs(backend, picture),
+        *_of_nodes(nodes.describe_cluster(backend, caller), own_keeper),
+        _single("switched_off", "1 while Slotwise is switched off.", snapshot.board.switch.off),
+        *_of_environments(snapshot),
+        *_of_sites(snapshot),
+        *_of_recent_runs(backend, snapshot),
         *_of_messages(backend),
     ]
 
@@ -64,27 +63,29 @@ def _of_nodes(cluster: nodes.Cluster, own_keeper: str) -> Iterator[Gauge]:
         yield _single("last_pass_age_seconds", "Since a leader last reported a pass.", age_s)
 
 
-def _of_environments(picture: Picture) -> Iterator[Gauge]:
-    board = picture.board
+def _of_environments(snapshot: Snapshot) -> Iterator[Gauge]:
+    board = snapshot.board
 
-    def each(name: str, meaning: str, value: Callable[[Pool], float]) -> Gauge:
+    def each(name: str, meaning: str, value: Callable[[EnvironmentQueue], float]) -> Gauge:
         return Gauge(
-            name, meaning, ("environment",), {(n,): value(p) for n, p in board.pools.items()}
+            name, meaning, ("environment",), {(n,): value(p) for n, p in board.queues.items()}
         )
 
-    def longest_wait_s(pool: Pool) -> float:
-        queued = (run.queued_at for runs in pool.waiting.values() for run in runs.values())
-        return max(picture.now - min(queued, default=picture.now), 0.0)
+    def longest_wait_s(queue: EnvironmentQueue) -> float:
+        queued = (run.queued_at for runs in queue.waiting.values() for run in runs.values())
+        return max(snapshot.now - min(queued, default=snapshot.now), 0.0)
 
-    def is_up(pool: Pool) -> bool:
-        return board.environment_state(pool.environment.name).down_since is None
+    def is_up(queue: EnvironmentQueue) -> bool:
+        return board.environment_state(queue.environment.name).down_since is None
 
-    def is_paused(pool: Pool) -> bool:
-        return Pause(Scope.ENVIRONMENT, pool.environment.name) in board.pauses
+    def is_paused(queue: EnvironmentQueue) -> bool:
+        return Pause(Scope.ENVIRONMENT, queue.environment.name) in board.pauses
 
-    yield each("slots", "Slots in force.", lambda pool: pool.environment.slots)
-    yield each("slots_used", "Slots that runs hold.", lambda pool: len(pool.running))
-    yield each("slots_outside", "Slots that others' jobs hold.", lambda it: it.neighbours.running)
+    yield each("slots", "Slots in force.", lambda queue: queue.environment.slots)
+    yield each("slots_used", "Slots that runs hold.", lambda queue: len(queue.running))
+    yield each(
+        "slots_outside", "Slots that others' jobs hold.", lambda it: it.external_jobs.running
+    )
     yield each("queue_depth", "Runs that wait.", lambda it: sum(map(len, it.waiting.values())))
     yield each("longest_wait_seconds", "The age of the oldest waiting run.", longest_wait_s)
     yield each("environment_up", "0 while the environment cannot be reached.", is_up)
@@ -100,8 +101,8 @@ class _Site(NamedTuple):
     daily_hours: int | None
 
 
-def _of_sites(picture: Picture) -> Iterator[Gauge]:
-    sites = [it for pool in picture.board.pools.values() for it in _busiest(pool, picture.now)]
+def _of_sites(snapshot: Snapshot) -> Iterator[Gauge]:
+    sites = [it for queue in snapshot.board.queues.values() for it in _busiest(queue, snapshot.now)]
 
     def each(name: str, meaning: str, value: Callable[[_Site], float | None]) -> Gauge:
         values = (((site.environment, site.name), value(site)) for site in sites)
@@ -114,31 +115,31 @@ def _of_sites(picture: Picture) -> Iterator[Gauge]:
     yield each("site_hours_limit", "The site's daily hours.", lambda site: site.daily_hours)
 
 
-def _busiest(pool: Pool, now: Instant) -> Iterable[_Site]:
+def _busiest(queue: EnvironmentQueue, now: Instant) -> Iterable[_Site]:
     """Those nearest their daily limit come first, as an alert would be about them."""
-    running = Counter(run.site for run in pool.running.values())
+    running = Counter(run.site for run in queue.running.values())
     sites = (
         _Site(
-            pool.environment.name,
+            queue.environment.name,
             name,
             running[name],
-            len(pool.waiting.get(name, ())),
-            pool.usage.since_reset_s(name, now) / HOUR,
-            pool.environment.limits.of(name).daily_hours,
+            len(queue.waiting.get(name, ())),
+            queue.usage.since_reset_s(name, now) / HOUR,
+            queue.environment.limits.of(name).daily_hours,
         )
-        for name in sorted({*running, *pool.waiting, *pool.usage.buckets})
+        for name in sorted({*running, *queue.waiting, *queue.usage.buckets})
     )
     return nlargest(
-        MOST_SITES,
+        MAX_SITES,
         sites,
         lambda it: (it.hours / it.daily_hours if it.daily_hours else 0.0, it.waiting, it.hours),
     )
 
 
-def _of_recent_runs(backend: Backend, picture: Picture) -> Iterator[Gauge]:
+def _of_recent_runs(backend: Backend, snapshot: Snapshot) -> Iterator[Gauge]:
     with backend.database.read() as connection:
-        counts, waits_s = recent_ends(connection, picture.now - RECENT_S, picture.now + RECENT_S)
-    names = list(picture.board.pools)
+        counts, waits_s = recent_ends(connection, snapshot.now - RECENT_S, snapshot.now + RECENT_S)
+    names = list(snapshot.board.queues)
     yield Gauge(
         "recent_runs",
         "Runs that ended in the last 15 minutes.",
@@ -159,9 +160,12 @@ def _of_recent_runs(backend: Backend, picture: Picture) -> Iterator[Gauge]:
 
 
 def _of_messages(backend: Backend) -> Iterator[Gauge]:
-    settings = notifications_of(backend.pictures.definitions().documents)
+    settings = notifications_of(backend.snapshots.definitions().documents)
     with backend.database.read() as connection:
-        routes, waiting = {one.route for one in stuck(connection)}, count_messages(connection)
+        routes, waiting = (
+            {one.route for one in list_stuck_routes(connection)},
+            count_messages(connection),
+        )
     labels = {name: f"channel:{name}" for name in settings.channels}
     if settings.mail:
         labels[MAIL_SERVER] = "mail"

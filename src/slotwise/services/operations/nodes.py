@@ -3,15 +3,15 @@
 from collections import Counter
 from enum import StrEnum
 
-from slotwise.config.nodes import Nodes, nodes_of
-from slotwise.core.clock import Instant
+from slotwise.config.settings.nodes import Nodes, nodes_of
+from slotwise.core.model.clock import Instant
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.views import Time, View
-from slotwise.store import lease, presence
+from slotwise.store.cluster import lease, presence
+from slotwise.store.cluster.nodes import FORGET_AFTER_S, Member, members
 from slotwise.store.definitions import load_settings
-from slotwise.store.nodes import FORGET_AFTER_S, Member, members
 
 _ID_CHARS = 6
 
@@ -49,13 +49,15 @@ class Cluster(View):
     now: Time
 
 
-def cluster(backend: Backend, caller: Caller) -> Cluster:
+def describe_cluster(backend: Backend, caller: Caller) -> Cluster:
     access.require_admin(caller, "see the nodes")
     database = backend.database
     with database.read() as connection:
         known, settings = members(connection), nodes_of(load_settings(connection))
-        holder, terms = lease.holder(database, connection), lease.terms(connection)
-        connected = presence.connected(connection, (each.condition.holder for each in known))
+        holder, terms = lease.holder(database, connection), lease.count_terms(connection)
+        connected = presence.connected_holders(
+            connection, (each.condition.holder for each in known)
+        )
     now = database.now()
     listed = [each for each in known if now - each.seen_at <= FORGET_AFTER_S]
     names = Counter(each.identity.name for each in listed)

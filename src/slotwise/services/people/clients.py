@@ -2,26 +2,27 @@
 
 from collections.abc import Sequence
 
-from slotwise.config.errors import quoted, refusal
-from slotwise.core.clock import DAY, Instant, spell_instant
-from slotwise.core.refusals import Conflict, NotFound
+from slotwise.config.errors import config_error, quoted
+from slotwise.core.model.clock import DAY, Instant, format_instant
+from slotwise.core.model.refusals import Conflict, NotFound
 from slotwise.services import access
-from slotwise.services.access import Caller, Role, Stranger
+from slotwise.services.access import Caller, Role, Unauthenticated
 from slotwise.services.backend import Backend
 from slotwise.services.people.accounts import (
     FOLDER_CLIENT,
-    changing,
-    checked_name,
-    require_free,
+    account_transaction,
+    new_token,
     require_sites,
+    require_unused,
+    token_hash,
+    validate_name,
 )
-from slotwise.services.people.tokens import new_token, token_hash
 from slotwise.services.views import Time, View
-from slotwise.store import clients as stored
-from slotwise.store.clients import Client
+from slotwise.store.accounts import clients as stored
+from slotwise.store.accounts.clients import Client
 
 _LONGEST_YEARS = 100
-_DEED = "manage API clients"
+_ADMIN_ACTION = "manage API clients"
 
 
 class ClientView(View):
@@ -38,18 +39,18 @@ class NewClientView(ClientView):
 
 def authenticate(backend: Backend, token: str) -> Caller:
     if not token:
-        raise Stranger("This needs a token: send `Authorization: Bearer TOKEN`.")
+        raise Unauthenticated("This needs a token: send `Authorization: Bearer TOKEN`.")
     with backend.database.read() as connection:
         client = stored.find_client(connection, token_hash(token))
     if client is None:
-        raise Stranger("The token is not one that this Slotwise knows.")
+        raise Unauthenticated("The token is not one that this Slotwise knows.")
     if _has_expired(client, backend.database.now()):
-        raise Stranger("The token has expired.")
+        raise Unauthenticated("The token has expired.")
     role = Role(client.role)
     return Caller(client.name, role is Role.ADMIN, dict.fromkeys(client.sites, role))
 
 
-def admit_folder_token(backend: Backend, token: str, keeper: str) -> None:
+def register_folder_token(backend: Backend, token: str, keeper: str) -> None:
     """Every state folder's token is the one client, so a trigger's key holds through any node."""
     client = Client(token_hash(token), FOLDER_CLIENT, Role.ADMIN, keeper=keeper)
     with backend.database.write() as transaction:
@@ -57,7 +58,7 @@ def admit_folder_token(backend: Backend, token: str, keeper: str) -> None:
 
 
 def list_clients(backend: Backend, caller: Caller) -> list[ClientView]:
-    access.require_admin(caller, _DEED)
+    access.require_admin(caller, _ADMIN_ACTION)
     now = backend.database.now()
     with backend.database.read() as connection:
         return [_view(client, now) for client in stored.issued_clients(connection)]
@@ -71,32 +72,32 @@ def create_client(
     sites: Sequence[str],
     expires_at: Instant | None,
 ) -> NewClientView:
-    access.require_admin(caller, _DEED)
-    name, token = checked_name(name), new_token()
+    access.require_admin(caller, _ADMIN_ACTION)
+    name, token = validate_name(name), new_token()
     if role is Role.ADMIN and sites:
-        raise refusal("an admin is of every site", "Leave the sites out.", at=("sites",))
+        raise config_error("an admin is of every site", "Leave the sites out.", at=("sites",))
     if role is not Role.ADMIN and not sites:
-        raise refusal(f"a {role} needs at least one site", at=("sites",))
+        raise config_error(f"a {role} needs at least one site", at=("sites",))
     require_sites(backend, sites, "sites")
     client = Client(token_hash(token), name, role, tuple(sorted(set(sites))), expires_at)
-    with changing(backend) as change:
+    with account_transaction(backend) as change:
         if _has_expired(client, change.now):
-            raise refusal("this time has passed", at=("expires_at",))
+            raise config_error("this time has passed", at=("expires_at",))
         if expires_at is not None and expires_at > change.now + _LONGEST_YEARS * 365 * DAY:
             cause = f"this is over {_LONGEST_YEARS} years away"
-            raise refusal(cause, "Leave it out for a token that lasts.", at=("expires_at",))
-        require_free(change.connection, name, "name")
+            raise config_error(cause, "Leave it out for a token that lasts.", at=("expires_at",))
+        require_unused(change.connection, name, "name")
         stored.save_client(change.transaction, client)
         of = f" of {', '.join(client.sites)}" if sites else ""
-        until = "" if expires_at is None else f", until {spell_instant(expires_at)}"
+        until = "" if expires_at is None else f", until {format_instant(expires_at)}"
         change.audit(caller.name, "add_client", name, f"{role}{of}{until}")
         return NewClientView(token=token, **dict(_view(client, change.now)))
 
 
 def revoke_client(backend: Backend, caller: Caller, name: str) -> ClientView:
-    access.require_admin(caller, _DEED)
-    with changing(backend) as change:
-        client = stored.client_called(change.connection, name)
+    access.require_admin(caller, _ADMIN_ACTION)
+    with account_transaction(backend) as change:
+        client = stored.find_client_by_name(change.connection, name)
         if client is None:
             raise NotFound(f"There is no API client {quoted(name)}.")
         if client.keeper:

@@ -2,24 +2,24 @@
 
 from collections import defaultdict
 
-from slotwise.config.imported import owners_addresses
-from slotwise.config.notifications import is_email
-from slotwise.core.clock import DAY
-from slotwise.messages.routing import Directory
+from slotwise.config.settings.notifications import is_email
+from slotwise.config.tasks import owners_addresses
+from slotwise.core.model.clock import DAY
+from slotwise.messages.routing import EmailDirectory
 from slotwise.services.access import Role
 from slotwise.services.backend import Backend
-from slotwise.store.names import folded
-from slotwise.store.users import all_users
+from slotwise.store.accounts.names import fold_case
+from slotwise.store.accounts.users import all_users
 
 _LAPSE_AFTER_S = 7 * DAY  # word of a long outage must reach those whom it has signed out
 
 
-def directory(backend: Backend) -> Directory:
-    trust, now = backend.trust(), backend.database.now()
+def load_directory(backend: Backend) -> EmailDirectory:
+    rules, now = backend.sign_in_rules(), backend.database.now()
     with backend.database.read() as connection:
         users = all_users(connection)
-    imported = owners_addresses(backend.pictures.definitions().documents)
-    by_name = {folded(name): address for name, address in imported.items()}
+    imported = owners_addresses(backend.snapshots.definitions().documents)
+    by_name = {fold_case(name): address for name, address in imported.items()}
     admins = []
     managers: defaultdict[str, list[str]] = defaultdict(list)
     for user in users:
@@ -27,11 +27,11 @@ def directory(backend: Backend) -> Directory:
             filter(is_email, (user.email or "", user.tableau_email or "", user.name)), ""
         )
         if user.tableau_url is not None and not user.memberships:  # Tableau has removed them
-            by_name.pop(folded(user.name), None)
+            by_name.pop(fold_case(user.name), None)
         elif address:
-            by_name[folded(user.name)] = address
-        if address and (caller := trust.caller(user, now, _LAPSE_AFTER_S)):
+            by_name[fold_case(user.name)] = address
+        if address and (caller := rules.caller(user, now, _LAPSE_AFTER_S)):
             admins += [address] if caller.is_admin else []
             for site, role in caller.roles.items():
                 managers[site] += [address] if role is Role.MANAGER else []
-    return Directory(by_name, dict(managers), admins)
+    return EmailDirectory(by_name, dict(managers), admins)

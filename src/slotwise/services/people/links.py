@@ -2,25 +2,37 @@
 
 from dataclasses import dataclass
 
-from slotwise.core.clock import DAY, Instant
-from slotwise.core.refusals import NotFound
+from slotwise.core.model.clock import DAY, Instant
+from slotwise.core.model.refusals import NotFound
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.people import passwords, sessions, users
-from slotwise.services.people.accounts import Changing, changing, require_user
+from slotwise.services.people.accounts import (
+    AccountTransaction,
+    account_transaction,
+    new_token,
+    require_user,
+    token_hash,
+)
 from slotwise.services.people.sessions import Visitor
-from slotwise.services.people.standing import Trust
-from slotwise.services.people.tokens import new_token, token_hash
+from slotwise.services.sign_in_rules import SignInRules
 from slotwise.services.views import Time, View
-from slotwise.store.database import Connection
-from slotwise.store.names import folded
-from slotwise.store.passes import Pass, Purpose, delete_pass, delete_passes, find_pass, save_pass
-from slotwise.store.users import all_users
+from slotwise.store.accounts.auth_tokens import (
+    AuthToken,
+    TokenPurpose,
+    delete_token,
+    delete_tokens,
+    find_token,
+    save_token,
+)
+from slotwise.store.accounts.names import fold_case
+from slotwise.store.accounts.users import all_users
+from slotwise.store.db.database import Connection
 
 LINK_S = DAY
 PATH = "/sign-in/link"
-_PURPOSES = (Purpose.FIRST_ADMIN, Purpose.PASSWORD, Purpose.ENTRY)
+_PURPOSES = (TokenPurpose.FIRST_ADMIN, TokenPurpose.PASSWORD, TokenPurpose.ENTRY)
 
 
 class LinkView(View):
@@ -31,97 +43,100 @@ class LinkView(View):
 
 @dataclass(frozen=True, slots=True)
 class Invitation:
-    purpose: Purpose
+    purpose: TokenPurpose
     name: str  # empty for the first admin's
 
 
-def first_admin_path(backend: Backend) -> str | None:
+def issue_first_admin_link(backend: Backend) -> str | None:
     """None once there is an admin. Until then each start of each node has a link of its own."""
-    trust = backend.trust()
-    with changing(backend) as change:
-        if _has_admin(change.connection, trust):
+    rules = backend.sign_in_rules()
+    with account_transaction(backend) as change:
+        if _has_admin(change.connection, rules):
             return None
-        return _issue(change, Purpose.FIRST_ADMIN, None)
+        return _issue(change, TokenPurpose.FIRST_ADMIN, None)
 
 
-def entry_path(backend: Backend, name: str) -> str:
+def issue_sign_in_link(backend: Backend, name: str) -> str:
     """It signs in whoever opens it, so only the server's own console may be given one."""
-    with changing(backend) as change:
-        return _issue(change, Purpose.ENTRY, change.user(name).name)
+    with account_transaction(backend) as change:
+        return _issue(change, TokenPurpose.ENTRY, change.user(name).name)
 
 
-def password_link(backend: Backend, caller: Caller, name: str) -> LinkView:
+def issue_password_link(backend: Backend, caller: Caller, name: str) -> LinkView:
     """It ends any earlier link. The old password holds until this one is used."""
     access.require_admin(caller, "manage users")
-    with changing(backend) as change:
+    with account_transaction(backend) as change:
         user = change.user(name)
         users.require_local(user)
-        delete_passes(change.transaction, name, Purpose.PASSWORD)
+        delete_tokens(change.transaction, name, TokenPurpose.PASSWORD)
         change.audit(caller.name, "make_link", user.name)
-        path = _issue(change, Purpose.PASSWORD, user.name)
+        path = _issue(change, TokenPurpose.PASSWORD, user.name)
         return LinkView(name=user.name, path=path, expires_at=change.now + LINK_S)
 
 
-def invitation(backend: Backend, token: str) -> Invitation:
+def get_invitation(backend: Backend, token: str) -> Invitation:
     """Looking does not use a link up, since mail scanners look."""
-    trust, now = backend.trust(), backend.database.now()
+    rules, now = backend.sign_in_rules(), backend.database.now()
     with backend.database.read() as connection:
-        return _invitation(connection, trust, token, now)
+        return _invitation(connection, rules, token, now)
 
 
-def enter(backend: Backend, token: str, visitor: Visitor) -> str:
+def sign_in_with_link(backend: Backend, token: str, visitor: Visitor) -> str:
     """Like the two below, it uses the link up and gives a session's token."""
-    trust = backend.trust()
-    with changing(backend) as change:
-        user = change.user(_use(change, trust, token, Purpose.ENTRY))
-        return sessions.begin(change.transaction, user, visitor, "with a link", change.now)
+    rules = backend.sign_in_rules()
+    with account_transaction(backend) as change:
+        user = change.user(_use(change, rules, token, TokenPurpose.ENTRY))
+        return sessions.start_session(change.transaction, user, visitor, "with a link", change.now)
 
 
 def choose_password(backend: Backend, token: str, password: str, visitor: Visitor) -> str:
-    stored, trust = passwords.hashed(password, invitation(backend, token).name), backend.trust()
-    with changing(backend) as change:
-        user = change.user(_use(change, trust, token, Purpose.PASSWORD))
+    stored, rules = (
+        passwords.hash_password(password, get_invitation(backend, token).name),
+        backend.sign_in_rules(),
+    )
+    with account_transaction(backend) as change:
+        user = change.user(_use(change, rules, token, TokenPurpose.PASSWORD))
         user = users.store_password(change, user.name, user, stored)
-        return sessions.begin(change.transaction, user, visitor, "with a link", change.now)
+        return sessions.start_session(change.transaction, user, visitor, "with a link", change.now)
 
 
 def become_first_admin(
     backend: Backend, token: str, name: str, email: str, password: str, visitor: Visitor
 ) -> str:
-    invitation(backend, token)  # before any hashing
-    user = users.prepared(backend, users.NewUser(name, email, admin=True, password=password))
-    trust = backend.trust()
-    with changing(backend) as change:
-        _use(change, trust, token, Purpose.FIRST_ADMIN)
-        users.admit(change, user.name, user)
-        return sessions.begin(change.transaction, user, visitor, "with a link", change.now)
+    get_invitation(backend, token)  # before any hashing
+    user = users.build_user(backend, users.NewUser(name, email, admin=True, password=password))
+    rules = backend.sign_in_rules()
+    with account_transaction(backend) as change:
+        _use(change, rules, token, TokenPurpose.FIRST_ADMIN)
+        users.store_new_user(change, user.name, user)
+        return sessions.start_session(change.transaction, user, visitor, "with a link", change.now)
 
 
-def _issue(change: Changing, purpose: Purpose, name: str | None) -> str:
-    token, key = new_token(), name and folded(name)
-    link = Pass(token_hash(token), purpose, key, change.now, change.now + LINK_S)
-    save_pass(change.transaction, link)
+def _issue(change: AccountTransaction, purpose: TokenPurpose, name: str | None) -> str:
+    token, key = new_token(), name and fold_case(name)
+    link = AuthToken(token_hash(token), purpose, key, change.now, change.now + LINK_S)
+    save_token(change.transaction, link)
     return f"{PATH}/{token}"
 
 
-def _invitation(connection: Connection, trust: Trust, token: str, now: Instant) -> Invitation:
-    link = find_pass(connection, token_hash(token), _PURPOSES, now)
-    if link is None or (link.purpose == Purpose.FIRST_ADMIN and _has_admin(connection, trust)):
+def _invitation(connection: Connection, rules: SignInRules, token: str, now: Instant) -> Invitation:
+    link = find_token(connection, token_hash(token), _PURPOSES, now)
+    if link is None or (link.purpose == TokenPurpose.FIRST_ADMIN and _has_admin(connection, rules)):
         raise _spent()
     name = require_user(connection, link.user_key).name if link.user_key else ""
-    return Invitation(Purpose(link.purpose), name)
+    return Invitation(TokenPurpose(link.purpose), name)
 
 
-def _use(change: Changing, trust: Trust, token: str, purpose: Purpose) -> str:
-    found = _invitation(change.connection, trust, token, change.now)
+def _use(change: AccountTransaction, rules: SignInRules, token: str, purpose: TokenPurpose) -> str:
+    found = _invitation(change.connection, rules, token, change.now)
     if found.purpose is not purpose:
         raise _spent()
-    delete_pass(change.transaction, token_hash(token))
+    delete_token(change.transaction, token_hash(token))
     return found.name
 
 
-def _has_admin(connection: Connection, trust: Trust) -> bool:
-    return any(user.is_admin or trust.lists(user) for user in all_users(connection))
+def _has_admin(connection: Connection, rules: SignInRules) -> bool:
+    return any(user.is_admin or rules.is_listed_admin(user) for user in all_users(connection))
 
 
 def _spent() -> NotFound:

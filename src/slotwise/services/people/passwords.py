@@ -8,27 +8,29 @@ from functools import cache
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
-from slotwise.config.errors import refusal
+from slotwise.config.errors import config_error
 
-LEAST_CHARS = 12
-MOST_CHARS = 256
-_LEAST_DIFFERENT_CHARS = 5
+MIN_CHARS = 12
+MAX_CHARS = 256
+_MIN_DIFFERENT_CHARS = 5
 
 _hasher = PasswordHasher()
 _hashing = threading.BoundedSemaphore(2)  # each takes 64 MB
 
 
-def hashed(password: str, name: str) -> str:
-    if not LEAST_CHARS <= len(password) <= MOST_CHARS:
-        cause = f"a password has from {LEAST_CHARS} to {MOST_CHARS} characters"
-        raise refusal(cause, at=("password",))
-    if len(set(password)) < _LEAST_DIFFERENT_CHARS or password.casefold() == name.casefold():
-        raise refusal("this password is too easy to guess", "Try a few words.", at=("password",))
+def hash_password(password: str, name: str) -> str:
+    if not MIN_CHARS <= len(password) <= MAX_CHARS:
+        cause = f"a password has from {MIN_CHARS} to {MAX_CHARS} characters"
+        raise config_error(cause, at=("password",))
+    if len(set(password)) < _MIN_DIFFERENT_CHARS or password.casefold() == name.casefold():
+        raise config_error(
+            "this password is too easy to guess", "Try a few words.", at=("password",)
+        )
     with _hashing:
         return _hasher.hash(_as_bytes(password))
 
 
-def matches(password: str, stored: str | None) -> bool:
+def verify_password(password: str, stored: str | None) -> bool:
     """As slow for a name that has no password, or the time taken would tell which names do."""
     with _hashing:
         try:

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from slotwise.core.clock import DAY, Instant
+from slotwise.core.model.clock import DAY, Instant
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.people.tokens import new_token, token_hash
+from slotwise.services.people.accounts import new_token, token_hash
 from slotwise.services.views import Time, View
-from slotwise.store import passes
-from slotwise.store.audit import Deed, record
-from slotwise.store.database import Transaction
-from slotwise.store.names import folded
-from slotwise.store.passes import Pass, Purpose
-from slotwise.store.users import User, find_user, save_user
+from slotwise.store.accounts import auth_tokens
+from slotwise.store.accounts.auth_tokens import AuthToken, TokenPurpose
+from slotwise.store.accounts.names import fold_case
+from slotwise.store.accounts.users import User, find_user, save_user
+from slotwise.store.audit import AuditEvent, record
+from slotwise.store.db.database import Transaction
 
 SESSION_S = 7 * DAY
 KNOWN_BROWSER_S = 180 * DAY
@@ -23,8 +23,8 @@ class Visitor:
     address: str
     browser: str  # a random value that the browser keeps, signed in or not
 
-    def mark(self, name: str) -> str:
-        return token_hash(f"{self.browser} {folded(name)}")
+    def browser_key(self, name: str) -> str:
+        return token_hash(f"{self.browser} {fold_case(name)}")
 
 
 class SessionView(View):
@@ -34,41 +34,43 @@ class SessionView(View):
     is_this_one: bool
 
 
-def caller_of(backend: Backend, token: str) -> Caller | None:
+def caller_for_session(backend: Backend, token: str) -> Caller | None:
     """Roles are read anew for each request, so a change holds at once on every node."""
     now = backend.database.now()
     with backend.database.read() as connection:
-        session = passes.find_pass(connection, token_hash(token), [Purpose.SESSION], now)
+        session = auth_tokens.find_token(connection, token_hash(token), [TokenPurpose.SESSION], now)
         user = find_user(connection, session.user_key) if session and session.user_key else None
-    return backend.trust().caller(user, now) if user else None
+    return backend.sign_in_rules().caller(user, now) if user else None
 
 
-def begin(transaction: Transaction, user: User, visitor: Visitor, how: str, now: Instant) -> str:
+def start_session(
+    transaction: Transaction, user: User, visitor: Visitor, how: str, now: Instant
+) -> str:
     """Saves a user who has just proved who they are, and gives their session's token."""
-    token, key = new_token(), folded(user.name)
+    token, key = new_token(), fold_case(user.name)
     save_user(transaction, replace(user, signed_in_at=now))
     for proof, purpose, lasts_s in (
-        (token_hash(token), Purpose.SESSION, SESSION_S),
-        (visitor.mark(user.name), Purpose.KNOWN_BROWSER, KNOWN_BROWSER_S),
+        (token_hash(token), TokenPurpose.SESSION, SESSION_S),
+        (visitor.browser_key(user.name), TokenPurpose.KNOWN_BROWSER, KNOWN_BROWSER_S),
     ):
-        new = Pass(proof, purpose, key, now, now + lasts_s, visitor.address)
-        passes.save_pass(transaction, new)
+        new = AuthToken(proof, purpose, key, now, now + lasts_s, visitor.address)
+        auth_tokens.save_token(transaction, new)
     detail = f"{how}, from {visitor.address}"
-    record(transaction, [Deed(user.name, "sign_in", user.name, detail=detail)], now)
+    record(transaction, [AuditEvent(user.name, "sign_in", user.name, detail=detail)], now)
     return token
 
 
 def sign_out(backend: Backend, caller: Caller, token: str) -> None:
     now = backend.database.now()
     with backend.database.write() as transaction:
-        passes.delete_pass(transaction, token_hash(token))
-        record(transaction, [Deed(caller.name, "sign_out", caller.name)], now)
+        auth_tokens.delete_token(transaction, token_hash(token))
+        record(transaction, [AuditEvent(caller.name, "sign_out", caller.name)], now)
 
 
 def own_sessions(backend: Backend, caller: Caller, token: str) -> list[SessionView]:
     now = backend.database.now()
     with backend.database.read() as connection:
-        sessions = passes.live_sessions(connection, now, caller.name)
+        sessions = auth_tokens.live_sessions(connection, now, caller.name)
     return [
         SessionView(
             made_at=it.made_at,

@@ -6,18 +6,17 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from slotwise.core.clock import MINUTE, spell_duration
-from slotwise.core.refusals import Refusal, Unavailable
-from slotwise.services.access import Stranger
+from slotwise.core.model.clock import MINUTE, format_duration
+from slotwise.core.model.refusals import Refusal, Unavailable
+from slotwise.services.access import Unauthenticated
 from slotwise.services.backend import Backend
-from slotwise.services.people.accounts import NOBODY
+from slotwise.services.people.accounts import ANONYMOUS_ACTOR, token_hash
 from slotwise.services.people.sessions import Visitor
-from slotwise.services.people.tokens import token_hash
-from slotwise.store import tries
-from slotwise.store.audit import Deed, record
-from slotwise.store.names import folded
-from slotwise.store.passes import Purpose, find_pass
-from slotwise.store.users import find_user
+from slotwise.store.accounts import sign_in_tries
+from slotwise.store.accounts.auth_tokens import TokenPurpose, find_token
+from slotwise.store.accounts.names import fold_case
+from slotwise.store.accounts.users import find_user
+from slotwise.store.audit import AuditEvent, record
 
 WINDOW_S = 5 * MINUTE
 TRIES_PER_NAME = 5
@@ -29,12 +28,12 @@ _under_way = threading.BoundedSemaphore(16)  # the other threads are left to tho
 class TooManyTries(Refusal):
     def __init__(self, wait_s: float) -> None:
         self.wait_s = max(math.ceil(wait_s), 1)
-        super().__init__(f"Too many wrong tries. Try again in {spell_duration(self.wait_s)}.")
+        super().__init__(f"Too many wrong tries. Try again in {format_duration(self.wait_s)}.")
 
 
 @contextmanager
-def counted_try(backend: Backend, visitor: Visitor, name: str, how: str) -> Iterator[None]:
-    """A try counts from before it is checked, and goes on counting if it raises `Stranger`."""
+def throttled_sign_in(backend: Backend, visitor: Visitor, name: str, how: str) -> Iterator[None]:
+    """A try counts before it is checked, and stays counted if it raises `Unauthenticated`."""
     if not _under_way.acquire(blocking=False):
         raise Unavailable("Many people are signing in just now. Try again in a moment.")
     try:
@@ -42,29 +41,29 @@ def counted_try(backend: Backend, visitor: Visitor, name: str, how: str) -> Iter
         _check(backend, limits, own_tries=0)  # so that a flood writes nothing
         now = backend.database.now()
         with backend.database.write() as transaction:
-            own = tries.note_try(transaction, limits, now, now - WINDOW_S)
+            own = sign_in_tries.record_try(transaction, limits, now, now - WINDOW_S)
         try:
             _check(backend, limits, own_tries=1)  # others may have begun meanwhile
             yield
-        except Stranger:
+        except Unauthenticated:
             own = []
             _audit_failure(backend, name, f"{how}, from {visitor.address}")
             raise
         finally:
             with backend.database.write() as transaction:
-                tries.forget_tries(transaction, own)
+                sign_in_tries.forget_tries(transaction, own)
     finally:
         _under_way.release()
 
 
 def _limits(backend: Backend, visitor: Visitor, name: str) -> dict[str, int]:
     """A browser that has signed in before has its own count, so no stranger can lock it out."""
-    mark, now = visitor.mark(name), backend.database.now()
+    browser_key, now = visitor.browser_key(name), backend.database.now()
     with backend.database.read() as connection:
-        if find_pass(connection, mark, [Purpose.KNOWN_BROWSER], now):
-            return {f"browser {mark}": TRIES_PER_NAME}
+        if find_token(connection, browser_key, [TokenPurpose.KNOWN_BROWSER], now):
+            return {f"browser {browser_key}": TRIES_PER_NAME}
     return {
-        f"name {token_hash(folded(name))}": TRIES_PER_NAME,  # it may be a misplaced password
+        f"name {token_hash(fold_case(name))}": TRIES_PER_NAME,  # it may be a misplaced password
         f"address {_network(visitor.address)}": TRIES_PER_ADDRESS,
     }
 
@@ -73,7 +72,7 @@ def _check(backend: Backend, limits: Mapping[str, int], own_tries: int) -> None:
     since, waits_s = backend.database.now() - WINDOW_S, []
     with backend.database.read() as connection:
         for counter, most in limits.items():
-            times = tries.tried_at(connection, counter, since)[own_tries:]
+            times = sign_in_tries.recent_tries(connection, counter, since)[own_tries:]
             if len(times) >= most:
                 waits_s.append(times[most - 1] - since)
     if waits_s:
@@ -94,4 +93,6 @@ def _audit_failure(backend: Backend, name: str, detail: str) -> None:
     with backend.database.write() as transaction:
         user = find_user(transaction.connection, name)
         subject = user.name if user else "an unknown name"
-        record(transaction, [Deed(NOBODY, "sign_in_failed", subject, None, detail)], now)
+        record(
+            transaction, [AuditEvent(ANONYMOUS_ACTOR, "sign_in_failed", subject, None, detail)], now
+        )

@@ -5,29 +5,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from slotwise.config import values
-from slotwise.config.errors import refusal
-from slotwise.config.notifications import is_email
-from slotwise.core.refusals import Conflict
+from slotwise.config.errors import config_error
+from slotwise.config.fields import values
+from slotwise.config.settings.notifications import is_email
+from slotwise.core.model.refusals import Conflict
 from slotwise.services import access
 from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
 from slotwise.services.people import passwords
 from slotwise.services.people.accounts import (
-    Changing,
-    changing,
-    checked_name,
-    require_free,
+    AccountTransaction,
+    account_transaction,
     require_sites,
+    require_unused,
     require_user,
+    validate_name,
 )
-from slotwise.services.people.standing import Trust
+from slotwise.services.sign_in_rules import SignInRules
 from slotwise.services.views import Time, View
-from slotwise.store.names import folded
-from slotwise.store.passes import Purpose, delete_passes, live_sessions
-from slotwise.store.users import User, all_users, delete_user, save_user
+from slotwise.store.accounts.auth_tokens import TokenPurpose, delete_tokens, live_sessions
+from slotwise.store.accounts.names import fold_case
+from slotwise.store.accounts.users import User, all_users, delete_user, save_user
 
-_DEED = "manage users"
+_ADMIN_ACTION = "manage users"
 
 
 class LastAdmin(Conflict):
@@ -66,48 +66,48 @@ class UserView(View):
 
 
 def list_users(backend: Backend, caller: Caller) -> list[UserView]:
-    access.require_admin(caller, _DEED)
-    trust, now = backend.trust(), backend.database.now()
+    access.require_admin(caller, _ADMIN_ACTION)
+    rules, now = backend.sign_in_rules(), backend.database.now()
     with backend.database.read() as connection:
         sessions = Counter(session.user_key for session in live_sessions(connection, now))
-        return [_view(it, trust, now, sessions[folded(it.name)]) for it in all_users(connection)]
+        return [_view(it, rules, now, sessions[fold_case(it.name)]) for it in all_users(connection)]
 
 
 def describe_user(backend: Backend, caller: Caller, name: str) -> UserView:
     if name != caller.name:
-        access.require_admin(caller, _DEED)
-    trust, now = backend.trust(), backend.database.now()
+        access.require_admin(caller, _ADMIN_ACTION)
+    rules, now = backend.sign_in_rules(), backend.database.now()
     with backend.database.read() as connection:
         user = require_user(connection, name)
-        return _view(user, trust, now, len(live_sessions(connection, now, name)))
+        return _view(user, rules, now, len(live_sessions(connection, now, name)))
 
 
 def add_user(backend: Backend, caller: Caller, new: NewUser) -> UserView:
-    access.require_admin(caller, _DEED)
-    user = prepared(backend, new)
-    with changing(backend) as change:
-        admit(change, caller.name, user)
+    access.require_admin(caller, _ADMIN_ACTION)
+    user = build_user(backend, new)
+    with account_transaction(backend) as change:
+        store_new_user(change, caller.name, user)
     return describe_user(backend, caller, user.name)
 
 
-def prepared(backend: Backend, new: NewUser) -> User:
+def build_user(backend: Backend, new: NewUser) -> User:
     """All that can be checked, and the slow hashing, before anything is locked."""
-    name, email = checked_name(new.name), _checked_email(new.email)
+    name, email = validate_name(new.name), _checked_email(new.email)
     _check_roles(backend, new.roles)
-    tableau_url = backend.trust().url if new.tableau else None
+    tableau_url = backend.sign_in_rules().url if new.tableau else None
     if new.tableau and tableau_url is None:
-        mend = "Add a Tableau environment, or choose one of several under access.tableau."
-        raise refusal("no Tableau is set up for signing in", mend, at=("tableau",))
+        hint = "Add a Tableau environment, or choose one of several under access.tableau."
+        raise config_error("no Tableau is set up for signing in", hint, at=("tableau",))
     if new.tableau and new.password is not None:
-        raise refusal("a Tableau user's password is kept by Tableau", at=("password",))
-    stored = None if new.password is None else passwords.hashed(new.password, name)
+        raise config_error("a Tableau user's password is kept by Tableau", at=("password",))
+    stored = None if new.password is None else passwords.hash_password(new.password, name)
     return User(name, email, stored, new.admin, dict(new.roles), tableau_url)
 
 
-def admit(change: Changing, actor: str, user: User) -> None:
-    require_free(change.connection, user.name, "name")
+def store_new_user(change: AccountTransaction, actor: str, user: User) -> None:
+    require_unused(change.connection, user.name, "name")
     if user.email:
-        require_free(change.connection, user.email, "email")
+        require_unused(change.connection, user.email, "email")
     save_user(change.transaction, user)
     roles = [f"{role} of {site}" for site, role in user.grants.items()]
     facts = [
@@ -119,12 +119,12 @@ def admit(change: Changing, actor: str, user: User) -> None:
 
 
 def grant(backend: Backend, caller: Caller, name: str, role: Role, site: str | None) -> UserView:
-    access.require_admin(caller, _DEED)
+    access.require_admin(caller, _ADMIN_ACTION)
     if role is not Role.ADMIN and site is None:
-        raise refusal(f"a {role} is of one site", "Say which.", at=("site",))
+        raise config_error(f"a {role} is of one site", "Say which.", at=("site",))
     if site is not None:
         _check_roles(backend, {site: role})
-    with changing(backend) as change:
+    with account_transaction(backend) as change:
         user = change.user(name)
         if site is None:
             _change(change, caller, replace(user, is_admin=True), "grant_role", "admin")
@@ -138,9 +138,9 @@ def revoke(
     backend: Backend, caller: Caller, name: str, site: str | None, *, force: bool = False
 ) -> UserView:
     """With no site, it is the admin role that goes."""
-    access.require_admin(caller, _DEED)
-    trust = backend.trust()
-    with changing(backend) as change:
+    access.require_admin(caller, _ADMIN_ACTION)
+    rules = backend.sign_in_rules()
+    with account_transaction(backend) as change:
         user = change.user(name)
         if site is not None:
             if site not in user.grants:
@@ -148,43 +148,43 @@ def revoke(
             rest = {each: role for each, role in user.grants.items() if each != site}
             detail = f"{user.grants[site]} of {site}"
             _change(change, caller, replace(user, grants=rest), "revoke_role", detail)
-        elif trust.lists(user):
+        elif rules.is_listed_admin(user):
             raise Conflict(f"{user.name} is listed under access.admins. Take the name out there.")
         elif not user.is_admin:
             raise Conflict(f"{user.name} is not an admin.")
         else:
-            _keep_an_admin(change, trust, user, force)
+            _keep_an_admin(change, rules, user, force)
             _change(change, caller, replace(user, is_admin=False), "revoke_role", "admin")
     return describe_user(backend, caller, name)
 
 
 def set_email(backend: Backend, caller: Caller, name: str, typed: str | None) -> UserView:
     """Only an admin may, since the address brings the tasks that it owns."""
-    access.require_admin(caller, _DEED)
+    access.require_admin(caller, _ADMIN_ACTION)
     email = _checked_email(typed)
-    with changing(backend) as change:
+    with account_transaction(backend) as change:
         user = change.user(name)
         if email:
-            require_free(change.connection, email, "email", but_for=user.name)
+            require_unused(change.connection, email, "email", but_for=user.name)
         save_user(change.transaction, replace(user, email=email))
         change.audit(caller.name, "set_email", user.name, email or "none")
     return describe_user(backend, caller, name)
 
 
 def set_password(backend: Backend, caller: Caller, name: str, password: str) -> UserView:
-    access.require_admin(caller, _DEED)
-    stored = passwords.hashed(password, name)
-    with changing(backend) as change:
+    access.require_admin(caller, _ADMIN_ACTION)
+    stored = passwords.hash_password(password, name)
+    with account_transaction(backend) as change:
         store_password(change, caller.name, change.user(name), stored)
     return describe_user(backend, caller, name)
 
 
-def store_password(change: Changing, actor: str, user: User, stored: str) -> User:
+def store_password(change: AccountTransaction, actor: str, user: User, stored: str) -> User:
     """It ends every session and link, since the old password may be in other hands."""
     require_local(user)
     user = replace(user, password_hash=stored)
     save_user(change.transaction, user)
-    delete_passes(change.transaction, user.name)
+    delete_tokens(change.transaction, user.name)
     change.audit(actor, "set_password", user.name)
     return user
 
@@ -197,36 +197,48 @@ def require_local(user: User) -> None:
 def sign_out_user(backend: Backend, caller: Caller, name: str) -> UserView:
     """Of every browser. Anyone may do it to themselves."""
     if name != caller.name:
-        access.require_admin(caller, _DEED)
-    with changing(backend) as change:
+        access.require_admin(caller, _ADMIN_ACTION)
+    with account_transaction(backend) as change:
         user = change.user(name)
-        delete_passes(change.transaction, name, Purpose.SESSION, Purpose.ENTRY, Purpose.PASSWORD)
+        delete_tokens(
+            change.transaction,
+            name,
+            TokenPurpose.SESSION,
+            TokenPurpose.ENTRY,
+            TokenPurpose.PASSWORD,
+        )
         change.audit(caller.name, "sign_out", user.name, "everywhere")
     return describe_user(backend, caller, name)
 
 
 def remove_user(backend: Backend, caller: Caller, name: str, *, force: bool = False) -> UserView:
     """Their tasks go on running, and their name stays closed to Tableau users."""
-    view, trust = describe_user(backend, caller, name), backend.trust()
-    access.require_admin(caller, _DEED)
-    with changing(backend) as change:
-        _keep_an_admin(change, trust, change.user(name), force)
+    view, rules = describe_user(backend, caller, name), backend.sign_in_rules()
+    access.require_admin(caller, _ADMIN_ACTION)
+    with account_transaction(backend) as change:
+        _keep_an_admin(change, rules, change.user(name), force)
         delete_user(change.transaction, name)
         change.audit(caller.name, "remove_user", view.name)
     return view
 
 
-def _change(change: Changing, caller: Caller, user: User, action: str, detail: str) -> None:
+def _change(
+    change: AccountTransaction, caller: Caller, user: User, action: str, detail: str
+) -> None:
     if user != change.user(user.name):
         save_user(change.transaction, user)
-        delete_passes(change.transaction, user.name, Purpose.SESSION)
+        delete_tokens(change.transaction, user.name, TokenPurpose.SESSION)
         change.audit(caller.name, action, user.name, detail)
 
 
-def _keep_an_admin(change: Changing, trust: Trust, leaving: User, force: bool) -> None:
+def _keep_an_admin(
+    change: AccountTransaction, rules: SignInRules, leaving: User, force: bool
+) -> None:
     """One who has never had a way to sign in is no help."""
-    admins = [it for it in all_users(change.connection) if it.is_admin or trust.lists(it)]
-    others = [it for it in admins if it != leaving and (it.password_hash or trust.applicable(it))]
+    admins = [it for it in all_users(change.connection) if it.is_admin or rules.is_listed_admin(it)]
+    others = [
+        it for it in admins if it != leaving and (it.password_hash or rules.valid_memberships(it))
+    ]
     if leaving in admins and not others and not force:
         raise LastAdmin(f"{leaving.name} is the last admin who can sign in. Make another first.")
 
@@ -234,30 +246,30 @@ def _keep_an_admin(change: Changing, trust: Trust, leaving: User, force: bool) -
 def _checked_email(typed: str | None) -> str | None:
     if not (typed and typed.strip()):
         return None
-    email = values.at("email", values.label, typed)
+    email = values.read_at("email", values.label, typed)
     if not is_email(email):
-        raise refusal("expected an e-mail address", at=("email",))
+        raise config_error("expected an e-mail address", at=("email",))
     return email
 
 
 def _check_roles(backend: Backend, roles: Mapping[str, Role]) -> None:
     if Role.ADMIN in roles.values():
-        raise refusal("an admin is of every site", "Leave the site out.", at=("site",))
+        raise config_error("an admin is of every site", "Leave the site out.", at=("site",))
     require_sites(backend, roles, "site")
 
 
-def _view(user: User, trust: Trust, now: float, sessions: int) -> UserView:
-    caller = trust.caller(user, now)
+def _view(user: User, rules: SignInRules, now: float, sessions: int) -> UserView:
+    caller = rules.caller(user, now)
     return UserView(
         name=user.name,
         source="local" if user.tableau_url is None else "tableau",
         email=user.email,
         tableau_email=user.tableau_email,
-        admin=user.is_admin or trust.lists(user),
+        admin=user.is_admin or rules.is_listed_admin(user),
         roles=dict(sorted(caller.roles.items())) if caller else {},
         granted={site: Role(role) for site, role in sorted(user.grants.items())},
-        listed_admin=trust.lists(user),
-        memberships=[MembershipView.model_validate(it) for it in trust.applicable(user)],
+        listed_admin=rules.is_listed_admin(user),
+        memberships=[MembershipView.model_validate(it) for it in rules.valid_memberships(user)],
         has_password=user.password_hash is not None,
         sessions=sessions,
         signed_in_at=user.signed_in_at,

@@ -9,25 +9,27 @@ from typing import Literal, TypeAlias
 from weakref import WeakKeyDictionary
 
 from slotwise.config.errors import quoted
-from slotwise.config.values import is_verbatim
-from slotwise.core.refusals import NotFound, Unavailable
-from slotwise.executors.protocol import ExecutorError
-from slotwise.executors.tableau import listing, wire
-from slotwise.executors.tableau.cache import Cache
-from slotwise.executors.tableau.content import Target
-from slotwise.executors.tableau.errors import NoSuchContent, Rejected
+from slotwise.config.fields.values import is_verbatim
+from slotwise.config.work import Subscription
+from slotwise.core.model.refusals import NotFound, Unavailable
+from slotwise.executors.protocol import ExecutorError, Refused
 from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.services.backend import Backend
-from slotwise.services.tableau.consulting import tableau_environment, tableau_site
+from slotwise.services.tableau.sites import tableau_environment, tableau_site
 from slotwise.services.views import View
+from slotwise.tableau import listing, wire
+from slotwise.tableau.cache import Cache
+from slotwise.tableau.content import Target
+from slotwise.tableau.errors import NoSuchContent, Rejected
+from slotwise.tableau.views import find_view
 
 ContentType: TypeAlias = Literal["datasource", "workbook", "flow"]
 
 CACHE_S = 60.0
-_MOST_CACHED_LISTS = 50
+_MAX_CACHED_LISTS = 50
 
-_lists: WeakKeyDictionary[Backend, Cache[Hashable, list[listing.Item]]] = WeakKeyDictionary()
+_lists: WeakKeyDictionary[Backend, Cache[Hashable, list[listing.ContentItem]]] = WeakKeyDictionary()
 _lists_lock = threading.Lock()
 
 
@@ -95,7 +97,7 @@ def find_content(
     absent = f"You own no {target.noun} {quoted(target.text)} in Tableau."
     with _explained(caller):
         try:
-            found = listing.look_up(calls, target)
+            found = listing.look_up_content(calls, target)
         except (NoSuchContent, Rejected) as error:
             if isinstance(error, Rejected) and error.status != 404:
                 raise
@@ -123,11 +125,11 @@ def _whose(caller: Caller, environment: str, site: str) -> str | None:
 
 def _cached_items(
     backend: Backend, caller: Caller, environment: str, site: str, type: str
-) -> list[listing.Item]:
+) -> list[listing.ContentItem]:
     spec = tableau_environment(backend, environment)
     key = (spec.url, spec.credentials(site), spec.content_url(site), type)
     with _lists_lock:
-        cache = _lists.setdefault(backend, Cache(_MOST_CACHED_LISTS, CACHE_S))
+        cache = _lists.setdefault(backend, Cache(_MAX_CACHED_LISTS, CACHE_S))
         items = cache.get(key)
     if items is None:
         with _explained(caller):
@@ -149,3 +151,24 @@ def _explained(caller: Caller) -> Iterator[None]:
 
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
+
+
+def require_own_workbook(
+    backend: Backend, caller: Caller, environment: str, site: str, subscription: Subscription
+) -> None:
+    """A view of someone else's workbook gets the very answer of one that does not exist."""
+    if subscription.view is None:
+        target = Target("workbook", str(subscription.workbook))
+        find_content(backend, caller, environment, site, target)
+        return
+    calls = tableau_site(backend, caller, environment, site)
+    try:
+        target = Target("workbook", find_view(calls, subscription.view).workbook_id)
+        find_content(backend, caller, environment, site, target)
+    except (Refused, NotFound, Forbidden):
+        raise NotFound(
+            f"Slotwise knows of no view {quoted(subscription.view)} in a workbook that you own in "
+            f"Tableau. Check the path, and that you signed in with your Tableau account."
+        ) from None
+    except ExecutorError:
+        raise Unavailable("Tableau could not be asked just now.") from None

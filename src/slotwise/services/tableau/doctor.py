@@ -4,19 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from slotwise.config.notifications import notifications_of
+from slotwise.config.settings.notifications import notifications_of
 from slotwise.config.work import ExtractWork, FlowWork, SubscriptionWork
-from slotwise.core.refusals import NotFound
-from slotwise.core.setup import Kind, Task
+from slotwise.core.model.refusals import NotFound
+from slotwise.core.model.setup import Kind, Task
 from slotwise.executors.protocol import ExecutorError
-from slotwise.executors.subscriptions.doctor import examine_rendering
-from slotwise.executors.tableau.doctor import Finding, Verdict, examine
-from slotwise.executors.tableau.executor import active_sites
+from slotwise.executors.tableau.executor import list_active_sites
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.tableau.consulting import tableau_environment, tableau_site
+from slotwise.services.tableau.sites import tableau_environment, tableau_site
 from slotwise.services.views import View
+from slotwise.tableau.doctor import DoctorFinding, Verdict, check_rendering, check_site
 
 _WORK: dict[Kind, type[ExtractWork | FlowWork]] = {Kind.EXTRACT: ExtractWork, Kind.FLOW: FlowWork}
 
@@ -43,7 +42,7 @@ def examine_sites(
     A `site` that is asked for need not be either.
     """
     access.require_admin(caller, "examine Tableau")
-    setup = backend.pictures.latest().setup
+    setup = backend.snapshots.latest().setup
     if environment is None:
         chosen = sorted(name for name, it in setup.environments.items() if it.type == "tableau")
     else:
@@ -74,7 +73,7 @@ def _reports(
     for site in used:
         yield _report(environment, site, _findings(backend, caller, environment, site, tasks[site]))
     try:
-        listed = active_sites(tableau_site(backend, caller, environment, used[0]))
+        listed = list_active_sites(tableau_site(backend, caller, environment, used[0]))
     except ExecutorError:  # only a server administrator may list them
         return
     seen = {spec.content_url(site).lower() for site in used}
@@ -85,22 +84,22 @@ def _reports(
 
 def _findings(
     backend: Backend, caller: Caller, environment: str, site: str, tasks: list[Task]
-) -> Iterator[Finding]:
+) -> Iterator[DoctorFinding]:
     spec = tableau_environment(backend, environment)
     calls = tableau_site(backend, caller, environment, site)
     jobs = {it.name: _WORK[it.kind].model_validate(it.work) for it in tasks if it.kind in _WORK}
-    yield from examine(spec, site, calls, jobs)
+    yield from check_site(spec, site, calls, jobs)
     mailings = [it.work for it in tasks if it.kind is Kind.SUBSCRIPTION]
     subscriptions = [SubscriptionWork.model_validate(work).subscription for work in mailings]
-    has_mail = notifications_of(backend.pictures.definitions().documents).mail is not None
-    yield from examine_rendering(spec, site, calls, subscriptions, has_mail=has_mail)
+    has_mail = notifications_of(backend.snapshots.definitions().documents).mail is not None
+    yield from check_rendering(spec, site, calls, subscriptions, has_mail=has_mail)
 
 
-def _at_most_a_warning(finding: Finding) -> Finding:
+def _at_most_a_warning(finding: DoctorFinding) -> DoctorFinding:
     return finding if finding.verdict is Verdict.OK else replace(finding, verdict=Verdict.WARNING)
 
 
-def _report(environment: str, site: str, findings: Iterable[Finding]) -> SiteReport:
+def _report(environment: str, site: str, findings: Iterable[DoctorFinding]) -> SiteReport:
     views = [FindingView.model_validate(finding) for finding in findings]
     ok = all(view.verdict is not Verdict.PROBLEM for view in views)
     return SiteReport(environment=environment, site=site, ok=ok, findings=views)

@@ -11,7 +11,7 @@ from slotwise.standin.wire import ApiError, Reply, respond, tag
 
 _DEFAULT_MAX_AGE = "240"
 _FILTERS_WORKBOOKS_FROM = (3, 23)  # older versions ignore the filters
-_MOST_CACHED = 10_000
+_MAX_CACHED = 10_000
 
 
 def list_views(call: Call) -> Reply:
@@ -58,7 +58,7 @@ def _picture(call: Call, views: Sequence[View], *, filtered: bool = True) -> Pic
     jobs = call.state.backgrounders.jobs.values()
     refreshes = sum(job.content in sources and job.status is Status.SUCCESS for job in jobs)
     picture = Picture([view.name for view in views], user.name, refreshes, filters, options)
-    if len(gallery.cache) >= _MOST_CACHED:
+    if len(gallery.cache) >= _MAX_CACHED:
         gallery.cache.clear()
     gallery.cache[key] = request.at, picture
     return picture

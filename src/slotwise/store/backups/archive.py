@@ -13,13 +13,13 @@ from typing import IO, Any
 
 from pydantic import BaseModel, ValidationError
 
-from slotwise.core.refusals import Conflict
+from slotwise.core.model.refusals import Conflict
 
 FORMAT = 1
 Rows = Sequence[Sequence[Any]]
 
 _MANIFEST = "slotwise-backup.json"
-_MOST_MANIFEST_BYTES = 2**20
+_MAX_MANIFEST_BYTES = 2**20
 _BATCH_BYTES = 2**20
 _ZIP_MAGIC = b"PK\x03\x04"
 # Each is what `zipfile` raises for some damaged header.
@@ -34,7 +34,7 @@ class BadBackup(Conflict):
     """The file is not one that can be restored."""
 
 
-class Contents(BaseModel):
+class TableContents(BaseModel):
     columns: list[str]
     rows: int
     sha256: str  # of the member, unpacked
@@ -48,15 +48,15 @@ class Manifest(BaseModel):
     revision: str  # of the schema
     node: dict[str, str]  # its settings, by variable
     last_ids: dict[str, int]  # that the database has given out, by table
-    tables: dict[str, Contents]
+    tables: dict[str, TableContents]
 
 
-class Writer:
+class ArchiveWriter:
     def __init__(self, file: IO[bytes]) -> None:
         # Level 1 takes a third of the usual time, which a running leader has other uses for.
         self._zip = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
 
-    def add_table(self, name: str, columns: list[str], batches: Iterable[Rows]) -> Contents:
+    def add_table(self, name: str, columns: list[str], batches: Iterable[Rows]) -> TableContents:
         digest, count = hashlib.sha256(), 0
         with self._zip.open(_member(name), "w", force_zip64=True) as member:
             for batch in batches:
@@ -64,7 +64,7 @@ class Writer:
                 member.write(lines)
                 digest.update(lines)
                 count += len(batch)
-        return Contents(columns=columns, rows=count, sha256=digest.hexdigest())
+        return TableContents(columns=columns, rows=count, sha256=digest.hexdigest())
 
     def add_manifest(self, manifest: Manifest) -> None:
         self._zip.writestr(_MANIFEST, json.dumps(manifest.model_dump(), indent=2))
@@ -112,7 +112,7 @@ class Archive:
         if _MANIFEST not in self._zip.namelist():
             raise self._foreign()
         with self._zip.open(_MANIFEST) as member:
-            fields = json.loads(member.read(_MOST_MANIFEST_BYTES))
+            fields = json.loads(member.read(_MAX_MANIFEST_BYTES))
         found = fields.get("format") if isinstance(fields, dict) else None
         if isinstance(found, int) and found > FORMAT:
             raise BadBackup(
@@ -136,7 +136,7 @@ class Archive:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Archive]:
+def open_archive(path: Path) -> Iterator[Archive]:
     try:
         file = path.open("rb")
     except OSError as error:

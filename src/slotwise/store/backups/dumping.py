@@ -9,13 +9,13 @@ from typing import IO
 
 from sqlalchemy import JSON, Connection, LargeBinary, Table, Text, cast, select
 
-from slotwise.core.clock import Instant
-from slotwise.core.refusals import NotFound, Unavailable
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.refusals import NotFound, Unavailable
 from slotwise.store import revisions
-from slotwise.store.backups import numbering
-from slotwise.store.backups.archive import FORMAT, Archive, Manifest, Rows, Writer
-from slotwise.store.backups.records import Record
-from slotwise.store.backups.shelf import Occasion, Shelf, whole_file
+from slotwise.store.backups import sequences
+from slotwise.store.backups.archive import FORMAT, Archive, ArchiveWriter, Manifest, Rows
+from slotwise.store.backups.folder import BackupFolder, Occasion, atomic_file
+from slotwise.store.backups.records import BackupRecord
 
 # Every other table is backed up, so that a new one cannot be forgotten.
 TRANSIENT = frozenset(
@@ -35,36 +35,36 @@ class Interrupted(Unavailable):
 
 def back_up(
     connection: Connection,
-    shelf: Shelf,
+    backup_folder: BackupFolder,
     occasion: Occasion,
     now: Instant,
     path: Path | None = None,
     *,
     overwrite: bool = False,
     is_stopping: Callable[[], bool] = lambda: False,
-) -> Record:
+) -> BackupRecord:
     """With no path, onto the shelf."""
-    path = (path or shelf.new_path(occasion, now)).absolute()
-    with whole_file(path, overwrite=overwrite) as file:
-        manifest = dump(connection, file, shelf, now, is_stopping)
+    path = (path or backup_folder.new_path(occasion, now)).absolute()
+    with atomic_file(path, overwrite=overwrite) as file:
+        manifest = dump(connection, file, backup_folder, now, is_stopping)
         size_bytes = file.tell()
         Archive(file, str(path)).verify()
-    return Record(manifest.id, now, occasion, shelf.node, str(path), size_bytes)
+    return BackupRecord(manifest.id, now, occasion, backup_folder.node, str(path), size_bytes)
 
 
 def dump(
     connection: Connection,
     file: IO[bytes],
-    shelf: Shelf,
+    backup_folder: BackupFolder,
     now: Instant,
     is_stopping: Callable[[], bool] = lambda: False,
 ) -> Manifest:
     """The schema may be an older one. `connection` must give one consistent view."""
-    revisions.allow_pauses(connection)
+    revisions.extend_idle_timeout(connection)
     if (revision := revisions.revision_of(connection)) is None:
         raise NotFound("Slotwise has never used this database, so there is nothing to back up.")
     tables = kept_tables(revision)
-    with closing(Writer(file)) as writer:
+    with closing(ArchiveWriter(file)) as writer:
         contents = {
             table.name: writer.add_table(
                 table.name, table.c.keys(), _batches(connection, table, is_stopping)
@@ -77,8 +77,8 @@ def dump(
             made_at=now,
             version=version("slotwise"),
             revision=revision,
-            node=dict(shelf.settings),
-            last_ids=numbering.last_ids(connection, tables),
+            node=dict(backup_folder.settings),
+            last_ids=sequences.last_ids(connection, tables),
             tables=contents,
         )
         writer.add_manifest(manifest)

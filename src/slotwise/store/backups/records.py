@@ -7,17 +7,17 @@ from pathlib import Path
 
 from sqlalchemy import Connection, delete, insert, select
 
-from slotwise.core.clock import Instant
-from slotwise.store.backups.archive import Archive, BadBackup, opened
-from slotwise.store.backups.shelf import Occasion
-from slotwise.store.database import Transaction, upsert
+from slotwise.core.model.clock import Instant
+from slotwise.store.backups.archive import Archive, BadBackup, open_archive
+from slotwise.store.backups.folder import Occasion
+from slotwise.store.db.database import Transaction, upsert
 from slotwise.store.tables.housekeeping import backups, chores
 
-MOST_UNSCHEDULED = 50  # older ones are forgotten, and their files left alone
+MAX_UNSCHEDULED = 50  # older ones are forgotten, and their files left alone
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class BackupRecord:
     id: str
     made_at: Instant
     occasion: str
@@ -27,7 +27,7 @@ class Record:
 
     @contextmanager
     def opened(self) -> Iterator[Archive]:
-        with opened(Path(self.path)) as archive:
+        with open_archive(Path(self.path)) as archive:
             if archive.manifest.id != self.id:
                 raise BadBackup(f"{self.path} has been replaced by another backup.")
             yield archive
@@ -42,37 +42,37 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
-class Chore:
+class HousekeepingResult:
     name: str
     at: Instant
     done: bool
     detail: str
 
 
-def add(transaction: Transaction, record: Record) -> None:
+def add(transaction: Transaction, record: BackupRecord) -> None:
     connection = transaction.connection
     connection.execute(delete(backups).filter_by(node=record.node, path=record.path))
     connection.execute(insert(backups), asdict(record))
     unscheduled = [it.id for it in newest_first(connection) if it.occasion != Occasion.SCHEDULED]
-    forget(transaction, unscheduled[MOST_UNSCHEDULED:])
+    forget(transaction, unscheduled[MAX_UNSCHEDULED:])
 
 
-def newest_first(connection: Connection) -> list[Record]:
+def newest_first(connection: Connection) -> list[BackupRecord]:
     rows = connection.execute(select(backups).order_by(backups.c.made_at.desc()))
-    return [Record(**row._asdict()) for row in rows]
+    return [BackupRecord(**row._asdict()) for row in rows]
 
 
 def forget(transaction: Transaction, ids: Collection[str]) -> None:
     transaction.connection.execute(delete(backups).where(backups.c.id.in_(ids)))
 
 
-def note_chore(transaction: Transaction, chore: Chore) -> None:
-    statement = upsert(transaction.connection, chores).values(asdict(chore))
+def save_housekeeping_result(transaction: Transaction, result: HousekeepingResult) -> None:
+    statement = upsert(transaction.connection, chores).values(asdict(result))
     transaction.connection.execute(
-        statement.on_conflict_do_update(index_elements=["name"], set_=asdict(chore))
+        statement.on_conflict_do_update(index_elements=["name"], set_=asdict(result))
     )
 
 
-def last_chore(connection: Connection, name: str) -> Chore | None:
+def last_housekeeping_result(connection: Connection, name: str) -> HousekeepingResult | None:
     row = connection.execute(select(chores).filter_by(name=name)).first()
-    return Chore(**row._asdict()) if row else None
+    return HousekeepingResult(**row._asdict()) if row else None

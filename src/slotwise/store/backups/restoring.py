@@ -10,15 +10,15 @@ from typing import Any
 from sqlalchemy import Connection, column, delete, func, insert, select, table, text, update
 from sqlalchemy.exc import DataError, IntegrityError
 
-from slotwise.core.clock import DAY, spell_instant
-from slotwise.core.refusals import Conflict
+from slotwise.core.model.clock import DAY, format_instant
+from slotwise.core.model.refusals import Conflict
 from slotwise.store import audit, revisions
-from slotwise.store.backups import numbering, records
+from slotwise.store.backups import records, sequences
 from slotwise.store.backups.archive import Archive, BadBackup
 from slotwise.store.backups.dumping import back_up, binary_columns, kept_tables
-from slotwise.store.backups.shelf import Occasion, Shelf
-from slotwise.store.database import Database, DatabaseError
-from slotwise.store.presence import lock_file
+from slotwise.store.backups.folder import BackupFolder, Occasion
+from slotwise.store.cluster.presence import lock_file
+from slotwise.store.db.database import Database, DatabaseError
 from slotwise.store.tables import outbox
 from slotwise.store.tables.access import clients
 from slotwise.store.tables.coordination import lease
@@ -40,8 +40,8 @@ class NotEmpty(Conflict):
 
 
 @dataclass(frozen=True, slots=True)
-class Restored:
-    replaced: records.Record | None  # the backup of what the database held
+class RestoreResult:
+    replaced: records.BackupRecord | None  # the backup of what the database held
     dropped_messages: int
 
 
@@ -71,34 +71,41 @@ def check(archive: Archive) -> None:
 
 
 def restore(
-    database: Database, archive: Archive, shelf: Shelf, actor: str, *, replace: bool = False
-) -> Restored:
+    database: Database,
+    archive: Archive,
+    backup_folder: BackupFolder,
+    actor: str,
+    *,
+    replace: bool = False,
+) -> RestoreResult:
     """`archive` has been checked. With `replace`, the caller has made sure that no server runs.
 
     A server that does run, on an empty database, is deposed and loads everything anew.
     """
     manifest, now = archive.manifest, database.now()
-    with revisions.reshaping(database) as transaction:
+    with revisions.schema_transaction(database) as transaction:
         connection, former, replaced = transaction.connection, _Former(), None
         if (found := revisions.usable_revision_of(connection)) is not None:
             former = _take_over(connection)
             if held := _what_it_holds(connection):
                 if not replace:
                     raise NotEmpty(f"The database already holds {held}, so nothing was restored.")
-                replaced = back_up(connection, shelf, Occasion.BEFORE_RESTORE, now)
+                replaced = back_up(connection, backup_folder, Occasion.BEFORE_RESTORE, now)
             if replaced or found != manifest.revision:
                 revisions.drop_tables(connection, found)
         revisions.upgrade(connection, manifest.revision)
         _load(connection, archive)
         revisions.upgrade(connection)
-        numbering.go_on_from(connection, manifest.last_ids)
+        sequences.restore_sequences(connection, manifest.last_ids)
         _switch_off(connection, former)
         dropped = _drop_mail(connection) if now - manifest.made_at > MAIL_KEEPS_S else 0
         if replaced:
             records.add(transaction, replaced)
-        made = f"The backup of {spell_instant(manifest.made_at)}"
-        audit.record(transaction, [audit.Deed(actor, "restore", archive.label, None, made)], now)
-    return Restored(replaced, dropped)
+        made = f"The backup of {format_instant(manifest.made_at)}"
+        audit.record(
+            transaction, [audit.AuditEvent(actor, "restore", archive.label, None, made)], now
+        )
+    return RestoreResult(replaced, dropped)
 
 
 @contextmanager

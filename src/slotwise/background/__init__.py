@@ -1,0 +1,1 @@
+"""The leader's periodic work beside scheduling. Each loop has its own thread."""

@@ -1,0 +1,127 @@
+"""Warns owners, once for each deadline, when the forecast says that their work will be late."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from slotwise.background.loop import BackgroundLoop
+from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant, format_duration
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.core.model.runs import ENDED, Reason
+from slotwise.replay.forecast import ExpectedRun
+from slotwise.services.backend import Backend
+from slotwise.store.notifications import deadline_warnings
+
+INTERVAL_S = MINUTE
+WARN_WITHIN_S = 18 * HOUR  # of the deadline: for a morning's, the afternoon before
+OUTAGE_REACH_S = HOUR  # an outage says little of a firing that is further off
+_START_DELAY_S = 5.0
+_FORECAST_TIMEOUT_S = 30.0
+
+_OBSTACLES = {
+    Reason.PAUSED: "it is paused",
+    Reason.SWITCHED_OFF: "Slotwise, or its environment, is switched off",
+    Reason.SERVER_DOWN: "its environment does not answer",
+    Reason.DAILY_LIMIT: "its site will have used its daily hours, so it will be cancelled",
+    Reason.EXPIRED: "it will wait so long that it expires",
+    Reason.TIMEOUT: "it will be stopped at its timeout",
+    Reason.SUSPENDED: "it is suspended, after failing time and again",
+    Reason.MISSED: "its firing was missed",
+    Reason.USER: "it is being cancelled",
+    Reason.UPSTREAM_FAILED: "an earlier step of its chain will not succeed",
+    Reason.ERROR: "one of its steps has failed",
+}
+
+
+class DeadlineWatcher(BackgroundLoop):
+    def __init__(self, backend: Backend, leads: Callable[[], bool]) -> None:
+        super().__init__(
+            "check of deadlines",
+            backend.database,
+            leads,
+            idle_s=INTERVAL_S,
+            first_after_s=_START_DELAY_S,
+        )
+        self._backend = backend
+        self._revision: int | None = None
+        self._zones: dict[str, ZoneInfo] = {}  # of all that has a deadline, by name
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._backend.forecasts.close()  # it may be waiting for one
+        super().stop()
+
+    def run_once(self) -> None:
+        if not self._may_work() or not self._any_has_deadline():
+            return
+        made, database = self._backend.forecasts.latest(_FORECAST_TIMEOUT_S), self._backend.database
+        if made is None or not self._may_work():
+            return
+        with database.read() as connection:
+            warned = deadline_warnings.sent_warnings(connection)
+        now, notices = database.now(), {}
+        for run in made.runs:
+            if run.ready_by is None or run.name not in self._zones:
+                continue
+            key = (run.name, run.ready_by)
+            if key not in warned and key not in notices and _is_worth_a_warning(run, now):
+                notices[key] = (run.ready_by, _notice(run, self._zones[run.name], now))
+        if notices:
+            with database.write() as transaction:
+                deadline_warnings.warn_once(transaction, notices.values())
+                deadline_warnings.forget(transaction, before=now - 2 * DAY)
+
+    def _any_has_deadline(self) -> bool:
+        definitions = self._backend.snapshots.definitions()
+        if definitions.revision != self._revision:
+            self._revision, setup = definitions.revision, definitions.setup
+            self._zones = {
+                name: work.ready_by.zone
+                for named in (setup.tasks, setup.chains)
+                for name, work in named.items()
+                if work.ready_by
+            }
+        return bool(self._zones)
+
+    def _tick(self) -> float:
+        self.run_once()
+        return INTERVAL_S
+
+
+def _is_worth_a_warning(run: ExpectedRun, now: Instant) -> bool:
+    assert run.ready_by is not None
+    if run.reason is Reason.SERVER_DOWN and run.queued_at > now + OUTAGE_REACH_S:
+        return False
+    return run.late and now - DAY < run.ready_by <= now + WARN_WITHIN_S
+
+
+def _notice(run: ExpectedRun, zone: ZoneInfo, now: Instant) -> Notice:
+    def local(instant: Instant) -> str:
+        return f"{datetime.fromtimestamp(instant, zone):%Y-%m-%d %H:%M %Z}"
+
+    assert run.ready_by is not None
+    if run.is_done and run.end:
+        late = format_duration(run.end - run.ready_by)
+        outlook = f"is expected at {local(run.end)}, {late} late: {_time_taken(run)}"
+    else:
+        cause = _OBSTACLES.get(run.reason) if run.reason else None
+        usual = "it will not succeed" if run.status in ENDED else "it will not have ended by then"
+        outlook = f"no time can be promised: {cause or usual}"
+    detail = f"{run.name} should be ready by {local(run.ready_by)}, but {outlook}."
+    return Notice(Cause.LATE, now, detail, run.environment, run.site, run.name, run.id, run.owner)
+
+
+def _time_taken(run: ExpectedRun) -> str:
+    """Of steps side by side, the one that ends last decides."""
+    assert run.end is not None
+    side_by_side: defaultdict[Instant, list[ExpectedRun]] = defaultdict(list)
+    for step in run.steps or [run]:
+        side_by_side[step.queued_at].append(step)
+    lasts = [max(steps, key=lambda step: step.end or 0.0) for steps in side_by_side.values()]
+    wait_s, total_s = sum(step.wait_s or 0.0 for step in lasts), run.end - run.queued_at
+    took = f"it takes {format_duration(total_s)} from being queued"
+    if wait_s < 1:
+        return took
+    at_least = "at least " if run.id and run.steps else ""  # its ended steps are not in view
+    return f"{took}, of which it waits {at_least}{format_duration(wait_s)} to start"

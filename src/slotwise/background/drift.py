@@ -1,0 +1,89 @@
+"""Looks for drift between Tableau and Slotwise, and tells of each finding once."""
+
+import logging
+from collections.abc import Callable
+
+from slotwise.background.loop import BackgroundLoop
+from slotwise.core.model.clock import MINUTE, Instant
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.core.model.refusals import Refusal, Unavailable
+from slotwise.executors.protocol import ExecutorError
+from slotwise.handover.drift import DetectedDrift, find_drift
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.handover.importing import (
+    estate_of,
+    holdings_of,
+    seed_estimates,
+    tableau_environments,
+)
+from slotwise.store import handover
+from slotwise.store.db.database import DatabaseDown
+
+INTERVAL_S = 15 * MINUTE
+CONFIRM_AFTER_S = MINUTE  # a cutover is itself active in neither, for a moment
+_SLOTWISE = Caller("Slotwise", is_admin=True)
+
+log = logging.getLogger(__name__)
+
+
+class DriftWatcher(BackgroundLoop):
+    def __init__(self, backend: Backend, leads: Callable[[], bool]) -> None:
+        super().__init__(
+            "check for drift",
+            backend.database,
+            leads,
+            idle_s=CONFIRM_AFTER_S,
+            first_after_s=CONFIRM_AFTER_S,
+            stop_within_s=1.0,
+        )
+        self._backend = backend
+
+    def run_once(self) -> bool:
+        """True if something was seen for the first time, and wants a second look."""
+        backend, environments = self._backend, tableau_environments(self._backend, _SLOTWISE)
+        seed_estimates(backend, _SLOTWISE)
+        with backend.database.write() as transaction:
+            handover.forget_drift_outside(transaction, environments)
+        unconfirmed = False
+        for environment in environments:
+            if not self._may_work():
+                break
+            try:
+                unconfirmed |= self._check_environment(environment)
+            except (ExecutorError, Refusal) as error:
+                log.warning("%s could not be checked for drift: %s", environment, error)
+        return unconfirmed
+
+    def _check_environment(self, environment: str) -> bool:
+        backend, findings, is_all = self._backend, list[DetectedDrift](), True
+        imported_work = holdings_of(backend, environment)
+        if imported_work.by_schedule:
+            deployment = estate_of(backend, _SLOTWISE, environment)
+            findings, is_all = find_drift(deployment, imported_work, self._go_on)
+        now = backend.database.now()
+        notices = {each.key: _notices(each, environment, now) for each in findings}
+        with backend.database.write() as transaction:
+            return handover.record_drift(transaction, environment, notices, now, is_all=is_all)
+
+    def _go_on(self, _progress: str) -> None:
+        if not self._may_work():
+            raise Unavailable("The node is stopping, or no longer leads.")
+
+    def _tick(self) -> float:
+        try:
+            return CONFIRM_AFTER_S if self.run_once() else INTERVAL_S
+        except (DatabaseDown, Refusal) as error:
+            log.debug("Drift is not watched: %s", error)
+            return CONFIRM_AFTER_S
+        except Exception:
+            log.exception("Drift could not be checked")
+            return INTERVAL_S  # since each try may read all of Tableau's tasks
+
+
+def _notices(finding: DetectedDrift, environment: str, now: Instant) -> list[Notice]:
+    """One with neither owner nor site goes to the admins."""
+    return [
+        Notice(Cause.DRIFT, now, finding.detail, environment, site, finding.about, owner=owner)
+        for owner, site in ((None, None), *finding.owners)
+    ]

@@ -1,0 +1,166 @@
+"""The leader's chores: backups on their schedule, and the purge."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from slotwise.background.loop import BackgroundLoop
+from slotwise.background.purge import purge
+from slotwise.config.keys import Documents
+from slotwise.config.settings.housekeeping import backup_pattern, backups_of, purge_after_s
+from slotwise.core.model.clock import HOUR, MINUTE, NEVER, Instant
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.core.model.refusals import Refusal
+from slotwise.services.operations.backups import BACKUP, PURGE
+from slotwise.store import audit
+from slotwise.store.backups import dumping, records
+from slotwise.store.backups.folder import BackupFolder, Occasion, writing_to
+from slotwise.store.backups.records import HousekeepingResult
+from slotwise.store.db.database import Database, DatabaseError
+from slotwise.store.definitions import SETUP, load_settings
+from slotwise.store.notifications import outbox
+
+INTERVAL_S = 30.0
+RETRY_AFTER_S = 15 * MINUTE
+PURGE_EVERY_S = 6 * HOUR
+_REST_BETWEEN_BATCHES_S = 0.02
+_FIRST_LOOK = "first look"  # a chore, from which backups are owed until one has been tried
+
+log = logging.getLogger(__name__)
+
+
+class Housekeeper(BackgroundLoop):
+    def __init__(
+        self, database: Database, backup_folder: BackupFolder, leads: Callable[[], bool]
+    ) -> None:
+        super().__init__("housekeeper", database, leads, idle_s=INTERVAL_S, woken_by=[SETUP])
+        self._backup_folder = backup_folder
+        self._started_at = self._database.now()
+        self._purged_at = -NEVER
+        self._purged_with: tuple[float, str | None] | None = None  # the setting, the newest backup
+
+    def run_once(self) -> Instant:
+        """Do what is due, and say when the next backup is."""
+        if not self._may_work():
+            return NEVER
+        pattern = backup_pattern(self._settings())
+        if pattern:
+            self._back_up_if_due(pattern.last_until(self._database.now()))
+        if self._may_work():
+            self._purge_if_due()
+        return pattern.next_after(self._database.now()) if pattern else NEVER
+
+    def _back_up_if_due(self, due_at: Instant) -> None:
+        """One that an outage missed is made late, and one that fails is tried again."""
+        now = self._database.now()
+        with self._database.read() as connection:
+            last = records.last_housekeeping_result(connection, BACKUP)
+        is_new = due_at > (last.at if last else self._owed_since())
+        if not (is_new or (last and not last.done and now >= last.at + RETRY_AFTER_S)):
+            return
+        try:
+            self._back_up(now)
+        except dumping.Interrupted:
+            return
+        except (Refusal, DatabaseError) as error:
+            self._note_failure(str(error), now, tell=is_new)
+        except Exception:
+            log.exception("The scheduled backup met a fault")
+            self._note_failure("Slotwise met a fault of its own; see its log.", now, tell=is_new)
+
+    def _owed_since(self) -> Instant:
+        """It is stored, or a node that is always down at the hour would never make the first."""
+        with self._database.read() as connection:
+            first = records.last_housekeeping_result(connection, _FIRST_LOOK)
+        if first is None:
+            first = HousekeepingResult(_FIRST_LOOK, self._started_at, True, "")
+            with self._database.write() as transaction:
+                records.save_housekeeping_result(transaction, first)
+        return first.at
+
+    def _back_up(self, now: Instant) -> None:
+        with writing_to(self._backup_folder.folder):
+            self._backup_folder.sweep(now)
+        with self._database.read() as connection:
+            made = dumping.back_up(
+                connection,
+                self._backup_folder,
+                Occasion.SCHEDULED,
+                now,
+                is_stopping=lambda: not self._may_work(),
+            )
+        with self._database.write() as transaction:
+            records.add(transaction, made)
+            records.save_housekeeping_result(
+                transaction, HousekeepingResult(BACKUP, now, True, f"Wrote {made.path}.")
+            )
+        log.info("Backed up to %s.", made.path)
+        self._rotate()
+
+    def _rotate(self) -> None:
+        """Deletes only files that the schedule wrote, and that still hold what it wrote."""
+        with self._database.read() as connection:
+            made = records.newest_first(connection)
+        own = [record for record in made if record.occasion == Occasion.SCHEDULED]
+        here = [record for record in own if record.is_here()]
+        surplus = here[backups_of(self._settings()).keep :]
+        for record in surplus:
+            try:
+                Path(record.path).unlink(missing_ok=True)
+            except OSError as error:
+                log.warning("%s cannot be deleted: %s.", record.path, error.strerror)
+        ours = [it for it in own if it.node == self._backup_folder.node or it in surplus]
+        gone = [it.id for it in ours if not Path(it.path).exists()]
+        with self._database.write() as transaction:
+            records.forget(transaction, gone)
+
+    def _note_failure(self, cause: str, now: Instant, *, tell: bool) -> None:
+        detail = f"On node {self._backup_folder.node}: {cause}"
+        log.error("The scheduled backup failed. %s", detail)
+        with self._database.write() as transaction:
+            records.save_housekeeping_result(
+                transaction, HousekeepingResult(BACKUP, now, False, detail)
+            )
+            if tell:
+                notice = Notice(Cause.BACKUP_FAILED, now, detail, name="The scheduled backup")
+                outbox.add_notices(transaction, [notice])
+
+    def _purge_if_due(self) -> None:
+        if (after_s := purge_after_s(self._settings())) is None:
+            self._purged_with = None
+            return
+        with self._database.read() as connection:
+            newest = next((record.id for record in records.newest_first(connection)), None)
+        now = self._database.now()
+        if (after_s, newest) == self._purged_with and now < self._purged_at + PURGE_EVERY_S:
+            return
+        is_wanted = True
+
+        def rest() -> None:
+            nonlocal is_wanted
+            self._stopping.wait(_REST_BETWEEN_BATCHES_S)
+            is_wanted = purge_after_s(self._settings()) == after_s
+
+        def go_on() -> bool:
+            return is_wanted and self._may_work()
+
+        outcome = purge(self._database, after_s, go_on, rest)
+        if go_on():
+            self._purged_at, self._purged_with = now, (after_s, newest)
+        log.log(logging.INFO if outcome.done else logging.WARNING, "Purge: %s", outcome.detail)
+        with self._database.write() as transaction:
+            records.save_housekeeping_result(
+                transaction, HousekeepingResult(PURGE, now, outcome.done, outcome.detail)
+            )
+            if outcome.deleted:
+                audit_event = audit.AuditEvent(
+                    f"node {self._backup_folder.node}", PURGE, "runs", None, outcome.detail
+                )
+                audit.record(transaction, [audit_event], now)
+
+    def _settings(self) -> Documents:
+        with self._database.read() as connection:
+            return load_settings(connection)
+
+    def _tick(self) -> float:
+        return min(self.run_once() - self._database.now(), INTERVAL_S)

@@ -1,0 +1,84 @@
+"""Deletes old runs, but only those that a fresh and whole backup holds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from slotwise.core.model.clock import DAY, Instant, format_instant
+from slotwise.store.backups import records, restoring
+from slotwise.store.backups.archive import BadBackup
+from slotwise.store.backups.records import BackupRecord
+from slotwise.store.db.database import Database
+from slotwise.store.revisions import known_revisions
+from slotwise.store.runs import purge as old_runs
+
+FRESH_FOR_S = 7 * DAY
+_HINT = "Make one with `slotwise backup` on the leading node, or on the Backups page."
+
+
+@dataclass(frozen=True, slots=True)
+class PurgeResult:
+    done: bool
+    detail: str
+    deleted: int = 0
+
+
+def purge(
+    database: Database, after_s: float, go_on: Callable[[], bool], rest: Callable[[], object]
+) -> PurgeResult:
+    """`go_on` is asked often, and must be quick. `rest` lets others write between batches."""
+    now = database.now()
+    cutoff = now - after_s
+    with database.read() as connection:
+        fresh = [it for it in records.newest_first(connection) if it.made_at > now - FRESH_FOR_S]
+        if not old_runs.has_runs_before(connection, cutoff):
+            return PurgeResult(True, f"No run ended before {format_instant(cutoff)}.")
+    errors = []
+    for record in fresh:
+        try:
+            held_until = _held_until(database, record, cutoff, go_on)
+        except BadBackup as error:
+            errors.append(str(error))
+            continue
+        deleted, is_whole = _delete(database, record, held_until, go_on, rest)
+        said = f"Deleted {deleted:,} of the runs that ended before {format_instant(cutoff)}."
+        if not is_whole:
+            return PurgeResult(False, f"{said} It was stopped, or the backup went away.", deleted)
+        if held_until < cutoff:
+            return PurgeResult(False, f"{said} The rest wait for a newer backup. {_HINT}", deleted)
+        return PurgeResult(True, f"{said} {record.path} holds them.", deleted)
+    cause = f"no recent backup can be used. {errors[0]}" if errors else None
+    return PurgeResult(
+        False, f"Nothing was deleted: {cause or 'no backup is newer than 7 days.'} {_HINT}"
+    )
+
+
+def _held_until(
+    database: Database, record: BackupRecord, cutoff: Instant, go_on: Callable[[], bool]
+) -> Instant:
+    with record.opened() as archive:
+        if archive.manifest.revision != known_revisions()[0]:
+            raise BadBackup(f"{record.path} is from before an upgrade.")
+        restoring.check(archive)
+        return old_runs.backed_up_until(database, archive, cutoff, go_on)
+
+
+def _delete(
+    database: Database,
+    backup: BackupRecord,
+    cutoff: Instant,
+    go_on: Callable[[], bool],
+    rest: Callable[[], object],
+) -> tuple[int, bool]:
+    """How many it deleted, and whether it came to the end."""
+    deleted = 0
+    if not go_on():
+        return deleted, False
+    with database.read() as connection:
+        needed = old_runs.referenced_run_ids(connection, cutoff)
+    for run_ids in old_runs.batches_before(database, cutoff):
+        if not (go_on() and backup.is_here()):
+            return deleted, False
+        with database.write() as transaction:
+            deleted += old_runs.delete_runs(transaction, set(run_ids) - needed)
+        rest()
+    return deleted, True

@@ -1,0 +1,97 @@
+"""Asks Tableau again, every hour, about those who hold a role through it."""
+
+import logging
+from collections.abc import Callable
+
+from slotwise.background.loop import BackgroundLoop
+from slotwise.core.model.clock import MINUTE, Instant
+from slotwise.core.model.refusals import Refusal
+from slotwise.executors.protocol import ExecutorError
+from slotwise.services.access import Caller, Role
+from slotwise.services.backend import Backend
+from slotwise.services.people.accounts import SYSTEM_ACTOR, account_transaction
+from slotwise.services.people.tableau_sign_in import record_role_change, with_membership
+from slotwise.services.sign_in_rules import RECHECK_AFTER_S, TABLEAU_ROLES, SignInRules
+from slotwise.services.tableau.sites import tableau_site
+from slotwise.store.accounts.auth_tokens import live_sessions
+from slotwise.store.accounts.names import fold_case
+from slotwise.store.accounts.users import Membership, User, all_users, find_user, save_user
+from slotwise.tableau.errors import Rejected
+from slotwise.tableau.users import SiteUser, look_up_user
+
+INTERVAL_S = MINUTE
+MAX_PER_CHECK = 200
+_START_DELAY_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class RoleChecker(BackgroundLoop):
+    """With no answer a role is left as it is, until it lapses by itself."""
+
+    def __init__(self, backend: Backend, leads: Callable[[], bool]) -> None:
+        super().__init__(
+            "check of roles",
+            backend.database,
+            leads,
+            idle_s=INTERVAL_S,
+            first_after_s=_START_DELAY_S,
+        )
+        self._backend = backend
+        self._troubled: set[str] = set()  # sites, so that each is logged once
+
+    def run_once(self) -> None:
+        rules, troubled, silent, asked = self._backend.sign_in_rules(), set[str](), set[str](), 0
+        if rules.environment is None:
+            return
+        caller = Caller(SYSTEM_ACTOR, is_admin=True)
+        for user, membership in self._due(rules, self._backend.database.now()):
+            if membership.site in silent:
+                continue
+            if not self._may_work() or (asked := asked + 1) > MAX_PER_CHECK:
+                break
+            try:
+                site = tableau_site(self._backend, caller, rules.environment, membership.site)
+                self._record(
+                    rules, user.name, membership, look_up_user(site, membership.tableau_id)
+                )
+            except (ExecutorError, Refusal) as error:
+                if membership.site not in self._troubled | troubled:
+                    log.warning("Roles in %s cannot be rechecked: %s", membership.site, error)
+                troubled.add(membership.site)
+                if not isinstance(error, Rejected):  # which may be about this user alone
+                    silent.add(membership.site)
+        self._troubled = troubled
+
+    def _due(self, rules: SignInRules, now: Instant) -> list[tuple[User, Membership]]:
+        """By site, so that the one session seldom moves. The rest are checked as they sign in."""
+        with self._backend.database.read() as connection:
+            signed_in = {session.user_key for session in live_sessions(connection, now)}
+            users = all_users(connection)
+        due = [
+            (user, it)
+            for user in users
+            for it in rules.valid_memberships(user)
+            if now - it.checked_at >= RECHECK_AFTER_S - INTERVAL_S
+            and (fold_case(user.name) in signed_in or _gets_messages(rules, user, it))
+        ]
+        return sorted(due, key=lambda pair: pair[1].site)
+
+    def _record(
+        self, rules: SignInRules, name: str, asked: Membership, person: SiteUser | None
+    ) -> None:
+        with account_transaction(self._backend) as change:
+            user = find_user(change.connection, name)
+            if user and asked in user.memberships:  # or a sign-in has brought later word
+                after = with_membership(user, rules, asked.site, person, change.now)
+                save_user(change.transaction, after)
+                record_role_change(change, user, after, asked.site)
+
+    def _tick(self) -> float:
+        self.run_once()
+        return INTERVAL_S
+
+
+def _gets_messages(rules: SignInRules, user: User, membership: Membership) -> bool:
+    roles = (TABLEAU_ROLES.get(membership.site_role), *user.grants.values())
+    return Role.MANAGER in roles or user.is_admin or rules.is_listed_admin(user)

@@ -1,0 +1,82 @@
+"""The command that shows the coming night."""
+
+from typing import Annotated
+
+import typer
+
+from slotwise.cli.client import ApiClient, Json
+from slotwise.cli.options import AsJson, Environment, Site
+from slotwise.cli.tables import TableColumn, print_listing, print_table
+from slotwise.cli.text import format_elapsed, format_timestamp, one_line, say, warn
+from slotwise.core.model.clock import format_duration
+
+commands = typer.Typer()
+
+
+def _when(iso_time: str | None) -> str:
+    return format_timestamp(iso_time, "%m-%d %H:%M")
+
+
+def _lasting(seconds: float | None) -> str:
+    return "" if seconds is None else format_duration(seconds)
+
+
+def _outlook(run: Json) -> str:
+    words = ["late"] if run["late"] else []
+    if run["status"] != "succeeded":
+        words.append(f"{run['status']} ({run['reason']})" if run["reason"] else run["status"])
+    return ", ".join(words)
+
+
+_RUN_COLUMNS = (
+    TableColumn("Run", "id", from_width=120, is_number=True),
+    TableColumn("Name", "name", wraps=True),
+    TableColumn("Queued", lambda run: _when(run["queued_at"]), from_width=110),
+    TableColumn("Start (UTC)", lambda run: _when(run["expected_start"])),
+    TableColumn("End", lambda run: format_timestamp(run["expected_end"], "%H:%M")),
+    TableColumn("Wait", lambda run: _lasting(run["expected_wait_s"]), is_number=True),
+    TableColumn("Ready by", lambda run: format_timestamp(run["ready_by"], "%H:%M")),
+    TableColumn("Outlook", _outlook, is_state=True, wraps=True),
+)
+_HOUR_COLUMNS = (
+    TableColumn("Hour (UTC)", lambda hour: _when(hour["start"])),
+    TableColumn("Runs", "runs", is_number=True),
+    TableColumn("Mean wait", lambda hour: _lasting(hour["mean_wait_s"]), is_number=True),
+    TableColumn("Longest", lambda hour: _lasting(hour["longest_wait_s"]), is_number=True),
+    TableColumn("Cancelled", "cancelled", is_number=True),
+    TableColumn("Late", "late", is_number=True),
+)
+
+
+@commands.command(rich_help_panel="Look")
+def forecast(
+    hours: Annotated[float, typer.Option(help="How far ahead, up to a week.")] = 24,
+    site: Site = None,
+    environment: Environment = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the coming night: when each run is expected to start and end, and what will be late."""
+    found = ApiClient().get("/forecast", hours=hours, site=site, environment=environment)
+    nothing = f"Nothing is expected to run before {_when(found['until'])} UTC."
+    print_listing(found["runs"], _RUN_COLUMNS, as_json=as_json, if_empty=nothing)
+    if found["runs"] and not as_json:
+        print()
+        print_table(found["hours"], _HOUR_COLUMNS)
+    troubles = [*map(_out_of_hours, found["out_of_hours"]), *_late(found["runs"])]
+    if troubles and not as_json:
+        say("\n".join(["", *map(one_line, troubles)]))
+    if found["cut_short"]:
+        ahead = format_elapsed(found["made_at"], found["until"])
+        warn(f"There is too much work to look {hours:g} hours ahead. This covers {ahead}.")
+
+
+def _out_of_hours(out: Json) -> str:
+    return (
+        f"{out['site']} is out of daily hours on {out['environment']} from {_when(out['at'])} "
+        f"until {_when(out['until'])} UTC."
+    )
+
+
+def _late(runs: list[Json]) -> list[str]:
+    missed = dict.fromkeys((run["name"], run["ready_by"]) for run in runs if run["late"])
+    return [f"{name} is not expected to be ready by {_when(by)} UTC." for name, by in missed]

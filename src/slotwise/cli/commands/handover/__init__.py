@@ -1,0 +1,1 @@
+"""The import, cutover and rollback commands of `slotwise tableau`."""

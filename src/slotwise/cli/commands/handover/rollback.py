@@ -1,0 +1,205 @@
+"""`slotwise tableau rollback`."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from slotwise.cli.client import ApiClient, ServerUnavailable
+from slotwise.cli.commands.handover.client import HandoverClient
+from slotwise.cli.commands.handover.cutover import (
+    DEFAULT_JOURNAL,
+    DryRun,
+    Yes,
+    confirm,
+    say_each,
+    try_schedule,
+)
+from slotwise.cli.exits import CommandError, ExitCode
+from slotwise.cli.options import file_error, read_setup_file
+from slotwise.cli.text import one_line, say, warn
+from slotwise.core.model.refusals import Refusal
+from slotwise.plurals import pluralize
+
+if TYPE_CHECKING:
+    from slotwise.config.environments.registry import TableauEnvironment
+    from slotwise.handover.cutover import CutoverProcedure
+    from slotwise.handover.journal import CutoverJournal, ScheduleRecord
+
+_ALONE = (
+    "Going on without Slotwise, signed in to Tableau directly. If Slotwise is running or comes "
+    "back, it fires this work too: then run this again, to stop it."
+)
+
+
+def rollback(
+    schedules: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SCHEDULE]...", help="By name or id. All by default."),
+    ] = None,
+    journal: Annotated[
+        Path, typer.Option(metavar="FILE", help="As cutover wrote it.")
+    ] = DEFAULT_JOURNAL,
+    direct: Annotated[
+        bool, typer.Option("--direct", help="Do not look for a Slotwise server.")
+    ] = False,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Sign in directly as this file says.")
+    ] = None,
+    steps_done: Annotated[
+        bool, typer.Option("--steps-done", help="The manual steps on Cloud have been taken.")
+    ] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Give schedules back to Tableau. Needs only the journal."""
+    from slotwise.handover.journal import CutoverJournal
+
+    try:
+        book = CutoverJournal.open(journal)
+    except Refusal as error:
+        raise CommandError(str(error)) from None
+    chosen = _chosen(book, schedules or [])
+    server = None if direct else _server_for(book)
+    records = [each for each in chosen if each.is_open(with_server=server is not None)]
+    if not records:
+        say("Nothing is left to roll back.")
+        return
+    if server is None:
+        warn(_ALONE)
+    ready = [record for record in records if _show(record, steps_done)]
+    left = len(records) - len(ready)
+    if ready and not dry_run:
+        confirm(f"Roll back {pluralize(len(ready), 'schedule')}?", yes)
+        left += _with_server(book, server, ready) if server else _alone(book, config, ready)
+    if left:
+        raise CommandError(f"Not rolled back: {pluralize(left, 'schedule')}.")
+
+
+def _chosen(book: "CutoverJournal", names: list[str]) -> list["ScheduleRecord"]:
+    records = list(book.contents.schedules.values())
+    for name in names:
+        if not any(name in (each.id, each.name) for each in records):
+            there = ", ".join(each.name for each in records)
+            raise CommandError(f"The journal has no schedule '{name}'. It has: {there}.")
+    return [each for each in records if not names or {each.id, each.name} & set(names)]
+
+
+def _server_for(book: "CutoverJournal") -> HandoverClient | None:
+    client, environment = ApiClient(), book.contents.environment
+    try:
+        known = client.get("/tableau/handover")["environments"]
+    except ServerUnavailable as error:
+        warn(str(error))
+        return None
+    except CommandError as error:
+        raise CommandError(
+            f"{error}\nTo roll back without Slotwise, add --direct.", error.code
+        ) from None
+    if environment not in known:
+        warn(f"This Slotwise has no Tableau environment named {environment}.")
+        return None
+    return HandoverClient(client, environment)
+
+
+def _show(record: "ScheduleRecord", steps_done: bool) -> bool:
+    from slotwise.handover.survey import is_shared
+
+    if is_shared(record.id) or steps_done:
+        state = "active" if record.was_active else "suspended"
+        say(one_line(f"{record.name} ({record.id}) was {state} in Tableau."))
+        return True
+    say(one_line(f"{record.name} must be put back by hand. Between two of its firings:"))
+    say_each(f"Schedule {record.format_times()}, or resume: ", map(str, record.work))
+    say("  Then run this again with --steps-done, and Slotwise stops firing it.")
+    return False
+
+
+def _with_server(
+    book: "CutoverJournal", server: HandoverClient, records: list["ScheduleRecord"]
+) -> int:
+    from slotwise.handover.cutover import CutoverProcedure, changes_in_slotwise, changes_in_tableau
+
+    left = _roll_back(CutoverProcedure(book, server, server, say), records)
+    with _listing_changes():
+        preview = server.preview([])
+        plans = {plan.id: plan for plan in preview.plans}
+        for record in (each for each in records if each.id in plans):
+            say_each("", changes_in_tableau(record, plans[record.id].work))
+            say_each("", changes_in_slotwise(record, plans[record.id]))
+        say_each("Made in Slotwise, and not in Tableau: ", preview.native)
+    return left
+
+
+def _alone(book: "CutoverJournal", config: Path | None, records: list["ScheduleRecord"]) -> int:
+    from slotwise.executors.protocol import ExecutorError
+    from slotwise.handover.cutover import CutoverProcedure, changes_in_tableau
+    from slotwise.handover.deployment import open_deployment
+    from slotwise.handover.preview import pieces
+    from slotwise.handover.sides import DirectTableauSide
+    from slotwise.handover.survey import survey_tableau
+
+    sites = sorted({piece.site for record in records for piece in record.work})
+    with open_deployment(_environment(book, config), sites) as deployment:
+        try:
+            left = _roll_back(
+                CutoverProcedure(book, DirectTableauSide(deployment.home, time.time), None, say),
+                records,
+            )
+        except ExecutorError as error:
+            hint = "Run this again. --config FILE gives another way to sign in."
+            raise CommandError(f"{error}\n{hint}", ExitCode.UNAVAILABLE) from None
+        with _listing_changes():
+            found = survey_tableau(deployment, lambda _: None)
+            entries = found.by_schedule()
+            for record in records:
+                say_each("", changes_in_tableau(record, pieces(entries[record.id], found)))
+            say_each("Not read: ", (gap.message for gap in found.gaps if gap.is_certain))
+    say("Changes made in Slotwise are not in the journal, and firings it missed are not made up.")
+    return left
+
+
+def _roll_back(procedure: "CutoverProcedure", records: list["ScheduleRecord"]) -> int:
+    """Gives how many were left."""
+
+    def one(record: "ScheduleRecord") -> bool:
+        procedure.roll_back(record)
+        say(one_line(f"{record.name} is back with Tableau."))
+        return True
+
+    return sum(not try_schedule(record.name, one, record) for record in records)
+
+
+@contextmanager
+def _listing_changes() -> Iterator[None]:
+    """The rollback stands, whatever becomes of the list."""
+    from slotwise.executors.protocol import ExecutorError
+
+    say("Made or changed since:")
+    try:
+        yield
+    except (ExecutorError, CommandError) as error:
+        warn(f"The list could not be made: {error}")
+    else:
+        say("  Nothing else.")
+
+
+def _environment(book: "CutoverJournal", config: Path | None) -> "TableauEnvironment":
+    from slotwise.config.environments.registry import TableauEnvironment, environment_spec
+    from slotwise.config.errors import ConfigError
+    from slotwise.config.file.reader import read_file
+    from slotwise.config.keys import Key
+
+    name, body = book.contents.environment, {**book.contents.connection, "slots": 1}
+    try:
+        if config is not None:
+            body = read_file(read_setup_file(config)).documents.get(Key("environment", name), {})
+        spec = environment_spec(body) if body else None
+    except ConfigError as error:
+        raise file_error(config or book.path, error) from None
+    if not isinstance(spec, TableauEnvironment):
+        raise CommandError(f"{config or book.path} has no Tableau environment named {name}.")
+    return spec

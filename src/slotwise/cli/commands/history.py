@@ -1,0 +1,170 @@
+"""Commands that read runs."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from slotwise.cli.client import ApiClient, Json
+from slotwise.cli.options import AsJson, Environment, RunId, Since, Site
+from slotwise.cli.tables import (
+    RUN_COLUMNS,
+    TableColumn,
+    format_status,
+    print_json,
+    print_listing,
+    print_table,
+)
+from slotwise.cli.text import (
+    format_elapsed,
+    format_short_timestamp,
+    format_timestamp,
+    one_line,
+    sanitize,
+    say,
+    warn,
+)
+from slotwise.cli.waiting import describe_run, retry_through_outage
+
+commands = typer.Typer()
+
+_PAGE = 1000
+_FOLLOW_EVERY_S = 0.5
+_OVERLAP_CHARS = 2000
+_ATTEMPT_COLUMNS = (
+    TableColumn("Attempt", "number", is_number=True),
+    TableColumn("Sent (UTC)", lambda attempt: format_short_timestamp(attempt["sent_at"])),
+    TableColumn(
+        "Ran",
+        lambda attempt: format_elapsed(attempt["began_at"], attempt["ended_at"]),
+        is_number=True,
+    ),
+    TableColumn("Node or job", lambda attempt: attempt["node"] or attempt["job_id"], wraps=True),
+    TableColumn("Error", "detail", wraps=True),
+)
+
+
+@commands.command("runs", rich_help_panel="Look")
+def list_runs(
+    site: Site = None,
+    name: Annotated[str | None, typer.Option(help="site/task; * and ? match.")] = None,
+    status: Annotated[
+        list[str] | None, typer.Option(help="Such as failed, or queued,running.")
+    ] = None,
+    kind: Annotated[str | None, typer.Option(help="Such as extract, command or chain.")] = None,
+    environment: Environment = None,
+    since: Since = None,
+    limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    statuses = [word.strip().lower() for typed in status or () for word in typed.split(",")]
+    query = {"site": site, "name": name, "kind": kind, "environment": environment, "since": since}
+    client = ApiClient()
+    runs: list[Json] = []
+    while len(runs) < limit:
+        size, before = min(limit - len(runs), _PAGE), runs[-1]["id"] if runs else None
+        page = client.get("/runs", **query, status=statuses, before=before, limit=size)
+        runs += page
+        if len(page) < size:
+            break
+    print_listing(runs, RUN_COLUMNS, as_json=as_json, if_empty="No runs.")
+
+
+@commands.command(rich_help_panel="Look")
+def why(run_id: RunId, as_json: AsJson = False) -> None:
+    """Say why a run is waiting, or how it ended."""
+    run = ApiClient().get(f"/runs/{run_id}")
+    if as_json:
+        print_json(run)
+        return
+    say(f"Run {run['id']} of {run['name']}: {format_status(run)}\n{run['explanation']}")
+    if expected_start := (run["work"] or run)["expected_start"]:
+        say(f"It is expected to start at {format_timestamp(expected_start)} UTC.")
+    print()
+    for label, value in _facts(run).items():
+        if value:
+            say(f"{label:<12} {one_line(str(value))}")
+    if run["work"]:
+        say(f"\nAnother run has its work.\n{describe_run(run['work'])}")
+    for rows, columns in ((run["attempts"], _ATTEMPT_COLUMNS), (run["steps"], RUN_COLUMNS)):
+        if rows:
+            print()
+            print_table(rows, columns)
+
+
+@commands.command(rich_help_panel="Look")
+def logs(
+    run_id: RunId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Until the run ends.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a run's output: of each attempt, or of each step of a chain."""
+    client, path, printer = ApiClient(), f"/runs/{run_id}/logs", LogPrinter(run_id)
+    found = client.get(path)
+    while follow and not found["ended"]:
+        if not as_json:
+            printer.print_new(found["outputs"])
+        time.sleep(_FOLLOW_EVERY_S)
+        found = retry_through_outage(lambda: client.get(path))
+    if as_json:
+        print_json(found["outputs"])
+    elif found["outputs"]:
+        printer.print_new(found["outputs"])
+        printer.end_line()
+    else:
+        warn(f"Run {run_id} has no output{'' if found['ended'] else ' yet'}.")
+
+
+class LogPrinter:
+    """Prints what is new in each output, under a heading unless it is the run's first attempt."""
+
+    def __init__(self, run_id: int) -> None:
+        self._printed: dict[tuple[int, int], str] = {}
+        self._source = (run_id, 1)
+        self._line_is_open = False
+
+    def print_new(self, outputs: list[Json]) -> None:
+        for output in outputs:
+            source = (output["run_id"], output["attempt"])
+            new = sanitize(_added(self._printed.get(source, ""), output["text"]))
+            self._printed[source] = output["text"]
+            if not new:
+                continue
+            if source != self._source:
+                self.end_line()
+                say(f"==> {output['name']}, run {source[0]}, attempt {source[1]} <==")
+            print(new, end="", flush=True)
+            self._source, self._line_is_open = source, not new.endswith("\n")
+
+    def end_line(self) -> None:
+        if self._line_is_open:
+            print()
+            self._line_is_open = False
+
+
+def _added(old: str, new: str) -> str:
+    """Long output loses its middle as it grows, so the old end is looked for in the new."""
+    if new.startswith(old):
+        return new[len(old) :]
+    _, found, rest = new.rpartition(old[-_OVERLAP_CHARS:])
+    return rest if found else f"\n[More came than is kept. What is kept follows.]\n{new}"
+
+
+def _facts(run: Json) -> dict[str, object]:
+    times = {
+        label: format_timestamp(run[f"{label.lower()}_at"])
+        for label in ("Due", "Queued", "Started", "Ended")
+    }
+    return {
+        "Kind": run["kind"],
+        "Environment": run["environment"],
+        "Trigger": f"{run['trigger']}, by {run['actor']}" if run["actor"] else run["trigger"],
+        "Owner": run["owner"],
+        "Step of": run["parent_id"] and f"run {run['parent_id']}",
+        "Retry of": run["retry_of"] and f"run {run['retry_of']}",
+        "Firings": run["firings"] > 1 and run["firings"],
+        **{label: shown and f"{shown} UTC" for label, shown in times.items()},
+        "Ready by": run["ready_by"] and f"{format_timestamp(run['ready_by'])} UTC",
+        "Job": run["attempts"] and run["attempts"][-1]["link"],
+    }

@@ -1,0 +1,143 @@
+"""Commands that show how things stand."""
+
+from typing import Annotated
+
+import typer
+
+from slotwise.cli.client import ApiClient, Json
+from slotwise.cli.options import AsJson, Environment, Site
+from slotwise.cli.tables import TableColumn, print_listing
+from slotwise.cli.text import format_short_timestamp, format_timestamp, one_line, warn
+
+commands = typer.Typer()
+
+_PAGE = 10_000
+
+
+def _flags(row: Json, *names: str) -> list[str]:
+    return [name for name in names if row[name]] + ([] if row["enabled"] else ["disabled"])
+
+
+def _environment_state(row: Json) -> str:
+    return ", ".join((["down"] if row["down_since"] else []) + _flags(row, "paused")) or "up"
+
+
+def _running(row: Json) -> str:
+    running, limits = row["running"], row["concurrent"]
+    return ", ".join(
+        f"{kind} {running.get(kind, 0)}" + (f"/{limits[kind]}" if kind in limits else "")
+        for kind in sorted({*running, *limits})
+    )
+
+
+def _hours(row: Json) -> str:
+    used, limit = row["hours_since_reset"], row["daily_hours"]
+    return f"{used:.2f}" if limit is None else f"{used:.2f} of {limit}"
+
+
+def _runs_out(row: Json) -> str:
+    is_spent = row["daily_hours"] is not None and row["hours_since_reset"] >= row["daily_hours"]
+    return "used up" if is_spent else format_timestamp(row["out_of_hours_at"], "%m-%d %H:%M")
+
+
+def _bound(row: Json) -> str:
+    if not row["queuing"]:
+        return f"no queue, up to {row['ceiling']} jobs"
+    if row["slots"] and row["bound_detail"]:
+        return f"{row['slots']} given, but only {row['bound_detail']}"
+    return str(row["bound_detail"] or row["bound"])
+
+
+_ENVIRONMENT_COLUMNS = (
+    TableColumn("Name", "name", wraps=True),
+    TableColumn("Type", "type"),
+    TableColumn("State", _environment_state, is_state=True),
+    TableColumn("Slots", "effective_slots", is_number=True),
+    TableColumn("Running", "running", is_number=True),
+    TableColumn("Waiting", "waiting", is_number=True),
+    TableColumn("Policy", "policy"),
+    TableColumn("Bound by", _bound, wraps=True),
+)
+_USAGE_COLUMNS = (
+    TableColumn("Environment", "environment", wraps=True),
+    TableColumn("Site", "site", wraps=True),
+    TableColumn("Running/limit", _running, wraps=True),
+    TableColumn("Waiting", "waiting", is_number=True),
+    TableColumn("Hours today", _hours, is_number=True),
+    TableColumn("Last 24h", lambda row: f"{row['hours_last_24h']:.2f}", is_number=True),
+    TableColumn(
+        "Others today",
+        lambda row: f"{row['outside_hours_since_reset']:.2f}",
+        from_width=110,
+        is_number=True,
+    ),
+    TableColumn("Runs out (UTC)", _runs_out),
+    TableColumn(
+        "Reset (UTC)",
+        lambda row: format_timestamp(row["next_reset_at"], "%m-%d %H:%M"),
+        from_width=100,
+    ),
+)
+_TASK_COLUMNS = (
+    TableColumn("Name", "name", wraps=True),
+    TableColumn("Kind", "kind"),
+    TableColumn("Environment", "environment", from_width=100),
+    TableColumn("Schedule", "schedule", wraps=True),
+    TableColumn("Next (UTC)", lambda row: format_short_timestamp(row["next_firing_at"])),
+    TableColumn(
+        "Last success", lambda row: format_short_timestamp(row["succeeded_at"]), from_width=120
+    ),
+    TableColumn("Owner", "owner", from_width=150),
+    TableColumn(
+        "State",
+        lambda row: ", ".join(_flags(row, "suspended", "stale", "paused")),
+        is_state=True,
+        wraps=True,
+    ),
+)
+
+
+@commands.command(rich_help_panel="Look")
+def environments(as_json: AsJson = False) -> None:
+    """List the environments, with their slots in force and their queues."""
+    client = ApiClient()
+    rows = client.get("/environments")
+    print_listing(rows, _ENVIRONMENT_COLUMNS, as_json=as_json, if_empty="No environments.")
+    if as_json:
+        return
+    for row in rows:
+        if row["down_since"]:
+            since = f"{format_timestamp(row['down_since'])} UTC"
+            warn(one_line(f"{row['name']} has been down since {since}. {row['down_cause'] or ''}"))
+    state = client.get("/status")
+    if state["switched_off"]:
+        warn("Slotwise is switched off, so nothing starts.")
+    if state["leader"] is None:
+        warn("No node leads, so nothing starts.")
+
+
+@commands.command(rich_help_panel="Look")
+def usage(site: Site = None, environment: Environment = None, as_json: AsJson = False) -> None:
+    """Show each site's slots and hours beside its limits."""
+    rows = ApiClient().get("/usage", site=site, environment=environment)
+    print_listing(rows, _USAGE_COLUMNS, as_json=as_json, if_empty="No site has work yet.")
+
+
+@commands.command(rich_help_panel="Look")
+def tasks(
+    name: Annotated[str | None, typer.Argument(help="site/task; * and ? match.")] = None,
+    site: Site = None,
+    environment: Environment = None,
+    stale: Annotated[
+        bool, typer.Option("--stale", help="Only those with no success in two firings.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List tasks and chains, with their next firings."""
+    client = ApiClient()
+    query = {"name": name, "site": site, "environment": environment, "stale": stale, "limit": _PAGE}
+    rows = page = client.get("/tasks", **query)
+    while len(page) == _PAGE:
+        page = client.get("/tasks", **query, after=rows[-1]["name"])
+        rows = [*rows, *page]
+    print_listing(rows, _TASK_COLUMNS, as_json=as_json, if_empty="No tasks.")

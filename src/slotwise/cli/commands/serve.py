@@ -1,0 +1,113 @@
+"""The command that runs a node."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from slotwise.cli.exits import CommandError, ExitCode
+from slotwise.cli.options import file_error, read_setup_file
+from slotwise.server import interpreter
+from slotwise.server.settings import (
+    DEFAULT_HOST,
+    DEFAULT_PORT,
+    LogFormat,
+    PublicUrl,
+    host_name,
+    load_settings,
+    proxy_network,
+)
+
+T = TypeVar("T")
+
+commands = typer.Typer()
+
+
+@commands.command(rich_help_panel="Set up")
+def serve(
+    file: Annotated[
+        Path | None, typer.Argument(help="Applied first, if changed since this node applied it.")
+    ] = None,
+    host: Annotated[
+        str, typer.Option(envvar="SLOTWISE_HOST", help="The address to listen on.")
+    ] = DEFAULT_HOST,
+    port: Annotated[
+        int, typer.Option(envvar="SLOTWISE_PORT", min=0, max=65535, help="0 takes any free one.")
+    ] = DEFAULT_PORT,
+    node: Annotated[
+        str | None, typer.Option(envvar="SLOTWISE_NODE", help="Its name; the host's by default.")
+    ] = None,
+    public_url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SLOTWISE_PUBLIC_URL",
+            metavar="URL",
+            help="Where browsers find it, with any path prefix.",
+        ),
+    ] = None,
+    allowed_host: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="SLOTWISE_ALLOWED_HOSTS",
+            metavar="NAME",
+            help="A further host name to answer to.",
+        ),
+    ] = None,
+    trusted_proxy: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="SLOTWISE_TRUSTED_PROXIES",
+            metavar="ADDRESS",
+            help="An address or network whose X-Forwarded-For is believed.",
+        ),
+    ] = None,
+    log_format: Annotated[
+        LogFormat | None,
+        typer.Option(
+            envvar="SLOTWISE_LOG_FORMAT", help="By default text on a terminal, else json."
+        ),
+    ] = None,
+) -> None:
+    """Run the scheduler, the pages and the API."""
+    with interpreter.loading_server():
+        from slotwise.config.errors import ConfigError
+        from slotwise.config.fields import values
+        from slotwise.server import main, saved_settings
+        from slotwise.server.startup import StartupError
+        from slotwise.store.db.database import DatabaseError
+
+    if not host.strip():  # which would mean every address
+        raise CommandError("--host is empty. Give an address, such as 127.0.0.1 or 0.0.0.0.")
+    try:
+        settings = load_settings(host, port, node and values.name(node))
+    except ConfigError as error:
+        raise CommandError(f"--node: {error}") from None
+    settings = replace(
+        settings,
+        log_format=log_format,
+        public_url=_read("--public-url", PublicUrl.parse, public_url) if public_url else None,
+        allowed_hosts=_read_each("--allowed-host", host_name, allowed_host),
+        trusted_proxies=_read_each("--trusted-proxy", proxy_network, trusted_proxy),
+    )
+    try:
+        saved_settings.refuse_fallback(settings)
+        saved_settings.refuse_empty_start(settings)
+        main.serve(settings, read_setup_file(file) if file else None)
+    except ConfigError as error:
+        raise file_error(file or Path("The stored set-up"), error) from None
+    except (StartupError, DatabaseError) as error:
+        raise CommandError(str(error), ExitCode.UNAVAILABLE) from None
+
+
+def _read(option: str, parse: Callable[[str], T], typed: str) -> T:
+    try:
+        return parse(typed)
+    except ValueError as error:
+        raise CommandError(f"{option}: {error}.") from None
+
+
+def _read_each(option: str, parse: Callable[[str], T], given: list[str] | None) -> tuple[T, ...]:
+    """A variable lists them with commas or spaces."""
+    return tuple(_read(option, parse, it) for it in " ".join(given or ()).replace(",", " ").split())

@@ -1,0 +1,1 @@
+"""The models of the `environments` section: one for each type, with capacity and site limits."""

@@ -1,0 +1,124 @@
+"""How many jobs an environment runs at once: as given, or as many as its memory holds."""
+
+import math
+import re
+from decimal import Decimal
+from fractions import Fraction
+from typing import Annotated, NamedTuple, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from slotwise.config.errors import config_error, quoted
+from slotwise.config.fields.model import Model
+from slotwise.config.fields.values import one_of, text, whole_between
+
+MAX_SLOTS = 100_000
+
+_MB_IN = {"TB": Fraction(2**20), "GB": Fraction(2**10), "MB": Fraction(1), "KB": Fraction(1, 2**10)}
+_SIZE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?|\.[0-9]{1,3})\s*([KMGT])I?B?")
+
+# The ratios are in jobs for this much memory, which is also what a platform has by default.
+_USUAL_MEMORY = "2GB"
+_CEILING_RATIO = 1000
+_PLATFORM_RATIOS = {"aws": 500, "gcp": 375, "azure": 250}
+_FIXED_PLATFORM, _FIXED_SLOTS = "local", 15
+PLATFORMS = (*_PLATFORM_RATIOS, _FIXED_PLATFORM)
+
+
+def size_mb(raw: object) -> Fraction:
+    """Units step by 1,024 however they are spelt, as in Java and Spark."""
+    typed = text(raw).strip()
+    if not (match := _SIZE.fullmatch(typed.upper())):
+        hint = "Give a number and a unit, such as 512MB, 1.5GB or 2 GiB."
+        raise config_error(f"{quoted(typed)} is not a size", hint)
+    if not (amount := Fraction(match[1])):
+        raise config_error("a size must be more than nothing")
+    return amount * _MB_IN[f"{match[2]}B"]
+
+
+def format_size(mb: Fraction | int) -> str:
+    """In the largest unit that spells it exactly, with up to three decimals."""
+    amounts = {unit: mb / each for unit, each in _MB_IN.items()}
+    exact = (unit for unit, it in amounts.items() if it >= 1 and (it * 1000).denominator == 1)
+    unit = next(exact, "KB")
+    return f"{Decimal(amounts[unit].numerator) / amounts[unit].denominator:f}{unit}"
+
+
+Size = Annotated[str, BeforeValidator(lambda raw: format_size(size_mb(raw)))]
+
+
+class EffectiveSlots(NamedTuple):
+    slots: int
+    bound: str  # what keeps them from being more: slots, memory, platform or ceiling
+    why: str  # the same in words, or nothing if they are simply as given
+
+
+class Capacity(Model):
+    slots: Annotated[int, whole_between(1, MAX_SLOTS)] | None = None
+    memory: Size | None = None
+    memory_per_job: Size | None = None
+    platform: Annotated[str, one_of(PLATFORMS, "platform")] | None = None
+    queuing: bool = True
+
+    @model_validator(mode="after")
+    def _keys_go_together(self) -> Self:
+        if self.platform and self.memory_per_job:
+            cause = "`platform` stands for `memory_per_job`"
+            raise config_error(cause, "Keep one of them.", at=("memory_per_job",))
+        if self.platform == _FIXED_PLATFORM and self.slots:
+            cause = f"the platform {_FIXED_PLATFORM} always has {_FIXED_SLOTS} slots"
+            raise config_error(cause, "Take out `slots` or `platform`.", at=("slots",))
+        if self.memory_per_job and not self.memory:
+            hint = "Add `memory`, which the jobs share."
+            raise config_error("`memory_per_job` needs `memory`", hint, at=("memory",))
+        if not (self.slots or self.platform or self.memory_per_job):
+            hint = "Add `slots`, or `memory` with `memory_per_job`."
+            raise config_error("this key is missing", hint, at=("slots",))
+        return self
+
+    @model_validator(mode="after")
+    def _memory_is_enough(self) -> Self:
+        asked = _FIXED_SLOTS if self.platform == _FIXED_PLATFORM else self.slots or 1
+        job_mb = self._job_mb()
+        if job_mb and job_mb > size_mb(self._memory):
+            needed = format_size(math.ceil(max(job_mb, asked * _share_mb(_CEILING_RATIO))))
+            hint = f"That takes `memory: {needed}`."
+            raise config_error(f"{self._memory} is too little for one job", hint, at=("memory",))
+        if asked > self.ceiling():
+            cause = f"{asked:,} is above the ceiling of {self.ceiling():,} jobs for {self._memory}"
+            needed = format_size(math.ceil(asked * _share_mb(_CEILING_RATIO)))
+            key, lower = ("slots", "Lower `slots`, or give") if self.slots else ("memory", "Give")
+            raise config_error(cause, f"{lower} it `memory: {needed}`.", at=(key,))
+        return self
+
+    def ceiling(self) -> int:
+        """The most jobs at once, even for work that does not queue."""
+        if self.memory or self.platform:
+            return size_mb(self._memory) // _share_mb(_CEILING_RATIO)
+        return max(_CEILING_RATIO, self.slots or 0)
+
+    def effective_slots(self) -> EffectiveSlots:
+        if self.platform == _FIXED_PLATFORM:
+            return EffectiveSlots(
+                _FIXED_SLOTS, "platform", f"fixed by the platform {_FIXED_PLATFORM}"
+            )
+        bounds = [EffectiveSlots(self.slots, "slots", "")] if self.slots else []
+        if job_mb := self._job_mb():
+            rate = f"on {self.platform}" if self.platform else f"at {self.memory_per_job} a job"
+            held = size_mb(self._memory) // job_mb
+            bounds.append(EffectiveSlots(held, "memory", f"what {self._memory} holds {rate}"))
+        bounds.append(EffectiveSlots(self.ceiling(), "ceiling", f"the ceiling for {self._memory}"))
+        return min(bounds, key=lambda it: it.slots)
+
+    @property
+    def _memory(self) -> str:
+        return self.memory or _USUAL_MEMORY
+
+    def _job_mb(self) -> Fraction | None:
+        if self.platform in _PLATFORM_RATIOS:
+            return _share_mb(_PLATFORM_RATIOS[self.platform])
+        return size_mb(self.memory_per_job) if self.memory_per_job else None
+
+
+def _share_mb(ratio: int) -> Fraction:
+    return size_mb(_USUAL_MEMORY) / ratio

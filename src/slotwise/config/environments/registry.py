@@ -1,0 +1,42 @@
+"""The places where work runs."""
+
+from typing import Literal, TypeAlias, get_args
+
+from slotwise.config.environments.base import BaseEnvironment
+from slotwise.config.environments.spark import SparkEnvironment
+from slotwise.config.environments.tableau import TableauEnvironment as TableauEnvironment
+from slotwise.config.errors import config_error
+from slotwise.config.fields.model import given_keys, keys_of, validate_as
+from slotwise.config.fields.values import choice, read_at
+from slotwise.core.model.setup import Kind, Pace
+
+
+class LocalEnvironment(BaseEnvironment):
+    kinds = frozenset({Kind.COMMAND})
+
+    type: Literal["local"]
+
+    def pace(self) -> Pace:
+        # Commands report their own end, so the poll is only a safety net.
+        return Pace(poll_every_s=5.0, on_node=True)
+
+
+EnvironmentSpec: TypeAlias = LocalEnvironment | TableauEnvironment | SparkEnvironment
+"""Every type of environment. A new type is added here."""
+
+ENVIRONMENT_TYPES: dict[str, type[EnvironmentSpec]] = {
+    get_args(model.model_fields["type"].annotation)[0]: model for model in get_args(EnvironmentSpec)
+}
+ENVIRONMENT_KEYS = {key: None for model in ENVIRONMENT_TYPES.values() for key in keys_of(model)}
+
+
+def environment_spec(body: object) -> EnvironmentSpec:
+    given = given_keys(body, ENVIRONMENT_KEYS)
+    if "type" not in given:
+        hint = f"Add `type`, one of: {', '.join(ENVIRONMENT_TYPES)}."
+        raise config_error("this key is missing", hint, at=("type",))
+    type_name = read_at("type", lambda raw: choice(raw, ENVIRONMENT_TYPES, "type"), given["type"])
+    model = ENVIRONMENT_TYPES[type_name]
+    if strays := given.keys() - keys_of(model).keys():
+        raise config_error(f"a {type_name} environment has no such key", at=(min(strays),))
+    return validate_as(model, {**given, "type": type_name})

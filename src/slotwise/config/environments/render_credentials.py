@@ -1,0 +1,84 @@
+"""The credentials that subscriptions are rendered with."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from slotwise.config.environments.tableau import (
+    ConnectedApp,
+    Credentials,
+    TableauEnvironment,
+    Token,
+)
+from slotwise.config.errors import Problem, quoted
+from slotwise.config.keys import Body, Documents
+
+
+class RenderProblem(NamedTuple):
+    cause: str
+    hint: str
+
+
+def render_credentials(spec: TableauEnvironment, site: str) -> Credentials | None:
+    """The site's before the environment's. Never a token that runs use: it has one session."""
+    for holder in (spec.sites.get(site) or spec, spec):
+        if holder.render_with and holder.render_with.own_credentials:
+            return holder.render_with.own_credentials
+        if found := holder.connected_app or holder.password:
+            return found
+    return None
+
+
+def render_problem(spec: TableauEnvironment, site: str, *, personal: bool) -> RenderProblem | None:
+    """Why subscriptions cannot be rendered on a site, as far as the set-up alone can tell."""
+    found = render_credentials(spec, site)
+    if found is None:
+        return RenderProblem(
+            "a subscription needs a sign-in of its own, and a token has only one session",
+            "An admin can add `render_with` to the environment, with a `connected_app`, "
+            "a `password` or a second `token`.",
+        )
+    if personal and spec.is_cloud and not isinstance(found, ConnectedApp):
+        return RenderProblem(
+            "on Tableau Cloud only a connected app can render a view as its recipient",
+            "An admin can add `render_with: {connected_app: ...}` to the environment or, if every "
+            "recipient may see every row, set `render_as: service_account`.",
+        )
+    return None
+
+
+class RenderChecker:
+    """Checks a set-up's subscriptions against its environments."""
+
+    def __init__(self, documents: Documents) -> None:
+        self._documents = documents
+
+    def problems(self, site: str, task: Body) -> Iterator[Problem]:
+        if "subscription" not in task or not (spec := self._specs.get(task["environment"])):
+            return
+        personal = task["subscription"].get("render_as") != "service_account"
+        if found := render_problem(spec, site, personal=personal) or self._eviction(spec, site):
+            yield Problem(("subscription",), None, *found)
+
+    @cached_property
+    def _specs(self) -> dict[str, TableauEnvironment]:
+        return {
+            key.name: TableauEnvironment.model_validate(body)
+            for key, body in self._documents.items()
+            if key.section == "environment" and body["type"] == "tableau"
+        }
+
+    def _eviction(self, spec: TableauEnvironment, site: str) -> RenderProblem | None:
+        token = render_credentials(spec, site)
+        if not isinstance(token, Token):
+            return None
+        for name, other in self._specs.items():
+            same_host = urlsplit(other.url).netloc == urlsplit(spec.url).netloc
+            if same_host and any(its.name == token.name for _, its in other.tokens()):
+                return RenderProblem(
+                    f"rendering with the token {quoted(token.name)} would end the session that "
+                    f"the runs of {quoted(name)} depend on",
+                    "An admin can give `render_with` a token of another name.",
+                )
+        return None

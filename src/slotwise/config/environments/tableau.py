@@ -1,0 +1,190 @@
+"""A Tableau environment: where it is, how to sign in, and how hard it may be asked."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self, TypeAlias
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from slotwise.config.environments.base import BaseEnvironment
+from slotwise.config.errors import KeyPath, Problem, config_error, quoted
+from slotwise.config.fields.model import Model
+from slotwise.config.fields.secrets import SecretRef
+from slotwise.config.fields.times import Seconds, duration_between
+from slotwise.config.fields.values import (
+    Line,
+    WebAddress,
+    keyed_by,
+    name,
+    whole_between,
+    work_name,
+)
+from slotwise.config.keys import Documents, Key
+from slotwise.config.localhost import is_loopback
+from slotwise.core.model.setup import Kind, Pace
+
+CLOUD_STARTS_PER_HOUR = 60
+_POLL_EVERY_S = 1.0
+_CLOUD_POLL_EVERY_S = 15.0  # two calls each: 11,520 of a site's 20,000 a day
+_POLLS_TO_A_SURVEY = 15
+_UNNAMED = "/"  # before a content URL that no site's name stands for; no name holds one
+
+Interval = Annotated[Seconds, duration_between("10ms", "1h")]
+
+
+class Token(SecretRef):
+    """A personal access token: its name, and where its secret is kept."""
+
+    name: Line
+
+
+class Password(SecretRef):
+    user: Line
+
+
+class ConnectedApp(SecretRef):
+    """Direct trust. The secret is its secret value."""
+
+    client_id: Line
+    secret_id: Line
+    user: Line
+
+
+Credentials: TypeAlias = Token | Password | ConnectedApp
+
+
+class _SignIn(Model):
+    token: Token | None = None
+    password: Password | None = None
+    connected_app: ConnectedApp | None = None
+
+    @property
+    def own_credentials(self) -> Credentials | None:
+        return self.token or self.password or self.connected_app
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        given = [key for key in _SignIn.model_fields if getattr(self, key)]
+        if len(given) > 1:
+            raise config_error(
+                f"`{given[0]}` is given too", "Keep one way to sign in.", at=(given[1],)
+            )
+        return self
+
+
+def _content_url(raw: object) -> str:
+    return "" if raw == "" else name(raw)
+
+
+class TableauSite(_SignIn):
+    content_url: Annotated[str, BeforeValidator(_content_url)] | None = None
+    render_with: _SignIn | None = None
+
+
+class TableauEnvironment(_SignIn, BaseEnvironment):
+    kinds = frozenset({Kind.EXTRACT, Kind.FLOW, Kind.SUBSCRIPTION})
+
+    type: Literal["tableau"]
+    url: WebAddress
+    allow_http: bool = False
+    ca_file: Line | None = None
+    proxy: WebAddress | None = None
+    sites: Annotated[dict[str, TableauSite], keyed_by(work_name)] = Field(default={})
+    render_with: _SignIn | None = None  # for subscriptions
+    cloud: bool | None = None
+    starts_per_hour: Annotated[int, whole_between(1, 1_000_000)] | None = None
+    direct_incremental: bool = False
+    poll_every_s: Interval | None = Field(default=None, alias="poll_every")
+    request_timeout_s: Interval = Field(default=30.0, alias="request_timeout")
+
+    @model_validator(mode="after")
+    def _has_credentials(self) -> Self:
+        if self.own_credentials is None:
+            hint = "Add `token`, or `password` or `connected_app`."
+            raise config_error("this key is missing", hint, at=("token",))
+        return self
+
+    @model_validator(mode="after")
+    def _credentials_travel_safely(self) -> Self:
+        hosts = [urlsplit(url).hostname or "" for url in (self.url, self.proxy) if url]
+        if self.url.startswith("http:") and not (self.allow_http or all(map(is_loopback, hosts))):
+            hint = "Use https://, or accept that with `allow_http: true`."
+            raise config_error("http:// would send the token unencrypted", hint, at=("url",))
+        return self
+
+    @model_validator(mode="after")
+    def _each_token_is_written_one_way(self) -> Self:
+        """Equal credentials share a session. One token written two ways would evict itself."""
+        first: dict[str, Token] = {}
+        for path, token in self.tokens():
+            if first.setdefault(token.name, token) != token:
+                cause = f"the token {quoted(token.name)} is also given with another secret"
+                hint = "Write it the same way in both places, or use tokens of different names."
+                raise config_error(cause, hint, at=path)
+        return self
+
+    @property
+    def is_cloud(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        return host.endswith(".online.tableau.com") if self.cloud is None else self.cloud
+
+    @property
+    def start_limit(self) -> int | None:
+        """For each site, in any hour."""
+        return self.starts_per_hour or (CLOUD_STARTS_PER_HOUR if self.is_cloud else None)
+
+    def tokens(self) -> Iterator[tuple[KeyPath, Token]]:
+        if self.token:
+            yield ("token",), self.token
+        yield from (
+            (("sites", key, "token"), it.token) for key, it in self.sites.items() if it.token
+        )
+
+    def credentials(self, site: str | None = None) -> Credentials:
+        """The site's own, or else the environment's."""
+        own = self.sites[site].own_credentials if site in self.sites else None
+        found = own or self.own_credentials
+        assert found is not None
+        return found
+
+    def content_url(self, site: str) -> str:
+        """The Tableau site that a Slotwise site stands for. The Default site's is empty."""
+        if site in self.sites and (mapped := self.sites[site].content_url) is not None:
+            return mapped
+        return "" if site.lower() == "default" else site.removeprefix(_UNNAMED)
+
+    def site_for(self, content_url: str) -> str:
+        """A name that `content_url` turns back into this one."""
+        names = (*self.sites, content_url or "default")
+        fitting = (each for each in names if self.content_url(each).lower() == content_url.lower())
+        return next(fitting, _UNNAMED + content_url)
+
+    def pace(self) -> Pace:
+        poll_s = self.poll_every_s or (_CLOUD_POLL_EVERY_S if self.is_cloud else _POLL_EVERY_S)
+        survey_s = _POLLS_TO_A_SURVEY * poll_s
+        return Pace(poll_s, self.request_timeout_s, by_site=True, survey_every_s=survey_s)
+
+
+def shared_token_problems(key: Key, documents: Documents) -> Iterator[Problem]:
+    """A token has one session, so two environments with the same one would evict each other."""
+    if documents[key]["type"] != "tableau":
+        return
+    ours = TableauEnvironment.model_validate(documents[key])
+    for other, body in documents.items():
+        if other.section != "environment" or other == key or body["type"] != "tableau":
+            continue
+        theirs = TableauEnvironment.model_validate(body)
+        if _address(theirs) == _address(ours):
+            taken = {token.name for _, token in theirs.tokens()}
+            for path, token in ours.tokens():
+                if token.name in taken:
+                    cause = (
+                        f"{quoted(other.name)} also signs in here with a token named "
+                        f"{quoted(token.name)}, and each would end the other's session"
+                    )
+                    yield Problem(path, None, cause, "Give each a token of another name.")
+
+
+def _address(environment: TableauEnvironment) -> tuple[str | None, int | None]:
+    url = urlsplit(environment.url)
+    return url.hostname, None if url.port in (80, 443) else url.port

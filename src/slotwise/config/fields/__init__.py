@@ -1,0 +1,1 @@
+"""The building blocks of the models: their base class, and the parsers of single values."""

@@ -1,0 +1,84 @@
+"""The base of every model that reads a user's input, which keeps a refusal cheap.
+
+Pydantic builds an error of a kilobyte or more for each faulty item of a list or a mapping, and can
+only be told to stop at the first. A refusal shows several, so the items are counted here.
+"""
+
+import re
+from contextvars import ContextVar
+from itertools import islice
+from typing import Any
+
+from pydantic import BaseModel, GetCoreSchemaHandler, ValidatorFunctionWrapHandler
+from pydantic_core import CoreSchema, PydanticOmit, ValidationError
+from pydantic_core.core_schema import no_info_wrap_validator_function as wrapped
+
+from slotwise.config.errors import MAX_PROBLEMS, config_error
+
+# The keys under which a core schema holds others.
+_ITEMS = ("items_schema", "keys_schema", "values_schema")
+_PARTS = ("schema", "choices", "steps", "lax_schema", "strict_schema", "python_schema")
+_COLLECTIONS = ("list", "set", "frozenset", "dict")
+
+_faulty_items: ContextVar[int] = ContextVar("faulty_items")
+
+
+class BoundedModel(BaseModel):
+    """Each of its lists and mappings is given up once it has more faults than are shown."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /
+    ) -> CoreSchema:
+        schema = handler(source)
+        if not cls.__pydantic_complete__:  # later calls, for models that hold this one, reuse it
+            inner: Any = handler.resolve_ref_schema(schema)
+            while "fields" not in inner:
+                inner = inner["schema"]
+            for field in inner["fields"].values():
+                field["schema"] = _bounded(field["schema"])
+        return schema
+
+
+def _bounded(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_bounded(each) for each in schema]
+    if not isinstance(schema, dict) or "ref" in schema:  # a model sees to its own fields
+        return schema
+    if schema["type"] not in _COLLECTIONS:
+        return schema | {key: _bounded(schema[key]) for key in _PARTS if key in schema}
+    items = {key: wrapped(_item, _bounded(schema[key])) for key in _ITEMS if key in schema}
+    return wrapped(_collection, schema | items)
+
+
+def _collection(raw: object, validate: ValidatorFunctionWrapHandler) -> Any:
+    outer = _faulty_items.set(0)
+    try:
+        return validate(raw)
+    finally:
+        _faulty_items.reset(outer)
+
+
+def _item(raw: object, validate: ValidatorFunctionWrapHandler) -> Any:
+    if _faulty_items.get() > MAX_PROBLEMS:
+        raise PydanticOmit
+    try:
+        return validate(raw)
+    except ValidationError:
+        _faulty_items.set(_faulty_items.get() + 1)
+        raise
+
+
+# In a valid request each has a key of its own, steps aside, and 2 MB holds fewer keys than this.
+MAX_COLLECTIONS = 250_000
+
+_TEXT_OR_OPENING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])', re.DOTALL)
+
+
+def check_collections(data: bytes) -> None:
+    """Two bytes make a list, which takes fifty times as many once it is parsed."""
+    if data.count(b"[") + data.count(b"{") <= MAX_COLLECTIONS:
+        return
+    openings = (found for found in _TEXT_OR_OPENING.finditer(data) if found[1])
+    if next(islice(openings, MAX_COLLECTIONS, None), None):
+        raise config_error(f"the request holds more than {MAX_COLLECTIONS:,} lists and objects")

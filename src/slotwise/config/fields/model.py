@@ -1,0 +1,113 @@
+"""The base of every model, and the wording of pydantic's findings."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import ConfigDict, ValidationError, model_validator
+
+from slotwise.config.errors import ConfigError, Problem, config_error, raise_any, suggestion
+from slotwise.config.fields.bounded import BoundedModel
+
+
+class TypedNull(str):
+    """An unquoted `null` or `~`: nothing as the value of a key, but text in a command."""
+
+    __slots__ = ()
+
+
+def is_blank(value: object) -> bool:
+    return value is None or isinstance(value, TypedNull)
+
+
+class Model(BoundedModel):
+    """Refuses unknown keys, and takes a key with no value as left out."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, serialize_by_alias=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, raw: Any) -> Any:
+        if isinstance(raw, cls):
+            return raw
+        return given_keys(cls._expand_shorthand(raw), keys_of(cls), cls._unknown)
+
+    @classmethod
+    def _expand_shorthand(cls, raw: Any) -> Any:
+        """Turns a short form, where the model has one, into keys and values."""
+        return raw
+
+    @classmethod
+    def _unknown(cls, key: str, known: Mapping[str, object]) -> Problem:
+        return unknown_key_problem(key, known)
+
+    def body(self) -> dict[str, Any]:
+        """The canonical JSON form: one spelling for each value, and no defaults."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+ModelT = TypeVar("ModelT", bound=Model)
+
+
+@cache
+def keys_of(model: type[Model]) -> Mapping[str, None]:
+    """The keys that a model takes, as an ordered set."""
+    return dict.fromkeys(field.alias or name for name, field in model.model_fields.items())
+
+
+def unknown_key_problem(key: str, known: Mapping[str, object]) -> Problem:
+    return missing_space_problem(key) or Problem(
+        (key,), None, "unknown key", suggestion(key, known)
+    )
+
+
+def missing_space_problem(key: str) -> Problem | None:
+    """`{secret:abc}` and `{KEY=abc}` are one key to YAML, whose second half must not be shown."""
+    head = re.split("[:=]", key, maxsplit=1)[0]
+    if head == key:
+        return None
+    hint = "Write `key: value`, with a space after the colon, and a list as [a, b]."
+    return Problem((head,), None, "expected a key and its value", hint)
+
+
+def given_keys(
+    raw: object,
+    known: Mapping[str, object],
+    unknown: Callable[[str, Mapping[str, object]], Problem] = unknown_key_problem,
+) -> dict[str, Any]:
+    """The keys that have a value, once all are found to be known."""
+    given = as_mapping(raw)
+    if not given.keys() <= known.keys():
+        raise_any(unknown(str(key), known) for key in given if key not in known)
+    # Whoever types `cwd: ~` means the home folder.
+    return {k: v for k, v in given.items() if not is_blank(v) or (k == "cwd" and v == "~")}
+
+
+def as_mapping(raw: object) -> Mapping[str, Any]:
+    if isinstance(raw, dict | Mapping):
+        return raw
+    if is_blank(raw):
+        return {}
+    found = "a list" if isinstance(raw, list | tuple) else "a single value"
+    raise config_error(f"expected keys and values, found {found}", "Write each as `key: value`.")
+
+
+def validate_as(model: type[ModelT], raw: object) -> ModelT:
+    try:
+        return model.model_validate(raw)
+    except ValidationError as error:
+        raise ConfigError(_problems(error)) from None
+
+
+def _problems(error: ValidationError) -> Iterator[Problem]:
+    for finding in error.errors(include_input=False, include_url=False):
+        path, context = finding["loc"], finding.get("ctx", {})
+        if isinstance(own := context.get("error"), ConfigError):
+            yield from (problem.under(path) for problem in own.problems)
+        elif finding["type"] == "missing":
+            yield Problem(path, None, "this key is missing", f"Add `{path[-1]}`.")
+        elif finding["type"].startswith("bool_"):
+            yield Problem(path, None, "expected true or false")
+        else:
+            yield Problem(path, None, finding["msg"].replace("Input should be", "expected"))

@@ -1,0 +1,17 @@
+"""Loopback hosts and home folders. The command line imports this, so it avoids pydantic."""
+
+import ipaddress
+import os
+from pathlib import Path
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def expand_home(typed: str) -> Path:
+    """Expand `~` as a shell does. Paths are stored as typed, since each node has its own home."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111 (`Path.expanduser` raises for that)

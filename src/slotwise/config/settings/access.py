@@ -1,0 +1,69 @@
+"""Who may sign in through Tableau."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from slotwise.config.environments.tableau import TableauEnvironment
+from slotwise.config.errors import Problem, quoted, suggestion
+from slotwise.config.fields.model import Model
+from slotwise.config.fields.values import Name, label, read_list
+from slotwise.config.keys import SETTINGS, Documents
+
+
+class Access(Model):
+    tableau_sign_in: bool = True
+    tableau: Name | None = None  # an environment; needed only to choose between several Tableaus
+    admins: Annotated[
+        list[str], BeforeValidator(lambda raw: sorted(set(read_list(raw, label))))
+    ] = Field(default=[])
+
+
+def access_of(documents: Documents) -> Access:
+    return Access.model_validate(documents.get(SETTINGS, {}).get("access"))
+
+
+def tableau_environments(documents: Documents) -> dict[str, TableauEnvironment]:
+    return {
+        key.name: TableauEnvironment.model_validate(body)
+        for key, body in documents.items()
+        if key.section == "environment" and body["type"] == "tableau"
+    }
+
+
+def access_problems(documents: Documents) -> Iterator[Problem]:
+    if (name := access_of(documents).tableau) is None:
+        return
+    if name not in (known := tableau_environments(documents)):
+        cause = f"{quoted(name)} is not a Tableau environment"
+        yield Problem(("access", "tableau"), None, cause, suggestion(name, known))
+
+
+def sign_in_environments(documents: Documents) -> dict[str, TableauEnvironment]:
+    """Those on the one Tableau that vouches for people: on two, one name could be two people."""
+    access = access_of(documents)
+    on_tableau = tableau_environments(documents) if access.tableau_sign_in else {}
+    urls = {it.url for name, it in on_tableau.items() if access.tableau in (None, name)}
+    names = sorted(on_tableau, key=lambda name: (name != access.tableau, name))
+    return {name: on_tableau[name] for name in names if urls == {on_tableau[name].url}}
+
+
+def sign_in_sites(
+    documents: Documents, environments: Mapping[str, TableauEnvironment]
+) -> dict[str, str]:
+    """Each site's content URL, leaving out those whose work all runs elsewhere.
+
+    A Tableau site that merely shares a name with one of those may be anybody's.
+    """
+    places: defaultdict[str, set[str]] = defaultdict(set)
+    for key, body in documents.items():
+        if key.site is not None:
+            places[key.site].update([body["environment"]] if key.section == "task" else [])
+    found: dict[str, str] = {}
+    for name, environment in environments.items():
+        for site, used in places.items():
+            if name in used or site in environment.sites or not used:
+                found.setdefault(site, environment.content_url(site))
+    return found

@@ -1,0 +1,297 @@
+"""An attempt from its start to its end: what each reply and each sighting means for the run."""
+
+import zlib
+
+from slotwise.core.board import Board
+from slotwise.core.lifecycle import late_starts, surveys, waiting
+from slotwise.core.model.clock import HOUR, Instant, format_duration
+from slotwise.core.model.jobs import JobState, JobStatus
+from slotwise.core.model.notices import Cause
+from slotwise.core.model.runs import ACTIVE, AttemptRecord, Reason, Run, Status
+
+LONGEST_RETRY_DELAY_S = HOUR
+ASK_AGAIN_AFTER_S = 15.0
+MAX_UNANSWERED_STARTS = 3
+MAX_DETAIL_CHARS = 4000
+
+
+def begin(board: Board, run: Run, attempt_id: str) -> None:
+    task = board.task_of(run)
+    assert task is not None
+    run.attempt = AttemptRecord(attempt_id, board.now, task.work, task.timeout_s)
+    run.not_before, run.start_error, run.told_overdue = None, "", False
+    if run.started_at is None:
+        run.started_at = board.now
+    waiting.stop_counting_wait(run, board.now)
+    board.move(run, Status.STARTING)
+    board.occupy(run, run.attempt)
+
+
+def observe(board: Board, run: Run, status: JobStatus) -> None:
+    attempt = _attempt(run)
+    if status.state is JobState.UNREADABLE:
+        mark_unconfirmed(board, run, status.detail)
+        return
+    if status.state is JobState.GONE:
+        _lose(board, run, status.detail)
+        return
+    _record_status(board, run, status)
+    if status.state in (JobState.PENDING, JobState.RUNNING):
+        if attempt.stop and not attempt.may_be_stopped:
+            _leave_job(board, run)
+        return
+    attempt.ended_at = _clamp(status.ended_at, attempt.began_at or attempt.sent_at, board.now)
+    board.queue_of(run).usage.stop_meter(run, attempt.ended_at)
+    if attempt.follows:
+        _after_duplicate(board, run, status)
+    elif status.state is JobState.SUCCEEDED:
+        _succeed(board, run)
+    elif status.timed_out and attempt.stop is not Reason.USER:
+        _fail(board, run, Reason.TIMEOUT, _past_timeout(attempt))
+    else:
+        _after_stop_or_failure(board, run, status)
+
+
+def mark_unconfirmed(board: Board, run: Run, cause: str, since: Instant | None = None) -> None:
+    """The job's state cannot be read. It keeps its slot, and its hours wait to be confirmed."""
+    attempt = _attempt(run)
+    queue = board.queue_of(run)
+    if attempt.unconfirmed_since is None:
+        attempt.unconfirmed_since = board.now
+        if attempt.charged_until is not None:
+            attempt.charged_until = _clamp(since, attempt.charged_until, board.now)
+            queue.usage.stop_meter(run, attempt.charged_until)
+    elif since is None and board.now - attempt.unconfirmed_since >= queue.environment.lost_after_s:
+        unread = format_duration(board.now - attempt.unconfirmed_since)
+        if not attempt.follows:
+            run.outage_cause = board.environment_state(queue.environment.name).down_cause
+        _lose(board, run, f"Its state could not be read for {unread}: {cause}")
+        return
+    if (run.reason, run.detail) != (Reason.UNCONFIRMED, cause[:MAX_DETAIL_CHARS]):
+        run.detail = cause[:MAX_DETAIL_CHARS]
+        board.move(run, run.status, Reason.UNCONFIRMED)
+
+
+def mark_node_down(board: Board, run: Run, cause: str, *, notify: bool) -> None:
+    """The run's node cannot report on it. Only an admin can know if it will again."""
+    attempt = _attempt(run)
+    mark_unconfirmed(board, run, cause)
+    if notify and not attempt.told_node_down and run.status in ACTIVE:
+        attempt.told_node_down = True
+        board.mark_changed(run)
+        board.notify(Cause.NODE_DOWN, run, cause)
+
+
+def resume_after_downtime(board: Board, run: Run, led_until: Instant | None) -> None:
+    """Nobody looked while no node led, so that time does not count towards losing the run."""
+    mark_unconfirmed(board, run, "Slotwise has just started again.", since=led_until)
+    _attempt(run).unconfirmed_since = board.now
+    board.mark_changed(run)
+
+
+def start_unanswered(board: Board, run: Run, cause: str) -> None:
+    """The start may have taken effect, so it is not sent again until that is known."""
+    if _attempt(run).unconfirmed_since is None:  # else it is counted already, or an outage's doing
+        run.unanswered_starts += 1
+    mark_unconfirmed(board, run, cause)
+
+
+def start_not_sent(board: Board, run: Run, cause: str) -> None:
+    """The start failed before it was sent, though the environment is up: the trouble is its own."""
+    run.unanswered_starts += 1
+    run.detail = cause[:MAX_DETAIL_CHARS]
+    if run.unanswered_starts < MAX_UNANSWERED_STARTS:
+        run.start_error = run.detail
+        _ask_again_later(board, run)
+    start_did_nothing(board, run)
+
+
+def job_not_found(board: Board, run: Run) -> None:
+    """A start had no reply, and by now its job would have shown."""
+    attempt = _attempt(run)
+    if board.queue_of(run).environment.pace.on_node or attempt.restored:
+        start_did_nothing(board, run)
+    elif attempt.undated:  # the search may have begun after its job
+        _lose(board, run, "The reply to its start was lost as the clock was set back.")
+    else:
+        late_starts.give_up(board, run)
+        start_did_nothing(board, run)
+
+
+def start_did_nothing(board: Board, run: Run) -> None:
+    """Nothing was started, so no attempt is spent, unless starts keep coming to nothing."""
+    if _attempt(run).stop is Reason.USER:
+        _cancelled(board, run)
+    elif _attempt(run).restored:
+        board.end(run, Status.SKIPPED, Reason.MISSED, waiting.MAY_HAVE_RUN)
+    elif run.unanswered_starts >= MAX_UNANSWERED_STARTS:
+        cause = f"{run.unanswered_starts} tries to start it made no job: {run.detail}"
+        run.unanswered_starts = 0
+        _fail(board, run, Reason.START_FAILED, cause)
+    else:
+        waiting.requeue(board, run)
+
+
+def start_refused(board: Board, run: Run, cause: str) -> None:
+    if _attempt(run).stop is Reason.USER:
+        _cancelled(board, run)
+    else:
+        _fail(board, run, Reason.START_FAILED, cause)
+
+
+def follow_duplicate(board: Board, run: Run, job: JobStatus | None, same_work: bool) -> None:
+    """Another job is at work on the target: follow it, as it may do for this run."""
+    attempt = _attempt(run)
+    if job is None or attempt.stop is not None:
+        _ask_again_later(board, run)
+        start_did_nothing(board, run)
+        return
+    is_fresh = job.began_at is None or job.began_at >= run.last_asked_at
+    attempt.follows = True
+    attempt.covered = same_work and (is_fresh or waiting.can_share_running_work(board, run))
+    observe(board, run, job)
+
+
+def request_stop(board: Board, run: Run, reason: Reason, detail: str) -> None:
+    """Ask for the job to be stopped. The slot stays taken until a sighting confirms it."""
+    attempt = _attempt(run)
+    if attempt.stop is Reason.USER:
+        return
+    attempt.stop, attempt.stop_asked_at, attempt.detail = reason, board.now, detail
+    board.mark_changed(run)
+    # At a timeout an adopted job is looked at once more, as it may have ended in time.
+    if attempt.follows or (attempt.adopted and reason is Reason.USER):
+        _leave_job(board, run)
+
+
+def time_out(board: Board, run: Run) -> None:
+    request_stop(board, run, Reason.TIMEOUT, _past_timeout(_attempt(run)))
+
+
+def retry_delay_s(run: Run, first_delay_s: float) -> float:
+    """Doubles with each attempt. The jitter comes from the run's id, so it can be replayed."""
+    failed = len(run.earlier_attempts)
+    longest_s = max(LONGEST_RETRY_DELAY_S, first_delay_s)
+    jitter = zlib.crc32(f"{run.id}/{failed}".encode()) / 2**32
+    return min(first_delay_s * 2.0 ** (failed - 1), longest_s) * (1 + jitter / 4)
+
+
+def _ask_again_later(board: Board, run: Run) -> None:
+    run.not_before = board.now + ASK_AGAIN_AFTER_S
+    run.waited_s += ASK_AGAIN_AFTER_S
+
+
+def _record_status(board: Board, run: Run, status: JobStatus) -> None:
+    """Take in what is new in a sighting. Most say nothing new, and cost no write."""
+    attempt = _attempt(run)
+    has_begun = status.began_at is not None or status.state in (
+        JobState.RUNNING,
+        JobState.SUCCEEDED,
+        JobState.FAILED,
+    )
+    just_begun = has_begun and attempt.began_at is None
+    if just_begun:
+        assumed = board.now if status.state is JobState.RUNNING else attempt.sent_at
+        attempt.began_at = _clamp(status.began_at or assumed, attempt.sent_at, board.now)
+        attempt.charged_until = None if attempt.follows else attempt.began_at
+    was_unconfirmed = attempt.unconfirmed_since is not None
+    if (just_begun or was_unconfirmed) and attempt.charged_until is not None:
+        board.queue_of(run).usage.start_meter(run, attempt.charged_until)
+    handle = {**attempt.handle, **status.handle}
+    if just_begun or was_unconfirmed or run.status is Status.STARTING or handle != attempt.handle:
+        if status.job_id and not attempt.job_id and not attempt.follows:
+            attempt.adopted, run.unanswered_starts = status.adopted, 0
+            late_starts.rule_out(board, run, status.job_id)
+        attempt.job_id = status.job_id or attempt.job_id
+        attempt.handle = handle
+        attempt.unconfirmed_since, attempt.told_node_down = None, False
+        run.detail = ""
+        board.move(run, Status.RUNNING)
+
+
+def _succeed(board: Board, run: Run) -> None:
+    attempt, queue = _attempt(run), board.queue_of(run)
+    assert attempt.began_at is not None and attempt.ended_at is not None
+    if not board.is_orphan(run):
+        for key in queue.learn(run, attempt.ended_at - attempt.began_at, board.now):
+            board.changes.durations[queue.environment.name, key] = queue.estimates.known[key]
+    attempt.detail = ""
+    board.end(run, Status.SUCCEEDED, None)
+
+
+def _after_stop_or_failure(board: Board, run: Run, status: JobStatus) -> None:
+    attempt = _attempt(run)
+    failed_by_itself = status.state is JobState.FAILED and (
+        attempt.stop_asked_at is None or (attempt.ended_at or 0.0) < attempt.stop_asked_at
+    )
+    if attempt.stop is Reason.USER or (attempt.stop and not failed_by_itself):
+        _stopped(board, run)
+    elif failed_by_itself:
+        attempt.partial = status.partial
+        _fail(board, run, Reason.ERROR, status.detail or "It failed, and gave no cause.")
+    else:
+        detail = f"It was cancelled on {run.environment}, not through Slotwise."
+        board.end(run, Status.CANCELLED, Reason.USER, detail)
+
+
+def _after_duplicate(board: Board, run: Run, status: JobStatus) -> None:
+    attempt = _attempt(run)
+    if status.state is JobState.SUCCEEDED and attempt.covered:
+        detail = f"Job {attempt.job_id} was already on {run.environment}, and did this work."
+        board.end(run, Status.COALESCED, None, detail)
+    else:
+        waiting.requeue(board, run)
+
+
+def _leave_job(board: Board, run: Run) -> None:
+    """The job may be someone else's, so the run ends and the job goes on."""
+    attempt = _attempt(run)
+    attempt.detail += f" Job {attempt.job_id} was left running, as it may be someone else's."
+    surveys.add_abandoned_job(board, run)
+    _stopped(board, run)
+
+
+def _stopped(board: Board, run: Run) -> None:
+    attempt = _attempt(run)
+    if attempt.stop is Reason.TIMEOUT:
+        _fail(board, run, Reason.TIMEOUT, attempt.detail)
+    else:
+        _cancelled(board, run)
+
+
+def _cancelled(board: Board, run: Run) -> None:
+    board.end(run, Status.CANCELLED, Reason.USER, _attempt(run).detail)
+
+
+def _lose(board: Board, run: Run, cause: str) -> None:
+    if _attempt(run).follows:  # this run's own work was never started
+        waiting.requeue(board, run)
+    else:
+        board.end(run, Status.LOST, None, cause[:MAX_DETAIL_CHARS])
+
+
+def _fail(board: Board, run: Run, reason: Reason, cause: str) -> None:
+    attempt, task = _attempt(run), board.task_of(run)
+    attempt.reason, attempt.detail = reason, cause[:MAX_DETAIL_CHARS]
+    attempt.ended_at = attempt.ended_at or board.now
+    if task is None or len(run.earlier_attempts) >= task.retries:
+        board.end(run, Status.FAILED, reason, attempt.detail)
+        return
+    run.earlier_attempts.append(attempt)
+    run.not_before = board.now + retry_delay_s(run, task.retry_delay_s)
+    run.waited_s = 0.0
+    waiting.requeue(board, run)
+
+
+def _past_timeout(attempt: AttemptRecord) -> str:
+    return f"It passed its timeout of {format_duration(attempt.timeout_s or 0.0)}."
+
+
+def _attempt(run: Run) -> AttemptRecord:
+    assert run.attempt is not None
+    return run.attempt
+
+
+def _clamp(reported: Instant | None, earliest: Instant, now: Instant) -> Instant:
+    """Another machine's clock may place an event before its cause, or in the future."""
+    return max(min(now if reported is None else reported, now), earliest)

@@ -1,0 +1,291 @@
+"""A chain's run: it takes no slot, and queues each step when the one before has ended."""
+
+from collections.abc import Collection
+
+from slotwise.core import hours
+from slotwise.core.board import Board
+from slotwise.core.lifecycle import attempts, deadlines, health, waiting
+from slotwise.core.model.runs import (
+    ACTIVE,
+    SCHEDULED,
+    WAITING,
+    ChainProgress,
+    Reason,
+    ResumePoint,
+    Run,
+    Status,
+    Trigger,
+)
+from slotwise.core.model.setup import Chain
+
+_MAX_FAILURE_CHARS = 500
+
+
+def submit(board: Board, run: Run, chain: Chain, resume: ResumePoint | None = None) -> None:
+    run.progress = ChainProgress(chain.steps, resume or ResumePoint())
+    deadlines.plan_chain(board, run)
+    others = board.chain_runs.get(run.name, [])
+    last = others[-1] if others and not board.is_orphan(others[-1]) else None
+    if last and last.status in WAITING and _covers(last, run):
+        waiting.coalesce(board, run, last)
+        deadlines.plan_chain(board, last)
+        _pass_request_to_steps(board, last)
+    elif (
+        last
+        and _covers(last, run)
+        and waiting.may_yet_succeed(board, last)
+        and waiting.can_share_running_work(board, run)
+    ):
+        waiting.end_as_coalesced(board, run, last)
+    else:
+        board.chain_runs[run.name] = [*others, run]
+        if not others:
+            _start_first_step(board, run)
+
+
+def on_run_ended(board: Board, run: Run) -> None:
+    """Move on whatever waited for this run, be it a task's or a chain's."""
+    if run in board.chain_runs.get(run.name, ()):
+        _start_next_run(board, run)
+    for chain_run in board.awaited.pop(run.id, ()):
+        progress = _progress(chain_run)
+        board.mark_changed(chain_run)
+        if run.coalesced_into is not None:
+            _await(board, chain_run, run.name, run.coalesced_into)
+            _place_again(board, run.coalesced_into)  # under this chain's pause and deadline too
+            continue
+        del progress.awaited[run.name]
+        chain_run.started_at = chain_run.started_at or run.started_at
+        if run.did_work:
+            progress.succeeded.append(run.name)
+        else:
+            _note_failure(chain_run, run.reason, f"{run.name} {_outcome(run, chain_run)}")
+        if not progress.awaited:
+            _after_step(board, chain_run)
+
+
+def update_status(board: Board, run: Run) -> None:
+    """A chain's run waits, or is held, for as long as none of its work has started."""
+    if run.id not in board.live:
+        return
+    progress = _progress(run)
+    steps = [board.live[run_id] for run_id in progress.awaited.values()]
+    starts = [step.started_at for step in steps if step.started_at is not None]
+    if progress.step != progress.began_from.step or len(steps) < _first_step_size(progress):
+        run.started_at = run.started_at or min(starts, default=board.now)
+    else:
+        run.started_at = min(starts, default=None)
+    if run.started_at is not None:
+        board.move(run, Status.RUNNING)
+    elif any(step.status is Status.HELD for step in steps):
+        board.move(run, Status.HELD, Reason.SERVER_DOWN)
+    else:
+        board.move(run, Status.QUEUED)
+
+
+def replan_deadlines(board: Board, name: str) -> None:
+    """A deadline of this chain has lapsed, or may have been edited."""
+    for run in board.chain_runs.get(name, ()):
+        with board.marking_if_changed(run):
+            deadlines.plan_chain(board, run)
+        for run_id in _progress(run).awaited.values():
+            _place_again(board, run_id)
+
+
+def apply_edit(board: Board, run: Run) -> None:
+    """A run that has not started takes its chain's new definition. Any other takes its priority."""
+    chain, progress = board.definition_of(run), _progress(run)
+    if not isinstance(chain, Chain):
+        if run.status in WAITING:
+            cancel(board, run, "Its chain was deleted.")
+        return
+    with board.marking_if_changed(run):
+        run.priority = chain.priority
+        run.owner = chain.owner if run.status in WAITING else run.owner
+    if run.status not in WAITING or (chain.steps == progress.steps and not progress.deleted):
+        return
+    board.mark_changed(run)
+    reached = progress.began_from.step + 1
+    old, progress.steps, progress.deleted = progress.steps, chain.steps, []
+    if [step.tasks for step in old[:reached]] != [step.tasks for step in chain.steps[:reached]]:
+        _cancel_steps(board, run, "Its chain was edited before it started.")
+        progress.began_from = ResumePoint()
+        if progress.step is not None:
+            _start_first_step(board, run)
+
+
+def on_tasks_deleted(board: Board, tasks: Collection[str]) -> None:
+    """A run that keeps its steps must not start a later task of the same name."""
+    for run in (run for runs in board.chain_runs.values() for run in runs):
+        progress = _progress(run)
+        if gone := [name for step in progress.steps for name in step.tasks if name in tasks]:
+            progress.deleted = sorted({*progress.deleted, *gone})
+            board.mark_changed(run)
+
+
+def cancel(board: Board, run: Run, detail: str) -> None:
+    progress = _progress(run)
+    board.end(run, Status.CANCELLED, Reason.USER, detail)
+    _cancel_steps(board, run, detail)
+    if progress.step is not None:
+        progress.resume = progress.resume or ResumePoint(progress.step, tuple(progress.succeeded))
+        _skip_rest(board, run, f"Its chain, run {run.id}, was cancelled.")
+
+
+def _cancel_steps(board: Board, run: Run, detail: str) -> None:
+    """Cancel those of the present steps that nothing else waits on."""
+    progress = _progress(run)
+    for run_id in progress.awaited.values():
+        board.awaited[run_id].remove(run)
+        step = board.live[run_id]
+        step.waiters -= 1
+        board.mark_changed(step)
+        if step.status in ACTIVE:
+            if not step.waiters:
+                attempts.request_stop(board, step, Reason.USER, detail)
+        elif step.waiters:
+            waiting.place(board, step)
+        else:
+            board.end(step, Status.CANCELLED, Reason.USER, detail)
+    progress.awaited = {}
+
+
+def _start_first_step(board: Board, run: Run) -> None:
+    first = _progress(run).began_from
+    _queue_step(board, run, first.step, first.done)
+
+
+def _start_next_run(board: Board, run: Run) -> None:
+    runs = board.chain_runs[run.name]
+    runs.remove(run)
+    if not runs:
+        del board.chain_runs[run.name]
+    elif runs[0].id in board.live and _progress(runs[0]).step is None:
+        _start_first_step(board, runs[0])
+
+
+def _queue_step(board: Board, run: Run, index: int, done: tuple[str, ...] = ()) -> None:
+    progress = _progress(run)
+    progress.step, progress.succeeded, progress.step_failed = index, list(done), False
+    deadlines.plan_chain(board, run)
+    board.mark_changed(run)
+    for name in progress.steps[index].tasks:
+        if name in done:
+            continue
+        step = _new_step(board, run, name)
+        if step is None:
+            _note_failure(run, Reason.ERROR, f"{name} no longer exists.")
+            continue
+        _await(board, run, name, step.id)
+        due_at = run.due_at if run.due_at and run.firings else board.now
+        if not (run.asked_by <= SCHEDULED and health.skip_if_suspended(board, step, due_at)):
+            waiting.submit(board, step)
+        if run.asked_by & SCHEDULED:
+            health.count_firing(board, step)
+    if not progress.awaited:
+        _after_step(board, run)
+
+
+def _after_step(board: Board, run: Run) -> None:
+    progress = _progress(run)
+    assert progress.step is not None
+    if progress.step_failed and progress.resume is None:
+        progress.resume = ResumePoint(progress.step, tuple(progress.succeeded))
+    if progress.step_failed and progress.steps[progress.step].stop_on_failure:
+        _skip_rest(board, run, f"An earlier step of {run.name}, run {run.id}, failed.")
+    elif progress.step + 1 < len(progress.steps):
+        _queue_step(board, run, progress.step + 1)
+        return
+    if progress.resume is None:
+        board.move(run, Status.RUNNING)
+        board.end(run, Status.SUCCEEDED, None)
+    else:
+        board.end(run, Status.FAILED, Reason.ERROR, run.detail + _defer(board, run))
+
+
+def _skip_rest(board: Board, run: Run, detail: str) -> None:
+    progress = _progress(run)
+    assert progress.step is not None
+    for later in progress.steps[progress.step + 1 :]:
+        for name in later.tasks:
+            if step := _new_step(board, run, name):
+                board.end(step, Status.SKIPPED, Reason.UPSTREAM_FAILED, detail)
+                if run.asked_by & SCHEDULED:
+                    health.count_firing(board, step)
+
+
+def _new_step(board: Board, run: Run, name: str) -> Run | None:
+    task = board.setup.tasks.get(name)
+    if task is None or name in _progress(run).deleted:
+        return None
+    step = board.new_run(task, Trigger.CHAIN)
+    step.chain, step.parent_id, step.actor = run.name, run.id, run.actor
+    step.due_at = run.due_at
+    step.deadline_from = deadlines.counts_from(run)
+    step.owner = task.owner or run.owner
+    step.run_now_at = run.run_now_at
+    return step
+
+
+def _pass_request_to_steps(board: Board, run: Run) -> None:
+    for run_id in _progress(run).awaited.values():
+        step = board.live.get(run_id)
+        if step and step.status in WAITING:
+            waiting.pass_on_run_now(run, step)
+            step.last_asked_at, step.waited_s, step.waiting_since = board.now, 0.0, None
+            board.mark_changed(step)
+            waiting.place(board, step)
+
+
+def _place_again(board: Board, run_id: int) -> None:
+    step = board.live.get(run_id)
+    if step and step.status in WAITING:
+        waiting.place(board, step)
+
+
+def _await(board: Board, run: Run, name: str, run_id: int) -> None:
+    _progress(run).awaited[name] = run_id
+    board.awaited.setdefault(run_id, []).append(run)
+    board.changed_chains[run.id] = run
+
+
+def _note_failure(run: Run, reason: Reason | None, sentence: str) -> None:
+    progress = _progress(run)
+    progress.step_failed = True
+    if progress.failure is None or reason is Reason.DAILY_LIMIT:  # which the reset can mend
+        progress.failure = reason or Reason.ERROR
+    if len(run.detail) < attempts.MAX_DETAIL_CHARS:
+        run.detail = f"{run.detail} {sentence[:_MAX_FAILURE_CHARS]}".strip()
+
+
+def _defer(board: Board, run: Run) -> str:
+    progress = _progress(run)
+    if progress.failure is not Reason.DAILY_LIMIT:
+        return ""
+    tasks = [board.setup.tasks.get(name) for step in progress.steps for name in step.tasks]
+    usages = [board.queues[task.environment].usage for task in tasks if task]
+    spent = [usage for usage in usages if usage.is_spent(run.site, board.now)]
+    reset = max((usage.next_reset(board.now) for usage in spent), default=board.now)
+    return hours.defer(board, run, reset, progress.resume)
+
+
+def _outcome(step: Run, chain_run: Run) -> str:
+    verb = "failed" if step.status is Status.FAILED else f"was {step.status}"
+    if chain_run.owner is not None and step.owner not in (None, chain_run.owner):
+        return f"(run {step.id}) {verb}."  # its error is for its own owner, who is told too
+    return f"(run {step.id}) {verb}: {step.detail}"
+
+
+def _covers(other: Run, run: Run) -> bool:
+    """Whether `other` does every step that `run` would."""
+    theirs, ours = _progress(other), _progress(run)
+    return theirs.steps == ours.steps and theirs.began_from in (ResumePoint(), ours.began_from)
+
+
+def _first_step_size(progress: ChainProgress) -> int:
+    return len(progress.steps[progress.began_from.step].tasks) - len(progress.began_from.done)
+
+
+def _progress(run: Run) -> ChainProgress:
+    assert run.progress is not None
+    return run.progress

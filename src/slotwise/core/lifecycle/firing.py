@@ -1,0 +1,124 @@
+"""Turns firings into runs. A task's cursor moves forward with its runs."""
+
+from itertools import islice
+from math import ulp
+
+from slotwise.core.board import Board
+from slotwise.core.lifecycle import chains, health, missed_firings, waiting
+from slotwise.core.model.clock import NEVER, Instant, format_duration, format_instant
+from slotwise.core.model.runs import Reason, ResumePoint, Run, Status, Trigger
+from slotwise.core.model.setup import Chain, Task
+
+# Tasks on one schedule mostly share a cursor, so what is due is worked out once for them all.
+DueCache = dict[tuple[str, Instant], missed_firings.DueFirings]
+
+
+def set_timers(board: Board, names: list[str]) -> None:
+    """Set the timers of these tasks and chains from their cursors."""
+    nexts: dict[tuple[str, Instant], Instant] = {}
+    for name in names:
+        schedule, state = board.setup.schedule_of(name), board.task_state(name)
+        definition = board.setup.find(name)
+        if schedule is None or definition is None or board.setup.turned_off(definition):
+            board.firings.clear(name)
+            board.deferrals.clear(name)
+            continue
+        key = (schedule.name, state.cursor)
+        if key not in nexts:
+            nexts[key] = schedule.recurrence.next_after(state.cursor)
+        board.firings.set(name, nexts[key])
+        board.deferrals.set(name, state.deferral.until if state.deferral else NEVER)
+
+
+def fire_due(board: Board, most_runs: int) -> None:
+    """Fire what is due, and stop early once about `most_runs` have been made."""
+    if board.switch.off:
+        return
+    last_run_id = board.last_run_id + most_runs
+    for name in islice(board.deferrals.due(board.now), most_runs):
+        submit_deferred(board, name)
+    cache: DueCache = {}
+    for name in board.firings.due(board.now):
+        fire(board, name, cache)
+        if board.last_run_id >= last_run_id:
+            break
+
+
+def next_at(board: Board) -> Instant:
+    return NEVER if board.switch.off else min(board.firings.next_at(), board.deferrals.next_at())
+
+
+def fire(board: Board, name: str, cache: DueCache) -> None:
+    """Deal with every firing of one task or chain up to now."""
+    schedule, definition = board.setup.schedule_of(name), board.setup.find(name)
+    if schedule is None or definition is None:
+        return
+    state = board.change_task(name)
+    key = (schedule.name, state.cursor)
+    if key not in cache:
+        sort = missed_firings.all_missed if board.switch.restored else missed_firings.split_firings
+        cache[key] = sort(schedule, state.cursor, max(board.now, state.cursor))
+    due = cache[key]
+    state.cursor = max(state.cursor, board.now)
+    board.firings.set(name, due.next_at)
+    if due.missed:
+        _miss(board, definition, due.missed)
+    if due.catch_up is not None:
+        _run(board, definition, due.catch_up, Trigger.CATCH_UP)
+    for due_at in due.on_time:
+        _run(board, definition, due_at, Trigger.SCHEDULE)
+
+
+def submit(
+    board: Board, run: Run, definition: Task | Chain, resume: ResumePoint | None = None
+) -> None:
+    if isinstance(definition, Chain):
+        chains.submit(board, run, definition, resume)
+    else:
+        waiting.submit(board, run)
+
+
+def _run(board: Board, definition: Task | Chain, due_at: Instant, trigger: Trigger) -> None:
+    run = board.new_run(definition, trigger)
+    run.due_at, run.firings = _unique(board, run, due_at), 1
+    if not health.skip_if_suspended(board, run, due_at):
+        submit(board, run, definition)
+    health.count_firing(board, run)
+
+
+def _miss(board: Board, definition: Task | Chain, missed: missed_firings.FiringRange) -> None:
+    run = board.new_run(definition, Trigger.SCHEDULE)
+    run.due_at = _unique(board, run, missed.first)
+    run.firings, run.last_due_at = missed.count, missed.last
+    if missed.count == 1:
+        what = f"The firing of {format_instant(missed.first)} was missed"
+    else:
+        what = (
+            f"{missed.count:,} firings, from {format_instant(missed.first)} to "
+            f"{format_instant(missed.last)}, were missed"
+        )
+    if board.switch.restored:
+        detail = f"{what}. {waiting.MAY_HAVE_RUN}"
+    else:
+        late = format_duration(board.now - missed.last)
+        detail = f"{what}: Slotwise was down or switched off, and came to it {late} late."
+    board.end(run, Status.SKIPPED, Reason.MISSED, detail)
+    health.count_firing(board, run)
+
+
+def _unique(board: Board, run: Run, due_at: Instant) -> Instant:
+    """The store refuses a second record of a firing, and a clock that was ahead may have made one.
+
+    So after the cursor was moved back, due times differ from those by a fraction of a microsecond.
+    """
+    return due_at + board.task_state(run.name).rewinds * ulp(due_at)
+
+
+def submit_deferred(board: Board, name: str) -> None:
+    schedule, definition = board.setup.schedule_of(name), board.setup.find(name)
+    state = board.change_task(name)
+    deferral, state.deferral = state.deferral, None
+    if deferral and schedule and definition:
+        run = board.new_run(definition, Trigger.CATCH_UP)
+        run.due_at, run.retry_of = deferral.due_at, deferral.run_id
+        submit(board, run, definition, deferral.resume)

@@ -1,0 +1,163 @@
+"""What a run's end says of its task: who is told, and whether it is suspended or stale."""
+
+from slotwise.core.board import Board
+from slotwise.core.lifecycle import overdue
+from slotwise.core.model.clock import DAY, HOUR, Instant, format_instant
+from slotwise.core.model.notices import Cause
+from slotwise.core.model.runs import SCHEDULED, WAITING, Reason, Run, Status
+
+SUSPEND_AFTER_FAILURES = 5
+STALE_AFTER_FIRINGS = 2
+LONGEST_SUSPENSION_S = DAY - HOUR  # so that daily work is tried daily, also when the clocks change
+
+_CAUSES = {
+    Reason.DAILY_LIMIT: Cause.DAILY_LIMIT,
+    Reason.EXPIRED: Cause.EXPIRED,
+    Reason.MISSED: Cause.MISSED,
+    Reason.SERVER_DOWN: Cause.MISSED,
+}
+
+
+def on_run_ended(board: Board, run: Run) -> None:
+    has_record = not (run.ad_hoc or board.is_orphan(run))
+    if run.did_work:
+        if has_record:
+            _note_success(board, run)
+        return
+    cause = _notice_cause(board, run)
+    if cause and not _chain_will_notify(board, run):
+        board.notify(cause, run, run.detail)
+        if has_record and cause in (Cause.FAILED, Cause.LOST):
+            board.change_task(run.name).failing = True
+    if has_record and _was_superseded(run):
+        _notify_if_stale(board, run)
+    if has_record and _counts_towards_suspension(run):
+        _note_failure(board, run)
+
+
+def skip_if_suspended(board: Board, run: Run, due_at: Instant) -> bool:
+    """A suspended task tries its next firing, and then waits as long as it has been suspended.
+
+    So the delay begins at the task's own interval, and doubles with each try.
+    """
+    state = board.task_state(run.name)
+    if state.suspended_at is None:
+        return False
+    tried_at = state.tried_at or state.suspended_at
+    try_at = tried_at + min(tried_at - state.suspended_at, LONGEST_SUSPENSION_S)
+    if due_at >= try_at:
+        board.change_task(run.name).tried_at = due_at
+        return False
+    detail = (
+        f"{run.name} was suspended at {format_instant(state.suspended_at)}, after "
+        f"{SUSPEND_AFTER_FAILURES} failed runs in a row. It is tried again at its first firing "
+        f"from {format_instant(try_at)}."
+    )
+    board.end(run, Status.SKIPPED, Reason.SUSPENDED, detail)
+    return True
+
+
+def lift_suspension(board: Board, name: str) -> None:
+    if board.task_state(name).suspended_at is not None:
+        state = board.change_task(name)
+        state.failures, state.suspended_at, state.tried_at = 0, None, None
+
+
+def count_firing(board: Board, run: Run) -> None:
+    """Once the firing's run has been placed. It is unmet until the run that took it succeeds."""
+    board.change_task(run.name).unmet_firings += run.firings or 1
+    taker = board.live.get(run.coalesced_into or 0)
+    if taker and (run.due_at or 0.0) > taker.queued_at:  # else they are all late, after downtime
+        overdue.count_coalesced_firing(board, taker)
+
+
+def has_coalesced_firing(run: Run) -> bool:
+    """Whoever cancels such a run may think that it is theirs alone."""
+    return run.trigger not in SCHEDULED and bool(run.asked_by & SCHEDULED)
+
+
+def is_stale(board: Board, name: str) -> bool:
+    """No success in its last two firings, leaving out one that may yet succeed."""
+    is_live = name in board.waiting or name in board.active or name in board.chain_runs
+    return board.task_state(name).unmet_firings - is_live >= STALE_AFTER_FIRINGS
+
+
+def _note_success(board: Board, run: Run) -> None:
+    lift_suspension(board, run.name)
+    state = board.change_task(run.name)
+    if state.failing:
+        board.notify(Cause.RECOVERED, run, f"{run.name} has succeeded again.")
+    state.failures, state.failing = 0, False
+    state.unmet_firings = _firings_still_waiting(board, run.name)
+    state.succeeded_at = run.ended_at
+    if state.deferral and (run.started_at or 0.0) >= (state.deferral.due_at or 0.0):
+        state.deferral = None  # one begun before that firing has older data
+
+
+def _firings_still_waiting(board: Board, name: str) -> int:
+    runs = [board.waiting[name]] if name in board.waiting else board.chain_runs.get(name, [])
+    return sum(
+        run.swallowed + (run.due_at is not None and run.retry_of is None)
+        for run in runs
+        if run.status in WAITING
+    )
+
+
+def _was_superseded(run: Run) -> bool:
+    """Its attempt failed, and a newer run took the place of its retry."""
+    return run.status is Status.COALESCED and bool(run.earlier_attempts)
+
+
+def _notify_if_stale(board: Board, run: Run) -> None:
+    """If every retry gives way to the next firing, no run ever fails."""
+    if is_stale(board, run.name) and not board.task_state(run.name).failing:
+        board.change_task(run.name).failing = True
+        detail = "Its last firings have all failed, and each retry gave way to the next firing"
+        board.notify(Cause.FAILED, run, f"{detail}: {run.earlier_attempts[-1].detail}")
+
+
+def _counts_towards_suspension(run: Run) -> bool:
+    """As opposed to an outage, in which a start is not sent or has no clear reply.
+
+    Nor does a partial failure count, since skipping firings would lose the part that works.
+    """
+    gave_way = _was_superseded(run)
+    if not (gave_way or (run.status is Status.FAILED and run.attempt)):
+        return False
+    last = run.earlier_attempts[-1] if gave_way else run.attempts[-1]
+    is_outage = last.reason is Reason.START_FAILED and last.unconfirmed_since is not None
+    return not (is_outage or last.partial)
+
+
+def _note_failure(board: Board, run: Run) -> None:
+    state = board.change_task(run.name)
+    state.failures += 1
+    if state.failures >= SUSPEND_AFTER_FAILURES and state.suspended_at is None:
+        state.suspended_at, state.failing = board.now, True
+        detail = (
+            f"{run.name} has failed {state.failures} times in a row. It is tried less and less "
+            "often, with up to a day between tries, until it succeeds or is resumed."
+        )
+        if run.status is not Status.FAILED:  # so no other notice gives the error
+            detail += f" The last error: {run.attempts[-1].detail}"
+        board.notify(Cause.SUSPENDED, run, detail)
+
+
+def _notice_cause(board: Board, run: Run) -> Cause | None:
+    if run.status is Status.LOST:
+        return Cause.LOST
+    if run.status is Status.FAILED:
+        reason = run.progress.failure if run.progress else None
+        if reason is Reason.SUSPENDED and board.task_state(run.name).failing:
+            return None  # nothing new since the failures that led to it
+        return _CAUSES.get(reason or Reason.ERROR, Cause.FAILED)
+    if run.reason is Reason.USER and run.attempt and run.attempt.stop is None:
+        return Cause.FAILED  # cancelled behind our back
+    if run.reason is Reason.USER and has_coalesced_firing(run):
+        return Cause.FAILED
+    return _CAUSES.get(run.reason or Reason.ERROR)
+
+
+def _chain_will_notify(board: Board, run: Run) -> bool:
+    chain_run = board.live.get(run.parent_id or 0)
+    return chain_run is not None and run.waiters == 1 and run.owner == chain_run.owner

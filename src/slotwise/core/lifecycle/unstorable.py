@@ -1,0 +1,24 @@
+"""What becomes of a run that the database refuses, so that it holds up no other."""
+
+from slotwise.core.board import Board
+from slotwise.core.model.runs import ENDED, Reason, Run, Status
+
+NOT_STARTED = "The database refused to store this run, so it was not started. See the server's log."
+
+
+def make_storable(board: Board, run: Run, *, is_sent: bool) -> None:
+    """Leave out what a row can do without. A run whose job is not yet sent fails instead."""
+    run.firings, run.key = 0, None
+    run.detail, run.outage_cause = _ascii(run.detail), _ascii(run.outage_cause)
+    run.start_error, run.actor = _ascii(run.start_error), run.actor and _ascii(run.actor)
+    for attempt in run.attempts:
+        attempt.detail = _ascii(attempt.detail)
+    if run.status in ENDED or run.progress or is_sent:
+        return
+    board.vacate(run)
+    run.attempt = None
+    board.end(run, Status.FAILED, Reason.START_FAILED, NOT_STARTED)
+
+
+def _ascii(text: str) -> str:
+    return text.replace("\0", "?").encode("ascii", errors="replace").decode()

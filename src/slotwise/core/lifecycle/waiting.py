@@ -1,0 +1,211 @@
+"""Where a task's run goes when it wants a slot: into another run, into the queue, or aside."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from slotwise.core import hours
+from slotwise.core.board import Board
+from slotwise.core.lifecycle import deadlines
+from slotwise.core.model.runs import SCHEDULED, Reason, Run, Status, Trigger
+from slotwise.core.model.setup import Task
+
+N = TypeVar("N", int, float)
+
+LONGEST_SETTLING_S = 600.0  # or a stream of requests would put a run off for ever
+MAY_HAVE_RUN = "Slotwise was restored from a backup, and this may already have run."
+
+
+def submit(board: Board, run: Run) -> None:
+    """Take in a new run."""
+    waiting = board.waiting.get(run.name)
+    active = board.active.get(run.name)
+    if _fails_unheld(board, run):
+        _fail_unheld(board, run)
+    elif waiting and not waiting.earlier_attempts:
+        coalesce(board, run, waiting)
+        place(board, waiting)
+    elif active and may_yet_succeed(board, active) and can_share_running_work(board, run):
+        end_as_coalesced(board, run, active)
+    else:
+        if waiting:
+            coalesce(board, waiting, run)  # a retry gives way
+        place(board, run)
+
+
+def requeue(board: Board, run: Run) -> None:
+    """Return a run from its slot to the queue, or to a newer run that has come to wait."""
+    board.vacate(run)
+    run.attempt = None
+    run.rescued = False
+    run.detail = ""
+    if not run.earlier_attempts:
+        run.started_at = None
+    newer = board.waiting.get(run.name)
+    if newer is None or board.is_orphan(run) or _fails_unheld(board, run):
+        place(board, run)
+    else:
+        newer.unanswered_starts += run.unanswered_starts  # or no run would ever fail of them
+        coalesce(board, run, newer)
+        place(board, newer)
+
+
+def place(board: Board, run: Run) -> None:
+    """Put a waiting run where it belongs now. Called again whenever that may have changed."""
+    task = board.task_of(run)
+    if task is None:
+        board.end(run, Status.CANCELLED, Reason.USER, "Its task was deleted.")
+    elif len(run.earlier_attempts) > task.retries:
+        _give_up_retrying(board, run)
+    elif run.earlier_attempts and run.owner != _owner(board, run, task):
+        _hand_retry_over(board, run, task)
+    else:
+        with board.marking_if_changed(run):
+            _copy_definition(board, run, task)
+            deadlines.plan_task(board, run, task)
+            _let_settle(run, task)
+            _queue_or_set_aside(board, run)
+
+
+def stop_counting_wait(run: Run, until: float) -> None:
+    if run.waiting_since is not None:
+        run.waited_s += max(until - run.waiting_since, 0.0)
+        run.waiting_since = None
+
+
+def coalesce(board: Board, run: Run, into: Run) -> None:
+    """Fold a run into a waiting one, which takes the better rank and the later expiry."""
+    pass_on_run_now(run, into)
+    deadlines.merge(board, run, into)
+    into.arrived_at = min(into.arrived_at, run.arrived_at)
+    if run.last_asked_at >= into.last_asked_at:
+        into.last_asked_at = run.last_asked_at
+        into.waited_s, into.waiting_since = 0.0, None
+    end_as_coalesced(board, run, into)
+
+
+def pass_on_run_now(run: Run, to: Run) -> None:
+    to.run_now_at = _least([to.run_now_at, run.run_now_at])
+
+
+def end_as_coalesced(board: Board, run: Run, to: Run) -> None:
+    """End a run as coalesced: whoever waits on it now waits on `to`."""
+    to.waiters += run.waiters
+    to.asked_by |= run.asked_by
+    run.coalesced_into = to.id
+    board.mark_changed(to)
+    board.end(run, Status.COALESCED, None, f"Run {to.id} does this work.")
+
+
+def can_share_running_work(board: Board, run: Run) -> bool:
+    """A request needs data newer than work already begun; a firing soon repeated does not."""
+    return run.asked_by == {Trigger.SCHEDULE} and board.fires_again_soon(run.name, board.now)
+
+
+def may_yet_succeed(board: Board, run: Run) -> bool:
+    """As far as is known, and for its present task or chain."""
+    if board.is_orphan(run):
+        return False
+    attempts = [each.attempt for each in board.task_runs_of(run) if each.attempt]
+    return all(each.stop is None and each.unconfirmed_since is None for each in attempts)
+
+
+def _queue_or_set_aside(board: Board, run: Run) -> None:
+    queue = board.queue_of(run)
+    if board.switch.restored:
+        board.end(run, Status.SKIPPED, Reason.MISSED, MAY_HAVE_RUN)
+    elif _fails_unheld(board, run):
+        _fail_unheld(board, run)
+    elif queue.usage.is_spent(run.site, board.now):
+        hours.cancel(board, run)
+    elif board.environment_state(queue.environment.name).down_since is not None:
+        run.held_since = board.now if run.held_since is None else run.held_since
+        _set_aside(board, run, Status.HELD, Reason.SERVER_DOWN)
+    elif board.is_switched_off(run) or board.pause_of(run):
+        run.held_since = None
+        _set_aside(board, run, Status.QUEUED, None)
+    else:
+        run.held_since = None
+        if run.waiting_since is None:
+            run.waiting_since = max(board.now, run.not_before or board.now)
+        _wait_as(board, run, Status.QUEUED, None)
+        queue.enqueue(run, board.now)
+
+
+def _copy_definition(board: Board, run: Run, task: Task) -> None:
+    """Take in the present definitions of the run's task, and of the chains that wait on it."""
+    if run.environment != task.environment:
+        board.vacate(run)
+    run.environment, run.kind = task.environment, task.kind
+    run.priority, run.incremental = task.priority, task.incremental
+    run.target, run.immediate = task.target, task.immediate
+    run.owner = _owner(board, run, task)
+    chain_runs = board.awaited.get(run.id, ())
+    run.lent_priority = _least(each.priority for each in chain_runs)
+    run.serial = next(filter(None, (_serial(board, each) for each in (run, *chain_runs))), None)
+
+
+def _owner(board: Board, run: Run, task: Task) -> str | None:
+    """A step with no owner of its own is its chain's owner's."""
+    chain_run = board.live.get(run.parent_id or 0)
+    return task.owner or (chain_run.owner if chain_run else run.owner if run.chain else None)
+
+
+def _serial(board: Board, run: Run) -> str | None:
+    """The serial schedule of a run that is a firing's, or that repeats one."""
+    definition = board.definition_of(run)
+    is_scheduled = run.asked_by & SCHEDULED or (run.retry_of and run.due_at)
+    if definition and definition.schedule and is_scheduled:
+        return definition.schedule if board.setup.schedules[definition.schedule].serial else None
+    return None
+
+
+def _give_up_retrying(board: Board, run: Run) -> None:
+    last = run.attempt = run.earlier_attempts.pop()
+    board.end(run, Status.FAILED, last.reason, last.detail)
+    run.ended_at = board.now
+
+
+def _hand_retry_over(board: Board, run: Run, task: Task) -> None:
+    """The new owner gets a new run, as the failed attempts and their output are the old one's."""
+    new = board.new_run(task, run.trigger)
+    new.chain, new.parent_id, new.due_at = run.chain, run.parent_id, run.due_at
+    new.waiters = 0  # it is wanted only by those who wanted the old one
+    coalesce(board, run, new)
+    place(board, new)
+
+
+def _let_settle(run: Run, task: Task) -> None:
+    """A request that says "the data is ready" must not get a cached copy of what was before."""
+    if task.settle_s and run.asked_by & {Trigger.CHAIN, Trigger.API}:
+        asked_at = min(run.last_asked_at, run.queued_at + LONGEST_SETTLING_S)
+        run.not_before = max(run.not_before or 0.0, asked_at + task.settle_s)
+
+
+def _set_aside(board: Board, run: Run, status: Status, reason: Reason | None) -> None:
+    stop_counting_wait(run, board.now)
+    _wait_as(board, run, status, reason)
+    board.queue_of(run).set_aside(run)
+
+
+def _wait_as(board: Board, run: Run, status: Status, reason: Reason | None) -> None:
+    if (run.status, run.reason) != (status, reason):
+        board.move(run, status, reason)
+    board.waiting[run.name] = run
+
+
+def _fails_unheld(board: Board, run: Run) -> bool:
+    """Someone is watching a Run now, so it fails rather than wait out an outage."""
+    return (
+        run.asked_by == {Trigger.MANUAL}
+        and not run.earlier_attempts
+        and board.environment_state(run.environment or "").down_since is not None
+    )
+
+
+def _fail_unheld(board: Board, run: Run) -> None:
+    run.outage_cause = board.environment_state(run.environment or "").down_cause
+    board.end(run, Status.FAILED, Reason.START_FAILED, f"{run.environment} is unreachable.")
+
+
+def _least(values: Iterable[N | None]) -> N | None:
+    return min((value for value in values if value is not None), default=None)

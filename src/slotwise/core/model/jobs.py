@@ -1,0 +1,49 @@
+"""What an environment says of the jobs in it. All times are on Slotwise's clock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.setup import DEFAULT_PRIORITY, Kind
+
+
+class JobState(StrEnum):
+    PENDING = "pending"  # accepted, but waiting in the environment's own queue
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    UNREADABLE = "unreadable"  # its state cannot be read just now
+    GONE = "gone"  # its outcome can never be learnt
+
+
+@dataclass(frozen=True, slots=True)
+class JobStatus:
+    """The state of the job behind one attempt."""
+
+    attempt_id: str
+    state: JobState
+    job_id: str | None = None
+    began_at: Instant | None = None  # when it left the environment's own queue
+    ended_at: Instant | None = None
+    detail: str = ""  # the error text, or why it is unreadable or gone
+    output: str | None = None  # with a final state: the masked, capped output
+    # Kept with the attempt and handed back to its executor. `link` is a page about the job.
+    handle: Mapping[str, str] = field(default_factory=dict)
+    adopted: bool = False  # a search found it by its target and time, so it may be another's
+    partial: bool = False  # it failed, but some of its work was done or will be
+    timed_out: bool = False  # the environment itself stopped it at the attempt's timeout
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteJob:
+    """An unfinished job in a shared environment, whoever started it."""
+
+    id: str
+    kind: Kind | None  # None for work that Slotwise has no kind for
+    title: str
+    created_at: Instant
+    began_at: Instant | None = None  # None while it is pending
+    priority: int = DEFAULT_PRIORITY
+    run_id: int | None = None  # the run whose start made it, after that start was given up on

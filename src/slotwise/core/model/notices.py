@@ -1,0 +1,47 @@
+"""Things that someone should hear of. Who, in what words and by which route is decided later."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from slotwise.core.model.clock import Instant
+
+
+class Cause(StrEnum):
+    # For the owner of a task or chain.
+    FAILED = "failed"
+    LOST = "lost"
+    RECOVERED = "recovered"
+    SUSPENDED = "suspended"
+    MISSED = "missed"
+    EXPIRED = "expired"
+    DAILY_LIMIT = "daily_limit"
+    LATE = "late"  # is expected to miss its `ready_by`
+    OVERDUE = "overdue"  # has run far longer than it usually does, or has swallowed firings
+    UNDELIVERED = "undelivered"  # a subscription's mail
+    # For a site's addresses.
+    HOURS_LOW = "hours_low"
+    HOURS_USED = "hours_used"
+    # For the admins.
+    ENVIRONMENT_DOWN = "environment_down"
+    ENVIRONMENT_UP = "environment_up"
+    SITE_UNREAD = "site_unread"  # its jobs cannot be listed, though its environment is up
+    BACKUP_FAILED = "backup_failed"
+    NODE_DOWN = "node_down"  # a run holds a slot on a node that cannot report on it
+    CLOCK_JUMPED = "clock_jumped"
+    LATE_START = "late_start"  # a start that was given up on has made a job after all
+    ROUTE_STUCK = "route_stuck"  # the mail server, an address or a channel takes no messages
+    ROUTE_BACK = "route_back"
+    # For the admins, and for each owner.
+    DRIFT = "drift"  # Tableau and Slotwise disagree about who fires imported work
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    cause: Cause
+    at: Instant
+    detail: str  # a sentence with the figures; it may quote users' text
+    environment: str | None = None
+    site: str | None = None
+    name: str | None = None
+    run_id: int | None = None
+    owner: str | None = None

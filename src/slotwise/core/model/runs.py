@@ -1,0 +1,224 @@
+"""A run, its attempts, and the one table of how its status may change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from slotwise.core.model.clock import MINUTE, Instant
+from slotwise.core.model.setup import Kind, Step, Task
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    HELD = "held"
+    STARTING = "starting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    COALESCED = "coalesced"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+    LOST = "lost"
+
+
+class Reason(StrEnum):
+    SLOTS = "slots"
+    SITE_LIMIT = "site_limit"
+    TARGET_BUSY = "target_busy"
+    SERIAL = "serial"
+    PAUSED = "paused"
+    SWITCHED_OFF = "switched_off"
+    THROTTLED = "throttled"
+    RETRY_WAIT = "retry_wait"
+    SERVER_DOWN = "server_down"
+    UNCONFIRMED = "unconfirmed"
+    ERROR = "error"
+    START_FAILED = "start_failed"
+    TIMEOUT = "timeout"
+    USER = "user"
+    DAILY_LIMIT = "daily_limit"
+    EXPIRED = "expired"
+    MISSED = "missed"
+    UPSTREAM_FAILED = "upstream_failed"
+    SUSPENDED = "suspended"
+
+
+class Trigger(StrEnum):
+    SCHEDULE = "schedule"
+    CATCH_UP = "catch_up"
+    MANUAL = "manual"
+    API = "api"
+    CHAIN = "chain"
+
+
+WAITING = frozenset({Status.QUEUED, Status.HELD})
+ACTIVE = frozenset({Status.STARTING, Status.RUNNING})
+ENDED = frozenset(Status) - WAITING - ACTIVE
+SCHEDULED = frozenset({Trigger.SCHEDULE, Trigger.CATCH_UP})
+
+MIN_OVERDUE_S = 15 * MINUTE  # no attempt is overdue until it is this much later than usual
+
+_UNSTARTED_ENDS = {Status.COALESCED, Status.FAILED, Status.CANCELLED, Status.SKIPPED}
+TRANSITIONS: Mapping[Status, frozenset[Status]] = {
+    # Only a chain's run goes from waiting straight to running, as it has no start of its own.
+    Status.QUEUED: frozenset({Status.HELD, Status.STARTING, Status.RUNNING, *_UNSTARTED_ENDS}),
+    Status.HELD: frozenset({Status.QUEUED, Status.RUNNING, *_UNSTARTED_ENDS}),
+    Status.STARTING: frozenset({Status.RUNNING, *WAITING, *ENDED}),
+    Status.RUNNING: WAITING | ENDED,
+    **dict.fromkeys(ENDED, frozenset()),
+}
+
+
+@dataclass(slots=True)
+class AttemptRecord:
+    """One try at a run. It copies what it needs of the task, which may be edited meanwhile."""
+
+    id: str
+    sent_at: Instant
+    work: Mapping[str, Any] = field(default_factory=dict)
+    timeout_s: float | None = None
+    node: str | None = None  # where it runs, if on a node
+    keeper: str | None = None  # that node's state folder, which outlasts its name
+    job_id: str | None = None
+    handle: Mapping[str, str] = field(default_factory=dict)
+    began_at: Instant | None = None  # None while it waits in the environment's own queue
+    ended_at: Instant | None = None
+    charged_until: Instant | None = None
+    unconfirmed_since: Instant | None = None
+    stop: Reason | None = None  # why it has been asked to stop
+    stop_asked_at: Instant | None = None
+    follows: bool = False  # the job is someone else's, found at work on the same target
+    covered: bool = False  # and its success would do for this run
+    adopted: bool = False  # found by its target and time after a lost reply, so perhaps another's
+    undated: bool = False  # the clock has changed by an unknown amount, so `sent_at` is a guess
+    told_node_down: bool = False
+    restored: bool = False  # from a backup, so its job may have come and gone unseen
+    reason: Reason | None = None  # why it failed
+    partial: bool = False  # though some of its work was done
+    detail: str = ""
+
+    @property
+    def may_be_stopped(self) -> bool:
+        """Only a job that is certainly ours is ever cancelled."""
+        return not (self.follows or self.adopted)
+
+
+@dataclass(slots=True)
+class ResumePoint:
+    """Where a chain goes on from."""
+
+    step: int = 0
+    done: tuple[str, ...] = ()  # the tasks of that step that need not run again
+
+
+@dataclass(slots=True)
+class ChainProgress:
+    """How far a chain's run has come. Once it has started, it keeps the steps that it had then."""
+
+    steps: tuple[Step, ...]
+    began_from: ResumePoint = field(default_factory=ResumePoint)
+    step: int | None = None  # None until its turn comes
+    awaited: dict[str, int] = field(default_factory=dict)  # task -> the run doing its work
+    succeeded: list[str] = field(default_factory=list)  # tasks of the present step
+    deleted: list[str] = field(default_factory=list)  # tasks, whose names others may now have
+    step_failed: bool = False
+    resume: ResumePoint | None = None  # the first step that failed
+    failure: Reason | None = None  # the reason that step ended with
+    step_end_by: Instant | None = None  # any later, and a deadline is at risk
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    id: int
+    name: str
+    site: str
+    kind: Kind
+    environment: str | None  # None for a chain
+    trigger: Trigger
+    queued_at: Instant
+    status: Status = Status.QUEUED
+    reason: Reason | None = None  # a queued run's is worked out when read
+    detail: str = ""
+    outage_cause: str = ""  # of the outage that ended it; for admins alone
+    started_at: Instant | None = None
+    ended_at: Instant | None = None
+
+    # Where it came from.
+    due_at: Instant | None = None
+    firings: int = 0  # how many firings this is the record of; more than one if missed
+    last_due_at: Instant | None = None  # the last of several
+    owner: str | None = None
+    actor: str | None = None
+    key: str | None = None
+    chain: str | None = None
+    parent_id: int | None = None
+    retry_of: int | None = None
+    ad_hoc: Task | None = None  # work that has no task of its own
+
+    # Who wants it: its own request, and those coalesced into it.
+    coalesced_into: int | None = None
+    waiters: int = 1
+    asked_by: frozenset[Trigger] = frozenset()
+    last_asked_at: Instant = 0.0
+    swallowed: int = 0  # later firings that it took, but for those during a pause or an outage
+    told_overdue: bool = False
+
+    # Its rank.
+    arrived_at: Instant = 0.0
+    run_now_at: Instant | None = None
+    priority: int | None = None  # its task's or chain's own
+    lent_priority: int | None = None  # from a chain that waits on it
+    incremental: bool = False
+    immediate: bool = False
+    target: str | None = None
+    serial: str | None = None  # the serial schedule of its task, or of a chain that waits on it
+    start_by: Instant | None = None  # any later, and a deadline is at risk
+    rescued: bool = False  # it passed others because its time was running out
+
+    # Its deadline.
+    ready_by: Instant | None = None  # its task's or chain's own
+    deadline_from: Instant | None = None  # of a step, or a run that others were coalesced into
+    deadline_lapses_at: Instant | None = None
+
+    # Its wait, as expiry counts it.
+    waited_s: float = 0.0
+    waiting_since: Instant | None = None  # None while the wait does not count
+    held_since: Instant | None = None
+    not_before: Instant | None = None
+
+    unanswered_starts: int = 0  # that came to nothing while the environment was up
+    start_error: str = ""  # of the last of them, while it waits to send another
+    attempt: AttemptRecord | None = None
+    earlier_attempts: list[AttemptRecord] = field(default_factory=list)
+    given_up: list[AttemptRecord] = field(default_factory=list)  # starts that had no reply or job
+    progress: ChainProgress | None = None
+
+    @property
+    def did_work(self) -> bool:
+        """Whether it ended with its work done, by itself or by a remote job that it followed."""
+        return self.status is Status.SUCCEEDED or (
+            self.status is Status.COALESCED and self.coalesced_into is None
+        )
+
+    @property
+    def attempts(self) -> list[AttemptRecord]:
+        return [*self.earlier_attempts, *([self.attempt] if self.attempt else [])]
+
+    @property
+    def duration_s(self) -> float | None:
+        """What its ended attempts ran for: neither the pauses between them nor remote queues."""
+        spans_s = [
+            attempt.ended_at - attempt.began_at
+            for attempt in self.attempts
+            if attempt.began_at is not None and attempt.ended_at is not None
+        ]
+        return round(sum(spans_s), 6) if spans_s else None
+
+    def move(self, status: Status, reason: Reason | None = None) -> None:
+        if self.status in ENDED or (
+            status is not self.status and status not in TRANSITIONS[self.status]
+        ):
+            raise AssertionError(f"run {self.id} cannot go from {self.status} to {status}")
+        self.status = status
+        self.reason = reason

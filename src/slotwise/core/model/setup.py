@@ -1,0 +1,181 @@
+"""What an admin has defined, in the form that the rules need. `config` builds it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import time
+from enum import StrEnum
+from typing import Any, Protocol
+from zoneinfo import ZoneInfo
+
+from slotwise.core.model.clock import HOUR, Instant
+
+CRITICAL_PRIORITY = 10
+DEFAULT_PRIORITY = 50
+
+
+class Kind(StrEnum):
+    EXTRACT = "extract"
+    FLOW = "flow"
+    SUBSCRIPTION = "subscription"
+    COMMAND = "command"
+    SPARK = "spark"
+    CHAIN = "chain"  # of runs only: a chain takes no slot, so no limit names it
+
+
+class Policy(StrEnum):
+    FIFO = "fifo"
+    LAST_RUN = "last-run"
+    MEDIAN_BANDS = "median-bands"
+    ADAPTIVE = "adaptive"
+
+
+class Recurrence(Protocol):
+    """A time pattern in a zone. Equal patterns compare equal."""
+
+    def next_after(self, instant: Instant) -> Instant:
+        """The first firing later than `instant`, or `NEVER`."""
+
+    def last_until(self, instant: Instant) -> Instant:
+        """The latest firing at or before `instant`, or `-NEVER`."""
+
+    def count(self, after: Instant, until: Instant) -> int:
+        """How many firings lie in `(after, until]`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    name: str
+    recurrence: Recurrence
+    serial: bool = False
+    enabled: bool = True
+    catch_up_within_s: float | None = None  # None: it follows from the gap between firings
+    unless_next_within_s: float = 4 * HOUR
+
+
+@dataclass(frozen=True, slots=True)
+class SiteLimits:
+    """What binds one site in one environment. A kind that is left out has no limit."""
+
+    concurrent: Mapping[Kind, int] = field(default_factory=dict)
+    daily_hours: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    default: SiteLimits = SiteLimits()
+    sites: Mapping[str, SiteLimits] = field(default_factory=dict)  # the default is merged in
+    reset_zone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
+
+    def of(self, site: str) -> SiteLimits:
+        return self.sites.get(site, self.default)
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    """How the engine talks to an environment."""
+
+    poll_every_s: float = 1.0
+    request_timeout_s: float = 30.0
+    on_node: bool = False  # work runs on the node that starts it, and starts are idempotent
+    by_site: bool = False  # a status call covers one site
+    survey_every_s: float | None = None  # None: nobody else starts work there
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    name: str
+    type: str
+    slots: int  # those in force
+    policy: Policy = Policy.ADAPTIVE
+    limits: Limits = Limits()
+    max_wait_s: float = 12 * HOUR
+    lost_after_s: float = 6 * HOUR
+    history_window_s: float = 36 * HOUR
+    enabled: bool = True
+    queuing: bool = True
+    ceiling: int = 1000
+    pace: Pace = Pace()
+
+
+@dataclass(frozen=True, slots=True)
+class Deadline:
+    """A time of day by which work should have ended."""
+
+    at: time
+    zone: ZoneInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    name: str  # site/task
+    site: str
+    environment: str
+    kind: Kind
+    work: Mapping[str, Any] = field(default_factory=dict)  # JSON that only its executor reads
+    schedule: str | None = None
+    enabled: bool = True  # false stops its firings; it can still be asked for
+    priority: int | None = None
+    owner: str | None = None
+    ready_by: Deadline | None = None
+    target: str | None = None  # tasks with the same one take turns
+    incremental: bool = False
+    timeout_s: float | None = None
+    retries: int = 0
+    retry_delay_s: float = 30.0
+    immediate: bool = False
+    settle_s: float = 0.0  # how long its environment may go on showing data from before a change
+    origin: str | None = None  # the Tableau schedule that it was imported from
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    tasks: tuple[str, ...]  # full names; several run side by side
+    stop_on_failure: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    name: str  # site/chain
+    site: str
+    steps: tuple[Step, ...]
+    schedule: str | None = None
+    enabled: bool = True
+    priority: int | None = None
+    owner: str | None = None
+    ready_by: Deadline | None = None
+    origin: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """Every definition, by name. A task and a chain never share one."""
+
+    environments: Mapping[str, Environment] = field(default_factory=dict)
+    schedules: Mapping[str, Schedule] = field(default_factory=dict)
+    sites: frozenset[str] = frozenset()
+    tasks: Mapping[str, Task] = field(default_factory=dict)
+    chains: Mapping[str, Chain] = field(default_factory=dict)
+    cutovers: frozenset[str] = frozenset()  # the origins that fire here; a board fills this in
+
+    def find(self, name: str) -> Task | Chain | None:
+        return self.tasks.get(name) or self.chains.get(name)
+
+    def tasks_of(self, definition: Task | Chain) -> list[Task]:
+        if isinstance(definition, Task):
+            return [definition]
+        return [self.tasks[name] for step in definition.steps for name in step.tasks]
+
+    def turned_off(self, definition: Task | Chain) -> str | None:
+        """An environment that it needs and that has `enabled: false`."""
+        needed = (self.environments[task.environment] for task in self.tasks_of(definition))
+        return next((each.name for each in needed if not each.enabled), None)
+
+    def schedule_of(self, name: str) -> Schedule | None:
+        """The schedule that fires a task or chain, if both are enabled and Tableau does not."""
+        definition = self.find(name)
+        if definition is None or definition.schedule is None or not definition.enabled:
+            return None
+        if definition.origin is not None and definition.origin not in self.cutovers:
+            return None
+        schedule = self.schedules[definition.schedule]
+        return schedule if schedule.enabled else None

@@ -1,0 +1,133 @@
+"""What the core remembers, in the form that is stored: all of it, and what one pass changed."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.estimates import Durations
+from slotwise.core.model.jobs import RemoteJob
+from slotwise.core.model.notices import Notice
+from slotwise.core.model.runs import AttemptRecord, ResumePoint, Run
+from slotwise.core.model.setup import Kind
+
+
+class Scope(StrEnum):
+    ENVIRONMENT = "environment"
+    SITE = "site"
+    NAME = "name"  # one task or chain
+
+
+class Pause(NamedTuple):
+    scope: Scope
+    name: str
+
+
+class UsageBucket(NamedTuple):
+    """A quarter of an hour of one site's running time."""
+
+    environment: str
+    site: str
+    start: int
+
+
+@dataclass(slots=True)
+class Deferral:
+    """Rare work that lost a firing to the daily limit, and is queued again at the reset."""
+
+    run_id: int
+    due_at: Instant | None
+    until: Instant
+    resume: ResumePoint | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rewind:
+    cursor: Instant  # as it was
+    to: Instant
+
+
+@dataclass(slots=True)
+class TaskState:
+    """Of a task or a chain. It outlives the definition, so no firing is ever made twice."""
+
+    name: str
+    site: str
+    cursor: Instant  # firings up to here have been dealt with
+    rewinds: int = 0  # how often the cursor was moved back, as the clock was set far back
+    rewound: Rewind | None = None  # the last time, until that is undone
+    first_run_id: int = 0  # earlier runs of this name are of a task that was deleted
+    failures: int = 0  # in a row
+    failing: bool = False  # its owner has heard of a failure, and not yet of a success
+    suspended_at: Instant | None = None
+    tried_at: Instant | None = None  # the last firing that it tried while suspended
+    unmet_firings: int = 0  # since its last success
+    succeeded_at: Instant | None = None
+    deferral: Deferral | None = None
+
+
+@dataclass(slots=True)
+class GivenUpStart:
+    """An attempt whose start had no reply and made no job in time. It outlives its run."""
+
+    attempt: AttemptRecord
+    run_id: int
+    name: str
+    site: str
+    kind: Kind
+    target: str | None
+    given_up_at: Instant
+    other_jobs: list[str] = field(default_factory=list)  # that later starts made
+
+
+@dataclass(slots=True)
+class EnvironmentState:
+    name: str
+    down_since: Instant | None = None
+    down_cause: str = ""  # for admins alone, since it may name any site
+    down_told: bool = False
+    throttled_until: dict[str, Instant] = field(default_factory=dict)  # by site
+    outside_jobs: dict[str, tuple[RemoteJob, ...]] = field(default_factory=dict)  # by site
+    unread_since: dict[str, Instant] = field(default_factory=dict)  # sites with outside jobs
+    long_unread: set[str] = field(default_factory=set)  # those whose jobs take no slots any more
+    given_up: dict[str, GivenUpStart] = field(default_factory=dict)  # by attempt
+    # By site: how long others' jobs had run since the reset, and when that was added up.
+    outside_time: dict[str, tuple[float, Instant]] = field(default_factory=dict)
+    # By site: the next reset, and the greatest share of its hours that it was told of before it.
+    hours_told: dict[str, tuple[Instant, float]] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Switch:
+    off: bool = False
+    restored: bool = False  # from a backup, so whatever was due may have run elsewhere
+
+
+@dataclass(slots=True)
+class StoredState:
+    last_run_id: int = 0
+    led_until: Instant | None = None  # when a leader was last known to be at work
+    switch: Switch = field(default_factory=Switch)
+    pauses: set[Pause] = field(default_factory=set)
+    cutovers: frozenset[str] = frozenset()
+    runs: list[Run] = field(default_factory=list)  # the live ones, by id
+    tasks: dict[str, TaskState] = field(default_factory=dict)
+    environments: dict[str, EnvironmentState] = field(default_factory=dict)
+    usage_s: dict[UsageBucket, float] = field(default_factory=dict)  # the last two days'
+    durations: dict[str, dict[str, Durations]] = field(default_factory=dict)  # by environment
+
+
+@dataclass(slots=True)
+class Changes:
+    runs: dict[int, Run] = field(default_factory=dict)
+    tasks: dict[str, TaskState] = field(default_factory=dict)
+    environments: dict[str, EnvironmentState] = field(default_factory=dict)
+    usage_s: dict[UsageBucket, float] = field(default_factory=dict)  # to be added
+    durations: dict[tuple[str, str], Durations] = field(default_factory=dict)  # empty: forgotten
+    pauses: dict[Pause, bool] = field(default_factory=dict)
+    switch: Switch | None = None
+    cutovers: frozenset[str] | None = None
+    notices: list[Notice] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return self.cutovers is not None or any(getattr(self, name) for name in self.__slots__)

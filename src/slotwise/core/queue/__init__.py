@@ -1,0 +1,1 @@
+"""One environment's waiting runs, and the order in which they start."""

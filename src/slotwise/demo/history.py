@@ -1,0 +1,108 @@
+"""A week of history, made by the real rules in virtual time, that ends in the middle of a rush."""
+
+from collections.abc import Mapping
+from random import Random
+
+from slotwise.config.keys import Documents
+from slotwise.config.resolve import resolve
+from slotwise.core import requests
+from slotwise.core.board import Board
+from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant
+from slotwise.core.model.runs import Run, Trigger
+from slotwise.core.model.state import Changes, StoredState
+from slotwise.demo.sample import BROKEN_ERROR, BROKEN_TASK
+from slotwise.replay.estate import Estate
+from slotwise.replay.simulator import Simulator
+from slotwise.standin import Plan, StandIn
+from slotwise.standin.estate import Content
+from slotwise.store import definitions, stored_state
+from slotwise.store.cluster import lease
+from slotwise.store.db.database import Database
+
+DAYS = 7
+_RUSH_AGO_S = 25 * MINUTE
+_RUSH_TASKS = 90
+_LONG_RUNS_AGO_S = 12 * MINUTE
+_LONG_RUN_S = 35 * MINUTE
+_SITES_WITH_LONG_RUNS = ("finance", "operations", "marketing")
+_BROKEN_FOR_S = 0.5 * HOUR
+_FAILING_SHARE = 0.01
+_PASSING_ERRORS = (
+    "The connection to warehouse.example.com was reset.",
+    "Deadlock found when trying to get a lock; the query was cancelled.",
+    "Another session holds an exclusive lock on the table.",
+)
+
+
+class DemoHistory:
+    def __init__(self, sample: Estate, documents: Documents, now: Instant) -> None:
+        self._sample = sample
+        self._documents = documents
+        self._now = now
+        self._chance = Random(1)
+        self._changes = Changes()
+        self._board = board = Board(resolve(documents), StoredState(), now - DAYS * DAY)
+        for name in (*board.setup.tasks, *board.setup.chains):
+            board.change_task(name)  # its firings count from here
+        self._simulator = Simulator(board, self._takes_s, self._error_of)
+
+    def play(self) -> None:
+        self._play_until(self._now - _RUSH_AGO_S)
+        nightly = [task for task in self._board.setup.tasks.values() if task.schedule == "nightly"]
+        for task in self._chance.sample(nightly, min(_RUSH_TASKS, len(nightly))):
+            requests.start(self._board, task, Trigger.API, "warehouse")
+        self._step(self._board.now)
+        self._play_until(self._now - _LONG_RUNS_AGO_S)
+        self._start_long_runs()
+        self._play_until(self._now)
+
+    def hand_over(self, tableau: StandIn, contents: Mapping[str, Content]) -> None:
+        """Give the stand-in the jobs that are running, for the live engine to adopt."""
+        for run in self._board.active.values():
+            assert run.attempt is not None
+            left_s = self._simulator.ends_at[run.id] - self._now
+            plan = Plan(left_s, self._error_of(run))
+            job = tableau.submit(
+                contents[run.name], plan, incremental=run.incremental, run_now=True
+            )
+            run.attempt.job_id = job.id
+
+    def save(self, database: Database) -> None:
+        term = lease.acquire(database, "demo", "demo")
+        assert term is not None
+        with lease.fenced(database, term, last_run_id=self._board.last_run_id) as transaction:
+            definitions.save_documents(transaction, self._documents, 1)
+            stored_state.save_changes(transaction, self._changes)
+
+    def _start_long_runs(self) -> None:
+        """Short work goes first in a rush, so by itself little would reach past the present."""
+        usual_s = self._sample.usual_s
+        by_length = sorted(usual_s, key=lambda name: abs(usual_s[name] - _LONG_RUN_S))
+        nearest_of_site = {name.partition("/")[0]: name for name in reversed(by_length)}
+        for site in _SITES_WITH_LONG_RUNS:
+            task = self._board.setup.tasks[nearest_of_site[site]]
+            requests.start(self._board, task, Trigger.MANUAL, f"{site}-bi@example.com")
+        self._step(self._board.now)
+
+    def _play_until(self, end: Instant) -> None:
+        while (at := self._simulator.next_at()) < end:
+            self._step(at)
+        self._step(end)
+
+    def _step(self, at: Instant) -> None:
+        changes, kept = self._simulator.step(at), self._changes
+        assert changes is not None
+        kept.runs |= changes.runs
+        kept.tasks |= changes.tasks
+        kept.durations |= changes.durations
+        for bucket, seconds in changes.usage_s.items():
+            kept.usage_s[bucket] = kept.usage_s.get(bucket, 0.0) + seconds
+
+    def _takes_s(self, run: Run) -> float:
+        return self._sample.takes_s(run.name, run.queued_at)
+
+    def _error_of(self, run: Run) -> str | None:
+        if run.name == BROKEN_TASK and run.queued_at > self._now - _BROKEN_FOR_S:
+            return BROKEN_ERROR
+        fails = self._chance.random() < _FAILING_SHARE
+        return self._chance.choice(_PASSING_ERRORS) if fails else None

@@ -1,0 +1,64 @@
+"""Runs the demo: a stand-in, and a server in a folder that is thrown away afterwards."""
+
+import shlex
+import tempfile
+import time
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from slotwise.demo import sample
+from slotwise.demo.history import DemoHistory
+from slotwise.server import main
+from slotwise.server.settings import DEFAULT_HOST, NodeSettings, own_database_url
+from slotwise.server.state_folder import StateFolder
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.people import links, users
+from slotwise.standin import Plan, StandIn
+from slotwise.store.db.database import Database
+from slotwise.store.schema import migrate
+
+NAME = "demo"
+
+
+def serve(port: int) -> None:
+    """Whatever SLOTWISE_HOME and SLOTWISE_DB say, it touches no real installation."""
+    with (
+        tempfile.TemporaryDirectory(prefix="slotwise-demo-") as home,
+        StandIn(sample.SLOTS) as tableau,
+    ):
+        folder = StateFolder(Path(home))
+        settings = NodeSettings(
+            folder, own_database_url(folder), DEFAULT_HOST, port, NAME, demo=True
+        )
+        _furnish(settings, tableau)
+        main.serve(settings, None, partial(_welcome, folder))
+
+
+def _furnish(settings: NodeSettings, tableau: StandIn) -> None:
+    estate = sample.sample_estate()
+    contents = sample.publish(estate, tableau)
+    past = DemoHistory(
+        estate, sample.documents_on(estate, tableau, settings.folder.path), time.time()
+    )
+    past.play()
+    past.hand_over(tableau, contents)
+    by_hand = tableau.add_site("sales").add_workbook("Sales/Sandbox", Plan(duration_s=900))
+    tableau.submit(by_hand, priority=20)  # someone else's job, started in Tableau itself
+    with closing(Database(settings.database_url)) as database:
+        migrate(database)
+        past.save(database)
+
+
+def _welcome(folder: StateFolder, backend: Backend, url: str) -> None:
+    users.add_user(backend, Caller(NAME, is_admin=True), users.NewUser(NAME, admin=True))
+    print(
+        "The demo runs on a stand-in for Tableau, with made-up data. Ctrl-C throws it away.\n\n"
+        f"Sign in with this link, which works once:\n"
+        f"{url}{links.issue_sign_in_link(backend, NAME)}\n\n"
+        "Or try the command line in another terminal:\n"
+        f"export SLOTWISE_HOME={shlex.quote(str(folder.path))}\n"
+        "slotwise runs --status queued\n",
+        flush=True,
+    )

@@ -1,0 +1,52 @@
+"""Executors go by this machine's clock and the engine by the database's, which may differ."""
+
+import time
+from dataclasses import replace
+
+from slotwise.core.model.jobs import JobStatus, RemoteJob
+from slotwise.engine.calls import Call, CallResult
+from slotwise.executors.protocol import Duplicate
+from slotwise.store.db.database import Database
+
+_NEGLIGIBLE_S = 0.1
+
+
+def machine_is_behind_s(database: Database) -> float:
+    behind_s = database.now() - time.time()
+    return behind_s if abs(behind_s) > _NEGLIGIBLE_S else 0.0
+
+
+def to_machine(call: Call, behind_s: float) -> Call:
+    if not behind_s:
+        return call
+    shifted = (replace(each, sent_at=each.sent_at - behind_s) for each in call.attempts)
+    return replace(call, attempts=tuple(shifted))
+
+
+def from_machine(result: CallResult, behind_s: float) -> CallResult:
+    if not behind_s:
+        return result
+    if isinstance(result.error, Duplicate) and result.error.job:
+        result.error.job = _shift_status(result.error.job, behind_s)
+    sightings = [_shift_status(each, behind_s) for each in result.report.sightings]
+    unfinished = {
+        site: [_shift_job(each, behind_s) for each in jobs]
+        for site, jobs in result.report.unfinished.items()
+    }
+    return replace(
+        result, report=replace(result.report, sightings=sightings, unfinished=unfinished)
+    )
+
+
+def _shift_status(seen: JobStatus, by_s: float) -> JobStatus:
+    return replace(
+        seen,
+        began_at=seen.began_at and seen.began_at + by_s,
+        ended_at=seen.ended_at and seen.ended_at + by_s,
+    )
+
+
+def _shift_job(job: RemoteJob, by_s: float) -> RemoteJob:
+    return replace(
+        job, created_at=job.created_at + by_s, began_at=job.began_at and job.began_at + by_s
+    )

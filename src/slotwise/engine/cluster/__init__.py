@@ -1,0 +1,1 @@
+"""One node among several: the lease, the leader's loop, and reports between nodes."""

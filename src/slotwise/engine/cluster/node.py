@@ -1,0 +1,264 @@
+"""One running scheduler: a thread that tends the lease, one that leads, and one that relays."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from slotwise.engine.call_runner import MakeExecutor
+from slotwise.engine.cluster.file_rescue import FileRescue
+from slotwise.engine.cluster.leader_loop import LONGEST_DRAIN_S, LONGEST_SLEEP_S, LeaderLoop
+from slotwise.engine.cluster.leadership import (
+    LAPSE_S,
+    LOOK_EVERY_S,
+    DuplicateNode,
+    HeldLease,
+    Leadership,
+    Readiness,
+)
+from slotwise.engine.cluster.relay import RELAY_EVERY_S, Relay
+from slotwise.executors.protocol import Executor, ExecutorError
+from slotwise.store.cluster import inbox, lease
+from slotwise.store.cluster.nodes import NodeIdentity
+from slotwise.store.db.database import Database, DatabaseDown, DatabaseGone
+
+RESERVE_BYTES = 50 * 2**20
+RESERVE_SHARE = 0.05  # of a disk too small to spare that much
+
+
+def disk_problem(folders: Iterable[Path]) -> str | None:
+    """The message names no path, since /readyz shows it to anyone."""
+    for folder in folders:
+        try:
+            disk = shutil.disk_usage(folder)
+        except OSError as error:
+            return f"Its state folder cannot be read: {error.strerror}."
+        if disk.free < min(RESERVE_BYTES, RESERVE_SHARE * disk.total):
+            return "The disk is full, so nothing starts. Free some space, and work goes on."
+    return None
+
+
+STUCK_AFTER_S = 120.0
+REST_AFTER_FAULT_S = 2.0
+STOP_WITHIN_S = LONGEST_DRAIN_S + 3.0  # a database that does not answer must not hold up a stop
+
+log = logging.getLogger(__name__)
+
+
+class Node:
+    def __init__(
+        self,
+        database: Database,
+        identity: NodeIdentity,
+        make_executor: MakeExecutor,
+        local: Executor,
+        folders: Sequence[Path] = (),
+    ) -> None:
+        """It starts work only while the disks of `folders` have room."""
+        self._database = database
+        self._identity = identity
+        self._make_executor = make_executor
+        self._local = local
+        self._folders = folders
+        self._leadership = Leadership(database, identity)
+        self._rescue = FileRescue(database.held_file) if database.held_file else None
+        self._loop: LeaderLoop | None = None
+        self._engine_thread: threading.Thread | None = None
+        self._threads = [
+            threading.Thread(target=self._keep_lease, name="lease", daemon=True),
+            threading.Thread(target=self._relay, name="relay", daemon=True),
+        ]
+        self._is_leaving = False
+        self._stopping = threading.Event()
+        self._look_again = threading.Event()
+        self._database_trouble: str | None = "It is starting."
+        self._disk_trouble: str | None = None
+        self._step_trouble: str | None = None
+        self._has_twin = False
+        self._ticked_at_s = time.monotonic()
+        self._rest_until_s = 0.0
+
+    @property
+    def leads(self) -> bool:
+        held = self._leadership.held
+        return held is not None and held.holds()
+
+    def is_scheduling(self) -> bool:
+        """Whether it leads, may start work, and has just ended a pass."""
+        loop = self._loop
+        is_fresh = loop and time.monotonic() - loop.stepped_at_s < LONGEST_SLEEP_S + LAPSE_S
+        return bool(is_fresh) and self.leads and self.trouble() is None
+
+    def start(self) -> None:
+        """May be called again if it raises."""
+        try:
+            self._leadership.announce()
+        except Exception:
+            self._leadership.withdraw()
+            raise
+        self._database.start_listening()
+        for thread in self._threads:
+            thread.start()
+
+    def leave(self) -> None:
+        """A stop is coming. Hand over now if a standby is ready, and else lead until `stop`."""
+        self._is_leaving = True
+        self._look_again.set()
+
+    def stop(self) -> None:
+        """Hand the lease back. Work that is running goes on."""
+        self._stopping.set()
+        self._look_again.set()
+        stop_by_s = time.monotonic() + STOP_WITHIN_S
+        for thread in self._threads:
+            if thread.is_alive():
+                thread.join(max(stop_by_s - time.monotonic(), 0.0))
+        if held := self._leadership.held:
+            held.end()
+        if self._rescue:  # with no limit of time, since the data would go with the process
+            self._rescue.tick(is_last_chance=True)
+
+    def trouble(self) -> str | None:
+        """Why this node neither leads nor stands by, or None if it does."""
+        if self._database.is_gone:
+            return str(DatabaseGone())
+        if cause := self._disk_trouble or self._database_trouble:
+            return cause
+        if time.monotonic() - self._ticked_at_s > lease.TERM_S:
+            return "The database does not answer."
+        if cause := self._own_trouble():
+            return cause
+        loop = self._loop if self._is_at_work() else None
+        if loop and not loop.has_stepped:
+            return self._step_trouble or "It is taking over."
+        return None
+
+    def _own_trouble(self) -> str | None:
+        if self._is_stuck():
+            return "The scheduler's loop is stuck."
+        return self._step_trouble if self._is_resting() else self._disk_trouble
+
+    def _keep_lease(self) -> None:
+        with self._database.notifier.listening(lease.LEASE, self._look_again.set):
+            while True:
+                self._look_again.clear()
+                if self._stopping.is_set():
+                    break
+                self._look_again.wait(self._tick())
+        if self._loop and (engine_thread := self._engine_thread):
+            self._loop.stop()
+            engine_thread.join(LONGEST_DRAIN_S + 1.0)
+        self._leadership.close()
+
+    def _tick(self) -> float:
+        """Returns the seconds until it is next due."""
+        leadership = self._leadership
+        self._check_disks()
+        try:
+            if self._rescue:
+                self._rescue.tick()
+            leadership.tick(self._readiness())
+        except (DatabaseDown, DuplicateNode) as error:
+            if self._database_trouble != str(error):
+                log.warning("%s", error)
+            self._database_trouble = str(error)
+            self._has_twin |= isinstance(error, DuplicateNode)
+            return LOOK_EVERY_S
+        except Exception:
+            log.exception("The lease could not be tended.")
+            self._database_trouble = "The lease could not be tended; see the log."
+            return LOOK_EVERY_S
+        held = leadership.held
+        if held and held.holds() and not self._is_at_work():
+            self._begin_term(held)
+        elif held and self._loop and leadership.should_give_way:
+            self._loop.stop()
+        self._database_trouble, self._has_twin, self._ticked_at_s = None, False, time.monotonic()
+        return leadership.look_every_s if held and not self._disk_trouble else LOOK_EVERY_S
+
+    def _readiness(self) -> Readiness:
+        last = self._loop
+        # The last term's thread must be gone before another begins.
+        is_able = (
+            not self._is_stuck() if self.leads else not (self._is_at_work() or self._is_leaving)
+        )
+        return Readiness(
+            can_lead=is_able and not self._is_resting(),
+            trouble=self._own_trouble(),
+            is_leaving=self._is_leaving,
+            passed_at_s=last.stepped_at_s if last and last.has_stepped else None,
+        )
+
+    def _check_disks(self) -> bool:
+        """Whether there is room to start work."""
+        before, self._disk_trouble = self._disk_trouble, disk_problem(self._folders)
+        if self._disk_trouble != before:
+            self._look_again.set()
+            if self._disk_trouble:
+                log.error("%s (%s)", self._disk_trouble, ", ".join(map(str, self._folders)))
+            else:
+                log.info("The disk has room again.")
+        return self._disk_trouble is None
+
+    def _begin_term(self, held: HeldLease) -> None:
+        fields = {"event": "lead_taken", "term": held.term.epoch}
+        name = self._identity.name
+        log.info("%s leads, in term %s.", name, held.term.epoch, extra={"fields": fields})
+        self._loop = LeaderLoop(
+            self._database,
+            self._identity,
+            held,
+            self._make_executor,
+            self._local,
+            may_admit=self._check_disks,
+            on_first_step=self._look_again.set,
+        )
+        self._engine_thread = threading.Thread(
+            target=self._lead, args=(self._loop,), name="engine", daemon=True
+        )
+        self._engine_thread.start()
+
+    def _lead(self, loop: LeaderLoop) -> None:
+        try:
+            loop.run()
+            self._step_trouble = None
+        except (lease.Deposed, inbox.RequestWithdrawn):
+            self._step_trouble = None
+        except DatabaseDown as error:
+            log.warning("%s", error)
+            self._rest(str(error))
+        except Exception:
+            log.exception("A step of the scheduler failed.")
+            self._rest("A step of the scheduler failed; see the log.")
+        fields = {"event": "lead_ended"}
+        log.info("%s no longer leads.", self._identity.name, extra={"fields": fields})
+        self._engine_thread = None
+        self._look_again.set()
+
+    def _rest(self, trouble: str) -> None:
+        """Leave the lease alone for a moment, in which a healthier node may take it."""
+        self._step_trouble = trouble
+        self._rest_until_s = time.monotonic() + REST_AFTER_FAULT_S
+
+    def _relay(self) -> None:
+        relay = Relay(self._database, self._identity.keeper, self._local)
+        while not self._stopping.wait(RELAY_EVERY_S):
+            try:
+                if not self._has_twin:
+                    relay.step(leads=self.leads)
+            except (DatabaseDown, ExecutorError) as error:
+                log.debug("Nothing was relayed: %s", error)
+            except Exception:
+                log.exception("This node's commands could not be relayed.")
+
+    def _is_at_work(self) -> bool:
+        return self._engine_thread is not None
+
+    def _is_resting(self) -> bool:
+        return time.monotonic() < self._rest_until_s
+
+    def _is_stuck(self) -> bool:
+        loop = self._loop if self._is_at_work() else None
+        return loop is not None and time.monotonic() - loop.stepped_at_s > STUCK_AFTER_S

@@ -1,0 +1,91 @@
+"""When to ask which jobs others have on each site of a shared environment.
+
+Sites are surveyed slowly and one at a time, so that polls are not kept waiting. While our work
+waits, a site whose jobs stand in its way is surveyed as often as ours are polled. And when nothing
+is known, at a fresh start or after an outage, no run starts until each site has been asked.
+"""
+
+from collections.abc import Collection, Iterator
+
+from slotwise.core.board import Board
+from slotwise.core.model.clock import NEVER, Instant
+
+LONGEST_FIRST_LOOK_S = 10.0
+
+
+class SurveyPlanner:
+    """Of one environment."""
+
+    def __init__(self, board: Board, environment: str) -> None:
+        self._board = board
+        self._name = environment
+        self._with_tasks: Collection[str] = ()
+        self._without_tasks: Collection[str] = ()
+        self._answered_at: dict[str, Instant] = {}
+        self._not_before: dict[str, Instant] = {}
+        self._out: set[str] = set()
+        self.next_at = NEVER
+
+    def follow_tasks(self, sites: Collection[str]) -> None:
+        self._with_tasks = sites
+        self._hold_starts_if_blind()
+
+    def has_seen(self, site: str) -> bool:
+        return site in self._answered_at
+
+    def answered(self, site: str, sites_without_tasks: Collection[str] | None) -> None:
+        """A poll counts too, and so does a failure: the site has had its chance."""
+        self._out.discard(site)
+        self._answered_at[site] = self._board.now
+        if sites_without_tasks is not None:
+            self._without_tasks = sites_without_tasks
+        if self._sites() <= self._answered_at.keys():
+            self._board.queues[self._name].blind_until = -NEVER
+
+    def postpone(self, site: str, wait_s: float) -> None:
+        self._not_before[site] = self._board.now + wait_s
+
+    def due(self, polled: Collection[str | None]) -> list[str]:
+        """The sites to survey now. Those that are being `polled` show their jobs anyway."""
+        board, queue = self._board, self._board.queues[self._name]
+        self.next_at = NEVER
+        is_down = board.environment_state(self._name).down_since is not None
+        if is_down or not queue.environment.enabled:
+            self._answered_at.clear()
+            queue.blind_until = NEVER  # the time starts once it can be asked
+            return []
+        if queue.blind_until == NEVER:
+            self._hold_starts_if_blind()
+        due = []
+        for at, site, is_pressing in sorted(self._times(polled)):
+            if at > board.now:
+                self.next_at = at
+                break
+            if is_pressing or not self._out:
+                self._out.add(site)
+                due.append(site)
+        return due
+
+    def _times(self, polled: Collection[str | None]) -> Iterator[tuple[Instant, str, bool]]:
+        queue, sites = self._board.queues[self._name], self._sites()
+        pace, is_blind = queue.environment.pace, self._board.now < queue.blind_until
+        slow_s = max(pace.survey_every_s or NEVER, len(sites) * pace.poll_every_s)
+        work_waits = any(queue.waiting.values())
+        in_the_way = (
+            queue.external_jobs.sites_in_the_way(queue.environment.slots) if work_waits else ()
+        )
+        for site in sites - self._out:
+            if not self.has_seen(site):
+                yield -NEVER, site, is_blind
+            elif site not in polled:
+                at = self._answered_at[site] + (pace.poll_every_s if site in in_the_way else slow_s)
+                yield max(at, self._not_before.get(site, at)), site, site in in_the_way
+
+    def _sites(self) -> set[str]:
+        with_jobs = self._board.environment_state(self._name).outside_jobs
+        return {*self._with_tasks, *with_jobs, *(self._without_tasks if self._with_tasks else ())}
+
+    def _hold_starts_if_blind(self) -> None:
+        if not self._answered_at:
+            until = self._board.now + LONGEST_FIRST_LOOK_S if self._sites() else -NEVER
+            self._board.queues[self._name].blind_until = until

@@ -1,0 +1,64 @@
+"""The addresses of all the masters in Spark's own protocol, which a driver is given.
+
+Left to itself, a master gives a driver only its own address. A driver that begins after that
+master has gone would then never find the new leader.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from slotwise.config.environments.spark import SparkEnvironment
+from slotwise.core.model.clock import MINUTE
+from slotwise.executors.protocol import Unreachable
+from slotwise.executors.spark.wire import MasterListing
+
+ASK_AGAIN_S = MINUTE
+
+
+class MasterAddresses:
+    def __init__(self, spec: SparkEnvironment, ask: Callable[[str], MasterListing]) -> None:
+        self._uis = spec.ui_url
+        self._all = max(spec.ui_url, spec.url, key=len)  # the shorter list may be of a balancer
+        self._ask = ask
+        self._known: dict[str, str] = {}  # `host:port` as each master gives it, by its web UI
+        self._seen_leading: set[str] = set()  # REST servers whose master is among the known
+        self._asked: tuple[str, float] = ("", 0.0)  # under which leader, and when
+
+    def master_url(self, leader: str) -> str | None:
+        """None leaves it to the leader: it has no standby, or its own address is not known."""
+        if len(self._all) == 1:
+            return None
+        asked_under, asked_at = self._asked
+        is_fresh = leader == asked_under and time.monotonic() - asked_at < ASK_AGAIN_S
+        if not is_fresh:
+            self._ask_all(leader)
+            self._asked = (leader, time.monotonic())
+        if leader not in self._seen_leading:
+            return None
+        known = list(dict.fromkeys(self._known.values()))
+        return "spark://" + ",".join([*known, *self._assumed(known, leader)])
+
+    def _ask_all(self, leader: str) -> None:
+        for ui in self._uis:
+            with suppress(Unreachable):
+                listing = self._ask(ui)
+                if listing.own_address:
+                    self._known[ui] = listing.own_address
+                    if listing.status == "ALIVE":
+                        self._seen_leading.add(leader)
+
+    def _assumed(self, known: list[str], leader: str) -> list[str]:
+        """A master that is down may lead later. It is taken to use the same port as the others."""
+        if len(known) >= len(self._all):
+            return []
+        port = known[0].rpartition(":")[2]
+        taken = {_host(each) for each in (leader, *self._known, *(f"//{it}" for it in known))}
+        hosts = dict.fromkeys(map(_host, self._all))
+        return [f"{host}:{port}" for host in hosts if host not in taken]
+
+
+def _host(address: str) -> str:
+    host = urlsplit(address).hostname or ""
+    return f"[{host}]" if ":" in host else host

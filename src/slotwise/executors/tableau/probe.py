@@ -1,0 +1,94 @@
+"""Whether Tableau as a whole is down, as opposed to one site or one call.
+
+It is up if it gives its version and then answers one small read on any site. Each read may take
+half of the remaining wait budget, so a site that hangs leaves time for the next, and a Tableau
+that hangs takes one timeout in all. After a failed probe a read may take all of it, or a Tableau
+that is merely slow would never be found up again.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from slotwise.executors.protocol import Refused, Unanswered, Unreachable
+from slotwise.tableau import wait_budget, wire
+from slotwise.tableau.errors import Rejected
+from slotwise.tableau.session import DEFAULT_SITE, CredentialsRefused, Session, SessionSite
+from slotwise.tableau.transport import Request
+
+_MAX_FAILURES = 6
+_ONE_ROW = {"pageSize": "1"}
+# Not the job list, since Cloud counts those calls.
+_READS: Sequence[Request[object]] = (
+    Request("list projects", "GET", "/projects", wire.read_projects, _ONE_ROW),
+    Request(
+        "list data sources",
+        "GET",
+        "/datasources",
+        partial(wire.read_contents, "datasource"),
+        _ONE_ROW,
+    ),
+)
+
+
+class Prober:
+    def __init__(self, common: Session, timer: Callable[[], float]) -> None:
+        self._common = common  # with the environment's own credentials
+        self._timer = timer
+        self._failed_at: dict[str, float] = {}  # of each site whose last call failed
+        self._has_failed = False
+
+    @contextmanager
+    def call_on(self, site: SessionSite, within_s: float) -> Iterator[None]:
+        """Limits a call's waiting, and notes how it went, so that sound sites are asked first."""
+        with wait_budget.limit(within_s):
+            try:
+                yield
+            except (Unreachable, Unanswered):
+                self._failed_at[site.content_url] = self._timer()
+                raise
+        self._failed_at.pop(site.content_url, None)
+
+    def probe(self, with_own_credentials: Sequence[SessionSite], *, has_default_site: bool) -> None:
+        common = self._common
+        known = common.likely_sites()
+        urls = dict.fromkeys([*known, *([DEFAULT_SITE] if has_default_site else [])])
+        sites = [*(SessionSite(common, url) for url in urls), *with_own_credentials]
+        failures: list[Unreachable] = []
+        share, self._has_failed = 1.0 if self._has_failed else 0.5, False
+        with wait_budget.limit(common.transport.timeout_s):
+            common.versions.negotiate()  # it takes no lock
+            for site, read in self._tries(sites):
+                if known and common.is_locked_out and site.session is not common:
+                    continue  # the environment's own credentials are the environment's trouble
+                try:
+                    with self.call_on(site, wait_budget.remaining_s() * share):
+                        site.call(read)
+                    return
+                except Rejected:  # a proper answer, if not a welcome one
+                    return
+                except Refused:  # the site does not let us in, which shows nothing
+                    continue
+                except CredentialsRefused as error:
+                    # Many users have no place on the Default site. With no other, a start tells.
+                    failures += [error] if known else []
+                except Unreachable as error:
+                    failures.append(error)
+                if len(failures) == _MAX_FAILURES:
+                    break
+        if failures:
+            self._has_failed = True
+            raise failures[0]
+
+    def _tries(self, sites: Sequence[SessionSite]) -> Iterator[tuple[SessionSite, Request[object]]]:
+        """Each read on each site, with both changing from one try to the next."""
+        ranked = sorted(sites, key=self._rank)
+        for turn in range(len(_READS)):
+            for place, site in enumerate(ranked):
+                yield site, _READS[(turn + place) % len(_READS)]
+
+    def _rank(self, site: SessionSite) -> tuple[bool, float, bool]:
+        """Last come those behind another lane's call, and before them the latest to fail."""
+        failed_at = self._failed_at.get(site.content_url, -math.inf)
+        return site.session.is_busy, failed_at, not site.session.is_on(site.content_url)

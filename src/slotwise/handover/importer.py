@@ -1,0 +1,302 @@
+"""Tableau's schedules and tasks as a file to review. Nothing is changed on either side."""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+from slotwise.config.documents import canonical_body
+from slotwise.config.errors import ConfigError
+from slotwise.config.keys import Body, Key
+from slotwise.config.references import ReferenceChecker
+from slotwise.config.settings.notifications import is_email
+from slotwise.core.model.clock import DAY, Instant
+from slotwise.handover import times
+from slotwise.handover.deployment import TableauDeployment
+from slotwise.handover.drafts import NotImportable, TaskDraft, TaskDrafter, priority_of
+from slotwise.handover.history import DurationSample, HistoryCollector
+from slotwise.handover.imported_work import ImportedWork, digest_of, is_edited
+from slotwise.handover.names import NameAllocator
+from slotwise.handover.report import (
+    ImportOptions,
+    Level,
+    NextFiring,
+    Note,
+    Report,
+    basis_of,
+    count_added,
+    file_text,
+)
+from slotwise.handover.survey import (
+    Progress,
+    Survey,
+    SurveyEntry,
+    is_shared,
+    read_schedule_times,
+    survey_tableau,
+)
+from slotwise.tableau.scheduled_work import (
+    LinkedTask,
+    TableauSchedule,
+    TableauSubscription,
+    TableauTask,
+)
+
+_Likeness: TypeAlias = tuple[str | None, str, str]
+_TRIAL = "a draft that no task is named after"
+
+
+def prepare_import(
+    deployment: TableauDeployment,
+    imported_work: ImportedWork,
+    options: ImportOptions,
+    clock: Callable[[], Instant],
+    progress: Progress,
+) -> tuple[Report, list[DurationSample]]:
+    found = survey_tableau(deployment, progress, options.sites)
+    used = [id for id in found.by_schedule() if id]
+    read_schedule_times(deployment, found, used, progress)
+    schedules = sorted((found.schedules[id] for id in used), key=lambda it: (it.name, it.id))
+    times.check_zone(schedules, options.timezone)
+    importer = _Importer(found, imported_work, options)
+    for schedule in schedules:
+        importer.add_schedule(schedule, clock())
+    history = HistoryCollector(
+        since=clock() - options.history_days * DAY, sites=len(found.catalogs)
+    )
+    for number, (site, catalog) in enumerate(found.catalogs.items(), 1):
+        progress(f"Reading the content and jobs of site {number:,} of {len(found.catalogs):,}")
+        tasks = importer.add_site(site)
+        if options.history_days:
+            history.read(site, catalog, tasks)
+    return importer.report(history), history.durations()
+
+
+class _Importer:
+    def __init__(self, found: Survey, imported_work: ImportedWork, options: ImportOptions) -> None:
+        self._found, self._imported_work, self._options = found, imported_work, options
+        self._stored = dict(imported_work.documents)
+        self._documents: dict[Key, Body] = {}
+        self._notes: list[Note] = []
+        self._firings: list[NextFiring] = []
+        self._schedule_names: dict[str, str] = {}  # by Tableau's id
+        self._met: set[Key] = set()
+        self._in_use = {body.get("schedule") for body in self._stored.values()}
+        taken = defaultdict(list)
+        for key in self._stored:
+            if key.section in ("schedule", "task", "chain"):
+                taken[key.site].append(key.name.rpartition("/")[2])
+        self._names: dict[str | None, NameAllocator] = {
+            site: NameAllocator(taken[site]) for site in (None, *found.catalogs)
+        }
+        self._orphans = self._find_orphans()
+
+    def add_schedule(self, schedule: TableauSchedule, now: Instant) -> None:
+        about, held = f"schedule '{schedule.name}'", self._imported_work.schedule_name(schedule.id)
+        try:
+            translation = times.translate(schedule, self._options.timezone)
+        except times.Untranslatable as error:
+            if held:
+                self._schedule_names[schedule.id] = held
+            else:
+                rest = "It stays with Tableau, unless you give its tasks a schedule here."
+                self._note(Level.LEFT_OUT, about, f"{error} {rest}")
+            return
+        name = self._schedule_names[schedule.id] = held or self._name(schedule, translation.body)
+        if held is None:
+            self._documents[Key("schedule", name)] = translation.body
+            doubt = times.weekday_warning(schedule, self._found.hides_weekdays)
+            for text in filter(None, [doubt, *translation.caveats]):
+                self._note(Level.CHECK, about, text)
+        ours = self._imported_work.schedule(schedule.id) or translation.body
+        pattern, theirs = times.pattern_of(ours), times.pattern_of(translation.body)
+        if pattern != theirs:
+            text = f"Tableau has it {theirs.describe()}, and Slotwise {pattern.describe()}."
+            self._note(Level.KEPT, about, text)
+        due = schedule.next_run_at if schedule.active else None
+        agrees = None if due is None else times.agrees_with_next_run(pattern, due, now)
+        if due is not None and not agrees:
+            self._note(Level.CHECK, about, times.describe_disagreement(pattern, due, now))
+        firing = NextFiring(schedule=name, theirs=due, ours=pattern.next_after(now), agrees=agrees)
+        self._firings.append(firing)
+
+    def add_site(self, site: str) -> list[tuple[TableauTask, Key, Body]]:
+        """Gives the refreshes and flows, each with its task here."""
+        catalog = self._found.catalogs[site]
+        drafter, tasks = TaskDrafter(self._imported_work.environment, catalog), []
+        labelled = [(self._found.label(entry), entry) for entry in self._found.entries[site]]
+        for label, entry in sorted(labelled, key=lambda each: (each[0], each[1].work.id)):
+            try:
+                tasks += self._add(entry, drafter)
+            except (NotImportable, ConfigError) as error:
+                self._note(Level.LEFT_OUT, f"{site}: {label}", str(error))
+        for message in catalog.errors:
+            self._note(Level.UNSEEN, site, f"{message} Some paths or owners are missing.")
+        return [(task, key, self._documents.get(key) or self._stored[key]) for task, key in tasks]
+
+    def report(self, history: HistoryCollector) -> Report:
+        self._note_gone()
+        used = {body.get("schedule") for body in self._documents.values()}
+        self._documents = {
+            key: body
+            for key, body in self._documents.items()
+            if key.section != "schedule" or (key.name in used and key not in self._stored)
+        }
+        # Cloud lists no sites, and has no schedule that another site could share.
+        ids = [*self._found.schedules, *self._imported_work.by_schedule]
+        is_cloud = ids and not any(map(is_shared, ids))
+        gaps = [gap for gap in self._found.gaps if gap.site or not is_cloud]
+        unseen = [gap.message for gap in gaps] + history.errors
+        notes = [Note(level=Level.UNSEEN, about="", text=text) for text in unseen] + self._notes
+        return Report(
+            file=file_text(self._imported_work.environment, self._documents, notes),
+            basis=basis_of(self._documents, self._stored),
+            added=count_added(self._documents, self._stored),
+            changed=sum(key in self._stored for key in self._documents),
+            unchanged=len(self._met - self._documents.keys()),
+            notes=sorted(notes, key=lambda note: list(Level).index(note.level)),
+            firings=self._firings,
+            history=history.as_csv(),
+            jobs=history.count,
+        )
+
+    def _name(self, schedule: TableauSchedule, body: Body) -> str:
+        """An earlier import's schedule, if its tasks have all been deleted, is used again."""
+        key = Key("schedule", schedule.name)
+        is_spare = self._stored.get(key) == body and schedule.name not in self._in_use
+        self._in_use.add(
+            name := schedule.name if is_spare else self._names[None].take(schedule.name)
+        )
+        return name
+
+    def _add(self, entry: SurveyEntry, drafter: TaskDrafter) -> list[tuple[TableauTask, Key]]:
+        work = entry.work
+        if work.schedule is None:
+            raise NotImportable("Tableau shows no schedule for it.")
+        grouped = self._found.schedules[entry.schedule_id]
+        if not work.schedule.id and work.schedule.next_run_at != grouped.next_run_at:
+            text = "Its next run differs from that of others with its times. Check its time zone."
+            self._note(Level.CHECK, f"{entry.site}: {self._found.label(entry)}", text)
+        if isinstance(work, LinkedTask):
+            return self._add_chain(entry, work, drafter)
+        if not isinstance(work, TableauSubscription):
+            return [(work, self._place("task", entry, drafter.task(work, self._mode(work))))]
+        held = self._imported_work.by_id.get(work.id)
+        if held and work.suspended and not is_shared(entry.schedule_id):
+            self._met.add(held)  # suspending it there is how it is handed over
+        else:
+            self._place("task", entry, drafter.subscription(work, grouped.priority))
+        return []
+
+    def _add_chain(
+        self, entry: SurveyEntry, linked: LinkedTask, drafter: TaskDrafter
+    ) -> list[tuple[TableauTask, Key]]:
+        if not linked.is_whole:
+            raise NotImportable("Tableau does not show all its steps.")
+        drafts = [drafter.task(step, self._mode(step)) for step in linked.steps]
+        for draft in drafts:  # so that a chain is never half made
+            self._checked("task", entry.site, draft)
+        placed = [
+            (
+                step,
+                self._place("task", SurveyEntry(entry.site, entry.schedule_id, step), draft, True),
+            )
+            for step, draft in zip(linked.steps, drafts, strict=True)
+        ]
+        body = {
+            "steps": [
+                {"task": key.name.partition("/")[2], "stop_on_failure": step.stops_on_failure}
+                for step, key in placed
+            ],
+            "priority": priority_of(self._found.schedules[entry.schedule_id].priority),
+        }
+        self._place("chain", entry, TaskDraft((f"{drafts[0].names[0]} (linked)",), body))
+        return placed
+
+    def _mode(self, task: TableauTask) -> str | None:
+        """Tableau's word, or else the admin's: for this task, at an earlier import, or for all."""
+        key = self._imported_work.by_id.get(task.id)
+        earlier = self._stored[key].get("mode", "full") if key else None
+        for_all = self._options.flow_mode if task.type == "flow" else None
+        return task.mode or self._options.modes.get(task.id) or earlier or for_all
+
+    def _place(
+        self, section: str, entry: SurveyEntry, draft: TaskDraft, is_step: bool = False
+    ) -> Key:
+        owner = self._found.owner(entry)
+        draft = replace(draft, body=draft.body | {"owner": (owner and owner.name) or None})
+        body = self._checked(section, entry.site, draft)
+        if not is_step and (schedule := self._schedule_names.get(entry.schedule_id)):
+            body["schedule"] = schedule
+        body["imported"] = {
+            "environment": self._imported_work.environment,
+            "schedule": entry.schedule_id,
+            "id": entry.work.id,
+            "source": entry.source,
+            "digest": digest_of(body),
+        }
+        if owner and owner.name != owner.email and is_email(owner.email):
+            body["imported"]["addresses"] = {body["owner"]: owner.email}
+        twins = self._orphans.get(_likeness(entry.site, body))
+        key = self._imported_work.by_id.get(entry.work.id) or (twins.pop() if twins else None)
+        if key is None:
+            key = Key(section, f"{entry.site}/{self._names[entry.site].take(*draft.names)}")
+            for caveat in draft.caveats:
+                self._note(Level.CHECK, key.name, caveat)
+        else:
+            body = self._merged(key, body, is_step)
+        if body != self._stored.get(key):
+            self._documents[key] = body
+        self._met.add(key)
+        return key
+
+    def _checked(self, section: str, site: str, draft: TaskDraft) -> Body:
+        """One task that `apply` would refuse must not hold up the whole file."""
+        key = Key(section, f"{site}/{_TRIAL}")
+        body = canonical_body(key, draft.body)
+        merged = ChainMap({key: body, Key("site", site): {}}, self._documents, self._stored)
+        for problem in ReferenceChecker(self._stored, merged).problems(key):
+            raise NotImportable(f"{problem.cause[0].upper()}{problem.cause[1:]}. {problem.hint}")
+        return body
+
+    def _merged(self, key: Key, theirs: Body, is_step: bool) -> Body:
+        """Tableau's changes come in, unless they would undo one that was made here."""
+        ours = self._stored[key]
+        before, after = ours["imported"], theirs["imported"]
+        merged = {**ours, "imported": after} if is_edited(ours) else dict(theirs)
+        if is_edited(ours) and after["digest"] not in (before.get("digest"), digest_of(ours)):
+            self._note(Level.KEPT, key.name, "It has changed both here and in Tableau.")
+        moved = is_step or before["schedule"] != after["schedule"] or not self._has_times(key)
+        merged.pop("schedule", None)
+        schedule = (theirs if moved else ours).get("schedule")
+        return merged | {"schedule": schedule} if schedule else merged
+
+    def _has_times(self, key: Key) -> bool:
+        return self._imported_work.schedule_name(self._imported_work.schedule_id(key)) is not None
+
+    def _find_orphans(self) -> dict[_Likeness, list[Key]]:
+        """Republishing can give a task a new id. Its old self is then known by its likeness."""
+        ids = set()
+        for entries in self._found.entries.values():
+            for work in (entry.work for entry in entries):
+                ids |= {work.id, *(step.id for step in getattr(work, "steps", ()))}
+        orphans = defaultdict(list)
+        for id, key in self._imported_work.by_id.items():
+            if id not in ids:
+                orphans[_likeness(key.site, self._stored[key])].append(key)
+        return orphans
+
+    def _note_gone(self) -> None:
+        unsure = {gap.site for gap in self._found.gaps}
+        for key in (key for keys in self._orphans.values() for key in keys):
+            is_read = key.site in self._found.catalogs and key.site not in unsure
+            if is_read and is_shared(self._imported_work.schedule_id(key)):
+                self._note(Level.KEPT, key.name, "Tableau no longer has it. Delete it here too.")
+
+    def _note(self, level: Level, about: str, text: str) -> None:
+        self._notes.append(Note(level=level, about=about, text=text))
+
+
+def _likeness(site: str | None, body: Body) -> _Likeness:
+    what = ("datasource", "workbook", "flow", "mode", "steps", "subscription")
+    return site, body["imported"]["schedule"], digest_of({key: body.get(key) for key in what})

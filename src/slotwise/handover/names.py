@@ -1,0 +1,38 @@
+"""Names for imported things. Tableau's may hold anything, and need not differ."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from itertools import count
+
+from slotwise.config.fields.values import MAX_NAME_CHARS
+
+_ROOM_FOR_A_NUMBER = 10
+
+
+def printable_line(text: str) -> str:
+    """One line, with nothing that could steer a terminal or end a comment."""
+    return " ".join("".join(it if it.isprintable() else " " for it in text).split())
+
+
+class NameAllocator:
+    """Those that differ only in case count as the same, since people confuse them."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = {name.casefold() for name in taken}
+        self._numbers: dict[str, count[int]] = {}
+
+    def take(self, *choices: str) -> str:
+        """The first choice that is free, or else the last with a number."""
+        cleaned = [_cleaned(choice) for choice in choices]
+        name = next((each for each in cleaned if each.casefold() not in self._taken), cleaned[-1])
+        while name.casefold() in self._taken:
+            name = f"{cleaned[-1]} ({next(self._numbers.setdefault(cleaned[-1], count(2)))})"
+        self._taken.add(name.casefold())
+        return name
+
+
+def _cleaned(text: str) -> str:
+    name = unicodedata.normalize("NFC", printable_line(re.sub(r"[/*?]", "-", text)))
+    name = name[: MAX_NAME_CHARS - _ROOM_FOR_A_NUMBER].strip()
+    return name if name.strip(".") else "unnamed"

@@ -1,0 +1,92 @@
+"""HTTP clients that follow the process's proxy and certificate variables, or name the bad one."""
+
+import ipaddress
+import os
+import ssl
+from contextlib import suppress
+from functools import cache
+from typing import Any
+from urllib import request
+from urllib.parse import urlsplit
+
+import httpx
+
+from slotwise.config.localhost import expand_home, is_loopback
+
+
+class HttpSettingError(Exception):
+    """No client can be made, so nothing was sent. It never quotes a proxy, for its password."""
+
+
+def client_for(
+    url: str, *, proxy: str | None = None, ca_file: str | None = None, **options: Any
+) -> httpx.Client:
+    """For requests to that address alone. `proxy` takes the place of the variables.
+
+    httpx is not left to read them, as it fails on any entry that it cannot parse, even one that
+    is about another host.
+    """
+    source, proxy = ("`proxy`", proxy) if proxy else _proxy_from_variables(url)
+    # Loading the root certificates takes longer than most commands.
+    is_plain = url.startswith("http:") and not ca_file
+    verify = not is_plain and (_trusting(ca_file) if ca_file else _usual_trust())
+    try:
+        return httpx.Client(proxy=proxy, verify=verify, trust_env=False, **options)
+    except (httpx.InvalidURL, ValueError, ImportError):  # the last for a SOCKS proxy
+        raise HttpSettingError(
+            f"{source} is not a proxy that Slotwise can use. Write it as http://host:port."
+        ) from None
+
+
+def _proxy_from_variables(url: str) -> tuple[str, str | None]:
+    """The variable's name, and its proxy. No proxy can reach this machine's loopback."""
+    given, parts = request.getproxies_environment(), urlsplit(url)
+    scheme = next((each for each in (parts.scheme, "all") if each in given), None)
+    host = parts.hostname or ""
+    if scheme is None or is_loopback(host) or _is_exempt(host, parts.port, given.get("no", "")):
+        return "", None
+    name, proxy = f"{scheme}_proxy", given[scheme]
+    return (
+        f"The variable {name if name in os.environ else name.upper()}",
+        proxy if "://" in proxy else f"http://{proxy}",
+    )
+
+
+def _is_exempt(host: str, port: int | None, no_proxy: str) -> bool:
+    """An entry is a domain, an address or a network, or `*`."""
+    for entry in no_proxy.lower().replace(",", " ").split():
+        name = entry.rpartition("://")[2].rstrip("/")
+        domain = name.removesuffix(f":{port}").lstrip("*.")
+        if entry == "*" or f".{host}".endswith(f".{domain}"):
+            return True
+        with suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(name.strip("[]"), strict=False):
+                return True
+    return False
+
+
+@cache
+def _usual_trust() -> ssl.SSLContext:
+    return _new_trust()
+
+
+def _new_trust() -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        names = " or ".join(it for it in ("SSL_CERT_FILE", "SSLKEYLOGFILE") if it in os.environ)
+        what = f"The file that the variable {names} names" if names else "The list of root CAs"
+        raise HttpSettingError(f"{what} cannot be used: {error.strerror}.") from None
+
+
+def _trusting(ca_file: str) -> ssl.SSLContext:
+    context = _new_trust()
+    try:
+        context.load_verify_locations(expand_home(ca_file))
+    except ssl.SSLError:
+        raise HttpSettingError(f"The CA file {ca_file} holds no certificate in PEM form.") from None
+    except OSError as error:
+        raise HttpSettingError(
+            f"The CA file {ca_file} cannot be read here: {error.strerror}."
+        ) from None
+    return context

@@ -1,0 +1,1 @@
+"""The SMTP client: sessions, authentication and the meaning of rejections."""

@@ -1,0 +1,113 @@
+"""The findings of a study, in sentences. A loss is said as plainly as a gain."""
+
+from slotwise.core.model.clock import format_duration
+from slotwise.core.model.setup import Policy
+from slotwise.plurals import pluralize
+from slotwise.replay.report.study import Fidelity, Study
+from slotwise.replay.report.waits import WaitStats
+
+POLICY_MEANINGS = {
+    Policy.FIFO: "order of arrival, Tableau's default",
+    Policy.LAST_RUN: "shortest last run first",
+    Policy.MEDIAN_BANDS: "priority bands, then shortest first",
+    Policy.ADAPTIVE: "short jobs first, and waiting earns rank",
+}
+
+
+def format_change(before: float, after: float) -> str:
+    """Such as `−42%`; blank where there is nothing to compare with."""
+    if not before:
+        return ""
+    percent = round((after - before) / before * 100)
+    return f"{percent:+,}%".replace("-", "−") if percent else "0%"
+
+
+def headline(study: Study) -> str:
+    before, after = study.baseline.waits, study.candidate.waits
+    policy, slots = study.candidate.policy, pluralize(study.environment.slots, "slot")
+    if study.baseline is study.candidate:
+        opening = f"With {policy} on {slots}, the mean wait is {format_duration(after.mean_wait_s)}"
+        return opening + _more_cancelled(after.cancelled, "and", "job")
+    percent = round((1 - after.mean_wait_s / before.mean_wait_s) * 100) if before.mean_wait_s else 0
+    baseline = study.baseline.policy
+    usual = "in order of arrival" if baseline is Policy.FIFO else f"with {baseline}"
+    if not any(waits.longest_wait_s or waits.cancelled for waits in (before, after)):
+        opening = f"On {slots} no job waits for its turn"
+    elif not percent:
+        opening = f"On {slots}, jobs wait as long on average with {policy} as {usual}"
+    else:
+        amount = f"{abs(percent):,}% {'less' if percent > 0 else 'longer'}"
+        opening = f"On the same {slots}, jobs wait {amount} on average with {policy} than {usual}"
+    link = "but" if percent >= 0 else "and"
+    return opening + _more_cancelled(after.cancelled - before.cancelled, link, "more job")
+
+
+def _more_cancelled(count: int, link: str, noun: str) -> str:
+    if count <= 0:
+        return "."
+    return f", {link} {pluralize(count, noun)} {'is' if count == 1 else 'are'} cancelled."
+
+
+def lead(study: Study) -> str:
+    before, after = study.baseline.waits, study.candidate.waits
+    if study.baseline is study.candidate:
+        return (
+            f"95% of the jobs start within {format_duration(after.p95_wait_s)}, "
+            f"and the longest wait is {format_duration(after.longest_wait_s)}."
+        )
+    mean = _moves(before.mean_wait_s, after.mean_wait_s)
+    longest = _moves(before.longest_wait_s, after.longest_wait_s)
+    if not before.cancelled and not after.cancelled:
+        cancelled = "No job is cancelled under either."
+    else:
+        cancelled = (
+            f"The waits leave out cancelled jobs: {after.cancelled:,} with "
+            f"{study.candidate.policy}, and {before.cancelled:,} with {study.baseline.policy}."
+        )
+    return f"The mean wait {mean}, and the longest {longest}. {cancelled}"
+
+
+def _moves(before_s: float, after_s: float) -> str:
+    before, after = format_duration(before_s), format_duration(after_s)
+    if before == after:
+        return f"stays at {after}"
+    return f"{'falls' if after_s < before_s else 'rises'} from {before} to {after}"
+
+
+def slots_finding(study: Study, by_slots: dict[int, list[WaitStats]]) -> str:
+    """What the candidate is worth in slots, as far as the counts that were tried show it."""
+    if study.baseline is study.candidate or not study.candidate.waits.mean_wait_s:
+        return ""
+    slots, goal = study.environment.slots, study.candidate.waits
+    short = [
+        count
+        for count, (baseline, _) in by_slots.items()
+        if baseline.mean_wait_s > goal.mean_wait_s or baseline.cancelled > goal.cancelled
+    ]
+    if slots not in short or goal.cancelled > study.baseline.waits.cancelled:
+        return ""
+    enough = [count for count in by_slots if count > max(short)]
+    if not enough:
+        needed = f"more than {max(short):,}"
+    elif enough[0] == max(short) + 1:
+        needed = f"{enough[0]:,}"
+    else:
+        needed = f"from {max(short) + 1:,} to {enough[0]:,}"
+    return (
+        f"To match the mean wait of {study.candidate.policy} on {pluralize(slots, 'slot')}, "
+        f"{study.baseline.policy} needs {needed}."
+    )
+
+
+def fidelity_finding(fidelity: Fidelity, slots: int) -> str:
+    said = (
+        f"The real mean wait was {format_duration(fidelity.real.mean_wait_s)}. The closest replay, "
+        f"{fidelity.policy}, gives {format_duration(fidelity.replayed.mean_wait_s)}, and has "
+        f"{fidelity.close_share:.0%} of the waits right to within a minute or a tenth."
+    )
+    if fidelity.most_at_once != slots:
+        said += (
+            f" The history has at most {pluralize(fidelity.most_at_once, 'job')} running at once, "
+            f"while this replay has {pluralize(slots, 'slot')}."
+        )
+    return said

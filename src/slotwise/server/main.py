@@ -1,0 +1,216 @@
+"""Starts a node's parts in order, and stops them in the reverse."""
+
+import logging
+import signal
+import socket
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from importlib.metadata import version
+
+from slotwise.background.deadlines import DeadlineWatcher
+from slotwise.background.drift import DriftWatcher
+from slotwise.background.heartbeat import Heartbeat
+from slotwise.background.housekeeper import Housekeeper
+from slotwise.background.message_sender import MessageSender
+from slotwise.background.roles import RoleChecker
+from slotwise.engine.cluster.node import Node
+from slotwise.executors.local.executor import LocalExecutor
+from slotwise.executors.local.folders import WorkingFolders
+from slotwise.server.application import create_app
+from slotwise.server.http import serve_http
+from slotwise.server.logs import log_to_stderr
+from slotwise.server.middleware import HostMiddleware
+from slotwise.server.saved_settings import backup_folder_of, save_settings
+from slotwise.server.secrets import KnownSecrets
+from slotwise.server.settings import NodeSettings
+from slotwise.server.startup import (
+    DatabaseWaiter,
+    StoppedEarly,
+    address_of,
+    listen,
+    lock_folder,
+    url_of,
+    writing_to,
+)
+from slotwise.server.startup_file import StartupFile
+from slotwise.server.state_folder import StateFolder
+from slotwise.server.wiring import make_executor
+from slotwise.services.backend import Backend
+from slotwise.services.people.accounts import new_token
+from slotwise.services.people.clients import register_folder_token
+from slotwise.services.people.directory import load_directory
+from slotwise.services.people.links import issue_first_admin_link
+from slotwise.store.backups.folder import BackupFolder
+from slotwise.store.cluster.nodes import NodeIdentity
+from slotwise.store.db.database import Database
+from slotwise.store.definitions import SETUP
+from slotwise.store.schema import migrate
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+log = logging.getLogger(__name__)
+
+
+def serve(
+    settings: NodeSettings,
+    file_data: bytes | None,
+    announce: Callable[[Backend, str], None] | None = None,
+) -> None:
+    """Run a node until SIGTERM or SIGINT. Work that is running goes on without it."""
+    file = None if file_data is None else StartupFile(file_data, settings.node)
+    log_to_stderr(settings.log_format, settings.node)
+    if (
+        settings.public_url
+        and settings.public_url.scheme == "https"
+        and not settings.trusted_proxies
+    ):
+        log.warning(
+            "With no --trusted-proxy, all who sign in seem to come from the proxy's address."
+        )
+    stopping = _stop_on_signals()
+    with (
+        suppress(StoppedEarly),
+        run_node(settings, file, stopping, announce or _invite_first_admin),
+    ):
+        stopping.wait()
+        log.info("Stopping. Work that is running goes on, and the next leader picks it up.")
+
+
+@contextmanager
+def run_node(
+    settings: NodeSettings,
+    file: StartupFile | None,
+    stopping: threading.Event,
+    announce: Callable[[Backend, str], None] = lambda _backend, _url: None,
+) -> Iterator[Backend]:
+    folder = settings.folder
+    with ExitStack() as stack:
+        stack.enter_context(lock_folder(folder))
+        folder.remove("url")  # after a crash it names a port that anyone may take
+        listener = stack.enter_context(listen(settings.host, settings.port))
+        database = stack.enter_context(closing(Database(settings.database_url)))
+        backup_folder = backup_folder_of(settings, database)
+        backend = stack.enter_context(closing(Backend(database, backup_folder)))
+        with writing_to(folder):
+            identity = _identity(settings, listener)
+            token = folder.read_or_make("token", new_token)
+        secrets = KnownSecrets(database, token)
+        stack.enter_context(database.notifier.listening(SETUP, secrets.note_edit))
+        node = _node(stack, folder, database, backup_folder, identity, secrets)
+        waiter, joined, applied = (
+            DatabaseWaiter(database, stopping),
+            threading.Event(),
+            threading.Event(),
+        )
+
+        def why_closed() -> str | None:
+            return None if joined.is_set() else waiter.cause or "The node is starting."
+
+        def trouble() -> str | None:
+            if stopping.is_set():
+                return "The node is stopping."
+            unapplied = None if applied.is_set() else "The file is not applied yet."
+            return why_closed() or node.trouble() or unapplied
+
+        public = settings.public_url
+        app = create_app(backend, trouble, stopping, demo=settings.demo, keeper=identity.keeper)
+        middleware = HostMiddleware(app, public, settings.allowed_hosts, why_closed)
+        stack.enter_context(serve_http(middleware, listener, settings.trusted_proxies, stopping))
+        own_url = url_of(listener) + (public.prefix if public else "")
+        url = str(public or own_url)
+        with writing_to(folder):
+            folder.write("url", own_url)
+        stack.callback(folder.remove, "url")
+
+        waiter.retry_until_up(partial(migrate, database, backup_folder))
+        if file:
+            waiter.retry_until_up(partial(file.check, backend))
+        waiter.retry_until_up(secrets.follow_setup)
+        waiter.retry_until_up(node.start)
+        waiter.retry_until_up(partial(register_folder_token, backend, token, identity.keeper))
+        with writing_to(folder):
+            save_settings(folder, backup_folder)
+        joined.set()
+        if file:
+            file.apply(backend, stopping)
+        waiter.retry_until_up(partial(announce, backend, url))
+        applied.set()
+
+        _start_background_loops(
+            stack, backend, backup_folder, node, url
+        )  # they need the file's settings
+        stack.callback(node.leave)  # first, so that a standby need not wait for the rest to stop
+        log.info("Node %s is at %s, with its state in %s.", settings.node, url, folder.path)
+        yield backend
+
+
+def _identity(settings: NodeSettings, listener: socket.socket) -> NodeIdentity:
+    keeper = settings.folder.read_or_make("id", lambda: uuid.uuid4().hex)
+    return NodeIdentity(settings.node, keeper, address_of(listener), version("slotwise"))
+
+
+def _node(
+    stack: ExitStack,
+    folder: StateFolder,
+    database: Database,
+    backup_folder: BackupFolder,
+    identity: NodeIdentity,
+    secrets: KnownSecrets,
+) -> Node:
+    commands = folder.path / "commands"
+    ours = [commands, backup_folder.folder]
+    if database.is_sqlite:
+        ours += [database.file.parent, database.file.resolve().parent]  # the file may be a link
+    local = LocalExecutor(commands, secrets, folders=WorkingFolders(folder.path, ours))
+    stack.callback(local.close)
+    disks = sorted({folder.path, database.file.parent if database.is_sqlite else folder.path})
+    node = Node(database, identity, partial(make_executor, database, local, secrets), local, disks)
+    stack.callback(node.stop)
+    return node
+
+
+def _start_background_loops(
+    stack: ExitStack, backend: Backend, backup_folder: BackupFolder, node: Node, url: str
+) -> None:
+    """Each idles while another node leads."""
+    database = backend.database
+
+    def leads() -> bool:
+        return node.leads
+
+    for loop in (
+        MessageSender(database, leads, url, partial(load_directory, backend)),
+        DeadlineWatcher(backend, leads),
+        DriftWatcher(backend, leads),
+        RoleChecker(backend, leads),
+        Housekeeper(database, backup_folder, leads),
+        Heartbeat(database, node.is_scheduling),
+    ):
+        loop.start()
+        stack.callback(loop.stop)
+
+
+def _invite_first_admin(backend: Backend, url: str) -> None:
+    """Printed and not logged, since it is a secret until it is used."""
+    if path := issue_first_admin_link(backend):
+        print(
+            f"There is no admin yet. To become one, open this within a day:\n{url}{path}",
+            flush=True,
+        )
+
+
+def _stop_on_signals() -> threading.Event:
+    stopping = threading.Event()
+
+    def stop(_number: int, _frame: object) -> None:
+        # From another thread, since this one may have been interrupted inside the event's lock.
+        threading.Thread(target=stopping.set).start()
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)  # a second one does not wait
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)
+    return stopping

@@ -1,0 +1,122 @@
+"""Each site's limits beside the hours that it has used, day by day."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
+from slotwise.config.environments.registry import environment_spec
+from slotwise.config.keys import Body, Key
+from slotwise.core.model.clock import HOUR, Instant, day_around
+from slotwise.core.model.setup import Kind
+from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.core.queue.external_jobs import external_time_s
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.capacity.view_filter import ViewFilter
+from slotwise.services.snapshots import Snapshot
+from slotwise.services.views import Time, View
+from slotwise.store.runs.statistics import used_s_by_day
+
+DAYS = 14
+
+
+class LimitsView(View):
+    concurrent: dict[Kind, int]  # a kind that is left out has no limit
+    daily_hours: int | None
+
+
+class SiteHours(View):
+    site: str
+    limits: LimitsView  # those in force
+    custom: list[str]  # the kinds, and `daily_hours`, that it does not take from the default
+    running: dict[Kind, int]
+    hours_last_24h: float
+    outside_hours_since_reset: float  # of jobs that others started, which are not charged
+    hours_by_day: list[float]  # the last is today's so far
+
+
+class EnvironmentHours(View):
+    environment: str
+    slots: int
+    kinds: list[Kind]
+    default: LimitsView
+    reset_timezone: str
+    next_reset_at: Time
+    days: list[date]  # in that zone
+    sites: list[SiteHours]  # by name
+
+
+def list_hours(
+    backend: Backend, caller: Caller, site: str | None, after: str | None, limit: int
+) -> list[EnvironmentHours]:
+    """For one site, or for `limit` of them from the one that follows `after`."""
+    documents, snapshot = backend.snapshots.definitions().documents, backend.snapshots.latest()
+    queues = ViewFilter(caller, site).queues(snapshot)
+    known = (it for it in snapshot.setup.sites if access.knows_site(caller, it))
+    sites = [site] if site else sorted(it for it in known if it > (after or ""))[:limit]
+    return [
+        _environment(backend, snapshot, queue, body, sites)
+        for queue in queues
+        if (body := documents.get(Key("environment", queue.environment.name)))
+    ]
+
+
+def custom_fields(body: Body, site: str) -> list[str]:
+    """What an environment's document sets apart for a site."""
+    own = body.get("limits", {}).get("sites", {}).get(site, {})
+    return [*own.get("concurrent", ()), *(own.keys() & {"daily_hours"})]
+
+
+def kinds_of(body: Body) -> list[Kind]:
+    kinds = environment_spec({key: it for key, it in body.items() if key != "limits"}).kinds
+    return [kind for kind in Kind if kind in kinds]
+
+
+def _environment(
+    backend: Backend, snapshot: Snapshot, queue: EnvironmentQueue, body: Body, sites: Sequence[str]
+) -> EnvironmentHours:
+    environment, zone = queue.environment, queue.environment.limits.reset_zone
+    starts = _day_starts(snapshot.now, zone)
+    with backend.database.read() as connection:
+        used_s = used_s_by_day(connection, environment.name, sites, starts)
+    return EnvironmentHours(
+        environment=environment.name,
+        slots=environment.slots,
+        kinds=kinds_of(body),
+        default=LimitsView.model_validate(environment.limits.default),
+        reset_timezone=zone.key,
+        next_reset_at=queue.usage.next_reset(snapshot.now),
+        days=[datetime.fromtimestamp(start, zone).date() for start in starts],
+        sites=[_site(snapshot, queue, body, site, used_s) for site in sites],
+    )
+
+
+def _site(
+    snapshot: Snapshot,
+    queue: EnvironmentQueue,
+    body: Body,
+    site: str,
+    used_s: Mapping[tuple[str, int], float],
+) -> SiteHours:
+    now, limits = snapshot.now, queue.environment.limits
+    state = snapshot.board.environment_state(queue.environment.name)
+    others_s = external_time_s(state, limits, site, state.outside_jobs.get(site, ()), now)
+    earlier_s = [used_s.get((site, day), 0.0) for day in range(DAYS - 1)]
+    return SiteHours(
+        site=site,
+        limits=LimitsView.model_validate(limits.of(site)),
+        custom=custom_fields(body, site),
+        running=Counter(run.kind for run in queue.running.values() if run.site == site),
+        hours_last_24h=queue.usage.last_day_s(site, now) / HOUR,
+        outside_hours_since_reset=others_s / HOUR,
+        hours_by_day=[s / HOUR for s in (*earlier_s, queue.usage.since_reset_s(site, now))],
+    )
+
+
+def _day_starts(now: Instant, zone: ZoneInfo) -> list[Instant]:
+    starts = [day_around(now, zone)[0]]
+    while len(starts) < DAYS:
+        starts.insert(0, day_around(starts[0] - 1, zone)[0])
+    return starts

@@ -1,0 +1,126 @@
+"""What is at work in each environment, and what waits, in order."""
+
+from heapq import nsmallest
+
+from slotwise.core.model.clock import NEVER
+from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Kind
+from slotwise.core.model.state import Pause, Scope
+from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.capacity.timeline import expected_end
+from slotwise.services.capacity.view_filter import ViewFilter
+from slotwise.services.runs.views import RunView, run_views
+from slotwise.services.snapshots import Snapshot
+from slotwise.services.views import Time, View
+
+
+class AtWork(View):
+    run: RunView
+    expected_end: Time | None
+
+
+class InLine(View):
+    place: int | None  # from 1, among everyone's; None if it is paused, held or to be retried
+    run: RunView
+
+
+class OutsideJob(View):
+    name: str
+    kind: Kind | None
+    created_at: Time
+    began_at: Time | None
+    late_start_of: int | None  # a run of ours that had given the start up
+
+
+class Queue(View):
+    """The counts are of everyone's work. The lists hold the first of what the caller sees."""
+
+    environment: str
+    type: str
+    now: Time
+    slots: int
+    enabled: bool
+    paused: bool
+    down: bool
+    running: int
+    waiting: int
+    outside_running: int
+    outside_pending: int
+    running_seen: int
+    waiting_seen: int
+    waiting_since: Time | None  # of the longest wait among those seen
+    at_work: list[AtWork]
+    in_line: list[InLine]
+    outside: list[OutsideJob]
+
+
+def list_queues(backend: Backend, caller: Caller, site: str | None, limit: int) -> list[Queue]:
+    snapshot, view_filter = backend.snapshots.latest(), ViewFilter(caller, site)
+    queues = view_filter.queues(snapshot)
+    if any(any(queue.waiting.values()) for queue in queues):
+        backend.forecasts.latest(timeout_s=0)  # so that the next look has expected starts
+    return [_queue_view(backend, snapshot, queue, view_filter, limit) for queue in queues]
+
+
+def _queue_view(
+    backend: Backend,
+    snapshot: Snapshot,
+    queue: EnvironmentQueue,
+    view_filter: ViewFilter,
+    limit: int,
+) -> Queue:
+    environment, places = queue.environment, snapshot.explainer.places(queue)
+    state = snapshot.board.environment_state(environment.name)
+    running = list(filter(view_filter.covers, queue.running.values()))
+    waiting = _waiting(queue, view_filter)
+    at_work = nsmallest(limit, running, lambda run: (run.started_at or NEVER, run.id))
+    in_line = nsmallest(
+        limit, waiting, lambda run: places[run.id].in_environment if run.id in places else NEVER
+    )
+    outside = [
+        OutsideJob(
+            name=name,
+            kind=job.kind,
+            created_at=job.created_at,
+            began_at=job.began_at,
+            late_start_of=job.run_id,
+        )
+        for site, jobs in state.outside_jobs.items()
+        for job in jobs
+        if (name := view_filter.job_title(site, job))
+    ]
+    return Queue(
+        environment=environment.name,
+        type=environment.type,
+        now=snapshot.now,
+        slots=environment.slots,
+        enabled=environment.enabled,
+        paused=Pause(Scope.ENVIRONMENT, environment.name) in snapshot.board.pauses,
+        down=state.down_since is not None,
+        running=len(queue.running),
+        waiting=sum(map(len, queue.waiting.values())),
+        outside_running=queue.external_jobs.running,
+        outside_pending=len(queue.external_jobs.pending),
+        running_seen=len(running),
+        waiting_seen=len(waiting),
+        waiting_since=min((run.queued_at for run in waiting), default=None),
+        at_work=[
+            AtWork(run=view, expected_end=expected_end(queue, run, snapshot.now))
+            for run, view in zip(
+                at_work, run_views(backend, view_filter.caller, at_work), strict=True
+            )
+        ],
+        in_line=[
+            InLine(place=places[run.id].in_environment + 1 if run.id in places else None, run=run)
+            for run in run_views(backend, view_filter.caller, in_line)
+        ],
+        outside=nsmallest(limit, outside, lambda job: (job.began_at or NEVER, job.created_at)),
+    )
+
+
+def _waiting(queue: EnvironmentQueue, view_filter: ViewFilter) -> list[Run]:
+    sites = queue.waiting if view_filter.site is None else [view_filter.site]
+    runs = [run for site in sites for run in queue.waiting.get(site, {}).values()]
+    return runs if view_filter.caller.is_admin else list(filter(view_filter.covers, runs))

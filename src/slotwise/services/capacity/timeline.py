@@ -1,0 +1,149 @@
+"""Who has held each environment's slots of late. What the caller may not see is only "busy"."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+
+from slotwise.core.model.clock import HOUR, NEVER, Instant
+from slotwise.core.model.runs import ACTIVE, ENDED, Run, Status
+from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.capacity.view_filter import ViewFilter
+from slotwise.services.snapshots import Snapshot
+from slotwise.services.views import Time, View
+from slotwise.store.runs.search import get_runs
+from slotwise.store.runs.statistics import RunSpan, ended_between
+
+LONGEST_H = 24
+MAX_LANES = 32
+MAX_BARS = 500
+MAX_SPANS = 10_000
+SAMPLES = 120
+
+
+class Bar(View):
+    """One attempt, or one job that was started outside Slotwise."""
+
+    lane: int = 0
+    start: Time
+    end: Time | None  # None while it lasts
+    outside: bool = False
+    began_at: Time | None = None  # when it left the environment's own queue
+    expected_end: Time | None = None
+    run_id: int | None = None
+    name: str | None = None
+    status: Status | None = None
+
+
+class Timeline(View):
+    """It has `bars` or, where they would be too many to tell apart, `busy`."""
+
+    environment: str
+    slots: int
+    since: Time  # later than was asked, if too many runs have ended
+    now: Time
+    lanes: int
+    bars: list[Bar] | None
+    busy: list[int] | None  # slots in use, at even steps up to now
+
+
+def list_timelines(
+    backend: Backend, caller: Caller, site: str | None, hours: float
+) -> list[Timeline]:
+    snapshot, view_filter = backend.snapshots.latest(), ViewFilter(caller, site)
+    queues, since = view_filter.queues(snapshot), snapshot.now - hours * HOUR
+    with backend.database.read() as connection:
+        # From a whole hour, so that bars do not change lanes each time an old one drops out.
+        spans = ended_between(connection, since // HOUR * HOUR, snapshot.now + HOUR, MAX_SPANS)
+        if len(spans) == MAX_SPANS:
+            since = max(since, min(spans[-1].ended_at, snapshot.now - 1))
+        found = []
+        for queue in queues:
+            own = [it for it in spans if it.environment == queue.environment.name and it.started_at]
+            width = max(queue.environment.slots, len(queue.running) + queue.external_jobs.running)
+            ended = None
+            if width <= MAX_LANES and len(own) <= MAX_BARS:
+                ended = get_runs(connection, [span.id for span in own])
+            found.append(_timeline(snapshot, queue, view_filter, since, own, ended))
+    return found
+
+
+def expected_end(queue: EnvironmentQueue, run: Run, now: Instant) -> Instant | None:
+    """None for a task that has never succeeded, or a run that is overdue."""
+    if run.attempt is None or run.name not in queue.estimates.known:
+        return None
+    end = (run.attempt.began_at or now) + queue.estimates.expected_s(run.name, run.site)
+    return end if end > now else None
+
+
+def _timeline(
+    snapshot: Snapshot,
+    queue: EnvironmentQueue,
+    view_filter: ViewFilter,
+    since: Instant,
+    spans: Sequence[RunSpan],
+    ended: Sequence[Run] | None,
+) -> Timeline:
+    name, slots, now = queue.environment.name, queue.environment.slots, snapshot.now
+    outside = [
+        Bar(
+            start=job.began_at,
+            end=None,
+            outside=not job.run_id,
+            name=view_filter.job_title(site, job),
+        )
+        for site, jobs in snapshot.board.environment_state(name).outside_jobs.items()
+        for job in jobs
+        if job.began_at is not None
+    ]
+    bars, busy, lanes = None, None, 0
+    if ended is not None:
+        # The rows may be newer than the picture.
+        runs = {**queue.running, **{run.id: run for run in ended}}.values()
+        ours = (bar for run in runs for bar in _bars(queue, run, view_filter, now))
+        bars = [bar for bar in _in_lanes([*ours, *outside]) if (bar.end or now) >= since]
+        lanes = max([slots, *(bar.lane + 1 for bar in bars)])
+    if ended is None or lanes > 2 * MAX_LANES:
+        times = {run.id: (run.started_at or now, NEVER) for run in queue.running.values()}
+        times |= {span.id: (span.started_at or now, span.ended_at) for span in spans}
+        held = [*times.values(), *((bar.start, NEVER) for bar in outside)]
+        bars, busy, lanes = None, _busy(held, since, now), 0
+    return Timeline(
+        environment=name, slots=slots, since=since, now=now, lanes=lanes, bars=bars, busy=busy
+    )
+
+
+def _bars(
+    queue: EnvironmentQueue, run: Run, view_filter: ViewFilter, now: Instant
+) -> Iterator[Bar]:
+    for attempt in run.attempts:
+        is_last = attempt is run.attempt
+        is_live = is_last and run.status in ACTIVE
+        end = None if is_live else attempt.ended_at or run.ended_at or attempt.sent_at
+        if not view_filter.covers(run):
+            yield Bar(start=attempt.sent_at, end=end)
+            continue
+        yield Bar(
+            start=attempt.sent_at,
+            end=end,
+            began_at=attempt.began_at,
+            expected_end=expected_end(queue, run, now) if is_live else None,
+            run_id=run.id,
+            name=run.name,
+            status=run.status if is_last and run.status in ACTIVE | ENDED else Status.FAILED,
+        )
+
+
+def _in_lanes(bars: Sequence[Bar]) -> Iterator[Bar]:
+    """Slots have no identity, so each bar takes the first lane that is free."""
+    free_at: list[Instant] = []
+    for bar in sorted(bars, key=lambda bar: (bar.start, bar.end or NEVER)):
+        lane = next((at for at, end in enumerate(free_at) if end <= bar.start), len(free_at))
+        free_at[lane : lane + 1] = [bar.end or NEVER]
+        yield bar.model_copy(update={"lane": lane})
+
+
+def _busy(held: Sequence[tuple[Instant, Instant]], since: Instant, now: Instant) -> list[int]:
+    starts, ends = sorted(start for start, _ in held), sorted(end for _, end in held)
+    moments = (now - (now - since) * back / SAMPLES for back in reversed(range(SAMPLES)))
+    return [bisect_right(starts, moment) - bisect_right(ends, moment) for moment in moments]

@@ -1,0 +1,1 @@
+"""The server's part in import, cutover and rollback."""

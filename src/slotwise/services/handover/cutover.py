@@ -1,0 +1,147 @@
+"""The server's part in a cutover or a rollback. The journal, and so the order, is the caller's."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from slotwise.config.tasks import origin
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.refusals import Unavailable
+from slotwise.executors.protocol import ExecutorError
+from slotwise.handover.preview import Preview, preview_cutover
+from slotwise.handover.sides import DirectTableauSide, Reading
+from slotwise.handover.survey import Progress
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.handover import errands
+from slotwise.services.handover.importing import (
+    estate_of,
+    holdings_of,
+    seed_estimates,
+    tableau_environments,
+)
+from slotwise.services.operations.controls import server_state
+from slotwise.services.tableau.sites import tableau_environment
+from slotwise.services.views import Time, View
+from slotwise.store import audit, handover
+from slotwise.store.audit import AuditEvent
+from slotwise.store.cluster.requests import SetCutOver
+
+PREVIEW = "preview"
+
+
+class ImportedSchedule(View):
+    environment: str
+    id: str  # Tableau's
+    schedule: str | None  # Slotwise's name for it
+    sites: int
+    work: int
+    cut_over: bool
+
+
+class DriftView(View):
+    environment: str
+    detail: str
+    found_at: Time
+
+
+class HandoverView(View):
+    environments: list[str]
+    schedules: list[ImportedSchedule]
+    drift: list[DriftView]
+
+
+def handover_state(backend: Backend, caller: Caller) -> HandoverView:
+    """From the database alone."""
+    environments = tableau_environments(backend, caller)
+    schedules = [
+        ImportedSchedule(
+            environment=imported_work.environment,
+            id=id,
+            schedule=imported_work.schedule_name(id),
+            sites=len({key.site for key in keys}),
+            work=len(keys),
+            cut_over=imported_work.is_cut_over(id),
+        )
+        for imported_work in (holdings_of(backend, name) for name in environments)
+        for id, keys in imported_work.by_schedule.items()
+    ]
+    schedules.sort(key=lambda each: (each.environment, each.schedule or "", each.id))
+    with backend.database.read() as connection:
+        drift = [DriftView.model_validate(it) for it in handover.load_drift(connection) if it.told]
+    return HandoverView(environments=environments, schedules=schedules, drift=drift)
+
+
+def start_preview(
+    backend: Backend, caller: Caller, environment: str, schedules: Sequence[str]
+) -> errands.ErrandView:
+    deployment = estate_of(backend, caller, environment)
+
+    def work(progress: Progress) -> Preview:
+        imported_work = holdings_of(backend, environment)
+        found = preview_cutover(
+            deployment, imported_work, schedules, backend.database.now, progress
+        )
+        if not deployment.spec.enabled or server_state(backend, caller).switched_off:
+            for plan in found.plans:
+                plan.blockers.append("Slotwise, or this environment, is switched off.")
+        return found
+
+    return errands.start(backend, caller, PREVIEW, environment, work)
+
+
+def preview_result(backend: Backend, caller: Caller, id: str) -> Preview:
+    return Preview.model_validate(errands.result_of(backend, caller, PREVIEW, id))
+
+
+def read_schedule(backend: Backend, caller: Caller, environment: str, id: str) -> Reading:
+    with _schedules(backend, caller, environment) as schedules:
+        return schedules.read(id)
+
+
+def set_schedule_active(
+    backend: Backend,
+    caller: Caller,
+    environment: str,
+    id: str,
+    active: bool,
+    before: Instant | None,
+) -> None:
+    with _schedules(backend, caller, environment) as schedules:
+        action = "resume_in_tableau" if active else "suspend_in_tableau"
+        audit_event = AuditEvent(caller.name, action, _subject(backend, environment, id))
+        with backend.database.write() as transaction:
+            audit.record(transaction, [audit_event], backend.database.now())
+        schedules.set_active(id, active, before)
+
+
+def set_cut_over(
+    backend: Backend,
+    caller: Caller,
+    environment: str,
+    id: str,
+    cut_over: bool,
+    after: Instant | None,
+) -> Instant:
+    access.require_admin(caller, "take work over from Tableau")
+    tableau_environment(backend, environment)
+    if cut_over:
+        seed_estimates(backend, caller)
+    action = "cut_over" if cut_over else "roll_back"
+    audit_event = AuditEvent(caller.name, action, _subject(backend, environment, id))
+    at: Instant = backend.ask(
+        caller, SetCutOver((origin(environment, id),), cut_over, after), [audit_event]
+    )
+    return at
+
+
+def _subject(backend: Backend, environment: str, id: str) -> str:
+    return holdings_of(backend, environment).schedule_name(id) or id
+
+
+@contextmanager
+def _schedules(backend: Backend, caller: Caller, environment: str) -> Iterator[DirectTableauSide]:
+    try:
+        yield DirectTableauSide(estate_of(backend, caller, environment).home, backend.database.now)
+    except ExecutorError as error:
+        raise Unavailable(str(error)) from None

@@ -1,0 +1,115 @@
+"""Readings of Tableau that outlast a request: one starts it, and others ask how far it is."""
+
+import contextlib
+import logging
+import threading
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from slotwise.config.errors import ConfigError
+from slotwise.core.model.clock import MINUTE
+from slotwise.core.model.refusals import Conflict, NotFound, Refusal
+from slotwise.executors.protocol import ExecutorError
+from slotwise.handover.survey import Progress
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.views import Time, View
+from slotwise.store import errands
+from slotwise.store.db.database import DatabaseDown
+from slotwise.store.errands import Errand
+
+_MAX_AT_ONCE = 4
+_KEPT = 8  # of each kind
+_SILENT_FOR_S = 15 * MINUTE
+_REPORT_EVERY_S = 1.0
+_CUT_SHORT = "The node that worked on it has stopped. Start it again."
+
+log = logging.getLogger(__name__)
+
+
+class ErrandView(View):
+    id: str
+    kind: str
+    environment: str
+    actor: str
+    started_at: Time
+    ended: bool
+    progress: str
+    error: str | None
+
+
+def start(
+    backend: Backend,
+    caller: Caller,
+    kind: str,
+    environment: str,
+    work: Callable[[Progress], BaseModel],
+) -> ErrandView:
+    if sum(not each.ended for each in list_errands(backend, caller)) >= _MAX_AT_ONCE:
+        raise Conflict(f"{_MAX_AT_ONCE} readings of Tableau are under way. Wait for one to end.")
+    now = backend.database.now()
+    errand = Errand(uuid.uuid4().hex, kind, environment, caller.name, now, now)
+    with backend.database.write() as transaction:
+        errands.add(transaction, errand, _KEPT)
+    threading.Thread(target=_run, args=(backend, errand, work), name=kind, daemon=True).start()
+    return ErrandView.model_validate(errand)
+
+
+def list_errands(backend: Backend, caller: Caller) -> list[ErrandView]:
+    access.require_admin(caller, "take work over from Tableau")
+    with backend.database.read() as connection:
+        found = errands.latest(connection)
+    since = backend.database.now() - _SILENT_FOR_S
+    return [
+        ErrandView.model_validate(
+            it if it.ended or it.heard_at > since else replace(it, ended=True, error=_CUT_SHORT)
+        )
+        for it in found
+    ]
+
+
+def get_errand(backend: Backend, caller: Caller, id: str) -> ErrandView:
+    for errand in list_errands(backend, caller):
+        if errand.id == id:
+            return errand
+    raise NotFound(f"There is no such reading of Tableau. Only the last {_KEPT} are kept.")
+
+
+def result_of(backend: Backend, caller: Caller, kind: str, id: str) -> Any:
+    errand = get_errand(backend, caller, id)
+    if errand.kind != kind:
+        raise NotFound(f"That reading of Tableau is no {kind}.")
+    if errand.error or not errand.ended:
+        raise Conflict(errand.error or "Tableau is still being read.")
+    with backend.database.read() as connection:
+        return errands.result(connection, id)
+
+
+def _run(backend: Backend, errand: Errand, work: Callable[[Progress], BaseModel]) -> None:
+    database, told_at = backend.database, errand.started_at
+
+    def change(**values: object) -> None:
+        with database.write() as transaction:
+            errands.change(transaction, errand.id, heard_at=database.now(), **values)
+
+    def progress(text: str) -> None:
+        nonlocal told_at
+        if database.now() - told_at >= _REPORT_EVERY_S:
+            told_at = database.now()
+            change(progress=text)
+
+    ending: dict[str, object]
+    try:
+        ending = {"result": work(progress).model_dump(mode="json")}
+    except (Refusal, ExecutorError, ConfigError, DatabaseDown) as error:
+        ending = {"error": str(error)}
+    except Exception:
+        log.exception("The %s of %s failed", errand.kind, errand.environment)
+        ending = {"error": "Slotwise met a fault of its own. The server's log has more."}
+    with contextlib.suppress(DatabaseDown):  # its silence then tells
+        change(ended=True, progress="Ended", **ending)

@@ -1,0 +1,101 @@
+"""Importing Tableau's schedules and tasks."""
+
+from slotwise.config.file.reader import read_file
+from slotwise.config.keys import Documents
+from slotwise.config.planning import Change, plan
+from slotwise.core.model.clock import DAY
+from slotwise.core.model.refusals import Conflict
+from slotwise.handover.deployment import TableauDeployment
+from slotwise.handover.imported_work import ImportedWork
+from slotwise.handover.importer import prepare_import
+from slotwise.handover.report import ImportOptions, Report, basis_of
+from slotwise.handover.survey import Progress
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.handover import errands
+from slotwise.services.setup import definitions
+from slotwise.services.tableau.sites import tableau_environment, tableau_site
+from slotwise.store import handover
+from slotwise.store.cluster.requests import SeedDurations
+from slotwise.store.stored_state import load_cutovers
+
+IMPORT = "import"
+_KEEP_DURATIONS_S = 90 * DAY
+
+
+def tableau_environments(backend: Backend, caller: Caller) -> list[str]:
+    access.require_admin(caller, "take work over from Tableau")
+    environments = backend.snapshots.definitions().setup.environments
+    return sorted(name for name, each in environments.items() if each.type == "tableau")
+
+
+def estate_of(backend: Backend, caller: Caller, environment: str, *sites: str) -> TableauDeployment:
+    access.require_admin(caller, "take work over from Tableau")
+    tasks = backend.snapshots.definitions().setup.tasks.values()
+    known = sorted({task.site for task in tasks if task.environment == environment})
+    return TableauDeployment(
+        tableau_environment(backend, environment),
+        [*sites, *known],
+        lambda site: tableau_site(backend, caller, environment, site),
+    )
+
+
+def holdings_of(backend: Backend, environment: str) -> ImportedWork:
+    with backend.database.read() as connection:
+        cutovers = load_cutovers(connection)
+    return ImportedWork(environment, backend.snapshots.definitions().documents, cutovers)
+
+
+def start_import(
+    backend: Backend, caller: Caller, environment: str, options: ImportOptions
+) -> errands.ErrandView:
+    deployment, database = estate_of(backend, caller, environment, *options.sites), backend.database
+
+    def work(progress: Progress) -> Report:
+        imported_work = holdings_of(backend, environment)
+        report, durations = prepare_import(
+            deployment, imported_work, options, database.now, progress
+        )
+        with database.write() as transaction:
+            handover.save_imported_durations(transaction, durations, database.now())
+        seed_estimates(backend, caller)
+        return report
+
+    return errands.start(backend, caller, IMPORT, environment, work)
+
+
+def import_report(backend: Backend, caller: Caller, id: str) -> Report:
+    return Report.model_validate(errands.result_of(backend, caller, IMPORT, id))
+
+
+def apply_import(backend: Backend, caller: Caller, id: str) -> list[definitions.ChangeView]:
+    report = import_report(backend, caller, id)
+    file = read_file(report.file.encode())
+
+    def planner(current: Documents) -> list[Change]:
+        if basis_of(file.documents, current) != report.basis:
+            raise Conflict("Some of this was applied or edited after it was read. Import again.")
+        changes = plan(current, file, prune=False)
+        definitions.refuse_new_work_while_off(backend, caller, changes)
+        return changes
+
+    changes = definitions.edit(backend, caller, planner)
+    seed_estimates(backend, caller)
+    return changes
+
+
+def seed_estimates(backend: Backend, caller: Caller) -> None:
+    """Seeds the estimates of the imported tasks that have been applied by now."""
+    database, tasks = backend.database, backend.snapshots.definitions().setup.tasks
+    with database.read() as connection:
+        durations = [
+            each for each in handover.load_imported_durations(connection) if each[0] in tasks
+        ]
+    if durations:
+        backend.ask(caller, SeedDurations(durations), ())
+        with database.write() as transaction:
+            names = {name for name, _, _ in durations}
+            handover.delete_imported_durations(
+                transaction, names, database.now() - _KEEP_DURATIONS_S
+            )

@@ -1,0 +1,61 @@
+"""Why work or messages may be held up. Every page asks, so it reads only a few rows."""
+
+from slotwise.messages.routing import route_name
+from slotwise.services.access import Caller, sees_outage_causes
+from slotwise.services.backend import Backend
+from slotwise.services.operations.controls import server_state
+from slotwise.services.views import Time, View
+from slotwise.store.notifications.outbox import MAIL_SERVER, StuckRouteRecord, list_stuck_routes
+from slotwise.store.runs.statistics import outages
+
+
+class OutageView(View):
+    name: str
+    down_since: Time
+    down_cause: str | None
+
+
+class StuckRoute(View):
+    name: str
+    since: Time
+    cause: str | None
+
+
+class Alerts(View):
+    database_down: bool = False
+    switched_off: bool = False
+    leaderless: bool = False
+    stall_reason: str | None = None
+    down: tuple[OutageView, ...] = ()
+    stuck: tuple[StuckRoute, ...] = ()
+
+
+def current_alerts(backend: Backend, caller: Caller) -> Alerts:
+    state, setup = server_state(backend, caller), backend.snapshots.definitions().setup
+    with backend.database.read() as connection:
+        down = tuple(
+            OutageView(
+                name=name,
+                down_since=since,
+                down_cause=cause if sees_outage_causes(caller) else None,
+            )
+            for name, since, cause in outages(connection)
+            if name in setup.environments
+        )
+        routes = list_stuck_routes(connection)
+    return Alerts(
+        switched_off=state.switched_off,
+        leaderless=state.leader is None,
+        stall_reason=backend.stall_reason(),
+        down=down,
+        stuck=_visible_routes(routes, caller),
+    )
+
+
+def _visible_routes(routes: list[StuckRouteRecord], caller: Caller) -> tuple[StuckRoute, ...]:
+    """An address, a channel or a cause may tell of another site, so they are for admins alone."""
+    return tuple(
+        StuckRoute(name=route_name(route), since=since, cause=cause if caller.is_admin else None)
+        for route, since, cause in sorted(routes, key=lambda it: it.route != MAIL_SERVER)
+        if caller.is_admin or route == MAIL_SERVER
+    )

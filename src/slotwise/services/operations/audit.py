@@ -1,0 +1,26 @@
+"""Reading the audit log."""
+
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.views import Time, View
+from slotwise.store.audit import AuditFilter, find_entries
+
+
+class EntryView(View):
+    id: int
+    at: Time
+    actor: str
+    action: str
+    subject: str
+    site: str | None
+    detail: str
+
+
+def list_entries(
+    backend: Backend, caller: Caller, wanted: AuditFilter, limit: int
+) -> list[EntryView]:
+    """Not even for a site's managers: it holds what only admins may set."""
+    access.require_admin(caller, "read the audit log")
+    with backend.database.read() as connection:
+        return [EntryView.model_validate(it) for it in find_entries(connection, wanted, limit)]

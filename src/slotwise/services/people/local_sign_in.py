@@ -1,0 +1,62 @@
+"""Signing in with a local account, and changing its password."""
+
+import unicodedata
+
+from slotwise.config.errors import config_error
+from slotwise.services.access import Caller, Unauthenticated
+from slotwise.services.backend import Backend
+from slotwise.services.people import passwords, sessions, users
+from slotwise.services.people.accounts import AccountTransaction, account_transaction
+from slotwise.services.people.sessions import Visitor
+from slotwise.services.people.throttle import throttled_sign_in
+from slotwise.store.accounts.users import User, find_user
+
+_HOW = "with a password"
+_WRONG = "The name or the password is wrong."
+
+
+def normalize_name(name: str) -> str:
+    """Whatever was typed, as text that can be looked up."""
+    printable = "".join(char if char.isprintable() else "\ufffd" for char in name.strip())
+    return unicodedata.normalize("NFC", printable)
+
+
+def sign_in(backend: Backend, name: str, password: str, visitor: Visitor) -> str:
+    """Gives a session's token."""
+    proven = _prove(backend, normalize_name(name), password, visitor)
+    with account_transaction(backend) as change:
+        return sessions.start_session(
+            change.transaction, _still(change, proven), visitor, _HOW, change.now
+        )
+
+
+def change_password(backend: Backend, caller: Caller, old: str, new: str, visitor: Visitor) -> str:
+    """It ends all their sessions, and gives the token of a new one."""
+    try:
+        proven = _prove(backend, caller.name, old, visitor)
+    except Unauthenticated:
+        raise config_error("this is not your present password", at=("current",)) from None
+    stored = passwords.hash_password(new, caller.name)
+    with account_transaction(backend) as change:
+        user = users.store_password(change, caller.name, _still(change, proven), stored)
+        return sessions.start_session(change.transaction, user, visitor, _HOW, change.now)
+
+
+def _prove(backend: Backend, name: str, password: str, visitor: Visitor) -> User:
+    with throttled_sign_in(backend, visitor, name, _HOW):
+        with backend.database.read() as connection:
+            user = find_user(connection, name)
+        if (
+            not passwords.verify_password(password, user.password_hash if user else None)
+            or user is None
+        ):
+            raise Unauthenticated(_WRONG)
+        return user
+
+
+def _still(change: AccountTransaction, proven: User) -> User:
+    """The password may have been changed while it was being checked."""
+    user = find_user(change.connection, proven.name)
+    if user is None or user.password_hash != proven.password_hash:
+        raise Unauthenticated(_WRONG)
+    return user

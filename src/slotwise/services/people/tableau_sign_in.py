@@ -1,0 +1,154 @@
+"""Signing in as a Tableau user, with the role that Tableau gives in one site."""
+
+import logging
+from dataclasses import replace
+
+from slotwise.config.errors import ConfigError
+from slotwise.config.settings.access import tableau_environments
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.refusals import Unavailable
+from slotwise.executors.protocol import ExecutorError
+from slotwise.services.access import Forbidden, Unauthenticated
+from slotwise.services.backend import Backend
+from slotwise.services.people import sessions
+from slotwise.services.people.accounts import (
+    ANONYMOUS_ACTOR,
+    SYSTEM_ACTOR,
+    AccountTransaction,
+    account_transaction,
+    validate_name,
+)
+from slotwise.services.people.local_sign_in import normalize_name
+from slotwise.services.people.sessions import Visitor
+from slotwise.services.people.throttle import throttled_sign_in
+from slotwise.services.sign_in_rules import TABLEAU_ROLES, SignInRules
+from slotwise.store.accounts.auth_tokens import TokenPurpose, delete_tokens
+from slotwise.store.accounts.names import was_taken
+from slotwise.store.accounts.users import Membership, User, find_user, has_tableau_users
+from slotwise.tableau.users import SiteUser, UserCredentials, authenticate_user, is_own_token
+
+__all__ = ["UserCredentials", "sign_in", "sign_in_methods"]
+
+_WRONG = "Tableau did not accept this, or Slotwise does not serve that site."
+
+log = logging.getLogger(__name__)
+
+
+def sign_in_methods(backend: Backend) -> list[str]:
+    """The likeliest first."""
+    if backend.sign_in_rules().url is None:
+        return ["local"]
+    with backend.database.read() as connection:
+        is_used = has_tableau_users(connection)
+    return ["tableau", "token", "local"] if is_used else ["local", "tableau", "token"]
+
+
+def sign_in(
+    backend: Backend, credentials: UserCredentials, typed_site: str, visitor: Visitor
+) -> str:
+    """Gives a session's token."""
+    rules, credentials = (
+        backend.sign_in_rules(),
+        replace(credentials, name=normalize_name(credentials.name)),
+    )
+    sites = rules.match_sites(normalize_name(typed_site))
+    how = f"with a Tableau {'token' if credentials.is_token else 'password'}"
+    with throttled_sign_in(backend, visitor, credentials.name, how):
+        person = _ask_tableau(backend, rules, credentials, sites)
+    try:
+        with account_transaction(backend) as change:
+            user = _account(change, rules, person, sites)
+            return sessions.start_session(change.transaction, user, visitor, how, change.now)
+    except Forbidden as refused:
+        with account_transaction(backend) as change:
+            detail = f"{how}, from {visitor.address}: {refused}"
+            change.audit(ANONYMOUS_ACTOR, "sign_in_failed", person.name, detail)
+        raise
+
+
+def with_membership(
+    user: User, rules: SignInRules, site: str, person: SiteUser | None, now: Instant
+) -> User:
+    """With what Tableau has just said of them in one site. None: they are not there."""
+    others = tuple(it for it in rules.valid_memberships(user) if it.site != site)
+    if person is None:
+        return replace(user, memberships=others)
+    membership = Membership(site, rules.sites[site], person.id, person.site_role, now)
+    return replace(user, memberships=(*others, membership), tableau_email=person.email)
+
+
+def record_role_change(change: AccountTransaction, before: User, after: User, site: str) -> None:
+    """Other site roles of the same worth, such as two kinds of publisher, end no session."""
+    old, new = (_site_role(user, site) for user in (before, after))
+    if old and TABLEAU_ROLES.get(old, "none") != TABLEAU_ROLES.get(new, "none"):
+        delete_tokens(change.transaction, before.name, TokenPurpose.SESSION)
+        detail = f"in Tableau's site {site}: {old} -> {new or 'removed'}"
+        change.audit(SYSTEM_ACTOR, "change_role", before.name, detail)
+
+
+def _site_role(user: User, site: str) -> str:
+    return next((it.site_role for it in user.memberships if it.site == site), "")
+
+
+def _ask_tableau(
+    backend: Backend, rules: SignInRules, credentials: UserCredentials, sites: list[str]
+) -> SiteUser:
+    if not (rules.environment and sites and credentials.name and credentials.secret):
+        raise Unauthenticated(_WRONG)
+    if is_own_token(
+        credentials, tableau_environments(backend.snapshots.definitions().documents).values()
+    ):
+        raise Unauthenticated(
+            "Slotwise works with a token of this name or secret. Use one of your own."
+        )
+    try:
+        person = authenticate_user(
+            rules.environments[rules.environment], rules.sites[sites[0]], credentials
+        )
+    except ExecutorError as error:
+        log.warning("Tableau could not check a sign-in: %s", error)
+        raise Unavailable("Tableau cannot check this just now. Try again later.") from None
+    if person is None:
+        raise Unauthenticated(_WRONG)
+    return person
+
+
+def _account(
+    change: AccountTransaction, rules: SignInRules, person: SiteUser, sites: list[str]
+) -> User:
+    known = find_user(change.connection, person.name)
+    if not (_is_theirs(known, rules, person) if known else _is_free(change, person.name)):
+        raise Forbidden(
+            f"Tableau knows you as {person.name}, but here that name is, or was, someone else's, "
+            "or has been removed. Ask a Slotwise admin."
+        )
+    user = known or User(person.name, tableau_url=rules.url)
+    before = user = replace(user, tableau_url=rules.url, tableau_domain=person.domain)
+    for site in sites:
+        user = with_membership(user, rules, site, person, change.now)
+        record_role_change(change, before, user, site)
+    caller = rules.caller(user, change.now)
+    if caller is None or not (caller.is_admin or caller.roles):
+        raise Forbidden(
+            f"Your role in that Tableau site, {person.site_role}, brings none here. "
+            "A Slotwise admin can grant you one."
+        )
+    if known is None:
+        change.audit(user.name, "add_user", user.name, "Tableau")
+    return user
+
+
+def _is_theirs(user: User, rules: SignInRules, person: SiteUser) -> bool:
+    """An id shows that Tableau has only moved to another address. Two domains can share a name."""
+    if any(it.tableau_id == person.id for it in user.memberships):
+        return True
+    return user.tableau_url == rules.url and user.tableau_domain in (None, person.domain)
+
+
+def _is_free(change: AccountTransaction, name: str) -> bool:
+    """Tasks outlive their owner's account, so a name that was ever used stays closed."""
+    try:
+        is_usable = validate_name(name) == name
+    except ConfigError:
+        return False
+    return is_usable and not was_taken(change.connection, name)

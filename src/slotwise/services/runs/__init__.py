@@ -1,0 +1,1 @@
+"""Starting, cancelling and retrying runs, and reading their history."""

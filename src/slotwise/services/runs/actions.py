@@ -1,0 +1,141 @@
+"""Starting, cancelling and retrying runs, and catching up on those that an outage skipped."""
+
+from collections.abc import Collection, Sequence
+
+from slotwise.config.errors import config_error
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.runs import Run, Trigger
+from slotwise.services import access, names
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.runs import ad_hoc
+from slotwise.services.runs.history import get_visible_run
+from slotwise.services.runs.views import RunView, run_views
+from slotwise.store.audit import AuditEvent
+from slotwise.store.cluster.requests import Cancel, Retry, Start
+from slotwise.store.runs.search import get_runs, skipped_by_outages
+
+# A key is indexed with the run's site, name and actor, and PostgreSQL's entries hold 2,704 bytes.
+_MAX_KEYED_BYTES = 2600
+
+
+def run_now(backend: Backend, caller: Caller, patterns: Sequence[str]) -> list[RunView]:
+    return _start(backend, caller, patterns, "run", Trigger.MANUAL, None)
+
+
+def trigger(
+    backend: Backend, caller: Caller, patterns: Sequence[str], key: str | None
+) -> list[RunView]:
+    return _start(backend, caller, patterns, "trigger", Trigger.API, key)
+
+
+def cancel(backend: Backend, caller: Caller, run_id: int, *, release: bool) -> RunView:
+    run = _changeable_run(backend, caller, run_id, "cancel")
+    if release:
+        access.require_admin(caller, "release a slot whose job may still be running")
+    audit_event = _deed(caller, "release" if release else "cancel", run)
+    backend.ask(caller, Cancel(run_id, release), [audit_event])
+    return _views(backend, caller, [run_id])[0]
+
+
+def retry(backend: Backend, caller: Caller, run_id: int) -> RunView:
+    run = _changeable_run(backend, caller, run_id, "retry")
+    # It may have changed hands since that run.
+    if work := backend.snapshots.definitions().setup.find(run.name):
+        access.require_change(caller, work, "retry")
+    elif run.ad_hoc and ad_hoc.is_limited_to_own_content(caller, run.site):
+        ad_hoc.find_task_content(backend, caller, run.ad_hoc)
+    return run_again(backend, caller, [run], Trigger.MANUAL)[0]
+
+
+def run_again(
+    backend: Backend, caller: Caller, runs: Sequence[Run], trigger: Trigger
+) -> list[RunView]:
+    """For runs that the caller is known to be allowed to change."""
+    action = "catch_up" if trigger is Trigger.CATCH_UP else "retry"
+    request = Retry(tuple(run.id for run in runs), trigger)
+    return _views(
+        backend, caller, backend.ask(caller, request, (_deed(caller, action, it) for it in runs))
+    )
+
+
+def _start(
+    backend: Backend,
+    caller: Caller,
+    patterns: Sequence[str],
+    verb: str,
+    trigger: Trigger,
+    key: str | None,
+) -> list[RunView]:
+    wanted = names.expand_to_run(backend.snapshots.definitions().setup, caller, patterns)
+    for work in wanted:
+        access.require_change(caller, work, verb)
+        if key and len(f"{work.site}{work.name}{caller.name}{key}".encode()) > _MAX_KEYED_BYTES:
+            cause = "the key and the names of the task and the caller are too long together"
+            raise config_error(cause, "Use a shorter key.", at=("key",))
+    request = Start(tuple(work.name for work in wanted), trigger, key)
+    detail = f"key {key}" if key else ""
+    audit_events = (AuditEvent(caller.name, verb, work.name, work.site, detail) for work in wanted)
+    return _views(backend, caller, backend.ask(caller, request, audit_events))
+
+
+def _changeable_run(backend: Backend, caller: Caller, run_id: int, verb: str) -> Run:
+    with backend.database.read() as connection:
+        run = get_visible_run(connection, caller, run_id)
+    access.require_change(caller, run, verb)
+    return run
+
+
+def _deed(caller: Caller, action: str, run: Run) -> AuditEvent:
+    return AuditEvent(caller.name, action, run.name, run.site, f"run {run.id}")
+
+
+def _views(backend: Backend, caller: Caller, run_ids: Sequence[int]) -> list[RunView]:
+    with backend.database.read() as connection:
+        runs = get_runs(connection, run_ids)
+    return run_views(backend, caller, runs)
+
+
+def preview_catch_up(
+    backend: Backend,
+    caller: Caller,
+    since: Instant | None = None,
+    site: str | None = None,
+    environment: str | None = None,
+) -> list[RunView]:
+    setup = backend.snapshots.definitions().setup
+    if site is not None:
+        names.require_site(setup, caller, site)
+    if environment is not None:
+        names.require_environment(setup, environment)
+    runs = _outstanding(backend, caller, since, environment)
+    return run_views(backend, caller, [run for run in runs if site in (None, run.site)])
+
+
+def catch_up(backend: Backend, caller: Caller, run_ids: Collection[int]) -> list[RunView]:
+    """Run those of the previewed runs that nothing has made up for meanwhile."""
+    chosen = set(run_ids)
+    runs = [run for run in _outstanding(backend, caller, None, None) if run.id in chosen]
+    for run in runs:
+        access.require_change(caller, run, "catch up")
+    return run_again(backend, caller, runs, Trigger.CATCH_UP) if runs else []
+
+
+def _outstanding(
+    backend: Backend, caller: Caller, since: Instant | None, environment: str | None
+) -> list[Run]:
+    """Work that has since been deleted or disabled is no longer wanted."""
+    setup = backend.snapshots.definitions().setup
+    board = backend.snapshots.latest().board
+    with backend.database.read() as connection:
+        skipped = skipped_by_outages(connection, since)
+    return [
+        run
+        for run in skipped
+        if (work := setup.find(run.name))
+        and work.enabled
+        and not board.is_orphan(run)
+        and access.sees(caller, run)
+        and access.sees(caller, work)
+        and (environment is None or names.runs_in(setup, work, environment))
+    ]

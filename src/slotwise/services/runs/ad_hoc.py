@@ -1,0 +1,119 @@
+"""Run now on Tableau content that has no task."""
+
+from dataclasses import replace
+from typing import Literal
+
+from slotwise.config.errors import config_error, quoted, suggestion
+from slotwise.config.fields import values
+from slotwise.config.fields.model import validate_as
+from slotwise.config.keys import Key
+from slotwise.config.resolve import resolve
+from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
+from slotwise.core.model.refusals import NotFound, Unavailable
+from slotwise.core.model.setup import Setup, Task
+from slotwise.services import access
+from slotwise.services.access import Caller, Forbidden, Role
+from slotwise.services.backend import Backend
+from slotwise.services.runs.views import RunView, run_views
+from slotwise.services.tableau import content
+from slotwise.services.tableau.sites import tableau_environment
+from slotwise.store.audit import AuditEvent
+from slotwise.store.cluster.requests import StartAdHoc
+from slotwise.store.runs.search import get_runs
+from slotwise.tableau import wire
+from slotwise.tableau.content import Target
+
+MAX_NAME_CHARS = 2 * values.MAX_NAME_CHARS + 1  # as long as a task's may be
+
+
+def run_content(
+    backend: Backend,
+    caller: Caller,
+    site: str,
+    environment: str | None,
+    target: Target,
+    mode: Literal["full", "incremental"] | None,
+) -> RunView:
+    site = values.read_at("site", values.work_name, site)
+    _require_runner(caller, site)
+    definitions = backend.snapshots.definitions()
+    setup, documents = definitions.setup, definitions.documents
+    environment = environment or _only_environment(setup, site)
+    _refuse_other_name(backend, setup, environment, site)
+    if target.type == "flow" and mode is None:
+        hint = "A full run of a flow that appends rows would add them twice."
+        raise config_error("say whether the flow's run is full or incremental", hint, at=("mode",))
+    work = validate_as(
+        WORK_BY_KIND_KEY[target.type], {target.type: target.text, "mode": mode}
+    ).body()
+    target = Target(target.type, work[target.type])
+
+    name, place = _name(site, environment, target, mode), Key("environment", environment)
+    body = {**work, "environment": environment, "owner": caller.name}
+    task = resolve({place: documents[place], Key("task", name): body}).tasks[name]
+    if found := find_task_content(backend, caller, task):
+        task = replace(task, target=_shared_target(setup, task, target, found))
+    run_id = backend.ask(caller, StartAdHoc(task), [AuditEvent(caller.name, "run", name, site)])
+    with backend.database.read() as connection:
+        runs = get_runs(connection, [run_id])
+    return run_views(backend, caller, runs)[0]
+
+
+def find_task_content(backend: Backend, caller: Caller, task: Task) -> wire.Content | None:
+    """Refuses what a member does not own. For others, an outage is left to the run to meet."""
+    target = Target(kind_key := kind_key_of(task.work), task.work[kind_key])
+    try:
+        return content.find_content(backend, caller, task.environment, task.site, target)
+    except Unavailable:
+        if is_limited_to_own_content(caller, task.site):
+            raise
+        return None
+
+
+def is_limited_to_own_content(caller: Caller, site: str) -> bool:
+    return not caller.is_admin and caller.roles.get(site) is not Role.MANAGER
+
+
+def _require_runner(caller: Caller, site: str) -> None:
+    if not access.knows_site(caller, site):
+        raise NotFound(f"There is no site {quoted(site)}.")
+    if not caller.is_admin and caller.roles[site] is Role.VIEWER:
+        raise Forbidden(f"Only members and managers of {site} may run its content.")
+
+
+def _only_environment(setup: Setup, site: str) -> str:
+    names = sorted(name for name, it in setup.environments.items() if it.type == "tableau")
+    if not names:
+        raise NotFound("There is no Tableau environment.")
+    if len(names) > 1:
+        cause = f"{quoted(site)} could be on any of {len(names)} Tableau environments"
+        raise config_error(cause, f"Name one of: {', '.join(names)}.", at=("environment",))
+    return names[0]
+
+
+def _refuse_other_name(backend: Backend, setup: Setup, environment: str, site: str) -> None:
+    """A site need not be in the set-up, but under a second name it would escape its limits."""
+    spec = tableau_environment(backend, environment)
+    if site not in setup.sites:
+        url = spec.content_url(site).lower()
+        if same := sorted(it for it in setup.sites if spec.content_url(it).lower() == url):
+            hint = suggestion(site, same, f"Here it is called {quoted(same[0])}.")
+            raise config_error(f"unknown site {quoted(site)}", hint, at=("site",))
+
+
+def _name(site: str, environment: str, target: Target, mode: str | None) -> str:
+    """A task's name has one slash. Runs of one name are coalesced, so it spells out the work."""
+    what = f"{target.type}-incremental" if mode == "incremental" else target.type
+    name = f"{site}/{environment}/{what}/{target.text}"
+    if len(name) > MAX_NAME_CHARS:
+        raise config_error("the path is too long", "Give the content's id.", at=(target.type,))
+    return name
+
+
+def _shared_target(setup: Setup, task: Task, typed: Target, found: wire.Content) -> str:
+    """That of a task on the same content, which may name it in another way."""
+    own = task.target or ""
+    prefix, tail = own.removesuffix(typed.text), f"/{found.project_name}/{found.name}"
+    taken = {it.target for it in setup.tasks.values() if it.target and it.target.startswith(prefix)}
+    likely = [own, prefix + found.id, *sorted(it for it in taken if it.endswith(tail))]
+    return next((it for it in (*likely, prefix + found.name) if it in taken), own)

@@ -1,0 +1,237 @@
+"""Reading runs: the list, one run in full, its result and output, and past durations."""
+
+from dataclasses import replace
+
+from slotwise.config.errors import quoted
+from slotwise.core.model.runs import ENDED, AttemptRecord, Reason, Run, Status
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.runs.views import RunView, run_views
+from slotwise.services.views import Time, View
+from slotwise.store.db.database import Connection
+from slotwise.store.runs.outputs import outputs_of
+from slotwise.store.runs.search import RunFilter, find_runs, search_floor, steps_of
+from slotwise.store.runs.storage import get_run
+
+# How long each may wait for a new forecast.
+LIST_FORECAST_TIMEOUT_S = 0.2
+WHY_FORECAST_TIMEOUT_S = 2.0
+
+MAX_SEARCHED = 50_000
+
+
+class RunPage(View):
+    runs: list[RunView]
+    next_before: int | None
+    searched_back_to: Time | None  # if the search stopped short of a full page
+
+
+class AttemptView(View):
+    number: int
+    node: str | None
+    job_id: str | None
+    link: str | None
+    sent_at: Time
+    began_at: Time | None
+    ended_at: Time | None
+    stop_asked_at: Time | None
+    reason: Reason | None
+    detail: str
+
+
+class TimeSpent(View):
+    """From being queued to its end, or to now."""
+
+    waited_s: float  # in Slotwise's queue, between attempts too
+    remote_wait_s: float  # in the environment's own queue
+    ran_s: float
+
+
+class RunDetail(RunView):
+    ad_hoc: bool  # of content that has no task
+    time_spent: TimeSpent
+    attempts: list[AttemptView]
+    steps: list[RunView]  # of a chain
+    work: RunView | None  # the run that does a coalesced run's work
+
+
+class Result(View):
+    """What has come of a request. `work` is the run asked about, or the one it points to."""
+
+    run_id: int
+    ended: bool
+    succeeded: bool
+    work: RunView
+
+
+class Output(View):
+    run_id: int
+    name: str
+    attempt: int
+    text: str
+
+
+class Logs(View):
+    ended: bool
+    outputs: list[Output]
+
+
+def list_runs(backend: Backend, caller: Caller, wanted: RunFilter, limit: int) -> list[RunView]:
+    with backend.database.read() as connection:
+        runs = find_runs(connection, wanted, access.reach(caller), limit)
+    return run_views(backend, caller, runs, LIST_FORECAST_TIMEOUT_S)
+
+
+def run_filter_for(backend: Backend, name: str) -> RunFilter:
+    """The present task's or chain's, without those of a deleted one that had its name."""
+    first_run_id = backend.snapshots.latest().board.task_state(name).first_run_id
+    return RunFilter(name=name, from_id=first_run_id)
+
+
+def page_of_runs(
+    backend: Backend,
+    caller: Caller,
+    wanted: RunFilter,
+    limit: int,
+    most_searched: int = MAX_SEARCHED,
+) -> RunPage:
+    """Quick whatever the filter: a search that finds little stops, and says where."""
+    reach = access.reach(caller)
+    by_status_alone = reach is None and wanted == RunFilter(
+        statuses=wanted.statuses, since=wanted.since, before_id=wanted.before_id
+    )
+    with backend.database.read() as connection:
+        floor = None if by_status_alone else search_floor(connection, wanted, reach, most_searched)
+        bounded = replace(wanted, from_id=floor.id if floor else None)
+        runs = find_runs(connection, bounded, reach, limit + 1)
+    is_full = len(runs) > limit
+    last = runs[limit - 1] if is_full else floor
+    return RunPage(
+        runs=run_views(backend, caller, runs[:limit]),
+        next_before=last.id if last else None,
+        searched_back_to=floor.queued_at if floor and not is_full else None,
+    )
+
+
+def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
+    with backend.database.read() as connection:
+        run = get_visible_run(connection, caller, run_id)
+        work = _work_of(connection, run)
+        steps = [step for step in steps_of(connection, work.id) if access.sees(caller, step)]
+    own, work_view, *step_views = run_views(
+        backend, caller, [run, work, *steps], WHY_FORECAST_TIMEOUT_S
+    )
+    return RunDetail(
+        **dict(own),
+        ad_hoc=run.ad_hoc is not None,
+        time_spent=_time_spent(run, backend.database.now()),
+        attempts=[_attempt_view(number, each) for number, each in enumerate(run.attempts, 1)],
+        steps=step_views,
+        work=None if work is run else work_view,
+    )
+
+
+def has_ended(backend: Backend, caller: Caller, run_id: int) -> bool:
+    """Whether `get_result` is final. It reads rows alone, so it is cheap to ask often."""
+    with backend.database.read() as connection:
+        return _work_of(connection, get_visible_run(connection, caller, run_id)).status in ENDED
+
+
+def get_result(backend: Backend, caller: Caller, run_id: int) -> Result:
+    with backend.database.read() as connection:
+        work = _work_of(connection, get_visible_run(connection, caller, run_id))
+    [view] = run_views(backend, caller, [work])
+    return Result(run_id=run_id, ended=work.status in ENDED, succeeded=work.did_work, work=view)
+
+
+def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
+    """Of each attempt; for a chain, of each step's."""
+    with backend.database.read() as connection:
+        work = _work_of(connection, get_visible_run(connection, caller, run_id))
+        runs = [work, *(_work_of(connection, step) for step in steps_of(connection, work.id))]
+        outputs = [
+            output
+            for run in runs
+            if access.sees(caller, run)
+            for output in _outputs(connection, run)
+        ]
+    return Logs(ended=work.status in ENDED, outputs=outputs)
+
+
+def get_visible_run(connection: Connection, caller: Caller, run_id: int) -> Run:
+    return access.require_visible(caller, get_run(connection, run_id), f"run {run_id}")
+
+
+def _work_of(connection: Connection, run: Run) -> Run:
+    """A run is only ever coalesced into a live one, so the trail cannot loop."""
+    while run.coalesced_into and (target := get_run(connection, run.coalesced_into)):
+        run = target
+    return run
+
+
+def _outputs(connection: Connection, run: Run) -> list[Output]:
+    texts = outputs_of(connection, run.id)
+    return [
+        Output(run_id=run.id, name=run.name, attempt=number, text=texts[attempt.id])
+        for number, attempt in enumerate(run.attempts, 1)
+        if texts.get(attempt.id)
+    ]
+
+
+def _time_spent(run: Run, now: float) -> TimeSpent:
+    end = run.ended_at or now
+    remote_wait_s, ran_s = 0.0, end - (run.started_at or end) if run.progress else 0.0
+    for attempt in run.attempts:
+        until = attempt.ended_at or end
+        began_at = attempt.began_at or until
+        remote_wait_s += max(began_at - attempt.sent_at, 0.0)
+        ran_s += max(until - max(began_at, attempt.sent_at), 0.0)
+    waited_s = max(end - run.queued_at - remote_wait_s - ran_s, 0.0)
+    return TimeSpent(waited_s=waited_s, remote_wait_s=remote_wait_s, ran_s=ran_s)
+
+
+def _attempt_view(number: int, attempt: AttemptRecord) -> AttemptView:
+    return AttemptView(
+        number=number,
+        node=attempt.node,
+        job_id=None if attempt.node else attempt.job_id,
+        link=attempt.handle.get("link"),
+        sent_at=attempt.sent_at,
+        began_at=attempt.began_at,
+        ended_at=attempt.ended_at,
+        stop_asked_at=attempt.stop_asked_at,
+        reason=attempt.reason,
+        detail=attempt.detail,
+    )
+
+
+class DurationView(View):
+    run_id: int
+    status: Status
+    ended_at: Time
+    duration_s: float
+
+
+def past_durations(backend: Backend, caller: Caller, name: str, limit: int) -> list[DurationView]:
+    """Of the latest runs that succeeded or failed, oldest first."""
+    work = backend.snapshots.definitions().setup.find(name)
+    access.require_visible(caller, work, f"task or chain {quoted(name)}")
+    wanted = replace(run_filter_for(backend, name), statuses=(Status.SUCCEEDED, Status.FAILED))
+    with backend.database.read() as connection:
+        runs = find_runs(connection, wanted, access.reach(caller), limit)
+    return [
+        DurationView(
+            run_id=run.id,
+            status=run.status,
+            ended_at=run.ended_at,
+            duration_s=max(0.0, run.ended_at - began_at),
+        )
+        for run in reversed(runs)
+        if (began_at := _began_at(run)) is not None and run.ended_at is not None
+    ]
+
+
+def _began_at(run: Run) -> float | None:
+    """Earlier attempts, and the wait in Tableau's own queue, are not the work."""
+    return run.attempts[-1].began_at if run.attempts else run.started_at

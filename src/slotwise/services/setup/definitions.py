@@ -1,0 +1,117 @@
+"""Applying a file, and printing the set-up as one."""
+
+from collections.abc import Callable, Sequence
+
+from slotwise.config.file.export import export
+from slotwise.config.file.reader import SourceFile, read_file
+from slotwise.config.keys import Documents
+from slotwise.config.planning import Change, ChangeDescription, FieldChange, describe_change, plan
+from slotwise.core.model.refusals import Conflict, Outdated, Unavailable
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.operations.controls import server_state
+from slotwise.services.setup.edit_rules import redact
+from slotwise.services.views import View
+from slotwise.store.audit import AuditEvent
+from slotwise.store.cluster.requests import Edit
+
+_MAX_PLANS = 10
+
+
+class ChangeView(View):
+    action: str  # add, change or delete
+    section: str
+    name: str
+    fields: list[FieldChange]
+    inheriting_sites: list[str]  # those that a changed default limit reaches
+
+
+def apply_file(
+    backend: Backend, caller: Caller, data: bytes, *, prune: bool, dry_run: bool
+) -> list[ChangeView]:
+    access.require_admin(caller, "apply a file")
+    file = read_file(data)
+
+    def planner(current: Documents) -> list[Change]:
+        changes = plan(current, file, prune=prune)
+        if not dry_run:
+            refuse_new_work_while_off(backend, caller, changes)
+        return changes
+
+    return edit(backend, caller, planner, dry_run=dry_run)
+
+
+def apply_at_start(backend: Backend, caller: Caller, file: SourceFile) -> list[ChangeView]:
+    """Even when switched off: a node must come up for anyone to switch it on."""
+    access.require_admin(caller, "apply a file")
+    return edit(backend, caller, lambda current: plan(current, file, prune=False))
+
+
+def export_file(backend: Backend, caller: Caller) -> str:
+    access.require_admin(caller, "export the set-up")
+    return export(backend.snapshots.definitions().documents)
+
+
+def edit(
+    backend: Backend,
+    caller: Caller,
+    planner: Callable[[Documents], list[Change]],
+    *,
+    dry_run: bool = False,
+) -> list[ChangeView]:
+    """The leader takes an edit only if nothing was changed after it was planned."""
+    for _ in range(_MAX_PLANS):
+        current = backend.snapshots.definitions()
+        changes = planner(current.documents)
+        if not changes:
+            return []
+        views, audit_events = _describe(caller, current.documents, changes)
+        if dry_run:
+            return views
+        request = Edit([(*key, after) for key, _, after in changes], current.revision)
+        try:
+            backend.ask(caller, request, audit_events)
+        except Outdated:
+            continue
+        return views
+    raise Conflict("Others kept changing the set-up meanwhile, so nothing was applied. Try again.")
+
+
+def refuse_new_work_while_off(backend: Backend, caller: Caller, changes: Sequence[Change]) -> None:
+    adds_work = any(key.section in ("task", "chain") and old is None for key, old, _ in changes)
+    if adds_work and server_state(backend, caller).switched_off:
+        raise Unavailable(
+            "Slotwise is switched off, so no task can be created and nothing was applied. "
+            "Run `slotwise switch on` first."
+        )
+
+
+def _describe(
+    caller: Caller, current: Documents, changes: Sequence[Change]
+) -> tuple[list[ChangeView], list[AuditEvent]]:
+    """The changes for the caller, and for the audit log."""
+    merged = {**current, **{key: after for key, _, after in changes}}
+    result = {key: body for key, body in merged.items() if body is not None}
+    views, audit_events = [], []
+    for change in changes:
+        key, description = change.key, describe_change(change, result)
+        seen = description if caller.is_admin else _redacted_description(caller, change)
+        views.append(
+            ChangeView(
+                action=description.action,
+                section=key.section,
+                name=key.name,
+                fields=seen.fields,
+                inheriting_sites=description.inheriting_sites,
+            )
+        )
+        action, detail = f"{description.action}_{key.section}", map(str, description.fields)
+        audit_events.append(AuditEvent(caller.name, action, key.name, key.site, "\n".join(detail)))
+    return views, audit_events
+
+
+def _redacted_description(caller: Caller, change: Change) -> ChangeDescription:
+    """The caller is told of no value that reading the document would hide."""
+    before, after = (body and redact(caller, change.key, body) for body in change[1:])
+    return describe_change(Change(change.key, before, after), {})

@@ -1,0 +1,243 @@
+"""Who may read and change which keys of the set-up.
+
+An edit is judged on what it changes, so nobody needs the right to set what they leave alone.
+Only what is listed here is open to others than admins: a new key, kind or section starts closed.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from slotwise.config.errors import Problem, quoted, raise_any, suggestion
+from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.planning import Change
+from slotwise.config.settings.notifications import is_email
+from slotwise.config.tasks import step_tasks
+from slotwise.config.work import Subscription, kind_key_of
+from slotwise.core.model.refusals import NotFound
+from slotwise.services import access
+from slotwise.services.access import Caller, Forbidden, Role
+from slotwise.services.backend import Backend
+from slotwise.services.tableau import content
+from slotwise.tableau.content import Target
+
+HIDDEN = "(hidden)"
+WORK_SECTIONS = ("task", "chain")
+
+_OWNER_KEYS = frozenset({"schedule", "enabled", "description", "timeout", "retries", "retry_delay"})
+_MANAGER_KEYS = frozenset({"priority", "ready_by", "owner"})
+_SECRET_KEYS = frozenset({"env", "conf"})  # people paste passwords into their values
+_CHAIN = "steps"
+_REFRESH_KEYS = frozenset({"environment", "datasource", "workbook", "mode"})
+# By the key that marks a kind of work, the keys that say what it does and where.
+_OPEN_WORK = {
+    "datasource": _REFRESH_KEYS,
+    "workbook": _REFRESH_KEYS,
+    "flow": frozenset({"environment", "flow", "mode", "outputs", "parameters"}),
+    "subscription": frozenset({"environment", "subscription"}),
+    _CHAIN: frozenset({_CHAIN}),
+}
+
+
+class KeyForbidden(Forbidden):
+    """A refusal that a form can show beside the field."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+@dataclass(frozen=True, slots=True)
+class _Work:
+    name: str
+    site: str
+    owner: str | None
+
+
+def require_readable(caller: Caller, key: Key, body: Body | None) -> Body:
+    """What is hidden gets the very answer of what does not exist."""
+    if key.site is None and key.section != "schedule":
+        access.require_admin(caller, f"read or change {_plural(key)}")
+    if body is None or not _sees(caller, key, body):
+        raise NotFound(f"There is no {key.section} {quoted(key.name)}.")
+    if key.section == "site":
+        access.require_manager(caller, key.name, "read the addresses of")
+    return body
+
+
+def require_changeable(caller: Caller, key: Key, body: Body | None) -> None:
+    """Whether the caller may edit this document at all or, with no `body`, create it."""
+    if key.site is None or key.section not in (*WORK_SECTIONS, "site"):
+        access.require_admin(caller, f"change {_plural(key)}")
+    elif not access.knows_site(caller, key.site):
+        raise NotFound(f"There is no site {quoted(key.site)}.")
+    elif key.section == "site":
+        access.require_manager(caller, key.site, "change")
+    elif body is not None:
+        access.require_change(caller, _work(key, body), "change")
+    elif not may_create_work(caller, key.site):
+        raise Forbidden(f"Only members and managers of {key.site} may create a {key.section}.")
+
+
+def may_create_work(caller: Caller, site: str) -> bool:
+    return _manages(caller, site) or caller.roles.get(site) is Role.MEMBER
+
+
+def may_set(caller: Caller, site: str, kind_key: str, name: str) -> bool:
+    """Of one key in a task or chain that the caller may change. A chain's mark is `steps`."""
+    if caller.is_admin or name in _OWNER_KEYS or name in _OPEN_WORK.get(kind_key, ()):
+        return True
+    return name in _MANAGER_KEYS and _manages(caller, site)
+
+
+def redact(caller: Caller, key: Key, body: Body) -> Body:
+    if caller.is_admin or key.section != "task":
+        return body
+    return body | {name: dict.fromkeys(body[name], HIDDEN) for name in _SECRET_KEYS & body.keys()}
+
+
+def fill_in_body(caller: Caller, key: Key, before: Body | None, typed: Body) -> Body:
+    """`typed`, with what the caller cannot give: hidden values, and a member's own name."""
+    if caller.is_admin or key.section not in WORK_SECTIONS:
+        return typed
+    if before is None:
+        is_settled = _manages(caller, key.site or "") or typed.get("owner") is not None
+        return typed if is_settled else {**typed, "owner": caller.name}
+    seen, veiled = redact(caller, key, before), sorted(_SECRET_KEYS & before.keys())
+    for name in veiled:
+        # Held against the stored values instead, a guess at them would be confirmed.
+        if typed.get(name) != seen[name]:
+            raise _admins_only(name)
+    return typed | {name: before[name] for name in veiled}
+
+
+def authorize_edit(backend: Backend, caller: Caller, current: Documents, change: Change) -> None:
+    """For a document that `require_changeable` has let through."""
+    key, before, after = change.key, change.before or {}, change.after
+    if caller.is_admin:
+        return
+    if key.section == "site":
+        _authorize_site(change)
+    elif after is not None:
+        _authorize_keys(caller, change, before, after)
+        _authorize_rendering(before, after)
+        if _manages(caller, key.site or ""):
+            return
+        if key.section == "chain":
+            raise_any(_foreign_steps(caller, current, key, before, after))
+        else:
+            _authorize_content(backend, caller, key, before, after)
+
+
+def redact_problems(
+    caller: Caller, current: Documents, edited: Key, problems: Iterable[Problem]
+) -> Iterator[Problem]:
+    """The problems of an edit, less the names of other documents that the caller cannot see."""
+    for problem in problems:
+        match problem.path:
+            case ("sites", str(site), "tasks" | "chains" as sections, str(name), *_):
+                other = Key(sections.removesuffix("s"), f"{site}/{name}")
+                if other != edited and not _sees(caller, other, current.get(other, {})):
+                    cause = f"someone else's {other.section} depends on this"
+                    yield Problem((), None, cause, f"Ask a manager of {edited.site}.")
+                    continue
+        yield problem
+
+
+def _authorize_site(change: Change) -> None:
+    if change.before is None or change.after is None:
+        raise Forbidden("Only an admin may create or delete a site.")
+    if others := _changed(change.before, change.after) - {"notify"}:
+        raise _admins_only(min(others))
+    old, new = (set(body.get("notify", ())) for body in (change.before, change.after))
+    if not all(map(is_email, old ^ new)):
+        raise KeyForbidden("notify", "Only an admin may set an address other than e-mail.")
+
+
+def _authorize_keys(caller: Caller, change: Change, before: Body, after: Body) -> None:
+    site, changed = change.key.site or "", _changed(before, after)
+    if change.before is None and access.is_owner(caller, after.get("owner")):
+        changed.discard("owner")
+    # Both marks count, or a command could be replaced by work that is open.
+    kind_keys = {
+        _CHAIN if _CHAIN in body else kind_key_of(body) for body in (before, after) if body
+    }
+    for name in sorted(changed):
+        if all(may_set(caller, site, kind_key, name) for kind_key in kind_keys):
+            continue
+        if name in _MANAGER_KEYS:
+            raise KeyForbidden(name, f"Only a manager of {site} may set `{name}`.")
+        raise _admins_only(name)
+
+
+def _authorize_rendering(before: Body, after: Body) -> None:
+    """With the service account's rows, an admin decides what is shown and who gets it."""
+    is_open = after.get("subscription", {}).get("render_as") != "service_account"
+    if not (is_open or _changed(before, after).isdisjoint(_OPEN_WORK["subscription"])):
+        message = "Only an admin may change what is rendered as the service account, or for whom."
+        raise KeyForbidden("subscription", message)
+
+
+def _foreign_steps(
+    caller: Caller, current: Documents, chain: Key, before: Body, after: Body
+) -> Iterator[Problem]:
+    """Others' tasks that a manager put in the chain may stay."""
+    allowed = Counter(name for step in before.get(_CHAIN, ()) for name in step_tasks(step))
+    own = {
+        key.name.partition("/")[2]
+        for key, body in current.items()
+        if key.section == "task" and key.site == chain.site and _sees(caller, key, body)
+    }
+    for index, step in enumerate(after[_CHAIN]):
+        for name in step_tasks(step):
+            allowed[name] -= 1
+            if name not in own and allowed[name] < 0:
+                hint = suggestion(name, sorted(own), "A member chains only their own tasks.")
+                yield Problem((_CHAIN, index), None, f"you have no task {quoted(name)}", hint)
+
+
+def _authorize_content(
+    backend: Backend, caller: Caller, key: Key, before: Body, after: Body
+) -> None:
+    """If Tableau cannot be asked, the refusal for that stops the edit too."""
+    kind_key = kind_key_of(after)
+    changed = _changed(before, after)
+    # A task may have been given to a member whose content it is not, or no longer is.
+    is_scheduled_anew = "schedule" in changed and "schedule" in after
+    if kind_key not in _OPEN_WORK or not (is_scheduled_anew or changed & set(_OPEN_WORK[kind_key])):
+        return
+    place = after["environment"], key.site or ""
+    try:
+        if kind_key == "subscription":
+            subscription = Subscription.model_validate(after[kind_key])
+            content.require_own_workbook(backend, caller, *place, subscription)
+        else:
+            content.find_content(backend, caller, *place, Target(kind_key, after[kind_key]))
+    except (NotFound, Forbidden) as refusal:
+        raise KeyForbidden(kind_key, str(refusal)) from None
+
+
+def _sees(caller: Caller, key: Key, body: Body) -> bool:
+    if key.section in WORK_SECTIONS:
+        return access.sees(caller, _work(key, body))
+    return key.site is None or access.knows_site(caller, key.site)
+
+
+def _manages(caller: Caller, site: str) -> bool:
+    return access.may_change(caller, _Work("", site, None))
+
+
+def _work(key: Key, body: Body) -> _Work:
+    return _Work(key.name, key.site or "", body.get("owner"))
+
+
+def _changed(before: Body, after: Body) -> set[str]:
+    return {name for name in before | after if before.get(name) != after.get(name)}
+
+
+def _admins_only(name: str) -> KeyForbidden:
+    return KeyForbidden(name, f"Only an admin may set `{name}` here.")
+
+
+def _plural(key: Key) -> str:
+    return "the settings" if key == SETTINGS else f"{key.section}s"

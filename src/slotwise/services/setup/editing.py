@@ -1,0 +1,128 @@
+"""Reading, saving and deleting one document of the set-up.
+
+A version stands for one document alone, so only an edit of that document outdates it.
+"""
+
+from collections.abc import Callable
+
+from slotwise.config.documents import canonical_body, clean_key
+from slotwise.config.errors import ConfigError, quoted
+from slotwise.config.fields.model import as_mapping
+from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.planning import Change, plan_edit
+from slotwise.core.model.refusals import Conflict, Outdated
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.setup import definitions, edit_rules
+from slotwise.services.setup.definitions import ChangeView
+from slotwise.store.runs.search import load_document
+
+_NEVER_WRITTEN = 0
+
+
+class NameTaken(Conflict):
+    def __init__(self, key: Key) -> None:
+        super().__init__(f"The name {quoted(key.name)} is taken. Choose another.")
+
+
+def read_document(backend: Backend, caller: Caller, key: Key) -> tuple[Body, str]:
+    """The body as the caller may see it, and its version."""
+    key = clean_key(key)
+    body, version = _stored(backend, key)
+    body = edit_rules.require_readable(caller, key, body)
+    return edit_rules.redact(caller, key, body), version
+
+
+def require_changeable(backend: Backend, caller: Caller, key: Key) -> None:
+    """So that nobody fills in a form that they cannot save."""
+    _to_change(backend, caller, clean_key(key), None)
+
+
+def save_document(
+    backend: Backend,
+    caller: Caller,
+    key: Key,
+    raw_body: object,
+    version: str | None,
+    dry_run: bool = False,
+) -> list[ChangeView]:
+    """Replaces the document that was read at `version` or, with None, creates one."""
+    key = clean_key(key)
+
+    def planner(current: Documents) -> list[Change]:
+        if version is None:
+            before = None
+            edit_rules.require_changeable(caller, key, None)
+            if _is_taken(current, key):
+                raise NameTaken(key)
+        else:
+            before = _to_change(backend, caller, key, version)
+        after = canonical_body(
+            key, edit_rules.fill_in_body(caller, key, before, dict(as_mapping(raw_body)))
+        )
+        edit_rules.authorize_edit(backend, caller, current, Change(key, before, after))
+        edits: dict[Key, Body | None] = {key: after}
+        if key.site is not None and (site := Key("site", key.site)) not in current:
+            edits.setdefault(site, {})  # a site begins with its first task
+        changes = plan_edit(current, edits)
+        if not dry_run:
+            definitions.refuse_new_work_while_off(backend, caller, changes)
+        return changes
+
+    return definitions.edit(
+        backend, caller, _with_redacted_errors(caller, key, planner), dry_run=dry_run
+    )
+
+
+def delete_document(
+    backend: Backend, caller: Caller, key: Key, version: str | None = None, dry_run: bool = False
+) -> list[ChangeView]:
+    """With no version, whatever it holds now. What is still in use is refused."""
+    key = clean_key(key)
+
+    def planner(current: Documents) -> list[Change]:
+        before = _to_change(backend, caller, key, version)
+        edit_rules.authorize_edit(backend, caller, current, Change(key, before, None))
+        return plan_edit(current, {key: None})
+
+    return definitions.edit(
+        backend, caller, _with_redacted_errors(caller, key, planner), dry_run=dry_run
+    )
+
+
+def _stored(backend: Backend, key: Key) -> tuple[Body | None, str]:
+    with backend.database.read() as connection:
+        found = load_document(connection, key)
+    body, revision = found or ({} if key == SETTINGS else None, _NEVER_WRITTEN)
+    return body, str(revision)
+
+
+def _to_change(backend: Backend, caller: Caller, key: Key, version: str | None) -> Body:
+    """If it is newer than the set-up being planned on, the leader refuses that plan."""
+    stored, stored_version = _stored(backend, key)
+    body = edit_rules.require_readable(caller, key, stored)
+    edit_rules.require_changeable(caller, key, body)
+    if version not in (None, stored_version):
+        raise Outdated(f"Someone else has changed {key.name or 'the settings'} since you read it.")
+    return body
+
+
+def _is_taken(current: Documents, key: Key) -> bool:
+    is_work = key.section in edit_rules.WORK_SECTIONS
+    sections = edit_rules.WORK_SECTIONS if is_work else (key.section,)
+    return any(Key(section, key.name) in current for section in sections)
+
+
+def _with_redacted_errors(
+    caller: Caller, key: Key, planner: Callable[[Documents], list[Change]]
+) -> Callable[[Documents], list[Change]]:
+    def guarded(current: Documents) -> list[Change]:
+        try:
+            return planner(current)
+        except ConfigError as error:
+            if caller.is_admin:
+                raise
+            problems = edit_rules.redact_problems(caller, current, key, error.problems)
+            raise ConfigError(dict.fromkeys(problems)) from None
+
+    return guarded

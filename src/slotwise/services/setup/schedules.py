@@ -1,0 +1,171 @@
+"""The schedules, when one would fire, and how crowded the hours of the week are."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, time, timedelta
+from itertools import islice
+from zoneinfo import ZoneInfo
+
+from slotwise.config.fields.model import validate_as
+from slotwise.config.keys import SETTINGS, Documents, Key
+from slotwise.config.schedules import ScheduleSpec
+from slotwise.core.model.clock import HOUR, NEVER, Instant
+from slotwise.core.model.recurrence import Pattern
+from slotwise.core.model.setup import Recurrence, Task
+from slotwise.services import names
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.snapshots import Definitions, Snapshot
+from slotwise.services.views import Time, View
+
+PREVIEWED_FIRINGS = 8
+_DAYS, _HOURS = 7, 24
+
+
+class ScheduleView(View):
+    name: str
+    description: str
+    timezone: str
+    enabled: bool
+    serial: bool
+    next_firing_at: Time | None
+    tasks: int  # of those that the caller sees
+    chains: int
+
+
+class HourLoadView(View):
+    runs: int  # that other schedules queue in this hour
+    load: float  # their expected work, as a share of the hour's slots in the fullest environment
+    fires: bool  # the previewed schedule does
+
+
+class DayView(View):
+    day: date
+    hours: list[HourLoadView]
+
+
+class SchedulePreview(View):
+    description: str
+    timezone: str
+    firings: list[Time]
+    week: list[DayView]  # from today on, in the schedule's zone
+
+
+def list_schedules(backend: Backend, caller: Caller) -> list[ScheduleView]:
+    """Every caller may know them, to choose one."""
+    definitions, now = backend.snapshots.definitions(), backend.database.now()
+    visible = names.visible_work(definitions.setup, caller)
+    uses = Counter((work.schedule, isinstance(work, Task)) for work in visible)
+    views = []
+    for name, spec, pattern in _patterns(definitions):
+        views.append(
+            ScheduleView(
+                name=name,
+                description=pattern.describe(),
+                timezone=pattern.zone.key,
+                enabled=spec.enabled,
+                serial=spec.serial,
+                next_firing_at=next(_firings(pattern, now), None) if spec.enabled else None,
+                tasks=uses[name, True],
+                chains=uses[name, False],
+            )
+        )
+    return views
+
+
+def schedule_descriptions(backend: Backend, caller: Caller) -> dict[str, str]:
+    """For a form, which need not wait for every task to be counted."""
+    found = _patterns(backend.snapshots.definitions())
+    return {name: pattern.describe() for name, _, pattern in found}
+
+
+def preview_schedule(
+    backend: Backend, caller: Caller, raw_body: object, name: str | None = None
+) -> SchedulePreview:
+    """`name` is the stored schedule that this would replace. The counts name nobody."""
+    zone = default_zone(backend.snapshots.definitions().documents)
+    pattern, snapshot = (
+        validate_as(ScheduleSpec, raw_body).pattern(zone),
+        backend.snapshots.latest(),
+    )
+    today = datetime.fromtimestamp(snapshot.now, pattern.zone).date()
+    days = [today + timedelta(days=ahead) for ahead in range(_DAYS + 1)]
+    edges = _hour_edges(days, pattern.zone)
+    own = dict(_firings_by_hour(pattern, edges))
+    hours = [
+        HourLoadView(runs=runs, load=round(load, 3), fires=hour in own)
+        for hour, (runs, load) in enumerate(_crowding(snapshot, edges, without=name))
+    ]
+    return SchedulePreview(
+        description=pattern.describe(),
+        timezone=pattern.zone.key,
+        firings=list(islice(_firings(pattern, snapshot.now), PREVIEWED_FIRINGS)),
+        week=[
+            DayView(day=day, hours=hours[index * _HOURS : (index + 1) * _HOURS])
+            for index, day in enumerate(days[:_DAYS])
+        ],
+    )
+
+
+def default_zone(documents: Documents) -> str:
+    return str(documents.get(SETTINGS, {}).get("timezone", "UTC"))
+
+
+def _patterns(definitions: Definitions) -> Iterator[tuple[str, ScheduleSpec, Pattern]]:
+    for name in sorted(definitions.setup.schedules):
+        spec = validate_as(ScheduleSpec, definitions.documents[Key("schedule", name)])
+        yield name, spec, spec.pattern(default_zone(definitions.documents))
+
+
+def _firings(recurrence: Recurrence, after: Instant) -> Iterator[Instant]:
+    while (after := recurrence.next_after(after)) != NEVER:
+        yield after
+
+
+def _hour_edges(days: Sequence[date], zone: ZoneInfo) -> list[Instant]:
+    """By the wall clock, so an hour that it skips is empty, and one that it repeats is double."""
+    starts = (datetime.combine(day, time(hour), zone) for day in days for hour in range(_HOURS))
+    return [start.timestamp() for start in islice(starts, _DAYS * _HOURS + 1)]
+
+
+def _firings_by_hour(recurrence: Recurrence, edges: Sequence[Instant]) -> Iterator[tuple[int, int]]:
+    """Firings fall on whole seconds, so an hour's last is a second before its end."""
+    after = edges[0] - 1
+    while (first := recurrence.next_after(after)) < edges[-1]:
+        end = bisect_right(edges, first)
+        yield end - 1, recurrence.count(after, edges[end] - 1)
+        after = edges[end] - 1
+
+
+def _crowding(
+    snapshot: Snapshot, edges: Sequence[Instant], without: str | None
+) -> list[tuple[int, float]]:
+    setup = snapshot.setup
+    runs: Counter[int] = Counter()
+    loads: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for name, tasks in _tasks_by_schedule(snapshot).items():
+        if name == without:
+            continue
+        shares: defaultdict[str, float] = defaultdict(float)
+        for task in tasks:
+            queue = snapshot.board.queues[task.environment]
+            expected_s = queue.estimates.expected_s(task.name, task.site)
+            shares[task.environment] += expected_s / (queue.environment.slots * HOUR)
+        for hour, count in _firings_by_hour(setup.schedules[name].recurrence, edges):
+            runs[hour] += count * len(tasks)
+            for environment, share in shares.items():
+                loads[hour][environment] += count * share
+    return [(runs[hour], max(loads[hour].values(), default=0.0)) for hour in range(len(edges) - 1)]
+
+
+def _tasks_by_schedule(snapshot: Snapshot) -> dict[str, list[Task]]:
+    """A chain's tasks count in the hour in which the chain fires."""
+    setup, found = snapshot.setup, defaultdict(list)
+    for task in setup.tasks.values():
+        if schedule := setup.schedule_of(task.name):
+            found[schedule.name].append(task)
+    for chain in setup.chains.values():
+        if schedule := setup.schedule_of(chain.name):
+            found[schedule.name] += [setup.tasks[it] for step in chain.steps for it in step.tasks]
+    return found

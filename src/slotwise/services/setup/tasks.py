@@ -1,0 +1,174 @@
+"""The tasks and chains, with how each stands."""
+
+import heapq
+import unicodedata
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+from slotwise.config.errors import quoted
+from slotwise.core.board import Board
+from slotwise.core.lifecycle.health import is_stale
+from slotwise.core.model.clock import NEVER, Instant
+from slotwise.core.model.runs import Status
+from slotwise.core.model.setup import Chain, Kind, Task
+from slotwise.core.model.state import Pause, Scope
+from slotwise.services import access, names
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.snapshots import Snapshot
+from slotwise.services.views import Time, View
+from slotwise.store.runs.search import last_ended_runs
+
+
+@dataclass(frozen=True, slots=True)
+class TaskFilter:
+    site: str | None = None
+    name: str | None = None  # may hold * and ?
+    environment: str | None = None
+    stale: bool = False
+    after: str | None = None
+    search: str = ""  # words, each found in the name or the owner
+    chains: bool | None = None  # only chains, or only tasks
+    schedule: str | None = None
+    paused: bool = False
+    suspended: bool = False
+
+
+class LastRun(View):
+    id: int
+    status: Status
+    ended_at: Time
+
+
+class TaskView(View):
+    name: str
+    site: str
+    kind: Kind
+    environment: str | None
+    schedule: str | None
+    priority: int | None
+    owner: str | None
+    enabled: bool
+    paused: bool
+    paused_by: list[Scope]  # its name, its site or its environment
+    suspended: bool
+    stale: bool
+    next_firing_at: Time | None
+    succeeded_at: Time | None
+
+
+class TaskRow(TaskView):
+    last_run: LastRun | None
+
+
+class TaskPage(View):
+    total: int  # on all pages
+    rows: list[TaskRow]
+    has_more: bool
+
+
+def list_tasks(backend: Backend, caller: Caller, wanted: TaskFilter, limit: int) -> list[TaskView]:
+    return _page(backend.snapshots.latest(), caller, wanted, limit)[1]
+
+
+def page_of_tasks(backend: Backend, caller: Caller, wanted: TaskFilter, limit: int) -> TaskPage:
+    snapshot = backend.snapshots.latest()
+    total, views = _page(snapshot, caller, wanted, limit + 1)
+    rows = _with_last_runs(backend, snapshot.board, caller, views[:limit])
+    return TaskPage(total=total, rows=rows, has_more=len(views) > limit)
+
+
+def describe_task(backend: Backend, caller: Caller, name: str) -> TaskRow:
+    """Of a task or a chain. One that was just saved is found, however old the picture is."""
+    setup = backend.snapshots.definitions().setup
+    work = access.require_visible(caller, setup.find(name), f"task or chain {quoted(name)}")
+    snapshot = backend.snapshots.latest()
+    current = replace(setup, cutovers=snapshot.setup.cutovers)
+    view = _view(replace(snapshot, setup=current), work, {})
+    return _with_last_runs(backend, snapshot.board, caller, [view])[0]
+
+
+def _page(
+    snapshot: Snapshot, caller: Caller, wanted: TaskFilter, limit: int
+) -> tuple[int, list[TaskView]]:
+    found = _matching(snapshot, caller, wanted)
+    later = (work for work in found if work.name > (wanted.after or ""))
+    next_firings: dict[str, Instant] = {}  # by schedule
+    first = heapq.nsmallest(limit, later, key=attrgetter("name"))
+    return len(found), [_view(snapshot, work, next_firings) for work in first]
+
+
+def _matching(snapshot: Snapshot, caller: Caller, wanted: TaskFilter) -> list[Task | Chain]:
+    """One pass for each filter that is set, since most are not."""
+    setup, board = snapshot.setup, snapshot.board
+    found = names.visible_work(setup, caller)
+    if wanted.chains is not None:
+        found = [work for work in found if isinstance(work, Chain) == wanted.chains]
+    if wanted.site is not None:
+        if wanted.site not in caller.roles:  # one's own site may hold nothing yet
+            names.require_site(setup, caller, wanted.site)
+        found = [work for work in found if work.site == wanted.site]
+    if wanted.environment is not None:
+        names.require_environment(setup, wanted.environment)
+        found = [work for work in found if names.runs_in(setup, work, wanted.environment)]
+    if wanted.schedule is not None:
+        found = [work for work in found if work.schedule == wanted.schedule]
+    if wanted.name is not None:
+        matches = names.matcher(wanted.name)
+        found = [work for work in found if matches(work.name)]
+    for word in unicodedata.normalize("NFC", wanted.search).casefold().split():
+        found = [work for work in found if word in f"{work.name} {work.owner or ''}".casefold()]
+    if wanted.stale:
+        found = [work for work in found if is_stale(board, work.name)]
+    if wanted.suspended:
+        found = [work for work in found if board.task_state(work.name).suspended_at is not None]
+    if wanted.paused:
+        found = [work for work in found if _paused_by(board, work)] if board.pauses else []
+    return found
+
+
+def _with_last_runs(
+    backend: Backend, board: Board, caller: Caller, views: list[TaskView]
+) -> list[TaskRow]:
+    with backend.database.read() as connection:
+        runs = last_ended_runs(connection, [view.name for view in views])
+    # A task may have changed hands since it ran.
+    seen = {
+        name: LastRun.model_validate(run)
+        for name, run in runs.items()
+        if access.sees(caller, run) and not board.is_orphan(run)
+    }
+    return [TaskRow(**dict(view), last_run=seen.get(view.name)) for view in views]
+
+
+def _paused_by(board: Board, work: Task | Chain) -> list[Scope]:
+    pauses = [Pause(Scope.NAME, work.name), Pause(Scope.SITE, work.site)]
+    if isinstance(work, Task):
+        pauses.append(Pause(Scope.ENVIRONMENT, work.environment))
+    return [pause.scope for pause in pauses if pause in board.pauses]
+
+
+def _view(snapshot: Snapshot, work: Task | Chain, next_firings: dict[str, Instant]) -> TaskView:
+    board, task = snapshot.board, work if isinstance(work, Task) else None
+    state, next_at = board.task_state(work.name), NEVER
+    if schedule := snapshot.setup.schedule_of(work.name):
+        if schedule.name not in next_firings:
+            next_firings[schedule.name] = schedule.recurrence.next_after(snapshot.now)
+        next_at = next_firings[schedule.name]
+    paused_by = _paused_by(board, work)
+    return TaskView(
+        name=work.name,
+        site=work.site,
+        kind=task.kind if task else Kind.CHAIN,
+        environment=task.environment if task else None,
+        schedule=work.schedule,
+        priority=work.priority,
+        owner=work.owner,
+        enabled=work.enabled,
+        paused=bool(paused_by),
+        paused_by=paused_by,
+        suspended=state.suspended_at is not None,
+        stale=is_stale(board, work.name),
+        next_firing_at=None if next_at == NEVER else next_at,
+        succeeded_at=state.succeeded_at,
+    )

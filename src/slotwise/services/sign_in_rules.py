@@ -1,0 +1,99 @@
+"""What an account amounts to just now: its grants, and what Tableau has lately confirmed."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from slotwise.config.environments.tableau import TableauEnvironment
+from slotwise.config.keys import Documents
+from slotwise.config.settings.access import access_of, sign_in_environments, sign_in_sites
+from slotwise.core.model.clock import HOUR, Instant
+from slotwise.services.access import Caller, Role
+from slotwise.store.accounts.names import fold_case
+from slotwise.store.accounts.users import Membership, User
+
+RECHECK_AFTER_S = HOUR
+# Long enough to watch an outage through, and it ends access even if no check ever runs.
+LAPSE_AFTER_S = 4 * HOUR
+
+# A site role that is not here, such as Unlicensed or Guest, does not even vouch for a name.
+TABLEAU_ROLES: Mapping[str, Role | None] = {
+    "ServerAdministrator": Role.MANAGER,
+    "SiteAdministrator": Role.MANAGER,
+    "SiteAdministratorCreator": Role.MANAGER,
+    "SiteAdministratorExplorer": Role.MANAGER,
+    "Creator": Role.MEMBER,
+    "ExplorerCanPublish": Role.MEMBER,
+    "Publisher": Role.MEMBER,
+    "Explorer": None,
+    "Interactor": None,
+    "Viewer": None,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class SignInRules:
+    """The set-up's part in who is who."""
+
+    environments: Mapping[str, TableauEnvironment]  # on one Tableau; the first is the one asked
+    sites: Mapping[str, str]  # the content URL of each site whose people may sign in
+    listed_admins: frozenset[str]  # folded
+
+    @classmethod
+    def from_documents(cls, documents: Documents) -> "SignInRules":
+        admins = frozenset(map(fold_case, access_of(documents).admins))
+        environments = sign_in_environments(documents)
+        return cls(environments, sign_in_sites(documents, environments), admins)
+
+    @property
+    def environment(self) -> str | None:
+        return next(iter(self.environments), None)
+
+    @property
+    def url(self) -> str | None:
+        return self.environments[self.environment].url if self.environment else None
+
+    def match_sites(self, typed: str) -> list[str]:
+        """People know a site by its content URL, but its name here will do."""
+        by_name = {fold_case(site): url for site, url in self.sites.items()}
+        urls = {fold_case(url) for url in self.sites.values()}
+        wanted = fold_case(typed)
+        if wanted == "default" and wanted not in urls | by_name.keys():
+            wanted = ""
+        elif wanted not in urls and wanted in by_name:
+            wanted = fold_case(by_name[wanted])
+        elif not wanted and len(urls) == 1:
+            [wanted] = urls
+        return sorted(site for site, url in self.sites.items() if fold_case(url) == wanted)
+
+    def valid_memberships(self, user: User) -> list[Membership]:
+        """Pointing a site or an environment elsewhere voids what the old one said."""
+        if user.tableau_url != self.url:
+            return []
+        return [it for it in user.memberships if it.content_url == self.sites.get(it.site)]
+
+    def caller(self, user: User, now: Instant, lapse_s: float = LAPSE_AFTER_S) -> Caller | None:
+        """None for a Tableau user whom Tableau no longer vouches for."""
+        grants = {site: Role(role) for site, role in user.grants.items()}
+        if user.tableau_url is None:
+            return Caller(user.name, user.is_admin, grants, user.email)
+        current = [
+            it
+            for it in self.valid_memberships(user)
+            if it.site_role in TABLEAU_ROLES and now - it.checked_at < lapse_s
+        ]
+        if not current:
+            return None
+        mapped = {it.site: role for it in current if (role := TABLEAU_ROLES[it.site_role])}
+        is_admin = user.is_admin or self.is_listed_admin(user)
+        return Caller(user.name, is_admin, mapped | grants, user.email, self._ids(current))
+
+    def is_listed_admin(self, user: User) -> bool:
+        return user.tableau_url is not None and fold_case(user.name) in self.listed_admins
+
+    def _ids(self, memberships: Iterable[Membership]) -> dict[tuple[str, str], str]:
+        return {
+            (name, it.site): it.tableau_id
+            for it in memberships
+            for name, environment in self.environments.items()
+            if environment.content_url(it.site) == it.content_url
+        }

@@ -1,0 +1,28 @@
+"""Tableau, through the leader's session. The caller's access has been checked before this."""
+
+from typing import Any
+
+from slotwise.config.environments.registry import TableauEnvironment, environment_spec
+from slotwise.config.keys import Key
+from slotwise.core.model.refusals import NotFound
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.store.cluster.requests import QueryExecutor
+from slotwise.tableau.relay import RelayedSite
+
+
+def tableau_environment(backend: Backend, name: str) -> TableauEnvironment:
+    body = backend.snapshots.definitions().documents.get(Key("environment", name))
+    spec = body and environment_spec(body)
+    if not isinstance(spec, TableauEnvironment):
+        raise NotFound(f"There is no Tableau environment named {name}.")
+    return spec
+
+
+def tableau_site(backend: Backend, caller: Caller, environment: str, site: str) -> RelayedSite:
+    """Its calls raise the executor's errors, or `Unavailable` with no leader."""
+
+    def ask(question: dict[str, Any]) -> Any:
+        return backend.ask(caller, QueryExecutor(environment, site, question), ())
+
+    return RelayedSite(tableau_environment(backend, environment).content_url(site), ask)

@@ -1,0 +1,1 @@
+"""Users, API clients, sessions and sign-in tries."""

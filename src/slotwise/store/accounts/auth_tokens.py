@@ -1,0 +1,77 @@
+"""What a browser can show to prove who it is. Only the hash of each is stored."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+
+from sqlalchemy import Connection, delete, insert, select
+
+from slotwise.core.model.clock import Instant
+from slotwise.store.accounts.names import fold_case
+from slotwise.store.db.database import Transaction
+from slotwise.store.tables.access import passes
+
+MAX_PER_PURPOSE = 50  # for one user; the oldest give way
+
+
+class TokenPurpose(StrEnum):
+    SESSION = "session"
+    KNOWN_BROWSER = "known_browser"  # it has signed in as this user before
+    FIRST_ADMIN = "first_admin"  # the three one-time links
+    PASSWORD = "password"
+    ENTRY = "entry"
+
+
+@dataclass(frozen=True, slots=True)
+class AuthToken:
+    token_hash: str
+    purpose: str
+    user_key: str | None
+    made_at: Instant
+    expires_at: Instant
+    address: str = ""
+
+
+def save_token(transaction: Transaction, new: AuthToken) -> None:
+    surplus = (
+        select(passes.c.token_hash)
+        .where(passes.c.user_key == new.user_key, passes.c.purpose == new.purpose)
+        .order_by(passes.c.made_at.desc())
+        .offset(MAX_PER_PURPOSE - 1)
+    )
+    ended = (passes.c.expires_at <= new.made_at) | (passes.c.token_hash == new.token_hash)
+    transaction.connection.execute(delete(passes).where(ended | passes.c.token_hash.in_(surplus)))
+    transaction.connection.execute(insert(passes), asdict(new))
+
+
+def find_token(
+    connection: Connection, token_hash: str, purposes: Collection[TokenPurpose], now: Instant
+) -> AuthToken | None:
+    query = select(passes).where(
+        passes.c.token_hash == token_hash, passes.c.purpose.in_(purposes), passes.c.expires_at > now
+    )
+    row = connection.execute(query).first()
+    return AuthToken(**row._asdict()) if row else None
+
+
+def live_sessions(connection: Connection, now: Instant, name: str | None = None) -> list[AuthToken]:
+    """Newest first."""
+    query = select(passes).where(
+        passes.c.purpose == TokenPurpose.SESSION, passes.c.expires_at > now
+    )
+    if name is not None:
+        query = query.where(passes.c.user_key == fold_case(name))
+    rows = connection.execute(query.order_by(passes.c.made_at.desc()))
+    return [AuthToken(**row._asdict()) for row in rows]
+
+
+def delete_token(transaction: Transaction, token_hash: str) -> None:
+    transaction.connection.execute(delete(passes).where(passes.c.token_hash == token_hash))
+
+
+def delete_tokens(transaction: Transaction, name: str | None, *purposes: TokenPurpose) -> None:
+    """All of a user's, or those for some purposes. A first admin's link has no user."""
+    query = delete(passes).where(passes.c.user_key == (name and fold_case(name)))
+    if purposes:
+        query = query.where(passes.c.purpose.in_(purposes))
+    transaction.connection.execute(query)

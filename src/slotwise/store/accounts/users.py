@@ -1,0 +1,89 @@
+"""Accounts, and what Tableau last said of those that are its own."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+
+from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, text
+
+from slotwise.core.model.clock import Instant
+from slotwise.store.accounts.names import fold_case, is_one_of, reserve_name
+from slotwise.store.db.database import Transaction, upsert
+from slotwise.store.tables.access import memberships, users
+
+
+@dataclass(frozen=True, slots=True)
+class Membership:
+    site: str
+    content_url: str
+    tableau_id: str
+    site_role: str
+    checked_at: Instant
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    name: str
+    email: str | None = None
+    password_hash: str | None = field(default=None, repr=False)
+    is_admin: bool = False
+    grants: Mapping[str, str] = field(default_factory=dict)  # a role for each site
+    tableau_url: str | None = None  # None for a local account
+    tableau_domain: str | None = None
+    tableau_email: str | None = None
+    signed_in_at: Instant | None = None
+    memberships: tuple[Membership, ...] = ()
+
+
+def lock_accounts(transaction: Transaction) -> None:
+    """Rules that span rows, such as keeping one admin, need one writer, as SQLite always has."""
+    if transaction.connection.dialect.name == "postgresql":
+        transaction.connection.execute(text(f"LOCK TABLE {users.name} IN SHARE ROW EXCLUSIVE MODE"))
+
+
+def find_user(connection: Connection, name: str) -> User | None:
+    return next(iter(_load(connection, users.c.key == fold_case(name))), None)
+
+
+def find_users_by_name_or_email(connection: Connection, name: str) -> list[User]:
+    """Those who have it as their name or as their address."""
+    key = fold_case(name)
+    return _load(connection, or_(users.c.key == key, is_one_of(users.c.email, [key])))
+
+
+def all_users(connection: Connection) -> list[User]:
+    return _load(connection)
+
+
+def has_tableau_users(connection: Connection) -> bool:
+    return connection.execute(select(memberships.c.site).limit(1)).first() is not None
+
+
+def save_user(transaction: Transaction, user: User) -> None:
+    connection, key, row = transaction.connection, fold_case(user.name), asdict(user)
+    own = [{**membership, "user_key": key} for membership in row.pop("memberships")]
+    put = upsert(connection, users).values(key=key, **row)
+    connection.execute(put.on_conflict_do_update(index_elements=["key"], set_=row))
+    connection.execute(delete(memberships).where(memberships.c.user_key == key))
+    if own:
+        connection.execute(insert(memberships), own)
+    for name in filter(None, (user.name, user.email)):
+        reserve_name(transaction, name)
+
+
+def delete_user(transaction: Transaction, name: str) -> None:
+    """Their sessions and links go with them."""
+    transaction.connection.execute(delete(users).where(users.c.key == fold_case(name)))
+
+
+def _load(connection: Connection, *conditions: ColumnElement[bool]) -> list[User]:
+    by_user: defaultdict[str, list[Membership]] = defaultdict(list)
+    query = select(memberships).join(users).where(*conditions).order_by(memberships.c.site)
+    for row in connection.execute(query):
+        fields = row._asdict()
+        by_user[fields.pop("user_key")].append(Membership(**fields))
+    found = []
+    for row in connection.execute(select(users).where(*conditions).order_by(users.c.key)):
+        fields = row._asdict()
+        found.append(User(memberships=tuple(by_user[fields.pop("key")]), **fields))
+    return found

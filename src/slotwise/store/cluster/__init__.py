@@ -1,0 +1,1 @@
+"""How nodes coordinate: the lease, heartbeats and the leader's inbox."""

@@ -1,0 +1,124 @@
+"""The leader's inbox. The commit that carries a letter out deletes it and writes its reply."""
+
+import threading
+import time
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, delete, insert, select
+
+from slotwise.core.model import refusals
+from slotwise.core.model.clock import HOUR, Instant
+from slotwise.store.audit import AuditEvent
+from slotwise.store.cluster.requests import Request
+from slotwise.store.db.database import Database, Transaction
+from slotwise.store.tables.coordination import inbox, replies
+
+INBOX = "inbox"
+BATCH = 200
+_LOOK_EVERY_S = 1.0
+_OLDEST = select(inbox.c.id, inbox.c.letter).order_by(inbox.c.posted_at, inbox.c.id).limit(BATCH)
+
+
+@dataclass(frozen=True)
+class PostedRequest:
+    request: Request
+    actor: str | None = None
+    deeds: tuple[AuditEvent, ...] = ()  # audited if the request is carried out
+    wants_reply: bool = True
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any = None
+    refusal: str | None = None  # the name of its class; `value` is then the message
+
+    @classmethod
+    def from_refusal(cls, refusal: refusals.Refusal) -> "Reply":
+        return cls(str(refusal), type(refusal).__name__)
+
+    def unwrap(self) -> Any:
+        if self.refusal:
+            raise getattr(refusals, self.refusal)(self.value)
+        return self.value
+
+
+class RequestWithdrawn(Exception):
+    """Its sender took a letter back while the leader was at work on it."""
+
+
+_POSTED_REQUEST = TypeAdapter(PostedRequest)
+
+
+def ask(database: Database, posted: PostedRequest, timeout_s: float) -> Any:
+    """Post a letter and wait for the leader's reply. Raises the refusal, if it is one."""
+    request_id = uuid.uuid4().hex
+    replied = threading.Event()
+    deadline = time.monotonic() + timeout_s
+    with database.notifier.listening(request_id, replied.set):
+        post(database, posted, request_id)
+        while time.monotonic() < deadline:
+            replied.wait(_LOOK_EVERY_S)
+            replied.clear()
+            if reply := read_reply(database, request_id):
+                return reply.unwrap()
+    with database.write() as transaction:
+        withdrawn = transaction.connection.execute(delete(inbox).where(inbox.c.id == request_id))
+    if withdrawn.rowcount:
+        raise refusals.Unavailable("No leader took the request in time, so nothing was done.")
+    if reply := read_reply(database, request_id):
+        return reply.unwrap()
+    raise refusals.Unavailable("The leader took the request, but has not answered in time.")
+
+
+def post(database: Database, posted: PostedRequest, request_id: str) -> None:
+    row = {
+        "id": request_id,
+        "posted_at": database.now(),
+        "letter": _POSTED_REQUEST.dump_python(posted, mode="json"),
+    }
+    with database.write() as transaction:
+        transaction.connection.execute(insert(inbox), row)
+        transaction.notify(INBOX)
+
+
+def read_reply(database: Database, request_id: str) -> Reply | None:
+    with database.read() as connection:
+        found = connection.scalar(select(replies.c.reply).where(replies.c.id == request_id))
+    return None if found is None else Reply(**found)
+
+
+def is_waiting(connection: Connection, request_id: str) -> bool:
+    return connection.scalar(select(inbox.c.id).where(inbox.c.id == request_id)) is not None
+
+
+def peek(connection: Connection) -> dict[str, Any]:
+    """The oldest letters by id, unopened, so that one which cannot be read harms no other."""
+    return {row.id: row.letter for row in connection.execute(_OLDEST)}
+
+
+def parse_request(stored: Any) -> PostedRequest:
+    return _POSTED_REQUEST.validate_python(stored)
+
+
+def consume(transaction: Transaction, request_ids: Collection[str]) -> None:
+    if request_ids:
+        deleted = transaction.connection.execute(delete(inbox).where(inbox.c.id.in_(request_ids)))
+        if deleted.rowcount != len(request_ids):
+            raise RequestWithdrawn
+
+
+def send_replies(transaction: Transaction, answers: Mapping[str, Reply], now: Instant) -> None:
+    if answers:
+        rows = [{"id": to, "replied_at": now, "reply": vars(each)} for to, each in answers.items()]
+        transaction.connection.execute(insert(replies), rows)
+        for request_id in answers:
+            transaction.notify(request_id)
+
+
+def drop_old_replies(transaction: Transaction, now: Instant) -> None:
+    """Readers leave their replies behind, which spares each request a commit."""
+    transaction.connection.execute(delete(replies).where(replies.c.replied_at < now - HOUR))

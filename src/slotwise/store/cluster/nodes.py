@@ -1,0 +1,89 @@
+"""Which nodes there are, and what each last said of itself."""
+
+from dataclasses import asdict, dataclass, fields
+
+from sqlalchemy import Connection, delete, select, update
+
+from slotwise.core.model.clock import DAY, Instant
+from slotwise.store.db.database import Transaction, upsert
+from slotwise.store.tables.coordination import lease, nodes
+
+SILENT_AFTER_S = 20.0
+FORGET_AFTER_S = 7 * DAY
+_MEMBERS = select(nodes).order_by(nodes.c.name, nodes.c.keeper)
+
+
+@dataclass(frozen=True, slots=True)
+class NodeIdentity:
+    name: str
+    keeper: str  # names its state folder, and so the commands that it can see
+    address: str = ""
+    version: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class NodeCondition:
+    holder: str = ""  # its process, as the lease would name it
+    healthy_since: Instant | None = None  # None while it is unfit to lead
+    trouble: str | None = None
+    passed_at: Instant | None = None  # when its scheduler last ended a pass
+    claims_lead: bool = False
+    stopped: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    identity: NodeIdentity
+    condition: NodeCondition
+    started_at: Instant
+    seen_at: Instant
+
+    def is_live(self, now: Instant) -> bool:
+        return not self.condition.stopped and self.is_heard(now)
+
+    def is_heard(self, now: Instant) -> bool:
+        """A heartbeat from far ahead was written before the clock was set back."""
+        return abs(now - self.seen_at) < SILENT_AFTER_S
+
+
+def heartbeat(
+    transaction: Transaction,
+    node: NodeIdentity,
+    started_at: Instant,
+    now: Instant,
+    condition: NodeCondition | None = None,
+) -> None:
+    said = asdict(node) | asdict(condition or NodeCondition())
+    values = {**said, "started_at": started_at, "seen_at": now}
+    transaction.connection.execute(
+        upsert(transaction.connection, nodes)
+        .values(values)
+        .on_conflict_do_update(index_elements=["keeper"], set_=values)
+    )
+
+
+def sign_off(transaction: Transaction, holder: str) -> None:
+    own = update(nodes).where(nodes.c.holder == holder)
+    transaction.connection.execute(own.values(stopped=True, healthy_since=None, claims_lead=False))
+
+
+def members(connection: Connection) -> list[Member]:
+    return [
+        Member(
+            NodeIdentity(*(row[field.name] for field in fields(NodeIdentity))),
+            NodeCondition(*(row[field.name] for field in fields(NodeCondition))),
+            row["started_at"],
+            row["seen_at"],
+        )
+        for row in connection.execute(_MEMBERS).mappings()
+    ]
+
+
+def leader_problem(connection: Connection, now: Instant) -> str | None:
+    """Why the node that holds the lease starts nothing."""
+    of_holder = select(nodes.c.trouble).join(lease, lease.c.holder == nodes.c.holder)
+    return connection.execute(of_holder.where(lease.c.expires_at > now)).scalar()
+
+
+def forget(transaction: Transaction, keepers: list[str]) -> None:
+    transaction.connection.execute(delete(nodes).where(nodes.c.keeper.in_(keepers)))

@@ -1,0 +1,124 @@
+"""What can be asked of the leader. The services have checked each request before it is posted."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Field
+
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.jobs import JobStatus
+from slotwise.core.model.runs import Trigger
+from slotwise.core.model.setup import Task
+from slotwise.core.model.state import Scope
+
+
+@dataclass(frozen=True)
+class Start:
+    """Run now (`manual`) or trigger (`api`), all or nothing. The reply has a run id per name."""
+
+    names: tuple[str, ...]
+    trigger: Trigger
+    key: str | None = None
+    type: Literal["start"] = "start"
+
+
+@dataclass(frozen=True)
+class StartAdHoc:
+    """Run now, for work that is in no definition. The reply is the run's id."""
+
+    task: Task
+    type: Literal["start_ad_hoc"] = "start_ad_hoc"
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Run ended runs again, as `manual` or `catch_up`. The reply has the new runs' ids."""
+
+    run_ids: tuple[int, ...]
+    trigger: Trigger = Trigger.MANUAL
+    type: Literal["retry"] = "retry"
+
+
+@dataclass(frozen=True)
+class Cancel:
+    run_id: int
+    release: bool = False  # free its slot without waiting for the stop to be confirmed
+    type: Literal["cancel"] = "cancel"
+
+
+@dataclass(frozen=True)
+class SetPaused:
+    """Resuming a task lifts its suspension too."""
+
+    scope: Scope
+    names: tuple[str, ...]
+    paused: bool
+    type: Literal["set_paused"] = "set_paused"
+
+
+@dataclass(frozen=True)
+class SetSwitch:
+    off: bool
+    type: Literal["set_switch"] = "set_switch"
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Write definitions, as (section, name, body); a body of None deletes."""
+
+    documents: list[tuple[str, str, dict[str, Any] | None]]
+    setup_revision: int  # what the edit was checked against
+    type: Literal["edit"] = "edit"
+
+
+@dataclass(frozen=True)
+class SetCutOver:
+    """Fire imported work after `at` (by default, now), or stop now. The reply is that instant."""
+
+    origins: tuple[str, ...]
+    cut_over: bool
+    at: Instant | None = None
+    type: Literal["set_cut_over"] = "set_cut_over"
+
+
+@dataclass(frozen=True)
+class SeedDurations:
+    """Earlier runs of tasks, as (name, seconds, end), to seed their estimates."""
+
+    durations: list[tuple[str, float, Instant]]
+    type: Literal["teach"] = "teach"
+
+
+@dataclass(frozen=True)
+class ReportStatuses:
+    """What a node that does not lead has learnt of its own commands."""
+
+    sightings: tuple[JobStatus, ...]
+    never_started: tuple[str, ...] = ()
+    type: Literal["observed"] = "observed"
+
+
+@dataclass(frozen=True)
+class QueryExecutor:
+    """A question for an environment's executor. The reply comes when that has answered."""
+
+    environment: str
+    site: str
+    question: dict[str, Any]
+    type: Literal["consult"] = "consult"
+
+
+Request: TypeAlias = Annotated[
+    Start
+    | StartAdHoc
+    | Retry
+    | Cancel
+    | SetPaused
+    | SetSwitch
+    | Edit
+    | SetCutOver
+    | SeedDurations
+    | ReportStatuses
+    | QueryExecutor,
+    Field(discriminator="type"),
+]

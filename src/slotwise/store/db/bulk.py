@@ -1,0 +1,100 @@
+"""Writes many rows of one table at a time, with a statement that is built once.
+
+PostgreSQL is sent them as one JSON text. Row by row, its driver would spend more than the server
+does, and wait for the interpreter again after each.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeAlias
+
+from sqlalchemy import (
+    JSON,
+    Column,
+    ColumnElement,
+    Connection,
+    Table,
+    Text,
+    TypeDecorator,
+    bindparam,
+    cast,
+    column,
+    func,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+Insert: TypeAlias = sqlite.Insert | postgresql.Insert
+
+_ROWS_PER_STATEMENT = 2000
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class BulkWriter:
+    def __init__(
+        self,
+        table: Table,
+        on_conflict: Callable[[Insert], Insert] = lambda statement: statement,
+        **computed: ColumnElement[Any],
+    ) -> None:
+        """Rows give every column, but for the `computed` ones and a key that numbers itself."""
+        self._table = table
+        self._on_conflict = on_conflict
+        self._computed = computed
+        self._given = [
+            each
+            for each in table.c
+            if each.name not in computed and each is not table.autoincrement_column
+        ]
+        self._documents = [each.name for each in self._given if isinstance(each.type, JSON)]
+        self._decorated = [
+            (each.name, each.type) for each in self._given if isinstance(each.type, TypeDecorator)
+        ]
+
+    def write(self, connection: Connection, rows: Iterable[Mapping[str, Any]]) -> None:
+        """No two rows may have one key."""
+        unsent = iter(rows)
+        while batch := list(islice(unsent, _ROWS_PER_STATEMENT)):
+            if connection.dialect.name == "sqlite":
+                connection.execute(self._for_sqlite, batch)
+            else:
+                records = [self._record(connection, row) for row in batch]
+                connection.execute(self._for_postgresql, {"rows": _encode(records)})
+
+    def _record(self, connection: Connection, row: Mapping[str, Any]) -> dict[str, Any]:
+        record = {name: value for name, value in row.items() if value is not None}
+        for name in self._documents:  # as text, or the server would refuse a NUL inside one
+            record[name] = _encode(row[name])
+        for name, kind in self._decorated:
+            record[name] = kind.process_bind_param(row[name], connection.dialect)
+        return record
+
+    @cached_property
+    def _for_sqlite(self) -> Insert:
+        return self._on_conflict(sqlite.insert(self._table).values(self._computed))
+
+    @cached_property
+    def _for_postgresql(self) -> Insert:
+        def as_sent(each: Column[Any]) -> ColumnElement[Any]:
+            return column(each.name, Text if each.name in self._documents else each.type)
+
+        rows = (
+            func.json_to_recordset(cast(bindparam("rows", type_=Text), JSON))
+            .table_valued(*map(as_sent, self._given))
+            .render_derived(with_types=True)
+        )
+        values = {each.name: cast(rows.c[each.name], each.type) for each in self._given}
+        filled = {**values, **self._computed}
+        statement = postgresql.insert(self._table)
+        return self._on_conflict(statement.from_select(list(filled), select(*filled.values())))
+
+
+def replacing(*names: str, where: ColumnElement[bool] | None = None) -> Callable[[Insert], Insert]:
+    """Where the key is taken, these columns are overwritten."""
+    return lambda statement: statement.on_conflict_do_update(
+        index_elements=list(statement.table.primary_key),
+        set_={name: statement.excluded[name] for name in names},
+        where=where,
+    )

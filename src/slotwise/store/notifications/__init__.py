@@ -1,0 +1,1 @@
+"""Notices, digests and messages that wait to be sent."""

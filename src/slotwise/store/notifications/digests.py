@@ -1,0 +1,200 @@
+"""Notices that have a recipient and wait for their message."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Integer, Table, and_, cast, delete, func, select
+
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.store.db.database import upsert
+from slotwise.store.notifications.outbox import dump_notice, load_notice
+from slotwise.store.tables.outbox import addressed_notices, digests, mentions
+
+_held = addressed_notices.c
+
+
+@dataclass(slots=True)
+class Digest:
+    """What one recipient has waiting of one cause, and has been sent of it lately."""
+
+    recipient: str
+    cause: Cause
+    first_at: Instant | None = None  # None while nothing waits
+    last_at: Instant | None = None
+    has_news: bool = False
+    sent_at: Instant = 0.0
+    streak: int = 0  # messages since the cause was last quiet
+    news_sent_at: Instant = 0.0
+    news_streak: int = 0
+
+
+class Mention(NamedTuple):
+    recipient: str
+    cause: Cause
+    about: str
+
+
+@dataclass(frozen=True, slots=True)
+class AddressedNotice:
+    recipient: str
+    notice_id: int
+    notice: Notice
+    level: int
+    instead_of: str | None
+    about: str
+    is_news: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    """The notices of a digest about one task, site or environment."""
+
+    about: str
+    count: int
+    latest: Sequence[Notice]  # the last one, and any others of its run
+
+
+@dataclass(frozen=True, slots=True)
+class DigestSummary:
+    notices: int
+    topics: int
+    site: str | None  # if they all are of one
+    instead_of: str | None
+    listed: Sequence[Topic]
+
+
+def waiting_digests(connection: Connection) -> list[Digest]:
+    return _digests(connection, digests.c.first_at.is_not(None))
+
+
+def digests_of(connection: Connection, recipients: Collection[str]) -> list[Digest]:
+    return _digests(connection, digests.c.recipient.in_(recipients))
+
+
+def save_digests(connection: Connection, changed: Iterable[Digest]) -> None:
+    _save(connection, digests, [asdict(digest) for digest in changed])
+
+
+def last_mentions(connection: Connection, wanted: Collection[Mention]) -> dict[Mention, Instant]:
+    """When each was last mentioned, if it was. Others may be given too."""
+    # By the key's first column alone: with more, PostgreSQL misjudges a table that just grew.
+    abouts = {mention.about for mention in wanted}
+    rows = connection.execute(select(mentions).where(mentions.c.about.in_(abouts)))
+    return {Mention(row.recipient, Cause(row.cause), row.about): row.at for row in rows}
+
+
+def save_mentions(connection: Connection, times: Mapping[Mention, Instant]) -> None:
+    _save(connection, mentions, [{**key._asdict(), "at": at} for key, at in times.items()])
+
+
+def forget(connection: Connection, before: Instant) -> None:
+    connection.execute(delete(mentions).where(mentions.c.at < before))
+    connection.execute(
+        delete(digests).where(digests.c.first_at.is_(None), digests.c.sent_at < before)
+    )
+
+
+def rewind(connection: Connection, now: Instant, beyond: Instant) -> None:
+    """Dates from now whatever a clock that was ahead has dated beyond that time."""
+    times = ("first_at", "last_at", "sent_at", "news_sent_at")
+    for column in (mentions.c.at, *(digests.c[name] for name in times)):
+        connection.execute(column.table.update().where(column > beyond).values({column: now}))
+
+
+def add_addressed(connection: Connection, new: Iterable[AddressedNotice]) -> None:
+    rows = [
+        {
+            "recipient": one.recipient,
+            "notice_id": one.notice_id,
+            "level": one.level,
+            "instead_of": one.instead_of,
+            "cause": one.notice.cause,
+            "about": one.about,
+            "site": one.notice.site,
+            "run_id": one.notice.run_id,
+            "is_news": one.is_news,
+            "notice": dump_notice(one.notice),
+        }
+        for one in new
+    ]
+    if rows:  # two refused addresses may pass the same notice on
+        connection.execute(upsert(connection, addressed_notices).on_conflict_do_nothing(), rows)
+
+
+def absorb(connection: Connection, digest: Digest, cause: Cause) -> None:
+    """Moves into the digest what waits of another cause about the same things."""
+    same = select(_held.about).where(_waits(digest.recipient, digest.cause)).correlate(None)
+    connection.execute(
+        addressed_notices.update()
+        .where(_waits(digest.recipient, cause), _held.about.in_(same))
+        .values(cause=digest.cause)
+    )
+
+
+def overlap(connection: Connection, digest: Digest, other: Digest) -> bool:
+    """Whether both hold a notice about the same thing."""
+    same = select(_held.about).where(_waits(digest.recipient, digest.cause)).correlate(None)
+    both = select(_held.about).where(_waits(other.recipient, other.cause), _held.about.in_(same))
+    return connection.execute(both.limit(1)).first() is not None
+
+
+def summarize(connection: Connection, digest: Digest, most_listed: int) -> DigestSummary | None:
+    """Counts what waits, and reads only what will be listed: news first, then the oldest."""
+    waits = _waits(digest.recipient, digest.cause)
+    count, topics, site, last_site, instead_of = connection.execute(
+        select(
+            func.count(),
+            func.count(_held.about.distinct()),
+            func.min(_held.site),
+            func.max(_held.site),
+            func.min(_held.instead_of),
+        ).where(waits)
+    ).one()
+    if not count:
+        return None
+    listed = connection.execute(
+        select(_held.about, func.count(), func.max(_held.notice_id))
+        .where(waits)
+        .group_by(_held.about)
+        .order_by(func.max(cast(_held.is_news, Integer)).desc(), func.min(_held.notice_id))
+        .limit(most_listed)
+    ).all()
+    is_last = _held.notice_id.in_([last_id for _, _, last_id in listed])
+    last_runs = select(_held.run_id).where(waits, is_last).correlate(None)
+    latest = defaultdict(list)
+    for about, notice in connection.execute(
+        select(_held.about, _held.notice)
+        .where(waits, is_last | _held.run_id.in_(last_runs))
+        .order_by(_held.notice_id)
+    ):
+        latest[about].append(load_notice(notice))
+    shown = [Topic(about, times, latest[about]) for about, times, _ in listed]
+    return DigestSummary(count, topics, site if site == last_site else None, instead_of, shown)
+
+
+def link_to_message(connection: Connection, digest: Digest, message_id: int) -> None:
+    connection.execute(
+        addressed_notices.update()
+        .where(_waits(digest.recipient, digest.cause))
+        .values(message_id=message_id)
+    )
+
+
+def _waits(recipient: str, cause: Cause) -> ColumnElement[bool]:
+    return and_(_held.message_id.is_(None), _held.recipient == recipient, _held.cause == cause)
+
+
+def _digests(connection: Connection, condition: ColumnElement[bool]) -> list[Digest]:
+    rows = connection.execute(select(digests).where(condition).order_by(*digests.primary_key))
+    return [Digest(**{**row._asdict(), "cause": Cause(row.cause)}) for row in rows]
+
+
+def _save(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        statement = upsert(connection, table)
+        others = {c.name: statement.excluded[c.name] for c in table.c if not c.primary_key}
+        keys = list(table.primary_key)
+        connection.execute(statement.on_conflict_do_update(index_elements=keys, set_=others), rows)

@@ -1,0 +1,1 @@
+"""Runs and their output: saving, searching, statistics and purging."""

@@ -1,0 +1,47 @@
+"""Finds which rows of a failed commit the database refuses, by trying each and undoing it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from sqlalchemy.exc import DBAPIError
+
+from slotwise.core.model.runs import Run
+from slotwise.store.db.database import Transaction
+from slotwise.store.runs.outputs import AttemptOutput, save_outputs
+from slotwise.store.runs.storage import save_runs
+
+T = TypeVar("T")
+
+# A database in trouble raises `DatabaseDown` instead. Unencodable text is a `ValueError`.
+ROW_ERRORS = (DBAPIError, OverflowError, ValueError)
+_NO_OUTPUT = "The database refused to store this output."
+
+
+def refused_runs(transaction: Transaction, runs: Iterable[Run]) -> list[tuple[Run, str]]:
+    """Each with the cause."""
+    tried = ((run, _refusal(transaction, save_runs, run)) for run in runs)
+    return [(run, cause) for run, cause in tried if cause]
+
+
+def storable_outputs(
+    transaction: Transaction, outputs: Iterable[AttemptOutput]
+) -> list[AttemptOutput]:
+    return [
+        replace(each, text=_NO_OUTPUT) if _refusal(transaction, save_outputs, each) else each
+        for each in outputs
+    ]
+
+
+def _refusal(
+    transaction: Transaction, save: Callable[[Transaction, Sequence[T]], None], row: T
+) -> str | None:
+    savepoint = transaction.connection.begin_nested()
+    try:
+        save(transaction, [row])
+    except ROW_ERRORS as error:
+        # The further lines may quote the row, and so a command's output.
+        return repr(str(getattr(error, "orig", error)).partition("\n")[0])
+    finally:
+        savepoint.rollback()
+    return None

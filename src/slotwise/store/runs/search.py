@@ -1,0 +1,234 @@
+"""Queries over runs. Pages go by id, so the millionth costs what the first does."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, exists, func, or_, select
+
+from slotwise.config.keys import Key
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.runs import Reason, Run, Status
+from slotwise.core.model.setup import Kind
+from slotwise.store.accounts.names import is_one_of
+from slotwise.store.runs.storage import from_row, get_run
+from slotwise.store.tables.work import definitions, runs
+
+MAX_RUN_ID = 2**63 - 1
+_IDS_PER_QUERY = 1000
+_QUEUED_AT_FROM = (
+    select(runs.c.queued_at).where(runs.c.id >= bindparam("id")).order_by(runs.c.id).limit(1)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class RunVisibility:
+    """The runs that one caller may see: all those of some sites, and their own in others."""
+
+    whole_sites: Collection[str]
+    own_sites: Collection[str]
+    owner_names: Collection[str]  # folded
+
+
+@dataclass(frozen=True, slots=True)
+class RunFilter:
+    site: str | None = None
+    name: str | None = None  # may hold * and ?
+    statuses: Collection[Status] = ()
+    kind: Kind | None = None
+    environment: str | None = None
+    since: Instant | None = None  # queued then or later
+    before_id: int | None = None
+    from_id: int | None = None
+
+
+def find_runs(
+    connection: Connection, wanted: RunFilter, reach: RunVisibility | None, limit: int
+) -> list[Run]:
+    """Newest first. A `reach` of None is everything."""
+    query = select(runs).where(*filter_conditions(connection, wanted, reach))
+    has_better_index = _is_exact(wanted.name) or (
+        Status.SUCCEEDED in wanted.statuses and (wanted.site or reach)  # most runs succeed
+    )
+    status = _unindexed(runs.c.status) if has_better_index else runs.c.status
+    # One walk down the index for each status: `IN` would sort all their rows.
+    queries = [query.where(status == each) for each in set(wanted.statuses)] or [query]
+    rows = [
+        row
+        for each in queries
+        for row in connection.execute(each.order_by(runs.c.id.desc()).limit(limit))
+    ]
+    return [from_row(row) for row in sorted(rows, key=lambda row: -row.id)[:limit]]
+
+
+def search_floor(
+    connection: Connection, wanted: RunFilter, reach: RunVisibility | None, most_rows: int
+) -> Run | None:
+    """The run at which a search has looked at `most_rows`, if it can get that far.
+
+    A filter that few runs match would otherwise read the whole history to fill one page.
+    """
+    filters = (wanted.site, wanted.name, wanted.statuses, wanted.kind, wanted.environment)
+    is_pattern = wanted.name is not None and not _is_exact(wanted.name)
+    if reach is None and not is_pattern and sum(map(bool, filters)) <= 1:
+        return None  # one index holds just what is wanted
+    # Counting the runs of a name that is out of reach would tell that it exists.
+    is_exact = _is_exact(wanted.name) and (
+        reach is None or (wanted.name or "").partition("/")[0] in reach.whole_sites
+    )
+    indexed = RunFilter(
+        site=None if is_exact else wanted.site,
+        name=wanted.name if is_exact else None,
+        since=wanted.since,
+        before_id=wanted.before_id,
+    )
+    ids = select(runs.c.id).where(*filter_conditions(connection, indexed, None))
+    run_id = connection.scalar(ids.order_by(runs.c.id.desc()).offset(most_rows - 1).limit(1))
+    return None if run_id is None else get_run(connection, run_id)
+
+
+def get_runs(connection: Connection, run_ids: Sequence[int]) -> list[Run]:
+    """Those that exist, in the order asked."""
+    found = {
+        row.id: from_row(row)
+        for at in range(0, len(run_ids), _IDS_PER_QUERY)
+        for row in connection.execute(
+            select(runs).where(runs.c.id.in_(run_ids[at : at + _IDS_PER_QUERY]))
+        )
+    }
+    return [found[run_id] for run_id in run_ids if run_id in found]
+
+
+def steps_of(connection: Connection, chain_run_id: int) -> list[Run]:
+    rows = connection.execute(select(runs).where(runs.c.parent_id == chain_run_id))
+    return sorted(map(from_row, rows), key=lambda run: run.id)
+
+
+def skipped_by_outages(connection: Connection, since: Instant | None) -> list[Run]:
+    """For each name, its latest run that an outage skipped, unless something has made up for it."""
+    latest = (
+        select(func.max(runs.c.id))
+        .where(
+            runs.c.status == Status.SKIPPED,
+            runs.c.reason.in_([Reason.MISSED, Reason.SERVER_DOWN]),
+            runs.c.parent_id.is_(None),
+            *([] if since is None else [runs.c.ended_at >= since]),
+        )
+        .group_by(runs.c.name)
+        .correlate(None)
+    )
+    other = runs.alias("other")
+    same_name = other.c.name == runs.c.name
+    did_work = or_(
+        _unindexed(other.c.status) == Status.SUCCEEDED,
+        and_(_unindexed(other.c.status) == Status.COALESCED, other.c.coalesced_into.is_(None)),
+    )
+    # A run that was asked for earlier, but began after the skip, saw the same data.
+    earlier_work_began_at = (
+        select(other.c.started_at)
+        .where(same_name, other.c.id < runs.c.id, did_work)
+        .order_by(other.c.id.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    query = select(runs).where(
+        runs.c.id.in_(latest),
+        runs.c.name.not_in(select(other.c.name).where(other.c.ended_at.is_(None))),
+        ~exists().where(
+            same_name, other.c.id > runs.c.id, or_(did_work, other.c.retry_of == runs.c.id)
+        ),
+        func.coalesce(earlier_work_began_at, 0.0) < runs.c.ended_at,
+    )
+    return [from_row(row) for row in connection.execute(query.order_by(runs.c.id))]
+
+
+def filter_conditions(
+    connection: Connection, wanted: RunFilter, reach: RunVisibility | None
+) -> list[ColumnElement[bool]]:
+    site = _unindexed(runs.c.site) if _is_exact(wanted.name) else runs.c.site
+    found = [] if wanted.site is None else [site == wanted.site]
+    # SQLite keeps no statistics, and would walk these broad indexes in place of a narrow one.
+    is_narrowed = bool(wanted.site or wanted.name or wanted.statuses or reach)
+    hide = is_narrowed and connection.dialect.name == "sqlite"
+    for column, value in ((runs.c.kind, wanted.kind), (runs.c.environment, wanted.environment)):
+        if value is not None:
+            found.append((_unindexed(column) if hide else column) == value)
+    if wanted.name is not None:
+        found.append(_named(connection, wanted.name))
+    if wanted.since is not None:
+        found.append(runs.c.id >= _first_id_since(connection, wanted.since))
+    if wanted.before_id is not None:
+        found.append(runs.c.id < wanted.before_id)
+    if wanted.from_id is not None:
+        found.append(runs.c.id >= wanted.from_id)
+    if reach is not None:
+        own = and_(runs.c.site.in_(reach.own_sites), is_one_of(runs.c.owner, reach.owner_names))
+        whole = site.in_(reach.whole_sites)
+        found.append(or_(whole, own) if reach.own_sites else whole)
+    return found
+
+
+def _is_exact(name: str | None) -> bool:
+    return name is not None and "*" not in name and "?" not in name
+
+
+def _named(connection: Connection, pattern: str) -> ColumnElement[bool]:
+    if _is_exact(pattern):
+        return runs.c.name == pattern
+    name = _unindexed(runs.c.name)
+    if connection.dialect.name == "sqlite":  # whose LIKE ignores case
+        matches = name.bool_op("GLOB")(pattern.replace("[", "[[]"))
+    else:
+        escaped = re.sub(r"[%_\\]", r"\\\g<0>", pattern)
+        matches = name.like(escaped.replace("*", "%").replace("?", "_"))
+    site, slash, _ = pattern.partition("/")
+    return and_(runs.c.site == site, matches) if slash and _is_exact(site) else matches
+
+
+def _first_id_since(connection: Connection, since: Instant) -> int:
+    """Ids are given out as runs are queued, so a search spares every run an index.
+
+    It goes back from the newest in growing strides, so older runs add nothing to its cost.
+    """
+
+    def is_late_enough(run_id: int) -> bool:
+        found = connection.scalar(_QUEUED_AT_FROM, {"id": run_id})
+        return found is None or bool(found >= since)
+
+    end, stride = (connection.scalar(select(func.max(runs.c.id))) or 0) + 1, 256
+    while end > stride and is_late_enough(end - stride):
+        end, stride = end - stride, 4 * stride
+    return bisect_left(range(end), True, lo=max(end - stride, 0), key=is_late_enough)
+
+
+def _unindexed(column: ColumnElement[Any]) -> ColumnElement[str]:
+    """The same text, hidden from the planner, which would take its index over a better one."""
+    return column.op("||", return_type=Text)("")
+
+
+def load_document(connection: Connection, key: Key) -> tuple[dict[str, Any], int] | None:
+    """The body, and the revision of the edit that last wrote it."""
+    row = connection.execute(
+        select(definitions.c.body, definitions.c.revision).where(
+            definitions.c.section == key.section,
+            definitions.c.site == (key.site or ""),
+            definitions.c.name == key.name,
+        )
+    ).first()
+    return None if row is None else (row.body, row.revision)
+
+
+def last_ended_runs(connection: Connection, names: Iterable[str]) -> dict[str, Run]:
+    """For a page of names. A run that was coalesced into another has no result of its own."""
+    newest = [
+        select(runs.c.id)
+        .where(runs.c.name == name, runs.c.ended_at.is_not(None), runs.c.coalesced_into.is_(None))
+        .order_by(runs.c.id.desc())
+        .limit(1)
+        .scalar_subquery()
+        for name in names
+    ]
+    rows = connection.execute(select(runs).where(runs.c.id.in_(newest))) if newest else ()
+    return {row.name: from_row(row) for row in rows}

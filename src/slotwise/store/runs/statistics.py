@@ -1,0 +1,100 @@
+"""Run statistics for charts, advice, banners and metrics."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, case, func, select
+
+from slotwise.core.model.clock import Instant
+from slotwise.store.runs.search import RunFilter, RunVisibility, filter_conditions
+from slotwise.store.tables.work import environment_states, runs, usage
+
+
+class RunSpan(NamedTuple):
+    id: int
+    environment: str | None
+    started_at: Instant | None
+    ended_at: Instant
+
+
+class RunOutline(NamedTuple):
+    environment: str | None
+    site: str
+    name: str
+    kind: str
+    reason: str | None
+    queued_at: Instant
+    started_at: Instant | None
+    ended_at: Instant | None
+
+
+def outages(connection: Connection) -> list[tuple[str, Instant, str]]:
+    """Each environment that is down, since when, and why."""
+    rows = connection.execute(select(environment_states).order_by(environment_states.c.name))
+    return [
+        (row.name, row.state["down_since"], row.state.get("down_cause", ""))
+        for row in rows
+        if "down_since" in row.state
+    ]
+
+
+def ended_between(
+    connection: Connection, since: Instant, until: Instant, limit: int
+) -> list[RunSpan]:
+    """The last to end first. A clock that was ahead may have left runs in the future."""
+    query = select(*(runs.c[name] for name in RunSpan._fields)).where(
+        runs.c.ended_at.between(since, until)
+    )
+    rows = connection.execute(query.order_by(runs.c.ended_at.desc()).limit(limit))
+    return [RunSpan(*row) for row in rows]
+
+
+def find_outlines(
+    connection: Connection, wanted: RunFilter, reach: RunVisibility | None, limit: int
+) -> list[RunOutline]:
+    """Newest first."""
+    query = select(*(runs.c[name] for name in RunOutline._fields))
+    query = query.where(*filter_conditions(connection, wanted, reach))
+    if wanted.statuses:
+        query = query.where(runs.c.status.in_(wanted.statuses))
+    rows = connection.execute(query.order_by(runs.c.id.desc()).limit(limit))
+    return [RunOutline(*row) for row in rows]
+
+
+def used_s_by_day(
+    connection: Connection, environment: str, sites: Collection[str], starts: Sequence[Instant]
+) -> dict[tuple[str, int], float]:
+    """By site, and by place in `starts`, which rise. The last day has no end."""
+    latest_first = reversed(list(enumerate(starts)))
+    day = case(*((usage.c.start >= int(start), place) for place, start in latest_first))
+    buckets = (
+        select(usage.c.site, day.label("day"), usage.c.seconds)
+        .where(usage.c.site.in_(sites), usage.c.environment == environment)
+        .where(usage.c.start >= int(starts[0]))
+        .subquery()
+    )
+    keys = buckets.c.site, buckets.c.day
+    rows = connection.execute(select(*keys, func.sum(buckets.c.seconds)).group_by(*keys))
+    return {(site, place): seconds for site, place, seconds in rows}
+
+
+MAX_WAITS = 10_000
+
+
+def recent_ends(
+    connection: Connection, since: Instant, until: Instant
+) -> tuple[dict[tuple[str, str], int], dict[str, list[float]]]:
+    """Counts by environment and status; and the latest waits by environment, shortest first."""
+    is_recent, group = runs.c.ended_at.between(since, until), (runs.c.environment, runs.c.status)
+    counted = connection.execute(select(*group, func.count()).where(is_recent).group_by(*group))
+    counts = {(environment, status): count for environment, status, count in counted}
+    started = select(runs.c.environment, runs.c.started_at - runs.c.queued_at).where(
+        is_recent, runs.c.started_at.is_not(None)
+    )
+    waits_s = defaultdict(list)
+    for environment, wait_s in connection.execute(
+        started.order_by(runs.c.ended_at.desc()).limit(MAX_WAITS)
+    ):
+        waits_s[environment].append(wait_s)
+    return counts, {environment: sorted(each) for environment, each in waits_s.items()}

@@ -1,0 +1,77 @@
+"""Runs as rows, and the look-ups of single runs."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Row, bindparam, select
+
+from slotwise.core.model.runs import ACTIVE, Run
+from slotwise.store.db.bulk import BulkWriter, replacing
+from slotwise.store.db.database import Transaction
+from slotwise.store.tables.coordination import lease
+from slotwise.store.tables.work import runs
+
+_RUN = TypeAdapter(Run)
+_COLUMNS = runs.c.keys()
+_FIELDS = [name for name in _COLUMNS if name not in ("keeper", "particulars", "revision")]
+_NOT_PARTICULARS = set(_FIELDS)
+_CHANGING = [
+    *("kind", "environment", "status", "reason", "detail", "started_at", "ended_at", "owner"),
+    *("queued_at", "coalesced_into", "keeper", "particulars", "revision"),
+]
+
+THIS_REVISION = select(lease.c.revision).scalar_subquery()  # the fence has just raised it
+_RUNS = BulkWriter(
+    runs, replacing(*_CHANGING, where=runs.c.ended_at.is_(None)), revision=THIS_REVISION
+)
+_KEPT_BY = select(runs).where(runs.c.keeper == bindparam("keeper"))
+
+
+def to_row(run: Run) -> dict[str, Any]:
+    row = {name: getattr(run, name) for name in _FIELDS}
+    row["keeper"] = run.attempt.keeper if run.attempt and run.status in ACTIVE else None
+    row["particulars"] = _RUN.dump_python(
+        run, mode="json", exclude=_NOT_PARTICULARS, exclude_defaults=True
+    )
+    return row
+
+
+def from_row(row: Row[Any]) -> Run:
+    """Of a row with all the table's columns, in order."""
+    fields = dict(zip(_COLUMNS, row, strict=True))
+    fields.update(fields["particulars"])
+    return _RUN.validate_python(fields)
+
+
+def save_runs(transaction: Transaction, changed: Collection[Run]) -> None:
+    _RUNS.write(transaction.connection, map(to_row, changed))
+
+
+def get_run(connection: Connection, run_id: int) -> Run | None:
+    row = connection.execute(select(runs).where(runs.c.id == run_id)).first()
+    return from_row(row) if row else None
+
+
+def live_runs(connection: Connection, known: Mapping[int, Run], revision: int) -> list[Run]:
+    """By id. `known` holds those that were live at that revision."""
+    is_live = runs.c.ended_at.is_(None)
+    rows = connection.execute(select(runs).where(is_live, runs.c.revision > revision))
+    changed = {run.id: run for part in rows.partitions(2000) for run in map(from_row, part)}
+    ids = connection.scalars(select(runs.c.id).where(is_live)).all() if known else changed
+    return [changed.get(run_id) or known[run_id] for run_id in sorted(ids)]
+
+
+def runs_kept_by(connection: Connection, keeper: str) -> list[Run]:
+    """The runs at work on one node."""
+    return [from_row(row) for row in connection.execute(_KEPT_BY, {"keeper": keeper})]
+
+
+def latest_with_key(connection: Connection, name: str, actor: str | None, key: str) -> int | None:
+    site = name.partition("/")[0]
+    ids = connection.scalars(
+        select(runs.c.id).where(
+            runs.c.site == site, runs.c.name == name, runs.c.actor == actor, runs.c.key == key
+        )
+    )
+    return max(ids, default=None)

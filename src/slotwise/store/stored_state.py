@@ -1,0 +1,216 @@
+"""Loads what the core remembers, and saves what a pass changed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, insert, select, update
+
+from slotwise.core.model.clock import DAY, Instant
+from slotwise.core.model.estimates import Durations
+from slotwise.core.model.jobs import RemoteJob
+from slotwise.core.model.state import (
+    Changes,
+    EnvironmentState,
+    Pause,
+    Scope,
+    StoredState,
+    Switch,
+    TaskState,
+    UsageBucket,
+)
+from slotwise.store.db.bulk import BulkWriter, Insert, replacing
+from slotwise.store.db.database import Transaction, upsert
+from slotwise.store.notifications.outbox import add_notices
+from slotwise.store.runs.storage import THIS_REVISION, live_runs, save_runs
+from slotwise.store.tables.coordination import lease
+from slotwise.store.tables.outside_jobs import outside_jobs
+from slotwise.store.tables.work import (
+    cutovers,
+    durations,
+    environment_states,
+    installation,
+    pauses,
+    task_states,
+    usage,
+)
+
+_STATE = TypeAdapter(EnvironmentState)
+_JOB = TypeAdapter(RemoteJob)
+_STATES = BulkWriter(environment_states, replacing("state"))
+_JOBS = BulkWriter(outside_jobs, replacing("job"))
+_JOB_KEY = ("environment", "site", "id")
+_DELETE_JOB = delete(outside_jobs).where(*(outside_jobs.c[it] == bindparam(it) for it in _JOB_KEY))
+
+
+def load_environment_states(connection: Connection) -> dict[str, EnvironmentState]:
+    rows = connection.execute(select(environment_states))
+    states = {row.name: _STATE.validate_python(row.state) for row in rows}
+    by_site = defaultdict(list)
+    for (environment, site, _), job in _stored_jobs(connection, states.keys()).items():
+        by_site[environment, site].append(job)
+    for (environment, site), jobs in by_site.items():
+        states[environment].outside_jobs[site] = tuple(sorted(jobs, key=attrgetter("id")))
+    return states
+
+
+def save_environment_states(connection: Connection, states: Collection[EnvironmentState]) -> None:
+    """Of their outside jobs, only those that have come, begun or gone are written."""
+    if not states:
+        return
+    _STATES.write(connection, ({"name": it.name, "state": _without_jobs(it)} for it in states))
+    stored = _stored_jobs(connection, [state.name for state in states])
+    present = {
+        (state.name, site, job.id): job
+        for state in states
+        for site, jobs in state.outside_jobs.items()
+        for job in jobs
+    }
+    if gone := stored.keys() - present.keys():
+        connection.execute(_DELETE_JOB, [dict(zip(_JOB_KEY, key, strict=True)) for key in gone])
+    _JOBS.write(
+        connection,
+        (
+            dict(zip(_JOB_KEY, key, strict=True), job=_JOB.dump_python(job, mode="json"))
+            for key, job in present.items()
+            if stored.get(key) != job
+        ),
+    )
+
+
+def _without_jobs(state: EnvironmentState) -> object:
+    return _STATE.dump_python(state, mode="json", exclude={"outside_jobs"}, exclude_defaults=True)
+
+
+def _stored_jobs(
+    connection: Connection, environments: Collection[str]
+) -> dict[tuple[str, str, str], RemoteJob]:
+    query = select(outside_jobs).where(outside_jobs.c.environment.in_(list(environments)))
+    return {
+        (environment, site, job_id): _JOB.validate_python(job)
+        for environment, site, job_id, job in connection.execute(query)
+    }
+
+
+_TASK = TypeAdapter(TaskState)
+_DURATIONS = TypeAdapter(Durations)
+
+
+def _adding(statement: Insert) -> Insert:
+    new = statement.excluded
+    return statement.on_conflict_do_update(
+        index_elements=list(usage.primary_key),
+        set_={"seconds": usage.c.seconds + new.seconds, "revision": new.revision},
+    )
+
+
+_TASK_STATES = BulkWriter(task_states, replacing("state", "revision"), revision=THIS_REVISION)
+_DURATION_STATES = BulkWriter(durations, replacing("state", "revision"), revision=THIS_REVISION)
+_USAGE = BulkWriter(usage, _adding, revision=THIS_REVISION)
+
+
+def state_revision(connection: Connection) -> int:
+    """A number that each of the leader's commits raises."""
+    return int(connection.execute(select(lease.c.revision)).scalar_one())
+
+
+def load_switch(connection: Connection) -> Switch:
+    row = connection.execute(select(installation)).one()
+    return Switch(row.switched_off, row.restored)
+
+
+def load_state(connection: Connection, now: Instant) -> StoredState:
+    return reload_state(connection, now, StoredState(), revision=-1)
+
+
+def reload_state(
+    connection: Connection, now: Instant, known: StoredState, revision: int
+) -> StoredState:
+    """Reads only what was written after `known` was loaded, and shares the rest with it."""
+    counters = connection.execute(select(lease)).one()
+    memory = StoredState(counters.last_run_id, counters.led_until, load_switch(connection))
+    memory.cutovers = load_cutovers(connection)
+    memory.runs = live_runs(connection, {run.id: run for run in known.runs}, revision)
+    memory.pauses = load_pauses(connection)
+    memory.environments = load_environment_states(connection)
+
+    def written(table: Table, *conditions: ColumnElement[bool]) -> Sequence[Any]:
+        query = select(table).where(table.c.revision > revision, *conditions)
+        return connection.execute(query).all()
+
+    memory.tasks = dict(known.tasks)
+    for _, name, state, _ in written(task_states):
+        memory.tasks[name] = _TASK.validate_python(state)
+    since = int(now - 2 * DAY)
+    memory.usage_s = {key: used_s for key, used_s in known.usage_s.items() if key.start >= since}
+    for site, environment, start, seconds, _ in written(usage, usage.c.start >= since):
+        memory.usage_s[UsageBucket(environment, site, start)] = seconds
+    memory.durations = {environment: dict(seen) for environment, seen in known.durations.items()}
+    for environment, name, state, _ in written(durations):
+        known_there = memory.durations.setdefault(environment, {})
+        known_there[name] = _DURATIONS.validate_python(state)
+        if not known_there[name].count:  # the row stays, so that other nodes see the change
+            del known_there[name]
+    return memory
+
+
+def load_pauses(connection: Connection) -> set[Pause]:
+    return {Pause(Scope(scope), name) for scope, name in connection.execute(select(pauses))}
+
+
+def save_changes(transaction: Transaction, changes: Changes) -> None:
+    connection = transaction.connection
+    save_runs(transaction, changes.runs.values())
+    add_notices(transaction, changes.notices)
+    _TASK_STATES.write(
+        connection,
+        (
+            {"site": state.site, "name": name, "state": _dump(_TASK, state)}
+            for name, state in changes.tasks.items()
+        ),
+    )
+    save_environment_states(connection, changes.environments.values())
+    _DURATION_STATES.write(
+        connection,
+        (
+            {"environment": environment, "name": name, "state": _dump(_DURATIONS, seen)}
+            for (environment, name), seen in changes.durations.items()
+        ),
+    )
+    _USAGE.write(
+        connection,
+        ({**key._asdict(), "seconds": seconds} for key, seconds in changes.usage_s.items()),
+    )
+    _save_pauses(connection, changes)
+    if changes.cutovers is not None:
+        _save_cutovers(connection, changes.cutovers)
+    if switch := changes.switch:
+        connection.execute(
+            update(installation).values(switched_off=switch.off, restored=switch.restored)
+        )
+
+
+def load_cutovers(connection: Connection) -> frozenset[str]:
+    return frozenset(connection.scalars(select(cutovers.c.origin)))
+
+
+def _dump(adapter: TypeAdapter[Any], value: object) -> Any:
+    return adapter.dump_python(value, mode="json", exclude_defaults=True)
+
+
+def _save_pauses(connection: Connection, changes: Changes) -> None:
+    for pause, paused in changes.pauses.items():
+        if paused:
+            connection.execute(upsert(connection, pauses).on_conflict_do_nothing(), pause._asdict())
+        else:
+            connection.execute(
+                delete(pauses).where(pauses.c.scope == pause.scope, pauses.c.name == pause.name)
+            )
+
+
+def _save_cutovers(connection: Connection, origins: frozenset[str]) -> None:
+    connection.execute(delete(cutovers))
+    if origins:
+        connection.execute(insert(cutovers), [{"origin": origin} for origin in origins])

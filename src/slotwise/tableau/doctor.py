@@ -1,0 +1,273 @@
+"""The checks behind `slotwise doctor`: what works on one site, and how to fix the rest.
+
+They only read. None signs in to render, since with a token that would end a mailing's session.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from urllib.parse import quote
+
+from slotwise.config.environments import render_credentials
+from slotwise.config.environments.tableau import ConnectedApp, TableauEnvironment
+from slotwise.config.work import ExtractWork, FlowWork, Subscription
+from slotwise.core.model.clock import MINUTE, format_duration
+from slotwise.executors.protocol import ExecutorError, Refused
+from slotwise.tableau import scheduled_work, scopes, start_requests, wire
+from slotwise.tableau.auth import auth_for
+from slotwise.tableau.content import Catalog, Inventory, Target
+from slotwise.tableau.errors import OutOfScope, Rejected
+from slotwise.tableau.relay import RelayedSite, SessionInfo
+from slotwise.tableau.session import SiteClient
+from slotwise.tableau.transport import Request
+
+NOTABLE_SKEW_S = MINUTE
+_NO_JOB = "00000000-0000-0000-0000-000000000000"
+_JOB_UNKNOWN = 400031
+_MAKE_ADMIN = "Make the user a site administrator."
+_OTHER_CREDENTIALS = "Use Tableau 2025.3 or later, or sign in with a token."
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    WARNING = "warning"  # work runs but less well, or it cannot be told without running it
+    PROBLEM = "problem"
+
+
+@dataclass(frozen=True, slots=True)
+class DoctorFinding:
+    check: str
+    verdict: Verdict
+    detail: str
+    mend: str = ""
+
+
+def check_site(
+    spec: TableauEnvironment,
+    name: str,
+    site: RelayedSite,
+    tasks: Mapping[str, ExtractWork | FlowWork],
+) -> list[DoctorFinding]:
+    try:
+        session_info = site.session_info()
+    except ExecutorError as error:
+        return [DoctorFinding("sign-in", Verdict.PROBLEM, str(error))]
+    return list(_SiteChecks(spec, name, site, tasks, session_info).findings())
+
+
+@dataclass
+class _SiteChecks:
+    spec: TableauEnvironment
+    name: str
+    site: RelayedSite
+    tasks: Mapping[str, ExtractWork | FlowWork]
+    session_info: SessionInfo
+
+    def findings(self) -> Iterator[DoctorFinding]:
+        auth = auth_for(self.spec.credentials(self.name))
+        yield DoctorFinding("sign-in", Verdict.OK, f"Signed in with {auth}.")
+        yield DoctorFinding(
+            "version", Verdict.OK, f"REST API {wire.format_version(self._version)}."
+        )
+        checks: dict[str, Callable[[], Iterator[DoctorFinding]]] = {
+            "clock": self._clock,
+            "scopes": self._scopes,
+            "role": self._role,
+            "run now": self._run_now,
+            "list jobs": self._list_jobs,
+            "read a job": self._read_job,
+            "content": self._content,
+            "incremental": self._incremental,
+            "flows": self._flows,
+        }
+        for check, make in checks.items():
+            try:
+                yield from make()
+            except ExecutorError as error:
+                mend = _OTHER_CREDENTIALS if isinstance(error, OutOfScope) else ""
+                yield DoctorFinding(check, Verdict.PROBLEM, str(error), mend)
+
+    def _clock(self) -> Iterator[DoctorFinding]:
+        ahead_s = self.session_info.clock_ahead_s
+        if abs(ahead_s) < NOTABLE_SKEW_S:
+            yield DoctorFinding("clock", Verdict.OK, "The clocks agree to within a minute.")
+            return
+        way = "ahead of" if ahead_s > 0 else "behind"
+        detail = f"Tableau's clock is {format_duration(abs(round(ahead_s)))} {way} the leader's."
+        yield DoctorFinding(
+            "clock", Verdict.WARNING, detail, "Keep both machines on time with NTP."
+        )
+
+    def _scopes(self) -> Iterator[DoctorFinding]:
+        if not isinstance(self.spec.credentials(self.name), ConnectedApp):
+            return
+        if self._version < scopes.COMPLETE_FROM_API:
+            detail = "This Tableau is too old for tableau:jobs:read and tableau:flows:run."
+            yield DoctorFinding("scopes", Verdict.PROBLEM, detail, _OTHER_CREDENTIALS)
+        else:
+            detail = "The scopes that start and cancel jobs cannot be tried without doing so."
+            yield DoctorFinding(
+                "scopes", Verdict.WARNING, detail, "Run a task, and cancel another."
+            )
+
+    def _role(self) -> Iterator[DoctorFinding]:
+        path = f"/users/{quote(self.session_info.user_id, safe='')}"
+        try:
+            role = self.site.get("show a user", path, wire.read_site_role)
+        except Rejected as error:
+            yield DoctorFinding("role", Verdict.WARNING, f"The user's role cannot be read. {error}")
+            return
+        if "Administrator" in role:
+            yield DoctorFinding("role", Verdict.OK, f"The user is a {role}.")
+        else:
+            detail = f"As a {role}, the user can run only what they own or have been granted."
+            yield DoctorFinding("role", Verdict.WARNING, detail, _MAKE_ADMIN)
+
+    def _run_now(self) -> Iterator[DoctorFinding]:
+        enabled = self._settings and self._settings.run_now_enabled
+        mend = "Turn on Run Now in the site's settings in Tableau."
+        if enabled is None:
+            detail = "Tableau does not show this user whether Run Now is on."
+            yield DoctorFinding("run now", Verdict.WARNING, detail, mend)
+        elif enabled:
+            yield DoctorFinding("run now", Verdict.OK, "Run Now is on.")
+        else:
+            detail = "Run Now is off, and Tableau counts each start by Slotwise as one."
+            yield DoctorFinding("run now", Verdict.PROBLEM, detail, mend)
+
+    def _list_jobs(self) -> Iterator[DoctorFinding]:
+        try:
+            self.site.call(Request("list jobs", "GET", "/jobs", wire.read_jobs, {"pageSize": "1"}))
+        except OutOfScope:
+            raise
+        except Rejected as error:
+            detail = f"{error} So others' jobs are not counted, and a lost start cannot be traced."
+            yield DoctorFinding("list jobs", Verdict.WARNING, detail, _MAKE_ADMIN)
+        else:
+            yield DoctorFinding("list jobs", Verdict.OK, "Jobs can be listed.")
+
+    def _read_job(self) -> Iterator[DoctorFinding]:
+        """Being told that there is no such job shows that the question is allowed."""
+        try:
+            self.site.get("show a job", f"/jobs/{_NO_JOB}", lambda _: None)
+        except OutOfScope:
+            raise
+        except Rejected as error:
+            if error.status != 404 and error.code != _JOB_UNKNOWN:
+                detail = f"{error} So runs may stay unconfirmed."
+                yield DoctorFinding("read a job", Verdict.PROBLEM, detail, _MAKE_ADMIN)
+                return
+        yield DoctorFinding("read a job", Verdict.OK, "Tableau answers questions about a job.")
+
+    def _content(self) -> Iterator[DoctorFinding]:
+        found, missing = self._located
+        for task, cause in missing.items():
+            yield DoctorFinding("content", Verdict.PROBLEM, f"{task}: {cause}")
+        if found:
+            detail = f"Found for {len(found):,} of {len(self.tasks):,} tasks."
+            yield DoctorFinding("content", Verdict.OK, detail)
+
+    def _incremental(self) -> Iterator[DoctorFinding]:
+        names = [
+            name
+            for name, work in self.tasks.items()
+            if isinstance(work, ExtractWork) and work.mode == "incremental"
+        ]
+        if not names:
+            return
+        if start_requests.has_direct_incremental(
+            self._version, vouched_for=self.spec.direct_incremental
+        ):
+            yield DoctorFinding("incremental", Verdict.OK, "Tableau takes the direct call.")
+            return
+        there, problems = start_requests.list_extract_tasks(self.site), []
+        for name in names:
+            try:
+                if content := self._located[0].get(name):
+                    start_requests.incremental_task_request(self._version, content, there)
+            except Refused as error:
+                problems.append(DoctorFinding("incremental", Verdict.PROBLEM, f"{name}: {error}"))
+        detail = "They run through their incremental tasks in Tableau, so keep those."
+        yield from problems or [DoctorFinding("incremental", Verdict.OK, detail)]
+
+    def _flows(self) -> Iterator[DoctorFinding]:
+        flows = {name: work for name, work in self.tasks.items() if isinstance(work, FlowWork)}
+        for name, work in flows.items():
+            try:
+                start_requests.check_flows_can_run(self._version, work)
+                if (work.outputs or work.parameters) and (flow := self._located[0].get(name)):
+                    flow = Catalog(time.monotonic).read(self.site, Target.of(work), flow.id)
+                    start_requests.flow_request(self._version, flow, work)
+            except Refused as error:
+                yield DoctorFinding("flows", Verdict.PROBLEM, f"{name}: {error}")
+        if flows:
+            detail = "Flows need a Data Management licence, which only running one can confirm."
+            if self._settings and self._settings.scheduling_flows_enabled is False:
+                detail += " Scheduling flows is off on this site, which suggests that it has none."
+            mend = "Without it, run Tableau Prep's command line as a `command` task."
+            yield DoctorFinding("flows", Verdict.WARNING, detail, mend)
+
+    @property
+    def _version(self) -> wire.Version:
+        return self.session_info.version
+
+    @cached_property
+    def _settings(self) -> wire.SiteSettings | None:
+        try:
+            return self.site.get("show the site's settings", "", wire.read_site)
+        except Rejected:
+            return None
+
+    @cached_property
+    def _located(self) -> tuple[dict[str, wire.Content], dict[str, str]]:
+        """By task: its content, or why it has none. Each type of content is listed once."""
+        inventories: dict[str, Inventory] = {}
+        found, missing = {}, {}
+        for name, work in self.tasks.items():
+            target = Target.of(work)
+            if target.type not in inventories:
+                inventories[target.type] = Catalog(time.monotonic).inventory(self.site, target.type)
+            try:
+                found[name] = inventories[target.type].find(target)
+            except Refused as error:
+                missing[name] = str(error)
+        return found, missing
+
+
+_CHECK = "rendering"
+
+
+def check_rendering(
+    spec: TableauEnvironment,
+    name: str,
+    site: SiteClient,
+    ours: Sequence[Subscription],
+    *,
+    has_mail: bool,
+) -> Iterator[DoctorFinding]:
+    """Says nothing of a site that has no subscriptions, here or in Tableau."""
+    if not ours and not _has_its_own(site):
+        return
+    verdict = Verdict.PROBLEM if ours else Verdict.WARNING
+    personal = not ours or any(each.is_personal for each in ours)
+    if found := render_credentials.render_problem(spec, name, personal=personal):
+        detail = f"Subscriptions cannot be imported or sent: {found.cause}."
+        yield DoctorFinding(_CHECK, verdict, detail, found.hint)
+    elif credentials := render_credentials.render_credentials(spec, name):
+        detail = f"Subscriptions are rendered with {auth_for(credentials)}, which is not tried."
+        yield DoctorFinding(_CHECK, Verdict.WARNING, detail, "Run one that goes to someone else.")
+    if not has_mail:
+        detail = "No mail server is set up, so no subscription can be sent."
+        yield DoctorFinding(_CHECK, verdict, detail, "Add `notifications.mail`.")
+
+
+def _has_its_own(site: SiteClient) -> bool:
+    rows = site.rows(
+        "list subscriptions", "/subscriptions", scheduled_work.read_subscriptions, None, 1
+    )
+    try:
+        return next(rows, None) is not None
+    except ExecutorError:  # they are turned off, or the sign-in has been reported already
+        return False

@@ -1,0 +1,97 @@
+"""Calls made on the leader's session for someone else, since signing in again would end it.
+
+Only single requests travel, and their replies are read by the asker. So a long import never holds
+the session for more than one page, and the same code can read Tableau directly or by relay.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+from xml.etree.ElementTree import tostring
+
+from slotwise.executors.protocol import (
+    ExecutorError,
+    Refused,
+    Throttled,
+    Unanswered,
+    Unreachable,
+)
+from slotwise.tableau import wire
+from slotwise.tableau.errors import BadReply, OutOfScope, Rejected
+from slotwise.tableau.session import SessionSite, SiteClient
+from slotwise.tableau.transport import Request
+
+T = TypeVar("T")
+_PLAIN_ERRORS = (BadReply, Unreachable, Refused, Unanswered)  # a subclass before its base
+
+
+class SessionInfo(NamedTuple):
+    """What the leader's session knows, once it is on a site."""
+
+    version: wire.Version
+    user_id: str
+    clock_ahead_s: float
+
+
+@dataclass(frozen=True)
+class RelayedSite(SiteClient):
+    content_url: str
+    ask: Callable[[dict[str, Any]], Any]
+
+    def session_info(self) -> SessionInfo:
+        answered = self.ask({})
+        if "standing" not in answered:
+            raise _error(answered)
+        (major, minor), user_id, clock_ahead_s = answered["standing"]
+        return SessionInfo((major, minor), user_id, clock_ahead_s)
+
+    def call(self, request: Request[T]) -> T:
+        answered = self.ask(
+            {
+                "purpose": request.purpose,
+                "method": request.method,
+                "path": request.path,
+                "query": dict(request.query),
+                "body": request.body and request.body.decode(),
+                "acts": request.acts,
+                "of_site": request.of_site,
+            }
+        )
+        if "xml" not in answered:
+            raise _error(answered)
+        try:
+            return request.read(wire.parse(answered["xml"].encode()))
+        except ValueError as problem:
+            message = f"Asked to {request.purpose}, Tableau's reply cannot be read: {problem}."
+            raise (Unanswered if request.acts else BadReply)(message) from None
+
+
+def handle_request(site: SessionSite, question: Mapping[str, Any]) -> dict[str, Any]:
+    """The leader's side. Errors travel as answers, so that the asker can tell them apart."""
+    try:
+        if not question:
+            session, user_id = site.session, site.user_id
+            return {"standing": [list(session.version), user_id, session.transport.skew.ahead_s]}
+        fields = {**question, "body": question["body"] and question["body"].encode()}
+        return {"xml": site.call(Request(read=lambda root: tostring(root, "unicode"), **fields))}
+    except Rejected as error:
+        return {
+            "message": str(error),
+            "code": error.code,
+            "out_of_scope": isinstance(error, OutOfScope),
+        }
+    except Throttled as error:
+        return {"message": str(error), "wait_s": error.wait_s}
+    except _PLAIN_ERRORS as error:
+        kind = next(each for each in _PLAIN_ERRORS if isinstance(error, each))
+        return {"message": str(error), "kind": kind.__name__}
+
+
+def _error(answered: Mapping[str, Any]) -> ExecutorError:
+    message = answered["message"]
+    if "code" in answered:
+        kind = OutOfScope if answered["out_of_scope"] else Rejected
+        return kind(message, answered["code"])
+    if "wait_s" in answered:
+        return Throttled(message, answered["wait_s"])
+    return next(each for each in _PLAIN_ERRORS if each.__name__ == answered["kind"])(message)

@@ -1,0 +1,393 @@
+"""Being signed in with one set of credentials, on whichever site is asked for.
+
+A token has one session, which is moved from site to site. A password or a connected app keeps one
+on each site.
+
+Tableau refuses a wrong secret and a wrong site with the same code. So after a refusal the
+credentials are tried on another site: if they work there, only the first site is `Refused`;
+otherwise Tableau is `Unreachable`, and work is held rather than failed. Either verdict stands for
+a pause, or until the secret changes, so that a night's runs do not each ask again.
+"""
+
+import contextlib
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol, TypeVar
+from xml.etree.ElementTree import Element
+
+from slotwise.config.fields.secrets import MissingSecret
+from slotwise.executors.protocol import ExecutorError, Refused, Unreachable
+from slotwise.tableau import scopes, sign_out, versions, wait_budget, wire
+from slotwise.tableau.auth import SIGN_IN_RETRY_S, Auth, ImpersonatedUser
+from slotwise.tableau.cache import Cache
+from slotwise.tableau.errors import BadReply, NoReply, OutOfScope, Rejected
+from slotwise.tableau.transport import Request, Transport
+
+MAX_PAGES = 200
+DEFAULT_SITE = ""
+_MAX_SITES = 10_000
+_MAX_SITES_TRIED = 3
+_MAX_REFUSALS = 5  # in one pause; further sites are then not even tried
+_SESSION_ENDED = 401002
+_PAST_LAST_PAGE = 400006
+_SIGN_OUT = Request("sign out", "POST", "/auth/signout", lambda _: None)
+
+
+class _Identified(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+T = TypeVar("T")
+Row = TypeVar("Row", bound=_Identified)
+
+
+class CredentialsRefused(Unreachable):
+    """They work on no site that they were tried on."""
+
+
+class Session:
+    """Makes no call until it is asked to, since signing in may end another node's session.
+
+    `sites` gives the content URLs on which refused credentials may be tried. Without it they are
+    simply `Refused`. Sessions that may end each other, being of one user, share `signing_in`.
+    """
+
+    def __init__(
+        self,
+        transport: Transport,
+        auth: Auth,
+        timer: Callable[[], float],
+        *,
+        sites: Callable[[], Iterable[str]] | None = None,
+        person: ImpersonatedUser | None = None,
+        signing_in: "threading.RLock | None" = None,
+    ) -> None:
+        self.transport = transport
+        self.auth = auth
+        self.versions = versions.VersionNegotiator(transport, timer)
+        self.is_locked_out = False  # the last sign-in was refused on every site that was tried
+        self._sites = sites
+        self._person = person
+        self._signing_in = signing_in or threading.RLock()
+        self._lock = threading.RLock()
+        self._secret = ""
+        self._grants: dict[str, wire.Grant] = {}  # by content URL
+        self._dropped: list[wire.Grant] = []  # no longer used, but Tableau may not have ended them
+        self._granted_under = ""  # the prefix, so that signing out need not ask for the version
+        self._is_closed = False
+        self._can_switch = auth.has_one_session and person is None
+        self._entered: dict[str, None] = {}  # sites that let us in, the latest last
+        self._wanted: dict[str, None] = {}  # sites that were asked for
+        self._closed_sites: Cache[str, str] = Cache(_MAX_SITES, auth.pause_s, timer)
+        # Whether the site or the credentials are to blame for these is not known.
+        self._refusals: Cache[str, Rejected] = Cache(_MAX_SITES, auth.pause_s, timer)
+        self._futile: Cache[tuple[str, str], bool] = Cache(_MAX_SITES, SIGN_IN_RETRY_S, timer)
+
+    @property
+    def version(self) -> wire.Version:
+        return self.versions.agreed()
+
+    @property
+    def is_busy(self) -> bool:
+        with wait_budget.acquire(self._lock, 0.0) as is_free:
+            return not is_free
+
+    def is_on(self, site: str) -> bool:
+        return site in self._grants
+
+    def site(self, content_url: str) -> "SessionSite":
+        self._wanted[content_url] = None
+        return SessionSite(self, content_url)
+
+    def likely_sites(self) -> list[str]:
+        """Those most likely to let us in come first."""
+        given = self._sites() if self._sites else ()
+        return list(dict.fromkeys([*reversed(self._entered), *given, *self._wanted]))
+
+    def enter(self, site: str) -> wire.Grant:
+        """Have a session on the site of this content URL."""
+        with self._locked():
+            if grant := self._grants.get(site):
+                return grant
+            if closed := self._closed_sites.get(site):
+                raise Refused(closed)
+            with self._sign_in_lock():
+                return self._switch(site) or self._sign_in_or_blame(site)
+
+    def call(self, site: str, request: Request[T], before: Callable[[], None] = lambda: None) -> T:
+        """Send to a site, signing in again at most once. `before` runs just ahead of each send."""
+        with self._locked():
+            key = site, request.purpose
+            try:
+                return self._send(site, request, before)
+            except _NotSignedIn as error:
+                if self._futile.get(key):
+                    raise self._not_covered(request, error) from None
+            self._drop(site)
+            self.versions.forget()  # an upgrade ends every session
+            with self._sign_in_lock():  # so that no other session of ours ends the new one first
+                try:
+                    return self._send(site, request, before)
+                except _NotSignedIn as error:
+                    self._futile.put(key, True)
+                    raise self._not_covered(request, error) from None
+
+    def close(self) -> None:
+        self.close_all([self])
+
+    @staticmethod
+    def close_all(sessions: Iterable["Session"]) -> None:
+        """Sign out, without waiting for a call under way, which can then sign in no more.
+
+        Each request names its own session, so it cannot end one that a new leader has opened.
+        """
+        closing = [session for session in sessions if not session._is_closed]
+        for session in closing:
+            session._is_closed = True
+        sign_out.send_all(
+            session._sign_out(grant)
+            for session in closing
+            for grant in {*session._grants.values(), *session._dropped}
+        )
+        for session in closing:
+            session.transport.close()
+
+    def _sign_out(self, grant: wire.Grant) -> Callable[[], None]:
+        return partial(self.transport.send, _SIGN_OUT, self._granted_under, grant.token)
+
+    def _drop(self, *sites: str) -> None:
+        for site in sites:
+            if grant := self._grants.get(site):
+                self._dropped.append(grant)
+                del self._grants[site]
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise Unreachable("Slotwise has signed out of Tableau, so the call was not made.")
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        with wait_budget.acquire(self._lock, self.transport.timeout_s) as is_held:
+            if not is_held:
+                raise NoReply("Tableau has not answered an earlier call yet.")
+            self._require_open()
+            yield
+
+    def _sign_in_lock(self) -> contextlib.AbstractContextManager[bool]:
+        """Going ahead without it is better than being held by another session's hung call."""
+        return wait_budget.acquire(
+            self._signing_in, wait_budget.remaining_s(self.transport.timeout_s) / 4
+        )
+
+    def _send(self, site: str, request: Request[T], before: Callable[[], None]) -> T:
+        grant = self.enter(site)
+        prefix = self._prefix() + (f"/sites/{grant.site_id}" if request.of_site else "")
+        self.transport.add_secrets(self._secret, grant.token)
+        before()
+        try:
+            return self.transport.send(request, prefix, grant.token)
+        except Rejected as error:
+            if error.code == versions.UNSUPPORTED:  # Tableau has been set back to an older one
+                self.versions.forget()
+                raise BadReply(str(error)) from None
+            if error.status == 401:
+                raise _NotSignedIn(str(error)) from None
+            raise
+
+    def _not_covered(self, request: Request[T], error: "_NotSignedIn") -> ExecutorError:
+        """A call that the credentials do not cover gets the same code as an ended session."""
+        if not self.auth.is_scoped:
+            return BadReply(
+                f"{error} Signing in again did not help. Another program may be using "
+                f"{self.auth}, which also may not cover this call."
+            )
+        if scope := scopes.needed_for(request.method, request.path):
+            cause = f"The connected app was not granted the scope {scope}."
+        else:
+            cause = "No scope lets a connected app make this call."
+        if self.version < scopes.COMPLETE_FROM_API:
+            cause += " Before Tableau 2025.3 some scopes do not exist."
+        return OutOfScope(f"{error} {cause}", _SESSION_ENDED)
+
+    def _prefix(self) -> str:
+        return f"/api/{wire.format_version(self.version)}"
+
+    def _switch(self, site: str) -> wire.Grant | None:
+        if not self._grants or not self._can_switch:
+            return None
+        body = wire.request_body(wire.element("site", contentUrl=site))
+        request = Request("switch sites", "POST", "/auth/switchSite", wire.read_grant, body=body)
+        prefix, [(old_site, old)] = self._prefix(), self._grants.items()
+        self._drop(old_site)  # even a switch whose reply is lost ends the old session
+        try:
+            return self._keep(site, self.transport.send(request, prefix, old.token), prefix)
+        except Rejected as error:
+            self.versions.forget()
+            grant = self._sign_in_or_blame(site)
+            self._can_switch = error.code in (_SESSION_ENDED, versions.UNSUPPORTED)
+            return grant
+        except BadReply:
+            return None
+
+    def _sign_in_or_blame(self, site: str) -> wire.Grant:
+        """The site's members may read what is raised, so it names no other site."""
+        self._load_secret()
+        refusal = str(self._refusals.get(site) or "")
+        if not refusal and len(recent := self._refusals.values()) >= _MAX_REFUSALS:
+            refusal = (
+                f"Tableau has refused {len(recent)} sign-ins in a row (error {recent[-1].code})."
+            )
+        if not refusal:
+            try:
+                return self._sign_in(site)
+            except Rejected as error:
+                refusal = str(error)
+            if self._sites and self._works_elsewhere(refusal):
+                closed = (
+                    f"{refusal} Signing in works on other sites, so check this site's content URL "
+                    "and that the user belongs to it."
+                )
+                self._closed_sites.put(site, closed)
+                raise Refused(closed)
+        hint = self.auth.hint
+        if self._person:
+            hint += (
+                f" To sign in as '{self._person.name}', they must be on the site, and Slotwise "
+                "needs a connected app or a server administrator who may impersonate."
+            )
+        raise self._locked_out(f"{refusal} {hint}")
+
+    def _locked_out(self, message: str) -> ExecutorError:
+        self.is_locked_out = True
+        return CredentialsRefused(message) if self._sites else Refused(message)
+
+    def _works_elsewhere(self, refusal: str) -> bool:
+        is_sure = True
+        likely = dict.fromkeys([*self.likely_sites()[:_MAX_SITES_TRIED], DEFAULT_SITE])
+        for site in likely:
+            if self._refusals.get(site) or self._closed_sites.get(site):
+                continue
+            try:
+                self._sign_in(site)
+            except Rejected:
+                continue
+            except Unreachable:
+                is_sure = False
+                continue
+            return True
+        if not is_sure:
+            raise BadReply(f"{refusal} Signing in elsewhere, to tell why, got no usable reply.")
+        return False
+
+    def _load_secret(self) -> None:
+        try:
+            secret = self.auth.read_secret()
+        except MissingSecret as error:
+            raise self._locked_out(f"Cannot sign in to Tableau. {error}") from None
+        if secret != self._secret:
+            self._secret = secret
+            self._refusals.clear()
+
+    def _sign_in(self, site: str) -> wire.Grant:
+        prefix = self._prefix()  # first, as its reply shows Tableau's clock
+        now = self.transport.clock() + self.transport.skew.ahead_s
+        credentials = self.auth.credentials_element(self._secret, now, self._person)
+        credentials.insert(0, wire.element("site", contentUrl=site))
+        purpose = f"sign in to the site '{site}'" if site else "sign in to the Default site"
+        body = wire.request_body(credentials)
+        request = Request(purpose, "POST", "/auth/signin", wire.read_grant, body=body)
+        if self.auth.has_one_session:
+            self._drop(*self._grants)
+        self.transport.add_secrets(self._secret, credentials.get("jwt", self._secret))
+        self._require_open()
+        try:
+            return self._keep(site, self.transport.send(request, prefix), prefix)
+        except Rejected as error:
+            if error.code == versions.UNSUPPORTED:
+                self.versions.forget()
+                raise BadReply(str(error)) from None
+            self._refusals.put(site, error)
+            self._entered.pop(site, None)
+            raise
+
+    def _keep(self, site: str, grant: wire.Grant, prefix: str) -> wire.Grant:
+        self._drop(site)
+        self._grants[site], self._granted_under = grant, prefix
+        dropped, self._dropped = self._dropped, []
+        unwanted = [] if self.auth.has_one_session else dropped  # or Tableau has ended them
+        sign_out.send_all(map(self._sign_out, [*unwanted, grant] if self._is_closed else unwanted))
+        self._require_open()
+        self.is_locked_out = False
+        self._entered.pop(site, None)
+        self._entered[site] = None
+        self._refusals.clear()
+        return grant
+
+
+class _NotSignedIn(Exception):
+    """Any 401 to a call. It never leaves this module."""
+
+
+class SiteClient(ABC):
+    """One site, through this process's own session or the leader's."""
+
+    content_url: str
+
+    @abstractmethod
+    def call(self, request: Request[T]) -> T: ...
+
+    def get(self, purpose: str, path: str, read: Callable[[Element], T]) -> T:
+        return self.call(Request(purpose, "GET", path, read))
+
+    def rows(
+        self,
+        purpose: str,
+        path: str,
+        read: Callable[[Element], list[Row]],
+        query: Mapping[str, str] | None = None,
+        page_size: int = 1000,
+        *,
+        of_site: bool = True,
+    ) -> Iterator[Row]:
+        """Each row of a list once. A page is fetched only when it is reached."""
+        request = Request(
+            purpose,
+            "GET",
+            path,
+            lambda root: (read(root), wire.read_more_pages(root)),
+            of_site=of_site,
+        )
+        seen: set[str] = set()
+        for number in range(1, MAX_PAGES + 1):
+            paging = {**(query or {}), "pageSize": str(page_size), "pageNumber": str(number)}
+            try:
+                page, more = self.call(replace(request, query=paging))
+            except Rejected as error:
+                if error.code == _PAST_LAST_PAGE and number > 1:  # the total counted too many
+                    return
+                raise
+            fresh = [row for row in page if row.id not in seen]
+            seen.update(row.id for row in fresh)
+            yield from fresh
+            if not (len(fresh) >= page_size if more is None else more):
+                return
+        raise Refused(f"Asked to {purpose}, Tableau has over {MAX_PAGES * page_size:,} rows.")
+
+
+@dataclass(frozen=True)
+class SessionSite(SiteClient):
+    """The session, as seen from one site."""
+
+    session: Session
+    content_url: str
+
+    @property
+    def user_id(self) -> str:
+        return self.session.enter(self.content_url).user_id
+
+    def call(self, request: Request[T], before: Callable[[], None] = lambda: None) -> T:
+        return self.session.call(self.content_url, request, before)

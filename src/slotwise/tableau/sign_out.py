@@ -1,0 +1,30 @@
+"""Signing out, without holding up whoever lets go of a session."""
+
+import contextlib
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from slotwise.executors.protocol import ExecutorError
+
+LONGEST_WAIT_S = 2.0
+_AT_ONCE = 8  # a password has a session on each site
+
+
+def send_all(requests: Iterable[Callable[[], object]]) -> None:
+    """Those that take longer go on unwatched. A session that is left runs out by itself."""
+    waiting = deque(requests)
+
+    def send() -> None:
+        with contextlib.suppress(IndexError):
+            while waiting:  # though another thread may take the last one
+                with contextlib.suppress(ExecutorError):
+                    waiting.popleft()()
+
+    count, deadline = min(len(waiting), _AT_ONCE), time.monotonic() + LONGEST_WAIT_S
+    threads = [threading.Thread(target=send, name="signing out", daemon=True) for _ in range(count)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0.0))

@@ -1,0 +1,246 @@
+"""One HTTP request, sent once, and what its failure means.
+
+A request that changes nothing can only be refused or find Tableau unreachable. One that starts
+or stops work is `Unanswered` unless it certainly did nothing. A gateway's 502 or 503 is not
+certain: it also sends them when Tableau took the request and then hung up.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from functools import partial
+from http.cookiejar import CookieJar
+from typing import Generic, NamedTuple, Self, TypeVar, cast
+from xml.etree.ElementTree import Element
+
+import httpx
+
+from slotwise.config.environments.tableau import TableauEnvironment
+from slotwise.core.model.clock import DAY, Instant, format_duration
+from slotwise.executors.protocol import ExecutorError, Throttled, Unanswered, Unreachable
+from slotwise.http_calls import InvalidRequest, read_body, stream_request
+from slotwise.http_clients import HttpSettingError, client_for
+from slotwise.tableau import wait_budget, wire
+from slotwise.tableau.errors import BadReply, NoReply, Rejected
+from slotwise.tableau.skew import ClockSkew
+
+T = TypeVar("T")
+MAX_REPLY_BYTES = 64 * 2**20
+MAX_TEXT_CHARS = 4000
+DEFAULT_THROTTLE_S = 60.0
+_KEEP_ALIVE_S = 2.0  # shorter than any gateway's own, so that it is we who hang up
+_NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+_SECRETS_KEPT = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Request(Generic[T]):
+    purpose: str  # completes "Tableau refused to ..."
+    method: str
+    path: str
+    read: Callable[[Element], T]
+    query: Mapping[str, str] = field(default_factory=dict)
+    body: bytes | None = field(default=None, repr=False)
+    acts: bool = False  # it starts or stops work
+    of_site: bool = True  # false for a path such as /schedules, which is the whole server's
+
+
+@dataclass(frozen=True, slots=True)
+class DownloadRequest(Request[bytes]):
+    """A request whose reply is a file."""
+
+    read: Callable[..., bytes] = field(default=bytes, init=False)
+    magic: bytes = b""  # what such a file begins with
+
+
+class _Clients(NamedTuple):
+    reader: httpx.Client
+    actor: httpx.Client
+
+
+class Transport:
+    """For any number of threads."""
+
+    def __init__(
+        self,
+        url: str,
+        timeout_s: float,
+        clock: Callable[[], Instant],
+        ca_file: str | None = None,
+        proxy: str | None = None,
+    ) -> None:
+        self.url = url.rstrip("/")
+        self.skew = ClockSkew()
+        self.clock = clock
+        self.timeout_s = timeout_s
+        self._ca_file = ca_file
+        self._proxy = proxy
+        self._secrets: tuple[str, ...] = ()
+        self._clients: _Clients | None = None  # made when needed, as the CA file may be missing
+        self._guard = threading.Lock()
+        self._under_way = 0
+        self._is_closed = False
+
+    @classmethod
+    def from_spec(cls, spec: TableauEnvironment, clock: Callable[[], Instant] = time.time) -> Self:
+        return cls(spec.url, spec.request_timeout_s, clock, spec.ca_file, spec.proxy)
+
+    def close(self) -> None:
+        """Requests that are under way, or come later, are not cut off. The last one tidies up."""
+        with self._guard:
+            self._is_closed = True
+            if self._clients and not self._under_way:
+                for client in self._clients:
+                    client.close()
+                self._clients = None
+
+    def add_secrets(self, *secrets: str) -> None:
+        older = [secret for secret in self._secrets if secret not in secrets]
+        self._secrets = (*older, *secrets)[-_SECRETS_KEPT:]
+
+    def redact(self, text: str) -> str:
+        """Text from outside, fit to be shown: masked first, and then cut."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text if len(text) <= MAX_TEXT_CHARS else text[:MAX_TEXT_CHARS] + "…"
+
+    def send(self, request: Request[T], prefix: str, token: str | None = None) -> T:
+        began_s = time.monotonic()
+        try:
+            return self._send(request, f"{self.url}{prefix}{request.path}", token)
+        except (Unreachable, Unanswered):
+            wait_budget.spend(time.monotonic() - began_s)
+            raise
+
+    def _send(self, request: Request[T], url: str, token: str | None) -> T:
+        response, body = self._exchange(request, url, token)
+        if response.status_code == 429:
+            raise self._throttled(response)
+        if isinstance(request, DownloadRequest):
+            return cast(T, self._file(request, response, body))
+        try:
+            root = wire.parse(body or b"<tsResponse/>")
+            error = wire.read_error(root)
+            if error is None and response.is_success:
+                return request.read(root)
+        except ValueError as problem:
+            raise self._unusable(request, response, str(problem)) from None
+        if error is None:
+            raise self._unusable(request, response, "it names no error")
+        raise self._failure(request, response, *error)
+
+    def _file(self, request: DownloadRequest, response: httpx.Response, body: bytes) -> bytes:
+        if response.status_code == 200 and body.startswith(request.magic):
+            return body
+        with contextlib.suppress(ValueError):
+            if error := wire.read_error(wire.parse(body)):
+                raise self._failure(request, response, *error)
+        raise self._unusable(request, response, "it is not a file of that format")
+
+    @contextlib.contextmanager
+    def _client(self, request: Request[T]) -> Iterator[httpx.Client]:
+        with self._guard:
+            clients = self._clients = self._clients or self._connect()
+            self._under_way += 1
+        try:
+            yield clients.actor if request.acts else clients.reader
+        finally:
+            with self._guard:
+                self._under_way -= 1
+            if self._is_closed:
+                self.close()
+
+    def _connect(self) -> _Clients:
+        cookies = CookieJar()  # shared, for a load balancer's sake
+        client = partial(
+            client_for, self.url, proxy=self._proxy, ca_file=self._ca_file, cookies=cookies
+        )
+        kept = httpx.Limits(max_keepalive_connections=1, keepalive_expiry=_KEEP_ALIVE_S)
+        # On a kept connection that has gone stale, a start would look like a lost reply.
+        fresh = httpx.Limits(max_keepalive_connections=0)
+        return _Clients(reader=client(limits=kept), actor=client(limits=fresh))
+
+    def _not_connected(self, error: httpx.HTTPError) -> Unreachable:
+        through = f" through the proxy {self._proxy}" if self._proxy else ""
+        message = f"Cannot connect to {self.url}{through}: {error}"
+        if "CERTIFICATE_VERIFY_FAILED" in message:
+            message += ". If a private CA signed its certificate, name that in `ca_file`."
+        timed_out = isinstance(error, httpx.TimeoutException)
+        return (NoReply if timed_out else Unreachable)(self.redact(message))
+
+    def _exchange(
+        self, request: Request[T], url: str, token: str | None
+    ) -> tuple[httpx.Response, bytes]:
+        headers = {"Accept": "application/xml", "Content-Type": "application/xml"}
+        if token is not None:
+            headers["X-Tableau-Auth"] = token
+        if not (timeout_s := wait_budget.remaining_s(self.timeout_s)):
+            raise NoReply(
+                f"Tableau has not answered in time, so it was not asked to {request.purpose}."
+            )
+        parts = {"params": request.query, "content": request.body, "headers": headers}
+        sent_at, deadline = self.clock(), time.monotonic() + timeout_s
+        try:
+            with (
+                self._client(request) as client,
+                stream_request(client, request.method, url, timeout=timeout_s, **parts) as response,
+            ):
+                with contextlib.suppress(ValueError):
+                    date = parsedate_to_datetime(response.headers.get("Date", ""))
+                    self.skew.observe(date.timestamp(), sent_at, self.clock())
+                return response, read_body(response, deadline, MAX_REPLY_BYTES)
+        except HttpSettingError as error:
+            raise Unreachable(str(error)) from None
+        except InvalidRequest as error:
+            message = f"The request to {request.purpose} was not sent to {self.url}: {error}."
+            raise Unreachable(message) from None
+        except _NOT_SENT as error:
+            raise self._not_connected(error) from None
+        except httpx.HTTPError as error:
+            timed_out = isinstance(error, httpx.TimeoutException)
+            waited_s = round(timeout_s, 1 if timeout_s >= 1 else 2)
+            cause = f"none came within {waited_s:g} s" if timed_out else error
+            message = self.redact(f"No reply from Tableau when asked to {request.purpose}: {cause}")
+            failure = Unanswered if request.acts else NoReply if timed_out else Unreachable
+            raise failure(message) from None
+
+    def _failure(
+        self, request: Request[T], response: httpx.Response, code: int, text: str
+    ) -> ExecutorError:
+        """The code decides, since an error can come under HTTP 200."""
+        if code // 1000 == 429:
+            return self._throttled(response)
+        if code // 1000 >= 500 or response.is_server_error:
+            message = self.redact(f"Tableau failed to {request.purpose} (error {code}): {text}")
+            return Unanswered(message) if request.acts else BadReply(message)
+        message = self.redact(f"Tableau refused to {request.purpose} (error {code}): {text}")
+        return Rejected(message, code)
+
+    def _unusable(self, request: Request[T], response: httpx.Response, why: str) -> ExecutorError:
+        status = response.status_code
+        asked = f"When asked to {request.purpose}, {self.url} answered HTTP {status}"
+        if response.is_server_error:
+            message = f"{asked}: Tableau is down or in trouble, or a proxy cannot reach it."
+        elif response.is_success and "html" not in response.headers.get("Content-Type", ""):
+            message = self.redact(f"{asked} with a reply that cannot be read: {why}.")
+        else:
+            what = "a redirect" if response.is_redirect else "a page that is not Tableau's API"
+            message = f"{asked} with {what}. Is a proxy or a login page in the way?"
+        if not request.acts:
+            return BadReply(message)
+        turned_away = response.is_redirect or response.is_client_error
+        return Unreachable(message) if turned_away else Unanswered(message)
+
+    def _throttled(self, response: httpx.Response) -> Throttled:
+        given = response.headers.get("Retry-After", "").strip()
+        wait_s = DEFAULT_THROTTLE_S
+        if given.isdecimal():
+            wait_s = float(given)
+        else:
+            with contextlib.suppress(ValueError):
+                wait_s = self.skew.to_local(parsedate_to_datetime(given).timestamp()) - self.clock()
+        wait_s = min(max(wait_s, 1.0), DAY)
+        return Throttled(f"Tableau is limiting calls for {format_duration(wait_s)}.", wait_s)

@@ -1,0 +1,42 @@
+"""Which version of the REST API to speak. It is asked again, since Tableau gets upgraded."""
+
+from collections.abc import Callable
+
+from slotwise.core.model.clock import MINUTE
+from slotwise.executors.protocol import Unreachable
+from slotwise.tableau import wire
+from slotwise.tableau.cache import Cache
+from slotwise.tableau.errors import Rejected
+from slotwise.tableau.transport import Request, Transport
+
+ASK_EVERY_S = 10 * MINUTE
+UNSUPPORTED = 404001
+_OLDEST = (3, 6)
+_NEWEST = (3, 30)
+
+
+class VersionNegotiator:
+    def __init__(self, transport: Transport, timer: Callable[[], float]) -> None:
+        self._transport = transport
+        self._agreed: Cache[None, wire.Version] = Cache(1, ASK_EVERY_S, timer)
+
+    def agreed(self) -> wire.Version:
+        return self._agreed.get(None) or self.negotiate()
+
+    def forget(self) -> None:
+        self._agreed.clear()
+
+    def negotiate(self) -> wire.Version:
+        """The newest that both sides know. It needs no sign-in."""
+        request = Request("give its version", "GET", "/serverinfo", wire.read_version)
+        try:
+            theirs = self._transport.send(request, "/api/2.4")
+        except Rejected as error:
+            raise Unreachable(str(error)) from None
+        if theirs < _OLDEST:
+            raise Unreachable(
+                f"This Tableau has REST API {wire.format_version(theirs)}. Slotwise needs 3.6 "
+                "(Tableau 2019.4) or later."
+            )
+        self._agreed.put(None, version := min(theirs, _NEWEST))
+        return version

@@ -1,0 +1,138 @@
+"""The form of an environment. Its limits have a page of their own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from slotwise.config.environments.capacity import PLATFORMS
+from slotwise.config.keys import Body
+from slotwise.core.model.setup import Policy
+from slotwise.web.forms.fields import (
+    Choice,
+    Field,
+    Flag,
+    FormValues,
+    NameField,
+    SecretField,
+    Variant,
+)
+from slotwise.web.forms.form import FieldGroup, Form
+from slotwise.web.forms.kinds import spark
+
+TITLES = {"tableau": "Tableau", "local": "Local commands", "spark": "Spark"}
+
+_QUEUE = FieldGroup(
+    "Queue",
+    (
+        Field("slots", "Slots", hint="How many jobs run at once, unless memory allows fewer."),
+        Choice("policy", "Order", [(it, it) for it in Policy], default=Policy.ADAPTIVE),
+        Flag("enabled", "Enabled", True, hint="If not, nothing starts here."),
+    ),
+)
+_CAPACITY = (
+    Field("memory", "Memory", hint="What the jobs share, such as 16GB."),
+    Field("memory_per_job", "Memory per job", hint="With it, slots may be left empty."),
+    Choice(
+        "platform",
+        "Platform",
+        [("", "None"), *((it, it) for it in PLATFORMS)],
+        hint="Stands for the memory per job.",
+    ),
+    Flag("queuing", "Queue work", True, hint="If not, all starts at once, up to the ceiling."),
+)
+_TIMES = (
+    Field("max_wait", "Longest wait", placeholder="12h"),
+    Field("lost_after", "Give a job up as lost after", placeholder="6h"),
+    Field("history_window", "History window", placeholder="36h"),
+)
+_WAYS_IN = (
+    ("token", "Personal access token"),
+    ("password", "Password"),
+    ("connected_app", "Connected app"),
+)
+# For each way in: what its secret is called, and its other keys.
+_CREDENTIALS = {
+    "token": ("secret", {"name": "Token name"}),
+    "password": ("password", {"user": "User"}),
+    "connected_app": (
+        "secret",
+        {"client_id": "Client ID", "secret_id": "Secret ID", "user": "User"},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _Rendering(Variant):
+    def show(self, body: Body) -> FormValues:
+        return super().show(body.get("render_with", {}))
+
+
+def _credentials(variant: str, under: str = "") -> Iterator[Field]:
+    hint = "As each node finds it, and never the secret itself."
+    for way, (secret, labels) in _CREDENTIALS.items():
+        key, only = under + way, (variant, way)
+        for name, label in labels.items():
+            yield Field(f"{key}.{name}", label, required=True, only=only)
+        yield SecretField(key, f"Where the {secret} is kept", hint=hint, required=True, only=only)
+
+
+_CONNECTIONS = {
+    "tableau": (
+        Field(
+            "url", "Address", hint="Such as https://tableau.example.com.", required=True, wide=True
+        ),
+        Variant("way_in", "Sign in with", _WAYS_IN),
+        *_credentials("way_in"),
+    ),
+    "spark": (
+        Field(
+            "url",
+            "REST server",
+            hint="Such as http://master:6066. Part several masters with commas.",
+            required=True,
+            wide=True,
+        ),
+        Field("ui_url", "Web UI", hint="Such as http://master:8080.", required=True, wide=True),
+        spark.SETTINGS,
+    ),
+}
+_SUBSCRIPTIONS = {
+    "tableau": (
+        _Rendering(
+            "rendering",
+            "Render with",
+            (("same", "The same"), *_WAYS_IN),
+            hint="A token has one session, so beside a token, subscriptions need their own.",
+        ),
+        *_credentials("rendering", "render_with."),
+    )
+}
+_NETWORKS = {
+    "tableau": (
+        Field("ca_file", "Certificate authority file", wide=True),
+        Field("proxy", "Proxy", wide=True),
+        Field("poll_every", "Ask for status every", placeholder="Automatic"),
+        Field("request_timeout", "Request timeout", placeholder="30s"),
+        Field("starts_per_hour", "Most starts an hour, by site", placeholder="Automatic"),
+        Flag("allow_http", "Allow http://, which sends the secret unencrypted"),
+    ),
+    "spark": (
+        SecretField("token", "Where the token is kept", hint="If the masters ask for one."),
+        Field("poll_every", "Ask for status every", placeholder="2s"),
+        Field("request_timeout", "Request timeout", placeholder="30s"),
+        Flag("allow_http", "Allow http://, which sends secrets unencrypted"),
+    ),
+}
+
+
+def environment_form(type: str, *, is_new: bool) -> Form:
+    return Form(
+        [
+            FieldGroup("", [NameField("name", "Name", required=True)] if is_new else []),
+            FieldGroup("Connection", _CONNECTIONS.get(type, ())),
+            _QUEUE,
+            FieldGroup("Capacity", _CAPACITY, folded=True),
+            FieldGroup("Subscriptions", _SUBSCRIPTIONS.get(type, ()), folded=True),
+            FieldGroup("Network", _NETWORKS.get(type, ()), folded=True),
+            FieldGroup("Timing", _TIMES, folded=True),
+        ]
+    )

@@ -1,0 +1,191 @@
+"""Fields: each shows part of a document as text, and writes that text back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, TypeAlias
+
+from slotwise.config.errors import KeyPath, config_error
+from slotwise.config.keys import Body
+
+FormValues: TypeAlias = dict[str, list[str]]
+"""What a form's controls hold, by name."""
+Options: TypeAlias = Sequence[tuple[str, str]]
+
+SECRET_SOURCES = (("secret_env", "Environment variable"), ("secret_file", "File"))
+
+
+def first_value(typed: Mapping[str, Sequence[str]], name: str) -> str:
+    return next(iter(typed.get(name, ())), "")
+
+
+def normalize_newlines(text: str) -> str:
+    """A browser sends every line break as CR LF, whatever it was given."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@dataclass(frozen=True)
+class Field:
+    """One line of text. Left empty, its key is left out."""
+
+    widget: ClassVar[str] = "text"
+
+    key: str  # dots lead into the body
+    label: str
+    _: KW_ONLY
+    hint: str = ""
+    placeholder: str = ""
+    required: bool = False
+    wide: bool = False
+    verbatim: bool = False  # spaces at its ends count
+    locked: bool = False  # shown, and never read
+    alias: str = ""  # the control's name, where two fields share a key
+    only: tuple[str, ...] = ()  # a `Variant`'s name, then its values for which this applies
+    suggestions: Sequence[str] = ()
+    lookup: str = ""  # what the page asks for, to suggest it
+
+    @property
+    def name(self) -> str:
+        return self.alias or self.key
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return tuple(self.key.split("."))
+
+    def show(self, body: Body) -> FormValues:
+        value = self.stored(body)
+        items = value if isinstance(value, list) else [] if value is None else [value]
+        return {self.name: [normalize_newlines(", ".join(map(str, items)))]}
+
+    def take(self, typed: FormValues) -> FormValues:
+        """Its own share of a form, in the shape that `show` gives."""
+        return {self.name: [first_value(typed, self.name)]}
+
+    def value(self, typed: FormValues) -> Any:
+        text = first_value(typed, self.name)
+        return (text if self.verbatim else text.strip()) if text.strip() else None
+
+    def write(self, body: Body, typed: FormValues) -> None:
+        set_path(body, self.path, self.value(typed))
+
+    def erase(self, body: Body) -> None:
+        set_path(body, self.path, None)
+
+    def stored(self, body: Body) -> Any:
+        found: Any = body
+        for part in self.path:
+            found = found.get(part) if isinstance(found, dict) else None
+        return found
+
+    def row_at(self, path: KeyPath, typed: FormValues) -> int | None:
+        """Which of its rows a problem is in. The path counts from the field's key."""
+        return None
+
+
+@dataclass(frozen=True)
+class NameField(Field):
+    """Part of a new document's name, so none of its body."""
+
+    def write(self, body: Body, typed: FormValues) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class TextArea(Field):
+    widget = "lines"
+
+    def value(self, typed: FormValues) -> Any:
+        text = first_value(typed, self.name)
+        return text if text.strip() else None
+
+
+@dataclass(frozen=True)
+class Choice(Field):
+    widget = "choice"
+
+    options: Options = ()
+    default: str = ""
+
+    def show(self, body: Body) -> FormValues:
+        return {self.name: [str(self.stored(body) or self.default)]}
+
+
+@dataclass(frozen=True)
+class Variant(Field):
+    """Which of several keys the body has. Other fields apply `only` to some of them."""
+
+    widget = "variant"
+
+    options: Options = ()
+
+    def show(self, body: Body) -> FormValues:
+        keys = [key for key, _ in self.options]
+        return {self.name: [next((key for key in keys if key in body), keys[0])]}
+
+    def write(self, body: Body, typed: FormValues) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Flag(Field):
+    widget = "flag"
+
+    default: bool = False
+
+    def show(self, body: Body) -> FormValues:
+        is_set = self.default if self.stored(body) is None else self.stored(body)
+        return {self.name: ["on" if is_set else ""]}
+
+    def value(self, typed: FormValues) -> Any:
+        return bool(first_value(typed, self.name))
+
+
+@dataclass(frozen=True)
+class MultiChoice(Field):
+    widget = "several"
+
+    options: Options = ()
+
+    def show(self, body: Body) -> FormValues:
+        return self.take({self.name: self.stored(body) or []})
+
+    def take(self, typed: FormValues) -> FormValues:
+        return {self.name: [key for key, _ in self.options if key in typed.get(self.name, ())]}
+
+    def value(self, typed: FormValues) -> Any:
+        return self.take(typed)[self.name] or None
+
+
+@dataclass(frozen=True)
+class SecretField(Field):
+    """Where a secret is kept. Other keys beside the reference are left alone."""
+
+    widget = "secret"
+    options: ClassVar[Options] = SECRET_SOURCES
+
+    def show(self, body: Body) -> FormValues:
+        reference = self.stored(body) or {}
+        source = "secret_file" if "secret_file" in reference else "secret_env"
+        return {self.name: [reference.get(source, "")], f"{self.name}.source": [source]}
+
+    def take(self, typed: FormValues) -> FormValues:
+        return {name: [first_value(typed, name)] for name in (self.name, f"{self.name}.source")}
+
+    def write(self, body: Body, typed: FormValues) -> None:
+        chosen = first_value(typed, f"{self.name}.source")
+        if chosen not in dict(self.options):
+            raise config_error("choose where the secret is kept")
+        for source, _ in self.options:
+            set_path(body, (*self.path, source), self.value(typed) if source == chosen else None)
+
+
+def set_path(body: Body, path: Sequence[str], value: Any) -> None:
+    """None takes the key out, and with it a parent that it leaves empty."""
+    head, *rest = path
+    if rest:
+        inner = dict(body.get(head) or {})
+        set_path(inner, rest, value)
+        value = inner or None
+    if value is None:
+        body.pop(head, None)
+    else:
+        body[head] = value

@@ -1,0 +1,27 @@
+"""What every kind's form is made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from slotwise.web.forms.fields import Choice, Field
+
+MODE = Choice("mode", "Mode", (("full", "Full"), ("incremental", "Incremental")), default="full")
+
+
+@dataclass(frozen=True)
+class WorkForm:
+    kind_key: str  # the key that makes a task this kind
+    title: str
+    fields: Sequence[Field]
+
+
+def content_field(kind_key: str, label: str) -> Field:
+    return Field(
+        kind_key,
+        label,
+        placeholder="Search, or type Project/Name",
+        required=True,
+        wide=True,
+        verbatim=True,
+        lookup=kind_key,
+    )

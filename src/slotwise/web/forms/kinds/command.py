@@ -1,0 +1,79 @@
+"""Commands."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from slotwise.config.errors import config_error
+from slotwise.config.keys import Body
+from slotwise.web.forms.fields import Field, FormValues, Options, first_value, normalize_newlines
+from slotwise.web.forms.kinds.base import WorkForm
+from slotwise.web.forms.rows import Pairs, Row, RowColumn
+
+_SOURCES = (
+    ("text", "is the text"),
+    ("secret_env", "is the secret in variable"),
+    ("secret_file", "is the secret in file"),
+)
+
+
+@dataclass(frozen=True)
+class CommandField(Field):
+    """A list of arguments is shown quoted as for a shell, which can spell every list."""
+
+    widget = "command"
+    options: ClassVar[Options] = (
+        ("shell", "Through the shell"),
+        ("direct", "Directly, as a program and its arguments"),
+    )
+
+    def show(self, body: Body) -> FormValues:
+        stored = self.stored(body) or ""
+        text, way = (stored, "shell") if isinstance(stored, str) else (shlex.join(stored), "direct")
+        return {self.name: [normalize_newlines(text)], f"{self.name}.way": [way]}
+
+    def take(self, typed: FormValues) -> FormValues:
+        return {name: [first_value(typed, name)] for name in (self.name, f"{self.name}.way")}
+
+    def value(self, typed: FormValues) -> Any:
+        text = first_value(typed, self.name)
+        if not text.strip():
+            return None
+        if first_value(typed, f"{self.name}.way") != "direct":
+            return text
+        try:
+            return shlex.split(text)
+        except ValueError:
+            raise config_error("a quote is left open, or a backslash ends the command") from None
+
+
+@dataclass(frozen=True)
+class Variables(Pairs):
+    def cells_of(self, value: Any) -> Row:
+        return next(iter(value.items())) if isinstance(value, dict) else ("text", value)
+
+    def entry_of(self, *cells: str) -> Any:
+        source, text = cells
+        return text if source == "text" else {source: text}
+
+
+VARIABLES = Variables(
+    "env",
+    "Variables",
+    (
+        RowColumn("name", "Variable"),
+        RowColumn("source", "Source", _SOURCES),
+        RowColumn("value", "Value", lines=True),
+    ),
+    "variable",
+    hint="Text is stored as typed. For a password, name where the node keeps it.",
+)
+COMMAND = WorkForm(
+    "command",
+    "Command",
+    (
+        Field("cwd", "Working folder"),
+        CommandField("command", "Command", required=True),
+        VARIABLES,
+    ),
+)

@@ -1,0 +1,78 @@
+"""The form of a schedule."""
+
+from zoneinfo import available_timezones
+
+from slotwise.config.fields.times import SHORT_WEEKDAYS
+from slotwise.web.forms.fields import Field, Flag, MultiChoice, NameField, Variant
+from slotwise.web.forms.form import FieldGroup, Form
+
+ZONES = sorted(zone for zone in available_timezones() if "/" in zone or zone == "UTC")
+_PATTERNS = ("daily", "weekly", "monthly", "every", "cron")
+_DAYS = [(day, day.title()) for day in SHORT_WEEKDAYS]
+
+
+def _times(pattern: str) -> Field:
+    hint = "One time of day or several, such as 05:00, 13:30."
+    return Field(pattern, "At", hint=hint, required=True, only=("pattern", pattern))
+
+
+_PATTERN = (
+    Variant(
+        "pattern",
+        "Repeats",
+        [(it, "Interval" if it == "every" else it.title()) for it in _PATTERNS],
+    ),
+    *map(_times, ("daily", "weekly", "monthly")),
+    Field("every", "Every", hint="Such as 15m or 2h.", required=True, only=("pattern", "every")),
+    Field(
+        "between",
+        "Between",
+        placeholder="All day",
+        hint="Such as 08:00-18:00.",
+        only=("pattern", "every"),
+    ),
+    Field(
+        "cron",
+        "Cron pattern",
+        hint="Minute, hour, day, month and weekday, such as 30 5 * * mon-fri.",
+        required=True,
+        only=("pattern", "cron"),
+    ),
+    MultiChoice(
+        "days", "On", _DAYS, hint="None ticked is every day.", only=("pattern", "daily", "every")
+    ),
+    MultiChoice("days", "On", _DAYS, alias="week_days", required=True, only=("pattern", "weekly")),
+    Field(
+        "days",
+        "On days",
+        alias="month_days",
+        hint="Such as 1, 15, last or first mon.",
+        required=True,
+        only=("pattern", "monthly"),
+    ),
+)
+_BEHAVIOUR = (
+    Flag("enabled", "Enabled", True),
+    Flag("serial", "Run its tasks one at a time"),
+)
+_CATCH_UP = (
+    Field(
+        "catch_up.within",
+        "Still run if late by at most",
+        placeholder="Automatic",
+        hint="Such as 6h. 0 never catches up.",
+    ),
+    Field("catch_up.unless_next_within", "Unless the next firing is within", placeholder="4h"),
+)
+
+
+def schedule_form(default_zone: str, *, is_new: bool) -> Form:
+    zone = Field("timezone", "Time zone", placeholder=default_zone, wide=True, suggestions=ZONES)
+    naming = [FieldGroup("", [NameField("name", "Name", required=True)])] if is_new else []
+    return Form(
+        [
+            *naming,
+            FieldGroup("When", [*_PATTERN, zone, *_BEHAVIOUR]),
+            FieldGroup("After an outage", _CATCH_UP, folded=True),
+        ]
+    )

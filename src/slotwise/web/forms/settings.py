@@ -1,0 +1,129 @@
+"""The forms of the settings, and of a site."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from slotwise.config.keys import SETTINGS, Body
+from slotwise.config.settings.housekeeping import purge_after_s
+from slotwise.core.model.clock import DAY
+from slotwise.web.forms.fields import SECRET_SOURCES, Choice, Field, Flag, FormValues, SecretField
+from slotwise.web.forms.form import FieldGroup, Form
+from slotwise.web.forms.rows import Pairs, Row, RowColumn, Rows
+from slotwise.web.forms.schedule import ZONES
+
+
+@dataclass(frozen=True)
+class Channels(Pairs):
+    def cells_of(self, value: Any) -> Row:
+        [(source, place)] = value.items()
+        return source, place
+
+    def entry_of(self, *cells: str) -> Any:
+        source, place = cells
+        return {source: place}
+
+
+@dataclass(frozen=True)
+class PurgeAge(Field):
+    """One field for both keys, since an age alone turns the purge on."""
+
+    def show(self, body: Body) -> FormValues:
+        after_s = purge_after_s({SETTINGS: body})
+        return {self.name: [body["purge"].get("after", f"{after_s / DAY:g}d") if after_s else ""]}
+
+    def value(self, typed: FormValues) -> Any:
+        after = super().value(typed)
+        return {"enabled": True, "after": after} if after else {"enabled": False}
+
+
+def _addresses(key: str, label: str, hint: str) -> Rows:
+    return Rows(
+        key, label, (RowColumn("address", "E-mail address or channel"),), "address", hint=hint
+    )
+
+
+_MESSAGES = (
+    _addresses("notifications.admins", "Admins' addresses", "They hear of outages and drift."),
+    Field("notifications.url", "Address of Slotwise, for links in messages", wide=True),
+    Channels(
+        "notifications.channels",
+        "Chat and webhook channels",
+        (
+            RowColumn("name", "Channel"),
+            RowColumn("source", "Source", SECRET_SOURCES),
+            RowColumn("place", "Variable or path"),
+        ),
+        "channel",
+        hint="A channel's URL is a secret, so name where each node keeps it.",
+    ),
+)
+_MAIL = (
+    Field("notifications.mail.host", "Host"),
+    Field("notifications.mail.port", "Port", placeholder="The usual one"),
+    Choice(
+        "notifications.mail.security",
+        "Security",
+        (("", "STARTTLS"), ("tls", "TLS"), ("none", "None")),
+    ),
+    Field("notifications.mail.from", "From", wide=True, hint="Such as Slotwise <bi@example.com>."),
+    Field("notifications.mail.username", "User", wide=True),
+    SecretField("notifications.mail.password", "Where the password is kept"),
+    Field("notifications.mail.ca_file", "Certificate authority file", wide=True),
+)
+_NODES = (
+    Field("nodes.preferred", "Preferred node", placeholder="None"),
+    Field("nodes.return_after", "It leads again when healthy for", placeholder="5m"),
+    SecretField("nodes.heartbeat", "Where the heartbeat URL is kept"),
+    Field("nodes.heartbeat_every", "Ping it every", placeholder="1m"),
+)
+_HOUSEKEEPING = (
+    Flag("backups.enabled", "Back up on a schedule", True),
+    Field("backups.keep", "Backups to keep", placeholder="7"),
+    PurgeAge("purge", "Delete runs older than", placeholder="Never", hint="Such as 180d."),
+)
+
+SITE_FORM = Form(
+    [
+        FieldGroup(
+            "Messages",
+            [
+                _addresses(
+                    "notify",
+                    "The site's addresses",
+                    "They hear when its hours run low. Only an admin adds a channel.",
+                )
+            ],
+        )
+    ]
+)
+
+
+def settings_form(tableaus: Sequence[str]) -> Form:
+    hint = "For each schedule that names none of its own."
+    zone = Field("timezone", "Time zone", placeholder="UTC", hint=hint, suggestions=ZONES)
+    signing_in = (
+        Flag("access.tableau_sign_in", "People may sign in with Tableau", True),
+        Choice(
+            "access.tableau",
+            "With which",
+            [("", "The only one"), *((name, name) for name in tableaus)],
+        ),
+        Rows(
+            "access.admins",
+            "Tableau users who are admins here",
+            (RowColumn("name", "Name in Tableau"),),
+            "name",
+            hint="Only names that exist in Tableau: whoever adds users there could claim others.",
+        ),
+    )
+    return Form(
+        [
+            FieldGroup("", [zone]),
+            FieldGroup("Messages", _MESSAGES),
+            FieldGroup("Mail server", _MAIL, folded=True),
+            FieldGroup("Signing in", signing_in),
+            FieldGroup("Nodes", _NODES, folded=True),
+            FieldGroup("Housekeeping", _HOUSEKEEPING),
+        ]
+    )

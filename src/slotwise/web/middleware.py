@@ -1,0 +1,152 @@
+"""What every request for a page passes: a session, a cap on size, and the forgery checks."""
+
+import hmac
+import re
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from slotwise.services.access import Forbidden, Unauthenticated
+from slotwise.services.people import sessions
+from slotwise.services.people.accounts import new_token
+from slotwise.store.db.database import DatabaseDown
+from slotwise.web.cookies import csrf_token, read_cookie, set_cookie
+from slotwise.web.errors import error_page
+from slotwise.web.rendering import redirect, url
+
+MAX_FORM_KB = 1024
+MAX_SIGN_IN_KB = 16
+_SAFE_METHODS = ("GET", "HEAD")
+_FORGED = (
+    "This form is out of date, or did not come from Slotwise, so nothing was done. "
+    "Reload its page and try again. Slotwise needs cookies."
+)
+
+
+class PageAuthMiddleware:
+    """It stands before the router, so that no page can be added without it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["user"] = None
+        request = Request(scope, receive)
+        if _path(request).startswith("/static/"):
+            await self._app(scope, receive, send)
+            return
+        try:
+            receive, send = await _admit(request, send)
+        except ClientDisconnect:
+            return
+        except Unauthenticated:
+            await _to_sign_in(request)(scope, receive, send)
+        except (Forbidden, HTTPException, DatabaseDown) as error:
+            await (await run_in_threadpool(error_page, request, error))(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+
+def safe_redirect_path(typed: str) -> str:
+    """Where to go after signing in: a path of this Slotwise, whatever a link asked for."""
+    is_own = re.fullmatch(r"/(?![/.])[\w%.~!$&'()*+,;=:@/?-]{0,2000}", typed, re.ASCII)
+    climbs = re.search(r"/(\.|%2e){1,2}(/|\?|$)", typed, re.IGNORECASE)
+    return typed if is_own and not climbs and not typed.startswith("/sign-") else "/"
+
+
+async def _admit(request: Request, send: Send) -> tuple[Receive, Send]:
+    is_sign_in = f"{_path(request)}/".startswith("/sign-in/")
+    kept = read_cookie(request, "browser")
+    request.state.browser = kept if re.fullmatch(r"[\w-]{40,80}", kept, re.ASCII) else new_token()
+    if is_sign_in:  # with no session yet, its forms rest on a cookie of their own
+        secret = request.state.browser
+        send = _renewing_browser_cookie(request, send)
+    else:
+        secret, backend = read_cookie(request, "session"), request.app.state.backend
+        caller = (
+            await run_in_threadpool(sessions.caller_for_session, backend, secret)
+            if secret
+            else None
+        )
+        if caller is None:
+            raise Unauthenticated
+        request.scope["user"] = caller
+    request.state.csrf_token = csrf_token(secret)
+    if request.method in _SAFE_METHODS:
+        return _replaying(b"", request.receive), send
+    _check_origin(request)
+    body = await _read_body(request, MAX_SIGN_IN_KB if is_sign_in else MAX_FORM_KB)
+    _check_token(request, body)
+    return _replaying(body, request.receive), send
+
+
+def _check_origin(request: Request) -> None:
+    """Browsers send Sec-Fetch-Site only over TLS and to loopback."""
+    if fetched_from := request.headers.get("sec-fetch-site"):
+        is_own = fetched_from in ("same-origin", "none")
+    else:
+        origin = request.headers.get("origin")
+        is_own = origin is None or origin.partition("://")[2] == request.url.netloc
+    if not is_own:
+        raise Forbidden(_FORGED)
+
+
+def _check_token(request: Request, body: bytes) -> None:
+    """The other fields are left for the route, which parses only so many."""
+    in_form = re.search(rb"(?:^|&)csrf=(\w+)", body)
+    given = request.headers.get("x-csrf-token", "").encode() or (in_form[1] if in_form else b"")
+    if not hmac.compare_digest(given, request.state.csrf_token.encode()):
+        raise Forbidden(_FORGED)
+
+
+async def _read_body(request: Request, most_kb: int) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > most_kb * 1024:
+            raise HTTPException(413, f"The form is larger than {most_kb:,} KB.")
+    return bytes(body)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+def _renewing_browser_cookie(request: Request, send: Send) -> Send:
+    holder = Response()
+    set_cookie(request, holder, "browser", request.state.browser, sessions.KNOWN_BROWSER_S)
+
+    async def sending(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            cookie = (b"set-cookie", holder.headers["set-cookie"].encode())
+            message["headers"] = [*message["headers"], cookie]
+        await send(message)
+
+    return sending
+
+
+def _to_sign_in(request: Request) -> Response:
+    """htmx would follow a redirect by itself, and swap the form into the page."""
+    is_htmx = "hx-request" in request.headers
+    if is_htmx:
+        wanted = re.sub(r"^https?://[^/]*|#.*", "", request.headers.get("hx-current-url", ""))
+    else:
+        raw = request.scope["raw_path"] + b"?" + request.scope["query_string"]
+        wanted = raw.decode("latin-1").removesuffix("?") if request.method == "GET" else ""
+    back = safe_redirect_path(wanted.removeprefix(request.scope["root_path"]))
+    query = {"site": None, "next": None if back == "/" else back}
+    if is_htmx:
+        return Response(status_code=401, headers={"HX-Redirect": url(request, "/sign-in", **query)})
+    return redirect(request, "/sign-in", "", **query)
+
+
+def _path(request: Request) -> str:
+    return str(request.scope["path"]).removeprefix(request.scope["root_path"])

@@ -1,0 +1,53 @@
+"""A user's own page: their roles, their password and where they are signed in."""
+
+from fastapi import APIRouter, Request, Response
+
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.people import local_sign_in, sessions, users
+from slotwise.services.people.passwords import MIN_CHARS
+from slotwise.web.cookies import read_cookie, set_cookie
+from slotwise.web.forms.simple import SimpleForm
+from slotwise.web.inputs import BackendDep, CallerDep, FormDep
+from slotwise.web.pages.sign_in import VisitorDep, signed_out_response
+from slotwise.web.rendering import redirect, render
+
+router = APIRouter(prefix="/account")
+
+
+@router.get("")
+def account(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    return _page(request, backend, caller, SimpleForm())
+
+
+@router.post("/password")
+def change_password(
+    request: Request, backend: BackendDep, caller: CallerDep, visitor: VisitorDep, form: FormDep
+) -> Response:
+    typed = SimpleForm(form)
+    with typed.collect_errors():
+        old, new = typed["current"], typed.new_password()
+        token = local_sign_in.change_password(backend, caller, old, new, visitor)
+        flash = "Your password is changed, and your other browsers are signed out."
+        response = redirect(request, "/account", flash=flash)
+        set_cookie(request, response, "session", token, sessions.SESSION_S)
+        return response
+    return _page(request, backend, caller, typed)
+
+
+@router.post("/sign-out")
+def sign_out_everywhere(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    users.sign_out_user(backend, caller, caller.name)
+    return signed_out_response(request)
+
+
+def _page(request: Request, backend: Backend, caller: Caller, typed: SimpleForm) -> Response:
+    return render(
+        request,
+        "access/account.html",
+        status_code=typed.status,
+        account=users.describe_user(backend, caller, caller.name),
+        sessions=sessions.own_sessions(backend, caller, read_cookie(request, "session")),
+        typed=typed,
+        least_chars=MIN_CHARS,
+    )

@@ -1,0 +1,85 @@
+"""The page that runs content with no task."""
+
+from dataclasses import replace
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+
+from slotwise.config.errors import ConfigError, Problem
+from slotwise.config.keys import Key
+from slotwise.core.model.refusals import NotFound, Unavailable
+from slotwise.services.access import Caller, Forbidden
+from slotwise.services.backend import Backend
+from slotwise.services.runs import ad_hoc
+from slotwise.services.setup import edit_rules
+from slotwise.tableau.content import Target
+from slotwise.web.forms import binding
+from slotwise.web.forms.binding import BoundForm, FormValuesDep
+from slotwise.web.forms.fields import Choice, NameField, Variant, first_value
+from slotwise.web.forms.form import FieldGroup, Form, format_problem
+from slotwise.web.forms.kinds.base import content_field
+from slotwise.web.forms.work import environments_for
+from slotwise.web.inputs import BackendDep, CallerDep, SiteDep
+from slotwise.web.rendering import redirect, render
+
+_TYPES = {"datasource": "Data source", "workbook": "Workbook", "flow": "Flow"}
+_MODES: dict[str, Literal["full", "incremental"]] = {"full": "full", "incremental": "incremental"}
+_MODE = Choice(
+    "mode",
+    "Mode",
+    (("", "Choose"), ("full", "Full"), ("incremental", "Incremental")),
+    hint="A refresh is full unless you choose. A flow needs the choice.",
+)
+_STATUSES = {ConfigError: 422, Forbidden: 403, NotFound: 404, Unavailable: 503}
+
+router = APIRouter()
+
+
+@router.get("/tasks/run-content")
+def ask(request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep) -> Response:
+    form = _form(backend, caller, site or "")
+    start = {"site": site, "environment": next(iter(environments_for(backend, caller, "flow")), "")}
+    return _page(request, binding.bind_new(form, start), site or "")
+
+
+@router.post("/tasks/run-content")
+def run(request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep) -> Response:
+    site, type = first_value(typed, "site"), first_value(typed, "type")
+    form, type = _form(backend, caller, site), type if type in _TYPES else "datasource"
+    target, mode = Target(type, first_value(typed, type)), _MODES.get(first_value(typed, "mode"))
+    try:
+        started = ad_hoc.run_content(
+            backend, caller, site, first_value(typed, "environment"), target, mode
+        )
+    except (ConfigError, Forbidden, NotFound, Unavailable) as error:
+        whole = Problem((), None, str(error).removesuffix("."))
+        problems = error.problems if isinstance(error, ConfigError) else [whole]
+        kept = form.merge_edits(typed, {}, {})
+        errors = replace(
+            form.locate_errors(problems, kept), general=[format_problem(it) for it in problems]
+        )
+        status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+        return _page(request, BoundForm(form, kept, {}, None, errors, status=status), site)
+    return redirect(request, f"/runs/{started.id}", flash=f"Asked for run {started.id}.")
+
+
+def _form(backend: Backend, caller: Caller, site: str) -> Form:
+    edit_rules.require_changeable(caller, Key("task", f"{site}/"), None)
+    known = sorted(backend.snapshots.definitions().setup.sites)
+    sites = [NameField("site", "Site", required=True, suggestions=known)] if caller.is_admin else []
+    places = [(name, name) for name in environments_for(backend, caller, "flow")]
+    fields = [
+        *sites,
+        Choice("environment", "Environment", places, required=True),
+        Variant("type", "Type of content", tuple(_TYPES.items())),
+        *(
+            replace(content_field(type, label), only=("type", type))
+            for type, label in _TYPES.items()
+        ),
+        _MODE,
+    ]
+    return Form([FieldGroup("", fields)])
+
+
+def _page(request: Request, bound: BoundForm, site: str) -> Response:
+    return render(request, "ad_hoc.html", status_code=bound.status, bound=bound, own_site=site)

@@ -1,0 +1,39 @@
+"""The admins' page for the audit log."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from slotwise.services.operations import audit
+from slotwise.store.audit import AuditFilter
+from slotwise.store.runs.search import MAX_RUN_ID
+from slotwise.web.inputs import BackendDep, CallerDep, normalize_name
+from slotwise.web.rendering import render
+
+PAGE = 100
+_FILTERS = ("actor", "action", "site", "subject")
+
+router = APIRouter()
+
+
+@router.get("/admin/audit")
+def audit_log(
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    before: Annotated[int | None, Query(ge=0, le=MAX_RUN_ID)] = None,
+) -> Response:
+    typed = {name: request.query_params.get(name, "").strip() for name in _FILTERS}
+    wanted = {name: normalize_name(text) for name, text in typed.items() if text}
+    asked = (
+        wanted | {"action": wanted["action"].replace(" ", "_")} if "action" in wanted else wanted
+    )
+    found = audit.list_entries(backend, caller, AuditFilter(**asked, before_id=before), PAGE + 1)
+    return render(
+        request,
+        "access/audit.html",
+        entries=found[:PAGE],
+        has_more=len(found) > PAGE,
+        before=before,
+        wanted=wanted,
+    )

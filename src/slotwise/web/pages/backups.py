@@ -1,0 +1,27 @@
+"""The admins' page for backups and the purge."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from slotwise.services.operations import backups
+from slotwise.web.inputs import BackendDep, CallerDep
+from slotwise.web.rendering import redirect, render
+
+router = APIRouter(prefix="/admin/backups")
+
+
+@router.get("")
+def list_backups(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    return render(request, "backups.html", state=backups.overview(backend, caller))
+
+
+@router.post("")
+def back_up(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    backups.back_up(backend, caller)
+    return redirect(request, "/admin/backups", flash="Backed up.")
+
+
+@router.post("/download")
+def download(backend: BackendDep, caller: CallerDep) -> Response:
+    made = backups.download(backend, caller)
+    return StreamingResponse(made, headers=made.headers)

@@ -1,0 +1,133 @@
+"""The admin's page of environments, with the switch."""
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from slotwise.config.errors import config_error
+from slotwise.config.keys import Body, Key
+from slotwise.core.model.refusals import NotFound
+from slotwise.core.model.state import Scope
+from slotwise.services import access
+from slotwise.services.capacity import environments
+from slotwise.services.operations import controls
+from slotwise.services.setup import editing
+from slotwise.web.forms import binding
+from slotwise.web.forms.binding import BoundForm, FormValuesDep
+from slotwise.web.forms.environment import TITLES, environment_form
+from slotwise.web.forms.fields import first_value
+from slotwise.web.forms.form import Form
+from slotwise.web.inputs import BackendDep, CallerDep, Name
+from slotwise.web.rendering import redirect, render
+
+_HOME = "/admin/environments"
+
+
+async def _admins_only(caller: CallerDep) -> None:
+    access.require_admin(caller, "manage environments")
+
+
+router = APIRouter(dependencies=[Depends(_admins_only)])
+
+
+@router.get(_HOME)
+def list_environments(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    return render(
+        request,
+        "editing/environments.html",
+        rows=environments.list_environments(backend, caller),
+        state=controls.server_state(backend, caller),
+        titles=TITLES,
+    )
+
+
+@router.post("/admin/switch")
+def switch(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
+) -> Response:
+    to = first_value(typed, "to")
+    if to not in ("on", "off"):
+        raise config_error("the switch is either on or off")
+    controls.set_switch(backend, caller, off=to == "off")
+    return redirect(request, _HOME, flash=f"Slotwise is switched {to}.")
+
+
+@router.get(_HOME + "/new")
+def new_environment(request: Request, type: str = "tableau") -> Response:
+    return _page(request, binding.bind_new(_new_form(type), {}), type=type)
+
+
+@router.post(_HOME + "/new")
+def create_environment(
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    typed: FormValuesDep,
+    type: str = "tableau",
+) -> Response:
+    result = binding.create(backend, caller, "environment", _new_form(type), typed, {"type": type})
+    if isinstance(result, BoundForm):
+        return _page(request, result, type=type)
+    return redirect(request, _HOME, flash=f"Created {result.name}.")
+
+
+@router.get(_HOME + "/{name}/edit")
+def edit_environment(
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name
+) -> Response:
+    body, version = editing.read_document(backend, caller, Key("environment", name))
+    return _page(request, binding.bind_existing(_form(body), body, version), name)
+
+
+@router.post(_HOME + "/{name}/edit")
+def save_environment(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep, name: Name
+) -> Response:
+    result = binding.update(backend, caller, Key("environment", name), _form, typed)
+    if isinstance(result, BoundForm):
+        return _page(request, result, name)
+    return redirect(request, _HOME, flash=f"Saved {name}.")
+
+
+@router.post(_HOME + "/{name}/delete")
+def delete_environment(
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name
+) -> Response:
+    binding.delete(backend, caller, Key("environment", name))
+    return redirect(request, _HOME, flash=f"Deleted {name}.")
+
+
+@router.post(_HOME + "/{name}/pause")
+def pause_environment(
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name
+) -> Response:
+    controls.set_paused(backend, caller, Scope.ENVIRONMENT, [name], paused=True)
+    return redirect(request, _HOME, flash=f"Paused {name}.")
+
+
+@router.post(_HOME + "/{name}/resume")
+def resume_environment(
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name
+) -> Response:
+    controls.set_paused(backend, caller, Scope.ENVIRONMENT, [name], paused=False)
+    return redirect(request, _HOME, flash=f"Resumed {name}.")
+
+
+def _new_form(type: str) -> Form:
+    if type not in TITLES:
+        raise NotFound("There is no such type of environment.")
+    return environment_form(type, is_new=True)
+
+
+def _form(body: Body) -> Form:
+    return environment_form(body["type"], is_new=False)
+
+
+def _page(request: Request, bound: BoundForm, name: str = "", type: str = "") -> Response:
+    return render(
+        request,
+        "editing/environment_form.html",
+        status_code=bound.status,
+        bound=bound,
+        name=name,
+        type=type,
+        titles=TITLES,
+    )

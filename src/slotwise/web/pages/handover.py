@@ -1,0 +1,117 @@
+"""The admin's pages for taking work over from Tableau."""
+
+import shlex
+from collections.abc import Mapping
+
+from fastapi import APIRouter, Request, Response
+
+from slotwise.config.errors import ConfigError
+from slotwise.config.fields.model import validate_as
+from slotwise.handover.report import ImportOptions, Level
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.handover import cutover, errands, importing
+from slotwise.web.inputs import BackendDep, CallerDep, FormDep
+from slotwise.web.rendering import redirect, render
+
+router = APIRouter(prefix="/admin/handover")
+
+_MAX_SHOWN = 100  # notes of one kind; the file has them all
+
+
+@router.get("")
+def overview(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    return _overview(request, backend, caller, {}, {})
+
+
+@router.post("/imports")
+def start_import(
+    request: Request, backend: BackendDep, caller: CallerDep, form: FormDep
+) -> Response:
+    typed = {key: str(value).strip() for key, value in form.items()}
+    raw = {
+        "timezone": typed.get("timezone") or None,
+        "sites": typed.get("sites", "").replace(",", " ").split(),
+        "flow_mode": typed.get("flow_mode") or None,
+        "modes": dict(each.partition("=")[::2] for each in typed.get("modes", "").split()),
+        "history_days": typed.get("history_days") or None,
+    }
+    try:
+        options = validate_as(ImportOptions, raw)
+    except ConfigError as error:
+        problems = {str(it.path[0]): f"{it.cause}. {it.hint}".strip() for it in error.problems}
+        return _overview(request, backend, caller, typed, problems)
+    errand = importing.start_import(backend, caller, typed.get("environment", ""), options)
+    return redirect(request, f"/admin/handover/imports/{errand.id}")
+
+
+@router.get("/imports/{id}")
+def show_import(request: Request, backend: BackendDep, caller: CallerDep, id: str) -> Response:
+    errand = errands.get_errand(backend, caller, id)
+    report = importing.import_report(backend, caller, id) if _has_result(errand) else None
+    notes = {it: [n for n in report.notes if n.level is it] for it in Level} if report else {}
+    page = "handover/import.html"
+    return render(request, page, errand=errand, report=report, notes=notes, most_shown=_MAX_SHOWN)
+
+
+@router.get("/imports/{id}/imported.yaml")
+def download_file(backend: BackendDep, caller: CallerDep, id: str) -> Response:
+    file = importing.import_report(backend, caller, id).file
+    return _download(file, "application/yaml", "imported.yaml")
+
+
+@router.get("/imports/{id}/history.csv")
+def download_history(backend: BackendDep, caller: CallerDep, id: str) -> Response:
+    history = importing.import_report(backend, caller, id).history
+    return _download(history, "text/csv", "history.csv")
+
+
+@router.post("/imports/{id}/apply")
+def apply_import(request: Request, backend: BackendDep, caller: CallerDep, id: str) -> Response:
+    changes = importing.apply_import(backend, caller, id)
+    flash = f"Applied: {len(changes):,} changes. Imported work fires only once it is cut over."
+    return redirect(request, "/admin/handover", flash=flash)
+
+
+@router.post("/previews")
+def start_preview(
+    request: Request, backend: BackendDep, caller: CallerDep, form: FormDep
+) -> Response:
+    schedules = [str(each) for each in form.getlist("schedule")]
+    errand = cutover.start_preview(backend, caller, str(form.get("environment", "")), schedules)
+    return redirect(request, f"/admin/handover/previews/{errand.id}")
+
+
+@router.get("/previews/{id}")
+def show_preview(request: Request, backend: BackendDep, caller: CallerDep, id: str) -> Response:
+    errand = errands.get_errand(backend, caller, id)
+    preview = cutover.preview_result(backend, caller, id) if _has_result(errand) else None
+    return render(request, "handover/preview.html", errand=errand, preview=preview, sh=shlex.quote)
+
+
+def _overview(
+    request: Request,
+    backend: Backend,
+    caller: Caller,
+    typed: Mapping[str, str],
+    problems: Mapping[str, str],
+) -> Response:
+    every = errands.list_errands(backend, caller)
+    return render(
+        request,
+        "handover/overview.html",
+        status_code=422 if problems else 200,
+        state=cutover.handover_state(backend, caller),
+        imports=[each for each in every if each.kind == importing.IMPORT],
+        typed=typed,
+        problems=problems,
+    )
+
+
+def _has_result(errand: errands.ErrandView) -> bool:
+    return errand.ended and not errand.error
+
+
+def _download(text: str, media_type: str, name: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}
+    return Response(text, media_type=media_type, headers=headers)

@@ -1,0 +1,68 @@
+"""The first page: the slots, the queue and the coming night."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from slotwise.core.model.clock import DAY, HOUR, NEVER
+from slotwise.core.model.refusals import NotFound, Unavailable
+from slotwise.services.capacity import environments, forecast, queue, timeline
+from slotwise.services.capacity.forecast import ExpectedRunView
+from slotwise.web.charts import TimeAxis
+from slotwise.web.inputs import BackendDep, CallerDep, SiteDep
+from slotwise.web.rendering import render, viewer_zone
+
+_ROWS = 25
+_AHEAD = 0.25  # of the time looked back on
+
+router = APIRouter()
+
+
+@router.get("/")
+def now(
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    site: SiteDep,
+    hours: Annotated[int, Query(ge=1, le=timeline.LONGEST_H)] = 3,
+) -> Response:
+    zone = viewer_zone(request)
+    timelines = {
+        it.environment: (it, TimeAxis(it.since, it.now + _AHEAD * (it.now - it.since), zone))
+        for it in timeline.list_timelines(backend, caller, site, hours)
+    }
+    queues = [
+        it for it in queue.list_queues(backend, caller, site, _ROWS) if it.environment in timelines
+    ]
+    bounds = {it.name: it.bound_detail for it in environments.list_environments(backend, caller)}
+    return render(
+        request, "now.html", queues=queues, timelines=timelines, hours=hours, bounds=bounds
+    )
+
+
+@router.get("/forecast")
+def coming_night(
+    request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep
+) -> Response:
+    """Mails link here. Now fetches it too, apart from the rest, which it would hold up."""
+    try:
+        ahead = forecast.get_forecast(backend, caller, site=site)
+    except (Unavailable, NotFound) as error:  # a site with no task yet is not found
+        return render(
+            request, "forecast_page.html", ahead=None, pending=isinstance(error, Unavailable)
+        )
+    start = ahead.made_at // HOUR * HOUR
+    axis = TimeAxis(start, start + DAY + HOUR, viewer_zone(request))
+    return render(
+        request, "forecast_page.html", ahead=ahead, axis=axis, deadlines=_deadlines(ahead.runs)
+    )
+
+
+def _deadlines(runs: Sequence[ExpectedRunView]) -> list[ExpectedRunView]:
+    """One for each task or chain, those at risk first."""
+    due = (run for run in runs if run.ready_by and not run.chain)
+    worst: dict[str, ExpectedRunView] = {}
+    for run in sorted(due, key=lambda it: (not it.late, it.ready_by, -(it.expected_end or NEVER))):
+        worst.setdefault(run.name, run)
+    return list(worst.values())

@@ -1,0 +1,109 @@
+"""The schedules, and the form for one with its preview."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from fastapi import APIRouter, Request, Response
+
+from slotwise.config.errors import ConfigError
+from slotwise.config.keys import SETTINGS, Key
+from slotwise.services import access
+from slotwise.services.backend import Backend
+from slotwise.services.setup import editing, schedules
+from slotwise.web.forms import binding
+from slotwise.web.forms.binding import BoundForm, FormValuesDep
+from slotwise.web.forms.fields import first_value
+from slotwise.web.forms.form import Form, format_problem
+from slotwise.web.forms.schedule import schedule_form
+from slotwise.web.inputs import BackendDep, CallerDep, Name
+from slotwise.web.rendering import redirect, render, viewer_zone
+
+router = APIRouter(prefix="/schedules")
+
+
+@router.get("")
+def list_schedules(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    rows = schedules.list_schedules(backend, caller)
+    return render(request, "editing/schedules.html", rows=rows)
+
+
+@router.get("/new")
+def new_schedule(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    access.require_admin(caller, "create a schedule")
+    # Only with no zone for the whole set-up is the viewer's the better guess.
+    has_zone = "timezone" in editing.read_document(backend, caller, SETTINGS)[0]
+    start = {"daily": "05:00", "timezone": None if has_zone else viewer_zone(request).key}
+    return _page(request, binding.bind_new(_form(backend, is_new=True), start))
+
+
+@router.post("/new")
+def create_schedule(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
+) -> Response:
+    access.require_admin(caller, "create a schedule")
+    result = binding.create(backend, caller, "schedule", _form(backend, is_new=True), typed, {})
+    if isinstance(result, BoundForm):
+        return _page(request, result)
+    return redirect(request, "/schedules", flash=f"Created {result.name}.")
+
+
+@router.post("/preview")
+def preview_schedule(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
+) -> Response:
+    """A pattern that is half typed is no error here."""
+    access.require_admin(caller, "change schedules")
+    body, problems = _form(backend).read(typed, {})
+    preview, waiting_for = None, "Fill in the pattern to see when it fires."
+    try:
+        if not problems:
+            preview = schedules.preview_schedule(
+                backend, caller, body, first_value(typed, "replaces")
+            )
+    except ConfigError as error:
+        waiting_for = format_problem(error.problems[0])
+    zones = dict.fromkeys([ZoneInfo(preview.timezone), viewer_zone(request)] if preview else [])
+    firings = [
+        [datetime.fromtimestamp(at, zone) for zone in zones]
+        for at in (preview.firings if preview else ())
+    ]
+    return render(
+        request, "editing/preview.html", preview=preview, waiting_for=waiting_for, firings=firings
+    )
+
+
+@router.get("/{name}/edit")
+def edit_schedule(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
+    access.require_admin(caller, "change schedules")
+    body, version = editing.read_document(backend, caller, Key("schedule", name))
+    return _page(request, binding.bind_existing(_form(backend), body, version), name)
+
+
+@router.post("/{name}/edit")
+def save_schedule(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep, name: Name
+) -> Response:
+    access.require_admin(caller, "change schedules")
+    result = binding.update(backend, caller, Key("schedule", name), lambda _: _form(backend), typed)
+    if isinstance(result, BoundForm):
+        return _page(request, result, name)
+    return redirect(request, "/schedules", flash=f"Saved {name}.")
+
+
+@router.post("/{name}/delete")
+def delete_schedule(
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name
+) -> Response:
+    access.require_admin(caller, "change schedules")
+    binding.delete(backend, caller, Key("schedule", name))
+    return redirect(request, "/schedules", flash=f"Deleted {name}.")
+
+
+def _form(backend: Backend, *, is_new: bool = False) -> Form:
+    zone = schedules.default_zone(backend.snapshots.definitions().documents)
+    return schedule_form(zone, is_new=is_new)
+
+
+def _page(request: Request, bound: BoundForm, name: str = "") -> Response:
+    template = "editing/schedule_form.html"
+    return render(request, template, status_code=bound.status, bound=bound, name=name)

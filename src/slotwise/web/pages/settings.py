@@ -1,0 +1,87 @@
+"""The admin's settings, and the page on which a site's managers look after it."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+
+from slotwise.config.keys import SETTINGS, Key
+from slotwise.core.model.state import Scope
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.capacity import environments
+from slotwise.services.operations import controls
+from slotwise.services.setup import editing
+from slotwise.web.forms import binding
+from slotwise.web.forms.binding import BoundForm, FormValuesDep
+from slotwise.web.forms.form import Form
+from slotwise.web.forms.settings import SITE_FORM, settings_form
+from slotwise.web.inputs import BackendDep, CallerDep, Name
+from slotwise.web.rendering import redirect, render
+
+_HOME = "/admin/settings"
+
+router = APIRouter()
+
+
+@router.get(_HOME)
+def edit_settings(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    body, version = editing.read_document(backend, caller, SETTINGS)
+    return _settings_page(request, binding.bind_existing(_form(backend, caller), body, version))
+
+
+@router.post(_HOME)
+def save_settings(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
+) -> Response:
+    result = binding.update(backend, caller, SETTINGS, lambda _: _form(backend, caller), typed)
+    if isinstance(result, BoundForm):
+        return _settings_page(request, result)
+    return redirect(request, _HOME, flash="Saved the settings.")
+
+
+@router.get("/sites/{name}")
+def edit_site(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
+    body, version = editing.read_document(backend, caller, Key("site", name))
+    return _site_page(request, backend, name, binding.bind_existing(SITE_FORM, body, version))
+
+
+@router.post("/sites/{name}")
+def save_site(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep, name: Name
+) -> Response:
+    result = binding.update(backend, caller, Key("site", name), lambda _: SITE_FORM, typed)
+    if isinstance(result, BoundForm):
+        return _site_page(request, backend, name, result)
+    return redirect(request, f"/sites/{name}", flash=f"Saved {name}.")
+
+
+@router.post("/sites/{name}/{verb}")
+def pause_or_resume_site(
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    name: Name,
+    verb: Literal["pause", "resume"],
+) -> Response:
+    controls.set_paused(backend, caller, Scope.SITE, [name], paused=verb == "pause")
+    return redirect(request, f"/sites/{name}", flash=f"{verb.title()}d {name}.")
+
+
+def _form(backend: Backend, caller: Caller) -> Form:
+    known = environments.list_environments(backend, caller)
+    return settings_form([each.name for each in known if each.type == "tableau"])
+
+
+def _settings_page(request: Request, bound: BoundForm) -> Response:
+    return render(request, "editing/settings.html", status_code=bound.status, bound=bound)
+
+
+def _site_page(request: Request, backend: Backend, name: str, bound: BoundForm) -> Response:
+    return render(
+        request,
+        "editing/site.html",
+        status_code=bound.status,
+        bound=bound,
+        name=name,
+        is_paused=controls.is_site_paused(backend, request.user, name),
+    )

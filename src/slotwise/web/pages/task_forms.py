@@ -1,0 +1,193 @@
+"""Creating, editing and deleting tasks and chains."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from slotwise.config.fields.bounded import BoundedModel
+from slotwise.config.keys import Body, Key
+from slotwise.config.work import kind_key_of
+from slotwise.core.model.refusals import NotFound, Refusal, Unavailable
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.setup import edit_rules, editing, tasks
+from slotwise.services.tableau import content
+from slotwise.web.forms import binding
+from slotwise.web.forms.binding import BoundForm, FormValuesDep
+from slotwise.web.forms.fields import first_value
+from slotwise.web.forms.form import Form
+from slotwise.web.forms.kinds import WORK_FORMS
+from slotwise.web.forms.work import CHAIN_KEY, environments_for, work_form
+from slotwise.web.inputs import BackendDep, CallerDep, Name, SiteDep
+from slotwise.web.rendering import redirect, render
+
+_MAX_CHOICES = 200
+
+router = APIRouter()
+
+
+class ChoicesQuery(BoundedModel):
+    what: content.ContentType | Literal["outputs", "parameters", "tasks"]
+    site: Name
+    environment: str = Field(default="", max_length=1000)
+    flow: str = Field(default="", max_length=1000)
+    search: str = Field(default="", max_length=1000)
+
+
+class Choices(BaseModel):
+    options: list[tuple[str, str]] = []  # what to type, and what it stands for
+    has_more: bool = False
+    note: str = ""
+
+
+@router.get("/tasks/choices")
+def choices(
+    backend: BackendDep, caller: CallerDep, query: Annotated[ChoicesQuery, Query()]
+) -> Choices:
+    """A list that cannot be had is no error, since the field can be typed into."""
+    edit_rules.require_changeable(caller, Key("task", f"{query.site}/"), None)
+    try:
+        return _look_up(backend, caller, query)
+    except Unavailable as error:
+        return Choices(note=f"{error} You can still type it.")
+    except Refusal as error:
+        return Choices(note=str(error))
+
+
+def _look_up(backend: Backend, caller: Caller, query: ChoicesQuery) -> Choices:
+    if query.what == "tasks":
+        wanted = tasks.TaskFilter(site=query.site, search=query.search, chains=False)
+        found = tasks.list_tasks(backend, caller, wanted, _MAX_CHOICES)
+        options = [(each.name.partition("/")[2], str(each.kind)) for each in found]
+        return Choices(options=options, has_more=len(found) == _MAX_CHOICES)
+    if query.what in ("outputs", "parameters"):
+        if not query.flow.strip():
+            return Choices()
+        flow = content.describe_flow(backend, caller, query.environment, query.site, query.flow)
+        names = flow.outputs if query.what == "outputs" else flow.parameters
+        note = f"This flow has: {', '.join(names)}." if names else "This flow has none."
+        return Choices(options=[(name, "") for name in names], note=note)
+    listed = content.list_content(
+        backend, caller, query.environment, query.site, query.what, query.search, _MAX_CHOICES
+    )
+    return Choices(
+        options=[(it.value, "" if it.value == it.path else it.path) for it in listed.items],
+        has_more=listed.total > _MAX_CHOICES,
+        note=f"{listed.total:,} to pick from in Tableau.",
+    )
+
+
+def _add_routes(section: str) -> None:
+    home = f"/{section}s"
+    one = home + "/{site}/{name}"
+
+    @router.get(f"{home}/new", name=f"new_{section}")
+    def new(
+        request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep, kind: str = ""
+    ) -> Response:
+        kind_key = _new_mark(backend, caller, section, site or "", kind)
+        places = [] if kind_key == CHAIN_KEY else environments_for(backend, caller, kind_key)
+        form = work_form(backend, caller, site or "", kind_key, is_new=True)
+        bound = binding.bind_new(form, {"site": site, "environment": next(iter(places), None)})
+        return _page(request, section, bound, site or "", kind_key)
+
+    @router.post(f"{home}/new", name=f"create_{section}")
+    def create(
+        request: Request,
+        backend: BackendDep,
+        caller: CallerDep,
+        typed: FormValuesDep,
+        kind: str = "",
+    ) -> Response:
+        site = first_value(typed, "site")
+        kind_key = _new_mark(backend, caller, section, site, kind)
+        form = work_form(backend, caller, site, kind_key, is_new=True)
+        result = binding.create(backend, caller, section, form, typed, {})
+        if isinstance(result, BoundForm):
+            return _page(request, section, result, site, kind_key)
+        return redirect(request, f"{home}/{result.name}", flash=f"Created {result.name}.")
+
+    @router.get(f"{one}/edit", name=f"edit_{section}")
+    def edit(
+        request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
+    ) -> Response:
+        key = Key(section, f"{site}/{name}")
+        editing.require_changeable(backend, caller, key)
+        body, version = editing.read_document(backend, caller, key)
+        bound = binding.bind_existing(_form(backend, caller, site, body), body, version)
+        return _page(request, section, bound, site, name=key.name)
+
+    @router.post(f"{one}/edit", name=f"save_{section}")
+    def save(
+        request: Request,
+        backend: BackendDep,
+        caller: CallerDep,
+        typed: FormValuesDep,
+        site: Name,
+        name: Name,
+    ) -> Response:
+        key = Key(section, f"{site}/{name}")
+        result = binding.update(
+            backend, caller, key, lambda body: _form(backend, caller, site, body), typed
+        )
+        if isinstance(result, BoundForm):
+            return _page(request, section, result, site, name=key.name)
+        return redirect(request, f"{home}/{key.name}", flash=f"Saved {key.name}.")
+
+    @router.post(f"{one}/delete", name=f"delete_{section}")
+    def delete(
+        request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
+    ) -> Response:
+        binding.delete(backend, caller, Key(section, f"{site}/{name}"))
+        return redirect(request, home, flash=f"Deleted {site}/{name}.")
+
+
+def _form(backend: Backend, caller: Caller, site: str, body: Body) -> Form:
+    kind_key = CHAIN_KEY if CHAIN_KEY in body else kind_key_of(body)
+    return work_form(backend, caller, site, kind_key, is_new=False)
+
+
+def _new_mark(backend: Backend, caller: Caller, section: str, site: str, kind: str) -> str:
+    """With no kind asked for, the first that has somewhere to run."""
+    edit_rules.require_changeable(caller, Key(section, f"{site}/"), None)
+    if section == "chain":
+        return CHAIN_KEY
+    kind_keys = _open_marks(caller, site)
+    if not kind:
+        return next((it for it in kind_keys if environments_for(backend, caller, it)), kind_keys[0])
+    if kind not in WORK_FORMS:
+        raise NotFound("There is no such kind of task.")
+    if kind not in kind_keys:
+        access.require_admin(caller, "create a task of this kind")
+    return kind
+
+
+def _open_marks(caller: Caller, site: str) -> list[str]:
+    return [
+        kind_key for kind_key in WORK_FORMS if edit_rules.may_set(caller, site, kind_key, kind_key)
+    ]
+
+
+def _page(
+    request: Request, section: str, bound: BoundForm, site: str, kind_key: str = "", name: str = ""
+) -> Response:
+    kinds = (
+        [WORK_FORMS[it] for it in _open_marks(request.user, site)] if kind_key in WORK_FORMS else []
+    )
+    return render(
+        request,
+        "editing/task_form.html",
+        status_code=bound.status,
+        noun=section,
+        bound=bound,
+        name=name,
+        own_site=site,
+        kind_key=kind_key,
+        kinds=kinds,
+    )
+
+
+_add_routes("task")
+_add_routes("chain")

@@ -1,0 +1,121 @@
+"""The lists of tasks and of chains, and the page of each one."""
+
+from statistics import median
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
+
+from slotwise.config.fields.bounded import BoundedModel
+from slotwise.config.keys import Key
+from slotwise.config.work import kind_key_of
+from slotwise.core.model.setup import Kind
+from slotwise.core.model.state import Scope
+from slotwise.services import access
+from slotwise.services.operations import controls
+from slotwise.services.runs import actions, history
+from slotwise.services.setup import edit_rules, editing, tasks
+from slotwise.web.forms.binding import bind_existing
+from slotwise.web.forms.kinds import WORK_FORMS
+from slotwise.web.forms.work import CHAIN_KEY, work_form
+from slotwise.web.inputs import BackendDep, CallerDep, Name, SiteDep
+from slotwise.web.rendering import redirect, render
+
+PAGE_ROWS = 50
+_RECENT_RUNS = 10
+_CHARTED_RUNS = 40
+
+router = APIRouter()
+
+
+class TaskListQuery(BoundedModel):
+    search: str = Field(default="", max_length=500)
+    state: Literal["", "stale", "paused", "suspended"] = ""
+    name: Name | None = None
+    schedule: Name | None = None
+    environment: Name | None = None
+    after: Name | None = None
+
+
+def _add_routes(section: str) -> None:
+    """Tasks and chains have the same pages."""
+    home = f"/{section}s"
+    one = home + "/{site}/{name}"
+
+    @router.get(home, name=f"list_{section}s")
+    def show_list(
+        request: Request,
+        backend: BackendDep,
+        caller: CallerDep,
+        site: SiteDep,
+        query: Annotated[TaskListQuery, Query()],
+    ) -> Response:
+        wanted = tasks.TaskFilter(
+            site=site,
+            chains=section == "chain",
+            stale=query.state == "stale",
+            paused=query.state == "paused",
+            suspended=query.state == "suspended",
+            **query.model_dump(exclude={"state"}),
+        )
+        return render(
+            request,
+            "editing/tasks.html",
+            noun=section,
+            query=query,
+            is_filtered=any(query.model_dump().values()),
+            page=tasks.page_of_tasks(backend, caller, wanted, PAGE_ROWS),
+            may_create=edit_rules.may_create_work(caller, site or ""),
+        )
+
+    @router.get(one, name=f"show_{section}")
+    def show(
+        request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
+    ) -> Response:
+        work = tasks.describe_task(backend, caller, f"{site}/{name}")
+        if (work.kind is Kind.CHAIN) != (section == "chain"):
+            return redirect(request, f"/{'task' if section == 'chain' else 'chain'}s/{work.name}")
+        body, version = editing.read_document(backend, caller, Key(section, work.name))
+        kind_key = CHAIN_KEY if section == "chain" else kind_key_of(body)
+        past = history.past_durations(backend, caller, work.name, _CHARTED_RUNS)
+        good_s = [each.duration_s for each in past if each.status == "succeeded"]
+        return render(
+            request,
+            "editing/task.html",
+            noun=section,
+            work=work,
+            kind_title=WORK_FORMS[kind_key].title if kind_key in WORK_FORMS else work.kind.title(),
+            bound=bind_existing(
+                work_form(backend, caller, site, kind_key, is_new=False), body, version
+            ),
+            may_change=access.may_change(caller, work),
+            runs=history.list_runs(
+                backend, caller, history.run_filter_for(backend, work.name), _RECENT_RUNS
+            ),
+            past=past,
+            median_s=median(good_s) if good_s else None,
+        )
+
+    @router.post(one + "/run", name=f"run_{section}")
+    def run_now(
+        request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
+    ) -> Response:
+        work = tasks.describe_task(backend, caller, f"{site}/{name}")  # one name, never a pattern
+        [run] = actions.run_now(backend, caller, [work.name])
+        return redirect(request, f"{home}/{work.name}", flash=f"Asked for run {run.id}.")
+
+    def add_pausing(verb: str) -> None:
+        @router.post(f"{one}/{verb}", name=f"{verb}_{section}")
+        def set_paused(
+            request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
+        ) -> Response:
+            work = tasks.describe_task(backend, caller, f"{site}/{name}")
+            controls.set_paused(backend, caller, Scope.NAME, [work.name], paused=verb == "pause")
+            return redirect(request, f"{home}/{work.name}", flash=f"{verb.title()}d {work.name}.")
+
+    add_pausing("pause")
+    add_pausing("resume")
+
+
+_add_routes("task")
+_add_routes("chain")

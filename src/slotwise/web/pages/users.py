@@ -1,0 +1,143 @@
+"""The admins' pages for accounts."""
+
+from fastapi import APIRouter, Request, Response
+
+from slotwise.config.errors import config_error
+from slotwise.services.access import Caller, Role, require_admin
+from slotwise.services.backend import Backend
+from slotwise.services.people import links, users
+from slotwise.web.forms.simple import SimpleForm
+from slotwise.web.inputs import BackendDep, CallerDep, FormDep, Name
+from slotwise.web.rendering import redirect, render, url
+
+PAGE = 200
+
+router = APIRouter(prefix="/admin/users")
+
+
+@router.get("")
+def list_users(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    return _list(request, backend, caller, SimpleForm())
+
+
+@router.post("")
+def add_user(request: Request, backend: BackendDep, caller: CallerDep, form: FormDep) -> Response:
+    typed = SimpleForm(form)
+    with typed.collect_errors():
+        added = users.add_user(backend, caller, _new_user(typed))
+        if added.source == "local":
+            return make_link(request, backend, caller, added.name)
+        return _back(request, added.name, f"Added {added.name}, who signs in with Tableau.")
+    return _list(request, backend, caller, typed)
+
+
+@router.get("/{name}")
+def show_user(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
+    return _one(request, backend, caller, name, SimpleForm())
+
+
+@router.post("/{name}/grant")
+def grant(
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name, form: FormDep
+) -> Response:
+    typed = SimpleForm(form)
+    with typed.collect_errors():
+        users.grant(backend, caller, name, typed.role(), typed["site"] or None)
+        return _back(request, name, f"Granted {name} the role.")
+    return _one(request, backend, caller, name, typed)
+
+
+@router.post("/{name}/revoke")
+def revoke(
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name, form: FormDep
+) -> Response:
+    users.revoke(backend, caller, name, SimpleForm(form)["site"] or None)
+    return _back(request, name, f"Revoked the role of {name}.")
+
+
+@router.post("/{name}/email")
+def set_email(
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name, form: FormDep
+) -> Response:
+    typed = SimpleForm(form)
+    with typed.collect_errors():
+        users.set_email(backend, caller, name, typed["email"])
+        return _back(request, name, "Saved.")
+    return _one(request, backend, caller, name, typed)
+
+
+@router.post("/{name}/link")
+def make_link(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
+    """Shown in this reply alone, so that it passes through no address and no cookie."""
+    link = links.issue_password_link(backend, caller, name)
+    address = f"{request.url.scheme}://{request.url.netloc}{url(request, link.path, site=None)}"
+    return _one(request, backend, caller, name, SimpleForm(), (address, link.expires_at))
+
+
+@router.post("/{name}/sign-out")
+def sign_out(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
+    users.sign_out_user(backend, caller, name)
+    return _back(request, name, f"Signed {name} out everywhere.")
+
+
+@router.post("/{name}/remove")
+def remove(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
+    users.remove_user(backend, caller, name)
+    return redirect(request, "/admin/users", flash=f"Removed {name}.")
+
+
+def _new_user(typed: SimpleForm) -> users.NewUser:
+    role, site = typed.role() if typed["role"] else None, typed["site"]
+    if bool(site) == (role in (None, Role.ADMIN)):
+        cause = "only a manager, a viewer or a member has a site" if site else "choose a site"
+        raise config_error(cause, at=("site",))
+    return users.NewUser(
+        typed["name"],
+        typed["email"],
+        admin=role is Role.ADMIN,
+        roles={site: role} if site and role else {},
+        tableau=bool(typed["tableau"]),
+    )
+
+
+def _list(request: Request, backend: Backend, caller: Caller, typed: SimpleForm) -> Response:
+    wanted = request.query_params.get("name", "").strip()
+    found = [
+        it
+        for it in users.list_users(backend, caller)
+        if wanted.casefold() in f"{it.name} {it.email or it.tableau_email or ''}".casefold()
+    ]
+    return render(
+        request,
+        "access/users.html",
+        status_code=typed.status,
+        users=found[:PAGE],
+        total=len(found),
+        wanted=wanted,
+        typed=typed,
+        has_tableau=backend.sign_in_rules().url is not None,
+    )
+
+
+def _one(
+    request: Request,
+    backend: Backend,
+    caller: Caller,
+    name: str,
+    typed: SimpleForm,
+    link: tuple[str, float] | None = None,
+) -> Response:
+    require_admin(caller, "manage users")  # one's own account has a page of its own
+    account = users.describe_user(backend, caller, name)
+    return render(
+        request,
+        "access/user.html",
+        status_code=typed.status,
+        account=account,
+        typed=typed,
+        link=link,
+    )
+
+
+def _back(request: Request, name: str, flash: str) -> Response:
+    return redirect(request, f"/admin/users/{name}", flash=flash)

@@ -1,0 +1,228 @@
+"""The timeline, the queue, hours, advice and paging, on stored state with no engine."""
+
+import csv
+import io
+import json
+from contextlib import closing
+from itertools import count
+
+import pytest
+
+from slotwise.config.file.reader import read_file
+from slotwise.core.model.clock import DAY, HOUR
+from slotwise.core.model.jobs import RemoteJob
+from slotwise.core.model.refusals import NotFound
+from slotwise.core.model.runs import AttemptRecord, Reason, Run, Status, Trigger
+from slotwise.core.model.setup import Kind
+from slotwise.core.model.state import Changes, EnvironmentState, UsageBucket
+from slotwise.services.access import Caller, Role
+from slotwise.services.backend import Backend
+from slotwise.services.capacity import advice, hours, queue, timeline
+from slotwise.services.operations import alerts
+from slotwise.services.runs import csv_export, history
+from slotwise.store.definitions import save_documents
+from slotwise.store.runs.search import RunFilter
+from slotwise.store.stored_state import save_changes
+from tests.support.server import command_task
+
+ADMIN = Caller("root", is_admin=True)
+ANN = Caller("ann", roles={"fin": Role.MEMBER})
+VIEWER = Caller("vic", roles={"fin": Role.VIEWER})
+
+
+class Story:
+    """Times are in seconds before noon UTC, which is when it is read."""
+
+    def __init__(self, database, backend):
+        self.backend, self.changes, self.now = backend, Changes(), database.now()
+        self._database, self._ids = database, count(1)
+
+    def run(self, name, queued, sent=None, ended=None, **more):
+        site, _, task = name.partition("/")
+        at = self.now - queued
+        run = Run(next(self._ids), name, site, Kind.COMMAND, "etl", Trigger.API, at, owner=task)
+        run.arrived_at = run.waiting_since = at
+        if sent is not None:
+            run.status, run.started_at = Status.RUNNING, self.now - sent
+            run.attempt = AttemptRecord(f"a{run.id}", run.started_at, began_at=run.started_at)
+            run.attempt.charged_until = run.started_at
+        if ended is not None:
+            run.status, run.ended_at = Status.SUCCEEDED, self.now - ended
+        for field, value in more.items():
+            setattr(run, field, value)
+        self.changes.runs[run.id] = run
+        return run
+
+    def save(self, slots=2, **environment):
+        tasks = {"fin": ["ann", "bob"], "hr": ["payroll"]}
+        file = {
+            "environments": {"etl": {"type": "local", "slots": slots, **environment}},
+            "sites": {
+                site: {"tasks": {name: command_task(owner=name) for name in names}}
+                for site, names in tasks.items()
+            },
+        }
+        with self._database.write() as transaction:
+            save_documents(transaction, read_file(json.dumps(file).encode()).documents, 1)
+            save_changes(transaction, self.changes)
+        return self.backend
+
+
+@pytest.fixture
+def story(database, monkeypatch):
+    monkeypatch.setattr(database, "now", lambda: 20_000 * DAY + 12 * HOUR)
+    with closing(Backend(database)) as backend:
+        yield Story(database, backend)
+
+
+def test_each_bar_takes_the_first_free_lane(story):
+    story.run("fin/ann", 9 * HOUR, 9 * HOUR, 8 * HOUR)
+    story.run("fin/ann", 900, 900, 600)
+    story.run("fin/bob", 900, 800, 100, status=Status.FAILED)
+    story.run("hr/payroll", 900, 600)
+    [line] = timeline.list_timelines(story.save(), ADMIN, None, 3)
+    assert [(bar.name, bar.lane, bar.status) for bar in line.bars] == [
+        ("fin/ann", 0, "succeeded"),
+        ("fin/bob", 1, "failed"),
+        ("hr/payroll", 0, "running"),
+    ]
+    assert (line.lanes, line.bars[-1].end) == (2, None)
+
+
+def test_a_wide_environment_gets_a_count_of_busy_slots_instead_of_bars(story):
+    story.run("fin/ann", 1800, 1800, 900)
+    story.run("fin/bob", 1200, 1200)
+    [line] = timeline.list_timelines(story.save(slots=1000), ADMIN, None, 1)
+    assert line.bars is None
+    assert line.busy == [0] * 59 + [1] * 20 + [2] * 10 + [1] * 31
+
+
+def test_a_timeline_cut_short_starts_where_it_is_complete(story, monkeypatch):
+    monkeypatch.setattr(timeline, "MAX_SPANS", 2)
+    for ago in (900, 600, 300):
+        story.run("fin/ann", ago, ago, ago - 100)
+    [line] = timeline.list_timelines(story.save(), ADMIN, None, 3)
+    assert line.since == story.now - 500
+
+
+def test_a_member_sees_the_work_of_others_only_as_places(story):
+    story.run("hr/payroll", 900, 900)
+    for name, ago in (("hr/payroll", 500), ("fin/bob", 400), ("fin/ann", 300)):
+        story.run(name, ago)
+    job = RemoteJob("j", None, "Margins", story.now - 60, story.now - 50)
+    story.changes.environments["etl"] = EnvironmentState("etl", outside_jobs={"fin": (job,)})
+    backend = story.save(policy="fifo")
+
+    [line], [seen] = (
+        timeline.list_timelines(backend, ANN, None, 1),
+        queue.list_queues(backend, ANN, None, 9),
+    )
+    assert [(it.place, it.run.name) for it in seen.in_line] == [(3, "fin/ann")]
+    assert (seen.running, seen.outside_running, seen.waiting) == (1, 1, 3)
+    assert [(bar.outside, bar.run_id, bar.status) for bar in line.bars] == [
+        (False, None, None),
+        (True, None, None),
+    ]
+    told = line.model_dump_json() + seen.model_dump_json()
+    assert not any(word in told for word in ("hr/", "payroll", "bob", "Margins"))
+
+    [seen] = queue.list_queues(backend, VIEWER, "fin", 1)
+    assert [(it.place, it.run.name) for it in seen.in_line] == [(2, "fin/bob")]
+    assert ([job.name for job in seen.outside], seen.waiting_seen) == (["fin/Margins"], 2)
+    with pytest.raises(NotFound):
+        queue.list_queues(backend, VIEWER, "hr", 1)
+
+
+def test_hours_are_split_at_midnight_in_the_reset_zone(story):
+    midnight_in_tokyo = int(story.now - 21 * HOUR)
+    story.changes.usage_s = {
+        UsageBucket("etl", "fin", midnight_in_tokyo - 900): 2 * HOUR,
+        UsageBucket("etl", "fin", midnight_in_tokyo): HOUR,
+        UsageBucket("etl", "hr", midnight_in_tokyo): 5 * HOUR,
+    }
+    story.run("fin/ann", 1800, 1800)
+    limits = {
+        "reset_timezone": "Asia/Tokyo",
+        "default": {"daily_hours": 9, "concurrent": {"command": 1}},
+        "sites": {"fin": {"daily_hours": 4}},
+    }
+    backend = story.save(limits=limits)
+    [[fin]] = [it.sites for it in hours.list_hours(backend, ANN, None, None, 25)]
+    assert fin.hours_by_day == [0] * 12 + [2, 1.5]
+    assert (fin.limits.daily_hours, fin.limits.concurrent) == (4, {"command": 1})
+    assert fin.custom == ["daily_hours"]
+    [after_fin] = hours.list_hours(backend, ADMIN, None, "fin", 25)
+    assert [it.site for it in after_fin.sites] == ["hr"]
+
+
+def test_advice_names_a_site_cancelled_early_and_a_kind_that_always_waits(story):
+    spent = {"status": Status.CANCELLED, "reason": Reason.DAILY_LIMIT}
+    for days in (9, 3, 2, 1):
+        ago = days * DAY + 2 * HOUR
+        story.run("hr/payroll", ago + HOUR, ago + HOUR, ago)
+        story.run("hr/payroll", ago, ended=ago, **spent)
+    story.run("fin/ann", DAY, ended=DAY, **spent)  # once is no habit
+    for _ in range(10):
+        story.run("fin/bob", 900, 300, 200)
+    backend = story.save(limits={"default": {"daily_hours": 1, "concurrent": {"command": 1}}})
+
+    early, waits = advice.advise(backend, ADMIN, None)
+    assert early.finding == (
+        "hr ran out of hours on 3 days of the last week, usually by 10:00 UTC, "
+        "and 3 runs were cancelled."
+    )
+    assert "hr/payroll, with 100%" in early.mend
+    assert waits.finding == "10 of 10 command runs of fin waited over 5m; the median wait was 10m."
+    assert "It may run 1 at once, on 2 slots" in waits.mend
+    assert advice.advise(backend, VIEWER, None) == [waits]
+    assert advice.advise(backend, ANN, None) == []
+
+
+def test_a_search_that_finds_little_stops_and_the_next_page_goes_on(story):
+    for run_id in range(1, 11):
+        story.run("fin/ann" if run_id in (2, 7) else "fin/bob", 99 - run_id, 50, 40)
+    backend, pages, before = story.save(), [], None
+    while before or not pages:
+        wanted = RunFilter(name="*ann", before_id=before)
+        page = history.page_of_runs(backend, ADMIN, wanted, limit=5, most_searched=4)
+        pages.append(([run.id for run in page.runs], page.searched_back_to is not None))
+        before = page.next_before
+    assert pages == [([7], True), ([], True), ([2], False)]
+    full = history.page_of_runs(backend, ADMIN, RunFilter(), limit=3)
+    assert ([run.id for run in full.runs], full.next_before) == ([10, 9, 8], 8)
+    hidden, absent = (
+        history.page_of_runs(backend, ANN, RunFilter("fin", name), 5, most_searched=4)
+        for name in ("fin/bob", "fin/nobody")
+    )
+    assert hidden == absent
+
+
+def test_our_wait_is_told_apart_from_the_remote_one_across_attempts(story):
+    run = story.run("fin/ann", 1000, 300, 0)
+    run.attempt.began_at += 20
+    sent_at = story.now - 900
+    run.earlier_attempts = [
+        AttemptRecord("first", sent_at, began_at=sent_at + 30, ended_at=sent_at + 100)
+    ]
+    spent = history.describe_run(story.save(), ADMIN, run.id).time_spent
+    assert (spent.waited_s, spent.remote_wait_s, spent.ran_s) == (600, 50, 350)
+
+
+def test_an_export_holds_each_run_in_reach_once_across_batches(story, monkeypatch):
+    monkeypatch.setattr(csv_export, "BATCH", 2)
+    for name in ("fin/ann", "hr/payroll", "fin/bob", "fin/ann", "fin/bob"):
+        story.run(name, 90, 50, 40, status=Status.FAILED, detail='=cmd|"x",\nmore')
+    text = "".join(csv_export.export_runs(story.save(), VIEWER, RunFilter()))
+    rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
+    assert [row["id"] for row in rows] == ["5", "4", "3", "1"]
+    assert rows[0]["explanation"] == '\'=cmd|"x",\nmore'
+
+
+def test_everyone_learns_that_an_environment_is_down_and_only_admins_why(story):
+    story.changes.environments = {
+        name: EnvironmentState(name, story.now, "hr refused us") for name in ("etl", "deleted")
+    }
+    backend = story.save()
+    [[for_admin], [for_member]] = [alerts.current_alerts(backend, it).down for it in (ADMIN, ANN)]
+    assert (for_admin.name, for_admin.down_cause) == ("etl", "hr refused us")
+    assert (for_member.down_since, for_member.down_cause) == (story.now, None)

@@ -1,0 +1,54 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from slotwise.core.model.refusals import NotFound, Unavailable
+from slotwise.store.cluster import inbox
+from slotwise.store.cluster.requests import Cancel
+from slotwise.store.db.database import Database
+from tests.support.waiting import eventually
+
+LETTER = inbox.PostedRequest(Cancel(7), "tester")
+
+
+def waiting(database):
+    with database.read() as connection:
+        return inbox.peek(connection)
+
+
+def test_the_sender_gets_the_refusal_that_the_leader_replied_with(database):
+    with ThreadPoolExecutor(1) as sender:
+        asking = sender.submit(inbox.ask, database, LETTER, 30)
+        [(request_id, sealed)] = eventually(lambda: waiting(database)).items()
+        assert inbox.parse_request(sealed) == LETTER
+        with database.write() as transaction:
+            inbox.consume(transaction, [request_id])
+            inbox.send_replies(
+                transaction, {request_id: inbox.Reply.from_refusal(NotFound("no"))}, 0
+            )
+        with pytest.raises(NotFound, match="no"):
+            asking.result()
+
+
+def test_a_letter_that_nobody_takes_is_withdrawn_so_it_is_not_carried_out_later(database):
+    with pytest.raises(Unavailable, match="nothing was done"):
+        inbox.ask(database, LETTER, timeout_s=0)
+    assert waiting(database) == {}
+    with pytest.raises(inbox.RequestWithdrawn), database.write() as transaction:
+        inbox.consume(transaction, ["withdrawn"])
+
+
+def test_a_commit_on_one_node_wakes_a_listener_on_another(postgres):
+    url = postgres.new_database()
+    here, there = Database(url), Database(url)
+    woken = threading.Event()
+    with there.notifier.listening("topic", woken.set):
+        there.start_listening()
+        assert woken.wait(30)  # it rings once on connecting
+        woken.clear()
+        with here.write() as transaction:
+            transaction.notify("topic")
+        assert woken.wait(30)
+    here.close()
+    there.close()
