@@ -1,6 +1,7 @@
 """A Tableau environment: where it is, how to sign in, and how hard it may be asked."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Literal, Self, TypeAlias
 from urllib.parse import urlsplit
 
@@ -21,7 +22,7 @@ from slotwise.config.fields.values import (
 )
 from slotwise.config.keys import Documents, Key
 from slotwise.config.localhost import is_loopback
-from slotwise.core.model.setup import Kind, Pace
+from slotwise.core.model.setup import Environment, Kind, Pace, StartLimit
 
 CLOUD_STARTS_PER_HOUR = 60
 _POLL_EVERY_S = 1.0
@@ -158,6 +159,11 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
         names = (*self.sites, content_url or "default")
         fitting = (each for each in names if self.content_url(each).lower() == content_url.lower())
         return next(fitting, _UNNAMED + content_url)
+
+    def resolved(self, name: str) -> Environment:
+        sites = {site: self.content_url(site) or "default" for site in self.sites}
+        limit = StartLimit(self.start_limit, sites) if self.start_limit else None
+        return replace(super().resolved(name), start_limit=limit)
 
     def pace(self) -> Pace:
         poll_s = self.poll_every_s or (_CLOUD_POLL_EVERY_S if self.is_cloud else _POLL_EVERY_S)

@@ -71,6 +71,18 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
+class StartLimit:
+    """How many refreshes and flows may start on one Tableau site in any hour."""
+
+    per_hour: int
+    # Several of our sites may stand for one Tableau site. A site that is left out is its own.
+    tableau_sites: Mapping[str, str] = field(default_factory=dict)
+
+    def tableau_site(self, site: str) -> str:
+        return self.tableau_sites.get(site, site).lower()
+
+
+@dataclass(frozen=True, slots=True)
 class Pace:
     """How the engine talks to an environment."""
 
@@ -95,6 +107,7 @@ class Environment:
     queuing: bool = True
     ceiling: int = 1000
     pace: Pace = Pace()
+    start_limit: StartLimit | None = None
 
 
 @dataclass(frozen=True, slots=True)
