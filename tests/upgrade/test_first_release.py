@@ -20,7 +20,16 @@ ANN, BOB, ADMIN = "ann@example.com", "bob@example.com", "admin@example.com"
 STATES = {id: (name, owner, status) for id, name, owner, status, _, _ in MANIFEST["runs"]}
 LIVE = {id for id, it in STATES.items() if it[2] in ("queued", "held", "starting", "running")}
 REASONS = {id: reason for id, *_, reason, _ in MANIFEST["runs"] if id not in LIVE}
-SENTENCES = {id: sentence for id, *_, sentence in MANIFEST["runs"] if id not in LIVE}
+# An outage ended these two. The upgrade moves its cause out of the sentence, for admins alone.
+LOST_IN_OUTAGE, FAILED_IN_OUTAGE = 39, 40
+WITHOUT_CAUSE = {
+    LOST_IN_OUTAGE: "Its state could not be read for 10m: flaky is unreachable.",
+    FAILED_IN_OUTAGE: "flaky is unreachable.",
+}
+SENTENCES = {id: sentence for id, *_, sentence in MANIFEST["runs"] if id not in LIVE} | {
+    id: f"{WITHOUT_CAUSE[id]} Asked to sign in to '{site}', Tableau did not answer."
+    for id, site in ((LOST_IN_OUTAGE, "merger"), (FAILED_IN_OUTAGE, "…"))
+}
 ANNS = {id for id, (_, owner, _) in STATES.items() if owner == ANN}
 
 # Ann is a member of finance. Names of schedules and environments show across sites, and so do
@@ -31,11 +40,12 @@ HIDDEN_FROM_ANN = re.compile(
     "|salaries|annuities|layoffs|headcount",  # and his content
     re.IGNORECASE,
 )
-# These two still tell Ann too much, so her view of them is left unchecked. The first was lost in an
-# outage whose cause names another site. The second waits because Bob's chain is paused.
-LOST_IN_OUTAGE, STEP_OF_PAUSED_CHAIN = 39, 53
-CHECKED_FOR_ANN = ANNS - {LOST_IN_OUTAGE, STEP_OF_PAUSED_CHAIN}
+# This one still tells Ann too much, so her view of it is left unchecked. It waits because Bob's
+# chain is paused.
+STEP_OF_PAUSED_CHAIN = 53
+CHECKED_FOR_ANN = ANNS - {STEP_OF_PAUSED_CHAIN}
 TOLD_TO_ANN = {id: SENTENCES[id] for id in CHECKED_FOR_ANN - LIVE} | {
+    **WITHOUT_CAUSE,
     23: "It rests on finance/borrowed, whose runs you may not see. A manager can tell you more.",
     29: "An earlier step of its chain failed.",
     32: "An earlier step of its chain failed.",
@@ -263,11 +273,13 @@ def test_unsent_mail_is_sent_once_and_reads_well(server, smtp):
     files = [(it.get_filename(), it.get_content()) for it in letter.iter_attachments()]
     assert files == [("Map.pdf", b"%PDF \0\xff")]
 
-    to_ann = [mail for mail in smtp.to(ANN) if f"(run {LOST_IN_OUTAGE}," not in mail.text]
+    to_ann = smtp.to(ANN)
     all_told = "".join(text(mail) for mail in to_ann)
-    for id in (7, 8, 9, 10, 12, 13, 14, 15, 19, 21, 33, 35, 38, 40, 41, 48):
-        assert re.search(rf"\(run {id}, .*\)\n  {re.escape(SENTENCES[id])}\n", all_told), id
+    for id in (7, 8, 9, 10, 12, 13, 14, 15, 19, 21, 33, 35, 38, 39, 40, 41, 48):
+        sentence = WITHOUT_CAUSE.get(id, SENTENCES[id])
+        assert re.search(rf"\(run {id}, .*\)\n  {re.escape(sentence)}\n", all_told), id
     assert HIDDEN_FROM_ANN.findall(all_told + "".join(mail.html for mail in to_ann)) == []
+    assert any("sign in to 'merger'" in text(mail) for mail in smtp.to(ADMIN))
 
 
 def text(mail):
