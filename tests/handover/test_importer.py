@@ -5,10 +5,10 @@ import math
 import pytest
 
 from slotwise.config.keys import SETTINGS, Key
-from slotwise.executors.protocol import Unreachable
 from slotwise.handover.report import Level
 from slotwise.standin import Fault, Plan
 from slotwise.standin.timetable import FlowTask, LinkedTask, Subscription
+from slotwise.tableau.errors import TableauUnreachable
 
 
 def keys_of(body):
@@ -218,7 +218,7 @@ def test_passing_faults_are_ridden_out_and_a_lasting_one_is_a_gap(bench):
     assert bench.names() == ["finance/Orders"]
     assert noted(report, Level.UNSEEN)[0].startswith("sales: Tableau failed to list extract tasks")
     bench.tableau.go_down()
-    with pytest.raises(Unreachable):
+    with pytest.raises(TableauUnreachable):
         bench.read()
 
 

@@ -8,6 +8,7 @@ from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Refused, Unreachable
 from slotwise.standin import Plan
 from slotwise.tableau.auth import SIGN_IN_RETRY_S, ImpersonatedUser
+from slotwise.tableau.errors import TableauRefused
 from slotwise.tableau.separate_session import separate_session
 from slotwise.tableau.versions import ASK_EVERY_S
 from tests.executors.contract import look, outcome, start
@@ -147,7 +148,7 @@ def test_a_separate_session_acts_as_a_user_and_leaves_the_leaders_alone(
 
 
 def test_a_separate_session_takes_the_leaders_token_only_when_it_is_gone(tableau, finance, spec):
-    with pytest.raises(Refused, match="would end the session"):
+    with pytest.raises(TableauRefused, match="would end the session"):
         separate_session(spec, "finance", spec.credentials()).__enter__()
     assert tableau.requests() == []
     with separate_session(spec, "finance", spec.credentials(), leader_is_gone=True) as site:
@@ -158,7 +159,7 @@ def test_a_token_impersonates_only_where_that_is_turned_on(tableau, finance, spe
     ada = ImpersonatedUser("ada", tableau.add_user("ada", [finance]).user.id)
     body = environment_body(tableau, tmp_path, tableau.add_token("second", tableau.admin))
     second = TableauEnvironment.model_validate(body).credentials()
-    with pytest.raises(Refused, match="may impersonate"):
+    with pytest.raises(TableauRefused, match="may impersonate"):
         separate_session(spec, "finance", second, ada).__enter__()
     tableau.switches.token_impersonation = True
     with separate_session(spec, "finance", second, ada) as site:

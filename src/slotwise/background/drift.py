@@ -7,7 +7,6 @@ from slotwise.background.loop import BackgroundLoop
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.refusals import Refusal, Unavailable
-from slotwise.executors.protocol import ExecutorError
 from slotwise.handover.drift import DetectedDrift, find_drift
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -19,6 +18,7 @@ from slotwise.services.handover.importing import (
 )
 from slotwise.store import handover
 from slotwise.store.db.database import DatabaseDown
+from slotwise.tableau.errors import TableauError
 
 INTERVAL_S = 15 * MINUTE
 CONFIRM_AFTER_S = MINUTE  # a cutover is itself active in neither, for a moment
@@ -51,7 +51,7 @@ class DriftWatcher(BackgroundLoop):
                 break
             try:
                 unconfirmed |= self._check_environment(environment)
-            except (ExecutorError, Refusal) as error:
+            except (TableauError, Refusal) as error:
                 log.warning("%s could not be checked for drift: %s", environment, error)
         return unconfirmed
 

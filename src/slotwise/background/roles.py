@@ -6,7 +6,6 @@ from collections.abc import Callable
 from slotwise.background.loop import BackgroundLoop
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.refusals import Refusal
-from slotwise.executors.protocol import ExecutorError
 from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
 from slotwise.services.people.accounts import SYSTEM_ACTOR, account_transaction
@@ -16,7 +15,7 @@ from slotwise.services.tableau.sites import tableau_site
 from slotwise.store.accounts.auth_tokens import live_sessions
 from slotwise.store.accounts.names import fold_case
 from slotwise.store.accounts.users import Membership, User, all_users, find_user, save_user
-from slotwise.tableau.errors import Rejected
+from slotwise.tableau.errors import Rejected, TableauError
 from slotwise.tableau.users import SiteUser, look_up_user
 
 INTERVAL_S = MINUTE
@@ -55,7 +54,7 @@ class RoleChecker(BackgroundLoop):
                 self._record(
                     rules, user.name, membership, look_up_user(site, membership.tableau_id)
                 )
-            except (ExecutorError, Refusal) as error:
+            except (TableauError, Refusal) as error:
                 if membership.site not in self._troubled | troubled:
                     log.warning("Roles in %s cannot be rechecked: %s", membership.site, error)
                 troubled.add(membership.site)

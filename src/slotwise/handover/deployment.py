@@ -8,10 +8,9 @@ from functools import cached_property, partial
 from typing import TypeVar
 
 from slotwise.config.environments.registry import TableauEnvironment
-from slotwise.executors.protocol import Refused, Throttled, Unreachable
-from slotwise.executors.tableau.executor import TableauExecutor
 from slotwise.tableau import scheduled_work, wire
-from slotwise.tableau.errors import BadReply
+from slotwise.tableau.environment_sessions import EnvironmentSessions
+from slotwise.tableau.errors import BadReply, TableauRefused, TableauThrottled, TableauUnreachable
 from slotwise.tableau.listing import ContentItem, list_items, list_projects
 from slotwise.tableau.relay import RelayedSite
 from slotwise.tableau.session import SiteClient
@@ -35,9 +34,9 @@ class RetryingSiteCalls(SiteClient):
         for pause_s in () if request.acts else _PAUSES_S:
             try:
                 return self.plain.call(request)
-            except Throttled as error:
+            except TableauThrottled as error:
                 self.sleep(min(error.wait_s, _LONGEST_THROTTLE_S))
-            except Unreachable:
+            except TableauUnreachable:
                 self.sleep(pause_s)
         return self.plain.call(request)
 
@@ -76,7 +75,7 @@ class TableauDeployment:
         for name in names:
             try:
                 self._enter(name).call(_VERSION)
-            except (Refused, Unreachable):
+            except (TableauRefused, TableauUnreachable):
                 continue
             return self.site(name)
         return self.site(names[0])
@@ -94,10 +93,10 @@ def open_deployment(
     spec: TableauEnvironment, sites: Iterable[str], sleep: Callable[[float], None] = time.sleep
 ) -> Iterator[TableauDeployment]:
     """On a session of its own. With the same token, that ends a live leader's."""
-    with closing(TableauExecutor(spec)) as executor:
+    with closing(EnvironmentSessions(spec)) as sessions:
 
         def enter(site: str) -> SiteClient:
-            return RelayedSite(spec.content_url(site), partial(executor.relay_request, site))
+            return RelayedSite(spec.content_url(site), partial(sessions.relay_request, site))
 
         yield TableauDeployment(spec, sites, enter, sleep)
 
@@ -131,7 +130,7 @@ class SiteCatalog:
     def refuses_run_now(self) -> bool:
         try:
             settings = self.site.get("show the site's settings", "", wire.read_site)
-        except (Refused, BadReply):
+        except (TableauRefused, BadReply):
             return False
         return settings.run_now_enabled is False
 
@@ -142,7 +141,7 @@ class SiteCatalog:
     def _read(self, read: Callable[[SiteClient], list[T]]) -> list[T]:
         try:
             return read(self.site)
-        except (Refused, BadReply) as error:
+        except (TableauRefused, BadReply) as error:
             self.errors.append(str(error))
             return []
 

@@ -10,12 +10,11 @@ from slotwise.config.fields.values import MAX_NAME_CHARS
 from slotwise.config.keys import Body
 from slotwise.config.work import PAGE_SIZES
 from slotwise.core.model.setup import DEFAULT_PRIORITY
-from slotwise.executors.protocol import Refused
 from slotwise.handover.deployment import SiteCatalog
 from slotwise.handover.names import printable_line
 from slotwise.tableau import wire
 from slotwise.tableau.content import Target
-from slotwise.tableau.errors import BadReply
+from slotwise.tableau.errors import BadReply, TableauRefused
 from slotwise.tableau.listing import look_up_content
 from slotwise.tableau.scheduled_work import TableauSubscription, TableauTask
 
@@ -123,7 +122,7 @@ class TaskDrafter:
     def _flow_options(self, task: TableauTask) -> Body:
         try:
             flow = look_up_content(self._catalog.site, Target("flow", task.content_id)).content
-        except (Refused, BadReply):  # ids do as well, though they are harder to read
+        except (TableauRefused, BadReply):  # ids do as well, though they are harder to read
             flow = wire.Content(task.content_id, "", "", "")
         parameter = partial(_name_or_id, flow.parameters)
         return {

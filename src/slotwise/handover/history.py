@@ -13,12 +13,11 @@ from slotwise.config.keys import Body, Key
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobState
 from slotwise.core.model.setup import DEFAULT_PRIORITY
-from slotwise.executors.protocol import Refused
 from slotwise.handover.deployment import SiteCatalog
 from slotwise.handover.names import printable_line
 from slotwise.spreadsheet import escape_formula
 from slotwise.tableau import wire
-from slotwise.tableau.errors import BadReply
+from slotwise.tableau.errors import BadReply, TableauRefused
 from slotwise.tableau.scheduled_work import TableauTask
 
 DurationSample: TypeAlias = tuple[str, float, Instant]  # a task's name, seconds, and the end
@@ -104,7 +103,7 @@ class HistoryCollector:
         rows = catalog.site.rows("list jobs", "/jobs", wire.read_jobs, query)
         try:
             jobs = list(islice(rows, self._most_per_site))
-        except (Refused, BadReply) as error:
+        except (TableauRefused, BadReply) as error:
             self.errors.append(f"{site}: {error} Its history is missing.")
             return []
         if len(jobs) == self._most_per_site:
@@ -120,7 +119,7 @@ class HistoryCollector:
         try:
             path = f"/jobs/{quote(job.id, safe='')}"
             return catalog.site.get("show a job", path, wire.read_job).target_id or ""
-        except (Refused, BadReply):
+        except (TableauRefused, BadReply):
             return ""
 
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.refusals import Conflict
-from slotwise.executors.protocol import Refused, Throttled, Unanswered
 from slotwise.tableau import scheduled_work
+from slotwise.tableau.errors import TableauRefused, TableauThrottled, TableauUnanswered
 from slotwise.tableau.session import SiteClient
 
 
@@ -57,7 +57,7 @@ class DirectTableauSide:
 
     def set_active(self, schedule_id: str, active: bool, before: Instant | None) -> None:
         if before is None or self.clock() < before:
-            with _refusing(), contextlib.suppress(Unanswered, Throttled):
+            with _refusing(), contextlib.suppress(TableauUnanswered, TableauThrottled):
                 scheduled_work.set_state(self.site, schedule_id, active=active)
 
 
@@ -66,5 +66,5 @@ def _refusing() -> Iterator[None]:
     """Tableau's refusal concerns one schedule; its being out of reach concerns them all."""
     try:
         yield
-    except Refused as error:
+    except TableauRefused as error:
         raise Conflict(str(error)) from None

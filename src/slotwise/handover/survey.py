@@ -8,10 +8,9 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
-from slotwise.executors.protocol import Refused
 from slotwise.handover.deployment import SiteCatalog, TableauDeployment
 from slotwise.tableau import scheduled_work, wire
-from slotwise.tableau.errors import BadReply, Rejected
+from slotwise.tableau.errors import BadReply, Rejected, TableauRefused
 from slotwise.tableau.scheduled_work import (
     LinkedTask,
     TableauSchedule,
@@ -190,7 +189,7 @@ def _read_site(deployment: TableauDeployment, name: str, found: Survey) -> None:
             found.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=not is_off))
         except BadReply as error:
             found.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=True))
-        except Refused as error:
+        except TableauRefused as error:
             found.gaps.append(SurveyGap(f"{name}: {error}", is_certain=True, site=name))
             return
 

@@ -14,11 +14,10 @@ from slotwise.config.environments import render_credentials
 from slotwise.config.environments.tableau import ConnectedApp, TableauEnvironment
 from slotwise.config.work import ExtractWork, FlowWork, Subscription
 from slotwise.core.model.clock import MINUTE, format_duration
-from slotwise.executors.protocol import ExecutorError, Refused
 from slotwise.tableau import scheduled_work, scopes, start_requests, wire
 from slotwise.tableau.auth import auth_for
 from slotwise.tableau.content import Catalog, Inventory, Target
-from slotwise.tableau.errors import OutOfScope, Rejected
+from slotwise.tableau.errors import OutOfScope, Rejected, TableauError, TableauRefused
 from slotwise.tableau.relay import RelayedSite, SessionInfo
 from slotwise.tableau.session import SiteClient
 from slotwise.tableau.transport import Request
@@ -52,7 +51,7 @@ def check_site(
 ) -> list[DoctorFinding]:
     try:
         session_info = site.session_info()
-    except ExecutorError as error:
+    except TableauError as error:
         return [DoctorFinding("sign-in", Verdict.PROBLEM, str(error))]
     return list(_SiteChecks(spec, name, site, tasks, session_info).findings())
 
@@ -85,7 +84,7 @@ class _SiteChecks:
         for check, make in checks.items():
             try:
                 yield from make()
-            except ExecutorError as error:
+            except TableauError as error:
                 mend = _OTHER_CREDENTIALS if isinstance(error, OutOfScope) else ""
                 yield DoctorFinding(check, Verdict.PROBLEM, str(error), mend)
 
@@ -187,7 +186,7 @@ class _SiteChecks:
             try:
                 if content := self._located[0].get(name):
                     start_requests.incremental_task_request(self._version, content, there)
-            except Refused as error:
+            except TableauRefused as error:
                 problems.append(DoctorFinding("incremental", Verdict.PROBLEM, f"{name}: {error}"))
         detail = "They run through their incremental tasks in Tableau, so keep those."
         yield from problems or [DoctorFinding("incremental", Verdict.OK, detail)]
@@ -200,7 +199,7 @@ class _SiteChecks:
                 if (work.outputs or work.parameters) and (flow := self._located[0].get(name)):
                     flow = Catalog(time.monotonic).read(self.site, Target.of(work), flow.id)
                     start_requests.flow_request(self._version, flow, work)
-            except Refused as error:
+            except TableauRefused as error:
                 yield DoctorFinding("flows", Verdict.PROBLEM, f"{name}: {error}")
         if flows:
             detail = "Flows need a Data Management licence, which only running one can confirm."
@@ -231,7 +230,7 @@ class _SiteChecks:
                 inventories[target.type] = Catalog(time.monotonic).inventory(self.site, target.type)
             try:
                 found[name] = inventories[target.type].find(target)
-            except Refused as error:
+            except TableauRefused as error:
                 missing[name] = str(error)
         return found, missing
 
@@ -269,5 +268,5 @@ def _has_its_own(site: SiteClient) -> bool:
     )
     try:
         return next(rows, None) is not None
-    except ExecutorError:  # they are turned off, or the sign-in has been reported already
+    except TableauError:  # they are turned off, or the sign-in has been reported already
         return False

@@ -62,3 +62,9 @@ def _read_one(type: str, root: Element) -> OwnedContent:
 def _owner_id(parent: Element, path: str = "owner") -> str | None:
     owner = parent.find(path)
     return None if owner is None else owner.get("id")
+
+
+def list_active_sites(site: SiteClient) -> list[str]:
+    """The content URLs of the active sites. Only a server administrator may ask."""
+    rows = site.rows("list sites", "/sites", wire.read_sites, of_site=False)
+    return [row.content_url for row in rows if row.active]

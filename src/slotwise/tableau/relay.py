@@ -9,20 +9,28 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 from xml.etree.ElementTree import tostring
 
-from slotwise.executors.protocol import (
-    ExecutorError,
-    Refused,
-    Throttled,
-    Unanswered,
-    Unreachable,
-)
 from slotwise.tableau import wire
-from slotwise.tableau.errors import BadReply, OutOfScope, Rejected
+from slotwise.tableau.errors import (
+    BadReply,
+    OutOfScope,
+    Rejected,
+    TableauError,
+    TableauRefused,
+    TableauThrottled,
+    TableauUnanswered,
+    TableauUnreachable,
+)
 from slotwise.tableau.session import SessionSite, SiteClient
 from slotwise.tableau.transport import Request
 
 T = TypeVar("T")
-_PLAIN_ERRORS = (BadReply, Unreachable, Refused, Unanswered)  # a subclass before its base
+# By the name that is sent between nodes, which must not change. A subclass comes before its base.
+_ERRORS_BY_KIND: dict[str, type[TableauError]] = {
+    "BadReply": BadReply,
+    "Unreachable": TableauUnreachable,
+    "Refused": TableauRefused,
+    "Unanswered": TableauUnanswered,
+}
 
 
 class SessionInfo(NamedTuple):
@@ -63,7 +71,7 @@ class RelayedSite(SiteClient):
             return request.read(wire.parse(answered["xml"].encode()))
         except ValueError as problem:
             message = f"Asked to {request.purpose}, Tableau's reply cannot be read: {problem}."
-            raise (Unanswered if request.acts else BadReply)(message) from None
+            raise (TableauUnanswered if request.acts else BadReply)(message) from None
 
 
 def handle_request(site: SessionSite, question: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,18 +88,18 @@ def handle_request(site: SessionSite, question: Mapping[str, Any]) -> dict[str, 
             "code": error.code,
             "out_of_scope": isinstance(error, OutOfScope),
         }
-    except Throttled as error:
+    except TableauThrottled as error:
         return {"message": str(error), "wait_s": error.wait_s}
-    except _PLAIN_ERRORS as error:
-        kind = next(each for each in _PLAIN_ERRORS if isinstance(error, each))
-        return {"message": str(error), "kind": kind.__name__}
+    except TableauError as error:
+        kind = next(kind for kind, cls in _ERRORS_BY_KIND.items() if isinstance(error, cls))
+        return {"message": str(error), "kind": kind}
 
 
-def _error(answered: Mapping[str, Any]) -> ExecutorError:
+def _error(answered: Mapping[str, Any]) -> TableauError:
     message = answered["message"]
     if "code" in answered:
         kind = OutOfScope if answered["out_of_scope"] else Rejected
         return kind(message, answered["code"])
     if "wait_s" in answered:
-        return Throttled(message, answered["wait_s"])
-    return next(each for each in _PLAIN_ERRORS if each.__name__ == answered["kind"])(message)
+        return TableauThrottled(message, answered["wait_s"])
+    return _ERRORS_BY_KIND[answered["kind"]](message)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from slotwise.config.environments.tableau import Credentials, TableauEnvironment
-from slotwise.executors.protocol import Refused
 from slotwise.tableau.auth import Auth, ImpersonatedUser, auth_for
+from slotwise.tableau.errors import TableauRefused
 from slotwise.tableau.session import Session, SessionSite
 from slotwise.tableau.transport import Transport
 
@@ -20,7 +20,7 @@ def separate_session(
     *,
     leader_is_gone: bool = False,
 ) -> Iterator[SessionSite]:
-    """Sign in to one site, and out again afterwards. Raises `Refused` for wrong credentials.
+    """Sign in to one site, and out again afterwards. Raises `TableauRefused` for wrong credentials.
 
     `site.session.site(other)` reaches further sites. One of the environment's own tokens is
     accepted only if `leader_is_gone`, since signing in with it ends the leader's session.
@@ -28,7 +28,7 @@ def separate_session(
     auth = credentials if isinstance(credentials, Auth) else auth_for(credentials)
     is_leaders = auth.has_one_session and any(it.name == auth.name for _, it in spec.tokens())
     if is_leaders and not leader_is_gone:
-        raise Refused(
+        raise TableauRefused(
             f"Signing in with {auth} would end the session that runs depend on. "
             "Use another token, a password or a connected app."
         )

@@ -1,12 +1,12 @@
-"""Being signed in with one set of credentials, on whichever site is asked for.
+"""Keeps one set of credentials signed in, on whichever site a call is for.
 
 A token has one session, which is moved from site to site. A password or a connected app keeps one
 on each site.
 
 Tableau refuses a wrong secret and a wrong site with the same code. So after a refusal the
-credentials are tried on another site: if they work there, only the first site is `Refused`;
-otherwise Tableau is `Unreachable`, and work is held rather than failed. Either verdict stands for
-a pause, or until the secret changes, so that a night's runs do not each ask again.
+credentials are tried on another site. If they work there, only the first site is refused.
+Otherwise Tableau counts as unreachable, and work is held rather than failed. Either result is
+remembered for a while, or until the secret changes, so that a night's runs do not each ask again.
 """
 
 import contextlib
@@ -19,11 +19,19 @@ from typing import Protocol, TypeVar
 from xml.etree.ElementTree import Element
 
 from slotwise.config.fields.secrets import MissingSecret
-from slotwise.executors.protocol import ExecutorError, Refused, Unreachable
 from slotwise.tableau import scopes, sign_out, versions, wait_budget, wire
 from slotwise.tableau.auth import SIGN_IN_RETRY_S, Auth, ImpersonatedUser
 from slotwise.tableau.cache import Cache
-from slotwise.tableau.errors import BadReply, NoReply, OutOfScope, Rejected
+from slotwise.tableau.errors import (
+    BadReply,
+    CredentialsRefused,
+    NoReply,
+    OutOfScope,
+    Rejected,
+    TableauError,
+    TableauRefused,
+    TableauUnreachable,
+)
 from slotwise.tableau.transport import Request, Transport
 
 MAX_PAGES = 200
@@ -45,15 +53,11 @@ T = TypeVar("T")
 Row = TypeVar("Row", bound=_Identified)
 
 
-class CredentialsRefused(Unreachable):
-    """They work on no site that they were tried on."""
-
-
 class Session:
     """Makes no call until it is asked to, since signing in may end another node's session.
 
-    `sites` gives the content URLs on which refused credentials may be tried. Without it they are
-    simply `Refused`. Sessions that may end each other, being of one user, share `signing_in`.
+    `sites` gives the content URLs on which refused credentials may be tried. Without it a refusal
+    is simply `TableauRefused`. One user's sessions may end each other, so they share `signing_in`.
     """
 
     def __init__(
@@ -114,7 +118,7 @@ class Session:
             if grant := self._grants.get(site):
                 return grant
             if closed := self._closed_sites.get(site):
-                raise Refused(closed)
+                raise TableauRefused(closed)
             with self._sign_in_lock():
                 return self._switch(site) or self._sign_in_or_blame(site)
 
@@ -167,7 +171,9 @@ class Session:
 
     def _require_open(self) -> None:
         if self._is_closed:
-            raise Unreachable("Slotwise has signed out of Tableau, so the call was not made.")
+            raise TableauUnreachable(
+                "Slotwise has signed out of Tableau, so the call was not made."
+            )
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
@@ -198,7 +204,7 @@ class Session:
                 raise _NotSignedIn(str(error)) from None
             raise
 
-    def _not_covered(self, request: Request[T], error: "_NotSignedIn") -> ExecutorError:
+    def _not_covered(self, request: Request[T], error: "_NotSignedIn") -> TableauError:
         """A call that the credentials do not cover gets the same code as an ended session."""
         if not self.auth.is_scoped:
             return BadReply(
@@ -252,7 +258,7 @@ class Session:
                     "and that the user belongs to it."
                 )
                 self._closed_sites.put(site, closed)
-                raise Refused(closed)
+                raise TableauRefused(closed)
         hint = self.auth.hint
         if self._person:
             hint += (
@@ -261,9 +267,9 @@ class Session:
             )
         raise self._locked_out(f"{refusal} {hint}")
 
-    def _locked_out(self, message: str) -> ExecutorError:
+    def _locked_out(self, message: str) -> TableauError:
         self.is_locked_out = True
-        return CredentialsRefused(message) if self._sites else Refused(message)
+        return CredentialsRefused(message) if self._sites else TableauRefused(message)
 
     def _works_elsewhere(self, refusal: str) -> bool:
         is_sure = True
@@ -275,7 +281,7 @@ class Session:
                 self._sign_in(site)
             except Rejected:
                 continue
-            except Unreachable:
+            except TableauUnreachable:
                 is_sure = False
                 continue
             return True
@@ -375,7 +381,9 @@ class SiteClient(ABC):
             yield from fresh
             if not (len(fresh) >= page_size if more is None else more):
                 return
-        raise Refused(f"Asked to {purpose}, Tableau has over {MAX_PAGES * page_size:,} rows.")
+        raise TableauRefused(
+            f"Asked to {purpose}, Tableau has over {MAX_PAGES * page_size:,} rows."
+        )
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from slotwise.executors.protocol import ExecutorError
+from slotwise.tableau.errors import TableauError
 
 LONGEST_WAIT_S = 2.0
 _AT_ONCE = 8  # a password has a session on each site
@@ -19,7 +19,7 @@ def send_all(requests: Iterable[Callable[[], object]]) -> None:
     def send() -> None:
         with contextlib.suppress(IndexError):
             while waiting:  # though another thread may take the last one
-                with contextlib.suppress(ExecutorError):
+                with contextlib.suppress(TableauError):
                     waiting.popleft()()
 
     count, deadline = min(len(waiting), _AT_ONCE), time.monotonic() + LONGEST_WAIT_S

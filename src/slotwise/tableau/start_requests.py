@@ -5,10 +5,9 @@ from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
 from slotwise.config.work import ExtractWork, FlowWork
-from slotwise.executors.protocol import Refused
 from slotwise.tableau import wire
 from slotwise.tableau.content import ids_for_name
-from slotwise.tableau.errors import Rejected
+from slotwise.tableau.errors import Rejected, TableauRefused
 from slotwise.tableau.session import SiteClient
 from slotwise.tableau.transport import Request
 
@@ -46,8 +45,8 @@ def incremental_task_request(
     )
     if version < _MAYBE_DIRECT_INCREMENTAL_API:
         cause = _too_old(version, "A direct incremental refresh", _MAYBE_DIRECT_INCREMENTAL_API)
-        raise Refused(f"{cause} {hint}")
-    raise Refused(
+        raise TableauRefused(f"{cause} {hint}")
+    raise TableauRefused(
         f"On REST API {wire.format_version(version)} a direct incremental refresh may run in full. "
         f"{hint} Or try it on an extract that can take a full refresh, with "
         "`direct_incremental: true` on the environment."
@@ -56,11 +55,11 @@ def incremental_task_request(
 
 def check_flows_can_run(version: wire.Version, work: FlowWork) -> None:
     if version < _FLOW_RUNS_API:
-        raise Refused(_too_old(version, "Running a flow", _FLOW_RUNS_API))
+        raise TableauRefused(_too_old(version, "Running a flow", _FLOW_RUNS_API))
     has_options = work.mode != "full" or work.outputs or work.parameters
     if has_options and version < _FLOW_OPTIONS_API:
         what = "Giving a flow a run mode, outputs or parameters"
-        raise Refused(_too_old(version, what, _FLOW_OPTIONS_API))
+        raise TableauRefused(_too_old(version, what, _FLOW_OPTIONS_API))
 
 
 def flow_request(version: wire.Version, flow: wire.Content, work: FlowWork) -> Request[wire.Job]:
@@ -86,7 +85,7 @@ def flow_request(version: wire.Version, flow: wire.Content, work: FlowWork) -> R
     return Request(f"run '{flow.name}'", "POST", path, wire.read_job, body=body, acts=True)
 
 
-def explain_rejection(error: Rejected, work: ExtractWork | FlowWork) -> Refused:
+def explain_rejection(error: Rejected, work: ExtractWork | FlowWork) -> TableauRefused:
     """Tableau documents no code for the usual causes of a 403, so they are all named."""
     if error.status != 403:
         return error
@@ -94,7 +93,7 @@ def explain_rejection(error: Rejected, work: ExtractWork | FlowWork) -> Refused:
         needs = "Running a flow through Tableau's API needs a Data Management licence"
     else:
         needs = "A refresh needs content that has an extract"
-    return Refused(
+    return TableauRefused(
         f"{error} {needs}, permission for the signed-in user, and Run Now turned on for the site."
     )
 
@@ -109,12 +108,12 @@ def _id_of(wanted: str, noun: str, names: Mapping[str, str], flow: wire.Content)
     if len(ids) == 1:
         return ids[0]
     if ids:
-        raise Refused(
+        raise TableauRefused(
             f"The flow '{flow.name}' has {len(ids)} {noun}s named '{wanted}'. "
             f"Give one of their ids: {', '.join(ids)}."
         )
     there = ", ".join(f"'{name}'" for name in sorted(names.values())) or "none"
-    raise Refused(f"The flow '{flow.name}' has no {noun} '{wanted}'. It has: {there}.")
+    raise TableauRefused(f"The flow '{flow.name}' has no {noun} '{wanted}'. It has: {there}.")
 
 
 def _too_old(version: wire.Version, what: str, needed: wire.Version) -> str:

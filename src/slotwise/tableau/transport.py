@@ -1,7 +1,7 @@
 """One HTTP request, sent once, and what its failure means.
 
 A request that changes nothing can only be refused or find Tableau unreachable. One that starts
-or stops work is `Unanswered` unless it certainly did nothing. A gateway's 502 or 503 is not
+or stops work is `TableauUnanswered` unless it certainly did nothing. A gateway's 502 or 503 is not
 certain: it also sends them when Tableau took the request and then hung up.
 """
 
@@ -20,11 +20,18 @@ import httpx
 
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import DAY, Instant, format_duration
-from slotwise.executors.protocol import ExecutorError, Throttled, Unanswered, Unreachable
 from slotwise.http_calls import InvalidRequest, read_body, stream_request
 from slotwise.http_clients import HttpSettingError, client_for
 from slotwise.tableau import wait_budget, wire
-from slotwise.tableau.errors import BadReply, NoReply, Rejected
+from slotwise.tableau.errors import (
+    BadReply,
+    NoReply,
+    Rejected,
+    TableauError,
+    TableauThrottled,
+    TableauUnanswered,
+    TableauUnreachable,
+)
 from slotwise.tableau.skew import ClockSkew
 
 T = TypeVar("T")
@@ -111,7 +118,7 @@ class Transport:
         began_s = time.monotonic()
         try:
             return self._send(request, f"{self.url}{prefix}{request.path}", token)
-        except (Unreachable, Unanswered):
+        except (TableauUnreachable, TableauUnanswered):
             wait_budget.spend(time.monotonic() - began_s)
             raise
 
@@ -163,13 +170,13 @@ class Transport:
         fresh = httpx.Limits(max_keepalive_connections=0)
         return _Clients(reader=client(limits=kept), actor=client(limits=fresh))
 
-    def _not_connected(self, error: httpx.HTTPError) -> Unreachable:
+    def _not_connected(self, error: httpx.HTTPError) -> TableauUnreachable:
         through = f" through the proxy {self._proxy}" if self._proxy else ""
         message = f"Cannot connect to {self.url}{through}: {error}"
         if "CERTIFICATE_VERIFY_FAILED" in message:
             message += ". If a private CA signed its certificate, name that in `ca_file`."
         timed_out = isinstance(error, httpx.TimeoutException)
-        return (NoReply if timed_out else Unreachable)(self.redact(message))
+        return (NoReply if timed_out else TableauUnreachable)(self.redact(message))
 
     def _exchange(
         self, request: Request[T], url: str, token: str | None
@@ -193,10 +200,10 @@ class Transport:
                     self.skew.observe(date.timestamp(), sent_at, self.clock())
                 return response, read_body(response, deadline, MAX_REPLY_BYTES)
         except HttpSettingError as error:
-            raise Unreachable(str(error)) from None
+            raise TableauUnreachable(str(error)) from None
         except InvalidRequest as error:
             message = f"The request to {request.purpose} was not sent to {self.url}: {error}."
-            raise Unreachable(message) from None
+            raise TableauUnreachable(message) from None
         except _NOT_SENT as error:
             raise self._not_connected(error) from None
         except httpx.HTTPError as error:
@@ -204,22 +211,24 @@ class Transport:
             waited_s = round(timeout_s, 1 if timeout_s >= 1 else 2)
             cause = f"none came within {waited_s:g} s" if timed_out else error
             message = self.redact(f"No reply from Tableau when asked to {request.purpose}: {cause}")
-            failure = Unanswered if request.acts else NoReply if timed_out else Unreachable
+            failure = (
+                TableauUnanswered if request.acts else NoReply if timed_out else TableauUnreachable
+            )
             raise failure(message) from None
 
     def _failure(
         self, request: Request[T], response: httpx.Response, code: int, text: str
-    ) -> ExecutorError:
+    ) -> TableauError:
         """The code decides, since an error can come under HTTP 200."""
         if code // 1000 == 429:
             return self._throttled(response)
         if code // 1000 >= 500 or response.is_server_error:
             message = self.redact(f"Tableau failed to {request.purpose} (error {code}): {text}")
-            return Unanswered(message) if request.acts else BadReply(message)
+            return TableauUnanswered(message) if request.acts else BadReply(message)
         message = self.redact(f"Tableau refused to {request.purpose} (error {code}): {text}")
         return Rejected(message, code)
 
-    def _unusable(self, request: Request[T], response: httpx.Response, why: str) -> ExecutorError:
+    def _unusable(self, request: Request[T], response: httpx.Response, why: str) -> TableauError:
         status = response.status_code
         asked = f"When asked to {request.purpose}, {self.url} answered HTTP {status}"
         if response.is_server_error:
@@ -232,9 +241,9 @@ class Transport:
         if not request.acts:
             return BadReply(message)
         turned_away = response.is_redirect or response.is_client_error
-        return Unreachable(message) if turned_away else Unanswered(message)
+        return TableauUnreachable(message) if turned_away else TableauUnanswered(message)
 
-    def _throttled(self, response: httpx.Response) -> Throttled:
+    def _throttled(self, response: httpx.Response) -> TableauThrottled:
         given = response.headers.get("Retry-After", "").strip()
         wait_s = DEFAULT_THROTTLE_S
         if given.isdecimal():
@@ -243,4 +252,4 @@ class Transport:
             with contextlib.suppress(ValueError):
                 wait_s = self.skew.to_local(parsedate_to_datetime(given).timestamp()) - self.clock()
         wait_s = min(max(wait_s, 1.0), DAY)
-        return Throttled(f"Tableau is limiting calls for {format_duration(wait_s)}.", wait_s)
+        return TableauThrottled(f"Tableau is limiting calls for {format_duration(wait_s)}.", wait_s)

@@ -8,9 +8,8 @@ from xml.etree.ElementTree import Element
 
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.fields.secrets import MissingSecret
-from slotwise.executors.protocol import Refused
 from slotwise.tableau.auth import PasswordAuth, TokenAuth
-from slotwise.tableau.errors import Rejected
+from slotwise.tableau.errors import Rejected, TableauRefused
 from slotwise.tableau.separate_session import separate_session
 from slotwise.tableau.session import SiteClient
 
@@ -58,7 +57,7 @@ def authenticate_user(
     try:
         with separate_session(spec, content_url, auth) as site:
             return look_up_user(site, site.user_id)
-    except Refused:
+    except TableauRefused:
         return None
 
 

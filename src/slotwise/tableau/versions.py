@@ -3,10 +3,9 @@
 from collections.abc import Callable
 
 from slotwise.core.model.clock import MINUTE
-from slotwise.executors.protocol import Unreachable
 from slotwise.tableau import wire
 from slotwise.tableau.cache import Cache
-from slotwise.tableau.errors import Rejected
+from slotwise.tableau.errors import Rejected, TableauUnreachable
 from slotwise.tableau.transport import Request, Transport
 
 ASK_EVERY_S = 10 * MINUTE
@@ -32,9 +31,9 @@ class VersionNegotiator:
         try:
             theirs = self._transport.send(request, "/api/2.4")
         except Rejected as error:
-            raise Unreachable(str(error)) from None
+            raise TableauUnreachable(str(error)) from None
         if theirs < _OLDEST:
-            raise Unreachable(
+            raise TableauUnreachable(
                 f"This Tableau has REST API {wire.format_version(theirs)}. Slotwise needs 3.6 "
                 "(Tableau 2019.4) or later."
             )

@@ -13,6 +13,7 @@ from slotwise.executors.protocol import Attempt, JobReport, Refused, Unreachable
 from slotwise.executors.subscriptions.mailing import Mailing
 from slotwise.executors.subscriptions.sessions import RenderSessions
 from slotwise.executors.subscriptions.workers import MailingWorkers
+from slotwise.executors.tableau.errors import as_executor_errors
 from slotwise.executors.tableau.executor import TableauExecutor
 from slotwise.messages.subscription_outbox import SubscriptionOutbox
 from slotwise.tableau.errors import NoReply
@@ -48,7 +49,7 @@ class SubscriptionExecutor(TableauExecutor):
         if not _is_mailing(attempt):
             return super().start(attempt, may_send)
         # One short call with no sign-in, so that in an outage the run is held like any other.
-        with closing(Transport.from_spec(self._spec)) as transport:
+        with as_executor_errors(), closing(Transport.from_spec(self._spec)) as transport:
             VersionNegotiator(transport, time.monotonic).negotiate()
         if not may_send():
             raise Unreachable("This node no longer leads, so it started nothing.")
@@ -81,16 +82,16 @@ class SubscriptionExecutor(TableauExecutor):
         self._workers.close()
         super().close()
 
-    def _sessions(self) -> list[Session]:
-        return [*super()._sessions(), *self._rendering.in_use]
+    def _all_sessions(self) -> list[Session]:
+        return [*super()._all_sessions(), *self._rendering.in_use]
 
     def _unfinished(self, site: str) -> Mapping[str, Sequence[RemoteJob]]:
         """Leaves out a site whose jobs cannot be listed."""
         try:
             return self.survey(site).unfinished
-        except NoReply:  # Tableau may hang, and each site would wait for it in turn
-            raise
-        except (Refused, Unreachable):  # which says nothing about a mailing
+        except (Refused, Unreachable) as error:  # which says nothing about a mailing
+            if isinstance(error.__cause__, NoReply):  # or each site would wait for it in turn
+                raise
             return {}
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from slotwise.config.work import Subscription
-from slotwise.executors.protocol import Refused
 from slotwise.executors.subscriptions.sessions import RetryingSite
 from slotwise.messages.message import one_line
 from slotwise.store.notifications.mailings import Attachment
 from slotwise.tableau.content import Catalog, Target
+from slotwise.tableau.errors import TableauRefused
 from slotwise.tableau.transport import DownloadRequest
 from slotwise.tableau.views import TableauView, find_view, list_views
 
@@ -43,7 +43,7 @@ def find_source(site: RetryingSite, subscription: Subscription) -> ExportSource:
     is_filtered = subscription.filters or subscription.parameters
     is_old = site.session.version < FILTERS_WORKBOOKS_FROM_API
     if is_filtered and is_old and "pdf" in subscription.format:
-        raise Refused(
+        raise TableauRefused(
             "This Tableau would ignore the filters of a whole workbook's PDF, as they need REST "
             "API 3.23. Subscribe to a view, or choose `format: image`."
         )
@@ -66,7 +66,7 @@ def export(
         stem = _NOT_IN_FILE_NAMES.sub("_", one_line(name, 100))
         files.append(Attachment(f"{stem}.{extension}", media_type, data))
         if sum(len(file.data) for file in files) > MAX_MAIL_BYTES:
-            raise Refused(
+            raise TableauRefused(
                 f"The export is over {MAX_MAIL_BYTES // 10**6} MB, too much for one mail. "
                 "Subscribe to one view, or in one format."
             )
@@ -83,9 +83,9 @@ def _wanted(
             continue
         views = [source.view] if source.view else list_views(site, source.workbook_id)
         if not views:
-            raise Refused(f"Tableau shows this user no view of '{source.name}'.")
+            raise TableauRefused(f"Tableau shows this user no view of '{source.name}'.")
         if len(views) > MAX_IMAGES:
-            raise Refused(
+            raise TableauRefused(
                 f"'{source.name}' has {len(views)} views, and a mail holds at most {MAX_IMAGES} "
                 "images. Choose `format: pdf`."
             )

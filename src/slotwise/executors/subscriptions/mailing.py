@@ -6,7 +6,7 @@ import time
 from slotwise.config.environments import render_credentials
 from slotwise.config.work import SubscriptionWork
 from slotwise.core.model.clock import MINUTE
-from slotwise.executors.protocol import Attempt, ExecutorError, Refused, Unreachable
+from slotwise.executors.protocol import Attempt
 from slotwise.executors.subscriptions.exports import ExportSource, export, find_source
 from slotwise.executors.subscriptions.recipients import Recipient, RecipientResolver
 from slotwise.executors.subscriptions.sessions import (
@@ -20,7 +20,7 @@ from slotwise.messages.subscription_mail import SubscriptionMail
 from slotwise.messages.subscription_outbox import OutstandingMail, SubscriptionOutbox
 from slotwise.store.notifications.mailings import Attachment
 from slotwise.tableau.auth import ImpersonatedUser
-from slotwise.tableau.errors import BadReply
+from slotwise.tableau.errors import BadReply, TableauError, TableauRefused, TableauUnreachable
 
 GIVE_UP_AFTER = 5  # recipients in a row who could not even be asked for
 # A run holds a slot while it waits, so it fails if none of its mail has gone for this long.
@@ -77,7 +77,7 @@ class Mailing:
                 self._lines[name] = self._serve(name, recipient, subject)
                 self._keys[name] = recipient.key
                 shut_out = 0
-            except ExecutorError as error:
+            except TableauError as error:
                 self._fail(name, str(error))
                 shut_out += _is_shut_out(error)
                 if shut_out == GIVE_UP_AFTER or isinstance(error, StillThrottled):
@@ -86,7 +86,7 @@ class Mailing:
     def _look_up(self) -> tuple[ExportSource, RecipientResolver]:
         site, personal = self._attempt.site, self._subscription.is_personal
         if found := render_credentials.render_problem(self._sessions.spec, site, personal=personal):
-            raise Refused(f"Nothing was rendered: {found.cause}. {found.hint}")
+            raise TableauRefused(f"Nothing was rendered: {found.cause}. {found.hint}")
         with self._sessions.open(site, self.stop) as there:
             subject = find_source(there, self._subscription)
             resolver = RecipientResolver(there, self._subscription)
@@ -170,7 +170,7 @@ class Mailing:
         return " ".join([*sentences, "A retry mails only those who got nothing."])
 
 
-def _is_shut_out(error: ExecutorError) -> bool:
+def _is_shut_out(error: TableauError) -> bool:
     """Going on would take hours, or have Tableau lock an account."""
-    is_down = isinstance(error, Unreachable) and not isinstance(error, BadReply)
+    is_down = isinstance(error, TableauUnreachable) and not isinstance(error, BadReply)
     return is_down or isinstance(error, CannotSignIn)

@@ -10,9 +10,8 @@ from xml.etree.ElementTree import Element
 
 from slotwise.config.settings.notifications import is_email
 from slotwise.config.work import Subscription
-from slotwise.executors.protocol import Refused
 from slotwise.tableau.auth import ImpersonatedUser
-from slotwise.tableau.errors import Rejected
+from slotwise.tableau.errors import Rejected, TableauRefused
 from slotwise.tableau.session import SiteClient
 
 _MAX_FILTERED = 40  # names in one URL
@@ -50,15 +49,17 @@ class RecipientResolver:
             return Recipient(_folded(name), name, None)
         found = self._by_name.get(_folded(name)) or self._by_email.get(_folded(name))
         if not found:
-            raise Refused("No user of the site has this name or e-mail address.")
+            raise TableauRefused("No user of the site has this name or e-mail address.")
         found = [user for user in found if user.name == name] or found
         if len(found) > 1:
-            raise Refused(f"This fits {len(found)} users of the site. Give the one's user name.")
+            raise TableauRefused(
+                f"This fits {len(found)} users of the site. Give the one's user name."
+            )
         user = found[0]
         if user.role == "Unlicensed":
-            raise Refused("This user is unlicensed.")
+            raise TableauRefused("This user is unlicensed.")
         if not is_email(address := user.email or user.name.strip()):
-            raise Refused("Tableau has no usable e-mail address for this user.")
+            raise TableauRefused("Tableau has no usable e-mail address for this user.")
         key = user.id if self._personal else _folded(address)
         return Recipient(key, address, ImpersonatedUser(user.name, user.id))
 
@@ -83,7 +84,7 @@ def _list(site: SiteClient, query: Mapping[str, str]) -> list[_User]:
     except Rejected as error:
         if error.status == 403:
             hint = "The user that subscriptions sign in with must be a site administrator."
-            raise Refused(f"{error} {hint}") from None
+            raise TableauRefused(f"{error} {hint}") from None
         raise
 
 

@@ -12,8 +12,8 @@ from weakref import WeakValueDictionary
 from slotwise.config.environments import render_credentials
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import HOUR, MINUTE, format_duration
-from slotwise.executors.protocol import Refused, Throttled, Unreachable
 from slotwise.tableau.auth import ImpersonatedUser, auth_for
+from slotwise.tableau.errors import TableauRefused, TableauThrottled, TableauUnreachable
 from slotwise.tableau.session import Session, SiteClient
 from slotwise.tableau.transport import Request, Transport
 
@@ -27,11 +27,11 @@ class MailingStopped(Exception):
     """The mailing was told to stop."""
 
 
-class CannotSignIn(Refused):
+class CannotSignIn(TableauRefused):
     pass
 
 
-class StillThrottled(Refused):
+class StillThrottled(TableauRefused):
     pass
 
 
@@ -88,7 +88,7 @@ class RetryingSite(SiteClient):
             grant = self._with_retries(partial(self.session.enter, self.content_url))
         except StillThrottled:
             raise
-        except Refused as error:
+        except TableauRefused as error:
             raise CannotSignIn(str(error)) from None
         if person and grant.user_id != person.id:
             raise CannotSignIn(
@@ -109,9 +109,9 @@ class RetryingSite(SiteClient):
             self._rest(quiet_until - time.monotonic())
             try:
                 return ask()
-            except Throttled as error:
+            except TableauThrottled as error:
                 self.quiet_until[self.content_url] = time.monotonic() + error.wait_s
-            except Unreachable:
+            except TableauUnreachable:
                 if has_failed:
                     raise
                 has_failed = True

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from slotwise.core.model.jobs import JobState, JobStatus
-from slotwise.executors.protocol import Attempt, ExecutorError
+from slotwise.executors.protocol import Attempt
 from slotwise.executors.subscriptions.mailing import Mailing
 from slotwise.executors.subscriptions.sessions import MailingStopped
 from slotwise.messages.errors import NotSent
 from slotwise.messages.subscription_outbox import NoLongerWanted
 from slotwise.store.db.database import DatabaseDown
+from slotwise.tableau.errors import TableauError
 
 MAX_AT_ONCE = 8  # Tableau Cloud allows a site 20 exports at once
 _ENDED_KEPT = 256  # one that is asked for later is carried out again, and finds all served
@@ -104,7 +105,7 @@ class MailingWorkers:
             with self._lock:
                 if job.sighting.ended_at is None:
                     del self._jobs[job.sighting.attempt_id]  # the next poll takes it up again
-        except (ExecutorError, NotSent) as error:
+        except (TableauError, NotSent) as error:
             self._end(job, JobState.FAILED, str(error))
         except Exception as error:
             log.exception("A subscription broke")

@@ -7,14 +7,14 @@ from dataclasses import replace
 from slotwise.config.work import ExtractWork, FlowWork
 from slotwise.core.model.jobs import JobStatus
 from slotwise.core.model.setup import Kind
-from slotwise.executors.protocol import Attempt, Duplicate, ExecutorError, Unreachable
+from slotwise.executors.protocol import Attempt, Duplicate
 from slotwise.executors.tableau.job_search import MAX_SEARCHES, JobFinder, covers
 from slotwise.executors.tableau.jobs import JobReader
 from slotwise.executors.tableau.monitor import FOLLOWED, JobMonitor
 from slotwise.tableau import start_requests, wire
 from slotwise.tableau.cache import Cache
 from slotwise.tableau.content import CACHE_S, Catalog, Target
-from slotwise.tableau.errors import NoSuchContent, Rejected
+from slotwise.tableau.errors import NoSuchContent, Rejected, TableauError, TableauUnreachable
 from slotwise.tableau.session import Session, SessionSite
 from slotwise.tableau.transport import Request
 
@@ -23,24 +23,32 @@ class Account:
     def __init__(self, session: Session, timer: Callable[[], float]) -> None:
         transport = session.transport
         self.session = session
-        self.direct_incremental = False
         self._catalog = Catalog(timer)
         self._sought: Cache[str, list[wire.Content]] = Cache(MAX_SEARCHES, CACHE_S, timer)
         self._jobs = JobReader(transport.clock, timer)
         self._finder = JobFinder(self._jobs)
         self.monitor = JobMonitor(transport, self._jobs, transport.clock)
 
-    def start(self, site: SessionSite, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
+    def start(
+        self,
+        site: SessionSite,
+        attempt: Attempt,
+        may_send: Callable[[], bool],
+        *,
+        direct_incremental: bool,
+    ) -> JobStatus:
         attempt, work = replace(attempt, handle={}), _work(attempt)
         content = self._content(site, work)
         version = self.session.version
-        request = self._request(site, version, content, work)
+        request = self._request(site, version, content, work, direct_incremental)
 
         def check() -> None:
             if self.session.version < version:  # which might ignore what the request asks for
-                raise Unreachable("Tableau's version has just changed, so nothing was started.")
+                raise TableauUnreachable(
+                    "Tableau's version has just changed, so nothing was started."
+                )
             if not may_send():
-                raise Unreachable("This node no longer leads, so it started nothing.")
+                raise TableauUnreachable("This node no longer leads, so it started nothing.")
 
         try:
             job = site.call(request, before=check)
@@ -98,13 +106,12 @@ class Account:
         version: wire.Version,
         content: wire.Content,
         work: ExtractWork | FlowWork,
+        direct_incremental: bool,
     ) -> Request[wire.Job]:
         if isinstance(work, FlowWork):
             start_requests.check_flows_can_run(version, work)
             return start_requests.flow_request(version, content, work)
-        is_direct = start_requests.has_direct_incremental(
-            version, vouched_for=self.direct_incremental
-        )
+        is_direct = start_requests.has_direct_incremental(version, vouched_for=direct_incremental)
         if work.mode == "full" or is_direct:
             return start_requests.refresh_request(Target.of(work).type, content, work)
         return start_requests.incremental_task_request(
@@ -117,7 +124,7 @@ class Account:
         work, job = _work(attempt), None
         certain = error.code == start_requests.DUPLICATE
         # The start certainly did nothing, and trouble in this search must not hide that.
-        with contextlib.suppress(ExecutorError):
+        with contextlib.suppress(TableauError):
             if isinstance(work, ExtractWork) and certain:
                 job = self._finder.find_active_refresh(site, content)
             elif isinstance(work, FlowWork) and error.status in (400, 409):  # no code is documented

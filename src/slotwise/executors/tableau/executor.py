@@ -1,6 +1,5 @@
 """The executor protocol, on Tableau."""
 
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -8,19 +7,19 @@ from contextlib import contextmanager
 from typing import Any
 
 from slotwise.config.environments.registry import EnvironmentSpec
-from slotwise.config.environments.tableau import Credentials, TableauEnvironment
+from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import JobStatus, RemoteJob
 from slotwise.executors.protocol import Attempt, JobReport
 from slotwise.executors.tableau.account import Account
+from slotwise.executors.tableau.errors import as_executor_errors
 from slotwise.executors.tableau.probe import Prober
 from slotwise.executors.tableau.quota import Quota
-from slotwise.tableau import relay, wait_budget, wire
-from slotwise.tableau.auth import auth_for
 from slotwise.tableau.cache import Cache
+from slotwise.tableau.environment_sessions import EnvironmentSessions
 from slotwise.tableau.errors import BadReply, Rejected
-from slotwise.tableau.session import Session, SessionSite, SiteClient
-from slotwise.tableau.transport import Transport
+from slotwise.tableau.listing import list_active_sites
+from slotwise.tableau.session import Session, SessionSite
 
 LIST_SITES_EVERY_S = 15 * MINUTE
 
@@ -40,36 +39,39 @@ class TableauExecutor:
         sites: Callable[[], Iterable[str]] = tuple,
         timer: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._spec = spec
+        self._sessions = EnvironmentSessions(spec, clock=clock, sites=sites, timer=timer)
         self._sites = sites
-        self._clock = clock
         self._timer = timer
         self._quota = Quota(spec.start_limit, timer)
         self._listed_sites: Cache[None, list[str]] = Cache(1, LIST_SITES_EVERY_S, timer)
-        self._signing_in = threading.RLock()
-        self._accounts: dict[Credentials, Account] = {}
-        self._lanes: dict[Credentials, str] = {}
-        self._follow(spec)
-        self._prober = Prober(self._accounts[spec.credentials()].session, timer)
+        self._accounts: dict[Session, Account] = {}
+        self._prober = Prober(self._sessions.session(), timer)
+
+    @property
+    def _spec(self) -> TableauEnvironment:
+        return self._sessions.spec
 
     def adjust(self, spec: EnvironmentSpec) -> bool:
-        """Its sessions are kept if the route, and all the credentials in use, stay as they are."""
-        if not isinstance(spec, TableauEnvironment) or _route(spec) != _route(self._spec):
+        if not isinstance(spec, TableauEnvironment) or not self._sessions.adjust(spec):
             return False
-        if not self._accounts.keys() <= set(_all_credentials(spec)):
-            return False
-        self._follow(spec)
+        self._quota.per_hour = spec.start_limit
+        self._listed_sites.clear()
         return True
 
     def lane(self, site: str | None) -> str:
-        return self._lanes[self._spec.credentials(site)]
+        return str(list(self._sessions.by_credentials).index(self._spec.credentials(site)))
 
     def watch(self, on_end: Callable[[JobStatus], None]) -> None:
         """Tableau tells nothing unasked."""
 
     def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
-        with self._calling(attempt.site) as (account, site), self._quota.start_on(site.content_url):
-            return account.start(site, attempt, may_send)
+        with (
+            self._quota.start_on(self._spec.content_url(attempt.site)),
+            self._calling(attempt.site) as (account, site),
+        ):
+            return account.start(
+                site, attempt, may_send, direct_incremental=self._spec.direct_incremental
+            )
 
     def poll(self, attempts: Sequence[Attempt]) -> JobReport:
         by_site = defaultdict(list)
@@ -101,62 +103,34 @@ class TableauExecutor:
 
     def probe(self) -> None:
         spec = self._spec
-        apart = [self._reach(name)[1] for name in spec.sites if not self._is_common(name)]
-        self._prober.probe(apart, has_default_site=not spec.is_cloud)
+        apart = [
+            self._sessions.site(name) for name in spec.sites if not self._sessions.is_common(name)
+        ]
+        with as_executor_errors():
+            self._prober.probe(apart, has_default_site=not spec.is_cloud)
 
     def survey(self, site: str) -> JobReport:
         with self._calling(site) as (account, there):
             unfinished = {site: account.monitor.survey(there)}
-            others = self._sites_without_work(there) if self._is_common(site) else None
+            others = self._sites_without_work(there) if self._sessions.is_common(site) else None
         return JobReport(unfinished=unfinished, sites=others)
 
     def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:
-        with wait_budget.limit(self._spec.request_timeout_s):
-            return relay.handle_request(self._reach(site)[1], question)
+        return self._sessions.relay_request(site, question)
 
     def close(self) -> None:
-        Session.close_all(self._sessions())
+        Session.close_all(self._all_sessions())
 
-    def _sessions(self) -> list[Session]:
-        return [account.session for account in self._accounts.values()]
-
-    def _follow(self, spec: TableauEnvironment) -> None:
-        for credentials in _all_credentials(spec):
-            if credentials not in self._accounts:
-                session = Session(
-                    Transport.from_spec(spec, self._clock),
-                    auth_for(credentials),
-                    self._timer,
-                    # A site's own credentials, when refused, must not hold the other sites' work.
-                    sites=self._common_sites if credentials == spec.credentials() else None,
-                    signing_in=self._signing_in,
-                )
-                self._accounts[credentials] = Account(session, self._timer)
-                self._lanes[credentials] = str(len(self._lanes))
-            account = self._accounts[credentials]
-            account.session.transport.timeout_s = spec.request_timeout_s
-            account.direct_incremental = spec.direct_incremental
-        self._quota.per_hour = spec.start_limit
-        self._listed_sites.clear()
-        self._spec = spec
+    def _all_sessions(self) -> list[Session]:
+        return list(self._sessions.by_credentials.values())
 
     @contextmanager
     def _calling(self, name: str) -> Iterator[tuple[Account, SessionSite]]:
-        account, site = self._reach(name)
-        with self._prober.call_on(site, self._spec.request_timeout_s):
-            yield account, site
-
-    def _reach(self, name: str) -> tuple[Account, SessionSite]:
-        account = self._accounts[self._spec.credentials(name)]
-        return account, account.session.site(self._spec.content_url(name))
-
-    def _is_common(self, site: str) -> bool:
-        return self._spec.credentials(site) == self._spec.credentials()
-
-    def _common_sites(self) -> Iterable[str]:
-        """The content URLs of the known sites that have no credentials of their own."""
-        names = filter(self._is_common, [*self._sites(), *self._spec.sites])
-        return map(self._spec.content_url, names)
+        site = self._sessions.site(name)
+        if site.session not in self._accounts:
+            self._accounts[site.session] = Account(site.session, self._timer)
+        with as_executor_errors(), self._prober.call_on(site, self._spec.request_timeout_s):
+            yield self._accounts[site.session], site
 
     def _sites_without_work(self, site: SessionSite) -> list[str] | None:
         """They use backgrounders too. Those that the set-up names count, listed or not."""
@@ -172,17 +146,3 @@ class TableauExecutor:
         with_work = {spec.content_url(name).lower() for name in self._sites()}
         names = dict.fromkeys([*spec.sites, *map(spec.site_for, listed)])
         return [name for name in names if spec.content_url(name).lower() not in with_work]
-
-
-def _route(spec: TableauEnvironment) -> object:
-    return spec.url, spec.ca_file, spec.proxy, spec.credentials()
-
-
-def _all_credentials(spec: TableauEnvironment) -> Iterable[Credentials]:
-    return map(spec.credentials, [None, *spec.sites])
-
-
-def list_active_sites(site: SiteClient) -> list[str]:
-    """Their content URLs. Only a server administrator may ask."""
-    rows = site.rows("list sites", "/sites", wire.read_sites, of_site=False)
-    return [row.content_url for row in rows if row.active]

@@ -10,11 +10,11 @@ from itertools import islice
 
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import JobState
-from slotwise.executors.protocol import Attempt, Unanswered
+from slotwise.executors.protocol import Attempt
 from slotwise.executors.tableau.jobs import FLOW_RUNS_PER_PAGE, NOT_QUERYABLE, JobReader
 from slotwise.tableau import wire
 from slotwise.tableau.cache import Cache
-from slotwise.tableau.errors import BadReply, Rejected
+from slotwise.tableau.errors import BadReply, Rejected, TableauUnanswered
 from slotwise.tableau.session import SessionSite
 
 MAX_QUERIES = 100  # in one search; their answers are kept, so the next search goes further
@@ -111,7 +111,9 @@ class JobFinder:
         """Of jobs that cannot be adopted, none may be at work on `content`."""
         namesakes = (row for row in rows if row.title in ("", content.name))
         if job := self._on_target(site, content, namesakes):
-            raise Unanswered(f"Job {job.id} on '{content.name}' may be the one that was started.")
+            raise TableauUnanswered(
+                f"Job {job.id} on '{content.name}' may be the one that was started."
+            )
 
     def _may_be(
         self, attempt: Attempt, job: wire.Job, since: Instant, claimed: Collection[str]
@@ -134,14 +136,16 @@ class JobFinder:
             known = self._jobs.remember(row)
             if known.target_id is None:
                 if not known.no_target_reason and (queries := queries + 1) > MAX_QUERIES:
-                    raise Unanswered("Tableau has more recent jobs than one search can go through.")
+                    raise TableauUnanswered(
+                        "Tableau has more recent jobs than one search can go through."
+                    )
                 cause = known.no_target_reason or self._ask_for_target(site, row)
                 if known.target_id is None and (row.unfinished or row.title in ("", content.name)):
                     doubt = f"Job {row.id} may be at work on '{content.name}'. {cause}"
             if known.target_id == content.id:
                 return row
         if doubt:
-            raise Unanswered(doubt)
+            raise TableauUnanswered(doubt)
         return None
 
     def _ask_for_target(self, site: SessionSite, row: wire.Job) -> str:

@@ -12,10 +12,10 @@ from urllib.parse import quote
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobState, JobStatus, RemoteJob
 from slotwise.core.model.setup import Kind
-from slotwise.executors.protocol import Attempt, Unreachable
+from slotwise.executors.protocol import Attempt
 from slotwise.executors.tableau.jobs import NOT_QUERYABLE, JobReader
 from slotwise.tableau import wire
-from slotwise.tableau.errors import BadReply, Rejected
+from slotwise.tableau.errors import BadReply, Rejected, TableauUnreachable
 from slotwise.tableau.session import SessionSite
 from slotwise.tableau.transport import Request, Transport
 
@@ -52,7 +52,7 @@ class JobMonitor:
             unfinished = self._jobs.unfinished(site)
         except (Rejected, BadReply):  # only administrators may list jobs
             return read or self._one_by_one(site, attempts), None
-        except Unreachable:
+        except TableauUnreachable:
             self._hung_lists.add(site.content_url)
             if read is None:
                 raise

@@ -11,10 +11,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from slotwise.executors.protocol import Refused, Unanswered, Unreachable
 from slotwise.tableau import wait_budget, wire
-from slotwise.tableau.errors import Rejected
-from slotwise.tableau.session import DEFAULT_SITE, CredentialsRefused, Session, SessionSite
+from slotwise.tableau.errors import (
+    CredentialsRefused,
+    Rejected,
+    TableauRefused,
+    TableauUnanswered,
+    TableauUnreachable,
+)
+from slotwise.tableau.session import DEFAULT_SITE, Session, SessionSite
 from slotwise.tableau.transport import Request
 
 _MAX_FAILURES = 6
@@ -45,7 +50,7 @@ class Prober:
         with wait_budget.limit(within_s):
             try:
                 yield
-            except (Unreachable, Unanswered):
+            except (TableauUnreachable, TableauUnanswered):
                 self._failed_at[site.content_url] = self._timer()
                 raise
         self._failed_at.pop(site.content_url, None)
@@ -55,7 +60,7 @@ class Prober:
         known = common.likely_sites()
         urls = dict.fromkeys([*known, *([DEFAULT_SITE] if has_default_site else [])])
         sites = [*(SessionSite(common, url) for url in urls), *with_own_credentials]
-        failures: list[Unreachable] = []
+        failures: list[TableauUnreachable] = []
         share, self._has_failed = 1.0 if self._has_failed else 0.5, False
         with wait_budget.limit(common.transport.timeout_s):
             common.versions.negotiate()  # it takes no lock
@@ -68,12 +73,12 @@ class Prober:
                     return
                 except Rejected:  # a proper answer, if not a welcome one
                     return
-                except Refused:  # the site does not let us in, which shows nothing
+                except TableauRefused:  # the site does not let us in, which shows nothing
                     continue
                 except CredentialsRefused as error:
                     # Many users have no place on the Default site. With no other, a start tells.
                     failures += [error] if known else []
-                except Unreachable as error:
+                except TableauUnreachable as error:
                     failures.append(error)
                 if len(failures) == _MAX_FAILURES:
                     break

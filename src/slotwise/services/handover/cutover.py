@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from slotwise.config.tasks import origin
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.refusals import Unavailable
-from slotwise.executors.protocol import ExecutorError
 from slotwise.handover.preview import Preview, preview_cutover
 from slotwise.handover.sides import DirectTableauSide, Reading
 from slotwise.handover.survey import Progress
@@ -26,6 +25,7 @@ from slotwise.services.views import Time, View
 from slotwise.store import audit, handover
 from slotwise.store.audit import AuditEvent
 from slotwise.store.cluster.requests import SetCutOver
+from slotwise.tableau.errors import TableauError
 
 PREVIEW = "preview"
 
@@ -143,5 +143,5 @@ def _subject(backend: Backend, environment: str, id: str) -> str:
 def _schedules(backend: Backend, caller: Caller, environment: str) -> Iterator[DirectTableauSide]:
     try:
         yield DirectTableauSide(estate_of(backend, caller, environment).home, backend.database.now)
-    except ExecutorError as error:
+    except TableauError as error:
         raise Unavailable(str(error)) from None

@@ -13,7 +13,6 @@ from pydantic import BaseModel
 from slotwise.config.errors import ConfigError
 from slotwise.core.model.clock import MINUTE
 from slotwise.core.model.refusals import Conflict, NotFound, Refusal
-from slotwise.executors.protocol import ExecutorError
 from slotwise.handover.survey import Progress
 from slotwise.services import access
 from slotwise.services.access import Caller
@@ -22,6 +21,7 @@ from slotwise.services.views import Time, View
 from slotwise.store import errands
 from slotwise.store.db.database import DatabaseDown
 from slotwise.store.errands import Errand
+from slotwise.tableau.errors import TableauError
 
 _MAX_AT_ONCE = 4
 _KEPT = 8  # of each kind
@@ -106,7 +106,7 @@ def _run(backend: Backend, errand: Errand, work: Callable[[Progress], BaseModel]
     ending: dict[str, object]
     try:
         ending = {"result": work(progress).model_dump(mode="json")}
-    except (Refusal, ExecutorError, ConfigError, DatabaseDown) as error:
+    except (Refusal, TableauError, ConfigError, DatabaseDown) as error:
         ending = {"error": str(error)}
     except Exception:
         log.exception("The %s of %s failed", errand.kind, errand.environment)

@@ -7,7 +7,6 @@ from slotwise.config.errors import ConfigError
 from slotwise.config.settings.access import tableau_environments
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.refusals import Unavailable
-from slotwise.executors.protocol import ExecutorError
 from slotwise.services.access import Forbidden, Unauthenticated
 from slotwise.services.backend import Backend
 from slotwise.services.people import sessions
@@ -25,6 +24,7 @@ from slotwise.services.sign_in_rules import TABLEAU_ROLES, SignInRules
 from slotwise.store.accounts.auth_tokens import TokenPurpose, delete_tokens
 from slotwise.store.accounts.names import was_taken
 from slotwise.store.accounts.users import Membership, User, find_user, has_tableau_users
+from slotwise.tableau.errors import TableauError
 from slotwise.tableau.users import SiteUser, UserCredentials, authenticate_user, is_own_token
 
 __all__ = ["UserCredentials", "sign_in", "sign_in_methods"]
@@ -105,7 +105,7 @@ def _ask_tableau(
         person = authenticate_user(
             rules.environments[rules.environment], rules.sites[sites[0]], credentials
         )
-    except ExecutorError as error:
+    except TableauError as error:
         log.warning("Tableau could not check a sign-in: %s", error)
         raise Unavailable("Tableau cannot check this just now. Try again later.") from None
     if person is None:

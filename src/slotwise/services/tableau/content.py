@@ -12,7 +12,6 @@ from slotwise.config.errors import quoted
 from slotwise.config.fields.values import is_verbatim
 from slotwise.config.work import Subscription
 from slotwise.core.model.refusals import NotFound, Unavailable
-from slotwise.executors.protocol import ExecutorError, Refused
 from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.services.backend import Backend
@@ -21,7 +20,7 @@ from slotwise.services.views import View
 from slotwise.tableau import listing, wire
 from slotwise.tableau.cache import Cache
 from slotwise.tableau.content import Target
-from slotwise.tableau.errors import NoSuchContent, Rejected
+from slotwise.tableau.errors import NoSuchContent, Rejected, TableauError, TableauRefused
 from slotwise.tableau.views import find_view
 
 ContentType: TypeAlias = Literal["datasource", "workbook", "flow"]
@@ -144,7 +143,7 @@ def _explained(caller: Caller) -> Iterator[None]:
     """The cause may name the token, or another site, so only admins are told it."""
     try:
         yield
-    except ExecutorError as error:
+    except TableauError as error:
         cause = f" {error}" if caller.is_admin else ""
         raise Unavailable(f"Tableau could not be asked just now.{cause}") from None
 
@@ -165,10 +164,10 @@ def require_own_workbook(
     try:
         target = Target("workbook", find_view(calls, subscription.view).workbook_id)
         find_content(backend, caller, environment, site, target)
-    except (Refused, NotFound, Forbidden):
+    except (TableauRefused, NotFound, Forbidden):
         raise NotFound(
             f"Slotwise knows of no view {quoted(subscription.view)} in a workbook that you own in "
             f"Tableau. Check the path, and that you signed in with your Tableau account."
         ) from None
-    except ExecutorError:
+    except TableauError:
         raise Unavailable("Tableau could not be asked just now.") from None

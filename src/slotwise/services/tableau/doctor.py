@@ -8,14 +8,14 @@ from slotwise.config.settings.notifications import notifications_of
 from slotwise.config.work import ExtractWork, FlowWork, SubscriptionWork
 from slotwise.core.model.refusals import NotFound
 from slotwise.core.model.setup import Kind, Task
-from slotwise.executors.protocol import ExecutorError
-from slotwise.executors.tableau.executor import list_active_sites
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.tableau.sites import tableau_environment, tableau_site
 from slotwise.services.views import View
 from slotwise.tableau.doctor import DoctorFinding, Verdict, check_rendering, check_site
+from slotwise.tableau.errors import TableauError
+from slotwise.tableau.listing import list_active_sites
 
 _WORK: dict[Kind, type[ExtractWork | FlowWork]] = {Kind.EXTRACT: ExtractWork, Kind.FLOW: FlowWork}
 
@@ -74,7 +74,7 @@ def _reports(
         yield _report(environment, site, _findings(backend, caller, environment, site, tasks[site]))
     try:
         listed = list_active_sites(tableau_site(backend, caller, environment, used[0]))
-    except ExecutorError:  # only a server administrator may list them
+    except TableauError:  # only a server administrator may list them
         return
     seen = {spec.content_url(site).lower() for site in used}
     for site in sorted(spec.site_for(url) for url in listed if url.lower() not in seen):

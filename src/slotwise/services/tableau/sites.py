@@ -20,7 +20,7 @@ def tableau_environment(backend: Backend, name: str) -> TableauEnvironment:
 
 
 def tableau_site(backend: Backend, caller: Caller, environment: str, site: str) -> RelayedSite:
-    """Its calls raise the executor's errors, or `Unavailable` with no leader."""
+    """Its calls raise a `TableauError`, or `Unavailable` with no leader."""
 
     def ask(question: dict[str, Any]) -> Any:
         return backend.ask(caller, QueryExecutor(environment, site, question), ())

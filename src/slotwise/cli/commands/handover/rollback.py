@@ -135,12 +135,12 @@ def _with_server(
 
 
 def _alone(book: "CutoverJournal", config: Path | None, records: list["ScheduleRecord"]) -> int:
-    from slotwise.executors.protocol import ExecutorError
     from slotwise.handover.cutover import CutoverProcedure, changes_in_tableau
     from slotwise.handover.deployment import open_deployment
     from slotwise.handover.preview import pieces
     from slotwise.handover.sides import DirectTableauSide
     from slotwise.handover.survey import survey_tableau
+    from slotwise.tableau.errors import TableauError
 
     sites = sorted({piece.site for record in records for piece in record.work})
     with open_deployment(_environment(book, config), sites) as deployment:
@@ -149,7 +149,7 @@ def _alone(book: "CutoverJournal", config: Path | None, records: list["ScheduleR
                 CutoverProcedure(book, DirectTableauSide(deployment.home, time.time), None, say),
                 records,
             )
-        except ExecutorError as error:
+        except TableauError as error:
             hint = "Run this again. --config FILE gives another way to sign in."
             raise CommandError(f"{error}\n{hint}", ExitCode.UNAVAILABLE) from None
         with _listing_changes():
@@ -176,12 +176,12 @@ def _roll_back(procedure: "CutoverProcedure", records: list["ScheduleRecord"]) -
 @contextmanager
 def _listing_changes() -> Iterator[None]:
     """The rollback stands, whatever becomes of the list."""
-    from slotwise.executors.protocol import ExecutorError
+    from slotwise.tableau.errors import TableauError
 
     say("Made or changed since:")
     try:
         yield
-    except (ExecutorError, CommandError) as error:
+    except (TableauError, CommandError) as error:
         warn(f"The list could not be made: {error}")
     else:
         say("  Nothing else.")

@@ -1,0 +1,87 @@
+"""The sessions of one Tableau environment: one for each set of credentials that it defines."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from slotwise.config.environments.tableau import Credentials, TableauEnvironment
+from slotwise.core.model.clock import Instant
+from slotwise.tableau import relay, wait_budget
+from slotwise.tableau.auth import auth_for
+from slotwise.tableau.session import Session, SessionSite
+from slotwise.tableau.transport import Transport
+
+
+class EnvironmentSessions:
+    """Gives each site, by its name in Slotwise, the session that has its credentials.
+
+    `sites` gives the sites that have work, on which refused credentials can be tried.
+    """
+
+    def __init__(
+        self,
+        spec: TableauEnvironment,
+        *,
+        clock: Callable[[], Instant] = time.time,
+        sites: Callable[[], Iterable[str]] = tuple,
+        timer: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.by_credentials: dict[Credentials, Session] = {}  # it only grows
+        self._clock = clock
+        self._sites = sites
+        self._timer = timer
+        self._signing_in = threading.RLock()
+        self._apply(spec)
+
+    def adjust(self, spec: TableauEnvironment) -> bool:
+        """Follow an edited definition, or return false if that would need other sessions."""
+        keeps_credentials = self.by_credentials.keys() <= set(_all_credentials(spec))
+        if not keeps_credentials or _route(spec) != _route(self.spec):
+            return False
+        self._apply(spec)
+        return True
+
+    def session(self, site: str | None = None) -> Session:
+        """The site's session. Without a site, the one with the environment's own credentials."""
+        return self.by_credentials[self.spec.credentials(site)]
+
+    def site(self, name: str) -> SessionSite:
+        return self.session(name).site(self.spec.content_url(name))
+
+    def is_common(self, site: str) -> bool:
+        """Whether the site uses the environment's credentials, having none of its own."""
+        return self.spec.credentials(site) == self.spec.credentials()
+
+    def relay_request(self, site: str, question: Mapping[str, Any]) -> dict[str, Any]:
+        with wait_budget.limit(self.spec.request_timeout_s):
+            return relay.handle_request(self.site(site), question)
+
+    def close(self) -> None:
+        Session.close_all(self.by_credentials.values())
+
+    def _apply(self, spec: TableauEnvironment) -> None:
+        for credentials in _all_credentials(spec):
+            if credentials not in self.by_credentials:
+                self.by_credentials[credentials] = Session(
+                    Transport.from_spec(spec, self._clock),
+                    auth_for(credentials),
+                    self._timer,
+                    # A site's own credentials, when refused, must not hold the other sites' work.
+                    sites=self._common_content_urls if credentials == spec.credentials() else None,
+                    signing_in=self._signing_in,
+                )
+            self.by_credentials[credentials].transport.timeout_s = spec.request_timeout_s
+        self.spec = spec  # last, so that a call under way finds a session for every site
+
+    def _common_content_urls(self) -> Iterable[str]:
+        names = filter(self.is_common, [*self._sites(), *self.spec.sites])
+        return map(self.spec.content_url, names)
+
+
+def _route(spec: TableauEnvironment) -> object:
+    return spec.url, spec.ca_file, spec.proxy, spec.credentials()
+
+
+def _all_credentials(spec: TableauEnvironment) -> Iterable[Credentials]:
+    return map(spec.credentials, [None, *spec.sites])
