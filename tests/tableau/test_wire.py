@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from slotwise.core.model.jobs import JobState
 from slotwise.tableau import wire
-from slotwise.tableau.cache import Cache
 from slotwise.tableau.skew import ClockSkew
 
 ENDED = 'completedAt="2024-07-24T03:30:00Z"'
@@ -77,10 +76,3 @@ def test_the_skew_follows_a_clock_that_was_set():
     assert skew.to_local(900) == 900
     skew.observe(2100, 2000.2, 2000.3)
     assert skew.to_local(900) == pytest.approx(800, abs=1)
-
-
-def test_a_cache_is_bounded():
-    cache = Cache(2)
-    for key in "abc":
-        cache.put(key, key)
-    assert cache.values() == ["b", "c"]

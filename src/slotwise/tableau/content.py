@@ -18,10 +18,11 @@ from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
 
+from cachetools import TTLCache
+
 from slotwise.config.work import ExtractWork, FlowWork
 from slotwise.core.model.clock import MINUTE
 from slotwise.tableau import wire
-from slotwise.tableau.cache import Cache
 from slotwise.tableau.errors import NoSuchContent, Rejected
 from slotwise.tableau.session import SiteClient
 
@@ -84,11 +85,11 @@ class Inventory:
 
 class Catalog:
     def __init__(self, timer: Callable[[], float]) -> None:
-        self._projects: Cache[str, Mapping[str, wire.Project]] = Cache(
+        self._projects: TTLCache[str, Mapping[str, wire.Project]] = TTLCache(
             _MAX_CACHED_SITES, CACHE_S, timer
         )
         # What only a list of the whole site could find.
-        self._scanned: Cache[tuple[str, Target], wire.Content] = Cache(
+        self._scanned: TTLCache[tuple[str, Target], wire.Content] = TTLCache(
             _MAX_CACHED_PATHS, CACHE_S, timer
         )
 
@@ -134,7 +135,7 @@ class Catalog:
 
     def _scan(self, site: SiteClient, target: Target) -> wire.Content:
         found = self.inventory(site, target.type).find(target)
-        self._scanned.put((site.content_url, target), found)
+        self._scanned[site.content_url, target] = found
         return found
 
     def _with_paths(
@@ -149,7 +150,7 @@ class Catalog:
     def _load_projects(self, site: SiteClient) -> Mapping[str, wire.Project]:
         rows = site.rows("list projects", "/projects", wire.read_projects)
         projects = {project.id: project for project in rows}
-        self._projects.put(site.content_url, projects)
+        self._projects[site.content_url] = projects
         return projects
 
 

@@ -18,10 +18,11 @@ from functools import partial
 from typing import Protocol, TypeVar
 from xml.etree.ElementTree import Element
 
+from cachetools import TTLCache
+
 from slotwise.config.fields.secrets import MissingSecret
 from slotwise.tableau import scopes, sign_out, versions, wait_budget, wire
 from slotwise.tableau.auth import SIGN_IN_RETRY_S, Auth, ImpersonatedUser
-from slotwise.tableau.cache import Cache
 from slotwise.tableau.errors import (
     BadReply,
     CredentialsRefused,
@@ -77,7 +78,7 @@ class Session:
         self._sites = sites
         self._person = person
         self._signing_in = signing_in or threading.RLock()
-        self._lock = threading.RLock()
+        self._lock = threading.RLock()  # held for a whole call; it also guards the caches below
         self._secret = ""
         self._grants: dict[str, wire.Grant] = {}  # by content URL
         self._dropped: list[wire.Grant] = []  # no longer used, but Tableau may not have ended them
@@ -86,10 +87,10 @@ class Session:
         self._can_switch = auth.has_one_session and person is None
         self._entered: dict[str, None] = {}  # sites that let us in, the latest last
         self._wanted: dict[str, None] = {}  # sites that were asked for
-        self._closed_sites: Cache[str, str] = Cache(_MAX_SITES, auth.pause_s, timer)
+        self._closed_sites: TTLCache[str, str] = TTLCache(_MAX_SITES, auth.pause_s, timer)
         # Whether the site or the credentials are to blame for these is not known.
-        self._refusals: Cache[str, Rejected] = Cache(_MAX_SITES, auth.pause_s, timer)
-        self._futile: Cache[tuple[str, str], bool] = Cache(_MAX_SITES, SIGN_IN_RETRY_S, timer)
+        self._refusals: TTLCache[str, Rejected] = TTLCache(_MAX_SITES, auth.pause_s, timer)
+        self._futile: TTLCache[tuple[str, str], bool] = TTLCache(_MAX_SITES, SIGN_IN_RETRY_S, timer)
 
     @property
     def version(self) -> wire.Version:
@@ -137,7 +138,7 @@ class Session:
                 try:
                     return self._send(site, request, before)
                 except _NotSignedIn as error:
-                    self._futile.put(key, True)
+                    self._futile[key] = True
                     raise self._not_covered(request, error) from None
 
     def close(self) -> None:
@@ -243,7 +244,9 @@ class Session:
         """The site's members may read what is raised, so it names no other site."""
         self._load_secret()
         refusal = str(self._refusals.get(site) or "")
-        if not refusal and len(recent := self._refusals.values()) >= _MAX_REFUSALS:
+        with self._refusals.timer:  # holds the time still, so that none expires while it is read
+            recent = list(self._refusals.values())
+        if not refusal and len(recent) >= _MAX_REFUSALS:
             refusal = (
                 f"Tableau has refused {len(recent)} sign-ins in a row (error {recent[-1].code})."
             )
@@ -257,7 +260,7 @@ class Session:
                     f"{refusal} Signing in works on other sites, so check this site's content URL "
                     "and that the user belongs to it."
                 )
-                self._closed_sites.put(site, closed)
+                self._closed_sites[site] = closed
                 raise TableauRefused(closed)
         hint = self.auth.hint
         if self._person:
@@ -316,7 +319,7 @@ class Session:
             if error.code == versions.UNSUPPORTED:
                 self.versions.forget()
                 raise BadReply(str(error)) from None
-            self._refusals.put(site, error)
+            self._refusals[site] = error
             self._entered.pop(site, None)
             raise
 

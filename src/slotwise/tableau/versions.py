@@ -1,10 +1,12 @@
 """Which version of the REST API to speak. It is asked again, since Tableau gets upgraded."""
 
+import threading
 from collections.abc import Callable
+
+from cachetools import TTLCache
 
 from slotwise.core.model.clock import MINUTE
 from slotwise.tableau import wire
-from slotwise.tableau.cache import Cache
 from slotwise.tableau.errors import Rejected, TableauUnreachable
 from slotwise.tableau.transport import Request, Transport
 
@@ -17,13 +19,17 @@ _NEWEST = (3, 30)
 class VersionNegotiator:
     def __init__(self, transport: Transport, timer: Callable[[], float]) -> None:
         self._transport = transport
-        self._agreed: Cache[None, wire.Version] = Cache(1, ASK_EVERY_S, timer)
+        self._agreed: TTLCache[None, wire.Version] = TTLCache(1, ASK_EVERY_S, timer)
+        self._lock = threading.Lock()  # for the cache only, and never held across a request
 
     def agreed(self) -> wire.Version:
-        return self._agreed.get(None) or self.negotiate()
+        with self._lock:
+            version = self._agreed.get(None)
+        return version or self.negotiate()
 
     def forget(self) -> None:
-        self._agreed.clear()
+        with self._lock:
+            self._agreed.clear()
 
     def negotiate(self) -> wire.Version:
         """The newest that both sides know. It needs no sign-in."""
@@ -37,5 +43,6 @@ class VersionNegotiator:
                 f"This Tableau has REST API {wire.format_version(theirs)}. Slotwise needs 3.6 "
                 "(Tableau 2019.4) or later."
             )
-        self._agreed.put(None, version := min(theirs, _NEWEST))
+        with self._lock:
+            version = self._agreed[None] = min(theirs, _NEWEST)
         return version

@@ -211,9 +211,12 @@ def test_a_driver_is_told_of_every_master_even_one_that_has_since_gone(
     with master.executor(ui_url=[master.url, standby.url]) as executor:
         assert masters_told(master, executor) == masters_told(master, executor) == both
         assert standby.asked == ["/json/"]
-        monkeypatch.setattr("slotwise.executors.spark.master_addresses.ASK_AGAIN_S", 0)
+    monkeypatch.setattr("slotwise.executors.spark.master_addresses.ASK_AGAIN_S", 0)
+    with master.executor(ui_url=[master.url, standby.url]) as executor:
+        assert masters_told(master, executor) == both
         standby.page = (503, "down")
         assert masters_told(master, executor) == both
+        assert standby.asked == ["/json/"] * 3
 
 
 @pytest.mark.parametrize("key", ["url", "ui_url"])

@@ -4,10 +4,11 @@ Left to itself, a master gives a driver only its own address. A driver that begi
 master has gone would then never find the new leader.
 """
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
+
+from cachetools import TTLCache
 
 from slotwise.config.environments.spark import SparkEnvironment
 from slotwise.core.model.clock import MINUTE
@@ -24,17 +25,15 @@ class MasterAddresses:
         self._ask = ask
         self._known: dict[str, str] = {}  # `host:port` as each master gives it, by its web UI
         self._seen_leading: set[str] = set()  # REST servers whose master is among the known
-        self._asked: tuple[str, float] = ("", 0.0)  # under which leader, and when
+        self._asked_under: TTLCache[str, bool] = TTLCache(1, ASK_AGAIN_S)  # by leader
 
     def master_url(self, leader: str) -> str | None:
         """None leaves it to the leader: it has no standby, or its own address is not known."""
         if len(self._all) == 1:
             return None
-        asked_under, asked_at = self._asked
-        is_fresh = leader == asked_under and time.monotonic() - asked_at < ASK_AGAIN_S
-        if not is_fresh:
+        if leader not in self._asked_under:
             self._ask_all(leader)
-            self._asked = (leader, time.monotonic())
+            self._asked_under[leader] = True
         if leader not in self._seen_leading:
             return None
         known = list(dict.fromkeys(self._known.values()))

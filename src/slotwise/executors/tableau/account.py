@@ -1,8 +1,11 @@
 """Starting and finding jobs with one set of credentials. Its calls are made one at a time."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Collection
 from dataclasses import replace
+
+from cachetools import TTLCache
 
 from slotwise.config.work import ExtractWork, FlowWork
 from slotwise.core.model.jobs import JobStatus
@@ -12,7 +15,6 @@ from slotwise.executors.tableau.job_search import MAX_SEARCHES, JobFinder, cover
 from slotwise.executors.tableau.jobs import JobReader
 from slotwise.executors.tableau.monitor import FOLLOWED, JobMonitor
 from slotwise.tableau import start_requests, wire
-from slotwise.tableau.cache import Cache
 from slotwise.tableau.content import CACHE_S, Catalog, Target
 from slotwise.tableau.errors import NoSuchContent, Rejected, TableauError, TableauUnreachable
 from slotwise.tableau.session import Session, SessionSite
@@ -23,8 +25,11 @@ class Account:
     def __init__(self, session: Session, timer: Callable[[], float]) -> None:
         transport = session.transport
         self.session = session
+        # Its caches are not thread-safe. Calls already come one at a time, except just after an
+        # edit has moved a site to another lane.
+        self.lock = threading.Lock()
         self._catalog = Catalog(timer)
-        self._sought: Cache[str, list[wire.Content]] = Cache(MAX_SEARCHES, CACHE_S, timer)
+        self._sought: TTLCache[str, list[wire.Content]] = TTLCache(MAX_SEARCHES, CACHE_S, timer)
         self._jobs = JobReader(transport.clock, timer)
         self._finder = JobFinder(self._jobs)
         self.monitor = JobMonitor(transport, self._jobs, transport.clock)
@@ -87,7 +92,7 @@ class Account:
                 found = [self._catalog.find(site, Target.of(_work(attempt)))]
             except NoSuchContent:
                 found = []
-            self._sought.put(attempt.id, found)
+            self._sought[attempt.id] = found
         return next(iter(found), None)
 
     def _content(self, site: SessionSite, work: ExtractWork | FlowWork) -> wire.Content:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from typing import Any
 
+from cachetools import TTLCache
+
 from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import MINUTE, Instant
@@ -15,7 +17,6 @@ from slotwise.executors.tableau.account import Account
 from slotwise.executors.tableau.errors import as_executor_errors
 from slotwise.executors.tableau.probe import Prober
 from slotwise.executors.tableau.quota import Quota
-from slotwise.tableau.cache import Cache
 from slotwise.tableau.environment_sessions import EnvironmentSessions
 from slotwise.tableau.errors import BadReply, Rejected
 from slotwise.tableau.listing import list_active_sites
@@ -43,7 +44,7 @@ class TableauExecutor:
         self._sites = sites
         self._timer = timer
         self._quota = Quota(spec.start_limit, timer)
-        self._listed_sites: Cache[None, list[str]] = Cache(1, LIST_SITES_EVERY_S, timer)
+        self._listed_sites: TTLCache[None, list[str]] = TTLCache(1, LIST_SITES_EVERY_S, timer)
         self._accounts: dict[Session, Account] = {}
         self._prober = Prober(self._sessions.session(), timer)
 
@@ -55,7 +56,8 @@ class TableauExecutor:
         if not isinstance(spec, TableauEnvironment) or not self._sessions.adjust(spec):
             return False
         self._quota.per_hour = spec.start_limit
-        self._listed_sites.clear()
+        # Replaced and not cleared, since a survey may be using it on another thread.
+        self._listed_sites = TTLCache(1, LIST_SITES_EVERY_S, self._timer)
         return True
 
     def lane(self, site: str | None) -> str:
@@ -127,21 +129,26 @@ class TableauExecutor:
     @contextmanager
     def _calling(self, name: str) -> Iterator[tuple[Account, SessionSite]]:
         site = self._sessions.site(name)
-        if site.session not in self._accounts:
-            self._accounts[site.session] = Account(site.session, self._timer)
-        with as_executor_errors(), self._prober.call_on(site, self._spec.request_timeout_s):
-            yield self._accounts[site.session], site
+        if (account := self._accounts.get(site.session)) is None:
+            account = self._accounts.setdefault(site.session, Account(site.session, self._timer))
+        with (
+            account.lock,
+            as_executor_errors(),
+            self._prober.call_on(site, self._spec.request_timeout_s),
+        ):
+            yield account, site
 
     def _sites_without_work(self, site: SessionSite) -> list[str] | None:
         """They use backgrounders too. Those that the set-up names count, listed or not."""
-        if (listed := self._listed_sites.get(None)) is None:
+        cache = self._listed_sites
+        if (listed := cache.get(None)) is None:
             try:
                 listed = [] if self._spec.is_cloud else list_active_sites(site)
             except Rejected:  # only a server administrator may
                 listed = []
             except BadReply:
                 return None
-            self._listed_sites.put(None, listed)
+            cache[None] = listed
         spec = self._spec
         with_work = {spec.content_url(name).lower() for name in self._sites()}
         names = dict.fromkeys([*spec.sites, *map(spec.site_for, listed)])

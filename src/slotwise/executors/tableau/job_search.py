@@ -8,12 +8,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import islice
 
+from cachetools import LRUCache
+
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Attempt
 from slotwise.executors.tableau.jobs import FLOW_RUNS_PER_PAGE, NOT_QUERYABLE, JobReader
 from slotwise.tableau import wire
-from slotwise.tableau.cache import Cache
 from slotwise.tableau.errors import BadReply, Rejected, TableauUnanswered
 from slotwise.tableau.session import SessionSite
 
@@ -33,7 +34,7 @@ class JobFinder:
     def __init__(self, jobs: JobReader) -> None:
         self._jobs = jobs
         # By attempt: when the last search that ruled out every job began, on Tableau's clock.
-        self._cleared_at: Cache[str, Instant] = Cache(MAX_SEARCHES)
+        self._cleared_at: LRUCache[str, Instant] = LRUCache(MAX_SEARCHES)
 
     def find_active_refresh(self, site: SessionSite, content: wire.Content) -> wire.Job | None:
         rows = self._jobs.unfinished(site).values()
@@ -60,7 +61,7 @@ class JobFinder:
             return found
         unknown = [row for row in rows if row.unfinished and not row.type.startswith(_KNOWN_TYPES)]
         self._rule_out(site, content, unknown)
-        self._cleared_at.put(attempt.id, began_at)
+        self._cleared_at[attempt.id] = began_at
         return None
 
     def find_lost_flow_run(
@@ -86,7 +87,7 @@ class JobFinder:
         if found:
             return min(found, key=lambda run: run.created_at or 0)
         self._rule_out(site, flow, [row for row in pending if row.id not in with_runs])
-        self._cleared_at.put(attempt.id, began_at)
+        self._cleared_at[attempt.id] = began_at
         return None
 
     def _pending_flows(

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from cachetools import LRUCache, TTLCache
+
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.tableau import wire
-from slotwise.tableau.cache import Cache
 from slotwise.tableau.errors import Rejected
 from slotwise.tableau.session import SessionSite
 
@@ -36,8 +37,8 @@ class KnownJob:
 class JobReader:
     def __init__(self, clock: Callable[[], Instant], timer: Callable[[], float]) -> None:
         self._clock = clock
-        self._known: Cache[str, KnownJob] = Cache(_MAX_REMEMBERED)
-        self._refusals: Cache[str, Rejected] = Cache(_MAX_SITES, LIST_REFUSED_FOR_S, timer)
+        self._known: LRUCache[str, KnownJob] = LRUCache(_MAX_REMEMBERED)
+        self._refusals: TTLCache[str, Rejected] = TTLCache(_MAX_SITES, LIST_REFUSED_FOR_S, timer)
         self._logged_sites: set[str] = set()  # sites whose refusal is in the log
 
     def remember(self, job: wire.Job) -> KnownJob:
@@ -45,7 +46,7 @@ class JobReader:
         known.target_id = job.target_id or known.target_id
         known.created_at = job.created_at or known.created_at
         known.started_at = job.started_at or known.started_at
-        self._known.put(job.id, known)
+        self._known[job.id] = known
         return known
 
     def unfinished(self, site: SessionSite) -> dict[str, wire.Job]:
@@ -91,7 +92,7 @@ class JobReader:
         return site.rows("list flow runs", "/flows/runs", read, query, FLOW_RUNS_PER_PAGE)
 
     def _note_refusal(self, site: str, error: Rejected) -> None:
-        self._refusals.put(site, error)
+        self._refusals[site] = error
         if site not in self._logged_sites:
             self._logged_sites.add(site)
             log.warning(

@@ -63,7 +63,7 @@ class Prober:
         failures: list[TableauUnreachable] = []
         share, self._has_failed = 1.0 if self._has_failed else 0.5, False
         with wait_budget.limit(common.transport.timeout_s):
-            common.versions.negotiate()  # it takes no lock
+            common.versions.negotiate()  # it does not wait for the session's lock
             for site, read in self._tries(sites):
                 if known and common.is_locked_out and site.session is not common:
                     continue  # the environment's own credentials are the environment's trouble

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from typing import Literal, TypeAlias
 from weakref import WeakKeyDictionary
 
+from cachetools import TTLCache
+
 from slotwise.config.errors import quoted
 from slotwise.config.fields.values import is_verbatim
 from slotwise.config.work import Subscription
@@ -18,7 +20,6 @@ from slotwise.services.backend import Backend
 from slotwise.services.tableau.sites import tableau_environment, tableau_site
 from slotwise.services.views import View
 from slotwise.tableau import listing, wire
-from slotwise.tableau.cache import Cache
 from slotwise.tableau.content import Target
 from slotwise.tableau.errors import NoSuchContent, Rejected, TableauError, TableauRefused
 from slotwise.tableau.views import find_view
@@ -28,7 +29,9 @@ ContentType: TypeAlias = Literal["datasource", "workbook", "flow"]
 CACHE_S = 60.0
 _MAX_CACHED_LISTS = 50
 
-_lists: WeakKeyDictionary[Backend, Cache[Hashable, list[listing.ContentItem]]] = WeakKeyDictionary()
+_lists: WeakKeyDictionary[Backend, TTLCache[Hashable, list[listing.ContentItem]]] = (
+    WeakKeyDictionary()
+)
 _lists_lock = threading.Lock()
 
 
@@ -128,13 +131,13 @@ def _cached_items(
     spec = tableau_environment(backend, environment)
     key = (spec.url, spec.credentials(site), spec.content_url(site), type)
     with _lists_lock:
-        cache = _lists.setdefault(backend, Cache(_MAX_CACHED_LISTS, CACHE_S))
+        cache = _lists.setdefault(backend, TTLCache(_MAX_CACHED_LISTS, CACHE_S))
         items = cache.get(key)
     if items is None:
         with _explained(caller):
             items = listing.list_items(tableau_site(backend, caller, environment, site), type)
         with _lists_lock:
-            cache.put(key, items)
+            cache[key] = items
     return items
 
 
