@@ -1,12 +1,13 @@
 """Names that differ only in spaces, case or the encoding of an accent are different names."""
 
 import json
+from contextlib import closing
 
 import pytest
 
 from slotwise.config.work import Subscription
 from slotwise.services.tableau.sites import tableau_environment
-from slotwise.tableau.separate_session import separate_session
+from slotwise.tableau.environment_sessions import EnvironmentSessions
 from slotwise.tableau.views import find_view
 from tests.support.editing import add, editable_server, stored, submit
 
@@ -73,7 +74,8 @@ def test_a_subscription_keeps_the_spaces_of_its_view_and_filters(server):
     tableau, filters = server.tableau, {"Region ": [" East"], "Region": ["West"]}
     views = {name: tableau.gallery.add_view(server.workbooks["Sales"], name, []) for name in NAMES}
     spec = tableau_environment(server.backend, "prod")
-    with separate_session(spec, "fin", spec.credentials(), leader_is_gone=True) as site:
+    with closing(EnvironmentSessions(spec)) as sessions:
+        site = sessions.site("fin")
         for name, view in views.items():
             given = Subscription(view=f"Fin/Sales/{name}", to=["ann"], filters=filters)
             assert (find_view(site, given.view).id, given.filters) == (view.id, filters)

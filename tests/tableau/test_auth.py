@@ -8,8 +8,8 @@ from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Refused, Unreachable
 from slotwise.standin import Plan
 from slotwise.tableau.auth import SIGN_IN_RETRY_S, ImpersonatedUser
+from slotwise.tableau.environment_sessions import separate_session
 from slotwise.tableau.errors import TableauRefused
-from slotwise.tableau.separate_session import separate_session
 from slotwise.tableau.versions import ASK_EVERY_S
 from tests.executors.contract import look, outcome, start
 from tests.support.tableau import (
@@ -147,12 +147,10 @@ def test_a_separate_session_acts_as_a_user_and_leaves_the_leaders_alone(
     assert tableau.sessions() == [leaders]
 
 
-def test_a_separate_session_takes_the_leaders_token_only_when_it_is_gone(tableau, finance, spec):
+def test_a_separate_session_refuses_the_leaders_token(tableau, finance, spec):
     with pytest.raises(TableauRefused, match="would end the session"):
         separate_session(spec, "finance", spec.credentials()).__enter__()
     assert tableau.requests() == []
-    with separate_session(spec, "finance", spec.credentials(), leader_is_gone=True) as site:
-        assert site.user_id == tableau.admin.id
 
 
 def test_a_token_impersonates_only_where_that_is_turned_on(tableau, finance, spec, tmp_path):

@@ -9,7 +9,7 @@ from slotwise.core.model.refusals import Refusal
 from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
 from slotwise.services.people.accounts import SYSTEM_ACTOR, account_transaction
-from slotwise.services.people.tableau_sign_in import record_role_change, with_membership
+from slotwise.services.people.memberships import record_role_change, with_membership
 from slotwise.services.sign_in_rules import RECHECK_AFTER_S, TABLEAU_ROLES, SignInRules
 from slotwise.services.tableau.sites import tableau_site
 from slotwise.store.accounts.auth_tokens import live_sessions

@@ -10,8 +10,8 @@ from slotwise.config.fields.values import MAX_NAME_CHARS
 from slotwise.config.keys import Body
 from slotwise.config.work import PAGE_SIZES
 from slotwise.core.model.setup import DEFAULT_PRIORITY
-from slotwise.handover.deployment import SiteCatalog
 from slotwise.handover.names import printable_line
+from slotwise.handover.survey import SiteCatalog
 from slotwise.tableau import wire
 from slotwise.tableau.content import Target
 from slotwise.tableau.errors import BadReply, TableauRefused

@@ -13,8 +13,8 @@ from slotwise.config.keys import Body, Key
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobState
 from slotwise.core.model.setup import DEFAULT_PRIORITY
-from slotwise.handover.deployment import SiteCatalog
 from slotwise.handover.names import printable_line
+from slotwise.handover.survey import SiteCatalog
 from slotwise.spreadsheet import escape_formula
 from slotwise.tableau import wire
 from slotwise.tableau.errors import BadReply, TableauRefused

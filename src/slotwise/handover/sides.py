@@ -11,7 +11,7 @@ from slotwise.core.model.clock import Instant
 from slotwise.core.model.refusals import Conflict
 from slotwise.tableau import scheduled_work
 from slotwise.tableau.errors import TableauRefused, TableauThrottled, TableauUnanswered
-from slotwise.tableau.session import SiteClient
+from slotwise.tableau.site import SiteClient
 
 
 class Reading(BaseModel):

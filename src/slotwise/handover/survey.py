@@ -5,12 +5,14 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import TypeAlias
+from functools import cached_property
+from typing import TypeAlias, TypeVar
 from xml.etree.ElementTree import Element
 
-from slotwise.handover.deployment import SiteCatalog, TableauDeployment
+from slotwise.handover.deployment import TableauDeployment
 from slotwise.tableau import scheduled_work, wire
 from slotwise.tableau.errors import BadReply, Rejected, TableauRefused
+from slotwise.tableau.listing import ContentItem, list_items, list_projects
 from slotwise.tableau.scheduled_work import (
     LinkedTask,
     TableauSchedule,
@@ -18,9 +20,10 @@ from slotwise.tableau.scheduled_work import (
     TableauTask,
     UserContact,
 )
-from slotwise.tableau.session import Row, SiteClient
+from slotwise.tableau.site import Row, SiteClient
 from slotwise.tableau.transport import Request
 
+T = TypeVar("T")
 Work: TypeAlias = TableauTask | LinkedTask | TableauSubscription
 Progress: TypeAlias = Callable[[str], None]
 
@@ -74,6 +77,55 @@ class SurveyGap:
     is_certain: bool  # something was surely not read; otherwise, only perhaps
     types: Sequence[str] = TYPES  # of the schedules that it may hide work of
     site: str | None = None
+
+
+@dataclass
+class SiteCatalog:
+    """The paths and owners on one site. Each list is read when it is first needed."""
+
+    site: SiteClient
+    errors: list[str] = field(default_factory=list)
+    _items: dict[str, dict[str, ContentItem]] = field(default_factory=dict)
+
+    def items(self, type: str) -> dict[str, ContentItem]:
+        if type not in self._items:
+            found = self._read(lambda site: list_items(site, type, self._projects))
+            self._items[type] = {item.id: item for item in found}
+        return self._items[type]
+
+    def item(self, task: scheduled_work.TableauTask) -> ContentItem | None:
+        return self.items(task.type).get(task.content_id) if task.type else None
+
+    def owner(self, task: scheduled_work.TableauTask) -> scheduled_work.UserContact | None:
+        item = self.item(task)
+        return self.people.get(item.owner_id) if item and item.owner_id else None
+
+    @cached_property
+    def people(self) -> dict[str, scheduled_work.UserContact]:
+        return {person.id: person for person in self._read(_people)}
+
+    @cached_property
+    def refuses_run_now(self) -> bool:
+        try:
+            settings = self.site.get("show the site's settings", "", wire.read_site)
+        except (TableauRefused, BadReply):
+            return False
+        return settings.run_now_enabled is False
+
+    @cached_property
+    def _projects(self) -> dict[str, wire.Project]:
+        return list_projects(self.site)
+
+    def _read(self, read: Callable[[SiteClient], list[T]]) -> list[T]:
+        try:
+            return read(self.site)
+        except (TableauRefused, BadReply) as error:
+            self.errors.append(str(error))
+            return []
+
+
+def _people(site: SiteClient) -> list[scheduled_work.UserContact]:
+    return list(site.rows("list users", "/users", scheduled_work.read_users, {"fields": "_all_"}))
 
 
 @dataclass

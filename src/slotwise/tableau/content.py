@@ -24,7 +24,7 @@ from slotwise.config.work import ExtractWork, FlowWork
 from slotwise.core.model.clock import MINUTE
 from slotwise.tableau import wire
 from slotwise.tableau.errors import NoSuchContent, Rejected
-from slotwise.tableau.session import SiteClient
+from slotwise.tableau.site import SiteClient
 
 T = TypeVar("T")
 CACHE_S = 5 * MINUTE

@@ -19,7 +19,7 @@ from slotwise.tableau.auth import auth_for
 from slotwise.tableau.content import Catalog, Inventory, Target
 from slotwise.tableau.errors import OutOfScope, Rejected, TableauError, TableauRefused
 from slotwise.tableau.relay import RelayedSite, SessionInfo
-from slotwise.tableau.session import SiteClient
+from slotwise.tableau.site import SiteClient
 from slotwise.tableau.transport import Request
 
 NOTABLE_SKEW_S = MINUTE

@@ -2,13 +2,15 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import Any
 
 from slotwise.config.environments.tableau import Credentials, TableauEnvironment
 from slotwise.core.model.clock import Instant
 from slotwise.tableau import relay, wait_budget
-from slotwise.tableau.auth import auth_for
+from slotwise.tableau.auth import Auth, ImpersonatedUser, auth_for
+from slotwise.tableau.errors import TableauRefused
 from slotwise.tableau.session import Session, SessionSite
 from slotwise.tableau.transport import Transport
 
@@ -77,6 +79,32 @@ class EnvironmentSessions:
     def _common_content_urls(self) -> Iterable[str]:
         names = filter(self.is_common, [*self._sites(), *self.spec.sites])
         return map(self.spec.content_url, names)
+
+
+@contextmanager
+def separate_session(
+    spec: TableauEnvironment,
+    content_url: str,
+    credentials: Credentials | Auth,
+    as_user: ImpersonatedUser | None = None,
+) -> Iterator[SessionSite]:
+    """Sign in to one site apart from the leader's session, and sign out afterwards.
+
+    Raises `TableauRefused` for wrong credentials, and for one of the environment's own tokens,
+    since signing in with that would end the leader's session.
+    """
+    auth = credentials if isinstance(credentials, Auth) else auth_for(credentials)
+    is_leaders = auth.has_one_session and any(it.name == auth.name for _, it in spec.tokens())
+    if is_leaders:
+        raise TableauRefused(
+            f"Signing in with {auth} would end the session that runs depend on. "
+            "Use another token, a password or a connected app."
+        )
+    with closing(
+        Session(Transport.from_spec(spec), auth, time.monotonic, person=as_user)
+    ) as session:
+        session.enter(content_url)
+        yield session.site(content_url)
 
 
 def _route(spec: TableauEnvironment) -> object:

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from slotwise.tableau import wire
 from slotwise.tableau.content import Catalog, Target, path_of
-from slotwise.tableau.session import SiteClient
+from slotwise.tableau.site import SiteClient
 
 
 @dataclass(frozen=True, slots=True)

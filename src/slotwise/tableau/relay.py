@@ -20,7 +20,8 @@ from slotwise.tableau.errors import (
     TableauUnanswered,
     TableauUnreachable,
 )
-from slotwise.tableau.session import SessionSite, SiteClient
+from slotwise.tableau.session import SessionSite
+from slotwise.tableau.site import SiteClient
 from slotwise.tableau.transport import Request
 
 T = TypeVar("T")

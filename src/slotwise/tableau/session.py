@@ -11,12 +11,10 @@ remembered for a while, or until the secret changes, so that a night's runs do n
 
 import contextlib
 import threading
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, TypeVar
-from xml.etree.ElementTree import Element
+from typing import TypeVar
 
 from cachetools import TTLCache
 
@@ -33,25 +31,18 @@ from slotwise.tableau.errors import (
     TableauRefused,
     TableauUnreachable,
 )
+from slotwise.tableau.site import SiteClient
 from slotwise.tableau.transport import Request, Transport
 
-MAX_PAGES = 200
 DEFAULT_SITE = ""
 _MAX_SITES = 10_000
 _MAX_SITES_TRIED = 3
 _MAX_REFUSALS = 5  # in one pause; further sites are then not even tried
 _SESSION_ENDED = 401002
-_PAST_LAST_PAGE = 400006
 _SIGN_OUT = Request("sign out", "POST", "/auth/signout", lambda _: None)
 
 
-class _Identified(Protocol):
-    @property
-    def id(self) -> str: ...
-
-
 T = TypeVar("T")
-Row = TypeVar("Row", bound=_Identified)
 
 
 class Session:
@@ -339,54 +330,6 @@ class Session:
 
 class _NotSignedIn(Exception):
     """Any 401 to a call. It never leaves this module."""
-
-
-class SiteClient(ABC):
-    """One site, through this process's own session or the leader's."""
-
-    content_url: str
-
-    @abstractmethod
-    def call(self, request: Request[T]) -> T: ...
-
-    def get(self, purpose: str, path: str, read: Callable[[Element], T]) -> T:
-        return self.call(Request(purpose, "GET", path, read))
-
-    def rows(
-        self,
-        purpose: str,
-        path: str,
-        read: Callable[[Element], list[Row]],
-        query: Mapping[str, str] | None = None,
-        page_size: int = 1000,
-        *,
-        of_site: bool = True,
-    ) -> Iterator[Row]:
-        """Each row of a list once. A page is fetched only when it is reached."""
-        request = Request(
-            purpose,
-            "GET",
-            path,
-            lambda root: (read(root), wire.read_more_pages(root)),
-            of_site=of_site,
-        )
-        seen: set[str] = set()
-        for number in range(1, MAX_PAGES + 1):
-            paging = {**(query or {}), "pageSize": str(page_size), "pageNumber": str(number)}
-            try:
-                page, more = self.call(replace(request, query=paging))
-            except Rejected as error:
-                if error.code == _PAST_LAST_PAGE and number > 1:  # the total counted too many
-                    return
-                raise
-            fresh = [row for row in page if row.id not in seen]
-            seen.update(row.id for row in fresh)
-            yield from fresh
-            if not (len(fresh) >= page_size if more is None else more):
-                return
-        raise TableauRefused(
-            f"Asked to {purpose}, Tableau has over {MAX_PAGES * page_size:,} rows."
-        )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from slotwise.config.work import ExtractWork, FlowWork
 from slotwise.tableau import wire
 from slotwise.tableau.content import ids_for_name
 from slotwise.tableau.errors import Rejected, TableauRefused
-from slotwise.tableau.session import SiteClient
+from slotwise.tableau.site import SiteClient
 from slotwise.tableau.transport import Request
 
 DUPLICATE = 409093

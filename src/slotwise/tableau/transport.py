@@ -20,8 +20,13 @@ import httpx
 
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import DAY, Instant, format_duration
-from slotwise.http_calls import InvalidRequest, read_body, stream_request
-from slotwise.http_clients import HttpSettingError, client_for
+from slotwise.http_clients import (
+    HttpSettingError,
+    InvalidRequest,
+    client_for,
+    read_body,
+    stream_request,
+)
 from slotwise.tableau import wait_budget, wire
 from slotwise.tableau.errors import (
     BadReply,

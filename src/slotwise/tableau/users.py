@@ -9,9 +9,9 @@ from xml.etree.ElementTree import Element
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.fields.secrets import MissingSecret
 from slotwise.tableau.auth import PasswordAuth, TokenAuth
+from slotwise.tableau.environment_sessions import separate_session
 from slotwise.tableau.errors import Rejected, TableauRefused
-from slotwise.tableau.separate_session import separate_session
-from slotwise.tableau.session import SiteClient
+from slotwise.tableau.site import SiteClient
 
 _NO_SUCH_USER = 404002
 

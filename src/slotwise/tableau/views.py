@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from slotwise.tableau.content import Catalog, Target, filter_by_name
 from slotwise.tableau.errors import NoSuchContent, Rejected
-from slotwise.tableau.session import SiteClient
+from slotwise.tableau.site import SiteClient
 
 _MAX_NAMED = 10
 

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from slotwise.executors.protocol import Unanswered, Unreachable
-from slotwise.http_calls import read_body
+from slotwise.http_clients import read_body
 
 MAX_REPLY_BYTES = 32 * 2**20
 

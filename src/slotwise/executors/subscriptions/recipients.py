@@ -12,7 +12,7 @@ from slotwise.config.settings.notifications import is_email
 from slotwise.config.work import Subscription
 from slotwise.tableau.auth import ImpersonatedUser
 from slotwise.tableau.errors import Rejected, TableauRefused
-from slotwise.tableau.session import SiteClient
+from slotwise.tableau.site import SiteClient
 
 _MAX_FILTERED = 40  # names in one URL
 _PLAIN_NAME = re.compile(r"[\w.@ -]{1,64}", re.ASCII)  # Tableau's filters have no escapes

@@ -14,7 +14,8 @@ from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import HOUR, MINUTE, format_duration
 from slotwise.tableau.auth import ImpersonatedUser, auth_for
 from slotwise.tableau.errors import TableauRefused, TableauThrottled, TableauUnreachable
-from slotwise.tableau.session import Session, SiteClient
+from slotwise.tableau.session import Session
+from slotwise.tableau.site import SiteClient
 from slotwise.tableau.transport import Request, Transport
 
 T = TypeVar("T")

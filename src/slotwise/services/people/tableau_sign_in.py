@@ -5,25 +5,23 @@ from dataclasses import replace
 
 from slotwise.config.errors import ConfigError
 from slotwise.config.settings.access import tableau_environments
-from slotwise.core.model.clock import Instant
 from slotwise.core.model.refusals import Unavailable
 from slotwise.services.access import Forbidden, Unauthenticated
 from slotwise.services.backend import Backend
 from slotwise.services.people import sessions
 from slotwise.services.people.accounts import (
     ANONYMOUS_ACTOR,
-    SYSTEM_ACTOR,
     AccountTransaction,
     account_transaction,
     validate_name,
 )
 from slotwise.services.people.local_sign_in import normalize_name
+from slotwise.services.people.memberships import record_role_change, with_membership
 from slotwise.services.people.sessions import Visitor
 from slotwise.services.people.throttle import throttled_sign_in
-from slotwise.services.sign_in_rules import TABLEAU_ROLES, SignInRules
-from slotwise.store.accounts.auth_tokens import TokenPurpose, delete_tokens
+from slotwise.services.sign_in_rules import SignInRules
 from slotwise.store.accounts.names import was_taken
-from slotwise.store.accounts.users import Membership, User, find_user, has_tableau_users
+from slotwise.store.accounts.users import User, find_user, has_tableau_users
 from slotwise.tableau.errors import TableauError
 from slotwise.tableau.users import SiteUser, UserCredentials, authenticate_user, is_own_token
 
@@ -64,30 +62,6 @@ def sign_in(
             detail = f"{how}, from {visitor.address}: {refused}"
             change.audit(ANONYMOUS_ACTOR, "sign_in_failed", person.name, detail)
         raise
-
-
-def with_membership(
-    user: User, rules: SignInRules, site: str, person: SiteUser | None, now: Instant
-) -> User:
-    """With what Tableau has just said of them in one site. None: they are not there."""
-    others = tuple(it for it in rules.valid_memberships(user) if it.site != site)
-    if person is None:
-        return replace(user, memberships=others)
-    membership = Membership(site, rules.sites[site], person.id, person.site_role, now)
-    return replace(user, memberships=(*others, membership), tableau_email=person.email)
-
-
-def record_role_change(change: AccountTransaction, before: User, after: User, site: str) -> None:
-    """Other site roles of the same worth, such as two kinds of publisher, end no session."""
-    old, new = (_site_role(user, site) for user in (before, after))
-    if old and TABLEAU_ROLES.get(old, "none") != TABLEAU_ROLES.get(new, "none"):
-        delete_tokens(change.transaction, before.name, TokenPurpose.SESSION)
-        detail = f"in Tableau's site {site}: {old} -> {new or 'removed'}"
-        change.audit(SYSTEM_ACTOR, "change_role", before.name, detail)
-
-
-def _site_role(user: User, site: str) -> str:
-    return next((it.site_role for it in user.memberships if it.site == site), "")
 
 
 def _ask_tableau(

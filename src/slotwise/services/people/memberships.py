@@ -1,0 +1,34 @@
+"""Keeps a user's memberships of Tableau's sites in step with what Tableau reports."""
+
+from dataclasses import replace
+
+from slotwise.core.model.clock import Instant
+from slotwise.services.people.accounts import SYSTEM_ACTOR, AccountTransaction
+from slotwise.services.sign_in_rules import TABLEAU_ROLES, SignInRules
+from slotwise.store.accounts.auth_tokens import TokenPurpose, delete_tokens
+from slotwise.store.accounts.users import Membership, User
+from slotwise.tableau.users import SiteUser
+
+
+def with_membership(
+    user: User, rules: SignInRules, site: str, person: SiteUser | None, now: Instant
+) -> User:
+    """With what Tableau has just said of them in one site. None: they are not there."""
+    others = tuple(it for it in rules.valid_memberships(user) if it.site != site)
+    if person is None:
+        return replace(user, memberships=others)
+    membership = Membership(site, rules.sites[site], person.id, person.site_role, now)
+    return replace(user, memberships=(*others, membership), tableau_email=person.email)
+
+
+def record_role_change(change: AccountTransaction, before: User, after: User, site: str) -> None:
+    """Other site roles of the same worth, such as two kinds of publisher, end no session."""
+    old, new = (_site_role(user, site) for user in (before, after))
+    if old and TABLEAU_ROLES.get(old, "none") != TABLEAU_ROLES.get(new, "none"):
+        delete_tokens(change.transaction, before.name, TokenPurpose.SESSION)
+        detail = f"in Tableau's site {site}: {old} -> {new or 'removed'}"
+        change.audit(SYSTEM_ACTOR, "change_role", before.name, detail)
+
+
+def _site_role(user: User, site: str) -> str:
+    return next((it.site_role for it in user.memberships if it.site == site), "")

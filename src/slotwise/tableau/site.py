@@ -1,0 +1,71 @@
+"""The interface through which one Tableau site is called, and the paging of its lists."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Protocol, TypeVar
+from xml.etree.ElementTree import Element
+
+from slotwise.tableau import wire
+from slotwise.tableau.errors import Rejected, TableauRefused
+from slotwise.tableau.transport import Request
+
+MAX_PAGES = 200
+_PAST_LAST_PAGE = 400006
+
+
+class _Identified(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+T = TypeVar("T")
+Row = TypeVar("Row", bound=_Identified)
+
+
+class SiteClient(ABC):
+    """One site, through this process's own session or the leader's."""
+
+    content_url: str
+
+    @abstractmethod
+    def call(self, request: Request[T]) -> T: ...
+
+    def get(self, purpose: str, path: str, read: Callable[[Element], T]) -> T:
+        return self.call(Request(purpose, "GET", path, read))
+
+    def rows(
+        self,
+        purpose: str,
+        path: str,
+        read: Callable[[Element], list[Row]],
+        query: Mapping[str, str] | None = None,
+        page_size: int = 1000,
+        *,
+        of_site: bool = True,
+    ) -> Iterator[Row]:
+        """Each row of a list once. A page is fetched only when it is reached."""
+        request = Request(
+            purpose,
+            "GET",
+            path,
+            lambda root: (read(root), wire.read_more_pages(root)),
+            of_site=of_site,
+        )
+        seen: set[str] = set()
+        for number in range(1, MAX_PAGES + 1):
+            paging = {**(query or {}), "pageSize": str(page_size), "pageNumber": str(number)}
+            try:
+                page, more = self.call(replace(request, query=paging))
+            except Rejected as error:
+                if error.code == _PAST_LAST_PAGE and number > 1:  # the total counted too many
+                    return
+                raise
+            fresh = [row for row in page if row.id not in seen]
+            seen.update(row.id for row in fresh)
+            yield from fresh
+            if not (len(fresh) >= page_size if more is None else more):
+                return
+        raise TableauRefused(
+            f"Asked to {purpose}, Tableau has over {MAX_PAGES * page_size:,} rows."
+        )
