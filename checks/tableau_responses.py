@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from slotwise.tableau import scheduled_work, wire
+from slotwise.tableau import scheduled_work, users, wire
 
 Reader = Callable[[Element], Any]
 NOT_THE_API = "it is not a tsResponse"
@@ -220,7 +220,7 @@ EXPECTED: list[tuple[str, Reader, object]] = [
     ),
     (
         "user_get_all_fields",
-        fields(scheduled_work.read_users, "id name"),
+        fields(users.read_users, "id name"),
         [("ee8bc9ca", "bob@example.com"), ("f6d72445", "alice@example.com")],
     ),
 ]

@@ -14,6 +14,7 @@ from slotwise.tableau.errors import TableauRefused, TableauThrottled, TableauUnr
 from slotwise.tableau.relay import RelayedSite
 from slotwise.tableau.site import SiteClient
 from slotwise.tableau.transport import Request
+from slotwise.tableau.versions import VERSION_REQUEST
 
 T = TypeVar("T")
 _PAUSES_S = (0.2, 1.0, 3.0)  # before each further try of a read
@@ -73,7 +74,7 @@ class TableauDeployment:
         names = sorted([*self.known_sites[:_MAX_HOMES_TRIED], "default"], key=own.__contains__)
         for name in names:
             try:
-                self._enter(name).call(_VERSION)
+                self._enter(name).call(VERSION_REQUEST)
             except (TableauRefused, TableauUnreachable):
                 continue
             return self.site(name)
@@ -81,10 +82,7 @@ class TableauDeployment:
 
     @cached_property
     def version(self) -> wire.Version:
-        return self.home.call(_VERSION)
-
-
-_VERSION = Request("give its version", "GET", "/serverinfo", wire.read_version, of_site=False)
+        return self.home.call(VERSION_REQUEST)
 
 
 @contextmanager

@@ -121,7 +121,7 @@ class TaskDrafter:
 
     def _flow_options(self, task: TableauTask) -> Body:
         try:
-            flow = look_up_content(self._catalog.site, Target("flow", task.content_id)).content
+            flow = look_up_content(self._catalog.site, Target("flow", task.content_id))
         except (TableauRefused, BadReply):  # ids do as well, though they are harder to read
             flow = wire.Content(task.content_id, "", "", "")
         parameter = partial(_name_or_id, flow.parameters)

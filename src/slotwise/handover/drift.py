@@ -98,7 +98,7 @@ def _newcomer(entry: SurveyEntry, schedule_name: str, found: Survey) -> Detected
         "because Slotwise has taken it over. It does not run until an admin imports again and "
         "applies the file."
     )
-    owners = ((owner.email or owner.name, entry.site),) if owner else ()
+    owners = ((owner.contact_email or owner.name, entry.site),) if owner else ()
     return DetectedDrift(f"new/{entry.work.id}", f"{entry.site}: {label}", detail, owners)
 
 

@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeAlias
-from urllib.parse import quote
 
 from slotwise.config.keys import Body, Key
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobState
-from slotwise.core.model.setup import DEFAULT_PRIORITY
+from slotwise.core.model.setup import Kind
+from slotwise.handover.drafts import priority_of
 from slotwise.handover.names import printable_line
 from slotwise.handover.survey import SiteCatalog
 from slotwise.spreadsheet import escape_formula
 from slotwise.tableau import wire
 from slotwise.tableau.errors import BadReply, TableauRefused
+from slotwise.tableau.jobs import list_jobs, query_job
 from slotwise.tableau.scheduled_work import TableauTask
 
 DurationSample: TypeAlias = tuple[str, float, Instant]  # a task's name, seconds, and the end
@@ -25,13 +26,17 @@ DurationSample: TypeAlias = tuple[str, float, Instant]  # a task's name, seconds
 MAX_JOBS = 200_000
 _MAX_QUERIES = 500  # of single jobs, whose title does not tell what they ran
 _TAUGHT_PER_TASK = 10
-_KINDS = {
-    wire.FULL_REFRESH: "extract",
-    wire.INCREMENTAL_REFRESH: "extract",
-    "run_flow": "flow",
-    "single_subscription_notify": "subscription",
-}
-_HEADER = ("site", "task", "kind", "incremental", "submitted_at", "started_at", "duration_s")
+_HEADER = (
+    "site",
+    "task",
+    "kind",
+    "incremental",
+    "submitted_at",
+    "started_at",
+    "duration_s",
+    "priority",
+    "status",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,16 +68,20 @@ class HistoryCollector:
         names: dict[tuple[str, str], list[str]] = defaultdict(list)  # by content and job type
         for task, key, body in tasks:
             extract = wire.INCREMENTAL_REFRESH if body.get("mode") else wire.FULL_REFRESH
-            names[task.content_id, "run_flow" if task.type == "flow" else extract].append(key.name)
+            names[task.content_id, wire.FLOW if task.type == "flow" else extract].append(key.name)
         ids: dict[tuple[str, bool], list[str]] = defaultdict(list)  # by title, and being a flow
         for type in ("datasource", "workbook", "flow") if tasks else ():
             for item in catalog.items(type).values():
                 ids[item.path.rpartition("/")[2], type == "flow"].append(item.id)
         for job in self._jobs(site, catalog):
-            if not (_type(job) in _KINDS and job.created_at and job.started_at and job.ended_at):
+            if not (
+                _type(job) in wire.KINDS and job.created_at and job.started_at and job.ended_at
+            ):
                 continue
-            found = ids.get((job.title, _type(job) == "run_flow"), [])
-            needs_asking = bool(tasks) and _KINDS[_type(job)] != "subscription" and len(found) != 1
+            found = ids.get((job.title, _type(job) == wire.FLOW), [])
+            needs_asking = (
+                bool(tasks) and wire.KINDS[_type(job)] is not Kind.SUBSCRIPTION and len(found) != 1
+            )
             content_id = self._ask(catalog, job) if needs_asking else next(iter(found), "")
             ours = names.get((content_id, _type(job)))
             name = (
@@ -94,13 +103,12 @@ class HistoryCollector:
     def as_csv(self) -> str:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow((*_HEADER, "priority", "status"))
+        writer.writerow(_HEADER)
         writer.writerows(map(_row, sorted(self._ran, key=lambda ran: ran.created_at)))
         return text.getvalue()
 
     def _jobs(self, site: str, catalog: SiteCatalog) -> list[wire.Job]:
-        query = {"filter": f"createdAt:gte:{wire.format_time(self._since)}"}
-        rows = catalog.site.rows("list jobs", "/jobs", wire.read_jobs, query)
+        rows = list_jobs(catalog.site, f"createdAt:gte:{wire.format_time(self._since)}")
         try:
             jobs = list(islice(rows, self._most_per_site))
         except (TableauRefused, BadReply) as error:
@@ -117,8 +125,7 @@ class HistoryCollector:
         if self._queries_left < 0:
             return ""
         try:
-            path = f"/jobs/{quote(job.id, safe='')}"
-            return catalog.site.get("show a job", path, wire.read_job).target_id or ""
+            return query_job(catalog.site, job.id).target_id or ""
         except (TableauRefused, BadReply):
             return ""
 
@@ -132,11 +139,11 @@ def _row(ran: _Ran) -> tuple[object, ...]:
     return (
         escape_formula(ran.site),
         escape_formula(ran.task),
-        _KINDS[_type(job)],
+        wire.KINDS[_type(job)],
         str(_type(job) == wire.INCREMENTAL_REFRESH).lower(),
         wire.format_time(ran.created_at),
         wire.format_time(ran.started_at),
         round(max(ran.ended_at - ran.started_at, 0)),
-        "" if job.priority == DEFAULT_PRIORITY else min(max(job.priority, 1), 100),
+        priority_of(job.priority) or "",
         job.state,
     )

@@ -235,8 +235,8 @@ class _Importer:
             "source": entry.source,
             "digest": digest_of(body),
         }
-        if owner and owner.name != owner.email and is_email(owner.email):
-            body["imported"]["addresses"] = {body["owner"]: owner.email}
+        if owner and owner.name != owner.contact_email and is_email(owner.contact_email):
+            body["imported"]["addresses"] = {body["owner"]: owner.contact_email}
         twins = self._orphans.get(_likeness(entry.site, body))
         key = self._imported_work.by_id.get(entry.work.id) or (twins.pop() if twins else None)
         if key is None:

@@ -11,17 +11,18 @@ from xml.etree.ElementTree import Element
 
 from slotwise.handover.deployment import TableauDeployment
 from slotwise.tableau import scheduled_work, wire
+from slotwise.tableau.content import list_projects
 from slotwise.tableau.errors import BadReply, Rejected, TableauRefused
-from slotwise.tableau.listing import ContentItem, list_items, list_projects
+from slotwise.tableau.jobs import check_can_list_jobs
+from slotwise.tableau.listing import ContentItem, list_items, query_site_settings
 from slotwise.tableau.scheduled_work import (
     LinkedTask,
     TableauSchedule,
     TableauSubscription,
     TableauTask,
-    UserContact,
 )
 from slotwise.tableau.site import Row, SiteClient
-from slotwise.tableau.transport import Request
+from slotwise.tableau.users import SiteUser, list_users
 
 T = TypeVar("T")
 Work: TypeAlias = TableauTask | LinkedTask | TableauSubscription
@@ -31,7 +32,7 @@ EXTRACT, FLOW, SUBSCRIPTION = TYPES = ("Extract", "Flow", "Subscription")  # of 
 _OWN = "own-"
 _STATE = ("schedule", "failures")
 _TURNED_OFF = (403, 404)  # a site without flows, linked tasks or subscriptions will not list them
-_FLOWS_FROM, _LINKED_FROM = (3, 3), (3, 15)
+_LINKED_FROM = (3, 15)
 _WEEKDAYS_FROM = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 mended it
 
 
@@ -93,21 +94,21 @@ class SiteCatalog:
             self._items[type] = {item.id: item for item in found}
         return self._items[type]
 
-    def item(self, task: scheduled_work.TableauTask) -> ContentItem | None:
+    def item(self, task: TableauTask) -> ContentItem | None:
         return self.items(task.type).get(task.content_id) if task.type else None
 
-    def owner(self, task: scheduled_work.TableauTask) -> scheduled_work.UserContact | None:
+    def owner(self, task: TableauTask) -> SiteUser | None:
         item = self.item(task)
         return self.people.get(item.owner_id) if item and item.owner_id else None
 
     @cached_property
-    def people(self) -> dict[str, scheduled_work.UserContact]:
-        return {person.id: person for person in self._read(_people)}
+    def people(self) -> dict[str, SiteUser]:
+        return {person.id: person for person in self._read(list_users)}
 
     @cached_property
     def refuses_run_now(self) -> bool:
         try:
-            settings = self.site.get("show the site's settings", "", wire.read_site)
+            settings = query_site_settings(self.site)
         except (TableauRefused, BadReply):
             return False
         return settings.run_now_enabled is False
@@ -122,10 +123,6 @@ class SiteCatalog:
         except (TableauRefused, BadReply) as error:
             self.errors.append(str(error))
             return []
-
-
-def _people(site: SiteClient) -> list[scheduled_work.UserContact]:
-    return list(site.rows("list users", "/users", scheduled_work.read_users, {"fields": "_all_"}))
 
 
 @dataclass
@@ -156,11 +153,11 @@ class Survey:
         mode = f"{work.mode} " if work.mode else ""
         return f"the {mode}{what} of {self._path(entry.site, work)}"
 
-    def owner(self, entry: SurveyEntry) -> UserContact | None:
+    def owner(self, entry: SurveyEntry) -> SiteUser | None:
         work = entry.work
         if isinstance(work, TableauSubscription):
             known = self.catalogs[entry.site].people.get(work.user_id)
-            return known or UserContact(work.user_id, work.user_name)
+            return known or SiteUser(work.user_id, work.user_name)
         tasks = work.steps if isinstance(work, LinkedTask) else (work,)
         return self.catalogs[entry.site].owner(tasks[0]) if tasks else None
 
@@ -250,7 +247,7 @@ def _refreshes(
     _estate: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
 ) -> Sequence[Work]:
     try:
-        site.call(Request("list jobs", "GET", "/jobs", wire.read_jobs, {"pageSize": "1"}))
+        check_can_list_jobs(site)
     except Rejected:  # and the lists of tasks would be short without a word
         message = f"{gap.site}: only an administrator of the site sees other people's tasks."
         found.gaps.append(SurveyGap(message, is_certain=True, site=gap.site))
@@ -260,8 +257,6 @@ def _refreshes(
 def _flows(
     deployment: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
 ) -> Sequence[Work]:
-    if deployment.version < _FLOWS_FROM:
-        return []
     tasks = {
         it.id: it for it in site.get("list flow tasks", "/tasks/runFlow", scheduled_work.read_tasks)
     }

@@ -95,27 +95,17 @@ class Catalog:
 
     def find(self, site: SiteClient, target: Target) -> wire.Content:
         if target.is_id:
-            return self.read(site, target, target.text)
+            return require_content(site, target, target.text)
         return self._recall(site, target) or self._search(site, target) or self._scan(site, target)
-
-    def read(self, site: SiteClient, target: Target, id: str) -> wire.Content:
-        """All that Tableau tells of one item, a flow's outputs and parameters included."""
-        path = f"/{target.type}s/{quote(id, safe='')}"
-        try:
-            return site.get(f"read a {target.noun}", path, partial(wire.read_content, target.type))
-        except Rejected as error:
-            if error.status == 404:
-                raise NoSuchContent(f"{_absent(site, target)} {error}") from None
-            raise
 
     def inventory(self, site: SiteClient, type: str) -> Inventory:
         self._load_projects(site)
-        return Inventory(site, self._with_paths(site, _list(site, Target(type, ""), {})))
+        return Inventory(site, self._with_paths(site, list_contents(site, type)))
 
     def _recall(self, site: SiteClient, target: Target) -> wire.Content | None:
         if known := self._scanned.get((site.content_url, target)):
             with contextlib.suppress(NoSuchContent):
-                now = self.read(site, target, known.id)
+                now = require_content(site, target, known.id)
                 if _place(now) == _place(known):
                     return now
         return None
@@ -126,7 +116,7 @@ class Catalog:
         parts = target.text.split("/")
         names = ",".join(filter(None, ("/".join(parts[i:]) for i in range(len(parts)))))
         try:
-            candidates = _list(site, target, {"filter": f"name:in:[{names}]"})
+            candidates = list_contents(site, target.type, {"filter": f"name:in:[{names}]"})
         except Rejected as error:
             if error.status == 400:
                 return None
@@ -148,10 +138,35 @@ class Catalog:
         return [(path_of(each, projects), each) for each in contents]
 
     def _load_projects(self, site: SiteClient) -> Mapping[str, wire.Project]:
-        rows = site.rows("list projects", "/projects", wire.read_projects)
-        projects = {project.id: project for project in rows}
-        self._projects[site.content_url] = projects
+        projects = self._projects[site.content_url] = list_projects(site)
         return projects
+
+
+def list_projects(site: SiteClient) -> dict[str, wire.Project]:
+    return {row.id: row for row in site.rows("list projects", "/projects", wire.read_projects)}
+
+
+def list_contents(
+    site: SiteClient, type: str, query: Mapping[str, str] | None = None
+) -> list[wire.Content]:
+    read = partial(wire.read_contents, type)
+    return list(site.rows(f"list {_NOUNS[type]}s", f"/{type}s", read, query))
+
+
+def query_content(site: SiteClient, type: str, id: str) -> wire.Content:
+    """One item in full. Unlike a list, this shows a flow's outputs and parameters."""
+    path = f"/{type}s/{quote(id, safe='')}"
+    return site.get(f"read a {_NOUNS[type]}", path, partial(wire.read_content, type))
+
+
+def require_content(site: SiteClient, target: Target, id: str) -> wire.Content:
+    """As `query_content`, but a missing item is `NoSuchContent`, which names the target."""
+    try:
+        return query_content(site, target.type, id)
+    except Rejected as error:
+        if error.status == 404:
+            raise NoSuchContent(f"{_absent(site, target)} {error}") from None
+        raise
 
 
 def ids_for_name(names: Mapping[str, str], wanted: str) -> list[str]:
@@ -163,11 +178,6 @@ def filter_by_name(wanted: str, items: Iterable[T], name_of: Callable[[T], str])
     """Those with exactly that name, or else those whose accents are written the other way."""
     alike = [item for item in items if _plain(name_of(item)) == _plain(wanted)]
     return [item for item in alike if name_of(item) == wanted] or alike
-
-
-def _list(site: SiteClient, target: Target, query: Mapping[str, str]) -> list[wire.Content]:
-    read = partial(wire.read_contents, target.type)
-    return list(site.rows(f"list {target.noun}s", f"/{target.type}s", read, query))
 
 
 def _only_match(target: Target, listed: Sequence[tuple[str, wire.Content]]) -> wire.Content | None:

@@ -16,15 +16,17 @@ from slotwise.config.work import ExtractWork, FlowWork, Subscription
 from slotwise.core.model.clock import MINUTE, format_duration
 from slotwise.tableau import scheduled_work, scopes, start_requests, wire
 from slotwise.tableau.auth import auth_for
-from slotwise.tableau.content import Catalog, Inventory, Target
+from slotwise.tableau.content import Catalog, Inventory, Target, require_content
 from slotwise.tableau.errors import OutOfScope, Rejected, TableauError, TableauRefused
+from slotwise.tableau.jobs import NOT_QUERYABLE, check_can_list_jobs
+from slotwise.tableau.listing import query_site_settings
 from slotwise.tableau.relay import RelayedSite, SessionInfo
 from slotwise.tableau.site import SiteClient
-from slotwise.tableau.transport import Request
+from slotwise.tableau.users import read_user
 
 NOTABLE_SKEW_S = MINUTE
 _NO_JOB = "00000000-0000-0000-0000-000000000000"
-_JOB_UNKNOWN = 400031
+_RENDERING = "rendering"
 _MAKE_ADMIN = "Make the user a site administrator."
 _OTHER_CREDENTIALS = "Use Tableau 2025.3 or later, or sign in with a token."
 
@@ -114,7 +116,7 @@ class _SiteChecks:
     def _role(self) -> Iterator[DoctorFinding]:
         path = f"/users/{quote(self.session_info.user_id, safe='')}"
         try:
-            role = self.site.get("show a user", path, wire.read_site_role)
+            role = self.site.get("show a user", path, read_user).site_role
         except Rejected as error:
             yield DoctorFinding("role", Verdict.WARNING, f"The user's role cannot be read. {error}")
             return
@@ -138,7 +140,7 @@ class _SiteChecks:
 
     def _list_jobs(self) -> Iterator[DoctorFinding]:
         try:
-            self.site.call(Request("list jobs", "GET", "/jobs", wire.read_jobs, {"pageSize": "1"}))
+            check_can_list_jobs(self.site)
         except OutOfScope:
             raise
         except Rejected as error:
@@ -154,7 +156,7 @@ class _SiteChecks:
         except OutOfScope:
             raise
         except Rejected as error:
-            if error.status != 404 and error.code != _JOB_UNKNOWN:
+            if error.status != 404 and error.code != NOT_QUERYABLE:
                 detail = f"{error} So runs may stay unconfirmed."
                 yield DoctorFinding("read a job", Verdict.PROBLEM, detail, _MAKE_ADMIN)
                 return
@@ -197,7 +199,7 @@ class _SiteChecks:
             try:
                 start_requests.check_flows_can_run(self._version, work)
                 if (work.outputs or work.parameters) and (flow := self._located[0].get(name)):
-                    flow = Catalog(time.monotonic).read(self.site, Target.of(work), flow.id)
+                    flow = require_content(self.site, Target.of(work), flow.id)
                     start_requests.flow_request(self._version, flow, work)
             except TableauRefused as error:
                 yield DoctorFinding("flows", Verdict.PROBLEM, f"{name}: {error}")
@@ -215,7 +217,7 @@ class _SiteChecks:
     @cached_property
     def _settings(self) -> wire.SiteSettings | None:
         try:
-            return self.site.get("show the site's settings", "", wire.read_site)
+            return query_site_settings(self.site)
         except Rejected:
             return None
 
@@ -235,9 +237,6 @@ class _SiteChecks:
         return found, missing
 
 
-_CHECK = "rendering"
-
-
 def check_rendering(
     spec: TableauEnvironment,
     name: str,
@@ -253,13 +252,15 @@ def check_rendering(
     personal = not ours or any(each.is_personal for each in ours)
     if found := render_credentials.render_problem(spec, name, personal=personal):
         detail = f"Subscriptions cannot be imported or sent: {found.cause}."
-        yield DoctorFinding(_CHECK, verdict, detail, found.hint)
+        yield DoctorFinding(_RENDERING, verdict, detail, found.hint)
     elif credentials := render_credentials.render_credentials(spec, name):
         detail = f"Subscriptions are rendered with {auth_for(credentials)}, which is not tried."
-        yield DoctorFinding(_CHECK, Verdict.WARNING, detail, "Run one that goes to someone else.")
+        yield DoctorFinding(
+            _RENDERING, Verdict.WARNING, detail, "Run one that goes to someone else."
+        )
     if not has_mail:
         detail = "No mail server is set up, so no subscription can be sent."
-        yield DoctorFinding(_CHECK, verdict, detail, "Add `notifications.mail`.")
+        yield DoctorFinding(_RENDERING, verdict, detail, "Add `notifications.mail`.")
 
 
 def _has_its_own(site: SiteClient) -> bool:

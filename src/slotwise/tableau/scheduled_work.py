@@ -85,13 +85,6 @@ class TableauSubscription:
     after_refresh: bool
 
 
-@dataclass(frozen=True, slots=True)
-class UserContact:
-    id: str
-    name: str
-    email: str = ""
-
-
 def query_schedule(site: SiteClient, id: str) -> TableauSchedule:
     return site.call(Request("show a schedule", "GET", _path(id), read_schedule, of_site=False))
 
@@ -124,20 +117,10 @@ def read_subscriptions(root: Element) -> list[TableauSubscription]:
     return [_subscription(row) for row in rows_of(root, "subscriptions")]
 
 
-def read_users(root: Element) -> list[UserContact]:
-    return [_person(row) for row in rows_of(root, "users")]
-
-
 def read_total(root: Element) -> int:
     """How many rows Tableau says that a list has, which may be more than it sends."""
     paging = root.find("pagination")
     return 0 if paging is None else int(paging.get("totalAvailable") or 0)
-
-
-def _person(row: Element) -> UserContact:
-    """Someone who has lost their licence is written to no more."""
-    email = "" if row.get("siteRole") == "Unlicensed" else row.get("email", "").strip()
-    return UserContact(attribute_of(row, "id"), row.get("name", ""), email)
 
 
 def _path(schedule_id: str) -> str:

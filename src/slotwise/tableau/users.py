@@ -2,12 +2,13 @@
 
 import contextlib
 import hmac
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.fields.secrets import MissingSecret
+from slotwise.tableau import wire
 from slotwise.tableau.auth import PasswordAuth, TokenAuth
 from slotwise.tableau.environment_sessions import separate_session
 from slotwise.tableau.errors import Rejected, TableauRefused
@@ -27,9 +28,18 @@ class UserCredentials:
 class SiteUser:
     id: str
     name: str
-    domain: str
-    site_role: str
-    email: str | None
+    domain: str = ""
+    site_role: str = ""
+    email: str | None = None
+
+    @property
+    def is_licensed(self) -> bool:
+        return self.site_role != "Unlicensed"
+
+    @property
+    def contact_email(self) -> str:
+        """The address to write to. It is empty for someone who has lost their licence."""
+        return (self.email or "") if self.is_licensed else ""
 
 
 def is_own_token(credentials: UserCredentials, environments: Iterable[TableauEnvironment]) -> bool:
@@ -64,21 +74,34 @@ def authenticate_user(
 def look_up_user(site: SiteClient, user_id: str) -> SiteUser | None:
     """None only if Tableau says that the site has no such user."""
     try:
-        return site.get("describe a user", f"/users/{user_id}", _read_user)
+        return site.get("describe a user", f"/users/{user_id}", read_user)
     except Rejected as error:
         if error.code == _NO_SUCH_USER:
             return None
         raise
 
 
-def _read_user(root: Element) -> SiteUser:
-    user, domain = root.find("user"), root.find("user/domain")
+def list_users(site: SiteClient, query: Mapping[str, str] | None = None) -> list[SiteUser]:
+    return list(site.rows("list users", "/users", read_users, {"fields": "_all_", **(query or {})}))
+
+
+def read_user(root: Element) -> SiteUser:
+    user = root.find("user")
     if user is None or not all(map(user.get, ("id", "name", "siteRole"))):
         raise ValueError("it has no user with a name and a site role")
+    return _user(user)
+
+
+def read_users(root: Element) -> list[SiteUser]:
+    return [_user(row) for row in wire.rows_of(root, "users")]
+
+
+def _user(row: Element) -> SiteUser:
+    domain = row.find("domain")
     return SiteUser(
-        id=user.attrib["id"],
-        name=user.attrib["name"],
+        id=wire.attribute_of(row, "id"),
+        name=row.get("name", ""),
         domain="" if domain is None else domain.get("name", ""),
-        site_role=user.attrib["siteRole"],
-        email=user.get("email") or None,
+        site_role=row.get("siteRole", ""),
+        email=row.get("email", "").strip() or None,
     )

@@ -12,6 +12,9 @@ from slotwise.tableau.transport import Request, Transport
 
 ASK_EVERY_S = 10 * MINUTE
 UNSUPPORTED = 404001
+VERSION_REQUEST = Request(
+    "give its version", "GET", "/serverinfo", wire.read_version, of_site=False
+)
 _OLDEST = (3, 6)
 _NEWEST = (3, 30)
 
@@ -33,9 +36,8 @@ class VersionNegotiator:
 
     def negotiate(self) -> wire.Version:
         """The newest that both sides know. It needs no sign-in."""
-        request = Request("give its version", "GET", "/serverinfo", wire.read_version)
         try:
-            theirs = self._transport.send(request, "/api/2.4")
+            theirs = self._transport.send(VERSION_REQUEST, "/api/2.4")
         except Rejected as error:
             raise TableauUnreachable(str(error)) from None
         if theirs < _OLDEST:

@@ -10,38 +10,7 @@ from defusedxml.ElementTree import fromstring
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobState
-from slotwise.core.model.setup import DEFAULT_PRIORITY
-
-
-def names_of(parent: Element, path: str) -> dict[str, str]:
-    return {attribute_of(each, "id"): each.get("name", "") for each in parent.iterfind(path)}
-
-
-def rows_of(root: Element, name: str) -> list[Element]:
-    """An empty reply is no empty list: taking it for one could start a job twice."""
-    if root.find(name) is None and root.find("pagination") is None:
-        raise ValueError(f"it has no {name}")
-    return root.findall(f"{name}/*")
-
-
-def child_of(parent: Element, path: str) -> Element:
-    if (child := parent.find(path)) is None:
-        raise ValueError(f"it has no {path}")
-    return child
-
-
-def attribute_of(owner: Element, name: str) -> str:
-    if not (value := owner.get(name)):
-        raise ValueError(f"its {owner.tag} has no {name}")
-    return value
-
-
-def time_of(owner: Element, name: str) -> Instant | None:
-    if not (text := owner.get(name)):
-        return None
-    moment = datetime.fromisoformat(text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
+from slotwise.core.model.setup import DEFAULT_PRIORITY, Kind
 
 Version: TypeAlias = tuple[int, int]
 
@@ -49,6 +18,12 @@ FULL_REFRESH = "refresh_extracts"
 INCREMENTAL_REFRESH = "increment_extracts"
 FLOW = "run_flow"
 SUBSCRIPTION = "single_subscription_notify"
+KINDS = {
+    FULL_REFRESH: Kind.EXTRACT,
+    INCREMENTAL_REFRESH: Kind.EXTRACT,
+    FLOW: Kind.FLOW,
+    SUBSCRIPTION: Kind.SUBSCRIPTION,
+}
 UNFINISHED = {"Pending": JobState.PENDING, "InProgress": JobState.RUNNING}  # in the order passed
 _STATUSES = UNFINISHED | {
     "Success": JobState.SUCCEEDED,
@@ -92,6 +67,7 @@ class Content:
     name: str
     project_id: str
     project_name: str
+    owner_id: str | None = None
     # Of a flow that was read by its id: names by id.
     outputs: Mapping[str, str] = field(default_factory=dict)
     parameters: Mapping[str, str] = field(default_factory=dict)
@@ -193,10 +169,6 @@ def read_sites(root: Element) -> list[SiteSettings]:
     return [_site(row) for row in rows_of(root, "sites")]
 
 
-def read_site_role(root: Element) -> str:
-    return attribute_of(child_of(root, "user"), "siteRole")
-
-
 def read_more_pages(root: Element) -> bool | None:
     """Whether another page follows, or None if the reply does not say."""
     if (paging := root.find("pagination")) is None:
@@ -282,6 +254,36 @@ def read_extract_tasks(root: Element) -> list[ExtractTask]:
     ]
 
 
+def names_of(parent: Element, path: str) -> dict[str, str]:
+    return {attribute_of(each, "id"): each.get("name", "") for each in parent.iterfind(path)}
+
+
+def rows_of(root: Element, name: str) -> list[Element]:
+    """An empty reply is no empty list: taking it for one could start a job twice."""
+    if root.find(name) is None and root.find("pagination") is None:
+        raise ValueError(f"it has no {name}")
+    return root.findall(f"{name}/*")
+
+
+def child_of(parent: Element, path: str) -> Element:
+    if (child := parent.find(path)) is None:
+        raise ValueError(f"it has no {path}")
+    return child
+
+
+def attribute_of(owner: Element, name: str) -> str:
+    if not (value := owner.get(name)):
+        raise ValueError(f"its {owner.tag} has no {name}")
+    return value
+
+
+def time_of(owner: Element, name: str) -> Instant | None:
+    if not (text := owner.get(name)):
+        return None
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
 def _site(site: Element) -> SiteSettings:
     flags = {"true": True, "false": False}
     return SiteSettings(
@@ -305,13 +307,14 @@ def _flow_run(run: Element) -> Job:
 
 
 def _content(item: Element, outputs: Mapping[str, str], parameters: Mapping[str, str]) -> Content:
-    found = item.find("project")
+    found, owner = item.find("project"), item.find("owner")
     project = {} if found is None else found.attrib  # a personal space is no project
     return Content(
         attribute_of(item, "id"),
         item.get("name", ""),
         project.get("id", ""),
         project.get("name", ""),
+        None if owner is None else owner.get("id"),
         outputs,
         parameters,
     )

@@ -4,15 +4,14 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
-from xml.etree.ElementTree import Element
 
 from slotwise.config.settings.notifications import is_email
 from slotwise.config.work import Subscription
 from slotwise.tableau.auth import ImpersonatedUser
 from slotwise.tableau.errors import Rejected, TableauRefused
 from slotwise.tableau.site import SiteClient
+from slotwise.tableau.users import SiteUser, list_users
 
 _MAX_FILTERED = 40  # names in one URL
 _PLAIN_NAME = re.compile(r"[\w.@ -]{1,64}", re.ASCII)  # Tableau's filters have no escapes
@@ -24,24 +23,16 @@ class Recipient(NamedTuple):
     person: ImpersonatedUser | None  # None: only an address
 
 
-@dataclass(frozen=True, slots=True)
-class _User:
-    id: str
-    name: str
-    email: str
-    role: str
-
-
 class RecipientResolver:
     """The site's users, as far as one subscription needs them."""
 
     def __init__(self, site: SiteClient, subscription: Subscription) -> None:
         self._personal = subscription.is_personal
-        self._by_name: dict[str, list[_User]] = defaultdict(list)
-        self._by_email: dict[str, list[_User]] = defaultdict(list)
+        self._by_name: dict[str, list[SiteUser]] = defaultdict(list)
+        self._by_email: dict[str, list[SiteUser]] = defaultdict(list)
         for user in _users(site, [name for name in subscription.to if self._is_user(name)]):
             self._by_name[_folded(user.name)].append(user)
-            self._by_email[_folded(user.email)].append(user)
+            self._by_email[_folded(user.email or "")].append(user)
 
     def recipient(self, name: str) -> Recipient:
         """A person's picture goes to the address that Tableau has for them, and to no other."""
@@ -56,7 +47,7 @@ class RecipientResolver:
                 f"This fits {len(found)} users of the site. Give the one's user name."
             )
         user = found[0]
-        if user.role == "Unlicensed":
+        if not user.is_licensed:
             raise TableauRefused("This user is unlicensed.")
         if not is_email(address := user.email or user.name.strip()):
             raise TableauRefused("Tableau has no usable e-mail address for this user.")
@@ -67,7 +58,7 @@ class RecipientResolver:
         return self._personal or not is_email(name)
 
 
-def _users(site: SiteClient, names: Sequence[str]) -> Iterable[_User]:
+def _users(site: SiteClient, names: Sequence[str]) -> Iterable[SiteUser]:
     """A filter finds only exact names. For anything else the whole list is read."""
     if not names:
         return ()
@@ -78,26 +69,14 @@ def _users(site: SiteClient, names: Sequence[str]) -> Iterable[_User]:
     return _list(site, {})
 
 
-def _list(site: SiteClient, query: Mapping[str, str]) -> list[_User]:
+def _list(site: SiteClient, query: Mapping[str, str]) -> list[SiteUser]:
     try:
-        return list(site.rows("list users", "/users", _read_users, {"fields": "_all_", **query}))
+        return list_users(site, query)
     except Rejected as error:
         if error.status == 403:
             hint = "The user that subscriptions sign in with must be a site administrator."
             raise TableauRefused(f"{error} {hint}") from None
         raise
-
-
-def _read_users(root: Element) -> list[_User]:
-    return [
-        _User(
-            row.attrib["id"],
-            row.get("name", ""),
-            row.get("email", "").strip(),
-            row.get("siteRole", ""),
-        )
-        for row in root.iterfind("users/user[@id]")
-    ]
 
 
 def _folded(text: str) -> str:

@@ -57,8 +57,8 @@ class RenderSessions:
         # A token has one session, and some Tableaus allow a user no more.
         one_session = auth.has_one_session
         lock = self._lock_for(person.name if person and not one_session else auth.name)
-        timeout_s = max(RENDER_TIMEOUT_S, spec.request_timeout_s)
-        transport = Transport(spec.url, timeout_s, time.time, spec.ca_file, spec.proxy)
+        transport = Transport.from_spec(spec)
+        transport.timeout_s = max(RENDER_TIMEOUT_S, spec.request_timeout_s)
         with lock if one_session else nullcontext():
             session = Session(transport, auth, time.monotonic, person=person, signing_in=lock)
             self.in_use.add(session)

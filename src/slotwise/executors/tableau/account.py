@@ -15,7 +15,7 @@ from slotwise.executors.tableau.job_search import MAX_SEARCHES, JobFinder, cover
 from slotwise.executors.tableau.jobs import JobReader
 from slotwise.executors.tableau.monitor import FOLLOWED, JobMonitor
 from slotwise.tableau import start_requests, wire
-from slotwise.tableau.content import CACHE_S, Catalog, Target
+from slotwise.tableau.content import CACHE_S, Catalog, Target, require_content
 from slotwise.tableau.errors import NoSuchContent, Rejected, TableauError, TableauUnreachable
 from slotwise.tableau.session import Session, SessionSite
 from slotwise.tableau.transport import Request
@@ -101,9 +101,7 @@ class Account:
             return self._catalog.find(site, target)
         start_requests.check_flows_can_run(self.session.version, work)
         flow = self._catalog.find(site, target)
-        return (
-            self._catalog.read(site, target, flow.id) if work.outputs or work.parameters else flow
-        )
+        return require_content(site, target, flow.id) if work.outputs or work.parameters else flow
 
     def _request(
         self,

@@ -13,16 +13,17 @@ from cachetools import LRUCache
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Attempt
-from slotwise.executors.tableau.jobs import FLOW_RUNS_PER_PAGE, NOT_QUERYABLE, JobReader
+from slotwise.executors.tableau.jobs import FLOW_RUNS_PER_PAGE, JobReader
 from slotwise.tableau import wire
 from slotwise.tableau.errors import BadReply, Rejected, TableauUnanswered
+from slotwise.tableau.jobs import NOT_QUERYABLE
 from slotwise.tableau.session import SessionSite
 
 MAX_QUERIES = 100  # in one search; their answers are kept, so the next search goes further
 MAX_SEARCHES = 1000  # that are remembered
 _LISTED_WITHIN_S = 5 * MINUTE  # of its creation, a job is surely in the list
 _REFRESHES = (wire.FULL_REFRESH, wire.INCREMENTAL_REFRESH)
-_KNOWN_TYPES = (*_REFRESHES, wire.FLOW, wire.SUBSCRIPTION)
+_KNOWN_TYPES = tuple(wire.KINDS)
 
 
 def covers(job: wire.Job, *, incremental: bool) -> bool:

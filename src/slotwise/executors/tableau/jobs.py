@@ -10,13 +10,13 @@ from cachetools import LRUCache, TTLCache
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.tableau import wire
 from slotwise.tableau.errors import Rejected
+from slotwise.tableau.jobs import list_jobs, query_job
 from slotwise.tableau.session import SessionSite
 
 _MAX_REMEMBERED = 50_000
 _MAX_SITES = 10_000
 FLOW_RUNS_PER_PAGE = 100
 LIST_REFUSED_FOR_S = MINUTE
-NOT_QUERYABLE = 400031  # cleaned up, or of a type that only the list shows
 
 log = logging.getLogger(__name__)
 
@@ -63,9 +63,7 @@ class JobReader:
             raise
 
     def listed(self, site: SessionSite, *conditions: str) -> Iterator[wire.Job]:
-        for row in site.rows(
-            "list jobs", "/jobs", wire.read_jobs, {"filter": ",".join(conditions)}
-        ):
+        for row in list_jobs(site, *conditions):
             self.remember(row).listed_type = row.type
             yield row
 
@@ -78,7 +76,7 @@ class JobReader:
         return next((row for row in self.listed(site, *window) if row.id == id), None)
 
     def query(self, site: SessionSite, id: str) -> wire.Job:
-        job = site.get("show a job", f"/jobs/{quote(id, safe='')}", wire.read_job)
+        job = query_job(site, id)
         self.remember(job)
         return job
 

@@ -13,9 +13,10 @@ from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobState, JobStatus, RemoteJob
 from slotwise.core.model.setup import Kind
 from slotwise.executors.protocol import Attempt
-from slotwise.executors.tableau.jobs import NOT_QUERYABLE, JobReader
+from slotwise.executors.tableau.jobs import JobReader
 from slotwise.tableau import wire
 from slotwise.tableau.errors import BadReply, Rejected, TableauUnreachable
+from slotwise.tableau.jobs import NOT_QUERYABLE
 from slotwise.tableau.session import SessionSite
 from slotwise.tableau.transport import Request, Transport
 
@@ -26,12 +27,6 @@ FOLLOWED = "followed"  # the job was already there, so it is not ours to cancel
 
 _GIVE_UP_AFTER = 3  # jobs that cannot be read, with no list, before any that can
 _FLOW_RUN_OVER = (403135, 404036)
-_KINDS = (
-    (wire.FULL_REFRESH, Kind.EXTRACT),
-    (wire.INCREMENTAL_REFRESH, Kind.EXTRACT),
-    (wire.FLOW, Kind.FLOW),
-    (wire.SUBSCRIPTION, Kind.SUBSCRIPTION),
-)
 
 
 class JobMonitor:
@@ -232,7 +227,9 @@ class JobMonitor:
         ours = self._transport.skew.to_local
         remote = []
         for job in unfinished.values():
-            kind = next((kind for prefix, kind in _KINDS if job.type.startswith(prefix)), None)
+            kind = next(
+                (kind for type, kind in wire.KINDS.items() if job.type.startswith(type)), None
+            )
             created_at = ours(job.created_at) if job.created_at else self._clock()
             began_at = ours(job.started_at) if job.started_at else created_at
             running = job.state is JobState.RUNNING

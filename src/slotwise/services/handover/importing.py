@@ -15,7 +15,11 @@ from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.handover import errands
 from slotwise.services.setup import definitions
-from slotwise.services.tableau.sites import tableau_environment, tableau_site
+from slotwise.services.tableau.sites import (
+    tableau_environment,
+    tableau_environment_names,
+    tableau_site,
+)
 from slotwise.store import handover
 from slotwise.store.cluster.requests import SeedDurations
 from slotwise.store.stored_state import load_cutovers
@@ -26,8 +30,7 @@ _KEEP_DURATIONS_S = 90 * DAY
 
 def tableau_environments(backend: Backend, caller: Caller) -> list[str]:
     access.require_admin(caller, "take work over from Tableau")
-    environments = backend.snapshots.definitions().setup.environments
-    return sorted(name for name, each in environments.items() if each.type == "tableau")
+    return tableau_environment_names(backend.snapshots.definitions().setup)
 
 
 def estate_of(backend: Backend, caller: Caller, environment: str, *sites: str) -> TableauDeployment:

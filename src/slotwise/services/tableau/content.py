@@ -106,7 +106,28 @@ def find_content(
             raise NotFound(absent if owner_id else str(error)) from None
     if owner_id not in (None, found.owner_id):
         raise NotFound(absent)
-    return found.content
+    return found
+
+
+def require_own_workbook(
+    backend: Backend, caller: Caller, environment: str, site: str, subscription: Subscription
+) -> None:
+    """A view of someone else's workbook gets the very answer of one that does not exist."""
+    if subscription.view is None:
+        target = Target("workbook", str(subscription.workbook))
+        find_content(backend, caller, environment, site, target)
+        return
+    calls = tableau_site(backend, caller, environment, site)
+    try:
+        target = Target("workbook", find_view(calls, subscription.view).workbook_id)
+        find_content(backend, caller, environment, site, target)
+    except (TableauRefused, NotFound, Forbidden):
+        raise NotFound(
+            f"Slotwise knows of no view {quoted(subscription.view)} in a workbook that you own in "
+            f"Tableau. Check the path, and that you signed in with your Tableau account."
+        ) from None
+    except TableauError:
+        raise Unavailable("Tableau could not be asked just now.") from None
 
 
 def _whose(caller: Caller, environment: str, site: str) -> str | None:
@@ -153,24 +174,3 @@ def _explained(caller: Caller) -> Iterator[None]:
 
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
-
-
-def require_own_workbook(
-    backend: Backend, caller: Caller, environment: str, site: str, subscription: Subscription
-) -> None:
-    """A view of someone else's workbook gets the very answer of one that does not exist."""
-    if subscription.view is None:
-        target = Target("workbook", str(subscription.workbook))
-        find_content(backend, caller, environment, site, target)
-        return
-    calls = tableau_site(backend, caller, environment, site)
-    try:
-        target = Target("workbook", find_view(calls, subscription.view).workbook_id)
-        find_content(backend, caller, environment, site, target)
-    except (TableauRefused, NotFound, Forbidden):
-        raise NotFound(
-            f"Slotwise knows of no view {quoted(subscription.view)} in a workbook that you own in "
-            f"Tableau. Check the path, and that you signed in with your Tableau account."
-        ) from None
-    except TableauError:
-        raise Unavailable("Tableau could not be asked just now.") from None

@@ -11,7 +11,11 @@ from slotwise.core.model.setup import Kind, Task
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.tableau.sites import tableau_environment, tableau_site
+from slotwise.services.tableau.sites import (
+    tableau_environment,
+    tableau_environment_names,
+    tableau_site,
+)
 from slotwise.services.views import View
 from slotwise.tableau.doctor import DoctorFinding, Verdict, check_rendering, check_site
 from slotwise.tableau.errors import TableauError
@@ -44,7 +48,7 @@ def examine_sites(
     access.require_admin(caller, "examine Tableau")
     setup = backend.snapshots.latest().setup
     if environment is None:
-        chosen = sorted(name for name, it in setup.environments.items() if it.type == "tableau")
+        chosen = tableau_environment_names(setup)
     else:
         names.require_environment(setup, environment)
         chosen = [environment]

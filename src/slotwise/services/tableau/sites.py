@@ -5,10 +5,15 @@ from typing import Any
 from slotwise.config.environments.registry import TableauEnvironment, environment_spec
 from slotwise.config.keys import Key
 from slotwise.core.model.refusals import NotFound
+from slotwise.core.model.setup import Setup
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.store.cluster.requests import QueryExecutor
 from slotwise.tableau.relay import RelayedSite
+
+
+def tableau_environment_names(setup: Setup) -> list[str]:
+    return sorted(name for name, each in setup.environments.items() if each.type == "tableau")
 
 
 def tableau_environment(backend: Backend, name: str) -> TableauEnvironment:
