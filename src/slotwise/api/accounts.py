@@ -6,7 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
-from slotwise.api.inputs import MAX_NAMES, BackendDep, CallerDep, Input, Name, RunId, to_instant
+from slotwise.api.inputs import MAX_NAMES, Input, to_instant
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name, RunId
 from slotwise.services.access import Role
 from slotwise.services.operations import audit
 from slotwise.services.people import clients, links, users

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from slotwise.api.inputs import BackendDep, CallerDep
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.services.operations import backups
 
 router = APIRouter(tags=["backups"])

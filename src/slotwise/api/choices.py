@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from slotwise.api.inputs import BackendDep, CallerDep, Input, Name
+from slotwise.api.inputs import Input
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.services.runs import history
 from slotwise.services.setup import schedules, tasks
 from slotwise.services.tableau import content

@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter
 
-from slotwise.api.inputs import BackendDep, CallerDep, Input, Name, Names
+from slotwise.api.inputs import Input, Names
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.core.model.state import Scope
 from slotwise.services.operations import controls
 

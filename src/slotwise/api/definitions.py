@@ -6,7 +6,8 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from slotwise.api.inputs import BackendDep, CallerDep, Input
+from slotwise.api.inputs import Input
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.services.setup import definitions
 
 router = APIRouter(tags=["setup"])

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from slotwise.api.inputs import BackendDep, CallerDep, Input, Name
+from slotwise.api.inputs import Input
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.services.tableau import doctor
 
 router = APIRouter(tags=["tableau"])

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Body, Depends, Header, HTTPException, Query, Response
 
-from slotwise.api.inputs import BackendDep, CallerDep, Input, Name
+from slotwise.api.inputs import Input
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.keys import SETTINGS, Key
 from slotwise.core.model.refusals import Outdated
 from slotwise.services.setup import editing

@@ -1,7 +1,7 @@
-"""The one shape of every error, and the status that each cause gets."""
+"""Turns every error into the same JSON reply."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
@@ -9,22 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from slotwise.asgi.errors import add_error_handler, kind_of, message_of
 from slotwise.config.errors import MAX_PROBLEMS, ConfigError, shorten
-from slotwise.core.model.refusals import Conflict, NotFound, Refusal, Unavailable
-from slotwise.services.access import Forbidden, Unauthenticated
-from slotwise.services.backend import NoLeader
-from slotwise.store.db.database import DatabaseDown
 
-_CAUSES: Mapping[type[Exception], tuple[int, str]] = {
-    Unauthenticated: (401, "unauthorized"),
-    Forbidden: (403, "forbidden"),
-    NotFound: (404, "not_found"),
-    Conflict: (409, "conflict"),
-    Refusal: (409, "conflict"),
-    NoLeader: (503, "no_leader"),
-    Unavailable: (503, "unavailable"),
-    DatabaseDown: (503, "database_down"),
-}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 _CODES = {413: "too_large"}  # where Python's own name for a status varies by version
 
@@ -46,18 +33,18 @@ class ErrorReply(BaseModel):
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (*_CAUSES, ConfigError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _handle)
+    add_error_handler(app, _handle)
 
 
 def error_response(error: Exception) -> Response:
+    kind = kind_of(error)
     match error:
         case ConfigError():
             problems = [
                 Problem(field=it.field, line=it.line, message=f"{it.cause}. {it.hint}".rstrip())
                 for it in error.problems
             ]
-            return error_reply(422, "invalid", str(error), problems)
+            return error_reply(kind.status, kind.code, str(error), problems)
         case RequestValidationError():
             return _invalid_request(error)
         case HTTPException():
@@ -65,12 +52,7 @@ def error_response(error: Exception) -> Response:
             response = error_reply(error.status_code, code, error.detail)
             response.headers.update(error.headers or {})
             return response
-    for kind in type(error).__mro__:
-        if kind in _CAUSES:
-            return error_reply(*_CAUSES[kind], str(error))
-    return error_reply(
-        500, "internal", "Slotwise met a fault of its own. The server's log has more."
-    )
+    return error_reply(kind.status, kind.code, message_of(error))
 
 
 def error_reply(status: int, code: str, message: str, problems: Sequence[Problem] = ()) -> Response:
@@ -85,6 +67,7 @@ async def _handle(_request: Request, error: Exception) -> Response:
 
 
 def _invalid_request(error: RequestValidationError) -> Response:
+    kind = kind_of(error)
     problems = [
         Problem(
             field=shorten(".".join(map(str, finding["loc"][1:] or finding["loc"]))),
@@ -93,4 +76,4 @@ def _invalid_request(error: RequestValidationError) -> Response:
         for finding in error.errors()[:MAX_PROBLEMS]
     ]
     message = "\n".join(f"{problem.field}: {problem.message}" for problem in problems)
-    return error_reply(422, "invalid", message, problems)
+    return error_reply(kind.status, kind.code, message, problems)

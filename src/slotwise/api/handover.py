@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from slotwise.api.inputs import MAX_NAMES, BackendDep, CallerDep, Input, Name
+from slotwise.api.inputs import MAX_NAMES, Input
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.handover.preview import Preview
 from slotwise.handover.report import ImportOptions, Report
 from slotwise.handover.sides import Reading

@@ -1,22 +1,19 @@
-"""The types of what routes take."""
+"""The types of route arguments that only the API uses."""
 
-import unicodedata
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Annotated, Any
 
-from fastapi import Depends, Path, Request
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from slotwise.asgi.inputs import Name
 from slotwise.config.errors import MAX_PROBLEMS
-from slotwise.config.fields import values
 from slotwise.config.fields.bounded import BoundedModel
 from slotwise.core.model.clock import Instant
-from slotwise.services.access import Caller
-from slotwise.services.backend import Backend
-from slotwise.store.runs.search import MAX_RUN_ID
 
 MAX_NAMES = 1000
+
+Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_NAMES)]
 
 
 class Input(BoundedModel):
@@ -35,29 +32,6 @@ class Input(BoundedModel):
         return {key: raw[key] for key in (*known, *unknown) if key in raw}
 
 
-def _as_stored(typed: str) -> str:
-    return unicodedata.normalize("NFC", values.line(typed))
-
-
 def to_instant(moment: datetime | None) -> Instant | None:
     """A time with no zone is UTC."""
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
-
-
-async def _backend(request: Request) -> Backend:
-    backend: Backend = request.app.state.backend
-    return backend
-
-
-async def _caller(request: Request) -> Caller:
-    caller: Caller = request.user
-    return caller
-
-
-BackendDep = Annotated[Backend, Depends(_backend)]
-CallerDep = Annotated[Caller, Depends(_caller)]
-
-Name = Annotated[str, Field(max_length=2 * values.MAX_NAME_CHARS + 1), AfterValidator(_as_stored)]
-Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_NAMES)]
-RunId = Annotated[int, Field(ge=0, le=MAX_RUN_ID)]
-RunInPath = Annotated[int, Path(ge=0, le=MAX_RUN_ID)]

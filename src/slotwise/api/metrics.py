@@ -10,8 +10,8 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from slotwise.api.errors import handle_errors
-from slotwise.api.inputs import CallerDep
 from slotwise.api.middleware import ApiAuthMiddleware
+from slotwise.asgi.inputs import CallerDep
 from slotwise.services.backend import Backend
 from slotwise.services.operations import metrics
 

@@ -4,9 +4,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from slotwise.api.errors import error_response
+from slotwise.asgi.bodies import limit_body, replay_body
 from slotwise.config.errors import ConfigError
 from slotwise.config.fields.bounded import check_collections
 from slotwise.config.file.reader import MAX_FILE_BYTES
@@ -33,44 +34,18 @@ class ApiAuthMiddleware:
         try:
             caller = await run_in_threadpool(authenticate, self._backend, token)
             upload_bytes = _ADMINS_UPLOADS.get(scope["path"].rpartition("/api/v1")[2])
-            most_bytes = upload_bytes if upload_bytes and caller.is_admin else MAX_BODY_BYTES
-            _check_size(int(headers.get("content-length", 0)), most_bytes)
-            receive = _capped(receive, most_bytes)
+            max_bytes = upload_bytes if upload_bytes and caller.is_admin else MAX_BODY_BYTES
+            too_large = f"The request is larger than {max_bytes // 2**20} MB."
+            if int(headers.get("content-length", 0)) > max_bytes:
+                raise HTTPException(413, too_large)
+            receive = limit_body(receive, max_bytes, too_large)
             if not upload_bytes:
-                receive = await _checked_as_json(Request(scope, receive))
+                body = await Request(scope, receive).body()
+                check_collections(body)
+                receive = replay_body(body, receive)
         except ClientDisconnect:
             return
         except (Unauthenticated, DatabaseDown, HTTPException, ConfigError) as error:
             await error_response(error)(scope, receive, send)
         else:
             await self._app({**scope, "user": caller}, receive, send)
-
-
-async def _checked_as_json(request: Request) -> Receive:
-    body = await request.body()
-    check_collections(body)
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await request.receive()
-
-    return replay
-
-
-def _capped(receive: Receive, most_bytes: int) -> Receive:
-    """A body sent in chunks does not say how long it is."""
-    received_bytes = 0
-
-    async def counting() -> Message:
-        nonlocal received_bytes
-        message = await receive()
-        received_bytes += len(message.get("body", b""))
-        _check_size(received_bytes, most_bytes)
-        return message
-
-    return counting
-
-
-def _check_size(size_bytes: int, most_bytes: int) -> None:
-    if size_bytes > most_bytes:
-        raise HTTPException(413, f"The request is larger than {most_bytes // 2**20} MB.")

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from slotwise.api.inputs import BackendDep, CallerDep
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.services.operations import nodes
 
 router = APIRouter(tags=["nodes"])

@@ -10,16 +10,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field, model_validator
 from starlette.concurrency import run_in_threadpool
 
-from slotwise.api.inputs import (
-    BackendDep,
-    CallerDep,
-    Input,
-    Name,
-    Names,
-    RunId,
-    RunInPath,
-    to_instant,
-)
+from slotwise.api.inputs import Input, Names, to_instant
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name, RunId, RunInPath
 from slotwise.config.fields.values import verbatim
 from slotwise.core.model.runs import Status
 from slotwise.core.model.setup import Kind

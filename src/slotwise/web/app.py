@@ -3,8 +3,9 @@
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
+from slotwise.asgi.errors import add_error_handler
 from slotwise.services.backend import Backend
-from slotwise.web.errors import handle_errors
+from slotwise.web.errors import error_page
 from slotwise.web.middleware import PageAuthMiddleware
 from slotwise.web.pages import (
     account,
@@ -54,7 +55,7 @@ def create_pages(backend: Backend, *, demo: bool = False) -> FastAPI:
     pages = FastAPI(openapi_url=None, redirect_slashes=False)
     pages.state.backend, pages.state.demo = backend, demo
     pages.add_middleware(PageAuthMiddleware)
-    handle_errors(pages)
+    add_error_handler(pages, error_page)
     pages.mount("/static", StaticFiles(directory=STATIC_FOLDER), name="static")
     for each in _ROUTERS:
         pages.include_router(each)

@@ -1,32 +1,17 @@
 """The page that a refusal or a fault gets."""
 
-from collections.abc import Mapping
 from http import HTTPStatus
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from slotwise.config.errors import ConfigError, shorten
-from slotwise.core.model.refusals import NotFound, Refusal, Unavailable
-from slotwise.services.access import Forbidden, Unauthenticated
+from slotwise.asgi.errors import kind_of, message_of
+from slotwise.config.errors import shorten
+from slotwise.core.model.refusals import NotFound
+from slotwise.services.access import Forbidden
 from slotwise.store.db.database import DatabaseDown, DatabaseGone
 from slotwise.web.rendering import render
-
-_CAUSES: Mapping[type[Exception], tuple[int, str]] = {
-    Unauthenticated: (401, "Please sign in"),
-    Forbidden: (403, "Not allowed"),
-    NotFound: (404, "Not found"),
-    Refusal: (409, "That cannot be done"),
-    ConfigError: (422, "That is not valid"),
-    Unavailable: (503, "Not just now"),
-    DatabaseDown: (503, "The database cannot be reached"),
-}
-
-
-def handle_errors(app: FastAPI) -> None:
-    for kind in (*_CAUSES, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, error_page)
 
 
 def error_page(request: Request, error: Exception) -> Response:
@@ -43,21 +28,19 @@ def error_page(request: Request, error: Exception) -> Response:
 
 
 def _describe(error: Exception) -> tuple[int, str, str]:
+    kind = kind_of(error)
     match error:
         case DatabaseGone():
-            return 503, "The database is gone", str(error)
+            return kind.status, "The database is gone", str(error)
         case DatabaseDown():  # its own text may name the database's host
-            return *_CAUSES[DatabaseDown], "Slotwise recovers by itself once it answers again."
+            return kind.status, kind.title, "Slotwise recovers by itself once it answers again."
         case RequestValidationError():
             finding = error.errors()[0]
             field = shorten(str(finding["loc"][:2][-1]))
             cause = finding["msg"].removeprefix("Value error, ")
-            return 422, "That is not valid", f"{field}: {cause}"
+            return kind.status, kind.title, f"{field}: {cause}"
         case HTTPException(status_code=404):
             return 404, "Not found", "There is no page at this address."
         case HTTPException():
             return error.status_code, HTTPStatus(error.status_code).phrase, error.detail
-    for kind in type(error).__mro__:
-        if kind in _CAUSES:
-            return *_CAUSES[kind], str(error)
-    return 500, "Something broke", "Slotwise met a fault of its own. The server's log has more."
+    return kind.status, kind.title, message_of(error)

@@ -1,25 +1,15 @@
-"""The types of what pages take."""
+"""The types of route arguments that only the pages use."""
 
 import unicodedata
 from typing import Annotated
 
 from fastapi import Depends, Request
-from pydantic import AfterValidator, Field
 from starlette.datastructures import FormData
 
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.fields import values
 from slotwise.services.access import Caller
-from slotwise.services.backend import Backend
 from slotwise.services.capacity.view_filter import require_site
-
-
-def normalize_name(typed: str) -> str:
-    return unicodedata.normalize("NFC", values.line(typed))
-
-
-Name = Annotated[
-    str, Field(max_length=2 * values.MAX_NAME_CHARS + 1), AfterValidator(normalize_name)
-]
 
 
 def site_in_query(request: Request) -> str:
@@ -35,22 +25,10 @@ def chosen_site(request: Request, caller: Caller) -> str | None:
     return None if caller.is_admin else min(caller.roles, default=None)
 
 
-async def _backend(request: Request) -> Backend:
-    backend: Backend = request.app.state.backend
-    return backend
-
-
-async def _caller(request: Request) -> Caller:
-    caller: Caller = request.user
-    return caller
-
-
 async def _form(request: Request) -> FormData:
     return await request.form(max_files=0)
 
 
-BackendDep = Annotated[Backend, Depends(_backend)]
-CallerDep = Annotated[Caller, Depends(_caller)]
 FormDep = Annotated[FormData, Depends(_form)]
 
 

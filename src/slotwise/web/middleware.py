@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from slotwise.asgi.bodies import limit_body, replay_body
 from slotwise.services.access import Forbidden, Unauthenticated
 from slotwise.services.people import sessions
 from slotwise.services.people.accounts import new_token
@@ -76,11 +77,11 @@ async def _admit(request: Request, send: Send) -> tuple[Receive, Send]:
         request.scope["user"] = caller
     request.state.csrf_token = csrf_token(secret)
     if request.method in _SAFE_METHODS:
-        return _replaying(b"", request.receive), send
+        return replay_body(b"", request.receive), send
     _check_origin(request)
     body = await _read_body(request, MAX_SIGN_IN_KB if is_sign_in else MAX_FORM_KB)
     _check_token(request, body)
-    return _replaying(body, request.receive), send
+    return replay_body(body, request.receive), send
 
 
 def _check_origin(request: Request) -> None:
@@ -102,22 +103,9 @@ def _check_token(request: Request, body: bytes) -> None:
         raise Forbidden(_FORGED)
 
 
-async def _read_body(request: Request, most_kb: int) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > most_kb * 1024:
-            raise HTTPException(413, f"The form is larger than {most_kb:,} KB.")
-    return bytes(body)
-
-
-def _replaying(body: bytes, receive: Receive) -> Receive:
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replay
+async def _read_body(request: Request, max_kb: int) -> bytes:
+    receive = limit_body(request.receive, max_kb * 1024, f"The form is larger than {max_kb:,} KB.")
+    return await Request(request.scope, receive).body()
 
 
 def _renewing_browser_cookie(request: Request, send: Send) -> Send:

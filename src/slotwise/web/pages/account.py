@@ -2,13 +2,14 @@
 
 from fastapi import APIRouter, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.people import local_sign_in, sessions, users
 from slotwise.services.people.passwords import MIN_CHARS
 from slotwise.web.cookies import read_cookie, set_cookie
 from slotwise.web.forms.simple import SimpleForm
-from slotwise.web.inputs import BackendDep, CallerDep, FormDep
+from slotwise.web.inputs import FormDep
 from slotwise.web.pages.sign_in import VisitorDep, signed_out_response
 from slotwise.web.rendering import redirect, render
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.errors import ConfigError, Problem
 from slotwise.config.keys import Key
 from slotwise.core.model.refusals import NotFound, Unavailable
@@ -19,7 +20,7 @@ from slotwise.web.forms.fields import Choice, NameField, Variant, first_value
 from slotwise.web.forms.form import FieldGroup, Form, format_problem
 from slotwise.web.forms.kinds.base import content_field
 from slotwise.web.forms.work import environments_for
-from slotwise.web.inputs import BackendDep, CallerDep, SiteDep
+from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect, render
 
 _TYPES = {"datasource": "Data source", "workbook": "Workbook", "flow": "Flow"}

@@ -1,13 +1,10 @@
 """The admins' page for the audit log."""
 
-from typing import Annotated
+from fastapi import APIRouter, Request, Response
 
-from fastapi import APIRouter, Query, Request, Response
-
+from slotwise.asgi.inputs import BackendDep, CallerDep, RunId, normalize_name
 from slotwise.services.operations import audit
 from slotwise.store.audit import AuditFilter
-from slotwise.store.runs.search import MAX_RUN_ID
-from slotwise.web.inputs import BackendDep, CallerDep, normalize_name
 from slotwise.web.rendering import render
 
 PAGE = 100
@@ -21,7 +18,7 @@ def audit_log(
     request: Request,
     backend: BackendDep,
     caller: CallerDep,
-    before: Annotated[int | None, Query(ge=0, le=MAX_RUN_ID)] = None,
+    before: RunId | None = None,
 ) -> Response:
     typed = {name: request.query_params.get(name, "").strip() for name in _FILTERS}
     wanted = {name: normalize_name(text) for name, text in typed.items() if text}

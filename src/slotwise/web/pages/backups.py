@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.services.operations import backups
-from slotwise.web.inputs import BackendDep, CallerDep
 from slotwise.web.rendering import redirect, render
 
 router = APIRouter(prefix="/admin/backups")

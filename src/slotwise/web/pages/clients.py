@@ -2,13 +2,14 @@
 
 from fastapi import APIRouter, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.fields import values
 from slotwise.config.fields.times import duration_s
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.people import clients
 from slotwise.web.forms.simple import SimpleForm
-from slotwise.web.inputs import BackendDep, CallerDep, FormDep, Name
+from slotwise.web.inputs import FormDep
 from slotwise.web.rendering import redirect, render
 
 router = APIRouter(prefix="/admin/clients")

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Depends, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.errors import config_error
 from slotwise.config.keys import Body, Key
 from slotwise.core.model.refusals import NotFound
@@ -15,7 +16,6 @@ from slotwise.web.forms.binding import BoundForm, FormValuesDep
 from slotwise.web.forms.environment import TITLES, environment_form
 from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.form import Form
-from slotwise.web.inputs import BackendDep, CallerDep, Name
 from slotwise.web.rendering import redirect, render
 
 _HOME = "/admin/environments"

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 
 from fastapi import APIRouter, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.errors import ConfigError
 from slotwise.config.fields.model import validate_as
 from slotwise.handover.report import ImportOptions, Level
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.handover import cutover, errands, importing
-from slotwise.web.inputs import BackendDep, CallerDep, FormDep
+from slotwise.web.inputs import FormDep
 from slotwise.web.rendering import redirect, render
 
 router = APIRouter(prefix="/admin/handover")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.environments.limits import NO_LIMIT
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import Body, Key
@@ -13,7 +14,7 @@ from slotwise.core.model.refusals import Outdated, Unavailable
 from slotwise.services import access
 from slotwise.services.capacity import advice, hours
 from slotwise.services.setup import editing
-from slotwise.web.inputs import BackendDep, CallerDep, FormDep, Name, SiteDep
+from slotwise.web.inputs import FormDep, SiteDep
 from slotwise.web.rendering import redirect, render
 
 _PAGE = 25

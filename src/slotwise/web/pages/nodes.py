@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.services.operations import nodes
-from slotwise.web.inputs import BackendDep, CallerDep
 from slotwise.web.rendering import render
 
 router = APIRouter()

@@ -5,12 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.core.model.clock import DAY, HOUR, NEVER
 from slotwise.core.model.refusals import NotFound, Unavailable
 from slotwise.services.capacity import environments, forecast, queue, timeline
 from slotwise.services.capacity.forecast import ExpectedRunView
 from slotwise.web.charts import TimeAxis
-from slotwise.web.inputs import BackendDep, CallerDep, SiteDep
+from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import render, viewer_zone
 
 _ROWS = 25

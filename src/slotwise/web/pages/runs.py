@@ -3,22 +3,21 @@
 from datetime import date, datetime, time
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from pydantic import Field, model_validator
 
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name, RunId, RunInPath
 from slotwise.config.fields.bounded import BoundedModel
 from slotwise.core.model.runs import ENDED, Status
 from slotwise.core.model.setup import Kind
 from slotwise.services import access
 from slotwise.services.runs import actions, csv_export, history
-from slotwise.store.runs.search import MAX_RUN_ID, RunFilter
-from slotwise.web.inputs import BackendDep, CallerDep, FormDep, Name, SiteDep
+from slotwise.store.runs.search import RunFilter
+from slotwise.web.inputs import FormDep, SiteDep
 from slotwise.web.rendering import redirect, render, viewer_zone
 
 _PAGE = 50
-
-RunInPath = Annotated[int, Path(ge=0, le=MAX_RUN_ID)]
 
 router = APIRouter()
 
@@ -29,7 +28,7 @@ class RunListQuery(BoundedModel):
     kind: Kind | None = None
     environment: Name | None = None
     since: date | None = Field(default=None, ge=date(1970, 1, 2))
-    before: int | None = Field(default=None, ge=0, le=MAX_RUN_ID)
+    before: RunId | None = None
 
     @model_validator(mode="before")
     @classmethod

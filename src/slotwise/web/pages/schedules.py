@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import SETTINGS, Key
 from slotwise.services import access
@@ -15,7 +16,6 @@ from slotwise.web.forms.binding import BoundForm, FormValuesDep
 from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.form import Form, format_problem
 from slotwise.web.forms.schedule import schedule_form
-from slotwise.web.inputs import BackendDep, CallerDep, Name
 from slotwise.web.rendering import redirect, render, viewer_zone
 
 router = APIRouter(prefix="/schedules")

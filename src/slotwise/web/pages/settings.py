@@ -4,6 +4,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.keys import SETTINGS, Key
 from slotwise.core.model.state import Scope
 from slotwise.services.access import Caller
@@ -15,7 +16,6 @@ from slotwise.web.forms import binding
 from slotwise.web.forms.binding import BoundForm, FormValuesDep
 from slotwise.web.forms.form import Form
 from slotwise.web.forms.settings import SITE_FORM, settings_form
-from slotwise.web.inputs import BackendDep, CallerDep, Name
 from slotwise.web.rendering import redirect, render
 
 _HOME = "/admin/settings"

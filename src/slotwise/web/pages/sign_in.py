@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
+from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.core.model.refusals import Refusal, Unavailable
 from slotwise.services.access import Forbidden, Unauthenticated
 from slotwise.services.backend import Backend
@@ -15,7 +16,7 @@ from slotwise.services.people.throttle import TooManyTries
 from slotwise.store.accounts.auth_tokens import TokenPurpose
 from slotwise.web.cookies import read_cookie, set_cookie
 from slotwise.web.forms.simple import SimpleForm
-from slotwise.web.inputs import BackendDep, CallerDep, FormDep
+from slotwise.web.inputs import FormDep
 from slotwise.web.middleware import safe_redirect_path
 from slotwise.web.rendering import redirect, render
 

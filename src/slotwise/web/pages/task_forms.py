@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Body, Key
 from slotwise.config.work import kind_key_of
@@ -20,7 +21,7 @@ from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.form import Form
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.work import CHAIN_KEY, environments_for, work_form
-from slotwise.web.inputs import BackendDep, CallerDep, Name, SiteDep
+from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect, render
 
 _MAX_CHOICES = 200

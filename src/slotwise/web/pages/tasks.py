@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Key
 from slotwise.config.work import kind_key_of
@@ -18,7 +19,7 @@ from slotwise.services.setup import edit_rules, editing, tasks
 from slotwise.web.forms.binding import bind_existing
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.work import CHAIN_KEY, work_form
-from slotwise.web.inputs import BackendDep, CallerDep, Name, SiteDep
+from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect, render
 
 PAGE_ROWS = 50

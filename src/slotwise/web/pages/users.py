@@ -2,12 +2,13 @@
 
 from fastapi import APIRouter, Request, Response
 
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.errors import config_error
 from slotwise.services.access import Caller, Role, require_admin
 from slotwise.services.backend import Backend
 from slotwise.services.people import links, users
 from slotwise.web.forms.simple import SimpleForm
-from slotwise.web.inputs import BackendDep, CallerDep, FormDep, Name
+from slotwise.web.inputs import FormDep
 from slotwise.web.rendering import redirect, render, url
 
 PAGE = 200
