@@ -12,6 +12,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from slotwise.axes import ceiling, format_percent
 from slotwise.core.model.clock import Instant, format_duration, format_instant
 from slotwise.core.model.setup import Kind
 from slotwise.services.access import Caller, Role
@@ -19,7 +20,6 @@ from slotwise.services.backend import Backend
 from slotwise.services.operations.alerts import Alerts, current_alerts
 from slotwise.services.views import iso_time
 from slotwise.store.db.database import DatabaseDown
-from slotwise.web.charts import ceiling, percent
 from slotwise.web.inputs import chosen_site, site_in_query
 
 
@@ -70,7 +70,7 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.globals.update(percent=percent, ceiling=ceiling)
+templates.globals.update(percent=format_percent, ceiling=ceiling)
 templates.filters.update(
     plural=lambda kind: "Spark jobs" if kind == Kind.SPARK else f"{kind}s",
     duration=format_duration,

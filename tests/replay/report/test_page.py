@@ -3,10 +3,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from slotwise.core.model.clock import format_duration
+from slotwise.axes import duration_axis
 from slotwise.core.model.setup import Environment, Policy
 from slotwise.replay.history.reader import read_history
-from slotwise.replay.report import charts
 from slotwise.replay.report.page import render_page
 from slotwise.replay.report.study import Study
 from tests.support.histories import PLAIN, rush_hours, table
@@ -65,5 +64,5 @@ def test_a_history_of_one_job_that_never_waited_makes_a_page(policies):
     [(0, "0s 1s"), (200, "0s 1m 2m 3m 4m"), (40_000, "0s 3h 6h 9h 12h"), (500_000, "0s 2d 4d 6d")],
 )
 def test_an_axis_of_durations_has_round_steps(most_s, labels):
-    axis = charts.duration_axis("Wait", most_s, format_duration)
+    axis = duration_axis("Wait", most_s)
     assert " ".join(map(axis.format_value, axis.ticks)) == labels

@@ -4,14 +4,13 @@ Places are percentages and sizes are pixels, so a chart takes any width and its 
 readable. Series differ in dashes and marks as well as in colour.
 """
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from markupsafe import Markup
 
-from slotwise.core.model.clock import DAY, HOUR, MINUTE
+from slotwise.axes import Axis
 
 STYLE = Markup("""
 .chart { margin: 1rem 0; break-inside: avoid; }
@@ -32,17 +31,11 @@ STYLE = Markup("""
 """)
 
 _HEIGHT_PX = 200
-_MAX_STEPS = 5
 _MARKS = (
     "M-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
     "M-3-3h6v6h-6z",
     "M0-4l4 7h-8z",
     "M0-4l4 4l-4 4l-4-4z",
-)
-_DURATION_STEPS_S = (
-    *(1, 2, 5, 10, 15, 30),
-    *(MINUTE * n for n in (1, 2, 5, 10, 15, 30)),
-    *(HOUR * n for n in (1, 2, 3, 6, 12)),
 )
 
 
@@ -51,27 +44,6 @@ class Series:
     name: str
     points: Sequence[tuple[float, float | None]]  # None leaves a gap
     style: int = 0  # one of four
-
-
-@dataclass(frozen=True, slots=True)
-class Axis:
-    title: str
-    low: float
-    high: float
-    ticks: Sequence[float]
-    format_value: Callable[[float], str]
-
-    def percent(self, value: float) -> float:
-        return round((value - self.low) / (self.high - self.low or 1) * 100, 2)
-
-
-def duration_axis(title: str, most_s: float, format_value: Callable[[float], str]) -> Axis:
-    """From zero to a round duration, in steps that a clock would use."""
-    least_s = most_s / _MAX_STEPS
-    days_s = math.ceil(least_s / DAY) * DAY
-    step_s = next((step for step in _DURATION_STEPS_S if step >= least_s), days_s)
-    ticks = [step_s * n for n in range(max(math.ceil(most_s / step_s), 1) + 1)]
-    return Axis(title, 0, ticks[-1], ticks, format_value)
 
 
 def line_chart(

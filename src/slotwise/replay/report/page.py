@@ -7,12 +7,13 @@ from zoneinfo import ZoneInfo
 import jinja2
 from markupsafe import Markup
 
+from slotwise.axes import Axis, duration_axis
 from slotwise.core.model.clock import format_duration
 from slotwise.core.model.setup import Limits, Policy
 from slotwise.plurals import pluralize
 from slotwise.replay.history.model import History
 from slotwise.replay.report import charts, findings
-from slotwise.replay.report.charts import Axis, Series
+from slotwise.replay.report.charts import Series
 from slotwise.replay.report.study import Study
 from slotwise.replay.report.waits import WaitStats, waits_by
 
@@ -109,5 +110,5 @@ def _mean_wait_chart(
         points = [(at, means_s.get(at)) for at in places]
         series.append(Series(replay.policy, points, _LOOKS[replay.policy]))
         most_s = max([most_s, *means_s.values()])
-    y = charts.duration_axis("Mean wait", most_s, format_duration)
+    y = duration_axis("Mean wait", most_s)
     return charts.line_chart(series, x, y, rule_at=rule_at)

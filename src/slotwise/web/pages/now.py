@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
+from slotwise.axes import time_axis
 from slotwise.core.model.clock import DAY, HOUR, NEVER
 from slotwise.core.model.refusals import NotFound, Unavailable
 from slotwise.services.capacity import environments, forecast, queue, timeline
 from slotwise.services.capacity.forecast import ExpectedRunView
-from slotwise.web.charts import TimeAxis
 from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import render, viewer_zone
 
@@ -30,7 +30,7 @@ def now(
 ) -> Response:
     zone = viewer_zone(request)
     timelines = {
-        it.environment: (it, TimeAxis(it.since, it.now + _AHEAD * (it.now - it.since), zone))
+        it.environment: (it, time_axis(it.since, it.now + _AHEAD * (it.now - it.since), zone))
         for it in timeline.list_timelines(backend, caller, site, hours)
     }
     queues = [
@@ -54,7 +54,7 @@ def coming_night(
             request, "forecast_page.html", ahead=None, pending=isinstance(error, Unavailable)
         )
     start = ahead.made_at // HOUR * HOUR
-    axis = TimeAxis(start, start + DAY + HOUR, viewer_zone(request))
+    axis = time_axis(start, start + DAY + HOUR, viewer_zone(request))
     return render(
         request, "forecast_page.html", ahead=ahead, axis=axis, deadlines=_deadlines(ahead.runs)
     )
