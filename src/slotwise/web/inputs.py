@@ -4,7 +4,6 @@ import unicodedata
 from typing import Annotated
 
 from fastapi import Depends, Request
-from starlette.datastructures import FormData
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.fields import values
@@ -23,13 +22,6 @@ def chosen_site(request: Request, caller: Caller) -> str | None:
     if site := site_in_query(request):
         return site
     return None if caller.is_admin else min(caller.roles, default=None)
-
-
-async def _form(request: Request) -> FormData:
-    return await request.form(max_files=0)
-
-
-FormDep = Annotated[FormData, Depends(_form)]
 
 
 def _site(request: Request, backend: BackendDep, caller: CallerDep) -> str | None:

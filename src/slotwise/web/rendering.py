@@ -62,6 +62,11 @@ ZONE_COOKIE = "slotwise_zone"  # set by the page's script
 _FLASH_COOKIE = "slotwise_flash"
 _FLASH_CHARS = 300
 
+
+def plural_of_kind(kind: Kind) -> str:
+    return "Spark jobs" if kind == Kind.SPARK else f"{kind}s"
+
+
 templates = Environment(
     loader=PackageLoader("slotwise.web"),
     autoescape=True,
@@ -72,7 +77,7 @@ templates = Environment(
 )
 templates.globals.update(percent=format_percent, ceiling=ceiling)
 templates.filters.update(
-    plural=lambda kind: "Spark jobs" if kind == Kind.SPARK else f"{kind}s",
+    plural=plural_of_kind,
     duration=format_duration,
     utc=format_instant,
     iso=iso_time,

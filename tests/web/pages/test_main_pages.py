@@ -8,6 +8,7 @@ from slotwise.core.model.runs import Status
 from slotwise.store.db.database import DatabaseDown
 from slotwise.store.runs.search import get_runs
 from slotwise.store.runs.storage import save_runs
+from slotwise.web.forms.limits import LIMITS
 from tests.support.server import command_task, in_process, site_file
 
 DEFAULT = "/limits/edit?environment=etl"
@@ -88,6 +89,23 @@ def test_a_site_overrides_only_what_it_names_and_blanks_bring_the_default_back(s
     assert limits(server)["fin"] == ({"command": 2}, 5)
     save(admin, DEFAULT)
     assert limits(server) == {"fin": ({}, None), "secret": ({}, None)}
+
+
+@pytest.mark.parametrize("path", [DEFAULT, OF_FIN])
+def test_saving_limits_keeps_a_key_that_has_no_field(server, admin, monkeypatch, path):
+    save(admin, DEFAULT, daily_hours="5")
+    save(admin, OF_FIN, daily_hours="7")
+    monkeypatch.delitem(LIMITS, "daily_hours")
+    assert 'name="daily_hours"' not in admin.get(path).text
+    assert save(admin, path, command="2").status_code == 303
+    assert limits(server)["fin"] == ({"command": 2}, 7)
+    assert limits(server)["secret"] == ({"command": 2} if path == DEFAULT else {}, 5)
+
+
+def test_a_dot_in_a_sites_name_does_not_split_its_key(server, admin):
+    server.apply(site_file("fin.eu", {"load": command_task()}))
+    save(admin, f"{DEFAULT}&of=fin.eu", daily_hours="7")
+    assert (limits(server)["fin.eu"], limits(server)["fin"]) == (({}, 7), ({}, None))
 
 
 def test_two_admins_do_not_overwrite_each_others_limits_unawares(server, admin):

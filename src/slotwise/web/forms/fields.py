@@ -30,8 +30,9 @@ class Field:
     widget: ClassVar[str] = "text"
 
     key: str  # dots lead into the body
-    label: str
+    label: str = ""  # empty if the template labels the control itself
     _: KW_ONLY
+    under: tuple[str, ...] = ()  # keys that lead to `key`; unlike it, they may contain dots
     hint: str = ""
     placeholder: str = ""
     required: bool = False
@@ -49,7 +50,7 @@ class Field:
 
     @property
     def path(self) -> tuple[str, ...]:
-        return tuple(self.key.split("."))
+        return (*self.under, *self.key.split("."))
 
     def show(self, body: Body) -> FormValues:
         value = self.stored(body)
@@ -71,10 +72,7 @@ class Field:
         set_path(body, self.path, None)
 
     def stored(self, body: Body) -> Any:
-        found: Any = body
-        for part in self.path:
-            found = found.get(part) if isinstance(found, dict) else None
-        return found
+        return get_path(body, self.path)
 
     def row_at(self, path: KeyPath, typed: FormValues) -> int | None:
         """Which of its rows a problem is in. The path counts from the field's key."""
@@ -176,6 +174,13 @@ class SecretField(Field):
             raise config_error("choose where the secret is kept")
         for source, _ in self.options:
             set_path(body, (*self.path, source), self.value(typed) if source == chosen else None)
+
+
+def get_path(body: Body, path: Sequence[str]) -> Any:
+    found: Any = body
+    for part in path:
+        found = found.get(part) if isinstance(found, dict) else None
+    return found
 
 
 def set_path(body: Body, path: Sequence[str], value: Any) -> None:

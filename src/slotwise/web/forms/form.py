@@ -3,10 +3,11 @@
 So a key that has no field, or a value that text cannot spell, comes through a save untouched.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
-from slotwise.config.errors import ConfigError, Problem
+from slotwise.config.errors import ConfigError, KeyPath, Problem
 from slotwise.config.keys import Body
 from slotwise.web.forms.fields import Field, FormValues, Variant, first_value, set_path
 
@@ -18,19 +19,20 @@ class FieldGroup:
     folded: bool = False  # until it holds a value or a fault
 
 
-@dataclass
-class FormErrors:
-    by_field: dict[str, str] = field(default_factory=dict)
-    rows: set[tuple[str, int]] = field(default_factory=set)
-    general: list[str] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return bool(self.by_field or self.general)
-
-
 @dataclass(frozen=True)
 class Form:
+    """The description of a form: which fields it has, and how they map to a document."""
+
     groups: Sequence[FieldGroup]
+    # Shows a problem's cause and hint as they are, with no capital letter and no key path.
+    raw_errors: bool = False
+    # Given the document that someone else has just saved, warns that saving again replaces their
+    # values. Without it, the two edits are merged field by field.
+    conflict_warning: Callable[[Body], str] | None = None
+
+    @classmethod
+    def of(cls, *fields: Field, raw_errors: bool = False) -> Self:
+        return cls([FieldGroup("", fields)], raw_errors)
 
     @property
     def fields(self) -> list[Field]:
@@ -75,25 +77,20 @@ class Form:
                     result[each.only[0]] = typed[each.only[0]]
         return result
 
-    def locate_errors(self, problems: Iterable[Problem], typed: FormValues) -> FormErrors:
-        errors = FormErrors()
-        for problem in problems:
-            owner = max(self._owners(problem, typed), key=lambda it: len(it.path), default=None)
-            if owner is None:
-                errors.general.append(str(problem) if problem.path else format_problem(problem))
-                continue
-            errors.by_field.setdefault(owner.name, format_problem(problem))
-            if (row := owner.row_at(problem.path[len(owner.path) :], typed)) is not None:
-                errors.rows.add((owner.name, row))
-        return errors
+    def field_at(self, path: KeyPath, typed: FormValues) -> Field | None:
+        """Returns the visible field that is responsible for a key path, if there is one."""
+        owners = [
+            it for it in self.fields if applies(it, typed) and path[: len(it.path)] == it.path
+        ]
+        return max(owners, key=lambda it: len(it.path), default=None)
+
+    def error_message(self, problem: Problem, *, has_field: bool) -> str:
+        if self.raw_errors:
+            return str(replace(problem, path=(), line=None))
+        return str(problem) if problem.path and not has_field else format_problem(problem)
 
     def other_keys(self, body: Body) -> list[str]:
         return sorted(body.keys() - {each.path[0] for each in self.fields})
-
-    def _owners(self, problem: Problem, typed: FormValues) -> Iterator[Field]:
-        for each in self.fields:
-            if applies(each, typed) and problem.path[: len(each.path)] == each.path:
-                yield each
 
 
 def applies(each: Field, typed: FormValues) -> bool:

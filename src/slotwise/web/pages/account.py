@@ -8,32 +8,36 @@ from slotwise.services.backend import Backend
 from slotwise.services.people import local_sign_in, sessions, users
 from slotwise.services.people.passwords import MIN_CHARS
 from slotwise.web.cookies import read_cookie, set_cookie
-from slotwise.web.forms.simple import SimpleForm
-from slotwise.web.inputs import FormDep
+from slotwise.web.forms.accounts import PASSWORD_FORM, read_new_password
+from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
 from slotwise.web.pages.sign_in import VisitorDep, signed_out_response
-from slotwise.web.rendering import redirect, render
+from slotwise.web.rendering import redirect
 
 router = APIRouter(prefix="/account")
 
 
 @router.get("")
 def account(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
-    return _page(request, backend, caller, SimpleForm())
+    return _page(request, backend, caller, BoundForm(PASSWORD_FORM))
 
 
 @router.post("/password")
 def change_password(
-    request: Request, backend: BackendDep, caller: CallerDep, visitor: VisitorDep, form: FormDep
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    visitor: VisitorDep,
+    typed: FormValuesDep,
 ) -> Response:
-    typed = SimpleForm(form)
-    with typed.collect_errors():
-        old, new = typed["current"], typed.new_password()
+    bound = BoundForm(PASSWORD_FORM, typed)
+    with bound.collect_errors():
+        old, new = bound.text("current"), read_new_password(bound)
         token = local_sign_in.change_password(backend, caller, old, new, visitor)
         flash = "Your password is changed, and your other browsers are signed out."
         response = redirect(request, "/account", flash=flash)
         set_cookie(request, response, "session", token, sessions.SESSION_S)
         return response
-    return _page(request, backend, caller, typed)
+    return _page(request, backend, caller, bound)
 
 
 @router.post("/sign-out")
@@ -42,13 +46,12 @@ def sign_out_everywhere(request: Request, backend: BackendDep, caller: CallerDep
     return signed_out_response(request)
 
 
-def _page(request: Request, backend: Backend, caller: Caller, typed: SimpleForm) -> Response:
-    return render(
+def _page(request: Request, backend: Backend, caller: Caller, bound: BoundForm) -> Response:
+    return render_form(
         request,
         "access/account.html",
-        status_code=typed.status,
+        bound,
         account=users.describe_user(backend, caller, caller.name),
         sessions=sessions.own_sessions(backend, caller, read_cookie(request, "session")),
-        typed=typed,
-        least_chars=MIN_CHARS,
+        min_chars=MIN_CHARS,
     )

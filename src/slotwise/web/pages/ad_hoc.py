@@ -6,7 +6,7 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
-from slotwise.config.errors import ConfigError, Problem
+from slotwise.config.errors import ConfigError
 from slotwise.config.keys import Key
 from slotwise.core.model.refusals import NotFound, Unavailable
 from slotwise.services.access import Caller, Forbidden
@@ -14,14 +14,13 @@ from slotwise.services.backend import Backend
 from slotwise.services.runs import ad_hoc
 from slotwise.services.setup import edit_rules
 from slotwise.tableau.content import Target
-from slotwise.web.forms import binding
-from slotwise.web.forms.binding import BoundForm, FormValuesDep
+from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_new, render_form
 from slotwise.web.forms.fields import Choice, NameField, Variant, first_value
-from slotwise.web.forms.form import FieldGroup, Form, format_problem
+from slotwise.web.forms.form import Form, format_problem
 from slotwise.web.forms.kinds.base import content_field
 from slotwise.web.forms.work import environments_for
 from slotwise.web.inputs import SiteDep
-from slotwise.web.rendering import redirect, render
+from slotwise.web.rendering import redirect
 
 _TYPES = {"datasource": "Data source", "workbook": "Workbook", "flow": "Flow"}
 _MODES: dict[str, Literal["full", "incremental"]] = {"full": "full", "incremental": "incremental"}
@@ -31,7 +30,6 @@ _MODE = Choice(
     (("", "Choose"), ("full", "Full"), ("incremental", "Incremental")),
     hint="A refresh is full unless you choose. A flow needs the choice.",
 )
-_STATUSES = {ConfigError: 422, Forbidden: 403, NotFound: 404, Unavailable: 503}
 
 router = APIRouter()
 
@@ -40,7 +38,7 @@ router = APIRouter()
 def ask(request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep) -> Response:
     form = _form(backend, caller, site or "")
     start = {"site": site, "environment": next(iter(environments_for(backend, caller, "flow")), "")}
-    return _page(request, binding.bind_new(form, start), site or "")
+    return _page(request, bind_new(form, start), site or "")
 
 
 @router.post("/tasks/run-content")
@@ -48,20 +46,15 @@ def run(request: Request, backend: BackendDep, caller: CallerDep, typed: FormVal
     site, type = first_value(typed, "site"), first_value(typed, "type")
     form, type = _form(backend, caller, site), type if type in _TYPES else "datasource"
     target, mode = Target(type, first_value(typed, type)), _MODES.get(first_value(typed, "mode"))
-    try:
+    bound = BoundForm(form, form.merge_edits(typed, {}, {}))
+    with bound.collect_errors(Forbidden, NotFound, Unavailable):
         started = ad_hoc.run_content(
             backend, caller, site, first_value(typed, "environment"), target, mode
         )
-    except (ConfigError, Forbidden, NotFound, Unavailable) as error:
-        whole = Problem((), None, str(error).removesuffix("."))
-        problems = error.problems if isinstance(error, ConfigError) else [whole]
-        kept = form.merge_edits(typed, {}, {})
-        errors = replace(
-            form.locate_errors(problems, kept), general=[format_problem(it) for it in problems]
-        )
-        status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
-        return _page(request, BoundForm(form, kept, {}, None, errors, status=status), site)
-    return redirect(request, f"/runs/{started.id}", flash=f"Asked for run {started.id}.")
+        return redirect(request, f"/runs/{started.id}", flash=f"Asked for run {started.id}.")
+    if isinstance(bound.caught, ConfigError):  # this form repeats its fields' errors at the top
+        bound.errors.general = [format_problem(it) for it in bound.caught.problems]
+    return _page(request, bound, site)
 
 
 def _form(backend: Backend, caller: Caller, site: str) -> Form:
@@ -79,8 +72,8 @@ def _form(backend: Backend, caller: Caller, site: str) -> Form:
         ),
         _MODE,
     ]
-    return Form([FieldGroup("", fields)])
+    return Form.of(*fields)
 
 
 def _page(request: Request, bound: BoundForm, site: str) -> Response:
-    return render(request, "ad_hoc.html", status_code=bound.status, bound=bound, own_site=site)
+    return render_form(request, "ad_hoc.html", bound, own_site=site)

@@ -8,31 +8,32 @@ from slotwise.config.fields.times import duration_s
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.people import clients
-from slotwise.web.forms.simple import SimpleForm
-from slotwise.web.inputs import FormDep
-from slotwise.web.rendering import redirect, render
+from slotwise.web.forms.accounts import CLIENT_FORM, read_role
+from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
+from slotwise.web.rendering import redirect
 
 router = APIRouter(prefix="/admin/clients")
 
 
 @router.get("")
 def list_clients(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
-    return _page(request, backend, caller, SimpleForm())
+    return _page(request, backend, caller, BoundForm(CLIENT_FORM))
 
 
 @router.post("")
-def create(request: Request, backend: BackendDep, caller: CallerDep, form: FormDep) -> Response:
+def create(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
+) -> Response:
     """The token is shown in this reply alone, so that it passes through no address or cookie."""
-    typed = SimpleForm(form)
-    with typed.collect_errors():
-        lasts_s = (
-            values.read_at("expires_at", duration_s, typed["lasts"]) if typed["lasts"] else None
-        )
+    bound = BoundForm(CLIENT_FORM, typed)
+    with bound.collect_errors():
+        lasts = bound.text("lasts")
+        lasts_s = values.read_at("expires_at", duration_s, lasts) if lasts else None
         expires_at = None if lasts_s is None else backend.database.now() + lasts_s
-        name, role, sites = typed["name"], typed.role(), typed.get_list("sites")
+        name, role, sites = bound.text("name"), read_role(bound), typed.get("sites", [])
         made = clients.create_client(backend, caller, name, role, sites, expires_at)
-        return _page(request, backend, caller, SimpleForm(), made)
-    return _page(request, backend, caller, typed)
+        return _page(request, backend, caller, BoundForm(CLIENT_FORM), made)
+    return _page(request, backend, caller, bound)
 
 
 @router.post("/{name}/revoke")
@@ -45,15 +46,8 @@ def _page(
     request: Request,
     backend: Backend,
     caller: Caller,
-    typed: SimpleForm,
+    bound: BoundForm,
     made: clients.NewClientView | None = None,
 ) -> Response:
     listed = clients.list_clients(backend, caller)
-    return render(
-        request,
-        "access/clients.html",
-        status_code=typed.status,
-        clients=listed,
-        typed=typed,
-        made=made,
-    )
+    return render_form(request, "access/clients.html", bound, clients=listed, made=made)

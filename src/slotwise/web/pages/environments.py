@@ -11,8 +11,8 @@ from slotwise.services import access
 from slotwise.services.capacity import environments
 from slotwise.services.operations import controls
 from slotwise.services.setup import editing
-from slotwise.web.forms import binding
-from slotwise.web.forms.binding import BoundForm, FormValuesDep
+from slotwise.web.forms import documents
+from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
 from slotwise.web.forms.environment import TITLES, environment_form
 from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.form import Form
@@ -52,7 +52,7 @@ def switch(
 
 @router.get(_HOME + "/new")
 def new_environment(request: Request, type: str = "tableau") -> Response:
-    return _page(request, binding.bind_new(_new_form(type), {}), type=type)
+    return _page(request, bind_new(_new_form(type), {}), type=type)
 
 
 @router.post(_HOME + "/new")
@@ -63,7 +63,9 @@ def create_environment(
     typed: FormValuesDep,
     type: str = "tableau",
 ) -> Response:
-    result = binding.create(backend, caller, "environment", _new_form(type), typed, {"type": type})
+    result = documents.create(
+        backend, caller, "environment", _new_form(type), typed, {"type": type}
+    )
     if isinstance(result, BoundForm):
         return _page(request, result, type=type)
     return redirect(request, _HOME, flash=f"Created {result.name}.")
@@ -74,14 +76,14 @@ def edit_environment(
     request: Request, backend: BackendDep, caller: CallerDep, name: Name
 ) -> Response:
     body, version = editing.read_document(backend, caller, Key("environment", name))
-    return _page(request, binding.bind_existing(_form(body), body, version), name)
+    return _page(request, bind_existing(_form(body), body, version), name)
 
 
 @router.post(_HOME + "/{name}/edit")
 def save_environment(
     request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep, name: Name
 ) -> Response:
-    result = binding.update(backend, caller, Key("environment", name), _form, typed)
+    result = documents.update(backend, caller, Key("environment", name), _form, typed)
     if isinstance(result, BoundForm):
         return _page(request, result, name)
     return redirect(request, _HOME, flash=f"Saved {name}.")
@@ -91,7 +93,7 @@ def save_environment(
 def delete_environment(
     request: Request, backend: BackendDep, caller: CallerDep, name: Name
 ) -> Response:
-    binding.delete(backend, caller, Key("environment", name))
+    documents.delete(backend, caller, Key("environment", name))
     return redirect(request, _HOME, flash=f"Deleted {name}.")
 
 
@@ -122,12 +124,6 @@ def _form(body: Body) -> Form:
 
 
 def _page(request: Request, bound: BoundForm, name: str = "", type: str = "") -> Response:
-    return render(
-        request,
-        "editing/environment_form.html",
-        status_code=bound.status,
-        bound=bound,
-        name=name,
-        type=type,
-        titles=TITLES,
+    return render_form(
+        request, "editing/environment_form.html", bound, name=name, type=type, titles=TITLES
     )

@@ -1,18 +1,18 @@
 """The admin's pages for taking work over from Tableau."""
 
 import shlex
-from collections.abc import Mapping
 
 from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
-from slotwise.config.errors import ConfigError
 from slotwise.config.fields.model import validate_as
 from slotwise.handover.report import ImportOptions, Level
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.handover import cutover, errands, importing
-from slotwise.web.inputs import FormDep
+from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_new, render_form
+from slotwise.web.forms.fields import first_value
+from slotwise.web.forms.handover import IMPORT_FORM
 from slotwise.web.rendering import redirect, render
 
 router = APIRouter(prefix="/admin/handover")
@@ -22,28 +22,19 @@ _MAX_SHOWN = 100  # notes of one kind; the file has them all
 
 @router.get("")
 def overview(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
-    return _overview(request, backend, caller, {}, {})
+    return _overview(request, backend, caller, bind_new(IMPORT_FORM, {"history_days": 7}))
 
 
 @router.post("/imports")
 def start_import(
-    request: Request, backend: BackendDep, caller: CallerDep, form: FormDep
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
 ) -> Response:
-    typed = {key: str(value).strip() for key, value in form.items()}
-    raw = {
-        "timezone": typed.get("timezone") or None,
-        "sites": typed.get("sites", "").replace(",", " ").split(),
-        "flow_mode": typed.get("flow_mode") or None,
-        "modes": dict(each.partition("=")[::2] for each in typed.get("modes", "").split()),
-        "history_days": typed.get("history_days") or None,
-    }
-    try:
-        options = validate_as(ImportOptions, raw)
-    except ConfigError as error:
-        problems = {str(it.path[0]): f"{it.cause}. {it.hint}".strip() for it in error.problems}
-        return _overview(request, backend, caller, typed, problems)
-    errand = importing.start_import(backend, caller, typed.get("environment", ""), options)
-    return redirect(request, f"/admin/handover/imports/{errand.id}")
+    bound = BoundForm(IMPORT_FORM, typed)
+    with bound.collect_errors():
+        options = validate_as(ImportOptions, IMPORT_FORM.read(typed, {})[0])
+        errand = importing.start_import(backend, caller, bound.text("environment").strip(), options)
+        return redirect(request, f"/admin/handover/imports/{errand.id}")
+    return _overview(request, backend, caller, bound)
 
 
 @router.get("/imports/{id}")
@@ -76,10 +67,10 @@ def apply_import(request: Request, backend: BackendDep, caller: CallerDep, id: s
 
 @router.post("/previews")
 def start_preview(
-    request: Request, backend: BackendDep, caller: CallerDep, form: FormDep
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
 ) -> Response:
-    schedules = [str(each) for each in form.getlist("schedule")]
-    errand = cutover.start_preview(backend, caller, str(form.get("environment", "")), schedules)
+    environment, schedules = first_value(typed, "environment"), typed.get("schedule", [])
+    errand = cutover.start_preview(backend, caller, environment, schedules)
     return redirect(request, f"/admin/handover/previews/{errand.id}")
 
 
@@ -90,22 +81,14 @@ def show_preview(request: Request, backend: BackendDep, caller: CallerDep, id: s
     return render(request, "handover/preview.html", errand=errand, preview=preview, sh=shlex.quote)
 
 
-def _overview(
-    request: Request,
-    backend: Backend,
-    caller: Caller,
-    typed: Mapping[str, str],
-    problems: Mapping[str, str],
-) -> Response:
+def _overview(request: Request, backend: Backend, caller: Caller, bound: BoundForm) -> Response:
     every = errands.list_errands(backend, caller)
-    return render(
+    return render_form(
         request,
         "handover/overview.html",
-        status_code=422 if problems else 200,
+        bound,
         state=cutover.handover_state(backend, caller),
         imports=[each for each in every if each.kind == importing.IMPORT],
-        typed=typed,
-        problems=problems,
     )
 
 

@@ -14,7 +14,8 @@ from slotwise.core.model.setup import Kind
 from slotwise.services import access
 from slotwise.services.runs import actions, csv_export, history
 from slotwise.store.runs.search import RunFilter
-from slotwise.web.inputs import FormDep, SiteDep
+from slotwise.web.forms.bound import FormValuesDep
+from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect, render, viewer_zone
 
 _PAGE = 50
@@ -104,9 +105,13 @@ def whole_log(backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> Resp
 
 @router.post("/runs/{run_id}/cancel")
 def cancel(
-    request: Request, backend: BackendDep, caller: CallerDep, run_id: RunInPath, form: FormDep
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    run_id: RunInPath,
+    typed: FormValuesDep,
 ) -> Response:
-    run = actions.cancel(backend, caller, run_id, release="release" in form)
+    run = actions.cancel(backend, caller, run_id, release="release" in typed)
     done = "is cancelled" if run.status is Status.CANCELLED else "has been asked to stop"
     return redirect(request, f"/runs/{run_id}", flash=f"Run {run_id} {done}.")
 

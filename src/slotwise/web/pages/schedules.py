@@ -11,8 +11,8 @@ from slotwise.config.keys import SETTINGS, Key
 from slotwise.services import access
 from slotwise.services.backend import Backend
 from slotwise.services.setup import editing, schedules
-from slotwise.web.forms import binding
-from slotwise.web.forms.binding import BoundForm, FormValuesDep
+from slotwise.web.forms import documents
+from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
 from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.form import Form, format_problem
 from slotwise.web.forms.schedule import schedule_form
@@ -33,7 +33,7 @@ def new_schedule(request: Request, backend: BackendDep, caller: CallerDep) -> Re
     # Only with no zone for the whole set-up is the viewer's the better guess.
     has_zone = "timezone" in editing.read_document(backend, caller, SETTINGS)[0]
     start = {"daily": "05:00", "timezone": None if has_zone else viewer_zone(request).key}
-    return _page(request, binding.bind_new(_form(backend, is_new=True), start))
+    return _page(request, bind_new(_form(backend, is_new=True), start))
 
 
 @router.post("/new")
@@ -41,7 +41,7 @@ def create_schedule(
     request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
 ) -> Response:
     access.require_admin(caller, "create a schedule")
-    result = binding.create(backend, caller, "schedule", _form(backend, is_new=True), typed, {})
+    result = documents.create(backend, caller, "schedule", _form(backend, is_new=True), typed, {})
     if isinstance(result, BoundForm):
         return _page(request, result)
     return redirect(request, "/schedules", flash=f"Created {result.name}.")
@@ -76,7 +76,7 @@ def preview_schedule(
 def edit_schedule(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
     access.require_admin(caller, "change schedules")
     body, version = editing.read_document(backend, caller, Key("schedule", name))
-    return _page(request, binding.bind_existing(_form(backend), body, version), name)
+    return _page(request, bind_existing(_form(backend), body, version), name)
 
 
 @router.post("/{name}/edit")
@@ -84,7 +84,9 @@ def save_schedule(
     request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep, name: Name
 ) -> Response:
     access.require_admin(caller, "change schedules")
-    result = binding.update(backend, caller, Key("schedule", name), lambda _: _form(backend), typed)
+    result = documents.update(
+        backend, caller, Key("schedule", name), lambda _: _form(backend), typed
+    )
     if isinstance(result, BoundForm):
         return _page(request, result, name)
     return redirect(request, "/schedules", flash=f"Saved {name}.")
@@ -95,7 +97,7 @@ def delete_schedule(
     request: Request, backend: BackendDep, caller: CallerDep, name: Name
 ) -> Response:
     access.require_admin(caller, "change schedules")
-    binding.delete(backend, caller, Key("schedule", name))
+    documents.delete(backend, caller, Key("schedule", name))
     return redirect(request, "/schedules", flash=f"Deleted {name}.")
 
 
@@ -106,4 +108,4 @@ def _form(backend: Backend, *, is_new: bool = False) -> Form:
 
 def _page(request: Request, bound: BoundForm, name: str = "") -> Response:
     template = "editing/schedule_form.html"
-    return render(request, template, status_code=bound.status, bound=bound, name=name)
+    return render_form(request, template, bound, name=name)

@@ -12,11 +12,11 @@ from slotwise.services.backend import Backend
 from slotwise.services.capacity import environments
 from slotwise.services.operations import controls
 from slotwise.services.setup import editing
-from slotwise.web.forms import binding
-from slotwise.web.forms.binding import BoundForm, FormValuesDep
+from slotwise.web.forms import documents
+from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, render_form
 from slotwise.web.forms.form import Form
 from slotwise.web.forms.settings import SITE_FORM, settings_form
-from slotwise.web.rendering import redirect, render
+from slotwise.web.rendering import redirect
 
 _HOME = "/admin/settings"
 
@@ -26,14 +26,14 @@ router = APIRouter()
 @router.get(_HOME)
 def edit_settings(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
     body, version = editing.read_document(backend, caller, SETTINGS)
-    return _settings_page(request, binding.bind_existing(_form(backend, caller), body, version))
+    return _settings_page(request, bind_existing(_form(backend, caller), body, version))
 
 
 @router.post(_HOME)
 def save_settings(
     request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
 ) -> Response:
-    result = binding.update(backend, caller, SETTINGS, lambda _: _form(backend, caller), typed)
+    result = documents.update(backend, caller, SETTINGS, lambda _: _form(backend, caller), typed)
     if isinstance(result, BoundForm):
         return _settings_page(request, result)
     return redirect(request, _HOME, flash="Saved the settings.")
@@ -42,14 +42,14 @@ def save_settings(
 @router.get("/sites/{name}")
 def edit_site(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
     body, version = editing.read_document(backend, caller, Key("site", name))
-    return _site_page(request, backend, name, binding.bind_existing(SITE_FORM, body, version))
+    return _site_page(request, backend, name, bind_existing(SITE_FORM, body, version))
 
 
 @router.post("/sites/{name}")
 def save_site(
     request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep, name: Name
 ) -> Response:
-    result = binding.update(backend, caller, Key("site", name), lambda _: SITE_FORM, typed)
+    result = documents.update(backend, caller, Key("site", name), lambda _: SITE_FORM, typed)
     if isinstance(result, BoundForm):
         return _site_page(request, backend, name, result)
     return redirect(request, f"/sites/{name}", flash=f"Saved {name}.")
@@ -73,15 +73,14 @@ def _form(backend: Backend, caller: Caller) -> Form:
 
 
 def _settings_page(request: Request, bound: BoundForm) -> Response:
-    return render(request, "editing/settings.html", status_code=bound.status, bound=bound)
+    return render_form(request, "editing/settings.html", bound)
 
 
 def _site_page(request: Request, backend: Backend, name: str, bound: BoundForm) -> Response:
-    return render(
+    return render_form(
         request,
         "editing/site.html",
-        status_code=bound.status,
-        bound=bound,
+        bound,
         name=name,
         is_paused=controls.is_site_paused(backend, request.user, name),
     )

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
-from slotwise.core.model.refusals import Refusal, Unavailable
+from slotwise.core.model.refusals import Unavailable
 from slotwise.services.access import Forbidden, Unauthenticated
 from slotwise.services.backend import Backend
 from slotwise.services.people import links, local_sign_in, sessions, tableau_sign_in
@@ -15,14 +15,12 @@ from slotwise.services.people.sessions import Visitor
 from slotwise.services.people.throttle import TooManyTries
 from slotwise.store.accounts.auth_tokens import TokenPurpose
 from slotwise.web.cookies import read_cookie, set_cookie
-from slotwise.web.forms.simple import SimpleForm
-from slotwise.web.inputs import FormDep
+from slotwise.web.forms.accounts import LINK_FORM, SIGN_IN_FORM, read_new_password
+from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
 from slotwise.web.middleware import safe_redirect_path
-from slotwise.web.rendering import redirect, render
+from slotwise.web.rendering import redirect
 
 router = APIRouter()
-
-_STATUSES = {Unauthenticated: 401, Forbidden: 403, TooManyTries: 429, Unavailable: 503}
 
 
 async def _visitor(request: Request) -> Visitor:
@@ -34,22 +32,26 @@ VisitorDep = Annotated[Visitor, Depends(_visitor)]
 
 @router.get("/sign-in")
 def sign_in_form(request: Request, backend: BackendDep) -> Response:
-    return _form(request, backend, request.query_params.get("with", ""), SimpleForm())
+    return _form(request, backend, request.query_params.get("with", ""), BoundForm(SIGN_IN_FORM))
 
 
 @router.post("/sign-in")
-def sign_in(request: Request, backend: BackendDep, visitor: VisitorDep, form: FormDep) -> Response:
-    typed = SimpleForm(form)
-    way, name, secret = typed["with"], typed["name"], typed["password"]
-    try:
+def sign_in(
+    request: Request, backend: BackendDep, visitor: VisitorDep, typed: FormValuesDep
+) -> Response:
+    bound = BoundForm(SIGN_IN_FORM, typed)
+    way, name, secret = bound.text("with"), bound.text("name"), bound.text("password")
+    with bound.collect_errors(Unauthenticated, Forbidden, TooManyTries, Unavailable):
         if way in ("tableau", "token"):
             credentials = tableau_sign_in.UserCredentials(name, secret, is_token=way == "token")
-            token = tableau_sign_in.sign_in(backend, credentials, typed["site"], visitor)
+            token = tableau_sign_in.sign_in(backend, credentials, bound.text("site"), visitor)
         else:
             token = local_sign_in.sign_in(backend, name, secret, visitor)
-    except (Unauthenticated, Forbidden, TooManyTries, Unavailable) as error:
-        return _form(request, backend, way or "local", typed, error)
-    return _signed_in(request, token)
+        return _signed_in(request, token)
+    response = _form(request, backend, way or "local", bound)
+    if isinstance(bound.caught, TooManyTries):
+        response.status_code, response.headers["Retry-After"] = 429, str(bound.caught.wait_s)
+    return response
 
 
 @router.get(links.PATH + "/{token}")
@@ -57,23 +59,23 @@ def open_link(request: Request, backend: BackendDep, visitor: VisitorDep, token:
     invitation = links.get_invitation(backend, token)
     if invitation.purpose is TokenPurpose.ENTRY:
         return _signed_in(request, links.sign_in_with_link(backend, token, visitor))
-    return _link_form(request, invitation, SimpleForm())
+    return _link_form(request, invitation, BoundForm(LINK_FORM))
 
 
 @router.post(links.PATH + "/{token}")
 def use_link(
-    request: Request, backend: BackendDep, visitor: VisitorDep, form: FormDep, token: str
+    request: Request, backend: BackendDep, visitor: VisitorDep, typed: FormValuesDep, token: str
 ) -> Response:
-    invitation, typed = links.get_invitation(backend, token), SimpleForm(form)
-    with typed.collect_errors():
-        password = typed.new_password()
+    invitation, bound = links.get_invitation(backend, token), BoundForm(LINK_FORM, typed)
+    with bound.collect_errors():
+        password = read_new_password(bound)
         if invitation.purpose is TokenPurpose.FIRST_ADMIN:
-            name, email = typed["name"], typed["email"]
+            name, email = bound.text("name"), bound.text("email")
             session = links.become_first_admin(backend, token, name, email, password, visitor)
         else:
             session = links.choose_password(backend, token, password, visitor)
         return _signed_in(request, session)
-    return _link_form(request, invitation, typed)
+    return _link_form(request, invitation, bound)
 
 
 @router.post("/sign-out")
@@ -95,32 +97,13 @@ def _signed_in(request: Request, token: str) -> Response:
     return response
 
 
-def _form(
-    request: Request, backend: Backend, way: str, typed: SimpleForm, error: Refusal | None = None
-) -> Response:
+def _form(request: Request, backend: Backend, way: str, bound: BoundForm) -> Response:
     ways = tableau_sign_in.sign_in_methods(backend)
-    response = render(
-        request,
-        "access/sign_in.html",
-        status_code=next(
-            (code for kind, code in _STATUSES.items() if isinstance(error, kind)), 200
-        ),
-        ways=ways,
-        way=way if way in ways else ways[0],
-        typed=typed,
-        error=str(error or ""),
-    )
-    if isinstance(error, TooManyTries):
-        response.headers["Retry-After"] = str(error.wait_s)
-    return response
+    way = way if way in ways else ways[0]
+    return render_form(request, "access/sign_in.html", bound, ways=ways, way=way)
 
 
-def _link_form(request: Request, invitation: links.Invitation, typed: SimpleForm) -> Response:
-    return render(
-        request,
-        "access/link.html",
-        status_code=typed.status,
-        name=invitation.name,
-        typed=typed,
-        least_chars=MIN_CHARS,
+def _link_form(request: Request, invitation: links.Invitation, bound: BoundForm) -> Response:
+    return render_form(
+        request, "access/link.html", bound, name=invitation.name, min_chars=MIN_CHARS
     )

@@ -15,14 +15,14 @@ from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.setup import edit_rules, editing, tasks
 from slotwise.services.tableau import content
-from slotwise.web.forms import binding
-from slotwise.web.forms.binding import BoundForm, FormValuesDep
+from slotwise.web.forms import documents
+from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
 from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.form import Form
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.work import CHAIN_KEY, environments_for, work_form
 from slotwise.web.inputs import SiteDep
-from slotwise.web.rendering import redirect, render
+from slotwise.web.rendering import redirect
 
 _MAX_CHOICES = 200
 
@@ -91,7 +91,7 @@ def _add_routes(section: str) -> None:
         kind_key = _new_mark(backend, caller, section, site or "", kind)
         places = [] if kind_key == CHAIN_KEY else environments_for(backend, caller, kind_key)
         form = work_form(backend, caller, site or "", kind_key, is_new=True)
-        bound = binding.bind_new(form, {"site": site, "environment": next(iter(places), None)})
+        bound = bind_new(form, {"site": site, "environment": next(iter(places), None)})
         return _page(request, section, bound, site or "", kind_key)
 
     @router.post(f"{home}/new", name=f"create_{section}")
@@ -105,7 +105,7 @@ def _add_routes(section: str) -> None:
         site = first_value(typed, "site")
         kind_key = _new_mark(backend, caller, section, site, kind)
         form = work_form(backend, caller, site, kind_key, is_new=True)
-        result = binding.create(backend, caller, section, form, typed, {})
+        result = documents.create(backend, caller, section, form, typed, {})
         if isinstance(result, BoundForm):
             return _page(request, section, result, site, kind_key)
         return redirect(request, f"{home}/{result.name}", flash=f"Created {result.name}.")
@@ -117,7 +117,7 @@ def _add_routes(section: str) -> None:
         key = Key(section, f"{site}/{name}")
         editing.require_changeable(backend, caller, key)
         body, version = editing.read_document(backend, caller, key)
-        bound = binding.bind_existing(_form(backend, caller, site, body), body, version)
+        bound = bind_existing(_form(backend, caller, site, body), body, version)
         return _page(request, section, bound, site, name=key.name)
 
     @router.post(f"{one}/edit", name=f"save_{section}")
@@ -130,7 +130,7 @@ def _add_routes(section: str) -> None:
         name: Name,
     ) -> Response:
         key = Key(section, f"{site}/{name}")
-        result = binding.update(
+        result = documents.update(
             backend, caller, key, lambda body: _form(backend, caller, site, body), typed
         )
         if isinstance(result, BoundForm):
@@ -141,7 +141,7 @@ def _add_routes(section: str) -> None:
     def delete(
         request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
     ) -> Response:
-        binding.delete(backend, caller, Key(section, f"{site}/{name}"))
+        documents.delete(backend, caller, Key(section, f"{site}/{name}"))
         return redirect(request, home, flash=f"Deleted {site}/{name}.")
 
 
@@ -177,12 +177,11 @@ def _page(
     kinds = (
         [WORK_FORMS[it] for it in _open_marks(request.user, site)] if kind_key in WORK_FORMS else []
     )
-    return render(
+    return render_form(
         request,
         "editing/task_form.html",
-        status_code=bound.status,
+        bound,
         noun=section,
-        bound=bound,
         name=name,
         own_site=site,
         kind_key=kind_key,

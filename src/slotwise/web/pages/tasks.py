@@ -16,7 +16,7 @@ from slotwise.services import access
 from slotwise.services.operations import controls
 from slotwise.services.runs import actions, history
 from slotwise.services.setup import edit_rules, editing, tasks
-from slotwise.web.forms.binding import bind_existing
+from slotwise.web.forms.bound import bind_existing
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.work import CHAIN_KEY, work_form
 from slotwise.web.inputs import SiteDep

@@ -7,9 +7,10 @@ from slotwise.config.errors import config_error
 from slotwise.services.access import Caller, Role, require_admin
 from slotwise.services.backend import Backend
 from slotwise.services.people import links, users
-from slotwise.web.forms.simple import SimpleForm
-from slotwise.web.inputs import FormDep
-from slotwise.web.rendering import redirect, render, url
+from slotwise.web.forms.accounts import NEW_USER_FORM, USER_FORM, read_role
+from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
+from slotwise.web.forms.fields import first_value
+from slotwise.web.rendering import redirect, url
 
 PAGE = 200
 
@@ -18,53 +19,55 @@ router = APIRouter(prefix="/admin/users")
 
 @router.get("")
 def list_users(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
-    return _list(request, backend, caller, SimpleForm())
+    return _list(request, backend, caller, BoundForm(NEW_USER_FORM))
 
 
 @router.post("")
-def add_user(request: Request, backend: BackendDep, caller: CallerDep, form: FormDep) -> Response:
-    typed = SimpleForm(form)
-    with typed.collect_errors():
-        added = users.add_user(backend, caller, _new_user(typed))
+def add_user(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
+) -> Response:
+    bound = BoundForm(NEW_USER_FORM, typed)
+    with bound.collect_errors():
+        added = users.add_user(backend, caller, _new_user(bound))
         if added.source == "local":
             return make_link(request, backend, caller, added.name)
         return _back(request, added.name, f"Added {added.name}, who signs in with Tableau.")
-    return _list(request, backend, caller, typed)
+    return _list(request, backend, caller, bound)
 
 
 @router.get("/{name}")
 def show_user(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
-    return _one(request, backend, caller, name, SimpleForm())
+    return _one(request, backend, caller, name, BoundForm(USER_FORM))
 
 
 @router.post("/{name}/grant")
 def grant(
-    request: Request, backend: BackendDep, caller: CallerDep, name: Name, form: FormDep
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name, typed: FormValuesDep
 ) -> Response:
-    typed = SimpleForm(form)
-    with typed.collect_errors():
-        users.grant(backend, caller, name, typed.role(), typed["site"] or None)
+    bound = BoundForm(USER_FORM, typed)
+    with bound.collect_errors():
+        users.grant(backend, caller, name, read_role(bound), bound.text("site") or None)
         return _back(request, name, f"Granted {name} the role.")
-    return _one(request, backend, caller, name, typed)
+    return _one(request, backend, caller, name, bound)
 
 
 @router.post("/{name}/revoke")
 def revoke(
-    request: Request, backend: BackendDep, caller: CallerDep, name: Name, form: FormDep
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name, typed: FormValuesDep
 ) -> Response:
-    users.revoke(backend, caller, name, SimpleForm(form)["site"] or None)
+    users.revoke(backend, caller, name, first_value(typed, "site") or None)
     return _back(request, name, f"Revoked the role of {name}.")
 
 
 @router.post("/{name}/email")
 def set_email(
-    request: Request, backend: BackendDep, caller: CallerDep, name: Name, form: FormDep
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name, typed: FormValuesDep
 ) -> Response:
-    typed = SimpleForm(form)
-    with typed.collect_errors():
-        users.set_email(backend, caller, name, typed["email"])
+    bound = BoundForm(USER_FORM, typed)
+    with bound.collect_errors():
+        users.set_email(backend, caller, name, bound.text("email"))
         return _back(request, name, "Saved.")
-    return _one(request, backend, caller, name, typed)
+    return _one(request, backend, caller, name, bound)
 
 
 @router.post("/{name}/link")
@@ -72,7 +75,7 @@ def make_link(request: Request, backend: BackendDep, caller: CallerDep, name: Na
     """Shown in this reply alone, so that it passes through no address and no cookie."""
     link = links.issue_password_link(backend, caller, name)
     address = f"{request.url.scheme}://{request.url.netloc}{url(request, link.path, site=None)}"
-    return _one(request, backend, caller, name, SimpleForm(), (address, link.expires_at))
+    return _one(request, backend, caller, name, BoundForm(USER_FORM), (address, link.expires_at))
 
 
 @router.post("/{name}/sign-out")
@@ -87,35 +90,34 @@ def remove(request: Request, backend: BackendDep, caller: CallerDep, name: Name)
     return redirect(request, "/admin/users", flash=f"Removed {name}.")
 
 
-def _new_user(typed: SimpleForm) -> users.NewUser:
-    role, site = typed.role() if typed["role"] else None, typed["site"]
+def _new_user(bound: BoundForm) -> users.NewUser:
+    role, site = read_role(bound) if bound.text("role") else None, bound.text("site")
     if bool(site) == (role in (None, Role.ADMIN)):
         cause = "only a manager, a viewer or a member has a site" if site else "choose a site"
         raise config_error(cause, at=("site",))
     return users.NewUser(
-        typed["name"],
-        typed["email"],
+        bound.text("name"),
+        bound.text("email"),
         admin=role is Role.ADMIN,
         roles={site: role} if site and role else {},
-        tableau=bool(typed["tableau"]),
+        tableau=bool(bound.text("tableau")),
     )
 
 
-def _list(request: Request, backend: Backend, caller: Caller, typed: SimpleForm) -> Response:
+def _list(request: Request, backend: Backend, caller: Caller, bound: BoundForm) -> Response:
     wanted = request.query_params.get("name", "").strip()
     found = [
         it
         for it in users.list_users(backend, caller)
         if wanted.casefold() in f"{it.name} {it.email or it.tableau_email or ''}".casefold()
     ]
-    return render(
+    return render_form(
         request,
         "access/users.html",
-        status_code=typed.status,
+        bound,
         users=found[:PAGE],
         total=len(found),
         wanted=wanted,
-        typed=typed,
         has_tableau=backend.sign_in_rules().url is not None,
     )
 
@@ -125,19 +127,12 @@ def _one(
     backend: Backend,
     caller: Caller,
     name: str,
-    typed: SimpleForm,
+    bound: BoundForm,
     link: tuple[str, float] | None = None,
 ) -> Response:
     require_admin(caller, "manage users")  # one's own account has a page of its own
     account = users.describe_user(backend, caller, name)
-    return render(
-        request,
-        "access/user.html",
-        status_code=typed.status,
-        account=account,
-        typed=typed,
-        link=link,
-    )
+    return render_form(request, "access/user.html", bound, account=account, link=link)
 
 
 def _back(request: Request, name: str, flash: str) -> Response:
