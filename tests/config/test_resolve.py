@@ -1,15 +1,44 @@
+import os
+import pickle
+import subprocess
+import sys
+from datetime import time
+from zoneinfo import ZoneInfo
+
 import pytest
 
-from slotwise.config.documents import Key
+from slotwise.config.errors import ConfigError
+from slotwise.config.fields.model import keys_of
+from slotwise.config.keys import Key
 from slotwise.config.planning import plan
 from slotwise.config.resolve import resolve, resolve_changed
 from slotwise.config.settings.notifications import notifications_of, site_addresses
+from slotwise.config.tasks import ChainSpec, TaskOptions, task_spec
 from slotwise.config.work import FlowWork
 from slotwise.core.model.clock import DAY, HOUR
-from slotwise.core.model.setup import Kind, SiteLimits, Step, Task
+from slotwise.core.model.setup import Deadline, Kind, SiteLimits, Step, Task
 from tests.config.files import ESTATE, applied, changed, file
 
 MAPPED = ESTATE.replace("slots: 8", "slots: 8\n    sites: {finance: {content_url: ''}}")
+
+LOAD, MORNING = Key("task", "finance/load"), Key("chain", "finance/morning")
+
+# A value for each option, at the edge of what release 0.1.0 would store.
+RELEASE_OPTIONS = {
+    "environment": "prod",
+    "schedule": "close",
+    "enabled": False,
+    "priority": 100,
+    "ready_by": "23:59:59",
+    "owner": "*\u00a0\u200b" + "é" * 197,
+    "description": "two\nlines\x1b",
+    "imported": {"environment": "gone", "schedule": "a/b", "id": "?", "addresses": {"a": "b"}},
+    "timeout": "3650d",
+    "retries": 100,
+    "retry_delay": "0s",
+    "immediate": True,
+    "steps": [{"tasks": ["load", "clean"], "stop_on_failure": False}] * 1000,
+}
 
 
 @pytest.fixture
@@ -78,6 +107,75 @@ def test_resolving_the_changes_equals_resolving_all_and_keeps_the_rest(setup, te
     result = resolve_changed(after, setup, [change.key for change in changes])
     assert result == resolve(after) != setup
     assert result.tasks["finance/load"] is setup.tasks["finance/load"]
+
+
+@pytest.mark.parametrize(("key", "model"), [(LOAD, TaskOptions), (MORNING, ChainSpec)])
+def test_every_option_but_the_description_reaches_the_core(setup, key, model):
+    documents = applied(ESTATE)
+    ignored = [
+        option
+        for option in keys_of(model)
+        if resolve(documents | {key: documents[key] | {option: RELEASE_OPTIONS[option]}}) == setup
+    ]
+    assert ignored == ["description"]
+
+
+def test_options_that_the_release_stored_still_resolve():
+    options = {key: value for key, value in RELEASE_OPTIONS.items() if key != "steps"}
+    assert resolve(applied(ESTATE) | {LOAD: {**options, "flow": "A/B"}}).tasks[LOAD.name] == Task(
+        name="finance/load",
+        site="finance",
+        environment="prod",
+        kind=Kind.FLOW,
+        work={"flow": "A/B"},
+        schedule="close",
+        enabled=False,
+        priority=100,
+        owner=options["owner"],
+        ready_by=Deadline(time(23, 59, 59), ZoneInfo("America/New_York")),
+        target="prod/finance/flow/A/B",
+        timeout_s=3650 * DAY,
+        retries=100,
+        retry_delay_s=0,
+        immediate=True,
+        origin="gone/a/b",
+    )
+
+
+def test_stored_work_resolves_even_if_it_would_be_refused_today():
+    body = {"environment": "etl", "command": "dbt\u00a0build"}
+    with pytest.raises(ConfigError):
+        task_spec(body)
+    task = resolve(applied(ESTATE) | {LOAD: body}).tasks[LOAD.name]
+    assert task.work == {"command": "dbt\u00a0build"}
+
+
+def test_a_node_without_the_files_variables_or_system_zones_resolves_the_same(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("TABLEAU_TOKEN", "secret")
+    (tmp_path / "pem").write_text("secret")
+    documents = applied(
+        ESTATE.replace("slots: 8", "slots: 8\n    ca_file: ~/pem").replace(
+            "retries: 2", "cwd: ~, env: {KEY: {secret_file: ~/pem}}, ready_by: 07:00"
+        )
+    )
+    code = (
+        "import pickle, sys; from slotwise.config.resolve import resolve; "
+        "setup = resolve(pickle.load(sys.stdin.buffer)); "
+        "pickle.dump((setup.environments, setup.tasks, setup.chains), sys.stdout.buffer)"
+    )
+    bare = {
+        "HOME": str(tmp_path / "none"),
+        "PYTHONTZPATH": "",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+    output = subprocess.check_output(
+        [sys.executable, "-c", code], input=pickle.dumps(documents), env=bare
+    )
+    here = resolve(documents)
+    assert pickle.loads(output) == (here.environments, here.tasks, here.chains)
 
 
 def test_notifications_and_addresses_are_read_from_the_documents():

@@ -33,3 +33,9 @@ SETTINGS = Key("settings", "")
 
 Body: TypeAlias = dict[str, Any]
 Documents: TypeAlias = Mapping[Key, Body]
+
+
+def default_zone(documents: Documents) -> str:
+    """The set-up's time zone, which applies wherever a schedule names none of its own."""
+    zone: str = documents.get(SETTINGS, {}).get("timezone", "UTC")
+    return zone

@@ -1,37 +1,15 @@
-"""From stored documents to the core's `Setup`.
+"""Turns stored documents into the core's `Setup`. Each model makes its own core object."""
 
-Stored bodies are valid, so tasks and chains, which come by the hundred thousand, are read
-directly and not through their models.
-"""
-
-from collections.abc import Collection, Mapping
-from datetime import time
+from collections.abc import Collection
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
-from slotwise.config.environments.registry import (
-    EnvironmentSpec,
-    TableauEnvironment,
-    environment_spec,
-)
-from slotwise.config.fields.model import keys_of
-from slotwise.config.fields.times import duration_s
-from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.environments.registry import EnvironmentSpec, environment_spec
+from slotwise.config.fields.model import own_keys
+from slotwise.config.keys import SETTINGS, Body, Documents, Key, default_zone
 from slotwise.config.schedules import ScheduleSpec
-from slotwise.config.tasks import TaskOptions, origin_of, step_tasks
-from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
-from slotwise.core.model.setup import (
-    CRITICAL_PRIORITY,
-    Chain,
-    Deadline,
-    Kind,
-    Schedule,
-    Setup,
-    Step,
-    Task,
-)
-
-_DEFAULT_RETRY_DELAY_S: float = TaskOptions.model_fields["retry_delay_s"].default
+from slotwise.config.tasks import ChainSpec, TaskOptions
+from slotwise.core.model.setup import Chain, Environment, Schedule, Setup, Task
 
 T = TypeVar("T")
 
@@ -41,30 +19,31 @@ def resolve(documents: Documents) -> Setup:
 
 
 def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]) -> Setup:
-    """`keys` were added, changed or deleted since `previous`. All else stays the same object."""
+    """Update `previous` for the `keys` that were added, changed or deleted since it was made.
+
+    Definitions that did not change stay the same objects.
+    """
     environments, schedules = dict(previous.environments), dict(previous.schedules)
     tasks, chains, sites = dict(previous.tasks), dict(previous.chains), set(previous.sites)
-    zone = documents.get(SETTINGS, {}).get("timezone", "UTC")
-    specs = _Environments(documents)
+    resolver = _Resolver(documents)
     for key in (*keys, *_dependents(previous, keys)):
         name, body = key.name, documents.get(key)
-        ready_by = _deadline(body, documents, zone) if body and "ready_by" in body else None
         match key.section:
             case "task":
-                _put(tasks, name, None if body is None else _task(name, body, specs, ready_by))
+                _put(tasks, name, None if body is None else resolver.task(name, body))
             case "chain":
-                _put(chains, name, None if body is None else _chain(name, body, ready_by))
+                _put(chains, name, None if body is None else resolver.chain(name, body))
             case "schedule":
-                _put(schedules, name, None if body is None else _schedule(name, body, zone))
+                _put(schedules, name, None if body is None else resolver.schedule(name, body))
             case "environment":
-                _put(environments, name, None if body is None else specs[name].resolved(name))
+                _put(environments, name, None if body is None else resolver.environment(name))
             case "site":
                 (sites.discard if body is None else sites.add)(name)
     return Setup(environments, schedules, frozenset(sites), tasks, chains)
 
 
 def _dependents(previous: Setup, keys: Collection[Key]) -> list[Key]:
-    """What takes its zone from the settings or a schedule, or its site from an environment."""
+    """The definitions that take their time zone or their Tableau site from one of `keys`."""
     found = [Key("schedule", name) for name in previous.schedules] if SETTINGS in keys else []
     if any(key.section in ("settings", "schedule") for key in keys):
         found += [Key("task", it.name) for it in previous.tasks.values() if it.ready_by]
@@ -82,92 +61,38 @@ def _put(known: dict[str, T], name: str, value: T | None) -> None:
         known[name] = value
 
 
-class _Environments(dict[str, EnvironmentSpec]):
-    """Loads each environment's model when it is first asked for."""
+class _Resolver:
+    """Loads each document's model, and gives it what it needs from the other documents."""
 
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
+        self._default_zone = default_zone(documents)
+        self._environments: dict[str, EnvironmentSpec] = {}
+        self._zones: dict[str | None, ZoneInfo] = {}  # by schedule
 
-    def __missing__(self, name: str) -> EnvironmentSpec:
-        self[name] = environment_spec(self._documents[Key("environment", name)])
-        return self[name]
+    def environment(self, name: str) -> Environment:
+        return self._environment_spec(name).resolved(name)
 
+    def schedule(self, name: str, body: Body) -> Schedule:
+        return ScheduleSpec.model_validate(body).resolved(name, self._default_zone)
 
-def _schedule(name: str, body: Body, default_zone: str) -> Schedule:
-    spec = ScheduleSpec.model_validate(body)
-    return Schedule(
-        name=name,
-        recurrence=spec.pattern(default_zone),
-        serial=spec.serial,
-        enabled=spec.enabled,
-        catch_up_within_s=spec.catch_up.within_s,
-        unless_next_within_s=spec.catch_up.unless_next_within_s,
-    )
+    def task(self, name: str, body: Body) -> Task:
+        options = TaskOptions.model_validate(own_keys(TaskOptions, body))
+        environment = self._environment_spec(options.environment)
+        return options.resolved(name, body, environment, self._zone(options.schedule))
 
+    def chain(self, name: str, body: Body) -> Chain:
+        spec = ChainSpec.model_validate(body)
+        return spec.resolved(name, self._zone(spec.schedule))
 
-def _deadline(body: Body, documents: Documents, default_zone: str) -> Deadline:
-    schedule = documents.get(Key("schedule", body.get("schedule", "")), {})
-    zone = ZoneInfo(schedule.get("timezone", default_zone))
-    return Deadline(time.fromisoformat(body["ready_by"]), zone)
+    def _environment_spec(self, name: str) -> EnvironmentSpec:
+        if name not in self._environments:
+            self._environments[name] = environment_spec(self._documents[Key("environment", name)])
+        return self._environments[name]
 
-
-def _task(
-    name: str, body: Body, environments: Mapping[str, EnvironmentSpec], ready_by: Deadline | None
-) -> Task:
-    site, kind_key = name.partition("/")[0], kind_key_of(body)
-    work, environment = WORK_BY_KIND_KEY[kind_key], environments[body["environment"]]
-    target = None
-    # A subscription only reads its content, so it takes turns with nothing.
-    if isinstance(environment, TableauEnvironment) and work.kind is not Kind.SUBSCRIPTION:
-        target = (
-            f"{body['environment']}/{environment.content_url(site)}/{kind_key}/{body[kind_key]}"
-        )
-    return Task(
-        name=name,
-        site=site,
-        environment=body["environment"],
-        kind=work.kind,
-        work={key: body[key] for key in keys_of(work) if key in body},
-        schedule=body.get("schedule"),
-        enabled=body.get("enabled", True),
-        priority=_priority(body),
-        owner=body.get("owner"),
-        origin=origin_of(body),
-        ready_by=ready_by,
-        target=target,
-        settle_s=work.settle_s(),
-        incremental=body.get("mode") == "incremental",
-        timeout_s=duration_s(body["timeout"]) if "timeout" in body else None,
-        immediate=body.get("immediate", False),
-        retries=body.get("retries", 0),
-        retry_delay_s=(
-            duration_s(body["retry_delay"]) if "retry_delay" in body else _DEFAULT_RETRY_DELAY_S
-        ),
-    )
-
-
-def _chain(name: str, body: Body, ready_by: Deadline | None) -> Chain:
-    site = name.partition("/")[0]
-    steps = tuple(
-        Step(
-            tuple(f"{site}/{task}" for task in step_tasks(step)),
-            stop_on_failure=not isinstance(step, dict) or step.get("stop_on_failure", True),
-        )
-        for step in body["steps"]
-    )
-    return Chain(
-        name=name,
-        site=site,
-        steps=steps,
-        schedule=body.get("schedule"),
-        enabled=body.get("enabled", True),
-        priority=_priority(body),
-        owner=body.get("owner"),
-        origin=origin_of(body),
-        ready_by=ready_by,
-    )
-
-
-def _priority(body: Body) -> int | None:
-    priority: int | str | None = body.get("priority")
-    return CRITICAL_PRIORITY if isinstance(priority, str) else priority
+    def _zone(self, schedule: str | None) -> ZoneInfo:
+        if schedule not in self._zones:
+            body = self._documents.get(Key("schedule", schedule or ""))
+            own = ScheduleSpec.model_validate(body).timezone if body else None
+            self._zones[schedule] = ZoneInfo(own or self._default_zone)
+        return self._zones[schedule]

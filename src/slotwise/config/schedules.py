@@ -24,6 +24,7 @@ from slotwise.core.model.recurrence import (
     Pattern,
     spell_time,
 )
+from slotwise.core.model.setup import Schedule
 
 MAX_TIMES = 288
 
@@ -123,3 +124,13 @@ class ScheduleSpec(Model):
         if self.every_s:
             return Every(zone, int(self.every_s), self.between, weekdays)
         return Daily(zone, self.daily or self.weekly or frozenset(), weekdays)
+
+    def resolved(self, name: str, default_zone: str) -> Schedule:
+        return Schedule(
+            name=name,
+            recurrence=self.pattern(default_zone),
+            serial=self.serial,
+            enabled=self.enabled,
+            catch_up_within_s=self.catch_up.within_s,
+            unless_next_within_s=self.catch_up.unless_next_within_s,
+        )

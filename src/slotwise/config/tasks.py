@@ -1,12 +1,16 @@
 """Tasks and chains, and where in Tableau an imported one came from."""
 
 from collections.abc import Mapping
+from datetime import time
 from typing import Annotated, Any, cast
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, create_model, model_serializer
 
+from slotwise.config.environments.base import BaseEnvironment
+from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.errors import config_error, quoted
-from slotwise.config.fields.model import Model, given_keys, keys_of, validate_as
+from slotwise.config.fields.model import Model, given_keys, keys_of, own_keys, validate_as
 from slotwise.config.fields.times import Duration, DurationOrZero, time_of_day
 from slotwise.config.fields.values import (
     Label,
@@ -21,9 +25,11 @@ from slotwise.config.fields.values import (
     work_name,
 )
 from slotwise.config.keys import Body, Documents
-from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES, Work
+from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES, Work, kind_key_of
 from slotwise.core.model.recurrence import spell_time
-from slotwise.core.model.setup import CRITICAL_PRIORITY
+from slotwise.core.model.setup import CRITICAL_PRIORITY, Chain, Deadline, Kind, Step, Task
+
+MAX_STEPS = 1000
 
 
 class Imported(Model):
@@ -46,15 +52,6 @@ def origin(environment: str, schedule_id: str) -> str:
     return f"{environment}/{schedule_id}"
 
 
-def origin_of(body: Body) -> str | None:
-    """Names the Tableau schedule that fires this stored task or chain until it is cut over."""
-    imported = body.get("imported")
-    return origin(imported["environment"], imported["schedule"]) if imported else None
-
-
-MAX_STEPS = 1000
-
-
 def _priority(raw: object) -> int | str:
     if text(raw).strip().lower() == "critical":
         return "critical"
@@ -75,6 +72,20 @@ class _Runnable(Model):
     description: Text = ""
     imported: Imported | None = None
 
+    def _core_fields(self, name: str, zone: ZoneInfo) -> dict[str, Any]:
+        """The fields that the core's `Task` and `Chain` share. `zone` is that of `ready_by`."""
+        imported, ready_by = self.imported, self.ready_by
+        return {
+            "name": name,
+            "site": name.partition("/")[0],
+            "schedule": self.schedule,
+            "enabled": self.enabled,
+            "priority": CRITICAL_PRIORITY if self.priority == "critical" else self.priority,
+            "owner": self.owner,
+            "ready_by": Deadline(time.fromisoformat(ready_by), zone) if ready_by else None,
+            "origin": origin(imported.environment, imported.schedule) if imported else None,
+        }
+
 
 class TaskOptions(_Runnable):
     """The keys that tasks of every kind have."""
@@ -84,6 +95,32 @@ class TaskOptions(_Runnable):
     retries: Annotated[int, whole_between(0, 100)] = 0
     retry_delay_s: DurationOrZero = Field(default=30.0, alias="retry_delay")
     immediate: bool = False
+
+    def resolved(self, name: str, body: Body, environment: BaseEnvironment, zone: ZoneInfo) -> Task:
+        """Make the core's task from these options and the work in `body`, its stored document.
+
+        The work is passed on as stored, and its executor validates it. So work that a later
+        version refuses can fail only its own runs.
+        """
+        kind_key, shared = kind_key_of(body), self._core_fields(name, zone)
+        work, target = WORK_BY_KIND_KEY[kind_key], None
+        # A subscription only reads its content, so it needs no lock on it.
+        if work.kind in (Kind.EXTRACT, Kind.FLOW) and isinstance(environment, TableauEnvironment):
+            content_url = environment.content_url(shared["site"])
+            target = f"{self.environment}/{content_url}/{kind_key}/{body[kind_key]}"
+        return Task(
+            **shared,
+            environment=self.environment,
+            kind=work.kind,
+            work=own_keys(work, body),
+            target=target,
+            settle_s=work.settle_s(),
+            incremental=body.get("mode") == "incremental",
+            timeout_s=self.timeout_s,
+            immediate=self.immediate,
+            retries=self.retries,
+            retry_delay_s=self.retry_delay_s,
+        )
 
 
 def _task_model(work: type[Work]) -> type[TaskOptions]:
@@ -152,6 +189,9 @@ class StepSpec(Model):
         key, names = ("task", self.tasks[0]) if len(self.tasks) == 1 else ("tasks", self.tasks)
         return names if self.stop_on_failure else {key: names, "stop_on_failure": False}
 
+    def resolved(self, site: str) -> Step:
+        return Step(tuple(f"{site}/{task}" for task in self.tasks), self.stop_on_failure)
+
 
 def step_tasks(step: Any) -> list[str]:
     """The names in a step of a stored chain."""
@@ -168,3 +208,7 @@ def _steps(raw: object) -> object:
 
 class ChainSpec(_Runnable):
     steps: Annotated[list[StepSpec], BeforeValidator(_steps)]
+
+    def resolved(self, name: str, zone: ZoneInfo) -> Chain:
+        shared = self._core_fields(name, zone)
+        return Chain(**shared, steps=tuple(step.resolved(shared["site"]) for step in self.steps))

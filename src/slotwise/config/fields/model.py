@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from types import NoneType
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict, ValidationError, model_validator
@@ -17,8 +18,11 @@ class TypedNull(str):
     __slots__ = ()
 
 
+_BLANK_TYPES = frozenset({NoneType, TypedNull})
+
+
 def is_blank(value: object) -> bool:
-    return value is None or isinstance(value, TypedNull)
+    return type(value) in _BLANK_TYPES
 
 
 class Model(BoundedModel):
@@ -29,7 +33,7 @@ class Model(BoundedModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, raw: Any) -> Any:
-        if isinstance(raw, cls):
+        if type(raw) is not dict and isinstance(raw, cls):  # `isinstance` is slow for models
             return raw
         return given_keys(cls._expand_shorthand(raw), keys_of(cls), cls._unknown)
 
@@ -56,6 +60,11 @@ def keys_of(model: type[Model]) -> Mapping[str, None]:
     return dict.fromkeys(field.alias or name for name, field in model.model_fields.items())
 
 
+def own_keys(model: type[Model], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of a mapping that a model takes."""
+    return {key: given[key] for key in keys_of(model) if key in given}
+
+
 def unknown_key_problem(key: str, known: Mapping[str, object]) -> Problem:
     return missing_space_problem(key) or Problem(
         (key,), None, "unknown key", suggestion(key, known)
@@ -80,12 +89,14 @@ def given_keys(
     given = as_mapping(raw)
     if not given.keys() <= known.keys():
         raise_any(unknown(str(key), known) for key in given if key not in known)
+    if _BLANK_TYPES.isdisjoint(map(type, given.values())):
+        return dict(given)
     # Whoever types `cwd: ~` means the home folder.
     return {k: v for k, v in given.items() if not is_blank(v) or (k == "cwd" and v == "~")}
 
 
 def as_mapping(raw: object) -> Mapping[str, Any]:
-    if isinstance(raw, dict | Mapping):
+    if isinstance(raw, (dict, Mapping)):
         return raw
     if is_blank(raw):
         return {}

@@ -38,6 +38,8 @@ def text(raw: object) -> str:
 
 def line(raw: object) -> str:
     """One line of text, trimmed and not empty."""
+    if type(raw) is str and raw.isprintable() and (trimmed := raw.strip()):
+        return trimmed  # printable text would pass the slower checks too
     return verbatim(text(raw).strip())
 
 
@@ -156,7 +158,6 @@ def web_address(raw: object) -> str:
 
 Text = Annotated[str, BeforeValidator(text)]
 Line = Annotated[str, BeforeValidator(line)]
-Verbatim = Annotated[str, BeforeValidator(verbatim)]
 Label = Annotated[str, BeforeValidator(label)]
 Name = Annotated[str, BeforeValidator(name)]
 WebAddress = Annotated[str, BeforeValidator(web_address)]

@@ -9,7 +9,7 @@ from typing import Any
 from slotwise.config.documents import Settings, SiteSpec, canonical_body
 from slotwise.config.errors import ConfigError, KeyPath, Problem, raise_any
 from slotwise.config.fields import values
-from slotwise.config.fields.model import as_mapping, keys_of, unknown_key_problem
+from slotwise.config.fields.model import as_mapping, keys_of, own_keys, unknown_key_problem
 from slotwise.config.file.parser import MAX_FILE_BYTES, YamlList, YamlMapping, parse, parse_sample
 from slotwise.config.keys import SETTINGS, Body, Key
 
@@ -80,7 +80,7 @@ class _Reader:
         yield from _shape(root, (), _TOP_KEYS)
         if not isinstance(root, YamlMapping):
             return
-        yield from self._document(SETTINGS, _only(root, keys_of(Settings)), ())
+        yield from self._document(SETTINGS, own_keys(Settings, root), ())
         if not self._documents.get(SETTINGS):
             self._documents.pop(SETTINGS, None)
         for section in ("environment", "schedule"):
@@ -109,7 +109,7 @@ class _Reader:
     def _site(self, key: Key, raw: Any, path: KeyPath) -> Iterator[Problem]:
         yield from _shape(raw, path, _SITE_KEYS)
         given: Mapping[str, Any] = raw if isinstance(raw, YamlMapping) else {}
-        yield from self._document(key, _only(given, keys_of(SiteSpec)), path)
+        yield from self._document(key, own_keys(SiteSpec, given), path)
         for section in ("task", "chain"):
             here, named = (*path, f"{section}s"), given.get(f"{section}s")
             yield from self._named(section, f"{key.name}/", named, here, values.work_name)
@@ -131,7 +131,3 @@ def _shape(raw: Any, path: KeyPath, known: Mapping[str, object] | None = None) -
         yield from (
             unknown_key_problem(key, known).under(path) for key in given if key not in known
         )
-
-
-def _only(given: Mapping[str, Any], keys: Mapping[str, object]) -> dict[str, Any]:
-    return {key: given[key] for key in keys if key in given}

@@ -9,7 +9,7 @@ from slotwise.config.errors import config_error
 from slotwise.config.fields.model import Model, is_blank
 from slotwise.config.fields.times import Seconds, duration_between
 from slotwise.config.fields.values import whole_between
-from slotwise.config.keys import SETTINGS, Documents
+from slotwise.config.keys import SETTINGS, Documents, default_zone
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.core.model.clock import DAY
 from slotwise.core.model.recurrence import Pattern
@@ -54,8 +54,8 @@ def backups_of(documents: Documents) -> Backups:
 
 def backup_pattern(documents: Documents) -> Pattern | None:
     """None if backups are turned off."""
-    backups, zone = backups_of(documents), documents.get(SETTINGS, {}).get("timezone", "UTC")
-    return backups.pattern(zone) if backups.enabled else None
+    backups = backups_of(documents)
+    return backups.pattern(default_zone(documents)) if backups.enabled else None
 
 
 def purge_after_s(documents: Documents) -> float | None:
