@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 from pathlib import Path
@@ -58,7 +59,8 @@ def test_a_command_that_tidies_its_folder_leaves_the_database_alone(
 def test_the_shipped_unit_gives_commands_a_folder_of_their_own():
     unit = (Path(__file__).parents[2] / "examples" / "slotwise.service").read_text()
     keys = dict(line.split("=", 1) for line in unit.splitlines() if "=" in line)
-    working, state = Path(keys["WorkingDirectory"]), keys["Environment"].partition("=")[2]
+    [state] = re.findall("(?m)^Environment=SLOTWISE_HOME=(.+)", unit)
+    working = Path(keys["WorkingDirectory"])
     assert not working.is_relative_to(state)
     assert working.name in keys["StateDirectory"].split()
 
