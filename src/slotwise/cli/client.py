@@ -43,6 +43,12 @@ class ApiClient:
     def post(self, path: str, **body: object) -> Json:
         return self.send("POST", path, body=body).json()
 
+    def put(self, path: str, **body: object) -> Json:
+        return self.send("PUT", path, body=body).json()
+
+    def delete(self, path: str, **query: object) -> Json:
+        return self.send("DELETE", path, query).json()
+
     def send(
         self,
         method: str,

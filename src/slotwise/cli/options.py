@@ -4,11 +4,14 @@ import sys
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from slotwise.cli.exits import CommandError
+
+if TYPE_CHECKING:
+    from slotwise.config.keys import Documents
 
 
 def _duration_s(typed: str) -> float:
@@ -56,6 +59,17 @@ def read_setup_file(path: Path) -> bytes:
         hint = "Split it, and apply the parts one by one."
         raise CommandError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB. {hint}")
     return data
+
+
+def read_documents(path: Path) -> "Documents":
+    """Read a set-up file and check each of its documents, without a server."""
+    from slotwise.config.errors import ConfigError
+    from slotwise.config.file.reader import read_file
+
+    try:
+        return read_file(read_setup_file(path)).documents
+    except ConfigError as error:
+        raise file_error(path, error) from None
 
 
 def file_error(path: Path, error: Exception) -> CommandError:

@@ -73,6 +73,8 @@ def raise_any(problems: Iterable[Problem]) -> None:
 
 def printable(text: str) -> str:
     """A user's text, safe to print in a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

@@ -97,8 +97,9 @@ class FieldChange:
     after: Any
 
     def __str__(self) -> str:
-        text = f"{self.field}: {_format_value(self.before)} -> {_format_value(self.after)}"
-        return text if text.isprintable() else printable(text)
+        return printable(
+            f"{self.field}: {_format_value(self.before)} -> {_format_value(self.after)}"
+        )
 
 
 def _format_value(value: Any) -> str:

@@ -95,8 +95,7 @@ class ScheduleSpec(Model):
 
     @model_validator(mode="after")
     def _one_pattern(self) -> Self:
-        patterns = (self.every_s, self.daily, self.weekly, self.monthly, self.cron)
-        if sum(pattern is not None for pattern in patterns) != 1:
+        if sum(getattr(self, field) is not None for field in _PATTERN_FIELDS) != 1:
             raise config_error(
                 "a schedule needs exactly one of: every, daily, weekly, monthly, cron"
             )

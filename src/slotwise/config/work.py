@@ -152,6 +152,7 @@ Content = Annotated[str, BeforeValidator(_content)]
 """Tableau content, by its project path and name, or by its id."""
 Mode = Annotated[Literal["full", "incremental"], one_of(("full", "incremental"), "mode")]
 _Variable = Annotated[str | SecretRef, BeforeValidator(_variable_value)]
+_Variables = Annotated[dict[str, _Variable], keyed_by(_variable_name)]
 SparkConf = Annotated[
     dict[str, Text], keyed_by(_spark_setting), AfterValidator(_readable_by_master)
 ]
@@ -173,7 +174,7 @@ class CommandWork(Work):
     kind_keys = ("command",)
 
     command: Annotated[list[str] | str, BeforeValidator(_command)]
-    env: Annotated[dict[str, _Variable], keyed_by(_variable_name)] = Field(default={})
+    env: _Variables = Field(default={})
     cwd: Line | None = None
 
 
@@ -185,7 +186,7 @@ class SparkWork(Work):
     main_class: Line | None = None
     args: Annotated[list[str], BeforeValidator(_arguments)] = Field(default=[])
     conf: SparkConf = Field(default={})
-    env: Annotated[dict[str, _Variable], keyed_by(_variable_name)] = Field(default={})
+    env: _Variables = Field(default={})
 
     @model_validator(mode="after")
     def _only_a_jar_has_a_main_class(self) -> Self:

@@ -6,6 +6,7 @@ import sys
 import threading
 from datetime import UTC, datetime
 
+from slotwise.config.errors import printable
 from slotwise.server.settings import LogFormat
 
 
@@ -32,7 +33,7 @@ class TextLines(logging.Formatter):
     """A message may quote users' text, so its further lines are marked and its controls spelt."""
 
     def format(self, record: logging.LogRecord) -> str:
-        lines = map(_printable, super().format(record).splitlines())
+        lines = map(printable, super().format(record).splitlines())
         return f"{_time(record)} {record.levelname} " + "\n  | ".join(lines)
 
 
@@ -55,7 +56,3 @@ def _log_thread_fault(fault: threading.ExceptHookArgs) -> None:
 def _time(record: logging.LogRecord) -> str:
     moment = datetime.fromtimestamp(record.created, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def _printable(line: str) -> str:
-    return "".join(it if it.isprintable() else it.encode("unicode_escape").decode() for it in line)

@@ -15,7 +15,7 @@ from slotwise.server.saved_settings import (
     refuse_fallback,
     save_settings,
 )
-from slotwise.server.settings import NodeSettings, own_database_url
+from slotwise.server.settings import NodeSettings
 from slotwise.server.startup import FolderInUse, StartupError, lock_folder
 from slotwise.services.operations.backups import (
     BackupView,
@@ -68,9 +68,7 @@ def restore(settings: NodeSettings, path: Path, *, replace: bool) -> tuple[Resto
             restored = restoring.restore(
                 database, archive, backup_folder, FOLDER_CLIENT, replace=replace
             )
-            is_own_file = sqlite_file(own_database_url(settings.folder)) == urls.file_of(
-                database.url
-            )
+            is_own_file = urls.file_of(database.url) == settings.folder.database_file
             if is_own_file and other_database(settings):  # so the server needs no SLOTWISE_DB
                 save_settings(settings.folder, backup_folder)
             return restored_view(archive.manifest, restored), urls.redact(database.url)

@@ -52,8 +52,8 @@ def other_database(settings: NodeSettings) -> str | None:
     """The URL that the folder's server last used, unless that was the folder's own file."""
     last = last_settings(settings.folder)
     url = last.get("SLOTWISE_DB")
-    own_file = Path(last.get("SLOTWISE_HOME", ""), "slotwise.db")  # the folder may have moved since
-    return url if url and sqlite_file(url) != own_file else None
+    folder = StateFolder(Path(last.get("SLOTWISE_HOME", "")))  # it may have been moved since
+    return url if url and sqlite_file(url) != folder.database_file else None
 
 
 def refuse_fallback(settings: NodeSettings) -> None:
@@ -91,7 +91,7 @@ def refuse_empty_start(settings: NodeSettings) -> None:
 def _was_used(file: Path, settings: NodeSettings) -> bool:
     if url := other_database(settings):
         return sqlite_file(url) == file
-    return bool(last_settings(settings.folder)) and file == settings.folder.path / "slotwise.db"
+    return bool(last_settings(settings.folder)) and file == settings.folder.database_file
 
 
 def _holds_tables(file: Path, url: str) -> bool:

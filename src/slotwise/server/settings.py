@@ -83,7 +83,7 @@ class NodeSettings:
 
 
 def own_database_url(folder: StateFolder) -> str:
-    return f"sqlite:///{quote(str(folder.path / 'slotwise.db'))}"
+    return f"sqlite:///{quote(str(folder.database_file))}"
 
 
 def load_settings(

@@ -18,6 +18,11 @@ class StateFolder:
         home = os.environ.get("SLOTWISE_HOME") or user_data_path("slotwise", appauthor=False)
         return cls(Path(home).expanduser().absolute())
 
+    @property
+    def database_file(self) -> Path:
+        """The SQLite file that a node uses unless SLOTWISE_DB names another database."""
+        return self.path / "slotwise.db"
+
     def read(self, name: str) -> str | None:
         try:
             return (self.path / name).read_text("utf-8-sig", errors="replace").strip() or None

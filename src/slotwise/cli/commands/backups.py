@@ -44,11 +44,11 @@ def backup(
     with _stopping_on_refusals():
         path = file / file_name(Occasion.MANUAL, time.time()) if file.is_dir() else file
         _back_up(path, overwrite)
-        made = {"path": str(path.absolute()), "size_bytes": path.stat().st_size}
+        size_bytes = path.stat().st_size
     if as_json:
-        print_json(made)
+        print_json({"path": str(path.absolute()), "size_bytes": size_bytes})
     else:
-        say(f"Backed up to {path} ({_size(path.stat().st_size)}).")
+        say(f"Backed up to {path} ({_size(size_bytes)}).")
 
 
 @commands.command(rich_help_panel=_PANEL)

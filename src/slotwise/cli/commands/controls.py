@@ -42,7 +42,7 @@ def resume(names: _Names = None, site: _Sites = None, environment: _Environments
 @commands.command(rich_help_panel="Hold back")
 def switch(position: SwitchPosition) -> None:
     """Switch all of Slotwise off or on."""
-    state = ApiClient().send("PUT", "/switch", body={"off": position is SwitchPosition.OFF}).json()
+    state = ApiClient().put("/switch", off=position is SwitchPosition.OFF)
     if state["switched_off"]:
         say("Slotwise is switched off. Nothing starts, and running work is still tracked.")
     else:

@@ -11,7 +11,7 @@ import typer
 
 from slotwise.cli.client import ApiClient, InvalidRequest, Json
 from slotwise.cli.exits import CommandError
-from slotwise.cli.options import AsJson, file_error, parse_time, read_setup_file
+from slotwise.cli.options import AsJson, file_error, parse_time, read_documents, read_setup_file
 from slotwise.cli.tables import TableColumn, print_json, print_listing
 from slotwise.cli.text import say
 from slotwise.core.model.clock import NEVER
@@ -64,12 +64,11 @@ def next_firings(
 
     from slotwise.config.errors import ConfigError, quoted, suggestion
     from slotwise.config.fields import values
-    from slotwise.config.file.reader import read_file
-    from slotwise.config.keys import SETTINGS, Key
+    from slotwise.config.keys import Key, default_zone
     from slotwise.config.schedules import ScheduleSpec
 
+    documents = read_documents(config)
     try:
-        documents = read_file(read_setup_file(config)).documents
         body = documents.get(Key("schedule", values.label(schedule)))
     except ConfigError as error:
         raise file_error(config, error) from None
@@ -77,7 +76,7 @@ def next_firings(
         hint = suggestion(schedule, (key.name for key in documents if key.section == "schedule"))
         raise CommandError(f"{config} has no schedule {quoted(schedule)}. {hint}".rstrip())
     spec = ScheduleSpec.model_validate(body)
-    zone = spec.timezone or documents.get(SETTINGS, {}).get("timezone", "UTC")
+    zone = spec.timezone or default_zone(documents)
     pattern, instant = spec.pattern(zone), (after or datetime.now(UTC)).timestamp()
     firings: list[str] = []
     while len(firings) < count and (instant := pattern.next_after(instant)) < NEVER:

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import typer
 
 from slotwise.cli.exits import CommandError
-from slotwise.cli.options import AsJson, file_error, read_setup_file
+from slotwise.cli.options import AsJson, read_documents
 from slotwise.cli.tables import TableColumn, print_json, print_table
 from slotwise.cli.text import say, warn
 from slotwise.core.model.clock import format_duration
@@ -159,14 +159,10 @@ def _environment(slots: int | None, config: Path | None, name: str | None) -> _P
 def _configured(config: Path, name: str | None) -> _Place:
     from slotwise.config.environments.registry import environment_spec
     from slotwise.config.environments.tableau import TableauEnvironment
-    from slotwise.config.errors import ConfigError, quoted, suggestion
-    from slotwise.config.file.reader import read_file
-    from slotwise.config.keys import SETTINGS
+    from slotwise.config.errors import quoted, suggestion
+    from slotwise.config.keys import default_zone
 
-    try:
-        documents = read_file(read_setup_file(config)).documents
-    except ConfigError as error:
-        raise file_error(config, error) from None
+    documents = read_documents(config)
     bodies = {key.name: body for key, body in documents.items() if key.section == "environment"}
     if not bodies:
         raise CommandError(f"{config} defines no environment. Add one, or use --slots N.")
@@ -180,7 +176,7 @@ def _configured(config: Path, name: str | None) -> _Place:
         raise CommandError(
             f"{config} has no environment {quoted(name)}. {suggestion(name, bodies)}"
         )
-    zone = ZoneInfo(documents.get(SETTINGS, {}).get("timezone", "UTC"))
+    zone = ZoneInfo(default_zone(documents))
     spec = environment_spec(bodies[name])
     where = spec.resolved(name)
     content_url = spec.content_url if isinstance(spec, TableauEnvironment) else str

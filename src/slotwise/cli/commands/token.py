@@ -90,4 +90,5 @@ def list_clients(as_json: AsJson = False) -> None:
 @token.command()
 def revoke(name: _Name) -> None:
     """Remove an API client. Its token stops working at once."""
-    say(f"Revoked {ApiClient().send('DELETE', f'/clients/{path_segment(name)}').json()['name']}.")
+    row = ApiClient().delete(f"/clients/{path_segment(name)}")
+    say(f"Revoked {row['name']}.")

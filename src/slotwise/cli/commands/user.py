@@ -108,8 +108,7 @@ def set_email(
     name: _Name, address: Annotated[str, typer.Argument(help='"" takes it away.')]
 ) -> None:
     """Set their e-mail address. Tasks owned by it become theirs."""
-    body = {"email": address or None}
-    row = ApiClient().send("PUT", f"/users/{path_segment(name)}/email", body=body).json()
+    row = ApiClient().put(f"/users/{path_segment(name)}/email", email=address or None)
     say(f"{row['name']}: {row['email'] or 'no address'}.")
 
 
@@ -122,11 +121,7 @@ def password(name: _Name) -> None:
             raise CommandError("The two differ, so nothing was changed.")
     else:
         typed = sys.stdin.readline().rstrip("\r\n")
-    row = (
-        ApiClient()
-        .send("PUT", f"/users/{path_segment(name)}/password", body={"password": typed})
-        .json()
-    )
+    row = ApiClient().put(f"/users/{path_segment(name)}/password", password=typed)
     say(f"Set the password of {row['name']}.")
 
 
@@ -139,16 +134,14 @@ def link(name: _Name, as_json: AsJson = False) -> None:
 @user.command("sign-out")
 def sign_out(name: _Name) -> None:
     """End all their sessions and unused links."""
-    say(
-        f"Signed {ApiClient().post(f'/users/{path_segment(name)}/sign-out')['name']} "
-        "out everywhere."
-    )
+    row = ApiClient().post(f"/users/{path_segment(name)}/sign-out")
+    say(f"Signed {row['name']} out everywhere.")
 
 
 @user.command()
 def remove(name: _Name, force: _Force = False) -> None:
     """Remove an account. Its tasks go on running."""
-    row = ApiClient().send("DELETE", f"/users/{path_segment(name)}", {"force": force}).json()
+    row = ApiClient().delete(f"/users/{path_segment(name)}", force=force)
     say(f"Removed {row['name']}.")
 
 

@@ -10,6 +10,7 @@ from slotwise.config.environments.tableau import (
     Credentials,
     TableauEnvironment,
     Token,
+    tableau_environments,
 )
 from slotwise.config.errors import Problem, quoted
 from slotwise.config.keys import Body, Documents
@@ -63,11 +64,7 @@ class RenderChecker:
 
     @cached_property
     def _specs(self) -> dict[str, TableauEnvironment]:
-        return {
-            key.name: TableauEnvironment.model_validate(body)
-            for key, body in self._documents.items()
-            if key.section == "environment" and body["type"] == "tableau"
-        }
+        return tableau_environments(self._documents)
 
     def _eviction(self, spec: TableauEnvironment, site: str) -> RenderProblem | None:
         token = render_credentials(spec, site)

@@ -171,21 +171,27 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
         return Pace(poll_s, self.request_timeout_s, by_site=True, survey_every_s=survey_s)
 
 
+def tableau_environments(documents: Documents) -> dict[str, TableauEnvironment]:
+    return {
+        key.name: TableauEnvironment.model_validate(body)
+        for key, body in documents.items()
+        if key.section == "environment" and body["type"] == "tableau"
+    }
+
+
 def shared_token_problems(key: Key, documents: Documents) -> Iterator[Problem]:
-    """A token has one session, so two environments with the same one would evict each other."""
+    """Find tokens that another environment also uses. Each sign-in would end the other's."""
     if documents[key]["type"] != "tableau":
         return
-    ours = TableauEnvironment.model_validate(documents[key])
-    for other, body in documents.items():
-        if other.section != "environment" or other == key or body["type"] != "tableau":
-            continue
-        theirs = TableauEnvironment.model_validate(body)
+    others = tableau_environments(documents)
+    ours = others.pop(key.name)
+    for other_name, theirs in others.items():
         if _address(theirs) == _address(ours):
             taken = {token.name for _, token in theirs.tokens()}
             for path, token in ours.tokens():
                 if token.name in taken:
                     cause = (
-                        f"{quoted(other.name)} also signs in here with a token named "
+                        f"{quoted(other_name)} also signs in here with a token named "
                         f"{quoted(token.name)}, and each would end the other's session"
                     )
                     yield Problem(path, None, cause, "Give each a token of another name.")

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from slotwise.config.environments.tableau import TableauEnvironment
+from slotwise.config.environments.tableau import tableau_environments as tableau_environments
 from slotwise.config.errors import Problem, quoted, suggestion
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.values import Name, label, read_list
@@ -23,14 +24,6 @@ class Access(Model):
 
 def access_of(documents: Documents) -> Access:
     return Access.model_validate(documents.get(SETTINGS, {}).get("access"))
-
-
-def tableau_environments(documents: Documents) -> dict[str, TableauEnvironment]:
-    return {
-        key.name: TableauEnvironment.model_validate(body)
-        for key, body in documents.items()
-        if key.section == "environment" and body["type"] == "tableau"
-    }
 
 
 def access_problems(documents: Documents) -> Iterator[Problem]:
