@@ -4,9 +4,10 @@ import random
 
 import pytest
 
-from slotwise.config.documents import SETTINGS, Key, canonical_body
+from slotwise.config.documents import canonical_body
 from slotwise.config.errors import ConfigError
 from slotwise.config.file.parser import parse
+from slotwise.config.keys import SETTINGS, Key
 from slotwise.config.schedules import ScheduleSpec
 from tests.config.files import ESTATE, applied
 

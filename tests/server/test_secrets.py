@@ -2,8 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from slotwise.config.documents import Key, secrets_in
+from slotwise.config.documents import secrets_in
 from slotwise.config.fields.secrets import SecretRef
+from slotwise.config.keys import Key
 from slotwise.server.secrets import KnownSecrets
 from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.definitions import SETUP, save_documents

@@ -3,8 +3,10 @@
 import sys
 import time
 from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
 
@@ -12,6 +14,22 @@ from slotwise.cli.exits import CommandError
 
 if TYPE_CHECKING:
     from slotwise.config.keys import Documents
+
+
+class RoleChoice(StrEnum):
+    """Repeats `services.access.Role`, which is too slow to import for every command."""
+
+    ADMIN = "admin"
+    MANAGER = "manager"
+    VIEWER = "viewer"
+    MEMBER = "member"
+
+
+def path_segment(name: str) -> str:
+    """A dot is spelt out too, or `..` would name another route."""
+    if not name.strip() or "/" in name:
+        raise typer.BadParameter('a name is not empty, and holds no "/"')
+    return quote(name, safe="", errors="replace").replace(".", "%2E")
 
 
 def _duration_s(typed: str) -> float:

@@ -7,6 +7,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 
@@ -62,11 +63,8 @@ def serve(
     """Run a node until SIGTERM or SIGINT. Work that is running goes on without it."""
     file = None if file_data is None else StartupFile(file_data, settings.node)
     log_to_stderr(settings.log_format, settings.node)
-    if (
-        settings.public_url
-        and settings.public_url.scheme == "https"
-        and not settings.trusted_proxies
-    ):
+    public = settings.public_url
+    if public and public.scheme == "https" and not settings.trusted_proxies:
         log.warning(
             "With no --trusted-proxy, all who sign in seem to come from the proxy's address."
         )
@@ -100,24 +98,14 @@ def run_node(
         secrets = KnownSecrets(database, token)
         stack.enter_context(database.notifier.listening(SETUP, secrets.note_edit))
         node = _node(stack, folder, database, backup_folder, identity, secrets)
-        waiter, joined, applied = (
-            DatabaseWaiter(database, stopping),
-            threading.Event(),
-            threading.Event(),
-        )
-
-        def why_closed() -> str | None:
-            return None if joined.is_set() else waiter.cause or "The node is starting."
-
-        def trouble() -> str | None:
-            if stopping.is_set():
-                return "The node is stopping."
-            unapplied = None if applied.is_set() else "The file is not applied yet."
-            return why_closed() or node.trouble() or unapplied
+        waiter = DatabaseWaiter(database, stopping)
+        readiness = _Readiness(node, waiter, stopping)
 
         public = settings.public_url
-        app = create_app(backend, trouble, stopping, demo=settings.demo, keeper=identity.keeper)
-        middleware = HostMiddleware(app, public, settings.allowed_hosts, why_closed)
+        app = create_app(
+            backend, readiness.why_not_ready, stopping, demo=settings.demo, keeper=identity.keeper
+        )
+        middleware = HostMiddleware(app, public, settings.allowed_hosts, readiness.why_starting)
         stack.enter_context(serve_http(middleware, listener, settings.trusted_proxies, stopping))
         own_url = url_of(listener) + (public.prefix if public else "")
         url = str(public or own_url)
@@ -133,18 +121,37 @@ def run_node(
         waiter.retry_until_up(partial(register_folder_token, backend, token, identity.keeper))
         with writing_to(folder):
             save_settings(folder, backup_folder)
-        joined.set()
+        readiness.has_joined = True
         if file:
             file.apply(backend, stopping)
         waiter.retry_until_up(partial(announce, backend, url))
-        applied.set()
+        readiness.has_applied_file = True
 
-        _start_background_loops(
-            stack, backend, backup_folder, node, url
-        )  # they need the file's settings
+        # These start last, because they need the file's settings.
+        _start_background_loops(stack, backend, backup_folder, node, url)
         stack.callback(node.leave)  # first, so that a standby need not wait for the rest to stop
         log.info("Node %s is at %s, with its state in %s.", settings.node, url, folder.path)
         yield backend
+
+
+@dataclass(slots=True)
+class _Readiness:
+    """How far a node's start has got, as reported to HTTP requests."""
+
+    node: Node
+    waiter: DatabaseWaiter
+    stopping: threading.Event
+    has_joined: bool = False
+    has_applied_file: bool = False
+
+    def why_starting(self) -> str | None:
+        return None if self.has_joined else self.waiter.cause or "The node is starting."
+
+    def why_not_ready(self) -> str | None:
+        if self.stopping.is_set():
+            return "The node is stopping."
+        unapplied = None if self.has_applied_file else "The file is not applied yet."
+        return self.why_starting() or self.node.trouble() or unapplied
 
 
 def _identity(settings: NodeSettings, listener: socket.socket) -> NodeIdentity:

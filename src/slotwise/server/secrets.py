@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import quote
 
-from slotwise.config.documents import Body, Key, secrets_in
+from slotwise.config.documents import secrets_in
 from slotwise.config.fields.secrets import SOURCE_PREFIX, MissingSecret, SecretRef
+from slotwise.config.keys import Body, Key
 from slotwise.config.localhost import expand_home
 from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.definitions import documents_with, setup_revision

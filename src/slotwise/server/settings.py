@@ -11,6 +11,9 @@ from urllib.parse import quote, urlsplit
 
 from slotwise.server.state_folder import StateFolder
 
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 8640
+
 _USUAL_PORTS = {"http": 80, "https": 443}
 _HOST = r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*"
 
@@ -55,10 +58,6 @@ def host_name(typed: str) -> str:
 
 def proxy_network(typed: str) -> str:
     return str(ipaddress.ip_network(typed.strip(), strict=False))
-
-
-DEFAULT_HOST = "127.0.0.1"
-DEFAULT_PORT = 8640
 
 
 class LogFormat(StrEnum):

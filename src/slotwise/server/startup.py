@@ -13,6 +13,10 @@ from contextlib import contextmanager
 from slotwise.server.state_folder import StateFolder
 from slotwise.store.db.database import Database, DatabaseDown, DatabaseFull
 
+_TRY_EVERY_S = 1.0
+
+log = logging.getLogger(__name__)
+
 
 class StartupError(Exception):
     """The message is one line, for the admin."""
@@ -20,6 +24,10 @@ class StartupError(Exception):
 
 class FolderInUse(StartupError):
     """A server holds the state folder."""
+
+
+class StoppedEarly(Exception):
+    """The node was told to stop before it had started."""
 
 
 @contextmanager
@@ -86,15 +94,6 @@ def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-_TRY_EVERY_S = 1.0
-
-log = logging.getLogger(__name__)
-
-
-class StoppedEarly(Exception):
-    """The node was told to stop before it had started."""
 
 
 class DatabaseWaiter:

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import assert_never
 
-from slotwise.config.environments.registry import (
-    EnvironmentSpec,
-    LocalEnvironment,
-    TableauEnvironment,
-)
+from slotwise.config.environments.local import LocalEnvironment
+from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.config.environments.spark import SparkEnvironment
+from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.executors.protocol import Executor
 from slotwise.executors.spark.executor import SparkExecutor
 from slotwise.executors.subscriptions.executor import SubscriptionExecutor

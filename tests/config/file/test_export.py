@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from slotwise.config.documents import Key
 from slotwise.config.file.export import export
 from slotwise.config.file.reader import read_file
+from slotwise.config.keys import Key
 from slotwise.config.planning import plan, plan_edit
 from tests.config.files import ESTATE, applied, changed
 

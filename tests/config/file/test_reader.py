@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from slotwise.config.documents import Key
 from slotwise.config.errors import MAX_PROBLEMS
-from slotwise.config.file.reader import MAX_FILE_BYTES
+from slotwise.config.file.parser import MAX_FILE_BYTES
+from slotwise.config.keys import Key
 from slotwise.config.resolve import resolve
 from tests.config.files import ESTATE, applied, file, refused
 

@@ -12,6 +12,7 @@ from slotwise.cli.text import format_short_timestamp, format_timestamp, one_line
 commands = typer.Typer()
 
 _PAGE = 10_000
+_NO_LEADER = "No node leads, so nothing starts."
 
 
 def _flags(row: Json, *names: str) -> list[str]:
@@ -78,6 +79,16 @@ _USAGE_COLUMNS = (
         from_width=100,
     ),
 )
+_NODE_COLUMNS = (
+    TableColumn("Name", "name", wraps=True),
+    TableColumn("State", lambda it: it["state"] + (", preferred" if it["preferred"] else "")),
+    TableColumn("Address", "address", wraps=True),
+    TableColumn("Version", "version", from_width=100),
+    TableColumn(
+        "Started (UTC)", lambda node: format_short_timestamp(node["started_at"]), from_width=120
+    ),
+    TableColumn("Last seen (UTC)", lambda node: format_short_timestamp(node["last_seen_at"])),
+)
 _TASK_COLUMNS = (
     TableColumn("Name", "name", wraps=True),
     TableColumn("Kind", "kind"),
@@ -113,7 +124,7 @@ def environments(as_json: AsJson = False) -> None:
     if state["switched_off"]:
         warn("Slotwise is switched off, so nothing starts.")
     if state["leader"] is None:
-        warn("No node leads, so nothing starts.")
+        warn(_NO_LEADER)
 
 
 @commands.command(rich_help_panel="Look")
@@ -141,3 +152,23 @@ def tasks(
         page = client.get("/tasks", **query, after=rows[-1]["name"])
         rows = [*rows, *page]
     print_listing(rows, _TASK_COLUMNS, as_json=as_json, if_empty="No tasks.")
+
+
+@commands.command(rich_help_panel="Look")
+def nodes(as_json: AsJson = False) -> None:
+    """List the leader, the standbys, and nodes that have lately gone."""
+    rows = ApiClient().get("/nodes")
+    print_listing(rows, _NODE_COLUMNS, as_json=as_json, if_empty="No nodes.")
+    if not as_json:
+        _remark_on(rows)
+
+
+def _remark_on(rows: list[Json]) -> None:
+    for node in rows:
+        if node["trouble"]:
+            warn(one_line(f"{node['name']}: {node['trouble']}"))
+        if at := node["leads_again_at"]:
+            when = f"{format_timestamp(at)} UTC"
+            warn(one_line(f"{node['name']} leads again at {when}, if it stays healthy."))
+    if not any(node["leader"] for node in rows):
+        warn(_NO_LEADER)

@@ -2,34 +2,18 @@
 
 import time
 from datetime import UTC, datetime
-from enum import StrEnum
 from typing import Annotated
-from urllib.parse import quote
 
 import typer
 
 from slotwise.cli.client import ApiClient, Json
-from slotwise.cli.options import AsJson, parse_time
+from slotwise.cli.options import AsJson, RoleChoice, parse_time, path_segment
 from slotwise.cli.tables import TableColumn, print_json, print_listing
 from slotwise.cli.text import format_timestamp, say, warn
 
 commands = typer.Typer()
 token = typer.Typer(help="API clients and their tokens.", no_args_is_help=True)
 commands.add_typer(token, name="token", rich_help_panel="Access")
-
-
-class RoleChoice(StrEnum):
-    ADMIN = "admin"
-    MANAGER = "manager"
-    VIEWER = "viewer"
-    MEMBER = "member"
-
-
-def path_segment(name: str) -> str:
-    """A dot is spelt out too, or `..` would name another route."""
-    if not name.strip() or "/" in name:
-        raise typer.BadParameter('a name is not empty, and holds no "/"')
-    return quote(name, safe="", errors="replace").replace(".", "%2E")
 
 
 def _expiry(typed: str) -> str:

@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from slotwise.cli.client import ApiClient, Json
-from slotwise.cli.commands.token import RoleChoice, path_segment
 from slotwise.cli.exits import CommandError
-from slotwise.cli.options import AsJson, Site
+from slotwise.cli.options import AsJson, RoleChoice, Site, path_segment
 from slotwise.cli.tables import TableColumn, print_json, print_listing
 from slotwise.cli.text import format_timestamp, say, warn
 

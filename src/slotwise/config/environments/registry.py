@@ -1,25 +1,13 @@
 """The places where work runs."""
 
-from typing import Literal, TypeAlias, get_args
+from typing import TypeAlias, get_args
 
-from slotwise.config.environments.base import BaseEnvironment
+from slotwise.config.environments.local import LocalEnvironment
 from slotwise.config.environments.spark import SparkEnvironment
 from slotwise.config.environments.tableau import TableauEnvironment as TableauEnvironment
 from slotwise.config.errors import config_error
 from slotwise.config.fields.model import given_keys, keys_of, validate_as
 from slotwise.config.fields.values import choice, read_at
-from slotwise.core.model.setup import Kind, Pace
-
-
-class LocalEnvironment(BaseEnvironment):
-    kinds = frozenset({Kind.COMMAND})
-
-    type: Literal["local"]
-
-    def pace(self) -> Pace:
-        # Commands report their own end, so the poll is only a safety net.
-        return Pace(poll_every_s=5.0, on_node=True)
-
 
 EnvironmentSpec: TypeAlias = LocalEnvironment | TableauEnvironment | SparkEnvironment
 """Every type of environment. A new type is added here."""

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, model_validator
 
 from slotwise.config.environments.base import BaseEnvironment
-from slotwise.config.environments.tableau import Interval
 from slotwise.config.errors import config_error
 from slotwise.config.fields.secrets import SecretRef
+from slotwise.config.fields.times import Interval
 from slotwise.config.fields.values import line, read_list, web_address
 from slotwise.config.localhost import is_loopback
 from slotwise.config.work import SparkConf

@@ -11,7 +11,7 @@ from slotwise.config.environments.base import BaseEnvironment
 from slotwise.config.errors import KeyPath, Problem, config_error, quoted
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.secrets import SecretRef
-from slotwise.config.fields.times import Seconds, duration_between
+from slotwise.config.fields.times import Interval
 from slotwise.config.fields.values import (
     Line,
     WebAddress,
@@ -29,8 +29,6 @@ _POLL_EVERY_S = 1.0
 _CLOUD_POLL_EVERY_S = 15.0  # two calls each: 11,520 of a site's 20,000 a day
 _POLLS_TO_A_SURVEY = 15
 _UNNAMED = "/"  # before a content URL that no site's name stands for; no name holds one
-
-Interval = Annotated[Seconds, duration_between("10ms", "1h")]
 
 
 class Token(SecretRef):

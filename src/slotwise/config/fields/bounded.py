@@ -15,6 +15,10 @@ from pydantic_core.core_schema import no_info_wrap_validator_function as wrapped
 
 from slotwise.config.errors import MAX_PROBLEMS, config_error
 
+# In a valid request each has a key of its own, steps aside, and 2 MB holds fewer keys than this.
+MAX_COLLECTIONS = 250_000
+
+_TEXT_OR_OPENING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])', re.DOTALL)
 # The keys under which a core schema holds others.
 _ITEMS = ("items_schema", "keys_schema", "values_schema")
 _PARTS = ("schema", "choices", "steps", "lax_schema", "strict_schema", "python_schema")
@@ -67,12 +71,6 @@ def _item(raw: object, validate: ValidatorFunctionWrapHandler) -> Any:
     except ValidationError:
         _faulty_items.set(_faulty_items.get() + 1)
         raise
-
-
-# In a valid request each has a key of its own, steps aside, and 2 MB holds fewer keys than this.
-MAX_COLLECTIONS = 250_000
-
-_TEXT_OR_OPENING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])', re.DOTALL)
 
 
 def check_collections(data: bytes) -> None:

@@ -13,65 +13,6 @@ from slotwise.config.fields.values import line
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.recurrence import LAST, ORDINALS, WEEKDAYS, MonthDay
 
-_GENERAL_HINT = "Use the IANA name of a city that keeps your time, such as Europe/Berlin."
-_OFFSET = re.compile(r"(etc/)?(?:gmt|utc|ut)?([-+−–])([0-9]{1,2})(?::?([0-5][0-9]))?")
-
-
-def zone_name(raw: object) -> str:
-    """The IANA name. A hint for an unknown zone never names one that keeps another time."""
-    typed = line(raw)
-    key = typed.lower().replace(" ", "_")
-    if found := _zones().get(key):
-        return found
-    offset = _OFFSET.fullmatch(key.replace("_", ""))
-    hint = _offset_hint(offset) if offset else _place_hint(key)
-    raise config_error(f"unknown time zone {quoted(typed)}", hint)
-
-
-def _offset_hint(typed: re.Match[str]) -> str:
-    etc, sign, hours, minutes = typed.groups()
-    if etc:
-        return f"Under Etc/ the sign is reversed: Etc/GMT-2 is UTC+02:00. {_GENERAL_HINT}"
-    offset = timedelta(hours=int(hours), minutes=int(minutes or 0)) * (1 if sign == "+" else -1)
-    if not offset:
-        return 'Did you mean "UTC"?'
-    steady = [zone for zone in _zones().values() if _keeps_all_year(zone, offset)]
-    if not steady:
-        return _GENERAL_HINT
-    zone = max(steady, key=lambda zone: (zone.startswith("Etc/"), "/" in zone, zone))
-    sign_note = " (IANA reverses the sign)" if zone.startswith("Etc/") else ""
-    return (
-        f"Did you mean {quoted(zone)}? It has that offset all year{sign_note}. "
-        "If your clocks change in summer, name a city, such as Europe/Berlin."
-    )
-
-
-def _keeps_all_year(zone: str, offset: timedelta) -> bool:
-    now = datetime.now(UTC)
-    months = (now + timedelta(days=days) for days in range(0, 366, 14))
-    return all(each.astimezone(ZoneInfo(zone)).utcoffset() == offset for each in months)
-
-
-def _place_hint(key: str) -> str:
-    """Europe/Cordoba is not America/Cordoba, and one letter parts EEST from EST."""
-    area, _, city = key.rpartition("/")
-    namesakes = [
-        zone
-        for known, zone in _zones().items()
-        if known.endswith(f"/{city}") and known.startswith(area)
-    ]
-    if namesakes:
-        return f"Did you mean {' or '.join(map(quoted, namesakes))}?"
-    places = (zone for zone in _zones().values() if not zone.startswith("Etc/"))
-    return suggestion(key, places, _GENERAL_HINT) if area else _GENERAL_HINT
-
-
-@cache
-def _zones() -> dict[str, str]:
-    # "localtime" would differ from node to node.
-    return {zone.lower(): zone for zone in sorted(available_timezones() - {"localtime"})}
-
-
 SHORT_WEEKDAYS = tuple(day[:3].lower() for day in WEEKDAYS)
 
 _UNITS_S = {
@@ -87,6 +28,8 @@ _TIME = re.compile(r"([0-9]{1,2})(?::([0-5][0-9])(?::([0-5][0-9]))?)?\s*(?:([ap]
 _SPAN = re.compile(r"[-–—]| to ")
 _DAY_GROUPS = {"weekdays": "mon-fri", "weekends": "sat-sun", "weekend": "sat-sun"}
 _NTH = {word: nth for nth, word in ORDINALS.items()} | {"1st": 1, "2nd": 2, "3rd": 3, "4th": 4}
+_GENERAL_HINT = "Use the IANA name of a city that keeps your time, such as Europe/Berlin."
+_OFFSET = re.compile(r"(etc/)?(?:gmt|utc|ut)?([-+−–])([0-9]{1,2})(?::?([0-5][0-9]))?")
 
 
 @lru_cache(maxsize=1024)
@@ -176,7 +119,63 @@ def format_month_day(day: MonthDay) -> int | str:
     return "last" if day.nth == LAST else day.nth
 
 
+def zone_name(raw: object) -> str:
+    """The IANA name. A hint for an unknown zone never names one that keeps another time."""
+    typed = line(raw)
+    key = typed.lower().replace(" ", "_")
+    if found := _zones().get(key):
+        return found
+    offset = _OFFSET.fullmatch(key.replace("_", ""))
+    hint = _offset_hint(offset) if offset else _place_hint(key)
+    raise config_error(f"unknown time zone {quoted(typed)}", hint)
+
+
+def _offset_hint(typed: re.Match[str]) -> str:
+    etc, sign, hours, minutes = typed.groups()
+    if etc:
+        return f"Under Etc/ the sign is reversed: Etc/GMT-2 is UTC+02:00. {_GENERAL_HINT}"
+    offset = timedelta(hours=int(hours), minutes=int(minutes or 0)) * (1 if sign == "+" else -1)
+    if not offset:
+        return 'Did you mean "UTC"?'
+    steady = [zone for zone in _zones().values() if _keeps_all_year(zone, offset)]
+    if not steady:
+        return _GENERAL_HINT
+    zone = max(steady, key=lambda zone: (zone.startswith("Etc/"), "/" in zone, zone))
+    sign_note = " (IANA reverses the sign)" if zone.startswith("Etc/") else ""
+    return (
+        f"Did you mean {quoted(zone)}? It has that offset all year{sign_note}. "
+        "If your clocks change in summer, name a city, such as Europe/Berlin."
+    )
+
+
+def _keeps_all_year(zone: str, offset: timedelta) -> bool:
+    now = datetime.now(UTC)
+    months = (now + timedelta(days=days) for days in range(0, 366, 14))
+    return all(each.astimezone(ZoneInfo(zone)).utcoffset() == offset for each in months)
+
+
+def _place_hint(key: str) -> str:
+    """Europe/Cordoba is not America/Cordoba, and one letter parts EEST from EST."""
+    area, _, city = key.rpartition("/")
+    namesakes = [
+        zone
+        for known, zone in _zones().items()
+        if known.endswith(f"/{city}") and known.startswith(area)
+    ]
+    if namesakes:
+        return f"Did you mean {' or '.join(map(quoted, namesakes))}?"
+    places = (zone for zone in _zones().values() if not zone.startswith("Etc/"))
+    return suggestion(key, places, _GENERAL_HINT) if area else _GENERAL_HINT
+
+
+@cache
+def _zones() -> dict[str, str]:
+    # "localtime" would differ from node to node.
+    return {zone.lower(): zone for zone in sorted(available_timezones() - {"localtime"})}
+
+
 Seconds = Annotated[float, PlainSerializer(format_exact_duration)]
 Duration = Annotated[Seconds, duration_between("1ms", "3650d")]
 DurationOrZero = Annotated[Seconds, duration_between("0s", "3650d")]
+Interval = Annotated[Seconds, duration_between("10ms", "1h")]  # of polls and request timeouts
 ZoneName = Annotated[str, BeforeValidator(zone_name)]
