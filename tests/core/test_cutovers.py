@@ -15,4 +15,4 @@ def test_a_waiting_run_is_ranked_again_as_soon_as_its_duration_is_taught():
         )
         pool.enqueue(run, now=0)
     cutovers.seed_estimates(board, [(tasks[2].name, 1.0, 0.0)])
-    assert pool.choose(now=0).name == tasks[2].name
+    assert pool.choose(now=0)[0].name == tasks[2].name

@@ -10,6 +10,8 @@ import pytest
 
 from slotwise.core import edits, requests, scheduler
 from slotwise.core.board import Board
+from slotwise.core.constraints.base import Reader
+from slotwise.core.constraints.locks import Lock
 from slotwise.core.explain import Explainer
 from slotwise.core.lifecycle import attempts, firing, outages
 from slotwise.core.model.clock import HOUR
@@ -96,13 +98,21 @@ class Night:
         board.now += rng.choice([0, 1, 60, 60, 300, 900, 4000 if number % 9 == 0 else 30])
         for run in list(board.active.values()):
             self.hear_of(run, events)
-        scheduler.advance(board)
-        firing.fire_due(board, 10_000)
-        scheduler.follow_up(board)
-        if events:
-            with suppress(Refusal):
-                self.request()
-        admitted = scheduler.admit(board, str(number))
+        admitted = []
+
+        def add_runs():
+            firing.fire_due(board, 10_000)
+            scheduler.follow_up(board)
+            if events:
+                with suppress(Refusal):
+                    self.request()
+            return True
+
+        def start(run):
+            attempts.begin(board, run, f"{number}-{run.id}")
+            admitted.append(run)
+
+        scheduler.make_pass(board, add_runs, start)
         self.runs.update(board.take_changes().runs)
         return admitted
 
@@ -179,11 +189,20 @@ class Night:
         used_s = board.queue_of(run).usage.since_reset_s(run.site, board.now)
         return not (
             board.switch.off
-            or board.pause_of(run)
+            or self.is_paused(run)
             or state.down_since
             or state.throttled_until.get(run.site, 0) > board.now
             or (run.not_before or 0) > board.now
             or (hours and used_s >= hours * HOUR)
+        )
+
+    def is_paused(self, run):
+        pauses, chains = self.board.pauses, self.board.awaited.get(run.id, [])
+        paused_chains = [chain for chain in chains if Pause(Scope.NAME, chain.name) in pauses]
+        return (
+            Pause(Scope.NAME, run.name) in pauses
+            or Pause(Scope.SITE, run.site) in pauses
+            or 0 < len(paused_chains) == len(chains) == run.waiters
         )
 
     def check(self, admitted):
@@ -194,7 +213,7 @@ class Night:
         waiting = [run for run in self.runs.values() if run.status in WAITING]
         explainer = Explainer(self.board, self.board.now)
         for run in waiting:
-            assert explainer.explain(run).reason is not None
+            assert explainer.explain(run, Reader.owner_of(run)).reason is not None
             if not run.progress:
                 assert not (self.is_within_limits(run, at_work) and self.may_start_otherwise(run))
         assert (
@@ -233,4 +252,5 @@ def test_limits_hold_no_slot_idles_each_firing_has_one_record_and_the_queue_drai
     for number in range(1001, 1400):
         if board.live:
             night.check(night.pass_(number, events=False))
-    assert (board.live, board.turns.holders, board.chain_runs) == ({}, {}, {})
+    assert (board.live, board.chain_runs) == ({}, {})
+    assert not any(it.holders for it in board.constraints if isinstance(it, Lock))

@@ -20,7 +20,7 @@ def test_with_no_queue_work_passes_slots_and_limits_and_fails_at_the_ceiling(rig
     rig.apply(TASKS, prod=tableau(1, queuing=False, memory=ROOM_FOR_THREE, limits=ONE_EACH))
     *_, last = rig.trigger(*TASKS)
     assert rig.states() == ["running"] * 3 + ["failed:start_failed"]
-    assert "3 jobs, which is its ceiling" in rig.run(last).detail
+    assert "3 jobs, which is its ceiling" in rig.why(last).sentence
     rig.wait(5 * MINUTE)
     assert rig.used_s("a") == 3 * MINUTE
     assert rig.state(rig.retry(last)) == "running"

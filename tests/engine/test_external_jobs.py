@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from slotwise.core.constraints.slots import YIELD_FOR_S
 from slotwise.core.model.clock import HOUR, MINUTE, NEVER
 from slotwise.core.model.setup import Kind
-from slotwise.core.queue.external_jobs import YIELD_FOR_S, external_time_s
+from slotwise.core.queue.external_jobs import external_time_s
 from slotwise.engine.calls import Verb
 from slotwise.engine.survey_planner import LONGEST_FIRST_LOOK_S
 from slotwise.executors.protocol import Refused

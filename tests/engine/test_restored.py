@@ -34,7 +34,7 @@ def test_it_comes_up_switched_off_and_what_was_waiting_is_missed(rig, come_back)
     rig.trigger(*TASKS)
     come_back(at("00:00:10"))
     assert rig.states() == ["running", MISSED]
-    assert "restored from a backup" in rig.runs()[1].detail
+    assert "restored from a backup" in rig.why(rig.runs()[1].id).sentence
     with pytest.raises(Unavailable, match="switched off"):
         rig.trigger("a/two")
     rig.switch(off=False)

@@ -6,7 +6,7 @@ import pytest
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.jobs import JobState
 from slotwise.core.model.runs import Reason, Status
-from slotwise.core.model.setup import Environment, Kind, Limits, Policy, SiteLimits
+from slotwise.core.model.setup import Environment, Kind, Limits, Policy, SiteLimits, StartLimit
 from slotwise.replay.jobs import HistoryJob, ReplayOutcome
 from slotwise.replay.replayer import simulate
 from tests.support.rig import Rig, extract, tableau
@@ -173,3 +173,8 @@ def test_replay_makes_the_same_decisions_as_the_live_engine(database, policy):
     reasons = {None, Reason.ERROR, Reason.EXPIRED, Reason.DAILY_LIMIT}
     assert {outcome.reason for outcome in live} == reasons
     assert any(each.run_now for each in jobs)
+
+
+def test_the_hourly_start_limit_holds_in_a_replay():
+    jobs = [job(f"a/t{n}", 0, MINUTE) for n in range(6)] + [job("b/t", 0, MINUTE)]
+    assert starts(jobs, 8, start_limit=StartLimit(2)) == [0, 0, HOUR, HOUR, 2 * HOUR, 2 * HOUR, 0]

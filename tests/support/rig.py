@@ -11,6 +11,7 @@ from slotwise.config.file.reader import read_file
 from slotwise.config.planning import plan
 from slotwise.config.resolve import resolve
 from slotwise.core.board import Board
+from slotwise.core.constraints.base import Reader
 from slotwise.core.explain import Explainer
 from slotwise.core.model.clock import ClockChange
 from slotwise.core.model.runs import Trigger
@@ -197,7 +198,9 @@ class Rig:
             return Board(setup, stored_state.load_state(connection, self.now), self.now)
 
     def why(self, run_id):
-        return Explainer(self.board(), self.now).explain(self.run(run_id))
+        """As the run's owner would read it."""
+        run = self.run(run_id)
+        return Explainer(self.board(), self.now).explain(run, Reader.owner_of(run))
 
     def used_s(self, site, environment="prod"):
         return self.board().queues[environment].usage.since_reset_s(site, self.now)

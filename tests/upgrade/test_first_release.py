@@ -40,12 +40,10 @@ HIDDEN_FROM_ANN = re.compile(
     "|salaries|annuities|layoffs|headcount",  # and his content
     re.IGNORECASE,
 )
-# This one still tells Ann too much, so her view of it is left unchecked. It waits because Bob's
-# chain is paused.
-STEP_OF_PAUSED_CHAIN = 53
-CHECKED_FOR_ANN = ANNS - {STEP_OF_PAUSED_CHAIN}
-TOLD_TO_ANN = {id: SENTENCES[id] for id in CHECKED_FOR_ANN - LIVE} | {
+STEP_OF_PAUSED_CHAIN = 53  # hers, in a chain of Bob's
+TOLD_TO_ANN = {id: SENTENCES[id] for id in ANNS - LIVE} | {
     **WITHOUT_CAUSE,
+    STEP_OF_PAUSED_CHAIN: "Its chain is paused.",
     23: "It rests on finance/borrowed, whose runs you may not see. A manager can tell you more.",
     29: "An earlier step of its chain failed.",
     32: "An earlier step of its chain failed.",
@@ -99,13 +97,13 @@ def test_a_member_lists_her_own_runs_and_no_name_of_others_work(stored):
     for runs in ({run["id"]: run for run in api.get("/runs", limit=1000)}, exported(api)):
         assert runs.keys() == ANNS
         assert column(runs, "explanation", TOLD_TO_ANN) == TOLD_TO_ANN
-        assert [id for id in CHECKED_FOR_ANN if HIDDEN_FROM_ANN.search(str(runs[id]))] == []
+        assert [id for id in ANNS if HIDDEN_FROM_ANN.search(str(runs[id]))] == []
 
 
 @FOLDER
 def test_a_member_asks_why_and_opens_each_page_and_sees_no_name_of_others_work(server):
     api, pages = server.as_client(ANN, "member", ("finance",)), server.as_user(ANN)
-    for id in CHECKED_FOR_ANN:
+    for id in ANNS:
         why = api.get(f"/runs/{id}")  # as `slotwise why` does
         page = html.unescape(pages.get(f"/runs/{id}").raise_for_status().text)
         assert HIDDEN_FROM_ANN.findall(f"{why} {page}") == [], id

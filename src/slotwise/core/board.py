@@ -5,12 +5,14 @@ decides nothing, so any node can build one to explain the queue or to run it for
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum, auto
 from operator import attrgetter
 
+from slotwise.core.constraints import CONSTRAINTS
+from slotwise.core.constraints.base import Constraint, ConstraintList
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.estimates import Durations, Estimates
 from slotwise.core.model.notices import Cause, Notice
@@ -28,14 +30,13 @@ from slotwise.core.model.state import (
     Changes,
     EnvironmentState,
     Pause,
-    Scope,
     StoredState,
     TaskState,
     UsageBucket,
 )
 from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.core.queue.external_jobs import ExternalJobs
 from slotwise.core.queue.timers import Timers
-from slotwise.core.turns import Turns
 
 _RUN_FIELDS = attrgetter(*Run.__slots__)
 
@@ -43,12 +44,17 @@ _RUN_FIELDS = attrgetter(*Run.__slots__)
 class Alarm(Enum):
     TIMEOUT = auto()  # of an attempt, by its id
     OVERDUE = auto()  # likewise
-    THROTTLE = auto()  # of an environment
     DEADLINE = auto()  # lapses, of a task or a chain
 
 
 class Board:
-    def __init__(self, setup: Setup, stored: StoredState, now: Instant) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        stored: StoredState,
+        now: Instant,
+        constraints: Iterable[type[Constraint]] = CONSTRAINTS,
+    ) -> None:
         self.setup = replace(setup, cutovers=stored.cutovers)
         self.now = now  # read once for each pass
         self.switch = stored.switch
@@ -62,7 +68,6 @@ class Board:
         self.by_attempt: dict[str, Run] = {}
         self.chain_runs: dict[str, list[Run]] = {}  # the first has its turn
         self.awaited: dict[int, list[Run]] = {}  # the chains' runs that wait on a run
-        self.turns = Turns()
         self.queues: dict[str, EnvironmentQueue] = {}
 
         self.firings: Timers[str] = Timers()
@@ -73,6 +78,7 @@ class Board:
         self.changed_chains: dict[int, Run] = {}  # chains' runs whose steps have moved
 
         self._stored = stored
+        self.constraints = ConstraintList(constraint(self) for constraint in constraints)
         for environment in setup.environments.values():
             self.add_queue(environment)
         for run in stored.runs:
@@ -117,22 +123,6 @@ class Board:
     def environment_state(self, name: str) -> EnvironmentState:
         return self._stored.environments.get(name) or EnvironmentState(name)
 
-    def pause_of(self, run: Run) -> Pause | None:
-        if not self.pauses:
-            return None
-        candidates = [
-            Pause(Scope.NAME, run.name),
-            Pause(Scope.SITE, run.site),
-            Pause(Scope.ENVIRONMENT, run.environment or ""),
-        ]
-        of_chains = [Pause(Scope.NAME, each.name) for each in self.awaited.get(run.id, ())]
-        if len(of_chains) == run.waiters and self.pauses.issuperset(of_chains):
-            candidates += of_chains  # nothing else wants it
-        return next((pause for pause in candidates if pause in self.pauses), None)
-
-    def is_switched_off(self, run: Run) -> bool:
-        return self.switch.off or not self.queue_of(run).environment.enabled
-
     # Changing things. Each change is noted, to be stored.
 
     def change_task(self, name: str) -> TaskState:
@@ -175,14 +165,13 @@ class Board:
         self.changes.pauses[pause] = paused
 
     def add_queue(self, environment: Environment) -> None:
-        estimates = Estimates(self._stored.durations.setdefault(environment.name, {}))
-        queue = self.queues[environment.name] = EnvironmentQueue(environment, estimates, self.turns)
-        state = self.environment_state(environment.name)
-        queue.set_external_jobs(state.outside_jobs, state.long_unread)
-        for site in state.throttled_until:
-            queue.set_throttled(site, True)
+        name = environment.name
+        self._stored.environments.setdefault(name, EnvironmentState(name))
+        estimates = Estimates(self._stored.durations.setdefault(name, {}))
+        queue = self.queues[name] = EnvironmentQueue(environment, estimates, self.constraints)
+        self.recount_external_jobs(queue)
         used_s = self._stored.usage_s
-        for bucket in [bucket for bucket in used_s if bucket.environment == environment.name]:
+        for bucket in [bucket for bucket in used_s if bucket.environment == name]:
             queue.usage.buckets.setdefault(bucket.site, {})[bucket.start] = used_s.pop(bucket)
 
     def remove_queue(self, name: str) -> None:
@@ -193,6 +182,12 @@ class Board:
             for start, seconds in buckets.items():
                 self._stored.usage_s[UsageBucket(name, site, start)] = seconds
         self.replace_environment_state(EnvironmentState(name))
+
+    def recount_external_jobs(self, queue: EnvironmentQueue) -> None:
+        """Call this after changing which of others' jobs the environment's state holds."""
+        state, before = self.environment_state(queue.environment.name), queue.external_jobs
+        queue.external_jobs = ExternalJobs(state.outside_jobs, state.long_unread)
+        self.constraints.on_external_jobs(before, queue)
 
     def new_run(self, definition: Task | Chain, trigger: Trigger) -> Run:
         self.last_run_id += 1
@@ -252,9 +247,7 @@ class Board:
             self.alarms.clear((Alarm.TIMEOUT, run.attempt.id))
             self.alarms.clear((Alarm.OVERDUE, run.attempt.id))
             self.queue_of(run).usage.stop_meter(run, self.now)
-            for turn in self.queue_of(run).release(run):
-                for queue in self.queues.values():
-                    queue.open(turn)
+            self.queue_of(run).release(run)
         elif self.waiting.get(run.name) is run:
             del self.waiting[run.name]
             self.queue_of(run).withdraw(run)

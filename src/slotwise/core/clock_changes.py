@@ -28,7 +28,8 @@ _OF_RUNS = (
     *("waiting_since", "held_since", "not_before"),
 )
 _OF_ATTEMPTS = (
-    *("sent_at", "began_at", "ended_at", "charged_until", "unconfirmed_since", "stop_asked_at"),
+    *("sent_at", "reached_at", "began_at", "ended_at"),
+    *("charged_until", "unconfirmed_since", "stop_asked_at"),
 )
 
 
@@ -110,6 +111,8 @@ def _shift_environment(state: EnvironmentState, by_s: float, now: Instant) -> No
     _shift(state, ["down_since"], by_s)
     for by_site in (state.throttled_until, state.unread_since):
         by_site.update({site: at + by_s for site, at in by_site.items()})
+    for starts in state.recent_starts.values():
+        starts[:] = [at + by_s for at in starts]
     for site, jobs in state.outside_jobs.items():
         state.outside_jobs[site] = tuple(
             replace(

@@ -37,6 +37,7 @@ def apply_setup(board: Board, new: Setup) -> None:
             if environment.type != old.environments[name].type:
                 _forget_remote_jobs(board, name)
             board.queues[name].reconfigure(environment)
+        board.queues[name].unblock_all()  # any definition may hold a limit
     for name in changed:
         for run in board.chain_runs.get(name, [])[::-1]:  # so that no cancelled run passes its turn
             chains.apply_edit(board, run)
@@ -127,7 +128,7 @@ def _forget_remote_jobs(board: Board, name: str) -> None:
     state = board.change_environment(name)
     state.outside_jobs, state.unread_since, state.given_up = {}, {}, {}
     state.long_unread = set()
-    board.queues[name].set_external_jobs({})
+    board.recount_external_jobs(board.queues[name])
 
 
 def _forget_deleted(board: Board, old: Setup) -> None:

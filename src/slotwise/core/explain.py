@@ -1,17 +1,34 @@
-"""Why a run is waiting, or how it ended, in a sentence with the figures. Nothing here changes."""
+"""Says why a run is waiting, what it is doing, or how it ended.
+
+Each sentence is made from data when it is asked for, and names only what its reader may see.
+"""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from slotwise.core.board import Board
+from slotwise.core.constraints import describe
+from slotwise.core.constraints.base import Reader
+from slotwise.core.constraints.outages import Outage
+from slotwise.core.constraints.slots import Slots
 from slotwise.core.model.clock import Instant, format_duration, format_instant
-from slotwise.core.model.runs import ACTIVE, ENDED, Reason, Run, Status
-from slotwise.core.model.setup import CRITICAL_PRIORITY, Kind
-from slotwise.core.model.state import Scope
+from slotwise.core.model.runs import (
+    ACTIVE,
+    ENDED,
+    Blocker,
+    Reason,
+    Run,
+    Status,
+    StepFailure,
+    WorkRef,
+)
+from slotwise.core.model.setup import CRITICAL_PRIORITY, Kind, Setup
 from slotwise.core.queue import order
-from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
-_PLURALS = {Kind.SPARK: "Spark jobs"}
+MAX_FAILURE_CHARS = 500  # for each failed step of a chain
+_MAX_STEPS_NAMED = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,161 +40,173 @@ class Explanation:
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    in_environment: int  # from 0
+    """A waiting run's position, counted from 0."""
+
+    in_environment: int
     in_site: int  # among its site's runs of its kind
-    ahead: int  # leaving out other sites' runs that their limits hold back
+    ahead: int  # leaving out the runs that their own site's limits hold back
 
 
 class Explainer:
-    """Orders each environment's queue once, however many runs are asked about."""
+    """Explains runs from one board. It orders each queue once, however many are asked about."""
 
     def __init__(self, board: Board, now: Instant) -> None:
         self._board = board
         self._now = now
         self._places: dict[str, dict[int, Place]] = {}
 
-    def explain(self, run: Run) -> Explanation:
-        """`run` may be newer than the board: its status is taken as it is."""
+    def explain(self, run: Run, reader: Reader) -> Explanation:
+        """The run may be newer than the board, and then its own status counts."""
         if run.status in ENDED:
-            return Explanation(run.reason, _with_lost_replies(run.detail or _succeeded(run), run))
+            return explain_end(run, self._board.setup, reader)
+        states = (self._board.environment_state(it.environment or "") for it in self._work(run))
+        cause = next((state.down_cause for state in states if state.down_cause), "")
+        return _with_outage_cause(self._live(run, reader), cause, reader)
+
+    def places(self, queue: EnvironmentQueue) -> dict[int, Place]:
+        """The place of each run that competes for the environment's slots."""
+        name = queue.environment.name
+        if name not in self._places:
+            self._places[name] = dict(self._find_places(queue))
+        return self._places[name]
+
+    def _live(self, run: Run, reader: Reader) -> Explanation:
         if run.progress:
-            return self._chain(run)
+            return self._chain(run, reader)
         if run.status in ACTIVE:
             return Explanation(run.reason, _with_lost_replies(_at_work(run, self._now), run))
         if run.environment not in self._board.queues:
             return Explanation(Reason.SLOTS, "It has just been queued.")
-        reason, sentence = obstacle(self._board, run, self._now)
+        blocker = blocker_of(self._board, run)
+        reason, text = blocker.reason, describe(blocker, reader)
         place = self.places(self._board.queue_of(run)).get(run.id)
         if place is None or reason not in (Reason.SLOTS, Reason.SITE_LIMIT):
-            return Explanation(reason, f"{sentence}.")
+            return Explanation(reason, f"{text}.")
         ahead = place.in_site if reason is Reason.SITE_LIMIT else place.ahead
-        return Explanation(reason, f"{sentence}; {_ahead(ahead)}.", ahead)
+        return Explanation(reason, f"{text}; {_runs_ahead(ahead)}.", ahead)
 
-    def outage_cause(self, run: Run) -> str:
-        """Of the outage that holds the run up, or that ended it. It may name any site."""
-        if run.status in ENDED:
-            return run.outage_cause
-        if run.progress:
-            steps = self._board.task_runs_of(run)
-            return next(filter(None, map(self.outage_cause, steps)), "")
-        return self._board.environment_state(run.environment or "").down_cause
-
-    def places(self, queue: EnvironmentQueue) -> dict[int, Place]:
-        """The runs that compete for the pool's slots, in order."""
-        name = queue.environment.name
-        if name not in self._places:
-            self._places[name] = _places(queue, self._now)
-        return self._places[name]
-
-    def _chain(self, run: Run) -> Explanation:
+    def _chain(self, run: Run, reader: Reader) -> Explanation:
         assert run.progress is not None
         if run.progress.step is None:
-            turn = self._board.chain_runs.get(run.name, [run])[0]
-            which = "An earlier run" if turn.id == run.id else f"Run {turn.id}"
+            first = self._board.chain_runs.get(run.name, [run])[0]
+            which = "An earlier run" if first.id == run.id else f"Run {first.id}"
             return Explanation(Reason.TARGET_BUSY, f"{which} of {run.name} has not ended yet.")
-        at = f"At step {run.progress.step + 1} of {len(run.progress.steps)}"
-        steps = [(step, self.explain(step)) for step in self._board.task_runs_of(run)]
-        told = " ".join(f"{step.name} (run {step.id}): {why.sentence}" for step, why in steps[:5])
+        steps = [(step, self._live(step, reader)) for step in self._work(run)]
         reason = run.reason
         if run.status is Status.QUEUED:
             waits = (why.reason for step, why in steps if step.status is Status.QUEUED)
             reason = next(waits, Reason.SLOTS)
-        return Explanation(reason, f"{at}, {told}" if told else f"{at}.")
+        named = steps[:_MAX_STEPS_NAMED]
+        at = f"At step {run.progress.step + 1} of {len(run.progress.steps)}"
+        text = " ".join(f"{step.name} (run {step.id}): {why.sentence}" for step, why in named)
+        hidden = _hidden_step((WorkRef.of_step(step, run) for step, _ in named), reader)
+        return Explanation(reason, hidden or (f"{at}, {text}" if text else f"{at}."))
+
+    def _work(self, run: Run) -> list[Run]:
+        return self._board.task_runs_of(run)
+
+    def _find_places(self, queue: EnvironmentQueue) -> Iterator[tuple[int, Place]]:
+        now = self._now
+
+        def key(run: Run) -> tuple[float, ...]:
+            rank = order.rank(run, queue.environment, queue.estimates, now)
+            urgent_at = order.urgent_at(run, queue.environment)
+            if rank[0] > CRITICAL_PRIORITY and urgent_at <= now:
+                return CRITICAL_PRIORITY + 0.5, urgent_at, *rank[2:]
+            return rank
+
+        competing = (
+            run
+            for of_site in queue.waiting.values()
+            for run in of_site.values()
+            if run.waiting_since is not None and (run.not_before or now) <= now
+        )
+        seen: Counter[tuple[str, Kind]] = Counter()
+        is_free: dict[tuple[str, Kind], bool] = {}
+        ahead = 0
+        for index, run in enumerate(sorted(competing, key=key)):
+            group = run.site, run.kind
+            if group not in is_free:
+                is_free[group] = not self._board.constraints.check(Stage.SITE, run, queue)
+            yield run.id, Place(index, seen[group], ahead)
+            seen[group] += 1
+            ahead += is_free[group]
 
 
-def obstacle(board: Board, run: Run, now: Instant) -> tuple[Reason, str]:
-    """What a waiting task's run must get past first."""
+def blocker_of(board: Board, run: Run) -> Blocker:
+    """The first constraint's blocker that keeps a task's run waiting."""
     queue = board.queue_of(run)
-    state = board.environment_state(queue.environment.name)
-    if run.status is Status.HELD:
-        since = format_instant(state.down_since or run.held_since or now)
-        return Reason.SERVER_DOWN, f"{run.environment} has been unreachable since {since}"
-    if board.is_switched_off(run):
-        what = "Slotwise" if board.switch.off else run.environment
-        return Reason.SWITCHED_OFF, f"{what} is switched off"
-    if pause := board.pause_of(run):
-        scope = "" if pause.scope is Scope.NAME else f"The {pause.scope} "
-        return Reason.PAUSED, f"{scope}{pause.name} is paused"
-    if run.not_before is not None and run.not_before > now:
-        return _delay(run, format_duration(run.not_before - now))
-    if (until := state.throttled_until.get(run.site, now)) > now:
-        return Reason.THROTTLED, (
-            f"{run.environment} takes no more starts from {run.site} for "
-            f"{format_duration(until - now)}"
+    for constraint in board.constraints:
+        if constraint.status is run.status and (blocker := constraint.check(run, queue)):
+            return blocker
+    if run.status is Status.HELD:  # the run is newer than the board
+        return Outage(board).blocker(queue, run.held_since or board.now)
+    return Slots(board).blocker(queue)  # better runs are ahead, or it is about to start
+
+
+def explain_end(run: Run, setup: Setup, reader: Reader) -> Explanation:
+    """How a run ended. A chain and its steps may have different owners, and so readers."""
+    if run.reason is Reason.UPSTREAM_FAILED and not reader.sees(_chain_of(run, setup)):
+        return Explanation(run.reason, "An earlier step of its chain failed.")
+    sentence = _hidden_step(_failed_steps(run, setup), reader)
+    sentence = sentence or _with_lost_replies(describe_end(run, reader), run)
+    return _with_outage_cause(Explanation(run.reason, sentence), run.outage_cause, reader)
+
+
+def describe_end(run: Run, reader: Reader) -> str:
+    """The cause of a run's end, as a message to its owner gives it."""
+    parts = [run.detail]
+    if run.blocker:
+        parts.append(f"{describe(run.blocker, reader)}.")
+    if run.progress and run.status is Status.FAILED:
+        parts += [_step_failure(failure, reader) for failure in run.progress.failures]
+    if run.deferred:
+        parts.append(
+            f"{run.name} does not fire again within 24 hours, so it is queued again at the reset."
         )
-    return _competition(board, queue, run)
+    return " ".join(filter(None, parts)) or _succeeded(run)
 
 
-def _delay(run: Run, left: str) -> tuple[Reason, str]:
-    if run.start_error:
-        cause = run.start_error.rstrip(".")
-        return Reason.RETRY_WAIT, f"Its start failed, and is tried again in {left}: {cause}"
-    if not run.earlier_attempts and run.kind is Kind.SUBSCRIPTION:
-        return Reason.TARGET_BUSY, f"{run.environment} may show the old data for another {left}"
-    if not run.earlier_attempts:
-        return Reason.TARGET_BUSY, (
-            f"{run.environment} is already at work on this content; it is asked again in {left}"
-        )
-    failed = len(run.earlier_attempts)
-    return Reason.RETRY_WAIT, (
-        f"Attempt {failed + 1} is due in {left}; attempt {failed} failed: "
-        f"{run.earlier_attempts[-1].detail.rstrip('.')}"
-    )
+def _step_failure(failure: StepFailure, reader: Reader) -> str:
+    step = failure.step
+    if failure.status is None:
+        return f"{step.name} no longer exists."
+    verb = "failed" if failure.status is Status.FAILED else f"was {failure.status}"
+    cause = f": {failure.detail}" if reader.sees(step) else "."
+    return f"{step.name} (run {step.run_id}) {verb}{cause}"[:MAX_FAILURE_CHARS]
 
 
-def _competition(board: Board, queue: EnvironmentQueue, run: Run) -> tuple[Reason, str]:
-    if turn := board.turns.awaited_by(run):
-        holder = board.turns.holders[turn]
-        if turn[0] == "serial":
-            # Whoever may see this run may not know the names of another site, or another owner.
-            is_known = (holder.site, holder.owner) == (run.site, run.owner)
-            who = f"{holder.name} (run {holder.id})" if is_known else "another"
-            return Reason.SERIAL, f"{turn[1]} runs one task at a time, and {who} is running"
-        same = "this task" if turn[0] == "task" else "the same content"
-        if turn[0] == "task" and board.is_orphan(holder):
-            same = "an earlier task of this name"
-        return Reason.TARGET_BUSY, f"Run {holder.id} is at work on {same}"
-    if queue.is_at_limit(run.site, run.kind):
-        limit = queue.environment.limits.of(run.site).concurrent[run.kind]
-        late = queue.external_jobs.late[run.site, run.kind]
-        outside = _outside(queue.external_jobs.load[run.site, run.kind] - late, late)
-        if since := board.environment_state(queue.environment.name).unread_since.get(run.site):
-            outside += f", as last seen before {format_instant(since)}"
-        return Reason.SITE_LIMIT, (
-            f"{run.site} is running {queue.load(run.site, run.kind)} of {limit} "
-            f"{_PLURALS.get(run.kind, f'{run.kind}s')}{outside}"
-        )
-    slots = queue.environment.slots
-    sentence = f"{run.environment} has {slots - queue.free_slots()} of {slots} slots in use"
-    late = queue.external_jobs.late.total()
-    sentence += _outside(queue.external_jobs.running - late, late)
-    if pending := len(queue.external_jobs.pending):
-        sentence += f", and {pending} more of its own jobs pending"
-    return Reason.SLOTS, sentence
+def _failed_steps(run: Run, setup: Setup) -> Iterator[WorkRef]:
+    """The steps whose runs a failed chain's explanation may speak of."""
+    progress = run.progress
+    if progress is None or run.status is not Status.FAILED:
+        return
+    yield from (failure.step for failure in progress.failures if failure.status)
+    if run.detail and progress.resume and progress.step is not None:
+        # Release 0.1.0 stored the failures as text. It may name any task from the first failure on.
+        for index in range(progress.resume.step, progress.step + 1):
+            for name in progress.steps[index].tasks:
+                if index > progress.resume.step or name not in progress.resume.done:
+                    task = setup.tasks.get(name)
+                    yield WorkRef(name, run.site, (task.owner or run.owner) if task else None)
 
 
-def _places(queue: EnvironmentQueue, now: Instant) -> dict[int, Place]:
-    def key(run: Run) -> tuple[float, ...]:
-        rank = order.rank(run, queue.environment, queue.estimates, now)
-        urgent_at = order.urgent_at(run, queue.environment)
-        if rank[0] > CRITICAL_PRIORITY and urgent_at <= now:
-            return CRITICAL_PRIORITY + 0.5, urgent_at, *rank[2:]
-        return rank
+def _chain_of(step: Run, setup: Setup) -> WorkRef:
+    chain = setup.chains.get(step.chain or "")
+    return WorkRef(step.chain or "", step.site, chain.owner if chain else None)
 
-    competing = (
-        run
-        for of_site in queue.waiting.values()
-        for run in of_site.values()
-        if run.waiting_since is not None and (run.not_before or now) <= now
-    )
-    places: dict[int, Place] = {}
-    seen: Counter[tuple[str, Kind]] = Counter()
-    ahead = 0
-    for index, run in enumerate(sorted(competing, key=key)):
-        places[run.id] = Place(index, seen[run.site, run.kind], ahead)
-        seen[run.site, run.kind] += 1
-        ahead += not queue.is_at_limit(run.site, run.kind)
-    return places
+
+def _hidden_step(steps: Iterable[WorkRef], reader: Reader) -> str | None:
+    """What to say instead, if the reader may not see the runs of one of these steps."""
+    hidden = next((step for step in steps if not reader.sees(step)), None)
+    if hidden is None:
+        return None
+    return f"It rests on {hidden.name}, whose runs you may not see. A manager can tell you more."
+
+
+def _with_outage_cause(why: Explanation, cause: str, reader: Reader) -> Explanation:
+    is_shown = cause and reader.sees_outage_causes
+    return replace(why, sentence=f"{why.sentence} {cause}") if is_shown else why
 
 
 def _at_work(run: Run, now: Instant) -> str:
@@ -219,13 +248,7 @@ def _succeeded(run: Run) -> str:
     return f"It succeeded in {took}, after a wait of {format_duration(started_at - run.queued_at)}."
 
 
-def _ahead(count: int) -> str:
+def _runs_ahead(count: int) -> str:
     if count == 0:
         return "this one is next"
     return "1 run is ahead of this one" if count == 1 else f"{count:,} runs are ahead of this one"
-
-
-def _outside(others: int, late: int) -> str:
-    counts = {"started outside Slotwise": others, "from a start that arrived late": late}
-    told = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    return f" ({told})" if told else ""

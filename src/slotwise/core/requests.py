@@ -97,7 +97,8 @@ def set_paused(board: Board, pauses: Sequence[Pause], paused: bool) -> None:
         ):
             for task in board.setup.tasks_of(definition):
                 health.lift_suspension(board, task.name)
-    _place_again(board)
+    waiting.place_again(board)
+    scheduler.follow_up(board)
 
 
 def set_switch(board: Board, off: bool) -> None:
@@ -115,7 +116,8 @@ def set_switch(board: Board, off: bool) -> None:
         board.switch.restored = False
     board.switch.off = off
     board.changes.switch = board.switch
-    _place_again(board)
+    waiting.place_again(board)
+    scheduler.follow_up(board)
 
 
 def _new_run(board: Board, definition: Task | Chain, trigger: Trigger, actor: str | None) -> Run:
@@ -138,12 +140,3 @@ def _resumption(old: Run, chain: Task | Chain) -> ResumePoint | None:
         )
     tasks = chain.steps[resume.step].tasks
     return ResumePoint(resume.step, tuple(name for name in resume.done if name in tasks))
-
-
-def _place_again(board: Board) -> None:
-    """For the runs whose wait has begun or ceased to count."""
-    for run in list(board.waiting.values()):
-        is_aside = board.is_switched_off(run) or board.pause_of(run) is not None
-        if run.status is Status.QUEUED and is_aside != (run.waiting_since is None):
-            waiting.place(board, run)
-    scheduler.follow_up(board)

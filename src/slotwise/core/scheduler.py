@@ -1,29 +1,27 @@
-"""One pass of the scheduler. Its driver does, in this order:
+"""One pass of the scheduler, in the order that the engine, the forecast and replay all share."""
 
-1. sets `board.now`, and reports what it has learnt (`attempts`, `outages`);
-2. calls `advance`, then `firing.fire_due`;
-3. makes users' requests (`requests`, `edits`);
-4. calls `admit`, stores `board.take_changes()`, and only then starts the admitted runs.
-"""
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
 
-from slotwise.core import hours
 from slotwise.core.board import Alarm, Board
-from slotwise.core.explain import obstacle
-from slotwise.core.lifecycle import attempts, chains, firing, health, outages, overdue, waiting
-from slotwise.core.model.clock import MINUTE, NEVER, Instant, format_duration
-from slotwise.core.model.runs import Reason, Run, Status
+from slotwise.core.explain import blocker_of
+from slotwise.core.lifecycle import attempts, chains, firing, health, overdue, waiting
+from slotwise.core.model.clock import MINUTE, Instant
+from slotwise.core.model.runs import Blocker, Reason, Run, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 
 # After a longer gap between leaders, what was running then is not assumed to be running still.
 SEAMLESS_GAP_S = MINUTE
 
+EndRun: TypeAlias = Callable[[Board, Run, Blocker], None]
+
 
 def take_over(board: Board, led_until: Instant | None) -> None:
-    """Make a board that was built from memory ready to be driven."""
+    """Get a newly loaded board ready for its first pass."""
     firing.set_timers(board, [*board.setup.tasks, *board.setup.chains])
     for queue in board.queues.values():
         queue.usage.set_limits(queue.environment.limits)
-        outages.lift_throttles(board, queue)
     was_leaderless = led_until is not None and board.now - led_until > SEAMLESS_GAP_S
     if was_leaderless:
         for run in list(board.active.values()):
@@ -35,44 +33,35 @@ def take_over(board: Board, led_until: Instant | None) -> None:
             waiting.place(board, run)
 
 
-def advance(board: Board) -> None:
-    """Do what the passing of time calls for."""
-    for alarm, key in board.alarms.due(board.now):
-        if alarm is Alarm.TIMEOUT:
-            attempts.time_out(board, board.by_attempt[key])
-        elif alarm is Alarm.OVERDUE:
-            overdue.check_duration(board, board.by_attempt[key])
-        elif alarm is Alarm.DEADLINE:
-            chains.replan_deadlines(board, key)
-            if run := board.waiting.get(key):
-                waiting.place(board, run)
-        elif key in board.queues:
-            outages.lift_throttles(board, board.queues[key])
+def make_pass(
+    board: Board,
+    add_runs: Callable[[], bool],
+    start: Callable[[Run], None],
+    end: EndRun = waiting.end_by,
+) -> bool:
+    """Decide what happens at `board.now`. The caller has already reported the jobs that ended.
+
+    First the timers that are due take effect. Then `add_runs` fires schedules and takes in
+    requests. If it returns true, the free slots are filled: `start` must give its run a slot, and
+    `end` take its run out of the queue. Returns what `add_runs` did.
+    """
+    _act_on_alarms(board)
     for queue in board.queues.values():
-        hours.review(board, queue)
+        _review(board, queue, end)
         for run in queue.advance(board.now):
-            waited = format_duration(queue.environment.max_wait_s)
-            detail = f"It waited {waited} without starting. {obstacle(board, run, board.now)[1]}."
-            board.end(run, Status.CANCELLED, Reason.EXPIRED, detail)
+            blocker = replace(
+                blocker_of(board, run), status=Status.CANCELLED, reason=Reason.EXPIRED
+            )
+            end(board, run, blocker)
     follow_up(board)
-
-
-def admit(board: Board, label: str) -> list[Run]:
-    """Fill the free slots. `label` is new for each pass, and makes the attempts' ids."""
-    admitted: list[Run] = []
-    while True:
-        for queue in board.queues.values():
-            hours.review(board, queue)
-        follow_up(board)
-        for queue in board.queues.values():
-            admitted += _fill(board, queue, label)
-        if not board.ended:  # else a run failed at the ceiling, and a chain may go on
-            follow_up(board)
-            return admitted
+    if not add_runs():
+        return False
+    _admit(board, start, end)
+    return True
 
 
 def follow_up(board: Board) -> None:
-    """Follow up every run that has ended, so that next steps compete for the slots just freed."""
+    """Act on the runs that have ended, so that next steps compete for the slots just freed."""
     while board.ended:
         run = board.ended.popleft()
         health.on_run_ended(board, run)
@@ -83,18 +72,39 @@ def follow_up(board: Board) -> None:
 
 def next_at(board: Board) -> Instant:
     """When a pass is next needed if nothing else happens."""
-    of_pools = min((queue.next_at(board.now) for queue in board.queues.values()), default=NEVER)
-    return min(firing.next_at(board), board.alarms.next_at(), of_pools)
+    of_queues = [queue.next_at() for queue in board.queues.values()]
+    return min(firing.next_at(board), board.alarms.next_at(), *of_queues)
 
 
-def _fill(board: Board, queue: EnvironmentQueue, label: str) -> list[Run]:
-    admitted = []
-    while run := queue.choose(board.now):
-        if queue.is_past_ceiling(run):
-            ceiling = queue.environment.ceiling
-            detail = f"{run.environment} is running {ceiling:,} jobs, which is its ceiling."
-            board.end(run, Status.FAILED, Reason.START_FAILED, detail)
+def _act_on_alarms(board: Board) -> None:
+    for alarm, key in board.alarms.due(board.now):
+        if alarm is Alarm.TIMEOUT:
+            attempts.time_out(board, board.by_attempt[key])
+        elif alarm is Alarm.OVERDUE:
+            overdue.check_duration(board, board.by_attempt[key])
         else:
-            attempts.begin(board, run, f"{label}-{run.id}")
-            admitted.append(run)
-    return admitted
+            chains.replan_deadlines(board, key)
+            if run := board.waiting.get(key):
+                waiting.place(board, run)
+
+
+def _review(board: Board, queue: EnvironmentQueue, end: EndRun) -> None:
+    for run, blocker in board.constraints.review(queue):
+        end(board, run, blocker)
+
+
+def _admit(board: Board, start: Callable[[Run], None], end: EndRun) -> None:
+    while True:
+        for queue in board.queues.values():
+            _review(board, queue, end)  # an edit may have lowered a limit
+        follow_up(board)
+        for queue in board.queues.values():
+            while chosen := queue.choose(board.now):
+                run, blocker = chosen
+                if blocker:
+                    end(board, run, blocker)
+                else:
+                    start(run)
+        if not board.ended:  # else a blocker has ended a run, and its chain may go on
+            follow_up(board)
+            return

@@ -7,13 +7,14 @@ step raises, the two may differ: the engine is thrown away, and the next term lo
 import logging
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from slotwise.config.keys import Body, Key
 from slotwise.config.resolve import resolve
 from slotwise.core import scheduler
 from slotwise.core.board import Board
 from slotwise.core.clock_changes import brief_jump_notice
-from slotwise.core.lifecycle import firing, unstorable
+from slotwise.core.lifecycle import attempts, firing, unstorable
 from slotwise.core.model.clock import NEVER, SMALLEST_JUMP_S, ClockChange, Instant
 from slotwise.core.model.refusals import Conflict, NotFound, Refusal, Unavailable
 from slotwise.core.model.runs import Run, Status
@@ -72,17 +73,15 @@ class Engine:
         board = self.board
         self._steps += 1
         work = _InboxWork()
+        admitted: list[Run] = []
         for result in results:
             if result.call and result.call.question:
                 work.replies[result.call.question.request_id] = _answer(result)
             self._result_handler.handle(result)
         self._node_monitor.check(self.planner.elsewhere.values())
-        scheduler.advance(board)
-        firing.fire_due(board, FIRING_BATCH)
-        scheduler.follow_up(board)
-        if read_inbox or self._inbox_is_full:
-            self._read_inbox(work)
-        admitted = self._admit() if admit and not self._is_still_firing() else []
+        scheduler.make_pass(
+            board, partial(self._add_runs, work, read_inbox, admit), partial(self._start, admitted)
+        )
         changes = self._store(work, admitted)
         for run in admitted:
             if run.status is Status.STARTING:
@@ -129,14 +128,21 @@ class Engine:
             brief_jump_notice(change, now) for change in changes if change.lasted_s is not None
         ]
 
-    def _admit(self) -> list[Run]:
-        label = f"{self._term.holder}-{self._term.epoch}-{self._steps}"
-        admitted = scheduler.admit(self.board, label)
-        for run in admitted:
-            assert run.attempt is not None
-            if self.board.queue_of(run).environment.pace.on_node:
-                run.attempt.node, run.attempt.keeper = self._node.name, self._node.keeper
-        return admitted
+    def _add_runs(self, work: _InboxWork, read_inbox: bool, admit: bool) -> bool:
+        """Fire what is due and carry out requests. Returns whether runs may start now."""
+        firing.fire_due(self.board, FIRING_BATCH)
+        scheduler.follow_up(self.board)
+        if read_inbox or self._inbox_is_full:
+            self._read_inbox(work)
+        return admit and not self._is_still_firing()
+
+    def _start(self, admitted: list[Run], run: Run) -> None:
+        """Give the run a slot. Its start is sent only after the commit."""
+        attempt_id = f"{self._term.holder}-{self._term.epoch}-{self._steps}-{run.id}"
+        attempt = attempts.begin(self.board, run, attempt_id)
+        if self.board.queue_of(run).environment.pace.on_node:
+            attempt.node, attempt.keeper = self._node.name, self._node.keeper
+        admitted.append(run)
 
     def _is_still_firing(self) -> bool:
         now = self.board.now

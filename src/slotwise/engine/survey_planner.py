@@ -40,7 +40,7 @@ class SurveyPlanner:
         if sites_without_tasks is not None:
             self._without_tasks = sites_without_tasks
         if self._sites() <= self._answered_at.keys():
-            self._board.queues[self._name].blind_until = -NEVER
+            self._board.queues[self._name].surveying_until = -NEVER
 
     def postpone(self, site: str, wait_s: float) -> None:
         self._not_before[site] = self._board.now + wait_s
@@ -52,14 +52,16 @@ class SurveyPlanner:
         is_down = board.environment_state(self._name).down_since is not None
         if is_down or not queue.environment.enabled:
             self._answered_at.clear()
-            queue.blind_until = NEVER  # the time starts once it can be asked
+            queue.surveying_until = NEVER  # the time starts once it can be asked
             return []
-        if queue.blind_until == NEVER:
+        if queue.surveying_until == NEVER:
             self._hold_starts_if_blind()
+        if board.now < queue.surveying_until:
+            self.next_at = queue.surveying_until  # runs may start then, even with no answer
         due = []
         for at, site, is_pressing in sorted(self._times(polled)):
             if at > board.now:
-                self.next_at = at
+                self.next_at = min(self.next_at, at)
                 break
             if is_pressing or not self._out:
                 self._out.add(site)
@@ -68,7 +70,7 @@ class SurveyPlanner:
 
     def _times(self, polled: Collection[str | None]) -> Iterator[tuple[Instant, str, bool]]:
         queue, sites = self._board.queues[self._name], self._sites()
-        pace, is_blind = queue.environment.pace, self._board.now < queue.blind_until
+        pace, is_blind = queue.environment.pace, self._board.now < queue.surveying_until
         slow_s = max(pace.survey_every_s or NEVER, len(sites) * pace.poll_every_s)
         work_waits = any(queue.waiting.values())
         in_the_way = (
@@ -88,4 +90,4 @@ class SurveyPlanner:
     def _hold_starts_if_blind(self) -> None:
         if not self._answered_at:
             until = self._board.now + LONGEST_FIRST_LOOK_S if self._sites() else -NEVER
-            self._board.queues[self._name].blind_until = until
+            self._board.queues[self._name].surveying_until = until

@@ -5,19 +5,17 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slotwise.core.board import Board
-from slotwise.core.explain import obstacle
+from slotwise.core.explain import blocker_of
 from slotwise.core.lifecycle import deadlines
 from slotwise.core.model.clock import HOUR, Instant
 from slotwise.core.model.notices import Cause
-from slotwise.core.model.runs import ACTIVE, ENDED, Reason, Run, Status
+from slotwise.core.model.runs import ACTIVE, ENDED, UNTIL_SOMEONE_ACTS, Reason, Run, Status
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Changes
 from slotwise.replay.simulator import Simulator
 
 MAX_RUNS = 30_000  # that it makes itself
 RUN_ON_S = 12 * HOUR  # past its horizon, to see what becomes of the last runs
-
-UNTIL_SOMEONE_ACTS = frozenset({Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN})
 
 
 @dataclass(slots=True)
@@ -183,4 +181,4 @@ class _ForecastRecorder:
         if run.status in ACTIVE:
             is_down = board.environment_state(run.environment or "").down_since is not None
             return Reason.SERVER_DOWN if is_down else None
-        return obstacle(board, run, board.now)[0]
+        return blocker_of(board, run).reason

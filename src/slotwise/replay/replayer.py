@@ -3,15 +3,21 @@
 import heapq
 from collections.abc import Callable, Sequence
 
+from slotwise.core import scheduler
+from slotwise.core.board import Board
+from slotwise.core.constraints import CONSTRAINTS
+from slotwise.core.constraints.locks import TaskLock
 from slotwise.core.model.clock import NEVER
-from slotwise.core.model.estimates import Estimates
-from slotwise.core.model.runs import Reason, Run, Status, Trigger
-from slotwise.core.model.setup import Environment
-from slotwise.core.queue.environment_queue import EnvironmentQueue
-from slotwise.core.turns import Turn, Turns
+from slotwise.core.model.runs import AttemptRecord, Blocker, Reason, Run, Status, Trigger
+from slotwise.core.model.setup import Environment, Setup
+from slotwise.core.model.state import StoredState
+from slotwise.core.queue.environment_queue import Stage
 from slotwise.replay.jobs import HistoryJob, ReplayOutcome
 
 PROGRESS_EVERY = 2000
+
+# Two jobs of one task did run side by side if the history says so.
+_CONSTRAINTS = [constraint for constraint in CONSTRAINTS if constraint is not TaskLock]
 
 
 def simulate(
@@ -33,57 +39,49 @@ def simulate(
     return [simulation.outcomes[at] for at in sorted(range(len(jobs)), key=rows.__getitem__)]
 
 
-class _NoTurns(Turns):
-    """Every row is a job that happened, so two of one task may run side by side."""
-
-    def take(self, run: Run) -> None:
-        pass
-
-    def give_up(self, run: Run) -> list[Turn]:
-        return []
-
-
 class _Replayer:
-    """A run's id is its job's row, so ties go to the earlier row."""
+    """Makes the scheduler's own passes over a board that has one environment and no tasks.
+
+    Every row is a job that happened, so it goes straight into the queue and is never coalesced.
+    A run's id is its job's row, so ties go to the earlier row.
+    """
 
     def __init__(self, jobs: Sequence[HistoryJob], environment: Environment, expiry: bool) -> None:
         self.outcomes: dict[int, ReplayOutcome] = {}
         self._jobs = jobs
         self._expiry = expiry
-        self._queue = EnvironmentQueue(environment, Estimates(), _NoTurns())
-        self._now = -NEVER
+        setup = Setup({environment.name: environment})
+        self._board = Board(setup, StoredState(), -NEVER, _CONSTRAINTS)
+        self._queue = self._board.queues[environment.name]
         self._arrivals = [(job.submitted_at, row) for row, job in enumerate(jobs)]
         self._arrivals.append((NEVER, -1))
         self._arrivals.sort(reverse=True)
         self._ends = [(NEVER, -1)]  # a heap
 
     def step(self) -> None:
-        """Go to the next instant at which anything happens, and do as a live pass does."""
-        queue, arrivals, ends = self._queue, self._arrivals, self._ends
-        now = max(min(ends[0][0], arrivals[-1][0], queue.next_at(self._now)), self._now)
-        if now == NEVER:
+        """Go to the next instant at which anything happens, and make a pass."""
+        board, queue, ends = self._board, self._queue, self._ends
+        board.now = max(min(ends[0][0], self._arrivals[-1][0], queue.next_at()), board.now)
+        if board.now == NEVER:
             raise ValueError("some jobs can never start: there is no slot that they may take")
-        self._now = now
-        while ends[0][0] <= now:
-            self._end(queue.running[heapq.heappop(ends)[1]])
-        for site, _ in queue.usage.review(now):
-            if queue.usage.is_spent(site, now):
-                for run in list(queue.waiting.get(site, {}).values()):
-                    self._drop(run, Status.CANCELLED, Reason.DAILY_LIMIT)
-        for run in queue.advance(now):
-            if self._expiry:
-                self._drop(run, Status.CANCELLED, Reason.EXPIRED)
-        while arrivals[-1][0] <= now:
-            self._arrive(arrivals.pop()[1])
-        while chosen := queue.choose(now):
-            if queue.is_past_ceiling(chosen):
-                self._drop(chosen, Status.FAILED, Reason.START_FAILED)
-            else:
-                self._start(chosen)
+        while ends[0][0] <= board.now:
+            self._finish(queue.running[heapq.heappop(ends)[1]])
+        scheduler.make_pass(board, self._add_runs, self._start, self._end)
 
-    def _arrive(self, row: int) -> None:
-        job, now = self._jobs[row], self._now
-        run = Run(
+    def _add_runs(self) -> bool:
+        board, queue = self._board, self._queue
+        while self._arrivals[-1][0] <= board.now:
+            run = self._run_for(self._arrivals.pop()[1])
+            blocker = board.constraints.check(Stage.PLACEMENT, run, queue)
+            if blocker and blocker.ends_run:
+                self._end(board, run, blocker)
+            else:
+                queue.enqueue(run, board.now)
+        return True
+
+    def _run_for(self, row: int) -> Run:
+        job, now = self._jobs[row], self._board.now
+        return Run(
             row,
             f"{job.site}/{len(job.site)}/{job.task}",  # either may hold a slash of its own
             job.site,
@@ -97,20 +95,18 @@ class _Replayer:
             incremental=job.incremental,
             waiting_since=now,
         )
-        if self._queue.usage.is_spent(job.site, now):
-            self._drop(run, Status.CANCELLED, Reason.DAILY_LIMIT)
-        else:
-            self._queue.enqueue(run, now)
 
     def _start(self, run: Run) -> None:
-        run.started_at = self._now
-        self._queue.occupy(run)
-        if self._queue.environment.limits.of(run.site).daily_hours is not None:
-            self._queue.usage.start_meter(run, self._now)  # no other site's hours are ever read
-        heapq.heappush(self._ends, (self._now + self._jobs[run.id].duration_s, run.id))
+        now, queue = self._board.now, self._queue
+        run.started_at = now
+        run.attempt = AttemptRecord(str(run.id), now, reached_at=now, began_at=now)
+        queue.occupy(run)
+        if queue.environment.limits.of(run.site).daily_hours is not None:
+            queue.usage.start_meter(run, now)  # no other site's hours are ever read
+        heapq.heappush(self._ends, (now + self._jobs[run.id].duration_s, run.id))
 
-    def _end(self, run: Run) -> None:
-        job, now = self._jobs[run.id], self._now
+    def _finish(self, run: Run) -> None:
+        job, now = self._jobs[run.id], self._board.now
         self._queue.usage.stop_meter(run, now)
         if job.succeeded:
             self._queue.learn(run, job.duration_s, now)
@@ -119,6 +115,7 @@ class _Replayer:
             self.outcomes[run.id] = ReplayOutcome(run.started_at, now, Status.FAILED, Reason.ERROR)
         self._queue.release(run)
 
-    def _drop(self, run: Run, status: Status, reason: Reason) -> None:
-        self._queue.withdraw(run)
-        self.outcomes[run.id] = ReplayOutcome(None, self._now, status, reason)
+    def _end(self, board: Board, run: Run, blocker: Blocker) -> None:
+        if self._expiry or blocker.reason is not Reason.EXPIRED:
+            self._queue.withdraw(run)
+            self.outcomes[run.id] = ReplayOutcome(None, board.now, blocker.status, blocker.reason)

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 from slotwise.core import scheduler
@@ -36,7 +37,7 @@ class Simulator:
         self.ends_at: dict[int, Instant] = {}  # of the jobs that have begun, by run
         self._takes_s = takes_s
         self._error_of = error_of
-        self._passes = count()
+        self._attempts = count()
         self._ends: list[tuple[Instant, int, Run]] = []  # a heap
         self._order = count()
         self._pending: list[Run] = []  # sent, and in the environment's own queue
@@ -69,15 +70,22 @@ class Simulator:
         self._begin_pending()
         for others in self._others:
             others.take_free_slots()
-        scheduler.advance(board)
+        if not scheduler.make_pass(board, partial(self._fire, may_go_on), self._start):
+            return None
+        self._begin_pending()
+        return board.take_changes()
+
+    def _fire(self, may_go_on: Callable[[], bool]) -> bool:
         while may_go_on():
-            if firing.next_at(board) > now:
-                self._pending += scheduler.admit(board, str(next(self._passes)))
-                self._begin_pending()
-                return board.take_changes()
-            firing.fire_due(board, _FIRING_BATCH)
-            scheduler.follow_up(board)
-        return None
+            if firing.next_at(self.board) > self.board.now:
+                return True
+            firing.fire_due(self.board, _FIRING_BATCH)
+            scheduler.follow_up(self.board)
+        return False
+
+    def _start(self, run: Run) -> None:
+        attempts.begin(self.board, run, f"{next(self._attempts)}-{run.id}")
+        self._pending.append(run)
 
     def _begin_pending(self) -> None:
         """A run that was sent past others' pending jobs still waits for a backgrounder."""

@@ -2,52 +2,57 @@ import random
 
 import pytest
 
-from slotwise.core.queue.ranked_queue import RankedQueue
+from slotwise.core.model.setup import Kind
+from slotwise.core.queue.ranked_queue import GroupKey, RankedQueue
 from tests.support.runs import waiting_run
 
 
+def group(site):
+    return GroupKey(site, Kind.EXTRACT)
+
+
 @pytest.mark.parametrize("seed", range(10))
-def test_the_first_run_is_always_the_best_in_an_open_lane(seed):
+def test_the_first_run_is_always_the_best_in_a_group_that_is_not_blocked(seed):
     rng = random.Random(seed)
     runs = [waiting_run(f"a/t{n}") for n in range(120)]
-    scores, lanes, blocked = {}, {}, set()
-    ladder = RankedQueue(
-        rank=lambda run: (50, scores[run], 0, run.id),
-        gate_of=lambda lane: lane if lane in blocked else None,
-    )
+    scores, sites, blocked = {}, {}, set()
+    ranked = RankedQueue(lambda run: (50, scores[run], 0, run.id))
+
+    def first():
+        while (run := ranked.first()) and sites[run] in blocked:
+            ranked.block(run, ("limit", sites[run]))
+        return run
+
     for _ in range(1500):
-        run, lane, dice = rng.choice(runs), rng.choice("xyz"), rng.random()
+        run, site, dice = rng.choice(runs), rng.choice("xyz"), rng.random()
         if dice < 0.55:
-            scores[run], lanes[run] = rng.random(), lane
-            ladder.add(run, lane)
+            scores[run], sites[run] = rng.random(), site
+            ranked.add(run, group(site))
         elif dice < 0.85:
-            run = rng.choice([run, ladder.first() or run])
-            lanes.pop(run, None)
-            ladder.remove(run)
+            run = rng.choice([run, first() or run])
+            sites.pop(run, None)
+            ranked.remove(run)
         elif dice < 0.91:
-            blocked.add(lane)
+            blocked.add(site)
         elif dice < 0.99:
-            blocked.discard(lane)
-            ladder.open(lane)
+            blocked.discard(site)
+            ranked.unblock(("limit", site))
         else:
             scores = {run: rng.random() for run in runs}
-            ladder.rank_again()
-        free = [run for run in lanes if lanes[run] not in blocked]
-        assert ladder.first() is min(free, key=scores.get, default=None)
-        assert len(ladder) == len(lanes)
+            ranked.rank_again()
+        free = [run for run in sites if sites[run] not in blocked]
+        assert first() is min(free, key=scores.get, default=None)
+        assert len(ranked) == len(sites)
 
 
-def test_a_shut_lane_is_neither_asked_about_nor_ranked_until_its_gate_opens():
-    calls = []
-    ladder = RankedQueue(
-        rank=lambda run: calls.append("rank") or (50, 0, 0, run.id),
-        gate_of=lambda lane: calls.append("gate") or "gate",
-    )
+def test_a_blocked_group_is_not_ranked_again_until_it_is_unblocked():
+    ranks = []
+    ranked = RankedQueue(lambda run: ranks.append(run) or (50, 0, 0, run.id))
     for n in range(100):
-        ladder.add(waiting_run(f"a/t{n}"), "lane")
-    assert ladder.first() is None
-    calls.clear()
-    ladder.rank_again()
-    assert (ladder.first(), calls) == (None, [])
-    ladder.open("gate")
-    assert calls == ["rank"] * 100
+        ranked.add(waiting_run(f"a/t{n}"), group("a"))
+    ranked.block(ranked.first(), ("limit", "a"))
+    ranks.clear()
+    ranked.rank_again()
+    assert (ranked.first(), ranks) == (None, [])
+    ranked.unblock(("limit", "a"))
+    assert len(ranks) == 100

@@ -2,6 +2,7 @@
 
 from slotwise.config.resolve import resolve
 from slotwise.core.board import Board
+from slotwise.core.constraints.locks import Lock
 from slotwise.store import definitions, stored_state
 from slotwise.store.runs import storage
 from tests.faults.simulation.loop import Broken
@@ -28,7 +29,7 @@ def _facts(board):
         "what waits": _ids(board.waiting),
         "what works": _ids(board.active),
         "the attempts": _ids(board.by_attempt),
-        "the turns": _ids(board.turns.holders),
+        "the locks": {it.name: _holders(it) for it in board.constraints if isinstance(it, Lock)},
         "the chains": {name: [run.id for run in each] for name, each in board.chain_runs.items()},
         "the awaited": {i: sorted(r.id for r in each) for i, each in board.awaited.items() if each},
     }
@@ -38,7 +39,7 @@ def _facts(board):
     facts |= {name: board.task_state(name) for name in TASKS + CHAINS}
     for name, queue in board.queues.items():
         facts[f"the state of {name}"] = board.environment_state(name)
-        facts[f"the slots of {name}"] = queue.environment, queue.running.keys(), queue.throttled
+        facts[f"the slots of {name}"] = queue.environment, queue.running.keys()
         facts[f"the queue of {name}"] = {i for of_site in queue.waiting.values() for i in of_site}
         facts[f"the estimates of {name}"] = queue.estimates.known
         for site in "ab":
@@ -48,3 +49,7 @@ def _facts(board):
 
 def _ids(by_key):
     return {key: run.id for key, run in by_key.items()}
+
+
+def _holders(lock):
+    return {subject: set(runs) for subject, runs in lock.holders.items()}

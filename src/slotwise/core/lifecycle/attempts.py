@@ -3,6 +3,7 @@
 import zlib
 
 from slotwise.core.board import Board
+from slotwise.core.constraints.controls import MAY_HAVE_RUN
 from slotwise.core.lifecycle import late_starts, surveys, waiting
 from slotwise.core.model.clock import HOUR, Instant, format_duration
 from slotwise.core.model.jobs import JobState, JobStatus
@@ -15,7 +16,7 @@ MAX_UNANSWERED_STARTS = 3
 MAX_DETAIL_CHARS = 4000
 
 
-def begin(board: Board, run: Run, attempt_id: str) -> None:
+def begin(board: Board, run: Run, attempt_id: str) -> AttemptRecord:
     task = board.task_of(run)
     assert task is not None
     run.attempt = AttemptRecord(attempt_id, board.now, task.work, task.timeout_s)
@@ -25,6 +26,7 @@ def begin(board: Board, run: Run, attempt_id: str) -> None:
     waiting.stop_counting_wait(run, board.now)
     board.move(run, Status.STARTING)
     board.occupy(run, run.attempt)
+    return run.attempt
 
 
 def observe(board: Board, run: Run, status: JobStatus) -> None:
@@ -93,6 +95,8 @@ def start_unanswered(board: Board, run: Run, cause: str) -> None:
     """The start may have taken effect, so it is not sent again until that is known."""
     if _attempt(run).unconfirmed_since is None:  # else it is counted already, or an outage's doing
         run.unanswered_starts += 1
+    _attempt(run).reached_at = board.now
+    board.mark_changed(run)
     mark_unconfirmed(board, run, cause)
 
 
@@ -109,6 +113,7 @@ def start_not_sent(board: Board, run: Run, cause: str) -> None:
 def job_not_found(board: Board, run: Run) -> None:
     """A start had no reply, and by now its job would have shown."""
     attempt = _attempt(run)
+    attempt.reached_at = attempt.reached_at or attempt.sent_at  # it may have arrived all the same
     if board.queue_of(run).environment.pace.on_node or attempt.restored:
         start_did_nothing(board, run)
     elif attempt.undated:  # the search may have begun after its job
@@ -123,7 +128,7 @@ def start_did_nothing(board: Board, run: Run) -> None:
     if _attempt(run).stop is Reason.USER:
         _cancelled(board, run)
     elif _attempt(run).restored:
-        board.end(run, Status.SKIPPED, Reason.MISSED, waiting.MAY_HAVE_RUN)
+        board.end(run, Status.SKIPPED, Reason.MISSED, f"{MAY_HAVE_RUN}.")
     elif run.unanswered_starts >= MAX_UNANSWERED_STARTS:
         cause = f"{run.unanswered_starts} tries to start it made no job: {run.detail}"
         run.unanswered_starts = 0
@@ -202,6 +207,8 @@ def _record_status(board: Board, run: Run, status: JobStatus) -> None:
         if status.job_id and not attempt.job_id and not attempt.follows:
             attempt.adopted, run.unanswered_starts = status.adopted, 0
             late_starts.rule_out(board, run, status.job_id)
+        if run.status is Status.STARTING and not attempt.follows:
+            attempt.reached_at = attempt.reached_at or board.now
         attempt.job_id = status.job_id or attempt.job_id
         attempt.handle = handle
         attempt.unconfirmed_since, attempt.told_node_down = None, False

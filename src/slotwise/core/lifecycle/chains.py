@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 
-from slotwise.core import hours
 from slotwise.core.board import Board
+from slotwise.core.constraints.base import Reader
+from slotwise.core.explain import MAX_FAILURE_CHARS, describe_end
 from slotwise.core.lifecycle import attempts, deadlines, health, waiting
+from slotwise.core.model.clock import Instant
 from slotwise.core.model.runs import (
     ACTIVE,
     SCHEDULED,
@@ -14,11 +16,13 @@ from slotwise.core.model.runs import (
     ResumePoint,
     Run,
     Status,
+    StepFailure,
     Trigger,
+    WorkRef,
 )
 from slotwise.core.model.setup import Chain
 
-_MAX_FAILURE_CHARS = 500
+_MAX_FAILURES_KEPT = 20
 
 
 def submit(board: Board, run: Run, chain: Chain, resume: ResumePoint | None = None) -> None:
@@ -59,7 +63,9 @@ def on_run_ended(board: Board, run: Run) -> None:
         if run.did_work:
             progress.succeeded.append(run.name)
         else:
-            _note_failure(chain_run, run.reason, f"{run.name} {_outcome(run, chain_run)}")
+            step = WorkRef.of_step(run, chain_run)
+            detail = describe_end(run, Reader.owner_of(step))[:MAX_FAILURE_CHARS]
+            _note_failure(chain_run, run.reason, StepFailure(step, run.status, detail))
         if not progress.awaited:
             _after_step(board, chain_run)
 
@@ -174,7 +180,7 @@ def _queue_step(board: Board, run: Run, index: int, done: tuple[str, ...] = ()) 
             continue
         step = _new_step(board, run, name)
         if step is None:
-            _note_failure(run, Reason.ERROR, f"{name} no longer exists.")
+            _note_failure(run, Reason.ERROR, StepFailure(WorkRef(name, run.site)))
             continue
         _await(board, run, name, step.id)
         due_at = run.due_at if run.due_at and run.firings else board.now
@@ -200,7 +206,9 @@ def _after_step(board: Board, run: Run) -> None:
         board.move(run, Status.RUNNING)
         board.end(run, Status.SUCCEEDED, None)
     else:
-        board.end(run, Status.FAILED, Reason.ERROR, run.detail + _defer(board, run))
+        if progress.failure is Reason.DAILY_LIMIT:
+            waiting.defer(board, run, _last_reset(board, run), progress.resume)
+        board.end(run, Status.FAILED, Reason.ERROR, run.detail)
 
 
 def _skip_rest(board: Board, run: Run, detail: str) -> None:
@@ -249,31 +257,21 @@ def _await(board: Board, run: Run, name: str, run_id: int) -> None:
     board.changed_chains[run.id] = run
 
 
-def _note_failure(run: Run, reason: Reason | None, sentence: str) -> None:
+def _note_failure(run: Run, reason: Reason | None, failure: StepFailure) -> None:
     progress = _progress(run)
     progress.step_failed = True
-    if progress.failure is None or reason is Reason.DAILY_LIMIT:  # which the reset can mend
+    if progress.failure is None or reason is Reason.DAILY_LIMIT:  # the reset can put that right
         progress.failure = reason or Reason.ERROR
-    if len(run.detail) < attempts.MAX_DETAIL_CHARS:
-        run.detail = f"{run.detail} {sentence[:_MAX_FAILURE_CHARS]}".strip()
+    if len(progress.failures) < _MAX_FAILURES_KEPT:
+        progress.failures.append(failure)
 
 
-def _defer(board: Board, run: Run) -> str:
-    progress = _progress(run)
-    if progress.failure is not Reason.DAILY_LIMIT:
-        return ""
-    tasks = [board.setup.tasks.get(name) for step in progress.steps for name in step.tasks]
+def _last_reset(board: Board, run: Run) -> Instant:
+    """When the site has hours again in every environment that the chain needs."""
+    tasks = [board.setup.tasks.get(name) for step in _progress(run).steps for name in step.tasks]
     usages = [board.queues[task.environment].usage for task in tasks if task]
     spent = [usage for usage in usages if usage.is_spent(run.site, board.now)]
-    reset = max((usage.next_reset(board.now) for usage in spent), default=board.now)
-    return hours.defer(board, run, reset, progress.resume)
-
-
-def _outcome(step: Run, chain_run: Run) -> str:
-    verb = "failed" if step.status is Status.FAILED else f"was {step.status}"
-    if chain_run.owner is not None and step.owner not in (None, chain_run.owner):
-        return f"(run {step.id}) {verb}."  # its error is for its own owner, who is told too
-    return f"(run {step.id}) {verb}: {step.detail}"
+    return max((usage.next_reset(board.now) for usage in spent), default=board.now)
 
 
 def _covers(other: Run, run: Run) -> bool:

@@ -4,6 +4,7 @@ from itertools import islice
 from math import ulp
 
 from slotwise.core.board import Board
+from slotwise.core.constraints.controls import MAY_HAVE_RUN
 from slotwise.core.lifecycle import chains, health, missed_firings, waiting
 from slotwise.core.model.clock import NEVER, Instant, format_duration, format_instant
 from slotwise.core.model.runs import Reason, ResumePoint, Run, Status, Trigger
@@ -98,7 +99,7 @@ def _miss(board: Board, definition: Task | Chain, missed: missed_firings.FiringR
             f"{format_instant(missed.last)}, were missed"
         )
     if board.switch.restored:
-        detail = f"{what}. {waiting.MAY_HAVE_RUN}"
+        detail = f"{what}. {MAY_HAVE_RUN}."
     else:
         late = format_duration(board.now - missed.last)
         detail = f"{what}: Slotwise was down or switched off, and came to it {late} late."

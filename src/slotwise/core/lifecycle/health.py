@@ -1,6 +1,8 @@
 """What a run's end says of its task: who is told, and whether it is suspended or stale."""
 
 from slotwise.core.board import Board
+from slotwise.core.constraints.base import Reader
+from slotwise.core.explain import describe_end
 from slotwise.core.lifecycle import overdue
 from slotwise.core.model.clock import DAY, HOUR, Instant, format_instant
 from slotwise.core.model.notices import Cause
@@ -26,7 +28,7 @@ def on_run_ended(board: Board, run: Run) -> None:
         return
     cause = _notice_cause(board, run)
     if cause and not _chain_will_notify(board, run):
-        board.notify(cause, run, run.detail)
+        board.notify(cause, run, describe_end(run, Reader.owner_of(run)))
         if has_record and cause in (Cause.FAILED, Cause.LOST):
             board.change_task(run.name).failing = True
     if has_record and _was_superseded(run):

@@ -3,10 +3,10 @@
 The cause of an outage may name any site, so it is never written into a run's text or its mail.
 """
 
-from slotwise.core.board import Alarm, Board
+from slotwise.core.board import Board
 from slotwise.core.lifecycle import attempts, waiting
 from slotwise.core.lifecycle.missed_firings import GRACE_S
-from slotwise.core.model.clock import MINUTE, NEVER, Instant, format_duration, format_instant
+from slotwise.core.model.clock import MINUTE, Instant, format_duration, format_instant
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.runs import SCHEDULED, Reason, Run, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
@@ -52,19 +52,10 @@ def mark_up(board: Board, queue: EnvironmentQueue) -> None:
 
 
 def throttle(board: Board, queue: EnvironmentQueue, site: str, wait_s: float) -> None:
-    until = board.change_environment(queue.environment.name).throttled_until
-    until[site] = max(until.get(site, 0.0), board.now + wait_s)
-    queue.set_throttled(site, True)
-    lift_throttles(board, queue)
-
-
-def lift_throttles(board: Board, queue: EnvironmentQueue) -> None:
-    name = queue.environment.name
-    until = board.environment_state(name).throttled_until
-    for site in [site for site, at in until.items() if at <= board.now]:
-        del board.change_environment(name).throttled_until[site]
-        queue.set_throttled(site, False)
-    board.alarms.set((Alarm.THROTTLE, name), min(until.values(), default=NEVER))
+    """Note that the environment has asked a site to start nothing for a while."""
+    state = board.change_environment(queue.environment.name)
+    until = {each: at for each, at in state.throttled_until.items() if at > board.now}
+    state.throttled_until = until | {site: max(until.get(site, 0.0), board.now + wait_s)}
 
 
 def _release(board: Board, run: Run) -> bool:

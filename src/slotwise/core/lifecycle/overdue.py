@@ -1,18 +1,17 @@
 """Tells the owner of a run that is not ending, since no failure would."""
 
 from slotwise.core.board import Alarm, Board
-from slotwise.core.explain import obstacle
+from slotwise.core.constraints import describe
+from slotwise.core.constraints.base import Reader
+from slotwise.core.explain import blocker_of
 from slotwise.core.model.clock import HOUR, format_duration
 from slotwise.core.model.notices import Cause
-from slotwise.core.model.runs import MIN_OVERDUE_S, WAITING, Reason, Run
+from slotwise.core.model.runs import MIN_OVERDUE_S, UNTIL_SOMEONE_ACTS, WAITING, Run
 
 TIMES_USUAL = 3
 ALLOWED_IF_UNKNOWN_S = 6 * HOUR  # for a task that has never succeeded, or a job that has not begun
 MAX_COALESCED_FIRINGS = 2
 USUAL_MARGIN = 1.5
-
-# Someone chose these waits, or the admins have been told of them.
-_KNOWN_WAITS = (Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN)
 
 
 def check_duration(board: Board, run: Run) -> None:
@@ -42,8 +41,8 @@ def check_duration(board: Board, run: Run) -> None:
 
 def count_coalesced_firing(board: Board, run: Run) -> None:
     """A later firing has been coalesced into this run."""
-    waits = [obstacle(board, each, board.now) for each in _waiting_work(board, run)]
-    if any(reason in _KNOWN_WAITS for reason, _ in waits):
+    waits = [blocker_of(board, each) for each in _waiting_work(board, run)]
+    if any(blocker.reason in UNTIL_SOMEONE_ACTS for blocker in waits):
         return
     run.swallowed += 1
     board.mark_changed(run)
@@ -53,7 +52,9 @@ def count_coalesced_firing(board: Board, run: Run) -> None:
         f"It has not ended {format_duration(board.now - run.queued_at)} after it was queued, and "
         f"{run.swallowed} later firings have been coalesced into it."
     )
-    _notify_once(board, run, f"{detail} {waits[0][1]}." if waits and not run.progress else detail)
+    if waits and not run.progress:
+        detail += f" {describe(waits[0], Reader.owner_of(run))}."
+    _notify_once(board, run, detail)
 
 
 def _usual_s(board: Board, run: Run) -> float | None:

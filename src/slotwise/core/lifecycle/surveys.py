@@ -31,7 +31,7 @@ def update_site(
         state = board.change_environment(name)
         del state.unread_since[site]
         state.long_unread.discard(site)
-        queue.set_external_jobs(state.outside_jobs, state.long_unread)
+        board.recount_external_jobs(queue)
         after_gap = True
     known = board.environment_state(name).outside_jobs.get(site, ())
     if not jobs and not known:
@@ -77,7 +77,7 @@ def mark_unreadable(board: Board, queue: EnvironmentQueue, site: str, cause: str
         update_site(board, queue, site, ())
     elif board.now - since >= LONG_UNREAD_S and site not in state.long_unread:
         board.change_environment(name).long_unread.add(site)
-        queue.set_external_jobs(state.outside_jobs, state.long_unread)
+        board.recount_external_jobs(queue)
         detail = f"Its jobs have not been readable since {format_instant(since)}. {cause}"
         board.changes.notices.append(Notice(Cause.SITE_UNREAD, board.now, detail, name, site))
 
@@ -118,7 +118,7 @@ def _record(
         del state.outside_jobs[site]
         state.unread_since.pop(site, None)
         state.long_unread.discard(site)
-    queue.set_external_jobs(state.outside_jobs, state.long_unread)
+    board.recount_external_jobs(queue)
 
 
 def _comparison_key(job: RemoteJob) -> tuple[str, bool, int | None]:

@@ -13,6 +13,8 @@ def make_storable(board: Board, run: Run, *, is_sent: bool) -> None:
     run.start_error, run.actor = _ascii(run.start_error), run.actor and _ascii(run.actor)
     for attempt in run.attempts:
         attempt.detail = _ascii(attempt.detail)
+    for failure in run.progress.failures if run.progress else ():
+        failure.detail = _ascii(failure.detail)
     if run.status in ENDED or run.progress or is_sent:
         return
     board.vacate(run)

@@ -3,24 +3,25 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from slotwise.core import hours
 from slotwise.core.board import Board
 from slotwise.core.lifecycle import deadlines
-from slotwise.core.model.runs import SCHEDULED, Reason, Run, Status, Trigger
+from slotwise.core.model.clock import DAY, Instant, format_duration
+from slotwise.core.model.runs import SCHEDULED, Blocker, Reason, ResumePoint, Run, Status, Trigger
 from slotwise.core.model.setup import Task
+from slotwise.core.model.state import Deferral
+from slotwise.core.queue.environment_queue import Stage
 
 N = TypeVar("N", int, float)
 
 LONGEST_SETTLING_S = 600.0  # or a stream of requests would put a run off for ever
-MAY_HAVE_RUN = "Slotwise was restored from a backup, and this may already have run."
 
 
 def submit(board: Board, run: Run) -> None:
     """Take in a new run."""
     waiting = board.waiting.get(run.name)
     active = board.active.get(run.name)
-    if _fails_unheld(board, run):
-        _fail_unheld(board, run)
+    if not (waiting or active) or _fails_at_once(board, run):
+        place(board, run)
     elif waiting and not waiting.earlier_attempts:
         coalesce(board, run, waiting)
         place(board, waiting)
@@ -41,7 +42,7 @@ def requeue(board: Board, run: Run) -> None:
     if not run.earlier_attempts:
         run.started_at = None
     newer = board.waiting.get(run.name)
-    if newer is None or board.is_orphan(run) or _fails_unheld(board, run):
+    if newer is None or board.is_orphan(run) or _fails_at_once(board, run):
         place(board, run)
     else:
         newer.unanswered_starts += run.unanswered_starts  # or no run would ever fail of them
@@ -64,6 +65,39 @@ def place(board: Board, run: Run) -> None:
             deadlines.plan_task(board, run, task)
             _let_settle(run, task)
             _queue_or_set_aside(board, run)
+
+
+def place_again(board: Board) -> None:
+    """Move the queued runs that a pause or the switch has just set aside, or released."""
+    for run in list(board.waiting.values()):
+        blocker = _placement_blocker(board, run)
+        is_aside = blocker is not None and blocker.until is None
+        if run.status is Status.QUEUED and is_aside != (run.waiting_since is None):
+            place(board, run)
+
+
+def end_by(board: Board, run: Run, blocker: Blocker) -> None:
+    """End a waiting run as its blocker says. The run keeps the blocker, to explain its end."""
+    environment, detail = board.queue_of(run).environment, ""
+    if blocker.reason is Reason.EXPIRED:
+        detail = f"It waited {format_duration(environment.max_wait_s)} without starting."
+    elif blocker.reason is Reason.DAILY_LIMIT:
+        defer(board, run, board.queue_of(run).usage.next_reset(board.now))
+    elif blocker.status is Status.FAILED:
+        run.outage_cause = board.environment_state(environment.name).down_cause
+    run.blocker = blocker
+    board.end(run, blocker.status, blocker.reason, detail)
+
+
+def defer(board: Board, run: Run, reset: Instant, resume: ResumePoint | None = None) -> None:
+    """Queue scheduled work again at the daily reset, unless it fires again within a day."""
+    schedule = board.setup.schedule_of(run.name)
+    if schedule is None or board.is_orphan(run) or not run.asked_by & SCHEDULED:
+        return
+    if schedule.recurrence.next_after(board.now) - board.now > DAY:
+        run.deferred = True
+        board.change_task(run.name).deferral = Deferral(run.id, run.due_at, reset, resume)
+        board.deferrals.set(run.name, reset)
 
 
 def stop_counting_wait(run: Run, until: float) -> None:
@@ -110,25 +144,33 @@ def may_yet_succeed(board: Board, run: Run) -> bool:
 
 
 def _queue_or_set_aside(board: Board, run: Run) -> None:
-    queue = board.queue_of(run)
-    if board.switch.restored:
-        board.end(run, Status.SKIPPED, Reason.MISSED, MAY_HAVE_RUN)
-    elif _fails_unheld(board, run):
-        _fail_unheld(board, run)
-    elif queue.usage.is_spent(run.site, board.now):
-        hours.cancel(board, run)
-    elif board.environment_state(queue.environment.name).down_since is not None:
+    blocker = _placement_blocker(board, run)
+    if blocker and blocker.ends_run:
+        end_by(board, run, blocker)
+        return
+    if blocker and blocker.status is Status.HELD:
         run.held_since = board.now if run.held_since is None else run.held_since
-        _set_aside(board, run, Status.HELD, Reason.SERVER_DOWN)
-    elif board.is_switched_off(run) or board.pause_of(run):
-        run.held_since = None
-        _set_aside(board, run, Status.QUEUED, None)
+        _wait_as(board, run, Status.HELD, blocker.reason)
     else:
         run.held_since = None
-        if run.waiting_since is None:
-            run.waiting_since = max(board.now, run.not_before or board.now)
         _wait_as(board, run, Status.QUEUED, None)
-        queue.enqueue(run, board.now)
+    counts_from = blocker.until if blocker else board.now
+    if counts_from is None:
+        stop_counting_wait(run, board.now)
+        board.queue_of(run).set_aside(run)
+    else:
+        run.waiting_since = counts_from if run.waiting_since is None else run.waiting_since
+        board.queue_of(run).enqueue(run, board.now)
+
+
+def _placement_blocker(board: Board, run: Run) -> Blocker | None:
+    return board.constraints.check(Stage.PLACEMENT, run, board.queue_of(run))
+
+
+def _fails_at_once(board: Board, run: Run) -> bool:
+    """Whether the run must fail now, and so may not be coalesced into one that waits."""
+    blocker = _placement_blocker(board, run)
+    return blocker is not None and blocker.status is Status.FAILED
 
 
 def _copy_definition(board: Board, run: Run, task: Task) -> None:
@@ -181,30 +223,10 @@ def _let_settle(run: Run, task: Task) -> None:
         run.not_before = max(run.not_before or 0.0, asked_at + task.settle_s)
 
 
-def _set_aside(board: Board, run: Run, status: Status, reason: Reason | None) -> None:
-    stop_counting_wait(run, board.now)
-    _wait_as(board, run, status, reason)
-    board.queue_of(run).set_aside(run)
-
-
 def _wait_as(board: Board, run: Run, status: Status, reason: Reason | None) -> None:
     if (run.status, run.reason) != (status, reason):
         board.move(run, status, reason)
     board.waiting[run.name] = run
-
-
-def _fails_unheld(board: Board, run: Run) -> bool:
-    """Someone is watching a Run now, so it fails rather than wait out an outage."""
-    return (
-        run.asked_by == {Trigger.MANUAL}
-        and not run.earlier_attempts
-        and board.environment_state(run.environment or "").down_since is not None
-    )
-
-
-def _fail_unheld(board: Board, run: Run) -> None:
-    run.outage_cause = board.environment_state(run.environment or "").down_cause
-    board.end(run, Status.FAILED, Reason.START_FAILED, f"{run.environment} is unreachable.")
 
 
 def _least(values: Iterable[N | None]) -> N | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeAlias
 
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.setup import Kind, Step, Task
@@ -55,6 +55,8 @@ class Trigger(StrEnum):
 WAITING = frozenset({Status.QUEUED, Status.HELD})
 ACTIVE = frozenset({Status.STARTING, Status.RUNNING})
 ENDED = frozenset(Status) - WAITING - ACTIVE
+# Waits whose end cannot be foreseen. Someone chose them, or the admins have been told.
+UNTIL_SOMEONE_ACTS = frozenset({Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN})
 SCHEDULED = frozenset({Trigger.SCHEDULE, Trigger.CATCH_UP})
 
 MIN_OVERDUE_S = 15 * MINUTE  # no attempt is overdue until it is this much later than usual
@@ -70,6 +72,54 @@ TRANSITIONS: Mapping[Status, frozenset[Status]] = {
 }
 
 
+BlockerKey: TypeAlias = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class WorkRef:
+    """A task, a chain or a run that a sentence may name, with all that decides who may see it."""
+
+    name: str
+    site: str
+    owner: str | None = None
+    run_id: int | None = None
+
+    @classmethod
+    def of(cls, run: "Run") -> "WorkRef":
+        return cls(run.name, run.site, run.owner, run.id)
+
+    @classmethod
+    def of_step(cls, step: "Run", chain_run: "Run") -> "WorkRef":
+        """A step with no owner belongs to its chain's owner."""
+        return cls(step.name, step.site, step.owner or chain_run.owner, step.id)
+
+
+@dataclass(slots=True)
+class Blocker:
+    """Why a run may not start. The constraint that made it puts it into words for each reader."""
+
+    constraint: str
+    reason: Reason
+    subject: str  # what is full, locked, paused or down
+    at: Instant
+    status: Status = Status.QUEUED  # what the run is meanwhile, or how it ends
+    until: Instant | None = None  # None unless time alone lifts it
+    by: tuple[WorkRef, ...] = ()  # the work that is in the way
+    figures: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def key(self) -> BlockerKey:
+        return self.constraint, self.subject
+
+    @property
+    def ends_run(self) -> bool:
+        return self.status in ENDED
+
+    @property
+    def left_s(self) -> float:
+        return (self.until or self.at) - self.at
+
+
 @dataclass(slots=True)
 class AttemptRecord:
     """One try at a run. It copies what it needs of the task, which may be edited meanwhile."""
@@ -82,6 +132,7 @@ class AttemptRecord:
     keeper: str | None = None  # that node's state folder, which outlasts its name
     job_id: str | None = None
     handle: Mapping[str, str] = field(default_factory=dict)
+    reached_at: Instant | None = None  # its start had arrived by then; None if it did nothing
     began_at: Instant | None = None  # None while it waits in the environment's own queue
     ended_at: Instant | None = None
     charged_until: Instant | None = None
@@ -113,6 +164,13 @@ class ResumePoint:
 
 
 @dataclass(slots=True)
+class StepFailure:
+    step: WorkRef
+    status: Status | None = None  # how its run ended; None if its task no longer exists
+    detail: str = ""  # for those who may see that run
+
+
+@dataclass(slots=True)
 class ChainProgress:
     """How far a chain's run has come. Once it has started, it keeps the steps that it had then."""
 
@@ -125,6 +183,7 @@ class ChainProgress:
     step_failed: bool = False
     resume: ResumePoint | None = None  # the first step that failed
     failure: Reason | None = None  # the reason that step ended with
+    failures: list[StepFailure] = field(default_factory=list)
     step_end_by: Instant | None = None  # any later, and a deadline is at risk
 
 
@@ -140,6 +199,8 @@ class Run:
     status: Status = Status.QUEUED
     reason: Reason | None = None  # a queued run's is worked out when read
     detail: str = ""
+    blocker: Blocker | None = None  # that ended it, or that it was waiting for when it expired
+    deferred: bool = False  # its work is queued again at the daily reset
     outage_cause: str = ""  # of the outage that ended it; for admins alone
     started_at: Instant | None = None
     ended_at: Instant | None = None

@@ -87,6 +87,8 @@ class EnvironmentState:
     down_cause: str = ""  # for admins alone, since it may name any site
     down_told: bool = False
     throttled_until: dict[str, Instant] = field(default_factory=dict)  # by site
+    # By Tableau site: when the last hour's starts arrived, apart from those still in a slot.
+    recent_starts: dict[str, list[Instant]] = field(default_factory=dict)
     outside_jobs: dict[str, tuple[RemoteJob, ...]] = field(default_factory=dict)  # by site
     unread_since: dict[str, Instant] = field(default_factory=dict)  # sites with outside jobs
     long_unread: set[str] = field(default_factory=set)  # those whose jobs take no slots any more

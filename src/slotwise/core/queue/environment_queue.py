@@ -1,227 +1,223 @@
-"""One environment's slots and the runs that compete for them. Replay drives one directly."""
+"""One environment's waiting and running runs, and the choice of which starts next.
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TypeAlias
+The queue knows only the order. Whether a run may start is up to the constraints.
+"""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Protocol
 
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.estimates import Estimates
-from slotwise.core.model.jobs import RemoteJob
-from slotwise.core.model.runs import Reason, Run
-from slotwise.core.model.setup import CRITICAL_PRIORITY, Environment, Kind, Task
+from slotwise.core.model.runs import Blocker, BlockerKey, Run
+from slotwise.core.model.setup import CRITICAL_PRIORITY, Environment, Task
 from slotwise.core.queue import order
-from slotwise.core.queue.external_jobs import ExternalJobs, YieldPolicy
-from slotwise.core.queue.ranked_queue import Gate, RankedQueue
+from slotwise.core.queue.external_jobs import ExternalJobs
+from slotwise.core.queue.ranked_queue import GroupKey, RankedQueue
 from slotwise.core.queue.ranking import Ranking
 from slotwise.core.queue.timers import Timers
 from slotwise.core.queue.usage import Usage
-from slotwise.core.turns import Turn, Turns
 
-Lane: TypeAlias = tuple[str, Kind | None, Turn | None]
-"""A site, the kind whose limit binds, and a turn that its runs were last found to await."""
+
+class Stage(IntEnum):
+    """When a constraint is asked, and which other runs its blocker stops."""
+
+    # As a run joins the queue. The blocker ends the run, or keeps it out of the competition for
+    # slots, and that wait does not count towards expiry.
+    PLACEMENT = 0
+    # Before a run is chosen. The blocker stops every run that needs a slot.
+    ENVIRONMENT = 1
+    # While one is chosen. The blocker stops every run of the same site and kind.
+    SITE = 2
+    # While one is chosen. The blocker stops every run that has had one with the same subject.
+    RUN = 3
+    # Once a run is chosen. The blocker ends that run, or lets nothing start for now.
+    CHOSEN = 4
+
+
+class Admission(Protocol):
+    """What a queue needs of the list of constraints."""
+
+    def check(self, stage: Stage, run: Run, queue: "EnvironmentQueue") -> Blocker | None: ...
+    def on_start(self, run: Run, queue: "EnvironmentQueue") -> None: ...
+    def on_end(self, run: Run, queue: "EnvironmentQueue") -> None: ...
+    def on_chosen_blocked(self, blocker: Blocker, queue: "EnvironmentQueue") -> None: ...
 
 
 class EnvironmentQueue:
-    def __init__(self, environment: Environment, estimates: Estimates, turns: Turns) -> None:
+    def __init__(
+        self, environment: Environment, estimates: Estimates, constraints: Admission
+    ) -> None:
         self.environment = environment
         self.estimates = estimates
         self.usage = Usage(environment.limits)
         self.external_jobs = ExternalJobs({})
-        self.blind_until = -NEVER  # while it is being learnt which slots others have
-        self.waiting: dict[str, dict[int, Run]] = {}  # by site; those set aside too
+        self.surveying_until = -NEVER  # until then, it is not known which slots others have
+        self.waiting: dict[str, dict[int, Run]] = {}  # by site, with those that are set aside
         self.running: dict[int, Run] = {}
-        self.throttled: set[str] = set()
-        self._turns = turns
-        self._load: Counter[tuple[str, Kind]] = Counter()
-        self._rescued = 0
-        self._courtesy = YieldPolicy()
-        self._alarms: Timers[Run] = Timers()
-        self._contest: Ranking[Lane] = Ranking(environment, estimates, self._gate_of)
-        self._urgent: RankedQueue[Lane] = RankedQueue(self._rank_by_urgency, self._gate_of)
-        self._immediate: RankedQueue[Lane] = RankedQueue(self._contest.rank, self._gate_of)
-        self._ladders = (self._contest.ladder, self._urgent, self._immediate)
+        self._constraints = constraints
+        self._rescued = 0  # running runs that passed better ones because they were urgent
+        self._run_timers: Timers[Run] = Timers()  # when a run competes, turns urgent or expires
+        self._blocker_timers: Timers[BlockerKey] = Timers()
+        self._ranking = Ranking(environment, estimates)
+        self._urgent = RankedQueue(self._rank_by_urgency)
+        self._immediate = RankedQueue(self._ranking.rank)
+        self._ranked_queues = (self._ranking.ranked, self._urgent, self._immediate)
 
-    # What waits.
+    # Waiting runs.
 
     def enqueue(self, run: Run, now: Instant) -> None:
-        """Let the run compete, from its `not_before` if it has one."""
+        """Let the run compete for a slot, now or when its delay is over."""
         self.set_aside(run)
-        self._climb(run, now)
+        self._compete(run, now)
 
     def set_aside(self, run: Run) -> None:
-        """Keep the run waiting, out of the competition."""
+        """Keep the run waiting, but out of the competition for slots."""
         self.withdraw(run)
         self.waiting.setdefault(run.site, {})[run.id] = run
 
     def withdraw(self, run: Run) -> None:
         if self.waiting.get(run.site, {}).pop(run.id, None):
-            self._alarms.clear(run)
-            self._contest.leave(run)
+            self._run_timers.clear(run)
+            self._ranking.remove(run)
             self._urgent.remove(run)
             self._immediate.remove(run)
 
     def advance(self, now: Instant) -> Iterator[Run]:
-        """Move runs on as their time comes, and yield those that have waited too long."""
-        for run in self._alarms.due(now):
-            self._climb(run, now)
+        """Act on the timers that are due, and yield the runs that have waited too long."""
+        for key in self._blocker_timers.due(now):
+            self.unblock(key)
+        for run in self._run_timers.due(now):
+            self._compete(run, now)
             if order.expires_at(run, self.environment) <= now:
-                self._alarms.clear(run)
+                self._run_timers.clear(run)
                 yield run
 
-    def next_at(self, now: Instant) -> Instant:
-        sight_at = self.blind_until if self.blind_until > now else NEVER
-        reviews_at = min(self._alarms.next_at(), self.usage.next_review_at())
-        return min(reviews_at, self._courtesy.next_at(now), sight_at)
+    def next_at(self) -> Instant:
+        return min(
+            self._run_timers.next_at(), self._blocker_timers.next_at(), self.usage.next_review_at()
+        )
 
-    # What runs.
+    # Running runs.
 
-    def choose(self, now: Instant) -> Run | None:
-        """The run to start now, if any may. The caller then makes it `occupy` a slot."""
-        if self._immediate and (run := self._first(self._immediate)):
-            return run
-        if len(self.running) >= self.environment.slots or now < self.blind_until:
-            return None
-        if self.free_slots() <= 0 and not self.external_jobs.pending:
-            return None
-        run = self._best(now)
+    def choose(self, now: Instant) -> tuple[Run, Blocker | None] | None:
+        """The next run to leave the queue, if any.
+
+        With no blocker, the caller starts it and calls `occupy`. With one, the caller ends it.
+        """
+        run = self._first(self._immediate) or self._best_for_a_slot(now)
         if run is None:
             return None
-        urgent = self._rescue(run) if self._urgent else None
-        if self.external_jobs.pending and not self._may_pass_neighbours(run, urgent, now):
+        blocker = self._check(Stage.CHOSEN, run)
+        if blocker and not blocker.ends_run:
+            run.rescued = False
+            self._constraints.on_chosen_blocked(blocker, self)
             return None
-        if urgent:
-            urgent.rescued = True
-        return urgent or run
+        return run, blocker
 
     def occupy(self, run: Run) -> None:
         self.withdraw(run)
         self.running[run.id] = run
-        self._load[run.site, run.kind] += 1
         self._rescued += run.rescued
-        self._contest.note_start()
-        self._turns.take(run)
+        self._ranking.count_start()
+        self._constraints.on_start(run, self)
 
-    def release(self, run: Run) -> list[Turn]:
-        """Free the run's slot, and return its turns, which any pool may be waiting to `open`."""
+    def release(self, run: Run) -> None:
         del self.running[run.id]
-        self._load[run.site, run.kind] -= 1
         self._rescued -= run.rescued
-        self._courtesy.start_over()
-        self.open((run.site, run.kind))
-        return self._turns.give_up(run)
+        self._constraints.on_end(run, self)
 
     def free_slots(self) -> int:
         return self.environment.slots - len(self.running) - self.external_jobs.running
 
-    def load(self, site: str, kind: Kind) -> int:
-        """How many jobs of a kind the site has running, whoever started them."""
-        return self._load[site, kind] + self.external_jobs.load[site, kind]
-
-    def is_at_limit(self, site: str, kind: Kind) -> bool:
-        limit = self.environment.limits.of(site).concurrent.get(kind)
-        return limit is not None and self.load(site, kind) >= limit
-
     def is_immediate(self, run: Run) -> bool:
+        """Whether the run starts without waiting for a slot."""
         return run.immediate or not self.environment.queuing
 
-    def is_past_ceiling(self, run: Run) -> bool:
-        """Whether a chosen run must fail instead of starting."""
-        return len(self.running) >= self.environment.ceiling and self.is_immediate(run)
+    def priority_of(self, run: Run) -> int:
+        return order.priority(run, self.environment.policy, self.estimates)
 
-    # What changes around them.
+    # Changes around them.
 
-    def open(self, gate: Gate) -> None:
-        for ladder in self._ladders:
-            ladder.open(gate)
+    def unblock(self, key: BlockerKey) -> None:
+        """Ask again about the runs that this blocker stopped."""
+        for ranked in self._ranked_queues:
+            ranked.unblock(key)
+
+    def unblock_all(self) -> None:
+        for ranked in self._ranked_queues:
+            ranked.unblock_all()
 
     def learn(self, work: Run | Task, duration_s: float, now: Instant) -> tuple[str, ...]:
+        """Note a successful run's duration, and return the keys of the estimates that changed."""
         changed = self.estimates.learn(work.name, work.site, duration_s, now)
-        self._contest.note_duration(work.name)
+        self._ranking.rank_task_again(work.name)
         return changed
 
-    def set_throttled(self, site: str, throttled: bool) -> None:
-        if throttled:
-            self.throttled.add(site)
-        else:
-            self.throttled.discard(site)
-            self.open(site)
-
-    def set_external_jobs(
-        self, jobs: Mapping[str, Sequence[RemoteJob]], unread: Collection[str] = ()
-    ) -> None:
-        before, self.external_jobs = self.external_jobs, ExternalJobs(jobs, unread)
-        for gate in before.load:
-            self.open(gate)
-
     def reconfigure(self, environment: Environment) -> None:
-        """The caller enqueues the waiting runs again, as their ranks and alarms may differ."""
-        self.environment = self._contest.environment = environment
+        """Take an edited definition. The caller then enqueues the waiting runs again."""
+        self.environment = self._ranking.environment = environment
         self.usage.set_limits(environment.limits)
-        for ladder in self._ladders:
-            ladder.open_all()
 
-    def _climb(self, run: Run, now: Instant) -> None:
-        if run.not_before is not None and run.not_before > now:
-            self._alarms.set(run, run.not_before)
+    def _compete(self, run: Run, now: Instant) -> None:
+        delay = self._constraints.check(Stage.PLACEMENT, run, self)
+        if delay and delay.until is not None:
+            self._run_timers.set(run, delay.until)
             return
-        alarm = order.expires_at(run, self.environment)
+        group, look_again_at = GroupKey(run.site, run.kind), order.expires_at(run, self.environment)
         if self.is_immediate(run):
-            self._immediate.add(run, (run.site, None, None))
+            self._immediate.add(run, group)
         else:
-            if run not in self._contest:
-                self._contest.enter(run, (run.site, run.kind, None), now)
+            if run not in self._ranking:
+                self._ranking.add(run, group, now)
             urgent_at = order.urgent_at(run, self.environment)
             if urgent_at <= now:
-                self._urgent.add(run, (run.site, run.kind, None))
+                self._urgent.add(run, group)
             elif urgent_at != NEVER:
-                alarm = urgent_at
-        self._alarms.set(run, alarm)
+                look_again_at = urgent_at
+        self._run_timers.set(run, look_again_at)
 
-    def _best(self, now: Instant) -> Run | None:
-        run = self._first(self._contest.ladder)
-        if run and self._contest.rank_again_if_due(now):
-            return self._first(self._contest.ladder)
-        return run
-
-    def _rescue(self, best: Run) -> Run | None:
-        """An urgent run that may go before `best`."""
-        if self._rescued >= max(self.environment.slots // 2, 1):
+    def _best_for_a_slot(self, now: Instant) -> Run | None:
+        ranked = self._ranking.ranked
+        any_run = ranked.first()
+        if any_run is None or self._check(Stage.ENVIRONMENT, any_run):
             return None
-        if self._priority(best) <= CRITICAL_PRIORITY:
+        best = self._first(ranked)
+        if best and self._ranking.rank_again_if_due(now):
+            best = self._first(ranked)
+        return self._urgent_before(best) or best if best else None
+
+    def _urgent_before(self, best: Run) -> Run | None:
+        """An urgent run that may pass `best`. Such runs get at most half the slots."""
+        if not self._urgent or self._rescued >= max(self.environment.slots // 2, 1):
+            return None
+        if self.priority_of(best) <= CRITICAL_PRIORITY:
             return None
         urgent = self._first(self._urgent)
-        return None if urgent is best else urgent
+        if urgent is None or urgent is best:
+            return None
+        urgent.rescued = True
+        return urgent
 
-    def _may_pass_neighbours(self, best: Run, urgent: Run | None, now: Instant) -> bool:
-        priority = CRITICAL_PRIORITY if urgent else self._priority(best)
-        ahead = self.external_jobs.ahead_of(priority, (urgent or best).arrived_at)
-        ours_is_pending = any(
-            run.attempt and run.attempt.began_at is None and not run.attempt.follows
-            for run in self.running.values()
-            if run.reason is not Reason.UNCONFIRMED  # which may be so for hours
-        )
-        return self._courtesy.allows(self.free_slots(), ahead, ours_is_pending, now)
-
-    def _first(self, ladder: RankedQueue[Lane]) -> Run | None:
-        while run := ladder.first():
-            turn = self._turns.awaited_by(run)
-            if turn is None:
+    def _first(self, ranked: RankedQueue) -> Run | None:
+        """The best run that nothing blocks. Each blocked run on the way blocks its whole group."""
+        while run := ranked.first():
+            if blocker := self._check(Stage.SITE, run):
+                ranked.block(run, blocker.key)
+            elif blocker := self._check(Stage.RUN, run):
+                group = ranked.group_of(run)
+                if blocker.key not in group.needs:  # the rest of its group may be free to go
+                    ranked.add(run, group._replace(needs=group.needs | {blocker.key}))
+                ranked.block(run, blocker.key)
+            else:
                 return run
-            ladder.add(run, (run.site, None if self.is_immediate(run) else run.kind, turn))
         return None
 
-    def _gate_of(self, lane: Lane) -> Gate | None:
-        site, kind, turn = lane
-        if turn in self._turns.holders:
-            return turn
-        if site in self.throttled:
-            return site
-        if kind and self.is_at_limit(site, kind):
-            return site, kind
-        return None
-
-    def _priority(self, run: Run) -> int:
-        return order.priority(run, self.environment.policy, self.estimates)
+    def _check(self, stage: Stage, run: Run) -> Blocker | None:
+        blocker = self._constraints.check(stage, run, self)
+        if blocker and blocker.until is not None:
+            self._blocker_timers.set(blocker.key, blocker.until)
+        return blocker
 
     def _rank_by_urgency(self, run: Run) -> order.Rank:
         return 0, order.urgent_at(run, self.environment), run.arrived_at, run.id

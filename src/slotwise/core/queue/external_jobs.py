@@ -9,9 +9,6 @@ from slotwise.core.model.jobs import RemoteJob
 from slotwise.core.model.setup import Kind, Limits
 from slotwise.core.model.state import EnvironmentState
 
-# A pending job may be one that no free backgrounder can take, so we wait for it only so long.
-YIELD_FOR_S = 15.0
-
 
 class ExternalJobs:
     def __init__(
@@ -57,30 +54,3 @@ def external_time_s(
         seconds, counted_at = 0.0, reset_at
     began = (max(job.began_at, counted_at) for job in jobs if job.began_at is not None)
     return seconds + sum(max(now - at, 0.0) for at in began)
-
-
-class YieldPolicy:
-    """Whether one of our runs may be sent while others' jobs are pending.
-
-    Tableau starts what we send before its own scheduled jobs. Sending whenever a slot came free
-    would starve them, and sending only then would starve us, as they take each slot at once.
-    """
-
-    def __init__(self) -> None:
-        self._yield_until: Instant | None = None
-
-    def start_over(self) -> None:
-        self._yield_until = None
-
-    def next_at(self, now: Instant) -> Instant:
-        return self._yield_until if self._yield_until and self._yield_until > now else NEVER
-
-    def allows(self, free: int, ahead: int, ours_is_pending: bool, now: Instant) -> bool:
-        if free <= 0:
-            self.start_over()
-            return not ahead and not ours_is_pending
-        if free > ahead:
-            return True
-        if self._yield_until is None:
-            self._yield_until = now + YIELD_FOR_S
-        return now >= self._yield_until

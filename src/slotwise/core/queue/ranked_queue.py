@@ -1,122 +1,129 @@
-"""Waiting runs in rank order, kept so that runs which cannot start cost nothing.
+"""Waiting runs in rank order, kept so that blocked runs cost nothing.
 
-Runs that the same things can block share a lane, which is a heap. A second heap holds the head of
-each open lane. A lane found blocked is shut behind the gate that blocked it, and is not looked at
-again until that gate opens, however deep it is.
+Runs that are blocked together share a group, which is a heap. A second heap holds the best run of
+each group that is not blocked. A blocked group is not looked at again until it is unblocked,
+however many runs it has.
 """
 
 import heapq
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, TypeAlias, TypeVar
+from typing import NamedTuple
 
-from slotwise.core.model.runs import Run
+from slotwise.core.model.runs import BlockerKey, Run
+from slotwise.core.model.setup import Kind
 from slotwise.core.queue.order import Rank
 
-L = TypeVar("L", bound=Hashable)
-Gate: TypeAlias = Hashable
+
+class GroupKey(NamedTuple):
+    site: str
+    kind: Kind
+    needs: frozenset[BlockerKey] = frozenset()  # what has blocked each of its runs, such as a lock
 
 
 @dataclass(slots=True, eq=False)
-class _Lane(Generic[L]):
-    key: L
-    ranking: int  # the round of ranking that its heap is from
+class _Group:
+    key: GroupKey
+    round: int  # the round of ranking that its heap is from
     runs: dict[int, Run] = field(default_factory=dict)
     heap: list[Rank] = field(default_factory=list)  # may hold ranks that are no longer current
-    gate: Gate | None = None
+    blocked_by: BlockerKey | None = None
 
 
-class RankedQueue(Generic[L]):
-    def __init__(self, rank: Callable[[Run], Rank], gate_of: Callable[[L], Gate | None]) -> None:
+class RankedQueue:
+    def __init__(self, rank: Callable[[Run], Rank]) -> None:
         self._rank = rank
-        self._gate_of = gate_of
         self._ranks: dict[int, Rank] = {}
-        self._lane_of: dict[int, _Lane[L]] = {}
-        self._lanes: dict[L, _Lane[L]] = {}
-        self._heads: list[Rank] = []  # every open lane's head, and perhaps former ones
-        self._shut: dict[Gate, dict[L, _Lane[L]]] = {}
-        self._ranking = 0
+        self._group_of: dict[int, _Group] = {}
+        self._groups: dict[GroupKey, _Group] = {}
+        self._heads: list[Rank] = []  # the best of each unblocked group, and perhaps stale ones
+        self._blocked: dict[BlockerKey, dict[GroupKey, _Group]] = {}
+        self._round = 0
 
     def __len__(self) -> int:
         return len(self._ranks)
 
-    def add(self, run: Run, key: L) -> None:
+    def add(self, run: Run, key: GroupKey) -> None:
         self.remove(run)
-        lane = self._lanes.get(key)
-        if lane is None:
-            lane = self._lanes[key] = _Lane(key, self._ranking)
+        group = self._groups.get(key)
+        if group is None:
+            group = self._groups[key] = _Group(key, self._round)
         rank = self._ranks[run.id] = self._rank(run)
-        self._lane_of[run.id] = lane
-        lane.runs[run.id] = run
-        heapq.heappush(lane.heap, rank)
-        if lane.heap[0] is rank:
-            self._offer(lane)
+        self._group_of[run.id] = group
+        group.runs[run.id] = run
+        heapq.heappush(group.heap, rank)
+        if group.heap[0] is rank:
+            self._push_head(group)
 
     def remove(self, run: Run) -> None:
-        lane = self._lane_of.pop(run.id, None)
-        if lane is None:
+        group = self._group_of.pop(run.id, None)
+        if group is None:
             return
         rank = self._ranks.pop(run.id)
-        del lane.runs[run.id]
-        if not lane.runs:
-            del self._lanes[lane.key]
-            if lane.gate is not None:
-                del self._shut[lane.gate][lane.key]
-        elif lane.heap[0] is rank:
-            while self._ranks.get(lane.heap[0][-1]) is not lane.heap[0]:
-                heapq.heappop(lane.heap)
-            self._offer(lane)
-        elif len(lane.heap) > 2 * len(lane.runs) + 16:
-            lane.heap = sorted(self._ranks[run_id] for run_id in lane.runs)
+        del group.runs[run.id]
+        if not group.runs:
+            del self._groups[group.key]
+            if group.blocked_by is not None:
+                del self._blocked[group.blocked_by][group.key]
+        elif group.heap[0] is rank:
+            while self._ranks.get(group.heap[0][-1]) is not group.heap[0]:
+                heapq.heappop(group.heap)
+            self._push_head(group)
+        elif len(group.heap) > 2 * len(group.runs) + 16:
+            group.heap = sorted(self._ranks[run_id] for run_id in group.runs)
 
-    def lane_of(self, run: Run) -> L:
-        return self._lane_of[run.id].key
+    def group_of(self, run: Run) -> GroupKey:
+        return self._group_of[run.id].key
 
     def first(self) -> Run | None:
-        """The best run in a lane that nothing blocks."""
+        """The best run whose group is not blocked."""
         while self._heads:
             rank = self._heads[0]
-            lane = self._lane_of.get(rank[-1])
-            if lane is not None and lane.gate is None and lane.heap[0] is rank:
-                lane.gate = self._gate_of(lane.key)
-                if lane.gate is None:
-                    return lane.runs[rank[-1]]
-                self._shut.setdefault(lane.gate, {})[lane.key] = lane
+            group = self._group_of.get(rank[-1])
+            if group is not None and group.blocked_by is None and group.heap[0] is rank:
+                return group.runs[rank[-1]]
             heapq.heappop(self._heads)
         return None
 
-    def open(self, gate: Gate) -> None:
-        if lanes := self._shut.pop(gate, None):
-            for lane in lanes.values():
-                lane.gate = None
-                if lane.ranking != self._ranking:
-                    self._rank_lane(lane)
-                self._offer(lane)
+    def block(self, run: Run, key: BlockerKey) -> None:
+        """Pass over the run's whole group until `key` is unblocked."""
+        group = self._group_of[run.id]
+        if group.blocked_by is None:
+            group.blocked_by = key
+            self._blocked.setdefault(key, {})[group.key] = group
 
-    def open_all(self) -> None:
-        for gate in list(self._shut):
-            self.open(gate)
+    def unblock(self, key: BlockerKey) -> None:
+        if groups := self._blocked.pop(key, None):
+            for group in groups.values():
+                group.blocked_by = None
+                if group.round != self._round:
+                    self._rank_group(group)
+                self._push_head(group)
+
+    def unblock_all(self) -> None:
+        for key in list(self._blocked):
+            self.unblock(key)
 
     def rank_again(self) -> None:
-        """Recompute the ranks: now for open lanes, and for shut ones when they open."""
-        self._ranking += 1
-        for lane in self._lanes.values():
-            if lane.gate is None:
-                self._rank_lane(lane)
-        self._gather_heads()
+        """Recompute the ranks. A blocked group's are left until it is unblocked."""
+        self._round += 1
+        for group in self._groups.values():
+            if group.blocked_by is None:
+                self._rank_group(group)
+        self._rebuild_heads()
 
-    def _rank_lane(self, lane: _Lane[L]) -> None:
-        lane.heap = [self._rank(run) for run in lane.runs.values()]
-        self._ranks.update(zip(lane.runs, lane.heap, strict=True))
-        heapq.heapify(lane.heap)
-        lane.ranking = self._ranking
+    def _rank_group(self, group: _Group) -> None:
+        group.heap = [self._rank(run) for run in group.runs.values()]
+        self._ranks.update(zip(group.runs, group.heap, strict=True))
+        heapq.heapify(group.heap)
+        group.round = self._round
 
-    def _offer(self, lane: _Lane[L]) -> None:
-        if lane.gate is None:
-            heapq.heappush(self._heads, lane.heap[0])
-            if len(self._heads) > 2 * len(self._lanes) + 64:
-                self._gather_heads()
+    def _push_head(self, group: _Group) -> None:
+        if group.blocked_by is None:
+            heapq.heappush(self._heads, group.heap[0])
+            if len(self._heads) > 2 * len(self._groups) + 64:
+                self._rebuild_heads()
 
-    def _gather_heads(self) -> None:
-        self._heads = [lane.heap[0] for lane in self._lanes.values() if lane.gate is None]
+    def _rebuild_heads(self) -> None:
+        self._heads = [group.heap[0] for group in self._groups.values() if group.blocked_by is None]
         heapq.heapify(self._heads)

@@ -1,0 +1,73 @@
+"""Waits that a person chose: the on-off switch, pauses, and a restore from a backup."""
+
+from slotwise.core.constraints.base import Constraint, Reader
+from slotwise.core.model.runs import Blocker, Reason, Run, Status, WorkRef
+from slotwise.core.model.state import Pause, Scope
+from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
+
+MAY_HAVE_RUN = "Slotwise was restored from a backup, and this may already have run"
+
+
+class Restored(Constraint):
+    """Skips what waits until a restored installation is switched on."""
+
+    name = "restored"
+    reason = Reason.MISSED
+    stage = Stage.PLACEMENT
+    status = Status.SKIPPED
+
+    def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
+        return self.block("Slotwise") if self.board.switch.restored else None
+
+    @staticmethod
+    def describe(blocker: Blocker, reader: Reader) -> str:
+        return MAY_HAVE_RUN
+
+
+class SwitchedOff(Constraint):
+    """Nothing starts while Slotwise, or the run's environment, is switched off."""
+
+    name = "switched_off"
+    reason = Reason.SWITCHED_OFF
+    stage = Stage.PLACEMENT
+
+    def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
+        if self.board.switch.off:
+            return self.block("Slotwise")
+        return None if queue.environment.enabled else self.block(queue.environment.name)
+
+    @staticmethod
+    def describe(blocker: Blocker, reader: Reader) -> str:
+        return f"{blocker.subject} is switched off"
+
+
+class Paused(Constraint):
+    """A run waits while its task, site or environment is paused, or every chain that wants it."""
+
+    name = "paused"
+    reason = Reason.PAUSED
+    stage = Stage.PLACEMENT
+
+    def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
+        pauses = self.board.pauses
+        if not pauses:
+            return None
+        for pause in (
+            Pause(Scope.NAME, run.name),
+            Pause(Scope.SITE, run.site),
+            Pause(Scope.ENVIRONMENT, queue.environment.name),
+        ):
+            if pause in pauses:
+                return self.block(pause.name, scope=pause.scope.value)
+        chains = self.board.awaited.get(run.id, [])
+        is_only_for_chains = bool(chains) and len(chains) == run.waiters
+        if is_only_for_chains and all(Pause(Scope.NAME, it.name) in pauses for it in chains):
+            return self.block(chains[0].name, by=(WorkRef.of(chains[0]),), scope=Scope.NAME.value)
+        return None
+
+    @staticmethod
+    def describe(blocker: Blocker, reader: Reader) -> str:
+        if not all(map(reader.sees, blocker.by)):
+            return "Its chain is paused"
+        scope = blocker.figures["scope"]
+        return f"{'' if scope == Scope.NAME else f'The {scope} '}{blocker.subject} is paused"
