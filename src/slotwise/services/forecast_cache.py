@@ -9,7 +9,7 @@ from slotwise.core.board import Board
 from slotwise.core.model.clock import MINUTE
 from slotwise.replay.forecast import Forecast, forecast
 from slotwise.services.snapshots import SnapshotCache
-from slotwise.store.db.database import Connection, Database, DatabaseDown
+from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.stored_state import load_state, state_revision
 
 MAX_WORK_S = 5.0  # of processor time; the horizon is cut short after that
@@ -80,8 +80,10 @@ class ForecastCache:
             return
         begun_at_s = time.monotonic()
         try:
-            with self._database.read() as connection:
-                revision, board = state_revision(connection), self._board(connection)
+            with self._snapshots.read() as (connection, definitions):
+                revision, now = state_revision(connection), self._database.now()
+                state = load_state(connection, now)
+            board = Board(definitions.setup, state, now)
             made = forecast(board, self.horizon_s, may_go_on=_Budget(self._closed).allows)
             self._made = _Made(made, revision, time.monotonic() - begun_at_s)
         except DatabaseDown as error:
@@ -89,10 +91,6 @@ class ForecastCache:
         except Exception:
             log.exception("The forecast could not be made")
         self._rest_until_s = time.monotonic() + _REST_PER_WORK * time.thread_time()
-
-    def _board(self, connection: Connection) -> Board:
-        now = self._database.now()
-        return Board(self._snapshots.setup_in(connection), load_state(connection, now), now)
 
 
 class _Budget:

@@ -1,8 +1,15 @@
-"""Read-only copies of the definitions and of the live state, shared by all requests on a node."""
+"""Read-only copies of the definitions and of the live state, shared by all requests on a node.
+
+No lock is held during a database call, and no thread waits for another while it has a connection.
+A slow query therefore delays only those who need its result, and a full pool cannot deadlock.
+"""
 
 import logging
 import threading
 import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from slotwise.config.keys import Documents
@@ -17,16 +24,18 @@ from slotwise.store.definitions import reload_documents, setup_revision
 from slotwise.store.stored_state import reload_state, state_revision
 
 SLOW_BUILD_S = 0.2  # of processor time, which a busy machine does not stretch
-_KEEP_S = 1.0  # waits and hours move with the clock, even when nothing is committed
-# A slow picture's age, counted in the time that it took to build.
-_RENEW_AT_BUILDS = 3  # any sooner, and building would crowd out the scheduler
-_REFUSE_AT_BUILDS = 10
+_MAX_AGE_S = 1.0  # waits and hours move with the clock, even when nothing is committed
+# The age of a slow snapshot is measured in multiples of the time that it took to build.
+_REBUILD_AT_BUILDS = 3  # any sooner, and building would crowd out the scheduler
+_MAX_AGE_BUILDS = 10
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
 class Definitions:
+    """The set-up at one revision, both as stored documents and resolved for the core."""
+
     revision: int
     documents: Documents
     setup: Setup
@@ -34,85 +43,92 @@ class Definitions:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """The set-up and the live state at one moment. Requests share it, so none may change it."""
+
     documents: Documents
     setup: Setup
     board: Board
     explainer: Explainer
     now: Instant
-    revisions: tuple[int, int]
+    revisions: tuple[int, int]  # of the set-up and of the state
     begun_at: float  # by the monotonic clock
     build_s: float
     is_slow: bool
 
 
 class SnapshotCache:
-    """One thread rebuilds at a time. Where that is slow, the rest read the last picture."""
+    """Keeps the latest definitions and snapshot, and rebuilds each on one thread at a time."""
 
     def __init__(self, database: Database, slow_build_s: float = SLOW_BUILD_S) -> None:
         self._database = database
         self._slow_build_s = slow_build_s
         self._definitions = Definitions(-1, {}, Setup())
-        self._resolving = threading.Lock()
+        self._reload = _SingleFlight(self._reload_definitions)
         self._snapshot: Snapshot | None = None
-        self._building = threading.Lock()
-        self._remembered = StoredState(), -1  # with its revision; no board is given it to change
+        self._rebuild = _SingleFlight(self._build_snapshot)
+        self._stored_state = StoredState(), -1  # with its revision; boards get a copy
 
     def definitions(self) -> Definitions:
-        """Never out of date, since changes are checked against them."""
-        with self._resolving, self._database.read() as connection:
-            return self._definitions_in(connection)
+        """Return the current definitions. Edits are checked against them, so they are never old."""
+        with self._database.read() as connection:
+            revision = setup_revision(connection)
+        for _ in range(2):  # a reload that is under way may have begun before the edit
+            if (known := self._definitions).revision == revision:
+                return known
+            self._reload.run()
+        return self._definitions
 
-    def setup_in(self, connection: Connection) -> Setup:
-        """As it is in this view of the database."""
-        with self._resolving:
-            return self._definitions_in(connection).setup
+    @contextmanager
+    def read(self) -> Iterator[tuple[Connection, Definitions]]:
+        """Open a consistent view of the database, together with the definitions in that view."""
+        known = self.definitions()
+        with self._database.read() as connection:
+            yield connection, _updated(known, connection)
 
     def cached(self) -> Snapshot:
+        """Return the last snapshot, however old it is."""
         return self._snapshot or self.latest()
 
     def latest(self) -> Snapshot:
+        """Return a current snapshot or, if building one is slow, a recent one."""
         asked_at = time.monotonic()
         if snapshot := self._snapshot:
             age_s = asked_at - snapshot.begun_at
             with self._database.read() as connection:
                 unchanged = snapshot.revisions == _revisions(connection)
-            if unchanged and age_s < _KEEP_S + snapshot.build_s:
+            if unchanged and age_s < _MAX_AGE_S + snapshot.build_s:
                 return snapshot
-            if snapshot.is_slow and age_s < _REFUSE_AT_BUILDS * snapshot.build_s:
-                is_due = age_s >= _RENEW_AT_BUILDS * snapshot.build_s
-                if is_due and self._building.acquire(blocking=False):
-                    threading.Thread(
-                        target=self._build_behind, name="snapshot", daemon=True
-                    ).start()
+            if snapshot.is_slow and age_s < _MAX_AGE_BUILDS * snapshot.build_s:
+                if age_s >= _REBUILD_AT_BUILDS * snapshot.build_s and not self._rebuild.is_running:
+                    threading.Thread(target=self._try_rebuild, name="snapshot", daemon=True).start()
                 return snapshot
-        with self._building:
-            if self._snapshot is None or self._snapshot.begun_at < asked_at:
-                self._snapshot = self._build()
-            return self._snapshot
+        while self._snapshot is None or self._snapshot.begun_at < asked_at:
+            self._rebuild.run()
+        return self._snapshot
 
-    def _build_behind(self) -> None:
+    def _reload_definitions(self) -> None:
+        with self._database.read() as connection:
+            self._definitions = _updated(self._definitions, connection)
+
+    def _try_rebuild(self) -> None:
         try:
-            self._snapshot = self._build()
+            self._rebuild.run()
         except DatabaseDown as error:
-            log.debug("No new picture of the live state: %s", error)
-        finally:
-            self._building.release()
+            log.debug("No new snapshot of the live state: %s", error)
 
-    def _build(self) -> Snapshot:
+    def _build_snapshot(self) -> None:
         begun_at, begun_cpu_s = time.monotonic(), time.thread_time()
         now = self._database.now()
-        with self._database.read() as connection:
-            with self._resolving:
-                defined = self._definitions_in(connection)
+        with self.read() as (connection, definitions):
             revisions = _revisions(connection)
-            memory = reload_state(connection, now, *self._remembered)
-        self._remembered = memory, revisions[1]
-        board = Board(defined.setup, replace(memory, usage_s=dict(memory.usage_s)), now)
+            state = reload_state(connection, now, *self._stored_state)
+        self._stored_state = state, revisions[1]
+        board = Board(definitions.setup, replace(state, usage_s=dict(state.usage_s)), now)
         build_s = time.monotonic() - begun_at
         is_slow = time.thread_time() - begun_cpu_s >= self._slow_build_s
         explainer = Explainer(board, now)
-        return Snapshot(
-            defined.documents,
+        self._snapshot = Snapshot(
+            definitions.documents,
             board.setup,
             board,
             explainer,
@@ -123,17 +139,47 @@ class SnapshotCache:
             is_slow,
         )
 
-    def _definitions_in(self, connection: Connection) -> Definitions:
-        old, revision = self._definitions, setup_revision(connection)
-        if revision != old.revision:
-            # A view may be older than the last that was read.
-            known = (old.documents, old.revision) if revision > old.revision else ({}, -1)
-            documents = reload_documents(connection, *known)
-            changed = [key for key, body in documents.items() if body != old.documents.get(key)]
-            changed += old.documents.keys() - documents.keys()
-            setup = resolve_changed(documents, old.setup, changed)
-            self._definitions = Definitions(revision, documents, setup)
-        return self._definitions
+
+class _SingleFlight:
+    """Runs a function once for all the threads that ask for it at the same time."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._work = work
+        self._lock = threading.Lock()
+        self._running: Future[None] | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
+    def run(self) -> None:
+        """Do the work, or wait for the thread that is doing it. If it fails, both get the error."""
+        own: Future[None] = Future()
+        with self._lock:
+            running = self._running = self._running or own
+        if running is own:
+            try:
+                self._work()
+            except BaseException as error:
+                self._running = None
+                own.set_exception(error)
+            else:
+                self._running = None
+                own.set_result(None)
+        running.result()
+
+
+def _updated(known: Definitions, connection: Connection) -> Definitions:
+    """Return the definitions that `connection` sees, resolving only what differs from `known`."""
+    revision = setup_revision(connection)
+    if revision == known.revision:
+        return known
+    # The revision can go back, as when the database is replaced by an older copy.
+    since = (known.documents, known.revision) if revision > known.revision else ({}, -1)
+    documents = reload_documents(connection, *since)
+    changed = [key for key, body in documents.items() if body != known.documents.get(key)]
+    changed += known.documents.keys() - documents.keys()
+    return Definitions(revision, documents, resolve_changed(documents, known.setup, changed))
 
 
 def _revisions(connection: Connection) -> tuple[int, int]:

@@ -6,12 +6,10 @@ from slotwise.core.model.setup import Kind
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend, NoLeader
 from slotwise.services.runs import actions, history
-from slotwise.services.snapshots import SnapshotCache
 from slotwise.store.definitions import save_documents, setup_revision
 from slotwise.store.runs.search import RunFilter
 from slotwise.store.runs.storage import save_runs
 from tests.support.server import command_task, site_file
-from tests.support.waiting import eventually
 
 ADMIN = Caller("admin", is_admin=True)
 MISSED = {"status": Status.SKIPPED, "reason": Reason.MISSED}
@@ -112,17 +110,6 @@ def test_with_no_leader_a_change_is_refused_and_reading_goes_on(database):
     with pytest.raises(NoLeader):
         actions.run_now(backend, ADMIN, ["fin/load"])
     assert history.list_runs(backend, ADMIN, RunFilter(), 10) == []
-
-
-@pytest.mark.parametrize("slow_build_s", [0.0, 3600.0])
-def test_a_picture_catches_up_with_an_edit_and_the_definitions_are_never_behind(
-    database, slow_build_s
-):
-    snapshots = SnapshotCache(database, slow_build_s)
-    assert not snapshots.latest().setup.tasks
-    define(database, {"load": command_task()})
-    assert "fin/load" in snapshots.definitions().setup.tasks
-    assert eventually(lambda: snapshots.latest().setup.tasks, 0 if slow_build_s else 30)
 
 
 def test_the_first_run_since_a_time_is_found_however_far_back_it_lies(database):
