@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol, TypeVar
 
+from slotwise.config.errors import quoted
 from slotwise.core.model.refusals import NotFound, Refusal
 from slotwise.store.accounts.names import fold_case
 from slotwise.store.runs.search import RunVisibility
@@ -54,12 +55,22 @@ class Owned(Protocol):
 OwnedT = TypeVar("OwnedT", bound=Owned)
 
 
+def sees_everything(caller: Caller) -> bool:
+    return caller.is_admin
+
+
+def has_role_on(caller: Caller, site: str) -> bool:
+    """Whether the caller has a role on this particular site. Being an admin does not count."""
+    return site in caller.roles
+
+
 def knows_site(caller: Caller, site: str) -> bool:
-    return caller.is_admin or site in caller.roles
+    """Whether the caller may know that the site exists."""
+    return caller.is_admin or has_role_on(caller, site)
 
 
 def sees_all_of(caller: Caller, site: str) -> bool:
-    return caller.roles.get(site) is Role.VIEWER or _manages(caller, site)
+    return caller.roles.get(site) is Role.VIEWER or may_manage(caller, site)
 
 
 def sees(caller: Caller, thing: Owned) -> bool:
@@ -67,7 +78,17 @@ def sees(caller: Caller, thing: Owned) -> bool:
 
 
 def sees_outage_causes(caller: Caller) -> bool:
-    """A cause may name the site that met the trouble."""
+    """Only admins see why an environment cannot be reached, since the cause may name any site."""
+    return caller.is_admin
+
+
+def sees_route_details(caller: Caller) -> bool:
+    """Only admins see a stuck address or channel, or its cause, since it may name any site."""
+    return caller.is_admin
+
+
+def sees_secrets(caller: Caller) -> bool:
+    """Whether the caller may read those values of a task that often hold passwords."""
     return caller.is_admin
 
 
@@ -75,17 +96,42 @@ def is_owner(caller: Caller, owner: str | None) -> bool:
     return owner is not None and fold_case(owner) in caller.owner_names
 
 
-def may_change(caller: Caller, thing: Owned) -> bool:
-    is_own = caller.roles.get(thing.site) is Role.MEMBER and is_owner(caller, thing.owner)
-    return is_own or _manages(caller, thing.site)
-
-
 def reach(caller: Caller) -> RunVisibility | None:
-    """`sees`, in the form that a query takes. None is everything."""
+    """Return the rule of `sees` in the form that a query takes. None means every run."""
     if caller.is_admin:
         return None
     own = {site for site, role in caller.roles.items() if role is Role.MEMBER}
     return RunVisibility(caller.roles.keys() - own, own, caller.owner_names)
+
+
+def may_administer(caller: Caller) -> bool:
+    """Whether the caller may change anything at all, including what every site shares."""
+    return caller.is_admin
+
+
+def may_manage(caller: Caller, site: str) -> bool:
+    """Whether the caller may change all of the site's work, and run all of its content."""
+    return caller.is_admin or caller.roles.get(site) is Role.MANAGER
+
+
+def managed_sites(caller: Caller) -> list[str]:
+    """Return the sites on which the caller has the manager's role. Being an admin adds none."""
+    return [site for site, role in caller.roles.items() if role is Role.MANAGER]
+
+
+def may_create_work(caller: Caller, site: str) -> bool:
+    """Whether the caller may add tasks and chains to the site, and run content without a task."""
+    return may_manage(caller, site) or caller.roles.get(site) is Role.MEMBER
+
+
+def may_change(caller: Caller, thing: Owned) -> bool:
+    is_own = caller.roles.get(thing.site) is Role.MEMBER and is_owner(caller, thing.owner)
+    return is_own or may_manage(caller, thing.site)
+
+
+def require_known_site(caller: Caller, site: str) -> None:
+    if not knows_site(caller, site):
+        raise NotFound(f"There is no site {quoted(site)}.")
 
 
 def require_visible(caller: Caller, thing: OwnedT | None, description: str) -> OwnedT:
@@ -101,14 +147,15 @@ def require_change(caller: Caller, thing: Owned, verb: str) -> None:
 
 
 def require_manager(caller: Caller, site: str, verb: str) -> None:
-    if not _manages(caller, site):
+    if not may_manage(caller, site):
         raise Forbidden(f"Only a manager of {site} may {verb} it.")
 
 
 def require_admin(caller: Caller, action: str) -> None:
-    if not caller.is_admin:
+    if not may_administer(caller):
         raise Forbidden(f"Only an admin may {action}.")
 
 
-def _manages(caller: Caller, site: str) -> bool:
-    return caller.is_admin or caller.roles.get(site) is Role.MANAGER
+def require_self_or_admin(caller: Caller, user_name: str, action: str) -> None:
+    if user_name != caller.name:
+        require_admin(caller, action)

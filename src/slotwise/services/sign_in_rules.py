@@ -84,8 +84,11 @@ class SignInRules:
         if not current:
             return None
         mapped = {it.site: role for it in current if (role := TABLEAU_ROLES[it.site_role])}
-        is_admin = user.is_admin or self.is_listed_admin(user)
+        is_admin = self.is_admin_user(user)
         return Caller(user.name, is_admin, mapped | grants, user.email, self._ids(current))
+
+    def is_admin_user(self, user: User) -> bool:
+        return user.is_admin or self.is_listed_admin(user)
 
     def is_listed_admin(self, user: User) -> bool:
         return user.tableau_url is not None and fold_case(user.name) in self.listed_admins

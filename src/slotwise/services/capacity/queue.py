@@ -7,6 +7,7 @@ from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Pause, Scope
 from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.capacity.timeline import expected_end
@@ -123,4 +124,6 @@ def _queue_view(
 def _waiting(queue: EnvironmentQueue, view_filter: ViewFilter) -> list[Run]:
     sites = queue.waiting if view_filter.site is None else [view_filter.site]
     runs = [run for site in sites for run in queue.waiting.get(site, {}).values()]
-    return runs if view_filter.caller.is_admin else list(filter(view_filter.covers, runs))
+    if access.sees_everything(view_filter.caller):  # saves a check of each run in a long queue
+        return runs
+    return list(filter(view_filter.covers, runs))

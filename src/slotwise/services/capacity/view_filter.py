@@ -42,5 +42,5 @@ class ViewFilter:
 
 def require_site(setup: Setup, caller: Caller, site: str | None) -> None:
     """Someone can have a role on a site before it has any task."""
-    if site is not None and site not in caller.roles:
+    if site is not None and not access.has_role_on(caller, site):
         names.require_site(setup, caller, site)

@@ -1,7 +1,7 @@
 """Why work or messages may be held up. Every page asks, so it reads only a few rows."""
 
 from slotwise.messages.routing import route_name
-from slotwise.services.access import Caller, sees_outage_causes
+from slotwise.services.access import Caller, sees_outage_causes, sees_route_details
 from slotwise.services.backend import Backend
 from slotwise.services.operations.controls import server_state
 from slotwise.services.views import Time, View
@@ -53,9 +53,10 @@ def current_alerts(backend: Backend, caller: Caller) -> Alerts:
 
 
 def _visible_routes(routes: list[StuckRouteRecord], caller: Caller) -> tuple[StuckRoute, ...]:
-    """An address, a channel or a cause may tell of another site, so they are for admins alone."""
+    """Everyone may know that the mail server is stuck. It is listed first."""
+    sees_details = sees_route_details(caller)
     return tuple(
-        StuckRoute(name=route_name(route), since=since, cause=cause if caller.is_admin else None)
+        StuckRoute(name=route_name(route), since=since, cause=cause if sees_details else None)
         for route, since, cause in sorted(routes, key=lambda it: it.route != MAIL_SERVER)
-        if caller.is_admin or route == MAIL_SERVER
+        if sees_details or route == MAIL_SERVER
     )

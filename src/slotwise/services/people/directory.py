@@ -6,7 +6,7 @@ from slotwise.config.settings.notifications import is_email
 from slotwise.config.tasks import owners_addresses
 from slotwise.core.model.clock import DAY
 from slotwise.messages.routing import EmailDirectory
-from slotwise.services.access import Role
+from slotwise.services import access
 from slotwise.services.backend import Backend
 from slotwise.store.accounts.names import fold_case
 from slotwise.store.accounts.users import all_users
@@ -31,7 +31,8 @@ def load_directory(backend: Backend) -> EmailDirectory:
         elif address:
             by_name[fold_case(user.name)] = address
         if address and (caller := rules.caller(user, now, _LAPSE_AFTER_S)):
-            admins += [address] if caller.is_admin else []
-            for site, role in caller.roles.items():
-                managers[site] += [address] if role is Role.MANAGER else []
+            if access.may_administer(caller):
+                admins.append(address)
+            for site in access.managed_sites(caller):
+                managers[site].append(address)
     return EmailDirectory(by_name, dict(managers), admins)

@@ -136,7 +136,7 @@ def _use(change: AccountTransaction, rules: SignInRules, token: str, purpose: To
 
 
 def _has_admin(connection: Connection, rules: SignInRules) -> bool:
-    return any(user.is_admin or rules.is_listed_admin(user) for user in all_users(connection))
+    return any(map(rules.is_admin_user, all_users(connection)))
 
 
 def _spent() -> NotFound:

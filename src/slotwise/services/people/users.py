@@ -74,8 +74,7 @@ def list_users(backend: Backend, caller: Caller) -> list[UserView]:
 
 
 def describe_user(backend: Backend, caller: Caller, name: str) -> UserView:
-    if name != caller.name:
-        access.require_admin(caller, _ADMIN_ACTION)
+    access.require_self_or_admin(caller, name, _ADMIN_ACTION)
     rules, now = backend.sign_in_rules(), backend.database.now()
     with backend.database.read() as connection:
         user = require_user(connection, name)
@@ -196,8 +195,7 @@ def require_local(user: User) -> None:
 
 def sign_out_user(backend: Backend, caller: Caller, name: str) -> UserView:
     """Of every browser. Anyone may do it to themselves."""
-    if name != caller.name:
-        access.require_admin(caller, _ADMIN_ACTION)
+    access.require_self_or_admin(caller, name, _ADMIN_ACTION)
     with account_transaction(backend) as change:
         user = change.user(name)
         delete_tokens(
@@ -235,7 +233,7 @@ def _keep_an_admin(
     change: AccountTransaction, rules: SignInRules, leaving: User, force: bool
 ) -> None:
     """One who has never had a way to sign in is no help."""
-    admins = [it for it in all_users(change.connection) if it.is_admin or rules.is_listed_admin(it)]
+    admins = [it for it in all_users(change.connection) if rules.is_admin_user(it)]
     others = [
         it for it in admins if it != leaving and (it.password_hash or rules.valid_memberships(it))
     ]
@@ -259,14 +257,14 @@ def _check_roles(backend: Backend, roles: Mapping[str, Role]) -> None:
 
 
 def _view(user: User, rules: SignInRules, now: float, sessions: int) -> UserView:
-    caller = rules.caller(user, now)
+    signed_in = rules.caller(user, now)
     return UserView(
         name=user.name,
         source="local" if user.tableau_url is None else "tableau",
         email=user.email,
         tableau_email=user.tableau_email,
-        admin=user.is_admin or rules.is_listed_admin(user),
-        roles=dict(sorted(caller.roles.items())) if caller else {},
+        admin=rules.is_admin_user(user),
+        roles=dict(sorted(signed_in.roles.items())) if signed_in else {},
         granted={site: Role(role) for site, role in sorted(user.grants.items())},
         listed_admin=rules.is_listed_admin(user),
         memberships=[MembershipView.model_validate(it) for it in rules.valid_memberships(user)],

@@ -43,7 +43,7 @@ def retry(backend: Backend, caller: Caller, run_id: int) -> RunView:
     # It may have changed hands since that run.
     if work := backend.snapshots.definitions().setup.find(run.name):
         access.require_change(caller, work, "retry")
-    elif run.ad_hoc and ad_hoc.is_limited_to_own_content(caller, run.site):
+    elif run.ad_hoc and not access.may_manage(caller, run.site):
         ad_hoc.find_task_content(backend, caller, run.ad_hoc)
     return run_again(backend, caller, [run], Trigger.MANUAL)[0]
 

@@ -12,7 +12,7 @@ from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
 from slotwise.core.model.refusals import NotFound, Unavailable
 from slotwise.core.model.setup import Setup, Task
 from slotwise.services import access
-from slotwise.services.access import Caller, Forbidden, Role
+from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
 from slotwise.services.runs.views import RunView, run_views
 from slotwise.services.tableau import content
@@ -35,7 +35,9 @@ def run_content(
     mode: Literal["full", "incremental"] | None,
 ) -> RunView:
     site = values.read_at("site", values.work_name, site)
-    _require_runner(caller, site)
+    access.require_known_site(caller, site)
+    if not access.may_create_work(caller, site):
+        raise Forbidden(f"Only members and managers of {site} may run its content.")
     definitions = backend.snapshots.definitions()
     setup, documents = definitions.setup, definitions.documents
     environment = environment or _only_environment(setup, site)
@@ -65,20 +67,9 @@ def find_task_content(backend: Backend, caller: Caller, task: Task) -> wire.Cont
     try:
         return content.find_content(backend, caller, task.environment, task.site, target)
     except Unavailable:
-        if is_limited_to_own_content(caller, task.site):
+        if not access.may_manage(caller, task.site):
             raise
         return None
-
-
-def is_limited_to_own_content(caller: Caller, site: str) -> bool:
-    return not caller.is_admin and caller.roles.get(site) is not Role.MANAGER
-
-
-def _require_runner(caller: Caller, site: str) -> None:
-    if not access.knows_site(caller, site):
-        raise NotFound(f"There is no site {quoted(site)}.")
-    if not caller.is_admin and caller.roles[site] is Role.VIEWER:
-        raise Forbidden(f"Only members and managers of {site} may run its content.")
 
 
 def _only_environment(setup: Setup, site: str) -> str:

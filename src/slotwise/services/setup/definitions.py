@@ -96,7 +96,7 @@ def _describe(
     views, audit_events = [], []
     for change in changes:
         key, description = change.key, describe_change(change, result)
-        seen = description if caller.is_admin else _redacted_description(caller, change)
+        seen = description if access.sees_secrets(caller) else _redacted_description(caller, change)
         views.append(
             ChangeView(
                 action=description.action,

@@ -16,7 +16,8 @@ from slotwise.config.tasks import step_tasks
 from slotwise.config.work import Subscription, kind_key_of
 from slotwise.core.model.refusals import NotFound
 from slotwise.services import access
-from slotwise.services.access import Caller, Forbidden, Role
+from slotwise.services.access import Caller, Forbidden
+from slotwise.services.access import may_create_work as may_create_work  # the task list asks here
 from slotwise.services.backend import Backend
 from slotwise.services.tableau import content
 from slotwise.tableau.content import Target
@@ -69,9 +70,9 @@ def require_changeable(caller: Caller, key: Key, body: Body | None) -> None:
     """Whether the caller may edit this document at all or, with no `body`, create it."""
     if key.site is None or key.section not in (*WORK_SECTIONS, "site"):
         access.require_admin(caller, f"change {_plural(key)}")
-    elif not access.knows_site(caller, key.site):
-        raise NotFound(f"There is no site {quoted(key.site)}.")
-    elif key.section == "site":
+        return
+    access.require_known_site(caller, key.site)
+    if key.section == "site":
         access.require_manager(caller, key.site, "change")
     elif body is not None:
         access.require_change(caller, _work(key, body), "change")
@@ -79,29 +80,25 @@ def require_changeable(caller: Caller, key: Key, body: Body | None) -> None:
         raise Forbidden(f"Only members and managers of {key.site} may create a {key.section}.")
 
 
-def may_create_work(caller: Caller, site: str) -> bool:
-    return _manages(caller, site) or caller.roles.get(site) is Role.MEMBER
-
-
 def may_set(caller: Caller, site: str, kind_key: str, name: str) -> bool:
     """Of one key in a task or chain that the caller may change. A chain's mark is `steps`."""
-    if caller.is_admin or name in _OWNER_KEYS or name in _OPEN_WORK.get(kind_key, ()):
+    if access.may_administer(caller) or name in _OWNER_KEYS or name in _OPEN_WORK.get(kind_key, ()):
         return True
-    return name in _MANAGER_KEYS and _manages(caller, site)
+    return name in _MANAGER_KEYS and access.may_manage(caller, site)
 
 
 def redact(caller: Caller, key: Key, body: Body) -> Body:
-    if caller.is_admin or key.section != "task":
+    if access.sees_secrets(caller) or key.section != "task":
         return body
     return body | {name: dict.fromkeys(body[name], HIDDEN) for name in _SECRET_KEYS & body.keys()}
 
 
 def fill_in_body(caller: Caller, key: Key, before: Body | None, typed: Body) -> Body:
     """`typed`, with what the caller cannot give: hidden values, and a member's own name."""
-    if caller.is_admin or key.section not in WORK_SECTIONS:
+    if access.may_administer(caller) or key.section not in WORK_SECTIONS:
         return typed
     if before is None:
-        is_settled = _manages(caller, key.site or "") or typed.get("owner") is not None
+        is_settled = access.may_manage(caller, key.site or "") or typed.get("owner") is not None
         return typed if is_settled else {**typed, "owner": caller.name}
     seen, veiled = redact(caller, key, before), sorted(_SECRET_KEYS & before.keys())
     for name in veiled:
@@ -114,14 +111,14 @@ def fill_in_body(caller: Caller, key: Key, before: Body | None, typed: Body) -> 
 def authorize_edit(backend: Backend, caller: Caller, current: Documents, change: Change) -> None:
     """For a document that `require_changeable` has let through."""
     key, before, after = change.key, change.before or {}, change.after
-    if caller.is_admin:
+    if access.may_administer(caller):
         return
     if key.section == "site":
         _authorize_site(change)
     elif after is not None:
         _authorize_keys(caller, change, before, after)
         _authorize_rendering(before, after)
-        if _manages(caller, key.site or ""):
+        if access.may_manage(caller, key.site or ""):
             return
         if key.section == "chain":
             raise_any(_foreign_steps(caller, current, key, before, after))
@@ -221,10 +218,6 @@ def _sees(caller: Caller, key: Key, body: Body) -> bool:
     if key.section in WORK_SECTIONS:
         return access.sees(caller, _work(key, body))
     return key.site is None or access.knows_site(caller, key.site)
-
-
-def _manages(caller: Caller, site: str) -> bool:
-    return access.may_change(caller, _Work("", site, None))
 
 
 def _work(key: Key, body: Body) -> _Work:

@@ -11,6 +11,7 @@ from slotwise.config.fields.model import as_mapping
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.planning import Change, plan_edit
 from slotwise.core.model.refusals import Conflict, Outdated
+from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.setup import definitions, edit_rules
@@ -120,7 +121,7 @@ def _with_redacted_errors(
         try:
             return planner(current)
         except ConfigError as error:
-            if caller.is_admin:
+            if access.sees_everything(caller):
                 raise
             problems = edit_rules.redact_problems(caller, current, key, error.problems)
             raise ConfigError(dict.fromkeys(problems)) from None

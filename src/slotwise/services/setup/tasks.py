@@ -15,6 +15,7 @@ from slotwise.core.model.state import Pause, Scope
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.capacity.view_filter import require_site
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
 from slotwise.store.runs.search import last_ended_runs
@@ -105,8 +106,7 @@ def _matching(snapshot: Snapshot, caller: Caller, wanted: TaskFilter) -> list[Ta
     if wanted.chains is not None:
         found = [work for work in found if isinstance(work, Chain) == wanted.chains]
     if wanted.site is not None:
-        if wanted.site not in caller.roles:  # one's own site may hold nothing yet
-            names.require_site(setup, caller, wanted.site)
+        require_site(setup, caller, wanted.site)
         found = [work for work in found if work.site == wanted.site]
     if wanted.environment is not None:
         names.require_environment(setup, wanted.environment)
