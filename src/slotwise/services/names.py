@@ -55,6 +55,16 @@ def require_environment(setup: Setup, name: str) -> None:
     _require("environment", name, setup.environments)
 
 
+def require_filters(
+    setup: Setup, caller: Caller, site: str | None, environment: str | None
+) -> None:
+    """Refuse to filter a list by an unknown site or environment. None means no filter."""
+    if site is not None:
+        require_site(setup, caller, site)
+    if environment is not None:
+        require_environment(setup, environment)
+
+
 def runs_in(setup: Setup, work: Task | Chain, environment: str) -> bool:
     return any(task.environment == environment for task in setup.tasks_of(work))
 

@@ -17,8 +17,8 @@ from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Changes, EnvironmentState, UsageBucket
 from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
-from slotwise.services.capacity import advice, hours, queue, timeline
-from slotwise.services.operations import alerts
+from slotwise.services.capacity import advice, environments, hours, queue, timeline
+from slotwise.services.operations import alerts, metrics
 from slotwise.services.runs import csv_export, history
 from slotwise.store.definitions import save_documents
 from slotwise.store.runs.search import RunFilter
@@ -153,6 +153,19 @@ def test_hours_are_split_at_midnight_in_the_reset_zone(story):
     assert fin.custom == ["daily_hours"]
     [after_fin] = hours.list_hours(backend, ADMIN, None, "fin", 25)
     assert [it.site for it in after_fin.sites] == ["hr"]
+
+
+def test_the_usage_the_hours_and_the_metrics_give_the_same_figures(story):
+    story.changes.usage_s = {UsageBucket("etl", "fin", int(story.now - 2 * HOUR)): HOUR}
+    story.run("fin/ann", 1800, 1800)
+    story.run("fin/bob", 60)
+    backend = story.save()
+    [usage] = environments.list_usage(backend, ADMIN, "fin")
+    [[fin]] = [it.sites for it in hours.list_hours(backend, ADMIN, "fin", None, 1)]
+    gauges = {it.name: it.values.get(("etl", "fin")) for it in metrics.gauges(backend, ADMIN, "")}
+    assert usage.hours_since_reset == fin.hours_by_day[-1] == gauges["site_hours_used"] == 1.5
+    assert usage.running == fin.running == {"command": gauges["site_slots_used"]} == {"command": 1}
+    assert usage.waiting == gauges["site_queue_depth"] == 1
 
 
 def test_advice_names_a_site_cancelled_early_and_a_kind_that_always_waits(story):

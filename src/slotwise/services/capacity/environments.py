@@ -1,16 +1,16 @@
 """How each environment stands, and what each site uses of it."""
 
-from collections import Counter
+from collections import defaultdict
 
 from slotwise.config.environments.registry import environment_spec
 from slotwise.config.keys import Key
-from slotwise.core.model.clock import HOUR, Instant
+from slotwise.core.model.clock import Instant
 from slotwise.core.model.setup import Kind, Policy
 from slotwise.core.model.state import Pause, Scope
-from slotwise.core.queue.external_jobs import external_time_s
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.capacity.usage import EnvironmentUsage
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
 
@@ -60,28 +60,24 @@ def list_usage(
     backend: Backend, caller: Caller, site: str | None = None, environment: str | None = None
 ) -> list[UsageView]:
     snapshot = backend.snapshots.latest()
-    setup, queues = snapshot.setup, snapshot.board.queues
-    if site is not None:
-        names.require_site(setup, caller, site)
-    if environment is not None:
-        names.require_environment(setup, environment)
-    users = {(task.environment, task.site) for task in setup.tasks.values()}
-    users |= {(name, each) for name, queue in queues.items() for each in queue.usage.buckets}
-    users |= {
-        (name, each)
-        for name in queues
-        for each in snapshot.board.environment_state(name).outside_time
-    }
-    running: dict[tuple[str, str], Counter[Kind]] = {pair: Counter() for pair in users}
-    for name, queue in queues.items():
-        for run in queue.running.values():
-            running.setdefault((name, run.site), Counter())[run.kind] += 1
-    out_at = _out_of_hours_at(backend, snapshot)
-    return [
-        _usage_view(snapshot, name, each, running[name, each], out_at.get((name, each)))
-        for name, each in sorted(running)
-        if environment in (None, name) and site in (None, each) and access.knows_site(caller, each)
-    ]
+    names.require_filters(snapshot.setup, caller, site, environment)
+    with_tasks = defaultdict(set)
+    for task in snapshot.setup.tasks.values():
+        with_tasks[task.environment].add(task.site)
+    out_at, views = _out_of_hours_at(backend, snapshot), []
+    for name in [environment] if environment else sorted(snapshot.board.queues):
+        usage, state = EnvironmentUsage(snapshot, name), snapshot.board.environment_state(name)
+        reset_at = snapshot.board.queues[name].usage.next_reset(snapshot.now)
+        views += [
+            UsageView(
+                **vars(usage.of(each)),
+                next_reset_at=reset_at,
+                out_of_hours_at=out_at.get((name, each)),
+            )
+            for each in sorted({*with_tasks[name], *usage.active_sites(), *state.outside_time})
+            if site in (None, each) and access.knows_site(caller, each)
+        ]
+    return views
 
 
 def _out_of_hours_at(backend: Backend, snapshot: Snapshot) -> dict[tuple[str, str], Instant]:
@@ -116,31 +112,4 @@ def _environment_view(snapshot: Snapshot, caller: Caller, name: str) -> Environm
         paused=Pause(Scope.ENVIRONMENT, name) in board.pauses,
         down_since=state.down_since,
         down_cause=(state.down_cause or None) if access.sees_outage_causes(caller) else None,
-    )
-
-
-def _usage_view(
-    snapshot: Snapshot, name: str, site: str, running: Counter[Kind], out_at: Instant | None
-) -> UsageView:
-    queue, state, now = (
-        snapshot.board.queues[name],
-        snapshot.board.environment_state(name),
-        snapshot.now,
-    )
-    others_s = external_time_s(
-        state, queue.environment.limits, site, state.outside_jobs.get(site, ()), now
-    )
-    limits = queue.environment.limits.of(site)
-    return UsageView(
-        environment=queue.environment.name,
-        site=site,
-        running=running,
-        concurrent=dict(limits.concurrent),
-        waiting=len(queue.waiting.get(site, ())),
-        hours_since_reset=queue.usage.since_reset_s(site, now) / HOUR,
-        hours_last_24h=queue.usage.last_day_s(site, now) / HOUR,
-        outside_hours_since_reset=others_s / HOUR,
-        daily_hours=limits.daily_hours,
-        next_reset_at=queue.usage.next_reset(now),
-        out_of_hours_at=out_at,
     )

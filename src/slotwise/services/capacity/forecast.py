@@ -70,10 +70,7 @@ def get_forecast(
     environment: str | None = None,
 ) -> ForecastView:
     setup = backend.snapshots.definitions().setup
-    if site is not None:
-        names.require_site(setup, caller, site)
-    if environment is not None:
-        names.require_environment(setup, environment)
+    names.require_filters(setup, caller, site, environment)
     is_near = hours * HOUR <= backend.forecasts.horizon_s
     made = (backend.forecasts if is_near else backend.long_forecasts).latest(_FORECAST_TIMEOUT_S)
     if made is None:

@@ -1,6 +1,5 @@
 """Each site's limits beside the hours that it has used, day by day."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
@@ -10,10 +9,10 @@ from slotwise.config.keys import Body, Key
 from slotwise.core.model.clock import HOUR, Instant, day_around
 from slotwise.core.model.setup import Kind
 from slotwise.core.queue.environment_queue import EnvironmentQueue
-from slotwise.core.queue.external_jobs import external_time_s
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.capacity.usage import EnvironmentUsage, SiteUsage
 from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
@@ -78,7 +77,7 @@ def _environment(
     backend: Backend, snapshot: Snapshot, queue: EnvironmentQueue, body: Body, sites: Sequence[str]
 ) -> EnvironmentHours:
     environment, zone = queue.environment, queue.environment.limits.reset_zone
-    starts = _day_starts(snapshot.now, zone)
+    usage, starts = EnvironmentUsage(snapshot, environment.name), _day_starts(snapshot.now, zone)
     with backend.database.read() as connection:
         used_s = used_s_by_day(connection, environment.name, sites, starts)
     return EnvironmentHours(
@@ -89,29 +88,20 @@ def _environment(
         reset_timezone=zone.key,
         next_reset_at=queue.usage.next_reset(snapshot.now),
         days=[datetime.fromtimestamp(start, zone).date() for start in starts],
-        sites=[_site(snapshot, queue, body, site, used_s) for site in sites],
+        sites=[_site_hours(usage.of(site), body, used_s) for site in sites],
     )
 
 
-def _site(
-    snapshot: Snapshot,
-    queue: EnvironmentQueue,
-    body: Body,
-    site: str,
-    used_s: Mapping[tuple[str, int], float],
-) -> SiteHours:
-    now, limits = snapshot.now, queue.environment.limits
-    state = snapshot.board.environment_state(queue.environment.name)
-    others_s = external_time_s(state, limits, site, state.outside_jobs.get(site, ()), now)
-    earlier_s = [used_s.get((site, day), 0.0) for day in range(DAYS - 1)]
+def _site_hours(usage: SiteUsage, body: Body, used_s: Mapping[tuple[str, int], float]) -> SiteHours:
+    earlier = [used_s.get((usage.site, day), 0.0) / HOUR for day in range(DAYS - 1)]
     return SiteHours(
-        site=site,
-        limits=LimitsView.model_validate(limits.of(site)),
-        custom=custom_fields(body, site),
-        running=Counter(run.kind for run in queue.running.values() if run.site == site),
-        hours_last_24h=queue.usage.last_day_s(site, now) / HOUR,
-        outside_hours_since_reset=others_s / HOUR,
-        hours_by_day=[s / HOUR for s in (*earlier_s, queue.usage.since_reset_s(site, now))],
+        site=usage.site,
+        limits=LimitsView.model_validate(usage),
+        custom=custom_fields(body, usage.site),
+        running=usage.running,
+        hours_last_24h=usage.hours_last_24h,
+        outside_hours_since_reset=usage.outside_hours_since_reset,
+        hours_by_day=[*earlier, usage.hours_since_reset],
     )
 
 

@@ -1,18 +1,19 @@
 """Figures for Prometheus. They come from the database, so every node gives the same ones."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from heapq import nlargest
 from typing import NamedTuple
 
 from slotwise.config.settings.notifications import is_email, notifications_of
-from slotwise.core.model.clock import HOUR, MINUTE, Instant
+from slotwise.core.model.clock import MINUTE
 from slotwise.core.model.runs import ENDED
 from slotwise.core.model.state import Pause, Scope
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.capacity.usage import EnvironmentUsage, SiteUsage
 from slotwise.services.operations import nodes
 from slotwise.services.snapshots import Snapshot
 from slotwise.store.notifications.outbox import MAIL_SERVER, count_messages, list_stuck_routes
@@ -92,48 +93,31 @@ def _of_environments(snapshot: Snapshot) -> Iterator[Gauge]:
     yield each("environment_paused", "1 while the environment is paused.", is_paused)
 
 
-class _Site(NamedTuple):
-    environment: str
-    name: str
-    running: int
-    waiting: int
-    hours: float
-    daily_hours: int | None
-
-
 def _of_sites(snapshot: Snapshot) -> Iterator[Gauge]:
-    sites = [it for queue in snapshot.board.queues.values() for it in _busiest(queue, snapshot.now)]
+    sites = [it for name in snapshot.board.queues for it in _busiest_sites(snapshot, name)]
 
-    def each(name: str, meaning: str, value: Callable[[_Site], float | None]) -> Gauge:
-        values = (((site.environment, site.name), value(site)) for site in sites)
+    def each(name: str, meaning: str, value: Callable[[SiteUsage], float | None]) -> Gauge:
+        values = (((it.environment, it.site), value(it)) for it in sites)
         labels = ("environment", "site")
         return Gauge(name, meaning, labels, {key: it for key, it in values if it is not None})
 
-    yield each("site_slots_used", "Slots that the site's runs hold.", lambda site: site.running)
-    yield each("site_queue_depth", "The site's runs that wait.", lambda site: site.waiting)
-    yield each("site_hours_used", "Running time since the daily reset.", lambda site: site.hours)
-    yield each("site_hours_limit", "The site's daily hours.", lambda site: site.daily_hours)
+    yield each("site_slots_used", "Slots that the site's runs hold.", lambda it: it.running.total())
+    yield each("site_queue_depth", "The site's runs that wait.", lambda it: it.waiting)
+    yield each(
+        "site_hours_used", "Running time since the daily reset.", lambda it: it.hours_since_reset
+    )
+    yield each("site_hours_limit", "The site's daily hours.", lambda it: it.daily_hours)
 
 
-def _busiest(queue: EnvironmentQueue, now: Instant) -> Iterable[_Site]:
-    """Those nearest their daily limit come first, as an alert would be about them."""
-    running = Counter(run.site for run in queue.running.values())
-    sites = (
-        _Site(
-            queue.environment.name,
-            name,
-            running[name],
-            len(queue.waiting.get(name, ())),
-            queue.usage.since_reset_s(name, now) / HOUR,
-            queue.environment.limits.of(name).daily_hours,
-        )
-        for name in sorted({*running, *queue.waiting, *queue.usage.buckets})
-    )
-    return nlargest(
-        MAX_SITES,
-        sites,
-        lambda it: (it.hours / it.daily_hours if it.daily_hours else 0.0, it.waiting, it.hours),
-    )
+def _busiest_sites(snapshot: Snapshot, environment: str) -> list[SiteUsage]:
+    """Prefer the sites that are nearest their daily limit, since an alert would be about them."""
+
+    def load(site: SiteUsage) -> tuple[float, int, float]:
+        hours = site.hours_since_reset
+        return hours / site.daily_hours if site.daily_hours else 0.0, site.waiting, hours
+
+    usage = EnvironmentUsage(snapshot, environment)
+    return nlargest(MAX_SITES, map(usage.of, sorted(usage.active_sites())), load)
 
 
 def _of_recent_runs(backend: Backend, snapshot: Snapshot) -> Iterator[Gauge]:

@@ -104,10 +104,7 @@ def preview_catch_up(
     environment: str | None = None,
 ) -> list[RunView]:
     setup = backend.snapshots.definitions().setup
-    if site is not None:
-        names.require_site(setup, caller, site)
-    if environment is not None:
-        names.require_environment(setup, environment)
+    names.require_filters(setup, caller, site, environment)
     runs = _outstanding(backend, caller, since, environment)
     return run_views(backend, caller, [run for run in runs if site in (None, run.site)])
 
