@@ -11,8 +11,8 @@ from slotwise.services.backend import Backend
 from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
-from slotwise.store.runs.search import get_runs
-from slotwise.store.runs.statistics import RunSpan, ended_between
+from slotwise.store.runs.statistics import RunOutline, ended_between
+from slotwise.store.runs.storage import get_runs
 
 LONGEST_H = 24
 MAX_LANES = 32
@@ -56,7 +56,7 @@ def list_timelines(
         # From a whole hour, so that bars do not change lanes each time an old one drops out.
         spans = ended_between(connection, since // HOUR * HOUR, snapshot.now + HOUR, MAX_SPANS)
         if len(spans) == MAX_SPANS:
-            since = max(since, min(spans[-1].ended_at, snapshot.now - 1))
+            since = max(since, min(spans[-1].ended_at or NEVER, snapshot.now - 1))
         found = []
         for queue in queues:
             own = [it for it in spans if it.environment == queue.environment.name and it.started_at]
@@ -81,7 +81,7 @@ def _timeline(
     queue: EnvironmentQueue,
     view_filter: ViewFilter,
     since: Instant,
-    spans: Sequence[RunSpan],
+    spans: Sequence[RunOutline],
     ended: Sequence[Run] | None,
 ) -> Timeline:
     name, slots, now = queue.environment.name, queue.environment.slots, snapshot.now
@@ -105,7 +105,7 @@ def _timeline(
         lanes = max([slots, *(bar.lane + 1 for bar in bars)])
     if ended is None or lanes > 2 * MAX_LANES:
         times = {run.id: (run.started_at or now, NEVER) for run in queue.running.values()}
-        times |= {span.id: (span.started_at or now, span.ended_at) for span in spans}
+        times |= {span.id: (span.started_at or now, span.ended_at or now) for span in spans}
         held = [*times.values(), *((bar.start, NEVER) for bar in outside)]
         bars, busy, lanes = None, _busy(held, since, now), 0
     return Timeline(

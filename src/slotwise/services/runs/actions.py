@@ -9,11 +9,11 @@ from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.runs import ad_hoc
-from slotwise.services.runs.history import get_visible_run
+from slotwise.services.runs.history import get_run_views, get_visible_run
 from slotwise.services.runs.views import RunView, run_views
 from slotwise.store.audit import AuditEvent
 from slotwise.store.cluster.requests import Cancel, Retry, Start
-from slotwise.store.runs.search import get_runs, skipped_by_outages
+from slotwise.store.runs.latest import skipped_by_outages
 
 # A key is indexed with the run's site, name and actor, and PostgreSQL's entries hold 2,704 bytes.
 _MAX_KEYED_BYTES = 2600
@@ -35,7 +35,7 @@ def cancel(backend: Backend, caller: Caller, run_id: int, *, release: bool) -> R
         access.require_admin(caller, "release a slot whose job may still be running")
     audit_event = _deed(caller, "release" if release else "cancel", run)
     backend.ask(caller, Cancel(run_id, release), [audit_event])
-    return _views(backend, caller, [run_id])[0]
+    return get_run_views(backend, caller, [run_id])[0]
 
 
 def retry(backend: Backend, caller: Caller, run_id: int) -> RunView:
@@ -54,7 +54,7 @@ def run_again(
     """For runs that the caller is known to be allowed to change."""
     action = "catch_up" if trigger is Trigger.CATCH_UP else "retry"
     request = Retry(tuple(run.id for run in runs), trigger)
-    return _views(
+    return get_run_views(
         backend, caller, backend.ask(caller, request, (_deed(caller, action, it) for it in runs))
     )
 
@@ -76,7 +76,7 @@ def _start(
     request = Start(tuple(work.name for work in wanted), trigger, key)
     detail = f"key {key}" if key else ""
     audit_events = (AuditEvent(caller.name, verb, work.name, work.site, detail) for work in wanted)
-    return _views(backend, caller, backend.ask(caller, request, audit_events))
+    return get_run_views(backend, caller, backend.ask(caller, request, audit_events))
 
 
 def _changeable_run(backend: Backend, caller: Caller, run_id: int, verb: str) -> Run:
@@ -88,12 +88,6 @@ def _changeable_run(backend: Backend, caller: Caller, run_id: int, verb: str) ->
 
 def _deed(caller: Caller, action: str, run: Run) -> AuditEvent:
     return AuditEvent(caller.name, action, run.name, run.site, f"run {run.id}")
-
-
-def _views(backend: Backend, caller: Caller, run_ids: Sequence[int]) -> list[RunView]:
-    with backend.database.read() as connection:
-        runs = get_runs(connection, run_ids)
-    return run_views(backend, caller, runs)
 
 
 def preview_catch_up(

@@ -14,12 +14,12 @@ from slotwise.core.model.setup import Setup, Task
 from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
-from slotwise.services.runs.views import RunView, run_views
+from slotwise.services.runs.history import get_run_views
+from slotwise.services.runs.views import RunView
 from slotwise.services.tableau import content
 from slotwise.services.tableau.sites import tableau_environment
 from slotwise.store.audit import AuditEvent
 from slotwise.store.cluster.requests import StartAdHoc
-from slotwise.store.runs.search import get_runs
 from slotwise.tableau import wire
 from slotwise.tableau.content import Target
 
@@ -56,9 +56,7 @@ def run_content(
     if found := find_task_content(backend, caller, task):
         task = replace(task, target=_shared_target(setup, task, target, found))
     run_id = backend.ask(caller, StartAdHoc(task), [AuditEvent(caller.name, "run", name, site)])
-    with backend.database.read() as connection:
-        runs = get_runs(connection, [run_id])
-    return run_views(backend, caller, runs)[0]
+    return get_run_views(backend, caller, [run_id])[0]
 
 
 def find_task_content(backend: Backend, caller: Caller, task: Task) -> wire.Content | None:

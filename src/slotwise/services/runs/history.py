@@ -1,5 +1,6 @@
 """Reading runs: the list, one run in full, its result and output, and past durations."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from slotwise.config.errors import quoted
@@ -11,8 +12,8 @@ from slotwise.services.runs.views import RunView, run_views
 from slotwise.services.views import Time, View
 from slotwise.store.db.database import Connection
 from slotwise.store.runs.outputs import outputs_of
-from slotwise.store.runs.search import RunFilter, find_runs, search_floor, steps_of
-from slotwise.store.runs.storage import get_run
+from slotwise.store.runs.search import RunFilter, find_runs, search_floor
+from slotwise.store.runs.storage import get_run, get_runs, steps_of
 
 # How long each may wait for a new forecast.
 LIST_FORECAST_TIMEOUT_S = 0.2
@@ -157,6 +158,13 @@ def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
             for output in _outputs(connection, run)
         ]
     return Logs(ended=work.status in ENDED, outputs=outputs)
+
+
+def get_run_views(backend: Backend, caller: Caller, run_ids: Sequence[int]) -> list[RunView]:
+    """Describe runs that the caller has just started or changed. This checks no access."""
+    with backend.database.read() as connection:
+        runs = get_runs(connection, run_ids)
+    return run_views(backend, caller, runs)
 
 
 def get_visible_run(connection: Connection, caller: Caller, run_id: int) -> Run:

@@ -18,7 +18,7 @@ from slotwise.services.backend import Backend
 from slotwise.services.capacity.view_filter import require_site
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
-from slotwise.store.runs.search import last_ended_runs
+from slotwise.store.runs.latest import last_ended_runs
 
 
 @dataclass(frozen=True, slots=True)

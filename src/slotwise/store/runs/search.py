@@ -2,22 +2,21 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, exists, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, func, or_, select
 
 from slotwise.config.keys import Key
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.runs import Reason, Run, Status
+from slotwise.core.model.runs import Run, Status
 from slotwise.core.model.setup import Kind
 from slotwise.store.accounts.names import is_one_of
-from slotwise.store.runs.storage import from_row, get_run
+from slotwise.store.runs.storage import from_row, get_runs
 from slotwise.store.tables.work import definitions, runs
 
 MAX_RUN_ID = 2**63 - 1
-_IDS_PER_QUERY = 1000
 _QUEUED_AT_FROM = (
     select(runs.c.queued_at).where(runs.c.id >= bindparam("id")).order_by(runs.c.id).limit(1)
 )
@@ -52,7 +51,7 @@ def find_runs(
     has_better_index = _is_exact(wanted.name) or (
         Status.SUCCEEDED in wanted.statuses and (wanted.site or reach)  # most runs succeed
     )
-    status = _unindexed(runs.c.status) if has_better_index else runs.c.status
+    status = unindexed(runs.c.status) if has_better_index else runs.c.status
     # One walk down the index for each status: `IN` would sort all their rows.
     queries = [query.where(status == each) for each in set(wanted.statuses)] or [query]
     rows = [
@@ -85,76 +84,21 @@ def search_floor(
         before_id=wanted.before_id,
     )
     ids = select(runs.c.id).where(*filter_conditions(connection, indexed, None))
-    run_id = connection.scalar(ids.order_by(runs.c.id.desc()).offset(most_rows - 1).limit(1))
-    return None if run_id is None else get_run(connection, run_id)
-
-
-def get_runs(connection: Connection, run_ids: Sequence[int]) -> list[Run]:
-    """Those that exist, in the order asked."""
-    found = {
-        row.id: from_row(row)
-        for at in range(0, len(run_ids), _IDS_PER_QUERY)
-        for row in connection.execute(
-            select(runs).where(runs.c.id.in_(run_ids[at : at + _IDS_PER_QUERY]))
-        )
-    }
-    return [found[run_id] for run_id in run_ids if run_id in found]
-
-
-def steps_of(connection: Connection, chain_run_id: int) -> list[Run]:
-    rows = connection.execute(select(runs).where(runs.c.parent_id == chain_run_id))
-    return sorted(map(from_row, rows), key=lambda run: run.id)
-
-
-def skipped_by_outages(connection: Connection, since: Instant | None) -> list[Run]:
-    """For each name, its latest run that an outage skipped, unless something has made up for it."""
-    latest = (
-        select(func.max(runs.c.id))
-        .where(
-            runs.c.status == Status.SKIPPED,
-            runs.c.reason.in_([Reason.MISSED, Reason.SERVER_DOWN]),
-            runs.c.parent_id.is_(None),
-            *([] if since is None else [runs.c.ended_at >= since]),
-        )
-        .group_by(runs.c.name)
-        .correlate(None)
-    )
-    other = runs.alias("other")
-    same_name = other.c.name == runs.c.name
-    did_work = or_(
-        _unindexed(other.c.status) == Status.SUCCEEDED,
-        and_(_unindexed(other.c.status) == Status.COALESCED, other.c.coalesced_into.is_(None)),
-    )
-    # A run that was asked for earlier, but began after the skip, saw the same data.
-    earlier_work_began_at = (
-        select(other.c.started_at)
-        .where(same_name, other.c.id < runs.c.id, did_work)
-        .order_by(other.c.id.desc())
-        .limit(1)
-        .scalar_subquery()
-    )
-    query = select(runs).where(
-        runs.c.id.in_(latest),
-        runs.c.name.not_in(select(other.c.name).where(other.c.ended_at.is_(None))),
-        ~exists().where(
-            same_name, other.c.id > runs.c.id, or_(did_work, other.c.retry_of == runs.c.id)
-        ),
-        func.coalesce(earlier_work_began_at, 0.0) < runs.c.ended_at,
-    )
-    return [from_row(row) for row in connection.execute(query.order_by(runs.c.id))]
+    last = ids.order_by(runs.c.id.desc()).offset(most_rows - 1).limit(1)
+    return next(iter(get_runs(connection, connection.scalars(last).all())), None)
 
 
 def filter_conditions(
     connection: Connection, wanted: RunFilter, reach: RunVisibility | None
 ) -> list[ColumnElement[bool]]:
-    site = _unindexed(runs.c.site) if _is_exact(wanted.name) else runs.c.site
+    site = unindexed(runs.c.site) if _is_exact(wanted.name) else runs.c.site
     found = [] if wanted.site is None else [site == wanted.site]
     # SQLite keeps no statistics, and would walk these broad indexes in place of a narrow one.
     is_narrowed = bool(wanted.site or wanted.name or wanted.statuses or reach)
     hide = is_narrowed and connection.dialect.name == "sqlite"
     for column, value in ((runs.c.kind, wanted.kind), (runs.c.environment, wanted.environment)):
         if value is not None:
-            found.append((_unindexed(column) if hide else column) == value)
+            found.append((unindexed(column) if hide else column) == value)
     if wanted.name is not None:
         found.append(_named(connection, wanted.name))
     if wanted.since is not None:
@@ -177,7 +121,7 @@ def _is_exact(name: str | None) -> bool:
 def _named(connection: Connection, pattern: str) -> ColumnElement[bool]:
     if _is_exact(pattern):
         return runs.c.name == pattern
-    name = _unindexed(runs.c.name)
+    name = unindexed(runs.c.name)
     if connection.dialect.name == "sqlite":  # whose LIKE ignores case
         matches = name.bool_op("GLOB")(pattern.replace("[", "[[]"))
     else:
@@ -203,7 +147,7 @@ def _first_id_since(connection: Connection, since: Instant) -> int:
     return bisect_left(range(end), True, lo=max(end - stride, 0), key=is_late_enough)
 
 
-def _unindexed(column: ColumnElement[Any]) -> ColumnElement[str]:
+def unindexed(column: ColumnElement[Any]) -> ColumnElement[str]:
     """The same text, hidden from the planner, which would take its index over a better one."""
     return column.op("||", return_type=Text)("")
 
@@ -218,17 +162,3 @@ def load_document(connection: Connection, key: Key) -> tuple[dict[str, Any], int
         )
     ).first()
     return None if row is None else (row.body, row.revision)
-
-
-def last_ended_runs(connection: Connection, names: Iterable[str]) -> dict[str, Run]:
-    """For a page of names. A run that was coalesced into another has no result of its own."""
-    newest = [
-        select(runs.c.id)
-        .where(runs.c.name == name, runs.c.ended_at.is_not(None), runs.c.coalesced_into.is_(None))
-        .order_by(runs.c.id.desc())
-        .limit(1)
-        .scalar_subquery()
-        for name in names
-    ]
-    rows = connection.execute(select(runs).where(runs.c.id.in_(newest))) if newest else ()
-    return {row.name: from_row(row) for row in rows}

@@ -10,15 +10,13 @@ from slotwise.core.model.clock import Instant
 from slotwise.store.runs.search import RunFilter, RunVisibility, filter_conditions
 from slotwise.store.tables.work import environment_states, runs, usage
 
-
-class RunSpan(NamedTuple):
-    id: int
-    environment: str | None
-    started_at: Instant | None
-    ended_at: Instant
+MAX_WAITS = 10_000
 
 
 class RunOutline(NamedTuple):
+    """The few columns that statistics need. They are far quicker to read than a whole run."""
+
+    id: int
     environment: str | None
     site: str
     name: str
@@ -29,37 +27,45 @@ class RunOutline(NamedTuple):
     ended_at: Instant | None
 
 
-def outages(connection: Connection) -> list[tuple[str, Instant, str]]:
-    """Each environment that is down, since when, and why."""
-    rows = connection.execute(select(environment_states).order_by(environment_states.c.name))
-    return [
-        (row.name, row.state["down_since"], row.state.get("down_cause", ""))
-        for row in rows
-        if "down_since" in row.state
-    ]
-
-
-def ended_between(
-    connection: Connection, since: Instant, until: Instant, limit: int
-) -> list[RunSpan]:
-    """The last to end first. A clock that was ahead may have left runs in the future."""
-    query = select(*(runs.c[name] for name in RunSpan._fields)).where(
-        runs.c.ended_at.between(since, until)
-    )
-    rows = connection.execute(query.order_by(runs.c.ended_at.desc()).limit(limit))
-    return [RunSpan(*row) for row in rows]
+_OUTLINES = select(*(runs.c[name] for name in RunOutline._fields))
 
 
 def find_outlines(
     connection: Connection, wanted: RunFilter, reach: RunVisibility | None, limit: int
 ) -> list[RunOutline]:
-    """Newest first."""
-    query = select(*(runs.c[name] for name in RunOutline._fields))
-    query = query.where(*filter_conditions(connection, wanted, reach))
+    """Return outlines of the runs that match, newest first."""
+    query = _OUTLINES.where(*filter_conditions(connection, wanted, reach))
     if wanted.statuses:
         query = query.where(runs.c.status.in_(wanted.statuses))
     rows = connection.execute(query.order_by(runs.c.id.desc()).limit(limit))
     return [RunOutline(*row) for row in rows]
+
+
+def ended_between(
+    connection: Connection, since: Instant, until: Instant, limit: int
+) -> list[RunOutline]:
+    """Return the last to end first. `until` keeps out runs dated by a clock that was ahead."""
+    query = _OUTLINES.where(runs.c.ended_at.between(since, until))
+    rows = connection.execute(query.order_by(runs.c.ended_at.desc()).limit(limit))
+    return [RunOutline(*row) for row in rows]
+
+
+def recent_ends(
+    connection: Connection, since: Instant, until: Instant
+) -> tuple[dict[tuple[str, str], int], dict[str, list[float]]]:
+    """Counts by environment and status; and the latest waits by environment, shortest first."""
+    is_recent, group = runs.c.ended_at.between(since, until), (runs.c.environment, runs.c.status)
+    counted = connection.execute(select(*group, func.count()).where(is_recent).group_by(*group))
+    counts = {(environment, status): count for environment, status, count in counted}
+    started = select(runs.c.environment, runs.c.started_at - runs.c.queued_at).where(
+        is_recent, runs.c.started_at.is_not(None)
+    )
+    waits_s = defaultdict(list)
+    for environment, wait_s in connection.execute(
+        started.order_by(runs.c.ended_at.desc()).limit(MAX_WAITS)
+    ):
+        waits_s[environment].append(wait_s)
+    return counts, {environment: sorted(each) for environment, each in waits_s.items()}
 
 
 def used_s_by_day(
@@ -79,22 +85,11 @@ def used_s_by_day(
     return {(site, place): seconds for site, place, seconds in rows}
 
 
-MAX_WAITS = 10_000
-
-
-def recent_ends(
-    connection: Connection, since: Instant, until: Instant
-) -> tuple[dict[tuple[str, str], int], dict[str, list[float]]]:
-    """Counts by environment and status; and the latest waits by environment, shortest first."""
-    is_recent, group = runs.c.ended_at.between(since, until), (runs.c.environment, runs.c.status)
-    counted = connection.execute(select(*group, func.count()).where(is_recent).group_by(*group))
-    counts = {(environment, status): count for environment, status, count in counted}
-    started = select(runs.c.environment, runs.c.started_at - runs.c.queued_at).where(
-        is_recent, runs.c.started_at.is_not(None)
-    )
-    waits_s = defaultdict(list)
-    for environment, wait_s in connection.execute(
-        started.order_by(runs.c.ended_at.desc()).limit(MAX_WAITS)
-    ):
-        waits_s[environment].append(wait_s)
-    return counts, {environment: sorted(each) for environment, each in waits_s.items()}
+def outages(connection: Connection) -> list[tuple[str, Instant, str]]:
+    """Each environment that is down, since when, and why."""
+    rows = connection.execute(select(environment_states).order_by(environment_states.c.name))
+    return [
+        (row.name, row.state["down_since"], row.state.get("down_cause", ""))
+        for row in rows
+        if "down_since" in row.state
+    ]

@@ -1,6 +1,6 @@
 """Runs as rows, and the look-ups of single runs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -12,6 +12,7 @@ from slotwise.store.db.database import Transaction
 from slotwise.store.tables.coordination import lease
 from slotwise.store.tables.work import runs
 
+_IDS_PER_QUERY = 1000
 _RUN = TypeAdapter(Run)
 _COLUMNS = runs.c.keys()
 _FIELDS = [name for name in _COLUMNS if name not in ("keeper", "particulars", "revision")]
@@ -51,6 +52,23 @@ def save_runs(transaction: Transaction, changed: Collection[Run]) -> None:
 def get_run(connection: Connection, run_id: int) -> Run | None:
     row = connection.execute(select(runs).where(runs.c.id == run_id)).first()
     return from_row(row) if row else None
+
+
+def get_runs(connection: Connection, run_ids: Sequence[int]) -> list[Run]:
+    """Those that exist, in the order asked."""
+    found = {
+        row.id: from_row(row)
+        for at in range(0, len(run_ids), _IDS_PER_QUERY)
+        for row in connection.execute(
+            select(runs).where(runs.c.id.in_(run_ids[at : at + _IDS_PER_QUERY]))
+        )
+    }
+    return [found[run_id] for run_id in run_ids if run_id in found]
+
+
+def steps_of(connection: Connection, chain_run_id: int) -> list[Run]:
+    rows = connection.execute(select(runs).where(runs.c.parent_id == chain_run_id))
+    return sorted(map(from_row, rows), key=lambda run: run.id)
 
 
 def live_runs(connection: Connection, known: Mapping[int, Run], revision: int) -> list[Run]:
