@@ -28,6 +28,7 @@ from tests.support.server import command_task
 ADMIN = Caller("root", is_admin=True)
 ANN = Caller("ann", roles={"fin": Role.MEMBER})
 VIEWER = Caller("vic", roles={"fin": Role.VIEWER})
+OUT_OF_HOURS = {"status": Status.CANCELLED, "reason": Reason.DAILY_LIMIT}
 
 
 class Story:
@@ -48,6 +49,8 @@ class Story:
             run.attempt.charged_until = run.started_at
         if ended is not None:
             run.status, run.ended_at = Status.SUCCEEDED, self.now - ended
+            if run.attempt:
+                run.attempt.ended_at = run.ended_at
         for field, value in more.items():
             setattr(run, field, value)
         self.changes.runs[run.id] = run
@@ -169,12 +172,11 @@ def test_the_usage_the_hours_and_the_metrics_give_the_same_figures(story):
 
 
 def test_advice_names_a_site_cancelled_early_and_a_kind_that_always_waits(story):
-    spent = {"status": Status.CANCELLED, "reason": Reason.DAILY_LIMIT}
     for days in (9, 3, 2, 1):
         ago = days * DAY + 2 * HOUR
         story.run("hr/payroll", ago + HOUR, ago + HOUR, ago)
-        story.run("hr/payroll", ago, ended=ago, **spent)
-    story.run("fin/ann", DAY, ended=DAY, **spent)  # once is no habit
+        story.run("hr/payroll", ago, ended=ago, **OUT_OF_HOURS)
+    story.run("fin/ann", DAY, ended=DAY, **OUT_OF_HOURS)  # once is no habit
     for _ in range(10):
         story.run("fin/bob", 900, 300, 200)
     backend = story.save(limits={"default": {"daily_hours": 1, "concurrent": {"command": 1}}})
@@ -189,6 +191,15 @@ def test_advice_names_a_site_cancelled_early_and_a_kind_that_always_waits(story)
     assert "It may run 1 at once, on 2 slots" in waits.mend
     assert advice.advise(backend, VIEWER, None) == [waits]
     assert advice.advise(backend, ANN, None) == []
+
+
+def test_the_heaviest_task_is_the_one_that_ran_longest_and_not_the_one_left_pending(story):
+    for days in (3, 2, 1):
+        story.run("fin/ann", days * DAY, ended=DAY * days, **OUT_OF_HOURS)
+    story.run("fin/ann", 2 * HOUR, 2 * HOUR, 0).attempt.began_at = story.now - 600
+    story.run("fin/bob", 1800, 1800, 0)
+    [found] = advice.advise(story.save(limits={"default": {"daily_hours": 1}}), ADMIN, None)
+    assert found.mend.endswith("The heaviest task is fin/bob, with 75% of the time.")
 
 
 def test_a_search_that_finds_little_stops_and_the_next_page_goes_on(story):

@@ -18,6 +18,7 @@ from slotwise.services.views import View
 from slotwise.store.db.database import Connection
 from slotwise.store.runs.search import RunFilter, RunVisibility, search_floor
 from slotwise.store.runs.statistics import RunOutline, find_outlines
+from slotwise.store.runs.storage import get_runs
 
 DAYS = 7
 MAX_RUNS = 20_000
@@ -50,7 +51,7 @@ def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
     found: list[Advice] = []
     for key in sorted(recent.keys() | cancelled.keys()):
         if environment := setup.environments.get(key[0]):
-            found += _out_of_hours(environment, key[1], cancelled[key], recent[key])
+            found += _out_of_hours(backend, environment, key[1], cancelled[key], recent[key])
             found += _expired(environment, key[1], cancelled[key])
             found += _always_waits(environment, key[1], recent[key])
     found.sort(key=lambda advice: (advice.topic == "always_waits", -advice.runs))
@@ -69,6 +70,7 @@ def _by_site(
 
 
 def _out_of_hours(
+    backend: Backend,
     environment: Environment,
     site: str,
     cancelled: Sequence[RunOutline],
@@ -82,6 +84,7 @@ def _out_of_hours(
     if hours is None or len(first_of_day) < _OFTEN_DAYS:
         return
     usual = median_low(moment.time() for moment in first_of_day.values())
+    heaviest = _heaviest_task(backend, recent)
     yield Advice(
         topic="out_of_hours",
         environment=environment.name,
@@ -91,15 +94,17 @@ def _out_of_hours(
             f"{site} ran out of hours on {len(first_of_day)} days of the last week, usually by "
             f"{usual:%H:%M} {zone.key}, and {len(times):,} runs were cancelled."
         ),
-        mend=f"It now has {hours} hours a day. Give it more, or run less.{_heaviest(recent)}",
+        mend=f"It now has {hours} hours a day. Give it more, or run less.{heaviest}",
     )
 
 
-def _heaviest(runs: Iterable[RunOutline]) -> str:
+def _heaviest_task(backend: Backend, outlines: Iterable[RunOutline]) -> str:
+    """Return a sentence that names the task whose runs took longest, if any took time."""
+    with backend.database.read() as connection:
+        runs = get_runs(connection, [run.id for run in outlines if run.started_at])
     took_s: Counter[str] = Counter()
     for run in runs:
-        if run.started_at and run.ended_at:
-            took_s[run.name] += round(run.ended_at - run.started_at)
+        took_s[run.name] += round(run.duration_s or 0)
     if not took_s.total():
         return ""
     [(name, most_s)] = took_s.most_common(1)

@@ -78,6 +78,13 @@ class Logs(View):
     outputs: list[Output]
 
 
+class DurationView(View):
+    run_id: int
+    status: Status
+    ended_at: Time
+    duration_s: float
+
+
 def list_runs(backend: Backend, caller: Caller, wanted: RunFilter, limit: int) -> list[RunView]:
     with backend.database.read() as connection:
         runs = find_runs(connection, wanted, access.reach(caller), limit)
@@ -160,6 +167,20 @@ def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
     return Logs(ended=work.status in ENDED, outputs=outputs)
 
 
+def past_durations(backend: Backend, caller: Caller, name: str, limit: int) -> list[DurationView]:
+    """Of the latest runs that succeeded or failed, oldest first."""
+    work = backend.snapshots.definitions().setup.find(name)
+    access.require_visible(caller, work, f"task or chain {quoted(name)}")
+    wanted = replace(run_filter_for(backend, name), statuses=(Status.SUCCEEDED, Status.FAILED))
+    with backend.database.read() as connection:
+        runs = find_runs(connection, wanted, access.reach(caller), limit)
+    return [
+        DurationView(run_id=run.id, status=run.status, ended_at=run.ended_at, duration_s=duration_s)
+        for run in reversed(runs)
+        if (duration_s := _duration_s(run)) is not None and run.ended_at is not None
+    ]
+
+
 def get_run_views(backend: Backend, caller: Caller, run_ids: Sequence[int]) -> list[RunView]:
     """Describe runs that the caller has just started or changed. This checks no access."""
     with backend.database.read() as connection:
@@ -187,14 +208,22 @@ def _outputs(connection: Connection, run: Run) -> list[Output]:
     ]
 
 
+def _duration_s(run: Run) -> float | None:
+    """A chain has no attempts of its own, so it lasts from its first step's start to its end."""
+    if run.progress and run.started_at is not None and run.ended_at is not None:
+        return max(run.ended_at - run.started_at, 0.0)
+    return run.duration_s
+
+
 def _time_spent(run: Run, now: float) -> TimeSpent:
-    end = run.ended_at or now
-    remote_wait_s, ran_s = 0.0, end - (run.started_at or end) if run.progress else 0.0
+    """Split a run's time into its duration and its waits. Work in progress counts until now."""
+    end, ran_s, remote_wait_s = run.ended_at or now, _duration_s(run) or 0.0, 0.0
+    if run.progress and run.ended_at is None:
+        ran_s += now - (run.started_at or now)
     for attempt in run.attempts:
-        until = attempt.ended_at or end
-        began_at = attempt.began_at or until
-        remote_wait_s += max(began_at - attempt.sent_at, 0.0)
-        ran_s += max(until - max(began_at, attempt.sent_at), 0.0)
+        remote_wait_s += max((attempt.began_at or attempt.ended_at or end) - attempt.sent_at, 0.0)
+        if attempt.began_at is not None and attempt.ended_at is None:
+            ran_s += max(end - attempt.began_at, 0.0)
     waited_s = max(end - run.queued_at - remote_wait_s - ran_s, 0.0)
     return TimeSpent(waited_s=waited_s, remote_wait_s=remote_wait_s, ran_s=ran_s)
 
@@ -212,34 +241,3 @@ def _attempt_view(number: int, attempt: AttemptRecord) -> AttemptView:
         reason=attempt.reason,
         detail=attempt.detail,
     )
-
-
-class DurationView(View):
-    run_id: int
-    status: Status
-    ended_at: Time
-    duration_s: float
-
-
-def past_durations(backend: Backend, caller: Caller, name: str, limit: int) -> list[DurationView]:
-    """Of the latest runs that succeeded or failed, oldest first."""
-    work = backend.snapshots.definitions().setup.find(name)
-    access.require_visible(caller, work, f"task or chain {quoted(name)}")
-    wanted = replace(run_filter_for(backend, name), statuses=(Status.SUCCEEDED, Status.FAILED))
-    with backend.database.read() as connection:
-        runs = find_runs(connection, wanted, access.reach(caller), limit)
-    return [
-        DurationView(
-            run_id=run.id,
-            status=run.status,
-            ended_at=run.ended_at,
-            duration_s=max(0.0, run.ended_at - began_at),
-        )
-        for run in reversed(runs)
-        if (began_at := _began_at(run)) is not None and run.ended_at is not None
-    ]
-
-
-def _began_at(run: Run) -> float | None:
-    """Earlier attempts, and the wait in Tableau's own queue, are not the work."""
-    return run.attempts[-1].began_at if run.attempts else run.started_at

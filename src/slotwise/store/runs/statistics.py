@@ -19,7 +19,6 @@ class RunOutline(NamedTuple):
     id: int
     environment: str | None
     site: str
-    name: str
     kind: str
     reason: str | None
     queued_at: Instant
