@@ -8,7 +8,7 @@ from slotwise.cli import main
 from tests.support.server import Latch, in_process
 
 
-class Ended(NamedTuple):
+class CommandResult(NamedTuple):
     code: int
     out: str
     err: str
@@ -31,7 +31,7 @@ def slotwise(monkeypatch, capsys, tmp_path):
         capsys.readouterr()
         with pytest.raises(SystemExit) as exit:
             main()
-        return Ended(exit.value.code or 0, *capsys.readouterr())
+        return CommandResult(exit.value.code or 0, *capsys.readouterr())
 
     return run
 

@@ -99,7 +99,9 @@ def test_a_folder_that_has_lost_its_database_starts_only_once_it_is_restored(
     assert node.start().get("/status")["switched_off"]
 
 
-def test_a_moved_folder_with_an_emptied_database_starts_anew_when_told_to(use, home, tmp_path):
+def test_a_moved_folder_with_an_emptied_database_starts_once_its_settings_are_deleted(
+    use, home, tmp_path
+):
     use()
     (home / "slotwise.db").write_bytes(b"")
     with closing(ServerProcess(home.rename(tmp_path / "moved"))) as node:

@@ -123,7 +123,7 @@ def test_each_value_is_stored_in_one_spelling_without_defaults(key, typed, store
         (CHAIN, "steps: [other/a]", "steps[0]", "own site"),
     ],
 )
-def test_a_fault_names_its_field_and_cause(key, typed, field, words):
+def test_an_error_names_its_field_and_cause(key, typed, field, words):
     with pytest.raises(ConfigError) as caught:
         body(key, typed)
     (problem,) = caught.value.problems
@@ -183,7 +183,7 @@ def places(value):
             yield from places(value[key])
 
 
-def test_any_value_in_any_place_is_stored_for_good_or_refused_in_words():
+def test_any_value_in_any_place_is_stored_stably_or_refused_with_a_message():
     extra = {Key("schedule", "cron"): {"cron": "0 5 * * *"}, SCHEDULE: body(SCHEDULE, OFFICE)}
     for key, original in (applied(ESTATE) | extra).items():
         raw = copy.deepcopy(original)

@@ -104,5 +104,5 @@ def test_a_word_that_means_something_else_gets_the_choices_and_no_hint(text):
         ("Etat major", "État-major", True),
     ],
 )
-def test_a_name_is_hinted_only_for_a_slip_of_typing(typed, known, is_hinted):
+def test_a_name_is_hinted_only_for_a_typo(typed, known, is_hinted):
     assert hinted(suggestion(typed, [known])) == ([known] if is_hinted else [])

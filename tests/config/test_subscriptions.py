@@ -36,7 +36,7 @@ def test_credentials_that_can_render_are_accepted(environment, keys):
 
 
 @pytest.mark.parametrize(
-    ("environment", "keys", "said"),
+    ("environment", "keys", "message"),
     [
         ({}, {}, "`render_with`"),
         ({}, {"render_as": "service_account"}, "`render_with`"),
@@ -45,8 +45,8 @@ def test_credentials_that_can_render_are_accepted(environment, keys):
         ({"render_with": {"token": {"name": "slotwise", **SECRET}}}, {}, "would end the session"),
     ],
 )
-def test_credentials_that_cannot_render_are_refused_with_the_mend(environment, keys, said):
-    with pytest.raises(ConfigError, match=said):
+def test_credentials_that_cannot_render_are_refused_with_a_hint(environment, keys, message):
+    with pytest.raises(ConfigError, match=message):
         planned(environment, **keys)
 
 
@@ -56,7 +56,7 @@ def test_credentials_cannot_be_taken_from_under_a_subscription():
 
 
 @pytest.mark.parametrize(
-    ("keys", "said"),
+    ("keys", "message"),
     [
         ({"to": []}, "between 1 and 1,000"),
         ({"to": ["ann, bob"]}, "several people"),
@@ -69,8 +69,8 @@ def test_credentials_cannot_be_taken_from_under_a_subscription():
         ({"subject": "two\nlines"}, "line break"),
     ],
 )
-def test_an_unclear_subscription_is_refused(keys, said):
-    with pytest.raises(ConfigError, match=said):
+def test_an_unclear_subscription_is_refused(keys, message):
+    with pytest.raises(ConfigError, match=message):
         planned({"render_with": APP}, **keys)
 
 

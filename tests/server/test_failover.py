@@ -16,7 +16,7 @@ def runs_work(server):
     return server.result(run)["succeeded"]
 
 
-def test_a_node_leads_again_after_a_spell_of_read_only_connections(postgres, tmp_path):
+def test_a_node_leads_again_after_a_period_of_read_only_connections(postgres, tmp_path):
     url = postgres.new_database()
     name = url.rpartition("/")[2]
     with in_process(tmp_path, url) as server:

@@ -25,7 +25,7 @@ def test_a_json_line_keeps_any_text_whole_on_one_line(record):
     assert "ValueError" in read["exception"]
 
 
-def test_text_can_neither_begin_a_line_nor_steer_the_terminal(record):
+def test_text_can_neither_begin_a_line_nor_control_the_terminal(record):
     first, *rest = TextLines().format(record).split("\n")
     assert first.endswith("Z ERROR x")
     assert all(line.startswith("  | ") and line.isprintable() for line in rest)

@@ -52,7 +52,7 @@ def test_without_the_database_the_last_known_secrets_are_masked(database, known,
 def test_many_secrets_are_not_read_again_for_each_start(database, known, monkeypatch):
     define(database, 1, **{f"t{number}": f"V{number}" for number in range(200)})
     reads = []
-    monkeypatch.setattr("slotwise.server.secrets.REST_PER_SECRET_S", 60.0)
+    monkeypatch.setattr("slotwise.server.secrets.REREAD_DELAY_PER_SECRET_S", 60.0)
     known()
     monkeypatch.setattr(SecretRef, "read", lambda secret: reads.append(secret.secret_env))
     known()
@@ -76,7 +76,9 @@ def test_the_databases_password_is_known_however_it_is_given(monkeypatch):
         assert KnownSecrets(database, "t")() == {"t", "a@b", "a%40b", "in-query", "in-variable"}
 
 
-def test_only_a_setting_s_short_secret_is_masked_for_every_task(database, known, monkeypatch):
+def test_a_short_secret_is_masked_for_every_task_only_if_the_settings_name_it(
+    database, known, monkeypatch
+):
     monkeypatch.setenv("ONE", "prod")
     monkeypatch.setenv("TWO", "1234")
     define(database, 1, a="ONE")

@@ -67,7 +67,7 @@ def test_a_retry_mails_only_whoever_got_nothing(newsroom, smtp, tmp_path):
     assert seen(smtp) == own(*READERS)
 
 
-def test_a_timeout_ends_a_run_whose_picture_never_comes(newsroom, smtp, tmp_path):
+def test_a_timeout_ends_a_run_whose_image_never_comes(newsroom, smtp, tmp_path):
     newsroom.tableau.inject(Fault("view_image", delay_s=60))
     with in_process(tmp_path / "home") as server:
         server.apply(setup(newsroom, smtp, timeout="1s"))

@@ -26,7 +26,7 @@ def shell(command, folder):
     subprocess.run(command, shell=True, cwd=folder, check=True)
 
 
-def way_back(caplog):
+def recovery_command_in(caplog):
     return eventually(lambda: re.findall("Stop this node, run `(.*?)`", caplog.text), 10)[-1]
 
 
@@ -47,7 +47,7 @@ def test_the_node_says_so_refuses_changes_and_its_log_gives_the_data_back(
         for reply in (visitor.get("/readyz"), refused):
             assert (reply.status_code, "deleted or replaced" in reply.text) == (503, True)
             assert str(home) not in reply.text
-        command = way_back(caplog)
+        command = recovery_command_in(caplog)
     assert set(home.glob("slotwise.db*")) <= left
     shell(command, tmp_path)
     with in_process(home) as server:
@@ -67,7 +67,7 @@ def test_a_run_that_waits_does_not_start_until_the_data_is_back(tmp_path, latch,
         [second] = server.post("/triggers", names=["fin/b"])
         shell("rm -f *.db*", home)
         latch.open()
-        command = way_back(caplog)
+        command = recovery_command_in(caplog)
     assert not mark.exists()
     shell(command, home)
     with in_process(home) as server:
@@ -84,7 +84,7 @@ def test_a_copy_that_could_not_be_made_is_made_as_the_node_stops(tmp_path, caplo
         eventually(lambda: "could not be saved" in caplog.text, 10)
         home.unlink()
     [copy] = home.iterdir()
-    assert (str(copy) in way_back(caplog), copy.stat().st_mode & 0o777) == (True, 0o600)
+    assert (str(copy) in recovery_command_in(caplog), copy.stat().st_mode & 0o777) == (True, 0o600)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ Json: TypeAlias = Any
 
 _CONNECT_TIMEOUT_S = 5.0
 _REPLY_TIMEOUT_S = 600.0  # applying 100,000 tasks is the slowest request
-_PASSING_CAUSES = ("no_leader", "database_down", "starting")
+_TRANSIENT_CODES = ("no_leader", "database_down", "starting")
 
 
 class ServerUnavailable(CommandError):
@@ -79,9 +79,9 @@ class ApiClient:
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise ServerUnavailable(f"Cannot reach Slotwise at {url}: {error}") from None
         except httpx.RequestError as error:
-            doubt = "" if method == "GET" else " It may or may not have been carried out."
-            raise ServerUnavailable(f"The request to {url} got no reply: {error}{doubt}") from None
-        _check(response, url)
+            caveat = "" if method == "GET" else " It may or may not have been carried out."
+            raise ServerUnavailable(f"The request to {url} got no reply: {error}{caveat}") from None
+        _raise_for_error(response, url)
         return response
 
     @contextmanager
@@ -100,7 +100,7 @@ class ApiClient:
             ) as response:
                 if response.headers.get("content-type") != "application/zip":
                     response.read()
-                    _check(response, url)
+                    _raise_for_error(response, url)
                 yield response
         except httpx.RequestError as error:
             raise ServerUnavailable(f"The request to Slotwise at {url} failed: {error}") from None
@@ -124,13 +124,13 @@ def _find_server() -> tuple[str, str]:
             "SLOTWISE_URL must look like https://slotwise.example.com or http://host:port."
         )
     if not (url and token):
-        url, token = _ask_state_folder(url, token)
+        url, token = _fill_from_state_folder(url, token)
     if not (token.isascii() and token.isprintable()):
         raise CommandError("The token holds characters that no token has. Copy it again.")
     return url, token
 
 
-def _ask_state_folder(url: str, token: str) -> tuple[str, str]:
+def _fill_from_state_folder(url: str, token: str) -> tuple[str, str]:
     folder = StateFolder.from_environment()
     try:
         own_url, own_token = folder.read("url"), folder.read("token")
@@ -160,7 +160,7 @@ def _is_web_address(url: str) -> bool:
         return False
 
 
-def _check(response: "httpx.Response", url: str) -> None:
+def _raise_for_error(response: "httpx.Response", url: str) -> None:
     status, media_type = response.status_code, response.headers.get("content-type", "")
     if response.is_success and media_type.startswith(("application/json", "application/yaml")):
         return
@@ -170,7 +170,7 @@ def _check(response: "httpx.Response", url: str) -> None:
     except (ValueError, KeyError, TypeError):
         message = f"What answered at {url}, with HTTP status {status}, is not Slotwise."
         raise (ServerUnavailable if status >= 500 else CommandError)(message) from None
-    if code in _PASSING_CAUSES:
+    if code in _TRANSIENT_CODES:
         raise ServerUnavailable(message)
     if code == "invalid":
         raise InvalidRequest(message)

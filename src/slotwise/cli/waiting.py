@@ -11,9 +11,9 @@ from slotwise.cli.tables import format_status
 from slotwise.cli.text import one_line, warn
 
 OUTAGE_TIMEOUT_S = 15 * 60.0
-_ASK_FOR_S = 20.0  # less than proxies usually allow
+_LONG_POLL_S = 20.0  # less than proxies usually allow
 _REPLY_SLACK_S = 10.0
-_TRY_EVERY_S = 0.5
+_RETRY_EVERY_S = 0.5
 _CODES = {"failed": ExitCode.FAILED, "lost": ExitCode.LOST}  # the other bad ends are `NOT_RUN`
 _WORST_FIRST = (ExitCode.FAILED, ExitCode.LOST, ExitCode.NOT_RUN, ExitCode.TIMED_OUT)
 
@@ -24,17 +24,17 @@ def deadline_in(timeout_s: float | None) -> float:
 
 def retry_through_outage(request: Callable[[], Json], deadline: float = math.inf) -> Json:
     """Repeat, through an outage, a request that is harmless to repeat."""
-    told, deadline = False, min(deadline, deadline_in(OUTAGE_TIMEOUT_S))
+    has_warned, deadline = False, min(deadline, deadline_in(OUTAGE_TIMEOUT_S))
     while True:
         try:
             return request()
         except ServerUnavailable as outage:
             if time.monotonic() >= deadline:
                 raise
-            if not told:
+            if not has_warned:
                 warn(f"{outage}\nTrying again until it answers.")
-                told = True
-        time.sleep(_TRY_EVERY_S)
+                has_warned = True
+        time.sleep(_RETRY_EVERY_S)
 
 
 def wait_for(
@@ -43,9 +43,9 @@ def wait_for(
     """The run that did the work of each, as last seen, and the exit code for them all."""
     works, codes = [], set()
     for run in runs:
-        result = _result(client, run, deadline)
+        result = _wait_for_result(client, run, deadline)
         works.append(result["work"])
-        codes.add(_code(result))
+        codes.add(_exit_code(result))
     return works, next((code for code in _WORST_FIRST if code in codes), ExitCode.SUCCEEDED)
 
 
@@ -53,11 +53,11 @@ def describe_run(run: Json) -> str:
     return one_line(f"Run {run['id']} of {run['name']}: {format_status(run)}. {run['explanation']}")
 
 
-def _result(client: ApiClient, run: Json, deadline: float) -> Json:
+def _wait_for_result(client: ApiClient, run: Json, deadline: float) -> Json:
     result = {"ended": False, "work": run}
     while True:
         try:
-            result = retry_through_outage(partial(_ask, client, run["id"], deadline), deadline)
+            result = retry_through_outage(partial(_poll, client, run["id"], deadline), deadline)
         except ServerUnavailable:
             if time.monotonic() < deadline:
                 raise
@@ -65,13 +65,13 @@ def _result(client: ApiClient, run: Json, deadline: float) -> Json:
             return result
 
 
-def _ask(client: ApiClient, run_id: int, deadline: float) -> Json:
-    wait_s = min(_ASK_FOR_S, max(deadline - time.monotonic(), 0))
+def _poll(client: ApiClient, run_id: int, deadline: float) -> Json:
+    wait_s = min(_LONG_POLL_S, max(deadline - time.monotonic(), 0))
     query = {"wait": round(wait_s, 3)}
     return client.send("GET", f"/runs/{run_id}/result", query, None, wait_s + _REPLY_SLACK_S).json()
 
 
-def _code(result: Json) -> ExitCode:
+def _exit_code(result: Json) -> ExitCode:
     if not result["ended"]:
         return ExitCode.TIMED_OUT
     if result["succeeded"]:

@@ -16,7 +16,7 @@ _MAX_SHOWN_CHARS = 80
 _MAX_COMPARED_NAMES = 5000
 _MAX_LISTED_NAMES = 30
 # Each is a slip away from a word that means something else: http, fifo.
-_NEVER_SLIPS = frozenset({"https", "filo"})
+_NEVER_TYPOS = frozenset({"https", "filo"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +91,7 @@ def suggestion(typed: str, known: Iterable[str], otherwise: str = "") -> str:
     names = {name.casefold(): name for name in islice(known, _MAX_COMPARED_NAMES)}
     typed = typed[:_MAX_SHOWN_CHARS].casefold()
     for close in difflib.get_close_matches(typed, names, 5, 0.7):
-        if _is_slip(_words(typed), _words(close)):
+        if _is_typo(_words(typed), _words(close)):
             return f"Did you mean {quoted(names[close])}?"
     if otherwise or not 0 < len(names) <= _MAX_LISTED_NAMES:
         return otherwise
@@ -105,7 +105,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"\d+|[^\W\d_]+", bare)
 
 
-def _is_slip(typed: list[str], known: list[str]) -> bool:
+def _is_typo(typed: list[str], known: list[str]) -> bool:
     """Another word, prefix or number is another meaning: `no_proxy`, `biweekly`, `prod-2`."""
     if "".join(typed) == "".join(known):
         return True
@@ -115,6 +115,6 @@ def _is_slip(typed: list[str], known: list[str]) -> bool:
 def _is_same_word(typed: str, known: str) -> bool:
     if typed == known:
         return True
-    if typed.isdigit() or typed[0] != known[0] or typed in _NEVER_SLIPS:
+    if typed.isdigit() or typed[0] != known[0] or typed in _NEVER_TYPOS:
         return False
     return difflib.SequenceMatcher(None, typed, known).ratio() >= 0.75

@@ -34,11 +34,11 @@ def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
             wanted[key] = current.get(key, {}) | body
     changes = _changes(current, wanted)
 
-    def placed(key: Key, problem: Problem) -> Problem:
+    def with_line(key: Key, problem: Problem) -> Problem:
         problem = problem.under(key.path)
         return replace(problem, line=file.line_of(problem.path) if key in file.documents else None)
 
-    raise_any(placed(key, problem) for key, problem in _problems(current, changes))
+    raise_any(with_line(key, problem) for key, problem in _problems(current, changes))
     return changes
 
 

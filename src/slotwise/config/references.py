@@ -23,7 +23,7 @@ class ReferenceChecker:
         self._current = current
         self._merged = merged
         self._settings = merged.get(SETTINGS, {})
-        self._zone_asked_for = False
+        self._reported_missing_zone = False
         self._render_checker = RenderChecker(merged)
 
     def problems(self, key: Key) -> Iterator[Problem]:
@@ -38,18 +38,18 @@ class ReferenceChecker:
             case "site":
                 yield from self._channels(body.get("notify", ()), ("notify",))
             case "task":
-                yield from self._runnable(key, body, twin="chain")
+                yield from self._runnable(key, body, other_section="chain")
                 yield from self._environment(body)
                 yield from self._render_checker.problems(key.site or "", body)
             case "chain":
-                yield from self._runnable(key, body, twin="task")
+                yield from self._runnable(key, body, other_section="task")
                 yield from self._steps(key, body)
 
-    def _runnable(self, key: Key, body: Body, twin: str) -> Iterator[Problem]:
+    def _runnable(self, key: Key, body: Body, other_section: str) -> Iterator[Problem]:
         if (site := Key("site", key.site or "")) not in self._merged:
             yield self._missing(site, ())
-        if Key(twin, key.name) in self._merged:
-            cause = f"duplicate name: {quoted(key.name)} is also a {twin}"
+        if Key(other_section, key.name) in self._merged:
+            cause = f"duplicate name: {quoted(key.name)} is also a {other_section}"
             yield Problem((), None, cause, "Rename the task or the chain.")
         if "schedule" not in body:
             if (
@@ -57,17 +57,17 @@ class ReferenceChecker:
                 and "timezone" not in self._settings
                 and self._is_tableau_work(key)
             ):
-                yield from self._ask_for_zone("ready_by", "Tableau work with a deadline")
+                yield from self._missing_zone("ready_by", "Tableau work with a deadline")
             return
         schedule = Key("schedule", body["schedule"])
         if schedule not in self._merged:
             yield self._missing(schedule, ("schedule",))
         elif self._lacks_zone(schedule) and self._is_tableau_work(key):
-            yield from self._ask_for_zone("schedule", "scheduled Tableau work")
+            yield from self._missing_zone("schedule", "scheduled Tableau work")
 
-    def _ask_for_zone(self, field: str, work: str) -> Iterator[Problem]:
-        if not self._zone_asked_for:
-            self._zone_asked_for = True
+    def _missing_zone(self, field: str, work: str) -> Iterator[Problem]:
+        if not self._reported_missing_zone:
+            self._reported_missing_zone = True
             hint = "Add one at the top of the file, such as `timezone: Europe/Berlin`."
             yield Problem((field,), None, f"{work} needs a time zone", hint)
 

@@ -33,7 +33,7 @@ _PATTERN_FIELDS = ("every_s", "daily", "weekly", "monthly", "cron")
 T = TypeVar("T")
 
 
-def _some(raw: object, read: Callable[[Any], T]) -> list[T]:
+def _non_empty_list(raw: object, read: Callable[[Any], T]) -> list[T]:
     """A list, one value, or several with commas between."""
     found = read_list(raw.split(",") if isinstance(raw, str) and "," in raw else raw, read)
     if not found:
@@ -42,24 +42,24 @@ def _some(raw: object, read: Callable[[Any], T]) -> list[T]:
 
 
 def _times(raw: object) -> frozenset[time]:
-    found = frozenset(_some(raw, times.time_of_day))
+    found = frozenset(_non_empty_list(raw, times.time_of_day))
     if len(found) > MAX_TIMES:
         raise config_error(f"a schedule has at most {MAX_TIMES} times of day", "Use `every`.")
     return found
 
 
 def _format_times(found: frozenset[time]) -> Any:
-    spelt = [spell_time(at) for at in sorted(found)]
-    return spelt[0] if len(spelt) == 1 else spelt
+    formatted = [spell_time(at) for at in sorted(found)]
+    return formatted[0] if len(formatted) == 1 else formatted
 
 
 def _days(raw: object, info: ValidationInfo) -> list[int | str] | None:
     if not all(pattern in info.data for pattern in _PATTERN_FIELDS):
         return None  # the pattern was refused, so what its days should be is unknown
     if info.data["monthly"]:
-        ordered = sorted(set(_some(raw, times.month_day)), key=MonthDay.order)
+        ordered = sorted(set(_non_empty_list(raw, times.month_day)), key=MonthDay.order)
         return [times.format_month_day(day) for day in ordered]
-    numbers = {day for span in _some(raw, times.weekdays) for day in span}
+    numbers = {day for span in _non_empty_list(raw, times.weekdays) for day in span}
     if numbers == ALL_WEEK and not (info.data["weekly"] or info.data["cron"]):
         return None
     return [times.SHORT_WEEKDAYS[day] for day in sorted(numbers)]

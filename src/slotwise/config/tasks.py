@@ -146,9 +146,9 @@ def task_spec(raw: object) -> TaskOptions:
         cause = f"a task does one thing, and this has both `{kind_keys[0]}` and `{kind_keys[1]}`"
         raise config_error(cause, "Make two tasks, and a chain of them.", at=(kind_keys[1],))
     model = _TASK_MODELS[WORK_BY_KIND_KEY[kind_keys[0]]]
-    if strays := given.keys() - keys_of(model).keys():
+    if misplaced := given.keys() - keys_of(model).keys():
         raise config_error(
-            f"this key does not go with `{kind_keys[0]}`", "Take it out.", at=(min(strays),)
+            f"this key does not go with `{kind_keys[0]}`", "Take it out.", at=(min(misplaced),)
         )
     return validate_as(model, given)
 
@@ -159,7 +159,7 @@ def _step_task(raw: object) -> str:
     return work_name(raw)
 
 
-def _side_by_side(raw: object) -> list[str]:
+def _parallel_tasks(raw: object) -> list[str]:
     names = read_list(raw, _step_task)
     if not 0 < len(names) <= MAX_STEPS:
         raise config_error(f"a step needs from 1 to {MAX_STEPS:,} tasks")
@@ -170,19 +170,19 @@ def _side_by_side(raw: object) -> list[str]:
 
 
 class StepSpec(Model):
-    tasks: Annotated[list[str], BeforeValidator(_side_by_side)]
+    tasks: Annotated[list[str], BeforeValidator(_parallel_tasks)]
     stop_on_failure: bool = True
 
     @classmethod
     def _expand_shorthand(cls, raw: Any) -> Any:
         if not isinstance(raw, Mapping):
-            return {"tasks": _side_by_side(raw)}
+            return {"tasks": _parallel_tasks(raw)}
         if "task" not in raw:
             return raw
         if "tasks" in raw:
             raise config_error("a step has `task` or `tasks`, not both")
         rest = {key: value for key, value in raw.items() if key != "task"}
-        return {"tasks": read_at("task", _side_by_side, raw["task"]), **rest}
+        return {"tasks": read_at("task", _parallel_tasks, raw["task"]), **rest}
 
     @model_serializer
     def _shortest(self) -> Any:

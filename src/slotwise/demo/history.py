@@ -27,7 +27,7 @@ _LONG_RUN_S = 35 * MINUTE
 _SITES_WITH_LONG_RUNS = ("finance", "operations", "marketing")
 _BROKEN_FOR_S = 0.5 * HOUR
 _FAILING_SHARE = 0.01
-_PASSING_ERRORS = (
+_TRANSIENT_ERRORS = (
     "The connection to warehouse.example.com was reset.",
     "Deadlock found when trying to get a lock; the query was cancelled.",
     "Another session holds an exclusive lock on the table.",
@@ -39,24 +39,24 @@ class DemoHistory:
         self._sample = sample
         self._documents = documents
         self._now = now
-        self._chance = Random(1)
+        self._random = Random(1)
         self._changes = Changes()
         self._board = board = Board(resolve(documents), StoredState(), now - DAYS * DAY)
         for name in (*board.setup.tasks, *board.setup.chains):
             board.change_task(name)  # its firings count from here
-        self._simulator = Simulator(board, self._takes_s, self._error_of)
+        self._simulator = Simulator(board, self._duration_s, self._error_of)
 
     def play(self) -> None:
         self._play_until(self._now - _RUSH_AGO_S)
         nightly = [task for task in self._board.setup.tasks.values() if task.schedule == "nightly"]
-        for task in self._chance.sample(nightly, min(_RUSH_TASKS, len(nightly))):
+        for task in self._random.sample(nightly, min(_RUSH_TASKS, len(nightly))):
             requests.start(self._board, task, Trigger.API, "warehouse")
         self._step(self._board.now)
         self._play_until(self._now - _LONG_RUNS_AGO_S)
         self._start_long_runs()
         self._play_until(self._now)
 
-    def hand_over(self, tableau: StandIn, contents: Mapping[str, Content]) -> None:
+    def submit_running_jobs(self, tableau: StandIn, contents: Mapping[str, Content]) -> None:
         """Give the stand-in the jobs that are running, for the live engine to adopt."""
         for run in self._board.active.values():
             assert run.attempt is not None
@@ -98,11 +98,11 @@ class DemoHistory:
         for bucket, seconds in changes.usage_s.items():
             kept.usage_s[bucket] = kept.usage_s.get(bucket, 0.0) + seconds
 
-    def _takes_s(self, run: Run) -> float:
+    def _duration_s(self, run: Run) -> float:
         return self._sample.takes_s(run.name, run.queued_at)
 
     def _error_of(self, run: Run) -> str | None:
         if run.name == BROKEN_TASK and run.queued_at > self._now - _BROKEN_FOR_S:
             return BROKEN_ERROR
-        fails = self._chance.random() < _FAILING_SHARE
-        return self._chance.choice(_PASSING_ERRORS) if fails else None
+        fails = self._random.random() < _FAILING_SHARE
+        return self._random.choice(_TRANSIENT_ERRORS) if fails else None

@@ -32,26 +32,26 @@ def serve(port: int) -> None:
         settings = NodeSettings(
             folder, own_database_url(folder), DEFAULT_HOST, port, NAME, demo=True
         )
-        _furnish(settings, tableau)
-        main.serve(settings, None, partial(_welcome, folder))
+        _populate(settings, tableau)
+        main.serve(settings, None, partial(_print_welcome, folder))
 
 
-def _furnish(settings: NodeSettings, tableau: StandIn) -> None:
+def _populate(settings: NodeSettings, tableau: StandIn) -> None:
     estate = sample.sample_estate()
     contents = sample.publish(estate, tableau)
-    past = DemoHistory(
-        estate, sample.documents_on(estate, tableau, settings.folder.path), time.time()
+    history = DemoHistory(
+        estate, sample.make_documents(estate, tableau, settings.folder.path), time.time()
     )
-    past.play()
-    past.hand_over(tableau, contents)
+    history.play()
+    history.submit_running_jobs(tableau, contents)
     by_hand = tableau.add_site("sales").add_workbook("Sales/Sandbox", Plan(duration_s=900))
     tableau.submit(by_hand, priority=20)  # someone else's job, started in Tableau itself
     with closing(Database(settings.database_url)) as database:
         migrate(database)
-        past.save(database)
+        history.save(database)
 
 
-def _welcome(folder: StateFolder, backend: Backend, url: str) -> None:
+def _print_welcome(folder: StateFolder, backend: Backend, url: str) -> None:
     users.add_user(backend, Caller(NAME, is_admin=True), users.NewUser(NAME, admin=True))
     print(
         "The demo runs on a stand-in for Tableau, with made-up data. Ctrl-C throws it away.\n\n"

@@ -28,12 +28,12 @@ _LIVE = {
 
 
 def sample_estate() -> Estate:
-    usual, chance = estate.generate(), Random(1)
+    usual, random = estate.generate(), Random(1)
     bodies, usual_s = dict(usual.bodies), dict(usual.usual_s)
     bodies[Key("schedule", "live")] = {"every": "10m"}
     for site, subjects in _LIVE.items():
         for subject in subjects.split():
-            usual_s[f"{site}/live-{subject}"] = chance.uniform(20, 150)
+            usual_s[f"{site}/live-{subject}"] = random.uniform(20, 150)
             bodies[Key("task", f"{site}/live-{subject}")] = {
                 "environment": estate.ENVIRONMENT,
                 "datasource": f"{site.title()}/Live {subject}",
@@ -44,7 +44,7 @@ def sample_estate() -> Estate:
     return replace(usual, bodies=bodies, usual_s=usual_s)
 
 
-def documents_on(sample: Estate, tableau: StandIn, folder: Path) -> Documents:
+def make_documents(sample: Estate, tableau: StandIn, folder: Path) -> Documents:
     secret_file = folder / "stand-in-token"
     secret_file.write_text(tableau.token.secret, encoding="utf-8")
     token = {"name": tableau.token.name, "secret_file": str(secret_file)}

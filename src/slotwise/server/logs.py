@@ -45,12 +45,12 @@ def log_to_stderr(log_format: LogFormat | None, node: str) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("slotwise").setLevel(logging.INFO)
     logging.captureWarnings(True)
-    threading.excepthook = _log_thread_fault
+    threading.excepthook = _log_thread_error
 
 
-def _log_thread_fault(fault: threading.ExceptHookArgs) -> None:
-    name = fault.thread and fault.thread.name
-    logging.getLogger(__name__).error("The thread %s ended.", name, exc_info=fault.exc_value)
+def _log_thread_error(error: threading.ExceptHookArgs) -> None:
+    name = error.thread and error.thread.name
+    logging.getLogger(__name__).error("The thread %s ended.", name, exc_info=error.exc_value)
 
 
 def _time(record: logging.LogRecord) -> str:

@@ -97,7 +97,7 @@ def run_node(
             token = folder.read_or_make("token", new_token)
         secrets = KnownSecrets(database, token)
         stack.enter_context(database.notifier.listening(SETUP, secrets.note_edit))
-        node = _node(stack, folder, database, backup_folder, identity, secrets)
+        node = _make_node(stack, folder, database, backup_folder, identity, secrets)
         waiter = DatabaseWaiter(database, stopping)
         readiness = _Readiness(node, waiter, stopping)
 
@@ -116,7 +116,7 @@ def run_node(
         waiter.retry_until_up(partial(migrate, database, backup_folder))
         if file:
             waiter.retry_until_up(partial(file.check, backend))
-        waiter.retry_until_up(secrets.follow_setup)
+        waiter.retry_until_up(secrets.reload_setup)
         waiter.retry_until_up(node.start)
         waiter.retry_until_up(partial(register_folder_token, backend, token, identity.keeper))
         with writing_to(folder):
@@ -159,7 +159,7 @@ def _identity(settings: NodeSettings, listener: socket.socket) -> NodeIdentity:
     return NodeIdentity(settings.node, keeper, address_of(listener), version("slotwise"))
 
 
-def _node(
+def _make_node(
     stack: ExitStack,
     folder: StateFolder,
     database: Database,

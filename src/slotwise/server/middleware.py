@@ -40,10 +40,10 @@ class HostMiddleware:
         app: ASGIApp,
         public: PublicUrl | None,
         hosts: Collection[str],
-        why_closed: Callable[[], str | None],
+        why_starting: Callable[[], str | None],
     ) -> None:
-        """`why_closed` says why only the probes can be answered yet."""
-        self._why_closed = why_closed
+        """`why_starting` says why only the probes can be answered yet."""
+        self._why_starting = why_starting
         self._app = app
         self._public = public
         self._prefix = public.prefix if public else ""
@@ -55,7 +55,7 @@ class HostMiddleware:
             return
         path = self._inner_path(scope["path"])
 
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
@@ -64,7 +64,7 @@ class HostMiddleware:
             await send(message)
 
         app = self._app if path in PROBES else self._refusal(scope) or self._app
-        await app(self._as_public(scope, path), receive, send_guarded)
+        await app(self._as_public(scope, path), receive, send_with_headers)
 
     def _refusal(self, scope: Scope) -> ASGIApp | None:
         if not self._knows_host(scope):
@@ -73,7 +73,7 @@ class HostMiddleware:
             return error_reply(
                 422, "invalid", f"The query has more than {MAX_QUERY_FIELDS:,} fields."
             )
-        cause = self._why_closed()
+        cause = self._why_starting()
         return error_reply(503, "starting", cause) if cause else None
 
     def _inner_path(self, path: str) -> str:

@@ -48,7 +48,7 @@ def back_up(settings: NodeSettings, path: Path, *, overwrite: bool) -> BackupVie
             )
             is_current = revisions.revision_of(connection) == revisions.known_revisions()[0]
         if is_current:
-            _note(database, made)
+            _record_backup(database, made)
     return backup_view(made)
 
 
@@ -60,7 +60,7 @@ def restore(settings: NodeSettings, path: Path, *, replace: bool) -> tuple[Resto
         if replace:
             _refuse_replacing_nothing(settings, archive.manifest)
         with (
-            _idle_folder(settings),
+            _lock_for_restore(settings),
             closing(Database(settings.database_url)) as database,
             restoring.with_no_server(database),
         ):
@@ -97,7 +97,7 @@ def _backup_folder(settings: NodeSettings, database: Database) -> BackupFolder:
     return replace(backup_folder, folder=folder, node=last["SLOTWISE_NODE"], settings=last)
 
 
-def _note(database: Database, made: records.BackupRecord) -> None:
+def _record_backup(database: Database, made: records.BackupRecord) -> None:
     try:
         with database.write() as transaction:
             records.add(transaction, made)
@@ -108,7 +108,7 @@ def _note(database: Database, made: records.BackupRecord) -> None:
 
 
 @contextmanager
-def _idle_folder(settings: NodeSettings) -> Iterator[None]:
+def _lock_for_restore(settings: NodeSettings) -> Iterator[None]:
     try:
         with lock_folder(settings.folder):
             yield

@@ -16,8 +16,8 @@ from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.definitions import documents_with, setup_revision
 
 # A few secrets are thus read at nearly every start, and thousands take a small share of the time.
-REST_PER_SECRET_S = 0.0005
-LOOK_FOR_EDITS_S = 1.0  # in case the news of another node's edit is missed
+REREAD_DELAY_PER_SECRET_S = 0.0005
+CHECK_EDITS_EVERY_S = 1.0  # in case the news of another node's edit is missed
 # A task's shorter value, such as `prod`, is no password. Hiding it would garble others' output.
 SHORTEST_SHARED_CHARS = 6
 
@@ -32,32 +32,34 @@ class KnownSecrets:
         self._own = frozenset({token, *_passwords_of(database)})
         self._lock = threading.RLock()
         self._revision: int | None = None
-        self._named: dict[Key, tuple[Body, set[SecretRef]]] = {}
+        self._by_document: dict[Key, tuple[Body, set[SecretRef]]] = {}
         # The value before the present one too: it may still work, and still be printed.
         self._values: dict[SecretRef, tuple[str, ...]] = {}
-        self._of_settings: set[SecretRef] = set()  # those that more than tasks name
+        self._always_masked: set[SecretRef] = set()  # those that more than tasks name
         self._all = self._own
-        self._read_again_at_s = self._look_at_s = 0.0
+        self._read_again_at_s = self._check_edits_at_s = 0.0
 
     def note_edit(self) -> None:
         """To be called when the set-up changes, which spares each start a query."""
-        self._look_at_s = 0.0
+        self._check_edits_at_s = 0.0
 
     def __call__(self) -> frozenset[str]:
         with self._lock:  # so that no start overtakes another thread's look at an edit
-            if time.monotonic() >= self._look_at_s:
-                self._look_at_s = time.monotonic() + LOOK_FOR_EDITS_S
+            if time.monotonic() >= self._check_edits_at_s:
+                self._check_edits_at_s = time.monotonic() + CHECK_EDITS_EVERY_S
                 try:
-                    self.follow_setup()
+                    self.reload_setup()
                 except DatabaseDown as error:
                     self.note_edit()
                     log.debug("Masking the secrets of the set-up as it was last read: %s", error)
             if time.monotonic() >= self._read_again_at_s:
                 self._read(list(self._values))
-                self._read_again_at_s = time.monotonic() + REST_PER_SECRET_S * len(self._values)
+                self._read_again_at_s = time.monotonic() + REREAD_DELAY_PER_SECRET_S * len(
+                    self._values
+                )
             return self._all
 
-    def follow_setup(self) -> None:
+    def reload_setup(self) -> None:
         with self._database.read() as connection:
             revision = setup_revision(connection)
             if revision == self._revision:
@@ -65,12 +67,18 @@ class KnownSecrets:
             documents = documents_with(connection, SOURCE_PREFIX)
         with self._lock:
             if self._revision is None or revision > self._revision:
-                named = {key: self._named_in(key, body) for key, body in documents.items()}
-                if named != self._named:
-                    wide = (secrets for key, (_, secrets) in named.items() if key.section != "task")
-                    self._of_settings = set().union(*wide)
-                    self._keep_only(set().union(*(secrets for _, secrets in named.values())))
-                self._named, self._revision = named, revision
+                by_document = {
+                    key: self._find_secrets(key, body) for key, body in documents.items()
+                }
+                if by_document != self._by_document:
+                    outside_tasks = (
+                        secrets
+                        for key, (_, secrets) in by_document.items()
+                        if key.section != "task"
+                    )
+                    self._always_masked = set().union(*outside_tasks)
+                    self._keep_only(set().union(*(secrets for _, secrets in by_document.values())))
+                self._by_document, self._revision = by_document, revision
 
     def _keep_only(self, secrets: set[SecretRef]) -> None:
         for gone in set(self._values) - secrets:
@@ -79,8 +87,8 @@ class KnownSecrets:
         self._values |= dict.fromkeys(added, ())
         self._read(added)
 
-    def _named_in(self, key: Key, body: Body) -> tuple[Body, set[SecretRef]]:
-        known = self._named.get(key)
+    def _find_secrets(self, key: Key, body: Body) -> tuple[Body, set[SecretRef]]:
+        known = self._by_document.get(key)
         return known if known and known[0] == body else (body, secrets_in(key, body))
 
     def _read(self, secrets: Iterable[SecretRef]) -> None:
@@ -91,7 +99,7 @@ class KnownSecrets:
             value
             for secret, values in self._values.items()
             for value in values
-            if len(value) >= SHORTEST_SHARED_CHARS or secret in self._of_settings
+            if len(value) >= SHORTEST_SHARED_CHARS or secret in self._always_masked
         )
 
 

@@ -14,7 +14,7 @@ from slotwise.server.state_folder import StateFolder
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8640
 
-_USUAL_PORTS = {"http": 80, "https": 443}
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST = r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*"
 
 
@@ -30,13 +30,13 @@ class PublicUrl:
         """The message never echoes it, since it may hold a password."""
         parts = urlsplit(typed.strip())
         hostname, prefix = (parts.hostname or "").encode("idna").decode(), parts.path.rstrip("/")
-        if parts.scheme not in _USUAL_PORTS or not re.fullmatch(_HOST, hostname):
+        if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(_HOST, hostname):
             raise ValueError("expected an address such as https://bi.example.com/slotwise")
         if "@" in parts.netloc or parts.query or parts.fragment:
             raise ValueError('leave out any user name, and everything from a "?" or "#" on')
         if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", prefix, re.ASCII):
             raise ValueError("the path may hold only letters, digits and - _ . ~ between slashes")
-        port = None if parts.port == _USUAL_PORTS[parts.scheme] else parts.port
+        port = None if parts.port == _DEFAULT_PORTS[parts.scheme] else parts.port
         return cls(parts.scheme, hostname, port, prefix)
 
     @property

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from slotwise.server.state_folder import StateFolder
 from slotwise.store.db.database import Database, DatabaseDown, DatabaseFull
 
-_TRY_EVERY_S = 1.0
+_RETRY_EVERY_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -115,5 +115,5 @@ class DatabaseWaiter:
             else:
                 self.cause = None
                 return
-            if self._stopping.wait(_TRY_EVERY_S):
+            if self._stopping.wait(_RETRY_EVERY_S):
                 raise StoppedEarly

@@ -13,7 +13,7 @@ from slotwise.services.setup.definitions import apply_at_start
 from slotwise.store.db.database import DatabaseDown
 from slotwise.store.definitions import last_applied, record_applied
 
-_TRY_EVERY_S = 0.1
+_RETRY_EVERY_S = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class StartupFile:
                     record_applied(transaction, self._node, self._digest)
             except (Unavailable, Conflict, DatabaseDown) as error:
                 log.debug("The file is not applied yet: %s", error)
-                stopping.wait(_TRY_EVERY_S)
+                stopping.wait(_RETRY_EVERY_S)
             else:
                 log.info("Applied the file. Definitions changed: %d.", len(changes))
                 return

@@ -61,7 +61,7 @@ def test_a_flows_mode_is_never_guessed(newsroom, server, slotwise):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"),
+    ("arguments", "message"),
     [
         (("run",), "either NAME"),
         (("run", "finance/orders", "--incremental"), "either NAME"),
@@ -71,13 +71,13 @@ def test_a_flows_mode_is_never_guessed(newsroom, server, slotwise):
         ((*ORDERS, "--environment", "etl"), "no Tableau environment"),
     ],
 )
-def test_an_unclear_request_starts_nothing(newsroom, slotwise, arguments, said):
+def test_an_unclear_request_starts_nothing(newsroom, slotwise, arguments, message):
     ended = slotwise(*arguments)
-    assert ended.code != 0 and said in ended.err
+    assert ended.code != 0 and message in ended.err
     assert not newsroom.tableau.jobs()
 
 
-def test_it_takes_turns_with_a_task_on_its_content_and_obeys_the_limits(newsroom, server, slotwise):
+def test_it_waits_for_a_task_on_the_same_content_and_obeys_the_limits(newsroom, server, slotwise):
     newsroom.orders.plan = newsroom.workbook.plan = HELD
     newsroom.site.add_datasource("Finance/Third")
     add(server, "task", "finance/orders", environment="prod", datasource=newsroom.orders.id)

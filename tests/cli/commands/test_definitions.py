@@ -65,7 +65,7 @@ def test_next_needs_no_server_and_knows_a_clock_change(slotwise, file):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "code", "told"),
+    ("arguments", "code", "message"),
     [
         (["runs"], 3, "No Slotwise server is running"),
         (["apply", "missing.yaml"], 2, "missing.yaml cannot be read"),
@@ -76,10 +76,10 @@ def test_next_needs_no_server_and_knows_a_clock_change(slotwise, file):
         (["serve", "--host", ""], 2, "--host is empty"),
     ],
 )
-def test_an_expected_error_is_a_message(slotwise, arguments, code, told):
+def test_an_expected_error_is_a_message(slotwise, arguments, code, message):
     ended = slotwise(*arguments)
     assert (ended.code, ended.out) == (code, "")
-    assert told in ended.err
+    assert message in ended.err
 
 
 def test_the_server_is_found_past_a_proxy_and_by_url_and_token(slotwise, server, monkeypatch):

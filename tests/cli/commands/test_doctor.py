@@ -33,7 +33,7 @@ def found(ended, verdict):
     return [(each["check"], each["detail"]) for each in findings if each["verdict"] == verdict]
 
 
-def test_a_sound_site_passes_and_nothing_is_changed(slotwise, tableau, apply):
+def test_a_healthy_site_passes_and_nothing_is_changed(slotwise, tableau, apply):
     orders = {"datasource": "Orders", "mode": "incremental"}
     apply({"orders": orders, "clean": {"flow": "Data/Clean", "outputs": ["Orders"]}})
     ended = slotwise("tableau", "doctor")
@@ -75,7 +75,7 @@ def test_a_user_who_is_no_administrator_is_only_warned(slotwise, tableau, apply)
     assert (ended.code, warned) == (0, ["role", "run now", "list jobs"])
 
 
-def test_a_connected_app_on_an_old_server_is_told_which_scopes_it_lacks(
+def test_missing_scopes_of_a_connected_app_on_an_old_server_are_listed(
     slotwise, tableau, apply, tmp_path
 ):
     tableau.switches.api_version = (3, 21)

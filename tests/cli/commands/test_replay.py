@@ -94,7 +94,7 @@ def test_the_options_settle_what_the_file_leaves_open(slotwise, tmp_path):
 
 
 def test_progress_shows_on_a_terminal_and_is_wiped(slotwise, monkeypatch):
-    monkeypatch.setattr(replay, "_QUIET_S", -1)
+    monkeypatch.setattr(replay, "_PROGRESS_AFTER_S", -1)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     shown = slotwise("replay", "jobs.csv", "--slots", 1).err
     assert "Replaying adaptive (slots: 1): 100%" in shown
@@ -122,7 +122,7 @@ def test_progress_shows_on_a_terminal_and_is_wiped(slotwise, monkeypatch):
         ("jobs.csv --slots 1 --html nowhere/out.html", "no folder nowhere"),
     ],
 )
-def test_a_slip_is_refused_with_its_mend_and_harms_no_file(slotwise, tmp_path, arguments, message):
+def test_a_mistake_is_refused_with_a_hint_and_harms_no_file(slotwise, tmp_path, arguments, message):
     (tmp_path / "link.csv").hardlink_to(tmp_path / "jobs.csv")
     ended = slotwise("replay", *arguments.split())
     assert (ended.code, ended.out) == (2, "")
@@ -167,12 +167,12 @@ def test_own_runs_queued_together_keep_their_order_though_listed_newest_first(sl
     assert [row[3] for row in rows_of(tmp_path / "out.csv")[1:]] == [row[6] for row in rows]
 
 
-def test_a_history_that_is_not_unicode_is_told_of_and_can_be_named(slotwise, tmp_path):
+def test_an_encoding_that_is_not_unicode_is_reported_and_can_be_named(slotwise, tmp_path):
     row = ["Łódź", "Sprzedaż", "2027-03-01T05:00:00Z", "60"]
     (tmp_path / "jobs.csv").write_bytes(table(PLAIN, row, encoding="cp1250"))
     command = ("replay", "jobs.csv", "--slots", 1, "--runs", "runs.csv", "--html", "report.html")
-    for told in (slotwise(*command).out, (tmp_path / "report.html").read_text("utf-8")):
-        assert all(part in told for part in ("Windows-1252", "£ódŸ", "--encoding"))
+    for output in (slotwise(*command).out, (tmp_path / "report.html").read_text("utf-8")):
+        assert all(part in output for part in ("Windows-1252", "£ódŸ", "--encoding"))
 
     assert "Łódź" in slotwise(*command, "--encoding", "windows-1250").out
     assert rows_of(tmp_path / "runs.csv")[1][:2] == row[:2]

@@ -42,7 +42,7 @@ def test_the_slots_in_force_and_the_ceiling(keys, slots, ceiling, bound):
 
 
 @pytest.mark.parametrize(
-    ("spelt", "typed"),
+    ("stored", "typed"),
     [
         ("2GB", ["2GB", "2 GiB", "2g", "2Gi", "2048m", "2.0 gb", " 2\u00a0GB ", "2097152k"]),
         ("1.5GB", ["1.5G", "1536MB"]),
@@ -50,9 +50,9 @@ def test_the_slots_in_force_and_the_ceiling(keys, slots, ceiling, bound):
         ("1000MB", ["1000MB"]),
     ],
 )
-def test_a_size_has_one_spelling_however_it_is_typed(spelt, typed):
+def test_a_size_has_one_spelling_however_it_is_typed(stored, typed):
     bodies = [environment_spec({"type": "local", "slots": 1, "memory": it}).body() for it in typed]
-    assert {body["memory"] for body in bodies} == {spelt}
+    assert {body["memory"] for body in bodies} == {stored}
 
 
 @pytest.mark.parametrize("typed", [2048, "2", "1,5GB", "-2GB", "lots", "2GB 512MB", "1e3MB", "2B"])
@@ -80,7 +80,7 @@ def test_a_size_that_cannot_be_read_is_refused(typed):
         ("slots: 9, memory: 2G, memory_per_job: 1G, limits: {default: {daily_hours: 49}}", "to 48"),
     ],
 )
-def test_what_cannot_hold_is_refused_with_the_mend(keys, words):
+def test_an_impossible_capacity_is_refused_with_a_hint(keys, words):
     assert words in refused(file(keys))
 
 

@@ -42,7 +42,7 @@ def test_cloud_has_gentler_defaults(keys, poll_s, starts):
         ({"proxy": "http://me:hunter2@proxy.example.com"}, "holds a user name or a password"),
     ],
 )
-def test_unsound_credentials_are_refused(keys, message):
+def test_invalid_credentials_are_refused(keys, message):
     with pytest.raises(ConfigError, match=message) as refused:
         planned({}, prod=PROD | keys)
     assert "hunter2" not in str(refused.value)

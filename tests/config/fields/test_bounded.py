@@ -23,13 +23,13 @@ MANY = [f"n{number}" for number in range(1000)]
         (LimitsSpec, {"sites": {name: {"daily_hours": "x"} for name in MANY}}),
     ],
 )
-def test_faulty_items_are_looked_for_only_until_there_are_more_than_are_shown(model, body):
+def test_validation_stops_once_there_are_more_errors_than_are_shown(model, body):
     with pytest.raises(ValidationError) as caught:
         model.model_validate(body)
     assert caught.value.error_count() == MAX_PROBLEMS + 1
 
 
-def test_faults_far_apart_in_a_long_mapping_are_each_told():
+def test_errors_far_apart_in_a_long_mapping_are_each_reported():
     env = dict.fromkeys(MANY, "") | {"n3": [], "n999": []}
     task = {"environment": "e", "command": "true", "env": env}
     rows = refused(json.dumps({"sites": {"s": {"tasks": {"t": task}}}})).splitlines()
@@ -73,5 +73,5 @@ def test_a_large_file_is_read_whole(request, text):
     assert file(text).documents == whole
 
 
-def test_a_fault_that_the_sample_leaves_out_is_still_found(small_sample):
+def test_an_error_that_the_sample_leaves_out_is_still_found(small_sample):
     assert refused(tasks_file("environment: e")).startswith("line 103: sites.s.tasks.t99: ")

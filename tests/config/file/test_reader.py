@@ -94,7 +94,7 @@ def test_own_keys_beat_merged_ones_and_earlier_merges_beat_later():
         pytest.param("sites:\n" + "- " * 200_000, 2, "nested more than", id="deep dashes"),
     ],
 )
-def test_a_fault_is_given_with_its_line(text, line, words):
+def test_an_error_is_given_with_its_line(text, line, words):
     message = refused(text)
     assert message.startswith(f"line {line}: ")
     assert words in message

@@ -24,7 +24,7 @@ _PANEL = "Backups"
 _COLUMNS = (
     TableColumn("Made (UTC)", lambda row: format_timestamp(row["made_at"])),
     TableColumn("Occasion", "occasion"),
-    TableColumn("Size", lambda row: _size(row["size_bytes"]), is_number=True),
+    TableColumn("Size", lambda row: _format_size(row["size_bytes"]), is_number=True),
     TableColumn("Node", "node", from_width=100),
     TableColumn(
         "File", lambda row: row["path"] + ("" if row["here"] else " (not found)"), wraps=True
@@ -41,14 +41,14 @@ def backup(
     """Write the set-up, the history and the accounts to one file. The server may be up or down."""
     from slotwise.store.backups.folder import Occasion, file_name
 
-    with _stopping_on_refusals():
+    with _as_command_errors():
         path = file / file_name(Occasion.MANUAL, time.time()) if file.is_dir() else file
         _back_up(path, overwrite)
         size_bytes = path.stat().st_size
     if as_json:
         print_json({"path": str(path.absolute()), "size_bytes": size_bytes})
     else:
-        say(f"Backed up to {path} ({_size(size_bytes)}).")
+        say(f"Backed up to {path} ({_format_size(size_bytes)}).")
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -61,7 +61,7 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Fill the database from a backup, with the server stopped. It comes up switched off."""
-    with _stopping_on_refusals():
+    with _as_command_errors():
         found = _check(file) if dry_run else _restore(file, replace)
     if as_json:
         print_json(found)
@@ -74,7 +74,7 @@ def restore(
     for name, value in found["node"].items():
         say(f"  {name}={value}")
     if not dry_run:
-        _say_what_follows(found)
+        _print_next_steps(found)
 
 
 @commands.command("backups", rich_help_panel=_PANEL)
@@ -98,7 +98,7 @@ def _back_up(path: Path, overwrite: bool) -> None:
 
     url, is_here = _variable("URL"), _variable("DB") or _folder_uses_its_own_file()
     if _variable("DB") or (is_here and not url):
-        _back_up_here(path, overwrite)
+        _back_up_directly(path, overwrite)
         return
     try:
         _download(path, overwrite)
@@ -107,7 +107,7 @@ def _back_up(path: Path, overwrite: bool) -> None:
             hint = "With the server down, set SLOTWISE_DB to its database."
             raise ServerUnavailable(f"{outage}\n{hint}") from None
         warn(f"{outage}\nBacking up the database in SLOTWISE_HOME instead.")
-        _back_up_here(path, overwrite)
+        _back_up_directly(path, overwrite)
 
 
 def _folder_uses_its_own_file() -> bool:
@@ -120,8 +120,8 @@ def _folder_uses_its_own_file() -> bool:
         return False
 
 
-def _back_up_here(path: Path, overwrite: bool) -> None:
-    _require_a_servers_system()
+def _back_up_directly(path: Path, overwrite: bool) -> None:
+    _refuse_on_windows()
     from slotwise.server import offline_backups
 
     offline_backups.back_up(load_settings(), path, overwrite=overwrite)
@@ -150,7 +150,7 @@ def _check(path: Path) -> Json:
 def _restore(path: Path, replace: bool) -> Json:
     if _variable("URL") and not (_variable("DB") or _variable("HOME")):
         return _upload(path)
-    _require_a_servers_system()
+    _refuse_on_windows()
     from slotwise.server import offline_backups
     from slotwise.store.backups.restoring import NotEmpty
 
@@ -172,7 +172,7 @@ def _upload(path: Path) -> Json:
         return response.json()
 
 
-def _say_what_follows(restored: Json) -> None:
+def _print_next_steps(restored: Json) -> None:
     if restored["replaced_backup"]:
         say(f"What the database held before is in {restored['replaced_backup']}.")
     if dropped := restored["dropped_messages"]:
@@ -186,7 +186,7 @@ def _say_what_follows(restored: Json) -> None:
 
 
 @contextmanager
-def _stopping_on_refusals() -> Iterator[None]:
+def _as_command_errors() -> Iterator[None]:
     from slotwise.core.model.refusals import Refusal
     from slotwise.store.db.database import DatabaseError
 
@@ -200,7 +200,7 @@ def _stopping_on_refusals() -> Iterator[None]:
         raise CommandError(str(error), ExitCode.UNAVAILABLE) from None
 
 
-def _require_a_servers_system() -> None:
+def _refuse_on_windows() -> None:
     if os.name == "nt":
         raise CommandError(
             "On Windows this works through a server: set SLOTWISE_URL and SLOTWISE_TOKEN."
@@ -211,5 +211,5 @@ def _variable(name: str) -> str:
     return os.environ.get(f"SLOTWISE_{name}", "").strip()
 
 
-def _size(size_bytes: int) -> str:
+def _format_size(size_bytes: int) -> str:
     return f"{size_bytes / 1e6:,.1f} MB" if size_bytes >= 1e6 else f"{size_bytes / 1e3:.0f} kB"

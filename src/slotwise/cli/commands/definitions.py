@@ -95,12 +95,14 @@ def _print_change(change: Json) -> None:
     say(f"{_SIGNS[change['action']]} {change['section']} {change['name']}".rstrip())
     if change["action"] == "change":
         for field in change["fields"]:
-            say(f"    {field['field']}: {_value(field['before'])} -> {_value(field['after'])}")
+            say(
+                f"    {field['field']}: {_format_value(field['before'])} -> {_format_value(field['after'])}"
+            )
     if sites := change["inheriting_sites"]:
         say(f"    Sites that inherit the default: {', '.join(sites)}")
 
 
-def _value(value: Json) -> str:
+def _format_value(value: Json) -> str:
     return "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
 
 
@@ -109,7 +111,7 @@ def _summary(changes: list[Json], dry_run: bool) -> str:
         return "No changes."
     counts = Counter(change["action"] for change in changes)
     if dry_run:
-        told = ", ".join(f"{counts[action]:,} to {action}" for action in _DONE if counts[action])
-        return f"{told}. This was a dry run, so nothing was applied."
-    told = ", ".join(f"{counts[action]:,} {_DONE[action]}" for action in _DONE if counts[action])
-    return f"Applied: {told}."
+        totals = ", ".join(f"{counts[action]:,} to {action}" for action in _DONE if counts[action])
+        return f"{totals}. This was a dry run, so nothing was applied."
+    totals = ", ".join(f"{counts[action]:,} {_DONE[action]}" for action in _DONE if counts[action])
+    return f"Applied: {totals}."

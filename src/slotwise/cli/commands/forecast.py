@@ -17,7 +17,7 @@ def _when(iso_time: str | None) -> str:
     return format_timestamp(iso_time, "%m-%d %H:%M")
 
 
-def _lasting(seconds: float | None) -> str:
+def _duration(seconds: float | None) -> str:
     return "" if seconds is None else format_duration(seconds)
 
 
@@ -34,15 +34,15 @@ _RUN_COLUMNS = (
     TableColumn("Queued", lambda run: _when(run["queued_at"]), from_width=110),
     TableColumn("Start (UTC)", lambda run: _when(run["expected_start"])),
     TableColumn("End", lambda run: format_timestamp(run["expected_end"], "%H:%M")),
-    TableColumn("Wait", lambda run: _lasting(run["expected_wait_s"]), is_number=True),
+    TableColumn("Wait", lambda run: _duration(run["expected_wait_s"]), is_number=True),
     TableColumn("Ready by", lambda run: format_timestamp(run["ready_by"], "%H:%M")),
     TableColumn("Outlook", _outlook, is_state=True, wraps=True),
 )
 _HOUR_COLUMNS = (
     TableColumn("Hour (UTC)", lambda hour: _when(hour["start"])),
     TableColumn("Runs", "runs", is_number=True),
-    TableColumn("Mean wait", lambda hour: _lasting(hour["mean_wait_s"]), is_number=True),
-    TableColumn("Longest", lambda hour: _lasting(hour["longest_wait_s"]), is_number=True),
+    TableColumn("Mean wait", lambda hour: _duration(hour["mean_wait_s"]), is_number=True),
+    TableColumn("Longest", lambda hour: _duration(hour["longest_wait_s"]), is_number=True),
     TableColumn("Cancelled", "cancelled", is_number=True),
     TableColumn("Late", "late", is_number=True),
 )
@@ -62,9 +62,9 @@ def forecast(
     if found["runs"] and not as_json:
         print()
         print_table(found["hours"], _HOUR_COLUMNS)
-    troubles = [*map(_out_of_hours, found["out_of_hours"]), *_late(found["runs"])]
-    if troubles and not as_json:
-        say("\n".join(["", *map(one_line, troubles)]))
+    warnings = [*map(_out_of_hours, found["out_of_hours"]), *_late(found["runs"])]
+    if warnings and not as_json:
+        say("\n".join(["", *map(one_line, warnings)]))
     if found["cut_short"]:
         ahead = format_elapsed(found["made_at"], found["until"])
         warn(f"There is too much work to look {hours:g} hours ahead. This covers {ahead}.")

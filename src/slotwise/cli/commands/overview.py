@@ -160,10 +160,10 @@ def nodes(as_json: AsJson = False) -> None:
     rows = ApiClient().get("/nodes")
     print_listing(rows, _NODE_COLUMNS, as_json=as_json, if_empty="No nodes.")
     if not as_json:
-        _remark_on(rows)
+        _warn_about_nodes(rows)
 
 
-def _remark_on(rows: list[Json]) -> None:
+def _warn_about_nodes(rows: list[Json]) -> None:
     for node in rows:
         if node["trouble"]:
             warn(one_line(f"{node['name']}: {node['trouble']}"))

@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_Place = tuple[Environment, ZoneInfo, dict[str, str]]
+_Target = tuple[Environment, ZoneInfo, dict[str, str]]
 """Where the jobs run, its admin's zone, and the content URL of each site with limits."""
 
-_QUIET_S = 0.5  # work that ends sooner shows no progress
+_PROGRESS_AFTER_S = 0.5  # work that ends sooner shows no progress
 _READING = "Reading the history"
 _COLUMNS = (
     TableColumn("Policy", "policy"),
@@ -113,21 +113,21 @@ def replay(
     if runs and len(set(policies or ())) > 1:
         raise CommandError("--runs writes the runs of one policy. Name only one with --policy.")
     _check_outputs([it for it in (runs, html) if it], [it for it in (file, config) if it])
-    where, home_zone, content_urls = _environment(slots, config, environment)
-    hints = ReadOptions(
+    target, home_zone, content_urls = _environment(slots, config, environment)
+    options = ReadOptions(
         columns=_named_columns(columns or ()),
         dates=dates,
         decimal=decimal,
         encoding=_encoding(encoding) if encoding else None,
         zone=_zone(timezone) if timezone else None,
-        environment=where.name if config else None,
+        environment=target.name if config else None,
     )
     with _progress_line() as line:
         line.show(f"{_READING}…")
-        history = match_site_names(_read(file, hints), content_urls)
-        progress = line.of_replays(len(history.jobs))
+        history = match_site_names(_read(file, options), content_urls)
+        progress = line.replay_callback(len(history.jobs))
         chosen = policies or list(Policy)
-        study = Study(history.jobs, where, chosen, expiry=not no_expiry, progress=progress)
+        study = Study(history.jobs, target, chosen, expiry=not no_expiry, progress=progress)
         fidelity = None if as_json else study.fidelity
         if runs:
             with _writing(runs) as out:
@@ -136,27 +136,27 @@ def replay(
             from slotwise.replay.report.page import render_page
 
             name = "standard input" if str(file) == "-" else file.name
-            page = render_page(study, history, name, hints.zone or home_zone)
+            page = render_page(study, history, name, options.zone or home_zone)
             with _writing(html) as out:
                 out.write(page)
     _print(study, history, as_json=as_json)
     if fidelity:
-        say(fidelity_finding(fidelity, where.slots))
+        say(fidelity_finding(fidelity, target.slots))
     if runs:
         warn(f"Wrote the runs under {study.candidate.policy} to {runs}.")
     if html:
         warn(f"Wrote the report to {html}.")
 
 
-def _environment(slots: int | None, config: Path | None, name: str | None) -> _Place:
+def _environment(slots: int | None, config: Path | None, name: str | None) -> _Target:
     if config and not slots:
-        return _configured(config, name)
+        return _environment_from_file(config, name)
     if not slots or config or name:
         raise CommandError("Give either --slots N, or --config FILE with --environment NAME.")
     return Environment("replay", "tableau", slots, ceiling=max(slots, 1000)), ZoneInfo("UTC"), {}
 
 
-def _configured(config: Path, name: str | None) -> _Place:
+def _environment_from_file(config: Path, name: str | None) -> _Target:
     from slotwise.config.environments.registry import environment_spec
     from slotwise.config.environments.tableau import TableauEnvironment
     from slotwise.config.errors import quoted, suggestion
@@ -178,9 +178,9 @@ def _configured(config: Path, name: str | None) -> _Place:
         )
     zone = ZoneInfo(default_zone(documents))
     spec = environment_spec(bodies[name])
-    where = spec.resolved(name)
+    target = spec.resolved(name)
     content_url = spec.content_url if isinstance(spec, TableauEnvironment) else str
-    return where, zone, {site: content_url(site) for site in where.limits.sites}
+    return target, zone, {site: content_url(site) for site in target.limits.sites}
 
 
 def _zone(typed: str) -> ZoneInfo:
@@ -223,14 +223,14 @@ def _named_columns(typed: Sequence[str]) -> dict[str, str]:
     return named
 
 
-def _read(file: Path, hints: "ReadOptions") -> "History":
+def _read(file: Path, options: "ReadOptions") -> "History":
     from slotwise.replay.history.model import HistoryError
     from slotwise.replay.history.reader import read_history
     from slotwise.replay.history.sheets import MAX_BYTES
 
     try:
         with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as opened:
-            return read_history(opened.read(MAX_BYTES + 1), hints)
+            return read_history(opened.read(MAX_BYTES + 1), options)
     except OSError as error:
         raise CommandError(f"{file} cannot be read: {error.strerror}.") from None
     except HistoryError as error:
@@ -275,9 +275,9 @@ class _ProgressLine:
             print(f"\r{text:<{self._width}}\r", end="", file=sys.stderr, flush=True)
             self._width = len(text)
 
-    def of_replays(self, jobs: int) -> "Progress":
+    def replay_callback(self, jobs: int) -> "Progress":
         def show_replay(label: str, done: int) -> None:
-            if time.monotonic() - self._began > _QUIET_S:
+            if time.monotonic() - self._began > _PROGRESS_AFTER_S:
                 self.show(f"Replaying {label}: {done / jobs:.0%}")
 
         return show_replay
@@ -296,13 +296,13 @@ def _print(study: "Study", history: "History", *, as_json: bool) -> None:
     from slotwise.replay.report.findings import headline
 
     rows = [{"policy": it.policy, "slots": it.slots, **asdict(it.waits)} for it in study.replays]
-    tell = warn if as_json else say
+    print_note = warn if as_json else say
     sites = pluralize(len({job.site for job in history.jobs}), "site")
-    tell(f"Read {pluralize(len(history.jobs), 'job')} of {sites}, as {history.source}.")
+    print_note(f"Read {pluralize(len(history.jobs), 'job')} of {sites}, as {history.source}.")
     if history.left_out:
-        tell(f"Left out {pluralize(history.rows_left_out, 'row')}:")
+        print_note(f"Left out {pluralize(history.rows_left_out, 'row')}:")
     for text in (*(f"  {rows}" for rows in history.left_out), *history.notes):
-        tell(text)
+        print_note(text)
     if as_json:
         print_json([row | {"rows_left_out": history.rows_left_out} for row in rows])
         return

@@ -27,7 +27,7 @@ _SKIPPED_COLUMNS = (
 )
 
 
-def _of_content(help: str, *flags: str, metavar: str | None = None) -> Any:
+def _content_option(help: str, *flags: str, metavar: str | None = None) -> Any:
     return typer.Option(*flags, help=help, metavar=metavar, rich_help_panel="Content with no task")
 
 
@@ -40,15 +40,15 @@ def run(
     wait: Wait = False,
     timeout: Timeout = None,
     as_json: AsJson = False,
-    site: Annotated[str | None, _of_content("The content's site.", metavar="NAME")] = None,
+    site: Annotated[str | None, _content_option("The content's site.", metavar="NAME")] = None,
     environment: Annotated[
-        str | None, _of_content("Its Tableau, if there are several.", metavar="NAME")
+        str | None, _content_option("Its Tableau, if there are several.", metavar="NAME")
     ] = None,
-    datasource: Annotated[str | None, _of_content("Refresh this.", metavar="PATH")] = None,
-    workbook: Annotated[str | None, _of_content("Refresh this.", metavar="PATH")] = None,
-    flow: Annotated[str | None, _of_content("Run this.", metavar="PATH")] = None,
-    incremental: Annotated[bool, _of_content("Add only new rows.", "--incremental")] = False,
-    full: Annotated[bool, _of_content("A flow needs this or --incremental.", "--full")] = False,
+    datasource: Annotated[str | None, _content_option("Refresh this.", metavar="PATH")] = None,
+    workbook: Annotated[str | None, _content_option("Refresh this.", metavar="PATH")] = None,
+    flow: Annotated[str | None, _content_option("Run this.", metavar="PATH")] = None,
+    incremental: Annotated[bool, _content_option("Add only new rows.", "--incremental")] = False,
+    full: Annotated[bool, _content_option("A flow needs this or --incremental.", "--full")] = False,
 ) -> None:
     """Run now: ahead of all waiting work, and within the limits."""
     paths = {"datasource": datasource, "workbook": workbook, "flow": flow}
@@ -128,7 +128,7 @@ def catch_up(
     if not (as_json and will_run):
         nothing = "Nothing that an outage skipped is left to run."
         print_listing(skipped, _SKIPPED_COLUMNS, as_json=as_json, if_empty=nothing)
-    if will_run or (skipped and not dry_run and not as_json and _confirmed(len(skipped))):
+    if will_run or (skipped and not dry_run and not as_json and _confirm(len(skipped))):
         runs = client.post("/catch-up", run_ids=[each["id"] for each in skipped])
         _report(client, runs, _deadline(wait, timeout), as_json)
 
@@ -143,7 +143,7 @@ def _mode(incremental: bool, full: bool, *, is_needed: bool) -> str | None:
     return "incremental" if incremental else "full" if full else None
 
 
-def _confirmed(count: int) -> bool:
+def _confirm(count: int) -> bool:
     if not sys.stdin.isatty():
         warn("This was a preview, so nothing was queued. Add --yes to run these.")
         return False

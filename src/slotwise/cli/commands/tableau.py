@@ -29,7 +29,7 @@ def doctor(environment: Environment = None, site: Site = None, as_json: AsJson =
     else:
         for report in reports:
             say(one_line(f"{report['site']} on {report['environment']}"))
-            say("".join(map(_lines, report["findings"])))
+            say("".join(map(_format_finding, report["findings"])))
         verdicts = [finding["verdict"] for report in reports for finding in report["findings"]]
         problems, warnings = (pluralize(verdicts.count(it), it) for it in ("problem", "warning"))
         say(f"{pluralize(len(reports), 'site')}: {problems}, {warnings}.")
@@ -42,7 +42,7 @@ group.command()(cutover)
 group.command()(rollback)
 
 
-def _lines(finding: Json) -> str:
+def _format_finding(finding: Json) -> str:
     head = f"  {finding['verdict']:<9}{finding['check']:<13}"
     text = textwrap.fill(
         one_line(f"{finding['detail']} {finding['mend']}"),

@@ -18,7 +18,7 @@ _MB_IN = {"TB": Fraction(2**20), "GB": Fraction(2**10), "MB": Fraction(1), "KB":
 _SIZE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?|\.[0-9]{1,3})\s*([KMGT])I?B?")
 
 # The ratios are in jobs for this much memory, which is also what a platform has by default.
-_USUAL_MEMORY = "2GB"
+_DEFAULT_MEMORY = "2GB"
 _CEILING_RATIO = 1000
 _PLATFORM_RATIOS = {"aws": 500, "gcp": 375, "azure": 250}
 _FIXED_PLATFORM, _FIXED_SLOTS = "local", 15
@@ -112,7 +112,7 @@ class Capacity(Model):
 
     @property
     def _memory(self) -> str:
-        return self.memory or _USUAL_MEMORY
+        return self.memory or _DEFAULT_MEMORY
 
     def _job_mb(self) -> Fraction | None:
         if self.platform in _PLATFORM_RATIOS:
@@ -121,4 +121,4 @@ class Capacity(Model):
 
 
 def _share_mb(ratio: int) -> Fraction:
-    return size_mb(_USUAL_MEMORY) / ratio
+    return size_mb(_DEFAULT_MEMORY) / ratio

@@ -63,14 +63,14 @@ class SiteLimitsSpec(Model):
         )
 
     def out_of_range(self, slots: int, path: KeyPath) -> Iterator[Problem]:
-        lift = 'Use "none" for no limit, or raise the slots.'
+        hint = 'Use "none" for no limit, or raise the slots.'
         for kind, most in self.concurrent.items():
             if isinstance(most, int) and not 1 <= most <= slots:
                 cause = f"{most} is out of range: it must be from 1 to the slots, {slots}"
-                yield Problem((*path, "concurrent", kind), None, cause, lift)
+                yield Problem((*path, "concurrent", kind), None, cause, hint)
         if isinstance(hours := self.daily_hours, int) and not 1 <= hours <= slots * 24:
             cause = f"{hours} is out of range: it must be from 1 to {slots * 24} ({slots} × 24)"
-            yield Problem((*path, "daily_hours"), None, cause, lift)
+            yield Problem((*path, "daily_hours"), None, cause, hint)
 
 
 class LimitsSpec(Model):

@@ -25,6 +25,6 @@ def environment_spec(body: object) -> EnvironmentSpec:
         raise config_error("this key is missing", hint, at=("type",))
     type_name = read_at("type", lambda raw: choice(raw, ENVIRONMENT_TYPES, "type"), given["type"])
     model = ENVIRONMENT_TYPES[type_name]
-    if strays := given.keys() - keys_of(model).keys():
-        raise config_error(f"a {type_name} environment has no such key", at=(min(strays),))
+    if misplaced := given.keys() - keys_of(model).keys():
+        raise config_error(f"a {type_name} environment has no such key", at=(min(misplaced),))
     return validate_as(model, {**given, "type": type_name})

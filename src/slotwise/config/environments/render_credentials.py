@@ -59,14 +59,16 @@ class RenderChecker:
         if "subscription" not in task or not (spec := self._specs.get(task["environment"])):
             return
         personal = task["subscription"].get("render_as") != "service_account"
-        if found := render_problem(spec, site, personal=personal) or self._eviction(spec, site):
+        if found := render_problem(spec, site, personal=personal) or self._session_conflict(
+            spec, site
+        ):
             yield Problem(("subscription",), None, *found)
 
     @cached_property
     def _specs(self) -> dict[str, TableauEnvironment]:
         return tableau_environments(self._documents)
 
-    def _eviction(self, spec: TableauEnvironment, site: str) -> RenderProblem | None:
+    def _session_conflict(self, spec: TableauEnvironment, site: str) -> RenderProblem | None:
         token = render_credentials(spec, site)
         if not isinstance(token, Token):
             return None

@@ -52,7 +52,7 @@ class SparkEnvironment(BaseEnvironment):
     request_timeout_s: Interval = Field(default=30.0, alias="request_timeout")
 
     @model_validator(mode="after")
-    def _token_travels_safely(self) -> Self:
+    def _token_is_encrypted(self) -> Self:
         if self.token and not all(map(self.may_carry_secrets, (*self.url, *self.ui_url))):
             hint = "Use https://, or accept that with `allow_http: true`."
             raise config_error("http:// would send the token unencrypted", hint, at=("token",))

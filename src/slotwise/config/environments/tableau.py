@@ -27,7 +27,7 @@ from slotwise.core.model.setup import Environment, Kind, Pace, StartLimit
 CLOUD_STARTS_PER_HOUR = 60
 _POLL_EVERY_S = 1.0
 _CLOUD_POLL_EVERY_S = 15.0  # two calls each: 11,520 of a site's 20,000 a day
-_POLLS_TO_A_SURVEY = 15
+_POLLS_PER_SURVEY = 15
 _UNNAMED = "/"  # before a content URL that no site's name stands for; no name holds one
 
 
@@ -62,7 +62,7 @@ class _SignIn(Model):
         return self.token or self.password or self.connected_app
 
     @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
+    def _one_kind_of_credentials(self) -> Self:
         given = [key for key in _SignIn.model_fields if getattr(self, key)]
         if len(given) > 1:
             raise config_error(
@@ -104,7 +104,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
         return self
 
     @model_validator(mode="after")
-    def _credentials_travel_safely(self) -> Self:
+    def _credentials_are_encrypted(self) -> Self:
         hosts = [urlsplit(url).hostname or "" for url in (self.url, self.proxy) if url]
         if self.url.startswith("http:") and not (self.allow_http or all(map(is_loopback, hosts))):
             hint = "Use https://, or accept that with `allow_http: true`."
@@ -165,7 +165,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
 
     def pace(self) -> Pace:
         poll_s = self.poll_every_s or (_CLOUD_POLL_EVERY_S if self.is_cloud else _POLL_EVERY_S)
-        survey_s = _POLLS_TO_A_SURVEY * poll_s
+        survey_s = _POLLS_PER_SURVEY * poll_s
         return Pace(poll_s, self.request_timeout_s, by_site=True, survey_every_s=survey_s)
 
 

@@ -24,7 +24,7 @@ _ITEMS = ("items_schema", "keys_schema", "values_schema")
 _PARTS = ("schema", "choices", "steps", "lax_schema", "strict_schema", "python_schema")
 _COLLECTIONS = ("list", "set", "frozenset", "dict")
 
-_faulty_items: ContextVar[int] = ContextVar("faulty_items")
+_invalid_items: ContextVar[int] = ContextVar("faulty_items")
 
 
 class BoundedModel(BaseModel):
@@ -56,20 +56,20 @@ def _bounded(schema: Any) -> Any:
 
 
 def _collection(raw: object, validate: ValidatorFunctionWrapHandler) -> Any:
-    outer = _faulty_items.set(0)
+    outer = _invalid_items.set(0)
     try:
         return validate(raw)
     finally:
-        _faulty_items.reset(outer)
+        _invalid_items.reset(outer)
 
 
 def _item(raw: object, validate: ValidatorFunctionWrapHandler) -> Any:
-    if _faulty_items.get() > MAX_PROBLEMS:
+    if _invalid_items.get() > MAX_PROBLEMS:
         raise PydanticOmit
     try:
         return validate(raw)
     except ValidationError:
-        _faulty_items.set(_faulty_items.get() + 1)
+        _invalid_items.set(_invalid_items.get() + 1)
         raise
 
 

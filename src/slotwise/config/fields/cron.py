@@ -85,7 +85,7 @@ def cron_pattern(raw: object) -> str:
     try:
         return Cron(_UTC, expression).expression
     except ValueError:
-        raise _fault_in(terms) from None
+        raise _error_in(terms) from None
 
 
 def _check_length(pattern: str) -> None:
@@ -181,17 +181,17 @@ def _unwrapped(term: str, field: _Field) -> str:
     return ",".join(map(field.format, onward[: onward.index(end) + 1 : step]))
 
 
-def _fault_in(terms: list[list[str]]) -> ConfigError:
+def _error_in(terms: list[list[str]]) -> ConfigError:
     for place, field in enumerate(_FIELDS):
         for term in terms[place]:
             try:
                 Cron(_UTC, " ".join(term if each is field else "*" for each in _FIELDS))
             except ValueError:
-                return config_error(*_why_not(term, field))
+                return config_error(*_explain_bad_term(term, field))
     return config_error("the date never comes: none of those months has such a day", _EXAMPLE)
 
 
-def _why_not(term: str, field: _Field) -> tuple[str, str]:
+def _explain_bad_term(term: str, field: _Field) -> tuple[str, str]:
     if re.match(r"[hr]\b|[0-9]*~", term):
         return f"{quoted(term)} leaves the {field.title} for the scheduler to pick", field.hint
     if field is _DAY and re.fullmatch("[0-9]+w|l-[0-9]+w?", term):

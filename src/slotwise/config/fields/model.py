@@ -35,7 +35,7 @@ class Model(BoundedModel):
     def _known_keys_only(cls, raw: Any) -> Any:
         if type(raw) is not dict and isinstance(raw, cls):  # `isinstance` is slow for models
             return raw
-        return given_keys(cls._expand_shorthand(raw), keys_of(cls), cls._unknown)
+        return given_keys(cls._expand_shorthand(raw), keys_of(cls), cls._unknown_key_problem)
 
     @classmethod
     def _expand_shorthand(cls, raw: Any) -> Any:
@@ -43,7 +43,7 @@ class Model(BoundedModel):
         return raw
 
     @classmethod
-    def _unknown(cls, key: str, known: Mapping[str, object]) -> Problem:
+    def _unknown_key_problem(cls, key: str, known: Mapping[str, object]) -> Problem:
         return unknown_key_problem(key, known)
 
     def body(self) -> dict[str, Any]:

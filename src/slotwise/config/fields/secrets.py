@@ -41,10 +41,10 @@ class SecretRef(Model):
         return raw
 
     @classmethod
-    def _unknown(cls, key: str, known: Mapping[str, object]) -> Problem:
+    def _unknown_key_problem(cls, key: str, known: Mapping[str, object]) -> Problem:
         if key in ("secret", "value", "password", "token", "url"):
             return Problem((key,), None, "a secret is never written into the set-up", _HOW)
-        problem = super()._unknown(key, known)
+        problem = super()._unknown_key_problem(key, known)
         # A key that is like none of ours may be the secret itself.
         return problem if problem.hint.endswith("?") else Problem((), None, problem.cause, _HOW)
 

@@ -157,13 +157,13 @@ def _keeps_all_year(zone: str, offset: timedelta) -> bool:
 def _place_hint(key: str) -> str:
     """Europe/Cordoba is not America/Cordoba, and one letter parts EEST from EST."""
     area, _, city = key.rpartition("/")
-    namesakes = [
+    same_city = [
         zone
         for known, zone in _zones().items()
         if known.endswith(f"/{city}") and known.startswith(area)
     ]
-    if namesakes:
-        return f"Did you mean {' or '.join(map(quoted, namesakes))}?"
+    if same_city:
+        return f"Did you mean {' or '.join(map(quoted, same_city))}?"
     places = (zone for zone in _zones().values() if not zone.startswith("Etc/"))
     return suggestion(key, places, _GENERAL_HINT) if area else _GENERAL_HINT
 

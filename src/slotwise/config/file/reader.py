@@ -46,12 +46,12 @@ def read_file(data: bytes) -> SourceFile:
     """Checks each document by itself. What they say of each other is checked by `plan`."""
     root, is_whole = parse_sample(data)
     if not is_whole:  # a large file can take a gigabyte, and most wrong ones show it in a sample
-        _checked(root)
+        _read_documents(root)
         root = parse(data)
-    return _checked(root)
+    return _read_documents(root)
 
 
-def _checked(root: Any) -> SourceFile:
+def _read_documents(root: Any) -> SourceFile:
     file = SourceFile({}, root)
     problems = _Reader(file.documents).top(root)
     raise_any(replace(problem, line=file.line_of(problem.path) or 1) for problem in problems)
@@ -77,7 +77,7 @@ class _Reader:
         self._seen: set[Key] = set()
 
     def top(self, root: Any) -> Iterator[Problem]:
-        yield from _shape(root, (), _TOP_KEYS)
+        yield from _shape_problems(root, (), _TOP_KEYS)
         if not isinstance(root, YamlMapping):
             return
         yield from self._document(SETTINGS, own_keys(Settings, root), ())
@@ -91,7 +91,7 @@ class _Reader:
     def _named(
         self, section: str, prefix: str, raw: Any, path: KeyPath, read_name: Callable[[str], str]
     ) -> Iterator[Problem]:
-        yield from _shape(raw, path)
+        yield from _shape_problems(raw, path)
         for typed, body in raw.items() if isinstance(raw, YamlMapping) else ():
             here = (*path, typed)
             try:
@@ -107,7 +107,7 @@ class _Reader:
             yield from (self._site if section == "site" else self._document)(key, body, here)
 
     def _site(self, key: Key, raw: Any, path: KeyPath) -> Iterator[Problem]:
-        yield from _shape(raw, path, _SITE_KEYS)
+        yield from _shape_problems(raw, path, _SITE_KEYS)
         given: Mapping[str, Any] = raw if isinstance(raw, YamlMapping) else {}
         yield from self._document(key, own_keys(SiteSpec, given), path)
         for section in ("task", "chain"):
@@ -121,7 +121,9 @@ class _Reader:
             yield from (problem.under(path) for problem in error.problems)
 
 
-def _shape(raw: Any, path: KeyPath, known: Mapping[str, object] | None = None) -> Iterator[Problem]:
+def _shape_problems(
+    raw: Any, path: KeyPath, known: Mapping[str, object] | None = None
+) -> Iterator[Problem]:
     try:
         given = as_mapping(raw)
     except ConfigError as error:

@@ -15,7 +15,7 @@ from slotwise.core.model.clock import DAY
 from slotwise.core.model.recurrence import Pattern
 
 _PATTERNS = ("every", "daily", "weekly", "monthly", "cron")
-_USUAL_PATTERN = {"daily": "02:00"}
+_DEFAULT_PATTERN = {"daily": "02:00"}
 
 
 class Backups(ScheduleSpec):
@@ -28,7 +28,7 @@ class Backups(ScheduleSpec):
             if key in given:
                 raise config_error(f"`{key}` is for the schedules of tasks", at=(key,))
         has_pattern = any(not is_blank(given.get(key)) for key in _PATTERNS)
-        return given if has_pattern else {**given, **_USUAL_PATTERN}
+        return given if has_pattern else {**given, **_DEFAULT_PATTERN}
 
 
 class Purge(Model):

@@ -22,7 +22,7 @@ from slotwise.config.keys import SETTINGS, Documents, Key
 from slotwise.config.localhost import is_loopback
 
 _EMAIL = r'[^\s@<>,;:/"()\[\]\\]+@[\w-]+(?:\.[\w-]+)*'
-_USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_DEFAULT_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
 
 def is_email(address: str) -> bool:
@@ -68,7 +68,7 @@ Addresses = Annotated[list[str], BeforeValidator(lambda raw: sorted(set(read_lis
 class Mail(Model):
     host: Annotated[str, BeforeValidator(_host)]
     given_port: Annotated[int, whole_between(1, 65535)] | None = Field(default=None, alias="port")
-    security: Annotated[Literal["starttls", "tls", "none"], one_of(_USUAL_PORTS, "security")] = (
+    security: Annotated[Literal["starttls", "tls", "none"], one_of(_DEFAULT_PORTS, "security")] = (
         "starttls"
     )
     sender: Annotated[str, BeforeValidator(_sender)] = Field(alias="from")
@@ -78,10 +78,10 @@ class Mail(Model):
 
     @property
     def port(self) -> int:
-        return self.given_port or _USUAL_PORTS[self.security]
+        return self.given_port or _DEFAULT_PORTS[self.security]
 
     @model_validator(mode="after")
-    def _password_travels_safely(self) -> Self:
+    def _password_is_encrypted(self) -> Self:
         if (self.username is None) != (self.password is None):
             raise config_error("`username` and `password` go together", "Give both, or neither.")
         if self.password and self.security == "none" and not is_loopback(self.host):
