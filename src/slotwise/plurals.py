@@ -1,4 +1,4 @@
-"""A count with its noun."""
+"""Formats a count with its noun, such as "1 run" or "2 runs"."""
 
 
 def pluralize(count: int, noun: str) -> str:

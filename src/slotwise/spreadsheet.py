@@ -1,4 +1,4 @@
-"""Text in a CSV file that a spreadsheet must show, and never run as a formula."""
+"""Escapes CSV cells, so that a spreadsheet shows them and never runs them as formulas."""
 
 import re
 

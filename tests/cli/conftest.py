@@ -20,7 +20,7 @@ class CommandResult(NamedTuple):
 
 @pytest.fixture
 def slotwise(monkeypatch, capsys, tmp_path):
-    """Runs a command in this process, which spares each an interpreter's start."""
+    """Runs a command in this process, which is quicker than starting an interpreter."""
     own = ("SLOTWISE_URL", "SLOTWISE_TOKEN", "SLOTWISE_DB", "SLOTWISE_BACKUPS")
     for name in (*own, "FORCE_COLOR", "TTY_COMPATIBLE"):
         monkeypatch.delenv(name, raising=False)

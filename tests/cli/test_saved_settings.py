@@ -24,7 +24,7 @@ def node(home):
 
 @pytest.fixture
 def use(home):
-    """Has a server use a database, and gives a backup of it."""
+    """Runs a server on a database, and returns the path of a backup of it."""
 
     def use(url=None):
         with in_process(home, url) as server:

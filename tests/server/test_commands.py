@@ -1,4 +1,4 @@
-"""What a whole node keeps from its commands: its own files, and the set-up's secrets."""
+"""A node protects its own files and the set-up's secrets from its commands."""
 
 import json
 import os

@@ -50,7 +50,7 @@ def test_nodes_follow_a_promoted_standby_while_the_old_primary_still_answers(tmp
         old.execute("SELECT pg_reload_conf()")
         new.promote()
         clients = "SELECT 1 FROM pg_stat_activity WHERE backend_type = 'client backend'"
-        eventually(lambda: len(old.execute(clients)) == 1)  # the one that asks
+        eventually(lambda: len(old.execute(clients)) == 1)  # only this query's own
         eventually(lambda: a.probe() == b.probe() == 200)
         eventually(lambda: sorted(it["state"] for it in b.get("/nodes")) == ["leader", "standby"])
         assert runs_work(a) and runs_work(b)

@@ -12,7 +12,7 @@ from tests.support.server import command_task
 
 
 def define(database, revision, **variables):
-    """A task for each, whose secret is in that variable."""
+    """Stores a task for each keyword, with a secret in the variable that the keyword names."""
     edits = {
         Key("task", f"fin/{task}"): name and command_task(env={"KEY": {"secret_env": name}})
         for task, name in variables.items()

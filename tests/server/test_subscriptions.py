@@ -77,7 +77,7 @@ def test_a_timeout_ends_a_run_whose_image_never_comes(newsroom, smtp, tmp_path):
 
 def test_after_a_kill_it_goes_on_with_the_remaining_recipients(newsroom, smtp, new_server):
     tableau, server = newsroom.tableau, new_server().start()
-    smtp.go_down()  # a mail in mid-flight is the courier's matter
+    smtp.go_down()  # so that the kill interrupts no mail, which is a case for the sender's tests
     tableau.inject(Fault("view_image"))
     tableau.inject(Fault("view_image", delay_s=60))
     server.apply(setup(newsroom, smtp))

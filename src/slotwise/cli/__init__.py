@@ -1,4 +1,4 @@
-"""The command line, a client of the API. What is slow to import is imported by its command."""
+"""The command line, a client of the API. To start quickly, it leaves slow imports to commands."""
 
 import io
 import sys

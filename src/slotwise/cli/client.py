@@ -1,4 +1,4 @@
-"""Requests to the API, and their errors in the command line's terms."""
+"""Sends requests to the API, and turns its errors into messages and exit codes."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -21,18 +21,18 @@ _TRANSIENT_CODES = ("no_leader", "database_down", "starting")
 
 
 class ServerUnavailable(CommandError):
-    """What a restart or a takeover looks like from outside."""
+    """The server cannot answer now, as during a restart or a takeover."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message, ExitCode.UNAVAILABLE)
 
 
 class InvalidRequest(CommandError):
-    """The server found fault with what was sent."""
+    """The server refused the request as invalid."""
 
 
 class ApiClient:
-    """Looks for the server before each request, so it follows one that restarts on another port."""
+    """Calls the API. It finds the server before each request, since the port may have changed."""
 
     def __init__(self) -> None:
         self._sessions: dict[str, httpx.Client] = {}
@@ -86,7 +86,7 @@ class ApiClient:
 
     @contextmanager
     def transfer(self, path: str, upload: IO[bytes] | None = None) -> Iterator["httpx.Response"]:
-        """A POST whose body or reply may be larger than memory, and take any time to make."""
+        """Stream a POST whose body or reply may be larger than memory. The reply has no timeout."""
         import httpx
 
         url, token = _find_server()

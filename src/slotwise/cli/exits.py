@@ -1,4 +1,4 @@
-"""How a command ends."""
+"""Exit codes, and the error that ends a command with one."""
 
 from enum import IntEnum
 
@@ -14,7 +14,7 @@ class ExitCode(IntEnum):
 
 
 class CommandError(Exception):
-    """An expected end, shown as its message and never as a traceback."""
+    """An expected error, which is shown as its message and never as a traceback."""
 
     def __init__(self, message: str, code: ExitCode = ExitCode.REFUSED) -> None:
         super().__init__(message)

@@ -26,7 +26,7 @@ class RoleChoice(StrEnum):
 
 
 def path_segment(name: str) -> str:
-    """A dot is spelt out too, or `..` would name another route."""
+    """Quote a name for a URL's path. Dots are escaped too, or `..` would name another route."""
     if not name.strip() or "/" in name:
         raise typer.BadParameter('a name is not empty, and holds no "/"')
     return quote(name, safe="", errors="replace").replace(".", "%2E")
@@ -43,7 +43,7 @@ def _duration_s(typed: str) -> float:
 
 
 def parse_time(typed: str) -> datetime:
-    """A time with no zone is UTC."""
+    """Parse an ISO time. One with no zone is taken as UTC."""
     try:
         moment = datetime.fromisoformat(typed.strip().upper())
     except ValueError:

@@ -18,9 +18,11 @@ _STYLES = {
 
 @dataclass(frozen=True, slots=True)
 class TableColumn:
+    """One column of a listing: its title, its value in each row, and its layout."""
+
     title: str
     value: str | Callable[[Json], object]  # a field's name, or a function of the row
-    from_width: int = 0  # a narrower terminal does without it
+    from_width: int = 0  # left out in a terminal narrower than this
     is_number: bool = False
     is_state: bool = False  # coloured by its first word
     wraps: bool = False
@@ -100,7 +102,7 @@ def _style(column: TableColumn, text: str) -> str:
 
 
 def _print_lines(rows: Sequence[Json], columns: Sequence[TableColumn]) -> None:
-    """One line for each row, with every column, as `grep` needs."""
+    """Print one line for each row, with every column, so that `grep` works."""
     lines = [[it.title for it in columns], *([it.text(row) for it in columns] for row in rows)]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
     for line in lines:

@@ -1,4 +1,4 @@
-"""Text for a terminal. Names, errors and logs come from others, and must not steer it."""
+"""Prints and formats text. Names, errors and logs come from others, so they are sanitized."""
 
 import re
 import sys
@@ -11,7 +11,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2
 
 
 def sanitize(text: str) -> str:
-    """Drops colour codes, and spells out every other control character but line ends and tabs."""
+    """Drop colour codes, and escape all other control characters except line ends and tabs."""
     lines = _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], lines)
 
@@ -37,7 +37,7 @@ def format_short_timestamp(iso_time: str | None) -> str:
 
 
 def format_elapsed(start: str | None, end: str | None) -> str:
-    """With no end, until now."""
+    """Format the time from `start` to `end`, or until now if there is no end."""
     if start is None:
         return ""
     until = datetime.fromisoformat(end) if end else datetime.now(UTC)

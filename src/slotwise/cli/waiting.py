@@ -23,7 +23,7 @@ def deadline_in(timeout_s: float | None) -> float:
 
 
 def retry_through_outage(request: Callable[[], Json], deadline: float = math.inf) -> Json:
-    """Repeat, through an outage, a request that is harmless to repeat."""
+    """Retry a request until the server answers. The request must be safe to repeat."""
     has_warned, deadline = False, min(deadline, deadline_in(OUTAGE_TIMEOUT_S))
     while True:
         try:
@@ -40,7 +40,10 @@ def retry_through_outage(request: Callable[[], Json], deadline: float = math.inf
 def wait_for(
     client: ApiClient, runs: Sequence[Json], deadline: float
 ) -> tuple[list[Json], ExitCode]:
-    """The run that did the work of each, as last seen, and the exit code for them all."""
+    """Wait for runs to end, or for the deadline.
+
+    Returns the last state of the run that did each one's work, and one exit code for them all.
+    """
     works, codes = [], set()
     for run in runs:
         result = _wait_for_result(client, run, deadline)

@@ -31,6 +31,8 @@ __all__ = [
 
 
 class Settings(Model):
+    """The top-level keys of the file, which are stored together as one document."""
+
     timezone: ZoneName | None = None
     notifications: Notifications | None = None
     access: Access | None = None
@@ -40,7 +42,9 @@ class Settings(Model):
 
 
 class SiteSpec(Model):
-    notify: Addresses | None = None  # left out, a file keeps the stored ones; `[]` clears them
+    """A site's own keys. Its tasks and chains are separate documents."""
+
+    notify: Addresses | None = None  # if left out, the stored ones stay; `[]` clears them
 
 
 _READERS: dict[str, Callable[[object], Model]] = {
@@ -54,7 +58,7 @@ _READERS: dict[str, Callable[[object], Model]] = {
 
 
 def clean_key(key: Key) -> Key:
-    """The key with its name checked, trimmed and in one Unicode form."""
+    """Check a key's name, and return the key trimmed and in one Unicode form."""
     match key.section:
         case "settings":
             return SETTINGS
@@ -71,10 +75,16 @@ def clean_key(key: Key) -> Key:
 
 
 def canonical_body(key: Key, raw_body: object) -> Body:
-    """Checks one document by itself. The paths of its problems count from its body."""
+    """Validate one document by itself, and return the form in which it is stored.
+
+    The paths of any problems are relative to its body.
+    """
     return _READERS[clean_key(key).section](raw_body).body()
 
 
 def secrets_in(key: Key, body: Body) -> set[SecretRef]:
-    """Found by type and not by key, since anyone may name a flow's parameter `secret_file`."""
+    """The secrets that a document refers to.
+
+    They are found by type and not by key, since anyone may name a flow's parameter `secret_file`.
+    """
     return set(secrets_under(_READERS[key.section](body)))

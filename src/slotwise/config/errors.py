@@ -1,4 +1,4 @@
-"""What is wrong with a set-up, said so that its author can mend it."""
+"""Errors in a set-up, with hints that help its author to fix them."""
 
 import difflib
 import re
@@ -15,12 +15,14 @@ MAX_PROBLEMS = 20
 _MAX_SHOWN_CHARS = 80
 _MAX_COMPARED_NAMES = 5000
 _MAX_LISTED_NAMES = 30
-# Each is a slip away from a word that means something else: http, fifo.
+# These look like typos of `http` and `fifo`, but mean something else.
 _NEVER_TYPOS = frozenset({"https", "filo"})
 
 
 @dataclass(frozen=True, slots=True)
 class Problem:
+    """One error in a set-up: where it is, what is wrong, and how to fix it."""
+
     path: KeyPath
     line: int | None
     cause: str
@@ -43,7 +45,10 @@ class Problem:
 
 
 class ConfigError(ValueError):
-    """Takes only as many problems as it shows, so a lazy search for them stops early."""
+    """The problems that make a set-up invalid.
+
+    It consumes only as many as it shows, so a generator that searches for them stops early.
+    """
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         found = list(islice(problems, MAX_PROBLEMS + 1))
@@ -61,7 +66,7 @@ class ConfigError(ValueError):
 def config_error(
     cause: str, hint: str = "", *, at: KeyPath = (), line: int | None = None
 ) -> ConfigError:
-    """One problem. Raised in a validator, `at` counts from the value under validation."""
+    """Make an error with one problem. In a validator, `at` is relative to the validated value."""
     return ConfigError([Problem(at, line, cause, hint)])
 
 
@@ -72,7 +77,7 @@ def raise_any(problems: Iterable[Problem]) -> None:
 
 
 def printable(text: str) -> str:
-    """A user's text, safe to print in a terminal."""
+    """Escape the characters of a user's text that are not safe to print in a terminal."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
@@ -87,7 +92,10 @@ def quoted(text: str) -> str:
 
 
 def suggestion(typed: str, known: Iterable[str], otherwise: str = "") -> str:
-    """The known name that was mistyped; failing that `otherwise`, or the choices if few."""
+    """A hint that names the known name that was probably meant.
+
+    If there is none, the hint is `otherwise`, or else the list of known names if it is short.
+    """
     names = {name.casefold(): name for name in islice(known, _MAX_COMPARED_NAMES)}
     typed = typed[:_MAX_SHOWN_CHARS].casefold()
     for close in difflib.get_close_matches(typed, names, 5, 0.7):
@@ -106,7 +114,7 @@ def _words(name: str) -> list[str]:
 
 
 def _is_typo(typed: list[str], known: list[str]) -> bool:
-    """Another word, prefix or number is another meaning: `no_proxy`, `biweekly`, `prod-2`."""
+    """A different word, prefix or number is not a typo: `no_proxy`, `biweekly`, `prod-2`."""
     if "".join(typed) == "".join(known):
         return True
     return len(typed) == len(known) and all(map(_is_same_word, typed, known))

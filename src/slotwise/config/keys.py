@@ -9,6 +9,8 @@ SECTIONS = ("settings", "environment", "schedule", "site", "task", "chain")
 
 
 class Key(NamedTuple):
+    """Identifies one document of the set-up."""
+
     section: str
     name: str  # empty for the settings; `site/name` for a task or a chain
 
@@ -25,7 +27,7 @@ class Key(NamedTuple):
         return () if self.section == "settings" else (f"{self.section}s", self.name)
 
     def order(self) -> tuple[int, str]:
-        """Sorts a document after those that it can refer to."""
+        """A sort key that puts a document after those that it can refer to."""
         return SECTIONS.index(self.section), self.name
 
 

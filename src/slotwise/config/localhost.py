@@ -14,4 +14,5 @@ def is_loopback(host: str) -> bool:
 
 def expand_home(typed: str) -> Path:
     """Expand `~` as a shell does. Paths are stored as typed, since each node has its own home."""
-    return Path(os.path.expanduser(typed))  # noqa: PTH111 (`Path.expanduser` raises for that)
+    # `Path.expanduser` would raise for an unknown user.
+    return Path(os.path.expanduser(typed))  # noqa: PTH111

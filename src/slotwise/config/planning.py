@@ -1,4 +1,4 @@
-"""From what is stored and what is asked for, to the changes that leave a sound set-up."""
+"""Works out the changes that a file or an edit makes, and checks that the result is valid."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,15 +15,17 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Change(NamedTuple):
+    """One document before and after an edit."""
+
     key: Key
     before: Body | None  # None: it is new
     after: Body | None  # None: it is deleted
 
 
 def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
-    """The paths of its problems count from the top of the file."""
+    """The changes that applying a file would make. Problems' paths start at the top of the file."""
     if prune and current and file.is_blank:
-        # More often a failed `export > file` than a wish.
+        # This is more often the result of a failed `export > file` than intended.
         cause = "the file is empty, so pruning would delete everything"
         raise config_error(cause, "If that is meant, write {} in it.", line=1)
     wanted: dict[Key, Body | None] = dict.fromkeys(current) if prune else {}
@@ -43,10 +45,10 @@ def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
 
 
 def plan_edit(current: Documents, edits: Mapping[Key, Body | None]) -> list[Change]:
-    """Takes bodies as typed, and None to delete.
+    """The changes that `edits` would make. Each is a body as typed, or None to delete.
 
-    A problem's path counts from the edited body, as a form needs; in any other document, from the
-    top of the file.
+    A problem in an edited document has a path relative to its body, as a form needs. In any other
+    document, the path starts at the top of the file.
     """
     wanted = {
         clean_key(key): None if raw is None else canonical_body(key, raw)
@@ -80,7 +82,7 @@ def _problems(current: Documents, changes: list[Change]) -> Iterator[tuple[Key, 
 
 
 def _affected(merged: Documents, changes: list[Change]) -> Iterable[Key]:
-    """The documents that the changes could have made unsound."""
+    """The documents that the changes could have made invalid."""
     changed = dict.fromkeys(key for key, _, after in changes if after is not None)
     altered = [key for key, before, _ in changes if before is not None]
     if any(key.section not in ("task", "chain") for key in altered):
@@ -110,11 +112,11 @@ def _format_value(value: Any) -> str:
 class ChangeDescription:
     action: str  # add, change or delete
     fields: list[FieldChange]
-    inheriting_sites: list[str]  # those that a changed default limit reaches
+    inheriting_sites: list[str]  # the sites that a changed default limit applies to
 
 
 def describe_change(change: Change, documents: Documents) -> ChangeDescription:
-    """`documents` is the set-up with all changes made; it gives the sites."""
+    """List a change field by field. `documents` is the set-up after all the changes."""
     before, after = dict(_leaves(change.before or {})), dict(_leaves(change.after or {}))
     paths = [path for path in before | after if before.get(path) != after.get(path)]
     fields = [FieldChange(".".join(path), before.get(path), after.get(path)) for path in paths]

@@ -1,4 +1,4 @@
-"""What documents say of each other. Only look-ups: each body is already valid by itself."""
+"""Checks the references between documents. Each body is already valid by itself."""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,9 +14,9 @@ from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
 
 
 class ReferenceChecker:
-    """Checks documents against `merged`, the set-up that would follow `current`.
+    """Checks documents against `merged`, the set-up that would replace `current`.
 
-    The paths of the problems count from the document's body.
+    The paths of the problems are relative to the document's body.
     """
 
     def __init__(self, current: Documents, merged: Documents) -> None:

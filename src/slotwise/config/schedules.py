@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 
 def _non_empty_list(raw: object, read: Callable[[Any], T]) -> list[T]:
-    """A list, one value, or several with commas between."""
+    """Read a list, one value, or several values separated by commas."""
     found = read_list(raw.split(",") if isinstance(raw, str) and "," in raw else raw, read)
     if not found:
         raise config_error("the list is empty, so the schedule would never fire")
@@ -55,7 +55,7 @@ def _format_times(found: frozenset[time]) -> Any:
 
 def _days(raw: object, info: ValidationInfo) -> list[int | str] | None:
     if not all(pattern in info.data for pattern in _PATTERN_FIELDS):
-        return None  # the pattern was refused, so what its days should be is unknown
+        return None  # the pattern is invalid, so the days cannot be checked against it
     if info.data["monthly"]:
         ordered = sorted(set(_non_empty_list(raw, times.month_day)), key=MonthDay.order)
         return [times.format_month_day(day) for day in ordered]
@@ -74,11 +74,15 @@ _Window = Annotated[
 
 
 class CatchUp(Model):
+    """Decides whether a firing that was missed is made late."""
+
     within_s: DurationOrZero | None = Field(default=None, alias="within")
     unless_next_within_s: DurationOrZero = Field(default=4 * HOUR, alias="unless_next_within")
 
 
 class ScheduleSpec(Model):
+    """One entry of `schedules`, with exactly one pattern."""
+
     every_s: Annotated[Seconds, duration_between("1s", "24h")] | None = Field(
         default=None, alias="every"
     )

@@ -33,22 +33,25 @@ MAX_STEPS = 1000
 
 
 class Imported(Model):
+    """Where in Tableau a task or chain was imported from."""
+
     environment: Name
-    schedule: Line  # Tableau's id of it
+    schedule: Line  # the id of the schedule in Tableau
     id: Line
-    # Digests, by which a later import tells Tableau's changes from local ones.
+    # A later import uses these digests to tell changes in Tableau from changes made here.
     source: Line | None = None  # of Tableau's record
     digest: Line | None = None  # of the keys that the import wrote
     addresses: dict[Line, Line] | None = None  # by name: Tableau's e-mail address of the owner
 
 
 def owners_addresses(documents: Documents) -> dict[str, str]:
-    """By name, for owners who need have no account here."""
+    """The e-mail addresses that imports found, by owner. These owners may have no account here."""
     found = (body["imported"] for body in documents.values() if "imported" in body)
     return {name: it for each in found for name, it in each.get("addresses", {}).items()}
 
 
 def origin(environment: str, schedule_id: str) -> str:
+    """Names the Tableau schedule that fires imported work until it is cut over."""
     return f"{environment}/{schedule_id}"
 
 
@@ -135,7 +138,7 @@ TASK_KEYS = {"environment": None} | {
 
 
 def task_spec(raw: object) -> TaskOptions:
-    """The task, as a model that is also the `Work` of its kind."""
+    """Validate a task. The result is also an instance of the `Work` of its kind."""
     given = given_keys(raw, TASK_KEYS)
     kind_keys = [kind_key for kind_key in WORK_BY_KIND_KEY if kind_key in given]
     if not kind_keys:
@@ -170,6 +173,8 @@ def _parallel_tasks(raw: object) -> list[str]:
 
 
 class StepSpec(Model):
+    """One step of a chain: a task, or several that run in parallel."""
+
     tasks: Annotated[list[str], BeforeValidator(_parallel_tasks)]
     stop_on_failure: bool = True
 
@@ -194,7 +199,7 @@ class StepSpec(Model):
 
 
 def step_tasks(step: Any) -> list[str]:
-    """The names in a step of a stored chain."""
+    """The names of the tasks in one step of a stored chain."""
     names = step.get("task", step.get("tasks")) if isinstance(step, dict) else step
     return [names] if isinstance(names, str) else list(names or ())
 
@@ -207,6 +212,8 @@ def _steps(raw: object) -> object:
 
 
 class ChainSpec(_Runnable):
+    """A chain: steps that run one after another."""
+
     steps: Annotated[list[StepSpec], BeforeValidator(_steps)]
 
     def resolved(self, name: str, zone: ZoneInfo) -> Chain:

@@ -24,9 +24,9 @@ from slotwise.config.fields.values import (
 from slotwise.core.model.setup import Kind
 
 MAX_RECIPIENTS = 1000
-MAX_FILTER_CHARS = 2000  # they travel in a URL
+MAX_FILTER_CHARS = 2000  # filters are sent in a URL
 MAX_MESSAGE_CHARS = 10_000
-VIEW_CACHE_S = 65.0  # Tableau may serve a picture from its cache for a minute, and no less
+VIEW_CACHE_S = 65.0  # Tableau may cache an image, and the shortest age it accepts is a minute
 FORMATS = ("image", "pdf")
 PAGE_SIZES = (
     *("a3", "a4", "a5", "b4", "b5", "executive", "folio", "ledger", "legal", "letter"),
@@ -49,7 +49,7 @@ def _command(raw: object) -> list[str] | str:
     if not program.strip():
         raise config_error("the command is empty", "Give a list, or one string for the shell.")
     if isinstance(command, str) and "\u00a0" in command:
-        # Pasted from a web page, it looks like a space but does not part the shell's words.
+        # Pasted from a web page, it looks like a space but the shell does not split words at it.
         hint = "Retype it as a space or, if it is meant, give the command as a list."
         raise config_error("the command holds a no-break space", hint)
     return command
@@ -100,7 +100,7 @@ def _spark_setting(raw: object) -> str:
 
 
 def _readable_by_master(conf: dict[str, str]) -> dict[str, str]:
-    """A master refuses these without saying which one it could not read."""
+    """Check the settings that a master would refuse without saying which one is wrong."""
     for name in ("spark.driver.memory", "spark.executor.memory"):
         if name in conf and not re.fullmatch(r"[0-9]+[kmgt]b?", conf[name], re.IGNORECASE):
             hint = "Give a whole number and a unit, such as 1536m or 4g."
@@ -159,17 +159,21 @@ SparkConf = Annotated[
 
 
 class Work(Model):
+    """The base of the model for each kind of task."""
+
     kind: ClassVar[Kind]
     kind_keys: ClassVar[tuple[str, ...]]  # a task that has one of these keys is of this kind
     on_tableau: ClassVar[bool] = False
 
     @staticmethod
     def settle_s() -> float:
-        """How long after a change of data this work might still show what was before."""
+        """For how long after the data changes this work might still show the old data."""
         return 0.0
 
 
 class CommandWork(Work):
+    """Runs a command on a node."""
+
     kind = Kind.COMMAND
     kind_keys = ("command",)
 
@@ -179,6 +183,8 @@ class CommandWork(Work):
 
 
 class SparkWork(Work):
+    """Submits an application to a Spark cluster."""
+
     kind = Kind.SPARK
     kind_keys = ("spark",)
 
@@ -204,6 +210,8 @@ class SparkWork(Work):
 
 
 class ExtractWork(Work):
+    """Refreshes the extract of a data source or a workbook."""
+
     kind = Kind.EXTRACT
     kind_keys = ("datasource", "workbook")
     on_tableau = True
@@ -220,6 +228,8 @@ class ExtractWork(Work):
 
 
 class FlowWork(Work):
+    """Runs a Tableau Prep flow."""
+
     kind = Kind.FLOW
     kind_keys = ("flow",)
     on_tableau = True
@@ -231,6 +241,8 @@ class FlowWork(Work):
 
 
 class Subscription(Model):
+    """What a subscription renders, and who receives it."""
+
     view: Content | None = None  # its workbook's path and its own name, or its id
     workbook: Content | None = None
     to: Annotated[list[str], BeforeValidator(_recipients)]
@@ -271,11 +283,13 @@ class Subscription(Model):
 
     @property
     def is_personal(self) -> bool:
-        """Each recipient gets what Tableau shows to them."""
+        """Whether the content is rendered as each recipient, with that person's permissions."""
         return self.render_as == "recipient"
 
 
 class SubscriptionWork(Work):
+    """Renders a view or a workbook, and mails it."""
+
     kind = Kind.SUBSCRIPTION
     kind_keys = ("subscription",)
     on_tableau = True

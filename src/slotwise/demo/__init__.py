@@ -1,1 +1,1 @@
-"""A made-up estate on the Tableau stand-in, to look around in."""
+"""The demo: a real server with made-up sites and tasks, on the Tableau stand-in."""

@@ -1,4 +1,4 @@
-"""A week of history, made by the real rules in virtual time, that ends in the middle of a rush."""
+"""Makes the demo's week of history, which ends in the middle of a rush."""
 
 from collections.abc import Mapping
 from random import Random
@@ -35,6 +35,8 @@ _TRANSIENT_ERRORS = (
 
 
 class DemoHistory:
+    """Runs the real scheduling rules in virtual time, and stores the runs that result."""
+
     def __init__(self, sample: Estate, documents: Documents, now: Instant) -> None:
         self._sample = sample
         self._documents = documents
@@ -43,7 +45,7 @@ class DemoHistory:
         self._changes = Changes()
         self._board = board = Board(resolve(documents), StoredState(), now - DAYS * DAY)
         for name in (*board.setup.tasks, *board.setup.chains):
-            board.change_task(name)  # its firings count from here
+            board.change_task(name)  # so that it fires from this time on
         self._simulator = Simulator(board, self._duration_s, self._error_of)
 
     def play(self) -> None:
@@ -75,7 +77,7 @@ class DemoHistory:
             stored_state.save_changes(transaction, self._changes)
 
     def _start_long_runs(self) -> None:
-        """Short work goes first in a rush, so by itself little would reach past the present."""
+        """Start a few long runs. In a rush short work goes first, so little would last."""
         usual_s = self._sample.usual_s
         by_length = sorted(usual_s, key=lambda name: abs(usual_s[name] - _LONG_RUN_S))
         nearest_of_site = {name.partition("/")[0]: name for name in reversed(by_length)}

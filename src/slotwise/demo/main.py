@@ -23,7 +23,7 @@ NAME = "demo"
 
 
 def serve(port: int) -> None:
-    """Whatever SLOTWISE_HOME and SLOTWISE_DB say, it touches no real installation."""
+    """Run the demo. It ignores SLOTWISE_HOME and SLOTWISE_DB, so it touches no real data."""
     with (
         tempfile.TemporaryDirectory(prefix="slotwise-demo-") as home,
         StandIn(sample.SLOTS) as tableau,

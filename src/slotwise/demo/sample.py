@@ -1,4 +1,4 @@
-"""The synthetic estate, with enough quick work added that something moves at any hour."""
+"""The demo's sites and tasks: the synthetic estate, plus quick tasks that run at all hours."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -65,7 +65,7 @@ def publish(sample: Estate, tableau: StandIn) -> dict[str, Content]:
         }
         kind_key = next(kind_key for kind_key in adders if kind_key in body)
         key = (site.content_url, kind_key, body[kind_key])
-        if key not in published:  # a full and an incremental task share theirs
+        if key not in published:  # a full and an incremental task share their content
             plan = Plan(usual_s, BROKEN_ERROR if name == BROKEN_TASK else None)
             published[key] = adders[kind_key](body[kind_key], plan)
         contents[name] = published[key]

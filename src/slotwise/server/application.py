@@ -14,7 +14,7 @@ from slotwise.api.errors import error_reply, handle_errors
 from slotwise.services.backend import Backend
 from slotwise.web.app import create_pages
 
-_THREADS = 100  # a change holds one until the leader has committed it
+_THREADS = 100  # a request that changes something holds a thread until the leader commits it
 
 
 def create_app(
@@ -25,7 +25,7 @@ def create_app(
     demo: bool = False,
     keeper: str = "",
 ) -> FastAPI:
-    """`why_not_ready` must not block. `stopping` ends all waits."""
+    """Build the application. `why_not_ready` must not block, and `stopping` ends all waits."""
     app = FastAPI(openapi_url=None, lifespan=_lifespan)
     handle_errors(app)
 

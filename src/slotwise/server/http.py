@@ -1,4 +1,4 @@
-"""The HTTP server, on a thread of its own so that the main one can order the start and the stop."""
+"""Runs the HTTP server on its own thread, leaving the main thread to start and stop the node."""
 
 import socket
 import threading

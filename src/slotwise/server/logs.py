@@ -11,6 +11,8 @@ from slotwise.server.settings import LogFormat
 
 
 class JsonLines(logging.Formatter):
+    """Formats each record as one line of JSON."""
+
     def __init__(self, node: str) -> None:
         super().__init__()
         self._node = node
@@ -30,7 +32,10 @@ class JsonLines(logging.Formatter):
 
 
 class TextLines(logging.Formatter):
-    """A message may quote users' text, so its further lines are marked and its controls spelt."""
+    """Formats records for a terminal.
+
+    A message may quote a user's text, so further lines are marked and control characters escaped.
+    """
 
     def format(self, record: logging.LogRecord) -> str:
         lines = map(printable, super().format(record).splitlines())

@@ -1,4 +1,4 @@
-"""Starts a node's parts in order, and stops them in the reverse."""
+"""Starts a node's parts in order, and stops them in reverse order."""
 
 import logging
 import signal
@@ -87,7 +87,7 @@ def run_node(
     folder = settings.folder
     with ExitStack() as stack:
         stack.enter_context(lock_folder(folder))
-        folder.remove("url")  # after a crash it names a port that anyone may take
+        folder.remove("url")  # one left by a crash names a port that anyone may now have
         listener = stack.enter_context(listen(settings.host, settings.port))
         database = stack.enter_context(closing(Database(settings.database_url)))
         backup_folder = backup_folder_of(settings, database)
@@ -182,7 +182,7 @@ def _make_node(
 def _start_background_loops(
     stack: ExitStack, backend: Backend, backup_folder: BackupFolder, node: Node, url: str
 ) -> None:
-    """Each idles while another node leads."""
+    """Start the leader's periodic work. Each loop is idle while another node leads."""
     database = backend.database
 
     def leads() -> bool:
@@ -201,7 +201,7 @@ def _start_background_loops(
 
 
 def _invite_first_admin(backend: Backend, url: str) -> None:
-    """Printed and not logged, since it is a secret until it is used."""
+    """Print the link that makes the first admin. It is a secret, so it is not logged."""
     if path := issue_first_admin_link(backend):
         print(
             f"There is no admin yet. To become one, open this within a day:\n{url}{path}",
@@ -213,10 +213,10 @@ def _stop_on_signals() -> threading.Event:
     stopping = threading.Event()
 
     def stop(_number: int, _frame: object) -> None:
-        # From another thread, since this one may have been interrupted inside the event's lock.
+        # Set it from another thread, since the signal may have come while this one held its lock.
         threading.Thread(target=stopping.set).start()
         for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)  # a second one does not wait
+            signal.signal(number, signal.SIG_DFL)  # a second signal stops the process at once
 
     for number in _STOP_SIGNALS:
         signal.signal(number, stop)

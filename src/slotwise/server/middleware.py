@@ -1,4 +1,4 @@
-"""What every request passes first: checks of its host and query, the prefix and the headers."""
+"""Middleware for every request: host and query checks, the path prefix and security headers."""
 
 import re
 from collections.abc import Callable, Collection
@@ -33,7 +33,7 @@ _WRONG_HOST = (
 
 
 class HostMiddleware:
-    """Behind it, each request looks as if it had come straight to the public address."""
+    """Refuses unknown hosts, and makes each request look as if it came to the public address."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class HostMiddleware:
         hosts: Collection[str],
         why_starting: Callable[[], str | None],
     ) -> None:
-        """`why_starting` says why only the probes can be answered yet."""
+        """While `why_starting` returns a reason, only the probes are answered."""
         self._why_starting = why_starting
         self._app = app
         self._public = public
@@ -77,12 +77,12 @@ class HostMiddleware:
         return error_reply(503, "starting", cause) if cause else None
 
     def _inner_path(self, path: str) -> str:
-        """A proxy may pass the prefix on, or take it off."""
+        """Remove the public prefix if the path has it. A proxy may already have removed it."""
         has_prefix = f"{path}/".startswith(f"{self._prefix}/")
         return (path.removeprefix(self._prefix) if has_prefix else path) or "/"
 
     def _knows_host(self, scope: Scope) -> bool:
-        """A page elsewhere can point a name of its own at this address, and so reach it."""
+        """Check the Host header, since another site could point its own name at this address."""
         host = Headers(scope=scope).get("host", "").lower()
         found = re.fullmatch(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::[0-9]{1,5})?", host)
         name = found and (found[1] or found[2])

@@ -53,7 +53,7 @@ def back_up(settings: NodeSettings, path: Path, *, overwrite: bool) -> BackupVie
 
 
 def restore(settings: NodeSettings, path: Path, *, replace: bool) -> tuple[RestoredView, str]:
-    """Also gives the database's URL, without its password."""
+    """Restore a backup. Returns what was restored, and the database's URL without its password."""
     with open_archive(path) as archive:
         restoring.check(archive)
         refuse_fallback(settings)
@@ -75,7 +75,7 @@ def restore(settings: NodeSettings, path: Path, *, replace: bool) -> tuple[Resto
 
 
 def _refuse_replacing_nothing(settings: NodeSettings, manifest: Manifest) -> None:
-    """In a folder that no server has used, `--replace` shows that another database was meant."""
+    """Refuse `--replace` in a folder that no server has used: another database was meant."""
     file = sqlite_file(settings.database_url) if settings.database_is_default else None
     if file is None or file.exists() or last_settings(settings.folder):
         return
@@ -89,7 +89,7 @@ def _refuse_replacing_nothing(settings: NodeSettings, manifest: Manifest) -> Non
 
 
 def _backup_folder(settings: NodeSettings, database: Database) -> BackupFolder:
-    """As the folder's server last had it, if that used this database."""
+    """The backup folder. If the last server here used this database, its settings apply."""
     backup_folder, last = backup_folder_of(settings, database), last_settings(settings.folder)
     if last.get("SLOTWISE_DB") != backup_folder.settings["SLOTWISE_DB"]:
         return backup_folder

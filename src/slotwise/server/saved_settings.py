@@ -36,14 +36,14 @@ def backup_folder_of(settings: NodeSettings, database: Database) -> BackupFolder
 
 
 def save_settings(folder: StateFolder, backup_folder: BackupFolder) -> None:
-    """For commands whose shell may lack the server's options and variables."""
+    """Save the settings for commands whose shell lacks the server's options and variables."""
     folder.write(SETTINGS_FILE, json.dumps(dict(backup_folder.settings), indent=2))
 
 
 def last_settings(folder: StateFolder) -> Mapping[str, str]:
     try:
         settings: dict[str, str] = json.loads(folder.read(SETTINGS_FILE) or "{}")
-    except ValueError:  # the next start writes it anew
+    except ValueError:  # the next start rewrites it
         return {}
     return settings
 
@@ -57,7 +57,7 @@ def other_database(settings: NodeSettings) -> str | None:
 
 
 def refuse_fallback(settings: NodeSettings) -> None:
-    """A shell or a unit that lacks SLOTWISE_DB would get a new SQLite file, or a stale one."""
+    """Refuse to use SQLite just because SLOTWISE_DB is unset. The file would be new or stale."""
     if settings.database_is_default and (url := other_database(settings)):
         raise DatabaseError(
             f"The server of {settings.folder.path} last used {url}, but SLOTWISE_DB is not set, so "
@@ -67,10 +67,10 @@ def refuse_fallback(settings: NodeSettings) -> None:
 
 
 def refuse_empty_start(settings: NodeSettings) -> None:
-    """A server that came up ready on a new file would hide that the old one is lost."""
+    """Refuse to start if the SQLite file is lost. Starting on a new one would hide the loss."""
     if (file := sqlite_file(settings.database_url)) is None:
         return
-    copy = newest_copy(file)  # which tells even if the whole folder was deleted
+    copy = newest_copy(file)  # this is found even if the whole folder was deleted
     if not (copy or _was_used(file, settings)) or _holds_tables(file, settings.database_url):
         return
     lost = f"This node's database, {file}, is missing or empty."

@@ -15,17 +15,17 @@ from slotwise.config.localhost import expand_home
 from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.definitions import documents_with, setup_revision
 
-# A few secrets are thus read at nearly every start, and thousands take a small share of the time.
+# With this delay, a few secrets are reread at nearly every start, and thousands cost little time.
 REREAD_DELAY_PER_SECRET_S = 0.0005
-CHECK_EDITS_EVERY_S = 1.0  # in case the news of another node's edit is missed
-# A task's shorter value, such as `prod`, is no password. Hiding it would garble others' output.
+CHECK_EDITS_EVERY_S = 1.0  # in case the notification of another node's edit is lost
+# A task's shorter secret, such as `prod`, is no password. Masking it would garble others' output.
 SHORTEST_SHARED_CHARS = 6
 
 log = logging.getLogger(__name__)
 
 
 class KnownSecrets:
-    """Thread-safe."""
+    """Call this to get the values to mask. It follows edits and rotations, and is thread-safe."""
 
     def __init__(self, database: Database, token: str) -> None:
         self._database = database
@@ -33,18 +33,18 @@ class KnownSecrets:
         self._lock = threading.RLock()
         self._revision: int | None = None
         self._by_document: dict[Key, tuple[Body, set[SecretRef]]] = {}
-        # The value before the present one too: it may still work, and still be printed.
+        # The previous value is kept too, since it may still work and still be printed.
         self._values: dict[SecretRef, tuple[str, ...]] = {}
-        self._always_masked: set[SecretRef] = set()  # those that more than tasks name
+        self._always_masked: set[SecretRef] = set()  # named by something other than a task
         self._all = self._own
         self._read_again_at_s = self._check_edits_at_s = 0.0
 
     def note_edit(self) -> None:
-        """To be called when the set-up changes, which spares each start a query."""
+        """Call this when the set-up changes, so that starts need not each query for edits."""
         self._check_edits_at_s = 0.0
 
     def __call__(self) -> frozenset[str]:
-        with self._lock:  # so that no start overtakes another thread's look at an edit
+        with self._lock:  # so that a start waits while another thread loads an edit
             if time.monotonic() >= self._check_edits_at_s:
                 self._check_edits_at_s = time.monotonic() + CHECK_EDITS_EVERY_S
                 try:
@@ -104,7 +104,10 @@ class KnownSecrets:
 
 
 def _value_of(secret: SecretRef) -> str | None:
-    """None if it is not on this node. Reading a pipe would wait, or take what is another's."""
+    """Read a secret, or return None if it is not on this node.
+
+    A pipe is not read, since that would block, or take data that is meant for another reader.
+    """
     with suppress(MissingSecret, OSError):
         if secret.secret_file is None or expand_home(secret.secret_file).is_file():
             return secret.read()
@@ -112,7 +115,7 @@ def _value_of(secret: SecretRef) -> str | None:
 
 
 def _passwords_of(database: Database) -> Iterator[str]:
-    """Wherever PostgreSQL's client takes one from, and also as it is written in a URL."""
+    """Yield each password that PostgreSQL's client might use, both plain and URL-encoded."""
     query = database.url.normalized_query
     in_query = (value for name in query if name.endswith("password") for value in query[name])
     for password in filter(None, (database.url.password, os.environ.get("PGPASSWORD"), *in_query)):

@@ -1,4 +1,4 @@
-"""What belongs to one node. All else is in the database."""
+"""The settings of one node. Everything that nodes share is in the database."""
 
 import ipaddress
 import os
@@ -20,6 +20,8 @@ _HOST = r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*"
 
 @dataclass(frozen=True, slots=True)
 class PublicUrl:
+    """The address at which browsers reach Slotwise."""
+
     scheme: str
     hostname: str
     port: int | None  # None for the scheme's usual one
@@ -27,7 +29,7 @@ class PublicUrl:
 
     @classmethod
     def parse(cls, typed: str) -> "PublicUrl":
-        """The message never echoes it, since it may hold a password."""
+        """Parse an address. Errors never repeat it, since it may hold a password."""
         parts = urlsplit(typed.strip())
         hostname, prefix = (parts.hostname or "").encode("idna").decode(), parts.path.rstrip("/")
         if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(_HOST, hostname):
@@ -41,7 +43,7 @@ class PublicUrl:
 
     @property
     def host(self) -> str:
-        """As a Host header has it."""
+        """The host and port, as they appear in a Host header."""
         name = f"[{self.hostname}]" if ":" in self.hostname else self.hostname
         return name if self.port is None else f"{name}:{self.port}"
 
@@ -67,6 +69,8 @@ class LogFormat(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class NodeSettings:
+    """What a node is given by its options and its environment variables."""
+
     folder: StateFolder
     database_url: str
     host: str

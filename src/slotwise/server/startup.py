@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class StartupError(Exception):
-    """The message is one line, for the admin."""
+    """The node cannot start. The message is one line, for the admin."""
 
 
 class FolderInUse(StartupError):
@@ -82,7 +82,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def address_of(listener: socket.socket) -> str:
-    """How an admin would name it, on whichever machine."""
+    """The node's address, as an admin on any machine would write it."""
     host, port = listener.getsockname()[:2]
     return (
         f"http://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "::") else url_of(listener)
@@ -90,17 +90,19 @@ def address_of(listener: socket.socket) -> str:
 
 
 def url_of(listener: socket.socket) -> str:
-    """How this machine reaches it."""
+    """The URL at which this machine reaches the node."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 class DatabaseWaiter:
+    """Retries the steps of a start while the database is down."""
+
     def __init__(self, database: Database, stopping: threading.Event) -> None:
         self._database = database
         self._stopping = stopping
-        self.cause: str | None = None  # of the present wait
+        self.cause: str | None = None  # why it is waiting, if it is
 
     def retry_until_up(self, step: Callable[[], object]) -> None:
         while True:
@@ -108,7 +110,7 @@ class DatabaseWaiter:
                 step()
             except DatabaseDown as error:
                 if self._database.is_sqlite and not isinstance(error, DatabaseFull):
-                    raise  # a file that cannot be read does not mend by itself
+                    raise  # waiting will not fix a file that cannot be read
                 if self.cause != str(error):
                     log.warning("Waiting to start. %s", error)
                 self.cause = str(error)

@@ -19,7 +19,10 @@ log = logging.getLogger(__name__)
 
 
 class StartupFile:
-    """An unchanged file is not applied again, or each restart would undo what was edited since."""
+    """Applies the file at a node's start, if it has changed since the node last applied it.
+
+    Applying it at every restart would undo the edits made since.
+    """
 
     def __init__(self, data: bytes, node: str) -> None:
         self._source = read_file(data)
@@ -28,7 +31,7 @@ class StartupFile:
         self._is_new = True
 
     def check(self, backend: Backend) -> None:
-        """Against what is stored, so that a node with an unsound file starts no work."""
+        """Check the file against the stored set-up, so that an invalid one starts no work."""
         with backend.database.read() as connection:
             self._is_new = last_applied(connection, self._node) != self._digest
         if self._is_new:
@@ -37,7 +40,7 @@ class StartupFile:
             log.info("The file is unchanged since this node applied it, so it is left alone.")
 
     def apply(self, backend: Backend, stopping: threading.Event) -> None:
-        """Waits for a leader, which may be this node or another."""
+        """Apply the file. This waits for a leader, which may be this node or another."""
         caller = Caller(f"node {self._node}", is_admin=True)
         while self._is_new and not stopping.is_set():
             try:

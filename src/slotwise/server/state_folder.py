@@ -11,6 +11,8 @@ from platformdirs import user_data_path
 
 @dataclass(frozen=True, slots=True)
 class StateFolder:
+    """The folder that holds a node's own files, such as its token and its URL."""
+
     path: Path
 
     @classmethod
@@ -30,7 +32,7 @@ class StateFolder:
             return None
 
     def write(self, name: str, text: str) -> None:
-        """Whole or not at all, and for its owner only."""
+        """Write a file atomically, readable only by its owner."""
         descriptor, draft = tempfile.mkstemp(dir=self.path)
         try:
             with os.fdopen(descriptor, "w", encoding="utf-8") as new:

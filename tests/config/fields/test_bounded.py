@@ -1,4 +1,4 @@
-"""A set-up with very many faults costs little more to refuse than one with a few."""
+"""A set-up with very many errors costs little more to refuse than one with a few."""
 
 import json
 
@@ -42,7 +42,7 @@ def small_sample(monkeypatch):
 
 
 def tasks_file(last="environment: e, command: *long"):
-    """The keys that each task needs come after its long values."""
+    """A file in which each task's required keys come after its long values."""
     env = ", ".join(f"{name}: x" for name in MANY[:100])
     first = f"env: {{{env}}}, command: &long [{', '.join(MANY[:100])}], environment: e"
     bodies = [first, *["environment: e, command: *long"] * 98, last]

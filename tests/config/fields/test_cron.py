@@ -1,4 +1,4 @@
-"""Cron patterns as other schedulers spell them."""
+"""Cron patterns as other schedulers write them."""
 
 import random
 from datetime import UTC, datetime

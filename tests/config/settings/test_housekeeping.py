@@ -8,7 +8,7 @@ from slotwise.core.model.clock import DAY
 
 
 def read(text):
-    """Also shows that an export means the same."""
+    """Applies a file, and checks that its export means the same."""
     documents = read_file(text.encode()).documents
     assert read_file(export(documents).encode()).documents == documents
     return documents

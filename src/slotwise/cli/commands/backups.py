@@ -1,4 +1,4 @@
-"""Commands for backups. They go to the database itself wherever they can know which it is."""
+"""Commands for backups. They use the database directly if they know it, and otherwise the API."""
 
 import os
 import time
@@ -111,7 +111,7 @@ def _back_up(path: Path, overwrite: bool) -> None:
 
 
 def _folder_uses_its_own_file() -> bool:
-    """After a move to PostgreSQL the old file is still there, and is not what to back up."""
+    """Whether the folder's SQLite file is in use. It stays behind after a move to PostgreSQL."""
     from slotwise.server.saved_settings import other_database
 
     try:

@@ -1,4 +1,4 @@
-"""Commands that hold work back and let it go, and the test message."""
+"""Commands that pause and resume work, switch Slotwise off and on, and send a test message."""
 
 from enum import StrEnum
 from typing import Annotated

@@ -95,9 +95,8 @@ def _print_change(change: Json) -> None:
     say(f"{_SIGNS[change['action']]} {change['section']} {change['name']}".rstrip())
     if change["action"] == "change":
         for field in change["fields"]:
-            say(
-                f"    {field['field']}: {_format_value(field['before'])} -> {_format_value(field['after'])}"
-            )
+            before, after = _format_value(field["before"]), _format_value(field["after"])
+            say(f"    {field['field']}: {before} -> {after}")
     if sites := change["inheriting_sites"]:
         say(f"    Sites that inherit the default: {', '.join(sites)}")
 

@@ -1,4 +1,4 @@
-"""The command that shows the coming night."""
+"""The command that shows the forecast."""
 
 from typing import Annotated
 

@@ -144,7 +144,10 @@ class LogPrinter:
 
 
 def _added(old: str, new: str) -> str:
-    """Long output loses its middle as it grows, so the old end is looked for in the new."""
+    """The part of `new` that follows `old`.
+
+    Long output loses its middle as it grows, so this may have to search for the end of `old`.
+    """
     if new.startswith(old):
         return new[len(old) :]
     _, found, rest = new.rpartition(old[-_OVERLAP_CHARS:])

@@ -1,4 +1,4 @@
-"""Commands that show how things stand."""
+"""Commands that list environments, usage, tasks and nodes."""
 
 from typing import Annotated
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _Target = tuple[Environment, ZoneInfo, dict[str, str]]
-"""Where the jobs run, its admin's zone, and the content URL of each site with limits."""
+"""The environment to replay on, the set-up's zone, and the content URL of each limited site."""
 
 _PROGRESS_AFTER_S = 0.5  # work that ends sooner shows no progress
 _READING = "Reading the history"
@@ -238,7 +238,7 @@ def _read(file: Path, options: "ReadOptions") -> "History":
 
 
 def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    """Before the long work, so that a slip costs neither time nor the history."""
+    """Check the output paths first, so that a typo wastes no time and overwrites no input."""
     for count, path in enumerate(outputs):
         try:
             for other in (*inputs, *outputs[:count]):

@@ -151,7 +151,7 @@ def _confirm(count: int) -> bool:
 
 
 def _deadline(wait: bool, timeout_s: float | None) -> float | None:
-    """None where there is no wait. A timeout asks for one."""
+    """When to stop waiting, or None not to wait. A timeout implies `--wait`."""
     return deadline_in(timeout_s) if wait or timeout_s is not None else None
 
 

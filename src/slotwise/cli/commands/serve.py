@@ -109,5 +109,5 @@ def _read(option: str, parse: Callable[[str], T], typed: str) -> T:
 
 
 def _read_each(option: str, parse: Callable[[str], T], given: list[str] | None) -> tuple[T, ...]:
-    """A variable lists them with commas or spaces."""
+    """Parse each value of a repeated option. Commas or spaces also separate values."""
     return tuple(_read(option, parse, it) for it in " ".join(given or ()).replace(",", " ").split())

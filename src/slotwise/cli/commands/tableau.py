@@ -22,7 +22,7 @@ commands.add_typer(group, name="tableau", rich_help_panel="Set up")
 
 @group.command()
 def doctor(environment: Environment = None, site: Site = None, as_json: AsJson = False) -> None:
-    """Show what works on each Tableau site, what does not, and how to mend it. Changes nothing."""
+    """Show what works on each Tableau site, what does not, and how to fix it. Changes nothing."""
     reports = ApiClient().get("/tableau/doctor", environment=environment, site=site)
     if as_json:
         print_json(reports)

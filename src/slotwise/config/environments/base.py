@@ -1,4 +1,4 @@
-"""What every type of environment has: the queue in front of it."""
+"""The keys that every type of environment has, which configure its queue."""
 
 from abc import abstractmethod
 from typing import Annotated, ClassVar, Self
@@ -17,7 +17,9 @@ from slotwise.core.model.setup import Environment, Kind, Pace, Policy
 
 
 class BaseEnvironment(Capacity):
-    kinds: ClassVar[frozenset[Kind]]  # of the tasks that it can run
+    """The base of the model for each type of environment."""
+
+    kinds: ClassVar[frozenset[Kind]]  # the kinds of task that it can run
 
     type: str
     policy: Annotated[Policy, one_of(Policy, "policy")] = Policy.ADAPTIVE
@@ -37,7 +39,7 @@ class BaseEnvironment(Capacity):
     def pace(self) -> Pace: ...
 
     def connection(self) -> Body:
-        """The keys that its executor reads, as opposed to those of the queue in front of it."""
+        """The keys that its executor reads, without those that configure its queue."""
         queue_keys = keys_of(BaseEnvironment).keys() - {"type"}
         return {key: value for key, value in self.body().items() if key not in queue_keys}
 

@@ -17,7 +17,7 @@ MAX_SLOTS = 100_000
 _MB_IN = {"TB": Fraction(2**20), "GB": Fraction(2**10), "MB": Fraction(1), "KB": Fraction(1, 2**10)}
 _SIZE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?|\.[0-9]{1,3})\s*([KMGT])I?B?")
 
-# The ratios are in jobs for this much memory, which is also what a platform has by default.
+# The ratios below are jobs per this much memory. It is also a platform's default memory.
 _DEFAULT_MEMORY = "2GB"
 _CEILING_RATIO = 1000
 _PLATFORM_RATIOS = {"aws": 500, "gcp": 375, "azure": 250}
@@ -26,7 +26,7 @@ PLATFORMS = (*_PLATFORM_RATIOS, _FIXED_PLATFORM)
 
 
 def size_mb(raw: object) -> Fraction:
-    """Units step by 1,024 however they are spelt, as in Java and Spark."""
+    """Parse a size. Units step by 1,024 however they are written, as in Java and Spark."""
     typed = text(raw).strip()
     if not (match := _SIZE.fullmatch(typed.upper())):
         hint = "Give a number and a unit, such as 512MB, 1.5GB or 2 GiB."
@@ -37,7 +37,7 @@ def size_mb(raw: object) -> Fraction:
 
 
 def format_size(mb: Fraction | int) -> str:
-    """In the largest unit that spells it exactly, with up to three decimals."""
+    """Format a size in the largest unit that shows it exactly with up to three decimals."""
     amounts = {unit: mb / each for unit, each in _MB_IN.items()}
     exact = (unit for unit, it in amounts.items() if it >= 1 and (it * 1000).denominator == 1)
     unit = next(exact, "KB")
@@ -48,12 +48,16 @@ Size = Annotated[str, BeforeValidator(lambda raw: format_size(size_mb(raw)))]
 
 
 class EffectiveSlots(NamedTuple):
+    """The number of slots in force, and what limits it."""
+
     slots: int
-    bound: str  # what keeps them from being more: slots, memory, platform or ceiling
-    why: str  # the same in words, or nothing if they are simply as given
+    bound: str  # which limit applies: slots, memory, platform or ceiling
+    why: str  # that limit in words; empty if it is `slots`
 
 
 class Capacity(Model):
+    """The keys that decide how many slots an environment has."""
+
     slots: Annotated[int, whole_between(1, MAX_SLOTS)] | None = None
     memory: Size | None = None
     memory_per_job: Size | None = None
@@ -92,7 +96,7 @@ class Capacity(Model):
         return self
 
     def ceiling(self) -> int:
-        """The most jobs at once, even for work that does not queue."""
+        """The most jobs that may run at once, including work that does not queue."""
         if self.memory or self.platform:
             return size_mb(self._memory) // _share_mb(_CEILING_RATIO)
         return max(_CEILING_RATIO, self.slots or 0)

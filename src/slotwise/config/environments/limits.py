@@ -43,6 +43,8 @@ _Limit = Annotated[int | str, BeforeValidator(_limit)]
 
 
 class SiteLimitsSpec(Model):
+    """The limits of one site, or the default limits of all sites."""
+
     concurrent: Annotated[
         dict[str, _Limit],
         keyed_by(lambda raw: choice(raw, _KINDS, "kind")),
@@ -74,6 +76,8 @@ class SiteLimitsSpec(Model):
 
 
 class LimitsSpec(Model):
+    """An environment's `limits`: a default, and exceptions for named sites."""
+
     reset_timezone: ZoneName = "UTC"
     default: SiteLimitsSpec | None = None
     sites: Annotated[dict[str, SiteLimitsSpec], keyed_by(work_name)] = Field(default={})

@@ -7,6 +7,8 @@ from slotwise.core.model.setup import Kind, Pace
 
 
 class LocalEnvironment(BaseEnvironment):
+    """Has no keys beyond those of its queue."""
+
     kinds = frozenset({Kind.COMMAND})
 
     type: Literal["local"]

@@ -1,4 +1,4 @@
-"""The places where work runs."""
+"""The types of environment, and the choice of model by a document's `type`."""
 
 from typing import TypeAlias, get_args
 

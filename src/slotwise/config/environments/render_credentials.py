@@ -17,12 +17,17 @@ from slotwise.config.keys import Body, Documents
 
 
 class RenderProblem(NamedTuple):
+    """Why a subscription cannot be rendered, and how to fix that."""
+
     cause: str
     hint: str
 
 
 def render_credentials(spec: TableauEnvironment, site: str) -> Credentials | None:
-    """The site's before the environment's. Never a token that runs use: it has one session."""
+    """Choose the credentials that render a site's subscriptions, preferring the site's own.
+
+    The token that runs use is never chosen, because a token has only one session.
+    """
     for holder in (spec.sites.get(site) or spec, spec):
         if holder.render_with and holder.render_with.own_credentials:
             return holder.render_with.own_credentials
@@ -32,7 +37,7 @@ def render_credentials(spec: TableauEnvironment, site: str) -> Credentials | Non
 
 
 def render_problem(spec: TableauEnvironment, site: str, *, personal: bool) -> RenderProblem | None:
-    """Why subscriptions cannot be rendered on a site, as far as the set-up alone can tell."""
+    """Why subscriptions cannot be rendered on a site, judging by the set-up alone."""
     found = render_credentials(spec, site)
     if found is None:
         return RenderProblem(

@@ -20,7 +20,7 @@ _RPC_PORT = 7077
 
 
 def _addresses(raw: object) -> list[str]:
-    """A list, or several in one line as Spark writes them: `spark://one:6066,two:6066`."""
+    """Read a list of addresses, or one line in Spark's form: `spark://one:6066,two:6066`."""
     found = []
     for typed in read_list(raw, line):
         scheme = "http"
@@ -40,11 +40,13 @@ _Addresses = Annotated[list[str], BeforeValidator(_addresses)]
 
 
 class SparkEnvironment(BaseEnvironment):
+    """Where the cluster's masters are, and how to call them."""
+
     kinds = frozenset({Kind.SPARK})
 
     type: Literal["spark"]
-    url: _Addresses  # of each master's REST server
-    ui_url: _Addresses  # of each master's web UI, which alone lists drivers and workers
+    url: _Addresses  # each master's REST server
+    ui_url: _Addresses  # each master's web UI, since only that lists drivers and workers
     token: SecretRef | None = None
     allow_http: bool = False
     conf: SparkConf = Field(default={})

@@ -1,4 +1,4 @@
-"""A Tableau environment: where it is, how to sign in, and how hard it may be asked."""
+"""A Tableau environment: where it is, how to sign in, and how often it may be called."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,9 +26,9 @@ from slotwise.core.model.setup import Environment, Kind, Pace, StartLimit
 
 CLOUD_STARTS_PER_HOUR = 60
 _POLL_EVERY_S = 1.0
-_CLOUD_POLL_EVERY_S = 15.0  # two calls each: 11,520 of a site's 20,000 a day
+_CLOUD_POLL_EVERY_S = 15.0  # a poll makes two calls, so this uses 11,520 of a site's 20,000 a day
 _POLLS_PER_SURVEY = 15
-_UNNAMED = "/"  # before a content URL that no site's name stands for; no name holds one
+_UNNAMED = "/"  # prefixes a content URL that no site maps to; real names cannot hold it
 
 
 class Token(SecretRef):
@@ -38,11 +38,13 @@ class Token(SecretRef):
 
 
 class Password(SecretRef):
+    """A user's name, and where their password is kept."""
+
     user: Line
 
 
 class ConnectedApp(SecretRef):
-    """Direct trust. The secret is its secret value."""
+    """A connected app with direct trust. The secret is the app's "secret value"."""
 
     client_id: Line
     secret_id: Line
@@ -76,11 +78,15 @@ def _content_url(raw: object) -> str:
 
 
 class TableauSite(_SignIn):
+    """Maps a Slotwise site to a Tableau site, and may give it its own credentials."""
+
     content_url: Annotated[str, BeforeValidator(_content_url)] | None = None
     render_with: _SignIn | None = None
 
 
 class TableauEnvironment(_SignIn, BaseEnvironment):
+    """A Tableau Server or Tableau Cloud."""
+
     kinds = frozenset({Kind.EXTRACT, Kind.FLOW, Kind.SUBSCRIPTION})
 
     type: Literal["tableau"]
@@ -113,7 +119,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
 
     @model_validator(mode="after")
     def _each_token_is_written_one_way(self) -> Self:
-        """Equal credentials share a session. One token written two ways would evict itself."""
+        """Only equal credentials share a session. Two forms of a token would end each other's."""
         first: dict[str, Token] = {}
         for path, token in self.tokens():
             if first.setdefault(token.name, token) != token:
@@ -129,7 +135,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
 
     @property
     def start_limit(self) -> int | None:
-        """For each site, in any hour."""
+        """The most starts that each site may make in any hour."""
         return self.starts_per_hour or (CLOUD_STARTS_PER_HOUR if self.is_cloud else None)
 
     def tokens(self) -> Iterator[tuple[KeyPath, Token]]:
@@ -140,20 +146,20 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
         )
 
     def credentials(self, site: str | None = None) -> Credentials:
-        """The site's own, or else the environment's."""
+        """The site's own credentials if it has any, and otherwise the environment's."""
         own = self.sites[site].own_credentials if site in self.sites else None
         found = own or self.own_credentials
         assert found is not None
         return found
 
     def content_url(self, site: str) -> str:
-        """The Tableau site that a Slotwise site stands for. The Default site's is empty."""
+        """The content URL of a Slotwise site's Tableau site. It is empty for Default."""
         if site in self.sites and (mapped := self.sites[site].content_url) is not None:
             return mapped
         return "" if site.lower() == "default" else site.removeprefix(_UNNAMED)
 
     def site_for(self, content_url: str) -> str:
-        """A name that `content_url` turns back into this one."""
+        """The Slotwise site for a content URL. This is the inverse of `content_url`."""
         names = (*self.sites, content_url or "default")
         fitting = (each for each in names if self.content_url(each).lower() == content_url.lower())
         return next(fitting, _UNNAMED + content_url)

@@ -1,7 +1,8 @@
-"""The base of every model that reads a user's input, which keeps a refusal cheap.
+"""Limits on the memory that invalid or oversized input can take.
 
-Pydantic builds an error of a kilobyte or more for each faulty item of a list or a mapping, and can
-only be told to stop at the first. A refusal shows several, so the items are counted here.
+Pydantic builds an error of a kilobyte or more for each invalid item of a list or a mapping, and can
+only be told to stop at the first. We show several, so `BoundedModel` counts them itself.
+`check_collections` limits a JSON body before it is parsed.
 """
 
 import re
@@ -15,7 +16,7 @@ from pydantic_core.core_schema import no_info_wrap_validator_function as wrapped
 
 from slotwise.config.errors import MAX_PROBLEMS, config_error
 
-# In a valid request each has a key of its own, steps aside, and 2 MB holds fewer keys than this.
+# In a valid request, every list or object but a step has its own key, and 2 MB holds fewer keys.
 MAX_COLLECTIONS = 250_000
 
 _TEXT_OR_OPENING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])', re.DOTALL)
@@ -24,11 +25,14 @@ _ITEMS = ("items_schema", "keys_schema", "values_schema")
 _PARTS = ("schema", "choices", "steps", "lax_schema", "strict_schema", "python_schema")
 _COLLECTIONS = ("list", "set", "frozenset", "dict")
 
-_invalid_items: ContextVar[int] = ContextVar("faulty_items")
+_invalid_items: ContextVar[int] = ContextVar("invalid_items")
 
 
 class BoundedModel(BaseModel):
-    """Each of its lists and mappings is given up once it has more faults than are shown."""
+    """The base of every model that reads a user's input.
+
+    It stops validating a list or a mapping once that has more errors than are shown.
+    """
 
     @classmethod
     def __get_pydantic_core_schema__(
@@ -47,7 +51,7 @@ class BoundedModel(BaseModel):
 def _bounded(schema: Any) -> Any:
     if isinstance(schema, list):
         return [_bounded(each) for each in schema]
-    if not isinstance(schema, dict) or "ref" in schema:  # a model sees to its own fields
+    if not isinstance(schema, dict) or "ref" in schema:  # a nested model bounds its own fields
         return schema
     if schema["type"] not in _COLLECTIONS:
         return schema | {key: _bounded(schema[key]) for key in _PARTS if key in schema}
@@ -74,7 +78,7 @@ def _item(raw: object, validate: ValidatorFunctionWrapHandler) -> Any:
 
 
 def check_collections(data: bytes) -> None:
-    """Two bytes make a list, which takes fifty times as many once it is parsed."""
+    """Refuse JSON with too many lists and objects. Once parsed, `[]` takes about 100 bytes."""
     if data.count(b"[") + data.count(b"{") <= MAX_COLLECTIONS:
         return
     openings = (found for found in _TEXT_OR_OPENING.finditer(data) if found[1])

@@ -1,7 +1,7 @@
-"""Cron patterns as other schedulers spell them, turned into the five fields of Debian's cron.
+"""Translates other schedulers' cron syntax into the five fields of Debian's cron.
 
-A pattern that Debian's cron would take is left as it is. Any other is translated only if every
-scheduler that takes it gives it the same meaning.
+A pattern that Debian's cron accepts is left as it is. Any other is translated only if every
+scheduler that accepts it gives it the same meaning.
 """
 
 import re
@@ -81,7 +81,7 @@ def cron_pattern(raw: object) -> str:
         for part, field in zip(parts, _FIELDS, strict=True)
     ]
     expression = " ".join(map(",".join, terms))
-    _check_length(expression)  # it is read again from the database
+    _check_length(expression)  # the stored form must pass the same check when it is loaded
     try:
         return Cron(_UTC, expression).expression
     except ValueError:
@@ -111,7 +111,7 @@ def _expanded(typed: str) -> str:
 
 
 def _five_fields(typed: str) -> list[str]:
-    """Quartz and Spring put seconds first. Quartz and AWS put a year last."""
+    """Drop the seconds that Quartz and Spring put first, and the year of Quartz and AWS."""
     parts, second, year = typed.split(), "0", "*"
     if len(parts) == 7 and "?" in (parts[3], parts[5]):
         second, *parts, year = parts
@@ -138,7 +138,7 @@ def _begins_with_seconds(six: list[str]) -> bool:
 
 
 def _refuse_unclear_weekdays(parts: list[str]) -> None:
-    """A `?` may come from Quartz or AWS, which count from Sunday as 1 and have no 0."""
+    """Refuse weekday numbers beside a `?`. Quartz and AWS count Sunday as 1, and have no 0."""
     numbers = {int(it) for it in re.findall("[0-9]+", re.sub("[/#]-?[0-9]+", "", parts[4]))}
     if parts[2] == "?" and numbers and 0 not in numbers and parts[4] != "1-7":
         raise config_error(
@@ -149,7 +149,7 @@ def _refuse_unclear_weekdays(parts: list[str]) -> None:
 
 
 def _translated(term: str, field: _Field) -> str:
-    """What is not understood is left as it is, to be refused."""
+    """Translate one term of a field. An unknown term is left as it is, and refused later."""
     if term == "?" and field in (_DAY, _WEEKDAY):
         return "*"
     if term == "last" and field is _DAY:
@@ -164,7 +164,7 @@ def _translated(term: str, field: _Field) -> str:
 
 
 def _unwrapped(term: str, field: _Field) -> str:
-    """A range that runs past the field's end, such as `sat-sun` or `22-2`, as a list."""
+    """Turn a range that wraps around, such as `sat-sun` or `22-2`, into a list."""
     found = _RANGE.fullmatch(term)
     if not found or (field is _WEEKDAY and found[2].lstrip("0") == "7"):
         return term

@@ -1,4 +1,4 @@
-"""The base of every model, and the wording of pydantic's findings."""
+"""The base of every model, and the translation of pydantic's errors into problems."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +13,7 @@ from slotwise.config.fields.bounded import BoundedModel
 
 
 class TypedNull(str):
-    """An unquoted `null` or `~`: nothing as the value of a key, but text in a command."""
+    """An unquoted `null` or `~`. It leaves a key without a value, but in a command it is text."""
 
     __slots__ = ()
 
@@ -26,7 +26,7 @@ def is_blank(value: object) -> bool:
 
 
 class Model(BoundedModel):
-    """Refuses unknown keys, and takes a key with no value as left out."""
+    """The base of the set-up's models. It refuses unknown keys, and ignores keys with no value."""
 
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True, serialize_by_alias=True)
 
@@ -47,7 +47,7 @@ class Model(BoundedModel):
         return unknown_key_problem(key, known)
 
     def body(self) -> dict[str, Any]:
-        """The canonical JSON form: one spelling for each value, and no defaults."""
+        """The JSON that is stored: each value in its canonical form, and no defaults."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
@@ -72,7 +72,7 @@ def unknown_key_problem(key: str, known: Mapping[str, object]) -> Problem:
 
 
 def missing_space_problem(key: str) -> Problem | None:
-    """`{secret:abc}` and `{KEY=abc}` are one key to YAML, whose second half must not be shown."""
+    """Report a key such as `secret:abc` or `KEY=abc`, without showing what may be a secret."""
     head = re.split("[:=]", key, maxsplit=1)[0]
     if head == key:
         return None
@@ -85,7 +85,7 @@ def given_keys(
     known: Mapping[str, object],
     unknown: Callable[[str, Mapping[str, object]], Problem] = unknown_key_problem,
 ) -> dict[str, Any]:
-    """The keys that have a value, once all are found to be known."""
+    """Refuse unknown keys, and return the keys that have a value."""
     given = as_mapping(raw)
     if not given.keys() <= known.keys():
         raise_any(unknown(str(key), known) for key in given if key not in known)

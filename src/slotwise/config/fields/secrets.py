@@ -13,13 +13,13 @@ from slotwise.config.fields.values import Line, line
 from slotwise.config.localhost import expand_home
 
 MAX_SECRET_BYTES = 64 * 1024
-SOURCE_PREFIX = "secret_"  # of each key that says where a secret is kept
+SOURCE_PREFIX = "secret_"  # starts each key that says where a secret is kept
 
 _HOW = "Name where it is kept: `secret_env: VARIABLE` or `secret_file: /path`."
 
 
 class MissingSecret(Exception):
-    """The message says where the secret was looked for, and never holds it."""
+    """A secret cannot be read. The message says where it should be, and never holds it."""
 
 
 def _variable(raw: object) -> str:
@@ -31,6 +31,8 @@ def _variable(raw: object) -> str:
 
 
 class SecretRef(Model):
+    """Names the environment variable or the file that holds a secret."""
+
     secret_env: Annotated[str, BeforeValidator(_variable)] | None = None
     secret_file: Line | None = None
 
@@ -45,7 +47,7 @@ class SecretRef(Model):
         if key in ("secret", "value", "password", "token", "url"):
             return Problem((key,), None, "a secret is never written into the set-up", _HOW)
         problem = super()._unknown_key_problem(key, known)
-        # A key that is like none of ours may be the secret itself.
+        # A key that resembles none of ours may be the secret itself, so it is not shown.
         return problem if problem.hint.endswith("?") else Problem((), None, problem.cause, _HOW)
 
     @model_validator(mode="after")
@@ -83,7 +85,7 @@ class SecretRef(Model):
 
 
 def secrets_under(value: object) -> Iterator[SecretRef]:
-    """Where each secret in a model is kept, however deep it lies."""
+    """Yield every reference to a secret in a model, at any depth."""
     if isinstance(value, SecretRef):
         yield SecretRef(secret_env=value.secret_env, secret_file=value.secret_file)
     elif isinstance(value, Model):

@@ -1,4 +1,4 @@
-"""Durations, times of day, days and zones, as people type them."""
+"""Parsers for durations, times of day, days and time zones, as people type them."""
 
 import re
 from datetime import UTC, datetime, time, timedelta
@@ -44,7 +44,7 @@ def duration_s(typed: str) -> float:
 
 
 def format_exact_duration(seconds: float) -> str:
-    """The one spelling of a duration, such as `1h30m`. Nothing is rounded away."""
+    """Format a duration in its canonical form, such as `1h30m`, without rounding."""
     left_ms, words = round(seconds * 1000), ""
     # People say 36h and 7d, not 1d12h and 168h.
     in_days = seconds > DAY and seconds % DAY == 0
@@ -84,7 +84,7 @@ def window(raw: object) -> tuple[time, time]:
 
 
 def weekdays(raw: object) -> list[int]:
-    """One day, or a span such as `mon-fri`. Monday is 0."""
+    """Read one day, or a span such as `mon-fri`, as day numbers. Monday is 0."""
     typed = line(raw).lower()
     first, *rest = _SPAN.split(_DAY_GROUPS.get(typed, typed), maxsplit=1)
     start, end = _weekday(first.strip()), _weekday((rest or [first])[0].strip())
@@ -120,7 +120,7 @@ def format_month_day(day: MonthDay) -> int | str:
 
 
 def zone_name(raw: object) -> str:
-    """The IANA name. A hint for an unknown zone never names one that keeps another time."""
+    """Return a zone's IANA name. The hint for an unknown one never changes the time meant."""
     typed = line(raw)
     key = typed.lower().replace(" ", "_")
     if found := _zones().get(key):
@@ -155,7 +155,7 @@ def _keeps_all_year(zone: str, offset: timedelta) -> bool:
 
 
 def _place_hint(key: str) -> str:
-    """Europe/Cordoba is not America/Cordoba, and one letter parts EEST from EST."""
+    """Suggest only the same place: not America/Cordoba for Europe/Cordoba, or EST for EEST."""
     area, _, city = key.rpartition("/")
     same_city = [
         zone
@@ -177,5 +177,5 @@ def _zones() -> dict[str, str]:
 Seconds = Annotated[float, PlainSerializer(format_exact_duration)]
 Duration = Annotated[Seconds, duration_between("1ms", "3650d")]
 DurationOrZero = Annotated[Seconds, duration_between("0s", "3650d")]
-Interval = Annotated[Seconds, duration_between("10ms", "1h")]  # of polls and request timeouts
+Interval = Annotated[Seconds, duration_between("10ms", "1h")]  # for polls and request timeouts
 ZoneName = Annotated[str, BeforeValidator(zone_name)]

@@ -1,4 +1,4 @@
-"""Text, names and numbers. A file gives every scalar as typed text; the API gives JSON."""
+"""Parsers for text, names and numbers. A file gives scalars as text, and the API as JSON."""
 
 import re
 import unicodedata
@@ -37,14 +37,14 @@ def text(raw: object) -> str:
 
 
 def line(raw: object) -> str:
-    """One line of text, trimmed and not empty."""
+    """Read one line of text, which is trimmed and must not be empty."""
     if type(raw) is str and raw.isprintable() and (trimmed := raw.strip()):
         return trimmed  # printable text would pass the slower checks too
     return verbatim(text(raw).strip())
 
 
 def verbatim(raw: object) -> str:
-    """A line that names something in another system, where its spaces and its accents count."""
+    """Read a name from another system, keeping its spaces and accents exactly as they are."""
     typed = text(raw).strip("\r\n")  # a block in YAML ends with a line break
     if not typed.strip():
         raise config_error("the value is empty")
@@ -59,7 +59,7 @@ def is_verbatim(name: str) -> bool:
 
 
 def label(raw: object) -> str:
-    """A line that is compared with others, however its accents were typed."""
+    """Read a short line in one Unicode form, so that it compares equal however it was typed."""
     typed = unicodedata.normalize("NFC", line(raw))
     if len(typed) > MAX_NAME_CHARS:
         raise config_error(f"a name has at most {MAX_NAME_CHARS} characters")
@@ -76,7 +76,7 @@ def name(raw: object) -> str:
 
 
 def work_name(raw: object) -> str:
-    """The name of a site, a task or a chain, which commands also take as a glob."""
+    """Read the name of a site, task or chain. It has no wildcards, since commands take globs."""
     typed = name(raw)
     if "*" in typed or "?" in typed:
         raise config_error('this name cannot hold "*" or "?"', "They stand for several names.")
@@ -121,7 +121,7 @@ def read_list(raw: object, read: Callable[[Any], T]) -> list[T]:
 
 
 def keyed_by(read_key: Callable[[Any], str]) -> BeforeValidator:
-    """For a mapping whose keys are the user's own."""
+    """A validator for a mapping whose keys the user chooses. `read_key` reads each key."""
 
     def read(raw: object) -> dict[str, Any]:
         result: dict[str, Any] = {}
@@ -138,7 +138,7 @@ def keyed_by(read_key: Callable[[Any], str]) -> BeforeValidator:
 
 
 def web_address(raw: object) -> str:
-    """Never echoed, since it may hold a password."""
+    """Read an HTTP or HTTPS address. Errors never repeat it, since it may hold a password."""
     typed = line(raw)
     try:
         parts = urlsplit(typed)

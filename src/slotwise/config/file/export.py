@@ -1,4 +1,4 @@
-"""The stored set-up, as a file that applies again with no difference."""
+"""Writes the stored set-up as a file. Applying that file changes nothing."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ def export(documents: Documents) -> str:
 
 
 def _sorted_copy(value: Any) -> Any:
-    """A copy, since values that share an object would be written as aliases."""
+    """Copy a value with its keys sorted. YAML would write shared objects as aliases."""
     if isinstance(value, dict):
         return {key: _sorted_copy(value[key]) for key in sorted(value)}
     return [_sorted_copy(item) for item in value] if isinstance(value, list) else value

@@ -1,7 +1,7 @@
-"""The file's JSON Schema, for editors: its keys, their nesting and the choices among words.
+"""The file's JSON Schema, for editors. It covers keys, their nesting and fixed choices.
 
-Pydantic's own would describe values as they are stored, and so reject `45m` for a number of
-seconds. This one is drawn from the same models, and leaves the spelling of values to `apply`.
+Pydantic's own schema would describe parsed values, and so reject `45m` for a number of seconds.
+This one is made from the same models, and leaves it to `apply` to check the form of values.
 """
 
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""YAML into plain values that remember their lines.
+"""Parses YAML into plain values that remember their line numbers.
 
 Values are built from libyaml's events rather than by a loader. So every scalar stays as it was
 typed (`05:00`, `007`, `no`), and depth and aliases are bounded before they cost anything.
@@ -32,24 +32,28 @@ _SYNTAX_HINTS = {
 
 
 class YamlMapping(dict[str, Any]):
+    """A mapping that knows the line of each key."""
+
     __slots__ = ("lines",)
     lines: dict[str, int]
 
 
 class YamlList(list[Any]):
+    """A list that knows the line of each item."""
+
     __slots__ = ("lines",)
     lines: list[int]
 
 
 def parse(data: bytes) -> Any:
-    """Gives `YamlMapping`, `YamlList`, text or None."""
+    """Parse a file into a `YamlMapping`, a `YamlList`, text or None."""
     return _parse(data, MAX_VALUES)[0]
 
 
 def parse_sample(data: bytes) -> tuple[Any, bool]:
-    """Like `parse`, but past the start of a large file, long lists and mappings are cut short.
+    """Parse a sample of a file: after the start, long lists and mappings are cut short.
 
-    Also says whether that is the whole file. What is wrong with a sample is wrong with the file.
+    Also returns whether the sample is the whole file. Any error in the sample is in the file too.
     """
     return _parse(data, SAMPLE_VALUES)
 
@@ -67,7 +71,7 @@ def _parse(data: bytes, kept_values: int) -> tuple[Any, bool]:
         cause = "the file is not UTF-8 text, or holds a control character"
         line = data.count(b"\n", 0, error.position) + 1
         raise config_error(cause, "Save it as UTF-8.", line=line) from None
-    except UnicodeDecodeError:  # libyaml lets the %-escapes of a tag spell a broken character
+    except UnicodeDecodeError:  # libyaml lets the %-escapes of a tag encode a broken character
         raise _tag_error(None) from None
 
 

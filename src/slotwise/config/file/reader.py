@@ -1,4 +1,4 @@
-"""A set-up file, cut into documents."""
+"""Reads a set-up file into documents."""
 
 import re
 import unicodedata
@@ -21,12 +21,14 @@ _SITE_KEYS = {**keys_of(SiteSpec), **dict.fromkeys(("tasks", "chains"))}
 
 @dataclass(frozen=True, slots=True)
 class SourceFile:
+    """The documents of a file, and the lines that they came from."""
+
     documents: dict[Key, Body]
     _root: Any = field(default=None, repr=False)
 
     @property
     def is_blank(self) -> bool:
-        """It holds comments at most."""
+        """Whether the file holds nothing but comments."""
         return self._root is None
 
     def line_of(self, path: KeyPath) -> int | None:
@@ -43,9 +45,9 @@ class SourceFile:
 
 
 def read_file(data: bytes) -> SourceFile:
-    """Checks each document by itself. What they say of each other is checked by `plan`."""
+    """Read a file, and validate each document by itself. `plan` checks their references."""
     root, is_whole = parse_sample(data)
-    if not is_whole:  # a large file can take a gigabyte, and most wrong ones show it in a sample
+    if not is_whole:  # a large file can take a gigabyte, and most errors show in a sample
         _read_documents(root)
         root = parse(data)
     return _read_documents(root)
@@ -59,7 +61,7 @@ def _read_documents(root: Any) -> SourceFile:
 
 
 def _typed_key(keys: YamlMapping, wanted: str) -> str | None:
-    """The key that was typed for a name, which may since have been trimmed or split."""
+    """Find the key as it was typed, since validation may have trimmed or split it."""
     if wanted in keys:
         return wanted
     for key in keys:

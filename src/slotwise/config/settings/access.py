@@ -15,6 +15,8 @@ from slotwise.config.keys import SETTINGS, Documents
 
 
 class Access(Model):
+    """The `access` settings."""
+
     tableau_sign_in: bool = True
     tableau: Name | None = None  # an environment; needed only to choose between several Tableaus
     admins: Annotated[
@@ -35,7 +37,10 @@ def access_problems(documents: Documents) -> Iterator[Problem]:
 
 
 def sign_in_environments(documents: Documents) -> dict[str, TableauEnvironment]:
-    """Those on the one Tableau that vouches for people: on two, one name could be two people."""
+    """The environments that people may sign in through.
+
+    They are all on one Tableau, because on two Tableaus one name could belong to two people.
+    """
     access = access_of(documents)
     on_tableau = tableau_environments(documents) if access.tableau_sign_in else {}
     urls = {it.url for name, it in on_tableau.items() if access.tableau in (None, name)}
@@ -46,9 +51,10 @@ def sign_in_environments(documents: Documents) -> dict[str, TableauEnvironment]:
 def sign_in_sites(
     documents: Documents, environments: Mapping[str, TableauEnvironment]
 ) -> dict[str, str]:
-    """Each site's content URL, leaving out those whose work all runs elsewhere.
+    """The content URL of each site that people may sign in to.
 
-    A Tableau site that merely shares a name with one of those may be anybody's.
+    A site whose work all runs elsewhere is left out, because a Tableau site that happens to have
+    the same name may belong to anybody.
     """
     places: defaultdict[str, set[str]] = defaultdict(set)
     for key, body in documents.items():

@@ -19,6 +19,8 @@ _DEFAULT_PATTERN = {"daily": "02:00"}
 
 
 class Backups(ScheduleSpec):
+    """The schedule of automatic backups, and how many are kept."""
+
     keep: Annotated[int, whole_between(1, 1000)] = 7
 
     @classmethod
@@ -32,6 +34,8 @@ class Backups(ScheduleSpec):
 
 
 class Purge(Model):
+    """Whether old runs are deleted, and after how long."""
+
     enabled: bool  # no default, so that an export always says it
     after_s: Annotated[Seconds, duration_between("1d", "3650d")] = Field(
         default=180 * DAY, alias="after"
@@ -44,7 +48,7 @@ class Purge(Model):
 
 
 def _as_keys(raw: Any) -> Mapping[str, Any]:
-    """`true` or `false` alone stands for `enabled`."""
+    """Expand a bare `true` or `false` into the key `enabled`."""
     return raw if isinstance(raw, Mapping) else {"enabled": raw}
 
 
@@ -53,12 +57,12 @@ def backups_of(documents: Documents) -> Backups:
 
 
 def backup_pattern(documents: Documents) -> Pattern | None:
-    """None if backups are turned off."""
+    """When backups are made, or None if they are turned off."""
     backups = backups_of(documents)
     return backups.pattern(default_zone(documents)) if backups.enabled else None
 
 
 def purge_after_s(documents: Documents) -> float | None:
-    """None if history is kept for ever."""
+    """How long runs are kept, or None if they are kept for ever."""
     purge = Purge.model_validate(documents.get(SETTINGS, {}).get("purge", False))
     return purge.after_s if purge.enabled else None

@@ -1,4 +1,4 @@
-"""Which node should lead, and whom the leader tells that it is at work."""
+"""Which node should lead, and where the leader sends its heartbeat."""
 
 from typing import Annotated
 
@@ -13,17 +13,19 @@ from slotwise.core.model.clock import MINUTE
 
 
 class Nodes(Model):
+    """The `nodes` settings."""
+
     preferred: Name | None = None
     return_after_s: Annotated[Seconds, duration_between("0s", "30d")] = Field(
         default=5 * MINUTE, alias="return_after"
     )
-    heartbeat: SecretRef | None = None  # a URL, which is all that a false ping would need
+    heartbeat: SecretRef | None = None  # a URL; secret, since anyone who has it can fake a ping
     heartbeat_every_s: Annotated[Seconds, duration_between("1s", "1d")] = Field(
         default=MINUTE, alias="heartbeat_every"
     )
 
     def prefers(self, name: str | None) -> bool:
-        """In any case, as names are mostly those of hosts."""
+        """Whether this is the preferred node. Case is ignored, as most names are host names."""
         return bool(name and self.preferred and name.casefold() == self.preferred.casefold())
 
 

@@ -26,7 +26,7 @@ _DEFAULT_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
 
 def is_email(address: str) -> bool:
-    """Any other address is the name of a channel."""
+    """Whether an address is an e-mail address. Any other is the name of a channel."""
     return re.fullmatch(_EMAIL, address) is not None
 
 
@@ -40,7 +40,7 @@ def _channel_name(raw: object) -> str:
 def _address(raw: object) -> str:
     typed = label(raw)
     if not is_email(typed) and re.search("[@/:,;]", typed):
-        # Never echoed: it may be a webhook's URL, which is a secret.
+        # The error does not repeat it, since it may be a webhook's URL, which is a secret.
         hint = "List several as [a, b]. A chat or webhook URL goes under notifications.channels."
         raise config_error("expected an e-mail address or the name of a channel", hint)
     return typed
@@ -66,6 +66,8 @@ Addresses = Annotated[list[str], BeforeValidator(lambda raw: sorted(set(read_lis
 
 
 class Mail(Model):
+    """The mail server, and how to sign in to it."""
+
     host: Annotated[str, BeforeValidator(_host)]
     given_port: Annotated[int, whole_between(1, 65535)] | None = Field(default=None, alias="port")
     security: Annotated[Literal["starttls", "tls", "none"], one_of(_DEFAULT_PORTS, "security")] = (
@@ -91,6 +93,8 @@ class Mail(Model):
 
 
 class Notifications(Model):
+    """The `notifications` settings."""
+
     url: WebAddress | None = None
     admins: Addresses = Field(default=[])
     mail: Mail | None = None
