@@ -4,13 +4,20 @@ BIN := $(VENV)/bin
 # More than a small machine has cores, since many tests wait on real processes.
 WORKERS ?= 4
 
-.PHONY: run test test-slow test-spark lint bench
+# The tests start many processes, and without bytecode each would compile Slotwise again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test test-quick test-slow test-spark lint bench
 
 run: $(VENV)/installed
 	SLOTWISE_HOME=$${SLOTWISE_HOME:-.slotwise} $(BIN)/slotwise serve examples/quickstart.yaml
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n $(WORKERS) -m 'not slow'
+
+# The core and the engine, without the variants that repeat a test on PostgreSQL.
+test-quick: $(VENV)/installed-dev
+	$(BIN)/pytest -n 2 -p no:schemathesis -m 'not slow' -k 'not postgresql' tests/core tests/engine
 
 test-slow: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto -m slow

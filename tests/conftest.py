@@ -1,5 +1,7 @@
+"""Fixtures and settings that every suite shares."""
+
+import gc
 import os
-import shutil
 from contextlib import closing
 
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import settings
 
 from slotwise.store.db.database import Database
 from slotwise.store.schema import migrate
+from tests.support import databases
 from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
 from tests.support.smtp import mail_servers, smtp  # noqa: F401 (fixtures)
 
@@ -14,6 +17,13 @@ pytest.register_assert_rewrite("tests.executors.contract")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+databases.turn_off_sqlite_fsync()
+databases.share_compiled_statements()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through every imported module
 
 
 @pytest.hookimpl(wrapper=True)
@@ -46,8 +56,7 @@ def database_url(request, tmp_path):
 @pytest.fixture(scope="session")
 def migrated_file(tmp_path_factory):
     file = tmp_path_factory.mktemp("template") / "slotwise.db"
-    with closing(Database(f"sqlite:///{file}")) as database:
-        migrate(database)
+    databases.create_migrated_sqlite(file)
     return file
 
 
@@ -62,8 +71,8 @@ def migrated_template(postgres):
 def database(request, tmp_path):
     """A database with its tables, of each type in turn. Copying one is quicker than migrating."""
     if request.param == "sqlite":
-        file = shutil.copy(request.getfixturevalue("migrated_file"), tmp_path / "slotwise.db")
-        with closing(Database(f"sqlite:///{file}")) as database:
+        url = databases.create_migrated_sqlite(tmp_path / "slotwise.db")
+        with closing(Database(url)) as database:
             yield database
         return
     postgres = request.getfixturevalue("postgres")

@@ -119,8 +119,10 @@ def test_a_refused_message_that_is_dropped_is_caught(databases, monkeypatch):
     ("module", "name"), [(overdue, "count_coalesced_firing"), (health, "_chain_will_notify")]
 )
 def test_an_unmet_firing_that_nobody_hears_of_is_caught(databases, monkeypatch, module, name):
-    monkeypatch.setitem(CHANCES, "job hung", 0.5)
-    monkeypatch.setattr("tests.faults.simulation.world.ROUNDS", [10])
+    # A job must hang through several firings, and any other fault would tend to cut it short.
+    for fault in CHANCES:
+        monkeypatch.setitem(CHANCES, fault, 1.0 if fault == "job hung" else 0.0)
+    monkeypatch.setattr("tests.faults.simulation.world.ROUNDS", [40])
     monkeypatch.setattr(module, name, lambda *_: True)
     assert first_broken_promise(databases) == "a firing that goes unmet leads to a message"
 

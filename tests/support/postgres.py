@@ -63,7 +63,10 @@ class Postgres:
     def new_database(self, template="template1", encoding=None):
         name = f"test_{uuid.uuid4().hex}"
         how = f"template0 ENCODING '{encoding}' LOCALE 'C'" if encoding else template
-        self.execute(f"CREATE DATABASE {name} TEMPLATE {how}")
+        # Version 15 made a slower way the default, and added the option to choose.
+        version = int((self.folder / "data" / "PG_VERSION").read_text())
+        strategy = "STRATEGY FILE_COPY" if version >= 15 else ""
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {how} {strategy}")
         return self.url(name)
 
     def new_role(self):

@@ -21,6 +21,7 @@ from slotwise.services.people.accounts import new_token, token_hash
 from slotwise.store.accounts.clients import Client, save_client
 from slotwise.store.accounts.users import User, find_user
 from slotwise.web.cookies import cookie_name, csrf_token
+from tests.support.databases import create_migrated_sqlite
 from tests.support.waiting import eventually
 
 LOCAL = {"etl": {"type": "local", "slots": 4}}
@@ -193,7 +194,11 @@ class InProcess(Api):
 
 @contextmanager
 def in_process(home, database_url=None, node="test", **more_settings):
-    url = database_url or f"sqlite:///{home / 'slotwise.db'}"
+    file = home / "slotwise.db"
+    if not (database_url or file.exists()):
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        create_migrated_sqlite(file)
+    url = database_url or f"sqlite:///{file}"
     settings = NodeSettings(StateFolder(home), url, "127.0.0.1", 0, node, **more_settings)
     with run_node(settings, None, threading.Event()) as backend:
         server = InProcess(home, backend, settings.public_url)
