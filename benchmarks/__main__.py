@@ -13,6 +13,7 @@ import psutil
 
 from benchmarks.bench import Bench, Verdict
 from benchmarks.contenders.airflow import Airflow
+from benchmarks.contenders.peer import Peers
 from benchmarks.contenders.queues import PgQueuer, Procrastinate
 from benchmarks.measures import history, idle, in_flight, latency, scale, starts
 from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
@@ -37,21 +38,20 @@ def parse() -> argparse.Namespace:
     return asked
 
 
-def describe(bench: Bench) -> None:
-    database = bench.postgres.url("postgres")
-    version, fsync = (bench.sql(database, f"SHOW {it}")[0][0] for it in ("server_version", "fsync"))
+def describe(bench: Bench, peers: Peers) -> None:
+    [(version,)], [(fsync,)] = map(bench.postgres.execute, ("SHOW server_version", "SHOW fsync"))
     memory_gb = psutil.virtual_memory().total / 2**30
     print(f"{os.cpu_count()} cores ({platform.machine()}), {memory_gb:.0f} GB")
     print(f"Python {platform.python_version()}, PostgreSQL {version.split()[0]}, fsync {fsync}")
-    for peer in bench.peers:
+    for peer in peers:
         print(peer.name, peer.install(bench.venvs), flush=True)
 
 
-def run(bench: Bench, name: str) -> list[Verdict]:
+def run(bench: Bench, peers: Peers, name: str) -> list[Verdict]:
     print(f"\n{name}: {MEASURES[name].__doc__.splitlines()[0]}", flush=True)
     began_s, load = time.monotonic(), os.getloadavg()[0]
     try:
-        verdicts = list(MEASURES[name].measure(bench))
+        verdicts = list(MEASURES[name].measure(bench, peers))
     except Exception:  # the other measures are still worth having
         traceback.print_exc()
         verdicts = [Verdict(f"{name}: could be measured", 0, at_least=1)]
@@ -64,15 +64,14 @@ def main() -> int:
     asked = parse()
     if not programs_folder():
         raise SystemExit(HOW_TO_GET)
-    postgres = Postgres(fsync=True)
-    try:
-        with tempfile.TemporaryDirectory(prefix="slotwise-bench-") as folder:
-            peers = [PEERS[name] for name in asked.peers]
-            bench = Bench(postgres, Path(folder), asked.venvs.absolute(), peers)
-            describe(bench)
-            verdicts = [each for name in asked.measures or MEASURES for each in run(bench, name)]
-    finally:
-        postgres.remove()
+    peers = [PEERS[name] for name in asked.peers]
+    with (
+        Postgres(fsync=True) as postgres,
+        tempfile.TemporaryDirectory(prefix="slotwise-bench-") as folder,
+    ):
+        bench = Bench(postgres, Path(folder), asked.venvs.absolute())
+        describe(bench, peers)
+        verdicts = [each for name in asked.measures or MEASURES for each in run(bench, peers, name)]
     print("", *verdicts, sep="\n")
     return int(not all(verdict.is_met or verdict.is_aim for verdict in verdicts))
 

@@ -2,17 +2,12 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import psycopg
 
 from tests.support.postgres import Postgres
-
-if TYPE_CHECKING:
-    from benchmarks.contenders.peer import Peer
+from tests.support.waiting import eventually
 
 SLOTS = 16
 SITES = [f"site{number}" for number in range(100)]
@@ -23,19 +18,13 @@ class Bench:
     postgres: Postgres
     folder: Path
     venvs: Path
-    peers: Sequence[type["Peer"]]
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
-    def sql(self, url: str, statement: str) -> list[tuple[Any, ...]]:
-        with psycopg.connect(url, autocommit=True) as connection:
-            cursor = connection.execute(statement)
-            return cursor.fetchall() if cursor.description else []
-
     def settle(self) -> None:
         """Write out what was set up, so that it is not paid for by what is timed next."""
-        self.sql(self.postgres.url("postgres"), "CHECKPOINT")
+        self.postgres.execute("CHECKPOINT")
 
 
 @dataclass(frozen=True)
@@ -72,8 +61,4 @@ def timed_s(action: Callable[[], object]) -> float:
 
 
 def wait_until(is_so: Callable[[], object], most_s: float = 300, every_s: float = 0.02) -> None:
-    give_up_at_s = time.monotonic() + most_s
-    while not is_so():
-        if time.monotonic() > give_up_at_s:
-            raise TimeoutError(f"It was not so within {most_s:.0f} s.")
-        time.sleep(every_s)
+    eventually(is_so, most_s, every_s)

@@ -9,7 +9,6 @@ when a command began, by its own record, that was asked for through the standby 
 import argparse
 import os
 import random
-import signal
 import statistics
 import tempfile
 import time
@@ -17,22 +16,15 @@ from contextlib import closing
 from pathlib import Path
 
 from slotwise.store.cluster.lease import RENEW_EVERY_S
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, NodeProcess
 from tests.support.postgres import Postgres
 from tests.support.server import command_task, site_file
 
-
-def restart(node):
-    node.process.wait()
-    node.folder.remove("url")
-    node.launch()
-
-
-# Each has its cause, its mend, and the promised seconds.
+# For each fault: how to cause it, how to undo it, and the seconds that a takeover may take.
 FAULTS = {
-    "clean stop": (lambda node: node.process.send_signal(signal.SIGTERM), restart, 1),
-    "kill -9": (lambda node: node.process.kill(), restart, 5),
-    "freeze": (lambda node: node.freeze(), lambda node: node.thaw(), 20),
+    "clean stop": (lambda node: node.process.terminate(), NodeProcess.relaunch, 1),
+    "kill -9": (lambda node: node.process.kill(), NodeProcess.relaunch, 5),
+    "freeze": (NodeProcess.freeze, NodeProcess.thaw, 20),
     "partition": (lambda node: node.cable.block(), lambda node: node.cable.mend(), 20),
 }
 
@@ -56,15 +48,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rounds", type=int, default=5, help="of each fault")
     rounds = parser.parse_args().rounds
-    postgres = Postgres(fsync=True)
-    try:
-        with (
-            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-            closing(Cluster(postgres, Path(folder))) as cluster,
-        ):
-            report(cluster, Path(folder) / "record", rounds)
-    finally:
-        postgres.remove()
+    with (
+        Postgres(fsync=True) as postgres,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        closing(Cluster(postgres, Path(folder))) as cluster,
+    ):
+        report(cluster, Path(folder) / "record", rounds)
 
 
 def report(cluster, record, rounds):

@@ -53,7 +53,7 @@ class Airflow(Peer):
         self._run(self.programs / "airflow", "db", "migrate")
 
     def start(self) -> None:
-        self.bench.sql(self.database, "DELETE FROM job")  # or the last start's heartbeats count
+        self.sql("DELETE FROM job")  # or the last start's heartbeats count
         self._serve(self.programs / "airflow", "api-server")
         # Its server of logs would listen on every address.
         self._serve(self.programs / "airflow", "scheduler", "--skip-serve-logs")

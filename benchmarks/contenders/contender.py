@@ -54,8 +54,7 @@ class Contender(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-        name = self.database.rpartition("/")[2]
-        self.bench.sql(self.bench.postgres.url("postgres"), f"DROP DATABASE {name} WITH (FORCE)")
+        self.bench.postgres.drop_database(self.database.rpartition("/")[2])
 
     @abstractmethod
     def migrate(self) -> None:
@@ -76,6 +75,9 @@ class Contender(ABC):
     @abstractmethod
     def on_call(self, job: Job) -> Callable[[], object]:
         """Start, and give a function that asks for one run of the job as a client would."""
+
+    def sql(self, statement: str) -> Any:
+        return self.bench.postgres.execute(statement, self.database)
 
     def succeeded(self) -> int:
         return len(self.spans())

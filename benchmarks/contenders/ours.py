@@ -78,7 +78,7 @@ class Slotwise(Contender):
 
     def spans(self) -> list[Span]:
         query = f"SELECT site, particulars -> 'attempt' FROM runs WHERE {self._has_succeeded()}"
-        rows = self.bench.sql(self.database, query)
+        rows = self.sql(query)
         return [Span(site, attempt["began_at"], attempt["ended_at"]) for site, attempt in rows]
 
     def on_call(self, job: Job) -> Callable[[], object]:
@@ -116,7 +116,7 @@ class Slotwise(Contender):
         self.http.get(path).raise_for_status()
 
     def value(self, query: str) -> Any:
-        return self.bench.sql(self.database, query)[0][0]
+        return self.sql(query)[0][0]
 
     def kill_server(self) -> None:
         self._servers[0].kill()

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -49,3 +50,6 @@ class Peer(Contender):
     def spans(self) -> list[Span]:
         lines = map(str.split, self._spans.read_text().split("\n")[:-1])
         return [Span(site, float(began_at), float(ended_at)) for site, began_at, ended_at in lines]
+
+
+Peers = Sequence[type[Peer]]

@@ -22,7 +22,7 @@ class Queue(Peer):
 
     def drain(self, jobs: Sequence[Job]) -> None:
         self._enqueue(jobs)
-        self.bench.sql(self.database, "ANALYZE")
+        self.sql("ANALYZE")
         self.bench.settle()
         self.start()
 

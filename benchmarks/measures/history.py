@@ -8,6 +8,7 @@ from statistics import median
 from benchmarks.bench import SITES, Bench, Verdict, row, timed_s, wait_until
 from benchmarks.contenders.contender import spread
 from benchmarks.contenders.ours import Slotwise
+from benchmarks.contenders.peer import Peers
 from benchmarks.measures.starts import starts_per_s
 
 TASKS = Slotwise.jobs_per_round
@@ -28,7 +29,7 @@ PAGES = (
 )
 
 
-def measure(bench: Bench) -> Iterator[Verdict]:
+def measure(bench: Bench, _peers: Peers) -> Iterator[Verdict]:
     with Slotwise(bench) as young, Slotwise(bench) as old:
         nodes = young, old
         for node, size in zip(nodes, SIZES, strict=True):
@@ -53,7 +54,7 @@ def measure(bench: Bench) -> Iterator[Verdict]:
 
 def _make_history(node: Slotwise, total: int) -> None:
     """Copies of one real run. The latest 5,000 fill the last week, and the rest lie before it."""
-    sql = partial(node.bench.sql, node.database)
+    sql = node.sql
     node.drain(spread(1))
     wait_until(node.succeeded)
     node.define(spread(TASKS))

@@ -11,6 +11,7 @@ import psutil
 from benchmarks.bench import SITES, Bench, Verdict, row, timed_s, wait_until
 from benchmarks.contenders.contender import TRIVIAL, Contender, Job
 from benchmarks.contenders.ours import Slotwise
+from benchmarks.contenders.peer import Peers
 
 SETTLE_S = 3.0
 WATCH_S = 20.0
@@ -23,10 +24,10 @@ class Cost(NamedTuple):
     core_percent: float
 
 
-def measure(bench: Bench) -> Iterator[Verdict]:
+def measure(bench: Bench, peers: Peers) -> Iterator[Verdict]:
     row("", "ready, s", "RSS, MB", "PSS, MB", "% of a core")
     costs = {}
-    for kind in (Slotwise, *bench.peers):
+    for kind in (Slotwise, *peers):
         with kind(bench) as contender:
             costs[kind.name] = _cost(contender)
         row(kind.name, *costs[kind.name])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.bench import SITES, Bench, Verdict, row, timed_s, wait_until
 from benchmarks.contenders.ours import Slotwise, setup_file
+from benchmarks.contenders.peer import Peers
 from slotwise.standin import Plan, StandIn
 
 RUNS = 10_000
@@ -15,7 +16,7 @@ SERVERS = 10  # a stand-in looks at all its running jobs for each request, so on
 WATCH_S = 15
 
 
-def measure(bench: Bench) -> Iterator[Verdict]:
+def measure(bench: Bench, _peers: Peers) -> Iterator[Verdict]:
     with ExitStack() as stack:
         tableaus = [stack.enter_context(StandIn(RUNS // SERVERS)) for _ in range(SERVERS)]
         node = stack.enter_context(Slotwise(bench))

@@ -8,6 +8,7 @@ from statistics import median, quantiles
 from benchmarks.bench import SITES, Bench, Verdict, row
 from benchmarks.contenders.contender import Contender, Job
 from benchmarks.contenders.ours import Slotwise
+from benchmarks.contenders.peer import Peers
 from benchmarks.witness import Witness
 
 WARM_UPS = 2
@@ -18,10 +19,10 @@ AIRFLOW_TRIGGERS = 11
 AIRFLOW_RESTS_S = (1.0, 2.0)
 
 
-def measure(bench: Bench) -> Iterator[Verdict]:
+def measure(bench: Bench, peers: Peers) -> Iterator[Verdict]:
     row("", "p50", "p90")
     medians = {}
-    for kind in (Slotwise, *bench.peers):
+    for kind in (Slotwise, *peers):
         with kind(bench) as contender:
             delays_ms = _delays_ms(contender)
         medians[kind.name] = median(delays_ms)

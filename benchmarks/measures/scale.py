@@ -11,6 +11,7 @@ import httpx
 from benchmarks.bench import Bench, Verdict, row, timed_s, wait_until
 from benchmarks.contenders.contender import ENDLESS
 from benchmarks.contenders.ours import LOCAL, Slotwise, command_task, setup_file
+from benchmarks.contenders.peer import Peers
 from benchmarks.witness import Witness
 
 SIZES = (10_000, 100_000)
@@ -27,7 +28,7 @@ class Answers:
     missed: int = 0
 
 
-def measure(bench: Bench) -> Iterator[Verdict]:
+def measure(bench: Bench, _peers: Peers) -> Iterator[Verdict]:
     small, large = (_figures(bench, size) for size in SIZES)
     row("", *SIZES)
     for name in small:

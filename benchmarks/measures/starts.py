@@ -17,14 +17,15 @@ from benchmarks.contenders.contender import (
     spread,
 )
 from benchmarks.contenders.ours import Slotwise
+from benchmarks.contenders.peer import Peers
 
 BACKLOG = [Job(BLOCKED, ENDLESS), *[Job(BLOCKED, TRIVIAL)] * 10_000]
 LONGEST_ROUND_S = 8.0  # from the first end; a slow round is judged by what it did until then
 LEAST_JOBS = 100
 
 
-def measure(bench: Bench) -> Iterator[Verdict]:
-    kinds = [Slotwise, *bench.peers]
+def measure(bench: Bench, peers: Peers) -> Iterator[Verdict]:
+    kinds = [Slotwise, *peers]
     spawns, free, blocked = [], {kind.name: [] for kind in kinds}, {kind.name: [] for kind in kinds}
     for number in range(Slotwise.rounds):  # in turns, so that a noisy minute is shared
         spawns.append(bare.starts_per_s(Slotwise.jobs_per_round))
@@ -39,7 +40,7 @@ def measure(bench: Bench) -> Iterator[Verdict]:
 
     ours = median(free[Slotwise.name])
     yield Verdict("Starts ÷ bare spawning's", ours / median(spawns), at_least=0.25)
-    for peer in bench.peers:
+    for peer in peers:
         ratio, least = ours / median(free[peer.name]), 30 if peer.name == "Airflow" else 1
         yield Verdict(f"Starts ÷ {peer.name}'s", ratio, least, is_aim=peer.name == "pgqueuer")
     ratio = median(blocked[Slotwise.name]) / ours

@@ -2,8 +2,6 @@
 
 import json
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import httpx
@@ -23,31 +21,17 @@ class NodeProcess(ServerProcess):
         self.cable = Cable(cluster.postgres.port)
         url = cluster.url.replace(f":{cluster.postgres.port}/", f":{self.cable.port}/")
         super().__init__(cluster.folder / name, url)
-        is_altered = skew_s or cluster.term_s != TERM_S
-        altered = ["-P", str(_ALTERED), str(skew_s), str(int(cluster.term_s))]
-        self._program = altered if is_altered else ["-m", "slotwise"]
+        if skew_s or cluster.term_s != TERM_S:
+            self._program = ["-P", str(_ALTERED), str(skew_s), str(int(cluster.term_s))]
 
     def launch(self, *arguments):
-        """Does not wait for it to be ready."""
-        command = [*self._program, "serve", "--port", "0", "--node", self.name, *arguments]
-        with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, *command],
-                env=self.environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
-        self._children.append(self.process)
-        return self
+        return super().launch("--node", self.name, *arguments)
 
-    def is_ready(self):
-        assert self.process.poll() is None, self.log.read_text()
-        return self.probe() == 200
-
-    def wait_until_ready(self):
-        eventually(self.is_ready, 90)
-        return self
+    def relaunch(self):
+        """Wait for the process to exit, and start another in the same state folder."""
+        self.process.wait()
+        self.folder.remove("url")
+        self.launch()
 
     def cause(self):
         """Why it is not ready, or None."""

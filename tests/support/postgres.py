@@ -46,6 +46,12 @@ class Postgres:
             self._run("initdb", "-U", "slotwise", "-A", "trust", "-E", "UTF8", "--no-sync")
         self.start()
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.remove()
+
     def start(self):
         settings = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={'on' if self.fsync else 'off'}"
         self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", settings)

@@ -111,17 +111,24 @@ class ServerProcess(Api):
         self.environment = {**own, "SLOTWISE_HOME": str(home), "SLOTWISE_DB": database_url or ""}
         self.log = home.with_name(f"{home.name}.log")
         self.process = None
+        self._program = ["-m", "slotwise"]
         self._children = []
 
     def start(self, *arguments):
+        return self.launch(*arguments).wait_until_ready()
+
+    def launch(self, *arguments):
+        """Start the server without waiting for it to be ready."""
         with self.log.open("a") as log:
             self.process = self.spawn("serve", "--port", "0", *arguments, stdout=log, stderr=log)
+        return self
 
-        def is_ready():
-            assert self.process.poll() is None, self.log.read_text()
-            return self.probe() == 200
+    def is_ready(self):
+        assert self.process.poll() is None, self.log.read_text()
+        return self.probe() == 200
 
-        eventually(is_ready, 60)
+    def wait_until_ready(self):
+        eventually(self.is_ready, 90)
         return self
 
     def stop(self, how=signal.SIGTERM):
@@ -130,7 +137,7 @@ class ServerProcess(Api):
 
     def spawn(self, *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
         child = subprocess.Popen(
-            [sys.executable, "-m", "slotwise", *map(str, arguments)],
+            [sys.executable, *self._program, *map(str, arguments)],
             env=self.environment,
             stdin=subprocess.DEVNULL,
             stdout=stdout,

@@ -1,10 +1,10 @@
 import time
 
 
-def eventually(check, timeout_s=30.0):
+def eventually(check, timeout_s=30.0, every_s=0.02):
     """Wait until `check()` gives something true, and return that."""
     deadline = time.monotonic() + timeout_s
     while not (result := check()):
         assert time.monotonic() < deadline, f"still false after {timeout_s} s: {check}"
-        time.sleep(0.02)
+        time.sleep(every_s)
     return result
