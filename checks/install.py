@@ -12,33 +12,25 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("SLOTWISE_", "PYTHON"))}
 
 
-def run(*command: object, folder: Path) -> str:
-    return subprocess.run(
-        [str(word) for word in command],
-        cwd=folder,
-        env=ENVIRONMENT | {"SLOTWISE_HOME": str(folder / "home")},
-        stdout=subprocess.PIPE,
-        text=True,
-        check=True,
-        timeout=900,
-    ).stdout
+def process_options(folder: Path) -> dict[str, Any]:
+    environment = ENVIRONMENT | {"SLOTWISE_HOME": str(folder / "home")}
+    return {"cwd": folder, "env": environment, "stdout": subprocess.PIPE, "text": True}
+
+
+def run(*command: object, folder: Path) -> None:
+    subprocess.run(list(map(str, command)), check=True, timeout=900, **process_options(folder))
 
 
 @contextmanager
 def serving(*command: object, folder: Path) -> Iterator[str]:
     """Gives the sign-in link that the server prints."""
-    with subprocess.Popen(
-        [str(word) for word in command],
-        cwd=folder,
-        env=ENVIRONMENT | {"SLOTWISE_HOME": str(folder / "home")},
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as server:
+    with subprocess.Popen(list(map(str, command)), **process_options(folder)) as server:
         try:
             assert server.stdout
             yield next(line for line in server.stdout if line.startswith("http")).strip()

@@ -40,9 +40,8 @@ def pytest_runtest_makereport():
 def postgres():
     if not programs_folder():
         pytest.skip(HOW_TO_GET)
-    server = Postgres()
-    yield server
-    server.remove()
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

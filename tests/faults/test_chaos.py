@@ -14,9 +14,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def own_postgres(postgres):
     """It will be restarted, so it is not the one that other tests share."""
-    server = Postgres()
-    yield server
-    server.remove()
+    with Postgres() as server:
+        yield server
 
 
 def test_three_nodes_under_load_keep_their_promises_through_faults(own_postgres, tmp_path):

@@ -5,6 +5,7 @@ import tableauserverclient as tsc
 from tableauserverclient.server.endpoint.exceptions import JobCancelledException, JobFailedException
 
 from slotwise.standin import Plan, StandIn, Status
+from tests.standin.official_client import sign_in
 
 
 @pytest.fixture
@@ -18,16 +19,9 @@ def finance(tableau):
     return tableau.add_site("finance")
 
 
-def sign_in(tableau, site="finance", secret=None):
-    server = tsc.Server(tableau.url, use_server_version=True)
-    secret = secret or tableau.token.secret
-    server.auth.sign_in(tsc.PersonalAccessTokenAuth(tableau.token.name, secret, site))
-    return server
-
-
 @pytest.fixture
 def server(tableau, finance):
-    return sign_in(tableau)
+    return sign_in(tableau, "finance")
 
 
 def test_it_signs_in_switches_site_and_signs_out(tableau, finance, server):
@@ -46,7 +40,7 @@ def test_it_signs_in_switches_site_and_signs_out(tableau, finance, server):
 
 def test_a_wrong_secret_is_refused(tableau, finance):
     with pytest.raises(tsc.FailedSignInError, match="401001"):
-        sign_in(tableau, secret="wrong")
+        sign_in(tableau, "finance", secret="wrong")
 
 
 def test_a_second_sign_in_ends_the_first_session(tableau, server):

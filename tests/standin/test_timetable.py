@@ -3,10 +3,10 @@
 from datetime import UTC, datetime, time
 
 import pytest
-import tableauserverclient as tsc
 
 from slotwise.standin import StandIn
 from slotwise.standin.timetable import FlowTask, LinkedTask, Schedule, Subscription
+from tests.standin.official_client import sign_in
 from tests.support.tableau import Timer
 
 
@@ -27,9 +27,7 @@ def tableau(clock):
 
 @pytest.fixture
 def server(tableau):
-    server = tsc.Server(tableau.url, use_server_version=True)
-    server.auth.sign_in(tsc.PersonalAccessTokenAuth(tableau.token.name, tableau.token.secret))
-    return server
+    return sign_in(tableau)
 
 
 @pytest.mark.parametrize(

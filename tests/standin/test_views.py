@@ -2,14 +2,14 @@ import tableauserverclient as tsc
 
 from slotwise.standin import StandIn
 from slotwise.standin.views import Picture
+from tests.standin.official_client import sign_in
 
 
 def test_tableaus_own_client_lists_and_exports_views_and_meets_the_cache():
     with StandIn() as tableau:
         workbook = tableau.default_site.add_workbook("Finance/Board")
         tableau.gallery.add_view(workbook, "Overview")
-        server = tsc.Server(tableau.url, use_server_version=True)
-        server.auth.sign_in(tsc.PersonalAccessTokenAuth(tableau.token.name, tableau.token.secret))
+        server = sign_in(tableau)
         item = server.workbooks.get_by_id(workbook.id)
         server.workbooks.populate_views(item)
         view = server.views.get_by_id(item.views[0].id)

@@ -31,6 +31,8 @@ _PLAIN = {
     bool: True,
     dict: {"sample": [1, None]},
 }
+# The store parses these tables' rows, so a sample value would not do.
+_MEANINGFUL = {"environment_states": {"name": "prod", "state": {"name": "prod"}}}
 
 
 def populate(database):
@@ -80,9 +82,6 @@ def _fill_if_empty(connection, table):
             row[column.name] = _PLAIN.get(kind, _PLAIN[dict])
     row.update(_MEANINGFUL.get(table.name, {}))
     connection.execute(insert(table), row)
-
-
-_MEANINGFUL = {"environment_states": {"name": "prod", "state": {"name": "prod"}}}
 
 
 def contents(database, leaving_out=()):

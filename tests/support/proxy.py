@@ -20,11 +20,28 @@ class _Tunnel(StreamRequestHandler):
         target = ("127.0.0.1", self.server.target_port)
         with socket.create_connection(target) as far, suppress(ConnectionError):
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            other = {self.connection: far, far: self.connection}
-            while ready := select.select(list(other), [], [], 30)[0]:
-                if not (data := ready[0].recv(65536)):
-                    return
-                other[ready[0]].sendall(data)
+            relay(self.connection, far)
+
+
+def relay(near, far):
+    """Copy bytes both ways until either socket closes, or both are silent for a minute."""
+    other = {near: far, far: near}
+    while ready := select.select(list(other), [], [], 60)[0]:
+        if not (data := ready[0].recv(65536)):  # more than a TLS record holds
+            return
+        other[ready[0]].sendall(data)
+
+
+@contextmanager
+def serving(handler):
+    """Serve connections on a free loopback port, each on its own thread."""
+    with ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def without_proxy_variables(monkeypatch):
@@ -35,12 +52,7 @@ def without_proxy_variables(monkeypatch):
 @contextmanager
 def proxy_to(port, host="127.0.0.1"):
     """`host` is the name by which clients ask for that port."""
-    with ThreadingTCPServer(("127.0.0.1", 0), _Tunnel) as server:
-        server.daemon_threads, server.target_port, server.tunnels = True, port, 0
-        server.host = host
+    with serving(_Tunnel) as server:
+        server.host, server.target_port, server.tunnels = host, port, 0
         server.url = f"http://127.0.0.1:{server.server_address[1]}"
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+        yield server

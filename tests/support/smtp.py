@@ -171,7 +171,5 @@ def mail_servers(tmp_path):
 
 
 @pytest.fixture
-def smtp(tmp_path):
-    server = MailServer(tmp_path)
-    yield server
-    server.close()
+def smtp(mail_servers):
+    return mail_servers()

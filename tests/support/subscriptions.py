@@ -1,7 +1,12 @@
 """A stand-in site with a view and its readers, and what their mails hold."""
 
 from slotwise.standin.views import Picture
-from tests.support.tableau import environment_body
+from tests.support.tableau import (
+    connected_app_keys,
+    environment_body,
+    password_keys,
+    secret_file_key,
+)
 
 VIEW = "Finance/Board/Overview"
 READERS = ("ann", "bob", "cy")
@@ -31,17 +36,12 @@ class Newsroom:
     def credentials(self, way):
         admin = self.tableau.admin
         if way == "connected_app":
-            ids = {"client_id": self.app.client_id, "secret_id": self.app.secret_id}
-            return {"user": admin.name, **ids, **self._kept(way, self.app.secret)}
+            return connected_app_keys(self.app, self.folder, admin.name)[way]
         if way == "password":
             admin.password = "correct horse"
-            return {"user": admin.name, **self._kept(way, admin.password)}
+            return password_keys(admin, self.folder)[way]
         token = self.tableau.add_token("renderer", admin)
-        return {"name": token.name, **self._kept(way, token.secret)}
-
-    def _kept(self, name, secret):
-        (self.folder / name).write_text(secret)
-        return {"secret_file": str(self.folder / name)}
+        return {"name": token.name, **secret_file_key(self.folder / way, token.secret)}
 
 
 def subscription(to=READERS, **keys):

@@ -11,15 +11,20 @@ from tests.executors.contract import new_attempt
 HELD = Plan(held=True)
 
 
+def secret_file_key(file, secret):
+    """Write the secret to a file, and return the key of the set-up that points to it."""
+    file.write_text(secret)
+    return {"secret_file": str(file)}
+
+
 def environment_body(tableau, folder, token=None, **more):
     """The keys of a `tableau` environment on the stand-in. The secret is put in `folder`."""
     token = token or tableau.token
-    secret_file = folder / f"{token.name}.secret"
-    secret_file.write_text(token.secret)
+    secret = secret_file_key(folder / f"{token.name}.secret", token.secret)
     return {
         "type": "tableau",
         "url": tableau.url,
-        "token": {"name": token.name, "secret_file": str(secret_file)},
+        "token": {"name": token.name, **secret},
         "slots": 2,
         **more,
     }
@@ -27,17 +32,14 @@ def environment_body(tableau, folder, token=None, **more):
 
 def password_keys(user, folder):
     """Keys to lay over `environment_body`, to sign in with the user's password."""
-    (folder / "password").write_text(user.password)
-    return {"token": None, "password": {"user": user.name, "secret_file": str(folder / "password")}}
+    secret = secret_file_key(folder / "password", user.password)
+    return {"token": None, "password": {"user": user.name, **secret}}
 
 
 def connected_app_keys(app, folder, user="admin"):
-    (folder / "app").write_text(app.secret)
+    secret = secret_file_key(folder / "app", app.secret)
     ids = {"client_id": app.client_id, "secret_id": app.secret_id}
-    return {
-        "token": None,
-        "connected_app": {**ids, "user": user, "secret_file": str(folder / "app")},
-    }
+    return {"token": None, "connected_app": {**ids, "user": user, **secret}}
 
 
 def refresh(content="Finance/Orders", site="finance", **work):

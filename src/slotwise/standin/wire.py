@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, tostring
 
 _SUMMARIES = {
@@ -46,6 +47,10 @@ class ApiError(Exception):
         detail = str(self) if language == "en" else "Die Anfrage wurde nicht ausgeführt."
         texts = tag("summary", summary), tag("detail", detail)
         return respond(tag("error", *texts, code=self.code), status=self.status)
+
+
+def format_time(instant: float) -> str:
+    return f"{datetime.fromtimestamp(instant, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def tag(name: str, /, *children: Element | str | None, **attributes: object) -> Element:

@@ -26,13 +26,11 @@ def main():
         print(f"{time.monotonic() - began_s:4.0f} s  {line}", flush=True)
 
     tell(f"the nodes' logs are in {folder}, which is kept after a breach")
-    faults, postgres = list(islice(cycle(MIX), options.rounds)), Postgres()
-    try:
+    faults = list(islice(cycle(MIX), options.rounds))
+    with Postgres() as postgres:
         outcome = run_rounds(
             postgres, folder, faults, term_s=options.lease, seed=options.seed, tell=tell
         )
-    finally:
-        postgres.remove()
     tell(f"faults: {dict(outcome.faults)}; terms: {outcome.terms}")
     tell(f"firings: {sum(run.firings for run in outcome.runs)}; jobs: {len(outcome.jobs)}")
     tell(f"runs: {dict(Counter(run.status for run in outcome.runs))}")

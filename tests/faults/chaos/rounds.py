@@ -22,8 +22,7 @@ PATIENCE_S = 120
 def kill(cluster, leader):
     leader.stop(signal.SIGKILL)
     cluster.successor_of(leader)
-    leader.folder.remove("url")
-    leader.launch()
+    leader.relaunch()
 
 
 def freeze(cluster, leader):

@@ -25,11 +25,8 @@ def main():
     options = parser.parse_args()
     seeds = options.seeds or [options.seed]
     if options.postgres:
-        server = Postgres()
-        try:
+        with Postgres() as server:
             return _run(server.new_database(), seeds, options.trace)
-        finally:
-            server.remove()
     with tempfile.TemporaryDirectory() as folder:
         return _run(f"sqlite:///{Path(folder, 'slotwise.db')}", seeds, options.trace)
 

@@ -14,7 +14,7 @@ class Sound(Database):
     def __init__(self, url):
         super().__init__(url)
         self.lease_lock = nullcontext()  # every node shares this object, and may sleep inside it
-        if self.is_sqlite:  # no fault here cuts the power
+        if self.is_sqlite:  # no fault here cuts the power, so commits need not wait for the disk
             event.listen(self.engine, "connect", lambda c, _: c.execute("PRAGMA synchronous = OFF"))
 
     def now(self):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from xml.etree.ElementTree import Element, ParseError
 
@@ -12,7 +11,7 @@ from defusedxml.ElementTree import fromstring
 from slotwise.standin.estate import Content, Site
 from slotwise.standin.state import Session, State
 from slotwise.standin.switches import Switches
-from slotwise.standin.wire import ApiError, Reply, Request
+from slotwise.standin.wire import ApiError, Reply, Request, format_time
 
 _NOT_FOUND = {"datasource": 404004, "workbook": 404006, "task": 404026, "flow": 404027}
 
@@ -56,6 +55,10 @@ class Call:
             raise ApiError(400000, "The payload's root must be tsRequest.")
         return root
 
+    def require_admin(self, action: str) -> None:
+        if not self.by_admin:
+            raise ApiError(403004, f"Only administrators may {action}.")
+
     def content(self, type: str) -> Content:
         content = self.site.content.get(self.path["id"])
         if content is None or content.type != type:
@@ -68,10 +71,7 @@ class Call:
 
     def stamp(self, instant: float | None) -> str | None:
         """A true time as Tableau's clock showed it."""
-        if instant is None:
-            return None
-        shown = datetime.fromtimestamp(instant + self.switches.clock_skew_s, UTC)
-        return f"{shown:%Y-%m-%dT%H:%M:%SZ}"
+        return None if instant is None else format_time(instant + self.switches.clock_skew_s)
 
 
 @dataclass(frozen=True)

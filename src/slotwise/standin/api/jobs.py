@@ -11,8 +11,7 @@ from slotwise.standin.wire import ApiError, Reply, respond, tag
 
 
 def list_jobs(call: Call) -> Reply:
-    if not call.by_admin:
-        raise ApiError(403004, "Only administrators may list jobs.")
+    call.require_admin("list jobs")
     fields: dict[str, Field[Job]] = {
         "jobType": Field(lambda job: job.type),
         "status": Field(lambda job: job.status, ["eq"]),

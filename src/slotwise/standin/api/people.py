@@ -17,14 +17,12 @@ def list_sites(call: Call) -> Reply:
 
 
 def query_site(call: Call) -> Reply:
-    if not call.by_admin:
-        raise ApiError(403004, "Only administrators may read a site's settings.")
+    call.require_admin("read a site's settings")
     return respond(_site(call.site))
 
 
 def list_users(call: Call) -> Reply:
-    if not call.by_admin:
-        raise ApiError(403004, "Only administrators may list users.")
+    call.require_admin("list users")
     fields: dict[str, Field[User]] = {
         "name": Field(lambda user: user.name),
         "siteRole": Field(lambda user: user.role_on(call.site)),

@@ -1,7 +1,6 @@
 """Schedules, and the tasks and subscriptions on them."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from functools import partial
 from typing import TypeVar
 from xml.etree.ElementTree import Element
@@ -10,7 +9,7 @@ from slotwise.standin.api.calls import Call, Route
 from slotwise.standin.api.lists import paged
 from slotwise.standin.estate import ExtractTask
 from slotwise.standin.timetable import FlowTask, LinkedTask, Schedule, Subscription
-from slotwise.standin.wire import ApiError, Reply, respond, tag
+from slotwise.standin.wire import ApiError, Reply, format_time, respond, tag
 
 T = TypeVar("T")
 _WEEKDAYS_SHOWN_FROM = (3, 22)  # the first API that no server before 2023.3.5 has
@@ -95,7 +94,7 @@ def _named(call: Call) -> Schedule:
 
 
 def _stamp(own_time: float | None) -> str | None:
-    return f"{datetime.fromtimestamp(own_time, UTC):%Y-%m-%dT%H:%M:%SZ}" if own_time else None
+    return format_time(own_time) if own_time else None
 
 
 def _schedule(call: Call, schedule: Schedule, *, in_full: bool = False) -> Element:
