@@ -11,10 +11,10 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.bench import Bench, Verdict
 from benchmarks.contenders.airflow import Airflow
 from benchmarks.contenders.peer import Peers
 from benchmarks.contenders.queues import PgQueuer, Procrastinate
+from benchmarks.harness import Harness, Verdict
 from benchmarks.measures import history, idle, in_flight, latency, scale, starts
 from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
 
@@ -32,26 +32,26 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--venvs", type=Path, default=Path(sys.prefix, "peers"), help="where peers are installed"
     )
-    asked = parser.parse_args()
-    if unknown := set(asked.measures) - MEASURES.keys():
+    options = parser.parse_args()
+    if unknown := set(options.measures) - MEASURES.keys():
         parser.error(f"there is no measure named {min(unknown)}")
-    return asked
+    return options
 
 
-def describe(bench: Bench, peers: Peers) -> None:
-    [(version,)], [(fsync,)] = map(bench.postgres.execute, ("SHOW server_version", "SHOW fsync"))
+def describe(harness: Harness, peers: Peers) -> None:
+    [(version,)], [(fsync,)] = map(harness.postgres.execute, ("SHOW server_version", "SHOW fsync"))
     memory_gb = psutil.virtual_memory().total / 2**30
     print(f"{os.cpu_count()} cores ({platform.machine()}), {memory_gb:.0f} GB")
     print(f"Python {platform.python_version()}, PostgreSQL {version.split()[0]}, fsync {fsync}")
     for peer in peers:
-        print(peer.name, peer.install(bench.venvs), flush=True)
+        print(peer.name, peer.install(harness.venvs), flush=True)
 
 
-def run(bench: Bench, peers: Peers, name: str) -> list[Verdict]:
+def run(harness: Harness, peers: Peers, name: str) -> list[Verdict]:
     print(f"\n{name}: {MEASURES[name].__doc__.splitlines()[0]}", flush=True)
     began_s, load = time.monotonic(), os.getloadavg()[0]
     try:
-        verdicts = list(MEASURES[name].measure(bench, peers))
+        verdicts = list(MEASURES[name].measure(harness, peers))
     except Exception:  # the other measures are still worth having
         traceback.print_exc()
         verdicts = [Verdict(f"{name}: could be measured", 0, at_least=1)]
@@ -61,19 +61,21 @@ def run(bench: Bench, peers: Peers, name: str) -> list[Verdict]:
 
 
 def main() -> int:
-    asked = parse()
+    options = parse()
     if not programs_folder():
         raise SystemExit(HOW_TO_GET)
-    peers = [PEERS[name] for name in asked.peers]
+    peers = [PEERS[name] for name in options.peers]
     with (
         Postgres(fsync=True) as postgres,
         tempfile.TemporaryDirectory(prefix="slotwise-bench-") as folder,
     ):
-        bench = Bench(postgres, Path(folder), asked.venvs.absolute())
-        describe(bench, peers)
-        verdicts = [each for name in asked.measures or MEASURES for each in run(bench, peers, name)]
+        harness = Harness(postgres, Path(folder), options.venvs.absolute())
+        describe(harness, peers)
+        verdicts = [
+            each for name in options.measures or MEASURES for each in run(harness, peers, name)
+        ]
     print("", *verdicts, sep="\n")
-    return int(not all(verdict.is_met or verdict.is_aim for verdict in verdicts))
+    return int(not all(verdict.is_met or verdict.is_optional for verdict in verdicts))
 
 
 if __name__ == "__main__":

@@ -52,8 +52,8 @@ def measure(case: Case, seconds: float, latency_s: float) -> Measured:
         own = {name: value for name, value in os.environ.items() if "SLOTWISE" not in name}
         variables = {**own, "SLOTWISE_HOME": f"{folder}/home", "SECRET": tableau.token.secret}
         with _server(variables):
-            _until_accepted(variables, "apply", str(file))
-            _until_accepted(variables, "trigger", "*")
+            _run_until_accepted(variables, "apply", str(file))
+            _run_until_accepted(variables, "trigger", "*")
             began_at = _first_start(tableau)
             time.sleep(began_at + seconds - time.time())
             jobs, requests = tableau.jobs(), tableau.requests()
@@ -93,7 +93,7 @@ def _server(variables: dict[str, str]) -> Iterator[None]:
             server.terminate()
 
 
-def _until_accepted(variables: dict[str, str], *arguments: str) -> None:
+def _run_until_accepted(variables: dict[str, str], *arguments: str) -> None:
     command = [sys.executable, "-m", "slotwise", *arguments]
     for _ in range(30):
         ended = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
@@ -115,13 +115,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--latency-ms", type=float, default=50, help="of each request")
-    given = parser.parse_args()
+    options = parser.parse_args()
     with ThreadPoolExecutor(len(CASES)) as pool:
-        one = partial(measure, seconds=given.seconds, latency_s=given.latency_ms / 1000)
+        one = partial(measure, seconds=options.seconds, latency_s=options.latency_ms / 1000)
         results = list(pool.map(one, CASES))
     print("sites  slots   busy  jobs ended  Query Job  Query Jobs/s  Switch Site/s")
     for case, (busy, ended, calls) in zip(CASES, results, strict=True):
-        lists, switches = (calls[name] / given.seconds for name in ("list_jobs", "switch_site"))
+        lists, switches = (calls[name] / options.seconds for name in ("list_jobs", "switch_site"))
         print(
             f"{case.sites:5}  {case.slots:5}  {busy:5.1%}  {ended:10}  {calls['query_job']:9}  "
             f"{lists:12.1f}  {switches:13.1f}"

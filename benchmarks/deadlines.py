@@ -39,12 +39,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     parser.add_argument("--slots", type=int, nargs="+", default=[6, 8, 10])
     parser.add_argument("--policies", type=Policy, nargs="+", default=list(Policy))
-    asked = parser.parse_args()
-    estates = [generate(seed) for seed in asked.seeds]
-    print(f"Synthetic estates, seeds {asked.seeds}")
+    options = parser.parse_args()
+    estates = [generate(seed) for seed in options.seeds]
+    print(f"Synthetic estates, seeds {options.seeds}")
     print("slots  policy        ready_by  missed       mean wait  missed by seed")
-    for slots in asked.slots:
-        for policy in asked.policies:
+    for slots in options.slots:
+        for policy in options.policies:
             for deadlines in (False, True):
                 results = [measure(estate, policy, slots, deadlines) for estate in estates]
                 missed, total, waits = zip(*results, strict=True)

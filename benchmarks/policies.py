@@ -93,7 +93,7 @@ def measure(log: Log, reference: dict[str, Any]) -> Result:
     return result
 
 
-def quality(results: list[Result]) -> list[Verdict]:
+def check_waits(results: list[Result]) -> list[Verdict]:
     print("Mean wait in seconds; adaptive ÷ median-bands; jobs that waited over 12 h")
     row("", "slots", *Policy, "÷ mean", "÷ longest", "bands >12h", "adaptive >12h")
     unequal = bands_starved = adaptive_starved = 0
@@ -123,7 +123,7 @@ def quality(results: list[Result]) -> list[Verdict]:
     ]
 
 
-def neighbours(logs: list[Log]) -> None:
+def compare_nearby_slots(logs: list[Log]) -> None:
     """A rank that is good at only one number of slots would be an accident."""
     for name, change in (("fewer", -1), ("more", 1)):
         means, longests = [], []
@@ -148,7 +148,7 @@ def ten_times(jobs: list[HistoryJob]) -> list[HistoryJob]:
     ]
 
 
-def speed(results: list[Result]) -> list[Verdict]:
+def check_speed(results: list[Result]) -> list[Verdict]:
     """The reference has no `adaptive`, so every policy is held to its quickest, `fifo`."""
     print("CPU time ÷ that of the reference's fifo")
     row("", *Policy)
@@ -164,7 +164,7 @@ def speed(results: list[Result]) -> list[Verdict]:
     ]
 
 
-def growth(logs: list[Log]) -> list[Verdict]:
+def check_growth(logs: list[Log]) -> list[Verdict]:
     log = max(logs, key=lambda log: len({job.task for job in log.jobs}))
     longer = ten_times(log.jobs)
     verdicts = []
@@ -183,10 +183,10 @@ def main() -> int:
     reference = runpy.run_path(str(arguments.folder / "reference.py"))
     logs = read_logs(arguments.folder, reference)
     results = [measure(log, reference) for log in logs]
-    verdicts = quality(results)
+    verdicts = check_waits(results)
     if not arguments.quick:
-        verdicts += speed(results) + growth(logs)
-        neighbours(logs)
+        verdicts += check_speed(results) + check_growth(logs)
+        compare_nearby_slots(logs)
     for each in verdicts:
         word = "met" if each.value <= each.at_most else "MISSED"
         print(f"{each.measure:60} {each.value:7.3f}  at most {each.at_most:<4}  {word}")

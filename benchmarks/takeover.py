@@ -25,22 +25,22 @@ FAULTS = {
     "clean stop": (lambda node: node.process.terminate(), NodeProcess.relaunch, 1),
     "kill -9": (lambda node: node.process.kill(), NodeProcess.relaunch, 5),
     "freeze": (NodeProcess.freeze, NodeProcess.thaw, 20),
-    "partition": (lambda node: node.cable.block(), lambda node: node.cable.mend(), 20),
+    "partition": (lambda node: node.link.block(), lambda node: node.link.restore(), 20),
 }
 
 
-def measure(cluster, record, cause, mend):
+def measure(cluster, record, cause, restore):
     for node in cluster.nodes.values():
         node.wait_until_ready()
     time.sleep(random.uniform(0, RENEW_EVERY_S))  # to any point between two renewals
-    leader = cluster.successor_of(None)
+    leader = cluster.wait_for_leader_other_than(None)
     struck_at = time.time()
     cause(leader)
-    successor = cluster.successor_of(leader)
+    successor = cluster.wait_for_leader_other_than(leader)
     led_at = time.time()
     [run] = successor.post("/triggers", names=["bench/note"])
     assert successor.result(run)["succeeded"]
-    mend(leader)
+    restore(leader)
     return led_at - struck_at, float(record.read_text()) - struck_at
 
 
@@ -62,8 +62,8 @@ def report(cluster, record, rounds):
     first.wait_until_ready().apply(site_file("bench", {"note": note}))
     print("| Fault | Promised | Leads: median | Leads: worst | Starts: worst | Load |")
     print("|---|---|---|---|---|---|")
-    for name, (cause, mend, promised_s) in FAULTS.items():
-        times = [measure(cluster, record, cause, mend) for _ in range(rounds)]
+    for name, (cause, restore, promised_s) in FAULTS.items():
+        times = [measure(cluster, record, cause, restore) for _ in range(rounds)]
         leads_s, starts_s = zip(*times, strict=True)
         figures = (statistics.median(leads_s), max(leads_s), max(starts_s))
         cells = " | ".join(f"{each:.2f} s" for each in figures)

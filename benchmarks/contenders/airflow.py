@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import httpx
 
-from benchmarks.bench import SITES, SLOTS, Bench
 from benchmarks.contenders.contender import Job
 from benchmarks.contenders.peer import PROGRAMS, Peer
+from benchmarks.harness import SITES, SLOTS, Harness
 from tests.support.postgres import free_port
 
 
@@ -19,8 +19,8 @@ class Airflow(Peer):
     jobs_per_round = 200
     rounds = 1
 
-    def __init__(self, bench: Bench) -> None:
-        super().__init__(bench)
+    def __init__(self, harness: Harness) -> None:
+        super().__init__(harness)
         port = free_port()
         url = f"http://127.0.0.1:{port}"
         self._http = httpx.Client(base_url=url, trust_env=False, timeout=60)
@@ -64,7 +64,7 @@ class Airflow(Peer):
         self._define(jobs)
         self._trigger()
 
-    def on_call(self, job: Job) -> Callable[[], object]:
+    def prepare_trigger(self, job: Job) -> Callable[[], object]:
         self._define([job])
         return self._trigger
 

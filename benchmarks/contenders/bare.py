@@ -4,8 +4,8 @@ import os
 import shutil
 import time
 
-from benchmarks.bench import SLOTS
 from benchmarks.contenders.contender import TRIVIAL
+from benchmarks.harness import SLOTS
 
 
 def starts_per_s(count: int) -> float:

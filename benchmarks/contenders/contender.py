@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import psutil
 
-from benchmarks.bench import SITES, Bench, wait_until
+from benchmarks.harness import SITES, Harness, wait_until
 
 TRIVIAL = ["true"]
 ENDLESS = ["sleep", "600"]
@@ -29,7 +29,7 @@ class Span(NamedTuple):
     ended_at: float
 
 
-def spread(count: int) -> list[Job]:
+def trivial_jobs(count: int) -> list[Job]:
     """Trivial jobs, with the sites taking turns."""
     return [Job(SITES[number % len(SITES)], TRIVIAL) for number in range(count)]
 
@@ -41,10 +41,10 @@ class Contender(ABC):
     jobs_per_round: ClassVar[int] = 5000
     rounds: ClassVar[int] = 3
 
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
-        self.folder = bench.new_folder()
-        self.database = bench.postgres.new_database()
+    def __init__(self, harness: Harness) -> None:
+        self.harness = harness
+        self.folder = harness.new_folder()
+        self.database = harness.postgres.new_database()
         self.variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         self.log = self.folder / "log"
         self._servers: list[subprocess.Popen[bytes]] = []
@@ -54,7 +54,7 @@ class Contender(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-        self.bench.postgres.drop_database(self.database.rpartition("/")[2])
+        self.harness.postgres.drop_database(self.database.rpartition("/")[2])
 
     @abstractmethod
     def migrate(self) -> None:
@@ -73,11 +73,11 @@ class Contender(ABC):
         """Of the commands that have succeeded."""
 
     @abstractmethod
-    def on_call(self, job: Job) -> Callable[[], object]:
+    def prepare_trigger(self, job: Job) -> Callable[[], object]:
         """Start, and give a function that asks for one run of the job as a client would."""
 
     def sql(self, statement: str) -> Any:
-        return self.bench.postgres.execute(statement, self.database)
+        return self.harness.postgres.execute(statement, self.database)
 
     def succeeded(self) -> int:
         return len(self.spans())
@@ -120,13 +120,13 @@ class Contender(ABC):
         if self._launch(*command).wait():
             raise self._failure()
 
-    def _wait_until(self, is_so: Callable[[], object], every_s: float = 0.02) -> None:
-        def look() -> object:
+    def _wait_until(self, check: Callable[[], object], every_s: float = 0.02) -> None:
+        def check_alive() -> object:
             if any(server.poll() is not None for server in self._servers):
                 raise self._failure()
-            return is_so()
+            return check()
 
-        wait_until(look, every_s=every_s)
+        wait_until(check_alive, every_s=every_s)
 
     def _failure(self) -> RuntimeError:
         return RuntimeError(f"{self.name} failed:\n{self.log.read_text()[-4000:]}")

@@ -12,8 +12,8 @@ from typing import Any
 import httpx
 import psutil
 
-from benchmarks.bench import SLOTS, Bench
 from benchmarks.contenders.contender import Contender, Job, Span
+from benchmarks.harness import SLOTS, Harness
 from tests.support.postgres import free_port
 
 LOCAL = {"type": "local", "slots": SLOTS, "limits": {"default": {"concurrent": {"command": 1}}}}
@@ -36,8 +36,8 @@ def command_task(command: list[str], **more: object) -> dict[str, object]:
 class Slotwise(Contender):
     name = "Slotwise"
 
-    def __init__(self, bench: Bench) -> None:
-        super().__init__(bench)
+    def __init__(self, harness: Harness) -> None:
+        super().__init__(harness)
         self._home = self.folder / "home"
         self._port = free_port()
         self._first_run_id = 0
@@ -64,7 +64,7 @@ class Slotwise(Contender):
         self._first_run_id = self.value("SELECT last_run_id + 1 FROM lease")
         self.api("POST", "/pause", json=everything)
         self.trigger(names)
-        self.bench.settle()
+        self.harness.checkpoint()
         self.api("POST", "/resume", json=everything)
 
     def define(self, jobs: Sequence[Job]) -> list[str]:
@@ -81,7 +81,7 @@ class Slotwise(Contender):
         rows = self.sql(query)
         return [Span(site, attempt["began_at"], attempt["ended_at"]) for site, attempt in rows]
 
-    def on_call(self, job: Job) -> Callable[[], object]:
+    def prepare_trigger(self, job: Job) -> Callable[[], object]:
         self.start()
         self.apply(setup_file({f"{job.site}/task": command_task(job.command)}))
         return partial(self.trigger, [f"{job.site}/task"])

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from benchmarks.bench import SITES, SLOTS, Bench
 from benchmarks.contenders.contender import BLOCKED, Contender, Span
+from benchmarks.harness import SITES, SLOTS, Harness
 
 PROGRAMS = Path(__file__).parents[1] / "peers"
 
@@ -16,9 +16,9 @@ PROGRAMS = Path(__file__).parents[1] / "peers"
 class Peer(Contender):
     package: ClassVar[str]
 
-    def __init__(self, bench: Bench) -> None:
-        super().__init__(bench)
-        self.programs = bench.venvs / self.name.lower() / "bin"
+    def __init__(self, harness: Harness) -> None:
+        super().__init__(harness)
+        self.programs = harness.venvs / self.name.lower() / "bin"
         self._spans = self.folder / "spans"
         self._spans.touch()
         self.variables |= {

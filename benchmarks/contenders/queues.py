@@ -23,10 +23,10 @@ class Queue(Peer):
     def drain(self, jobs: Sequence[Job]) -> None:
         self._enqueue(jobs)
         self.sql("ANALYZE")
-        self.bench.settle()
+        self.harness.checkpoint()
         self.start()
 
-    def on_call(self, job: Job) -> Callable[[], object]:
+    def prepare_trigger(self, job: Job) -> Callable[[], object]:
         self.start()
         return partial(self._enqueue, [job])
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import median
 
-from benchmarks.bench import SITES, Bench, Verdict, row, timed_s, wait_until
-from benchmarks.contenders.contender import spread
+from benchmarks.contenders.contender import trivial_jobs
 from benchmarks.contenders.ours import Slotwise
 from benchmarks.contenders.peer import Peers
+from benchmarks.harness import SITES, Harness, Verdict, print_row, timed_s, wait_until
 from benchmarks.measures.starts import starts_per_s
 
 TASKS = Slotwise.jobs_per_round
@@ -29,24 +29,24 @@ PAGES = (
 )
 
 
-def measure(bench: Bench, _peers: Peers) -> Iterator[Verdict]:
-    with Slotwise(bench) as young, Slotwise(bench) as old:
+def measure(harness: Harness, _peers: Peers) -> Iterator[Verdict]:
+    with Slotwise(harness) as young, Slotwise(harness) as old:
         nodes = young, old
         for node, size in zip(nodes, SIZES, strict=True):
             _make_history(node, size)
             node.start()
             node.sign_in()
-        bench.settle()
-        row("", *SIZES, "ratio")
+        harness.checkpoint()
+        print_row("", *SIZES, "ratio")
         ratios = {}
         for path in PAGES:
             views = [[timed_s(partial(it.page, path)) for it in nodes] for _ in range(VIEWS)]
             few_s, many_s = map(median, zip(*views, strict=True))
             ratios[path] = many_s / few_s
-            row(path, 1000 * few_s, 1000 * many_s, ratios[path])
+            print_row(path, 1000 * few_s, 1000 * many_s, ratios[path])
         rates = [[starts_per_s(node) for node in nodes] for _ in range(2)]
         few, many = map(median, zip(*rates, strict=True))
-        row("starts per second", few, many, few / many)
+        print_row("starts per second", few, many, few / many)
     yield Verdict("5 million old runs ÷ 5,000: time for a start", few / many, at_most=1.5)
     worst = max(ratios, key=ratios.get)
     yield Verdict(f"5 million old runs ÷ 5,000: worst page, {worst}", ratios[worst], at_most=1.5)
@@ -55,9 +55,9 @@ def measure(bench: Bench, _peers: Peers) -> Iterator[Verdict]:
 def _make_history(node: Slotwise, total: int) -> None:
     """Copies of one real run. The latest 5,000 fill the last week, and the rest lie before it."""
     sql = node.sql
-    node.drain(spread(1))
+    node.drain(trivial_jobs(1))
     wait_until(node.succeeded)
-    node.define(spread(TASKS))
+    node.define(trivial_jobs(TASKS))
     node.stop()
     indexes = sql(
         "SELECT indexname, indexdef FROM pg_indexes"

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.bench import SITES, Bench, Verdict, row, timed_s, wait_until
 from benchmarks.contenders.contender import TRIVIAL, Contender, Job
 from benchmarks.contenders.ours import Slotwise
 from benchmarks.contenders.peer import Peers
+from benchmarks.harness import SITES, Harness, Verdict, print_row, timed_s, wait_until
 
 SETTLE_S = 3.0
 WATCH_S = 20.0
@@ -24,13 +24,13 @@ class Cost(NamedTuple):
     core_percent: float
 
 
-def measure(bench: Bench, peers: Peers) -> Iterator[Verdict]:
-    row("", "ready, s", "RSS, MB", "PSS, MB", "% of a core")
+def measure(harness: Harness, peers: Peers) -> Iterator[Verdict]:
+    print_row("", "ready, s", "RSS, MB", "PSS, MB", "% of a core")
     costs = {}
     for kind in (Slotwise, *peers):
-        with kind(bench) as contender:
+        with kind(harness) as contender:
             costs[kind.name] = _cost(contender)
-        row(kind.name, *costs[kind.name])
+        print_row(kind.name, *costs[kind.name])
     ours = costs[Slotwise.name]
     yield Verdict("Idle: MB resident, with the keeper", ours.resident_mb, at_most=120)
     yield Verdict("Idle: % of a core", ours.core_percent, at_most=1)
@@ -46,7 +46,7 @@ def _cost(contender: Contender) -> Cost:
     for _ in range(contender.rounds):
         readies_s.append(timed_s(contender.start))
         contender.stop()
-    contender.on_call(Job(SITES[0], TRIVIAL))()
+    contender.prepare_trigger(Job(SITES[0], TRIVIAL))()
     wait_until(contender.succeeded, every_s=0.2)
     time.sleep(SETTLE_S)
     watch_s = WATCH_S if isinstance(contender, Slotwise) else WATCH_S / 4

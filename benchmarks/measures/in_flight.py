@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.bench import SITES, Bench, Verdict, row, timed_s, wait_until
 from benchmarks.contenders.ours import Slotwise, setup_file
 from benchmarks.contenders.peer import Peers
+from benchmarks.harness import SITES, Harness, Verdict, print_row, timed_s, wait_until
 from slotwise.standin import Plan, StandIn
 
 RUNS = 10_000
@@ -16,10 +16,10 @@ SERVERS = 10  # a stand-in looks at all its running jobs for each request, so on
 WATCH_S = 15
 
 
-def measure(bench: Bench, _peers: Peers) -> Iterator[Verdict]:
+def measure(harness: Harness, _peers: Peers) -> Iterator[Verdict]:
     with ExitStack() as stack:
         tableaus = [stack.enter_context(StandIn(RUNS // SERVERS)) for _ in range(SERVERS)]
-        node = stack.enter_context(Slotwise(bench))
+        node = stack.enter_context(Slotwise(harness))
         environments, tasks = _estate(tableaus)
         node.variables |= {f"SECRET_{n}": it.token.secret for n, it in enumerate(tableaus)}
         node.start()
@@ -28,24 +28,24 @@ def measure(bench: Bench, _peers: Peers) -> Iterator[Verdict]:
 
         def start_all() -> None:
             node.trigger(list(tasks))
-            wait_until(lambda: _running(node) == RUNS, most_s=600, every_s=1.0)
+            wait_until(lambda: _running(node) == RUNS, timeout_s=600, every_s=1.0)
 
-        row("seconds to start them all", timed_s(start_all))
+        print_row("seconds to start them all", timed_s(start_all))
         (server,) = node.processes()
-        row("MB resident, before any page", server.memory_info().rss / 1e6)
+        print_row("MB resident, before any page", server.memory_info().rss / 1e6)
         lists = _lists(tableaus)
         server.cpu_percent()
         for _ in range(WATCH_S // 5):  # as an admin's open page does
             node.page("/")
             node.page("/forecast")
             time.sleep(5)
-        row("% of a core, with the first page open", server.cpu_percent())
-        row("lists of jobs read meanwhile", _lists(tableaus) - lists)
+        print_row("% of a core, with the first page open", server.cpu_percent())
+        print_row("lists of jobs read meanwhile", _lists(tableaus) - lists)
         if _running(node) != RUNS:
             raise RuntimeError("Some of the runs were lost sight of.")
         status = Path(f"/proc/{server.pid}/status").read_text()
         peak_mb = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
-        row("MB resident: now, and at its peak", server.memory_info().rss / 1e6, peak_mb)
+        print_row("MB resident: now, and at its peak", server.memory_info().rss / 1e6, peak_mb)
     yield Verdict("10,000 remote runs in flight: MB resident at the peak", peak_mb, at_most=300)
 
 

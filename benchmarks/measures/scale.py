@@ -8,62 +8,62 @@ from dataclasses import dataclass
 
 import httpx
 
-from benchmarks.bench import Bench, Verdict, row, timed_s, wait_until
 from benchmarks.contenders.contender import ENDLESS
 from benchmarks.contenders.ours import LOCAL, Slotwise, command_task, setup_file
 from benchmarks.contenders.peer import Peers
-from benchmarks.witness import Witness
+from benchmarks.harness import Harness, Verdict, print_row, timed_s, wait_until
+from benchmarks.start_detector import StartDetector
 
 SIZES = (10_000, 100_000)
 TASKS_PER_SITE = 100
 JUDGED = ("apply", "firing", "takeover")
 ASK_EVERY_S = 0.1
-PATIENCE_S = 5.0  # an answer that takes longer counts as none
+REPLY_TIMEOUT_S = 5.0  # an answer that takes longer counts as none
 DAY_S = 24 * 3600
 
 
 @dataclass
-class Answers:
+class ReplyStats:
     longest_s: float = 0.0
     missed: int = 0
 
 
-def measure(bench: Bench, _peers: Peers) -> Iterator[Verdict]:
-    small, large = (_figures(bench, size) for size in SIZES)
-    row("", *SIZES)
+def measure(harness: Harness, _peers: Peers) -> Iterator[Verdict]:
+    small, large = (_figures(harness, size) for size in SIZES)
+    print_row("", *SIZES)
     for name in small:
-        row(name, small[name], large[name])
+        print_row(name, small[name], large[name])
     for name in JUDGED:
         yield Verdict(f"100,000 tasks ÷ 10,000: {name}", large[name] / small[name], at_most=15)
     for name in ("requests unanswered", "leases lost"):
         yield Verdict(f"100,000 tasks: {name}", large[name], at_most=0)
 
 
-def _figures(bench: Bench, size: int) -> dict[str, float]:
-    figures, answers = {}, Answers()
-    with Slotwise(bench) as leader, Slotwise(bench) as standby:
-        witness, file = Witness(leader.folder), leader.folder / "slotwise.yaml"
-        file.write_bytes(_estate(size, witness))
+def _figures(harness: Harness, size: int) -> dict[str, float]:
+    figures, replies = {}, ReplyStats()
+    with Slotwise(harness) as leader, Slotwise(harness) as standby:
+        detector, file = StartDetector(leader.folder), leader.folder / "slotwise.yaml"
+        file.write_bytes(_estate(size, detector))
         leader.start()
         leader.sign_in()
-        with _asking(leader, answers):
+        with _polling_status(leader, replies):
             figures["apply"] = timed_s(lambda: leader.command("apply", file))
             figures["firing"] = _fire_s(leader, size, ahead_s=figures["apply"])
             figures["the first page, with all waiting"] = timed_s(lambda: leader.page("/"))
             figures["slotwise tasks"] = timed_s(lambda: leader.command("tasks"))
         figures["MB resident"] = sum(it.memory_info().rss for it in leader.processes()) / 1e6
-        with _sharing(standby, leader.database), _asking(standby, answers):
-            figures["takeover"] = witness.delay_s(lambda: _take_over(leader, standby))
+        with _started_as_standby(standby, leader.database), _polling_status(standby, replies):
+            figures["takeover"] = detector.delay_s(lambda: _take_over(leader, standby))
             figures["leases lost"] = leader.value("SELECT epoch FROM lease") - 2
-    figures["the API's longest answer"] = answers.longest_s
-    figures["requests unanswered"] = answers.missed
+    figures["the API's longest answer"] = replies.longest_s
+    figures["requests unanswered"] = replies.missed
     return figures
 
 
-def _estate(size: int, witness: Witness) -> bytes:
+def _estate(size: int, detector: StartDetector) -> bytes:
     task = command_task(ENDLESS, schedule="once")
     tasks = {f"site{n // TASKS_PER_SITE}/task{n}": task for n in range(size)}
-    tasks["spare/witness"] = {"environment": "spare", "command": witness.command}
+    tasks["spare/witness"] = {"environment": "spare", "command": detector.command}
     schedules = _due_at(int(time.time()) + 3600)
     return setup_file(tasks, environments={"local": LOCAL, "spare": LOCAL}, schedules=schedules)
 
@@ -89,7 +89,7 @@ def _fire_s(node: Slotwise, size: int, ahead_s: float) -> float:
 
 
 @contextmanager
-def _sharing(node: Slotwise, database: str) -> Iterator[None]:
+def _started_as_standby(node: Slotwise, database: str) -> Iterator[None]:
     own, node.database = node.database, database
     try:
         node.start()
@@ -111,7 +111,7 @@ def _take_over(leader: Slotwise, standby: Slotwise) -> None:
 
 
 @contextmanager
-def _asking(node: Slotwise, answers: Answers) -> Iterator[None]:
+def _polling_status(node: Slotwise, replies: ReplyStats) -> Iterator[None]:
     """Keep asking for the status, which checks a token and reads the database."""
     done = threading.Event()
 
@@ -119,15 +119,15 @@ def _asking(node: Slotwise, answers: Answers) -> Iterator[None]:
         while not done.wait(ASK_EVERY_S):
             began_s = time.perf_counter()
             try:
-                node.api("GET", "/status", timeout=PATIENCE_S)
+                node.api("GET", "/status", timeout=REPLY_TIMEOUT_S)
             except httpx.HTTPError:
-                answers.missed += 1
-            answers.longest_s = max(answers.longest_s, time.perf_counter() - began_s)
+                replies.missed += 1
+            replies.longest_s = max(replies.longest_s, time.perf_counter() - began_s)
 
-    asker = threading.Thread(target=ask)
-    asker.start()
+    poller = threading.Thread(target=ask)
+    poller.start()
     try:
         yield
     finally:
         done.set()
-        asker.join()
+        poller.join()

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
-from benchmarks.bench import SLOTS, Bench, Verdict, row, wait_until
 from benchmarks.contenders import bare
 from benchmarks.contenders.contender import (
     BLOCKED,
@@ -14,35 +13,36 @@ from benchmarks.contenders.contender import (
     Contender,
     Job,
     Span,
-    spread,
+    trivial_jobs,
 )
 from benchmarks.contenders.ours import Slotwise
 from benchmarks.contenders.peer import Peers
+from benchmarks.harness import SLOTS, Harness, Verdict, print_row, wait_until
 
 BACKLOG = [Job(BLOCKED, ENDLESS), *[Job(BLOCKED, TRIVIAL)] * 10_000]
 LONGEST_ROUND_S = 8.0  # from the first end; a slow round is judged by what it did until then
-LEAST_JOBS = 100
+MIN_JOBS = 100
 
 
-def measure(bench: Bench, peers: Peers) -> Iterator[Verdict]:
+def measure(harness: Harness, peers: Peers) -> Iterator[Verdict]:
     kinds = [Slotwise, *peers]
     spawns, free, blocked = [], {kind.name: [] for kind in kinds}, {kind.name: [] for kind in kinds}
     for number in range(Slotwise.rounds):  # in turns, so that a noisy minute is shared
         spawns.append(bare.starts_per_s(Slotwise.jobs_per_round))
         for kind in (kind for kind in kinds if number < kind.rounds):
-            free[kind.name].append(_round(bench, kind, []))
+            free[kind.name].append(_round(harness, kind, []))
             if kind is Slotwise or (number == 0 and kind.name != "Airflow"):
-                blocked[kind.name].append(_round(bench, kind, BACKLOG))
-    row("", "median", "least", "most", "one blocked")
+                blocked[kind.name].append(_round(harness, kind, BACKLOG))
+    print_row("", "median", "least", "most", "one blocked")
     for name, rates in {"bare spawning": spawns, **free}.items():
         behind = median(blocked[name]) if blocked.get(name) else "-"
-        row(name, median(rates), min(rates), max(rates), behind)
+        print_row(name, median(rates), min(rates), max(rates), behind)
 
     ours = median(free[Slotwise.name])
     yield Verdict("Starts ÷ bare spawning's", ours / median(spawns), at_least=0.25)
     for peer in peers:
         ratio, least = ours / median(free[peer.name]), 30 if peer.name == "Airflow" else 1
-        yield Verdict(f"Starts ÷ {peer.name}'s", ratio, least, is_aim=peer.name == "pgqueuer")
+        yield Verdict(f"Starts ÷ {peer.name}'s", ratio, least, is_optional=peer.name == "pgqueuer")
     ratio = median(blocked[Slotwise.name]) / ours
     yield Verdict("Starts with one site blocked ÷ with none", ratio, at_least=0.8)
 
@@ -50,11 +50,11 @@ def measure(bench: Bench, peers: Peers) -> Iterator[Verdict]:
 def starts_per_s(contender: Contender, backlog: Sequence[Job] = ()) -> float:
     """From the first start to the last, by the times noted beside each spawn."""
     count = contender.jobs_per_round
-    contender.drain([*backlog, *spread(count)])
+    contender.drain([*backlog, *trivial_jobs(count)])
     wait_until(contender.succeeded, every_s=0.5)
     enough_at_s = time.monotonic() + LONGEST_ROUND_S
     wait_until(
-        lambda: contender.succeeded() >= (count if time.monotonic() < enough_at_s else LEAST_JOBS),
+        lambda: contender.succeeded() >= (count if time.monotonic() < enough_at_s else MIN_JOBS),
         every_s=0.5,
     )
     spans = contender.spans()
@@ -63,8 +63,8 @@ def starts_per_s(contender: Contender, backlog: Sequence[Job] = ()) -> float:
     return (len(starts) - 1) / (max(starts) - min(starts))
 
 
-def _round(bench: Bench, kind: type[Contender], backlog: Sequence[Job]) -> float:
-    with kind(bench) as contender:
+def _round(harness: Harness, kind: type[Contender], backlog: Sequence[Job]) -> float:
+    with kind(harness) as contender:
         if kind is not Slotwise:  # which makes its tables as it starts
             contender.migrate()
         return starts_per_s(contender, backlog)

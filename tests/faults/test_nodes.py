@@ -69,13 +69,13 @@ def test_a_node_that_was_cut_off_reports_its_commands_and_relays_a_cancel(cluste
     a, b = former.post("/triggers", names=["fin/a", "fin/b"])
     eventually(lambda: status(standby, a) == status(standby, b) == "running")
 
-    former.cable.cut()
-    assert cluster.successor_of(former) is standby
-    eventually(lambda: "database" in (former.cause() or ""))
+    former.link.cut()
+    assert cluster.wait_for_leader_other_than(former) is standby
+    eventually(lambda: "database" in (former.why_not_ready() or ""))
     assert former.probe("/healthz") == 200
     ending.open()
     standby.post(f"/runs/{b['id']}/cancel")
-    former.cable.mend()
+    former.link.restore()
 
     eventually(lambda: (status(standby, a), status(standby, b)) == ("failed", "cancelled"))
     assert "Exit status 7" in standby.get(f"/runs/{a['id']}")["explanation"]
@@ -118,13 +118,13 @@ def test_a_node_that_starts_before_its_database_waits_for_it(cluster, tmp_path):
     file.write_text(site_file("fin", {"load": command_task()}))
     node, impatient = cluster.add("a"), cluster.add("b")
     for each in (node, impatient):
-        each.cable.cut()
+        each.link.cut()
         each.launch(str(file))
     eventually(lambda: node.probe("/healthz") == impatient.probe("/healthz") == 200, 90)
-    eventually(lambda: "The database cannot be used" in node.cause())
+    eventually(lambda: "The database cannot be used" in node.why_not_ready())
     assert node.request("GET", "/runs").json()["error"]["code"] == "starting"
     assert impatient.stop() == 0
 
-    node.cable.mend()
+    node.link.restore()
     [run] = node.wait_until_ready().post("/triggers", names=["fin/load"])
     assert node.result(run)["succeeded"]

@@ -19,7 +19,7 @@ from slotwise.store.notifications import outbox
 from slotwise.store.tables import coordination
 from tests.faults.simulation.auditor import Auditor
 from tests.faults.simulation.databases import Databases
-from tests.faults.simulation.executors import Keeper, Remote
+from tests.faults.simulation.executors import LocalEnvironment, RemoteEnvironment
 from tests.faults.simulation.faults import CHANCES
 from tests.faults.simulation.world import simulate
 
@@ -99,7 +99,7 @@ def test_without_the_fence_the_harm_is_caught_even_if_epochs_go_unchecked(
 
 
 def test_without_the_search_a_job_is_caught_starting_twice(databases, monkeypatch):
-    for executor in (Remote, Keeper):
+    for executor in (RemoteEnvironment, LocalEnvironment):
         monkeypatch.setattr(executor, "find", lambda *_: None)
     assert first_broken_promise(databases) == "no job starts twice"
 

@@ -123,7 +123,7 @@ def test_a_fault_can_strike_after_the_request_took_effect(tableau, client):
         assert len(tableau.jobs()) == acts
 
 
-def test_a_fault_on_a_misspelt_method_is_an_error(tableau):
+def test_a_fault_on_an_unknown_method_is_an_error(tableau):
     with pytest.raises(ValueError, match="query_job"):
         tableau.inject(Fault("get_job"))
 

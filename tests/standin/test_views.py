@@ -1,7 +1,7 @@
 import tableauserverclient as tsc
 
 from slotwise.standin import StandIn
-from slotwise.standin.views import Picture
+from slotwise.standin.views import ViewExport
 from tests.standin.official_client import sign_in
 
 
@@ -17,11 +17,11 @@ def test_tableaus_own_client_lists_and_exports_views_and_meets_the_cache():
 
         def image(**options):
             server.views.populate_image(view, tsc.ImageRequestOptions(**options).vf("A", r"b\,c,d"))
-            return Picture.read(view.image)
+            return ViewExport.read(view.image)
 
-        assert image() == Picture(["Overview"], "admin", 0, {"A": ["b,c", "d"]}, {})
+        assert image() == ViewExport(["Overview"], "admin", 0, {"A": ["b,c", "d"]}, {})
         tableau.submit(workbook)
         tableau.gallery.minute_s = 10.0
         cache = tableau.gallery.cache
-        cache.update({key: (at - 11, picture) for key, (at, picture) in cache.items()})
+        cache.update({key: (at - 11, export) for key, (at, export) in cache.items()})
         assert (image().refreshes, image(maxage=1).refreshes) == (0, 1)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 HOW_TO_GET = "Chromium is not on PATH. On Debian or Ubuntu: apt-get install chromium"
-PATIENCE_MS = 30_000
+TIMEOUT_MS = 30_000
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -18,7 +18,7 @@ def chromium_path():
 
 @contextmanager
 def chromium():
-    expect.set_options(timeout=PATIENCE_MS)
+    expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium_path(), args=_QUIET)
         yield browser
@@ -34,7 +34,7 @@ def watched_page(browser, **options):
     out of `page.errors`.
     """
     context = browser.new_context(**{"timezone_id": "UTC", **options})
-    context.set_default_timeout(PATIENCE_MS)
+    context.set_default_timeout(TIMEOUT_MS)
     page, opened = context.new_page(), set()
     page.errors = []
 

@@ -8,21 +8,21 @@ import httpx
 import psycopg
 
 from slotwise.store.cluster.lease import TERM_S
-from tests.support.cable import Cable
 from tests.support.server import ServerProcess
+from tests.support.tcp_link import TcpLink
 from tests.support.waiting import eventually
 
-_ALTERED = Path(__file__).with_name("altered.py")
+_PATCHED_PROGRAM = Path(__file__).with_name("patched_slotwise.py")
 
 
 class NodeProcess(ServerProcess):
     def __init__(self, cluster, name, skew_s):
         self.name = name
-        self.cable = Cable(cluster.postgres.port)
-        url = cluster.url.replace(f":{cluster.postgres.port}/", f":{self.cable.port}/")
+        self.link = TcpLink(cluster.postgres.port)
+        url = cluster.url.replace(f":{cluster.postgres.port}/", f":{self.link.port}/")
         super().__init__(cluster.folder / name, url)
         if skew_s or cluster.term_s != TERM_S:
-            self._program = ["-P", str(_ALTERED), str(skew_s), str(int(cluster.term_s))]
+            self._program = ["-P", str(_PATCHED_PROGRAM), str(skew_s), str(int(cluster.term_s))]
 
     def launch(self, *arguments):
         return super().launch("--node", self.name, *arguments)
@@ -33,7 +33,7 @@ class NodeProcess(ServerProcess):
         self.folder.remove("url")
         self.launch()
 
-    def cause(self):
+    def why_not_ready(self):
         """Why it is not ready, or None."""
         reply = httpx.get(f"{self.folder.read('url')}/readyz", trust_env=False, verify=False)
         return reply.json().get("error", {}).get("message")
@@ -50,7 +50,7 @@ class NodeProcess(ServerProcess):
 
     def close(self):
         super().close()
-        self.cable.close()
+        self.link.close()
 
 
 class Cluster:
@@ -80,7 +80,7 @@ class Cluster:
         rows = self.query(f"SELECT node FROM lease WHERE {live}")
         return self.nodes[rows[0][0]] if rows else None
 
-    def successor_of(self, node, timeout_s=90):
+    def wait_for_leader_other_than(self, node, timeout_s=90):
         return eventually(lambda: (now := self.leader()) is not node and now, timeout_s)
 
     def terms(self):

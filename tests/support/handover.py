@@ -21,7 +21,7 @@ from slotwise.store import definitions, stored_state
 from slotwise.store.cluster.requests import Edit, SetCutOver
 
 
-def quiet(_text):
+def _do_nothing(_text):
     pass
 
 
@@ -79,7 +79,7 @@ class Bench:
     def read(self, timezone="UTC", **options):
         options = ImportOptions(timezone=timezone, **options)
         report, self.durations = prepare_import(
-            self.deployment(), self.imported_work(), options, self.now, quiet
+            self.deployment(), self.imported_work(), options, self.now, _do_nothing
         )
         return report
 
@@ -89,7 +89,9 @@ class Bench:
         return report
 
     def preview(self, *names):
-        return preview_cutover(self.deployment(), self.imported_work(), names, self.now, quiet)
+        return preview_cutover(
+            self.deployment(), self.imported_work(), names, self.now, _do_nothing
+        )
 
     def plan(self, name="Nightly"):
         return self.preview(name).plans[0]
@@ -110,14 +112,14 @@ class Bench:
         procedure.roll_back(procedure.journal.get(schedule.id))
 
     def drift(self):
-        return find_drift(self.deployment(), self.imported_work(), quiet)[0]
+        return find_drift(self.deployment(), self.imported_work(), _do_nothing)[0]
 
     def now(self):
         return self.rig.now
 
     def deployment(self):
         spec = TableauEnvironment.model_validate(self.documents()[Key("environment", "prod")])
-        return TableauDeployment(spec, self.known_sites, self._enter, sleep=quiet)
+        return TableauDeployment(spec, self.known_sites, self._enter, sleep=_do_nothing)
 
     def imported_work(self):
         with self.rig.database.read() as connection:

@@ -23,7 +23,7 @@ ODD_TEXT = 'Zürich 数据 😀 "quoted" \\ \t\r\n\u2028 end'
 # A restore changes these on purpose.
 RESET_BY_RESTORE = {"lease", "installation", "audit"}
 
-_PLAIN = {
+_SAMPLE_VALUES = {
     bytes: b"\x89PNG\0\xff",
     str: "sample",
     int: 1,
@@ -32,7 +32,7 @@ _PLAIN = {
     dict: {"sample": [1, None]},
 }
 # The store parses these tables' rows, so a sample value would not do.
-_MEANINGFUL = {"environment_states": {"name": "prod", "state": {"name": "prod"}}}
+_VALID_ROWS = {"environment_states": {"name": "prod", "state": {"name": "prod"}}}
 
 
 def populate(database):
@@ -79,8 +79,8 @@ def _fill_if_empty(connection, table):
             row[column.name] = connection.scalar(select(key.column).limit(1))
         elif column is not table.autoincrement_column:
             kind = getattr(column.type, "impl_instance", column.type).python_type
-            row[column.name] = _PLAIN.get(kind, _PLAIN[dict])
-    row.update(_MEANINGFUL.get(table.name, {}))
+            row[column.name] = _SAMPLE_VALUES.get(kind, _SAMPLE_VALUES[dict])
+    row.update(_VALID_ROWS.get(table.name, {}))
     connection.execute(insert(table), row)
 
 
@@ -88,7 +88,7 @@ def contents(database, leaving_out=()):
     with database.read() as connection:
         return {
             table.name: sorted(
-                (row._asdict() for row in connection.execute(select(table))), key=_spelt
+                (row._asdict() for row in connection.execute(select(table))), key=_to_json
             )
             for table in metadata.sorted_tables
             if table.name not in leaving_out
@@ -105,7 +105,7 @@ def fingerprints(tables):
     return {
         name: {
             column: hashlib.sha256(
-                _spelt(sorted(_spelt(row[column]) for row in rows)).encode()
+                _to_json(sorted(_to_json(row[column]) for row in rows)).encode()
             ).hexdigest()[:16]
             for column in rows[0]
         }
@@ -114,7 +114,7 @@ def fingerprints(tables):
     }
 
 
-def _spelt(value):
+def _to_json(value):
     return json.dumps(value, sort_keys=True, default=bytes.hex)
 
 

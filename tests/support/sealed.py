@@ -30,15 +30,15 @@ def sealed_server(folder, database_url=None):
         StandIn() as tableau,
         in_process(folder / "home", database_url) as server,
     ):
-        _set_out(server, tableau, folder)
-        _keep_places(patch, server.backend)
-        _end_waits(patch)
-        strays = _connect_only_to(patch, tableau.url, server.folder.read("url"))
+        _populate(server, tableau, folder)
+        _refuse_unsafe_edits(patch, server.backend)
+        _skip_waits(patch)
+        refused = _connect_only_to(patch, tableau.url, server.folder.read("url"))
         yield server
-    assert not strays
+    assert not refused
 
 
-def _set_out(server, tableau, folder):
+def _populate(server, tableau, folder):
     site = tableau.add_site(SITE)
     site.add_flow("Sales/Clean")
     server.tableau_schedule = tableau.timetable.add(Schedule("Nightly"))
@@ -55,7 +55,7 @@ def _set_out(server, tableau, folder):
     server.post("/runs", names=[f"{SITE}/{TASK}"])
 
 
-def _keep_places(patch, backend):
+def _refuse_unsafe_edits(patch, backend):
     ask = backend.ask
 
     def guarded(caller, request, audit_events):
@@ -69,7 +69,7 @@ def _keep_places(patch, backend):
     patch.setattr(backend, "ask", guarded)
 
 
-def _end_waits(patch):
+def _skip_waits(patch):
     """A request may ask to wait five minutes for a run that another has paused."""
     has_ended = history.has_ended
     patch.setattr(history, "has_ended", lambda *run: has_ended(*run) or True)
@@ -77,14 +77,14 @@ def _end_waits(patch):
 
 def _connect_only_to(patch, *urls):
     """PostgreSQL is reached through libpq, and so is not stopped by this."""
-    allowed, strays = {(it.hostname, it.port) for it in map(urlsplit, urls)}, []
+    allowed, refused = {(it.hostname, it.port) for it in map(urlsplit, urls)}, []
     connect = socket.create_connection
 
     def guarded(address, *arguments, **options):
         if tuple(address) not in allowed:
-            strays.append(address)
+            refused.append(address)
             raise ConnectionRefusedError
         return connect(address, *arguments, **options)
 
     patch.setattr(socket, "create_connection", guarded)
-    return strays
+    return refused

@@ -46,7 +46,7 @@ class MailServer:
         self.ca_file = folder / f"mail-ca-{id(self)}.pem"
         self._tls = None if security == "none" else self._certify(certified_for)
         # Bound and never listening, this keeps the port ours while the server is down.
-        self._reserved = _bound(0)
+        self._reserved = _bind(0)
         self.port = self._reserved.getsockname()[1]
         self._server = None
         self._loop = asyncio.new_event_loop()
@@ -68,7 +68,7 @@ class MailServer:
 
     def come_back(self):
         tls = self._tls if self.security == "tls" else None
-        listening = self._loop.create_server(self._session, sock=_bound(self.port), ssl=tls)
+        listening = self._loop.create_server(self._session, sock=_bind(self.port), ssl=tls)
         self._server = self._call(listening)
 
     def go_down(self):
@@ -149,7 +149,7 @@ class MailServer:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(30)
 
 
-def _bound(port):
+def _bind(port):
     bound = socket.socket()
     bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     bound.bind(("127.0.0.1", port))

@@ -1,6 +1,6 @@
 """A stand-in site with a view and its readers, and what their mails hold."""
 
-from slotwise.standin.views import Picture
+from slotwise.standin.views import ViewExport
 from tests.support.tableau import (
     connected_app_keys,
     environment_body,
@@ -54,7 +54,7 @@ def files(mail):
 
 
 def pictures(mail):
-    return [Picture.read(part.get_content()) for part in files(mail).values()]
+    return [ViewExport.read(part.get_content()) for part in files(mail).values()]
 
 
 def seen(smtp):

@@ -11,7 +11,7 @@ LOSE_REPLY = "lose reply"
 
 
 @dataclass
-class Job:
+class ScriptedJob:
     id: str
     name: str
     attempt_id: str | None
@@ -53,7 +53,7 @@ class World:
         self.down_cause = "connection refused"
         self.probes = []
         self._by_id = {}
-        self._untold = []
+        self._unreported = []
 
     def started(self):
         return [job.name for job in self.jobs if job.attempt_id]
@@ -61,24 +61,32 @@ class World:
     def add(self, name, attempt_id=None, *, pending_s=0.0, takes_s=60.0, **particulars):
         now = self.clock()
         begins_at = now + pending_s
-        job = Job(f"job-{len(self.jobs)}", name, attempt_id, now, begins_at, begins_at + takes_s)
+        job = ScriptedJob(
+            f"job-{len(self.jobs)}", name, attempt_id, now, begins_at, begins_at + takes_s
+        )
         vars(job).update(particulars)
         self.jobs.append(job)
         self._by_id[job.id] = job
-        self._untold += [job] if attempt_id else []
+        self._unreported += [job] if attempt_id else []
         return job
 
     def next_end_at(self):
-        return NEVER if self._is_silent() else min((j.ends_at for j in self._untold), default=NEVER)
+        return (
+            NEVER
+            if self._is_silent()
+            else min((j.ends_at for j in self._unreported), default=NEVER)
+        )
 
     def news(self):
         """The ends that have not been told yet, so that tests see exact times."""
-        ended = [] if self._is_silent() else [j for j in self._untold if j.ends_at <= self.clock()]
-        self._untold = [job for job in self._untold if job not in ended]
+        ended = (
+            [] if self._is_silent() else [j for j in self._unreported if j.ends_at <= self.clock()]
+        )
+        self._unreported = [job for job in self._unreported if job not in ended]
         return [job.sighting(job.attempt_id, self.clock()) for job in ended]
 
     def start(self, attempt, may_send):
-        self._answer(attempt.site)
+        self._raise_if_failing(attempt.site)
         name = attempt.name
         fault = self.start_faults[name].pop(0) if self.start_faults[name] else None
         if isinstance(fault, Exception):
@@ -96,7 +104,7 @@ class World:
         return job.sighting(attempt.id, self.clock())
 
     def poll(self, attempts):
-        self._answer()
+        self._raise_if_failing()
         if not attempts:
             return JobReport()
         if self.poll_fault:
@@ -105,7 +113,7 @@ class World:
         return JobReport(sightings, self.survey(attempts[0].site).unfinished)
 
     def survey(self, site):
-        self._answer(site)
+        self._raise_if_failing(site)
         now = self.clock()
         unfinished = [
             RemoteJob(
@@ -122,13 +130,13 @@ class World:
         return JobReport(unfinished={site: unfinished})
 
     def cancel(self, attempt):
-        self._answer()
+        self._raise_if_failing()
         job = self._by_id[attempt.job_id]
         if job.ends_at > self.clock() + self.stop_takes_s:
             job.ends_at, job.outcome = self.clock() + self.stop_takes_s, JobState.CANCELLED
 
     def find(self, attempt, claimed):
-        self._answer(attempt.site)
+        self._raise_if_failing(attempt.site)
         if not self.finds_by_target:
             job = next((job for job in self.jobs if job.attempt_id == attempt.id), None)
             return job and job.sighting(attempt.id, self.clock())
@@ -146,9 +154,9 @@ class World:
 
     def probe(self):
         self.probes.append(self.clock())
-        self._answer()
+        self._raise_if_failing()
 
-    def _answer(self, site=None):
+    def _raise_if_failing(self, site=None):
         if self.is_down:
             raise Unreachable(self.down_cause)
         if site in self.site_faults:

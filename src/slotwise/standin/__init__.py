@@ -13,16 +13,16 @@ from slotwise.standin.estate import ConnectedApp, Content, Plan, Project, Site, 
 from slotwise.standin.faults import Fault
 from slotwise.standin.switches import Switches
 from slotwise.standin.tableau import StandIn
-from slotwise.standin.wire import Request
+from slotwise.standin.wire import ApiRequest
 
 __all__ = [
+    "ApiRequest",
     "ConnectedApp",
     "Content",
     "Fault",
     "Job",
     "Plan",
     "Project",
-    "Request",
     "Site",
     "StandIn",
     "Status",

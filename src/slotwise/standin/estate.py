@@ -58,7 +58,7 @@ class ConnectedApp:
     secret_id: str = field(default_factory=new_id)
     secret: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
     withheld_scopes: set[str] = field(default_factory=set)  # asked for in vain
-    spent: set[str] = field(default_factory=set, repr=False)  # each JWT's id works once
+    used_jwt_ids: set[str] = field(default_factory=set, repr=False)  # each JWT's id works once
 
 
 @dataclass(eq=False, slots=True)

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass, field, replace
 
-from slotwise.standin.wire import ApiError, Reply, Request
+from slotwise.standin.wire import ApiError, ApiReply, ApiRequest
 
 _PAGE = "<!DOCTYPE html><html><head><title>{0}</title></head><body><h1>{0}</h1><br></body></html>"
 
@@ -26,26 +26,26 @@ class Fault:
 
     acts: bool | None = None  # whether the request takes effect; by default, unless refused
     delay_s: float = 0.0  # between the effect and the reply
-    over: threading.Event = field(default_factory=threading.Event, repr=False)
+    cleared: threading.Event = field(default_factory=threading.Event, repr=False)
 
     def clear(self) -> None:
         """Match nothing more, and end any delay."""
         self.times = 0
-        self.over.set()
+        self.cleared.set()
 
-    def matches(self, request: Request) -> bool:
+    def matches(self, request: ApiRequest) -> bool:
         return (
             self.times > 0 and self.on in (None, request.name) and self.site in (None, request.site)
         )
 
-    def reply(self, language: str) -> Reply | None:
+    def reply(self, language: str) -> ApiReply | None:
         if self.code is not None:
             reply = ApiError(self.code, self.detail, self.status).reply(language)
         elif self.body is not None:
-            reply = Reply(self.status or 200, self.body)
+            reply = ApiReply(self.status or 200, self.body)
         elif self.login_page or self.status is not None:
             title = "Sign in" if self.login_page else f"Error {self.status}"
-            reply = Reply(self.status or 200, _PAGE.format(title).encode(), "text/html")
+            reply = ApiReply(self.status or 200, _PAGE.format(title).encode(), "text/html")
         else:
             return None
         if self.retry_after_s is None:

@@ -11,12 +11,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from slotwise.standin.wire import Reply, Request
+from slotwise.standin.wire import ApiReply, ApiRequest
 
 _connection_numbers = itertools.count(1)
 
 
-class Server(ThreadingHTTPServer):
+class LoopbackServer(ThreadingHTTPServer):
     """Listens from the moment it is made. When `answer` gives None, it hangs up."""
 
     request_queue_size = 128
@@ -24,7 +24,7 @@ class Server(ThreadingHTTPServer):
     def __init__(
         self,
         port: int,
-        answer: Callable[[Request], Reply | None],
+        answer: Callable[[ApiRequest], ApiReply | None],
         clock: Callable[[], float],
         tls: ssl.SSLContext | None,
     ) -> None:
@@ -74,7 +74,7 @@ class Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    server: Server
+    server: LoopbackServer
 
     def setup(self) -> None:
         super().setup()
@@ -85,7 +85,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         query = dict(parse_qsl(url.query))
         key = self.headers.get("X-Tableau-Auth")
-        reply = self.server.answer(Request(self.command, url.path, query, body, key, self._number))
+        reply = self.server.answer(
+            ApiRequest(self.command, url.path, query, body, key, self._number)
+        )
         if reply is None:
             self.close_connection = True
             return

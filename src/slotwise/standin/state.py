@@ -9,7 +9,7 @@ from slotwise.standin.backgrounders import Backgrounders, Job
 from slotwise.standin.estate import ConnectedApp, Content, Site, Token, User
 from slotwise.standin.switches import Switches
 from slotwise.standin.timetable import Timetable
-from slotwise.standin.views import Gallery
+from slotwise.standin.views import ViewCatalog
 
 
 @dataclass(eq=False, slots=True)
@@ -23,22 +23,22 @@ class Session:
 
 
 @dataclass(slots=True)
-class State:
+class StandInState:
     clock: Callable[[], float]
     switches: Switches
     backgrounders: Backgrounders
     timetable: Timetable
-    gallery: Gallery = field(default_factory=Gallery)
+    gallery: ViewCatalog = field(default_factory=ViewCatalog)
     sites: dict[str, Site] = field(default_factory=dict)  # by content URL, in lower case
     users: list[User] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)
     connected_apps: list[ConnectedApp] = field(default_factory=list)
     sessions: dict[str, Session] = field(default_factory=dict)  # by key
-    metered: dict[tuple[Site, str], deque[float]] = field(default_factory=dict)  # calls' times
+    call_times: dict[tuple[Site, str], deque[float]] = field(default_factory=dict)  # calls' times
 
     def new_job(self, content: Content, priority: int) -> Job:
         plan = content.next_plans.popleft() if content.next_plans else content.plan
         return Job(content, plan, self.clock(), priority)
 
-    def remembers(self, job: Job) -> bool:
+    def retains(self, job: Job) -> bool:
         return job.ended_at is None or self.clock() < job.ended_at + self.switches.job_retention_s

@@ -12,14 +12,14 @@ from slotwise.standin import api
 from slotwise.standin.backgrounders import Backgrounders, Job
 from slotwise.standin.estate import ConnectedApp, Content, Plan, Site, Token, User
 from slotwise.standin.faults import Fault
-from slotwise.standin.server import Server
-from slotwise.standin.state import Session, State
+from slotwise.standin.server import LoopbackServer
+from slotwise.standin.state import Session, StandInState
 from slotwise.standin.switches import Switches
 from slotwise.standin.timetable import Timetable
-from slotwise.standin.wire import Reply, Request
+from slotwise.standin.wire import ApiReply, ApiRequest
 
 MAX_RECORDED_REQUESTS = 100_000
-_LONGEST_NAP_S = 0.25  # a clock that was passed in may jump
+_MAX_WAIT_S = 0.25  # a clock that was passed in may jump
 
 
 class StandIn:
@@ -36,16 +36,16 @@ class StandIn:
     ) -> None:
         self.switches = switches or Switches()
         self.counts: Counter[str] = Counter()  # of all requests, by API method
-        self.timetable = Timetable(self._own_time)
+        self.timetable = Timetable(self._skewed_time)
         queue = Backgrounders(backgrounders, self.switches)
-        self._state = State(clock, self.switches, queue, self.timetable)
+        self._state = StandInState(clock, self.switches, queue, self.timetable)
         self.gallery = self._state.gallery
-        self._requests: deque[Request] = deque(maxlen=MAX_RECORDED_REQUESTS)
+        self._requests: deque[ApiRequest] = deque(maxlen=MAX_RECORDED_REQUESTS)
         self._faults: list[Fault] = []
         self._changed = threading.Condition()  # guards all of the above
         self._port = port
         self._tls = tls
-        self._server: Server | None = None
+        self._server: LoopbackServer | None = None
         self._closed = False
         self.admin = User("admin", server_admin=True, email="admin@example.com")
         self._state.users.append(self.admin)
@@ -54,7 +54,7 @@ class StandIn:
 
     def __enter__(self) -> Self:
         self.come_back()
-        threading.Thread(target=self._keep_time, daemon=True).start()
+        threading.Thread(target=self._advance_in_background, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -164,7 +164,7 @@ class StandIn:
 
     # Requests and trouble
 
-    def requests(self, *names: str) -> list[Request]:
+    def requests(self, *names: str) -> list[ApiRequest]:
         """The latest requests, oldest first: all, or those for the named API methods."""
         with self._changed:
             return [each for each in self._requests if not names or each.name in names]
@@ -190,14 +190,14 @@ class StandIn:
 
     def come_back(self) -> None:
         if self._server is None:
-            self._server = Server(self._port, self._answer, self._own_time, self._tls)
+            self._server = LoopbackServer(self._port, self._answer, self._skewed_time, self._tls)
             self._port = self._server.server_port
 
     def drop_connections(self) -> None:
         if self._server is not None:
             self._server.drop_connections()
 
-    def _answer(self, request: Request) -> Reply | None:
+    def _answer(self, request: ApiRequest) -> ApiReply | None:
         time.sleep(self.switches.latency_s / 2)
         with self._changed:
             request.at = self._advance()
@@ -211,13 +211,13 @@ class StandIn:
                 true_reply = act()
                 reply = reply or true_reply
                 self._changed.notify()
-        fault.over.wait(fault.delay_s + self.switches.latency_s / 2)
+        fault.cleared.wait(fault.delay_s + self.switches.latency_s / 2)
         if reply is None or fault.lose_reply:
             return None
         request.status = reply.status
         return reply
 
-    def _own_time(self) -> float:
+    def _skewed_time(self) -> float:
         return self._state.clock() + self.switches.clock_skew_s
 
     def _advance(self) -> float:
@@ -227,10 +227,10 @@ class StandIn:
         self._state.backgrounders.advance(now)
         return now
 
-    def _keep_time(self) -> None:
+    def _advance_in_background(self) -> None:
         """End jobs on time even when nobody asks, so that a `Job` in hand stays current."""
         with self._changed:
             while not self._closed:
                 now = self._advance()
                 wait_s = self._state.backgrounders.next_end_at() - now
-                self._changed.wait(min(wait_s, _LONGEST_NAP_S))
+                self._changed.wait(min(wait_s, _MAX_WAIT_S))

@@ -14,7 +14,7 @@ _ORDINALS = ("First", "Second", "Third", "Fourth", "Fifth")
 
 
 @dataclass(slots=True)
-class Habits:
+class ScheduleSwitches:
     """How a server treats its schedules, where servers differ or nobody has confirmed it."""
 
     zone: str = "UTC"
@@ -44,26 +44,26 @@ class Schedule:
     updated_at: float = 0.0
     id: str = field(default_factory=new_id)
 
-    def next_after(self, instant: float, habits: Habits) -> float:
+    def next_after(self, instant: float, habits: ScheduleSwitches) -> float:
         zone = ZoneInfo(habits.zone)
         day = datetime.fromtimestamp(instant, zone).date() - timedelta(days=1)
         while True:
-            for wall in self._walls(day, habits.end_is_included):
-                if (at := wall.replace(tzinfo=zone).timestamp()) > instant:
+            for local_time in self._local_times(day, habits.end_is_included):
+                if (at := local_time.replace(tzinfo=zone).timestamp()) > instant:
                     return at
             day += timedelta(days=1)
 
-    def _walls(self, day: date, end_is_included: bool) -> Iterator[datetime]:
+    def _local_times(self, day: date, end_is_included: bool) -> Iterator[datetime]:
         if not self._runs_on(day):
             return
-        wall = datetime.combine(day, time.fromisoformat(self.start))
+        local_time = datetime.combine(day, time.fromisoformat(self.start))
         end = datetime.combine(day, time.fromisoformat(self.end or self.start))
-        takes_end = end_is_included and end != wall
-        if end <= wall:
+        takes_end = end_is_included and end != local_time
+        if end <= local_time:
             end += timedelta(days=1)
-        while wall < end or (wall == end and takes_end):
-            yield wall
-            wall += timedelta(minutes=self.every_minutes or 2 * 24 * 60)
+        while local_time < end or (local_time == end and takes_end):
+            yield local_time
+            local_time += timedelta(minutes=self.every_minutes or 2 * 24 * 60)
 
     def _runs_on(self, day: date) -> bool:
         if self.weekdays and _WEEK[day.weekday()] not in self.weekdays:
@@ -121,15 +121,15 @@ Work = ExtractTask | FlowTask | LinkedTask | Subscription
 
 
 class Timetable:
-    def __init__(self, own_time: Callable[[], float]) -> None:
-        self.habits = Habits()
+    def __init__(self, skewed_time: Callable[[], float]) -> None:
+        self.habits = ScheduleSwitches()
         self.schedules: dict[str, Schedule] = {}
         self.work: dict[Work, Schedule] = {}
         self.firings: list[tuple[Schedule, float]] = []
-        self._own_time = own_time
+        self._skewed_time = skewed_time
 
     def add(self, schedule: Schedule) -> Schedule:
-        schedule.updated_at = now = self._own_time()
+        schedule.updated_at = now = self._skewed_time()
         schedule.next_run_at = schedule.next_after(now, self.habits)
         self.schedules[schedule.id] = schedule
         return schedule
@@ -148,7 +148,7 @@ class Timetable:
             del work.content.site.extract_tasks[work.id]
 
     def set_active(self, schedule: Schedule, active: bool) -> None:
-        now = self._own_time()
+        now = self._skewed_time()
         if active and not schedule.active:
             schedule.next_run_at = schedule.next_after(now, self.habits)
         if self.habits.stamps_state_changes:
@@ -159,11 +159,11 @@ class Timetable:
         if schedule.active or self.habits.suspended_next_run == "frozen":
             return schedule.next_run_at
         moving = self.habits.suspended_next_run == "moving"
-        return schedule.next_after(self._own_time(), self.habits) if moving else None
+        return schedule.next_after(self._skewed_time(), self.habits) if moving else None
 
     def due(self, skew_s: float) -> Iterator[Job]:
         """The jobs of each firing up to now, in order of time."""
-        now = self._own_time()
+        now = self._skewed_time()
         while due := [
             s for s in list(self.schedules.values()) if s.active and s.next_run_at <= now
         ]:

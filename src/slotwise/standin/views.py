@@ -22,7 +22,7 @@ class View:
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class ViewExport:
     views: list[str]
     user: str  # whose rows it shows
     refreshes: int  # how many had succeeded when it was drawn
@@ -47,18 +47,20 @@ class Picture:
         return b"%PDF-1.4\n%" + self._caption(padding_bytes) + b"%%EOF\n"
 
     @staticmethod
-    def read(file: bytes) -> "Picture":
-        return Picture(**json.loads(file.partition(_MARK)[2].partition(b"\n")[0]))
+    def read(file: bytes) -> "ViewExport":
+        return ViewExport(**json.loads(file.partition(_MARK)[2].partition(b"\n")[0]))
 
     def _caption(self, padding_bytes: int) -> bytes:
         return _MARK + json.dumps(asdict(self)).encode() + b" " * padding_bytes + b"\n"
 
 
 @dataclass(slots=True)
-class Gallery:
+class ViewCatalog:
     minute_s: float = 60.0  # the unit of `maxAge`, which a test may shorten
     views: dict[str, View] = field(default_factory=dict)
-    cache: dict[str, tuple[float, Picture]] = field(default_factory=dict)  # and when it was drawn
+    cache: dict[str, tuple[float, ViewExport]] = field(
+        default_factory=dict
+    )  # and when it was drawn
 
     def add_view(self, workbook: Content, name: str, sources: Iterable[Content] = ()) -> View:
         view = View(name, workbook, tuple(sources))

@@ -14,7 +14,7 @@ _SUMMARIES = {
 
 
 @dataclass(slots=True)
-class Request:
+class ApiRequest:
     method: str
     path: str
     query: Mapping[str, str]
@@ -29,7 +29,7 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class ApiReply:
     status: int
     body: bytes = b""
     content_type: str = "application/xml;charset=UTF-8"
@@ -42,7 +42,7 @@ class ApiError(Exception):
         self.code = code
         self.status = status or code // 1000
 
-    def reply(self, language: str) -> Reply:
+    def reply(self, language: str) -> ApiReply:
         summary = _SUMMARIES[language].get(self.code // 1000, "Error")
         detail = str(self) if language == "en" else "Die Anfrage wurde nicht ausgeführt."
         texts = tag("summary", summary), tag("detail", detail)
@@ -64,6 +64,6 @@ def tag(name: str, /, *children: Element | str | None, **attributes: object) -> 
     return element
 
 
-def respond(*children: Element, status: int = 200) -> Reply:
+def respond(*children: Element, status: int = 200) -> ApiReply:
     root = tag("tsResponse", *children, xmlns="http://tableau.com/api")
-    return Reply(status, tostring(root, encoding="UTF-8", xml_declaration=True))
+    return ApiReply(status, tostring(root, encoding="UTF-8", xml_declaration=True))

@@ -10,7 +10,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from slotwise.store.cluster.lease import TERM_S
-from tests.faults.chaos.rounds import MIX, run_rounds
+from tests.faults.chaos.rounds import FAULT_CYCLE, run_rounds
 from tests.support.postgres import Postgres
 
 
@@ -22,19 +22,19 @@ def main():
     options = parser.parse_args()
     folder, began_s = Path(tempfile.mkdtemp(prefix="slotwise-chaos-")), time.monotonic()
 
-    def tell(line):
+    def report(line):
         print(f"{time.monotonic() - began_s:4.0f} s  {line}", flush=True)
 
-    tell(f"the nodes' logs are in {folder}, which is kept after a breach")
-    faults = list(islice(cycle(MIX), options.rounds))
+    report(f"the nodes' logs are in {folder}, which is kept after a breach")
+    faults = list(islice(cycle(FAULT_CYCLE), options.rounds))
     with Postgres() as postgres:
         outcome = run_rounds(
-            postgres, folder, faults, term_s=options.lease, seed=options.seed, tell=tell
+            postgres, folder, faults, term_s=options.lease, seed=options.seed, report=report
         )
-    tell(f"faults: {dict(outcome.faults)}; terms: {outcome.terms}")
-    tell(f"firings: {sum(run.firings for run in outcome.runs)}; jobs: {len(outcome.jobs)}")
-    tell(f"runs: {dict(Counter(run.status for run in outcome.runs))}")
-    tell("\n".join([f"breaches: {len(outcome.breaches)}", *outcome.breaches]))
+    report(f"faults: {dict(outcome.faults)}; terms: {outcome.terms}")
+    report(f"firings: {sum(run.firings for run in outcome.runs)}; jobs: {len(outcome.jobs)}")
+    report(f"runs: {dict(Counter(run.status for run in outcome.runs))}")
+    report("\n".join([f"breaches: {len(outcome.breaches)}", *outcome.breaches]))
     if outcome.breaches:
         sys.exit(1)
     shutil.rmtree(folder)

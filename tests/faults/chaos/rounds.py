@@ -16,31 +16,31 @@ from tests.faults.chaos.workload import EVERY_S, Workload, breaches
 from tests.support.cluster import Cluster
 from tests.support.waiting import eventually
 
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
 
 def kill(cluster, leader):
     leader.stop(signal.SIGKILL)
-    cluster.successor_of(leader)
+    cluster.wait_for_leader_other_than(leader)
     leader.relaunch()
 
 
 def freeze(cluster, leader):
     leader.freeze()
-    cluster.successor_of(leader)
+    cluster.wait_for_leader_other_than(leader)
     leader.thaw()
 
 
 def cut(cluster, leader):
-    leader.cable.cut()
-    cluster.successor_of(leader)
-    leader.cable.mend()
+    leader.link.cut()
+    cluster.wait_for_leader_other_than(leader)
+    leader.link.restore()
 
 
 def partition(cluster, leader):
-    leader.cable.block()
-    cluster.successor_of(leader)
-    leader.cable.mend()
+    leader.link.block()
+    cluster.wait_for_leader_other_than(leader)
+    leader.link.restore()
 
 
 def restart(cluster, _leader):
@@ -48,7 +48,7 @@ def restart(cluster, _leader):
     cluster.postgres.start()
 
 
-MIX = (kill, freeze, cut, restart, kill, partition, cut, kill, freeze, restart)
+FAULT_CYCLE = (kill, freeze, cut, restart, kill, partition, cut, kill, freeze, restart)
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Outcome:
     breaches: list
 
 
-def run_rounds(postgres, folder, faults, *, term_s, seed=0, tell=lambda _line: None):
+def run_rounds(postgres, folder, faults, *, term_s, seed=0, report=lambda _line: None):
     """Each fault hits the leader, at a random moment after work has been seen to go on."""
     rng = random.Random(seed)
     # It has backgrounders to spare, so only Slotwise holds the limits.
@@ -73,36 +73,36 @@ def run_rounds(postgres, folder, faults, *, term_s, seed=0, tell=lambda _line: N
             node.wait_until_ready()
         cluster.nodes["a"].apply(workload.file())
         for number, fault in enumerate(faults, 1):
-            _see_work_go_on(cluster, workload)
+            _wait_for_progress(cluster, workload)
             time.sleep(rng.uniform(0, EVERY_S / 2))
-            leader = eventually(cluster.leader, PATIENCE_S)
-            tell(f"round {number}: {fault.__name__} while {leader.name} leads")
+            leader = eventually(cluster.leader, TIMEOUT_S)
+            report(f"round {number}: {fault.__name__} while {leader.name} leads")
             fault(cluster, leader)
-        _see_work_go_on(cluster, workload)
+        _wait_for_progress(cluster, workload)
         runs = _drain(cluster, workload)
         jobs = workload.jobs()
-        found = [*breaches(runs, jobs), *_own_faults(cluster)]
+        found = [*breaches(runs, jobs), *_logged_exceptions(cluster)]
         return Outcome(Counter(it.__name__ for it in faults), cluster.terms(), runs, jobs, found)
 
 
-def _see_work_go_on(cluster, workload):
+def _wait_for_progress(cluster, workload):
     since = time.time()
-    eventually(lambda: any(job.began_at > since for job in workload.jobs()), PATIENCE_S)
-    eventually(lambda: sum(it.is_ready() for it in cluster.nodes.values()) >= 2, PATIENCE_S)
+    eventually(lambda: any(job.began_at > since for job in workload.jobs()), TIMEOUT_S)
+    eventually(lambda: sum(it.is_ready() for it in cluster.nodes.values()) >= 2, TIMEOUT_S)
 
 
 def _drain(cluster, workload):
     for node in cluster.nodes.values():
         node.wait_until_ready()
     last = workload.file(firing=False)
-    eventually(lambda: node.request("POST", "/setup", content=last).is_success, PATIENCE_S)
+    eventually(lambda: node.request("POST", "/setup", content=last).is_success, TIMEOUT_S)
     live = "SELECT count(*) FROM runs WHERE ended_at IS NULL"
-    eventually(lambda: cluster.query(live) == [(0,)], PATIENCE_S)
+    eventually(lambda: cluster.query(live) == [(0,)], TIMEOUT_S)
     with closing(Database(cluster.url)) as database, database.read() as connection:
         return connection.execute(select(work.runs)).all()
 
 
-def _own_faults(cluster):
+def _logged_exceptions(cluster):
     for node in cluster.nodes.values():
         for line in node.logged():
             if "exception" in line:

@@ -18,7 +18,9 @@ from tests.support.postgres import Postgres
 def main():
     parser = argparse.ArgumentParser("python -m tests.faults.simulation", description=__doc__)
     which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("--seeds", type=_span, metavar="A:B", help="from A up to, but without, B")
+    which.add_argument(
+        "--seeds", type=_seed_range, metavar="A:B", help="from A up to, but without, B"
+    )
     which.add_argument("--seed", type=int)
     parser.add_argument("--trace", action="store_true", help="print all that happens")
     parser.add_argument("--postgres", action="store_true", help="use a throwaway PostgreSQL")
@@ -31,7 +33,7 @@ def main():
         return _run(f"sqlite:///{Path(folder, 'slotwise.db')}", seeds, options.trace)
 
 
-def _span(text):
+def _seed_range(text):
     first, last = map(int, text.split(":"))
     if first >= last:
         raise ValueError(text)

@@ -6,7 +6,7 @@ from math import inf
 
 from slotwise.config.fields.times import duration_s
 from slotwise.core.model.jobs import JobState
-from tests.faults.simulation.loop import Broken
+from tests.faults.simulation.loop import BrokenPromise
 
 ONCE = "no job starts twice"
 LIMITS = "slots and site limits hold"
@@ -16,7 +16,7 @@ TRUE_RESULT = "a run's result is its job's"
 LATE = "exception: a start arrived after it was given up"
 MISTAKEN = "exception: a search took another job on the target for the start's own"
 MISDATED = "exception: the clock jumped, unseen by any leader, while a start was in doubt"
-LET_GO = "job outlived a run that was released or lost, or that had adopted it"
+ABANDONED = "job outlived a run that was released or lost, or that had adopted it"
 
 _OUTCOMES = {
     "succeeded": {JobState.SUCCEEDED},
@@ -36,12 +36,12 @@ class Attempt:
     limits: list = field(default_factory=list)  # each (slots, site's limit) in force since then
     job: object = None  # the one that its start made
     is_open: bool = True
-    was_let_go: bool = False
+    was_abandoned: bool = False
     is_excused: bool = False
     jumps: int = 0  # of the clock while it was starting, that its stored times do not allow for
 
 
-class Attempts:
+class AttemptChecker:
     def __init__(self, world):
         self._loop, self._faults = world.loop, world.faults
         self._environments = {}
@@ -63,22 +63,22 @@ class Attempts:
         for run in changed:
             particulars = json.loads(run.particulars)
             stored = particulars.get("attempt")
-            at_work = stored if run.status in ("starting", "running") else None
+            active = stored if run.status in ("starting", "running") else None
             attempt = self._open.get(run.id)
-            if attempt and at_work and at_work["id"] == attempt.id:
-                if at_work["sent_at"] != attempt.stored["sent_at"]:
+            if attempt and active and active["id"] == attempt.id:
+                if active["sent_at"] != attempt.stored["sent_at"]:
                     attempt.jumps = max(attempt.jumps - 1, 0)
-                attempt.stored = at_work
+                attempt.stored = active
                 continue
             if attempt:
                 self._close(attempt, run, [stored, *particulars.get("earlier_attempts", ())])
-            if at_work:
-                if at_work["id"] in self._all:
-                    raise Broken(ONCE, f"the id {at_work['id']} is used again")
+            if active:
+                if active["id"] in self._all:
+                    raise BrokenPromise(ONCE, f"the id {active['id']} is used again")
                 admitted.append(
-                    Attempt(at_work["id"], run, at_work, self._loop.now, [self._limits_of(run)])
+                    Attempt(active["id"], run, active, self._loop.now, [self._limits_of(run)])
                 )
-                self._open[run.id] = self._all[at_work["id"]] = admitted[-1]
+                self._open[run.id] = self._all[active["id"]] = admitted[-1]
         for attempt in admitted:
             self._check_limits(attempt, self._open.values(), "the database")
 
@@ -89,43 +89,43 @@ class Attempts:
         self._faults.counts["jobs"] += 1
         attempt = self._all.get(job.attempt_id)
         if attempt is None or attempt.job:
-            raise Broken(ONCE, f"{job.attempt_id} was never stored, or has two jobs")
+            raise BrokenPromise(ONCE, f"{job.attempt_id} was never stored, or has two jobs")
         attempt.job = job
         if attempt.stored.get("job_id") or not attempt.is_open:
             self._excuse(attempt)
             return
-        at_work = [
+        active = [
             other
             for other in self._all.values()
             if other.job and other.job.ends_at > self._loop.now and not other.is_excused
         ]
-        self._check_limits(attempt, at_work, environment.name)
+        self._check_limits(attempt, active, environment.name)
 
     def _close(self, attempt, run, records):
         del self._open[run.id]
         record = next((each for each in records if each and each["id"] == attempt.id), None)
         attempt.is_open = False
         attempt.stored = record or attempt.stored
-        attempt.was_let_go = run.status == "lost" or "slot was released" in run.detail
-        attempt.was_let_go |= "was left running" in attempt.stored.get("detail", "")
+        attempt.was_abandoned = run.status == "lost" or "slot was released" in run.detail
+        attempt.was_abandoned |= "was left running" in attempt.stored.get("detail", "")
         own, followed = attempt.job, self._jobs.get(attempt.stored.get("job_id"))
         if run.status == "lost":
             self._check_loss(attempt, own)
-        elif record and followed and not attempt.was_let_go:
+        elif record and followed and not attempt.was_abandoned:
             self._check_result(record, run, followed)
         elif run.status == "succeeded":
-            raise Broken(TRUE_RESULT, f"run {run.id} succeeded with no job")
-        if own and attempt.was_let_go and own.ends_at <= self._loop.now:
+            raise BrokenPromise(TRUE_RESULT, f"run {run.id} succeeded with no job")
+        if own and attempt.was_abandoned and own.ends_at <= self._loop.now:
             return
-        if own and (attempt.was_let_go or not record or own is not followed):
+        if own and (attempt.was_abandoned or not record or own is not followed):
             self._excuse(attempt)
 
     def _check_result(self, record, run, job):
         result = record.get("reason") or run.reason or run.status
         if job.ends_at > self._loop.now or job.outcome not in _OUTCOMES.get(result, ()):
-            raise Broken(TRUE_RESULT, f"run {run.id} has the result {result}, of {job}")
+            raise BrokenPromise(TRUE_RESULT, f"run {run.id} has the result {result}, of {job}")
         if result == "user" and job.outcome is JobState.FAILED and not record.get("stop"):
-            raise Broken(TRUE_RESULT, f"nobody cancelled run {run.id}, of {job}")
+            raise BrokenPromise(TRUE_RESULT, f"nobody cancelled run {run.id}, of {job}")
 
     def _check_loss(self, attempt, own):
         environment = self._environments.get(attempt.run.environment, {})
@@ -138,13 +138,15 @@ class Attempts:
         if attempt.stored.get("keeper") is None and not attempt.stored.get("job_id"):
             jobs = [job for job in self._jobs.values() if job.created_at >= attempt.sent_at - 1]
         if not any(job and job.outcome is JobState.GONE for job in jobs):
-            raise Broken(TRUE_RESULT, f"run {attempt.run.id} is lost, though it could be read")
+            raise BrokenPromise(
+                TRUE_RESULT, f"run {attempt.run.id} is lost, though it could be read"
+            )
 
     def _excuse(self, attempt):
         """Its job runs, or ran, with no run to follow it."""
         job, taken = attempt.job, self._jobs.get(attempt.stored.get("job_id"))
-        if attempt.was_let_go:
-            excuse = LET_GO
+        if attempt.was_abandoned:
+            excuse = ABANDONED
         elif taken and taken is not job and taken.target == job.target:
             excuse = MISTAKEN
         elif job.was_late:
@@ -152,7 +154,9 @@ class Attempts:
         elif attempt.jumps:
             excuse = MISDATED
         else:
-            raise Broken(ONCE, f"run {attempt.run.id} gave up {attempt.id}, which made {job}")
+            raise BrokenPromise(
+                ONCE, f"run {attempt.run.id} gave up {attempt.id}, which made {job}"
+            )
         attempt.is_excused = True
         self._faults.count(excuse)
 
@@ -161,13 +165,13 @@ class Attempts:
         concurrent = environment.get("limits", {}).get("default", {}).get("concurrent", {})
         return environment["slots"], concurrent.get(run.kind, inf)
 
-    def _check_limits(self, attempt, at_work, where):
-        run, runs = attempt.run, [other.run for other in at_work]
+    def _check_limits(self, attempt, active, where):
+        run, runs = attempt.run, [other.run for other in active]
         beside = [other for other in runs if other.environment == run.environment]
         alike = [other for other in beside if (other.site, other.kind) == (run.site, run.kind)]
         slots, site_limit = map(max, zip(*attempt.limits, strict=True))
         if len(beside) > slots or len(alike) > site_limit:
             detail = f"{where} has runs {[other.id for other in beside]} at work"
-            raise Broken(LIMITS, f"{detail}, with {slots} slots and a limit of {site_limit}")
+            raise BrokenPromise(LIMITS, f"{detail}, with {slots} slots and a limit of {site_limit}")
         if sum(other.name == run.name for other in runs) > 1:
-            raise Broken(LIMITS, f"{where} has {run.name} at work twice")
+            raise BrokenPromise(LIMITS, f"{where} has {run.name} at work twice")

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from slotwise.config.keys import Key
 from slotwise.store.cluster.requests import Retry, Start
-from tests.faults.simulation.attempts import Attempts
-from tests.faults.simulation.firings import Firings
-from tests.faults.simulation.loop import Broken
+from tests.faults.simulation.attempts import AttemptChecker
+from tests.faults.simulation.firings import FiringChecker
+from tests.faults.simulation.loop import BrokenPromise
 from tests.faults.simulation.memory import check_memory
-from tests.faults.simulation.unmet import Unmet
+from tests.faults.simulation.unmet import UnmetFiringChecker
 
 SHARE_OF_BOARDS_CHECKED = 0.08
 
 
-class Lease(NamedTuple):
+class LeaseRow(NamedTuple):
     holder: str | None
     epoch: int
     expires_at: float
@@ -23,7 +23,7 @@ class Lease(NamedTuple):
     led_until: float | None
 
 
-class Row(NamedTuple):
+class RunRow(NamedTuple):
     id: int
     name: str
     site: str
@@ -43,21 +43,25 @@ class Row(NamedTuple):
     particulars: str
 
 
-_LEASE = f"SELECT {', '.join(Lease._fields)} FROM lease"
-_RUNS = f"SELECT {', '.join(Row._fields[:-1])}, CAST(particulars AS TEXT) FROM runs ORDER BY id"
+_LEASE = f"SELECT {', '.join(LeaseRow._fields)} FROM lease"
+_RUNS = f"SELECT {', '.join(RunRow._fields[:-1])}, CAST(particulars AS TEXT) FROM runs ORDER BY id"
 
 
 class Auditor:
     def __init__(self, world):
         self._world, self._loop, self._rows = world, world.loop, world.databases.rows
         self._counts = world.faults.counts
-        self.lease = Lease(*self._rows(_LEASE)[0])
+        self.lease = LeaseRow(*self._rows(_LEASE)[0])
         self.documents, self.setup_revision = {}, 0
         self.runs = {}
-        self.unanswered_letters = []
-        self._attempts, self._firings, self._unmet = Attempts(world), Firings(), Unmet()
-        self._letters, self._withdrawn = {}, set()
-        self._notices, self._told, self._mails = {}, set(), set()
+        self.unanswered_requests = []
+        self._attempts, self._firings, self._unmet = (
+            AttemptChecker(world),
+            FiringChecker(),
+            UnmetFiringChecker(),
+        )
+        self._requests, self._withdrawn = {}, set()
+        self._notices, self._mailed_notices, self._mails = {}, set(), set()
         self._board_checked_at = 0
 
     # What the rest of the simulation looks up.
@@ -65,15 +69,15 @@ class Auditor:
     def run_ids(self, *statuses):
         return [run.id for run in self.runs.values() if run.status in statuses]
 
-    def names_at_work(self):
+    def live_task_names(self):
         return [run.name for run in self.runs.values() if run.environment and not run.ended_at]
 
     def has_work_on(self, keeper):
         return any(run.keeper == keeper for run in self.runs.values())
 
-    def runs_told_as_on_a_dead_node(self):
-        told = {it["run_id"] for it in self._notices.values() if it["cause"] == "node_down"}
-        return [run_id for run_id in sorted(told) if self.runs[run_id].reason == "unconfirmed"]
+    def runs_reported_on_dead_nodes(self):
+        notified = {it["run_id"] for it in self._notices.values() if it["cause"] == "node_down"}
+        return [run_id for run_id in sorted(notified) if self.runs[run_id].reason == "unconfirmed"]
 
     def has_unsent_notices(self):
         has_rows = self._world.databases.has_rows
@@ -82,7 +86,7 @@ class Auditor:
     # What it is told.
 
     def committed(self):
-        before, self.lease = self.lease, Lease(*self._rows(_LEASE)[0])
+        before, self.lease = self.lease, LeaseRow(*self._rows(_LEASE)[0])
         if term := self._loop.thread.term:
             self.check_epoch(term)
             self._counts["leaders' commits"] += 1
@@ -91,20 +95,20 @@ class Auditor:
             self._firings.note_time(self.lease.led_until if is_dated else self._loop.calendar)
             self._read_setup()
             self._read_runs()
-            self._read_post()
+            self._read_notices_and_inbox()
         elif self.lease.revision != before.revision:
-            raise Broken("only the leader writes", self._loop.thread.role)
+            raise BrokenPromise("only the leader writes", self._loop.thread.role)
 
     def check_epoch(self, term):
         if term.epoch != self.lease.epoch:
-            raise Broken("no old epoch writes", f"{term} wrote in term {self.lease.epoch}")
+            raise BrokenPromise("no old epoch writes", f"{term} wrote in term {self.lease.epoch}")
 
     def stepped(self, board, term):
         if term.epoch == self.lease.epoch and self._board_checked_at != self.lease.revision:
             self._board_checked_at = self.lease.revision
             if self._world.rng.random() < SHARE_OF_BOARDS_CHECKED:
                 self._counts["boards rebuilt and compared"] += 1
-                check_memory(board, self._world.databases.sound)
+                check_memory(board, self._world.databases.reliable)
 
     def clock_jumped(self):
         self._attempts.clock_jumped()
@@ -113,12 +117,12 @@ class Auditor:
         self._attempts.job_started(environment, job)
 
     def posted(self, request_id, request):
-        self._letters[request_id] = request
-        self.unanswered_letters.append(request_id)
+        self._requests[request_id] = request
+        self.unanswered_requests.append(request_id)
 
     def withdrawn(self, request_id):
         self._withdrawn.add(request_id)
-        self.unanswered_letters.remove(request_id)
+        self.unanswered_requests.remove(request_id)
 
     def notices_in(self, message):
         held = self._rows(
@@ -132,14 +136,16 @@ class Auditor:
         self._counts["mails sent again" if message.id in self._mails else "mails"] += 1
         self._mails.add(message.id)
         named = {entry.name for entry in message.entries}
-        self._told.update(notice_id for notice_id, about in held if about in named)
+        self._mailed_notices.update(notice_id for notice_id, about in held if about in named)
 
-    def close_the_books(self):
+    def check_final_state(self):
         self._counts["runs"] += len(self.runs)
         self._counts["firings"] += self._firings.check_none_is_left()
-        self._check_letters()
-        if untold := [n for notice_id, n in self._notices.items() if notice_id not in self._told]:
-            raise Broken("each message is sent", untold)
+        self._check_requests()
+        if unsent := [
+            n for notice_id, n in self._notices.items() if notice_id not in self._mailed_notices
+        ]:
+            raise BrokenPromise("each message is sent", unsent)
         self._counts["firings unmet"] += self._unmet.check(self.runs, self._notices.values())
         for notice in self._notices.values():
             if notice["cause"] in ("overdue", "node_down", "late_start", "clock_jumped"):
@@ -148,7 +154,7 @@ class Auditor:
         for run in self.runs.values():
             is_bad = run.status in ("failed", "lost") or run.reason in ("missed", "expired")
             if is_bad and run.environment and not run.parent_id and run.id not in noticed:
-                raise Broken("each message is sent", f"nobody was told of {run}")
+                raise BrokenPromise("each message is sent", f"nobody was told of {run}")
 
     def _read_setup(self):
         [(revision,)] = self._rows("SELECT setup_revision FROM installation")
@@ -162,36 +168,36 @@ class Auditor:
     def _read_runs(self):
         stored = self._rows(_RUNS)
         if len(stored) < len(self.runs):
-            raise Broken("an ended run stays ended", "a run has vanished")
-        changed = [Row(*row) for row in stored if self.runs.get(row[0]) != row]
+            raise BrokenPromise("an ended run stays ended", "a run has vanished")
+        changed = [RunRow(*row) for row in stored if self.runs.get(row[0]) != row]
         for run in changed:
             before = self.runs.get(run.id)
             if before and before.ended_at is not None:
-                raise Broken("an ended run stays ended", f"{before} became {run}")
+                raise BrokenPromise("an ended run stays ended", f"{before} became {run}")
             if before is None and run.firings:
                 self._firings.cover(run, self.lease.led_until)
                 self._unmet.note(run, self.runs)
             remote = self._world.remotes.get(run.environment)
             if run.reason == "server_down" and remote and not remote.has_been_down:
-                raise Broken("one site's trouble is no outage", run)
+                raise BrokenPromise("one site's trouble is no outage", run)
             if before is None or (before.status, before.reason) != (run.status, run.reason):
                 self._loop.note(f"run {run.id} {run.name} {run.status} {run.reason or ''}")
             self.runs[run.id] = run
         self._attempts.follow(changed)
 
-    def _read_post(self):
+    def _read_notices_and_inbox(self):
         for notice_id, notice in self._rows(
             "SELECT id, CAST(notice AS TEXT) FROM notices WHERE first_id IS NULL"
         ):
             self._notices[notice_id] = json.loads(notice)
-        if self.unanswered_letters:
+        if self.unanswered_requests:
             waiting = {request_id for (request_id,) in self._rows("SELECT id FROM inbox")}
-            self.unanswered_letters = [i for i in self.unanswered_letters if i in waiting]
+            self.unanswered_requests = [i for i in self.unanswered_requests if i in waiting]
 
-    def _check_letters(self):
+    def _check_requests(self):
         stored = self._rows("SELECT id, CAST(reply AS TEXT) FROM replies")
         replies = {request_id: json.loads(reply) for request_id, reply in stored}
-        for request_id, request in self._letters.items():
+        for request_id, request in self._requests.items():
             reply = replies.get(request_id)
             made = [r.id for r in self.runs.values() if r.actor == request_id and not r.parent_id]
             makes_runs = isinstance(request, Start | Retry) and reply and not reply["refusal"]
@@ -199,4 +205,6 @@ class Auditor:
                 Counter(made) != Counter(reply["value"] if makes_runs else ())
             ):
                 detail = f"{request_id} had the reply {reply}, and made the runs {made}"
-                raise Broken("a request is carried out once, or not at all if withdrawn", detail)
+                raise BrokenPromise(
+                    "a request is carried out once, or not at all if withdrawn", detail
+                )

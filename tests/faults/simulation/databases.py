@@ -8,7 +8,7 @@ from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.schema import migrate
 
 
-class Sound(Database):
+class ReliableDatabase(Database):
     loop = None
 
     def __init__(self, url):
@@ -24,20 +24,20 @@ class Sound(Database):
         return literal(self.now(), Double)
 
 
-class Faulty(Sound):
+class FaultyDatabase(ReliableDatabase):
     faults = on_commit = None
     down_until = 0.0
 
     @contextmanager
     def read(self):
-        self._reach()
+        self._check_reachable()
         with super().read() as connection:
             yield connection
 
     @contextmanager
     def write(self):
         self.faults.on_boundary()
-        self._reach()
+        self._check_reachable()
         with super().write() as transaction:
             yield transaction
             self.faults.may_crash("before a commit")
@@ -48,7 +48,7 @@ class Faulty(Sound):
         if self.faults.strikes("commit made but reported failed"):
             raise DatabaseDown("The connection was cut.")
 
-    def _reach(self):
+    def _check_reachable(self):
         self.faults.may_pause()
         if self.loop.now < self.down_until:
             raise DatabaseDown("The connection was refused.")
@@ -58,24 +58,24 @@ class Databases:
     """Kept from seed to seed, as migrating and compiling statements take longer than a seed."""
 
     def __init__(self, url):
-        self.sound, self.faulty = Sound(url), Faulty(url)
-        migrate(self.sound)
-        with self.sound.read() as connection:
+        self.reliable, self.faulty = ReliableDatabase(url), FaultyDatabase(url)
+        migrate(self.reliable)
+        with self.reliable.read() as connection:
             metadata = MetaData()
             metadata.reflect(connection)
             self._first_rows = {
                 table: connection.execute(select(table)).mappings().all()
                 for table in metadata.sorted_tables
             }
-        self._pooled = self.sound.engine.raw_connection()
-        if not self.sound.is_sqlite:
+        self._pooled = self.reliable.engine.raw_connection()
+        if not self.reliable.is_sqlite:
             self._pooled.driver_connection.autocommit = True
 
     def reset(self, loop, faults):
-        self.sound.loop = self.faulty.loop = loop
+        self.reliable.loop = self.faulty.loop = loop
         self.faulty.faults, self.faulty.down_until = faults, 0.0
         used = [t for t, rows in self._first_rows.items() if rows or self.has_rows(t.name)]
-        with self.sound.write() as transaction:
+        with self.reliable.write() as transaction:
             for table in reversed(used):
                 transaction.connection.execute(delete(table))
             for table in used:
@@ -91,5 +91,5 @@ class Databases:
 
     def close(self):
         self._pooled.close()
-        self.sound.close()
+        self.reliable.close()
         self.faulty.close()

@@ -14,7 +14,7 @@ from slotwise.executors.protocol import (
     Unreachable,
 )
 from slotwise.store.cluster.lease import TERM_S
-from tests.faults.simulation.loop import Broken
+from tests.faults.simulation.loop import BrokenPromise
 
 REQUEST_TIMEOUT_S = 10.0
 IN_DOUBT_S = TERM_S + REQUEST_TIMEOUT_S
@@ -34,7 +34,7 @@ class Job:
     outcome: JobState
     was_late: bool = False  # its start was on its way for longer than any leader waits
 
-    def sighting(self, attempt_id, now):
+    def status(self, attempt_id, now):
         began_at = self.begins_at if self.begins_at <= min(now, self.ends_at) else None
         if now >= self.ends_at:
             return JobStatus(attempt_id, self.outcome, self.id, began_at, self.ends_at)
@@ -56,7 +56,7 @@ class Environment:
     def unfinished(self):
         return [job for job in self.jobs.values() if job.ends_at > self._loop.now]
 
-    def calm_down(self):
+    def recover(self):
         for job in self.unfinished():
             if job.ends_at > self._loop.now + 2 * LONGEST_JOB_S:
                 self._end(job, 1.0, job.outcome)
@@ -90,36 +90,38 @@ class Environment:
         job.ends_at, job.outcome = self._loop.now + after_s, outcome
 
 
-class Remote(Environment):
+class RemoteEnvironment(Environment):
     """As Tableau: no idempotency key, one job at a time on a target, and others at work too."""
 
     down_until = 0.0
     has_been_down = False
     failing_site, site_error = None, Unreachable
-    on_their_way = 0
+    starts_in_flight = 0
 
     def start(self, attempt, may_send):
         loop, faults = self._loop, self._faults
-        self._reach(attempt.site)
+        self._check_reachable(attempt.site)
         if faults.strikes("start refused"):
             raise Refused("No such content.")
         if faults.strikes("outsider's job on the same target"):
-            loop.after(self._rng.choice([0, 0, 4]), lambda: self._land(attempt, ours=False))
+            loop.after(
+                self._rng.choice([0, 0, 4]), lambda: self._start_or_join(attempt, ours=False)
+            )
             loop.sleep(0)
         if not may_send():
             raise Unreachable("This node no longer leads.")
         checked_at = loop.now
         faults.may_pause()
         if faults.strikes("start lost"):
-            self._go_unanswered()
+            self._lose_reply()
         delay_s = self._rng.uniform(0, 1.6 * IN_DOUBT_S) if faults.strikes("start delayed") else 0
         answers = self._send(attempt, checked_at, delay_s)
         loop.sleep(min(delay_s, REQUEST_TIMEOUT_S))
         if not answers:
             raise Unanswered("The request timed out.")
         if faults.strikes("reply to a start lost"):
-            self._go_unanswered()
-        seen = answers[0].sighting(attempt.id, loop.now)
+            self._lose_reply()
+        seen = answers[0].status(attempt.id, loop.now)
         if answers[0].attempt_id != attempt.id:
             seen = replace(seen, handle={"followed": "yes"}) if self._rng.random() < 0.8 else None
             raise Duplicate("It is already queued.", seen, same_work=attempt.kind == "extract")
@@ -131,12 +133,12 @@ class Remote(Environment):
             for job in self.jobs.values():
                 is_likely = job.target == target_of(attempt) and job.created_at >= since
                 if is_likely and job.id not in claimed:
-                    return replace(job.sighting(attempt.id, self._loop.now), adopted=True)
+                    return replace(job.status(attempt.id, self._loop.now), adopted=True)
             return None
 
     def poll(self, attempts):
         with self._answering(attempts[0].site):
-            seen = [self.jobs[each.job_id].sighting(each.id, self._loop.now) for each in attempts]
+            seen = [self.jobs[each.job_id].status(each.id, self._loop.now) for each in attempts]
             return JobReport(seen, self._listed(attempts[0].site))
 
     def survey(self, site):
@@ -145,33 +147,35 @@ class Remote(Environment):
 
     def cancel(self, attempt):
         if (job := self.jobs[attempt.job_id]).attempt_id != attempt.id:
-            raise Broken("only our own jobs are cancelled", f"{attempt.id} asked to stop {job}")
+            raise BrokenPromise(
+                "only our own jobs are cancelled", f"{attempt.id} asked to stop {job}"
+            )
         with self._answering(attempt.site):
             self._stop(job)
 
     def probe(self):
-        self._reach()
+        self._check_reachable()
 
-    def calm_down(self):
+    def recover(self):
         self.down_until, self.failing_site = 0.0, None
-        super().calm_down()
+        super().recover()
 
     def _send(self, attempt, checked_at, delay_s):
         """The request goes on its way, whatever becomes of its sender."""
         answers = []
 
         def arrive():
-            self.on_their_way -= 1
+            self.starts_in_flight -= 1
             now = self._loop.now
             was_late = now - attempt.sent_at > IN_DOUBT_S and now - checked_at > REQUEST_TIMEOUT_S
             if now >= self.down_until:
-                answers.append(self._land(attempt, was_late=was_late))
+                answers.append(self._start_or_join(attempt, was_late=was_late))
 
-        self.on_their_way += 1
+        self.starts_in_flight += 1
         self._loop.after(delay_s, arrive)
         return answers
 
-    def _land(self, attempt, **particulars):
+    def _start_or_join(self, attempt, **particulars):
         for job in self.unfinished():
             if job.target == target_of(attempt):
                 return job
@@ -186,13 +190,13 @@ class Remote(Environment):
     def _listed(self, site):
         now = self._loop.now
         jobs = [
-            RemoteJob(job.id, job.kind, "", job.created_at, job.sighting("", now).began_at)
+            RemoteJob(job.id, job.kind, "", job.created_at, job.status("", now).began_at)
             for job in self.unfinished()
             if job.site == site
         ]
         return {site: jobs}
 
-    def _reach(self, site=None):
+    def _check_reachable(self, site=None):
         if self._loop.now < self.down_until:
             raise Unreachable("The connection was refused.")
         if site and site == self.failing_site:
@@ -202,22 +206,22 @@ class Remote(Environment):
 
     @contextmanager
     def _answering(self, site):
-        self._reach(site)
+        self._check_reachable(site)
         yield
         if self._faults.strikes("reply to another call lost"):
-            self._go_unanswered()
+            self._lose_reply()
 
-    def _go_unanswered(self):
+    def _lose_reply(self):
         self._loop.sleep(self._rng.choice([0, REQUEST_TIMEOUT_S]))
         raise Unanswered("The connection was cut.")
 
 
-class Keeper(Environment):
+class LocalEnvironment(Environment):
     """As a node's keeper of commands: idempotent by attempt, and it outlives the server."""
 
     def __init__(self, name, world):
         super().__init__(name, world)
-        self.tell = lambda sighting: None
+        self.on_end = lambda status: None
         self._known = {}
         self._held_by = None  # a server has one link to its keeper, under a lock
 
@@ -236,15 +240,15 @@ class Keeper(Environment):
             self._known[attempt.id] = self._add(attempt.id, attempt)
         if self._faults.strikes("reply to a start lost"):
             raise Unanswered("The keeper did not answer.")
-        return self._sighting(attempt.id)
+        return self._status(attempt.id)
 
     def find(self, attempt, claimed):
         self._await_link()
-        return self._sighting(attempt.id) if attempt.id in self._known else None
+        return self._status(attempt.id) if attempt.id in self._known else None
 
     def poll(self, attempts):
         self._await_link()
-        return JobReport([self._sighting(attempt.id) for attempt in attempts])
+        return JobReport([self._status(attempt.id) for attempt in attempts])
 
     def cancel(self, attempt):
         self._await_link()
@@ -266,10 +270,10 @@ class Keeper(Environment):
         for job in self.unfinished():
             self._end(job, 0.0, JobState.GONE)
 
-    def _sighting(self, attempt_id):
+    def _status(self, attempt_id):
         if attempt_id not in self._known:
             return JobStatus(attempt_id, JobState.GONE)
-        seen = self._known[attempt_id].sighting(attempt_id, self._loop.now)
+        seen = self._known[attempt_id].status(attempt_id, self._loop.now)
         return replace(seen, output="the whole output") if seen.ended_at else seen
 
     def _end(self, job, after_s, outcome):
@@ -278,7 +282,7 @@ class Keeper(Environment):
 
     def _announce(self, job):
         if job.ends_at == self._loop.now and job.id in self._known:
-            self.tell(self._sighting(job.id))
+            self.on_end(self._status(job.id))
 
     def _await_link(self):
         self._faults.may_pause()

@@ -38,7 +38,7 @@ CHANCES = {
     "mail refused": 0.1,
     "mail taken but reported failed": 0.1,
     "request at a commit or call": 0.025,
-    "letter withdrawn": 0.12,
+    "request withdrawn": 0.12,
     # In each ten seconds:
     "environment down": 0.06,
     "one site always fails": 0.05,
@@ -92,7 +92,7 @@ class Faults:
         self._loop.sleep(seconds)
         self._stalled.remove(self._loop.thread)
 
-    def let_the_stalled_overtake(self):
+    def wake_stalled_threads(self):
         """A race that chance would seldom bring about: they go on just before this thread does."""
         if self._stalled and self.strikes("start overtaken by a stalled thread"):
             for thread in self._stalled:

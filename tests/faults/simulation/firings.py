@@ -7,7 +7,7 @@ from math import floor, inf
 from slotwise.config.fields.times import duration_s
 from slotwise.config.keys import Key
 from slotwise.core.model.clock import DAY
-from tests.faults.simulation.loop import Broken
+from tests.faults.simulation.loop import BrokenPromise
 
 PROMISE = "each firing has exactly one run"
 
@@ -29,7 +29,7 @@ class Span:
         return first if first <= min(self.until, now) else None
 
 
-class Firings:
+class FiringChecker:
     def __init__(self):
         self._spans = defaultdict(deque)  # by name; one for each change of its interval
         self._latest = self._latest_before = 0.0
@@ -88,11 +88,11 @@ class Firings:
                 return
             if span.owed(now):
                 break
-        raise Broken(PROMISE, f"{run} does not stand for the next firings of {list(spans)}")
+        raise BrokenPromise(PROMISE, f"{run} does not stand for the next firings of {list(spans)}")
 
     def check_none_is_left(self):
         """Once every schedule is off. Gives how many firings there were, but for a wrong year's."""
         for name, spans in self._spans.items():
             if left := [span.owed(inf) for span in spans if span.owed(inf)]:
-                raise Broken(PROMISE, f"{name} has no run for {left[0]}")
+                raise BrokenPromise(PROMISE, f"{name} has no run for {left[0]}")
         return self._count

@@ -7,7 +7,7 @@ from itertools import count
 from greenlet import getcurrent, greenlet
 
 
-class Broken(BaseException):
+class BrokenPromise(BaseException):
     """A promise was not kept. It is no Exception, so that nothing under test can swallow it."""
 
     def __init__(self, promise, detail):

@@ -17,7 +17,7 @@ from slotwise.messages.errors import (
 )
 
 ADMIN = "admin@example.com"
-_PUT_OFF = (Deferred, SenderRefused, UnclearRefusal)
+_TEMPORARY_ERRORS = (Deferred, SenderRefused, UnclearRefusal)
 
 
 class MailServer:
@@ -39,7 +39,7 @@ class MailServer:
         faults.boundary("before a call")
         if faults.strikes("mail deferred"):
             connection.is_open = self._rng.random() < 0.5
-            raise self._rng.choice(_PUT_OFF)("Not now.")
+            raise self._rng.choice(_TEMPORARY_ERRORS)("Not now.")
         if address != ADMIN and faults.strikes("mail refused"):
             raise MessageRefused("There is no such mailbox.")
         self._auditor.mail_taken(address, message, held)
@@ -67,7 +67,7 @@ class _LateAnswer:
         self._is_open = False
 
 
-class InTurn(Executor):
+class InlineExecutor(Executor):
     """Stands in for the courier's pool of real threads, whose order no seed could fix."""
 
     def __init__(self, *_arguments, **_options):

@@ -5,7 +5,7 @@ from slotwise.core.board import Board
 from slotwise.core.constraints.locks import Lock
 from slotwise.store import definitions, stored_state
 from slotwise.store.runs import storage
-from tests.faults.simulation.loop import Broken
+from tests.faults.simulation.loop import BrokenPromise
 from tests.faults.simulation.users import CHAINS, TASKS
 
 
@@ -17,7 +17,7 @@ def check_memory(board, database):
     for fact in sorted(held.keys() | stored.keys()):
         if held.get(fact) != stored.get(fact):
             detail = f"{fact} is {held.get(fact)} in memory, and {stored.get(fact)} as stored"
-            raise Broken("the leader's memory equals the database", detail)
+            raise BrokenPromise("the leader's memory equals the database", detail)
 
 
 def _facts(board):

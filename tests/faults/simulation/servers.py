@@ -17,20 +17,20 @@ from slotwise.executors.protocol import JobReport
 from slotwise.store.cluster import inbox, lease, nodes
 from slotwise.store.db.database import DatabaseDown
 from slotwise.store.notifications import outbox
-from tests.faults.simulation.loop import Broken, Event, Process
+from tests.faults.simulation.loop import BrokenPromise, Event, Process
 
-LOOK_EVERY_S = 2.0
+LEASE_POLL_S = 2.0
 RELAY_EVERY_S = 3.0
 RENEW_EVERY_S = 2 * lease.RENEW_EVERY_S  # as if every other renewal had failed
 
 
-class Tenure:
+class LeaderState:
     def __init__(self, loop, term, renewed_at):
         self._loop, self.term, self.renewed_at = loop, term, renewed_at
         self.is_over = False
         self.results = []
         self.woken = Event(loop)
-        self.has_letters = True
+        self.has_requests = True
         self.clock_changes = []
 
     def holds(self):
@@ -49,38 +49,42 @@ class Server:
         self._world, self._loop, self._faults = world, world.loop, world.faults
         self._database, self._auditor = world.databases.faulty, world.auditor
         self._keeper = world.keepers[node]
-        self._keeper.tell = self._told
-        self._tenure = self._engine_tenure = None
+        self._keeper.on_end = self._on_job_end
+        self._leader = self._engine_leader = None
         self._has_mail = Event(self._loop)
-        for role, work in [("lease", self._tend), ("relay", self._relay), ("mail", self._carry)]:
+        for role, work in [
+            ("lease", self._manage_lease),
+            ("relay", self._relay),
+            ("mail", self._send_mail),
+        ]:
             self._loop.spawn(self.process, role, work)
 
     def leads(self):
-        return self._tenure is not None and self._tenure.holds()
+        return self._leader is not None and self._leader.holds()
 
-    def hear(self, topic):
-        if topic == inbox.INBOX and self._tenure:
-            self._tenure.has_letters = True
-            self._tenure.woken.set()
+    def on_topic(self, topic):
+        if topic == inbox.INBOX and self._leader:
+            self._leader.has_requests = True
+            self._leader.woken.set()
         elif topic == outbox.OUTBOX:
             self._has_mail.set()
 
     def note_clock_change(self, change):
-        if held := self._engine_tenure:
+        if held := self._engine_leader:
             held.clock_changes.append(change)
             held.woken.set()
         self._has_mail.set()
 
-    def _tend(self):
+    def _manage_lease(self):
         while True:
-            self._loop.sleep(self._world.rng.uniform(0.2, 1.0) * LOOK_EVERY_S)
+            self._loop.sleep(self._world.rng.uniform(0.2, 1.0) * LEASE_POLL_S)
             with suppress(DatabaseDown, lease.Deposed):
                 if self.leads():
-                    self._renew(self._tenure)
-                elif ended := self._tenure:
-                    self._tenure = None
+                    self._renew(self._leader)
+                elif ended := self._leader:
+                    self._leader = None
                     lease.release(self._database, ended.term)
-                elif self._engine_tenure is None:
+                elif self._engine_leader is None:
                     self._try_to_lead()
 
     def _renew(self, held):
@@ -106,8 +110,8 @@ class Server:
         if term := lease.acquire(self._database, self.process.name, self.node.name, dead=dead):
             self._loop.note(f"leads in term {term.epoch}")
             self._faults.counts["terms"] += 1
-            self._tenure = self._engine_tenure = Tenure(self._loop, term, asked_at)
-            self._loop.spawn(self.process, "engine", partial(self._lead, self._tenure), term)
+            self._leader = self._engine_leader = LeaderState(self._loop, term, asked_at)
+            self._loop.spawn(self.process, "engine", partial(self._lead, self._leader), term)
             self._has_mail.set()
 
     def _lead(self, held):
@@ -121,11 +125,11 @@ class Server:
             self._faults.count("former leader's write refused")
         except (inbox.RequestWithdrawn, DatabaseDown) as error:
             self._loop.note(f"stops leading: {type(error).__name__}")
-        held.is_over, self._engine_tenure = True, None
+        held.is_over, self._engine_leader = True, None
 
     def _step(self, engine, held):
         results, held.results = held.results, []
-        read_inbox, held.has_letters = held.has_letters, False
+        read_inbox, held.has_requests = held.has_requests, False
         changes, held.clock_changes = held.clock_changes, []
         to_make = engine.step(self._loop.calendar, results, changes, read_inbox=read_inbox)
         self._auditor.stepped(engine.board, held.term)
@@ -138,7 +142,7 @@ class Server:
         loop, faults, rng = self._loop, self._faults, self._world.rng
         faults.boundary("before a call")
         if call.verb is Verb.START:
-            faults.let_the_stalled_overtake()
+            faults.wake_stalled_threads()
         if not held.holds():
             return
         if call.verb is Verb.START and held.term.epoch != self._auditor.lease.epoch:
@@ -147,9 +151,9 @@ class Server:
         result = calls.make_call(clock_offset.to_machine(call, off_s), executor, held.holds)
         result = clock_offset.from_machine(result, off_s)
         if result.error and "fault of its own" in str(result.error):
-            raise Broken("calls are well formed", call)
+            raise BrokenPromise("calls are well formed", call)
         if call.verb is not Verb.POLL or result.error:
-            loop.note(_told_of(call, result))
+            loop.note(_describe_call(call, result))
         faults.boundary("after a call")
         if faults.strikes("reply late"):
             loop.sleep(rng.uniform(0, 30))
@@ -158,10 +162,10 @@ class Server:
             loop.sleep(rng.choice([0, 1, 30]))
             held.deliver(result)
 
-    def _told(self, sighting):
+    def _on_job_end(self, status):
         if self.leads():
-            result = CallResult(None, JobReport([sighting]))
-            self._tenure.deliver(clock_offset.from_machine(result, self._loop.clock_is_off_s))
+            result = CallResult(None, JobReport([status]))
+            self._leader.deliver(clock_offset.from_machine(result, self._loop.clock_is_off_s))
 
     def _relay(self):
         loop, rng = self._loop, self._world.rng
@@ -191,7 +195,7 @@ class Server:
             held.expires_at <= self._loop.calendar or held.holder == self.process.name
         )
 
-    def _carry(self):
+    def _send_mail(self):
         sender, wait_s = MessageSender(self._database, self.leads), HOUR
         while True:
             self._has_mail.wait(min(wait_s, HOUR))
@@ -202,7 +206,7 @@ class Server:
                 wait_s = 5.0
 
 
-def _told_of(call, result):
+def _describe_call(call, result):
     about = " ".join(attempt.id for attempt in call.attempts) or call.environment
     seen = " ".join(f"{each.job_id} {each.state}" for each in result.report.sightings)
     answer = type(result.error).__name__ if result.error else seen or "nothing"

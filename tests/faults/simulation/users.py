@@ -26,9 +26,11 @@ SCHEDULES = ("often", "seldom")
 class Users:
     def __init__(self, world):
         self._world, self._rng, self._faults = world, world.rng, world.faults
-        self._database, self._auditor = world.databases.sound, world.auditor
-        self._letters = 0
-        self._usual = self._rng.choice([ENVIRONMENTS, ("prod", "prod", "shell"), ("shell",)])
+        self._database, self._auditor = world.databases.reliable, world.auditor
+        self._requests = 0
+        self._environment_choices = self._rng.choice(
+            [ENVIRONMENTS, ("prod", "prod", "shell"), ("shell",)]
+        )
 
     def set_up(self):
         mail = {"host": "mail.invalid", "from": "slotwise@example.com"}
@@ -40,26 +42,26 @@ class Users:
         edits |= {Key("chain", name): self._chain(name) for name in CHAINS}
         self._edit("set-up", edits)
 
-    def meddle(self):
+    def interfere(self):
         """At a node's commit or call, which is the worst moment."""
         if self._world.loop.thread.role not in ("engine", "call"):
             return
-        waiting = self._auditor.unanswered_letters
-        if waiting and self._faults.strikes("letter withdrawn"):
+        waiting = self._auditor.unanswered_requests
+        if waiting and self._faults.strikes("request withdrawn"):
             self._withdraw(self._rng.choice(waiting))
         if self._faults.strikes("request at a commit or call"):
-            self.ask_anything()
+            self.post_random_request()
 
-    def ask_anything(self):
+    def post_random_request(self):
         rng, auditor = self._rng, self._auditor
         if not auditor.documents:
             return
-        name, at_work = rng.choice(TASKS + CHAINS), auditor.run_ids("starting")
+        name, active = rng.choice(TASKS + CHAINS), auditor.run_ids("starting")
         match rng.randrange(16):
             case 0 | 1 | 2:
                 trigger = rng.choice([Trigger.API, Trigger.MANUAL])
                 self._post("start", Start(tuple({name: 0, rng.choice(TASKS): 0}), trigger))
-            case 3 | 4 | 5 if live := at_work or auditor.run_ids("queued", "held", "running"):
+            case 3 | 4 | 5 if live := active or auditor.run_ids("queued", "held", "running"):
                 release = rng.random() < 0.3
                 self._post("release" if release else "cancel", Cancel(rng.choice(live), release))
             case 6 if ended := auditor.run_ids("failed", "cancelled", "lost", "skipped"):
@@ -80,7 +82,7 @@ class Users:
         """Ask that nothing more fires and nothing is held back. Says whether that is so."""
         if self._world.databases.has_rows("inbox"):
             return False
-        letters, documents = self._letters, self._auditor.documents
+        posted_before, documents = self._requests, self._auditor.documents
         if not documents:
             self.set_up()
         self._resume()
@@ -93,12 +95,12 @@ class Users:
                 and body.get("enabled", True) != (key.section == "environment")
             },
         )
-        return letters == self._letters
+        return posted_before == self._requests
 
-    def release_what_they_were_told_of(self):
+    def release_reported_runs(self):
         """Nothing else frees the slots of a dead host in time."""
-        if not self._auditor.unanswered_letters:
-            for run_id in self._auditor.runs_told_as_on_a_dead_node():
+        if not self._auditor.unanswered_requests:
+            for run_id in self._auditor.runs_reported_on_dead_nodes():
                 self._post("release", Cancel(run_id, release=True))
 
     def _resume(self):
@@ -110,7 +112,7 @@ class Users:
 
     def _any_edit(self):
         rng, documents = self._rng, self._auditor.documents
-        task, chain = rng.choice(self._auditor.names_at_work() or TASKS), rng.choice(CHAINS)
+        task, chain = rng.choice(self._auditor.live_task_names() or TASKS), rng.choice(CHAINS)
         environment, schedule = rng.choice(ENVIRONMENTS), rng.choice(SCHEDULES)
         match rng.randrange(9):
             case 0:
@@ -163,7 +165,7 @@ class Users:
 
     def _task(self, environment=None):
         rng = self._rng
-        environment = environment or rng.choice(self._usual)
+        environment = environment or rng.choice(self._environment_choices)
         kind_key = rng.choice(["datasource", "flow"]) if environment in REMOTES else "command"
         body = {"environment": environment, kind_key: rng.choice(["one", "two"]), **self._options()}
         if rng.random() < 0.4:
@@ -191,8 +193,8 @@ class Users:
             self._post(what, Edit(documents, self._auditor.setup_revision))
 
     def _post(self, what, request):
-        self._letters += 1
-        request_id = f"letter-{self._letters:03}"
+        self._requests += 1
+        request_id = f"request-{self._requests:03}"
         self._faults.counts[f"request: {what}"] += 1
         self._world.loop.note(f"{request_id}: {request}")
         inbox.post(self._database, inbox.PostedRequest(request, actor=request_id), request_id)
@@ -201,6 +203,6 @@ class Users:
 
     def _withdraw(self, request_id):
         with self._database.write() as transaction:
-            letter = delete(coordination.inbox).filter_by(id=request_id)
-            if transaction.connection.execute(letter).rowcount:
+            statement = delete(coordination.inbox).filter_by(id=request_id)
+            if transaction.connection.execute(statement).rowcount:
                 self._auditor.withdrawn(request_id)

@@ -15,10 +15,10 @@ from slotwise.background.message_sender import MessageSender
 from slotwise.core.model.clock import DAY, HOUR, MINUTE, ClockChange
 from slotwise.executors.protocol import Unanswered, Unreachable
 from tests.faults.simulation.auditor import Auditor
-from tests.faults.simulation.executors import Keeper, Remote
+from tests.faults.simulation.executors import LocalEnvironment, RemoteEnvironment
 from tests.faults.simulation.faults import Faults
-from tests.faults.simulation.loop import Broken, Loop, Process
-from tests.faults.simulation.mail import InTurn, MailServer
+from tests.faults.simulation.loop import BrokenPromise, Loop, Process
+from tests.faults.simulation.mail import InlineExecutor, MailServer
 from tests.faults.simulation.servers import Server
 from tests.faults.simulation.users import REMOTES, SITES, Users
 
@@ -31,21 +31,21 @@ DRAINS_WITHIN_S = 20 * MINUTE
 
 class Outcome(NamedTuple):
     seed: int
-    broken: Broken | None
+    broken: BrokenPromise | None
     counts: Counter
     trace: list[str]
 
 
 def simulate(seed, databases):
     world, broken = World(seed, databases), None
-    with world.in_place():
+    with world.patched():
         try:
-            world.storm()
+            world.run_with_faults()
             world.drain()
-        except Broken as error:
+        except BrokenPromise as error:
             broken = error
         except Exception:
-            broken = Broken("nothing raises", traceback.format_exc())
+            broken = BrokenPromise("nothing raises", traceback.format_exc())
     return Outcome(seed, broken, world.faults.counts, world.loop.trace)
 
 
@@ -57,44 +57,46 @@ class World:
         self.databases = databases
         databases.reset(self.loop, self.faults)
         self.auditor = Auditor(self)
-        self.remotes = {name: Remote(name, self) for name in REMOTES}
-        self.keepers = {node: Keeper(node, self) for node in self.rng.choice(["xy", "xyz"])}
+        self.remotes = {name: RemoteEnvironment(name, self) for name in REMOTES}
+        self.keepers = {
+            node: LocalEnvironment(node, self) for node in self.rng.choice(["xy", "xyz"])
+        }
         self.users = Users(self)
         self._servers = {}  # by node
         self._processes = {}  # by holder
         self._dead_hosts = set()
-        self._is_lying_low = False
-        self.faults.on_crash, self.faults.on_boundary = self._crash, self.users.meddle
+        self._are_all_nodes_down = False
+        self.faults.on_crash, self.faults.on_boundary = self._crash, self.users.interfere
         databases.faulty.on_commit = self._committed
 
     @contextmanager
-    def in_place(self):
+    def patched(self):
         """Whatever the nodes would take from the machine comes from the seed instead."""
         ids = SimpleNamespace(uuid4=lambda: uuid.UUID(int=self.rng.getrandbits(128)))
-        stand_ins = {
+        fakes = {
             "slotwise.engine.clock_offset.time": SimpleNamespace(time=lambda: self.loop.now),
             "slotwise.engine.cluster.relay.uuid": ids,
             "slotwise.messages.message.uuid": ids,
             "slotwise.background.message_sender.GIVE_WAY_S": 0,
-            "slotwise.messages.delivery.ThreadPoolExecutor": InTurn,
+            "slotwise.messages.delivery.ThreadPoolExecutor": InlineExecutor,
             "slotwise.messages.delivery.mail_session": MailServer(self).session,
         }
         with ExitStack() as stack:
-            for target, stand_in in stand_ins.items():
-                stack.enter_context(patch(target, stand_in))
+            for target, fake in fakes.items():
+                stack.enter_context(patch(target, fake))
             logging.disable(logging.WARNING)
             stack.callback(logging.disable, logging.NOTSET)
             stack.callback(self.loop.close)
             yield
 
-    def storm(self):
+    def run_with_faults(self):
         loop, rng, faults = self.loop, self.rng, self.faults
         for node in self.keepers:
             self._start(node)
         for _ in range(rng.choice(ROUNDS)):
-            if not (self.auditor.documents or self.auditor.unanswered_letters):
+            if not (self.auditor.documents or self.auditor.unanswered_requests):
                 self.users.set_up()
-            loop.after(rng.uniform(0, ROUND_S), self.users.ask_anything)
+            loop.after(rng.uniform(0, ROUND_S), self.users.post_random_request)
             loop.run(ROUND_S)
             if faults.strikes("environment down"):
                 remote = self.remotes[rng.choice(["prod", *REMOTES])]
@@ -104,32 +106,32 @@ class World:
                 self.remotes["prod"].failing_site = rng.choice(SITES)
                 self.remotes["prod"].site_error = rng.choice([Unreachable, Unanswered])
             if self.auditor.documents:  # or there would be no admin to tell
-                self._upset_clock()
+                self._maybe_jump_clock()
             if faults.strikes("database down"):
                 self.databases.faulty.down_until = loop.now + rng.choice([3, 12, 30])
             if faults.strikes("all nodes down for long"):
-                self._lie_low(rng.choice([90, 7 * MINUTE, 3 * HOUR]))
+                self._stop_all_nodes(rng.choice([90, 7 * MINUTE, 3 * HOUR]))
 
     def drain(self):
         loop, auditor = self.loop, self.auditor
         loop.note("the faults stop")
         self.faults.stop()
         for environment in (*self.remotes.values(), *self.keepers.values()):
-            environment.calm_down()
+            environment.recover()
         give_up_at, is_wound_down = loop.now + DRAINS_WITHIN_S, False
-        while not is_wound_down or self._live() or self._more_is_to_come():
+        while not is_wound_down or self._live() or self._has_pending_faults():
             if loop.now > give_up_at:
-                raise Broken("the queue drains", [auditor.runs[i] for i in self._live()])
+                raise BrokenPromise("the queue drains", [auditor.runs[i] for i in self._live()])
             is_wound_down = is_wound_down or self.users.wind_down()
-            self.users.release_what_they_were_told_of()
+            self.users.release_reported_runs()
             loop.run(2.0)
-        self._send_the_rest()
-        auditor.close_the_books()
+        self._send_remaining_mail()
+        auditor.check_final_state()
 
     def notify(self, topics):
         for topic in topics:
             delay_s = 2.0 if self.faults.strikes("wake-up missed") else 0.0
-            self.loop.after(delay_s, partial(self._hear, topic))
+            self.loop.after(delay_s, partial(self._broadcast, topic))
 
     def seems_dead(self, holder):
         """A standby goes by the holder's lock, which a cut connection frees as a death does."""
@@ -140,12 +142,12 @@ class World:
     def _live(self):
         return self.auditor.run_ids("queued", "held", "starting", "running")
 
-    def _more_is_to_come(self):
+    def _has_pending_faults(self):
         return self._is_clock_far_off() or any(
-            remote.on_their_way for remote in self.remotes.values()
+            remote.starts_in_flight for remote in self.remotes.values()
         )
 
-    def _upset_clock(self):
+    def _maybe_jump_clock(self):
         loop, rng = self.loop, self.rng
         if self.faults.strikes("clock set back"):
             loop.after(rng.uniform(0, ROUND_S), partial(self._set_clock, -rng.choice([20, 180])))
@@ -165,23 +167,23 @@ class World:
         for server in self._servers.values():
             server.note_clock_change(ClockChange(by_s))
 
-    def _send_the_rest(self):
+    def _send_remaining_mail(self):
         """Mails are spaced by hours, which one courier is left to wait out by itself."""
         for server in self._servers.values():
             server.process.alive = False
-        self._is_lying_low = True
+        self._are_all_nodes_down = True
         sender = MessageSender(self.databases.faulty, lambda: True)
 
-        def carry():
+        def send_all():
             while self.auditor.has_unsent_notices():
                 self.loop.sleep(max(sender.step(self.loop.calendar) - self.loop.calendar, 1.0))
 
-        self.loop.spawn(Process("last"), "mail", carry)
+        self.loop.spawn(Process("last"), "mail", send_all)
         self.loop.run(DAY)
 
     def _start(self, node):
         server = self._servers.get(node)
-        can_start = not self._is_lying_low and node not in self._dead_hosts
+        can_start = not self._are_all_nodes_down and node not in self._dead_hosts
         if can_start and not (server and server.process.alive):
             holder = f"{node}{len(self._processes)}"
             self._servers[node] = Server(self, node, holder)
@@ -201,15 +203,15 @@ class World:
 
     def _replace_host(self, node):
         self._dead_hosts.remove(node)
-        self.keepers[node] = Keeper(f"{self.keepers[node].name}+", self)
+        self.keepers[node] = LocalEnvironment(f"{self.keepers[node].name}+", self)
         self._start(node)
 
-    def _lie_low(self, seconds):
-        self._is_lying_low = True
+    def _stop_all_nodes(self, seconds):
+        self._are_all_nodes_down = True
         for server in self._servers.values():
             server.process.alive = False
         self.loop.run(seconds)
-        self._is_lying_low = False
+        self._are_all_nodes_down = False
         for node in self.keepers:
             self.loop.after(self.rng.uniform(0, 10), partial(self._start, node))
 
@@ -217,6 +219,6 @@ class World:
         self.auditor.committed()
         self.notify(topic for topic in dict.fromkeys(topics) if topic in ("inbox", "outbox"))
 
-    def _hear(self, topic):
+    def _broadcast(self, topic):
         for server in self._servers.values():
-            server.hear(topic)
+            server.on_topic(topic)

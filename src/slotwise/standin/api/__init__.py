@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 
 from slotwise.standin.api import auth, content, flow_runs, jobs, people, schedules, starting, views
-from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.api.calls import ApiCall, Route
 from slotwise.standin.api.limits import throttle
-from slotwise.standin.state import State
-from slotwise.standin.wire import ApiError, Reply, Request
+from slotwise.standin.state import StandInState
+from slotwise.standin.wire import ApiError, ApiReply, ApiRequest
 
 # `flows/runs` must be tried before `flows/{id}`.
 _ROUTES = [
@@ -24,21 +24,21 @@ _ROUTES = [
 NAMES = frozenset(route.name for route in _ROUTES)
 
 
-def route(state: State, request: Request) -> Callable[[], Reply]:
+def route(state: StandInState, request: ApiRequest) -> Callable[[], ApiReply]:
     """Note the request's API method and site on it, and return what would carry it out."""
     if url := re.fullmatch(r"/api/(\d+)\.(\d+)(/.*)", request.path):
         for each in _ROUTES:
             if each.method == request.method and (found := each.pattern.fullmatch(url[3])):
-                call = Call(state, request, (int(url[1]), int(url[2])), found.groupdict())
+                call = ApiCall(state, request, (int(url[1]), int(url[2])), found.groupdict())
                 site_id = call.path.get("site")
                 urls = (site.content_url for site in state.sites.values() if site.id == site_id)
                 request.name, request.site = each.name, next(urls, None)
-                return partial(_carry_out, each, call)
+                return partial(_handle, each, call)
     error = ApiError(404003, f"Unknown resource '{request.path}' specified in URI.")
     return partial(error.reply, state.switches.language)
 
 
-def _carry_out(route: Route, call: Call) -> Reply:
+def _handle(route: Route, call: ApiCall) -> ApiReply:
     try:
         if call.version > call.switches.api_version:
             raise ApiError(404001, "That version of the API is not supported.")

@@ -2,20 +2,20 @@
 
 from xml.etree.ElementTree import Element
 
-from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.api.calls import ApiCall, Route
 from slotwise.standin.api.jwt import read_jwt
 from slotwise.standin.estate import Site, Token, User
 from slotwise.standin.state import Session
-from slotwise.standin.wire import ApiError, Reply, respond, tag
+from slotwise.standin.wire import ApiError, ApiReply, respond, tag
 
 
-def server_info(call: Call) -> Reply:
+def server_info(call: ApiCall) -> ApiReply:
     product = tag("productVersion", "stand-in", build="0")
     version = tag("restApiVersion", "{}.{}".format(*call.switches.api_version))
     return respond(tag("serverInfo", product, version))
 
 
-def sign_in(call: Call) -> Reply:
+def sign_in(call: ApiCall) -> ApiReply:
     credentials = call.body.find("{*}credentials")
     if credentials is None:
         raise ApiError(call.switches.empty_sign_in_code, "The sign-in request is empty.")
@@ -29,7 +29,7 @@ def sign_in(call: Call) -> Reply:
     return _open_session(call, Session(user, site, call.request.at, token, scopes))
 
 
-def check_scope(call: Call, route: Route) -> None:
+def check_scope(call: ApiCall, route: Route) -> None:
     """A missing scope gets the same code as an ended session."""
     if route.name in ("server_info", "sign_in", "sign_out") or call.session.scopes is None:
         return
@@ -40,7 +40,7 @@ def check_scope(call: Call, route: Route) -> None:
         raise ApiError(401002, "Invalid authentication credentials were provided.")
 
 
-def switch_site(call: Call) -> Reply:
+def switch_site(call: ApiCall) -> ApiReply:
     session = call.session
     if call.switches.cloud or not call.switches.switch_site:
         raise ApiError(403000, "Switching sites is not available.")
@@ -53,12 +53,12 @@ def switch_site(call: Call) -> Reply:
     return _open_session(call, Session(session.user, site, call.request.at, session.token))
 
 
-def sign_out(call: Call) -> Reply:
+def sign_out(call: ApiCall) -> ApiReply:
     del call.state.sessions[call.session.key]
-    return Reply(204)
+    return ApiReply(204)
 
 
-def _site_named_in(parent: Element, call: Call) -> Site | None:
+def _site_named_in(parent: Element, call: ApiCall) -> Site | None:
     site = parent.find("{*}site")
     return call.state.sites.get("" if site is None else site.get("contentUrl", "").lower())
 
@@ -68,7 +68,7 @@ def _may_enter(user: User, site: Site) -> bool:
 
 
 def _identify(
-    call: Call, credentials: Element
+    call: ApiCall, credentials: Element
 ) -> tuple[User | None, Token | None, frozenset[str] | None]:
     users = {user.name.lower(): user for user in call.state.users}
     if text := credentials.get("jwt"):
@@ -82,14 +82,16 @@ def _identify(
     return token.user if token else None, token, None
 
 
-def _impersonated(call: Call, by: User | None, token: Token | None, id: str | None) -> User | None:
+def _impersonated(
+    call: ApiCall, by: User | None, token: Token | None, id: str | None
+) -> User | None:
     allowed = not call.switches.cloud and (token is None or call.switches.token_impersonation)
     if by is None or not by.server_admin or not allowed:
         return None
     return next((user for user in call.state.users if user.id == id), None)
 
 
-def _open_session(call: Call, session: Session) -> Reply:
+def _open_session(call: ApiCall, session: Session) -> ApiReply:
     for old in list(call.state.sessions.values()):
         same_token = session.token is not None and old.token is session.token
         if same_token or (call.switches.one_session_per_user and old.user is session.user):

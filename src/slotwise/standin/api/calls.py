@@ -9,17 +9,17 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml.ElementTree import fromstring
 
 from slotwise.standin.estate import Content, Site
-from slotwise.standin.state import Session, State
+from slotwise.standin.state import Session, StandInState
 from slotwise.standin.switches import Switches
-from slotwise.standin.wire import ApiError, Reply, Request, format_time
+from slotwise.standin.wire import ApiError, ApiReply, ApiRequest, format_time
 
 _NOT_FOUND = {"datasource": 404004, "workbook": 404006, "task": 404026, "flow": 404027}
 
 
 @dataclass(frozen=True)
-class Call:
-    state: State
-    request: Request
+class ApiCall:
+    state: StandInState
+    request: ApiRequest
     version: tuple[int, int]
     path: Mapping[str, str]  # the named parts of the route
 
@@ -69,7 +69,7 @@ class Call:
         code = _NOT_FOUND[type] if self.switches.not_found_subcodes else 404000
         return ApiError(code, f"The {type} '{self.path['id']}' could not be found.")
 
-    def stamp(self, instant: float | None) -> str | None:
+    def timestamp(self, instant: float | None) -> str | None:
         """A true time as Tableau's clock showed it."""
         return None if instant is None else format_time(instant + self.switches.clock_skew_s)
 
@@ -80,7 +80,7 @@ class Route:
     method: str
     path: str  # a regular expression, in which `{id}` is one named part
     since: tuple[int, int]
-    handle: Callable[[Call], Reply]
+    handle: Callable[[ApiCall], ApiReply]
     scope: str | None = None  # that a connected app needs; with none, it cannot call this
 
     @cached_property

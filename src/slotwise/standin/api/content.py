@@ -2,28 +2,28 @@
 
 from xml.etree.ElementTree import Element
 
-from slotwise.standin.api.calls import Call, Route
-from slotwise.standin.api.lists import Field, paged, select
+from slotwise.standin.api.calls import ApiCall, Route
+from slotwise.standin.api.lists import FilterField, paged, select
 from slotwise.standin.estate import Content, Project
-from slotwise.standin.wire import Reply, respond, tag
+from slotwise.standin.wire import ApiReply, respond, tag
 
 
-def list_projects(call: Call) -> Reply:
-    fields: dict[str, Field[Project]] = {"name": Field(lambda project: project.name)}
+def list_projects(call: ApiCall) -> ApiReply:
+    fields: dict[str, FilterField[Project]] = {"name": FilterField(lambda project: project.name)}
     return paged(call, "projects", select(call, call.site.projects, fields), _project)
 
 
-def list_content(call: Call) -> Reply:
+def list_content(call: ApiCall) -> ApiReply:
     type = call.path["type"]
-    fields: dict[str, Field[Content]] = {
-        "name": Field(lambda content: content.name),
-        "projectName": Field(lambda content: content.project.name),
+    fields: dict[str, FilterField[Content]] = {
+        "name": FilterField(lambda content: content.name),
+        "projectName": FilterField(lambda content: content.project.name),
     }
     items = [content for content in list(call.site.content.values()) if content.type == type]
     return paged(call, f"{type}s", select(call, items, fields), _content)
 
 
-def query_content(call: Call) -> Reply:
+def query_content(call: ApiCall) -> ApiReply:
     content = call.content(call.path["type"])
     if content.type != "flow":
         return respond(_content(content))

@@ -4,38 +4,38 @@ from collections.abc import Iterable
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from slotwise.standin.api.calls import Call, Route
-from slotwise.standin.api.lists import COMPARISONS, Field, conditions, paged, select
+from slotwise.standin.api.calls import ApiCall, Route
+from slotwise.standin.api.lists import COMPARISONS, FilterField, conditions, paged, select
 from slotwise.standin.backgrounders import Job, Status
-from slotwise.standin.wire import ApiError, Reply, respond, tag
+from slotwise.standin.wire import ApiError, ApiReply, respond, tag
 
 
-def list_jobs(call: Call) -> Reply:
+def list_jobs(call: ApiCall) -> ApiReply:
     call.require_admin("list jobs")
-    fields: dict[str, Field[Job]] = {
-        "jobType": Field(lambda job: job.type),
-        "status": Field(lambda job: job.status, ["eq"]),
-        "title": Field(lambda job: job.content.name, ["eq", "has"]),
-        "subtitle": Field(lambda job: job.content.type.title(), ["eq", "has"]),
-        "notes": Field(_error, ["has"]),
-        "priority": Field(lambda job: job.priority, COMPARISONS, int),
-        "progress": Field(progress, COMPARISONS, int),
-        "createdAt": Field(lambda job: call.stamp(job.created_at), COMPARISONS),
-        "startedAt": Field(lambda job: call.stamp(job.started_at), COMPARISONS),
-        "completedAt": Field(lambda job: call.stamp(job.ended_at), COMPARISONS),
+    fields: dict[str, FilterField[Job]] = {
+        "jobType": FilterField(lambda job: job.type),
+        "status": FilterField(lambda job: job.status, ["eq"]),
+        "title": FilterField(lambda job: job.content.name, ["eq", "has"]),
+        "subtitle": FilterField(lambda job: job.content.type.title(), ["eq", "has"]),
+        "notes": FilterField(_error, ["has"]),
+        "priority": FilterField(lambda job: job.priority, COMPARISONS, int),
+        "progress": FilterField(progress, COMPARISONS, int),
+        "createdAt": FilterField(lambda job: call.timestamp(job.created_at), COMPARISONS),
+        "startedAt": FilterField(lambda job: call.timestamp(job.started_at), COMPARISONS),
+        "completedAt": FilterField(lambda job: call.timestamp(job.ended_at), COMPARISONS),
     }
     jobs = select(call, jobs_of_site(call), fields)
     return paged(call, "backgroundJobs", jobs, partial(_list_row, call))
 
 
-def query_job(call: Call) -> Reply:
+def query_job(call: ApiCall) -> ApiReply:
     job = _job(call)
     if not job.queryable:
         raise ApiError(400031, f"There was a problem querying job '{job.id}'.")
     return respond(job_element(call, job))
 
 
-def cancel_job(call: Call) -> Reply:
+def cancel_job(call: ApiCall) -> ApiReply:
     job = _job(call)
     if job.ended_at is not None and call.switches.cancel_ended_code is not None:
         raise ApiError(call.switches.cancel_ended_code, f"Job '{job.id}' has already ended.")
@@ -43,7 +43,7 @@ def cancel_job(call: Call) -> Reply:
     return respond()
 
 
-def jobs_of_site(call: Call) -> list[Job]:
+def jobs_of_site(call: ApiCall) -> list[Job]:
     backgrounders = call.state.backgrounders
     jobs: Iterable[Job] = backgrounders.jobs.values()
     # A long benchmark should measure its client, not a scan of the history here.
@@ -51,14 +51,14 @@ def jobs_of_site(call: Call) -> list[Job]:
         jobs = backgrounders.pending
     elif ("status", "eq", Status.IN_PROGRESS) in conditions(call):
         jobs = backgrounders.running
-    return [job for job in jobs if job.content.site is call.site and call.state.remembers(job)]
+    return [job for job in jobs if job.content.site is call.site and call.state.retains(job)]
 
 
 def progress(job: Job) -> int:
     return 100 if job.status in (Status.SUCCESS, Status.FAILED) else 0
 
 
-def job_element(call: Call, job: Job, *, just_queued: bool = False) -> Element:
+def job_element(call: ApiCall, job: Job, *, just_queued: bool = False) -> Element:
     flow = job.content.type == "flow"
     error = None if just_queued else _error(job)
     noted = error is not None and job.plan.error_in_status_note
@@ -77,19 +77,19 @@ def job_element(call: Call, job: Job, *, just_queued: bool = False) -> Element:
         id=job.id,
         mode="Asynchronous",
         type="RunFlow" if flow else "RefreshExtract",
-        createdAt=call.stamp(job.created_at),
+        createdAt=call.timestamp(job.created_at),
         **({} if just_queued else _state_attributes(call, job)),
     )
 
 
-def _state_attributes(call: Call, job: Job) -> dict[str, object]:
+def _state_attributes(call: ApiCall, job: Job) -> dict[str, object]:
     completed_at = job.ended_at
     if job.content.bridge and call.switches.bridge_completed_at_once:
         completed_at = completed_at or job.started_at
     return {
         "progress": progress(job),
-        "startedAt": None if job.plan.omit_started_at else call.stamp(job.started_at),
-        "completedAt": call.stamp(completed_at),
+        "startedAt": None if job.plan.omit_started_at else call.timestamp(job.started_at),
+        "completedAt": call.timestamp(completed_at),
         "finishCode": _finish_code(job),
     }
 
@@ -108,9 +108,9 @@ def _error(job: Job) -> str | None:
     return job.plan.error if job.status is Status.FAILED else None
 
 
-def _job(call: Call) -> Job:
+def _job(call: ApiCall) -> Job:
     job = call.state.backgrounders.jobs.get(call.path["id"])
-    if job is None or job.content.site is not call.site or not call.state.remembers(job):
+    if job is None or job.content.site is not call.site or not call.state.retains(job):
         raise ApiError(call.switches.cleaned_up_code, f"Job '{call.path['id']}' was not found.")
     user = call.session.user
     if not call.by_admin and not (call.switches.owners_query_jobs and job.user is user):
@@ -118,15 +118,15 @@ def _job(call: Call) -> Job:
     return job
 
 
-def _list_row(call: Call, job: Job) -> Element:
+def _list_row(call: ApiCall, job: Job) -> Element:
     titled = call.switches.job_titles
     return tag(
         "backgroundJob",
         id=job.id,
         status=job.status,
-        createdAt=call.stamp(job.created_at),
-        startedAt=call.stamp(job.started_at),
-        endedAt=call.stamp(job.ended_at),
+        createdAt=call.timestamp(job.created_at),
+        startedAt=call.timestamp(job.started_at),
+        endedAt=call.timestamp(job.ended_at),
         priority=job.priority,
         jobType=job.listed_type or job.type,
         title=job.content.name if titled else None,

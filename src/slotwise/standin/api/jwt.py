@@ -2,13 +2,13 @@
 
 import jwt
 
-from slotwise.standin.api.calls import Call
+from slotwise.standin.api.calls import ApiCall
 from slotwise.standin.wire import ApiError
 
 _LONGEST_LIFE_S = 600
 
 
-def read_jwt(call: Call, text: str) -> tuple[str, frozenset[str]]:
+def read_jwt(call: ApiCall, text: str) -> tuple[str, frozenset[str]]:
     """The user's name and the scopes granted."""
     refusal = ApiError(401001, "Error signing in to Tableau Server")
     apps = {(app.client_id, app.secret_id): app for app in call.state.connected_apps}
@@ -26,7 +26,7 @@ def read_jwt(call: Call, text: str) -> tuple[str, frozenset[str]]:
     except (jwt.InvalidTokenError, KeyError):
         raise refusal from None
     life_s = claims["exp"] - call.request.at - call.switches.clock_skew_s
-    if not 0 < life_s <= _LONGEST_LIFE_S or claims["jti"] in app.spent:
+    if not 0 < life_s <= _LONGEST_LIFE_S or claims["jti"] in app.used_jwt_ids:
         raise refusal
-    app.spent.add(claims["jti"])
+    app.used_jwt_ids.add(claims["jti"])
     return claims["sub"], frozenset(claims["scp"]) - app.withheld_scopes

@@ -4,14 +4,14 @@ import math
 from collections import deque
 from dataclasses import replace
 
-from slotwise.standin.api.calls import Call, Route
-from slotwise.standin.wire import ApiError, Reply
+from slotwise.standin.api.calls import ApiCall, Route
+from slotwise.standin.wire import ApiError, ApiReply
 
 _STARTS = ("refresh", "run_extract_task", "run_flow")
 _JOB_QUERIES = ("list_jobs", "query_job", "cancel_job")
 
 
-def throttle(call: Call, route: Route) -> Reply | None:
+def throttle(call: ApiCall, route: Route) -> ApiReply | None:
     """Count the call, or refuse it."""
     switches, now = call.switches, call.request.at
     if not switches.cloud or route.name not in (*_STARTS, *_JOB_QUERIES):
@@ -21,7 +21,7 @@ def throttle(call: Call, route: Route) -> Reply | None:
         if route.name in _STARTS
         else ("job queries", switches.job_queries_per_day, 86400)
     )
-    times = call.state.metered.setdefault((call.site, meter), deque())
+    times = call.state.call_times.setdefault((call.site, meter), deque())
     while times and times[0] <= now - window_s:
         times.popleft()
     if len(times) < most:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from xml.etree.ElementTree import Element
 
-from slotwise.standin.api.calls import Call
-from slotwise.standin.wire import ApiError, Reply, respond, tag
+from slotwise.standin.api.calls import ApiCall
+from slotwise.standin.wire import ApiError, ApiReply, respond, tag
 
 T = TypeVar("T")
 COMPARISONS = ("eq", "gt", "gte", "lt", "lte")
@@ -24,13 +24,13 @@ _OPERATORS: Mapping[str, Callable[[Any, Any], bool]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Field(Generic[T]):
+class FilterField(Generic[T]):
     read: Callable[[T], Any]
     operators: Sequence[str] = ("eq", "in")
     parse: Callable[[str], Any] = str
 
 
-def conditions(call: Call) -> list[tuple[str, str, str]]:
+def conditions(call: ApiCall) -> list[tuple[str, str, str]]:
     """The filter's fields, operators and values. A value cannot hold a comma or an ampersand."""
     text = call.request.query.get("filter", "")
     term = r"(\w+):(\w+):(\[[^\]&]*\]|[^,&]*)"
@@ -39,7 +39,7 @@ def conditions(call: Call) -> list[tuple[str, str, str]]:
     return re.findall(term, text)
 
 
-def select(call: Call, items: Iterable[T], fields: Mapping[str, Field[T]]) -> list[T]:
+def select(call: ApiCall, items: Iterable[T], fields: Mapping[str, FilterField[T]]) -> list[T]:
     chosen = list(items)
     for name, op, text in conditions(call):
         field = fields.get(name)
@@ -63,7 +63,7 @@ def select(call: Call, items: Iterable[T], fields: Mapping[str, Field[T]]) -> li
     return chosen
 
 
-def page_of(call: Call, items: Sequence[T]) -> tuple[Sequence[T], int, int]:
+def page_of(call: ApiCall, items: Sequence[T]) -> tuple[Sequence[T], int, int]:
     """The page asked for, with its number and size."""
     number = call.request.query.get("pageNumber", "1")
     size = call.request.query.get("pageSize", "100")
@@ -75,7 +75,7 @@ def page_of(call: Call, items: Sequence[T]) -> tuple[Sequence[T], int, int]:
     return items[start : start + int(size)], int(number), int(size)
 
 
-def paged(call: Call, name: str, items: Sequence[T], render: Callable[[T], Element]) -> Reply:
+def paged(call: ApiCall, name: str, items: Sequence[T], render: Callable[[T], Element]) -> ApiReply:
     page, number, size = page_of(call, items)
     if number > 1 and not page:
         raise ApiError(400006, f"Invalid page number '{number}'.")

@@ -3,34 +3,34 @@
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from slotwise.standin.api.calls import Call, Route
-from slotwise.standin.api.lists import Field, paged, select
+from slotwise.standin.api.calls import ApiCall, Route
+from slotwise.standin.api.lists import FilterField, paged, select
 from slotwise.standin.estate import Site, User
-from slotwise.standin.wire import ApiError, Reply, respond, tag
+from slotwise.standin.wire import ApiError, ApiReply, respond, tag
 
 
-def list_sites(call: Call) -> Reply:
+def list_sites(call: ApiCall) -> ApiReply:
     user = call.session.user
     if call.switches.cloud or not user.server_admin:
         raise ApiError(403069 if call.switches.cloud else 403004, "Sites cannot be listed.")
     return paged(call, "sites", list(call.state.sites.values()), _site)
 
 
-def query_site(call: Call) -> Reply:
+def query_site(call: ApiCall) -> ApiReply:
     call.require_admin("read a site's settings")
     return respond(_site(call.site))
 
 
-def list_users(call: Call) -> Reply:
+def list_users(call: ApiCall) -> ApiReply:
     call.require_admin("list users")
-    fields: dict[str, Field[User]] = {
-        "name": Field(lambda user: user.name),
-        "siteRole": Field(lambda user: user.role_on(call.site)),
+    fields: dict[str, FilterField[User]] = {
+        "name": FilterField(lambda user: user.name),
+        "siteRole": FilterField(lambda user: user.role_on(call.site)),
     }
     return paged(call, "users", select(call, _members(call), fields), partial(_user, call))
 
 
-def query_user(call: Call) -> Reply:
+def query_user(call: ApiCall) -> ApiReply:
     user = next((each for each in _members(call) if each.id == call.path["id"]), None)
     if user is None:
         raise ApiError(404002, f"The user '{call.path['id']}' could not be found.")
@@ -39,11 +39,11 @@ def query_user(call: Call) -> Reply:
     return respond(_user(call, user))
 
 
-def _members(call: Call) -> list[User]:
+def _members(call: ApiCall) -> list[User]:
     return [user for user in call.state.users if user.belongs_to(call.site)]
 
 
-def _user(call: Call, user: User) -> Element:
+def _user(call: ApiCall, user: User) -> Element:
     role = user.role_on(call.site)
     return tag(
         "user", id=user.id, name=user.name, fullName=user.full_name, email=user.email, siteRole=role

@@ -5,27 +5,27 @@ from functools import partial
 from typing import TypeVar
 from xml.etree.ElementTree import Element
 
-from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.api.calls import ApiCall, Route
 from slotwise.standin.api.lists import paged
 from slotwise.standin.estate import ExtractTask
 from slotwise.standin.timetable import FlowTask, LinkedTask, Schedule, Subscription
-from slotwise.standin.wire import ApiError, Reply, format_time, respond, tag
+from slotwise.standin.wire import ApiError, ApiReply, format_time, respond, tag
 
 T = TypeVar("T")
 _WEEKDAYS_SHOWN_FROM = (3, 22)  # the first API that no server before 2023.3.5 has
 
 
-def list_schedules(call: Call) -> Reply:
+def list_schedules(call: ApiCall) -> ApiReply:
     _check_shared(call)
     shared = [each for each in list(call.state.timetable.schedules.values()) if not each.inline]
     return paged(call, "schedules", shared, partial(_schedule, call))
 
 
-def query_schedule(call: Call) -> Reply:
+def query_schedule(call: ApiCall) -> ApiReply:
     return respond(_schedule(call, _named(call), in_full=True))
 
 
-def update_schedule(call: Call) -> Reply:
+def update_schedule(call: ApiCall) -> ApiReply:
     schedule = _named(call)
     if not call.session.user.server_admin:
         raise ApiError(403004, "Only server administrators may change a schedule.")
@@ -36,13 +36,13 @@ def update_schedule(call: Call) -> Reply:
     return respond(_schedule(call, schedule, in_full=True))
 
 
-def list_extract_tasks(call: Call) -> Reply:
+def list_extract_tasks(call: ApiCall) -> ApiReply:
     tasks = list(call.site.extract_tasks.values())
     mine = [_extract_task(call, task) for task in tasks if call.session.user.may_run(task.content)]
     return respond(tag("tasks", *mine))
 
 
-def list_flow_tasks(call: Call) -> Reply:
+def list_flow_tasks(call: ApiCall) -> ApiReply:
     _check_flows(call)
     tasks = list(_work(call, FlowTask))
     if call.state.timetable.habits.lists_linked_steps:
@@ -51,13 +51,13 @@ def list_flow_tasks(call: Call) -> Reply:
     return respond(tag("tasks", *(_flow_task(call, task, on) for task, on in mine)))
 
 
-def list_linked_tasks(call: Call) -> Reply:
+def list_linked_tasks(call: ApiCall) -> ApiReply:
     _check_flows(call)
     mine = [(each, on) for each, on in _work(call, LinkedTask) if _may_see(call, each.steps[0])]
     return paged(call, "linkedTasks", mine, lambda each: _linked_task(call, *each))
 
 
-def list_subscriptions(call: Call) -> Reply:
+def list_subscriptions(call: ApiCall) -> ApiReply:
     mine = [
         (each, on)
         for each, on in _work(call, Subscription)
@@ -66,26 +66,26 @@ def list_subscriptions(call: Call) -> Reply:
     return paged(call, "subscriptions", mine, lambda each: _subscription(call, *each))
 
 
-def _work(call: Call, kind: type[T]) -> Iterator[tuple[T, Schedule]]:
+def _work(call: ApiCall, kind: type[T]) -> Iterator[tuple[T, Schedule]]:
     every = list(call.state.timetable.work.items())
     return ((work, on) for work, on in every if isinstance(work, kind))
 
 
-def _may_see(call: Call, task: FlowTask) -> bool:
+def _may_see(call: ApiCall, task: FlowTask) -> bool:
     return task.content.site is call.site and call.session.user.may_run(task.content)
 
 
-def _check_shared(call: Call) -> None:
+def _check_shared(call: ApiCall) -> None:
     if call.session and call.switches.cloud:
         raise ApiError(403000, "This server has no shared schedules.")
 
 
-def _check_flows(call: Call) -> None:
+def _check_flows(call: ApiCall) -> None:
     if not call.site.flows_enabled:
         raise ApiError(403000, "Scheduling flows is turned off for this site.")
 
 
-def _named(call: Call) -> Schedule:
+def _named(call: ApiCall) -> Schedule:
     _check_shared(call)
     schedule = call.state.timetable.schedules.get(call.path["id"])
     if schedule is None or schedule.inline:
@@ -93,12 +93,12 @@ def _named(call: Call) -> Schedule:
     return schedule
 
 
-def _stamp(own_time: float | None) -> str | None:
-    return format_time(own_time) if own_time else None
+def _format_if_set(skewed_time: float | None) -> str | None:
+    return format_time(skewed_time) if skewed_time else None
 
 
-def _schedule(call: Call, schedule: Schedule, *, in_full: bool = False) -> Element:
-    next_run = _stamp(call.state.timetable.shown_next_run(schedule))
+def _schedule(call: ApiCall, schedule: Schedule, *, in_full: bool = False) -> Element:
+    next_run = _format_if_set(call.state.timetable.shown_next_run(schedule))
     if schedule.inline:
         details = None if schedule.type == "Flow" else _details(call, schedule)
         return tag("schedule", details, frequency=schedule.frequency, nextRunAt=next_run)
@@ -109,7 +109,7 @@ def _schedule(call: Call, schedule: Schedule, *, in_full: bool = False) -> Eleme
         name=schedule.name,
         state="Active" if schedule.active else "Suspended",
         priority=schedule.priority,
-        updatedAt=_stamp(schedule.updated_at),
+        updatedAt=_format_if_set(schedule.updated_at),
         type=schedule.type,
         frequency=schedule.frequency,
         nextRunAt=next_run,
@@ -117,7 +117,7 @@ def _schedule(call: Call, schedule: Schedule, *, in_full: bool = False) -> Eleme
     )
 
 
-def _details(call: Call, schedule: Schedule) -> Element:
+def _details(call: ApiCall, schedule: Schedule) -> Element:
     intervals: list[dict[str, object]] = []
     if minutes := schedule.every_minutes:
         intervals.append({"minutes": minutes} if minutes < 60 else {"hours": minutes // 60})
@@ -134,7 +134,7 @@ def _details(call: Call, schedule: Schedule) -> Element:
     )
 
 
-def _extract_task(call: Call, task: ExtractTask) -> Element:
+def _extract_task(call: ApiCall, task: ExtractTask) -> Element:
     schedule = call.state.timetable.work.get(task)
     refresh = tag(
         "extractRefresh",
@@ -148,7 +148,7 @@ def _extract_task(call: Call, task: ExtractTask) -> Element:
     return tag("task", refresh)
 
 
-def _flow_task(call: Call, task: FlowTask, schedule: Schedule | None) -> Element:
+def _flow_task(call: ApiCall, task: FlowTask, schedule: Schedule | None) -> Element:
     """As a step, it has no schedule and shows no options."""
     flow, mode = task.content, "incremental" if task.incremental else "full"
     outputs = [
@@ -181,7 +181,7 @@ def _flow_task(call: Call, task: FlowTask, schedule: Schedule | None) -> Element
     return tag("task", run)
 
 
-def _linked_task(call: Call, linked: LinkedTask, schedule: Schedule) -> Element:
+def _linked_task(call: ApiCall, linked: LinkedTask, schedule: Schedule) -> Element:
     steps = [
         tag(
             "linkedTaskSteps",
@@ -196,7 +196,7 @@ def _linked_task(call: Call, linked: LinkedTask, schedule: Schedule) -> Element:
     return tag("linkedTasks", on, listed, id=linked.id, numSteps=len(steps))
 
 
-def _subscription(call: Call, each: Subscription, on: Schedule) -> Element:
+def _subscription(call: ApiCall, each: Subscription, on: Schedule) -> Element:
     return tag(
         "subscription",
         tag(

@@ -2,21 +2,21 @@
 
 from xml.etree.ElementTree import Element
 
-from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.api.calls import ApiCall, Route
 from slotwise.standin.api.jobs import job_element
 from slotwise.standin.backgrounders import Job
 from slotwise.standin.estate import Content
-from slotwise.standin.wire import ApiError, Reply, respond, tag
+from slotwise.standin.wire import ApiError, ApiReply, respond, tag
 
 
-def refresh(call: Call) -> Reply:
+def refresh(call: ApiCall) -> ApiReply:
     content = call.content(call.path["type"])
     asked = call.body.find("{*}extractRefresh[@incremental='true']") is not None
     job = _queue_refresh(call, content, asked and call.version >= call.switches.incremental_from)
     return respond(job_element(call, job, just_queued=True), status=202)
 
 
-def run_extract_task(call: Call) -> Reply:
+def run_extract_task(call: ApiCall) -> ApiReply:
     task = call.site.extract_tasks.get(call.path["id"])
     if task is None:
         raise call.not_found("task")
@@ -24,7 +24,7 @@ def run_extract_task(call: Call) -> Reply:
     return respond(tag("job", id=job.id, mode="Asynchronous", type="RefreshExtract"))
 
 
-def run_flow(call: Call) -> Reply:
+def run_flow(call: ApiCall) -> ApiReply:
     flow = call.content("flow")
     _check_allowed(call, flow, needs_data_management=True)
     spec = call.body.find("{*}flowRunSpec")
@@ -40,7 +40,7 @@ def run_flow(call: Call) -> Reply:
     return respond(job_element(call, job, just_queued=True))
 
 
-def _queue_refresh(call: Call, content: Content, incremental: bool) -> Job:
+def _queue_refresh(call: ApiCall, content: Content, incremental: bool) -> Job:
     _check_allowed(call, content, call.switches.refresh_needs_data_management)
     if not content.has_extract:
         raise ApiError(call.switches.not_an_extract_code, f"'{content.name}' has no extract.")
@@ -50,7 +50,7 @@ def _queue_refresh(call: Call, content: Content, incremental: bool) -> Job:
     return job
 
 
-def _check_allowed(call: Call, content: Content, needs_data_management: bool) -> None:
+def _check_allowed(call: ApiCall, content: Content, needs_data_management: bool) -> None:
     user, switches = call.session.user, call.switches
     if not user.may_run(content):
         raise ApiError(403004, f"'{user.name}' may not run '{content.name}'.")
@@ -60,7 +60,7 @@ def _check_allowed(call: Call, content: Content, needs_data_management: bool) ->
         raise ApiError(switches.run_now_off_code, "Run Now is turned off.")
 
 
-def _new_job(call: Call, content: Content, priority: int, duplicate_code: int) -> Job:
+def _new_job(call: ApiCall, content: Content, priority: int, duplicate_code: int) -> Job:
     if call.state.backgrounders.busy_with(content):
         detail = f"Job for '{content.name}' is already queued. Not queuing a duplicate."
         raise ApiError(duplicate_code, detail)

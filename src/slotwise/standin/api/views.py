@@ -4,45 +4,47 @@ import re
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
-from slotwise.standin.api.calls import Call, Route
+from slotwise.standin.api.calls import ApiCall, Route
 from slotwise.standin.backgrounders import Status
-from slotwise.standin.views import Picture, View
-from slotwise.standin.wire import ApiError, Reply, respond, tag
+from slotwise.standin.views import View, ViewExport
+from slotwise.standin.wire import ApiError, ApiReply, respond, tag
 
 _DEFAULT_MAX_AGE = "240"
 _FILTERS_WORKBOOKS_FROM = (3, 23)  # older versions ignore the filters
 _MAX_CACHED = 10_000
 
 
-def list_views(call: Call) -> Reply:
+def list_views(call: ApiCall) -> ApiReply:
     return respond(tag("views", *map(_element, _views_of_workbook(call))))
 
 
-def query_view(call: Call) -> Reply:
+def query_view(call: ApiCall) -> ApiReply:
     view = _view(call)
     element = _element(view)
     element.append(tag("workbook", id=view.workbook.id))
     return respond(element)
 
 
-def view_image(call: Call) -> Reply:
+def view_image(call: ApiCall) -> ApiReply:
     view = _view(call)
-    return Reply(200, _picture(call, [view]).as_png(view.padding_bytes), "image/png")
+    return ApiReply(200, _export(call, [view]).as_png(view.padding_bytes), "image/png")
 
 
-def view_pdf(call: Call) -> Reply:
+def view_pdf(call: ApiCall) -> ApiReply:
     view = _view(call)
-    return Reply(200, _picture(call, [view]).as_pdf(view.padding_bytes), "application/pdf")
+    return ApiReply(200, _export(call, [view]).as_pdf(view.padding_bytes), "application/pdf")
 
 
-def workbook_pdf(call: Call) -> Reply:
+def workbook_pdf(call: ApiCall) -> ApiReply:
     if not (views := _views_of_workbook(call)):
         raise ApiError(403004, "The user may see no view of this workbook.")
-    picture = _picture(call, views, filtered=call.version >= _FILTERS_WORKBOOKS_FROM)
-    return Reply(200, picture.as_pdf(sum(view.padding_bytes for view in views)), "application/pdf")
+    export = _export(call, views, filtered=call.version >= _FILTERS_WORKBOOKS_FROM)
+    return ApiReply(
+        200, export.as_pdf(sum(view.padding_bytes for view in views)), "application/pdf"
+    )
 
 
-def _picture(call: Call, views: Sequence[View], *, filtered: bool = True) -> Picture:
+def _export(call: ApiCall, views: Sequence[View], *, filtered: bool = True) -> ViewExport:
     gallery, request, user = call.state.gallery, call.request, call.session.user
     options = dict(request.query)
     max_age = options.pop("maxAge", _DEFAULT_MAX_AGE)
@@ -57,18 +59,18 @@ def _picture(call: Call, views: Sequence[View], *, filtered: bool = True) -> Pic
     sources = {source for view in views for source in (view.workbook, *view.sources)}
     jobs = call.state.backgrounders.jobs.values()
     refreshes = sum(job.content in sources and job.status is Status.SUCCESS for job in jobs)
-    picture = Picture([view.name for view in views], user.name, refreshes, filters, options)
+    export = ViewExport([view.name for view in views], user.name, refreshes, filters, options)
     if len(gallery.cache) >= _MAX_CACHED:
         gallery.cache.clear()
-    gallery.cache[key] = request.at, picture
-    return picture
+    gallery.cache[key] = request.at, export
+    return export
 
 
 def _values(text: str) -> list[str]:
     return [value.replace("\\,", ",") for value in re.split(r"(?<!\\),", text)]
 
 
-def _view(call: Call) -> View:
+def _view(call: ApiCall) -> View:
     view = call.state.gallery.views.get(call.path["id"])
     if view is None or view.workbook.id not in call.site.content:
         raise ApiError(404011, f"The view '{call.path['id']}' could not be found.")
@@ -77,7 +79,7 @@ def _view(call: Call) -> View:
     return view
 
 
-def _views_of_workbook(call: Call) -> list[View]:
+def _views_of_workbook(call: ApiCall) -> list[View]:
     workbook, views = call.content("workbook"), list(call.state.gallery.views.values())
     return [it for it in views if it.workbook is workbook and call.session.user not in it.denied]
 

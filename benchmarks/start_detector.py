@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 
-class Witness:
+class StartDetector:
     def __init__(self, folder: Path) -> None:
         self._pipe = folder / "witness"
         os.mkfifo(self._pipe)
         self.command = ["cp", "/dev/null", str(self._pipe)]
 
-    def delay_s(self, cause: Callable[[], object], most_s: float = 300) -> float:
+    def delay_s(self, cause: Callable[[], object], timeout_s: float = 300) -> float:
         """From the call of `cause` until the command runs."""
         seen_at_s: list[float] = []
 
@@ -26,7 +26,7 @@ class Witness:
         watcher.start()
         began_s = time.perf_counter()
         cause()
-        watcher.join(most_s)
+        watcher.join(timeout_s)
         if not seen_at_s:
-            raise TimeoutError(f"The command did not start within {most_s:.0f} s.")
+            raise TimeoutError(f"The command did not start within {timeout_s:.0f} s.")
         return seen_at_s[0] - began_s

@@ -1,4 +1,4 @@
-"""`slotwise`, with a wrong clock or a short lease: python altered.py SKEW_S TERM_S ARGUMENT..."""
+"""`slotwise`, with a wrong clock or a short lease: python patched_slotwise.py SKEW_S TERM_S ARGUMENT..."""
 
 import sys
 import time

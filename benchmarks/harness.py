@@ -14,7 +14,7 @@ SITES = [f"site{number}" for number in range(100)]
 
 
 @dataclass(frozen=True)
-class Bench:
+class Harness:
     postgres: Postgres
     folder: Path
     venvs: Path
@@ -22,7 +22,7 @@ class Bench:
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
-    def settle(self) -> None:
+    def checkpoint(self) -> None:
         """Write out what was set up, so that it is not paid for by what is timed next."""
         self.postgres.execute("CHECKPOINT")
 
@@ -33,7 +33,7 @@ class Verdict:
     value: float
     at_least: float | None = None
     at_most: float | None = None
-    is_aim: bool = False  # to miss it is no failure
+    is_optional: bool = False  # to miss it is no failure
 
     @property
     def is_met(self) -> bool:
@@ -41,17 +41,17 @@ class Verdict:
 
     def __str__(self) -> str:
         bound = f"at most {self.at_most}" if self.at_least is None else f"at least {self.at_least}"
-        word = "met" if self.is_met else "not reached" if self.is_aim else "MISSED"
+        word = "met" if self.is_met else "not reached" if self.is_optional else "MISSED"
         return f"{self.measure:62} {self.value:9.3f}  {bound:14} {word}"
 
 
-def row(name: str, *cells: str | float) -> None:
-    def spelt(cell: str | float) -> str:
+def print_row(name: str, *cells: str | float) -> None:
+    def format_cell(cell: str | float) -> str:
         if isinstance(cell, str):
             return cell
         return f"{cell:,.0f}" if cell >= 100 or isinstance(cell, int) else f"{cell:.3g}"
 
-    print(f"  {name:40}", *(f"{spelt(cell):>12}" for cell in cells), flush=True)
+    print(f"  {name:40}", *(f"{format_cell(cell):>12}" for cell in cells), flush=True)
 
 
 def timed_s(action: Callable[[], object]) -> float:
@@ -60,5 +60,5 @@ def timed_s(action: Callable[[], object]) -> float:
     return time.perf_counter() - began_s
 
 
-def wait_until(is_so: Callable[[], object], most_s: float = 300, every_s: float = 0.02) -> None:
-    eventually(is_so, most_s, every_s)
+def wait_until(check: Callable[[], object], timeout_s: float = 300, every_s: float = 0.02) -> None:
+    eventually(check, timeout_s, every_s)
