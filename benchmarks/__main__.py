@@ -27,7 +27,9 @@ PEERS = {peer.name.lower(): peer for peer in (PgQueuer, Procrastinate, Airflow)}
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("measures", nargs="*", help=f"of {', '.join(MEASURES)}; by default, all")
+    parser.add_argument(
+        "measures", nargs="*", help=f"any of {', '.join(MEASURES)}; by default, all"
+    )
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="by default, all")
     parser.add_argument(
         "--venvs", type=Path, default=Path(sys.prefix, "peers"), help="where peers are installed"

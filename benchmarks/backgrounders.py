@@ -41,7 +41,7 @@ class Measured(NamedTuple):
 
 
 def measure(case: Case, seconds: float, latency_s: float) -> Measured:
-    """From the first start, for `seconds`. More work is queued than can start in that time."""
+    """Measure for `seconds` from the first start, with more work queued than can start by then."""
     with (
         StandIn(case.slots, Switches(latency_s=latency_s)) as tableau,
         tempfile.TemporaryDirectory() as folder,
@@ -114,7 +114,7 @@ def _first_start(tableau: StandIn) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=300)
-    parser.add_argument("--latency-ms", type=float, default=50, help="of each request")
+    parser.add_argument("--latency-ms", type=float, default=50, help="added to each request")
     options = parser.parse_args()
     with ThreadPoolExecutor(len(CASES)) as pool:
         one = partial(measure, seconds=options.seconds, latency_s=options.latency_ms / 1000)

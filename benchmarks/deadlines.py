@@ -18,7 +18,7 @@ MEASURED_FROM = FIRST_MONDAY + 2 * DAY
 
 
 def measure(estate: Estate, policy: Policy, slots: int, deadlines: bool) -> tuple[int, int, float]:
-    """Deadlines missed, deadlines in all, and the mean wait of tasks' runs in minutes."""
+    """Return the deadlines missed, all deadlines, and the mean wait of tasks' runs in minutes."""
     chains = resolve(estate.documents()).chains
     documents = estate.documents(deadlines=deadlines, policy=policy.value, slots=slots)
     missed, waits_s = [], []

@@ -1,4 +1,4 @@
-"""What every measure is given, and how it reports."""
+"""The database and folders that the measures share, and helpers to time and report them."""
 
 import tempfile
 import time
@@ -23,17 +23,19 @@ class Harness:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
     def checkpoint(self) -> None:
-        """Write out what was set up, so that it is not paid for by what is timed next."""
+        """Flush earlier writes to disk, so that they do not slow what is timed next."""
         self.postgres.execute("CHECKPOINT")
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """A measured value, with the target that it should meet."""
+
     measure: str
     value: float
     at_least: float | None = None
     at_most: float | None = None
-    is_optional: bool = False  # to miss it is no failure
+    is_optional: bool = False  # missing it does not fail the benchmark
 
     @property
     def is_met(self) -> bool:

@@ -124,7 +124,7 @@ def check_waits(results: list[Result]) -> list[Verdict]:
 
 
 def compare_nearby_slots(logs: list[Log]) -> None:
-    """A rank that is good at only one number of slots would be an accident."""
+    """Repeat the comparison with one slot fewer and one more, to show that it is no accident."""
     for name, change in (("fewer", -1), ("more", 1)):
         means, longests = [], []
         for log in logs:
@@ -139,7 +139,7 @@ def compare_nearby_slots(logs: list[Log]) -> None:
 
 
 def ten_times(jobs: list[HistoryJob]) -> list[HistoryJob]:
-    """The history ten times over, end to end, with new tasks each time."""
+    """Repeat the history ten times, end to end, with new tasks each time."""
     span_s = jobs[-1].submitted_at - jobs[0].submitted_at + DAY
     return [
         replace(job, task=f"{job.task}-{lap}", submitted_at=job.submitted_at + lap * span_s)
@@ -149,7 +149,7 @@ def ten_times(jobs: list[HistoryJob]) -> list[HistoryJob]:
 
 
 def check_speed(results: list[Result]) -> list[Verdict]:
-    """The reference has no `adaptive`, so every policy is held to its quickest, `fifo`."""
+    """Compare each policy's CPU time with the reference's fastest, `fifo`. It has no `adaptive`."""
     print("CPU time ÷ that of the reference's fifo")
     row("", *Policy)
     for result in results:

@@ -1,4 +1,4 @@
-"""Sees a command start, whoever starts it: the command opens a named pipe that we wait on."""
+"""Detects when a command starts under any scheduler. The command opens a named pipe."""
 
 import os
 import threading
@@ -14,7 +14,7 @@ class StartDetector:
         self.command = ["cp", "/dev/null", str(self._pipe)]
 
     def delay_s(self, cause: Callable[[], object], timeout_s: float = 300) -> float:
-        """From the call of `cause` until the command runs."""
+        """Call `cause`, and return the seconds from that call until the command runs."""
         seen_at_s: list[float] = []
 
         def watch() -> None:

@@ -2,8 +2,8 @@
 
 Run from the project's root: python -m benchmarks.takeover
 
-Two real nodes share a real PostgreSQL. "Leads" is when the lease names the standby. "Starts" is
-when a command began, by its own record, that was asked for through the standby once it led.
+Two real nodes share a real PostgreSQL. "Leads" is when the lease names the standby. A command is
+then triggered through that node, and "Starts" is when it began, by its own record.
 """
 
 import argparse
@@ -46,7 +46,7 @@ def measure(cluster, record, cause, restore):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rounds", type=int, default=5, help="of each fault")
+    parser.add_argument("--rounds", type=int, default=5, help="how often to repeat each fault")
     rounds = parser.parse_args().rounds
     with (
         Postgres(fsync=True) as postgres,

@@ -29,7 +29,7 @@ def run(*command: object, folder: Path) -> None:
 
 @contextmanager
 def serving(*command: object, folder: Path) -> Iterator[str]:
-    """Gives the sign-in link that the server prints."""
+    """Run a server for the length of the block, and yield the sign-in link that it prints."""
     with subprocess.Popen(list(map(str, command)), **process_options(folder)) as server:
         try:
             assert server.stdout

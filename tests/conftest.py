@@ -28,7 +28,7 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """In CI every system program is installed, so a skip there hides a test."""
+    """Make a skipped test fail in CI, where every system program should be installed."""
     report = yield
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"

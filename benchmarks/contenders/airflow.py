@@ -53,9 +53,9 @@ class Airflow(Peer):
         self._run(self.programs / "airflow", "db", "migrate")
 
     def start(self) -> None:
-        self.sql("DELETE FROM job")  # or the last start's heartbeats count
+        self.sql("DELETE FROM job")  # or old heartbeats would make it look healthy
         self._serve(self.programs / "airflow", "api-server")
-        # Its server of logs would listen on every address.
+        # Its log server would listen on every address.
         self._serve(self.programs / "airflow", "scheduler", "--skip-serve-logs")
         self._serve(self.programs / "airflow", "dag-processor")
         self._wait_until(self._is_healthy, every_s=0.1)
@@ -78,7 +78,7 @@ class Airflow(Peer):
         self._wait_until(lambda: self._tasks_parsed() == len(jobs), every_s=0.5)
 
     def _tasks_parsed(self) -> int | None:
-        """An earlier start may have stored the DAG with other tasks."""
+        """Count the DAG's tasks, since an earlier start may have stored it with other ones."""
         return self._http.get("/api/v2/dags/jobs/tasks").json().get("total_entries")
 
     def _trigger(self) -> None:

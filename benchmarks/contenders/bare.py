@@ -1,4 +1,4 @@
-"""No scheduler at all: the most commands that one Python process can start."""
+"""The baseline: how fast one Python process can start commands with no scheduler at all."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""What is asked of every scheduler, and the care of its processes."""
+"""The interface of a scheduler under test, and the code that starts and stops its processes."""
 
 import os
 import signal
@@ -30,12 +30,12 @@ class Span(NamedTuple):
 
 
 def trivial_jobs(count: int) -> list[Job]:
-    """Trivial jobs, with the sites taking turns."""
+    """Make jobs that end at once, spread over the sites in rotation."""
     return [Job(SITES[number % len(SITES)], TRIVIAL) for number in range(count)]
 
 
 class Contender(ABC):
-    """It has a new database, 16 slots, and a limit of 1 for each site."""
+    """A scheduler under test, with a new database, 16 slots, and a limit of 1 for each site."""
 
     name: ClassVar[str]
     jobs_per_round: ClassVar[int] = 5000
@@ -58,11 +58,11 @@ class Contender(ABC):
 
     @abstractmethod
     def migrate(self) -> None:
-        """Make its tables."""
+        """Create the scheduler's tables."""
 
     @abstractmethod
     def start(self) -> None:
-        """Return once it is ready for work."""
+        """Start the scheduler, and return once it is ready for work."""
 
     @abstractmethod
     def drain(self, jobs: Sequence[Job]) -> None:
@@ -70,11 +70,11 @@ class Contender(ABC):
 
     @abstractmethod
     def spans(self) -> list[Span]:
-        """Of the commands that have succeeded."""
+        """Return the start and end of each command that has succeeded."""
 
     @abstractmethod
     def prepare_trigger(self, job: Job) -> Callable[[], object]:
-        """Start, and give a function that asks for one run of the job as a client would."""
+        """Start the scheduler, and return a function that triggers the job as a client would."""
 
     def sql(self, statement: str) -> Any:
         return self.harness.postgres.execute(statement, self.database)
@@ -83,7 +83,7 @@ class Contender(ABC):
         return len(self.spans())
 
     def processes(self) -> list[psutil.Process]:
-        """Its own, and their descendants."""
+        """Return the scheduler's processes and all their descendants."""
         found = []
         for root in self._roots():
             with suppress(psutil.NoSuchProcess):

@@ -21,7 +21,7 @@ _NAMES_PER_REQUEST = 1000
 
 
 def setup_file(tasks: Mapping[str, object], **sections: object) -> bytes:
-    """`tasks` are by site/name. JSON is YAML too."""
+    """Write a set-up file as JSON, which is also valid YAML. `tasks` is keyed by `site/name`."""
     sites: defaultdict[str, dict[str, Any]] = defaultdict(lambda: {"tasks": {}})
     for name, task in tasks.items():
         site, _, own_name = name.partition("/")
@@ -68,7 +68,7 @@ class Slotwise(Contender):
         self.api("POST", "/resume", json=everything)
 
     def define(self, jobs: Sequence[Job]) -> list[str]:
-        """A task has at most one run waiting, so each job is a task. Gives their names."""
+        """Define a task for each job, since a task has only one run waiting. Returns the names."""
         tasks = {f"{job.site}/task{n}": command_task(job.command) for n, job in enumerate(jobs)}
         self.apply(setup_file(tasks))
         return list(tasks)
@@ -104,7 +104,7 @@ class Slotwise(Contender):
         self._run(sys.executable, "-m", "slotwise", *arguments)
 
     def sign_in(self) -> None:
-        """As the first admin, by the link that the server printed."""
+        """Sign in as the first admin, by the link that the server printed."""
         link = re.findall(r"http\S+/sign-in/link/\S+", self.log.read_text())[-1]
         csrf = re.search(r'name="csrf" value="(\w+)"', self.http.get(link).text)[1]
         password = "only on this throwaway server"
@@ -130,7 +130,7 @@ class Slotwise(Contender):
         return False
 
     def _roots(self) -> list[psutil.Process]:
-        """The keeper of commands is detached, and known by the log that it holds open."""
+        """Include the detached keeper process, which is found by the log that it holds open."""
         roots, log = super()._roots(), str(self._home / "commands" / "keeper.log")
         for process in psutil.process_iter(["cmdline"]):
             with suppress(psutil.Error):

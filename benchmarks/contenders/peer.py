@@ -34,7 +34,7 @@ class Peer(Contender):
 
     @classmethod
     def install(cls, venvs: Path) -> str:
-        """Unless these pins are installed already. Gives its version."""
+        """Install the pinned packages unless they are already there, and return the version."""
         venv, pins = venvs / cls.name.lower(), PROGRAMS / f"{cls.name.lower()}.txt"
         installed = venv / pins.name
         if not installed.exists() or installed.read_text() != pins.read_text():

@@ -53,7 +53,7 @@ def measure(harness: Harness, _peers: Peers) -> Iterator[Verdict]:
 
 
 def _make_history(node: Slotwise, total: int) -> None:
-    """Copies of one real run. The latest 5,000 fill the last week, and the rest lie before it."""
+    """Fill the history with copies of one real run. The latest 5,000 span the last week."""
     sql = node.sql
     node.drain(trivial_jobs(1))
     wait_until(node.succeeded)

@@ -40,7 +40,7 @@ def measure(harness: Harness, peers: Peers) -> Iterator[Verdict]:
 
 
 def _cost(contender: Contender) -> Cost:
-    """It is watched after it has run one job, so all that starts on first use is counted."""
+    """Time the start, then measure after one job, to count whatever is started on first use."""
     contender.migrate()
     readies_s = []
     for _ in range(contender.rounds):
@@ -65,5 +65,5 @@ def _processor_s(contender: Contender) -> float:
     total_s = 0.0
     for process in contender.processes():
         with suppress(psutil.NoSuchProcess):
-            total_s += sum(process.cpu_times()[:4])  # with that of children that have ended
+            total_s += sum(process.cpu_times()[:4])  # including children that have ended
     return total_s

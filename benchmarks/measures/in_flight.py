@@ -12,7 +12,7 @@ from benchmarks.harness import SITES, Harness, Verdict, print_row, timed_s, wait
 from slotwise.standin import Plan, StandIn
 
 RUNS = 10_000
-SERVERS = 10  # a stand-in looks at all its running jobs for each request, so one would crawl
+SERVERS = 10  # a stand-in scans its running jobs for each request, so one would be too slow
 WATCH_S = 15
 
 
@@ -42,7 +42,7 @@ def measure(harness: Harness, _peers: Peers) -> Iterator[Verdict]:
         print_row("% of a core, with the first page open", server.cpu_percent())
         print_row("lists of jobs read meanwhile", _lists(tableaus) - lists)
         if _running(node) != RUNS:
-            raise RuntimeError("Some of the runs were lost sight of.")
+            raise RuntimeError("Some of the runs are no longer confirmed as running.")
         status = Path(f"/proc/{server.pid}/status").read_text()
         peak_mb = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
         print_row("MB resident: now, and at its peak", server.memory_info().rss / 1e6, peak_mb)

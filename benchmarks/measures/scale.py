@@ -18,7 +18,7 @@ SIZES = (10_000, 100_000)
 TASKS_PER_SITE = 100
 JUDGED = ("apply", "firing", "takeover")
 ASK_EVERY_S = 0.1
-REPLY_TIMEOUT_S = 5.0  # an answer that takes longer counts as none
+REPLY_TIMEOUT_S = 5.0  # a slower reply counts as missed
 DAY_S = 24 * 3600
 
 
@@ -69,14 +69,18 @@ def _estate(size: int, detector: StartDetector) -> bytes:
 
 
 def _due_at(instant: int) -> dict[str, object]:
-    """`daily` has only minutes. An interval counts from midnight, and past noon it fits once."""
+    """Make a schedule that fires at this exact second, which `daily` cannot express.
+
+    An interval counts from midnight, so one of over 12 hours fires once more that day. The time
+    zone is chosen to put the instant after noon.
+    """
     hours_behind = instant % DAY_S // 3600 - 13
     interval_s = instant % DAY_S - hours_behind * 3600
     return {"once": {"every": f"{interval_s}s", "timezone": f"Etc/GMT{hours_behind:+}"}}
 
 
 def _fire_s(node: Slotwise, size: int, ahead_s: float) -> float:
-    """From the instant until every run is stored, and the first have been started."""
+    """Time a firing, from when it is due until every run is stored and the first have started."""
     due_at = int(time.time() + ahead_s) + 1
     node.apply(setup_file({}, schedules=_due_at(due_at)))
     if time.time() > due_at:
@@ -93,7 +97,7 @@ def _started_as_standby(node: Slotwise, database: str) -> Iterator[None]:
     own, node.database = node.database, database
     try:
         node.start()
-        node.api("GET", "/tasks", params={"limit": 1})  # as a standby that people use
+        node.api("GET", "/tasks", params={"limit": 1})  # warm it up, as users would
         yield
     finally:
         node.database = own

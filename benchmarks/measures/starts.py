@@ -27,7 +27,7 @@ MIN_JOBS = 100
 def measure(harness: Harness, peers: Peers) -> Iterator[Verdict]:
     kinds = [Slotwise, *peers]
     spawns, free, blocked = [], {kind.name: [] for kind in kinds}, {kind.name: [] for kind in kinds}
-    for number in range(Slotwise.rounds):  # in turns, so that a noisy minute is shared
+    for number in range(Slotwise.rounds):  # interleaved, so that noise affects all alike
         spawns.append(bare.starts_per_s(Slotwise.jobs_per_round))
         for kind in (kind for kind in kinds if number < kind.rounds):
             free[kind.name].append(_round(harness, kind, []))
@@ -48,7 +48,7 @@ def measure(harness: Harness, peers: Peers) -> Iterator[Verdict]:
 
 
 def starts_per_s(contender: Contender, backlog: Sequence[Job] = ()) -> float:
-    """From the first start to the last, by the times noted beside each spawn."""
+    """Measure the rate from the first start to the last, by the times recorded at each spawn."""
     count = contender.jobs_per_round
     contender.drain([*backlog, *trivial_jobs(count)])
     wait_until(contender.succeeded, every_s=0.5)
@@ -65,13 +65,13 @@ def starts_per_s(contender: Contender, backlog: Sequence[Job] = ()) -> float:
 
 def _round(harness: Harness, kind: type[Contender], backlog: Sequence[Job]) -> float:
     with kind(harness) as contender:
-        if kind is not Slotwise:  # which makes its tables as it starts
+        if kind is not Slotwise:  # Slotwise makes its tables as it starts
             contender.migrate()
         return starts_per_s(contender, backlog)
 
 
 def _check_limits(name: str, spans: Sequence[Span]) -> None:
-    """A rate that was bought by breaking a limit does not count."""
+    """Raise if the scheduler broke a limit, since its rate would then not count."""
     if any(span.site == BLOCKED for span in spans):
         raise RuntimeError(f"{name} ran a job of the blocked site.")
     for one, later in pairwise(sorted(spans)):

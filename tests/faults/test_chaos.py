@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def own_postgres(postgres):
-    """It will be restarted, so it is not the one that other tests share."""
+    """A PostgreSQL that the test may restart, unlike the one that other tests share."""
     with Postgres() as server:
         yield server
 

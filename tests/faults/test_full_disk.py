@@ -42,7 +42,7 @@ class Quota:
 
 @pytest.fixture(params=["quota", "tmpfs"] if os.geteuid() == 0 else ["quota"])
 def disk(request, tmp_path):
-    """Where nothing may be mounted, the quota stands in."""
+    """A small tmpfs or a quota. The quota is used for both if mounting is not allowed."""
     folder = tmp_path / "disk"
     folder.mkdir()
     mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]

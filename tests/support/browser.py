@@ -27,11 +27,11 @@ def chromium():
 
 @contextmanager
 def watched_page(browser, **options):
-    """A page in a profile of its own. It fails on a script error or a breach of the CSP.
+    """Open a page in a new profile, and fail the test on a script error or a CSP violation.
 
-    Chromium also logs each 4xx or 5xx answer as an error. For a page or a form, that is the
-    product's refusal, and passes; for a file or a poll, it fails unless the test has taken it
-    out of `page.errors`.
+    Chromium also logs each 4xx or 5xx response as an error. That is ignored for a page or a form,
+    where the product may refuse on purpose. For a file or a poll it fails the test, unless the
+    test removes it from `page.errors`.
     """
     context = browser.new_context(**{"timezone_id": "UTC", **options})
     context.set_default_timeout(TIMEOUT_MS)

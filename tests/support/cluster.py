@@ -1,4 +1,4 @@
-"""Nodes as real processes on one PostgreSQL, each behind a cable of its own."""
+"""Nodes as real processes on one PostgreSQL, each through a link that a test can cut."""
 
 import json
 import signal
@@ -34,7 +34,7 @@ class NodeProcess(ServerProcess):
         self.launch()
 
     def why_not_ready(self):
-        """Why it is not ready, or None."""
+        """Return the error message of /readyz, or None if the node is ready."""
         reply = httpx.get(f"{self.folder.read('url')}/readyz", trust_env=False, verify=False)
         return reply.json().get("error", {}).get("message")
 
@@ -67,7 +67,7 @@ class Cluster:
         return self.nodes[name]
 
     def query(self, statement):
-        """Past the cables. It gives no rows while the database is down."""
+        """Query the database directly, bypassing the links. Returns no rows while it is down."""
         try:
             if self._connection is None or self._connection.closed:
                 self._connection = psycopg.connect(self.url, autocommit=True)

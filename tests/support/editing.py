@@ -16,7 +16,10 @@ ADMIN = Caller("root", is_admin=True)
 
 @contextmanager
 def editable_server(folder):
-    """Its `tableau` has a site `fin`, where `ann` owns Sales/Orders and the flow Sales/Clean."""
+    """Start a server with a stand-in, `server.tableau`.
+
+    On its site `fin`, the user `ann` owns the data source Sales/Orders and the flow Sales/Clean.
+    """
     with StandIn() as tableau, in_process(folder / "home") as server:
         site = tableau.add_site("fin")
         server.tableau, server.ann = tableau, tableau.add_user("ann", [site]).user
@@ -50,7 +53,7 @@ def change(server, caller, key, **changes):
 
 
 class EditorForm(HTMLParser):
-    """What a browser would post from a page's editor, untouched."""
+    """Collects the values that a browser would post from a page's editor if nothing is changed."""
 
     def __init__(self, html):
         super().__init__()

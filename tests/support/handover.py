@@ -26,6 +26,8 @@ def _do_nothing(_text):
 
 
 class Bench:
+    """Drives import, cutover and rollback. It also acts as the procedure's Slotwise server."""
+
     def __init__(self, rig, tableau, body, enter, folder):
         self.rig, self.tableau, self.timetable = rig, tableau, tableau.timetable
         self.finance = tableau.add_site("finance")
@@ -134,5 +136,5 @@ class Bench:
 
 
 def far_off(name, **keys):
-    """For tests on the real clock: a schedule whose next run is hours away."""
+    """Make a schedule whose next run is hours away, for tests that use the real clock."""
     return Schedule(name, start=f"{datetime.now(UTC) + timedelta(hours=6):%H}:00:00", **keys)

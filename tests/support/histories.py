@@ -22,7 +22,7 @@ def records(*rows, **how):
 
 
 def rush_hours(long="long", site="finance"):
-    """On each of three days, one long job and then three short ones arrive at once."""
+    """Make a history of three days. On each, one long job and three short ones arrive at once."""
     tasks = [(site, long, 3600), *(("sales", f"short {n}", 60) for n in range(3))]
     rows = [
         (site, task, f"2027-03-0{day}T05:00:00Z", seconds)

@@ -36,7 +36,7 @@ _VALID_ROWS = {"environment_states": {"name": "prod", "state": {"name": "prod"}}
 
 
 def populate(database):
-    """Through the real engine as far as it goes, and with plain values in the other tables."""
+    """Fill every table: by running the real engine where possible, and else with sample values."""
     rig = Rig(database)
     tasks = {
         "finance/orders": extract("Orders", schedule="hourly", owner="ann@example.com", retries=1),
@@ -96,12 +96,12 @@ def contents(database, leaving_out=()):
 
 
 def lasting_contents(database):
-    """What a backup and a restore must leave exactly as it was."""
+    """Return the rows that a backup and a restore must leave exactly as they were."""
     return contents(database, dumping.TRANSIENT | RESET_BY_RESTORE)
 
 
 def fingerprints(tables):
-    """For each column of each table, a digest of its values."""
+    """Return a digest of the values in each column of each table."""
     return {
         name: {
             column: hashlib.sha256(
@@ -135,7 +135,7 @@ def restore(database, file, **options):
 
 
 def add_migration(monkeypatch, folder, body):
-    """Makes this Slotwise a later one, with one more migration."""
+    """Add a migration, so that this Slotwise acts as a later version."""
     migrations = shutil.copytree(revisions.MIGRATIONS, folder / "migrations")
     (migrations / "versions" / "later.py").write_text(
         "import sqlalchemy as sa\nfrom alembic import op\n"

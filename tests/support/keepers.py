@@ -1,4 +1,4 @@
-"""For tests that run local commands."""
+"""Detects the keeper process, for tests that run local commands."""
 
 import fcntl
 import os

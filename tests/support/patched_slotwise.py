@@ -1,4 +1,7 @@
-"""`slotwise`, with a wrong clock or a short lease: python patched_slotwise.py SKEW_S TERM_S ARGUMENT..."""
+"""Runs the `slotwise` command with a wrong clock or a short lease.
+
+Usage: python patched_slotwise.py SKEW_S TERM_S ARGUMENT...
+"""
 
 import sys
 import time

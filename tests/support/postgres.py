@@ -29,6 +29,8 @@ def programs_folder():
 
 
 class Postgres:
+    """Starts when it is created. `remove`, or the end of a `with` block, stops and deletes it."""
+
     def __init__(self, fsync=False, standby_of=None):
         self.port = free_port()
         self.fsync = fsync
@@ -76,7 +78,7 @@ class Postgres:
         return self.url(name)
 
     def new_role(self):
-        """It has no right but to connect."""
+        """Create a role that may only connect, and return its name."""
         self.execute(f"CREATE ROLE {(name := f'role_{uuid.uuid4().hex}')} LOGIN")
         return name
 
@@ -87,7 +89,7 @@ class Postgres:
         return f"postgresql://slotwise@127.0.0.1:{self.port}/{name}"
 
     def execute(self, statement, url=None):
-        """As the superuser. Gives the rows, if the statement has any."""
+        """Run a statement as the superuser, and return its rows if it has any."""
         with psycopg.connect(url or self.url("postgres"), autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None

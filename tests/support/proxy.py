@@ -51,7 +51,7 @@ def without_proxy_variables(monkeypatch):
 
 @contextmanager
 def proxy_to(port, host="127.0.0.1"):
-    """`host` is the name by which clients ask for that port."""
+    """Start a proxy that accepts only CONNECT to `host:port`, and tunnels that to loopback."""
     with serving(_Tunnel) as server:
         server.host, server.target_port, server.tunnels = host, port, 0
         server.url = f"http://127.0.0.1:{server.server_address[1]}"

@@ -31,7 +31,7 @@ MONDAY = "2027-01-04"
 
 
 def at(text):
-    """An instant, from a UTC date and time, or a time on the Monday that tests begin on."""
+    """Parse a UTC date and time. A time alone is on the Monday on which tests begin."""
     return datetime.fromisoformat(f"{text if '-' in text else f'{MONDAY} {text}'}Z").timestamp()
 
 
@@ -46,7 +46,7 @@ def extract(content=None, **keys):
 
 
 def setup_file(tasks, *, chains=None, schedules=None, prod=None, environments=None, **settings):
-    """Tasks and chains are given by their full names."""
+    """Build the contents of a set-up file. Tasks and chains are keyed by `site/name`."""
     sites = defaultdict(lambda: defaultdict(dict))
     for section, named in (("tasks", tasks), ("chains", chains or {})):
         for name, body in named.items():
@@ -62,6 +62,8 @@ def setup_file(tasks, *, chains=None, schedules=None, prod=None, environments=No
 
 
 class Rig:
+    """Leads as a node would, but on the test's thread. Time passes only in `wait` and `until`."""
+
     def __init__(self, database, now=None):
         self.database = database
         self.now = now or at("00:00")
@@ -76,7 +78,7 @@ class Rig:
     # Time and faults.
 
     def restart(self, at=None, node="a"):
-        """As after `kill -9`: all memory is gone, and so are the calls under way."""
+        """Start a new engine as after `kill -9`, which loses all memory and any calls under way."""
         self.now = at or self.now
         holder, self._clock_changes = uuid.uuid4().hex[:12], []
         self.term = lease.acquire(self.database, holder, node, dead=self._holder)
@@ -85,11 +87,11 @@ class Rig:
         self.settle()
 
     def crash(self, until):
-        lease.renew(self.database, self.term)  # as a live leader has within the last seconds
+        lease.renew(self.database, self.term)  # a live leader would have just done so
         self.restart(at=until)
 
     def set_clock(self, by_s):
-        """The calendar jumps, and every environment's jobs last as long as they would have."""
+        """Make the calendar jump. Jobs move with it, so their real durations do not change."""
         self.now += by_s
         for job in (job for world in self.worlds.values() for job in world.jobs):
             for time in ("created_at", "begins_at", "ends_at"):
@@ -184,7 +186,7 @@ class Rig:
             return storage.get_run(connection, run_id)
 
     def state(self, run):
-        """Such as `queued:site_limit`."""
+        """Return a run's status with its reason, such as `queued:site_limit`."""
         run = self.run(run) if isinstance(run, int) else run
         reason = run.reason if run.ended_at else self.why(run.id).reason
         return f"{run.status}:{reason}" if reason else str(run.status)
@@ -206,15 +208,15 @@ class Rig:
         return self.board().queues[environment].usage.since_reset_s(site, self.now)
 
     def notices(self):
-        """Cause and subject of each notice that no courier has taken."""
+        """Return the cause and subject of each notice that the message sender has not taken."""
         return [(n["cause"], n["name"] or n["site"] or n["environment"]) for n in self._notices()]
 
     def told(self, cause):
-        """What each notice of a cause says."""
+        """Return the detail of each notice that has this cause."""
         return [notice["detail"] for notice in self._notices() if notice["cause"] == cause]
 
     def written_runs(self, action):
-        """The ids of the runs whose rows an action writes."""
+        """Call `action`, and return the ids of the runs whose rows it wrote."""
         with self.database.read() as connection:
             before = stored_state.state_revision(connection)
         action()

@@ -1,8 +1,8 @@
 """A real server that can be sent anything, since no request can make it reach outside the test.
 
-Its one environment is a stand-in Tableau, and it has no mail server and no channel. Environments
-and settings, which name hosts, files and folders, are checked as ever but never saved. So no
-command or Spark job can be saved either: it would have nowhere to run.
+Its one environment is a stand-in Tableau, and it has no mail server and no channel. Edits of
+environments and settings, which name hosts, files and folders, are validated but never saved. So
+no command or Spark job can be saved either, since it would have no environment to run in.
 """
 
 import json
@@ -62,7 +62,7 @@ def _refuse_unsafe_edits(patch, backend):
         edited = {each[0] for each in request.documents} if isinstance(request, Edit) else set()
         if edited & {"environment", "settings"}:
             raise Conflict("This server keeps its environments and settings.")
-        if isinstance(request, SetSwitch):  # or most of what follows would only be told so
+        if isinstance(request, SetSwitch):  # switched off, it would refuse most later requests
             raise Conflict("This server stays switched on.")
         return ask(caller, request, audit_events)
 
@@ -70,13 +70,16 @@ def _refuse_unsafe_edits(patch, backend):
 
 
 def _skip_waits(patch):
-    """A request may ask to wait five minutes for a run that another has paused."""
+    """Answer at once when asked to wait for a run. A paused one could take five minutes."""
     has_ended = history.has_ended
     patch.setattr(history, "has_ended", lambda *run: has_ended(*run) or True)
 
 
 def _connect_only_to(patch, *urls):
-    """PostgreSQL is reached through libpq, and so is not stopped by this."""
+    """Refuse connections to any other address, and return the list in which they are recorded.
+
+    This does not affect PostgreSQL, which is reached through libpq.
+    """
     allowed, refused = {(it.hostname, it.port) for it in map(urlsplit, urls)}, []
     connect = socket.create_connection
 

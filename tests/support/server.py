@@ -32,7 +32,7 @@ def command_task(command="true", **more):
 
 
 def site_file(site, tasks, environments=LOCAL, **more):
-    """JSON is YAML too."""
+    """Write a set-up file with one site. It is JSON, which is also valid YAML."""
     return json.dumps({"environments": environments, "sites": {site: {"tasks": tasks, **more}}})
 
 
@@ -41,7 +41,7 @@ def csrf_of(page):
 
 
 class Latch:
-    """A command that notes each of its starts, and goes on until the test lets it end."""
+    """A shell command that records each of its starts, and runs until the test calls `open`."""
 
     def __init__(self, folder, name="latch", most_s=60):
         self._starts, self._open = folder / f"{name}.starts", folder / f"{name}.open"
@@ -60,7 +60,7 @@ class Latch:
 
 
 class Api:
-    """Requests to whichever server the state folder names now."""
+    """A client of the API. It reads the URL from the state folder, so it follows a restart."""
 
     def __init__(self, home, token=None):
         self.folder = StateFolder(home)
@@ -90,7 +90,7 @@ class Api:
         return result
 
     def probe(self, path="/readyz"):
-        """The status, or None with no server."""
+        """Return the HTTP status of a health check, or None if no server answers."""
         if (url := self.folder.read("url")) is None:
             return None
         try:
@@ -105,6 +105,8 @@ def _body(response):
 
 
 class ServerProcess(Api):
+    """Runs `slotwise serve`, and other commands on the same state folder, as child processes."""
+
     def __init__(self, home, database_url=None):
         super().__init__(home)
         own = {name: value for name, value in os.environ.items() if "SLOTWISE" not in name}
@@ -159,6 +161,8 @@ class ServerProcess(Api):
 
 
 class InProcess(Api):
+    """A server inside the test's process, whose `backend` the test can call directly."""
+
     def __init__(self, home, backend, public_url=None):
         super().__init__(home)
         self.backend = backend
@@ -172,7 +176,7 @@ class InProcess(Api):
         return Api(self.folder.path, token)
 
     def as_user(self, name, admin=False, email=None, **roles):
-        """A signed-in client of the pages. Its `cookie` signs a real browser in too."""
+        """Return a signed-in client of the pages. Its `cookie` can sign in a real browser."""
         database, visitor = self.backend.database, sessions.Visitor("127.0.0.1", new_token())
         now = database.now()
         with database.write() as transaction:
@@ -188,7 +192,7 @@ class InProcess(Api):
         return client
 
     def visitor(self, **options):
-        """A client of the pages that has not signed in."""
+        """Return a client of the pages that has not signed in."""
         url = self.folder.read("url")
         client = httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60, **options)
         self._clients.append(client)

@@ -19,7 +19,7 @@ SENDER_REJECTED = "553 5.7.1 <slotwise@example.com>: Sender address rejected: no
 
 
 class MailServer:
-    """`mails` holds what arrived.
+    """An SMTP server that keeps what it receives in `mails`, and can be scripted to refuse it.
 
     `replies` maps an address to the answer that refuses it at RCPT, and `data_replies` to the one
     that refuses its mail after DATA. In both, `EVERYONE` stands for any other address. Mail for an
@@ -55,7 +55,7 @@ class MailServer:
         self.come_back()
 
     def settings(self, **changes):
-        """What goes under `notifications.mail`."""
+        """Return the value of `notifications.mail` that points to this server."""
         own = {"host": "127.0.0.1", "port": self.port, "security": self.security}
         trust = {"ca_file": str(self.ca_file)} if self._tls else {}
         return {**own, "from": "slotwise@example.com", **trust, **changes}
@@ -158,7 +158,7 @@ def _bind(port):
 
 @pytest.fixture
 def mail_servers(tmp_path):
-    """Starts a server each time it is called, with the arguments of `MailServer`."""
+    """A function that starts a new server. It takes the arguments of `MailServer`."""
     started = []
 
     def start(*arguments, **options):

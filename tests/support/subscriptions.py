@@ -13,7 +13,7 @@ READERS = ("ann", "bob", "cy")
 
 
 class Newsroom:
-    """The site `finance`, whose view follows the data source `Finance/Orders`."""
+    """The site `finance`, with a view of the data source `Finance/Orders`."""
 
     def __init__(self, tableau, folder):
         self.tableau, self.folder = tableau, folder
@@ -29,7 +29,7 @@ class Newsroom:
         return self.tableau.add_user(name, [self.site], **more).user
 
     def environment(self, way="connected_app", **more):
-        """Runs sign in with a token, and rendering in the given way."""
+        """Return an environment that signs in with a token to run jobs, and by `way` to render."""
         more = {"render_with": {way: self.credentials(way)}, "poll_every": "50ms", **more}
         return environment_body(self.tableau, self.folder, **more)
 
@@ -58,11 +58,12 @@ def pictures(mail):
 
 
 def seen(smtp):
-    """Of each picture that arrived: the address, and whose rows it shows."""
+    """For each export that arrived, return its recipient and the user whose rows it shows."""
     return sorted(
         (mail.recipients[0], picture.user) for mail in smtp.mails for picture in pictures(mail)
     )
 
 
 def own(*names):
+    """Return what should arrive if each of these users gets an export of their own rows."""
     return [(f"{name}@example.com", name) for name in names]

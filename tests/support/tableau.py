@@ -18,7 +18,7 @@ def secret_file_key(file, secret):
 
 
 def environment_body(tableau, folder, token=None, **more):
-    """The keys of a `tableau` environment on the stand-in. The secret is put in `folder`."""
+    """Return the keys of a `tableau` environment on the stand-in. Its secret goes in `folder`."""
     token = token or tableau.token
     secret = secret_file_key(folder / f"{token.name}.secret", token.secret)
     return {
@@ -31,7 +31,7 @@ def environment_body(tableau, folder, token=None, **more):
 
 
 def password_keys(user, folder):
-    """Keys to lay over `environment_body`, to sign in with the user's password."""
+    """Return the keys that make `environment_body` sign in with the user's password."""
     secret = secret_file_key(folder / "password", user.password)
     return {"token": None, "password": {"user": user.name, **secret}}
 
@@ -51,7 +51,7 @@ def flow_run(flow="Finance/Clean", site="finance", **work):
 
 
 class Timer:
-    """Elapsed time that a test moves."""
+    """A clock that moves only when a test sets `now`."""
 
     now = 0.0
 
@@ -61,7 +61,7 @@ class Timer:
 
 @contextmanager
 def connections(tableau, folder):
-    """Gives a function that makes executors, and closes them afterwards."""
+    """Yield a function that makes executors. They are all closed at the end of the block."""
     with ExitStack() as stack:
 
         def connect(token=None, settings=None, **options):

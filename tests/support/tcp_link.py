@@ -6,6 +6,8 @@ from contextlib import suppress
 
 
 class TcpLink:
+    """Forwards each connection that is made to `port` on to the target port."""
+
     def __init__(self, target_port):
         self._target = ("127.0.0.1", target_port)
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -17,12 +19,12 @@ class TcpLink:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
-        """Both sides see their connections end, and new ones end at once."""
+        """Close every connection, and close new ones at once, until `restore`."""
         self._is_cut = True
         _shut_down(*self._sockets.copy())
 
     def block(self):
-        """Neither side is told anything. What they send arrives after `restore`."""
+        """Hold all traffic and leave the connections open. It is delivered after `restore`."""
         self._flowing.clear()
 
     def restore(self):

@@ -1,4 +1,4 @@
-"""A proxy on loopback that ends TLS, and passes the bytes on to one loopback port."""
+"""A proxy on loopback that terminates TLS, and passes the bytes on to one loopback port."""
 
 import socket
 import ssl
@@ -22,7 +22,7 @@ class _Relay(BaseRequestHandler):
 
 @contextmanager
 def tls_proxy():
-    """Set its `target_port` before the first request."""
+    """Start the proxy. Set its `target_port` before the first request."""
     with serving(_Relay) as server:
         server.url = f"https://localhost:{server.server_address[1]}"
         server.context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

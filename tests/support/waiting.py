@@ -1,3 +1,5 @@
+"""Waiting for another thread or process."""
+
 import time
 
 

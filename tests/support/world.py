@@ -36,7 +36,10 @@ class ScriptedJob:
 
 
 class World:
-    """The script is by task name. Lists are used up, an item for each start."""
+    """An executor whose jobs do what the test has scripted for each task's name.
+
+    Each start takes the next item from the task's lists in `outcomes` and `start_faults`.
+    """
 
     def __init__(self, clock):
         self.clock = clock
@@ -78,7 +81,7 @@ class World:
         )
 
     def news(self):
-        """The ends that have not been told yet, so that tests see exact times."""
+        """Report the jobs that have just ended, so that tests see exact times without a poll."""
         ended = (
             [] if self._is_silent() else [j for j in self._unreported if j.ends_at <= self.clock()]
         )

@@ -20,7 +20,7 @@ class Status(StrEnum):
 
 @dataclass(eq=False, slots=True)
 class Job:
-    """Its times are the true ones: neither skewed nor cut to whole seconds."""
+    """A refresh or a flow run. Its times are exact: neither skewed nor cut to whole seconds."""
 
     content: Content
     plan: Plan
@@ -120,7 +120,7 @@ class Backgrounders:
         return len(self.running) > before
 
     def _rank(self, job: Job) -> tuple[float, ...]:
-        """Ties go to the earlier arrival, because `pending` is in that order."""
+        """Return a job's sort key. Ties go to the earlier arrival, the order of `pending`."""
         return (
             not job.run_now or job.content.type == "flow",
             job.priority,

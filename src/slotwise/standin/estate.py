@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 ContentType: TypeAlias = Literal["datasource", "workbook", "flow"]
 Path: TypeAlias = str | Sequence[str]
-"""`Finance/Orders`, or its parts where a name holds a slash."""
+"""A path such as `Finance/Orders`, or a list of its parts if a name contains a slash."""
 
 
 def new_id() -> str:
@@ -18,7 +18,7 @@ def new_id() -> str:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """How a job goes once a backgrounder has it."""
+    """Scripts how long a job runs once a backgrounder has it, and how it ends."""
 
     duration_s: float = 0.0
     error: str | None = None
@@ -30,7 +30,7 @@ class Plan:
 @dataclass(eq=False, slots=True)
 class User:
     name: str
-    roles: "dict[Site, str]" = field(default_factory=dict, repr=False)  # of the sites they are on
+    roles: "dict[Site, str]" = field(default_factory=dict, repr=False)  # for each site they are on
     server_admin: bool = False  # and so on every site
     email: str | None = None
     full_name: str | None = None
@@ -52,12 +52,12 @@ class User:
 
 @dataclass(eq=False, slots=True)
 class ConnectedApp:
-    """Direct trust: whoever holds the secret can sign in as any user."""
+    """A connected app with direct trust. Whoever holds its secret can sign in as any user."""
 
     client_id: str = field(default_factory=new_id)
     secret_id: str = field(default_factory=new_id)
     secret: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
-    withheld_scopes: set[str] = field(default_factory=set)  # asked for in vain
+    withheld_scopes: set[str] = field(default_factory=set)  # not granted, even if asked for
     used_jwt_ids: set[str] = field(default_factory=set, repr=False)  # each JWT's id works once
 
 
@@ -94,7 +94,7 @@ class Content:
     project: Project
     owner: User
     plan: Plan = Plan()
-    next_plans: deque[Plan] = field(default_factory=deque)  # one a job, ahead of `plan`
+    next_plans: deque[Plan] = field(default_factory=deque)  # used up first, one for each job
     has_extract: bool = True
     bridge: bool = False
     outputs: dict[str, str] = field(default_factory=dict)  # names by id
@@ -108,7 +108,7 @@ class ExtractTask:
     content: Content
     incremental: bool
     priority: int = 50
-    failures: int = 0  # in a row, as shown; it is run all the same
+    failures: int = 0  # the consecutive failures that it reports; they do not stop it running
     id: str = field(default_factory=new_id)
 
 
@@ -156,7 +156,7 @@ class Site:
         return task
 
     def project(self, path: Path) -> Project:
-        """The project at `path`, made with its parents if need be."""
+        """Return the project at `path`, creating it and its parents if necessary."""
         *above, name = _parts(path)
         parent = self.project(above) if above else None
         for project in self.projects:

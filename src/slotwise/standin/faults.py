@@ -1,4 +1,4 @@
-"""Scripted misbehaviour."""
+"""Errors, delays and lost replies that a test can inject into the stand-in."""
 
 import threading
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ _PAGE = "<!DOCTYPE html><html><head><title>{0}</title></head><body><h1>{0}</h1><
 
 @dataclass(eq=False, slots=True)
 class Fault:
-    """What happens to the next requests that match. With no reply given, the true one is sent."""
+    """Scripts the next requests that match. If it gives no reply, the real one is sent."""
 
     on: str | None = None  # the name of an API method; None for any
     site: str | None = None  # a content URL; None for any
@@ -18,7 +18,7 @@ class Fault:
 
     code: int | None = None  # a Tableau error
     detail: str = "A scripted fault."
-    status: int | None = None  # without a code: a proxy's own page
+    status: int | None = None  # the HTTP status; without `code`, a proxy's error page is sent
     login_page: bool = False
     body: bytes | None = None  # sent as it is
     retry_after_s: int | None = None

@@ -17,7 +17,7 @@ _connection_numbers = itertools.count(1)
 
 
 class LoopbackServer(ThreadingHTTPServer):
-    """Listens from the moment it is made. When `answer` gives None, it hangs up."""
+    """Listens from the moment it is made. It hangs up when `answer` returns None."""
 
     request_queue_size = 128
 
@@ -39,7 +39,7 @@ class LoopbackServer(ThreadingHTTPServer):
         self._listener.start()
 
     def stop(self) -> None:
-        """At once: `shutdown` would wait for the next poll of `serve_forever`."""
+        """Stop at once. The inherited `shutdown` would wait for `serve_forever` to poll."""
         self._stopping = True
         socket.create_connection(("127.0.0.1", self.server_port)).close()
         self._listener.join()

@@ -1,15 +1,18 @@
-"""Where Tableau servers differ, or where nobody has confirmed what they do."""
+"""Settings for behaviour that differs between Tableau servers, or that nobody has confirmed."""
 
 from dataclasses import dataclass
 
 
 @dataclass(slots=True)
 class Switches:
-    """Each may be changed while the stand-in runs. Codes are Tableau's six-digit error codes."""
+    """Chooses how the stand-in behaves. Each switch may be changed while it runs.
+
+    Codes are Tableau's six-digit error codes.
+    """
 
     api_version: tuple[int, int] = (3, 28)
     latency_s: float = 0.0  # of each request: half before it takes effect, and half after
-    cloud: bool = False  # no list of sites, no switching and no impersonation; and limits, below
+    cloud: bool = False  # no list of sites, switching or impersonation; the limits below apply
     clock_skew_s: float = 0.0  # how far Tableau's clock is ahead
     language: str = "en"  # of error texts: `en` or `de`
 

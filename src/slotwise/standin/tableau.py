@@ -71,7 +71,7 @@ class StandIn:
     # The estate
 
     def add_site(self, content_url: str) -> Site:
-        """The site of that content URL, made if need be."""
+        """Return the site with that content URL, creating it if necessary."""
         with self._changed:
             return self._state.sites.setdefault(content_url.lower(), Site(content_url, self.admin))
 
@@ -85,7 +85,7 @@ class StandIn:
         email: str | None = None,
         password: str | None = None,
     ) -> Token:
-        """A new user's token. `admin` makes them an administrator of those sites."""
+        """Add a user and return their token. `admin` makes them an administrator of the sites."""
         roles = dict.fromkeys(sites, "SiteAdministratorCreator" if admin else role)
         user = User(name, roles, email=email, password=password)
         with self._changed:
@@ -104,7 +104,7 @@ class StandIn:
         return token
 
     def sessions(self) -> list[Session]:
-        """Those that have not been ended or signed out."""
+        """Return the sessions that have not been ended or signed out."""
         with self._changed:
             return list(self._state.sessions.values())
 
@@ -115,7 +115,7 @@ class StandIn:
     # Jobs
 
     def jobs(self, content: Content | None = None) -> list[Job]:
-        """Every job, or those of `content`, in order of arrival."""
+        """Return every job, or those of `content`, in order of arrival."""
         with self._changed:
             self._advance()
             jobs = self._state.backgrounders.jobs.values()
@@ -162,15 +162,15 @@ class StandIn:
             self._advance()
             self._changed.notify()
 
-    # Requests and trouble
+    # Requests and faults
 
     def requests(self, *names: str) -> list[ApiRequest]:
-        """The latest requests, oldest first: all, or those for the named API methods."""
+        """Return the latest requests, oldest first: all, or those for the named API methods."""
         with self._changed:
             return [each for each in self._requests if not names or each.name in names]
 
     def inject(self, fault: Fault) -> Fault:
-        """Of several faults that match a request, the earliest injected applies."""
+        """Add a fault. If several match a request, the one that was injected first applies."""
         if fault.on is not None and fault.on not in api.NAMES:
             raise ValueError(f"No API method is named {fault.on}. There are: {sorted(api.NAMES)}")
         with self._changed:
@@ -183,7 +183,7 @@ class StandIn:
                 self._faults.pop().clear()
 
     def go_down(self) -> None:
-        """Refuse connections. Jobs go on, and sessions last."""
+        """Refuse connections. Jobs keep running, and sessions stay valid."""
         if self._server is not None:
             self._server.stop()
             self._server = None
@@ -228,7 +228,7 @@ class StandIn:
         return now
 
     def _advance_in_background(self) -> None:
-        """End jobs on time even when nobody asks, so that a `Job` in hand stays current."""
+        """End jobs on time even when nobody asks, so that a test's `Job` stays current."""
         with self._changed:
             while not self._closed:
                 now = self._advance()

@@ -15,7 +15,7 @@ _ORDINALS = ("First", "Second", "Third", "Fourth", "Fifth")
 
 @dataclass(slots=True)
 class ScheduleSwitches:
-    """How a server treats its schedules, where servers differ or nobody has confirmed it."""
+    """Chooses how schedules behave, where servers differ or nobody has confirmed it."""
 
     zone: str = "UTC"
     end_is_included: bool = True
@@ -40,7 +40,7 @@ class Schedule:
     active: bool = True
     inline: bool = False  # it belongs to one task and has no id, as on Cloud
     customized: bool = False  # its days of the month are not revealed
-    next_run_at: float = 0.0  # on Tableau's clock, as is the next
+    next_run_at: float = 0.0  # this and `updated_at` are on Tableau's skewed clock
     updated_at: float = 0.0
     id: str = field(default_factory=new_id)
 
@@ -91,7 +91,7 @@ class FlowTask:
 
 @dataclass(eq=False, slots=True)
 class LinkedTask:
-    """Its steps are all queued at its firing: the stand-in does not play them in turn."""
+    """A sequence of flow tasks. Unlike Tableau, the stand-in queues all its steps at once."""
 
     steps: Sequence[FlowTask]
     id: str = field(default_factory=new_id)
@@ -99,7 +99,7 @@ class LinkedTask:
 
 @dataclass(eq=False, slots=True)
 class Subscription:
-    """It is listed, and never sent."""
+    """A subscription that the API lists. The stand-in never sends it."""
 
     site: Site
     user: User
@@ -121,6 +121,8 @@ Work = ExtractTask | FlowTask | LinkedTask | Subscription
 
 
 class Timetable:
+    """Holds the schedules and the work on each, and fires them as time passes."""
+
     def __init__(self, skewed_time: Callable[[], float]) -> None:
         self.habits = ScheduleSwitches()
         self.schedules: dict[str, Schedule] = {}
@@ -162,7 +164,7 @@ class Timetable:
         return schedule.next_after(self._skewed_time(), self.habits) if moving else None
 
     def due(self, skew_s: float) -> Iterator[Job]:
-        """The jobs of each firing up to now, in order of time."""
+        """Make each firing that is due, in order of time, and yield its jobs."""
         now = self._skewed_time()
         while due := [
             s for s in list(self.schedules.values()) if s.active and s.next_run_at <= now

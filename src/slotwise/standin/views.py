@@ -1,4 +1,4 @@
-"""Views, and pictures of them that say who they were drawn for and from which data."""
+"""Views, and exports of them that record whom they were made for and from which data."""
 
 import json
 import struct
@@ -23,6 +23,8 @@ class View:
 
 @dataclass(frozen=True, slots=True)
 class ViewExport:
+    """What an exported image or PDF shows. It is written into the file, for tests to read back."""
+
     views: list[str]
     user: str  # whose rows it shows
     refreshes: int  # how many had succeeded when it was drawn
@@ -30,7 +32,7 @@ class ViewExport:
     options: dict[str, str]
 
     def as_png(self, padding_bytes: int) -> bytes:
-        """One grey pixel."""
+        """Make a PNG of one grey pixel."""
         chunks = [
             (b"IHDR", struct.pack(">IIBBBBB", 1, 1, 8, 0, 0, 0, 0)),
             (b"tEXt", self._caption(padding_bytes)),
@@ -43,7 +45,7 @@ class ViewExport:
         )
 
     def as_pdf(self, padding_bytes: int) -> bytes:
-        """It begins and ends as a PDF does, and has no pages."""
+        """Make a file that begins and ends as a PDF does, and has no pages."""
         return b"%PDF-1.4\n%" + self._caption(padding_bytes) + b"%%EOF\n"
 
     @staticmethod
@@ -56,6 +58,8 @@ class ViewExport:
 
 @dataclass(slots=True)
 class ViewCatalog:
+    """Holds every site's views, and Tableau's cache of their exports."""
+
     minute_s: float = 60.0  # the unit of `maxAge`, which a test may shorten
     views: dict[str, View] = field(default_factory=dict)
     cache: dict[str, tuple[float, ViewExport]] = field(

@@ -1,4 +1,4 @@
-"""Requests, replies and errors, as Tableau's REST API spells them."""
+"""Requests, replies and errors, in the format of Tableau's REST API."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class ApiRequest:
     query: Mapping[str, str]
     body: bytes = field(repr=False)
     session_key: str | None = field(repr=False)
-    connection: int  # the same for requests that shared one
+    connection: int  # a number that is the same for requests on one connection
     # The rest is filled in as the request is handled.
     at: float = 0.0
     name: str = "unknown"  # of the API method, such as `refresh` or `query_job`
@@ -54,7 +54,7 @@ def format_time(instant: float) -> str:
 
 
 def tag(name: str, /, *children: Element | str | None, **attributes: object) -> Element:
-    """An element without the children and attributes that are None."""
+    """Build an XML element, leaving out the children and attributes that are None."""
     element = Element(name)
     element.text = "".join(child for child in children if isinstance(child, str))
     element.extend([child for child in children if isinstance(child, Element)])

@@ -1,4 +1,4 @@
-"""python -m tests.faults.chaos --rounds 100"""
+"""Runs real nodes through many faults: python -m tests.faults.chaos --rounds 100"""
 
 import argparse
 import shutil
@@ -17,8 +17,8 @@ from tests.support.postgres import Postgres
 def main():
     parser = argparse.ArgumentParser(description="Three real nodes under load, through faults.")
     parser.add_argument("--rounds", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0, help="of the moments of the faults")
-    parser.add_argument("--lease", type=int, default=TERM_S, help="its term, in seconds")
+    parser.add_argument("--seed", type=int, default=0, help="decides when each fault strikes")
+    parser.add_argument("--lease", type=int, default=TERM_S, help="the lease's term, in seconds")
     options = parser.parse_args()
     folder, began_s = Path(tempfile.mkdtemp(prefix="slotwise-chaos-")), time.monotonic()
 

@@ -61,9 +61,9 @@ class Outcome:
 
 
 def run_rounds(postgres, folder, faults, *, term_s, seed=0, report=lambda _line: None):
-    """Each fault hits the leader, at a random moment after work has been seen to go on."""
+    """Apply each fault to the leader, at a random moment after work has resumed."""
     rng = random.Random(seed)
-    # It has backgrounders to spare, so only Slotwise holds the limits.
+    # The stand-in has spare backgrounders, so only Slotwise enforces the limits.
     with (
         StandIn(backgrounders=20) as tableau,
         closing(Cluster(postgres, folder, term_s)) as cluster,

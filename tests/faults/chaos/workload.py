@@ -1,4 +1,4 @@
-"""Work that keeps its own records, and what those must show once the faults are over."""
+"""Jobs that record their own starts and ends, and the checks made on those records."""
 
 import json
 import shlex
@@ -51,7 +51,7 @@ class Workload:
         )
 
     def jobs(self):
-        """As the commands and the stand-in noted them. Slotwise has no part in this."""
+        """Return the jobs as the commands and the stand-in recorded them, not as Slotwise did."""
         lines = self._record.read_text().splitlines() if self._record.exists() else []
         commands = [Job("etl", n, float(b), float(e)) for n, b, e in map(str.split, lines)]
         refreshes = [
@@ -78,7 +78,7 @@ class Workload:
 
 
 def breaches(runs, jobs):
-    """`runs` are the stored rows, all ended."""
+    """Describe each broken promise. `runs` are the stored rows, which must all have ended."""
     return [*_outcomes(runs, jobs), *_firings(runs), *_limits(jobs), *_chains(runs, jobs)]
 
 
@@ -94,7 +94,7 @@ def _outcomes(runs, jobs):
 
 
 def _firings(runs):
-    """Each has one record, and all tasks share the same unbroken stretch of them."""
+    """Check that each firing has one record, and that all tasks have the same, with no gap."""
     due = defaultdict(list)
     for run in runs:
         due[run.name] += [run.due_at + n * EVERY_S for n in range(run.firings)]

@@ -1,1 +1,1 @@
-"""The real engine, store, lease, relay and courier of several nodes, under seeded faults."""
+"""Runs several nodes' real engine, store, lease, relay and message sender under seeded faults."""

@@ -18,9 +18,7 @@ from tests.support.postgres import Postgres
 def main():
     parser = argparse.ArgumentParser("python -m tests.faults.simulation", description=__doc__)
     which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument(
-        "--seeds", type=_seed_range, metavar="A:B", help="from A up to, but without, B"
-    )
+    which.add_argument("--seeds", type=_seed_range, metavar="A:B", help="from A to B, excluding B")
     which.add_argument("--seed", type=int)
     parser.add_argument("--trace", action="store_true", help="print all that happens")
     parser.add_argument("--postgres", action="store_true", help="use a throwaway PostgreSQL")

@@ -1,4 +1,4 @@
-"""Holds each stored attempt against the job that truly ran for it, and counts the jobs at work."""
+"""Compares each stored attempt with the job that really ran for it, and checks the limits."""
 
 import json
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ ONCE = "no job starts twice"
 LIMITS = "slots and site limits hold"
 TRUE_RESULT = "a run's result is its job's"
 
-# The ways in which a job can be at work with no run to hold a slot for it.
+# The ways in which a job may be running while no run holds a slot for it.
 LATE = "exception: a start arrived after it was given up"
 MISTAKEN = "exception: a search took another job on the target for the start's own"
 MISDATED = "exception: the clock jumped, unseen by any leader, while a start was in doubt"
@@ -32,13 +32,13 @@ class Attempt:
     id: str
     run: tuple  # as it was when admitted
     stored: dict
-    sent_at: float  # in true time
+    sent_at: float  # by the simulation's time, which never jumps
     limits: list = field(default_factory=list)  # each (slots, site's limit) in force since then
-    job: object = None  # the one that its start made
+    job: object = None  # the job that its start created
     is_open: bool = True
     was_abandoned: bool = False
     is_excused: bool = False
-    jumps: int = 0  # of the clock while it was starting, that its stored times do not allow for
+    jumps: int = 0  # clock jumps during its start that its stored times do not yet allow for
 
 
 class AttemptChecker:
@@ -143,7 +143,7 @@ class AttemptChecker:
             )
 
     def _excuse(self, attempt):
-        """Its job runs, or ran, with no run to follow it."""
+        """Fail unless a known exception explains why no run follows this attempt's job."""
         job, taken = attempt.job, self._jobs.get(attempt.stored.get("job_id"))
         if attempt.was_abandoned:
             excuse = ABANDONED

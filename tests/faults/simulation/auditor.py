@@ -83,14 +83,14 @@ class Auditor:
         has_rows = self._world.databases.has_rows
         return has_rows("notices") or has_rows("addressed_notices") or has_rows("messages")
 
-    # What it is told.
+    # Events that the rest of the simulation reports.
 
     def committed(self):
         before, self.lease = self.lease, LeaseRow(*self._rows(_LEASE)[0])
         if term := self._loop.thread.term:
             self.check_epoch(term)
             self._counts["leaders' commits"] += 1
-            # A commit that only puts cursors back does not say when it was made.
+            # A commit that only moves cursors back does not record its time.
             is_dated = self.lease.led_until != before.led_until
             self._firings.note_time(self.lease.led_until if is_dated else self._loop.calendar)
             self._read_setup()

@@ -1,4 +1,4 @@
-"""One real database in virtual time: as the nodes meet it, with faults, and as it truly is."""
+"""One real database in virtual time. The nodes reach it with faults, and the checks without."""
 
 from contextlib import contextmanager, nullcontext
 
@@ -55,7 +55,7 @@ class FaultyDatabase(ReliableDatabase):
 
 
 class Databases:
-    """Kept from seed to seed, as migrating and compiling statements take longer than a seed."""
+    """Both ways into the database. Seeds share them, since setting up takes longer than a seed."""
 
     def __init__(self, url):
         self.reliable, self.faulty = ReliableDatabase(url), FaultyDatabase(url)
@@ -83,7 +83,7 @@ class Databases:
                     transaction.connection.execute(insert(table), [dict(row) for row in rows])
 
     def rows(self, query):
-        """Straight from the driver, with none of the store's code between."""
+        """Query through the driver, so that the checks do not depend on the store's code."""
         return self._pooled.driver_connection.execute(query).fetchall()
 
     def has_rows(self, table):

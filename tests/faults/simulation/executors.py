@@ -1,4 +1,4 @@
-"""Scripted environments of both sorts. Each keeps its own record of what truly ran."""
+"""Scripted remote and local environments. Each keeps its own record of what really ran."""
 
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ LONGEST_JOB_S = 16.0
 @dataclass(eq=False)
 class Job:
     id: str
-    attempt_id: str | None  # None for an outsider's; a remote environment never tells it
+    attempt_id: str | None  # None for an outsider's; a remote environment never reveals it
     site: str
     kind: str
     target: tuple
@@ -32,7 +32,7 @@ class Job:
     begins_at: float
     ends_at: float
     outcome: JobState
-    was_late: bool = False  # its start was on its way for longer than any leader waits
+    was_late: bool = False  # its start request took longer to arrive than any leader waits
 
     def status(self, attempt_id, now):
         began_at = self.begins_at if self.begins_at <= min(now, self.ends_at) else None
@@ -91,7 +91,7 @@ class Environment:
 
 
 class RemoteEnvironment(Environment):
-    """As Tableau: no idempotency key, one job at a time on a target, and others at work too."""
+    """Acts like Tableau: no idempotency key, one job at a time per target, and outsiders' jobs."""
 
     down_until = 0.0
     has_been_down = False
@@ -161,7 +161,7 @@ class RemoteEnvironment(Environment):
         super().recover()
 
     def _send(self, attempt, checked_at, delay_s):
-        """The request goes on its way, whatever becomes of its sender."""
+        """Deliver a start request after a delay, even if its sender has crashed by then."""
         answers = []
 
         def arrive():
@@ -217,7 +217,7 @@ class RemoteEnvironment(Environment):
 
 
 class LocalEnvironment(Environment):
-    """As a node's keeper of commands: idempotent by attempt, and it outlives the server."""
+    """Acts like a node's keeper: starts are idempotent by attempt, and jobs outlive the server."""
 
     def __init__(self, name, world):
         super().__init__(name, world)

@@ -1,10 +1,10 @@
-"""Which faults strike, and when. Each seed leaves some out, so that the rest go deeper."""
+"""Decides which faults strike, and when. Each seed omits some, to test the rest more deeply."""
 
 from collections import Counter
 
 from greenlet import GreenletExit
 
-# The chance of each, wherever it can strike.
+# The chance of each fault, at each point where it can strike.
 CHANCES = {
     "crash before a commit": 0.012,
     "crash after a commit": 0.012,
@@ -79,7 +79,7 @@ class Faults:
             raise GreenletExit
 
     def may_pause(self):
-        """Only outside a transaction: the database ends one that is left open."""
+        """Maybe freeze or stall. Call it outside transactions, since a database ends idle ones."""
         loop = self._loop
         if self.strikes("process frozen"):
             loop.thread.process.frozen_until = loop.now + self._rng.choice([5, 18, 25, 40, 70])
@@ -93,7 +93,7 @@ class Faults:
         self._stalled.remove(self._loop.thread)
 
     def wake_stalled_threads(self):
-        """A race that chance would seldom bring about: they go on just before this thread does."""
+        """Maybe let stalled threads run just before this one. Chance alone seldom does that."""
         if self._stalled and self.strikes("start overtaken by a stalled thread"):
             for thread in self._stalled:
                 self._loop.wake(thread, self._loop.now)

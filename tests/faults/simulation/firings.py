@@ -1,4 +1,4 @@
-"""Works out every firing afresh, by arithmetic, and ticks each off against the stored runs."""
+"""Calculates every firing independently of the core, and matches each with a stored run."""
 
 from collections import defaultdict, deque
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Span:
 
     every_s: float
     after: float
-    may_skip_until: float  # begun while the clock was set back, it may wait for the clock
+    may_skip_until: float  # if defined while the clock was set back, it need not fire before this
     until: float = inf
 
     def first_after(self, instant):
@@ -33,13 +33,14 @@ class FiringChecker:
     def __init__(self):
         self._spans = defaultdict(deque)  # by name; one for each change of its interval
         self._latest = self._latest_before = 0.0
-        self._fired_before = {}  # by name: up to when, before the clock was set far back
+        self._fired_before = {}  # by name: its last firing before the clock was set far back
         self._count = 0
 
     def note_time(self, now):
-        """Of a leader's commit. Firing begins afresh if the clock is set far back.
+        """Record the time of a leader's commit.
 
-        If it then leaps forward again, what had fired before stays fired.
+        If the clock was set far back, firing starts over from the new time. If it then jumps
+        forward again, the firings that were made before are not owed again.
         """
         if now < self._latest - DAY:
             self._latest, self._latest_before = now, self._latest
@@ -74,7 +75,7 @@ class FiringChecker:
                 spans.append(Span(every_s, at, self._latest))
 
     def cover(self, run, now):
-        """A record stands for the next firings that have none yet, and for no others."""
+        """Check that a new run accounts for exactly the next firings that have no record."""
         spans, first = self._spans[run.name], round(run.due_at, 3)
         while spans and first > spans[0].until and not spans[0].owed(now):
             spans.popleft()
@@ -91,7 +92,10 @@ class FiringChecker:
         raise BrokenPromise(PROMISE, f"{run} does not stand for the next firings of {list(spans)}")
 
     def check_none_is_left(self):
-        """Once every schedule is off. Gives how many firings there were, but for a wrong year's."""
+        """Check that every firing has a run, once all schedules are disabled.
+
+        Returns the number of firings. Those of a year that the clock skipped count as one.
+        """
         for name, spans in self._spans.items():
             if left := [span.owed(inf) for span in spans if span.owed(inf)]:
                 raise BrokenPromise(PROMISE, f"{name} has no run for {left[0]}")

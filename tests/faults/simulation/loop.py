@@ -1,4 +1,4 @@
-"""Virtual time, and threads that give way only where they sleep, so that a seed replays exactly."""
+"""Virtual time, and threads that switch only where they sleep, so that a seed replays exactly."""
 
 import heapq
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from greenlet import getcurrent, greenlet
 
 
 class BrokenPromise(BaseException):
-    """A promise was not kept. It is no Exception, so that nothing under test can swallow it."""
+    """A promise was not kept. It is not an Exception, so the code under test cannot catch it."""
 
     def __init__(self, promise, detail):
         super().__init__(f"{promise}: {detail}")
@@ -26,13 +26,13 @@ class Thread(greenlet):
     def __init__(self, work, parent, process, role, term):
         super().__init__(work, parent)
         self.process, self.role, self.term = process, role, term
-        self.ticket = None  # of its one wake-up that counts
+        self.ticket = None  # identifies its latest wake-up; earlier ones are ignored
 
 
 class Loop:
     def __init__(self, now):
         self.began_at = self.now = now
-        self.clock_is_off_s = 0.0  # the database's, and so the nodes' calendar
+        self.clock_is_off_s = 0.0  # the error in the database's clock, which the nodes follow
         self.trace = []
         self._main = getcurrent()
         self._due = []
@@ -53,7 +53,7 @@ class Loop:
         self.trace.append(f"{self.now - self.began_at:9.3f}  {who:12} {text}")
 
     def after(self, delay_s, action):
-        """Something that happens outside every process."""
+        """Schedule an action that belongs to no process, so that no crash or freeze stops it."""
         heapq.heappush(self._due, (self.now + delay_s, next(self._tickets), action))
 
     def spawn(self, process, role, work, term=None):

@@ -68,7 +68,7 @@ class _LateAnswer:
 
 
 class InlineExecutor(Executor):
-    """Stands in for the courier's pool of real threads, whose order no seed could fix."""
+    """Replaces the message sender's thread pool, whose order a seed could not control."""
 
     def __init__(self, *_arguments, **_options):
         pass

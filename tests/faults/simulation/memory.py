@@ -1,4 +1,4 @@
-"""The leader's memory is only an index of the database: a board built afresh must equal it."""
+"""Checks that the leader's board in memory equals one that is rebuilt from the database."""
 
 from slotwise.config.resolve import resolve
 from slotwise.core.board import Board

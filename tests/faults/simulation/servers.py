@@ -1,7 +1,7 @@
-"""A server process: the threads of a real node, around the real engine, lease, relay and courier.
+"""Simulates a node's threads, around the real engine, lease, relay and message sender.
 
-Any call may overtake any other, which is harsher than a real runner's lanes. To keep a seed
-cheap, the looks of a standby and a relay are left out while they would find nothing.
+Any call may overtake any other, which is harsher than in a real node. To keep a seed cheap, a
+standby and a relay skip the polls that would find nothing.
 """
 
 from contextlib import suppress

@@ -1,21 +1,21 @@
-"""Follows each firing to the run that took it, and requires a message if that did no work."""
+"""Follows each firing to its final run, and requires a message if it did no work."""
 
 from collections import Counter
 
 from tests.faults.simulation.loop import BrokenPromise
 
 PROMISE = "a firing that goes unmet leads to a message"
-_LIVE_RUN_CAUSES = ("overdue", "node_down", "late_start")  # which do not say how one ended
-# A person chose these ends, and was told so in the reply.
+_LIVE_RUN_CAUSES = ("overdue", "node_down", "late_start")  # these do not report an end
+# A person asked for these ends and got a reply, so no message is needed.
 _REQUESTED_ENDS = ("Cancelled by", "Its task was deleted", "Its chain was deleted")
 
 
 class UnmetFiringChecker:
     def __init__(self):
-        self._coalesced = Counter()  # by the run that was at work when it took the firing
+        self._coalesced = Counter()  # by run: the firings coalesced into it while it was running
 
     def note(self, run, runs):
-        """Of a firing's record, when it is first stored."""
+        """Count a newly stored firing if it was coalesced into a run that was already running."""
         target = runs.get(run.coalesced_into)
         if (
             target
@@ -26,7 +26,7 @@ class UnmetFiringChecker:
             self._coalesced[target.id] += 1
 
     def check(self, runs, notices):
-        """Gives how many firings' records went unmet."""
+        """Check that each unmet firing led to a message, and return how many there were."""
         notified = {(notice["cause"], notice["run_id"]) for notice in notices}
         for run_id, count in self._coalesced.items():
             if count >= 2 and ("overdue", run_id) not in notified:

@@ -43,7 +43,7 @@ class Users:
         self._edit("set-up", edits)
 
     def interfere(self):
-        """At a node's commit or call, which is the worst moment."""
+        """Maybe post or withdraw a request during a node's commit or call, the worst moment."""
         if self._world.loop.thread.role not in ("engine", "call"):
             return
         waiting = self._auditor.unanswered_requests
@@ -79,7 +79,7 @@ class Users:
                     self._edit(*self._any_edit())
 
     def wind_down(self):
-        """Ask that nothing more fires and nothing is held back. Says whether that is so."""
+        """Ask to disable schedules and lift every hold. Returns whether that is already done."""
         if self._world.databases.has_rows("inbox"):
             return False
         posted_before, documents = self._requests, self._auditor.documents
@@ -98,7 +98,7 @@ class Users:
         return posted_before == self._requests
 
     def release_reported_runs(self):
-        """Nothing else frees the slots of a dead host in time."""
+        """Release the runs that a message says are on a dead host, or their slots stay taken."""
         if not self._auditor.unanswered_requests:
             for run_id in self._auditor.runs_reported_on_dead_nodes():
                 self._post("release", Cancel(run_id, release=True))

@@ -1,4 +1,4 @@
-"""One seed: a spell of faults, then calm, in which the queue must drain."""
+"""Runs one seed: a period of faults, and then a period without, in which the queue must drain."""
 
 import logging
 import random
@@ -24,7 +24,7 @@ from tests.faults.simulation.users import REMOTES, SITES, Users
 
 MIDNIGHT = 1_799_020_800.0
 ROUND_S = 10.0
-ROUNDS = (1, 2, 2, 2, 2, 3, 3, 4, 10)  # most spells are short, so that many estates are tried
+ROUNDS = (1, 2, 2, 2, 2, 3, 3, 4, 10)  # mostly few, so that many estates are tried
 YEAR_S = 365 * DAY
 DRAINS_WITHIN_S = 20 * MINUTE
 
@@ -71,7 +71,7 @@ class World:
 
     @contextmanager
     def patched(self):
-        """Whatever the nodes would take from the machine comes from the seed instead."""
+        """Replace the nodes' clock, ids, threads and mail, so that the seed decides everything."""
         ids = SimpleNamespace(uuid4=lambda: uuid.UUID(int=self.rng.getrandbits(128)))
         fakes = {
             "slotwise.engine.clock_offset.time": SimpleNamespace(time=lambda: self.loop.now),
@@ -134,7 +134,7 @@ class World:
             self.loop.after(delay_s, partial(self._broadcast, topic))
 
     def seems_dead(self, holder):
-        """A standby goes by the holder's lock, which a cut connection frees as a death does."""
+        """Whether a standby finds the holder's lock free. A cut connection frees it too."""
         return not self._processes[holder].alive or (
             self.rng.random() < 0.3 and self.faults.strikes("lease taken from a live leader")
         )
@@ -160,7 +160,7 @@ class World:
         return abs(self.loop.clock_is_off_s) > DAY
 
     def _set_clock(self, by_s):
-        """A jump that has lasted, which every node's calendar now follows."""
+        """Make the clock jump, as if for long enough that every node's calendar follows it."""
         self.loop.note(f"the clock jumps by {by_s} s")
         self.loop.clock_is_off_s += by_s
         self.auditor.clock_jumped()
@@ -168,7 +168,7 @@ class World:
             server.note_clock_change(ClockChange(by_s))
 
     def _send_remaining_mail(self):
-        """Mails are spaced by hours, which one courier is left to wait out by itself."""
+        """Stop the nodes and run one message sender alone, since mails can be hours apart."""
         for server in self._servers.values():
             server.process.alive = False
         self._are_all_nodes_down = True

@@ -1,4 +1,4 @@
-"""The REST API, one module an area. Each lists its methods in `ROUTES`."""
+"""The REST API, with one module for each area. Each module lists its methods in `ROUTES`."""
 
 import re
 from collections.abc import Callable
@@ -25,7 +25,7 @@ NAMES = frozenset(route.name for route in _ROUTES)
 
 
 def route(state: StandInState, request: ApiRequest) -> Callable[[], ApiReply]:
-    """Note the request's API method and site on it, and return what would carry it out."""
+    """Fill in the request's API method and site, and return a function that would handle it."""
     if url := re.fullmatch(r"/api/(\d+)\.(\d+)(/.*)", request.path):
         for each in _ROUTES:
             if each.method == request.method and (found := each.pattern.fullmatch(url[3])):

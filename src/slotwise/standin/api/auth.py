@@ -1,4 +1,4 @@
-"""Versions and sessions."""
+"""Reading the server's version, signing in and out, and switching sites."""
 
 from xml.etree.ElementTree import Element
 
@@ -30,7 +30,7 @@ def sign_in(call: ApiCall) -> ApiReply:
 
 
 def check_scope(call: ApiCall, route: Route) -> None:
-    """A missing scope gets the same code as an ended session."""
+    """Refuse a connected app that lacks the route's scope, with the code of an ended session."""
     if route.name in ("server_info", "sign_in", "sign_out") or call.session.scopes is None:
         return
     too_old = (

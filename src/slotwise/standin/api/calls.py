@@ -1,4 +1,4 @@
-"""What every API method is given."""
+"""The routes of the API, and the context that their handlers are given."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -18,6 +18,8 @@ _NOT_FOUND = {"datasource": 404004, "workbook": 404006, "task": 404026, "flow": 
 
 @dataclass(frozen=True)
 class ApiCall:
+    """One request as its handler sees it, with its session, site and parsed body."""
+
     state: StandInState
     request: ApiRequest
     version: tuple[int, int]
@@ -70,18 +72,20 @@ class ApiCall:
         return ApiError(code, f"The {type} '{self.path['id']}' could not be found.")
 
     def timestamp(self, instant: float | None) -> str | None:
-        """A true time as Tableau's clock showed it."""
+        """Format a time as Tableau's clock would have shown it, with its skew."""
         return None if instant is None else format_time(instant + self.switches.clock_skew_s)
 
 
 @dataclass(frozen=True)
 class Route:
+    """One method of the API, and the first version that has it."""
+
     name: str
     method: str
     path: str  # a regular expression, in which `{id}` is one named part
     since: tuple[int, int]
     handle: Callable[[ApiCall], ApiReply]
-    scope: str | None = None  # that a connected app needs; with none, it cannot call this
+    scope: str | None = None  # what a connected app needs; None if it may never call this
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:

@@ -21,7 +21,7 @@ def list_flow_runs(call: ApiCall) -> ApiReply:
         "completedAt": FilterField(lambda job: call.timestamp(job.ended_at), COMPARISONS),
     }
     page, _, _ = page_of(call, select(call, _visible(call), fields))
-    # There is no `pagination`, and each item bears the plural name.
+    # There is no `pagination`, and each item's tag is the plural too.
     return respond(tag("flowRuns", *(_run(call, job, "flowRuns") for job in page)))
 
 

@@ -9,7 +9,7 @@ _LONGEST_LIFE_S = 600
 
 
 def read_jwt(call: ApiCall, text: str) -> tuple[str, frozenset[str]]:
-    """The user's name and the scopes granted."""
+    """Verify a connected app's JWT, and return the user's name and the scopes granted."""
     refusal = ApiError(401001, "Error signing in to Tableau Server")
     apps = {(app.client_id, app.secret_id): app for app in call.state.connected_apps}
     try:

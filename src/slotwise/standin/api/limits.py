@@ -12,7 +12,7 @@ _JOB_QUERIES = ("list_jobs", "query_job", "cancel_job")
 
 
 def throttle(call: ApiCall, route: Route) -> ApiReply | None:
-    """Count the call, or refuse it."""
+    """Count the call against its site's limit, or return a refusal if that is used up."""
     switches, now = call.switches, call.request.at
     if not switches.cloud or route.name not in (*_STARTS, *_JOB_QUERIES):
         return None

@@ -31,7 +31,7 @@ class FilterField(Generic[T]):
 
 
 def conditions(call: ApiCall) -> list[tuple[str, str, str]]:
-    """The filter's fields, operators and values. A value cannot hold a comma or an ampersand."""
+    """Parse the filter into (field, operator, value). No value may hold a comma or ampersand."""
     text = call.request.query.get("filter", "")
     term = r"(\w+):(\w+):(\[[^\]&]*\]|[^,&]*)"
     if text and not re.fullmatch(f"{term}(,{term})*", text):
@@ -64,7 +64,7 @@ def select(call: ApiCall, items: Iterable[T], fields: Mapping[str, FilterField[T
 
 
 def page_of(call: ApiCall, items: Sequence[T]) -> tuple[Sequence[T], int, int]:
-    """The page asked for, with its number and size."""
+    """Return the page that was asked for, with its number and size."""
     number = call.request.query.get("pageNumber", "1")
     size = call.request.query.get("pageSize", "100")
     if not number.isdecimal() or int(number) < 1:

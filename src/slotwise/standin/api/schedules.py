@@ -149,7 +149,7 @@ def _extract_task(call: ApiCall, task: ExtractTask) -> Element:
 
 
 def _flow_task(call: ApiCall, task: FlowTask, schedule: Schedule | None) -> Element:
-    """As a step, it has no schedule and shows no options."""
+    """Render a flow task. A linked task's step has no schedule, and shows no options."""
     flow, mode = task.content, "incremental" if task.incremental else "full"
     outputs = [
         tag("flowOutputStep", id=id, name=name)
