@@ -55,7 +55,7 @@ def measure(case: Case, seconds: float, latency_s: float) -> Measured:
             _run_until_accepted(variables, "apply", str(file))
             _run_until_accepted(variables, "trigger", "*")
             began_at = _first_start(tableau)
-            time.sleep(began_at + seconds - time.time())
+            time.sleep(max(began_at + seconds - time.time(), 0))
             jobs, requests = tableau.jobs(), tableau.requests()
     until = began_at + seconds
     ends = [min(job.ended_at or until, until) for job in jobs]

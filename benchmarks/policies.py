@@ -119,7 +119,11 @@ def check_waits(results: list[Result]) -> list[Verdict]:
         Verdict("last-run, median-bands: worst gap to the reference's mean", max(gaps), 0.03),
         Verdict("adaptive ÷ median-bands: mean wait", geometric_mean(means), 0.95),
         Verdict("adaptive ÷ median-bands: longest wait", geometric_mean(longests), 0.65),
-        Verdict("adaptive ÷ median-bands: jobs over 12 h", adaptive_starved / bands_starved, 0.05),
+        Verdict(
+            "adaptive ÷ median-bands: jobs over 12 h",
+            adaptive_starved / max(bands_starved, 1),
+            0.05,
+        ),
     ]
 
 
