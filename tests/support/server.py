@@ -205,9 +205,10 @@ class InProcess(Api):
 
 @contextmanager
 def in_process(home, database_url=None, node="test", **more_settings):
+    """Run a node in this process. A new `home` gets a ready SQLite database, to save migrating."""
     file = home / "slotwise.db"
-    if not (database_url or file.exists()):
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (database_url or home.exists()):
+        home.mkdir(mode=0o700, parents=True)
         create_migrated_sqlite(file)
     url = database_url or f"sqlite:///{file}"
     settings = NodeSettings(StateFolder(home), url, "127.0.0.1", 0, node, **more_settings)
