@@ -1,1 +1,1 @@
-"""The rules. No I/O, clock or randomness: events and the time go in, decisions come out."""
+"""The scheduler's rules. They use no I/O, clock or randomness, so any driver can run them."""

@@ -1,7 +1,7 @@
-"""The live state that the rules work on, and the few ways in which they change it.
+"""The board: the scheduler's live state, which the rules read and change.
 
-The rules are functions of a board, one module for each concern. Building a board from memory
-decides nothing, so any node can build one to explain the queue or to run it forward.
+Loading a board decides nothing. So any node can load one, to explain the queue or to run it forward
+for a forecast.
 """
 
 from collections import deque
@@ -42,12 +42,16 @@ _RUN_FIELDS = attrgetter(*Run.__slots__)
 
 
 class Alarm(Enum):
-    TIMEOUT = auto()  # of an attempt, by its id
-    OVERDUE = auto()  # likewise
-    DEADLINE = auto()  # lapses, of a task or a chain
+    """What a timer on the board is for."""
+
+    TIMEOUT = auto()  # an attempt reaches its timeout
+    OVERDUE = auto()  # an attempt may be taking too long
+    DEADLINE = auto()  # the deadline of a task or chain is too far past to matter
 
 
 class Board:
+    """The set-up, the live runs and their queues. Changes are noted in `changes`, to be stored."""
+
     def __init__(
         self,
         setup: Setup,
@@ -64,18 +68,18 @@ class Board:
 
         self.live: dict[int, Run] = {}
         self.waiting: dict[str, Run] = {}  # a task has at most one
-        self.active: dict[str, Run] = {}  # likewise
+        self.active: dict[str, Run] = {}  # and at most one in a slot
         self.by_attempt: dict[str, Run] = {}
-        self.chain_runs: dict[str, list[Run]] = {}  # the first has its turn
-        self.awaited: dict[int, list[Run]] = {}  # the chains' runs that wait on a run
+        self.chain_runs: dict[str, list[Run]] = {}  # by chain; only the first runs its steps
+        self.awaited: dict[int, list[Run]] = {}  # by run: the chain runs that wait for it
         self.queues: dict[str, EnvironmentQueue] = {}
 
         self.firings: Timers[str] = Timers()
         self.deferrals: Timers[str] = Timers()
         self.alarms: Timers[tuple[Alarm, str]] = Timers()
-        # What `scheduler.settle` has yet to follow up; so no rule calls back into another.
+        # These wait for `scheduler.follow_up`, so that no rule has to call back into another.
         self.ended: deque[Run] = deque()
-        self.changed_chains: dict[int, Run] = {}  # chains' runs whose steps have moved
+        self.changed_chains: dict[int, Run] = {}  # chain runs whose steps have changed status
 
         self._stored = stored
         self.constraints = ConstraintList(constraint(self) for constraint in constraints)
@@ -96,12 +100,13 @@ class Board:
         return definition if isinstance(definition, Task) else None
 
     def definition_of(self, run: Run) -> Task | Chain | None:
-        """The run's own task or chain, never a later one of the same name."""
+        """The run's task or chain. It is None once deleted, even if a new one has its name."""
         state = self._stored.tasks.get(run.name)
         is_older = state is not None and run.id < state.first_run_id
         return run.ad_hoc or (None if is_older else self.setup.find(run.name))
 
     def is_orphan(self, run: Run) -> bool:
+        """Whether the run's task or chain has been deleted."""
         return self.definition_of(run) is None
 
     def task_runs_of(self, run: Run) -> list[Run]:
@@ -111,7 +116,7 @@ class Board:
         return [self.live[each] for each in run.progress.awaited.values() if each in self.live]
 
     def fires_again_soon(self, name: str, after: Instant) -> bool:
-        """Whether the next firing is so near that it can stand in for one that was not run."""
+        """Whether the next firing is so near that it can replace one that was not run."""
         schedule = self.setup.schedule_of(name)
         if schedule is None:
             return False
@@ -123,14 +128,15 @@ class Board:
     def environment_state(self, name: str) -> EnvironmentState:
         return self._stored.environments.get(name) or EnvironmentState(name)
 
-    # Changing things. Each change is noted, to be stored.
+    # Changing things.
 
     def change_task(self, name: str) -> TaskState:
+        """The state of a task or chain, for the caller to change. It will be stored."""
         state = self._stored.tasks[name] = self.changes.tasks[name] = self.task_state(name)
         return state
 
     def reset_task(self, name: str) -> None:
-        """The next task of this name inherits only the cursor, so that no firing is made twice."""
+        """Forget a deleted task. Only its cursor stays, so that no firing is made twice."""
         if old := self._stored.tasks.get(name):
             self._stored.tasks[name] = TaskState(
                 name, old.site, old.cursor, old.rewinds, old.rewound
@@ -145,12 +151,13 @@ class Board:
         return name in self._stored.tasks
 
     def move_cursor(self, name: str, to: Instant) -> None:
-        """Forward only, unless it has never had one."""
+        """Move a task's cursor forward. A task's first cursor may be at any time."""
         is_first = not self.has_task_state(name)
         state = self.change_task(name)
         state.cursor = to if is_first else max(state.cursor, to)
 
     def change_environment(self, name: str) -> EnvironmentState:
+        """The state of an environment, for the caller to change. It will be stored."""
         return self.replace_environment_state(self.environment_state(name))
 
     def replace_environment_state(self, state: EnvironmentState) -> EnvironmentState:
@@ -175,7 +182,7 @@ class Board:
             queue.usage.buckets.setdefault(bucket.site, {})[bucket.start] = used_s.pop(bucket)
 
     def remove_queue(self, name: str) -> None:
-        """The hours used stay on record, and count if an environment of this name comes back."""
+        """Drop a deleted environment's queue. Its used hours stay, in case it comes back."""
         queue = self.queues.pop(name)
         self._note_usage(queue)
         for site, buckets in queue.usage.buckets.items():
@@ -184,7 +191,7 @@ class Board:
         self.replace_environment_state(EnvironmentState(name))
 
     def recount_external_jobs(self, queue: EnvironmentQueue) -> None:
-        """Call this after changing which of others' jobs the environment's state holds."""
+        """Bring the queue up to date after the stored list of external jobs has changed."""
         state, before = self.environment_state(queue.environment.name), queue.external_jobs
         queue.external_jobs = ExternalJobs(state.outside_jobs, state.long_unread)
         self.constraints.on_external_jobs(before, queue)
@@ -215,7 +222,7 @@ class Board:
 
     @contextmanager
     def marking_if_changed(self, run: Run) -> Iterator[None]:
-        """For a rule that is applied again to many runs, and leaves most as they are."""
+        """Mark the run to be stored only if the block changes it, to spare needless writes."""
 
         def fields() -> object:
             return _RUN_FIELDS(run), run.progress and run.progress.step_end_by
@@ -232,6 +239,7 @@ class Board:
             self.changed_chains[chain_run.id] = chain_run
 
     def occupy(self, run: Run, attempt: AttemptRecord) -> None:
+        """Give a task's run a slot, and set the timers of its attempt."""
         self.waiting.pop(run.name, None)
         self.active[run.name] = self.by_attempt[attempt.id] = run
         self.queue_of(run).occupy(run)
@@ -253,6 +261,7 @@ class Board:
             self.queue_of(run).withdraw(run)
 
     def end(self, run: Run, status: Status, reason: Reason | None, detail: str = "") -> None:
+        """End a run. `scheduler.follow_up` then tells its owner and moves its chain on."""
         self.vacate(run)
         self.move(run, status, reason)
         run.detail = detail

@@ -1,7 +1,7 @@
-"""Keeps timeouts, delays and schedules right when the calendar jumps.
+"""Keeps timeouts, delays and schedules right when the clock jumps.
 
-Times that measure how long something has lasted move with the jump. Cursors stay, so that no firing
-is repeated, unless that would stop the schedules for long.
+Times that measure how long something has lasted move with the jump. Cursors stay where they are, so
+that no firing is repeated. Only a cursor that would hold its schedule up for long is moved back.
 """
 
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.runs import AttemptRecord, Run, Status
 from slotwise.core.model.state import Changes, EnvironmentState, Rewind, StoredState, TaskState
 
-LONGEST_HOLD_S = 90 * MINUTE  # more than a clock that was set for the wrong season is off by
+LONGEST_HOLD_S = 90 * MINUTE  # longer than a mistake over daylight saving time
 _LONGEST_DAY_S = DAY + HOUR
 
 _OF_RUNS = (
@@ -38,7 +38,7 @@ def has_cursors_far_ahead(stored: StoredState, now: Instant) -> bool:
 
 
 def shift_times(stored: StoredState, by_s: float, now: Instant, *, is_exact: bool) -> Changes:
-    """What to store after a jump of `by_s`. A jump while no node led is known only roughly."""
+    """The changes to store after a jump. `by_s` is not exact if no node led at the time."""
     changes = Changes(notices=[_notice(now, _what_happened(stored, by_s, now))])
     for run in stored.runs:
         _shift_run(run, by_s)
@@ -59,7 +59,10 @@ def shift_times(stored: StoredState, by_s: float, now: Instant, *, is_exact: boo
 
 
 def undo_rewinds(stored: StoredState, now: Instant) -> Changes:
-    """A clock that soon leaps back to where it was had been behind, so those firings are made."""
+    """Put cursors forward again if the clock soon returns to where it was before a jump back.
+
+    The clock was then only wrong for a while, and the firings up to the old cursor have been made.
+    """
     changes = Changes()
     for state in stored.tasks.values():
         if (rewound := state.rewound) and state.cursor - rewound.to < DAY:
@@ -71,6 +74,7 @@ def undo_rewinds(stored: StoredState, now: Instant) -> Changes:
 
 
 def brief_jump_notice(change: ClockChange, now: Instant) -> Notice:
+    """The admins' notice of a jump that was put right before Slotwise followed it."""
     side = "ahead" if change.by_s > 0 else "behind"
     return _notice(
         now,

@@ -10,7 +10,7 @@ from slotwise.core.model.setup import Chain, Task
 
 
 def cut_over(board: Board, origins: Collection[str], after: Instant) -> None:
-    """Fire the work of these Tableau schedules at its times later than `after`."""
+    """Start firing the work of these Tableau schedules, from their first firing after `after`."""
     new = set(origins) - board.setup.cutovers
     names = _names(board, new)
     for name in names:
@@ -19,7 +19,7 @@ def cut_over(board: Board, origins: Collection[str], after: Instant) -> None:
 
 
 def roll_back(board: Board, origins: Collection[str]) -> None:
-    """Make the firings that are due by now, and no more."""
+    """Stop firing the work of these Tableau schedules, after making the firings already due."""
     names = _names(board, origins)
     cache: firing.DueCache = {}
     for name in names:

@@ -1,4 +1,4 @@
-"""A new set-up takes effect at once, stops nothing that runs, and moves only what it changes."""
+"""Applies an edited set-up at once. Running work goes on, and unchanged work is not touched."""
 
 from dataclasses import replace
 
@@ -32,14 +32,16 @@ def apply_setup(board: Board, new: Setup) -> None:
     for name, environment in new.environments.items():
         if name not in board.queues:
             board.add_queue(environment)
-            board.queues[name].usage.set_limits(environment.limits)  # it may have hours on record
+            board.queues[name].usage.set_limits(environment.limits)  # it may have used hours before
         elif name in moved:
             if environment.type != old.environments[name].type:
                 _forget_remote_jobs(board, name)
             board.queues[name].reconfigure(environment)
         board.queues[name].unblock_all()  # any definition may hold a limit
     for name in changed:
-        for run in board.chain_runs.get(name, [])[::-1]:  # so that no cancelled run passes its turn
+        for run in board.chain_runs.get(name, [])[
+            ::-1
+        ]:  # last first, or a cancel would start the next
             chains.apply_edit(board, run)
             scheduler.follow_up(board)
     for name in changed:
@@ -51,7 +53,7 @@ def apply_setup(board: Board, new: Setup) -> None:
             waiting.place(board, run)
     sites = {name.partition("/")[0] for name in changed}
     for name in [name for name, runs in board.chain_runs.items() if runs[0].site in sites]:
-        chains.replan_deadlines(board, name)  # its own, or a later step's
+        chains.replan_deadlines(board, name)  # the chain's own, or a later step's
     firing.set_timers(board, changed)
     _forget_deleted(board, old)
 
@@ -84,12 +86,13 @@ def _changed_names(old: Setup, new: Setup, moved: set[str]) -> list[str]:
 
 
 def _timing(setup: Setup, name: str) -> Schedule | None:
+    """The part of a task's schedule that decides when it fires."""
     schedule = setup.schedule_of(name)
     return schedule and Schedule("", schedule.recurrence)
 
 
 def _detach_deleted(board: Board, old: Setup, changed: list[str]) -> None:
-    """The runs and the record of a deleted task or chain never become its namesake's."""
+    """Keep a deleted task's runs and state from passing to a new task of the same name."""
     replaced = [n for n in changed if type(old.find(n)) is not type(board.setup.find(n))]
     for name in replaced:
         if old.find(name) or board.has_task_state(name):
@@ -105,7 +108,7 @@ def _apply_edit(board: Board, name: str, old: Setup) -> None:
     before, after = old.chains.get(name), board.setup.chains.get(name)
     deferral = board.task_state(name).deferral
     if deferral and (before and before.steps) != (after and after.steps):
-        deferral.resume = None  # its place was in other steps
+        deferral.resume = None  # that point was in the old steps
         board.change_task(name)
 
 
@@ -124,7 +127,7 @@ def _update_delay(board: Board, run: Run, before: Task, after: Task) -> None:
 
 
 def _forget_remote_jobs(board: Board, name: str) -> None:
-    """An environment of another type could never tell that they have ended."""
+    """Forget the jobs of an environment whose type has changed, as they can no longer be read."""
     state = board.change_environment(name)
     state.outside_jobs, state.unread_since, state.given_up = {}, {}, {}
     state.long_unread = set()

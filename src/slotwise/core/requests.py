@@ -41,7 +41,7 @@ def start(
 
 
 def retry(board: Board, ended: Sequence[Run], trigger: Trigger, actor: str | None) -> list[Run]:
-    """A new run for each, linked to it. A chain resumes at the step that failed."""
+    """Make a new run for each ended one, linked to it. A chain resumes at the step that failed."""
     plans = []
     for old in ended:
         if old.status not in ENDED:
@@ -105,7 +105,7 @@ def set_switch(board: Board, off: bool) -> None:
     if board.switch.restored and not off:
         cache: firing.DueCache = {}
         for name in (*board.setup.tasks, *board.setup.chains):
-            firing.fire(board, name, cache)  # as missed, while it still counts as restored
+            firing.fire(board, name, cache)  # they are missed, as it is still restored
         for name in list(board.deferrals.due(board.now)):
             firing.submit_deferred(board, name)
         for run in board.active.values():

@@ -1,1 +1,1 @@
-"""The leader's loop: one deterministic step, and the threads that feed it when live."""
+"""The leader's loop: one deterministic step, and the threads that drive it in real time."""

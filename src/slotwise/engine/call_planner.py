@@ -1,9 +1,12 @@
-"""Which calls to make and when. It is all derived from the live runs, so none of it is stored.
+"""Decides which calls to make to the environments, and when.
 
-An attempt is committed as `starting` before its start is sent. If no reply is stored, because it
-was lost or the leader was, `find` is called until it sees the job. Only a `find` asked after every
-start still on its way must have landed can show that there is none. It is then still called for a
-while, less and less often, in case the start arrives after all.
+The plan is derived from the live runs, so none of it is stored. An attempt is committed as
+`starting` before its start is sent. If the reply is lost, or the leader dies first, `find` is
+called until it sees the job.
+
+A `find` that sees no job proves nothing while a start could still be on its way. Once that time is
+past, the start is given up on. `find` is still called for a while, less and less often, in case the
+start arrives after all.
 """
 
 from collections.abc import Collection, Iterable
@@ -29,7 +32,7 @@ LONGEST_PROBE_DELAY_S = 15.0
 
 
 class CallKey(NamedTuple):
-    """A call that is repeated, and made once at a time."""
+    """Identifies a repeated call, such as one site's poll. Only one is under way at a time."""
 
     verb: Verb
     environment: str
@@ -42,7 +45,7 @@ class _Tracked:
     poll: CallKey
     start_is_out: bool
     in_doubt_until: Instant = NEVER
-    searched_at: Instant | None = None  # when this tracker last asked for its job to be found
+    searched_at: Instant | None = None  # when this leader last searched for its job
     stop_is_known: bool = False
 
 
@@ -53,19 +56,17 @@ class CallPlanner:
         self._tracked: dict[int, _Tracked] = {}
         self._polled: dict[CallKey, dict[int, Run]] = {}
         self._to_forget: dict[str, set[str]] = {}
-        self._probe_delays: dict[str, tuple[float, Instant]] = {}  # the last one, and when
+        self._probe_delays: dict[str, tuple[float, Instant]] = {}  # the last delay, and when
         self._timers: Timers[CallKey] = Timers()
         self._out: set[CallKey] = set()
         self._ready: list[Call] = []
-        self._survey_planners: dict[
-            str, SurveyPlanner
-        ] = {}  # of the environments that others use too
+        self._survey_planners: dict[str, SurveyPlanner] = {}  # by shared environment
         self.elsewhere: dict[int, Run] = {}  # at work on other nodes, which report on them
-        self.sites: dict[str, frozenset[str]] = {}  # that have tasks, by environment
+        self.sites: dict[str, frozenset[str]] = {}  # by environment: those with tasks there
 
     @property
     def starts_out(self) -> set[int]:
-        """The runs whose starts have been asked for, and not answered."""
+        """The ids of the runs whose starts are under way."""
         return {run_id for run_id, tracked in self._tracked.items() if tracked.start_is_out}
 
     def follow_setup(self) -> None:
@@ -90,7 +91,7 @@ class CallPlanner:
         self._ready.append(self._call(Verb.START, tracked.poll.environment, run.site, [run]))
 
     def follow(self, runs: Iterable[Run], starts_out: Collection[int] = ()) -> None:
-        """Bring the errands into line with runs that have changed."""
+        """Plan or drop the calls for runs that have changed."""
         for run in runs:
             attempt = run.attempt if run.status in ACTIVE else None
             tracked = self._tracked.get(run.id)
@@ -119,19 +120,19 @@ class CallPlanner:
             self._again(key)
 
     def is_first_look(self, call: Call) -> bool:
-        """Whether what is known of its site's jobs dates from before a restart or an outage."""
+        """Whether this call is the first to list its site's jobs since a restart or an outage."""
         planner = self._survey_planners.get(call.environment)
         return planner is not None and not planner.has_seen(call.site or "")
 
     def is_past_doubt(self, call: Call) -> bool:
-        """Whether this `find`, having seen no job, shows that there is none."""
+        """Whether this `find` was late enough to prove that the start made no job."""
         tracked = self._tracked.get(call.attempts[0].run_id)
         return (
             tracked is not None and tracked.in_doubt_until <= call.asked_at == tracked.searched_at
         )
 
     def probe(self, environment: str) -> None:
-        """Ask whether it is up, after a delay that grows while there is cause to ask."""
+        """Plan a probe of the environment. The delay doubles while probes keep being needed."""
         key = CallKey(Verb.PROBE, environment)
         if key not in self._out and key not in self._timers:
             last_s, at = self._probe_delays.get(environment, (0.0, -NEVER))
@@ -170,7 +171,7 @@ class CallPlanner:
             return self._call(verb, name, ids=ids) if ids else None
         if verb is Verb.PROBE:
             return self._call(verb, name) if queue.environment.enabled or queue.running else None
-        if self._is_down(name):  # the probe alone speaks for the whole environment
+        if self._is_down(name):  # only the probe is made during an outage
             if self._is_wanted(key):
                 self._timers.set(key, self._board.now + FIND_EVERY_S)
             return None
@@ -261,7 +262,11 @@ class CallPlanner:
             self._soon(CallKey(Verb.FORGET, name), FORGET_EVERY_S)
 
     def _end_of_doubt(self, environment: str) -> Instant:
-        """A former leader may send until its lease ends, and its request may take its timeout."""
+        """The time by which any start must have arrived.
+
+        A former leader may send one until its lease ends, and the request may take its whole
+        timeout.
+        """
         pace = self._board.setup.environments[environment].pace
         return self._board.now + (0.0 if pace.on_node else TERM_S + pace.request_timeout_s)
 

@@ -1,4 +1,4 @@
-"""Makes the engine's calls, on a thread for each lane, so a slow environment stalls no other."""
+"""Makes the engine's calls. Each lane has a thread, so a slow environment stalls no other."""
 
 import threading
 import time
@@ -28,7 +28,7 @@ class _OpenExecutor:
     outage: ExecutorError | None = None  # until a probe gets through
 
     def follow(self, spec: EnvironmentSpec) -> bool:
-        """Whether the executor can go on under this definition."""
+        """Adjust the executor to an edited definition. Returns false if it must be replaced."""
         if spec.connection() != self.connection:
             if not (isinstance(self.executor, Adjustable) and self.executor.adjust(spec)):
                 return False
@@ -37,7 +37,7 @@ class _OpenExecutor:
 
 
 class CallRunner:
-    """Lasts for one term. Once `may_call` is false, no call is made and none is reported."""
+    """Holds one term's executors. Once `may_call` is false, no call is made or reported."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class CallRunner:
     def configure(
         self, specs: Mapping[str, EnvironmentSpec], sites: Mapping[str, Collection[str]]
     ) -> None:
-        """A change of limits or slots leaves an executor, and so its session, as it is."""
+        """Open, adjust and close executors to match the set-up, keeping sessions where it can."""
         self._sites = sites
         for name, opened in list(self._open.items()):
             if name not in specs or not opened.follow(specs[name]):
@@ -154,7 +154,7 @@ class CallRunner:
 
 
 class _CallThread:
-    """Its queue is bounded by the engine, which has each errand out once at a time."""
+    """Makes one lane's calls in turn. The planner has few under way, so its queue is short."""
 
     def __init__(
         self, name: str, make: Callable[[list[Call]], None], after: threading.Thread | None
@@ -173,7 +173,7 @@ class _CallThread:
             self._changed.notify()
 
     def finish(self) -> threading.Thread:
-        """Its thread ends once the calls that are queued have been made."""
+        """Let the thread end once the queued calls have been made."""
         with self._changed:
             self._finishing = True
             self._changed.notify()
@@ -186,11 +186,11 @@ class _CallThread:
             self._make(batch)
 
     def _next_batch(self) -> list[Call]:
-        """The starts, in order, then every other call for their sites or else the oldest call's."""
+        """Take all calls for the sites with a start waiting, and for the oldest call's site."""
         with self._changed:
             self._changed.wait_for(lambda: self._calls or self._finishing)
             starts = [call for call in self._calls if call.verb is Verb.START]
-            # The oldest call's site always has its turn, so a stream of starts starves no poll.
+            # The oldest call's site is always taken, so a stream of starts starves no poll.
             sites = dict.fromkeys(call.site for call in (*starts, *self._calls[:1]))
             turn = {site: index for index, site in enumerate(sites)}
             batch = [call for call in self._calls if call.site in turn]

@@ -37,6 +37,8 @@ class Verb(Enum):
 
 
 class Question(NamedTuple):
+    """A request in the inbox that an executor must answer."""
+
     request_id: str
     content: Mapping[str, Any]
 
@@ -48,13 +50,13 @@ class Call:
     asked_at: Instant
     site: str | None = None
     attempts: tuple[Attempt, ...] = ()
-    ids: frozenset[str] = frozenset()  # the jobs that `find` must pass over, or attempts to forget
+    ids: frozenset[str] = frozenset()  # jobs that `find` must ignore, or attempts to forget
     question: Question | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class CallResult:
-    call: Call | None  # None for news that an executor volunteered
+    call: Call | None  # None for news that an executor sent unasked
     report: JobReport
     error: ExecutorError | None = None
     answer: Any = None
@@ -62,7 +64,7 @@ class CallResult:
 
 
 def attempt_of(run: Run) -> Attempt:
-    """A copy that other threads may read while the engine goes on changing the run."""
+    """A copy of the run's attempt, which other threads may read while the run changes."""
     record = run.attempt
     assert record is not None
     return Attempt(
@@ -93,7 +95,7 @@ class BatchStarter(Executor, Protocol):
     def start_together(
         self, attempts: Sequence[Attempt], may_send: Callable[[], bool]
     ) -> list[JobStatus | ExecutorError]:
-        """What `start` would give or raise for each. What is raised holds for them all."""
+        """Give what `start` would return or raise for each. An error that is raised is for all."""
 
 
 def make_call(call: Call, executor: Executor, may_send: Callable[[], bool]) -> CallResult:
@@ -138,9 +140,9 @@ def _try(call: Call, executor: Executor, may_send: Callable[[], bool]) -> CallRe
 def _look_for_outage(
     results: list[CallResult], executor: Executor, may_send: Callable[[], bool]
 ) -> list[CallResult]:
-    """Only a probe speaks for the whole environment.
+    """Probe the environment if a call got no answer, since only a probe decides an outage.
 
-    It follows a call that got no answer at once, before the next can wait out a timeout too.
+    The probe is made at once, before the next call can wait out a timeout too.
     """
     call, error = results[0].call, results[0].error
     assert call is not None

@@ -1,4 +1,4 @@
-"""Brings what is stored into line with a calendar that has jumped, before a board is built."""
+"""Shifts the stored times after a jump of the clock, before a board is loaded from them."""
 
 import logging
 
@@ -16,9 +16,10 @@ log = logging.getLogger(__name__)
 def apply_clock_jump(
     database: Database, term: lease.Term, stored: StoredState, now: Instant, jump_s: float
 ) -> bool:
-    """Whether there was one, after which `stored` must be loaded again.
+    """Store the changes that a jump calls for. If it returns true, load `stored` again.
 
-    `jump_s` is a jump that this leader saw. One that none saw shows in times from the future.
+    `jump_s` is a jump that this leader saw. A jump back that no leader saw shows as stored times
+    that lie in the future.
     """
     # This process may have been paused since it read `now`, while its lease was renewed.
     ahead_s = (stored.led_until or now) - max(now, database.now())

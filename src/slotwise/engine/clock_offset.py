@@ -1,4 +1,4 @@
-"""Executors go by this machine's clock and the engine by the database's, which may differ."""
+"""Converts times between this machine's clock, for executors, and the database's clock."""
 
 import time
 from dataclasses import replace

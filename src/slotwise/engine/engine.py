@@ -1,7 +1,7 @@
-"""The leader's one step: take in what has happened, ask the core, commit once, return the calls.
+"""The leader's step: take in what has happened, ask the core, commit once, return the calls.
 
 An engine lasts for one term of the lease, and its memory is only an index of the database. If a
-step raises, the two may differ: the engine is thrown away, and the next term loads a new one.
+step raises, the two may differ. So the engine is thrown away, and the next term loads a new one.
 """
 
 import logging
@@ -32,7 +32,7 @@ from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.runs import outputs, rejected_rows
 
 FIRING_BATCH = 2000
-# Starts wait for all that is due to be queued, so that the best goes first; but not for ever.
+# Nothing starts until all that is due has been queued, so that the best goes first, or until this.
 LONGEST_WAIT_FOR_FIRING_S = 30.0
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class Engine:
         return self.planner.calls() + self._result_handler.take_stops() + work.questions
 
     def next_step_at(self) -> Instant:
-        """When to step again if no result or letter comes first."""
+        """When to step again if no result or request comes first."""
         if self._inbox_is_full:
             return self.board.now
         nodes_at = self._node_monitor.next_at if self.planner.elsewhere else NEVER
@@ -123,7 +123,7 @@ class Engine:
         jump_s = sum(change.by_s for change in changes if change.lasted_s is None)
         if jump_s or now < self.board.now - SMALLEST_JUMP_S:
             self._load(now, jump_s or now - self.board.now, self.planner.starts_out)
-        self.board.now = max(now, self.board.now)  # a small correction must not unfire anything
+        self.board.now = max(now, self.board.now)  # time never goes back for a small correction
         self.board.changes.notices += [
             brief_jump_notice(change, now) for change in changes if change.lasted_s is not None
         ]
@@ -187,7 +187,7 @@ class Engine:
         return None
 
     def _turn_away(self, request_id: str) -> None:
-        """A letter that broke a step must not break the next term's too."""
+        """Refuse a request that broke a step, so that it does not break the next term's too."""
         refusal = Conflict("Slotwise met a fault of its own, and did nothing; see its log.")
         with lease.fenced(self._database, self._term) as transaction:
             inbox.consume(transaction, [request_id])

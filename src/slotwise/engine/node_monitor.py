@@ -10,7 +10,7 @@ from slotwise.store.cluster import nodes
 from slotwise.store.db.database import Database
 
 CHECK_EVERY_S = 5.0
-NOTIFY_AFTER_S = 15.0  # of silence that this leader has seen, so that a restart is worth no mail
+NOTIFY_AFTER_S = 15.0  # of silence, so that a node's restart sends no mail
 
 
 class NodeMonitor:
@@ -22,7 +22,7 @@ class NodeMonitor:
         self.next_at = -NEVER
 
     def check(self, runs: Collection[Run]) -> None:
-        """`runs` were at work on other nodes at the end of the last step."""
+        """Mark as unconfirmed those runs on other nodes whose node has gone silent."""
         board = self._board
         if not runs:
             self._silent_since.clear()

@@ -44,7 +44,7 @@ class RequestHandler:
         self.setup_revision = setup_revision
 
     def handle(self, request: Request, actor: str | None) -> Any:
-        """Return the reply, or raise a refusal with nothing changed."""
+        """Carry out a request and return its reply, or raise a refusal with nothing changed."""
         board = self._board
         match request:
             case Start():

@@ -1,4 +1,4 @@
-"""Tells the core what the results of calls mean. Any of them may be late, or come twice."""
+"""Reports the results of calls to the core. Any result may be late, or come twice."""
 
 import logging
 from collections import defaultdict
@@ -90,7 +90,7 @@ class ResultHandler:
         return outputs
 
     def note_release(self, run: Run) -> None:
-        """Its job is asked to stop as soon as the reply to its start names it."""
+        """Note a run that was released before its start's reply, to stop its job on that reply."""
         if run.attempt and run.attempt.job_id is None:
             self._released.add(run.attempt.id)
 
@@ -152,7 +152,7 @@ class ResultHandler:
             attempts.start_unanswered(board, run, str(error))
 
     def _look_failed(self, call: Call, error: ExecutorError) -> None:
-        """The environment is up, so the trouble stays with this call's runs. No job has failed."""
+        """Handle a call that failed while its environment is up. That fails no job."""
         took_s = self._board.now - call.asked_at
         if isinstance(error, Throttled):
             self._planner.postpone(call, error.wait_s)
@@ -181,7 +181,7 @@ class ResultHandler:
         outages.mark_up(self._board, queue)
 
     def _found_down(self, queue: EnvironmentQueue, call: Call, outage: ExecutorError) -> None:
-        """It is dated from the first call that got no answer, not from when that timed out."""
+        """Record an outage, dated from when the first unanswered call was made."""
         name = queue.environment.name
         if self._board.environment_state(name).down_since is None:
             log.warning("%s is unreachable: %s", name, outage)

@@ -1,4 +1,4 @@
-"""A line in the log for each start and each end, once it is stored."""
+"""Logs a line for each run's start and end, once that is stored."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def log_step(changed: Iterable[Run], calls: Iterable[Call]) -> None:
-    """A run's detail is left out, since it may quote its output."""
+    """Log what a step stored. A run's detail is left out, since it may quote its output."""
     if not log.isEnabledFor(logging.INFO):
         return
     starting = {call.attempts[0].run_id for call in calls if call.verb is Verb.START}

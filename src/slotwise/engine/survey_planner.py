@@ -1,8 +1,8 @@
-"""When to ask which jobs others have on each site of a shared environment.
+"""Decides when to survey each site of a shared environment, which lists its external jobs.
 
 Sites are surveyed slowly and one at a time, so that polls are not kept waiting. While our work
-waits, a site whose jobs stand in its way is surveyed as often as ours are polled. And when nothing
-is known, at a fresh start or after an outage, no run starts until each site has been asked.
+waits, a site whose jobs are in its way is surveyed as often as our jobs are polled. After a restart
+or an outage nothing is known, so no run starts until each site has been surveyed.
 """
 
 from collections.abc import Collection, Iterator
@@ -14,7 +14,7 @@ LONGEST_FIRST_LOOK_S = 10.0
 
 
 class SurveyPlanner:
-    """Of one environment."""
+    """Plans one environment's surveys for jobs that Slotwise did not start."""
 
     def __init__(self, board: Board, environment: str) -> None:
         self._board = board
@@ -34,7 +34,7 @@ class SurveyPlanner:
         return site in self._answered_at
 
     def answered(self, site: str, sites_without_tasks: Collection[str] | None) -> None:
-        """A poll counts too, and so does a failure: the site has had its chance."""
+        """Note that a site's survey or poll is back. A failed one counts too."""
         self._out.discard(site)
         self._answered_at[site] = self._board.now
         if sites_without_tasks is not None:
@@ -46,13 +46,13 @@ class SurveyPlanner:
         self._not_before[site] = self._board.now + wait_s
 
     def due(self, polled: Collection[str | None]) -> list[str]:
-        """The sites to survey now. Those that are being `polled` show their jobs anyway."""
+        """The sites to survey now. A site that is `polled` needs none, as a poll lists its jobs."""
         board, queue = self._board, self._board.queues[self._name]
         self.next_at = NEVER
         is_down = board.environment_state(self._name).down_since is not None
         if is_down or not queue.environment.enabled:
             self._answered_at.clear()
-            queue.surveying_until = NEVER  # the time starts once it can be asked
+            queue.surveying_until = NEVER  # its end is set once surveys can begin
             return []
         if queue.surveying_until == NEVER:
             self._hold_starts_if_blind()

@@ -1,1 +1,1 @@
-"""A job history, run through the live rules in virtual time."""
+"""The live rules in virtual time: replays of job histories, and the forecast."""

@@ -14,13 +14,13 @@ from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Changes
 from slotwise.replay.simulator import Simulator
 
-MAX_RUNS = 30_000  # that it makes itself
+MAX_RUNS = 30_000  # made-up runs, beyond the live ones
 RUN_ON_S = 12 * HOUR  # past its horizon, to see what becomes of the last runs
 
 
 @dataclass(slots=True)
 class ExpectedRun:
-    """Of one run. A time that is None is not expected, or lies beyond what was worked out."""
+    """What is expected of one run. A time is None if it is not expected within the forecast."""
 
     id: int | None  # None for a run that is still to come
     name: str
@@ -31,12 +31,12 @@ class ExpectedRun:
     chain: str | None
     queued_at: Instant
     ready_by: Instant | None
-    status: Status = Status.QUEUED  # what it comes to
+    status: Status = Status.QUEUED  # how it ends, or where it is left
     reason: Reason | None = None
     start: Instant | None = None
     next_start: Instant | None = None  # of a waiting run; later than `start` if it is a retry
     end: Instant | None = None
-    is_done: bool = False  # its work is, by itself or by the run that it is coalesced into
+    is_done: bool = False  # its work is done, by it or by the run that it is coalesced into
     is_coalesced: bool = False  # so its times are another run's
     late: bool = False
     steps: list["ExpectedRun"] = field(default_factory=list)  # of a chain, those not yet ended
@@ -70,7 +70,10 @@ def forecast(
     may_go_on: Callable[[], bool] = lambda: True,
     most_runs: int = MAX_RUNS,
 ) -> Forecast:
-    """Uses up the board. `may_go_on` is asked between small pieces of work."""
+    """Predict starts and ends by running the rules forward. Changes the board, so pass a copy.
+
+    `may_go_on` is asked between small pieces of work, and can cut the forecast short.
+    """
     made_at, last_run_id = board.now, board.last_run_id + most_runs
     horizon = made_at + horizon_s
     notes = _ForecastRecorder(board, horizon)
@@ -89,7 +92,7 @@ def forecast(
 
 
 def _estimator(board: Board) -> Callable[[Run], float]:
-    """A task's first estimate is kept, since the board goes on to learn from made-up runs."""
+    """Each task's expected duration. It is fixed, or the board would learn from made-up runs."""
     known_s: dict[str, float] = {}
 
     def takes_s(run: Run) -> float:
@@ -112,7 +115,7 @@ class _ForecastRecorder:
         self._runs: dict[int, Run] = {}
         self._expected: dict[int, ExpectedRun] = {}
         for name in board.queues:
-            board.change_environment(name).hours_told.clear()  # so that it tells us again
+            board.change_environment(name).hours_told.clear()  # so that the notices come again
         for run in board.live.values():
             self._follow(run)
 
@@ -142,7 +145,7 @@ class _ForecastRecorder:
             expected.start, expected.is_done = work.started_at, work.did_work
             expected.next_start = expected.next_start or work.started_at
             if not (run.progress or work is not run or run.attempt or expected.is_done):
-                expected.next_start = None  # a retry that never gets its turn
+                expected.next_start = None  # a retry that never starts
             expected.end = work.ended_at or ends_at.get(work.id)
             if (ready_by := expected.ready_by) is not None:
                 given_up = work.status in ENDED and not work.did_work

@@ -1,4 +1,4 @@
-"""Drives a whole board in virtual time, and plays its environments' part."""
+"""Runs a whole board in virtual time, and plays the part of its environments."""
 
 import heapq
 from collections.abc import Callable
@@ -20,12 +20,13 @@ _FIRING_BATCH = 50
 
 
 def expected_end(began_at: Instant, takes_s: float, now: Instant) -> Instant:
+    """When a job is expected to end. One that is past its estimate still gets more time."""
     end = began_at + takes_s
     return end if end >= now else now + (now - began_at) * OVERRUN_SHARE
 
 
 class Simulator:
-    """It changes the board, so the board must be its own."""
+    """Makes passes as the engine would. It changes the board, so give it a copy of its own."""
 
     def __init__(
         self,
@@ -60,7 +61,7 @@ class Simulator:
         return max(min(own_end, scheduler.next_at(self.board), *others_ends), self.board.now)
 
     def step(self, now: Instant, may_go_on: Callable[[], bool] = lambda: True) -> Changes | None:
-        """One pass, as the engine makes it. If it is broken off, the board is of no more use."""
+        """Make one pass. If `may_go_on` breaks it off, it returns None and the board is spoilt."""
         board = self.board
         board.now = now
         while self._ends and self._ends[0][0] <= now:
@@ -88,7 +89,7 @@ class Simulator:
         self._pending.append(run)
 
     def _begin_pending(self) -> None:
-        """A run that was sent past others' pending jobs still waits for a backgrounder."""
+        """Begin the runs that were sent. One sent ahead of external jobs waits for a free slot."""
         sent, self._pending = self._pending, []
         for run in sent:
             if self.board.active.get(run.name) is not run:
@@ -130,14 +131,14 @@ class Simulator:
 
 
 class _ExternalJobSimulator:
-    """The jobs that others have in one environment. Each takes what its site's tasks do."""
+    """Runs one environment's external jobs. Each takes as long as a new task of its site."""
 
     def __init__(self, board: Board, queue: EnvironmentQueue) -> None:
         self._board = board
         self._queue = queue
         self._ends: list[tuple[Instant, str, str]] = []  # a heap; with the site and the job's id
         self._jobs: dict[str, dict[str, RemoteJob]] = {}
-        self._pending: list[tuple[int, Instant, str, str]] = []  # likewise
+        self._pending: list[tuple[int, Instant, str, str]] = []  # a heap, best first
         for site, jobs in board.environment_state(queue.environment.name).outside_jobs.items():
             self._jobs[site] = {job.id: job for job in jobs}
             for job in jobs:

@@ -1,4 +1,4 @@
-"""An attempt from its start to its end: what each reply and each sighting means for the run."""
+"""An attempt from its start to its end: what each reply and each job status means for the run."""
 
 import zlib
 
@@ -17,6 +17,7 @@ MAX_DETAIL_CHARS = 4000
 
 
 def begin(board: Board, run: Run, attempt_id: str) -> AttemptRecord:
+    """Give a waiting run a slot and a new attempt. The caller then sends the start."""
     task = board.task_of(run)
     assert task is not None
     run.attempt = AttemptRecord(attempt_id, board.now, task.work, task.timeout_s)
@@ -30,6 +31,7 @@ def begin(board: Board, run: Run, attempt_id: str) -> AttemptRecord:
 
 
 def observe(board: Board, run: Run, status: JobStatus) -> None:
+    """Act on the latest status of the run's job."""
     attempt = _attempt(run)
     if status.state is JobState.UNREADABLE:
         mark_unconfirmed(board, run, status.detail)
@@ -55,7 +57,11 @@ def observe(board: Board, run: Run, status: JobStatus) -> None:
 
 
 def mark_unconfirmed(board: Board, run: Run, cause: str, since: Instant | None = None) -> None:
-    """The job's state cannot be read. It keeps its slot, and its hours wait to be confirmed."""
+    """Note that the job's state cannot be read.
+
+    The run keeps its slot, and its site is not charged for the time until the job is seen again.
+    After `lost_after` the run is lost.
+    """
     attempt = _attempt(run)
     queue = board.queue_of(run)
     if attempt.unconfirmed_since is None:
@@ -75,7 +81,7 @@ def mark_unconfirmed(board: Board, run: Run, cause: str, since: Instant | None =
 
 
 def mark_node_down(board: Board, run: Run, cause: str, *, notify: bool) -> None:
-    """The run's node cannot report on it. Only an admin can know if it will again."""
+    """Note that the run's node cannot report on it, and tell the admins once if asked to."""
     attempt = _attempt(run)
     mark_unconfirmed(board, run, cause)
     if notify and not attempt.told_node_down and run.status in ACTIVE:
@@ -85,15 +91,15 @@ def mark_node_down(board: Board, run: Run, cause: str, *, notify: bool) -> None:
 
 
 def resume_after_downtime(board: Board, run: Run, led_until: Instant | None) -> None:
-    """Nobody looked while no node led, so that time does not count towards losing the run."""
+    """Mark an inherited run as unconfirmed. The downtime does not count towards `lost_after`."""
     mark_unconfirmed(board, run, "Slotwise has just started again.", since=led_until)
     _attempt(run).unconfirmed_since = board.now
     board.mark_changed(run)
 
 
 def start_unanswered(board: Board, run: Run, cause: str) -> None:
-    """The start may have taken effect, so it is not sent again until that is known."""
-    if _attempt(run).unconfirmed_since is None:  # else it is counted already, or an outage's doing
+    """Handle a start with no reply. It may have made a job, so it is not sent again yet."""
+    if _attempt(run).unconfirmed_since is None:  # else it was counted, or is due to an outage
         run.unanswered_starts += 1
     _attempt(run).reached_at = board.now
     board.mark_changed(run)
@@ -101,7 +107,7 @@ def start_unanswered(board: Board, run: Run, cause: str) -> None:
 
 
 def start_not_sent(board: Board, run: Run, cause: str) -> None:
-    """The start failed before it was sent, though the environment is up: the trouble is its own."""
+    """Handle a start that failed before it was sent, although its environment is up."""
     run.unanswered_starts += 1
     run.detail = cause[:MAX_DETAIL_CHARS]
     if run.unanswered_starts < MAX_UNANSWERED_STARTS:
@@ -111,12 +117,12 @@ def start_not_sent(board: Board, run: Run, cause: str) -> None:
 
 
 def job_not_found(board: Board, run: Run) -> None:
-    """A start had no reply, and by now its job would have shown."""
+    """Handle a start with no reply whose job would have shown up by now."""
     attempt = _attempt(run)
     attempt.reached_at = attempt.reached_at or attempt.sent_at  # it may have arrived all the same
     if board.queue_of(run).environment.pace.on_node or attempt.restored:
         start_did_nothing(board, run)
-    elif attempt.undated:  # the search may have begun after its job
+    elif attempt.undated:  # the search may have missed its job
         _lose(board, run, "The reply to its start was lost as the clock was set back.")
     else:
         late_starts.give_up(board, run)
@@ -124,7 +130,7 @@ def job_not_found(board: Board, run: Run) -> None:
 
 
 def start_did_nothing(board: Board, run: Run) -> None:
-    """Nothing was started, so no attempt is spent, unless starts keep coming to nothing."""
+    """Queue the run again without using up a retry. After several such starts it fails."""
     if _attempt(run).stop is Reason.USER:
         _cancelled(board, run)
     elif _attempt(run).restored:
@@ -145,7 +151,7 @@ def start_refused(board: Board, run: Run, cause: str) -> None:
 
 
 def follow_duplicate(board: Board, run: Run, job: JobStatus | None, same_work: bool) -> None:
-    """Another job is at work on the target: follow it, as it may do for this run."""
+    """Follow another job that is at work on the same content, since it may do this run's work."""
     attempt = _attempt(run)
     if job is None or attempt.stop is not None:
         _ask_again_later(board, run)
@@ -158,7 +164,7 @@ def follow_duplicate(board: Board, run: Run, job: JobStatus | None, same_work: b
 
 
 def request_stop(board: Board, run: Run, reason: Reason, detail: str) -> None:
-    """Ask for the job to be stopped. The slot stays taken until a sighting confirms it."""
+    """Ask for the job to be stopped. The run keeps its slot until a status confirms the stop."""
     attempt = _attempt(run)
     if attempt.stop is Reason.USER:
         return
@@ -174,7 +180,10 @@ def time_out(board: Board, run: Run) -> None:
 
 
 def retry_delay_s(run: Run, first_delay_s: float) -> float:
-    """Doubles with each attempt. The jitter comes from the run's id, so it can be replayed."""
+    """The delay before the next attempt, which doubles each time.
+
+    The jitter comes from the run's id, since the core has no randomness.
+    """
     failed = len(run.earlier_attempts)
     longest_s = max(LONGEST_RETRY_DELAY_S, first_delay_s)
     jitter = zlib.crc32(f"{run.id}/{failed}".encode()) / 2**32
@@ -187,7 +196,7 @@ def _ask_again_later(board: Board, run: Run) -> None:
 
 
 def _record_status(board: Board, run: Run, status: JobStatus) -> None:
-    """Take in what is new in a sighting. Most say nothing new, and cost no write."""
+    """Record what is new in a job's status. Most have nothing new, and then nothing is stored."""
     attempt = _attempt(run)
     has_begun = status.began_at is not None or status.state in (
         JobState.RUNNING,
@@ -251,7 +260,7 @@ def _after_duplicate(board: Board, run: Run, status: JobStatus) -> None:
 
 
 def _leave_job(board: Board, run: Run) -> None:
-    """The job may be someone else's, so the run ends and the job goes on."""
+    """End the run but leave its job running, since the job may be someone else's."""
     attempt = _attempt(run)
     attempt.detail += f" Job {attempt.job_id} was left running, as it may be someone else's."
     surveys.add_abandoned_job(board, run)
@@ -300,5 +309,5 @@ def _attempt(run: Run) -> AttemptRecord:
 
 
 def _clamp(reported: Instant | None, earliest: Instant, now: Instant) -> Instant:
-    """Another machine's clock may place an event before its cause, or in the future."""
+    """Keep a reported time within what is possible, since another machine's clock may be off."""
     return max(min(now if reported is None else reported, now), earliest)

@@ -1,4 +1,4 @@
-"""A chain's run: it takes no slot, and queues each step when the one before has ended."""
+"""The run of a chain. It takes no slot, and queues each step when the one before has ended."""
 
 from collections.abc import Collection
 
@@ -26,6 +26,7 @@ _MAX_FAILURES_KEPT = 20
 
 
 def submit(board: Board, run: Run, chain: Chain, resume: ResumePoint | None = None) -> None:
+    """Start a new run of a chain, coalesce it into another, or line it up behind them."""
     run.progress = ChainProgress(chain.steps, resume or ResumePoint())
     deadlines.plan_chain(board, run)
     others = board.chain_runs.get(run.name, [])
@@ -48,7 +49,7 @@ def submit(board: Board, run: Run, chain: Chain, resume: ResumePoint | None = No
 
 
 def on_run_ended(board: Board, run: Run) -> None:
-    """Move on whatever waited for this run, be it a task's or a chain's."""
+    """Move on the chain runs that waited for this run, which may be a task's or a chain's."""
     if run in board.chain_runs.get(run.name, ()):
         _start_next_run(board, run)
     for chain_run in board.awaited.pop(run.id, ()):
@@ -56,7 +57,7 @@ def on_run_ended(board: Board, run: Run) -> None:
         board.mark_changed(chain_run)
         if run.coalesced_into is not None:
             _await(board, chain_run, run.name, run.coalesced_into)
-            _place_again(board, run.coalesced_into)  # under this chain's pause and deadline too
+            _place_again(board, run.coalesced_into)  # this chain's pause and deadline now apply
             continue
         del progress.awaited[run.name]
         chain_run.started_at = chain_run.started_at or run.started_at
@@ -71,7 +72,7 @@ def on_run_ended(board: Board, run: Run) -> None:
 
 
 def update_status(board: Board, run: Run) -> None:
-    """A chain's run waits, or is held, for as long as none of its work has started."""
+    """Set a chain run's status from its steps. It is queued or held until one has started."""
     if run.id not in board.live:
         return
     progress = _progress(run)
@@ -90,7 +91,7 @@ def update_status(board: Board, run: Run) -> None:
 
 
 def replan_deadlines(board: Board, name: str) -> None:
-    """A deadline of this chain has lapsed, or may have been edited."""
+    """Plan the chain's deadlines again, after one has lapsed or may have been edited."""
     for run in board.chain_runs.get(name, ()):
         with board.marking_if_changed(run):
             deadlines.plan_chain(board, run)
@@ -99,7 +100,7 @@ def replan_deadlines(board: Board, name: str) -> None:
 
 
 def apply_edit(board: Board, run: Run) -> None:
-    """A run that has not started takes its chain's new definition. Any other takes its priority."""
+    """Apply a chain's new definition to its run. A run that has started keeps its steps."""
     chain, progress = board.definition_of(run), _progress(run)
     if not isinstance(chain, Chain):
         if run.status in WAITING:
@@ -121,7 +122,7 @@ def apply_edit(board: Board, run: Run) -> None:
 
 
 def on_tasks_deleted(board: Board, tasks: Collection[str]) -> None:
-    """A run that keeps its steps must not start a later task of the same name."""
+    """Note deleted tasks in the chain runs, so that none starts a new task of the same name."""
     for run in (run for runs in board.chain_runs.values() for run in runs):
         progress = _progress(run)
         if gone := [name for step in progress.steps for name in step.tasks if name in tasks]:
@@ -139,7 +140,7 @@ def cancel(board: Board, run: Run, detail: str) -> None:
 
 
 def _cancel_steps(board: Board, run: Run, detail: str) -> None:
-    """Cancel those of the present steps that nothing else waits on."""
+    """Cancel the runs of the current step, except those that something else waits for."""
     progress = _progress(run)
     for run_id in progress.awaited.values():
         board.awaited[run_id].remove(run)

@@ -1,4 +1,4 @@
-"""`ready_by`: when a run must have ended, and from when it may pass others to get there."""
+"""Deadlines (`ready_by`): when a run must have ended, and from when it may pass others."""
 
 from functools import lru_cache
 
@@ -11,19 +11,22 @@ from slotwise.core.model.setup import Deadline, Task
 # The time allowed is the expected time and these margins.
 STRETCH = 1.5  # a run may take longer than it usually does
 SLOT_WAIT_S = 10 * MINUTE  # for each step: even an urgent run waits for a slot to come free
-RESERVE_S = 20 * MINUTE  # once: deadlines come in crowds, and the urgent get only half the slots
-# A little late is better than very late. After this long, nobody is waiting at the door.
+RESERVE_S = 20 * MINUTE  # many runs share a deadline, and urgent ones get only half the slots
+# A run stays urgent this long past its deadline, since a little late is better than very late.
 LAPSES_AFTER_S = HOUR
 
 
 @lru_cache(maxsize=1024)
 def next_deadline(deadline: Deadline, instant: Instant) -> Instant:
-    """A time that a clock change skips or repeats is taken as a schedule takes it."""
+    """The first deadline after `instant`. Daylight saving is handled as in a daily schedule."""
     return Daily(deadline.zone, frozenset({deadline.at})).next_after(instant)
 
 
 def counts_from(run: Run) -> Instant:
-    """When it fell due or was asked for. A retry keeps an old `due_at`, but is a new request."""
+    """The time that the run's deadline comes after: when it was due, or was asked for.
+
+    A retry keeps the old `due_at`, but counts as a new request.
+    """
     if run.deadline_from is not None:
         return run.deadline_from
     return run.queued_at if run.due_at is None or run.retry_of else run.due_at
@@ -38,7 +41,7 @@ def deadline_of(board: Board, run: Run) -> Instant | None:
 
 
 def merge(board: Board, run: Run, into: Run) -> None:
-    """The run that does the work of both keeps the earlier deadline, unless that has lapsed."""
+    """When two runs are coalesced, keep the earlier deadline, unless it has lapsed."""
     earlier, later = sorted((run, into), key=counts_from)
     deadline = deadline_of(board, earlier)
     has_lapsed = deadline is not None and deadline + LAPSES_AFTER_S <= board.now
@@ -46,7 +49,7 @@ def merge(board: Board, run: Run, into: Run) -> None:
 
 
 def plan_chain(board: Board, run: Run) -> None:
-    """Work back from the chain's deadline and its later steps', to the end of its present step."""
+    """Work out when the current step must end, for the chain and its later steps to be on time."""
     progress = run.progress
     assert progress is not None
     run.ready_by = deadline_of(board, run)
@@ -77,7 +80,7 @@ def plan_task(board: Board, run: Run, task: Task) -> None:
 
 
 def _aim(board: Board, deadline: Instant | None) -> tuple[Instant, Instant]:
-    """When to have ended, and until when that is worth others' waiting."""
+    """The time to aim for, and the time after which the deadline no longer makes a run urgent."""
     if deadline is None or deadline + LAPSES_AFTER_S <= board.now:
         return NEVER, NEVER
     return deadline - RESERVE_S, deadline + LAPSES_AFTER_S

@@ -1,4 +1,8 @@
-"""Turns firings into runs. A task's cursor moves forward with its runs."""
+"""Turns the firings of schedules into runs.
+
+Each task has a cursor: the time up to which its firings have been handled. The cursor is stored in
+the same commit as the runs, so each firing is made once.
+"""
 
 from itertools import islice
 from math import ulp
@@ -50,7 +54,7 @@ def next_at(board: Board) -> Instant:
 
 
 def fire(board: Board, name: str, cache: DueCache) -> None:
-    """Deal with every firing of one task or chain up to now."""
+    """Handle every firing of one task or chain up to now."""
     schedule, definition = board.setup.schedule_of(name), board.setup.find(name)
     if schedule is None or definition is None:
         return
@@ -108,14 +112,16 @@ def _miss(board: Board, definition: Task | Chain, missed: missed_firings.FiringR
 
 
 def _unique(board: Board, run: Run, due_at: Instant) -> Instant:
-    """The store refuses a second record of a firing, and a clock that was ahead may have made one.
+    """A due time that no earlier run of this task has, since the store refuses a repeat.
 
-    So after the cursor was moved back, due times differ from those by a fraction of a microsecond.
+    A clock that was ahead may already have made this firing. So after a cursor has been moved back,
+    due times are shifted by a fraction of a microsecond.
     """
     return due_at + board.task_state(run.name).rewinds * ulp(due_at)
 
 
 def submit_deferred(board: Board, name: str) -> None:
+    """Queue the work that was put off until the daily reset."""
     schedule, definition = board.setup.schedule_of(name), board.setup.find(name)
     state = board.change_task(name)
     deferral, state.deferral = state.deferral, None

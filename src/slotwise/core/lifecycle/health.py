@@ -1,4 +1,4 @@
-"""What a run's end says of its task: who is told, and whether it is suspended or stale."""
+"""A task's health: who is told when a run ends badly, and whether it is suspended or stale."""
 
 from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader
@@ -38,9 +38,10 @@ def on_run_ended(board: Board, run: Run) -> None:
 
 
 def skip_if_suspended(board: Board, run: Run, due_at: Instant) -> bool:
-    """A suspended task tries its next firing, and then waits as long as it has been suspended.
+    """Skip a suspended task's firing, unless it is time to try again. Returns whether it did.
 
-    So the delay begins at the task's own interval, and doubles with each try.
+    After each try the task waits for as long as it has been suspended. So the delay begins at the
+    task's own interval, and doubles.
     """
     state = board.task_state(run.name)
     if state.suspended_at is None:
@@ -66,20 +67,20 @@ def lift_suspension(board: Board, name: str) -> None:
 
 
 def count_firing(board: Board, run: Run) -> None:
-    """Once the firing's run has been placed. It is unmet until the run that took it succeeds."""
+    """Count a firing as unmet until a run succeeds. Call it after the firing's run is placed."""
     board.change_task(run.name).unmet_firings += run.firings or 1
     taker = board.live.get(run.coalesced_into or 0)
-    if taker and (run.due_at or 0.0) > taker.queued_at:  # else they are all late, after downtime
+    if taker and (run.due_at or 0.0) > taker.queued_at:  # else both fired together, after downtime
         overdue.count_coalesced_firing(board, taker)
 
 
 def has_coalesced_firing(run: Run) -> bool:
-    """Whoever cancels such a run may think that it is theirs alone."""
+    """Whether someone's own run also does a firing's work, which cancelling it would lose."""
     return run.trigger not in SCHEDULED and bool(run.asked_by & SCHEDULED)
 
 
 def is_stale(board: Board, name: str) -> bool:
-    """No success in its last two firings, leaving out one that may yet succeed."""
+    """Whether the last two firings had no success. One that may yet succeed is not counted."""
     is_live = name in board.waiting or name in board.active or name in board.chain_runs
     return board.task_state(name).unmet_firings - is_live >= STALE_AFTER_FIRINGS
 
@@ -93,7 +94,7 @@ def _note_success(board: Board, run: Run) -> None:
     state.unmet_firings = _firings_still_waiting(board, run.name)
     state.succeeded_at = run.ended_at
     if state.deferral and (run.started_at or 0.0) >= (state.deferral.due_at or 0.0):
-        state.deferral = None  # one begun before that firing has older data
+        state.deferral = None  # a run begun earlier would have older data
 
 
 def _firings_still_waiting(board: Board, name: str) -> int:
@@ -106,12 +107,12 @@ def _firings_still_waiting(board: Board, name: str) -> int:
 
 
 def _was_superseded(run: Run) -> bool:
-    """Its attempt failed, and a newer run took the place of its retry."""
+    """Whether its attempt failed, and a newer run then replaced its retry."""
     return run.status is Status.COALESCED and bool(run.earlier_attempts)
 
 
 def _notify_if_stale(board: Board, run: Run) -> None:
-    """If every retry gives way to the next firing, no run ever fails."""
+    """Tell the owner when every retry is replaced by the next firing, as no run then fails."""
     if is_stale(board, run.name) and not board.task_state(run.name).failing:
         board.change_task(run.name).failing = True
         detail = "Its last firings have all failed, and each retry gave way to the next firing"
@@ -119,9 +120,10 @@ def _notify_if_stale(board: Board, run: Run) -> None:
 
 
 def _counts_towards_suspension(run: Run) -> bool:
-    """As opposed to an outage, in which a start is not sent or has no clear reply.
+    """Whether the work itself failed.
 
-    Nor does a partial failure count, since skipping firings would lose the part that works.
+    A start that failed in an outage does not count. Nor does a partial failure, since skipping
+    firings would lose the part that works.
     """
     gave_way = _was_superseded(run)
     if not (gave_way or (run.status is Status.FAILED and run.attempt)):
@@ -154,7 +156,7 @@ def _notice_cause(board: Board, run: Run) -> Cause | None:
             return None  # nothing new since the failures that led to it
         return _CAUSES.get(reason or Reason.ERROR, Cause.FAILED)
     if run.reason is Reason.USER and run.attempt and run.attempt.stop is None:
-        return Cause.FAILED  # cancelled behind our back
+        return Cause.FAILED  # it was cancelled outside Slotwise
     if run.reason is Reason.USER and has_coalesced_firing(run):
         return Cause.FAILED
     return _CAUSES.get(run.reason or Reason.ERROR)

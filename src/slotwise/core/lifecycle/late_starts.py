@@ -1,6 +1,7 @@
-"""A start that was given up on may still arrive, so its job is looked for a while longer.
+"""Starts that had no reply and were given up on.
 
-If it shows, it takes a slot like any job that no run follows, and the admins are told.
+Such a start may still arrive, so its job is looked for a while longer. If the job shows up, it
+counts as an external job, and the admins are told.
 """
 
 from dataclasses import replace
@@ -18,6 +19,7 @@ LOOK_FOR_S = HOUR
 
 
 def give_up(board: Board, run: Run) -> None:
+    """Give up on the run's start, and keep a record by which its job can still be looked for."""
     assert run.attempt is not None
     attempt = replace(run.attempt, unconfirmed_since=None)
     run.given_up.append(replace(attempt))
@@ -32,7 +34,7 @@ def give_up(board: Board, run: Run) -> None:
 
 
 def rule_out(board: Board, run: Run, job_id: str) -> None:
-    """This run's own start made the job, so no earlier one did."""
+    """Note that this run's own start made the job, so no given-up start did."""
     name = board.queue_of(run).environment.name
     for start in board.environment_state(name).given_up.values():
         if _is_alike(start, run) and job_id not in start.other_jobs:
@@ -43,7 +45,7 @@ def rule_out(board: Board, run: Run, job_id: str) -> None:
 def observe(
     board: Board, queue: EnvironmentQueue, start: GivenUpStart, job: JobStatus | None
 ) -> None:
-    """Take in what a search saw. None means that it saw no job."""
+    """Act on the result of a search for a given-up start's job. None means that it found none."""
     attempt = start.attempt
     if job and job.state is JobState.UNREADABLE:
         mark_unreadable(board, queue, start)
@@ -78,7 +80,7 @@ def _is_alike(start: GivenUpStart, run: Run) -> bool:
 
 
 def _can_be_its_job(queue: EnvironmentQueue, start: GivenUpStart, job: JobStatus) -> bool:
-    """A job that is known only by its target may be from a start that still awaits its reply."""
+    """Whether the job may be this start's, and not that of another which awaits its reply."""
     starting = (run for run in queue.running.values() if run.status is Status.STARTING)
     is_contested = job.adopted and any(_is_alike(start, run) for run in starting)
     return job.job_id not in start.other_jobs and not is_contested

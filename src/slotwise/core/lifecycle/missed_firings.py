@@ -1,4 +1,4 @@
-"""Which of the firings due since a cursor still run, and which were missed."""
+"""Decides which of the firings since a cursor still run, and which were missed."""
 
 from dataclasses import dataclass
 from math import nextafter
@@ -27,7 +27,7 @@ class DueFirings:
 
 
 def split_firings(schedule: Schedule, cursor: Instant, now: Instant) -> DueFirings:
-    """Sort the firings in `(cursor, now]`, in time that does not grow with those missed."""
+    """Split the firings in `(cursor, now]`. The cost does not grow with the number missed."""
     recurrence = schedule.recurrence
     too_late = _just_before(now - GRACE_S)
     missed = catch_up = None

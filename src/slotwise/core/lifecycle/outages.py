@@ -1,4 +1,4 @@
-"""An environment that stops answering, or slows a site down.
+"""Records an environment's outages and throttles, and moves its runs when they begin and end.
 
 The cause of an outage may name any site, so it is never written into a run's text or its mail.
 """
@@ -15,7 +15,7 @@ NOTIFY_AFTER_S = MINUTE  # a blip is not worth two mails
 
 
 def mark_down(board: Board, queue: EnvironmentQueue, cause: str, since: Instant) -> None:
-    """A probe found the environment down."""
+    """Record that a probe found the environment down, and hold its waiting runs."""
     name = queue.environment.name
     state = board.environment_state(name)
     if state.down_since is None:
@@ -34,6 +34,7 @@ def mark_down(board: Board, queue: EnvironmentQueue, cause: str, since: Instant)
 
 
 def mark_up(board: Board, queue: EnvironmentQueue) -> None:
+    """Record that a probe found the environment up, and release its held runs."""
     name = queue.environment.name
     down_since = board.environment_state(name).down_since
     if down_since is None:
@@ -59,7 +60,7 @@ def throttle(board: Board, queue: EnvironmentQueue, site: str, wait_s: float) ->
 
 
 def _release(board: Board, run: Run) -> bool:
-    """Queue a held run again, or skip it and return true."""
+    """Queue a held run again, or skip it if it fires again soon. Returns whether it skipped."""
     held_s = board.now - max(run.held_since or board.now, run.last_asked_at)
     if (
         run.asked_by <= SCHEDULED

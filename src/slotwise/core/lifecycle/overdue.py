@@ -1,4 +1,4 @@
-"""Tells the owner of a run that is not ending, since no failure would."""
+"""Tells the owner about a run that does not end, since no failure would ever tell them."""
 
 from slotwise.core.board import Alarm, Board
 from slotwise.core.constraints import describe
@@ -15,7 +15,7 @@ USUAL_MARGIN = 1.5
 
 
 def check_duration(board: Board, run: Run) -> None:
-    """Tell of an attempt that has taken far longer than usual, or set the time to look again."""
+    """Tell the owner if an attempt takes far longer than usual, or set a time to check again."""
     attempt, usual_s = run.attempt, _usual_s(board, run)
     assert attempt is not None
     if usual_s is None or attempt.began_at is None:
@@ -40,7 +40,7 @@ def check_duration(board: Board, run: Run) -> None:
 
 
 def count_coalesced_firing(board: Board, run: Run) -> None:
-    """A later firing has been coalesced into this run."""
+    """Count a later firing that was coalesced into this run, and tell the owner of too many."""
     waits = [blocker_of(board, each) for each in _waiting_work(board, run)]
     if any(blocker.reason in UNTIL_SOMEONE_ACTS for blocker in waits):
         return
@@ -63,7 +63,7 @@ def _usual_s(board: Board, run: Run) -> float | None:
 
 
 def _is_as_slow_as_ever(board: Board, run: Run) -> bool:
-    """Work that always outlasts two firings was told of the first time, and is no news now."""
+    """Whether the work always outlasts two firings. Its owner was then told the first time."""
     work = _current_work(board, run)
     return bool(work) and all(_is_within_usual_time(board, each) for each in work)
 
@@ -78,7 +78,7 @@ def _waiting_work(board: Board, run: Run) -> list[Run]:
 
 
 def _current_work(board: Board, run: Run) -> list[Run]:
-    """The run itself or, for a chain, the present steps of the run that has the turn."""
+    """The run itself or, for a chain, the current step of the chain's active run."""
     return board.task_runs_of(board.chain_runs[run.name][0] if run.progress else run)
 
 

@@ -1,4 +1,4 @@
-"""Keeps track of the jobs in a shared environment that no run of ours holds a slot for."""
+"""Keeps the list of external jobs: those in a shared environment that no run has a slot for."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -22,9 +22,9 @@ def update_site(
     *,
     after_gap: bool = False,
 ) -> None:
-    """Take in a site's unfinished jobs, ours included.
+    """Update a site's external jobs from a list of all its unfinished jobs, ours included.
 
-    One that has gone counts as having run until now, unless nobody has been looking.
+    A job that has gone counts as having run until now, unless there was a gap in the surveys.
     """
     name = queue.environment.name
     if site in board.environment_state(name).unread_since:
@@ -52,7 +52,7 @@ def replace_job(
 
 
 def add_abandoned_job(board: Board, run: Run) -> None:
-    """The run is about to leave its slot, and its job goes on."""
+    """Count a run's job as external, because the run is ending and the job goes on."""
     queue, attempt = board.queue_of(run), run.attempt
     assert attempt is not None
     if attempt.job_id and queue.environment.pace.survey_every_s is not None:
@@ -62,7 +62,7 @@ def add_abandoned_job(board: Board, run: Run) -> None:
 
 
 def mark_unreadable(board: Board, queue: EnvironmentQueue, site: str, cause: str) -> None:
-    """The site's jobs count as they were last seen, for as long as a run of ours would.
+    """Note that a site's jobs cannot be listed. They count as last seen, up to `lost_after`.
 
     After a while they hold back only their own site, and the admins are told.
     """
@@ -122,5 +122,5 @@ def _record(
 
 
 def _comparison_key(job: RemoteJob) -> tuple[str, bool, int | None]:
-    """Its times shift a little with each estimate of the other clock, which is no news."""
+    """What makes a job differ. Its times are left out, as they shift with the clock's skew."""
     return job.id, job.began_at is None, job.run_id

@@ -1,4 +1,4 @@
-"""What becomes of a run that the database refuses, so that it holds up no other."""
+"""Handles a run that the database refuses to store, so that it holds up no other."""
 
 from slotwise.core.board import Board
 from slotwise.core.model.runs import ENDED, Reason, Run, Status
@@ -7,7 +7,7 @@ NOT_STARTED = "The database refused to store this run, so it was not started. Se
 
 
 def make_storable(board: Board, run: Run, *, is_sent: bool) -> None:
-    """Leave out what a row can do without. A run whose job is not yet sent fails instead."""
+    """Strip the run of what may have been refused. If its start is not yet sent, it fails."""
     run.firings, run.key = 0, None
     run.detail, run.outage_cause = _ascii(run.detail), _ascii(run.outage_cause)
     run.start_error, run.actor = _ascii(run.start_error), run.actor and _ascii(run.actor)

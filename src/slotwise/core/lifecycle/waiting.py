@@ -1,4 +1,4 @@
-"""Where a task's run goes when it wants a slot: into another run, into the queue, or aside."""
+"""Places a task's run that wants a slot: it is coalesced, queued, set aside or ended."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -17,7 +17,7 @@ LONGEST_SETTLING_S = 600.0  # or a stream of requests would put a run off for ev
 
 
 def submit(board: Board, run: Run) -> None:
-    """Take in a new run."""
+    """Coalesce a new run into one that does the same work, or else place it."""
     waiting = board.waiting.get(run.name)
     active = board.active.get(run.name)
     if not (waiting or active) or _fails_at_once(board, run):
@@ -29,12 +29,12 @@ def submit(board: Board, run: Run) -> None:
         end_as_coalesced(board, run, active)
     else:
         if waiting:
-            coalesce(board, waiting, run)  # a retry gives way
+            coalesce(board, waiting, run)  # the new run replaces a retry
         place(board, run)
 
 
 def requeue(board: Board, run: Run) -> None:
-    """Return a run from its slot to the queue, or to a newer run that has come to wait."""
+    """Return a run from its slot to the queue, or coalesce it into a newer run that waits."""
     board.vacate(run)
     run.attempt = None
     run.rescued = False
@@ -45,13 +45,13 @@ def requeue(board: Board, run: Run) -> None:
     if newer is None or board.is_orphan(run) or _fails_at_once(board, run):
         place(board, run)
     else:
-        newer.unanswered_starts += run.unanswered_starts  # or no run would ever fail of them
+        newer.unanswered_starts += run.unanswered_starts  # or they would never add up
         coalesce(board, run, newer)
         place(board, newer)
 
 
 def place(board: Board, run: Run) -> None:
-    """Put a waiting run where it belongs now. Called again whenever that may have changed."""
+    """Put a waiting run where it belongs now. Call it again whenever that may have changed."""
     task = board.task_of(run)
     if task is None:
         board.end(run, Status.CANCELLED, Reason.USER, "Its task was deleted.")
@@ -107,7 +107,7 @@ def stop_counting_wait(run: Run, until: float) -> None:
 
 
 def coalesce(board: Board, run: Run, into: Run) -> None:
-    """Fold a run into a waiting one, which takes the better rank and the later expiry."""
+    """Coalesce a run into a waiting one, which takes the better rank and the later expiry."""
     pass_on_run_now(run, into)
     deadlines.merge(board, run, into)
     into.arrived_at = min(into.arrived_at, run.arrived_at)
@@ -131,12 +131,15 @@ def end_as_coalesced(board: Board, run: Run, to: Run) -> None:
 
 
 def can_share_running_work(board: Board, run: Run) -> bool:
-    """A request needs data newer than work already begun; a firing soon repeated does not."""
+    """Whether work that has already begun will do for this run.
+
+    It will for a firing that soon comes again. A request needs data from after it was made.
+    """
     return run.asked_by == {Trigger.SCHEDULE} and board.fires_again_soon(run.name, board.now)
 
 
 def may_yet_succeed(board: Board, run: Run) -> bool:
-    """As far as is known, and for its present task or chain."""
+    """Whether the run is at work for a task that still exists, with no sign that it will fail."""
     if board.is_orphan(run):
         return False
     attempts = [each.attempt for each in board.task_runs_of(run) if each.attempt]
@@ -174,7 +177,7 @@ def _fails_at_once(board: Board, run: Run) -> bool:
 
 
 def _copy_definition(board: Board, run: Run, task: Task) -> None:
-    """Take in the present definitions of the run's task, and of the chains that wait on it."""
+    """Update the run from its task, and from the chains that wait for it, as they are now."""
     if run.environment != task.environment:
         board.vacate(run)
     run.environment, run.kind = task.environment, task.kind
@@ -187,13 +190,13 @@ def _copy_definition(board: Board, run: Run, task: Task) -> None:
 
 
 def _owner(board: Board, run: Run, task: Task) -> str | None:
-    """A step with no owner of its own is its chain's owner's."""
+    """The run's owner. A step that has none belongs to its chain's owner."""
     chain_run = board.live.get(run.parent_id or 0)
     return task.owner or (chain_run.owner if chain_run else run.owner if run.chain else None)
 
 
 def _serial(board: Board, run: Run) -> str | None:
-    """The serial schedule of a run that is a firing's, or that repeats one."""
+    """The name of the run's serial schedule. It binds only firings and their retries."""
     definition = board.definition_of(run)
     is_scheduled = run.asked_by & SCHEDULED or (run.retry_of and run.due_at)
     if definition and definition.schedule and is_scheduled:
@@ -208,7 +211,7 @@ def _give_up_retrying(board: Board, run: Run) -> None:
 
 
 def _hand_retry_over(board: Board, run: Run, task: Task) -> None:
-    """The new owner gets a new run, as the failed attempts and their output are the old one's."""
+    """Give a new owner a new run, since the failed attempts' output belongs to the old owner."""
     new = board.new_run(task, run.trigger)
     new.chain, new.parent_id, new.due_at = run.chain, run.parent_id, run.due_at
     new.waiters = 0  # it is wanted only by those who wanted the old one
@@ -217,7 +220,7 @@ def _hand_retry_over(board: Board, run: Run, task: Task) -> None:
 
 
 def _let_settle(run: Run, task: Task) -> None:
-    """A request that says "the data is ready" must not get a cached copy of what was before."""
+    """Delay a run that was asked for because data is ready, until no cached copy is served."""
     if task.settle_s and run.asked_by & {Trigger.CHAIN, Trigger.API}:
         asked_at = min(run.last_asked_at, run.queued_at + LONGEST_SETTLING_S)
         run.not_before = max(run.not_before or 0.0, asked_at + task.settle_s)

@@ -1,4 +1,4 @@
-"""How the core counts time, and how it words it."""
+"""How the core counts time, and how it formats times and durations."""
 
 import math
 from dataclasses import dataclass
@@ -18,8 +18,10 @@ SMALLEST_JUMP_S = 5.0  # a smaller step of the clock is an ordinary correction
 
 @dataclass(frozen=True, slots=True)
 class ClockChange:
+    """A jump of the clock that a node has seen."""
+
     by_s: float  # negative if it was set back
-    lasted_s: float | None = None  # if it was put right so soon that the calendar never followed
+    lasted_s: float | None = None  # set if it was put right before Slotwise followed it
 
 
 def day_around(instant: Instant, zone: ZoneInfo) -> tuple[Instant, Instant]:

@@ -15,14 +15,14 @@ RECENT_SHARE_OF_RANK = 0.3
 
 @dataclass(slots=True)
 class Durations:
-    """Of a task's runs (`site/task`), or of the first run of each task in a site or anywhere."""
+    """Statistics of one task's runs, or of the first run of each task in a site or in all sites."""
 
     count: int = 0
     total_s: float = 0.0
     last_s: float = 0.0
     last_at: Instant = 0.0
     recent_s: float = 0.0  # a moving average that follows a change within a few runs
-    usual_root: float = 0.0  # a slow one, of square roots, which one long run hardly sways
+    usual_root: float = 0.0  # a slow average of square roots, which one long run hardly moves
 
     def add(self, duration_s: float, now: Instant) -> None:
         self.count += 1
@@ -39,6 +39,8 @@ class Durations:
 
 
 class Estimates:
+    """One environment's statistics. `known` is keyed by `site/task`, by site, or by `ALL_SITES`."""
+
     def __init__(self, known: dict[str, Durations] | None = None) -> None:
         self.known = known if known is not None else {}
         self._means_s = sorted(seen.mean_s for key, seen in self.known.items() if "/" in key)
@@ -50,7 +52,7 @@ class Estimates:
             del self._means_s[bisect_left(self._means_s, self.known[name].mean_s)]
             changed: tuple[str, ...] = (name,)
         else:
-            # Only first runs say what a new task is like, so running often sways no other task.
+            # Only first runs count for new tasks, so a task that runs often sways no other.
             changed = name, site, ALL_SITES
             for key in changed:
                 self.known.setdefault(key, Durations())
@@ -63,7 +65,7 @@ class Estimates:
         del self._means_s[bisect_left(self._means_s, self.known.pop(name).mean_s)]
 
     def refresh_median(self) -> None:
-        """The median of the tasks' means holds still between calls, so that ties stay ties."""
+        """Recompute the median of the tasks' means. It is fixed between calls, to keep ties."""
         means_s = self._means_s or [0.0]
         self.median_s = (means_s[(len(means_s) - 1) // 2] + means_s[len(means_s) // 2]) / 2
 
@@ -76,14 +78,14 @@ class Estimates:
         return task is not None and task.mean_s < self.median_s
 
     def expected_s(self, name: str, site: str) -> float:
-        """For forecasts: a true average, so that a sum of them is unbiased."""
+        """The duration for forecasts. It is a true average, so that a sum of them is unbiased."""
         if task := self.known.get(name):
             return task.recent_s
         others = self.known.get(site) or self.known.get(ALL_SITES)
         return others.mean_s if others else FIRST_GUESS_S
 
     def typical_s(self, name: str, site: str) -> float:
-        """For ranks: steadier than `expected_s`. A steady task gets exactly its own duration."""
+        """The duration for ranks. It is steadier than `expected_s`, and exact for a steady task."""
         if task := self.known.get(name):
             change = sqrt(task.recent_s) - task.usual_root
             return (task.usual_root + change * RECENT_SHARE_OF_RANK) ** 2

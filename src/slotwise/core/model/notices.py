@@ -1,4 +1,4 @@
-"""Things that someone should hear of. Who, in what words and by which route is decided later."""
+"""Notices: things that someone should hear of. `messages` decides who, how and in what words."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -16,7 +16,7 @@ class Cause(StrEnum):
     EXPIRED = "expired"
     DAILY_LIMIT = "daily_limit"
     LATE = "late"  # is expected to miss its `ready_by`
-    OVERDUE = "overdue"  # has run far longer than it usually does, or has swallowed firings
+    OVERDUE = "overdue"  # has run far longer than usual, or past two later firings
     UNDELIVERED = "undelivered"  # a subscription's mail
     # For a site's addresses.
     HOURS_LOW = "hours_low"

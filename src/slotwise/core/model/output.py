@@ -8,6 +8,7 @@ _MAX_CHARACTER_BYTES = 4
 
 
 def join_parts(head: bytes | bytearray, cut_bytes: int, tail: bytes | bytearray) -> str:
+    """The kept output as text, with a line that says how much was cut from the middle."""
     if not cut_bytes:
         return (head + tail).decode()
     cut = f"{_CUT_BEGINS}{cut_bytes:,}{_CUT_ENDS}"
@@ -21,7 +22,7 @@ def split_parts(text: str) -> list[tuple[int, bytes]]:
     if len(data) <= HEAD_BYTES + TAIL_BYTES:  # the line about a cut takes it past this
         return [(0, data)]
     begins = _CUT_BEGINS.encode()
-    # The last one, as the head may end with the same characters.
+    # Take the last match, as the head may end with the same characters.
     head_end = data.rindex(begins, HEAD_BYTES - _MAX_CHARACTER_BYTES, HEAD_BYTES + len(begins))
     count, _, tail = data[head_end + len(begins) :].partition(_CUT_ENDS.encode())
     total_bytes = HEAD_BYTES + int(count.replace(b",", b"")) + TAIL_BYTES

@@ -38,7 +38,7 @@ class Pattern(ABC):
 
     @abstractmethod
     def _firings_of(self, day: date) -> Sequence[int]:
-        """In rising order. The last may equal the first of a later day, and never passes it."""
+        """One day's firings, in rising order. The last is never later than a later day's first."""
 
     def next_after(self, instant: Instant) -> Instant:
         if instant == NEVER:
@@ -71,7 +71,7 @@ class Pattern(ABC):
         return total
 
     def _day_of(self, instant: Instant) -> int:
-        """Searches start beside this day: a window or a clock change can carry a firing over."""
+        """The local day of an instant. Searches begin a day away, as a firing can spill over."""
         return datetime.fromtimestamp(instant, self.zone).toordinal()
 
 
@@ -112,7 +112,7 @@ class Every(Pattern):
 
 @dataclass(frozen=True)
 class Daily(Pattern):
-    """Times of day, on all or some days of the week; so also the weekly pattern."""
+    """Times of day, on all or some days of the week. Weekly schedules use it too."""
 
     zone: ZoneInfo
     times: frozenset[time]
@@ -230,7 +230,7 @@ def _cron_firings(cron: Cron, day: date) -> Sequence[int]:
 
 
 def _days(first_ordinal: int, count: int) -> Iterator[date]:
-    """`count` days from the first on; backwards if it is negative."""
+    """`count` days, starting with the first. A negative count goes backwards."""
     return map(
         date.fromordinal, range(first_ordinal, first_ordinal + count, -1 if count < 0 else 1)
     )
@@ -241,7 +241,10 @@ def _wall(day: date, time_s: int) -> datetime:
 
 
 def _readings(wall: datetime, zone: ZoneInfo) -> tuple[int, int]:
-    """`wall` under the offsets before and after a clock change. They cross if it is skipped."""
+    """`wall` as an instant, by the offsets before and after a clock change.
+
+    The two are in reverse order if the change skips that time.
+    """
     local = wall.replace(tzinfo=zone)
     return int(local.timestamp()), int(local.replace(fold=1).timestamp())
 

@@ -1,4 +1,7 @@
-"""Why something that a user asked for was not done. The message is for that user."""
+"""Why something that a user asked for was not done. The message is for that user.
+
+The names of these classes are stored in the inbox's replies, so they must not change.
+"""
 
 
 class Refusal(Exception):

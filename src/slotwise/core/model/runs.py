@@ -1,4 +1,7 @@
-"""A run, its attempts, and the one table of how its status may change."""
+"""A run, its attempts, and the one table of how its status may change.
+
+The names and defaults of these fields are stored, so changing one needs a migration.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -129,7 +132,7 @@ class AttemptRecord:
     work: Mapping[str, Any] = field(default_factory=dict)
     timeout_s: float | None = None
     node: str | None = None  # where it runs, if on a node
-    keeper: str | None = None  # that node's state folder, which outlasts its name
+    keeper: str | None = None  # the id of that node's state folder, which outlasts its name
     job_id: str | None = None
     handle: Mapping[str, str] = field(default_factory=dict)
     reached_at: Instant | None = None  # its start had arrived by then; None if it did nothing
@@ -140,24 +143,24 @@ class AttemptRecord:
     stop: Reason | None = None  # why it has been asked to stop
     stop_asked_at: Instant | None = None
     follows: bool = False  # the job is someone else's, found at work on the same target
-    covered: bool = False  # and its success would do for this run
+    covered: bool = False  # the success of the job that it follows would do for this run
     adopted: bool = False  # found by its target and time after a lost reply, so perhaps another's
     undated: bool = False  # the clock has changed by an unknown amount, so `sent_at` is a guess
     told_node_down: bool = False
     restored: bool = False  # from a backup, so its job may have come and gone unseen
     reason: Reason | None = None  # why it failed
-    partial: bool = False  # though some of its work was done
+    partial: bool = False  # it failed, but some of its work was done
     detail: str = ""
 
     @property
     def may_be_stopped(self) -> bool:
-        """Only a job that is certainly ours is ever cancelled."""
+        """Whether the job is certainly ours. No other job is ever cancelled."""
         return not (self.follows or self.adopted)
 
 
 @dataclass(slots=True)
 class ResumePoint:
-    """Where a chain goes on from."""
+    """The step from which a chain's run goes on."""
 
     step: int = 0
     done: tuple[str, ...] = ()  # the tasks of that step that need not run again
@@ -165,6 +168,8 @@ class ResumePoint:
 
 @dataclass(slots=True)
 class StepFailure:
+    """A step of a chain that did not do its work."""
+
     step: WorkRef
     status: Status | None = None  # how its run ended; None if its task no longer exists
     detail: str = ""  # for those who may see that run
@@ -172,23 +177,25 @@ class StepFailure:
 
 @dataclass(slots=True)
 class ChainProgress:
-    """How far a chain's run has come. Once it has started, it keeps the steps that it had then."""
+    """How far a chain's run has come. Once it has started, edits no longer change its steps."""
 
     steps: tuple[Step, ...]
     began_from: ResumePoint = field(default_factory=ResumePoint)
-    step: int | None = None  # None until its turn comes
+    step: int | None = None  # None while an earlier run of the chain goes on
     awaited: dict[str, int] = field(default_factory=dict)  # task -> the run doing its work
     succeeded: list[str] = field(default_factory=list)  # tasks of the present step
-    deleted: list[str] = field(default_factory=list)  # tasks, whose names others may now have
+    deleted: list[str] = field(default_factory=list)  # its tasks that were deleted meanwhile
     step_failed: bool = False
     resume: ResumePoint | None = None  # the first step that failed
     failure: Reason | None = None  # the reason that step ended with
     failures: list[StepFailure] = field(default_factory=list)
-    step_end_by: Instant | None = None  # any later, and a deadline is at risk
+    step_end_by: Instant | None = None  # if the current step ends later, a deadline is at risk
 
 
 @dataclass(slots=True, eq=False)
 class Run:
+    """One execution of a task or a chain."""
+
     id: int
     name: str
     site: str
@@ -197,9 +204,9 @@ class Run:
     trigger: Trigger
     queued_at: Instant
     status: Status = Status.QUEUED
-    reason: Reason | None = None  # a queued run's is worked out when read
+    reason: Reason | None = None  # None while queued, since the constraints are asked then
     detail: str = ""
-    blocker: Blocker | None = None  # that ended it, or that it was waiting for when it expired
+    blocker: Blocker | None = None  # what ended it, or what it was waiting for when it expired
     deferred: bool = False  # its work is queued again at the daily reset
     outage_cause: str = ""  # of the outage that ended it; for admins alone
     started_at: Instant | None = None
@@ -207,8 +214,8 @@ class Run:
 
     # Where it came from.
     due_at: Instant | None = None
-    firings: int = 0  # how many firings this is the record of; more than one if missed
-    last_due_at: Instant | None = None  # the last of several
+    firings: int = 0  # how many firings it stands for; several only if they were missed
+    last_due_at: Instant | None = None  # the last of those firings
     owner: str | None = None
     actor: str | None = None
     key: str | None = None
@@ -222,7 +229,7 @@ class Run:
     waiters: int = 1
     asked_by: frozenset[Trigger] = frozenset()
     last_asked_at: Instant = 0.0
-    swallowed: int = 0  # later firings that it took, but for those during a pause or an outage
+    swallowed: int = 0  # later firings coalesced into it, except during a pause or an outage
     told_overdue: bool = False
 
     # Its rank.
@@ -234,12 +241,12 @@ class Run:
     immediate: bool = False
     target: str | None = None
     serial: str | None = None  # the serial schedule of its task, or of a chain that waits on it
-    start_by: Instant | None = None  # any later, and a deadline is at risk
+    start_by: Instant | None = None  # if it starts later, a deadline is at risk
     rescued: bool = False  # it passed others because its time was running out
 
     # Its deadline.
     ready_by: Instant | None = None  # its task's or chain's own
-    deadline_from: Instant | None = None  # of a step, or a run that others were coalesced into
+    deadline_from: Instant | None = None  # its deadline is the first one after this, if set
     deadline_lapses_at: Instant | None = None
 
     # Its wait, as expiry counts it.
@@ -248,11 +255,11 @@ class Run:
     held_since: Instant | None = None
     not_before: Instant | None = None
 
-    unanswered_starts: int = 0  # that came to nothing while the environment was up
-    start_error: str = ""  # of the last of them, while it waits to send another
+    unanswered_starts: int = 0  # starts that made no job while the environment was up
+    start_error: str = ""  # the last one's error, while it waits to send another
     attempt: AttemptRecord | None = None
     earlier_attempts: list[AttemptRecord] = field(default_factory=list)
-    given_up: list[AttemptRecord] = field(default_factory=list)  # starts that had no reply or job
+    given_up: list[AttemptRecord] = field(default_factory=list)  # starts with no reply and no job
     progress: ChainProgress | None = None
 
     @property

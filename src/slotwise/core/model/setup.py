@@ -19,7 +19,7 @@ class Kind(StrEnum):
     SUBSCRIPTION = "subscription"
     COMMAND = "command"
     SPARK = "spark"
-    CHAIN = "chain"  # of runs only: a chain takes no slot, so no limit names it
+    CHAIN = "chain"  # only runs have this kind; a chain takes no slot, so it has no limit
 
 
 class Policy(StrEnum):
@@ -54,7 +54,7 @@ class Schedule:
 
 @dataclass(frozen=True, slots=True)
 class SiteLimits:
-    """What binds one site in one environment. A kind that is left out has no limit."""
+    """One site's limits in one environment. A kind that is left out has no limit."""
 
     concurrent: Mapping[Kind, int] = field(default_factory=dict)
     daily_hours: int | None = None
@@ -97,7 +97,7 @@ class Pace:
 class Environment:
     name: str
     type: str
-    slots: int  # those in force
+    slots: int  # how many are in force
     policy: Policy = Policy.ADAPTIVE
     limits: Limits = Limits()
     max_wait_s: float = 12 * HOUR
@@ -130,7 +130,7 @@ class Task:
     priority: int | None = None
     owner: str | None = None
     ready_by: Deadline | None = None
-    target: str | None = None  # tasks with the same one take turns
+    target: str | None = None  # its Tableau content; tasks that share it run one at a time
     incremental: bool = False
     timeout_s: float | None = None
     retries: int = 0
@@ -161,14 +161,14 @@ class Chain:
 
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """Every definition, by name. A task and a chain never share one."""
+    """Every definition, by name. A task and a chain never share a name."""
 
     environments: Mapping[str, Environment] = field(default_factory=dict)
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
     sites: frozenset[str] = frozenset()
     tasks: Mapping[str, Task] = field(default_factory=dict)
     chains: Mapping[str, Chain] = field(default_factory=dict)
-    cutovers: frozenset[str] = frozenset()  # the origins that fire here; a board fills this in
+    cutovers: frozenset[str] = frozenset()  # Tableau schedules that were cut over; set by the board
 
     def find(self, name: str) -> Task | Chain | None:
         return self.tasks.get(name) or self.chains.get(name)
@@ -179,12 +179,15 @@ class Setup:
         return [self.tasks[name] for step in definition.steps for name in step.tasks]
 
     def turned_off(self, definition: Task | Chain) -> str | None:
-        """An environment that it needs and that has `enabled: false`."""
+        """The name of an environment that the work needs and that has `enabled: false`, if any."""
         needed = (self.environments[task.environment] for task in self.tasks_of(definition))
         return next((each.name for each in needed if not each.enabled), None)
 
     def schedule_of(self, name: str) -> Schedule | None:
-        """The schedule that fires a task or chain, if both are enabled and Tableau does not."""
+        """The schedule by which Slotwise fires a task or chain.
+
+        It is None if either is disabled, or if the work is imported and Tableau still fires it.
+        """
         definition = self.find(name)
         if definition is None or definition.schedule is None or not definition.enabled:
             return None

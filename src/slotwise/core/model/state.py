@@ -1,4 +1,7 @@
-"""What the core remembers, in the form that is stored: all of it, and what one pass changed."""
+"""The state that the core keeps between passes, and the changes that one pass makes to it.
+
+The names and defaults of these fields are stored, so changing one needs a migration.
+"""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -43,19 +46,21 @@ class Deferral:
 
 @dataclass(frozen=True, slots=True)
 class Rewind:
-    cursor: Instant  # as it was
+    """A move of a cursor back in time, after the clock was set far back."""
+
+    cursor: Instant  # where it was before
     to: Instant
 
 
 @dataclass(slots=True)
 class TaskState:
-    """Of a task or a chain. It outlives the definition, so no firing is ever made twice."""
+    """The state of a task or a chain. It outlives the definition, so no firing is made twice."""
 
     name: str
     site: str
     cursor: Instant  # firings up to here have been dealt with
     rewinds: int = 0  # how often the cursor was moved back, as the clock was set far back
-    rewound: Rewind | None = None  # the last time, until that is undone
+    rewound: Rewind | None = None  # the last such move, until it is undone
     first_run_id: int = 0  # earlier runs of this name are of a task that was deleted
     failures: int = 0  # in a row
     failing: bool = False  # its owner has heard of a failure, and not yet of a success
@@ -77,11 +82,13 @@ class GivenUpStart:
     kind: Kind
     target: str | None
     given_up_at: Instant
-    other_jobs: list[str] = field(default_factory=list)  # that later starts made
+    other_jobs: list[str] = field(default_factory=list)  # jobs known to be other starts'
 
 
 @dataclass(slots=True)
 class EnvironmentState:
+    """The state of an environment. Its `outside_jobs` are the external jobs."""
+
     name: str
     down_since: Instant | None = None
     down_cause: str = ""  # for admins alone, since it may name any site
@@ -90,12 +97,12 @@ class EnvironmentState:
     # By Tableau site: when the last hour's starts arrived, apart from those still in a slot.
     recent_starts: dict[str, list[Instant]] = field(default_factory=dict)
     outside_jobs: dict[str, tuple[RemoteJob, ...]] = field(default_factory=dict)  # by site
-    unread_since: dict[str, Instant] = field(default_factory=dict)  # sites with outside jobs
-    long_unread: set[str] = field(default_factory=set)  # those whose jobs take no slots any more
+    unread_since: dict[str, Instant] = field(default_factory=dict)  # by site, if it has jobs
+    long_unread: set[str] = field(default_factory=set)  # sites whose jobs no longer take slots
     given_up: dict[str, GivenUpStart] = field(default_factory=dict)  # by attempt
     # By site: how long others' jobs had run since the reset, and when that was added up.
     outside_time: dict[str, tuple[float, Instant]] = field(default_factory=dict)
-    # By site: the next reset, and the greatest share of its hours that it was told of before it.
+    # By site: the next reset, and the highest share of its hours that it has been warned of.
     hours_told: dict[str, tuple[Instant, float]] = field(default_factory=dict)
 
 
@@ -107,6 +114,8 @@ class Switch:
 
 @dataclass(slots=True)
 class StoredState:
+    """All that a board is loaded from, apart from the set-up."""
+
     last_run_id: int = 0
     led_until: Instant | None = None  # when a leader was last known to be at work
     switch: Switch = field(default_factory=Switch)
@@ -121,6 +130,8 @@ class StoredState:
 
 @dataclass(slots=True)
 class Changes:
+    """What a pass has changed, to be stored in one commit."""
+
     runs: dict[int, Run] = field(default_factory=dict)
     tasks: dict[str, TaskState] = field(default_factory=dict)
     environments: dict[str, EnvironmentState] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The jobs that others run in a shared environment, and how ours take turns with them."""
+"""Counts the jobs in a shared environment that no run of ours has a slot for."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -11,15 +11,19 @@ from slotwise.core.model.state import EnvironmentState
 
 
 class ExternalJobs:
+    """One environment's external jobs.
+
+    The jobs of a site that has long been `unread` count towards its own limits, but take no slots.
+    """
+
     def __init__(
         self, jobs: Mapping[str, Sequence[RemoteJob]], unread: Collection[str] = ()
     ) -> None:
-        """The jobs of `unread` sites count towards their own limits, and take no slots."""
         self.load: Counter[tuple[str, Kind | None]] = Counter()
         for site, of_site in jobs.items():
             self.load.update((site, job.kind) for job in of_site if job.began_at is not None)
         jobs = {site: of_site for site, of_site in jobs.items() if site not in unread}
-        self.late = Counter(  # of those running, the ones from starts of ours that arrived late
+        self.late = Counter(  # running jobs that our own late starts made
             (site, job.kind)
             for site, of_site in jobs.items()
             for job in of_site
@@ -37,10 +41,11 @@ class ExternalJobs:
         self._pending_sites = [site for _, _, site in queue]
 
     def sites_in_the_way(self, slots: int) -> set[str]:
-        """Those with a job that has a slot, or is about to get one."""
+        """The sites with a job that has a slot, or is about to get one."""
         return {site for site, _ in self.load} | set(self._pending_sites[:slots])
 
     def ahead_of(self, priority: int, arrived_at: Instant) -> int:
+        """How many pending jobs go before a run of this priority and arrival."""
         return bisect_right(self.pending, (priority, arrived_at))
 
 

@@ -35,7 +35,7 @@ def rank(run: Run, environment: Environment, estimates: Estimates, now: Instant)
 
 
 def rank_class(run: Run) -> Hashable:
-    """Runs of one task that agree in this rank in order of arrival, under every policy."""
+    """Runs of one task that have the same class go in order of arrival, under every policy."""
     return run.run_now_at, run.priority, run.lent_priority, run.incremental
 
 
@@ -60,7 +60,7 @@ def expires_at(run: Run, environment: Environment) -> Instant:
 
 
 def urgent_at(run: Run, environment: Environment) -> Instant:
-    """From when the run may pass others, lest it expire or miss its deadline."""
+    """The time from which the run may pass others, so as not to expire or miss its deadline."""
     if environment.policy is not Policy.ADAPTIVE:
         return NEVER
     near_expiry = expires_at(run, environment) - environment.max_wait_s * URGENT_SHARE_OF_WAIT

@@ -1,4 +1,4 @@
-"""At most one alarm per key. Setting, moving and clearing one stay cheap among many."""
+"""Timers by key, at most one for each. Setting and clearing one stay cheap among many."""
 
 import heapq
 from collections.abc import Hashable, Iterator
@@ -13,7 +13,7 @@ K = TypeVar("K", bound=Hashable)
 class Timers(Generic[K]):
     def __init__(self) -> None:
         self._alarms: dict[K, tuple[Instant, int, K]] = {}
-        self._heap: list[tuple[Instant, int, K]] = []  # may hold alarms since moved or cleared
+        self._heap: list[tuple[Instant, int, K]] = []  # may hold timers since moved or cleared
         self._order = count()
 
     def __contains__(self, key: K) -> bool:

@@ -14,6 +14,8 @@ _ROUNDING_S = 0.001
 
 
 class Usage:
+    """A running job has a meter. When that stops, its time is added to quarter-hour buckets."""
+
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.buckets: dict[str, dict[int, float]] = {}  # by site, then by start
@@ -64,7 +66,7 @@ class Usage:
         return self._reviews.next_at()
 
     def review(self, now: Instant) -> Iterator[tuple[str, float]]:
-        """Each site that may have passed a mark, with the mark: `WARNING_SHARE`, or 1 for all."""
+        """Yield each site that has used `WARNING_SHARE` or all of its hours, with that share."""
         for site in self._reviews.due(now):
             hours = self.limits.of(site).daily_hours
             if hours is None:
@@ -87,7 +89,7 @@ class Usage:
             self._reviews.set(site, -NEVER)
 
     def _used_s(self, site: str, since: Instant, now: Instant) -> float:
-        """A bucket that `since` cuts counts in proportion."""
+        """The seconds used since then. A bucket that began earlier counts in proportion."""
         ended_s = sum(
             seconds * min((start + BUCKET_S - since) / BUCKET_S, 1.0)
             for start, seconds in self.buckets.get(site, {}).items()

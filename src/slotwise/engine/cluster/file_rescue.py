@@ -1,4 +1,4 @@
-"""A node whose SQLite file has vanished still has it open, and saves what it held."""
+"""Saves the data of a SQLite file that was deleted or replaced while a node had it open."""
 
 import logging
 import shlex
@@ -26,7 +26,7 @@ class FileRescue:
         self._next_try_s = 0.0
 
     def tick(self, *, is_last_chance: bool = False) -> None:
-        """Whatever deleted the file may delete the copy too, and then another is made."""
+        """Save a copy if the file is gone. If the copy is deleted too, another is made."""
         with self._lock:
             if not self._file.is_gone():
                 self._copy = self._failure = None
@@ -71,11 +71,11 @@ def newest_copy(file: Path) -> Path | None:
 
 
 def recovery_command(copy: Path, file: Path) -> str:
-    """The shell's command. A log that was left behind would damage the copy."""
+    """The shell command that puts the copy in place. It first deletes the stale log files."""
     stale = shlex.join(map(str, HeldFile(file).companions))
     return f"rm -f {stale} && mv {shlex.join([str(copy), str(file)])}"
 
 
 def _name(file: Path, moment: str) -> str:
-    """It has no `.db`, to be out of the way of a pattern that caught the file."""
+    """The copy's name. It has no `.db`, so that what deleted the file does not match it."""
     return f"rescued-{file.stem}-{moment}.sqlite"

@@ -18,7 +18,7 @@ from slotwise.store.cluster import inbox
 from slotwise.store.cluster.nodes import NodeIdentity
 from slotwise.store.db.database import Database
 
-LONGEST_SLEEP_S = 2.0  # the inbox is read this often, in case a ring was missed
+LONGEST_SLEEP_S = 2.0  # the inbox is read this often, in case a notification was missed
 LONGEST_DRAIN_S = 5.0
 
 
@@ -62,7 +62,7 @@ class LeaderLoop:
             self._runner.close()
 
     def stop(self) -> None:
-        """Start nothing more, but store the replies to starts under way, to spare a search."""
+        """Start nothing more, and end once the replies to starts under way have been stored."""
         self._stop_by_s = self._stop_by_s or time.monotonic() + LONGEST_DRAIN_S
         self._woken.set()
 
@@ -89,7 +89,7 @@ class LeaderLoop:
     def _time(self) -> tuple[Instant, list[ClockChange]]:
         """Now, and how the clock has changed since this was last asked."""
         now, changes = self._database.now(), self._database.calendar.take_changes()
-        return self._database.now() if changes else now, changes  # one may have come in between
+        return self._database.now() if changes else now, changes  # a jump may have come in between
 
     def _configure(self, engine: Engine) -> None:
         specs = {

@@ -1,7 +1,7 @@
-"""Takes, keeps and gives up the lease for one node. `store.lease` explains why that is safe.
+"""Takes, keeps and gives up the lease for one node. `store/cluster/lease.py` says why it is safe.
 
-The preferred node never takes the lease by force. It claims it in its heartbeat, the leader lets
-go, and the other standbys hold back while the claim is fresh.
+The preferred node never takes the lease by force. It asks for it in its heartbeat. The leader then
+lets go, and the other standbys hold back while that claim is fresh.
 """
 
 import logging
@@ -18,17 +18,17 @@ from slotwise.store.cluster.presence import PresenceLock
 from slotwise.store.db.database import Connection, Database, DatabaseDown, DatabaseError
 
 LOOK_EVERY_S = 1.0
-LAPSE_S = 3.0  # a look that comes this much too late breaks a stretch of health
+LAPSE_S = 3.0  # a tick this late means that the node has not been healthy throughout
 
 log = logging.getLogger(__name__)
 
 
 class DuplicateNode(DatabaseError):
-    """Two nodes with one id would each report the other's commands as lost."""
+    """Another node runs on a copy of this state folder, and would report its commands as lost."""
 
 
 class HeldLease:
-    """One term, as its holder's own monotonic clock sees it. Once over, it stays over."""
+    """One term of the lease, timed by its holder's monotonic clock. Once over, it stays over."""
 
     def __init__(self, term: lease.Term, asked_at_s: float) -> None:
         self.term = term
@@ -45,7 +45,7 @@ class HeldLease:
 
 @dataclass(frozen=True, slots=True)
 class Readiness:
-    """What a node knows of itself."""
+    """What a node knows about whether it is fit to lead."""
 
     can_lead: bool = True
     trouble: str | None = None  # with one, it leads only if no other node can
@@ -61,7 +61,7 @@ class Leadership:
         self._presence = PresenceLock(database, self._holder)
         self._started_at = 0.0
         self._beat_at_s = 0.0
-        self._said: object = None  # the gist of the last heartbeat
+        self._said: object = None  # what the last heartbeat said
         self._healthy_from_s: float | None = None
         self._looked_at_s = time.monotonic()
         # With SQLite there is no other node to look out for.
@@ -70,7 +70,7 @@ class Leadership:
         self.should_give_way = False
 
     def announce(self) -> None:
-        """Join the nodes. Raises if another server has the SQLite file, or this node's id."""
+        """Join the cluster. Raises if another server has the SQLite file, or this node's id."""
         self._presence.keep()
         roster = self._look()
         self._started_at = roster.now
@@ -81,7 +81,10 @@ class Leadership:
             log.warning("Another node is called %s too. Name each with --node.", self._node.name)
 
     def tick(self, readiness: Readiness) -> None:
-        """Do what is due. To be called every `look_every_s`, and when the lease's bell rings."""
+        """Renew, take or give up the lease, and send the heartbeat.
+
+        Call it every `look_every_s`, and whenever the lease is released.
+        """
         try:
             self._tick(readiness)
         except Exception:
@@ -206,5 +209,5 @@ class Leadership:
         self._said, self._beat_at_s = gist, now_s
 
     def _is_due(self, done_at_s: float) -> bool:
-        """A little early, rather than a whole look late."""
+        """Whether a renewal or a heartbeat is due. It is done a little early, not a tick late."""
         return time.monotonic() - done_at_s >= lease.RENEW_EVERY_S - self.look_every_s / 2

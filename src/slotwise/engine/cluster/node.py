@@ -1,4 +1,4 @@
-"""One running scheduler: a thread that tends the lease, one that leads, and one that relays."""
+"""One running scheduler. One thread keeps the lease, one leads, and one relays its commands."""
 
 import logging
 import shutil
@@ -25,11 +25,15 @@ from slotwise.store.cluster.nodes import NodeIdentity
 from slotwise.store.db.database import Database, DatabaseDown, DatabaseGone
 
 RESERVE_BYTES = 50 * 2**20
-RESERVE_SHARE = 0.05  # of a disk too small to spare that much
+RESERVE_SHARE = 0.05  # for a disk too small to spare that much
 
 
 def disk_problem(folders: Iterable[Path]) -> str | None:
-    """The message names no path, since /readyz shows it to anyone."""
+    """Why there is no room to start work, if so.
+
+    Work stops starting a little before a disk is full, while results can still be stored. The
+    message names no path, since /readyz shows it to anyone.
+    """
     for folder in folders:
         try:
             disk = shutil.disk_usage(folder)
@@ -92,7 +96,7 @@ class Node:
         return bool(is_fresh) and self.leads and self.trouble() is None
 
     def start(self) -> None:
-        """May be called again if it raises."""
+        """Join the cluster and start the threads. It may be called again if it raises."""
         try:
             self._leadership.announce()
         except Exception:
@@ -103,7 +107,7 @@ class Node:
             thread.start()
 
     def leave(self) -> None:
-        """A stop is coming. Hand over now if a standby is ready, and else lead until `stop`."""
+        """Prepare to stop. Hand over now if a standby is ready, and else lead until `stop`."""
         self._is_leaving = True
         self._look_again.set()
 
@@ -153,7 +157,7 @@ class Node:
         self._leadership.close()
 
     def _tick(self) -> float:
-        """Returns the seconds until it is next due."""
+        """Check the disks and the lease once, and return the seconds until the next tick."""
         leadership = self._leadership
         self._check_disks()
         try:

@@ -1,7 +1,7 @@
-"""Every node speaks for the commands on its own machine, whether or not it leads.
+"""Reports on the commands that run on this node, whether or not it leads.
 
 It always copies their output so far to the database, for any node to show. While another node
-leads, it also passes on requests to stop, and posts what it sees to the leader's inbox.
+leads, it also passes on requests to stop them, and posts their statuses to the leader's inbox.
 """
 
 import uuid
@@ -33,7 +33,7 @@ class Relay:
         self._kept: dict[str, Run] = {}  # by attempt, as the last step read them
 
     def step(self, *, leads: bool) -> None:
-        """`leads` must have been looked up since the last step."""
+        """Make one round. `leads` must have been looked up since the last one."""
         with self._database.read() as connection:
             kept = storage.runs_kept_by(connection, self._keeper)
             can_post = (
@@ -56,7 +56,7 @@ class Relay:
         self._copy_output(by_attempt)
 
     def _stop_released(self, attempt_ids: Collection[str]) -> None:
-        """A released run ends at once, so its request to stop is never seen among the kept."""
+        """Stop the commands of released runs, which end at once and so are no longer listed."""
         for attempt_id in sorted(attempt_ids):
             with self._database.read() as connection:
                 run = storage.get_run(connection, self._kept[attempt_id].id)

@@ -1,4 +1,4 @@
-"""What one look at the database says about the nodes, and whose turn it is to lead."""
+"""The list of nodes at one moment, and which of them should lead."""
 
 from dataclasses import dataclass
 
@@ -39,7 +39,11 @@ class Roster:
         )
 
     def should_give_way(self, *, is_healthy: bool) -> bool:
-        """To the preferred node if it asks; and to any healthy one, if this one is not."""
+        """Whether to leave the lease to another node.
+
+        A healthy node leaves it to the preferred node if that asks. An unhealthy node leaves it to
+        any healthy one.
+        """
         if not is_healthy:
             return any(
                 each.condition.healthy_since is not None
@@ -52,7 +56,7 @@ class Roster:
         )
 
     def gone(self, *, at_start: bool) -> list[str]:
-        """Those long silent, and any that this node replaces under the same name."""
+        """The nodes to forget: those long silent, and any that this one replaces under its name."""
         replaced = self.namesakes if at_start else []
         return [
             each.identity.keeper
