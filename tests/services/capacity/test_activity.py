@@ -1,81 +1,20 @@
-"""The timeline, the queue, hours, advice and paging, on stored state with no engine."""
-
-import csv
-import io
-import json
-from contextlib import closing
-from itertools import count
+"""The timeline, the queue, usage and advice, on stored state with no engine."""
 
 import pytest
 
-from slotwise.config.file.reader import read_file
 from slotwise.core.model.clock import DAY, HOUR
 from slotwise.core.model.jobs import RemoteJob
 from slotwise.core.model.refusals import NotFound
-from slotwise.core.model.runs import AttemptRecord, Reason, Run, Status, Trigger
-from slotwise.core.model.setup import Kind
-from slotwise.core.model.state import Changes, EnvironmentState, UsageBucket
+from slotwise.core.model.runs import Reason, Status
+from slotwise.core.model.state import EnvironmentState, UsageBucket
 from slotwise.services.access import Caller, Role
-from slotwise.services.backend import Backend
 from slotwise.services.capacity import advice, environments, hours, queue, timeline
-from slotwise.services.operations import alerts, metrics
-from slotwise.services.runs import csv_export, history
-from slotwise.store.definitions import save_documents
-from slotwise.store.runs.search import RunFilter
-from slotwise.store.stored_state import save_changes
-from tests.support.server import command_task
+from slotwise.services.operations import metrics
 
 ADMIN = Caller("root", is_admin=True)
 ANN = Caller("ann", roles={"fin": Role.MEMBER})
 VIEWER = Caller("vic", roles={"fin": Role.VIEWER})
 OUT_OF_HOURS = {"status": Status.CANCELLED, "reason": Reason.DAILY_LIMIT}
-
-
-class Story:
-    """Times are in seconds before noon UTC, which is when it is read."""
-
-    def __init__(self, database, backend):
-        self.backend, self.changes, self.now = backend, Changes(), database.now()
-        self._database, self._ids = database, count(1)
-
-    def run(self, name, queued, sent=None, ended=None, **more):
-        site, _, task = name.partition("/")
-        at = self.now - queued
-        run = Run(next(self._ids), name, site, Kind.COMMAND, "etl", Trigger.API, at, owner=task)
-        run.arrived_at = run.waiting_since = at
-        if sent is not None:
-            run.status, run.started_at = Status.RUNNING, self.now - sent
-            run.attempt = AttemptRecord(f"a{run.id}", run.started_at, began_at=run.started_at)
-            run.attempt.charged_until = run.started_at
-        if ended is not None:
-            run.status, run.ended_at = Status.SUCCEEDED, self.now - ended
-            if run.attempt:
-                run.attempt.ended_at = run.ended_at
-        for field, value in more.items():
-            setattr(run, field, value)
-        self.changes.runs[run.id] = run
-        return run
-
-    def save(self, slots=2, **environment):
-        tasks = {"fin": ["ann", "bob"], "hr": ["payroll"]}
-        file = {
-            "environments": {"etl": {"type": "local", "slots": slots, **environment}},
-            "sites": {
-                site: {"tasks": {name: command_task(owner=name) for name in names}}
-                for site, names in tasks.items()
-            },
-        }
-        with self._database.write() as transaction:
-            save_documents(transaction, read_file(json.dumps(file).encode()).documents, 1)
-            save_changes(transaction, self.changes)
-        return self.backend
-
-
-@pytest.fixture
-def story(database, monkeypatch):
-    monkeypatch.setattr(database, "now", lambda: 20_000 * DAY + 12 * HOUR)
-    with closing(Backend(database)) as backend:
-        yield Story(database, backend)
 
 
 def test_each_bar_takes_the_first_free_lane(story):
@@ -200,53 +139,3 @@ def test_the_heaviest_task_is_the_one_that_ran_longest_and_not_the_one_left_pend
     story.run("fin/bob", 1800, 1800, 0)
     [found] = advice.advise(story.save(limits={"default": {"daily_hours": 1}}), ADMIN, None)
     assert found.mend.endswith("The heaviest task is fin/bob, with 75% of the time.")
-
-
-def test_a_search_that_finds_little_stops_and_the_next_page_goes_on(story):
-    for run_id in range(1, 11):
-        story.run("fin/ann" if run_id in (2, 7) else "fin/bob", 99 - run_id, 50, 40)
-    backend, pages, before = story.save(), [], None
-    while before or not pages:
-        wanted = RunFilter(name="*ann", before_id=before)
-        page = history.page_of_runs(backend, ADMIN, wanted, limit=5, most_searched=4)
-        pages.append(([run.id for run in page.runs], page.searched_back_to is not None))
-        before = page.next_before
-    assert pages == [([7], True), ([], True), ([2], False)]
-    full = history.page_of_runs(backend, ADMIN, RunFilter(), limit=3)
-    assert ([run.id for run in full.runs], full.next_before) == ([10, 9, 8], 8)
-    hidden, absent = (
-        history.page_of_runs(backend, ANN, RunFilter("fin", name), 5, most_searched=4)
-        for name in ("fin/bob", "fin/nobody")
-    )
-    assert hidden == absent
-
-
-def test_our_wait_is_told_apart_from_the_remote_one_across_attempts(story):
-    run = story.run("fin/ann", 1000, 300, 0)
-    run.attempt.began_at += 20
-    sent_at = story.now - 900
-    run.earlier_attempts = [
-        AttemptRecord("first", sent_at, began_at=sent_at + 30, ended_at=sent_at + 100)
-    ]
-    spent = history.describe_run(story.save(), ADMIN, run.id).time_spent
-    assert (spent.waited_s, spent.remote_wait_s, spent.ran_s) == (600, 50, 350)
-
-
-def test_an_export_holds_each_run_in_reach_once_across_batches(story, monkeypatch):
-    monkeypatch.setattr(csv_export, "BATCH", 2)
-    for name in ("fin/ann", "hr/payroll", "fin/bob", "fin/ann", "fin/bob"):
-        story.run(name, 90, 50, 40, status=Status.FAILED, detail='=cmd|"x",\nmore')
-    text = "".join(csv_export.export_runs(story.save(), VIEWER, RunFilter()))
-    rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
-    assert [row["id"] for row in rows] == ["5", "4", "3", "1"]
-    assert rows[0]["explanation"] == '\'=cmd|"x",\nmore'
-
-
-def test_everyone_learns_that_an_environment_is_down_and_only_admins_why(story):
-    story.changes.environments = {
-        name: EnvironmentState(name, story.now, "hr refused us") for name in ("etl", "deleted")
-    }
-    backend = story.save()
-    [[for_admin], [for_member]] = [alerts.current_alerts(backend, it).down for it in (ADMIN, ANN)]
-    assert (for_admin.name, for_admin.down_cause) == ("etl", "hr refused us")
-    assert (for_member.down_since, for_member.down_cause) == (story.now, None)

@@ -1,17 +1,22 @@
+import csv
+import io
+
 import pytest
 
 from slotwise.config.file.reader import read_file
-from slotwise.core.model.runs import ENDED, Reason, Run, Status, Trigger
+from slotwise.core.model.runs import ENDED, AttemptRecord, Reason, Run, Status, Trigger
 from slotwise.core.model.setup import Kind
-from slotwise.services.access import Caller
+from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend, NoLeader
-from slotwise.services.runs import actions, history
+from slotwise.services.runs import actions, csv_export, history
 from slotwise.store.definitions import save_documents, setup_revision
 from slotwise.store.runs.search import RunFilter
 from slotwise.store.runs.storage import save_runs
 from tests.support.server import command_task, site_file
 
-ADMIN = Caller("admin", is_admin=True)
+ADMIN = Caller("root", is_admin=True)
+ANN = Caller("ann", roles={"fin": Role.MEMBER})
+VIEWER = Caller("vic", roles={"fin": Role.VIEWER})
 MISSED = {"status": Status.SKIPPED, "reason": Reason.MISSED}
 
 
@@ -118,3 +123,43 @@ def test_the_first_run_since_a_time_is_found_however_far_back_it_lies(database):
     for first in (1, 2, 220, 221, 222, 1244, 1245, 1246, 1500):
         wanted = RunFilter(since=10.0 * first - 5, before_id=first + 1)
         assert [run.id for run in history.list_runs(backend, ADMIN, wanted, 5)] == [first]
+
+
+def test_a_search_that_finds_little_stops_and_the_next_page_goes_on(story):
+    for run_id in range(1, 11):
+        story.run("fin/ann" if run_id in (2, 7) else "fin/bob", 99 - run_id, 50, 40)
+    backend, pages, before = story.save(), [], None
+    while before or not pages:
+        wanted = RunFilter(name="*ann", before_id=before)
+        page = history.page_of_runs(backend, ADMIN, wanted, limit=5, most_searched=4)
+        pages.append(([run.id for run in page.runs], page.searched_back_to is not None))
+        before = page.next_before
+    assert pages == [([7], True), ([], True), ([2], False)]
+    full = history.page_of_runs(backend, ADMIN, RunFilter(), limit=3)
+    assert ([run.id for run in full.runs], full.next_before) == ([10, 9, 8], 8)
+    hidden, absent = (
+        history.page_of_runs(backend, ANN, RunFilter("fin", name), 5, most_searched=4)
+        for name in ("fin/bob", "fin/nobody")
+    )
+    assert hidden == absent
+
+
+def test_our_wait_is_told_apart_from_the_remote_one_across_attempts(story):
+    run = story.run("fin/ann", 1000, 300, 0)
+    run.attempt.began_at += 20
+    sent_at = story.now - 900
+    run.earlier_attempts = [
+        AttemptRecord("first", sent_at, began_at=sent_at + 30, ended_at=sent_at + 100)
+    ]
+    spent = history.describe_run(story.save(), ADMIN, run.id).time_spent
+    assert (spent.waited_s, spent.remote_wait_s, spent.ran_s) == (600, 50, 350)
+
+
+def test_an_export_holds_each_run_in_reach_once_across_batches(story, monkeypatch):
+    monkeypatch.setattr(csv_export, "BATCH", 2)
+    for name in ("fin/ann", "hr/payroll", "fin/bob", "fin/ann", "fin/bob"):
+        story.run(name, 90, 50, 40, status=Status.FAILED, detail='=cmd|"x",\nmore')
+    text = "".join(csv_export.export_runs(story.save(), VIEWER, RunFilter()))
+    rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
+    assert [row["id"] for row in rows] == ["5", "4", "3", "1"]
+    assert rows[0]["explanation"] == '\'=cmd|"x",\nmore'

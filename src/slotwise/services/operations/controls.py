@@ -24,6 +24,10 @@ class ServerState(View):
     leader: str | None
 
 
+class Trial(View):
+    message: str
+
+
 def set_paused(
     backend: Backend, caller: Caller, scope: Scope, typed: Sequence[str], *, paused: bool
 ) -> Paused:
@@ -54,6 +58,11 @@ def server_state(backend: Backend, caller: Caller) -> ServerState:
     return ServerState(switched_off=switch.off, leader=backend.leader())
 
 
+def send_test(backend: Backend, caller: Caller, address: str | None) -> Trial:
+    access.require_admin(caller, "send a test message")
+    return Trial(message=send_test_message(backend.snapshots.definitions().documents, address))
+
+
 def _subjects(
     backend: Backend, caller: Caller, scope: Scope, typed: Sequence[str], verb: str
 ) -> Mapping[str, str | None]:
@@ -75,12 +84,3 @@ def _subjects(
             for work in wanted:
                 access.require_change(caller, work, verb)
             return {work.name: work.site for work in wanted}
-
-
-class Trial(View):
-    message: str
-
-
-def send_test(backend: Backend, caller: Caller, address: str | None) -> Trial:
-    access.require_admin(caller, "send a test message")
-    return Trial(message=send_test_message(backend.snapshots.definitions().documents, address))

@@ -48,6 +48,28 @@ def retry(backend: Backend, caller: Caller, run_id: int) -> RunView:
     return run_again(backend, caller, [run], Trigger.MANUAL)[0]
 
 
+def preview_catch_up(
+    backend: Backend,
+    caller: Caller,
+    since: Instant | None = None,
+    site: str | None = None,
+    environment: str | None = None,
+) -> list[RunView]:
+    setup = backend.snapshots.definitions().setup
+    names.require_filters(setup, caller, site, environment)
+    runs = _outstanding(backend, caller, since, environment)
+    return run_views(backend, caller, [run for run in runs if site in (None, run.site)])
+
+
+def catch_up(backend: Backend, caller: Caller, run_ids: Collection[int]) -> list[RunView]:
+    """Run those of the previewed runs that nothing has made up for meanwhile."""
+    chosen = set(run_ids)
+    runs = [run for run in _outstanding(backend, caller, None, None) if run.id in chosen]
+    for run in runs:
+        access.require_change(caller, run, "catch up")
+    return run_again(backend, caller, runs, Trigger.CATCH_UP) if runs else []
+
+
 def run_again(
     backend: Backend, caller: Caller, runs: Sequence[Run], trigger: Trigger
 ) -> list[RunView]:
@@ -88,28 +110,6 @@ def _changeable_run(backend: Backend, caller: Caller, run_id: int, verb: str) ->
 
 def _deed(caller: Caller, action: str, run: Run) -> AuditEvent:
     return AuditEvent(caller.name, action, run.name, run.site, f"run {run.id}")
-
-
-def preview_catch_up(
-    backend: Backend,
-    caller: Caller,
-    since: Instant | None = None,
-    site: str | None = None,
-    environment: str | None = None,
-) -> list[RunView]:
-    setup = backend.snapshots.definitions().setup
-    names.require_filters(setup, caller, site, environment)
-    runs = _outstanding(backend, caller, since, environment)
-    return run_views(backend, caller, [run for run in runs if site in (None, run.site)])
-
-
-def catch_up(backend: Backend, caller: Caller, run_ids: Collection[int]) -> list[RunView]:
-    """Run those of the previewed runs that nothing has made up for meanwhile."""
-    chosen = set(run_ids)
-    runs = [run for run in _outstanding(backend, caller, None, None) if run.id in chosen]
-    for run in runs:
-        access.require_change(caller, run, "catch up")
-    return run_again(backend, caller, runs, Trigger.CATCH_UP) if runs else []
 
 
 def _outstanding(
