@@ -40,7 +40,7 @@ def test_the_last_admin_who_can_sign_in_goes_only_by_force(server):
     assert server.request("DELETE", "/users/deputy?force=true").status_code == 200
 
 
-def test_what_is_wrong_with_a_new_user_or_client_is_told_by_its_field(server):
+def test_an_error_in_a_new_user_or_client_names_its_field(server):
     add_user(server, "ann", email="ann@example.com")
     server.post("/clients", name="dbt", role="admin")
     for path, body, field in (

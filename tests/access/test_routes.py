@@ -54,7 +54,7 @@ def test_every_route_has_one_row_in_the_tables(world):
 
 @pytest.mark.parametrize("who", EVERYONE[:-1])
 def test_whoever_is_not_allowed_is_refused_and_learns_and_changes_nothing(world, who):
-    before, faults = world.state(), []
+    before, failures = world.state(), []
     for route in (route for route in ROUTES if who not in route.allowed):
         response = world.send(route, who)
         if who != "stranger":
@@ -64,30 +64,30 @@ def test_whoever_is_not_allowed_is_refused_and_learns_and_changes_nothing(world,
         else:
             is_refused = response.headers.get("location", "").startswith("/sign-in")
         if not is_refused or leaked(response, who):
-            faults.append((str(route), response.status_code, leaked(response, who)))
-    assert not faults, str(faults)
+            failures.append((str(route), response.status_code, leaked(response, who)))
+    assert not failures, str(failures)
     assert world.state() == before
 
 
 @pytest.mark.parametrize("who", ["outsider", "neighbour"])
-def test_a_refusal_does_not_tell_what_is_hidden_from_what_does_not_exist(world, who):
-    hidden, faults = HIDDEN_FROM[who], []
+def test_what_is_hidden_is_refused_exactly_like_what_does_not_exist(world, who):
+    hidden, failures = HIDDEN_FROM[who], []
     for route in (route for route in ROUTES if who not in route.allowed):
         real, absent = world.send(route, who), world.send(route, who, hidden)
         texts = {world.as_if_absent(it.text, hidden) for it in (real, absent)}
         if real.status_code != absent.status_code or len(texts) > 1:
-            faults.append((str(route), real.status_code, absent.status_code))
-    assert not faults, str(faults)
+            failures.append((str(route), real.status_code, absent.status_code))
+    assert not failures, str(failures)
 
 
 @pytest.mark.parametrize("who", EVERYONE)
 def test_whoever_is_allowed_to_read_sees_only_their_part(world, who):
-    before, faults = world.state(), []
+    before, failures = world.state(), []
     for route in (route for route in READS if who in route.allowed):
         response = world.send(route, who)
         if response.status_code != (route.status or 200) or leaked(response, who):
-            faults.append((str(route), response.status_code, leaked(response, who)))
-    assert not faults, str(faults)
+            failures.append((str(route), response.status_code, leaked(response, who)))
+    assert not failures, str(failures)
     assert world.state() == before
 
 
@@ -105,9 +105,9 @@ def test_every_form_needs_its_anti_forgery_token(world):
     assert world.state() == before
 
 
-def test_the_least_of_those_allowed_can_make_each_change(tmp_path):
+def test_the_lowest_allowed_role_can_make_each_change(tmp_path):
     """Or a refusal above might be no more than a mistake in the request."""
-    faults = []
+    failures = []
     with world_in(tmp_path) as world:
         for route in WRITES:
             who = route.allowed[0]
@@ -119,6 +119,6 @@ def test_the_least_of_those_allowed_can_make_each_change(tmp_path):
                 or (is_sent_away and "sign-out" not in route.path)
                 or leaked(response, who)
             ):
-                faults.append((str(route), response.status_code, leaked(response, who)))
+                failures.append((str(route), response.status_code, leaked(response, who)))
             world.restore(route, who)
-    assert not faults, str(faults)
+    assert not failures, str(failures)

@@ -99,7 +99,7 @@ def test_a_form_that_is_too_large_is_refused(server):
     assert server.as_user("ann").post("/sign-out", content=chunks).status_code == 413
 
 
-def test_wrong_tries_close_a_name_for_a_while_but_not_to_its_own_browser(server, later):
+def test_wrong_tries_lock_a_name_for_a_while_except_in_a_known_browser(server, later):
     add_user(server, "ann", admin=True)
     own, other = server.visitor(), server.visitor()
     sign_in(own, "ann")
@@ -113,7 +113,9 @@ def test_wrong_tries_close_a_name_for_a_while_but_not_to_its_own_browser(server,
 
 
 @pytest.mark.parametrize(("trusted", "status"), [((), 429), (("127.0.0.0/8",), 401)])
-def test_an_address_has_a_limit_and_only_a_named_proxy_can_say_it(tmp_path, trusted, status):
+def test_tries_are_limited_by_address_which_only_a_trusted_proxy_may_forward(
+    tmp_path, trusted, status
+):
     with in_process(tmp_path / "home", trusted_proxies=trusted) as server:
         browser = server.visitor()
         for number in range(TRIES_PER_ADDRESS):

@@ -36,7 +36,7 @@ def server(tableau, tmp_path):
         yield server
 
 
-def person(tableau, name, role="Creator", sites=("Finance",), **more):
+def add_tableau_user(tableau, name, role="Creator", sites=("Finance",), **more):
     sites = [tableau.add_site(site) for site in sites]
     return tableau.add_user(name, sites, role=role, password=PASSWORD, **more)
 
@@ -71,7 +71,7 @@ def test_site_roles_are_mapped_and_only_those_listed_are_admins(server, tableau)
         ("pat", "ExplorerCanPublish", {"fin": "member"}, False),
         ("chief", "Viewer", {}, True),
     ):
-        user = person(tableau, name, role).user
+        user = add_tableau_user(tableau, name, role).user
         found = caller(server, enter(server, name))
         assert (found.roles, found.is_admin) == (roles, is_admin)
         assert found.tableau_ids == {("prod", "fin"): user.id}
@@ -79,7 +79,7 @@ def test_site_roles_are_mapped_and_only_those_listed_are_admins(server, tableau)
 
 
 def test_a_tableau_viewer_gets_in_only_with_a_grant(server, tableau):
-    person(tableau, "val", "Viewer")
+    add_tableau_user(tableau, "val", "Viewer")
     assert enter(server, "val").answer.status_code == 403
     assert server.get("/users") == []
     server.post("/users", name="val", tableau=True, roles={"fin": "viewer"})
@@ -87,7 +87,9 @@ def test_a_tableau_viewer_gets_in_only_with_a_grant(server, tableau):
 
 
 def test_a_token_signs_in_and_each_site_is_added_by_signing_in_to_it(server, tableau):
-    token = person(tableau, "pat", sites=("Finance", "hr", "etl"), email="ann@example.com")
+    token = add_tableau_user(
+        tableau, "pat", sites=("Finance", "hr", "etl"), email="ann@example.com"
+    )
     browser = enter(server, token.name, token.secret, site="fin", way="token")
     assert caller(server, browser).roles == {"fin": "member"}
     enter(server, "pat", site="hr", browser=browser)
@@ -112,13 +114,13 @@ def test_a_tableau_user_cannot_take_a_name_that_is_or_was_anothers(server, table
     server.request("DELETE", "/users/gone")
     server.post("/clients", name="dbt", role="admin")
     for name in ("Ann", "ann@example.com", "gone", "dbt", "command line"):
-        person(tableau, name)
+        add_tableau_user(tableau, name)
         assert enter(server, name).answer.status_code == 403
     assert [(it["source"], it["admin"]) for it in server.get("/users")] == [("local", False)] * 2
 
 
 def test_a_removed_user_stays_out_until_added_again(server, tableau):
-    person(tableau, "pat")
+    add_tableau_user(tableau, "pat")
     browser = enter(server, "pat")
     server.request("DELETE", "/users/pat")
     assert not is_signed_in(browser)
@@ -129,7 +131,7 @@ def test_a_removed_user_stays_out_until_added_again(server, tableau):
 
 def test_within_the_hour_whoever_is_demoted_or_removed_loses_access(server, tableau):
     site, names = tableau.add_site("Finance"), ("kept", "demoted", "chief")
-    users = {name: person(tableau, name, admin=True).user for name in names}
+    users = {name: add_tableau_user(tableau, name, admin=True).user for name in names}
     browsers = [enter(server, name) for name in names]
     users["demoted"].roles[site] = "Creator"
     del users["chief"].roles[site]
@@ -145,7 +147,7 @@ def test_within_the_hour_whoever_is_demoted_or_removed_loses_access(server, tabl
 
 
 def test_in_an_outage_roles_hold_for_some_hours_and_then_lapse_until_it_ends(server, tableau):
-    person(tableau, "sam", admin=True)
+    add_tableau_user(tableau, "sam", admin=True)
     browser = enter(server, "sam")
     tableau.go_down()
     assert enter(server, "sam").answer.status_code == 503
@@ -159,8 +161,8 @@ def test_in_an_outage_roles_hold_for_some_hours_and_then_lapse_until_it_ends(ser
     assert is_signed_in(browser)
 
 
-def test_with_two_tableaus_the_set_up_must_say_which_one_vouches(server, tableau, tmp_path):
-    person(tableau, "pat")
+def test_with_two_tableaus_the_set_up_must_say_which_one_signs_people_in(server, tableau, tmp_path):
+    add_tableau_user(tableau, "pat")
     browser = enter(server, "pat")
     with StandIn() as other:
         (folder := tmp_path / "other").mkdir()

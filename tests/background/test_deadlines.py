@@ -16,7 +16,7 @@ def rig(database):
     return Rig(database)
 
 
-def teach(rig, name, takes_s):
+def learn_duration(rig, name, takes_s):
     rig.world.takes_s[name] = takes_s
     rig.trigger(name)
     rig.wait(takes_s)
@@ -39,8 +39,8 @@ def test_an_owner_is_warned_once_for_each_deadline_before_the_firing(rig):
         "fin/a": extract(),
     }
     rig.apply(tasks, chains={"fin/c": chain}, schedules=NIGHTLY, prod=tableau(1))
-    teach(rig, "fin/first", HOUR)
-    teach(rig, "fin/a", HOUR)
+    learn_duration(rig, "fin/first", HOUR)
+    learn_duration(rig, "fin/a", HOUR)
 
     assert warnings(rig, leads=False) == []
     [warning] = warnings(rig)

@@ -27,18 +27,20 @@ def rig(database):
     return Rig(database)
 
 
-class House:
+class Node:
     def __init__(self, rig, backend):
         self.rig, self.backend, self.folder = rig, backend, backend.backup_folder.folder
         self.leads = True
         self.restart()
 
     def restart(self):
-        self.keeper = Housekeeper(self.rig.database, self.backend.backup_folder, lambda: self.leads)
+        self.housekeeper = Housekeeper(
+            self.rig.database, self.backend.backup_folder, lambda: self.leads
+        )
 
     def run_once(self, when):
         self.rig.now = at(when) if isinstance(when, str) else when
-        return self.keeper.run_once()
+        return self.housekeeper.run_once()
 
     def days_kept(self):
         return sorted(it.name[9:17] for it in self.folder.glob("slotwise-2027*-scheduled-*"))
@@ -48,16 +50,16 @@ class House:
 
 
 @pytest.fixture
-def house(rig, tmp_path):
+def node(rig, tmp_path):
     with closing(Backend(rig.database, BackupFolder(tmp_path / "backups", "a"))) as backend:
-        yield House(rig, backend)
+        yield Node(rig, backend)
 
 
-def purged(rig, after_s=180 * DAY):
+def run_purge(rig, after_s=180 * DAY):
     return purge(rig.database, after_s, lambda: True, lambda: None)
 
 
-def let_pass(rig, seconds):
+def skip_time(rig, seconds):
     """Work that is running ends first."""
     rig.wait(5 * MINUTE)
     rig.crash(until=rig.now + seconds)
@@ -68,97 +70,97 @@ def ids(rig):
 
 
 @SQLITE_ONLY
-def test_the_leader_alone_backs_up_once_a_night_and_makes_up_for_an_outage(rig, house):
-    assert house.run_once("01:59") == at("02:00")
-    assert house.days_kept() == []
-    house.leads = False
-    house.run_once("02:00")
-    assert house.days_kept() == []
-    house.leads = True
-    house.run_once("02:01")
-    house.restart()
-    house.run_once("23:00")
-    assert house.days_kept() == ["20270104"]
+def test_the_leader_alone_backs_up_once_a_night_and_makes_up_for_an_outage(rig, node):
+    assert node.run_once("01:59") == at("02:00")
+    assert node.days_kept() == []
+    node.leads = False
+    node.run_once("02:00")
+    assert node.days_kept() == []
+    node.leads = True
+    node.run_once("02:01")
+    node.restart()
+    node.run_once("23:00")
+    assert node.days_kept() == ["20270104"]
     rig.now = at("12:00") + 3 * DAY
-    house.restart()
-    house.run_once(rig.now)
-    assert house.days_kept() == ["20270104", "20270107"]
+    node.restart()
+    node.run_once(rig.now)
+    assert node.days_kept() == ["20270104", "20270107"]
     rig.apply({}, backups=False)
-    house.run_once(rig.now + DAY)
-    assert len(house.days_kept()) == 2
+    node.run_once(rig.now + DAY)
+    assert len(node.days_kept()) == 2
 
 
 @SQLITE_ONLY
-def test_the_very_first_backup_is_made_late_too(rig, house):
-    house.run_once("01:00")
+def test_the_very_first_backup_is_made_late_too(rig, node):
+    node.run_once("01:00")
     rig.now = at("09:00")
-    house.restart()
-    house.run_once("09:00")
-    assert house.days_kept() == ["20270104"]
+    node.restart()
+    node.run_once("09:00")
+    assert node.days_kept() == ["20270104"]
 
 
 @SQLITE_ONLY
-def test_a_backup_is_left_to_the_next_leader_if_the_lead_moves_meanwhile(rig, house):
+def test_a_backup_is_left_to_the_next_leader_if_the_lead_moves_meanwhile(rig, node):
     def leads_until_it_writes():
-        return not any(house.folder.glob(".*.partial"))
+        return not any(node.folder.glob(".*.partial"))
 
-    house.keeper = Housekeeper(rig.database, house.backend.backup_folder, leads_until_it_writes)
-    house.run_once("02:00")
-    assert (list(house.folder.iterdir()), house.state().last_backup) == ([], None)
-    house.restart()
-    house.run_once("02:01")
-    assert house.days_kept() == ["20270104"]
+    node.housekeeper = Housekeeper(rig.database, node.backend.backup_folder, leads_until_it_writes)
+    node.run_once("02:00")
+    assert (list(node.folder.iterdir()), node.state().last_backup) == ([], None)
+    node.restart()
+    node.run_once("02:01")
+    assert node.days_kept() == ["20270104"]
 
 
 @SQLITE_ONLY
-def test_the_newest_few_are_kept_and_no_other_file_is_deleted(rig, house):
+def test_the_newest_few_are_kept_and_no_other_file_is_deleted(rig, node):
     rig.apply({}, backups={"keep": 2})
-    house.run_once("02:00")
-    [first] = house.folder.iterdir()
-    manual = back_up(rig.database, house.folder)
-    look_alike = house.folder / "slotwise-20200101T020000Z-scheduled-abcdef.zip"
+    node.run_once("02:00")
+    [first] = node.folder.iterdir()
+    manual = back_up(rig.database, node.folder)
+    look_alike = node.folder / "slotwise-20200101T020000Z-scheduled-abcdef.zip"
     look_alike.write_bytes(first.read_bytes())
     first.write_bytes(manual.read_bytes())  # someone has put another backup in its place
-    (abandoned := house.folder / ".slotwise-1.partial").touch()
+    (abandoned := node.folder / ".slotwise-1.partial").touch()
     os.utime(abandoned, (rig.now, rig.now))
     for day in range(1, 5):
-        house.run_once(at("02:00") + day * DAY)
-    assert house.days_kept() == ["20270104", "20270107", "20270108"]
+        node.run_once(at("02:00") + day * DAY)
+    assert node.days_kept() == ["20270104", "20270107", "20270108"]
     assert [it.exists() for it in (manual, look_alike, abandoned)] == [True, True, False]
 
 
 @SQLITE_ONLY
-def test_a_failed_backup_is_told_once_and_tried_again(rig, house):
-    house.folder.touch()
+def test_a_failed_backup_is_reported_once_and_retried(rig, node):
+    node.folder.touch()
     for time in ("02:00", "02:10", "02:15", "02:30"):
-        house.run_once(time)
+        node.run_once(time)
     assert rig.notices() == [("backup_failed", "The scheduled backup")]
-    failure = house.state().last_backup
+    failure = node.state().last_backup
     assert (failure.at, failure.done) == (at("02:30"), False)
-    assert f"{house.folder} cannot be written" in failure.detail
-    house.folder.unlink()
-    house.run_once("02:44")
-    assert house.days_kept() == []
-    house.run_once("02:45")
-    assert (house.days_kept(), house.state().last_backup.done) == (["20270104"], True)
+    assert f"{node.folder} cannot be written" in failure.detail
+    node.folder.unlink()
+    node.run_once("02:44")
+    assert node.days_kept() == []
+    node.run_once("02:45")
+    assert (node.days_kept(), node.state().last_backup.done) == (["20270104"], True)
 
 
-def test_history_is_kept_until_the_purge_is_on_and_has_a_backup(rig, house):
+def test_history_is_kept_until_the_purge_is_on_and_has_a_backup(rig, node):
     rig.apply(TASKS)
     rig.trigger("a/one")
-    let_pass(rig, 179 * DAY)
+    skip_time(rig, 179 * DAY)
     recent = rig.trigger("a/two")
     rig.wait(MINUTE)
-    house.run_once(rig.now + 2 * DAY)
-    assert (len(ids(rig)), house.state().last_purge) == (2, None)
+    node.run_once(rig.now + 2 * DAY)
+    assert (len(ids(rig)), node.state().last_purge) == (2, None)
     rig.apply(TASKS, purge=True, backups=False)
-    house.run_once(rig.now + 7 * DAY)
+    node.run_once(rig.now + 7 * DAY)
     assert len(ids(rig)) == 2
-    assert "no backup is newer than 7 days" in house.state().last_purge.detail
-    file = back_up(rig.database, house.folder)
-    house.run_once(rig.now + MINUTE)
+    assert "no backup is newer than 7 days" in node.state().last_purge.detail
+    file = back_up(rig.database, node.folder)
+    node.run_once(rig.now + MINUTE)
     assert ids(rig) == [recent]
-    assert str(file) in house.state().last_purge.detail
+    assert str(file) in node.state().last_purge.detail
     assert [row["action"] for row in contents(rig.database)["audit"]] == ["purge"]
 
 
@@ -167,7 +169,7 @@ def test_a_backup_counts_only_if_its_file_is_there_and_whole(rig, tmp_path):
     rig.apply(TASKS)
     before_the_run = back_up(rig.database, tmp_path).read_bytes()
     rig.trigger("a/one")
-    let_pass(rig, 181 * DAY)
+    skip_time(rig, 181 * DAY)
     whole = (file := back_up(rig.database, tmp_path)).read_bytes()
     at_rows = whole.index(b"tables/runs.jsonl") + 60
     for data, cause in [
@@ -176,12 +178,12 @@ def test_a_backup_counts_only_if_its_file_is_there_and_whole(rig, tmp_path):
         (before_the_run, "replaced by another backup"),
     ]:
         file.write_bytes(data)
-        assert cause in purged(rig).detail
+        assert cause in run_purge(rig).detail
     file.unlink()
-    assert "No such file" in purged(rig).detail
+    assert "No such file" in run_purge(rig).detail
     assert ids(rig) == [1]
     file.write_bytes(whole)
-    assert (purged(rig).deleted, ids(rig)) == (1, [])
+    assert (run_purge(rig).deleted, ids(rig)) == (1, [])
 
 
 def test_only_what_the_backup_holds_as_it_ended_is_deleted(rig, tmp_path):
@@ -192,11 +194,11 @@ def test_only_what_the_backup_holds_as_it_ended_is_deleted(rig, tmp_path):
     rig.wait(30)
     back_up(rig.database, tmp_path)
     later = rig.trigger("a/three")
-    let_pass(rig, 3 * DAY)
+    skip_time(rig, 3 * DAY)
     with rig.database.write() as transaction:  # as when an end is learnt of late
         early = update(work.runs).filter_by(id=running).values(ended_at=work.runs.c.queued_at + 1)
         transaction.connection.execute(early)
-    outcome = purged(rig, DAY)
+    outcome = run_purge(rig, DAY)
     assert ids(rig) == [running, later]
     assert (outcome.done, "wait for a newer backup" in outcome.detail) == (False, True)
 
@@ -212,20 +214,20 @@ def test_what_a_live_run_or_a_kept_chain_needs_stays(rig, tmp_path):
     does_the_step = rig.trigger("a/one")
     chain = rig.trigger("a/both")
     rig.resume("name", "a/one")
-    let_pass(rig, 181 * DAY)
+    skip_time(rig, 181 * DAY)
     assert [run.coalesced_into for run in rig.runs("a/one")] == [None, None, does_the_step]
     before = ids(rig)
     back_up(rig.database, tmp_path)
-    purged(rig)
+    run_purge(rig)
     assert ids(rig) == [it for it in before if it != unneeded]
 
     rig.resume("name", "a/two")
     rig.wait(HOUR)
     assert rig.state(chain) == "succeeded"
-    assert purged(rig).deleted == 0
-    let_pass(rig, 181 * DAY)
+    assert run_purge(rig).deleted == 0
+    skip_time(rig, 181 * DAY)
     back_up(rig.database, tmp_path)
-    purged(rig)
+    run_purge(rig)
     assert rig.states() == ["succeeded", "queued:paused"]
 
 
@@ -234,13 +236,13 @@ def test_nothing_but_runs_and_their_output_goes_and_no_firing_repeats(rig, tmp_p
     tasks = {name: {**task, "schedule": "rare"} for name, task in TASKS.items()}
     rig.apply(tasks, schedules={"rare": {"weekly": ["01:00", "02:00"], "days": ["mon"]}})
     rig.until("02:00")
-    let_pass(rig, 2 * DAY)
+    skip_time(rig, 2 * DAY)
     with rig.database.write() as transaction:
         save_outputs(transaction, [AttemptOutput(1, "a", "attempt", "printed", True)])
     back_up(rig.database, tmp_path)
     before = contents(rig.database)
     assert before["usage"] and before["durations"] and before["task_states"]
-    assert purged(rig, DAY).deleted == 6
+    assert run_purge(rig, DAY).deleted == 6
     assert contents(rig.database) == {**before, "runs": [], "outputs": []}
     rig.crash(until=at("00:30") + 7 * DAY)
     rig.wait(HOUR)
@@ -257,8 +259,8 @@ def test_it_stops_between_batches_once_the_lead_or_the_backup_is_gone(
     monkeypatch.setattr(old_runs, "BATCH", 2)
     rig.apply(TASKS)
     rig.trigger(*TASKS)
-    let_pass(rig, 181 * DAY)
+    skip_time(rig, 181 * DAY)
     (lead := tmp_path / "lead").touch()
-    going = {"lead": lead, "backup": back_up(rig.database, tmp_path)}[what]
-    outcome = purge(rig.database, 180 * DAY, lead.exists, going.unlink)
+    removed = {"lead": lead, "backup": back_up(rig.database, tmp_path)}[what]
+    outcome = purge(rig.database, 180 * DAY, lead.exists, removed.unlink)
     assert (outcome.done, outcome.deleted, len(ids(rig))) == (False, 2, 1)

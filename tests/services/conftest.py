@@ -15,7 +15,7 @@ from slotwise.store.stored_state import save_changes
 from tests.support.server import command_task
 
 
-class Story:
+class Scenario:
     """Times are in seconds before noon UTC, which is when it is read."""
 
     def __init__(self, database, backend):
@@ -56,7 +56,7 @@ class Story:
 
 
 @pytest.fixture
-def story(database, monkeypatch):
+def scenario(database, monkeypatch):
     monkeypatch.setattr(database, "now", lambda: 20_000 * DAY + 12 * HOUR)
     with closing(Backend(database)) as backend:
-        yield Story(database, backend)
+        yield Scenario(database, backend)

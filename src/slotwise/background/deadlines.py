@@ -15,11 +15,11 @@ from slotwise.store.notifications import deadline_warnings
 
 INTERVAL_S = MINUTE
 WARN_WITHIN_S = 18 * HOUR  # of the deadline: for a morning's, the afternoon before
-OUTAGE_REACH_S = HOUR  # an outage says little of a firing that is further off
+OUTAGE_HORIZON_S = HOUR  # an outage says little of a firing that is further off
 _START_DELAY_S = 5.0
 _FORECAST_TIMEOUT_S = 30.0
 
-_OBSTACLES = {
+_CAUSES = {
     Reason.PAUSED: "it is paused",
     Reason.SWITCHED_OFF: "Slotwise, or its environment, is switched off",
     Reason.SERVER_DOWN: "its environment does not answer",
@@ -55,17 +55,20 @@ class DeadlineWatcher(BackgroundLoop):
     def run_once(self) -> None:
         if not self._may_work() or not self._any_has_deadline():
             return
-        made, database = self._backend.forecasts.latest(_FORECAST_TIMEOUT_S), self._backend.database
-        if made is None or not self._may_work():
+        forecast, database = (
+            self._backend.forecasts.latest(_FORECAST_TIMEOUT_S),
+            self._backend.database,
+        )
+        if forecast is None or not self._may_work():
             return
         with database.read() as connection:
             warned = deadline_warnings.sent_warnings(connection)
         now, notices = database.now(), {}
-        for run in made.runs:
+        for run in forecast.runs:
             if run.ready_by is None or run.name not in self._zones:
                 continue
             key = (run.name, run.ready_by)
-            if key not in warned and key not in notices and _is_worth_a_warning(run, now):
+            if key not in warned and key not in notices and _needs_warning(run, now):
                 notices[key] = (run.ready_by, _notice(run, self._zones[run.name], now))
         if notices:
             with database.write() as transaction:
@@ -89,9 +92,9 @@ class DeadlineWatcher(BackgroundLoop):
         return INTERVAL_S
 
 
-def _is_worth_a_warning(run: ExpectedRun, now: Instant) -> bool:
+def _needs_warning(run: ExpectedRun, now: Instant) -> bool:
     assert run.ready_by is not None
-    if run.reason is Reason.SERVER_DOWN and run.queued_at > now + OUTAGE_REACH_S:
+    if run.reason is Reason.SERVER_DOWN and run.queued_at > now + OUTAGE_HORIZON_S:
         return False
     return run.late and now - DAY < run.ready_by <= now + WARN_WITHIN_S
 
@@ -105,7 +108,7 @@ def _notice(run: ExpectedRun, zone: ZoneInfo, now: Instant) -> Notice:
         late = format_duration(run.end - run.ready_by)
         outlook = f"is expected at {local(run.end)}, {late} late: {_time_taken(run)}"
     else:
-        cause = _OBSTACLES.get(run.reason) if run.reason else None
+        cause = _CAUSES.get(run.reason) if run.reason else None
         usual = "it will not succeed" if run.status in ENDED else "it will not have ended by then"
         outlook = f"no time can be promised: {cause or usual}"
     detail = f"{run.name} should be ready by {local(run.ready_by)}, but {outlook}."
@@ -115,10 +118,10 @@ def _notice(run: ExpectedRun, zone: ZoneInfo, now: Instant) -> Notice:
 def _time_taken(run: ExpectedRun) -> str:
     """Of steps side by side, the one that ends last decides."""
     assert run.end is not None
-    side_by_side: defaultdict[Instant, list[ExpectedRun]] = defaultdict(list)
+    parallel: defaultdict[Instant, list[ExpectedRun]] = defaultdict(list)
     for step in run.steps or [run]:
-        side_by_side[step.queued_at].append(step)
-    lasts = [max(steps, key=lambda step: step.end or 0.0) for steps in side_by_side.values()]
+        parallel[step.queued_at].append(step)
+    lasts = [max(steps, key=lambda step: step.end or 0.0) for steps in parallel.values()]
     wait_s, total_s = sum(step.wait_s or 0.0 for step in lasts), run.end - run.queued_at
     took = f"it takes {format_duration(total_s)} from being queued"
     if wait_s < 1:

@@ -23,8 +23,8 @@ from slotwise.store.notifications import outbox
 INTERVAL_S = 30.0
 RETRY_AFTER_S = 15 * MINUTE
 PURGE_EVERY_S = 6 * HOUR
-_REST_BETWEEN_BATCHES_S = 0.02
-_FIRST_LOOK = "first look"  # a chore, from which backups are owed until one has been tried
+_PAUSE_BETWEEN_BATCHES_S = 0.02
+_FIRST_CHECK = "first look"  # a chore, from which backups are owed until one has been tried
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Housekeeper(BackgroundLoop):
         now = self._database.now()
         with self._database.read() as connection:
             last = records.last_housekeeping_result(connection, BACKUP)
-        is_new = due_at > (last.at if last else self._owed_since())
+        is_new = due_at > (last.at if last else self._first_check_at())
         if not (is_new or (last and not last.done and now >= last.at + RETRY_AFTER_S)):
             return
         try:
@@ -63,17 +63,19 @@ class Housekeeper(BackgroundLoop):
         except dumping.Interrupted:
             return
         except (Refusal, DatabaseError) as error:
-            self._note_failure(str(error), now, tell=is_new)
+            self._record_failure(str(error), now, notify=is_new)
         except Exception:
             log.exception("The scheduled backup met a fault")
-            self._note_failure("Slotwise met a fault of its own; see its log.", now, tell=is_new)
+            self._record_failure(
+                "Slotwise met a fault of its own; see its log.", now, notify=is_new
+            )
 
-    def _owed_since(self) -> Instant:
+    def _first_check_at(self) -> Instant:
         """It is stored, or a node that is always down at the hour would never make the first."""
         with self._database.read() as connection:
-            first = records.last_housekeeping_result(connection, _FIRST_LOOK)
+            first = records.last_housekeeping_result(connection, _FIRST_CHECK)
         if first is None:
-            first = HousekeepingResult(_FIRST_LOOK, self._started_at, True, "")
+            first = HousekeepingResult(_FIRST_CHECK, self._started_at, True, "")
             with self._database.write() as transaction:
                 records.save_housekeeping_result(transaction, first)
         return first.at
@@ -114,14 +116,14 @@ class Housekeeper(BackgroundLoop):
         with self._database.write() as transaction:
             records.forget(transaction, gone)
 
-    def _note_failure(self, cause: str, now: Instant, *, tell: bool) -> None:
+    def _record_failure(self, cause: str, now: Instant, *, notify: bool) -> None:
         detail = f"On node {self._backup_folder.node}: {cause}"
         log.error("The scheduled backup failed. %s", detail)
         with self._database.write() as transaction:
             records.save_housekeeping_result(
                 transaction, HousekeepingResult(BACKUP, now, False, detail)
             )
-            if tell:
+            if notify:
                 notice = Notice(Cause.BACKUP_FAILED, now, detail, name="The scheduled backup")
                 outbox.add_notices(transaction, [notice])
 
@@ -136,16 +138,16 @@ class Housekeeper(BackgroundLoop):
             return
         is_wanted = True
 
-        def rest() -> None:
+        def pause() -> None:
             nonlocal is_wanted
-            self._stopping.wait(_REST_BETWEEN_BATCHES_S)
+            self._stopping.wait(_PAUSE_BETWEEN_BATCHES_S)
             is_wanted = purge_after_s(self._settings()) == after_s
 
-        def go_on() -> bool:
+        def should_continue() -> bool:
             return is_wanted and self._may_work()
 
-        outcome = purge(self._database, after_s, go_on, rest)
-        if go_on():
+        outcome = purge(self._database, after_s, should_continue, pause)
+        if should_continue():
             self._purged_at, self._purged_with = now, (after_s, newest)
         log.log(logging.INFO if outcome.done else logging.WARNING, "Purge: %s", outcome.detail)
         with self._database.write() as transaction:

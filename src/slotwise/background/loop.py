@@ -35,7 +35,7 @@ class BackgroundLoop(ABC):
         self._first_after_s = first_after_s
         self._topics = tuple(woken_by)
         self._stop_within_s = stop_within_s
-        self._last_fault: type[Exception] | None = None
+        self._last_error: type[Exception] | None = None
         self._woken = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
@@ -75,9 +75,9 @@ class BackgroundLoop(ABC):
             log.debug("The %s waits for the database: %s", self._name, error)
             return self._idle_s
         except Exception as error:
-            if type(error) is not self._last_fault:
+            if type(error) is not self._last_error:
                 log.exception("The %s met a fault, and keeps trying.", self._name)
-            self._last_fault = type(error)
+            self._last_error = type(error)
             return self._idle_s
-        self._last_fault = None
+        self._last_error = None
         return wait_s

@@ -23,7 +23,10 @@ class PurgeResult:
 
 
 def purge(
-    database: Database, after_s: float, go_on: Callable[[], bool], rest: Callable[[], object]
+    database: Database,
+    after_s: float,
+    should_continue: Callable[[], bool],
+    pause: Callable[[], object],
 ) -> PurgeResult:
     """`go_on` is asked often, and must be quick. `rest` lets others write between batches."""
     now = database.now()
@@ -35,50 +38,54 @@ def purge(
     errors = []
     for record in fresh:
         try:
-            held_until = _held_until(database, record, cutoff, go_on)
+            backed_up_until = _backed_up_until(database, record, cutoff, should_continue)
         except BadBackup as error:
             errors.append(str(error))
             continue
-        deleted, is_whole = _delete(database, record, held_until, go_on, rest)
-        said = f"Deleted {deleted:,} of the runs that ended before {format_instant(cutoff)}."
-        if not is_whole:
-            return PurgeResult(False, f"{said} It was stopped, or the backup went away.", deleted)
-        if held_until < cutoff:
-            return PurgeResult(False, f"{said} The rest wait for a newer backup. {_HINT}", deleted)
-        return PurgeResult(True, f"{said} {record.path} holds them.", deleted)
+        deleted, is_complete = _delete(database, record, backed_up_until, should_continue, pause)
+        summary = f"Deleted {deleted:,} of the runs that ended before {format_instant(cutoff)}."
+        if not is_complete:
+            return PurgeResult(
+                False, f"{summary} It was stopped, or the backup went away.", deleted
+            )
+        if backed_up_until < cutoff:
+            return PurgeResult(
+                False, f"{summary} The rest wait for a newer backup. {_HINT}", deleted
+            )
+        return PurgeResult(True, f"{summary} {record.path} holds them.", deleted)
     cause = f"no recent backup can be used. {errors[0]}" if errors else None
     return PurgeResult(
         False, f"Nothing was deleted: {cause or 'no backup is newer than 7 days.'} {_HINT}"
     )
 
 
-def _held_until(
-    database: Database, record: BackupRecord, cutoff: Instant, go_on: Callable[[], bool]
+def _backed_up_until(
+    database: Database, record: BackupRecord, cutoff: Instant, should_continue: Callable[[], bool]
 ) -> Instant:
     with record.opened() as archive:
         if archive.manifest.revision != known_revisions()[0]:
             raise BadBackup(f"{record.path} is from before an upgrade.")
         restoring.check(archive)
-        return old_runs.backed_up_until(database, archive, cutoff, go_on)
+        return old_runs.backed_up_until(database, archive, cutoff, should_continue)
 
 
 def _delete(
     database: Database,
     backup: BackupRecord,
     cutoff: Instant,
-    go_on: Callable[[], bool],
-    rest: Callable[[], object],
+    should_continue: Callable[[], bool],
+    pause: Callable[[], object],
 ) -> tuple[int, bool]:
     """How many it deleted, and whether it came to the end."""
     deleted = 0
-    if not go_on():
+    if not should_continue():
         return deleted, False
     with database.read() as connection:
         needed = old_runs.referenced_run_ids(connection, cutoff)
     for run_ids in old_runs.batches_before(database, cutoff):
-        if not (go_on() and backup.is_here()):
+        if not (should_continue() and backup.is_here()):
             return deleted, False
         with database.write() as transaction:
             deleted += old_runs.delete_runs(transaction, set(run_ids) - needed)
-        rest()
+        pause()
     return deleted, True

@@ -96,7 +96,7 @@ def is_owner(caller: Caller, owner: str | None) -> bool:
     return owner is not None and fold_case(owner) in caller.owner_names
 
 
-def reach(caller: Caller) -> RunVisibility | None:
+def run_visibility(caller: Caller) -> RunVisibility | None:
     """Return the rule of `sees` in the form that a query takes. None means every run."""
     if caller.is_admin:
         return None

@@ -58,12 +58,13 @@ class Backend:
         with self.database.read() as connection:
             return nodes.leader_problem(connection, self.database.now())
 
-    def ask(self, caller: Caller, request: Request, deeds: Iterable[AuditEvent]) -> Any:
+    def ask(self, caller: Caller, request: Request, audit_events: Iterable[AuditEvent]) -> Any:
         """Have the leader make a change, which is audited in the same commit."""
         if isinstance(request, Start | Retry | StartAdHoc) and (cause := self.stall_reason()):
             raise Unavailable(cause)
         if self.leader() is None:
             raise DatabaseFull if self.database.is_full else NoLeader
-        posted = inbox.PostedRequest(request, caller.name, tuple(deeds))
-        timeout_s = ASK_TIMEOUT_S + _EXTRA_PER_AUDIT_EVENT_S * len(posted.deeds)
+        events = tuple(audit_events)
+        posted = inbox.PostedRequest(request, caller.name, events)
+        timeout_s = ASK_TIMEOUT_S + _EXTRA_PER_AUDIT_EVENT_S * len(events)
         return inbox.ask(self.database, posted, timeout_s)

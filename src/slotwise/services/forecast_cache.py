@@ -18,13 +18,13 @@ USABLE_S = 5 * MINUTE
 _REST_PER_WORK = 9  # so that forecasts take a tenth of a processor, however often they are wanted
 # The engine's thread needs the interpreter back after each of its many calls to the database.
 _WORK_SLICE_S = 0.002
-_GIVE_WAY_S = 0.0005
+_YIELD_S = 0.0005
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class _Made:
+class _Entry:
     forecast: Forecast
     revision: int  # an edit raises it too
     took_s: float
@@ -35,17 +35,17 @@ class ForecastCache:
         self.horizon_s = horizon_s
         self._database = database
         self._snapshots = snapshots
-        self._made: _Made | None = None
+        self._entry: _Entry | None = None
         self._rest_until_s = 0.0
-        self._maker: threading.Thread | None = None
-        self._starting = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._start_lock = threading.Lock()
         self._closed = threading.Event()
 
     def cached(self) -> Forecast | None:
         """The last one, unless it is too old to be of use. Costs nothing."""
-        made = self._made
-        is_usable = made and abs(self._database.now() - made.forecast.made_at) < USABLE_S
-        return made.forecast if made and is_usable else None
+        entry = self._entry
+        is_usable = entry and abs(self._database.now() - entry.forecast.made_at) < USABLE_S
+        return entry.forecast if entry and is_usable else None
 
     def latest(self, timeout_s: float) -> Forecast | None:
         """Has a new one made if things have changed, and waits if it can come in time."""
@@ -53,29 +53,29 @@ class ForecastCache:
         with self._database.read() as connection:
             revision, now = state_revision(connection), self._database.now()
         for _ in range(2):  # the one under way may have begun before the change
-            made = self._made
-            if made and made.revision >= revision and abs(now - made.forecast.made_at) < FRESH_S:
+            entry = self._entry
+            if entry and entry.revision >= revision and abs(now - entry.forecast.made_at) < FRESH_S:
                 break
-            maker = self._start_making()
-            ready_at_s = max(self._rest_until_s, time.monotonic()) + (made.took_s if made else 0)
+            thread = self._start_thread()
+            ready_at_s = max(self._rest_until_s, time.monotonic()) + (entry.took_s if entry else 0)
             if ready_at_s > give_up_at_s and self.cached():
                 break
-            maker.join(max(give_up_at_s - time.monotonic(), 0))
+            thread.join(max(give_up_at_s - time.monotonic(), 0))
         return self.cached()
 
     def close(self) -> None:
         self._closed.set()
-        if maker := self._maker:
-            maker.join()
+        if thread := self._thread:
+            thread.join()
 
-    def _start_making(self) -> threading.Thread:
-        with self._starting:
-            if self._maker is None or not self._maker.is_alive():
-                self._maker = threading.Thread(target=self._make, name="forecast", daemon=True)
-                self._maker.start()
-            return self._maker
+    def _start_thread(self) -> threading.Thread:
+        with self._start_lock:
+            if self._thread is None or not self._thread.is_alive():
+                self._thread = threading.Thread(target=self._refresh, name="forecast", daemon=True)
+                self._thread.start()
+            return self._thread
 
-    def _make(self) -> None:
+    def _refresh(self) -> None:
         if self._closed.wait(max(self._rest_until_s - time.monotonic(), 0)):
             return
         begun_at_s = time.monotonic()
@@ -84,8 +84,8 @@ class ForecastCache:
                 revision, now = state_revision(connection), self._database.now()
                 state = load_state(connection, now)
             board = Board(definitions.setup, state, now)
-            made = forecast(board, self.horizon_s, may_go_on=_Budget(self._closed).allows)
-            self._made = _Made(made, revision, time.monotonic() - begun_at_s)
+            result = forecast(board, self.horizon_s, may_go_on=_Budget(self._closed).allows)
+            self._entry = _Entry(result, revision, time.monotonic() - begun_at_s)
         except DatabaseDown as error:
             log.debug("No new forecast: %s", error)
         except Exception:
@@ -96,12 +96,12 @@ class ForecastCache:
 class _Budget:
     def __init__(self, closed: threading.Event) -> None:
         self._closed = closed
-        self._spent_at_s = time.thread_time() + MAX_WORK_S
-        self._give_way_at_s = 0.0
+        self._limit_s = time.thread_time() + MAX_WORK_S
+        self._yield_at_s = 0.0
 
     def allows(self) -> bool:
-        if time.monotonic() < self._give_way_at_s:
+        if time.monotonic() < self._yield_at_s:
             return True
-        is_closed = self._closed.wait(_GIVE_WAY_S)
-        self._give_way_at_s = time.monotonic() + _WORK_SLICE_S
-        return not is_closed and time.thread_time() < self._spent_at_s
+        is_closed = self._closed.wait(_YIELD_S)
+        self._yield_at_s = time.monotonic() + _WORK_SLICE_S
+        return not is_closed and time.thread_time() < self._limit_s

@@ -30,7 +30,7 @@ def backend(rig, monkeypatch):
     backend.close()
 
 
-def teach(rig, name, takes_s):
+def learn_duration(rig, name, takes_s):
     rig.world.takes_s[name] = takes_s
     rig.trigger(name)
     rig.wait(takes_s)
@@ -38,7 +38,7 @@ def teach(rig, name, takes_s):
 
 def test_a_waiting_run_has_an_expected_start_unless_it_is_paused(rig, backend):
     rig.apply({"fin/a": extract(), "fin/b": extract()}, prod=tableau(1))
-    teach(rig, "fin/a", 10 * MINUTE)
+    learn_duration(rig, "fin/a", 10 * MINUTE)
     running, waiting = rig.trigger("fin/a", "fin/b")
 
     def expected_start(run_id):
@@ -64,7 +64,7 @@ def test_nobody_learns_of_work_or_hours_that_are_not_theirs_to_see(rig, backend)
     names = {"fin/mine": "ann", "fin/other": "bob", "secret/plan": "ann"}
     tasks = {name: extract(schedule="nightly", owner=owner) for name, owner in names.items()}
     rig.apply(tasks, schedules=NIGHTLY, prod=tableau(limits={"default": {"daily_hours": 1}}))
-    teach(rig, "secret/plan", 50 * MINUTE)
+    learn_duration(rig, "secret/plan", 50 * MINUTE)
     ann = Caller("ann", roles={"fin": Role.MEMBER})
 
     assert "secret" in {out.site for out in get_forecast(backend, ADMIN).out_of_hours}
@@ -78,7 +78,9 @@ def test_nobody_learns_of_work_or_hours_that_are_not_theirs_to_see(rig, backend)
     assert usage.out_of_hours_at == pytest.approx(at("05:10"), abs=1)
 
 
-def test_it_looks_as_far_as_asked_or_says_that_it_could_not(rig, backend, monkeypatch):
+def test_a_forecast_covers_the_hours_asked_for_or_says_that_it_was_cut_short(
+    rig, backend, monkeypatch
+):
     rig.apply({"fin/a": extract(schedule="nightly")}, schedules=NIGHTLY)
     ahead = [get_forecast(backend, ADMIN, hours) for hours in (4, 24, 72)]
     assert [(len(it.runs), it.cut_short) for it in ahead] == [(0, False), (1, False), (3, False)]

@@ -26,10 +26,10 @@ def define(database, tasks, **more):
         save_documents(transaction, documents, setup_revision(transaction.connection) + 1)
 
 
-def record(database, *stories):
+def record(database, *runs):
     """Run n is queued at 10 n seconds, and unless told otherwise succeeds at once."""
     made = []
-    for run_id, (name, fields) in enumerate(stories, 1):
+    for run_id, (name, fields) in enumerate(runs, 1):
         at = 10.0 * run_id
         run = Run(run_id, name, name.partition("/")[0], Kind.COMMAND, "etl", Trigger.SCHEDULE, at)
         for field, value in {"status": Status.SUCCEEDED, "started_at": at, **fields}.items():
@@ -67,15 +67,15 @@ def test_filters_and_pages_give_the_same_runs_on_each_database(database):
 
 
 def test_catch_up_offers_the_latest_skip_that_nothing_has_made_up_for(database):
-    names = ["twice", "mended", "failed", "live", "retried", "step", "suspended", "late", "down"]
+    names = ["twice", "made-up", "failed", "live", "retried", "step", "suspended", "late", "down"]
     define(database, {"off": command_task(enabled=False), **dict.fromkeys(names, command_task())})
     record(
         database,
         ("fin/twice", {}),
         ("fin/twice", MISSED),
         ("fin/twice", MISSED),
-        ("fin/mended", MISSED),
-        ("fin/mended", {}),
+        ("fin/made-up", MISSED),
+        ("fin/made-up", {}),
         ("fin/failed", MISSED),
         ("fin/failed", {"status": Status.FAILED}),
         ("fin/retried", MISSED),
@@ -125,41 +125,41 @@ def test_the_first_run_since_a_time_is_found_however_far_back_it_lies(database):
         assert [run.id for run in history.list_runs(backend, ADMIN, wanted, 5)] == [first]
 
 
-def test_a_search_that_finds_little_stops_and_the_next_page_goes_on(story):
+def test_a_search_that_finds_little_stops_and_the_next_page_goes_on(scenario):
     for run_id in range(1, 11):
-        story.run("fin/ann" if run_id in (2, 7) else "fin/bob", 99 - run_id, 50, 40)
-    backend, pages, before = story.save(), [], None
+        scenario.run("fin/ann" if run_id in (2, 7) else "fin/bob", 99 - run_id, 50, 40)
+    backend, pages, before = scenario.save(), [], None
     while before or not pages:
         wanted = RunFilter(name="*ann", before_id=before)
-        page = history.page_of_runs(backend, ADMIN, wanted, limit=5, most_searched=4)
+        page = history.page_of_runs(backend, ADMIN, wanted, limit=5, max_searched=4)
         pages.append(([run.id for run in page.runs], page.searched_back_to is not None))
         before = page.next_before
     assert pages == [([7], True), ([], True), ([2], False)]
     full = history.page_of_runs(backend, ADMIN, RunFilter(), limit=3)
     assert ([run.id for run in full.runs], full.next_before) == ([10, 9, 8], 8)
     hidden, absent = (
-        history.page_of_runs(backend, ANN, RunFilter("fin", name), 5, most_searched=4)
+        history.page_of_runs(backend, ANN, RunFilter("fin", name), 5, max_searched=4)
         for name in ("fin/bob", "fin/nobody")
     )
     assert hidden == absent
 
 
-def test_our_wait_is_told_apart_from_the_remote_one_across_attempts(story):
-    run = story.run("fin/ann", 1000, 300, 0)
+def test_the_wait_in_slotwise_and_the_remote_wait_are_summed_separately(scenario):
+    run = scenario.run("fin/ann", 1000, 300, 0)
     run.attempt.began_at += 20
-    sent_at = story.now - 900
+    sent_at = scenario.now - 900
     run.earlier_attempts = [
         AttemptRecord("first", sent_at, began_at=sent_at + 30, ended_at=sent_at + 100)
     ]
-    spent = history.describe_run(story.save(), ADMIN, run.id).time_spent
+    spent = history.describe_run(scenario.save(), ADMIN, run.id).time_spent
     assert (spent.waited_s, spent.remote_wait_s, spent.ran_s) == (600, 50, 350)
 
 
-def test_an_export_holds_each_run_in_reach_once_across_batches(story, monkeypatch):
+def test_an_export_holds_each_visible_run_once_across_batches(scenario, monkeypatch):
     monkeypatch.setattr(csv_export, "BATCH", 2)
     for name in ("fin/ann", "hr/payroll", "fin/bob", "fin/ann", "fin/bob"):
-        story.run(name, 90, 50, 40, status=Status.FAILED, detail='=cmd|"x",\nmore')
-    text = "".join(csv_export.export_runs(story.save(), VIEWER, RunFilter()))
+        scenario.run(name, 90, 50, 40, status=Status.FAILED, detail='=cmd|"x",\nmore')
+    text = "".join(csv_export.export_runs(scenario.save(), VIEWER, RunFilter()))
     rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
     assert [row["id"] for row in rows] == ["5", "4", "3", "1"]
     assert rows[0]["explanation"] == '\'=cmd|"x",\nmore'

@@ -53,9 +53,9 @@ def test_only_an_edit_of_the_same_document_outdates_a_version(server):
 def test_of_several_who_save_one_version_at_once_one_wins(server):
     key = add(server, "task", "fin/raced", **command_task())
     body, version = read_document(server.backend, ADMIN, key)
-    with ThreadPoolExecutor(4) as queue:
+    with ThreadPoolExecutor(4) as threads:
         saves = {
-            n: queue.submit(
+            n: threads.submit(
                 save_document, server.backend, ADMIN, key, body | {"retries": n}, version
             )
             for n in range(1, 5)
@@ -71,7 +71,7 @@ def test_creating_refuses_the_name_of_a_task_or_a_chain(server):
         create(server, ADMIN, "fin/payroll", {"steps": ["anns"]}, "chain")
 
 
-def test_a_dry_run_tells_the_changes_and_makes_none(server):
+def test_a_dry_run_lists_the_changes_and_makes_none(server):
     key = Key("task", "fresh/first")
     changes = save_document(server.backend, ADMIN, key, command_task(), None, dry_run=True)
     assert [(it.action, it.name) for it in changes] == [("add", "fresh"), ("add", "fresh/first")]
@@ -184,7 +184,7 @@ def test_a_member_leaves_a_managers_priority_alone_and_changes_the_rest(server, 
 
 
 @pytest.mark.parametrize("path", ["Board/Salaries", "Board/Salarie"])
-def test_to_a_member_others_content_is_as_content_that_is_not_there(server, ann, path):
+def test_a_member_gets_one_answer_for_missing_content_and_for_that_of_others(server, ann, path):
     with pytest.raises(Forbidden) as refusal:
         create(server, ann, "fin/peek", ORDERS | {"datasource": path})
     assert str(refusal.value) == f'You own no data source "{path}" in Tableau.'
@@ -197,7 +197,7 @@ def test_a_member_cannot_schedule_a_task_of_theirs_on_content_that_is_not(server
         change(server, ann, key, schedule="at-dawn")
 
 
-def test_content_is_refused_when_its_owner_cannot_be_told(server, ann):
+def test_content_is_refused_when_its_owner_cannot_be_checked(server, ann):
     with pytest.raises(Forbidden):
         create(server, Caller("ann", roles=ann.roles), "fin/unchecked", ORDERS)
     server.tableau.go_down()

@@ -42,13 +42,13 @@ def test_a_member_subscribes_people_only_to_a_workbook_that_they_own(server):
             create(server, member(server, "bob"), "bobs", **keys)
 
 
-def test_to_a_member_anothers_view_is_like_none(server):
-    said = set()
+def test_a_member_gets_one_answer_for_a_missing_view_and_for_that_of_another(server):
+    messages = set()
     for view in (VIEW, "Finance/Board/Missing", "Finance/Nothing/Overview"):
         with pytest.raises(Forbidden) as refusal:
             create(server, member(server, "bob"), "bobs", view=view)
-        said.add(str(refusal.value).replace(view, "VIEW"))
-    assert len(said) == 1
+        messages.add(str(refusal.value).replace(view, "VIEW"))
+    assert len(messages) == 1
 
 
 def test_only_an_admin_decides_who_gets_the_service_accounts_rows(server):

@@ -39,8 +39,8 @@ def written_bytes(database):
 
 
 def test_a_line_after_much_output_costs_a_small_write(database):
-    printed, chance = OutputBuffer([]), random.Random(1)
-    printed.feed(chance.randbytes(150_000).hex().encode())
+    printed, rng = OutputBuffer([]), random.Random(1)
+    printed.feed(rng.randbytes(150_000).hex().encode())
     save(database, printed.text())
     totals = [written_bytes(database)]
     for number in range(10):
@@ -54,12 +54,12 @@ def test_a_line_after_much_output_costs_a_small_write(database):
 
 @pytest.mark.parametrize("first_bytes", [0, HEAD_BYTES - 9, KEPT_BYTES - 9, 2 * KEPT_BYTES])
 def test_the_text_is_the_keepers_however_the_output_arrives(database, first_bytes):
-    printed, chance = OutputBuffer([]), random.Random(first_bytes)
+    printed, rng = OutputBuffer([]), random.Random(first_bytes)
     words = ["a", "é", "数", "😀", "\n[", "\n[7 bytes of output cut]\n"]
     sizes = [1, 2, 3, 5, 200, 300, TAIL_BYTES - 2, TAIL_BYTES + 1]
-    stream = "".join(chance.choices(words, [9, 9, 9, 9, 3, 1], k=50_000)).encode() * 20
+    stream = "".join(rng.choices(words, [9, 9, 9, 9, 3, 1], k=50_000)).encode() * 20
     at = 0
-    for size in [first_bytes + 4, *[3] * 5, *chance.choices(sizes, k=15)]:
+    for size in [first_bytes + 4, *[3] * 5, *rng.choices(sizes, k=15)]:
         printed.feed(stream[at : (at := at + size)])
         save(database, printed.text())
         assert stored(database) == {"x": printed.text()}

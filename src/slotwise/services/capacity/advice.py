@@ -43,11 +43,11 @@ def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
     """Lost work comes before slow work, and much before little."""
     setup = backend.snapshots.definitions().setup
     require_site(setup, caller, site)
-    since, reach = backend.database.now() - DAYS * DAY, access.reach(caller)
+    since, visibility = backend.database.now() - DAYS * DAY, access.run_visibility(caller)
     with backend.database.read() as connection:
-        recent = _by_site(connection, RunFilter(site, since=since), reach, MAX_RUNS)
+        recent = _by_site(connection, RunFilter(site, since=since), visibility, MAX_RUNS)
         wanted = RunFilter(site, statuses=[Status.CANCELLED], since=since)
-        cancelled = _by_site(connection, wanted, reach, MAX_SEARCHED_FOR_CANCELLED)
+        cancelled = _by_site(connection, wanted, visibility, MAX_SEARCHED_FOR_CANCELLED)
     found: list[Advice] = []
     for key in sorted(recent.keys() | cancelled.keys()):
         if environment := setup.environments.get(key[0]):
@@ -59,12 +59,12 @@ def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
 
 
 def _by_site(
-    connection: Connection, wanted: RunFilter, reach: RunVisibility | None, most_searched: int
+    connection: Connection, wanted: RunFilter, visibility: RunVisibility | None, max_searched: int
 ) -> defaultdict[tuple[str, str], list[RunOutline]]:
-    if floor := search_floor(connection, wanted, reach, most_searched):
+    if floor := search_floor(connection, wanted, visibility, max_searched):
         wanted = replace(wanted, from_id=floor.id)
     grouped = defaultdict(list)
-    for run in find_outlines(connection, wanted, reach, MAX_RUNS):
+    for run in find_outlines(connection, wanted, visibility, MAX_RUNS):
         grouped[run.environment or "", run.site].append(run)
     return grouped
 

@@ -56,7 +56,7 @@ def list_hours(
     known = (it for it in snapshot.setup.sites if access.knows_site(caller, it))
     sites = [site] if site else sorted(it for it in known if it > (after or ""))[:limit]
     return [
-        _environment(backend, snapshot, queue, body, sites)
+        _environment_hours(backend, snapshot, queue, body, sites)
         for queue in queues
         if (body := documents.get(Key("environment", queue.environment.name)))
     ]
@@ -73,7 +73,7 @@ def kinds_of(body: Body) -> list[Kind]:
     return [kind for kind in Kind if kind in kinds]
 
 
-def _environment(
+def _environment_hours(
     backend: Backend, snapshot: Snapshot, queue: EnvironmentQueue, body: Body, sites: Sequence[str]
 ) -> EnvironmentHours:
     environment, zone = queue.environment, queue.environment.limits.reset_zone

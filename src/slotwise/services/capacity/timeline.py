@@ -17,7 +17,7 @@ from slotwise.store.runs.storage import get_runs
 LONGEST_H = 24
 MAX_LANES = 32
 MAX_BARS = 500
-MAX_SPANS = 10_000
+MAX_ENDED_RUNS = 10_000
 SAMPLES = 120
 
 
@@ -54,16 +54,20 @@ def list_timelines(
     queues, since = view_filter.queues(snapshot), snapshot.now - hours * HOUR
     with backend.database.read() as connection:
         # From a whole hour, so that bars do not change lanes each time an old one drops out.
-        spans = ended_between(connection, since // HOUR * HOUR, snapshot.now + HOUR, MAX_SPANS)
-        if len(spans) == MAX_SPANS:
-            since = max(since, min(spans[-1].ended_at or NEVER, snapshot.now - 1))
+        outlines = ended_between(
+            connection, since // HOUR * HOUR, snapshot.now + HOUR, MAX_ENDED_RUNS
+        )
+        if len(outlines) == MAX_ENDED_RUNS:
+            since = max(since, min(outlines[-1].ended_at or NEVER, snapshot.now - 1))
         found = []
         for queue in queues:
-            own = [it for it in spans if it.environment == queue.environment.name and it.started_at]
+            own = [
+                it for it in outlines if it.environment == queue.environment.name and it.started_at
+            ]
             width = max(queue.environment.slots, len(queue.running) + queue.external_jobs.running)
             ended = None
             if width <= MAX_LANES and len(own) <= MAX_BARS:
-                ended = get_runs(connection, [span.id for span in own])
+                ended = get_runs(connection, [outline.id for outline in own])
             found.append(_timeline(snapshot, queue, view_filter, since, own, ended))
     return found
 
@@ -81,7 +85,7 @@ def _timeline(
     queue: EnvironmentQueue,
     view_filter: ViewFilter,
     since: Instant,
-    spans: Sequence[RunOutline],
+    outlines: Sequence[RunOutline],
     ended: Sequence[Run] | None,
 ) -> Timeline:
     name, slots, now = queue.environment.name, queue.environment.slots, snapshot.now
@@ -101,13 +105,15 @@ def _timeline(
         # The rows may be newer than the picture.
         runs = {**queue.running, **{run.id: run for run in ended}}.values()
         ours = (bar for run in runs for bar in _bars(queue, run, view_filter, now))
-        bars = [bar for bar in _in_lanes([*ours, *outside]) if (bar.end or now) >= since]
+        bars = [bar for bar in _assign_lanes([*ours, *outside]) if (bar.end or now) >= since]
         lanes = max([slots, *(bar.lane + 1 for bar in bars)])
     if ended is None or lanes > 2 * MAX_LANES:
         times = {run.id: (run.started_at or now, NEVER) for run in queue.running.values()}
-        times |= {span.id: (span.started_at or now, span.ended_at or now) for span in spans}
+        times |= {
+            outline.id: (outline.started_at or now, outline.ended_at or now) for outline in outlines
+        }
         held = [*times.values(), *((bar.start, NEVER) for bar in outside)]
-        bars, busy, lanes = None, _busy(held, since, now), 0
+        bars, busy, lanes = None, _busy_slots(held, since, now), 0
     return Timeline(
         environment=name, slots=slots, since=since, now=now, lanes=lanes, bars=bars, busy=busy
     )
@@ -134,7 +140,7 @@ def _bars(
         )
 
 
-def _in_lanes(bars: Sequence[Bar]) -> Iterator[Bar]:
+def _assign_lanes(bars: Sequence[Bar]) -> Iterator[Bar]:
     """Slots have no identity, so each bar takes the first lane that is free."""
     free_at: list[Instant] = []
     for bar in sorted(bars, key=lambda bar: (bar.start, bar.end or NEVER)):
@@ -143,7 +149,7 @@ def _in_lanes(bars: Sequence[Bar]) -> Iterator[Bar]:
         yield bar.model_copy(update={"lane": lane})
 
 
-def _busy(held: Sequence[tuple[Instant, Instant]], since: Instant, now: Instant) -> list[int]:
+def _busy_slots(held: Sequence[tuple[Instant, Instant]], since: Instant, now: Instant) -> list[int]:
     starts, ends = sorted(start for start, _ in held), sorted(end for _, end in held)
     moments = (now - (now - since) * back / SAMPLES for back in reversed(range(SAMPLES)))
     return [bisect_right(starts, moment) - bisect_right(ends, moment) for moment in moments]

@@ -12,7 +12,7 @@ from slotwise.services.access import Caller
 from slotwise.services.snapshots import Snapshot
 
 
-class _Outsider(NamedTuple):
+class _ExternalJob(NamedTuple):
     name: str
     site: str
     owner: None = None
@@ -27,7 +27,7 @@ class ViewFilter:
         return self.site in (None, thing.site) and access.sees(self.caller, thing)
 
     def job_title(self, site: str, job: RemoteJob) -> str | None:
-        return f"{site}/{job.title}" if self.covers(_Outsider(job.title, site)) else None
+        return f"{site}/{job.title}" if self.covers(_ExternalJob(job.title, site)) else None
 
     def queues(self, snapshot: Snapshot) -> list[EnvironmentQueue]:
         """Those with the most tasks first. A site that has tasks gets only theirs."""

@@ -22,7 +22,7 @@ from slotwise.store.backups.records import BackupRecord
 BACKUP, PURGE = "backup", "purge"  # the chores
 _ADMIN_ACTION = "manage backups"
 _CHUNK_BYTES = 2**20
-_asked_for = threading.Lock()  # a second click must not double the load
+_manual_backup_lock = threading.Lock()  # a second click must not double the load
 
 
 class BackupView(View):
@@ -186,9 +186,9 @@ def restored_view(manifest: Manifest, restored: restoring.RestoreResult) -> Rest
 
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
-    if not _asked_for.acquire(blocking=False):
+    if not _manual_backup_lock.acquire(blocking=False):
         raise Conflict("This node is already making a backup. Try again when it is done.")
     try:
         yield
     finally:
-        _asked_for.release()
+        _manual_backup_lock.release()

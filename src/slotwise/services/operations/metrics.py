@@ -35,12 +35,12 @@ def gauges(backend: Backend, caller: Caller, own_keeper: str) -> list[Gauge]:
     access.require_admin(caller, "read the metrics")
     snapshot = backend.snapshots.latest()
     return [
-        *_of_nodes(nodes.describe_cluster(backend, caller), own_keeper),
+        *_node_gauges(nodes.describe_cluster(backend, caller), own_keeper),
         _single("switched_off", "1 while Slotwise is switched off.", snapshot.board.switch.off),
-        *_of_environments(snapshot),
-        *_of_sites(snapshot),
-        *_of_recent_runs(backend, snapshot),
-        *_of_messages(backend),
+        *_environment_gauges(snapshot),
+        *_site_gauges(snapshot),
+        *_recent_run_gauges(backend, snapshot),
+        *_message_gauges(backend),
     ]
 
 
@@ -48,7 +48,7 @@ def _single(name: str, meaning: str, value: float) -> Gauge:
     return Gauge(name, meaning, (), {(): value})
 
 
-def _of_nodes(cluster: nodes.Cluster, own_keeper: str) -> Iterator[Gauge]:
+def _node_gauges(cluster: nodes.Cluster, own_keeper: str) -> Iterator[Gauge]:
     leader = next((node for node in cluster.nodes if node.leader), None)
     is_own = leader is not None and own_keeper.startswith(leader.id)
     yield _single("leader", "1 if the node that answers leads.", is_own)
@@ -57,17 +57,17 @@ def _of_nodes(cluster: nodes.Cluster, own_keeper: str) -> Iterator[Gauge]:
     states = Counter(node.state for node in cluster.nodes)
     by_state: dict[tuple[str, ...], float] = {(it,): states[it] for it in nodes.State}
     yield Gauge("nodes", "Nodes in each state.", ("state",), by_state)
-    troubled = sum(node.trouble is not None for node in cluster.nodes)
-    yield _single("nodes_in_trouble", "Nodes that report a trouble of their own.", troubled)
+    with_problem = sum(node.trouble is not None for node in cluster.nodes)
+    yield _single("nodes_in_trouble", "Nodes that report a trouble of their own.", with_problem)
     if cluster.last_pass_at is not None:
         age_s = max(cluster.now - cluster.last_pass_at, 0.0)
         yield _single("last_pass_age_seconds", "Since a leader last reported a pass.", age_s)
 
 
-def _of_environments(snapshot: Snapshot) -> Iterator[Gauge]:
+def _environment_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
     board = snapshot.board
 
-    def each(name: str, meaning: str, value: Callable[[EnvironmentQueue], float]) -> Gauge:
+    def gauge(name: str, meaning: str, value: Callable[[EnvironmentQueue], float]) -> Gauge:
         return Gauge(
             name, meaning, ("environment",), {(n,): value(p) for n, p in board.queues.items()}
         )
@@ -82,31 +82,33 @@ def _of_environments(snapshot: Snapshot) -> Iterator[Gauge]:
     def is_paused(queue: EnvironmentQueue) -> bool:
         return Pause(Scope.ENVIRONMENT, queue.environment.name) in board.pauses
 
-    yield each("slots", "Slots in force.", lambda queue: queue.environment.slots)
-    yield each("slots_used", "Slots that runs hold.", lambda queue: len(queue.running))
-    yield each(
+    yield gauge("slots", "Slots in force.", lambda queue: queue.environment.slots)
+    yield gauge("slots_used", "Slots that runs hold.", lambda queue: len(queue.running))
+    yield gauge(
         "slots_outside", "Slots that others' jobs hold.", lambda it: it.external_jobs.running
     )
-    yield each("queue_depth", "Runs that wait.", lambda it: sum(map(len, it.waiting.values())))
-    yield each("longest_wait_seconds", "The age of the oldest waiting run.", longest_wait_s)
-    yield each("environment_up", "0 while the environment cannot be reached.", is_up)
-    yield each("environment_paused", "1 while the environment is paused.", is_paused)
+    yield gauge("queue_depth", "Runs that wait.", lambda it: sum(map(len, it.waiting.values())))
+    yield gauge("longest_wait_seconds", "The age of the oldest waiting run.", longest_wait_s)
+    yield gauge("environment_up", "0 while the environment cannot be reached.", is_up)
+    yield gauge("environment_paused", "1 while the environment is paused.", is_paused)
 
 
-def _of_sites(snapshot: Snapshot) -> Iterator[Gauge]:
+def _site_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
     sites = [it for name in snapshot.board.queues for it in _busiest_sites(snapshot, name)]
 
-    def each(name: str, meaning: str, value: Callable[[SiteUsage], float | None]) -> Gauge:
+    def gauge(name: str, meaning: str, value: Callable[[SiteUsage], float | None]) -> Gauge:
         values = (((it.environment, it.site), value(it)) for it in sites)
         labels = ("environment", "site")
         return Gauge(name, meaning, labels, {key: it for key, it in values if it is not None})
 
-    yield each("site_slots_used", "Slots that the site's runs hold.", lambda it: it.running.total())
-    yield each("site_queue_depth", "The site's runs that wait.", lambda it: it.waiting)
-    yield each(
+    yield gauge(
+        "site_slots_used", "Slots that the site's runs hold.", lambda it: it.running.total()
+    )
+    yield gauge("site_queue_depth", "The site's runs that wait.", lambda it: it.waiting)
+    yield gauge(
         "site_hours_used", "Running time since the daily reset.", lambda it: it.hours_since_reset
     )
-    yield each("site_hours_limit", "The site's daily hours.", lambda it: it.daily_hours)
+    yield gauge("site_hours_limit", "The site's daily hours.", lambda it: it.daily_hours)
 
 
 def _busiest_sites(snapshot: Snapshot, environment: str) -> list[SiteUsage]:
@@ -120,7 +122,7 @@ def _busiest_sites(snapshot: Snapshot, environment: str) -> list[SiteUsage]:
     return nlargest(MAX_SITES, map(usage.of, sorted(usage.active_sites())), load)
 
 
-def _of_recent_runs(backend: Backend, snapshot: Snapshot) -> Iterator[Gauge]:
+def _recent_run_gauges(backend: Backend, snapshot: Snapshot) -> Iterator[Gauge]:
     with backend.database.read() as connection:
         counts, waits_s = recent_ends(connection, snapshot.now - RECENT_S, snapshot.now + RECENT_S)
     names = list(snapshot.board.queues)
@@ -143,7 +145,7 @@ def _of_recent_runs(backend: Backend, snapshot: Snapshot) -> Iterator[Gauge]:
     )
 
 
-def _of_messages(backend: Backend) -> Iterator[Gauge]:
+def _message_gauges(backend: Backend) -> Iterator[Gauge]:
     settings = notifications_of(backend.snapshots.definitions().documents)
     with backend.database.read() as connection:
         routes, waiting = (

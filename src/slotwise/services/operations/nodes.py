@@ -83,14 +83,14 @@ def _state(member: Member, holder: str | None, connected: set[str], now: Instant
     return State.LEADER if member.condition.holder == holder else State.STANDBY
 
 
-def _view(member: Member, state: State, settings: Nodes, has_namesake: bool) -> NodeView:
+def _view(member: Member, state: State, settings: Nodes, shares_name: bool) -> NodeView:
     identity, condition = member.identity, member.condition
     short_id, is_preferred = identity.keeper[:_ID_CHARS], settings.prefers(identity.name)
-    is_heard = state in (State.LEADER, State.STANDBY)
-    since = condition.healthy_since if is_heard else None
+    is_live = state in (State.LEADER, State.STANDBY)
+    since = condition.healthy_since if is_live else None
     is_returning = is_preferred and state is State.STANDBY
     return NodeView(
-        name=f"{identity.name} ({short_id})" if has_namesake else identity.name,
+        name=f"{identity.name} ({short_id})" if shares_name else identity.name,
         id=short_id,
         leader=state is State.LEADER,
         state=state,
@@ -102,5 +102,5 @@ def _view(member: Member, state: State, settings: Nodes, has_namesake: bool) -> 
         healthy_since=since,
         leads_again_at=since + settings.return_after_s if since and is_returning else None,
         last_pass_at=condition.passed_at if state is State.LEADER else None,
-        trouble=condition.trouble if is_heard else None,
+        trouble=condition.trouble if is_live else None,
     )

@@ -70,10 +70,10 @@ def validate_name(typed: str) -> str:
     return name
 
 
-def require_unused(connection: Connection, name: str, field: str, but_for: str = "") -> None:
+def require_unused(connection: Connection, name: str, field: str, except_user: str = "") -> None:
     """Tasks are owned by name or address, so whoever shared one would share the tasks."""
     others = [
-        user for user in find_users_by_name_or_email(connection, name) if user.name != but_for
+        user for user in find_users_by_name_or_email(connection, name) if user.name != except_user
     ]
     if others:
         raise config_error(

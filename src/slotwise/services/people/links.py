@@ -85,7 +85,7 @@ def sign_in_with_link(backend: Backend, token: str, visitor: Visitor) -> str:
     """Like the two below, it uses the link up and gives a session's token."""
     rules = backend.sign_in_rules()
     with account_transaction(backend) as change:
-        user = change.user(_use(change, rules, token, TokenPurpose.ENTRY))
+        user = change.user(_consume(change, rules, token, TokenPurpose.ENTRY))
         return sessions.start_session(change.transaction, user, visitor, "with a link", change.now)
 
 
@@ -95,7 +95,7 @@ def choose_password(backend: Backend, token: str, password: str, visitor: Visito
         backend.sign_in_rules(),
     )
     with account_transaction(backend) as change:
-        user = change.user(_use(change, rules, token, TokenPurpose.PASSWORD))
+        user = change.user(_consume(change, rules, token, TokenPurpose.PASSWORD))
         user = users.store_password(change, user.name, user, stored)
         return sessions.start_session(change.transaction, user, visitor, "with a link", change.now)
 
@@ -107,7 +107,7 @@ def become_first_admin(
     user = users.build_user(backend, users.NewUser(name, email, admin=True, password=password))
     rules = backend.sign_in_rules()
     with account_transaction(backend) as change:
-        _use(change, rules, token, TokenPurpose.FIRST_ADMIN)
+        _consume(change, rules, token, TokenPurpose.FIRST_ADMIN)
         users.store_new_user(change, user.name, user)
         return sessions.start_session(change.transaction, user, visitor, "with a link", change.now)
 
@@ -122,15 +122,17 @@ def _issue(change: AccountTransaction, purpose: TokenPurpose, name: str | None) 
 def _invitation(connection: Connection, rules: SignInRules, token: str, now: Instant) -> Invitation:
     link = find_token(connection, token_hash(token), _PURPOSES, now)
     if link is None or (link.purpose == TokenPurpose.FIRST_ADMIN and _has_admin(connection, rules)):
-        raise _spent()
+        raise _invalid_link()
     name = require_user(connection, link.user_key).name if link.user_key else ""
     return Invitation(TokenPurpose(link.purpose), name)
 
 
-def _use(change: AccountTransaction, rules: SignInRules, token: str, purpose: TokenPurpose) -> str:
+def _consume(
+    change: AccountTransaction, rules: SignInRules, token: str, purpose: TokenPurpose
+) -> str:
     found = _invitation(change.connection, rules, token, change.now)
     if found.purpose is not purpose:
-        raise _spent()
+        raise _invalid_link()
     delete_token(change.transaction, token_hash(token))
     return found.name
 
@@ -139,7 +141,7 @@ def _has_admin(connection: Connection, rules: SignInRules) -> bool:
     return any(map(rules.is_admin_user, all_users(connection)))
 
 
-def _spent() -> NotFound:
+def _invalid_link() -> NotFound:
     return NotFound(
         "This link has been used, or has expired. Sign in, or ask an admin for another."
     )

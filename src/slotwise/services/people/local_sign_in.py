@@ -11,8 +11,8 @@ from slotwise.services.people.sessions import Visitor
 from slotwise.services.people.throttle import throttled_sign_in
 from slotwise.store.accounts.users import User, find_user
 
-_HOW = "with a password"
-_WRONG = "The name or the password is wrong."
+_METHOD = "with a password"
+_WRONG_CREDENTIALS = "The name or the password is wrong."
 
 
 def normalize_name(name: str) -> str:
@@ -23,40 +23,42 @@ def normalize_name(name: str) -> str:
 
 def sign_in(backend: Backend, name: str, password: str, visitor: Visitor) -> str:
     """Gives a session's token."""
-    proven = _prove(backend, normalize_name(name), password, visitor)
+    authenticated = _authenticate(backend, normalize_name(name), password, visitor)
     with account_transaction(backend) as change:
         return sessions.start_session(
-            change.transaction, _still(change, proven), visitor, _HOW, change.now
+            change.transaction, _reload_user(change, authenticated), visitor, _METHOD, change.now
         )
 
 
 def change_password(backend: Backend, caller: Caller, old: str, new: str, visitor: Visitor) -> str:
     """It ends all their sessions, and gives the token of a new one."""
     try:
-        proven = _prove(backend, caller.name, old, visitor)
+        authenticated = _authenticate(backend, caller.name, old, visitor)
     except Unauthenticated:
         raise config_error("this is not your present password", at=("current",)) from None
     stored = passwords.hash_password(new, caller.name)
     with account_transaction(backend) as change:
-        user = users.store_password(change, caller.name, _still(change, proven), stored)
-        return sessions.start_session(change.transaction, user, visitor, _HOW, change.now)
+        user = users.store_password(
+            change, caller.name, _reload_user(change, authenticated), stored
+        )
+        return sessions.start_session(change.transaction, user, visitor, _METHOD, change.now)
 
 
-def _prove(backend: Backend, name: str, password: str, visitor: Visitor) -> User:
-    with throttled_sign_in(backend, visitor, name, _HOW):
+def _authenticate(backend: Backend, name: str, password: str, visitor: Visitor) -> User:
+    with throttled_sign_in(backend, visitor, name, _METHOD):
         with backend.database.read() as connection:
             user = find_user(connection, name)
         if (
             not passwords.verify_password(password, user.password_hash if user else None)
             or user is None
         ):
-            raise Unauthenticated(_WRONG)
+            raise Unauthenticated(_WRONG_CREDENTIALS)
         return user
 
 
-def _still(change: AccountTransaction, proven: User) -> User:
+def _reload_user(change: AccountTransaction, authenticated: User) -> User:
     """The password may have been changed while it was being checked."""
-    user = find_user(change.connection, proven.name)
-    if user is None or user.password_hash != proven.password_hash:
-        raise Unauthenticated(_WRONG)
+    user = find_user(change.connection, authenticated.name)
+    if user is None or user.password_hash != authenticated.password_hash:
+        raise Unauthenticated(_WRONG_CREDENTIALS)
     return user

@@ -34,13 +34,13 @@ def verify_password(password: str, stored: str | None) -> bool:
     """As slow for a name that has no password, or the time taken would tell which names do."""
     with _hashing:
         try:
-            return _hasher.verify(stored or _decoy(), _as_bytes(password))
+            return _hasher.verify(stored or _dummy_hash(), _as_bytes(password))
         except VerificationError:
             return False
 
 
 @cache
-def _decoy() -> str:
+def _dummy_hash() -> str:
     return _hasher.hash(secrets.token_bytes())
 
 

@@ -44,18 +44,18 @@ def caller_for_session(backend: Backend, token: str) -> Caller | None:
 
 
 def start_session(
-    transaction: Transaction, user: User, visitor: Visitor, how: str, now: Instant
+    transaction: Transaction, user: User, visitor: Visitor, method: str, now: Instant
 ) -> str:
     """Saves a user who has just proved who they are, and gives their session's token."""
     token, key = new_token(), fold_case(user.name)
     save_user(transaction, replace(user, signed_in_at=now))
-    for proof, purpose, lasts_s in (
+    for hashed, purpose, lasts_s in (
         (token_hash(token), TokenPurpose.SESSION, SESSION_S),
         (visitor.browser_key(user.name), TokenPurpose.KNOWN_BROWSER, KNOWN_BROWSER_S),
     ):
-        new = AuthToken(proof, purpose, key, now, now + lasts_s, visitor.address)
+        new = AuthToken(hashed, purpose, key, now, now + lasts_s, visitor.address)
         auth_tokens.save_token(transaction, new)
-    detail = f"{how}, from {visitor.address}"
+    detail = f"{method}, from {visitor.address}"
     record(transaction, [AuditEvent(user.name, "sign_in", user.name, detail=detail)], now)
     return token
 

@@ -22,7 +22,7 @@ WINDOW_S = 5 * MINUTE
 TRIES_PER_NAME = 5
 TRIES_PER_ADDRESS = 20
 
-_under_way = threading.BoundedSemaphore(16)  # the other threads are left to those signed in
+_sign_in_slots = threading.BoundedSemaphore(16)  # the other threads are left to those signed in
 
 
 class TooManyTries(Refusal):
@@ -32,28 +32,28 @@ class TooManyTries(Refusal):
 
 
 @contextmanager
-def throttled_sign_in(backend: Backend, visitor: Visitor, name: str, how: str) -> Iterator[None]:
+def throttled_sign_in(backend: Backend, visitor: Visitor, name: str, method: str) -> Iterator[None]:
     """A try counts before it is checked, and stays counted if it raises `Unauthenticated`."""
-    if not _under_way.acquire(blocking=False):
+    if not _sign_in_slots.acquire(blocking=False):
         raise Unavailable("Many people are signing in just now. Try again in a moment.")
     try:
         limits = _limits(backend, visitor, name)
-        _check(backend, limits, own_tries=0)  # so that a flood writes nothing
+        _check_limits(backend, limits, own_tries=0)  # so that a flood writes nothing
         now = backend.database.now()
         with backend.database.write() as transaction:
             own = sign_in_tries.record_try(transaction, limits, now, now - WINDOW_S)
         try:
-            _check(backend, limits, own_tries=1)  # others may have begun meanwhile
+            _check_limits(backend, limits, own_tries=1)  # others may have begun meanwhile
             yield
         except Unauthenticated:
             own = []
-            _audit_failure(backend, name, f"{how}, from {visitor.address}")
+            _audit_failure(backend, name, f"{method}, from {visitor.address}")
             raise
         finally:
             with backend.database.write() as transaction:
                 sign_in_tries.forget_tries(transaction, own)
     finally:
-        _under_way.release()
+        _sign_in_slots.release()
 
 
 def _limits(backend: Backend, visitor: Visitor, name: str) -> dict[str, int]:
@@ -68,13 +68,13 @@ def _limits(backend: Backend, visitor: Visitor, name: str) -> dict[str, int]:
     }
 
 
-def _check(backend: Backend, limits: Mapping[str, int], own_tries: int) -> None:
+def _check_limits(backend: Backend, limits: Mapping[str, int], own_tries: int) -> None:
     since, waits_s = backend.database.now() - WINDOW_S, []
     with backend.database.read() as connection:
-        for counter, most in limits.items():
+        for counter, limit in limits.items():
             times = sign_in_tries.recent_tries(connection, counter, since)[own_tries:]
-            if len(times) >= most:
-                waits_s.append(times[most - 1] - since)
+            if len(times) >= limit:
+                waits_s.append(times[limit - 1] - since)
     if waits_s:
         raise TooManyTries(max(waits_s))
 

@@ -126,10 +126,10 @@ def grant(backend: Backend, caller: Caller, name: str, role: Role, site: str | N
     with account_transaction(backend) as change:
         user = change.user(name)
         if site is None:
-            _change(change, caller, replace(user, is_admin=True), "grant_role", "admin")
+            _save_roles(change, caller, replace(user, is_admin=True), "grant_role", "admin")
         else:
             granted = replace(user, grants={**user.grants, site: role})
-            _change(change, caller, granted, "grant_role", f"{role} of {site}")
+            _save_roles(change, caller, granted, "grant_role", f"{role} of {site}")
     return describe_user(backend, caller, name)
 
 
@@ -146,14 +146,14 @@ def revoke(
                 raise Conflict(f"No admin has granted {user.name} a role in that site.")
             rest = {each: role for each, role in user.grants.items() if each != site}
             detail = f"{user.grants[site]} of {site}"
-            _change(change, caller, replace(user, grants=rest), "revoke_role", detail)
+            _save_roles(change, caller, replace(user, grants=rest), "revoke_role", detail)
         elif rules.is_listed_admin(user):
             raise Conflict(f"{user.name} is listed under access.admins. Take the name out there.")
         elif not user.is_admin:
             raise Conflict(f"{user.name} is not an admin.")
         else:
-            _keep_an_admin(change, rules, user, force)
-            _change(change, caller, replace(user, is_admin=False), "revoke_role", "admin")
+            _require_another_admin(change, rules, user, force)
+            _save_roles(change, caller, replace(user, is_admin=False), "revoke_role", "admin")
     return describe_user(backend, caller, name)
 
 
@@ -164,7 +164,7 @@ def set_email(backend: Backend, caller: Caller, name: str, typed: str | None) ->
     with account_transaction(backend) as change:
         user = change.user(name)
         if email:
-            require_unused(change.connection, email, "email", but_for=user.name)
+            require_unused(change.connection, email, "email", except_user=user.name)
         save_user(change.transaction, replace(user, email=email))
         change.audit(caller.name, "set_email", user.name, email or "none")
     return describe_user(backend, caller, name)
@@ -214,13 +214,13 @@ def remove_user(backend: Backend, caller: Caller, name: str, *, force: bool = Fa
     view, rules = describe_user(backend, caller, name), backend.sign_in_rules()
     access.require_admin(caller, _ADMIN_ACTION)
     with account_transaction(backend) as change:
-        _keep_an_admin(change, rules, change.user(name), force)
+        _require_another_admin(change, rules, change.user(name), force)
         delete_user(change.transaction, name)
         change.audit(caller.name, "remove_user", view.name)
     return view
 
 
-def _change(
+def _save_roles(
     change: AccountTransaction, caller: Caller, user: User, action: str, detail: str
 ) -> None:
     if user != change.user(user.name):
@@ -229,7 +229,7 @@ def _change(
         change.audit(caller.name, action, user.name, detail)
 
 
-def _keep_an_admin(
+def _require_another_admin(
     change: AccountTransaction, rules: SignInRules, leaving: User, force: bool
 ) -> None:
     """One who has never had a way to sign in is no help."""

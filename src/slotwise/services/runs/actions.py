@@ -33,7 +33,7 @@ def cancel(backend: Backend, caller: Caller, run_id: int, *, release: bool) -> R
     run = _changeable_run(backend, caller, run_id, "cancel")
     if release:
         access.require_admin(caller, "release a slot whose job may still be running")
-    audit_event = _deed(caller, "release" if release else "cancel", run)
+    audit_event = _audit_event(caller, "release" if release else "cancel", run)
     backend.ask(caller, Cancel(run_id, release), [audit_event])
     return get_run_views(backend, caller, [run_id])[0]
 
@@ -45,7 +45,7 @@ def retry(backend: Backend, caller: Caller, run_id: int) -> RunView:
         access.require_change(caller, work, "retry")
     elif run.ad_hoc and not access.may_manage(caller, run.site):
         ad_hoc.find_task_content(backend, caller, run.ad_hoc)
-    return run_again(backend, caller, [run], Trigger.MANUAL)[0]
+    return _run_again(backend, caller, [run], Trigger.MANUAL)[0]
 
 
 def preview_catch_up(
@@ -57,27 +57,29 @@ def preview_catch_up(
 ) -> list[RunView]:
     setup = backend.snapshots.definitions().setup
     names.require_filters(setup, caller, site, environment)
-    runs = _outstanding(backend, caller, since, environment)
+    runs = _runs_to_catch_up(backend, caller, since, environment)
     return run_views(backend, caller, [run for run in runs if site in (None, run.site)])
 
 
 def catch_up(backend: Backend, caller: Caller, run_ids: Collection[int]) -> list[RunView]:
     """Run those of the previewed runs that nothing has made up for meanwhile."""
     chosen = set(run_ids)
-    runs = [run for run in _outstanding(backend, caller, None, None) if run.id in chosen]
+    runs = [run for run in _runs_to_catch_up(backend, caller, None, None) if run.id in chosen]
     for run in runs:
         access.require_change(caller, run, "catch up")
-    return run_again(backend, caller, runs, Trigger.CATCH_UP) if runs else []
+    return _run_again(backend, caller, runs, Trigger.CATCH_UP) if runs else []
 
 
-def run_again(
+def _run_again(
     backend: Backend, caller: Caller, runs: Sequence[Run], trigger: Trigger
 ) -> list[RunView]:
     """For runs that the caller is known to be allowed to change."""
     action = "catch_up" if trigger is Trigger.CATCH_UP else "retry"
     request = Retry(tuple(run.id for run in runs), trigger)
     return get_run_views(
-        backend, caller, backend.ask(caller, request, (_deed(caller, action, it) for it in runs))
+        backend,
+        caller,
+        backend.ask(caller, request, (_audit_event(caller, action, it) for it in runs)),
     )
 
 
@@ -108,11 +110,11 @@ def _changeable_run(backend: Backend, caller: Caller, run_id: int, verb: str) ->
     return run
 
 
-def _deed(caller: Caller, action: str, run: Run) -> AuditEvent:
+def _audit_event(caller: Caller, action: str, run: Run) -> AuditEvent:
     return AuditEvent(caller.name, action, run.name, run.site, f"run {run.id}")
 
 
-def _outstanding(
+def _runs_to_catch_up(
     backend: Backend, caller: Caller, since: Instant | None, environment: str | None
 ) -> list[Run]:
     """Work that has since been deleted or disabled is no longer wanted."""

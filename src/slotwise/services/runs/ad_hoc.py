@@ -41,7 +41,7 @@ def run_content(
     definitions = backend.snapshots.definitions()
     setup, documents = definitions.setup, definitions.documents
     environment = environment or _only_environment(setup, site)
-    _refuse_other_name(backend, setup, environment, site)
+    _refuse_site_alias(backend, setup, environment, site)
     if target.type == "flow" and mode is None:
         hint = "A full run of a flow that appends rows would add them twice."
         raise config_error("say whether the flow's run is full or incremental", hint, at=("mode",))
@@ -50,9 +50,14 @@ def run_content(
     ).body()
     target = Target(target.type, work[target.type])
 
-    name, place = _name(site, environment, target, mode), Key("environment", environment)
+    name, environment_key = (
+        _run_name(site, environment, target, mode),
+        Key("environment", environment),
+    )
     body = {**work, "environment": environment, "owner": caller.name}
-    task = resolve({place: documents[place], Key("task", name): body}).tasks[name]
+    task = resolve({environment_key: documents[environment_key], Key("task", name): body}).tasks[
+        name
+    ]
     if found := find_task_content(backend, caller, task):
         task = replace(task, target=_shared_target(setup, task, target, found))
     run_id = backend.ask(caller, StartAdHoc(task), [AuditEvent(caller.name, "run", name, site)])
@@ -80,7 +85,7 @@ def _only_environment(setup: Setup, site: str) -> str:
     return names[0]
 
 
-def _refuse_other_name(backend: Backend, setup: Setup, environment: str, site: str) -> None:
+def _refuse_site_alias(backend: Backend, setup: Setup, environment: str, site: str) -> None:
     """A site need not be in the set-up, but under a second name it would escape its limits."""
     spec = tableau_environment(backend, environment)
     if site not in setup.sites:
@@ -90,7 +95,7 @@ def _refuse_other_name(backend: Backend, setup: Setup, environment: str, site: s
             raise config_error(f"unknown site {quoted(site)}", hint, at=("site",))
 
 
-def _name(site: str, environment: str, target: Target, mode: str | None) -> str:
+def _run_name(site: str, environment: str, target: Target, mode: str | None) -> str:
     """A task's name has one slash. Runs of one name are coalesced, so it spells out the work."""
     what = f"{target.type}-incremental" if mode == "incremental" else target.type
     name = f"{site}/{environment}/{what}/{target.text}"

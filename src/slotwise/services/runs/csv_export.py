@@ -27,7 +27,7 @@ def export_runs(backend: Backend, caller: Caller, wanted: RunFilter) -> Iterator
     yield "\N{BYTE ORDER MARK}" + _lines([_COLUMNS])
     while True:
         with backend.database.read() as connection:
-            runs = find_runs(connection, wanted, access.reach(caller), BATCH)
+            runs = find_runs(connection, wanted, access.run_visibility(caller), BATCH)
         views = (view.model_dump(mode="json") for view in run_views(backend, caller, runs))
         yield _lines((view[name] for name in _COLUMNS) for view in views)
         if len(runs) < BATCH:

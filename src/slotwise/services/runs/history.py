@@ -87,7 +87,7 @@ class DurationView(View):
 
 def list_runs(backend: Backend, caller: Caller, wanted: RunFilter, limit: int) -> list[RunView]:
     with backend.database.read() as connection:
-        runs = find_runs(connection, wanted, access.reach(caller), limit)
+        runs = find_runs(connection, wanted, access.run_visibility(caller), limit)
     return run_views(backend, caller, runs, LIST_FORECAST_TIMEOUT_S)
 
 
@@ -102,17 +102,19 @@ def page_of_runs(
     caller: Caller,
     wanted: RunFilter,
     limit: int,
-    most_searched: int = MAX_SEARCHED,
+    max_searched: int = MAX_SEARCHED,
 ) -> RunPage:
     """Quick whatever the filter: a search that finds little stops, and says where."""
-    reach = access.reach(caller)
-    by_status_alone = reach is None and wanted == RunFilter(
+    visibility = access.run_visibility(caller)
+    by_status_alone = visibility is None and wanted == RunFilter(
         statuses=wanted.statuses, since=wanted.since, before_id=wanted.before_id
     )
     with backend.database.read() as connection:
-        floor = None if by_status_alone else search_floor(connection, wanted, reach, most_searched)
+        floor = (
+            None if by_status_alone else search_floor(connection, wanted, visibility, max_searched)
+        )
         bounded = replace(wanted, from_id=floor.id if floor else None)
-        runs = find_runs(connection, bounded, reach, limit + 1)
+        runs = find_runs(connection, bounded, visibility, limit + 1)
     is_full = len(runs) > limit
     last = runs[limit - 1] if is_full else floor
     return RunPage(
@@ -125,7 +127,7 @@ def page_of_runs(
 def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
     with backend.database.read() as connection:
         run = get_visible_run(connection, caller, run_id)
-        work = _work_of(connection, run)
+        work = _follow_coalesced(connection, run)
         steps = [step for step in steps_of(connection, work.id) if access.sees(caller, step)]
     own, work_view, *step_views = run_views(
         backend, caller, [run, work, *steps], WHY_FORECAST_TIMEOUT_S
@@ -143,12 +145,15 @@ def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
 def has_ended(backend: Backend, caller: Caller, run_id: int) -> bool:
     """Whether `get_result` is final. It reads rows alone, so it is cheap to ask often."""
     with backend.database.read() as connection:
-        return _work_of(connection, get_visible_run(connection, caller, run_id)).status in ENDED
+        return (
+            _follow_coalesced(connection, get_visible_run(connection, caller, run_id)).status
+            in ENDED
+        )
 
 
 def get_result(backend: Backend, caller: Caller, run_id: int) -> Result:
     with backend.database.read() as connection:
-        work = _work_of(connection, get_visible_run(connection, caller, run_id))
+        work = _follow_coalesced(connection, get_visible_run(connection, caller, run_id))
     [view] = run_views(backend, caller, [work])
     return Result(run_id=run_id, ended=work.status in ENDED, succeeded=work.did_work, work=view)
 
@@ -156,8 +161,11 @@ def get_result(backend: Backend, caller: Caller, run_id: int) -> Result:
 def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
     """Of each attempt; for a chain, of each step's."""
     with backend.database.read() as connection:
-        work = _work_of(connection, get_visible_run(connection, caller, run_id))
-        runs = [work, *(_work_of(connection, step) for step in steps_of(connection, work.id))]
+        work = _follow_coalesced(connection, get_visible_run(connection, caller, run_id))
+        runs = [
+            work,
+            *(_follow_coalesced(connection, step) for step in steps_of(connection, work.id)),
+        ]
         outputs = [
             output
             for run in runs
@@ -173,7 +181,7 @@ def past_durations(backend: Backend, caller: Caller, name: str, limit: int) -> l
     access.require_visible(caller, work, f"task or chain {quoted(name)}")
     wanted = replace(run_filter_for(backend, name), statuses=(Status.SUCCEEDED, Status.FAILED))
     with backend.database.read() as connection:
-        runs = find_runs(connection, wanted, access.reach(caller), limit)
+        runs = find_runs(connection, wanted, access.run_visibility(caller), limit)
     return [
         DurationView(run_id=run.id, status=run.status, ended_at=run.ended_at, duration_s=duration_s)
         for run in reversed(runs)
@@ -192,7 +200,7 @@ def get_visible_run(connection: Connection, caller: Caller, run_id: int) -> Run:
     return access.require_visible(caller, get_run(connection, run_id), f"run {run_id}")
 
 
-def _work_of(connection: Connection, run: Run) -> Run:
+def _follow_coalesced(connection: Connection, run: Run) -> Run:
     """A run is only ever coalesced into a live one, so the trail cannot loop."""
     while run.coalesced_into and (target := get_run(connection, run.coalesced_into)):
         run = target

@@ -98,14 +98,14 @@ def fill_in_body(caller: Caller, key: Key, before: Body | None, typed: Body) -> 
     if access.may_administer(caller) or key.section not in WORK_SECTIONS:
         return typed
     if before is None:
-        is_settled = access.may_manage(caller, key.site or "") or typed.get("owner") is not None
-        return typed if is_settled else {**typed, "owner": caller.name}
-    seen, veiled = redact(caller, key, before), sorted(_SECRET_KEYS & before.keys())
-    for name in veiled:
+        keeps_owner = access.may_manage(caller, key.site or "") or typed.get("owner") is not None
+        return typed if keeps_owner else {**typed, "owner": caller.name}
+    seen, hidden = redact(caller, key, before), sorted(_SECRET_KEYS & before.keys())
+    for name in hidden:
         # Held against the stored values instead, a guess at them would be confirmed.
         if typed.get(name) != seen[name]:
             raise _admins_only(name)
-    return typed | {name: before[name] for name in veiled}
+    return typed | {name: before[name] for name in hidden}
 
 
 def authorize_edit(backend: Backend, caller: Caller, current: Documents, change: Change) -> None:
@@ -121,7 +121,7 @@ def authorize_edit(backend: Backend, caller: Caller, current: Documents, change:
         if access.may_manage(caller, key.site or ""):
             return
         if key.section == "chain":
-            raise_any(_foreign_steps(caller, current, key, before, after))
+            raise_any(_steps_of_others(caller, current, key, before, after))
         else:
             _authorize_content(backend, caller, key, before, after)
 
@@ -144,7 +144,7 @@ def redact_problems(
 def _authorize_site(change: Change) -> None:
     if change.before is None or change.after is None:
         raise Forbidden("Only an admin may create or delete a site.")
-    if others := _changed(change.before, change.after) - {"notify"}:
+    if others := _changed_keys(change.before, change.after) - {"notify"}:
         raise _admins_only(min(others))
     old, new = (set(body.get("notify", ())) for body in (change.before, change.after))
     if not all(map(is_email, old ^ new)):
@@ -152,7 +152,7 @@ def _authorize_site(change: Change) -> None:
 
 
 def _authorize_keys(caller: Caller, change: Change, before: Body, after: Body) -> None:
-    site, changed = change.key.site or "", _changed(before, after)
+    site, changed = change.key.site or "", _changed_keys(before, after)
     if change.before is None and access.is_owner(caller, after.get("owner")):
         changed.discard("owner")
     # Both marks count, or a command could be replaced by work that is open.
@@ -170,12 +170,12 @@ def _authorize_keys(caller: Caller, change: Change, before: Body, after: Body) -
 def _authorize_rendering(before: Body, after: Body) -> None:
     """With the service account's rows, an admin decides what is shown and who gets it."""
     is_open = after.get("subscription", {}).get("render_as") != "service_account"
-    if not (is_open or _changed(before, after).isdisjoint(_OPEN_WORK["subscription"])):
+    if not (is_open or _changed_keys(before, after).isdisjoint(_OPEN_WORK["subscription"])):
         message = "Only an admin may change what is rendered as the service account, or for whom."
         raise KeyForbidden("subscription", message)
 
 
-def _foreign_steps(
+def _steps_of_others(
     caller: Caller, current: Documents, chain: Key, before: Body, after: Body
 ) -> Iterator[Problem]:
     """Others' tasks that a manager put in the chain may stay."""
@@ -198,10 +198,10 @@ def _authorize_content(
 ) -> None:
     """If Tableau cannot be asked, the refusal for that stops the edit too."""
     kind_key = kind_key_of(after)
-    changed = _changed(before, after)
+    changed = _changed_keys(before, after)
     # A task may have been given to a member whose content it is not, or no longer is.
-    is_scheduled_anew = "schedule" in changed and "schedule" in after
-    if kind_key not in _OPEN_WORK or not (is_scheduled_anew or changed & set(_OPEN_WORK[kind_key])):
+    is_rescheduled = "schedule" in changed and "schedule" in after
+    if kind_key not in _OPEN_WORK or not (is_rescheduled or changed & set(_OPEN_WORK[kind_key])):
         return
     place = after["environment"], key.site or ""
     try:
@@ -224,7 +224,7 @@ def _work(key: Key, body: Body) -> _Work:
     return _Work(key.name, key.site or "", body.get("owner"))
 
 
-def _changed(before: Body, after: Body) -> set[str]:
+def _changed_keys(before: Body, after: Body) -> set[str]:
     return {name for name in before | after if before.get(name) != after.get(name)}
 
 

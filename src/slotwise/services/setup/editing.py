@@ -29,14 +29,14 @@ class NameTaken(Conflict):
 def read_document(backend: Backend, caller: Caller, key: Key) -> tuple[Body, str]:
     """The body as the caller may see it, and its version."""
     key = clean_key(key)
-    body, version = _stored(backend, key)
+    body, version = _load(backend, key)
     body = edit_rules.require_readable(caller, key, body)
     return edit_rules.redact(caller, key, body), version
 
 
 def require_changeable(backend: Backend, caller: Caller, key: Key) -> None:
     """So that nobody fills in a form that they cannot save."""
-    _to_change(backend, caller, clean_key(key), None)
+    _load_for_change(backend, caller, clean_key(key), None)
 
 
 def save_document(
@@ -57,7 +57,7 @@ def save_document(
             if _is_taken(current, key):
                 raise NameTaken(key)
         else:
-            before = _to_change(backend, caller, key, version)
+            before = _load_for_change(backend, caller, key, version)
         after = canonical_body(
             key, edit_rules.fill_in_body(caller, key, before, dict(as_mapping(raw_body)))
         )
@@ -82,7 +82,7 @@ def delete_document(
     key = clean_key(key)
 
     def planner(current: Documents) -> list[Change]:
-        before = _to_change(backend, caller, key, version)
+        before = _load_for_change(backend, caller, key, version)
         edit_rules.authorize_edit(backend, caller, current, Change(key, before, None))
         return plan_edit(current, {key: None})
 
@@ -91,16 +91,16 @@ def delete_document(
     )
 
 
-def _stored(backend: Backend, key: Key) -> tuple[Body | None, str]:
+def _load(backend: Backend, key: Key) -> tuple[Body | None, str]:
     with backend.database.read() as connection:
         found = load_document(connection, key)
     body, revision = found or ({} if key == SETTINGS else None, _NEVER_WRITTEN)
     return body, str(revision)
 
 
-def _to_change(backend: Backend, caller: Caller, key: Key, version: str | None) -> Body:
+def _load_for_change(backend: Backend, caller: Caller, key: Key, version: str | None) -> Body:
     """If it is newer than the set-up being planned on, the leader refuses that plan."""
-    stored, stored_version = _stored(backend, key)
+    stored, stored_version = _load(backend, key)
     body = edit_rules.require_readable(caller, key, stored)
     edit_rules.require_changeable(caller, key, body)
     if version not in (None, stored_version):

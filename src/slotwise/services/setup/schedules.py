@@ -95,7 +95,7 @@ def preview_schedule(
     own = dict(_firings_by_hour(pattern, edges))
     hours = [
         HourLoadView(runs=runs, load=round(load, 3), fires=hour in own)
-        for hour, (runs, load) in enumerate(_crowding(snapshot, edges, without=name))
+        for hour, (runs, load) in enumerate(_load_by_hour(snapshot, edges, without=name))
     ]
     return SchedulePreview(
         description=pattern.describe(),
@@ -138,7 +138,7 @@ def _firings_by_hour(recurrence: Recurrence, edges: Sequence[Instant]) -> Iterat
         after = edges[end] - 1
 
 
-def _crowding(
+def _load_by_hour(
     snapshot: Snapshot, edges: Sequence[Instant], without: str | None
 ) -> list[tuple[int, float]]:
     setup = snapshot.setup

@@ -20,7 +20,7 @@ def has_runs_before(connection: Connection, cutoff: Instant) -> bool:
 
 
 def backed_up_until(
-    database: Database, archive: Archive, cutoff: Instant, go_on: Callable[[], bool]
+    database: Database, archive: Archive, cutoff: Instant, should_continue: Callable[[], bool]
 ) -> Instant:
     """The latest time, up to `cutoff`, before which every run that ended is in the backup.
 
@@ -29,7 +29,7 @@ def backed_up_until(
     saved = chain.from_iterable(archive.batches("runs"))
     copy = next(saved, None)
     for row in _ended_before(database, cutoff):
-        if not go_on():
+        if not should_continue():
             return -NEVER
         while copy and copy["id"] < row.id:
             copy = next(saved, None)
@@ -40,20 +40,22 @@ def backed_up_until(
 
 def referenced_run_ids(connection: Connection, cutoff: Instant) -> set[int]:
     """The runs that ended before `cutoff`, and that a run which stays cannot do without."""
-    user, old = runs.alias("needing"), runs.alias("needed")
+    referrer, old = runs.alias("needing"), runs.alias("needed")
 
-    def needed_by(who: ColumnElement[bool]) -> set[int]:
+    def needed_by(condition: ColumnElement[bool]) -> set[int]:
         queries = (
-            select(old.c.id).join_from(user, old, link).where(who, old.c.ended_at < cutoff)
-            for link in _links(user, old)
+            select(old.c.id)
+            .join_from(referrer, old, link)
+            .where(condition, old.c.ended_at < cutoff)
+            for link in _links(referrer, old)
         )
         return {run_id for query in queries for run_id in connection.scalars(query)}
 
-    found = needed_by(or_(user.c.ended_at.is_(None), user.c.ended_at >= cutoff))
+    found = needed_by(or_(referrer.c.ended_at.is_(None), referrer.c.ended_at >= cutoff))
     unvisited = list(found)
     while unvisited:
         batch, unvisited = unvisited[:BATCH], unvisited[BATCH:]
-        more = needed_by(user.c.id.in_(batch)) - found
+        more = needed_by(referrer.c.id.in_(batch)) - found
         found |= more
         unvisited += more
     return found
@@ -78,12 +80,12 @@ def delete_runs(transaction: Transaction, run_ids: Collection[int]) -> int:
     return connection.execute(delete(runs).where(runs.c.id.in_(run_ids))).rowcount
 
 
-def _links(user: FromClause, old: FromClause) -> tuple[ColumnElement[bool], ...]:
+def _links(referrer: FromClause, old: FromClause) -> tuple[ColumnElement[bool], ...]:
     return (
-        user.c.coalesced_into == old.c.id,  # the run that did its work
-        user.c.parent_id == old.c.id,  # its chain
-        user.c.id == old.c.parent_id,  # its steps
-        user.c.retry_of == old.c.id,  # the run that it goes on from
+        referrer.c.coalesced_into == old.c.id,  # the run that did its work
+        referrer.c.parent_id == old.c.id,  # its chain
+        referrer.c.id == old.c.parent_id,  # its steps
+        referrer.c.retry_of == old.c.id,  # the run that it goes on from
     )
 
 

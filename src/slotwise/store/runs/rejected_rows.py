@@ -20,7 +20,7 @@ _NO_OUTPUT = "The database refused to store this output."
 
 def refused_runs(transaction: Transaction, runs: Iterable[Run]) -> list[tuple[Run, str]]:
     """Each with the cause."""
-    tried = ((run, _refusal(transaction, save_runs, run)) for run in runs)
+    tried = ((run, _try_save(transaction, save_runs, run)) for run in runs)
     return [(run, cause) for run, cause in tried if cause]
 
 
@@ -28,12 +28,12 @@ def storable_outputs(
     transaction: Transaction, outputs: Iterable[AttemptOutput]
 ) -> list[AttemptOutput]:
     return [
-        replace(each, text=_NO_OUTPUT) if _refusal(transaction, save_outputs, each) else each
+        replace(each, text=_NO_OUTPUT) if _try_save(transaction, save_outputs, each) else each
         for each in outputs
     ]
 
 
-def _refusal(
+def _try_save(
     transaction: Transaction, save: Callable[[Transaction, Sequence[T]], None], row: T
 ) -> str | None:
     savepoint = transaction.connection.begin_nested()

@@ -44,12 +44,12 @@ class RunFilter:
 
 
 def find_runs(
-    connection: Connection, wanted: RunFilter, reach: RunVisibility | None, limit: int
+    connection: Connection, wanted: RunFilter, visibility: RunVisibility | None, limit: int
 ) -> list[Run]:
     """Newest first. A `reach` of None is everything."""
-    query = select(runs).where(*filter_conditions(connection, wanted, reach))
+    query = select(runs).where(*filter_conditions(connection, wanted, visibility))
     has_better_index = _is_exact(wanted.name) or (
-        Status.SUCCEEDED in wanted.statuses and (wanted.site or reach)  # most runs succeed
+        Status.SUCCEEDED in wanted.statuses and (wanted.site or visibility)  # most runs succeed
     )
     status = unindexed(runs.c.status) if has_better_index else runs.c.status
     # One walk down the index for each status: `IN` would sort all their rows.
@@ -63,7 +63,7 @@ def find_runs(
 
 
 def search_floor(
-    connection: Connection, wanted: RunFilter, reach: RunVisibility | None, most_rows: int
+    connection: Connection, wanted: RunFilter, visibility: RunVisibility | None, max_rows: int
 ) -> Run | None:
     """The run at which a search has looked at `most_rows`, if it can get that far.
 
@@ -71,11 +71,11 @@ def search_floor(
     """
     filters = (wanted.site, wanted.name, wanted.statuses, wanted.kind, wanted.environment)
     is_pattern = wanted.name is not None and not _is_exact(wanted.name)
-    if reach is None and not is_pattern and sum(map(bool, filters)) <= 1:
+    if visibility is None and not is_pattern and sum(map(bool, filters)) <= 1:
         return None  # one index holds just what is wanted
     # Counting the runs of a name that is out of reach would tell that it exists.
     is_exact = _is_exact(wanted.name) and (
-        reach is None or (wanted.name or "").partition("/")[0] in reach.whole_sites
+        visibility is None or (wanted.name or "").partition("/")[0] in visibility.whole_sites
     )
     indexed = RunFilter(
         site=None if is_exact else wanted.site,
@@ -84,33 +84,35 @@ def search_floor(
         before_id=wanted.before_id,
     )
     ids = select(runs.c.id).where(*filter_conditions(connection, indexed, None))
-    last = ids.order_by(runs.c.id.desc()).offset(most_rows - 1).limit(1)
+    last = ids.order_by(runs.c.id.desc()).offset(max_rows - 1).limit(1)
     return next(iter(get_runs(connection, connection.scalars(last).all())), None)
 
 
 def filter_conditions(
-    connection: Connection, wanted: RunFilter, reach: RunVisibility | None
+    connection: Connection, wanted: RunFilter, visibility: RunVisibility | None
 ) -> list[ColumnElement[bool]]:
     site = unindexed(runs.c.site) if _is_exact(wanted.name) else runs.c.site
     found = [] if wanted.site is None else [site == wanted.site]
     # SQLite keeps no statistics, and would walk these broad indexes in place of a narrow one.
-    is_narrowed = bool(wanted.site or wanted.name or wanted.statuses or reach)
-    hide = is_narrowed and connection.dialect.name == "sqlite"
+    is_narrowed = bool(wanted.site or wanted.name or wanted.statuses or visibility)
+    skip_index = is_narrowed and connection.dialect.name == "sqlite"
     for column, value in ((runs.c.kind, wanted.kind), (runs.c.environment, wanted.environment)):
         if value is not None:
-            found.append((unindexed(column) if hide else column) == value)
+            found.append((unindexed(column) if skip_index else column) == value)
     if wanted.name is not None:
-        found.append(_named(connection, wanted.name))
+        found.append(_name_condition(connection, wanted.name))
     if wanted.since is not None:
         found.append(runs.c.id >= _first_id_since(connection, wanted.since))
     if wanted.before_id is not None:
         found.append(runs.c.id < wanted.before_id)
     if wanted.from_id is not None:
         found.append(runs.c.id >= wanted.from_id)
-    if reach is not None:
-        own = and_(runs.c.site.in_(reach.own_sites), is_one_of(runs.c.owner, reach.owner_names))
-        whole = site.in_(reach.whole_sites)
-        found.append(or_(whole, own) if reach.own_sites else whole)
+    if visibility is not None:
+        own = and_(
+            runs.c.site.in_(visibility.own_sites), is_one_of(runs.c.owner, visibility.owner_names)
+        )
+        whole = site.in_(visibility.whole_sites)
+        found.append(or_(whole, own) if visibility.own_sites else whole)
     return found
 
 
@@ -118,7 +120,7 @@ def _is_exact(name: str | None) -> bool:
     return name is not None and "*" not in name and "?" not in name
 
 
-def _named(connection: Connection, pattern: str) -> ColumnElement[bool]:
+def _name_condition(connection: Connection, pattern: str) -> ColumnElement[bool]:
     if _is_exact(pattern):
         return runs.c.name == pattern
     name = unindexed(runs.c.name)

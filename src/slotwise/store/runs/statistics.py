@@ -30,10 +30,10 @@ _OUTLINES = select(*(runs.c[name] for name in RunOutline._fields))
 
 
 def find_outlines(
-    connection: Connection, wanted: RunFilter, reach: RunVisibility | None, limit: int
+    connection: Connection, wanted: RunFilter, visibility: RunVisibility | None, limit: int
 ) -> list[RunOutline]:
     """Return outlines of the runs that match, newest first."""
-    query = _OUTLINES.where(*filter_conditions(connection, wanted, reach))
+    query = _OUTLINES.where(*filter_conditions(connection, wanted, visibility))
     if wanted.statuses:
         query = query.where(runs.c.status.in_(wanted.statuses))
     rows = connection.execute(query.order_by(runs.c.id.desc()).limit(limit))
