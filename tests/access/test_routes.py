@@ -1,4 +1,4 @@
-"""Every route of the real application, tried by everyone against the tables in `routes/`."""
+"""Tries every route of the real application with every role, against the tables in `routes/`."""
 
 import importlib
 import pkgutil
@@ -39,7 +39,7 @@ def declared(routes, prefix=""):
 
 
 def leaked(response, who):
-    """What a request names itself may come back."""
+    """Return the hidden words in a response, apart from those that the request itself contained."""
     text = f"{response.text} {response.headers}".lower()
     return {word for word in HIDDEN_FROM[who] if word in text and word not in response.asked}
 
@@ -106,7 +106,7 @@ def test_every_form_needs_its_anti_forgery_token(world):
 
 
 def test_the_lowest_allowed_role_can_make_each_change(tmp_path):
-    """Or a refusal above might be no more than a mistake in the request."""
+    """This shows that the refusals above come from the role, and not from a malformed request."""
     failures = []
     with world_in(tmp_path) as world:
         for route in WRITES:

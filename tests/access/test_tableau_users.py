@@ -53,7 +53,7 @@ def caller(server, browser):
 
 
 def age(server, seconds):
-    """Makes all that Tableau has said that much older."""
+    """Make every membership's last check that much older."""
     with server.backend.database.write() as transaction:
         for user in all_users(transaction.connection):
             aged = [replace(it, checked_at=it.checked_at - seconds) for it in user.memberships]

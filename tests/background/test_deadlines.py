@@ -23,7 +23,7 @@ def learn_duration(rig, name, takes_s):
 
 
 def warnings(rig, leads=True):
-    """What a node that has just started adds to the outbox."""
+    """Run the watcher as a newly started node would, and return the warnings that it queues."""
     backend = Backend(rig.database)
     DeadlineWatcher(backend, lambda: leads).run_once()
     backend.close()

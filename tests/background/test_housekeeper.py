@@ -60,7 +60,7 @@ def run_purge(rig, after_s=180 * DAY):
 
 
 def skip_time(rig, seconds):
-    """Work that is running ends first."""
+    """Let running work end, then jump ahead with the engine stopped."""
     rig.wait(5 * MINUTE)
     rig.crash(until=rig.now + seconds)
 

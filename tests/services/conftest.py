@@ -16,7 +16,7 @@ from tests.support.server import command_task
 
 
 class Scenario:
-    """Times are in seconds before noon UTC, which is when it is read."""
+    """Builds stored state without an engine. Times are in seconds before now, which is noon UTC."""
 
     def __init__(self, database, backend):
         self.backend, self.changes, self.now = backend, Changes(), database.now()

@@ -14,8 +14,8 @@ from slotwise.services.backend import Backend
 from slotwise.store.notifications import deadline_warnings
 
 INTERVAL_S = MINUTE
-WARN_WITHIN_S = 18 * HOUR  # of the deadline: for a morning's, the afternoon before
-OUTAGE_HORIZON_S = HOUR  # an outage says little of a firing that is further off
+WARN_WITHIN_S = 18 * HOUR  # so a morning's deadline is warned of the afternoon before
+OUTAGE_HORIZON_S = HOUR  # an outage now says little about firings later than this
 _START_DELAY_S = 5.0
 _FORECAST_TIMEOUT_S = 30.0
 
@@ -35,6 +35,8 @@ _CAUSES = {
 
 
 class DeadlineWatcher(BackgroundLoop):
+    """Checks the forecast every minute, and queues a notice for each deadline at risk."""
+
     def __init__(self, backend: Backend, leads: Callable[[], bool]) -> None:
         super().__init__(
             "check of deadlines",
@@ -45,11 +47,11 @@ class DeadlineWatcher(BackgroundLoop):
         )
         self._backend = backend
         self._revision: int | None = None
-        self._zones: dict[str, ZoneInfo] = {}  # of all that has a deadline, by name
+        self._zones: dict[str, ZoneInfo] = {}  # of each task and chain that has a deadline
 
     def stop(self) -> None:
         self._stopping.set()
-        self._backend.forecasts.close()  # it may be waiting for one
+        self._backend.forecasts.close()  # the loop may be waiting for a forecast
         super().stop()
 
     def run_once(self) -> None:
@@ -116,7 +118,7 @@ def _notice(run: ExpectedRun, zone: ZoneInfo, now: Instant) -> Notice:
 
 
 def _time_taken(run: ExpectedRun) -> str:
-    """Of steps side by side, the one that ends last decides."""
+    """Say how long the run takes and waits. Of parallel steps, only the last to end counts."""
     assert run.end is not None
     parallel: defaultdict[Instant, list[ExpectedRun]] = defaultdict(list)
     for step in run.steps or [run]:
@@ -126,5 +128,5 @@ def _time_taken(run: ExpectedRun) -> str:
     took = f"it takes {format_duration(total_s)} from being queued"
     if wait_s < 1:
         return took
-    at_least = "at least " if run.id and run.steps else ""  # its ended steps are not in view
+    at_least = "at least " if run.id and run.steps else ""  # the forecast omits ended steps
     return f"{took}, of which it waits {at_least}{format_duration(wait_s)} to start"

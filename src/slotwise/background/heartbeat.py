@@ -1,4 +1,4 @@
-"""Pings a monitor while this node schedules, so that the monitor can tell when none does."""
+"""Pings an outside monitor while this node is scheduling, so that it notices when no node is."""
 
 import logging
 import time
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 
 class Heartbeat(BackgroundLoop):
+    """Sends the ping at the configured interval, and sooner after a failure."""
+
     def __init__(self, database: Database, is_scheduling: Callable[[], bool]) -> None:
         super().__init__("heartbeat", database, is_scheduling, idle_s=INTERVAL_S, stop_within_s=0)
         self._tried_at_s = -float("inf")
@@ -46,7 +48,7 @@ class Heartbeat(BackgroundLoop):
 
 
 def _ping(secret: SecretRef) -> str | None:
-    """Gives the cause of a failure, never with the URL in it."""
+    """Send the ping, and return the cause if it fails. The cause never includes the secret URL."""
     try:
         url = secret.read().strip()
         with client_for(url, timeout=TIMEOUT_S) as client, client.stream("GET", url) as reply:

@@ -1,4 +1,4 @@
-"""The leader's chores: backups on their schedule, and the purge."""
+"""Makes the scheduled backups, and purges old runs."""
 
 import logging
 from collections.abc import Callable
@@ -24,12 +24,14 @@ INTERVAL_S = 30.0
 RETRY_AFTER_S = 15 * MINUTE
 PURGE_EVERY_S = 6 * HOUR
 _PAUSE_BETWEEN_BATCHES_S = 0.02
-_FIRST_CHECK = "first look"  # a chore, from which backups are owed until one has been tried
+_FIRST_CHECK = "first look"  # the stored name of the time from which backups are due
 
 log = logging.getLogger(__name__)
 
 
 class Housekeeper(BackgroundLoop):
+    """Runs the backup and the purge on the leader when each is due, and records the results."""
+
     def __init__(
         self, database: Database, backup_folder: BackupFolder, leads: Callable[[], bool]
     ) -> None:
@@ -40,7 +42,7 @@ class Housekeeper(BackgroundLoop):
         self._purged_with: tuple[float, str | None] | None = None  # the setting, the newest backup
 
     def run_once(self) -> Instant:
-        """Do what is due, and say when the next backup is."""
+        """Do what is due, and return the time of the next backup."""
         if not self._may_work():
             return NEVER
         pattern = backup_pattern(self._settings())
@@ -51,7 +53,7 @@ class Housekeeper(BackgroundLoop):
         return pattern.next_after(self._database.now()) if pattern else NEVER
 
     def _back_up_if_due(self, due_at: Instant) -> None:
-        """One that an outage missed is made late, and one that fails is tried again."""
+        """Make a backup that is due, even if an outage has made it late, or retry a failed one."""
         now = self._database.now()
         with self._database.read() as connection:
             last = records.last_housekeeping_result(connection, BACKUP)
@@ -71,7 +73,11 @@ class Housekeeper(BackgroundLoop):
             )
 
     def _first_check_at(self) -> Instant:
-        """It is stored, or a node that is always down at the hour would never make the first."""
+        """Return when backups first became due.
+
+        This is stored, since otherwise a node that is always down at the scheduled hour would never
+        make its first backup.
+        """
         with self._database.read() as connection:
             first = records.last_housekeeping_result(connection, _FIRST_CHECK)
         if first is None:
@@ -100,7 +106,7 @@ class Housekeeper(BackgroundLoop):
         self._rotate()
 
     def _rotate(self) -> None:
-        """Deletes only files that the schedule wrote, and that still hold what it wrote."""
+        """Delete the oldest scheduled backups, but no file that has been replaced by another."""
         with self._database.read() as connection:
             made = records.newest_first(connection)
         own = [record for record in made if record.occasion == Occasion.SCHEDULED]

@@ -1,4 +1,4 @@
-"""Work that the leader does over and over, beside scheduling, on a thread of its own."""
+"""The base class for periodic work that the leader does on a thread of its own."""
 
 import logging
 import threading
@@ -8,13 +8,16 @@ from contextlib import ExitStack
 
 from slotwise.store.db.database import Database, DatabaseDown
 
-REST_S = 0.2  # between turns, however often the bell rings
+REST_S = 0.2  # the shortest pause between ticks, however often the loop is woken
 
 log = logging.getLogger(__name__)
 
 
 class BackgroundLoop(ABC):
-    """It idles while another node leads, and outlives any fault. A long turn asks `_may_work`."""
+    """Calls `_tick` repeatedly while this node leads, and survives any error in it.
+
+    A long tick should check `_may_work` as it goes.
+    """
 
     def __init__(
         self,
@@ -27,7 +30,7 @@ class BackgroundLoop(ABC):
         woken_by: Iterable[str] = (),
         stop_within_s: float = 5.0,
     ) -> None:
-        """`idle_s` is the wait on a standby, and after a turn that failed."""
+        """`idle_s` is how long to wait on a standby node, and after a tick that failed."""
         self._name = name
         self._database = database
         self._leads = leads
@@ -44,7 +47,10 @@ class BackgroundLoop(ABC):
         self._thread.start()
 
     def stop(self) -> None:
-        """A turn that waits for a silent server is left behind, so as not to hold up the node."""
+        """Stop the loop.
+
+        A tick that is stuck is abandoned, so that the node can still shut down.
+        """
         self._stopping.set()
         self._woken.set()
         if self._thread.is_alive():
@@ -52,7 +58,7 @@ class BackgroundLoop(ABC):
 
     @abstractmethod
     def _tick(self) -> float:
-        """Does what is due, and gives the seconds until the next turn."""
+        """Do what is due, and return the seconds until the next tick."""
 
     def _may_work(self) -> bool:
         return not self._stopping.is_set() and self._leads()

@@ -1,4 +1,4 @@
-"""Deletes old runs, but only those that a fresh and whole backup holds."""
+"""Deletes old runs, but only those that are in a recent and intact backup."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ _HINT = "Make one with `slotwise backup` on the leading node, or on the Backups 
 
 @dataclass(frozen=True, slots=True)
 class PurgeResult:
+    """Whether a purge finished, what to tell the admin, and how many runs it deleted."""
+
     done: bool
     detail: str
     deleted: int = 0
@@ -28,7 +30,11 @@ def purge(
     should_continue: Callable[[], bool],
     pause: Callable[[], object],
 ) -> PurgeResult:
-    """`go_on` is asked often, and must be quick. `rest` lets others write between batches."""
+    """Delete the runs that ended more than `after_s` ago and are backed up.
+
+    `should_continue` is called often, so it must be quick. `pause` is called between batches, to
+    let others write.
+    """
     now = database.now()
     cutoff = now - after_s
     with database.read() as connection:
@@ -76,7 +82,7 @@ def _delete(
     should_continue: Callable[[], bool],
     pause: Callable[[], object],
 ) -> tuple[int, bool]:
-    """How many it deleted, and whether it came to the end."""
+    """Delete in batches. Return how many runs were deleted, and whether it finished."""
     deleted = 0
     if not should_continue():
         return deleted, False

@@ -1,4 +1,4 @@
-"""Who may see and do what. Every access rule is here."""
+"""Decides who may see and do what. Other modules ask here, and never test a role themselves."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,9 @@ from slotwise.store.runs.search import RunVisibility
 
 
 class Role(StrEnum):
-    ADMIN = "admin"  # of everything; the others are of one site
+    """An admin's role covers everything. Each of the others is held on one site."""
+
+    ADMIN = "admin"
     MANAGER = "manager"
     VIEWER = "viewer"
     MEMBER = "member"
@@ -20,16 +22,18 @@ class Role(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """The user or API client who makes a request."""
+
     name: str
     is_admin: bool = False
     roles: Mapping[str, Role] = field(default_factory=dict)  # by site
-    email: str | None = None  # only one that an admin has vouched for
-    # Who they are in Tableau, by environment and site.
+    email: str | None = None  # set by an admin, never by the user
+    # Their user id in Tableau, by environment and site.
     tableau_ids: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
     @property
     def owner_names(self) -> frozenset[str]:
-        """What a task's `owner` may say for the task to be theirs."""
+        """The values of a task's `owner` that make it the caller's, with case folded."""
         return frozenset(fold_case(name) for name in (self.name, self.email) if name)
 
 
@@ -38,11 +42,11 @@ class Unauthenticated(Refusal):
 
 
 class Forbidden(Refusal):
-    """The caller may know of the thing, but not do this to it."""
+    """The caller may see the thing, but may not do this to it."""
 
 
 class Owned(Protocol):
-    """A task, a chain or a run."""
+    """Anything that belongs to a site and may have an owner, such as a task, a chain or a run."""
 
     @property
     def name(self) -> str: ...
@@ -135,7 +139,7 @@ def require_known_site(caller: Caller, site: str) -> None:
 
 
 def require_visible(caller: Caller, thing: OwnedT | None, description: str) -> OwnedT:
-    """What is hidden gets the very answer of what does not exist."""
+    """Return `thing` if the caller may see it. A hidden thing is refused like a missing one."""
     if thing is None or not sees(caller, thing):
         raise NotFound(f"There is no {description}.")
     return thing

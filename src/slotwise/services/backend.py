@@ -1,4 +1,4 @@
-"""What the services work with: the database to read, and the leader to ask."""
+"""The database that the services read, and the way they send changes to the leader."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -26,6 +26,8 @@ class NoLeader(Unavailable):
 
 
 class Backend:
+    """Holds the database and the caches that all requests on a node share."""
+
     def __init__(self, database: Database, backup_folder: BackupFolder | None = None) -> None:
         self.database = database
         self.backup_folder = backup_folder
@@ -52,14 +54,14 @@ class Backend:
             return lease.leader(self.database, connection)
 
     def stall_reason(self) -> str | None:
-        """Why nothing starts, where a disk or the leader itself is the cause."""
+        """Return why nothing starts, if the cause is a full disk or a problem of the leader."""
         if self.database.is_full:
             return str(DatabaseFull())
         with self.database.read() as connection:
             return nodes.leader_problem(connection, self.database.now())
 
     def ask(self, caller: Caller, request: Request, audit_events: Iterable[AuditEvent]) -> Any:
-        """Have the leader make a change, which is audited in the same commit."""
+        """Have the leader make a change and write its audit events in the same commit."""
         if isinstance(request, Start | Retry | StartAdHoc) and (cause := self.stall_reason()):
             raise Unavailable(cause)
         if self.leader() is None:

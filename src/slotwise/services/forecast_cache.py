@@ -1,4 +1,4 @@
-"""The latest forecast, shared by all requests on a node, and made on a thread of its own."""
+"""Keeps the latest forecast for all requests on a node, and makes new ones on its own thread."""
 
 import logging
 import threading
@@ -13,10 +13,10 @@ from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.stored_state import load_state, state_revision
 
 MAX_WORK_S = 5.0  # of processor time; the horizon is cut short after that
-FRESH_S = 10.0  # if nothing has been committed since
+FRESH_S = 10.0  # a forecast is reused for this long, unless something is committed
 USABLE_S = 5 * MINUTE
 _REST_PER_WORK = 9  # so that forecasts take a tenth of a processor, however often they are wanted
-# The engine's thread needs the interpreter back after each of its many calls to the database.
+# Yield often: the engine's thread needs the interpreter lock after each of its database calls.
 _WORK_SLICE_S = 0.002
 _YIELD_S = 0.0005
 
@@ -26,11 +26,13 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class _Entry:
     forecast: Forecast
-    revision: int  # an edit raises it too
+    revision: int  # of the state; an edit of the set-up also raises it
     took_s: float
 
 
 class ForecastCache:
+    """Caches the forecast for one horizon, and limits the processor time spent on it."""
+
     def __init__(self, database: Database, snapshots: SnapshotCache, horizon_s: float) -> None:
         self.horizon_s = horizon_s
         self._database = database
@@ -42,13 +44,13 @@ class ForecastCache:
         self._closed = threading.Event()
 
     def cached(self) -> Forecast | None:
-        """The last one, unless it is too old to be of use. Costs nothing."""
+        """Return the last forecast without making one, or None if it is too old to use."""
         entry = self._entry
         is_usable = entry and abs(self._database.now() - entry.forecast.made_at) < USABLE_S
         return entry.forecast if entry and is_usable else None
 
     def latest(self, timeout_s: float) -> Forecast | None:
-        """Has a new one made if things have changed, and waits if it can come in time."""
+        """Start a new forecast if anything has changed, and wait for it if it can come in time."""
         give_up_at_s = time.monotonic() + timeout_s
         with self._database.read() as connection:
             revision, now = state_revision(connection), self._database.now()
@@ -94,6 +96,8 @@ class ForecastCache:
 
 
 class _Budget:
+    """Stops a forecast when its processor time is used up, and lets other threads run meanwhile."""
+
     def __init__(self, closed: threading.Event) -> None:
         self._closed = closed
         self._limit_s = time.thread_time() + MAX_WORK_S

@@ -1,4 +1,4 @@
-"""From the names and globs that a caller types, to the things that they may see."""
+"""Finds the tasks, chains, sites and environments that a caller names, among those they may see."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -12,7 +12,7 @@ from slotwise.services.access import Caller
 
 
 def matcher(pattern: str) -> Callable[[str], object]:
-    """Only * and ? are special: a name may hold brackets."""
+    """Compile a glob in which only * and ? are special, since a name may contain brackets."""
     return re.compile(translate(pattern.replace("[", "[[]"))).match
 
 
@@ -22,7 +22,11 @@ def visible_work(setup: Setup, caller: Caller) -> list[Task | Chain]:
 
 
 def expand_to_run(setup: Setup, caller: Caller, patterns: Sequence[str]) -> list[Task | Chain]:
-    """A glob leaves out what is disabled, and what a chain that is run with it will run anyway."""
+    """Return the tasks and chains to start for these names and globs.
+
+    A glob skips disabled work, and the steps of any chain that is started with it. An exact name is
+    never skipped.
+    """
     matched = [w for w in expand(setup, caller, patterns) if w.enabled or w.name in patterns]
     chains = [work for work in matched if isinstance(work, Chain)]
     steps = {task.name for chain in chains for task in setup.tasks_of(chain)}
@@ -32,7 +36,7 @@ def expand_to_run(setup: Setup, caller: Caller, patterns: Sequence[str]) -> list
 
 
 def expand(setup: Setup, caller: Caller, patterns: Iterable[str]) -> list[Task | Chain]:
-    """In the order asked, each once. Every pattern must match something."""
+    """Return each match once, in the order asked. Every pattern must match something."""
     found: dict[str, Task | Chain] = {}
     for pattern in patterns:
         if (work := setup.find(pattern)) and access.sees(caller, work):

@@ -1,4 +1,4 @@
-"""What an account amounts to just now: its grants, and what Tableau has lately confirmed."""
+"""Works out an account's roles from its grants and from what Tableau has recently confirmed."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,10 +12,10 @@ from slotwise.store.accounts.names import fold_case
 from slotwise.store.accounts.users import Membership, User
 
 RECHECK_AFTER_S = HOUR
-# Long enough to watch an outage through, and it ends access even if no check ever runs.
+# Long enough to stay signed in through an outage. Access then ends, even if no check has run.
 LAPSE_AFTER_S = 4 * HOUR
 
-# A site role that is not here, such as Unlicensed or Guest, does not even vouch for a name.
+# None lets a user in only with a grant. An unlisted role, such as Unlicensed or Guest, never does.
 TABLEAU_ROLES: Mapping[str, Role | None] = {
     "ServerAdministrator": Role.MANAGER,
     "SiteAdministrator": Role.MANAGER,
@@ -32,11 +32,11 @@ TABLEAU_ROLES: Mapping[str, Role | None] = {
 
 @dataclass(frozen=True, slots=True)
 class SignInRules:
-    """The set-up's part in who is who."""
+    """The parts of the set-up that decide who may sign in with Tableau, and who is an admin."""
 
-    environments: Mapping[str, TableauEnvironment]  # on one Tableau; the first is the one asked
+    environments: Mapping[str, TableauEnvironment]  # all on one Tableau; sign-in uses the first
     sites: Mapping[str, str]  # the content URL of each site whose people may sign in
-    listed_admins: frozenset[str]  # folded
+    listed_admins: frozenset[str]  # with case folded
 
     @classmethod
     def from_documents(cls, documents: Documents) -> "SignInRules":
@@ -53,7 +53,7 @@ class SignInRules:
         return self.environments[self.environment].url if self.environment else None
 
     def match_sites(self, typed: str) -> list[str]:
-        """People know a site by its content URL, but its name here will do."""
+        """Return the sites that `typed` means, as a content URL or else as a site's name."""
         by_name = {fold_case(site): url for site, url in self.sites.items()}
         urls = {fold_case(url) for url in self.sites.values()}
         wanted = fold_case(typed)
@@ -66,13 +66,13 @@ class SignInRules:
         return sorted(site for site, url in self.sites.items() if fold_case(url) == wanted)
 
     def valid_memberships(self, user: User) -> list[Membership]:
-        """Pointing a site or an environment elsewhere voids what the old one said."""
+        """Return the memberships whose Tableau and content URL are still those in the set-up."""
         if user.tableau_url != self.url:
             return []
         return [it for it in user.memberships if it.content_url == self.sites.get(it.site)]
 
     def caller(self, user: User, now: Instant, lapse_s: float = LAPSE_AFTER_S) -> Caller | None:
-        """None for a Tableau user whom Tableau no longer vouches for."""
+        """Return the user with their current roles, or None if their Tableau access has lapsed."""
         grants = {site: Role(role) for site, role in user.grants.items()}
         if user.tableau_url is None:
             return Caller(user.name, user.is_admin, grants, user.email)

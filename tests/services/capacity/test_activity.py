@@ -115,7 +115,7 @@ def test_advice_names_a_site_cancelled_early_and_a_kind_that_always_waits(scenar
         ago = days * DAY + 2 * HOUR
         scenario.run("hr/payroll", ago + HOUR, ago + HOUR, ago)
         scenario.run("hr/payroll", ago, ended=ago, **OUT_OF_HOURS)
-    scenario.run("fin/ann", DAY, ended=DAY, **OUT_OF_HOURS)  # once is no habit
+    scenario.run("fin/ann", DAY, ended=DAY, **OUT_OF_HOURS)  # once is too rare for advice
     for _ in range(10):
         scenario.run("fin/bob", 900, 300, 200)
     backend = scenario.save(limits={"default": {"daily_hours": 1, "concurrent": {"command": 1}}})

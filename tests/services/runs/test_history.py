@@ -27,7 +27,10 @@ def define(database, tasks, **more):
 
 
 def record(database, *runs):
-    """Run n is queued at 10 n seconds, and unless told otherwise succeeds at once."""
+    """Save runs.
+
+    Run n is queued at 10 n seconds and, unless its fields differ, succeeds at once.
+    """
     made = []
     for run_id, (name, fields) in enumerate(runs, 1):
         at = 10.0 * run_id

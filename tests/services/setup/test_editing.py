@@ -103,7 +103,7 @@ def test_a_manager_reschedules_a_command_without_seeing_or_losing_its_variables(
         {"cwd": "/"},
         {"environment": "other"},
         {"env": None},
-        {"env": {"PIN": "4711"}},  # a right guess is not told from a wrong one
+        {"env": {"PIN": "4711"}},  # a right guess gets the same answer as a wrong one
         {"env": {"PIN": HIDDEN, "PATH": "/mine"}},
         {"command": None, "env": None, **ORDERS},
     ],

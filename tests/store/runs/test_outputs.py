@@ -31,7 +31,7 @@ def pieces(database):
 
 
 def written_bytes(database):
-    """To the database's log, so far."""
+    """Return how much has been written to the database's write-ahead log so far."""
     if database.is_sqlite:
         return database.file.with_name(f"{database.file.name}-wal").stat().st_size
     with database.read() as connection:

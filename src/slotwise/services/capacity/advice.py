@@ -1,4 +1,4 @@
-"""What the last week's runs say about the limits."""
+"""Suggests changes to the limits, based on the last week's runs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,13 +34,13 @@ class Advice(View):
     topic: Literal["out_of_hours", "expired", "always_waits"]
     environment: str
     site: str
-    runs: int  # how many it rests on
+    runs: int  # how many runs it is based on
     finding: str
     mend: str
 
 
 def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
-    """Lost work comes before slow work, and much before little."""
+    """Return advice on cancelled work first, then on long waits, each with the most runs first."""
     setup = backend.snapshots.definitions().setup
     require_site(setup, caller, site)
     since, visibility = backend.database.now() - DAYS * DAY, access.run_visibility(caller)

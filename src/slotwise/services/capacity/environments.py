@@ -1,4 +1,4 @@
-"""How each environment stands, and what each site uses of it."""
+"""Lists the environments with their state, and each site's usage of them."""
 
 from collections import defaultdict
 
@@ -21,10 +21,10 @@ class EnvironmentView(View):
     name: str
     type: str
     policy: Policy
-    slots: int | None  # as given
+    slots: int | None  # as set in the set-up
     effective_slots: int  # those in force
-    bound: str  # what keeps them from being more: slots, memory, platform or ceiling
-    bound_detail: str  # the same in words, or nothing if they are simply as given
+    bound: str  # what limits them: slots, memory, platform or ceiling
+    bound_detail: str  # the same in words; empty if the slots are as set
     ceiling: int
     queuing: bool
     running: int
@@ -46,7 +46,7 @@ class UsageView(View):
     outside_hours_since_reset: float  # of jobs that others started, which are not charged
     daily_hours: int | None
     next_reset_at: Time
-    out_of_hours_at: Time | None  # by the forecast; the present, if it is out of them now
+    out_of_hours_at: Time | None  # by the forecast; now, if the hours are already used up
 
 
 def list_environments(backend: Backend, caller: Caller) -> list[EnvironmentView]:
@@ -81,7 +81,7 @@ def list_usage(
 
 
 def _out_of_hours_at(backend: Backend, snapshot: Snapshot) -> dict[tuple[str, str], Instant]:
-    """The next time for each environment and site."""
+    """Return when each site is next expected to run out of hours, by environment and site."""
     limits = [environment.limits for environment in snapshot.setup.environments.values()]
     if not any(
         of_site.daily_hours for it in limits for of_site in (it.default, *it.sites.values())

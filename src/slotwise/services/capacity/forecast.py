@@ -1,4 +1,4 @@
-"""The coming hours, as far as the caller may know of them."""
+"""Shows a caller the part of the forecast that they may see."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class ExpectedRunView(View):
     kind: Kind
     environment: str | None
     chain: str | None
-    status: Status  # what it is expected to come to
+    status: Status  # the status that it is expected to reach
     reason: Reason | None
     queued_at: Time
     expected_start: Time | None
@@ -36,7 +36,7 @@ class ExpectedRunView(View):
 
 
 class HourView(View):
-    """Of the tasks' runs queued in one hour. The first has all that are live now too."""
+    """Totals for the tasks' runs queued in one hour. The first hour includes all live runs."""
 
     start: Time
     runs: int

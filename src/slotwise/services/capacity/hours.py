@@ -1,4 +1,4 @@
-"""Each site's limits beside the hours that it has used, day by day."""
+"""Lists each site's limits beside the hours that it has used on each day."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
@@ -50,7 +50,7 @@ class EnvironmentHours(View):
 def list_hours(
     backend: Backend, caller: Caller, site: str | None, after: str | None, limit: int
 ) -> list[EnvironmentHours]:
-    """For one site, or for `limit` of them from the one that follows `after`."""
+    """Return the hours of `site` or, with no site, of the next `limit` sites after `after`."""
     documents, snapshot = backend.snapshots.definitions().documents, backend.snapshots.latest()
     queues = ViewFilter(caller, site).queues(snapshot)
     known = (it for it in snapshot.setup.sites if access.knows_site(caller, it))
@@ -63,7 +63,7 @@ def list_hours(
 
 
 def custom_fields(body: Body, site: str) -> list[str]:
-    """What an environment's document sets apart for a site."""
+    """Return the limits that an environment's document overrides for a site."""
     own = body.get("limits", {}).get("sites", {}).get(site, {})
     return [*own.get("concurrent", ()), *(own.keys() & {"daily_hours"})]
 

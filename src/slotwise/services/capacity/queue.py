@@ -1,4 +1,4 @@
-"""What is at work in each environment, and what waits, in order."""
+"""Lists what is running in each environment, and what is waiting, in order."""
 
 from heapq import nsmallest
 
@@ -32,11 +32,14 @@ class OutsideJob(View):
     kind: Kind | None
     created_at: Time
     began_at: Time | None
-    late_start_of: int | None  # a run of ours that had given the start up
+    late_start_of: int | None  # the run whose start arrived after Slotwise had given it up
 
 
 class Queue(View):
-    """The counts are of everyone's work. The lists hold the first of what the caller sees."""
+    """One environment's queue.
+
+    The counts cover everyone's work, and the lists only the first entries that the caller may see.
+    """
 
     environment: str
     type: str
@@ -51,7 +54,7 @@ class Queue(View):
     outside_pending: int
     running_seen: int
     waiting_seen: int
-    waiting_since: Time | None  # of the longest wait among those seen
+    waiting_since: Time | None  # when the oldest visible waiting run was queued
     at_work: list[AtWork]
     in_line: list[InLine]
     outside: list[OutsideJob]
@@ -61,7 +64,7 @@ def list_queues(backend: Backend, caller: Caller, site: str | None, limit: int) 
     snapshot, view_filter = backend.snapshots.latest(), ViewFilter(caller, site)
     queues = view_filter.queues(snapshot)
     if any(any(queue.waiting.values()) for queue in queues):
-        backend.forecasts.latest(timeout_s=0)  # so that the next look has expected starts
+        backend.forecasts.latest(timeout_s=0)  # so that the next request has expected starts
     return [_queue_view(backend, snapshot, queue, view_filter, limit) for queue in queues]
 
 

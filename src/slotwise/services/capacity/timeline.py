@@ -1,4 +1,4 @@
-"""Who has held each environment's slots of late. What the caller may not see is only "busy"."""
+"""Shows which runs held each environment's slots lately. A hidden run shows only as a busy slot."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,10 @@ class Bar(View):
 
 
 class Timeline(View):
-    """It has `bars` or, where they would be too many to tell apart, `busy`."""
+    """The recent use of one environment's slots.
+
+    It has `bars` or, if they would be too many to tell apart, `busy`.
+    """
 
     environment: str
     slots: int
@@ -53,7 +56,7 @@ def list_timelines(
     snapshot, view_filter = backend.snapshots.latest(), ViewFilter(caller, site)
     queues, since = view_filter.queues(snapshot), snapshot.now - hours * HOUR
     with backend.database.read() as connection:
-        # From a whole hour, so that bars do not change lanes each time an old one drops out.
+        # Start at a whole hour, so that bars do not change lanes each time an old one drops out.
         outlines = ended_between(
             connection, since // HOUR * HOUR, snapshot.now + HOUR, MAX_ENDED_RUNS
         )
@@ -73,7 +76,7 @@ def list_timelines(
 
 
 def expected_end(queue: EnvironmentQueue, run: Run, now: Instant) -> Instant | None:
-    """None for a task that has never succeeded, or a run that is overdue."""
+    """Return when a running run should end, or None if it is overdue or has no estimate."""
     if run.attempt is None or run.name not in queue.estimates.known:
         return None
     end = (run.attempt.began_at or now) + queue.estimates.expected_s(run.name, run.site)
@@ -102,7 +105,7 @@ def _timeline(
     ]
     bars, busy, lanes = None, None, 0
     if ended is not None:
-        # The rows may be newer than the picture.
+        # The stored rows take precedence, since they may be newer than the snapshot.
         runs = {**queue.running, **{run.id: run for run in ended}}.values()
         ours = (bar for run in runs for bar in _bars(queue, run, view_filter, now))
         bars = [bar for bar in _assign_lanes([*ours, *outside]) if (bar.end or now) >= since]

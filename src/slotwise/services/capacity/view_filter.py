@@ -1,4 +1,4 @@
-"""The part of the live state that a caller may see, and has asked to."""
+"""Narrows the live state to what a caller may see, and to the site that they asked for."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from slotwise.services.snapshots import Snapshot
 
 
 class _ExternalJob(NamedTuple):
+    """Lets `access` judge a job that was started outside Slotwise, and so has no owner."""
+
     name: str
     site: str
     owner: None = None
@@ -20,6 +22,8 @@ class _ExternalJob(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ViewFilter:
+    """A caller, and the site that they asked for. With no site, it covers all that they may see."""
+
     caller: Caller
     site: str | None
 
@@ -30,7 +34,10 @@ class ViewFilter:
         return f"{site}/{job.title}" if self.covers(_ExternalJob(job.title, site)) else None
 
     def queues(self, snapshot: Snapshot) -> list[EnvironmentQueue]:
-        """Those with the most tasks first. A site that has tasks gets only theirs."""
+        """Return the queues to show, most tasks first.
+
+        A site with tasks gets only those it uses.
+        """
         setup = snapshot.setup
         require_site(setup, self.caller, self.site)
         tasks = Counter(
@@ -41,6 +48,6 @@ class ViewFilter:
 
 
 def require_site(setup: Setup, caller: Caller, site: str | None) -> None:
-    """Someone can have a role on a site before it has any task."""
+    """Refuse an unknown site, unless the caller has a role on it: it may have no task yet."""
     if site is not None and not access.has_role_on(caller, site):
         names.require_site(setup, caller, site)

@@ -1,4 +1,4 @@
-"""Why work or messages may be held up. Every page asks, so it reads only a few rows."""
+"""Finds what is holding up work or messages. Every page shows this, so it reads only a few rows."""
 
 from slotwise.messages.routing import route_name
 from slotwise.services.access import Caller, sees_outage_causes, sees_route_details

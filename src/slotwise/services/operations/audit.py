@@ -20,7 +20,7 @@ class EntryView(View):
 def list_entries(
     backend: Backend, caller: Caller, wanted: AuditFilter, limit: int
 ) -> list[EntryView]:
-    """Not even for a site's managers: it holds what only admins may set."""
+    """List audit entries. Even managers may not, since entries hold what only admins may set."""
     access.require_admin(caller, "read the audit log")
     with backend.database.read() as connection:
         return [EntryView.model_validate(it) for it in find_entries(connection, wanted, limit)]

@@ -19,7 +19,7 @@ from slotwise.store.backups.archive import Archive, Manifest
 from slotwise.store.backups.folder import BackupFolder, Occasion, file_name
 from slotwise.store.backups.records import BackupRecord
 
-BACKUP, PURGE = "backup", "purge"  # the chores
+BACKUP, PURGE = "backup", "purge"  # the names under which their last results are stored
 _ADMIN_ACTION = "manage backups"
 _CHUNK_BYTES = 2**20
 _manual_backup_lock = threading.Lock()  # a second click must not double the load
@@ -32,7 +32,7 @@ class BackupView(View):
     node: str
     path: str
     size_bytes: int
-    here: bool  # the node that answers finds the file
+    here: bool  # the file exists on the node that answers
 
 
 class ChoreView(View):
@@ -66,7 +66,7 @@ class RestoredView(ContentsView):
 
 
 class BackupDownload:
-    """A backup in a file with no name, which goes when the last chunk has been read."""
+    """Streams a backup from a temporary file, which is deleted after the last chunk is read."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         file.flush()
@@ -109,7 +109,7 @@ def overview(backend: Backend, caller: Caller) -> Housekeeping:
 
 
 def back_up(backend: Backend, caller: Caller) -> BackupView:
-    """Into this node's backup folder."""
+    """Write a backup into this node's backup folder."""
     backup_folder, database = require_backup_folder(backend, caller), backend.database
     with _one_at_a_time(), database.read() as connection:
         made = dumping.back_up(connection, backup_folder, Occasion.MANUAL, database.now())
@@ -122,7 +122,7 @@ def back_up(backend: Backend, caller: Caller) -> BackupView:
 
 
 def download(backend: Backend, caller: Caller) -> BackupDownload:
-    """It is made in full first, so that a slow reader keeps no transaction open."""
+    """Make a backup to download. It is written out first, so a slow reader holds no transaction."""
     backup_folder, database = require_backup_folder(backend, caller), backend.database
     now = database.now()
     name = file_name(Occasion.MANUAL, now)
@@ -146,7 +146,7 @@ def check(backend: Backend, caller: Caller, backup_id: str) -> ContentsView:
 
 
 def restore(backend: Backend, caller: Caller, file: IO[bytes]) -> RestoredView:
-    """Only into an empty installation: no token should be enough to destroy one."""
+    """Restore into an empty installation only, so that no token is enough to destroy one."""
     backup_folder, archive = require_backup_folder(backend, caller), Archive(file, "The upload")
     restoring.check(archive)
     try:

@@ -52,7 +52,7 @@ def set_switch(backend: Backend, caller: Caller, *, off: bool) -> ServerState:
 
 
 def server_state(backend: Backend, caller: Caller) -> ServerState:
-    """Every caller may know why nothing starts."""
+    """Return the switch and the leader. Any caller may read them, to learn why nothing starts."""
     with backend.database.read() as connection:
         switch = load_switch(connection)
     return ServerState(switched_off=switch.off, leader=backend.leader())
@@ -66,7 +66,7 @@ def send_test(backend: Backend, caller: Caller, address: str | None) -> Trial:
 def _subjects(
     backend: Backend, caller: Caller, scope: Scope, typed: Sequence[str], verb: str
 ) -> Mapping[str, str | None]:
-    """The names to pause or resume, each with its site."""
+    """Return the names to pause or resume, each with its site, after checking access."""
     setup = backend.snapshots.definitions().setup
     match scope:
         case Scope.ENVIRONMENT:

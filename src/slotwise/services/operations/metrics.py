@@ -1,4 +1,4 @@
-"""Figures for Prometheus. They come from the database, so every node gives the same ones."""
+"""Collects the metrics for Prometheus. They come from the database, so all nodes agree."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -25,6 +25,8 @@ QUANTILES = (0.5, 0.95, 1.0)
 
 
 class Gauge(NamedTuple):
+    """One metric, with a value for each combination of its labels."""
+
     name: str
     meaning: str
     labels: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""The nodes: which leads, which stand by, and which have gone."""
+"""Lists the nodes: which one leads, which stand by, and which have gone."""
 
 from collections import Counter
 from enum import StrEnum
@@ -25,7 +25,7 @@ class State(StrEnum):
 
 class NodeView(View):
     name: str  # with its id, if another node has the same
-    id: str  # how the file `id` in its state folder begins
+    id: str  # the first characters of the file `id` in its state folder
     leader: bool
     state: State
     preferred: bool
@@ -34,7 +34,7 @@ class NodeView(View):
     started_at: Time
     last_seen_at: Time
     healthy_since: Time | None
-    leads_again_at: Time | None  # of the preferred node, if it stays healthy
+    leads_again_at: Time | None  # set for the preferred node, assuming it stays healthy
     last_pass_at: Time | None  # of the leader
     trouble: str | None
 
@@ -45,7 +45,7 @@ class Cluster(View):
     return_after_s: float
     terms: int
     last_pass_at: Time | None  # by any node
-    is_shared: bool  # its database admits several nodes
+    is_shared: bool  # the database supports several nodes
     now: Time
 
 

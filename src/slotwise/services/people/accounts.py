@@ -1,4 +1,4 @@
-"""What users and API clients share: one set of names, tokens, and audited changes."""
+"""The parts that users and API clients share: unique names, tokens, and audited changes."""
 
 import hashlib
 import secrets
@@ -23,12 +23,14 @@ from slotwise.store.audit import AuditEvent, record
 from slotwise.store.db.database import Connection, Transaction
 
 FOLDER_CLIENT = "command line"
-SYSTEM_ACTOR = "slotwise itself"  # the actor of what nobody asked for
+SYSTEM_ACTOR = "slotwise itself"  # the actor of automatic changes
 ANONYMOUS_ACTOR = "a stranger"
 
 
 @dataclass(frozen=True, slots=True)
 class AccountTransaction:
+    """A transaction in which the accounts are locked, with its time for the audit log."""
+
     transaction: Transaction
     now: Instant
 
@@ -45,7 +47,7 @@ class AccountTransaction:
 
 @contextmanager
 def account_transaction(backend: Backend) -> Iterator[AccountTransaction]:
-    """It needs no leader, so access can be mended while nothing else works."""
+    """Lock the accounts for a change. This needs no leader, so access can be fixed in an outage."""
     now = backend.database.now()
     with backend.database.write() as transaction:
         lock_accounts(transaction)
@@ -59,7 +61,7 @@ def require_user(connection: Connection, name: str) -> User:
 
 
 def validate_name(typed: str) -> str:
-    """Nobody may pass in the audit log for one of Slotwise's own actors."""
+    """Return a valid account name. Names that Slotwise itself uses in the audit log are refused."""
     name = values.read_at("name", values.name, typed)
     if not name.isprintable():
         raise config_error("the name holds an invisible character", "Type it again.", at=("name",))
@@ -71,7 +73,7 @@ def validate_name(typed: str) -> str:
 
 
 def require_unused(connection: Connection, name: str, field: str, except_user: str = "") -> None:
-    """Tasks are owned by name or address, so whoever shared one would share the tasks."""
+    """Refuse a name or address that another account has, since both would own the same tasks."""
     others = [
         user for user in find_users_by_name_or_email(connection, name) if user.name != except_user
     ]
@@ -96,5 +98,5 @@ def new_token() -> str:
 
 
 def token_hash(token: str) -> str:
-    """A token is too random to guess, so it needs none of a password hash's slowness."""
+    """Hash a token for storage. It is too random to guess, so a fast hash is enough."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -1,4 +1,4 @@
-"""API clients: making and revoking them, and from a token to the caller that it stands for."""
+"""Creates and revokes API clients, and finds the caller that a token stands for."""
 
 from collections.abc import Sequence
 
@@ -51,7 +51,10 @@ def authenticate(backend: Backend, token: str) -> Caller:
 
 
 def register_folder_token(backend: Backend, token: str, keeper: str) -> None:
-    """Every state folder's token is the one client, so a trigger's key holds through any node."""
+    """Store a state folder's token.
+
+    All such tokens share one client name, so that a trigger's key is recognised through any node.
+    """
     client = Client(token_hash(token), FOLDER_CLIENT, Role.ADMIN, keeper=keeper)
     with backend.database.write() as transaction:
         stored.save_client(transaction, client)

@@ -1,4 +1,4 @@
-"""The addresses of those who have accounts or own imported work, for the courier."""
+"""Collects the e-mail addresses of users and of imported work's owners, for the message sender."""
 
 from collections import defaultdict
 
@@ -11,7 +11,7 @@ from slotwise.services.backend import Backend
 from slotwise.store.accounts.names import fold_case
 from slotwise.store.accounts.users import all_users
 
-_LAPSE_AFTER_S = 7 * DAY  # word of a long outage must reach those whom it has signed out
+_LAPSE_AFTER_S = 7 * DAY  # so that those whom a long outage signed out still get its messages
 
 
 def load_directory(backend: Backend) -> EmailDirectory:

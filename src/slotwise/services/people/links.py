@@ -43,12 +43,14 @@ class LinkView(View):
 
 @dataclass(frozen=True, slots=True)
 class Invitation:
+    """What a link is for, and for whom."""
+
     purpose: TokenPurpose
-    name: str  # empty for the first admin's
+    name: str  # empty in a link for the first admin
 
 
 def issue_first_admin_link(backend: Backend) -> str | None:
-    """None once there is an admin. Until then each start of each node has a link of its own."""
+    """Return a new link that creates the first admin, or None if there is an admin already."""
     rules = backend.sign_in_rules()
     with account_transaction(backend) as change:
         if _has_admin(change.connection, rules):
@@ -57,13 +59,13 @@ def issue_first_admin_link(backend: Backend) -> str | None:
 
 
 def issue_sign_in_link(backend: Backend, name: str) -> str:
-    """It signs in whoever opens it, so only the server's own console may be given one."""
+    """Return a link that signs in whoever opens it. Show it only on the server's own console."""
     with account_transaction(backend) as change:
         return _issue(change, TokenPurpose.ENTRY, change.user(name).name)
 
 
 def issue_password_link(backend: Backend, caller: Caller, name: str) -> LinkView:
-    """It ends any earlier link. The old password holds until this one is used."""
+    """Replace the user's link for choosing a password. The old password works until it is used."""
     access.require_admin(caller, "manage users")
     with account_transaction(backend) as change:
         user = change.user(name)
@@ -75,14 +77,14 @@ def issue_password_link(backend: Backend, caller: Caller, name: str) -> LinkView
 
 
 def get_invitation(backend: Backend, token: str) -> Invitation:
-    """Looking does not use a link up, since mail scanners look."""
+    """Check a link without using it up, since mail scanners open links too."""
     rules, now = backend.sign_in_rules(), backend.database.now()
     with backend.database.read() as connection:
         return _invitation(connection, rules, token, now)
 
 
 def sign_in_with_link(backend: Backend, token: str, visitor: Visitor) -> str:
-    """Like the two below, it uses the link up and gives a session's token."""
+    """Use up a sign-in link, and return a session's token."""
     rules = backend.sign_in_rules()
     with account_transaction(backend) as change:
         user = change.user(_consume(change, rules, token, TokenPurpose.ENTRY))
@@ -90,6 +92,7 @@ def sign_in_with_link(backend: Backend, token: str, visitor: Visitor) -> str:
 
 
 def choose_password(backend: Backend, token: str, password: str, visitor: Visitor) -> str:
+    """Use up a password link, set the password, and return a session's token."""
     stored, rules = (
         passwords.hash_password(password, get_invitation(backend, token).name),
         backend.sign_in_rules(),
@@ -103,7 +106,8 @@ def choose_password(backend: Backend, token: str, password: str, visitor: Visito
 def become_first_admin(
     backend: Backend, token: str, name: str, email: str, password: str, visitor: Visitor
 ) -> str:
-    get_invitation(backend, token)  # before any hashing
+    """Use up a first admin's link, create that admin, and return a session's token."""
+    get_invitation(backend, token)  # refuse a bad link before the slow hashing
     user = users.build_user(backend, users.NewUser(name, email, admin=True, password=password))
     rules = backend.sign_in_rules()
     with account_transaction(backend) as change:

@@ -16,13 +16,13 @@ _WRONG_CREDENTIALS = "The name or the password is wrong."
 
 
 def normalize_name(name: str) -> str:
-    """Whatever was typed, as text that can be looked up."""
+    """Turn whatever was typed into text that is safe to look up."""
     printable = "".join(char if char.isprintable() else "\ufffd" for char in name.strip())
     return unicodedata.normalize("NFC", printable)
 
 
 def sign_in(backend: Backend, name: str, password: str, visitor: Visitor) -> str:
-    """Gives a session's token."""
+    """Check the password, and return a session's token."""
     authenticated = _authenticate(backend, normalize_name(name), password, visitor)
     with account_transaction(backend) as change:
         return sessions.start_session(
@@ -31,7 +31,7 @@ def sign_in(backend: Backend, name: str, password: str, visitor: Visitor) -> str
 
 
 def change_password(backend: Backend, caller: Caller, old: str, new: str, visitor: Visitor) -> str:
-    """It ends all their sessions, and gives the token of a new one."""
+    """Change the caller's password, end all their sessions, and return a new session's token."""
     try:
         authenticated = _authenticate(backend, caller.name, old, visitor)
     except Unauthenticated:
@@ -57,7 +57,7 @@ def _authenticate(backend: Backend, name: str, password: str, visitor: Visitor) 
 
 
 def _reload_user(change: AccountTransaction, authenticated: User) -> User:
-    """The password may have been changed while it was being checked."""
+    """Read the user again, and refuse if the password changed while it was being checked."""
     user = find_user(change.connection, authenticated.name)
     if user is None or user.password_hash != authenticated.password_hash:
         raise Unauthenticated(_WRONG_CREDENTIALS)

@@ -1,4 +1,4 @@
-"""Hashing and checking passwords, with a bound on the work that strangers can cause."""
+"""Hashes and checks passwords, with a limit on the memory that sign-in attempts can take."""
 
 import secrets
 import threading
@@ -31,7 +31,7 @@ def hash_password(password: str, name: str) -> str:
 
 
 def verify_password(password: str, stored: str | None) -> bool:
-    """As slow for a name that has no password, or the time taken would tell which names do."""
+    """Check a password. It takes as long with no stored hash, so timing reveals no account."""
     with _hashing:
         try:
             return _hasher.verify(stored or _dummy_hash(), _as_bytes(password))
@@ -45,5 +45,5 @@ def _dummy_hash() -> str:
 
 
 def _as_bytes(password: str) -> bytes:
-    """Keyboards differ in how they spell an accent."""
+    """Normalise the password, since keyboards encode accents in different ways."""
     return unicodedata.normalize("NFKC", password).encode(errors="surrogatepass")

@@ -1,4 +1,4 @@
-"""A signed-in browser: from its cookie to the caller that it stands for."""
+"""Starts and ends browser sessions, and finds the caller that a session's cookie stands for."""
 
 from dataclasses import dataclass, replace
 
@@ -20,6 +20,8 @@ KNOWN_BROWSER_S = 180 * DAY
 
 @dataclass(frozen=True, slots=True)
 class Visitor:
+    """The network address and the browser that a request comes from."""
+
     address: str
     browser: str  # a random value that the browser keeps, signed in or not
 
@@ -35,7 +37,10 @@ class SessionView(View):
 
 
 def caller_for_session(backend: Backend, token: str) -> Caller | None:
-    """Roles are read anew for each request, so a change holds at once on every node."""
+    """Return a session's caller.
+
+    Roles are read each time, so changes apply at once on all nodes.
+    """
     now = backend.database.now()
     with backend.database.read() as connection:
         session = auth_tokens.find_token(connection, token_hash(token), [TokenPurpose.SESSION], now)
@@ -46,7 +51,7 @@ def caller_for_session(backend: Backend, token: str) -> Caller | None:
 def start_session(
     transaction: Transaction, user: User, visitor: Visitor, method: str, now: Instant
 ) -> str:
-    """Saves a user who has just proved who they are, and gives their session's token."""
+    """Save a user who has just been authenticated, and return their new session's token."""
     token, key = new_token(), fold_case(user.name)
     save_user(transaction, replace(user, signed_in_at=now))
     for hashed, purpose, lasts_s in (

@@ -1,4 +1,4 @@
-"""The limit on wrong tries at signing in, which holds for all nodes together."""
+"""Limits failed sign-in attempts. The counts are stored, so all nodes share them."""
 
 import ipaddress
 import math
@@ -22,7 +22,7 @@ WINDOW_S = 5 * MINUTE
 TRIES_PER_NAME = 5
 TRIES_PER_ADDRESS = 20
 
-_sign_in_slots = threading.BoundedSemaphore(16)  # the other threads are left to those signed in
+_sign_in_slots = threading.BoundedSemaphore(16)  # leaves threads for signed-in users
 
 
 class TooManyTries(Refusal):
@@ -33,7 +33,10 @@ class TooManyTries(Refusal):
 
 @contextmanager
 def throttled_sign_in(backend: Backend, visitor: Visitor, name: str, method: str) -> Iterator[None]:
-    """A try counts before it is checked, and stays counted if it raises `Unauthenticated`."""
+    """Count a sign-in attempt before it is checked, and refuse it if there were too many.
+
+    It stays counted only if the block raises `Unauthenticated`.
+    """
     if not _sign_in_slots.acquire(blocking=False):
         raise Unavailable("Many people are signing in just now. Try again in a moment.")
     try:
@@ -57,13 +60,17 @@ def throttled_sign_in(backend: Backend, visitor: Visitor, name: str, method: str
 
 
 def _limits(backend: Backend, visitor: Visitor, name: str) -> dict[str, int]:
-    """A browser that has signed in before has its own count, so no stranger can lock it out."""
+    """Return the counters for this attempt, each with its limit.
+
+    A browser that has signed in before has a counter of its own, so that nobody else can lock it
+    out.
+    """
     browser_key, now = visitor.browser_key(name), backend.database.now()
     with backend.database.read() as connection:
         if find_token(connection, browser_key, [TokenPurpose.KNOWN_BROWSER], now):
             return {f"browser {browser_key}": TRIES_PER_NAME}
     return {
-        f"name {token_hash(fold_case(name))}": TRIES_PER_NAME,  # it may be a misplaced password
+        f"name {token_hash(fold_case(name))}": TRIES_PER_NAME,  # hashed: it may be a password
         f"address {_network(visitor.address)}": TRIES_PER_ADDRESS,
     }
 
@@ -80,7 +87,7 @@ def _check_limits(backend: Backend, limits: Mapping[str, int], own_tries: int) -
 
 
 def _network(address: str) -> str:
-    """One machine commonly has a whole IPv6 /64 to choose from."""
+    """Count a whole IPv6 /64 as one address, since one machine can often use any address in it."""
     try:
         parsed = ipaddress.IPv6Address(address)
     except ValueError:

@@ -1,4 +1,4 @@
-"""What admins do with accounts."""
+"""Lets admins add, change and remove users."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -31,11 +31,13 @@ _ADMIN_ACTION = "manage users"
 
 
 class LastAdmin(Conflict):
-    pass
+    """The change would leave no admin who can sign in."""
 
 
 @dataclass(frozen=True, slots=True)
 class NewUser:
+    """The details of a user who is to be added."""
+
     name: str
     email: str | None = None
     admin: bool = False
@@ -57,7 +59,7 @@ class UserView(View):
     tableau_email: str | None
     admin: bool
     roles: dict[str, Role]  # those in force
-    granted: dict[str, Role]  # those that an admin gave, which go before Tableau's
+    granted: dict[str, Role]  # those that an admin gave, which override Tableau's
     listed_admin: bool  # under access.admins in the set-up
     memberships: list[MembershipView]
     has_password: bool
@@ -90,7 +92,7 @@ def add_user(backend: Backend, caller: Caller, new: NewUser) -> UserView:
 
 
 def build_user(backend: Backend, new: NewUser) -> User:
-    """All that can be checked, and the slow hashing, before anything is locked."""
+    """Validate a new user and hash their password. This is slow, so it comes before any lock."""
     name, email = validate_name(new.name), _checked_email(new.email)
     _check_roles(backend, new.roles)
     tableau_url = backend.sign_in_rules().url if new.tableau else None
@@ -136,7 +138,7 @@ def grant(backend: Backend, caller: Caller, name: str, role: Role, site: str | N
 def revoke(
     backend: Backend, caller: Caller, name: str, site: str | None, *, force: bool = False
 ) -> UserView:
-    """With no site, it is the admin role that goes."""
+    """Revoke the user's role on a site or, with no site, their admin role."""
     access.require_admin(caller, _ADMIN_ACTION)
     rules = backend.sign_in_rules()
     with account_transaction(backend) as change:
@@ -158,7 +160,7 @@ def revoke(
 
 
 def set_email(backend: Backend, caller: Caller, name: str, typed: str | None) -> UserView:
-    """Only an admin may, since the address brings the tasks that it owns."""
+    """Set a user's address. Only an admin may, since the user then owns that address's tasks."""
     access.require_admin(caller, _ADMIN_ACTION)
     email = _checked_email(typed)
     with account_transaction(backend) as change:
@@ -179,7 +181,7 @@ def set_password(backend: Backend, caller: Caller, name: str, password: str) -> 
 
 
 def store_password(change: AccountTransaction, actor: str, user: User, stored: str) -> User:
-    """It ends every session and link, since the old password may be in other hands."""
+    """Save a password hash, and end every session and link, in case the old password has leaked."""
     require_local(user)
     user = replace(user, password_hash=stored)
     save_user(change.transaction, user)
@@ -194,7 +196,7 @@ def require_local(user: User) -> None:
 
 
 def sign_out_user(backend: Backend, caller: Caller, name: str) -> UserView:
-    """Of every browser. Anyone may do it to themselves."""
+    """Sign a user out of every browser. Users may do this to themselves."""
     access.require_self_or_admin(caller, name, _ADMIN_ACTION)
     with account_transaction(backend) as change:
         user = change.user(name)
@@ -210,7 +212,7 @@ def sign_out_user(backend: Backend, caller: Caller, name: str) -> UserView:
 
 
 def remove_user(backend: Backend, caller: Caller, name: str, *, force: bool = False) -> UserView:
-    """Their tasks go on running, and their name stays closed to Tableau users."""
+    """Remove a user. Their tasks keep running, and no Tableau user can sign in under their name."""
     view, rules = describe_user(backend, caller, name), backend.sign_in_rules()
     access.require_admin(caller, _ADMIN_ACTION)
     with account_transaction(backend) as change:
@@ -232,7 +234,7 @@ def _save_roles(
 def _require_another_admin(
     change: AccountTransaction, rules: SignInRules, leaving: User, force: bool
 ) -> None:
-    """One who has never had a way to sign in is no help."""
+    """Refuse to lose the last admin, unless forced. Admins who cannot sign in do not count."""
     admins = [it for it in all_users(change.connection) if rules.is_admin_user(it)]
     others = [
         it for it in admins if it != leaving and (it.password_hash or rules.valid_memberships(it))

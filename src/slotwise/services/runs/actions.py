@@ -40,7 +40,7 @@ def cancel(backend: Backend, caller: Caller, run_id: int, *, release: bool) -> R
 
 def retry(backend: Backend, caller: Caller, run_id: int) -> RunView:
     run = _changeable_run(backend, caller, run_id, "retry")
-    # It may have changed hands since that run.
+    # The task may have a new owner since that run.
     if work := backend.snapshots.definitions().setup.find(run.name):
         access.require_change(caller, work, "retry")
     elif run.ad_hoc and not access.may_manage(caller, run.site):
@@ -62,7 +62,7 @@ def preview_catch_up(
 
 
 def catch_up(backend: Backend, caller: Caller, run_ids: Collection[int]) -> list[RunView]:
-    """Run those of the previewed runs that nothing has made up for meanwhile."""
+    """Start the previewed runs again, except those whose work has been done meanwhile."""
     chosen = set(run_ids)
     runs = [run for run in _runs_to_catch_up(backend, caller, None, None) if run.id in chosen]
     for run in runs:
@@ -73,7 +73,7 @@ def catch_up(backend: Backend, caller: Caller, run_ids: Collection[int]) -> list
 def _run_again(
     backend: Backend, caller: Caller, runs: Sequence[Run], trigger: Trigger
 ) -> list[RunView]:
-    """For runs that the caller is known to be allowed to change."""
+    """Start the runs again. The caller's right to change them must already have been checked."""
     action = "catch_up" if trigger is Trigger.CATCH_UP else "retry"
     request = Retry(tuple(run.id for run in runs), trigger)
     return get_run_views(
@@ -117,7 +117,7 @@ def _audit_event(caller: Caller, action: str, run: Run) -> AuditEvent:
 def _runs_to_catch_up(
     backend: Backend, caller: Caller, since: Instant | None, environment: str | None
 ) -> list[Run]:
-    """Work that has since been deleted or disabled is no longer wanted."""
+    """Return the runs that outages skipped, except for work that is now deleted or disabled."""
     setup = backend.snapshots.definitions().setup
     board = backend.snapshots.latest().board
     with backend.database.read() as connection:

@@ -1,4 +1,4 @@
-"""Run now on Tableau content that has no task."""
+"""Runs a refresh or a flow at once, for Tableau content that has no task."""
 
 from dataclasses import replace
 from typing import Literal
@@ -65,7 +65,11 @@ def run_content(
 
 
 def find_task_content(backend: Backend, caller: Caller, task: Task) -> wire.Content | None:
-    """Refuses what a member does not own. For others, an outage is left to the run to meet."""
+    """Look up a task's content in Tableau, and refuse it to a member who does not own it.
+
+    If Tableau is down, a member is refused. A manager gets None, and the run meets the outage like
+    any other.
+    """
     target = Target(kind_key := kind_key_of(task.work), task.work[kind_key])
     try:
         return content.find_content(backend, caller, task.environment, task.site, target)
@@ -86,7 +90,7 @@ def _only_environment(setup: Setup, site: str) -> str:
 
 
 def _refuse_site_alias(backend: Backend, setup: Setup, environment: str, site: str) -> None:
-    """A site need not be in the set-up, but under a second name it would escape its limits."""
+    """Refuse a second name for a site of the set-up, since it would escape that site's limits."""
     spec = tableau_environment(backend, environment)
     if site not in setup.sites:
         url = spec.content_url(site).lower()
@@ -96,7 +100,10 @@ def _refuse_site_alias(backend: Backend, setup: Setup, environment: str, site: s
 
 
 def _run_name(site: str, environment: str, target: Target, mode: str | None) -> str:
-    """A task's name has one slash. Runs of one name are coalesced, so it spells out the work."""
+    """Build a name that describes the work in full, because runs of one name are coalesced.
+
+    It has several slashes, so it cannot clash with a task's name, which has one.
+    """
     what = f"{target.type}-incremental" if mode == "incremental" else target.type
     name = f"{site}/{environment}/{what}/{target.text}"
     if len(name) > MAX_NAME_CHARS:
@@ -105,7 +112,10 @@ def _run_name(site: str, environment: str, target: Target, mode: str | None) -> 
 
 
 def _shared_target(setup: Setup, task: Task, typed: Target, found: wire.Content) -> str:
-    """That of a task on the same content, which may name it in another way."""
+    """Return the target of a task on the same content, if any, so that the two never overlap.
+
+    That task may name the content in another way, by its id or by a longer or shorter path.
+    """
     own = task.target or ""
     prefix, tail = own.removesuffix(typed.text), f"/{found.project_name}/{found.name}"
     taken = {it.target for it in setup.tasks.values() if it.target and it.target.startswith(prefix)}

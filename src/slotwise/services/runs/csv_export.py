@@ -1,4 +1,4 @@
-"""Runs as a CSV file, which a spreadsheet opens and `slotwise replay` reads."""
+"""Exports runs as a CSV file for a spreadsheet or for `slotwise replay`."""
 
 import csv
 import io
@@ -22,8 +22,11 @@ _COLUMNS = (
 
 
 def export_runs(backend: Backend, caller: Caller, wanted: RunFilter) -> Iterator[str]:
-    """Newest first. No connection is held between batches, however slow the reader."""
-    # Excel takes a file for UTF-8 only by this mark.
+    """Yield the file in parts, newest run first.
+
+    A slow reader holds no connection between parts.
+    """
+    # Without this mark, Excel does not read the file as UTF-8.
     yield "\N{BYTE ORDER MARK}" + _lines([_COLUMNS])
     while True:
         with backend.database.read() as connection:

@@ -15,7 +15,7 @@ from slotwise.store.runs.outputs import outputs_of
 from slotwise.store.runs.search import RunFilter, find_runs, search_floor
 from slotwise.store.runs.storage import get_run, get_runs, steps_of
 
-# How long each may wait for a new forecast.
+# How long a list of runs, and a single run, may wait for a new forecast.
 LIST_FORECAST_TIMEOUT_S = 0.2
 WHY_FORECAST_TIMEOUT_S = 2.0
 
@@ -42,7 +42,7 @@ class AttemptView(View):
 
 
 class TimeSpent(View):
-    """From being queued to its end, or to now."""
+    """How a run's time was spent, from being queued until it ended, or until now."""
 
     waited_s: float  # in Slotwise's queue, between attempts too
     remote_wait_s: float  # in the environment's own queue
@@ -50,7 +50,7 @@ class TimeSpent(View):
 
 
 class RunDetail(RunView):
-    ad_hoc: bool  # of content that has no task
+    ad_hoc: bool  # it runs content that has no task
     time_spent: TimeSpent
     attempts: list[AttemptView]
     steps: list[RunView]  # of a chain
@@ -58,7 +58,7 @@ class RunDetail(RunView):
 
 
 class Result(View):
-    """What has come of a request. `work` is the run asked about, or the one it points to."""
+    """The outcome of a run. If it was coalesced, `work` is the run that does its work."""
 
     run_id: int
     ended: bool
@@ -92,7 +92,7 @@ def list_runs(backend: Backend, caller: Caller, wanted: RunFilter, limit: int) -
 
 
 def run_filter_for(backend: Backend, name: str) -> RunFilter:
-    """The present task's or chain's, without those of a deleted one that had its name."""
+    """Return a filter for a task's or chain's runs, without those of a deleted one of that name."""
     first_run_id = backend.snapshots.latest().board.task_state(name).first_run_id
     return RunFilter(name=name, from_id=first_run_id)
 
@@ -104,7 +104,10 @@ def page_of_runs(
     limit: int,
     max_searched: int = MAX_SEARCHED,
 ) -> RunPage:
-    """Quick whatever the filter: a search that finds little stops, and says where."""
+    """Return one page of runs.
+
+    A search that finds few stops early, and says how far back it got.
+    """
     visibility = access.run_visibility(caller)
     by_status_alone = visibility is None and wanted == RunFilter(
         statuses=wanted.statuses, since=wanted.since, before_id=wanted.before_id
@@ -143,7 +146,7 @@ def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
 
 
 def has_ended(backend: Backend, caller: Caller, run_id: int) -> bool:
-    """Whether `get_result` is final. It reads rows alone, so it is cheap to ask often."""
+    """Whether `get_result` is final. This needs no snapshot, so it is cheap to poll."""
     with backend.database.read() as connection:
         return (
             _follow_coalesced(connection, get_visible_run(connection, caller, run_id)).status
@@ -159,7 +162,7 @@ def get_result(backend: Backend, caller: Caller, run_id: int) -> Result:
 
 
 def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
-    """Of each attempt; for a chain, of each step's."""
+    """Return the output of each attempt of a run or, for a chain, of each of its steps."""
     with backend.database.read() as connection:
         work = _follow_coalesced(connection, get_visible_run(connection, caller, run_id))
         runs = [
@@ -176,7 +179,7 @@ def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
 
 
 def past_durations(backend: Backend, caller: Caller, name: str, limit: int) -> list[DurationView]:
-    """Of the latest runs that succeeded or failed, oldest first."""
+    """Return the durations of the latest runs that succeeded or failed, oldest first."""
     work = backend.snapshots.definitions().setup.find(name)
     access.require_visible(caller, work, f"task or chain {quoted(name)}")
     wanted = replace(run_filter_for(backend, name), statuses=(Status.SUCCEEDED, Status.FAILED))
@@ -201,7 +204,7 @@ def get_visible_run(connection: Connection, caller: Caller, run_id: int) -> Run:
 
 
 def _follow_coalesced(connection: Connection, run: Run) -> Run:
-    """A run is only ever coalesced into a live one, so the trail cannot loop."""
+    """Return the run that does this run's work. Runs coalesce only into live ones, so this ends."""
     while run.coalesced_into and (target := get_run(connection, run.coalesced_into)):
         run = target
     return run

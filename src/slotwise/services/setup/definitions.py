@@ -1,4 +1,4 @@
-"""Applying a file, and printing the set-up as one."""
+"""Applies a file to the set-up, and exports the set-up as a file."""
 
 from collections.abc import Callable, Sequence
 
@@ -24,7 +24,7 @@ class ChangeView(View):
     section: str
     name: str
     fields: list[FieldChange]
-    inheriting_sites: list[str]  # those that a changed default limit reaches
+    inheriting_sites: list[str]  # those that a changed default limit applies to
 
 
 def apply_file(
@@ -43,7 +43,11 @@ def apply_file(
 
 
 def apply_at_start(backend: Backend, caller: Caller, file: SourceFile) -> list[ChangeView]:
-    """Even when switched off: a node must come up for anyone to switch it on."""
+    """Apply a node's start-up file.
+
+    This works even while Slotwise is switched off, because a node must start before anyone can
+    switch it on.
+    """
     access.require_admin(caller, "apply a file")
     return edit(backend, caller, lambda current: plan(current, file, prune=False))
 
@@ -60,7 +64,7 @@ def edit(
     *,
     dry_run: bool = False,
 ) -> list[ChangeView]:
-    """The leader takes an edit only if nothing was changed after it was planned."""
+    """Plan an edit and send it to the leader. If the set-up changes meanwhile, plan it again."""
     for _ in range(_MAX_PLANS):
         current = backend.snapshots.definitions()
         changes = planner(current.documents)
@@ -90,7 +94,7 @@ def refuse_new_work_while_off(backend: Backend, caller: Caller, changes: Sequenc
 def _describe(
     caller: Caller, current: Documents, changes: Sequence[Change]
 ) -> tuple[list[ChangeView], list[AuditEvent]]:
-    """The changes for the caller, and for the audit log."""
+    """Describe the changes twice: for the caller, and in full for the audit log."""
     merged = {**current, **{key: after for key, _, after in changes}}
     result = {key: body for key, body in merged.items() if body is not None}
     views, audit_events = [], []
@@ -112,6 +116,6 @@ def _describe(
 
 
 def _redacted_description(caller: Caller, change: Change) -> ChangeDescription:
-    """The caller is told of no value that reading the document would hide."""
+    """Describe a change without the values that reading the document would hide from the caller."""
     before, after = (body and redact(caller, change.key, body) for body in change[1:])
     return describe_change(Change(change.key, before, after), {})

@@ -1,7 +1,8 @@
-"""Who may read and change which keys of the set-up.
+"""Says which keys of the set-up each kind of caller may read and change.
 
-An edit is judged on what it changes, so nobody needs the right to set what they leave alone.
-Only what is listed here is open to others than admins: a new key, kind or section starts closed.
+Only the keys that an edit changes are checked, so nobody needs the right to set what they leave
+alone. A key, kind or section that is not listed here is for admins only, so a new one is safe by
+default.
 """
 
 from collections import Counter
@@ -30,7 +31,7 @@ _MANAGER_KEYS = frozenset({"priority", "ready_by", "owner"})
 _SECRET_KEYS = frozenset({"env", "conf"})  # people paste passwords into their values
 _CHAIN = "steps"
 _REFRESH_KEYS = frozenset({"environment", "datasource", "workbook", "mode"})
-# By the key that marks a kind of work, the keys that say what it does and where.
+# For each kind of work that a non-admin may define, the keys that say what it does and where.
 _OPEN_WORK = {
     "datasource": _REFRESH_KEYS,
     "workbook": _REFRESH_KEYS,
@@ -56,7 +57,7 @@ class _Work:
 
 
 def require_readable(caller: Caller, key: Key, body: Body | None) -> Body:
-    """What is hidden gets the very answer of what does not exist."""
+    """Return `body` if the caller may read it. A hidden document is refused like a missing one."""
     if key.site is None and key.section != "schedule":
         access.require_admin(caller, f"read or change {_plural(key)}")
     if body is None or not _sees(caller, key, body):
@@ -67,7 +68,7 @@ def require_readable(caller: Caller, key: Key, body: Body | None) -> Body:
 
 
 def require_changeable(caller: Caller, key: Key, body: Body | None) -> None:
-    """Whether the caller may edit this document at all or, with no `body`, create it."""
+    """Refuse unless the caller may edit this document or, with no `body`, create it."""
     if key.site is None or key.section not in (*WORK_SECTIONS, "site"):
         access.require_admin(caller, f"change {_plural(key)}")
         return
@@ -81,7 +82,10 @@ def require_changeable(caller: Caller, key: Key, body: Body | None) -> None:
 
 
 def may_set(caller: Caller, site: str, kind_key: str, name: str) -> bool:
-    """Of one key in a task or chain that the caller may change. A chain's mark is `steps`."""
+    """Whether the caller may set the key `name` in a task or chain that they may change.
+
+    For a chain, `kind_key` is `steps`.
+    """
     if access.may_administer(caller) or name in _OWNER_KEYS or name in _OPEN_WORK.get(kind_key, ()):
         return True
     return name in _MANAGER_KEYS and access.may_manage(caller, site)
@@ -94,7 +98,7 @@ def redact(caller: Caller, key: Key, body: Body) -> Body:
 
 
 def fill_in_body(caller: Caller, key: Key, before: Body | None, typed: Body) -> Body:
-    """`typed`, with what the caller cannot give: hidden values, and a member's own name."""
+    """Complete a submitted body with its hidden values, or with a member's name as the owner."""
     if access.may_administer(caller) or key.section not in WORK_SECTIONS:
         return typed
     if before is None:
@@ -102,14 +106,14 @@ def fill_in_body(caller: Caller, key: Key, before: Body | None, typed: Body) -> 
         return typed if keeps_owner else {**typed, "owner": caller.name}
     seen, hidden = redact(caller, key, before), sorted(_SECRET_KEYS & before.keys())
     for name in hidden:
-        # Held against the stored values instead, a guess at them would be confirmed.
+        # Compare with the redacted values. Comparing with the real ones would confirm a guess.
         if typed.get(name) != seen[name]:
             raise _admins_only(name)
     return typed | {name: before[name] for name in hidden}
 
 
 def authorize_edit(backend: Backend, caller: Caller, current: Documents, change: Change) -> None:
-    """For a document that `require_changeable` has let through."""
+    """Refuse changes to keys that the caller may not set. Call `require_changeable` first."""
     key, before, after = change.key, change.before or {}, change.after
     if access.may_administer(caller):
         return
@@ -129,7 +133,7 @@ def authorize_edit(backend: Backend, caller: Caller, current: Documents, change:
 def redact_problems(
     caller: Caller, current: Documents, edited: Key, problems: Iterable[Problem]
 ) -> Iterator[Problem]:
-    """The problems of an edit, less the names of other documents that the caller cannot see."""
+    """Yield an edit's problems without the names of documents that the caller may not see."""
     for problem in problems:
         match problem.path:
             case ("sites", str(site), "tasks" | "chains" as sections, str(name), *_):
@@ -155,7 +159,7 @@ def _authorize_keys(caller: Caller, change: Change, before: Body, after: Body) -
     site, changed = change.key.site or "", _changed_keys(before, after)
     if change.before is None and access.is_owner(caller, after.get("owner")):
         changed.discard("owner")
-    # Both marks count, or a command could be replaced by work that is open.
+    # Check the old kind and the new, or a non-admin could replace a command with a refresh.
     kind_keys = {
         _CHAIN if _CHAIN in body else kind_key_of(body) for body in (before, after) if body
     }
@@ -168,7 +172,7 @@ def _authorize_keys(caller: Caller, change: Change, before: Body, after: Body) -
 
 
 def _authorize_rendering(before: Body, after: Body) -> None:
-    """With the service account's rows, an admin decides what is shown and who gets it."""
+    """Only an admin may change a subscription that shows the service account's rows."""
     is_open = after.get("subscription", {}).get("render_as") != "service_account"
     if not (is_open or _changed_keys(before, after).isdisjoint(_OPEN_WORK["subscription"])):
         message = "Only an admin may change what is rendered as the service account, or for whom."
@@ -178,7 +182,7 @@ def _authorize_rendering(before: Body, after: Body) -> None:
 def _steps_of_others(
     caller: Caller, current: Documents, chain: Key, before: Body, after: Body
 ) -> Iterator[Problem]:
-    """Others' tasks that a manager put in the chain may stay."""
+    """Yield a problem for each added step that is not the member's own. Existing steps may stay."""
     allowed = Counter(name for step in before.get(_CHAIN, ()) for name in step_tasks(step))
     own = {
         key.name.partition("/")[2]
@@ -196,10 +200,13 @@ def _steps_of_others(
 def _authorize_content(
     backend: Backend, caller: Caller, key: Key, before: Body, after: Body
 ) -> None:
-    """If Tableau cannot be asked, the refusal for that stops the edit too."""
+    """Check in Tableau that the member owns the content.
+
+    If Tableau is down, the edit is refused.
+    """
     kind_key = kind_key_of(after)
     changed = _changed_keys(before, after)
-    # A task may have been given to a member whose content it is not, or no longer is.
+    # A member may own a task without owning its content, so a new schedule is checked too.
     is_rescheduled = "schedule" in changed and "schedule" in after
     if kind_key not in _OPEN_WORK or not (is_rescheduled or changed & set(_OPEN_WORK[kind_key])):
         return

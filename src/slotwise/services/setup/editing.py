@@ -1,6 +1,6 @@
-"""Reading, saving and deleting one document of the set-up.
+"""Reads, saves and deletes single documents of the set-up.
 
-A version stands for one document alone, so only an edit of that document outdates it.
+Each document has its own version, so only an edit of that document makes a version outdated.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class NameTaken(Conflict):
 
 
 def read_document(backend: Backend, caller: Caller, key: Key) -> tuple[Body, str]:
-    """The body as the caller may see it, and its version."""
+    """Return the body as the caller may see it, and its version."""
     key = clean_key(key)
     body, version = _load(backend, key)
     body = edit_rules.require_readable(caller, key, body)
@@ -35,7 +35,7 @@ def read_document(backend: Backend, caller: Caller, key: Key) -> tuple[Body, str
 
 
 def require_changeable(backend: Backend, caller: Caller, key: Key) -> None:
-    """So that nobody fills in a form that they cannot save."""
+    """Refuse early, so that nobody fills in a form that they cannot save."""
     _load_for_change(backend, caller, clean_key(key), None)
 
 
@@ -47,7 +47,7 @@ def save_document(
     version: str | None,
     dry_run: bool = False,
 ) -> list[ChangeView]:
-    """Replaces the document that was read at `version` or, with None, creates one."""
+    """Replace the document that was read at `version` or, with no version, create one."""
     key = clean_key(key)
 
     def planner(current: Documents) -> list[Change]:
@@ -78,7 +78,7 @@ def save_document(
 def delete_document(
     backend: Backend, caller: Caller, key: Key, version: str | None = None, dry_run: bool = False
 ) -> list[ChangeView]:
-    """With no version, whatever it holds now. What is still in use is refused."""
+    """Delete a document unless it is in use. With no version, any version is deleted."""
     key = clean_key(key)
 
     def planner(current: Documents) -> list[Change]:
@@ -99,7 +99,10 @@ def _load(backend: Backend, key: Key) -> tuple[Body | None, str]:
 
 
 def _load_for_change(backend: Backend, caller: Caller, key: Key, version: str | None) -> Body:
-    """If it is newer than the set-up being planned on, the leader refuses that plan."""
+    """Load a document that the caller may change, and check its version.
+
+    It may be newer than the set-up that the edit is planned on. The leader then refuses the plan.
+    """
     stored, stored_version = _load(backend, key)
     body = edit_rules.require_readable(caller, key, stored)
     edit_rules.require_changeable(caller, key, body)

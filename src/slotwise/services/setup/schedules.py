@@ -1,4 +1,4 @@
-"""The schedules, when one would fire, and how crowded the hours of the week are."""
+"""Lists the schedules, and previews when one would fire and how busy those hours are."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -30,14 +30,14 @@ class ScheduleView(View):
     enabled: bool
     serial: bool
     next_firing_at: Time | None
-    tasks: int  # of those that the caller sees
+    tasks: int  # counts only those that the caller may see
     chains: int
 
 
 class HourLoadView(View):
     runs: int  # that other schedules queue in this hour
     load: float  # their expected work, as a share of the hour's slots in the fullest environment
-    fires: bool  # the previewed schedule does
+    fires: bool  # the previewed schedule fires in this hour
 
 
 class DayView(View):
@@ -53,7 +53,7 @@ class SchedulePreview(View):
 
 
 def list_schedules(backend: Backend, caller: Caller) -> list[ScheduleView]:
-    """Every caller may know them, to choose one."""
+    """List every schedule. Any caller may see them all, since they need to choose one."""
     definitions, now = backend.snapshots.definitions(), backend.database.now()
     visible = names.visible_work(definitions.setup, caller)
     uses = Counter((work.schedule, isinstance(work, Task)) for work in visible)
@@ -75,7 +75,10 @@ def list_schedules(backend: Backend, caller: Caller) -> list[ScheduleView]:
 
 
 def schedule_descriptions(backend: Backend, caller: Caller) -> dict[str, str]:
-    """For a form, which need not wait for every task to be counted."""
+    """Describe each schedule for a form.
+
+    This is quicker than `list_schedules`: it counts nothing.
+    """
     found = _patterns(backend.snapshots.definitions())
     return {name: pattern.describe() for name, _, pattern in found}
 
@@ -83,7 +86,11 @@ def schedule_descriptions(backend: Backend, caller: Caller) -> dict[str, str]:
 def preview_schedule(
     backend: Backend, caller: Caller, raw_body: object, name: str | None = None
 ) -> SchedulePreview:
-    """`name` is the stored schedule that this would replace. The counts name nobody."""
+    """Preview a schedule's firings beside the load of the other schedules.
+
+    `name` is the stored schedule that it would replace. The counts cover everyone's work, but name
+    none of it.
+    """
     zone = default_zone(backend.snapshots.definitions().documents)
     pattern, snapshot = (
         validate_as(ScheduleSpec, raw_body).pattern(zone),
@@ -124,13 +131,16 @@ def _firings(recurrence: Recurrence, after: Instant) -> Iterator[Instant]:
 
 
 def _hour_edges(days: Sequence[date], zone: ZoneInfo) -> list[Instant]:
-    """By the wall clock, so an hour that it skips is empty, and one that it repeats is double."""
+    """Return the hours' boundaries by the wall clock.
+
+    A skipped hour is empty, and a repeated one is twice as long.
+    """
     starts = (datetime.combine(day, time(hour), zone) for day in days for hour in range(_HOURS))
     return [start.timestamp() for start in islice(starts, _DAYS * _HOURS + 1)]
 
 
 def _firings_by_hour(recurrence: Recurrence, edges: Sequence[Instant]) -> Iterator[tuple[int, int]]:
-    """Firings fall on whole seconds, so an hour's last is a second before its end."""
+    """Yield each hour that has firings, with their number. Firings fall on whole seconds."""
     after = edges[0] - 1
     while (first := recurrence.next_after(after)) < edges[-1]:
         end = bisect_right(edges, first)
@@ -160,7 +170,7 @@ def _load_by_hour(
 
 
 def _tasks_by_schedule(snapshot: Snapshot) -> dict[str, list[Task]]:
-    """A chain's tasks count in the hour in which the chain fires."""
+    """Return the tasks that each schedule starts, counting a chain's under the chain's schedule."""
     setup, found = snapshot.setup, defaultdict(list)
     for task in setup.tasks.values():
         if schedule := setup.schedule_of(task.name):

@@ -1,4 +1,4 @@
-"""The tasks and chains, with how each stands."""
+"""Lists the tasks and chains with their current state."""
 
 import heapq
 import unicodedata
@@ -23,13 +23,15 @@ from slotwise.store.runs.latest import last_ended_runs
 
 @dataclass(frozen=True, slots=True)
 class TaskFilter:
+    """Selects tasks and chains. Every field that is set must match."""
+
     site: str | None = None
     name: str | None = None  # may hold * and ?
     environment: str | None = None
     stale: bool = False
     after: str | None = None
     search: str = ""  # words, each found in the name or the owner
-    chains: bool | None = None  # only chains, or only tasks
+    chains: bool | None = None  # True for chains only, False for tasks only
     schedule: str | None = None
     paused: bool = False
     suspended: bool = False
@@ -80,7 +82,7 @@ def page_of_tasks(backend: Backend, caller: Caller, wanted: TaskFilter, limit: i
 
 
 def describe_task(backend: Backend, caller: Caller, name: str) -> TaskRow:
-    """Of a task or a chain. One that was just saved is found, however old the picture is."""
+    """Describe a task or chain. One that was just saved is found even if the snapshot is older."""
     setup = backend.snapshots.definitions().setup
     work = access.require_visible(caller, setup.find(name), f"task or chain {quoted(name)}")
     snapshot = backend.snapshots.latest()
@@ -100,7 +102,7 @@ def _page(
 
 
 def _matching(snapshot: Snapshot, caller: Caller, wanted: TaskFilter) -> list[Task | Chain]:
-    """One pass for each filter that is set, since most are not."""
+    """Return the work that matches. Most filters are unset, so each set one gets its own pass."""
     setup, board = snapshot.setup, snapshot.board
     found = names.visible_work(setup, caller)
     if wanted.chains is not None:
@@ -132,7 +134,7 @@ def _with_last_runs(
 ) -> list[TaskRow]:
     with backend.database.read() as connection:
         runs = last_ended_runs(connection, [view.name for view in views])
-    # A task may have changed hands since it ran.
+    # A task may have a new owner since it ran.
     seen = {
         name: LastRun.model_validate(run)
         for name, run in runs.items()

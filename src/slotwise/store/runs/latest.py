@@ -12,7 +12,7 @@ from slotwise.store.tables.work import runs
 
 
 def last_ended_runs(connection: Connection, names: Iterable[str]) -> dict[str, Run]:
-    """For a page of names. A run that was coalesced into another has no result of its own."""
+    """Return the last ended run of each of a few names, ignoring runs coalesced into others."""
     newest = [
         select(runs.c.id)
         .where(runs.c.name == name, runs.c.ended_at.is_not(None), runs.c.coalesced_into.is_(None))
@@ -26,7 +26,7 @@ def last_ended_runs(connection: Connection, names: Iterable[str]) -> dict[str, R
 
 
 def skipped_by_outages(connection: Connection, since: Instant | None) -> list[Run]:
-    """For each name, its latest run that an outage skipped, unless something has made up for it."""
+    """Return the latest run of each name that an outage skipped, unless it has been made up for."""
     latest = (
         select(func.max(runs.c.id))
         .where(

@@ -1,7 +1,7 @@
-"""What each attempt printed.
+"""Stores what each attempt printed.
 
-The complete output is one row. Until then it is stored in pieces, so that each copy of the output
-so far writes little more than what is new in it.
+The complete output is one row. While the attempt runs, its output is stored in pieces, so that each
+update writes little more than what is new.
 """
 
 from collections import defaultdict
@@ -17,7 +17,7 @@ from slotwise.store.db.database import Transaction
 from slotwise.store.tables.work import output_pieces as pieces
 from slotwise.store.tables.work import outputs
 
-SMALL_PIECE_BYTES = 256  # a last piece this small is added to, or each dot would be a row
+SMALL_PIECE_BYTES = 256  # a smaller last piece is extended, or each printed dot would be a row
 _BATCH = 500
 
 _OUTPUTS = BulkWriter(outputs, replacing("text", "complete", where=~outputs.c.complete))
@@ -34,7 +34,7 @@ _DELETE_CUT = delete(pieces).where(
     pieces.c.start_byte.between(HEAD_BYTES, bindparam("tail_start")),
     pieces.c.end_byte <= bindparam("tail_start"),
 )
-# The leader must not wait for a node that is adding to them. What is left goes with its run.
+# Skips locked pieces, so that the leader never waits for a node. They are purged with their run.
 _DELETE_REPLACED = delete(pieces).where(
     tuple_(*pieces.primary_key).in_(
         select(*pieces.primary_key)
@@ -46,6 +46,8 @@ _DELETE_REPLACED = delete(pieces).where(
 
 @dataclass(frozen=True, slots=True)
 class AttemptOutput:
+    """All that an attempt has printed so far. It is complete once the attempt has ended."""
+
     run_id: int
     site: str
     attempt_id: str
@@ -54,7 +56,7 @@ class AttemptOutput:
 
 
 def save_outputs(transaction: Transaction, new: Sequence[AttemptOutput]) -> None:
-    """A late copy of the output so far never replaces the complete one."""
+    """Save outputs. A partial output that arrives late never replaces the complete one."""
     for complete, save in ((False, _save_so_far), (True, _save_complete)):
         latest = list({it.attempt_id: it for it in new if it.complete == complete}.values())
         for first in range(0, len(latest), _BATCH):
@@ -62,7 +64,7 @@ def save_outputs(transaction: Transaction, new: Sequence[AttemptOutput]) -> None
 
 
 def outputs_of(connection: Connection, run_id: int) -> dict[str, str]:
-    """By attempt id. An attempt that printed nothing has none."""
+    """Return a run's outputs by attempt id. Attempts that printed nothing are left out."""
     rows = connection.execute(select(outputs).where(outputs.c.run_id == run_id)).all()
     texts = {row.attempt_id: row.text for row in rows}
     complete = {row.attempt_id for row in rows if row.complete}
@@ -124,7 +126,7 @@ def _joined(in_order: Sequence[Row[Any]]) -> str:
 
 
 def _between(in_order: Sequence[Row[Any]], start: int, end: int) -> bytes:
-    """Pieces may overlap."""
+    """Return the bytes from `start` to `end`, out of pieces that may overlap."""
     parts = []
     for piece in in_order:
         if piece.start_byte < end and piece.end_byte > start:

@@ -1,4 +1,4 @@
-"""Deleting old runs. Estimates, hours used, cursors and numbering are in tables of their own."""
+"""Deletes old runs. Estimates, usage, cursors and the run counter are in other tables, and stay."""
 
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain
@@ -22,9 +22,10 @@ def has_runs_before(connection: Connection, cutoff: Instant) -> bool:
 def backed_up_until(
     database: Database, archive: Archive, cutoff: Instant, should_continue: Callable[[], bool]
 ) -> Instant:
-    """The latest time, up to `cutoff`, before which every run that ended is in the backup.
+    """Return the latest time, up to `cutoff`, before which every ended run is in the backup.
 
-    The rows are compared, since a run may be stored as ended some time after it did end.
+    The backup's date is not enough, since a run's end may be stored some time after it happened. So
+    the rows are compared.
     """
     saved = chain.from_iterable(archive.batches("runs"))
     copy = next(saved, None)
@@ -39,7 +40,7 @@ def backed_up_until(
 
 
 def referenced_run_ids(connection: Connection, cutoff: Instant) -> set[int]:
-    """The runs that ended before `cutoff`, and that a run which stays cannot do without."""
+    """Return the runs that ended before `cutoff`, but that a run which is kept still needs."""
     referrer, old = runs.alias("needing"), runs.alias("needed")
 
     def needed_by(condition: ColumnElement[bool]) -> set[int]:
@@ -62,7 +63,7 @@ def referenced_run_ids(connection: Connection, cutoff: Instant) -> set[int]:
 
 
 def batches_before(database: Database, cutoff: Instant) -> Iterator[list[int]]:
-    """In the order of their ends, so a coalesced run never outlasts the one that it points to."""
+    """Yield ids in order of ending, so that a coalesced run never outlasts the one it points to."""
     query = select(runs.c.id, runs.c.ended_at).where(runs.c.ended_at < cutoff)
     page = query = query.order_by(runs.c.ended_at, runs.c.id)
     while rows := _read(database, page):
@@ -85,15 +86,15 @@ def _links(referrer: FromClause, old: FromClause) -> tuple[ColumnElement[bool], 
         referrer.c.coalesced_into == old.c.id,  # the run that did its work
         referrer.c.parent_id == old.c.id,  # its chain
         referrer.c.id == old.c.parent_id,  # its steps
-        referrer.c.retry_of == old.c.id,  # the run that it goes on from
+        referrer.c.retry_of == old.c.id,  # the run that it retries
     )
 
 
 def _ended_before(database: Database, cutoff: Instant) -> Iterator[Row[Any]]:
-    """By id, in short reads."""
+    """Yield the runs that ended before `cutoff` in order of id, using short transactions."""
     with database.read() as connection:
         old = select(runs.c.id).where(runs.c.ended_at < cutoff)
-        # The sum keeps the planner on the index of ends, and off a walk through all newer runs.
+        # With `+ 0` the planner uses the index on ended_at, and does not scan all newer runs.
         last_id = connection.scalar(old.order_by((runs.c.id + 0).desc()).limit(1)) or 0
     page = query = select(*_COMPARED).where(runs.c.id <= last_id).order_by(runs.c.id)
     while rows := _read(database, page):

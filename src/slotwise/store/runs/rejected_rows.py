@@ -13,13 +13,13 @@ from slotwise.store.runs.storage import save_runs
 
 T = TypeVar("T")
 
-# A database in trouble raises `DatabaseDown` instead. Unencodable text is a `ValueError`.
+# An unusable database raises `DatabaseDown` instead. Unencodable text is a `ValueError`.
 ROW_ERRORS = (DBAPIError, OverflowError, ValueError)
 _NO_OUTPUT = "The database refused to store this output."
 
 
 def refused_runs(transaction: Transaction, runs: Iterable[Run]) -> list[tuple[Run, str]]:
-    """Each with the cause."""
+    """Return each run that the database refuses, with the cause."""
     tried = ((run, _try_save(transaction, save_runs, run)) for run in runs)
     return [(run, cause) for run, cause in tried if cause]
 
@@ -27,6 +27,7 @@ def refused_runs(transaction: Transaction, runs: Iterable[Run]) -> list[tuple[Ru
 def storable_outputs(
     transaction: Transaction, outputs: Iterable[AttemptOutput]
 ) -> list[AttemptOutput]:
+    """Return the outputs, with a short note in place of any text that the database refuses."""
     return [
         replace(each, text=_NO_OUTPUT) if _try_save(transaction, save_outputs, each) else each
         for each in outputs
@@ -36,11 +37,12 @@ def storable_outputs(
 def _try_save(
     transaction: Transaction, save: Callable[[Transaction, Sequence[T]], None], row: T
 ) -> str | None:
+    """Save a row and roll it back. Return the cause if the database refuses it."""
     savepoint = transaction.connection.begin_nested()
     try:
         save(transaction, [row])
     except ROW_ERRORS as error:
-        # The further lines may quote the row, and so a command's output.
+        # Keep only the first line. The rest may quote the row, and so a command's output.
         return repr(str(getattr(error, "orig", error)).partition("\n")[0])
     finally:
         savepoint.rollback()

@@ -1,4 +1,4 @@
-"""Queries over runs. Pages go by id, so the millionth costs what the first does."""
+"""Searches runs by a filter. Pages are found by id, so an old page costs no more than the first."""
 
 import re
 from bisect import bisect_left
@@ -28,11 +28,13 @@ class RunVisibility:
 
     whole_sites: Collection[str]
     own_sites: Collection[str]
-    owner_names: Collection[str]  # folded
+    owner_names: Collection[str]  # with case folded
 
 
 @dataclass(frozen=True, slots=True)
 class RunFilter:
+    """Selects runs. Every field that is set must match."""
+
     site: str | None = None
     name: str | None = None  # may hold * and ?
     statuses: Collection[Status] = ()
@@ -46,7 +48,7 @@ class RunFilter:
 def find_runs(
     connection: Connection, wanted: RunFilter, visibility: RunVisibility | None, limit: int
 ) -> list[Run]:
-    """Newest first. A `reach` of None is everything."""
+    """Return the matching runs, newest first. With no `visibility`, every run is visible."""
     query = select(runs).where(*filter_conditions(connection, wanted, visibility))
     has_better_index = _is_exact(wanted.name) or (
         Status.SUCCEEDED in wanted.statuses and (wanted.site or visibility)  # most runs succeed
@@ -65,7 +67,7 @@ def find_runs(
 def search_floor(
     connection: Connection, wanted: RunFilter, visibility: RunVisibility | None, max_rows: int
 ) -> Run | None:
-    """The run at which a search has looked at `most_rows`, if it can get that far.
+    """Return the run at which a search should stop, having read `max_rows`, or None for no limit.
 
     A filter that few runs match would otherwise read the whole history to fill one page.
     """
@@ -73,7 +75,7 @@ def search_floor(
     is_pattern = wanted.name is not None and not _is_exact(wanted.name)
     if visibility is None and not is_pattern and sum(map(bool, filters)) <= 1:
         return None  # one index holds just what is wanted
-    # Counting the runs of a name that is out of reach would tell that it exists.
+    # Counting the runs of a hidden name would reveal that it exists.
     is_exact = _is_exact(wanted.name) and (
         visibility is None or (wanted.name or "").partition("/")[0] in visibility.whole_sites
     )
@@ -134,9 +136,10 @@ def _name_condition(connection: Connection, pattern: str) -> ColumnElement[bool]
 
 
 def _first_id_since(connection: Connection, since: Instant) -> int:
-    """Ids are given out as runs are queued, so a search spares every run an index.
+    """Find the first run queued at or after `since`, by a binary search over the ids.
 
-    It goes back from the newest in growing strides, so older runs add nothing to its cost.
+    Ids rise with the time of queuing, so that time needs no index. The search goes back from the
+    newest run in growing steps, so older runs add nothing to its cost.
     """
 
     def is_late_enough(run_id: int) -> bool:
@@ -150,12 +153,12 @@ def _first_id_since(connection: Connection, since: Instant) -> int:
 
 
 def unindexed(column: ColumnElement[Any]) -> ColumnElement[str]:
-    """The same text, hidden from the planner, which would take its index over a better one."""
+    """Wrap a text column so that the planner ignores its index and picks a better one."""
     return column.op("||", return_type=Text)("")
 
 
 def load_document(connection: Connection, key: Key) -> tuple[dict[str, Any], int] | None:
-    """The body, and the revision of the edit that last wrote it."""
+    """Return a document's body, and the revision of the edit that last wrote it."""
     row = connection.execute(
         select(definitions.c.body, definitions.c.revision).where(
             definitions.c.section == key.section,

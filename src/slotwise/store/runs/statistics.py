@@ -1,4 +1,4 @@
-"""Run statistics for charts, advice, banners and metrics."""
+"""Reads the times and counts behind charts, advice and metrics, without loading whole runs."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -52,7 +52,11 @@ def ended_between(
 def recent_ends(
     connection: Connection, since: Instant, until: Instant
 ) -> tuple[dict[tuple[str, str], int], dict[str, list[float]]]:
-    """Counts by environment and status; and the latest waits by environment, shortest first."""
+    """Summarise the runs that ended in a period.
+
+    Returns their counts by environment and status, and their waits by environment, shortest first.
+    Only the latest `MAX_WAITS` waits are read.
+    """
     is_recent, group = runs.c.ended_at.between(since, until), (runs.c.environment, runs.c.status)
     counted = connection.execute(select(*group, func.count()).where(is_recent).group_by(*group))
     counts = {(environment, status): count for environment, status, count in counted}
@@ -70,7 +74,10 @@ def recent_ends(
 def used_s_by_day(
     connection: Connection, environment: str, sites: Collection[str], starts: Sequence[Instant]
 ) -> dict[tuple[str, int], float]:
-    """By site, and by place in `starts`, which rise. The last day has no end."""
+    """Return the seconds used, by site and by the day's index in `starts`.
+
+    `starts` must be in rising order. The last day has no end.
+    """
     latest_first = reversed(list(enumerate(starts)))
     day = case(*((usage.c.start >= int(start), place) for place, start in latest_first))
     buckets = (
@@ -85,7 +92,7 @@ def used_s_by_day(
 
 
 def outages(connection: Connection) -> list[tuple[str, Instant, str]]:
-    """Each environment that is down, since when, and why."""
+    """Return each environment that is down, with since when and why."""
     rows = connection.execute(select(environment_states).order_by(environment_states.c.name))
     return [
         (row.name, row.state["down_since"], row.state.get("down_cause", ""))

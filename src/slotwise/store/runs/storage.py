@@ -1,4 +1,4 @@
-"""Runs as rows, and the look-ups of single runs."""
+"""Saves runs as rows, and loads them by id, by chain, by node or by trigger key."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -22,7 +22,7 @@ _CHANGING = [
     *("queued_at", "coalesced_into", "keeper", "particulars", "revision"),
 ]
 
-THIS_REVISION = select(lease.c.revision).scalar_subquery()  # the fence has just raised it
+THIS_REVISION = select(lease.c.revision).scalar_subquery()  # already raised for this commit
 _RUNS = BulkWriter(
     runs, replacing(*_CHANGING, where=runs.c.ended_at.is_(None)), revision=THIS_REVISION
 )
@@ -39,7 +39,7 @@ def to_row(run: Run) -> dict[str, Any]:
 
 
 def from_row(row: Row[Any]) -> Run:
-    """Of a row with all the table's columns, in order."""
+    """Build a run from a row that has all the table's columns, in order."""
     fields = dict(zip(_COLUMNS, row, strict=True))
     fields.update(fields["particulars"])
     return _RUN.validate_python(fields)
@@ -55,7 +55,7 @@ def get_run(connection: Connection, run_id: int) -> Run | None:
 
 
 def get_runs(connection: Connection, run_ids: Sequence[int]) -> list[Run]:
-    """Those that exist, in the order asked."""
+    """Return the runs that exist, in the order asked."""
     found = {
         row.id: from_row(row)
         for at in range(0, len(run_ids), _IDS_PER_QUERY)
@@ -72,7 +72,10 @@ def steps_of(connection: Connection, chain_run_id: int) -> list[Run]:
 
 
 def live_runs(connection: Connection, known: Mapping[int, Run], revision: int) -> list[Run]:
-    """By id. `known` holds those that were live at that revision."""
+    """Return the live runs in order of id.
+
+    `known` holds those that were live at `revision`. They are read again only if they have changed.
+    """
     is_live = runs.c.ended_at.is_(None)
     rows = connection.execute(select(runs).where(is_live, runs.c.revision > revision))
     changed = {run.id: run for part in rows.partitions(2000) for run in map(from_row, part)}
@@ -81,7 +84,7 @@ def live_runs(connection: Connection, known: Mapping[int, Run], revision: int) -
 
 
 def runs_kept_by(connection: Connection, keeper: str) -> list[Run]:
-    """The runs at work on one node."""
+    """Return the runs that are starting or running on one node."""
     return [from_row(row) for row in connection.execute(_KEPT_BY, {"keeper": keeper})]
 
 
