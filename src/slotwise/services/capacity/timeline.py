@@ -112,9 +112,7 @@ def _timeline(
         lanes = max([slots, *(bar.lane + 1 for bar in bars)])
     if ended is None or lanes > 2 * MAX_LANES:
         times = {run.id: (run.started_at or now, NEVER) for run in queue.running.values()}
-        times |= {
-            outline.id: (outline.started_at or now, outline.ended_at or now) for outline in outlines
-        }
+        times |= {it.id: (it.started_at or now, it.ended_at or now) for it in outlines}
         held = [*times.values(), *((bar.start, NEVER) for bar in outside)]
         bars, busy, lanes = None, _busy_slots(held, since, now), 0
     return Timeline(

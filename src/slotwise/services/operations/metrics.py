@@ -150,10 +150,8 @@ def _recent_run_gauges(backend: Backend, snapshot: Snapshot) -> Iterator[Gauge]:
 def _message_gauges(backend: Backend) -> Iterator[Gauge]:
     settings = notifications_of(backend.snapshots.definitions().documents)
     with backend.database.read() as connection:
-        routes, waiting = (
-            {one.route for one in list_stuck_routes(connection)},
-            count_messages(connection),
-        )
+        routes = {one.route for one in list_stuck_routes(connection)}
+        waiting = count_messages(connection)
     labels = {name: f"channel:{name}" for name in settings.channels}
     if settings.mail:
         labels[MAIL_SERVER] = "mail"

@@ -65,9 +65,8 @@ def validate_name(typed: str) -> str:
     name = values.read_at("name", values.name, typed)
     if not name.isprintable():
         raise config_error("the name holds an invisible character", "Type it again.", at=("name",))
-    if fold_case(name) in (FOLDER_CLIENT, SYSTEM_ACTOR, ANONYMOUS_ACTOR) or fold_case(
-        name
-    ).startswith("node "):
+    folded = fold_case(name)
+    if folded in (FOLDER_CLIENT, SYSTEM_ACTOR, ANONYMOUS_ACTOR) or folded.startswith("node "):
         raise config_error("Slotwise uses this name itself", "Choose another.", at=("name",))
     return name
 

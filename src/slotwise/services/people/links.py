@@ -93,10 +93,8 @@ def sign_in_with_link(backend: Backend, token: str, visitor: Visitor) -> str:
 
 def choose_password(backend: Backend, token: str, password: str, visitor: Visitor) -> str:
     """Use up a password link, set the password, and return a session's token."""
-    stored, rules = (
-        passwords.hash_password(password, get_invitation(backend, token).name),
-        backend.sign_in_rules(),
-    )
+    stored = passwords.hash_password(password, get_invitation(backend, token).name)
+    rules = backend.sign_in_rules()
     with account_transaction(backend) as change:
         user = change.user(_consume(change, rules, token, TokenPurpose.PASSWORD))
         user = users.store_password(change, user.name, user, stored)

@@ -76,11 +76,8 @@ def _run_again(
     """Start the runs again. The caller's right to change them must already have been checked."""
     action = "catch_up" if trigger is Trigger.CATCH_UP else "retry"
     request = Retry(tuple(run.id for run in runs), trigger)
-    return get_run_views(
-        backend,
-        caller,
-        backend.ask(caller, request, (_audit_event(caller, action, it) for it in runs)),
-    )
+    audit_events = (_audit_event(caller, action, run) for run in runs)
+    return get_run_views(backend, caller, backend.ask(caller, request, audit_events))
 
 
 def _start(

@@ -50,14 +50,9 @@ def run_content(
     ).body()
     target = Target(target.type, work[target.type])
 
-    name, environment_key = (
-        _run_name(site, environment, target, mode),
-        Key("environment", environment),
-    )
+    name, key = _run_name(site, environment, target, mode), Key("environment", environment)
     body = {**work, "environment": environment, "owner": caller.name}
-    task = resolve({environment_key: documents[environment_key], Key("task", name): body}).tasks[
-        name
-    ]
+    task = resolve({key: documents[key], Key("task", name): body}).tasks[name]
     if found := find_task_content(backend, caller, task):
         task = replace(task, target=_shared_target(setup, task, target, found))
     run_id = backend.ask(caller, StartAdHoc(task), [AuditEvent(caller.name, "run", name, site)])

@@ -148,15 +148,12 @@ def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
 def has_ended(backend: Backend, caller: Caller, run_id: int) -> bool:
     """Whether `get_result` is final. This needs no snapshot, so it is cheap to poll."""
     with backend.database.read() as connection:
-        return (
-            _follow_coalesced(connection, get_visible_run(connection, caller, run_id)).status
-            in ENDED
-        )
+        return _get_work(connection, caller, run_id).status in ENDED
 
 
 def get_result(backend: Backend, caller: Caller, run_id: int) -> Result:
     with backend.database.read() as connection:
-        work = _follow_coalesced(connection, get_visible_run(connection, caller, run_id))
+        work = _get_work(connection, caller, run_id)
     [view] = run_views(backend, caller, [work])
     return Result(run_id=run_id, ended=work.status in ENDED, succeeded=work.did_work, work=view)
 
@@ -164,14 +161,11 @@ def get_result(backend: Backend, caller: Caller, run_id: int) -> Result:
 def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
     """Return the output of each attempt of a run or, for a chain, of each of its steps."""
     with backend.database.read() as connection:
-        work = _follow_coalesced(connection, get_visible_run(connection, caller, run_id))
-        runs = [
-            work,
-            *(_follow_coalesced(connection, step) for step in steps_of(connection, work.id)),
-        ]
+        work = _get_work(connection, caller, run_id)
+        steps = [_follow_coalesced(connection, step) for step in steps_of(connection, work.id)]
         outputs = [
             output
-            for run in runs
+            for run in (work, *steps)
             if access.sees(caller, run)
             for output in _outputs(connection, run)
         ]
@@ -201,6 +195,10 @@ def get_run_views(backend: Backend, caller: Caller, run_ids: Sequence[int]) -> l
 
 def get_visible_run(connection: Connection, caller: Caller, run_id: int) -> Run:
     return access.require_visible(caller, get_run(connection, run_id), f"run {run_id}")
+
+
+def _get_work(connection: Connection, caller: Caller, run_id: int) -> Run:
+    return _follow_coalesced(connection, get_visible_run(connection, caller, run_id))
 
 
 def _follow_coalesced(connection: Connection, run: Run) -> Run:

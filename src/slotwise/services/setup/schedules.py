@@ -92,10 +92,8 @@ def preview_schedule(
     none of it.
     """
     zone = default_zone(backend.snapshots.definitions().documents)
-    pattern, snapshot = (
-        validate_as(ScheduleSpec, raw_body).pattern(zone),
-        backend.snapshots.latest(),
-    )
+    pattern = validate_as(ScheduleSpec, raw_body).pattern(zone)
+    snapshot = backend.snapshots.latest()
     today = datetime.fromtimestamp(snapshot.now, pattern.zone).date()
     days = [today + timedelta(days=ahead) for ahead in range(_DAYS + 1)]
     edges = _hour_edges(days, pattern.zone)
