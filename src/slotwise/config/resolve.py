@@ -1,6 +1,7 @@
 """Turns stored documents into the core's `Setup`. Each model makes its own core object."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
@@ -61,6 +62,20 @@ def _put(known: dict[str, T], name: str, value: T | None) -> None:
         known[name] = value
 
 
+def _task_options(body: Body) -> TaskOptions:
+    """A takeover waits for every task to load, so tasks with equal options share one model."""
+    given = own_keys(TaskOptions, body)
+    try:
+        return _shared_options(tuple(given.items()))
+    except TypeError:  # a nested value, such as `imported`, cannot be hashed
+        return TaskOptions.model_validate(given)
+
+
+@lru_cache(maxsize=1024)
+def _shared_options(items: tuple[tuple[str, object], ...]) -> TaskOptions:
+    return TaskOptions.model_validate(dict(items))
+
+
 class _Resolver:
     """Loads each document's model, and gives it what it needs from the other documents."""
 
@@ -77,7 +92,7 @@ class _Resolver:
         return ScheduleSpec.model_validate(body).resolved(name, self._default_zone)
 
     def task(self, name: str, body: Body) -> Task:
-        options = TaskOptions.model_validate(own_keys(TaskOptions, body))
+        options = _task_options(body)
         environment = self._environment_spec(options.environment)
         return options.resolved(name, body, environment, self._zone(options.schedule))
 
