@@ -104,6 +104,20 @@ def test_good_news_that_is_out_of_date_says_so(office, smtp):
     ]
 
 
+@pytest.mark.parametrize(
+    ("bad", "good", "subject"),
+    [
+        (Cause.FAILED, Cause.RECOVERED, "finance/it is backlog recovered"),
+        (Cause.ROUTE_STUCK, Cause.ROUTE_BACK, "Messages reached finance/it is backlog again"),
+    ],
+)
+def test_out_of_date_good_news_keeps_the_name_as_it_is(small_office, smtp, bad, good, subject):
+    for cause in (good, bad):
+        small_office.tell(cause, "finance/it is backlog", owner=ADMIN, then_s=1)
+    small_office.wait(MINUTE)
+    assert f"{subject}, but not for long" in smtp.subjects(ADMIN)
+
+
 def test_the_fifth_failure_and_its_suspension_are_one_mail(office, smtp):
     for _ in range(4):
         office.tell()

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 from urllib.parse import urlencode
 
 from slotwise.core.model.clock import Instant, format_instant
@@ -17,111 +18,127 @@ _DETAIL_CHARS = 1000
 _SUBJECT_NAME_CHARS = 120
 
 
+class _Step(NamedTuple):
+    purpose: str
+    command: str
+    argument: Literal["run_id", "name"] | None = None  # the field of the notice to put after it
+
+
 @dataclass(frozen=True, slots=True)
 class _Words:
+    """What the messages of one cause say. The fields that begin with `of_` are subjects."""
+
     heading: str
-    of_one: str  # the subject, when all is about one thing
+    of_one: str  # when all notices are about one thing
     of_several: str
     lead: str
-    steps: tuple[tuple[str, str], ...]  # purpose, and command with RUN or NAME to fill in
+    steps: tuple[_Step, ...]
     page: str = "runs"
     status: Status | None = None
+    counts_runs: bool = False  # {count} is of runs, and not of the things that they are about
+    needs_name: bool = True  # without a name, the heading takes the place of `of_one`
+    of_relapse: str | None = None  # for good news about one thing that has gone wrong again
 
 
-_WHY = ("See why", "why RUN")
-_LOGS = ("Read the output", "logs RUN")
-_RETRY = ("Run it again", "retry RUN")
-_USAGE = ("See the hours used", "usage")
-_ENVIRONMENTS = ("See the state of each environment", "environments")
+_WHY = _Step("See why", "why", "run_id")
+_LOGS = _Step("Read the output", "logs", "run_id")
+_RETRY = _Step("Run it again", "retry", "run_id")
+_USAGE = _Step("See the hours used", "usage")
+_ENVIRONMENTS = _Step("See the state of each environment", "environments")
 
 _WORDS = {
     Cause.FAILED: _Words(
         "Failed",
         "{name} failed",
-        "{runs} runs failed",
+        "{count} runs failed",
         "This work failed, and is not tried again until it is next due or asked for.",
         (_WHY, _LOGS, _RETRY),
         status=Status.FAILED,
+        counts_runs=True,
     ),
     Cause.LOST: _Words(
         "Lost",
         "{name} was lost",
-        "{runs} runs were lost",
+        "{count} runs were lost",
         "Slotwise cannot learn how this work ended. Check whether it was done.",
-        (_WHY, ("If it was not done, run it again", "retry RUN")),
+        (_WHY, _Step("If it was not done, run it again", "retry", "run_id")),
         status=Status.LOST,
+        counts_runs=True,
     ),
     Cause.RECOVERED: _Words(
         "Recovered",
         "{name} recovered",
-        "{topics} tasks recovered",
+        "{count} tasks recovered",
         "This work succeeded after failing.",
-        (("See the run", "why RUN"),),
+        (_Step("See the run", "why", "run_id"),),
         status=Status.SUCCEEDED,
+        of_relapse="{name} recovered, but not for long",
     ),
     Cause.SUSPENDED: _Words(
         "Suspended",
         "{name} is suspended",
-        "{topics} tasks are suspended",
+        "{count} tasks are suspended",
         "This work keeps failing, so some of its firings are skipped until it succeeds or is "
         "resumed. It tries again after a delay that grows from its own interval, up to a day.",
-        (_LOGS, ("Once it is mended, resume it", "resume NAME")),
+        (_LOGS, _Step("Once it is mended, resume it", "resume", "name")),
         status=Status.FAILED,
     ),
     Cause.MISSED: _Words(
         "Missed firings",
         "{name} missed its schedule",
-        "{topics} tasks missed their schedules",
+        "{count} tasks missed their schedules",
         "This work did not run when it was due.",
-        (("See what was missed, and how to run it now", "catch-up"),),
+        (_Step("See what was missed, and how to run it now", "catch-up"),),
         status=Status.SKIPPED,
     ),
     Cause.EXPIRED: _Words(
         "Expired",
         "{name} expired in the queue",
-        "{runs} runs expired in the queue",
+        "{count} runs expired in the queue",
         "This work waited too long to start, and was cancelled.",
         (_WHY, _RETRY),
         status=Status.CANCELLED,
+        counts_runs=True,
     ),
     Cause.DAILY_LIMIT: _Words(
         "Cancelled at the daily limit",
         "{name} was cancelled at the daily limit",
-        "{runs} runs were cancelled at the daily limit",
+        "{count} runs were cancelled at the daily limit",
         "This work was cancelled because its site has used its hours for the day.",
-        (_USAGE, ("After the reset, or with a higher limit, run it again", "retry RUN")),
+        (_USAGE, _Step("After the reset, or with a higher limit, run it again", "retry", "run_id")),
         status=Status.CANCELLED,
+        counts_runs=True,
     ),
     Cause.LATE: _Words(
         "Expected to be late",
         "{name} is expected to be late",
-        "{topics} tasks are expected to be late",
+        "{count} tasks are expected to be late",
         "This work is not expected to be ready by its deadline. Each deadline is warned of once.",
         (
             _WHY,
-            ("See the coming night", "forecast"),
-            ("If its data is ready, put it ahead of all waiting work", "run NAME"),
+            _Step("See the coming night", "forecast"),
+            _Step("If its data is ready, put it ahead of all waiting work", "run", "name"),
         ),
         page="forecast",
     ),
     Cause.OVERDUE: _Words(
         "Overdue",
         "{name} is overdue",
-        "{topics} tasks are overdue",
+        "{count} tasks are overdue",
         "This work has not ended, and its later firings cannot run until it does.",
-        (_WHY, _LOGS, ("If it is stuck, stop it", "cancel RUN")),
+        (_WHY, _LOGS, _Step("If it is stuck, stop it", "cancel", "run_id")),
     ),
     Cause.UNDELIVERED: _Words(
         "Subscription not delivered",
         "{name} did not reach everyone",
-        "{topics} subscriptions did not reach everyone",
+        "{count} subscriptions did not reach everyone",
         "The mail server did not take a subscription's mail, and its pictures are discarded.",
-        (_LOGS, ("Once it is mended, send it to everyone again", "run NAME")),
+        (_LOGS, _Step("Once it is mended, send it to everyone again", "run", "name")),
     ),
     Cause.HOURS_LOW: _Words(
         "Daily hours are running out",
         "{name} has used 90% of its daily hours",
-        "{topics} sites have used 90% of their daily hours",
+        "{count} sites have used 90% of their daily hours",
         "Once a site has used all its hours, its waiting runs are cancelled until the reset.",
         (_USAGE,),
         page="limits",
@@ -129,7 +146,7 @@ _WORDS = {
     Cause.HOURS_USED: _Words(
         "Daily hours are used up",
         "{name} has used all its daily hours",
-        "{topics} sites have used all their daily hours",
+        "{count} sites have used all their daily hours",
         "Running work will finish. Other runs are cancelled until the reset, or a higher limit.",
         (_USAGE,),
         page="limits",
@@ -137,7 +154,7 @@ _WORDS = {
     Cause.DRIFT: _Words(
         "Drift from Tableau",
         "Tableau and Slotwise disagree on {name}",
-        "Tableau and Slotwise disagree on {topics} schedules or tasks",
+        "Tableau and Slotwise disagree on {count} schedules or tasks",
         "This work fires twice, or not at all, until an admin acts. Each finding is told once.",
         (),
         page="admin/handover",
@@ -147,53 +164,60 @@ _WORDS = {
         "The scheduled backup failed",
         "Scheduled backups failed",
         "Slotwise tries again every 15 minutes, and keeps the older backups until it succeeds.",
-        (("See the backups that there are", "backups"),),
+        (_Step("See the backups that there are", "backups"),),
         page="admin/backups",
+        needs_name=False,
     ),
     Cause.NODE_DOWN: _Words(
         "Runs on a node that is down",
         "{name} is on a node that is down",
-        "{runs} runs are on a node that is down",
+        "{count} runs are on a node that is down",
         "These runs keep their slots, and hold up their tasks, until their node reports on them.",
         (
-            ("See the nodes", "nodes"),
-            ("If the command is no longer running, free its slot", "cancel --release RUN"),
+            _Step("See the nodes", "nodes"),
+            _Step(
+                "If the command is no longer running, free its slot", "cancel --release", "run_id"
+            ),
         ),
+        counts_runs=True,
     ),
     Cause.CLOCK_JUMPED: _Words(
         "The clock jumped",
         "The clock jumped",
         "The clock jumped",
         "Slotwise goes by the database's clock, or by the host's with SQLite. Check that clock.",
-        (("See the runs that were made meanwhile", "runs"),),
+        (_Step("See the runs that were made meanwhile", "runs"),),
+        needs_name=False,
     ),
     Cause.LATE_START: _Words(
         "A start arrived late",
         "A start of {name} arrived late",
-        "{runs} starts arrived late",
+        "{count} starts arrived late",
         "A start that Slotwise had given up on made a job after all, so this work may run twice.",
         (_WHY,),
+        counts_runs=True,
     ),
     Cause.ROUTE_STUCK: _Words(
         "Messages are stuck",
         "Messages to {name} are stuck",
-        "Messages are stuck on {topics} routes",
+        "Messages are stuck on {count} routes",
         "These messages are kept and tried again. Until they go, their recipients hear nothing.",
-        (("Once it is mended, send a test message", "notify test"),),
+        (_Step("Once it is mended, send a test message", "notify test"),),
         page="admin/settings",
     ),
     Cause.ROUTE_BACK: _Words(
         "Messages flow again",
         "Messages reach {name} again",
-        "Messages flow again on {topics} routes",
+        "Messages flow again on {count} routes",
         "The messages that were kept are being sent.",
         (),
         page="admin/settings",
+        of_relapse="Messages reached {name} again, but not for long",
     ),
     Cause.SITE_UNREAD: _Words(
         "A site's jobs cannot be read",
         "The jobs of {name} cannot be read",
-        "The jobs of {topics} sites cannot be read",
+        "The jobs of {count} sites cannot be read",
         "The jobs that others had there when it was last read still count against its limits.",
         (_ENVIRONMENTS,),
         page="admin/environments",
@@ -201,7 +225,7 @@ _WORDS = {
     Cause.ENVIRONMENT_DOWN: _Words(
         "Environment down",
         "Environment {name} is down",
-        "{topics} environments are down",
+        "{count} environments are down",
         "Scheduled and triggered work is held while its environment does not answer.",
         (_ENVIRONMENTS,),
         page="admin/environments",
@@ -209,10 +233,11 @@ _WORDS = {
     Cause.ENVIRONMENT_UP: _Words(
         "Environment back",
         "Environment {name} is back",
-        "{topics} environments are back",
+        "{count} environments are back",
         "Held work starts in order once its environment answers.",
-        (_ENVIRONMENTS, ("See what the outage skipped", "catch-up")),
+        (_ENVIRONMENTS, _Step("See what the outage skipped", "catch-up")),
         page="admin/environments",
+        of_relapse="Environment {name} was back, but not for long",
     ),
 }
 
@@ -224,7 +249,7 @@ def compose(
     words, first = _WORDS[cause], summary.listed[0]
     return Message(
         at=now,
-        subject=_subject(cause, summary, bool(relapsed)),
+        subject=_subject(words, summary, bool(relapsed)),
         heading=words.heading,
         lead=words.lead,
         entries=tuple(_entry(topic, topic.about in relapsed, url) for topic in summary.listed),
@@ -235,20 +260,17 @@ def compose(
     )
 
 
-def _subject(cause: Cause, summary: DigestSummary, relapsed: bool) -> str:
-    words = _WORDS[cause]
+def _subject(words: _Words, summary: DigestSummary, relapsed: bool) -> str:
     if summary.topics > 1:
-        return words.of_several.format(runs=f"{summary.notices:,}", topics=f"{summary.topics:,}")
+        count = summary.notices if words.counts_runs else summary.topics
+        return words.of_several.format(count=f"{count:,}")
     name = one_line(summary.listed[0].about, _SUBJECT_NAME_CHARS)
-    if not name and "{name}" in words.of_one:
+    if not name and words.needs_name:
         return words.heading
+    if relapsed and words.of_relapse:
+        return words.of_relapse.format(name=name)
     subject = words.of_one.format(name=name)
-    if relapsed:
-        past = subject.replace(" is back", " was back").replace(
-            "Messages reach", "Messages reached"
-        )
-        return f"{past}, but not for long"
-    if summary.notices > 1 and "{runs}" in words.of_several:
+    if summary.notices > 1 and words.counts_runs:
         return f"{subject} {summary.notices:,} times"
     return subject
 
@@ -270,17 +292,15 @@ def _entry(topic: Topic, relapsed: bool, url: str | None) -> MessageEntry:
 
 
 def _steps(words: _Words, notice: Notice, is_example: bool) -> Iterator[NextStep]:
-    values = {"RUN": notice.run_id, "NAME": notice.name}
-    for purpose, command in words.steps:
-        *fixed, blank = command.split()
-        if blank not in values:
+    for purpose, command, field in words.steps:
+        if field is None:
             yield NextStep(purpose, f"slotwise {command}")
-        elif (value := values[blank]) is not None:
+        elif (value := getattr(notice, field)) is not None:
             argument = str(value)
             dashes = ["--"] if argument.startswith("-") else []
             yield NextStep(
                 f"{purpose} (for the first above)" if is_example else purpose,
-                shlex.join(["slotwise", *fixed, *dashes, argument]),
+                f"slotwise {command} {shlex.join([*dashes, argument])}",
             )
 
 
