@@ -8,8 +8,9 @@ from slotwise.core.model.clock import MINUTE, NEVER, Instant
 from slotwise.messages import batching, pacing
 from slotwise.messages.delivery import Delivery
 from slotwise.messages.routing import AddressBook, EmailDirectory
+from slotwise.store.clock_changes import rewind_digests
 from slotwise.store.db.database import Connection, Database
-from slotwise.store.definitions import SETUP, setup_revision
+from slotwise.store.definitions import SETUP, address_documents, setup_revision
 from slotwise.store.notifications import digests, outbox
 
 LOOK_EVERY_S = 5.0  # a ring can be missed, and none tells of a takeover
@@ -62,7 +63,7 @@ class MessageSender(BackgroundLoop):
         future = now + CLOCKS_AGREE_WITHIN_S
         if has_notices or any(pacing.last_change_at(digest) > future for digest in waiting):
             with outbox.sender_transaction(self._database) as connection:
-                digests.rewind(connection, now, beyond=future)
+                rewind_digests(connection, now, beyond=future)
             self._book.directory = self._directory()
             self._address_notices(now)
             with self._database.read() as connection:
@@ -100,7 +101,7 @@ class MessageSender(BackgroundLoop):
         revision = setup_revision(connection)
         if revision == self._revision:
             return
-        self._book = AddressBook(outbox.address_documents(connection))
+        self._book = AddressBook(address_documents(connection))
         settings = self._book.settings
         if self._revision is None and settings.mail is None:
             log.warning(

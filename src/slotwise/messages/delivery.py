@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeAlias
 
 from slotwise.config.settings.notifications import Notifications, is_email
@@ -199,13 +198,15 @@ class Delivery:
             self._keep(queues[0][0], failure, now)
 
     def _send_one(self, send: Send, unsent: UnsentMessage, now: Instant) -> None:
-        subscription_mail = SubscriptionMail.from_stored(unsent.content)
-        if (
-            subscription_mail
-            and not (subscription_mail := self._with_files(subscription_mail, unsent.id)).files
-        ):
-            return  # the other courier of a handover has just sent it
-        self._try(partial(_hand_over, send, unsent, subscription_mail), unsent, now)
+        mail = SubscriptionMail.from_stored(unsent.content)
+        if mail:
+            with self._database.read() as connection:
+                mail = replace(mail, files=tuple(mailings.attachments_of(connection, unsent.id)))
+            if not mail.files:
+                return  # during a change of leader, the other node has just sent it
+        self._try(
+            lambda: send(unsent.recipient, mail or Message.from_stored(unsent.content)), unsent, now
+        )
 
     def _try(self, sending: Callable[[], None], unsent: UnsentMessage, now: Instant) -> None:
         try:
@@ -261,15 +262,3 @@ class Delivery:
                     connection, unsent, subscription_mail, str(failure), now
                 )
             outbox.escalate(connection, unsent.id)
-
-    def _with_files(self, subscription_mail: SubscriptionMail, message_id: int) -> SubscriptionMail:
-        with self._database.read() as connection:
-            return replace(
-                subscription_mail, files=tuple(mailings.attachments_of(connection, message_id))
-            )
-
-
-def _hand_over(
-    send: Send, unsent: UnsentMessage, subscription_mail: SubscriptionMail | None
-) -> None:
-    send(unsent.recipient, subscription_mail or Message.from_stored(unsent.content))

@@ -13,6 +13,7 @@ from slotwise.core.model.runs import Run
 from slotwise.messages.errors import NotSent
 from slotwise.messages.subscription_mail import SubscriptionMail
 from slotwise.store.db.database import Connection, Database
+from slotwise.store.definitions import address_documents
 from slotwise.store.notifications import mailings, outbox
 from slotwise.store.notifications.outbox import QueuedMessage
 from slotwise.store.runs import storage
@@ -44,7 +45,7 @@ class SubscriptionOutbox:
             mailings.forget(transaction.connection, now - REMEMBER_SERVED_S)
         with self._database.read() as connection:
             run = _wanted_run(connection, run_id, attempt_id)
-            if notifications_of(outbox.address_documents(connection)).mail is None:
+            if notifications_of(address_documents(connection)).mail is None:
                 raise NotSent("No mail server is set up. An admin can add notifications.mail.")
             return mailings.served_by(connection, mailings.first_run_id(connection, run))
 

@@ -1,12 +1,15 @@
 """Redates what a clock that was ahead wrote outside the core's memory."""
 
-from sqlalchemy import update
+from collections.abc import Iterable
+
+from sqlalchemy import Column, Connection, update
 
 from slotwise.core.model.clock import Instant
 from slotwise.store.db.database import Transaction
 from slotwise.store.tables.access import memberships, passes, sign_in_tries
 from slotwise.store.tables.handover import drift_findings, errands
 from slotwise.store.tables.housekeeping import backups, chores
+from slotwise.store.tables.outbox import digests, mentions
 
 # Each holds something back, such as the next backup or a sign-in, until a while after its time.
 _PAST_TIMES = (
@@ -17,13 +20,25 @@ _PAST_TIMES = (
     errands.c.heard_at,
     drift_findings.c.found_at,
 )
+_DIGEST_TIMES = (mentions.c.at, *digests.c["first_at", "last_at", "sent_at", "news_sent_at"])
 
 
 def rewind_future_times(transaction: Transaction, now: Instant) -> None:
     connection = transaction.connection
-    for column in _PAST_TIMES:
-        connection.execute(update(column.table).where(column > now).values({column: now}))
+    _rewind(connection, _PAST_TIMES, now, beyond=now)
     lasts_s = passes.c.expires_at - passes.c.made_at
     connection.execute(
         update(passes).where(passes.c.made_at > now).values(made_at=now, expires_at=now + lasts_s)
     )
+
+
+def rewind_digests(connection: Connection, now: Instant, beyond: Instant) -> None:
+    """The message sender rewinds these itself, since the engine never locks its rows."""
+    _rewind(connection, _DIGEST_TIMES, now, beyond)
+
+
+def _rewind(
+    connection: Connection, columns: Iterable[Column[Instant]], now: Instant, beyond: Instant
+) -> None:
+    for column in columns:
+        connection.execute(update(column.table).where(column > beyond).values({column: now}))

@@ -4,17 +4,28 @@ from collections.abc import Mapping
 from itertools import starmap
 from typing import Any
 
-from sqlalchemy import Connection, Text, bindparam, cast, delete, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Text,
+    bindparam,
+    cast,
+    delete,
+    func,
+    select,
+    update,
+)
 
 from slotwise.config.documents import SETTINGS, Body, Documents, Key
 from slotwise.store.db.bulk import BulkWriter, replacing
-from slotwise.store.db.database import Transaction, upsert
+from slotwise.store.db.database import Transaction
 from slotwise.store.tables.access import applied_files
 from slotwise.store.tables.work import definitions, installation
 
 SETUP = "setup"
 
-_DEFINITIONS = BulkWriter(definitions, replacing("body", "revision"))
+_DEFINITIONS = BulkWriter(definitions, replacing())
+_APPLIED_FILES = BulkWriter(applied_files, replacing())
 # These are asked every second or with every request, so they are built once.
 _REVISION = select(installation.c.setup_revision)
 _SETTINGS = select(definitions.c.body).filter_by(section=SETTINGS.section)
@@ -31,21 +42,22 @@ def load_documents(connection: Connection) -> dict[Key, Body]:
 
 def reload_documents(connection: Connection, known: Documents, revision: int) -> dict[Key, Body]:
     """In order of key. Reads only what was written after `known` was loaded."""
-    keys = select(definitions.c.section, definitions.c.name)
-    written = keys.add_columns(definitions.c.body).where(definitions.c.revision > revision)
-    documents = dict(known)
-    for section, name, body in connection.execute(written).all():
-        documents[Key(section, name)] = body
+    documents = {**known, **_documents_where(connection, definitions.c.revision > revision)}
     if len(documents) > connection.execute(select(func.count(definitions.c.name))).scalar_one():
+        keys = select(definitions.c.section, definitions.c.name)
         documents = {key: documents[key] for key in starmap(Key, connection.execute(keys))}
     return {key: documents[key] for key in sorted(documents)}
 
 
 def documents_with(connection: Connection, word: str) -> dict[Key, Body]:
     """Those whose JSON holds the word, in a key or a value."""
-    query = select(definitions.c.section, definitions.c.name, definitions.c.body)
-    query = query.where(cast(definitions.c.body, Text).contains(word, autoescape=True))
-    return {Key(section, name): body for section, name, body in connection.execute(query)}
+    holds_word = cast(definitions.c.body, Text).contains(word, autoescape=True)
+    return _documents_where(connection, holds_word)
+
+
+def address_documents(connection: Connection) -> dict[Key, Body]:
+    """The documents that say where messages go: the settings and the sites."""
+    return _documents_where(connection, definitions.c.section.in_([SETTINGS.section, "site"]))
 
 
 def load_settings(connection: Connection) -> dict[Key, dict[str, Any]]:
@@ -80,8 +92,9 @@ def last_applied(connection: Connection, node: str) -> str | None:
 
 
 def record_applied(transaction: Transaction, node: str, digest: str) -> None:
-    transaction.connection.execute(
-        upsert(transaction.connection, applied_files)
-        .values(node=node, digest=digest)
-        .on_conflict_do_update(index_elements=["node"], set_={"digest": digest})
-    )
+    _APPLIED_FILES.write(transaction.connection, [{"node": node, "digest": digest}])
+
+
+def _documents_where(connection: Connection, condition: ColumnElement[bool]) -> dict[Key, Body]:
+    query = select(definitions.c.section, definitions.c.name, definitions.c.body).where(condition)
+    return {Key(section, name): body for section, name, body in connection.execute(query).all()}

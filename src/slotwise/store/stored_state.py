@@ -39,8 +39,8 @@ from slotwise.store.tables.work import (
 
 _STATE = TypeAdapter(EnvironmentState)
 _JOB = TypeAdapter(RemoteJob)
-_STATES = BulkWriter(environment_states, replacing("state"))
-_JOBS = BulkWriter(outside_jobs, replacing("job"))
+_STATES = BulkWriter(environment_states, replacing())
+_JOBS = BulkWriter(outside_jobs, replacing())
 _JOB_KEY = ("environment", "site", "id")
 _DELETE_JOB = delete(outside_jobs).where(*(outside_jobs.c[it] == bindparam(it) for it in _JOB_KEY))
 
@@ -60,7 +60,8 @@ def save_environment_states(connection: Connection, states: Collection[Environme
     """Of their outside jobs, only those that have come, begun or gone are written."""
     if not states:
         return
-    _STATES.write(connection, ({"name": it.name, "state": _without_jobs(it)} for it in states))
+    rows = ({"name": it.name, "state": _dump(_STATE, it, {"outside_jobs"})} for it in states)
+    _STATES.write(connection, rows)
     stored = _stored_jobs(connection, [state.name for state in states])
     present = {
         (state.name, site, job.id): job
@@ -78,10 +79,6 @@ def save_environment_states(connection: Connection, states: Collection[Environme
             if stored.get(key) != job
         ),
     )
-
-
-def _without_jobs(state: EnvironmentState) -> object:
-    return _STATE.dump_python(state, mode="json", exclude={"outside_jobs"}, exclude_defaults=True)
 
 
 def _stored_jobs(
@@ -106,8 +103,8 @@ def _adding(statement: Insert) -> Insert:
     )
 
 
-_TASK_STATES = BulkWriter(task_states, replacing("state", "revision"), revision=THIS_REVISION)
-_DURATION_STATES = BulkWriter(durations, replacing("state", "revision"), revision=THIS_REVISION)
+_TASK_STATES = BulkWriter(task_states, replacing(), revision=THIS_REVISION)
+_DURATION_STATES = BulkWriter(durations, replacing(), revision=THIS_REVISION)
 _USAGE = BulkWriter(usage, _adding, revision=THIS_REVISION)
 
 
@@ -196,8 +193,8 @@ def load_cutovers(connection: Connection) -> frozenset[str]:
     return frozenset(connection.scalars(select(cutovers.c.origin)))
 
 
-def _dump(adapter: TypeAdapter[Any], value: object) -> Any:
-    return adapter.dump_python(value, mode="json", exclude_defaults=True)
+def _dump(adapter: TypeAdapter[Any], value: object, exclude: set[str] | None = None) -> Any:
+    return adapter.dump_python(value, mode="json", exclude=exclude, exclude_defaults=True)
 
 
 def _save_pauses(connection: Connection, changes: Changes) -> None:

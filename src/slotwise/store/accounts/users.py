@@ -8,8 +8,11 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, t
 
 from slotwise.core.model.clock import Instant
 from slotwise.store.accounts.names import fold_case, is_one_of, reserve_name
-from slotwise.store.db.database import Transaction, upsert
+from slotwise.store.db.bulk import BulkWriter, replacing
+from slotwise.store.db.database import Transaction
 from slotwise.store.tables.access import memberships, users
+
+_USERS = BulkWriter(users, replacing())
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +65,7 @@ def has_tableau_users(connection: Connection) -> bool:
 def save_user(transaction: Transaction, user: User) -> None:
     connection, key, row = transaction.connection, fold_case(user.name), asdict(user)
     own = [{**membership, "user_key": key} for membership in row.pop("memberships")]
-    put = upsert(connection, users).values(key=key, **row)
-    connection.execute(put.on_conflict_do_update(index_elements=["key"], set_=row))
+    _USERS.write(connection, [{**row, "key": key}])
     connection.execute(delete(memberships).where(memberships.c.user_key == key))
     if own:
         connection.execute(insert(memberships), own)

@@ -10,10 +10,13 @@ from sqlalchemy import Connection, delete, insert, select
 from slotwise.core.model.clock import Instant
 from slotwise.store.backups.archive import Archive, BadBackup, open_archive
 from slotwise.store.backups.folder import Occasion
-from slotwise.store.db.database import Transaction, upsert
+from slotwise.store.db.bulk import BulkWriter, replacing
+from slotwise.store.db.database import Transaction
 from slotwise.store.tables.housekeeping import backups, chores
 
 MAX_UNSCHEDULED = 50  # older ones are forgotten, and their files left alone
+
+_RESULTS = BulkWriter(chores, replacing())
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +70,7 @@ def forget(transaction: Transaction, ids: Collection[str]) -> None:
 
 
 def save_housekeeping_result(transaction: Transaction, result: HousekeepingResult) -> None:
-    statement = upsert(transaction.connection, chores).values(asdict(result))
-    transaction.connection.execute(
-        statement.on_conflict_do_update(index_elements=["name"], set_=asdict(result))
-    )
+    _RESULTS.write(transaction.connection, [asdict(result)])
 
 
 def last_housekeeping_result(connection: Connection, name: str) -> HousekeepingResult | None:

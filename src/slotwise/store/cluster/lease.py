@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, or_, select, update
+from sqlalchemy import Column, ColumnElement, Connection, bindparam, case, or_, select, update
 
 from slotwise.store.db.database import Database, Transaction
 from slotwise.store.tables.coordination import lease
@@ -83,15 +83,12 @@ def release(database: Database, term: Term) -> None:
 
 def holder(database: Database, connection: Connection) -> str | None:
     """The process whose lease has not run out."""
-    in_force = select(lease.c.holder).where(lease.c.expires_at > database.clock())
-    return connection.execute(in_force).scalar()
+    return _if_in_force(database, connection, lease.c.holder)
 
 
 def leader(database: Database, connection: Connection) -> str | None:
     """The name of the node that leads now."""
-    return connection.execute(
-        select(lease.c.node).where(lease.c.expires_at > database.clock())
-    ).scalar()
+    return _if_in_force(database, connection, lease.c.node)
 
 
 def count_terms(connection: Connection) -> int:
@@ -108,6 +105,10 @@ def fenced(database: Database, term: Term, **counters: float) -> Iterator[Transa
         ).rowcount:
             raise Deposed
         yield transaction
+
+
+def _if_in_force(database: Database, connection: Connection, column: Column[str]) -> str | None:
+    return connection.execute(select(column).where(lease.c.expires_at > database.clock())).scalar()
 
 
 def _expire_at(

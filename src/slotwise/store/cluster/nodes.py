@@ -5,11 +5,13 @@ from dataclasses import asdict, dataclass, fields
 from sqlalchemy import Connection, delete, select, update
 
 from slotwise.core.model.clock import DAY, Instant
-from slotwise.store.db.database import Transaction, upsert
+from slotwise.store.db.bulk import BulkWriter, replacing
+from slotwise.store.db.database import Transaction
 from slotwise.store.tables.coordination import lease, nodes
 
 SILENT_AFTER_S = 20.0
 FORGET_AFTER_S = 7 * DAY
+_NODES = BulkWriter(nodes, replacing())
 _MEMBERS = select(nodes).order_by(nodes.c.name, nodes.c.keeper)
 
 
@@ -53,13 +55,8 @@ def heartbeat(
     now: Instant,
     condition: NodeCondition | None = None,
 ) -> None:
-    said = asdict(node) | asdict(condition or NodeCondition())
-    values = {**said, "started_at": started_at, "seen_at": now}
-    transaction.connection.execute(
-        upsert(transaction.connection, nodes)
-        .values(values)
-        .on_conflict_do_update(index_elements=["keeper"], set_=values)
-    )
+    row = asdict(node) | asdict(condition or NodeCondition())
+    _NODES.write(transaction.connection, [{**row, "started_at": started_at, "seen_at": now}])
 
 
 def sign_off(transaction: Transaction, holder: str) -> None:

@@ -92,9 +92,15 @@ class BulkWriter:
 
 
 def replacing(*names: str, where: ColumnElement[bool] | None = None) -> Callable[[Insert], Insert]:
-    """Where the key is taken, these columns are overwritten."""
-    return lambda statement: statement.on_conflict_do_update(
-        index_elements=list(statement.table.primary_key),
-        set_={name: statement.excluded[name] for name in names},
-        where=where,
-    )
+    """If a row with the same key exists, overwrite these columns, or by default all of them."""
+
+    def on_conflict(statement: Insert) -> Insert:
+        table = statement.table
+        replaced = names or [each.name for each in table.c if not each.primary_key]
+        return statement.on_conflict_do_update(
+            index_elements=list(table.primary_key),
+            set_={name: statement.excluded[name] for name in replaced},
+            where=where,
+        )
+
+    return on_conflict

@@ -32,6 +32,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from slotwise.core.model.clock import Instant
 from slotwise.store.db import urls
+from slotwise.store.db.bulk import Insert
 from slotwise.store.db.clock import CalendarClock
 from slotwise.store.db.held_file import HeldFile
 from slotwise.store.db.notifier import Notifier
@@ -228,13 +229,13 @@ def _says_disk_is_full(error: object) -> bool:
     return _sqlstate(error) == _POSTGRESQL_DISK_FULL
 
 
-def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+def upsert(connection: Connection, table: Table) -> Insert:
     """An INSERT that can be told what to do on a conflict."""
     return _insert(connection.dialect.name, table)
 
 
 @cache  # a statement is immutable, and works out its `excluded` columns only once
-def _insert(dialect: str, table: Table) -> sqlite.Insert | postgresql.Insert:
+def _insert(dialect: str, table: Table) -> Insert:
     return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 

@@ -3,17 +3,20 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Integer, Table, and_, cast, delete, func, select
+from sqlalchemy import ColumnElement, Connection, Integer, and_, cast, delete, func, select
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.notices import Cause, Notice
+from slotwise.store.db.bulk import BulkWriter, replacing
 from slotwise.store.db.database import upsert
 from slotwise.store.notifications.outbox import dump_notice, load_notice
 from slotwise.store.tables.outbox import addressed_notices, digests, mentions
 
 _held = addressed_notices.c
+_DIGESTS = BulkWriter(digests, replacing())
+_MENTIONS = BulkWriter(mentions, replacing())
 
 
 @dataclass(slots=True)
@@ -75,7 +78,7 @@ def digests_of(connection: Connection, recipients: Collection[str]) -> list[Dige
 
 
 def save_digests(connection: Connection, changed: Iterable[Digest]) -> None:
-    _save(connection, digests, [asdict(digest) for digest in changed])
+    _DIGESTS.write(connection, map(asdict, changed))
 
 
 def last_mentions(connection: Connection, wanted: Collection[Mention]) -> dict[Mention, Instant]:
@@ -87,7 +90,7 @@ def last_mentions(connection: Connection, wanted: Collection[Mention]) -> dict[M
 
 
 def save_mentions(connection: Connection, times: Mapping[Mention, Instant]) -> None:
-    _save(connection, mentions, [{**key._asdict(), "at": at} for key, at in times.items()])
+    _MENTIONS.write(connection, ({**key._asdict(), "at": at} for key, at in times.items()))
 
 
 def forget(connection: Connection, before: Instant) -> None:
@@ -95,13 +98,6 @@ def forget(connection: Connection, before: Instant) -> None:
     connection.execute(
         delete(digests).where(digests.c.first_at.is_(None), digests.c.sent_at < before)
     )
-
-
-def rewind(connection: Connection, now: Instant, beyond: Instant) -> None:
-    """Dates from now whatever a clock that was ahead has dated beyond that time."""
-    times = ("first_at", "last_at", "sent_at", "news_sent_at")
-    for column in (mentions.c.at, *(digests.c[name] for name in times)):
-        connection.execute(column.table.update().where(column > beyond).values({column: now}))
 
 
 def add_addressed(connection: Connection, new: Iterable[AddressedNotice]) -> None:
@@ -126,18 +122,16 @@ def add_addressed(connection: Connection, new: Iterable[AddressedNotice]) -> Non
 
 def absorb(connection: Connection, digest: Digest, cause: Cause) -> None:
     """Moves into the digest what waits of another cause about the same things."""
-    same = select(_held.about).where(_waits(digest.recipient, digest.cause)).correlate(None)
     connection.execute(
         addressed_notices.update()
-        .where(_waits(digest.recipient, cause), _held.about.in_(same))
+        .where(_waits(digest.recipient, cause), _has_topic_of(digest))
         .values(cause=digest.cause)
     )
 
 
 def overlap(connection: Connection, digest: Digest, other: Digest) -> bool:
     """Whether both hold a notice about the same thing."""
-    same = select(_held.about).where(_waits(digest.recipient, digest.cause)).correlate(None)
-    both = select(_held.about).where(_waits(other.recipient, other.cause), _held.about.in_(same))
+    both = select(_held.about).where(_waits(other.recipient, other.cause), _has_topic_of(digest))
     return connection.execute(both.limit(1)).first() is not None
 
 
@@ -187,14 +181,11 @@ def _waits(recipient: str, cause: Cause) -> ColumnElement[bool]:
     return and_(_held.message_id.is_(None), _held.recipient == recipient, _held.cause == cause)
 
 
+def _has_topic_of(digest: Digest) -> ColumnElement[bool]:
+    topics = select(_held.about).where(_waits(digest.recipient, digest.cause)).correlate(None)
+    return _held.about.in_(topics)
+
+
 def _digests(connection: Connection, condition: ColumnElement[bool]) -> list[Digest]:
     rows = connection.execute(select(digests).where(condition).order_by(*digests.primary_key))
     return [Digest(**{**row._asdict(), "cause": Cause(row.cause)}) for row in rows]
-
-
-def _save(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        statement = upsert(connection, table)
-        others = {c.name: statement.excluded[c.name] for c in table.c if not c.primary_key}
-        keys = list(table.primary_key)
-        connection.execute(statement.on_conflict_do_update(index_elements=keys, set_=others), rows)

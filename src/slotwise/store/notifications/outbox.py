@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from slotwise.config.keys import Body, Key
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.store.db.database import Database, Transaction
@@ -18,7 +17,6 @@ from slotwise.store.tables.outbox import (
     notices,
     stuck_routes,
 )
-from slotwise.store.tables.work import definitions
 
 OUTBOX = "outbox"
 _SENDER_LOCK = 0x510772
@@ -68,16 +66,6 @@ def sender_transaction(database: Database) -> Iterator[Connection]:
         if not database.is_sqlite:
             transaction.connection.execute(select(func.pg_advisory_xact_lock(_SENDER_LOCK)))
         yield transaction.connection
-
-
-def address_documents(connection: Connection) -> dict[Key, Body]:
-    """The settings and the sites, without their tasks."""
-    rows = connection.execute(
-        select(definitions.c.section, definitions.c.name, definitions.c.body).where(
-            definitions.c.section.in_(["settings", "site"])
-        )
-    )
-    return {Key(section, name): body for section, name, body in rows}
 
 
 def has_notices(connection: Connection) -> bool:
