@@ -36,24 +36,6 @@ from slotwise.store.notifications.outbox import (
     UnsentMessage,
 )
 
-
-def report_stuck(
-    connection: Connection, found: StuckRouteRecord, told_as: str | None, now: Instant
-) -> None:
-    """`told_as` is the route that the admins' message names, if they are to get one."""
-    if outbox.mark_stuck(connection, found) and told_as:
-        detail = f"Stuck since {format_instant(found.since)}. {found.cause}"
-        notice = Notice(Cause.ROUTE_STUCK, now, detail, name=route_name(told_as))
-        outbox.write_notices(connection, [notice])
-
-
-def report_unstuck(connection: Connection, routes: Collection[str], now: Instant) -> None:
-    for ended in outbox.clear_stuck(connection, routes):
-        detail = f"They had been stuck since {format_instant(ended.since)}. {ended.cause}"
-        notice = Notice(Cause.ROUTE_BACK, now, detail, name=route_name(ended.route))
-        outbox.write_notices(connection, [notice])
-
-
 RECIPIENTS_PER_ROUND = 50
 ROUTES_AT_ONCE = 16
 AWAIT_CONFIRMATION_S = 10 * MINUTE  # as RFC 5321 advises, so that no mail is sent twice
@@ -236,7 +218,7 @@ class Delivery:
         with outbox.sender_transaction(self._database) as connection:
             outbox.remove_message(connection, unsent.id)
             if flowing:
-                report_unstuck(connection, flowing, now)
+                _report_unstuck(connection, flowing, now)
 
     def _keep(self, unsent: UnsentMessage, failure: NotSent, now: Instant) -> None:
         streak = self._backoff.note_failure(unsent, failure, now)
@@ -253,7 +235,7 @@ class Delivery:
                 # No other route reaches them, but a server that is up may still take their mail.
                 told_as = None if isinstance(failure, MailServerDown) else unsent.recipient
             with outbox.sender_transaction(self._database) as connection:
-                report_stuck(connection, found, told_as, now)
+                _report_stuck(connection, found, told_as, now)
 
     def _give_up(self, unsent: UnsentMessage, failure: NotSent, now: Instant) -> None:
         with outbox.sender_transaction(self._database) as connection:
@@ -262,3 +244,20 @@ class Delivery:
                     connection, unsent, subscription_mail, str(failure), now
                 )
             outbox.escalate(connection, unsent.id)
+
+
+def _report_stuck(
+    connection: Connection, found: StuckRouteRecord, told_as: str | None, now: Instant
+) -> None:
+    """`told_as` is the route that the admins' message names, if they are to get one."""
+    if outbox.mark_stuck(connection, found) and told_as:
+        detail = f"Stuck since {format_instant(found.since)}. {found.cause}"
+        notice = Notice(Cause.ROUTE_STUCK, now, detail, name=route_name(told_as))
+        outbox.write_notices(connection, [notice])
+
+
+def _report_unstuck(connection: Connection, routes: Collection[str], now: Instant) -> None:
+    for ended in outbox.clear_stuck(connection, routes):
+        detail = f"They had been stuck since {format_instant(ended.since)}. {ended.cause}"
+        notice = Notice(Cause.ROUTE_BACK, now, detail, name=route_name(ended.route))
+        outbox.write_notices(connection, [notice])

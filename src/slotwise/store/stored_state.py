@@ -37,63 +37,6 @@ from slotwise.store.tables.work import (
     usage,
 )
 
-_STATE = TypeAdapter(EnvironmentState)
-_JOB = TypeAdapter(RemoteJob)
-_STATES = BulkWriter(environment_states, replacing())
-_JOBS = BulkWriter(outside_jobs, replacing())
-_JOB_KEY = ("environment", "site", "id")
-_DELETE_JOB = delete(outside_jobs).where(*(outside_jobs.c[it] == bindparam(it) for it in _JOB_KEY))
-
-
-def load_environment_states(connection: Connection) -> dict[str, EnvironmentState]:
-    rows = connection.execute(select(environment_states))
-    states = {row.name: _STATE.validate_python(row.state) for row in rows}
-    by_site = defaultdict(list)
-    for (environment, site, _), job in _stored_jobs(connection, states.keys()).items():
-        by_site[environment, site].append(job)
-    for (environment, site), jobs in by_site.items():
-        states[environment].outside_jobs[site] = tuple(sorted(jobs, key=attrgetter("id")))
-    return states
-
-
-def save_environment_states(connection: Connection, states: Collection[EnvironmentState]) -> None:
-    """Of their outside jobs, only those that have come, begun or gone are written."""
-    if not states:
-        return
-    rows = ({"name": it.name, "state": _dump(_STATE, it, {"outside_jobs"})} for it in states)
-    _STATES.write(connection, rows)
-    stored = _stored_jobs(connection, [state.name for state in states])
-    present = {
-        (state.name, site, job.id): job
-        for state in states
-        for site, jobs in state.outside_jobs.items()
-        for job in jobs
-    }
-    if gone := stored.keys() - present.keys():
-        connection.execute(_DELETE_JOB, [dict(zip(_JOB_KEY, key, strict=True)) for key in gone])
-    _JOBS.write(
-        connection,
-        (
-            dict(zip(_JOB_KEY, key, strict=True), job=_JOB.dump_python(job, mode="json"))
-            for key, job in present.items()
-            if stored.get(key) != job
-        ),
-    )
-
-
-def _stored_jobs(
-    connection: Connection, environments: Collection[str]
-) -> dict[tuple[str, str, str], RemoteJob]:
-    query = select(outside_jobs).where(outside_jobs.c.environment.in_(list(environments)))
-    return {
-        (environment, site, job_id): _JOB.validate_python(job)
-        for environment, site, job_id, job in connection.execute(query)
-    }
-
-
-_TASK = TypeAdapter(TaskState)
-_DURATIONS = TypeAdapter(Durations)
-
 
 def _adding(statement: Insert) -> Insert:
     new = statement.excluded
@@ -103,9 +46,17 @@ def _adding(statement: Insert) -> Insert:
     )
 
 
+_TASK = TypeAdapter(TaskState)
+_DURATIONS = TypeAdapter(Durations)
+_STATE = TypeAdapter(EnvironmentState)
+_JOB = TypeAdapter(RemoteJob)
+_STATES = BulkWriter(environment_states, replacing())
+_JOBS = BulkWriter(outside_jobs, replacing())
 _TASK_STATES = BulkWriter(task_states, replacing(), revision=THIS_REVISION)
 _DURATION_STATES = BulkWriter(durations, replacing(), revision=THIS_REVISION)
 _USAGE = BulkWriter(usage, _adding, revision=THIS_REVISION)
+_JOB_KEY = ("environment", "site", "id")
+_DELETE_JOB = delete(outside_jobs).where(*(outside_jobs.c[it] == bindparam(it) for it in _JOB_KEY))
 
 
 def state_revision(connection: Connection) -> int:
@@ -157,6 +108,21 @@ def load_pauses(connection: Connection) -> set[Pause]:
     return {Pause(Scope(scope), name) for scope, name in connection.execute(select(pauses))}
 
 
+def load_cutovers(connection: Connection) -> frozenset[str]:
+    return frozenset(connection.scalars(select(cutovers.c.origin)))
+
+
+def load_environment_states(connection: Connection) -> dict[str, EnvironmentState]:
+    rows = connection.execute(select(environment_states))
+    states = {row.name: _STATE.validate_python(row.state) for row in rows}
+    by_site = defaultdict(list)
+    for (environment, site, _), job in _stored_jobs(connection, states.keys()).items():
+        by_site[environment, site].append(job)
+    for (environment, site), jobs in by_site.items():
+        states[environment].outside_jobs[site] = tuple(sorted(jobs, key=attrgetter("id")))
+    return states
+
+
 def save_changes(transaction: Transaction, changes: Changes) -> None:
     connection = transaction.connection
     save_runs(transaction, changes.runs.values())
@@ -189,8 +155,39 @@ def save_changes(transaction: Transaction, changes: Changes) -> None:
         )
 
 
-def load_cutovers(connection: Connection) -> frozenset[str]:
-    return frozenset(connection.scalars(select(cutovers.c.origin)))
+def save_environment_states(connection: Connection, states: Collection[EnvironmentState]) -> None:
+    """Of their outside jobs, only those that have come, begun or gone are written."""
+    if not states:
+        return
+    rows = ({"name": it.name, "state": _dump(_STATE, it, {"outside_jobs"})} for it in states)
+    _STATES.write(connection, rows)
+    stored = _stored_jobs(connection, [state.name for state in states])
+    present = {
+        (state.name, site, job.id): job
+        for state in states
+        for site, jobs in state.outside_jobs.items()
+        for job in jobs
+    }
+    if gone := stored.keys() - present.keys():
+        connection.execute(_DELETE_JOB, [dict(zip(_JOB_KEY, key, strict=True)) for key in gone])
+    _JOBS.write(
+        connection,
+        (
+            dict(zip(_JOB_KEY, key, strict=True), job=_JOB.dump_python(job, mode="json"))
+            for key, job in present.items()
+            if stored.get(key) != job
+        ),
+    )
+
+
+def _stored_jobs(
+    connection: Connection, environments: Collection[str]
+) -> dict[tuple[str, str, str], RemoteJob]:
+    query = select(outside_jobs).where(outside_jobs.c.environment.in_(list(environments)))
+    return {
+        (environment, site, job_id): _JOB.validate_python(job)
+        for environment, site, job_id, job in connection.execute(query)
+    }
 
 
 def _dump(adapter: TypeAdapter[Any], value: object, exclude: set[str] | None = None) -> Any:

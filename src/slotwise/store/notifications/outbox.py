@@ -19,6 +19,7 @@ from slotwise.store.tables.outbox import (
 )
 
 OUTBOX = "outbox"
+MAIL_SERVER = "@"  # neither an address nor a channel's name
 _SENDER_LOCK = 0x510772
 _NOTICE_FIELDS = [field.name for field in fields(Notice)]
 
@@ -39,6 +40,12 @@ class QueuedMessage:
 @dataclass(frozen=True, slots=True)
 class UnsentMessage(QueuedMessage):
     content: Mapping[str, Any]
+
+
+class StuckRouteRecord(NamedTuple):
+    route: str  # the mail server, one address or a channel
+    since: Instant
+    cause: str
 
 
 def add_notices(transaction: Transaction, new: Sequence[Notice]) -> None:
@@ -126,15 +133,6 @@ def escalate(connection: Connection, message_id: int) -> None:
         )
     )
     remove_message(connection, message_id)
-
-
-MAIL_SERVER = "@"  # neither an address nor a channel's name
-
-
-class StuckRouteRecord(NamedTuple):
-    route: str  # the mail server, one address or a channel
-    since: Instant
-    cause: str
 
 
 def list_stuck_routes(connection: Connection) -> list[StuckRouteRecord]:
