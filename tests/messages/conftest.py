@@ -6,20 +6,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from slotwise.store.db.database import Database
-from tests.messages.office import Office
 
 
 @pytest.fixture
-def office(database, smtp):
+def rig(database, smtp):
     """On each database in turn."""
-    return Office(database, smtp)
+    return SenderRig(database, smtp)
 
 
 @pytest.fixture
-def small_office(tmp_path, migrated_file, smtp):
+def sqlite_rig(tmp_path, migrated_file, smtp):
     """On SQLite alone, for what does not depend on the database."""
     database = Database(f"sqlite:///{shutil.copy(migrated_file, tmp_path / 'small.db')}")
-    yield Office(database, smtp)
+    yield SenderRig(database, smtp)
     database.close()
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from slotwise.core.model.refusals import Conflict
 from slotwise.messages.send_test import send_test_message
-from tests.messages.office import ADMIN, OWNER, settings
+from tests.messages.rig import ADMIN, OWNER, settings
 
 SIGN_IN = {"username": "slotwise", "password": {"secret_env": "MAIL_PASSWORD"}}
 
@@ -46,7 +46,7 @@ def test_a_server_that_offers_no_usable_sign_in_is_named(mail_servers, monkeypat
     assert cause in refusal(mail=server.settings(**SIGN_IN))
 
 
-def test_a_trial_waits_for_a_late_confirmation(smtp, monkeypatch):
+def test_a_test_message_waits_for_a_late_confirmation(smtp, monkeypatch):
     monkeypatch.setattr("slotwise.messages.smtp.session.CONFIRMS_WITHIN_S", 0.0)
     smtp.data_replies[OWNER] = "550 5.1.1 No such user"
     said = refusal(None, mail=smtp.settings(), admins=[ADMIN, OWNER])
@@ -66,12 +66,12 @@ def test_an_untrusted_or_misnamed_certificate_gets_no_mail(mail_servers, securit
 @pytest.mark.parametrize(
     ("security", "cause"), [("starttls", "does not offer STARTTLS"), ("tls", "`security`")]
 )
-def test_a_server_without_encryption_is_never_settled_for(smtp, security, cause):
+def test_a_server_without_encryption_is_never_used(smtp, security, cause):
     assert cause in refusal(mail=smtp.settings(security=security))
     assert smtp.mails == []
 
 
-def test_each_trouble_with_signing_in_is_named(mail_servers, monkeypatch):
+def test_each_problem_with_signing_in_is_named(mail_servers, monkeypatch):
     server = mail_servers("starttls", login=("slotwise", "right"))
     assert "wants a sign-in" in refusal(mail=server.settings())
     assert "MAIL_PASSWORD is empty or not set" in refusal(mail=server.settings(**SIGN_IN))
@@ -90,7 +90,7 @@ def test_what_is_missing_from_the_set_up_is_named(smtp, tmp_path):
     assert "cannot be read" in refusal(mail=absent | {"ca_file": "~nobody-here/ca.pem"})
 
 
-def test_a_trial_says_who_was_reached_and_who_was_not(smtp, webhook):
+def test_a_test_message_says_who_was_reached_and_who_was_not(smtp, webhook):
     smtp.replies[OWNER] = "550 No such user"
     admins = [ADMIN, OWNER, "ops"]
     said = refusal(None, mail=smtp.settings(), admins=admins, channels=webhook.channels)

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from slotwise.core.model.notices import Cause
-from tests.messages.office import ADMIN, OWNER, URL
+from tests.messages.rig import ADMIN, OWNER, URL
 
 EXPECTED = {
     Cause.FAILED: ("logs 1", "/runs/1"),
@@ -33,8 +33,8 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("cause", Cause)
-def test_a_message_gives_the_cause_the_next_step_and_a_link(small_office, smtp, cause):
-    small_office.tell(cause)
+def test_a_message_gives_the_cause_the_next_step_and_a_link(sqlite_rig, smtp, cause):
+    sqlite_rig.add_notice(cause)
     [mail] = smtp.mails
     command, page = EXPECTED[cause]
     for part in (mail.text, mail.html):
@@ -47,9 +47,9 @@ def test_a_message_gives_the_cause_the_next_step_and_a_link(small_office, smtp, 
 @pytest.mark.parametrize(
     "cause", [Cause.CLOCK_JUMPED, Cause.NODE_DOWN, Cause.LATE_START, Cause.BACKUP_FAILED]
 )
-def test_a_notice_without_a_name_leaves_no_gap_in_its_message(small_office, smtp, webhook, cause):
-    small_office.set_up(channels=webhook.channels, admins=[ADMIN, "ops"])
-    small_office.tell(cause, None)
+def test_a_notice_without_a_name_leaves_no_gap_in_its_message(sqlite_rig, smtp, webhook, cause):
+    sqlite_rig.set_up(channels=webhook.channels, admins=[ADMIN, "ops"])
+    sqlite_rig.add_notice(cause, None)
     [mail], [post] = smtp.mails, webhook.posts
     assert re.fullmatch(r"\[Slotwise\] [A-Z]\w*( \w+)+", mail["Subject"])
     assert "\n2027-01-15 08:00" in mail.text
@@ -57,11 +57,11 @@ def test_a_notice_without_a_name_leaves_no_gap_in_its_message(small_office, smtp
     assert "\n2027-01-15 08:00" in post["message"]
 
 
-def test_links_fall_back_on_the_servers_own_address(small_office, smtp):
-    small_office.set_up(url=None)
-    small_office.tell()
-    small_office.restart(default_url="http://127.0.0.1:8080/")
-    small_office.tell(Cause.HOURS_LOW, None, site="R&D #1")
+def test_links_fall_back_on_the_servers_own_address(sqlite_rig, smtp):
+    sqlite_rig.set_up(url=None)
+    sqlite_rig.add_notice()
+    sqlite_rig.restart(default_url="http://127.0.0.1:8080/")
+    sqlite_rig.add_notice(Cause.HOURS_LOW, None, site="R&D #1")
     assert "http" not in smtp.to(OWNER)[0].text
     assert "http://127.0.0.1:8080/limits?site=R%26D+%231" in smtp.to(ADMIN)[0].text
 
@@ -75,8 +75,8 @@ def test_links_fall_back_on_the_servers_own_address(small_office, smtp):
         "-finance/orders",
     ],
 )
-def test_a_name_is_the_same_text_in_the_subject_and_the_command(small_office, smtp, name):
-    small_office.tell(Cause.SUSPENDED, name)
+def test_a_name_is_the_same_text_in_the_subject_and_the_command(sqlite_rig, smtp, name):
+    sqlite_rig.add_notice(Cause.SUSPENDED, name)
     [mail] = smtp.mails
     assert mail["Subject"] == f"[Slotwise] {name} is suspended"
     assert "<b>" not in mail.html
@@ -85,9 +85,9 @@ def test_a_name_is_the_same_text_in_the_subject_and_the_command(small_office, sm
     assert ("--" in command) == name.startswith("-")
 
 
-def test_error_text_stays_text_whatever_it_holds(office, smtp):
+def test_error_text_stays_text_whatever_it_holds(rig, smtp):
     detail = "\x1b[31m<script>x</script>\x1b[0m\r\n.\r\nQUIT\0\udc80\u202e" + "y" * 10**5 + " end"
-    office.tell(name="finance/a\r\nBcc: x@example.com", detail=detail)
+    rig.add_notice(name="finance/a\r\nBcc: x@example.com", detail=detail)
     [mail] = smtp.mails
     assert (mail["Bcc"], mail.recipients) == (None, [OWNER])
     assert "<script>x</script> . QUIT\ufffd\ufffd\ufffdyyy" in mail.text
@@ -97,10 +97,10 @@ def test_error_text_stays_text_whatever_it_holds(office, smtp):
     assert "<script>" not in mail.html
 
 
-def test_users_text_in_chat_mentions_nobody_and_formats_nothing(small_office, webhook):
-    small_office.set_up(channels=webhook.channels, notify=["ops"])
+def test_users_text_in_chat_mentions_nobody_and_formats_nothing(sqlite_rig, webhook):
+    sqlite_rig.set_up(channels=webhook.channels, notify=["ops"])
     detail = "` *bold* <!channel> @everyone [here](https://example.com)"
-    small_office.tell(name="finance/@here", detail=detail, owner=None)
+    sqlite_rig.add_notice(name="finance/@here", detail=detail, owner=None)
     [post] = webhook.posts
     for markup in ("<!channel", "@everyone", "@here", "]("):
         assert markup not in post["title"] + post["message"]
@@ -108,9 +108,9 @@ def test_users_text_in_chat_mentions_nobody_and_formats_nothing(small_office, we
     assert "bold" not in re.sub("`[^`]*`", "", post["message"])
 
 
-def test_a_post_too_long_for_its_service_is_split(small_office, webhook, monkeypatch):
+def test_a_post_too_long_for_its_service_is_split(sqlite_rig, webhook, monkeypatch):
     monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 200)
-    small_office.set_up(channels=webhook.channels, notify=["ops"])
-    small_office.tell(owner=None)
+    sqlite_rig.set_up(channels=webhook.channels, notify=["ops"])
+    sqlite_rig.add_notice(owner=None)
     assert max(len(post["message"]) for post in webhook.posts) <= 200
     assert f"{URL}/runs/1" in webhook.posts[-1]["message"]

@@ -33,9 +33,9 @@ def test_an_unusable_url_is_refused_without_being_repeated(url):
 
 def test_an_unreachable_database_is_reported_without_its_password():
     database = Database(f"postgresql://slotwise:hunter2@127.0.0.1:{free_port()}/slotwise")
-    with pytest.raises(DatabaseDown, match="refused") as trouble:
+    with pytest.raises(DatabaseDown, match="refused") as raised:
         migrate(database)
-    assert "hunter2" not in str(trouble.value)
+    assert "hunter2" not in str(raised.value)
 
 
 def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):

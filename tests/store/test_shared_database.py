@@ -40,7 +40,7 @@ def test_another_programs_version_table_is_left_alone(empty, theirs):
     assert ("runs" in inspect(empty.engine).get_table_names(), versions_in(empty)) == (True, theirs)
 
 
-def test_it_outlasts_an_upgrade_and_a_restore_though_its_revision_is_one_of_ours(
+def test_another_programs_version_table_survives_an_upgrade_and_a_restore_with_a_revision_of_ours(
     empty, monkeypatch, tmp_path
 ):
     add_foreign_versions(empty, ["0001"])

@@ -4,7 +4,7 @@ from slotwise.store import definitions, stored_state
 from tests.support.rig import Rig, extract, tableau
 
 
-def test_memory_that_is_read_again_in_part_equals_memory_that_is_read_whole(database):
+def test_state_that_is_read_again_in_part_equals_state_that_is_read_whole(database):
     rig, tasks = Rig(database), {f"a/t{n}": extract() for n in range(3)}
     known, revision = stored_state.StoredState(), -1
     rig.apply(tasks, prod=tableau(slots=1))

@@ -13,7 +13,7 @@ from slotwise.store.db.database import Connection, Database
 from slotwise.store.definitions import SETUP, address_documents, setup_revision
 from slotwise.store.notifications import digests, outbox
 
-LOOK_EVERY_S = 5.0  # a ring can be missed, and none tells of a takeover
+POLL_EVERY_S = 5.0  # a ring can be missed, and none tells of a takeover
 GIVE_WAY_S = 0.005  # between transactions, or the engine would not get SQLite's one write lock
 ROUNDS_PER_STEP = 20
 BATCHES_PER_ROUND = 400
@@ -33,7 +33,7 @@ class MessageSender(BackgroundLoop):
         directory: Callable[[], EmailDirectory] = EmailDirectory,
     ) -> None:
         topics = (outbox.OUTBOX, SETUP)
-        super().__init__("courier", database, leads, idle_s=LOOK_EVERY_S, woken_by=topics)
+        super().__init__("message sender", database, leads, idle_s=POLL_EVERY_S, woken_by=topics)
         self._default_url = default_url and default_url.rstrip("/")
         self._directory = directory
         self._revision: int | None = None
@@ -114,4 +114,4 @@ class MessageSender(BackgroundLoop):
 
     def _tick(self) -> float:
         """One round at a time, as sending takes real time."""
-        return min(self._round(self._database.now()) - self._database.now(), LOOK_EVERY_S)
+        return min(self._round(self._database.now()) - self._database.now(), POLL_EVERY_S)

@@ -56,7 +56,7 @@ class Backoff:
     """Each route's thread touches only that route's entries."""
 
     def __init__(self) -> None:
-        self._of: dict[str | int, FailureStreak] = {}  # by route, address or message id
+        self._streaks: dict[str | int, FailureStreak] = {}  # by route, address or message id
         self._mails_taken = 0
         self._failing_addresses: set[str] = set()  # since the last mail was taken
         self._mail_failed_at: Instant = -NEVER
@@ -64,30 +64,34 @@ class Backoff:
     def begin_round(self, waiting: Collection[QueuedMessage], now: Instant) -> None:
         """Forgets messages that are gone, and follows a clock that was set back."""
         ids = {message.id for message in waiting}
-        self._of = {key: it for key, it in self._of.items() if isinstance(key, str) or key in ids}
-        for streak in self._of.values():
+        self._streaks = {
+            key: it for key, it in self._streaks.items() if isinstance(key, str) or key in ids
+        }
+        for streak in self._streaks.values():
             streak.since, streak.failed_at = min(streak.since, now), min(streak.failed_at, now)
         self._mail_failed_at = min(self._mail_failed_at, now)
 
     def is_set_aside(self, message: QueuedMessage) -> bool:
         """Whether its recipient's later messages go ahead of it."""
-        return message.id in self._of
+        return message.id in self._streaks
 
     def has_set_aside(self, recipient: str) -> bool:
-        others = self._of.copy().items()
+        others = self._streaks.copy().items()
         return any(isinstance(key, int) and it.recipient == recipient for key, it in others)
 
     def opens_at(self, recipient: str) -> Instant:
-        streaks = (self._of.get(key) for key in (recipient, route_of(recipient)))
+        streaks = (self._streaks.get(key) for key in (recipient, route_of(recipient)))
         return max((streak.retry_at for streak in streaks if streak), default=-NEVER)
 
     def ready_at(self, message: QueuedMessage) -> Instant:
-        own = self._of.get(message.id)
+        own = self._streaks.get(message.id)
         return max(self.opens_at(message.recipient), own.retry_at if own else -NEVER)
 
     def next_try_at(self, message: QueuedMessage) -> Instant:
         at, recipient = self.ready_at(message), message.recipient
-        is_retry = is_email(recipient) and (message.id in self._of or recipient in self._of)
+        is_retry = is_email(recipient) and (
+            message.id in self._streaks or recipient in self._streaks
+        )
         # A server that refuses everyone is not asked again for each of a thousand addresses.
         if is_retry and len(self._failing_addresses) >= SLOW_DOWN_AFTER_ADDRESSES:
             at = max(at, self._mail_failed_at + FIRST_RETRY_S)
@@ -97,9 +101,15 @@ class Backoff:
         """Of one recipient's messages. A refused one gets its chance before any later one does."""
         due = {message.id for message in messages if self.next_try_at(message) <= now}
         last = max(due, default=0)
-        return [it for it in messages if it.id in due or (it.id < last and self._is_doubtful(it))]
+        return [
+            it
+            for it in messages
+            if it.id in due or (it.id < last and self._had_unclear_refusal(it))
+        ]
 
-    def note_failure(self, message: QueuedMessage, failure: NotSent, now: Instant) -> FailureStreak:
+    def record_failure(
+        self, message: QueuedMessage, failure: NotSent, now: Instant
+    ) -> FailureStreak:
         recipient = message.recipient
         key: str | int = (
             message.id if isinstance(failure, UnclearRefusal | Unconfirmed) else recipient
@@ -107,10 +117,10 @@ class Backoff:
         if isinstance(failure, MailServerDown):
             key = MAIL_SERVER
         elif is_email(recipient):
-            self._of.pop(MAIL_SERVER, None)
+            self._streaks.pop(MAIL_SERVER, None)
             self._failing_addresses.add(recipient)
             self._mail_failed_at = now
-        streak = self._of.setdefault(
+        streak = self._streaks.setdefault(
             key, FailureStreak(failure, recipient, now, now, self._mails_taken)
         )
         streak.had_lasted_s = streak.failed_at - streak.since
@@ -122,14 +132,14 @@ class Backoff:
             streak.wait_s = min(max(2 * streak.wait_s, FIRST_RETRY_S), LONGEST_RETRY_S)
         return streak
 
-    def note_success(self, message: QueuedMessage) -> bool:
+    def record_success(self, message: QueuedMessage) -> bool:
         """Gives whether it ends a setback."""
         if is_email(message.recipient):
-            self._hasten_refused()
+            self._retry_refused_now()
             self._mails_taken += 1
             self._failing_addresses.clear()
         keys = (message.id, message.recipient, route_of(message.recipient))
-        ended = [self._of.pop(key, None) for key in keys]
+        ended = [self._streaks.pop(key, None) for key in keys]
         return any(ended)
 
     def should_give_up(self, streak: FailureStreak) -> bool:
@@ -137,7 +147,10 @@ class Backoff:
         if self.stuck_route(streak) == MAIL_SERVER:
             return False
         if isinstance(streak.failure, UnclearRefusal):
-            return self._is_singled_out(streak) and streak.had_lasted_s >= ESCALATE_UNCLEAR_AFTER_S
+            return (
+                self._other_mail_was_taken(streak)
+                and streak.had_lasted_s >= ESCALATE_UNCLEAR_AFTER_S
+            )
         return streak.had_lasted_s >= ESCALATE_AFTER_S
 
     def stuck_route(self, streak: FailureStreak) -> str:
@@ -145,20 +158,20 @@ class Backoff:
         if isinstance(streak.failure, MailServerDown):
             return MAIL_SERVER
         is_general = isinstance(streak.failure, SenderRefused) or len(self._failing_addresses) > 1
-        if is_general and not self._is_singled_out(streak):
+        if is_general and not self._other_mail_was_taken(streak):
             return route_of(streak.recipient)
         return streak.recipient
 
-    def _hasten_refused(self) -> None:
+    def _retry_refused_now(self) -> None:
         """The first mail that is taken after a refusal is a sign that the server is mended."""
-        for streak in self._of.copy().values():
+        for streak in self._streaks.copy().values():
             is_refused = is_email(streak.recipient) and not isinstance(streak.failure, Unconfirmed)
-            if is_refused and not self._is_singled_out(streak):
+            if is_refused and not self._other_mail_was_taken(streak):
                 streak.wait_s = 0.0
 
-    def _is_singled_out(self, streak: FailureStreak) -> bool:
+    def _other_mail_was_taken(self, streak: FailureStreak) -> bool:
         return self._mails_taken > streak.mails_taken_before
 
-    def _is_doubtful(self, message: QueuedMessage) -> bool:
-        streak = self._of.get(message.id)
+    def _had_unclear_refusal(self, message: QueuedMessage) -> bool:
+        streak = self._streaks.get(message.id)
         return streak is not None and isinstance(streak.failure, UnclearRefusal)

@@ -32,7 +32,7 @@ def address_notices(connection: Connection, book: AddressBook, now: Instant) -> 
         is_news = notice.at - last_at >= pacing.NEWS_AGAIN_AFTER_S
         mentioned[mention] = max(last_at, notice.at)
         digest = by_key.setdefault((to, notice.cause), Digest(to, notice.cause))
-        pacing.note_arrival(digest, is_news, now)
+        pacing.record_arrival(digest, is_news, now)
         about = pacing.about(notice)
         addressed.append(
             AddressedNotice(to, one.id, notice, level, one.tried_address, about, is_news)
@@ -53,9 +53,9 @@ def write_messages(connection: Connection, recipient: str, url: str | None, now:
 
     due = {cause for cause, digest in waiting.items() if pacing.due_at(digest) <= now}
     for end in due & pacing.ENDS.keys():
-        for trouble in waiting.keys() & pacing.ENDS[end]:
-            if digests.overlap(connection, waiting[end], waiting[trouble]):
-                due.add(trouble)
+        for problem in waiting.keys() & pacing.ENDS[end]:
+            if digests.overlap(connection, waiting[end], waiting[problem]):
+                due.add(problem)
 
     for cause in sorted(due, key=lambda cause: (cause in pacing.ENDS, list(Cause).index(cause))):
         digest = waiting[cause]
@@ -64,9 +64,9 @@ def write_messages(connection: Connection, recipient: str, url: str | None, now:
             digests.link_to_message(
                 connection, digest, outbox.add_message(connection, recipient, message.stored())
             )
-            pacing.note_message(digest, now)
+            pacing.record_message(digest, now)
         else:
-            pacing.note_emptied(digest)
+            pacing.mark_empty(digest)
     digests.save_digests(connection, [waiting[cause] for cause in due])
     digests.forget(connection, before=now - 2 * pacing.NEWS_AGAIN_AFTER_S)
 
@@ -74,9 +74,9 @@ def write_messages(connection: Connection, recipient: str, url: str | None, now:
 def _relapsed(connection: Connection, digest: Digest, summary: DigestSummary) -> set[str]:
     """What went wrong again while its good news waited."""
     ended_at = {
-        Mention(digest.recipient, trouble, topic.about): topic.latest[-1].at
-        for trouble in pacing.ENDS.get(digest.cause, ())
+        Mention(digest.recipient, problem, topic.about): topic.latest[-1].at
+        for problem in pacing.ENDS.get(digest.cause, ())
         for topic in summary.listed
     }
-    troubled_at = digests.last_mentions(connection, ended_at) if ended_at else {}
-    return {key.about for key, at in ended_at.items() if troubled_at.get(key, at) > at}
+    problem_at = digests.last_mentions(connection, ended_at) if ended_at else {}
+    return {key.about for key, at in ended_at.items() if problem_at.get(key, at) > at}

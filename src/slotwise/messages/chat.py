@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 TIMEOUT_S = 20.0
 
 # These write URLs, or parts of them, and a channel's URL is a secret.
-_TALKATIVE_LOGGERS = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
+_URL_LOGGERS = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
 _DISCARD = logging.NullHandler()
 
 
 def post(name: str, url: SecretRef, message: Message) -> None:
-    for logger in map(logging.getLogger, _TALKATIVE_LOGGERS):
+    for logger in map(logging.getLogger, _URL_LOGGERS):
         logger.propagate = False
         logger.addHandler(_DISCARD)
     import apprise  # slow to load, and many installations have no channel

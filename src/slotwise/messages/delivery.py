@@ -39,7 +39,7 @@ from slotwise.store.notifications.outbox import (
 RECIPIENTS_PER_ROUND = 50
 ROUTES_AT_ONCE = 16
 AWAIT_CONFIRMATION_S = 10 * MINUTE  # as RFC 5321 advises, so that no mail is sent twice
-LOOK_FOR_CONFIRMATION_S = 1.0
+POLL_CONFIRMATIONS_S = 1.0
 MAX_AWAITED = 10  # each holds a connection
 
 Send: TypeAlias = Callable[[str, Message | SubscriptionMail], None]
@@ -67,7 +67,7 @@ def open_route(settings: Notifications, address: str) -> Iterator[Send]:
 
 
 def _post(settings: Notifications, name: str, message: Message | SubscriptionMail) -> None:
-    assert isinstance(message, Message), "letters go by mail"
+    assert isinstance(message, Message), "subscriptions go by mail"
     if name == LOG:
         log.warning("Nobody can be told of this: %s\n%s", message.subject, message.as_text())
     elif name in settings.channels:
@@ -111,7 +111,7 @@ class Delivery:
         self._backoff.begin_round(waiting, now)
         self._stuck = stuck_routes
         self._forget_unused_routes(waiting)
-        if self._settle_awaited(now):
+        if self._check_confirmations(now):
             return now
         tries = [(self._backoff.next_try_at(it), it) for it in waiting if self._has_room_for(it)]
         if due := [message for at, message in tries if at <= now]:
@@ -121,8 +121,8 @@ class Delivery:
             recipients = list(dict.fromkeys(message.recipient for message in due))
             self._send_to(recipients[:RECIPIENTS_PER_ROUND], now)
             return now
-        look_at = now + LOOK_FOR_CONFIRMATION_S if self._awaited else NEVER
-        return min([look_at, *(at for at, _ in tries)])
+        poll_at = now + POLL_CONFIRMATIONS_S if self._awaited else NEVER
+        return min([poll_at, *(at for at, _ in tries)])
 
     def _has_room_for(self, message: QueuedMessage) -> bool:
         is_full = len(self._awaited) >= MAX_AWAITED and is_email(message.recipient)
@@ -135,7 +135,7 @@ class Delivery:
             with outbox.sender_transaction(self._database) as connection:
                 outbox.clear_stuck(connection, unused)
 
-    def _settle_awaited(self, now: Instant) -> bool:
+    def _check_confirmations(self, now: Instant) -> bool:
         before = len(self._awaited)
         for one in list(self._awaited.values()):
             one.since = min(one.since, now)
@@ -147,7 +147,7 @@ class Delivery:
                 one.confirmation.close()
                 within = format_duration(AWAIT_CONFIRMATION_S)
                 cause = f"The mail server did not confirm the mail for {one.unsent.recipient}"
-                self._keep(one.unsent, Unconfirmed(f"{cause} within {within}."), now)
+                self._retry_later(one.unsent, Unconfirmed(f"{cause} within {within}."), now)
         return len(self._awaited) < before
 
     def _send_to(self, recipients: Sequence[str], now: Instant) -> None:
@@ -160,8 +160,8 @@ class Delivery:
         by_route = defaultdict(list)
         for queue in filter(None, queues.values()):
             by_route[route_of(queue[0].recipient)].append(queue)
-        with ThreadPoolExecutor(ROUTES_AT_ONCE, thread_name_prefix="courier") as pool:
-            for sending in [pool.submit(self._send_all, one, now) for one in by_route.values()]:
+        with ThreadPoolExecutor(ROUTES_AT_ONCE, thread_name_prefix="delivery") as executor:
+            for sending in [executor.submit(self._send_all, one, now) for one in by_route.values()]:
                 sending.result()
 
     def _send_all(self, queues: Sequence[Sequence[UnsentMessage]], now: Instant) -> None:
@@ -177,7 +177,7 @@ class Delivery:
         except ConnectionEnded:
             return
         except MailServerDown as failure:
-            self._keep(queues[0][0], failure, now)
+            self._retry_later(queues[0][0], failure, now)
 
     def _send_one(self, send: Send, unsent: UnsentMessage, now: Instant) -> None:
         mail = SubscriptionMail.from_stored(unsent.content)
@@ -201,16 +201,16 @@ class Delivery:
             log.warning("%s The message is passed on.", failure)
             self._give_up(unsent, failure, now)
         except NotSent as failure:
-            self._keep(unsent, failure, now)
+            self._retry_later(unsent, failure, now)
         except Exception as error:  # it must not stop the others, and its text may hold a URL
             cause = f"Sending to {unsent.recipient} met a {type(error).__name__}."
-            self._keep(unsent, Deferred(cause), now)
+            self._retry_later(unsent, Deferred(cause), now)
         else:
-            self._note_sent(unsent, now)
+            self._record_sent(unsent, now)
 
-    def _note_sent(self, unsent: UnsentMessage, now: Instant) -> None:
+    def _record_sent(self, unsent: UnsentMessage, now: Instant) -> None:
         recipient, route = unsent.recipient, route_of(unsent.recipient)
-        if self._backoff.note_success(unsent):
+        if self._backoff.record_success(unsent):
             log.info("Messages reach %s again.", route_name(recipient))
         flowing = self._stuck & {route, recipient}
         if recipient in flowing and self._backoff.has_set_aside(recipient):
@@ -220,8 +220,8 @@ class Delivery:
             if flowing:
                 _report_unstuck(connection, flowing, now)
 
-    def _keep(self, unsent: UnsentMessage, failure: NotSent, now: Instant) -> None:
-        streak = self._backoff.note_failure(unsent, failure, now)
+    def _retry_later(self, unsent: UnsentMessage, failure: NotSent, now: Instant) -> None:
+        streak = self._backoff.record_failure(unsent, failure, now)
         if streak.tries == 1:
             log.warning("%s Messages are kept, and tried again.", failure)
         if self._backoff.should_give_up(streak):
@@ -230,12 +230,12 @@ class Delivery:
             self._give_up(unsent, failure, now)
         elif streak.is_stuck:
             found = StuckRouteRecord(self._backoff.stuck_route(streak), streak.since, str(failure))
-            told_as: str | None = found.route
+            reported_route: str | None = found.route
             if found.route == MAIL_SERVER and all(map(is_email, self._settings.admins)):
                 # No other route reaches them, but a server that is up may still take their mail.
-                told_as = None if isinstance(failure, MailServerDown) else unsent.recipient
+                reported_route = None if isinstance(failure, MailServerDown) else unsent.recipient
             with outbox.sender_transaction(self._database) as connection:
-                _report_stuck(connection, found, told_as, now)
+                _report_stuck(connection, found, reported_route, now)
 
     def _give_up(self, unsent: UnsentMessage, failure: NotSent, now: Instant) -> None:
         with outbox.sender_transaction(self._database) as connection:
@@ -247,12 +247,12 @@ class Delivery:
 
 
 def _report_stuck(
-    connection: Connection, found: StuckRouteRecord, told_as: str | None, now: Instant
+    connection: Connection, found: StuckRouteRecord, reported_route: str | None, now: Instant
 ) -> None:
-    """`told_as` is the route that the admins' message names, if they are to get one."""
-    if outbox.mark_stuck(connection, found) and told_as:
+    """`reported_route` is the route that the admins' message names, if they are to get one."""
+    if outbox.mark_stuck(connection, found) and reported_route:
         detail = f"Stuck since {format_instant(found.since)}. {found.cause}"
-        notice = Notice(Cause.ROUTE_STUCK, now, detail, name=route_name(told_as))
+        notice = Notice(Cause.ROUTE_STUCK, now, detail, name=route_name(reported_route))
         outbox.write_notices(connection, [notice])
 
 

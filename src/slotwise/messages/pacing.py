@@ -20,12 +20,12 @@ _SPACING_S = (15 * MINUTE, HOUR, 4 * HOUR)
 _OUTAGE_SPACING_S = (5 * MINUTE, 15 * MINUTE, HOUR)
 _NEWS_SPACING_S = (0.0, 0.0, MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE)
 _URGENT_NEWS_SPACING_S = (0.0,) * 7 + _NEWS_SPACING_S
-_CALM_AFTER_S = 12 * HOUR
-_NEWS_CALM_AFTER_S = HOUR
+_RESET_AFTER_S = 12 * HOUR
+_NEWS_RESET_AFTER_S = HOUR
 
 _OF_ENVIRONMENTS = {Cause.ENVIRONMENT_DOWN, Cause.ENVIRONMENT_UP}
 _OF_OUTAGES = {*_OF_ENVIRONMENTS, Cause.ROUTE_STUCK, Cause.ROUTE_BACK}
-_STRIKE_WHOLE_SITES = {Cause.MISSED, Cause.EXPIRED, Cause.DAILY_LIMIT}
+_OF_WHOLE_SITES = {Cause.MISSED, Cause.EXPIRED, Cause.DAILY_LIMIT}
 _URGENT = {Cause.NODE_DOWN, Cause.CLOCK_JUMPED, Cause.LATE_START}
 
 # The troubles that each piece of good news ends, and must not overtake.
@@ -49,15 +49,15 @@ def news_about(notice: Notice) -> str:
     """What must not have been mentioned lately, for the notice to be news."""
     if notice.cause in _URGENT:  # each asks an admin to act, whatever was told before
         return f"at {notice.at}" if notice.run_id is None else f"run {notice.run_id}"
-    return (notice.site or "") if notice.cause in _STRIKE_WHOLE_SITES else about(notice)
+    return (notice.site or "") if notice.cause in _OF_WHOLE_SITES else about(notice)
 
 
-def note_arrival(digest: Digest, is_news: bool, now: Instant) -> None:
+def record_arrival(digest: Digest, is_news: bool, now: Instant) -> None:
     if digest.first_at is None:
         digest.first_at = now
-        if now - digest.sent_at >= _CALM_AFTER_S:
+        if now - digest.sent_at >= _RESET_AFTER_S:
             digest.streak = 0
-    if now - digest.news_sent_at >= _NEWS_CALM_AFTER_S:
+    if now - digest.news_sent_at >= _NEWS_RESET_AFTER_S:
         digest.news_streak = 0
     if is_news and not digest.has_news:
         digest.has_news = True
@@ -81,17 +81,17 @@ def last_change_at(digest: Digest) -> Instant:
     return max(digest.last_at or 0.0, digest.sent_at)
 
 
-def note_message(digest: Digest, now: Instant) -> None:
+def record_message(digest: Digest, now: Instant) -> None:
     if digest.has_news:
         digest.news_sent_at = now
         digest.news_streak += 1
     if not digest.has_news or digest.streak == 0:
         digest.streak += 1
     digest.sent_at = now
-    note_emptied(digest)
+    mark_empty(digest)
 
 
-def note_emptied(digest: Digest) -> None:
+def mark_empty(digest: Digest) -> None:
     digest.first_at = digest.last_at = None
     digest.has_news = False
 

@@ -73,8 +73,8 @@ class AddressBook:
         if level == SITE:
             site = notice.site or ""
             listed = site_addresses(self._documents, site)
-            return _each_once(*listed, *self.directory.managers.get(site, ()))
-        admins = _each_once(*self.settings.admins, *self.directory.admins)
+            return _without_duplicates(*listed, *self.directory.managers.get(site, ()))
+        admins = _without_duplicates(*self.settings.admins, *self.directory.admins)
         if notice.cause is Cause.ROUTE_STUCK:  # on that route, it would come once it is untrue
             return [it for it in admins if route_name(route_of(it)) != notice.name]
         return admins
@@ -90,5 +90,5 @@ def route_name(route: str) -> str:
     return route if is_email(route) else f"the channel {route}"
 
 
-def _each_once(*addresses: str) -> list[str]:
+def _without_duplicates(*addresses: str) -> list[str]:
     return list({fold_case(it) if is_email(it) else it: it for it in addresses}.values())

@@ -76,8 +76,8 @@ def record_drift(
             row = DriftFinding(environment, key, notices[0].detail, now, told=False)._asdict()
             connection.execute(upsert(connection, findings).on_conflict_do_nothing(), row)
         elif not known[key].told:
-            untold = update(findings).where(here, findings.c.key == key, ~findings.c.told)
-            if connection.execute(untold.values(told=True)).rowcount:
+            unreported = update(findings).where(here, findings.c.key == key, ~findings.c.told)
+            if connection.execute(unreported.values(told=True)).rowcount:
                 add_notices(transaction, notices)
     return bool(found.keys() - known.keys())
 

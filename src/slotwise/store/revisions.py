@@ -12,10 +12,10 @@ from slotwise.store.db.database import Database, DatabaseError, Transaction
 from slotwise.store.tables import metadata
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-_RESHAPING_LOCK = 0x510771
+_SCHEMA_LOCK = 0x510771
 _VERSION_TABLE = "alembic_version"
 _SPARE_VERSION_TABLE = "slotwise_version"  # where another program has the usual name
-_LANDMARKS = ("lease", "installation")  # every revision has these tables
+_ALWAYS_PRESENT = ("lease", "installation")  # every revision has these tables
 
 
 def known_revisions() -> tuple[str, ...]:
@@ -95,7 +95,7 @@ def schema_transaction(database: Database) -> Iterator[Transaction]:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 extend_idle_timeout(connection)
-                connection.execute(select(func.pg_advisory_xact_lock(_RESHAPING_LOCK)))
+                connection.execute(select(func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
             yield Transaction(connection)
             connection.commit()
         finally:
@@ -111,7 +111,7 @@ def extend_idle_timeout(connection: Connection) -> None:
 def _version_table(connection: Connection) -> str:
     """Alembic's usual table is Slotwise's only beside Slotwise's own, whatever revision it has."""
     has = inspect(connection).has_table
-    is_taken = has(_VERSION_TABLE) and not all(map(has, _LANDMARKS))
+    is_taken = has(_VERSION_TABLE) and not all(map(has, _ALWAYS_PRESENT))
     return _SPARE_VERSION_TABLE if is_taken or has(_SPARE_VERSION_TABLE) else _VERSION_TABLE
 
 

@@ -38,7 +38,7 @@ from slotwise.store.tables.work import (
 )
 
 
-def _adding(statement: Insert) -> Insert:
+def _add_seconds(statement: Insert) -> Insert:
     new = statement.excluded
     return statement.on_conflict_do_update(
         index_elements=list(usage.primary_key),
@@ -48,13 +48,13 @@ def _adding(statement: Insert) -> Insert:
 
 _TASK = TypeAdapter(TaskState)
 _DURATIONS = TypeAdapter(Durations)
-_STATE = TypeAdapter(EnvironmentState)
+_ENVIRONMENT = TypeAdapter(EnvironmentState)
 _JOB = TypeAdapter(RemoteJob)
-_STATES = BulkWriter(environment_states, replacing())
+_ENVIRONMENT_STATES = BulkWriter(environment_states, replacing())
 _JOBS = BulkWriter(outside_jobs, replacing())
 _TASK_STATES = BulkWriter(task_states, replacing(), revision=THIS_REVISION)
 _DURATION_STATES = BulkWriter(durations, replacing(), revision=THIS_REVISION)
-_USAGE = BulkWriter(usage, _adding, revision=THIS_REVISION)
+_USAGE = BulkWriter(usage, _add_seconds, revision=THIS_REVISION)
 _JOB_KEY = ("environment", "site", "id")
 _DELETE_JOB = delete(outside_jobs).where(*(outside_jobs.c[it] == bindparam(it) for it in _JOB_KEY))
 
@@ -78,30 +78,30 @@ def reload_state(
 ) -> StoredState:
     """Reads only what was written after `known` was loaded, and shares the rest with it."""
     counters = connection.execute(select(lease)).one()
-    memory = StoredState(counters.last_run_id, counters.led_until, load_switch(connection))
-    memory.cutovers = load_cutovers(connection)
-    memory.runs = live_runs(connection, {run.id: run for run in known.runs}, revision)
-    memory.pauses = load_pauses(connection)
-    memory.environments = load_environment_states(connection)
+    stored = StoredState(counters.last_run_id, counters.led_until, load_switch(connection))
+    stored.cutovers = load_cutovers(connection)
+    stored.runs = live_runs(connection, {run.id: run for run in known.runs}, revision)
+    stored.pauses = load_pauses(connection)
+    stored.environments = load_environment_states(connection)
 
     def written(table: Table, *conditions: ColumnElement[bool]) -> Sequence[Any]:
         query = select(table).where(table.c.revision > revision, *conditions)
         return connection.execute(query).all()
 
-    memory.tasks = dict(known.tasks)
+    stored.tasks = dict(known.tasks)
     for _, name, state, _ in written(task_states):
-        memory.tasks[name] = _TASK.validate_python(state)
+        stored.tasks[name] = _TASK.validate_python(state)
     since = int(now - 2 * DAY)
-    memory.usage_s = {key: used_s for key, used_s in known.usage_s.items() if key.start >= since}
+    stored.usage_s = {key: used_s for key, used_s in known.usage_s.items() if key.start >= since}
     for site, environment, start, seconds, _ in written(usage, usage.c.start >= since):
-        memory.usage_s[UsageBucket(environment, site, start)] = seconds
-    memory.durations = {environment: dict(seen) for environment, seen in known.durations.items()}
+        stored.usage_s[UsageBucket(environment, site, start)] = seconds
+    stored.durations = {environment: dict(seen) for environment, seen in known.durations.items()}
     for environment, name, state, _ in written(durations):
-        known_there = memory.durations.setdefault(environment, {})
+        known_there = stored.durations.setdefault(environment, {})
         known_there[name] = _DURATIONS.validate_python(state)
         if not known_there[name].count:  # the row stays, so that other nodes see the change
             del known_there[name]
-    return memory
+    return stored
 
 
 def load_pauses(connection: Connection) -> set[Pause]:
@@ -114,7 +114,7 @@ def load_cutovers(connection: Connection) -> frozenset[str]:
 
 def load_environment_states(connection: Connection) -> dict[str, EnvironmentState]:
     rows = connection.execute(select(environment_states))
-    states = {row.name: _STATE.validate_python(row.state) for row in rows}
+    states = {row.name: _ENVIRONMENT.validate_python(row.state) for row in rows}
     by_site = defaultdict(list)
     for (environment, site, _), job in _stored_jobs(connection, states.keys()).items():
         by_site[environment, site].append(job)
@@ -159,8 +159,8 @@ def save_environment_states(connection: Connection, states: Collection[Environme
     """Of their outside jobs, only those that have come, begun or gone are written."""
     if not states:
         return
-    rows = ({"name": it.name, "state": _dump(_STATE, it, {"outside_jobs"})} for it in states)
-    _STATES.write(connection, rows)
+    rows = ({"name": it.name, "state": _dump(_ENVIRONMENT, it, {"outside_jobs"})} for it in states)
+    _ENVIRONMENT_STATES.write(connection, rows)
     stored = _stored_jobs(connection, [state.name for state in states])
     present = {
         (state.name, site, job.id): job

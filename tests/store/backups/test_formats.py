@@ -42,10 +42,10 @@ def assert_works(database, manifest):
 
 
 def test_the_present_schema_and_format_have_a_fixture_with_every_table_filled():
-    mend = "Run `python -m tests.fixtures.formats.make`."
-    assert present_folder().is_dir(), mend
+    hint = "Run `python -m tests.fixtures.formats.make`."
+    assert present_folder().is_dir(), hint
     recorded = {name: set(it) for name, it in manifest_of(present_folder())["columns"].items()}
-    assert recorded == {name: set(it.c.keys()) for name, it in metadata.tables.items()}, mend
+    assert recorded == {name: set(it.c.keys()) for name, it in metadata.tables.items()}, hint
 
 
 @FOLDERS

@@ -70,7 +70,7 @@ def test_no_id_is_given_out_twice_even_if_its_row_is_gone(database, new_database
 
 
 @pytest.mark.parametrize(
-    ("spoil", "cause"),
+    ("damage", "cause"),
     [
         (lambda data: b"", "is not a file that `slotwise backup` wrote"),
         (lambda data: b"timezone: UTC\n", "is not a file that"),
@@ -86,9 +86,9 @@ def test_no_id_is_given_out_twice_even_if_its_row_is_gone(database, new_database
         ),
     ],
 )
-def test_a_file_that_cannot_be_restored_whole_is_refused(backup_bytes, spoil, cause):
+def test_a_file_that_cannot_be_restored_whole_is_refused(backup_bytes, damage, cause):
     with pytest.raises(BadBackup, match=cause):
-        restoring.check(Archive(io.BytesIO(spoil(backup_bytes)), "The file"))
+        restoring.check(Archive(io.BytesIO(damage(backup_bytes)), "The file"))
 
 
 def test_a_changed_byte_is_noticed_unless_it_changes_nothing(backup_bytes):

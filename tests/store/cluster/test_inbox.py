@@ -9,7 +9,7 @@ from slotwise.store.cluster.requests import Cancel
 from slotwise.store.db.database import Database
 from tests.support.waiting import eventually
 
-LETTER = inbox.PostedRequest(Cancel(7), "tester")
+POSTED = inbox.PostedRequest(Cancel(7), "tester")
 
 
 def waiting(database):
@@ -19,9 +19,9 @@ def waiting(database):
 
 def test_the_sender_gets_the_refusal_that_the_leader_replied_with(database):
     with ThreadPoolExecutor(1) as sender:
-        asking = sender.submit(inbox.ask, database, LETTER, 30)
-        [(request_id, sealed)] = eventually(lambda: waiting(database)).items()
-        assert inbox.parse_request(sealed) == LETTER
+        asking = sender.submit(inbox.ask, database, POSTED, 30)
+        [(request_id, stored)] = eventually(lambda: waiting(database)).items()
+        assert inbox.parse_request(stored) == POSTED
         with database.write() as transaction:
             inbox.consume(transaction, [request_id])
             inbox.send_replies(
@@ -31,9 +31,9 @@ def test_the_sender_gets_the_refusal_that_the_leader_replied_with(database):
             asking.result()
 
 
-def test_a_letter_that_nobody_takes_is_withdrawn_so_it_is_not_carried_out_later(database):
+def test_a_request_that_nobody_takes_is_withdrawn_so_it_is_not_carried_out_later(database):
     with pytest.raises(Unavailable, match="nothing was done"):
-        inbox.ask(database, LETTER, timeout_s=0)
+        inbox.ask(database, POSTED, timeout_s=0)
     assert waiting(database) == {}
     with pytest.raises(inbox.RequestWithdrawn), database.write() as transaction:
         inbox.consume(transaction, ["withdrawn"])

@@ -104,8 +104,8 @@ def test_sqlite_admits_one_server(tmp_path):
 
 
 def test_a_lock_that_could_not_be_taken_is_asked_for_again(shared):
-    impatient = Database(f"{shared.url.render_as_string()}?options=-c%20lock_timeout%3D20")
-    own, rival = PresenceLock(impatient, "a"), PresenceLock(shared, "b")
+    with_timeout = Database(f"{shared.url.render_as_string()}?options=-c%20lock_timeout%3D20")
+    own, rival = PresenceLock(with_timeout, "a"), PresenceLock(shared, "b")
     with shared.read() as connection:
         assert rival.is_gone(connection, "a")  # which holds the lock until the look ends
         with pytest.raises(DatabaseDown):
@@ -114,4 +114,4 @@ def test_a_lock_that_could_not_be_taken_is_asked_for_again(shared):
     with shared.read() as connection:
         assert not rival.is_gone(connection, "a")
     own.close()
-    impatient.close()
+    with_timeout.close()

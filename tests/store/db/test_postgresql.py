@@ -156,17 +156,17 @@ def test_one_refused_write_drops_every_read_only_connection(postgres, connect, m
 
 def test_the_lock_and_the_listener_leave_read_only_connections(postgres, connect, migrated):
     make_read_only(postgres, migrated, True)
-    database, rung = connect(migrated), threading.Event()
+    database, woken = connect(migrated), threading.Event()
     with (
-        database.notifier.listening("news", rung.set),
+        database.notifier.listening("news", woken.set),
         closing(PresenceLock(database, "a")) as presence,
     ):
         presence.keep()
         database.start_listening()
-        assert rung.wait(30)  # as it is whenever the listener has connected
+        assert woken.wait(30)  # as it is whenever the listener has connected
         stale = backends(postgres, migrated)
         make_read_only(postgres, migrated, False)
-        rung.clear()
+        woken.clear()
 
         def has_left():
             presence.keep()
@@ -175,4 +175,4 @@ def test_the_lock_and_the_listener_leave_read_only_connections(postgres, connect
             return not stale & backends(postgres, migrated)
 
         eventually(has_left, 10)
-        assert rung.wait(30)
+        assert woken.wait(30)

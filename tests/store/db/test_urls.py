@@ -47,9 +47,9 @@ def test_of_several_hosts_one_that_answers_is_used(postgres):
 
 def test_several_hosts_that_are_all_down_are_reported_without_the_password():
     hosts = f"127.0.0.1:{free_port()},127.0.0.1:{free_port()}"
-    with pytest.raises(DatabaseDown, match="refused") as trouble:
+    with pytest.raises(DatabaseDown, match="refused") as raised:
         migrate(Database(f"postgresql://u:hunter2@{hosts}/db"))
-    assert "hunter2" not in str(trouble.value)
+    assert "hunter2" not in str(raised.value)
 
 
 def test_an_unknown_option_is_named():

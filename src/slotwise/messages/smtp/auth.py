@@ -5,7 +5,7 @@ import hmac
 import smtplib
 from collections.abc import Callable
 
-_GO_ON, _SIGNED_IN, _ALREADY_SIGNED_IN = 334, 235, 503
+_CONTINUE, _SIGNED_IN, _ALREADY_SIGNED_IN = 334, 235, 503
 
 _Reply = tuple[int, bytes]
 
@@ -18,9 +18,9 @@ def sign_in(smtp: smtplib.SMTP, username: str, password: str) -> None:
     """Tries each mechanism that is offered, since some servers offer one that never works."""
     user, secret = (text.encode(errors="surrogateescape") for text in (username, password))
     refusals = []
-    for name, way in MECHANISMS.items():
+    for name, authenticate in MECHANISMS.items():
         if name in offered_mechanisms(smtp):
-            code, reply = way(smtp, user, secret)
+            code, reply = authenticate(smtp, user, secret)
             if code in (_SIGNED_IN, _ALREADY_SIGNED_IN):
                 return
             refusals.append(smtplib.SMTPAuthenticationError(code, reply))
@@ -32,20 +32,20 @@ def sign_in(smtp: smtplib.SMTP, username: str, password: str) -> None:
 def _plain(smtp: smtplib.SMTP, user: bytes, secret: bytes) -> _Reply:
     credentials = _encoded(b"\0".join([b"", user, secret]))
     code, reply = smtp.docmd("AUTH", f"PLAIN {credentials}")
-    return smtp.docmd(credentials) if code == _GO_ON else (code, reply)
+    return smtp.docmd(credentials) if code == _CONTINUE else (code, reply)
 
 
 def _login(smtp: smtplib.SMTP, user: bytes, secret: bytes) -> _Reply:
     code, reply = smtp.docmd("AUTH", "LOGIN")
     for answer in (user, secret):
-        if code == _GO_ON:
+        if code == _CONTINUE:
             code, reply = smtp.docmd(_encoded(answer))
     return code, reply
 
 
 def _cram_md5(smtp: smtplib.SMTP, user: bytes, secret: bytes) -> _Reply:
     code, challenge = smtp.docmd("AUTH", "CRAM-MD5")
-    if code != _GO_ON:
+    if code != _CONTINUE:
         return code, challenge
     digest = hmac.new(secret, base64.b64decode(challenge), "md5").hexdigest()
     return smtp.docmd(_encoded(user + b" " + digest.encode()))

@@ -13,7 +13,7 @@ class RejectionCause(Enum):
     RECIPIENT = auto()
     SIZE = auto()
     FORM = auto()
-    PASSING = auto()
+    TEMPORARY = auto()
     UNCLEAR = auto()
 
 
@@ -55,7 +55,7 @@ def classify_rejection(code: int, reply: str, *, answers_recipient: bool) -> Rej
     if _HINTS_AT_SENDER.search(words):
         return RejectionCause.SENDER
     if not is_final:
-        return RejectionCause.PASSING
+        return RejectionCause.TEMPORARY
     if status not in _OF_SIZES and _MAY_MEAN_SENDER.search(words):
         return RejectionCause.UNCLEAR
     if code == _TOO_BIG or status in _OF_SIZES:

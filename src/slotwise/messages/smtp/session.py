@@ -46,7 +46,7 @@ _CHECK_SENDER = "Check `from`, the sender's quota, and whether it wants a sign-i
 @contextmanager
 def mail_session(mail: Mail) -> Iterator[Callable[[str, Message | SubscriptionMail], None]]:
     """Connects, and gives a function that sends one message to one address."""
-    with _explained(mail):
+    with _as_server_down(mail):
         context = _tls_context(mail)
         smtp = (
             smtplib.SMTP_SSL(mail.host, mail.port, timeout=TIMEOUT_S, context=context)
@@ -55,14 +55,14 @@ def mail_session(mail: Mail) -> Iterator[Callable[[str, Message | SubscriptionMa
         )
     session = _Session(smtp, mail)
     try:
-        with _explained(mail):
+        with _as_server_down(mail):
             smtp.ehlo_or_helo_if_needed()
             if mail.security == "starttls":
                 _start_tls(smtp, mail, context)
             if mail.username and mail.password:
                 _sign_in(smtp, mail, mail.username, mail.password.read())
         yield session.send
-        session.say_goodbye()
+        session.quit()
     finally:
         session.close()
 
@@ -92,8 +92,8 @@ class _Session:
         if smtp.has_extn("size"):
             options.append(f"SIZE={len(content)}")
         try:
-            self._name_sender(sender, options, address)
-            self._hand_in(recipient, content, address)
+            self._send_sender(sender, options, address)
+            self._send_recipient_and_data(recipient, content, address)
             confirmation = _Confirmation(smtp, mail, address)
             if not confirmation.has_come(CONFIRMS_WITHIN_S):
                 self._is_handed_over = True
@@ -104,7 +104,7 @@ class _Session:
                 self._reset()
             raise
 
-    def say_goodbye(self) -> None:
+    def quit(self) -> None:
         if not self._is_handed_over:
             with suppress(OSError):
                 self._smtp.quit()
@@ -113,8 +113,8 @@ class _Session:
         if not self._is_handed_over:
             self._smtp.close()
 
-    def _name_sender(self, sender: str, options: list[str], address: str) -> None:
-        with _explained(self._mail):
+    def _send_sender(self, sender: str, options: list[str], address: str) -> None:
+        with _as_server_down(self._mail):
             code, reply = self._smtp.mail(sender, options)
             if code == _OK:
                 return
@@ -126,16 +126,16 @@ class _Session:
                 raise _rejection(self._mail, address, code, reply)
             raise smtplib.SMTPSenderRefused(code, reply, sender)
 
-    def _hand_in(self, recipient: str, content: bytes, address: str) -> None:
+    def _send_recipient_and_data(self, recipient: str, content: bytes, address: str) -> None:
         smtp, mail = self._smtp, self._mail
         try:
             code, reply = smtp.rcpt(recipient)
             if code not in (_OK, _FORWARDED):
-                self._close_if_told(code)
+                self._close_if_closing(code)
                 raise _rejection(mail, address, code, reply, answers_recipient=True)
             code, reply = smtp.docmd("DATA")
             if code != _SEND_IT:
-                self._close_if_told(code)
+                self._close_if_closing(code)
                 raise _rejection(mail, address, code, reply)
             data = re.sub(rb"(?m)^\.", b"..", content).removesuffix(b"\r\n") + b"\r\n.\r\n"
             for start in range(0, len(data), _PIECE_BYTES):
@@ -146,7 +146,7 @@ class _Session:
                 f"{_server(mail)} broke off the mail for {address}: {_cause(error)}."
             ) from None
 
-    def _close_if_told(self, code: int) -> None:
+    def _close_if_closing(self, code: int) -> None:
         if code == _CLOSING:
             self._smtp.close()
 
@@ -265,35 +265,35 @@ def _content(
 def _rejection(
     mail: Mail, address: str, code: int, reply: bytes, *, answers_recipient: bool = False
 ) -> NotSent:
-    server, said = _server(mail), _said(code, reply)
+    server, quoted = _server(mail), _quote_reply(code, reply)
     match classify_rejection(code, _text(reply), answers_recipient=answers_recipient):
         case RejectionCause.SENDER:
-            return SenderRefused(f"{server} refused the sender: {said}. {_CHECK_SENDER}")
+            return SenderRefused(f"{server} refused the sender: {quoted}. {_CHECK_SENDER}")
         case RejectionCause.RECIPIENT:
             return MessageRefused(
-                f"{server} refused mail for {address}: {said}. Check the address."
+                f"{server} refused mail for {address}: {quoted}. Check the address."
             )
         case RejectionCause.SIZE:
-            return MessageRefused(f"{server} has no room for mail to {address}: {said}.")
+            return MessageRefused(f"{server} has no room for mail to {address}: {quoted}.")
         case RejectionCause.FORM:
-            return MessageRefused(f"{server} cannot carry the mail for {address}: {said}.")
-        case RejectionCause.PASSING:
-            return Deferred(f"{server} put off mail for {address}: {said}.")
+            return MessageRefused(f"{server} cannot carry the mail for {address}: {quoted}.")
+        case RejectionCause.TEMPORARY:
+            return Deferred(f"{server} put off mail for {address}: {quoted}.")
         case RejectionCause.UNCLEAR:
-            return UnclearRefusal(f"{server} refused mail for {address}: {said}.")
+            return UnclearRefusal(f"{server} refused mail for {address}: {quoted}.")
 
 
 @contextmanager
-def _explained(mail: Mail) -> Iterator[None]:
+def _as_server_down(mail: Mail) -> Iterator[None]:
     try:
         yield
     except MissingSecret as error:
         raise MailServerDown(f"The mail password is missing. {error}") from None
     except (OSError, ValueError) as error:  # smtplib's and ssl's errors are OSErrors
-        raise MailServerDown(f"{_server(mail)} {_trouble(error)}") from None
+        raise MailServerDown(f"{_server(mail)} {_describe_error(error)}") from None
 
 
-def _trouble(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     match error:
         case ssl.SSLCertVerificationError():
             return (
@@ -301,13 +301,13 @@ def _trouble(error: Exception) -> str:
                 "Check `host`, or name your own authority's certificate in `ca_file`."
             )
         case smtplib.SMTPAuthenticationError():
-            said = _said(error.smtp_code, error.smtp_error)
-            return f"refused the sign-in: {said}. Check `username` and `password`."
+            quoted = _quote_reply(error.smtp_code, error.smtp_error)
+            return f"refused the sign-in: {quoted}. Check `username` and `password`."
         case smtplib.SMTPSenderRefused():
-            said = _said(error.smtp_code, error.smtp_error)
-            return f"refused the sender: {said}. {_CHECK_SENDER}"
+            quoted = _quote_reply(error.smtp_code, error.smtp_error)
+            return f"refused the sender: {quoted}. {_CHECK_SENDER}"
         case smtplib.SMTPResponseException():
-            return f"answered {_said(error.smtp_code, error.smtp_error)}. {_CHECK_ADDRESS}"
+            return f"answered {_quote_reply(error.smtp_code, error.smtp_error)}. {_CHECK_ADDRESS}"
     return f"cannot be used: {_cause(error)}. {_CHECK_ADDRESS}"
 
 
@@ -319,7 +319,7 @@ def _server(mail: Mail) -> str:
     return f"The mail server {mail.host}:{mail.port}"
 
 
-def _said(code: int, reply: bytes | str) -> str:
+def _quote_reply(code: int, reply: bytes | str) -> str:
     return f'"{code} {one_line(_text(reply), 300)}"'
 
 

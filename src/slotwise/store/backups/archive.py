@@ -78,10 +78,10 @@ class Archive:
 
     def __init__(self, file: IO[bytes], label: str) -> None:
         self.label = label
-        with self._undamaged():
+        with self._reporting_damage():
             file.seek(0)
             if file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
-                raise self._foreign()
+                raise self._not_a_backup()
             self._zip = zipfile.ZipFile(file)
             self.manifest = self._read_manifest()
 
@@ -93,13 +93,13 @@ class Archive:
     def batches(self, table: str) -> Iterator[list[dict[str, Any]]]:
         """Rows in the order of their key, with bytes in base64. Damage may show at the end."""
         columns = self.manifest.tables[table].columns
-        with self._undamaged():
+        with self._reporting_damage():
             for lines in self._lines(table):
                 yield [dict(zip(columns, json.loads(line), strict=True)) for line in lines]
 
     def _lines(self, table: str) -> Iterator[list[bytes]]:
         contents, digest, count = self.manifest.tables[table], hashlib.sha256(), 0
-        with self._undamaged(), self._zip.open(_member(table)) as member:
+        with self._reporting_damage(), self._zip.open(_member(table)) as member:
             buffered = io.BufferedReader(member, _BATCH_BYTES)  # type: ignore[type-var]
             while lines := buffered.readlines(_BATCH_BYTES):
                 digest.update(b"".join(lines))
@@ -110,7 +110,7 @@ class Archive:
 
     def _read_manifest(self) -> Manifest:
         if _MANIFEST not in self._zip.namelist():
-            raise self._foreign()
+            raise self._not_a_backup()
         with self._zip.open(_MANIFEST) as member:
             fields = json.loads(member.read(_MAX_MANIFEST_BYTES))
         found = fields.get("format") if isinstance(fields, dict) else None
@@ -122,13 +122,13 @@ class Archive:
         try:
             return Manifest.model_validate(fields)
         except ValidationError:
-            raise self._foreign() from None
+            raise self._not_a_backup() from None
 
-    def _foreign(self) -> BadBackup:
+    def _not_a_backup(self) -> BadBackup:
         return BadBackup(f"{self.label} is not a file that `slotwise backup` wrote.")
 
     @contextmanager
-    def _undamaged(self) -> Iterator[None]:
+    def _reporting_damage(self) -> Iterator[None]:
         try:
             yield
         except _DAMAGE as error:

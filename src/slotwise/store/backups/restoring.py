@@ -25,7 +25,7 @@ from slotwise.store.tables.coordination import lease
 from slotwise.store.tables.work import installation
 
 # Soon after a backup, as in a move, its unsent mail is owed. Later it has been sent, or is stale.
-MAIL_KEEPS_S = DAY
+KEEP_MAIL_WITHIN_S = DAY
 
 # Every node holds an advisory lock for as long as it lives: see `store.presence`.
 _OTHERS_LOCKS = text(
@@ -46,7 +46,7 @@ class RestoreResult:
 
 
 @dataclass(frozen=True, slots=True)
-class _Former:
+class _CarriedOver:
     """What outlasts a restore, so that no number is used twice and no node is locked out."""
 
     epoch: int = 0
@@ -84,10 +84,10 @@ def restore(
     """
     manifest, now = archive.manifest, database.now()
     with revisions.schema_transaction(database) as transaction:
-        connection, former, replaced = transaction.connection, _Former(), None
+        connection, carried, replaced = transaction.connection, _CarriedOver(), None
         if (found := revisions.usable_revision_of(connection)) is not None:
-            former = _take_over(connection)
-            if held := _what_it_holds(connection):
+            carried = _lock_and_read_carried(connection)
+            if held := _describe_contents(connection):
                 if not replace:
                     raise NotEmpty(f"The database already holds {held}, so nothing was restored.")
                 replaced = back_up(connection, backup_folder, Occasion.BEFORE_RESTORE, now)
@@ -97,8 +97,8 @@ def restore(
         _load(connection, archive)
         revisions.upgrade(connection)
         sequences.restore_sequences(connection, manifest.last_ids)
-        _switch_off(connection, former)
-        dropped = _drop_mail(connection) if now - manifest.made_at > MAIL_KEEPS_S else 0
+        _switch_off(connection, carried)
+        dropped = _drop_mail(connection) if now - manifest.made_at > KEEP_MAIL_WITHIN_S else 0
         if replaced:
             records.add(transaction, replaced)
         made = f"The backup of {format_instant(manifest.made_at)}"
@@ -126,19 +126,19 @@ def with_no_server(database: Database) -> Iterator[None]:
     yield
 
 
-def _take_over(connection: Connection) -> _Former:
+def _lock_and_read_carried(connection: Connection) -> _CarriedOver:
     """Locks the lease, so that no leader commits between the look at the data and the restore."""
     numbers = (lease.c.epoch, lease.c.revision, lease.c.last_run_id)
     epoch, revision, last_run_id = connection.execute(select(*numbers).with_for_update()).one()
     setup_revision = connection.execute(select(installation.c.setup_revision)).scalar_one()
     own = (clients.c.token_hash, clients.c.name, clients.c.role, clients.c.sites, clients.c.keeper)
     tokens = connection.execute(select(*own).where(clients.c.keeper.is_not(None)))
-    return _Former(
+    return _CarriedOver(
         epoch, revision, last_run_id, setup_revision, tuple(row._asdict() for row in tokens)
     )
 
 
-def _what_it_holds(connection: Connection) -> str:
+def _describe_contents(connection: Connection) -> str:
     """In words. A server that has only been started leaves none of these."""
     queries = {
         "a set-up": select(1).select_from(table("definitions")),
@@ -169,7 +169,7 @@ def _load(connection: Connection, archive: Archive) -> None:
         connection.exec_driver_sql(f"ANALYZE {', '.join(each.name for each in tables)}")
 
 
-def _switch_off(connection: Connection, former: _Former) -> None:
+def _switch_off(connection: Connection, carried: _CarriedOver) -> None:
     """The core does the rest as it takes over: see `Switch.restored`."""
     greatest = func.max if connection.dialect.name == "sqlite" else func.greatest
     connection.execute(
@@ -177,17 +177,17 @@ def _switch_off(connection: Connection, former: _Former) -> None:
             holder=None,
             node=None,
             expires_at=0,
-            epoch=greatest(lease.c.epoch, former.epoch) + 1,
-            revision=greatest(lease.c.revision, former.revision) + 1,
-            last_run_id=greatest(lease.c.last_run_id, former.last_run_id),
+            epoch=greatest(lease.c.epoch, carried.epoch) + 1,
+            revision=greatest(lease.c.revision, carried.revision) + 1,
+            last_run_id=greatest(lease.c.last_run_id, carried.last_run_id),
         )
     )
-    setup_revision = greatest(installation.c.setup_revision, former.setup_revision) + 1
+    setup_revision = greatest(installation.c.setup_revision, carried.setup_revision) + 1
     connection.execute(
         update(installation).values(switched_off=True, restored=True, setup_revision=setup_revision)
     )
-    if former.folder_tokens:
-        connection.execute(insert(clients), list(former.folder_tokens))
+    if carried.folder_tokens:
+        connection.execute(insert(clients), list(carried.folder_tokens))
 
 
 def _drop_mail(connection: Connection) -> int:

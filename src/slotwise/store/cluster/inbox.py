@@ -19,7 +19,7 @@ from slotwise.store.tables.coordination import inbox, replies
 
 INBOX = "inbox"
 BATCH = 200
-_LOOK_EVERY_S = 1.0
+_POLL_EVERY_S = 1.0
 _OLDEST = select(inbox.c.id, inbox.c.letter).order_by(inbox.c.posted_at, inbox.c.id).limit(BATCH)
 
 
@@ -61,7 +61,7 @@ def ask(database: Database, posted: PostedRequest, timeout_s: float) -> Any:
     with database.notifier.listening(request_id, replied.set):
         post(database, posted, request_id)
         while time.monotonic() < deadline:
-            replied.wait(_LOOK_EVERY_S)
+            replied.wait(_POLL_EVERY_S)
             replied.clear()
             if reply := read_reply(database, request_id):
                 return reply.unwrap()

@@ -15,7 +15,7 @@ _SLOW_READING_S = 0.1
 
 
 @dataclass(frozen=True, slots=True)
-class _Doubt:
+class _PendingJump:
     by_s: float
     since_s: float
 
@@ -26,7 +26,7 @@ class CalendarClock:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._offset_s: float | None = None
-        self._doubt: _Doubt | None = None
+        self._pending: _PendingJump | None = None
         self._changes: deque[ClockChange] = deque(maxlen=16)
 
     def at(self, now_s: float) -> Instant | None:
@@ -37,19 +37,19 @@ class CalendarClock:
         """The calendar is then a little behind the clock, and never ahead of it."""
         least_s, most_s = reading - answered_at_s, reading - asked_at_s
         with self._lock:
-            known_s, doubt = self._offset_s or least_s, self._doubt
+            known_s, pending = self._offset_s or least_s, self._pending
             # The truth lies between the two ends of the reading; a pause must not set us back.
             is_slow = most_s - least_s > _SLOW_READING_S
             offset_s = min(max(known_s, least_s), most_s) if is_slow else least_s
             by_s = offset_s - known_s
             if abs(by_s) < SMALLEST_JUMP_S:
-                self._offset_s, self._doubt = offset_s, None
-                if doubt:
-                    self._changes.append(ClockChange(doubt.by_s, answered_at_s - doubt.since_s))
-            elif doubt is None or abs(by_s - doubt.by_s) >= SMALLEST_JUMP_S:
-                self._doubt = _Doubt(by_s, answered_at_s)
-            elif answered_at_s - doubt.since_s >= ACCEPT_JUMP_AFTER_S:
-                self._offset_s, self._doubt = offset_s, None
+                self._offset_s, self._pending = offset_s, None
+                if pending:
+                    self._changes.append(ClockChange(pending.by_s, answered_at_s - pending.since_s))
+            elif pending is None or abs(by_s - pending.by_s) >= SMALLEST_JUMP_S:
+                self._pending = _PendingJump(by_s, answered_at_s)
+            elif answered_at_s - pending.since_s >= ACCEPT_JUMP_AFTER_S:
+                self._offset_s, self._pending = offset_s, None
                 self._changes.append(ClockChange(by_s))
 
     def take_changes(self) -> list[ClockChange]:

@@ -180,7 +180,7 @@ class Database:
             threading.Thread(
                 target=self.notifier.listen,
                 args=(self.engine, self._closing),
-                name="bell",
+                name="notifier",
                 daemon=True,
             ).start()
 
@@ -207,9 +207,9 @@ class Database:
                     "the role in SLOTWISE_DB."
                 ) from error
             # With no statement, a ProgrammingError is for an unknown option in the URL.
-            is_misworded = isinstance(error, ProgrammingError) and error.statement is not None
+            is_bad_sql = isinstance(error, ProgrammingError) and error.statement is not None
             is_too_large = _sqlstate(original) == _POSTGRESQL_TOO_LARGE
-            if is_misworded or is_too_large or isinstance(error, DataError | IntegrityError):
+            if is_bad_sql or is_too_large or isinstance(error, DataError | IntegrityError):
                 raise  # the statement is at fault, not the database
             if _says_disk_is_full(original):
                 self.is_full = True

@@ -18,7 +18,7 @@ from sqlalchemy.exc import SQLAlchemyError
 IS_READ_ONLY = "SELECT current_setting('transaction_read_only')::boolean"
 
 _CHANNEL = "slotwise"
-_LOOK_UP_EVERY_S = 2.0  # only to see whether to stop, or to connect anew
+_CHECK_EVERY_S = 2.0  # only to see whether to stop, or to connect anew
 _TOPICS_PER_NOTIFY = 100  # a payload holds under 8,000 bytes
 
 log = logging.getLogger(__name__)
@@ -55,12 +55,12 @@ class Notifier:
     def listen(self, engine: Engine, stopping: threading.Event) -> None:
         while not stopping.is_set():
             try:
-                self._hear(engine, stopping)
+                self._listen_until_lost(engine, stopping)
             except (SQLAlchemyError, psycopg.Error) as error:
                 log.debug("Not listening to the other nodes: %s", error)
                 stopping.wait(1.0)
 
-    def _hear(self, engine: Engine, stopping: threading.Event) -> None:
+    def _listen_until_lost(self, engine: Engine, stopping: threading.Event) -> None:
         pooled = engine.raw_connection()
         connection = pooled.driver_connection
         assert isinstance(connection, psycopg.Connection)
@@ -70,7 +70,7 @@ class Notifier:
             connection.execute(f"LISTEN {_CHANNEL}")
             self.notify_local(list(self._listeners))  # for whatever was rung while deaf
             while not stopping.is_set():
-                for notification in connection.notifies(timeout=_LOOK_UP_EVERY_S):
+                for notification in connection.notifies(timeout=_CHECK_EVERY_S):
                     sender, *topics = notification.payload.split(" ")
                     if sender != self._sender:
                         self.notify_local(topics)

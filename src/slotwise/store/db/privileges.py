@@ -52,7 +52,7 @@ def require_table_access(connection: Connection, tables: Collection[str]) -> Non
     relations = connection.execute(_RELATIONS, {"names": list(tables)})
     if barred := ", ".join(it.name for it in relations if not it.is_usable):
         grant = f"GRANT ALL ON {barred} TO {schema.role}"
-        raise _lacking(schema.role, "read and write Slotwise's tables", [grant])
+        raise _missing_right(schema.role, "read and write Slotwise's tables", [grant])
 
 
 def require_schema_changes(connection: Connection, tables: Collection[str]) -> None:
@@ -66,7 +66,9 @@ def require_schema_changes(connection: Connection, tables: Collection[str]) -> N
         if not (it.is_owned or it.is_sequence)  # a sequence goes with its table
     ]
     if fixes:
-        raise _lacking(schema.role, f"make or alter tables in the schema {schema.name}", fixes)
+        raise _missing_right(
+            schema.role, f"make or alter tables in the schema {schema.name}", fixes
+        )
 
 
 def _schema(connection: Connection) -> Row[tuple[str, str | None, bool | None, str]]:
@@ -75,7 +77,7 @@ def _schema(connection: Connection) -> Row[tuple[str, str | None, bool | None, s
         named = [it.strip() for it in schema.path.split(",")]
         name = next((it for it in named if it.strip('"') not in ("", "$user")), schema.role)
         fixes = [f"CREATE SCHEMA IF NOT EXISTS {name}", _grant_schema(name, schema.role)]
-        raise _lacking(schema.role, f"use the schema {name}", fixes)
+        raise _missing_right(schema.role, f"use the schema {name}", fixes)
     return schema
 
 
@@ -83,7 +85,7 @@ def _grant_schema(schema: str, role: str) -> str:
     return f"GRANT USAGE, CREATE ON SCHEMA {schema} TO {role}"
 
 
-def _lacking(role: str, action: str, fixes: list[str]) -> DatabaseError:
+def _missing_right(role: str, action: str, fixes: list[str]) -> DatabaseError:
     return DatabaseError(
         f"The role {role} may not {action}. Connect to this database as a superuser, and run "
         f"`{'; '.join(fixes)}`."

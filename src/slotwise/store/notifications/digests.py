@@ -14,7 +14,7 @@ from slotwise.store.db.database import upsert
 from slotwise.store.notifications.outbox import dump_notice, load_notice
 from slotwise.store.tables.outbox import addressed_notices, digests, mentions
 
-_held = addressed_notices.c
+_addressed = addressed_notices.c
 _DIGESTS = BulkWriter(digests, replacing())
 _MENTIONS = BulkWriter(mentions, replacing())
 
@@ -131,7 +131,9 @@ def absorb(connection: Connection, digest: Digest, cause: Cause) -> None:
 
 def overlap(connection: Connection, digest: Digest, other: Digest) -> bool:
     """Whether both hold a notice about the same thing."""
-    both = select(_held.about).where(_waits(other.recipient, other.cause), _has_topic_of(digest))
+    both = select(_addressed.about).where(
+        _waits(other.recipient, other.cause), _has_topic_of(digest)
+    )
     return connection.execute(both.limit(1)).first() is not None
 
 
@@ -141,28 +143,30 @@ def summarize(connection: Connection, digest: Digest, most_listed: int) -> Diges
     count, topics, site, last_site, instead_of = connection.execute(
         select(
             func.count(),
-            func.count(_held.about.distinct()),
-            func.min(_held.site),
-            func.max(_held.site),
-            func.min(_held.instead_of),
+            func.count(_addressed.about.distinct()),
+            func.min(_addressed.site),
+            func.max(_addressed.site),
+            func.min(_addressed.instead_of),
         ).where(waits)
     ).one()
     if not count:
         return None
     listed = connection.execute(
-        select(_held.about, func.count(), func.max(_held.notice_id))
+        select(_addressed.about, func.count(), func.max(_addressed.notice_id))
         .where(waits)
-        .group_by(_held.about)
-        .order_by(func.max(cast(_held.is_news, Integer)).desc(), func.min(_held.notice_id))
+        .group_by(_addressed.about)
+        .order_by(
+            func.max(cast(_addressed.is_news, Integer)).desc(), func.min(_addressed.notice_id)
+        )
         .limit(most_listed)
     ).all()
-    is_last = _held.notice_id.in_([last_id for _, _, last_id in listed])
-    last_runs = select(_held.run_id).where(waits, is_last).correlate(None)
+    is_last = _addressed.notice_id.in_([last_id for _, _, last_id in listed])
+    last_runs = select(_addressed.run_id).where(waits, is_last).correlate(None)
     latest = defaultdict(list)
     for about, notice in connection.execute(
-        select(_held.about, _held.notice)
-        .where(waits, is_last | _held.run_id.in_(last_runs))
-        .order_by(_held.notice_id)
+        select(_addressed.about, _addressed.notice)
+        .where(waits, is_last | _addressed.run_id.in_(last_runs))
+        .order_by(_addressed.notice_id)
     ):
         latest[about].append(load_notice(notice))
     shown = [Topic(about, times, latest[about]) for about, times, _ in listed]
@@ -178,12 +182,16 @@ def link_to_message(connection: Connection, digest: Digest, message_id: int) -> 
 
 
 def _waits(recipient: str, cause: Cause) -> ColumnElement[bool]:
-    return and_(_held.message_id.is_(None), _held.recipient == recipient, _held.cause == cause)
+    return and_(
+        _addressed.message_id.is_(None),
+        _addressed.recipient == recipient,
+        _addressed.cause == cause,
+    )
 
 
 def _has_topic_of(digest: Digest) -> ColumnElement[bool]:
-    topics = select(_held.about).where(_waits(digest.recipient, digest.cause)).correlate(None)
-    return _held.about.in_(topics)
+    topics = select(_addressed.about).where(_waits(digest.recipient, digest.cause)).correlate(None)
+    return _addressed.about.in_(topics)
 
 
 def _digests(connection: Connection, condition: ColumnElement[bool]) -> list[Digest]:

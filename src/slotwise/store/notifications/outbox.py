@@ -123,13 +123,13 @@ def remove_message(connection: Connection, message_id: int) -> None:
 
 def escalate(connection: Connection, message_id: int) -> None:
     """Gives a message up, and puts its notices back to be addressed to the next level."""
-    held = addressed_notices.c
+    addressed = addressed_notices.c
     connection.execute(
         insert(notices).from_select(
             ["notice", "first_id", "tried_level", "tried_address"],
-            select(held.notice, held.notice_id, held.level, held.recipient)
+            select(addressed.notice, addressed.notice_id, addressed.level, addressed.recipient)
             .filter_by(message_id=message_id)
-            .order_by(held.notice_id),
+            .order_by(addressed.notice_id),
         )
     )
     remove_message(connection, message_id)

@@ -19,7 +19,7 @@ def settings(**notifications):
     return {SETTINGS: canonical_body(SETTINGS, {"notifications": notifications})}
 
 
-class Office:
+class SenderRig:
     def __init__(self, database, smtp):
         self.database, self.smtp = database, smtp
         self.now = 1_800_000_000.0
@@ -51,7 +51,7 @@ class Office:
         with self.database.write() as transaction:
             add_notices(transaction, notices)
 
-    def tell(self, *arguments, then_s=30, **changes):
+    def add_notice(self, *arguments, then_s=30, **changes):
         self.add([self.notice(*arguments, **changes)])
         self.wait(then_s)
 
