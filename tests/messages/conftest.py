@@ -10,13 +10,13 @@ from slotwise.store.db.database import Database
 
 @pytest.fixture
 def rig(database, smtp):
-    """On each database in turn."""
-    return SenderRig(database, smtp)
+    """A message sender on each type of database in turn."""
+    return Office(database, smtp)
 
 
 @pytest.fixture
 def sqlite_rig(tmp_path, migrated_file, smtp):
-    """On SQLite alone, for what does not depend on the database."""
+    """A message sender on SQLite alone, for what does not depend on the database."""
     database = Database(f"sqlite:///{shutil.copy(migrated_file, tmp_path / 'small.db')}")
     yield SenderRig(database, smtp)
     database.close()

@@ -1,4 +1,4 @@
-"""A courier, its database and a mail server, in virtual time."""
+"""A message sender, its database and a mail server, in virtual time."""
 
 from itertools import count
 
@@ -56,7 +56,7 @@ class SenderRig:
         self.wait(then_s)
 
     def wait(self, seconds):
-        """Steps only when the courier asks to, as its thread does."""
+        """Steps only when the sender asks to, as its thread does."""
         until = self.now + seconds
         while (next_at := self.sender.step(self.now)) <= until:
             self.now = next_at

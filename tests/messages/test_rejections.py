@@ -1,4 +1,4 @@
-"""What the courier makes of each way in which a mail server says no, or says nothing."""
+"""What the message sender does when a mail server rejects a mail or does not answer."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""A route that stays stuck is told of on the others, in a banner and in the metrics."""
+"""A route that stays stuck is reported on the other routes, in a banner and in the metrics."""
 
 import pytest
 

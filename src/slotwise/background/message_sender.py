@@ -1,4 +1,4 @@
-"""The leader's courier: it empties the outbox on a thread of its own, so that no run waits."""
+"""Empties the outbox on a thread of the leader's own, so that no run waits for mail."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -13,7 +13,7 @@ from slotwise.store.db.database import Connection, Database
 from slotwise.store.definitions import SETUP, address_documents, setup_revision
 from slotwise.store.notifications import digests, outbox
 
-POLL_EVERY_S = 5.0  # a ring can be missed, and none tells of a takeover
+POLL_EVERY_S = 5.0  # a notification can be missed, and a takeover sends none
 GIVE_WAY_S = 0.005  # between transactions, or the engine would not get SQLite's one write lock
 ROUNDS_PER_STEP = 20
 BATCHES_PER_ROUND = 400
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class MessageSender(BackgroundLoop):
-    """A message that a stop catches in the middle of being sent stays in the outbox."""
+    """Turns notices into messages and sends them. One that a stop interrupts stays queued."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class MessageSender(BackgroundLoop):
         self._delivery = Delivery(database, self._book.settings, self._may_work)
 
     def step(self, now: Instant) -> Instant:
-        """Does all that is due, and gives the time when more will be, or NEVER.
+        """Do all that is due, and return the time when more will be, or NEVER.
 
         A notice's quiet period counts from the step that first sees it.
         """
@@ -53,7 +53,7 @@ class MessageSender(BackgroundLoop):
         return now
 
     def _round(self, now: Instant) -> Instant:
-        """Addresses notices, writes messages and sends some. Gives the time for the next round."""
+        """Address notices, write messages and send some. Returns the time for the next round."""
         with self._database.read() as connection:
             self._read_settings(connection)
             has_notices = outbox.has_notices(connection)
@@ -69,7 +69,7 @@ class MessageSender(BackgroundLoop):
             with self._database.read() as connection:
                 waiting = digests.waiting_digests(connection)
 
-        # Behind an unsent message notices go on gathering, so an outage ends in no flood.
+        # Notices keep gathering behind an unsent message, so that no flood follows an outage.
         blocked_recipients = self._delivery.blocked_recipients(unsent)
         due = [
             (pacing.due_at(d), d.recipient)

@@ -1,4 +1,4 @@
-"""What has failed lately, and so when each message is tried again and when it is given up.
+"""Tracks failures to send, and decides when each message is tried again or given up.
 
 A failure holds back as little as it can: all mail only if the server cannot be used at all, one
 recipient's messages if they are put off, and otherwise the one message.
@@ -34,6 +34,8 @@ _Message = TypeVar("_Message", bound=QueuedMessage)
 
 @dataclass(slots=True)
 class FailureStreak:
+    """The failures in a row of one route, address or message."""
+
     failure: NotSent
     recipient: str
     since: Instant
@@ -53,7 +55,7 @@ class FailureStreak:
 
 
 class Backoff:
-    """Each route's thread touches only that route's entries."""
+    """The present failure streaks. It needs no lock: a route's thread touches only its own."""
 
     def __init__(self) -> None:
         self._streaks: dict[str | int, FailureStreak] = {}  # by route, address or message id
@@ -62,7 +64,7 @@ class Backoff:
         self._mail_failed_at: Instant = -NEVER
 
     def begin_round(self, waiting: Collection[QueuedMessage], now: Instant) -> None:
-        """Forgets messages that are gone, and follows a clock that was set back."""
+        """Forget messages that are gone, and follow a clock that was set back."""
         ids = {message.id for message in waiting}
         self._streaks = {
             key: it for key, it in self._streaks.items() if isinstance(key, str) or key in ids
@@ -98,7 +100,10 @@ class Backoff:
         return at
 
     def to_try(self, messages: Sequence[_Message], now: Instant) -> list[_Message]:
-        """Of one recipient's messages. A refused one gets its chance before any later one does."""
+        """Which of one recipient's messages to send now.
+
+        One that had an unclear refusal is tried before any later one, even if it is not due.
+        """
         due = {message.id for message in messages if self.next_try_at(message) <= now}
         last = max(due, default=0)
         return [
@@ -133,7 +138,7 @@ class Backoff:
         return streak
 
     def record_success(self, message: QueuedMessage) -> bool:
-        """Gives whether it ends a setback."""
+        """Return whether this success ends a failure streak."""
         if is_email(message.recipient):
             self._retry_refused_now()
             self._mails_taken += 1
@@ -143,7 +148,7 @@ class Backoff:
         return any(ended)
 
     def should_give_up(self, streak: FailureStreak) -> bool:
-        """While the server takes no mail at all, a refusal says nothing against one message."""
+        """Whether to pass the message on. Never while the server takes no mail at all."""
         if self.stuck_route(streak) == MAIL_SERVER:
             return False
         if isinstance(streak.failure, UnclearRefusal):
@@ -154,7 +159,7 @@ class Backoff:
         return streak.had_lasted_s >= ESCALATE_AFTER_S
 
     def stuck_route(self, streak: FailureStreak) -> str:
-        """The mail server, one address or a channel."""
+        """What a streak is blamed on: the mail server, one address or a channel."""
         if isinstance(streak.failure, MailServerDown):
             return MAIL_SERVER
         is_general = isinstance(streak.failure, SenderRefused) or len(self._failing_addresses) > 1
@@ -163,7 +168,7 @@ class Backoff:
         return streak.recipient
 
     def _retry_refused_now(self) -> None:
-        """The first mail that is taken after a refusal is a sign that the server is mended."""
+        """The first mail that is taken after a refusal is a sign that the server is fixed."""
         for streak in self._streaks.copy().values():
             is_refused = is_email(streak.recipient) and not isinstance(streak.failure, Unconfirmed)
             if is_refused and not self._other_mail_was_taken(streak):

@@ -1,4 +1,4 @@
-"""From notices to messages. Each function is one transaction of the courier's."""
+"""Turns notices into messages. Each public function is one transaction of the message sender."""
 
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.notices import Cause
@@ -13,7 +13,7 @@ NOTICES_PER_BATCH = 500
 
 
 def address_notices(connection: Connection, book: AddressBook, now: Instant) -> int:
-    """Puts a batch of notices into their recipients' digests. Gives how many it took."""
+    """Put a batch of notices into their recipients' digests, and return how many were taken."""
     taken = outbox.take_notices(connection, NOTICES_PER_BATCH)
     copies = []
     for one in taken:
@@ -45,10 +45,10 @@ def address_notices(connection: Connection, book: AddressBook, now: Instant) -> 
 
 
 def write_messages(connection: Connection, recipient: str, url: str | None, now: Instant) -> None:
-    """Turns one recipient's due digests into messages, troubles before their ends."""
+    """Turn one recipient's due digests into messages. A problem comes before its recovery."""
     own = digests.digests_of(connection, [recipient])
     waiting = {digest.cause: digest for digest in own if digest.first_at is not None}
-    if Cause.SUSPENDED in waiting:  # the failures that led to a suspension are told with it
+    if Cause.SUSPENDED in waiting:  # the failures that led to a suspension are sent with it
         digests.absorb(connection, waiting[Cause.SUSPENDED], Cause.FAILED)
 
     due = {cause for cause, digest in waiting.items() if pacing.due_at(digest) <= now}
@@ -72,7 +72,7 @@ def write_messages(connection: Connection, recipient: str, url: str | None, now:
 
 
 def _relapsed(connection: Connection, digest: Digest, summary: DigestSummary) -> set[str]:
-    """What went wrong again while its good news waited."""
+    """The topics that went wrong again while their good news waited to be sent."""
     ended_at = {
         Mention(digest.recipient, problem, topic.about): topic.latest[-1].at
         for problem in pacing.ENDS.get(digest.cause, ())

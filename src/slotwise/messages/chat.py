@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 TIMEOUT_S = 20.0
 
-# These write URLs, or parts of them, and a channel's URL is a secret.
+# These log URLs, or parts of them, and a channel's URL is a secret.
 _URL_LOGGERS = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
 _DISCARD = logging.NullHandler()
 
@@ -42,7 +42,7 @@ def post(name: str, url: SecretRef, message: Message) -> None:
 
 
 def _notify(service: "NotifyBase", message: Message) -> str | None:
-    """Gives what went wrong, if anything did."""
+    """Post to one service, and return what went wrong, if anything did."""
     from apprise import Apprise, NotifyFormat, OverflowMode
     from apprise.plugins.google_chat import NotifyGoogleChat
     from apprise.plugins.workflows import NotifyWorkflows
@@ -67,6 +67,6 @@ def _notify(service: "NotifyBase", message: Message) -> str | None:
     )
     if result:
         return None
-    # Of Apprise's own account, only a status code is sure to hold no secret.
+    # In Apprise's log, only a status code is sure to hold no secret.
     status = re.search(r"\berror=([1-5]\d\d)\b", " ".join(map(str, result.logs())))
     return f"answered with HTTP {status[1]}" if status else "did not take the message"

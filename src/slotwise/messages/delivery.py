@@ -1,4 +1,4 @@
-"""Sends the messages in the outbox, and keeps away from what is down."""
+"""Sends the messages in the outbox, and backs off from routes that fail."""
 
 import logging
 from collections import defaultdict
@@ -56,7 +56,7 @@ class _Awaited:
 
 @contextmanager
 def open_route(settings: Notifications, address: str) -> Iterator[Send]:
-    """Gives a function that sends to this address, or to any other on the same route."""
+    """Yield a function that sends to this address, or to any other on the same route."""
     if not is_email(address):
         yield lambda to, message: _post(settings, to, message)
     elif settings.mail:
@@ -81,6 +81,8 @@ def _refuse_mail(address: str, _message: Message | SubscriptionMail) -> None:
 
 
 class Delivery:
+    """Sends queued messages in rounds, and retries or passes on those that fail."""
+
     def __init__(
         self, database: Database, settings: Notifications, may_send: Callable[[], bool]
     ) -> None:
@@ -92,7 +94,7 @@ class Delivery:
         self._stuck: set[str] = set()  # as the round began
 
     def apply_settings(self, settings: Notifications) -> None:
-        """A route that may have been mended is tried at once."""
+        """Changed settings may have fixed a route, so everything is then tried again at once."""
         if settings != self._settings:
             self._settings, self._backoff = settings, Backoff()
 
@@ -107,7 +109,7 @@ class Delivery:
     def send(
         self, waiting: Collection[QueuedMessage], stuck_routes: set[str], now: Instant
     ) -> Instant:
-        """One round. Gives the time for the next."""
+        """Send one round of messages, and return the time for the next round."""
         self._backoff.begin_round(waiting, now)
         self._stuck = stuck_routes
         self._forget_unused_routes(waiting)
@@ -129,7 +131,7 @@ class Delivery:
         return message.id not in self._awaited and not is_full
 
     def _forget_unused_routes(self, waiting: Collection[QueuedMessage]) -> None:
-        """Nothing is stuck on a route whose messages have all been passed on."""
+        """A route is no longer stuck once all its messages have been passed on."""
         recipients = {message.recipient for message in waiting}
         if unused := self._stuck - recipients - set(map(route_of, recipients)):
             with outbox.sender_transaction(self._database) as connection:
@@ -151,7 +153,7 @@ class Delivery:
         return len(self._awaited) < before
 
     def _send_to(self, recipients: Sequence[str], now: Instant) -> None:
-        """Routes go side by side, so that one that hangs holds up no other."""
+        """Send on all routes in parallel, so that one that hangs holds up no other."""
         queues: dict[str, list[UnsentMessage]] = {recipient: [] for recipient in recipients}
         with self._database.read() as connection:
             for unsent in outbox.unsent_messages(connection, recipients):
@@ -165,7 +167,7 @@ class Delivery:
                 sending.result()
 
     def _send_all(self, queues: Sequence[Sequence[UnsentMessage]], now: Instant) -> None:
-        """Each queue is one recipient's. What a connection leaves over is for the next round."""
+        """Send one route's queues, one for each recipient. If it closes, the rest wait a round."""
         try:
             with open_route(self._settings, queues[0][0].recipient) as send:
                 for unsent in (it for one in queues for it in self._backoff.to_try(one, now)):
@@ -249,7 +251,7 @@ class Delivery:
 def _report_stuck(
     connection: Connection, found: StuckRouteRecord, reported_route: str | None, now: Instant
 ) -> None:
-    """`reported_route` is the route that the admins' message names, if they are to get one."""
+    """Record a stuck route. If it is new, tell the admins of `reported_route`, if given."""
     if outbox.mark_stuck(connection, found) and reported_route:
         detail = f"Stuck since {format_instant(found.since)}. {found.cause}"
         notice = Notice(Cause.ROUTE_STUCK, now, detail, name=route_name(reported_route))

@@ -1,4 +1,4 @@
-"""Why a message was not sent. The text gives the cause and the mend, and never a secret."""
+"""Why a message was not sent. The text gives the cause and the fix, and never a secret."""
 
 from typing import Protocol
 
@@ -12,11 +12,11 @@ class MailServerDown(NotSent):
 
 
 class ConnectionEnded(NotSent):
-    """It was not tried, since an earlier mail has used up the connection."""
+    """The mail was not tried, since an earlier one closed the connection or still holds it."""
 
 
 class Deferred(NotSent):
-    """This address or channel may take it later."""
+    """This address or channel may take the message later."""
 
 
 class SenderRefused(Deferred):
@@ -24,15 +24,15 @@ class SenderRefused(Deferred):
 
 
 class UnclearRefusal(NotSent):
-    """The mail server refused it, and did not make clear whether it would take any other."""
+    """The mail server refused the mail, and did not make clear whether it would take any other."""
 
 
 class Unconfirmed(NotSent):
-    """The mail server got all of it, and never said whether it took it."""
+    """The mail server got the whole mail, and never said whether it took it."""
 
 
 class MessageRefused(NotSent):
-    """This address will never take it."""
+    """This address will never take the message."""
 
 
 class Confirmation(Protocol):
@@ -47,7 +47,7 @@ class Confirmation(Protocol):
 
 
 class SlowToConfirm(NotSent):
-    """Whoever catches this must read or close the confirmation."""
+    """The server has not answered yet. Whoever catches this must read or close `confirmation`."""
 
     def __init__(self, confirmation: Confirmation) -> None:
         super().__init__("The mail server has not confirmed the mail yet.")

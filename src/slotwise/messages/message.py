@@ -17,7 +17,7 @@ CHAT_LINE_CHARS = 200
 
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_BREAK = "\u200b"  # of no width
+_BREAK = "\u200b"  # a zero-width space
 _INERT = str.maketrans({"`": "ˋ", "@": f"@{_BREAK}", "<": f"<{_BREAK}", "]": f"]{_BREAK}"})
 _BREAK_AFTER = re.compile(r":(?=//)|\bwww(?=\.)|\\$", re.IGNORECASE)
 _INERT_IN_CARDS = str.maketrans({"*": "\u2217", "~": "\u223c", "{": "{" + _BREAK})
@@ -72,7 +72,7 @@ class Message:
         return self._as_post(_code_span, self.link and _plain_link(self.link))
 
     def as_teams_card(self) -> str:
-        """A card has no code spans, finds no links by itself, and joins single lines."""
+        """Text for a Teams card, which has no code spans, finds no links, and joins lines."""
         link = self.link and f"[Open in Slotwise]({_plain_link(self.link)})"
         return self._as_post(_card_span, link).replace("\n", "\n\n")
 
@@ -86,7 +86,7 @@ class Message:
 
 
 def one_line(text: str, most_chars: int) -> str:
-    """Users' text with nothing left in it that a header, a log or a terminal would act on."""
+    """Shorten users' text to one line that is safe in a header, a log or a terminal."""
     line = _UNPRINTABLE.sub("\ufffd", " ".join(_TERMINAL_COLOURS.sub("", text).split()))
     if len(line) <= most_chars:
         return line
@@ -95,7 +95,7 @@ def one_line(text: str, most_chars: int) -> str:
 
 
 def _code_span(text: str) -> str:
-    """Chat services format nothing in a code span, but some still find mentions and links."""
+    """Put users' text in a code span, and break up the mentions and links that still work there."""
     inert = _BREAK_AFTER.sub(rf"\g<0>{_BREAK}", text.translate(_INERT))
     return f"`{inert}`"
 
@@ -105,7 +105,7 @@ def _card_span(text: str) -> str:
 
 
 def _plain_link(link: str) -> str:
-    """A site's name may stand in its query."""
+    """Escape what chat would take for emphasis in a link's query, which may hold a site's name."""
     page, mark, query = link.partition("?")
     return page + mark + _EMPHASIS.sub("%5F", query).replace("~", "%7E")
 

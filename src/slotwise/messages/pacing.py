@@ -1,8 +1,8 @@
-"""When a digest becomes a message.
+"""Decides when a digest becomes a message.
 
 Notices that come together leave together, after a short quiet. While a cause goes on, its
 messages are spaced ever wider. News, such as another task's first failure, keeps a quicker pace
-of its own, so that neither a known trouble nor a thousand new ones can bury it.
+of its own, so that neither a known problem nor a thousand new ones can bury it.
 """
 
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _OF_OUTAGES = {*_OF_ENVIRONMENTS, Cause.ROUTE_STUCK, Cause.ROUTE_BACK}
 _OF_WHOLE_SITES = {Cause.MISSED, Cause.EXPIRED, Cause.DAILY_LIMIT}
 _URGENT = {Cause.NODE_DOWN, Cause.CLOCK_JUMPED, Cause.LATE_START}
 
-# The troubles that each piece of good news ends, and must not overtake.
+# The problems that each kind of good news ends. It must not be sent ahead of them.
 ENDS = {
     Cause.RECOVERED: (Cause.FAILED, Cause.LOST, Cause.SUSPENDED),
     Cause.ENVIRONMENT_UP: (Cause.ENVIRONMENT_DOWN,),
@@ -46,8 +46,8 @@ def about(notice: Notice) -> str:
 
 
 def news_about(notice: Notice) -> str:
-    """What must not have been mentioned lately, for the notice to be news."""
-    if notice.cause in _URGENT:  # each asks an admin to act, whatever was told before
+    """The key by which a notice is judged: it is news if this has not been mentioned lately."""
+    if notice.cause in _URGENT:  # each asks an admin to act, whatever was sent before
         return f"at {notice.at}" if notice.run_id is None else f"run {notice.run_id}"
     return (notice.site or "") if notice.cause in _OF_WHOLE_SITES else about(notice)
 

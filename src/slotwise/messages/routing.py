@@ -1,4 +1,4 @@
-"""Who hears of a notice."""
+"""Decides who gets a notice: its owner, its site's addresses, the admins, or else the log."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,6 +43,8 @@ class EmailDirectory:
 
 
 class AddressBook:
+    """Finds a notice's recipients in the set-up and among the accounts."""
+
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
         self.settings = notifications_of(documents)
@@ -75,7 +77,7 @@ class AddressBook:
             listed = site_addresses(self._documents, site)
             return _without_duplicates(*listed, *self.directory.managers.get(site, ()))
         admins = _without_duplicates(*self.settings.admins, *self.directory.admins)
-        if notice.cause is Cause.ROUTE_STUCK:  # on that route, it would come once it is untrue
+        if notice.cause is Cause.ROUTE_STUCK:  # on that route, it would arrive when no longer true
             return [it for it in admins if route_name(route_of(it)) != notice.name]
         return admins
 

@@ -1,4 +1,4 @@
-"""A test message, sent at once and past the outbox, so that its sender learns the outcome."""
+"""Sends a test message directly, without the outbox, so that the user learns the outcome."""
 
 import time
 
@@ -11,7 +11,7 @@ from slotwise.messages.message import Message
 
 
 def send_test_message(documents: Documents, address: str | None = None) -> str:
-    """Sends to an e-mail address or a channel, by default to each admin. Says what it did."""
+    """Send to an e-mail address or a channel, by default to each admin. Returns what was done."""
     settings = notifications_of(documents)
     addresses = settings.admins if address is None else [_checked(settings, address.strip())]
     if not addresses:

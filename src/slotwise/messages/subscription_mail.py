@@ -28,12 +28,12 @@ class SubscriptionMail:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def stored(self) -> dict[str, Any]:
-        """Without its files, which are stored beside it."""
+        """The mail as JSON, without its files, which are stored beside it."""
         return {_STORED_AS: {name: v for name, v in asdict(self).items() if name != "files"}}
 
     @staticmethod
     def from_stored(stored: Mapping[str, Any]) -> "SubscriptionMail | None":
-        """None for a message of another sort."""
+        """The stored mail, or None if the message is not a subscription's."""
         return SubscriptionMail(**stored[_STORED_AS]) if _STORED_AS in stored else None
 
     def undelivered(self, cause: str, now: Instant) -> Notice:

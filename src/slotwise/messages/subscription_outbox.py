@@ -1,7 +1,7 @@
-"""Where a subscription hands in its letters.
+"""Queues a subscription's mail in the outbox.
 
-A letter and the note that its recipient is served are one transaction. So however often a run is
-interrupted, and whichever node goes on with it, each recipient's letter is queued once.
+A mail and the record that its recipient is served are written in one transaction. So however often
+a run is interrupted, and whichever node continues it, each recipient's mail is queued once.
 """
 
 from dataclasses import replace
@@ -27,7 +27,7 @@ class NoLongerWanted(Exception):
 
 
 class OutstandingMail(NamedTuple):
-    """The letters of a run that the mail server has not taken, by recipient."""
+    """The mail of a run that the mail server has not taken, by recipient."""
 
     refusals: dict[str, str]
     waiting: set[str]
@@ -35,11 +35,13 @@ class OutstandingMail(NamedTuple):
 
 
 class SubscriptionOutbox:
+    """What the subscription executor uses to queue mail and to follow its delivery."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def begin(self, run_id: int, attempt_id: str) -> set[str]:
-        """The recipients that this run, or one that it retries, has served already."""
+        """Check that mail can be sent. Returns whom this run, or one it retries, has served."""
         now = self._database.now()
         with self._database.write() as transaction:
             mailings.forget(transaction.connection, now - REMEMBER_SERVED_S)
@@ -52,7 +54,7 @@ class SubscriptionOutbox:
     def post(
         self, attempt_id: str, recipient: str, address: str, subscription_mail: SubscriptionMail
     ) -> None:
-        """`recipient` is the same for one person however they are named."""
+        """Queue a mail once. `recipient` must be the same for one person however they are named."""
         now = self._database.now()
         with self._database.write() as transaction:
             connection = transaction.connection
@@ -74,7 +76,7 @@ class SubscriptionOutbox:
         with self._database.read() as connection:
             run = _wanted_run(connection, run_id, attempt_id)
             first_run_id = mailings.first_run_id(connection, run)
-            # In this order, a letter that is refused between the two is not taken for sent.
+            # In this order, a mail that is refused between the two is not taken for sent.
             waiting = mailings.waiting_addresses(connection, first_run_id)
             refusals = mailings.refusals(connection, first_run_id)
             routes = {one.route for one in outbox.list_stuck_routes(connection)}
@@ -89,8 +91,9 @@ def record_undelivered(
     cause: str,
     now: Instant,
 ) -> None:
-    """A letter is given up. Its run fails for that, or if it has ended, its owner is told."""
-    # All who may see the run read this, and the task does not show them the address.
+    """Record that a mail was given up. Its run fails, or if it has ended, its owner is told."""
+    # All who may see the run read this, but they may not see the address. The mail server's own
+    # reply may quote it, so it has to be replaced in the text.
     refusal = cause.replace(message.recipient, subscription_mail.recipient)
     is_noted = mailings.record_refusal(connection, message.id, refusal)
     run = storage.get_run(connection, subscription_mail.run_id)

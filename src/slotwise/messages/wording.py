@@ -245,7 +245,7 @@ _WORDS = {
 def compose(
     cause: Cause, summary: DigestSummary, relapsed: Collection[str], url: str | None, now: Instant
 ) -> Message:
-    """`relapsed` names what has gone wrong again since the good news in this message."""
+    """Write a digest's message. `relapsed` names what went wrong again after its good news."""
     words, first = _WORDS[cause], summary.listed[0]
     return Message(
         at=now,

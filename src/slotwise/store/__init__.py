@@ -1,1 +1,1 @@
-"""The database: its tables, the lease, and the only SQL."""
+"""Everything that is kept in the database. No other package holds SQL."""

@@ -45,7 +45,7 @@ def record(transaction: Transaction, audit_events: Sequence[AuditEvent], now: In
 
 
 def find_entries(connection: Connection, wanted: AuditFilter, limit: int) -> list[AuditEntry]:
-    """Newest first."""
+    """The entries that match, newest first."""
     query = select(audit).order_by(audit.c.id.desc()).limit(limit)
     if wanted.actor is not None:
         query = query.where(is_one_of(audit.c.actor, [fold_case(wanted.actor)]))

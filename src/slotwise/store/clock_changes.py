@@ -1,4 +1,7 @@
-"""Redates what a clock that was ahead wrote outside the core's memory."""
+"""Moves stored times back after a clock that was ahead has been corrected.
+
+The core does this for its own state. This module covers the other tables.
+"""
 
 from collections.abc import Iterable
 
@@ -11,7 +14,7 @@ from slotwise.store.tables.handover import drift_findings, errands
 from slotwise.store.tables.housekeeping import backups, chores
 from slotwise.store.tables.outbox import digests, mentions
 
-# Each holds something back, such as the next backup or a sign-in, until a while after its time.
+# Left in the future, each of these would delay something, such as the next backup or a sign-in.
 _PAST_TIMES = (
     chores.c.at,
     backups.c.made_at,

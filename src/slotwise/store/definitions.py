@@ -26,13 +26,13 @@ SETUP = "setup"
 
 _DEFINITIONS = BulkWriter(definitions, replacing())
 _APPLIED_FILES = BulkWriter(applied_files, replacing())
-# These are asked every second or with every request, so they are built once.
+# These run every second or with every request, so they are built once.
 _REVISION = select(installation.c.setup_revision)
 _SETTINGS = select(definitions.c.body).filter_by(section=SETTINGS.section)
 
 
 def setup_revision(connection: Connection) -> int:
-    """A number that each edit raises."""
+    """A number that goes up with each edit of the set-up."""
     return int(connection.execute(_REVISION).scalar_one())
 
 
@@ -41,7 +41,7 @@ def load_documents(connection: Connection) -> dict[Key, Body]:
 
 
 def reload_documents(connection: Connection, known: Documents, revision: int) -> dict[Key, Body]:
-    """In order of key. Reads only what was written after `known` was loaded."""
+    """All documents, in order of key. Reads only those written since `known`, at `revision`."""
     documents = {**known, **_documents_where(connection, definitions.c.revision > revision)}
     if len(documents) > connection.execute(select(func.count(definitions.c.name))).scalar_one():
         keys = select(definitions.c.section, definitions.c.name)
@@ -50,7 +50,7 @@ def reload_documents(connection: Connection, known: Documents, revision: int) ->
 
 
 def documents_with(connection: Connection, word: str) -> dict[Key, Body]:
-    """Those whose JSON holds the word, in a key or a value."""
+    """The documents whose JSON holds the word, in a key or a value."""
     holds_word = cast(definitions.c.body, Text).contains(word, autoescape=True)
     return _documents_where(connection, holds_word)
 

@@ -1,4 +1,4 @@
-"""Work that outlasts a request."""
+"""The progress and results of errands: work that goes on after the request that began it."""
 
 from dataclasses import asdict, dataclass, fields
 from typing import Any
@@ -24,7 +24,7 @@ class Errand:
 
 
 def add(transaction: Transaction, errand: Errand, keep: int) -> None:
-    """Only the latest of each kind are kept."""
+    """Record a new errand, and delete all but the latest `keep` of its kind."""
     connection = transaction.connection
     connection.execute(insert(errands), asdict(errand))
     old = [each.id for each in latest(connection) if each.kind == errand.kind][keep:]

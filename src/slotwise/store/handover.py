@@ -1,4 +1,7 @@
-"""Durations that wait for their tasks, and findings of drift."""
+"""What a handover from Tableau stores: imported durations, and findings of drift.
+
+Imported durations wait here until their tasks have been applied.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -45,7 +48,7 @@ def load_imported_durations(connection: Connection) -> list[tuple[str, float, In
 def delete_imported_durations(
     transaction: Transaction, names: Collection[str], before: Instant
 ) -> None:
-    """Those of these tasks, and all that were learnt before then."""
+    """Delete the durations of the named tasks, and any that were imported before `before`."""
     transaction.connection.execute(delete(lessons).where(lessons.c.learnt_at < before))
     if names:
         named = (lessons.c.site == bindparam("site"), lessons.c.task == bindparam("task"))
@@ -65,7 +68,11 @@ def record_drift(
     *,
     is_all: bool,
 ) -> bool:
-    """Sends a finding's notices when it is seen for the second time. True if one awaits that."""
+    """Store the findings of a check, and return whether any is new.
+
+    A finding's notices are sent when it is seen for the second time. One that has been reported
+    is forgotten only if `is_all` says that the check was complete.
+    """
     connection, here = transaction.connection, findings.c.environment == environment
     known = {each.key: each for each in load_drift(connection) if each.environment == environment}
     for key in known.keys() - found.keys():

@@ -1,4 +1,4 @@
-"""The versions of the schema, and the way from one to another."""
+"""Finds which revision of the schema a database has, and runs the migrations."""
 
 import re
 from collections.abc import Iterator
@@ -15,17 +15,17 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 _SCHEMA_LOCK = 0x510771
 _VERSION_TABLE = "alembic_version"
 _SPARE_VERSION_TABLE = "slotwise_version"  # where another program has the usual name
-_ALWAYS_PRESENT = ("lease", "installation")  # every revision has these tables
+_ALWAYS_PRESENT = ("lease", "installation")  # tables that every revision has
 
 
 def known_revisions() -> tuple[str, ...]:
-    """Newest first. A migration's file name begins with its revision, and they sort in order."""
+    """The revisions, newest first. Each migration's file name begins with its revision."""
     files = (MIGRATIONS / "versions").glob("[!_]*.py")
     return tuple(sorted((file.stem.partition("_")[0] for file in files), reverse=True))
 
 
 def revision_of(connection: Connection) -> str | None:
-    """None if Slotwise has never used the database. One from a newer Slotwise is refused."""
+    """The database's revision, or None if Slotwise has never used it. Refuses an unknown one."""
     table, known = _version_table(connection), known_revisions()
     if not inspect(connection).has_table(table):
         return None
@@ -45,7 +45,7 @@ def revision_of(connection: Connection) -> str | None:
 
 
 def usable_revision_of(connection: Connection) -> str | None:
-    """Also refuses a database that a node could not work with, and names the fix."""
+    """Like `revision_of`, but also refuses a wrong encoding or missing rights, naming the fix."""
     privileges.require_utf8(connection)
     table = _version_table(connection)
     is_used = inspect(connection).has_table(table)
@@ -54,7 +54,7 @@ def usable_revision_of(connection: Connection) -> str | None:
 
 
 def upgrade(connection: Connection, revision: str | None = None) -> None:
-    """To the newest revision, by default."""
+    """Migrate to a revision, by default the newest."""
     revision, found = revision or known_revisions()[0], revision_of(connection)
     if found == revision:
         return
@@ -66,7 +66,7 @@ def upgrade(connection: Connection, revision: str | None = None) -> None:
 
 
 def tables_at(revision: str) -> MetaData:
-    """Slotwise's own tables, and none that merely share a database with them."""
+    """The tables that Slotwise has at a revision. Other programs' tables are never included."""
     if revision == known_revisions()[0]:
         return metadata
     former, scratch = MetaData(), create_engine("sqlite://")
@@ -86,11 +86,11 @@ def drop_tables(connection: Connection, revision: str) -> None:
 
 @contextmanager
 def schema_transaction(database: Database) -> Iterator[Transaction]:
-    """A transaction that may alter tables and take long. Nodes that start together take turns."""
+    """A transaction that may alter tables and take long. Only one node at a time has one."""
     with database.reachable(), database.engine.connect() as connection:
         try:
             if database.is_sqlite:
-                # It alters a table by copying it, and dropping the old one would cascade.
+                # SQLite alters a table by copying it, and dropping the old one would cascade.
                 connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
@@ -103,13 +103,16 @@ def schema_transaction(database: Database) -> Iterator[Transaction]:
 
 
 def extend_idle_timeout(connection: Connection) -> None:
-    """PostgreSQL is told to end an idle transaction soon, but this one waits on a disk."""
+    """Let this transaction wait on a disk. PostgreSQL would otherwise soon end it as idle."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '1h'")
 
 
 def _version_table(connection: Connection) -> str:
-    """Alembic's usual table is Slotwise's only beside Slotwise's own, whatever revision it has."""
+    """The name of the table that holds Slotwise's revision.
+
+    If Alembic's usual table exists without Slotwise's tables, it is another program's.
+    """
     has = inspect(connection).has_table
     is_taken = has(_VERSION_TABLE) and not all(map(has, _ALWAYS_PRESENT))
     return _SPARE_VERSION_TABLE if is_taken or has(_SPARE_VERSION_TABLE) else _VERSION_TABLE
@@ -127,7 +130,7 @@ def _require_free_names(connection: Connection, wanted: set[str]) -> None:
 
 
 def _run_migrations(connection: Connection, revision: str, version_table: str) -> None:
-    from alembic import command  # 9 MB, which a start with nothing to upgrade does without
+    from alembic import command  # large, and most starts have nothing to upgrade
     from alembic.config import Config
 
     config = Config()

@@ -14,9 +14,9 @@ log = logging.getLogger(__name__)
 
 
 def migrate(database: Database, backup_folder: BackupFolder | None = None) -> None:
-    """Create or upgrade the schema, in one transaction. One from a newer Slotwise is refused.
+    """Create or upgrade the schema, in one transaction. A newer schema is refused.
 
-    SQLite is backed up before an upgrade: onto the shelf, or else beside its own file.
+    SQLite is backed up before an upgrade: into `backup_folder`, or else beside its own file.
     """
     with revisions.schema_transaction(database) as transaction:
         found = revisions.usable_revision_of(transaction.connection)

@@ -1,4 +1,4 @@
-"""Loads what the core remembers, and saves what a pass changed."""
+"""Loads the core's stored state, and saves what a pass changed."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -60,7 +60,7 @@ _DELETE_JOB = delete(outside_jobs).where(*(outside_jobs.c[it] == bindparam(it) f
 
 
 def state_revision(connection: Connection) -> int:
-    """A number that each of the leader's commits raises."""
+    """A number that goes up with each of the leader's commits."""
     return int(connection.execute(select(lease.c.revision)).scalar_one())
 
 
@@ -76,7 +76,7 @@ def load_state(connection: Connection, now: Instant) -> StoredState:
 def reload_state(
     connection: Connection, now: Instant, known: StoredState, revision: int
 ) -> StoredState:
-    """Reads only what was written after `known` was loaded, and shares the rest with it."""
+    """The present state. Only what changed since `known`, at `revision`, is read again."""
     counters = connection.execute(select(lease)).one()
     stored = StoredState(counters.last_run_id, counters.led_until, load_switch(connection))
     stored.cutovers = load_cutovers(connection)
@@ -156,7 +156,7 @@ def save_changes(transaction: Transaction, changes: Changes) -> None:
 
 
 def save_environment_states(connection: Connection, states: Collection[EnvironmentState]) -> None:
-    """Of their outside jobs, only those that have come, begun or gone are written."""
+    """Save the states. Outside jobs have rows of their own, and only changed ones are written."""
     if not states:
         return
     rows = ({"name": it.name, "state": _dump(_ENVIRONMENT, it, {"outside_jobs"})} for it in states)

@@ -1,4 +1,4 @@
-"""Migrations with rows present, by way of one that exists only here."""
+"""Migrations with rows present, tested with a migration that exists only here."""
 
 import pytest
 from sqlalchemy import inspect
@@ -11,7 +11,7 @@ from slotwise.store.db.database import DatabaseError
 from slotwise.store.schema import migrate
 from tests.support.installations import add_migration, contents, lasting_contents, restore
 
-# SQLite alters these by copying them, and other tables' rows hang on those of `users`.
+# SQLite alters these by copying them, and other tables' rows refer to those of `users`.
 ALTER = """
     for name in ("users", "runs"):
         with op.batch_alter_table(name) as table:

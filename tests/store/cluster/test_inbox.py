@@ -45,7 +45,7 @@ def test_a_commit_on_one_node_wakes_a_listener_on_another(postgres):
     woken = threading.Event()
     with there.notifier.listening("topic", woken.set):
         there.start_listening()
-        assert woken.wait(30)  # it rings once on connecting
+        assert woken.wait(30)  # listeners are woken once on connecting
         woken.clear()
         with here.write() as transaction:
             transaction.notify("topic")

@@ -107,7 +107,7 @@ def test_a_lock_that_could_not_be_taken_is_asked_for_again(shared):
     with_timeout = Database(f"{shared.url.render_as_string()}?options=-c%20lock_timeout%3D20")
     own, rival = PresenceLock(with_timeout, "a"), PresenceLock(shared, "b")
     with shared.read() as connection:
-        assert rival.is_gone(connection, "a")  # which holds the lock until the look ends
+        assert rival.is_gone(connection, "a")  # which holds the lock until this transaction ends
         with pytest.raises(DatabaseDown):
             own.keep()
     assert own.keep()

@@ -13,7 +13,7 @@ EPOCH, YEAR = 1_800_000_000.0, 365 * DAY
 
 @pytest.fixture
 def host(monkeypatch, tmp_path):
-    """A machine whose clock is `off_s` off, `up_s` after it started."""
+    """A machine that has been up for `up_s`, and whose clock is wrong by `off_s`."""
     host = SimpleNamespace(up_s=0.0, off_s=0.0, database=Database(f"sqlite:///{tmp_path}/db"))
     clocks = SimpleNamespace(
         monotonic=lambda: host.up_s, time=lambda: EPOCH + host.up_s + host.off_s

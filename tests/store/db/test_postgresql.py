@@ -132,7 +132,7 @@ def test_a_right_that_is_taken_away_is_named_and_work_goes_on_once_it_is_back(
 
 
 def make_read_only(postgres, url, is_so):
-    """It holds for the connections that are made meanwhile, for as long as they last."""
+    """Set the default for new connections. Each keeps it for as long as it lasts."""
     name = url.rpartition("/")[2]
     postgres.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = {is_so}")
 

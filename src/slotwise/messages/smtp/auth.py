@@ -1,4 +1,4 @@
-"""Signing in to a mail server in a way that it offers. smtplib's own `login` takes only ASCII."""
+"""Signs in to a mail server. smtplib's own `login` is not used, since it takes only ASCII."""
 
 import base64
 import hmac

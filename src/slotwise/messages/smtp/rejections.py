@@ -1,4 +1,4 @@
-"""Whose fault a mail server's "no" is.
+"""Works out what a mail server's rejection blames: the sender, the recipient or the mail.
 
 Servers refuse a sender with the codes that they use for an unknown recipient, and at any step. So
 a mail is given up only if the reply clearly blames its recipient or its size or form.
@@ -44,7 +44,7 @@ _HINTS_AT_RECIPIENT = re.compile(
 
 
 def classify_rejection(code: int, reply: str, *, answers_recipient: bool) -> RejectionCause:
-    """`answers_recipient` is true of the reply to RCPT."""
+    """What a reply blames. `answers_recipient` says that it is the reply to RCPT."""
     words = _ADDRESSES_AND_LINKS.sub("", reply[:_MAX_CHARS].lower())
     status = found[1] if (found := _STATUS.match(reply)) else ""
     is_final = code >= 500

@@ -45,7 +45,7 @@ _CHECK_SENDER = "Check `from`, the sender's quota, and whether it wants a sign-i
 
 @contextmanager
 def mail_session(mail: Mail) -> Iterator[Callable[[str, Message | SubscriptionMail], None]]:
-    """Connects, and gives a function that sends one message to one address."""
+    """Connect, and yield a function that sends one message to one address."""
     with _as_server_down(mail):
         context = _tls_context(mail)
         smtp = (
@@ -68,7 +68,10 @@ def mail_session(mail: Mail) -> Iterator[Callable[[str, Message | SubscriptionMa
 
 
 class _Session:
-    """smtplib's `sendmail` tells neither at which step a connection broke, nor of a late answer."""
+    """Sends mail step by step over one connection.
+
+    smtplib's `sendmail` neither says at which step a connection broke nor allows a late answer.
+    """
 
     def __init__(self, smtp: smtplib.SMTP, mail: Mail) -> None:
         self._smtp, self._mail = smtp, mail

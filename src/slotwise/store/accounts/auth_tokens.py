@@ -1,4 +1,4 @@
-"""What a browser can show to prove who it is. Only the hash of each is stored."""
+"""The tokens of browsers: sessions and one-time links. Only the hash of each is stored."""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
@@ -11,7 +11,7 @@ from slotwise.store.accounts.names import fold_case
 from slotwise.store.db.database import Transaction
 from slotwise.store.tables.access import passes
 
-MAX_PER_PURPOSE = 50  # for one user; the oldest give way
+MAX_PER_PURPOSE = 50  # for one user; the oldest are deleted
 
 
 class TokenPurpose(StrEnum):
@@ -55,7 +55,7 @@ def find_token(
 
 
 def live_sessions(connection: Connection, now: Instant, name: str | None = None) -> list[AuthToken]:
-    """Newest first."""
+    """The sessions of one user or of all, newest first."""
     query = select(passes).where(
         passes.c.purpose == TokenPurpose.SESSION, passes.c.expires_at > now
     )
@@ -70,7 +70,7 @@ def delete_token(transaction: Transaction, token_hash: str) -> None:
 
 
 def delete_tokens(transaction: Transaction, name: str | None, *purposes: TokenPurpose) -> None:
-    """All of a user's, or those for some purposes. A first admin's link has no user."""
+    """Delete a user's tokens, or those for some purposes. A first admin's link has no user."""
     query = delete(passes).where(passes.c.user_key == (name and fold_case(name)))
     if purposes:
         query = query.where(passes.c.purpose.in_(purposes))

@@ -27,7 +27,7 @@ def find_client(connection: Connection, token_hash: str) -> Client | None:
 
 
 def save_client(transaction: Transaction, client: Client) -> None:
-    """A state folder has one token, so its new one ends the old."""
+    """Add or replace a client. A state folder has one token, so a new one replaces the old."""
     replaced = clients.c.token_hash == client.token_hash
     if client.keeper:
         replaced |= clients.c.keeper == client.keeper
@@ -37,7 +37,7 @@ def save_client(transaction: Transaction, client: Client) -> None:
 
 
 def issued_clients(connection: Connection) -> list[Client]:
-    """By name, without the state folders' own."""
+    """The clients in order of name, without the state folders' own."""
     query = select(clients).where(clients.c.keeper.is_(None)).order_by(clients.c.name)
     return [_client(row) for row in connection.execute(query)]
 

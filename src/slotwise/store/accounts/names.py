@@ -1,4 +1,4 @@
-"""The names of users and API clients. Each is held by one of them, and stays taken afterwards."""
+"""The names of users and API clients. A name that was once used stays taken."""
 
 import string
 from collections.abc import Collection
@@ -15,7 +15,7 @@ _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 def fold_case(name: str) -> str:
-    """Only A to Z: by Unicode's rules, a Kelvin sign could pass for someone else's K."""
+    """Lower only A to Z. By Unicode's rules, a Kelvin sign could pass for someone else's K."""
     return name.translate(_LOWER)
 
 
@@ -25,7 +25,7 @@ class _Folded(FunctionElement[str]):
 
 @compiles(_Folded)
 def _lower_ascii(element: _Folded, compiler: SQLCompiler, **options: Any) -> str:
-    """SQLite's `lower` knows no other letters, and PostgreSQL's must be told not to."""
+    """`fold_case` in SQL. SQLite lowers only ASCII, and so does PostgreSQL's "C" collation."""
     collation = ' COLLATE "C"' if compiler.dialect.name == "postgresql" else ""
     return f"lower({compiler.process(element.clauses, **options)}{collation})"
 

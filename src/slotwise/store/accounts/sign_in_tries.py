@@ -10,7 +10,7 @@ from slotwise.store.tables.access import sign_in_tries as tries
 
 
 def recent_tries(connection: Connection, counter: str, since: Instant) -> list[Instant]:
-    """Newest first."""
+    """The times of a counter's tries, newest first."""
     query = select(tries.c.at).where(tries.c.counter == counter, tries.c.at > since)
     return list(connection.scalars(query.order_by(tries.c.at.desc())))
 

@@ -1,4 +1,4 @@
-"""Accounts, and what Tableau last said of those that are its own."""
+"""Users' accounts, and the site memberships of those who sign in through Tableau."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ class User:
 
 
 def lock_accounts(transaction: Transaction) -> None:
-    """Rules that span rows, such as keeping one admin, need one writer, as SQLite always has."""
+    """Shut out other writers, for rules such as keeping one admin. SQLite always does."""
     if transaction.connection.dialect.name == "postgresql":
         transaction.connection.execute(text(f"LOCK TABLE {users.name} IN SHARE ROW EXCLUSIVE MODE"))
 
@@ -49,7 +49,6 @@ def find_user(connection: Connection, name: str) -> User | None:
 
 
 def find_users_by_name_or_email(connection: Connection, name: str) -> list[User]:
-    """Those who have it as their name or as their address."""
     key = fold_case(name)
     return _load(connection, or_(users.c.key == key, is_one_of(users.c.email, [key])))
 
@@ -74,7 +73,7 @@ def save_user(transaction: Transaction, user: User) -> None:
 
 
 def delete_user(transaction: Transaction, name: str) -> None:
-    """Their sessions and links go with them."""
+    """Delete a user, with their sessions and links."""
     transaction.connection.execute(delete(users).where(users.c.key == fold_case(name)))
 
 

@@ -1,1 +1,1 @@
-"""Backups: the file, the way into it and the way back."""
+"""Backups: their file format, and how they are made, recorded and restored."""

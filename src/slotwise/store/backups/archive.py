@@ -1,4 +1,4 @@
-"""The backup file: a ZIP archive of a manifest and, for each table, a JSON array to a line."""
+"""The backup file: a ZIP archive with a manifest, and a file of JSON lines for each table."""
 
 import hashlib
 import io
@@ -22,7 +22,7 @@ _MANIFEST = "slotwise-backup.json"
 _MAX_MANIFEST_BYTES = 2**20
 _BATCH_BYTES = 2**20
 _ZIP_MAGIC = b"PK\x03\x04"
-# Each is what `zipfile` raises for some damaged header.
+# `zipfile` raises each of these for some kind of damaged header.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError)
 
 _encode = json.JSONEncoder(
@@ -37,7 +37,7 @@ class BadBackup(Conflict):
 class TableContents(BaseModel):
     columns: list[str]
     rows: int
-    sha256: str  # of the member, unpacked
+    sha256: str  # of the table's file, unpacked
 
 
 class Manifest(BaseModel):
@@ -46,14 +46,16 @@ class Manifest(BaseModel):
     made_at: float
     version: str  # of Slotwise
     revision: str  # of the schema
-    node: dict[str, str]  # its settings, by variable
-    last_ids: dict[str, int]  # that the database has given out, by table
+    node: dict[str, str]  # the node's settings, by environment variable
+    last_ids: dict[str, int]  # the last id that the database gave out, by table
     tables: dict[str, TableContents]
 
 
 class ArchiveWriter:
+    """Writes a backup file: the tables first, and then the manifest."""
+
     def __init__(self, file: IO[bytes]) -> None:
-        # Level 1 takes a third of the usual time, which a running leader has other uses for.
+        # The fastest level, since a running leader needs the processor for scheduling.
         self._zip = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
 
     def add_table(self, name: str, columns: list[str], batches: Iterable[Rows]) -> TableContents:
@@ -74,7 +76,7 @@ class ArchiveWriter:
 
 
 class Archive:
-    """Opening one reads only its manifest. `label` is what messages call it."""
+    """Reads a backup file. Opening it reads only the manifest. `label` names it in messages."""
 
     def __init__(self, file: IO[bytes], label: str) -> None:
         self.label = label
@@ -91,7 +93,7 @@ class Archive:
                 pass
 
     def batches(self, table: str) -> Iterator[list[dict[str, Any]]]:
-        """Rows in the order of their key, with bytes in base64. Damage may show at the end."""
+        """The rows in key order, with bytes in base64. A wrong checksum raises after the last."""
         columns = self.manifest.tables[table].columns
         with self._reporting_damage():
             for lines in self._lines(table):

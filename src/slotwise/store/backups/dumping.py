@@ -1,4 +1,4 @@
-"""From a database into a backup. It only reads, so it holds nobody up."""
+"""Writes a database into a backup file. It only reads the database, so it blocks no writer."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -21,8 +21,8 @@ from slotwise.store.backups.records import BackupRecord
 TRANSIENT = frozenset(
     {
         *("passes", "sign_in_tries"),  # sessions and one-time links must not come back to life
-        *("nodes", "inbox", "replies", "errands"),  # of processes that will be gone
-        *("backups", "chores"),  # files that a restored installation must not take for its own
+        *("nodes", "inbox", "replies", "errands"),  # they belong to processes that will be gone
+        *("backups", "chores"),  # a restored installation must not treat these files as its own
     }
 )
 _BATCH_ROWS = 200  # a row may hold a command's whole output
@@ -43,7 +43,7 @@ def back_up(
     overwrite: bool = False,
     is_stopping: Callable[[], bool] = lambda: False,
 ) -> BackupRecord:
-    """With no path, onto the shelf."""
+    """Write a backup and verify it. With no `path`, it gets a new name in `backup_folder`."""
     path = (path or backup_folder.new_path(occasion, now)).absolute()
     with atomic_file(path, overwrite=overwrite) as file:
         manifest = dump(connection, file, backup_folder, now, is_stopping)
@@ -59,7 +59,7 @@ def dump(
     now: Instant,
     is_stopping: Callable[[], bool] = lambda: False,
 ) -> Manifest:
-    """The schema may be an older one. `connection` must give one consistent view."""
+    """Write a backup of any known schema. `connection` must give one consistent view."""
     revisions.extend_idle_timeout(connection)
     if (revision := revisions.revision_of(connection)) is None:
         raise NotFound("Slotwise has never used this database, so there is nothing to back up.")
@@ -86,7 +86,7 @@ def dump(
 
 
 def kept_tables(revision: str) -> list[Table]:
-    """Each after those that it refers to."""
+    """The tables that a backup holds, each after those that it refers to."""
     return [it for it in revisions.tables_at(revision).sorted_tables if it.name not in TRANSIENT]
 
 
@@ -100,7 +100,7 @@ def _batches(
     # As text, JSON needs no parsing, and its null stays apart from SQL's.
     columns = [cast(it, Text) if isinstance(it.type, JSON) else it for it in table.c]
     query = select(*columns).order_by(*table.primary_key)
-    if table.name == "clients":  # a state folder's token is no key to a copy made elsewhere
+    if table.name == "clients":  # a state folder's token must not open a copy made elsewhere
         query = query.where(table.c.keeper.is_(None))
     most_rows = 1 if binary_columns(table) else _BATCH_ROWS
     with connection.execute(query.execution_options(yield_per=most_rows)) as result:

@@ -1,4 +1,4 @@
-"""Where a node keeps backups, and how one gets there whole or not at all."""
+"""The folder in which a node keeps backups, and atomic writing of files."""
 
 import os
 import tempfile
@@ -18,6 +18,8 @@ _DRAFT_PREFIX, _DRAFT_SUFFIX = ".slotwise-", ".partial"
 
 
 class Occasion(StrEnum):
+    """Why a backup was made."""
+
     SCHEDULED = "scheduled"
     MANUAL = "manual"
     BEFORE_UPGRADE = "before-upgrade"
@@ -26,9 +28,11 @@ class Occasion(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class BackupFolder:
+    """Where a node keeps backups, and what it records of itself in each."""
+
     folder: Path
     node: str = ""
-    settings: Mapping[str, str] = field(default_factory=dict)  # by variable, with no secret
+    settings: Mapping[str, str] = field(default_factory=dict)  # the node's, without secrets
 
     def new_path(self, occasion: Occasion, now: Instant) -> Path:
         self._make_folder()
@@ -36,13 +40,13 @@ class BackupFolder:
 
     @contextmanager
     def scratch(self) -> Iterator[IO[bytes]]:
-        """A file with no name, for a backup on its way to or from another machine."""
+        """A temporary file, for a backup on its way to or from another machine."""
         self._make_folder()
         with writing_to(self.folder), tempfile.TemporaryFile(dir=self.folder) as file:
             yield file
 
     def sweep(self, now: Instant) -> None:
-        """Remove the drafts of processes that were killed."""
+        """Remove the partial files that killed processes left behind."""
         for draft in self.folder.glob(f"{_DRAFT_PREFIX}*{_DRAFT_SUFFIX}"):
             with suppress(FileNotFoundError):
                 if draft.stat().st_mtime < now - DAY:
@@ -66,7 +70,7 @@ def atomic_file(path: Path, *, overwrite: bool = False) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def atomic_path(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
-    """A draft for its owner only, which gets its name once all of it is on the disk."""
+    """Yield a private temporary file, and rename it to `path` once all of it is on the disk."""
     with writing_to(path):
         if path.exists() and not path.is_file():
             raise Conflict(f"{path} is not an ordinary file.")
@@ -94,7 +98,7 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 def _sync_folder(folder: Path) -> None:
-    with suppress(OSError):  # Windows and some network disks cannot
+    with suppress(OSError):  # Windows and some network disks cannot sync a folder
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

@@ -1,4 +1,4 @@
-"""What is known of the backups that were made, and of the leader's chores."""
+"""Records of the backups that were made, and of how the last backup and purge went."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -36,7 +36,7 @@ class BackupRecord:
             yield archive
 
     def is_here(self) -> bool:
-        """Whether this node finds that very backup at its path."""
+        """Whether this node finds this same backup at the recorded path."""
         try:
             with self.opened():
                 return True

@@ -1,4 +1,4 @@
-"""From a backup into a database, in one transaction: both kinds can roll back a dropped table."""
+"""Restores a backup in one transaction. Both databases can roll back even a dropped table."""
 
 from base64 import b64decode
 from collections.abc import Iterator
@@ -24,10 +24,10 @@ from slotwise.store.tables.access import clients
 from slotwise.store.tables.coordination import lease
 from slotwise.store.tables.work import installation
 
-# Soon after a backup, as in a move, its unsent mail is owed. Later it has been sent, or is stale.
+# A recent backup, as in a move, keeps its unsent mail. In an older one it is sent or stale by now.
 KEEP_MAIL_WITHIN_S = DAY
 
-# Every node holds an advisory lock for as long as it lives: see `store.presence`.
+# Every node holds an advisory lock for as long as it lives: see `store.cluster.presence`.
 _OTHERS_LOCKS = text(
     "SELECT count(*) FROM pg_locks JOIN pg_database ON pg_database.oid = pg_locks.database"
     " WHERE locktype = 'advisory' AND granted AND pid <> pg_backend_pid()"
@@ -36,7 +36,7 @@ _OTHERS_LOCKS = text(
 
 
 class NotEmpty(Conflict):
-    """The database holds what someone has made."""
+    """The database already holds a set-up, runs or accounts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class RestoreResult:
 
 @dataclass(frozen=True, slots=True)
 class _CarriedOver:
-    """What outlasts a restore, so that no number is used twice and no node is locked out."""
+    """What a restore keeps of the old database, so that no number repeats and tokens work."""
 
     epoch: int = 0
     revision: int = 0
@@ -78,9 +78,10 @@ def restore(
     *,
     replace: bool = False,
 ) -> RestoreResult:
-    """`archive` has been checked. With `replace`, the caller has made sure that no server runs.
+    """Load a backup that has passed `check`, and leave scheduling switched off.
 
-    A server that does run, on an empty database, is deposed and loads everything anew.
+    With `replace`, the caller must make sure that no server runs. A server that runs on an empty
+    database loses its lease, and loads everything again.
     """
     manifest, now = archive.manifest, database.now()
     with revisions.schema_transaction(database) as transaction:
@@ -110,7 +111,7 @@ def restore(
 
 @contextmanager
 def with_no_server(database: Database) -> Iterator[None]:
-    """A node that starts meanwhile waits for the restore, or is refused."""
+    """Refuse if a server uses the database. One that starts meanwhile waits or is refused."""
     in_use = Conflict("A Slotwise server is using the database. Stop every node, then restore.")
     if database.is_sqlite:
         try:
@@ -127,7 +128,7 @@ def with_no_server(database: Database) -> Iterator[None]:
 
 
 def _lock_and_read_carried(connection: Connection) -> _CarriedOver:
-    """Locks the lease, so that no leader commits between the look at the data and the restore."""
+    """The lease stays locked, so no leader commits between the check for data and the restore."""
     numbers = (lease.c.epoch, lease.c.revision, lease.c.last_run_id)
     epoch, revision, last_run_id = connection.execute(select(*numbers).with_for_update()).one()
     setup_revision = connection.execute(select(installation.c.setup_revision)).scalar_one()
@@ -139,7 +140,7 @@ def _lock_and_read_carried(connection: Connection) -> _CarriedOver:
 
 
 def _describe_contents(connection: Connection) -> str:
-    """In words. A server that has only been started leaves none of these."""
+    """What the database holds, in words. It is empty if a server has only been started on it."""
     queries = {
         "a set-up": select(1).select_from(table("definitions")),
         "runs": select(1).select_from(table("runs")),
@@ -170,7 +171,7 @@ def _load(connection: Connection, archive: Archive) -> None:
 
 
 def _switch_off(connection: Connection, carried: _CarriedOver) -> None:
-    """The core does the rest as it takes over: see `Switch.restored`."""
+    """Stop scheduling and end the lease. The next leader does the rest: see `Switch.restored`."""
     greatest = func.max if connection.dialect.name == "sqlite" else func.greatest
     connection.execute(
         update(lease).values(
@@ -191,7 +192,7 @@ def _switch_off(connection: Connection, carried: _CarriedOver) -> None:
 
 
 def _drop_mail(connection: Connection) -> int:
-    """Counts the messages, and the notices that are not in one yet."""
+    """Empty the outbox. Returns the number of messages, plus the notices not yet in one."""
     held = outbox.addressed_notices
     unsent = (
         delete(outbox.notices),

@@ -1,4 +1,4 @@
-"""The ids that a database gives out by itself. Some outlive their rows, so none may repeat."""
+"""Saves and restores the counters of generated ids, since some ids outlive their rows."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""The leader's inbox. The commit that carries a letter out deletes it and writes its reply."""
+"""The leader's inbox. The commit that carries out a request deletes it and writes its reply."""
 
 import threading
 import time
@@ -47,14 +47,14 @@ class Reply:
 
 
 class RequestWithdrawn(Exception):
-    """Its sender took a letter back while the leader was at work on it."""
+    """The sender took a request back while the leader was working on it."""
 
 
 _POSTED_REQUEST = TypeAdapter(PostedRequest)
 
 
 def ask(database: Database, posted: PostedRequest, timeout_s: float) -> Any:
-    """Post a letter and wait for the leader's reply. Raises the refusal, if it is one."""
+    """Post a request and wait for the leader's reply. Raises the refusal, if it is one."""
     request_id = uuid.uuid4().hex
     replied = threading.Event()
     deadline = time.monotonic() + timeout_s
@@ -96,7 +96,7 @@ def is_waiting(connection: Connection, request_id: str) -> bool:
 
 
 def peek(connection: Connection) -> dict[str, Any]:
-    """The oldest letters by id, unopened, so that one which cannot be read harms no other."""
+    """The oldest requests, by id. They are not parsed, so that a bad one harms no other."""
     return {row.id: row.letter for row in connection.execute(_OLDEST)}
 
 
@@ -120,5 +120,5 @@ def send_replies(transaction: Transaction, answers: Mapping[str, Reply], now: In
 
 
 def drop_old_replies(transaction: Transaction, now: Instant) -> None:
-    """Readers leave their replies behind, which spares each request a commit."""
+    """Delete replies after an hour. Their readers do not, which spares each request a commit."""
     transaction.connection.execute(delete(replies).where(replies.c.replied_at < now - HOUR))

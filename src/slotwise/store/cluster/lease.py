@@ -3,7 +3,7 @@
 There is one row. A takeover raises its epoch. Each transaction of a leader begins by updating the
 row where the epoch is still its own, which both checks the epoch and locks the row until the
 commit. So a takeover either waits for that commit, or makes the update match nothing. Expiry, by
-the database's clock, only says when a rival may try: no write is safe because of it.
+the database's clock, only says when another node may try. The safety of writes does not rest on it.
 """
 
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class Term:
 
 
 def acquire(database: Database, holder: str, node: str, *, dead: str | None = None) -> Term | None:
-    """Take the lease if it has run out, is our own, or is held by the process known `dead`."""
+    """Take the lease if it has run out, is our own, or is held by the process named `dead`."""
     is_free = or_(lease.c.expires_at <= database.clock(), lease.c.holder.in_([holder, dead]))
     with database.write() as transaction:
         epoch = transaction.connection.execute(
@@ -58,14 +58,14 @@ def acquire(database: Database, holder: str, node: str, *, dead: str | None = No
 
 def renew(database: Database, term: Term) -> None:
     with database.lease_lock, database.write() as transaction:
-        # Only the engine moves it back, in the commit that allows for a clock that was set back.
+        # Only the engine moves `led_until` back, when it adjusts to a clock that was set back.
         now = database.now()
         led_until = case((lease.c.led_until > now, lease.c.led_until), else_=now)
         _expire_at(transaction, term, database.clock() + TERM_S, led_until=led_until)
 
 
 def shorten_if_overlong(database: Database) -> None:
-    """After the clock is set back, a frozen leader's lease must still run out."""
+    """Cut the lease to one term, so that it still runs out after the clock is set back."""
     is_overlong = lease.c.expires_at > database.clock() + 2 * TERM_S
     with database.read() as connection:
         if not connection.scalar(select(is_overlong)):
@@ -82,7 +82,7 @@ def release(database: Database, term: Term) -> None:
 
 
 def holder(database: Database, connection: Connection) -> str | None:
-    """The process whose lease has not run out."""
+    """The process that holds the lease, unless it has run out."""
     return _if_in_force(database, connection, lease.c.holder)
 
 

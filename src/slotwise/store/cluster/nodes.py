@@ -1,4 +1,4 @@
-"""Which nodes there are, and what each last said of itself."""
+"""The nodes of the cluster, and each one's last heartbeat."""
 
 from dataclasses import asdict, dataclass, fields
 
@@ -44,7 +44,7 @@ class Member:
         return not self.condition.stopped and self.is_heard(now)
 
     def is_heard(self, now: Instant) -> bool:
-        """A heartbeat from far ahead was written before the clock was set back."""
+        """Whether its heartbeat is recent. One far ahead dates from before a change of clock."""
         return abs(now - self.seen_at) < SILENT_AFTER_S
 
 

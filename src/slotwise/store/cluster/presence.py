@@ -1,6 +1,6 @@
 """A lock that a server holds while it lives, so that a successor need not wait out its lease.
 
-It only hastens a takeover. If it is lost while its process lives, the epoch keeps that safe.
+It only speeds up a takeover. If a living process loses it, the lease's epoch keeps writes safe.
 """
 
 import hashlib
@@ -28,7 +28,10 @@ class PresenceLock:
         self._connection: Connection | None = None
 
     def keep(self) -> bool:
-        """Take the lock, or take it again if its connection is cut or read-only. True if so."""
+        """Take the lock, or retake it if its connection is cut or read-only.
+
+        Returns whether a PostgreSQL lock has just been taken.
+        """
         if self._database.is_sqlite:
             self._file = self._file or lock_file(self._database)
             return False
@@ -45,7 +48,7 @@ class PresenceLock:
                 # Shared, since the server may not yet know that the last connection is gone.
                 self._connection.execute(select(func.pg_advisory_lock_shared(_key(self._holder))))
         except Exception:
-            self.close()  # or the next call would take the live connection for the lock
+            self.close()  # or the next call would think that it holds the lock
             raise
         return True
 
@@ -64,7 +67,7 @@ class PresenceLock:
 
 
 def connected_holders(connection: Connection, holders: Iterable[str]) -> set[str]:
-    """Those of the processes that are not known to be gone."""
+    """The processes among `holders` that are not known to be gone."""
     if connection.dialect.name == "sqlite":
         return set(holders)
     held = set(connection.scalars(_HELD))

@@ -48,7 +48,7 @@ class Cancel:
 
 @dataclass(frozen=True)
 class SetPaused:
-    """Resuming a task lifts its suspension too."""
+    """Pause or resume. Resuming a task lifts its suspension too."""
 
     scope: Scope
     names: tuple[str, ...]

@@ -1,7 +1,7 @@
 """Writes many rows of one table at a time, with a statement that is built once.
 
-PostgreSQL is sent them as one JSON text. Row by row, its driver would spend more than the server
-does, and wait for the interpreter again after each.
+PostgreSQL is sent them as one JSON text. Row by row, its driver would take more time than the
+server does, and would wait for the interpreter's lock after each row.
 """
 
 import json
@@ -33,13 +33,15 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class BulkWriter:
+    """Inserts rows into one table. With `replacing`, it updates those that exist."""
+
     def __init__(
         self,
         table: Table,
         on_conflict: Callable[[Insert], Insert] = lambda statement: statement,
         **computed: ColumnElement[Any],
     ) -> None:
-        """Rows give every column, but for the `computed` ones and a key that numbers itself."""
+        """Each row must give every column, except the `computed` ones and a generated key."""
         self._table = table
         self._on_conflict = on_conflict
         self._computed = computed
@@ -54,7 +56,7 @@ class BulkWriter:
         ]
 
     def write(self, connection: Connection, rows: Iterable[Mapping[str, Any]]) -> None:
-        """No two rows may have one key."""
+        """Write the rows, which must all have different keys."""
         unsent = iter(rows)
         while batch := list(islice(unsent, _ROWS_PER_STATEMENT)):
             if connection.dialect.name == "sqlite":

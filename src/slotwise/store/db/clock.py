@@ -21,7 +21,7 @@ class _PendingJump:
 
 
 class CalendarClock:
-    """Arguments that end in `_s` are readings of the monotonic clock."""
+    """Turns readings of the monotonic clock (the arguments in `_s`) into calendar times."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -30,15 +30,15 @@ class CalendarClock:
         self._changes: deque[ClockChange] = deque(maxlen=16)
 
     def at(self, now_s: float) -> Instant | None:
-        """None until the clock has been read."""
+        """The calendar time, or None until the clock has been read."""
         return None if (offset_s := self._offset_s) is None else now_s + offset_s
 
     def note(self, asked_at_s: float, reading: Instant, answered_at_s: float) -> None:
-        """The calendar is then a little behind the clock, and never ahead of it."""
+        """Take in a reading of the clock. The calendar may lag it a little, but never leads it."""
         least_s, most_s = reading - answered_at_s, reading - asked_at_s
         with self._lock:
             known_s, pending = self._offset_s or least_s, self._pending
-            # The truth lies between the two ends of the reading; a pause must not set us back.
+            # The true offset lies between the two, and a slow reading must not set the time back.
             is_slow = most_s - least_s > _SLOW_READING_S
             offset_s = min(max(known_s, least_s), most_s) if is_slow else least_s
             by_s = offset_s - known_s

@@ -60,11 +60,11 @@ _SQLITE_DISK_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # the lat
 
 
 class DatabaseError(Exception):
-    """The database cannot be used. The message is for the admin, and holds no password."""
+    """The database cannot be used. The message is for an admin, and holds no password."""
 
 
 class DatabaseDown(DatabaseError):
-    """It cannot be reached or written just now."""
+    """The database cannot be reached or written just now."""
 
 
 class DatabaseFull(DatabaseDown):
@@ -76,7 +76,7 @@ class DatabaseFull(DatabaseDown):
 
 
 class DatabaseGone(DatabaseDown):
-    """The message names no path, since /readyz and the pages show it to anyone."""
+    """SQLite's file is gone. The message names no path, since anyone can read it on /readyz."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -97,6 +97,8 @@ class Transaction:
 
 
 class Database:
+    """A node's access to its database: transactions, notifications and the shared clock."""
+
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
@@ -108,7 +110,7 @@ class Database:
             threading.Lock() if self.is_sqlite else nullcontext()
         )
         # If a frozen node had a second transaction queued for the lease row, the server would
-        # wait out the idle limit twice before a standby got its turn.
+        # wait out the idle limit twice before a standby could take over.
         self.lease_lock: AbstractContextManager[Any] = (
             nullcontext() if self.is_sqlite else threading.Lock()
         )
@@ -118,7 +120,7 @@ class Database:
 
     @property
     def file(self) -> Path:
-        """Where a SQLite database lies."""
+        """The path of a SQLite database."""
         assert self.is_sqlite and self.url.database
         return Path(self.url.database)
 
@@ -146,7 +148,7 @@ class Database:
             yield transaction
             if not self.is_sqlite:
                 self.notifier.notify_other_nodes(connection, transaction.topics)
-        if self.is_gone:  # so nobody is told that this commit will last, or acts on it
+        if self.is_gone:  # the commit will not last, so nobody may act on it
             raise DatabaseGone
         self.is_full = False
         self.notifier.notify_local(transaction.topics)
@@ -170,7 +172,7 @@ class Database:
             self.calendar.note(asked_at_s, now, time.monotonic())
 
     def clock(self) -> ColumnElement[float]:
-        """The time as a statement runs; `now()` in SQL would be when its transaction began."""
+        """The time as a statement runs. `now()` in SQL would be when its transaction began."""
         if self.is_sqlite:
             return literal(self.now(), Double)
         return _POSTGRESQL_CLOCK
@@ -192,6 +194,7 @@ class Database:
 
     @contextmanager
     def reachable(self) -> Iterator[None]:
+        """Turn the driver's errors into `DatabaseDown`, unless the statement is at fault."""
         if self.is_gone:
             raise DatabaseGone
         try:
@@ -230,7 +233,7 @@ def _says_disk_is_full(error: object) -> bool:
 
 
 def upsert(connection: Connection, table: Table) -> Insert:
-    """An INSERT that can be told what to do on a conflict."""
+    """An INSERT for the connection's dialect, which takes an ON CONFLICT clause."""
     return _insert(connection.dialect.name, table)
 
 
@@ -240,7 +243,7 @@ def _insert(dialect: str, table: Table) -> Insert:
 
 
 def sqlite_file(url: str) -> Path | None:
-    """The file that a URL names, which this does not open."""
+    """The SQLite file that a URL names, or None for PostgreSQL. The file is not opened."""
     return urls.file_of(_parse(url))
 
 
@@ -298,7 +301,7 @@ def _open_postgresql(url: URL) -> Engine:
 
     @event.listens_for(engine, "handle_error")
     def drop_read_only(context: ExceptionContext) -> None:
-        # After a failover they may never take a write again. This empties the whole pool.
+        # After a failover, open connections may stay read-only for good. This drops them all.
         if _sqlstate(context.original_exception) == _POSTGRESQL_READ_ONLY:
             context.is_disconnect = True
 
@@ -306,7 +309,7 @@ def _open_postgresql(url: URL) -> Engine:
     def configure(connection: Any, _record: object) -> None:
         connection.execute(
             f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_LIMIT_S}s';"
-            # The server too drops a lost node's connections, which would else last for hours.
+            # The server too drops a lost node's connections, which would otherwise last hours.
             "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2;"
             "SET tcp_keepalives_count = 3"
         )

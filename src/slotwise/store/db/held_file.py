@@ -1,4 +1,4 @@
-"""A SQLite database's files, held open so that their loss shows and their contents outlast it.
+"""Holds a SQLite database's files open, to notice if they are deleted and to save their data.
 
 SQLite goes on writing to a file that has been deleted or replaced, and says nothing.
 """
@@ -21,7 +21,7 @@ class HeldFile:
 
     @property
     def uri(self) -> str:
-        """It opens the file, and never makes one."""
+        """A URI that opens the file, but never creates it."""
         return f"{self.path.absolute().as_uri()}?mode=rw"
 
     @property
@@ -29,7 +29,7 @@ class HeldFile:
         return [Path(f"{self.path.resolve()}{suffix}") for suffix in _COMPANIONS]
 
     def hold(self) -> None:
-        """While this connection is open, SQLite itself removes none of the files."""
+        """Open a lasting connection. While it is open, SQLite removes none of the files itself."""
         with self._lock:
             if self._connection:
                 return
@@ -48,14 +48,14 @@ class HeldFile:
         return any(_identity(path) != held for path, held in self._identities.items())
 
     def copy_to(self, path: Path) -> None:
-        """Everything that was committed, whatever has become of the files' names."""
+        """Copy everything that was committed, even if the files have been deleted or moved."""
         with self._lock, closing(sqlite3.connect(path)) as copy:
             if self._connection is None:
                 raise sqlite3.OperationalError("the database is closed")
             self._connection.backup(copy)
 
     def checkpoint(self) -> None:
-        """A file that was moved is then whole, and no other file in its place gets its log."""
+        """Empty the log into the file, so a moved file is whole and no replacement gets its log."""
         with self._lock, suppress(sqlite3.Error):
             if self._connection:
                 self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

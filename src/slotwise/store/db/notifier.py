@@ -1,6 +1,6 @@
 """Wakes whoever waits for a commit: at once in this process, and by NOTIFY in the others.
 
-A ring can be missed, so every listener also looks for itself now and then.
+A notification can be missed, so every listener also polls now and then.
 """
 
 import logging
@@ -18,7 +18,7 @@ from sqlalchemy.exc import SQLAlchemyError
 IS_READ_ONLY = "SELECT current_setting('transaction_read_only')::boolean"
 
 _CHANNEL = "slotwise"
-_CHECK_EVERY_S = 2.0  # only to see whether to stop, or to connect anew
+_CHECK_EVERY_S = 2.0  # only to see whether to stop, or to reconnect
 _TOPICS_PER_NOTIFY = 100  # a payload holds under 8,000 bytes
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Notifier:
                 wake()
 
     def notify_other_nodes(self, connection: Connection, topics: list[str]) -> None:
-        """PostgreSQL delivers this when the transaction commits."""
+        """Send a NOTIFY, which PostgreSQL delivers when the transaction commits."""
         for at in range(0, len(topics), _TOPICS_PER_NOTIFY):
             payload = " ".join([self._sender, *topics[at : at + _TOPICS_PER_NOTIFY]])
             connection.execute(select(func.pg_notify(_CHANNEL, payload)))
@@ -68,7 +68,7 @@ class Notifier:
         try:
             connection.autocommit = True
             connection.execute(f"LISTEN {_CHANNEL}")
-            self.notify_local(list(self._listeners))  # for whatever was rung while deaf
+            self.notify_local(list(self._listeners))  # for whatever was missed while disconnected
             while not stopping.is_set():
                 for notification in connection.notifies(timeout=_CHECK_EVERY_S):
                     sender, *topics = notification.payload.split(" ")

@@ -1,4 +1,4 @@
-"""What Slotwise needs of a PostgreSQL database and of its role there, and how to give it that."""
+"""Checks a PostgreSQL database's encoding and the role's rights. Each refusal names its fix."""
 
 from collections.abc import Collection
 
@@ -31,7 +31,7 @@ _RELATIONS = text(
 
 
 def require_utf8(connection: Connection) -> None:
-    """In any other encoding, some text that a command prints cannot be stored."""
+    """Refuse other encodings, which cannot store all the text that a command may print."""
     if connection.dialect.name != "postgresql":
         return
     encoding, new_name, role = connection.execute(_ENCODING).one()
@@ -45,7 +45,7 @@ def require_utf8(connection: Connection) -> None:
 
 
 def require_table_access(connection: Connection, tables: Collection[str]) -> None:
-    """A role that may read and write the tables can run a node, whoever owns them."""
+    """Refuse a role that may not read and write the tables. It need not own them."""
     if connection.dialect.name != "postgresql":
         return
     schema = _schema(connection)
@@ -73,7 +73,7 @@ def require_schema_changes(connection: Connection, tables: Collection[str]) -> N
 
 def _schema(connection: Connection) -> Row[tuple[str, str | None, bool | None, str]]:
     schema = connection.execute(_SCHEMA).one()
-    if schema.name is None:  # PostgreSQL passes over a schema that is absent or barred
+    if schema.name is None:  # PostgreSQL skips a schema that is absent or forbidden
         named = [it.strip() for it in schema.path.split(",")]
         name = next((it for it in named if it.strip('"') not in ("", "$user")), schema.role)
         fixes = [f"CREATE SCHEMA IF NOT EXISTS {name}", _grant_schema(name, schema.role)]

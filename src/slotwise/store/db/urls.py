@@ -1,4 +1,4 @@
-"""A database's URL, as an admin types it and as it may be shown."""
+"""Parses a database's URL, and shows it without its secrets."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ _SEVERAL_HOSTS = re.compile(r"(postgres[\w+]*://(?:[^:/]*(?::[^@]*)?@)?+)([^/?]*
 
 
 class BadUrl(ValueError):
-    """The message does not repeat the URL, which may hold a password."""
+    """The URL cannot be used. The message does not repeat it, since it may hold a password."""
 
 
 def parse(text: str) -> URL:
@@ -38,7 +38,7 @@ def file_of(url: URL) -> Path | None:
 
 
 def redact(url: URL) -> str:
-    """With no password, and none of the options, which may hold one."""
+    """The URL without its password, and without its options, which may hold one."""
     bare = URL.create(url.get_backend_name(), url.username, None, url.host, url.port)
     name = URL.create("", database=url.database).render_as_string().removeprefix("://")
     return f"{bare.render_as_string()}{'' if url.host else _listed_hosts(url)}{name}"
@@ -52,7 +52,7 @@ def _read(text: str) -> URL:
     if "@" in hosts:
         raise ValueError("part of a password")
     listed = {key: str(it) for key, it in conninfo_to_dict(f"postgresql://{hosts}").items()}
-    if not listed.get("port", "").strip(","):  # so that one among the options holds
+    if not listed.get("port", "").strip(","):  # so that a port among the options applies
         listed.pop("port", None)
     return make_url(start + rest).update_query_dict(listed)
 
@@ -69,7 +69,7 @@ def _for_psycopg(url: URL) -> URL:
     except (ArgumentError, ValueError):
         raise BadUrl(_FORMS) from None
     if "," in hosts and "target_session_attrs" not in url.query:
-        # Or the first that answers would be kept, though it is a standby.
+        # Otherwise the first host that answers would be used, even if it is a standby.
         return url.update_query_dict({"target_session_attrs": "read-write"})
     return url
 

@@ -1,4 +1,4 @@
-"""Warnings of lateness. The table's key makes each one once, whichever node writes it."""
+"""Warnings of lateness. The table's key ensures that each is sent once, by whichever node."""
 
 from collections.abc import Iterable
 
@@ -12,12 +12,12 @@ from slotwise.store.tables.outbox import deadline_warnings as warnings
 
 
 def sent_warnings(connection: Connection) -> set[tuple[str, Instant]]:
-    """The name and the deadline of each."""
+    """The name and the deadline of each warning that has been sent."""
     return {(row.name, row.ready_by) for row in connection.execute(select(warnings))}
 
 
 def warn_once(transaction: Transaction, notices: Iterable[tuple[Instant, Notice]]) -> None:
-    """Each notice comes with the deadline that it is about."""
+    """Send the notices that are new. Each is given with the deadline that it is about."""
     connection = transaction.connection
     claim = upsert(connection, warnings).on_conflict_do_nothing().returning(warnings.c.name)
     new = []

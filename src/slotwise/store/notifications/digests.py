@@ -21,7 +21,7 @@ _MENTIONS = BulkWriter(mentions, replacing())
 
 @dataclass(slots=True)
 class Digest:
-    """What one recipient has waiting of one cause, and has been sent of it lately."""
+    """For one recipient and cause: since when notices wait, and when messages were last sent."""
 
     recipient: str
     cause: Cause
@@ -64,7 +64,7 @@ class Topic:
 class DigestSummary:
     notices: int
     topics: int
-    site: str | None  # if they all are of one
+    site: str | None  # if all the notices are of one site
     instead_of: str | None
     listed: Sequence[Topic]
 
@@ -82,7 +82,7 @@ def save_digests(connection: Connection, changed: Iterable[Digest]) -> None:
 
 
 def last_mentions(connection: Connection, wanted: Collection[Mention]) -> dict[Mention, Instant]:
-    """When each was last mentioned, if it was. Others may be given too."""
+    """When each was last mentioned, if it was. The result may hold others too."""
     # By the key's first column alone: with more, PostgreSQL misjudges a table that just grew.
     abouts = {mention.about for mention in wanted}
     rows = connection.execute(select(mentions).where(mentions.c.about.in_(abouts)))
@@ -121,7 +121,7 @@ def add_addressed(connection: Connection, new: Iterable[AddressedNotice]) -> Non
 
 
 def absorb(connection: Connection, digest: Digest, cause: Cause) -> None:
-    """Moves into the digest what waits of another cause about the same things."""
+    """Move into the digest the waiting notices of another cause about the same things."""
     connection.execute(
         addressed_notices.update()
         .where(_waits(digest.recipient, cause), _has_topic_of(digest))
@@ -138,7 +138,7 @@ def overlap(connection: Connection, digest: Digest, other: Digest) -> bool:
 
 
 def summarize(connection: Connection, digest: Digest, most_listed: int) -> DigestSummary | None:
-    """Counts what waits, and reads only what will be listed: news first, then the oldest."""
+    """Count the waiting notices, and read only those to be listed: news, then the oldest."""
     waits = _waits(digest.recipient, digest.cause)
     count, topics, site, last_site, instead_of = connection.execute(
         select(

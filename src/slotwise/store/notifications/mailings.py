@@ -1,4 +1,4 @@
-"""Who has been served by which run of a subscription, and the files that wait to be sent."""
+"""Whose mail each run of a subscription has queued, and the files that wait to be sent."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ def is_wanted(run: Run, attempt_id: str) -> bool:
 
 
 def first_run_id(connection: Connection, run: Run) -> int:
-    """The run whose unfinished mailing this one goes on with, or else its own id."""
+    """The id of the run whose unfinished mailing this run continues, or else its own."""
     for _ in range(_MAX_RETRIES_FOLLOWED):
         # A request that was coalesced into a retry wants new pictures for everyone.
         earlier = None if run.last_asked_at > run.queued_at else _retried(connection, run)
@@ -43,7 +43,7 @@ def served_by(connection: Connection, run_id: int) -> set[str]:
 
 
 def claim(connection: Connection, run_id: int, recipient: str, now: Instant) -> bool:
-    """True once for each recipient of a run, whichever node asks, and again after a refusal."""
+    """Claim the right to queue a recipient's mail. It is granted once, or after a refusal."""
     added = upsert(connection, served).values(run_id=run_id, recipient=recipient, at=now)
     claimed = added.on_conflict_do_update(
         index_elements=list(served.primary_key),
@@ -54,13 +54,13 @@ def claim(connection: Connection, run_id: int, recipient: str, now: Instant) -> 
 
 
 def link_to_claim(connection: Connection, message_id: int, run_id: int, recipient: str) -> None:
-    """Notes which claim a message is for."""
+    """Record which claim a message is for."""
     tied = update(messages).values(served_run_id=run_id, served_recipient=recipient)
     connection.execute(tied.filter_by(id=message_id))
 
 
 def record_refusal(connection: Connection, message_id: int, refusal: str) -> bool:
-    """False for a message that is tied to no claim."""
+    """Record on its claim why a message was given up. Returns False if it has no claim."""
     key = select(messages.c.served_run_id, messages.c.served_recipient).filter_by(id=message_id)
     run_id, recipient = connection.execute(key).first() or (None, None)
     noted = update(served).filter_by(run_id=run_id, recipient=recipient).values(refusal=refusal)
@@ -68,13 +68,13 @@ def record_refusal(connection: Connection, message_id: int, refusal: str) -> boo
 
 
 def waiting_addresses(connection: Connection, run_id: int) -> dict[str, str]:
-    """By recipient, for the run's mail that is still in the outbox."""
+    """The address of each recipient whose mail from this run is still in the outbox."""
     waiting = select(messages.c.served_recipient, messages.c.recipient)
     return dict(connection.execute(waiting.filter_by(served_run_id=run_id)).all())
 
 
 def refusals(connection: Connection, run_id: int) -> dict[str, str]:
-    """By recipient."""
+    """Why the run's mail was given up, by recipient."""
     refused = select(served.c.recipient, served.c.refusal).where(served.c.refusal.is_not(None))
     return dict(connection.execute(refused.filter_by(run_id=run_id)).all())
 
@@ -110,7 +110,10 @@ def _retried(connection: Connection, run: Run) -> Run | None:
 
 
 def _step_that_failed(connection: Connection, step: Run) -> int | None:
-    """Only if the chain resumes at this very step: an earlier one may bring new data."""
+    """The run of this step in the chain's run that is being retried.
+
+    It counts only if the chain resumes at this very step, as an earlier one may bring new data.
+    """
     chain = storage.get_run(connection, step.parent_id) if step.parent_id else None
     if not (chain and chain.retry_of and chain.progress):
         return None

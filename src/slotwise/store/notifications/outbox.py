@@ -68,7 +68,10 @@ def load_notice(stored: Mapping[str, Any]) -> Notice:
 
 @contextmanager
 def sender_transaction(database: Database) -> Iterator[Connection]:
-    """A transaction that excludes the other courier of a handover, and never the engine's rows."""
+    """A transaction for the message sender. It locks none of the engine's rows.
+
+    During a change of leader there may be two senders, and this lets one in at a time.
+    """
     with database.write() as transaction:
         if not database.is_sqlite:
             transaction.connection.execute(select(func.pg_advisory_xact_lock(_SENDER_LOCK)))
@@ -80,7 +83,7 @@ def has_notices(connection: Connection) -> bool:
 
 
 def take_notices(connection: Connection, most: int) -> list[TakenNotice]:
-    """Removes the oldest notices, and gives them in order."""
+    """Remove the oldest notices, and return them in order."""
     rows = connection.execute(select(notices).order_by(notices.c.id).limit(most)).all()
     connection.execute(delete(notices).where(notices.c.id.in_([row.id for row in rows])))
     return [
@@ -97,7 +100,6 @@ def add_message(connection: Connection, recipient: str, content: Mapping[str, An
 
 
 def queued_messages(connection: Connection) -> list[QueuedMessage]:
-    """Of every message that is not sent yet."""
     return [
         QueuedMessage(*row)
         for row in connection.execute(select(messages.c.id, messages.c.recipient))
@@ -122,7 +124,7 @@ def remove_message(connection: Connection, message_id: int) -> None:
 
 
 def escalate(connection: Connection, message_id: int) -> None:
-    """Gives a message up, and puts its notices back to be addressed to the next level."""
+    """Give a message up, and put its notices back to be addressed to the next level."""
     addressed = addressed_notices.c
     connection.execute(
         insert(notices).from_select(
@@ -136,13 +138,13 @@ def escalate(connection: Connection, message_id: int) -> None:
 
 
 def list_stuck_routes(connection: Connection) -> list[StuckRouteRecord]:
-    """The oldest first."""
+    """The stuck routes, oldest first."""
     rows = connection.execute(select(stuck_routes).order_by("since", "route"))
     return [StuckRouteRecord(*row) for row in rows]
 
 
 def mark_stuck(connection: Connection, found: StuckRouteRecord) -> bool:
-    """Gives whether it is news. Otherwise only the cause is brought up to date."""
+    """Record a stuck route, and return whether it is new. A known one only gets the new cause."""
     known = update(stuck_routes).filter_by(route=found.route).values(cause=found.cause)
     if connection.execute(known).rowcount:
         return False
@@ -151,6 +153,6 @@ def mark_stuck(connection: Connection, found: StuckRouteRecord) -> bool:
 
 
 def clear_stuck(connection: Connection, routes: Collection[str]) -> list[StuckRouteRecord]:
-    """Gives those that were stuck."""
+    """Mark the routes as working, and return those that were stuck."""
     gone = delete(stuck_routes).where(stuck_routes.c.route.in_(routes)).returning(stuck_routes)
     return sorted(StuckRouteRecord(*row) for row in connection.execute(gone))

@@ -1,4 +1,4 @@
-"""Who may use Slotwise, and what each node brought with it when it started."""
+"""The tables of users and API clients, and of the set-up file that each node last applied."""
 
 from sqlalchemy import JSON, Boolean, Column, ForeignKey, Table, Text
 
@@ -28,7 +28,7 @@ users = Table(
     Column("grants", JSON, nullable=False),  # a role for each site
     Column("tableau_url", Text),  # null for a local account
     Column("tableau_domain", Text),
-    Column("tableau_email", Text),  # which its user may be able to change there
+    Column("tableau_email", Text),  # the user may be able to change this in Tableau
     Column("signed_in_at", Time),
 )
 
@@ -51,7 +51,7 @@ memberships = Table(
     Column("checked_at", Time, nullable=False),
 )
 
-# What a browser can show: a session's cookie, a one-time link, or that it has signed in before.
+# Browsers' tokens: sessions, one-time links, and proof that a browser has signed in before.
 passes = Table(
     "passes",
     metadata,

@@ -1,10 +1,10 @@
-"""How nodes talk: the lease, their heartbeats, and the leader's inbox."""
+"""The tables through which nodes coordinate: the lease, heartbeats and the leader's inbox."""
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Table, Text
 
 from slotwise.store.tables.base import Id, Time, metadata
 
-# One row. Every leader transaction updates it, so the counters that each one moves live here too.
+# One row. Every leader transaction updates it, so the leader's counters are kept here too.
 lease = Table(
     "lease",
     metadata,

@@ -1,10 +1,10 @@
-"""Long readings of Tableau, and what they leave behind."""
+"""The tables of a handover from Tableau: errands, imported durations and drift."""
 
 from sqlalchemy import JSON, Boolean, Column, Table, Text
 
 from slotwise.store.tables.base import AnyText, Time, metadata
 
-# Work that outlasts a request. Any node can show how far it is.
+# Work that goes on after its request. It is stored so that any node can show its progress.
 errands = Table(
     "errands",
     metadata,
@@ -20,7 +20,7 @@ errands = Table(
     Column("result", JSON),
 )
 
-# Durations from Tableau's history, until the task that they are of has been applied.
+# Durations from Tableau's history, kept until their task has been applied.
 lessons = Table(
     "lessons",
     metadata,

@@ -1,4 +1,4 @@
-"""The backups that have been made, and how the leader's chores last went."""
+"""The tables of the backups that were made, and of how the last backup and purge went."""
 
 from sqlalchemy import BigInteger, Boolean, Column, Table, Text
 

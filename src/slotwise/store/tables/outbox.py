@@ -1,4 +1,4 @@
-"""A notice's way out: written by the engine, addressed, gathered into a message, sent."""
+"""The outbox's tables. A notice is written, addressed, gathered into a message, and sent."""
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, LargeBinary, Table, Text
 
@@ -67,7 +67,7 @@ deadline_warnings = Table(
     Column("ready_by", BigInteger, primary_key=True, autoincrement=False),
 )
 
-# Whole in themselves: a message needs no notice behind it. Deleted once sent.
+# Messages that wait to be sent. Each holds its whole content, so it needs no notice.
 messages = Table(
     "messages",
     metadata,

@@ -1,4 +1,4 @@
-"""The jobs that others have in a shared environment: a row each, as they come and go one by one."""
+"""The table of jobs that Slotwise did not start. They change one by one, so each has a row."""
 
 from sqlalchemy import JSON, Column, Table, Text
 

@@ -1,4 +1,4 @@
-"""The definitions, the runs, and what the core remembers. The leader writes nearly all of it."""
+"""The tables of definitions, runs and the core's state. The leader writes nearly all of them."""
 
 from sqlalchemy import (
     JSON,
@@ -27,7 +27,7 @@ definitions = Table(
 
 
 def _revision() -> Column[int]:
-    """Of the commit that last wrote the row, so that a node reads again only what has changed."""
+    """A column for the commit that last wrote the row, so that nodes reload only what changed."""
     return Column("revision", BigInteger, nullable=False, server_default="0")
 
 
