@@ -6,12 +6,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from slotwise.store.db.database import Database
+from tests.messages.rig import SenderRig
 
 
 @pytest.fixture
 def rig(database, smtp):
     """A message sender on each type of database in turn."""
-    return Office(database, smtp)
+    return SenderRig(database, smtp)
 
 
 @pytest.fixture

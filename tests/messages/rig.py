@@ -10,6 +10,7 @@ from slotwise.core.model.notices import Cause, Notice
 from slotwise.store.definitions import save_documents
 from slotwise.store.notifications.outbox import add_notices
 from slotwise.store.tables import outbox
+from tests.store.syncs import skip_disk_syncs
 
 URL = "https://slotwise.example.com"
 OWNER, MANAGER, ADMIN = "owner@example.com", "manager@example.com", "admin@example.com"
@@ -22,6 +23,7 @@ def settings(**notifications):
 class SenderRig:
     def __init__(self, database, smtp):
         self.database, self.smtp = database, smtp
+        skip_disk_syncs(database)
         self.now = 1_800_000_000.0
         self._revisions, self._run_ids = count(1), count(1)
         self.set_up()

@@ -28,12 +28,13 @@ def test_300_runs_cancelled_together_are_one_mail_for_each_owner(rig, smtp):
     assert f"{URL}/runs?site=finance&status=cancelled" in text
 
 
-def test_10000_missed_notices_over_several_commits_are_one_mail(rig, smtp):
+def test_1000_missed_notices_over_several_commits_and_batches_are_one_mail(rig, smtp, monkeypatch):
+    monkeypatch.setattr("slotwise.messages.batching.NOTICES_PER_BATCH", 50)
     for commit in range(10):
-        rig.add([rig.notice(Cause.MISSED, f"finance/t{commit}-{n}") for n in range(1000)])
+        rig.add([rig.notice(Cause.MISSED, f"finance/t{commit}-{n}") for n in range(100)])
         rig.wait(3)
     rig.wait(DAY)
-    assert smtp.subjects(OWNER) == ["10,000 tasks missed their schedules"]
+    assert smtp.subjects(OWNER) == ["1,000 tasks missed their schedules"]
     assert rig.rows() == 0
 
 

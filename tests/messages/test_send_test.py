@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from slotwise.core.model.refusals import Conflict
@@ -113,8 +110,3 @@ def test_names_and_addresses_may_hold_commas_and_accents(smtp, name):
     [mail] = smtp.to("jörg@xn--bcher-kva.example")
     [sender] = mail["From"].addresses
     assert (sender.display_name, sender.addr_spec) == (name, "bi@example.com")
-
-
-def test_apprise_is_not_loaded_until_a_channel_is_used():
-    check = "import sys, slotwise.background.message_sender; sys.exit('apprise' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

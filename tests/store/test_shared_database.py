@@ -7,13 +7,14 @@ from sqlalchemy import inspect
 
 from slotwise.store.db.database import Database, DatabaseError
 from slotwise.store.schema import migrate
+from tests.store.syncs import skip_disk_syncs
 from tests.support.installations import add_migration, back_up, lasting_contents, populate, restore
 
 
 @pytest.fixture
 def empty(database_url):
     with closing(Database(database_url)) as database:
-        yield database
+        yield skip_disk_syncs(database)
 
 
 def execute(database, *statements):

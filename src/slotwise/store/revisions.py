@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from sqlalchemy import Connection, MetaData, create_engine, func, inspect, select, text
@@ -67,14 +68,7 @@ def upgrade(connection: Connection, revision: str | None = None) -> None:
 
 def tables_at(revision: str) -> MetaData:
     """The tables that Slotwise has at a revision. Other programs' tables are never included."""
-    if revision == known_revisions()[0]:
-        return metadata
-    former, scratch = MetaData(), create_engine("sqlite://")
-    with scratch.begin() as connection:
-        _run_migrations(connection, revision, _VERSION_TABLE)
-        former.reflect(connection, only=lambda name, _: name != _VERSION_TABLE)
-    scratch.dispose()
-    return former
+    return metadata if revision == known_revisions()[0] else _former_tables(revision)
 
 
 def drop_tables(connection: Connection, revision: str) -> None:
@@ -106,6 +100,16 @@ def extend_idle_timeout(connection: Connection) -> None:
     """Let this transaction wait on a disk. PostgreSQL would otherwise soon end it as idle."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '1h'")
+
+
+@cache  # one restore asks several times
+def _former_tables(revision: str) -> MetaData:
+    former, scratch = MetaData(), create_engine("sqlite://")
+    with scratch.begin() as connection:
+        _run_migrations(connection, revision, _VERSION_TABLE)
+        former.reflect(connection, only=lambda name, _: name != _VERSION_TABLE)
+    scratch.dispose()
+    return former
 
 
 def _version_table(connection: Connection) -> str:

@@ -2,6 +2,7 @@ import pytest
 
 from slotwise.store.db.database import Database
 from slotwise.store.schema import migrate
+from tests.store.syncs import skip_disk_syncs
 from tests.support.installations import back_up, populate
 
 
@@ -12,7 +13,7 @@ def new_database(tmp_path, request):
 
     def make(kind="sqlite", now=None):
         if kind == "sqlite":
-            made.append(Database(f"sqlite:///{tmp_path}/new-{len(made)}.db"))
+            made.append(skip_disk_syncs(Database(f"sqlite:///{tmp_path}/new-{len(made)}.db")))
         else:
             made.append(Database(request.getfixturevalue("postgres").new_database()))
         if now:
@@ -28,7 +29,7 @@ def new_database(tmp_path, request):
 def original(tmp_path_factory):
     """A full SQLite database, which tests only read."""
     database = Database(f"sqlite:///{tmp_path_factory.mktemp('original')}/slotwise.db")
-    migrate(database)
+    migrate(skip_disk_syncs(database))
     populate(database)
     yield database
     database.close()

@@ -60,13 +60,14 @@ def test_tables_of_others_in_the_same_database_are_neither_saved_nor_replaced(
 
 def test_memory_does_not_grow_with_the_history(new_database, tmp_path):
     migrate(database := new_database())
+    migrate(copy := new_database())  # beforehand, as it is slow while memory is traced
     output = {"site": "a", "attempt_id": "a", "text": "x" * 10_000, "complete": True}
     with database.write() as transaction:
         rows = [{**output, "run_id": n} for n in range(4000)]
         transaction.connection.execute(insert(work.outputs), rows)
     tracemalloc.start()
     try:
-        restore(new_database(), back_up(database, tmp_path))
+        restore(copy, back_up(database, tmp_path))
         _, most_bytes = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -6,15 +6,13 @@ from sqlalchemy import select, text, update
 from slotwise.store.cluster import lease
 from slotwise.store.cluster.presence import PresenceLock
 from slotwise.store.db.database import Database, DatabaseDown, DatabaseError
-from slotwise.store.schema import migrate
 from slotwise.store.tables.coordination import lease as lease_row
 from tests.support.waiting import eventually
 
 
 @pytest.fixture
-def shared(postgres):
-    database = Database(postgres.new_database())
-    migrate(database)
+def shared(postgres, migrated_template):
+    database = Database(postgres.new_database(migrated_template))
     yield database
     database.close()
 

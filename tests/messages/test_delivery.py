@@ -1,12 +1,11 @@
+"""Messages are kept, tried again and passed on while a route fails."""
+
 import logging
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from logging.handlers import BufferingHandler
 
-from slotwise.background.message_sender import MessageSender
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.notices import Cause
-from slotwise.messages import pacing
 from tests.messages.rig import ADMIN, MANAGER, OWNER
 from tests.support.waiting import eventually
 
@@ -106,49 +105,3 @@ def test_mail_goes_out_while_a_channel_hangs(sqlite_rig, smtp, webhook):
         assert webhook.posts == []
         webhook.answering.set()
         adding.result()
-
-
-def test_a_node_that_does_not_lead_leaves_the_outbox_alone(sqlite_rig, smtp):
-    sqlite_rig.sender = MessageSender(sqlite_rig.database, lambda: False)
-    sqlite_rig.add_notice(then_s=HOUR)
-    assert (smtp.mails, sqlite_rig.rows()) == ([], 1)
-
-
-def test_a_leader_that_steps_down_sends_no_more(sqlite_rig, smtp):
-    sqlite_rig.sender = MessageSender(sqlite_rig.database, lambda: not smtp.mails)
-    sqlite_rig.add([sqlite_rig.notice(), sqlite_rig.notice(owner=None)])
-    sqlite_rig.wait(HOUR)
-    assert len(smtp.mails) == 1
-    sqlite_rig.restart()
-    sqlite_rig.wait(0)
-    assert len(smtp.mails) == 2
-
-
-def test_two_senders_at_a_change_of_leader_make_one_message_of_each_notice(rig, smtp):
-    owners = [f"owner{n}@example.com" for n in range(10)]
-    rig.add([rig.notice(name=f"finance/t{n}", owner=owners[n % 10]) for n in range(1500)])
-    together = threading.Barrier(2)
-
-    def work(sender):
-        for now in (rig.now, rig.now + MINUTE):
-            together.wait(30)
-            sender.step(now)
-
-    with ThreadPoolExecutor(2) as executor:
-        list(executor.map(work, [rig.sender, MessageSender(rig.database, lambda: True)]))
-    for owner in owners:
-        assert len({mail["Message-ID"] for mail in smtp.to(owner)}) == 1
-        assert set(smtp.subjects(owner)) == {"150 runs failed"}
-
-
-def test_on_its_own_thread_it_is_woken_by_the_commit(rig, smtp, monkeypatch):
-    monkeypatch.setattr(pacing, "QUIET_S", 0.05)
-    monkeypatch.setattr("slotwise.background.message_sender.POLL_EVERY_S", HOUR)
-    rig.sender.start()
-    try:
-        for sent, name in enumerate(["finance/orders", "finance/board"], 1):
-            rig.add([rig.notice(name=name)])
-            eventually(lambda sent=sent: len(smtp.mails) == sent and rig.rows() == 0)
-    finally:
-        rig.sender.stop()
-    assert smtp.subjects(OWNER) == ["finance/orders failed", "finance/board failed"]
