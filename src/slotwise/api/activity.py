@@ -30,6 +30,12 @@ class HoursQuery(SiteQuery):
     limit: int = Field(default=25, ge=1, le=100)
 
 
+class ForecastQuery(Input):
+    hours: float = Field(default=24, gt=0, le=LONGEST_FORECAST_H, description="How far ahead")
+    site: Name | None = None
+    environment: Name | None = None
+
+
 @router.get("/timeline")
 def timelines(
     backend: BackendDep, caller: CallerDep, query: Annotated[TimelineQuery, Query()]
@@ -60,12 +66,6 @@ def advise(
 ) -> list[advice.Advice]:
     """What the last week's runs say about the limits."""
     return advice.advise(backend, caller, query.site)
-
-
-class ForecastQuery(Input):
-    hours: float = Field(default=24, gt=0, le=LONGEST_FORECAST_H, description="How far ahead")
-    site: Name | None = None
-    environment: Name | None = None
 
 
 @router.get("/forecast")

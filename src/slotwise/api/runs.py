@@ -27,6 +27,8 @@ _SLOWEST_LOOK_S = 1.0
 
 router = APIRouter(tags=["runs"])
 
+_Content = Annotated[str, Field(max_length=ad_hoc.MAX_NAME_CHARS), AfterValidator(verbatim)]
+
 
 class RunsFilter(Input):
     site: Name | None = None
@@ -73,6 +75,25 @@ class SkippedQuery(Input):
 
 class CatchingUp(Input):
     run_ids: list[RunId]
+
+
+class ContentRun(Input):
+    site: Name
+    environment: Name | None = Field(default=None, description="Needed with several Tableaus")
+    datasource: _Content | None = None
+    workbook: _Content | None = None
+    flow: _Content | None = None
+    mode: Literal["full", "incremental"] | None = Field(default=None, description="Flows need it")
+
+    def targets(self) -> list[Target]:
+        given = self.model_dump(include={"datasource", "workbook", "flow"}, exclude_none=True)
+        return [Target(type, text) for type, text in given.items()]
+
+    @model_validator(mode="after")
+    def _one_content(self) -> Self:
+        if len(self.targets()) != 1:
+            raise ValueError("give exactly one of datasource, workbook and flow")
+        return self
 
 
 @router.get("/runs")
@@ -164,28 +185,6 @@ def preview_catch_up(
 def catch_up(backend: BackendDep, caller: CallerDep, body: CatchingUp) -> list[RunView]:
     """Run previewed runs again, leaving out those made up for meanwhile."""
     return actions.catch_up(backend, caller, body.run_ids)
-
-
-_Content = Annotated[str, Field(max_length=ad_hoc.MAX_NAME_CHARS), AfterValidator(verbatim)]
-
-
-class ContentRun(Input):
-    site: Name
-    environment: Name | None = Field(default=None, description="Needed with several Tableaus")
-    datasource: _Content | None = None
-    workbook: _Content | None = None
-    flow: _Content | None = None
-    mode: Literal["full", "incremental"] | None = Field(default=None, description="Flows need it")
-
-    def targets(self) -> list[Target]:
-        given = self.model_dump(include={"datasource", "workbook", "flow"}, exclude_none=True)
-        return [Target(type, text) for type, text in given.items()]
-
-    @model_validator(mode="after")
-    def _one_content(self) -> Self:
-        if len(self.targets()) != 1:
-            raise ValueError("give exactly one of datasource, workbook and flow")
-        return self
 
 
 @router.post("/content-runs")

@@ -9,6 +9,7 @@ from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.fields import values
 from slotwise.services.access import Caller
 from slotwise.services.capacity.view_filter import require_site
+from slotwise.services.people.sessions import Visitor
 
 
 def site_in_query(request: Request) -> str:
@@ -31,3 +32,10 @@ def _site(request: Request, backend: BackendDep, caller: CallerDep) -> str | Non
 
 
 SiteDep = Annotated[str | None, Depends(_site)]
+
+
+async def _visitor(request: Request) -> Visitor:
+    return Visitor(request.client.host if request.client else "", request.state.browser)
+
+
+VisitorDep = Annotated[Visitor, Depends(_visitor)]

@@ -20,7 +20,15 @@ from slotwise.services.backend import Backend
 from slotwise.services.operations.alerts import Alerts, current_alerts
 from slotwise.services.views import iso_time
 from slotwise.store.db.database import DatabaseDown
+from slotwise.web.cookies import set_cookie
 from slotwise.web.inputs import chosen_site, site_in_query
+
+STATIC_FOLDER = Path(__file__).with_name("static")
+ZONE_COOKIE = "slotwise_zone"  # set by the page's script
+_FLASH_COOKIE = "slotwise_flash"
+_FLASH_CHARS = 300
+
+_zone_names = cache(available_timezones)
 
 
 class Frame:
@@ -55,12 +63,6 @@ class Frame:
             return False
         is_theirs = self._caller.is_admin or self._caller.roles.get(site) is Role.MANAGER
         return is_theirs and site in self._backend.snapshots.definitions().setup.sites
-
-
-STATIC_FOLDER = Path(__file__).with_name("static")
-ZONE_COOKIE = "slotwise_zone"  # set by the page's script
-_FLASH_COOKIE = "slotwise_flash"
-_FLASH_CHARS = 300
 
 
 def plural_of_kind(kind: Kind) -> str:
@@ -131,6 +133,12 @@ def redirect(request: Request, path: str, /, flash: str = "", **query: object) -
     return response
 
 
+def signed_out_response(request: Request) -> Response:
+    response = redirect(request, "/sign-in", flash="You have signed out.", site=None)
+    set_cookie(request, response, "session", "", 0)
+    return response
+
+
 def url(request: Request, path: str, /, **query: object) -> str:
     """`path` is unquoted. The chosen site is kept unless `site` is given; None leaves a key out."""
     pairs = {"site": site_in_query(request), **query}
@@ -172,6 +180,3 @@ def _static_url(request: Request, name: str) -> str:
 def _fingerprint(name: str) -> str:
     """So that no browser keeps an old file after an upgrade."""
     return f"{zlib.crc32((STATIC_FOLDER / name).read_bytes()):x}"
-
-
-_zone_names = cache(available_timezones)

@@ -3,7 +3,6 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from slotwise.axes import duration_axis
 from slotwise.core.model.setup import Environment, Policy
 from slotwise.replay.history.reader import read_history
 from slotwise.replay.report.page import render_page
@@ -57,12 +56,3 @@ def test_a_history_of_one_job_that_never_waited_makes_a_page(policies):
     sections = Page(table([*PLAIN, "started_at"], row), policies).sections
     assert "100% of the waits right" in sections["likeness"]
     assert ("slower" in sections) == (len(policies) > 1)
-
-
-@pytest.mark.parametrize(
-    ("most_s", "labels"),
-    [(0, "0s 1s"), (200, "0s 1m 2m 3m 4m"), (40_000, "0s 3h 6h 9h 12h"), (500_000, "0s 2d 4d 6d")],
-)
-def test_an_axis_of_durations_has_round_steps(most_s, labels):
-    axis = duration_axis("Wait", most_s)
-    assert " ".join(map(axis.format_value, axis.ticks)) == labels

@@ -37,6 +37,7 @@ _MARKS = (
     "M0-4l4 7h-8z",
     "M0-4l4 4l-4 4l-4-4z",
 )
+_joined = Markup().join
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +113,3 @@ def _mark(style: int, left: float, top: float, tip: str) -> Markup:
     return Markup(
         '<svg x="{:.2f}%" y="{:.2f}%"><path class="mark" d="{}"><title>{}</title></path></svg>'
     ).format(left, top, _MARKS[style], tip)
-
-
-_joined = Markup().join

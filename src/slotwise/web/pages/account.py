@@ -10,8 +10,8 @@ from slotwise.services.people.passwords import MIN_CHARS
 from slotwise.web.cookies import read_cookie, set_cookie
 from slotwise.web.forms.accounts import PASSWORD_FORM, read_new_password
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
-from slotwise.web.pages.sign_in import VisitorDep, signed_out_response
-from slotwise.web.rendering import redirect
+from slotwise.web.inputs import VisitorDep
+from slotwise.web.rendering import redirect, signed_out_response
 
 router = APIRouter(prefix="/account")
 

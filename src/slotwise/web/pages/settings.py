@@ -1,21 +1,17 @@
 """The admin's settings, and the page on which a site's managers look after it."""
 
-from typing import Literal
-
 from fastapi import APIRouter, Request, Response
 
-from slotwise.asgi.inputs import BackendDep, CallerDep, Name
-from slotwise.config.keys import SETTINGS, Key
-from slotwise.core.model.state import Scope
+from slotwise.asgi.inputs import BackendDep, CallerDep
+from slotwise.config.keys import SETTINGS
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.capacity import environments
-from slotwise.services.operations import controls
 from slotwise.services.setup import editing
 from slotwise.web.forms import documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, render_form
 from slotwise.web.forms.form import Form
-from slotwise.web.forms.settings import SITE_FORM, settings_form
+from slotwise.web.forms.settings import settings_form
 from slotwise.web.rendering import redirect
 
 _HOME = "/admin/settings"
@@ -26,7 +22,7 @@ router = APIRouter()
 @router.get(_HOME)
 def edit_settings(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
     body, version = editing.read_document(backend, caller, SETTINGS)
-    return _settings_page(request, bind_existing(_form(backend, caller), body, version))
+    return _page(request, bind_existing(_form(backend, caller), body, version))
 
 
 @router.post(_HOME)
@@ -35,36 +31,8 @@ def save_settings(
 ) -> Response:
     result = documents.update(backend, caller, SETTINGS, lambda _: _form(backend, caller), typed)
     if isinstance(result, BoundForm):
-        return _settings_page(request, result)
+        return _page(request, result)
     return redirect(request, _HOME, flash="Saved the settings.")
-
-
-@router.get("/sites/{name}")
-def edit_site(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
-    body, version = editing.read_document(backend, caller, Key("site", name))
-    return _site_page(request, backend, name, bind_existing(SITE_FORM, body, version))
-
-
-@router.post("/sites/{name}")
-def save_site(
-    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep, name: Name
-) -> Response:
-    result = documents.update(backend, caller, Key("site", name), lambda _: SITE_FORM, typed)
-    if isinstance(result, BoundForm):
-        return _site_page(request, backend, name, result)
-    return redirect(request, f"/sites/{name}", flash=f"Saved {name}.")
-
-
-@router.post("/sites/{name}/{verb}")
-def pause_or_resume_site(
-    request: Request,
-    backend: BackendDep,
-    caller: CallerDep,
-    name: Name,
-    verb: Literal["pause", "resume"],
-) -> Response:
-    controls.set_paused(backend, caller, Scope.SITE, [name], paused=verb == "pause")
-    return redirect(request, f"/sites/{name}", flash=f"{verb.title()}d {name}.")
 
 
 def _form(backend: Backend, caller: Caller) -> Form:
@@ -72,15 +40,5 @@ def _form(backend: Backend, caller: Caller) -> Form:
     return settings_form([each.name for each in known if each.type == "tableau"])
 
 
-def _settings_page(request: Request, bound: BoundForm) -> Response:
+def _page(request: Request, bound: BoundForm) -> Response:
     return render_form(request, "editing/settings.html", bound)
-
-
-def _site_page(request: Request, backend: Backend, name: str, bound: BoundForm) -> Response:
-    return render_form(
-        request,
-        "editing/site.html",
-        bound,
-        name=name,
-        is_paused=controls.is_site_paused(backend, request.user, name),
-    )

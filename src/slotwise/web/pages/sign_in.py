@@ -1,8 +1,6 @@
 """Signing in and out, and the one-time links."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
@@ -11,23 +9,16 @@ from slotwise.services.access import Forbidden, Unauthenticated
 from slotwise.services.backend import Backend
 from slotwise.services.people import links, local_sign_in, sessions, tableau_sign_in
 from slotwise.services.people.passwords import MIN_CHARS
-from slotwise.services.people.sessions import Visitor
 from slotwise.services.people.throttle import TooManyTries
 from slotwise.store.accounts.auth_tokens import TokenPurpose
 from slotwise.web.cookies import read_cookie, set_cookie
 from slotwise.web.forms.accounts import LINK_FORM, SIGN_IN_FORM, read_new_password
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
+from slotwise.web.inputs import VisitorDep
 from slotwise.web.middleware import safe_redirect_path
-from slotwise.web.rendering import redirect
+from slotwise.web.rendering import signed_out_response
 
 router = APIRouter()
-
-
-async def _visitor(request: Request) -> Visitor:
-    return Visitor(request.client.host if request.client else "", request.state.browser)
-
-
-VisitorDep = Annotated[Visitor, Depends(_visitor)]
 
 
 @router.get("/sign-in")
@@ -82,12 +73,6 @@ def use_link(
 def sign_out(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
     sessions.sign_out(backend, caller, read_cookie(request, "session"))
     return signed_out_response(request)
-
-
-def signed_out_response(request: Request) -> Response:
-    response = redirect(request, "/sign-in", flash="You have signed out.", site=None)
-    set_cookie(request, response, "session", "", 0)
-    return response
 
 
 def _signed_in(request: Request, token: str) -> Response:
