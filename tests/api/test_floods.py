@@ -13,7 +13,7 @@ FLOODS = ([[] for _ in MANY], {name: [] for name in MANY})
 
 
 @pytest.fixture
-def built(monkeypatch):
+def error_counts(monkeypatch):
     """How many errors were built for each request that did not fit its route."""
     counts, describe = [], errors._invalid_request
 
@@ -47,24 +47,24 @@ def flooded_requests(document):
                         yield from ((route, {"json": {name: flood}}) for flood in FLOODS)
 
 
-def test_every_route_builds_few_errors_and_gives_a_short_reply(server, built):
+def test_every_route_builds_few_errors_and_gives_a_short_reply(server, error_counts):
     requests, faults = list(flooded_requests(server.get("/openapi.json"))), []
     assert (("post", "/catch-up"), {"json": {"run_ids": FLOODS[0]}}) in requests
     client = server.visitor(headers={"Authorization": f"Bearer {server.folder.read('token')}"})
     for (method, path), options in requests:
-        built.clear()
+        error_counts.clear()
         response = client.request(method, f"/api/v1{path}", **options)
-        is_cheap = sum(built) <= 2 * MAX_PROBLEMS and len(response.content) < 20_000
+        is_cheap = sum(error_counts) <= 2 * MAX_PROBLEMS and len(response.content) < 20_000
         if not (response.is_client_error and is_cheap):
-            faults.append((method, path, response.status_code, sum(built)))
+            faults.append((method, path, response.status_code, sum(error_counts)))
     assert not faults
 
 
-def test_a_body_of_very_many_lists_is_refused_before_it_is_parsed(server, built):
+def test_a_body_of_very_many_lists_is_refused_before_it_is_parsed(server, error_counts):
     response = server.request("POST", "/catch-up", json={"run_ids": [[]] * 450_000})
     assert response.status_code == 422
     assert "more than 250,000 lists and objects" in response.json()["error"]["message"]
-    assert not built
+    assert not error_counts
 
 
 def test_brackets_in_text_are_no_lists(server):

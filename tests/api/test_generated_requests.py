@@ -36,7 +36,7 @@ schemathesis.serializer.alias("application/zip", "application/octet-stream")
 VARIABLES = {"SCHEMATHESIS_HOOKS": "hooks", "PYTHONHASHSEED": "0", "no_proxy": "*"}
 
 
-def test_no_generated_request_meets_a_fault_of_the_server(tmp_path, database_url, caplog):
+def test_no_generated_request_causes_a_server_error(tmp_path, database_url, caplog):
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
     (tmp_path / "hooks.py").write_text(HOOKS)
     with sealed_server(tmp_path, database_url) as server:

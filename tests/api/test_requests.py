@@ -52,7 +52,7 @@ def bearer(server):
         ("POST", "/setup?dryrun=true", b"{}", 422),
     ],
 )
-def test_bad_input_gets_a_refusal_in_the_one_shape(server, method, path, body, status):
+def test_bad_input_gets_the_standard_error_reply(server, method, path, body, status):
     headers = {**bearer(server), "Content-Type": "application/json"}
     response = server.request(method, path, headers, content=body)
     assert response.status_code == status

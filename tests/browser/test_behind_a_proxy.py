@@ -61,7 +61,7 @@ def test_someone_signs_in_edits_watches_and_signs_out(server, browser):
 
 
 @pytest.mark.parametrize("role", ["admin", "manager", "viewer"])
-def test_every_link_keeps_to_the_prefix_and_leads_to_a_page(server, role):
+def test_every_link_has_the_prefix_and_leads_to_a_page(server, role):
     user = (
         server.as_user(role, admin=True)
         if role == "admin"

@@ -11,7 +11,7 @@ from tests.support.tableau import environment_body
 
 pytestmark = pytest.mark.slow
 
-PATIENT = {"timeout": 60_000}
+LONG_TIMEOUT = {"timeout": 60_000}
 
 
 def test_an_admin_imports_reviews_applies_and_previews(page, tmp_path):
@@ -30,7 +30,7 @@ def test_an_admin_imports_reviews_applies_and_previews(page, tmp_path):
         page.goto(f"{server.folder.read('url')}/admin/handover")
         page.get_by_label("Time zone").fill("UTC")
         page.get_by_role("button", name="Read Tableau").click()
-        expect(page.get_by_text("Not carried over (1)")).to_be_visible(**PATIENT)
+        expect(page.get_by_text("Not carried over (1)")).to_be_visible(**LONG_TIMEOUT)
         expect(page.get_by_role("cell", name="the flow task of 'Prep/Clean'")).to_be_visible()
         link = page.get_by_role("link", name="Download the file").get_attribute("href")
         assert "datasource: F/Orders" in admin.get(link).text
@@ -38,7 +38,7 @@ def test_an_admin_imports_reviews_applies_and_previews(page, tmp_path):
         page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Apply").click()
         row = page.get_by_role("row", name="<b>Nightly")
-        expect(row).to_contain_text("Tableau", **PATIENT)
+        expect(row).to_contain_text("Tableau", **LONG_TIMEOUT)
         row.get_by_role("button", name="Preview").click()
-        expect(page.get_by_text("slotwise tableau cutover")).to_be_visible(**PATIENT)
+        expect(page.get_by_text("slotwise tableau cutover")).to_be_visible(**LONG_TIMEOUT)
         expect(page.get_by_role("cell", name="finance")).to_be_visible()

@@ -72,7 +72,7 @@ def test_a_run_is_cancelled_only_once_confirmed_and_can_be_retried(server, page,
     expect(page.locator(".flash")).to_have_count(0)
 
 
-def test_now_changes_under_the_viewer_without_disturbing_them(server, page, visit, latch):
+def test_the_now_page_updates_without_losing_focus_or_scroll(server, page, visit, latch):
     server.post("/runs", names=["fin/slow", "fin/quick"])
     page.set_viewport_size({"width": 1200, "height": 300})
     visit("/")
@@ -95,7 +95,7 @@ def test_now_changes_under_the_viewer_without_disturbing_them(server, page, visi
     assert page.evaluate("scrollY") == 120
 
 
-def test_polls_rest_while_hidden_or_selecting_and_a_failed_one_shows(server, page, visit):
+def test_polling_pauses_while_hidden_or_selecting_and_a_failure_shows_a_banner(server, page, visit):
     def polled_regions():
         page.evaluate("window.ticked = []")
         page.clock.run_for(11_000)

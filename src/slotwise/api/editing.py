@@ -35,11 +35,14 @@ _DryRun = Annotated[DryRunQuery, Query()]
 
 
 def _add_routes(section: str, path: str, key_in_path: Any) -> None:
-    the_key = Depends(key_in_path)
+    key_dependency = Depends(key_in_path)
 
     @router.get(path, name=f"read_{section}")
     def read(
-        backend: BackendDep, caller: CallerDep, key: Annotated[Key, the_key], response: Response
+        backend: BackendDep,
+        caller: CallerDep,
+        key: Annotated[Key, key_dependency],
+        response: Response,
     ) -> dict[str, Any]:
         """Its keys, as in the file. The ETag is its version."""
         body, version = editing.read_document(backend, caller, key)
@@ -50,7 +53,7 @@ def _add_routes(section: str, path: str, key_in_path: Any) -> None:
     def save(
         backend: BackendDep,
         caller: CallerDep,
-        key: Annotated[Key, the_key],
+        key: Annotated[Key, key_dependency],
         body: Annotated[dict[str, Any], Body()],
         version: _Version,
         query: _DryRun,
@@ -68,7 +71,7 @@ def _add_routes(section: str, path: str, key_in_path: Any) -> None:
     def delete(
         backend: BackendDep,
         caller: CallerDep,
-        key: Annotated[Key, the_key],
+        key: Annotated[Key, key_dependency],
         version: _Version,
         query: _DryRun,
     ) -> list[ChangeView]:

@@ -13,7 +13,7 @@ from slotwise.asgi.errors import add_error_handler, kind_of, message_of
 from slotwise.config.errors import MAX_PROBLEMS, ConfigError, shorten
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
-_CODES = {413: "too_large"}  # where Python's own name for a status varies by version
+_CODE_BY_STATUS = {413: "too_large"}  # where Python's own name for a status varies by version
 
 
 class Problem(BaseModel):
@@ -48,7 +48,9 @@ def error_response(error: Exception) -> Response:
         case RequestValidationError():
             return _invalid_request(error)
         case HTTPException():
-            code = _CODES.get(error.status_code, HTTPStatus(error.status_code).name.lower())
+            code = _CODE_BY_STATUS.get(
+                error.status_code, HTTPStatus(error.status_code).name.lower()
+            )
             response = error_reply(error.status_code, code, error.detail)
             response.headers.update(error.headers or {})
             return response

@@ -23,7 +23,7 @@ class Input(BoundedModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_few_unknown_keys(cls, raw: Any) -> Any:
+    def _limit_unknown_keys(cls, raw: Any) -> Any:
         """Each would cost an error, and only so many are shown."""
         if not isinstance(raw, dict):
             return raw

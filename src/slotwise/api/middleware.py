@@ -17,7 +17,7 @@ from slotwise.services.people.clients import authenticate
 from slotwise.store.db.database import DatabaseDown
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
-_ADMINS_UPLOADS = {"/setup": MAX_FILE_BYTES, "/restore": 16 * 2**30}
+_MAX_UPLOAD_BYTES = {"/setup": MAX_FILE_BYTES, "/restore": 16 * 2**30}
 
 
 class ApiAuthMiddleware:
@@ -33,7 +33,7 @@ class ApiAuthMiddleware:
         token = token.strip() if scheme.lower() == "bearer" else ""
         try:
             caller = await run_in_threadpool(authenticate, self._backend, token)
-            upload_bytes = _ADMINS_UPLOADS.get(scope["path"].rpartition("/api/v1")[2])
+            upload_bytes = _MAX_UPLOAD_BYTES.get(scope["path"].rpartition("/api/v1")[2])
             max_bytes = upload_bytes if upload_bytes and caller.is_admin else MAX_BODY_BYTES
             too_large = f"The request is larger than {max_bytes // 2**20} MB."
             if int(headers.get("content-length", 0)) > max_bytes:

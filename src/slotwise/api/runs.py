@@ -22,8 +22,8 @@ from slotwise.tableau.content import Target
 
 MAX_PAGE = 1000
 MAX_WAIT_S = 300
-_FIRST_LOOK_S = 0.02
-_SLOWEST_LOOK_S = 1.0
+_FIRST_POLL_S = 0.02
+_MAX_POLL_S = 1.0
 
 router = APIRouter(tags=["runs"])
 
@@ -140,14 +140,14 @@ async def result(
     query: Annotated[WaitQuery, Query()],
 ) -> history.Result:
     """What came of the work, even if another run did it. Ask again until `ended`."""
-    deadline, pause_s = time.monotonic() + query.wait, _FIRST_LOOK_S
+    deadline, pause_s = time.monotonic() + query.wait, _FIRST_POLL_S
     while (left_s := deadline - time.monotonic()) > 0:
         if request.app.state.stopping.is_set() or await request.is_disconnected():
             break
         if await run_in_threadpool(history.has_ended, backend, caller, run_id):
             break
         await asyncio.sleep(min(pause_s, left_s))  # holds no thread and no connection
-        pause_s = min(pause_s * 1.3, _SLOWEST_LOOK_S)
+        pause_s = min(pause_s * 1.3, _MAX_POLL_S)
     return await run_in_threadpool(history.get_result, backend, caller, run_id)
 
 

@@ -73,8 +73,8 @@ class Estate:
 
     def takes_s(self, name: str, due_at: Instant) -> float:
         """The true duration of one firing's work, whenever and in whatever order it starts."""
-        chance = Random(f"{self.seed}/{name}/{int(due_at)}")
-        return float(max(round(self.usual_s[name] * chance.lognormvariate(0, _SPREAD)), 1))
+        rng = Random(f"{self.seed}/{name}/{int(due_at)}")
+        return float(max(round(self.usual_s[name] * rng.lognormvariate(0, _SPREAD)), 1))
 
     def play(self, documents: Documents, days: int) -> list[Run]:
         """The runs that fall due in so many days from a Monday, each followed to its end."""
@@ -92,12 +92,12 @@ class Estate:
 
 
 def generate(seed: int = 1) -> Estate:
-    chance = Random(seed)
+    rng = Random(seed)
     bodies = {Key("schedule", name): body for name, body in _SCHEDULES.items()}
     usual_s = {}
     for site, subjects in _SUBJECTS.items():
         bodies[Key("site", site)] = {}
-        for name, body, median_s in _work(chance, site, subjects.split()):
+        for name, body, median_s in _generate_work(rng, site, subjects.split()):
             body["owner"] = f"{site}-bi@example.com"
             if median_s is None:
                 bodies[Key("chain", f"{site}/{name}")] = body
@@ -122,36 +122,36 @@ def history_csv(estate: Estate, days: int = 7) -> str:
     return text.getvalue()
 
 
-def _work(
-    chance: Random, site: str, subjects: list[str]
+def _generate_work(
+    rng: Random, site: str, subjects: list[str]
 ) -> Iterator[tuple[str, Body, float | None]]:
     """Each task with its usual duration, and each chain with None."""
 
     def around(minutes: float, spread: float) -> float:
-        return minutes * MINUTE * chance.lognormvariate(0, spread)
+        return minutes * MINUTE * rng.lognormvariate(0, spread)
 
     def content(name: str) -> str:
         return f"{site.title()}/{name.replace('-', ' ').capitalize()}"
 
     names = [f"{subject}-{facet}" for subject, facet in product(subjects, _FACETS)]
-    for name in chance.sample(names, len(subjects) ** 2 * 2 // 3 + 10):
-        draw = chance.random()
+    for name in rng.sample(names, len(subjects) ** 2 * 2 // 3 + 10):
+        draw = rng.random()
         if draw < 0.18:
             source = {"datasource": content(name)}
             yield name, {**source, "mode": "incremental", "schedule": "hourly"}, around(1.5, 0.7)
             yield f"{name}-full", {**source, "schedule": "sunday"}, around(20, 0.7)
             continue
-        [schedule] = chance.choices(list(_DAILY_SHARES), list(_DAILY_SHARES.values()))
+        [schedule] = rng.choices(list(_DAILY_SHARES), list(_DAILY_SHARES.values()))
         kind_key = "flow" if draw < 0.3 else "workbook" if draw < 0.6 else "datasource"
         yield name, {kind_key: content(name), "schedule": schedule}, around(6, 1.0)
 
-    for subject in chance.sample(subjects, len(subjects) // 3):
+    for subject in rng.sample(subjects, len(subjects) // 3):
         clean, board = f"{subject}-clean", f"{subject}-dashboard"
-        sources = [f"{subject}-{part}" for part in ("facts", "history")[: chance.randint(1, 2)]]
+        sources = [f"{subject}-{part}" for part in ("facts", "history")[: rng.randint(1, 2)]]
         yield clean, {"flow": content(clean)}, around(15, 0.4)
         yield from ((name, {"datasource": content(name)}, around(18, 0.4)) for name in sources)
         yield board, {"workbook": content(board)}, around(5, 0.5)
-        ready_by = chance.choice(("07:00", "07:30", "08:00"))
+        ready_by = rng.choice(("07:00", "07:30", "08:00"))
         chain = {"schedule": "nightly", "ready_by": ready_by, "steps": [clean, sources, board]}
         yield f"{subject}-morning", chain, None
 

@@ -11,8 +11,8 @@ CookieKind: TypeAlias = Literal["session", "browser"]
 
 def cookie_name(kind: CookieKind, url: URL, prefix: str) -> str:
     """A browser shares cookies between ports, and lets no other host set a `__Host-` one."""
-    guard = "" if url.scheme != "https" else "__Secure-" if prefix else "__Host-"
-    return f"{guard}slotwise_{kind}" + (f"_{url.port}" if url.port else "")
+    name_prefix = "" if url.scheme != "https" else "__Secure-" if prefix else "__Host-"
+    return f"{name_prefix}slotwise_{kind}" + (f"_{url.port}" if url.port else "")
 
 
 def read_cookie(request: Request, kind: CookieKind) -> str:

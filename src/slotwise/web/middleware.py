@@ -21,7 +21,7 @@ from slotwise.web.rendering import redirect, url
 MAX_FORM_KB = 1024
 MAX_SIGN_IN_KB = 16
 _SAFE_METHODS = ("GET", "HEAD")
-_FORGED = (
+_CSRF_MESSAGE = (
     "This form is out of date, or did not come from Slotwise, so nothing was done. "
     "Reload its page and try again. Slotwise needs cookies."
 )
@@ -40,11 +40,11 @@ class PageAuthMiddleware:
             await self._app(scope, receive, send)
             return
         try:
-            receive, send = await _admit(request, send)
+            receive, send = await _check_request(request, send)
         except ClientDisconnect:
             return
         except Unauthenticated:
-            await _to_sign_in(request)(scope, receive, send)
+            await _redirect_to_sign_in(request)(scope, receive, send)
         except (Forbidden, HTTPException, DatabaseDown) as error:
             await (await run_in_threadpool(error_page, request, error))(scope, receive, send)
         else:
@@ -54,17 +54,19 @@ class PageAuthMiddleware:
 def safe_redirect_path(typed: str) -> str:
     """Where to go after signing in: a path of this Slotwise, whatever a link asked for."""
     is_own = re.fullmatch(r"/(?![/.])[\w%.~!$&'()*+,;=:@/?-]{0,2000}", typed, re.ASCII)
-    climbs = re.search(r"/(\.|%2e){1,2}(/|\?|$)", typed, re.IGNORECASE)
-    return typed if is_own and not climbs and not typed.startswith("/sign-") else "/"
+    has_dot_segment = re.search(r"/(\.|%2e){1,2}(/|\?|$)", typed, re.IGNORECASE)
+    return typed if is_own and not has_dot_segment and not typed.startswith("/sign-") else "/"
 
 
-async def _admit(request: Request, send: Send) -> tuple[Receive, Send]:
+async def _check_request(request: Request, send: Send) -> tuple[Receive, Send]:
     is_sign_in = f"{_path(request)}/".startswith("/sign-in/")
-    kept = read_cookie(request, "browser")
-    request.state.browser = kept if re.fullmatch(r"[\w-]{40,80}", kept, re.ASCII) else new_token()
+    cookie_value = read_cookie(request, "browser")
+    request.state.browser = (
+        cookie_value if re.fullmatch(r"[\w-]{40,80}", cookie_value, re.ASCII) else new_token()
+    )
     if is_sign_in:  # with no session yet, its forms rest on a cookie of their own
         secret = request.state.browser
-        send = _renewing_browser_cookie(request, send)
+        send = _with_browser_cookie(request, send)
     else:
         secret, backend = read_cookie(request, "session"), request.app.state.backend
         caller = (
@@ -92,7 +94,7 @@ def _check_origin(request: Request) -> None:
         origin = request.headers.get("origin")
         is_own = origin is None or origin.partition("://")[2] == request.url.netloc
     if not is_own:
-        raise Forbidden(_FORGED)
+        raise Forbidden(_CSRF_MESSAGE)
 
 
 def _check_token(request: Request, body: bytes) -> None:
@@ -100,7 +102,7 @@ def _check_token(request: Request, body: bytes) -> None:
     in_form = re.search(rb"(?:^|&)csrf=(\w+)", body)
     given = request.headers.get("x-csrf-token", "").encode() or (in_form[1] if in_form else b"")
     if not hmac.compare_digest(given, request.state.csrf_token.encode()):
-        raise Forbidden(_FORGED)
+        raise Forbidden(_CSRF_MESSAGE)
 
 
 async def _read_body(request: Request, max_kb: int) -> bytes:
@@ -108,20 +110,20 @@ async def _read_body(request: Request, max_kb: int) -> bytes:
     return await Request(request.scope, receive).body()
 
 
-def _renewing_browser_cookie(request: Request, send: Send) -> Send:
+def _with_browser_cookie(request: Request, send: Send) -> Send:
     holder = Response()
     set_cookie(request, holder, "browser", request.state.browser, sessions.KNOWN_BROWSER_S)
 
-    async def sending(message: Message) -> None:
+    async def send_with_cookie(message: Message) -> None:
         if message["type"] == "http.response.start":
             cookie = (b"set-cookie", holder.headers["set-cookie"].encode())
             message["headers"] = [*message["headers"], cookie]
         await send(message)
 
-    return sending
+    return send_with_cookie
 
 
-def _to_sign_in(request: Request) -> Response:
+def _redirect_to_sign_in(request: Request) -> Response:
     """htmx would follow a redirect by itself, and swap the form into the page."""
     is_htmx = "hx-request" in request.headers
     if is_htmx:

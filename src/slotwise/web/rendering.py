@@ -31,7 +31,7 @@ _FLASH_CHARS = 300
 _zone_names = cache(available_timezones)
 
 
-class Frame:
+class PageFrame:
     """Each part is read only if a template shows it."""
 
     def __init__(self, backend: Backend, caller: Caller | None) -> None:
@@ -57,7 +57,7 @@ class Frame:
             return []
         return sorted(self._backend.snapshots.definitions().setup.sites)
 
-    def offers_to_manage(self, site: str | None) -> bool:
+    def may_manage(self, site: str | None) -> bool:
         """Someone can have a role on a site that is not in the set-up yet."""
         if self._caller is None or site is None or self.alerts.database_down:
             return False
@@ -101,7 +101,7 @@ def render(
         "user": caller,
         "site": chosen_site(request, caller) if caller else None,
         "path": request.scope["path"].removeprefix(_prefix(request)) or "/",
-        "frame": Frame(request.app.state.backend, caller),
+        "frame": PageFrame(request.app.state.backend, caller),
         "demo": request.app.state.demo,
         "flash": flash,
         "csrf_token": getattr(request.state, "csrf_token", ""),

@@ -39,7 +39,7 @@ def test_one_accent_at_the_end_of_a_long_file_counts():
     ("name", "encoding", "misread"),
     [("Łódź", "cp1250", "£ódŸ"), ("Satış", "cp1254", "Satýþ"), ("Год", "cp1251", "Ãîä")],
 )
-def test_another_code_page_shows_how_it_was_read_and_how_to_mend_that(name, encoding, misread):
+def test_another_code_page_shows_how_it_was_read_and_how_to_fix_that(name, encoding, misread):
     [note] = read_history(saved(["Orders", name], encoding)).notes
     assert "read as Windows-1252" in note
     assert f'"{misread}"' in note
@@ -80,7 +80,7 @@ def test_a_refusal_that_the_encoding_may_have_caused_says_how_the_file_was_read(
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_the_first_character_has_no_say(encoding):
+def test_the_first_character_does_not_decide_the_encoding(encoding):
     for first in "#$%*+.?@_~£–É":
         text = f"{first} Jobs of January\n" + saved(["Zürich"], "utf-8").decode()
         assert titles(read_history(text.encode(encoding))) == ["Zürich"]

@@ -168,7 +168,7 @@ def test_job_performance_gives_utc_times_and_the_time_spent_running(delimiter):
     assert (other.incremental, other.succeeded) == (True, False)
 
 
-def test_a_local_twin_is_used_only_when_named_with_its_zone():
+def test_a_local_time_column_is_used_only_when_named_with_its_zone():
     row = performance()
     del row["Created At"]
     with pytest.raises(HistoryError, match=r'--column "submitted_at=Created At \(local\)"'):

@@ -57,7 +57,7 @@ def test_a_history_gives_the_same_jobs_however_it_is_saved(how):
     assert not any(rows.is_unreadable for rows in history.left_out)
 
 
-def test_a_second_sheet_of_jobs_is_not_passed_over_in_silence():
+def test_a_second_sheet_of_jobs_gets_a_note():
     history = read_history(workbook(March=[PLAIN, *ROWS], April=[PLAIN, *ROWS]))
     assert history.notes == ['Only the sheet "March" was read, not "April".']
 

@@ -57,7 +57,7 @@ def test_a_history_that_ran_in_order_of_arrival_is_reproduced_by_fifo():
     assert fidelity.real == fidelity.replayed
 
 
-def test_too_few_slots_show_as_a_poor_likeness():
+def test_too_few_slots_show_as_poor_fidelity():
     fidelity = study([replace(job, started_at=job.submitted_at) for job in JOBS]).fidelity
     assert (fidelity.real.mean_wait_s, fidelity.most_at_once) == (0, 4)
     assert fidelity.close_share < 0.5

@@ -81,8 +81,8 @@ def test_a_site_overrides_only_what_it_names_and_blanks_bring_the_default_back(s
     assert limits(server) == {"fin": ({}, 7), "secret": ({}, None)}
     save(admin, DEFAULT, command="2", daily_hours="5")
     assert limits(server) == {"fin": ({"command": 2}, 7), "secret": ({"command": 2}, 5)}
-    heirs = re.findall("Inherited by (.*) and any", admin.get(DEFAULT).text)
-    assert heirs == ["fin, secret", "secret"]
+    inheriting = re.findall("Inherited by (.*) and any", admin.get(DEFAULT).text)
+    assert inheriting == ["fin, secret", "secret"]
     save(admin, OF_FIN, command="None")
     assert limits(server)["fin"] == ({}, 5)
     save(admin, OF_FIN)
@@ -142,14 +142,14 @@ def test_a_chain_and_its_steps_tell_nothing_of_each_other_across_owners(server):
     [run] = server.post("/runs", names=["fin/monthend"])
     assert "fin/load" in server.result(run)["work"]["explanation"]
 
-    def all_told_to(name, role="member"):
+    def all_shown_to(name, role="member"):
         api, browser = server.as_client(name, role, ("fin",)), server.as_user(name, fin=role)
         runs = api.get("/runs")
-        told = [runs, api.get("/forecast"), *(api.result(it) for it in runs)]
+        replies = [runs, api.get("/forecast"), *(api.result(it) for it in runs)]
         pages = ["/", "/runs", "/runs.csv", *(f"/runs/{it['id']}" for it in runs)]
-        return " ".join([json.dumps(told), *(browser.get(it).text for it in pages)])
+        return " ".join([json.dumps(replies), *(browser.get(it).text for it in pages)])
 
-    of_ann, of_cy, of_viewer = all_told_to("ann"), all_told_to("cy"), all_told_to("vi", "viewer")
+    of_ann, of_cy, of_viewer = all_shown_to("ann"), all_shown_to("cy"), all_shown_to("vi", "viewer")
     assert "It rests on fin/load" in of_ann and "hush" not in of_ann
     assert "An earlier step of its chain" in of_cy and "monthend" not in of_cy
     assert "hush" in of_viewer and "An earlier step of fin/monthend" in of_viewer

@@ -8,7 +8,10 @@ from bs4 import UnicodeDammit
 from slotwise.config.errors import quoted
 from slotwise.replay.history.model import HistoryError
 
-_WITHOUT_A_MARK = ["utf-8", "cp1252"]  # the first that is valid; a byte-order mark comes before
+_ENCODINGS_WITHOUT_BOM = [
+    "utf-8",
+    "cp1252",
+]  # the first that is valid; a byte-order mark comes before
 _HEADER_CHARS = 200
 _MAX_NAMES_SHOWN = 3
 _ENCODING_HINT = "name its encoding with --encoding, such as windows-1250 or windows-1254"
@@ -17,8 +20,12 @@ _ENCODING_HINT = "name its encoding with --encoding, such as windows-1250 or win
 def decode_text(data: bytes, encoding: str | None) -> tuple[str, str | None]:
     """The text and, unless the file is Unicode, the encoding that it was read in."""
     if encoding is None:
-        encoding = UnicodeDammit(data, user_encodings=_WITHOUT_A_MARK).original_encoding or ""
-        if encoding not in _WITHOUT_A_MARK and not encoding.startswith("utf-"):  # only a guess
+        encoding = (
+            UnicodeDammit(data, user_encodings=_ENCODINGS_WITHOUT_BOM).original_encoding or ""
+        )
+        if encoding not in _ENCODINGS_WITHOUT_BOM and not encoding.startswith(
+            "utf-"
+        ):  # only a guess
             raise HistoryError(
                 f"The file is not Unicode, Windows-1252 or xlsx. If it is text, {_ENCODING_HINT}."
             )

@@ -31,10 +31,10 @@ _NO_JOBS = {
 }
 
 # Each is asked the same few texts for every row.
-_remembered = lru_cache(maxsize=256)
+_cached = lru_cache(maxsize=256)
 
 
-@_remembered
+@_cached
 def parse_kind(text: str, is_tableau: bool) -> tuple[Kind, bool]:
     """The kind, and whether the text says that the refresh is incremental."""
     if not text and not is_tableau:
@@ -49,7 +49,7 @@ def parse_kind(text: str, is_tableau: bool) -> tuple[Kind, bool]:
     return found
 
 
-@_remembered
+@_cached
 def parse_succeeded(text: str) -> bool:
     """Tableau's finish code is 1 for a failure and 2 for a cancelled job."""
     status = normalize_word(strip_decimals(text))
@@ -58,7 +58,7 @@ def parse_succeeded(text: str) -> bool:
     return not (status in ("1", "2") or status.startswith(_FAILURES))
 
 
-@_remembered
+@_cached
 def parse_priority(text: str, is_tableau: bool) -> int | None:
     if not text:
         return None
@@ -71,7 +71,7 @@ def parse_priority(text: str, is_tableau: bool) -> int | None:
     return None if is_tableau and int(digits) == DEFAULT_PRIORITY else max(int(digits), 1)
 
 
-@_remembered
+@_cached
 def parse_flag(text: str, field: str) -> bool:
     found = _FLAGS.get(normalize_word(strip_decimals(text)))
     if found is None:

@@ -163,10 +163,10 @@ def check_header(header: Header, options: ReadOptions) -> None:
     titles = [cell.strip() for cell in header.cells if cell.strip()]
     for field, title in options.columns.items():
         if _key(title) not in keys:
-            mend = suggestion(title, titles, _listed(titles))
-            raise HistoryError(f"--column {field}: there is no column {quoted(title)}. {mend}")
+            hint = suggestion(title, titles, _list_columns(titles))
+            raise HistoryError(f"--column {field}: there is no column {quoted(title)}. {hint}")
     if header.missing:
-        raise HistoryError("\n".join([*_missing(header, keys), _listed(titles)]))
+        raise HistoryError("\n".join([*_describe_missing(header, keys), _list_columns(titles)]))
     for field, column in header.places.items():
         title = quoted(header.cells[column].strip())
         if keys.count(keys[column]) > 1:
@@ -175,27 +175,27 @@ def check_header(header: Header, options: ReadOptions) -> None:
             raise HistoryError(f"{title} holds local times. Name their zone with --timezone.")
     local = {keys[header.places[it]].endswith("local") for it in TIME_FIELDS if it in header.places}
     if header.layout.is_tableau and len(local) > 1:
-        mend = f"Name the local twin of each of {', '.join(TIME_FIELDS)} with --column, or of none."
-        raise HistoryError(f"Some of the time columns are local and some are in UTC. {mend}")
+        hint = f"Name the local twin of each of {', '.join(TIME_FIELDS)} with --column, or of none."
+        raise HistoryError(f"Some of the time columns are local and some are in UTC. {hint}")
 
 
 def _key(header: str) -> str:
     return normalize_word(header).removesuffix("utc")
 
 
-def _missing(header: Header, keys: Sequence[str]) -> list[str]:
+def _describe_missing(header: Header, keys: Sequence[str]) -> list[str]:
     lines = [f"This looks like {header.layout.name}, but a column is missing."]
     for field in header.missing:
         usual = header.layout.headers[field][0]
-        if (twin := f"{_key(usual)}local") in keys:
-            title = quoted(f"{field}={header.cells[keys.index(twin)].strip()}")
-            mend = f"To use its local twin, add --column {title} and --timezone ZONE."
+        if (local_key := f"{_key(usual)}local") in keys:
+            title = quoted(f"{field}={header.cells[keys.index(local_key)].strip()}")
+            hint = f"To use its local twin, add --column {title} and --timezone ZONE."
         else:
-            mend = f"If it has another header, add --column {field}=HEADER."
-        lines.append(f"There is no {quoted(usual)}. {mend}")
+            hint = f"If it has another header, add --column {field}=HEADER."
+        lines.append(f"There is no {quoted(usual)}. {hint}")
     return lines
 
 
-def _listed(titles: Sequence[str]) -> str:
+def _list_columns(titles: Sequence[str]) -> str:
     more = ", …" if len(titles) > _MAX_LISTED_HEADERS else "."
     return f"The columns are: {', '.join(map(shorten, titles[:_MAX_LISTED_HEADERS]))}{more}"

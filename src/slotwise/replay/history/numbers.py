@@ -10,8 +10,8 @@ from slotwise.core.model.clock import MINUTE
 from slotwise.replay.history.model import HistoryError, ReadOptions
 from slotwise.replay.history.sheets import StoredNumber
 
-_GAPS = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
-_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_DIGIT_GROUP_SPACES = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _NUMBERS = {
     ".": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d\d\d?)*,\d{3}|(?=\.\d))(\.\d*)?([eE][+-]?\d\d?)?"),
     ",": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+|(?=,\d))(,\d*)?([eE][+-]?\d\d?)?"),
@@ -23,24 +23,26 @@ _STOPWATCH = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 def decimal_mark(texts: Iterable[str], delimiter: str, options: ReadOptions) -> str:
     if options.decimal:
         return "," if options.decimal == "comma" else "."
-    doubtful = ""
+    ambiguous = ""
     shown: set[str] = set()  # the marks that some value proves
     for text in texts:
         if text.isdigit() or type(text) is StoredNumber:
             continue
-        if _EITHER.fullmatch(text):
-            doubtful = doubtful or text
+        if _AMBIGUOUS.fullmatch(text):
+            ambiguous = ambiguous or text
             continue
-        fitting = [mark for mark, number in _NUMBERS.items() if number.fullmatch(_joined(text))]
+        fitting = [
+            mark for mark, number in _NUMBERS.items() if number.fullmatch(_strip_group_spaces(text))
+        ]
         if len(fitting) == 1:
             shown.update(fitting)
     if len(shown) == 1:
         return shown.pop()
     # A locale with decimal commas never puts commas between cells.
-    if not doubtful or (delimiter == "," and not shown):
+    if not ambiguous or (delimiter == "," and not shown):
         return "."
     raise HistoryError(
-        f"{quoted(doubtful)} could be thousands of seconds, or a few with decimals. "
+        f"{quoted(ambiguous)} could be thousands of seconds, or a few with decimals. "
         "Add --decimal point or --decimal comma to say which mark begins the decimals."
     )
 
@@ -49,9 +51,9 @@ def parse_seconds(text: str, mark: str) -> float:
     """Raises `ValueError` for what is no duration."""
     if text.isdigit() or type(text) is StoredNumber:
         return float(text)
-    if _NUMBERS[mark].fullmatch(joined := _joined(text)):
+    if _NUMBERS[mark].fullmatch(joined := _strip_group_spaces(text)):
         return float(joined.replace("," if mark == "." else ".", "").replace(",", "."))
-    if not _EITHER.fullmatch(text) and re.fullmatch(r"\d+[.,]\d+", joined):
+    if not _AMBIGUOUS.fullmatch(text) and re.fullmatch(r"\d+[.,]\d+", joined):
         return float(joined.replace(",", "."))  # the other mark, where it can mean nothing else
     if watch := _STOPWATCH.fullmatch(text):
         return int(watch[1]) * 3600 + int(watch[2]) * 60 + float(watch[3].replace(",", "."))
@@ -64,7 +66,11 @@ def parse_seconds(text: str, mark: str) -> float:
 def reconcile_duration(text: str, read_s: float, measured_s: float) -> float:
     """A spreadsheet of another locale takes 1.451 for 1,451 or the reverse. The clock knows."""
     factors = (
-        (1000, 0.001) if _EITHER.fullmatch(text) else (1000,) if type(text) is StoredNumber else ()
+        (1000, 0.001)
+        if _AMBIGUOUS.fullmatch(text)
+        else (1000,)
+        if type(text) is StoredNumber
+        else ()
     )
     readings_s = (read_s, *(round(read_s * factor, 6) for factor in factors))
     return next((it for it in readings_s if abs(it - measured_s) <= MINUTE), read_s)
@@ -75,5 +81,5 @@ def strip_decimals(text: str) -> str:
     return f"{float(text.replace(',', '.')):.15g}" if _AS_DECIMAL.fullmatch(text) else text
 
 
-def _joined(text: str) -> str:
-    return _GAPS.sub("", unicodedata.normalize("NFKC", text))
+def _strip_group_spaces(text: str) -> str:
+    return _DIGIT_GROUP_SPACES.sub("", unicodedata.normalize("NFKC", text))

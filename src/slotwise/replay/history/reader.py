@@ -57,7 +57,7 @@ def _history(table: Table, options: ReadOptions) -> History:
                 raise UnreadableRow("more cells than the header has")
             jobs.append(reader.job(cells))
         except NotAJob as raised:
-            why = _furniture(cells, table) or raised
+            why = _non_data_row(cells, table) or raised
             rows = by_cause.setdefault(
                 why.cause, LeftOutGroup(why.cause, isinstance(why, UnreadableRow))
             )
@@ -82,7 +82,7 @@ def _history(table: Table, options: ReadOptions) -> History:
     return History(table.header.layout.name, jobs, left_out, notes, left_out_rows)
 
 
-def _furniture(cells: Cells, table: Table) -> NotAJob | None:
+def _non_data_row(cells: Cells, table: Table) -> NotAJob | None:
     """What a row is that only a person was meant to read."""
     if normalize_word(cells.submitted_at) == normalize_word(table.header.title("submitted_at")):
         return NotAJob("the header again")
@@ -113,13 +113,13 @@ class _RowReader:
         self._has_ends = {"started_at", "ended_at"} <= table.columns.keys()
         texts = chain.from_iterable(table.columns.get(field, ()) for field in TIME_FIELDS)
         self.times = TimeParser(texts, options, in_utc=table.header.is_in_utc(options))
-        self._decimal_mark = self._mark_of_durations(table, options)
+        self._decimal_mark = self._find_decimal_mark(table, options)
         self._environments = set(table.columns.get("environment", ())) - {""}
         self._wanted = options.environment if options.environment in self._environments else None
-        self._task_ids = _only_task_ids(table) if "task_id" in table.columns else {}
+        self._task_ids = _task_id_by_item(table) if "task_id" in table.columns else {}
         self._seen: set[tuple[str, ...]] = set()
 
-    def _mark_of_durations(self, table: Table, options: ReadOptions) -> str | None:
+    def _find_decimal_mark(self, table: Table, options: ReadOptions) -> str | None:
         """None if durations are to be taken from the start and the end."""
         try:
             durations = table.columns.get("duration_s", ())
@@ -177,12 +177,12 @@ class _RowReader:
             run_now=keywords.parse_flag(cells.run_now, "run_now"),
             started_at=started_at,
             succeeded=succeeded,
-            turn=self._turn(cells),
+            turn=self._tie_break(cells),
         )
         self._refuse_repeat(cells)
         return job
 
-    def _turn(self, cells: Cells) -> int:
+    def _tie_break(self, cells: Cells) -> int:
         """`slotwise runs` lists the newest first, which would reverse every schedule's tasks."""
         return int(cells.job_id) if self._layout is OWN_RUNS and _ID.fullmatch(cells.job_id) else 0
 
@@ -253,7 +253,7 @@ def _item(cells: Cells) -> tuple[str, ...]:
     return cells.site, normalize_word(cells.kind), *named
 
 
-def _only_task_ids(table: Table) -> dict[tuple[str, ...], str]:
+def _task_id_by_item(table: Table) -> dict[tuple[str, ...], str]:
     """A refresh by hand has no task id. It is given its item's, if that has just one."""
     if all(table.columns["task_id"]):
         return {}

@@ -15,11 +15,11 @@ def match_site_names(history: History, content_urls: Mapping[str, str]) -> Histo
     for site, content_url in sorted(content_urls.items()):
         if site in found:
             continue
-        spellings = {normalize_word(site), normalize_word(content_url) or "default"}
+        variants = {normalize_word(site), normalize_word(content_url) or "default"}
         alike = [
             it
             for it in found - content_urls.keys() - names.keys()
-            if normalize_word(it) in spellings
+            if normalize_word(it) in variants
         ]
         if len(alike) == 1:
             names[alike[0]] = site

@@ -36,7 +36,7 @@ class Table:
 
 
 def read_table(sheets: list[Sheet], options: ReadOptions) -> Table:
-    found = [(sheet, header) for sheet in sheets if (header := _header(sheet, options))]
+    found = [(sheet, header) for sheet in sheets if (header := _find_header(sheet, options))]
     if not found:
         raise HistoryError("The file is empty.")
     sheet, header = max(found, key=lambda it: (it[1].fit, len(it[1].cells)))
@@ -47,12 +47,16 @@ def read_table(sheets: list[Sheet], options: ReadOptions) -> Table:
             f"where FIELD is one of: {', '.join(FIELDS)}."
         )
     check_header(header, options)
-    others = [it.name for it, rival in found if it.name and it is not sheet and not rival.missing]
+    others = [
+        it.name
+        for it, other_header in found
+        if it.name and it is not sheet and not other_header.missing
+    ]
     notes = [f"Only the sheet {quoted(sheet.name)} was read, not {quoted(it)}." for it in others]
-    return _body(sheet, header, notes)
+    return _read_rows(sheet, header, notes)
 
 
-def _header(sheet: Sheet, options: ReadOptions) -> Header | None:
+def _find_header(sheet: Sheet, options: ReadOptions) -> Header | None:
     """The first complete header, which the sheet then stands after; else the nearest thing."""
     near = []
     try:
@@ -77,18 +81,18 @@ def _refuse_unsplit(cells: list[str], options: ReadOptions) -> None:
         )
 
 
-def _unwrapped(cells: list[str], delimiter: str, width: int) -> list[str]:
+def _split_wrapped_line(cells: list[str], delimiter: str, width: int) -> list[str]:
     """A spreadsheet that took whole lines for cells quotes those that need it when it saves."""
     inner = next(csv.reader([" ".join(cells[0].splitlines())], delimiter=delimiter))
     return inner if len(inner) == width else cells
 
 
-def _body(sheet: Sheet, header: Header, notes: list[str]) -> Table:
+def _read_rows(sheet: Sheet, header: Header, notes: list[str]) -> Table:
     width, pick = len(header.cells), itemgetter(*header.places.values())
     lines, picked, too_wide = [], [], set()
-    for line, cells in _filled(sheet.rows):
+    for line, cells in _non_empty(sheet.rows):
         if len(cells) == 1 and sheet.delimiter:
-            cells = _unwrapped(cells, sheet.delimiter, width)
+            cells = _split_wrapped_line(cells, sheet.delimiter, width)
         if len(cells) < width:
             cells += [""] * (width - len(cells))
         elif len(cells) > width and sheet.delimiter and "".join(cells[width:]).strip():
@@ -96,19 +100,19 @@ def _body(sheet: Sheet, header: Header, notes: list[str]) -> Table:
         lines.append(line)
         picked.append(pick(cells))
     columns = {
-        field: _cleaned([row[at] for row in picked], {} if field in _NAMES else _NULLS)
+        field: _clean_cells([row[at] for row in picked], {} if field in _NAMES else _NULLS)
         for at, field in enumerate(header.places)
     }
     return Table(sheet, header, lines, columns, too_wide, notes)
 
 
-def _filled(rows: Iterator[Row]) -> Iterator[Row]:
+def _non_empty(rows: Iterator[Row]) -> Iterator[Row]:
     filled = (row for row in rows if any(map(str.strip, row[1])))
     yield from islice(filled, MAX_ROWS)
     if next(filled, None):
         raise HistoryError(f"The file has more than {MAX_ROWS:,} rows. {TOO_LARGE_HINT}")
 
 
-def _cleaned(cells: list[str], nulls: dict[str, str]) -> list[str]:
+def _clean_cells(cells: list[str], nulls: dict[str, str]) -> list[str]:
     trimmed = (cell if type(cell) is StoredNumber else cell.strip() for cell in cells)
     return [nulls.get(cell, cell) for cell in trimmed]

@@ -62,7 +62,7 @@ class TimeParser:
         self._any_seconds = False
 
     def instant(self, text: str) -> Instant:
-        moment = self._moment(text)
+        moment = self._parse(text)
         if not self.any_clock:
             self.any_clock = ":" in text or moment.time() != time()
         if not self._any_seconds:
@@ -101,7 +101,7 @@ class TimeParser:
         """As a spreadsheet saves them by default."""
         return not self._any_seconds
 
-    def _moment(self, text: str) -> datetime:
+    def _parse(self, text: str) -> datetime:
         if text[4:5] == "-":
             try:
                 return datetime.fromisoformat(text)
@@ -110,12 +110,12 @@ class TimeParser:
         if len(text) > 100:
             raise ValueError(text)
         if number := _NUMBER.fullmatch(text):
-            return _counted(text, decimals=len(number[1] or ""))
+            return _parse_number(text, decimals=len(number[1] or ""))
         if text[8:9] == "T" and text[:8].isdigit():
             return datetime.fromisoformat(text)
-        return self._spelt(unicodedata.normalize("NFKC", text))
+        return self._parse_written(unicodedata.normalize("NFKC", text))
 
-    def _spelt(self, text: str) -> datetime:
+    def _parse_written(self, text: str) -> datetime:
         clock = _CLOCK.search(text)
         if clock is None:
             return datetime.combine(_date(text, self._day_first), time())
@@ -144,7 +144,7 @@ class TimeParser:
         )
 
 
-def _counted(text: str, decimals: int) -> datetime:
+def _parse_number(text: str, decimals: int) -> datetime:
     """A spreadsheet's days, or Unix seconds or milliseconds. Their ranges do not overlap."""
     number = float(text.replace(",", "."))
     if number < 100_000:

@@ -21,12 +21,12 @@ _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
 
 def read_workbook(data: bytes, max_unpacked_bytes: int) -> list[tuple[str, Iterator[list[object]]]]:
     """The name and the rows of each visible sheet."""
-    with _refusing_damage(), zipfile.ZipFile(io.BytesIO(data)) as archive:
+    with _refuse_if_damaged(), zipfile.ZipFile(io.BytesIO(data)) as archive:
         unpacked_bytes = sum(part.file_size for part in archive.infolist())
     if unpacked_bytes > max_unpacked_bytes:
         limit = f"{max_unpacked_bytes // 2**20:,} MB"
         raise HistoryError(f"The workbook unpacks to more than {limit}. {TOO_LARGE_HINT}")
-    with _refusing_damage(), warnings.catch_warnings(action="ignore"):  # they are about styles
+    with _refuse_if_damaged(), warnings.catch_warnings(action="ignore"):  # they are about styles
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     return [(sheet.title, _rows(sheet)) for sheet in visible[:_MAX_SHEETS]]
@@ -34,7 +34,7 @@ def read_workbook(data: bytes, max_unpacked_bytes: int) -> list[tuple[str, Itera
 
 def _rows(sheet: Any) -> Iterator[list[object]]:
     """A crosstab merges a value that repeats down a column. Here each row has it again."""
-    with _refusing_damage():
+    with _refuse_if_damaged():
         with sheet._get_source() as xml:  # openpyxl lists merges only with all cells in memory
             merges = _merges(xml)
         sheet.reset_dimensions()  # some writers state them wrongly
@@ -60,9 +60,9 @@ def _merges(xml: IO[bytes]) -> dict[int, set[tuple[int, int]]]:
 
 
 @contextmanager
-def _refusing_damage() -> Iterator[None]:
+def _refuse_if_damaged() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise
-        mend = "Unpack it, or save it again."
-        raise HistoryError(f"This is no xlsx workbook, or a damaged one. {mend}") from error
+        hint = "Unpack it, or save it again."
+        raise HistoryError(f"This is no xlsx workbook, or a damaged one. {hint}") from error

@@ -37,7 +37,7 @@ _MARKS = (
     "M0-4l4 7h-8z",
     "M0-4l4 4l-4 4l-4-4z",
 )
-_joined = Markup().join
+_join = Markup().join
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,19 +54,19 @@ def line_chart(
     parts = [*_axes(x, y)]
     if rule_at is not None:
         parts.append(_line("rule", x.percent(rule_at), 0, x.percent(rule_at), 100))
-    parts += (_drawn(one, x, y) for one in reversed(series))
+    parts += (_draw_series(one, x, y) for one in reversed(series))
     return Markup(
         '<figure class="chart"><figcaption><b>{}</b>{}</figcaption><div class="plot">'
         '<svg height="{}" role="img" aria-label="{} against {}">{}</svg></div></figure>'
-    ).format(y.title, _joined(map(_key, series)), _HEIGHT_PX, y.title, x.title, _joined(parts))
+    ).format(y.title, _join(map(_legend_entry, series)), _HEIGHT_PX, y.title, x.title, _join(parts))
 
 
-def bar(value: float, most: float, style: int = 0) -> Markup:
+def bar(value: float, max_value: float, style: int = 0) -> Markup:
     """For a table's cell, beside the figure that it pictures."""
     return Markup(
         '<svg class="bar series-{}" height="6" aria-hidden="true">'
         '<rect width="{:.1f}%" height="6" rx="2"/></svg>'
-    ).format(style, value / most * 100 if most else 0)
+    ).format(style, value / max_value * 100 if max_value else 0)
 
 
 def _axes(x: Axis, y: Axis) -> list[Markup]:
@@ -83,7 +83,7 @@ def _axes(x: Axis, y: Axis) -> list[Markup]:
     ]
 
 
-def _drawn(series: Series, x: Axis, y: Axis) -> Markup:
+def _draw_series(series: Series, x: Axis, y: Axis) -> Markup:
     lines, marks = [], []
     for (left, start), (right, end) in pairwise(series.points):
         if start is not None and end is not None:
@@ -93,10 +93,10 @@ def _drawn(series: Series, x: Axis, y: Axis) -> Markup:
         if value is not None:
             tip = f"{series.name}, {x.format_value(at)}: {y.format_value(value)}"
             marks.append(_mark(series.style, x.percent(at), 100 - y.percent(value), tip))
-    return Markup('<g class="series-{}">{}</g>').format(series.style, _joined(lines + marks))
+    return Markup('<g class="series-{}">{}</g>').format(series.style, _join(lines + marks))
 
 
-def _key(series: Series) -> Markup:
+def _legend_entry(series: Series) -> Markup:
     sample = _line("line", 0, 50, 100, 50) + _mark(series.style, 50, 50, series.name)
     return Markup(
         '<span><svg width="30" height="10" aria-hidden="true">'

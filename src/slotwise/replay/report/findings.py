@@ -27,7 +27,7 @@ def headline(study: Study) -> str:
     policy, slots = study.candidate.policy, pluralize(study.environment.slots, "slot")
     if study.baseline is study.candidate:
         opening = f"With {policy} on {slots}, the mean wait is {format_duration(after.mean_wait_s)}"
-        return opening + _more_cancelled(after.cancelled, "and", "job")
+        return opening + _cancelled_clause(after.cancelled, "and", "job")
     percent = round((1 - after.mean_wait_s / before.mean_wait_s) * 100) if before.mean_wait_s else 0
     baseline = study.baseline.policy
     usual = "in order of arrival" if baseline is Policy.FIFO else f"with {baseline}"
@@ -39,10 +39,10 @@ def headline(study: Study) -> str:
         amount = f"{abs(percent):,}% {'less' if percent > 0 else 'longer'}"
         opening = f"On the same {slots}, jobs wait {amount} on average with {policy} than {usual}"
     link = "but" if percent >= 0 else "and"
-    return opening + _more_cancelled(after.cancelled - before.cancelled, link, "more job")
+    return opening + _cancelled_clause(after.cancelled - before.cancelled, link, "more job")
 
 
-def _more_cancelled(count: int, link: str, noun: str) -> str:
+def _cancelled_clause(count: int, link: str, noun: str) -> str:
     if count <= 0:
         return "."
     return f", {link} {pluralize(count, noun)} {'is' if count == 1 else 'are'} cancelled."
@@ -55,8 +55,8 @@ def lead(study: Study) -> str:
             f"95% of the jobs start within {format_duration(after.p95_wait_s)}, "
             f"and the longest wait is {format_duration(after.longest_wait_s)}."
         )
-    mean = _moves(before.mean_wait_s, after.mean_wait_s)
-    longest = _moves(before.longest_wait_s, after.longest_wait_s)
+    mean = _describe_change(before.mean_wait_s, after.mean_wait_s)
+    longest = _describe_change(before.longest_wait_s, after.longest_wait_s)
     if not before.cancelled and not after.cancelled:
         cancelled = "No job is cancelled under either."
     else:
@@ -67,7 +67,7 @@ def lead(study: Study) -> str:
     return f"The mean wait {mean}, and the longest {longest}. {cancelled}"
 
 
-def _moves(before_s: float, after_s: float) -> str:
+def _describe_change(before_s: float, after_s: float) -> str:
     before, after = format_duration(before_s), format_duration(after_s)
     if before == after:
         return f"stays at {after}"
@@ -100,14 +100,14 @@ def slots_finding(study: Study, by_slots: dict[int, list[WaitStats]]) -> str:
 
 
 def fidelity_finding(fidelity: Fidelity, slots: int) -> str:
-    said = (
+    sentence = (
         f"The real mean wait was {format_duration(fidelity.real.mean_wait_s)}. The closest replay, "
         f"{fidelity.policy}, gives {format_duration(fidelity.replayed.mean_wait_s)}, and has "
         f"{fidelity.close_share:.0%} of the waits right to within a minute or a tenth."
     )
     if fidelity.most_at_once != slots:
-        said += (
+        sentence += (
             f" The history has at most {pluralize(fidelity.most_at_once, 'job')} running at once, "
             f"while this replay has {pluralize(slots, 'slot')}."
         )
-    return said
+    return sentence

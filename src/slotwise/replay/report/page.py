@@ -20,7 +20,7 @@ from slotwise.replay.report.waits import WaitStats, waits_by
 _MAX_OPEN_SITES = 15
 _MAX_SITES = 1000
 _MAX_TASKS = 15
-_LOOKS = {Policy.ADAPTIVE: 0, Policy.FIFO: 1, Policy.LAST_RUN: 2, Policy.MEDIAN_BANDS: 3}
+_SERIES_STYLES = {Policy.ADAPTIVE: 0, Policy.FIFO: 1, Policy.LAST_RUN: 2, Policy.MEDIAN_BANDS: 3}
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -29,7 +29,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(span=format_duration, number="{:,}".format, pluralize=pluralize)
-_templates.globals.update(charts=charts, findings=findings, looks=_LOOKS)
+_templates.globals.update(charts=charts, findings=findings, series_styles=_SERIES_STYLES)
 
 
 def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) -> str:
@@ -104,11 +104,11 @@ def _mean_wait_chart(
     x: Axis,
     rule_at: int | None = None,
 ) -> Markup:
-    series, most_s = [], 0.0
+    series, max_s = [], 0.0
     for column, replay in enumerate(study.compared):
         means_s = {at: it[column].mean_wait_s for at, it in groups.items() if it[column].started}
         points = [(at, means_s.get(at)) for at in places]
-        series.append(Series(replay.policy, points, _LOOKS[replay.policy]))
-        most_s = max([most_s, *means_s.values()])
-    y = duration_axis("Mean wait", most_s)
+        series.append(Series(replay.policy, points, _SERIES_STYLES[replay.policy]))
+        max_s = max([max_s, *means_s.values()])
+    y = duration_axis("Mean wait", max_s)
     return charts.line_chart(series, x, y, rule_at=rule_at)

@@ -15,7 +15,7 @@ from slotwise.spreadsheet import escape_formula
 
 COLUMNS = ("site", "task", "submitted_at", "started_at", "ended_at", "status", "reason")
 
-_Placed = tuple[int, list[str | None]]  # a row, after so many jobs
+_PositionedRow = tuple[int, list[str | None]]  # a row, after so many jobs
 
 
 def write_runs(file: TextIO, history: History, outcomes: Sequence[ReplayOutcome]) -> None:
@@ -25,13 +25,15 @@ def write_runs(file: TextIO, history: History, outcomes: Sequence[ReplayOutcome]
     writer.writerows(row for _, row in rows)
 
 
-def _left_out(history: History) -> Iterator[_Placed]:
+def _left_out(history: History) -> Iterator[_PositionedRow]:
     for row in history.left_out_rows:
         names = escape_formula(row.site), escape_formula(row.title)
         yield row.jobs_before, [*names, "", "", "", Status.SKIPPED, f"left out: {row.cause}"]
 
 
-def _replayed(jobs: Sequence[HistoryJob], outcomes: Sequence[ReplayOutcome]) -> Iterator[_Placed]:
+def _replayed(
+    jobs: Sequence[HistoryJob], outcomes: Sequence[ReplayOutcome]
+) -> Iterator[_PositionedRow]:
     for jobs_before, (job, it) in enumerate(zip(jobs, outcomes, strict=True)):
         times = map(_iso, (job.submitted_at, it.started_at, it.ended_at))
         yield (

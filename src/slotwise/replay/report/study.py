@@ -169,11 +169,11 @@ class Study:
             WaitStats.from_waits(real_s.values()),
             waits_of((self.jobs[row], closest.outcomes[row]) for row in starts),
             close_share(closest),
-            _most_at_once([(at, self.jobs[row].duration_s) for row, at in starts.items()]),
+            _peak_concurrency([(at, self.jobs[row].duration_s) for row, at in starts.items()]),
         )
 
 
-def _most_at_once(spans: list[tuple[float, float]]) -> int:
+def _peak_concurrency(spans: list[tuple[float, float]]) -> int:
     edges = [(at, 1) for at, _ in spans] + [(round(at + took_s, 3), -1) for at, took_s in spans]
     ordered = sorted((round(at, 3), step) for at, step in edges)
     return max(1, *accumulate(step for _, step in ordered))

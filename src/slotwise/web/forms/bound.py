@@ -78,7 +78,8 @@ class BoundForm:
     def is_open(self, group: FieldGroup) -> bool:
         """A folded group opens if any of its fields has an error or differs from the default."""
         return any(
-            self.error(each.name) or each.take(self.typed) != each.show({}) for each in group.fields
+            self.error(each.name) or each.own_values(self.typed) != each.show({})
+            for each in group.fields
         )
 
     @contextmanager

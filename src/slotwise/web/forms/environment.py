@@ -44,7 +44,7 @@ _TIMES = (
     Field("lost_after", "Give a job up as lost after", placeholder="6h"),
     Field("history_window", "History window", placeholder="36h"),
 )
-_WAYS_IN = (
+_SIGN_IN_METHODS = (
     ("token", "Personal access token"),
     ("password", "Password"),
     ("connected_app", "Connected app"),
@@ -61,15 +61,15 @@ _CREDENTIALS = {
 
 
 @dataclass(frozen=True)
-class _Rendering(Variant):
+class _RenderWith(Variant):
     def show(self, body: Body) -> FormValues:
         return super().show(body.get("render_with", {}))
 
 
 def _credentials(variant: str, under: str = "") -> Iterator[Field]:
     hint = "As each node finds it, and never the secret itself."
-    for way, (secret, labels) in _CREDENTIALS.items():
-        key, only = under + way, (variant, way)
+    for method, (secret, labels) in _CREDENTIALS.items():
+        key, only = under + method, (variant, method)
         for name, label in labels.items():
             yield Field(f"{key}.{name}", label, required=True, only=only)
         yield SecretField(key, f"Where the {secret} is kept", hint=hint, required=True, only=only)
@@ -80,7 +80,7 @@ _CONNECTIONS = {
         Field(
             "url", "Address", hint="Such as https://tableau.example.com.", required=True, wide=True
         ),
-        Variant("way_in", "Sign in with", _WAYS_IN),
+        Variant("way_in", "Sign in with", _SIGN_IN_METHODS),
         *_credentials("way_in"),
     ),
     "spark": (
@@ -97,10 +97,10 @@ _CONNECTIONS = {
 }
 _SUBSCRIPTIONS = {
     "tableau": (
-        _Rendering(
+        _RenderWith(
             "rendering",
             "Render with",
-            (("same", "The same"), *_WAYS_IN),
+            (("same", "The same"), *_SIGN_IN_METHODS),
             hint="A token has one session, so beside a token, subscriptions need their own.",
         ),
         *_credentials("rendering", "render_with."),

@@ -57,7 +57,7 @@ class Field:
         items = value if isinstance(value, list) else [] if value is None else [value]
         return {self.name: [normalize_newlines(", ".join(map(str, items)))]}
 
-    def take(self, typed: FormValues) -> FormValues:
+    def own_values(self, typed: FormValues) -> FormValues:
         """Its own share of a form, in the shape that `show` gives."""
         return {self.name: [first_value(typed, self.name)]}
 
@@ -144,13 +144,13 @@ class MultiChoice(Field):
     options: Options = ()
 
     def show(self, body: Body) -> FormValues:
-        return self.take({self.name: self.stored(body) or []})
+        return self.own_values({self.name: self.stored(body) or []})
 
-    def take(self, typed: FormValues) -> FormValues:
+    def own_values(self, typed: FormValues) -> FormValues:
         return {self.name: [key for key, _ in self.options if key in typed.get(self.name, ())]}
 
     def value(self, typed: FormValues) -> Any:
-        return self.take(typed)[self.name] or None
+        return self.own_values(typed)[self.name] or None
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ class SecretField(Field):
         source = "secret_file" if "secret_file" in reference else "secret_env"
         return {self.name: [reference.get(source, "")], f"{self.name}.source": [source]}
 
-    def take(self, typed: FormValues) -> FormValues:
+    def own_values(self, typed: FormValues) -> FormValues:
         return {name: [first_value(typed, name)] for name in (self.name, f"{self.name}.source")}
 
     def write(self, body: Body, typed: FormValues) -> None:

@@ -61,7 +61,7 @@ class Form:
                 if each.required and each.value(typed) is None:
                     problems.append(Problem(each.path, None, "this cannot be left empty"))
                     set_path(body, each.path, "")  # it may be the key that tells the body's kind
-                elif each.take(typed) != each.take(shown) or not applies(each, shown):
+                elif each.own_values(typed) != each.own_values(shown) or not applies(each, shown):
                     each.write(body, typed)
             except ConfigError as error:
                 problems += [problem.under(each.path) for problem in error.problems]
@@ -71,8 +71,8 @@ class Form:
         """What the user changed in `base`, and for the rest what `current` holds."""
         was, result = self.show(base), self.show(current)
         for each in self.fields:
-            if not each.locked and each.take(typed) != each.take(was):
-                result |= each.take(typed)
+            if not each.locked and each.own_values(typed) != each.own_values(was):
+                result |= each.own_values(typed)
                 if each.only and applies(each, typed):  # or their variant would hide it
                     result[each.only[0]] = typed[each.only[0]]
         return result

@@ -70,7 +70,9 @@ def limits_form(environment: Body, site: str | None, sites: Sequence[str]) -> Fo
             under=_DEFAULT if site is None else ("limits", "sites", site),
             alias=key.removeprefix("concurrent."),
             placeholder="no limit" if site is None else "default",
-            hint=_default_hint(environment, key) if site else _heirs_hint(environment, key, sites),
+            hint=_default_hint(environment, key)
+            if site
+            else _inheritance_hint(environment, key, sites),
         )
         for key, label in (labels | LIMITS).items()
     ]
@@ -92,14 +94,14 @@ def _default_hint(environment: Body, key: str) -> str:
     return f"The default is {'no limit' if default in (None, NO_LIMIT) else default}."
 
 
-def _heirs_hint(environment: Body, key: str, sites: Sequence[str]) -> str:
-    heirs = [
+def _inheritance_hint(environment: Body, key: str, sites: Sequence[str]) -> str:
+    inheriting = [
         site
         for site in sites
         if get_path(environment, ("limits", "sites", site, *key.split("."))) is None
     ]
-    if not heirs:
+    if not inheriting:
         return "Only new sites inherit this."
-    named, others = heirs[:_MAX_NAMED_SITES], heirs[_MAX_NAMED_SITES:]
+    named, others = inheriting[:_MAX_NAMED_SITES], inheriting[_MAX_NAMED_SITES:]
     more = f", {len(others):,} more" if others else ""
     return f"Inherited by {', '.join(named)}{more} and any new site."

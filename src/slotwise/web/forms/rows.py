@@ -52,7 +52,7 @@ class Rows(Field):
         stored = self.stored(body)
         return self._typed(list(self.rows_of(stored)) if stored else [])
 
-    def take(self, typed: FormValues) -> FormValues:
+    def own_values(self, typed: FormValues) -> FormValues:
         return self._typed(self.rows(typed))
 
     def value(self, typed: FormValues) -> Any:

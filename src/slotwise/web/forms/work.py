@@ -89,7 +89,7 @@ def work_form(backend: Backend, caller: Caller, site: str, kind_key: str, *, is_
         ]
         return FieldGroup(title, [it for it in marked if not (is_new and it.locked)], folded)
 
-    groups = [_naming(backend, caller)] if is_new else []
+    groups = [_name_group(backend, caller)] if is_new else []
     if kind_key == CHAIN_KEY:
         groups.append(group("What it does", [_STEPS]))
     else:
@@ -113,7 +113,7 @@ def environments_for(backend: Backend, caller: Caller, kind_key: str) -> list[st
     ]
 
 
-def _naming(backend: Backend, caller: Caller) -> FieldGroup:
+def _name_group(backend: Backend, caller: Caller) -> FieldGroup:
     name = NameField("name", "Name", required=True)
     if not caller.is_admin:
         return FieldGroup("", [name])

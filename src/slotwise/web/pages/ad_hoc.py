@@ -35,7 +35,9 @@ router = APIRouter()
 
 
 @router.get("/tasks/run-content")
-def ask(request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep) -> Response:
+def new_content_run(
+    request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep
+) -> Response:
     form = _form(backend, caller, site or "")
     start = {"site": site, "environment": next(iter(environments_for(backend, caller, "flow")), "")}
     return _page(request, bind_new(form, start), site or "")
@@ -61,10 +63,10 @@ def _form(backend: Backend, caller: Caller, site: str) -> Form:
     edit_rules.require_changeable(caller, Key("task", f"{site}/"), None)
     known = sorted(backend.snapshots.definitions().setup.sites)
     sites = [NameField("site", "Site", required=True, suggestions=known)] if caller.is_admin else []
-    places = [(name, name) for name in environments_for(backend, caller, "flow")]
+    environment_options = [(name, name) for name in environments_for(backend, caller, "flow")]
     fields = [
         *sites,
-        Choice("environment", "Environment", places, required=True),
+        Choice("environment", "Environment", environment_options, required=True),
         Variant("type", "Type of content", tuple(_TYPES.items())),
         *(
             replace(content_field(type, label), only=("type", type))

@@ -7,7 +7,7 @@ from slotwise.services.operations import audit
 from slotwise.store.audit import AuditFilter
 from slotwise.web.rendering import render
 
-PAGE = 100
+_PAGE_ROWS = 100
 _FILTERS = ("actor", "action", "site", "subject")
 
 router = APIRouter()
@@ -25,12 +25,14 @@ def audit_log(
     asked = (
         wanted | {"action": wanted["action"].replace(" ", "_")} if "action" in wanted else wanted
     )
-    found = audit.list_entries(backend, caller, AuditFilter(**asked, before_id=before), PAGE + 1)
+    found = audit.list_entries(
+        backend, caller, AuditFilter(**asked, before_id=before), _PAGE_ROWS + 1
+    )
     return render(
         request,
         "access/audit.html",
-        entries=found[:PAGE],
-        has_more=len(found) > PAGE,
+        entries=found[:_PAGE_ROWS],
+        has_more=len(found) > _PAGE_ROWS,
         before=before,
         wanted=wanted,
     )

@@ -31,8 +31,8 @@ def create(
         lasts_s = values.read_at("expires_at", duration_s, lasts) if lasts else None
         expires_at = None if lasts_s is None else backend.database.now() + lasts_s
         name, role, sites = bound.text("name"), read_role(bound), typed.get("sites", [])
-        made = clients.create_client(backend, caller, name, role, sites, expires_at)
-        return _page(request, backend, caller, BoundForm(CLIENT_FORM), made)
+        client = clients.create_client(backend, caller, name, role, sites, expires_at)
+        return _page(request, backend, caller, BoundForm(CLIENT_FORM), client)
     return _page(request, backend, caller, bound)
 
 
@@ -47,7 +47,7 @@ def _page(
     backend: Backend,
     caller: Caller,
     bound: BoundForm,
-    made: clients.NewClientView | None = None,
+    client: clients.NewClientView | None = None,
 ) -> Response:
     listed = clients.list_clients(backend, caller)
-    return render_form(request, "access/clients.html", bound, clients=listed, made=made)
+    return render_form(request, "access/clients.html", bound, clients=listed, client=client)

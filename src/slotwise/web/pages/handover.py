@@ -43,7 +43,7 @@ def show_import(request: Request, backend: BackendDep, caller: CallerDep, id: st
     report = importing.import_report(backend, caller, id) if _has_result(errand) else None
     notes = {it: [n for n in report.notes if n.level is it] for it in Level} if report else {}
     page = "handover/import.html"
-    return render(request, page, errand=errand, report=report, notes=notes, most_shown=_MAX_SHOWN)
+    return render(request, page, errand=errand, report=report, notes=notes, max_shown=_MAX_SHOWN)
 
 
 @router.get("/imports/{id}/imported.yaml")

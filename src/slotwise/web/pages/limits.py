@@ -18,7 +18,7 @@ from slotwise.web.forms.limits import limits_form
 from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect, render
 
-_PAGE = 25
+_PAGE_ROWS = 25
 
 router = APIRouter()
 
@@ -33,14 +33,14 @@ def show_limits(
     site: SiteDep,
     after: Name | None = None,
 ) -> Response:
-    found = hours.list_hours(backend, caller, site, after, _PAGE + 1)
-    has_more = bool(found) and len(found[0].sites) > _PAGE
+    found = hours.list_hours(backend, caller, site, after, _PAGE_ROWS + 1)
+    has_more = bool(found) and len(found[0].sites) > _PAGE_ROWS
     return render(
         request,
         "limits.html",
-        environments=[each.model_copy(update={"sites": each.sites[:_PAGE]}) for each in found],
+        environments=[each.model_copy(update={"sites": each.sites[:_PAGE_ROWS]}) for each in found],
         after=after,
-        next_after=found[0].sites[_PAGE - 1].site if has_more else None,
+        next_after=found[0].sites[_PAGE_ROWS - 1].site if has_more else None,
         advice=advice.advise(backend, caller, site),
     )
 

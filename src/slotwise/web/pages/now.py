@@ -14,8 +14,8 @@ from slotwise.services.capacity.forecast import ExpectedRunView
 from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import render, viewer_zone
 
-_ROWS = 25
-_AHEAD = 0.25  # of the time looked back on
+_QUEUE_ROWS = 25
+_FUTURE_SHARE = 0.25  # of the time looked back on
 
 router = APIRouter()
 
@@ -30,11 +30,16 @@ def now(
 ) -> Response:
     zone = viewer_zone(request)
     timelines = {
-        it.environment: (it, time_axis(it.since, it.now + _AHEAD * (it.now - it.since), zone))
+        it.environment: (
+            it,
+            time_axis(it.since, it.now + _FUTURE_SHARE * (it.now - it.since), zone),
+        )
         for it in timeline.list_timelines(backend, caller, site, hours)
     }
     queues = [
-        it for it in queue.list_queues(backend, caller, site, _ROWS) if it.environment in timelines
+        it
+        for it in queue.list_queues(backend, caller, site, _QUEUE_ROWS)
+        if it.environment in timelines
     ]
     bounds = {it.name: it.bound_detail for it in environments.list_environments(backend, caller)}
     return render(
@@ -43,7 +48,7 @@ def now(
 
 
 @router.get("/forecast")
-def coming_night(
+def show_forecast(
     request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep
 ) -> Response:
     """Mails link here. Now fetches it too, apart from the rest, which it would hold up."""

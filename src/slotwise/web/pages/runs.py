@@ -18,7 +18,7 @@ from slotwise.web.forms.bound import FormValuesDep
 from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect, render, viewer_zone
 
-_PAGE = 50
+_PAGE_ROWS = 50
 
 router = APIRouter()
 
@@ -58,7 +58,7 @@ def list_runs(
     return render(
         request,
         "runs.html",
-        page=history.page_of_runs(backend, caller, filters.to_filter(request, site), _PAGE),
+        page=history.page_of_runs(backend, caller, filters.to_filter(request, site), _PAGE_ROWS),
         filters=filters,
         statuses=list(Status),
         kinds=list(Kind),

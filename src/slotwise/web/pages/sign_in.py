@@ -31,15 +31,15 @@ def sign_in(
     request: Request, backend: BackendDep, visitor: VisitorDep, typed: FormValuesDep
 ) -> Response:
     bound = BoundForm(SIGN_IN_FORM, typed)
-    way, name, secret = bound.text("with"), bound.text("name"), bound.text("password")
+    method, name, secret = bound.text("with"), bound.text("name"), bound.text("password")
     with bound.collect_errors(Unauthenticated, Forbidden, TooManyTries, Unavailable):
-        if way in ("tableau", "token"):
-            credentials = tableau_sign_in.UserCredentials(name, secret, is_token=way == "token")
+        if method in ("tableau", "token"):
+            credentials = tableau_sign_in.UserCredentials(name, secret, is_token=method == "token")
             token = tableau_sign_in.sign_in(backend, credentials, bound.text("site"), visitor)
         else:
             token = local_sign_in.sign_in(backend, name, secret, visitor)
         return _signed_in(request, token)
-    response = _form(request, backend, way or "local", bound)
+    response = _form(request, backend, method or "local", bound)
     if isinstance(bound.caught, TooManyTries):
         response.status_code, response.headers["Retry-After"] = 429, str(bound.caught.wait_s)
     return response
@@ -82,10 +82,10 @@ def _signed_in(request: Request, token: str) -> Response:
     return response
 
 
-def _form(request: Request, backend: Backend, way: str, bound: BoundForm) -> Response:
-    ways = tableau_sign_in.sign_in_methods(backend)
-    way = way if way in ways else ways[0]
-    return render_form(request, "access/sign_in.html", bound, ways=ways, way=way)
+def _form(request: Request, backend: Backend, method: str, bound: BoundForm) -> Response:
+    methods = tableau_sign_in.sign_in_methods(backend)
+    method = method if method in methods else methods[0]
+    return render_form(request, "access/sign_in.html", bound, methods=methods, method=method)
 
 
 def _link_form(request: Request, invitation: links.Invitation, bound: BoundForm) -> Response:

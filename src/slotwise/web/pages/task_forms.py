@@ -88,10 +88,10 @@ def _add_routes(section: str) -> None:
     def new(
         request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep, kind: str = ""
     ) -> Response:
-        kind_key = _new_mark(backend, caller, section, site or "", kind)
-        places = [] if kind_key == CHAIN_KEY else environments_for(backend, caller, kind_key)
+        kind_key = _kind_to_create(backend, caller, section, site or "", kind)
+        environments = [] if kind_key == CHAIN_KEY else environments_for(backend, caller, kind_key)
         form = work_form(backend, caller, site or "", kind_key, is_new=True)
-        bound = bind_new(form, {"site": site, "environment": next(iter(places), None)})
+        bound = bind_new(form, {"site": site, "environment": next(iter(environments), None)})
         return _page(request, section, bound, site or "", kind_key)
 
     @router.post(f"{home}/new", name=f"create_{section}")
@@ -103,7 +103,7 @@ def _add_routes(section: str) -> None:
         kind: str = "",
     ) -> Response:
         site = first_value(typed, "site")
-        kind_key = _new_mark(backend, caller, section, site, kind)
+        kind_key = _kind_to_create(backend, caller, section, site, kind)
         form = work_form(backend, caller, site, kind_key, is_new=True)
         result = documents.create(backend, caller, section, form, typed, {})
         if isinstance(result, BoundForm):
@@ -150,12 +150,12 @@ def _form(backend: Backend, caller: Caller, site: str, body: Body) -> Form:
     return work_form(backend, caller, site, kind_key, is_new=False)
 
 
-def _new_mark(backend: Backend, caller: Caller, section: str, site: str, kind: str) -> str:
+def _kind_to_create(backend: Backend, caller: Caller, section: str, site: str, kind: str) -> str:
     """With no kind asked for, the first that has somewhere to run."""
     edit_rules.require_changeable(caller, Key(section, f"{site}/"), None)
     if section == "chain":
         return CHAIN_KEY
-    kind_keys = _open_marks(caller, site)
+    kind_keys = _allowed_kinds(caller, site)
     if not kind:
         return next((it for it in kind_keys if environments_for(backend, caller, it)), kind_keys[0])
     if kind not in WORK_FORMS:
@@ -165,7 +165,7 @@ def _new_mark(backend: Backend, caller: Caller, section: str, site: str, kind: s
     return kind
 
 
-def _open_marks(caller: Caller, site: str) -> list[str]:
+def _allowed_kinds(caller: Caller, site: str) -> list[str]:
     return [
         kind_key for kind_key in WORK_FORMS if edit_rules.may_set(caller, site, kind_key, kind_key)
     ]
@@ -175,7 +175,9 @@ def _page(
     request: Request, section: str, bound: BoundForm, site: str, kind_key: str = "", name: str = ""
 ) -> Response:
     kinds = (
-        [WORK_FORMS[it] for it in _open_marks(request.user, site)] if kind_key in WORK_FORMS else []
+        [WORK_FORMS[it] for it in _allowed_kinds(request.user, site)]
+        if kind_key in WORK_FORMS
+        else []
     )
     return render_form(
         request,

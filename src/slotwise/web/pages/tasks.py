@@ -79,7 +79,7 @@ def _add_routes(section: str) -> None:
         body, version = editing.read_document(backend, caller, Key(section, work.name))
         kind_key = CHAIN_KEY if section == "chain" else kind_key_of(body)
         past = history.past_durations(backend, caller, work.name, _CHARTED_RUNS)
-        good_s = [each.duration_s for each in past if each.status == "succeeded"]
+        succeeded_s = [each.duration_s for each in past if each.status == "succeeded"]
         return render(
             request,
             "editing/task.html",
@@ -94,7 +94,7 @@ def _add_routes(section: str) -> None:
                 backend, caller, history.run_filter_for(backend, work.name), _RECENT_RUNS
             ),
             past=past,
-            median_s=median(good_s) if good_s else None,
+            median_s=median(succeeded_s) if succeeded_s else None,
         )
 
     @router.post(one + "/run", name=f"run_{section}")

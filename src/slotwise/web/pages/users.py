@@ -12,14 +12,14 @@ from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
 from slotwise.web.forms.fields import first_value
 from slotwise.web.rendering import redirect, url
 
-PAGE = 200
+_PAGE_ROWS = 200
 
 router = APIRouter(prefix="/admin/users")
 
 
 @router.get("")
 def list_users(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
-    return _list(request, backend, caller, BoundForm(NEW_USER_FORM))
+    return _list_page(request, backend, caller, BoundForm(NEW_USER_FORM))
 
 
 @router.post("")
@@ -31,13 +31,15 @@ def add_user(
         added = users.add_user(backend, caller, _new_user(bound))
         if added.source == "local":
             return make_link(request, backend, caller, added.name)
-        return _back(request, added.name, f"Added {added.name}, who signs in with Tableau.")
-    return _list(request, backend, caller, bound)
+        return _redirect_to_user(
+            request, added.name, f"Added {added.name}, who signs in with Tableau."
+        )
+    return _list_page(request, backend, caller, bound)
 
 
 @router.get("/{name}")
 def show_user(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
-    return _one(request, backend, caller, name, BoundForm(USER_FORM))
+    return _user_page(request, backend, caller, name, BoundForm(USER_FORM))
 
 
 @router.post("/{name}/grant")
@@ -47,8 +49,8 @@ def grant(
     bound = BoundForm(USER_FORM, typed)
     with bound.collect_errors():
         users.grant(backend, caller, name, read_role(bound), bound.text("site") or None)
-        return _back(request, name, f"Granted {name} the role.")
-    return _one(request, backend, caller, name, bound)
+        return _redirect_to_user(request, name, f"Granted {name} the role.")
+    return _user_page(request, backend, caller, name, bound)
 
 
 @router.post("/{name}/revoke")
@@ -56,7 +58,7 @@ def revoke(
     request: Request, backend: BackendDep, caller: CallerDep, name: Name, typed: FormValuesDep
 ) -> Response:
     users.revoke(backend, caller, name, first_value(typed, "site") or None)
-    return _back(request, name, f"Revoked the role of {name}.")
+    return _redirect_to_user(request, name, f"Revoked the role of {name}.")
 
 
 @router.post("/{name}/email")
@@ -66,8 +68,8 @@ def set_email(
     bound = BoundForm(USER_FORM, typed)
     with bound.collect_errors():
         users.set_email(backend, caller, name, bound.text("email"))
-        return _back(request, name, "Saved.")
-    return _one(request, backend, caller, name, bound)
+        return _redirect_to_user(request, name, "Saved.")
+    return _user_page(request, backend, caller, name, bound)
 
 
 @router.post("/{name}/link")
@@ -75,13 +77,15 @@ def make_link(request: Request, backend: BackendDep, caller: CallerDep, name: Na
     """Shown in this reply alone, so that it passes through no address and no cookie."""
     link = links.issue_password_link(backend, caller, name)
     address = f"{request.url.scheme}://{request.url.netloc}{url(request, link.path, site=None)}"
-    return _one(request, backend, caller, name, BoundForm(USER_FORM), (address, link.expires_at))
+    return _user_page(
+        request, backend, caller, name, BoundForm(USER_FORM), (address, link.expires_at)
+    )
 
 
 @router.post("/{name}/sign-out")
 def sign_out(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
     users.sign_out_user(backend, caller, name)
-    return _back(request, name, f"Signed {name} out everywhere.")
+    return _redirect_to_user(request, name, f"Signed {name} out everywhere.")
 
 
 @router.post("/{name}/remove")
@@ -104,7 +108,7 @@ def _new_user(bound: BoundForm) -> users.NewUser:
     )
 
 
-def _list(request: Request, backend: Backend, caller: Caller, bound: BoundForm) -> Response:
+def _list_page(request: Request, backend: Backend, caller: Caller, bound: BoundForm) -> Response:
     wanted = request.query_params.get("name", "").strip()
     found = [
         it
@@ -115,14 +119,14 @@ def _list(request: Request, backend: Backend, caller: Caller, bound: BoundForm) 
         request,
         "access/users.html",
         bound,
-        users=found[:PAGE],
+        users=found[:_PAGE_ROWS],
         total=len(found),
         wanted=wanted,
         has_tableau=backend.sign_in_rules().url is not None,
     )
 
 
-def _one(
+def _user_page(
     request: Request,
     backend: Backend,
     caller: Caller,
@@ -135,5 +139,5 @@ def _one(
     return render_form(request, "access/user.html", bound, account=account, link=link)
 
 
-def _back(request: Request, name: str, flash: str) -> Response:
+def _redirect_to_user(request: Request, name: str, flash: str) -> Response:
     return redirect(request, f"/admin/users/{name}", flash=flash)

@@ -32,7 +32,7 @@ class CommandField(Field):
         text, way = (stored, "shell") if isinstance(stored, str) else (shlex.join(stored), "direct")
         return {self.name: [normalize_newlines(text)], f"{self.name}.way": [way]}
 
-    def take(self, typed: FormValues) -> FormValues:
+    def own_values(self, typed: FormValues) -> FormValues:
         return {name: [first_value(typed, name)] for name in (self.name, f"{self.name}.way")}
 
     def value(self, typed: FormValues) -> Any:

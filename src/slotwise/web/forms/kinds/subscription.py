@@ -12,7 +12,7 @@ from slotwise.web.forms.rows import Pairs, Row, RowColumn, Rows
 
 
 @dataclass(frozen=True)
-class _Shows(Variant):
+class _ViewOrWorkbook(Variant):
     def show(self, body: Body) -> FormValues:
         return super().show(body.get("subscription", {}))
 
@@ -43,7 +43,7 @@ def _page(key: str, label: str, choices: Iterable[str]) -> Choice:
 
 
 _FIELDS = (
-    _Shows("shows", "It shows", (("view", "A view"), ("workbook", "A whole workbook"))),
+    _ViewOrWorkbook("shows", "It shows", (("view", "A view"), ("workbook", "A whole workbook"))),
     Field(
         "subscription.view",
         "View",

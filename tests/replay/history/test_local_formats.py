@@ -54,7 +54,7 @@ def durations(*texts, delimiter=";", **hints):
         "1805216700000",
     ],
 )
-def test_a_time_is_read_in_local_spellings(text):
+def test_a_time_is_read_in_local_formats(text):
     assert times(text) == [at("2027-03-16T17:05")]
 
 
@@ -65,7 +65,7 @@ def test_twelve_in_the_morning_is_midnight():
     ]
 
 
-def test_one_telling_date_settles_the_order_for_the_whole_file():
+def test_one_unambiguous_date_sets_the_order_for_the_whole_file():
     assert times("01/02/2027 05:00", "13/02/2027 05:00")[0] == at("2027-02-01T05:00")
     assert times("01/02/2027 05:00", "01/13/2027 05:00")[0] == at("2027-01-02T05:00")
 
@@ -114,17 +114,17 @@ def test_an_abbreviation_needs_its_zone_and_then_settles_the_repeated_hour():
 @pytest.mark.parametrize(
     "text", ["1451.5", "1451,5", "1,451.5", "1.451,50", "1\u202f451,5", "1'451.5", "0:24:11.5"]
 )
-def test_a_duration_is_read_in_local_spellings(text):
+def test_a_duration_is_read_in_local_formats(text):
     assert durations(text) == [1451.5]
 
 
-def test_other_values_of_the_column_settle_a_mark_that_could_be_either():
+def test_other_values_in_the_column_resolve_an_ambiguous_decimal_mark():
     assert durations("1.451", "2,5") == [1451, 2.5]
     assert durations("1.451", "2.5") == [1.451, 2.5]
     assert durations("1,451", "1.451", delimiter=",") == [1451, 1.451]
 
 
-def test_a_mark_that_nothing_settles_needs_the_option():
+def test_an_ambiguous_decimal_mark_needs_the_option():
     with pytest.raises(HistoryError, match="--decimal"):
         durations("1.451", "60")
     assert durations("1.451", decimal="comma") == [1451]
