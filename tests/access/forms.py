@@ -4,7 +4,7 @@ PASSWORD = "correct horse battery"
 
 
 def submit(browser, path, page=None, **fields):
-    """As a browser does: with the token that the page held."""
+    """Posts a form as a browser does, with the CSRF token from its page."""
     return browser.post(path, data={"csrf": csrf_of(browser.get(page or path)), **fields})
 
 

@@ -1,4 +1,4 @@
-"""A request with very many faults costs little more to refuse than one with a few."""
+"""A request with very many errors costs little more to refuse than one with a few."""
 
 import re
 
@@ -14,7 +14,7 @@ FLOODS = ([[] for _ in MANY], {name: [] for name in MANY})
 
 @pytest.fixture
 def error_counts(monkeypatch):
-    """How many errors were built for each request that did not fit its route."""
+    """Records how many validation errors were built for each invalid request."""
     counts, describe = [], errors._invalid_request
 
     def counting(error):

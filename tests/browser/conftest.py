@@ -3,7 +3,7 @@ import pytest
 from tests.support.browser import HOW_TO_GET, chromium, chromium_path, watched_page
 
 
-# Not for the session: Playwright keeps an event loop on this thread, which other tests would meet.
+# Not session-scoped: Playwright keeps an event loop on this thread, which disturbs other tests.
 @pytest.fixture(scope="module")
 def browser():
     if not chromium_path():

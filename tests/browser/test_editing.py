@@ -89,7 +89,7 @@ def test_a_chain_is_put_together_by_keyboard_and_deleted_only_once_confirmed(ser
     box(page, "Name").press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("hr/nightly")
 
-    press(page, "Delete")  # a question that nobody accepts is dismissed
+    press(page, "Delete")  # Playwright dismisses the confirmation by default
     steps = stored(server, Key("chain", "hr/nightly"))["steps"]
     assert steps == ["load", {"tasks": ["left", "right"], "stop_on_failure": False}]
     page.once("dialog", lambda dialog: dialog.accept())

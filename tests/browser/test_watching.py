@@ -33,7 +33,7 @@ def server(tmp_path, latch):
 
 @pytest.fixture
 def visit(server, page):
-    """The page's clock can be moved on, so that no test waits for a poll to fall due."""
+    """Opens a page as an admin, with a fake clock so that no test waits for a poll."""
     page.clock.install()
     page.context.add_cookies([server.as_user("root", admin=True).cookie])
     return lambda path: page.goto(server.folder.read("url") + path)

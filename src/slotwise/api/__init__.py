@@ -1,1 +1,1 @@
-"""The REST API. Each route parses, calls a service and returns its view."""
+"""The REST API. Each route parses its input, calls a service and returns the service's view."""

@@ -78,7 +78,7 @@ class AuditQuery(Input):
 
 @router.get("/me")
 def me(caller: CallerDep) -> Me:
-    """Who the token stands for."""
+    """The name and roles of the token's holder."""
     return Me(name=caller.name, admin=caller.is_admin, roles=dict(caller.roles))
 
 
@@ -104,37 +104,37 @@ def describe_user(backend: BackendDep, caller: CallerDep, name: Name) -> UserVie
 def remove_user(
     backend: BackendDep, caller: CallerDep, name: Name, query: Annotated[ForceQuery, Query()]
 ) -> UserView:
-    """Their tasks go on running. A Tableau user stays out until they are added again."""
+    """Remove an account. Their tasks go on running. A Tableau user stays out until added again."""
     return users.remove_user(backend, caller, name, force=query.force)
 
 
 @router.post("/users/{name}/grant")
 def grant_role(backend: BackendDep, caller: CallerDep, name: Name, body: Granting) -> UserView:
-    """It replaces their role in that site, and signs them out."""
+    """Grant a role. It replaces their role in that site, and signs them out."""
     return users.grant(backend, caller, name, body.role, body.site)
 
 
 @router.post("/users/{name}/revoke")
 def revoke_role(backend: BackendDep, caller: CallerDep, name: Name, body: Revoking) -> UserView:
-    """It signs them out."""
+    """Revoke a role, and sign them out."""
     return users.revoke(backend, caller, name, body.site, force=body.force)
 
 
 @router.put("/users/{name}/email")
 def set_email(backend: BackendDep, caller: CallerDep, name: Name, body: NewEmail) -> UserView:
-    """Tasks whose owner is this address become theirs."""
+    """Set their e-mail address. Tasks whose owner is this address become theirs."""
     return users.set_email(backend, caller, name, body.email)
 
 
 @router.put("/users/{name}/password")
 def set_password(backend: BackendDep, caller: CallerDep, name: Name, body: NewPassword) -> UserView:
-    """It signs them out."""
+    """Set their password, and sign them out."""
     return users.set_password(backend, caller, name, body.password)
 
 
 @router.post("/users/{name}/link")
 def make_link(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Link:
-    """A link that works once, with which they choose a password."""
+    """Make a link that works once, with which they choose a password."""
     link = links.issue_password_link(backend, caller, name)
     return Link(url=str(request.base_url).rstrip("/") + link.path, **dict(link))
 
@@ -153,14 +153,14 @@ def list_clients(backend: BackendDep, caller: CallerDep) -> list[clients.ClientV
 
 @router.post("/clients")
 def create_client(backend: BackendDep, caller: CallerDep, body: NewClient) -> clients.NewClientView:
-    """The token is in this reply and nowhere else."""
+    """Create an API client. Its token is in this reply and nowhere else."""
     expires_at = to_instant(body.expires_at)
     return clients.create_client(backend, caller, body.name, body.role, body.sites, expires_at)
 
 
 @router.delete("/clients/{name}")
 def revoke_client(backend: BackendDep, caller: CallerDep, name: Name) -> clients.ClientView:
-    """Its token stops working at once."""
+    """Revoke an API client. Its token stops working at once."""
     return clients.revoke_client(backend, caller, name)
 
 

@@ -40,7 +40,7 @@ class ForecastQuery(Input):
 def timelines(
     backend: BackendDep, caller: CallerDep, query: Annotated[TimelineQuery, Query()]
 ) -> list[timeline.Timeline]:
-    """Who has held each environment's slots of late."""
+    """Which jobs have recently held each environment's slots."""
     return timeline.list_timelines(backend, caller, query.site, query.hours)
 
 
@@ -48,7 +48,7 @@ def timelines(
 def queues(
     backend: BackendDep, caller: CallerDep, query: Annotated[QueueQuery, Query()]
 ) -> list[queue.Queue]:
-    """What is at work in each environment, others' jobs too, and what waits, in order."""
+    """What is running in each environment, including external jobs, and what waits, in order."""
     return queue.list_queues(backend, caller, query.site, query.limit)
 
 
@@ -72,5 +72,5 @@ def advise(
 def look_ahead(
     backend: BackendDep, caller: CallerDep, query: Annotated[ForecastQuery, Query()]
 ) -> forecast.ForecastView:
-    """The runs that are live or to come, as they are expected to go."""
+    """The expected start and end of current and upcoming runs."""
     return forecast.get_forecast(backend, caller, query.hours, query.site, query.environment)

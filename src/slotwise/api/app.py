@@ -1,4 +1,4 @@
-"""The API, behind its gate."""
+"""Builds the API's application, with authentication in front of every route."""
 
 import threading
 from importlib.metadata import version
@@ -34,7 +34,7 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
         docs_url=None,  # these two pages load their scripts from a CDN
         redoc_url=None,
         redirect_slashes=False,
-        dependencies=[Security(HTTPBearer(auto_error=False))],  # the gate checks; this documents
+        dependencies=[Security(HTTPBearer(auto_error=False))],  # only for the OpenAPI document
         responses={"default": {"model": ErrorReply, "description": "An error"}},
         generate_unique_id_function=lambda route: route.name,
     )

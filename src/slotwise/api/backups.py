@@ -14,7 +14,7 @@ _ZIP = {"application/zip": {"schema": {"type": "string", "format": "binary"}}}
 
 @router.get("/backups")
 def list_backups(backend: BackendDep, caller: CallerDep) -> backups.Housekeeping:
-    """The backups that were made, their schedule, and how the purge last went."""
+    """The backups that were made, their schedule, and the result of the last purge."""
     return backups.overview(backend, caller)
 
 
@@ -39,7 +39,7 @@ def check_backup(backend: BackendDep, caller: CallerDep, backup_id: str) -> back
 
 @router.post("/restore", openapi_extra={"requestBody": {"required": True, "content": _ZIP}})
 async def restore(request: Request, backend: BackendDep, caller: CallerDep) -> backups.RestoredView:
-    """Restore the backup that is the body, into an empty installation only."""
+    """Restore the backup that is sent as the body. The installation must be empty."""
     with backups.require_backup_folder(backend, caller).scratch() as file:
         async for chunk in request.stream():
             await run_in_threadpool(file.write, chunk)

@@ -1,4 +1,4 @@
-"""Routes for what helps in editing: Tableau's content, schedules' firings and past durations."""
+"""Routes that support editing: Tableau's content, schedules' firings and past durations."""
 
 from typing import Annotated, Any
 
@@ -76,7 +76,7 @@ def preview_schedule(
 def describe_task(
     backend: BackendDep, caller: CallerDep, query: Annotated[NameQuery, Query()]
 ) -> tasks.TaskRow:
-    """How one task or chain stands, with its last result."""
+    """The state of one task or chain, with its last result."""
     return tasks.describe_task(backend, caller, query.name)
 
 

@@ -25,13 +25,13 @@ class Addressed(Input):
 
 @router.post("/pause")
 def pause(backend: BackendDep, caller: CallerDep, body: Pausing) -> controls.Paused:
-    """Paused work still queues, and does not start."""
+    """Pause work. Paused work is still queued, but does not start."""
     return controls.set_paused(backend, caller, body.scope, body.names, paused=True)
 
 
 @router.post("/resume")
 def resume(backend: BackendDep, caller: CallerDep, body: Pausing) -> controls.Paused:
-    """Resuming a task lifts its suspension too."""
+    """Resume work. Resuming a task also lifts its suspension."""
     return controls.set_paused(backend, caller, body.scope, body.names, paused=False)
 
 
@@ -43,7 +43,7 @@ def status(backend: BackendDep, caller: CallerDep) -> controls.ServerState:
 
 @router.put("/switch")
 def switch(backend: BackendDep, caller: CallerDep, body: Switching) -> controls.ServerState:
-    """Switched off, nothing starts, and running work is still tracked."""
+    """Switch Slotwise off or on. While it is off nothing starts, but running work is tracked."""
     return controls.set_switch(backend, caller, off=body.off)
 
 

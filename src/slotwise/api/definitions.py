@@ -1,4 +1,4 @@
-"""Routes for the set-up as a file."""
+"""Routes that export and apply the set-up as a file."""
 
 from typing import Annotated
 
@@ -26,7 +26,7 @@ class ApplyQuery(Input):
 
 @router.get("/setup", response_class=YamlResponse)
 def export(backend: BackendDep, caller: CallerDep) -> str:
-    """The whole set-up, as a file that applies again with no difference."""
+    """The whole set-up, as a file that can be applied again without changing anything."""
     return definitions.export_file(backend, caller)
 
 

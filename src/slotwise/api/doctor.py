@@ -1,4 +1,4 @@
-"""The route that examines Tableau."""
+"""The route that checks the connection to Tableau."""
 
 from typing import Annotated
 
@@ -20,5 +20,5 @@ class DoctorQuery(Input):
 def examine_tableau(
     backend: BackendDep, caller: CallerDep, query: Annotated[DoctorQuery, Query()]
 ) -> list[doctor.SiteReport]:
-    """For each Tableau site: what works, what does not, and how to mend it. Nothing changes."""
+    """For each Tableau site: what works, what does not, and how to fix it. Changes nothing."""
     return doctor.examine_sites(backend, caller, query.environment, query.site)

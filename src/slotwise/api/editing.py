@@ -1,4 +1,4 @@
-"""Routes for one document of the set-up at a time."""
+"""Routes that read, save and delete one document of the set-up at a time."""
 
 import re
 from typing import Annotated, Any, Literal, get_args
@@ -22,7 +22,7 @@ class DryRunQuery(Input):
 
 
 async def _version(if_match: Annotated[str | None, Header()] = None) -> str | None:
-    """A proxy that compresses replies marks their tags as weak, and they come back so."""
+    """Reads If-Match. Weak ETags are accepted, since a compressing proxy marks ours as weak."""
     if if_match is None:
         return None
     if not (match := re.fullmatch(r'(?:W/)?"?([0-9]+)"?', if_match)):
@@ -44,7 +44,7 @@ def _add_routes(section: str, path: str, key_in_path: Any) -> None:
         key: Annotated[Key, key_dependency],
         response: Response,
     ) -> dict[str, Any]:
-        """Its keys, as in the file. The ETag is its version."""
+        """Read the document, with the same keys as in the file. The ETag is its version."""
         body, version = editing.read_document(backend, caller, key)
         response.headers["ETag"] = f'"{version}"'
         return body
@@ -58,7 +58,7 @@ def _add_routes(section: str, path: str, key_in_path: Any) -> None:
         version: _Version,
         query: _DryRun,
     ) -> list[ChangeView]:
-        """With If-Match, replace that version whole. Without it, create."""
+        """With If-Match, replace that version of the document whole. Without it, create one."""
         try:
             return editing.save_document(backend, caller, key, body, version, query.dry_run)
         except Outdated as error:
@@ -75,7 +75,7 @@ def _add_routes(section: str, path: str, key_in_path: Any) -> None:
         version: _Version,
         query: _DryRun,
     ) -> list[ChangeView]:
-        """What is still in use is refused. If-Match is optional."""
+        """Delete the document, unless it is still in use. If-Match is optional."""
         try:
             return editing.delete_document(backend, caller, key, version, query.dry_run)
         except Outdated as error:

@@ -13,7 +13,7 @@ from slotwise.asgi.errors import add_error_handler, kind_of, message_of
 from slotwise.config.errors import MAX_PROBLEMS, ConfigError, shorten
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
-_CODE_BY_STATUS = {413: "too_large"}  # where Python's own name for a status varies by version
+_CODE_BY_STATUS = {413: "too_large"}  # Python's name for this status varies by version
 
 
 class Problem(BaseModel):

@@ -62,7 +62,7 @@ def start_preview(backend: BackendDep, caller: CallerDep, body: Previewing) -> E
 
 @router.get("/errands/{id}")
 def get_errand(backend: BackendDep, caller: CallerDep, id: str) -> ErrandView:
-    """How far an import or a preview is."""
+    """The progress of an import or a preview."""
     return errands.get_errand(backend, caller, id)
 
 
@@ -74,7 +74,7 @@ def import_report(backend: BackendDep, caller: CallerDep, id: str) -> Report:
 
 @router.get("/previews/{id}")
 def preview_result(backend: BackendDep, caller: CallerDep, id: str) -> Preview:
-    """A preview that has ended."""
+    """The result of a preview that has ended."""
     return cutover.preview_result(backend, caller, id)
 
 
@@ -88,7 +88,10 @@ def read_tableau_schedule(
 
 @router.post("/schedule")
 def set_tableau_schedule(backend: BackendDep, caller: CallerDep, body: Activating) -> None:
-    """One step of `cutover` or `rollback`: suspend or resume it there, unless `before` is past."""
+    """Suspend or resume a schedule in Tableau, unless `before` has passed.
+
+    This is one step of `cutover` or `rollback`.
+    """
     cutover.set_schedule_active(
         backend, caller, body.environment, body.id, body.active, body.before
     )
@@ -96,7 +99,10 @@ def set_tableau_schedule(backend: BackendDep, caller: CallerDep, body: Activatin
 
 @router.post("/cut-over")
 def set_cut_over(backend: BackendDep, caller: CallerDep, body: CuttingOver) -> float:
-    """The other step: start or stop firing its work here. The reply is the instant used."""
+    """Start or stop firing a schedule's work in Slotwise, and return the instant used.
+
+    This is the other step of `cutover` or `rollback`.
+    """
     return cutover.set_cut_over(
         backend, caller, body.environment, body.id, body.cut_over, body.after
     )

@@ -17,14 +17,17 @@ Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_NAMES)]
 
 
 class Input(BoundedModel):
-    """A misspelt filter or field is refused, since ignoring it would do something else."""
+    """The base of request bodies and queries.
+
+    It refuses unknown keys, because ignoring a misspelt filter would change the request's meaning.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="before")
     @classmethod
     def _limit_unknown_keys(cls, raw: Any) -> Any:
-        """Each would cost an error, and only so many are shown."""
+        """Drops unknown keys beyond those that will be reported, since each costs an error."""
         if not isinstance(raw, dict):
             return raw
         known = cls.model_fields
@@ -33,5 +36,5 @@ class Input(BoundedModel):
 
 
 def to_instant(moment: datetime | None) -> Instant | None:
-    """A time with no zone is UTC."""
+    """Converts a time to an instant, taking a time with no zone as UTC."""
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None

@@ -31,7 +31,7 @@ class _GaugeCollector(Collector):
 
 
 def create_metrics_app(backend: Backend, own_keeper: str) -> FastAPI:
-    """An application of its own, since it lies outside the API's prefix but behind its gate."""
+    """Builds a separate application, since /metrics needs a token but is outside the prefix."""
     app = FastAPI(openapi_url=None)
     app.add_middleware(ApiAuthMiddleware, backend)
     handle_errors(app)

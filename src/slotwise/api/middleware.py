@@ -1,4 +1,4 @@
-"""What every API request passes before its body is parsed: a token, and caps on size."""
+"""Checks the token and the size of every API request before its body is parsed."""
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
@@ -21,7 +21,7 @@ _MAX_UPLOAD_BYTES = {"/setup": MAX_FILE_BYTES, "/restore": 16 * 2**30}
 
 
 class ApiAuthMiddleware:
-    """It stands before the router, so that no route can be added without it."""
+    """Authenticates requests. It runs before the router, so no route can be added without it."""
 
     def __init__(self, app: ASGIApp, backend: Backend) -> None:
         self._app = app

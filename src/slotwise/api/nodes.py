@@ -10,5 +10,5 @@ router = APIRouter(tags=["nodes"])
 
 @router.get("/nodes")
 def list_nodes(backend: BackendDep, caller: CallerDep) -> list[nodes.NodeView]:
-    """The leader, the standbys, and the nodes that stopped or fell silent in the last week."""
+    """The leader, the standbys, and the nodes that stopped or went silent in the last week."""
     return nodes.describe_cluster(backend, caller).nodes

@@ -1,4 +1,4 @@
-"""Routes for how things stand: environments, usage and tasks."""
+"""Routes for the current state of environments, usage and tasks."""
 
 from typing import Annotated
 

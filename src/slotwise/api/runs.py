@@ -115,13 +115,16 @@ def export_runs(
 
 @router.post("/runs")
 def run_now(backend: BackendDep, caller: CallerDep, body: RunNow) -> list[RunView]:
-    """Queue tasks or chains ahead of all other work. Limits still bind them."""
+    """Queue tasks or chains ahead of all other work. Limits still apply."""
     return actions.run_now(backend, caller, body.names)
 
 
 @router.post("/triggers")
 def trigger(backend: BackendDep, caller: CallerDep, body: Triggering) -> list[RunView]:
-    """Queue at the ordinary priority. A key gives the same run while it is live or succeeded."""
+    """Queue tasks or chains at their ordinary priority.
+
+    Repeating a key returns the same run, as long as that run is live or has succeeded.
+    """
     return actions.trigger(backend, caller, body.names, body.key)
 
 
@@ -139,7 +142,7 @@ async def result(
     run_id: RunInPath,
     query: Annotated[WaitQuery, Query()],
 ) -> history.Result:
-    """What came of the work, even if another run did it. Ask again until `ended`."""
+    """The outcome of the work, even if another run did it. Ask again until `ended` is true."""
     deadline, pause_s = time.monotonic() + query.wait, _FIRST_POLL_S
     while (left_s := deadline - time.monotonic()) > 0:
         if request.app.state.stopping.is_set() or await request.is_disconnected():
@@ -167,7 +170,7 @@ def cancel(
 
 @router.post("/runs/{run_id}/retry")
 def retry(backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> RunView:
-    """Make a new, linked run. A chain goes on from the step that failed."""
+    """Retry a run as a new, linked run. A chain continues from the step that failed."""
     return actions.retry(backend, caller, run_id)
 
 
@@ -175,7 +178,7 @@ def retry(backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> RunView:
 def preview_catch_up(
     backend: BackendDep, caller: CallerDep, query: Annotated[SkippedQuery, Query()]
 ) -> list[RunView]:
-    """The runs that an outage skipped, and that nothing has made up for."""
+    """The runs that were skipped in an outage, and whose work has not been done since."""
     return actions.preview_catch_up(
         backend, caller, to_instant(query.since), query.site, query.environment
     )
@@ -183,12 +186,12 @@ def preview_catch_up(
 
 @router.post("/catch-up")
 def catch_up(backend: BackendDep, caller: CallerDep, body: CatchingUp) -> list[RunView]:
-    """Run previewed runs again, leaving out those made up for meanwhile."""
+    """Run the previewed runs again, except those whose work has been done meanwhile."""
     return actions.catch_up(backend, caller, body.run_ids)
 
 
 @router.post("/content-runs")
 def run_content(backend: BackendDep, caller: CallerDep, body: ContentRun) -> RunView:
-    """Run now on Tableau content, by its path or id, with no task. Limits bind it."""
+    """Run Tableau content now, by its path or id, without a task. Limits still apply."""
     [target] = body.targets()
     return ad_hoc.run_content(backend, caller, body.site, body.environment, target, body.mode)

@@ -1,6 +1,6 @@
-"""A synthetic BI estate, the same for the same seed. It is made up, and models no real server.
+"""Generates a synthetic BI estate from a seed. It is made up, and models no real server.
 
-Schedules drive it, so work comes in peaks: on the hour, and most of all at 05:00.
+Its work runs on schedules, so it comes in peaks: on the hour, and most of all at 05:00.
 """
 
 import csv
@@ -25,7 +25,7 @@ from slotwise.replay.simulator import Simulator
 ENVIRONMENT = "prod"
 SLOTS = 8
 FIRST_MONDAY = datetime(2026, 3, 2, tzinfo=UTC).timestamp()
-_SPREAD = 0.15  # of a task's runs around its usual time, as a logarithm
+_SPREAD = 0.15  # the standard deviation of the logarithm of a task's durations
 _LONGEST_USUAL_S = 75 * MINUTE
 
 _SCHEDULES: Mapping[str, Body] = {
@@ -51,12 +51,14 @@ _FACETS = ("daily", "summary", "detail", "trend", "emea", "americas", "apac", "b
 
 @dataclass(frozen=True, slots=True)
 class Estate:
+    """A generated set-up, together with how long each of its tasks really takes."""
+
     seed: int
     bodies: Mapping[Key, Body]  # its schedules, sites, tasks and chains, as they would be typed
     usual_s: Mapping[str, float]  # each task's true median duration
 
     def documents(self, *, deadlines: bool = True, **environment: Any) -> Documents:
-        """The whole set-up. Keys of the environment, such as `url` or `policy`, may be given."""
+        """Returns the whole set-up. Keyword arguments set the environment's keys, such as `url`."""
         token = {"name": "slotwise", "secret_env": "TABLEAU_TOKEN"}
         usual = {"type": "tableau", "url": "https://tableau.example.com", "token": token}
         bodies = {
@@ -72,12 +74,12 @@ class Estate:
         }
 
     def takes_s(self, name: str, due_at: Instant) -> float:
-        """The true duration of one firing's work, whenever and in whatever order it starts."""
+        """Returns how long one firing's work takes, which does not depend on when it starts."""
         rng = Random(f"{self.seed}/{name}/{int(due_at)}")
         return float(max(round(self.usual_s[name] * rng.lognormvariate(0, _SPREAD)), 1))
 
     def play(self, documents: Documents, days: int) -> list[Run]:
-        """The runs that fall due in so many days from a Monday, each followed to its end."""
+        """Simulates `days` days from a Monday, and returns the runs due in them, all ended."""
         start, end = FIRST_MONDAY - 1, FIRST_MONDAY + days * DAY
         board = Board(resolve(documents), StoredState(), start)
         for name in (*board.setup.tasks, *board.setup.chains):
@@ -108,7 +110,7 @@ def generate(seed: int = 1) -> Estate:
 
 
 def history_csv(estate: Estate, days: int = 7) -> str:
-    """What a server that takes jobs in order of arrival would record, in replay's plain columns."""
+    """Returns the history of a first-in, first-out server, in replay's plain columns."""
     text = io.StringIO()
     rows = csv.writer(text, lineterminator="\n")
     rows.writerow(
@@ -125,7 +127,7 @@ def history_csv(estate: Estate, days: int = 7) -> str:
 def _generate_work(
     rng: Random, site: str, subjects: list[str]
 ) -> Iterator[tuple[str, Body, float | None]]:
-    """Each task with its usual duration, and each chain with None."""
+    """Yields names and bodies, with the usual duration for a task and None for a chain."""
 
     def around(minutes: float, spread: float) -> float:
         return minutes * MINUTE * rng.lognormvariate(0, spread)

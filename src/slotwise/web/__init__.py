@@ -1,1 +1,1 @@
-"""The pages: rendered on the server, from the same services as the API."""
+"""The web pages. They are rendered on the server, from the same services as the API."""

@@ -1,4 +1,4 @@
-"""The application that serves the pages, behind their gate."""
+"""Builds the application that serves the pages, with authentication in front of them."""
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles

@@ -1,4 +1,4 @@
-"""The two cookies that access rests on, and the anti-forgery token that comes of them."""
+"""The session cookie, the browser cookie, and the CSRF token that is derived from them."""
 
 import hmac
 from typing import Literal, TypeAlias
@@ -10,7 +10,11 @@ CookieKind: TypeAlias = Literal["session", "browser"]
 
 
 def cookie_name(kind: CookieKind, url: URL, prefix: str) -> str:
-    """A browser shares cookies between ports, and lets no other host set a `__Host-` one."""
+    """Returns a cookie's name for this address.
+
+    The name includes the port, because browsers share cookies between ports. Over HTTPS it starts
+    with `__Host-` where it can, because no other host may set such a cookie.
+    """
     name_prefix = "" if url.scheme != "https" else "__Secure-" if prefix else "__Host-"
     return f"{name_prefix}slotwise_{kind}" + (f"_{url.port}" if url.port else "")
 
@@ -35,5 +39,5 @@ def set_cookie(
 
 
 def csrf_token(cookie: str) -> str:
-    """A page may show it: the cookie cannot be worked out from it."""
+    """Derives a token that is safe to put in a page: it does not reveal the cookie."""
     return hmac.new(cookie.encode(), b"csrf", "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""The page that a refusal or a fault gets."""
+"""Turns every error into an error page."""
 
 from http import HTTPStatus
 
@@ -17,7 +17,7 @@ from slotwise.web.rendering import render
 def error_page(request: Request, error: Exception) -> Response:
     status, title, message = _describe(error)
     page = render(request, "error.html", status_code=status, title=title, message=message)
-    # A page that is open shows the banner of that name.
+    # An open page that polls shows the banner which this header names.
     if isinstance(error, DatabaseGone):
         page.headers["Slotwise-Trouble"] = "database-file"
     elif isinstance(error, DatabaseDown):

@@ -13,13 +13,16 @@ from slotwise.services.people.sessions import Visitor
 
 
 def site_in_query(request: Request) -> str:
-    """Each link on a page repeats it, so one that is too long to be a site is cut short."""
+    """Returns the site in the query. An overlong one is cut short, since every link repeats it."""
     typed = unicodedata.normalize("NFC", request.query_params.get("site", "").strip())
     return typed[: values.MAX_NAME_CHARS + 1]
 
 
 def chosen_site(request: Request, caller: Caller) -> str | None:
-    """The switcher's site, unchecked. None is all sites, which only an admin has."""
+    """Returns the site chosen in the site menu, without checking access to it.
+
+    None means all sites for an admin, and no site for anyone else.
+    """
     if site := site_in_query(request):
         return site
     return None if caller.is_admin else min(caller.roles, default=None)

@@ -1,4 +1,4 @@
-"""What every request for a page passes: a session, a cap on size, and the forgery checks."""
+"""Checks every request for a page: its session, its size, and that it is not forged (CSRF)."""
 
 import hmac
 import re
@@ -28,7 +28,7 @@ _CSRF_MESSAGE = (
 
 
 class PageAuthMiddleware:
-    """It stands before the router, so that no page can be added without it."""
+    """Authenticates requests. It runs before the router, so no page can be added without it."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -52,7 +52,7 @@ class PageAuthMiddleware:
 
 
 def safe_redirect_path(typed: str) -> str:
-    """Where to go after signing in: a path of this Slotwise, whatever a link asked for."""
+    """Returns where to go after signing in: the given path if it is ours, and otherwise `/`."""
     is_own = re.fullmatch(r"/(?![/.])[\w%.~!$&'()*+,;=:@/?-]{0,2000}", typed, re.ASCII)
     has_dot_segment = re.search(r"/(\.|%2e){1,2}(/|\?|$)", typed, re.IGNORECASE)
     return typed if is_own and not has_dot_segment and not typed.startswith("/sign-") else "/"
@@ -64,7 +64,7 @@ async def _check_request(request: Request, send: Send) -> tuple[Receive, Send]:
     request.state.browser = (
         cookie_value if re.fullmatch(r"[\w-]{40,80}", cookie_value, re.ASCII) else new_token()
     )
-    if is_sign_in:  # with no session yet, its forms rest on a cookie of their own
+    if is_sign_in:  # there is no session yet, so the CSRF token comes from the browser cookie
         secret = request.state.browser
         send = _with_browser_cookie(request, send)
     else:
@@ -87,7 +87,10 @@ async def _check_request(request: Request, send: Send) -> tuple[Receive, Send]:
 
 
 def _check_origin(request: Request) -> None:
-    """Browsers send Sec-Fetch-Site only over TLS and to loopback."""
+    """Refuses a request from another site.
+
+    Browsers send Sec-Fetch-Site only over TLS and to loopback, so Origin is the fallback.
+    """
     if fetched_from := request.headers.get("sec-fetch-site"):
         is_own = fetched_from in ("same-origin", "none")
     else:
@@ -98,7 +101,7 @@ def _check_origin(request: Request) -> None:
 
 
 def _check_token(request: Request, body: bytes) -> None:
-    """The other fields are left for the route, which parses only so many."""
+    """Checks the CSRF token, without parsing the form: only the route limits its fields."""
     in_form = re.search(rb"(?:^|&)csrf=(\w+)", body)
     given = request.headers.get("x-csrf-token", "").encode() or (in_form[1] if in_form else b"")
     if not hmac.compare_digest(given, request.state.csrf_token.encode()):
@@ -124,7 +127,7 @@ def _with_browser_cookie(request: Request, send: Send) -> Send:
 
 
 def _redirect_to_sign_in(request: Request) -> Response:
-    """htmx would follow a redirect by itself, and swap the form into the page."""
+    """Uses a header for htmx, which would follow a redirect and swap the form into the page."""
     is_htmx = "hx-request" in request.headers
     if is_htmx:
         wanted = re.sub(r"^https?://[^/]*|#.*", "", request.headers.get("hx-current-url", ""))

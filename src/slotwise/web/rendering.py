@@ -1,4 +1,4 @@
-"""From a template to a response: links under the prefix, times in the viewer's zone, flashes."""
+"""Renders templates, with links under the path prefix, local times and flash messages."""
 
 import zlib
 from datetime import datetime
@@ -32,7 +32,7 @@ _zone_names = cache(available_timezones)
 
 
 class PageFrame:
-    """Each part is read only if a template shows it."""
+    """The data for a page's header and banners. Each part is loaded only if it is shown."""
 
     def __init__(self, backend: Backend, caller: Caller | None) -> None:
         self._backend = backend
@@ -58,7 +58,7 @@ class PageFrame:
         return sorted(self._backend.snapshots.definitions().setup.sites)
 
     def may_manage(self, site: str | None) -> bool:
-        """Someone can have a role on a site that is not in the set-up yet."""
+        """Whether to link to a site's page. A role can exist before its site is in the set-up."""
         if self._caller is None or site is None or self.alerts.database_down:
             return False
         is_theirs = self._caller.is_admin or self._caller.roles.get(site) is Role.MANAGER
@@ -90,7 +90,7 @@ templates.filters.update(
 def render(
     request: Request, template: str, /, *, status_code: int = 200, **context: Any
 ) -> Response:
-    """It reads the database, so call it from a plain `def`, never on the event loop."""
+    """Renders a page. It reads the database, so never call it on the event loop."""
     user = request.scope.get("user")
     caller = user if isinstance(user, Caller) else None
     is_whole_page = "hx-request" not in request.headers
@@ -119,7 +119,7 @@ def render(
 
 
 def redirect(request: Request, path: str, /, flash: str = "", **query: object) -> Response:
-    """After a form: the next page shows `flash` once."""
+    """Redirects after a form was posted. The next page shows `flash` once."""
     response = RedirectResponse(url(request, path, **query), 303)
     if flash:
         response.set_cookie(
@@ -140,14 +140,17 @@ def signed_out_response(request: Request) -> Response:
 
 
 def url(request: Request, path: str, /, **query: object) -> str:
-    """`path` is unquoted. The chosen site is kept unless `site` is given; None leaves a key out."""
+    """Returns the address of an unquoted path.
+
+    The chosen site is kept unless `site` is given. A value of None leaves its key out.
+    """
     pairs = {"site": site_in_query(request), **query}
     text = urlencode({key: it for key, it in pairs.items() if it not in (None, "")}, doseq=True)
     return quote(_prefix(request) + path) + (f"?{text}" if text else "")
 
 
 def same_url(request: Request, /, **changes: object) -> str:
-    """This page with all its query, but for `changes`."""
+    """Returns the address of this page, with `changes` made to its query."""
     query = {key: request.query_params.getlist(key) for key in request.query_params}
     path = request.scope["path"].removeprefix(_prefix(request)) or "/"
     return url(request, path, **{**query, **changes})
@@ -159,7 +162,7 @@ def viewer_zone(request: Request) -> ZoneInfo:
 
 
 def local_time(zone: ZoneInfo, instant: Instant, seconds: bool = False) -> str:
-    """With as much of the date as tells it from today."""
+    """Formats a time, with only as much of the date as is needed to distinguish it from today."""
     moment, today = datetime.fromtimestamp(instant, zone), datetime.now(zone)
     clock = f"{moment:%H:%M:%S}" if seconds else f"{moment:%H:%M}"
     if moment.date() == today.date():
@@ -178,5 +181,5 @@ def _static_url(request: Request, name: str) -> str:
 
 @cache
 def _fingerprint(name: str) -> str:
-    """So that no browser keeps an old file after an upgrade."""
+    """Returns a checksum for a file's address, so that browsers reload it after an upgrade."""
     return f"{zlib.crc32((STATIC_FOLDER / name).read_bytes()):x}"

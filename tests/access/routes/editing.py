@@ -17,7 +17,7 @@ from tests.access.table import (
 
 API = "/api/v1"
 IN_TABLEAU = {"environment": TABLEAU, "site": SITE}
-STALE = {"version": "0"}  # and not whole, which only those who may save it are told
+STALE = {"version": "0"}  # it lacks `base` too, so those who may save get 400
 
 
 def named(name, method, path, allowed, **options):
@@ -25,7 +25,7 @@ def named(name, method, path, allowed, **options):
 
 
 def document(name, path, read_by, changed_by, deleted=None):
-    """Saving says `If-Match: 0`, so those who may are told that they are out of date."""
+    """Returns a document's API routes. Requests send `If-Match: 0`, so allowed ones get 412."""
     return [
         named(name, "GET", API + path, read_by),
         named(name, "PUT", API + path, changed_by, json={}, status=412),

@@ -1,1 +1,1 @@
-"""Job histories, as admins export and save them. `reader.read_history` is the way in."""
+"""Reads job histories in the forms that admins export. Start at `reader.read_history`."""

@@ -1,4 +1,4 @@
-"""A history's bytes as text, and what its user is told when that may have gone wrong."""
+"""Decodes a history's bytes, and warns the user when the encoding may be wrong."""
 
 import codecs
 from collections.abc import Iterable
@@ -11,14 +11,14 @@ from slotwise.replay.history.model import HistoryError
 _ENCODINGS_WITHOUT_BOM = [
     "utf-8",
     "cp1252",
-]  # the first that is valid; a byte-order mark comes before
+]  # the first valid one is used
 _HEADER_CHARS = 200
 _MAX_NAMES_SHOWN = 3
 _ENCODING_HINT = "name its encoding with --encoding, such as windows-1250 or windows-1254"
 
 
 def decode_text(data: bytes, encoding: str | None) -> tuple[str, str | None]:
-    """The text and, unless the file is Unicode, the encoding that it was read in."""
+    """Returns the text and, unless the file is Unicode, the encoding that it was read in."""
     if encoding is None:
         encoding = (
             UnicodeDammit(data, user_encodings=_ENCODINGS_WITHOUT_BOM).original_encoding or ""
@@ -43,7 +43,10 @@ def decode_text(data: bytes, encoding: str | None) -> tuple[str, str | None]:
 
 
 def encoding_note(code_page: str, names: Iterable[str] = ()) -> str:
-    """Code pages share some letters, so the names shown hold as many different ones as they can."""
+    """Says which code page was used, with sample names by which the user can check it.
+
+    Code pages share some letters, so the samples are chosen to cover as many letters as possible.
+    """
     letters = {name: {it for it in name if not it.isascii()} for name in dict.fromkeys(names)}
     shown: list[str] = []
     seen: set[str] = set()

@@ -1,4 +1,4 @@
-"""The cells that hold one of a few words: a job's kind, its result, a priority, yes or no."""
+"""Parses the cells that hold one of a few words: a kind, a result, a priority, yes or no."""
 
 from functools import lru_cache
 
@@ -30,13 +30,13 @@ _NO_JOBS = {
     **dict.fromkeys(("pending", "inprogress"), UNFINISHED),
 }
 
-# Each is asked the same few texts for every row.
+# The same few texts recur in every row.
 _cached = lru_cache(maxsize=256)
 
 
 @_cached
 def parse_kind(text: str, is_tableau: bool) -> tuple[Kind, bool]:
-    """The kind, and whether the text says that the refresh is incremental."""
+    """Returns the kind, and whether the text says that the refresh is incremental."""
     if not text and not is_tableau:
         return Kind.EXTRACT, False
     found = _KINDS.get(normalize_word(text).removesuffix("viabridge").removesuffix("s"))
@@ -51,7 +51,7 @@ def parse_kind(text: str, is_tableau: bool) -> tuple[Kind, bool]:
 
 @_cached
 def parse_succeeded(text: str) -> bool:
-    """Tableau's finish code is 1 for a failure and 2 for a cancelled job."""
+    """Reads a status word or Tableau's finish code, where 1 is failed and 2 is cancelled."""
     status = normalize_word(strip_decimals(text))
     if status in _NO_JOBS:
         raise NotAJob(_NO_JOBS[status])
@@ -67,7 +67,7 @@ def parse_priority(text: str, is_tableau: bool) -> int | None:
     digits = strip_decimals(text)
     if not digits.isdecimal() or len(digits) > 3 or int(digits) > 100:
         raise UnreadableRow("priority is not from 0 to 100", text)
-    # Tableau writes its default on every job, where it says nothing of what the admin wants.
+    # Tableau writes its default priority on every job, so that value is not an admin's choice.
     return None if is_tableau and int(digits) == DEFAULT_PRIORITY else max(int(digits), 1)
 
 

@@ -15,7 +15,7 @@ Cells = namedtuple(
     "site task submitted_at duration_s started_at ended_at kind priority incremental run_now "
     "status task_id item_type args job_id environment",
 )
-"""A row's text by field. What the file lacks is blank."""
+"""A row's text by field. A field that the file lacks is blank."""
 
 FIELDS = Cells._fields
 TIME_FIELDS = ("submitted_at", "started_at", "ended_at")
@@ -25,14 +25,16 @@ _MAX_LISTED_HEADERS = 40
 
 @lru_cache(maxsize=4096)
 def normalize_word(text: str) -> str:
-    """What is left of a header or a keyword without its letter case, spacing and accents."""
+    """Strips a header or a keyword of its letter case, spacing, punctuation and accents."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text).casefold())
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """One kind of export, and the headers under which it has each field."""
+
     name: str
-    headers: Mapping[str, tuple[str, ...]]  # of each field, the best first
+    headers: Mapping[str, tuple[str, ...]]  # each field's possible headers, the best first
     required: tuple[str, ...]
     is_tableau: bool = False
 
@@ -107,6 +109,8 @@ LAYOUTS = (PLAIN, OWN_RUNS, REPOSITORY, BACKGROUND_TASKS, JOB_PERFORMANCE)
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """A row read as the header of one layout."""
+
     layout: Layout
     cells: Sequence[str]
     places: Mapping[str, int]  # field -> column
@@ -124,7 +128,7 @@ class Header:
         return not self.missing, len(self.places)
 
     def is_in_utc(self, options: ReadOptions) -> bool:
-        """Whether the export itself says so of its times, whatever zone the user lives in."""
+        """Whether the export's times are known to be in UTC, whatever the user's zone is."""
         titles = [
             normalize_word(self.cells[self.places[it]]) for it in TIME_FIELDS if it in self.places
         ]
@@ -137,7 +141,7 @@ class Header:
 
 
 def best_header(cells: Sequence[str], options: ReadOptions) -> Header:
-    """The row read as the header of the layout that it fits best."""
+    """Reads a row as the header of the layout that it fits best."""
     columns = {_key(cell): column for column, cell in reversed(list(enumerate(cells)))}
     named = {
         field: columns[_key(header)]
@@ -158,7 +162,7 @@ def best_header(cells: Sequence[str], options: ReadOptions) -> Header:
 
 
 def check_header(header: Header, options: ReadOptions) -> None:
-    """Stops at whatever would make the reading of a column a guess."""
+    """Raises if a column is missing, or could be read only by guessing."""
     keys = [_key(cell) for cell in header.cells]
     titles = [cell.strip() for cell in header.cells if cell.strip()]
     for field, title in options.columns.items():

@@ -1,4 +1,4 @@
-"""What goes into reading a history, and what comes out."""
+"""The options for reading a history, and the results and errors of reading it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,29 +13,29 @@ _MAX_EXAMPLES = 3
 
 
 class HistoryError(ValueError):
-    """The file cannot be read without guessing. The message says what settles it."""
+    """The file cannot be read without guessing. The message says how to resolve that."""
 
 
 class NotAJob(Exception):
-    """One row is left out. The cause reads after a count: "12 rows: system job"."""
+    """Leaves one row out. The cause is worded to follow a count: "12 rows: system job"."""
 
     def __init__(self, cause: str, value: str = "") -> None:
         self.cause, self.value = cause, value
 
 
 class UnreadableRow(NotAJob):
-    """The row may well be a job, but a cell of it makes no sense."""
+    """Leaves out a row that may well be a job, because one of its cells makes no sense."""
 
 
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
-    """What the user says of a file that does not say it itself."""
+    """What the user can specify when the file itself is ambiguous."""
 
     columns: Mapping[str, str] = field(default_factory=dict)  # field -> header
     dates: Literal["dmy", "mdy"] | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
-    zone: ZoneInfo | None = None  # of times that name none, unless the export's are UTC
+    zone: ZoneInfo | None = None  # for times with no zone, unless the export is in UTC
     environment: str | None = None  # the one wanted, if the file has several
 
 
@@ -70,6 +70,8 @@ class LeftOutRow:
 
 @dataclass(frozen=True, slots=True)
 class History:
+    """The jobs read from a file, and the rows that were left out."""
+
     source: str  # which kind of export it is
     jobs: list[HistoryJob]  # in the file's order
     left_out: list[LeftOutGroup]  # the commonest cause first

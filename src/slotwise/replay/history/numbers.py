@@ -1,4 +1,4 @@
-"""Numbers as locales spell them. Which mark is the decimal one is decided for a whole column."""
+"""Parses numbers in local formats. The decimal mark is decided once for a whole column."""
 
 import re
 import unicodedata
@@ -48,7 +48,7 @@ def decimal_mark(texts: Iterable[str], delimiter: str, options: ReadOptions) -> 
 
 
 def parse_seconds(text: str, mark: str) -> float:
-    """Raises `ValueError` for what is no duration."""
+    """Parses a duration, and raises `ValueError` if the text is not one."""
     if text.isdigit() or type(text) is StoredNumber:
         return float(text)
     if _NUMBERS[mark].fullmatch(joined := _strip_group_spaces(text)):
@@ -64,7 +64,10 @@ def parse_seconds(text: str, mark: str) -> float:
 
 
 def reconcile_duration(text: str, read_s: float, measured_s: float) -> float:
-    """A spreadsheet of another locale takes 1.451 for 1,451 or the reverse. The clock knows."""
+    """Corrects a duration that is off by a factor of 1,000 from the measured one.
+
+    A spreadsheet in another locale may have read 1.451 as 1,451, or the reverse.
+    """
     factors = (
         (1000, 0.001)
         if _AMBIGUOUS.fullmatch(text)
@@ -77,7 +80,7 @@ def reconcile_duration(text: str, read_s: float, measured_s: float) -> float:
 
 
 def strip_decimals(text: str) -> str:
-    """An id or a code, without the decimals that a spreadsheet or a data frame gives it."""
+    """Removes the decimals that a spreadsheet or a data frame adds to an id or a code."""
     return f"{float(text.replace(',', '.')):.15g}" if _AS_DECIMAL.fullmatch(text) else text
 
 

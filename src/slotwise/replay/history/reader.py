@@ -1,4 +1,4 @@
-"""From a file to its jobs, with an account of every row that is not one."""
+"""Reads a file's jobs, and records why each other row was left out."""
 
 import re
 import unicodedata
@@ -41,7 +41,7 @@ def read_history(data: bytes, options: ReadOptions | None = None) -> History:
     try:
         return _history(read_table(sheets, options), options)
     except HistoryError as error:
-        if sheets and sheets[0].code_page:  # which may be why a header or a month was not known
+        if sheets and sheets[0].code_page:  # a wrong encoding may be the cause
             raise HistoryError(f"{error}\n{encoding_note(sheets[0].code_page)}") from None
         raise
 
@@ -83,7 +83,7 @@ def _history(table: Table, options: ReadOptions) -> History:
 
 
 def _non_data_row(cells: Cells, table: Table) -> NotAJob | None:
-    """What a row is that only a person was meant to read."""
+    """Recognises a row that is meant only for people: a repeated header, a total or a remark."""
     if normalize_word(cells.submitted_at) == normalize_word(table.header.title("submitted_at")):
         return NotAJob("the header again")
     if not any(char.isdigit() for char in cells.submitted_at):
@@ -105,7 +105,7 @@ def _refuse_if_misread(jobs: list[HistoryJob], left_out: list[LeftOutGroup]) -> 
 
 
 class _RowReader:
-    """Holds what was decided for the file as a whole, and reads its rows by that."""
+    """Reads rows, using the formats that were detected for the file as a whole."""
 
     def __init__(self, table: Table, options: ReadOptions) -> None:
         self._header, self._columns = table.header, table.columns
@@ -120,7 +120,7 @@ class _RowReader:
         self._seen: set[tuple[str, ...]] = set()
 
     def _find_decimal_mark(self, table: Table, options: ReadOptions) -> str | None:
-        """None if durations are to be taken from the start and the end."""
+        """Returns None if durations must be worked out from the start and the end instead."""
         try:
             durations = table.columns.get("duration_s", ())
             return numbers.decimal_mark(durations, table.sheet.delimiter, options)
@@ -183,7 +183,10 @@ class _RowReader:
         return job
 
     def _tie_break(self, cells: Cells) -> int:
-        """`slotwise runs` lists the newest first, which would reverse every schedule's tasks."""
+        """Orders jobs that arrived at the same time by their run ids.
+
+        `slotwise runs` lists the newest first, so file order would reverse every schedule's tasks.
+        """
         return int(cells.job_id) if self._layout is OWN_RUNS and _ID.fullmatch(cells.job_id) else 0
 
     def _instant(self, text: str, field: str) -> Instant:
@@ -209,7 +212,7 @@ class _RowReader:
                 cause = f"{self._header.title('duration_s')} is not a number of seconds"
                 raise UnreadableRow(cause, cells.duration_s) from None
             if started_at is not None and cells.ended_at:
-                with suppress(UnreadableRow):  # the duration stands without the end
+                with suppress(UnreadableRow):  # the duration is usable without the end time
                     measured_s = self._instant(cells.ended_at, "ended_at") - started_at
                     duration_s = numbers.reconcile_duration(
                         cells.duration_s, duration_s, measured_s
@@ -233,7 +236,10 @@ class _RowReader:
         return site, title.removeprefix(f"{site}/") if self._layout is OWN_RUNS else title
 
     def _refuse_repeat(self, cells: Cells) -> None:
-        """Overlapping exports repeat jobs. An id alone is not trusted: spreadsheets round them."""
+        """Leaves out a job that overlapping exports repeat.
+
+        The id alone is not trusted, because spreadsheets round long numbers.
+        """
         if cells.job_id:
             key = (cells.job_id, cells.submitted_at, cells.started_at, cells.task)
             if key in self._seen:
@@ -247,14 +253,14 @@ def _name(text: str) -> str:
 
 
 def _item(cells: Cells) -> tuple[str, ...]:
-    """What tells a Tableau job's work from other work, short of a task's id."""
+    """Identifies the content that a Tableau job works on, without using its task id."""
     content = _CONTENT_ID.search(cells.args)
     named = normalize_word(cells.item_type), _name(cells.task), content[1] if content else ""
     return cells.site, normalize_word(cells.kind), *named
 
 
 def _task_id_by_item(table: Table) -> dict[tuple[str, ...], str]:
-    """A refresh by hand has no task id. It is given its item's, if that has just one."""
+    """Maps each item that has just one task id to that id, for manual refreshes, which lack one."""
     if all(table.columns["task_id"]):
         return {}
     ids = defaultdict(set)

@@ -1,4 +1,4 @@
-"""A file's bytes as rows of text, in each of the ways that they might be meant."""
+"""Turns a file's bytes into rows of text, once for each way in which it might be read."""
 
 import csv
 import io
@@ -18,26 +18,28 @@ _MAX_UNPACKED_BYTES = 4 * MAX_BYTES
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 Row: TypeAlias = tuple[int, list[str]]
-"""Where a row begins, and its cells."""
+"""The number of the line or row on which a row begins, and its cells."""
 
 
 class StoredNumber(str):
-    """A number that the file stores as one, so that its point is a decimal point."""
+    """A cell that the file stores as a number, so that its point is surely a decimal point."""
 
     __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
+    """One way to read a file as rows: a workbook's sheet, JSON, or text with one delimiter."""
+
     rows: Iterator[Row]
-    unit: str  # what the rows are counted in
+    unit: str  # what messages call a row: line, row or item
     name: str = ""  # in a workbook
     delimiter: str = ""
-    code_page: str | None = None  # of a text that is not Unicode
+    code_page: str | None = None  # set if the text is not Unicode
 
 
 def read_sheets(data: bytes, encoding: str | None) -> list[Sheet]:
-    """A workbook's sheets, a JSON array, or one text cut at each of the usual delimiters."""
+    """Returns a workbook's sheets, a JSON array, or a text split by each usual delimiter."""
     if len(data) > MAX_BYTES:
         raise HistoryError(f"The file is larger than {MAX_BYTES // 2**20} MB. {TOO_LARGE_HINT}")
     if data.startswith(_ZIP):
@@ -61,7 +63,7 @@ def read_sheets(data: bytes, encoding: str | None) -> list[Sheet]:
 
 def _text_rows(text: str, delimiter: str) -> Iterator[Row]:
     csv.field_size_limit(MAX_BYTES)  # Tableau's notes hold whole stack traces
-    # The mark at the end comes back as a row of its own, unless an open quote swallows it.
+    # A NUL is added to find an unclosed quote: without one, the NUL is a row of its own.
     lines = io.TextIOWrapper(
         io.BytesIO(f"{text}\n\0".encode(errors="replace")), "utf-8", newline=""
     )

@@ -1,4 +1,4 @@
-"""Gives a history's sites the names that a set-up's limits know them by."""
+"""Renames a history's sites to match the set-up, so that the sites' limits apply."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,7 +8,7 @@ from slotwise.replay.history.model import History
 
 
 def match_site_names(history: History, content_urls: Mapping[str, str]) -> History:
-    """Tableau exports "Finance EU" or `FinanceEU` for what the set-up may call `finance`."""
+    """Matches loosely, since Tableau may export "Finance EU" or `FinanceEU` for `finance`."""
     found = {job.site for job in history.jobs}
     names: dict[str, str] = {}
     absent = []

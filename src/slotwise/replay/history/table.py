@@ -19,6 +19,8 @@ _NAMES = ("site", "task")  # which may really be called "NA"
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """The columns that replay needs, as text, and the line that each row came from."""
+
     sheet: Sheet
     header: Header
     lines: list[int]
@@ -57,7 +59,7 @@ def read_table(sheets: list[Sheet], options: ReadOptions) -> Table:
 
 
 def _find_header(sheet: Sheet, options: ReadOptions) -> Header | None:
-    """The first complete header, which the sheet then stands after; else the nearest thing."""
+    """Reads up to the first complete header, or returns the closest match if there is none."""
     near = []
     try:
         for _, cells in islice(sheet.rows, _MAX_TITLE_ROWS):
@@ -68,7 +70,7 @@ def _find_header(sheet: Sheet, options: ReadOptions) -> Header | None:
                 _refuse_unsplit(cells, options)
             near.append(header)
     except HistoryError:
-        if not sheet.delimiter:  # cut at the wrong delimiter, a text's quotes need not pair
+        if not sheet.delimiter:  # with the wrong delimiter, quotes may seem unclosed
             raise
     return max(near, key=lambda header: (header.fit, len(header.cells)), default=None)
 
@@ -82,7 +84,7 @@ def _refuse_unsplit(cells: list[str], options: ReadOptions) -> None:
 
 
 def _split_wrapped_line(cells: list[str], delimiter: str, width: int) -> list[str]:
-    """A spreadsheet that took whole lines for cells quotes those that need it when it saves."""
+    """Splits a line that a spreadsheet took for a single cell, and so quoted when saving."""
     inner = next(csv.reader([" ".join(cells[0].splitlines())], delimiter=delimiter))
     return inner if len(inner) == width else cells
 

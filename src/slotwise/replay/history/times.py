@@ -1,4 +1,4 @@
-"""Times as locales and spreadsheets spell them. The order of day and month is the file's."""
+"""Parses times in local formats. The order of day and month is decided once for a file."""
 
 import re
 import unicodedata
@@ -98,7 +98,7 @@ class TimeParser:
 
     @property
     def are_whole_minutes(self) -> bool:
-        """As a spreadsheet saves them by default."""
+        """Whether no time had seconds, which is how a spreadsheet saves times by default."""
         return not self._any_seconds
 
     def _parse(self, text: str) -> datetime:
@@ -145,10 +145,10 @@ class TimeParser:
 
 
 def _parse_number(text: str, decimals: int) -> datetime:
-    """A spreadsheet's days, or Unix seconds or milliseconds. Their ranges do not overlap."""
+    """Parses a spreadsheet's day count, or Unix seconds or milliseconds, told apart by size."""
     number = float(text.replace(",", "."))
     if number < 100_000:
-        # With few decimals, the part of a second is only what rounding left.
+        # With few decimals, a fraction of a second is only a rounding error.
         return _SERIAL_ZERO + timedelta(seconds=round(number * DAY, 3 if decimals > 8 else 0))
     seconds = number / 1000 if number > 1e11 else number
     if not 1e8 <= seconds < _LATEST:
@@ -168,7 +168,7 @@ def _date(text: str, day_first: bool | None) -> date:
     plain = unicodedata.normalize("NFKD", text.casefold()).encode("ascii", "replace").decode()
     numbers = re.findall(r"\d+", plain)
     words = re.findall("[a-z]+", plain.replace("?", ""))
-    # The last one, since "mar" is also a Tuesday.
+    # The last month name is used, since "mar" also means Tuesday.
     months = [_MONTHS[word] for word in words if word in _MONTHS]
     if len(numbers) == 2 and months:
         day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers
@@ -186,7 +186,7 @@ def _date(text: str, day_first: bool | None) -> date:
 
 
 def _day_first(texts: Iterable[str], options: ReadOptions) -> tuple[bool | None, str]:
-    """Whether 01/02 is in February, if the file has such dates, and a note of how it is known."""
+    """Returns whether the day comes first (None if no date needs it), and a note for the user."""
     seen: dict[str, str] = {}  # what a date shows -> the first such date
     for text in texts:
         if found := _NUMERIC_DATE.match(text):

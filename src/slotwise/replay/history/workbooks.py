@@ -1,4 +1,4 @@
-"""The values in an xlsx workbook, read a row at a time."""
+"""Reads the values in an xlsx workbook, a row at a time."""
 
 import io
 import re
@@ -20,7 +20,7 @@ _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
 
 
 def read_workbook(data: bytes, max_unpacked_bytes: int) -> list[tuple[str, Iterator[list[object]]]]:
-    """The name and the rows of each visible sheet."""
+    """Returns the name and the rows of each visible sheet."""
     with _refuse_if_damaged(), zipfile.ZipFile(io.BytesIO(data)) as archive:
         unpacked_bytes = sum(part.file_size for part in archive.infolist())
     if unpacked_bytes > max_unpacked_bytes:
@@ -33,7 +33,7 @@ def read_workbook(data: bytes, max_unpacked_bytes: int) -> list[tuple[str, Itera
 
 
 def _rows(sheet: Any) -> Iterator[list[object]]:
-    """A crosstab merges a value that repeats down a column. Here each row has it again."""
+    """Yields a sheet's rows. A value that a crosstab merged down a column is repeated in each."""
     with _refuse_if_damaged():
         with sheet._get_source() as xml:  # openpyxl lists merges only with all cells in memory
             merges = _merges(xml)
@@ -50,7 +50,7 @@ def _rows(sheet: Any) -> Iterator[list[object]]:
 
 
 def _merges(xml: IO[bytes]) -> dict[int, set[tuple[int, int]]]:
-    """By its first row, the column and the last row of each merged range."""
+    """Returns the column and the last row of each merged range, keyed by its first row."""
     merges, text = defaultdict(set), b""
     while chunk := xml.read(_CHUNK_BYTES):
         text = text[-64:] + chunk

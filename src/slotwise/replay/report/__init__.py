@@ -1,1 +1,1 @@
-"""What a replay shows: figures, a page of them, and the replayed runs."""
+"""The results of a replay: statistics, an HTML report, and the replayed runs as CSV."""

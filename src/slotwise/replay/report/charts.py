@@ -1,6 +1,6 @@
-"""Line and bar charts as inline SVG, for a page that includes `STYLE`.
+"""Draws line and bar charts as inline SVG, for a page that includes `STYLE`.
 
-Places are percentages and sizes are pixels, so a chart takes any width and its text stays
+Positions are percentages and sizes are pixels, so a chart fits any width and its text stays
 readable. Series differ in dashes and marks as well as in colour.
 """
 
@@ -42,6 +42,8 @@ _join = Markup().join
 
 @dataclass(frozen=True, slots=True)
 class Series:
+    """One line of a chart."""
+
     name: str
     points: Sequence[tuple[float, float | None]]  # None leaves a gap
     style: int = 0  # one of four
@@ -50,7 +52,7 @@ class Series:
 def line_chart(
     series: Sequence[Series], x: Axis, y: Axis, *, rule_at: float | None = None
 ) -> Markup:
-    """`rule_at` draws an upright line at that x."""
+    """Draws the series, and a vertical line at `rule_at` if that is given."""
     parts = [*_axes(x, y)]
     if rule_at is not None:
         parts.append(_line("rule", x.percent(rule_at), 0, x.percent(rule_at), 100))
@@ -62,7 +64,7 @@ def line_chart(
 
 
 def bar(value: float, max_value: float, style: int = 0) -> Markup:
-    """For a table's cell, beside the figure that it pictures."""
+    """Draws a small bar, to go beside its figure in a table cell."""
     return Markup(
         '<svg class="bar series-{}" height="6" aria-hidden="true">'
         '<rect width="{:.1f}%" height="6" rx="2"/></svg>'

@@ -1,4 +1,4 @@
-"""The findings of a study, in sentences. A loss is said as plainly as a gain."""
+"""Puts the findings of a study into sentences. A loss is stated as plainly as a gain."""
 
 from slotwise.core.model.clock import format_duration
 from slotwise.core.model.setup import Policy
@@ -15,7 +15,7 @@ POLICY_MEANINGS = {
 
 
 def format_change(before: float, after: float) -> str:
-    """Such as `−42%`; blank where there is nothing to compare with."""
+    """Formats a change, such as `−42%`. It is blank if there is nothing to compare with."""
     if not before:
         return ""
     percent = round((after - before) / before * 100)
@@ -75,7 +75,7 @@ def _describe_change(before_s: float, after_s: float) -> str:
 
 
 def slots_finding(study: Study, by_slots: dict[int, list[WaitStats]]) -> str:
-    """What the candidate is worth in slots, as far as the counts that were tried show it."""
+    """Says how many slots the baseline needs to match the candidate, of the counts tried."""
     if study.baseline is study.candidate or not study.candidate.waits.mean_wait_s:
         return ""
     slots, goal = study.environment.slots, study.candidate.waits

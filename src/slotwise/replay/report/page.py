@@ -1,4 +1,4 @@
-"""The report as one HTML page, with no script and nothing to fetch."""
+"""Renders the report as one self-contained HTML page, with no script."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -33,7 +33,7 @@ _templates.globals.update(charts=charts, findings=findings, series_styles=_SERIE
 
 
 def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) -> str:
-    """Hours of the day are those of `zone`. This replays again, on other numbers of slots."""
+    """Renders the report, with hours in `zone`. It replays again on other numbers of slots."""
     by_slots, by_hour, comparisons = study.by_slots(), _by_hour(study, zone), study.comparisons()
     sites, slower = (
         _by_site(study),
@@ -75,7 +75,7 @@ def _by_hour(study: Study, zone: ZoneInfo) -> dict[int, list[WaitStats]]:
 
 
 def _by_site(study: Study) -> list[tuple[str, list[WaitStats]]]:
-    """The site that spends most time waiting comes first."""
+    """Returns each site's waits, starting with the site that spends most time waiting."""
     each = [waits_by(study.jobs, it.outcomes, lambda job: job.site) for it in study.compared]
     sites = [(site, [waits[site] for waits in each]) for site in each[0]]
     return sorted(sites, key=lambda it: -max(w.mean_wait_s * w.jobs for w in it[1]))

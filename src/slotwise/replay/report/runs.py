@@ -1,4 +1,4 @@
-"""A replay's runs as CSV, a row for each row of the history, in its order."""
+"""Writes a replay's runs as CSV, with one row for each row of the history, in the same order."""
 
 import csv
 import heapq
@@ -15,7 +15,7 @@ from slotwise.spreadsheet import escape_formula
 
 COLUMNS = ("site", "task", "submitted_at", "started_at", "ended_at", "status", "reason")
 
-_PositionedRow = tuple[int, list[str | None]]  # a row, after so many jobs
+_PositionedRow = tuple[int, list[str | None]]  # the number of jobs before a row, and the row
 
 
 def write_runs(file: TextIO, history: History, outcomes: Sequence[ReplayOutcome]) -> None:

@@ -1,4 +1,4 @@
-"""One history, replayed under several policies and numbers of slots."""
+"""Replays one history under several policies and numbers of slots, and compares the results."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,11 +18,13 @@ _SLOT_FACTORS = (0.7, 0.85, 1.15, 1.3, 1.6, 2)
 _CLOSE_SHARE = 0.1
 
 Progress = Callable[[str, int], None]
-"""Is told which replay is at work, and how many jobs it has dealt with."""
+"""Is called with the label of the current replay, and the number of jobs done so far."""
 
 
 @dataclass(frozen=True, slots=True)
 class ReplayResult:
+    """The outcome of one replay, under one policy and number of slots."""
+
     policy: Policy
     slots: int
     outcomes: list[ReplayOutcome]
@@ -31,7 +33,7 @@ class ReplayResult:
 
 @dataclass(frozen=True, slots=True)
 class TaskComparison:
-    """How one task fares under the baseline, and under the candidate."""
+    """One task's waits under the baseline policy and under the candidate."""
 
     site: str
     title: str
@@ -62,17 +64,20 @@ class TaskComparison:
 
 @dataclass(frozen=True, slots=True)
 class Fidelity:
-    """The replay that comes closest to the start times in the history."""
+    """How well the closest replay reproduces the real start times in the history."""
 
     policy: Policy
     real: WaitStats
     replayed: WaitStats
-    close_share: float  # of jobs whose wait is right to a minute or a tenth
+    close_share: float  # the share of waits that are right to within a minute or a tenth
     most_at_once: int  # how many jobs really ran side by side
 
 
 class Study:
-    """The baseline is the plainest of the policies, and the candidate the most refined."""
+    """Replays a history under each policy.
+
+    The simplest of the policies is the baseline, and the most refined is the candidate.
+    """
 
     def __init__(
         self,
@@ -106,7 +111,7 @@ class Study:
         )
 
     def by_slots(self) -> dict[int, list[WaitStats]]:
-        """The waits of each compared policy, from somewhat fewer slots to twice as many."""
+        """Returns each compared policy's waits, from somewhat fewer slots to twice as many."""
         slots = self.environment.slots
         counts = {max(round(slots * factor), 1) for factor in _SLOT_FACTORS}
         counts |= {max(slots - 1, 1), slots, slots + 1}
@@ -119,7 +124,7 @@ class Study:
         }
 
     def comparisons(self) -> list[TaskComparison]:
-        """Every task, the one that loses most first."""
+        """Compares every task, starting with the one that loses most."""
 
         def task_of(job: HistoryJob) -> tuple[str, str]:
             return job.site, job.task
@@ -145,7 +150,7 @@ class Study:
 
     @cached_property
     def fidelity(self) -> Fidelity | None:
-        """`fifo` is always tried, as Tableau's own order, and wins a tie."""
+        """Finds the closest replay. `fifo`, Tableau's own order, is always tried and wins ties."""
         real = {row: job.started_at for row, job in enumerate(self.jobs)}
         starts = {row: started_at for row, started_at in real.items() if started_at is not None}
         if not starts:

@@ -1,4 +1,4 @@
-"""Waits in figures. They count the jobs that started, so each comes with those that did not."""
+"""Statistics of waits. Only jobs that started have a wait, so the others are counted too."""
 
 import math
 from collections import defaultdict
@@ -17,7 +17,7 @@ Group = TypeVar("Group", bound=Hashable)
 
 @dataclass(frozen=True, slots=True)
 class WaitStats:
-    """Percentiles are nearest-rank. If no job started, every wait is 0."""
+    """The waits of some jobs. Percentiles are nearest-rank. If no job started, all are 0."""
 
     jobs: int
     started: int

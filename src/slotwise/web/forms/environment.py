@@ -1,4 +1,4 @@
-"""The form of an environment. Its limits have a page of their own."""
+"""The form for an environment. Its limits have a form of their own."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ _SIGN_IN_METHODS = (
     ("password", "Password"),
     ("connected_app", "Connected app"),
 )
-# For each way in: what its secret is called, and its other keys.
+# For each sign-in method: what its secret is called, and the labels of its other keys.
 _CREDENTIALS = {
     "token": ("secret", {"name": "Token name"}),
     "password": ("password", {"user": "User"}),

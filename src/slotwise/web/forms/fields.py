@@ -1,4 +1,4 @@
-"""Fields: each shows part of a document as text, and writes that text back."""
+"""The basic fields. Each shows part of a document as text, and writes that text back."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -8,7 +8,7 @@ from slotwise.config.errors import KeyPath, config_error
 from slotwise.config.keys import Body
 
 FormValues: TypeAlias = dict[str, list[str]]
-"""What a form's controls hold, by name."""
+"""The values of a form's controls, by control name."""
 Options: TypeAlias = Sequence[tuple[str, str]]
 
 SECRET_SOURCES = (("secret_env", "Environment variable"), ("secret_file", "File"))
@@ -19,17 +19,17 @@ def first_value(typed: Mapping[str, Sequence[str]], name: str) -> str:
 
 
 def normalize_newlines(text: str) -> str:
-    """A browser sends every line break as CR LF, whatever it was given."""
+    """Turns line breaks into LF, because browsers post every one of them as CR LF."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @dataclass(frozen=True)
 class Field:
-    """One line of text. Left empty, its key is left out."""
+    """One line of text, and the base of all fields. If it is left empty, its key is removed."""
 
     widget: ClassVar[str] = "text"
 
-    key: str  # dots lead into the body
+    key: str  # dots separate nested keys
     label: str = ""  # empty if the template labels the control itself
     _: KW_ONLY
     under: tuple[str, ...] = ()  # keys that lead to `key`; unlike it, they may contain dots
@@ -37,12 +37,12 @@ class Field:
     placeholder: str = ""
     required: bool = False
     wide: bool = False
-    verbatim: bool = False  # spaces at its ends count
-    locked: bool = False  # shown, and never read
-    alias: str = ""  # the control's name, where two fields share a key
+    verbatim: bool = False  # keep leading and trailing spaces
+    locked: bool = False  # shown greyed out, and ignored when posted
+    alias: str = ""  # the control's name, if it differs from the key
     only: tuple[str, ...] = ()  # a `Variant`'s name, then its values for which this applies
     suggestions: Sequence[str] = ()
-    lookup: str = ""  # what the page asks for, to suggest it
+    lookup: str = ""  # the list of suggestions that the page fetches from /tasks/choices
 
     @property
     def name(self) -> str:
@@ -58,7 +58,7 @@ class Field:
         return {self.name: [normalize_newlines(", ".join(map(str, items)))]}
 
     def own_values(self, typed: FormValues) -> FormValues:
-        """Its own share of a form, in the shape that `show` gives."""
+        """Picks this field's values out of a whole form's, in the shape that `show` returns."""
         return {self.name: [first_value(typed, self.name)]}
 
     def value(self, typed: FormValues) -> Any:
@@ -75,13 +75,13 @@ class Field:
         return get_path(body, self.path)
 
     def row_at(self, path: KeyPath, typed: FormValues) -> int | None:
-        """Which of its rows a problem is in. The path counts from the field's key."""
+        """Returns the row that a problem is in, given its path relative to the field's key."""
         return None
 
 
 @dataclass(frozen=True)
 class NameField(Field):
-    """Part of a new document's name, so none of its body."""
+    """Part of a new document's name. It writes nothing to the body."""
 
     def write(self, body: Body, typed: FormValues) -> None:
         pass
@@ -89,6 +89,8 @@ class NameField(Field):
 
 @dataclass(frozen=True)
 class TextArea(Field):
+    """Several lines of text, kept exactly as typed."""
+
     widget = "lines"
 
     def value(self, typed: FormValues) -> Any:
@@ -98,6 +100,8 @@ class TextArea(Field):
 
 @dataclass(frozen=True)
 class Choice(Field):
+    """A drop-down list."""
+
     widget = "choice"
 
     options: Options = ()
@@ -109,7 +113,7 @@ class Choice(Field):
 
 @dataclass(frozen=True)
 class Variant(Field):
-    """Which of several keys the body has. Other fields apply `only` to some of them."""
+    """Radio buttons that choose between alternative keys. Other fields refer to it in `only`."""
 
     widget = "variant"
 
@@ -125,6 +129,8 @@ class Variant(Field):
 
 @dataclass(frozen=True)
 class Flag(Field):
+    """A checkbox."""
+
     widget = "flag"
 
     default: bool = False
@@ -139,6 +145,8 @@ class Flag(Field):
 
 @dataclass(frozen=True)
 class MultiChoice(Field):
+    """A group of checkboxes, stored as a list."""
+
     widget = "several"
 
     options: Options = ()
@@ -155,7 +163,7 @@ class MultiChoice(Field):
 
 @dataclass(frozen=True)
 class SecretField(Field):
-    """Where a secret is kept. Other keys beside the reference are left alone."""
+    """Says where a secret is kept. Other keys beside the reference are left alone."""
 
     widget = "secret"
     options: ClassVar[Options] = SECRET_SOURCES
@@ -184,7 +192,7 @@ def get_path(body: Body, path: Sequence[str]) -> Any:
 
 
 def set_path(body: Body, path: Sequence[str], value: Any) -> None:
-    """None takes the key out, and with it a parent that it leaves empty."""
+    """Sets a nested key. None removes the key, and any parent that this leaves empty."""
     head, *rest = path
     if rest:
         inner = dict(body.get(head) or {})

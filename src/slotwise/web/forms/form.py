@@ -1,6 +1,7 @@
-"""A form is a patch: only fields that were changed are written, onto the document as it is.
+"""Describes a form, and maps between its values and a document.
 
-So a key that has no field, or a value that text cannot spell, comes through a save untouched.
+A form is a patch: only the fields that were changed are written to the document. So a key that has
+no field, or a value that text cannot express, survives a save untouched.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,9 +15,11 @@ from slotwise.web.forms.fields import Field, FormValues, Variant, first_value, s
 
 @dataclass(frozen=True)
 class FieldGroup:
+    """Fields that are shown together under one title."""
+
     title: str
     fields: Sequence[Field]
-    folded: bool = False  # until it holds a value or a fault
+    folded: bool = False  # collapsed, unless it holds a value or an error
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Form:
         return [each for group in self.groups for each in group.fields]
 
     def show(self, body: Body) -> FormValues:
+        """Returns the values with which the form shows a document."""
         variants = {
             name: texts
             for each in self.fields
@@ -51,6 +55,7 @@ class Form:
         return typed
 
     def read(self, typed: FormValues, base: Body) -> tuple[Body, list[Problem]]:
+        """Returns `base` with the changed fields written to it, and any problems in them."""
         body, shown, problems = dict(base), self.show(base), []
         fields = [each for each in self.fields if not each.locked]
         for each in fields:
@@ -60,7 +65,7 @@ class Form:
             try:
                 if each.required and each.value(typed) is None:
                     problems.append(Problem(each.path, None, "this cannot be left empty"))
-                    set_path(body, each.path, "")  # it may be the key that tells the body's kind
+                    set_path(body, each.path, "")  # the key may determine the kind
                 elif each.own_values(typed) != each.own_values(shown) or not applies(each, shown):
                     each.write(body, typed)
             except ConfigError as error:
@@ -68,12 +73,12 @@ class Form:
         return body, problems
 
     def merge_edits(self, typed: FormValues, base: Body, current: Body) -> FormValues:
-        """What the user changed in `base`, and for the rest what `current` holds."""
+        """Returns what the user changed from `base`, and the values of `current` for the rest."""
         was, result = self.show(base), self.show(current)
         for each in self.fields:
             if not each.locked and each.own_values(typed) != each.own_values(was):
                 result |= each.own_values(typed)
-                if each.only and applies(each, typed):  # or their variant would hide it
+                if each.only and applies(each, typed):  # keep the variant that shows this field
                     result[each.only[0]] = typed[each.only[0]]
         return result
 
@@ -94,6 +99,7 @@ class Form:
 
 
 def applies(each: Field, typed: FormValues) -> bool:
+    """Whether a field is visible, given the variant that is chosen."""
     return not each.only or first_value(typed, each.only[0]) in each.only[1:]
 
 

@@ -14,6 +14,8 @@ Row: TypeAlias = tuple[str, ...]
 
 @dataclass(frozen=True)
 class RowColumn:
+    """One control in each row of a `Rows` field."""
+
     name: str
     label: str
     options: Options = ()
@@ -23,7 +25,7 @@ class RowColumn:
 
 @dataclass(frozen=True)
 class Rows(Field):
-    """A list of texts, one a row."""
+    """A list of texts with one row for each, and the base of all fields that have rows."""
 
     widget = "rows"
     ordered: ClassVar[bool] = False
@@ -38,7 +40,7 @@ class Rows(Field):
         return [text for (text,) in rows]
 
     def rows(self, typed: FormValues) -> list[Row]:
-        """Those in which something was typed."""
+        """Returns the rows in which something was typed."""
         cells = (typed.get(f"{self.name}.{column.name}", ()) for column in self.columns)
         return [
             row
@@ -70,7 +72,7 @@ class Rows(Field):
 
 @dataclass(frozen=True)
 class Pairs(Rows):
-    """A mapping: the first column holds its keys."""
+    """A mapping, with its keys in the first column."""
 
     def cells_of(self, value: Any) -> Row:
         return (value,)

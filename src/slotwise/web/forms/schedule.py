@@ -1,4 +1,4 @@
-"""The form of a schedule."""
+"""The form for a schedule."""
 
 from zoneinfo import available_timezones
 

@@ -1,4 +1,4 @@
-"""The forms of the settings, and of a site."""
+"""The forms for the settings and for a site."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from slotwise.web.forms.schedule import ZONES
 
 @dataclass(frozen=True)
 class Channels(Pairs):
+    """Chat and webhook channels, each with the place where its secret URL is kept."""
+
     def cells_of(self, value: Any) -> Row:
         [(source, place)] = value.items()
         return source, place
@@ -26,7 +28,7 @@ class Channels(Pairs):
 
 @dataclass(frozen=True)
 class PurgeAge(Field):
-    """One field for both keys, since an age alone turns the purge on."""
+    """Sets both `purge.enabled` and `purge.after`: typing an age turns the purge on."""
 
     def show(self, body: Body) -> FormValues:
         after_s = purge_after_s({SETTINGS: body})

@@ -1,4 +1,4 @@
-"""The forms of tasks and chains."""
+"""The forms for tasks and chains."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ CHAIN_KEY = "steps"
 
 @dataclass(frozen=True)
 class Steps(Rows):
-    """A row for each task. One that runs beside the row above shares that row's step."""
+    """A chain's steps, with a row for each task. A row marked "beside" joins the step above."""
 
     ordered = True
 
@@ -80,7 +80,7 @@ _FAILURES = (
 
 
 def work_form(backend: Backend, caller: Caller, site: str, kind_key: str, *, is_new: bool) -> Form:
-    """Fields that the caller may not set are locked."""
+    """Returns the form for one kind of work, locking the fields that the caller may not set."""
 
     def group(title: str, fields: Sequence[Field], folded: bool = False) -> FieldGroup:
         marked = [

@@ -1,4 +1,4 @@
-"""The page that runs content with no task."""
+"""The page that runs Tableau content once, without a task."""
 
 from dataclasses import replace
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The banners by themselves, for every open page to keep its own up to date."""
+"""Serves the banners alone, so that open pages can poll for them."""
 
 from fastapi import APIRouter, Request, Response
 

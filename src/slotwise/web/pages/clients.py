@@ -24,7 +24,7 @@ def list_clients(request: Request, backend: BackendDep, caller: CallerDep) -> Re
 def create(
     request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
 ) -> Response:
-    """The token is shown in this reply alone, so that it passes through no address or cookie."""
+    """Shows the token in this reply, without a redirect, so that no URL or cookie holds it."""
     bound = BoundForm(CLIENT_FORM, typed)
     with bound.collect_errors():
         lasts = bound.text("lasts")

@@ -1,4 +1,4 @@
-"""The admin's page of environments, with the switch."""
+"""The admins' pages for environments, and the switch that turns Slotwise off."""
 
 from fastapi import APIRouter, Depends, Request, Response
 

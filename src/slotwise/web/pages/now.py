@@ -1,4 +1,4 @@
-"""The first page: the slots, the queue and the coming night."""
+"""The Now page, with the slots and the queue, and the forecast page."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -15,7 +15,7 @@ from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import render, viewer_zone
 
 _QUEUE_ROWS = 25
-_FUTURE_SHARE = 0.25  # of the time looked back on
+_FUTURE_SHARE = 0.25  # how far the chart extends past now, as a share of its past
 
 router = APIRouter()
 
@@ -51,7 +51,7 @@ def now(
 def show_forecast(
     request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep
 ) -> Response:
-    """Mails link here. Now fetches it too, apart from the rest, which it would hold up."""
+    """Mails link to this page. The Now page loads it separately, because it can be slow."""
     try:
         ahead = forecast.get_forecast(backend, caller, site=site)
     except (Unavailable, NotFound) as error:  # a site with no task yet is not found
@@ -66,7 +66,7 @@ def show_forecast(
 
 
 def _deadlines(runs: Sequence[ExpectedRunView]) -> list[ExpectedRunView]:
-    """One for each task or chain, those at risk first."""
+    """Returns one run for each task or chain that has a deadline, with those at risk first."""
     due = (run for run in runs if run.ready_by and not run.chain)
     worst: dict[str, ExpectedRunView] = {}
     for run in sorted(due, key=lambda it: (not it.late, it.ready_by, -(it.expected_end or NEVER))):

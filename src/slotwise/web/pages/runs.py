@@ -24,6 +24,8 @@ router = APIRouter()
 
 
 class RunListQuery(BoundedModel):
+    """The filters above the list of runs."""
+
     name: Name | None = None
     status: list[Status] = Field(default=[])
     kind: Kind | None = None
@@ -34,12 +36,12 @@ class RunListQuery(BoundedModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, typed: dict[str, Any]) -> dict[str, Any]:
-        """A form sends its empty fields too."""
+        """Drops empty values, since a browser sends a form's empty fields too."""
         statuses = list(filter(None, typed.get("status", ())))
         return {key: it for key, it in typed.items() if str(it).strip()} | {"status": statuses}
 
     def to_filter(self, request: Request, site: str | None) -> RunFilter:
-        """A bare word is looked for in any part of the name."""
+        """A name with no slash or wildcard matches any part of a run's name."""
         name, since = self.name, None
         if name and set(name).isdisjoint("/*?"):
             name = f"*{name}*"

@@ -30,7 +30,7 @@ def list_schedules(request: Request, backend: BackendDep, caller: CallerDep) -> 
 @router.get("/new")
 def new_schedule(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
     access.require_admin(caller, "create a schedule")
-    # Only with no zone for the whole set-up is the viewer's the better guess.
+    # Suggest the viewer's zone only if the set-up has no zone of its own.
     has_zone = "timezone" in editing.read_document(backend, caller, SETTINGS)[0]
     start = {"daily": "05:00", "timezone": None if has_zone else viewer_zone(request).key}
     return _page(request, bind_new(_form(backend, is_new=True), start))
@@ -51,7 +51,7 @@ def create_schedule(
 def preview_schedule(
     request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
 ) -> Response:
-    """A pattern that is half typed is no error here."""
+    """Previews a schedule as it is typed, so an incomplete pattern gets a hint, not an error."""
     access.require_admin(caller, "change schedules")
     body, problems = _form(backend).read(typed, {})
     preview, waiting_for = None, "Fill in the pattern to see when it fires."

@@ -1,4 +1,4 @@
-"""The admin's settings, and the page on which a site's managers look after it."""
+"""The admins' page for the settings."""
 
 from fastapi import APIRouter, Request, Response
 

@@ -30,6 +30,8 @@ router = APIRouter()
 
 
 class ChoicesQuery(BoundedModel):
+    """Says which suggestions a field wants."""
+
     what: content.ContentType | Literal["outputs", "parameters", "tasks"]
     site: Name
     environment: str = Field(default="", max_length=1000)
@@ -38,6 +40,8 @@ class ChoicesQuery(BoundedModel):
 
 
 class Choices(BaseModel):
+    """The suggestions for a field, and a note to show below it."""
+
     options: list[tuple[str, str]] = []  # what to type, and what it stands for
     has_more: bool = False
     note: str = ""
@@ -47,7 +51,7 @@ class Choices(BaseModel):
 def choices(
     backend: BackendDep, caller: CallerDep, query: Annotated[ChoicesQuery, Query()]
 ) -> Choices:
-    """A list that cannot be had is no error, since the field can be typed into."""
+    """Lists suggestions for a field. A failure is only a note, since the user can still type."""
     edit_rules.require_changeable(caller, Key("task", f"{query.site}/"), None)
     try:
         return _look_up(backend, caller, query)
@@ -151,7 +155,7 @@ def _form(backend: Backend, caller: Caller, site: str, body: Body) -> Form:
 
 
 def _kind_to_create(backend: Backend, caller: Caller, section: str, site: str, kind: str) -> str:
-    """With no kind asked for, the first that has somewhere to run."""
+    """Returns the kind that was asked for, or else the first that has an environment."""
     edit_rules.require_changeable(caller, Key(section, f"{site}/"), None)
     if section == "chain":
         return CHAIN_KEY

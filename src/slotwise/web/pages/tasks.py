@@ -30,6 +30,8 @@ router = APIRouter()
 
 
 class TaskListQuery(BoundedModel):
+    """The filters above the list of tasks or chains."""
+
     search: str = Field(default="", max_length=500)
     state: Literal["", "stale", "paused", "suspended"] = ""
     name: Name | None = None
@@ -39,7 +41,7 @@ class TaskListQuery(BoundedModel):
 
 
 def _add_routes(section: str) -> None:
-    """Tasks and chains have the same pages."""
+    """Adds the pages for tasks or for chains, which are alike."""
     home = f"/{section}s"
     one = home + "/{site}/{name}"
 

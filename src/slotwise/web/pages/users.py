@@ -74,7 +74,7 @@ def set_email(
 
 @router.post("/{name}/link")
 def make_link(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
-    """Shown in this reply alone, so that it passes through no address and no cookie."""
+    """Shows the link in this reply, without a redirect, so that no URL or cookie holds it."""
     link = links.issue_password_link(backend, caller, name)
     address = f"{request.url.scheme}://{request.url.netloc}{url(request, link.path, site=None)}"
     return _user_page(
@@ -134,7 +134,7 @@ def _user_page(
     bound: BoundForm,
     link: tuple[str, float] | None = None,
 ) -> Response:
-    require_admin(caller, "manage users")  # one's own account has a page of its own
+    require_admin(caller, "manage users")  # others see their own account at /account
     account = users.describe_user(backend, caller, name)
     return render_form(request, "access/user.html", bound, account=account, link=link)
 

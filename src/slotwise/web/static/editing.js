@@ -13,7 +13,7 @@
     }
   }
 
-  // The neighbour is the one that moves, so that the pressed button keeps the focus.
+  // Move the neighbouring row rather than this one, so that the pressed button keeps the focus.
   const rowActions = {
     add(_row, field) {
       const list = field.querySelector("ol");

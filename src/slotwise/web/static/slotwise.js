@@ -1,4 +1,4 @@
-// What every page does in the browser. Links and forms all work without it.
+// The script of every page. Links and forms all work without it.
 "use strict";
 
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -36,7 +36,7 @@ function tick() {
   }
 }
 
-// When one region is answered again, the slower ones need not wait their turn.
+// Once one region's poll succeeds, retry the failed ones early rather than at their next interval.
 function retrySoon() {
   for (const region of all(".live")) {
     const isRested = performance.now() - fetchedAt.get(region) > 1000;

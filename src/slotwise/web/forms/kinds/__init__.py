@@ -1,4 +1,4 @@
-"""The part of a task's form that says what it does. A new kind is a file here, and a line below."""
+"""The fields that are specific to each kind of task. To add one, add a module and list it here."""
 
 from slotwise.web.forms.kinds import command, flow, refresh, spark, subscription
 from slotwise.web.forms.kinds.base import WorkForm

@@ -1,4 +1,4 @@
-"""What every kind's form is made of."""
+"""The parts that the forms of several kinds of task share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ MODE = Choice("mode", "Mode", (("full", "Full"), ("incremental", "Incremental"))
 
 @dataclass(frozen=True)
 class WorkForm:
+    """The title and the specific fields of one kind of task."""
+
     kind_key: str  # the key that makes a task this kind
     title: str
     fields: Sequence[Field]

@@ -1,4 +1,4 @@
-"""Commands."""
+"""The fields of a command task."""
 
 import shlex
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _SOURCES = (
 
 @dataclass(frozen=True)
 class CommandField(Field):
-    """A list of arguments is shown quoted as for a shell, which can spell every list."""
+    """A shell command, or a list of arguments. Shell quoting shows any list without loss."""
 
     widget = "command"
     options: ClassVar[Options] = (
@@ -49,6 +49,8 @@ class CommandField(Field):
 
 @dataclass(frozen=True)
 class Variables(Pairs):
+    """Environment variables, each holding either text or a reference to a secret."""
+
     def cells_of(self, value: Any) -> Row:
         return next(iter(value.items())) if isinstance(value, dict) else ("text", value)
 

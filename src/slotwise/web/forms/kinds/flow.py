@@ -1,4 +1,4 @@
-"""Prep flows."""
+"""The fields of a task that runs a Prep flow."""
 
 from slotwise.web.forms.kinds.base import MODE, WorkForm, content_field
 from slotwise.web.forms.rows import Pairs, RowColumn, Rows

@@ -1,4 +1,4 @@
-"""Extract refreshes."""
+"""The fields of a task that refreshes an extract."""
 
 from slotwise.web.forms.kinds.base import MODE, WorkForm, content_field
 

@@ -1,4 +1,4 @@
-"""Spark applications."""
+"""The fields of a task that runs a Spark application."""
 
 import shlex
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ SETTINGS = Pairs(
 
 @dataclass(frozen=True)
 class Arguments(TextArea):
-    """Quoted as for a shell, which can spell every list."""
+    """A list of arguments. Shell quoting shows any list without loss."""
 
     def show(self, body: Body) -> FormValues:
         return {self.name: [normalize_newlines(shlex.join(self.stored(body) or ()))]}

@@ -1,4 +1,4 @@
-"""Subscriptions."""
+"""The fields of a subscription task."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class _Formats(MultiChoice):
 
 @dataclass(frozen=True)
 class _Filters(Pairs):
-    """A row for each value, so that a comma is only ever text."""
+    """Has a row for each value of a filter, so that a value may contain a comma."""
 
     def rows_of(self, stored: Any) -> Iterable[Row]:
         return ((name, value) for name in sorted(stored) for value in stored[name])
