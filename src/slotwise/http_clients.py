@@ -77,13 +77,13 @@ def stream_request(
         yield response
 
 
-def read_body(response: httpx.Response, deadline: float, most_bytes: int) -> bytes:
+def read_body(response: httpx.Response, deadline: float, max_bytes: int) -> bytes:
     """httpx's timeout is for each read, which a trickle would never trip."""
     body = bytearray()
     for chunk in response.iter_bytes():
         body += chunk
-        if len(body) > most_bytes:
-            raise httpx.ReadError(f"it was over {most_bytes // 2**20} MB")
+        if len(body) > max_bytes:
+            raise httpx.ReadError(f"it was over {max_bytes // 2**20} MB")
         if time.monotonic() > deadline:
             raise httpx.ReadTimeout("too slow")
     return bytes(body)

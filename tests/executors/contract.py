@@ -49,24 +49,24 @@ def new_attempt(kind, work, site="finance"):
     )
 
 
-def adopt(attempt, sighting):
+def adopt(attempt, status):
     """The attempt as the engine stores it once its job has been seen."""
-    return replace(attempt, job_id=sighting.job_id, handle=sighting.handle)
+    return replace(attempt, job_id=status.job_id, handle=status.handle)
 
 
 def start(executor, attempt):
     return adopt(attempt, executor.start(attempt, lambda: True))
 
 
-def look(executor, attempt):
-    (sighting,) = executor.poll([attempt]).sightings
-    return sighting
+def poll_one(executor, attempt):
+    (status,) = executor.poll([attempt]).sightings
+    return status
 
 
 def wait_for(executor, attempt, states):
     def reached():
-        sighting = look(executor, attempt)
-        return sighting if sighting.state in states else None
+        status = poll_one(executor, attempt)
+        return status if status.state in states else None
 
     return eventually(reached)
 
@@ -101,7 +101,7 @@ class ExecutorContract:
 
     def test_work_is_running_until_it_ends(self, harness):
         attempt = start_blocked(harness)
-        assert look(harness.executor, attempt).ended_at is None
+        assert poll_one(harness.executor, attempt).ended_at is None
         harness.release(attempt)
         assert outcome(harness.executor, attempt).state is JobState.SUCCEEDED
 
@@ -109,7 +109,7 @@ class ExecutorContract:
         doomed, spared = start_blocked(harness), start_blocked(harness)
         harness.executor.cancel(doomed)
         assert outcome(harness.executor, doomed).state is JobState.CANCELLED
-        assert look(harness.executor, spared).state is JobState.RUNNING
+        assert poll_one(harness.executor, spared).state is JobState.RUNNING
 
     def test_a_repeated_cancel_is_harmless(self, harness):
         attempt = start_blocked(harness)
@@ -117,13 +117,13 @@ class ExecutorContract:
         harness.executor.cancel(attempt)
         assert outcome(harness.executor, attempt).state is JobState.CANCELLED
         harness.executor.cancel(attempt)
-        assert look(harness.executor, attempt).state is JobState.CANCELLED
+        assert poll_one(harness.executor, attempt).state is JobState.CANCELLED
 
     def test_a_late_cancel_leaves_the_result_as_it_was(self, harness):
         attempt = start(harness.executor, harness.succeeding())
         outcome(harness.executor, attempt)
         harness.executor.cancel(attempt)
-        assert look(harness.executor, attempt).state is JobState.SUCCEEDED
+        assert poll_one(harness.executor, attempt).state is JobState.SUCCEEDED
 
     def test_one_poll_reports_on_many_attempts(self, harness):
         good = start(harness.executor, harness.succeeding())
@@ -133,7 +133,7 @@ class ExecutorContract:
         busy = start_blocked(harness)
         sightings = harness.executor.poll([good, bad, busy]).sightings
         assert len(sightings) == 3
-        assert {sighting.attempt_id: sighting.state for sighting in sightings} == {
+        assert {status.attempt_id: status.state for status in sightings} == {
             good.id: JobState.SUCCEEDED,
             bad.id: JobState.FAILED,
             busy.id: JobState.RUNNING,
@@ -142,7 +142,7 @@ class ExecutorContract:
     def test_a_fresh_executor_follows_work_that_an_earlier_one_started(self, harness):
         attempt = start_blocked(harness)
         harness.restart()
-        assert look(harness.executor, attempt).state is JobState.RUNNING
+        assert poll_one(harness.executor, attempt).state is JobState.RUNNING
         harness.release(attempt)
         assert outcome(harness.executor, attempt).state is JobState.SUCCEEDED
 

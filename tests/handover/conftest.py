@@ -28,7 +28,7 @@ def make_bench(tmp_path, migrated_file):
             deployment = stack.enter_context(
                 open_deployment(TableauEnvironment.model_validate(body), ())
             )
-            return Bench(rig, tableau, body, lambda site: deployment.site(site).plain, tmp_path)
+            return Bench(rig, tableau, body, lambda site: deployment.site(site).inner, tmp_path)
 
         yield make
 

@@ -21,11 +21,11 @@ class Interrupted(BaseException):
     pass
 
 
-class Fuse:
-    """Stands for one part of a procedure, and calls `trip` before and after each of its acts."""
+class Intercepted:
+    """Stands for one part of a procedure, and calls `hook` before and after each of its acts."""
 
-    def __init__(self, part, trip):
-        self._part, self._trip = part, trip
+    def __init__(self, part, hook):
+        self._part, self._trip = part, hook
 
     def __getattr__(self, name):
         if name == "get":
@@ -40,15 +40,16 @@ class Fuse:
         return call
 
 
-def fused(procedure, point, act):
+def intercepted(procedure, point, act):
     points = itertools.count()
 
-    def trip():
+    def hook():
         if next(points) == point:
             act()
 
     parts = {
-        name: Fuse(getattr(procedure, name), trip) for name in ("journal", "tableau", "slotwise")
+        name: Intercepted(getattr(procedure, name), hook)
+        for name in ("journal", "tableau", "slotwise")
     }
     return replace(procedure, **parts)
 
@@ -121,7 +122,7 @@ def test_either_can_be_interrupted_at_any_step_and_run_again_hours_later(
     for point in range(17):
         for act, ends_active in ((cut_over, False), (roll_back, True)):
             try:
-                act(fused(bench.procedure(), point, interrupt))
+                act(intercepted(bench.procedure(), point, interrupt))
             except Interrupted:
                 interruptions += 1
                 bench.wait(2 * HOUR)
@@ -139,7 +140,7 @@ def test_an_interrupted_cutover_can_be_rolled_back_instead(bench, hourly):
     plan = bench.plan()
     for point in range(2, 14):
         with pytest.raises(Interrupted):
-            fused(bench.procedure(), point, interrupt).cut_over(plan)
+            intercepted(bench.procedure(), point, interrupt).cut_over(plan)
         bench.wait(2 * HOUR)
         if bench.journal_path.exists():
             bench.roll_back(hourly)
@@ -152,8 +153,8 @@ def test_a_process_that_sleeps_through_a_firing_at_any_step_loses_none(bench, ho
     bench.timetable.habits.stamps_state_changes = False
     plan = bench.plan()
     for point in range(16):
-        fused(bench.procedure(), point, lambda: bench.wait(HOUR)).cut_over(plan)
-        procedure = fused(bench.procedure(), point, lambda: bench.wait(HOUR))
+        intercepted(bench.procedure(), point, lambda: bench.wait(HOUR)).cut_over(plan)
+        procedure = intercepted(bench.procedure(), point, lambda: bench.wait(HOUR))
         procedure.roll_back(procedure.journal.get(hourly.id))
         bench.wait(HOUR)
         assert_each_hour_once(bench)
@@ -163,7 +164,7 @@ def test_firings_that_tableau_made_before_someone_else_suspended_it_are_not_made
     bench, hourly
 ):
     with pytest.raises(Interrupted):
-        fused(bench.procedure(), 3, interrupt).cut_over(bench.plan())
+        intercepted(bench.procedure(), 3, interrupt).cut_over(bench.plan())
     bench.wait(2 * HOUR)
     bench.timetable.set_active(hourly, False)
     bench.wait(2 * HOUR)

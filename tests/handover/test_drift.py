@@ -24,7 +24,7 @@ def test_there_is_none_before_or_after_a_cutover_or_a_rollback(bench, nightly):
         assert found(bench) == []
 
 
-def test_active_in_both_is_found_and_mended_by_cutting_over_again(bench, nightly):
+def test_active_in_both_is_found_and_fixed_by_cutting_over_again(bench, nightly):
     bench.cut_over()
     bench.timetable.set_active(nightly, True)
     assert found(bench) == [("both", {"ann": "finance"})]

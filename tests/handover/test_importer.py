@@ -295,7 +295,7 @@ def test_subscriptions_keep_their_recipient_and_format(make_bench, tmp_path):
     assert bench.plan().blockers == []
 
 
-def test_a_subscription_that_cannot_be_rendered_as_its_user_is_left_out_with_the_mend(bench):
+def test_a_subscription_that_cannot_be_rendered_as_its_user_is_left_out_with_a_hint(bench):
     subscribe(bench, bench.schedule("Mails", type="Subscription"))
     bench.refresh(bench.schedule())
 

@@ -18,7 +18,7 @@ import psutil
 from tests.support.waiting import eventually
 
 HOW_TO_GET = "Needs pyspark and Java 17: apt-get install default-jdk-headless; make test-spark"
-PATIENCE_S = 300
+TIMEOUT_S = 300
 DIRECT = {"trust_env": False, "timeout": 60}
 SMALL = {
     "spark.driver.memory": "512m",
@@ -54,7 +54,7 @@ class Cluster:
             ["--webui-port", free_port(), "--cores", 8, "--memory", "8g"],
             ["--work-dir", self.folder / "work", f"spark://127.0.0.1:{self._port}"],
         )
-        eventually(lambda: self.page().get("aliveworkers"), PATIENCE_S)
+        eventually(lambda: self.page().get("aliveworkers"), TIMEOUT_S)
 
     def add_master(self, *settings):
         port, rest_port, ui_port = free_port(), free_port(), free_port()
@@ -79,7 +79,7 @@ class Cluster:
     def kill_drivers(self):
         for driver in self.page()["activedrivers"]:
             httpx.post(f"{self.url}/v1/submissions/kill/{driver['id']}", **DIRECT)
-        eventually(lambda: not self.page()["activedrivers"], PATIENCE_S)
+        eventually(lambda: not self.page()["activedrivers"], TIMEOUT_S)
 
     def processes(self):
         daemons = [psutil.Process(it.pid) for it in self._daemons if it.poll() is None]
@@ -163,7 +163,7 @@ class Gate:
             {first}
             with open(sys.argv[1] + ".starts", "a") as starts:
                 print(os.getpid(), file=starts)
-            for _ in range({PATIENCE_S * 10}):
+            for _ in range({TIMEOUT_S * 10}):
                 if os.path.exists(sys.argv[1] + ".open"):
                     break
                 time.sleep(0.1)
@@ -176,7 +176,7 @@ class Gate:
         return list(map(int, noted.read_text().split())) if noted.exists() else []
 
     def reached(self):
-        return psutil.Process(eventually(self.starts, PATIENCE_S)[-1])
+        return psutil.Process(eventually(self.starts, TIMEOUT_S)[-1])
 
     def open(self):
         Path(f"{self.path}.open").touch()

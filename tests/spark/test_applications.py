@@ -12,8 +12,8 @@ from slotwise.core.model.setup import Kind
 from slotwise.executors.protocol import Refused, Unanswered, Unreachable
 from slotwise.executors.spark.executor import SparkExecutor
 from tests.executors import contract
-from tests.executors.contract import FINAL, adopt, look, new_attempt
-from tests.spark.cluster import PATIENCE_S, UNPLACEABLE, Gate, free_port, has_ended, script
+from tests.executors.contract import FINAL, adopt, new_attempt, poll_one
+from tests.spark.cluster import TIMEOUT_S, UNPLACEABLE, Gate, free_port, has_ended, script
 from tests.support.waiting import eventually
 
 CONTEXT = "from pyspark import SparkContext; context = SparkContext()"
@@ -24,8 +24,8 @@ def start(executor, **work):
 
 
 def outcome(executor, attempt):
-    eventually(lambda: look(executor, attempt).state in FINAL, PATIENCE_S)
-    return look(executor, attempt)
+    eventually(lambda: poll_one(executor, attempt).state in FINAL, TIMEOUT_S)
+    return poll_one(executor, attempt)
 
 
 def test_a_jar_runs_on_the_clusters_executors_and_links_to_its_log(cluster, executor, jar):
@@ -39,7 +39,7 @@ def test_a_jar_runs_on_the_clusters_executors_and_links_to_its_log(cluster, exec
     # One that was not watching learns the time of the end from the master.
     application = max(cluster.page()["completedapps"], key=lambda it: it["starttime"])
     with closing(SparkExecutor(environment_spec(cluster.environment()))) as later:
-        ended_at = look(later, attempt).ended_at
+        ended_at = poll_one(later, attempt).ended_at
     assert ended_at == (application["starttime"] + application["duration"]) / 1000
 
 
@@ -101,7 +101,7 @@ def test_a_setting_that_the_master_cannot_read_is_refused(executor, tmp_path):
 
 
 def test_a_cancel_ends_python_its_children_and_its_executors(cluster, executor, tmp_path):
-    child = f"import subprocess; subprocess.Popen(['sleep', '{PATIENCE_S}'])"
+    child = f"import subprocess; subprocess.Popen(['sleep', '{TIMEOUT_S}'])"
     gate = Gate(tmp_path, f"{CONTEXT}; {child}")
     attempt = start(executor, **gate.work)
     python = gate.reached()
@@ -134,9 +134,9 @@ def standby(cluster, jar):
     cluster.stop_last()
 
 
-def test_the_leader_is_found_and_its_driver_is_told_of_the_standby(cluster, standby, tmp_path):
+def test_the_leader_is_found_and_its_driver_is_given_the_standby(cluster, standby, tmp_path):
     url, ui_url = standby
-    eventually(lambda: cluster.page(ui_url).get("status") == "STANDBY", PATIENCE_S)
+    eventually(lambda: cluster.page(ui_url).get("status") == "STANDBY", TIMEOUT_S)
     dead = f"http://127.0.0.1:{free_port()}"
     all_three = {"url": [dead, url, cluster.url], "ui_url": [dead, ui_url, cluster.ui_url]}
     with closing(SparkExecutor(environment_spec(cluster.environment(**all_three)))) as executor:
@@ -155,7 +155,7 @@ def test_a_driver_whose_worker_dies_is_said_to_be_dropped(cluster, executor, tmp
     gate = Gate(tmp_path, "print('an unrelated line', flush=True)")
     attempt = start(executor, **gate.work)
     gate.reached()
-    attempt = adopt(attempt, look(executor, attempt))
+    attempt = adopt(attempt, poll_one(executor, attempt))
     cluster.stop_last()
     try:
         end = outcome(executor, attempt)
@@ -169,5 +169,5 @@ def test_a_driver_whose_worker_dies_is_said_to_be_dropped(cluster, executor, tmp
 def test_a_driver_that_the_master_has_forgotten_is_gone(executor, tmp_path):
     attempt = new_attempt(Kind.SPARK, {"spark": script(tmp_path, "pass")})
     forgotten = replace(attempt, job_id="driver-20200101000000-9999")
-    assert look(executor, forgotten).state is JobState.GONE
+    assert poll_one(executor, forgotten).state is JobState.GONE
     executor.cancel(forgotten)

@@ -7,18 +7,18 @@ from slotwise.core.model.setup import Kind
 from slotwise.executors.spark.executor import SparkExecutor
 from tests.executors import contract
 from tests.executors.contract import ExecutorContract, new_attempt
-from tests.spark.cluster import PATIENCE_S, Gate, script
+from tests.spark.cluster import TIMEOUT_S, Gate, script
 from tests.support.waiting import eventually
 
 
-class Patient(SparkExecutor):
+class RetryingFindExecutor(SparkExecutor):
     """A driver is running a moment before it has a log, and until then `find` cannot tell."""
 
     def start(self, attempt, may_send):
-        sighting = super().start(attempt, may_send)
-        log = self.work_folder / sighting.job_id / "stderr"
+        status = super().start(attempt, may_send)
+        log = self.work_folder / status.job_id / "stderr"
         eventually(lambda: log.exists() and log.stat().st_size)
-        return sighting
+        return status
 
 
 class SparkHarness:
@@ -46,13 +46,13 @@ class SparkHarness:
         self._gates[attempt.id].open()
 
     def _open(self):
-        self.executor = Patient(environment_spec(self._cluster.environment()))
+        self.executor = RetryingFindExecutor(environment_spec(self._cluster.environment()))
         self.executor.work_folder = self._cluster.folder / "work"
 
 
 @pytest.fixture
 def harness(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(contract, "eventually", partial(eventually, timeout_s=PATIENCE_S))
+    monkeypatch.setattr(contract, "eventually", partial(eventually, timeout_s=TIMEOUT_S))
     harness = SparkHarness(cluster, tmp_path)
     yield harness
     harness.executor.close()

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from tests.spark.cluster import PATIENCE_S, script
+from tests.spark.cluster import TIMEOUT_S, script
 from tests.support.server import LOCAL, ServerProcess, command_task, site_file
 from tests.support.waiting import eventually
 
@@ -18,5 +18,5 @@ def test_another_tasks_secret_is_masked_in_a_drivers_log(cluster, tmp_path):
     with closing(ServerProcess(tmp_path / "home")) as server:
         server.start().apply(site_file("sales", tasks, {**LOCAL, "cluster": cluster.environment()}))
         [run] = server.post("/triggers", names=["sales/prints"])
-        eventually(lambda: server.get(f"/runs/{run['id']}")["ended_at"], PATIENCE_S)
+        eventually(lambda: server.get(f"/runs/{run['id']}")["ended_at"], TIMEOUT_S)
         assert "It is ***" in server.slotwise("logs", run["id"]).stdout

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from slotwise.config.keys import Key
-from tests.spark.cluster import PATIENCE_S, SMALL, Gate
+from tests.spark.cluster import SMALL, TIMEOUT_S, Gate
 from tests.support.browser import HOW_TO_GET, chromium, chromium_path, watched_page
 from tests.support.editing import stored
 from tests.support.server import in_process
@@ -35,8 +35,8 @@ def test_a_cluster_and_a_task_are_made_and_followed_in_the_pages(cluster, tmp_pa
         gate.reached()
         page.goto(server.folder.read("url") + "/runs/1")
         link = page.locator("#attempts a[href*=logPage]")  # it comes with the next poll
-        expect(link).to_contain_text("driver-", timeout=PATIENCE_S * 1000)
+        expect(link).to_contain_text("driver-", timeout=TIMEOUT_S * 1000)
         gate.open()
-        expect(page.locator("#status")).to_contain_text("succeeded", timeout=PATIENCE_S * 1000)
+        expect(page.locator("#status")).to_contain_text("succeeded", timeout=TIMEOUT_S * 1000)
         expect(page.locator(".log")).to_contain_text("loading today")
         page.screenshot(path=tmp_path / "run.png", full_page=True)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.spark.cluster import PATIENCE_S, UNPLACEABLE, Gate, free_port, has_ended, script
+from tests.spark.cluster import TIMEOUT_S, UNPLACEABLE, Gate, free_port, has_ended, script
 from tests.support.server import ServerProcess, site_file
 from tests.support.waiting import eventually
 
@@ -30,7 +30,7 @@ def now(server, run):
 
 
 def ended(server, run):
-    eventually(lambda: now(server, run)["ended_at"], PATIENCE_S)
+    eventually(lambda: now(server, run)["ended_at"], TIMEOUT_S)
     return now(server, run)
 
 
@@ -59,7 +59,7 @@ def test_a_killed_server_adopts_its_drivers_and_can_cancel_them(cluster, server,
     python = lasting.reached()
     server.stop(signal.SIGKILL)
     ending.open()
-    eventually(lambda: len(cluster.page()["activedrivers"]) == 1, PATIENCE_S)
+    eventually(lambda: len(cluster.page()["activedrivers"]) == 1, TIMEOUT_S)
     server.start()
     assert ended(server, done)["status"] == "succeeded"
     assert not has_ended(python)

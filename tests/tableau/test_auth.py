@@ -11,7 +11,7 @@ from slotwise.tableau.auth import SIGN_IN_RETRY_S, ImpersonatedUser
 from slotwise.tableau.environment_sessions import separate_session
 from slotwise.tableau.errors import TableauRefused
 from slotwise.tableau.versions import ASK_EVERY_S
-from tests.executors.contract import look, outcome, start
+from tests.executors.contract import outcome, poll_one, start
 from tests.support.tableau import (
     connected_app_keys,
     environment_body,
@@ -56,7 +56,7 @@ def test_sites_still_work_where_a_user_has_only_one_session(tableau, orders, con
     tableau.add_site("sales").add_datasource("Finance/Orders", Plan(held=True))
     executor = connect(settings=keys)
     attempts = [start(executor, refresh(site=site)) for site in ("finance", "sales")]
-    assert {look(executor, each).state for each in attempts * 3} == {JobState.RUNNING}
+    assert {poll_one(executor, each).state for each in attempts * 3} == {JobState.RUNNING}
 
 
 def test_a_wrong_password_is_tried_less_often_than_a_token(tableau, connect, timer, tmp_path):

@@ -9,7 +9,7 @@ from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Refused, Unreachable
 from slotwise.standin import Fault
 from slotwise.tableau.auth import SIGN_IN_RETRY_S
-from tests.executors.contract import look, start
+from tests.executors.contract import poll_one, start
 from tests.support.tableau import refresh
 
 
@@ -42,7 +42,7 @@ def test_a_server_too_old_for_tokens_is_named_as_such(tableau, executor):
 def test_one_token_serves_several_sites(tableau, executor, can_switch, sign_ins, switches):
     tableau.switches.switch_site = can_switch
     attempts = [start(executor, refresh(site=site)) for site in add_sites(tableau, 3)]
-    assert [look(executor, each).state for each in attempts] == [JobState.SUCCEEDED] * 3
+    assert [poll_one(executor, each).state for each in attempts] == [JobState.SUCCEEDED] * 3
     assert (tableau.counts["sign_in"], tableau.counts["switch_site"]) == (sign_ins, switches)
 
 
@@ -58,7 +58,7 @@ def test_twenty_calls_on_an_ended_session_share_one_new_sign_in(tableau, orders,
     attempt = start(executor, refresh())
     tableau.end_sessions()
     with ThreadPoolExecutor(20) as pool:
-        states = set(pool.map(lambda _: look(executor, attempt).state, range(20)))
+        states = set(pool.map(lambda _: poll_one(executor, attempt).state, range(20)))
     assert states == {JobState.RUNNING}
     assert tableau.counts["sign_in"] == 2
 
@@ -117,7 +117,7 @@ def test_a_refused_token_is_tried_again_after_a_pause(tableau, orders, executor,
     assert start(executor, refresh()).job_id
 
 
-def test_a_mended_secret_is_tried_at_once(tableau, orders, executor, tmp_path):
+def test_a_corrected_secret_is_tried_at_once(tableau, orders, executor, tmp_path):
     secret_file = tmp_path / "slotwise.secret"
     secret_file.unlink()
     with pytest.raises(Unreachable, match=r"slotwise\.secret cannot be read"):
@@ -188,6 +188,6 @@ def test_no_message_or_log_holds_the_secret_or_the_session(tableau, orders, exec
     tableau.inject(Fault("refresh", code=400000, detail=echo))
     with pytest.raises(Refused, match=r"echo \*\*\* \*\*\*$"):
         start(executor, refresh())
-    assert look(executor, attempt).detail == "echo *** ***"
+    assert poll_one(executor, attempt).detail == "echo *** ***"
     assert caplog.text
     assert not any(secret in caplog.text for secret in secrets)

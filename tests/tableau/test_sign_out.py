@@ -93,15 +93,15 @@ def test_closing_does_not_wait_for_a_call_under_way(tableau, connect, keys, call
 
 def test_closing_does_not_wait_for_a_hung_tableau(tableau, finance, executor, monkeypatch):
     executor.survey("finance")
-    monkeypatch.setattr("slotwise.tableau.sign_out.LONGEST_WAIT_S", 0.05)
+    monkeypatch.setattr("slotwise.tableau.sign_out.MAX_WAIT_S", 0.05)
     tableau.inject(Fault(times=math.inf, delay_s=60))
     executor.close()
     assert eventually(lambda: tableau.requests("sign_out"))[0].status is None
 
 
 def test_a_rollback_without_a_server_signs_out(tableau, keys, spec_with):
-    with open_deployment(spec_with(**keys), ["finance"]) as estate:
-        assert estate.version == tableau.switches.api_version
+    with open_deployment(spec_with(**keys), ["finance"]) as deployment:
+        assert deployment.version == tableau.switches.api_version
     assert tableau.sessions() == []
 
 

@@ -35,7 +35,7 @@ def test_a_private_ca_is_trusted_only_when_it_is_named(tableau, orders, connect,
     assert start(connect(settings={"ca_file": str(ca_file)}), refresh()).job_id
 
 
-def test_a_bad_ca_file_is_named_and_can_be_mended_without_a_restart(orders, connect, ca_file):
+def test_a_bad_ca_file_is_named_and_can_be_fixed_without_a_restart(orders, connect, ca_file):
     pem = ca_file.read_bytes()
     ca_file.unlink()
     executor = connect(settings={"ca_file": str(ca_file)})
@@ -68,7 +68,7 @@ def test_a_proxy_that_refuses_holds_work_and_is_named(tableau, orders, connect, 
 
 
 @pytest.fixture
-def afar(tableau, orders, connect, ca_file, monkeypatch):
+def connect_remote(tableau, orders, connect, ca_file, monkeypatch):
     """Connects to the stand-in by a name that does not look like this machine's."""
     without_proxy_variables(monkeypatch)
     resolve = socket.getaddrinfo
@@ -89,17 +89,19 @@ def afar(tableau, orders, connect, ca_file, monkeypatch):
         ("localhost,*", False),
     ],
 )
-def test_no_entry_of_no_proxy_stops_a_start(tableau, afar, monkeypatch, no_proxy, is_used):
+def test_no_entry_of_no_proxy_stops_a_start(
+    tableau, connect_remote, monkeypatch, no_proxy, is_used
+):
     with proxy_to(urlsplit(tableau.url).port, HOST) as proxy:
         monkeypatch.setenv("https_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", no_proxy)
-        assert start(afar(), refresh()).job_id
+        assert start(connect_remote(), refresh()).job_id
     assert bool(proxy.tunnels) == is_used
 
 
-def test_a_bad_proxy_for_another_scheme_stops_no_start(afar, monkeypatch):
+def test_a_bad_proxy_for_another_scheme_stops_no_start(connect_remote, monkeypatch):
     monkeypatch.setenv("http_proxy", "ftp://localhost")
-    assert start(afar(), refresh()).job_id
+    assert start(connect_remote(), refresh()).job_id
 
 
 @pytest.mark.parametrize(
@@ -111,10 +113,10 @@ def test_a_bad_proxy_for_another_scheme_stops_no_start(afar, monkeypatch):
         ("SSL_CERT_FILE", "/no/such/file"),
     ],
 )
-def test_a_variable_that_cannot_be_used_is_named(tableau, afar, monkeypatch, name, value):
+def test_a_variable_that_cannot_be_used_is_named(tableau, connect_remote, monkeypatch, name, value):
     monkeypatch.setenv(name, value)
     with pytest.raises(Unreachable, match=name) as raised:
-        start(afar(), refresh())
+        start(connect_remote(), refresh())
     assert "hunter2" not in str(raised.value)
     assert tableau.requests() == []
 

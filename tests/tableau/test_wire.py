@@ -38,7 +38,7 @@ def test_a_jobs_state_follows_from_its_finish_code_and_times(attributes, state):
 @pytest.mark.parametrize(
     "text", ["2023-09-16T06:30:00Z", "2023-09-15T23:30:00-0700", "2023-09-16T06:30:00"]
 )
-def test_every_spelling_of_a_time_is_read(text):
+def test_every_format_of_a_time_is_read(text):
     assert job(f'createdAt="{text}"').created_at == 1694845800
 
 

@@ -11,10 +11,10 @@ from slotwise.handover.drift import DetectedDrift, find_drift
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.handover.importing import (
-    estate_of,
-    holdings_of,
+    deployment_of,
+    handover_environments,
+    load_imported_work,
     seed_estimates,
-    tableau_environments,
 )
 from slotwise.store import handover
 from slotwise.store.db.database import DatabaseDown
@@ -41,7 +41,7 @@ class DriftWatcher(BackgroundLoop):
 
     def run_once(self) -> bool:
         """True if something was seen for the first time, and wants a second look."""
-        backend, environments = self._backend, tableau_environments(self._backend, _SLOTWISE)
+        backend, environments = self._backend, handover_environments(self._backend, _SLOTWISE)
         seed_estimates(backend, _SLOTWISE)
         with backend.database.write() as transaction:
             handover.forget_drift_outside(transaction, environments)
@@ -57,16 +57,16 @@ class DriftWatcher(BackgroundLoop):
 
     def _check_environment(self, environment: str) -> bool:
         backend, findings, is_all = self._backend, list[DetectedDrift](), True
-        imported_work = holdings_of(backend, environment)
+        imported_work = load_imported_work(backend, environment)
         if imported_work.by_schedule:
-            deployment = estate_of(backend, _SLOTWISE, environment)
-            findings, is_all = find_drift(deployment, imported_work, self._go_on)
+            deployment = deployment_of(backend, _SLOTWISE, environment)
+            findings, is_all = find_drift(deployment, imported_work, self._require_leading)
         now = backend.database.now()
         notices = {each.key: _notices(each, environment, now) for each in findings}
         with backend.database.write() as transaction:
             return handover.record_drift(transaction, environment, notices, now, is_all=is_all)
 
-    def _go_on(self, _progress: str) -> None:
+    def _require_leading(self, _progress: str) -> None:
         if not self._may_work():
             raise Unavailable("The node is stopping, or no longer leads.")
 

@@ -37,15 +37,20 @@ class RoleChecker(BackgroundLoop):
             first_after_s=_START_DELAY_S,
         )
         self._backend = backend
-        self._troubled: set[str] = set()  # sites, so that each is logged once
+        self._failing_sites: set[str] = set()  # sites, so that each is logged once
 
     def run_once(self) -> None:
-        rules, troubled, silent, asked = self._backend.sign_in_rules(), set[str](), set[str](), 0
+        rules, failing, unreachable, asked = (
+            self._backend.sign_in_rules(),
+            set[str](),
+            set[str](),
+            0,
+        )
         if rules.environment is None:
             return
         caller = Caller(SYSTEM_ACTOR, is_admin=True)
         for user, membership in self._due(rules, self._backend.database.now()):
-            if membership.site in silent:
+            if membership.site in unreachable:
                 continue
             if not self._may_work() or (asked := asked + 1) > MAX_PER_CHECK:
                 break
@@ -55,12 +60,12 @@ class RoleChecker(BackgroundLoop):
                     rules, user.name, membership, look_up_user(site, membership.tableau_id)
                 )
             except (TableauError, Refusal) as error:
-                if membership.site not in self._troubled | troubled:
+                if membership.site not in self._failing_sites | failing:
                     log.warning("Roles in %s cannot be rechecked: %s", membership.site, error)
-                troubled.add(membership.site)
+                failing.add(membership.site)
                 if not isinstance(error, Rejected):  # which may be about this user alone
-                    silent.add(membership.site)
-        self._troubled = troubled
+                    unreachable.add(membership.site)
+        self._failing_sites = failing
 
     def _due(self, rules: SignInRules, now: Instant) -> list[tuple[User, Membership]]:
         """By site, so that the one session seldom moves. The rest are checked as they sign in."""

@@ -22,8 +22,8 @@ from slotwise.handover.survey import is_shared
 from slotwise.handover.times import pattern_of
 
 MARGIN_S = 2 * MINUTE  # half for a change to arrive, and half for two clocks to differ
-_LONGEST_WAIT_S = 15 * MINUTE
-_LOOK_EVERY_S = 5.0
+_MAX_WAIT_S = 15 * MINUTE
+_POLL_EVERY_S = 5.0
 _MAX_SKEW_S = 10 * MINUTE
 _MAX_SENDS = 3
 _ROLLING_BACK = (CutoverStep.STOPPING, CutoverStep.RESUMING)
@@ -96,7 +96,7 @@ class CutoverProcedure:
         if is_new:
             record = record.model_copy(update={"was_active": seen.active, "after": seen.at})
         for _ in range(_MAX_SENDS):
-            if not seen.active or not (seen := self._await_their_calm(record, seen)).active:
+            if not seen.active or not (seen := self._wait_out_tableau_firing(record, seen)).active:
                 break
             due, after = seen.next_run_at, seen.at
             if due is not None and record.times:  # Tableau's clock may be ahead of ours
@@ -118,15 +118,15 @@ class CutoverProcedure:
         self._report_gap(record, seen.at)
         return record
 
-    def _await_their_calm(self, record: ScheduleRecord, seen: Reading) -> Reading:
+    def _wait_out_tableau_firing(self, record: ScheduleRecord, seen: Reading) -> Reading:
         """Tableau has made a firing once its next run has moved on."""
         began_at = seen.at
         while seen.active and seen.next_run_at and seen.next_run_at - seen.at < self.margin_s:
             if seen.at == began_at:
                 self.report(f"Waiting for Tableau's firing of {format_instant(seen.next_run_at)}.")
-            if seen.at - began_at > _LONGEST_WAIT_S:
+            if seen.at - began_at > _MAX_WAIT_S:
                 raise Conflict("Tableau's next run is overdue, so nothing was changed. Try again.")
-            self.sleep(max(seen.next_run_at - seen.at, min(_LOOK_EVERY_S, self.margin_s)))
+            self.sleep(max(seen.next_run_at - seen.at, min(_POLL_EVERY_S, self.margin_s)))
             seen = self.tableau.read(record.id)
         return seen
 
@@ -135,8 +135,8 @@ class CutoverProcedure:
             seen = self.tableau.read(record.id)
             if seen.active:
                 return record
-            self._cover(record, seen)
-            now, before = self._await_our_calm(record, seen.at)
+            self._take_over_if_suspended(record, seen)
+            now, before = self._wait_out_slotwise_firing(record, seen.at)
             if self.slotwise:
                 record = self.journal.write(record, CutoverStep.STOPPING, after=now)
                 self.slotwise.give_back(record.id)
@@ -144,20 +144,20 @@ class CutoverProcedure:
             try:
                 self.tableau.set_active(record.id, True, before)
             except Exception:
-                self._cover(record, self.tableau.read(record.id))
+                self._take_over_if_suspended(record, self.tableau.read(record.id))
                 raise
         if not (seen := self.tableau.read(record.id)).active:
-            self._cover(record, seen)
+            self._take_over_if_suspended(record, seen)
             raise Conflict("Tableau still has it suspended. Try again.")
         return record
 
-    def _cover(self, record: ScheduleRecord, seen: Reading) -> None:
+    def _take_over_if_suspended(self, record: ScheduleRecord, seen: Reading) -> None:
         """While Tableau has it suspended, its firings are ours, those of any gap included."""
         if self.slotwise and not seen.active and record.step is not CutoverStep.CUT_OVER:
             self.slotwise.take_over(record.id, _fired_until(record, seen))
             self._report_gap(record, seen.at)
 
-    def _await_our_calm(
+    def _wait_out_slotwise_firing(
         self, record: ScheduleRecord, now: Instant
     ) -> tuple[Instant, Instant | None]:
         """Gives the time after the wait, and that by which Tableau must be told."""
@@ -165,7 +165,7 @@ class CutoverProcedure:
             return now, None
         pattern, began_at = pattern_of(record.times), now
         while (near := pattern.next_after(now - self.margin_s)) < now + self.margin_s:
-            if now - began_at > _LONGEST_WAIT_S:  # it fires too often to be ever calm
+            if now - began_at > _MAX_WAIT_S:  # it fires too often to be ever calm
                 return now, None
             wait_s = near + self.margin_s - now
             self.report(
@@ -176,10 +176,10 @@ class CutoverProcedure:
         return now, near - self.margin_s / 2
 
     def _report_gap(self, record: ScheduleRecord, now: Instant) -> None:
-        fell = pattern_of(record.times).count(record.after, now) if record.times else 0
-        if fell and record.was_active:
+        count = pattern_of(record.times).count(record.after, now) if record.times else 0
+        if count and record.was_active:
             self.report(
-                f"Firings while this was interrupted: {fell:,}. Slotwise treats them as after any "
+                f"Firings while this was interrupted: {count:,}. Slotwise treats them as after any "
                 "outage; `slotwise catch-up` shows and runs those that it did not make up."
             )
 

@@ -18,27 +18,27 @@ from slotwise.tableau.versions import VERSION_REQUEST
 
 T = TypeVar("T")
 _PAUSES_S = (0.2, 1.0, 3.0)  # before each further try of a read
-_LONGEST_THROTTLE_S = 120.0
-_MAX_HOMES_TRIED = 3
+_MAX_THROTTLE_S = 120.0
+_MAX_SITES_TRIED = 3
 
 
 @dataclass(frozen=True)
-class RetryingSiteCalls(SiteClient):
+class _ReadRetryingSite(SiteClient):
     """Tries a read again, so that one bad reply does not end a survey of thousands."""
 
     content_url: str
-    plain: SiteClient
+    inner: SiteClient
     sleep: Callable[[float], None]
 
     def call(self, request: Request[T]) -> T:
         for pause_s in () if request.acts else _PAUSES_S:
             try:
-                return self.plain.call(request)
+                return self.inner.call(request)
             except TableauThrottled as error:
-                self.sleep(min(error.wait_s, _LONGEST_THROTTLE_S))
+                self.sleep(min(error.wait_s, _MAX_THROTTLE_S))
             except TableauUnreachable:
                 self.sleep(pause_s)
-        return self.plain.call(request)
+        return self.inner.call(request)
 
 
 class TableauDeployment:
@@ -57,8 +57,8 @@ class TableauDeployment:
         self._sleep = sleep
 
     def site(self, name: str) -> SiteClient:
-        plain = self._enter(name)
-        return RetryingSiteCalls(plain.content_url, plain, self._sleep)
+        inner = self._enter(name)
+        return _ReadRetryingSite(inner.content_url, inner, self._sleep)
 
     def name_of(self, content_url: str) -> str | None:
         """None if the site's natural name is taken by another. Content URLs ignore case."""
@@ -71,7 +71,7 @@ class TableauDeployment:
         """Any site that lets us in: even the whole server's calls need a session."""
         # A site's own credentials are less likely to be a server administrator's.
         own = {name for name, site in self.spec.sites.items() if site.own_credentials}
-        names = sorted([*self.known_sites[:_MAX_HOMES_TRIED], "default"], key=own.__contains__)
+        names = sorted([*self.known_sites[:_MAX_SITES_TRIED], "default"], key=own.__contains__)
         for name in names:
             try:
                 self._enter(name).call(VERSION_REQUEST)

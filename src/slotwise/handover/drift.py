@@ -65,7 +65,7 @@ def _findings(
         for entry in theirs:
             key = ours.by_id.get(entry.work.id)
             if key is None or ours.schedule_id(key) != id:
-                yield _newcomer(entry, name, found)
+                yield _added_after_cutover(entry, name, found)
     elif not is_theirs and firing and (is_shared(id) or firing[0].site not in unread):
         detail = (
             f"'{name}' is active in neither Tableau nor Slotwise, so {_work(firing)} nowhere. "
@@ -91,7 +91,7 @@ def _moved(found: Survey, ours: ImportedWork) -> Iterator[DetectedDrift]:
                 )
 
 
-def _newcomer(entry: SurveyEntry, schedule_name: str, found: Survey) -> DetectedDrift:
+def _added_after_cutover(entry: SurveyEntry, schedule_name: str, found: Survey) -> DetectedDrift:
     label, owner = found.label(entry), found.owner(entry)
     detail = (
         f"On the site {entry.site}, {label} was put on '{schedule_name}', which is suspended "

@@ -25,7 +25,7 @@ DurationSample: TypeAlias = tuple[str, float, Instant]  # a task's name, seconds
 
 MAX_JOBS = 200_000
 _MAX_QUERIES = 500  # of single jobs, whose title does not tell what they ran
-_TAUGHT_PER_TASK = 10
+_SAMPLES_PER_TASK = 10
 _HEADER = (
     "site",
     "task",
@@ -40,7 +40,7 @@ _HEADER = (
 
 
 @dataclass(frozen=True, slots=True)
-class _Ran:
+class _PastJob:
     site: str
     task: str
     is_imported: bool
@@ -54,13 +54,13 @@ class HistoryCollector:
     def __init__(self, since: Instant, sites: int) -> None:
         self.errors: list[str] = []
         self._since = since
-        self._most_per_site = MAX_JOBS // max(sites, 1)
+        self._max_per_site = MAX_JOBS // max(sites, 1)
         self._queries_left = _MAX_QUERIES
-        self._ran: list[_Ran] = []
+        self._past_jobs: list[_PastJob] = []
 
     @property
     def count(self) -> int:
-        return len(self._ran)
+        return len(self._past_jobs)
 
     def read(
         self, site: str, catalog: SiteCatalog, tasks: Sequence[tuple[TableauTask, Key, Body]]
@@ -82,7 +82,7 @@ class HistoryCollector:
             needs_asking = (
                 bool(tasks) and wire.KINDS[_type(job)] is not Kind.SUBSCRIPTION and len(found) != 1
             )
-            content_id = self._ask(catalog, job) if needs_asking else next(iter(found), "")
+            content_id = self._query_target(catalog, job) if needs_asking else next(iter(found), "")
             ours = names.get((content_id, _type(job)))
             name = (
                 ours[0].partition("/")[2]
@@ -90,35 +90,35 @@ class HistoryCollector:
                 else printable_line(job.title) or content_id or job.id
             )
             times = job.created_at, job.started_at, job.ended_at
-            self._ran.append(_Ran(site, name, bool(ours), job, *times))
+            self._past_jobs.append(_PastJob(site, name, bool(ours), job, *times))
 
     def durations(self) -> list[DurationSample]:
         by_task: dict[str, list[DurationSample]] = defaultdict(list)
-        for ran in sorted(self._ran, key=lambda ran: ran.ended_at):
-            if ran.is_imported and ran.job.state is JobState.SUCCEEDED:
-                name = f"{ran.site}/{ran.task}"
-                by_task[name].append((name, ran.ended_at - ran.started_at, ran.ended_at))
-        return [each for found in by_task.values() for each in found[-_TAUGHT_PER_TASK:]]
+        for past in sorted(self._past_jobs, key=lambda past: past.ended_at):
+            if past.is_imported and past.job.state is JobState.SUCCEEDED:
+                name = f"{past.site}/{past.task}"
+                by_task[name].append((name, past.ended_at - past.started_at, past.ended_at))
+        return [each for found in by_task.values() for each in found[-_SAMPLES_PER_TASK:]]
 
     def as_csv(self) -> str:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(_HEADER)
-        writer.writerows(map(_row, sorted(self._ran, key=lambda ran: ran.created_at)))
+        writer.writerows(map(_row, sorted(self._past_jobs, key=lambda past: past.created_at)))
         return text.getvalue()
 
     def _jobs(self, site: str, catalog: SiteCatalog) -> list[wire.Job]:
         rows = list_jobs(catalog.site, f"createdAt:gte:{wire.format_time(self._since)}")
         try:
-            jobs = list(islice(rows, self._most_per_site))
+            jobs = list(islice(rows, self._max_per_site))
         except (TableauRefused, BadReply) as error:
             self.errors.append(f"{site}: {error} Its history is missing.")
             return []
-        if len(jobs) == self._most_per_site:
+        if len(jobs) == self._max_per_site:
             self.errors.append(f"{site}: its history was cut at {len(jobs):,} jobs.")
         return jobs
 
-    def _ask(self, catalog: SiteCatalog, job: wire.Job) -> str:
+    def _query_target(self, catalog: SiteCatalog, job: wire.Job) -> str:
         if self._queries_left == 0:
             self.errors.append("Some jobs could not be matched to tasks, and teach no estimate.")
         self._queries_left -= 1
@@ -134,16 +134,16 @@ def _type(job: wire.Job) -> str:
     return job.type.removesuffix("_via_bridge")
 
 
-def _row(ran: _Ran) -> tuple[object, ...]:
-    job = ran.job
+def _row(past: _PastJob) -> tuple[object, ...]:
+    job = past.job
     return (
-        escape_formula(ran.site),
-        escape_formula(ran.task),
+        escape_formula(past.site),
+        escape_formula(past.task),
         wire.KINDS[_type(job)],
         str(_type(job) == wire.INCREMENTAL_REFRESH).lower(),
-        wire.format_time(ran.created_at),
-        wire.format_time(ran.started_at),
-        round(max(ran.ended_at - ran.started_at, 0)),
+        wire.format_time(past.created_at),
+        wire.format_time(past.started_at),
+        round(max(past.ended_at - past.started_at, 0)),
         priority_of(job.priority) or "",
         job.state,
     )

@@ -42,8 +42,8 @@ from slotwise.tableau.scheduled_work import (
     TableauTask,
 )
 
-_Likeness: TypeAlias = tuple[str | None, str, str]
-_TRIAL = "a draft that no task is named after"
+_Fingerprint: TypeAlias = tuple[str | None, str, str]
+_PLACEHOLDER_NAME = "a draft that no task is named after"
 
 
 def prepare_import(
@@ -80,7 +80,7 @@ class _Importer:
         self._notes: list[Note] = []
         self._firings: list[NextFiring] = []
         self._schedule_names: dict[str, str] = {}  # by Tableau's id
-        self._met: set[Key] = set()
+        self._seen_keys: set[Key] = set()
         self._in_use = {body.get("schedule") for body in self._stored.values()}
         taken = defaultdict(list)
         for key in self._stored:
@@ -153,7 +153,7 @@ class _Importer:
             basis=basis_of(self._documents, self._stored),
             added=count_added(self._documents, self._stored),
             changed=sum(key in self._stored for key in self._documents),
-            unchanged=len(self._met - self._documents.keys()),
+            unchanged=len(self._seen_keys - self._documents.keys()),
             notes=sorted(notes, key=lambda note: list(Level).index(note.level)),
             firings=self._firings,
             history=history.as_csv(),
@@ -183,7 +183,7 @@ class _Importer:
             return [(work, self._place("task", entry, drafter.task(work, self._mode(work))))]
         held = self._imported_work.by_id.get(work.id)
         if held and work.suspended and not is_shared(entry.schedule_id):
-            self._met.add(held)  # suspending it there is how it is handed over
+            self._seen_keys.add(held)  # suspending it there is how it is handed over
         else:
             self._place("task", entry, drafter.subscription(work, grouped.priority))
         return []
@@ -237,8 +237,8 @@ class _Importer:
         }
         if owner and owner.name != owner.contact_email and is_email(owner.contact_email):
             body["imported"]["addresses"] = {body["owner"]: owner.contact_email}
-        twins = self._orphans.get(_likeness(entry.site, body))
-        key = self._imported_work.by_id.get(entry.work.id) or (twins.pop() if twins else None)
+        matches = self._orphans.get(_fingerprint(entry.site, body))
+        key = self._imported_work.by_id.get(entry.work.id) or (matches.pop() if matches else None)
         if key is None:
             key = Key(section, f"{entry.site}/{self._names[entry.site].take(*draft.names)}")
             for caveat in draft.caveats:
@@ -247,12 +247,12 @@ class _Importer:
             body = self._merged(key, body, is_step)
         if body != self._stored.get(key):
             self._documents[key] = body
-        self._met.add(key)
+        self._seen_keys.add(key)
         return key
 
     def _checked(self, section: str, site: str, draft: TaskDraft) -> Body:
         """One task that `apply` would refuse must not hold up the whole file."""
-        key = Key(section, f"{site}/{_TRIAL}")
+        key = Key(section, f"{site}/{_PLACEHOLDER_NAME}")
         body = canonical_body(key, draft.body)
         merged = ChainMap({key: body, Key("site", site): {}}, self._documents, self._stored)
         for problem in ReferenceChecker(self._stored, merged).problems(key):
@@ -274,7 +274,7 @@ class _Importer:
     def _has_times(self, key: Key) -> bool:
         return self._imported_work.schedule_name(self._imported_work.schedule_id(key)) is not None
 
-    def _find_orphans(self) -> dict[_Likeness, list[Key]]:
+    def _find_orphans(self) -> dict[_Fingerprint, list[Key]]:
         """Republishing can give a task a new id. Its old self is then known by its likeness."""
         ids = set()
         for entries in self._found.entries.values():
@@ -283,7 +283,7 @@ class _Importer:
         orphans = defaultdict(list)
         for id, key in self._imported_work.by_id.items():
             if id not in ids:
-                orphans[_likeness(key.site, self._stored[key])].append(key)
+                orphans[_fingerprint(key.site, self._stored[key])].append(key)
         return orphans
 
     def _note_gone(self) -> None:
@@ -297,6 +297,6 @@ class _Importer:
         self._notes.append(Note(level=level, about=about, text=text))
 
 
-def _likeness(site: str | None, body: Body) -> _Likeness:
+def _fingerprint(site: str | None, body: Body) -> _Fingerprint:
     what = ("datasource", "workbook", "flow", "mode", "steps", "subscription")
     return site, body["imported"]["schedule"], digest_of({key: body.get(key) for key in what})

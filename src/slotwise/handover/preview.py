@@ -163,17 +163,17 @@ def _blockers(
     if id not in imported_work.by_schedule:
         yield "Nothing of it is here. Import it, and apply the file."
         return
-    missing, timeless = [], []
+    missing, unscheduled = [], []
     for entry in (entry for entry in entries if entry.fires):
         key = imported_work.by_id.get(entry.work.id)
         if key is None or imported_work.schedule_id(key) != id:
             missing.append(f"{entry.site}: {found.label(entry)}")
         elif "schedule" not in (body := imported_work.documents[key]) and body.get("enabled", True):
-            timeless.append(key.name)
+            unscheduled.append(key.name)
     if missing:
         yield f"Not imported: {_listed(missing)}. Import again, or move it to another schedule."
-    if timeless:
-        yield f"No schedule here: {_listed(timeless)}. Give each one, or `enabled: false`."
+    if unscheduled:
+        yield f"No schedule here: {_listed(unscheduled)}. Give each one, or `enabled: false`."
     mails = any("subscription" in imported_work.documents[key] for key in imported_work.firing(id))
     if mails and notifications_of(imported_work.documents).mail is None:
         yield "It has subscriptions, and no mail server is set up. Add `notifications.mail`."
@@ -185,8 +185,8 @@ def _doubts_of_starting(
     """Tableau's schedules can start what its API cannot."""
     jobs = [entry for entry in entries if not isinstance(entry.work, TableauSubscription)]
     sites = sorted({entry.site for entry in jobs})
-    if shut := [site for site in sites if found.catalogs[site].refuses_run_now]:
-        yield f"Run Now is off, so Tableau may refuse every start by Slotwise: {_listed(shut)}."
+    if refusing := [site for site in sites if found.catalogs[site].refuses_run_now]:
+        yield f"Run Now is off, so Tableau may refuse every start by Slotwise: {_listed(refusing)}."
     if has_direct_incremental(deployment.version, vouched_for=deployment.spec.direct_incremental):
         return
     refreshes = [

@@ -196,18 +196,20 @@ def read_schedule_times(
 def _sites(deployment: TableauDeployment, found: Survey) -> list[str]:
     gap = SurveyGap("", is_certain=False)
     try:
-        tenants = _counted(deployment.home, "sites", "/sites", wire.read_sites, found, gap)
+        listed_sites = _list_checking_total(
+            deployment.home, "sites", "/sites", wire.read_sites, found, gap
+        )
     except Rejected as error:
         hint = "Only a server administrator can see the work of every site."
         found.gaps.append(SurveyGap(f"{error} {hint}", is_certain=True))
         return deployment.known_sites or ["default"]
     names = []
-    for tenant in tenants:
-        name, url = deployment.name_of(tenant.content_url), tenant.content_url
+    for site in listed_sites:
+        name, url = deployment.name_of(site.content_url), site.content_url
         if name is None:
             message = f"The site '{url}' needs a name: map one to it in the environment's `sites`."
             found.gaps.append(SurveyGap(message, is_certain=True))
-        elif not tenant.active:
+        elif not site.active:
             message = f"The site '{name}' is suspended, so its tasks cannot be read."
             found.gaps.append(SurveyGap(message, is_certain=False, site=name))
         else:
@@ -218,7 +220,7 @@ def _sites(deployment: TableauDeployment, found: Survey) -> list[str]:
 def _list_schedules(deployment: TableauDeployment, found: Survey) -> None:
     read, gap = scheduled_work.read_schedules, SurveyGap("", is_certain=False)
     try:
-        listed = _counted(deployment.home, "schedules", "/schedules", read, found, gap)
+        listed = _list_checking_total(deployment.home, "schedules", "/schedules", read, found, gap)
     except Rejected:  # each task has named its own
         return
     found.schedules |= {schedule.id: schedule for schedule in listed}
@@ -232,7 +234,7 @@ def _read_site(deployment: TableauDeployment, name: str, found: Survey) -> None:
         gap = SurveyGap("", False, (EXTRACT, type) if type == SUBSCRIPTION else (type,), name)
         try:
             for work in read(deployment, site, found, gap):
-                _file(found, name, type, work)
+                _add_entry(found, name, type, work)
         except Rejected as error:
             is_off = type != EXTRACT and error.status in _TURNED_OFF
             found.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=not is_off))
@@ -244,7 +246,7 @@ def _read_site(deployment: TableauDeployment, name: str, found: Survey) -> None:
 
 
 def _refreshes(
-    _estate: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
+    _deployment: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
 ) -> Sequence[Work]:
     try:
         check_can_list_jobs(site)
@@ -269,7 +271,7 @@ def _flows(
 
     read = scheduled_work.read_linked_tasks
     try:
-        rows = _counted(site, "linked tasks", "/tasks/linked", read, found, gap)
+        rows = _list_checking_total(site, "linked tasks", "/tasks/linked", read, found, gap)
     except Rejected as error:
         if error.status not in _TURNED_OFF:
             raise
@@ -280,13 +282,13 @@ def _flows(
 
 
 def _subscriptions(
-    _estate: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
+    _deployment: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
 ) -> Sequence[Work]:
     read = scheduled_work.read_subscriptions
-    return _counted(site, "subscriptions", "/subscriptions", read, found, gap)
+    return _list_checking_total(site, "subscriptions", "/subscriptions", read, found, gap)
 
 
-def _file(found: Survey, site: str, type: str, work: Work) -> None:
+def _add_entry(found: Survey, site: str, type: str, work: Work) -> None:
     schedule = work.schedule
     if schedule is None:
         id = ""
@@ -302,7 +304,7 @@ def _file(found: Survey, site: str, type: str, work: Work) -> None:
     found.entries[site].append(SurveyEntry(site, id, work))
 
 
-def _counted(
+def _list_checking_total(
     site: SiteClient,
     noun: str,
     path: str,

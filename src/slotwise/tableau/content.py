@@ -67,11 +67,11 @@ class Inventory:
         self._by_id = {content.id: content for _, content in listed}
         self._by_text = defaultdict(list)
         for path, content in listed:
-            for text in {_plain(path), _plain(content.name)}:
+            for text in {_normalized(path), _normalized(content.name)}:
                 self._by_text[text].append((path, content))
 
     def find(self, target: Target) -> wire.Content:
-        candidates = self._by_text.get(_plain(target.text), [])
+        candidates = self._by_text.get(_normalized(target.text), [])
         if found := self._by_id.get(target.text) or _only_match(target, candidates):
             return found
         name = _loose(target.text.rpartition("/")[2])
@@ -79,7 +79,7 @@ class Inventory:
         near = near or difflib.get_close_matches(target.text, [p for p, _ in self._listed], 1, 0.8)
         hint = " or ".join(f"'{path}'" for path in near[:_MAX_NAMED])
         raise NoSuchContent(
-            _absent(self._site, target) + (f" Did you mean {hint}?" if hint else "")
+            _not_found_text(self._site, target) + (f" Did you mean {hint}?" if hint else "")
         )
 
 
@@ -96,17 +96,21 @@ class Catalog:
     def find(self, site: SiteClient, target: Target) -> wire.Content:
         if target.is_id:
             return require_content(site, target, target.text)
-        return self._recall(site, target) or self._search(site, target) or self._scan(site, target)
+        return (
+            self._find_cached(site, target)
+            or self._search(site, target)
+            or self._scan(site, target)
+        )
 
     def inventory(self, site: SiteClient, type: str) -> Inventory:
         self._load_projects(site)
         return Inventory(site, self._with_paths(site, list_contents(site, type)))
 
-    def _recall(self, site: SiteClient, target: Target) -> wire.Content | None:
+    def _find_cached(self, site: SiteClient, target: Target) -> wire.Content | None:
         if known := self._scanned.get((site.content_url, target)):
             with contextlib.suppress(NoSuchContent):
                 now = require_content(site, target, known.id)
-                if _place(now) == _place(known):
+                if _location(now) == _location(known):
                     return now
         return None
 
@@ -165,7 +169,7 @@ def require_content(site: SiteClient, target: Target, id: str) -> wire.Content:
         return query_content(site, target.type, id)
     except Rejected as error:
         if error.status == 404:
-            raise NoSuchContent(f"{_absent(site, target)} {error}") from None
+            raise NoSuchContent(f"{_not_found_text(site, target)} {error}") from None
         raise
 
 
@@ -176,7 +180,7 @@ def ids_for_name(names: Mapping[str, str], wanted: str) -> list[str]:
 
 def filter_by_name(wanted: str, items: Iterable[T], name_of: Callable[[T], str]) -> list[T]:
     """Those with exactly that name, or else those whose accents are written the other way."""
-    alike = [item for item in items if _plain(name_of(item)) == _plain(wanted)]
+    alike = [item for item in items if _normalized(name_of(item)) == _normalized(wanted)]
     return [item for item in alike if name_of(item) == wanted] or alike
 
 
@@ -202,21 +206,21 @@ def path_of(content: wire.Content, projects: Mapping[str, wire.Project]) -> str:
     return "/".join(reversed(list(filter(None, names))))
 
 
-def _place(content: wire.Content) -> tuple[str, str, str]:
+def _location(content: wire.Content) -> tuple[str, str, str]:
     return content.project_id, content.project_name, content.name
 
 
-def _plain(text: str) -> str:
+def _normalized(text: str) -> str:
     """An accent can be one character or two, and macOS writes two."""
     return unicodedata.normalize("NFC", text)
 
 
 def _loose(name: str) -> str:
     """For hints only."""
-    return " ".join(_plain(name).casefold().split())
+    return " ".join(_normalized(name).casefold().split())
 
 
-def _absent(site: SiteClient, target: Target) -> str:
+def _not_found_text(site: SiteClient, target: Target) -> str:
     return (
         f"The site '{site.content_url or 'Default'}' has no {target.noun} '{target.text}' "
         "that the signed-in user can see."

@@ -87,8 +87,8 @@ class _SiteChecks:
             try:
                 yield from make()
             except TableauError as error:
-                mend = _OTHER_CREDENTIALS if isinstance(error, OutOfScope) else ""
-                yield DoctorFinding(check, Verdict.PROBLEM, str(error), mend)
+                hint = _OTHER_CREDENTIALS if isinstance(error, OutOfScope) else ""
+                yield DoctorFinding(check, Verdict.PROBLEM, str(error), hint)
 
     def _clock(self) -> Iterator[DoctorFinding]:
         ahead_s = self.session_info.clock_ahead_s
@@ -128,15 +128,15 @@ class _SiteChecks:
 
     def _run_now(self) -> Iterator[DoctorFinding]:
         enabled = self._settings and self._settings.run_now_enabled
-        mend = "Turn on Run Now in the site's settings in Tableau."
+        hint = "Turn on Run Now in the site's settings in Tableau."
         if enabled is None:
             detail = "Tableau does not show this user whether Run Now is on."
-            yield DoctorFinding("run now", Verdict.WARNING, detail, mend)
+            yield DoctorFinding("run now", Verdict.WARNING, detail, hint)
         elif enabled:
             yield DoctorFinding("run now", Verdict.OK, "Run Now is on.")
         else:
             detail = "Run Now is off, and Tableau counts each start by Slotwise as one."
-            yield DoctorFinding("run now", Verdict.PROBLEM, detail, mend)
+            yield DoctorFinding("run now", Verdict.PROBLEM, detail, hint)
 
     def _list_jobs(self) -> Iterator[DoctorFinding]:
         try:
@@ -207,8 +207,8 @@ class _SiteChecks:
             detail = "Flows need a Data Management licence, which only running one can confirm."
             if self._settings and self._settings.scheduling_flows_enabled is False:
                 detail += " Scheduling flows is off on this site, which suggests that it has none."
-            mend = "Without it, run Tableau Prep's command line as a `command` task."
-            yield DoctorFinding("flows", Verdict.WARNING, detail, mend)
+            hint = "Without it, run Tableau Prep's command line as a `command` task."
+            yield DoctorFinding("flows", Verdict.WARNING, detail, hint)
 
     @property
     def _version(self) -> wire.Version:
@@ -246,7 +246,7 @@ def check_rendering(
     has_mail: bool,
 ) -> Iterator[DoctorFinding]:
     """Says nothing of a site that has no subscriptions, here or in Tableau."""
-    if not ours and not _has_its_own(site):
+    if not ours and not _has_tableau_subscriptions(site):
         return
     verdict = Verdict.PROBLEM if ours else Verdict.WARNING
     personal = not ours or any(each.is_personal for each in ours)
@@ -263,7 +263,7 @@ def check_rendering(
         yield DoctorFinding(_RENDERING, verdict, detail, "Add `notifications.mail`.")
 
 
-def _has_its_own(site: SiteClient) -> bool:
+def _has_tableau_subscriptions(site: SiteClient) -> bool:
     rows = site.rows(
         "list subscriptions", "/subscriptions", scheduled_work.read_subscriptions, None, 1
     )

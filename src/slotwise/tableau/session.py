@@ -78,10 +78,12 @@ class Session:
         self._can_switch = auth.has_one_session and person is None
         self._entered: dict[str, None] = {}  # sites that let us in, the latest last
         self._wanted: dict[str, None] = {}  # sites that were asked for
-        self._closed_sites: TTLCache[str, str] = TTLCache(_MAX_SITES, auth.pause_s, timer)
+        self._refusing_sites: TTLCache[str, str] = TTLCache(_MAX_SITES, auth.pause_s, timer)
         # Whether the site or the credentials are to blame for these is not known.
         self._refusals: TTLCache[str, Rejected] = TTLCache(_MAX_SITES, auth.pause_s, timer)
-        self._futile: TTLCache[tuple[str, str], bool] = TTLCache(_MAX_SITES, SIGN_IN_RETRY_S, timer)
+        self._still_unauthorized: TTLCache[tuple[str, str], bool] = TTLCache(
+            _MAX_SITES, SIGN_IN_RETRY_S, timer
+        )
 
     @property
     def version(self) -> wire.Version:
@@ -109,10 +111,10 @@ class Session:
         with self._locked():
             if grant := self._grants.get(site):
                 return grant
-            if closed := self._closed_sites.get(site):
-                raise TableauRefused(closed)
+            if reason := self._refusing_sites.get(site):
+                raise TableauRefused(reason)
             with self._sign_in_lock():
-                return self._switch(site) or self._sign_in_or_blame(site)
+                return self._switch(site) or self._sign_in_or_diagnose(site)
 
     def call(self, site: str, request: Request[T], before: Callable[[], None] = lambda: None) -> T:
         """Send to a site, signing in again at most once. `before` runs just ahead of each send."""
@@ -121,7 +123,7 @@ class Session:
             try:
                 return self._send(site, request, before)
             except _NotSignedIn as error:
-                if self._futile.get(key):
+                if self._still_unauthorized.get(key):
                     raise self._not_covered(request, error) from None
             self._drop(site)
             self.versions.forget()  # an upgrade ends every session
@@ -129,7 +131,7 @@ class Session:
                 try:
                     return self._send(site, request, before)
                 except _NotSignedIn as error:
-                    self._futile[key] = True
+                    self._still_unauthorized[key] = True
                     raise self._not_covered(request, error) from None
 
     def close(self) -> None:
@@ -225,13 +227,13 @@ class Session:
             return self._keep(site, self.transport.send(request, prefix, old.token), prefix)
         except Rejected as error:
             self.versions.forget()
-            grant = self._sign_in_or_blame(site)
+            grant = self._sign_in_or_diagnose(site)
             self._can_switch = error.code in (_SESSION_ENDED, versions.UNSUPPORTED)
             return grant
         except BadReply:
             return None
 
-    def _sign_in_or_blame(self, site: str) -> wire.Grant:
+    def _sign_in_or_diagnose(self, site: str) -> wire.Grant:
         """The site's members may read what is raised, so it names no other site."""
         self._load_secret()
         refusal = str(self._refusals.get(site) or "")
@@ -247,12 +249,12 @@ class Session:
             except Rejected as error:
                 refusal = str(error)
             if self._sites and self._works_elsewhere(refusal):
-                closed = (
+                reason = (
                     f"{refusal} Signing in works on other sites, so check this site's content URL "
                     "and that the user belongs to it."
                 )
-                self._closed_sites[site] = closed
-                raise TableauRefused(closed)
+                self._refusing_sites[site] = reason
+                raise TableauRefused(reason)
         hint = self.auth.hint
         if self._person:
             hint += (
@@ -269,7 +271,7 @@ class Session:
         is_sure = True
         likely = dict.fromkeys([*self.likely_sites()[:_MAX_SITES_TRIED], DEFAULT_SITE])
         for site in likely:
-            if self._refusals.get(site) or self._closed_sites.get(site):
+            if self._refusals.get(site) or self._refusing_sites.get(site):
                 continue
             try:
                 self._sign_in(site)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from slotwise.tableau.errors import TableauError
 
-LONGEST_WAIT_S = 2.0
+MAX_WAIT_S = 2.0
 _AT_ONCE = 8  # a password has a session on each site
 
 
@@ -22,7 +22,7 @@ def send_all(requests: Iterable[Callable[[], object]]) -> None:
                 with contextlib.suppress(TableauError):
                     waiting.popleft()()
 
-    count, deadline = min(len(waiting), _AT_ONCE), time.monotonic() + LONGEST_WAIT_S
+    count, deadline = min(len(waiting), _AT_ONCE), time.monotonic() + MAX_WAIT_S
     threads = [threading.Thread(target=send, name="signing out", daemon=True) for _ in range(count)]
     for thread in threads:
         thread.start()

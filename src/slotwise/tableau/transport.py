@@ -92,8 +92,8 @@ class Transport:
         self._proxy = proxy
         self._secrets: tuple[str, ...] = ()
         self._clients: _Clients | None = None  # made when needed, as the CA file may be missing
-        self._guard = threading.Lock()
-        self._under_way = 0
+        self._lock = threading.Lock()
+        self._in_flight = 0
         self._is_closed = False
 
     @classmethod
@@ -102,9 +102,9 @@ class Transport:
 
     def close(self) -> None:
         """Requests that are under way, or come later, are not cut off. The last one tidies up."""
-        with self._guard:
+        with self._lock:
             self._is_closed = True
-            if self._clients and not self._under_way:
+            if self._clients and not self._in_flight:
                 for client in self._clients:
                     client.close()
                 self._clients = None
@@ -154,14 +154,14 @@ class Transport:
 
     @contextlib.contextmanager
     def _client(self, request: Request[T]) -> Iterator[httpx.Client]:
-        with self._guard:
+        with self._lock:
             clients = self._clients = self._clients or self._connect()
-            self._under_way += 1
+            self._in_flight += 1
         try:
             yield clients.actor if request.acts else clients.reader
         finally:
-            with self._guard:
-                self._under_way -= 1
+            with self._lock:
+                self._in_flight -= 1
             if self._is_closed:
                 self.close()
 

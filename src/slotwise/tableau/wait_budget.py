@@ -17,33 +17,33 @@ class _WaitBudget:
     left_s: float
 
 
-_in_force: ContextVar[tuple[_WaitBudget, ...]] = ContextVar("wait_budget", default=())
+_budgets: ContextVar[tuple[_WaitBudget, ...]] = ContextVar("wait_budget", default=())
 
 
 @contextmanager
 def limit(seconds: float) -> Iterator[None]:
     """For what this thread does inside it. An outer limit holds too."""
-    earlier = _in_force.set((*_in_force.get(), _WaitBudget(seconds)))
+    earlier = _budgets.set((*_budgets.get(), _WaitBudget(seconds)))
     try:
         yield
     finally:
-        _in_force.reset(earlier)
+        _budgets.reset(earlier)
 
 
-def remaining_s(most_s: float = math.inf) -> float:
-    return max(min([most_s, *(each.left_s for each in _in_force.get())]), 0.0)
+def remaining_s(max_s: float = math.inf) -> float:
+    return max(min([max_s, *(each.left_s for each in _budgets.get())]), 0.0)
 
 
 def spend(seconds: float) -> None:
-    for each in _in_force.get():
+    for each in _budgets.get():
         each.left_s -= seconds
 
 
 @contextmanager
-def acquire(lock: "threading.RLock", most_s: float) -> Iterator[bool]:
+def acquire(lock: "threading.RLock", max_s: float) -> Iterator[bool]:
     """Gives false if the lock could not be had in time."""
     began_s = time.monotonic()
-    is_held = lock.acquire(timeout=remaining_s(most_s))
+    is_held = lock.acquire(timeout=remaining_s(max_s))
     spend(time.monotonic() - began_s)
     try:
         yield is_held

@@ -69,8 +69,8 @@ class LocalHarness:
     def clean_up(self):
         self.restart(grace_s=0)
         sightings = self.executor.poll(self._attempts).sightings
-        for attempt, sighting in zip(self._attempts, sightings, strict=True):
-            if sighting.state not in FINAL:
+        for attempt, status in zip(self._attempts, sightings, strict=True):
+            if status.state not in FINAL:
                 self.executor.cancel(attempt)
         self.executor.close()
         self.await_no_keeper()

@@ -9,7 +9,7 @@ import pytest
 from slotwise.core.model.jobs import JobState
 from slotwise.executors.local.executor import LocalExecutor
 from slotwise.executors.protocol import Refused, Unreachable
-from tests.executors.contract import ExecutorContract, look, outcome, start
+from tests.executors.contract import ExecutorContract, outcome, poll_one, start
 from tests.support.keepers import keeper_lives
 
 
@@ -149,7 +149,7 @@ def test_a_running_command_has_both_the_old_and_the_new_value_of_a_secret_masked
     assert outcome(harness.executor, attempt).output == "*** ***\n"
 
 
-def test_a_new_keeper_is_told_the_secrets_too(harness):
+def test_a_new_keeper_gets_the_secrets_too(harness):
     harness.restart(extra_secrets=lambda: ["password"])
     harness.kill_keeper()
     harness.executor.probe()  # so that the start does not race the news of that death
@@ -217,15 +217,15 @@ def test_a_start_delayed_until_after_it_was_not_found_does_not_run(harness, tmp_
 
 
 def test_ends_are_pushed_to_the_last_watcher_for_starts_from_many_threads(harness):
-    ends, told_to_former = queue.SimpleQueue(), []
-    harness.executor.watch(told_to_former.append)
+    ends, former_ends = queue.SimpleQueue(), []
+    harness.executor.watch(former_ends.append)
     harness.executor.watch(ends.put)
     attempts = [harness.command(["echo", str(n)]) for n in range(40)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda attempt: start(harness.executor, attempt), attempts))
-    told = [ends.get(timeout=30) for _ in attempts]
-    assert told_to_former == []
-    assert {end.attempt_id: end.output for end in told} == {
+    reported = [ends.get(timeout=30) for _ in attempts]
+    assert former_ends == []
+    assert {end.attempt_id: end.output for end in reported} == {
         attempt.id: f"{n}\n" for n, attempt in enumerate(attempts)
     }
 
@@ -235,8 +235,8 @@ def test_forgetting_removes_an_outcome_but_not_running_work(harness):
     busy = start(harness.executor, harness.blocked())
     outcome(harness.executor, done)
     harness.executor.forget([done.id, busy.id, "unheard-of"])
-    assert look(harness.executor, done).state is JobState.GONE
-    assert look(harness.executor, busy).state is JobState.RUNNING
+    assert poll_one(harness.executor, done).state is JobState.GONE
+    assert poll_one(harness.executor, busy).state is JobState.RUNNING
 
 
 def test_questions_start_no_keeper(harness):
@@ -245,7 +245,7 @@ def test_questions_start_no_keeper(harness):
     harness.executor.forget([attempt.id])
     assert harness.executor.find(attempt, ()) is None
     assert harness.executor.logs(attempt) is None
-    assert look(harness.executor, attempt).state is JobState.GONE
+    assert poll_one(harness.executor, attempt).state is JobState.GONE
     assert not keeper_lives(harness.folder)
 
 

@@ -13,7 +13,7 @@ from slotwise.core.model.jobs import JobState
 from slotwise.executors.local.journal import SLACK_BYTES
 from slotwise.executors.local.processes import boot_id
 from slotwise.executors.protocol import Unreachable
-from tests.executors.contract import look, outcome, start, start_blocked
+from tests.executors.contract import outcome, poll_one, start, start_blocked
 from tests.support.keepers import keeper_lives
 from tests.support.waiting import eventually
 
@@ -57,7 +57,7 @@ def test_a_command_outlives_its_server_and_its_outcome_outlives_the_keeper(harne
         assert server.stdout.read() == b""  # the keeper does not hold the server's files
     harness.release(attempt)
     harness.await_no_keeper()
-    end = look(harness.executor, attempt)
+    end = poll_one(harness.executor, attempt)
     assert (end.detail, end.output) == ("Exit status 5: after", "before\nafter\n")
     harness.executor.forget([attempt.id])
     assert "after" not in (harness.folder / "journal").read_text()
@@ -79,7 +79,7 @@ def test_an_orphan_is_running_while_it_lives_and_never_a_success(harness, new_ke
     if new_keeper:
         harness.restart()
         harness.run(["true"])
-    assert look(harness.executor, attempt).state is JobState.RUNNING
+    assert poll_one(harness.executor, attempt).state is JobState.RUNNING
     harness.release(attempt)
     end = outcome(harness.executor, attempt)
     assert end.state is JobState.GONE
@@ -112,7 +112,7 @@ def test_after_a_power_cut_nothing_unrecorded_is_said_to_be_unstarted(harness):
     running, unrecorded = start_blocked(harness), harness.succeeding()
     harness.kill_keeper()
     pretend_to_reboot(harness)
-    assert look(harness.executor, running).state is JobState.GONE
+    assert poll_one(harness.executor, running).state is JobState.GONE
     assert harness.executor.find(unrecorded, ()).state is JobState.GONE
     assert harness.executor.find(harness.succeeding(), ()) is None
     harness.release(running)
@@ -123,7 +123,7 @@ def test_a_reboot_after_the_keeper_left_casts_no_doubt(harness):
     harness.restart()
     harness.await_no_keeper()
     pretend_to_reboot(harness)
-    assert look(harness.executor, done).state is JobState.SUCCEEDED
+    assert poll_one(harness.executor, done).state is JobState.SUCCEEDED
     assert harness.executor.find(unstarted, ()) is None
 
 
@@ -133,7 +133,7 @@ def test_a_torn_last_line_loses_nothing_before_it(harness):
     harness.kill_keeper()
     with (harness.folder / "journal").open("ab") as journal:
         journal.write(b'{"id": "torn\0\0')
-    assert look(harness.executor, done).state is JobState.SUCCEEDED
+    assert poll_one(harness.executor, done).state is JobState.SUCCEEDED
 
 
 def test_a_full_disk_stops_new_starts_and_loses_no_result(harness):
@@ -149,12 +149,12 @@ def test_a_full_disk_stops_new_starts_and_loses_no_result(harness):
         with pytest.raises(Unreachable):
             harness.executor.probe()
         harness.restart()
-        assert look(harness.executor, attempt).output == "precious\n"
+        assert poll_one(harness.executor, attempt).output == "precious\n"
         harness.restart()
     finally:
         keeper.rlimit(resource.RLIMIT_FSIZE, usual)
     harness.await_no_keeper()
-    assert look(harness.executor, attempt).output == "precious\n"
+    assert poll_one(harness.executor, attempt).output == "precious\n"
 
 
 def test_the_journal_does_not_grow_with_forgotten_work(harness):

@@ -2,7 +2,7 @@ import psutil
 import pytest
 
 from slotwise.core.model.jobs import JobState
-from tests.executors.contract import look, outcome, start
+from tests.executors.contract import outcome, poll_one, start
 from tests.support.waiting import eventually
 
 CHILD = "sh -c 'echo $$; exec sleep 600'"
@@ -35,7 +35,7 @@ def test_a_command_may_clean_up_during_the_grace(harness):
     harness.first_line(start(harness.executor, attempt))
     harness.executor.cancel(attempt)
     eventually(lambda: "cleaning" in harness.executor.logs(attempt))
-    assert look(harness.executor, attempt).state is JobState.RUNNING
+    assert poll_one(harness.executor, attempt).state is JobState.RUNNING
     harness.release(attempt)
     end = outcome(harness.executor, attempt)
     assert end.state is JobState.CANCELLED
@@ -58,4 +58,4 @@ def test_a_cancel_is_seen_through_after_the_server_has_left(harness):
     harness.executor.cancel(attempt)
     harness.restart()
     harness.await_no_keeper()
-    assert look(harness.executor, attempt).state is JobState.CANCELLED
+    assert poll_one(harness.executor, attempt).state is JobState.CANCELLED

@@ -9,7 +9,7 @@ import pytest
 
 from slotwise.core.model.clock import DAY
 from slotwise.core.model.jobs import JobState
-from tests.executors.contract import look, outcome, start
+from tests.executors.contract import outcome, poll_one, start
 from tests.support.waiting import eventually
 
 
@@ -27,7 +27,7 @@ def test_a_keeper_that_is_told_to_stop_stays_to_record_its_commands_ends(harness
     os.kill(int(stopped.handle["pid"]), number)
     harness.release(finishing)
     harness.await_no_keeper()
-    finished, killed = look(harness.executor, finishing), look(harness.executor, stopped)
+    finished, killed = poll_one(harness.executor, finishing), poll_one(harness.executor, stopped)
     assert (finished.state, finished.output) == (JobState.SUCCEEDED, "done\n")
     assert (killed.state, killed.detail) == (JobState.FAILED, f"Killed by {number.name}")
 
@@ -40,7 +40,7 @@ def test_each_command_is_stopped_at_its_own_timeout(harness):
         eventually(lambda attempt=attempt: not psutil.pid_exists(int(attempt.handle["pid"])))
     harness.release(patient)
     harness.await_no_keeper()
-    ends = [look(harness.executor, attempt) for attempt in (patient, *overdue)]
+    ends = [poll_one(harness.executor, attempt) for attempt in (patient, *overdue)]
     assert [(end.state, end.timed_out) for end in ends] == [
         (JobState.SUCCEEDED, False),
         (JobState.CANCELLED, True),

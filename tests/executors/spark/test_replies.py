@@ -16,7 +16,7 @@ from slotwise.core.model.setup import Kind
 from slotwise.executors.protocol import Refused, Unanswered, Unreachable
 from slotwise.executors.spark import submission
 from slotwise.executors.spark.executor import SparkExecutor
-from tests.executors.contract import adopt, look, new_attempt, start
+from tests.executors.contract import adopt, new_attempt, poll_one, start
 
 JAR = {"spark": "/jobs/load.jar", "main_class": "Load"}
 WITH_SECRET = JAR | {"env": {"PASSWORD": {"secret_env": "WAREHOUSE"}}}
@@ -147,7 +147,7 @@ def test_a_thousand_drivers_take_one_call(master, executor):
 
 def test_with_the_web_ui_down_the_rest_server_gives_the_result(master, executor):
     master.page = (503, "down")
-    end = look(executor, attempt(job_id=master.add("FINISHED")))
+    end = poll_one(executor, attempt(job_id=master.add("FINISHED")))
     assert end.state is JobState.SUCCEEDED
     assert "Check `ui_url`" in end.output
     with pytest.raises(Unreachable, match="Check `ui_url`"):
@@ -155,14 +155,14 @@ def test_with_the_web_ui_down_the_rest_server_gives_the_result(master, executor)
 
 
 def test_a_state_that_a_new_leader_does_not_know_yet_is_no_result(master, executor):
-    assert look(executor, attempt(job_id=master.add("UNKNOWN"))).state is JobState.UNREADABLE
+    assert poll_one(executor, attempt(job_id=master.add("UNKNOWN"))).state is JobState.UNREADABLE
 
 
 @pytest.mark.parametrize("worker", ["w", "lost", "None"])
 def test_an_error_with_no_exception_is_a_driver_that_spark_dropped(master, executor, worker):
     dropped = attempt(job_id=master.add("ERROR", worker=worker))
     master.logs[dropped.job_id, "stderr"] = "INFO Loaded 12 rows\n"
-    end = look(executor, dropped)
+    end = poll_one(executor, dropped)
     assert end.state is JobState.FAILED
     assert end.detail.startswith("Spark dropped the driver")
     assert "12 rows" not in end.detail
@@ -194,28 +194,26 @@ def test_a_rest_server_that_fails_is_not_asked_for_each_driver(master, executor,
 @pytest.mark.parametrize("address", ["http://127.0.0.1:port", "/proxy/w"])
 def test_a_worker_with_a_broken_address_costs_only_its_logs(master, executor, address):
     master.worker_url = address
-    end = look(executor, attempt(job_id=master.add("FINISHED")))
+    end = poll_one(executor, attempt(job_id=master.add("FINISHED")))
     assert end.state is JobState.SUCCEEDED
     assert "Its log could not be copied" in end.output
 
 
-def masters_told(master, executor):
+def masters_given(master, executor):
     start(executor, attempt())
     return master.posted[-1]["sparkProperties"].get("spark.master")
 
 
-def test_a_driver_is_told_of_every_master_even_one_that_has_since_gone(
-    master, standby, monkeypatch
-):
+def test_a_driver_is_given_every_master_even_one_that_has_since_gone(master, standby, monkeypatch):
     both = "spark://one.internal:7177,two.internal:7277"
     with master.executor(ui_url=[master.url, standby.url]) as executor:
-        assert masters_told(master, executor) == masters_told(master, executor) == both
+        assert masters_given(master, executor) == masters_given(master, executor) == both
         assert standby.asked == ["/json/"]
     monkeypatch.setattr("slotwise.executors.spark.master_addresses.ASK_AGAIN_S", 0)
     with master.executor(ui_url=[master.url, standby.url]) as executor:
-        assert masters_told(master, executor) == both
+        assert masters_given(master, executor) == both
         standby.page = (503, "down")
-        assert masters_told(master, executor) == both
+        assert masters_given(master, executor) == both
         assert standby.asked == ["/json/"] * 3
 
 
@@ -224,30 +222,30 @@ def test_a_master_that_never_answered_is_taken_to_use_the_leaders_port(master, s
     standby.page = (503, "down")
     addresses = [master.url, standby.url.replace("127.0.0.1", "localhost")]
     with master.executor(**{key: addresses}) as executor:
-        assert masters_told(master, executor) == "spark://one.internal:7177,localhost:7177"
+        assert masters_given(master, executor) == "spark://one.internal:7177,localhost:7177"
 
 
-def test_a_driver_is_never_told_of_standbys_alone(master, standby):
+def test_a_driver_is_never_given_standbys_alone(master, standby):
     master.page = (503, "down")
     with master.executor(ui_url=[master.url, standby.url]) as executor:
-        assert masters_told(master, executor) is None
+        assert masters_given(master, executor) is None
 
 
 def test_a_new_leader_that_cannot_be_named_is_left_to_name_itself(master, standby):
     standby.page, addresses = (503, "down"), [master.url, standby.url]
     with master.executor(url=addresses, ui_url=addresses) as executor:
-        assert masters_told(master, executor)
+        assert masters_given(master, executor)
         master.page, master.unreadable = (503, "down"), [""]
-        assert masters_told(standby, executor) is None
+        assert masters_given(standby, executor) is None
 
 
 def test_a_driver_that_waited_begins_when_it_is_seen_running(master, executor):
     waiting = attempt(job_id=master.add("SUBMITTED", worker="None"), sent_at=time.time() - 3600)
-    seen = look(executor, waiting)
+    seen = poll_one(executor, waiting)
     assert (seen.state, seen.began_at) == (JobState.PENDING, None)
     master.drivers[0] |= {"state": "RUNNING", "worker": "w"}
     placed_at = time.time()
-    assert look(executor, adopt(waiting, seen)).began_at >= placed_at
+    assert poll_one(executor, adopt(waiting, seen)).began_at >= placed_at
 
 
 def test_of_drivers_that_look_alike_the_one_with_the_marker_is_found(master, executor):
@@ -301,10 +299,10 @@ def test_a_secret_stays_hidden_when_quoted_changed_or_unreadable(master, executo
     failed = attempt(WITH_SECRET, job_id=master.add("FAILED"))
     master.logs[failed.job_id, "stderr"] = "No entry with first-password\n"
     monkeypatch.setenv("WAREHOUSE", "second-password")
-    assert look(executor, failed).detail == "The driver failed. No entry with ***"
+    assert poll_one(executor, failed).detail == "The driver failed. No entry with ***"
     monkeypatch.delenv("WAREHOUSE")
     with master.executor() as restarted:
-        assert "first-password" not in repr(look(restarted, failed))
+        assert "first-password" not in repr(poll_one(restarted, failed))
         with pytest.raises(Refused, match="WAREHOUSE is empty"):
             start(restarted, attempt(WITH_SECRET))
 
@@ -314,13 +312,13 @@ def test_the_set_ups_other_secrets_are_hidden_in_logs_and_errors(master):
     with master.executor(lambda: ["smtp-password", key]) as executor:
         failed = attempt(job_id=master.add("FAILED"))
         master.logs[failed.job_id, "stderr"] = "Sent smtp-password\n"
-        end = look(executor, failed)
+        end = poll_one(executor, failed)
         assert end.detail == "The driver failed. Sent ***"
         assert end.output.endswith("Sent ***\n")
 
         unlaunched = attempt(job_id=master.add("ERROR"))
         master.errors[unlaunched.job_id] = f"Cannot use {key}"
-        assert look(executor, unlaunched).detail == "The driver failed. Cannot use ***"
+        assert poll_one(executor, unlaunched).detail == "The driver failed. Cannot use ***"
 
         master.creation = (400, {"action": "ErrorResponse", "message": f"Bad: {key}"})
         with pytest.raises(Refused, match=r"Bad: \*\*\*$"):
@@ -331,7 +329,7 @@ def test_a_long_log_is_cut_without_leaving_half_a_secret(master, executor, monke
     monkeypatch.setenv("WAREHOUSE", "zq" * 50)
     done = attempt(WITH_SECRET, job_id=master.add("FINISHED"))
     master.logs[done.job_id, "stdout"] = ("zq" * 50 + "\n") * 2000
-    output = look(executor, done).output
+    output = poll_one(executor, done).output
     assert "bytes of output cut" in output
     assert "zq" not in output
 

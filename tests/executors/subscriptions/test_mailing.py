@@ -54,7 +54,7 @@ def test_two_nodes_at_one_mailing_queue_each_mail_once(bench, tableau, smtp):
     assert seen(smtp) == own(*READERS)
 
 
-def test_a_cancel_does_not_wait_for_a_picture_and_mails_nobody_else(bench, tableau, smtp):
+def test_a_cancel_does_not_wait_for_an_image_and_mails_nobody_else(bench, tableau, smtp):
     attempt, hanging = stuck_at_the_second(bench, tableau)
     bench.executor.cancel(attempt)
     end = outcome(bench.executor, attempt)
@@ -75,7 +75,7 @@ def test_a_stop_that_is_only_in_the_database_is_obeyed(bench, tableau, smtp):
     assert seen(smtp) == own("ann")
 
 
-def test_slow_pictures_take_few_threads_and_hold_up_no_refresh(bench, tableau, monkeypatch):
+def test_slow_images_take_few_threads_and_hold_up_no_refresh(bench, tableau, monkeypatch):
     monkeypatch.setattr(workers, "MAX_AT_ONCE", 2)
     hanging = tableau.inject(Fault("view_image", times=math.inf, delay_s=60))
     attempts = [start(bench.executor, bench.attempt(to=[name])) for name in READERS]
@@ -104,7 +104,7 @@ def test_with_no_mail_set_up_it_fails_before_rendering(bench, tableau):
 
 
 @pytest.fixture
-def hurried(monkeypatch):
+def short_retries(monkeypatch):
     """The courier tries again, and calls a route stuck, a hundred times sooner."""
     monkeypatch.setattr(backoff, "FIRST_RETRY_S", 0.05)
     monkeypatch.setattr(backoff, "LONGEST_RETRY_S", 0.05)
@@ -121,7 +121,7 @@ def end_run(bench, attempt):
 
 
 def test_a_run_succeeds_only_once_the_mail_server_has_taken_its_mail(
-    bench, smtp, hurried, monkeypatch
+    bench, smtp, short_retries, monkeypatch
 ):
     monkeypatch.setattr(backoff, "STUCK_AFTER_S", math.inf)
     smtp.data_replies[EVERYONE] = OVER_QUOTA
@@ -134,7 +134,9 @@ def test_a_run_succeeds_only_once_the_mail_server_has_taken_its_mail(
     assert (rows(bench.database, attachments), rows(bench.database, messages)) == (0, 0)
 
 
-def test_a_run_whose_mail_is_stuck_fails_and_its_mail_goes_once_when_it_can(bench, smtp, hurried):
+def test_a_run_whose_mail_is_stuck_fails_and_its_mail_goes_once_when_it_can(
+    bench, smtp, short_retries
+):
     smtp.go_down()
     attempt = start(bench.executor, bench.attempt())
     end = bench.finish(attempt)
@@ -151,23 +153,25 @@ def test_a_run_whose_mail_is_stuck_fails_and_its_mail_goes_once_when_it_can(benc
 
 
 def test_a_run_does_not_wait_for_ever_for_mail_that_nobody_sends(bench, monkeypatch):
-    monkeypatch.setattr(mailing, "LONGEST_WAIT_S", 0.05)
+    monkeypatch.setattr(mailing, "MAX_WAIT_S", 0.05)
     bench.sender.stop()
     assert bench.run().state is JobState.FAILED
 
 
-def test_mail_that_is_refused_after_its_run_has_ended_is_told_to_the_owner(bench, smtp, hurried):
+def test_mail_that_is_refused_after_its_run_has_ended_is_reported_to_the_owner(
+    bench, smtp, short_retries
+):
     smtp.replies["bob@example.com"] = "452 4.2.2 Mailbox full"
     attempt = start(bench.executor, bench.attempt())
     assert "for 1 of 3 recipients" in bench.finish(attempt).detail
     end_run(bench, attempt)
     smtp.replies["bob@example.com"] = "550 No such mailbox"
-    [told] = eventually(lambda: smtp.to("owner@example.com"))
-    assert "bob did not get it" in told.text and "550 No such mailbox" in told.text
+    [notice] = eventually(lambda: smtp.to("owner@example.com"))
+    assert "bob did not get it" in notice.text and "550 No such mailbox" in notice.text
     assert seen(smtp) == own("ann", "cy")
 
 
-def test_a_full_outbox_takes_no_more_pictures(bench, smtp, hurried, monkeypatch):
+def test_a_full_outbox_takes_no_more_images(bench, smtp, short_retries, monkeypatch):
     monkeypatch.setattr(subscription_outbox, "MAX_WAITING_BYTES", 1)
     smtp.go_down()
     end = bench.run()

@@ -158,7 +158,7 @@ def test_a_view_is_found_by_its_id_and_a_misspelt_one_is_explained(bench, newsro
     assert "Did you mean 'Finance/Board'?" in bench.run(view="Finance/Bord/Overview").detail
 
 
-def test_a_picture_over_a_minute_old_is_drawn_again(bench, newsroom, tableau, smtp):
+def test_an_image_over_a_minute_old_is_drawn_again(bench, newsroom, tableau, smtp):
     bench.run(to=["ann"])
     tableau.submit(newsroom.orders)
     bench.run(to=["ann"])
@@ -169,7 +169,7 @@ def test_a_picture_over_a_minute_old_is_drawn_again(bench, newsroom, tableau, sm
 
 
 @pytest.mark.parametrize("fault", [{"login_page": True}, {"body": b""}, {"code": 500000}])
-def test_a_reply_that_is_no_picture_is_never_mailed(bench, tableau, smtp, fault):
+def test_a_reply_that_is_no_image_is_never_mailed(bench, tableau, smtp, fault):
     tableau.inject(Fault("view_image", times=math.inf, **fault))
     assert bench.run(to=["ann"]).state is JobState.FAILED
     assert not smtp.mails

@@ -18,10 +18,10 @@ def rendering(bench, tableau):
     return attempt
 
 
-@pytest.mark.parametrize("trouble", [{"status": 502}, {"code": 403004}])
-def test_a_site_whose_jobs_cannot_be_listed_is_not_shown_as_idle(bench, tableau, trouble):
+@pytest.mark.parametrize("failure", [{"status": 502}, {"code": 403004}])
+def test_a_site_whose_jobs_cannot_be_listed_is_not_shown_as_idle(bench, tableau, failure):
     attempt = rendering(bench, tableau)
-    tableau.inject(Fault("list_jobs", times=math.inf, **trouble))
+    tableau.inject(Fault("list_jobs", times=math.inf, **failure))
     report = bench.executor.poll([attempt])
     assert (report.sightings[0].state, report.unfinished) == (JobState.RUNNING, {})
 

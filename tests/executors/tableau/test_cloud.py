@@ -5,7 +5,7 @@ from slotwise.core.model.clock import DAY, HOUR
 from slotwise.executors.protocol import Refused, Throttled
 from slotwise.standin import Plan
 from slotwise.tableau.transport import DEFAULT_THROTTLE_S
-from tests.executors.contract import look, start
+from tests.executors.contract import poll_one, start
 from tests.support.tableau import environment_body, refresh
 
 
@@ -43,7 +43,7 @@ def test_a_lower_limit_of_tableaus_own_is_obeyed(tableau, connect, says, wait_s)
 
 def test_a_full_day_of_polls_and_ends_fits_the_limit_on_job_queries(tableau, connect, tmp_path):
     executor = connect(settings={"cloud": True})
-    look(executor, start(executor, refresh()))
+    poll_one(executor, start(executor, refresh()))
     of_poll_and_end = tableau.counts["list_jobs"] + tableau.counts["query_job"]
     tableau.counts.clear()
     executor.survey("finance")

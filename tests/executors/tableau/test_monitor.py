@@ -8,7 +8,7 @@ from slotwise.core.model.jobs import JobState
 from slotwise.core.model.setup import Kind
 from slotwise.executors.protocol import Refused, Throttled, Unreachable
 from slotwise.standin import Fault, Plan, Status
-from tests.executors.contract import look, start
+from tests.executors.contract import poll_one, start
 from tests.support.tableau import HELD, flow_run, refresh
 
 
@@ -20,10 +20,10 @@ def forbid(tableau, *calls):
 def test_a_job_is_pending_until_a_backgrounder_takes_it(tableau, orders, executor):
     tableau.set_backgrounders(0)
     attempt = start(executor, refresh())
-    waiting = look(executor, attempt)
+    waiting = poll_one(executor, attempt)
     assert (waiting.state, waiting.began_at) == (JobState.PENDING, None)
     tableau.set_backgrounders(1)
-    running = look(executor, attempt)
+    running = poll_one(executor, attempt)
     assert running.state is JobState.RUNNING
     assert attempt.sent_at <= running.began_at <= time.time()
 
@@ -33,7 +33,7 @@ def test_a_job_cancelled_while_pending_never_began(tableau, orders, clean, execu
     tableau.set_backgrounders(0)
     attempt = start(executor, attempt_on())
     executor.cancel(attempt)
-    end = look(executor, attempt)
+    end = poll_one(executor, attempt)
     assert (end.state, end.began_at) == (JobState.CANCELLED, None)
     assert tableau.jobs()[0].status is Status.CANCELLED
 
@@ -50,7 +50,7 @@ def test_status_calls_grow_only_with_the_jobs_that_end(tableau, finance, executo
     assert tableau.counts == {"list_jobs": 2}
     for item in items[:3]:
         tableau.release(tableau.jobs(item)[0])
-    states = [sighting.state for sighting in executor.poll(attempts).sightings]
+    states = [status.state for status in executor.poll(attempts).sightings]
     assert states == [JobState.SUCCEEDED] * 3 + [JobState.RUNNING] * 20 + [JobState.PENDING] * 7
     assert tableau.counts == {"list_jobs": 4, "query_job": 3}
 
@@ -80,27 +80,27 @@ def test_times_are_on_our_clock(tableau, orders, connect, skew_s):
     (job,) = tableau.jobs()
     tableau.release(job)
     job.started_at, job.ended_at = job.started_at - 600, job.ended_at - 300
-    end = look(executor, attempt)
+    end = poll_one(executor, attempt)
     assert end.began_at == pytest.approx(job.started_at, abs=3)
     assert end.ended_at == pytest.approx(job.ended_at, abs=3)
 
 
 def test_a_success_without_a_start_time_still_has_a_beginning(orders, executor):
     orders.plan = Plan(omit_started_at=True)
-    end = look(executor, start(executor, refresh()))
+    end = poll_one(executor, start(executor, refresh()))
     assert end.state is JobState.SUCCEEDED
     assert end.began_at <= end.ended_at
 
 
 def test_an_error_note_under_finish_code_0_is_a_failure(orders, executor):
     orders.plan = Plan(error="Out of disk", error_in_status_note=True)
-    end = look(executor, start(executor, refresh()))
+    end = poll_one(executor, start(executor, refresh()))
     assert (end.state, end.detail) == (JobState.FAILED, "Out of disk")
 
 
 def test_a_huge_error_text_is_cut(orders, executor):
     orders.plan = Plan(error="x" * 100_000)
-    assert look(executor, start(executor, refresh())).detail == "x" * 4000 + "…"
+    assert poll_one(executor, start(executor, refresh())).detail == "x" * 4000 + "…"
 
 
 @pytest.mark.parametrize("completed_at_once", [True, False])
@@ -111,10 +111,10 @@ def test_a_bridge_refresh_is_not_over_at_finish_code_0(
     orders.bridge = True
     attempt = start(executor, refresh())
     tableau.inject(Fault("list_jobs", times=2, body=b"<tsResponse><backgroundJobs/></tsResponse>"))
-    assert look(executor, attempt).state is JobState.RUNNING
-    assert look(executor, attempt).state is JobState.RUNNING
+    assert poll_one(executor, attempt).state is JobState.RUNNING
+    assert poll_one(executor, attempt).state is JobState.RUNNING
     tableau.release(tableau.jobs()[0])
-    assert look(executor, attempt).state is JobState.SUCCEEDED
+    assert poll_one(executor, attempt).state is JobState.SUCCEEDED
 
 
 @pytest.mark.parametrize("handle_kept", [True, False])
@@ -123,7 +123,7 @@ def test_the_list_gives_the_result_that_query_job_will_not(tableau, orders, exec
     attempt = start(executor, refresh())
     tableau.jobs()[0].queryable = False
     attempt = attempt if handle_kept else replace(attempt, handle={})
-    assert look(executor, attempt).state is JobState.SUCCEEDED
+    assert poll_one(executor, attempt).state is JobState.SUCCEEDED
 
 
 @pytest.mark.parametrize("code", [404000, 400031])
@@ -132,14 +132,14 @@ def test_a_job_that_was_cleaned_up_is_gone(tableau, orders, clean, executor, cod
     tableau.switches.job_retention_s, tableau.switches.cleaned_up_code = 0, code
     attempt = start(executor, attempt_on())
     tableau.release(tableau.jobs()[0])
-    assert look(executor, attempt).state is JobState.GONE
+    assert poll_one(executor, attempt).state is JobState.GONE
 
 
 def test_a_forbidden_status_check_is_unreadable_with_the_cause(tableau, orders, executor):
     attempt = start(executor, refresh())
     forbid(tableau, "list_jobs", "query_job")
     report = executor.poll([attempt])
-    assert [sighting.state for sighting in report.sightings] == [JobState.UNREADABLE]
+    assert [status.state for status in report.sightings] == [JobState.UNREADABLE]
     assert "403004" in report.sightings[0].detail
     assert report.unfinished == {}
     assert tableau.counts["refresh"] == 1
@@ -150,9 +150,9 @@ def test_an_owner_who_cannot_list_jobs_still_follows_their_own(tableau, finance,
     orders.owner = token.user
     executor = connect(token)
     attempt = start(executor, refresh())
-    assert look(executor, attempt).state is JobState.RUNNING
+    assert poll_one(executor, attempt).state is JobState.RUNNING
     tableau.release(tableau.jobs()[0])
-    assert look(executor, attempt).state is JobState.SUCCEEDED
+    assert poll_one(executor, attempt).state is JobState.SUCCEEDED
     with pytest.raises(Refused, match="administrators"):
         executor.survey("finance")
 
@@ -160,14 +160,14 @@ def test_an_owner_who_cannot_list_jobs_still_follows_their_own(tableau, finance,
 def test_a_flow_run_gives_the_result_when_jobs_cannot_be_read(tableau, clean, executor):
     attempt = start(executor, flow_run())
     forbid(tableau, "list_jobs", "query_job")
-    assert look(executor, attempt).state is JobState.RUNNING
+    assert poll_one(executor, attempt).state is JobState.RUNNING
     tableau.release(tableau.jobs()[0], error="Bad join")
-    end = look(executor, attempt)
+    end = poll_one(executor, attempt)
     assert end.state is JobState.FAILED
     assert "error text cannot be read" in end.detail
 
 
-def test_trouble_with_one_job_leaves_the_others_readable(tableau, finance, executor):
+def test_a_failure_to_read_one_job_leaves_the_others_readable(tableau, finance, executor):
     items = [finance.add_datasource(f"Finance/{name}") for name in "AB"]
     attempts = [start(executor, refresh(item.id)) for item in items]
     tableau.inject(Fault("query_job", code=500000))
@@ -175,20 +175,20 @@ def test_trouble_with_one_job_leaves_the_others_readable(tableau, finance, execu
 
 
 @pytest.mark.parametrize(
-    ("trouble", "error"),
+    ("failure", "error"),
     [
         ({"status": 502}, Unreachable),
         ({"lose_reply": True}, Unreachable),
         ({"code": 429000}, Throttled),
     ],
 )
-def test_a_failed_status_check_is_not_a_failed_job(tableau, orders, executor, trouble, error):
+def test_a_failed_status_check_is_not_a_failed_job(tableau, orders, executor, failure, error):
     attempt = start(executor, refresh())
-    fault = tableau.inject(Fault(**trouble, times=math.inf))
+    fault = tableau.inject(Fault(**failure, times=math.inf))
     with pytest.raises(error):
-        look(executor, attempt)
+        poll_one(executor, attempt)
     fault.clear()
-    assert look(executor, attempt).state is JobState.RUNNING
+    assert poll_one(executor, attempt).state is JobState.RUNNING
 
 
 def test_a_refused_cancel_is_reported(tableau, orders, clean, executor):
@@ -203,9 +203,9 @@ def test_a_job_that_beats_its_cancel_keeps_its_true_result(tableau, clean, execu
     tableau.switches.cancel_takes_s = 600
     attempt = start(executor, flow_run())
     executor.cancel(attempt)
-    assert look(executor, attempt).state is JobState.RUNNING
+    assert poll_one(executor, attempt).state is JobState.RUNNING
     tableau.release(tableau.jobs()[0])
-    assert look(executor, attempt).state is JobState.SUCCEEDED
+    assert poll_one(executor, attempt).state is JobState.SUCCEEDED
 
 
 def test_a_survey_names_the_other_sites_that_use_the_backgrounders(tableau, finance, connect):
@@ -257,9 +257,9 @@ def test_the_list_ends_a_job_that_query_job_leaves_in_doubt(
     attempt = start(executor, refresh())
     [job] = tableau.jobs()
     shown_as(tableau, job, **attributes)
-    assert look(executor, attempt).state is JobState.RUNNING
+    assert poll_one(executor, attempt).state is JobState.RUNNING
     tableau.release(job, error)
-    assert look(executor, attempt).state is end
+    assert poll_one(executor, attempt).state is end
 
 
 def test_a_bridge_refresh_at_finish_code_0_is_unconfirmed_without_the_list(
@@ -267,10 +267,10 @@ def test_a_bridge_refresh_at_finish_code_0_is_unconfirmed_without_the_list(
 ):
     orders.bridge = tableau.switches.bridge_completed_at_once = True
     attempt = start(executor, refresh())
-    look(executor, attempt)
+    poll_one(executor, attempt)
     forbid(tableau, "list_jobs")
-    doubt = look(executor, attempt)
+    doubt = poll_one(executor, attempt)
     assert doubt.state is JobState.UNREADABLE
     assert "Bridge" in doubt.detail
     tableau.release(tableau.jobs()[0])
-    assert look(executor, attempt).state is JobState.SUCCEEDED
+    assert poll_one(executor, attempt).state is JobState.SUCCEEDED

@@ -16,7 +16,7 @@ from tests.support.tableau import HELD, environment_body, password_keys, refresh
 from tests.support.waiting import eventually
 
 TIMEOUT_S = 20
-TROUBLES = {
+FAILURES = {
     "malformed": {"body": b"<tsResponse><workbooks>"},
     "error": {"code": 500000},
     "gateway": {"status": 502},
@@ -59,22 +59,22 @@ def keys(request, tableau, tmp_path):
     return keys | {"sites": {name: {"token": body["token"]} for name, body in bodies.items()}}
 
 
-def always(tableau, trouble, on=None, site=None):
-    return tableau.inject(Fault(on, site, math.inf, **TROUBLES[trouble]))
+def always(tableau, failure, on=None, site=None):
+    return tableau.inject(Fault(on, site, math.inf, **FAILURES[failure]))
 
 
-def all_but_server_info(tableau, trouble):
+def all_but_server_info(tableau, failure):
     tableau.inject(Fault("server_info", times=math.inf))
-    always(tableau, trouble)
+    always(tableau, failure)
 
 
-@pytest.mark.parametrize("trouble", TROUBLES)
+@pytest.mark.parametrize("failure", FAILURES)
 @pytest.mark.parametrize("busy", [SITES[:1], SITES[::-1]], ids=["the only one", "the latest"])
-def test_one_site_in_trouble_does_not_fail_the_probe(tableau, connect, keys, waits, trouble, busy):
+def test_one_failing_site_does_not_fail_the_probe(tableau, connect, keys, waits, failure, busy):
     executor = connect(settings=keys, sites=lambda: busy)
     for site in busy:
         executor.survey(site)
-    always(tableau, trouble, site="site0")
+    always(tableau, failure, site="site0")
     executor.probe()
     with pytest.raises(Unreachable):
         start(executor, refresh(site="site0"))
@@ -83,10 +83,10 @@ def test_one_site_in_trouble_does_not_fail_the_probe(tableau, connect, keys, wai
     assert not waits
 
 
-@pytest.mark.parametrize("trouble", TROUBLES)
-def test_one_call_in_trouble_does_not_fail_the_probe(tableau, finance, connect, waits, trouble):
+@pytest.mark.parametrize("failure", FAILURES)
+def test_one_failing_call_does_not_fail_the_probe(tableau, finance, connect, waits, failure):
     executor = connect(settings={"cloud": True}, sites=lambda: ["finance"])
-    always(tableau, trouble, "list_projects")
+    always(tableau, failure, "list_projects")
     executor.probe()
     assert tableau.requests()[-1].status == 200
 
@@ -101,12 +101,12 @@ def test_the_one_sound_site_of_many_is_found(tableau, connect, keys):
     assert tableau.requests()[-1].site == SITES[-1]
 
 
-@pytest.mark.parametrize("trouble", TROUBLES)
-def test_a_tableau_that_only_gives_its_version_is_down(tableau, connect, keys, waits, trouble):
+@pytest.mark.parametrize("failure", FAILURES)
+def test_a_tableau_that_only_gives_its_version_is_down(tableau, connect, keys, waits, failure):
     executor = connect(settings=keys, sites=lambda: SITES)
     for site in SITES:
         executor.survey(site)
-    all_but_server_info(tableau, trouble)
+    all_but_server_info(tableau, failure)
     for _ in range(2):
         waits.clear()
         with pytest.raises(Unreachable):
@@ -173,15 +173,15 @@ def test_another_lanes_hung_sign_in_holds_up_no_call_and_no_probe(
     lane.join()
 
 
-@pytest.mark.parametrize("trouble", TROUBLES)
+@pytest.mark.parametrize("failure", FAILURES)
 def test_without_the_job_list_our_own_jobs_are_still_read(
-    tableau, finance, executor, waits, trouble
+    tableau, finance, executor, waits, failure
 ):
     items = [finance.add_datasource(f"Finance/{name}", HELD) for name in "AB"]
     attempts = [start(executor, refresh(item.id)) for item in items]
     tableau.release(tableau.jobs()[0], error="No disk")
-    always(tableau, trouble, "list_jobs")
-    if trouble in ("hang", "reset"):
+    always(tableau, failure, "list_jobs")
+    if failure in ("hang", "reset"):
         with pytest.raises(Unreachable):
             executor.poll(attempts)
     report = executor.poll(attempts)

@@ -6,7 +6,7 @@ import pytest
 from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Duplicate, Refused, Throttled, Unanswered, Unreachable
 from slotwise.standin import Fault, Plan, Status
-from tests.executors.contract import adopt, look, outcome, start
+from tests.executors.contract import adopt, outcome, poll_one, start
 from tests.support.tableau import HELD, flow_run, refresh
 
 
@@ -127,7 +127,7 @@ def test_a_live_data_source_is_refused(orders, executor):
 
 @pytest.mark.parametrize("call", ["server_info", "sign_in", "list_content", "list_projects"])
 @pytest.mark.parametrize(
-    "trouble",
+    "failure",
     [
         {"status": 502},
         {"status": 503},
@@ -137,30 +137,30 @@ def test_a_live_data_source_is_refused(orders, executor):
     ],
     ids=str,
 )
-def test_trouble_before_the_start_request_did_nothing(tableau, orders, executor, call, trouble):
-    tableau.inject(Fault(call, **trouble))
+def test_a_failure_before_the_start_request_did_nothing(tableau, orders, executor, call, failure):
+    tableau.inject(Fault(call, **failure))
     with pytest.raises(Unreachable):
         start(executor, refresh())
     assert tableau.counts["refresh"] == 0
 
 
 @pytest.mark.parametrize(
-    ("trouble", "message"),
+    ("failure", "message"),
     [({"login_page": True}, "proxy or a login page"), ({"status": 502}, "HTTP 502")],
 )
 @pytest.mark.parametrize("path", ["Finance/Orders", "Finance/P&L"])
 def test_an_outage_after_earlier_starts_holds_work(
-    tableau, finance, executor, trouble, message, path
+    tableau, finance, executor, failure, message, path
 ):
     finance.add_datasource(path)
     start(executor, refresh(path))
-    tableau.inject(Fault(times=math.inf, **trouble))
+    tableau.inject(Fault(times=math.inf, **failure))
     with pytest.raises(Unreachable, match=message):
         start(executor, refresh(path))
 
 
 @pytest.mark.parametrize(
-    ("trouble", "error"),
+    ("failure", "error"),
     [
         ({"lose_reply": True}, Unanswered),
         ({"code": 500000}, Unanswered),
@@ -183,8 +183,8 @@ def test_an_outage_after_earlier_starts_holds_work(
     ],
     ids=str,
 )
-def test_a_failed_start_request_is_sent_once_and_classed(tableau, orders, executor, trouble, error):
-    tableau.inject(Fault("refresh", **trouble))
+def test_a_failed_start_request_is_sent_once_and_classed(tableau, orders, executor, failure, error):
+    tableau.inject(Fault("refresh", **failure))
     with pytest.raises(error):
         start(executor, refresh())
     assert tableau.counts["refresh"] == 1
@@ -251,11 +251,11 @@ def test_a_duplicate_keeps_its_own_beginning_and_is_never_cancelled(tableau, ord
     job.created_at = job.started_at = time.time() - 600
     attempt = refresh()
     attempt = adopt(attempt, duplicate_of(executor, attempt).job)
-    assert look(executor, attempt).began_at == pytest.approx(job.started_at, abs=1)
+    assert poll_one(executor, attempt).began_at == pytest.approx(job.started_at, abs=1)
     executor.cancel(attempt)
     assert job.status is Status.IN_PROGRESS
     tableau.release(job)
-    assert look(executor, attempt).state is JobState.SUCCEEDED
+    assert poll_one(executor, attempt).state is JobState.SUCCEEDED
     assert start(executor, refresh()).job_id != job.id
 
 

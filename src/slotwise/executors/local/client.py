@@ -39,7 +39,7 @@ class KeeperConnection:
     def __init__(self, connected: socket.socket, on_end: Callable[[Message], None]) -> None:
         self.open = True
         self.is_outdated = False  # the keeper is from before an upgrade
-        self._hidden: frozenset[str] | None = None
+        self._sent_secrets: frozenset[str] | None = None
         self._socket = connected
         self._on_end = on_end
         self._answers: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
@@ -55,9 +55,9 @@ class KeeperConnection:
 
     def mask_secrets(self, secrets: frozenset[str]) -> None:
         """In the output of every command, running or yet to start."""
-        if secrets != self._hidden and not self.is_outdated:
+        if secrets != self._sent_secrets and not self.is_outdated:
             self.ask({"do": "hide", "secrets": list(secrets)})
-            self._hidden = secrets
+            self._sent_secrets = secrets
 
     def reply(self) -> Any:
         answer = None

@@ -49,7 +49,7 @@ class CommandRunner:
         self._secrets.replace(self._secrets.texts.union(secrets) if self.children else secrets)
 
     def probe(self) -> Message:
-        if len(self.children) >= self._spawner.most_commands:
+        if len(self.children) >= self._spawner.max_commands:
             return {"unable": "The limit on open files allows no more commands at once."}
         try:
             self._journal.open()

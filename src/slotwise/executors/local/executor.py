@@ -38,7 +38,7 @@ class LocalExecutor:
         self._renew_secrets_at_s = 0.0
         self._folders = folders or WorkingFolders(folder)
         self._grace_s = grace_s
-        self._notify_end: Callable[[JobStatus], None] = lambda _sighting: None
+        self._notify_end: Callable[[JobStatus], None] = lambda _job_status: None
         self._lock = threading.Lock()
         self._client = KeeperClient(folder.absolute(), self._on_end)
 
@@ -67,7 +67,7 @@ class LocalExecutor:
             except Refused as refusal:
                 # A repeated start must not disown a command that has since removed its own folder.
                 job = self._ask({"do": "poll", "ids": [attempt.id]}).get(attempt.id)
-                outcomes[attempt.id] = _sighting(job) if job else refusal
+                outcomes[attempt.id] = _job_status(job) if job else refusal
         if commands:
             secrets = frozenset(self._extra_secrets())
             with self._lock:
@@ -79,13 +79,13 @@ class LocalExecutor:
                     raise Unreachable("This node no longer leads.")
                 answers = keeper.ask({"do": "start", "commands": commands})
             for command, answer in zip(commands, answers, strict=True):
-                outcomes[command["id"]] = error_in(answer) or _sighting(answer["reply"])
+                outcomes[command["id"]] = error_in(answer) or _job_status(answer["reply"])
         return [outcomes[attempt.id] for attempt in attempts]
 
     def poll(self, attempts: Sequence[Attempt]) -> JobReport:
         ids = [attempt.id for attempt in attempts]
         jobs = self._ask({"do": "poll", "ids": ids}) if ids else {}
-        return JobReport([_sighting(jobs[id_]) if id_ in jobs else _unknown(id_) for id_ in ids])
+        return JobReport([_job_status(jobs[id_]) if id_ in jobs else _unknown(id_) for id_ in ids])
 
     def cancel(self, attempt: Attempt) -> None:
         with self._lock:
@@ -93,7 +93,7 @@ class LocalExecutor:
 
     def find(self, attempt: Attempt, claimed: Collection[str]) -> JobStatus | None:
         job = self._ask({"do": "find", "id": attempt.id, "sent_at": attempt.sent_at})
-        return _sighting(job) if job else None
+        return _job_status(job) if job else None
 
     def logs(self, attempt: Attempt) -> str | None:
         output: str | None = self._ask({"do": "logs", "id": attempt.id})
@@ -145,11 +145,11 @@ class LocalExecutor:
             return self._client.ask(request)
 
     def _on_end(self, job: Message) -> None:
-        sighting = _sighting(job)
+        status = _job_status(job)
         try:
-            self._notify_end(sighting)
+            self._notify_end(status)
         except Exception:
-            log.exception("Could not pass on the end of attempt %s", sighting.attempt_id)
+            log.exception("Could not pass on the end of attempt %s", status.attempt_id)
 
 
 def _for_first_keeper(command: Message, secrets: Collection[str]) -> Message:
@@ -157,7 +157,7 @@ def _for_first_keeper(command: Message, secrets: Collection[str]) -> Message:
     return {"id": command["id"], "launch": command["launch"], "secrets": hidden}
 
 
-def _sighting(job: Message) -> JobStatus:
+def _job_status(job: Message) -> JobStatus:
     return JobStatus(
         attempt_id=job["id"],
         state=JobState(job["state"]),

@@ -23,7 +23,7 @@ from slotwise.executors.local.wire import VERSION, Message, encode
 STOPPING_SWEEP_S = 0.05
 ORPHAN_SWEEP_S = 1.0
 SAVE_RETRY_S = 1.0
-LONGEST_WAIT_S = 3600.0  # a selector refuses a wait of weeks
+MAX_WAIT_S = 3600.0  # a selector refuses a wait of weeks
 # A host that shuts down sends these to commands and keeper alike. It stays to record their ends.
 OUTLIVED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 MAX_UNSENT_BYTES = 8 * 1024 * 1024  # past this, a server learns of ends only by asking
@@ -59,7 +59,7 @@ class Keeper:
         while True:
             for key, _ in self._selector.select(self._timeout_s()):
                 key.data()
-            self._do_chores()
+            self._run_timers()
             for server in [server for server in self._servers if server.unsent]:
                 self._send(server)
             needed = self._servers or self._commands.children or self._registry.watched
@@ -72,7 +72,7 @@ class Keeper:
             due.append(self._sweep_at())
         if self._journal.unsaved:
             due.append(self._save_at)
-        return min(max(min(due) - time.monotonic(), 0), LONGEST_WAIT_S)
+        return min(max(min(due) - time.monotonic(), 0), MAX_WAIT_S)
 
     def _sweep_at(self) -> float:
         jobs = self._journal.jobs
@@ -81,7 +81,7 @@ class Keeper:
         pause_s = max(STOPPING_SWEEP_S if stopping else ORPHAN_SWEEP_S, 4 * self._sweep_took_s)
         return self._swept_at + pause_s
 
-    def _do_chores(self) -> None:
+    def _run_timers(self) -> None:
         now = time.monotonic()
         if now >= self._commands.next_timeout_at:
             self._commands.stop_overdue()

@@ -12,7 +12,7 @@ SHORTEST_SECRET_LINE = 8
 
 _WORD_BYTES = 4
 _ENDING_BYTES = 2 * _WORD_BYTES - 1  # wherever these lie in a chunk, they cover one of its words
-_GLANCE_BYTES = 16
+_PREFIX_BYTES = 16
 _FEW = 50  # up to here, searching for each is quicker than looking up every word
 
 
@@ -26,7 +26,7 @@ class SecretMatcher:
         self.texts = frozenset(secrets)
         forms = {form for secret in self.texts for form in _forms(secret)}
         self._sorted = sorted(form.encode(errors="surrogateescape") for form in forms)
-        self._most_bytes = max(map(len, self._sorted), default=0)
+        self._max_bytes = max(map(len, self._sorted), default=0)
         self._unindexed: list[bytes] = []
         self._by_word: dict[int, list[bytes]] = {}
         for form in self._sorted:
@@ -47,8 +47,8 @@ class SecretMatcher:
 
     def first_unsettled(self, data: bytes) -> int:
         """From where the chunk's end could still grow into a secret."""
-        for start in range(max(len(data) - self._most_bytes + 1, 0), len(data)):
-            if self._can_grow(data[start : start + _GLANCE_BYTES]) and self._can_grow(data[start:]):
+        for start in range(max(len(data) - self._max_bytes + 1, 0), len(data)):
+            if self._can_grow(data[start : start + _PREFIX_BYTES]) and self._can_grow(data[start:]):
                 return start
         return len(data)
 

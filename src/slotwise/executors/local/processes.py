@@ -113,9 +113,9 @@ class Spawner:
     def __init__(self) -> None:
         # Abandoned descendants come to us for reaping; a container's first process may not do it.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        self._usual_files, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        self.most_commands = most_files - SPARE_FILES
+        self._usual_files, max_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
+        self.max_commands = max_files - SPARE_FILES
         # posix_spawn refuses a descriptor above the usual limit, so pipes pass through this one.
         self._low_fd = os.dup(0)
 

@@ -48,12 +48,12 @@ class CommandRegistry:
             tree = table.tree(job.mark, job.known) if job.boot == self.journal.boot else []
             job.known = [(process.pid, process.birth) for process in tree]
             if tree:
-                self._press(job, tree)
+                self._signal_if_due(job, tree)
             else:
                 emptied.append(job)
         return emptied
 
-    def _press(self, job: CommandRecord, tree: list[Process]) -> None:
+    def _signal_if_due(self, job: CommandRecord, tree: list[Process]) -> None:
         if job.kill_at is None:
             return
         if not job.warned:

@@ -79,18 +79,18 @@ class SparkExecutor:
         with suppress(Unreachable):  # the REST server can still tell of each driver
             listing = self._masters.listing()
         workers = WorkerClient(self._http)
-        sightings = []
+        statuses = []
         for attempt in attempts:
             try:
-                sightings.append(self._read_status(attempt, listing, workers))
+                statuses.append(self._read_status(attempt, listing, workers))
             except Unreachable as error:
                 self.probe()  # if no master answers, asking for each driver would only wait
                 unread = JobStatus(
                     attempt.id, JobState.UNREADABLE, attempt.job_id, detail=str(error)
                 )
-                sightings.append(unread)
+                statuses.append(unread)
         self._polled_at = time.time()
-        return JobReport(sightings)
+        return JobReport(statuses)
 
     def cancel(self, attempt: Attempt) -> None:
         if attempt.job_id:
@@ -134,14 +134,14 @@ class SparkExecutor:
             self._sent_secrets.append(value)
         return secrets
 
-    def _hidden(self, attempt: Attempt | None = None) -> list[str]:
+    def _secrets_to_mask(self, attempt: Attempt | None = None) -> list[str]:
         own = _secrets(SparkWork.model_validate(attempt.work)) if attempt else {}
         return [*own.values(), *self._sent_secrets, *self._extra_secrets()]
 
     def _quote_error(self, message: str, attempt: Attempt | None = None) -> str:
         """A master may quote the request. Masking comes first, as a cut could split a secret."""
         try:
-            return logs.without_frames(logs.mask_secrets(message, self._hidden(attempt)))
+            return logs.without_frames(logs.mask_secrets(message, self._secrets_to_mask(attempt)))
         except MissingSecret as error:
             return f"Spark's error cannot be shown. {error}"
 
@@ -149,18 +149,18 @@ class SparkExecutor:
         self, attempt: Attempt, listing: MasterListing | None, workers: WorkerClient
     ) -> JobStatus:
         assert attempt.job_id is not None
-        word, worker_id, message = self._state_of(attempt.job_id, listing)
-        if word is None:
+        spark_state, worker_id, message = self._state_of(attempt.job_id, listing)
+        if spark_state is None:
             detail = _FORGOTTEN.format(attempt.job_id)
             return JobStatus(attempt.id, JobState.GONE, attempt.job_id, detail=detail)
-        if word not in _STATES:  # UNKNOWN, while a new leader waits to hear from the worker
-            detail = f"Spark gives the state of {attempt.job_id} as {word}."
+        if spark_state not in _STATES:  # UNKNOWN, while a new leader waits to hear from the worker
+            detail = f"Spark gives the state of {attempt.job_id} as {spark_state}."
             return JobStatus(attempt.id, JobState.UNREADABLE, attempt.job_id, detail=detail)
-        state = _STATES[word]
+        state = _STATES[spark_state]
         handle = _handle(attempt, state, listing, worker_id)
         # Spark does not say when a driver began: at once, or else when it is first seen to have.
         began_at = time.time() if "waited" in handle else attempt.sent_at
-        never_began = state is JobState.PENDING or (word == "KILLED" and worker_id is None)
+        never_began = state is JobState.PENDING or (spark_state == "KILLED" and worker_id is None)
         seen = JobStatus(
             attempt.id, state, attempt.job_id, None if never_began else began_at, handle=handle
         )
@@ -169,13 +169,15 @@ class SparkExecutor:
         attempt = replace(attempt, handle=handle)
         found = self._logs(attempt, workers) if seen.began_at else DriverLogs("", "")
         if state is JobState.FAILED:
-            seen = replace(seen, detail=self._why_failed(attempt, word, message, found))
+            seen = replace(seen, detail=self._why_failed(attempt, spark_state, message, found))
         return self._ended(attempt, seen, found, listing)
 
-    def _why_failed(self, attempt: Attempt, word: str, message: str, found: DriverLogs) -> str:
+    def _why_failed(
+        self, attempt: Attempt, spark_state: str, message: str, found: DriverLogs
+    ) -> str:
         if message.strip():
             return f"The driver failed. {self._quote_error(message, attempt)}"
-        if word == "ERROR":  # it did not end by itself, so its log holds no cause
+        if spark_state == "ERROR":  # it did not end by itself, so its log holds no cause
             return _DROPPED
         return f"The driver failed. {found.cause(is_python=_is_python(attempt))}".strip()
 
@@ -204,7 +206,9 @@ class SparkExecutor:
         try:
             if attempt.job_id is None or "worker" not in attempt.handle:
                 raise Unreachable(_NO_WORKER if "link" in attempt.handle else _NO_WEB_UI)
-            return workers.logs(attempt.handle["worker"], attempt.job_id, self._hidden(attempt))
+            return workers.logs(
+                attempt.handle["worker"], attempt.job_id, self._secrets_to_mask(attempt)
+            )
         except (Unreachable, MissingSecret) as error:
             return DriverLogs("", f"Its log could not be copied. {error}\n")
 

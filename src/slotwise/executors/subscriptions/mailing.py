@@ -24,7 +24,7 @@ from slotwise.tableau.errors import BadReply, TableauError, TableauRefused, Tabl
 
 GIVE_UP_AFTER = 5  # recipients in a row who could not even be asked for
 # A run holds a slot while it waits, so it fails if none of its mail has gone for this long.
-LONGEST_WAIT_S = 15 * MINUTE
+MAX_WAIT_S = 15 * MINUTE
 WAIT_WHEN_STUCK_S = 5.0
 POLL_EVERY_S = 0.25
 _MAX_NAMED = 5
@@ -42,16 +42,16 @@ class Mailing:
         self._subscription = SubscriptionWork.model_validate(attempt.work).subscription
         self._lines: dict[str, str] = {}  # what became of each recipient
         self._failed: list[str] = []
-        self._served: set[str] = set()
+        self._mailed: set[str] = set()
         self._keys: dict[str, str] = {}  # of the served, by the name that the task gives them
         self._waiting: list[str] = []
         self._common: tuple[Attachment, ...] = ()  # the service account's, for everyone
 
     def run(self) -> str | None:
         """Why some got nothing, or None. Raises for a cause that holds for all who remain."""
-        self._served = self._subscription_outbox.begin(self._attempt.run_id, self._attempt.id)
+        self._mailed = self._subscription_outbox.begin(self._attempt.run_id, self._attempt.id)
         try:
-            self._serve_all(*self._look_up())
+            self._mail_all(*self._look_up())
         finally:
             self._common = ()
         self._note(self._await_mail_server())
@@ -67,43 +67,43 @@ class Mailing:
         names = self._subscription.to
         return "".join(f"{name}: {self._lines.get(name, 'not reached.')}\n" for name in names)
 
-    def _serve_all(self, subject: ExportSource, resolver: RecipientResolver) -> None:
-        shut_out = 0
+    def _mail_all(self, source: ExportSource, resolver: RecipientResolver) -> None:
+        blocked = 0
         for name in self._subscription.to:
             if self.stop.is_set():
                 raise MailingStopped
             try:
                 recipient = resolver.recipient(name)
-                self._lines[name] = self._serve(name, recipient, subject)
+                self._lines[name] = self._mail(name, recipient, source)
                 self._keys[name] = recipient.key
-                shut_out = 0
+                blocked = 0
             except TableauError as error:
                 self._fail(name, str(error))
-                shut_out += _is_shut_out(error)
-                if shut_out == GIVE_UP_AFTER or isinstance(error, StillThrottled):
+                blocked += _is_blocking(error)
+                if blocked == GIVE_UP_AFTER or isinstance(error, StillThrottled):
                     return
 
     def _look_up(self) -> tuple[ExportSource, RecipientResolver]:
         site, personal = self._attempt.site, self._subscription.is_personal
         if found := render_credentials.render_problem(self._sessions.spec, site, personal=personal):
             raise TableauRefused(f"Nothing was rendered: {found.cause}. {found.hint}")
-        with self._sessions.open(site, self.stop) as there:
-            subject = find_source(there, self._subscription)
-            resolver = RecipientResolver(there, self._subscription)
+        with self._sessions.open(site, self.stop) as client:
+            source = find_source(client, self._subscription)
+            resolver = RecipientResolver(client, self._subscription)
             if not personal:
-                self._common = export(there, subject, self._subscription)
-            return subject, resolver
+                self._common = export(client, source, self._subscription)
+            return source, resolver
 
-    def _serve(self, name: str, recipient: Recipient, subject: ExportSource) -> str:
-        if recipient.key in self._served:
+    def _mail(self, name: str, recipient: Recipient, source: ExportSource) -> str:
+        if recipient.key in self._mailed:
             return "mail was queued earlier."
         attempt, subscription = self._attempt, self._subscription
-        files = self._common or self._render_as(recipient.person, subject)
+        files = self._common or self._render_as(recipient.person, source)
         subscription_mail = SubscriptionMail(
             at=time.time(),
-            subject=subscription.subject or one_line(subject.name, 200),
+            subject=subscription.subject or one_line(source.name, 200),
             text=subscription.message,
-            link=subject.link,
+            link=source.link,
             task=attempt.name,
             run_id=attempt.run_id,
             recipient=name,
@@ -114,16 +114,16 @@ class Mailing:
         self._subscription_outbox.post(
             attempt.id, recipient.key, recipient.address, subscription_mail
         )
-        self._served.add(recipient.key)
+        self._mailed.add(recipient.key)
         whom = "them" if subscription.is_personal else "the service account"
         return f"mail queued with {', '.join(file.name for file in files)}, rendered as {whom}."
 
     def _render_as(
-        self, person: ImpersonatedUser | None, subject: ExportSource
+        self, person: ImpersonatedUser | None, source: ExportSource
     ) -> tuple[Attachment, ...]:
         assert person is not None
-        with self._sessions.open(self._attempt.site, self.stop, person) as there:
-            return export(there, subject, self._subscription)
+        with self._sessions.open(self._attempt.site, self.stop, person) as client:
+            return export(client, source, self._subscription)
 
     def _await_mail_server(self) -> OutstandingMail:
         left, moved_at_s = None, 0.0
@@ -133,7 +133,7 @@ class Mailing:
             )
             if outstanding.waiting != left:
                 left, moved_at_s = outstanding.waiting, time.monotonic()
-            max_wait_s = WAIT_WHEN_STUCK_S if outstanding.are_stuck else LONGEST_WAIT_S
+            max_wait_s = WAIT_WHEN_STUCK_S if outstanding.are_stuck else MAX_WAIT_S
             if not left or time.monotonic() - moved_at_s >= max_wait_s:
                 return outstanding
             if self.stop.wait(POLL_EVERY_S):
@@ -152,7 +152,7 @@ class Mailing:
         self._failed.append(name)
 
     def _failure_summary(self) -> str | None:
-        sentences = [self._of_failed()] if self._failed else []
+        sentences = [self._describe_failed()] if self._failed else []
         if self._waiting:
             sentences.append(
                 f"The mail server has not taken the mail for {len(self._waiting)} of "
@@ -161,7 +161,7 @@ class Mailing:
             )
         return " ".join(sentences) or None
 
-    def _of_failed(self) -> str:
+    def _describe_failed(self) -> str:
         total, mailed = len(self._subscription.to), len(self._lines) - len(self._failed)
         sentences = [f"No mail was sent to {total - mailed} of {total} recipients."]
         sentences += [f"{name}: {self._lines[name]}" for name in self._failed[:_MAX_NAMED]]
@@ -170,7 +170,7 @@ class Mailing:
         return " ".join([*sentences, "A retry mails only those who got nothing."])
 
 
-def _is_shut_out(error: TableauError) -> bool:
+def _is_blocking(error: TableauError) -> bool:
     """Going on would take hours, or have Tableau lock an account."""
     is_down = isinstance(error, TableauUnreachable) and not isinstance(error, BadReply)
     return is_down or isinstance(error, CannotSignIn)

@@ -20,7 +20,7 @@ from slotwise.tableau.transport import Request, Transport
 
 T = TypeVar("T")
 RENDER_TIMEOUT_S = 5 * MINUTE
-LONGEST_THROTTLE_S = HOUR  # for one call
+MAX_THROTTLE_S = HOUR  # for one call
 TRY_AGAIN_AFTER_S = 2.0
 
 
@@ -43,7 +43,7 @@ class RenderSessions:
         self.spec = spec
         self._guard = threading.Lock()
         self._locks: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
-        self._quiet_until: dict[str, float] = {}  # by content URL
+        self._throttled_until: dict[str, float] = {}  # by content URL
         self.in_use: set[Session] = set()
 
     @contextmanager
@@ -63,9 +63,9 @@ class RenderSessions:
             session = Session(transport, auth, time.monotonic, person=person, signing_in=lock)
             self.in_use.add(session)
             try:
-                there = RetryingSite(session, content_url, stop, self._quiet_until)
-                there.sign_in(person)
-                yield there
+                client = RetryingSite(session, content_url, stop, self._throttled_until)
+                client.sign_in(person)
+                yield client
             finally:
                 session.close()
                 self.in_use.remove(session)
@@ -82,7 +82,7 @@ class RetryingSite(SiteClient):
     session: Session
     content_url: str
     stop: threading.Event
-    quiet_until: dict[str, float]
+    throttled_until: dict[str, float]
 
     def sign_in(self, person: ImpersonatedUser | None) -> None:
         try:
@@ -101,23 +101,23 @@ class RetryingSite(SiteClient):
         return self._with_retries(partial(self.session.call, self.content_url, request))
 
     def _with_retries(self, ask: Callable[[], T]) -> T:
-        give_up_at, has_failed = time.monotonic() + LONGEST_THROTTLE_S, False
+        give_up_at, has_failed = time.monotonic() + MAX_THROTTLE_S, False
         while True:
-            quiet_until = self.quiet_until.get(self.content_url, 0.0)
-            if quiet_until > give_up_at:
-                longest = format_duration(LONGEST_THROTTLE_S)
+            throttled_until = self.throttled_until.get(self.content_url, 0.0)
+            if throttled_until > give_up_at:
+                longest = format_duration(MAX_THROTTLE_S)
                 raise StillThrottled(f"Tableau is limiting calls for longer than {longest}.")
-            self._rest(quiet_until - time.monotonic())
+            self._sleep(throttled_until - time.monotonic())
             try:
                 return ask()
             except TableauThrottled as error:
-                self.quiet_until[self.content_url] = time.monotonic() + error.wait_s
+                self.throttled_until[self.content_url] = time.monotonic() + error.wait_s
             except TableauUnreachable:
                 if has_failed:
                     raise
                 has_failed = True
-                self._rest(TRY_AGAIN_AFTER_S)
+                self._sleep(TRY_AGAIN_AFTER_S)
 
-    def _rest(self, seconds: float) -> None:
+    def _sleep(self, seconds: float) -> None:
         if self.stop.wait(max(seconds, 0.0)):
             raise MailingStopped

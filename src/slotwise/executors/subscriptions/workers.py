@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 @dataclass(slots=True)
 class _Job:
     mailing: Mailing
-    sighting: JobStatus
+    status: JobStatus
 
 
 class MailingWorkers:
@@ -49,11 +49,11 @@ class MailingWorkers:
                     self._threads += 1
                     work = partial(self._work, self._next())
                     threading.Thread(target=work, name="subscriptions", daemon=True).start()
-            return self._jobs[attempt.id].sighting
+            return self._jobs[attempt.id].status
 
     def find(self, attempt: Attempt) -> JobStatus | None:
         job = self._jobs.get(attempt.id)
-        return job.sighting if job else None
+        return job.status if job else None
 
     def output_text(self, attempt: Attempt) -> str | None:
         job = self._jobs.get(attempt.id)
@@ -88,10 +88,8 @@ class MailingWorkers:
         with self._lock:
             while self._waiting and not self._closed:
                 job = self._waiting.popleft()
-                if job.sighting.state is JobState.PENDING:
-                    job.sighting = replace(
-                        job.sighting, state=JobState.RUNNING, began_at=time.time()
-                    )
+                if job.status.state is JobState.PENDING:
+                    job.status = replace(job.status, state=JobState.RUNNING, began_at=time.time())
                     return job
             self._threads -= 1
             return None
@@ -103,8 +101,8 @@ class MailingWorkers:
             self._end(job, JobState.CANCELLED)
         except DatabaseDown:
             with self._lock:
-                if job.sighting.ended_at is None:
-                    del self._jobs[job.sighting.attempt_id]  # the next poll takes it up again
+                if job.status.ended_at is None:
+                    del self._jobs[job.status.attempt_id]  # the next poll takes it up again
         except (TableauError, NotSent) as error:
             self._end(job, JobState.FAILED, str(error))
         except Exception as error:
@@ -116,18 +114,18 @@ class MailingWorkers:
 
     def _end(self, job: _Job, state: JobState, detail: str = "") -> None:
         with self._lock:
-            if self._closed or job.sighting.ended_at is not None:
+            if self._closed or job.status.ended_at is not None:
                 return
             output = job.mailing.output_text()
-            job.sighting = replace(
-                job.sighting,
+            job.status = replace(
+                job.status,
                 state=state,
                 ended_at=time.time(),
                 detail=detail,
                 output=output,
                 partial=state is JobState.FAILED and job.mailing.reaches_someone,
             )
-            self._ended.append(job.sighting.attempt_id)
+            self._ended.append(job.status.attempt_id)
             if len(self._ended) > _ENDED_KEPT:
                 del self._jobs[self._ended.popleft()]
-        self.on_end(job.sighting)
+        self.on_end(job.status)

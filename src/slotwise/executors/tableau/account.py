@@ -29,7 +29,9 @@ class Account:
         # edit has moved a site to another lane.
         self.lock = threading.Lock()
         self._catalog = Catalog(timer)
-        self._sought: TTLCache[str, list[wire.Content]] = TTLCache(MAX_SEARCHES, CACHE_S, timer)
+        self._content_by_attempt: TTLCache[str, list[wire.Content]] = TTLCache(
+            MAX_SEARCHES, CACHE_S, timer
+        )
         self._jobs = JobReader(transport.clock, timer)
         self._finder = JobFinder(self._jobs)
         self.monitor = JobMonitor(transport, self._jobs, transport.clock)
@@ -61,14 +63,14 @@ class Account:
             duplicate = self._duplicate(error, site, content, attempt)
             raise duplicate or start_requests.explain_rejection(error, work) from None
         self._jobs.remember(job).attempt_id = attempt.id
-        return self.monitor.sighting(attempt, job)
+        return self.monitor.status_of(attempt, job)
 
     def find(
         self, site: SessionSite, attempt: Attempt, claimed: Collection[str]
     ) -> JobStatus | None:
         attempt = replace(attempt, handle={})
         work = _work(attempt)
-        if (content := self._content_sought(site, attempt)) is None:
+        if (content := self._content_to_search_for(site, attempt)) is None:
             return None  # and a second start would be refused for the same reason
         if isinstance(work, FlowWork):
             job = self._finder.find_lost_flow_run(site, content, attempt, claimed)
@@ -79,20 +81,20 @@ class Account:
             )
         if job is None:
             return None
-        sighting = self.monitor.sighting(attempt, job)
+        status = self.monitor.status_of(attempt, job)
         if not job.unfinished:  # a list holds no error text
-            found = replace(attempt, job_id=job.id, handle=sighting.handle)
-            sighting = self.monitor.read_status(site, found)
-        return replace(sighting, adopted=True)
+            found = replace(attempt, job_id=job.id, handle=status.handle)
+            status = self.monitor.read_status(site, found)
+        return replace(status, adopted=True)
 
-    def _content_sought(self, site: SessionSite, attempt: Attempt) -> wire.Content | None:
+    def _content_to_search_for(self, site: SessionSite, attempt: Attempt) -> wire.Content | None:
         """A search is repeated for up to an hour, and missing content costs a list of the site."""
-        if (found := self._sought.get(attempt.id)) is None:
+        if (found := self._content_by_attempt.get(attempt.id)) is None:
             try:
                 found = [self._catalog.find(site, Target.of(_work(attempt)))]
             except NoSuchContent:
                 found = []
-            self._sought[attempt.id] = found
+            self._content_by_attempt[attempt.id] = found
         return next(iter(found), None)
 
     def _content(self, site: SessionSite, work: ExtractWork | FlowWork) -> wire.Content:
@@ -135,10 +137,10 @@ class Account:
         message = f"Tableau already has a job for '{content.name}' queued or running."
         if job is None:
             return Duplicate(message, None, same_work=False) if certain else None
-        sighting = self.monitor.sighting(replace(attempt, handle={FOLLOWED: "yes"}), job)
+        status = self.monitor.status_of(replace(attempt, handle={FOLLOWED: "yes"}), job)
         # A flow run shows neither its mode, its outputs nor its parameters, so it covers nothing.
         same_work = covers(job, incremental=work.mode == "incremental")
-        return Duplicate(message, sighting, same_work=same_work)
+        return Duplicate(message, status, same_work=same_work)
 
 
 def _work(attempt: Attempt) -> ExtractWork | FlowWork:

@@ -79,15 +79,15 @@ class TableauExecutor:
         by_site = defaultdict(list)
         for attempt in attempts:
             by_site[attempt.site].append(attempt)
-        sightings: list[JobStatus] = []
+        statuses: list[JobStatus] = []
         unfinished: dict[str, list[RemoteJob]] = {}
         for name, its_attempts in by_site.items():
             with self._calling(name) as (account, site):
                 seen, jobs = account.monitor.poll(site, its_attempts)
-            sightings += seen
+            statuses += seen
             if jobs is not None:
                 unfinished[name] = jobs
-        return JobReport(sightings, unfinished)
+        return JobReport(statuses, unfinished)
 
     def cancel(self, attempt: Attempt) -> None:
         with self._calling(attempt.site) as (account, site):
@@ -112,9 +112,9 @@ class TableauExecutor:
             self._prober.probe(apart, has_default_site=not spec.is_cloud)
 
     def survey(self, site: str) -> JobReport:
-        with self._calling(site) as (account, there):
-            unfinished = {site: account.monitor.survey(there)}
-            others = self._sites_without_work(there) if self._sessions.is_common(site) else None
+        with self._calling(site) as (account, client):
+            unfinished = {site: account.monitor.survey(client)}
+            others = self._sites_without_work(client) if self._sessions.is_common(site) else None
         return JobReport(unfinished=unfinished, sites=others)
 
     def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:

@@ -111,8 +111,8 @@ class JobFinder:
 
     def _rule_out(self, site: SessionSite, content: wire.Content, rows: Iterable[wire.Job]) -> None:
         """Of jobs that cannot be adopted, none may be at work on `content`."""
-        namesakes = (row for row in rows if row.title in ("", content.name))
-        if job := self._on_target(site, content, namesakes):
+        same_title = (row for row in rows if row.title in ("", content.name))
+        if job := self._on_target(site, content, same_title):
             raise TableauUnanswered(
                 f"Job {job.id} on '{content.name}' may be the one that was started."
             )

@@ -39,7 +39,7 @@ class JobMonitor:
     def poll(
         self, site: SessionSite, attempts: Sequence[Attempt]
     ) -> tuple[list[JobStatus], list[RemoteJob] | None]:
-        """The attempts' sightings, and the site's unfinished jobs if they could all be listed."""
+        """The attempts' statuses, and the site's unfinished jobs if they could all be listed."""
         # A list that hangs leaves no time to ask about our jobs afterwards.
         read = self._one_by_one(site, attempts) if site.content_url in self._hung_lists else None
         self._hung_lists.discard(site.content_url)
@@ -52,13 +52,13 @@ class JobMonitor:
             if read is None:
                 raise
             return read, None
-        sightings = read or [
-            self.sighting(attempt, unfinished[attempt.job_id])
+        statuses = read or [
+            self.status_of(attempt, unfinished[attempt.job_id])
             if attempt.job_id in unfinished
             else self.read_status(site, attempt, is_missing=True)
             for attempt in attempts
         ]
-        return sightings, self._remote(unfinished)
+        return statuses, self._remote(unfinished)
 
     def survey(self, site: SessionSite) -> list[RemoteJob]:
         return self._remote(self._jobs.unfinished(site))
@@ -70,7 +70,7 @@ class JobMonitor:
         try:
             return self._read_status(site, attempt, is_missing=is_missing)
         except BadReply as error:
-            return _no_news(attempt, JobState.UNREADABLE, str(error))
+            return _status_without_job(attempt, JobState.UNREADABLE, str(error))
 
     def cancel(self, site: SessionSite, attempt: Attempt) -> None:
         if attempt.job_id is None or FOLLOWED in attempt.handle:
@@ -88,7 +88,7 @@ class JobMonitor:
             if state in (JobState.PENDING, JobState.RUNNING, JobState.UNREADABLE):
                 raise
 
-    def sighting(self, attempt: Attempt, job: wire.Job) -> JobStatus:
+    def status_of(self, attempt: Attempt, job: wire.Job) -> JobStatus:
         handle = dict(attempt.handle)
         if job.created_at is not None:
             handle[CREATED] = str(int(job.created_at))
@@ -100,31 +100,33 @@ class JobMonitor:
 
     def _one_by_one(self, site: SessionSite, attempts: Sequence[Attempt]) -> list[JobStatus]:
         """Raises if nothing can be read, since Tableau may then be down."""
-        sightings: list[JobStatus] = []
+        statuses: list[JobStatus] = []
         failures = 0
         for attempt in attempts:
             try:
-                sightings.append(self._read_status(site, attempt))
+                statuses.append(self._read_status(site, attempt))
             except BadReply as error:
-                sightings.append(_no_news(attempt, JobState.UNREADABLE, str(error)))
+                statuses.append(_status_without_job(attempt, JobState.UNREADABLE, str(error)))
                 failures += 1
-                all_failed = failures == len(sightings)
+                all_failed = failures == len(statuses)
                 if all_failed and failures == min(len(attempts), _GIVE_UP_AFTER):
                     raise
-        return sightings
+        return statuses
 
     def _read_status(
         self, site: SessionSite, attempt: Attempt, *, is_missing: bool = False
     ) -> JobStatus:
         if attempt.job_id is None:
-            return _no_news(attempt, JobState.UNREADABLE, "The job's id is not known.")
+            return _status_without_job(attempt, JobState.UNREADABLE, "The job's id is not known.")
         try:
             job = self._jobs.query(site, attempt.job_id)
         except (Rejected, BadReply) as error:
             return self._read_status_elsewhere(site, attempt, attempt.job_id, error)
-        return self.sighting(attempt, self._settled(site, attempt, job, is_missing=is_missing))
+        return self.status_of(
+            attempt, self._confirmed_by_list(site, attempt, job, is_missing=is_missing)
+        )
 
-    def _settled(
+    def _confirmed_by_list(
         self, site: SessionSite, attempt: Attempt, job: wire.Job, *, is_missing: bool
     ) -> wire.Job:
         """Where Query Job leaves a doubt, the job's row in the list decides."""
@@ -145,7 +147,7 @@ class JobMonitor:
         if job.unfinished and not row.unfinished:
             job = self._jobs.query(site, job.id)  # it may have ended since, with an error text
             if not job.unfinished:
-                return self._settled(site, attempt, job, is_missing=False)
+                return self._confirmed_by_list(site, attempt, job, is_missing=False)
         return (
             replace(job, state=row.state, ended_at=row.ended_at) if with_bridge or is_odd else job
         )
@@ -159,7 +161,7 @@ class JobMonitor:
         if run_id := attempt.handle.get(FLOW_RUN):
             with contextlib.suppress(Rejected, BadReply):
                 job = self._jobs.flow_run(site, run_id)
-                return self.sighting(attempt, _without_notes(job, cause))
+                return self.status_of(attempt, _without_notes(job, cause))
         try:
             row = self._row(site, attempt, job_id)
         except Rejected:
@@ -168,14 +170,14 @@ class JobMonitor:
             gone = False
         else:
             if row is not None:
-                return self.sighting(attempt, _without_notes(row, cause))
+                return self.status_of(attempt, _without_notes(row, cause))
             gone = unknown_there or code == NOT_QUERYABLE
         if gone:
             detail = f"Tableau no longer has the job, so its result is unknown. {cause}"
-            return _no_news(attempt, JobState.GONE, detail)
+            return _status_without_job(attempt, JobState.GONE, detail)
         if isinstance(cause, BadReply):
             raise cause
-        return _no_news(attempt, JobState.UNREADABLE, str(cause))
+        return _status_without_job(attempt, JobState.UNREADABLE, str(cause))
 
     def _row(
         self, site: SessionSite, attempt: Attempt, job_id: str, created_at: Instant | None = None
@@ -252,5 +254,5 @@ def _without_notes(job: wire.Job, cause: Exception) -> wire.Job:
     return replace(job, notes=f"The job failed, and its error text cannot be read. {cause}")
 
 
-def _no_news(attempt: Attempt, state: JobState, detail: str) -> JobStatus:
+def _status_without_job(attempt: Attempt, state: JobState, detail: str) -> JobStatus:
     return JobStatus(attempt.id, state, attempt.job_id, detail=detail, handle=attempt.handle)

@@ -89,9 +89,9 @@ class Prober:
     def _tries(self, sites: Sequence[SessionSite]) -> Iterator[tuple[SessionSite, Request[object]]]:
         """Each read on each site, with both changing from one try to the next."""
         ranked = sorted(sites, key=self._rank)
-        for turn in range(len(_READS)):
+        for round_number in range(len(_READS)):
             for place, site in enumerate(ranked):
-                yield site, _READS[(turn + place) % len(_READS)]
+                yield site, _READS[(round_number + place) % len(_READS)]
 
     def _rank(self, site: SessionSite) -> tuple[bool, float, bool]:
         """Last come those behind another lane's call, and before them the latest to fail."""

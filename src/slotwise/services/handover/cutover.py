@@ -14,10 +14,10 @@ from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.handover import errands
 from slotwise.services.handover.importing import (
-    estate_of,
-    holdings_of,
+    deployment_of,
+    handover_environments,
+    load_imported_work,
     seed_estimates,
-    tableau_environments,
 )
 from slotwise.services.operations.controls import server_state
 from slotwise.services.tableau.sites import tableau_environment
@@ -53,7 +53,7 @@ class HandoverView(View):
 
 def handover_state(backend: Backend, caller: Caller) -> HandoverView:
     """From the database alone."""
-    environments = tableau_environments(backend, caller)
+    environments = handover_environments(backend, caller)
     schedules = [
         ImportedSchedule(
             environment=imported_work.environment,
@@ -63,7 +63,7 @@ def handover_state(backend: Backend, caller: Caller) -> HandoverView:
             work=len(keys),
             cut_over=imported_work.is_cut_over(id),
         )
-        for imported_work in (holdings_of(backend, name) for name in environments)
+        for imported_work in (load_imported_work(backend, name) for name in environments)
         for id, keys in imported_work.by_schedule.items()
     ]
     schedules.sort(key=lambda each: (each.environment, each.schedule or "", each.id))
@@ -75,10 +75,10 @@ def handover_state(backend: Backend, caller: Caller) -> HandoverView:
 def start_preview(
     backend: Backend, caller: Caller, environment: str, schedules: Sequence[str]
 ) -> errands.ErrandView:
-    deployment = estate_of(backend, caller, environment)
+    deployment = deployment_of(backend, caller, environment)
 
     def work(progress: Progress) -> Preview:
-        imported_work = holdings_of(backend, environment)
+        imported_work = load_imported_work(backend, environment)
         found = preview_cutover(
             deployment, imported_work, schedules, backend.database.now, progress
         )
@@ -136,12 +136,14 @@ def set_cut_over(
 
 
 def _subject(backend: Backend, environment: str, id: str) -> str:
-    return holdings_of(backend, environment).schedule_name(id) or id
+    return load_imported_work(backend, environment).schedule_name(id) or id
 
 
 @contextmanager
 def _schedules(backend: Backend, caller: Caller, environment: str) -> Iterator[DirectTableauSide]:
     try:
-        yield DirectTableauSide(estate_of(backend, caller, environment).home, backend.database.now)
+        yield DirectTableauSide(
+            deployment_of(backend, caller, environment).home, backend.database.now
+        )
     except TableauError as error:
         raise Unavailable(str(error)) from None

@@ -91,16 +91,16 @@ def result_of(backend: Backend, caller: Caller, kind: str, id: str) -> Any:
 
 
 def _run(backend: Backend, errand: Errand, work: Callable[[Progress], BaseModel]) -> None:
-    database, told_at = backend.database, errand.started_at
+    database, reported_at = backend.database, errand.started_at
 
     def change(**values: object) -> None:
         with database.write() as transaction:
             errands.change(transaction, errand.id, heard_at=database.now(), **values)
 
     def progress(text: str) -> None:
-        nonlocal told_at
-        if database.now() - told_at >= _REPORT_EVERY_S:
-            told_at = database.now()
+        nonlocal reported_at
+        if database.now() - reported_at >= _REPORT_EVERY_S:
+            reported_at = database.now()
             change(progress=text)
 
     ending: dict[str, object]

@@ -28,12 +28,14 @@ IMPORT = "import"
 _KEEP_DURATIONS_S = 90 * DAY
 
 
-def tableau_environments(backend: Backend, caller: Caller) -> list[str]:
+def handover_environments(backend: Backend, caller: Caller) -> list[str]:
     access.require_admin(caller, "take work over from Tableau")
     return tableau_environment_names(backend.snapshots.definitions().setup)
 
 
-def estate_of(backend: Backend, caller: Caller, environment: str, *sites: str) -> TableauDeployment:
+def deployment_of(
+    backend: Backend, caller: Caller, environment: str, *sites: str
+) -> TableauDeployment:
     access.require_admin(caller, "take work over from Tableau")
     tasks = backend.snapshots.definitions().setup.tasks.values()
     known = sorted({task.site for task in tasks if task.environment == environment})
@@ -44,7 +46,7 @@ def estate_of(backend: Backend, caller: Caller, environment: str, *sites: str) -
     )
 
 
-def holdings_of(backend: Backend, environment: str) -> ImportedWork:
+def load_imported_work(backend: Backend, environment: str) -> ImportedWork:
     with backend.database.read() as connection:
         cutovers = load_cutovers(connection)
     return ImportedWork(environment, backend.snapshots.definitions().documents, cutovers)
@@ -53,10 +55,13 @@ def holdings_of(backend: Backend, environment: str) -> ImportedWork:
 def start_import(
     backend: Backend, caller: Caller, environment: str, options: ImportOptions
 ) -> errands.ErrandView:
-    deployment, database = estate_of(backend, caller, environment, *options.sites), backend.database
+    deployment, database = (
+        deployment_of(backend, caller, environment, *options.sites),
+        backend.database,
+    )
 
     def work(progress: Progress) -> Report:
-        imported_work = holdings_of(backend, environment)
+        imported_work = load_imported_work(backend, environment)
         report, durations = prepare_import(
             deployment, imported_work, options, database.now, progress
         )

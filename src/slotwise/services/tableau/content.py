@@ -61,7 +61,7 @@ def list_content(
     limit: int = 100,
 ) -> ContentList:
     """Those whose path holds every word of `search`. A member gets only what they own."""
-    owner_id = _whose(caller, environment, site)
+    owner_id = _required_owner_id(caller, environment, site)
     items = _cached_items(backend, caller, environment, site, type)
     words, uses = _folded(search).split(), Counter(item.path for item in items)
     found = [
@@ -94,12 +94,12 @@ def find_content(
     backend: Backend, caller: Caller, environment: str, site: str, target: Target
 ) -> wire.Content:
     """Never from a cache. To a member, what others own is the same as what does not exist."""
-    owner_id = _whose(caller, environment, site)
-    calls = tableau_site(backend, caller, environment, site)
+    owner_id = _required_owner_id(caller, environment, site)
+    client = tableau_site(backend, caller, environment, site)
     absent = f"You own no {target.noun} {quoted(target.text)} in Tableau."
-    with _explained(caller):
+    with _as_unavailable(caller):
         try:
-            found = listing.look_up_content(calls, target)
+            found = listing.look_up_content(client, target)
         except (NoSuchContent, Rejected) as error:
             if isinstance(error, Rejected) and error.status != 404:
                 raise
@@ -117,9 +117,9 @@ def require_own_workbook(
         target = Target("workbook", str(subscription.workbook))
         find_content(backend, caller, environment, site, target)
         return
-    calls = tableau_site(backend, caller, environment, site)
+    client = tableau_site(backend, caller, environment, site)
     try:
-        target = Target("workbook", find_view(calls, subscription.view).workbook_id)
+        target = Target("workbook", find_view(client, subscription.view).workbook_id)
         find_content(backend, caller, environment, site, target)
     except (TableauRefused, NotFound, Forbidden):
         raise NotFound(
@@ -130,7 +130,7 @@ def require_own_workbook(
         raise Unavailable("Tableau could not be asked just now.") from None
 
 
-def _whose(caller: Caller, environment: str, site: str) -> str | None:
+def _required_owner_id(caller: Caller, environment: str, site: str) -> str | None:
     """The Tableau user to whose content the caller is kept. None is everyone's."""
     if not access.knows_site(caller, site):
         raise NotFound(f"There is no site {quoted(site)}.")
@@ -155,7 +155,7 @@ def _cached_items(
         cache = _lists.setdefault(backend, TTLCache(_MAX_CACHED_LISTS, CACHE_S))
         items = cache.get(key)
     if items is None:
-        with _explained(caller):
+        with _as_unavailable(caller):
             items = listing.list_items(tableau_site(backend, caller, environment, site), type)
         with _lists_lock:
             cache[key] = items
@@ -163,7 +163,7 @@ def _cached_items(
 
 
 @contextmanager
-def _explained(caller: Caller) -> Iterator[None]:
+def _as_unavailable(caller: Caller) -> Iterator[None]:
     """The cause may name the token, or another site, so only admins are told it."""
     try:
         yield

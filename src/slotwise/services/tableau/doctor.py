@@ -90,13 +90,13 @@ def _findings(
     backend: Backend, caller: Caller, environment: str, site: str, tasks: list[Task]
 ) -> Iterator[DoctorFinding]:
     spec = tableau_environment(backend, environment)
-    calls = tableau_site(backend, caller, environment, site)
+    client = tableau_site(backend, caller, environment, site)
     jobs = {it.name: _WORK[it.kind].model_validate(it.work) for it in tasks if it.kind in _WORK}
-    yield from check_site(spec, site, calls, jobs)
+    yield from check_site(spec, site, client, jobs)
     mailings = [it.work for it in tasks if it.kind is Kind.SUBSCRIPTION]
     subscriptions = [SubscriptionWork.model_validate(work).subscription for work in mailings]
     has_mail = notifications_of(backend.snapshots.definitions().documents).mail is not None
-    yield from check_rendering(spec, site, calls, subscriptions, has_mail=has_mail)
+    yield from check_rendering(spec, site, client, subscriptions, has_mail=has_mail)
 
 
 def _at_most_a_warning(finding: DoctorFinding) -> DoctorFinding:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from slotwise.handover.preview import Preview
     from slotwise.handover.sides import Reading
 
-_LONGEST_PAUSE_S = 2.0
+_MAX_PAUSE_S = 2.0
 
 
 def only_environment(client: ApiClient) -> str:
@@ -31,7 +31,7 @@ def post_and_poll(client: ApiClient, path: str, **body: object) -> Json:
     errand, pause_s = client.post(path, **body), 0.05
     while not errand["ended"]:
         time.sleep(pause_s)
-        pause_s, shown = min(pause_s * 1.3, _LONGEST_PAUSE_S), errand["progress"]
+        pause_s, shown = min(pause_s * 1.3, _MAX_PAUSE_S), errand["progress"]
         errand = client.get(f"/tableau/errands/{errand['id']}")
         if errand["progress"] != shown and not errand["ended"] and sys.stderr.isatty():
             warn(errand["progress"])

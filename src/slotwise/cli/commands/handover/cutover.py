@@ -31,8 +31,8 @@ def cutover(
         list[str] | None, typer.Argument(metavar="SCHEDULE...", help="By name or Tableau's id.")
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Every schedule that has work.")] = False,
-    journal: Annotated[
-        Path, typer.Option(metavar="FILE", help="The way back. Keep it.")
+    path: Annotated[
+        Path, typer.Option("--journal", metavar="FILE", help="The way back. Keep it.")
     ] = DEFAULT_JOURNAL,
     environment: TableauName = None,
     accept_doubts: Annotated[
@@ -51,20 +51,20 @@ def cutover(
     server = HandoverClient(client, environment or only_environment(client))
     preview = server.preview(schedules or [])
     try:
-        book = CutoverJournal.open_for(journal, preview.environment, preview.connection)
+        journal = CutoverJournal.open_for(path, preview.environment, preview.connection)
     except Refusal as error:
         raise CommandError(str(error)) from None
-    due = [plan for plan in preview.plans if not _is_done(plan, book)]
-    ready = [plan for plan in due if _show(plan, book, accept_doubts)]
+    due = [plan for plan in preview.plans if not _is_done(plan, journal)]
+    ready = [plan for plan in due if _show(plan, journal, accept_doubts)]
     left = len(due) - len(ready)
     if done := len(preview.plans) - len(due):
         say(f"Cut over already: {pluralize(done, 'schedule')}.")
     if ready and not dry_run:
         confirm(f"Cut over {pluralize(len(ready), 'schedule')}?", yes)
-        procedure = CutoverProcedure(book, server, server, say)
+        procedure = CutoverProcedure(journal, server, server, say)
         left += sum(not try_schedule(plan.name, _cut_over, procedure, plan) for plan in ready)
-        if journal.exists():
-            say(f"The way back is {journal}. Keep a copy of it off this server.")
+        if path.exists():
+            say(f"The way back is {path}. Keep a copy of it off this server.")
     if left:
         raise CommandError(f"Not cut over: {pluralize(left, 'schedule')}.")
 
@@ -95,20 +95,20 @@ def say_each(heading: str, lines: Iterable[str]) -> None:
         say(f"  {heading}{one_line(line)}")
 
 
-def _is_done(plan: "Plan", book: "CutoverJournal") -> bool:
+def _is_done(plan: "Plan", journal: "CutoverJournal") -> bool:
     from slotwise.handover.cutover import is_under_way
 
-    return plan.cut_over and not plan.active and not is_under_way(book, plan)
+    return plan.cut_over and not plan.active and not is_under_way(journal, plan)
 
 
-def _show(plan: "Plan", book: "CutoverJournal", accept_doubts: bool) -> bool:
+def _show(plan: "Plan", journal: "CutoverJournal", accept_doubts: bool) -> bool:
     """Whether it may go ahead."""
     from slotwise.handover.cutover import is_under_way
 
     say(one_line(f"{plan.name} ({plan.id}), {'active' if plan.active else 'suspended'} in Tableau"))
     say_each("", (f"{site}: {pluralize(count, 'task')}" for site, count in plan.sites.items()))
     say_each("Follows a refresh: ", plan.after_refresh)
-    if is_under_way(book, plan):
+    if is_under_way(journal, plan):
         say("  Its cutover was begun, and will be finished.")
         return True
     say_each("Refused: ", plan.blockers)

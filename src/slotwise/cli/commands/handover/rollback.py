@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from slotwise.handover.cutover import CutoverProcedure
     from slotwise.handover.journal import CutoverJournal, ScheduleRecord
 
-_ALONE = (
+_WITHOUT_SERVER = (
     "Going on without Slotwise, signed in to Tableau directly. If Slotwise is running or comes "
     "back, it fires this work too: then run this again, to stop it."
 )
@@ -40,8 +40,8 @@ def rollback(
         list[str] | None,
         typer.Argument(metavar="[SCHEDULE]...", help="By name or id. All by default."),
     ] = None,
-    journal: Annotated[
-        Path, typer.Option(metavar="FILE", help="As cutover wrote it.")
+    path: Annotated[
+        Path, typer.Option("--journal", metavar="FILE", help="As cutover wrote it.")
     ] = DEFAULT_JOURNAL,
     direct: Annotated[
         bool, typer.Option("--direct", help="Do not look for a Slotwise server.")
@@ -59,28 +59,32 @@ def rollback(
     from slotwise.handover.journal import CutoverJournal
 
     try:
-        book = CutoverJournal.open(journal)
+        journal = CutoverJournal.open(path)
     except Refusal as error:
         raise CommandError(str(error)) from None
-    chosen = _chosen(book, schedules or [])
-    server = None if direct else _server_for(book)
+    chosen = _chosen(journal, schedules or [])
+    server = None if direct else _server_for(journal)
     records = [each for each in chosen if each.is_open(with_server=server is not None)]
     if not records:
         say("Nothing is left to roll back.")
         return
     if server is None:
-        warn(_ALONE)
+        warn(_WITHOUT_SERVER)
     ready = [record for record in records if _show(record, steps_done)]
     left = len(records) - len(ready)
     if ready and not dry_run:
         confirm(f"Roll back {pluralize(len(ready), 'schedule')}?", yes)
-        left += _with_server(book, server, ready) if server else _alone(book, config, ready)
+        left += (
+            _with_server(journal, server, ready)
+            if server
+            else _without_server(journal, config, ready)
+        )
     if left:
         raise CommandError(f"Not rolled back: {pluralize(left, 'schedule')}.")
 
 
-def _chosen(book: "CutoverJournal", names: list[str]) -> list["ScheduleRecord"]:
-    records = list(book.contents.schedules.values())
+def _chosen(journal: "CutoverJournal", names: list[str]) -> list["ScheduleRecord"]:
+    records = list(journal.contents.schedules.values())
     for name in names:
         if not any(name in (each.id, each.name) for each in records):
             there = ", ".join(each.name for each in records)
@@ -88,8 +92,8 @@ def _chosen(book: "CutoverJournal", names: list[str]) -> list["ScheduleRecord"]:
     return [each for each in records if not names or {each.id, each.name} & set(names)]
 
 
-def _server_for(book: "CutoverJournal") -> HandoverClient | None:
-    client, environment = ApiClient(), book.contents.environment
+def _server_for(journal: "CutoverJournal") -> HandoverClient | None:
+    client, environment = ApiClient(), journal.contents.environment
     try:
         known = client.get("/tableau/handover")["environments"]
     except ServerUnavailable as error:
@@ -119,11 +123,11 @@ def _show(record: "ScheduleRecord", steps_done: bool) -> bool:
 
 
 def _with_server(
-    book: "CutoverJournal", server: HandoverClient, records: list["ScheduleRecord"]
+    journal: "CutoverJournal", server: HandoverClient, records: list["ScheduleRecord"]
 ) -> int:
     from slotwise.handover.cutover import CutoverProcedure, changes_in_slotwise, changes_in_tableau
 
-    left = _roll_back(CutoverProcedure(book, server, server, say), records)
+    left = _roll_back(CutoverProcedure(journal, server, server, say), records)
     with _listing_changes():
         preview = server.preview([])
         plans = {plan.id: plan for plan in preview.plans}
@@ -134,7 +138,9 @@ def _with_server(
     return left
 
 
-def _alone(book: "CutoverJournal", config: Path | None, records: list["ScheduleRecord"]) -> int:
+def _without_server(
+    journal: "CutoverJournal", config: Path | None, records: list["ScheduleRecord"]
+) -> int:
     from slotwise.handover.cutover import CutoverProcedure, changes_in_tableau
     from slotwise.handover.deployment import open_deployment
     from slotwise.handover.preview import pieces
@@ -143,10 +149,10 @@ def _alone(book: "CutoverJournal", config: Path | None, records: list["ScheduleR
     from slotwise.tableau.errors import TableauError
 
     sites = sorted({piece.site for record in records for piece in record.work})
-    with open_deployment(_environment(book, config), sites) as deployment:
+    with open_deployment(_environment(journal, config), sites) as deployment:
         try:
             left = _roll_back(
-                CutoverProcedure(book, DirectTableauSide(deployment.home, time.time), None, say),
+                CutoverProcedure(journal, DirectTableauSide(deployment.home, time.time), None, say),
                 records,
             )
         except TableauError as error:
@@ -187,19 +193,19 @@ def _listing_changes() -> Iterator[None]:
         say("  Nothing else.")
 
 
-def _environment(book: "CutoverJournal", config: Path | None) -> "TableauEnvironment":
+def _environment(journal: "CutoverJournal", config: Path | None) -> "TableauEnvironment":
     from slotwise.config.environments.registry import TableauEnvironment, environment_spec
     from slotwise.config.errors import ConfigError
     from slotwise.config.file.reader import read_file
     from slotwise.config.keys import Key
 
-    name, body = book.contents.environment, {**book.contents.connection, "slots": 1}
+    name, body = journal.contents.environment, {**journal.contents.connection, "slots": 1}
     try:
         if config is not None:
             body = read_file(read_setup_file(config)).documents.get(Key("environment", name), {})
         spec = environment_spec(body) if body else None
     except ConfigError as error:
-        raise file_error(config or book.path, error) from None
+        raise file_error(config or journal.path, error) from None
     if not isinstance(spec, TableauEnvironment):
-        raise CommandError(f"{config or book.path} has no Tableau environment named {name}.")
+        raise CommandError(f"{config or journal.path} has no Tableau environment named {name}.")
     return spec
