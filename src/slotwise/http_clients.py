@@ -20,23 +20,27 @@ from slotwise.config.localhost import expand_home, is_loopback
 
 
 class HttpSettingError(Exception):
-    """No client can be made, so nothing was sent. It never quotes a proxy, for its password."""
+    """A proxy or certificate setting is unusable, so nothing was sent.
+
+    The message never quotes a proxy's address, which may hold a password.
+    """
 
 
 class InvalidRequest(Exception):
-    """The request could not be put into HTTP, so it certainly did nothing.
+    """The request could not be expressed in HTTP, so it certainly did nothing.
 
-    Its text completes "The request was not sent: ...", and quotes nothing, as a header is secret.
+    The message completes "The request was not sent: ...". It quotes nothing from the request, since
+    a header may be secret.
     """
 
 
 def client_for(
     url: str, *, proxy: str | None = None, ca_file: str | None = None, **options: Any
 ) -> httpx.Client:
-    """For requests to that address alone. `proxy` takes the place of the variables.
+    """Make a client for requests to `url` only. `proxy` overrides the proxy variables.
 
-    httpx is not left to read them, as it fails on any entry that it cannot parse, even one that
-    is about another host.
+    httpx is not left to read those variables, because it fails on any entry that it cannot parse,
+    even one about another host.
     """
     source, proxy = ("`proxy`", proxy) if proxy else _proxy_from_variables(url)
     # Loading the root certificates takes longer than most commands.
@@ -54,7 +58,7 @@ def client_for(
 def stream_request(
     client: httpx.Client, method: str, url: str, **parts: Any
 ) -> Iterator[httpx.Response]:
-    """As `client.stream`, but what goes wrong before anything is sent is `InvalidRequest`."""
+    """Like `client.stream`, but a failure before anything is sent raises `InvalidRequest`."""
     bad_address = InvalidRequest("its address is too long, or is not one that HTTP allows")
     bad_header = InvalidRequest("its token holds a character that HTTP does not allow")
     try:
@@ -78,7 +82,7 @@ def stream_request(
 
 
 def read_body(response: httpx.Response, deadline: float, max_bytes: int) -> bytes:
-    """httpx's timeout is for each read, which a trickle would never trip."""
+    """Read the body by `deadline`. httpx times each read alone, so a trickle would never end."""
     body = bytearray()
     for chunk in response.iter_bytes():
         body += chunk
@@ -90,7 +94,7 @@ def read_body(response: httpx.Response, deadline: float, max_bytes: int) -> byte
 
 
 def _proxy_from_variables(url: str) -> tuple[str, str | None]:
-    """The variable's name, and its proxy. No proxy can reach this machine's loopback."""
+    """Which variable sets the proxy for `url`, and its value. Loopback is never proxied."""
     given, parts = request.getproxies_environment(), urlsplit(url)
     scheme = next((each for each in (parts.scheme, "all") if each in given), None)
     host = parts.hostname or ""
@@ -104,7 +108,7 @@ def _proxy_from_variables(url: str) -> tuple[str, str | None]:
 
 
 def _is_exempt(host: str, port: int | None, no_proxy: str) -> bool:
-    """An entry is a domain, an address or a network, or `*`."""
+    """Whether `no_proxy` covers the host. An entry is a domain, an address, a network or `*`."""
     for entry in no_proxy.lower().replace(",", " ").split():
         name = entry.rpartition("://")[2].rstrip("/")
         domain = name.removesuffix(f":{port}").lstrip("*.")

@@ -22,7 +22,7 @@ class Interrupted(BaseException):
 
 
 class Intercepted:
-    """Stands for one part of a procedure, and calls `hook` before and after each of its acts."""
+    """Wraps one part of a procedure, and calls `hook` before and after each call to it."""
 
     def __init__(self, part, hook):
         self._part, self._trip = part, hook

@@ -1,4 +1,4 @@
-"""Our patterns against the stand-in's own reckoning of the next run, through the wire."""
+"""Compares translated schedules with the next runs that the stand-in reports."""
 
 from datetime import time
 

@@ -200,7 +200,7 @@ def test_beside_a_backlog_of_tableaus_own_neither_side_starves(tableau, server, 
 
     order = []
     while len(order) < 12:
-        after_more(tableau, "list_jobs", 12)  # by when Slotwise has had its say
+        after_more(tableau, "list_jobs", 12)  # Slotwise has acted on them by then
         running = [job for job in tableau.jobs() if job.status is Status.IN_PROGRESS]
         assert sum(job.run_now and job.status is Status.PENDING for job in tableau.jobs()) <= 1
         if running:

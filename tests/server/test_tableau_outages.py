@@ -1,4 +1,4 @@
-"""A real server, with a Tableau that is in trouble on one site, or hangs as a whole."""
+"""A real server, with a Tableau that fails on one site, or hangs as a whole."""
 
 import json
 import math

@@ -11,8 +11,8 @@ from tests.spark.cluster import TIMEOUT_S, Gate, script
 from tests.support.waiting import eventually
 
 
-class RetryingFindExecutor(SparkExecutor):
-    """A driver is running a moment before it has a log, and until then `find` cannot tell."""
+class LogAwaitingExecutor(SparkExecutor):
+    """Waits for a new driver's log, since `find` cannot identify the driver without it."""
 
     def start(self, attempt, may_send):
         status = super().start(attempt, may_send)
@@ -46,7 +46,7 @@ class SparkHarness:
         self._gates[attempt.id].open()
 
     def _open(self):
-        self.executor = RetryingFindExecutor(environment_spec(self._cluster.environment()))
+        self.executor = LogAwaitingExecutor(environment_spec(self._cluster.environment()))
         self.executor.work_folder = self._cluster.folder / "work"
 
 

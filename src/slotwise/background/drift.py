@@ -1,4 +1,4 @@
-"""Looks for drift between Tableau and Slotwise, and tells of each finding once."""
+"""Checks for drift between Tableau and Slotwise, and reports each finding once."""
 
 import logging
 from collections.abc import Callable
@@ -21,13 +21,15 @@ from slotwise.store.db.database import DatabaseDown
 from slotwise.tableau.errors import TableauError
 
 INTERVAL_S = 15 * MINUTE
-CONFIRM_AFTER_S = MINUTE  # a cutover is itself active in neither, for a moment
+CONFIRM_AFTER_S = MINUTE  # during a cutover, a schedule is briefly active on neither side
 _SLOTWISE = Caller("Slotwise", is_admin=True)
 
 log = logging.getLogger(__name__)
 
 
 class DriftWatcher(BackgroundLoop):
+    """Checks each Tableau for drift. It also seeds the estimates of newly applied imports."""
+
     def __init__(self, backend: Backend, leads: Callable[[], bool]) -> None:
         super().__init__(
             "check for drift",
@@ -40,7 +42,7 @@ class DriftWatcher(BackgroundLoop):
         self._backend = backend
 
     def run_once(self) -> bool:
-        """True if something was seen for the first time, and wants a second look."""
+        """Check once. Returns true if a new finding must be confirmed by another check."""
         backend, environments = self._backend, handover_environments(self._backend, _SLOTWISE)
         seed_estimates(backend, _SLOTWISE)
         with backend.database.write() as transaction:
@@ -82,7 +84,7 @@ class DriftWatcher(BackgroundLoop):
 
 
 def _notices(finding: DetectedDrift, environment: str, now: Instant) -> list[Notice]:
-    """One with neither owner nor site goes to the admins."""
+    """A notice for each owner, and one with neither owner nor site, which goes to the admins."""
     return [
         Notice(Cause.DRIFT, now, finding.detail, environment, site, finding.about, owner=owner)
         for owner, site in ((None, None), *finding.owners)

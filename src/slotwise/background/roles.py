@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class RoleChecker(BackgroundLoop):
-    """With no answer a role is left as it is, until it lapses by itself."""
+    """Updates roles from Tableau. Without an answer, a role stays until it expires."""
 
     def __init__(self, backend: Backend, leads: Callable[[], bool]) -> None:
         super().__init__(
@@ -68,7 +68,10 @@ class RoleChecker(BackgroundLoop):
         self._failing_sites = failing
 
     def _due(self, rules: SignInRules, now: Instant) -> list[tuple[User, Membership]]:
-        """By site, so that the one session seldom moves. The rest are checked as they sign in."""
+        """The memberships to check now, sorted by site so that the session seldom switches.
+
+        Users who are neither signed in nor sent messages are checked when they next sign in.
+        """
         with self._backend.database.read() as connection:
             signed_in = {session.user_key for session in live_sessions(connection, now)}
             users = all_users(connection)
@@ -86,7 +89,7 @@ class RoleChecker(BackgroundLoop):
     ) -> None:
         with account_transaction(self._backend) as change:
             user = find_user(change.connection, name)
-            if user and asked in user.memberships:  # or a sign-in has brought later word
+            if user and asked in user.memberships:  # else a sign-in has updated it since
                 after = with_membership(user, rules, asked.site, person, change.now)
                 save_user(change.transaction, after)
                 record_role_change(change, user, after, asked.site)

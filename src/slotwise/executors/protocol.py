@@ -32,10 +32,12 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True)
 class JobReport:
+    """What a poll or a survey found."""
+
     sightings: Sequence[JobStatus] = ()
     # Every unfinished job of each site that the call happened to list, ours included.
     unfinished: Mapping[str, Sequence[RemoteJob]] = field(default_factory=dict)
-    # From a survey that can tell: the sites that have no task of ours, but use the same slots.
+    # The sites that have no task of ours but use the same slots, if a survey could list them.
     sites: Collection[str] | None = None
 
 
@@ -56,7 +58,7 @@ class Unanswered(ExecutorError):
 
 
 class Throttled(ExecutorError):
-    """The call did nothing, and its site should leave the environment alone for a while."""
+    """The call did nothing, and its site should make no more calls for `wait_s`."""
 
     def __init__(self, message: str, wait_s: float) -> None:
         super().__init__(message)
@@ -73,13 +75,18 @@ class Duplicate(ExecutorError):
 
 
 class Executor(Protocol):
+    """Starts, follows and stops the jobs of one environment."""
+
     def lane(self, site: str | None) -> str:
-        """Calls in one lane are made one at a time, grouped by site. Lanes are few."""
+        """Name the lane for a site's calls. There are only a few lanes.
+
+        The calls in one lane are made one at a time, grouped by site.
+        """
 
     def watch(self, on_end: Callable[[JobStatus], None]) -> None:
         """Call `on_end`, from any thread, when a job is known to have ended before a poll asks.
 
-        It takes the place of any earlier one.
+        It replaces any earlier callback.
         """
 
     def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
@@ -90,15 +97,15 @@ class Executor(Protocol):
         """
 
     def poll(self, attempts: Sequence[Attempt]) -> JobReport:
-        """A sighting for each attempt. Raising makes them all unreadable."""
+        """Report the status of each attempt. An error makes them all unreadable."""
 
     def cancel(self, attempt: Attempt) -> None:
-        """Ask the job to stop; a later sighting confirms it. Harmless when repeated or late."""
+        """Ask the job to stop; a later poll confirms it. Harmless when repeated or late."""
 
     def find(self, attempt: Attempt, claimed: Collection[str]) -> JobStatus | None:
         """The job of an attempt whose start had no reply, other than the `claimed` job ids.
 
-        None means that no such job can be seen; raise if that cannot be told.
+        None means that no such job can be seen; raise if that is not certain.
         """
 
     def logs(self, attempt: Attempt) -> str | None:
@@ -122,12 +129,15 @@ class RelayingExecutor(Protocol):
     """An executor whose session others need, and may use only through the leader."""
 
     def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:
-        """Both are JSON. It takes one short call, as runs' calls wait behind it."""
+        """Answer another node's request. Both are JSON.
+
+        It makes one short call, since the calls for runs wait behind it.
+        """
 
 
 @runtime_checkable
 class Adjustable(Protocol):
-    """An executor that has sessions to keep."""
+    """An executor that can keep its sessions when its environment is edited."""
 
     def adjust(self, spec: EnvironmentSpec) -> bool:
         """Follow an edited definition, or return false if it connects in another way.

@@ -1,12 +1,12 @@
 """Cutover and rollback of one Tableau schedule, with each firing made by exactly one side.
 
-Nobody can tell who made a firing that falls while a schedule changes state. So the change is only
-sent well away from one: the procedure waits for a near firing to pass, and a change that has been
-held up is not sent at all. Slotwise then fires from the last firing that was Tableau's, however
-much later it learns of the change.
+If a firing falls while a schedule changes state, nobody can tell which side made it. So the
+procedure waits for a near firing to pass before it sends the change, and drops a change that has
+been delayed. Slotwise then takes over after Tableau's last firing, however much later it learns of
+the change.
 
-The journal names a step before it is taken. Run again, the procedure trusts what it reads in
-Tableau, and takes from the journal only what it could not read.
+The journal names each step before it is taken. When it is run again, the procedure trusts what it
+reads in Tableau, and takes from the journal only what it cannot read there.
 """
 
 import time
@@ -30,7 +30,10 @@ _ROLLING_BACK = (CutoverStep.STOPPING, CutoverStep.RESUMING)
 
 
 def is_under_way(journal: CutoverJournal, plan: Plan) -> bool:
-    """Tableau has let go of it at our word, so whatever else is wrong, Slotwise must take it."""
+    """Whether an unfinished cutover has already suspended the schedule in Tableau.
+
+    Slotwise must then take it over, whatever else is wrong, or its work would run nowhere.
+    """
     record = journal.get(plan.id)
     begun = record is not None and record.step in (CutoverStep.SUSPENDING, CutoverStep.TAKING_OVER)
     return begun and not plan.active
@@ -38,6 +41,8 @@ def is_under_way(journal: CutoverJournal, plan: Plan) -> bool:
 
 @dataclass(frozen=True)
 class CutoverProcedure:
+    """Moves schedules between Tableau and Slotwise, and journals each step."""
+
     journal: CutoverJournal
     tableau: TableauSide
     slotwise: SlotwiseSide | None  # None: Slotwise cannot be reached
@@ -46,7 +51,7 @@ class CutoverProcedure:
     margin_s: float = MARGIN_S
 
     def cut_over(self, plan: Plan) -> bool:
-        """False while it waits for the steps that only a person can take."""
+        """Cut one schedule over. Returns false if a person must first take steps in Tableau."""
         assert self.slotwise is not None
         record = self._record_for(plan)
         if is_shared(plan.id):
@@ -119,7 +124,7 @@ class CutoverProcedure:
         return record
 
     def _wait_out_tableau_firing(self, record: ScheduleRecord, seen: Reading) -> Reading:
-        """Tableau has made a firing once its next run has moved on."""
+        """If Tableau is about to fire the schedule, wait until its next run has moved on."""
         began_at = seen.at
         while seen.active and seen.next_run_at and seen.next_run_at - seen.at < self.margin_s:
             if seen.at == began_at:
@@ -152,7 +157,7 @@ class CutoverProcedure:
         return record
 
     def _take_over_if_suspended(self, record: ScheduleRecord, seen: Reading) -> None:
-        """While Tableau has it suspended, its firings are ours, those of any gap included."""
+        """Have Slotwise fire a schedule that is suspended in Tableau, with any firings missed."""
         if self.slotwise and not seen.active and record.step is not CutoverStep.CUT_OVER:
             self.slotwise.take_over(record.id, _fired_until(record, seen))
             self._report_gap(record, seen.at)
@@ -160,12 +165,12 @@ class CutoverProcedure:
     def _wait_out_slotwise_firing(
         self, record: ScheduleRecord, now: Instant
     ) -> tuple[Instant, Instant | None]:
-        """Gives the time after the wait, and that by which Tableau must be told."""
+        """Wait until no firing is near. Returns the time, and the deadline for resuming it."""
         if record.times is None:
             return now, None
         pattern, began_at = pattern_of(record.times), now
         while (near := pattern.next_after(now - self.margin_s)) < now + self.margin_s:
-            if now - began_at > _MAX_WAIT_S:  # it fires too often to be ever calm
+            if now - began_at > _MAX_WAIT_S:  # it fires so often that one is always near
                 return now, None
             wait_s = near + self.margin_s - now
             self.report(
@@ -185,7 +190,11 @@ class CutoverProcedure:
 
 
 def _fired_until(record: ScheduleRecord, seen: Reading) -> Instant:
-    """If our change never arrived and someone suspended it later, Tableau has fired until then."""
+    """The time up to which Tableau has made the schedule's firings.
+
+    That is later than the journal says if our change never arrived, and someone suspended the
+    schedule afterwards.
+    """
     due = record.next_run_at
     if record.step is not CutoverStep.SUSPENDING or due is None or seen.next_run_at == due:
         return record.after

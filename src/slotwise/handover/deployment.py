@@ -1,4 +1,4 @@
-"""One Tableau, reached site by site, through the leader's session or one of our own."""
+"""Reaches the sites of one Tableau, through the leader's session or one of our own."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -42,7 +42,7 @@ class _ReadRetryingSite(SiteClient):
 
 
 class TableauDeployment:
-    """`known_sites` are Slotwise's names of the sites that are thought to be there."""
+    """All the sites of one Tableau. `known_sites` are Slotwise's names for those expected."""
 
     def __init__(
         self,
@@ -61,14 +61,14 @@ class TableauDeployment:
         return _ReadRetryingSite(inner.content_url, inner, self._sleep)
 
     def name_of(self, content_url: str) -> str | None:
-        """None if the site's natural name is taken by another. Content URLs ignore case."""
+        """Slotwise's name for a site, or None if another has taken it. Content URLs ignore case."""
         names = (*self.spec.sites, *self.known_sites, content_url or "default")
         wanted = content_url.lower()
         return next((name for name in names if self.spec.content_url(name).lower() == wanted), None)
 
     @cached_property
     def home(self) -> SiteClient:
-        """Any site that lets us in: even the whole server's calls need a session."""
+        """Any site that lets us in. Even calls about the whole server need a session on one."""
         # A site's own credentials are less likely to be a server administrator's.
         own = {name for name, site in self.spec.sites.items() if site.own_credentials}
         names = sorted([*self.known_sites[:_MAX_SITES_TRIED], "default"], key=own.__contains__)
@@ -89,7 +89,7 @@ class TableauDeployment:
 def open_deployment(
     spec: TableauEnvironment, sites: Iterable[str], sleep: Callable[[float], None] = time.sleep
 ) -> Iterator[TableauDeployment]:
-    """On a session of its own. With the same token, that ends a live leader's."""
+    """Reach Tableau without a leader. With the same token, this ends a live leader's session."""
     with closing(EnvironmentSessions(spec)) as sessions:
 
         def enter(site: str) -> SiteClient:

@@ -1,4 +1,4 @@
-"""One piece of Tableau's work as the keys of a task. Nothing is guessed."""
+"""Translates one of Tableau's tasks or subscriptions into a task's keys. Nothing is guessed."""
 
 import unicodedata
 from collections import Counter
@@ -22,23 +22,25 @@ _SUSPENDED_AFTER = 5  # failures in a row, by Tableau's default
 
 
 class NotImportable(Exception):
-    """Says why the work cannot be carried over."""
+    """The work cannot be carried over. The message says why."""
 
 
 @dataclass(frozen=True, slots=True)
 class TaskDraft:
+    """A task that has not yet been named, given an owner or put on a schedule."""
+
     names: tuple[str, ...]  # the best first
     body: Body
     caveats: Sequence[str] = ()  # how it differs from Tableau's
 
 
 def priority_of(theirs: int) -> int | None:
-    """Tableau's default is nobody's choice, and leaves the order to the policy."""
+    """Translate a priority. Tableau's default becomes None, since nobody chose it."""
     return None if theirs == DEFAULT_PRIORITY else min(max(theirs, 1), 100)
 
 
 class TaskDrafter:
-    """For the work of one site."""
+    """Drafts the tasks of one site."""
 
     def __init__(self, environment: str, catalog: SiteCatalog) -> None:
         self._environment = environment
@@ -111,7 +113,7 @@ class TaskDrafter:
         )
 
     def _path(self, type: str, id: str) -> str | None:
-        """Only one that will find this very item again. A path survives republishing."""
+        """The item's path, if that is unique. Unlike an id, a path survives republishing."""
         items = self._catalog.items(type)
         if type not in self._paths:
             self._paths[type] = Counter(_as_stored(item.path) for item in items.values())

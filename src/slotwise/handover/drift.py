@@ -1,4 +1,4 @@
-"""Where Tableau and Slotwise have come to disagree about who fires what."""
+"""Finds drift: work that fires in both Tableau and Slotwise, or in neither."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from slotwise.handover.survey import (
 
 @dataclass(frozen=True, slots=True)
 class DetectedDrift:
-    key: str  # the same for as long as the finding stands
+    key: str  # identifies the finding from one check to the next
     about: str
     detail: str
     owners: tuple[tuple[str, str], ...]  # each with a site of theirs
@@ -27,7 +27,7 @@ class DetectedDrift:
 def find_drift(
     deployment: TableauDeployment, imported_work: ImportedWork, progress: Progress
 ) -> tuple[list[DetectedDrift], bool]:
-    """The findings, and whether all was read, so that one which is not among them has ended."""
+    """The findings, and whether everything was read. Only then has a missing finding ended."""
     found = survey_tableau(deployment, progress)
     entries = found.by_schedule()
     # A subscription names its schedule without its state, and a list may be short.

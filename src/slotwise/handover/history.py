@@ -24,7 +24,7 @@ from slotwise.tableau.scheduled_work import TableauTask
 DurationSample: TypeAlias = tuple[str, float, Instant]  # a task's name, seconds, and the end
 
 MAX_JOBS = 200_000
-_MAX_QUERIES = 500  # of single jobs, whose title does not tell what they ran
+_MAX_QUERIES = 500  # for jobs whose title does not identify their content
 _SAMPLES_PER_TASK = 10
 _HEADER = (
     "site",
@@ -51,6 +51,8 @@ class _PastJob:
 
 
 class HistoryCollector:
+    """Gathers each site's ended jobs, and matches them to the imported tasks."""
+
     def __init__(self, since: Instant, sites: int) -> None:
         self.errors: list[str] = []
         self._since = since

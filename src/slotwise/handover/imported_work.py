@@ -1,4 +1,4 @@
-"""What Slotwise holds of one Tableau's work."""
+"""The tasks and chains that were imported from one Tableau."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -11,7 +11,7 @@ from slotwise.handover.times import pattern_of
 
 
 def digest_of(body: Body) -> str:
-    """Without the schedule's name, which is ours to choose."""
+    """A digest of a definition, leaving out the schedule's name, which Slotwise chooses."""
     return digest({key: it for key, it in body.items() if key not in ("imported", "schedule")})
 
 
@@ -20,12 +20,14 @@ def is_edited(body: Body) -> bool:
 
 
 class ImportedWork:
+    """Indexes one environment's imported definitions by their ids in Tableau."""
+
     def __init__(self, environment: str, documents: Documents, cutovers: Collection[str]) -> None:
         self.environment = environment
         self.documents = documents
         self.by_id: dict[str, Key] = {}  # Tableau's id of the task
         self.by_schedule: dict[str, list[Key]] = defaultdict(list)  # Tableau's id of the schedule
-        self._schedule_names: dict[str, Counter[str]] = defaultdict(Counter)  # by the same
+        self._schedule_names: dict[str, Counter[str]] = defaultdict(Counter)  # by Tableau's id
         self._cutovers = cutovers
         for key in sorted(documents):
             imported = key.section in ("task", "chain") and documents[key].get("imported")
@@ -39,16 +41,16 @@ class ImportedWork:
         return origin(self.environment, schedule_id) in self._cutovers
 
     def schedule_id(self, key: Key) -> str:
-        """Of the Tableau schedule that this task or chain was imported from."""
+        """The id of the Tableau schedule that this task or chain was imported from."""
         return str(self.documents[key]["imported"]["schedule"])
 
     def schedule_name(self, schedule_id: str) -> str | None:
-        """Of the schedule here that most of that Tableau schedule's work is on."""
+        """The name of the schedule here that has most of that Tableau schedule's work."""
         counts = self._schedule_names.get(schedule_id)
         return counts.most_common(1)[0][0] if counts else None
 
     def schedule(self, schedule_id: str) -> Body | None:
-        """That schedule, with its zone filled in."""
+        """The definition of the schedule that `schedule_name` gives, with its zone filled in."""
         if (name := self.schedule_name(schedule_id)) is None:
             return None
         zone = self.documents.get(SETTINGS, {}).get("timezone", "UTC")

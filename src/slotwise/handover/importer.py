@@ -121,7 +121,7 @@ class _Importer:
         self._firings.append(firing)
 
     def add_site(self, site: str) -> list[tuple[TableauTask, Key, Body]]:
-        """Gives the refreshes and flows, each with its task here."""
+        """Import one site. Returns its refreshes and flows, each with its task's key and body."""
         catalog = self._found.catalogs[site]
         drafter, tasks = TaskDrafter(self._imported_work.environment, catalog), []
         labelled = [(self._found.label(entry), entry) for entry in self._found.entries[site]]
@@ -161,7 +161,7 @@ class _Importer:
         )
 
     def _name(self, schedule: TableauSchedule, body: Body) -> str:
-        """An earlier import's schedule, if its tasks have all been deleted, is used again."""
+        """Name a schedule. One from an earlier import is reused if all its tasks were deleted."""
         key = Key("schedule", schedule.name)
         is_spare = self._stored.get(key) == body and schedule.name not in self._in_use
         self._in_use.add(
@@ -214,7 +214,10 @@ class _Importer:
         return placed
 
     def _mode(self, task: TableauTask) -> str | None:
-        """Tableau's word, or else the admin's: for this task, at an earlier import, or for all."""
+        """The task's mode as Tableau shows it, or else as the admin has chosen.
+
+        A choice for this task comes first, then that of an earlier import, then that for all flows.
+        """
         key = self._imported_work.by_id.get(task.id)
         earlier = self._stored[key].get("mode", "full") if key else None
         for_all = self._options.flow_mode if task.type == "flow" else None
@@ -251,7 +254,7 @@ class _Importer:
         return key
 
     def _checked(self, section: str, site: str, draft: TaskDraft) -> Body:
-        """One task that `apply` would refuse must not hold up the whole file."""
+        """Validate a draft, so that one task that `apply` would refuse does not spoil the file."""
         key = Key(section, f"{site}/{_PLACEHOLDER_NAME}")
         body = canonical_body(key, draft.body)
         merged = ChainMap({key: body, Key("site", site): {}}, self._documents, self._stored)
@@ -260,7 +263,7 @@ class _Importer:
         return body
 
     def _merged(self, key: Key, theirs: Body, is_step: bool) -> Body:
-        """Tableau's changes come in, unless they would undo one that was made here."""
+        """Merge Tableau's changes into a stored task, unless they would undo an edit made here."""
         ours = self._stored[key]
         before, after = ours["imported"], theirs["imported"]
         merged = {**ours, "imported": after} if is_edited(ours) else dict(theirs)
@@ -275,7 +278,10 @@ class _Importer:
         return self._imported_work.schedule_name(self._imported_work.schedule_id(key)) is not None
 
     def _find_orphans(self) -> dict[_Fingerprint, list[Key]]:
-        """Republishing can give a task a new id. Its old self is then known by its likeness."""
+        """The imported work whose id Tableau no longer has, by fingerprint.
+
+        Republishing can give a task a new id, and the fingerprint then still matches it.
+        """
         ids = set()
         for entries in self._found.entries.values():
             for work in (entry.work for entry in entries):

@@ -1,4 +1,4 @@
-"""The way back. It is written before each step, and needs nothing else to be of use."""
+"""The cutover journal: a file that is written before each step, and is all a rollback needs."""
 
 import json
 import os
@@ -18,7 +18,11 @@ VERSION = 1
 
 
 class CutoverStep(StrEnum):
-    """Each but the two ends names what is about to be done, and may have been."""
+    """How far a schedule has got.
+
+    Apart from `CUT_OVER` and `ROLLED_BACK`, a step is written before it is taken, so it may or may
+    not have happened.
+    """
 
     SUSPENDING = "suspending"
     TAKING_OVER = "taking_over"
@@ -45,7 +49,7 @@ def _as_schedule(body: Body) -> Body:
 
 
 class ScheduleRecord(BaseModel):
-    """Of one Tableau schedule."""
+    """The journal's entry for one Tableau schedule."""
 
     id: str
     name: str
@@ -75,6 +79,8 @@ class JournalContents(BaseModel):
 
 
 class CutoverJournal:
+    """A journal file, and its contents in memory."""
+
     def __init__(self, path: Path, contents: JournalContents) -> None:
         self.path = path
         self.contents = contents
@@ -102,7 +108,7 @@ class CutoverJournal:
 
     @classmethod
     def open_for(cls, path: Path, environment: str, connection: Body) -> Self:
-        """A journal is of one Tableau, and gathers all its cutovers."""
+        """Open or begin the journal of one Tableau, which gathers all of its cutovers."""
         if not path.exists():
             return cls(
                 path, JournalContents(environment=environment, connection=connection, schedules={})
@@ -121,7 +127,7 @@ class CutoverJournal:
         return self.contents.schedules.get(schedule_id)
 
     def write(self, record: ScheduleRecord, step: CutoverStep, **changes: object) -> ScheduleRecord:
-        """On the disk, whole, before this returns."""
+        """Record a step. The whole file is safely on disk before this returns."""
         record = record.model_copy(update={"step": step, **changes})
         self.contents.schedules[record.id] = record
         try:

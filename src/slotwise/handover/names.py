@@ -1,4 +1,4 @@
-"""Names for imported things. Tableau's may hold anything, and need not differ."""
+"""Makes valid, unique names for imported work. Tableau's may hold anything, and may repeat."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ def printable_line(text: str) -> str:
 
 
 class NameAllocator:
-    """Those that differ only in case count as the same, since people confuse them."""
+    """Hands out names that differ in more than case, so that people do not confuse them."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         self._taken = {name.casefold() for name in taken}

@@ -35,7 +35,7 @@ _MAX_NAMED = 10
 
 
 class Plan(BaseModel):
-    """For one Tableau schedule."""
+    """What a cutover of one Tableau schedule would do, and what stands in its way."""
 
     id: str
     name: str
@@ -65,7 +65,7 @@ def preview_cutover(
     clock: Callable[[], Instant],
     progress: Progress,
 ) -> Preview:
-    """`wanted` holds names or ids. With none, it is every schedule that has work."""
+    """Plan the cutover of the `wanted` schedules, by name or id, or else of all that have work."""
     found = survey_tableau(deployment, progress)
     entries = found.by_schedule()
     known = list(filter(None, dict.fromkeys([*entries, *imported_work.by_schedule])))
@@ -182,7 +182,7 @@ def _blockers(
 def _doubts_of_starting(
     entries: list[SurveyEntry], found: Survey, deployment: TableauDeployment
 ) -> Iterator[str]:
-    """Tableau's schedules can start what its API cannot."""
+    """Warn of work that Tableau's schedules can start, but its API may not."""
     jobs = [entry for entry in entries if not isinstance(entry.work, TableauSubscription)]
     sites = sorted({entry.site for entry in jobs})
     if refusing := [site for site in sites if found.catalogs[site].refuses_run_now]:

@@ -1,4 +1,4 @@
-"""What an import is asked, and what it gives."""
+"""The options of an import, its report, and the file that it writes."""
 
 import textwrap
 from collections import Counter

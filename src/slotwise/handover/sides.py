@@ -1,4 +1,4 @@
-"""The two schedulers, as cutover and rollback handle them."""
+"""What cutover and rollback need from each of the two schedulers."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ from slotwise.tableau.site import SiteClient
 
 
 class Reading(BaseModel):
-    """Of a Tableau schedule."""
+    """The state of a Tableau schedule at one moment."""
 
     at: Instant  # on Slotwise's clock, or this machine's if Slotwise is gone
     active: bool
@@ -24,13 +24,17 @@ class Reading(BaseModel):
 
 
 class TableauSide(Protocol):
+    """Reads, suspends and resumes schedules in Tableau."""
+
     def read(self, schedule_id: str) -> Reading: ...
 
     def set_active(self, schedule_id: str, active: bool, before: Instant | None) -> None:
-        """Sends nothing once `before` has passed. Only a reading shows what was done."""
+        """Resume or suspend it, unless `before` has passed. Only `read` shows whether it worked."""
 
 
 class SlotwiseSide(Protocol):
+    """Starts and stops the firing of a Tableau schedule's work in Slotwise."""
+
     def take_over(self, schedule_id: str, after: Instant | None) -> Instant:
         """Fire its work after that instant, or now. No firing is ever made twice."""
 
@@ -40,7 +44,7 @@ class SlotwiseSide(Protocol):
 
 @dataclass(frozen=True)
 class DirectTableauSide:
-    """`TableauSide`, by way of any site."""
+    """Implements `TableauSide` with calls on any site's session."""
 
     site: SiteClient
     clock: Callable[[], Instant]
@@ -63,7 +67,7 @@ class DirectTableauSide:
 
 @contextlib.contextmanager
 def _refusing() -> Iterator[None]:
-    """Tableau's refusal concerns one schedule; its being out of reach concerns them all."""
+    """Turn a refusal into a `Conflict` about one schedule. Other errors affect all schedules."""
     try:
         yield
     except TableauRefused as error:

@@ -33,7 +33,7 @@ _OWN = "own-"
 _STATE = ("schedule", "failures")
 _TURNED_OFF = (403, 404)  # a site without flows, linked tasks or subscriptions will not list them
 _LINKED_FROM = (3, 15)
-_WEEKDAYS_FROM = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 mended it
+_WEEKDAYS_FROM = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 fixed it
 
 
 def digest(value: object) -> str:
@@ -41,12 +41,17 @@ def digest(value: object) -> str:
 
 
 def is_shared(schedule_id: str) -> bool:
-    """Otherwise it stands for one site's tasks that each carry the same times, as on Cloud."""
+    """Whether this is a real schedule in Tableau.
+
+    Otherwise the id is made up, for one site's tasks that each carry the same times, as on Cloud.
+    """
     return not schedule_id.startswith(_OWN)
 
 
 @dataclass(frozen=True, slots=True)
 class SurveyEntry:
+    """One task, linked task or subscription, with its site and its schedule."""
+
     site: str
     schedule_id: str
     work: Work
@@ -57,7 +62,7 @@ class SurveyEntry:
 
     @property
     def fires(self) -> bool:
-        """At its schedule's times, while that is active."""
+        """Whether it runs at its schedule's times, while that schedule is active."""
         work = self.work
         return not (
             isinstance(work, TableauSubscription) and (work.suspended or work.after_refresh)
@@ -74,6 +79,8 @@ class SurveyEntry:
 
 @dataclass(frozen=True, slots=True)
 class SurveyGap:
+    """Something that Tableau did not show, or may not have shown."""
+
     message: str
     is_certain: bool  # something was surely not read; otherwise, only perhaps
     types: Sequence[str] = TYPES  # of the schedules that it may hide work of
@@ -127,6 +134,8 @@ class SiteCatalog:
 
 @dataclass
 class Survey:
+    """All the scheduled work that was found in one Tableau."""
+
     schedules: dict[str, TableauSchedule] = field(default_factory=dict)
     entries: dict[str, list[SurveyEntry]] = field(
         default_factory=lambda: defaultdict(list)
@@ -169,7 +178,7 @@ class Survey:
 def survey_tableau(
     deployment: TableauDeployment, progress: Progress, sites: Sequence[str] = ()
 ) -> Survey:
-    """Of every site that can be found, or only those named."""
+    """Read the scheduled work of the named sites, or else of every site that can be found."""
     found = Survey(hides_weekdays=deployment.version < _WEEKDAYS_FROM)
     names = list(dict.fromkeys(sites)) or _sites(deployment, found)
     for number, name in enumerate(names, 1):
@@ -250,7 +259,7 @@ def _refreshes(
 ) -> Sequence[Work]:
     try:
         check_can_list_jobs(site)
-    except Rejected:  # and the lists of tasks would be short without a word
+    except Rejected:  # and Tableau would silently leave out other people's tasks
         message = f"{gap.site}: only an administrator of the site sees other people's tasks."
         found.gaps.append(SurveyGap(message, is_certain=True, site=gap.site))
     return site.get("list extract tasks", "/tasks/extractRefreshes", scheduled_work.read_tasks)
@@ -312,7 +321,10 @@ def _list_checking_total(
     found: Survey,
     gap: SurveyGap,
 ) -> list[Row]:
-    """A paged list, of the gap's site or else the whole server. It may be short."""
+    """Read a paged list, and note a gap if it has fewer rows than Tableau counts.
+
+    The list is that of the gap's site, or else of the whole server.
+    """
     totals = [0]
 
     def read_page(root: Element) -> list[Row]:

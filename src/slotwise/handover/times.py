@@ -20,7 +20,7 @@ _HIDDEN_WEEKDAYS = (
 
 
 class Untranslatable(Exception):
-    pass
+    """A schedule's times cannot be expressed in Slotwise. The message says why."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ def pattern_of(body: Body, default_zone: str = "UTC") -> Pattern:
 
 
 def agrees_with_next_run(pattern: Pattern, next_run_at: Instant, now: Instant) -> bool:
-    """Tableau's next run is one of our firings, and we have none well before it."""
+    """Whether Tableau's next run is one of our firings, and we have none well before it."""
     is_ours = pattern.last_until(next_run_at) == next_run_at
     return is_ours and pattern.next_after(now + _SLACK_S) >= next_run_at
 
@@ -66,7 +66,7 @@ def describe_disagreement(pattern: Pattern, next_run_at: Instant, now: Instant) 
 
 
 def check_zone(schedules: Iterable[TableauSchedule], zone: str) -> None:
-    """Refuses a zone that fits none of the schedules with one time a day, which alone can tell."""
+    """Refuse a zone that fits none of the once-a-day schedules. Others cannot reveal the zone."""
     offsets = []
     for schedule in schedules:
         details, next_run_at = schedule.details, schedule.next_run_at
@@ -139,7 +139,7 @@ def _weekdays(details: FrequencyDetails) -> list[str]:
 
 
 def _interval_s(details: FrequencyDetails) -> float:
-    """Between the firings of one day; 0 if there is only one."""
+    """The time between one day's firings, or 0 if there is only one."""
     for each in details.intervals:
         seconds = float(each.get("hours") or 0) * HOUR + float(each.get("minutes") or 0) * MINUTE
         if 0 < seconds < DAY:

@@ -1,4 +1,4 @@
-"""The three ways to prove who we are. Each reads its secret afresh for every sign-in."""
+"""The three ways to sign in to Tableau. Each reads its secret again for every sign-in."""
 
 import uuid
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ _JWT_LIFE_S = 5 * MINUTE  # Tableau allows ten
 
 
 class ImpersonatedUser(NamedTuple):
-    """Someone to sign in as. A connected app goes by the name, and impersonation by the id."""
+    """A user to sign in as. A connected app needs the name, and impersonation needs the id."""
 
     name: str
     id: str
@@ -24,9 +24,11 @@ class ImpersonatedUser(NamedTuple):
 
 @dataclass(frozen=True)
 class Auth(ABC):
+    """One way to sign in, with the name and the secret that it needs."""
+
     has_one_session: ClassVar[bool] = False  # signing in ends its other session
     is_scoped: ClassVar[bool] = False
-    pause_s: ClassVar[float] = SIGN_IN_RETRY_S  # before what was refused is tried again
+    pause_s: ClassVar[float] = SIGN_IN_RETRY_S  # before a refused sign-in is tried again
 
     name: str  # of the token, or else of the user
     read_secret: Callable[[], str] = field(repr=False)
@@ -37,7 +39,7 @@ class Auth(ABC):
     @property
     @abstractmethod
     def hint(self) -> str:
-        """What to check when it is refused on every site."""
+        """What to check when these credentials are refused on every site."""
 
     @abstractmethod
     def credentials_element(
@@ -115,7 +117,7 @@ class ConnectedAppAuth(Auth):
             "scp": list(scopes.ALL),
         }
         headers = {"kid": self.secret_id, "iss": self.client_id}
-        import jwt  # it loads all of `cryptography`, which only a connected app should cost
+        import jwt  # here, because it loads all of `cryptography`, which is slow
 
         return _credentials(None, jwt=jwt.encode(claims, secret, "HS256", headers))
 

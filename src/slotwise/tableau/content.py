@@ -38,6 +38,8 @@ _NOUNS = {"datasource": "data source", "workbook": "workbook", "flow": "flow"}
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """The content that a task names."""
+
     type: str  # datasource, workbook or flow
     text: str  # a path, a bare name or an id
 
@@ -84,11 +86,13 @@ class Inventory:
 
 
 class Catalog:
+    """Finds content on any site, and caches what is slow to look up. Not thread-safe."""
+
     def __init__(self, timer: Callable[[], float]) -> None:
         self._projects: TTLCache[str, Mapping[str, wire.Project]] = TTLCache(
             _MAX_CACHED_SITES, CACHE_S, timer
         )
-        # What only a list of the whole site could find.
+        # Targets that could be found only by listing the whole site.
         self._scanned: TTLCache[tuple[str, Target], wire.Content] = TTLCache(
             _MAX_CACHED_PATHS, CACHE_S, timer
         )
@@ -174,18 +178,21 @@ def require_content(site: SiteClient, target: Target, id: str) -> wire.Content:
 
 
 def ids_for_name(names: Mapping[str, str], wanted: str) -> list[str]:
-    """The ids, among `names`, that `wanted` is the name or the id of."""
+    """The ids in `names` whose name, or id, is `wanted`."""
     return [wanted] if wanted in names else filter_by_name(wanted, names, names.__getitem__)
 
 
 def filter_by_name(wanted: str, items: Iterable[T], name_of: Callable[[T], str]) -> list[T]:
-    """Those with exactly that name, or else those whose accents are written the other way."""
+    """The items with exactly that name, or else those whose accents are only encoded otherwise."""
     alike = [item for item in items if _normalized(name_of(item)) == _normalized(wanted)]
     return [item for item in alike if name_of(item) == wanted] or alike
 
 
 def _only_match(target: Target, listed: Sequence[tuple[str, wire.Content]]) -> wire.Content | None:
-    """Part of a path matches nothing: `Sales/Orders` must never become `Archive/Sales/Orders`."""
+    """The one item with the target's whole path, or else its name. Raises if there are several.
+
+    Part of a path matches nothing: `Sales/Orders` must never become `Archive/Sales/Orders`.
+    """
     matches = filter_by_name(target.text, listed, lambda each: each[0])
     matches = matches or filter_by_name(target.text, listed, lambda each: each[1].name)
     if len(matches) > 1:
@@ -211,12 +218,12 @@ def _location(content: wire.Content) -> tuple[str, str, str]:
 
 
 def _normalized(text: str) -> str:
-    """An accent can be one character or two, and macOS writes two."""
+    """Give accents one encoding. They can be one character or two, and macOS writes two."""
     return unicodedata.normalize("NFC", text)
 
 
 def _loose(name: str) -> str:
-    """For hints only."""
+    """Ignore case and spacing. This is for suggestions only, never for matching."""
     return " ".join(_normalized(name).casefold().split())
 
 

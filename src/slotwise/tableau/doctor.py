@@ -1,6 +1,6 @@
 """The checks behind `slotwise doctor`: what works on one site, and how to fix the rest.
 
-They only read. None signs in to render, since with a token that would end a mailing's session.
+They only read. The rendering credentials are not tried, since that could end a mailing's session.
 """
 
 import time
@@ -33,12 +33,14 @@ _OTHER_CREDENTIALS = "Use Tableau 2025.3 or later, or sign in with a token."
 
 class Verdict(StrEnum):
     OK = "ok"
-    WARNING = "warning"  # work runs but less well, or it cannot be told without running it
+    WARNING = "warning"  # work runs less well, or only running it would show
     PROBLEM = "problem"
 
 
 @dataclass(frozen=True, slots=True)
 class DoctorFinding:
+    """The result of one check. `mend` says how to fix it, and is shown under that name."""
+
     check: str
     verdict: Verdict
     detail: str
@@ -150,7 +152,7 @@ class _SiteChecks:
             yield DoctorFinding("list jobs", Verdict.OK, "Jobs can be listed.")
 
     def _read_job(self) -> Iterator[DoctorFinding]:
-        """Being told that there is no such job shows that the question is allowed."""
+        """Ask for a job that does not exist. "No such job" shows that the call is allowed."""
         try:
             self.site.get("show a job", f"/jobs/{_NO_JOB}", lambda _: None)
         except OutOfScope:
@@ -223,7 +225,10 @@ class _SiteChecks:
 
     @cached_property
     def _located(self) -> tuple[dict[str, wire.Content], dict[str, str]]:
-        """By task: its content, or why it has none. Each type of content is listed once."""
+        """Each task's content, and the error for each task whose content was not found.
+
+        Each type of content is listed only once.
+        """
         inventories: dict[str, Inventory] = {}
         found, missing = {}, {}
         for name, work in self.tasks.items():
@@ -245,7 +250,7 @@ def check_rendering(
     *,
     has_mail: bool,
 ) -> Iterator[DoctorFinding]:
-    """Says nothing of a site that has no subscriptions, here or in Tableau."""
+    """Check that subscriptions can be sent. A site with none, here or in Tableau, is skipped."""
     if not ours and not _has_tableau_subscriptions(site):
         return
     verdict = Verdict.PROBLEM if ours else Verdict.WARNING

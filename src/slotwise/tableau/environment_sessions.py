@@ -1,4 +1,7 @@
-"""The sessions of one Tableau environment: one for each set of credentials that it defines."""
+"""The sessions of one Tableau environment: one for each set of credentials that it defines.
+
+`separate_session` opens a further one, for work that must not use those.
+"""
 
 import threading
 import time

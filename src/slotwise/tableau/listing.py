@@ -1,4 +1,4 @@
-"""A site's content as people pick from it: each item with its path and its owner."""
+"""Reads what people choose from: content with its paths and owners, and the sites."""
 
 import time
 from collections.abc import Mapping
@@ -18,6 +18,8 @@ from slotwise.tableau.site import SiteClient
 
 @dataclass(frozen=True, slots=True)
 class ContentItem:
+    """A data source, workbook or flow, with its full path."""
+
     id: str
     path: str
     owner_id: str | None
@@ -26,7 +28,7 @@ class ContentItem:
 def list_items(
     site: SiteClient, type: str, projects: Mapping[str, wire.Project] | None = None
 ) -> list[ContentItem]:
-    """Every data source, workbook or flow that the token's user can see, by path."""
+    """Every data source, workbook or flow that the signed-in user can see, sorted by path."""
     projects = projects or list_projects(site)
     rows = list_contents(site, type)
     items = [ContentItem(row.id, path_of(row, projects), row.owner_id) for row in rows]
@@ -34,7 +36,7 @@ def list_items(
 
 
 def look_up_content(site: SiteClient, target: Target) -> wire.Content:
-    """The very item that a run would start now, with a flow's outputs and parameters."""
+    """The item that a run would start now, with a flow's outputs and parameters."""
     id = target.text if target.is_id else Catalog(time.monotonic).find(site, target).id
     return query_content(site, target.type, id)
 

@@ -1,6 +1,6 @@
-"""Calls made on the leader's session for someone else, since signing in again would end it.
+"""Lets other nodes call Tableau on the leader's session, which their own sign-in would end.
 
-Only single requests travel, and their replies are read by the asker. So a long import never holds
+Only single requests are relayed, and the caller parses the replies. So a long import never holds
 the session for more than one page, and the same code can read Tableau directly or by relay.
 """
 
@@ -35,7 +35,7 @@ _ERRORS_BY_KIND: dict[str, type[TableauError]] = {
 
 
 class SessionInfo(NamedTuple):
-    """What the leader's session knows, once it is on a site."""
+    """What the leader's session knows once it has signed in to a site."""
 
     version: wire.Version
     user_id: str
@@ -44,6 +44,8 @@ class SessionInfo(NamedTuple):
 
 @dataclass(frozen=True)
 class RelayedSite(SiteClient):
+    """A site that is called through the leader. `ask` carries a request there and back."""
+
     content_url: str
     ask: Callable[[dict[str, Any]], Any]
 
@@ -76,7 +78,7 @@ class RelayedSite(SiteClient):
 
 
 def handle_request(site: SessionSite, question: Mapping[str, Any]) -> dict[str, Any]:
-    """The leader's side. Errors travel as answers, so that the asker can tell them apart."""
+    """Make a relayed request on the leader. An error is returned as data, with its kind."""
     try:
         if not question:
             session, user_id = site.session, site.user_id

@@ -20,7 +20,7 @@ _MODES = dict.fromkeys(("RefreshExtractTask", "FullRefresh"), "full") | dict.fro
 
 @dataclass(frozen=True, slots=True)
 class FrequencyDetails:
-    """Times of day have no zone. Each interval is its attributes, as sent."""
+    """When a schedule fires. Times have no zone, and an interval is its XML attributes."""
 
     start: time
     end: time | None
@@ -29,7 +29,7 @@ class FrequencyDetails:
 
 @dataclass(frozen=True, slots=True)
 class TableauSchedule:
-    id: str  # empty if it is one task's own, as on Cloud
+    id: str  # empty if the schedule belongs to one task, as on Cloud
     name: str = ""
     active: bool = True
     type: str = ""
@@ -54,12 +54,14 @@ class TableauTask:
     mode: str | None  # None if Tableau does not say
     outputs: Mapping[str, str] = field(default_factory=dict)  # names by id
     parameters: Mapping[str, str] = field(default_factory=dict)  # values by id
-    stops_on_failure: bool = True  # as a step
+    stops_on_failure: bool = True  # applies when it is a step of a linked task
     failures: int = 0  # in a row, up to now
 
 
 @dataclass(frozen=True, slots=True)
 class LinkedTask:
+    """Flow tasks that Tableau runs one after another."""
+
     id: str
     schedule: TableauSchedule | None
     steps: tuple[TableauTask, ...]
@@ -90,7 +92,7 @@ def query_schedule(site: SiteClient, id: str) -> TableauSchedule:
 
 
 def set_state(site: SiteClient, id: str, *, active: bool) -> None:
-    """This reaches every site that uses the schedule."""
+    """Suspend or resume a schedule. This affects every site that uses it."""
     body = wire.request_body(wire.element("schedule", state="Active" if active else "Suspended"))
     purpose = "resume a schedule" if active else "suspend a schedule"
     site.call(Request(purpose, "PUT", _path(id), repr, body=body, acts=True, of_site=False))

@@ -46,10 +46,11 @@ T = TypeVar("T")
 
 
 class Session:
-    """Makes no call until it is asked to, since signing in may end another node's session.
+    """Signs in when a call first needs it, and not before, as that may end another node's session.
 
-    `sites` gives the content URLs on which refused credentials may be tried. Without it a refusal
-    is simply `TableauRefused`. One user's sessions may end each other, so they share `signing_in`.
+    `sites` gives the content URLs on which refused credentials may be tried. Without it, a refusal
+    is simply `TableauRefused`. One user's sessions may end each other, so they share the lock
+    `signing_in`.
     """
 
     def __init__(
@@ -73,13 +74,13 @@ class Session:
         self._secret = ""
         self._grants: dict[str, wire.Grant] = {}  # by content URL
         self._dropped: list[wire.Grant] = []  # no longer used, but Tableau may not have ended them
-        self._granted_under = ""  # the prefix, so that signing out need not ask for the version
+        self._granted_under = ""  # the API prefix, so that signing out need not ask for it
         self._is_closed = False
         self._can_switch = auth.has_one_session and person is None
         self._entered: dict[str, None] = {}  # sites that let us in, the latest last
         self._wanted: dict[str, None] = {}  # sites that were asked for
         self._refusing_sites: TTLCache[str, str] = TTLCache(_MAX_SITES, auth.pause_s, timer)
-        # Whether the site or the credentials are to blame for these is not known.
+        # Recent refusals, by site. Either the site or the credentials may be the cause.
         self._refusals: TTLCache[str, Rejected] = TTLCache(_MAX_SITES, auth.pause_s, timer)
         self._still_unauthorized: TTLCache[tuple[str, str], bool] = TTLCache(
             _MAX_SITES, SIGN_IN_RETRY_S, timer
@@ -102,12 +103,12 @@ class Session:
         return SessionSite(self, content_url)
 
     def likely_sites(self) -> list[str]:
-        """Those most likely to let us in come first."""
+        """The content URLs of the known sites, with those most likely to let us in first."""
         given = self._sites() if self._sites else ()
         return list(dict.fromkeys([*reversed(self._entered), *given, *self._wanted]))
 
     def enter(self, site: str) -> wire.Grant:
-        """Have a session on the site of this content URL."""
+        """Sign in or switch to the site with this content URL, unless already there."""
         with self._locked():
             if grant := self._grants.get(site):
                 return grant
@@ -139,7 +140,7 @@ class Session:
 
     @staticmethod
     def close_all(sessions: Iterable["Session"]) -> None:
-        """Sign out, without waiting for a call under way, which can then sign in no more.
+        """Sign out without waiting for calls under way, which can then no longer sign in.
 
         Each request names its own session, so it cannot end one that a new leader has opened.
         """
@@ -178,7 +179,7 @@ class Session:
             yield
 
     def _sign_in_lock(self) -> contextlib.AbstractContextManager[bool]:
-        """Going ahead without it is better than being held by another session's hung call."""
+        """Take the shared sign-in lock, or go on without it if another session's call hangs."""
         return wait_budget.acquire(
             self._signing_in, wait_budget.remaining_s(self.transport.timeout_s) / 4
         )
@@ -191,7 +192,7 @@ class Session:
         try:
             return self.transport.send(request, prefix, grant.token)
         except Rejected as error:
-            if error.code == versions.UNSUPPORTED:  # Tableau has been set back to an older one
+            if error.code == versions.UNSUPPORTED:  # Tableau has been downgraded
                 self.versions.forget()
                 raise BadReply(str(error)) from None
             if error.status == 401:
@@ -199,7 +200,10 @@ class Session:
             raise
 
     def _not_covered(self, request: Request[T], error: "_NotSignedIn") -> TableauError:
-        """A call that the credentials do not cover gets the same code as an ended session."""
+        """The error for a call that gets 401 even after a new sign-in.
+
+        Tableau uses one code for an ended session and for a call that the credentials do not cover.
+        """
         if not self.auth.is_scoped:
             return BadReply(
                 f"{error} Signing in again did not help. Another program may be using "
@@ -234,7 +238,10 @@ class Session:
             return None
 
     def _sign_in_or_diagnose(self, site: str) -> wire.Grant:
-        """The site's members may read what is raised, so it names no other site."""
+        """Sign in, and if that is refused, work out whether the site or the credentials are wrong.
+
+        The site's members may read the error, so it names no other site.
+        """
         self._load_secret()
         refusal = str(self._refusals.get(site) or "")
         with self._refusals.timer:  # holds the time still, so that none expires while it is read
@@ -320,7 +327,7 @@ class Session:
         self._drop(site)
         self._grants[site], self._granted_under = grant, prefix
         dropped, self._dropped = self._dropped, []
-        unwanted = [] if self.auth.has_one_session else dropped  # or Tableau has ended them
+        unwanted = [] if self.auth.has_one_session else dropped  # a token's have already ended
         sign_out.send_all(map(self._sign_out, [*unwanted, grant] if self._is_closed else unwanted))
         self._require_open()
         self.is_locked_out = False
@@ -331,12 +338,12 @@ class Session:
 
 
 class _NotSignedIn(Exception):
-    """Any 401 to a call. It never leaves this module."""
+    """A call was answered with 401. This never leaves the module."""
 
 
 @dataclass(frozen=True)
 class SessionSite(SiteClient):
-    """The session, as seen from one site."""
+    """A site that is called on this process's own session."""
 
     session: Session
     content_url: str

@@ -1,4 +1,4 @@
-"""Signing out, without holding up whoever lets go of a session."""
+"""Sends sign-out requests without holding up the caller for long."""
 
 import contextlib
 import threading
@@ -13,7 +13,10 @@ _AT_ONCE = 8  # a password has a session on each site
 
 
 def send_all(requests: Iterable[Callable[[], object]]) -> None:
-    """Those that take longer go on unwatched. A session that is left runs out by itself."""
+    """Send in parallel, and wait at most `MAX_WAIT_S`. Slower requests go on in the background.
+
+    Failures are ignored, since a session that is left open expires by itself.
+    """
     waiting = deque(requests)
 
     def send() -> None:

@@ -24,7 +24,7 @@ Row = TypeVar("Row", bound=_Identified)
 
 
 class SiteClient(ABC):
-    """One site, through this process's own session or the leader's."""
+    """Makes calls to one site, through this process's own session or the leader's."""
 
     content_url: str
 
@@ -44,7 +44,7 @@ class SiteClient(ABC):
         *,
         of_site: bool = True,
     ) -> Iterator[Row]:
-        """Each row of a list once. A page is fetched only when it is reached."""
+        """Yield each row of a paged list once. A page is fetched only when it is reached."""
         request = Request(
             purpose,
             "GET",

@@ -2,7 +2,7 @@
 
 A reply's `Date` was read between our sending and our receiving, and cut to a whole second. So
 each reply bounds the skew, and the bounds close in as replies come. When a reply contradicts
-them, a clock has drifted or been set, and they start afresh.
+them, a clock has drifted or been set, and they are reset.
 """
 
 import math
@@ -11,8 +11,10 @@ from slotwise.core.model.clock import Instant
 
 
 class ClockSkew:
+    """Converts between Tableau's clock and ours."""
+
     def __init__(self) -> None:
-        self._bounds_s: tuple[float, float] | None = None  # Tableau's clock less ours
+        self._bounds_s: tuple[float, float] | None = None  # Tableau's clock minus ours
 
     def observe(self, date: Instant, sent_at: Instant, received_at: Instant) -> None:
         low, high = date - received_at, date + 1 - sent_at
@@ -27,10 +29,10 @@ class ClockSkew:
         return 0.0 if low <= 0 <= high else (low + high) / 2
 
     def to_local(self, stamp: Instant) -> Instant:
-        """One of Tableau's times on our clock."""
+        """Convert one of Tableau's timestamps to our clock."""
         return stamp - self.ahead_s
 
     def earliest_stamp(self, instant: Instant) -> Instant:
-        """The earliest time that Tableau can have written on what happened at `instant`."""
+        """The earliest timestamp that Tableau can have given to an event at our `instant`."""
         low, _ = self._bounds_s or (0.0, 0.0)
         return math.floor(instant + low)

@@ -35,7 +35,7 @@ def list_extract_tasks(site: SiteClient) -> list[wire.ExtractTask]:
 def incremental_task_request(
     version: wire.Version, content: wire.Content, tasks: Iterable[wire.ExtractTask]
 ) -> Request[wire.Job]:
-    """The one way to an incremental refresh that cannot turn into a full one."""
+    """Run the content's incremental task in Tableau, which cannot turn into a full refresh."""
     for task in tasks:
         if task.incremental and task.target_id == content.id:
             return _refresh(content, f"/tasks/extractRefreshes/{quote(task.id, safe='')}/runNow")
@@ -86,7 +86,7 @@ def flow_request(version: wire.Version, flow: wire.Content, work: FlowWork) -> R
 
 
 def explain_rejection(error: Rejected, work: ExtractWork | FlowWork) -> TableauRefused:
-    """Tableau documents no code for the usual causes of a 403, so they are all named."""
+    """Add the usual causes to a 403, since Tableau documents no code that tells them apart."""
     if error.status != 403:
         return error
     if isinstance(work, FlowWork):

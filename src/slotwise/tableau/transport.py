@@ -1,7 +1,7 @@
-"""One HTTP request, sent once, and what its failure means.
+"""Sends one HTTP request, once, and classifies its failure.
 
-A request that changes nothing can only be refused or find Tableau unreachable. One that starts
-or stops work is `TableauUnanswered` unless it certainly did nothing. A gateway's 502 or 503 is not
+A request that changes nothing can only be refused or find Tableau unreachable. One that starts or
+stops work counts as unanswered unless it certainly did nothing. A gateway's 502 or 503 is not
 certain: it also sends them when Tableau took the request and then hung up.
 """
 
@@ -43,13 +43,15 @@ T = TypeVar("T")
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_TEXT_CHARS = 4000
 DEFAULT_THROTTLE_S = 60.0
-_KEEP_ALIVE_S = 2.0  # shorter than any gateway's own, so that it is we who hang up
+_KEEP_ALIVE_S = 2.0  # shorter than any gateway's own, so that we hang up first
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 _SECRETS_KEPT = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Request(Generic[T]):
+    """One REST call, and how to read its reply."""
+
     purpose: str  # completes "Tableau refused to ..."
     method: str
     path: str
@@ -74,7 +76,7 @@ class _Clients(NamedTuple):
 
 
 class Transport:
-    """For any number of threads."""
+    """Sends requests to one Tableau, and masks secrets in its errors. Thread-safe."""
 
     def __init__(
         self,
@@ -101,7 +103,7 @@ class Transport:
         return cls(spec.url, spec.request_timeout_s, clock, spec.ca_file, spec.proxy)
 
     def close(self) -> None:
-        """Requests that are under way, or come later, are not cut off. The last one tidies up."""
+        """Close the connections as soon as no request is using them. No request is cut off."""
         with self._lock:
             self._is_closed = True
             if self._clients and not self._in_flight:
@@ -114,7 +116,7 @@ class Transport:
         self._secrets = (*older, *secrets)[-_SECRETS_KEPT:]
 
     def redact(self, text: str) -> str:
-        """Text from outside, fit to be shown: masked first, and then cut."""
+        """Make outside text safe to show. Secrets are masked first, as a cut could split one."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return text if len(text) <= MAX_TEXT_CHARS else text[:MAX_TEXT_CHARS] + "…"
@@ -224,7 +226,7 @@ class Transport:
     def _failure(
         self, request: Request[T], response: httpx.Response, code: int, text: str
     ) -> TableauError:
-        """The code decides, since an error can come under HTTP 200."""
+        """Classify an error by Tableau's code, since one can come with HTTP 200."""
         if code // 1000 == 429:
             return self._throttled(response)
         if code // 1000 >= 500 or response.is_server_error:

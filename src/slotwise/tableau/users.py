@@ -1,4 +1,4 @@
-"""Asking Tableau who someone is, and what they are in a site."""
+"""Reads a site's users, and checks a person's Tableau credentials."""
 
 import contextlib
 import hmac
@@ -19,6 +19,8 @@ _NO_SUCH_USER = 404002
 
 @dataclass(frozen=True, slots=True)
 class UserCredentials:
+    """What a person gives to sign in to Slotwise with their Tableau account."""
+
     name: str  # of the user, or of their token
     secret: str = field(repr=False)
     is_token: bool = False
@@ -43,7 +45,7 @@ class SiteUser:
 
 
 def is_own_token(credentials: UserCredentials, environments: Iterable[TableauEnvironment]) -> bool:
-    """Signing in with it would end the session that runs depend on."""
+    """Whether this is one of Slotwise's own tokens. Using it would end the leader's session."""
     tokens = (
         [token for it in environments for _, token in it.tokens()] if credentials.is_token else []
     )
@@ -61,7 +63,7 @@ def is_own_token(credentials: UserCredentials, environments: Iterable[TableauEnv
 def authenticate_user(
     spec: TableauEnvironment, content_url: str, credentials: UserCredentials
 ) -> SiteUser | None:
-    """On a session of their own, which is ended at once. None if Tableau refuses them."""
+    """Sign in as the user, read their details and sign out. None if Tableau refuses them."""
     secret = credentials.secret.strip() if credentials.is_token else credentials.secret
     auth = (TokenAuth if credentials.is_token else PasswordAuth)(credentials.name, lambda: secret)
     try:
@@ -72,7 +74,7 @@ def authenticate_user(
 
 
 def look_up_user(site: SiteClient, user_id: str) -> SiteUser | None:
-    """None only if Tableau says that the site has no such user."""
+    """Read one user. The result is None only if Tableau says that the site has no such user."""
     try:
         return site.get("describe a user", f"/users/{user_id}", read_user)
     except Rejected as error:

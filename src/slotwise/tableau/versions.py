@@ -1,4 +1,4 @@
-"""Which version of the REST API to speak. It is asked again, since Tableau gets upgraded."""
+"""Agrees on a version of the REST API with Tableau."""
 
 import threading
 from collections.abc import Callable
@@ -20,6 +20,8 @@ _NEWEST = (3, 30)
 
 
 class VersionNegotiator:
+    """Remembers the version for a while only, since Tableau gets upgraded. Thread-safe."""
+
     def __init__(self, transport: Transport, timer: Callable[[], float]) -> None:
         self._transport = transport
         self._agreed: TTLCache[None, wire.Version] = TTLCache(1, ASK_EVERY_S, timer)
@@ -35,7 +37,7 @@ class VersionNegotiator:
             self._agreed.clear()
 
     def negotiate(self) -> wire.Version:
-        """The newest that both sides know. It needs no sign-in."""
+        """Ask Tableau, and choose the newest version that both sides know. It needs no sign-in."""
         try:
             theirs = self._transport.send(VERSION_REQUEST, "/api/2.4")
         except Rejected as error:

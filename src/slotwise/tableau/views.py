@@ -22,7 +22,7 @@ class TableauView:
 
 
 def find_view(site: SiteClient, text: str) -> TableauView:
-    """A view's name may hold a slash too, so each way of parting the path is tried."""
+    """Find a view. Its name may hold a slash, so each way of splitting the path is tried."""
     if Target("workbook", text).is_id:
         return _read(site, text)
     catalog, parts = Catalog(time.monotonic), text.split("/")
@@ -43,7 +43,7 @@ def find_view(site: SiteClient, text: str) -> TableauView:
 
 
 def list_views(site: SiteClient, workbook_id: str) -> list[TableauView]:
-    """Those that the signed-in user may see, in the workbook's order."""
+    """The workbook's views that the signed-in user may see, in the workbook's order."""
     path = f"/workbooks/{quote(workbook_id, safe='')}/views"
     return site.get("list a workbook's views", path, partial(_read_views, workbook_id))
 

@@ -1,6 +1,6 @@
-"""How long one call may wait in vain, over all the requests and locks that it needs.
+"""Limits the time that one call may lose to failed requests and to waiting for locks.
 
-A request that gets a useful reply costs nothing, so a slow Tableau can still be worked with.
+A request that gets a useful reply costs nothing, so a slow Tableau can still be used.
 """
 
 import math
@@ -22,7 +22,7 @@ _budgets: ContextVar[tuple[_WaitBudget, ...]] = ContextVar("wait_budget", defaul
 
 @contextmanager
 def limit(seconds: float) -> Iterator[None]:
-    """For what this thread does inside it. An outer limit holds too."""
+    """Set a budget for what this thread does in the block. Outer budgets still apply."""
     earlier = _budgets.set((*_budgets.get(), _WaitBudget(seconds)))
     try:
         yield
@@ -41,7 +41,7 @@ def spend(seconds: float) -> None:
 
 @contextmanager
 def acquire(lock: "threading.RLock", max_s: float) -> Iterator[bool]:
-    """Gives false if the lock could not be had in time."""
+    """Hold the lock for the block, and yield true. Yield false if it was not free in time."""
     began_s = time.monotonic()
     is_held = lock.acquire(timeout=remaining_s(max_s))
     spend(time.monotonic() - began_s)

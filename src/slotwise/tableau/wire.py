@@ -24,7 +24,7 @@ KINDS = {
     FLOW: Kind.FLOW,
     SUBSCRIPTION: Kind.SUBSCRIPTION,
 }
-UNFINISHED = {"Pending": JobState.PENDING, "InProgress": JobState.RUNNING}  # in the order passed
+UNFINISHED = {"Pending": JobState.PENDING, "InProgress": JobState.RUNNING}  # in a job's order
 _STATUSES = UNFINISHED | {
     "Success": JobState.SUCCEEDED,
     "Failed": JobState.FAILED,
@@ -63,12 +63,14 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class Content:
+    """A data source, workbook or flow."""
+
     id: str
     name: str
     project_id: str
     project_name: str
     owner_id: str | None = None
-    # Of a flow that was read by its id: names by id.
+    # Names by id. They are filled in only for a flow that was read by its id.
     outputs: Mapping[str, str] = field(default_factory=dict)
     parameters: Mapping[str, str] = field(default_factory=dict)
 
@@ -99,7 +101,7 @@ class SiteSettings:
 
 @dataclass(frozen=True, slots=True)
 class Grant:
-    """What signing in gives."""
+    """The session that Tableau grants at a sign-in."""
 
     token: str = field(repr=False)
     site_id: str
@@ -129,7 +131,7 @@ def format_time(stamp: Instant) -> str:
 
 
 def parse(body: bytes) -> Element:
-    """The `tsResponse`, without namespaces."""
+    """Parse a reply into its `tsResponse` element, with the namespaces removed."""
     try:
         root = fromstring(body)
     except (ParseError, LookupError) as error:  # the latter for an unknown encoding
@@ -259,7 +261,7 @@ def names_of(parent: Element, path: str) -> dict[str, str]:
 
 
 def rows_of(root: Element, name: str) -> list[Element]:
-    """An empty reply is no empty list: taking it for one could start a job twice."""
+    """The rows of a list. Raises for an empty reply, as reading that as none could repeat a job."""
     if root.find(name) is None and root.find("pagination") is None:
         raise ValueError(f"it has no {name}")
     return root.findall(f"{name}/*")

@@ -1,4 +1,4 @@
-"""What the keeper sees to by itself."""
+"""What the keeper does while no server is connected."""
 
 import os
 import signal

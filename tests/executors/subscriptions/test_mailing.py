@@ -105,7 +105,7 @@ def test_with_no_mail_set_up_it_fails_before_rendering(bench, tableau):
 
 @pytest.fixture
 def short_retries(monkeypatch):
-    """The courier tries again, and calls a route stuck, a hundred times sooner."""
+    """Makes the message sender retry, and call a route stuck, a hundred times sooner."""
     monkeypatch.setattr(backoff, "FIRST_RETRY_S", 0.05)
     monkeypatch.setattr(backoff, "LONGEST_RETRY_S", 0.05)
     monkeypatch.setattr(backoff, "STUCK_AFTER_S", 0.2)

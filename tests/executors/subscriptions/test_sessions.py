@@ -11,7 +11,7 @@ from tests.support.waiting import eventually
 
 
 def rendering(bench, tableau):
-    """A mailing whose first picture is being drawn."""
+    """A mailing whose first image is being rendered."""
     tableau.inject(Fault("view_image", delay_s=60))
     attempt = start(bench.executor, bench.attempt())
     eventually(lambda: tableau.counts["view_image"])

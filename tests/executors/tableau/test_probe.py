@@ -1,4 +1,4 @@
-"""Telling a Tableau that is down from one site or one call that is in trouble."""
+"""Telling a Tableau that is down from one site or one call that fails."""
 
 import math
 import threading

@@ -1,4 +1,4 @@
-"""The server's way to its keeper: connecting, starting one, or doing without."""
+"""The server's side of the keeper: connects to it, starts one, or reads its files directly."""
 
 import fcntl
 import json
@@ -34,7 +34,10 @@ def error_in(answer: Message) -> ExecutorError | None:
 
 
 class KeeperConnection:
-    """One request at a time. A thread reads the replies, and the ends that come between them."""
+    """A connection to the keeper, for one request at a time.
+
+    A thread reads the replies, and the notices of ended commands that come between them.
+    """
 
     def __init__(self, connected: socket.socket, on_end: Callable[[Message], None]) -> None:
         self.open = True
@@ -54,7 +57,7 @@ class KeeperConnection:
         return self.reply()
 
     def mask_secrets(self, secrets: frozenset[str]) -> None:
-        """In the output of every command, running or yet to start."""
+        """Have the keeper mask these in the output of every command, running or yet to start."""
         if secrets != self._sent_secrets and not self.is_outdated:
             self.ask({"do": "hide", "secrets": list(secrets)})
             self._sent_secrets = secrets
@@ -90,7 +93,7 @@ class KeeperConnection:
 
 
 class KeeperClient:
-    """Not thread-safe."""
+    """Reaches the keeper of one state folder. Not thread-safe."""
 
     def __init__(self, folder: Path, on_end: Callable[[Message], None]) -> None:
         self._folder = folder
@@ -99,7 +102,7 @@ class KeeperClient:
 
     @property
     def connection(self) -> KeeperConnection | None:
-        """The one that is open now, if any."""
+        """The connection that is open now, if any."""
         return self._connection if self._connection and self._connection.open else None
 
     def keeper(self) -> KeeperConnection:
@@ -117,7 +120,7 @@ class KeeperClient:
         raise Unreachable("The keeper of commands does not answer.")
 
     def ask(self, request: Message) -> Any:
-        """Make a request that is safe to repeat: of the keeper or, with none, of the disk."""
+        """Make a request that is safe to repeat. With no keeper, it is answered from the disk."""
         for _ in _tries():
             with self._reach() as way:
                 if isinstance(way, int):
@@ -136,7 +139,10 @@ class KeeperClient:
 
     @contextmanager
     def _reach(self) -> Iterator[KeeperConnection | int | None]:
-        """A connection; or the locked folder, if there is no keeper; or None while one leaves."""
+        """Yield a connection, or the locked folder's descriptor if there is no keeper.
+
+        While a keeper is exiting there is neither, and this yields None.
+        """
         if connection := self.connection:
             yield connection
             return

@@ -19,6 +19,8 @@ SHORTAGES = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE}
 
 
 class Child:
+    """A command that this keeper started, with its output so far."""
+
     def __init__(self, job: CommandRecord, pipe: int, output: OutputBuffer) -> None:
         self.job = job
         self.pipe: int | None = pipe
@@ -27,6 +29,8 @@ class Child:
 
 
 class CommandRunner:
+    """Starts, stops and reaps commands, and records each change in the journal."""
+
     def __init__(
         self,
         registry: CommandRegistry,
@@ -42,10 +46,10 @@ class CommandRunner:
         self._unreaped: dict[int, Child] = {}
         self._secrets = SecretMatcher()  # hidden in the output of every command
         self.children: dict[str, Child] = {}
-        self.next_timeout_at = math.inf  # on the monotonic clock; none is sooner
+        self.next_timeout_at = math.inf  # monotonic; no command times out before it
 
     def mask_secrets(self, secrets: list[str]) -> None:
-        """A command that is running may yet print one that has since been changed."""
+        """Set the secrets to mask. Old ones are kept while a command that may print them runs."""
         self._secrets.replace(self._secrets.texts.union(secrets) if self.children else secrets)
 
     def probe(self) -> Message:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class LocalExecutor:
-    """One for each node, serving all its local environments. Thread-safe."""
+    """Runs the commands of all of one node's local environments. Thread-safe."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class LocalExecutor:
     def start_together(
         self, attempts: Sequence[Attempt], may_send: Callable[[], bool]
     ) -> list[JobStatus | ExecutorError]:
-        """With one request to the keeper. What is raised holds for them all."""
+        """Start several commands with one request to the keeper. A raised error applies to all."""
         outcomes: dict[str, JobStatus | ExecutorError] = {}
         commands = []
         for attempt in attempts:
@@ -126,7 +126,7 @@ class LocalExecutor:
         }
 
     def _renew_secrets(self) -> None:
-        """For the commands that are running, since a secret may be added or changed meanwhile."""
+        """Send the keeper the current secrets, which may have changed while commands run."""
         if time.monotonic() >= self._renew_secrets_at_s:
             secrets = frozenset(self._extra_secrets())
             self._renew_secrets_at_s = time.monotonic() + RENEW_SECRETS_S
@@ -135,7 +135,7 @@ class LocalExecutor:
                     keeper.mask_secrets(secrets)
 
     def _let_outdated_keeper_go(self) -> None:
-        """With no server it leaves if it has no command either, and a new one takes its place."""
+        """Disconnect from an older keeper, so that it exits once idle and can be replaced."""
         with self._lock:
             if (keeper := self._client.connection) and keeper.is_outdated:
                 keeper.close()

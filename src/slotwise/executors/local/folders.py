@@ -1,4 +1,4 @@
-"""Where a command works, and its home: never among Slotwise's own files, unless it names them."""
+"""Chooses a command's working folder and its home."""
 
 import logging
 import os
@@ -17,8 +17,10 @@ log = logging.getLogger(__name__)
 
 
 class WorkingFolders:
+    """Keeps commands out of Slotwise's own folders, unless a task names one."""
+
     def __init__(self, state: Path, others: Iterable[Path] = ()) -> None:
-        """`others` hold Slotwise's files too, but their subfolders are the user's."""
+        """`others` also hold Slotwise's files, but their subfolders belong to the user."""
         self._state = state.resolve()
         self._inside_state = f"{self._state}/"
         self._ours = {str(folder.resolve()) for folder in (state, *others)}
@@ -37,7 +39,10 @@ class WorkingFolders:
         raise Refused(f"The working folder {str(folder)!r} does not exist.")
 
     def home(self, servers: str) -> str:
-        """A service's user often has the state folder as its home, where a bare `cd` leads."""
+        """The HOME for a command: the server's, unless that is in the state folder.
+
+        A service's user often has the state folder as its home, and a bare `cd` would lead there.
+        """
         return self.working(None) if self._is_in_state(os.path.realpath(servers)) else servers
 
     def _default(self) -> str:
@@ -48,7 +53,7 @@ class WorkingFolders:
         return f"{folder}/".startswith(self._inside_state)
 
     def _spare(self) -> str:
-        """The same one after a restart, for as long as the host keeps its temporary files."""
+        """A temporary working folder. It is reused after a restart, for as long as it exists."""
         note = self._state / SPARE_NOTE
         with suppress(FileNotFoundError):
             spare = os.fsdecode(note.read_bytes())

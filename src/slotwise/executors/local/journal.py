@@ -19,6 +19,8 @@ SLACK_BYTES = 4 * 1024 * 1024
 
 
 class CommandRecord:
+    """What is known of one command. The names of its fields are stored in the journal."""
+
     id: str  # the attempt's
     boot: str
     mark: int
@@ -27,7 +29,7 @@ class CommandRecord:
     known: Sequence[tuple[int, int]] = ()  # pids, with their births
     timeout_at: float | None = None  # on the monotonic clock
     grace_s: float = 0.0  # between TERM and KILL, at its timeout
-    timed_out: bool = False  # it was for its timeout that it was asked to stop
+    timed_out: bool = False  # it was stopped because of its timeout
     kill_at: float | None = None  # on the monotonic clock; set once it is asked to stop
     warned: bool = False  # it has been sent TERM
     state: str = "running"
@@ -40,7 +42,10 @@ class CommandRecord:
 
 
 class CommandJournal:
-    """For whoever holds the folder's lock. Memory is the truth while the disk is failing."""
+    """The records of one state folder's commands. Only the holder of its lock may use it.
+
+    While writes to the disk fail, the records in memory are the ones that count.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.boot = boot_id()
@@ -77,7 +82,7 @@ class CommandJournal:
             self.save()
 
     def add(self, job: CommandRecord) -> None:
-        """Raises `OSError` unless the job is on disk, for only then may it start."""
+        """Record a new command. It may start only once on disk, so a failure raises `OSError`."""
         self.open()
         self._write(vars(job))
         self.jobs[job.id] = job

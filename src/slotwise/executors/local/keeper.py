@@ -24,12 +24,14 @@ STOPPING_SWEEP_S = 0.05
 ORPHAN_SWEEP_S = 1.0
 SAVE_RETRY_S = 1.0
 MAX_WAIT_S = 3600.0  # a selector refuses a wait of weeks
-# A host that shuts down sends these to commands and keeper alike. It stays to record their ends.
+# A host that shuts down sends these to every process. The keeper stays to record the ends.
 OUTLIVED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 MAX_UNSENT_BYTES = 8 * 1024 * 1024  # past this, a server learns of ends only by asking
 
 
 class ServerConnection:
+    """The keeper's end of its connection to one server."""
+
     def __init__(self, connected: socket.socket) -> None:
         self.socket = connected
         self.received = bytearray()
@@ -38,6 +40,8 @@ class ServerConnection:
 
 
 class Keeper:
+    """Answers servers and tends commands, until neither is left."""
+
     def __init__(self, folder: Path, listener: socket.socket) -> None:
         self._selector = selectors.DefaultSelector()
         self._registry = CommandRegistry(folder)
@@ -93,7 +97,7 @@ class Keeper:
             self._save(keep_open=True)
 
     def _save(self, *, keep_open: bool) -> bool:
-        """Whether nothing is left that only this process knows and someone could ask for."""
+        """Save the journal. Returns false if it failed, so that the keeper must not exit yet."""
         self._save_at = time.monotonic() + SAVE_RETRY_S
         try:
             self._journal.save(keep_open=keep_open)

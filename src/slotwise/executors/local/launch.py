@@ -1,4 +1,4 @@
-"""From a task's words to exactly what is run."""
+"""Resolves a command task into the exact program, arguments, folder and variables to run."""
 
 import os
 from collections.abc import Mapping

@@ -46,7 +46,7 @@ class SecretMatcher:
                 start = data.find(form, start + 1)
 
     def first_unsettled(self, data: bytes) -> int:
-        """From where the chunk's end could still grow into a secret."""
+        """The position from which the chunk's end could still grow into a secret."""
         for start in range(max(len(data) - self._max_bytes + 1, 0), len(data)):
             if self._can_grow(data[start : start + _PREFIX_BYTES]) and self._can_grow(data[start:]):
                 return start
@@ -74,7 +74,7 @@ class Masker:
     """Hides secrets in a stream, with the same result however the stream is split."""
 
     def __init__(self, secrets: Iterable[str], *shared: SecretMatcher) -> None:
-        """The `shared` ones may change while the stream goes on."""
+        """The `shared` matchers may be changed while the stream goes on."""
         self._all = [SecretMatcher(secrets), *shared]
         self._held = b""  # the stream's end, while it could still grow into a secret
         self._hidden = 0  # how much of that lies under a mask already given out
@@ -94,6 +94,8 @@ class Masker:
 
 
 class OutputBuffer:
+    """Keeps the beginning and the end of a command's masked output."""
+
     def __init__(self, secrets: Iterable[str], *shared: SecretMatcher) -> None:
         self._masker = Masker(secrets, *shared)
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")

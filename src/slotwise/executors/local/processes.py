@@ -61,7 +61,7 @@ class ProcessTable:
         self._by_pid: dict[int, Process] = {}
         self._by_mark: defaultdict[int, list[Process]] = defaultdict(list)
         self._followers: defaultdict[int, list[Process]] = defaultdict(list)
-        # A process may fork and exit between the listing and its turn, so list again.
+        # A process may fork and exit between being listed and being inspected, so list again.
         seen: set[int] = set()
         for _ in range(MAX_LISTINGS):
             pids = {int(name) for name in os.listdir("/proc") if name.isdigit()} - seen  # noqa: PTH208
@@ -79,7 +79,11 @@ class ProcessTable:
             self._by_mark[resource.prlimit(process.pid, RLIMIT_LOCKS)[0]].append(process)
 
     def tree(self, mark: int, known: Iterable[tuple[int, int]]) -> list[Process]:
-        """The living among: the marked, the known (pid, birth), and their children and sessions."""
+        """A command's live processes.
+
+        They are those with its mark, those in `known` as (pid, birth), and their children and
+        sessions.
+        """
         waiting = list(self._by_mark[mark])
         for pid, birth in known:
             if (process := self._by_pid.get(pid)) and process.birth == birth:
@@ -108,7 +112,7 @@ def reap() -> Iterator[tuple[int, int]]:
 
 
 class Spawner:
-    """Takes over this process's limits and working folder, so it must be the only thread."""
+    """Starts commands. It changes this process's limits and folder, so no other thread may run."""
 
     def __init__(self) -> None:
         # Abandoned descendants come to us for reaping; a container's first process may not do it.

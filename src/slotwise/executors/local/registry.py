@@ -1,4 +1,4 @@
-"""Answers about commands, and the stopping of them.
+"""Answers questions about commands, and signals those that are being stopped.
 
 The keeper builds on this. When there is no keeper, the server uses it directly.
 """
@@ -15,6 +15,8 @@ REPORTED_FIELDS = ("id", "state", "pid", "began_at", "ended_at", "status", "outp
 
 
 class CommandRegistry:
+    """The commands in one state folder's journal, whichever keeper started them."""
+
     def __init__(self, folder: Path) -> None:
         self.journal = CommandJournal(folder)
         # Unfinished jobs that only a scan can see the end of: those being stopped, and orphans,

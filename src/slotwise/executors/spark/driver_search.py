@@ -1,4 +1,4 @@
-"""Which driver a start made, when its reply was lost.
+"""Finds the driver that a start made, when its reply was lost.
 
 A master takes no key of ours, and lists drivers with no name. But a worker begins a driver's log
 with its launch command, which holds every Spark setting, and so our marker. A driver that could
@@ -43,7 +43,10 @@ def find_driver(
 
 
 def _launch_command(driver: Driver, listing: MasterListing, workers: WorkerClient) -> str:
-    """Nothing, for a driver that ended without ever running: starting again repeats no work."""
+    """The driver's launch command. It is empty if the driver ended without ever running.
+
+    Starting such a driver again repeats no work.
+    """
     command = None
     if worker := listing.workers.get(driver.worker_id):
         command = workers.launch_command(worker, driver.id)
@@ -55,7 +58,10 @@ def _launch_command(driver: Driver, listing: MasterListing, workers: WorkerClien
 
 
 def _lists_all_since(listing: MasterListing, since: Instant) -> bool:
-    """A master numbers its drivers from 0, so a gap shows that it has dropped some."""
+    """Whether the master still lists every driver since then.
+
+    It numbers its drivers from 0, so a gap shows that it has dropped some.
+    """
     earlier: list[int] = []
     later: list[int] = []
     for driver in sorted(listing.drivers.values(), key=lambda it: (it.submitted_ms, it.id)):

@@ -44,6 +44,8 @@ _DROPPED = (
 
 
 class SparkExecutor:
+    """Runs applications on one Spark standalone cluster."""
+
     def __init__(
         self, spec: SparkEnvironment, extra_secrets: Callable[[], Collection[str]] = tuple
     ) -> None:
@@ -59,7 +61,7 @@ class SparkExecutor:
         return "spark"
 
     def watch(self, on_end: Callable[[JobStatus], None]) -> None:
-        pass  # a master volunteers nothing
+        pass  # a master reports an end only when it is asked
 
     def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
         work = SparkWork.model_validate(attempt.work)
@@ -76,7 +78,7 @@ class SparkExecutor:
 
     def poll(self, attempts: Sequence[Attempt]) -> JobReport:
         listing = None
-        with suppress(Unreachable):  # the REST server can still tell of each driver
+        with suppress(Unreachable):  # each driver can still be asked for on the REST server
             listing = self._masters.listing()
         workers = WorkerClient(self._http)
         statuses = []
@@ -139,7 +141,10 @@ class SparkExecutor:
         return [*own.values(), *self._sent_secrets, *self._extra_secrets()]
 
     def _quote_error(self, message: str, attempt: Attempt | None = None) -> str:
-        """A master may quote the request. Masking comes first, as a cut could split a secret."""
+        """Make a master's error safe to show, since it may quote the request.
+
+        Masking comes first, as a cut could split a secret.
+        """
         try:
             return logs.without_frames(logs.mask_secrets(message, self._secrets_to_mask(attempt)))
         except MissingSecret as error:
@@ -184,7 +189,7 @@ class SparkExecutor:
     def _state_of(
         self, driver_id: str, listing: MasterListing | None
     ) -> tuple[str | None, str | None, str]:
-        """Spark's word for it, its worker, and any error. Only the REST server gives the last."""
+        """The driver's state, its worker, and any error, which only the REST server gives."""
         driver = listing.drivers.get(driver_id) if listing else None
         if driver and driver.state != "ERROR":
             return driver.state, None if driver.worker_id == "None" else driver.worker_id, ""
@@ -202,7 +207,7 @@ class SparkExecutor:
         return seen
 
     def _logs(self, attempt: Attempt, workers: WorkerClient) -> DriverLogs:
-        """What cannot be read, or cannot be masked, is replaced by the reason."""
+        """The driver's logs. If they cannot be read or masked, the reason takes their place."""
         try:
             if attempt.job_id is None or "worker" not in attempt.handle:
                 raise Unreachable(_NO_WORKER if "link" in attempt.handle else _NO_WEB_UI)
@@ -230,7 +235,7 @@ def _handle(
 def _application_span(
     attempt: Attempt, found: DriverLogs, listing: MasterListing
 ) -> tuple[Instant, Instant] | None:
-    """A master keeps no times of a driver, but does of the applications that it ran."""
+    """When the driver's applications began and ended. A master keeps no times for a driver."""
     named = set(re.findall(r"with app ID (\S+)", found.stderr))
     own_name = submission.application_name(attempt)
     spans = [

@@ -23,6 +23,8 @@ class HttpReply:
 
 
 class HttpClient:
+    """Calls a cluster's masters and workers, with a new connection for each request."""
+
     def __init__(self, timeout_s: float) -> None:
         self._timeout_s = timeout_s
         self._client = httpx.Client(
@@ -44,7 +46,7 @@ class HttpClient:
         headers: Mapping[str, str] | None = None,
         within_s: float | None = None,
     ) -> HttpReply:
-        """Only a `post` can be `Unanswered`, as nothing else changes anything."""
+        """Send one request. Only a `post` can be `Unanswered`, as a read changes nothing."""
         timeout_s = min(within_s or self._timeout_s, self._timeout_s)
         deadline = time.monotonic() + timeout_s
         try:

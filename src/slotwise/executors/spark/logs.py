@@ -41,14 +41,14 @@ class DriverLogs(NamedTuple):
 
 
 class WorkerClient:
-    """For one round of calls, so that a worker that is down is waited for only once."""
+    """Reads logs from workers. Make one for each poll, so that a dead worker is awaited once."""
 
     def __init__(self, http: HttpClient) -> None:
         self._http = http
         self._down: dict[str, str] = {}
 
     def launch_command(self, worker: str, driver_id: str) -> str | None:
-        """None if the driver has not been launched."""
+        """The command that launched the driver, or None if it has not been launched."""
         _, text = self._read(worker, driver_id, "stderr", offset=0, byteLength=_LAUNCH_BYTES)
         return found[0] if (found := _LAUNCH.match(text)) else None
 

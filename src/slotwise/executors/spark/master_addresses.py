@@ -19,6 +19,8 @@ ASK_AGAIN_S = MINUTE
 
 
 class MasterAddresses:
+    """Learns each master's address from its web UI."""
+
     def __init__(self, spec: SparkEnvironment, ask: Callable[[str], MasterListing]) -> None:
         self._uis = spec.ui_url
         self._all = max(spec.ui_url, spec.url, key=len)  # the shorter list may be of a balancer
@@ -28,7 +30,10 @@ class MasterAddresses:
         self._asked_under: TTLCache[str, bool] = TTLCache(1, ASK_AGAIN_S)  # by leader
 
     def master_url(self, leader: str) -> str | None:
-        """None leaves it to the leader: it has no standby, or its own address is not known."""
+        """The value for `spark.master`, or None to leave that to the leader.
+
+        It is None if the leader has no standby, or if its own address is not known.
+        """
         if len(self._all) == 1:
             return None
         if leader not in self._asked_under:
@@ -49,7 +54,10 @@ class MasterAddresses:
                         self._seen_leading.add(leader)
 
     def _assumed(self, known: list[str], leader: str) -> list[str]:
-        """A master that is down may lead later. It is taken to use the same port as the others."""
+        """Guess the addresses of masters that are down, since they may lead later.
+
+        They are assumed to use the same port as the others.
+        """
         if len(known) >= len(self._all):
             return []
         port = known[0].rpartition(":")[2]

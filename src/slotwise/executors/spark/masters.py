@@ -1,4 +1,4 @@
-"""Asks whichever master leads. The others stand by, or are down."""
+"""The calls to a cluster's masters."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -19,6 +19,8 @@ _NO_DRIVER = "slotwise-probe"
 
 
 class MasterClient:
+    """Sends each call to whichever master leads. The others stand by, or are down."""
+
     def __init__(
         self, spec: SparkEnvironment, http: HttpClient, quote_error: Callable[[str], str]
     ) -> None:
@@ -42,11 +44,11 @@ class MasterClient:
         return _from_first(self._uis, self._list)
 
     def kill(self, driver_id: str) -> None:
-        """For a driver that has ended, the answer is no, and nothing is left to do."""
+        """Ask the leader to kill the driver. A refusal is ignored: the driver has already ended."""
         self._ask(self.leader(), f"{_API}/kill/{quote(driver_id, safe='')}", post={})
 
     def submit(self, leader: str, request: Mapping[str, Any]) -> str:
-        """The new driver's id."""
+        """Submit an application, and return the new driver's id."""
         answer = self._ask(leader, f"{_API}/create", post=request)
         if not answer.success:
             raise Refused(f"Spark refused the application: {self._quote_error(answer.message)}")

@@ -1,4 +1,4 @@
-"""The request that makes a driver."""
+"""Builds the request that starts a driver."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -32,7 +32,7 @@ def application_name(attempt: Attempt) -> str:
 
 
 def marker(attempt: Attempt) -> str:
-    """How the attempt shows in the launch command, with which a driver's log begins."""
+    """The text that identifies the attempt in the launch command at the top of a driver's log."""
     return f'"-D{_MARKER_SETTING}={attempt.id}"'
 
 

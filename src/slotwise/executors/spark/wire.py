@@ -23,7 +23,7 @@ class SubmissionResponse(BaseModel):
 
     @property
     def is_from_standby(self) -> bool:
-        """Such a master knows no driver, in the very words of one that has forgotten it."""
+        """Whether a standby answered. Only the message tells that from a forgotten driver."""
         return not self.success and _STANDBY in self.message
 
 
@@ -66,7 +66,7 @@ class MasterListing:
     drivers: dict[str, Driver]
     workers: dict[str, str]  # the address of each one's web UI, by its id
     ended: list[Application]
-    ahead_s: float  # of its clock, to the second
+    ahead_s: float  # how far its clock is ahead of ours, to the second
 
     @classmethod
     def read(cls, address: str, reply: HttpReply) -> Self:

@@ -1,4 +1,4 @@
-"""A Tableau environment's executor, with subscriptions beside the jobs that Tableau runs."""
+"""The executor of a Tableau environment: subscriptions as well as refreshes and flows."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -23,6 +23,8 @@ from slotwise.tableau.versions import VersionNegotiator
 
 
 class SubscriptionExecutor(TableauExecutor):
+    """Sends subscriptions itself, and leaves other work to `TableauExecutor`."""
+
     def __init__(
         self,
         spec: TableauEnvironment,
@@ -70,7 +72,7 @@ class SubscriptionExecutor(TableauExecutor):
         (self._workers.cancel if _is_mailing(attempt) else super().cancel)(attempt)
 
     def find(self, attempt: Attempt, claimed: Collection[str]) -> JobStatus | None:
-        """A mailing of a former leader is not found. Starting it again mails nobody twice."""
+        """A former leader's mailing is not found, so it starts again. That mails nobody twice."""
         if _is_mailing(attempt):
             return self._workers.find(attempt)
         return super().find(attempt, claimed)
@@ -86,7 +88,7 @@ class SubscriptionExecutor(TableauExecutor):
         return [*super()._all_sessions(), *self._rendering.in_use]
 
     def _unfinished(self, site: str) -> Mapping[str, Sequence[RemoteJob]]:
-        """Leaves out a site whose jobs cannot be listed."""
+        """The site's unfinished jobs, by site. It is empty if they cannot be listed."""
         try:
             return self.survey(site).unfinished
         except (Refused, Unreachable) as error:  # which says nothing about a mailing

@@ -28,7 +28,7 @@ _FILE_TYPES = {
 
 @dataclass(frozen=True, slots=True)
 class ExportSource:
-    """What a subscription shows."""
+    """The view or workbook that a subscription shows."""
 
     name: str
     workbook_id: str
@@ -55,7 +55,7 @@ def find_source(site: RetryingSite, subscription: Subscription) -> ExportSource:
 def export(
     site: RetryingSite, source: ExportSource, subscription: Subscription
 ) -> tuple[Attachment, ...]:
-    """The files of one mail, as the signed-in user sees them."""
+    """Export the files of one mail, as the signed-in user sees them."""
     files: list[Attachment] = []
     for format, name, path in _wanted(site, source, subscription):
         extension, media_type, magic = _FILE_TYPES[format]

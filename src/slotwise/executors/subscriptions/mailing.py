@@ -1,4 +1,4 @@
-"""One attempt at a subscription: each recipient in turn, from wherever an earlier one stopped."""
+"""Renders a subscription for each recipient in turn, and queues the mail."""
 
 import threading
 import time
@@ -22,7 +22,7 @@ from slotwise.store.notifications.mailings import Attachment
 from slotwise.tableau.auth import ImpersonatedUser
 from slotwise.tableau.errors import BadReply, TableauError, TableauRefused, TableauUnreachable
 
-GIVE_UP_AFTER = 5  # recipients in a row who could not even be asked for
+GIVE_UP_AFTER = 5  # recipients in a row for whom Tableau was down or refused the sign-in
 # A run holds a slot while it waits, so it fails if none of its mail has gone for this long.
 MAX_WAIT_S = 15 * MINUTE
 WAIT_WHEN_STUCK_S = 5.0
@@ -32,6 +32,8 @@ _CAUSE_CHARS = 600
 
 
 class Mailing:
+    """One attempt at a subscription. It skips recipients that an earlier attempt has mailed."""
+
     def __init__(
         self, attempt: Attempt, sessions: RenderSessions, subscription_outbox: SubscriptionOutbox
     ) -> None:
@@ -43,12 +45,15 @@ class Mailing:
         self._lines: dict[str, str] = {}  # what became of each recipient
         self._failed: list[str] = []
         self._mailed: set[str] = set()
-        self._keys: dict[str, str] = {}  # of the served, by the name that the task gives them
+        self._keys: dict[str, str] = {}  # of those mailed, by their name in the task
         self._waiting: list[str] = []
-        self._common: tuple[Attachment, ...] = ()  # the service account's, for everyone
+        self._common: tuple[Attachment, ...] = ()  # rendered once, as the service account
 
     def run(self) -> str | None:
-        """Why some got nothing, or None. Raises for a cause that holds for all who remain."""
+        """Send the subscription. Returns why some recipients got nothing, or None.
+
+        Raises for a failure that affects all the remaining recipients.
+        """
         self._mailed = self._subscription_outbox.begin(self._attempt.run_id, self._attempt.id)
         try:
             self._mail_all(*self._look_up())
@@ -171,6 +176,6 @@ class Mailing:
 
 
 def _is_blocking(error: TableauError) -> bool:
-    """Going on would take hours, or have Tableau lock an account."""
+    """Whether repeating this failure would take hours, or have Tableau lock an account."""
     is_down = isinstance(error, TableauUnreachable) and not isinstance(error, BadReply)
     return is_down or isinstance(error, CannotSignIn)

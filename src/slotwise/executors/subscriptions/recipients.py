@@ -1,4 +1,4 @@
-"""From the names in a task to people and their addresses."""
+"""Resolves the recipients that a task names to Tableau users and e-mail addresses."""
 
 import re
 import unicodedata
@@ -24,7 +24,7 @@ class Recipient(NamedTuple):
 
 
 class RecipientResolver:
-    """The site's users, as far as one subscription needs them."""
+    """Looks up the users that one subscription names."""
 
     def __init__(self, site: SiteClient, subscription: Subscription) -> None:
         self._personal = subscription.is_personal
@@ -35,7 +35,7 @@ class RecipientResolver:
             self._by_email[_folded(user.email or "")].append(user)
 
     def recipient(self, name: str) -> Recipient:
-        """A person's picture goes to the address that Tableau has for them, and to no other."""
+        """Resolve one name. A user's mail goes only to the address that Tableau has for them."""
         if not self._is_user(name):
             return Recipient(_folded(name), name, None)
         found = self._by_name.get(_folded(name)) or self._by_email.get(_folded(name))
@@ -59,7 +59,7 @@ class RecipientResolver:
 
 
 def _users(site: SiteClient, names: Sequence[str]) -> Iterable[SiteUser]:
-    """A filter finds only exact names. For anything else the whole list is read."""
+    """Read the named users. A filter finds only exact names, so otherwise all are listed."""
     if not names:
         return ()
     if len(names) <= _MAX_FILTERED and all(map(_PLAIN_NAME.fullmatch, names)):

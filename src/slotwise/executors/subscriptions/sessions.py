@@ -25,19 +25,19 @@ TRY_AGAIN_AFTER_S = 2.0
 
 
 class MailingStopped(Exception):
-    """The mailing was told to stop."""
+    """The mailing was asked to stop."""
 
 
 class CannotSignIn(TableauRefused):
-    pass
+    """Tableau refused the sign-in for rendering, or signed in the wrong user."""
 
 
 class StillThrottled(TableauRefused):
-    pass
+    """Tableau is limiting calls for longer than a mailing will wait."""
 
 
 class RenderSessions:
-    """Of one environment, for any number of threads."""
+    """Opens the sessions in which one environment's subscriptions are rendered. Thread-safe."""
 
     def __init__(self, spec: TableauEnvironment) -> None:
         self.spec = spec
@@ -50,7 +50,7 @@ class RenderSessions:
     def open(
         self, site: str, stop: threading.Event, person: ImpersonatedUser | None = None
     ) -> Iterator["RetryingSite"]:
-        """Signed in as `person`, or else as the credentials' own user, and out afterwards."""
+        """Sign in as `person`, or else as the credentials' own user, and sign out afterwards."""
         spec, given = self.spec, render_credentials.render_credentials(self.spec, site)
         assert given is not None
         auth, content_url = auth_for(given), spec.content_url(site)
@@ -77,7 +77,7 @@ class RenderSessions:
 
 @dataclass(frozen=True)
 class RetryingSite(SiteClient):
-    """Waits as long as Tableau asks, and tries a failed read once more."""
+    """A site client that waits as long as Tableau asks, and tries a failed read once more."""
 
     session: Session
     content_url: str

@@ -1,4 +1,4 @@
-"""The threads that carry out mailings, so that no call to the environment waits for a picture."""
+"""The threads that carry out mailings, so that no call to the environment waits for an export."""
 
 import logging
 import threading
@@ -18,7 +18,7 @@ from slotwise.store.db.database import DatabaseDown
 from slotwise.tableau.errors import TableauError
 
 MAX_AT_ONCE = 8  # Tableau Cloud allows a site 20 exports at once
-_ENDED_KEPT = 256  # one that is asked for later is carried out again, and finds all served
+_ENDED_KEPT = 256  # an older one that is polled runs again, and finds everyone mailed
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,8 @@ class _Job:
 
 
 class MailingWorkers:
+    """Runs up to `MAX_AT_ONCE` mailings at a time, and keeps their statuses. Thread-safe."""
+
     def __init__(self, make_mailing: Callable[[Attempt], Mailing]) -> None:
         self.on_end: Callable[[JobStatus], None] = lambda _: None
         self._make_mailing = make_mailing
@@ -41,7 +43,7 @@ class MailingWorkers:
         self._closed = False
 
     def ensure(self, attempt: Attempt) -> JobStatus:
-        """Its state. One that is not known here is begun, or taken up from a former leader."""
+        """The mailing's status. An unknown one is started, which also resumes a former leader's."""
         with self._lock:
             if attempt.id not in self._jobs:
                 self._waiting.append(self._add(attempt))
@@ -60,14 +62,14 @@ class MailingWorkers:
         return job.mailing.output_text() if job else None
 
     def cancel(self, attempt: Attempt) -> None:
-        """It ends at once. A picture that Tableau is still drawing is thrown away."""
+        """End the mailing at once. An export that Tableau is still rendering is discarded."""
         with self._lock:
             job = self._jobs.get(attempt.id) or self._add(attempt)
         job.mailing.stop.set()
         self._end(job, JobState.CANCELLED)
 
     def close(self) -> None:
-        """Mailings stop without an outcome, for the next executor to take up."""
+        """Stop all mailings without an outcome, so that the next executor resumes them."""
         with self._lock:
             self._closed = True
             for job in self._jobs.values():
@@ -84,7 +86,7 @@ class MailingWorkers:
             job = self._next()
 
     def _next(self) -> _Job | None:
-        """With None, the thread is counted as ended."""
+        """Take the next waiting mailing. If there is none, count the calling thread as ended."""
         with self._lock:
             while self._waiting and not self._closed:
                 job = self._waiting.popleft()

@@ -1,4 +1,4 @@
-"""Starting and finding jobs with one set of credentials. Its calls are made one at a time."""
+"""Starts jobs on Tableau, and finds those whose start had no reply."""
 
 import contextlib
 import threading
@@ -22,6 +22,8 @@ from slotwise.tableau.transport import Request
 
 
 class Account:
+    """Everything that is kept for one set of credentials. Hold `lock` to use it."""
+
     def __init__(self, session: Session, timer: Callable[[], float]) -> None:
         transport = session.transport
         self.session = session
@@ -88,7 +90,11 @@ class Account:
         return replace(status, adopted=True)
 
     def _content_to_search_for(self, site: SessionSite, attempt: Attempt) -> wire.Content | None:
-        """A search is repeated for up to an hour, and missing content costs a list of the site."""
+        """The attempt's content, or None if it is missing.
+
+        It is cached because a search is repeated for up to an hour, and looking for missing content
+        lists the whole site.
+        """
         if (found := self._content_by_attempt.get(attempt.id)) is None:
             try:
                 found = [self._catalog.find(site, Target.of(_work(attempt)))]
@@ -128,7 +134,7 @@ class Account:
     ) -> Duplicate | None:
         work, job = _work(attempt), None
         certain = error.code == start_requests.DUPLICATE
-        # The start certainly did nothing, and trouble in this search must not hide that.
+        # The start certainly did nothing, and a failure of this search must not hide that.
         with contextlib.suppress(TableauError):
             if isinstance(work, ExtractWork) and certain:
                 job = self._finder.find_active_refresh(site, content)

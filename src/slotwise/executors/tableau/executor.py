@@ -1,4 +1,4 @@
-"""The executor protocol, on Tableau."""
+"""Implements the executor protocol for Tableau's extract refreshes and flows."""
 
 import time
 from collections import defaultdict
@@ -26,10 +26,10 @@ LIST_SITES_EVERY_S = 15 * MINUTE
 
 
 class TableauExecutor:
-    """Making one sends nothing, so a standby never ends the leader's session.
+    """Runs jobs on one Tableau. Creating it sends nothing, so a standby ends no session.
 
-    `clock` is the one that attempts are stamped by. `sites` gives the sites that have work here,
-    on which the credentials can be tried before any of them has asked for a start.
+    `clock` is the one that attempts are stamped by. `sites` gives the sites that have work here, on
+    which the credentials can be tried before any of them has asked for a start.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class TableauExecutor:
         return str(list(self._sessions.by_credentials).index(self._spec.credentials(site)))
 
     def watch(self, on_end: Callable[[JobStatus], None]) -> None:
-        """Tableau tells nothing unasked."""
+        """Tableau reports the end of a job only when it is asked."""
 
     def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
         with (
@@ -139,7 +139,10 @@ class TableauExecutor:
             yield account, site
 
     def _sites_without_work(self, site: SessionSite) -> list[str] | None:
-        """They use backgrounders too. Those that the set-up names count, listed or not."""
+        """The sites that have no work here but share the backgrounders, or None if not known.
+
+        Sites that the set-up names are included, whether or not Tableau lists them.
+        """
         cache = self._listed_sites
         if (listed := cache.get(None)) is None:
             try:

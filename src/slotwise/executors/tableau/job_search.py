@@ -1,4 +1,4 @@
-"""Telling which job is at work on a target, when Tableau has not said.
+"""Finds the job that is working on a target, when Tableau has not named it.
 
 No start takes an idempotency key, a refusal of a duplicate names no job, and the job list shows
 no target. So each likely job is asked for its target.
@@ -21,7 +21,7 @@ from slotwise.tableau.session import SessionSite
 
 MAX_QUERIES = 100  # in one search; their answers are kept, so the next search goes further
 MAX_SEARCHES = 1000  # that are remembered
-_LISTED_WITHIN_S = 5 * MINUTE  # of its creation, a job is surely in the list
+_LISTED_WITHIN_S = 5 * MINUTE  # a job is surely in the list this long after its creation
 _REFRESHES = (wire.FULL_REFRESH, wire.INCREMENTAL_REFRESH)
 _KNOWN_TYPES = tuple(wire.KINDS)
 
@@ -32,6 +32,8 @@ def covers(job: wire.Job, *, incremental: bool) -> bool:
 
 
 class JobFinder:
+    """Finds the job behind a refused duplicate, or behind a start whose reply was lost."""
+
     def __init__(self, jobs: JobReader) -> None:
         self._jobs = jobs
         # By attempt: when the last search that ruled out every job began, on Tableau's clock.
@@ -103,14 +105,14 @@ class JobFinder:
     def _recent(
         self, site: SessionSite, attempt: Attempt, since: Instant, claimed: Collection[str]
     ) -> list[wire.Job]:
-        """The jobs that the attempt could have made, oldest first, but for those long ruled out."""
+        """The jobs that the attempt could have made, oldest first, less those ruled out earlier."""
         earliest = max(since, (self._cleared_at.get(attempt.id) or since) - _LISTED_WITHIN_S)
         rows = self._jobs.listed(site, f"createdAt:gte:{wire.format_time(earliest)}")
         possible = [row for row in rows if self._may_be(attempt, row, since, claimed)]
         return sorted(possible, key=lambda row: row.created_at or 0)
 
     def _rule_out(self, site: SessionSite, content: wire.Content, rows: Iterable[wire.Job]) -> None:
-        """Of jobs that cannot be adopted, none may be at work on `content`."""
+        """Raise if one of these jobs, which cannot be adopted, may be working on `content`."""
         same_title = (row for row in rows if row.title in ("", content.name))
         if job := self._on_target(site, content, same_title):
             raise TableauUnanswered(
@@ -120,7 +122,10 @@ class JobFinder:
     def _may_be(
         self, attempt: Attempt, job: wire.Job, since: Instant, claimed: Collection[str]
     ) -> bool:
-        """Whole seconds leave a margin, which what we saw for ourselves narrows."""
+        """Whether the attempt could have made this job.
+
+        Tableau's times are in whole seconds, so when we first saw the job is checked too.
+        """
         known = self._jobs.remember(job)
         return (
             job.id not in claimed
@@ -132,7 +137,7 @@ class JobFinder:
     def _on_target(
         self, site: SessionSite, content: wire.Content, rows: Iterable[wire.Job]
     ) -> wire.Job | None:
-        """The first of `rows` that works on `content`. A title only says where to look first."""
+        """The first of `rows` that works on `content`. Titles only set the order of the search."""
         doubt, queries = None, 0
         for row in sorted(rows, key=lambda row: row.title != content.name):
             known = self._jobs.remember(row)
@@ -151,7 +156,7 @@ class JobFinder:
         return None
 
     def _ask_for_target(self, site: SessionSite, row: wire.Job) -> str:
-        """Gives the cause, in case the target is still not known."""
+        """Query the job to learn its target. Returns the reason to show if it is still unknown."""
         cause = "Tableau does not name its target."
         try:
             self._jobs.query(site, row.id)

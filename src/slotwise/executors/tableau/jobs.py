@@ -1,4 +1,4 @@
-"""The calls that read jobs, and what is remembered of them to spare calls."""
+"""Reads jobs, and remembers what was seen of them to save calls."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -23,18 +23,20 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class KnownJob:
-    """What one view of a job showed and another may lack."""
+    """What is known of a job, gathered from replies that each show only part of it."""
 
     first_seen_at: Instant  # on our clock
     listed_type: str | None = None
     target_id: str | None = None
     created_at: Instant | None = None
     started_at: Instant | None = None
-    attempt_id: str | None = None  # that certainly started it
-    no_target_reason: str | None = None  # why Tableau, asked after its end, did not name its target
+    attempt_id: str | None = None  # of the attempt that is known to have started it
+    no_target_reason: str | None = None  # why Tableau named no target for the ended job
 
 
 class JobReader:
+    """Reads jobs and flow runs, and keeps a `KnownJob` for each job."""
+
     def __init__(self, clock: Callable[[], Instant], timer: Callable[[], float]) -> None:
         self._clock = clock
         self._known: LRUCache[str, KnownJob] = LRUCache(_MAX_REMEMBERED)
@@ -50,7 +52,11 @@ class JobReader:
         return known
 
     def unfinished(self, site: SessionSite) -> dict[str, wire.Job]:
-        """`status` takes one value. Pending goes first, so a job that moves on is not missed."""
+        """The site's unfinished jobs, by id.
+
+        The filter takes one status at a time. Pending is listed first, so that a job that starts
+        meanwhile is not missed.
+        """
         if refusal := self._refusals.get(site.content_url):
             raise Rejected(str(refusal), refusal.code)
         rows = (
@@ -68,7 +74,7 @@ class JobReader:
             yield row
 
     def row(self, site: SessionSite, id: str, created_at: Instant) -> wire.Job | None:
-        """A job's row in the list, which has no filter by id."""
+        """Find a job's row in the list by its time of creation, as there is no filter by id."""
         window = (
             f"createdAt:gte:{wire.format_time(created_at - 1)}",
             f"createdAt:lte:{wire.format_time(created_at + 1)}",
@@ -84,7 +90,7 @@ class JobReader:
         return site.get("show a flow run", f"/flows/runs/{quote(id, safe='')}", wire.read_flow_run)
 
     def flow_runs(self, site: SessionSite, *conditions: str) -> Iterator[wire.Job]:
-        """Those that never began, and then the rest from the latest back."""
+        """List flow runs: first those that never began, and then the rest, newest first."""
         query = {"filter": ",".join(conditions), "sort": "startedAt:desc"}
         read = wire.read_flow_runs
         return site.rows("list flow runs", "/flows/runs", read, query, FLOW_RUNS_PER_PAGE)

@@ -25,11 +25,13 @@ CREATED = "created"  # the job's `createdAt`, by which the list can be searched 
 FLOW_RUN = "flow_run"
 FOLLOWED = "followed"  # the job was already there, so it is not ours to cancel
 
-_GIVE_UP_AFTER = 3  # jobs that cannot be read, with no list, before any that can
+_GIVE_UP_AFTER = 3  # with no job list, a poll fails if its first jobs are all unreadable
 _FLOW_RUN_OVER = (403135, 404036)
 
 
 class JobMonitor:
+    """Turns what Tableau shows of jobs into the statuses of attempts, and cancels jobs."""
+
     def __init__(self, transport: Transport, jobs: JobReader, clock: Callable[[], Instant]) -> None:
         self._transport = transport
         self._jobs = jobs
@@ -99,7 +101,7 @@ class JobMonitor:
         return JobStatus(attempt.id, job.state, job.id, began_at, ended_at, detail, handle=handle)
 
     def _one_by_one(self, site: SessionSite, attempts: Sequence[Attempt]) -> list[JobStatus]:
-        """Raises if nothing can be read, since Tableau may then be down."""
+        """Ask about each job. Raises if none can be read, since Tableau may then be down."""
         statuses: list[JobStatus] = []
         failures = 0
         for attempt in attempts:
@@ -129,7 +131,7 @@ class JobMonitor:
     def _confirmed_by_list(
         self, site: SessionSite, attempt: Attempt, job: wire.Job, *, is_missing: bool
     ) -> wire.Job:
-        """Where Query Job leaves a doubt, the job's row in the list decides."""
+        """Check a doubtful result of Query Job against the job's row in the list."""
         known = self._jobs.remember(job)
         # Through Bridge, code 0 may only mean that a client has taken it.
         has_code_0 = job.state is JobState.SUCCEEDED and job.finish_code == 0
@@ -155,7 +157,7 @@ class JobMonitor:
     def _read_status_elsewhere(
         self, site: SessionSite, attempt: Attempt, job_id: str, cause: Rejected | BadReply
     ) -> JobStatus:
-        """Query Job gave nothing. The flow run or the list may still tell the result."""
+        """After Query Job has failed, try to get the result from the flow run or the list."""
         code = cause.code if isinstance(cause, Rejected) else 0
         unknown_there = code // 1000 == 404
         if run_id := attempt.handle.get(FLOW_RUN):
@@ -189,7 +191,10 @@ class JobMonitor:
         return next((row for row in rows if row.id == job_id), None)
 
     def _times(self, attempt: Attempt, job: wire.Job) -> tuple[Instant | None, Instant | None]:
-        """On our clock, and in order: Tableau's whole seconds could put them before the sending."""
+        """When the job began and ended, on our clock.
+
+        Neither is put before the start was sent, as Tableau's whole seconds could suggest.
+        """
         now = self._clock()
         earliest = 0.0 if FOLLOWED in attempt.handle else attempt.sent_at
 

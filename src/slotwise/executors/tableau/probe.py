@@ -38,6 +38,8 @@ _READS: Sequence[Request[object]] = (
 
 
 class Prober:
+    """Probes one Tableau, and tracks which sites failed lately to choose where to ask."""
+
     def __init__(self, common: Session, timer: Callable[[], float]) -> None:
         self._common = common  # with the environment's own credentials
         self._timer = timer
@@ -46,7 +48,7 @@ class Prober:
 
     @contextmanager
     def call_on(self, site: SessionSite, within_s: float) -> Iterator[None]:
-        """Limits a call's waiting, and notes how it went, so that sound sites are asked first."""
+        """Limit a call's waiting, and record failures so that healthy sites are probed first."""
         with wait_budget.limit(within_s):
             try:
                 yield
@@ -66,17 +68,17 @@ class Prober:
             common.versions.negotiate()  # it does not wait for the session's lock
             for site, read in self._tries(sites):
                 if known and common.is_locked_out and site.session is not common:
-                    continue  # the environment's own credentials are the environment's trouble
+                    continue  # a site's own credentials do not make up for the environment's
                 try:
                     with self.call_on(site, wait_budget.remaining_s() * share):
                         site.call(read)
                     return
-                except Rejected:  # a proper answer, if not a welcome one
+                except Rejected:  # an error from Tableau itself shows that it is up
                     return
                 except TableauRefused:  # the site does not let us in, which shows nothing
                     continue
                 except CredentialsRefused as error:
-                    # Many users have no place on the Default site. With no other, a start tells.
+                    # Many users are not on the Default site, so a refusal there proves nothing.
                     failures += [error] if known else []
                 except TableauUnreachable as error:
                     failures.append(error)
@@ -87,13 +89,13 @@ class Prober:
             raise failures[0]
 
     def _tries(self, sites: Sequence[SessionSite]) -> Iterator[tuple[SessionSite, Request[object]]]:
-        """Each read on each site, with both changing from one try to the next."""
+        """Pair each read with each site, changing both from one try to the next."""
         ranked = sorted(sites, key=self._rank)
         for round_number in range(len(_READS)):
             for place, site in enumerate(ranked):
                 yield site, _READS[(round_number + place) % len(_READS)]
 
     def _rank(self, site: SessionSite) -> tuple[bool, float, bool]:
-        """Last come those behind another lane's call, and before them the latest to fail."""
+        """Sort sites whose session is busy last, and just before them those that failed latest."""
         failed_at = self._failed_at.get(site.content_url, -math.inf)
         return site.session.is_busy, failed_at, not site.session.is_on(site.content_url)

@@ -1,4 +1,4 @@
-"""The server's part in a cutover or a rollback. The journal, and so the order, is the caller's."""
+"""The server's steps in a cutover or a rollback. The caller orders them, and has the journal."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -52,7 +52,7 @@ class HandoverView(View):
 
 
 def handover_state(backend: Backend, caller: Caller) -> HandoverView:
-    """From the database alone."""
+    """The imported schedules and any drift, read from the database without calling Tableau."""
     environments = handover_environments(backend, caller)
     schedules = [
         ImportedSchedule(

@@ -1,4 +1,4 @@
-"""Readings of Tableau that outlast a request: one starts it, and others ask how far it is."""
+"""Errands: long readings of Tableau, which one request starts and later requests poll."""
 
 import contextlib
 import logging
@@ -111,5 +111,5 @@ def _run(backend: Backend, errand: Errand, work: Callable[[Progress], BaseModel]
     except Exception:
         log.exception("The %s of %s failed", errand.kind, errand.environment)
         ending = {"error": "Slotwise met a fault of its own. The server's log has more."}
-    with contextlib.suppress(DatabaseDown):  # its silence then tells
+    with contextlib.suppress(DatabaseDown):  # it then counts as cut short after a while
         change(ended=True, progress="Ended", **ending)

@@ -13,7 +13,7 @@ from slotwise.tableau.users import SiteUser
 def with_membership(
     user: User, rules: SignInRules, site: str, person: SiteUser | None, now: Instant
 ) -> User:
-    """With what Tableau has just said of them in one site. None: they are not there."""
+    """The user, updated with what Tableau says of one site. `person` is None if they left it."""
     others = tuple(it for it in rules.valid_memberships(user) if it.site != site)
     if person is None:
         return replace(user, memberships=others)
@@ -22,7 +22,10 @@ def with_membership(
 
 
 def record_role_change(change: AccountTransaction, before: User, after: User, site: str) -> None:
-    """Other site roles of the same worth, such as two kinds of publisher, end no session."""
+    """Audit a change of role, and end the user's sessions.
+
+    Site roles that give the same role here, such as two kinds of publisher, are no change.
+    """
     old, new = (_site_role(user, site) for user in (before, after))
     if old and TABLEAU_ROLES.get(old, "none") != TABLEAU_ROLES.get(new, "none"):
         delete_tokens(change.transaction, before.name, TokenPurpose.SESSION)

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def sign_in_methods(backend: Backend) -> list[str]:
-    """The likeliest first."""
+    """The ways to sign in that are on offer, with the most likely first."""
     if backend.sign_in_rules().url is None:
         return ["local"]
     with backend.database.read() as connection:
@@ -44,7 +44,7 @@ def sign_in_methods(backend: Backend) -> list[str]:
 def sign_in(
     backend: Backend, credentials: UserCredentials, typed_site: str, visitor: Visitor
 ) -> str:
-    """Gives a session's token."""
+    """Check the credentials with Tableau, and return the token of a new session."""
     rules, credentials = (
         backend.sign_in_rules(),
         replace(credentials, name=normalize_name(credentials.name)),
@@ -113,14 +113,18 @@ def _account(
 
 
 def _is_theirs(user: User, rules: SignInRules, person: SiteUser) -> bool:
-    """An id shows that Tableau has only moved to another address. Two domains can share a name."""
+    """Whether the account belongs to this Tableau user.
+
+    A matching id is enough, even if Tableau's address has changed. Otherwise the address and the
+    domain must match, since two domains can share a user name.
+    """
     if any(it.tableau_id == person.id for it in user.memberships):
         return True
     return user.tableau_url == rules.url and user.tableau_domain in (None, person.domain)
 
 
 def _is_free(change: AccountTransaction, name: str) -> bool:
-    """Tasks outlive their owner's account, so a name that was ever used stays closed."""
+    """Whether a new account may take the name. A used name never may, as its tasks outlive it."""
     try:
         is_usable = validate_name(name) == name
     except ConfigError:

@@ -1,1 +1,1 @@
-"""What asks Tableau itself, through the leader's session."""
+"""The services that call Tableau, through the leader's session."""

@@ -60,7 +60,7 @@ def list_content(
     search: str = "",
     limit: int = 100,
 ) -> ContentList:
-    """Those whose path holds every word of `search`. A member gets only what they own."""
+    """List the content whose path holds every word of `search`. A member gets only their own."""
     owner_id = _required_owner_id(caller, environment, site)
     items = _cached_items(backend, caller, environment, site, type)
     words, uses = _folded(search).split(), Counter(item.path for item in items)
@@ -93,7 +93,7 @@ def describe_flow(
 def find_content(
     backend: Backend, caller: Caller, environment: str, site: str, target: Target
 ) -> wire.Content:
-    """Never from a cache. To a member, what others own is the same as what does not exist."""
+    """Look one item up, without a cache. For a member, others' content is reported as missing."""
     owner_id = _required_owner_id(caller, environment, site)
     client = tableau_site(backend, caller, environment, site)
     absent = f"You own no {target.noun} {quoted(target.text)} in Tableau."
@@ -112,7 +112,10 @@ def find_content(
 def require_own_workbook(
     backend: Backend, caller: Caller, environment: str, site: str, subscription: Subscription
 ) -> None:
-    """A view of someone else's workbook gets the very answer of one that does not exist."""
+    """Require that the caller may use the subscription's workbook.
+
+    A view in someone else's workbook gets the same answer as one that does not exist.
+    """
     if subscription.view is None:
         target = Target("workbook", str(subscription.workbook))
         find_content(backend, caller, environment, site, target)
@@ -131,7 +134,7 @@ def require_own_workbook(
 
 
 def _required_owner_id(caller: Caller, environment: str, site: str) -> str | None:
-    """The Tableau user to whose content the caller is kept. None is everyone's."""
+    """The id of the Tableau user whose content the caller may use, or None for anyone's."""
     if not access.knows_site(caller, site):
         raise NotFound(f"There is no site {quoted(site)}.")
     if caller.is_admin or caller.roles[site] is Role.MANAGER:
@@ -164,7 +167,10 @@ def _cached_items(
 
 @contextmanager
 def _as_unavailable(caller: Caller) -> Iterator[None]:
-    """The cause may name the token, or another site, so only admins are told it."""
+    """Report Tableau's errors as `Unavailable`.
+
+    Only admins see the cause, since it may name the token or another site.
+    """
     try:
         yield
     except TableauError as error:

@@ -41,9 +41,9 @@ class SiteReport(View):
 def examine_sites(
     backend: Backend, caller: Caller, environment: str | None = None, site: str | None = None
 ) -> list[SiteReport]:
-    """The sites in the set-up, and those that Tableau lists; with none, the Default site.
+    """Check the sites in the set-up, or else the Default site, and those that Tableau lists.
 
-    A `site` that is asked for need not be either.
+    A `site` that is asked for by name is checked even if it is none of these.
     """
     access.require_admin(caller, "examine Tableau")
     setup = backend.snapshots.latest().setup
@@ -72,7 +72,7 @@ def examine_sites(
 def _reports(
     backend: Backend, caller: Caller, environment: str, tasks: dict[str, list[Task]]
 ) -> Iterator[SiteReport]:
-    """What is wrong on a site that Slotwise does not use is only a warning."""
+    """Check every site of one Tableau. Problems on a site that Slotwise does not use only warn."""
     spec, used = tableau_environment(backend, environment), sorted(tasks) or ["default"]
     for site in used:
         yield _report(environment, site, _findings(backend, caller, environment, site, tasks[site]))

@@ -1,4 +1,4 @@
-"""Tableau, through the leader's session. The caller's access has been checked before this."""
+"""Reaches Tableau's sites through the leader's session. Callers must check access first."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ def tableau_environment(backend: Backend, name: str) -> TableauEnvironment:
 
 
 def tableau_site(backend: Backend, caller: Caller, environment: str, site: str) -> RelayedSite:
-    """Its calls raise a `TableauError`, or `Unavailable` with no leader."""
+    """A client for one site. Its calls raise `TableauError`, or `Unavailable` with no leader."""
 
     def ask(question: dict[str, Any]) -> Any:
         return backend.ask(caller, QueryExecutor(environment, site, question), ())

@@ -27,7 +27,7 @@ def only_environment(client: ApiClient) -> str:
 
 
 def post_and_poll(client: ApiClient, path: str, **body: object) -> Json:
-    """No request waits for the work, so none of them can time out on it."""
+    """Start a long reading of Tableau, and poll for its result, so that no request times out."""
     errand, pause_s = client.post(path, **body), 0.05
     while not errand["ended"]:
         time.sleep(pause_s)
@@ -40,7 +40,7 @@ def post_and_poll(client: ApiClient, path: str, **body: object) -> Json:
 
 @dataclass(frozen=True)
 class HandoverClient:
-    """Both sides of a handover: Tableau is reached on the leader's session."""
+    """Implements both sides of a handover with API calls. The leader calls Tableau."""
 
     client: ApiClient
     environment: str

@@ -77,7 +77,7 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def try_schedule(name: str, act: Callable[..., bool], *arguments: object) -> bool:
-    """One schedule's trouble does not hold up the next, unless it is everyone's."""
+    """Run `act` for one schedule. A refusal only warns, but any other failure stops them all."""
     try:
         return act(*arguments)
     except (Refusal, CommandError) as error:
@@ -102,7 +102,7 @@ def _is_done(plan: "Plan", journal: "CutoverJournal") -> bool:
 
 
 def _show(plan: "Plan", journal: "CutoverJournal", accept_doubts: bool) -> bool:
-    """Whether it may go ahead."""
+    """Print the plan, and return whether its cutover may go ahead."""
     from slotwise.handover.cutover import is_under_way
 
     say(one_line(f"{plan.name} ({plan.id}), {'active' if plan.active else 'suspended'} in Tableau"))

@@ -169,7 +169,7 @@ def _without_server(
 
 
 def _roll_back(procedure: "CutoverProcedure", records: list["ScheduleRecord"]) -> int:
-    """Gives how many were left."""
+    """Roll each schedule back, and return how many could not be."""
 
     def one(record: "ScheduleRecord") -> bool:
         procedure.roll_back(record)
@@ -181,7 +181,7 @@ def _roll_back(procedure: "CutoverProcedure", records: list["ScheduleRecord"]) -
 
 @contextmanager
 def _listing_changes() -> Iterator[None]:
-    """The rollback stands, whatever becomes of the list."""
+    """Frame the list of changes. A failure to make it only warns, as the rollback is done."""
     from slotwise.tableau.errors import TableauError
 
     say("Made or changed since:")
