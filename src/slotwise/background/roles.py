@@ -37,17 +37,13 @@ class RoleChecker(BackgroundLoop):
             first_after_s=_START_DELAY_S,
         )
         self._backend = backend
-        self._failing_sites: set[str] = set()  # sites, so that each is logged once
+        self._failing_sites: set[str] = set()  # kept so that each is logged once
 
     def run_once(self) -> None:
-        rules, failing, unreachable, asked = (
-            self._backend.sign_in_rules(),
-            set[str](),
-            set[str](),
-            0,
-        )
+        rules = self._backend.sign_in_rules()
         if rules.environment is None:
             return
+        failing, unreachable, asked = set[str](), set[str](), 0
         caller = Caller(SYSTEM_ACTOR, is_admin=True)
         for user, membership in self._due(rules, self._backend.database.now()):
             if membership.site in unreachable:

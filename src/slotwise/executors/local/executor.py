@@ -38,7 +38,7 @@ class LocalExecutor:
         self._renew_secrets_at_s = 0.0
         self._folders = folders or WorkingFolders(folder)
         self._grace_s = grace_s
-        self._notify_end: Callable[[JobStatus], None] = lambda _job_status: None
+        self._notify_end: Callable[[JobStatus], None] = lambda _status: None
         self._lock = threading.Lock()
         self._client = KeeperClient(folder.absolute(), self._on_end)
 
