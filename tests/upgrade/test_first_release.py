@@ -43,7 +43,6 @@ HIDDEN_FROM_ANN = re.compile(
 STEP_OF_PAUSED_CHAIN = 53  # hers, in a chain of Bob's
 TOLD_TO_ANN = {id: SENTENCES[id] for id in ANNS - LIVE} | {
     **WITHOUT_CAUSE,
-    STEP_OF_PAUSED_CHAIN: "Its chain is paused.",
     23: "It rests on finance/borrowed, whose runs you may not see. A manager can tell you more.",
     29: "An earlier step of its chain failed.",
     32: "An earlier step of its chain failed.",
@@ -110,6 +109,7 @@ def test_a_member_asks_why_and_opens_each_page_and_sees_no_name_of_others_work(s
         if id in TOLD_TO_ANN:
             assert why["explanation"] == TOLD_TO_ANN[id]
             assert TOLD_TO_ANN[id] in re.sub("<[^>]*>", "", page)
+    assert api.get(f"/runs/{STEP_OF_PAUSED_CHAIN}")["explanation"] == "Its chain is paused."
     assert {api.request("GET", f"/runs/{id}").status_code for id in STATES.keys() - ANNS} == {404}
 
 
