@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from slotwise.cli.client import Json
 from slotwise.cli.text import format_elapsed, format_short_timestamp, one_line, warn
+from slotwise.core.model.clock import format_duration
 
 _MAX_LAID_OUT_ROWS = 2000  # Rich takes about a millisecond for each
 _STYLES = {
@@ -38,6 +39,13 @@ def format_status(run: Json) -> str:
     return f"{run['status']} ({run['reason']})" if run["reason"] else str(run["status"])
 
 
+def _format_ran(run: Json) -> str:
+    """A run that is still at work has no duration yet, so it shows the time since its start."""
+    if run["ended_at"] is None:
+        return format_elapsed(run["started_at"], None)
+    return "" if run["duration_s"] is None else format_duration(run["duration_s"])
+
+
 RUN_COLUMNS = (
     TableColumn("Run", "id", is_number=True),
     TableColumn("Name", "name", wraps=True),
@@ -50,9 +58,7 @@ RUN_COLUMNS = (
         from_width=110,
         is_number=True,
     ),
-    TableColumn(
-        "Ran", lambda run: format_elapsed(run["started_at"], run["ended_at"]), is_number=True
-    ),
+    TableColumn("Ran", _format_ran, is_number=True),
     TableColumn("Why", "explanation", from_width=150, wraps=True),
 )
 

@@ -243,9 +243,11 @@ def _with_lost_replies(sentence: str, run: Run) -> str:
 
 
 def _succeeded(run: Run) -> str:
-    started_at = run.started_at or run.queued_at
-    took = format_duration((run.ended_at or started_at) - started_at)
-    return f"It succeeded in {took}, after a wait of {format_duration(started_at - run.queued_at)}."
+    took_s = run.duration_s or 0.0
+    waited_s = (run.ended_at or run.queued_at) - run.queued_at - took_s
+    return (
+        f"It succeeded in {format_duration(took_s)}, after a wait of {format_duration(waited_s)}."
+    )
 
 
 def _runs_ahead(count: int) -> str:

@@ -16,7 +16,7 @@ def log_step(changed: Iterable[Run], calls: Iterable[Call]) -> None:
     starting = {call.attempts[0].run_id for call in calls if call.verb is Verb.START}
     for run in changed:
         if run.ended_at is not None:
-            ran_s = None if run.started_at is None else round(run.ended_at - run.started_at, 3)
+            ran_s = run.duration_s and round(run.duration_s, 3)
             outcome = f"{run.status} ({run.reason})" if run.reason else run.status
             more = {"status": run.status, "reason": run.reason, "ran_s": ran_s}
             _line(run, "run_ended", f"ended: {outcome}", more)

@@ -117,9 +117,9 @@ def history_csv(estate: Estate, days: int = 7) -> str:
         ["site", "task", "kind", "incremental", "submitted_at", "started_at", "duration_s"]
     )
     for run in estate.play(estate.documents(policy=Policy.FIFO.value), days):
-        if run.attempt and run.started_at and run.ended_at:
+        if run.attempt and run.started_at and run.duration_s is not None:
             what = [*run.name.split("/"), run.kind, str(run.incremental).lower()]
-            took_s = round(run.ended_at - run.started_at)
+            took_s = round(run.duration_s)
             rows.writerow([*what, _iso(run.queued_at), _iso(run.started_at), took_s])
     return text.getvalue()
 

@@ -55,6 +55,7 @@ def test_a_retried_run_lasts_as_long_as_its_attempts_ran_without_their_waits(rig
     run_id = run_and_copy(rig, server, "fin/flaky")
     run = server.get(f"/runs/{run_id}")
     assert run["duration_s"] == run["time_spent"]["ran_s"] == 4 * MINUTE
+    assert run["explanation"].startswith("It succeeded in 4m, after a wait of")
     assert run["time_spent"]["remote_wait_s"] == 20 * MINUTE
     assert [it["duration_s"] for it in server.get("/durations", name="fin/flaky")] == [4 * MINUTE]
     assert on_pages(server, run_id) == ("4m", "4m")
@@ -66,6 +67,6 @@ def test_a_chain_lasts_from_the_start_of_its_first_step_to_its_end(rig, server):
     run_id = run_and_copy(rig, server, "fin/both")
     run = server.get(f"/runs/{run_id}")
     assert [step["duration_s"] for step in run["steps"]] == [MINUTE, 5 * MINUTE]
-    assert run["time_spent"]["ran_s"] == 6 * MINUTE
+    assert run["duration_s"] == run["time_spent"]["ran_s"] == 6 * MINUTE
     assert [it["duration_s"] for it in server.get("/durations", name="fin/both")] == [6 * MINUTE]
     assert on_pages(server, run_id) == ("6m", "6m")

@@ -275,13 +275,23 @@ class Run:
 
     @property
     def duration_s(self) -> float | None:
-        """What its ended attempts ran for: neither the pauses between them nor remote queues."""
-        spans_s = [
-            attempt.ended_at - attempt.began_at
-            for attempt in self.attempts
-            if attempt.began_at is not None and attempt.ended_at is not None
+        """How long it ran, leaving out any attempt that is still at work."""
+        return self.ran_s(None)
+
+    def ran_s(self, now: Instant | None) -> float | None:
+        """How long its attempts have run, without waits between them or in a remote queue.
+
+        A chain has no attempts, so it runs from its first step's start to its end. An attempt whose
+        end was never seen counts until the run ended.
+        """
+        if self.progress:
+            spans = [(self.started_at, self.ended_at or now)]
+        else:
+            spans = [(it.began_at, it.ended_at or self.ended_at or now) for it in self.attempts]
+        known_s = [
+            max(end - start, 0.0) for start, end in spans if start is not None and end is not None
         ]
-        return round(sum(spans_s), 6) if spans_s else None
+        return round(sum(known_s), 6) if known_s else None
 
     def move(self, status: Status, reason: Reason | None = None) -> None:
         if self.status in ENDED or (

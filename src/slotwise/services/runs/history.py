@@ -182,7 +182,7 @@ def past_durations(backend: Backend, caller: Caller, name: str, limit: int) -> l
     return [
         DurationView(run_id=run.id, status=run.status, ended_at=run.ended_at, duration_s=duration_s)
         for run in reversed(runs)
-        if (duration_s := _duration_s(run)) is not None and run.ended_at is not None
+        if (duration_s := run.duration_s) is not None and run.ended_at is not None
     ]
 
 
@@ -217,22 +217,12 @@ def _outputs(connection: Connection, run: Run) -> list[Output]:
     ]
 
 
-def _duration_s(run: Run) -> float | None:
-    """A chain has no attempts of its own, so it lasts from its first step's start to its end."""
-    if run.progress and run.started_at is not None and run.ended_at is not None:
-        return max(run.ended_at - run.started_at, 0.0)
-    return run.duration_s
-
-
 def _time_spent(run: Run, now: float) -> TimeSpent:
     """Split a run's time into its duration and its waits. Work in progress counts until now."""
-    end, ran_s, remote_wait_s = run.ended_at or now, _duration_s(run) or 0.0, 0.0
-    if run.progress and run.ended_at is None:
-        ran_s += now - (run.started_at or now)
-    for attempt in run.attempts:
-        remote_wait_s += max((attempt.began_at or attempt.ended_at or end) - attempt.sent_at, 0.0)
-        if attempt.began_at is not None and attempt.ended_at is None:
-            ran_s += max(end - attempt.began_at, 0.0)
+    end, ran_s = run.ended_at or now, run.ran_s(now) or 0.0
+    remote_wait_s = sum(
+        max((it.began_at or it.ended_at or end) - it.sent_at, 0.0) for it in run.attempts
+    )
     waited_s = max(end - run.queued_at - remote_wait_s - ran_s, 0.0)
     return TimeSpent(waited_s=waited_s, remote_wait_s=remote_wait_s, ran_s=ran_s)
 

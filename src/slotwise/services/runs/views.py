@@ -42,7 +42,7 @@ class RunView(View):
     queued_at: Time
     started_at: Time | None
     ended_at: Time | None
-    duration_s: float | None  # that its attempts ran, without the waits between
+    duration_s: float | None  # how long it ran, without any waits
     owner: str | None
     actor: str | None
     parent_id: int | None
