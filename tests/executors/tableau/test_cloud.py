@@ -2,7 +2,7 @@ import pytest
 
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import DAY, HOUR
-from slotwise.executors.protocol import Refused, Throttled
+from slotwise.executors.protocol import Throttled
 from slotwise.standin import Plan
 from slotwise.tableau.transport import DEFAULT_THROTTLE_S
 from tests.executors.contract import poll_one, start
@@ -13,22 +13,6 @@ from tests.support.tableau import environment_body, refresh
 def _cloud(tableau, orders):
     tableau.switches.cloud = True
     orders.plan = Plan()
-
-
-def test_a_site_is_held_to_its_hourly_starts_before_tableau_has_to_say_so(tableau, connect, timer):
-    tableau.add_site("sales").add_datasource("Finance/Orders")
-    executor = connect(settings={"cloud": True}, timer=timer)
-    with pytest.raises(Refused):
-        start(executor, refresh("Finance/Misspelt"))
-    for _ in range(60):
-        start(executor, refresh())
-        timer.now += 10
-    with pytest.raises(Throttled, match="60 starts in an hour") as throttled:
-        start(executor, refresh())
-    assert (throttled.value.wait_s, tableau.counts["refresh"]) == (HOUR - 600, 60)
-    assert start(executor, refresh(site="sales")).job_id
-    timer.now, tableau.switches.starts_per_hour = HOUR, 100
-    assert start(executor, refresh()).job_id
 
 
 @pytest.mark.parametrize(("says", "wait_s"), [(True, HOUR), (False, DEFAULT_THROTTLE_S)])

@@ -16,7 +16,6 @@ from slotwise.executors.protocol import Attempt, JobReport
 from slotwise.executors.tableau.account import Account
 from slotwise.executors.tableau.errors import as_executor_errors
 from slotwise.executors.tableau.probe import Prober
-from slotwise.executors.tableau.quota import Quota
 from slotwise.tableau.environment_sessions import EnvironmentSessions
 from slotwise.tableau.errors import BadReply, Rejected
 from slotwise.tableau.listing import list_active_sites
@@ -43,7 +42,6 @@ class TableauExecutor:
         self._sessions = EnvironmentSessions(spec, clock=clock, sites=sites, timer=timer)
         self._sites = sites
         self._timer = timer
-        self._quota = Quota(spec.start_limit, timer)
         self._listed_sites: TTLCache[None, list[str]] = TTLCache(1, LIST_SITES_EVERY_S, timer)
         self._accounts: dict[Session, Account] = {}
         self._prober = Prober(self._sessions.session(), timer)
@@ -55,7 +53,6 @@ class TableauExecutor:
     def adjust(self, spec: EnvironmentSpec) -> bool:
         if not isinstance(spec, TableauEnvironment) or not self._sessions.adjust(spec):
             return False
-        self._quota.per_hour = spec.start_limit
         # Replaced and not cleared, since a survey may be using it on another thread.
         self._listed_sites = TTLCache(1, LIST_SITES_EVERY_S, self._timer)
         return True
@@ -67,10 +64,7 @@ class TableauExecutor:
         """Tableau reports the end of a job only when it is asked."""
 
     def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
-        with (
-            self._quota.start_on(self._spec.content_url(attempt.site)),
-            self._calling(attempt.site) as (account, site),
-        ):
+        with self._calling(attempt.site) as (account, site):
             return account.start(
                 site, attempt, may_send, direct_incremental=self._spec.direct_incremental
             )
