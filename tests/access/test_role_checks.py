@@ -18,17 +18,7 @@ ASSIGN_ROLES = {
     "services/sign_in_rules.py",
     "web/pages/users.py",
 }
-# These still test a caller's role. Add none: give the rule a name in `access.py` instead.
-EXCEPTIONS = {
-    "api/accounts.py",
-    "api/middleware.py",
-    "services/people/tableau_sign_in.py",
-    "services/tableau/content.py",
-    "web/forms/work.py",
-    "web/inputs.py",
-    "web/pages/ad_hoc.py",
-    "web/rendering.py",
-}
+REPORTS_ROLES = "api/accounts.py"  # it gives a caller their own roles, and decides nothing
 
 
 def role_checks(code, assigns_roles=False):
@@ -52,7 +42,7 @@ def test_no_module_but_access_tests_a_role():
     assert list(role_checks(modules.pop("services/access.py")))
     found = [
         f"{name}, {check}"
-        for name in sorted(modules.keys() - EXCEPTIONS)
+        for name in sorted(modules.keys() - {REPORTS_ROLES})
         for check in role_checks(modules[name], name in ASSIGN_ROLES)
     ]
     assert found == []

@@ -11,6 +11,7 @@ from slotwise.asgi.bodies import limit_body, replay_body
 from slotwise.config.errors import ConfigError
 from slotwise.config.fields.bounded import check_collections
 from slotwise.config.file.reader import MAX_FILE_BYTES
+from slotwise.services import access
 from slotwise.services.access import Unauthenticated
 from slotwise.services.backend import Backend
 from slotwise.services.people.clients import authenticate
@@ -34,7 +35,9 @@ class ApiAuthMiddleware:
         try:
             caller = await run_in_threadpool(authenticate, self._backend, token)
             upload_bytes = _MAX_UPLOAD_BYTES.get(scope["path"].rpartition("/api/v1")[2])
-            max_bytes = upload_bytes if upload_bytes and caller.is_admin else MAX_BODY_BYTES
+            max_bytes = (
+                upload_bytes if upload_bytes and access.may_administer(caller) else MAX_BODY_BYTES
+            )
             too_large = f"The request is larger than {max_bytes // 2**20} MB."
             if int(headers.get("content-length", 0)) > max_bytes:
                 raise HTTPException(413, too_large)

@@ -68,6 +68,15 @@ def has_role_on(caller: Caller, site: str) -> bool:
     return site in caller.roles
 
 
+def own_sites(caller: Caller) -> list[str]:
+    """The sites on which the caller has a role, in order. Being an admin adds none."""
+    return sorted(caller.roles)
+
+
+def may_sign_in(caller: Caller) -> bool:
+    return caller.is_admin or bool(caller.roles)
+
+
 def knows_site(caller: Caller, site: str) -> bool:
     """Whether the caller may know that the site exists."""
     return caller.is_admin or has_role_on(caller, site)

@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.fields import values
+from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.capacity.view_filter import require_site
 from slotwise.services.people.sessions import Visitor
@@ -25,7 +26,7 @@ def chosen_site(request: Request, caller: Caller) -> str | None:
     """
     if site := site_in_query(request):
         return site
-    return None if caller.is_admin else min(caller.roles, default=None)
+    return None if access.sees_everything(caller) else min(access.own_sites(caller), default=None)
 
 
 def _site(request: Request, backend: BackendDep, caller: CallerDep) -> str | None:

@@ -15,7 +15,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from slotwise.axes import ceiling, format_percent
 from slotwise.core.model.clock import Instant, format_duration, format_instant
 from slotwise.core.model.setup import Kind
-from slotwise.services.access import Caller, Role
+from slotwise.services import access
+from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.operations.alerts import Alerts, current_alerts
 from slotwise.services.views import iso_time
@@ -51,8 +52,8 @@ class PageFrame:
     def sites(self) -> list[str]:
         if self._caller is None:
             return []
-        if not self._caller.is_admin:
-            return sorted(self._caller.roles)
+        if not access.sees_everything(self._caller):
+            return access.own_sites(self._caller)
         if self.alerts.database_down:
             return []
         return sorted(self._backend.snapshots.definitions().setup.sites)
@@ -61,7 +62,7 @@ class PageFrame:
         """Whether to link to a site's page. A role can exist before its site is in the set-up."""
         if self._caller is None or site is None or self.alerts.database_down:
             return False
-        is_theirs = self._caller.is_admin or self._caller.roles.get(site) is Role.MANAGER
+        is_theirs = access.may_manage(self._caller, site)
         return is_theirs and site in self._backend.snapshots.definitions().setup.sites
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from slotwise.config.errors import ConfigError
 from slotwise.config.settings.access import tableau_environments
 from slotwise.core.model.refusals import Unavailable
+from slotwise.services import access
 from slotwise.services.access import Forbidden, Unauthenticated
 from slotwise.services.backend import Backend
 from slotwise.services.people import sessions
@@ -102,7 +103,7 @@ def _account(
         user = with_membership(user, rules, site, person, change.now)
         record_role_change(change, before, user, site)
     caller = rules.caller(user, change.now)
-    if caller is None or not (caller.is_admin or caller.roles):
+    if caller is None or not access.may_sign_in(caller):
         raise Forbidden(
             f"Your role in that Tableau site, {person.site_role}, brings none here. "
             "A Slotwise admin can grant you one."

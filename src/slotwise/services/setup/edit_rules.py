@@ -18,7 +18,6 @@ from slotwise.config.work import Subscription, kind_key_of
 from slotwise.core.model.refusals import NotFound
 from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden
-from slotwise.services.access import may_create_work as may_create_work  # the task list asks here
 from slotwise.services.backend import Backend
 from slotwise.services.tableau import content
 from slotwise.tableau.content import Target
@@ -77,7 +76,7 @@ def require_changeable(caller: Caller, key: Key, body: Body | None) -> None:
         access.require_manager(caller, key.site, "change")
     elif body is not None:
         access.require_change(caller, _work(key, body), "change")
-    elif not may_create_work(caller, key.site):
+    elif not access.may_create_work(caller, key.site):
         raise Forbidden(f"Only members and managers of {key.site} may create a {key.section}.")
 
 

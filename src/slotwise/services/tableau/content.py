@@ -15,7 +15,7 @@ from slotwise.config.fields.values import is_verbatim
 from slotwise.config.work import Subscription
 from slotwise.core.model.refusals import NotFound, Unavailable
 from slotwise.services import access
-from slotwise.services.access import Caller, Forbidden, Role
+from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
 from slotwise.services.tableau.sites import tableau_environment, tableau_site
 from slotwise.services.views import View
@@ -135,11 +135,10 @@ def require_own_workbook(
 
 def _required_owner_id(caller: Caller, environment: str, site: str) -> str | None:
     """The id of the Tableau user whose content the caller may use, or None for anyone's."""
-    if not access.knows_site(caller, site):
-        raise NotFound(f"There is no site {quoted(site)}.")
-    if caller.is_admin or caller.roles[site] is Role.MANAGER:
+    access.require_known_site(caller, site)
+    if access.may_manage(caller, site):
         return None
-    if caller.roles[site] is not Role.MEMBER:
+    if not access.may_create_work(caller, site):
         raise Forbidden(f"Only members and managers of {site} may list its Tableau content.")
     if not (user_id := caller.tableau_ids.get((environment, site))):
         raise Forbidden(
@@ -174,7 +173,7 @@ def _as_unavailable(caller: Caller) -> Iterator[None]:
     try:
         yield
     except TableauError as error:
-        cause = f" {error}" if caller.is_admin else ""
+        cause = f" {error}" if access.sees_outage_causes(caller) else ""
         raise Unavailable(f"Tableau could not be asked just now.{cause}") from None
 
 

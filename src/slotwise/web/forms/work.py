@@ -8,6 +8,7 @@ from slotwise.config.environments.registry import ENVIRONMENT_TYPES
 from slotwise.config.errors import KeyPath
 from slotwise.config.tasks import step_tasks
 from slotwise.config.work import WORK_BY_KIND_KEY
+from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.capacity import environments
@@ -115,7 +116,7 @@ def environments_for(backend: Backend, caller: Caller, kind_key: str) -> list[st
 
 def _name_group(backend: Backend, caller: Caller) -> FieldGroup:
     name = NameField("name", "Name", required=True)
-    if not caller.is_admin:
+    if not access.may_administer(caller):
         return FieldGroup("", [name])
     known = sorted(backend.snapshots.definitions().setup.sites)
     site = NameField(

@@ -9,6 +9,7 @@ from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import Key
 from slotwise.core.model.refusals import NotFound, Unavailable
+from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
 from slotwise.services.runs import ad_hoc
@@ -62,7 +63,11 @@ def run(request: Request, backend: BackendDep, caller: CallerDep, typed: FormVal
 def _form(backend: Backend, caller: Caller, site: str) -> Form:
     edit_rules.require_changeable(caller, Key("task", f"{site}/"), None)
     known = sorted(backend.snapshots.definitions().setup.sites)
-    sites = [NameField("site", "Site", required=True, suggestions=known)] if caller.is_admin else []
+    sites = (
+        [NameField("site", "Site", required=True, suggestions=known)]
+        if access.may_administer(caller)
+        else []
+    )
     environment_options = [(name, name) for name in environments_for(backend, caller, "flow")]
     fields = [
         *sites,

@@ -15,7 +15,7 @@ from slotwise.core.model.state import Scope
 from slotwise.services import access
 from slotwise.services.operations import controls
 from slotwise.services.runs import actions, history
-from slotwise.services.setup import edit_rules, editing, tasks
+from slotwise.services.setup import editing, tasks
 from slotwise.web.forms.bound import bind_existing
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.work import CHAIN_KEY, work_form
@@ -68,7 +68,7 @@ def _add_routes(section: str) -> None:
             query=query,
             is_filtered=any(query.model_dump().values()),
             page=tasks.page_of_tasks(backend, caller, wanted, PAGE_ROWS),
-            may_create=edit_rules.may_create_work(caller, site or ""),
+            may_create=access.may_create_work(caller, site or ""),
         )
 
     @router.get(one, name=f"show_{section}")
