@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from slotwise.config.environments.registry import TableauEnvironment
+from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.handover.deployment import open_deployment
 from slotwise.standin import StandIn
 from slotwise.store.db.database import Database

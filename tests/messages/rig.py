@@ -5,7 +5,8 @@ from itertools import count
 from sqlalchemy import func, select
 
 from slotwise.background.message_sender import MessageSender
-from slotwise.config.documents import SETTINGS, Key, canonical_body
+from slotwise.config.documents import canonical_body
+from slotwise.config.keys import SETTINGS, Key
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.store.definitions import save_documents
 from slotwise.store.notifications.outbox import add_notices

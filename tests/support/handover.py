@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from slotwise.config.environments.registry import TableauEnvironment
+from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.file.reader import read_file
 from slotwise.config.keys import Key
 from slotwise.config.planning import plan, plan_edit

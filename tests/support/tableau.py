@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack, contextmanager
 
-from slotwise.config.environments.registry import TableauEnvironment
+from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.setup import Kind
 from slotwise.executors.tableau.executor import TableauExecutor
 from slotwise.standin import Plan

@@ -10,7 +10,7 @@ from slotwise.api.errors import error_response
 from slotwise.asgi.bodies import limit_body, replay_body
 from slotwise.config.errors import ConfigError
 from slotwise.config.fields.bounded import check_collections
-from slotwise.config.file.reader import MAX_FILE_BYTES
+from slotwise.config.file.parser import MAX_FILE_BYTES
 from slotwise.services import access
 from slotwise.services.access import Unauthenticated
 from slotwise.services.backend import Backend

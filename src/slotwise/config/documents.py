@@ -9,25 +9,13 @@ from slotwise.config.fields import values
 from slotwise.config.fields.model import Model, validate_as
 from slotwise.config.fields.secrets import SecretRef, secrets_under
 from slotwise.config.fields.times import ZoneName
-from slotwise.config.keys import SECTIONS, SETTINGS, Body, Documents, Key
+from slotwise.config.keys import SECTIONS, SETTINGS, Body, Key
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.settings.access import Access
 from slotwise.config.settings.housekeeping import Backups, Purge
 from slotwise.config.settings.nodes import Nodes
 from slotwise.config.settings.notifications import Addresses, Notifications
 from slotwise.config.tasks import ChainSpec, task_spec
-
-__all__ = [
-    "SETTINGS",
-    "Body",
-    "Documents",
-    "Key",
-    "Settings",
-    "SiteSpec",
-    "canonical_body",
-    "clean_key",
-    "secrets_in",
-]
 
 
 class Settings(Model):

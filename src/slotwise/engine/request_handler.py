@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from slotwise.config.documents import Body, Key
+from slotwise.config.keys import Body, Key
 from slotwise.config.resolve import resolve_changed
 from slotwise.core import cutovers, edits, requests, scheduler
 from slotwise.core.board import Board

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TypeVar
 
-from slotwise.config.environments.registry import TableauEnvironment
+from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.tableau import wire
 from slotwise.tableau.environment_sessions import EnvironmentSessions
 from slotwise.tableau.errors import TableauRefused, TableauThrottled, TableauUnreachable

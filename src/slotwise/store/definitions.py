@@ -16,7 +16,7 @@ from sqlalchemy import (
     update,
 )
 
-from slotwise.config.documents import SETTINGS, Body, Documents, Key
+from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.store.db.bulk import BulkWriter, replacing
 from slotwise.store.db.database import Transaction
 from slotwise.store.tables.access import applied_files

@@ -8,7 +8,7 @@ import pytest
 
 from slotwise.store.backups.dumping import TRANSIENT
 from slotwise.store.db.database import Database
-from slotwise.store.runs.search import get_runs
+from slotwise.store.runs.storage import get_runs
 from slotwise.store.schema import migrate
 from slotwise.store.tables import metadata
 from tests.fixtures.formats.make import FOLDER, present_folder

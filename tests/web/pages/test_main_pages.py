@@ -6,8 +6,7 @@ import pytest
 
 from slotwise.core.model.runs import Status
 from slotwise.store.db.database import DatabaseDown
-from slotwise.store.runs.search import get_runs
-from slotwise.store.runs.storage import save_runs
+from slotwise.store.runs.storage import get_runs, save_runs
 from slotwise.web.forms.limits import LIMITS
 from tests.support.server import command_task, in_process, site_file
 

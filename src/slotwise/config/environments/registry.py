@@ -4,7 +4,7 @@ from typing import TypeAlias, get_args
 
 from slotwise.config.environments.local import LocalEnvironment
 from slotwise.config.environments.spark import SparkEnvironment
-from slotwise.config.environments.tableau import TableauEnvironment as TableauEnvironment
+from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.errors import config_error
 from slotwise.config.fields.model import given_keys, keys_of, validate_as
 from slotwise.config.fields.values import choice, read_at

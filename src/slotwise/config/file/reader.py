@@ -10,10 +10,8 @@ from slotwise.config.documents import Settings, SiteSpec, canonical_body
 from slotwise.config.errors import ConfigError, KeyPath, Problem, raise_any
 from slotwise.config.fields import values
 from slotwise.config.fields.model import as_mapping, keys_of, own_keys, unknown_key_problem
-from slotwise.config.file.parser import MAX_FILE_BYTES, YamlList, YamlMapping, parse, parse_sample
+from slotwise.config.file.parser import YamlList, YamlMapping, parse, parse_sample
 from slotwise.config.keys import SETTINGS, Body, Key
-
-__all__ = ["MAX_FILE_BYTES", "SourceFile", "read_file"]
 
 _TOP_KEYS = {**keys_of(Settings), **dict.fromkeys(("environments", "schedules", "sites"))}
 _SITE_KEYS = {**keys_of(SiteSpec), **dict.fromkeys(("tasks", "chains"))}

@@ -6,8 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from slotwise.config.environments.tableau import TableauEnvironment
-from slotwise.config.environments.tableau import tableau_environments as tableau_environments
+from slotwise.config.environments.tableau import TableauEnvironment, tableau_environments
 from slotwise.config.errors import Problem, quoted, suggestion
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.values import Name, label, read_list

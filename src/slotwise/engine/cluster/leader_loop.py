@@ -5,8 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from slotwise.config.documents import Key
 from slotwise.config.environments.registry import environment_spec
+from slotwise.config.keys import Key
 from slotwise.core.model.clock import ClockChange, Instant
 from slotwise.engine.call_runner import CallRunner, MakeExecutor
 from slotwise.engine.calls import CallResult

@@ -3,8 +3,8 @@
 import logging
 from dataclasses import replace
 
+from slotwise.config.environments.tableau import tableau_environments
 from slotwise.config.errors import ConfigError
-from slotwise.config.settings.access import tableau_environments
 from slotwise.core.model.refusals import Unavailable
 from slotwise.services import access
 from slotwise.services.access import Forbidden, Unauthenticated
@@ -25,8 +25,6 @@ from slotwise.store.accounts.names import was_taken
 from slotwise.store.accounts.users import User, find_user, has_tableau_users
 from slotwise.tableau.errors import TableauError
 from slotwise.tableau.users import SiteUser, UserCredentials, authenticate_user, is_own_token
-
-__all__ = ["UserCredentials", "sign_in", "sign_in_methods"]
 
 _WRONG = "Tableau did not accept this, or Slotwise does not serve that site."
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from slotwise.config.environments.registry import TableauEnvironment, environment_spec
+from slotwise.config.environments.registry import environment_spec
+from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.keys import Key
 from slotwise.core.model.refusals import NotFound
 from slotwise.core.model.setup import Setup

@@ -5,7 +5,7 @@ no field, or a value that text cannot express, survives a save untouched.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from slotwise.config.errors import ConfigError, KeyPath, Problem
@@ -27,15 +27,13 @@ class Form:
     """The description of a form: which fields it has, and how they map to a document."""
 
     groups: Sequence[FieldGroup]
-    # Shows a problem's cause and hint as they are, with no capital letter and no key path.
-    raw_errors: bool = False
     # Given the document that someone else has just saved, warns that saving again replaces their
     # values. Without it, the two edits are merged field by field.
     conflict_warning: Callable[[Body], str] | None = None
 
     @classmethod
-    def of(cls, *fields: Field, raw_errors: bool = False) -> Self:
-        return cls([FieldGroup("", fields)], raw_errors)
+    def of(cls, *fields: Field) -> Self:
+        return cls([FieldGroup("", fields)])
 
     @property
     def fields(self) -> list[Field]:
@@ -90,8 +88,6 @@ class Form:
         return max(owners, key=lambda it: len(it.path), default=None)
 
     def error_message(self, problem: Problem, *, has_field: bool) -> str:
-        if self.raw_errors:
-            return str(replace(problem, path=(), line=None))
         return str(problem) if problem.path and not has_field else format_problem(problem)
 
     def other_keys(self, body: Body) -> list[str]:

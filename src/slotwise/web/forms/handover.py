@@ -25,5 +25,4 @@ IMPORT_FORM = Form.of(
     Field("flow_mode"),
     _Modes("modes"),
     Field("history_days"),
-    raw_errors=True,
 )

@@ -85,7 +85,7 @@ def limits_form(environment: Body, site: str | None, sites: Sequence[str]) -> Fo
     if site is None:
         groups.append(FieldGroup("", [_ResetZone("reset_timezone", under=("limits",))]))
     form_type = _DefaultsForm if site is None else _LimitsForm
-    form = form_type(groups, raw_errors=True, conflict_warning=conflict_warning)
+    form = form_type(groups, conflict_warning=conflict_warning)
     return form
 
 

@@ -11,6 +11,7 @@ from slotwise.services.people import links, local_sign_in, sessions, tableau_sig
 from slotwise.services.people.passwords import MIN_CHARS
 from slotwise.services.people.throttle import TooManyTries
 from slotwise.store.accounts.auth_tokens import TokenPurpose
+from slotwise.tableau.users import UserCredentials
 from slotwise.web.cookies import read_cookie, set_cookie
 from slotwise.web.forms.accounts import LINK_FORM, SIGN_IN_FORM, read_new_password
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
@@ -34,7 +35,7 @@ def sign_in(
     method, name, secret = bound.text("with"), bound.text("name"), bound.text("password")
     with bound.collect_errors(Unauthenticated, Forbidden, TooManyTries, Unavailable):
         if method in ("tableau", "token"):
-            credentials = tableau_sign_in.UserCredentials(name, secret, is_token=method == "token")
+            credentials = UserCredentials(name, secret, is_token=method == "token")
             token = tableau_sign_in.sign_in(backend, credentials, bound.text("site"), visitor)
         else:
             token = local_sign_in.sign_in(backend, name, secret, visitor)

@@ -25,7 +25,7 @@ from slotwise.core.model.refusals import Refusal
 from slotwise.plurals import pluralize
 
 if TYPE_CHECKING:
-    from slotwise.config.environments.registry import TableauEnvironment
+    from slotwise.config.environments.tableau import TableauEnvironment
     from slotwise.handover.cutover import CutoverProcedure
     from slotwise.handover.journal import CutoverJournal, ScheduleRecord
 
@@ -194,7 +194,8 @@ def _listing_changes() -> Iterator[None]:
 
 
 def _environment(journal: "CutoverJournal", config: Path | None) -> "TableauEnvironment":
-    from slotwise.config.environments.registry import TableauEnvironment, environment_spec
+    from slotwise.config.environments.registry import environment_spec
+    from slotwise.config.environments.tableau import TableauEnvironment
     from slotwise.config.errors import ConfigError
     from slotwise.config.file.reader import read_file
     from slotwise.config.keys import Key
