@@ -5,7 +5,7 @@ import pytest
 
 from slotwise.config.file.reader import read_file
 from slotwise.config.planning import plan
-from slotwise.core.model.runs import TRANSITIONS, Reason, Status
+from slotwise.core.model.status import TRANSITIONS, Reason, Status
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,8 +1,9 @@
 from slotwise.config.resolve import resolve
 from slotwise.core import cutovers
 from slotwise.core.board import Board
-from slotwise.core.model.runs import Run, Trigger
+from slotwise.core.model.runs import Run
 from slotwise.core.model.state import StoredState
+from slotwise.core.model.status import Trigger
 from slotwise.replay.estate import ENVIRONMENT, generate
 
 

@@ -18,7 +18,6 @@ from slotwise.core.model.clock import HOUR
 from slotwise.core.model.jobs import JobState, JobStatus
 from slotwise.core.model.recurrence import Every
 from slotwise.core.model.refusals import Refusal
-from slotwise.core.model.runs import ACTIVE, ENDED, WAITING, Status, Trigger
 from slotwise.core.model.setup import (
     Chain,
     Environment,
@@ -32,6 +31,7 @@ from slotwise.core.model.setup import (
     Task,
 )
 from slotwise.core.model.state import Pause, Scope, StoredState
+from slotwise.core.model.status import ACTIVE, ENDED, WAITING, Status, Trigger
 
 SITES = ("a", "b", "c")
 KINDS = (Kind.EXTRACT, Kind.FLOW)

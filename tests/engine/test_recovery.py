@@ -2,7 +2,7 @@ import pytest
 
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.jobs import JobState, JobStatus
-from slotwise.core.model.runs import Trigger
+from slotwise.core.model.status import Trigger
 from slotwise.executors.protocol import Refused, Unanswered
 from slotwise.store.cluster import inbox, lease
 from slotwise.store.cluster.requests import ReportStatuses, Start

@@ -4,7 +4,7 @@ import pytest
 
 from slotwise.core.model.clock import DAY, HOUR
 from slotwise.core.model.refusals import Unavailable
-from slotwise.core.model.runs import Trigger
+from slotwise.core.model.status import Trigger
 from slotwise.store.cluster.requests import Start
 from tests.support.installations import back_up, restore
 from tests.support.rig import at, extract, tableau

@@ -7,7 +7,7 @@ import pytest
 from slotwise.core.model.clock import HOUR, MINUTE
 from slotwise.core.model.jobs import JobState
 from slotwise.core.model.refusals import Conflict
-from slotwise.core.model.runs import Trigger
+from slotwise.core.model.status import Trigger
 from slotwise.executors.protocol import Throttled
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend

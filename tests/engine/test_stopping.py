@@ -2,7 +2,7 @@ import pytest
 
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.refusals import Conflict, NotFound, Unavailable
-from slotwise.core.model.runs import Trigger
+from slotwise.core.model.status import Trigger
 from slotwise.store.cluster.requests import Cancel, Start
 from tests.support.rig import at, extract, tableau
 

@@ -5,8 +5,8 @@ import pytest
 
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.jobs import JobState
-from slotwise.core.model.runs import Reason, Status
 from slotwise.core.model.setup import Environment, Kind, Limits, Policy, SiteLimits, StartLimit
+from slotwise.core.model.status import Reason, Status
 from slotwise.replay.jobs import HistoryJob, ReplayOutcome
 from slotwise.replay.replayer import simulate
 from tests.support.rig import Rig, extract, tableau

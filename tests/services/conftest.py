@@ -6,9 +6,10 @@ import pytest
 
 from slotwise.config.file.reader import read_file
 from slotwise.core.model.clock import DAY, HOUR
-from slotwise.core.model.runs import AttemptRecord, Run, Status, Trigger
+from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Changes
+from slotwise.core.model.status import Status, Trigger
 from slotwise.services.backend import Backend
 from slotwise.store.definitions import save_documents
 from slotwise.store.stored_state import save_changes

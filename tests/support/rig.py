@@ -14,8 +14,8 @@ from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader
 from slotwise.core.explain import Explainer
 from slotwise.core.model.clock import ClockChange
-from slotwise.core.model.runs import Trigger
 from slotwise.core.model.state import Scope
+from slotwise.core.model.status import Trigger
 from slotwise.engine import calls
 from slotwise.engine.engine import Engine
 from slotwise.executors.protocol import JobReport

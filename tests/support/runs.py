@@ -2,8 +2,9 @@
 
 from itertools import count
 
-from slotwise.core.model.runs import Run, Trigger
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import Trigger
 
 _ids = count(1)
 

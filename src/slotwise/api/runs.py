@@ -13,8 +13,8 @@ from starlette.concurrency import run_in_threadpool
 from slotwise.api.inputs import Input, Names, to_instant
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name, RunId, RunInPath
 from slotwise.config.fields.values import verbatim
-from slotwise.core.model.runs import Status
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import Status
 from slotwise.services.runs import actions, ad_hoc, csv_export, history
 from slotwise.services.runs.views import RunView
 from slotwise.store.runs.search import RunFilter

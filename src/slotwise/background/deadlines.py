@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from slotwise.background.loop import BackgroundLoop
 from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant, format_duration
 from slotwise.core.model.notices import Cause, Notice
-from slotwise.core.model.runs import ENDED, Reason
+from slotwise.core.model.status import ENDED, Reason
 from slotwise.replay.forecast import ExpectedRun
 from slotwise.services.backend import Backend
 from slotwise.store.notifications import deadline_warnings

@@ -16,15 +16,7 @@ from slotwise.core.constraints.base import Constraint, ConstraintList
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.estimates import Durations, Estimates
 from slotwise.core.model.notices import Cause, Notice
-from slotwise.core.model.runs import (
-    ACTIVE,
-    MIN_OVERDUE_S,
-    AttemptRecord,
-    Reason,
-    Run,
-    Status,
-    Trigger,
-)
+from slotwise.core.model.runs import MIN_OVERDUE_S, AttemptRecord, Run
 from slotwise.core.model.setup import Chain, Environment, Kind, Setup, Task
 from slotwise.core.model.state import (
     Changes,
@@ -34,6 +26,7 @@ from slotwise.core.model.state import (
     TaskState,
     UsageBucket,
 )
+from slotwise.core.model.status import ACTIVE, Reason, Status, Trigger
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.core.queue.external_jobs import ExternalJobs
 from slotwise.core.queue.timers import Timers

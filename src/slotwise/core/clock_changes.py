@@ -17,8 +17,9 @@ from slotwise.core.model.clock import (
     format_instant,
 )
 from slotwise.core.model.notices import Cause, Notice
-from slotwise.core.model.runs import AttemptRecord, Run, Status
+from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.state import Changes, EnvironmentState, Rewind, StoredState, TaskState
+from slotwise.core.model.status import Status
 
 LONGEST_HOLD_S = 90 * MINUTE  # longer than a mistake over daylight saving time
 _LONGEST_DAY_S = DAY + HOUR

@@ -39,9 +39,8 @@ def apply_setup(board: Board, new: Setup) -> None:
             board.queues[name].reconfigure(environment)
         board.queues[name].unblock_all()  # any definition may hold a limit
     for name in changed:
-        for run in board.chain_runs.get(name, [])[
-            ::-1
-        ]:  # last first, or a cancel would start the next
+        # The last goes first, or cancelling one would start the next.
+        for run in board.chain_runs.get(name, [])[::-1]:
             chains.apply_edit(board, run)
             scheduler.follow_up(board)
     for name in changed:

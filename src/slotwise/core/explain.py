@@ -12,18 +12,11 @@ from slotwise.core.constraints import describe
 from slotwise.core.constraints.base import Reader
 from slotwise.core.constraints.outages import Outage
 from slotwise.core.constraints.slots import Slots
+from slotwise.core.model.blockers import Blocker, WorkRef
 from slotwise.core.model.clock import Instant, format_duration, format_instant
-from slotwise.core.model.runs import (
-    ACTIVE,
-    ENDED,
-    Blocker,
-    Reason,
-    Run,
-    Status,
-    StepFailure,
-    WorkRef,
-)
+from slotwise.core.model.runs import Run, StepFailure
 from slotwise.core.model.setup import CRITICAL_PRIORITY, Kind, Setup
+from slotwise.core.model.status import ACTIVE, ENDED, Reason, Status
 from slotwise.core.queue import order
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
@@ -99,7 +92,7 @@ class Explainer:
         named = steps[:_MAX_STEPS_NAMED]
         at = f"At step {run.progress.step + 1} of {len(run.progress.steps)}"
         text = " ".join(f"{step.name} (run {step.id}): {why.sentence}" for step, why in named)
-        hidden = _hidden_step((WorkRef.of_step(step, run) for step, _ in named), reader)
+        hidden = _hidden_step((step.ref_as_step_of(run) for step, _ in named), reader)
         return Explanation(reason, hidden or (f"{at}, {text}" if text else f"{at}."))
 
     def _work(self, run: Run) -> list[Run]:

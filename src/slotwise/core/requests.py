@@ -6,9 +6,10 @@ from slotwise.core import edits, scheduler
 from slotwise.core.board import Board
 from slotwise.core.lifecycle import attempts, chains, firing, health, waiting
 from slotwise.core.model.refusals import Conflict, NotFound, Unavailable
-from slotwise.core.model.runs import ACTIVE, ENDED, Reason, ResumePoint, Run, Status, Trigger
+from slotwise.core.model.runs import ResumePoint, Run
 from slotwise.core.model.setup import Chain, Task
 from slotwise.core.model.state import Pause, Scope
+from slotwise.core.model.status import ACTIVE, ENDED, Reason, Status, Trigger
 
 SWITCHED_OFF = "Slotwise is switched off. `slotwise switch on` starts it again."
 

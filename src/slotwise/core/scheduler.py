@@ -7,8 +7,10 @@ from typing import TypeAlias
 from slotwise.core.board import Alarm, Board
 from slotwise.core.explain import blocker_of
 from slotwise.core.lifecycle import attempts, chains, firing, health, overdue, waiting
+from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import MINUTE, Instant
-from slotwise.core.model.runs import Blocker, Reason, Run, Status
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import Reason, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 
 # After a longer gap between leaders, what was running then is not assumed to be running still.

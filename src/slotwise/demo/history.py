@@ -8,8 +8,9 @@ from slotwise.config.resolve import resolve
 from slotwise.core import requests
 from slotwise.core.board import Board
 from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant
-from slotwise.core.model.runs import Run, Trigger
+from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Changes, StoredState
+from slotwise.core.model.status import Trigger
 from slotwise.demo.sample import BROKEN_ERROR, BROKEN_TASK
 from slotwise.replay.estate import Estate
 from slotwise.replay.simulator import Simulator

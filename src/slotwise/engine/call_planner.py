@@ -16,8 +16,9 @@ from typing import NamedTuple
 from slotwise.core.board import Board
 from slotwise.core.lifecycle import surveys
 from slotwise.core.model.clock import MINUTE, NEVER, Instant
-from slotwise.core.model.runs import ACTIVE, Run, Status
+from slotwise.core.model.runs import Run
 from slotwise.core.model.state import GivenUpStart
+from slotwise.core.model.status import ACTIVE, Status
 from slotwise.core.queue.timers import Timers
 from slotwise.engine.calls import Call, Verb, attempt_of, given_up_attempt_of
 from slotwise.engine.survey_planner import SurveyPlanner

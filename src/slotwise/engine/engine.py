@@ -17,8 +17,9 @@ from slotwise.core.clock_changes import brief_jump_notice
 from slotwise.core.lifecycle import attempts, firing, unstorable
 from slotwise.core.model.clock import NEVER, SMALLEST_JUMP_S, ClockChange, Instant
 from slotwise.core.model.refusals import Conflict, NotFound, Refusal, Unavailable
-from slotwise.core.model.runs import Run, Status
+from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Changes, StoredState
+from slotwise.core.model.status import Status
 from slotwise.engine.call_planner import CallPlanner
 from slotwise.engine.calls import Call, CallResult, Question, Verb
 from slotwise.engine.clock_jumps import apply_clock_jump

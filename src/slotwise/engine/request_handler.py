@@ -7,8 +7,9 @@ from slotwise.config.resolve import resolve_changed
 from slotwise.core import cutovers, edits, requests, scheduler
 from slotwise.core.board import Board
 from slotwise.core.model.refusals import NotFound, Outdated
-from slotwise.core.model.runs import ENDED, Run, Trigger
+from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Pause
+from slotwise.core.model.status import ENDED, Trigger
 from slotwise.engine.result_handler import ResultHandler
 from slotwise.store.cluster.requests import (
     Cancel,

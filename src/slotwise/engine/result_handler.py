@@ -9,7 +9,8 @@ from slotwise.core.board import Board
 from slotwise.core.lifecycle import attempts, late_starts, outages, surveys
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import JobStatus
-from slotwise.core.model.runs import Run, Status
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.engine.call_planner import CallPlanner
 from slotwise.engine.calls import Call, CallResult, Verb

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from slotwise.core.model.clock import Instant, format_instant
 from slotwise.core.model.notices import Cause, Notice
-from slotwise.core.model.runs import Status
+from slotwise.core.model.status import Status
 from slotwise.messages.message import Message, MessageEntry, NextStep, one_line
 from slotwise.store.notifications.digests import DigestSummary, Topic
 

@@ -17,9 +17,10 @@ from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.resolve import resolve
 from slotwise.core.board import Board
 from slotwise.core.model.clock import DAY, MINUTE, Instant
-from slotwise.core.model.runs import ENDED, Run
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Policy
 from slotwise.core.model.state import StoredState
+from slotwise.core.model.status import ENDED
 from slotwise.replay.simulator import Simulator
 
 ENVIRONMENT = "prod"

@@ -9,9 +9,10 @@ from slotwise.core.explain import blocker_of
 from slotwise.core.lifecycle import deadlines
 from slotwise.core.model.clock import HOUR, Instant
 from slotwise.core.model.notices import Cause
-from slotwise.core.model.runs import ACTIVE, ENDED, UNTIL_SOMEONE_ACTS, Reason, Run, Status
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Changes
+from slotwise.core.model.status import ACTIVE, ENDED, UNTIL_SOMEONE_ACTS, Reason, Status
 from slotwise.replay.simulator import Simulator
 
 MAX_RUNS = 30_000  # made-up runs, beyond the live ones

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.runs import Reason, Status
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import Reason, Status
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,10 +7,12 @@ from slotwise.core import scheduler
 from slotwise.core.board import Board
 from slotwise.core.constraints import CONSTRAINTS
 from slotwise.core.constraints.locks import TaskLock
+from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import NEVER
-from slotwise.core.model.runs import AttemptRecord, Blocker, Reason, Run, Status, Trigger
+from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.setup import Environment, Setup
 from slotwise.core.model.state import StoredState
+from slotwise.core.model.status import Reason, Status, Trigger
 from slotwise.core.queue.environment_queue import Stage
 from slotwise.replay.jobs import HistoryJob, ReplayOutcome
 

@@ -3,8 +3,9 @@ import threading
 import time
 
 from slotwise.cli.commands import history
-from slotwise.core.model.runs import Reason, Run, Status, Trigger
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import Reason, Status, Trigger
 from slotwise.store.runs.storage import save_runs
 from tests.support.server import command_task, site_file
 from tests.support.waiting import eventually

@@ -4,9 +4,9 @@ from slotwise.core.board import Board
 from slotwise.core.constraints import CONSTRAINTS
 from slotwise.core.constraints.locks import Lock
 from slotwise.core.explain import blocker_of
-from slotwise.core.model.runs import Reason
 from slotwise.core.model.setup import Environment, Kind, Limits, Setup, SiteLimits
 from slotwise.core.model.state import StoredState
+from slotwise.core.model.status import Reason
 from tests.support.runs import waiting_run
 
 # Ended runs store these, so each must always be there to put its blocker into words.

@@ -1,7 +1,7 @@
 import pytest
 
 from slotwise.core.model.clock import DAY, MINUTE
-from slotwise.core.model.runs import Trigger
+from slotwise.core.model.status import Trigger
 from slotwise.engine.cluster.relay import Relay
 from slotwise.store.cluster.requests import Start
 

@@ -6,8 +6,9 @@ import pytest
 
 from slotwise.background.message_sender import MessageSender
 from slotwise.config.environments.tableau import TableauEnvironment
-from slotwise.core.model.runs import AttemptRecord, Run, Status, Trigger
+from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import Status, Trigger
 from slotwise.executors.subscriptions import mailing, sessions
 from slotwise.executors.subscriptions.executor import SubscriptionExecutor
 from slotwise.messages.subscription_outbox import SubscriptionOutbox

@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import func, select
 
 from slotwise.core.model.jobs import JobState
-from slotwise.core.model.runs import Reason, Status
+from slotwise.core.model.status import Reason, Status
 from slotwise.executors.protocol import Unreachable
 from slotwise.executors.subscriptions import mailing, workers
 from slotwise.messages import backoff, pacing, subscription_outbox

@@ -7,8 +7,8 @@ from sqlalchemy import delete
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import SETTINGS, Key
 from slotwise.config.planning import plan_edit
-from slotwise.core.model.runs import Trigger
 from slotwise.core.model.state import Scope
+from slotwise.core.model.status import Trigger
 from slotwise.store.cluster import inbox
 from slotwise.store.cluster.requests import Cancel, Edit, Retry, SetPaused, SetSwitch, Start
 from slotwise.store.tables import coordination

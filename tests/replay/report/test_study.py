@@ -1,7 +1,7 @@
 from dataclasses import replace
 
-from slotwise.core.model.runs import Reason
 from slotwise.core.model.setup import Environment, Policy
+from slotwise.core.model.status import Reason
 from slotwise.replay.history.reader import read_history
 from slotwise.replay.jobs import HistoryJob
 from slotwise.replay.report import findings

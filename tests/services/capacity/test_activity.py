@@ -5,8 +5,8 @@ import pytest
 from slotwise.core.model.clock import DAY, HOUR
 from slotwise.core.model.jobs import RemoteJob
 from slotwise.core.model.refusals import NotFound
-from slotwise.core.model.runs import Reason, Status
 from slotwise.core.model.state import EnvironmentState, UsageBucket
+from slotwise.core.model.status import Reason, Status
 from slotwise.services.access import Caller, Role
 from slotwise.services.capacity import advice, environments, hours, queue, timeline
 from slotwise.services.operations import metrics

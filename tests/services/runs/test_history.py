@@ -4,8 +4,9 @@ import io
 import pytest
 
 from slotwise.config.file.reader import read_file
-from slotwise.core.model.runs import ENDED, AttemptRecord, Reason, Run, Status, Trigger
+from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import ENDED, Reason, Status, Trigger
 from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend, NoLeader
 from slotwise.services.runs import actions, csv_export, history

@@ -3,8 +3,9 @@ from dataclasses import asdict, replace
 import pytest
 from sqlalchemy.exc import IntegrityError
 
-from slotwise.core.model.runs import AttemptRecord, ChainProgress, Reason, Run, Status, Trigger
+from slotwise.core.model.runs import AttemptRecord, ChainProgress, Run
 from slotwise.core.model.setup import Kind, Step
+from slotwise.core.model.status import Reason, Status, Trigger
 from slotwise.store.runs import outputs, storage
 
 RUN = Run(1, "finance/orders", "finance", Kind.EXTRACT, "prod", Trigger.SCHEDULE, 1_800_000_000.25)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from slotwise.core.model.runs import Status
+from slotwise.core.model.status import Status
 from slotwise.store.db.database import DatabaseDown
 from slotwise.store.runs.storage import get_runs, save_runs
 from slotwise.web.forms.limits import LIMITS

@@ -13,7 +13,7 @@ from slotwise.core.constraints.outages import Outage, RunNowInOutage
 from slotwise.core.constraints.rates import StartRate, Throttle
 from slotwise.core.constraints.site_limit import SiteLimit
 from slotwise.core.constraints.slots import Ceiling, Slots, YieldPolicy
-from slotwise.core.model.runs import Blocker
+from slotwise.core.model.blockers import Blocker
 
 CONSTRAINTS: tuple[type[Constraint], ...] = (
     Restored,

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from slotwise.core.model.blockers import Blocker, WorkRef
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.runs import Blocker, Reason, Run, Status, WorkRef
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import Reason, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 from slotwise.core.queue.external_jobs import ExternalJobs
 

@@ -1,8 +1,10 @@
 """Waits that a person chose: the on-off switch, pauses, and a restore from a backup."""
 
 from slotwise.core.constraints.base import Constraint, Reader
-from slotwise.core.model.runs import Blocker, Reason, Run, Status, WorkRef
+from slotwise.core.model.blockers import Blocker
+from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Pause, Scope
+from slotwise.core.model.status import Reason, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
 MAY_HAVE_RUN = "Slotwise was restored from a backup, and this may already have run"
@@ -62,7 +64,7 @@ class Paused(Constraint):
         chains = self.board.awaited.get(run.id, [])
         is_only_for_chains = bool(chains) and len(chains) == run.waiters
         if is_only_for_chains and all(Pause(Scope.NAME, it.name) in pauses for it in chains):
-            return self.block(chains[0].name, by=(WorkRef.of(chains[0]),), scope=Scope.NAME.value)
+            return self.block(chains[0].name, by=(chains[0].ref,), scope=Scope.NAME.value)
         return None
 
     @staticmethod

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from slotwise.core.constraints.base import Constraint, Reader
+from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import HOUR, format_instant
 from slotwise.core.model.notices import Cause, Notice
-from slotwise.core.model.runs import Blocker, Reason, Run, Status
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import Reason, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
 

@@ -1,9 +1,11 @@
 """Runs that may not start before their `not_before`."""
 
 from slotwise.core.constraints.base import Constraint, Reader
+from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import format_duration
-from slotwise.core.model.runs import Blocker, Reason, Run
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import Reason
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
 

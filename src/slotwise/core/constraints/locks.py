@@ -4,7 +4,9 @@ from abc import abstractmethod
 from itertools import islice
 
 from slotwise.core.constraints.base import Constraint, Reader
-from slotwise.core.model.runs import Blocker, Reason, Run, WorkRef
+from slotwise.core.model.blockers import Blocker
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import Reason
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 
 _MAX_HOLDERS_NAMED = 3
@@ -35,7 +37,7 @@ class Lock(Constraint):
         holders, capacity = self.holders[subject].values(), self.capacity(run)
         if capacity is None or len(holders) < capacity:
             return None
-        named = tuple(map(WorkRef.of, islice(holders, _MAX_HOLDERS_NAMED)))
+        named = tuple(holder.ref for holder in islice(holders, _MAX_HOLDERS_NAMED))
         return self.block(subject, by=named, held=len(holders), capacity=capacity)
 
     def on_start(self, run: Run, queue: EnvironmentQueue) -> None:

@@ -1,8 +1,10 @@
 """An environment that does not answer."""
 
 from slotwise.core.constraints.base import Constraint, Reader
+from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import Instant, format_instant
-from slotwise.core.model.runs import Blocker, Reason, Run, Status, Trigger
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import Reason, Status, Trigger
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
 _BY_HAND = frozenset({Trigger.MANUAL})

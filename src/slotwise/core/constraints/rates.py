@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from slotwise.core.constraints.base import Constraint, Reader
+from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import HOUR, NEVER, Instant, format_duration
-from slotwise.core.model.runs import AttemptRecord, Blocker, Reason, Run
+from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.setup import Kind, StartLimit
+from slotwise.core.model.status import Reason
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
 _COUNTED_KINDS = (Kind.EXTRACT, Kind.FLOW)  # a subscription starts no job in Tableau

@@ -4,9 +4,11 @@ from collections import Counter
 
 from slotwise.core.constraints.base import Constraint, Reader
 from slotwise.core.constraints.slots import describe_external
+from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import format_instant
-from slotwise.core.model.runs import Blocker, Reason, Run
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import Reason
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 from slotwise.core.queue.external_jobs import ExternalJobs
 

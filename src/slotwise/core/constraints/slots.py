@@ -1,9 +1,11 @@
 """Limits on a whole environment: its slots, others' jobs in it, and its ceiling."""
 
 from slotwise.core.constraints.base import Constraint, Reader
+from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.runs import Blocker, Reason, Run, Status
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import CRITICAL_PRIORITY
+from slotwise.core.model.status import Reason, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
 # A pending job may be one that no free backgrounder can take, so we wait for it only so long.

@@ -8,7 +8,8 @@ from slotwise.core.lifecycle import late_starts, surveys, waiting
 from slotwise.core.model.clock import HOUR, Instant, format_duration
 from slotwise.core.model.jobs import JobState, JobStatus
 from slotwise.core.model.notices import Cause
-from slotwise.core.model.runs import ACTIVE, AttemptRecord, Reason, Run, Status
+from slotwise.core.model.runs import AttemptRecord, Run
+from slotwise.core.model.status import ACTIVE, Reason, Status
 
 LONGEST_RETRY_DELAY_S = HOUR
 ASK_AGAIN_AFTER_S = 15.0

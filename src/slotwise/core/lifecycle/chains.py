@@ -6,21 +6,11 @@ from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader
 from slotwise.core.explain import MAX_FAILURE_CHARS, describe_end
 from slotwise.core.lifecycle import attempts, deadlines, health, waiting
+from slotwise.core.model.blockers import WorkRef
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.runs import (
-    ACTIVE,
-    SCHEDULED,
-    WAITING,
-    ChainProgress,
-    Reason,
-    ResumePoint,
-    Run,
-    Status,
-    StepFailure,
-    Trigger,
-    WorkRef,
-)
+from slotwise.core.model.runs import ChainProgress, ResumePoint, Run, StepFailure
 from slotwise.core.model.setup import Chain
+from slotwise.core.model.status import ACTIVE, SCHEDULED, WAITING, Reason, Status, Trigger
 
 _MAX_FAILURES_KEPT = 20
 
@@ -64,7 +54,7 @@ def on_run_ended(board: Board, run: Run) -> None:
         if run.did_work:
             progress.succeeded.append(run.name)
         else:
-            step = WorkRef.of_step(run, chain_run)
+            step = run.ref_as_step_of(chain_run)
             detail = describe_end(run, Reader.owner_of(step))[:MAX_FAILURE_CHARS]
             _note_failure(chain_run, run.reason, StepFailure(step, run.status, detail))
         if not progress.awaited:

@@ -11,8 +11,9 @@ from slotwise.core.board import Board
 from slotwise.core.constraints.controls import MAY_HAVE_RUN
 from slotwise.core.lifecycle import chains, health, missed_firings, waiting
 from slotwise.core.model.clock import NEVER, Instant, format_duration, format_instant
-from slotwise.core.model.runs import Reason, ResumePoint, Run, Status, Trigger
+from slotwise.core.model.runs import ResumePoint, Run
 from slotwise.core.model.setup import Chain, Task
+from slotwise.core.model.status import Reason, Status, Trigger
 
 # Tasks on one schedule mostly share a cursor, so what is due is worked out once for them all.
 DueCache = dict[tuple[str, Instant], missed_firings.DueFirings]

@@ -6,7 +6,8 @@ from slotwise.core.explain import describe_end
 from slotwise.core.lifecycle import overdue
 from slotwise.core.model.clock import DAY, HOUR, Instant, format_instant
 from slotwise.core.model.notices import Cause
-from slotwise.core.model.runs import SCHEDULED, WAITING, Reason, Run, Status
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import SCHEDULED, WAITING, Reason, Status
 
 SUSPEND_AFTER_FAILURES = 5
 STALE_AFTER_FIRINGS = 2

@@ -11,8 +11,9 @@ from slotwise.core.lifecycle import surveys
 from slotwise.core.model.clock import HOUR, format_instant
 from slotwise.core.model.jobs import JobState, JobStatus, RemoteJob
 from slotwise.core.model.notices import Cause, Notice
-from slotwise.core.model.runs import Run, Status
+from slotwise.core.model.runs import Run
 from slotwise.core.model.state import GivenUpStart
+from slotwise.core.model.status import Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 
 LOOK_FOR_S = HOUR

@@ -8,7 +8,8 @@ from slotwise.core.lifecycle import attempts, waiting
 from slotwise.core.lifecycle.missed_firings import GRACE_S
 from slotwise.core.model.clock import MINUTE, Instant, format_duration, format_instant
 from slotwise.core.model.notices import Cause, Notice
-from slotwise.core.model.runs import SCHEDULED, Reason, Run, Status
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import SCHEDULED, Reason, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 
 NOTIFY_AFTER_S = MINUTE  # a blip is not worth two mails

@@ -6,7 +6,8 @@ from slotwise.core.constraints.base import Reader
 from slotwise.core.explain import blocker_of
 from slotwise.core.model.clock import HOUR, format_duration
 from slotwise.core.model.notices import Cause
-from slotwise.core.model.runs import MIN_OVERDUE_S, UNTIL_SOMEONE_ACTS, WAITING, Run
+from slotwise.core.model.runs import MIN_OVERDUE_S, Run
+from slotwise.core.model.status import UNTIL_SOMEONE_ACTS, WAITING
 
 TIMES_USUAL = 3
 ALLOWED_IF_UNKNOWN_S = 6 * HOUR  # for a task that has never succeeded, or a job that has not begun

@@ -1,7 +1,8 @@
 """Handles a run that the database refuses to store, so that it holds up no other."""
 
 from slotwise.core.board import Board
-from slotwise.core.model.runs import ENDED, Reason, Run, Status
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import ENDED, Reason, Status
 
 NOT_STARTED = "The database refused to store this run, so it was not started. See the server's log."
 

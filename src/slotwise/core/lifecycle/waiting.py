@@ -5,10 +5,12 @@ from typing import TypeVar
 
 from slotwise.core.board import Board
 from slotwise.core.lifecycle import deadlines
+from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import DAY, Instant, format_duration
-from slotwise.core.model.runs import SCHEDULED, Blocker, Reason, ResumePoint, Run, Status, Trigger
+from slotwise.core.model.runs import ResumePoint, Run
 from slotwise.core.model.setup import Task
 from slotwise.core.model.state import Deferral
+from slotwise.core.model.status import SCHEDULED, Reason, Status, Trigger
 from slotwise.core.queue.environment_queue import Stage
 
 N = TypeVar("N", int, float)

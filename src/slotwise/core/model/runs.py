@@ -1,126 +1,18 @@
-"""A run, its attempts, and the one table of how its status may change.
+"""A run and its attempts.
 
 The names and defaults of these fields are stored, so changing one needs a migration.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import Any, TypeAlias
+from typing import Any
 
+from slotwise.core.model.blockers import Blocker, WorkRef
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.setup import Kind, Step, Task
-
-
-class Status(StrEnum):
-    QUEUED = "queued"
-    HELD = "held"
-    STARTING = "starting"
-    RUNNING = "running"
-    SUCCEEDED = "succeeded"
-    COALESCED = "coalesced"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-    SKIPPED = "skipped"
-    LOST = "lost"
-
-
-class Reason(StrEnum):
-    SLOTS = "slots"
-    SITE_LIMIT = "site_limit"
-    TARGET_BUSY = "target_busy"
-    SERIAL = "serial"
-    PAUSED = "paused"
-    SWITCHED_OFF = "switched_off"
-    THROTTLED = "throttled"
-    RETRY_WAIT = "retry_wait"
-    SERVER_DOWN = "server_down"
-    UNCONFIRMED = "unconfirmed"
-    ERROR = "error"
-    START_FAILED = "start_failed"
-    TIMEOUT = "timeout"
-    USER = "user"
-    DAILY_LIMIT = "daily_limit"
-    EXPIRED = "expired"
-    MISSED = "missed"
-    UPSTREAM_FAILED = "upstream_failed"
-    SUSPENDED = "suspended"
-
-
-class Trigger(StrEnum):
-    SCHEDULE = "schedule"
-    CATCH_UP = "catch_up"
-    MANUAL = "manual"
-    API = "api"
-    CHAIN = "chain"
-
-
-WAITING = frozenset({Status.QUEUED, Status.HELD})
-ACTIVE = frozenset({Status.STARTING, Status.RUNNING})
-ENDED = frozenset(Status) - WAITING - ACTIVE
-# Waits whose end cannot be foreseen. Someone chose them, or the admins have been told.
-UNTIL_SOMEONE_ACTS = frozenset({Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN})
-SCHEDULED = frozenset({Trigger.SCHEDULE, Trigger.CATCH_UP})
+from slotwise.core.model.status import ENDED, TRANSITIONS, Reason, Status, Trigger
 
 MIN_OVERDUE_S = 15 * MINUTE  # no attempt is overdue until it is this much later than usual
-
-_UNSTARTED_ENDS = {Status.COALESCED, Status.FAILED, Status.CANCELLED, Status.SKIPPED}
-TRANSITIONS: Mapping[Status, frozenset[Status]] = {
-    # Only a chain's run goes from waiting straight to running, as it has no start of its own.
-    Status.QUEUED: frozenset({Status.HELD, Status.STARTING, Status.RUNNING, *_UNSTARTED_ENDS}),
-    Status.HELD: frozenset({Status.QUEUED, Status.RUNNING, *_UNSTARTED_ENDS}),
-    Status.STARTING: frozenset({Status.RUNNING, *WAITING, *ENDED}),
-    Status.RUNNING: WAITING | ENDED,
-    **dict.fromkeys(ENDED, frozenset()),
-}
-
-
-BlockerKey: TypeAlias = tuple[str, str]
-
-
-@dataclass(frozen=True, slots=True)
-class WorkRef:
-    """A task, a chain or a run that a sentence may name, with all that decides who may see it."""
-
-    name: str
-    site: str
-    owner: str | None = None
-    run_id: int | None = None
-
-    @classmethod
-    def of(cls, run: "Run") -> "WorkRef":
-        return cls(run.name, run.site, run.owner, run.id)
-
-    @classmethod
-    def of_step(cls, step: "Run", chain_run: "Run") -> "WorkRef":
-        """A step with no owner belongs to its chain's owner."""
-        return cls(step.name, step.site, step.owner or chain_run.owner, step.id)
-
-
-@dataclass(slots=True)
-class Blocker:
-    """Why a run may not start. The constraint that made it puts it into words for each reader."""
-
-    constraint: str
-    reason: Reason
-    subject: str  # what is full, locked, paused or down
-    at: Instant
-    status: Status = Status.QUEUED  # what the run is meanwhile, or how it ends
-    until: Instant | None = None  # None unless time alone lifts it
-    by: tuple[WorkRef, ...] = ()  # the work that is in the way
-    figures: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def key(self) -> BlockerKey:
-        return self.constraint, self.subject
-
-    @property
-    def ends_run(self) -> bool:
-        return self.status in ENDED
-
-    @property
-    def left_s(self) -> float:
-        return (self.until or self.at) - self.at
 
 
 @dataclass(slots=True)
@@ -261,6 +153,14 @@ class Run:
     earlier_attempts: list[AttemptRecord] = field(default_factory=list)
     given_up: list[AttemptRecord] = field(default_factory=list)  # starts with no reply and no job
     progress: ChainProgress | None = None
+
+    @property
+    def ref(self) -> WorkRef:
+        return WorkRef(self.name, self.site, self.owner, self.id)
+
+    def ref_as_step_of(self, chain_run: "Run") -> WorkRef:
+        """A step with no owner belongs to its chain's owner."""
+        return WorkRef(self.name, self.site, self.owner or chain_run.owner, self.id)
 
     @property
     def did_work(self) -> bool:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Protocol
 
+from slotwise.core.model.blockers import Blocker, BlockerKey
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.estimates import Estimates
-from slotwise.core.model.runs import Blocker, BlockerKey, Run
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import CRITICAL_PRIORITY, Environment, Task
 from slotwise.core.queue import order
 from slotwise.core.queue.external_jobs import ExternalJobs

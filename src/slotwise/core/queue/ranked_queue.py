@@ -10,7 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from slotwise.core.model.runs import BlockerKey, Run
+from slotwise.core.model.blockers import BlockerKey
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.queue.order import Rank
 

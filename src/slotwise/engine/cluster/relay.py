@@ -8,7 +8,8 @@ import uuid
 from collections.abc import Collection, Sequence
 
 from slotwise.core.model.jobs import JobState, JobStatus
-from slotwise.core.model.runs import Run, Status
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import Status
 from slotwise.engine import clock_offset
 from slotwise.engine.calls import CallResult, attempt_of
 from slotwise.executors.protocol import Executor, JobReport

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import TextIO
 
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.runs import Status
+from slotwise.core.model.status import Status
 from slotwise.replay.history.model import History
 from slotwise.replay.jobs import HistoryJob, ReplayOutcome
 from slotwise.spreadsheet import escape_formula

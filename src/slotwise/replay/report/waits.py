@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self, TypeVar
 
 from slotwise.core.model.clock import HOUR
-from slotwise.core.model.runs import Reason
+from slotwise.core.model.status import Reason
 from slotwise.replay.jobs import HistoryJob, ReplayOutcome
 
 LONG_WAIT_S = 12 * HOUR

@@ -8,8 +8,8 @@ from statistics import median, median_low
 from typing import Literal
 
 from slotwise.core.model.clock import DAY, MINUTE, format_duration
-from slotwise.core.model.runs import Reason, Status
 from slotwise.core.model.setup import Environment, Kind
+from slotwise.core.model.status import Reason, Status
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from slotwise.core.model.clock import HOUR, Instant
 from slotwise.core.model.refusals import Unavailable
-from slotwise.core.model.runs import Reason, Status
 from slotwise.core.model.setup import Kind, Setup
+from slotwise.core.model.status import Reason, Status
 from slotwise.replay.forecast import ExpectedRun
 from slotwise.services import access, names
 from slotwise.services.access import Caller

@@ -4,7 +4,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 from slotwise.core.model.clock import HOUR, NEVER, Instant
-from slotwise.core.model.runs import ACTIVE, ENDED, Run, Status
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import ACTIVE, ENDED, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend

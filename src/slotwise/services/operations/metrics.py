@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from slotwise.config.settings.notifications import is_email, notifications_of
 from slotwise.core.model.clock import MINUTE
-from slotwise.core.model.runs import ENDED
 from slotwise.core.model.state import Pause, Scope
+from slotwise.core.model.status import ENDED
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.services import access
 from slotwise.services.access import Caller

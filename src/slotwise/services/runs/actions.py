@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 
 from slotwise.config.errors import config_error
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.runs import Run, Trigger
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import Trigger
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from slotwise.config.errors import quoted
-from slotwise.core.model.runs import ENDED, AttemptRecord, Reason, Run, Status
+from slotwise.core.model.runs import AttemptRecord, Run
+from slotwise.core.model.status import ENDED, Reason, Status
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend

@@ -5,16 +5,9 @@ from functools import partial
 
 from slotwise.core.constraints.base import Reader
 from slotwise.core.explain import explain_end
-from slotwise.core.model.runs import (
-    ENDED,
-    UNTIL_SOMEONE_ACTS,
-    WAITING,
-    Reason,
-    Run,
-    Status,
-    Trigger,
-)
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind, Setup
+from slotwise.core.model.status import ENDED, UNTIL_SOMEONE_ACTS, WAITING, Reason, Status, Trigger
 from slotwise.replay.forecast import Forecast
 from slotwise.services import access
 from slotwise.services.access import Caller

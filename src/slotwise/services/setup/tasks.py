@@ -9,9 +9,9 @@ from slotwise.config.errors import quoted
 from slotwise.core.board import Board
 from slotwise.core.lifecycle.health import is_stale
 from slotwise.core.model.clock import NEVER, Instant
-from slotwise.core.model.runs import Status
 from slotwise.core.model.setup import Chain, Kind, Task
 from slotwise.core.model.state import Pause, Scope
+from slotwise.core.model.status import Status
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend

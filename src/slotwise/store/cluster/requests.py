@@ -7,9 +7,9 @@ from pydantic import Field
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobStatus
-from slotwise.core.model.runs import Trigger
 from slotwise.core.model.setup import Task
 from slotwise.core.model.state import Scope
+from slotwise.core.model.status import Trigger
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.runs import ACTIVE, Run, Status
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import ACTIVE, Status
 from slotwise.store.db.database import upsert
 from slotwise.store.runs import storage
 from slotwise.store.tables.outbox import attachments, messages, served

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, and_, exists, func, or_, select
 
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.runs import Reason, Run, Status
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import Reason, Status
 from slotwise.store.runs.search import unindexed
 from slotwise.store.runs.storage import from_row
 from slotwise.store.tables.work import runs

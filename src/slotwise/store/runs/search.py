@@ -10,8 +10,9 @@ from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, func, o
 
 from slotwise.config.keys import Key
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.runs import Run, Status
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import Status
 from slotwise.store.accounts.names import is_one_of
 from slotwise.store.runs.storage import from_row, get_runs
 from slotwise.store.tables.work import definitions, runs

@@ -6,7 +6,8 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, Row, bindparam, select
 
-from slotwise.core.model.runs import ACTIVE, Run
+from slotwise.core.model.runs import Run
+from slotwise.core.model.status import ACTIVE
 from slotwise.store.db.bulk import BulkWriter, replacing
 from slotwise.store.db.database import Transaction
 from slotwise.store.tables.coordination import lease

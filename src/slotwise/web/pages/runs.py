@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name, RunId, RunInPath
 from slotwise.config.fields.bounded import BoundedModel
-from slotwise.core.model.runs import ENDED, Status
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import ENDED, Status
 from slotwise.services import access
 from slotwise.services.runs import actions, csv_export, history
 from slotwise.store.runs.search import RunFilter
