@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from slotwise.standin import StandIn
 from slotwise.standin.timetable import FlowTask
-from tests.support.handover import far_off
+from tests.support.handover import distant_schedule
 from tests.support.server import in_process
 from tests.support.tableau import environment_body
 
@@ -17,9 +17,11 @@ LONG_TIMEOUT = {"timeout": 60_000}
 def test_an_admin_imports_reviews_applies_and_previews(page, tmp_path):
     with StandIn() as tableau, in_process(tmp_path / "home") as server:
         finance, timetable = tableau.add_site("finance"), tableau.timetable
-        timetable.refresh(timetable.add(far_off("<b>Nightly")), finance.add_datasource("F/Orders"))
+        timetable.refresh(
+            timetable.add(distant_schedule("<b>Nightly")), finance.add_datasource("F/Orders")
+        )
         timetable.work[FlowTask(finance.add_flow("Prep/Clean"))] = timetable.add(
-            far_off("Flows", type="Flow")
+            distant_schedule("Flows", type="Flow")
         )
         server.apply(json.dumps({"environments": {"prod": environment_body(tableau, tmp_path)}}))
         admin = server.as_user("root", admin=True)

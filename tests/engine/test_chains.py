@@ -175,7 +175,7 @@ def test_a_step_with_an_owner_of_its_own_tells_that_owner_too(rig):
     rig.trigger(CHAIN)
     rig.wait(HOUR)
     assert rig.notices() == [("failed", "s/a"), ("failed", CHAIN)]
-    assert rig.told("failed") == ["the source refused", "s/a (run 2) failed."]
+    assert rig.notice_details("failed") == ["the source refused", "s/a (run 2) failed."]
 
 
 def test_a_step_that_only_paused_chains_want_does_not_start(rig):

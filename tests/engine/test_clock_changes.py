@@ -41,7 +41,7 @@ def test_firing_resumes_within_a_minute_of_a_clock_a_year_ahead_being_put_right(
     rig.until("00:03:05")
     last = rig.runs()[-1]
     assert (last.status, last.due_at) == ("succeeded", pytest.approx(at("00:03"), abs=1e-6))
-    assert "set back by 365d" in rig.told("clock_jumped")[-1]
+    assert "set back by 365d" in rig.notice_details("clock_jumped")[-1]
 
 
 def test_a_clock_that_is_set_back_by_minutes_repeats_no_firing(rig, set_clock):
@@ -50,7 +50,7 @@ def test_a_clock_that_is_set_back_by_minutes_repeats_no_firing(rig, set_clock):
     set_clock(-10 * MINUTE)
     rig.until("01:02:10")
     assert [run.due_at for run in rig.runs()] == [at("00:00") + n * MINUTE for n in range(1, 63)]
-    assert "not repeated" in rig.told("clock_jumped")[0]
+    assert "not repeated" in rig.notice_details("clock_jumped")[0]
 
 
 @pytest.mark.parametrize("by_s", [-10 * MINUTE, -YEAR])
@@ -111,7 +111,7 @@ def test_backups_and_sign_ins_do_not_wait_for_a_year(rig, set_clock):
 
 def test_the_admins_hear_of_a_clock_that_was_wrong_only_briefly(rig):
     rig.engine.step(rig.now, (), [ClockChange(YEAR, lasted_s=4)])
-    assert rig.told("clock_jumped")[0].startswith("The clock was 365d ahead for 4s")
+    assert rig.notice_details("clock_jumped")[0].startswith("The clock was 365d ahead for 4s")
 
 
 def test_a_clock_that_was_far_behind_repeats_no_firing_once_it_is_put_right(rig, set_clock):

@@ -83,7 +83,7 @@ def refuse_as_duplicate(rig, *, same_work=True, **job):
 
     def start(attempt, may_send):
         del rig.world.start
-        raise Duplicate("409093", theirs.sighting(attempt.id, rig.now), same_work=same_work)
+        raise Duplicate("409093", theirs.status(attempt.id, rig.now), same_work=same_work)
 
     rig.world.start = start
     rig.apply({"a/t": extract()})

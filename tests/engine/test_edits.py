@@ -60,7 +60,10 @@ def fail_once(rig, **keys):
 def test_a_pending_retry_ends_with_its_last_error_when_retries_are_taken_away(rig):
     run_id = fail_once(rig, retries=3, retry_delay="1h")
     rig.apply({"a/t": extract("t", retries=0)})
-    assert (rig.state(run_id), rig.told("failed")) == ("failed:error", ["the source refused"])
+    assert (rig.state(run_id), rig.notice_details("failed")) == (
+        "failed:error",
+        ["the source refused"],
+    )
     assert len(rig.run(run_id).attempts) == 1
 
 

@@ -7,7 +7,7 @@ from slotwise.core.model.clock import HOUR, MINUTE, NEVER
 from slotwise.core.model.setup import Kind
 from slotwise.core.queue.external_jobs import external_time_s
 from slotwise.engine.calls import Verb
-from slotwise.engine.survey_planner import LONGEST_FIRST_LOOK_S
+from slotwise.engine.survey_planner import LONGEST_FIRST_SURVEY_S
 from slotwise.executors.protocol import Refused
 from tests.support.rig import extract, tableau
 
@@ -153,7 +153,7 @@ def test_a_first_survey_that_never_answers_holds_work_only_briefly(rig):
     apply(rig, 1, "fin/a")
     asked_at, run = rig.now, rig.trigger("fin/a")
     rig.wait(MINUTE)
-    assert rig.run(run).started_at == asked_at + LONGEST_FIRST_LOOK_S
+    assert rig.run(run).started_at == asked_at + LONGEST_FIRST_SURVEY_S
 
 
 def test_a_site_that_refuses_its_survey_holds_nothing_and_is_seldom_asked(rig, surveys):

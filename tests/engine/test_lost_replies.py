@@ -49,7 +49,7 @@ def test_a_start_that_arrives_after_its_run_has_ended_is_counted_as_ours_and_tol
     late = rig.world.add("a/t", takes_s=2 * HOUR, kind=Kind.EXTRACT)
     rig.wait(15)
     waiting = rig.trigger("a/next")
-    assert f"Job {late.id} has since shown on prod" in rig.told("late_start")[0]
+    assert f"Job {late.id} has since shown on prod" in rig.notice_details("late_start")[0]
     rig.wait(90 * MINUTE)
     assert "1 of 1 slots in use (1 from a start that arrived late)" in rig.why(waiting).sentence
     with closing(Backend(rig.database)) as backend:

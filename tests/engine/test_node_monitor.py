@@ -26,7 +26,7 @@ def run_id(rig):
 
 def test_the_admins_hear_of_a_dead_host_once_and_within_a_minute(rig, run_id):
     rig.wait(45)
-    assert rig.told("node_down") == ["Its node, a, is silent."]
+    assert rig.notice_details("node_down") == ["Its node, a, is silent."]
     rig.restart(node="b")
     rig.wait(10 * MINUTE)
     assert rig.notices() == [("node_down", "s/t")]
@@ -49,6 +49,6 @@ def test_a_node_that_is_back_with_an_empty_state_folder_is_not_called_silent(
         with rig.database.write() as transaction:
             nodes.forget(transaction, ["a"])
     rig.wait(40)
-    for told in (rig.why(run_id).sentence, *rig.told("node_down")):
+    for told in (rig.why(run_id).sentence, *rig.notice_details("node_down")):
         assert "Its node, a, has come back with a new state folder" in told
     assert rig.notices() == [("node_down", "s/t")]

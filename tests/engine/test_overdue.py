@@ -23,7 +23,7 @@ def test_a_run_that_swallows_two_firings_is_told_of_once_and_is_stale_until_it_s
     rig.restart()
     rig.until("05:15")
     assert (rig.notices(), is_stale(rig.board(), name)) == ([("overdue", name)], True)
-    assert "2 later firings have been coalesced into it" in rig.told("overdue")[0]
+    assert "2 later firings have been coalesced into it" in rig.notice_details("overdue")[0]
     rig.until("05:45")
     assert not is_stale(rig.board(), name)
 
@@ -39,7 +39,7 @@ def test_a_run_that_takes_far_longer_than_usual_is_told_of(rig):
     assert rig.notices() == []
     rig.restart()
     rig.until("03:00")
-    assert rig.told("overdue") == ["It has not ended after 30m, and usually takes 10m."]
+    assert rig.notice_details("overdue") == ["It has not ended after 30m, and usually takes 10m."]
 
 
 def test_a_first_run_is_told_of_after_six_hours(rig):
@@ -47,7 +47,7 @@ def test_a_first_run_is_told_of_after_six_hours(rig):
     rig.world.takes_s["a/t"] = DAY
     rig.trigger("a/t")
     rig.until("06:01")
-    assert rig.told("overdue") == ["It has not ended after 6h."]
+    assert rig.notice_details("overdue") == ["It has not ended after 6h."]
 
 
 def test_a_run_that_never_gets_a_slot_is_told_of_though_each_firing_puts_off_its_expiry(rig):
@@ -58,7 +58,7 @@ def test_a_run_that_never_gets_a_slot_is_told_of_though_each_firing_puts_off_its
     rig.trigger("a/long")
     rig.until("03:30")
     assert rig.notices() == [("overdue", "a/t")]
-    assert rig.told("overdue")[0].endswith("prod has 1 of 1 slots in use.")
+    assert rig.notice_details("overdue")[0].endswith("prod has 1 of 1 slots in use.")
 
 
 @pytest.mark.parametrize("name", ["a/t", "a/chain"])
@@ -87,7 +87,7 @@ def test_starts_that_never_get_a_clear_reply_are_told_of_though_firings_keep_com
     rig.apply({"a/t": extract(schedule="s", retries=retries)}, schedules={"s": {"every": every}})
     rig.world.start_faults["a/t"] = [Unanswered("HTTP 500")] * 99
     rig.wait(20 * MINUTE)
-    assert "HTTP 500" in rig.told("failed")[0]
+    assert "HTTP 500" in rig.notice_details("failed")[0]
     assert len(rig.board().environment_state("prod").given_up) == 1
 
 
@@ -100,14 +100,14 @@ def test_a_job_that_ended_while_nobody_could_look_is_not_overdue(rig, gap):
     if gap == "downtime":
         lease.renew(rig.database, rig.term)
         rig.now += 40 * MINUTE
-        rig.world.news()  # nobody was there to hear it
+        rig.world.take_ends()  # nobody was there to hear it
         rig.restart()
     else:
         rig.world.is_down = True
         rig.wait(40 * MINUTE)
         rig.world.is_down = False
     rig.wait(HOUR)
-    assert (rig.states(), rig.told("overdue")) == (["succeeded"] * 2, [])
+    assert (rig.states(), rig.notice_details("overdue")) == (["succeeded"] * 2, [])
 
 
 def test_a_run_whose_state_alone_cannot_be_read_is_told_of(rig):
@@ -117,7 +117,7 @@ def test_a_run_whose_state_alone_cannot_be_read_is_told_of(rig):
     rig.trigger("a/t")
     rig.world.poll_fault = Unanswered("HTTP 500")
     rig.wait(35 * MINUTE)
-    assert rig.told("overdue") == ["Its state has been unknown for 15m: HTTP 500"]
+    assert rig.notice_details("overdue") == ["Its state has been unknown for 15m: HTTP 500"]
 
 
 def test_firings_during_a_pause_do_not_make_the_resumed_run_overdue(rig):

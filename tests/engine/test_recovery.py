@@ -7,7 +7,7 @@ from slotwise.executors.protocol import Refused, Unanswered
 from slotwise.store.cluster import inbox, lease
 from slotwise.store.cluster.requests import ReportStatuses, Start
 from tests.support.rig import at, extract, tableau
-from tests.support.world import LOSE_REPLY
+from tests.support.scripted_environment import LOSE_REPLY
 
 TASKS = {"a/one": extract(), "a/two": extract()}
 COMMANDS = {name: {"environment": "prod", "command": "true"} for name in TASKS}

@@ -156,8 +156,8 @@ def test_the_owner_hears_when_a_firing_is_cancelled_along_with_someone_s_own_run
 def test_failures_that_do_some_of_the_work_suspend_nothing(rig):
     rig.apply({"a/t": extract(schedule="s")}, schedules={"s": {"every": "10m"}})
     rig.world.outcomes["a/t"] = [FAILED] * 9
-    news = rig.world.news
-    rig.world.news = lambda: [replace(each, partial=True) for each in news()]
+    news = rig.world.take_ends
+    rig.world.take_ends = lambda: [replace(each, partial=True) for each in news()]
     rig.world.takes_s["a/t"] = 1
     rig.until("01:35")
     assert rig.states() == ["failed:error"] * 9

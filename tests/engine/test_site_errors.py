@@ -68,7 +68,7 @@ def test_jobs_that_stay_unread_are_told_of_and_soon_hold_back_only_their_own_sit
     rig.restart()
     assert (rig.state(own), rig.state(other)) == ("queued:site_limit", "succeeded")
     assert "as last seen before 2027-01-04 00:01:00 UTC" in rig.why(own).sentence
-    assert [str(MALFORMED) in told for told in rig.told("site_unread")] == [True]
+    assert [str(MALFORMED) in told for told in rig.notice_details("site_unread")] == [True]
     rig.wait(HOUR)
     assert rig.state(own) == "failed:start_failed"
 
@@ -116,8 +116,8 @@ def test_only_admins_read_the_cause_of_an_outage(rig):
     assert who_reads_it() == ["root"] * 3
     rig.wait(61 * MINUTE)
     assert (rig.state(ids[0]), who_reads_it()) == ("lost", ["root"] * 3)
-    assert "merger" in rig.told("environment_down")[0]
-    assert "merger" not in rig.told("lost")[0] + rig.told("failed")[0]
+    assert "merger" in rig.notice_details("environment_down")[0]
+    assert "merger" not in rig.notice_details("lost")[0] + rig.notice_details("failed")[0]
 
 
 def raising(error):

@@ -6,7 +6,7 @@ from slotwise.core.model.clock import HOUR, MINUTE
 from slotwise.executors.protocol import Duplicate, Refused, Throttled, Unanswered, Unreachable
 from slotwise.replay.forecast import forecast
 from tests.support.rig import at, extract, tableau
-from tests.support.world import LOSE_REPLY
+from tests.support.scripted_environment import LOSE_REPLY
 
 SIX = [f"a/t{n}" for n in range(6)]
 NIGHTLY = {"nightly": {"daily": "05:00"}}

@@ -59,7 +59,7 @@ def start(executor, attempt):
 
 
 def poll_one(executor, attempt):
-    (status,) = executor.poll([attempt]).sightings
+    (status,) = executor.poll([attempt]).statuses
     return status
 
 
@@ -131,9 +131,9 @@ class ExecutorContract:
         outcome(harness.executor, good)
         outcome(harness.executor, bad)
         busy = start_blocked(harness)
-        sightings = harness.executor.poll([good, bad, busy]).sightings
-        assert len(sightings) == 3
-        assert {status.attempt_id: status.state for status in sightings} == {
+        statuses = harness.executor.poll([good, bad, busy]).statuses
+        assert len(statuses) == 3
+        assert {status.attempt_id: status.state for status in statuses} == {
             good.id: JobState.SUCCEEDED,
             bad.id: JobState.FAILED,
             busy.id: JobState.RUNNING,

@@ -7,7 +7,7 @@ from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.handover.deployment import open_deployment
 from slotwise.standin import StandIn
 from slotwise.store.db.database import Database
-from tests.support.handover import Bench
+from tests.support.handover import HandoverRig
 from tests.support.rig import Rig
 from tests.support.tableau import environment_body
 
@@ -28,7 +28,9 @@ def make_bench(tmp_path, migrated_file):
             deployment = stack.enter_context(
                 open_deployment(TableauEnvironment.model_validate(body), ())
             )
-            return Bench(rig, tableau, body, lambda site: deployment.site(site).inner, tmp_path)
+            return HandoverRig(
+                rig, tableau, body, lambda site: deployment.site(site).inner, tmp_path
+            )
 
         yield make
 

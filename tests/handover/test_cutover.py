@@ -102,15 +102,15 @@ def test_a_firing_that_falls_inside_a_handover_is_waited_for(bench, hourly, skew
             act()
             bench.wait(HOUR / 2)
     assert_each_hour_once(bench)
-    assert any(line.startswith("Waiting") for line in bench.told)
+    assert any(line.startswith("Waiting") for line in bench.printed)
 
 
 @pytest.mark.parametrize(("next_run", "stamps"), HABITS)
 def test_either_can_be_interrupted_at_any_step_and_run_again_hours_later(
     bench, hourly, next_run, stamps
 ):
-    bench.timetable.habits.suspended_next_run = next_run
-    bench.timetable.habits.stamps_state_changes = stamps
+    bench.timetable.switches.suspended_next_run = next_run
+    bench.timetable.switches.stamps_state_changes = stamps
     plan, interruptions = bench.plan(), 0
 
     def cut_over(procedure):
@@ -150,7 +150,7 @@ def test_an_interrupted_cutover_can_be_rolled_back_instead(bench, hourly):
 
 
 def test_a_process_that_sleeps_through_a_firing_at_any_step_loses_none(bench, hourly):
-    bench.timetable.habits.stamps_state_changes = False
+    bench.timetable.switches.stamps_state_changes = False
     plan = bench.plan()
     for point in range(16):
         intercepted(bench.procedure(), point, lambda: bench.wait(HOUR)).cut_over(plan)
@@ -173,7 +173,7 @@ def test_firings_that_tableau_made_before_someone_else_suspended_it_are_not_made
     bench.cut_over()
 
     assert_each_hour_once(bench)
-    assert bench.told[-1].startswith("Firings while this was interrupted: 2.")
+    assert bench.printed[-1].startswith("Firings while this was interrupted: 2.")
 
 
 @pytest.mark.parametrize("acts", [True, False])

@@ -82,7 +82,7 @@ def test_a_flow_whose_mode_is_hidden_is_left_out_until_the_admin_says(bench):
 
 
 def test_a_mode_that_tableau_shows_is_not_overruled(bench):
-    bench.timetable.habits.shows_flow_mode = True
+    bench.timetable.switches.shows_flow_mode = True
     task = FlowTask(bench.finance.add_flow("Prep/Clean"), incremental=True)
     bench.timetable.work[task] = bench.schedule(type="Flow")
     bench.take(flow_mode="full")
@@ -91,7 +91,7 @@ def test_a_mode_that_tableau_shows_is_not_overruled(bench):
 
 @pytest.mark.parametrize("listed_twice", [True, False])
 def test_a_linked_task_becomes_a_chain_whose_steps_have_no_schedule(bench, listed_twice):
-    bench.timetable.habits.lists_linked_steps = listed_twice
+    bench.timetable.switches.lists_linked_steps = listed_twice
     load = FlowTask(bench.finance.add_flow("Prep/Load"), stops_downstream=False)
     linked = LinkedTask([load, FlowTask(bench.finance.add_flow("Prep/Clean"))])
     bench.timetable.work[linked] = bench.schedule(type="Flow", priority=30)

@@ -32,7 +32,7 @@ KINDS = {
 
 @pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Kolkata"])
 def test_each_kind_of_schedule_fires_when_tableau_would(bench, zone):
-    bench.timetable.habits.zone = zone
+    bench.timetable.switches.zone = zone
     schedules = [bench.schedule(name, **keys) for name, keys in KINDS.items()]
     for schedule in schedules:
         bench.refresh(schedule, f"Finance/{schedule.name}")
@@ -43,12 +43,12 @@ def test_each_kind_of_schedule_fires_when_tableau_would(bench, zone):
     for schedule in schedules:
         pattern, at = pattern_of(bench.documents()[Key("schedule", schedule.name)]), bench.now()
         for _ in range(40):
-            ours, at = pattern.next_after(at), schedule.next_after(at, bench.timetable.habits)
+            ours, at = pattern.next_after(at), schedule.next_after(at, bench.timetable.switches)
             assert ours == at, schedule.name
 
 
 def test_a_wrong_zone_is_refused_with_the_offset_that_would_fit(bench):
-    bench.timetable.habits.zone = "America/Los_Angeles"
+    bench.timetable.switches.zone = "America/Los_Angeles"
     bench.refresh(bench.schedule())
     # This one fits any zone of whole hours, so it proves nothing.
     bench.refresh(bench.schedule("Hourly", **HOURLY, end="05:00:00"), "Finance/Stock")

@@ -135,7 +135,7 @@ def test_too_much_work_gives_a_shorter_horizon_and_no_false_alarm(rig):
     rig.apply(tasks, schedules={"s": {"every": "1s"}}, prod=tableau(1))
     rig.pause("name", "fin/a")
     waiting = rig.trigger("fin/a")
-    made = truly(rig, most_runs=100)
+    made = truly(rig, max_runs=100)
     assert made.until == pytest.approx(rig.now + 100, abs=2)
     assert not made.by_id[waiting].late
     asked = count()
@@ -145,6 +145,6 @@ def test_too_much_work_gives_a_shorter_horizon_and_no_false_alarm(rig):
 def test_a_firing_of_very_many_tasks_is_broken_off_in_the_middle(rig):
     rig.apply({f"fin/t{n}": extract(schedule="nightly") for n in range(300)}, schedules=NIGHTLY)
     board = rig.board()
-    made = forecast(board, 12 * HOUR, most_runs=100)
+    made = forecast(board, 12 * HOUR, max_runs=100)
     assert (made.until, made.runs) == (at("05:00"), [])
     assert board.last_run_id < 200

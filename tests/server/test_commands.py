@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.keepers import keeper_lives
+from tests.support.keepers import is_keeper_alive
 from tests.support.server import LOCAL, command_task, in_process, site_file
 from tests.support.waiting import eventually
 
@@ -131,7 +131,7 @@ def test_commands_that_a_shutdown_stops_are_retried(new_server, latch, tmp_path)
     command.parent().send_signal(signal.SIGTERM)
     command.send_signal(signal.SIGTERM)
     latch.open()
-    eventually(lambda: not keeper_lives(server.folder.path / "commands"))
+    eventually(lambda: not is_keeper_alive(server.folder.path / "commands"))
     server.start()
     assert [server.result(run)["work"]["status"] for run in runs.values()] == ["succeeded"] * 2
 
@@ -143,6 +143,6 @@ def test_a_timeout_holds_while_no_server_runs(new_server):
     run = trigger(server, "long")
     eventually(lambda: printed(server, run))
     server.stop(signal.SIGKILL)
-    eventually(lambda: not keeper_lives(server.folder.path / "commands"), 30)
+    eventually(lambda: not is_keeper_alive(server.folder.path / "commands"), 30)
     end = server.start().result(run)["work"]
     assert (end["status"], end["reason"]) == ("failed", "timeout")

@@ -6,7 +6,14 @@ import pytest
 from slotwise.config import work
 from slotwise.standin import Fault, StandIn
 from tests.support.server import in_process
-from tests.support.subscriptions import READERS, Newsroom, own, pictures, seen, subscription
+from tests.support.subscriptions import (
+    READERS,
+    SubscriptionSite,
+    exports_in,
+    own_exports,
+    received_exports,
+    subscription,
+)
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -15,7 +22,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def newsroom(tmp_path):
     with StandIn() as tableau:
-        yield Newsroom(tableau, tmp_path)
+        yield SubscriptionSite(tableau, tmp_path)
 
 
 def setup(newsroom, smtp, **options):
@@ -40,7 +47,7 @@ def run(server, name):
 def test_a_chain_mails_each_reader_the_data_that_it_has_just_refreshed(
     newsroom, smtp, tmp_path, database_url, monkeypatch
 ):
-    newsroom.tableau.gallery.minute_s = 2.0
+    newsroom.tableau.view_catalog.minute_s = 2.0
     monkeypatch.setattr(work, "VIEW_CACHE_S", work.VIEW_CACHE_S / 30)
     with in_process(tmp_path / "home", database_url) as server:
         server.apply(setup(newsroom, smtp))
@@ -48,7 +55,7 @@ def test_a_chain_mails_each_reader_the_data_that_it_has_just_refreshed(
         assert run(server, "finance/morning")["status"] == "succeeded"
         eventually(lambda: len(smtp.mails) == 6)
     for name in READERS:
-        shown = [pictures(mail)[0] for mail in smtp.to(f"{name}@example.com")]
+        shown = [exports_in(mail)[0] for mail in smtp.to(f"{name}@example.com")]
         assert [(it.user, it.refreshes) for it in shown] == [(name, 0), (name, 1)]
 
 
@@ -64,7 +71,7 @@ def test_a_retry_mails_only_whoever_got_nothing(newsroom, smtp, tmp_path):
         server.result(again)
         assert server.get(f"/runs/{again['id']}")["status"] == "succeeded"
         eventually(lambda: smtp.to("bob@example.com"))
-    assert seen(smtp) == own(*READERS)
+    assert received_exports(smtp) == own_exports(*READERS)
 
 
 def test_a_timeout_ends_a_run_whose_image_never_comes(newsroom, smtp, tmp_path):
@@ -89,4 +96,4 @@ def test_after_a_kill_it_goes_on_with_the_remaining_recipients(newsroom, smtp, n
     server.start().result(started)
     assert server.get(f"/runs/{started['id']}")["status"] == "succeeded"
     eventually(lambda: smtp.to("cy@example.com") and smtp.to("bob@example.com"))
-    assert seen(smtp) == own(*READERS)
+    assert received_exports(smtp) == own_exports(*READERS)

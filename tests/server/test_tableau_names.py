@@ -72,7 +72,9 @@ def test_a_flows_outputs_and_parameters_keep_their_spaces(server):
 
 def test_a_subscription_keeps_the_spaces_of_its_view_and_filters(server):
     tableau, filters = server.tableau, {"Region ": [" East"], "Region": ["West"]}
-    views = {name: tableau.gallery.add_view(server.workbooks["Sales"], name, []) for name in NAMES}
+    views = {
+        name: tableau.view_catalog.add_view(server.workbooks["Sales"], name, []) for name in NAMES
+    }
     spec = tableau_environment(server.backend, "prod")
     with closing(EnvironmentSessions(spec)) as sessions:
         site = sessions.site("fin")

@@ -2,13 +2,13 @@ import httpx
 import pytest
 
 from slotwise.standin import Fault, Plan, StandIn, Status
-from tests.support.tableau import Timer
+from tests.support.tableau import ManualClock
 from tests.support.waiting import eventually
 
 
 @pytest.fixture
 def clock():
-    return Timer()
+    return ManualClock()
 
 
 @pytest.fixture

@@ -7,12 +7,12 @@ import pytest
 from slotwise.standin import StandIn
 from slotwise.standin.timetable import FlowTask, LinkedTask, Schedule, Subscription
 from tests.standin.official_client import sign_in
-from tests.support.tableau import Timer
+from tests.support.tableau import ManualClock
 
 
 @pytest.fixture
 def clock():
-    clock = Timer()
+    clock = ManualClock()
     clock.now = datetime(2016, 9, 15, 20, 47, tzinfo=UTC).timestamp()
     return clock
 
@@ -21,7 +21,7 @@ def clock():
 def tableau(clock):
     with StandIn(clock=clock) as tableau:
         tableau.switches.session_idle_s = 10**6
-        tableau.timetable.habits.zone = "America/Los_Angeles"
+        tableau.timetable.switches.zone = "America/Los_Angeles"
         yield tableau
 
 

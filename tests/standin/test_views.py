@@ -8,7 +8,7 @@ from tests.standin.official_client import sign_in
 def test_tableaus_own_client_lists_and_exports_views_and_meets_the_cache():
     with StandIn() as tableau:
         workbook = tableau.default_site.add_workbook("Finance/Board")
-        tableau.gallery.add_view(workbook, "Overview")
+        tableau.view_catalog.add_view(workbook, "Overview")
         server = sign_in(tableau)
         item = server.workbooks.get_by_id(workbook.id)
         server.workbooks.populate_views(item)
@@ -21,7 +21,7 @@ def test_tableaus_own_client_lists_and_exports_views_and_meets_the_cache():
 
         assert image() == ViewExport(["Overview"], "admin", 0, {"A": ["b,c", "d"]}, {})
         tableau.submit(workbook)
-        tableau.gallery.minute_s = 10.0
-        cache = tableau.gallery.cache
+        tableau.view_catalog.minute_s = 10.0
+        cache = tableau.view_catalog.cache
         cache.update({key: (at - 11, export) for key, (at, export) in cache.items()})
         assert (image().refreshes, image(maxage=1).refreshes) == (0, 1)

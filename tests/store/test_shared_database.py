@@ -8,7 +8,13 @@ from sqlalchemy import inspect
 from slotwise.store.db.database import Database, DatabaseError
 from slotwise.store.schema import migrate
 from tests.store.syncs import skip_disk_syncs
-from tests.support.installations import add_migration, back_up, lasting_contents, populate, restore
+from tests.support.installations import (
+    add_migration,
+    back_up,
+    populate,
+    preserved_contents,
+    restore,
+)
 
 
 @pytest.fixture
@@ -48,11 +54,11 @@ def test_another_programs_version_table_survives_an_upgrade_and_a_restore_with_a
     migrate(empty)
     rig = populate(empty)
     empty.now = lambda: rig.now
-    before, file = lasting_contents(empty), back_up(empty, tmp_path)
+    before, file = preserved_contents(empty), back_up(empty, tmp_path)
     add_migration(monkeypatch, tmp_path, " op.add_column('runs', sa.Column('x', sa.Text()))")
     migrate(empty)
     assert restore(empty, file, replace=True).replaced
-    assert (lasting_contents(empty), versions_in(empty)) == (before, ["0001"])
+    assert (preserved_contents(empty), versions_in(empty)) == (before, ["0001"])
 
 
 def test_another_programs_table_with_a_name_of_ours_is_named_and_nothing_is_made(empty):

@@ -25,14 +25,14 @@ def _do_nothing(_text):
     pass
 
 
-class Bench:
+class HandoverRig:
     """Drives import, cutover and rollback. It also acts as the procedure's Slotwise server."""
 
     def __init__(self, rig, tableau, body, enter, folder):
         self.rig, self.tableau, self.timetable = rig, tableau, tableau.timetable
         self.finance = tableau.add_site("finance")
         self.journal_path = folder / "journal.json"
-        self.known_sites, self.told, self.durations = [], [], []
+        self.known_sites, self.printed, self.durations = [], [], []
         self._enter = enter
         self.edit(Key("environment", "prod"), body)
 
@@ -103,7 +103,7 @@ class Bench:
         journal = CutoverJournal.open_for(self.journal_path, "prod", connection)
         theirs = DirectTableauSide(self.deployment().home, self.now)
         return CutoverProcedure(
-            journal, theirs, self if with_server else None, self.told.append, self.wait
+            journal, theirs, self if with_server else None, self.printed.append, self.wait
         )
 
     def cut_over(self, name="Nightly"):
@@ -135,6 +135,6 @@ class Bench:
         self.rig.ask(Edit([(*change.key, change.after) for change in changes], revision))
 
 
-def far_off(name, **keys):
+def distant_schedule(name, **keys):
     """Make a schedule whose next run is hours away, for tests that use the real clock."""
     return Schedule(name, start=f"{datetime.now(UTC) + timedelta(hours=6):%H}:00:00", **keys)

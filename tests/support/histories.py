@@ -4,7 +4,7 @@ import csv
 import io
 from datetime import datetime
 
-PLAIN = ["site", "task", "submitted_at", "duration_s"]
+PLAIN_COLUMNS = ["site", "task", "submitted_at", "duration_s"]
 
 
 def at(iso_time):
@@ -29,4 +29,4 @@ def rush_hours(long="long", site="finance"):
         for day in (1, 2, 3)
         for site, task, seconds in tasks
     ]
-    return table(PLAIN, *rows)
+    return table(PLAIN_COLUMNS, *rows)

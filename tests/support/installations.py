@@ -95,7 +95,7 @@ def contents(database, leaving_out=()):
         }
 
 
-def lasting_contents(database):
+def preserved_contents(database):
     """Return the rows that a backup and a restore must leave exactly as they were."""
     return contents(database, dumping.TRANSIENT | RESET_BY_RESTORE)
 

@@ -4,7 +4,7 @@ import fcntl
 import os
 
 
-def keeper_lives(folder):
+def is_keeper_alive(folder):
     """A keeper holds the lock on its folder for as long as it lives."""
     if not folder.exists():
         return False

@@ -25,7 +25,7 @@ from slotwise.store.cluster.nodes import NodeIdentity
 from slotwise.store.cluster.requests import Cancel, Edit, Retry, SetPaused, SetSwitch, Start
 from slotwise.store.runs import storage
 from slotwise.store.tables import outbox, work
-from tests.support.world import World
+from tests.support.scripted_environment import ScriptedEnvironment
 
 MONDAY = "2027-01-04"
 
@@ -69,7 +69,7 @@ class Rig:
         self.now = now or at("00:00")
         self._clock_changes = []
         database.now = lambda: self.now
-        self.worlds = defaultdict(lambda: World(lambda: self.now))
+        self.worlds = defaultdict(lambda: ScriptedEnvironment(lambda: self.now))
         self.world = self.worlds["prod"]
         self.after_step = lambda: None
         self._holder = None
@@ -103,7 +103,7 @@ class Rig:
         results = []
         for _ in range(1000):
             for world in self.worlds.values():
-                results += [calls.CallResult(None, JobReport([each])) for each in world.news()]
+                results += [calls.CallResult(None, JobReport([each])) for each in world.take_ends()]
             changes, self._clock_changes = self._clock_changes, []
             to_make = self.engine.step(self.now, results, changes, read_inbox=read_inbox)
             self.after_step()
@@ -211,7 +211,7 @@ class Rig:
         """Return the cause and subject of each notice that the message sender has not taken."""
         return [(n["cause"], n["name"] or n["site"] or n["environment"]) for n in self._notices()]
 
-    def told(self, cause):
+    def notice_details(self, cause):
         """Return the detail of each notice that has this cause."""
         return [notice["detail"] for notice in self._notices() if notice["cause"] == cause]
 

@@ -12,7 +12,7 @@ VIEW = "Finance/Board/Overview"
 READERS = ("ann", "bob", "cy")
 
 
-class Newsroom:
+class SubscriptionSite:
     """The site `finance`, with a view of the data source `Finance/Orders`."""
 
     def __init__(self, tableau, folder):
@@ -21,7 +21,7 @@ class Newsroom:
         self.users = {name: self.add_reader(name) for name in READERS}
         self.orders = self.site.add_datasource("Finance/Orders")
         self.workbook = self.site.add_workbook("Finance/Board", owner=self.users["ann"])
-        self.view = tableau.gallery.add_view(self.workbook, "Overview", [self.orders])
+        self.view = tableau.view_catalog.add_view(self.workbook, "Overview", [self.orders])
         self.app = tableau.add_connected_app()
 
     def add_reader(self, name, **more):
@@ -53,17 +53,17 @@ def files(mail):
     return {part.get_filename(): part for part in mail.walk() if part.get_filename()}
 
 
-def pictures(mail):
+def exports_in(mail):
     return [ViewExport.read(part.get_content()) for part in files(mail).values()]
 
 
-def seen(smtp):
+def received_exports(smtp):
     """For each export that arrived, return its recipient and the user whose rows it shows."""
     return sorted(
-        (mail.recipients[0], picture.user) for mail in smtp.mails for picture in pictures(mail)
+        (mail.recipients[0], picture.user) for mail in smtp.mails for picture in exports_in(mail)
     )
 
 
-def own(*names):
+def own_exports(*names):
     """Return what should arrive if each of these users gets an export of their own rows."""
     return [(f"{name}@example.com", name) for name in names]

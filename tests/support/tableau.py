@@ -50,7 +50,7 @@ def flow_run(flow="Finance/Clean", site="finance", **work):
     return new_attempt(Kind.FLOW, {"flow": flow, **work}, site)
 
 
-class Timer:
+class ManualClock:
     """A clock that moves only when a test sets `now`."""
 
     now = 0.0

@@ -22,7 +22,7 @@ from slotwise.core.model.recurrence import (
     MonthDay,
     Monthly,
     Pattern,
-    spell_time,
+    format_time,
 )
 from slotwise.core.model.setup import Schedule
 
@@ -49,7 +49,7 @@ def _times(raw: object) -> frozenset[time]:
 
 
 def _format_times(found: frozenset[time]) -> Any:
-    formatted = [spell_time(at) for at in sorted(found)]
+    formatted = [format_time(at) for at in sorted(found)]
     return formatted[0] if len(formatted) == 1 else formatted
 
 
@@ -69,7 +69,7 @@ _Times = Annotated[frozenset[time], BeforeValidator(_times), PlainSerializer(_fo
 _Window = Annotated[
     tuple[time, time],
     BeforeValidator(times.window),
-    PlainSerializer(lambda ends: "-".join(map(spell_time, ends))),
+    PlainSerializer(lambda ends: "-".join(map(format_time, ends))),
 ]
 
 

@@ -26,7 +26,7 @@ from slotwise.config.fields.values import (
 )
 from slotwise.config.keys import Body, Documents
 from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES, Work, kind_key_of
-from slotwise.core.model.recurrence import spell_time
+from slotwise.core.model.recurrence import format_time
 from slotwise.core.model.setup import CRITICAL_PRIORITY, Chain, Deadline, Kind, Step, Task
 
 MAX_STEPS = 1000
@@ -63,7 +63,7 @@ def _priority(raw: object) -> int | str:
 
 
 def _ready_by(raw: object) -> str:
-    return spell_time(time_of_day(raw))
+    return format_time(time_of_day(raw))
 
 
 class _Runnable(Model):

@@ -130,8 +130,8 @@ def _shift_environment(state: EnvironmentState, by_s: float, now: Instant) -> No
     for start in state.given_up.values():
         start.given_up_at += by_s
         _shift_attempts([start.attempt], by_s)
-    told = state.hours_told.items()
-    state.hours_told = {site: it for site, it in told if it[0] <= now + _LONGEST_DAY_S}
+    warned = state.hours_told.items()
+    state.hours_told = {site: it for site, it in warned if it[0] <= now + _LONGEST_DAY_S}
 
 
 def _shifted_task(state: TaskState, by_s: float, now: Instant) -> TaskState:

@@ -45,7 +45,7 @@ class _Tracked:
     attempt_id: str
     poll: CallKey
     start_is_out: bool
-    in_doubt_until: Instant = NEVER
+    may_arrive_until: Instant = NEVER
     searched_at: Instant | None = None  # when this leader last searched for its job
     stop_is_known: bool = False
 
@@ -70,7 +70,7 @@ class CallPlanner:
         """The ids of the runs whose starts are under way."""
         return {run_id for run_id, tracked in self._tracked.items() if tracked.start_is_out}
 
-    def follow_setup(self) -> None:
+    def on_setup_changed(self) -> None:
         setup = self._board.setup
         sites: dict[str, set[str]] = {name: set() for name in setup.environments}
         for task in setup.tasks.values():
@@ -81,10 +81,10 @@ class CallPlanner:
             if self._is_down(name):
                 self.probe(name)
             for attempt_id in self._board.environment_state(name).given_up:
-                self._soon(CallKey(Verb.FIND, name, attempt_id))
+                self._plan(CallKey(Verb.FIND, name, attempt_id))
             if environment.pace.survey_every_s is not None:
                 self._survey_planners[name] = former.get(name) or SurveyPlanner(self._board, name)
-                self._survey_planners[name].follow_tasks(self.sites[name])
+                self._survey_planners[name].set_sites(self.sites[name])
 
     def start(self, run: Run) -> None:
         self._untrack(run)
@@ -104,7 +104,9 @@ class CallPlanner:
             elif attempt.keeper not in (None, self._keeper):
                 self.elsewhere[run.id] = run
             else:
-                self._arm(run, tracked or self._track(run, start_is_out=run.id in starts_out))
+                self._plan_calls(
+                    run, tracked or self._track(run, start_is_out=run.id in starts_out)
+                )
 
     def answered(self, call: Call, sites_without_tasks: Collection[str] | None) -> None:
         """Note that a call is back, and set the time of the next one."""
@@ -118,18 +120,18 @@ class CallPlanner:
         key = _key_of(call)
         self._out.discard(key)
         if key.environment in self._board.queues:
-            self._again(key)
+            self._plan_next(key)
 
-    def is_first_look(self, call: Call) -> bool:
+    def is_first_survey(self, call: Call) -> bool:
         """Whether this call is the first to list its site's jobs since a restart or an outage."""
         planner = self._survey_planners.get(call.environment)
         return planner is not None and not planner.has_seen(call.site or "")
 
-    def is_past_doubt(self, call: Call) -> bool:
+    def proves_no_job(self, call: Call) -> bool:
         """Whether this `find` was late enough to prove that the start made no job."""
         tracked = self._tracked.get(call.attempts[0].run_id)
         return (
-            tracked is not None and tracked.in_doubt_until <= call.asked_at == tracked.searched_at
+            tracked is not None and tracked.may_arrive_until <= call.asked_at == tracked.searched_at
         )
 
     def probe(self, environment: str) -> None:
@@ -202,7 +204,7 @@ class CallPlanner:
         run = self._board.by_attempt.get(about or "")
         return run is not None and (run.status is Status.STARTING) == (verb is Verb.FIND)
 
-    def _again(self, key: CallKey) -> None:
+    def _plan_next(self, key: CallKey) -> None:
         verb, name, _ = key
         now, pace = self._board.now, self._board.setup.environments[name].pace
         if verb is Verb.POLL and key in self._polled:
@@ -220,7 +222,7 @@ class CallPlanner:
         tracked = self._tracked.get(attempt.run_id)
         if tracked and tracked.attempt_id == attempt.id:
             tracked.start_is_out = False
-            tracked.in_doubt_until = self._end_of_doubt(call.environment)
+            tracked.may_arrive_until = self._latest_arrival(call.environment)
 
     def _track(self, run: Run, *, start_is_out: bool) -> _Tracked:
         assert run.attempt is not None and run.environment is not None
@@ -228,22 +230,22 @@ class CallPlanner:
         poll = CallKey(Verb.POLL, run.environment, run.site if by_site else None)
         tracked = self._tracked[run.id] = _Tracked(run.attempt.id, poll, start_is_out)
         if not start_is_out:  # it was inherited, and may have ended long ago
-            tracked.in_doubt_until = self._end_of_doubt(run.environment)
-            self._soon(poll)
+            tracked.may_arrive_until = self._latest_arrival(run.environment)
+            self._plan(poll)
         return tracked
 
-    def _arm(self, run: Run, tracked: _Tracked) -> None:
+    def _plan_calls(self, run: Run, tracked: _Tracked) -> None:
         assert run.attempt is not None
         name = tracked.poll.environment
         if run.status is Status.STARTING:
             if not tracked.start_is_out:
-                self._soon(CallKey(Verb.FIND, name, tracked.attempt_id))
+                self._plan(CallKey(Verb.FIND, name, tracked.attempt_id))
             return
         self._polled.setdefault(tracked.poll, {})[run.id] = run
-        self._soon(tracked.poll, self._board.queue_of(run).environment.pace.poll_every_s)
+        self._plan(tracked.poll, self._board.queue_of(run).environment.pace.poll_every_s)
         if run.attempt.stop and run.attempt.may_be_stopped and not tracked.stop_is_known:
             tracked.stop_is_known = True
-            self._soon(CallKey(Verb.CANCEL, name, tracked.attempt_id))
+            self._plan(CallKey(Verb.CANCEL, name, tracked.attempt_id))
 
     def _untrack(self, run: Run) -> None:
         tracked = self._tracked.pop(run.id, None)
@@ -260,9 +262,9 @@ class CallPlanner:
             self._ready.append(self._call(Verb.CANCEL, name, run.site, [run]))
         if self._board.queues[name].environment.pace.on_node:
             self._to_forget.setdefault(name, set()).add(tracked.attempt_id)
-            self._soon(CallKey(Verb.FORGET, name), FORGET_EVERY_S)
+            self._plan(CallKey(Verb.FORGET, name), FORGET_EVERY_S)
 
-    def _end_of_doubt(self, environment: str) -> Instant:
+    def _latest_arrival(self, environment: str) -> Instant:
         """The time by which any start must have arrived.
 
         A former leader may send one until its lease ends, and the request may take its whole
@@ -271,7 +273,7 @@ class CallPlanner:
         pace = self._board.setup.environments[environment].pace
         return self._board.now + (0.0 if pace.on_node else TERM_S + pace.request_timeout_s)
 
-    def _soon(self, key: CallKey, delay_s: float = 0.0) -> None:
+    def _plan(self, key: CallKey, delay_s: float = 0.0) -> None:
         if key not in self._timers and key not in self._out:
             self._timers.set(key, self._board.now + delay_s)
 

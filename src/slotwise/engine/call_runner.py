@@ -56,7 +56,7 @@ class CallRunner:
         self._lanes: dict[tuple[str, str], _CallThread] = {}
         self._closing: dict[str, threading.Thread] = {}  # the executors that were replaced
         self._sites: Mapping[str, Collection[str]] = {}
-        local.watch(self._told)
+        local.watch(self._on_status)
 
     def configure(
         self, specs: Mapping[str, EnvironmentSpec], sites: Mapping[str, Collection[str]]
@@ -69,7 +69,7 @@ class CallRunner:
         for name, spec in specs.items():
             if name not in self._open:
                 executor = self._make_executor(spec, partial(self._sites_of, name))
-                executor.watch(self._told)
+                executor.watch(self._on_status)
                 self._open[name] = _OpenExecutor(spec.connection(), executor)
 
     def make(self, to_make: Sequence[Call]) -> None:
@@ -142,7 +142,7 @@ class CallRunner:
                 opened.outage = result.outage
             self._deliver(clock_offset.from_machine(result, behind_s))
 
-    def _told(self, status: JobStatus) -> None:
+    def _on_status(self, status: JobStatus) -> None:
         if self._may_call():
             behind_s = clock_offset.machine_is_behind_s(self._database)
             self._deliver(

@@ -99,7 +99,7 @@ class BatchStarter(Executor, Protocol):
 
 
 def make_call(call: Call, executor: Executor, may_send: Callable[[], bool]) -> CallResult:
-    return _look_for_outage([_try(call, executor, may_send)], executor, may_send)[0]
+    return _probe_if_unanswered([_try(call, executor, may_send)], executor, may_send)[0]
 
 
 def start_together(
@@ -114,7 +114,7 @@ def start_together(
             CallResult(call, JobReport([it])) if isinstance(it, JobStatus) else _failure(call, it)
             for call, it in zip(starts, outcomes, strict=True)
         ]
-    return _look_for_outage(results, executor, may_send)
+    return _probe_if_unanswered(results, executor, may_send)
 
 
 def skipped_in_outage(call: Call, outage: ExecutorError) -> CallResult:
@@ -131,13 +131,13 @@ def _try(call: Call, executor: Executor, may_send: Callable[[], bool]) -> CallRe
 
     try:
         if call.question:
-            return CallResult(call, JobReport(), answer=_consult(call, call.question, executor))
+            return CallResult(call, JobReport(), answer=_relay(call, call.question, executor))
         return CallResult(call, _make(call, executor, about_to_send) or JobReport())
     except Exception as error:
         return _failure(call, error, Unanswered if may_have_acted else Refused)
 
 
-def _look_for_outage(
+def _probe_if_unanswered(
     results: list[CallResult], executor: Executor, may_send: Callable[[], bool]
 ) -> list[CallResult]:
     """Probe the environment if a call got no answer, since only a probe decides an outage.
@@ -171,7 +171,7 @@ def _failure(
     return CallResult(call, JobReport(), own_fault(cause))
 
 
-def _consult(call: Call, question: Question, executor: Executor) -> Any:
+def _relay(call: Call, question: Question, executor: Executor) -> Any:
     if not isinstance(executor, RelayingExecutor):
         raise Refused(f"{call.environment} is not a Tableau environment.")
     return executor.relay_request(call.site or "", question.content)

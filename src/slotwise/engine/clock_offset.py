@@ -28,21 +28,19 @@ def from_machine(result: CallResult, behind_s: float) -> CallResult:
         return result
     if isinstance(result.error, Duplicate) and result.error.job:
         result.error.job = _shift_status(result.error.job, behind_s)
-    sightings = [_shift_status(each, behind_s) for each in result.report.sightings]
+    statuses = [_shift_status(each, behind_s) for each in result.report.statuses]
     unfinished = {
         site: [_shift_job(each, behind_s) for each in jobs]
         for site, jobs in result.report.unfinished.items()
     }
-    return replace(
-        result, report=replace(result.report, sightings=sightings, unfinished=unfinished)
-    )
+    return replace(result, report=replace(result.report, statuses=statuses, unfinished=unfinished))
 
 
-def _shift_status(seen: JobStatus, by_s: float) -> JobStatus:
+def _shift_status(status: JobStatus, by_s: float) -> JobStatus:
     return replace(
-        seen,
-        began_at=seen.began_at and seen.began_at + by_s,
-        ended_at=seen.ended_at and seen.ended_at + by_s,
+        status,
+        began_at=status.began_at and status.began_at + by_s,
+        ended_at=status.ended_at and status.ended_at + by_s,
     )
 
 

@@ -111,7 +111,7 @@ class Engine:
         self._node_monitor = NodeMonitor(self._database, self.board, self._node)
         self._firing_since: Instant | None = None
         scheduler.take_over(self.board, stored.led_until)
-        self.planner.follow_setup()
+        self.planner.on_setup_changed()
         self.planner.follow(self.board.active.values(), starts_out)
 
     def _read(self, now: Instant) -> tuple[dict[Key, Body], int, StoredState]:
@@ -168,7 +168,7 @@ class Engine:
             except DatabaseDown:
                 raise
             except Exception:
-                self._turn_away(request_id)
+                self._refuse_broken_request(request_id)
                 raise
             if reply and posted.wants_reply:
                 work.replies[request_id] = reply
@@ -187,7 +187,7 @@ class Engine:
         )
         return None
 
-    def _turn_away(self, request_id: str) -> None:
+    def _refuse_broken_request(self, request_id: str) -> None:
         """Refuse a request that broke a step, so that it does not break the next term's too."""
         refusal = Conflict("Slotwise met a fault of its own, and did nothing; see its log.")
         with lease.fenced(self._database, self._term) as transaction:
@@ -213,7 +213,7 @@ class Engine:
             scheduler.follow_up(board)
             self._commit(changes := board.take_changes(), work, edits, printed)
         if edits:
-            self.planner.follow_setup()
+            self.planner.on_setup_changed()
         return changes
 
     def _commit(

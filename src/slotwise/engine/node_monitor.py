@@ -43,11 +43,11 @@ class NodeMonitor:
 
     def _what_happened(self, attempt: AttemptRecord, members: Sequence[nodes.Member]) -> str:
         old = next((each for each in members if each.identity.keeper == attempt.keeper), None)
-        namesakes = [it for it in members if it.identity.name == attempt.node and it is not old]
+        same_named = [it for it in members if it.identity.name == attempt.node and it is not old]
         if old is None:  # a node that replaces another under its name takes it off the list
-            is_replaced = bool(namesakes) or self._own.name == attempt.node
+            is_replaced = bool(same_named) or self._own.name == attempt.node
         else:
-            is_replaced = any(each.started_at >= old.seen_at for each in namesakes)
+            is_replaced = any(each.started_at >= old.seen_at for each in same_named)
         if is_replaced:
             return (
                 f"Its node, {attempt.node}, has come back with a new state folder, which holds no "

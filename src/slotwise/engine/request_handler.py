@@ -73,7 +73,7 @@ class RequestHandler:
             case SeedDurations():
                 cutovers.seed_estimates(board, request.durations)
             case ReportStatuses():
-                self._result_handler.see(request.sightings)
+                self._result_handler.apply_statuses(request.sightings)
                 for attempt_id in request.never_started:
                     self._result_handler.never_started(attempt_id)
         scheduler.follow_up(board)

@@ -45,10 +45,10 @@ class ResultHandler:
         call = result.call
         if call and call.verb is Verb.FIND and call.asked_at < self._loaded_at:
             return  # the clock has jumped since, so it searched among jobs of the wrong time
-        after_gap = call is not None and self._planner.is_first_look(call)
+        after_gap = call is not None and self._planner.is_first_survey(call)
         if call:
             self._planner.answered(call, result.report.sites)
-        self.see(result.report.sightings)
+        self.apply_statuses(result.report.statuses)
         queue = call and self._board.queues.get(call.environment)
         if not call or not queue:
             return
@@ -60,22 +60,22 @@ class ResultHandler:
         if not result.error:
             self._heard_at[call.environment] = self._board.now
         if queue.environment.pace.survey_every_s is not None:
-            self._see_outside_jobs(queue, call, result, after_gap=after_gap)
+            self._update_external_jobs(queue, call, result, after_gap=after_gap)
         if call.verb is Verb.FIND:
-            self._see_late_start(queue, call, result)
+            self._update_late_start(queue, call, result)
         if call.verb is Verb.PROBE:
             self._found_up(queue)
         elif result.error and call.verb is Verb.START:
             self._start_failed(queue, call, result.error)
         elif call.verb is Verb.START:
-            self._stop_if_released(call, result.report.sightings[0])
+            self._stop_if_released(call, result.report.statuses[0])
         elif result.error and call.verb is not Verb.CONSULT:
-            self._look_failed(call, result.error)
-        elif call.verb is Verb.FIND and not result.report.sightings:
+            self._call_failed(call, result.error)
+        elif call.verb is Verb.FIND and not result.report.statuses:
             self._not_found(call)
 
-    def see(self, sightings: Iterable[JobStatus]) -> None:
-        for status in sightings:
+    def apply_statuses(self, statuses: Iterable[JobStatus]) -> None:
+        for status in statuses:
             if run := self._board.by_attempt.get(status.attempt_id):
                 if status.output:
                     output = AttemptOutput(run.id, run.site, status.attempt_id, status.output, True)
@@ -105,7 +105,7 @@ class ResultHandler:
             attempt = replace(start.attempts[0], job_id=job.job_id, handle=job.handle)
             self._stops.append(replace(start, verb=Verb.CANCEL, attempts=(attempt,)))
 
-    def _see_outside_jobs(
+    def _update_external_jobs(
         self, queue: EnvironmentQueue, call: Call, result: CallResult, *, after_gap: bool
     ) -> None:
         report = result.report
@@ -118,14 +118,12 @@ class ResultHandler:
         ):
             surveys.mark_unreadable(self._board, queue, call.site, str(result.error or ""))
 
-    def _see_late_start(self, queue: EnvironmentQueue, call: Call, result: CallResult) -> None:
+    def _update_late_start(self, queue: EnvironmentQueue, call: Call, result: CallResult) -> None:
         start = self._board.environment_state(call.environment).given_up.get(call.attempts[0].id)
         if start and result.error:
             late_starts.mark_unreadable(self._board, queue, start)
         elif start:
-            late_starts.observe(
-                self._board, queue, start, next(iter(result.report.sightings), None)
-            )
+            late_starts.observe(self._board, queue, start, next(iter(result.report.statuses), None))
 
     def _start_met_outage(self, call: Call, error: ExecutorError | None) -> None:
         run = self._starting(call.attempts[0].id)
@@ -152,7 +150,7 @@ class ResultHandler:
         else:
             attempts.start_unanswered(board, run, str(error))
 
-    def _look_failed(self, call: Call, error: ExecutorError) -> None:
+    def _call_failed(self, call: Call, error: ExecutorError) -> None:
         """Handle a call that failed while its environment is up. That fails no job."""
         took_s = self._board.now - call.asked_at
         if isinstance(error, Throttled):
@@ -170,7 +168,7 @@ class ResultHandler:
 
     def _not_found(self, call: Call) -> None:
         run = self._starting(call.attempts[0].id)
-        if run and self._planner.is_past_doubt(call):
+        if run and self._planner.proves_no_job(call):
             attempts.job_not_found(self._board, run)
         elif run:
             cause = run.detail or "The reply to its start was lost, and no job has shown yet."

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from slotwise.core.board import Board
 from slotwise.core.model.clock import NEVER, Instant
 
-LONGEST_FIRST_LOOK_S = 10.0
+LONGEST_FIRST_SURVEY_S = 10.0
 
 
 class SurveyPlanner:
@@ -26,9 +26,9 @@ class SurveyPlanner:
         self._out: set[str] = set()
         self.next_at = NEVER
 
-    def follow_tasks(self, sites: Collection[str]) -> None:
+    def set_sites(self, sites: Collection[str]) -> None:
         self._with_tasks = sites
-        self._hold_starts_if_blind()
+        self._hold_starts_until_surveyed()
 
     def has_seen(self, site: str) -> bool:
         return site in self._answered_at
@@ -55,7 +55,7 @@ class SurveyPlanner:
             queue.surveying_until = NEVER  # its end is set once surveys can begin
             return []
         if queue.surveying_until == NEVER:
-            self._hold_starts_if_blind()
+            self._hold_starts_until_surveyed()
         if board.now < queue.surveying_until:
             self.next_at = queue.surveying_until  # runs may start then, even with no answer
         due = []
@@ -70,7 +70,7 @@ class SurveyPlanner:
 
     def _times(self, polled: Collection[str | None]) -> Iterator[tuple[Instant, str, bool]]:
         queue, sites = self._board.queues[self._name], self._sites()
-        pace, is_blind = queue.environment.pace, self._board.now < queue.surveying_until
+        pace, is_holding = queue.environment.pace, self._board.now < queue.surveying_until
         slow_s = max(pace.survey_every_s or NEVER, len(sites) * pace.poll_every_s)
         work_waits = any(queue.waiting.values())
         in_the_way = (
@@ -78,7 +78,7 @@ class SurveyPlanner:
         )
         for site in sites - self._out:
             if not self.has_seen(site):
-                yield -NEVER, site, is_blind
+                yield -NEVER, site, is_holding
             elif site not in polled:
                 at = self._answered_at[site] + (pace.poll_every_s if site in in_the_way else slow_s)
                 yield max(at, self._not_before.get(site, at)), site, site in in_the_way
@@ -87,7 +87,7 @@ class SurveyPlanner:
         with_jobs = self._board.environment_state(self._name).outside_jobs
         return {*self._with_tasks, *with_jobs, *(self._without_tasks if self._with_tasks else ())}
 
-    def _hold_starts_if_blind(self) -> None:
+    def _hold_starts_until_surveyed(self) -> None:
         if not self._answered_at:
-            until = self._board.now + LONGEST_FIRST_LOOK_S if self._sites() else -NEVER
+            until = self._board.now + LONGEST_FIRST_SURVEY_S if self._sites() else -NEVER
             self._board.queues[self._name].surveying_until = until

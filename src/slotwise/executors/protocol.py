@@ -34,7 +34,7 @@ class Attempt:
 class JobReport:
     """What a poll or a survey found."""
 
-    sightings: Sequence[JobStatus] = ()
+    statuses: Sequence[JobStatus] = ()
     # Every unfinished job of each site that the call happened to list, ours included.
     unfinished: Mapping[str, Sequence[RemoteJob]] = field(default_factory=dict)
     # The sites that have no task of ours but use the same slots, if a survey could list them.

@@ -9,7 +9,7 @@ from slotwise.config.errors import ConfigError, config_error
 from slotwise.config.keys import Body, Key
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant, format_instant
-from slotwise.core.model.recurrence import WEEKDAYS, Pattern, spell_time
+from slotwise.core.model.recurrence import WEEKDAYS, Pattern, format_time
 from slotwise.tableau.scheduled_work import FrequencyDetails, TableauSchedule
 
 _SLACK_S = 5 * MINUTE  # for the difference of two clocks
@@ -72,7 +72,7 @@ def check_zone(schedules: Iterable[TableauSchedule], zone: str) -> None:
         details, next_run_at = schedule.details, schedule.next_run_at
         if not (schedule.active and details and next_run_at) or _interval_s(details):
             continue
-        daily = pattern_of({"daily": spell_time(details.start), "timezone": zone})
+        daily = pattern_of({"daily": format_time(details.start), "timezone": zone})
         if daily.last_until(next_run_at) == next_run_at:
             return
         offsets.append((_offset(details.start, next_run_at), schedule.name))
@@ -85,7 +85,7 @@ def check_zone(schedules: Iterable[TableauSchedule], zone: str) -> None:
 
 
 def _pattern(frequency: str, details: FrequencyDetails, caveats: list[str]) -> Body:
-    start, days = spell_time(details.start), _weekdays(details)
+    start, days = format_time(details.start), _weekdays(details)
     if frequency == "Monthly":
         return _monthly(details, caveats)
     if frequency == "Weekly":
@@ -118,7 +118,7 @@ def _window(
             "Its firings after midnight were given to the day on which the window opens."
         )
     end = start + timedelta(seconds=length_s)
-    return f"{spell_time(details.start)}-{spell_time(end.time())}"
+    return f"{format_time(details.start)}-{format_time(end.time())}"
 
 
 def _monthly(details: FrequencyDetails, caveats: list[str]) -> Body:
@@ -131,7 +131,7 @@ def _monthly(details: FrequencyDetails, caveats: list[str]) -> Body:
     if any(day in ("29", "30", "31") for day, _ in days):
         caveats.append("In a month without that date, Slotwise fires on the last day.")
     words = [f"{day.replace('LastDay', 'last')} {weekday or ''}".strip() for day, weekday in days]
-    return {"monthly": spell_time(details.start), "days": words}
+    return {"monthly": format_time(details.start), "days": words}
 
 
 def _weekdays(details: FrequencyDetails) -> list[str]:

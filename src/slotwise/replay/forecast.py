@@ -69,27 +69,27 @@ def forecast(
     *,
     takes_s: Callable[[Run], float] | None = None,
     may_go_on: Callable[[], bool] = lambda: True,
-    most_runs: int = MAX_RUNS,
+    max_runs: int = MAX_RUNS,
 ) -> Forecast:
     """Predict starts and ends by running the rules forward. Changes the board, so pass a copy.
 
     `may_go_on` is asked between small pieces of work, and can cut the forecast short.
     """
-    made_at, last_run_id = board.now, board.last_run_id + most_runs
+    made_at, last_run_id = board.now, board.last_run_id + max_runs
     horizon = made_at + horizon_s
-    notes = _ForecastRecorder(board, horizon)
+    recorder = _ForecastRecorder(board, horizon)
     simulator = Simulator(board, takes_s or _estimator(board))
     now = known_until = made_at
-    while now <= horizon or (notes.unfinished and now <= horizon + RUN_ON_S):
+    while now <= horizon or (recorder.unfinished and now <= horizon + RUN_ON_S):
         changes = simulator.step(now, lambda: board.last_run_id <= last_run_id and may_go_on())
         if changes is None:
             break
-        notes.take_in(changes)
+        recorder.record(changes)
         now = simulator.next_at()
         known_until = min(now, horizon + RUN_ON_S)
-    runs = notes.conclude(simulator.ends_at, known_until)
+    runs = recorder.conclude(simulator.ends_at, known_until)
     by_id = {run.id: run for run in runs if run.id is not None}
-    return Forecast(made_at, min(known_until, horizon), runs, by_id, notes.out_of_hours)
+    return Forecast(made_at, min(known_until, horizon), runs, by_id, recorder.out_of_hours)
 
 
 def _estimator(board: Board) -> Callable[[Run], float]:
@@ -120,7 +120,7 @@ class _ForecastRecorder:
         for run in board.live.values():
             self._follow(run)
 
-    def take_in(self, changes: Changes) -> None:
+    def record(self, changes: Changes) -> None:
         now = self._board.now
         for run in changes.runs.values():
             if run.id not in self._runs:

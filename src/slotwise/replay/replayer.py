@@ -32,12 +32,12 @@ def simulate(
     """Each job's outcome, in the order given. `progress` is told how many have one so far."""
     rows = sorted(range(len(jobs)), key=lambda row: jobs[row].turn)
     simulation = _Replayer([jobs[row] for row in rows], environment, expiry)
-    told = 0
+    reported = 0
     while len(simulation.outcomes) < len(jobs):
         simulation.step()
-        if progress and len(simulation.outcomes) >= min(told + PROGRESS_EVERY, len(jobs)):
-            told = len(simulation.outcomes)
-            progress(told)
+        if progress and len(simulation.outcomes) >= min(reported + PROGRESS_EVERY, len(jobs)):
+            reported = len(simulation.outcomes)
+            progress(reported)
     return [simulation.outcomes[at] for at in sorted(range(len(jobs)), key=rows.__getitem__)]
 
 

@@ -42,13 +42,13 @@ class Simulator:
         self._ends: list[tuple[Instant, int, Run]] = []  # a heap
         self._order = count()
         self._pending: list[Run] = []  # sent, and in the environment's own queue
-        self._others: list[_ExternalJobSimulator] = []
+        self._external: list[_ExternalJobSimulator] = []
         scheduler.take_over(board, None)
         for name, queue in board.queues.items():
             if board.environment_state(name).down_since is not None:
                 continue  # nobody knows when it answers again, so nothing there ends
             if queue.external_jobs.running or queue.external_jobs.pending:
-                self._others.append(_ExternalJobSimulator(board, queue))
+                self._external.append(_ExternalJobSimulator(board, queue))
             for run in list(queue.running.values()):
                 if run.attempt and (run.attempt.began_at is not None or run.attempt.stop):
                     self._begin(run)
@@ -57,7 +57,7 @@ class Simulator:
 
     def next_at(self) -> Instant:
         own_end = self._ends[0][0] if self._ends else NEVER
-        others_ends = (others.next_at() for others in self._others)
+        others_ends = (external.next_at() for external in self._external)
         return max(min(own_end, scheduler.next_at(self.board), *others_ends), self.board.now)
 
     def step(self, now: Instant, may_go_on: Callable[[], bool] = lambda: True) -> Changes | None:
@@ -66,11 +66,11 @@ class Simulator:
         board.now = now
         while self._ends and self._ends[0][0] <= now:
             self._end(heapq.heappop(self._ends)[2])
-        for others in self._others:
-            others.end_due()
+        for external in self._external:
+            external.end_due()
         self._begin_pending()
-        for others in self._others:
-            others.take_free_slots()
+        for external in self._external:
+            external.take_free_slots()
         if not scheduler.make_pass(board, partial(self._fire, may_go_on), self._start):
             return None
         self._begin_pending()

@@ -28,7 +28,7 @@ class StandInState:
     switches: Switches
     backgrounders: Backgrounders
     timetable: Timetable
-    gallery: ViewCatalog = field(default_factory=ViewCatalog)
+    view_catalog: ViewCatalog = field(default_factory=ViewCatalog)
     sites: dict[str, Site] = field(default_factory=dict)  # by content URL, in lower case
     users: list[User] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)

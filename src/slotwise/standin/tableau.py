@@ -39,7 +39,7 @@ class StandIn:
         self.timetable = Timetable(self._skewed_time)
         queue = Backgrounders(backgrounders, self.switches)
         self._state = StandInState(clock, self.switches, queue, self.timetable)
-        self.gallery = self._state.gallery
+        self.view_catalog = self._state.view_catalog
         self._requests: deque[ApiRequest] = deque(maxlen=MAX_RECORDED_REQUESTS)
         self._faults: list[Fault] = []
         self._changed = threading.Condition()  # guards all of the above

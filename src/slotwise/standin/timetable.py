@@ -124,7 +124,7 @@ class Timetable:
     """Holds the schedules and the work on each, and fires them as time passes."""
 
     def __init__(self, skewed_time: Callable[[], float]) -> None:
-        self.habits = ScheduleSwitches()
+        self.switches = ScheduleSwitches()
         self.schedules: dict[str, Schedule] = {}
         self.work: dict[Work, Schedule] = {}
         self.firings: list[tuple[Schedule, float]] = []
@@ -132,7 +132,7 @@ class Timetable:
 
     def add(self, schedule: Schedule) -> Schedule:
         schedule.updated_at = now = self._skewed_time()
-        schedule.next_run_at = schedule.next_after(now, self.habits)
+        schedule.next_run_at = schedule.next_after(now, self.switches)
         self.schedules[schedule.id] = schedule
         return schedule
 
@@ -152,16 +152,16 @@ class Timetable:
     def set_active(self, schedule: Schedule, active: bool) -> None:
         now = self._skewed_time()
         if active and not schedule.active:
-            schedule.next_run_at = schedule.next_after(now, self.habits)
-        if self.habits.stamps_state_changes:
+            schedule.next_run_at = schedule.next_after(now, self.switches)
+        if self.switches.stamps_state_changes:
             schedule.updated_at = now
         schedule.active = active
 
     def shown_next_run(self, schedule: Schedule) -> float | None:
-        if schedule.active or self.habits.suspended_next_run == "frozen":
+        if schedule.active or self.switches.suspended_next_run == "frozen":
             return schedule.next_run_at
-        moving = self.habits.suspended_next_run == "moving"
-        return schedule.next_after(self._skewed_time(), self.habits) if moving else None
+        moving = self.switches.suspended_next_run == "moving"
+        return schedule.next_after(self._skewed_time(), self.switches) if moving else None
 
     def due(self, skew_s: float) -> Iterator[Job]:
         """Make each firing that is due, in order of time, and yield its jobs."""
@@ -171,7 +171,7 @@ class Timetable:
         ]:
             schedule = min(due, key=lambda each: each.next_run_at)
             schedule.updated_at = at = schedule.next_run_at
-            schedule.next_run_at = schedule.next_after(at, self.habits)
+            schedule.next_run_at = schedule.next_after(at, self.switches)
             self.firings.append((schedule, at))
             for task in self._tasks_on(schedule):
                 content = task.content

@@ -9,7 +9,7 @@ from slotwise.services.runs import actions, ad_hoc, history
 from slotwise.standin import Plan, StandIn
 from slotwise.tableau.content import Target
 from tests.support.editing import add, submit
-from tests.support.subscriptions import Newsroom
+from tests.support.subscriptions import SubscriptionSite
 from tests.support.tableau import HELD
 from tests.support.waiting import eventually
 
@@ -22,7 +22,7 @@ NAME = "finance/prod/datasource/Finance/Orders"
 @pytest.fixture
 def newsroom(server, smtp, tmp_path):
     with StandIn(backgrounders=4) as tableau:
-        newsroom = Newsroom(tableau, tmp_path)
+        newsroom = SubscriptionSite(tableau, tmp_path)
         limits = {"default": {"concurrent": {"extract": 2}}}
         setup = {
             "environments": {"prod": newsroom.environment(slots=4, limits=limits)},

@@ -11,7 +11,7 @@ import pytest
 from slotwise.services.people.directory import load_directory
 from slotwise.standin import Fault, Plan, StandIn
 from slotwise.standin.timetable import FlowTask, LinkedTask, Schedule
-from tests.support.handover import far_off
+from tests.support.handover import distant_schedule
 from tests.support.server import in_process
 from tests.support.tableau import environment_body
 from tests.support.waiting import eventually
@@ -32,7 +32,7 @@ def connect(server, tableau, tmp_path, **keys):
 
 
 def nightly(tableau, name="Nightly", path="Finance/Orders", **keys):
-    schedule = tableau.timetable.add(far_off(name, **keys))
+    schedule = tableau.timetable.add(distant_schedule(name, **keys))
     tableau.timetable.refresh(schedule, tableau.add_site("finance").add_datasource(path))
     return schedule
 
@@ -61,8 +61,10 @@ def fill(tableau):
         {"every_minutes": 720, "end": "23:59:00"},
         {"active": False},
     ]
-    schedules = [timetable.add(far_off(f"Extracts {n}", **keys)) for n, keys in enumerate(kinds)]
-    flows = timetable.add(far_off("Flows", type="Flow"))
+    schedules = [
+        timetable.add(distant_schedule(f"Extracts {n}", **keys)) for n, keys in enumerate(kinds)
+    ]
+    flows = timetable.add(distant_schedule("Flows", type="Flow"))
     for site in (tableau.add_site(f"site{number:02}") for number in range(20)):
         for number in range(95):
             publish = site.add_workbook if number % 4 == 3 else site.add_datasource
@@ -270,7 +272,10 @@ def test_the_history_feeds_replay_and_seeds_the_estimates(slotwise, server, tabl
 def test_an_owner_with_no_account_is_written_to_at_their_address_in_tableau(
     slotwise, server, tableau, tmp_path
 ):
-    finance, schedule = tableau.add_site("finance"), tableau.timetable.add(far_off("Nightly"))
+    finance, schedule = (
+        tableau.add_site("finance"),
+        tableau.timetable.add(distant_schedule("Nightly")),
+    )
     for name, role in (("Ann", "Creator"), ("bob", "Creator"), ("left", "Unlicensed")):
         owner = tableau.add_user(name, [finance], role=role, email=f"{name}@example.com").user
         tableau.timetable.refresh(schedule, finance.add_datasource(f"F/{name}", owner=owner))

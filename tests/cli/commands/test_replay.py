@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from slotwise.cli.commands import replay
-from tests.support.histories import PLAIN, rush_hours, table
+from tests.support.histories import PLAIN_COLUMNS, rush_hours, table
 
 SETUP = """
 timezone: Europe/Berlin
@@ -56,7 +56,7 @@ def test_json_is_one_array_and_the_notes_go_to_standard_error(slotwise, tmp_path
 
 def test_runs_are_written_in_the_order_of_the_input_and_formulas_stay_text(slotwise, tmp_path):
     rows = [["s", "=late()", "2027-03-01T05:01Z", 60], ["@s", "Größe", "2027-03-01T05:00Z", 50000]]
-    (tmp_path / "jobs.csv").write_bytes(table(PLAIN, *rows))
+    (tmp_path / "jobs.csv").write_bytes(table(PLAIN_COLUMNS, *rows))
     slotwise("replay", "jobs.csv", "--slots", 1, "--runs", "out.csv")
     five = "2027-03-01T05:00:00Z"
     assert rows_of(tmp_path / "out.csv") == [
@@ -134,7 +134,7 @@ def test_a_mistake_is_refused_with_a_hint_and_harms_no_file(slotwise, tmp_path, 
 def test_a_row_that_is_left_out_keeps_its_place_among_the_runs(slotwise, tmp_path):
     five = "2027-03-01T05:00Z"
     rows = [["s", "=a", five, ""], ["s", "b", five, 1], ["s", "c", "soon", 1], ["s", "d", five, 1]]
-    (tmp_path / "jobs.csv").write_bytes(table(PLAIN, *rows, ["s", "e", five, ""]))
+    (tmp_path / "jobs.csv").write_bytes(table(PLAIN_COLUMNS, *rows, ["s", "e", five, ""]))
     slotwise("replay", "jobs.csv", "--slots", 1, "--runs", "out.csv")
     written = rows_of(tmp_path / "out.csv")[1:]
     assert [row[1] for row in written] == ["'=a", "b", "c", "d", "e"]
@@ -169,7 +169,7 @@ def test_own_runs_queued_together_keep_their_order_though_listed_newest_first(sl
 
 def test_an_encoding_that_is_not_unicode_is_reported_and_can_be_named(slotwise, tmp_path):
     row = ["Łódź", "Sprzedaż", "2027-03-01T05:00:00Z", "60"]
-    (tmp_path / "jobs.csv").write_bytes(table(PLAIN, row, encoding="cp1250"))
+    (tmp_path / "jobs.csv").write_bytes(table(PLAIN_COLUMNS, row, encoding="cp1250"))
     command = ("replay", "jobs.csv", "--slots", 1, "--runs", "runs.csv", "--html", "report.html")
     for output in (slotwise(*command).out, (tmp_path / "report.html").read_text("utf-8")):
         assert all(part in output for part in ("Windows-1252", "£ódŸ", "--encoding"))

@@ -9,7 +9,7 @@ import pytest
 from slotwise.core.model.setup import Kind
 from slotwise.executors.local.executor import LocalExecutor
 from tests.executors.contract import FINAL, new_attempt, outcome, start
-from tests.support.keepers import keeper_lives
+from tests.support.keepers import is_keeper_alive
 from tests.support.waiting import eventually
 
 
@@ -64,12 +64,12 @@ class LocalHarness:
         self.await_no_keeper()
 
     def await_no_keeper(self):
-        eventually(lambda: not keeper_lives(self.folder))
+        eventually(lambda: not is_keeper_alive(self.folder))
 
     def clean_up(self):
         self.restart(grace_s=0)
-        sightings = self.executor.poll(self._attempts).sightings
-        for attempt, status in zip(self._attempts, sightings, strict=True):
+        statuses = self.executor.poll(self._attempts).statuses
+        for attempt, status in zip(self._attempts, statuses, strict=True):
             if status.state not in FINAL:
                 self.executor.cancel(attempt)
         self.executor.close()

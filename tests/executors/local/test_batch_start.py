@@ -23,4 +23,4 @@ def test_a_node_that_no_longer_leads_starts_none_of_them(harness):
     attempts = [harness.succeeding(), harness.succeeding()]
     with pytest.raises(Unreachable):
         harness.executor.start_together(attempts, lambda: False)
-    assert {seen.state for seen in harness.executor.poll(attempts).sightings} == {JobState.GONE}
+    assert {seen.state for seen in harness.executor.poll(attempts).statuses} == {JobState.GONE}

@@ -10,7 +10,7 @@ from slotwise.core.model.jobs import JobState
 from slotwise.executors.local.executor import LocalExecutor
 from slotwise.executors.protocol import Refused, Unreachable
 from tests.executors.contract import ExecutorContract, outcome, poll_one, start
-from tests.support.keepers import keeper_lives
+from tests.support.keepers import is_keeper_alive
 
 
 class TestLocalExecutor(ExecutorContract):
@@ -246,7 +246,7 @@ def test_questions_start_no_keeper(harness):
     assert harness.executor.find(attempt, ()) is None
     assert harness.executor.logs(attempt) is None
     assert poll_one(harness.executor, attempt).state is JobState.GONE
-    assert not keeper_lives(harness.folder)
+    assert not is_keeper_alive(harness.folder)
 
 
 def test_the_socket_is_private_and_works_under_a_long_path(harness):

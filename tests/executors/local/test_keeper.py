@@ -14,7 +14,7 @@ from slotwise.executors.local.journal import SLACK_BYTES
 from slotwise.executors.local.processes import boot_id
 from slotwise.executors.protocol import Unreachable
 from tests.executors.contract import outcome, poll_one, start, start_blocked
-from tests.support.keepers import keeper_lives
+from tests.support.keepers import is_keeper_alive
 from tests.support.waiting import eventually
 
 SERVER = """
@@ -61,7 +61,7 @@ def test_a_command_outlives_its_server_and_its_outcome_outlives_the_keeper(harne
     assert (end.detail, end.output) == ("Exit status 5: after", "before\nafter\n")
     harness.executor.forget([attempt.id])
     assert "after" not in (harness.folder / "journal").read_text()
-    assert not keeper_lives(harness.folder)
+    assert not is_keeper_alive(harness.folder)
 
 
 def test_more_commands_can_run_than_the_server_may_open_files(harness):
@@ -69,7 +69,7 @@ def test_more_commands_can_run_than_the_server_may_open_files(harness):
     last = harness.command("ulimit -Sn")
     with server_starting(harness, [*sleepers, last]):
         assert outcome(harness.executor, last).output == "64\n"
-    assert {s.state for s in harness.executor.poll(sleepers).sightings} == {JobState.RUNNING}
+    assert {s.state for s in harness.executor.poll(sleepers).statuses} == {JobState.RUNNING}
 
 
 @pytest.mark.parametrize("new_keeper", [False, True])
@@ -168,4 +168,4 @@ def test_the_keeper_stays_for_a_server_and_leaves_after_it(harness):
     assert os.getsid(keeper.pid) != os.getsid(0)
     assert harness.keeper() == keeper
     harness.executor.close()
-    eventually(lambda: not keeper_lives(harness.folder))
+    eventually(lambda: not is_keeper_alive(harness.folder))

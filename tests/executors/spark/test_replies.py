@@ -141,7 +141,7 @@ def test_a_failed_start_is_sent_once_and_says_if_it_may_have_worked(master, crea
 
 def test_a_thousand_drivers_take_one_call(master, executor):
     attempts = [attempt(job_id=master.add("RUNNING")) for _ in range(1000)]
-    assert {it.state for it in executor.poll(attempts).sightings} == {JobState.RUNNING}
+    assert {it.state for it in executor.poll(attempts).statuses} == {JobState.RUNNING}
     assert master.asked == ["/json/"]
 
 
@@ -174,7 +174,7 @@ def test_an_error_with_no_exception_is_a_driver_that_spark_dropped(master, execu
 def test_a_driver_that_cannot_be_read_leaves_the_others_readable(master, executor, page):
     attempts = [attempt(job_id=master.add(state)) for state in ("ERROR", "FINISHED")]
     master.page, master.unreadable = page, [attempts[0].job_id]
-    unread, done = executor.poll(attempts).sightings
+    unread, done = executor.poll(attempts).statuses
     assert (unread.state, done.state) == (JobState.UNREADABLE, JobState.SUCCEEDED)
     assert "Ask timed out" in unread.detail
     executor.probe()

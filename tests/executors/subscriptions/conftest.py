@@ -18,7 +18,7 @@ from slotwise.store.runs.storage import get_run, save_runs
 from slotwise.store.tables.outbox import messages
 from slotwise.store.tables.work import definitions
 from tests.executors.contract import new_attempt, outcome, start
-from tests.support.subscriptions import Newsroom, subscription
+from tests.support.subscriptions import SubscriptionSite, subscription
 from tests.support.waiting import eventually
 
 
@@ -88,7 +88,7 @@ def tableau():
 
 @pytest.fixture
 def newsroom(tableau, tmp_path):
-    return Newsroom(tableau, tmp_path)
+    return SubscriptionSite(tableau, tmp_path)
 
 
 @pytest.fixture

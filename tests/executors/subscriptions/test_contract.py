@@ -6,7 +6,7 @@ import pytest
 from slotwise.core.model.jobs import JobState
 from slotwise.standin import Fault
 from tests.executors.contract import ExecutorContract, outcome, start
-from tests.support.subscriptions import own, seen
+from tests.support.subscriptions import own_exports, received_exports
 
 
 class Harness:
@@ -39,7 +39,7 @@ class Harness:
     def _attempt(self, **fault):
         site = self._tableau.add_site(f"site-{next(self._numbers)}")
         self.bench.newsroom.users["ann"].roles[site] = "Viewer"
-        self._tableau.gallery.add_view(site.add_workbook("Finance/Board"), "Overview")
+        self._tableau.view_catalog.add_view(site.add_workbook("Finance/Board"), "Overview")
         attempt = self.bench.attempt(site.content_url, to=["ann"])
         self._faults[attempt.id] = Fault("view_image", site.content_url, math.inf, **fault)
         self._tableau.inject(self._faults[attempt.id])
@@ -60,4 +60,4 @@ class TestSubscriptions(ExecutorContract):
         harness.restart()
         assert harness.executor.find(attempt, claimed=()) is None
         assert harness.bench.finish(start(harness.executor, attempt)).state is JobState.SUCCEEDED
-        assert seen(smtp) == own("ann")
+        assert received_exports(smtp) == own_exports("ann")

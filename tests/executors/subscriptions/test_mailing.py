@@ -14,7 +14,7 @@ from slotwise.store.tables.outbox import attachments, digests, messages
 from slotwise.store.tables.work import definitions
 from tests.executors.contract import outcome, start
 from tests.support.smtp import EVERYONE, OVER_QUOTA
-from tests.support.subscriptions import READERS, own, seen
+from tests.support.subscriptions import READERS, own_exports, received_exports
 from tests.support.tableau import refresh
 from tests.support.waiting import eventually
 
@@ -39,7 +39,7 @@ def test_a_fresh_executor_goes_on_with_the_remaining_recipients(bench, tableau, 
     assert bench.finish(attempt).output.startswith(
         "ann: mail was queued earlier.\nbob: mail queued"
     )
-    assert seen(smtp) == own(*READERS)
+    assert received_exports(smtp) == own_exports(*READERS)
 
 
 def test_two_nodes_at_one_mailing_queue_each_mail_once(bench, tableau, smtp):
@@ -51,7 +51,7 @@ def test_two_nodes_at_one_mailing_queue_each_mail_once(bench, tableau, smtp):
     assert outcome(former, attempt).state is JobState.SUCCEEDED
     former.close()
     bench.deliver()
-    assert seen(smtp) == own(*READERS)
+    assert received_exports(smtp) == own_exports(*READERS)
 
 
 def test_a_cancel_does_not_wait_for_an_image_and_mails_nobody_else(bench, tableau, smtp):
@@ -63,7 +63,7 @@ def test_a_cancel_does_not_wait_for_an_image_and_mails_nobody_else(bench, tablea
     hanging.clear()
     eventually(lambda: all(session.token for session in tableau.sessions()))
     bench.deliver()
-    assert seen(smtp) == own("ann")
+    assert received_exports(smtp) == own_exports("ann")
 
 
 def test_a_stop_that_is_only_in_the_database_is_obeyed(bench, tableau, smtp):
@@ -72,7 +72,7 @@ def test_a_stop_that_is_only_in_the_database_is_obeyed(bench, tableau, smtp):
     hanging.clear()
     assert bench.finish(attempt).state is JobState.CANCELLED
     bench.deliver()
-    assert seen(smtp) == own("ann")
+    assert received_exports(smtp) == own_exports("ann")
 
 
 def test_slow_images_take_few_threads_and_hold_up_no_refresh(bench, tableau, monkeypatch):
@@ -82,7 +82,7 @@ def test_slow_images_take_few_threads_and_hold_up_no_refresh(bench, tableau, mon
     eventually(lambda: tableau.counts["view_image"] == 2)
     assert outcome(bench.executor, start(bench.executor, refresh())).state is JobState.SUCCEEDED
     report = bench.executor.poll(attempts)
-    assert Counter(each.state for each in report.sightings) == {"running": 2, "pending": 1}
+    assert Counter(each.state for each in report.statuses) == {"running": 2, "pending": 1}
     assert "finance" in report.unfinished
     hanging.clear()
     assert {outcome(bench.executor, attempt).state for attempt in attempts} == {"succeeded"}
@@ -127,10 +127,10 @@ def test_a_run_succeeds_only_once_the_mail_server_has_taken_its_mail(
     smtp.data_replies[EVERYONE] = OVER_QUOTA
     attempt = start(bench.executor, bench.attempt())
     eventually(lambda: rows(bench.database, attachments) == 3 and smtp.connections > 5)
-    assert bench.executor.poll([attempt]).sightings[0].state is JobState.RUNNING
+    assert bench.executor.poll([attempt]).statuses[0].state is JobState.RUNNING
     smtp.data_replies.clear()
     assert bench.finish(attempt).state is JobState.SUCCEEDED
-    assert seen(smtp) == own(*READERS)
+    assert received_exports(smtp) == own_exports(*READERS)
     assert (rows(bench.database, attachments), rows(bench.database, messages)) == (0, 0)
 
 
@@ -149,7 +149,7 @@ def test_a_run_whose_mail_is_stuck_fails_and_its_mail_goes_once_when_it_can(
     smtp.come_back()
     bench.deliver()
     assert bench.run(retry_of=retry.run_id).state is JobState.SUCCEEDED
-    assert seen(smtp) == own(*READERS)
+    assert received_exports(smtp) == own_exports(*READERS)
 
 
 def test_a_run_does_not_wait_for_ever_for_mail_that_nobody_sends(bench, monkeypatch):
@@ -168,7 +168,7 @@ def test_mail_that_is_refused_after_its_run_has_ended_is_reported_to_the_owner(
     smtp.replies["bob@example.com"] = "550 No such mailbox"
     [notice] = eventually(lambda: smtp.to("owner@example.com"))
     assert "bob did not get it" in notice.text and "550 No such mailbox" in notice.text
-    assert seen(smtp) == own("ann", "cy")
+    assert received_exports(smtp) == own_exports("ann", "cy")
 
 
 def test_a_full_outbox_takes_no_more_images(bench, smtp, short_retries, monkeypatch):
@@ -179,7 +179,7 @@ def test_a_full_outbox_takes_no_more_images(bench, smtp, short_retries, monkeypa
     assert "already waiting for the mail server" in end.detail
     smtp.come_back()
     bench.deliver()
-    assert seen(smtp) == own("ann")
+    assert received_exports(smtp) == own_exports("ann")
 
 
 def test_a_refused_mail_fails_the_run_and_a_retry_sends_only_that_one(bench, smtp):
@@ -189,12 +189,12 @@ def test_a_refused_mail_fails_the_run_and_a_retry_sends_only_that_one(bench, smt
     assert (end.state, end.partial) == (JobState.FAILED, True)
     assert "bob: not sent" in end.detail and "No such mailbox" in end.detail
     assert "bob@example.com" not in end.detail + end.output
-    assert seen(smtp) == own("ann", "cy")
+    assert received_exports(smtp) == own_exports("ann", "cy")
     assert (rows(bench.database, attachments), rows(bench.database, digests)) == (0, 0)
     end_run(bench, attempt)
     smtp.replies.clear()
     assert bench.run(retry_of=attempt.run_id).state is JobState.SUCCEEDED
-    assert seen(smtp) == own(*READERS)
+    assert received_exports(smtp) == own_exports(*READERS)
 
 
 def test_a_mail_over_the_servers_size_limit_holds_up_no_other(bench, newsroom, smtp):

@@ -7,7 +7,7 @@ from slotwise.executors.subscriptions import exports, mailing
 from slotwise.standin import Fault
 from slotwise.tableau import auth
 from tests.executors.contract import start
-from tests.support.subscriptions import READERS, files, own, pictures, seen
+from tests.support.subscriptions import READERS, exports_in, files, own_exports, received_exports
 
 
 @pytest.mark.parametrize("way", ["connected_app", "password", "token"])
@@ -17,7 +17,7 @@ def test_each_gets_their_own_rows_and_the_leaders_session_is_untouched(bench, ta
     bench.executor.survey("finance")
     [leaders] = tableau.sessions()
     assert bench.run().state is JobState.SUCCEEDED
-    assert seen(smtp) == own(*READERS)
+    assert received_exports(smtp) == own_exports(*READERS)
     assert tableau.sessions() == [leaders]
     rendering = tableau.requests("view_image", "list_users", "list_views", "list_content")
     assert leaders.key not in {request.session_key for request in rendering}
@@ -29,7 +29,7 @@ def test_subscriptions_that_share_a_token_do_not_evict_each_other(bench, tableau
     attempts = [start(bench.executor, bench.attempt()) for _ in range(3)]
     assert {bench.finish(attempt).state for attempt in attempts} == {JobState.SUCCEEDED}
     assert 401 not in {request.status for request in tableau.requests()}
-    assert seen(smtp) == sorted(own(*READERS) * 3)
+    assert received_exports(smtp) == sorted(own_exports(*READERS) * 3)
 
 
 def test_all_get_through_where_tableau_allows_a_user_one_session(bench, newsroom, tableau, smtp):
@@ -42,7 +42,7 @@ def test_all_get_through_where_tableau_allows_a_user_one_session(bench, newsroom
     [leaders] = tableau.sessions()
     attempts = [start(bench.executor, bench.attempt()) for _ in range(4)]
     assert {bench.finish(attempt).state for attempt in attempts} == {JobState.SUCCEEDED}
-    assert seen(smtp) == sorted(own(*READERS) * 4)
+    assert received_exports(smtp) == sorted(own_exports(*READERS) * 4)
     assert tableau.sessions() == [leaders]
 
 
@@ -71,7 +71,7 @@ def test_the_service_account_renders_once_for_users_and_plain_addresses(bench, t
     bench.connect("token")
     end = bench.run(to=["ann", "board@example.org"], render_as="service_account")
     assert end.state is JobState.SUCCEEDED
-    assert seen(smtp) == [("ann@example.com", "admin"), ("board@example.org", "admin")]
+    assert received_exports(smtp) == [("ann@example.com", "admin"), ("board@example.org", "admin")]
     assert tableau.counts["view_image"] == 1
 
 
@@ -80,7 +80,7 @@ def test_a_person_gets_one_mail_at_tableaus_address_however_they_are_named(bench
     newsroom.add_reader("Zoë & co", email="zoe@example.com")
     end = bench.run(to=["ANN", "ann@Example.com", "dee@example.net", "zoe\u0308 & co"])
     assert end.state is JobState.SUCCEEDED
-    assert seen(smtp) == [
+    assert received_exports(smtp) == [
         ("ann@example.com", "ann"),
         ("dee@example.net", "dee@example.net"),
         ("zoe@example.com", "Zoë & co"),
@@ -107,18 +107,18 @@ def test_recipients_who_cannot_be_served_are_named_and_stop_nobody_else(bench, n
     assert end.detail.startswith("No mail was sent to 6 of 7 recipients.")
     assert all(cause in lines[name] for name, cause in causes.items()), lines
     assert lines["ann"].startswith("mail queued")
-    assert seen(smtp) == own("ann")
+    assert received_exports(smtp) == own_exports("ann")
 
 
 def test_filters_and_parameters_arrive_as_they_were_typed(bench, smtp):
     filters = {"Région & land": ["Köln, Bonn", "A&B=c", "100% +1 #2"], "Path": ["C:\\x"]}
     bench.run(to=["ann"], filters=filters, parameters={"Top, N": "1,000"})
-    [picture] = pictures(smtp.mails[0])
+    [picture] = exports_in(smtp.mails[0])
     assert picture.filters == {**filters, "Parameters.Top, N": ["1,000"]}
 
 
 def test_the_image_is_shown_in_the_mail_and_the_pdf_is_attached(bench, newsroom, tableau, smtp):
-    tableau.gallery.add_view(newsroom.workbook, 'Über/"Q1" <b>')
+    tableau.view_catalog.add_view(newsroom.workbook, 'Über/"Q1" <b>')
     words = {"subject": "Für =?x?= dich", "message": "<i>Hello</i>\nthere"}
     page = {"format": ["pdf", "image"], "page_size": "A4", "orientation": "landscape"}
     bench.run(to=["ann"], view='Finance/Board/Über/"Q1" <b>', **page, **words)
@@ -130,13 +130,13 @@ def test_the_image_is_shown_in_the_mail_and_the_pdf_is_attached(bench, newsroom,
     assert (image.get_content_disposition(), pdf.is_attachment()) == ("inline", True)
     assert "&lt;i&gt;Hello&lt;/i&gt;<br>there" in mail.html
     assert f"{tableau.url}/#/site/finance/views/Board/" in mail.text
-    assert pictures(mail)[1].options == {"type": "a4", "orientation": "landscape"}
+    assert exports_in(mail)[1].options == {"type": "a4", "orientation": "landscape"}
 
 
 def test_a_workbook_shows_each_reader_only_the_views_they_may_see(bench, newsroom, tableau, smtp):
-    tableau.gallery.add_view(newsroom.workbook, "Pay").denied.add(newsroom.users["bob"])
+    tableau.view_catalog.add_view(newsroom.workbook, "Pay").denied.add(newsroom.users["bob"])
     bench.run(to=["ann", "bob"], workbook="Finance/Board", format=["image", "pdf"])
-    shown = {mail.recipients[0]: [it.views for it in pictures(mail)] for mail in smtp.mails}
+    shown = {mail.recipients[0]: [it.views for it in exports_in(mail)] for mail in smtp.mails}
     assert shown == {
         "ann@example.com": [["Overview"], ["Pay"], ["Overview", "Pay"]],
         "bob@example.com": [["Overview"], ["Overview"]],
@@ -162,10 +162,10 @@ def test_an_image_over_a_minute_old_is_drawn_again(bench, newsroom, tableau, smt
     bench.run(to=["ann"])
     tableau.submit(newsroom.orders)
     bench.run(to=["ann"])
-    cache = tableau.gallery.cache
+    cache = tableau.view_catalog.cache
     cache.update({key: (at - 61, picture) for key, (at, picture) in cache.items()})
     bench.run(to=["ann"])
-    assert [pictures(mail)[0].refreshes for mail in smtp.mails] == [0, 0, 1]
+    assert [exports_in(mail)[0].refreshes for mail in smtp.mails] == [0, 0, 1]
 
 
 @pytest.mark.parametrize("fault", [{"login_page": True}, {"body": b""}, {"code": 500000}])
@@ -178,7 +178,7 @@ def test_a_reply_that_is_no_image_is_never_mailed(bench, tableau, smtp, fault):
 def test_one_lost_reply_costs_nobody_their_mail(bench, tableau, smtp):
     tableau.inject(Fault("view_image", lose_reply=True))
     assert bench.run().state is JobState.SUCCEEDED
-    assert seen(smtp) == own(*READERS)
+    assert received_exports(smtp) == own_exports(*READERS)
 
 
 def test_an_export_too_big_for_a_mail_is_refused(bench, newsroom, smtp, monkeypatch):
@@ -193,7 +193,7 @@ def test_throttling_is_waited_out(bench, tableau, smtp):
     assert bench.run(to=["ann"]).state is JobState.SUCCEEDED
     refused, served = tableau.requests("view_image")
     assert served.at - refused.at >= 1
-    assert seen(smtp) == own("ann")
+    assert received_exports(smtp) == own_exports("ann")
 
 
 def test_throttling_for_hours_ends_the_run_without_asking_again(bench, tableau):

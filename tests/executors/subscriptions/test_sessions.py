@@ -23,7 +23,7 @@ def test_a_site_whose_jobs_cannot_be_listed_is_not_shown_as_idle(bench, tableau,
     attempt = rendering(bench, tableau)
     tableau.inject(Fault("list_jobs", times=math.inf, **failure))
     report = bench.executor.poll([attempt])
-    assert (report.sightings[0].state, report.unfinished) == (JobState.RUNNING, {})
+    assert (report.statuses[0].state, report.unfinished) == (JobState.RUNNING, {})
 
 
 def test_a_poll_of_mailings_shows_that_tableau_hangs(bench, tableau):

@@ -1,7 +1,7 @@
 import pytest
 
 from slotwise.standin import StandIn
-from tests.support.tableau import HELD, Timer, connections
+from tests.support.tableau import HELD, ManualClock, connections
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def clean(finance):
 
 @pytest.fixture
 def timer():
-    return Timer()
+    return ManualClock()
 
 
 @pytest.fixture

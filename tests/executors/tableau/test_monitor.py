@@ -50,7 +50,7 @@ def test_status_calls_grow_only_with_the_jobs_that_end(tableau, finance, executo
     assert tableau.counts == {"list_jobs": 2}
     for item in items[:3]:
         tableau.release(tableau.jobs(item)[0])
-    states = [status.state for status in executor.poll(attempts).sightings]
+    states = [status.state for status in executor.poll(attempts).statuses]
     assert states == [JobState.SUCCEEDED] * 3 + [JobState.RUNNING] * 20 + [JobState.PENDING] * 7
     assert tableau.counts == {"list_jobs": 4, "query_job": 3}
 
@@ -139,8 +139,8 @@ def test_a_forbidden_status_check_is_unreadable_with_the_cause(tableau, orders, 
     attempt = start(executor, refresh())
     forbid(tableau, "list_jobs", "query_job")
     report = executor.poll([attempt])
-    assert [status.state for status in report.sightings] == [JobState.UNREADABLE]
-    assert "403004" in report.sightings[0].detail
+    assert [status.state for status in report.statuses] == [JobState.UNREADABLE]
+    assert "403004" in report.statuses[0].detail
     assert report.unfinished == {}
     assert tableau.counts["refresh"] == 1
 
@@ -171,7 +171,7 @@ def test_a_failure_to_read_one_job_leaves_the_others_readable(tableau, finance, 
     items = [finance.add_datasource(f"Finance/{name}") for name in "AB"]
     attempts = [start(executor, refresh(item.id)) for item in items]
     tableau.inject(Fault("query_job", code=500000))
-    assert {each.state for each in executor.poll(attempts).sightings} == {JobState.SUCCEEDED}
+    assert {each.state for each in executor.poll(attempts).statuses} == {JobState.SUCCEEDED}
 
 
 @pytest.mark.parametrize(

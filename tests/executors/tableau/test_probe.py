@@ -185,7 +185,7 @@ def test_without_the_job_list_our_own_jobs_are_still_read(
         with pytest.raises(Unreachable):
             executor.poll(attempts)
     report = executor.poll(attempts)
-    assert [each.state for each in report.sightings] == [JobState.FAILED, JobState.RUNNING]
+    assert [each.state for each in report.statuses] == [JobState.FAILED, JobState.RUNNING]
     assert report.unfinished == {}
 
 
@@ -194,7 +194,7 @@ def test_half_a_job_list_is_not_reported(tableau, orders, executor):
     tableau.inject(Fault("list_jobs"))
     always(tableau, "malformed", "list_jobs")
     report = executor.poll([attempt])
-    assert (report.sightings[0].state, report.unfinished) == (JobState.RUNNING, {})
+    assert (report.statuses[0].state, report.unfinished) == (JobState.RUNNING, {})
 
 
 def test_a_poll_that_can_read_nothing_soon_gives_up(tableau, finance, executor):

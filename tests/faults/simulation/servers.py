@@ -208,6 +208,6 @@ class Server:
 
 def _describe_call(call, result):
     about = " ".join(attempt.id for attempt in call.attempts) or call.environment
-    seen = " ".join(f"{each.job_id} {each.state}" for each in result.report.sightings)
+    seen = " ".join(f"{each.job_id} {each.state}" for each in result.report.statuses)
     answer = type(result.error).__name__ if result.error else seen or "nothing"
     return f"{call.verb.name.lower()} {about}: {answer}"

@@ -4,7 +4,7 @@ import pytest
 
 from slotwise.replay.history.model import HistoryError, ReadOptions
 from slotwise.replay.history.reader import read_history
-from tests.support.histories import PLAIN, table
+from tests.support.histories import PLAIN_COLUMNS, table
 
 WESTERN = ["Très à jour", "ÉTÉ", "Ü", "ÀÉÎ", "£5", "©®", "–", "“Q1”", "m²", "Ærø", "Orders"]
 OTHERS = ["№1", "Łódź", "Продажи", "売上の集計", "✓", "🎉", "★★★", "דוח"]
@@ -12,7 +12,7 @@ OTHERS = ["№1", "Łódź", "Продажи", "売上の集計", "✓", "🎉",
 
 def saved(names, encoding):
     rows = [["s", name, "2027-03-01T05:00:00Z", "60"] for name in names]
-    return table(PLAIN, *rows, encoding=encoding)
+    return table(PLAIN_COLUMNS, *rows, encoding=encoding)
 
 
 def titles(history):

@@ -6,7 +6,7 @@ from slotwise.core.model.setup import Kind
 from slotwise.replay.history.model import HistoryError, ReadOptions
 from slotwise.replay.history.reader import read_history
 from slotwise.replay.jobs import HistoryJob
-from tests.support.histories import PLAIN, at, records, table
+from tests.support.histories import PLAIN_COLUMNS, at, records, table
 
 FIVE = at("2027-03-01T05:00")
 
@@ -71,7 +71,7 @@ def tasks(*rows):
 
 
 def test_the_plain_columns_give_every_field_and_keep_a_priority_of_50():
-    header = [*PLAIN, "kind", "priority", "incremental", "run_now"]
+    header = [*PLAIN_COLUMNS, "kind", "priority", "incremental", "run_now"]
     one, other = read_history(
         table(
             header,

@@ -4,12 +4,12 @@ import pytest
 
 from slotwise.replay.history.model import HistoryError, ReadOptions
 from slotwise.replay.history.reader import read_history
-from tests.support.histories import PLAIN, at, table
+from tests.support.histories import PLAIN_COLUMNS, at, table
 
 
 def with_times(*texts, **hints):
     return read_history(
-        table(PLAIN, *(["s", "t", text, 1] for text in texts)), ReadOptions(**hints)
+        table(PLAIN_COLUMNS, *(["s", "t", text, 1] for text in texts)), ReadOptions(**hints)
     )
 
 
@@ -19,7 +19,7 @@ def times(*texts, **hints):
 
 def durations(*texts, delimiter=";", **hints):
     rows = (["s", "t", "2027-03-01T05:00Z", text] for text in texts)
-    history = read_history(table(PLAIN, *rows, delimiter=delimiter), ReadOptions(**hints))
+    history = read_history(table(PLAIN_COLUMNS, *rows, delimiter=delimiter), ReadOptions(**hints))
     return [job.duration_s for job in history.jobs]
 
 

@@ -8,13 +8,13 @@ from slotwise.replay.history import sheets
 from slotwise.replay.history import table as tables
 from slotwise.replay.history.model import HistoryError, ReadOptions
 from slotwise.replay.history.reader import read_history
-from tests.support.histories import PLAIN, table
+from tests.support.histories import PLAIN_COLUMNS, table
 
 ROWS = [
     ["finance", "Ventes d'été, Zürich", "2027-03-01T05:00:00Z", "1451.5"],
     ["sales", "Größe", "2027-03-01T06:00:00Z", "60"],
 ]
-CLEAN = table(PLAIN, *ROWS)
+CLEAN = table(PLAIN_COLUMNS, *ROWS)
 
 
 def workbook(**sheets):
@@ -29,20 +29,21 @@ def workbook(**sheets):
 
 
 SAVED = {
-    "with a byte-order mark": table(PLAIN, *ROWS, encoding="utf-8-sig"),
-    "as UTF-32": table(PLAIN, *ROWS, encoding="utf-32"),
-    "as UTF-16 with tabs": table(PLAIN, *ROWS, delimiter="\t", encoding="utf-16"),
-    "with semicolons": table(PLAIN, *ROWS, delimiter=";").replace(b"1451.5", b"1.451,5"),
+    "with a byte-order mark": table(PLAIN_COLUMNS, *ROWS, encoding="utf-8-sig"),
+    "as UTF-32": table(PLAIN_COLUMNS, *ROWS, encoding="utf-32"),
+    "as UTF-16 with tabs": table(PLAIN_COLUMNS, *ROWS, delimiter="\t", encoding="utf-16"),
+    "with semicolons": table(PLAIN_COLUMNS, *ROWS, delimiter=";").replace(b"1451.5", b"1.451,5"),
     "with old Mac line ends": CLEAN.replace(b"\r\n", b"\r"),
     "with no last line end": CLEAN.rstrip(),
-    "under a title": table(["Jobs; by site, task"], [], PLAIN, ROWS[0], ["", ""], ROWS[1]),
+    "under a title": table(["Jobs; by site, task"], [], PLAIN_COLUMNS, ROWS[0], ["", ""], ROWS[1]),
     "with other headers": table([" Site", "TASK", "Submitted At (UTC)", "Duration (s)"], *ROWS),
-    "with a total and a footer": CLEAN + table(["Total", "", "", "1511.5"], ["(2 rows)"], PLAIN),
+    "with a total and a footer": CLEAN
+    + table(["Total", "", "", "1511.5"], ["(2 rows)"], PLAIN_COLUMNS),
     "as a workbook": workbook(
         About=[["Jobs of March"]],
         Jobs=[
             ["Exported for the BI team"],
-            [None, *PLAIN],
+            [None, *PLAIN_COLUMNS],
             [None, *ROWS[0][:2], datetime.fromisoformat("2027-03-01T05:00"), 1451.5],
             [None, *ROWS[1][:2], 46447.25, timedelta(minutes=1)],
         ],
@@ -58,12 +59,12 @@ def test_a_history_gives_the_same_jobs_however_it_is_saved(how):
 
 
 def test_a_second_sheet_of_jobs_gets_a_note():
-    history = read_history(workbook(March=[PLAIN, *ROWS], April=[PLAIN, *ROWS]))
+    history = read_history(workbook(March=[PLAIN_COLUMNS, *ROWS], April=[PLAIN_COLUMNS, *ROWS]))
     assert history.notes == ['Only the sheet "March" was read, not "April".']
 
 
 def test_a_missing_column_is_named_with_the_option_that_finds_it():
-    data = table(["site", "Workbook", *PLAIN[2:]], *ROWS)
+    data = table(["site", "Workbook", *PLAIN_COLUMNS[2:]], *ROWS)
     with pytest.raises(HistoryError, match=r"(?s)--column task=HEADER.*site, Workbook"):
         read_history(data)
     with pytest.raises(HistoryError, match='Did you mean "Workbook"'):
@@ -94,12 +95,12 @@ def test_a_faulty_row_is_left_out_and_explained(row, cause):
     ("data", "message"),
     [
         (b"", "empty"),
-        (table(PLAIN), "no jobs"),
+        (table(PLAIN_COLUMNS), "no jobs"),
         (b"[]", "no jobs"),
         (b'[{"site": ', "not valid JSON"),
         (b'{"site": 1}', "array of objects"),
         (table(*ROWS), "No header row"),
-        (table([*PLAIN, "Task"], *ROWS), "Two columns"),
+        (table([*PLAIN_COLUMNS, "Task"], *ROWS), "Two columns"),
         (CLEAN + b's,"t,2027-03-01T05:00Z,1\ns,t,2027-03-01T05:00Z,1\n', "line 4 is never closed"),
         (CLEAN + table(*[["s", "t", "soon", "1"]] * 3), "Most rows cannot be read"),
         (SAVED["as a workbook"][:2000], "damaged"),
@@ -124,13 +125,16 @@ def test_a_file_past_a_limit_is_refused(monkeypatch, module, limit):
 
 def test_utf_8_in_several_scripts_is_never_taken_for_a_code_page():
     titles = ["赖蓝吠呵" * 3, "Ventes été", "Müller Größe", "Orders"] * 4
-    data = table(PLAIN, *(["s", title, *ROWS[0][2:]] for title in titles))
+    data = table(PLAIN_COLUMNS, *(["s", title, *ROWS[0][2:]] for title in titles))
     assert [job.title for job in read_history(data).jobs] == titles
 
 
 def test_a_cell_that_a_crosstab_merges_counts_for_each_of_its_rows():
     rows = [[site, *ROWS[0][1:]] for site in ("finance", None, None, "sales")]
-    book, saved = openpyxl.load_workbook(io.BytesIO(workbook(Jobs=[PLAIN, *rows]))), io.BytesIO()
+    book, saved = (
+        openpyxl.load_workbook(io.BytesIO(workbook(Jobs=[PLAIN_COLUMNS, *rows]))),
+        io.BytesIO(),
+    )
     book.active.merge_cells("A2:A4")
     book.save(saved)
     assert [job.site for job in read_history(saved.getvalue()).jobs] == [*["finance"] * 3, "sales"]

@@ -7,7 +7,7 @@ from slotwise.core.model.setup import Environment, Policy
 from slotwise.replay.history.reader import read_history
 from slotwise.replay.report.page import render_page
 from slotwise.replay.report.study import Study
-from tests.support.histories import PLAIN, rush_hours, table
+from tests.support.histories import PLAIN_COLUMNS, rush_hours, table
 
 
 class Page(HTMLParser):
@@ -53,6 +53,6 @@ def test_names_stay_text_and_the_page_fetches_nothing():
 @pytest.mark.parametrize("policies", [[Policy.ADAPTIVE], list(Policy)])
 def test_a_history_of_one_job_that_never_waited_makes_a_page(policies):
     row = ["s", "t", "2027-03-01T05:00Z", 0, "2027-03-01T05:00Z"]
-    sections = Page(table([*PLAIN, "started_at"], row), policies).sections
+    sections = Page(table([*PLAIN_COLUMNS, "started_at"], row), policies).sections
     assert "100% of the waits right" in sections["likeness"]
     assert ("slower" in sections) == (len(policies) > 1)

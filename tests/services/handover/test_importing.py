@@ -10,7 +10,7 @@ from slotwise.services.access import Caller
 from slotwise.services.handover import cutover, errands, importing
 from slotwise.standin import StandIn
 from slotwise.store import errands as stored_errands
-from tests.support.handover import far_off
+from tests.support.handover import distant_schedule
 from tests.support.server import in_process
 from tests.support.tableau import environment_body
 from tests.support.waiting import eventually
@@ -44,7 +44,7 @@ def read(backend):
 def test_drift_is_mailed_once_to_the_admins_and_the_owner(server, tableau, smtp):
     backend, finance = server.backend, tableau.add_site("finance")
     ann = tableau.add_user("ann@example.com", [finance]).user
-    nightly = tableau.timetable.add(far_off("Nightly"))
+    nightly = tableau.timetable.add(distant_schedule("Nightly"))
     orders = finance.add_datasource("Finance/Orders", owner=ann)
     tableau.timetable.refresh(nightly, orders)
     job = tableau.submit(orders)
@@ -77,7 +77,7 @@ def test_drift_is_mailed_once_to_the_admins_and_the_owner(server, tableau, smtp)
 
 def test_an_old_import_is_not_applied_over_later_edits(server, tableau):
     orders = tableau.add_site("finance").add_datasource("Finance/Orders")
-    tableau.timetable.refresh(tableau.timetable.add(far_off("Nightly")), orders)
+    tableau.timetable.refresh(tableau.timetable.add(distant_schedule("Nightly")), orders)
     import_id = read(server.backend)
     own = {"environment": "prod", "datasource": "Finance/Mine"}
     server.apply(json.dumps({"sites": {"finance": {"tasks": {"Orders": own}}}}))

@@ -46,7 +46,7 @@ def test_the_holder_of_a_lock_is_named_to_those_who_may_see_it(rig, holder, mana
     rig.until("09:00")
     ended = [f"It waited 1h without starting. {text}" for text in expected]
     assert explanations(rig, own.id, ADMIN, MANAGER_OF_A, ANN) == ended
-    assert rig.told("expired") == ended[2:]
+    assert rig.notice_details("expired") == ended[2:]
 
 
 def test_a_step_does_not_name_another_owners_paused_chain(rig):
@@ -69,7 +69,7 @@ def test_a_failed_chain_gives_a_steps_error_to_those_who_may_see_that_run(rig):
         f"a/bobs (run 2) failed: the source refused {own}",
         "It rests on a/bobs, whose runs you may not see. A manager can tell you more.",
     ]
-    assert f"a/bobs (run 2) failed. {own}" in rig.told("failed")
+    assert f"a/bobs (run 2) failed. {own}" in rig.notice_details("failed")
 
 
 def test_an_error_that_looks_like_the_mention_of_a_step_hides_nothing(rig):

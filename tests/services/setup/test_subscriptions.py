@@ -8,7 +8,7 @@ from slotwise.services.setup.editing import save_document
 from slotwise.standin import StandIn
 from tests.support.editing import ADMIN, add, change, stored, submit
 from tests.support.server import in_process
-from tests.support.subscriptions import VIEW, Newsroom, subscription
+from tests.support.subscriptions import VIEW, SubscriptionSite, subscription
 
 MANAGER = Caller("max", roles={"finance": Role.MANAGER})
 
@@ -17,7 +17,7 @@ MANAGER = Caller("max", roles={"finance": Role.MANAGER})
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("subscriptions")
     with StandIn() as tableau, in_process(folder / "home") as server:
-        server.newsroom = Newsroom(tableau, folder)
+        server.newsroom = SubscriptionSite(tableau, folder)
         environments = {"prod": server.newsroom.environment()}
         server.apply(json.dumps({"environments": environments, "sites": {"finance": {}}}))
         yield server

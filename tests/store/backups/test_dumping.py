@@ -12,7 +12,7 @@ from slotwise.store.backups.archive import open_archive
 from slotwise.store.backups.folder import BackupFolder, Occasion, atomic_file
 from slotwise.store.schema import migrate
 from slotwise.store.tables import metadata, work
-from tests.support.installations import back_up, contents, lasting_contents, populate, restore
+from tests.support.installations import back_up, contents, populate, preserved_contents, restore
 
 
 def test_every_table_is_backed_up_or_listed_as_transient(original, backup):
@@ -25,7 +25,7 @@ def test_every_table_is_backed_up_or_listed_as_transient(original, backup):
 
 def test_a_backup_is_of_one_moment_and_holds_no_writer_up(database, new_database, tmp_path):
     rig = populate(database)
-    before, last_run_id = lasting_contents(database), rig.runs()[-1].id
+    before, last_run_id = preserved_contents(database), rig.runs()[-1].id
 
     def work_meanwhile():
         rig.trigger("sales/paused")
@@ -41,7 +41,7 @@ def test_a_backup_is_of_one_moment_and_holds_no_writer_up(database, new_database
         )
     assert rig.runs()[-1].id > last_run_id + 10
     restore(copy := new_database(now=rig.now), tmp_path / made.path)
-    assert lasting_contents(copy) == before
+    assert preserved_contents(copy) == before
     assert contents(copy)["lease"][0]["last_run_id"] == last_run_id
 
 

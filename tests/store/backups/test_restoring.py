@@ -15,7 +15,7 @@ from slotwise.store.cluster import lease
 from slotwise.store.notifications import outbox
 from slotwise.store.tables import outbox as outbox_tables
 from slotwise.store.tables.coordination import lease as lease_table
-from tests.support.installations import back_up, contents, lasting_contents, populate, restore
+from tests.support.installations import back_up, contents, populate, preserved_contents, restore
 from tests.support.rig import Rig, extract
 
 MANIFEST = "slotwise-backup.json"
@@ -43,7 +43,7 @@ def zip_of_notes():
 def test_a_backup_of_either_database_restores_into_either(database, new_database, tmp_path, kind):
     rig = populate(database)
     restore(copy := new_database(kind, rig.now), back_up(database, tmp_path))
-    assert lasting_contents(copy) == lasting_contents(database)
+    assert preserved_contents(copy) == preserved_contents(database)
     restored = contents(copy)
     assert [it for it in restored["audit"] if it["action"] != "restore"] == contents(database)[
         "audit"
@@ -114,18 +114,18 @@ def test_data_is_replaced_only_when_asked_and_is_backed_up_first(
     rig.apply({"other/task": extract()})
     with database.write() as transaction:
         transaction.connection.execute(update(lease_table).values(last_run_id=5000))
-    before, lasting = contents(database), lasting_contents(database)
+    before, lasting = contents(database), preserved_contents(database)
     with pytest.raises(restoring.NotEmpty, match="already holds a set-up"):
         restore(database, backup)
     assert contents(database) == before
 
     replaced = restore(database, backup, replace=True).replaced
-    assert lasting_contents(database) == lasting_contents(original)
+    assert preserved_contents(database) == preserved_contents(original)
     assert contents(database)["lease"][0]["last_run_id"] == 5000
     with pytest.raises(lease.Deposed):
         lease.renew(database, rig.term)
     restore(undone := new_database(now=rig.now), tmp_path / replaced.path)
-    assert lasting_contents(undone) == lasting
+    assert preserved_contents(undone) == lasting
 
 
 def test_a_restore_that_fails_midway_changes_nothing(database, backup_bytes, backup, tmp_path):

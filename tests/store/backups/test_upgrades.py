@@ -9,7 +9,7 @@ from slotwise.store.backups.folder import BackupFolder
 from slotwise.store.cluster.presence import lock_file
 from slotwise.store.db.database import DatabaseError
 from slotwise.store.schema import migrate
-from tests.support.installations import add_migration, contents, lasting_contents, restore
+from tests.support.installations import add_migration, contents, preserved_contents, restore
 
 # SQLite alters these by copying them, and other tables' rows refer to those of `users`.
 ALTER = """
@@ -78,7 +78,7 @@ def test_sqlite_is_backed_up_first_in_a_form_that_the_former_version_restores(
     with open_archive(file) as archive:
         assert (archive.manifest.revision, "before-upgrade" in file.name) == (former, True)
     restore(copy := new_database(now=original.now()), file)
-    assert lasting_contents(copy) == lasting_contents(original)
+    assert preserved_contents(copy) == preserved_contents(original)
 
 
 def test_sqlite_is_not_upgraded_without_a_backup_nor_under_a_server(
@@ -100,4 +100,4 @@ def test_an_older_backup_goes_through_the_migrations_also_over_an_older_database
     add_migration(monkeypatch, tmp_path, ALTER)
     assert restore(full, backup, replace=True).replaced
     assert (revision(full), colours(full)) == ("later", {"green"})
-    assert lasting_contents(full) == lasting_contents(original)
+    assert preserved_contents(full) == preserved_contents(original)

@@ -36,12 +36,12 @@ def set_timers(board: Board, names: list[str]) -> None:
         board.deferrals.set(name, state.deferral.until if state.deferral else NEVER)
 
 
-def fire_due(board: Board, most_runs: int) -> None:
-    """Fire what is due, and stop early once about `most_runs` have been made."""
+def fire_due(board: Board, max_runs: int) -> None:
+    """Fire what is due, and stop early once about `max_runs` have been made."""
     if board.switch.off:
         return
-    last_run_id = board.last_run_id + most_runs
-    for name in islice(board.deferrals.due(board.now), most_runs):
+    last_run_id = board.last_run_id + max_runs
+    for name in islice(board.deferrals.due(board.now), max_runs):
         submit_deferred(board, name)
     cache: DueCache = {}
     for name in board.firings.due(board.now):

@@ -41,11 +41,11 @@ def mark_up(board: Board, queue: EnvironmentQueue) -> None:
     if down_since is None:
         return
     state = board.change_environment(name)
-    was_told = state.down_told
+    was_notified = state.down_told
     state.down_since, state.down_cause, state.down_told = None, "", False
     held = _waiting_runs(queue)
     skipped = sum(_release(board, run) for run in held)
-    if was_told:
+    if was_notified:
         detail = (
             f"{name} answers again after {format_duration(board.now - down_since)}. Held runs: "
             f"{len(held) - skipped} queued again, {skipped} skipped as they fire again soon."

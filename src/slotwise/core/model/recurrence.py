@@ -90,11 +90,11 @@ class Every(Pattern):
         _require(self.weekdays)
 
     def describe(self) -> str:
-        words = f"every {_spell_interval(self.interval_s)}"
+        words = f"every {_format_interval(self.interval_s)}"
         if self.window:
-            words += f" from {spell_time(self.window[0])} to {spell_time(self.window[1])}"
+            words += f" from {format_time(self.window[0])} to {format_time(self.window[1])}"
         if self.weekdays != ALL_WEEK:
-            words += f", {_spell_weekdays(self.weekdays)}"
+            words += f", {_format_weekdays(self.weekdays)}"
         return words
 
     def _firings_of(self, day: date) -> Sequence[int]:
@@ -123,8 +123,8 @@ class Daily(Pattern):
         _require(self.weekdays)
 
     def describe(self) -> str:
-        days = "daily" if self.weekdays == ALL_WEEK else _spell_weekdays(self.weekdays)
-        return f"{days} at {_spell_times(self.times)}"
+        days = "daily" if self.weekdays == ALL_WEEK else _format_weekdays(self.weekdays)
+        return f"{days} at {_format_times(self.times)}"
 
     def _firings_of(self, day: date) -> Sequence[int]:
         if day.weekday() not in self.weekdays:
@@ -168,7 +168,7 @@ class Monthly(Pattern):
 
     def describe(self) -> str:
         days = _listed([day.describe() for day in sorted(self.days, key=MonthDay.order)])
-        return f"monthly on {days} at {_spell_times(self.times)}"
+        return f"monthly on {days} at {_format_times(self.times)}"
 
     def _firings_of(self, day: date) -> Sequence[int]:
         if not any(wanted.falls_on(day) for wanted in self.days):
@@ -274,21 +274,21 @@ def _require(choices: frozenset[object]) -> None:
         raise ValueError("this pattern never fires")
 
 
-def spell_time(at: time) -> str:
+def format_time(at: time) -> str:
     return at.isoformat("seconds" if at.second else "minutes")
 
 
-def _spell_times(times: Iterable[time]) -> str:
-    return _listed([spell_time(at) for at in sorted(times)])
+def _format_times(times: Iterable[time]) -> str:
+    return _listed([format_time(at) for at in sorted(times)])
 
 
-def _spell_interval(interval_s: int) -> str:
+def _format_interval(interval_s: int) -> str:
     units = (("hour", _HOUR_S), ("minute", 60), ("second", 1))
     unit, size = next(unit for unit in units if interval_s % unit[1] == 0)
     return unit if interval_s == size else f"{interval_s // size} {unit}s"
 
 
-def _spell_weekdays(weekdays: frozenset[int]) -> str:
+def _format_weekdays(weekdays: frozenset[int]) -> str:
     days = sorted(weekdays)
     if len(days) > 2 and days[-1] - days[0] == len(days) - 1:
         return f"{WEEKDAYS[days[0]]} to {WEEKDAYS[days[-1]]}"

@@ -74,13 +74,15 @@ class Usage:
             reset = self.next_reset(now)
             used_s = self.since_reset_s(site, now)
             passed = [
-                mark for mark in (WARNING_SHARE, 1.0) if used_s >= mark * hours * HOUR - _ROUNDING_S
+                share
+                for share in (WARNING_SHARE, 1.0)
+                if used_s >= share * hours * HOUR - _ROUNDING_S
             ]
             self._spent_until[site] = reset if 1.0 in passed else -NEVER
             if running := len(self._meters.get(site, ())):
                 left_s = (1.0 if passed else WARNING_SHARE) * hours * HOUR - used_s
-                next_mark = NEVER if 1.0 in passed else now + max(left_s / running, _ROUNDING_S)
-                self._reviews.set(site, min(next_mark, reset))
+                next_share_at = NEVER if 1.0 in passed else now + max(left_s / running, _ROUNDING_S)
+                self._reviews.set(site, min(next_share_at, reset))
             if passed:
                 yield site, passed[-1]
 

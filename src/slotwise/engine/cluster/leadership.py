@@ -17,7 +17,7 @@ from slotwise.store.cluster import inbox, lease, nodes
 from slotwise.store.cluster.presence import PresenceLock
 from slotwise.store.db.database import Connection, Database, DatabaseDown, DatabaseError
 
-LOOK_EVERY_S = 1.0
+TICK_EVERY_S = 1.0
 LAPSE_S = 3.0  # a tick this late means that the node has not been healthy throughout
 
 log = logging.getLogger(__name__)
@@ -61,34 +61,34 @@ class Leadership:
         self._presence = PresenceLock(database, self._holder)
         self._started_at = 0.0
         self._beat_at_s = 0.0
-        self._said: object = None  # what the last heartbeat said
+        self._last_heartbeat: object = None  # what the last heartbeat said
         self._healthy_from_s: float | None = None
-        self._looked_at_s = time.monotonic()
+        self._ticked_at_s = time.monotonic()
         # With SQLite there is no other node to look out for.
-        self.look_every_s = lease.RENEW_EVERY_S if database.is_sqlite else LOOK_EVERY_S
+        self.tick_every_s = lease.RENEW_EVERY_S if database.is_sqlite else TICK_EVERY_S
         self.held: HeldLease | None = None
         self.should_give_way = False
 
     def announce(self) -> None:
         """Join the cluster. Raises if another server has the SQLite file, or this node's id."""
         self._presence.keep()
-        roster = self._look()
+        roster = self._read_roster()
         self._started_at = roster.now
         with self._database.write() as transaction:
             nodes.forget(transaction, roster.gone(at_start=True))
-        self._beat(Readiness(), claims_lead=False)
-        if any(each.is_live(roster.now) for each in roster.namesakes):
+        self._send_heartbeat(Readiness(), claims_lead=False)
+        if any(each.is_live(roster.now) for each in roster.same_named):
             log.warning("Another node is called %s too. Name each with --node.", self._node.name)
 
     def tick(self, readiness: Readiness) -> None:
         """Renew, take or give up the lease, and send the heartbeat.
 
-        Call it every `look_every_s`, and whenever the lease is released.
+        Call it every `tick_every_s`, and whenever the lease is released.
         """
         try:
             self._tick(readiness)
         except Exception:
-            self._healthy_from_s = self._said = None
+            self._healthy_from_s = self._last_heartbeat = None
             raise
 
     def resign(self) -> None:
@@ -109,7 +109,7 @@ class Leadership:
 
     def _tick(self, readiness: Readiness) -> None:
         was_cut_off = self._presence.keep()
-        roster = self._look()
+        roster = self._read_roster()
         # A lease that has only run out, as after a jump of the clock, can still be renewed.
         if (held := self.held) and roster.holder not in (self._holder, None):
             was_cut_off = True
@@ -123,9 +123,9 @@ class Leadership:
         if not self.held and readiness.can_lead and not self.should_give_way:
             self._try_to_lead(roster.holder)
         claims_lead = not self.held and healthy_s is not None and roster.may_claim(healthy_s)
-        self._beat(readiness, claims_lead=claims_lead)
+        self._send_heartbeat(readiness, claims_lead=claims_lead)
 
-    def _look(self) -> Roster:
+    def _read_roster(self) -> Roster:
         database = self._database
         database.set_clock()
         with database.read() as connection:
@@ -136,15 +136,15 @@ class Leadership:
                 nodes_of(definitions.load_settings(connection)),
                 database.now(),
             )
-            self._refuse_twin(connection, roster)
+            self._refuse_duplicate(connection, roster)
         return roster
 
-    def _refuse_twin(self, connection: Connection, roster: Roster) -> None:
+    def _refuse_duplicate(self, connection: Connection, roster: Roster) -> None:
         for member in roster.members:
             identity, holder = member.identity, member.condition.holder
-            is_twin = identity.keeper == self._node.keeper and holder != self._holder
+            is_duplicate = identity.keeper == self._node.keeper and holder != self._holder
             if (
-                is_twin
+                is_duplicate
                 and member.is_live(roster.now)
                 and not self._presence.is_gone(connection, holder)
             ):
@@ -155,8 +155,8 @@ class Leadership:
 
     def _healthy_for_s(self, readiness: Readiness, *, was_cut_off: bool) -> float | None:
         now_s = time.monotonic()
-        has_lapsed = now_s - self._looked_at_s > self.look_every_s + LAPSE_S
-        self._looked_at_s = now_s
+        has_lapsed = now_s - self._ticked_at_s > self.tick_every_s + LAPSE_S
+        self._ticked_at_s = now_s
         if readiness.trouble or readiness.is_leaving or not readiness.can_lead:
             self._healthy_from_s = None
             return None
@@ -192,22 +192,31 @@ class Leadership:
         if term := lease.acquire(self._database, self._holder, self._node.name, dead=holder):
             self.held = HeldLease(term, asked_at_s)
 
-    def _beat(self, readiness: Readiness, *, claims_lead: bool) -> None:
-        gist = (readiness.trouble, self._healthy_from_s, claims_lead, readiness.passed_at_s is None)
-        if gist == self._said and not claims_lead and not self._is_due(self._beat_at_s):
+    def _send_heartbeat(self, readiness: Readiness, *, claims_lead: bool) -> None:
+        summary = (
+            readiness.trouble,
+            self._healthy_from_s,
+            claims_lead,
+            readiness.passed_at_s is None,
+        )
+        if (
+            summary == self._last_heartbeat
+            and not claims_lead
+            and not self._is_due(self._beat_at_s)
+        ):
             return
         now, now_s = self._database.now(), time.monotonic()
         healthy_since, passed_at = (
             None if at_s is None else now - (now_s - at_s)
             for at_s in (self._healthy_from_s, readiness.passed_at_s)
         )
-        said = nodes.NodeCondition(
+        health = nodes.NodeCondition(
             self._holder, healthy_since, readiness.trouble, passed_at, claims_lead
         )
         with self._database.write() as transaction:
-            nodes.heartbeat(transaction, self._node, self._started_at, now, said)
-        self._said, self._beat_at_s = gist, now_s
+            nodes.heartbeat(transaction, self._node, self._started_at, now, health)
+        self._last_heartbeat, self._beat_at_s = summary, now_s
 
     def _is_due(self, done_at_s: float) -> bool:
         """Whether a renewal or a heartbeat is due. It is done a little early, not a tick late."""
-        return time.monotonic() - done_at_s >= lease.RENEW_EVERY_S - self.look_every_s / 2
+        return time.monotonic() - done_at_s >= lease.RENEW_EVERY_S - self.tick_every_s / 2

@@ -12,7 +12,7 @@ from slotwise.engine.cluster.file_rescue import FileRescue
 from slotwise.engine.cluster.leader_loop import LONGEST_DRAIN_S, LONGEST_SLEEP_S, LeaderLoop
 from slotwise.engine.cluster.leadership import (
     LAPSE_S,
-    LOOK_EVERY_S,
+    TICK_EVERY_S,
     DuplicateNode,
     HeldLease,
     Leadership,
@@ -77,10 +77,10 @@ class Node:
         self._is_leaving = False
         self._stopping = threading.Event()
         self._look_again = threading.Event()
-        self._database_trouble: str | None = "It is starting."
-        self._disk_trouble: str | None = None
-        self._step_trouble: str | None = None
-        self._has_twin = False
+        self._database_problem: str | None = "It is starting."
+        self._disk_problem: str | None = None
+        self._step_problem: str | None = None
+        self._has_duplicate = False
         self._ticked_at_s = time.monotonic()
         self._rest_until_s = 0.0
 
@@ -128,21 +128,21 @@ class Node:
         """Why this node neither leads nor stands by, or None if it does."""
         if self._database.is_gone:
             return str(DatabaseGone())
-        if cause := self._disk_trouble or self._database_trouble:
+        if cause := self._disk_problem or self._database_problem:
             return cause
         if time.monotonic() - self._ticked_at_s > lease.TERM_S:
             return "The database does not answer."
-        if cause := self._own_trouble():
+        if cause := self._own_problem():
             return cause
         loop = self._loop if self._is_at_work() else None
         if loop and not loop.has_stepped:
-            return self._step_trouble or "It is taking over."
+            return self._step_problem or "It is taking over."
         return None
 
-    def _own_trouble(self) -> str | None:
+    def _own_problem(self) -> str | None:
         if self._is_stuck():
             return "The scheduler's loop is stuck."
-        return self._step_trouble if self._is_resting() else self._disk_trouble
+        return self._step_problem if self._is_resting() else self._disk_problem
 
     def _keep_lease(self) -> None:
         with self._database.notifier.listening(lease.LEASE, self._look_again.set):
@@ -165,22 +165,26 @@ class Node:
                 self._rescue.tick()
             leadership.tick(self._readiness())
         except (DatabaseDown, DuplicateNode) as error:
-            if self._database_trouble != str(error):
+            if self._database_problem != str(error):
                 log.warning("%s", error)
-            self._database_trouble = str(error)
-            self._has_twin |= isinstance(error, DuplicateNode)
-            return LOOK_EVERY_S
+            self._database_problem = str(error)
+            self._has_duplicate |= isinstance(error, DuplicateNode)
+            return TICK_EVERY_S
         except Exception:
             log.exception("The lease could not be tended.")
-            self._database_trouble = "The lease could not be tended; see the log."
-            return LOOK_EVERY_S
+            self._database_problem = "The lease could not be tended; see the log."
+            return TICK_EVERY_S
         held = leadership.held
         if held and held.holds() and not self._is_at_work():
             self._begin_term(held)
         elif held and self._loop and leadership.should_give_way:
             self._loop.stop()
-        self._database_trouble, self._has_twin, self._ticked_at_s = None, False, time.monotonic()
-        return leadership.look_every_s if held and not self._disk_trouble else LOOK_EVERY_S
+        self._database_problem, self._has_duplicate, self._ticked_at_s = (
+            None,
+            False,
+            time.monotonic(),
+        )
+        return leadership.tick_every_s if held and not self._disk_problem else TICK_EVERY_S
 
     def _readiness(self) -> Readiness:
         last = self._loop
@@ -190,21 +194,21 @@ class Node:
         )
         return Readiness(
             can_lead=is_able and not self._is_resting(),
-            trouble=self._own_trouble(),
+            trouble=self._own_problem(),
             is_leaving=self._is_leaving,
             passed_at_s=last.stepped_at_s if last and last.has_stepped else None,
         )
 
     def _check_disks(self) -> bool:
         """Whether there is room to start work."""
-        before, self._disk_trouble = self._disk_trouble, disk_problem(self._folders)
-        if self._disk_trouble != before:
+        before, self._disk_problem = self._disk_problem, disk_problem(self._folders)
+        if self._disk_problem != before:
             self._look_again.set()
-            if self._disk_trouble:
-                log.error("%s (%s)", self._disk_trouble, ", ".join(map(str, self._folders)))
+            if self._disk_problem:
+                log.error("%s (%s)", self._disk_problem, ", ".join(map(str, self._folders)))
             else:
                 log.info("The disk has room again.")
-        return self._disk_trouble is None
+        return self._disk_problem is None
 
     def _begin_term(self, held: HeldLease) -> None:
         fields = {"event": "lead_taken", "term": held.term.epoch}
@@ -227,9 +231,9 @@ class Node:
     def _lead(self, loop: LeaderLoop) -> None:
         try:
             loop.run()
-            self._step_trouble = None
+            self._step_problem = None
         except (lease.Deposed, inbox.RequestWithdrawn):
-            self._step_trouble = None
+            self._step_problem = None
         except DatabaseDown as error:
             log.warning("%s", error)
             self._rest(str(error))
@@ -243,14 +247,14 @@ class Node:
 
     def _rest(self, trouble: str) -> None:
         """Leave the lease alone for a moment, in which a healthier node may take it."""
-        self._step_trouble = trouble
+        self._step_problem = trouble
         self._rest_until_s = time.monotonic() + REST_AFTER_FAULT_S
 
     def _relay(self) -> None:
         relay = Relay(self._database, self._identity.keeper, self._local)
         while not self._stopping.wait(RELAY_EVERY_S):
             try:
-                if not self._has_twin:
+                if not self._has_duplicate:
                     relay.step(leads=self.leads)
             except (DatabaseDown, ExecutorError) as error:
                 log.debug("Nothing was relayed: %s", error)

@@ -65,13 +65,13 @@ class Relay:
                 self._local.cancel(attempt_of(run))
 
     def _report(self, kept: Sequence[Run]) -> None:
-        sightings: list[JobStatus] = []
+        statuses: list[JobStatus] = []
         never_started = []
         for run in kept:
             attempt = attempt_of(run)
             if run.status is Status.STARTING:
                 if found := self._local.find(attempt, ()):
-                    sightings.append(found)
+                    statuses.append(found)
                 else:
                     never_started.append(attempt.id)
             elif run.attempt and run.attempt.stop:
@@ -79,19 +79,19 @@ class Relay:
         running = {
             run.attempt.id: run for run in kept if run.attempt and run.status is Status.RUNNING
         }
-        for seen in self._local.poll([attempt_of(run) for run in running.values()]).sightings:
+        for seen in self._local.poll([attempt_of(run) for run in running.values()]).statuses:
             if seen.state is not JobState.RUNNING or running[seen.attempt_id].reason:
-                sightings.append(seen)
-        if sightings or never_started:
-            self._post(sightings, never_started)
+                statuses.append(seen)
+        if statuses or never_started:
+            self._post(statuses, never_started)
 
-    def _post(self, sightings: list[JobStatus], never_started: list[str]) -> None:
+    def _post(self, statuses: list[JobStatus], never_started: list[str]) -> None:
         behind_s = clock_offset.machine_is_behind_s(self._database)
-        report = clock_offset.from_machine(CallResult(None, JobReport(sightings)), behind_s).report
-        request = ReportStatuses(tuple(report.sightings), tuple(never_started))
+        report = clock_offset.from_machine(CallResult(None, JobReport(statuses)), behind_s).report
+        request = ReportStatuses(tuple(report.statuses), tuple(never_started))
         self._letter_id = uuid.uuid4().hex
         inbox.post(self._database, inbox.PostedRequest(request, wants_reply=False), self._letter_id)
-        self._reported.update(never_started, (seen.attempt_id for seen in sightings))
+        self._reported.update(never_started, (seen.attempt_id for seen in statuses))
 
     def _copy_output(self, by_attempt: dict[str, Run]) -> None:
         new = {attempt_id: hash("") for attempt_id in by_attempt if attempt_id not in self._copied}

@@ -25,7 +25,7 @@ class Roster:
         return [each for each in self.members if each.identity.keeper != self.own.keeper]
 
     @property
-    def namesakes(self) -> list[Member]:
+    def same_named(self) -> list[Member]:
         return [each for each in self.others if each.identity.name == self.own.name]
 
     def may_claim(self, healthy_s: float) -> bool:
@@ -57,7 +57,7 @@ class Roster:
 
     def gone(self, *, at_start: bool) -> list[str]:
         """The nodes to forget: those long silent, and any that this one replaces under its name."""
-        replaced = self.namesakes if at_start else []
+        replaced = self.same_named if at_start else []
         return [
             each.identity.keeper
             for each in self.others

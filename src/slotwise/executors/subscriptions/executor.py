@@ -66,7 +66,7 @@ class SubscriptionExecutor(TableauExecutor):
         unfinished = dict(report.unfinished)
         for site in unseen:
             unfinished |= self._unfinished(site)
-        return replace(report, sightings=[*report.sightings, *mailings], unfinished=unfinished)
+        return replace(report, statuses=[*report.statuses, *mailings], unfinished=unfinished)
 
     def cancel(self, attempt: Attempt) -> None:
         (self._workers.cancel if _is_mailing(attempt) else super().cancel)(attempt)

@@ -45,7 +45,7 @@ def list_extract_tasks(call: ApiCall) -> ApiReply:
 def list_flow_tasks(call: ApiCall) -> ApiReply:
     _check_flows(call)
     tasks = list(_work(call, FlowTask))
-    if call.state.timetable.habits.lists_linked_steps:
+    if call.state.timetable.switches.lists_linked_steps:
         tasks += [(step, on) for linked, on in _work(call, LinkedTask) for step in linked.steps]
     mine = [(task, on) for task, on in tasks if _may_see(call, task)]
     return respond(tag("tasks", *(_flow_task(call, task, on) for task, on in mine)))
@@ -166,7 +166,7 @@ def _flow_task(call: ApiCall, task: FlowTask, schedule: Schedule | None) -> Elem
         tag("flowOutputSteps", *outputs),
         tag("flowParameterSpecs", *parameters),
         flowId=flow.id,
-        runMode=mode if call.state.timetable.habits.shows_flow_mode else None,
+        runMode=mode if call.state.timetable.switches.shows_flow_mode else None,
     )
     run = tag(
         "flowRun",

@@ -45,14 +45,14 @@ def workbook_pdf(call: ApiCall) -> ApiReply:
 
 
 def _export(call: ApiCall, views: Sequence[View], *, filtered: bool = True) -> ViewExport:
-    gallery, request, user = call.state.gallery, call.request, call.session.user
+    view_catalog, request, user = call.state.view_catalog, call.request, call.session.user
     options = dict(request.query)
     max_age = options.pop("maxAge", _DEFAULT_MAX_AGE)
     if not max_age.isdecimal() or int(max_age) < 1:
         raise ApiError(400000, "maxAge is a number of minutes, from 1.")
     key = repr((request.path, user.id, sorted(options.items())))
-    cached = gallery.cache.get(key)
-    if cached and request.at - cached[0] < int(max_age) * gallery.minute_s:
+    cached = view_catalog.cache.get(key)
+    if cached and request.at - cached[0] < int(max_age) * view_catalog.minute_s:
         return cached[1]
     given = {name: options.pop(name) for name in list(options) if name.startswith("vf_")}
     filters = {name.removeprefix("vf_"): _values(text) for name, text in given.items() if filtered}
@@ -60,9 +60,9 @@ def _export(call: ApiCall, views: Sequence[View], *, filtered: bool = True) -> V
     jobs = call.state.backgrounders.jobs.values()
     refreshes = sum(job.content in sources and job.status is Status.SUCCESS for job in jobs)
     export = ViewExport([view.name for view in views], user.name, refreshes, filters, options)
-    if len(gallery.cache) >= _MAX_CACHED:
-        gallery.cache.clear()
-    gallery.cache[key] = request.at, export
+    if len(view_catalog.cache) >= _MAX_CACHED:
+        view_catalog.cache.clear()
+    view_catalog.cache[key] = request.at, export
     return export
 
 
@@ -71,7 +71,7 @@ def _values(text: str) -> list[str]:
 
 
 def _view(call: ApiCall) -> View:
-    view = call.state.gallery.views.get(call.path["id"])
+    view = call.state.view_catalog.views.get(call.path["id"])
     if view is None or view.workbook.id not in call.site.content:
         raise ApiError(404011, f"The view '{call.path['id']}' could not be found.")
     if call.session.user in view.denied:
@@ -80,7 +80,7 @@ def _view(call: ApiCall) -> View:
 
 
 def _views_of_workbook(call: ApiCall) -> list[View]:
-    workbook, views = call.content("workbook"), list(call.state.gallery.views.values())
+    workbook, views = call.content("workbook"), list(call.state.view_catalog.views.values())
     return [it for it in views if it.workbook is workbook and call.session.user not in it.denied]
 
 

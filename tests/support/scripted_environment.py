@@ -26,7 +26,7 @@ class ScriptedJob:
     def site(self):
         return self.name.partition("/")[0]
 
-    def sighting(self, attempt_id, now):
+    def status(self, attempt_id, now):
         began_at = self.begins_at if self.begins_at <= min(now, self.ends_at) else None
         if now >= self.ends_at:
             error = "the source refused" if self.outcome is JobState.FAILED else ""
@@ -35,7 +35,7 @@ class ScriptedJob:
         return JobStatus(attempt_id, state, self.id, began_at)
 
 
-class World:
+class ScriptedEnvironment:
     """An executor whose jobs do what the test has scripted for each task's name.
 
     Each start takes the next item from the task's lists in `outcomes` and `start_faults`.
@@ -80,13 +80,13 @@ class World:
             else min((j.ends_at for j in self._unreported), default=NEVER)
         )
 
-    def news(self):
+    def take_ends(self):
         """Report the jobs that have just ended, so that tests see exact times without a poll."""
         ended = (
             [] if self._is_silent() else [j for j in self._unreported if j.ends_at <= self.clock()]
         )
         self._unreported = [job for job in self._unreported if job not in ended]
-        return [job.sighting(job.attempt_id, self.clock()) for job in ended]
+        return [job.status(job.attempt_id, self.clock()) for job in ended]
 
     def start(self, attempt, may_send):
         self._raise_if_failing(attempt.site)
@@ -104,7 +104,7 @@ class World:
         )
         if fault == LOSE_REPLY:
             raise Unanswered("timed out")
-        return job.sighting(attempt.id, self.clock())
+        return job.status(attempt.id, self.clock())
 
     def poll(self, attempts):
         self._raise_if_failing()
@@ -112,8 +112,8 @@ class World:
             return JobReport()
         if self.poll_fault:
             raise self.poll_fault
-        sightings = [self._by_id[each.job_id].sighting(each.id, self.clock()) for each in attempts]
-        return JobReport(sightings, self.survey(attempts[0].site).unfinished)
+        statuses = [self._by_id[each.job_id].status(each.id, self.clock()) for each in attempts]
+        return JobReport(statuses, self.survey(attempts[0].site).unfinished)
 
     def survey(self, site):
         self._raise_if_failing(site)
@@ -142,11 +142,11 @@ class World:
         self._raise_if_failing(attempt.site)
         if not self.finds_by_target:
             job = next((job for job in self.jobs if job.attempt_id == attempt.id), None)
-            return job and job.sighting(attempt.id, self.clock())
+            return job and job.status(attempt.id, self.clock())
         for job in self.jobs:
             is_likely = job.name == attempt.name and job.created_at >= attempt.sent_at
             if is_likely and job.id not in claimed:
-                return replace(job.sighting(attempt.id, self.clock()), adopted=True)
+                return replace(job.status(attempt.id, self.clock()), adopted=True)
         return None
 
     def logs(self, attempt):
