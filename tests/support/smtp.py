@@ -152,6 +152,7 @@ class MailServer:
 def _bind(port):
     bound = socket.socket()
     bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits for an ACK
     bound.bind(("127.0.0.1", port))
     return bound
 

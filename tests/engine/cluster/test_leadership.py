@@ -12,7 +12,6 @@ from slotwise.engine.cluster.leadership import DuplicateNode, Leadership, Readin
 from slotwise.store import definitions
 from slotwise.store.cluster import lease, nodes
 from slotwise.store.db.database import Database, DatabaseDown
-from slotwise.store.schema import migrate
 
 WELL = Readiness()
 FULL = Readiness(trouble="The disk is full.")
@@ -56,9 +55,8 @@ class Group:
 
 
 @pytest.fixture
-def group(postgres, monkeypatch):
-    with closing(Database(postgres.new_database())) as database:
-        migrate(database)
+def group(postgres, migrated_template, monkeypatch):
+    with closing(Database(postgres.new_database(migrated_template))) as database:
         group = Group(database)
         monkeypatch.setattr(leadership, "time", group.clock)
         yield group
