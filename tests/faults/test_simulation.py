@@ -105,7 +105,7 @@ def test_without_the_search_a_job_is_caught_starting_twice(databases, monkeypatc
 
 
 def test_a_search_that_does_not_wait_out_a_slow_start_is_caught(databases, monkeypatch):
-    monkeypatch.setattr(CallPlanner, "is_past_doubt", lambda *_: True)
+    monkeypatch.setattr(CallPlanner, "proves_no_job", lambda *_: True)
     assert first_broken_promise(databases) == "no job starts twice"
 
 

@@ -27,7 +27,7 @@ class ServerUnavailable(CommandError):
         super().__init__(message, ExitCode.UNAVAILABLE)
 
 
-class InvalidRequest(CommandError):
+class RefusedAsInvalid(CommandError):
     """The server refused the request as invalid."""
 
 
@@ -173,5 +173,5 @@ def _raise_for_error(response: "httpx.Response", url: str) -> None:
     if code in _TRANSIENT_CODES:
         raise ServerUnavailable(message)
     if code == "invalid":
-        raise InvalidRequest(message)
+        raise RefusedAsInvalid(message)
     raise CommandError(message, ExitCode.UNAVAILABLE if status >= 500 else ExitCode.REFUSED)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from slotwise.cli.client import ApiClient, InvalidRequest, Json
+from slotwise.cli.client import ApiClient, Json, RefusedAsInvalid
 from slotwise.cli.exits import CommandError
 from slotwise.cli.options import AsJson, file_error, parse_time, read_documents, read_setup_file
 from slotwise.cli.tables import TableColumn, print_json, print_listing
@@ -33,7 +33,7 @@ def apply(
     query = {"dry_run": dry_run, "prune": prune}
     try:
         changes = ApiClient().send("POST", "/setup", query, read_setup_file(file)).json()
-    except InvalidRequest as error:
+    except RefusedAsInvalid as error:
         raise file_error(file, error) from None
     if as_json:
         print_json(changes)

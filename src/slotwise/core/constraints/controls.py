@@ -43,7 +43,7 @@ class SwitchedOff(Constraint):
         return f"{blocker.subject} is switched off"
 
 
-class Paused(Constraint):
+class Pauses(Constraint):
     """A run waits while its task, site or environment is paused, or every chain that wants it."""
 
     name = "paused"
