@@ -42,3 +42,11 @@ def test_the_page_on_runs_has_every_reason_and_the_transitions_of_the_code():
     assert {Status(row[0]): set(row[1:]) for row in rows} == {
         status: set(onward) for status, onward in TRANSITIONS.items() if onward
     }
+
+
+def test_every_module_that_the_page_on_architecture_names_exists():
+    text = (ROOT / "docs" / "architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w/]+\.py)`", text)
+    places = (ROOT, ROOT / "src" / "slotwise")
+    assert paths
+    assert [path for path in paths if not any((it / path).exists() for it in places)] == []

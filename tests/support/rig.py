@@ -143,7 +143,11 @@ class Rig:
         return inbox.read_reply(self.database, request_id).unwrap()
 
     def edit_for(self, tasks, **sections):
-        file = read_file(yaml.safe_dump(setup_file(tasks, **sections), sort_keys=False).encode())
+        file = read_file(
+            yaml.dump(
+                setup_file(tasks, **sections), Dumper=yaml.CSafeDumper, sort_keys=False
+            ).encode()
+        )
         with self.database.read() as connection:
             changes = plan(definitions.load_documents(connection), file, prune=True)
             revision = definitions.setup_revision(connection)

@@ -156,7 +156,7 @@ def save_changes(transaction: Transaction, changes: Changes) -> None:
 
 
 def save_environment_states(connection: Connection, states: Collection[EnvironmentState]) -> None:
-    """Save the states. Outside jobs have rows of their own, and only changed ones are written."""
+    """Save the states. External jobs have rows of their own, and only changed ones are written."""
     if not states:
         return
     rows = ({"name": it.name, "state": _dump(_ENVIRONMENT, it, {"outside_jobs"})} for it in states)
