@@ -4,11 +4,12 @@ import pytest
 
 from slotwise.core.constraints.slots import YIELD_FOR_S
 from slotwise.core.model.clock import HOUR, MINUTE, NEVER
-from slotwise.core.model.setup import Kind
+from slotwise.core.model.setup import Kind, Task
 from slotwise.core.queue.external_jobs import external_time_s
 from slotwise.engine.calls import Verb
 from slotwise.engine.survey_planner import LONGEST_FIRST_SURVEY_S
 from slotwise.executors.protocol import Refused
+from slotwise.store.cluster.requests import StartAdHoc
 from tests.support.rig import extract, tableau
 
 POLL_S = 5
@@ -182,3 +183,21 @@ def test_a_site_that_is_being_polled_is_not_surveyed_as_well(rig, surveys):
     rig.trigger("fin/a", "fin/b")
     rig.wait(10 * MINUTE)
     assert surveys == ["fin"]
+
+
+def test_an_environment_that_waited_for_a_survey_starts_work_after_its_type_is_changed(rig):
+    rig.apply({"a/t": extract()}, prod=tableau(enabled=False))
+    rig.apply(
+        {"a/t": {"environment": "prod", "command": "true"}}, prod={"type": "local", "slots": 2}
+    )
+    assert rig.state(rig.trigger("a/t")) == "running"
+
+
+def test_a_run_starts_when_an_environment_with_no_site_to_survey_is_enabled_again(rig):
+    rig.apply({}, sites={"a": {}})
+    rig.pause("site", "a")
+    run = rig.ask(StartAdHoc(Task("a/ad-hoc", "a", "prod", Kind.EXTRACT)))
+    rig.apply({}, sites={"a": {}}, prod=tableau(enabled=False))
+    rig.resume("site", "a")
+    rig.apply({}, sites={"a": {}})
+    assert rig.state(run) == "running"

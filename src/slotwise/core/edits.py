@@ -5,6 +5,7 @@ from dataclasses import replace
 from slotwise.core import scheduler
 from slotwise.core.board import Board
 from slotwise.core.lifecycle import attempts, chains, firing, waiting
+from slotwise.core.model.clock import NEVER
 from slotwise.core.model.refusals import Conflict
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Schedule, Setup, Task
@@ -130,6 +131,7 @@ def _forget_remote_jobs(board: Board, name: str) -> None:
     state = board.change_environment(name)
     state.outside_jobs, state.unread_since, state.given_up = {}, {}, {}
     state.long_unread = set()
+    board.queues[name].surveying_until = -NEVER
     board.recount_external_jobs(board.queues[name])
 
 

@@ -24,6 +24,7 @@ class SurveyPlanner:
         self._answered_at: dict[str, Instant] = {}
         self._not_before: dict[str, Instant] = {}
         self._out: set[str] = set()
+        self._has_lifted_hold = False
         self.next_at = NEVER
 
     def set_sites(self, sites: Collection[str]) -> None:
@@ -58,6 +59,8 @@ class SurveyPlanner:
             self._hold_starts_until_surveyed()
         if board.now < queue.surveying_until:
             self.next_at = queue.surveying_until  # runs may start then, even with no answer
+        elif self._has_lifted_hold:
+            self.next_at, self._has_lifted_hold = board.now, False  # this pass is already over
         due = []
         for at, site, is_pressing in sorted(self._times(polled)):
             if at > board.now:
@@ -88,6 +91,10 @@ class SurveyPlanner:
         return {*self._with_tasks, *with_jobs, *(self._without_tasks if self._with_tasks else ())}
 
     def _hold_starts_until_surveyed(self) -> None:
-        if not self._answered_at:
-            until = self._board.now + LONGEST_FIRST_SURVEY_S if self._sites() else -NEVER
-            self._board.queues[self._name].surveying_until = until
+        if self._answered_at:
+            return
+        now, queue = self._board.now, self._board.queues[self._name]
+        if self._sites():
+            queue.surveying_until = now + LONGEST_FIRST_SURVEY_S
+        elif now < queue.surveying_until:
+            queue.surveying_until, self._has_lifted_hold = -NEVER, True
