@@ -3,8 +3,10 @@
 import pytest
 
 from slotwise.core.model.clock import HOUR, MINUTE
+from slotwise.core.model.status import Trigger
 from slotwise.executors.protocol import Duplicate, Refused, Throttled, Unanswered, Unreachable
 from slotwise.replay.forecast import forecast
+from slotwise.store.cluster.requests import Start
 from tests.support.rig import at, extract, tableau
 from tests.support.scripted_environment import LOSE_REPLY
 
@@ -28,7 +30,8 @@ def test_six_refreshes_at_two_an_hour_are_forecast_over_two_hours_and_then_start
     rig.until("05:30")
     assert [run.start for run in forecast(rig.board(), 12 * HOUR).runs] == times[2:]
     why = rig.why(rig.runs()[-1].id)
-    assert (why.reason, why.sentence) == ("throttled", "prod takes no more starts from a for 30m.")
+    assert why.reason == "throttled"
+    assert why.sentence == "prod takes no more starts from a for 30m, as `starts_per_hour` is 2."
     rig.until("08:00")
     assert [run.started_at for run in rig.runs()] == times
 
@@ -95,6 +98,39 @@ def test_the_hour_runs_from_when_a_slow_start_arrived(rig):
     rig.trigger("a/t0", "a/t1")
     rig.wait(2 * HOUR)
     assert minutes_of_starts(rig) == [0.5, 60.5]
+
+
+def test_a_start_that_is_released_before_its_reply_counts(rig):
+    limit(rig, 1)
+    rig.post(Start(("a/t0", "a/t1"), Trigger.API))
+    rig.make(rig.engine.step(rig.now))
+    rig.cancel(1, release=True)
+    rig.wait(2 * HOUR)
+    assert minutes_of_starts(rig) == [0, 60]
+
+
+@pytest.mark.parametrize(("down_minutes", "next_minute"), [(50, 60), (180, 180)])
+def test_a_start_that_a_later_leader_finds_counts_from_its_own_time(rig, down_minutes, next_minute):
+    limit(rig, 1)
+    rig.post(Start(("a/t0", "a/t1"), Trigger.API))
+    rig.make(rig.engine.step(rig.now))
+    rig.crash(until=rig.now + down_minutes * MINUTE)
+    rig.wait(2 * HOUR)
+    assert minutes_of_starts(rig) == [0, next_minute]
+
+
+def test_following_someone_elses_job_is_no_start(rig):
+    limit(rig, 1)
+    theirs = rig.world.add("a/t0", takes_s=50 * MINUTE)
+    start = rig.world.start
+
+    def refuse_as_duplicate(attempt, may_send):
+        rig.world.start = start
+        raise Duplicate("busy", theirs.status(attempt.id, rig.now), same_work=True)
+
+    rig.world.start = refuse_as_duplicate
+    rig.trigger("a/t0", "a/t1")
+    assert rig.world.started() == ["a/t1"]
 
 
 def test_raising_the_limit_starts_more_at_once(rig):

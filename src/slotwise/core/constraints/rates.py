@@ -1,12 +1,12 @@
 """Limits on how often a site may start work."""
 
-from collections.abc import Iterator
+from bisect import bisect_left, insort
 
 from slotwise.core.constraints.base import Constraint, Reader
 from slotwise.core.model.blockers import Blocker
-from slotwise.core.model.clock import HOUR, NEVER, Instant, format_duration
-from slotwise.core.model.runs import AttemptRecord, Run
-from slotwise.core.model.setup import Kind, StartLimit
+from slotwise.core.model.clock import HOUR, Instant, format_duration
+from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Kind
 from slotwise.core.model.status import Reason
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
@@ -36,8 +36,8 @@ class Throttle(Constraint):
 class StartRate(Constraint):
     """Keeps each Tableau site within `starts_per_hour`, before Tableau has to refuse a start.
 
-    A run in a slot counts as one start. When it leaves, the time of its start is stored, so the
-    count survives a takeover. A start that certainly made no job is not stored.
+    Each attempt counts as one start, unless it certainly made no job. When it leaves its slot, the
+    time of its start is stored, so that the count survives a takeover.
     """
 
     name = "start_rate"
@@ -48,33 +48,37 @@ class StartRate(Constraint):
         environment, limit = queue.environment.name, queue.environment.start_limit
         if limit is None or run.kind not in _COUNTED_KINDS:
             return None
-        site = limit.tableau_site(run.site)
-        starts = sorted(self._starts(queue, limit, site))
-        until = starts[-limit.per_hour] + HOUR if len(starts) >= limit.per_hour else -NEVER
-        if until <= self.board.now:
+        site, per_hour = limit.tableau_site(run.site), limit.per_hour
+        stored = self.board.environment_state(environment).recent_starts.get(site, [])
+        if len(stored) + len(queue.running) < per_hour:
             return None
-        return self.block(site, until=until, environment=environment, site=run.site)
+        in_slots = (it for it in queue.running.values() if limit.tableau_site(it.site) == site)
+        starts = sorted([*stored, *(at for at in map(_started_at, in_slots) if at is not None)])
+        if len(starts) < per_hour or (until := starts[-per_hour] + HOUR) <= self.board.now:
+            return None
+        return self.block(site, until=until, environment=environment, site=run.site, limit=per_hour)
 
-    describe = staticmethod(Throttle.describe)
+    @staticmethod
+    def describe(blocker: Blocker, reader: Reader) -> str:
+        limit = blocker.figures["limit"]
+        return f"{Throttle.describe(blocker, reader)}, as `starts_per_hour` is {limit:,}"
 
     def on_end(self, run: Run, queue: EnvironmentQueue) -> None:
-        limit, attempt = queue.environment.start_limit, run.attempt
-        if limit is None or attempt is None or run.kind not in _COUNTED_KINDS:
+        limit = queue.environment.start_limit
+        if limit is None:
             return
         site = limit.tableau_site(run.site)
-        if not attempt.follows and (attempt.reached_at is not None or attempt.job_id):
-            starts = self.board.change_environment(queue.environment.name).recent_starts
-            known = [*starts.get(site, ()), _started_at(attempt)]
-            starts[site] = [at for at in known if at + HOUR > self.board.now]
+        if (started_at := _started_at(run)) is not None:
+            state = self.board.change_environment(queue.environment.name)
+            stored = state.recent_starts.setdefault(site, [])
+            insort(stored, started_at)
+            del stored[: bisect_left(stored, self.board.now - HOUR)]
         self.unblock(site, queue)
 
-    def _starts(self, queue: EnvironmentQueue, limit: StartLimit, site: str) -> Iterator[Instant]:
-        yield from self.board.environment_state(queue.environment.name).recent_starts.get(site, ())
-        for run in queue.running.values():
-            if run.attempt and run.kind in _COUNTED_KINDS and limit.tableau_site(run.site) == site:
-                yield _started_at(run.attempt)
 
-
-def _started_at(attempt: AttemptRecord) -> Instant:
-    """Tableau's hour runs from when a start arrives, which may be well after it was sent."""
+def _started_at(run: Run) -> Instant | None:
+    """When the run's start arrived, if it counts. That may be well after it was sent."""
+    attempt = run.attempt
+    if attempt is None or attempt.made_no_job or run.kind not in _COUNTED_KINDS:
+        return None
     return attempt.sent_at if attempt.reached_at is None else attempt.reached_at

@@ -132,6 +132,7 @@ def job_not_found(board: Board, run: Run) -> None:
 
 def start_did_nothing(board: Board, run: Run) -> None:
     """Queue the run again without using up a retry. After several such starts it fails."""
+    _attempt(run).made_no_job = _attempt(run).reached_at is None
     if _attempt(run).stop is Reason.USER:
         _cancelled(board, run)
     elif _attempt(run).restored:
@@ -145,6 +146,7 @@ def start_did_nothing(board: Board, run: Run) -> None:
 
 
 def start_refused(board: Board, run: Run, cause: str) -> None:
+    _attempt(run).made_no_job = True
     if _attempt(run).stop is Reason.USER:
         _cancelled(board, run)
     else:
@@ -159,7 +161,8 @@ def follow_duplicate(board: Board, run: Run, job: JobStatus | None, same_work: b
         start_did_nothing(board, run)
         return
     is_fresh = job.began_at is None or job.began_at >= run.last_asked_at
-    attempt.follows = True
+    attempt.follows = attempt.made_no_job = True
+    board.queue_of(run).unblock_all()  # it keeps its slot, but no longer counts as a start
     attempt.covered = same_work and (is_fresh or waiting.can_share_running_work(board, run))
     observe(board, run, job)
 
@@ -217,8 +220,8 @@ def _record_status(board: Board, run: Run, status: JobStatus) -> None:
         if status.job_id and not attempt.job_id and not attempt.follows:
             attempt.adopted, run.unanswered_starts = status.adopted, 0
             late_starts.rule_out(board, run, status.job_id)
-        if run.status is Status.STARTING and not attempt.follows:
-            attempt.reached_at = attempt.reached_at or board.now
+        if run.status is Status.STARTING:
+            attempt.reached_at = attempt.reached_at or attempt.began_at or board.now
         attempt.job_id = status.job_id or attempt.job_id
         attempt.handle = handle
         attempt.unconfirmed_since, attempt.told_node_down = None, False

@@ -18,6 +18,8 @@ def make_storable(board: Board, run: Run, *, is_sent: bool) -> None:
         failure.detail = _ascii(failure.detail)
     if run.status in ENDED or run.progress or is_sent:
         return
+    if run.attempt:
+        run.attempt.made_no_job = True
     board.vacate(run)
     run.attempt = None
     board.end(run, Status.FAILED, Reason.START_FAILED, NOT_STARTED)

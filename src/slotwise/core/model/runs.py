@@ -27,7 +27,8 @@ class AttemptRecord:
     keeper: str | None = None  # the id of that node's state folder, which outlasts its name
     job_id: str | None = None
     handle: Mapping[str, str] = field(default_factory=dict)
-    reached_at: Instant | None = None  # its start had arrived by then; None if it did nothing
+    reached_at: Instant | None = None  # its start had arrived by then, if that is known
+    made_no_job: bool = False  # its start certainly did nothing
     began_at: Instant | None = None  # None while it waits in the environment's own queue
     ended_at: Instant | None = None
     charged_until: Instant | None = None
