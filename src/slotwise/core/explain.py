@@ -37,7 +37,7 @@ class Place:
 
     in_environment: int
     in_site: int  # among its site's runs of its kind
-    ahead: int  # leaving out the runs that their own site's limits hold back
+    ahead: int  # those that need a slot, and that their own site's limits do not hold back
 
 
 class Explainer:
@@ -52,7 +52,10 @@ class Explainer:
         """The run may be newer than the board, and then its own status counts."""
         if run.status in ENDED:
             return explain_end(run, self._board.setup, reader)
-        states = (self._board.environment_state(it.environment or "") for it in self._work(run))
+        states = (
+            self._board.environment_state(it.environment or "")
+            for it in self._board.task_runs_of(run)
+        )
         cause = next((state.down_cause for state in states if state.down_cause), "")
         return _with_outage_cause(self._live(run, reader), cause, reader)
 
@@ -84,7 +87,7 @@ class Explainer:
             first = self._board.chain_runs.get(run.name, [run])[0]
             which = "An earlier run" if first.id == run.id else f"Run {first.id}"
             return Explanation(Reason.TARGET_BUSY, f"{which} of {run.name} has not ended yet.")
-        steps = [(step, self._live(step, reader)) for step in self._work(run)]
+        steps = [(step, self._live(step, reader)) for step in self._board.task_runs_of(run)]
         reason = run.reason
         if run.status is Status.QUEUED:
             waits = (why.reason for step, why in steps if step.status is Status.QUEUED)
@@ -94,9 +97,6 @@ class Explainer:
         text = " ".join(f"{step.name} (run {step.id}): {why.sentence}" for step, why in named)
         hidden = _hidden_step((step.ref_as_step_of(run) for step, _ in named), reader)
         return Explanation(reason, hidden or (f"{at}, {text}" if text else f"{at}."))
-
-    def _work(self, run: Run) -> list[Run]:
-        return self._board.task_runs_of(run)
 
     def _find_places(self, queue: EnvironmentQueue) -> Iterator[tuple[int, Place]]:
         now = self._now
@@ -119,11 +119,12 @@ class Explainer:
         ahead = 0
         for index, run in enumerate(sorted(competing, key=key)):
             group = run.site, run.kind
-            if group not in is_free:
+            is_immediate = queue.is_immediate(run)  # such a run passes its site's limit
+            if group not in is_free and not is_immediate:
                 is_free[group] = not self._board.constraints.check(Stage.SITE, run, queue)
             yield run.id, Place(index, seen[group], ahead)
             seen[group] += 1
-            ahead += is_free[group]
+            ahead += not is_immediate and is_free[group]
 
 
 def blocker_of(board: Board, run: Run) -> Blocker:

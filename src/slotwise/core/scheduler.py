@@ -16,7 +16,7 @@ from slotwise.core.queue.environment_queue import EnvironmentQueue
 # After a longer gap between leaders, what was running then is not assumed to be running still.
 SEAMLESS_GAP_S = MINUTE
 
-EndRun: TypeAlias = Callable[[Board, Run, Blocker], None]
+Obey: TypeAlias = Callable[[Board, Run, Blocker], None]
 
 
 def take_over(board: Board, led_until: Instant | None) -> None:
@@ -39,26 +39,26 @@ def make_pass(
     board: Board,
     add_runs: Callable[[], bool],
     start: Callable[[Run], None],
-    end: EndRun = waiting.end_by,
+    obey: Obey = waiting.obey,
 ) -> bool:
     """Decide what happens at `board.now`. The caller has already reported the jobs that ended.
 
     First the timers that are due take effect. Then `add_runs` fires schedules and takes in
-    requests. If it returns true, the free slots are filled: `start` must give its run a slot, and
-    `end` take its run out of the queue. Returns what `add_runs` did.
+    requests. If it returns true, the free slots are filled by calls of `start`. `obey` must end a
+    blocked run or set it aside, as its blocker says. Returns what `add_runs` returned.
     """
     _act_on_alarms(board)
     for queue in board.queues.values():
-        _review(board, queue, end)
+        _review(board, queue, obey)
         for run in queue.advance(board.now):
             blocker = replace(
                 blocker_of(board, run), status=Status.CANCELLED, reason=Reason.EXPIRED
             )
-            end(board, run, blocker)
+            obey(board, run, blocker)
     follow_up(board)
     if not add_runs():
         return False
-    _admit(board, start, end)
+    _admit(board, start, obey)
     return True
 
 
@@ -90,21 +90,21 @@ def _act_on_alarms(board: Board) -> None:
                 waiting.place(board, run)
 
 
-def _review(board: Board, queue: EnvironmentQueue, end: EndRun) -> None:
+def _review(board: Board, queue: EnvironmentQueue, obey: Obey) -> None:
     for run, blocker in board.constraints.review(queue):
-        end(board, run, blocker)
+        obey(board, run, blocker)
 
 
-def _admit(board: Board, start: Callable[[Run], None], end: EndRun) -> None:
+def _admit(board: Board, start: Callable[[Run], None], obey: Obey) -> None:
     while True:
         for queue in board.queues.values():
-            _review(board, queue, end)  # an edit may have lowered a limit
+            _review(board, queue, obey)  # an edit may have lowered a limit
         follow_up(board)
         for queue in board.queues.values():
             while chosen := queue.choose(board.now):
                 run, blocker = chosen
                 if blocker:
-                    end(board, run, blocker)
+                    obey(board, run, blocker)
                 else:
                     start(run)
         if not board.ended:  # else a blocker has ended a run, and its chain may go on

@@ -7,6 +7,7 @@ from slotwise.core import scheduler
 from slotwise.core.board import Board
 from slotwise.core.constraints import CONSTRAINTS
 from slotwise.core.constraints.locks import TaskLock
+from slotwise.core.lifecycle import waiting
 from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import NEVER
 from slotwise.core.model.runs import AttemptRecord, Run
@@ -68,20 +69,19 @@ class _Replayer:
             raise ValueError("some jobs can never start: there is no slot that they may take")
         while ends[0][0] <= board.now:
             self._finish(queue.running[heapq.heappop(ends)[1]])
-        scheduler.make_pass(board, self._add_runs, self._start, self._end)
+        scheduler.make_pass(board, self._add_runs, self._start, self._obey)
 
     def _add_runs(self) -> bool:
         board, queue = self._board, self._queue
         while self._arrivals[-1][0] <= board.now:
-            run = self._run_for(self._arrivals.pop()[1])
-            blocker = board.constraints.check(Stage.PLACEMENT, run, queue)
-            if blocker and blocker.ends_run:
-                self._end(board, run, blocker)
+            run = self._new_run(self._arrivals.pop()[1])
+            if blocker := board.constraints.check(Stage.PLACEMENT, run, queue):
+                self._obey(board, run, blocker)
             else:
                 queue.enqueue(run, board.now)
         return True
 
-    def _run_for(self, row: int) -> Run:
+    def _new_run(self, row: int) -> Run:
         job, now = self._jobs[row], self._board.now
         return Run(
             row,
@@ -117,7 +117,14 @@ class _Replayer:
             self.outcomes[run.id] = ReplayOutcome(run.started_at, now, Status.FAILED, Reason.ERROR)
         self._queue.release(run)
 
-    def _end(self, board: Board, run: Run, blocker: Blocker) -> None:
-        if self._expiry or blocker.reason is not Reason.EXPIRED:
+    def _obey(self, board: Board, run: Run, blocker: Blocker) -> None:
+        if not blocker.ends_run:
+            waiting.stop_counting_wait(run, board.now)
+            run.waiting_since = blocker.until
+            if blocker.until is None:
+                self._queue.set_aside(run)
+            else:
+                self._queue.enqueue(run, board.now)
+        elif self._expiry or blocker.reason is not Reason.EXPIRED:
             self._queue.withdraw(run)
             self.outcomes[run.id] = ReplayOutcome(None, board.now, blocker.status, blocker.reason)

@@ -1,12 +1,19 @@
 from collections import Counter
 
+from slotwise.core import requests
 from slotwise.core.board import Board
 from slotwise.core.constraints import CONSTRAINTS
+from slotwise.core.constraints.base import Constraint
 from slotwise.core.constraints.locks import Lock
 from slotwise.core.explain import blocker_of
-from slotwise.core.model.setup import Environment, Kind, Limits, Setup, SiteLimits
+from slotwise.core.model.clock import DAY, HOUR
+from slotwise.core.model.setup import Environment, Kind, Limits, Policy, Setup, SiteLimits, Task
 from slotwise.core.model.state import StoredState
-from slotwise.core.model.status import Reason
+from slotwise.core.model.status import Reason, Trigger
+from slotwise.core.queue.environment_queue import Stage
+from slotwise.replay import replayer
+from slotwise.replay.forecast import forecast
+from slotwise.replay.jobs import HistoryJob
 from tests.support.runs import waiting_run
 
 # Ended runs store these, so each must always be there to put its blocker into words.
@@ -109,3 +116,39 @@ def test_a_run_that_two_constraints_block_starts_when_both_let_it():
     assert (fill(board), blocker_of(board, blocked).reason) == ([], Reason.SITE_LIMIT)
     queue.release(same_site)
     assert fill(board) == ["a/x3"]
+
+
+def test_a_lock_with_no_room_lets_nothing_start(monkeypatch):
+    monkeypatch.setattr(TwoPerInitial, "capacity", lambda self, run: 0)
+    board = new_board()
+    enqueue(board, "a/x")
+    assert fill(board) == []
+
+
+class ClosedFromOneToThree(Constraint):
+    name = "closed"
+    reason = Reason.PAUSED
+    stage = Stage.PLACEMENT
+
+    def check(self, run, queue):
+        return self.block("all", until=3 * HOUR) if HOUR <= self.board.now < 3 * HOUR else None
+
+    @staticmethod
+    def describe(blocker, reader):
+        return "It is closed"
+
+
+def test_a_cause_that_begins_with_time_holds_a_run_that_was_placed_before_it(monkeypatch):
+    """The second run waits 90 minutes for the slot. Its wait for the opening does not count."""
+    constraints = [ClosedFromOneToThree, *CONSTRAINTS]
+    environment = Environment("prod", "tableau", 1, Policy.FIFO, max_wait_s=2 * HOUR)
+    tasks = {name: Task(name, "a", "prod", Kind.EXTRACT) for name in ("a/one", "a/two")}
+    board = Board(Setup({"prod": environment}, tasks=tasks), StoredState(), 0, constraints)
+    for task in tasks.values():
+        requests.start(board, task, Trigger.API, None)
+    expected = forecast(board, DAY, takes_s=lambda run: 1.5 * HOUR)
+    assert [run.start for run in expected.runs] == [0, 3 * HOUR]
+
+    monkeypatch.setattr(replayer, "_CONSTRAINTS", constraints)
+    jobs = [HistoryJob("a", name, name, 0, 1.5 * HOUR) for name in tasks]
+    assert [it.started_at for it in replayer.simulate(jobs, environment)] == [0, 3 * HOUR]

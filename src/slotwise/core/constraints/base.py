@@ -39,9 +39,12 @@ class Constraint(ABC):
     name: ClassVar[str]  # stored with the runs that it ends, so it never changes
     reason: ClassVar[Reason]
     stage: ClassVar[Stage] = Stage.RUN
-    status: ClassVar[Status] = Status.QUEUED  # what a blocked run becomes; it may be an end
+    status: ClassVar[Status] = (
+        Status.QUEUED
+    )  # what a blocked run becomes, at the first or last stage
 
     def __init__(self, board: "Board") -> None:
+        assert self.status is Status.QUEUED or self.stage in (Stage.PLACEMENT, Stage.CHOSEN)
         self.board = board
         self.on_load()
 

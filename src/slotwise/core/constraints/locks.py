@@ -31,10 +31,9 @@ class Lock(Constraint):
         self._held: dict[int, str] = {}  # by run, since an edit may change what it would need
 
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
-        subject = self.subject_of(run) if self.holders else None
-        if subject is None or subject not in self.holders:
+        if (subject := self.subject_of(run)) is None:
             return None
-        holders, capacity = self.holders[subject].values(), self.capacity(run)
+        holders, capacity = self.holders.get(subject, {}).values(), self.capacity(run)
         if capacity is None or len(holders) < capacity:
             return None
         named = tuple(holder.ref for holder in islice(holders, _MAX_HOLDERS_NAMED))

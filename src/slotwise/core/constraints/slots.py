@@ -106,7 +106,7 @@ class Ceiling(Constraint):
 
 
 def describe_external(external: int, late: int) -> str:
-    """A bracket on the jobs that no run holds. `late` of them are from our own late starts."""
+    """A note in brackets that counts external jobs, of which our late starts made `late`."""
     counts = {"started outside Slotwise": external - late, "from a start that arrived late": late}
     text = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     return f" ({text})" if text else ""

@@ -78,17 +78,14 @@ def place_again(board: Board) -> None:
             place(board, run)
 
 
-def end_by(board: Board, run: Run, blocker: Blocker) -> None:
-    """End a waiting run as its blocker says. The run keeps the blocker, to explain its end."""
-    environment, detail = board.queue_of(run).environment, ""
-    if blocker.reason is Reason.EXPIRED:
-        detail = f"It waited {format_duration(environment.max_wait_s)} without starting."
-    elif blocker.reason is Reason.DAILY_LIMIT:
-        defer(board, run, board.queue_of(run).usage.next_reset(board.now))
-    elif blocker.status is Status.FAILED:
-        run.outage_cause = board.environment_state(environment.name).down_cause
-    run.blocker = blocker
-    board.end(run, blocker.status, blocker.reason, detail)
+def obey(board: Board, run: Run, blocker: Blocker) -> None:
+    """Take a competing run out of the competition: end it, or set it aside."""
+    if blocker.ends_run:
+        _end_by(board, run, blocker)
+    else:
+        stop_counting_wait(run, board.now)
+        board.mark_changed(run)
+        _queue_or_set_aside(board, run)
 
 
 def defer(board: Board, run: Run, reset: Instant, resume: ResumePoint | None = None) -> None:
@@ -151,7 +148,7 @@ def may_yet_succeed(board: Board, run: Run) -> bool:
 def _queue_or_set_aside(board: Board, run: Run) -> None:
     blocker = _placement_blocker(board, run)
     if blocker and blocker.ends_run:
-        end_by(board, run, blocker)
+        _end_by(board, run, blocker)
         return
     if blocker and blocker.status is Status.HELD:
         run.held_since = board.now if run.held_since is None else run.held_since
@@ -166,6 +163,19 @@ def _queue_or_set_aside(board: Board, run: Run) -> None:
     else:
         run.waiting_since = counts_from if run.waiting_since is None else run.waiting_since
         board.queue_of(run).enqueue(run, board.now)
+
+
+def _end_by(board: Board, run: Run, blocker: Blocker) -> None:
+    """End a waiting run as its blocker says. The run keeps the blocker, to explain its end."""
+    environment, detail = board.queue_of(run).environment, ""
+    if blocker.reason is Reason.EXPIRED:
+        detail = f"It waited {format_duration(environment.max_wait_s)} without starting."
+    elif blocker.reason is Reason.DAILY_LIMIT:
+        defer(board, run, board.queue_of(run).usage.next_reset(board.now))
+    elif blocker.status is Status.FAILED:
+        run.outage_cause = board.environment_state(environment.name).down_cause
+    run.blocker = blocker
+    board.end(run, blocker.status, blocker.reason, detail)
 
 
 def _placement_blocker(board: Board, run: Run) -> Blocker | None:

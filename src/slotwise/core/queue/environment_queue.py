@@ -23,8 +23,8 @@ from slotwise.core.queue.usage import Usage
 class Stage(IntEnum):
     """When a constraint is asked, and which other runs its blocker stops."""
 
-    # As a run joins the queue. The blocker ends the run, or keeps it out of the competition for
-    # slots, and that wait does not count towards expiry.
+    # As a run joins the queue, and again before it starts. The blocker ends the run, or keeps it
+    # out of the competition for slots. That wait does not count towards expiry.
     PLACEMENT = 0
     # Before a run is chosen. The blocker stops every run that needs a slot.
     ENVIRONMENT = 1
@@ -102,18 +102,21 @@ class EnvironmentQueue:
     # Running runs.
 
     def choose(self, now: Instant) -> tuple[Run, Blocker | None] | None:
-        """The next run to leave the queue, if any.
+        """The next run to leave the competition, if any.
 
-        With no blocker, the caller starts it and calls `occupy`. With one, the caller ends it.
+        With no blocker, the caller starts it and calls `occupy`. With one, the caller ends it or
+        sets it aside, as the blocker says.
         """
         run = self._first(self._immediate) or self._best_for_a_slot(now)
         if run is None:
             return None
-        blocker = self._check(Stage.CHOSEN, run)
-        if blocker and not blocker.ends_run:
+        # A cause may have begun since the run was placed, just because time has passed.
+        blocker = self._constraints.check(Stage.PLACEMENT, run, self)
+        if blocker is None and (blocker := self._check(Stage.CHOSEN, run)) and not blocker.ends_run:
             run.rescued = False
             self._constraints.on_chosen_blocked(blocker, self)
             return None
+        run.rescued &= blocker is None
         return run, blocker
 
     def occupy(self, run: Run) -> None:
@@ -207,8 +210,8 @@ class EnvironmentQueue:
                 ranked.block(run, blocker.key)
             elif blocker := self._check(Stage.RUN, run):
                 group = ranked.group_of(run)
-                if blocker.key not in group.needs:  # the rest of its group may be free to go
-                    ranked.add(run, group._replace(needs=group.needs | {blocker.key}))
+                if blocker.key not in group.blocked_on:  # the rest of its group may be free to go
+                    ranked.add(run, group._replace(blocked_on=group.blocked_on | {blocker.key}))
                 ranked.block(run, blocker.key)
             else:
                 return run

@@ -19,7 +19,7 @@ from slotwise.core.queue.order import Rank
 class GroupKey(NamedTuple):
     site: str
     kind: Kind
-    needs: frozenset[BlockerKey] = frozenset()  # what has blocked each of its runs, such as a lock
+    blocked_on: frozenset[BlockerKey] = frozenset()  # what has blocked each of its runs before
 
 
 @dataclass(slots=True, eq=False)
