@@ -32,7 +32,7 @@ class Explanation:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Position:
     """A waiting run's position, counted from 0."""
 
     in_environment: int
@@ -46,7 +46,7 @@ class Explainer:
     def __init__(self, board: Board, now: Instant) -> None:
         self._board = board
         self._now = now
-        self._places: dict[str, dict[int, Place]] = {}
+        self._places: dict[str, dict[int, Position]] = {}
 
     def explain(self, run: Run, reader: Reader) -> Explanation:
         """The run may be newer than the board, and then its own status counts."""
@@ -59,7 +59,7 @@ class Explainer:
         cause = next((state.down_cause for state in states if state.down_cause), "")
         return _with_outage_cause(self._live(run, reader), cause, reader)
 
-    def places(self, queue: EnvironmentQueue) -> dict[int, Place]:
+    def places(self, queue: EnvironmentQueue) -> dict[int, Position]:
         """The place of each run that competes for the environment's slots."""
         name = queue.environment.name
         if name not in self._places:
@@ -98,7 +98,7 @@ class Explainer:
         hidden = _hidden_step((step.ref_as_step_of(run) for step, _ in named), reader)
         return Explanation(reason, hidden or (f"{at}, {text}" if text else f"{at}."))
 
-    def _find_places(self, queue: EnvironmentQueue) -> Iterator[tuple[int, Place]]:
+    def _find_places(self, queue: EnvironmentQueue) -> Iterator[tuple[int, Position]]:
         now = self._now
 
         def key(run: Run) -> tuple[float, ...]:
@@ -122,7 +122,7 @@ class Explainer:
             is_immediate = queue.is_immediate(run)  # such a run passes its site's limit
             if group not in is_free and not is_immediate:
                 is_free[group] = not self._board.constraints.check(Stage.SITE, run, queue)
-            yield run.id, Place(index, seen[group], ahead)
+            yield run.id, Position(index, seen[group], ahead)
             seen[group] += 1
             ahead += not is_immediate and is_free[group]
 

@@ -131,7 +131,9 @@ class ClosedFromOneToThree(Constraint):
     stage = Stage.PLACEMENT
 
     def check(self, run, queue):
-        return self.block("all", until=3 * HOUR) if HOUR <= self.board.now < 3 * HOUR else None
+        return (
+            self.make_blocker("all", until=3 * HOUR) if HOUR <= self.board.now < 3 * HOUR else None
+        )
 
     @staticmethod
     def describe(blocker, reader):

@@ -76,7 +76,7 @@ class Constraint(ABC):
         """The waiting runs that it ends because time has passed."""
         return ()
 
-    def block(
+    def make_blocker(
         self,
         subject: str,
         *,

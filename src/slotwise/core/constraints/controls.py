@@ -19,7 +19,7 @@ class Restored(Constraint):
     status = Status.SKIPPED
 
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
-        return self.block("Slotwise") if self.board.switch.restored else None
+        return self.make_blocker("Slotwise") if self.board.switch.restored else None
 
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:
@@ -35,8 +35,8 @@ class SwitchedOff(Constraint):
 
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
         if self.board.switch.off:
-            return self.block("Slotwise")
-        return None if queue.environment.enabled else self.block(queue.environment.name)
+            return self.make_blocker("Slotwise")
+        return None if queue.environment.enabled else self.make_blocker(queue.environment.name)
 
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:
@@ -60,11 +60,11 @@ class Pauses(Constraint):
             Pause(Scope.ENVIRONMENT, queue.environment.name),
         ):
             if pause in pauses:
-                return self.block(pause.name, scope=pause.scope.value)
+                return self.make_blocker(pause.name, scope=pause.scope.value)
         chains = self.board.awaited.get(run.id, [])
         is_only_for_chains = bool(chains) and len(chains) == run.waiters
         if is_only_for_chains and all(Pause(Scope.NAME, it.name) in pauses for it in chains):
-            return self.block(chains[0].name, by=(chains[0].ref,), scope=Scope.NAME.value)
+            return self.make_blocker(chains[0].name, by=(chains[0].ref,), scope=Scope.NAME.value)
         return None
 
     @staticmethod

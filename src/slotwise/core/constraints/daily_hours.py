@@ -40,7 +40,7 @@ class DailyHours(Constraint):
                 yield from [(run, blocker) for run in queue.waiting.get(site, {}).values()]
 
     def _blocker(self, queue: EnvironmentQueue, site: str) -> Blocker:
-        return self.block(
+        return self.make_blocker(
             site,
             environment=queue.environment.name,
             used=queue.usage.since_reset_s(site, self.board.now) / HOUR,

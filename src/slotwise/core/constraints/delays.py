@@ -20,10 +20,14 @@ class RetryDelay(Constraint):
         if run.not_before is None or run.not_before <= self.board.now:
             return None
         if run.start_error:
-            return self.block(run.name, until=run.not_before, attempt=None, error=run.start_error)
+            return self.make_blocker(
+                run.name, until=run.not_before, attempt=None, error=run.start_error
+            )
         if failed := run.earlier_attempts:
             error = failed[-1].detail
-            return self.block(run.name, until=run.not_before, attempt=len(failed), error=error)
+            return self.make_blocker(
+                run.name, until=run.not_before, attempt=len(failed), error=error
+            )
         return None
 
     @staticmethod
@@ -45,7 +49,7 @@ class TargetDelay(Constraint):
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
         if run.not_before is None or run.not_before <= self.board.now:
             return None
-        return self.block(queue.environment.name, until=run.not_before, kind=run.kind.value)
+        return self.make_blocker(queue.environment.name, until=run.not_before, kind=run.kind.value)
 
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:

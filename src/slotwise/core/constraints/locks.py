@@ -37,7 +37,7 @@ class Lock(Constraint):
         if capacity is None or len(holders) < capacity:
             return None
         named = tuple(holder.ref for holder in islice(holders, _MAX_HOLDERS_NAMED))
-        return self.block(subject, by=named, held=len(holders), capacity=capacity)
+        return self.make_blocker(subject, by=named, held=len(holders), capacity=capacity)
 
     def on_start(self, run: Run, queue: EnvironmentQueue) -> None:
         if (subject := self.subject_of(run)) is not None:

@@ -23,7 +23,7 @@ class Outage(Constraint):
         return None if since is None else self.blocker(queue, since)
 
     def blocker(self, queue: EnvironmentQueue, since: Instant) -> Blocker:
-        return self.block(queue.environment.name, since=since)
+        return self.make_blocker(queue.environment.name, since=since)
 
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:

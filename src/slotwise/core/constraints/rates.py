@@ -25,7 +25,7 @@ class Throttle(Constraint):
         until = self.board.environment_state(environment).throttled_until.get(run.site)
         if until is None or until <= self.board.now:
             return None
-        return self.block(run.site, until=until, environment=environment, site=run.site)
+        return self.make_blocker(run.site, until=until, environment=environment, site=run.site)
 
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:
@@ -56,7 +56,9 @@ class StartRate(Constraint):
         starts = sorted([*stored, *(at for at in map(_started_at, in_slots) if at is not None)])
         if len(starts) < per_hour or (until := starts[-per_hour] + HOUR) <= self.board.now:
             return None
-        return self.block(site, until=until, environment=environment, site=run.site, limit=per_hour)
+        return self.make_blocker(
+            site, until=until, environment=environment, site=run.site, limit=per_hour
+        )
 
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:

@@ -34,7 +34,7 @@ class SiteLimit(Constraint):
         if running < limit:
             return None
         state = self.board.environment_state(queue.environment.name)
-        return self.block(
+        return self.make_blocker(
             _subject(site, kind),
             site=site,
             kind=kind.value,

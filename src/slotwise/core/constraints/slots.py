@@ -30,7 +30,7 @@ class Slots(Constraint):
 
     def blocker(self, queue: EnvironmentQueue, until: Instant | None = None) -> Blocker:
         jobs = queue.external_jobs
-        return self.block(
+        return self.make_blocker(
             queue.environment.name,
             until=until,
             used=len(queue.running) + jobs.running,
@@ -96,7 +96,7 @@ class Ceiling(Constraint):
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
         environment = queue.environment
         if len(queue.running) >= environment.ceiling and queue.is_immediate(run):
-            return self.block(environment.name, ceiling=environment.ceiling)
+            return self.make_blocker(environment.name, ceiling=environment.ceiling)
         return None
 
     @staticmethod
