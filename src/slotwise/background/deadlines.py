@@ -57,10 +57,8 @@ class DeadlineWatcher(BackgroundLoop):
     def run_once(self) -> None:
         if not self._may_work() or not self._any_has_deadline():
             return
-        forecast, database = (
-            self._backend.forecasts.latest(_FORECAST_TIMEOUT_S),
-            self._backend.database,
-        )
+        database = self._database
+        forecast = self._backend.forecasts.latest(_FORECAST_TIMEOUT_S)
         if forecast is None or not self._may_work():
             return
         with database.read() as connection:

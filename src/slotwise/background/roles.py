@@ -97,4 +97,4 @@ class RoleChecker(BackgroundLoop):
 
 def _gets_messages(rules: SignInRules, user: User, membership: Membership) -> bool:
     roles = (TABLEAU_ROLES.get(membership.site_role), *user.grants.values())
-    return Role.MANAGER in roles or user.is_admin or rules.is_listed_admin(user)
+    return Role.MANAGER in roles or rules.is_admin_user(user)

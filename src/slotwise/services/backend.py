@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from slotwise.config.keys import Documents
 from slotwise.core.model.clock import DAY, HOUR
 from slotwise.core.model.refusals import Unavailable
+from slotwise.core.model.setup import Setup
 from slotwise.services.access import Caller
 from slotwise.services.forecast_cache import ForecastCache
 from slotwise.services.sign_in_rules import SignInRules
@@ -40,13 +42,19 @@ class Backend:
         self.forecasts.close()
         self.long_forecasts.close()
 
+    def setup(self) -> Setup:
+        """Return the current set-up, resolved for the core."""
+        return self.snapshots.definitions().setup
+
+    def documents(self) -> Documents:
+        """Return the current set-up, as it is stored."""
+        return self.snapshots.definitions().documents
+
     def sign_in_rules(self) -> SignInRules:
         definitions, known = self.snapshots.definitions(), self._sign_in_rules
         if known is None or known[0] != definitions.revision:
-            known = self._sign_in_rules = (
-                definitions.revision,
-                SignInRules.from_documents(definitions.documents),
-            )
+            rules = SignInRules.from_documents(definitions.documents)
+            known = self._sign_in_rules = definitions.revision, rules
         return known[1]
 
     def leader(self) -> str | None:

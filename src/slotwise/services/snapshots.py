@@ -85,10 +85,6 @@ class SnapshotCache:
         with self._database.read() as connection:
             yield connection, _updated(known, connection)
 
-    def cached(self) -> Snapshot:
-        """Return the last snapshot, however old it is."""
-        return self._snapshot or self.latest()
-
     def latest(self) -> Snapshot:
         """Return a current snapshot or, if building one is slow, a recent one."""
         asked_at = time.monotonic()

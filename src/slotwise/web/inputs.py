@@ -31,7 +31,7 @@ def chosen_site(request: Request, caller: Caller) -> str | None:
 
 def _site(request: Request, backend: BackendDep, caller: CallerDep) -> str | None:
     site = chosen_site(request, caller)
-    require_site(backend.snapshots.definitions().setup, caller, site)
+    require_site(backend.setup(), caller, site)
     return site
 
 

@@ -56,14 +56,14 @@ class PageFrame:
             return access.own_sites(self._caller)
         if self.alerts.database_down:
             return []
-        return sorted(self._backend.snapshots.definitions().setup.sites)
+        return sorted(self._backend.setup().sites)
 
     def may_manage(self, site: str | None) -> bool:
         """Whether to link to a site's page. A role can exist before its site is in the set-up."""
         if self._caller is None or site is None or self.alerts.database_down:
             return False
         is_theirs = access.may_manage(self._caller, site)
-        return is_theirs and site in self._backend.snapshots.definitions().setup.sites
+        return is_theirs and site in self._backend.setup().sites
 
 
 def plural_of_kind(kind: Kind) -> str:
@@ -92,8 +92,7 @@ def render(
     request: Request, template: str, /, *, status_code: int = 200, **context: Any
 ) -> Response:
     """Renders a page. It reads the database, so never call it on the event loop."""
-    user = request.scope.get("user")
-    caller = user if isinstance(user, Caller) else None
+    caller: Caller | None = request.scope.get("user")
     is_whole_page = "hx-request" not in request.headers
     flash = unquote(request.cookies.get(_FLASH_COOKIE, "")) if is_whole_page else ""
     zone = viewer_zone(request)
@@ -101,7 +100,7 @@ def render(
         "request": request,
         "user": caller,
         "site": chosen_site(request, caller) if caller else None,
-        "path": request.scope["path"].removeprefix(_prefix(request)) or "/",
+        "path": page_path(request),
         "frame": PageFrame(request.app.state.backend, caller),
         "demo": request.app.state.demo,
         "flash": flash,
@@ -153,8 +152,12 @@ def url(request: Request, path: str, /, **query: object) -> str:
 def same_url(request: Request, /, **changes: object) -> str:
     """Returns the address of this page, with `changes` made to its query."""
     query = {key: request.query_params.getlist(key) for key in request.query_params}
-    path = request.scope["path"].removeprefix(_prefix(request)) or "/"
-    return url(request, path, **{**query, **changes})
+    return url(request, page_path(request), **{**query, **changes})
+
+
+def page_path(request: Request) -> str:
+    """Returns the path that was requested, without the prefix under which Slotwise is served."""
+    return str(request.scope["path"]).removeprefix(_prefix(request)) or "/"
 
 
 def viewer_zone(request: Request) -> ZoneInfo:

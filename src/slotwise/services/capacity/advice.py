@@ -41,7 +41,7 @@ class Advice(View):
 
 def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
     """Return advice on cancelled work first, then on long waits, each with the most runs first."""
-    setup = backend.snapshots.definitions().setup
+    setup = backend.setup()
     require_site(setup, caller, site)
     since, visibility = backend.database.now() - DAYS * DAY, access.run_visibility(caller)
     with backend.database.read() as connection:

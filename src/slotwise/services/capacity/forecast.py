@@ -69,7 +69,7 @@ def get_forecast(
     site: str | None = None,
     environment: str | None = None,
 ) -> ForecastView:
-    setup = backend.snapshots.definitions().setup
+    setup = backend.setup()
     names.require_filters(setup, caller, site, environment)
     is_near = hours * HOUR <= backend.forecasts.horizon_s
     made = (backend.forecasts if is_near else backend.long_forecasts).latest(_FORECAST_TIMEOUT_S)

@@ -51,7 +51,7 @@ def list_hours(
     backend: Backend, caller: Caller, site: str | None, after: str | None, limit: int
 ) -> list[EnvironmentHours]:
     """Return the hours of `site` or, with no site, of the next `limit` sites after `after`."""
-    documents, snapshot = backend.snapshots.definitions().documents, backend.snapshots.latest()
+    documents, snapshot = backend.documents(), backend.snapshots.latest()
     queues = ViewFilter(caller, site).queues(snapshot)
     known = (it for it in snapshot.setup.sites if access.knows_site(caller, it))
     sites = [site] if site else sorted(it for it in known if it > (after or ""))[:limit]

@@ -123,7 +123,7 @@ def set_cut_over(
     cut_over: bool,
     after: Instant | None,
 ) -> Instant:
-    access.require_admin(caller, "take work over from Tableau")
+    access.require_admin(caller, errands.ADMIN_ACTION)
     tableau_environment(backend, environment)
     if cut_over:
         seed_estimates(backend, caller)

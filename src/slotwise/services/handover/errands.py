@@ -23,6 +23,7 @@ from slotwise.store.db.database import DatabaseDown
 from slotwise.store.errands import Errand
 from slotwise.tableau.errors import TableauError
 
+ADMIN_ACTION = "take work over from Tableau"
 _MAX_AT_ONCE = 4
 _KEPT = 8  # of each kind
 _SILENT_FOR_S = 15 * MINUTE
@@ -61,7 +62,7 @@ def start(
 
 
 def list_errands(backend: Backend, caller: Caller) -> list[ErrandView]:
-    access.require_admin(caller, "take work over from Tableau")
+    access.require_admin(caller, ADMIN_ACTION)
     with backend.database.read() as connection:
         found = errands.latest(connection)
     since = backend.database.now() - _SILENT_FOR_S

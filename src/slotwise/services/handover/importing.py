@@ -29,15 +29,15 @@ _KEEP_DURATIONS_S = 90 * DAY
 
 
 def handover_environments(backend: Backend, caller: Caller) -> list[str]:
-    access.require_admin(caller, "take work over from Tableau")
-    return tableau_environment_names(backend.snapshots.definitions().setup)
+    access.require_admin(caller, errands.ADMIN_ACTION)
+    return tableau_environment_names(backend.setup())
 
 
 def deployment_of(
     backend: Backend, caller: Caller, environment: str, *sites: str
 ) -> TableauDeployment:
-    access.require_admin(caller, "take work over from Tableau")
-    tasks = backend.snapshots.definitions().setup.tasks.values()
+    access.require_admin(caller, errands.ADMIN_ACTION)
+    tasks = backend.setup().tasks.values()
     known = sorted({task.site for task in tasks if task.environment == environment})
     return TableauDeployment(
         tableau_environment(backend, environment),
@@ -49,16 +49,14 @@ def deployment_of(
 def load_imported_work(backend: Backend, environment: str) -> ImportedWork:
     with backend.database.read() as connection:
         cutovers = load_cutovers(connection)
-    return ImportedWork(environment, backend.snapshots.definitions().documents, cutovers)
+    return ImportedWork(environment, backend.documents(), cutovers)
 
 
 def start_import(
     backend: Backend, caller: Caller, environment: str, options: ImportOptions
 ) -> errands.ErrandView:
-    deployment, database = (
-        deployment_of(backend, caller, environment, *options.sites),
-        backend.database,
-    )
+    deployment = deployment_of(backend, caller, environment, *options.sites)
+    database = backend.database
 
     def work(progress: Progress) -> Report:
         imported_work = load_imported_work(backend, environment)
@@ -95,7 +93,7 @@ def apply_import(backend: Backend, caller: Caller, id: str) -> list[definitions.
 
 def seed_estimates(backend: Backend, caller: Caller) -> None:
     """Seeds the estimates of the imported tasks that have been applied by now."""
-    database, tasks = backend.database, backend.snapshots.definitions().setup.tasks
+    database, tasks = backend.database, backend.setup().tasks
     with database.read() as connection:
         durations = [
             each for each in handover.load_imported_durations(connection) if each[0] in tasks

@@ -31,7 +31,7 @@ class Alerts(View):
 
 
 def current_alerts(backend: Backend, caller: Caller) -> Alerts:
-    state, setup = server_state(backend, caller), backend.snapshots.definitions().setup
+    state, setup = server_state(backend, caller), backend.setup()
     with backend.database.read() as connection:
         down = tuple(
             OutageView(

@@ -85,7 +85,7 @@ class BackupDownload:
 
 def overview(backend: Backend, caller: Caller) -> Housekeeping:
     backup_folder = require_backup_folder(backend, caller)
-    documents = backend.snapshots.definitions().documents
+    documents = backend.documents()
     pattern, after_s = backup_pattern(documents), purge_after_s(documents)
     next_at = pattern.next_after(backend.database.now()) if pattern else NEVER
     with backend.database.read() as connection:

@@ -60,14 +60,14 @@ def server_state(backend: Backend, caller: Caller) -> ServerState:
 
 def send_test(backend: Backend, caller: Caller, address: str | None) -> Trial:
     access.require_admin(caller, "send a test message")
-    return Trial(message=send_test_message(backend.snapshots.definitions().documents, address))
+    return Trial(message=send_test_message(backend.documents(), address))
 
 
 def _subjects(
     backend: Backend, caller: Caller, scope: Scope, typed: Sequence[str], verb: str
 ) -> Mapping[str, str | None]:
     """Return the names to pause or resume, each with its site, after checking access."""
-    setup = backend.snapshots.definitions().setup
+    setup = backend.setup()
     match scope:
         case Scope.ENVIRONMENT:
             access.require_admin(caller, f"{verb} an environment")

@@ -148,7 +148,7 @@ def _recent_run_gauges(backend: Backend, snapshot: Snapshot) -> Iterator[Gauge]:
 
 
 def _message_gauges(backend: Backend) -> Iterator[Gauge]:
-    settings = notifications_of(backend.snapshots.definitions().documents)
+    settings = notifications_of(backend.documents())
     with backend.database.read() as connection:
         routes = {one.route for one in list_stuck_routes(connection)}
         waiting = count_messages(connection)

@@ -85,7 +85,7 @@ def require_unused(connection: Connection, name: str, field: str, except_user: s
 
 
 def require_sites(backend: Backend, sites: Iterable[str], field: str) -> None:
-    known = backend.snapshots.definitions().setup.sites
+    known = backend.setup().sites
     for site in sites:
         if site not in known:
             hint = suggestion(site, sorted(known))

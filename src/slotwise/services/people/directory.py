@@ -18,7 +18,7 @@ def load_directory(backend: Backend) -> EmailDirectory:
     rules, now = backend.sign_in_rules(), backend.database.now()
     with backend.database.read() as connection:
         users = all_users(connection)
-    imported = owners_addresses(backend.snapshots.definitions().documents)
+    imported = owners_addresses(backend.documents())
     by_name = {fold_case(name): address for name, address in imported.items()}
     admins = []
     managers: defaultdict[str, list[str]] = defaultdict(list)

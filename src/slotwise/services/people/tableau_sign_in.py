@@ -44,10 +44,8 @@ def sign_in(
     backend: Backend, credentials: UserCredentials, typed_site: str, visitor: Visitor
 ) -> str:
     """Check the credentials with Tableau, and return the token of a new session."""
-    rules, credentials = (
-        backend.sign_in_rules(),
-        replace(credentials, name=normalize_name(credentials.name)),
-    )
+    rules = backend.sign_in_rules()
+    credentials = replace(credentials, name=normalize_name(credentials.name))
     sites = rules.match_sites(normalize_name(typed_site))
     how = f"with a Tableau {'token' if credentials.is_token else 'password'}"
     with throttled_sign_in(backend, visitor, credentials.name, how):
@@ -68,9 +66,7 @@ def _ask_tableau(
 ) -> SiteUser:
     if not (rules.environment and sites and credentials.name and credentials.secret):
         raise Unauthenticated(_WRONG)
-    if is_own_token(
-        credentials, tableau_environments(backend.snapshots.definitions().documents).values()
-    ):
+    if is_own_token(credentials, tableau_environments(backend.documents()).values()):
         raise Unauthenticated(
             "Slotwise works with a token of this name or secret. Use one of your own."
         )

@@ -30,10 +30,6 @@ from slotwise.store.accounts.users import User, all_users, delete_user, save_use
 _ADMIN_ACTION = "manage users"
 
 
-class LastAdmin(Conflict):
-    """The change would leave no admin who can sign in."""
-
-
 @dataclass(frozen=True, slots=True)
 class NewUser:
     """The details of a user who is to be added."""
@@ -200,13 +196,8 @@ def sign_out_user(backend: Backend, caller: Caller, name: str) -> UserView:
     access.require_self_or_admin(caller, name, _ADMIN_ACTION)
     with account_transaction(backend) as change:
         user = change.user(name)
-        delete_tokens(
-            change.transaction,
-            name,
-            TokenPurpose.SESSION,
-            TokenPurpose.ENTRY,
-            TokenPurpose.PASSWORD,
-        )
+        purposes = TokenPurpose.SESSION, TokenPurpose.ENTRY, TokenPurpose.PASSWORD
+        delete_tokens(change.transaction, name, *purposes)
         change.audit(caller.name, "sign_out", user.name, "everywhere")
     return describe_user(backend, caller, name)
 
@@ -240,7 +231,7 @@ def _require_another_admin(
         it for it in admins if it != leaving and (it.password_hash or rules.valid_memberships(it))
     ]
     if leaving in admins and not others and not force:
-        raise LastAdmin(f"{leaving.name} is the last admin who can sign in. Make another first.")
+        raise Conflict(f"{leaving.name} is the last admin who can sign in. Make another first.")
 
 
 def _checked_email(typed: str | None) -> str | None:

@@ -42,7 +42,7 @@ def cancel(backend: Backend, caller: Caller, run_id: int, *, release: bool) -> R
 def retry(backend: Backend, caller: Caller, run_id: int) -> RunView:
     run = _changeable_run(backend, caller, run_id, "retry")
     # The task may have a new owner since that run.
-    if work := backend.snapshots.definitions().setup.find(run.name):
+    if work := backend.setup().find(run.name):
         access.require_change(caller, work, "retry")
     elif run.ad_hoc and not access.may_manage(caller, run.site):
         ad_hoc.find_task_content(backend, caller, run.ad_hoc)
@@ -56,7 +56,7 @@ def preview_catch_up(
     site: str | None = None,
     environment: str | None = None,
 ) -> list[RunView]:
-    setup = backend.snapshots.definitions().setup
+    setup = backend.setup()
     names.require_filters(setup, caller, site, environment)
     runs = _runs_to_catch_up(backend, caller, since, environment)
     return run_views(backend, caller, [run for run in runs if site in (None, run.site)])
@@ -89,7 +89,7 @@ def _start(
     trigger: Trigger,
     key: str | None,
 ) -> list[RunView]:
-    wanted = names.expand_to_run(backend.snapshots.definitions().setup, caller, patterns)
+    wanted = names.expand_to_run(backend.setup(), caller, patterns)
     for work in wanted:
         access.require_change(caller, work, verb)
         if key and len(f"{work.site}{work.name}{caller.name}{key}".encode()) > _MAX_KEYED_BYTES:
@@ -116,7 +116,7 @@ def _runs_to_catch_up(
     backend: Backend, caller: Caller, since: Instant | None, environment: str | None
 ) -> list[Run]:
     """Return the runs that outages skipped, except for work that is now deleted or disabled."""
-    setup = backend.snapshots.definitions().setup
+    setup = backend.setup()
     board = backend.snapshots.latest().board
     with backend.database.read() as connection:
         skipped = skipped_by_outages(connection, since)

@@ -17,7 +17,7 @@ from slotwise.services.backend import Backend
 from slotwise.services.runs.history import get_run_views
 from slotwise.services.runs.views import RunView
 from slotwise.services.tableau import content
-from slotwise.services.tableau.sites import tableau_environment
+from slotwise.services.tableau.sites import tableau_environment, tableau_environment_names
 from slotwise.store.audit import AuditEvent
 from slotwise.store.cluster.requests import StartAdHoc
 from slotwise.tableau import wire
@@ -75,7 +75,7 @@ def find_task_content(backend: Backend, caller: Caller, task: Task) -> wire.Cont
 
 
 def _only_environment(setup: Setup, site: str) -> str:
-    names = sorted(name for name, it in setup.environments.items() if it.type == "tableau")
+    names = tableau_environment_names(setup)
     if not names:
         raise NotFound("There is no Tableau environment.")
     if len(names) > 1:

@@ -175,7 +175,7 @@ def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
 
 def past_durations(backend: Backend, caller: Caller, name: str, limit: int) -> list[DurationView]:
     """Return the durations of the latest runs that succeeded or failed, oldest first."""
-    work = backend.snapshots.definitions().setup.find(name)
+    work = backend.setup().find(name)
     access.require_visible(caller, work, f"task or chain {quoted(name)}")
     wanted = replace(run_filter_for(backend, name), statuses=(Status.SUCCEEDED, Status.FAILED))
     with backend.database.read() as connection:

@@ -18,6 +18,8 @@ from slotwise.store.cluster.requests import Edit
 
 _MAX_PLANS = 10
 
+Planner = Callable[[Documents], list[Change]]  # given the current set-up, returns what to change
+
 
 class ChangeView(View):
     action: str  # add, change or delete
@@ -54,15 +56,11 @@ def apply_at_start(backend: Backend, caller: Caller, file: SourceFile) -> list[C
 
 def export_file(backend: Backend, caller: Caller) -> str:
     access.require_admin(caller, "export the set-up")
-    return export(backend.snapshots.definitions().documents)
+    return export(backend.documents())
 
 
 def edit(
-    backend: Backend,
-    caller: Caller,
-    planner: Callable[[Documents], list[Change]],
-    *,
-    dry_run: bool = False,
+    backend: Backend, caller: Caller, planner: Planner, *, dry_run: bool = False
 ) -> list[ChangeView]:
     """Plan an edit and send it to the leader. If the set-up changes meanwhile, plan it again."""
     for _ in range(_MAX_PLANS):

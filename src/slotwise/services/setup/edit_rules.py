@@ -24,11 +24,11 @@ from slotwise.tableau.content import Target
 
 HIDDEN = "(hidden)"
 WORK_SECTIONS = ("task", "chain")
+CHAIN_KEY = "steps"  # marks a document as a chain, as `flow` or `command` marks a kind of task
 
 _OWNER_KEYS = frozenset({"schedule", "enabled", "description", "timeout", "retries", "retry_delay"})
 _MANAGER_KEYS = frozenset({"priority", "ready_by", "owner"})
 _SECRET_KEYS = frozenset({"env", "conf"})  # people paste passwords into their values
-_CHAIN = "steps"
 _REFRESH_KEYS = frozenset({"environment", "datasource", "workbook", "mode"})
 # For each kind of work that a non-admin may define, the keys that say what it does and where.
 _OPEN_WORK = {
@@ -36,7 +36,7 @@ _OPEN_WORK = {
     "workbook": _REFRESH_KEYS,
     "flow": frozenset({"environment", "flow", "mode", "outputs", "parameters"}),
     "subscription": frozenset({"environment", "subscription"}),
-    _CHAIN: frozenset({_CHAIN}),
+    CHAIN_KEY: frozenset({CHAIN_KEY}),
 }
 
 
@@ -80,11 +80,18 @@ def require_changeable(caller: Caller, key: Key, body: Body | None) -> None:
         raise Forbidden(f"Only members and managers of {key.site} may create a {key.section}.")
 
 
-def may_set(caller: Caller, site: str, kind_key: str, name: str) -> bool:
-    """Whether the caller may set the key `name` in a task or chain that they may change.
+def require_may_create(caller: Caller, section: str, site: str) -> None:
+    """Refuse unless the caller may add a task or chain to the site, whatever its name will be."""
+    require_changeable(caller, Key(section, f"{site}/"), None)
 
-    For a chain, `kind_key` is `steps`.
-    """
+
+def kind_key_of_work(body: Body) -> str:
+    """Return the key that gives a task its kind, or `CHAIN_KEY` for a chain."""
+    return CHAIN_KEY if CHAIN_KEY in body else kind_key_of(body)
+
+
+def may_set(caller: Caller, site: str, kind_key: str, name: str) -> bool:
+    """Whether the caller may set the key `name` in a task or chain that they may change."""
     if access.may_administer(caller) or name in _OWNER_KEYS or name in _OPEN_WORK.get(kind_key, ()):
         return True
     return name in _MANAGER_KEYS and access.may_manage(caller, site)
@@ -159,9 +166,7 @@ def _authorize_keys(caller: Caller, change: Change, before: Body, after: Body) -
     if change.before is None and access.is_owner(caller, after.get("owner")):
         changed.discard("owner")
     # Check the old kind and the new, or a non-admin could replace a command with a refresh.
-    kind_keys = {
-        _CHAIN if _CHAIN in body else kind_key_of(body) for body in (before, after) if body
-    }
+    kind_keys = {kind_key_of_work(body) for body in (before, after) if body}
     for name in sorted(changed):
         if all(may_set(caller, site, kind_key, name) for kind_key in kind_keys):
             continue
@@ -182,18 +187,18 @@ def _steps_of_others(
     caller: Caller, current: Documents, chain: Key, before: Body, after: Body
 ) -> Iterator[Problem]:
     """Yield a problem for each added step that is not the member's own. Existing steps may stay."""
-    allowed = Counter(name for step in before.get(_CHAIN, ()) for name in step_tasks(step))
+    allowed = Counter(name for step in before.get(CHAIN_KEY, ()) for name in step_tasks(step))
     own = {
         key.name.partition("/")[2]
         for key, body in current.items()
         if key.section == "task" and key.site == chain.site and _sees(caller, key, body)
     }
-    for index, step in enumerate(after[_CHAIN]):
+    for index, step in enumerate(after[CHAIN_KEY]):
         for name in step_tasks(step):
             allowed[name] -= 1
             if name not in own and allowed[name] < 0:
                 hint = suggestion(name, sorted(own), "A member chains only their own tasks.")
-                yield Problem((_CHAIN, index), None, f"you have no task {quoted(name)}", hint)
+                yield Problem((CHAIN_KEY, index), None, f"you have no task {quoted(name)}", hint)
 
 
 def _authorize_content(

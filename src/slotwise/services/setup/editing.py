@@ -3,8 +3,6 @@
 Each document has its own version, so only an edit of that document makes a version outdated.
 """
 
-from collections.abc import Callable
-
 from slotwise.config.documents import canonical_body, clean_key
 from slotwise.config.errors import ConfigError, quoted
 from slotwise.config.fields.model import as_mapping
@@ -70,9 +68,7 @@ def save_document(
             definitions.refuse_new_work_while_off(backend, caller, changes)
         return changes
 
-    return definitions.edit(
-        backend, caller, _with_redacted_errors(caller, key, planner), dry_run=dry_run
-    )
+    return _edit(backend, caller, key, planner, dry_run)
 
 
 def delete_document(
@@ -86,9 +82,7 @@ def delete_document(
         edit_rules.authorize_edit(backend, caller, current, Change(key, before, None))
         return plan_edit(current, {key: None})
 
-    return definitions.edit(
-        backend, caller, _with_redacted_errors(caller, key, planner), dry_run=dry_run
-    )
+    return _edit(backend, caller, key, planner, dry_run)
 
 
 def _load(backend: Backend, key: Key) -> tuple[Body | None, str]:
@@ -117,10 +111,12 @@ def _is_taken(current: Documents, key: Key) -> bool:
     return any(Key(section, key.name) in current for section in sections)
 
 
-def _with_redacted_errors(
-    caller: Caller, key: Key, planner: Callable[[Documents], list[Change]]
-) -> Callable[[Documents], list[Change]]:
-    def guarded(current: Documents) -> list[Change]:
+def _edit(
+    backend: Backend, caller: Caller, key: Key, planner: definitions.Planner, dry_run: bool
+) -> list[ChangeView]:
+    """Make an edit. Its errors name no document that the caller may not see."""
+
+    def redacting_planner(current: Documents) -> list[Change]:
         try:
             return planner(current)
         except ConfigError as error:
@@ -129,4 +125,4 @@ def _with_redacted_errors(
             problems = edit_rules.redact_problems(caller, current, key, error.problems)
             raise ConfigError(dict.fromkeys(problems)) from None
 
-    return guarded
+    return definitions.edit(backend, caller, redacting_planner, dry_run=dry_run)

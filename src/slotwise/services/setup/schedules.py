@@ -8,7 +8,7 @@ from itertools import islice
 from zoneinfo import ZoneInfo
 
 from slotwise.config.fields.model import validate_as
-from slotwise.config.keys import SETTINGS, Documents, Key
+from slotwise.config.keys import Key, default_zone
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.core.model.clock import HOUR, NEVER, Instant
 from slotwise.core.model.recurrence import Pattern
@@ -57,24 +57,22 @@ def list_schedules(backend: Backend, caller: Caller) -> list[ScheduleView]:
     definitions, now = backend.snapshots.definitions(), backend.database.now()
     visible = names.visible_work(definitions.setup, caller)
     uses = Counter((work.schedule, isinstance(work, Task)) for work in visible)
-    views = []
-    for name, spec, pattern in _patterns(definitions):
-        views.append(
-            ScheduleView(
-                name=name,
-                description=pattern.describe(),
-                timezone=pattern.zone.key,
-                enabled=spec.enabled,
-                serial=spec.serial,
-                next_firing_at=next(_firings(pattern, now), None) if spec.enabled else None,
-                tasks=uses[name, True],
-                chains=uses[name, False],
-            )
+    return [
+        ScheduleView(
+            name=name,
+            description=pattern.describe(),
+            timezone=pattern.zone.key,
+            enabled=spec.enabled,
+            serial=spec.serial,
+            next_firing_at=next(_firings(pattern, now), None) if spec.enabled else None,
+            tasks=uses[name, True],
+            chains=uses[name, False],
         )
-    return views
+        for name, spec, pattern in _patterns(definitions)
+    ]
 
 
-def schedule_descriptions(backend: Backend, caller: Caller) -> dict[str, str]:
+def schedule_descriptions(backend: Backend) -> dict[str, str]:
     """Describe each schedule for a form.
 
     This is quicker than `list_schedules`: it counts nothing.
@@ -91,7 +89,7 @@ def preview_schedule(
     `name` is the stored schedule that it would replace. The counts cover everyone's work, but name
     none of it.
     """
-    zone = default_zone(backend.snapshots.definitions().documents)
+    zone = default_zone(backend.documents())
     pattern = validate_as(ScheduleSpec, raw_body).pattern(zone)
     snapshot = backend.snapshots.latest()
     today = datetime.fromtimestamp(snapshot.now, pattern.zone).date()
@@ -111,10 +109,6 @@ def preview_schedule(
             for index, day in enumerate(days[:_DAYS])
         ],
     )
-
-
-def default_zone(documents: Documents) -> str:
-    return str(documents.get(SETTINGS, {}).get("timezone", "UTC"))
 
 
 def _patterns(definitions: Definitions) -> Iterator[tuple[str, ScheduleSpec, Pattern]]:

@@ -83,7 +83,7 @@ def page_of_tasks(backend: Backend, caller: Caller, wanted: TaskFilter, limit: i
 
 def describe_task(backend: Backend, caller: Caller, name: str) -> TaskRow:
     """Describe a task or chain. One that was just saved is found even if the snapshot is older."""
-    setup = backend.snapshots.definitions().setup
+    setup = backend.setup()
     work = access.require_visible(caller, setup.find(name), f"task or chain {quoted(name)}")
     snapshot = backend.snapshots.latest()
     current = replace(setup, cutovers=snapshot.setup.cutovers)

@@ -95,7 +95,7 @@ def _findings(
     yield from check_site(spec, site, client, jobs)
     mailings = [it.work for it in tasks if it.kind is Kind.SUBSCRIPTION]
     subscriptions = [SubscriptionWork.model_validate(work).subscription for work in mailings]
-    has_mail = notifications_of(backend.snapshots.definitions().documents).mail is not None
+    has_mail = notifications_of(backend.documents()).mail is not None
     yield from check_rendering(spec, site, client, subscriptions, has_mail=has_mail)
 
 

@@ -18,7 +18,7 @@ def tableau_environment_names(setup: Setup) -> list[str]:
 
 
 def tableau_environment(backend: Backend, name: str) -> TableauEnvironment:
-    body = backend.snapshots.definitions().documents.get(Key("environment", name))
+    body = backend.documents().get(Key("environment", name))
     spec = body and environment_spec(body)
     if not isinstance(spec, TableauEnvironment):
         raise NotFound(f"There is no Tableau environment named {name}.")

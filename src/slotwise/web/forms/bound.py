@@ -16,7 +16,7 @@ from slotwise.core.model.refusals import Refusal
 from slotwise.services.setup.edit_rules import KeyForbidden
 from slotwise.services.setup.editing import NameTaken
 from slotwise.web.forms.fields import Field, FormValues, first_value, normalize_newlines
-from slotwise.web.forms.form import FieldGroup, Form, applies
+from slotwise.web.forms.form import FieldGroup, Form, applies, format_problem
 from slotwise.web.rendering import render
 
 _MAX_CONTROLS = 30_000  # a chain has three for each task
@@ -105,11 +105,12 @@ class BoundForm:
         self.status = 422
         for problem in problems:
             owner = self.form.field_at(problem.path, self.typed)
-            message = self.form.error_message(problem, has_field=owner is not None)
             if owner is None:
-                self.errors.general.append(message)
+                self.errors.general.append(
+                    str(problem) if problem.path else format_problem(problem)
+                )
                 continue
-            self.errors.by_field.setdefault(owner.name, message)
+            self.errors.by_field.setdefault(owner.name, format_problem(problem))
             if (row := owner.row_at(problem.path[len(owner.path) :], self.typed)) is not None:
                 self.errors.rows.add((owner.name, row))
 

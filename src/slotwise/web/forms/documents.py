@@ -16,7 +16,7 @@ from slotwise.core.model.refusals import Conflict, NotFound, Outdated, Unavailab
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.setup import editing
-from slotwise.services.setup.edit_rules import KeyForbidden
+from slotwise.services.setup.edit_rules import WORK_SECTIONS, KeyForbidden
 from slotwise.web.forms.bound import BoundForm, FormErrors
 from slotwise.web.forms.fields import FormValues, first_value
 from slotwise.web.forms.form import Form, format_problem
@@ -37,7 +37,7 @@ def create(
     backend: Backend, caller: Caller, section: str, form: Form, typed: FormValues, base: Body
 ) -> Saved | BoundForm:
     """Creates a document from `base` and the typed values, under the name that was typed."""
-    is_work = section in ("task", "chain")
+    is_work = section in WORK_SECTIONS
     parts, problems = [], []
     for part in ("site", "name") if is_work else ("name",):
         try:

@@ -87,9 +87,6 @@ class Form:
         ]
         return max(owners, key=lambda it: len(it.path), default=None)
 
-    def error_message(self, problem: Problem, *, has_field: bool) -> str:
-        return str(problem) if problem.path and not has_field else format_problem(problem)
-
     def other_keys(self, body: Body) -> list[str]:
         return sorted(body.keys() - {each.path[0] for each in self.fields})
 

@@ -85,19 +85,9 @@ _HOUSEKEEPING = (
     PurgeAge("purge", "Delete runs older than", placeholder="Never", hint="Such as 180d."),
 )
 
+_SITE_HINT = "They hear when its hours run low. Only an admin adds a channel."
 SITE_FORM = Form(
-    [
-        FieldGroup(
-            "Messages",
-            [
-                _addresses(
-                    "notify",
-                    "The site's addresses",
-                    "They hear when its hours run low. Only an admin adds a channel.",
-                )
-            ],
-        )
-    ]
+    [FieldGroup("Messages", [_addresses("notify", "The site's addresses", _SITE_HINT)])]
 )
 
 

@@ -11,14 +11,12 @@ from slotwise.config.work import WORK_BY_KIND_KEY
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.capacity import environments
 from slotwise.services.setup import edit_rules, schedules
+from slotwise.services.setup.edit_rules import CHAIN_KEY
 from slotwise.web.forms.fields import Choice, Field, Flag, FormValues, NameField, TextArea
 from slotwise.web.forms.form import FieldGroup, Form
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.rows import Row, RowColumn, Rows
-
-CHAIN_KEY = "steps"
 
 
 @dataclass(frozen=True)
@@ -94,11 +92,11 @@ def work_form(backend: Backend, caller: Caller, site: str, kind_key: str, *, is_
     if kind_key == CHAIN_KEY:
         groups.append(group("What it does", [_STEPS]))
     else:
-        options = [(name, name) for name in environments_for(backend, caller, kind_key)]
+        options = [(name, name) for name in environments_for(backend, kind_key)]
         where = Choice("environment", "Environment", options, required=True)
         own = WORK_FORMS[kind_key].fields if kind_key in WORK_FORMS else ()
         groups.append(group("What it does", [where, *own]))
-    when = [_schedule(backend, caller), _PRIORITY, _READY_BY, _ENABLED]
+    when = [_schedule(backend), _PRIORITY, _READY_BY, _ENABLED]
     groups.append(group("When", when if kind_key == CHAIN_KEY else [*when, _IMMEDIATE]))
     if kind_key != CHAIN_KEY:
         groups.append(group("If it fails or hangs", _FAILURES, folded=True))
@@ -106,26 +104,26 @@ def work_form(backend: Backend, caller: Caller, site: str, kind_key: str, *, is_
     return Form(groups)
 
 
-def environments_for(backend: Backend, caller: Caller, kind_key: str) -> list[str]:
-    return [
-        each.name
-        for each in environments.list_environments(backend, caller)
-        if WORK_BY_KIND_KEY[kind_key].kind in ENVIRONMENT_TYPES[each.type].kinds
-    ]
+def environments_for(backend: Backend, kind_key: str) -> list[str]:
+    """Returns the names of the environments that can run this kind of task."""
+    kind, environments = WORK_BY_KIND_KEY[kind_key].kind, backend.setup().environments
+    return sorted(
+        name for name, it in environments.items() if kind in ENVIRONMENT_TYPES[it.type].kinds
+    )
 
 
 def _name_group(backend: Backend, caller: Caller) -> FieldGroup:
     name = NameField("name", "Name", required=True)
     if not access.may_administer(caller):
         return FieldGroup("", [name])
-    known = sorted(backend.snapshots.definitions().setup.sites)
+    known = sorted(backend.setup().sites)
     site = NameField(
         "site", "Site", required=True, suggestions=known, hint="A new name adds a site."
     )
     return FieldGroup("", [site, name])
 
 
-def _schedule(backend: Backend, caller: Caller) -> Choice:
-    described = schedules.schedule_descriptions(backend, caller)
+def _schedule(backend: Backend) -> Choice:
+    described = schedules.schedule_descriptions(backend)
     options = [(name, f"{name}: {words}") for name, words in described.items()]
     return Choice("schedule", "Schedule", [("", "None: only when asked"), *options], wide=True)

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.errors import ConfigError
-from slotwise.config.keys import Key
 from slotwise.core.model.refusals import NotFound, Unavailable
 from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden
@@ -40,7 +39,7 @@ def new_content_run(
     request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep
 ) -> Response:
     form = _form(backend, caller, site or "")
-    start = {"site": site, "environment": next(iter(environments_for(backend, caller, "flow")), "")}
+    start = {"site": site, "environment": next(iter(environments_for(backend, "flow")), "")}
     return _page(request, bind_new(form, start), site or "")
 
 
@@ -61,14 +60,14 @@ def run(request: Request, backend: BackendDep, caller: CallerDep, typed: FormVal
 
 
 def _form(backend: Backend, caller: Caller, site: str) -> Form:
-    edit_rules.require_changeable(caller, Key("task", f"{site}/"), None)
-    known = sorted(backend.snapshots.definitions().setup.sites)
+    edit_rules.require_may_create(caller, "task", site)
+    known = sorted(backend.setup().sites)
     sites = (
         [NameField("site", "Site", required=True, suggestions=known)]
         if access.may_administer(caller)
         else []
     )
-    environment_options = [(name, name) for name in environments_for(backend, caller, "flow")]
+    environment_options = [(name, name) for name in environments_for(backend, "flow")]
     fields = [
         *sites,
         Choice("environment", "Environment", environment_options, required=True),

@@ -22,9 +22,9 @@ def audit_log(
 ) -> Response:
     typed = {name: request.query_params.get(name, "").strip() for name in _FILTERS}
     wanted = {name: normalize_name(text) for name, text in typed.items() if text}
-    asked = (
-        wanted | {"action": wanted["action"].replace(" ", "_")} if "action" in wanted else wanted
-    )
+    asked = dict(wanted)
+    if "action" in asked:  # the page shows an action with spaces for its underscores
+        asked["action"] = asked["action"].replace(" ", "_")
     found = audit.list_entries(
         backend, caller, AuditFilter(**asked, before_id=before), _PAGE_ROWS + 1
     )

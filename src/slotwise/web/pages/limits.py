@@ -79,7 +79,7 @@ def save_limits(
 
 
 def _form(backend: Backend, site: str | None, body: Body) -> Form:
-    return limits_form(body, site, sorted(backend.snapshots.definitions().setup.sites))
+    return limits_form(body, site, sorted(backend.setup().sites))
 
 
 def _page(request: Request, bound: BoundForm, environment: str, site: str | None) -> Response:

@@ -29,13 +29,10 @@ def now(
     hours: Annotated[int, Query(ge=1, le=timeline.LONGEST_H)] = 3,
 ) -> Response:
     zone = viewer_zone(request)
-    timelines = {
-        it.environment: (
-            it,
-            time_axis(it.since, it.now + _FUTURE_SHARE * (it.now - it.since), zone),
-        )
-        for it in timeline.list_timelines(backend, caller, site, hours)
-    }
+    timelines = {}
+    for it in timeline.list_timelines(backend, caller, site, hours):
+        until = it.now + _FUTURE_SHARE * (it.now - it.since)
+        timelines[it.environment] = it, time_axis(it.since, until, zone)
     queues = [
         it
         for it in queue.list_queues(backend, caller, site, _QUEUE_ROWS)

@@ -64,7 +64,7 @@ def list_runs(
         filters=filters,
         statuses=list(Status),
         kinds=list(Kind),
-        environments=sorted(backend.snapshots.definitions().setup.environments),
+        environments=sorted(backend.setup().environments),
         now=backend.database.now(),
     )
 
@@ -82,7 +82,7 @@ def show_run(
     request: Request, backend: BackendDep, caller: CallerDep, run_id: RunInPath
 ) -> Response:
     run = history.describe_run(backend, caller, run_id)
-    setup = backend.snapshots.definitions().setup
+    setup = backend.setup()
     environment = setup.environments.get(run.environment or "")
     return render(
         request,

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.errors import ConfigError
-from slotwise.config.keys import SETTINGS, Key
+from slotwise.config.keys import SETTINGS, Key, default_zone
 from slotwise.services import access
 from slotwise.services.backend import Backend
 from slotwise.services.setup import editing, schedules
@@ -102,10 +102,8 @@ def delete_schedule(
 
 
 def _form(backend: Backend, *, is_new: bool = False) -> Form:
-    zone = schedules.default_zone(backend.snapshots.definitions().documents)
-    return schedule_form(zone, is_new=is_new)
+    return schedule_form(default_zone(backend.documents()), is_new=is_new)
 
 
 def _page(request: Request, bound: BoundForm, name: str = "") -> Response:
-    template = "editing/schedule_form.html"
-    return render_form(request, template, bound, name=name)
+    return render_form(request, "editing/schedule_form.html", bound, name=name)

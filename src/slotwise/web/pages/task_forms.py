@@ -8,19 +8,19 @@ from pydantic import BaseModel, Field
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Body, Key
-from slotwise.config.work import kind_key_of
 from slotwise.core.model.refusals import NotFound, Refusal, Unavailable
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.setup import edit_rules, editing, tasks
+from slotwise.services.setup.edit_rules import CHAIN_KEY, kind_key_of_work
 from slotwise.services.tableau import content
 from slotwise.web.forms import documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
 from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.form import Form
 from slotwise.web.forms.kinds import WORK_FORMS
-from slotwise.web.forms.work import CHAIN_KEY, environments_for, work_form
+from slotwise.web.forms.work import environments_for, work_form
 from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect
 
@@ -52,7 +52,7 @@ def choices(
     backend: BackendDep, caller: CallerDep, query: Annotated[ChoicesQuery, Query()]
 ) -> Choices:
     """Lists suggestions for a field. A failure is only a note, since the user can still type."""
-    edit_rules.require_changeable(caller, Key("task", f"{query.site}/"), None)
+    edit_rules.require_may_create(caller, "task", query.site)
     try:
         return _look_up(backend, caller, query)
     except Unavailable as error:
@@ -93,7 +93,7 @@ def _add_routes(section: str) -> None:
         request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep, kind: str = ""
     ) -> Response:
         kind_key = _kind_to_create(backend, caller, section, site or "", kind)
-        environments = [] if kind_key == CHAIN_KEY else environments_for(backend, caller, kind_key)
+        environments = [] if kind_key == CHAIN_KEY else environments_for(backend, kind_key)
         form = work_form(backend, caller, site or "", kind_key, is_new=True)
         bound = bind_new(form, {"site": site, "environment": next(iter(environments), None)})
         return _page(request, section, bound, site or "", kind_key)
@@ -150,18 +150,17 @@ def _add_routes(section: str) -> None:
 
 
 def _form(backend: Backend, caller: Caller, site: str, body: Body) -> Form:
-    kind_key = CHAIN_KEY if CHAIN_KEY in body else kind_key_of(body)
-    return work_form(backend, caller, site, kind_key, is_new=False)
+    return work_form(backend, caller, site, kind_key_of_work(body), is_new=False)
 
 
 def _kind_to_create(backend: Backend, caller: Caller, section: str, site: str, kind: str) -> str:
     """Returns the kind that was asked for, or else the first that has an environment."""
-    edit_rules.require_changeable(caller, Key(section, f"{site}/"), None)
+    edit_rules.require_may_create(caller, section, site)
     if section == "chain":
         return CHAIN_KEY
     kind_keys = _allowed_kinds(caller, site)
     if not kind:
-        return next((it for it in kind_keys if environments_for(backend, caller, it)), kind_keys[0])
+        return next((it for it in kind_keys if environments_for(backend, it)), kind_keys[0])
     if kind not in WORK_FORMS:
         raise NotFound("There is no such kind of task.")
     if kind not in kind_keys:

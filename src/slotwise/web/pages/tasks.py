@@ -9,16 +9,15 @@ from pydantic import Field
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Key
-from slotwise.config.work import kind_key_of
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Scope
 from slotwise.services import access
 from slotwise.services.operations import controls
 from slotwise.services.runs import actions, history
-from slotwise.services.setup import editing, tasks
+from slotwise.services.setup import edit_rules, editing, tasks
 from slotwise.web.forms.bound import bind_existing
 from slotwise.web.forms.kinds import WORK_FORMS
-from slotwise.web.forms.work import CHAIN_KEY, work_form
+from slotwise.web.forms.work import work_form
 from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect, render
 
@@ -79,7 +78,7 @@ def _add_routes(section: str) -> None:
         if (work.kind is Kind.CHAIN) != (section == "chain"):
             return redirect(request, f"/{'task' if section == 'chain' else 'chain'}s/{work.name}")
         body, version = editing.read_document(backend, caller, Key(section, work.name))
-        kind_key = CHAIN_KEY if section == "chain" else kind_key_of(body)
+        kind_key = edit_rules.kind_key_of_work(body)
         past = history.past_durations(backend, caller, work.name, _CHARTED_RUNS)
         succeeded_s = [each.duration_s for each in past if each.status == "succeeded"]
         return render(
