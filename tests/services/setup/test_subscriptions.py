@@ -6,7 +6,7 @@ from slotwise.config.keys import Key
 from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.services.setup.editing import save_document
 from slotwise.standin import StandIn
-from tests.support.editing import ADMIN, add, change, stored, submit
+from tests.support.editing import ADMIN, EditorForm, add, change, stored, submit
 from tests.support.server import in_process
 from tests.support.subscriptions import VIEW, SubscriptionSite, subscription
 
@@ -101,3 +101,16 @@ def test_the_environments_form_changes_what_renders_and_keeps_it_otherwise(serve
     assert stored(server, key)["render_with"] == {"password": {"user": "svc", "secret_env": "SVC"}}
     assert submit(admin, page, {"rendering": "same"}).status_code == 303
     assert "render_with" not in stored(server, key)
+
+
+def test_a_manager_chooses_between_a_view_and_a_workbook_in_the_form(server):
+    manager, key = server.as_user("max", finance="manager"), Key("task", "finance/managed")
+    new = "/tasks/new?kind=subscription"
+    assert EditorForm(manager.get(new).text).values["shows"] == ["view"]
+    typed = {"name": "managed", "subscription.view": VIEW, "subscription.to.name": ["ann"]}
+    assert submit(manager, new, typed).status_code == 303
+    assert stored(server, key)["subscription"] == {"view": VIEW, "to": ["ann"]}
+
+    whole = {"shows": "workbook", "subscription.workbook": "Finance/Board"}
+    assert submit(manager, "/tasks/finance/managed/edit", whole).status_code == 303
+    assert stored(server, key)["subscription"] == {"workbook": "Finance/Board", "to": ["ann"]}

@@ -1,20 +1,10 @@
 """The form for an environment. Its limits have a form of their own."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from slotwise.config.environments.capacity import PLATFORMS
-from slotwise.config.keys import Body
 from slotwise.core.model.setup import Policy
-from slotwise.web.forms.fields import (
-    Choice,
-    Field,
-    Flag,
-    FormValues,
-    NameField,
-    SecretField,
-    Variant,
-)
+from slotwise.web.forms.fields import Choice, Field, Flag, NameField, SecretField, Variant
 from slotwise.web.forms.form import FieldGroup, Form
 from slotwise.web.forms.kinds import spark
 
@@ -60,16 +50,10 @@ _CREDENTIALS = {
 }
 
 
-@dataclass(frozen=True)
-class _RenderWith(Variant):
-    def show(self, body: Body) -> FormValues:
-        return super().show(body.get("render_with", {}))
-
-
-def _credentials(variant: str, under: str = "") -> Iterator[Field]:
+def _credentials(variant: str, prefix: str = "") -> Iterator[Field]:
     hint = "As each node finds it, and never the secret itself."
     for method, (secret, labels) in _CREDENTIALS.items():
-        key, only = under + method, (variant, method)
+        key, only = prefix + method, (variant, method)
         for name, label in labels.items():
             yield Field(f"{key}.{name}", label, required=True, only=only)
         yield SecretField(key, f"Where the {secret} is kept", hint=hint, required=True, only=only)
@@ -97,10 +81,11 @@ _CONNECTIONS = {
 }
 _SUBSCRIPTIONS = {
     "tableau": (
-        _RenderWith(
+        Variant(
             "rendering",
             "Render with",
             (("same", "The same"), *_SIGN_IN_METHODS),
+            under=("render_with",),
             hint="A token has one session, so beside a token, subscriptions need their own.",
         ),
         *_credentials("rendering", "render_with."),

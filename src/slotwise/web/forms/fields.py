@@ -113,15 +113,18 @@ class Choice(Field):
 
 @dataclass(frozen=True)
 class Variant(Field):
-    """Radio buttons that choose between alternative keys. Other fields refer to it in `only`."""
+    """Radio buttons that choose between alternative keys. Other fields refer to it in `only`.
+
+    The alternatives are keys of the mapping at `under`. Its own `key` is never stored.
+    """
 
     widget = "variant"
 
     options: Options = ()
 
     def show(self, body: Body) -> FormValues:
-        keys = [key for key, _ in self.options]
-        return {self.name: [next((key for key in keys if key in body), keys[0])]}
+        keys, present = [key for key, _ in self.options], get_path(body, self.under) or {}
+        return {self.name: [next((key for key in keys if key in present), keys[0])]}
 
     def write(self, body: Body, typed: FormValues) -> None:
         pass

@@ -6,15 +6,9 @@ from typing import Any
 
 from slotwise.config.keys import Body
 from slotwise.config.work import ORIENTATIONS, PAGE_SIZES
-from slotwise.web.forms.fields import Choice, Field, FormValues, MultiChoice, TextArea, Variant
+from slotwise.web.forms.fields import Choice, Field, MultiChoice, TextArea, Variant
 from slotwise.web.forms.kinds.base import WorkForm
 from slotwise.web.forms.rows import Pairs, Row, RowColumn, Rows
-
-
-@dataclass(frozen=True)
-class _ViewOrWorkbook(Variant):
-    def show(self, body: Body) -> FormValues:
-        return super().show(body.get("subscription", {}))
 
 
 @dataclass(frozen=True)
@@ -43,7 +37,12 @@ def _page(key: str, label: str, choices: Iterable[str]) -> Choice:
 
 
 _FIELDS = (
-    _ViewOrWorkbook("shows", "It shows", (("view", "A view"), ("workbook", "A whole workbook"))),
+    Variant(
+        "shows",
+        "It shows",
+        (("view", "A view"), ("workbook", "A whole workbook")),
+        under=("subscription",),
+    ),
     Field(
         "subscription.view",
         "View",
