@@ -58,15 +58,15 @@ class DriftWatcher(BackgroundLoop):
         return unconfirmed
 
     def _check_environment(self, environment: str) -> bool:
-        backend, findings, is_all = self._backend, list[DetectedDrift](), True
+        backend, findings, is_complete = self._backend, list[DetectedDrift](), True
         imported_work = load_imported_work(backend, environment)
         if imported_work.by_schedule:
             deployment = deployment_of(backend, _SLOTWISE, environment)
-            findings, is_all = find_drift(deployment, imported_work, self._require_leading)
+            findings, is_complete = find_drift(deployment, imported_work, self._require_leading)
         now = backend.database.now()
         notices = {each.key: _notices(each, environment, now) for each in findings}
         with backend.database.write() as transaction:
-            return handover.record_drift(transaction, environment, notices, now, is_all=is_all)
+            return handover.record_drift(transaction, environment, notices, now, is_all=is_complete)
 
     def _require_leading(self, _progress: str) -> None:
         if not self._may_work():

@@ -14,10 +14,10 @@ from slotwise.store.definitions import SETUP, address_documents, setup_revision
 from slotwise.store.notifications import digests, outbox
 
 POLL_EVERY_S = 5.0  # a notification can be missed, and a takeover sends none
-GIVE_WAY_S = 0.005  # between transactions, or the engine would not get SQLite's one write lock
+GIVE_WAY_S = 0.005  # a pause between writes, or the engine would not get SQLite's one write lock
 ROUNDS_PER_STEP = 20
 BATCHES_PER_ROUND = 400
-CLOCKS_AGREE_WITHIN_S = MINUTE
+MAX_CLOCK_SKEW_S = MINUTE
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +37,8 @@ class MessageSender(BackgroundLoop):
         self._default_url = default_url and default_url.rstrip("/")
         self._directory = directory
         self._revision: int | None = None
-        self._book = AddressBook({})
-        self._delivery = Delivery(database, self._book.settings, self._may_work)
+        self._address_book = AddressBook({})
+        self._delivery = Delivery(database, self._address_book.settings, self._may_work)
 
     def step(self, now: Instant) -> Instant:
         """Do all that is due, and return the time when more will be, or NEVER.
@@ -60,11 +60,11 @@ class MessageSender(BackgroundLoop):
             unsent = outbox.queued_messages(connection)
             stuck_routes = {one.route for one in outbox.list_stuck_routes(connection)}
             waiting = digests.waiting_digests(connection)
-        future = now + CLOCKS_AGREE_WITHIN_S
+        future = now + MAX_CLOCK_SKEW_S
         if has_notices or any(pacing.last_change_at(digest) > future for digest in waiting):
             with outbox.sender_transaction(self._database) as connection:
                 rewind_digests(connection, now, beyond=future)
-            self._book.directory = self._directory()
+            self._address_book.directory = self._directory()
             self._address_notices(now)
             with self._database.read() as connection:
                 waiting = digests.waiting_digests(connection)
@@ -83,7 +83,7 @@ class MessageSender(BackgroundLoop):
         return min([self._delivery.send(unsent, stuck_routes, now), *(at for at, _ in due)])
 
     def _write_messages(self, recipients: Iterable[str], now: Instant) -> None:
-        url = self._book.settings.url or self._default_url
+        url = self._address_book.settings.url or self._default_url
         for recipient in recipients:
             with outbox.sender_transaction(self._database) as connection:
                 batching.write_messages(connection, recipient, url, now)
@@ -92,7 +92,7 @@ class MessageSender(BackgroundLoop):
     def _address_notices(self, now: Instant) -> None:
         for _ in range(BATCHES_PER_ROUND):
             with outbox.sender_transaction(self._database) as connection:
-                taken = batching.address_notices(connection, self._book, now)
+                taken = batching.address_notices(connection, self._address_book, now)
             if taken < batching.NOTICES_PER_BATCH or not self._may_work():
                 return
             self._stopping.wait(GIVE_WAY_S)
@@ -101,8 +101,8 @@ class MessageSender(BackgroundLoop):
         revision = setup_revision(connection)
         if revision == self._revision:
             return
-        self._book = AddressBook(address_documents(connection))
-        settings = self._book.settings
+        self._address_book = AddressBook(address_documents(connection))
+        settings = self._address_book.settings
         if self._revision is None and settings.mail is None:
             log.warning(
                 "No mail is set up, so owners hear of no failure. Messages go to %s. "

@@ -55,6 +55,12 @@ def require_site(setup: Setup, caller: Caller, site: str) -> None:
     _require("site", site, sorted(each for each in setup.sites if access.knows_site(caller, each)))
 
 
+def require_viewable_site(setup: Setup, caller: Caller, site: str | None) -> None:
+    """Refuse an unknown site, unless the caller has a role on it: it may have no task yet."""
+    if site is not None and not access.has_role_on(caller, site):
+        require_site(setup, caller, site)
+
+
 def require_environment(setup: Setup, name: str) -> None:
     _require("environment", name, setup.environments)
 

@@ -7,9 +7,8 @@ from fastapi import Depends, Request
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.fields import values
-from slotwise.services import access
+from slotwise.services import access, names
 from slotwise.services.access import Caller
-from slotwise.services.capacity.view_filter import require_site
 from slotwise.services.people.sessions import Visitor
 
 
@@ -31,7 +30,7 @@ def chosen_site(request: Request, caller: Caller) -> str | None:
 
 def _site(request: Request, backend: BackendDep, caller: CallerDep) -> str | None:
     site = chosen_site(request, caller)
-    require_site(backend.setup(), caller, site)
+    names.require_viewable_site(backend.setup(), caller, site)
     return site
 
 

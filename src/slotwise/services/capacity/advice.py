@@ -10,10 +10,9 @@ from typing import Literal
 from slotwise.core.model.clock import DAY, MINUTE, format_duration
 from slotwise.core.model.setup import Environment, Kind
 from slotwise.core.model.status import Reason, Status
-from slotwise.services import access
+from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.capacity.view_filter import require_site
 from slotwise.services.views import View
 from slotwise.store.db.database import Connection
 from slotwise.store.runs.search import RunFilter, RunVisibility, search_floor
@@ -24,7 +23,7 @@ DAYS = 7
 MAX_RUNS = 20_000
 MAX_SEARCHED_FOR_CANCELLED = 100_000
 MAX_ADVICE = 12
-_OFTEN_DAYS = 3
+_MIN_DAYS_OUT_OF_HOURS = 3
 _LONG_WAIT_S = 5 * MINUTE
 _ENOUGH_RUNS = 10
 _NEARLY_ALWAYS = 0.75
@@ -42,7 +41,7 @@ class Advice(View):
 def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
     """Return advice on cancelled work first, then on long waits, each with the most runs first."""
     setup = backend.setup()
-    require_site(setup, caller, site)
+    names.require_viewable_site(setup, caller, site)
     since, visibility = backend.database.now() - DAYS * DAY, access.run_visibility(caller)
     with backend.database.read() as connection:
         recent = _by_site(connection, RunFilter(site, since=since), visibility, MAX_RUNS)
@@ -81,10 +80,10 @@ def _out_of_hours(
     first_of_day: dict[date, datetime] = {}
     for moment in (datetime.fromtimestamp(it, zone) for it in sorted(times)):
         first_of_day.setdefault(moment.date(), moment)
-    if hours is None or len(first_of_day) < _OFTEN_DAYS:
+    if hours is None or len(first_of_day) < _MIN_DAYS_OUT_OF_HOURS:
         return
     usual = median_low(moment.time() for moment in first_of_day.values())
-    heaviest = _heaviest_task(backend, recent)
+    heaviest = _heaviest_task_sentence(backend, recent)
     yield Advice(
         topic="out_of_hours",
         environment=environment.name,
@@ -98,7 +97,7 @@ def _out_of_hours(
     )
 
 
-def _heaviest_task(backend: Backend, outlines: Iterable[RunOutline]) -> str:
+def _heaviest_task_sentence(backend: Backend, outlines: Iterable[RunOutline]) -> str:
     """Return a sentence that names the task whose runs took longest, if any took time."""
     with backend.database.read() as connection:
         runs = get_runs(connection, [run.id for run in outlines if run.started_at])

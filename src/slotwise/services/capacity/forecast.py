@@ -71,13 +71,15 @@ def get_forecast(
 ) -> ForecastView:
     setup = backend.setup()
     names.require_filters(setup, caller, site, environment)
-    is_near = hours * HOUR <= backend.forecasts.horizon_s
-    made = (backend.forecasts if is_near else backend.long_forecasts).latest(_FORECAST_TIMEOUT_S)
-    if made is None:
+    is_short = hours * HOUR <= backend.forecasts.horizon_s
+    forecast = (backend.forecasts if is_short else backend.long_forecasts).latest(
+        _FORECAST_TIMEOUT_S
+    )
+    if forecast is None:
         raise Unavailable("The forecast is not ready yet. Try again in a moment.")
-    wanted_until = made.made_at + hours * HOUR
-    until = min(wanted_until, made.until)
-    in_time = [run for run in made.runs if run.queued_at <= until]
+    wanted_until = forecast.made_at + hours * HOUR
+    until = min(wanted_until, forecast.until)
+    in_time = [run for run in forecast.runs if run.queued_at <= until]
     later_steps = [step for run in in_time for step in run.steps if step.queued_at > until]
     runs = [
         run
@@ -87,14 +89,14 @@ def get_forecast(
         and (environment is None or _runs_in(setup, run, environment))
     ]
     return ForecastView(
-        made_at=made.made_at,
+        made_at=forecast.made_at,
         until=until,
         cut_short=until < wanted_until,
         runs=[_run_view(setup, caller, run) for run in runs],
-        hours=_by_hour(runs, made.made_at),
+        hours=_by_hour(runs, forecast.made_at),
         out_of_hours=[
             OutOfHoursView(**out._asdict())
-            for out in made.out_of_hours
+            for out in forecast.out_of_hours
             if out.at <= until
             and site in (None, out.site)
             and environment in (None, out.environment)

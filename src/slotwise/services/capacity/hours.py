@@ -62,7 +62,7 @@ def list_hours(
     ]
 
 
-def custom_fields(body: Body, site: str) -> list[str]:
+def _custom_limits(body: Body, site: str) -> list[str]:
     """Return the limits that an environment's document overrides for a site."""
     own = body.get("limits", {}).get("sites", {}).get(site, {})
     return [*own.get("concurrent", ()), *(own.keys() & {"daily_hours"})]
@@ -97,7 +97,7 @@ def _site_hours(usage: SiteUsage, body: Body, used_s: Mapping[tuple[str, int], f
     return SiteHours(
         site=usage.site,
         limits=LimitsView.model_validate(usage),
-        custom=custom_fields(body, usage.site),
+        custom=_custom_limits(body, usage.site),
         running=usage.running,
         hours_last_24h=usage.hours_last_24h,
         outside_hours_since_reset=usage.outside_hours_since_reset,

@@ -79,11 +79,11 @@ def _queue_view(
     state = snapshot.board.environment_state(environment.name)
     running = list(filter(view_filter.covers, queue.running.values()))
     waiting = _waiting(queue, view_filter)
-    at_work = nsmallest(limit, running, lambda run: (run.started_at or NEVER, run.id))
-    in_line = nsmallest(
+    first_running = nsmallest(limit, running, lambda run: (run.started_at or NEVER, run.id))
+    first_waiting = nsmallest(
         limit, waiting, lambda run: places[run.id].in_environment if run.id in places else NEVER
     )
-    outside = [
+    external = [
         OutsideJob(
             name=name,
             kind=job.kind,
@@ -113,14 +113,14 @@ def _queue_view(
         at_work=[
             AtWork(run=view, expected_end=expected_end(queue, run, snapshot.now))
             for run, view in zip(
-                at_work, run_views(backend, view_filter.caller, at_work), strict=True
+                first_running, run_views(backend, view_filter.caller, first_running), strict=True
             )
         ],
         in_line=[
             InLine(place=places[run.id].in_environment + 1 if run.id in places else None, run=run)
-            for run in run_views(backend, view_filter.caller, in_line)
+            for run in run_views(backend, view_filter.caller, first_waiting)
         ],
-        outside=nsmallest(limit, outside, lambda job: (job.began_at or NEVER, job.created_at)),
+        outside=nsmallest(limit, external, lambda job: (job.began_at or NEVER, job.created_at)),
     )
 
 

@@ -93,7 +93,7 @@ def _timeline(
     ended: Sequence[Run] | None,
 ) -> Timeline:
     name, slots, now = queue.environment.name, queue.environment.slots, snapshot.now
-    outside = [
+    external = [
         Bar(
             start=job.began_at,
             end=None,
@@ -109,12 +109,12 @@ def _timeline(
         # The stored rows take precedence, since they may be newer than the snapshot.
         runs = {**queue.running, **{run.id: run for run in ended}}.values()
         ours = (bar for run in runs for bar in _bars(queue, run, view_filter, now))
-        bars = [bar for bar in _assign_lanes([*ours, *outside]) if (bar.end or now) >= since]
+        bars = [bar for bar in _assign_lanes([*ours, *external]) if (bar.end or now) >= since]
         lanes = max([slots, *(bar.lane + 1 for bar in bars)])
     if ended is None or lanes > 2 * MAX_LANES:
         times = {run.id: (run.started_at or now, NEVER) for run in queue.running.values()}
         times |= {it.id: (it.started_at or now, it.ended_at or now) for it in outlines}
-        held = [*times.values(), *((bar.start, NEVER) for bar in outside)]
+        held = [*times.values(), *((bar.start, NEVER) for bar in external)]
         bars, busy, lanes = None, _busy_slots(held, since, now), 0
     return Timeline(
         environment=name, slots=slots, since=since, now=now, lanes=lanes, bars=bars, busy=busy

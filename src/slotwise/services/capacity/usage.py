@@ -41,8 +41,8 @@ class EnvironmentUsage:
 
     def of(self, site: str) -> SiteUsage:
         queue, now, limits = self._queue, self._now, self._queue.environment.limits
-        outside_jobs = self._state.outside_jobs.get(site, ())
-        outside_s = external_time_s(self._state, limits, site, outside_jobs, now)
+        external_jobs = self._state.outside_jobs.get(site, ())
+        external_s = external_time_s(self._state, limits, site, external_jobs, now)
         return SiteUsage(
             environment=queue.environment.name,
             site=site,
@@ -51,6 +51,6 @@ class EnvironmentUsage:
             waiting=len(queue.waiting.get(site, ())),
             hours_since_reset=queue.usage.since_reset_s(site, now) / HOUR,
             hours_last_24h=queue.usage.last_day_s(site, now) / HOUR,
-            outside_hours_since_reset=outside_s / HOUR,
+            outside_hours_since_reset=external_s / HOUR,
             daily_hours=limits.of(site).daily_hours,
         )

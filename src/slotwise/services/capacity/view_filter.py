@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from slotwise.core.model.jobs import RemoteJob
-from slotwise.core.model.setup import Setup
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.services import access, names
 from slotwise.services.access import Caller
@@ -39,15 +38,9 @@ class ViewFilter:
         A site with tasks gets only those it uses.
         """
         setup = snapshot.setup
-        require_site(setup, self.caller, self.site)
+        names.require_viewable_site(setup, self.caller, self.site)
         tasks = Counter(
             it.environment for it in setup.tasks.values() if self.site in (None, it.site)
         )
         shown = tasks if self.site and tasks else setup.environments
         return [snapshot.board.queues[it] for it in sorted(shown, key=lambda it: (-tasks[it], it))]
-
-
-def require_site(setup: Setup, caller: Caller, site: str | None) -> None:
-    """Refuse an unknown site, unless the caller has a role on it: it may have no task yet."""
-    if site is not None and not access.has_role_on(caller, site):
-        names.require_site(setup, caller, site)

@@ -95,8 +95,8 @@ def preview_result(backend: Backend, caller: Caller, id: str) -> Preview:
 
 
 def read_schedule(backend: Backend, caller: Caller, environment: str, id: str) -> Reading:
-    with _schedules(backend, caller, environment) as schedules:
-        return schedules.read(id)
+    with _tableau_side(backend, caller, environment) as tableau:
+        return tableau.read(id)
 
 
 def set_schedule_active(
@@ -107,12 +107,12 @@ def set_schedule_active(
     active: bool,
     before: Instant | None,
 ) -> None:
-    with _schedules(backend, caller, environment) as schedules:
+    with _tableau_side(backend, caller, environment) as tableau:
         action = "resume_in_tableau" if active else "suspend_in_tableau"
-        audit_event = AuditEvent(caller.name, action, _subject(backend, environment, id))
+        audit_event = AuditEvent(caller.name, action, _schedule_name(backend, environment, id))
         with backend.database.write() as transaction:
             audit.record(transaction, [audit_event], backend.database.now())
-        schedules.set_active(id, active, before)
+        tableau.set_active(id, active, before)
 
 
 def set_cut_over(
@@ -128,19 +128,21 @@ def set_cut_over(
     if cut_over:
         seed_estimates(backend, caller)
     action = "cut_over" if cut_over else "roll_back"
-    audit_event = AuditEvent(caller.name, action, _subject(backend, environment, id))
+    audit_event = AuditEvent(caller.name, action, _schedule_name(backend, environment, id))
     at: Instant = backend.ask(
         caller, SetCutOver((origin(environment, id),), cut_over, after), [audit_event]
     )
     return at
 
 
-def _subject(backend: Backend, environment: str, id: str) -> str:
+def _schedule_name(backend: Backend, environment: str, id: str) -> str:
     return load_imported_work(backend, environment).schedule_name(id) or id
 
 
 @contextmanager
-def _schedules(backend: Backend, caller: Caller, environment: str) -> Iterator[DirectTableauSide]:
+def _tableau_side(
+    backend: Backend, caller: Caller, environment: str
+) -> Iterator[DirectTableauSide]:
     try:
         yield DirectTableauSide(
             deployment_of(backend, caller, environment).home, backend.database.now

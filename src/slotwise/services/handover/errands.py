@@ -26,9 +26,9 @@ from slotwise.tableau.errors import TableauError
 ADMIN_ACTION = "take work over from Tableau"
 _MAX_AT_ONCE = 4
 _KEPT = 8  # of each kind
-_SILENT_FOR_S = 15 * MINUTE
+_LOST_AFTER_S = 15 * MINUTE
 _REPORT_EVERY_S = 1.0
-_CUT_SHORT = "The node that worked on it has stopped. Start it again."
+_NODE_STOPPED = "The node that worked on it has stopped. Start it again."
 
 log = logging.getLogger(__name__)
 
@@ -65,10 +65,10 @@ def list_errands(backend: Backend, caller: Caller) -> list[ErrandView]:
     access.require_admin(caller, ADMIN_ACTION)
     with backend.database.read() as connection:
         found = errands.latest(connection)
-    since = backend.database.now() - _SILENT_FOR_S
+    since = backend.database.now() - _LOST_AFTER_S
     return [
         ErrandView.model_validate(
-            it if it.ended or it.heard_at > since else replace(it, ended=True, error=_CUT_SHORT)
+            it if it.ended or it.heard_at > since else replace(it, ended=True, error=_NODE_STOPPED)
         )
         for it in found
     ]
@@ -104,13 +104,13 @@ def _run(backend: Backend, errand: Errand, work: Callable[[Progress], BaseModel]
             reported_at = database.now()
             change(progress=text)
 
-    ending: dict[str, object]
+    outcome: dict[str, object]
     try:
-        ending = {"result": work(progress).model_dump(mode="json")}
+        outcome = {"result": work(progress).model_dump(mode="json")}
     except (Refusal, TableauError, ConfigError, DatabaseDown) as error:
-        ending = {"error": str(error)}
+        outcome = {"error": str(error)}
     except Exception:
         log.exception("The %s of %s failed", errand.kind, errand.environment)
-        ending = {"error": "Slotwise met a fault of its own. The server's log has more."}
+        outcome = {"error": "Slotwise met a fault of its own. The server's log has more."}
     with contextlib.suppress(DatabaseDown):  # it then counts as cut short after a while
-        change(ended=True, progress="Ended", **ending)
+        change(ended=True, progress="Ended", **outcome)

@@ -32,7 +32,7 @@ def set_paused(
     backend: Backend, caller: Caller, scope: Scope, typed: Sequence[str], *, paused: bool
 ) -> Paused:
     verb = "pause" if paused else "resume"
-    sites = _subjects(backend, caller, scope, typed, verb)
+    sites = _names_to_change(backend, caller, scope, typed, verb)
     audit_events = (
         AuditEvent(caller.name, verb, name, site, scope) for name, site in sites.items()
     )
@@ -63,7 +63,7 @@ def send_test(backend: Backend, caller: Caller, address: str | None) -> Trial:
     return Trial(message=send_test_message(backend.documents(), address))
 
 
-def _subjects(
+def _names_to_change(
     backend: Backend, caller: Caller, scope: Scope, typed: Sequence[str], verb: str
 ) -> Mapping[str, str | None]:
     """Return the names to pause or resume, each with its site, after checking access."""

@@ -71,7 +71,10 @@ def _environment_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
 
     def gauge(name: str, meaning: str, value: Callable[[EnvironmentQueue], float]) -> Gauge:
         return Gauge(
-            name, meaning, ("environment",), {(n,): value(p) for n, p in board.queues.items()}
+            name,
+            meaning,
+            ("environment",),
+            {(key,): value(queue) for key, queue in board.queues.items()},
         )
 
     def longest_wait_s(queue: EnvironmentQueue) -> float:

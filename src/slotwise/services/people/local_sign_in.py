@@ -15,7 +15,7 @@ _METHOD = "with a password"
 _WRONG_CREDENTIALS = "The name or the password is wrong."
 
 
-def normalize_name(name: str) -> str:
+def printable_name(name: str) -> str:
     """Turn whatever was typed into text that is safe to look up."""
     printable = "".join(char if char.isprintable() else "\ufffd" for char in name.strip())
     return unicodedata.normalize("NFC", printable)
@@ -23,7 +23,7 @@ def normalize_name(name: str) -> str:
 
 def sign_in(backend: Backend, name: str, password: str, visitor: Visitor) -> str:
     """Check the password, and return a session's token."""
-    authenticated = _authenticate(backend, normalize_name(name), password, visitor)
+    authenticated = _authenticate(backend, printable_name(name), password, visitor)
     with account_transaction(backend) as change:
         return sessions.start_session(
             change.transaction, _reload_user(change, authenticated), visitor, _METHOD, change.now

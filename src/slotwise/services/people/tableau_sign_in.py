@@ -16,7 +16,7 @@ from slotwise.services.people.accounts import (
     account_transaction,
     validate_name,
 )
-from slotwise.services.people.local_sign_in import normalize_name
+from slotwise.services.people.local_sign_in import printable_name
 from slotwise.services.people.memberships import record_role_change, with_membership
 from slotwise.services.people.sessions import Visitor
 from slotwise.services.people.throttle import throttled_sign_in
@@ -26,7 +26,7 @@ from slotwise.store.accounts.users import User, find_user, has_tableau_users
 from slotwise.tableau.errors import TableauError
 from slotwise.tableau.users import SiteUser, UserCredentials, authenticate_user, is_own_token
 
-_WRONG = "Tableau did not accept this, or Slotwise does not serve that site."
+_WRONG_CREDENTIALS = "Tableau did not accept this, or Slotwise does not serve that site."
 
 log = logging.getLogger(__name__)
 
@@ -45,18 +45,18 @@ def sign_in(
 ) -> str:
     """Check the credentials with Tableau, and return the token of a new session."""
     rules = backend.sign_in_rules()
-    credentials = replace(credentials, name=normalize_name(credentials.name))
-    sites = rules.match_sites(normalize_name(typed_site))
-    how = f"with a Tableau {'token' if credentials.is_token else 'password'}"
-    with throttled_sign_in(backend, visitor, credentials.name, how):
+    credentials = replace(credentials, name=printable_name(credentials.name))
+    sites = rules.match_sites(printable_name(typed_site))
+    method = f"with a Tableau {'token' if credentials.is_token else 'password'}"
+    with throttled_sign_in(backend, visitor, credentials.name, method):
         person = _ask_tableau(backend, rules, credentials, sites)
     try:
         with account_transaction(backend) as change:
             user = _account(change, rules, person, sites)
-            return sessions.start_session(change.transaction, user, visitor, how, change.now)
+            return sessions.start_session(change.transaction, user, visitor, method, change.now)
     except Forbidden as refused:
         with account_transaction(backend) as change:
-            detail = f"{how}, from {visitor.address}: {refused}"
+            detail = f"{method}, from {visitor.address}: {refused}"
             change.audit(ANONYMOUS_ACTOR, "sign_in_failed", person.name, detail)
         raise
 
@@ -65,7 +65,7 @@ def _ask_tableau(
     backend: Backend, rules: SignInRules, credentials: UserCredentials, sites: list[str]
 ) -> SiteUser:
     if not (rules.environment and sites and credentials.name and credentials.secret):
-        raise Unauthenticated(_WRONG)
+        raise Unauthenticated(_WRONG_CREDENTIALS)
     if is_own_token(credentials, tableau_environments(backend.documents()).values()):
         raise Unauthenticated(
             "Slotwise works with a token of this name or secret. Use one of your own."
@@ -78,7 +78,7 @@ def _ask_tableau(
         log.warning("Tableau could not check a sign-in: %s", error)
         raise Unavailable("Tableau cannot check this just now. Try again later.") from None
     if person is None:
-        raise Unauthenticated(_WRONG)
+        raise Unauthenticated(_WRONG_CREDENTIALS)
     return person
 
 

@@ -31,7 +31,7 @@ _MANAGER_KEYS = frozenset({"priority", "ready_by", "owner"})
 _SECRET_KEYS = frozenset({"env", "conf"})  # people paste passwords into their values
 _REFRESH_KEYS = frozenset({"environment", "datasource", "workbook", "mode"})
 # For each kind of work that a non-admin may define, the keys that say what it does and where.
-_OPEN_WORK = {
+_NON_ADMIN_KINDS = {
     "datasource": _REFRESH_KEYS,
     "workbook": _REFRESH_KEYS,
     "flow": frozenset({"environment", "flow", "mode", "outputs", "parameters"}),
@@ -92,7 +92,11 @@ def kind_key_of_work(body: Body) -> str:
 
 def may_set(caller: Caller, site: str, kind_key: str, name: str) -> bool:
     """Whether the caller may set the key `name` in a task or chain that they may change."""
-    if access.may_administer(caller) or name in _OWNER_KEYS or name in _OPEN_WORK.get(kind_key, ()):
+    if (
+        access.may_administer(caller)
+        or name in _OWNER_KEYS
+        or name in _NON_ADMIN_KINDS.get(kind_key, ())
+    ):
         return True
     return name in _MANAGER_KEYS and access.may_manage(caller, site)
 
@@ -177,8 +181,8 @@ def _authorize_keys(caller: Caller, change: Change, before: Body, after: Body) -
 
 def _authorize_rendering(before: Body, after: Body) -> None:
     """Only an admin may change a subscription that shows the service account's rows."""
-    is_open = after.get("subscription", {}).get("render_as") != "service_account"
-    if not (is_open or _changed_keys(before, after).isdisjoint(_OPEN_WORK["subscription"])):
+    as_service_account = after.get("subscription", {}).get("render_as") == "service_account"
+    if as_service_account and _changed_keys(before, after) & _NON_ADMIN_KINDS["subscription"]:
         message = "Only an admin may change what is rendered as the service account, or for whom."
         raise KeyForbidden("subscription", message)
 
@@ -212,7 +216,9 @@ def _authorize_content(
     changed = _changed_keys(before, after)
     # A member may own a task without owning its content, so a new schedule is checked too.
     is_rescheduled = "schedule" in changed and "schedule" in after
-    if kind_key not in _OPEN_WORK or not (is_rescheduled or changed & set(_OPEN_WORK[kind_key])):
+    if kind_key not in _NON_ADMIN_KINDS or not (
+        is_rescheduled or changed & set(_NON_ADMIN_KINDS[kind_key])
+    ):
         return
     place = after["environment"], key.site or ""
     try:

@@ -15,7 +15,6 @@ from slotwise.core.model.status import Status
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.capacity.view_filter import require_site
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
 from slotwise.store.runs.latest import last_ended_runs
@@ -108,7 +107,7 @@ def _matching(snapshot: Snapshot, caller: Caller, wanted: TaskFilter) -> list[Ta
     if wanted.chains is not None:
         found = [work for work in found if isinstance(work, Chain) == wanted.chains]
     if wanted.site is not None:
-        require_site(setup, caller, wanted.site)
+        names.require_viewable_site(setup, caller, wanted.site)
         found = [work for work in found if work.site == wanted.site]
     if wanted.environment is not None:
         names.require_environment(setup, wanted.environment)

@@ -29,10 +29,10 @@ ContentType: TypeAlias = Literal["datasource", "workbook", "flow"]
 CACHE_S = 60.0
 _MAX_CACHED_LISTS = 50
 
-_lists: WeakKeyDictionary[Backend, TTLCache[Hashable, list[listing.ContentItem]]] = (
+_cached_lists: WeakKeyDictionary[Backend, TTLCache[Hashable, list[listing.ContentItem]]] = (
     WeakKeyDictionary()
 )
-_lists_lock = threading.Lock()
+_cached_lists_lock = threading.Lock()
 
 
 class ContentView(View):
@@ -153,13 +153,13 @@ def _cached_items(
 ) -> list[listing.ContentItem]:
     spec = tableau_environment(backend, environment)
     key = (spec.url, spec.credentials(site), spec.content_url(site), type)
-    with _lists_lock:
-        cache = _lists.setdefault(backend, TTLCache(_MAX_CACHED_LISTS, CACHE_S))
+    with _cached_lists_lock:
+        cache = _cached_lists.setdefault(backend, TTLCache(_MAX_CACHED_LISTS, CACHE_S))
         items = cache.get(key)
     if items is None:
         with _as_unavailable(caller):
             items = listing.list_items(tableau_site(backend, caller, environment, site), type)
-        with _lists_lock:
+        with _cached_lists_lock:
             cache[key] = items
     return items
 

@@ -91,7 +91,7 @@ class NameField(Field):
 class TextArea(Field):
     """Several lines of text, kept exactly as typed."""
 
-    widget = "lines"
+    widget = "textarea"
 
     def value(self, typed: FormValues) -> Any:
         text = first_value(typed, self.name)
@@ -150,7 +150,7 @@ class Flag(Field):
 class MultiChoice(Field):
     """A group of checkboxes, stored as a list."""
 
-    widget = "several"
+    widget = "checkboxes"
 
     options: Options = ()
 

@@ -39,8 +39,8 @@ def new_content_run(
     request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep
 ) -> Response:
     form = _form(backend, caller, site or "")
-    start = {"site": site, "environment": next(iter(environments_for(backend, "flow")), "")}
-    return _page(request, bind_new(form, start), site or "")
+    initial = {"site": site, "environment": next(iter(environments_for(backend, "flow")), "")}
+    return _page(request, bind_new(form, initial), site or "")
 
 
 @router.post("/tasks/run-content")

@@ -32,8 +32,8 @@ def new_schedule(request: Request, backend: BackendDep, caller: CallerDep) -> Re
     access.require_admin(caller, "create a schedule")
     # Suggest the viewer's zone only if the set-up has no zone of its own.
     has_zone = "timezone" in editing.read_document(backend, caller, SETTINGS)[0]
-    start = {"daily": "05:00", "timezone": None if has_zone else viewer_zone(request).key}
-    return _page(request, bind_new(_form(backend, is_new=True), start))
+    initial = {"daily": "05:00", "timezone": None if has_zone else viewer_zone(request).key}
+    return _page(request, bind_new(_form(backend, is_new=True), initial))
 
 
 @router.post("/new")
