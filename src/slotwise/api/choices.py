@@ -1,4 +1,4 @@
-"""Routes that support editing: Tableau's content, schedules' firings and past durations."""
+"""Routes that look things up for an editor: Tableau's content, firings and past durations."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""Pings an outside monitor while this node is scheduling, so that it notices when no node is."""
+"""Pings a monitoring service while this node schedules, so that it notices when no node does."""
 
 import logging
 import time

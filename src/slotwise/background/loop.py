@@ -47,10 +47,7 @@ class BackgroundLoop(ABC):
         self._thread.start()
 
     def stop(self) -> None:
-        """Stop the loop.
-
-        A tick that is stuck is abandoned, so that the node can still shut down.
-        """
+        """Stop the loop. A stuck tick is abandoned, so that the node can still shut down."""
         self._stopping.set()
         self._woken.set()
         if self._thread.is_alive():

@@ -1,4 +1,4 @@
-"""Empties the outbox on a thread of the leader's own, so that no run waits for mail."""
+"""Sends the messages in the outbox. It has its own thread, so that no run waits for mail."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -43,7 +43,8 @@ class MessageSender(BackgroundLoop):
     def step(self, now: Instant) -> Instant:
         """Do all that is due, and return the time when more will be, or NEVER.
 
-        A notice's quiet period counts from the step that first sees it.
+        This drives the sender on a virtual clock, in place of its thread. A notice's quiet period
+        counts from the step that first sees it.
         """
         for _ in range(ROUNDS_PER_STEP):
             if not self._may_work():
@@ -113,5 +114,5 @@ class MessageSender(BackgroundLoop):
         self._revision = revision
 
     def _tick(self) -> float:
-        """One round at a time, as sending takes real time."""
+        """Do a single round, since sending takes time and the next needs a fresh `now`."""
         return min(self._round(self._database.now()) - self._database.now(), POLL_EVERY_S)

@@ -1,4 +1,4 @@
-"""Asks Tableau again, every hour, about those who hold a role through it."""
+"""Checks every hour that users still have the site roles that Tableau gave at their sign-in."""
 
 import logging
 from collections.abc import Callable
@@ -59,7 +59,7 @@ class RoleChecker(BackgroundLoop):
                 if membership.site not in self._failing_sites | failing:
                     log.warning("Roles in %s cannot be rechecked: %s", membership.site, error)
                 failing.add(membership.site)
-                if not isinstance(error, Rejected):  # which may be about this user alone
+                if not isinstance(error, Rejected):  # a rejection may be about this user alone
                     unreachable.add(membership.site)
         self._failing_sites = failing
 

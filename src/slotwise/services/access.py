@@ -69,7 +69,7 @@ def has_role_on(caller: Caller, site: str) -> bool:
 
 
 def own_sites(caller: Caller) -> list[str]:
-    """The sites on which the caller has a role, in order. Being an admin adds none."""
+    """The sites on which the caller has a role, sorted. Being an admin adds none."""
     return sorted(caller.roles)
 
 

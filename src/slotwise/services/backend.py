@@ -18,7 +18,7 @@ from slotwise.store.cluster.requests import Request, Retry, Start, StartAdHoc
 from slotwise.store.db.database import Database, DatabaseFull
 
 ASK_TIMEOUT_S = 30.0
-_EXTRA_PER_AUDIT_EVENT_S = 0.002
+_EXTRA_PER_AUDIT_EVENT_S = 0.002  # a larger change gets a longer timeout
 LONGEST_FORECAST_H = 168
 
 

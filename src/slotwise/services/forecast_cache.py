@@ -14,7 +14,7 @@ from slotwise.store.stored_state import load_state, state_revision
 
 MAX_WORK_S = 5.0  # of processor time; the horizon is cut short after that
 FRESH_S = 10.0  # a forecast is reused for this long, unless something is committed
-USABLE_S = 5 * MINUTE
+USABLE_S = 5 * MINUTE  # an older forecast is not shown, even if there is no newer one
 _REST_PER_WORK = 9  # so that forecasts take a tenth of a processor, however often they are wanted
 # Yield often: the engine's thread needs the interpreter lock after each of its database calls.
 _WORK_SLICE_S = 0.002

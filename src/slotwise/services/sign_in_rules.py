@@ -12,10 +12,12 @@ from slotwise.store.accounts.names import fold_case
 from slotwise.store.accounts.users import Membership, User
 
 RECHECK_AFTER_S = HOUR
-# Long enough to stay signed in through an outage. Access then ends, even if no check has run.
+# A role that Tableau has not confirmed for this long ends, even if no check has run. It is long
+# enough for people to stay signed in through an outage.
 LAPSE_AFTER_S = 4 * HOUR
 
-# None lets a user in only with a grant. An unlisted role, such as Unlicensed or Guest, never does.
+# The role here for each site role in Tableau. With None, a user gets in only if an admin has
+# granted them a role. With an unlisted one, such as Unlicensed or Guest, they never do.
 TABLEAU_ROLES: Mapping[str, Role | None] = {
     "ServerAdministrator": Role.MANAGER,
     "SiteAdministrator": Role.MANAGER,

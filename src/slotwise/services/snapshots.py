@@ -1,7 +1,8 @@
 """Read-only copies of the definitions and of the live state, shared by all requests on a node.
 
 No lock is held during a database call, and no thread waits for another while it has a connection.
-A slow query therefore delays only those who need its result, and a full pool cannot deadlock.
+A slow query therefore delays only those who need its result, and running out of connections
+cannot cause a deadlock.
 """
 
 import logging

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, WithJsonSchema
 
 
 def iso_time(instant: float) -> str:
-    """Always the same length, so that times sort as text."""
+    """Format a time in UTC. The length is always the same, so that times sort as text."""
     moment = datetime.fromtimestamp(instant, UTC)
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
 

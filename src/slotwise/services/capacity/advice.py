@@ -35,7 +35,7 @@ class Advice(View):
     site: str
     runs: int  # how many runs it is based on
     finding: str
-    mend: str
+    mend: str  # what to do about it
 
 
 def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
@@ -60,6 +60,7 @@ def advise(backend: Backend, caller: Caller, site: str | None) -> list[Advice]:
 def _by_site(
     connection: Connection, wanted: RunFilter, visibility: RunVisibility | None, max_searched: int
 ) -> defaultdict[tuple[str, str], list[RunOutline]]:
+    """Return the matching runs among the latest `max_searched`, by environment and site."""
     if floor := search_floor(connection, wanted, visibility, max_searched):
         wanted = replace(wanted, from_id=floor.id)
     grouped = defaultdict(list)

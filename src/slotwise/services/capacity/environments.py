@@ -22,10 +22,10 @@ class EnvironmentView(View):
     type: str
     policy: Policy
     slots: int | None  # as set in the set-up
-    effective_slots: int  # those in force
+    effective_slots: int  # the slots in force
     bound: str  # what limits them: slots, memory, platform or ceiling
     bound_detail: str  # the same in words; empty if the slots are as set
-    ceiling: int
+    ceiling: int  # the most jobs at once, even for work that does not queue
     queuing: bool
     running: int
     waiting: int
@@ -43,7 +43,7 @@ class UsageView(View):
     waiting: int
     hours_since_reset: float
     hours_last_24h: float
-    outside_hours_since_reset: float  # of jobs that others started, which are not charged
+    outside_hours_since_reset: float  # of external jobs, which are not charged
     daily_hours: int | None
     next_reset_at: Time
     out_of_hours_at: Time | None  # by the forecast; now, if the hours are already used up

@@ -32,7 +32,7 @@ class SiteHours(View):
     custom: list[str]  # the kinds, and `daily_hours`, that it does not take from the default
     running: dict[Kind, int]
     hours_last_24h: float
-    outside_hours_since_reset: float  # of jobs that others started, which are not charged
+    outside_hours_since_reset: float  # of external jobs, which are not charged
     hours_by_day: list[float]  # the last is today's so far
 
 

@@ -52,12 +52,12 @@ class Queue(View):
     waiting: int
     outside_running: int
     outside_pending: int
-    running_seen: int
+    running_seen: int  # how many of `running` the caller may see
     waiting_seen: int
     waiting_since: Time | None  # when the oldest visible waiting run was queued
-    at_work: list[AtWork]
-    in_line: list[InLine]
-    outside: list[OutsideJob]
+    at_work: list[AtWork]  # the running runs
+    in_line: list[InLine]  # the waiting runs
+    outside: list[OutsideJob]  # the external jobs
 
 
 def list_queues(backend: Backend, caller: Caller, site: str | None, limit: int) -> list[Queue]:

@@ -16,7 +16,7 @@ from slotwise.store.runs.statistics import RunOutline, ended_between
 from slotwise.store.runs.storage import get_runs
 
 LONGEST_H = 24
-MAX_LANES = 32
+MAX_LANES = 32  # a lane is one row of the chart, and stands for a slot
 MAX_BARS = 500
 MAX_ENDED_RUNS = 10_000
 SAMPLES = 120
@@ -28,7 +28,7 @@ class Bar(View):
     lane: int = 0
     start: Time
     end: Time | None  # None while it lasts
-    outside: bool = False
+    outside: bool = False  # an external job that someone else started
     began_at: Time | None = None  # when it left the environment's own queue
     expected_end: Time | None = None
     run_id: int | None = None
@@ -92,6 +92,7 @@ def _timeline(
     outlines: Sequence[RunOutline],
     ended: Sequence[Run] | None,
 ) -> Timeline:
+    """`ended` holds the runs of `outlines` in full, or is None if they are too many to draw."""
     name, slots, now = queue.environment.name, queue.environment.slots, snapshot.now
     external = [
         Bar(
@@ -143,7 +144,7 @@ def _bars(
 
 
 def _assign_lanes(bars: Sequence[Bar]) -> Iterator[Bar]:
-    """Slots have no identity, so each bar takes the first lane that is free."""
+    """Put each bar in the first lane that is free, since a run does not hold a particular slot."""
     free_at: list[Instant] = []
     for bar in sorted(bars, key=lambda bar: (bar.start, bar.end or NEVER)):
         lane = next((at for at, end in enumerate(free_at) if end <= bar.start), len(free_at))
@@ -152,6 +153,7 @@ def _assign_lanes(bars: Sequence[Bar]) -> Iterator[Bar]:
 
 
 def _busy_slots(held: Sequence[tuple[Instant, Instant]], since: Instant, now: Instant) -> list[int]:
+    """Count the spans in `held` that cover each of `SAMPLES` evenly spaced moments."""
     starts, ends = sorted(start for start, _ in held), sorted(end for _, end in held)
     moments = (now - (now - since) * back / SAMPLES for back in reversed(range(SAMPLES)))
     return [bisect_right(starts, moment) - bisect_right(ends, moment) for moment in moments]

@@ -12,7 +12,7 @@ from slotwise.services.snapshots import Snapshot
 
 
 class _ExternalJob(NamedTuple):
-    """Lets `access` judge a job that was started outside Slotwise, and so has no owner."""
+    """An external job, in the shape that `access.sees` takes. It has no owner."""
 
     name: str
     site: str
@@ -30,13 +30,11 @@ class ViewFilter:
         return self.site in (None, thing.site) and access.sees(self.caller, thing)
 
     def job_title(self, site: str, job: RemoteJob) -> str | None:
+        """Return an external job's name, or None if the filter hides it."""
         return f"{site}/{job.title}" if self.covers(_ExternalJob(job.title, site)) else None
 
     def queues(self, snapshot: Snapshot) -> list[EnvironmentQueue]:
-        """Return the queues to show, most tasks first.
-
-        A site with tasks gets only those it uses.
-        """
+        """Return the queues, most tasks first. For a site with tasks, only those that it uses."""
         setup = snapshot.setup
         names.require_viewable_site(setup, self.caller, self.site)
         tasks = Counter(

@@ -1,4 +1,7 @@
-"""The server's steps in a cutover or a rollback. The caller orders them, and has the journal."""
+"""The server's steps in a cutover or a rollback.
+
+The command line calls them in the right order, and keeps the journal.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -35,7 +38,7 @@ class ImportedSchedule(View):
     id: str  # Tableau's
     schedule: str | None  # Slotwise's name for it
     sites: int
-    work: int
+    work: int  # how many tasks and chains
     cut_over: bool
 
 

@@ -1,4 +1,4 @@
-"""Errands: long readings of Tableau, which one request starts and later requests poll."""
+"""Errands: long reads of Tableau, which one request starts and later requests poll."""
 
 import contextlib
 import logging
@@ -26,7 +26,7 @@ from slotwise.tableau.errors import TableauError
 ADMIN_ACTION = "take work over from Tableau"
 _MAX_AT_ONCE = 4
 _KEPT = 8  # of each kind
-_LOST_AFTER_S = 15 * MINUTE
+_LOST_AFTER_S = 15 * MINUTE  # with no progress for this long, its node is taken to have stopped
 _REPORT_EVERY_S = 1.0
 _NODE_STOPPED = "The node that worked on it has stopped. Start it again."
 
@@ -112,5 +112,5 @@ def _run(backend: Backend, errand: Errand, work: Callable[[Progress], BaseModel]
     except Exception:
         log.exception("The %s of %s failed", errand.kind, errand.environment)
         outcome = {"error": "Slotwise met a fault of its own. The server's log has more."}
-    with contextlib.suppress(DatabaseDown):  # it then counts as cut short after a while
+    with contextlib.suppress(DatabaseDown):  # it then counts as lost after a while
         change(ended=True, progress="Ended", **outcome)

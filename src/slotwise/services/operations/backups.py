@@ -35,6 +35,7 @@ class BackupView(View):
     here: bool  # the file exists on the node that answers
 
 
+# The result of a scheduled backup or of a purge.
 class ChoreView(View):
     at: Time
     done: bool

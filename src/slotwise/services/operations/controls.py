@@ -24,6 +24,7 @@ class ServerState(View):
     leader: str | None
 
 
+# The result of sending a test message.
 class Trial(View):
     message: str
 

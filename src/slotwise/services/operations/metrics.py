@@ -34,6 +34,7 @@ class Gauge(NamedTuple):
 
 
 def gauges(backend: Backend, caller: Caller, own_keeper: str) -> list[Gauge]:
+    """Return every metric. `own_keeper` is the id of this node's state folder."""
     access.require_admin(caller, "read the metrics")
     snapshot = backend.snapshots.latest()
     return [

@@ -36,14 +36,14 @@ class NodeView(View):
     healthy_since: Time | None
     leads_again_at: Time | None  # set for the preferred node, assuming it stays healthy
     last_pass_at: Time | None  # of the leader
-    trouble: str | None
+    trouble: str | None  # a problem that the node reports of itself
 
 
 class Cluster(View):
     nodes: list[NodeView]
     preferred: str | None
     return_after_s: float
-    terms: int
+    terms: int  # how often a node has become the leader
     last_pass_at: Time | None  # by any node
     is_shared: bool  # the database supports several nodes
     now: Time

@@ -22,9 +22,9 @@ from slotwise.store.accounts.users import (
 from slotwise.store.audit import AuditEvent, record
 from slotwise.store.db.database import Connection, Transaction
 
-FOLDER_CLIENT = "command line"
+FOLDER_CLIENT = "command line"  # the API client that every state folder's token stands for
 SYSTEM_ACTOR = "slotwise itself"  # the actor of automatic changes
-ANONYMOUS_ACTOR = "a stranger"
+ANONYMOUS_ACTOR = "a stranger"  # the actor of failed sign-ins
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,9 @@ from slotwise.services.backend import Backend
 from slotwise.store.accounts.names import fold_case
 from slotwise.store.accounts.users import all_users
 
-_LAPSE_AFTER_S = 7 * DAY  # so that those whom a long outage signed out still get its messages
+# A role from Tableau counts for longer here than for signing in, so that people still get the
+# messages about an outage that has lasted long enough to sign them out.
+_LAPSE_AFTER_S = 7 * DAY
 
 
 def load_directory(backend: Backend) -> EmailDirectory:

@@ -37,10 +37,7 @@ class SessionView(View):
 
 
 def caller_for_session(backend: Backend, token: str) -> Caller | None:
-    """Return a session's caller.
-
-    Roles are read each time, so changes apply at once on all nodes.
-    """
+    """Return a session's caller. Roles are read each time, so a change applies at once."""
     now = backend.database.now()
     with backend.database.read() as connection:
         session = auth_tokens.find_token(connection, token_hash(token), [TokenPurpose.SESSION], now)

@@ -85,6 +85,7 @@ def _ask_tableau(
 def _account(
     change: AccountTransaction, rules: SignInRules, person: SiteUser, sites: list[str]
 ) -> User:
+    """Return the person's account, new or existing, with what Tableau has just said of them."""
     known = find_user(change.connection, person.name)
     if not (_is_theirs(known, rules, person) if known else _is_free(change, person.name)):
         raise Forbidden(
@@ -119,7 +120,7 @@ def _is_theirs(user: User, rules: SignInRules, person: SiteUser) -> bool:
 
 
 def _is_free(change: AccountTransaction, name: str) -> bool:
-    """Whether a new account may take the name. A used name never may, as its tasks outlive it."""
+    """Whether a new account may take the name. Names are not reused: old tasks keep their owner."""
     try:
         is_usable = validate_name(name) == name
     except ConfigError:

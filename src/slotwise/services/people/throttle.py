@@ -49,7 +49,7 @@ def throttled_sign_in(backend: Backend, visitor: Visitor, name: str, method: str
             _check_limits(backend, limits, own_tries=1)  # others may have begun meanwhile
             yield
         except Unauthenticated:
-            own = []
+            own = []  # so that this try stays counted
             _audit_failure(backend, name, f"{method}, from {visitor.address}")
             raise
         finally:

@@ -22,10 +22,7 @@ _COLUMNS = (
 
 
 def export_runs(backend: Backend, caller: Caller, wanted: RunFilter) -> Iterator[str]:
-    """Yield the file in parts, newest run first.
-
-    A slow reader holds no connection between parts.
-    """
+    """Yield the file in parts, newest run first. No connection is held between parts."""
     # Without this mark, Excel does not read the file as UTF-8.
     yield "\N{BYTE ORDER MARK}" + _lines([_COLUMNS])
     while True:

@@ -105,10 +105,7 @@ def page_of_runs(
     limit: int,
     max_searched: int = MAX_SEARCHED,
 ) -> RunPage:
-    """Return one page of runs.
-
-    A search that finds few stops early, and says how far back it got.
-    """
+    """Return one page of runs. The search stops after `max_searched`, and says how far it got."""
     visibility = access.run_visibility(caller)
     by_status_alone = visibility is None and wanted == RunFilter(
         statuses=wanted.statuses, since=wanted.since, before_id=wanted.before_id

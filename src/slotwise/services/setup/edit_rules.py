@@ -26,6 +26,7 @@ HIDDEN = "(hidden)"
 WORK_SECTIONS = ("task", "chain")
 CHAIN_KEY = "steps"  # marks a document as a chain, as `flow` or `command` marks a kind of task
 
+# What the owner of any task or chain may set, and what only a manager of its site may.
 _OWNER_KEYS = frozenset({"schedule", "enabled", "description", "timeout", "retries", "retry_delay"})
 _MANAGER_KEYS = frozenset({"priority", "ready_by", "owner"})
 _SECRET_KEYS = frozenset({"env", "conf"})  # people paste passwords into their values
@@ -208,10 +209,7 @@ def _steps_of_others(
 def _authorize_content(
     backend: Backend, caller: Caller, key: Key, before: Body, after: Body
 ) -> None:
-    """Check in Tableau that the member owns the content.
-
-    If Tableau is down, the edit is refused.
-    """
+    """Check in Tableau that the member owns the content. If it is down, the edit is refused."""
     kind_key = kind_key_of(after)
     changed = _changed_keys(before, after)
     # A member may own a task without owning its content, so a new schedule is checked too.

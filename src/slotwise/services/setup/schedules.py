@@ -73,10 +73,7 @@ def list_schedules(backend: Backend, caller: Caller) -> list[ScheduleView]:
 
 
 def schedule_descriptions(backend: Backend) -> dict[str, str]:
-    """Describe each schedule for a form.
-
-    This is quicker than `list_schedules`: it counts nothing.
-    """
+    """Describe each schedule for a form. Unlike `list_schedules`, this counts no tasks."""
     found = _patterns(backend.snapshots.definitions())
     return {name: pattern.describe() for name, _, pattern in found}
 

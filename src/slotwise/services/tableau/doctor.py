@@ -31,7 +31,7 @@ class FindingView(View):
     check: str
     verdict: Verdict
     detail: str
-    mend: str
+    mend: str  # what to do about it
 
 
 class SiteReport(View):

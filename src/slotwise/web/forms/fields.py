@@ -27,7 +27,7 @@ def normalize_newlines(text: str) -> str:
 class Field:
     """One line of text, and the base of all fields. If it is left empty, its key is removed."""
 
-    widget: ClassVar[str] = "text"
+    widget: ClassVar[str] = "text"  # the macro in editing/forms.html that renders it
 
     key: str  # dots separate nested keys
     label: str = ""  # empty if the template labels the control itself

@@ -12,7 +12,7 @@ from slotwise.web.forms.fields import Field, FormValues, get_path, set_path
 from slotwise.web.forms.form import FieldGroup, Form
 from slotwise.web.rendering import plural_of_kind
 
-# The limits that follow those on concurrent runs, with their labels. A new limit is a line here.
+# The labels of the limits other than those on concurrent runs. A new limit is a line here.
 LIMITS = {
     "daily_hours": "Daily hours",
 }

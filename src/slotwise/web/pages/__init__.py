@@ -1,1 +1,1 @@
-"""The routes of the pages, one module for each part of the site."""
+"""The routes of the pages, one module for each group of pages."""

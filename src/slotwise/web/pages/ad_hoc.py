@@ -46,7 +46,8 @@ def new_content_run(
 @router.post("/tasks/run-content")
 def run(request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep) -> Response:
     site, type = first_value(typed, "site"), first_value(typed, "type")
-    form, type = _form(backend, caller, site), type if type in _TYPES else "datasource"
+    type = type if type in _TYPES else "datasource"
+    form = _form(backend, caller, site)
     target, mode = Target(type, first_value(typed, type)), _MODES.get(first_value(typed, "mode"))
     bound = BoundForm(form, form.merge_edits(typed, {}, {}))
     with bound.collect_errors(Forbidden, NotFound, Unavailable):

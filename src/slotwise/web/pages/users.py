@@ -96,7 +96,8 @@ def remove(request: Request, backend: BackendDep, caller: CallerDep, name: Name)
 
 def _new_user(bound: BoundForm) -> users.NewUser:
     role, site = read_role(bound) if bound.text("role") else None, bound.text("site")
-    if bool(site) == (role in (None, Role.ADMIN)):
+    needs_site = role not in (None, Role.ADMIN)
+    if bool(site) != needs_site:
         cause = "only a manager, a viewer or a member has a site" if site else "choose a site"
         raise config_error(cause, at=("site",))
     return users.NewUser(
