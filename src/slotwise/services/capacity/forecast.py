@@ -72,9 +72,8 @@ def get_forecast(
     setup = backend.setup()
     names.require_filters(setup, caller, site, environment)
     is_short = hours * HOUR <= backend.forecasts.horizon_s
-    forecast = (backend.forecasts if is_short else backend.long_forecasts).latest(
-        _FORECAST_TIMEOUT_S
-    )
+    cache = backend.forecasts if is_short else backend.long_forecasts
+    forecast = cache.latest(_FORECAST_TIMEOUT_S)
     if forecast is None:
         raise Unavailable("The forecast is not ready yet. Try again in a moment.")
     wanted_until = forecast.made_at + hours * HOUR

@@ -92,7 +92,7 @@ def apply_import(backend: Backend, caller: Caller, id: str) -> list[definitions.
 
 
 def seed_estimates(backend: Backend, caller: Caller) -> None:
-    """Give the leader the past durations from Tableau of imported tasks that are now applied."""
+    """Start the estimates of newly applied tasks from the durations that their import read."""
     database, tasks = backend.database, backend.setup().tasks
     with database.read() as connection:
         durations = [

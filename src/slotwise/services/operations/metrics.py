@@ -23,6 +23,8 @@ MAX_SITES = 50  # of each environment
 RECENT_S = 15 * MINUTE
 QUANTILES = (0.5, 0.95, 1.0)
 
+Values = dict[tuple[str, ...], float]  # by the values of the labels
+
 
 class Gauge(NamedTuple):
     """One metric, with a value for each combination of its labels."""
@@ -30,7 +32,7 @@ class Gauge(NamedTuple):
     name: str
     meaning: str
     labels: tuple[str, ...]
-    values: dict[tuple[str, ...], float]
+    values: Values
 
 
 def gauges(backend: Backend, caller: Caller, own_keeper: str) -> list[Gauge]:
@@ -58,7 +60,7 @@ def _node_gauges(cluster: nodes.Cluster, own_keeper: str) -> Iterator[Gauge]:
     yield _single("has_leader", "1 if any node leads.", leader is not None)
     yield _single("leader_term", "How often the lead has been taken.", cluster.terms)
     states = Counter(node.state for node in cluster.nodes)
-    by_state: dict[tuple[str, ...], float] = {(it,): states[it] for it in nodes.State}
+    by_state: Values = {(it,): states[it] for it in nodes.State}
     yield Gauge("nodes", "Nodes in each state.", ("state",), by_state)
     with_problem = sum(node.trouble is not None for node in cluster.nodes)
     yield _single("nodes_in_trouble", "Nodes that report a trouble of their own.", with_problem)
@@ -71,12 +73,8 @@ def _environment_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
     board = snapshot.board
 
     def gauge(name: str, meaning: str, value: Callable[[EnvironmentQueue], float]) -> Gauge:
-        return Gauge(
-            name,
-            meaning,
-            ("environment",),
-            {(key,): value(queue) for key, queue in board.queues.items()},
-        )
+        values: Values = {(key,): value(queue) for key, queue in board.queues.items()}
+        return Gauge(name, meaning, ("environment",), values)
 
     def longest_wait_s(queue: EnvironmentQueue) -> float:
         queued = (run.queued_at for runs in queue.waiting.values() for run in runs.values())

@@ -120,7 +120,7 @@ def _is_theirs(user: User, rules: SignInRules, person: SiteUser) -> bool:
 
 
 def _is_free(change: AccountTransaction, name: str) -> bool:
-    """Whether a new account may take the name. Names are not reused: old tasks keep their owner."""
+    """Whether the name is valid and was never used, since old tasks would pass to a new holder."""
     try:
         is_usable = validate_name(name) == name
     except ConfigError:

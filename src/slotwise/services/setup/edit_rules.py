@@ -93,11 +93,8 @@ def kind_key_of_work(body: Body) -> str:
 
 def may_set(caller: Caller, site: str, kind_key: str, name: str) -> bool:
     """Whether the caller may set the key `name` in a task or chain that they may change."""
-    if (
-        access.may_administer(caller)
-        or name in _OWNER_KEYS
-        or name in _NON_ADMIN_KINDS.get(kind_key, ())
-    ):
+    keys_of_kind = _NON_ADMIN_KINDS.get(kind_key, ())
+    if access.may_administer(caller) or name in _OWNER_KEYS or name in keys_of_kind:
         return True
     return name in _MANAGER_KEYS and access.may_manage(caller, site)
 
@@ -209,14 +206,13 @@ def _steps_of_others(
 def _authorize_content(
     backend: Backend, caller: Caller, key: Key, before: Body, after: Body
 ) -> None:
-    """Check in Tableau that the member owns the content. If it is down, the edit is refused."""
+    """Check in Tableau that the member owns the content. An outage refuses the edit."""
     kind_key = kind_key_of(after)
     changed = _changed_keys(before, after)
     # A member may own a task without owning its content, so a new schedule is checked too.
     is_rescheduled = "schedule" in changed and "schedule" in after
-    if kind_key not in _NON_ADMIN_KINDS or not (
-        is_rescheduled or changed & set(_NON_ADMIN_KINDS[kind_key])
-    ):
+    keys_of_kind = _NON_ADMIN_KINDS.get(kind_key)
+    if keys_of_kind is None or not (is_rescheduled or changed & keys_of_kind):
         return
     place = after["environment"], key.site or ""
     try:

@@ -21,10 +21,7 @@ from slotwise.tableau.doctor import DoctorFinding, Verdict, check_rendering, che
 from slotwise.tableau.errors import TableauError
 from slotwise.tableau.listing import list_active_sites
 
-_WORK_MODELS: dict[Kind, type[ExtractWork | FlowWork]] = {
-    Kind.EXTRACT: ExtractWork,
-    Kind.FLOW: FlowWork,
-}
+_MODELS: dict[Kind, type[ExtractWork | FlowWork]] = {Kind.EXTRACT: ExtractWork, Kind.FLOW: FlowWork}
 
 
 class FindingView(View):
@@ -94,11 +91,7 @@ def _findings(
 ) -> Iterator[DoctorFinding]:
     spec = tableau_environment(backend, environment)
     client = tableau_site(backend, caller, environment, site)
-    jobs = {
-        it.name: _WORK_MODELS[it.kind].model_validate(it.work)
-        for it in tasks
-        if it.kind in _WORK_MODELS
-    }
+    jobs = {it.name: _MODELS[it.kind].model_validate(it.work) for it in tasks if it.kind in _MODELS}
     yield from check_site(spec, site, client, jobs)
     mailings = [it.work for it in tasks if it.kind is Kind.SUBSCRIPTION]
     subscriptions = [SubscriptionWork.model_validate(work).subscription for work in mailings]

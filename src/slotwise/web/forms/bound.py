@@ -106,9 +106,8 @@ class BoundForm:
         for problem in problems:
             owner = self.form.field_at(problem.path, self.typed)
             if owner is None:
-                self.errors.general.append(
-                    str(problem) if problem.path else format_problem(problem)
-                )
+                message = str(problem) if problem.path else format_problem(problem)
+                self.errors.general.append(message)
                 continue
             self.errors.by_field.setdefault(owner.name, format_problem(problem))
             if (row := owner.row_at(problem.path[len(owner.path) :], self.typed)) is not None:
