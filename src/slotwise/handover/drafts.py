@@ -118,8 +118,8 @@ class TaskDrafter:
         if type not in self._paths:
             self._paths[type] = Counter(_as_stored(item.path) for item in items.values())
         path = items[id].path if id in items else ""
-        is_sound = "/" in path and printable_line(path) == path
-        return path if is_sound and self._paths[type][_as_stored(path)] == 1 else None
+        is_usable = "/" in path and printable_line(path) == path
+        return path if is_usable and self._paths[type][_as_stored(path)] == 1 else None
 
     def _flow_options(self, task: TableauTask) -> Body:
         try:

@@ -28,36 +28,38 @@ def find_drift(
     deployment: TableauDeployment, imported_work: ImportedWork, progress: Progress
 ) -> tuple[list[DetectedDrift], bool]:
     """The findings, and whether everything was read. Only then has a missing finding ended."""
-    found = survey_tableau(deployment, progress)
-    entries = found.by_schedule()
+    survey = survey_tableau(deployment, progress)
+    entries = survey.by_schedule()
     # A subscription names its schedule without its state, and a list may be short.
     unsure = [
-        id for id in imported_work.by_schedule if not (it := found.schedules.get(id)) or not it.type
+        id
+        for id in imported_work.by_schedule
+        if not (it := survey.schedules.get(id)) or not it.type
     ]
-    read_schedule_times(deployment, found, unsure, progress)
+    read_schedule_times(deployment, survey, unsure, progress)
     findings = [
         finding
         for id in list(imported_work.by_schedule)
-        for finding in _findings(id, entries.get(id, []), found, imported_work)
+        for finding in _findings(id, entries.get(id, []), survey, imported_work)
     ]
-    findings += _moved(found, imported_work)
-    return findings, not any(gap.is_certain and gap.site for gap in found.gaps)
+    findings += _moved(survey, imported_work)
+    return findings, not any(gap.is_certain and gap.site for gap in survey.gaps)
 
 
 def _findings(
-    id: str, entries: list[SurveyEntry], found: Survey, ours: ImportedWork
+    id: str, entries: list[SurveyEntry], survey: Survey, ours: ImportedWork
 ) -> Iterator[DetectedDrift]:
-    schedule, firing = found.schedules.get(id), ours.firing(id)
+    schedule, firing = survey.schedules.get(id), ours.firing(id)
     theirs = [entry for entry in entries if entry.fires]
     name = schedule.name if schedule and is_shared(id) else ours.schedule_name(id) or id
     about, is_ours = f"schedule {name}", ours.is_cut_over(id)
     is_theirs = bool(schedule and schedule.active) if is_shared(id) else bool(theirs)
-    unread = {gap.site for gap in found.gaps if gap.is_certain}
+    unread = {gap.site for gap in survey.gaps if gap.is_certain}
     if is_theirs and is_ours:
         both = {ours.by_id.get(entry.work.id) for entry in theirs}
         if doubled := [key for key in firing if key in both]:
             detail = (
-                f"'{name}' is active in both Tableau and Slotwise, so {_work(doubled)} twice. "
+                f"'{name}' is active in both Tableau and Slotwise, so {_subject_and_verb(doubled)} twice. "
                 "Run `slotwise tableau cutover` again, or `slotwise tableau rollback`."
             )
             yield DetectedDrift(f"both/{id}", about, detail, _owners(doubled, ours))
@@ -65,20 +67,20 @@ def _findings(
         for entry in theirs:
             key = ours.by_id.get(entry.work.id)
             if key is None or ours.schedule_id(key) != id:
-                yield _added_after_cutover(entry, name, found)
+                yield _added_after_cutover(entry, name, survey)
     elif not is_theirs and firing and (is_shared(id) or firing[0].site not in unread):
         detail = (
-            f"'{name}' is active in neither Tableau nor Slotwise, so {_work(firing)} nowhere. "
+            f"'{name}' is active in neither Tableau nor Slotwise, so {_subject_and_verb(firing)} nowhere. "
             "Resume it in Tableau, or run `slotwise tableau cutover`."
         )
         yield DetectedDrift(f"neither/{id}", about, detail, _owners(firing, ours))
 
 
-def _moved(found: Survey, ours: ImportedWork) -> Iterator[DetectedDrift]:
+def _moved(survey: Survey, ours: ImportedWork) -> Iterator[DetectedDrift]:
     """Tasks that fire here, and that someone has put on an active schedule in Tableau."""
     firing = {key for id in ours.by_schedule if ours.is_cut_over(id) for key in ours.firing(id)}
-    for id, entries in found.by_schedule().items():
-        schedule = found.schedules.get(id)
+    for id, entries in survey.by_schedule().items():
+        schedule = survey.schedules.get(id)
         for entry in entries if schedule and schedule.active else ():
             key = ours.by_id.get(entry.work.id)
             if key in firing and entry.fires and ours.schedule_id(key) != id:
@@ -91,8 +93,8 @@ def _moved(found: Survey, ours: ImportedWork) -> Iterator[DetectedDrift]:
                 )
 
 
-def _added_after_cutover(entry: SurveyEntry, schedule_name: str, found: Survey) -> DetectedDrift:
-    label, owner = found.label(entry), found.owner(entry)
+def _added_after_cutover(entry: SurveyEntry, schedule_name: str, survey: Survey) -> DetectedDrift:
+    label, owner = survey.label(entry), survey.owner(entry)
     detail = (
         f"On the site {entry.site}, {label} was put on '{schedule_name}', which is suspended "
         "because Slotwise has taken it over. It does not run until an admin imports again and "
@@ -102,7 +104,7 @@ def _added_after_cutover(entry: SurveyEntry, schedule_name: str, found: Survey) 
     return DetectedDrift(f"new/{entry.work.id}", f"{entry.site}: {label}", detail, owners)
 
 
-def _work(keys: list[Key]) -> str:
+def _subject_and_verb(keys: list[Key]) -> str:
     others = f" and {len(keys) - 1:,} more run" if len(keys) > 1 else " runs"
     return keys[0].name + others
 

@@ -53,19 +53,19 @@ def prepare_import(
     clock: Callable[[], Instant],
     progress: Progress,
 ) -> tuple[Report, list[DurationSample]]:
-    found = survey_tableau(deployment, progress, options.sites)
-    used = [id for id in found.by_schedule() if id]
-    read_schedule_times(deployment, found, used, progress)
-    schedules = sorted((found.schedules[id] for id in used), key=lambda it: (it.name, it.id))
+    survey = survey_tableau(deployment, progress, options.sites)
+    used = [id for id in survey.by_schedule() if id]
+    read_schedule_times(deployment, survey, used, progress)
+    schedules = sorted((survey.schedules[id] for id in used), key=lambda it: (it.name, it.id))
     times.check_zone(schedules, options.timezone)
-    importer = _Importer(found, imported_work, options)
+    importer = _Importer(survey, imported_work, options)
     for schedule in schedules:
         importer.add_schedule(schedule, clock())
     history = HistoryCollector(
-        since=clock() - options.history_days * DAY, sites=len(found.catalogs)
+        since=clock() - options.history_days * DAY, sites=len(survey.catalogs)
     )
-    for number, (site, catalog) in enumerate(found.catalogs.items(), 1):
-        progress(f"Reading the content and jobs of site {number:,} of {len(found.catalogs):,}")
+    for number, (site, catalog) in enumerate(survey.catalogs.items(), 1):
+        progress(f"Reading the content and jobs of site {number:,} of {len(survey.catalogs):,}")
         tasks = importer.add_site(site)
         if options.history_days:
             history.read(site, catalog, tasks)
@@ -73,8 +73,8 @@ def prepare_import(
 
 
 class _Importer:
-    def __init__(self, found: Survey, imported_work: ImportedWork, options: ImportOptions) -> None:
-        self._found, self._imported_work, self._options = found, imported_work, options
+    def __init__(self, survey: Survey, imported_work: ImportedWork, options: ImportOptions) -> None:
+        self._survey, self._imported_work, self._options = survey, imported_work, options
         self._stored = dict(imported_work.documents)
         self._documents: dict[Key, Body] = {}
         self._notes: list[Note] = []
@@ -87,25 +87,30 @@ class _Importer:
             if key.section in ("schedule", "task", "chain"):
                 taken[key.site].append(key.name.rpartition("/")[2])
         self._names: dict[str | None, NameAllocator] = {
-            site: NameAllocator(taken[site]) for site in (None, *found.catalogs)
+            site: NameAllocator(taken[site]) for site in (None, *survey.catalogs)
         }
-        self._orphans = self._find_orphans()
+        self._unmatched = self._find_unmatched()
 
     def add_schedule(self, schedule: TableauSchedule, now: Instant) -> None:
-        about, held = f"schedule '{schedule.name}'", self._imported_work.schedule_name(schedule.id)
+        about, existing = (
+            f"schedule '{schedule.name}'",
+            self._imported_work.schedule_name(schedule.id),
+        )
         try:
             translation = times.translate(schedule, self._options.timezone)
         except times.Untranslatable as error:
-            if held:
-                self._schedule_names[schedule.id] = held
+            if existing:
+                self._schedule_names[schedule.id] = existing
             else:
                 rest = "It stays with Tableau, unless you give its tasks a schedule here."
                 self._note(Level.LEFT_OUT, about, f"{error} {rest}")
             return
-        name = self._schedule_names[schedule.id] = held or self._name(schedule, translation.body)
-        if held is None:
+        name = self._schedule_names[schedule.id] = existing or self._name(
+            schedule, translation.body
+        )
+        if existing is None:
             self._documents[Key("schedule", name)] = translation.body
-            doubt = times.weekday_warning(schedule, self._found.hides_weekdays)
+            doubt = times.weekday_warning(schedule, self._survey.hides_weekdays)
             for text in filter(None, [doubt, *translation.caveats]):
                 self._note(Level.CHECK, about, text)
         ours = self._imported_work.schedule(schedule.id) or translation.body
@@ -122,9 +127,9 @@ class _Importer:
 
     def add_site(self, site: str) -> list[tuple[TableauTask, Key, Body]]:
         """Import one site. Returns its refreshes and flows, each with its task's key and body."""
-        catalog = self._found.catalogs[site]
+        catalog = self._survey.catalogs[site]
         drafter, tasks = TaskDrafter(self._imported_work.environment, catalog), []
-        labelled = [(self._found.label(entry), entry) for entry in self._found.entries[site]]
+        labelled = [(self._survey.label(entry), entry) for entry in self._survey.entries[site]]
         for label, entry in sorted(labelled, key=lambda each: (each[0], each[1].work.id)):
             try:
                 tasks += self._add(entry, drafter)
@@ -143,9 +148,9 @@ class _Importer:
             if key.section != "schedule" or (key.name in used and key not in self._stored)
         }
         # Cloud lists no sites, and has no schedule that another site could share.
-        ids = [*self._found.schedules, *self._imported_work.by_schedule]
+        ids = [*self._survey.schedules, *self._imported_work.by_schedule]
         is_cloud = ids and not any(map(is_shared, ids))
-        gaps = [gap for gap in self._found.gaps if gap.site or not is_cloud]
+        gaps = [gap for gap in self._survey.gaps if gap.site or not is_cloud]
         unseen = [gap.message for gap in gaps] + history.errors
         notes = [Note(level=Level.UNSEEN, about="", text=text) for text in unseen] + self._notes
         return Report(
@@ -173,17 +178,17 @@ class _Importer:
         work = entry.work
         if work.schedule is None:
             raise NotImportable("Tableau shows no schedule for it.")
-        grouped = self._found.schedules[entry.schedule_id]
+        grouped = self._survey.schedules[entry.schedule_id]
         if not work.schedule.id and work.schedule.next_run_at != grouped.next_run_at:
             text = "Its next run differs from that of others with its times. Check its time zone."
-            self._note(Level.CHECK, f"{entry.site}: {self._found.label(entry)}", text)
+            self._note(Level.CHECK, f"{entry.site}: {self._survey.label(entry)}", text)
         if isinstance(work, LinkedTask):
             return self._add_chain(entry, work, drafter)
         if not isinstance(work, TableauSubscription):
             return [(work, self._place("task", entry, drafter.task(work, self._mode(work))))]
-        held = self._imported_work.by_id.get(work.id)
-        if held and work.suspended and not is_shared(entry.schedule_id):
-            self._seen_keys.add(held)  # suspending it there is how it is handed over
+        existing = self._imported_work.by_id.get(work.id)
+        if existing and work.suspended and not is_shared(entry.schedule_id):
+            self._seen_keys.add(existing)  # suspending it there is how it is handed over
         else:
             self._place("task", entry, drafter.subscription(work, grouped.priority))
         return []
@@ -208,7 +213,7 @@ class _Importer:
                 {"task": key.name.partition("/")[2], "stop_on_failure": step.stops_on_failure}
                 for step, key in placed
             ],
-            "priority": priority_of(self._found.schedules[entry.schedule_id].priority),
+            "priority": priority_of(self._survey.schedules[entry.schedule_id].priority),
         }
         self._place("chain", entry, TaskDraft((f"{drafts[0].names[0]} (linked)",), body))
         return placed
@@ -226,7 +231,7 @@ class _Importer:
     def _place(
         self, section: str, entry: SurveyEntry, draft: TaskDraft, is_step: bool = False
     ) -> Key:
-        owner = self._found.owner(entry)
+        owner = self._survey.owner(entry)
         draft = replace(draft, body=draft.body | {"owner": (owner and owner.name) or None})
         body = self._checked(section, entry.site, draft)
         if not is_step and (schedule := self._schedule_names.get(entry.schedule_id)):
@@ -240,7 +245,7 @@ class _Importer:
         }
         if owner and owner.name != owner.contact_email and is_email(owner.contact_email):
             body["imported"]["addresses"] = {body["owner"]: owner.contact_email}
-        matches = self._orphans.get(_fingerprint(entry.site, body))
+        matches = self._unmatched.get(_fingerprint(entry.site, body))
         key = self._imported_work.by_id.get(entry.work.id) or (matches.pop() if matches else None)
         if key is None:
             key = Key(section, f"{entry.site}/{self._names[entry.site].take(*draft.names)}")
@@ -277,25 +282,25 @@ class _Importer:
     def _has_times(self, key: Key) -> bool:
         return self._imported_work.schedule_name(self._imported_work.schedule_id(key)) is not None
 
-    def _find_orphans(self) -> dict[_Fingerprint, list[Key]]:
+    def _find_unmatched(self) -> dict[_Fingerprint, list[Key]]:
         """The imported work whose id Tableau no longer has, by fingerprint.
 
         Republishing can give a task a new id, and the fingerprint then still matches it.
         """
         ids = set()
-        for entries in self._found.entries.values():
+        for entries in self._survey.entries.values():
             for work in (entry.work for entry in entries):
                 ids |= {work.id, *(step.id for step in getattr(work, "steps", ()))}
-        orphans = defaultdict(list)
+        unmatched = defaultdict(list)
         for id, key in self._imported_work.by_id.items():
             if id not in ids:
-                orphans[_fingerprint(key.site, self._stored[key])].append(key)
-        return orphans
+                unmatched[_fingerprint(key.site, self._stored[key])].append(key)
+        return unmatched
 
     def _note_gone(self) -> None:
-        unsure = {gap.site for gap in self._found.gaps}
-        for key in (key for keys in self._orphans.values() for key in keys):
-            is_read = key.site in self._found.catalogs and key.site not in unsure
+        unsure = {gap.site for gap in self._survey.gaps}
+        for key in (key for keys in self._unmatched.values() for key in keys):
+            is_read = key.site in self._survey.catalogs and key.site not in unsure
             if is_read and is_shared(self._imported_work.schedule_id(key)):
                 self._note(Level.KEPT, key.name, "Tableau no longer has it. Delete it here too.")
 

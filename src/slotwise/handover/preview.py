@@ -66,14 +66,14 @@ def preview_cutover(
     progress: Progress,
 ) -> Preview:
     """Plan the cutover of the `wanted` schedules, by name or id, or else of all that have work."""
-    found = survey_tableau(deployment, progress)
-    entries = found.by_schedule()
+    survey = survey_tableau(deployment, progress)
+    entries = survey.by_schedule()
     known = list(filter(None, dict.fromkeys([*entries, *imported_work.by_schedule])))
-    ids = list(dict.fromkeys(_pick(name, known, found, imported_work) for name in wanted)) or known
-    read_schedule_times(deployment, found, ids, progress)
-    plans = [_plan(id, entries.get(id, []), found, imported_work, clock()) for id in ids]
+    ids = list(dict.fromkeys(_pick(name, known, survey, imported_work) for name in wanted)) or known
+    read_schedule_times(deployment, survey, ids, progress)
+    plans = [_plan(id, entries.get(id, []), survey, imported_work, clock()) for id in ids]
     for plan in plans:
-        plan.doubts += _doubts_of_starting(entries.get(plan.id, []), found, deployment)
+        plan.doubts += _doubts_of_starting(entries.get(plan.id, []), survey, deployment)
     return Preview(
         environment=imported_work.environment,
         connection=deployment.spec.connection(),
@@ -82,18 +82,18 @@ def preview_cutover(
     )
 
 
-def pieces(entries: Sequence[SurveyEntry], found: Survey) -> list[Piece]:
+def pieces(entries: Sequence[SurveyEntry], survey: Survey) -> list[Piece]:
     return [
-        Piece(id=entry.work.id, site=entry.site, label=found.label(entry), source=entry.source)
+        Piece(id=entry.work.id, site=entry.site, label=survey.label(entry), source=entry.source)
         for entry in entries
         if entry.fires
     ]
 
 
-def _pick(wanted: str, known: Sequence[str], found: Survey, imported_work: ImportedWork) -> str:
-    if wanted in known or wanted in found.schedules or not is_shared(wanted):
+def _pick(wanted: str, known: Sequence[str], survey: Survey, imported_work: ImportedWork) -> str:
+    if wanted in known or wanted in survey.schedules or not is_shared(wanted):
         return wanted
-    names = {id: _name(id, found, imported_work) for id in known}
+    names = {id: _name(id, survey, imported_work) for id in known}
     fitting = [id for id in known if wanted in (names[id], imported_work.schedule_name(id))]
     if len(fitting) > 1:
         raise Conflict(
@@ -105,32 +105,32 @@ def _pick(wanted: str, known: Sequence[str], found: Survey, imported_work: Impor
     return fitting[0]
 
 
-def _name(id: str, found: Survey, imported_work: ImportedWork) -> str:
-    theirs = found.schedules[id].name if id in found.schedules else None
+def _name(id: str, survey: Survey, imported_work: ImportedWork) -> str:
+    theirs = survey.schedules[id].name if id in survey.schedules else None
     ours = imported_work.schedule_name(id)
     return (theirs or ours if is_shared(id) else ours or theirs) or id
 
 
 def _plan(
-    id: str, entries: list[SurveyEntry], found: Survey, imported_work: ImportedWork, now: Instant
+    id: str, entries: list[SurveyEntry], survey: Survey, imported_work: ImportedWork, now: Instant
 ) -> Plan:
-    schedule, work = found.schedules.get(id), pieces(entries, found)
+    schedule, work = survey.schedules.get(id), pieces(entries, survey)
     keys = imported_work.by_schedule.get(id, [])
-    after_refresh = [f"{it.site}: {found.label(it)}" for it in entries if it.waits_for_refresh]
+    after_refresh = [f"{it.site}: {survey.label(it)}" for it in entries if it.waits_for_refresh]
     sites = {entry.site for entry in entries} | {key.site for key in keys}
     gaps = [
         gap
-        for gap in found.gaps
+        for gap in survey.gaps
         if (is_shared(id) or gap.site in sites) and (not schedule or schedule.type in gap.types)
     ]
     doubts = [gap.message for gap in gaps if not gap.is_certain]
     if after_refresh:
         doubts.append("Tableau may stop sending the subscriptions that follow its refreshes.")
     if schedule:
-        doubts += _doubts_of_times(schedule, found, imported_work, now)
+        doubts += _doubts_of_times(schedule, survey, imported_work, now)
     return Plan(
         id=id,
-        name=_name(id, found, imported_work),
+        name=_name(id, survey, imported_work),
         active=bool(schedule and schedule.active) if is_shared(id) else bool(work),
         cut_over=imported_work.is_cut_over(id),
         times=_times(schedule, imported_work.schedule(id)),
@@ -138,7 +138,7 @@ def _plan(
         work=work,
         after_refresh=after_refresh,
         blockers=[gap.message for gap in gaps if gap.is_certain]
-        + list(_blockers(id, entries, found, imported_work)),
+        + list(_blockers(id, entries, survey, imported_work)),
         doubts=doubts + list(_doubts_of_work(id, entries, imported_work)),
         held=[imported_work.documents[key]["imported"]["id"] for key in keys],
         edited=[key.name for key in keys if is_edited(imported_work.documents[key])],
@@ -153,9 +153,9 @@ def _times(schedule: TableauSchedule | None, ours: Body | None) -> Body | None:
 
 
 def _blockers(
-    id: str, entries: list[SurveyEntry], found: Survey, imported_work: ImportedWork
+    id: str, entries: list[SurveyEntry], survey: Survey, imported_work: ImportedWork
 ) -> Iterator[str]:
-    schedule = found.schedules.get(id)
+    schedule = survey.schedules.get(id)
     if schedule is None and is_shared(id):
         yield "Tableau no longer has this schedule."
     if schedule and schedule.type not in TYPES:
@@ -167,7 +167,7 @@ def _blockers(
     for entry in (entry for entry in entries if entry.fires):
         key = imported_work.by_id.get(entry.work.id)
         if key is None or imported_work.schedule_id(key) != id:
-            missing.append(f"{entry.site}: {found.label(entry)}")
+            missing.append(f"{entry.site}: {survey.label(entry)}")
         elif "schedule" not in (body := imported_work.documents[key]) and body.get("enabled", True):
             unscheduled.append(key.name)
     if missing:
@@ -180,12 +180,12 @@ def _blockers(
 
 
 def _doubts_of_starting(
-    entries: list[SurveyEntry], found: Survey, deployment: TableauDeployment
+    entries: list[SurveyEntry], survey: Survey, deployment: TableauDeployment
 ) -> Iterator[str]:
     """Warn of work that Tableau's schedules can start, but its API may not."""
     jobs = [entry for entry in entries if not isinstance(entry.work, TableauSubscription)]
     sites = sorted({entry.site for entry in jobs})
-    if refusing := [site for site in sites if found.catalogs[site].refuses_run_now]:
+    if refusing := [site for site in sites if survey.catalogs[site].refuses_run_now]:
         yield f"Run Now is off, so Tableau may refuse every start by Slotwise: {_listed(refusing)}."
     if has_direct_incremental(deployment.version, vouched_for=deployment.spec.direct_incremental):
         return
@@ -200,7 +200,7 @@ def _doubts_of_starting(
 
 
 def _doubts_of_times(
-    schedule: TableauSchedule, found: Survey, imported_work: ImportedWork, now: Instant
+    schedule: TableauSchedule, survey: Survey, imported_work: ImportedWork, now: Instant
 ) -> Iterator[str]:
     pattern, due = imported_work.pattern(schedule.id), schedule.next_run_at
     if pattern is None:
@@ -213,7 +213,7 @@ def _doubts_of_times(
         yield "Tableau does not say when it runs next, so the times could not be compared."
     elif not times.agrees_with_next_run(pattern, due, now):
         yield times.describe_disagreement(pattern, due, now)
-    if doubt := times.weekday_warning(schedule, found.hides_weekdays):
+    if doubt := times.weekday_warning(schedule, survey.hides_weekdays):
         yield doubt
 
 

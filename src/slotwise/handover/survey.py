@@ -29,11 +29,11 @@ Work: TypeAlias = TableauTask | LinkedTask | TableauSubscription
 Progress: TypeAlias = Callable[[str], None]
 
 EXTRACT, FLOW, SUBSCRIPTION = TYPES = ("Extract", "Flow", "Subscription")  # of schedules
-_OWN = "own-"
-_STATE = ("schedule", "failures")
+_UNSHARED_ID_PREFIX = "own-"
+_FIELDS_NOT_IN_DIGEST = ("schedule", "failures")
 _TURNED_OFF = (403, 404)  # a site without flows, linked tasks or subscriptions will not list them
-_LINKED_FROM = (3, 15)
-_WEEKDAYS_FROM = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 fixed it
+_LINKED_TASKS_FROM_API = (3, 15)
+_WEEKDAYS_FROM_API = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 fixed it
 
 
 def digest(value: object) -> str:
@@ -45,7 +45,7 @@ def is_shared(schedule_id: str) -> bool:
 
     Otherwise the id is made up, for one site's tasks that each carry the same times, as on Cloud.
     """
-    return not schedule_id.startswith(_OWN)
+    return not schedule_id.startswith(_UNSHARED_ID_PREFIX)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,8 @@ class SurveyEntry:
     def source(self) -> str:
         """A digest of what the work does, apart from when it runs and how it has fared."""
         kept = asdict(
-            self.work, dict_factory=lambda rows: {k: v for k, v in rows if k not in _STATE}
+            self.work,
+            dict_factory=lambda rows: {k: v for k, v in rows if k not in _FIELDS_NOT_IN_DIGEST},
         )
         return digest(kept)
 
@@ -97,8 +98,8 @@ class SiteCatalog:
 
     def items(self, type: str) -> dict[str, ContentItem]:
         if type not in self._items:
-            found = self._read(lambda site: list_items(site, type, self._projects))
-            self._items[type] = {item.id: item for item in found}
+            listed = self._read(lambda site: list_items(site, type, self._projects))
+            self._items[type] = {item.id: item for item in listed}
         return self._items[type]
 
     def item(self, task: TableauTask) -> ContentItem | None:
@@ -145,11 +146,11 @@ class Survey:
     hides_weekdays: bool = False
 
     def by_schedule(self) -> dict[str, list[SurveyEntry]]:
-        found = defaultdict(list)
+        grouped = defaultdict(list)
         for entries in self.entries.values():
             for entry in entries:
-                found[entry.schedule_id].append(entry)
-        return found
+                grouped[entry.schedule_id].append(entry)
+        return grouped
 
     def label(self, entry: SurveyEntry) -> str:
         work = entry.work
@@ -179,99 +180,99 @@ def survey_tableau(
     deployment: TableauDeployment, progress: Progress, sites: Sequence[str] = ()
 ) -> Survey:
     """Read the scheduled work of the named sites, or else of every site that can be found."""
-    found = Survey(hides_weekdays=deployment.version < _WEEKDAYS_FROM)
-    names = list(dict.fromkeys(sites)) or _sites(deployment, found)
+    survey = Survey(hides_weekdays=deployment.version < _WEEKDAYS_FROM_API)
+    names = list(dict.fromkeys(sites)) or _sites(deployment, survey)
     for number, name in enumerate(names, 1):
         progress(f"Reading the tasks of site {number:,} of {len(names):,}")
-        _read_site(deployment, name, found)
-    if any(map(is_shared, found.schedules)):
-        _list_schedules(deployment, found)
-    return found
+        _read_site(deployment, name, survey)
+    if any(map(is_shared, survey.schedules)):
+        _list_schedules(deployment, survey)
+    return survey
 
 
 def read_schedule_times(
-    deployment: TableauDeployment, found: Survey, ids: Sequence[str], progress: Progress
+    deployment: TableauDeployment, survey: Survey, ids: Sequence[str], progress: Progress
 ) -> None:
     """Adds the times of these schedules, which no list shows."""
     for number, id in enumerate(filter(is_shared, ids), 1):
         progress(f"Reading schedule {number:,} of {len(ids):,}")
         try:
-            found.schedules[id] = scheduled_work.query_schedule(deployment.home, id)
+            survey.schedules[id] = scheduled_work.query_schedule(deployment.home, id)
         except Rejected as error:  # it is gone, or this server cannot show one
             if error.status not in (403, 404, 405):
                 raise
 
 
-def _sites(deployment: TableauDeployment, found: Survey) -> list[str]:
+def _sites(deployment: TableauDeployment, survey: Survey) -> list[str]:
     gap = SurveyGap("", is_certain=False)
     try:
         listed_sites = _list_checking_total(
-            deployment.home, "sites", "/sites", wire.read_sites, found, gap
+            deployment.home, "sites", "/sites", wire.read_sites, survey, gap
         )
     except Rejected as error:
         hint = "Only a server administrator can see the work of every site."
-        found.gaps.append(SurveyGap(f"{error} {hint}", is_certain=True))
+        survey.gaps.append(SurveyGap(f"{error} {hint}", is_certain=True))
         return deployment.known_sites or ["default"]
     names = []
     for site in listed_sites:
         name, url = deployment.name_of(site.content_url), site.content_url
         if name is None:
             message = f"The site '{url}' needs a name: map one to it in the environment's `sites`."
-            found.gaps.append(SurveyGap(message, is_certain=True))
+            survey.gaps.append(SurveyGap(message, is_certain=True))
         elif not site.active:
             message = f"The site '{name}' is suspended, so its tasks cannot be read."
-            found.gaps.append(SurveyGap(message, is_certain=False, site=name))
+            survey.gaps.append(SurveyGap(message, is_certain=False, site=name))
         else:
             names.append(name)
     return sorted(names)
 
 
-def _list_schedules(deployment: TableauDeployment, found: Survey) -> None:
+def _list_schedules(deployment: TableauDeployment, survey: Survey) -> None:
     read, gap = scheduled_work.read_schedules, SurveyGap("", is_certain=False)
     try:
-        listed = _list_checking_total(deployment.home, "schedules", "/schedules", read, found, gap)
+        listed = _list_checking_total(deployment.home, "schedules", "/schedules", read, survey, gap)
     except Rejected:  # each task has named its own
         return
-    found.schedules |= {schedule.id: schedule for schedule in listed}
+    survey.schedules |= {schedule.id: schedule for schedule in listed}
 
 
-def _read_site(deployment: TableauDeployment, name: str, found: Survey) -> None:
+def _read_site(deployment: TableauDeployment, name: str, survey: Survey) -> None:
     site = deployment.site(name)
-    found.catalogs[name] = SiteCatalog(site)
+    survey.catalogs[name] = SiteCatalog(site)
     for type, read in ((EXTRACT, _refreshes), (FLOW, _flows), (SUBSCRIPTION, _subscriptions)):
         # Subscriptions that follow a refresh hang on an extract schedule.
         gap = SurveyGap("", False, (EXTRACT, type) if type == SUBSCRIPTION else (type,), name)
         try:
-            for work in read(deployment, site, found, gap):
-                _add_entry(found, name, type, work)
+            for work in read(deployment, site, survey, gap):
+                _add_entry(survey, name, type, work)
         except Rejected as error:
             is_off = type != EXTRACT and error.status in _TURNED_OFF
-            found.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=not is_off))
+            survey.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=not is_off))
         except BadReply as error:
-            found.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=True))
+            survey.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=True))
         except TableauRefused as error:
-            found.gaps.append(SurveyGap(f"{name}: {error}", is_certain=True, site=name))
+            survey.gaps.append(SurveyGap(f"{name}: {error}", is_certain=True, site=name))
             return
 
 
 def _refreshes(
-    _deployment: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
+    _deployment: TableauDeployment, site: SiteClient, survey: Survey, gap: SurveyGap
 ) -> Sequence[Work]:
     try:
         check_can_list_jobs(site)
     except Rejected:  # and Tableau would silently leave out other people's tasks
         message = f"{gap.site}: only an administrator of the site sees other people's tasks."
-        found.gaps.append(SurveyGap(message, is_certain=True, site=gap.site))
+        survey.gaps.append(SurveyGap(message, is_certain=True, site=gap.site))
     return site.get("list extract tasks", "/tasks/extractRefreshes", scheduled_work.read_tasks)
 
 
 def _flows(
-    deployment: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
+    deployment: TableauDeployment, site: SiteClient, survey: Survey, gap: SurveyGap
 ) -> Sequence[Work]:
     tasks = {
         it.id: it for it in site.get("list flow tasks", "/tasks/runFlow", scheduled_work.read_tasks)
     }
-    if deployment.version < _LINKED_FROM:
+    if deployment.version < _LINKED_TASKS_FROM_API:
         return list(tasks.values())
 
     def in_full(step: TableauTask) -> TableauTask:
@@ -280,37 +281,39 @@ def _flows(
 
     read = scheduled_work.read_linked_tasks
     try:
-        rows = _list_checking_total(site, "linked tasks", "/tasks/linked", read, found, gap)
+        rows = _list_checking_total(site, "linked tasks", "/tasks/linked", read, survey, gap)
     except Rejected as error:
         if error.status not in _TURNED_OFF:
             raise
-        found.gaps.append(replace(gap, message=f"{gap.site}: {error}"))
+        survey.gaps.append(replace(gap, message=f"{gap.site}: {error}"))
         return list(tasks.values())
     linked = [replace(each, steps=tuple(map(in_full, each.steps))) for each in rows]
     return [*tasks.values(), *linked]
 
 
 def _subscriptions(
-    _deployment: TableauDeployment, site: SiteClient, found: Survey, gap: SurveyGap
+    _deployment: TableauDeployment, site: SiteClient, survey: Survey, gap: SurveyGap
 ) -> Sequence[Work]:
     read = scheduled_work.read_subscriptions
-    return _list_checking_total(site, "subscriptions", "/subscriptions", read, found, gap)
+    return _list_checking_total(site, "subscriptions", "/subscriptions", read, survey, gap)
 
 
-def _add_entry(found: Survey, site: str, type: str, work: Work) -> None:
+def _add_entry(survey: Survey, site: str, type: str, work: Work) -> None:
     schedule = work.schedule
     if schedule is None:
         id = ""
     elif schedule.id:
         id = schedule.id
-        found.schedules.setdefault(id, schedule)
+        survey.schedules.setdefault(id, schedule)
     else:
         details = schedule.details and asdict(schedule.details)
-        id = _OWN + digest([site.lower(), type, schedule.frequency, details or work.id])
+        id = _UNSHARED_ID_PREFIX + digest(
+            [site.lower(), type, schedule.frequency, details or work.id]
+        )
         start = f" {schedule.details.start:%H:%M}" if schedule.details else ""
         name = f"{site} {schedule.frequency.lower()}{start}"
-        found.schedules.setdefault(id, replace(schedule, id=id, name=name, type=type))
-    found.entries[site].append(SurveyEntry(site, id, work))
+        survey.schedules.setdefault(id, replace(schedule, id=id, name=name, type=type))
+    survey.entries[site].append(SurveyEntry(site, id, work))
 
 
 def _list_checking_total(
@@ -318,7 +321,7 @@ def _list_checking_total(
     noun: str,
     path: str,
     read: Callable[[Element], list[Row]],
-    found: Survey,
+    survey: Survey,
     gap: SurveyGap,
 ) -> list[Row]:
     """Read a paged list, and note a gap if it has fewer rows than Tableau counts.
@@ -334,5 +337,5 @@ def _list_checking_total(
     rows = list(site.rows(f"list {noun}", path, read_page, of_site=gap.site is not None))
     if totals[-1] > len(rows):
         message = f"Tableau counts {totals[-1]:,} {noun}, but listed only {len(rows):,}."
-        found.gaps.append(replace(gap, message=f"{gap.site}: {message}" if gap.site else message))
+        survey.gaps.append(replace(gap, message=f"{gap.site}: {message}" if gap.site else message))
     return rows

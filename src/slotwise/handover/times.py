@@ -46,8 +46,10 @@ def translate(schedule: TableauSchedule, zone: str) -> Translation:
 
 def weekday_warning(schedule: TableauSchedule, hides_weekdays: bool) -> str | None:
     details = schedule.details
-    is_open = schedule.frequency in ("Hourly", "Daily") and details and not _weekdays(details)
-    return _HIDDEN_WEEKDAYS if hides_weekdays and is_open else None
+    lacks_weekdays = (
+        schedule.frequency in ("Hourly", "Daily") and details and not _weekdays(details)
+    )
+    return _HIDDEN_WEEKDAYS if hides_weekdays and lacks_weekdays else None
 
 
 def pattern_of(body: Body, default_zone: str = "UTC") -> Pattern:

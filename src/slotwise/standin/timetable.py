@@ -44,11 +44,11 @@ class Schedule:
     updated_at: float = 0.0
     id: str = field(default_factory=new_id)
 
-    def next_after(self, instant: float, habits: ScheduleSwitches) -> float:
-        zone = ZoneInfo(habits.zone)
+    def next_after(self, instant: float, switches: ScheduleSwitches) -> float:
+        zone = ZoneInfo(switches.zone)
         day = datetime.fromtimestamp(instant, zone).date() - timedelta(days=1)
         while True:
-            for local_time in self._local_times(day, habits.end_is_included):
+            for local_time in self._local_times(day, switches.end_is_included):
                 if (at := local_time.replace(tzinfo=zone).timestamp()) > instant:
                     return at
             day += timedelta(days=1)

@@ -185,11 +185,11 @@ class _SiteChecks:
         ):
             yield DoctorFinding("incremental", Verdict.OK, "Tableau takes the direct call.")
             return
-        there, problems = start_requests.list_extract_tasks(self.site), []
+        tableau_tasks, problems = start_requests.list_extract_tasks(self.site), []
         for name in names:
             try:
                 if content := self._located[0].get(name):
-                    start_requests.incremental_task_request(self._version, content, there)
+                    start_requests.incremental_task_request(self._version, content, tableau_tasks)
             except TableauRefused as error:
                 problems.append(DoctorFinding("incremental", Verdict.PROBLEM, f"{name}: {error}"))
         detail = "They run through their incremental tasks in Tableau, so keep those."

@@ -42,7 +42,7 @@ class EnvironmentSessions:
     def adjust(self, spec: TableauEnvironment) -> bool:
         """Follow an edited definition, or return false if that would need other sessions."""
         keeps_credentials = self.by_credentials.keys() <= set(_all_credentials(spec))
-        if not keeps_credentials or _route(spec) != _route(self.spec):
+        if not keeps_credentials or _connection_settings(spec) != _connection_settings(self.spec):
             return False
         self._apply(spec)
         return True
@@ -54,7 +54,7 @@ class EnvironmentSessions:
     def site(self, name: str) -> SessionSite:
         return self.session(name).site(self.spec.content_url(name))
 
-    def is_common(self, site: str) -> bool:
+    def uses_common_credentials(self, site: str) -> bool:
         """Whether the site uses the environment's credentials, having none of its own."""
         return self.spec.credentials(site) == self.spec.credentials()
 
@@ -80,7 +80,7 @@ class EnvironmentSessions:
         self.spec = spec  # last, so that a call under way finds a session for every site
 
     def _common_content_urls(self) -> Iterable[str]:
-        names = filter(self.is_common, [*self._sites(), *self.spec.sites])
+        names = filter(self.uses_common_credentials, [*self._sites(), *self.spec.sites])
         return map(self.spec.content_url, names)
 
 
@@ -110,7 +110,7 @@ def separate_session(
         yield session.site(content_url)
 
 
-def _route(spec: TableauEnvironment) -> object:
+def _connection_settings(spec: TableauEnvironment) -> object:
     return spec.url, spec.ca_file, spec.proxy, spec.credentials()
 
 

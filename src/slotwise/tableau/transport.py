@@ -71,8 +71,8 @@ class DownloadRequest(Request[bytes]):
 
 
 class _Clients(NamedTuple):
-    reader: httpx.Client
-    actor: httpx.Client
+    for_reads: httpx.Client
+    for_actions: httpx.Client
 
 
 class Transport:
@@ -160,7 +160,7 @@ class Transport:
             clients = self._clients = self._clients or self._connect()
             self._in_flight += 1
         try:
-            yield clients.actor if request.acts else clients.reader
+            yield clients.for_actions if request.acts else clients.for_reads
         finally:
             with self._lock:
                 self._in_flight -= 1
@@ -175,7 +175,7 @@ class Transport:
         kept = httpx.Limits(max_keepalive_connections=1, keepalive_expiry=_KEEP_ALIVE_S)
         # On a kept connection that has gone stale, a start would look like a lost reply.
         fresh = httpx.Limits(max_keepalive_connections=0)
-        return _Clients(reader=client(limits=kept), actor=client(limits=fresh))
+        return _Clients(for_reads=client(limits=kept), for_actions=client(limits=fresh))
 
     def _not_connected(self, error: httpx.HTTPError) -> TableauUnreachable:
         through = f" through the proxy {self._proxy}" if self._proxy else ""

@@ -108,11 +108,11 @@ class KeeperClient:
     def keeper(self) -> KeeperConnection:
         """A connection to the keeper, which is started if need be."""
         for _ in _tries():
-            with self._reach() as way:
-                if isinstance(way, KeeperConnection):
-                    return way
-                if way is not None:
-                    self._greet(_launch(way))
+            with self._reach() as reached:
+                if isinstance(reached, KeeperConnection):
+                    return reached
+                if reached is not None:
+                    self._greet(_launch(reached))
                     if self._connection is None:
                         log = self._folder / "keeper.log"
                         raise Unreachable(f"The keeper of commands did not start; see {log}.")
@@ -122,14 +122,14 @@ class KeeperClient:
     def ask(self, request: Message) -> Any:
         """Make a request that is safe to repeat. With no keeper, it is answered from the disk."""
         for _ in _tries():
-            with self._reach() as way:
-                if isinstance(way, int):
-                    return _ask_disk(_path_of(way), request)
-                if way is not None:
+            with self._reach() as reached:
+                if isinstance(reached, int):
+                    return _ask_disk(_path_of(reached), request)
+                if reached is not None:
                     try:
-                        return way.ask(request)
+                        return reached.ask(request)
                     except (Unanswered, Unreachable):
-                        if way.open:
+                        if reached.open:
                             raise
         raise Unanswered("The keeper of commands does not answer.")
 

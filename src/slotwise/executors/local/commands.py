@@ -93,13 +93,13 @@ class CommandRunner:
     def cancel(self, job_id: str, grace_s: float) -> None:
         self.reap()  # a command that has already ended keeps its result
         job = self._journal.jobs.get(job_id)
-        if job and _is_left_to_run(job):
+        if job and _can_be_stopped(job):
             self._stop(job, grace_s, timed_out=False)
 
     def stop_overdue(self) -> None:
         self.reap()
         now, self.next_timeout_at = time.monotonic(), math.inf
-        for job in filter(_is_left_to_run, self._journal.jobs.values()):
+        for job in filter(_can_be_stopped, self._journal.jobs.values()):
             if job.timeout_at is None or job.boot != self._journal.boot:
                 continue
             if job.timeout_at <= now:
@@ -154,7 +154,7 @@ class CommandRunner:
             child.pipe = None
 
 
-def _is_left_to_run(job: CommandRecord) -> bool:
+def _can_be_stopped(job: CommandRecord) -> bool:
     return job.state == "running" and job.kill_at is None
 
 

@@ -74,7 +74,7 @@ class LocalExecutor:
                 keeper = self._client.keeper()
                 keeper.mask_secrets(secrets)
                 if keeper.is_outdated:
-                    commands = [_for_first_keeper(command, secrets) for command in commands]
+                    commands = [_for_outdated_keeper(command, secrets) for command in commands]
                 if not may_send():
                     raise Unreachable("This node no longer leads.")
                 answers = keeper.ask({"do": "start", "commands": commands})
@@ -152,7 +152,7 @@ class LocalExecutor:
             log.exception("Could not pass on the end of attempt %s", status.attempt_id)
 
 
-def _for_first_keeper(command: Message, secrets: Collection[str]) -> Message:
+def _for_outdated_keeper(command: Message, secrets: Collection[str]) -> Message:
     hidden = [*command["secrets"], *secrets]
     return {"id": command["id"], "launch": command["launch"], "secrets": hidden}
 

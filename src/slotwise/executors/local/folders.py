@@ -38,16 +38,24 @@ class WorkingFolders:
             raise Refused(f"Cannot use the working folder {named or '.'!r}: {error}") from error
         raise Refused(f"The working folder {str(folder)!r} does not exist.")
 
-    def home(self, servers: str) -> str:
+    def home(self, server_folder: str) -> str:
         """The HOME for a command: the server's, unless that is in the state folder.
 
         A service's user often has the state folder as its home, and a bare `cd` would lead there.
         """
-        return self.working(None) if self._is_in_state(os.path.realpath(servers)) else servers
+        return (
+            self.working(None)
+            if self._is_in_state(os.path.realpath(server_folder))
+            else server_folder
+        )
 
     def _default(self) -> str:
-        servers = os.getcwd()  # noqa: PTH109 (a `Path` costs as much as all the rest)
-        return self._spare() if servers in self._ours or self._is_in_state(servers) else servers
+        server_folder = os.getcwd()  # noqa: PTH109 (a `Path` costs as much as all the rest)
+        return (
+            self._spare()
+            if server_folder in self._ours or self._is_in_state(server_folder)
+            else server_folder
+        )
 
     def _is_in_state(self, folder: str) -> bool:
         return f"{folder}/".startswith(self._inside_state)

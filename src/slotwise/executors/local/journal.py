@@ -89,15 +89,15 @@ class CommandJournal:
 
     def update(self, job: CommandRecord, **changes: Any) -> None:
         vars(job).update(changes)
-        self._note({"id": job.id, **changes})
+        self._write_if_possible({"id": job.id, **changes})
 
     def forget(self, job_ids: list[str]) -> None:
         for job_id in job_ids:
             self.jobs.pop(job_id, None)
         if job_ids:
-            self._note({"forget": job_ids})
+            self._write_if_possible({"forget": job_ids})
 
-    def _note(self, record: Message) -> None:
+    def _write_if_possible(self, record: Message) -> None:
         with suppress(OSError):  # `unsaved` is set, and a later save makes up for it
             self._write(record)
             if self._room_bytes < 0 and not self.unsaved:

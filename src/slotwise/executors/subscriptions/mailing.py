@@ -47,7 +47,7 @@ class Mailing:
         self._mailed: set[str] = set()
         self._keys: dict[str, str] = {}  # of those mailed, by their name in the task
         self._waiting: list[str] = []
-        self._common: tuple[Attachment, ...] = ()  # rendered once, as the service account
+        self._shared_files: tuple[Attachment, ...] = ()  # rendered once, as the service account
 
     def run(self) -> str | None:
         """Send the subscription. Returns why some recipients got nothing, or None.
@@ -58,8 +58,8 @@ class Mailing:
         try:
             self._mail_all(*self._look_up())
         finally:
-            self._common = ()
-        self._note(self._await_mail_server())
+            self._shared_files = ()
+        self._record_undelivered(self._await_mail_server())
         return self._failure_summary()
 
     @property
@@ -96,14 +96,14 @@ class Mailing:
             source = find_source(client, self._subscription)
             resolver = RecipientResolver(client, self._subscription)
             if not personal:
-                self._common = export(client, source, self._subscription)
+                self._shared_files = export(client, source, self._subscription)
             return source, resolver
 
     def _mail(self, name: str, recipient: Recipient, source: ExportSource) -> str:
         if recipient.key in self._mailed:
             return "mail was queued earlier."
         attempt, subscription = self._attempt, self._subscription
-        files = self._common or self._render_as(recipient.person, source)
+        files = self._shared_files or self._render_as(recipient.person, source)
         subscription_mail = SubscriptionMail(
             at=time.time(),
             subject=subscription.subject or one_line(source.name, 200),
@@ -144,7 +144,7 @@ class Mailing:
             if self.stop.wait(POLL_EVERY_S):
                 raise MailingStopped
 
-    def _note(self, outstanding: OutstandingMail) -> None:
+    def _record_undelivered(self, outstanding: OutstandingMail) -> None:
         for name, key in self._keys.items():
             if key in outstanding.refusals:
                 self._fail(name, outstanding.refusals[key])

@@ -99,16 +99,22 @@ class TableauExecutor:
 
     def probe(self) -> None:
         spec = self._spec
-        apart = [
-            self._sessions.site(name) for name in spec.sites if not self._sessions.is_common(name)
+        with_own_credentials = [
+            self._sessions.site(name)
+            for name in spec.sites
+            if not self._sessions.uses_common_credentials(name)
         ]
         with as_executor_errors():
-            self._prober.probe(apart, has_default_site=not spec.is_cloud)
+            self._prober.probe(with_own_credentials, has_default_site=not spec.is_cloud)
 
     def survey(self, site: str) -> JobReport:
         with self._calling(site) as (account, client):
             unfinished = {site: account.monitor.survey(client)}
-            others = self._sites_without_work(client) if self._sessions.is_common(site) else None
+            others = (
+                self._sites_without_work(client)
+                if self._sessions.uses_common_credentials(site)
+                else None
+            )
         return JobReport(unfinished=unfinished, sites=others)
 
     def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:

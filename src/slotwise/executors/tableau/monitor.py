@@ -60,10 +60,10 @@ class JobMonitor:
             else self.read_status(site, attempt, is_missing=True)
             for attempt in attempts
         ]
-        return statuses, self._remote(unfinished)
+        return statuses, self._as_remote_jobs(unfinished)
 
     def survey(self, site: SessionSite) -> list[RemoteJob]:
-        return self._remote(self._jobs.unfinished(site))
+        return self._as_remote_jobs(self._jobs.unfinished(site))
 
     def read_status(
         self, site: SessionSite, attempt: Attempt, *, is_missing: bool = False
@@ -198,7 +198,7 @@ class JobMonitor:
         now = self._clock()
         earliest = 0.0 if FOLLOWED in attempt.handle else attempt.sent_at
 
-        def ours(stamp: Instant | None) -> Instant:
+        def to_local(stamp: Instant | None) -> Instant:
             return max(
                 earliest, now if stamp is None else min(self._transport.skew.to_local(stamp), now)
             )
@@ -207,10 +207,10 @@ class JobMonitor:
             return None, None
         started_at = self._jobs.remember(job).started_at
         if started_at is None and job.state in (JobState.RUNNING, JobState.SUCCEEDED):
-            began_at: Instant | None = ours(job.created_at)
+            began_at: Instant | None = to_local(job.created_at)
         else:
-            began_at = None if started_at is None else ours(started_at)
-        return began_at, None if job.unfinished else ours(job.ended_at)
+            began_at = None if started_at is None else to_local(started_at)
+        return began_at, None if job.unfinished else to_local(job.ended_at)
 
     def _detail(self, attempt: Attempt, job: wire.Job) -> str:
         if job.state is JobState.FAILED:
@@ -230,15 +230,15 @@ class JobMonitor:
             return "An incremental refresh was asked for, but Tableau lists the job as a full one."
         return ""
 
-    def _remote(self, unfinished: Mapping[str, wire.Job]) -> list[RemoteJob]:
-        ours = self._transport.skew.to_local
+    def _as_remote_jobs(self, unfinished: Mapping[str, wire.Job]) -> list[RemoteJob]:
+        to_local = self._transport.skew.to_local
         remote = []
         for job in unfinished.values():
             kind = next(
                 (kind for type, kind in wire.KINDS.items() if job.type.startswith(type)), None
             )
-            created_at = ours(job.created_at) if job.created_at else self._clock()
-            began_at = ours(job.started_at) if job.started_at else created_at
+            created_at = to_local(job.created_at) if job.created_at else self._clock()
+            began_at = to_local(job.started_at) if job.started_at else created_at
             running = job.state is JobState.RUNNING
             title = job.title or job.type
             remote.append(

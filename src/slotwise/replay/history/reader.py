@@ -70,7 +70,7 @@ def _history(table: Table, options: ReadOptions) -> History:
         )
     left_out = sorted(by_cause.values(), key=lambda rows: -rows.count)
     _refuse_if_misread(jobs, left_out)
-    if not reader.times.any_clock:
+    if not reader.times.has_times_of_day:
         raise HistoryError(
             f'"{table.header.title("submitted_at")}" holds dates with no time of day. '
             "Export exact times; in Tableau, choose Exact Date for the field."

@@ -58,13 +58,13 @@ class TimeParser:
         self._day_first, self._order_note = _day_first(texts, options)
         self._any_zoneless = False
         self._repeated = 0
-        self.any_clock = False  # whether any time had more than a date
+        self.has_times_of_day = False  # whether any time had more than a date
         self._any_seconds = False
 
     def instant(self, text: str) -> Instant:
         moment = self._parse(text)
-        if not self.any_clock:
-            self.any_clock = ":" in text or moment.time() != time()
+        if not self.has_times_of_day:
+            self.has_times_of_day = ":" in text or moment.time() != time()
         if not self._any_seconds:
             clock = _CLOCK.search(text)
             self._any_seconds = bool(moment.second or not clock or clock["second"])
