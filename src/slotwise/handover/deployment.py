@@ -12,8 +12,7 @@ from slotwise.tableau import wire
 from slotwise.tableau.environment_sessions import EnvironmentSessions
 from slotwise.tableau.errors import TableauRefused, TableauThrottled, TableauUnreachable
 from slotwise.tableau.relay import RelayedSite
-from slotwise.tableau.site import SiteClient
-from slotwise.tableau.transport import Request
+from slotwise.tableau.site import Request, SiteClient
 from slotwise.tableau.versions import VERSION_REQUEST
 
 T = TypeVar("T")

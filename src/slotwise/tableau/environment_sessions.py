@@ -15,7 +15,6 @@ from slotwise.tableau import relay, wait_budget
 from slotwise.tableau.auth import Auth, ImpersonatedUser, auth_for
 from slotwise.tableau.errors import TableauRefused
 from slotwise.tableau.session import Session, SessionSite
-from slotwise.tableau.transport import Transport
 
 
 class EnvironmentSessions:
@@ -66,10 +65,12 @@ class EnvironmentSessions:
         Session.close_all(self.by_credentials.values())
 
     def _apply(self, spec: TableauEnvironment) -> None:
+        from slotwise.tableau.transport import Transport  # loads httpx, about 5 MB
+
         for credentials in _all_credentials(spec):
             if credentials not in self.by_credentials:
                 self.by_credentials[credentials] = Session(
-                    Transport.from_spec(spec, self._clock),
+                    Transport(spec, self._clock),
                     auth_for(credentials),
                     self._timer,
                     # A site's own credentials, when refused, must not hold the other sites' work.
@@ -96,6 +97,8 @@ def separate_session(
     Raises `TableauRefused` for wrong credentials, and for one of the environment's own tokens,
     since signing in with that would end the leader's session.
     """
+    from slotwise.tableau.transport import Transport  # loads httpx, about 5 MB
+
     auth = credentials if isinstance(credentials, Auth) else auth_for(credentials)
     is_leaders = auth.has_one_session and any(it.name == auth.name for _, it in spec.tokens())
     if is_leaders:
@@ -103,9 +106,7 @@ def separate_session(
             f"Signing in with {auth} would end the session that runs depend on. "
             "Use another token, a password or a connected app."
         )
-    with closing(
-        Session(Transport.from_spec(spec), auth, time.monotonic, person=as_user)
-    ) as session:
+    with closing(Session(Transport(spec), auth, time.monotonic, person=as_user)) as session:
         session.enter(content_url)
         yield session.site(content_url)
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from slotwise.tableau import wire
-from slotwise.tableau.site import SiteClient
-from slotwise.tableau.transport import Request
+from slotwise.tableau.site import Request, SiteClient
 
 NOT_QUERYABLE = 400031  # the job has been cleaned up, or is of a type that only the list shows
 

@@ -21,8 +21,7 @@ from slotwise.tableau.errors import (
     TableauUnreachable,
 )
 from slotwise.tableau.session import SessionSite
-from slotwise.tableau.site import SiteClient
-from slotwise.tableau.transport import Request
+from slotwise.tableau.site import Request, SiteClient
 
 T = TypeVar("T")
 # By the name that is sent between nodes, which must not change. A subclass comes before its base.

@@ -9,8 +9,7 @@ from xml.etree.ElementTree import Element
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.setup import DEFAULT_PRIORITY
 from slotwise.tableau import wire
-from slotwise.tableau.site import SiteClient
-from slotwise.tableau.transport import Request
+from slotwise.tableau.site import Request, SiteClient
 from slotwise.tableau.wire import attribute_of, child_of, names_of, rows_of, time_of
 
 _MODES = dict.fromkeys(("RefreshExtractTask", "FullRefresh"), "full") | dict.fromkeys(

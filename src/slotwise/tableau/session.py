@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cachetools import TTLCache
 
@@ -31,8 +31,10 @@ from slotwise.tableau.errors import (
     TableauRefused,
     TableauUnreachable,
 )
-from slotwise.tableau.site import SiteClient
-from slotwise.tableau.transport import Request, Transport
+from slotwise.tableau.site import Request, SiteClient
+
+if TYPE_CHECKING:
+    from slotwise.tableau.transport import Transport
 
 DEFAULT_SITE = ""
 _MAX_SITES = 10_000
@@ -55,7 +57,7 @@ class Session:
 
     def __init__(
         self,
-        transport: Transport,
+        transport: "Transport",
         auth: Auth,
         timer: Callable[[], float],
         *,

@@ -1,14 +1,13 @@
-"""The interface through which one Tableau site is called, and the paging of its lists."""
+"""A request to Tableau, the interface through which a site is called, and the paging of lists."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from typing import Protocol, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Generic, Protocol, TypeVar
 from xml.etree.ElementTree import Element
 
 from slotwise.tableau import wire
 from slotwise.tableau.errors import Rejected, TableauRefused
-from slotwise.tableau.transport import Request
 
 MAX_PAGES = 200
 _PAST_LAST_PAGE = 400006
@@ -21,6 +20,28 @@ class _Identified(Protocol):
 
 T = TypeVar("T")
 Row = TypeVar("Row", bound=_Identified)
+
+
+@dataclass(frozen=True, slots=True)
+class Request(Generic[T]):
+    """One REST call, and how to read its reply."""
+
+    purpose: str  # completes "Tableau refused to ..."
+    method: str
+    path: str
+    read: Callable[[Element], T]
+    query: Mapping[str, str] = field(default_factory=dict)
+    body: bytes | None = field(default=None, repr=False)
+    acts: bool = False  # it starts or stops work
+    of_site: bool = True  # false for a path such as /schedules, which is the whole server's
+
+
+@dataclass(frozen=True, slots=True)
+class DownloadRequest(Request[bytes]):
+    """A request whose reply is a file."""
+
+    read: Callable[..., bytes] = field(default=bytes, init=False)
+    magic: bytes = b""  # what such a file begins with
 
 
 class SiteClient(ABC):

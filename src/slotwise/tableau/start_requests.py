@@ -8,8 +8,7 @@ from slotwise.config.work import ExtractWork, FlowWork
 from slotwise.tableau import wire
 from slotwise.tableau.content import ids_for_name
 from slotwise.tableau.errors import Rejected, TableauRefused
-from slotwise.tableau.site import SiteClient
-from slotwise.tableau.transport import Request
+from slotwise.tableau.site import Request, SiteClient
 
 DUPLICATE = 409093
 # Older versions ignore the flag, and refresh in full. Sources disagree on where that ends.

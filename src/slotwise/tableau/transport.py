@@ -8,13 +8,11 @@ certain: it also sends them when Tableau took the request and then hung up.
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from email.utils import parsedate_to_datetime
 from functools import partial
 from http.cookiejar import CookieJar
-from typing import Generic, NamedTuple, Self, TypeVar, cast
-from xml.etree.ElementTree import Element
+from typing import NamedTuple, TypeVar, cast
 
 import httpx
 
@@ -37,6 +35,7 @@ from slotwise.tableau.errors import (
     TableauUnanswered,
     TableauUnreachable,
 )
+from slotwise.tableau.site import DownloadRequest, Request
 from slotwise.tableau.skew import ClockSkew
 
 T = TypeVar("T")
@@ -48,28 +47,6 @@ _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.
 _SECRETS_KEPT = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Request(Generic[T]):
-    """One REST call, and how to read its reply."""
-
-    purpose: str  # completes "Tableau refused to ..."
-    method: str
-    path: str
-    read: Callable[[Element], T]
-    query: Mapping[str, str] = field(default_factory=dict)
-    body: bytes | None = field(default=None, repr=False)
-    acts: bool = False  # it starts or stops work
-    of_site: bool = True  # false for a path such as /schedules, which is the whole server's
-
-
-@dataclass(frozen=True, slots=True)
-class DownloadRequest(Request[bytes]):
-    """A request whose reply is a file."""
-
-    read: Callable[..., bytes] = field(default=bytes, init=False)
-    magic: bytes = b""  # what such a file begins with
-
-
 class _Clients(NamedTuple):
     for_reads: httpx.Client
     for_actions: httpx.Client
@@ -78,29 +55,18 @@ class _Clients(NamedTuple):
 class Transport:
     """Sends requests to one Tableau, and masks secrets in its errors. Thread-safe."""
 
-    def __init__(
-        self,
-        url: str,
-        timeout_s: float,
-        clock: Callable[[], Instant],
-        ca_file: str | None = None,
-        proxy: str | None = None,
-    ) -> None:
-        self.url = url.rstrip("/")
+    def __init__(self, spec: TableauEnvironment, clock: Callable[[], Instant] = time.time) -> None:
+        self.url = spec.url.rstrip("/")
         self.skew = ClockSkew()
         self.clock = clock
-        self.timeout_s = timeout_s
-        self._ca_file = ca_file
-        self._proxy = proxy
+        self.timeout_s = spec.request_timeout_s
+        self._ca_file = spec.ca_file
+        self._proxy = spec.proxy
         self._secrets: tuple[str, ...] = ()
         self._clients: _Clients | None = None  # made when needed, as the CA file may be missing
         self._lock = threading.Lock()
         self._in_flight = 0
         self._is_closed = False
-
-    @classmethod
-    def from_spec(cls, spec: TableauEnvironment, clock: Callable[[], Instant] = time.time) -> Self:
-        return cls(spec.url, spec.request_timeout_s, clock, spec.ca_file, spec.proxy)
 
     def close(self) -> None:
         """Close the connections as soon as no request is using them. No request is cut off."""

@@ -2,13 +2,17 @@
 
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from cachetools import TTLCache
 
 from slotwise.core.model.clock import MINUTE
 from slotwise.tableau import wire
 from slotwise.tableau.errors import Rejected, TableauUnreachable
-from slotwise.tableau.transport import Request, Transport
+from slotwise.tableau.site import Request
+
+if TYPE_CHECKING:
+    from slotwise.tableau.transport import Transport
 
 ASK_EVERY_S = 10 * MINUTE
 UNSUPPORTED = 404001
@@ -22,7 +26,7 @@ _NEWEST = (3, 30)
 class VersionNegotiator:
     """Remembers the version for a while only, since Tableau gets upgraded. Thread-safe."""
 
-    def __init__(self, transport: Transport, timer: Callable[[], float]) -> None:
+    def __init__(self, transport: "Transport", timer: Callable[[], float]) -> None:
         self._transport = transport
         self._agreed: TTLCache[None, wire.Version] = TTLCache(1, ASK_EVERY_S, timer)
         self._lock = threading.Lock()  # for the cache only, and never held across a request

@@ -51,7 +51,7 @@ class SubscriptionExecutor(TableauExecutor):
         if not _is_mailing(attempt):
             return super().start(attempt, may_send)
         # One short call with no sign-in, so that in an outage the run is held like any other.
-        with as_executor_errors(), closing(Transport.from_spec(self._spec)) as transport:
+        with as_executor_errors(), closing(Transport(self._spec)) as transport:
             VersionNegotiator(transport, time.monotonic).negotiate()
         if not may_send():
             raise Unreachable("This node no longer leads, so it started nothing.")

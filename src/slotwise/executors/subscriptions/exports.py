@@ -12,7 +12,7 @@ from slotwise.messages.message import one_line
 from slotwise.store.notifications.mailings import Attachment
 from slotwise.tableau.content import Catalog, Target
 from slotwise.tableau.errors import TableauRefused
-from slotwise.tableau.transport import DownloadRequest
+from slotwise.tableau.site import DownloadRequest
 from slotwise.tableau.views import TableauView, find_view, list_views
 
 MAX_MAIL_BYTES = 15 * 10**6  # about 20 MB once encoded, which most mail servers take

@@ -15,8 +15,8 @@ from slotwise.core.model.clock import HOUR, MINUTE, format_duration
 from slotwise.tableau.auth import ImpersonatedUser, auth_for
 from slotwise.tableau.errors import TableauRefused, TableauThrottled, TableauUnreachable
 from slotwise.tableau.session import Session
-from slotwise.tableau.site import SiteClient
-from slotwise.tableau.transport import Request, Transport
+from slotwise.tableau.site import Request, SiteClient
+from slotwise.tableau.transport import Transport
 
 T = TypeVar("T")
 RENDER_TIMEOUT_S = 5 * MINUTE
@@ -57,7 +57,7 @@ class RenderSessions:
         # A token has one session, and some Tableaus allow a user no more.
         one_session = auth.has_one_session
         lock = self._lock_for(person.name if person and not one_session else auth.name)
-        transport = Transport.from_spec(spec)
+        transport = Transport(spec)
         transport.timeout_s = max(RENDER_TIMEOUT_S, spec.request_timeout_s)
         with lock if one_session else nullcontext():
             session = Session(transport, auth, time.monotonic, person=person, signing_in=lock)

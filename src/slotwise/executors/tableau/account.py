@@ -18,7 +18,7 @@ from slotwise.tableau import start_requests, wire
 from slotwise.tableau.content import CACHE_S, Catalog, Target, require_content
 from slotwise.tableau.errors import NoSuchContent, Rejected, TableauError, TableauUnreachable
 from slotwise.tableau.session import Session, SessionSite
-from slotwise.tableau.transport import Request
+from slotwise.tableau.site import Request
 
 
 class Account:

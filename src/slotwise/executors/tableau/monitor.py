@@ -18,7 +18,8 @@ from slotwise.tableau import wire
 from slotwise.tableau.errors import BadReply, Rejected, TableauUnreachable
 from slotwise.tableau.jobs import NOT_QUERYABLE
 from slotwise.tableau.session import SessionSite
-from slotwise.tableau.transport import Request, Transport
+from slotwise.tableau.site import Request
+from slotwise.tableau.transport import Transport
 
 # The keys of an attempt's handle
 CREATED = "created"  # the job's `createdAt`, by which the list can be searched for it

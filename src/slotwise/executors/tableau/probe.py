@@ -20,7 +20,7 @@ from slotwise.tableau.errors import (
     TableauUnreachable,
 )
 from slotwise.tableau.session import DEFAULT_SITE, Session, SessionSite
-from slotwise.tableau.transport import Request
+from slotwise.tableau.site import Request
 
 _MAX_FAILURES = 6
 _ONE_ROW = {"pageSize": "1"}
