@@ -67,11 +67,8 @@ class CutoverProcedure:
         return True
 
     def roll_back(self, record: ScheduleRecord) -> None:
-        if (
-            is_shared(record.id)
-            and record.was_active
-            and record.step is not CutoverStep.ROLLED_BACK
-        ):
+        needs_resuming = record.was_active and record.step is not CutoverStep.ROLLED_BACK
+        if is_shared(record.id) and needs_resuming:
             record = self._resume(record)
         if self.slotwise and record.may_fire_here:
             self.slotwise.give_back(record.id)
@@ -101,7 +98,8 @@ class CutoverProcedure:
         if is_new:
             record = record.model_copy(update={"was_active": seen.active, "after": seen.at})
         for _ in range(_MAX_SENDS):
-            if not seen.active or not (seen := self._wait_out_tableau_firing(record, seen)).active:
+            seen = self._wait_out_tableau_firing(record, seen)
+            if not seen.active:
                 break
             due, after = seen.next_run_at, seen.at
             if due is not None and record.times:  # Tableau's clock may be ahead of ours

@@ -85,13 +85,11 @@ class TableauDeployment:
 
 
 @contextmanager
-def open_deployment(
-    spec: TableauEnvironment, sites: Iterable[str], sleep: Callable[[float], None] = time.sleep
-) -> Iterator[TableauDeployment]:
+def open_deployment(spec: TableauEnvironment, sites: Iterable[str]) -> Iterator[TableauDeployment]:
     """Reach Tableau without a leader. With the same token, this ends a live leader's session."""
     with closing(EnvironmentSessions(spec)) as sessions:
 
         def enter(site: str) -> SiteClient:
             return RelayedSite(spec.content_url(site), partial(sessions.relay_request, site))
 
-        yield TableauDeployment(spec, sites, enter, sleep)
+        yield TableauDeployment(spec, sites, enter)

@@ -87,9 +87,9 @@ class TaskDrafter:
         id, subject = subscription.content_id, printable_line(subscription.subject)[:MAX_NAME_CHARS]
         formats = {"image": subscription.image, "pdf": subscription.pdf}
         size, orientation = subscription.page_size, subscription.orientation
+        path = self._path("workbook", id) if subscription.type == "workbook" else None
         sent = {
-            subscription.type: (subscription.type == "workbook" and self._path("workbook", id))
-            or id,
+            subscription.type: path or id,
             "to": [subscription.user_name],
             "format": [name for name, wanted in formats.items() if wanted] or None,
             "subject": subject or None,
@@ -135,11 +135,8 @@ class TaskDrafter:
 
 def _name_or_id(names: Mapping[str, str], id: str) -> str:
     name = names.get(id, "")
-    return (
-        name
-        if name and printable_line(name) == name and list(names.values()).count(name) == 1
-        else id
-    )
+    is_unique = list(names.values()).count(name) == 1
+    return name if name and is_unique and printable_line(name) == name else id
 
 
 def _as_stored(path: str) -> str:

@@ -59,8 +59,8 @@ def _findings(
         both = {ours.by_id.get(entry.work.id) for entry in theirs}
         if doubled := [key for key in firing if key in both]:
             detail = (
-                f"'{name}' is active in both Tableau and Slotwise, so {_subject_and_verb(doubled)} twice. "
-                "Run `slotwise tableau cutover` again, or `slotwise tableau rollback`."
+                f"'{name}' is active in both Tableau and Slotwise, so {_who_runs(doubled)} "
+                "twice. Run `slotwise tableau cutover` again, or `slotwise tableau rollback`."
             )
             yield DetectedDrift(f"both/{id}", about, detail, _owners(doubled, ours))
     elif is_ours:
@@ -70,8 +70,8 @@ def _findings(
                 yield _added_after_cutover(entry, name, survey)
     elif not is_theirs and firing and (is_shared(id) or firing[0].site not in unread):
         detail = (
-            f"'{name}' is active in neither Tableau nor Slotwise, so {_subject_and_verb(firing)} nowhere. "
-            "Resume it in Tableau, or run `slotwise tableau cutover`."
+            f"'{name}' is active in neither Tableau nor Slotwise, so {_who_runs(firing)} "
+            "nowhere. Resume it in Tableau, or run `slotwise tableau cutover`."
         )
         yield DetectedDrift(f"neither/{id}", about, detail, _owners(firing, ours))
 
@@ -104,7 +104,8 @@ def _added_after_cutover(entry: SurveyEntry, schedule_name: str, survey: Survey)
     return DetectedDrift(f"new/{entry.work.id}", f"{entry.site}: {label}", detail, owners)
 
 
-def _subject_and_verb(keys: list[Key]) -> str:
+def _who_runs(keys: list[Key]) -> str:
+    """Such as "a runs", or "a and 2 more run"."""
     others = f" and {len(keys) - 1:,} more run" if len(keys) > 1 else " runs"
     return keys[0].name + others
 

@@ -11,7 +11,6 @@ from typing import TypeAlias
 from slotwise.config.keys import Body, Key
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobState
-from slotwise.core.model.setup import Kind
 from slotwise.handover.drafts import priority_of
 from slotwise.handover.names import printable_line
 from slotwise.handover.survey import SiteCatalog
@@ -53,10 +52,10 @@ class _PastJob:
 class HistoryCollector:
     """Gathers each site's ended jobs, and matches them to the imported tasks."""
 
-    def __init__(self, since: Instant, sites: int) -> None:
+    def __init__(self, since: Instant, site_count: int) -> None:
         self.errors: list[str] = []
         self._since = since
-        self._max_per_site = MAX_JOBS // max(sites, 1)
+        self._max_per_site = MAX_JOBS // max(site_count, 1)
         self._queries_left = _MAX_QUERIES
         self._past_jobs: list[_PastJob] = []
 
@@ -76,21 +75,15 @@ class HistoryCollector:
             for item in catalog.items(type).values():
                 ids[item.path.rpartition("/")[2], type == "flow"].append(item.id)
         for job in self._jobs(site, catalog):
-            if not (
-                _type(job) in wire.KINDS and job.created_at and job.started_at and job.ended_at
-            ):
+            type = _type(job)
+            if not (type in wire.KINDS and job.created_at and job.started_at and job.ended_at):
                 continue
-            found = ids.get((job.title, _type(job) == wire.FLOW), [])
-            needs_asking = (
-                bool(tasks) and wire.KINDS[_type(job)] is not Kind.SUBSCRIPTION and len(found) != 1
-            )
+            found = ids.get((job.title, type == wire.FLOW), [])
+            needs_asking = bool(tasks) and type != wire.SUBSCRIPTION and len(found) != 1
             content_id = self._query_target(catalog, job) if needs_asking else next(iter(found), "")
-            ours = names.get((content_id, _type(job)))
-            name = (
-                ours[0].partition("/")[2]
-                if ours
-                else printable_line(job.title) or content_id or job.id
-            )
+            ours = names.get((content_id, type))
+            theirs = printable_line(job.title) or content_id or job.id
+            name = ours[0].partition("/")[2] if ours else theirs
             times = job.created_at, job.started_at, job.ended_at
             self._past_jobs.append(_PastJob(site, name, bool(ours), job, *times))
 

@@ -62,7 +62,8 @@ class ImportedWork:
 
     def firing(self, schedule_id: str) -> list[Key]:
         """The work of that schedule that fires here, once it is cut over."""
-        return [key for key in self._on(schedule_id) if self._fires(self.documents[key])]
+        keys = self.by_schedule.get(schedule_id, [])
+        return [key for key in keys if self._fires(self.documents[key])]
 
     def native(self) -> list[Key]:
         """Scheduled work in this environment that did not come from Tableau."""
@@ -74,9 +75,6 @@ class ImportedWork:
             and self._fires(body)
             and self._runs_here(key)
         ]
-
-    def _on(self, schedule_id: str) -> list[Key]:
-        return self.by_schedule.get(schedule_id, [])
 
     def _fires(self, body: Body) -> bool:
         schedule = self.documents.get(Key("schedule", body.get("schedule", "")))

@@ -61,9 +61,7 @@ def prepare_import(
     importer = _Importer(survey, imported_work, options)
     for schedule in schedules:
         importer.add_schedule(schedule, clock())
-    history = HistoryCollector(
-        since=clock() - options.history_days * DAY, sites=len(survey.catalogs)
-    )
+    history = HistoryCollector(clock() - options.history_days * DAY, len(survey.catalogs))
     for number, (site, catalog) in enumerate(survey.catalogs.items(), 1):
         progress(f"Reading the content and jobs of site {number:,} of {len(survey.catalogs):,}")
         tasks = importer.add_site(site)
@@ -169,9 +167,8 @@ class _Importer:
         """Name a schedule. One from an earlier import is reused if all its tasks were deleted."""
         key = Key("schedule", schedule.name)
         is_spare = self._stored.get(key) == body and schedule.name not in self._in_use
-        self._in_use.add(
-            name := schedule.name if is_spare else self._names[None].take(schedule.name)
-        )
+        name = schedule.name if is_spare else self._names[None].take(schedule.name)
+        self._in_use.add(name)
         return name
 
     def _add(self, entry: SurveyEntry, drafter: TaskDrafter) -> list[tuple[TableauTask, Key]]:
@@ -201,13 +198,10 @@ class _Importer:
         drafts = [drafter.task(step, self._mode(step)) for step in linked.steps]
         for draft in drafts:  # so that a chain is never half made
             self._checked("task", entry.site, draft)
-        placed = [
-            (
-                step,
-                self._place("task", SurveyEntry(entry.site, entry.schedule_id, step), draft, True),
-            )
-            for step, draft in zip(linked.steps, drafts, strict=True)
-        ]
+        placed = []
+        for step, draft in zip(linked.steps, drafts, strict=True):
+            key = self._place("task", replace(entry, work=step), draft, is_step=True)
+            placed.append((step, key))
         body = {
             "steps": [
                 {"task": key.name.partition("/")[2], "stop_on_failure": step.stops_on_failure}

@@ -88,6 +88,9 @@ class SurveyGap:
     site: str | None = None
 
 
+_SERVER_GAP = SurveyGap("", is_certain=False)
+
+
 @dataclass
 class SiteCatalog:
     """The paths and owners on one site. Each list is read when it is first needed."""
@@ -138,12 +141,11 @@ class Survey:
     """All the scheduled work that was found in one Tableau."""
 
     schedules: dict[str, TableauSchedule] = field(default_factory=dict)
-    entries: dict[str, list[SurveyEntry]] = field(
-        default_factory=lambda: defaultdict(list)
-    )  # by site
-    catalogs: dict[str, SiteCatalog] = field(default_factory=dict)  # by site
+    # These two are by site.
+    entries: dict[str, list[SurveyEntry]] = field(default_factory=lambda: defaultdict(list))
+    catalogs: dict[str, SiteCatalog] = field(default_factory=dict)
     gaps: list[SurveyGap] = field(default_factory=list)
-    hides_weekdays: bool = False
+    hides_weekdays: bool = False  # this version omits those of hourly and daily schedules
 
     def by_schedule(self) -> dict[str, list[SurveyEntry]]:
         grouped = defaultdict(list)
@@ -204,17 +206,14 @@ def read_schedule_times(
 
 
 def _sites(deployment: TableauDeployment, survey: Survey) -> list[str]:
-    gap = SurveyGap("", is_certain=False)
     try:
-        listed_sites = _list_checking_total(
-            deployment.home, "sites", "/sites", wire.read_sites, survey, gap
-        )
+        listed = _list_checking_total(deployment.home, "sites", "/sites", wire.read_sites, survey)
     except Rejected as error:
         hint = "Only a server administrator can see the work of every site."
         survey.gaps.append(SurveyGap(f"{error} {hint}", is_certain=True))
         return deployment.known_sites or ["default"]
     names = []
-    for site in listed_sites:
+    for site in listed:
         name, url = deployment.name_of(site.content_url), site.content_url
         if name is None:
             message = f"The site '{url}' needs a name: map one to it in the environment's `sites`."
@@ -228,9 +227,9 @@ def _sites(deployment: TableauDeployment, survey: Survey) -> list[str]:
 
 
 def _list_schedules(deployment: TableauDeployment, survey: Survey) -> None:
-    read, gap = scheduled_work.read_schedules, SurveyGap("", is_certain=False)
+    read = scheduled_work.read_schedules
     try:
-        listed = _list_checking_total(deployment.home, "schedules", "/schedules", read, survey, gap)
+        listed = _list_checking_total(deployment.home, "schedules", "/schedules", read, survey)
     except Rejected:  # each task has named its own
         return
     survey.schedules |= {schedule.id: schedule for schedule in listed}
@@ -322,11 +321,11 @@ def _list_checking_total(
     path: str,
     read: Callable[[Element], list[Row]],
     survey: Survey,
-    gap: SurveyGap,
+    gap: SurveyGap = _SERVER_GAP,
 ) -> list[Row]:
     """Read a paged list, and note a gap if it has fewer rows than Tableau counts.
 
-    The list is that of the gap's site, or else of the whole server.
+    `gap` is the one to note, less its message. The list is that of its site, or else of the server.
     """
     totals = [0]
 

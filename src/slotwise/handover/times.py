@@ -52,8 +52,8 @@ def weekday_warning(schedule: TableauSchedule, hides_weekdays: bool) -> str | No
     return _HIDDEN_WEEKDAYS if hides_weekdays and lacks_weekdays else None
 
 
-def pattern_of(body: Body, default_zone: str = "UTC") -> Pattern:
-    return ScheduleSpec.model_validate(body).pattern(default_zone)
+def pattern_of(body: Body) -> Pattern:
+    return ScheduleSpec.model_validate(body).pattern("UTC")
 
 
 def agrees_with_next_run(pattern: Pattern, next_run_at: Instant, now: Instant) -> bool:

@@ -62,9 +62,8 @@ class ViewCatalog:
 
     minute_s: float = 60.0  # the unit of `maxAge`, which a test may shorten
     views: dict[str, View] = field(default_factory=dict)
-    cache: dict[str, tuple[float, ViewExport]] = field(
-        default_factory=dict
-    )  # and when it was drawn
+    # Each export, with the time when it was drawn.
+    cache: dict[str, tuple[float, ViewExport]] = field(default_factory=dict)
 
     def add_view(self, workbook: Content, name: str, sources: Iterable[Content] = ()) -> View:
         view = View(name, workbook, tuple(sources))

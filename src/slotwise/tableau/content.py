@@ -10,6 +10,7 @@ Spaces and case count, since Tableau lets `Sales` and `Sales ` stand side by sid
 import contextlib
 import difflib
 import re
+import time
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -88,7 +89,7 @@ class Inventory:
 class Catalog:
     """Finds content on any site, and caches what is slow to look up. Not thread-safe."""
 
-    def __init__(self, timer: Callable[[], float]) -> None:
+    def __init__(self, timer: Callable[[], float] = time.monotonic) -> None:
         self._projects: TTLCache[str, Mapping[str, wire.Project]] = TTLCache(
             _MAX_CACHED_SITES, CACHE_S, timer
         )

@@ -3,7 +3,6 @@
 They only read. The rendering credentials are not tried, since that could end a mailing's session.
 """
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -234,7 +233,7 @@ class _SiteChecks:
         for name, work in self.tasks.items():
             target = Target.of(work)
             if target.type not in inventories:
-                inventories[target.type] = Catalog(time.monotonic).inventory(self.site, target.type)
+                inventories[target.type] = Catalog().inventory(self.site, target.type)
             try:
                 found[name] = inventories[target.type].find(target)
             except TableauRefused as error:

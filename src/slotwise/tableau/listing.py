@@ -1,6 +1,5 @@
 """Reads what people choose from: content with its paths and owners, and the sites."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -37,7 +36,7 @@ def list_items(
 
 def look_up_content(site: SiteClient, target: Target) -> wire.Content:
     """The item that a run would start now, with a flow's outputs and parameters."""
-    id = target.text if target.is_id else Catalog(time.monotonic).find(site, target).id
+    id = target.text if target.is_id else Catalog().find(site, target).id
     return query_content(site, target.type, id)
 
 

@@ -1,6 +1,5 @@
 """Finding a view by its path or id."""
 
-import time
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import quote
@@ -25,7 +24,7 @@ def find_view(site: SiteClient, text: str) -> TableauView:
     """Find a view. Its name may hold a slash, so each way of splitting the path is tried."""
     if Target("workbook", text).is_id:
         return _read(site, text)
-    catalog, parts = Catalog(time.monotonic), text.split("/")
+    catalog, parts = Catalog(), text.split("/")
     refusals: list[NoSuchContent] = []
     for cut in range(len(parts) - 1, 0, -1):
         path, name = "/".join(parts[:cut]), "/".join(parts[cut:])

@@ -1,7 +1,6 @@
 """Asking Tableau for a view or a workbook as images and PDFs."""
 
 import re
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -47,7 +46,7 @@ def find_source(site: RetryingSite, subscription: Subscription) -> ExportSource:
             "This Tableau would ignore the filters of a whole workbook's PDF, as they need REST "
             "API 3.23. Subscribe to a view, or choose `format: image`."
         )
-    workbook = Catalog(time.monotonic).find(site, Target("workbook", str(subscription.workbook)))
+    workbook = Catalog().find(site, Target("workbook", str(subscription.workbook)))
     first = next(iter(list_views(site, workbook.id)), None)
     return ExportSource(workbook.name, workbook.id, None, _link(site, first) if first else None)
 

@@ -36,7 +36,7 @@ class Account:
         )
         self._jobs = JobReader(transport.clock, timer)
         self._finder = JobFinder(self._jobs)
-        self.monitor = JobMonitor(transport, self._jobs, transport.clock)
+        self.monitor = JobMonitor(transport, self._jobs)
 
     def start(
         self,

@@ -5,7 +5,7 @@ them. So the calls grow with the jobs that end, and not with those that run.
 """
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import quote
 
@@ -33,10 +33,9 @@ _FLOW_RUN_OVER = (403135, 404036)
 class JobMonitor:
     """Turns what Tableau shows of jobs into the statuses of attempts, and cancels jobs."""
 
-    def __init__(self, transport: Transport, jobs: JobReader, clock: Callable[[], Instant]) -> None:
+    def __init__(self, transport: Transport, jobs: JobReader) -> None:
         self._transport = transport
         self._jobs = jobs
-        self._clock = clock
         self._hung_lists: set[str] = set()  # sites whose list got no reply when last polled
 
     def poll(
@@ -196,7 +195,7 @@ class JobMonitor:
 
         Neither is put before the start was sent, as Tableau's whole seconds could suggest.
         """
-        now = self._clock()
+        now = self._transport.clock()
         earliest = 0.0 if FOLLOWED in attempt.handle else attempt.sent_at
 
         def to_local(stamp: Instant | None) -> Instant:
@@ -238,7 +237,7 @@ class JobMonitor:
             kind = next(
                 (kind for type, kind in wire.KINDS.items() if job.type.startswith(type)), None
             )
-            created_at = to_local(job.created_at) if job.created_at else self._clock()
+            created_at = to_local(job.created_at) if job.created_at else self._transport.clock()
             began_at = to_local(job.started_at) if job.started_at else created_at
             running = job.state is JobState.RUNNING
             title = job.title or job.type

@@ -8,10 +8,7 @@ from bs4 import UnicodeDammit
 from slotwise.config.errors import quoted
 from slotwise.replay.history.model import HistoryError
 
-_ENCODINGS_WITHOUT_BOM = [
-    "utf-8",
-    "cp1252",
-]  # the first valid one is used
+_ENCODINGS_WITHOUT_BOM = ["utf-8", "cp1252"]  # the first valid one is used
 _HEADER_CHARS = 200
 _MAX_NAMES_SHOWN = 3
 _ENCODING_HINT = "name its encoding with --encoding, such as windows-1250 or windows-1254"
@@ -20,12 +17,10 @@ _ENCODING_HINT = "name its encoding with --encoding, such as windows-1250 or win
 def decode_text(data: bytes, encoding: str | None) -> tuple[str, str | None]:
     """Returns the text and, unless the file is Unicode, the encoding that it was read in."""
     if encoding is None:
-        encoding = (
-            UnicodeDammit(data, user_encodings=_ENCODINGS_WITHOUT_BOM).original_encoding or ""
-        )
-        if encoding not in _ENCODINGS_WITHOUT_BOM and not encoding.startswith(
-            "utf-"
-        ):  # only a guess
+        detected = UnicodeDammit(data, user_encodings=_ENCODINGS_WITHOUT_BOM)
+        encoding = detected.original_encoding or ""
+        is_guess = encoding not in _ENCODINGS_WITHOUT_BOM and not encoding.startswith("utf-")
+        if is_guess:
             raise HistoryError(
                 f"The file is not Unicode, Windows-1252 or xlsx. If it is text, {_ENCODING_HINT}."
             )

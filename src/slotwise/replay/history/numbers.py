@@ -68,13 +68,11 @@ def reconcile_duration(text: str, read_s: float, measured_s: float) -> float:
 
     A spreadsheet in another locale may have read 1.451 as 1,451, or the reverse.
     """
-    factors = (
-        (1000, 0.001)
-        if _AMBIGUOUS.fullmatch(text)
-        else (1000,)
-        if type(text) is StoredNumber
-        else ()
-    )
+    factors: tuple[float, ...] = ()
+    if _AMBIGUOUS.fullmatch(text):
+        factors = (1000, 0.001)
+    elif type(text) is StoredNumber:
+        factors = (1000,)
     readings_s = (read_s, *(round(read_s * factor, 6) for factor in factors))
     return next((it for it in readings_s if abs(it - measured_s) <= MINUTE), read_s)
 

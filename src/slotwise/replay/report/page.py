@@ -35,10 +35,8 @@ _templates.globals.update(charts=charts, findings=findings, series_styles=_SERIE
 def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) -> str:
     """Renders the report, with hours in `zone`. It replays again on other numbers of slots."""
     by_slots, by_hour, comparisons = study.by_slots(), _by_hour(study, zone), study.comparisons()
-    sites, slower = (
-        _by_site(study),
-        [comparison for comparison in comparisons if comparison.is_slower],
-    )
+    sites, limits = _by_site(study), study.environment.limits
+    slower = [comparison for comparison in comparisons if comparison.is_slower]
     arrivals = [job.submitted_at for job in study.jobs]
     return _templates.get_template("report.html").render(
         study=study,
@@ -47,8 +45,7 @@ def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) 
         zone=zone.key,
         first_day=datetime.fromtimestamp(min(arrivals), zone).date(),
         last_day=datetime.fromtimestamp(max(arrivals), zone).date(),
-        has_limits=study.environment.limits
-        != Limits(reset_zone=study.environment.limits.reset_zone),
+        has_limits=limits != Limits(reset_zone=limits.reset_zone),
         by_hour=by_hour,
         hour_chart=_hour_chart(study, by_hour, zone),
         sites=sites[:_MAX_OPEN_SITES],

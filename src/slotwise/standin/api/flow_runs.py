@@ -68,29 +68,9 @@ def _run(call: ApiCall, job: Job, name: str) -> Element:
     )
 
 
+_RUNS = "/sites/{site}/flows/runs"
 ROUTES = [
-    Route(
-        "list_flow_runs",
-        "GET",
-        "/sites/{site}/flows/runs",
-        (3, 10),
-        list_flow_runs,
-        "flow_runs:read",
-    ),
-    Route(
-        "query_flow_run",
-        "GET",
-        "/sites/{site}/flows/runs/{id}",
-        (3, 10),
-        query_flow_run,
-        "flow_runs:read",
-    ),
-    Route(
-        "cancel_flow_run",
-        "PUT",
-        "/sites/{site}/flows/runs/{id}",
-        (3, 10),
-        cancel_flow_run,
-        "flow_runs:update",
-    ),
+    Route("list_flow_runs", "GET", _RUNS, (3, 10), list_flow_runs, "flow_runs:read"),
+    Route("query_flow_run", "GET", _RUNS + "/{id}", (3, 10), query_flow_run, "flow_runs:read"),
+    Route("cancel_flow_run", "PUT", _RUNS + "/{id}", (3, 10), cancel_flow_run, "flow_runs:update"),
 ]
