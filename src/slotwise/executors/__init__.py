@@ -1,1 +1,1 @@
-"""The places where work runs. An executor knows nothing of limits or order."""
+"""Executors start, follow and stop jobs. They know nothing of limits or order."""

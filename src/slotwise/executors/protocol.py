@@ -26,7 +26,7 @@ class Attempt:
     work: Mapping[str, Any]
     sent_at: Instant
     job_id: str | None = None
-    handle: Mapping[str, str] = field(default_factory=dict)
+    handle: Mapping[str, str] = field(default_factory=dict)  # the executor's own stored notes
     timeout_s: float | None = None  # for an environment that can enforce it while no node leads
 
 
@@ -78,7 +78,7 @@ class Executor(Protocol):
     """Starts, follows and stops the jobs of one environment."""
 
     def lane(self, site: str | None) -> str:
-        """Name the lane for a site's calls. There are only a few lanes.
+        """Name the lane for a site's calls. A lane is a queue of calls, and there are only a few.
 
         The calls in one lane are made one at a time, grouped by site.
         """
@@ -118,7 +118,7 @@ class Executor(Protocol):
         """Raise if no work could be started now, on any site. This alone decides an outage."""
 
     def survey(self, site: str) -> JobReport:
-        """The site's unfinished jobs, where others can start work too."""
+        """List the site's unfinished jobs, if the environment can have external jobs."""
 
     def close(self) -> None:
         """Sign out and let go of connections, soon, even while a call is under way. Jobs go on."""

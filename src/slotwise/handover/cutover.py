@@ -94,6 +94,7 @@ class CutoverProcedure:
         )
 
     def _suspend(self, record: ScheduleRecord, is_new: bool) -> ScheduleRecord:
+        """Suspend the schedule in Tableau, and journal the time up to which Tableau fired it."""
         seen = self.tableau.read(record.id)
         if is_new:
             record = record.model_copy(update={"was_active": seen.active, "after": seen.at})
@@ -134,6 +135,7 @@ class CutoverProcedure:
         return seen
 
     def _resume(self, record: ScheduleRecord) -> ScheduleRecord:
+        """Stop firing the schedule here and resume it in Tableau. On failure, go on firing it."""
         for _ in range(_MAX_SENDS):
             seen = self.tableau.read(record.id)
             if seen.active:

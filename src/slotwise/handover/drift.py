@@ -21,13 +21,13 @@ class DetectedDrift:
     key: str  # identifies the finding from one check to the next
     about: str
     detail: str
-    owners: tuple[tuple[str, str], ...]  # each with a site of theirs
+    owners: tuple[tuple[str, str], ...]  # each owner, with one of their sites
 
 
 def find_drift(
     deployment: TableauDeployment, imported_work: ImportedWork, progress: Progress
 ) -> tuple[list[DetectedDrift], bool]:
-    """The findings, and whether everything was read. Only then has a missing finding ended."""
+    """The findings, and whether everything was read. If not, earlier findings may still hold."""
     survey = survey_tableau(deployment, progress)
     entries = survey.by_schedule()
     # A subscription names its schedule without its state, and a list may be short.

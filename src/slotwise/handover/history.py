@@ -1,4 +1,4 @@
-"""Tableau's recent jobs: a history for replay, and the durations that seed the estimates."""
+"""Reads Tableau's recent jobs, as a history for replay and as durations for first estimates."""
 
 import csv
 import io

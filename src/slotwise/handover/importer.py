@@ -1,4 +1,4 @@
-"""Tableau's schedules and tasks as a file to review. Nothing is changed on either side."""
+"""Turns Tableau's schedules and tasks into a file to review. It changes neither side."""
 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable
@@ -225,6 +225,7 @@ class _Importer:
     def _place(
         self, section: str, entry: SurveyEntry, draft: TaskDraft, is_step: bool = False
     ) -> Key:
+        """Put a draft in the file, under a new name or merged into its earlier import."""
         owner = self._survey.owner(entry)
         draft = replace(draft, body=draft.body | {"owner": (owner and owner.name) or None})
         body = self._checked(section, entry.site, draft)

@@ -91,6 +91,7 @@ def pieces(entries: Sequence[SurveyEntry], survey: Survey) -> list[Piece]:
 
 
 def _pick(wanted: str, known: Sequence[str], survey: Survey, imported_work: ImportedWork) -> str:
+    """The id of the schedule that the admin named, by its id or by its name on either side."""
     if wanted in known or wanted in survey.schedules or not is_shared(wanted):
         return wanted
     names = {id: _name(id, survey, imported_work) for id in known}

@@ -64,6 +64,7 @@ class Report(BaseModel):
 
 
 def basis_of(documents: Documents, stored: Documents) -> str:
+    """A digest of the stored definitions that the file would replace."""
     return digest([stored.get(key) for key in sorted(documents) if key.section != "site"])
 
 

@@ -1,4 +1,7 @@
-"""Reads which work Tableau has on which schedule, and notes what it would not show."""
+"""Reads which work Tableau has on which schedule, and notes what it would not show.
+
+This survey is of scheduled work. It has nothing to do with an executor's survey of running jobs.
+"""
 
 import hashlib
 import json
@@ -70,7 +73,7 @@ class SurveyEntry:
 
     @property
     def source(self) -> str:
-        """A digest of what the work does, apart from when it runs and how it has fared."""
+        """A digest of what the work does, leaving out its schedule and its count of failures."""
         kept = asdict(
             self.work,
             dict_factory=lambda rows: {k: v for k, v in rows if k not in _FIELDS_NOT_IN_DIGEST},
@@ -84,7 +87,7 @@ class SurveyGap:
 
     message: str
     is_certain: bool  # something was surely not read; otherwise, only perhaps
-    types: Sequence[str] = TYPES  # of the schedules that it may hide work of
+    types: Sequence[str] = TYPES  # the types of schedule whose work may be missing
     site: str | None = None
 
 
@@ -239,7 +242,7 @@ def _read_site(deployment: TableauDeployment, name: str, survey: Survey) -> None
     site = deployment.site(name)
     survey.catalogs[name] = SiteCatalog(site)
     for type, read in ((EXTRACT, _refreshes), (FLOW, _flows), (SUBSCRIPTION, _subscriptions)):
-        # Subscriptions that follow a refresh hang on an extract schedule.
+        # Subscriptions that follow a refresh are on an extract schedule.
         gap = SurveyGap("", False, (EXTRACT, type) if type == SUBSCRIPTION else (type,), name)
         try:
             for work in read(deployment, site, survey, gap):

@@ -1,4 +1,4 @@
-"""A Tableau schedule's times as a Slotwise schedule, checked against Tableau's next run."""
+"""Translates a Tableau schedule's times, and checks the result against Tableau's next run."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -150,6 +150,7 @@ def _interval_s(details: FrequencyDetails) -> float:
 
 
 def _offset(start: time, next_run_at: Instant) -> str:
+    """The UTC offset, such as `+01:00`, at which the next run falls on the start time."""
     utc = datetime.fromtimestamp(next_run_at, UTC)
     minutes = (start.hour * 60 + start.minute - utc.hour * 60 - utc.minute + 660) % 1440 - 660
     return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"

@@ -1,4 +1,4 @@
-"""Tableau's own queue and the backgrounders that drain it. The caller holds the lock."""
+"""Tableau's own queue and the backgrounders that run its jobs. The caller holds the lock."""
 
 import math
 from dataclasses import dataclass, field

@@ -31,7 +31,7 @@ class Plan:
 class User:
     name: str
     roles: "dict[Site, str]" = field(default_factory=dict, repr=False)  # for each site they are on
-    server_admin: bool = False  # and so on every site
+    server_admin: bool = False  # which makes them a member of every site
     email: str | None = None
     full_name: str | None = None
     password: str | None = field(default=None, repr=False)

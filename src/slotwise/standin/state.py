@@ -34,7 +34,7 @@ class StandInState:
     tokens: list[Token] = field(default_factory=list)
     connected_apps: list[ConnectedApp] = field(default_factory=list)
     sessions: dict[str, Session] = field(default_factory=dict)  # by key
-    call_times: dict[tuple[Site, str], deque[float]] = field(default_factory=dict)  # calls' times
+    call_times: dict[tuple[Site, str], deque[float]] = field(default_factory=dict)  # by limit
 
     def new_job(self, content: Content, priority: int) -> Job:
         plan = content.next_plans.popleft() if content.next_plans else content.plan

@@ -28,7 +28,7 @@ class Auth(ABC):
 
     has_one_session: ClassVar[bool] = False  # signing in ends its other session
     is_scoped: ClassVar[bool] = False
-    pause_s: ClassVar[float] = SIGN_IN_RETRY_S  # before a refused sign-in is tried again
+    pause_s: ClassVar[float] = SIGN_IN_RETRY_S  # the wait before a refused sign-in is tried again
 
     name: str  # of the token, or else of the user
     read_secret: Callable[[], str] = field(repr=False)

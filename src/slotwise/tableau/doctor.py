@@ -38,7 +38,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class DoctorFinding:
-    """The result of one check. `mend` says how to fix it, and is shown under that name."""
+    """The result of one check. `mend` says how to fix it; the API uses that field name."""
 
     check: str
     verdict: Verdict

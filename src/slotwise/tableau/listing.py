@@ -1,4 +1,4 @@
-"""Reads what people choose from: content with its paths and owners, and the sites."""
+"""Lists content with its paths and owners, and reads the sites and their settings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

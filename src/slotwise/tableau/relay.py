@@ -77,9 +77,13 @@ class RelayedSite(SiteClient):
 
 
 def handle_request(site: SessionSite, question: Mapping[str, Any]) -> dict[str, Any]:
-    """Make a relayed request on the leader. An error is returned as data, with its kind."""
+    """Make a relayed request on the leader. An empty one asks for the `SessionInfo`.
+
+    An error is returned as data, with its kind.
+    """
     try:
         if not question:
+            # Nodes of other versions read the key `standing`, so it must not change.
             session, user_id = site.session, site.user_id
             return {"standing": [list(session.version), user_id, session.transport.skew.ahead_s]}
         fields = {**question, "body": question["body"] and question["body"].encode()}

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 DEFAULT_SITE = ""
 _MAX_SITES = 10_000
 _MAX_SITES_TRIED = 3
-_MAX_REFUSALS = 5  # in one pause; further sites are then not even tried
+_MAX_REFUSALS = 5  # within `Auth.pause_s`; further sites are then not even tried
 _SESSION_ENDED = 401002
 _SIGN_OUT = Request("sign out", "POST", "/auth/signout", lambda _: None)
 
@@ -84,6 +84,7 @@ class Session:
         self._refusing_sites: TTLCache[str, str] = TTLCache(_MAX_SITES, auth.pause_s, timer)
         # Recent refusals, by site. Either the site or the credentials may be the cause.
         self._refusals: TTLCache[str, Rejected] = TTLCache(_MAX_SITES, auth.pause_s, timer)
+        # The calls, by site and purpose, that got 401 even after a new sign-in.
         self._still_unauthorized: TTLCache[tuple[str, str], bool] = TTLCache(
             _MAX_SITES, SIGN_IN_RETRY_S, timer
         )
@@ -223,6 +224,7 @@ class Session:
         return f"/api/{wire.format_version(self.version)}"
 
     def _switch(self, site: str) -> wire.Grant | None:
+        """Move a token's session to the site. None means that it must sign in instead."""
         if not self._grants or not self._can_switch:
             return None
         body = wire.request_body(wire.element("site", contentUrl=site))
@@ -277,6 +279,7 @@ class Session:
         return CredentialsRefused(message) if self._sites else TableauRefused(message)
 
     def _works_elsewhere(self, refusal: str) -> bool:
+        """Whether the credentials can sign in to another site. Raises if that stays unknown."""
         is_sure = True
         likely = dict.fromkeys([*self.likely_sites()[:_MAX_SITES_TRIED], DEFAULT_SITE])
         for site in likely:
@@ -326,6 +329,7 @@ class Session:
             raise
 
     def _keep(self, site: str, grant: wire.Grant, prefix: str) -> wire.Grant:
+        """Store a new grant, and sign out of those that it replaces."""
         self._drop(site)
         self._grants[site], self._granted_under = grant, prefix
         dropped, self._dropped = self._dropped, []

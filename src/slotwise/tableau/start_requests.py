@@ -24,6 +24,7 @@ def refresh_request(type: str, content: wire.Content, work: ExtractWork) -> Requ
 
 
 def has_direct_incremental(version: wire.Version, *, vouched_for: bool) -> bool:
+    """Whether a refresh can be asked to be incremental. `vouched_for`: the admin has tried it."""
     return version >= (_MAYBE_DIRECT_INCREMENTAL_API if vouched_for else _DIRECT_INCREMENTAL_API)
 
 

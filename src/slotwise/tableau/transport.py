@@ -82,7 +82,7 @@ class Transport:
         self._secrets = (*older, *secrets)[-_SECRETS_KEPT:]
 
     def redact(self, text: str) -> str:
-        """Make outside text safe to show. Secrets are masked first, as a cut could split one."""
+        """Make untrusted text safe to show. Secrets are masked first, as a cut could split one."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return text if len(text) <= MAX_TEXT_CHARS else text[:MAX_TEXT_CHARS] + "…"

@@ -24,7 +24,8 @@ KINDS = {
     FLOW: Kind.FLOW,
     SUBSCRIPTION: Kind.SUBSCRIPTION,
 }
-UNFINISHED = {"Pending": JobState.PENDING, "InProgress": JobState.RUNNING}  # in a job's order
+# In the order in which a job passes through them.
+UNFINISHED = {"Pending": JobState.PENDING, "InProgress": JobState.RUNNING}
 _STATUSES = UNFINISHED | {
     "Success": JobState.SUCCEEDED,
     "Failed": JobState.FAILED,

@@ -234,6 +234,7 @@ def _launch(folder_fd: int) -> socket.socket:
 
 
 def _ask_disk(folder: Path, request: Message) -> Any:
+    """Answer from the journal, as a keeper would. The caller holds the folder's lock."""
     registry = CommandRegistry(folder)
     if request["do"] == "probe":
         registry.journal.save(keep_open=False)

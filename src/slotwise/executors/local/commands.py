@@ -119,6 +119,7 @@ class CommandRunner:
                     self._end(child.job)
 
     def sweep(self) -> None:
+        """Scan the processes of the watched commands, and end those that have none left."""
         emptied = self._registry.sweep()
         self.reap()
         for job in emptied:

@@ -153,6 +153,7 @@ class LocalExecutor:
 
 
 def _for_outdated_keeper(command: Message, secrets: Collection[str]) -> Message:
+    """The command in the first keeper's format, which has no timeout and no shared secrets."""
     hidden = [*command["secrets"], *secrets]
     return {"id": command["id"], "launch": command["launch"], "secrets": hidden}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from slotwise.config.localhost import expand_home
 from slotwise.executors.protocol import Refused
 
-SPARE_NOTE = "spare-folder"
+SPARE_NOTE = "spare-folder"  # the file that holds the path of the temporary working folder
 
 log = logging.getLogger(__name__)
 

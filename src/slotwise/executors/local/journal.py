@@ -15,18 +15,18 @@ from typing import Any
 from slotwise.executors.local.processes import boot_id
 from slotwise.executors.local.wire import Message, encode
 
-SLACK_BYTES = 4 * 1024 * 1024
+SLACK_BYTES = 4 * 1024 * 1024  # the file is rewritten once it has doubled and grown by this
 
 
 class CommandRecord:
     """What is known of one command. The names of its fields are stored in the journal."""
 
     id: str  # the attempt's
-    boot: str
-    mark: int
+    boot: str  # the id of the host's boot in which it started
+    mark: int  # identifies its processes; see `processes`
     began_at: float
     pid: int | None = None
-    known: Sequence[tuple[int, int]] = ()  # pids, with their births
+    known: Sequence[tuple[int, int]] = ()  # its processes so far, as (pid, `Process.birth`)
     timeout_at: float | None = None  # on the monotonic clock
     grace_s: float = 0.0  # between TERM and KILL, at its timeout
     timed_out: bool = False  # it was stopped because of its timeout

@@ -1,6 +1,6 @@
 """The process that owns a state folder's commands, so that they outlive the server.
 
-It is one thread around one selector. It holds the folder's lock from birth to death: whoever
+It is one thread around one selector. It holds the folder's lock for as long as it runs. So whoever
 else gets that lock knows that there is no keeper, and that no start is on its way to one.
 """
 
@@ -21,7 +21,7 @@ from slotwise.executors.local.registry import CommandRegistry, describe
 from slotwise.executors.local.wire import VERSION, Message, encode
 
 STOPPING_SWEEP_S = 0.05
-ORPHAN_SWEEP_S = 1.0
+ORPHAN_SWEEP_S = 1.0  # for commands whose own keeper died
 SAVE_RETRY_S = 1.0
 MAX_WAIT_S = 3600.0  # a selector refuses a wait of weeks
 # A host that shuts down sends these to every process. The keeper stays to record the ends.
@@ -40,7 +40,7 @@ class ServerConnection:
 
 
 class Keeper:
-    """Answers servers and tends commands, until neither is left."""
+    """Answers servers and runs commands. It exits when it has neither."""
 
     def __init__(self, folder: Path, listener: socket.socket) -> None:
         self._selector = selectors.DefaultSelector()
@@ -148,7 +148,7 @@ class Keeper:
         match request:
             case {"do": "start", "commands": commands}:
                 answers = [self._start(server, **command) for command in commands]
-                self._commands.reap()  # quick ones' ends go with the reply, and share its commit
+                self._commands.reap()  # so that a quick command's start and end share a commit
                 return {"reply": answers}
             case {"do": "cancel", "id": id_, "grace_s": grace_s}:
                 self._commands.cancel(id_, grace_s)

@@ -13,11 +13,15 @@ SHORTEST_SECRET_LINE = 8
 _WORD_BYTES = 4
 _ENDING_BYTES = 2 * _WORD_BYTES - 1  # wherever these lie in a chunk, they cover one of its words
 _PREFIX_BYTES = 16
-_FEW = 50  # up to here, searching for each is quicker than looking up every word
+_FEW = 50  # for so few secrets, searching for each is quicker than looking up every word
 
 
 class SecretMatcher:
-    """Finds secrets in a chunk of output, as quickly for thousands of them as for fifty."""
+    """Finds secrets in a chunk of output, as quickly for thousands of them as for fifty.
+
+    Secrets are indexed by the four-byte words at their ends, and only those whose word occurs in
+    the chunk are searched for.
+    """
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.replace(secrets)

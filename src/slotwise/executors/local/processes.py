@@ -60,6 +60,7 @@ class ProcessTable:
     def __init__(self) -> None:
         self._by_pid: dict[int, Process] = {}
         self._by_mark: defaultdict[int, list[Process]] = defaultdict(list)
+        # The children and the members of its session, by the pid of each process.
         self._followers: defaultdict[int, list[Process]] = defaultdict(list)
         # A process may fork and exit between being listed and being inspected, so list again.
         seen: set[int] = set()

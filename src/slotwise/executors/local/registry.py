@@ -42,7 +42,7 @@ class CommandRegistry:
         raise ValueError(f"unknown request: {request.get('do')}")
 
     def sweep(self) -> list[CommandRecord]:
-        """Signal the watched jobs that are due for it. Gives those with no process left."""
+        """Send the watched jobs any TERM or KILL that is due. Returns those with no process."""
         if not self.watched:
             return []
         table, emptied = ProcessTable(), []

@@ -1,8 +1,8 @@
 """Finds the driver that a start made, when its reply was lost.
 
-A master takes no key of ours, and lists drivers with no name. But a worker begins a driver's log
-with its launch command, which holds every Spark setting, and so our marker. A driver that could
-be ours and cannot be read yet leaves the question open: a guess might follow or kill another's.
+A master takes no idempotency key, and lists drivers with no name. But a worker begins a driver's
+log with its launch command, which holds every Spark setting, and so our marker. If a driver could
+be ours and cannot be read yet, the search raises, since a guess might follow or kill another's.
 """
 
 import re

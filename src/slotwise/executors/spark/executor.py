@@ -199,6 +199,7 @@ class SparkExecutor:
     def _ended(
         self, attempt: Attempt, seen: JobStatus, found: DriverLogs, listing: MasterListing | None
     ) -> JobStatus:
+        """Add the output and the end. After a gap in polling, the times are its applications'."""
         seen = replace(seen, ended_at=time.time(), output=found.text() or None)
         was_unwatched = time.time() - self._polled_at > MINUTE + self._spec.poll_every_s
         if was_unwatched and listing and (span := _application_span(attempt, found, listing)):
@@ -221,6 +222,7 @@ class SparkExecutor:
 def _handle(
     attempt: Attempt, state: JobState, listing: MasterListing | None, worker_id: str | None
 ) -> dict[str, str]:
+    """The attempt's handle: whether the driver was seen waiting, its worker, and a link."""
     handle = dict(attempt.handle)
     if state is JobState.PENDING:
         handle["waited"] = "yes"

@@ -23,7 +23,7 @@ class MasterAddresses:
 
     def __init__(self, spec: SparkEnvironment, ask: Callable[[str], MasterListing]) -> None:
         self._uis = spec.ui_url
-        self._all = max(spec.ui_url, spec.url, key=len)  # the shorter list may be of a balancer
+        self._all = max(spec.ui_url, spec.url, key=len)  # a shorter list may name a balancer
         self._ask = ask
         self._known: dict[str, str] = {}  # `host:port` as each master gives it, by its web UI
         self._seen_leading: set[str] = set()  # REST servers whose master is among the known

@@ -93,6 +93,7 @@ class MasterClient:
 
 
 def _from_first(addresses: list[str], ask: Callable[[str], T]) -> T:
+    """Ask each address until one answers, and move that one to the front of the list."""
     causes = []
     for address in tuple(addresses):
         try:

@@ -22,7 +22,7 @@ from slotwise.tableau.site import Request
 
 
 class Account:
-    """Everything that is kept for one set of credentials. Hold `lock` to use it."""
+    """Starts and finds jobs with one set of credentials. Hold `lock` to use it."""
 
     def __init__(self, session: Session, timer: Callable[[], float]) -> None:
         transport = session.transport

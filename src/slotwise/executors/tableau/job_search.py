@@ -20,7 +20,7 @@ from slotwise.tableau.jobs import NOT_QUERYABLE
 from slotwise.tableau.session import SessionSite
 
 MAX_QUERIES = 100  # in one search; their answers are kept, so the next search goes further
-MAX_SEARCHES = 1000  # that are remembered
+MAX_SEARCHES = 1000  # how many attempts' searches are remembered
 _LISTED_WITHIN_S = 5 * MINUTE  # a job is surely in the list this long after its creation
 _REFRESHES = (wire.FULL_REFRESH, wire.INCREMENTAL_REFRESH)
 _KNOWN_TYPES = tuple(wire.KINDS)

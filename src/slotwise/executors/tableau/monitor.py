@@ -27,7 +27,7 @@ FLOW_RUN = "flow_run"
 FOLLOWED = "followed"  # the job was already there, so it is not ours to cancel
 
 _GIVE_UP_AFTER = 3  # with no job list, a poll fails if its first jobs are all unreadable
-_FLOW_RUN_OVER = (403135, 404036)
+_FLOW_RUN_OVER = (403135, 404036)  # error codes: it has finished, or is not found
 
 
 class JobMonitor:

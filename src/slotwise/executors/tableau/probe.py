@@ -1,4 +1,4 @@
-"""Whether Tableau as a whole is down, as opposed to one site or one call.
+"""Finds out whether Tableau as a whole is down, as opposed to one site or one call.
 
 It is up if it gives its version and then answers one small read on any site. Each read may take
 half of the remaining wait budget, so a site that hangs leaves time for the next, and a Tableau

@@ -125,6 +125,7 @@ class Header:
 
     @property
     def fit(self) -> tuple[bool, int]:
+        """A sort key: a complete header is best, and then the one with most fields."""
         return not self.missing, len(self.places)
 
     def is_in_utc(self, options: ReadOptions) -> bool:

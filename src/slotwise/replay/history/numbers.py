@@ -17,10 +17,11 @@ _NUMBERS = {
     ",": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+|(?=,\d))(,\d*)?([eE][+-]?\d\d?)?"),
 }
 _AS_DECIMAL = re.compile(r"\d{1,15}[.,]00?|\d(?:[.,]\d+)?[eE]\+0\d")
-_STOPWATCH = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
+_HOURS_MINUTES_SECONDS = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 
 
 def decimal_mark(texts: Iterable[str], delimiter: str, options: ReadOptions) -> str:
+    """Decides whether a column uses a decimal point or a comma. Raises if it cannot be told."""
     if options.decimal:
         return "," if options.decimal == "comma" else "."
     ambiguous = ""
@@ -55,8 +56,8 @@ def parse_seconds(text: str, mark: str) -> float:
         return float(joined.replace("," if mark == "." else ".", "").replace(",", "."))
     if not _AMBIGUOUS.fullmatch(text) and re.fullmatch(r"\d+[.,]\d+", joined):
         return float(joined.replace(",", "."))  # the other mark, where it can mean nothing else
-    if watch := _STOPWATCH.fullmatch(text):
-        return int(watch[1]) * 3600 + int(watch[2]) * 60 + float(watch[3].replace(",", "."))
+    if parts := _HOURS_MINUTES_SECONDS.fullmatch(text):
+        return int(parts[1]) * 3600 + int(parts[2]) * 60 + float(parts[3].replace(",", "."))
     try:
         return duration_s(text)
     except ConfigError:

@@ -1,4 +1,4 @@
-"""Reads a file's jobs, and records why each other row was left out."""
+"""Reads a file's jobs, and records why any other row was left out."""
 
 import re
 import unicodedata

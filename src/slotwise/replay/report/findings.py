@@ -49,6 +49,7 @@ def _cancelled_clause(count: int, link: str, noun: str) -> str:
 
 
 def lead(study: Study) -> str:
+    """The sentences that follow the headline."""
     before, after = study.baseline.waits, study.candidate.waits
     if study.baseline is study.candidate:
         return (

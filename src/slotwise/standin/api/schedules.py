@@ -12,7 +12,7 @@ from slotwise.standin.timetable import FlowTask, LinkedTask, Schedule, Subscript
 from slotwise.standin.wire import ApiError, ApiReply, format_time, respond, tag
 
 T = TypeVar("T")
-_WEEKDAYS_SHOWN_FROM = (3, 22)  # the first API that no server before 2023.3.5 has
+_WEEKDAYS_SHOWN_FROM = (3, 22)  # 3.21 also covers versions before the fix in 2023.3.5
 
 
 def list_schedules(call: ApiCall) -> ApiReply:
