@@ -90,10 +90,8 @@ class _Importer:
         self._unmatched = self._find_unmatched()
 
     def add_schedule(self, schedule: TableauSchedule, now: Instant) -> None:
-        about, existing = (
-            f"schedule '{schedule.name}'",
-            self._imported_work.schedule_name(schedule.id),
-        )
+        about = f"schedule '{schedule.name}'"
+        existing = self._imported_work.schedule_name(schedule.id)
         try:
             translation = times.translate(schedule, self._options.timezone)
         except times.Untranslatable as error:
@@ -103,9 +101,8 @@ class _Importer:
                 rest = "It stays with Tableau, unless you give its tasks a schedule here."
                 self._note(Level.LEFT_OUT, about, f"{error} {rest}")
             return
-        name = self._schedule_names[schedule.id] = existing or self._name(
-            schedule, translation.body
-        )
+        name = existing or self._name(schedule, translation.body)
+        self._schedule_names[schedule.id] = name
         if existing is None:
             self._documents[Key("schedule", name)] = translation.body
             doubt = times.weekday_warning(schedule, self._survey.hides_weekdays)

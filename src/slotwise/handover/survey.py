@@ -32,8 +32,7 @@ Work: TypeAlias = TableauTask | LinkedTask | TableauSubscription
 Progress: TypeAlias = Callable[[str], None]
 
 EXTRACT, FLOW, SUBSCRIPTION = TYPES = ("Extract", "Flow", "Subscription")  # of schedules
-_UNSHARED_ID_PREFIX = "own-"
-_FIELDS_NOT_IN_DIGEST = ("schedule", "failures")
+_UNSHARED_PREFIX = "own-"
 _TURNED_OFF = (403, 404)  # a site without flows, linked tasks or subscriptions will not list them
 _LINKED_TASKS_FROM_API = (3, 15)
 _WEEKDAYS_FROM_API = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 fixed it
@@ -43,12 +42,16 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:10]
 
 
+def _fields_for_digest(fields: list[tuple[str, object]]) -> dict[str, object]:
+    return {name: value for name, value in fields if name not in ("schedule", "failures")}
+
+
 def is_shared(schedule_id: str) -> bool:
     """Whether this is a real schedule in Tableau.
 
     Otherwise the id is made up, for one site's tasks that each carry the same times, as on Cloud.
     """
-    return not schedule_id.startswith(_UNSHARED_ID_PREFIX)
+    return not schedule_id.startswith(_UNSHARED_PREFIX)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,11 +77,7 @@ class SurveyEntry:
     @property
     def source(self) -> str:
         """A digest of what the work does, leaving out its schedule and its count of failures."""
-        kept = asdict(
-            self.work,
-            dict_factory=lambda rows: {k: v for k, v in rows if k not in _FIELDS_NOT_IN_DIGEST},
-        )
-        return digest(kept)
+        return digest(asdict(self.work, dict_factory=_fields_for_digest))
 
 
 @dataclass(frozen=True, slots=True)
@@ -309,9 +308,7 @@ def _add_entry(survey: Survey, site: str, type: str, work: Work) -> None:
         survey.schedules.setdefault(id, schedule)
     else:
         details = schedule.details and asdict(schedule.details)
-        id = _UNSHARED_ID_PREFIX + digest(
-            [site.lower(), type, schedule.frequency, details or work.id]
-        )
+        id = _UNSHARED_PREFIX + digest([site.lower(), type, schedule.frequency, details or work.id])
         start = f" {schedule.details.start:%H:%M}" if schedule.details else ""
         name = f"{site} {schedule.frequency.lower()}{start}"
         survey.schedules.setdefault(id, replace(schedule, id=id, name=name, type=type))

@@ -46,10 +46,8 @@ def translate(schedule: TableauSchedule, zone: str) -> Translation:
 
 def weekday_warning(schedule: TableauSchedule, hides_weekdays: bool) -> str | None:
     details = schedule.details
-    lacks_weekdays = (
-        schedule.frequency in ("Hourly", "Daily") and details and not _weekdays(details)
-    )
-    return _HIDDEN_WEEKDAYS if hides_weekdays and lacks_weekdays else None
+    is_affected = hides_weekdays and schedule.frequency in ("Hourly", "Daily")
+    return _HIDDEN_WEEKDAYS if is_affected and details and not _weekdays(details) else None
 
 
 def pattern_of(body: Body) -> Pattern:

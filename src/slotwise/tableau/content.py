@@ -4,7 +4,7 @@ A name may itself hold a slash, so a path is never split into projects: it is co
 the path of each candidate. Every lookup asks Tableau at least once. That finds republished
 content, and shows that Tableau is up just before a start is sent.
 
-Spaces and case count, since Tableau allows both `Sales` and `Sales ` in one project.
+Spaces and case count, since Tableau treats `Sales` and `Sales ` as two names.
 """
 
 import contextlib

@@ -38,24 +38,17 @@ class WorkingFolders:
             raise Refused(f"Cannot use the working folder {named or '.'!r}: {error}") from error
         raise Refused(f"The working folder {str(folder)!r} does not exist.")
 
-    def home(self, server_folder: str) -> str:
+    def home(self, server_home: str) -> str:
         """The HOME for a command: the server's, unless that is in the state folder.
 
         A service's user often has the state folder as its home, and a bare `cd` would lead there.
         """
-        return (
-            self.working(None)
-            if self._is_in_state(os.path.realpath(server_folder))
-            else server_folder
-        )
+        is_in_state = self._is_in_state(os.path.realpath(server_home))
+        return self.working(None) if is_in_state else server_home
 
     def _default(self) -> str:
-        server_folder = os.getcwd()  # noqa: PTH109 (a `Path` costs as much as all the rest)
-        return (
-            self._spare()
-            if server_folder in self._ours or self._is_in_state(server_folder)
-            else server_folder
-        )
+        cwd = os.getcwd()  # noqa: PTH109 (a `Path` costs as much as all the rest)
+        return self._spare() if cwd in self._ours or self._is_in_state(cwd) else cwd
 
     def _is_in_state(self, folder: str) -> bool:
         return f"{folder}/".startswith(self._inside_state)

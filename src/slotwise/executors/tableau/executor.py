@@ -110,11 +110,8 @@ class TableauExecutor:
     def survey(self, site: str) -> JobReport:
         with self._calling(site) as (account, client):
             unfinished = {site: account.monitor.survey(client)}
-            others = (
-                self._sites_without_work(client)
-                if self._sessions.uses_common_credentials(site)
-                else None
-            )
+            is_common = self._sessions.uses_common_credentials(site)
+            others = self._sites_without_work(client) if is_common else None
         return JobReport(unfinished=unfinished, sites=others)
 
     def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:
