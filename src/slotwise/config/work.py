@@ -36,7 +36,7 @@ ORIENTATIONS = ("portrait", "landscape")
 RENDER_AS = ("recipient", "service_account")
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_NOT_FOR_CONF = {
+_RESERVED_SPARK_SETTINGS = {
     "spark.master": "The environment says where it runs.",
     "spark.submit.deployMode": "The driver always runs in the cluster.",
     "spark.driver.supervise": "Use `retries`, so that each attempt is seen.",
@@ -94,8 +94,8 @@ def _spark_setting(raw: object) -> str:
     typed = line(raw)
     if not re.fullmatch(r"spark\.[^\s=]+", typed):
         raise config_error("expected a Spark setting", "Write it as `spark.executor.memory: 4g`.")
-    if typed in _NOT_FOR_CONF:
-        raise config_error("this setting cannot be given", _NOT_FOR_CONF[typed])
+    if typed in _RESERVED_SPARK_SETTINGS:
+        raise config_error("this setting cannot be given", _RESERVED_SPARK_SETTINGS[typed])
     return typed
 
 

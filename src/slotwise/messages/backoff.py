@@ -73,11 +73,11 @@ class Backoff:
             streak.since, streak.failed_at = min(streak.since, now), min(streak.failed_at, now)
         self._mail_failed_at = min(self._mail_failed_at, now)
 
-    def is_set_aside(self, message: QueuedMessage) -> bool:
+    def failed_alone(self, message: QueuedMessage) -> bool:
         """Whether its recipient's later messages go ahead of it."""
         return message.id in self._streaks
 
-    def has_set_aside(self, recipient: str) -> bool:
+    def any_failed_alone(self, recipient: str) -> bool:
         others = self._streaks.copy().items()
         return any(isinstance(key, int) and it.recipient == recipient for key, it in others)
 

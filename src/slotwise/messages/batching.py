@@ -12,12 +12,12 @@ from slotwise.store.notifications.digests import AddressedNotice, Digest, Digest
 NOTICES_PER_BATCH = 500
 
 
-def address_notices(connection: Connection, book: AddressBook, now: Instant) -> int:
+def address_notices(connection: Connection, address_book: AddressBook, now: Instant) -> int:
     """Put a batch of notices into their recipients' digests, and return how many were taken."""
     taken = outbox.take_notices(connection, NOTICES_PER_BATCH)
     copies = []
     for one in taken:
-        level, addresses = book.recipients(one.notice, one.tried_level)
+        level, addresses = address_book.recipients(one.notice, one.tried_level)
         news_about = pacing.news_about(one.notice)
         copies += [(one, level, Mention(to, one.notice.cause, news_about)) for to in addresses]
     wanted = {mention for _, _, mention in copies}

@@ -103,7 +103,7 @@ class Delivery:
         return {
             message.recipient
             for message in waiting
-            if message.id not in self._awaited and not self._backoff.is_set_aside(message)
+            if message.id not in self._awaited and not self._backoff.failed_alone(message)
         }
 
     def send(
@@ -214,13 +214,13 @@ class Delivery:
         recipient, route = unsent.recipient, route_of(unsent.recipient)
         if self._backoff.record_success(unsent):
             log.info("Messages reach %s again.", route_name(recipient))
-        flowing = self._stuck & {route, recipient}
-        if recipient in flowing and self._backoff.has_set_aside(recipient):
-            flowing.remove(recipient)
+        unstuck = self._stuck & {route, recipient}
+        if recipient in unstuck and self._backoff.any_failed_alone(recipient):
+            unstuck.remove(recipient)
         with outbox.sender_transaction(self._database) as connection:
             outbox.remove_message(connection, unsent.id)
-            if flowing:
-                _report_unstuck(connection, flowing, now)
+            if unstuck:
+                _report_unstuck(connection, unstuck, now)
 
     def _retry_later(self, unsent: UnsentMessage, failure: NotSent, now: Instant) -> None:
         streak = self._backoff.record_failure(unsent, failure, now)

@@ -95,9 +95,9 @@ def record_undelivered(
     # All who may see the run read this, but they may not see the address. The mail server's own
     # reply may quote it, so it has to be replaced in the text.
     refusal = cause.replace(message.recipient, subscription_mail.recipient)
-    is_noted = mailings.record_refusal(connection, message.id, refusal)
+    is_recorded = mailings.record_refusal(connection, message.id, refusal)
     run = storage.get_run(connection, subscription_mail.run_id)
-    if not (is_noted and run and run.attempt and mailings.is_wanted(run, run.attempt.id)):
+    if not (is_recorded and run and run.attempt and mailings.is_wanted(run, run.attempt.id)):
         outbox.write_notices(connection, [subscription_mail.undelivered(cause, now)])
 
 

@@ -25,7 +25,7 @@ class _Step(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Words:
+class _Wording:
     """What the messages of one cause say. The fields that begin with `of_` are subjects."""
 
     heading: str
@@ -46,8 +46,8 @@ _RETRY = _Step("Run it again", "retry", "run_id")
 _USAGE = _Step("See the hours used", "usage")
 _ENVIRONMENTS = _Step("See the state of each environment", "environments")
 
-_WORDS = {
-    Cause.FAILED: _Words(
+_WORDINGS = {
+    Cause.FAILED: _Wording(
         "Failed",
         "{name} failed",
         "{count} runs failed",
@@ -56,7 +56,7 @@ _WORDS = {
         status=Status.FAILED,
         counts_runs=True,
     ),
-    Cause.LOST: _Words(
+    Cause.LOST: _Wording(
         "Lost",
         "{name} was lost",
         "{count} runs were lost",
@@ -65,7 +65,7 @@ _WORDS = {
         status=Status.LOST,
         counts_runs=True,
     ),
-    Cause.RECOVERED: _Words(
+    Cause.RECOVERED: _Wording(
         "Recovered",
         "{name} recovered",
         "{count} tasks recovered",
@@ -74,7 +74,7 @@ _WORDS = {
         status=Status.SUCCEEDED,
         of_relapse="{name} recovered, but not for long",
     ),
-    Cause.SUSPENDED: _Words(
+    Cause.SUSPENDED: _Wording(
         "Suspended",
         "{name} is suspended",
         "{count} tasks are suspended",
@@ -83,7 +83,7 @@ _WORDS = {
         (_LOGS, _Step("Once it is mended, resume it", "resume", "name")),
         status=Status.FAILED,
     ),
-    Cause.MISSED: _Words(
+    Cause.MISSED: _Wording(
         "Missed firings",
         "{name} missed its schedule",
         "{count} tasks missed their schedules",
@@ -91,7 +91,7 @@ _WORDS = {
         (_Step("See what was missed, and how to run it now", "catch-up"),),
         status=Status.SKIPPED,
     ),
-    Cause.EXPIRED: _Words(
+    Cause.EXPIRED: _Wording(
         "Expired",
         "{name} expired in the queue",
         "{count} runs expired in the queue",
@@ -100,7 +100,7 @@ _WORDS = {
         status=Status.CANCELLED,
         counts_runs=True,
     ),
-    Cause.DAILY_LIMIT: _Words(
+    Cause.DAILY_LIMIT: _Wording(
         "Cancelled at the daily limit",
         "{name} was cancelled at the daily limit",
         "{count} runs were cancelled at the daily limit",
@@ -109,7 +109,7 @@ _WORDS = {
         status=Status.CANCELLED,
         counts_runs=True,
     ),
-    Cause.LATE: _Words(
+    Cause.LATE: _Wording(
         "Expected to be late",
         "{name} is expected to be late",
         "{count} tasks are expected to be late",
@@ -121,21 +121,21 @@ _WORDS = {
         ),
         page="forecast",
     ),
-    Cause.OVERDUE: _Words(
+    Cause.OVERDUE: _Wording(
         "Overdue",
         "{name} is overdue",
         "{count} tasks are overdue",
         "This work has not ended, and its later firings cannot run until it does.",
         (_WHY, _LOGS, _Step("If it is stuck, stop it", "cancel", "run_id")),
     ),
-    Cause.UNDELIVERED: _Words(
+    Cause.UNDELIVERED: _Wording(
         "Subscription not delivered",
         "{name} did not reach everyone",
         "{count} subscriptions did not reach everyone",
         "The mail server did not take a subscription's mail, and its pictures are discarded.",
         (_LOGS, _Step("Once it is mended, send it to everyone again", "run", "name")),
     ),
-    Cause.HOURS_LOW: _Words(
+    Cause.HOURS_LOW: _Wording(
         "Daily hours are running out",
         "{name} has used 90% of its daily hours",
         "{count} sites have used 90% of their daily hours",
@@ -143,7 +143,7 @@ _WORDS = {
         (_USAGE,),
         page="limits",
     ),
-    Cause.HOURS_USED: _Words(
+    Cause.HOURS_USED: _Wording(
         "Daily hours are used up",
         "{name} has used all its daily hours",
         "{count} sites have used all their daily hours",
@@ -151,7 +151,7 @@ _WORDS = {
         (_USAGE,),
         page="limits",
     ),
-    Cause.DRIFT: _Words(
+    Cause.DRIFT: _Wording(
         "Drift from Tableau",
         "Tableau and Slotwise disagree on {name}",
         "Tableau and Slotwise disagree on {count} schedules or tasks",
@@ -159,7 +159,7 @@ _WORDS = {
         (),
         page="admin/handover",
     ),
-    Cause.BACKUP_FAILED: _Words(
+    Cause.BACKUP_FAILED: _Wording(
         "Backup failed",
         "The scheduled backup failed",
         "Scheduled backups failed",
@@ -168,7 +168,7 @@ _WORDS = {
         page="admin/backups",
         needs_name=False,
     ),
-    Cause.NODE_DOWN: _Words(
+    Cause.NODE_DOWN: _Wording(
         "Runs on a node that is down",
         "{name} is on a node that is down",
         "{count} runs are on a node that is down",
@@ -181,7 +181,7 @@ _WORDS = {
         ),
         counts_runs=True,
     ),
-    Cause.CLOCK_JUMPED: _Words(
+    Cause.CLOCK_JUMPED: _Wording(
         "The clock jumped",
         "The clock jumped",
         "The clock jumped",
@@ -189,7 +189,7 @@ _WORDS = {
         (_Step("See the runs that were made meanwhile", "runs"),),
         needs_name=False,
     ),
-    Cause.LATE_START: _Words(
+    Cause.LATE_START: _Wording(
         "A start arrived late",
         "A start of {name} arrived late",
         "{count} starts arrived late",
@@ -197,7 +197,7 @@ _WORDS = {
         (_WHY,),
         counts_runs=True,
     ),
-    Cause.ROUTE_STUCK: _Words(
+    Cause.ROUTE_STUCK: _Wording(
         "Messages are stuck",
         "Messages to {name} are stuck",
         "Messages are stuck on {count} routes",
@@ -205,7 +205,7 @@ _WORDS = {
         (_Step("Once it is mended, send a test message", "notify test"),),
         page="admin/settings",
     ),
-    Cause.ROUTE_BACK: _Words(
+    Cause.ROUTE_BACK: _Wording(
         "Messages flow again",
         "Messages reach {name} again",
         "Messages flow again on {count} routes",
@@ -214,7 +214,7 @@ _WORDS = {
         page="admin/settings",
         of_relapse="Messages reached {name} again, but not for long",
     ),
-    Cause.SITE_UNREAD: _Words(
+    Cause.SITE_UNREAD: _Wording(
         "A site's jobs cannot be read",
         "The jobs of {name} cannot be read",
         "The jobs of {count} sites cannot be read",
@@ -222,7 +222,7 @@ _WORDS = {
         (_ENVIRONMENTS,),
         page="admin/environments",
     ),
-    Cause.ENVIRONMENT_DOWN: _Words(
+    Cause.ENVIRONMENT_DOWN: _Wording(
         "Environment down",
         "Environment {name} is down",
         "{count} environments are down",
@@ -230,7 +230,7 @@ _WORDS = {
         (_ENVIRONMENTS,),
         page="admin/environments",
     ),
-    Cause.ENVIRONMENT_UP: _Words(
+    Cause.ENVIRONMENT_UP: _Wording(
         "Environment back",
         "Environment {name} is back",
         "{count} environments are back",
@@ -246,31 +246,31 @@ def compose(
     cause: Cause, summary: DigestSummary, relapsed: Collection[str], url: str | None, now: Instant
 ) -> Message:
     """Write a digest's message. `relapsed` names what went wrong again after its good news."""
-    words, first = _WORDS[cause], summary.listed[0]
+    wording, first = _WORDINGS[cause], summary.listed[0]
     return Message(
         at=now,
-        subject=_subject(words, summary, bool(relapsed)),
-        heading=words.heading,
-        lead=words.lead,
+        subject=_subject(wording, summary, bool(relapsed)),
+        heading=wording.heading,
+        lead=wording.lead,
         entries=tuple(_entry(topic, topic.about in relapsed, url) for topic in summary.listed),
         unlisted=summary.topics - len(summary.listed),
-        steps=tuple(_steps(words, first.latest[-1], is_example=summary.topics > 1)),
-        link=url and f"{url}/{_page(words, summary)}",
+        steps=tuple(_steps(wording, first.latest[-1], is_example=summary.topics > 1)),
+        link=url and f"{url}/{_page(wording, summary)}",
         instead_of=summary.instead_of,
     )
 
 
-def _subject(words: _Words, summary: DigestSummary, relapsed: bool) -> str:
+def _subject(wording: _Wording, summary: DigestSummary, relapsed: bool) -> str:
     if summary.topics > 1:
-        count = summary.notices if words.counts_runs else summary.topics
-        return words.of_several.format(count=f"{count:,}")
+        count = summary.notices if wording.counts_runs else summary.topics
+        return wording.of_several.format(count=f"{count:,}")
     name = one_line(summary.listed[0].about, _SUBJECT_NAME_CHARS)
-    if not name and words.needs_name:
-        return words.heading
-    if relapsed and words.of_relapse:
-        return words.of_relapse.format(name=name)
-    subject = words.of_one.format(name=name)
-    if summary.notices > 1 and words.counts_runs:
+    if not name and wording.needs_name:
+        return wording.heading
+    if relapsed and wording.of_relapse:
+        return wording.of_relapse.format(name=name)
+    subject = wording.of_one.format(name=name)
+    if summary.notices > 1 and wording.counts_runs:
         return f"{subject} {summary.notices:,} times"
     return subject
 
@@ -291,8 +291,8 @@ def _entry(topic: Topic, relapsed: bool, url: str | None) -> MessageEntry:
     )
 
 
-def _steps(words: _Words, notice: Notice, is_example: bool) -> Iterator[NextStep]:
-    for purpose, command, field in words.steps:
+def _steps(wording: _Wording, notice: Notice, is_example: bool) -> Iterator[NextStep]:
+    for purpose, command, field in wording.steps:
         if field is None:
             yield NextStep(purpose, f"slotwise {command}")
         elif (value := getattr(notice, field)) is not None:
@@ -304,10 +304,10 @@ def _steps(words: _Words, notice: Notice, is_example: bool) -> Iterator[NextStep
             )
 
 
-def _page(words: _Words, summary: DigestSummary) -> str:
+def _page(wording: _Wording, summary: DigestSummary) -> str:
     run_id = summary.listed[0].latest[-1].run_id
-    if words.page == "runs" and summary.topics == 1 and run_id is not None:
+    if wording.page == "runs" and summary.topics == 1 and run_id is not None:
         return f"runs/{run_id}"
-    site = None if words.page.startswith("admin/") else summary.site
-    query = urlencode({key: v for key, v in [("site", site), ("status", words.status)] if v})
-    return f"{words.page}?{query}" if query else words.page
+    site = None if wording.page.startswith("admin/") else summary.site
+    query = urlencode({key: v for key, v in [("site", site), ("status", wording.status)] if v})
+    return f"{wording.page}?{query}" if query else wording.page

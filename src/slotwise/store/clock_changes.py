@@ -9,14 +9,14 @@ from sqlalchemy import Column, Connection, update
 
 from slotwise.core.model.clock import Instant
 from slotwise.store.db.database import Transaction
-from slotwise.store.tables.access import memberships, passes, sign_in_tries
+from slotwise.store.tables.access import auth_tokens, memberships, sign_in_tries
 from slotwise.store.tables.handover import drift_findings, errands
-from slotwise.store.tables.housekeeping import backups, chores
+from slotwise.store.tables.housekeeping import backups, housekeeping_results
 from slotwise.store.tables.outbox import digests, mentions
 
 # Left in the future, each of these would delay something, such as the next backup or a sign-in.
 _PAST_TIMES = (
-    chores.c.at,
+    housekeeping_results.c.at,
     backups.c.made_at,
     sign_in_tries.c.at,
     memberships.c.checked_at,
@@ -29,9 +29,11 @@ _DIGEST_TIMES = (mentions.c.at, *digests.c["first_at", "last_at", "sent_at", "ne
 def rewind_future_times(transaction: Transaction, now: Instant) -> None:
     connection = transaction.connection
     _rewind(connection, _PAST_TIMES, now, beyond=now)
-    lasts_s = passes.c.expires_at - passes.c.made_at
+    lasts_s = auth_tokens.c.expires_at - auth_tokens.c.made_at
     connection.execute(
-        update(passes).where(passes.c.made_at > now).values(made_at=now, expires_at=now + lasts_s)
+        update(auth_tokens)
+        .where(auth_tokens.c.made_at > now)
+        .values(made_at=now, expires_at=now + lasts_s)
     )
 
 

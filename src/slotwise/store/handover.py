@@ -14,7 +14,7 @@ from slotwise.core.model.notices import Notice
 from slotwise.store.db.database import Transaction, upsert
 from slotwise.store.notifications.outbox import add_notices
 from slotwise.store.tables.handover import drift_findings as findings
-from slotwise.store.tables.handover import lessons
+from slotwise.store.tables.handover import imported_durations
 
 
 class DriftFinding(NamedTuple):
@@ -35,11 +35,11 @@ def save_imported_durations(
     rows = [{**_key(name), "durations": runs, "learnt_at": now} for name, runs in by_name.items()]
     if rows:
         connection = transaction.connection
-        connection.execute(upsert(connection, lessons).on_conflict_do_nothing(), rows)
+        connection.execute(upsert(connection, imported_durations).on_conflict_do_nothing(), rows)
 
 
 def load_imported_durations(connection: Connection) -> list[tuple[str, float, Instant]]:
-    rows = connection.execute(select(lessons))
+    rows = connection.execute(select(imported_durations))
     return [
         (f"{row.site}/{row.task}", took_s, end) for row in rows for took_s, end in row.durations
     ]
@@ -49,10 +49,17 @@ def delete_imported_durations(
     transaction: Transaction, names: Collection[str], before: Instant
 ) -> None:
     """Delete the durations of the named tasks, and any that were imported before `before`."""
-    transaction.connection.execute(delete(lessons).where(lessons.c.learnt_at < before))
+    transaction.connection.execute(
+        delete(imported_durations).where(imported_durations.c.learnt_at < before)
+    )
     if names:
-        named = (lessons.c.site == bindparam("site"), lessons.c.task == bindparam("task"))
-        transaction.connection.execute(delete(lessons).where(*named), list(map(_key, names)))
+        named = (
+            imported_durations.c.site == bindparam("site"),
+            imported_durations.c.task == bindparam("task"),
+        )
+        transaction.connection.execute(
+            delete(imported_durations).where(*named), list(map(_key, names))
+        )
 
 
 def load_drift(connection: Connection) -> list[DriftFinding]:

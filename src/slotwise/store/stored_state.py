@@ -26,11 +26,11 @@ from slotwise.store.db.database import Transaction, upsert
 from slotwise.store.notifications.outbox import add_notices
 from slotwise.store.runs.storage import THIS_REVISION, live_runs, save_runs
 from slotwise.store.tables.coordination import lease
-from slotwise.store.tables.outside_jobs import outside_jobs
 from slotwise.store.tables.work import (
     cutovers,
     durations,
     environment_states,
+    external_jobs,
     installation,
     pauses,
     task_states,
@@ -51,12 +51,14 @@ _DURATIONS = TypeAdapter(Durations)
 _ENVIRONMENT = TypeAdapter(EnvironmentState)
 _JOB = TypeAdapter(RemoteJob)
 _ENVIRONMENT_STATES = BulkWriter(environment_states, replacing())
-_JOBS = BulkWriter(outside_jobs, replacing())
+_JOBS = BulkWriter(external_jobs, replacing())
 _TASK_STATES = BulkWriter(task_states, replacing(), revision=THIS_REVISION)
 _DURATION_STATES = BulkWriter(durations, replacing(), revision=THIS_REVISION)
 _USAGE = BulkWriter(usage, _add_seconds, revision=THIS_REVISION)
 _JOB_KEY = ("environment", "site", "id")
-_DELETE_JOB = delete(outside_jobs).where(*(outside_jobs.c[it] == bindparam(it) for it in _JOB_KEY))
+_DELETE_JOB = delete(external_jobs).where(
+    *(external_jobs.c[it] == bindparam(it) for it in _JOB_KEY)
+)
 
 
 def state_revision(connection: Connection) -> int:
@@ -183,7 +185,7 @@ def save_environment_states(connection: Connection, states: Collection[Environme
 def _stored_jobs(
     connection: Connection, environments: Collection[str]
 ) -> dict[tuple[str, str, str], RemoteJob]:
-    query = select(outside_jobs).where(outside_jobs.c.environment.in_(list(environments)))
+    query = select(external_jobs).where(external_jobs.c.environment.in_(list(environments)))
     return {
         (environment, site, job_id): _JOB.validate_python(job)
         for environment, site, job_id, job in connection.execute(query)

@@ -127,7 +127,7 @@ class LogPrinter:
     def print_new(self, outputs: list[Json]) -> None:
         for output in outputs:
             source = (output["run_id"], output["attempt"])
-            new = sanitize(_added(self._printed.get(source, ""), output["text"]))
+            new = sanitize(_new_part(self._printed.get(source, ""), output["text"]))
             self._printed[source] = output["text"]
             if not new:
                 continue
@@ -143,7 +143,7 @@ class LogPrinter:
             self._line_is_open = False
 
 
-def _added(old: str, new: str) -> str:
+def _new_part(old: str, new: str) -> str:
     """The part of `new` that follows `old`.
 
     Long output loses its middle as it grows, so this may have to search for the end of `old`.

@@ -41,7 +41,7 @@ def _runs_out(row: Json) -> str:
     return "used up" if is_spent else format_timestamp(row["out_of_hours_at"], "%m-%d %H:%M")
 
 
-def _bound(row: Json) -> str:
+def _slots_bound_by(row: Json) -> str:
     if not row["queuing"]:
         return f"no queue, up to {row['ceiling']} jobs"
     if row["slots"] and row["bound_detail"]:
@@ -57,7 +57,7 @@ _ENVIRONMENT_COLUMNS = (
     TableColumn("Running", "running", is_number=True),
     TableColumn("Waiting", "waiting", is_number=True),
     TableColumn("Policy", "policy"),
-    TableColumn("Bound by", _bound, wraps=True),
+    TableColumn("Bound by", _slots_bound_by, wraps=True),
 )
 _USAGE_COLUMNS = (
     TableColumn("Environment", "environment", wraps=True),

@@ -85,12 +85,12 @@ class Capacity(Model):
         asked = _FIXED_SLOTS if self.platform == _FIXED_PLATFORM else self.slots or 1
         job_mb = self._job_mb()
         if job_mb and job_mb > size_mb(self._memory):
-            needed = format_size(math.ceil(max(job_mb, asked * _share_mb(_CEILING_RATIO))))
+            needed = format_size(math.ceil(max(job_mb, asked * _mb_per_job(_CEILING_RATIO))))
             hint = f"That takes `memory: {needed}`."
             raise config_error(f"{self._memory} is too little for one job", hint, at=("memory",))
         if asked > self.ceiling():
             cause = f"{asked:,} is above the ceiling of {self.ceiling():,} jobs for {self._memory}"
-            needed = format_size(math.ceil(asked * _share_mb(_CEILING_RATIO)))
+            needed = format_size(math.ceil(asked * _mb_per_job(_CEILING_RATIO)))
             key, lower = ("slots", "Lower `slots`, or give") if self.slots else ("memory", "Give")
             raise config_error(cause, f"{lower} it `memory: {needed}`.", at=(key,))
         return self
@@ -98,7 +98,7 @@ class Capacity(Model):
     def ceiling(self) -> int:
         """The most jobs that may run at once, including work that does not queue."""
         if self.memory or self.platform:
-            return size_mb(self._memory) // _share_mb(_CEILING_RATIO)
+            return size_mb(self._memory) // _mb_per_job(_CEILING_RATIO)
         return max(_CEILING_RATIO, self.slots or 0)
 
     def effective_slots(self) -> EffectiveSlots:
@@ -120,9 +120,9 @@ class Capacity(Model):
 
     def _job_mb(self) -> Fraction | None:
         if self.platform in _PLATFORM_RATIOS:
-            return _share_mb(_PLATFORM_RATIOS[self.platform])
+            return _mb_per_job(_PLATFORM_RATIOS[self.platform])
         return size_mb(self.memory_per_job) if self.memory_per_job else None
 
 
-def _share_mb(ratio: int) -> Fraction:
+def _mb_per_job(ratio: int) -> Fraction:
     return size_mb(_DEFAULT_MEMORY) / ratio

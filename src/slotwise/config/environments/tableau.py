@@ -28,7 +28,7 @@ CLOUD_STARTS_PER_HOUR = 60
 _POLL_EVERY_S = 1.0
 _CLOUD_POLL_EVERY_S = 15.0  # a poll makes two calls, so this uses 11,520 of a site's 20,000 a day
 _POLLS_PER_SURVEY = 15
-_UNNAMED = "/"  # prefixes a content URL that no site maps to; real names cannot hold it
+_UNMAPPED_PREFIX = "/"  # prefixes a content URL that no site maps to; real names cannot hold it
 
 
 class Token(SecretRef):
@@ -156,13 +156,13 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
         """The content URL of a Slotwise site's Tableau site. It is empty for Default."""
         if site in self.sites and (mapped := self.sites[site].content_url) is not None:
             return mapped
-        return "" if site.lower() == "default" else site.removeprefix(_UNNAMED)
+        return "" if site.lower() == "default" else site.removeprefix(_UNMAPPED_PREFIX)
 
     def site_for(self, content_url: str) -> str:
         """The Slotwise site for a content URL. This is the inverse of `content_url`."""
         names = (*self.sites, content_url or "default")
         fitting = (each for each in names if self.content_url(each).lower() == content_url.lower())
-        return next(fitting, _UNNAMED + content_url)
+        return next(fitting, _UNMAPPED_PREFIX + content_url)
 
     def resolved(self, name: str) -> Environment:
         sites = {site: self.content_url(site) or "default" for site in self.sites}

@@ -75,11 +75,11 @@ class _Session:
 
     def __init__(self, smtp: smtplib.SMTP, mail: Mail) -> None:
         self._smtp, self._mail = smtp, mail
-        self._is_handed_over = False
+        self._awaits_confirmation = False
 
     def send(self, address: str, message: Message | SubscriptionMail) -> None:
         smtp, mail = self._smtp, self._mail
-        if self._is_handed_over or smtp.sock is None:
+        if self._awaits_confirmation or smtp.sock is None:
             raise ConnectionEnded(f"{_server(mail)} has closed the connection.")
         name, _, sender = mail.sender.removesuffix(">").rpartition("<")
         sender, recipient = _with_ascii_domain(sender), _with_ascii_domain(address)
@@ -99,21 +99,21 @@ class _Session:
             self._send_recipient_and_data(recipient, content, address)
             confirmation = _Confirmation(smtp, mail, address)
             if not confirmation.has_come(CONFIRMS_WITHIN_S):
-                self._is_handed_over = True
+                self._awaits_confirmation = True
                 raise SlowToConfirm(confirmation)
             confirmation.check()
         except NotSent:
-            if not self._is_handed_over:
+            if not self._awaits_confirmation:
                 self._reset()
             raise
 
     def quit(self) -> None:
-        if not self._is_handed_over:
+        if not self._awaits_confirmation:
             with suppress(OSError):
                 self._smtp.quit()
 
     def close(self) -> None:
-        if not self._is_handed_over:
+        if not self._awaits_confirmation:
             self._smtp.close()
 
     def _send_sender(self, sender: str, options: list[str], address: str) -> None:

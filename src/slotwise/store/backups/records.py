@@ -12,11 +12,11 @@ from slotwise.store.backups.archive import Archive, BadBackup, open_archive
 from slotwise.store.backups.folder import Occasion
 from slotwise.store.db.bulk import BulkWriter, replacing
 from slotwise.store.db.database import Transaction
-from slotwise.store.tables.housekeeping import backups, chores
+from slotwise.store.tables.housekeeping import backups, housekeeping_results
 
 MAX_UNSCHEDULED = 50  # older ones are forgotten, and their files left alone
 
-_RESULTS = BulkWriter(chores, replacing())
+_RESULTS = BulkWriter(housekeeping_results, replacing())
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,5 +74,5 @@ def save_housekeeping_result(transaction: Transaction, result: HousekeepingResul
 
 
 def last_housekeeping_result(connection: Connection, name: str) -> HousekeepingResult | None:
-    row = connection.execute(select(chores).filter_by(name=name)).first()
+    row = connection.execute(select(housekeeping_results).filter_by(name=name)).first()
     return HousekeepingResult(**row._asdict()) if row else None

@@ -26,13 +26,13 @@ def last_ids(connection: Connection, tables: Iterable[Table]) -> dict[str, int]:
         return {row.name: row.seq for row in connection.execute(select(_SQLITE_SEQUENCES))}
     found = {
         key.table.name: connection.scalar(select(func.pg_sequence_last_value(_sequence(key))))
-        for key in _numbered(tables)
+        for key in _generated_keys(tables)
     }
     return {name: last for name, last in found.items() if last}
 
 
 def restore_sequences(connection: Connection, given_out: Mapping[str, int]) -> None:
-    for key in _numbered(metadata.sorted_tables):
+    for key in _generated_keys(metadata.sorted_tables):
         name = key.table.name
         last = max(connection.scalar(select(func.max(key))) or 0, given_out.get(name, 0))
         if last and connection.dialect.name == "postgresql":
@@ -42,7 +42,7 @@ def restore_sequences(connection: Connection, given_out: Mapping[str, int]) -> N
             connection.execute(insert(_SQLITE_SEQUENCES).values(name=name, seq=last))
 
 
-def _numbered(tables: Iterable[Table]) -> list[Column[int]]:
+def _generated_keys(tables: Iterable[Table]) -> list[Column[int]]:
     return [it.autoincrement_column for it in tables if it.autoincrement_column is not None]
 
 

@@ -12,7 +12,7 @@ from slotwise.store.tables.coordination import lease, nodes
 SILENT_AFTER_S = 20.0
 FORGET_AFTER_S = 7 * DAY
 _NODES = BulkWriter(nodes, replacing())
-_MEMBERS = select(nodes).order_by(nodes.c.name, nodes.c.keeper)
+_ALL_NODES = select(nodes).order_by(nodes.c.name, nodes.c.keeper)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ def members(connection: Connection) -> list[Member]:
             row["started_at"],
             row["seen_at"],
         )
-        for row in connection.execute(_MEMBERS).mappings()
+        for row in connection.execute(_ALL_NODES).mappings()
     ]
 
 

@@ -50,8 +50,8 @@ def require_table_access(connection: Connection, tables: Collection[str]) -> Non
         return
     schema = _schema(connection)
     relations = connection.execute(_RELATIONS, {"names": list(tables)})
-    if barred := ", ".join(it.name for it in relations if not it.is_usable):
-        grant = f"GRANT ALL ON {barred} TO {schema.role}"
+    if unusable := ", ".join(it.name for it in relations if not it.is_usable):
+        grant = f"GRANT ALL ON {unusable} TO {schema.role}"
         raise _missing_right(schema.role, "read and write Slotwise's tables", [grant])
 
 

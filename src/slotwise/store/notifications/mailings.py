@@ -10,7 +10,7 @@ from slotwise.core.model.runs import Run
 from slotwise.core.model.status import ACTIVE, Status
 from slotwise.store.db.database import upsert
 from slotwise.store.runs import storage
-from slotwise.store.tables.outbox import attachments, messages, served
+from slotwise.store.tables.outbox import attachments, messages, served_recipients
 from slotwise.store.tables.work import runs as run_rows
 
 _MAX_RETRIES_FOLLOWED = 100
@@ -39,33 +39,37 @@ def first_run_id(connection: Connection, run: Run) -> int:
 
 
 def served_by(connection: Connection, run_id: int) -> set[str]:
-    found = select(served.c.recipient).filter_by(run_id=run_id, refusal=None)
+    found = select(served_recipients.c.recipient).filter_by(run_id=run_id, refusal=None)
     return set(connection.scalars(found))
 
 
 def claim(connection: Connection, run_id: int, recipient: str, now: Instant) -> bool:
     """Claim the right to queue a recipient's mail. It is granted once, or after a refusal."""
-    added = upsert(connection, served).values(run_id=run_id, recipient=recipient, at=now)
+    added = upsert(connection, served_recipients).values(run_id=run_id, recipient=recipient, at=now)
     claimed = added.on_conflict_do_update(
-        index_elements=list(served.primary_key),
+        index_elements=list(served_recipients.primary_key),
         set_={"at": now, "refusal": None},
-        where=served.c.refusal.is_not(None),
+        where=served_recipients.c.refusal.is_not(None),
     )
-    return connection.execute(claimed.returning(served.c.run_id)).first() is not None
+    return connection.execute(claimed.returning(served_recipients.c.run_id)).first() is not None
 
 
 def link_to_claim(connection: Connection, message_id: int, run_id: int, recipient: str) -> None:
     """Record which claim a message is for."""
-    tied = update(messages).values(served_run_id=run_id, served_recipient=recipient)
-    connection.execute(tied.filter_by(id=message_id))
+    linked = update(messages).values(served_run_id=run_id, served_recipient=recipient)
+    connection.execute(linked.filter_by(id=message_id))
 
 
 def record_refusal(connection: Connection, message_id: int, refusal: str) -> bool:
     """Record on its claim why a message was given up. Returns False if it has no claim."""
     key = select(messages.c.served_run_id, messages.c.served_recipient).filter_by(id=message_id)
     run_id, recipient = connection.execute(key).first() or (None, None)
-    noted = update(served).filter_by(run_id=run_id, recipient=recipient).values(refusal=refusal)
-    return connection.execute(noted).rowcount > 0
+    recorded = (
+        update(served_recipients)
+        .filter_by(run_id=run_id, recipient=recipient)
+        .values(refusal=refusal)
+    )
+    return connection.execute(recorded).rowcount > 0
 
 
 def waiting_addresses(connection: Connection, run_id: int) -> dict[str, str]:
@@ -76,12 +80,14 @@ def waiting_addresses(connection: Connection, run_id: int) -> dict[str, str]:
 
 def refusals(connection: Connection, run_id: int) -> dict[str, str]:
     """Why the run's mail was given up, by recipient."""
-    refused = select(served.c.recipient, served.c.refusal).where(served.c.refusal.is_not(None))
+    refused = select(served_recipients.c.recipient, served_recipients.c.refusal).where(
+        served_recipients.c.refusal.is_not(None)
+    )
     return dict(connection.execute(refused.filter_by(run_id=run_id)).all())
 
 
 def forget(connection: Connection, before: Instant) -> None:
-    connection.execute(delete(served).where(served.c.at < before))
+    connection.execute(delete(served_recipients).where(served_recipients.c.at < before))
 
 
 def attach(connection: Connection, message_id: int, files: Sequence[Attachment]) -> None:

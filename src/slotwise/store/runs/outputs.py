@@ -29,7 +29,7 @@ _LAST_PIECES = (
     .where(_OF_RUNS)
     .group_by(pieces.c.attempt_id)
 )
-_DELETE_CUT = delete(pieces).where(
+_DELETE_MIDDLE = delete(pieces).where(
     *(column == bindparam(column.name) for column in _ATTEMPT),
     pieces.c.start_byte.between(HEAD_BYTES, bindparam("tail_start")),
     pieces.c.end_byte <= bindparam("tail_start"),
@@ -100,7 +100,7 @@ def _save_so_far(connection: Connection, new: Sequence[AttemptOutput]) -> None:
         if (tail_start := piece["end_byte"] - TAIL_BYTES) > HEAD_BYTES
     ]
     if cuts:
-        connection.execute(_DELETE_CUT, cuts)
+        connection.execute(_DELETE_MIDDLE, cuts)
 
 
 def _new_pieces(output: AttemptOutput, last_start: int, last_end: int) -> Iterator[dict[str, Any]]:

@@ -16,22 +16,24 @@ from slotwise.store.tables.work import runs
 _IDS_PER_QUERY = 1000
 _RUN = TypeAdapter(Run)
 _COLUMNS = runs.c.keys()
-_FIELDS = [name for name in _COLUMNS if name not in ("keeper", "particulars", "revision")]
-_NOT_PARTICULARS = set(_FIELDS)
-_CHANGING = [
+_FIELDS_WITH_COLUMNS = [
+    name for name in _COLUMNS if name not in ("keeper", "particulars", "revision")
+]
+_NOT_PARTICULARS = set(_FIELDS_WITH_COLUMNS)
+_UPDATED_COLUMNS = [
     *("kind", "environment", "status", "reason", "detail", "started_at", "ended_at", "owner"),
     *("queued_at", "coalesced_into", "keeper", "particulars", "revision"),
 ]
 
 THIS_REVISION = select(lease.c.revision).scalar_subquery()  # already raised for this commit
 _RUNS = BulkWriter(
-    runs, replacing(*_CHANGING, where=runs.c.ended_at.is_(None)), revision=THIS_REVISION
+    runs, replacing(*_UPDATED_COLUMNS, where=runs.c.ended_at.is_(None)), revision=THIS_REVISION
 )
 _KEPT_BY = select(runs).where(runs.c.keeper == bindparam("keeper"))
 
 
 def to_row(run: Run) -> dict[str, Any]:
-    row = {name: getattr(run, name) for name in _FIELDS}
+    row = {name: getattr(run, name) for name in _FIELDS_WITH_COLUMNS}
     row["keeper"] = run.attempt.keeper if run.attempt and run.status in ACTIVE else None
     row["particulars"] = _RUN.dump_python(
         run, mode="json", exclude=_NOT_PARTICULARS, exclude_defaults=True

@@ -52,7 +52,7 @@ memberships = Table(
 )
 
 # Browsers' tokens: sessions, one-time links, and proof that a browser has signed in before.
-passes = Table(
+auth_tokens = Table(
     "passes",
     metadata,
     Column("token_hash", Text, primary_key=True),

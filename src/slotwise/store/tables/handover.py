@@ -21,7 +21,7 @@ errands = Table(
 )
 
 # Durations from Tableau's history, kept until their task has been applied.
-lessons = Table(
+imported_durations = Table(
     "lessons",
     metadata,
     Column("site", Text, primary_key=True),

@@ -16,7 +16,7 @@ backups = Table(
     Column("size_bytes", BigInteger, nullable=False),
 )
 
-chores = Table(
+housekeeping_results = Table(
     "chores",
     metadata,
     Column("name", Text, primary_key=True),

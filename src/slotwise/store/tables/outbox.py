@@ -74,7 +74,7 @@ messages = Table(
     Column("id", Id, primary_key=True),
     Column("recipient", Text, nullable=False, index=True),
     Column("content", JSON, nullable=False),
-    # A subscription's mail has the key of its row in `served`.
+    # A subscription's mail has the key of its row in `served_recipients`.
     Column("served_run_id", BigInteger, index=True),
     Column("served_recipient", AnyText),
     sqlite_autoincrement=True,
@@ -101,7 +101,7 @@ attachments = Table(
 )
 
 # The recipients whose mail a subscription's run has queued. Its retries go by the first run's id.
-served = Table(
+served_recipients = Table(
     "served",
     metadata,
     Column("run_id", BigInteger, primary_key=True, autoincrement=False),

@@ -119,6 +119,16 @@ environment_states = Table(
     Column("state", JSON, nullable=False),
 )
 
+# External jobs change one by one, so each has a row.
+external_jobs = Table(
+    "outside_jobs",
+    metadata,
+    Column("environment", Text, primary_key=True),
+    Column("site", AnyText, primary_key=True),
+    Column("id", AnyText, primary_key=True),
+    Column("job", JSON, nullable=False),
+)
+
 usage = Table(
     "usage",
     metadata,
