@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, Field, model_validator
 
 from slotwise.config.errors import KeyPath, Problem, config_error
-from slotwise.config.fields.model import Model
+from slotwise.config.fields.model import Model, keys_of
 from slotwise.config.fields.times import ZoneName
 from slotwise.config.fields.values import choice, keyed_by, text, whole_number, work_name
 from slotwise.core.model.setup import Kind, Limits, SiteLimits
@@ -54,7 +54,8 @@ class SiteLimitsSpec(Model):
 
     @classmethod
     def _expand_shorthand(cls, raw: Any) -> Any:
-        return {"concurrent": NO_LIMIT, "daily_hours": NO_LIMIT} if _says_none(raw) else raw
+        """A bare `none` lifts every limit, so each field must accept that word."""
+        return dict.fromkeys(keys_of(cls), NO_LIMIT) if _says_none(raw) else raw
 
     def with_default(self, default: "SiteLimitsSpec") -> SiteLimits:
         concurrent = default.concurrent | self.concurrent
