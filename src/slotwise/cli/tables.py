@@ -68,7 +68,7 @@ def print_json(value: Json) -> None:
 
 
 def print_listing(
-    rows: Sequence[Json], columns: Sequence[TableColumn], *, as_json: bool, if_empty: str = ""
+    rows: Sequence[Json], columns: Sequence[TableColumn], *, as_json: bool, if_empty: str
 ) -> None:
     if as_json:
         print_json(rows)

@@ -52,11 +52,8 @@ class ReferenceChecker:
             cause = f"duplicate name: {quoted(key.name)} is also a {other_section}"
             yield Problem((), None, cause, "Rename the task or the chain.")
         if "schedule" not in body:
-            if (
-                "ready_by" in body
-                and "timezone" not in self._settings
-                and self._is_tableau_work(key)
-            ):
+            has_zone = "timezone" in self._settings
+            if "ready_by" in body and not has_zone and self._is_tableau_work(key):
                 yield from self._missing_zone("ready_by", "Tableau work with a deadline")
             return
         schedule = Key("schedule", body["schedule"])

@@ -18,6 +18,7 @@ from slotwise.config.fields.values import (
     line,
     one_of,
     read_list,
+    sorted_set_of,
     text,
     verbatim,
 )
@@ -109,10 +110,6 @@ def _readable_by_master(conf: dict[str, str]) -> dict[str, str]:
         if name in conf and not re.fullmatch("[0-9]+", conf[name]):
             raise config_error("expected a whole number", at=(name,))
     return conf
-
-
-def _outputs(raw: object) -> list[str]:
-    return sorted(set(read_list(raw, _content)))
 
 
 def _recipients(raw: object) -> list[str]:
@@ -236,7 +233,7 @@ class FlowWork(Work):
 
     flow: Content
     mode: Mode = "full"
-    outputs: Annotated[list[str], BeforeValidator(_outputs)] = Field(default=[])  # empty: all
+    outputs: Annotated[list[str], sorted_set_of(_content)] = Field(default=[])  # empty: all
     parameters: Annotated[dict[str, Text], keyed_by(_content)] = Field(default={})
 
 

@@ -61,9 +61,8 @@ def write_messages(connection: Connection, recipient: str, url: str | None, now:
         digest = waiting[cause]
         if summary := digests.summarize(connection, digest, MAX_LISTED):
             message = compose(cause, summary, _relapsed(connection, digest, summary), url, now)
-            digests.link_to_message(
-                connection, digest, outbox.add_message(connection, recipient, message.stored())
-            )
+            message_id = outbox.add_message(connection, recipient, message.stored())
+            digests.link_to_message(connection, digest, message_id)
             pacing.record_message(digest, now)
         else:
             pacing.mark_empty(digest)

@@ -54,9 +54,8 @@ class KnownSecrets:
                     log.debug("Masking the secrets of the set-up as it was last read: %s", error)
             if time.monotonic() >= self._read_again_at_s:
                 self._read(list(self._values))
-                self._read_again_at_s = time.monotonic() + REREAD_DELAY_PER_SECRET_S * len(
-                    self._values
-                )
+                delay_s = REREAD_DELAY_PER_SECRET_S * len(self._values)
+                self._read_again_at_s = time.monotonic() + delay_s
             return self._all
 
     def reload_setup(self) -> None:
@@ -66,19 +65,14 @@ class KnownSecrets:
                 return
             documents = documents_with(connection, SOURCE_PREFIX)
         with self._lock:
-            if self._revision is None or revision > self._revision:
-                by_document = {
-                    key: self._find_secrets(key, body) for key, body in documents.items()
-                }
-                if by_document != self._by_document:
-                    outside_tasks = (
-                        secrets
-                        for key, (_, secrets) in by_document.items()
-                        if key.section != "task"
-                    )
-                    self._always_masked = set().union(*outside_tasks)
-                    self._keep_only(set().union(*(secrets for _, secrets in by_document.values())))
-                self._by_document, self._revision = by_document, revision
+            if self._revision is not None and revision <= self._revision:
+                return  # another thread has loaded it meanwhile
+            found = {key: self._find_secrets(key, body) for key, body in documents.items()}
+            if found != self._by_document:
+                shared = (secrets for key, (_, secrets) in found.items() if key.section != "task")
+                self._always_masked = set().union(*shared)
+                self._keep_only(set().union(*(secrets for _, secrets in found.values())))
+            self._by_document, self._revision = found, revision
 
     def _keep_only(self, secrets: set[SecretRef]) -> None:
         for gone in set(self._values) - secrets:

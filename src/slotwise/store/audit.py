@@ -39,9 +39,7 @@ class AuditFilter:
 
 
 def record(transaction: Transaction, audit_events: Sequence[AuditEvent], now: Instant) -> None:
-    _AUDIT.write(
-        transaction.connection, ({**vars(audit_event), "at": now} for audit_event in audit_events)
-    )
+    _AUDIT.write(transaction.connection, ({**vars(event), "at": now} for event in audit_events))
 
 
 def find_entries(connection: Connection, wanted: AuditFilter, limit: int) -> list[AuditEntry]:

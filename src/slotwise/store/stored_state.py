@@ -83,7 +83,9 @@ def reload_state(
     stored = StoredState(counters.last_run_id, counters.led_until, load_switch(connection))
     stored.cutovers = load_cutovers(connection)
     stored.runs = live_runs(connection, {run.id: run for run in known.runs}, revision)
-    stored.pauses = load_pauses(connection)
+    stored.pauses = {
+        Pause(Scope(scope), name) for scope, name in connection.execute(select(pauses))
+    }
     stored.environments = load_environment_states(connection)
 
     def written(table: Table, *conditions: ColumnElement[bool]) -> Sequence[Any]:
@@ -104,10 +106,6 @@ def reload_state(
         if not known_there[name].count:  # the row stays, so that other nodes see the change
             del known_there[name]
     return stored
-
-
-def load_pauses(connection: Connection) -> set[Pause]:
-    return {Pause(Scope(scope), name) for scope, name in connection.execute(select(pauses))}
 
 
 def load_cutovers(connection: Connection) -> frozenset[str]:
@@ -201,9 +199,7 @@ def _save_pauses(connection: Connection, changes: Changes) -> None:
         if paused:
             connection.execute(upsert(connection, pauses).on_conflict_do_nothing(), pause._asdict())
         else:
-            connection.execute(
-                delete(pauses).where(pauses.c.scope == pause.scope, pauses.c.name == pause.name)
-            )
+            connection.execute(delete(pauses).filter_by(scope=pause.scope, name=pause.name))
 
 
 def _save_cutovers(connection: Connection, origins: frozenset[str]) -> None:

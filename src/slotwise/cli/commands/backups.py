@@ -15,6 +15,7 @@ from slotwise.cli.exits import CommandError, ExitCode
 from slotwise.cli.options import AsJson
 from slotwise.cli.tables import TableColumn, print_json, print_listing
 from slotwise.cli.text import format_timestamp, say, warn
+from slotwise.config.localhost import is_loopback
 from slotwise.plurals import pluralize
 from slotwise.server.settings import load_settings
 
@@ -94,8 +95,6 @@ def list_backups(as_json: AsJson = False) -> None:
 
 
 def _back_up(path: Path, overwrite: bool) -> None:
-    from slotwise.config.localhost import is_loopback
-
     url, is_here = _variable("URL"), _variable("DB") or _folder_uses_its_own_file()
     if _variable("DB") or (is_here and not url):
         _back_up_directly(path, overwrite)

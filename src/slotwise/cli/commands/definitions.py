@@ -83,9 +83,8 @@ def next_firings(
         firings.append(f"{datetime.fromtimestamp(instant, UTC):%Y-%m-%dT%H:%M:%SZ}")
 
     def local(firing: str) -> str:
-        return (
-            f"{datetime.fromisoformat(firing).astimezone(ZoneInfo(zone)):%a %Y-%m-%d %H:%M:%S %Z}"
-        )
+        moment = datetime.fromisoformat(firing).astimezone(ZoneInfo(zone))
+        return f"{moment:%a %Y-%m-%d %H:%M:%S %Z}"
 
     columns = (TableColumn(f"In {zone}", local), TableColumn("In UTC", str))
     print_listing(firings, columns, as_json=as_json, if_empty="It never fires again.")

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TextIO
@@ -122,7 +122,7 @@ def replay(
         zone=_zone(timezone) if timezone else None,
         environment=target.name if config else None,
     )
-    with _progress_line() as line:
+    with closing(_ProgressLine()) as line:
         line.show(f"{_READING}…")
         history = match_site_names(_read(file, options), content_urls)
         progress = line.replay_callback(len(history.jobs))
@@ -282,14 +282,8 @@ class _ProgressLine:
 
         return show_replay
 
-
-@contextmanager
-def _progress_line() -> Iterator[_ProgressLine]:
-    line = _ProgressLine()
-    try:
-        yield line
-    finally:
-        line.show("")
+    def close(self) -> None:
+        self.show("")
 
 
 def _print(study: "Study", history: "History", *, as_json: bool) -> None:

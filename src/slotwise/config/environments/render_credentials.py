@@ -64,9 +64,8 @@ class RenderChecker:
         if "subscription" not in task or not (spec := self._specs.get(task["environment"])):
             return
         personal = task["subscription"].get("render_as") != "service_account"
-        if found := render_problem(spec, site, personal=personal) or self._session_conflict(
-            spec, site
-        ):
+        found = render_problem(spec, site, personal=personal) or self._session_conflict(spec, site)
+        if found:
             yield Problem(("subscription",), None, *found)
 
     @cached_property

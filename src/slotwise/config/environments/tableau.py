@@ -141,9 +141,9 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
     def tokens(self) -> Iterator[tuple[KeyPath, Token]]:
         if self.token:
             yield ("token",), self.token
-        yield from (
-            (("sites", key, "token"), it.token) for key, it in self.sites.items() if it.token
-        )
+        for key, site in self.sites.items():
+            if site.token:
+                yield ("sites", key, "token"), site.token
 
     def credentials(self, site: str | None = None) -> Credentials:
         """The site's own credentials if it has any, and otherwise the environment's."""

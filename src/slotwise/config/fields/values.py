@@ -120,6 +120,11 @@ def read_list(raw: object, read: Callable[[Any], T]) -> list[T]:
     return [read_at(index, read, item) for index, item in enumerate(raw)]
 
 
+def sorted_set_of(read: Callable[[Any], str]) -> BeforeValidator:
+    """A validator for a list in which order and repeats mean nothing."""
+    return BeforeValidator(lambda raw: sorted(set(read_list(raw, read))))
+
+
 def keyed_by(read_key: Callable[[Any], str]) -> BeforeValidator:
     """A validator for a mapping whose keys the user chooses. `read_key` reads each key."""
 

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from slotwise.config.environments.tableau import TableauEnvironment, tableau_environments
 from slotwise.config.errors import Problem, quoted, suggestion
 from slotwise.config.fields.model import Model
-from slotwise.config.fields.values import Name, label, read_list
+from slotwise.config.fields.values import Name, label, sorted_set_of
 from slotwise.config.keys import SETTINGS, Documents
 
 
@@ -18,9 +18,7 @@ class Access(Model):
 
     tableau_sign_in: bool = True
     tableau: Name | None = None  # an environment; needed only to choose between several Tableaus
-    admins: Annotated[
-        list[str], BeforeValidator(lambda raw: sorted(set(read_list(raw, label))))
-    ] = Field(default=[])
+    admins: Annotated[list[str], sorted_set_of(label)] = Field(default=[])
 
 
 def access_of(documents: Documents) -> Access:

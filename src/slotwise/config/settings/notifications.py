@@ -15,7 +15,7 @@ from slotwise.config.fields.values import (
     label,
     line,
     one_of,
-    read_list,
+    sorted_set_of,
     whole_between,
 )
 from slotwise.config.keys import SETTINGS, Documents, Key
@@ -62,7 +62,7 @@ def _host(raw: object) -> str:
     return typed
 
 
-Addresses = Annotated[list[str], BeforeValidator(lambda raw: sorted(set(read_list(raw, _address))))]
+Addresses = Annotated[list[str], sorted_set_of(_address)]
 
 
 class Mail(Model):

@@ -122,10 +122,8 @@ class _Session:
             if code == _OK:
                 return
             # A mail's size is given together with its sender.
-            if (
-                classify_rejection(code, _text(reply), answers_recipient=False)
-                is RejectionCause.SIZE
-            ):
+            cause = classify_rejection(code, _text(reply), answers_recipient=False)
+            if cause is RejectionCause.SIZE:
                 raise _rejection(self._mail, address, code, reply)
             raise smtplib.SMTPSenderRefused(code, reply, sender)
 
@@ -240,19 +238,14 @@ def _with_ascii_domain(address: str) -> str:
 def _content(
     message: Message | SubscriptionMail, sender_name: str, sender: str, recipient: str
 ) -> bytes:
-    subject = (
-        message.subject
-        if isinstance(message, SubscriptionMail)
-        else f"[Slotwise] {message.subject}"
-    )
-    is_plain = subject.isascii() and "=?" not in subject
+    subject = f"[Slotwise] {message.subject}" if isinstance(message, Message) else message.subject
+    if not subject.isascii() or "=?" in subject:
+        subject = Header(subject, "utf-8", header_name="Subject").encode()
     headers = {
         # The address is put in afterwards, since formataddr takes only ASCII ones.
         "From": formataddr((sender_name or "Slotwise", "")).removesuffix("<>") + f"<{sender}>",
         "To": recipient,
-        "Subject": subject
-        if is_plain
-        else Header(subject, "utf-8", header_name="Subject").encode(),
+        "Subject": subject,
         "Date": format_datetime(datetime.fromtimestamp(message.at, UTC)),
         "Message-ID": f"<{message.id}@{sender.rpartition('@')[2]}>",
         "Auto-Submitted": "auto-generated",

@@ -70,9 +70,7 @@ def live_sessions(connection: Connection, now: Instant, name: str | None = None)
 
 
 def delete_token(transaction: Transaction, token_hash: str) -> None:
-    transaction.connection.execute(
-        delete(auth_tokens).where(auth_tokens.c.token_hash == token_hash)
-    )
+    transaction.connection.execute(delete(auth_tokens).filter_by(token_hash=token_hash))
 
 
 def delete_tokens(transaction: Transaction, name: str | None, *purposes: TokenPurpose) -> None:

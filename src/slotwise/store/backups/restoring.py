@@ -102,10 +102,9 @@ def restore(
         dropped = _drop_mail(connection) if now - manifest.made_at > KEEP_MAIL_WITHIN_S else 0
         if replaced:
             records.add(transaction, replaced)
-        made = f"The backup of {format_instant(manifest.made_at)}"
-        audit.record(
-            transaction, [audit.AuditEvent(actor, "restore", archive.label, None, made)], now
-        )
+        detail = f"The backup of {format_instant(manifest.made_at)}"
+        event = audit.AuditEvent(actor, "restore", archive.label, detail=detail)
+        audit.record(transaction, [event], now)
     return RestoreResult(replaced, dropped)
 
 

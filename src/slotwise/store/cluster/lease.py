@@ -100,9 +100,8 @@ def count_terms(connection: Connection) -> int:
 def fenced(database: Database, term: Term, **counters: float) -> Iterator[Transaction]:
     """A transaction that only the present leader can commit. It sets the row's `counters`."""
     with database.lease_lock, database.write() as transaction:
-        if not transaction.connection.execute(
-            _FENCE, {"own_epoch": term.epoch, **counters}
-        ).rowcount:
+        updated = transaction.connection.execute(_FENCE, {"own_epoch": term.epoch, **counters})
+        if not updated.rowcount:
             raise Deposed
         yield transaction
 

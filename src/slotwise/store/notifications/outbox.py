@@ -100,10 +100,8 @@ def add_message(connection: Connection, recipient: str, content: Mapping[str, An
 
 
 def queued_messages(connection: Connection) -> list[QueuedMessage]:
-    return [
-        QueuedMessage(*row)
-        for row in connection.execute(select(messages.c.id, messages.c.recipient))
-    ]
+    rows = connection.execute(select(messages.c.id, messages.c.recipient))
+    return [QueuedMessage(*row) for row in rows]
 
 
 def count_messages(connection: Connection) -> int:

@@ -16,10 +16,7 @@ from slotwise.store.tables.work import runs
 _IDS_PER_QUERY = 1000
 _RUN = TypeAdapter(Run)
 _COLUMNS = runs.c.keys()
-_FIELDS_WITH_COLUMNS = [
-    name for name in _COLUMNS if name not in ("keeper", "particulars", "revision")
-]
-_NOT_PARTICULARS = set(_FIELDS_WITH_COLUMNS)
+_FIELDS_WITH_COLUMNS = set(_COLUMNS) - {"keeper", "particulars", "revision"}
 _UPDATED_COLUMNS = [
     *("kind", "environment", "status", "reason", "detail", "started_at", "ended_at", "owner"),
     *("queued_at", "coalesced_into", "keeper", "particulars", "revision"),
@@ -36,7 +33,7 @@ def to_row(run: Run) -> dict[str, Any]:
     row = {name: getattr(run, name) for name in _FIELDS_WITH_COLUMNS}
     row["keeper"] = run.attempt.keeper if run.attempt and run.status in ACTIVE else None
     row["particulars"] = _RUN.dump_python(
-        run, mode="json", exclude=_NOT_PARTICULARS, exclude_defaults=True
+        run, mode="json", exclude=_FIELDS_WITH_COLUMNS, exclude_defaults=True
     )
     return row
 

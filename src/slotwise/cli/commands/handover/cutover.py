@@ -70,9 +70,11 @@ def cutover(
 
 
 def confirm(question: str, yes: bool) -> None:
-    if not yes and not sys.stdin.isatty():
+    if yes:
+        return
+    if not sys.stdin.isatty():
         raise CommandError("Nothing was changed. Add --yes to go ahead.")
-    if not yes and not typer.confirm(question):
+    if not typer.confirm(question):
         raise CommandError("Nothing was changed.")
 
 

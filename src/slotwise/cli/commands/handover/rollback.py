@@ -19,7 +19,7 @@ from slotwise.cli.commands.handover.cutover import (
     try_schedule,
 )
 from slotwise.cli.exits import CommandError, ExitCode
-from slotwise.cli.options import file_error, read_setup_file
+from slotwise.cli.options import file_error, read_documents
 from slotwise.cli.text import one_line, say, warn
 from slotwise.core.model.refusals import Refusal
 from slotwise.plurals import pluralize
@@ -74,11 +74,10 @@ def rollback(
     left = len(records) - len(ready)
     if ready and not dry_run:
         confirm(f"Roll back {pluralize(len(ready), 'schedule')}?", yes)
-        left += (
-            _with_server(journal, server, ready)
-            if server
-            else _without_server(journal, config, ready)
-        )
+        if server:
+            left += _with_server(journal, server, ready)
+        else:
+            left += _without_server(journal, config, ready)
     if left:
         raise CommandError(f"Not rolled back: {pluralize(left, 'schedule')}.")
 
@@ -150,11 +149,9 @@ def _without_server(
 
     sites = sorted({piece.site for record in records for piece in record.work})
     with open_deployment(_environment(journal, config), sites) as deployment:
+        tableau = DirectTableauSide(deployment.home, time.time)
         try:
-            left = _roll_back(
-                CutoverProcedure(journal, DirectTableauSide(deployment.home, time.time), None, say),
-                records,
-            )
+            left = _roll_back(CutoverProcedure(journal, tableau, None, say), records)
         except TableauError as error:
             hint = "Run this again. --config FILE gives another way to sign in."
             raise CommandError(f"{error}\n{hint}", ExitCode.UNAVAILABLE) from None
@@ -197,13 +194,12 @@ def _environment(journal: "CutoverJournal", config: Path | None) -> "TableauEnvi
     from slotwise.config.environments.registry import environment_spec
     from slotwise.config.environments.tableau import TableauEnvironment
     from slotwise.config.errors import ConfigError
-    from slotwise.config.file.reader import read_file
     from slotwise.config.keys import Key
 
     name, body = journal.contents.environment, {**journal.contents.connection, "slots": 1}
+    if config is not None:
+        body = read_documents(config).get(Key("environment", name), {})
     try:
-        if config is not None:
-            body = read_file(read_setup_file(config)).documents.get(Key("environment", name), {})
         spec = environment_spec(body) if body else None
     except ConfigError as error:
         raise file_error(config or journal.path, error) from None
