@@ -1,4 +1,4 @@
-"""Loopback hosts and home folders. The command line imports this, so it avoids pydantic."""
+"""Recognises loopback hosts and expands `~`. The command line needs it, so it avoids pydantic."""
 
 import ipaddress
 import os

@@ -56,6 +56,7 @@ def _dependents(previous: Setup, keys: Collection[Key]) -> list[Key]:
 
 
 def _put(known: dict[str, T], name: str, value: T | None) -> None:
+    """Set or delete an entry. An equal one is left in place, so that it stays the same object."""
     if value is None:
         known.pop(name, None)
     elif known.get(name) != value:
@@ -63,7 +64,7 @@ def _put(known: dict[str, T], name: str, value: T | None) -> None:
 
 
 def _task_options(body: Body) -> TaskOptions:
-    """A takeover waits for every task to load, so tasks with equal options share one model."""
+    """Load a task's options. Equal ones share a model, since a takeover waits for every task."""
     given = own_keys(TaskOptions, body)
     try:
         return _shared_options(tuple(given.items()))

@@ -51,7 +51,7 @@ def owners_addresses(documents: Documents) -> dict[str, str]:
 
 
 def origin(environment: str, schedule_id: str) -> str:
-    """Names the Tableau schedule that fires imported work until it is cut over."""
+    """The key of the Tableau schedule that fires imported work until it is cut over."""
     return f"{environment}/{schedule_id}"
 
 

@@ -1,4 +1,4 @@
-"""Makes the demo's week of history, which ends in the middle of a rush."""
+"""Makes the demo's week of history, which ends while a burst of triggered runs is still queued."""
 
 from collections.abc import Mapping
 from random import Random

@@ -43,7 +43,7 @@ class FailureStreak:
     mails_taken_before: int
     wait_s: float = 0.0
     tries: int = 0
-    had_lasted_s: float = 0.0  # at the try before the last, so that no jump of the clock counts
+    had_lasted_s: float = 0.0  # up to the try before the last, to leave out a jump of the clock
 
     @property
     def retry_at(self) -> Instant:
@@ -74,7 +74,7 @@ class Backoff:
         self._mail_failed_at = min(self._mail_failed_at, now)
 
     def failed_alone(self, message: QueuedMessage) -> bool:
-        """Whether its recipient's later messages go ahead of it."""
+        """Whether only this message failed, so that its recipient's later ones go ahead of it."""
         return message.id in self._streaks
 
     def any_failed_alone(self, recipient: str) -> bool:
@@ -82,10 +82,12 @@ class Backoff:
         return any(isinstance(key, int) and it.recipient == recipient for key, it in others)
 
     def opens_at(self, recipient: str) -> Instant:
+        """When this recipient and their route may next be tried."""
         streaks = (self._streaks.get(key) for key in (recipient, route_of(recipient)))
         return max((streak.retry_at for streak in streaks if streak), default=-NEVER)
 
     def ready_at(self, message: QueuedMessage) -> Instant:
+        """When the waits of the message, its recipient and their route are all over."""
         own = self._streaks.get(message.id)
         return max(self.opens_at(message.recipient), own.retry_at if own else -NEVER)
 
@@ -148,7 +150,7 @@ class Backoff:
         return any(ended)
 
     def should_give_up(self, streak: FailureStreak) -> bool:
-        """Whether to pass the message on. Never while the server takes no mail at all."""
+        """Whether to give up and tell the next level. Never while the server takes no mail."""
         if self.stuck_route(streak) == MAIL_SERVER:
             return False
         if isinstance(streak.failure, UnclearRefusal):

@@ -49,6 +49,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class _Awaited:
+    """A mail that the server has received, but has not yet confirmed."""
+
     unsent: UnsentMessage
     confirmation: Confirmation
     since: Instant
@@ -81,7 +83,10 @@ def _refuse_mail(address: str, _message: Message | SubscriptionMail) -> None:
 
 
 class Delivery:
-    """Sends queued messages in rounds, and retries or passes on those that fail."""
+    """Sends queued messages in rounds, and retries those that fail.
+
+    If one is given up, its notices are passed on to the next level of recipients.
+    """
 
     def __init__(
         self, database: Database, settings: Notifications, may_send: Callable[[], bool]
@@ -117,8 +122,8 @@ class Delivery:
             return now
         tries = [(self._backoff.next_try_at(it), it) for it in waiting if self._has_room_for(it)]
         if due := [message for at, message in tries if at <= now]:
-            # Channels are few, and must not queue behind a thousand owners. Then comes what has
-            # not failed, so that nothing that ends a connection can keep the others waiting.
+            # Channels go first, or they might queue behind a thousand owners. Next is mail that
+            # has not failed, so that one which ends the connection cannot hold up the others.
             due.sort(key=lambda it: (is_email(it.recipient), self._backoff.ready_at(it), it.id))
             recipients = list(dict.fromkeys(message.recipient for message in due))
             self._send_to(recipients[:RECIPIENTS_PER_ROUND], now)
@@ -138,6 +143,7 @@ class Delivery:
                 outbox.clear_stuck(connection, unused)
 
     def _check_confirmations(self, now: Instant) -> bool:
+        """Deal with the confirmations that have come or timed out. Returns whether any has."""
         before = len(self._awaited)
         for one in list(self._awaited.values()):
             one.since = min(one.since, now)

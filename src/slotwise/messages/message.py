@@ -18,6 +18,7 @@ CHAT_LINE_CHARS = 200
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _BREAK = "\u200b"  # a zero-width space
+# These keep chat services from reading users' text as markup, a mention or a link.
 _INERT = str.maketrans({"`": "ˋ", "@": f"@{_BREAK}", "<": f"<{_BREAK}", "]": f"]{_BREAK}"})
 _BREAK_AFTER = re.compile(r":(?=//)|\bwww(?=\.)|\\$", re.IGNORECASE)
 _INERT_IN_CARDS = str.maketrans({"*": "\u2217", "~": "\u223c", "{": "{" + _BREAK})

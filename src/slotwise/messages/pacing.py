@@ -1,8 +1,9 @@
 """Decides when a digest becomes a message.
 
-Notices that come together leave together, after a short quiet. While a cause goes on, its
-messages are spaced ever wider. News, such as another task's first failure, keeps a quicker pace
-of its own, so that neither a known problem nor a thousand new ones can bury it.
+Notices that arrive close together are sent as one message, once a few seconds pass without another.
+While a cause goes on, the wait between its messages grows. A notice is news if its subject has not
+been mentioned lately, such as another task's first failure. News has shorter waits of its own, so
+that it is not lost behind a known problem or among a thousand new ones.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ QUIET_S = 5.0
 LONGEST_GATHERING_S = MINUTE
 NEWS_AGAIN_AFTER_S = DAY
 
-# The wait after the first message, after the second, and so on. The last one holds.
+# The wait after the first message, after the second, and so on. The last one repeats.
 _SPACING_S = (15 * MINUTE, HOUR, 4 * HOUR)
 _OUTAGE_SPACING_S = (5 * MINUTE, 15 * MINUTE, HOUR)
 _NEWS_SPACING_S = (0.0, 0.0, MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE)

@@ -11,7 +11,7 @@ from slotwise.store.accounts.names import fold_case
 from slotwise.store.notifications.outbox import MAIL_SERVER
 
 LOG = ""  # the recipient of last resort; no address is empty
-OWNER, SITE, ADMINS, NOBODY = range(4)
+OWNER, SITE, ADMINS, NOBODY = range(4)  # the levels of recipients, in the order they are tried
 
 _FIRST_LEVEL = {
     Cause.HOURS_LOW: SITE,
@@ -37,7 +37,7 @@ class Recipients(NamedTuple):
 class EmailDirectory:
     """The e-mail addresses of those who have accounts, or own imported work."""
 
-    by_name: Mapping[str, str] = field(default_factory=dict)  # folded
+    by_name: Mapping[str, str] = field(default_factory=dict)  # names with case folded
     managers: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by site
     admins: Sequence[str] = ()
 
@@ -77,7 +77,8 @@ class AddressBook:
             listed = site_addresses(self._documents, site)
             return _without_duplicates(*listed, *self.directory.managers.get(site, ()))
         admins = _without_duplicates(*self.settings.admins, *self.directory.admins)
-        if notice.cause is Cause.ROUTE_STUCK:  # on that route, it would arrive when no longer true
+        if notice.cause is Cause.ROUTE_STUCK:
+            # Over the stuck route, it would arrive only once that is fixed.
             return [it for it in admins if route_name(route_of(it)) != notice.name]
         return admins
 

@@ -11,7 +11,7 @@ from slotwise.core.model.notices import Cause, Notice
 from slotwise.messages.message import TEMPLATES
 from slotwise.store.notifications.mailings import Attachment
 
-_STORED_AS = "letter"
+_STORED_AS = "letter"  # the key that marks a stored message as a subscription's
 
 
 @dataclass(frozen=True, slots=True)

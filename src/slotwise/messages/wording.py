@@ -26,7 +26,7 @@ class _Step(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Wording:
-    """What the messages of one cause say. The fields that begin with `of_` are subjects."""
+    """What the messages of one cause say. The `of_` fields are subject lines."""
 
     heading: str
     of_one: str  # when all notices are about one thing

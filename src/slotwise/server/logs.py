@@ -11,8 +11,6 @@ from slotwise.server.settings import LogFormat
 
 
 class JsonLines(logging.Formatter):
-    """Formats each record as one line of JSON."""
-
     def __init__(self, node: str) -> None:
         super().__init__()
         self._node = node

@@ -84,6 +84,7 @@ def run_node(
     stopping: threading.Event,
     announce: Callable[[Backend, str], None] = lambda _backend, _url: None,
 ) -> Iterator[Backend]:
+    """Run a node for as long as the block lasts. `announce` is called once it can be used."""
     folder = settings.folder
     with ExitStack() as stack:
         stack.enter_context(lock_folder(folder))

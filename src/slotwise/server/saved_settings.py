@@ -49,7 +49,7 @@ def last_settings(folder: StateFolder) -> Mapping[str, str]:
 
 
 def other_database(settings: NodeSettings) -> str | None:
-    """The URL that the folder's server last used, unless that was the folder's own file."""
+    """The database that this folder's server last used, unless it was the folder's SQLite file."""
     last = last_settings(settings.folder)
     url = last.get("SLOTWISE_DB")
     folder = StateFolder(Path(last.get("SLOTWISE_HOME", "")))  # it may have been moved since

@@ -15,10 +15,10 @@ from slotwise.config.localhost import expand_home
 from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.definitions import documents_with, setup_revision
 
-# With this delay, a few secrets are reread at nearly every start, and thousands cost little time.
+# The delay grows with their number: a few are reread for nearly every job, and thousands seldom.
 REREAD_DELAY_PER_SECRET_S = 0.0005
 CHECK_EDITS_EVERY_S = 1.0  # in case the notification of another node's edit is lost
-# A task's shorter secret, such as `prod`, is no password. Masking it would garble others' output.
+# A task's shorter secret, such as `prod`, is not masked for other tasks: it would garble output.
 SHORTEST_SHARED_CHARS = 6
 
 log = logging.getLogger(__name__)

@@ -23,7 +23,7 @@ def make_executor(
 ) -> Executor:
     match spec:
         case LocalEnvironment():
-            return local  # a node has one keeper of commands
+            return local  # all local environments share the node's one keeper
         case TableauEnvironment():
             return SubscriptionExecutor(spec, SubscriptionOutbox(database), sites=sites)
         case SparkEnvironment():

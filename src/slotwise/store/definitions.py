@@ -86,6 +86,7 @@ def save_documents(
 
 
 def last_applied(connection: Connection, node: str) -> str | None:
+    """The digest of the set-up file that this node last applied at its start."""
     query = select(applied_files.c.digest).where(applied_files.c.node == node)
     digest: str | None = connection.scalar(query)
     return digest

@@ -17,7 +17,7 @@ class Errand:
     environment: str
     actor: str
     started_at: Instant
-    heard_at: Instant
+    heard_at: Instant  # when its node last reported on it
     ended: bool = False
     progress: str = "Starting"
     error: str | None = None

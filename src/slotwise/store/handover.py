@@ -22,7 +22,7 @@ class DriftFinding(NamedTuple):
     key: str
     detail: str
     found_at: Instant
-    told: bool
+    told: bool  # its notices have been sent
 
 
 def save_imported_durations(
@@ -97,6 +97,7 @@ def record_drift(
 
 
 def forget_drift_outside(transaction: Transaction, environments: Collection[str]) -> None:
+    """Delete the findings of every environment but these."""
     transaction.connection.execute(
         delete(findings).where(findings.c.environment.not_in(environments))
     )

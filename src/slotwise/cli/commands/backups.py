@@ -95,6 +95,10 @@ def list_backups(as_json: AsJson = False) -> None:
 
 
 def _back_up(path: Path, overwrite: bool) -> None:
+    """Read the database directly if SLOTWISE_DB is set, or if it is local and no URL is given.
+
+    Otherwise ask the server. If a local one is down, fall back on the database in SLOTWISE_HOME.
+    """
     url, is_here = _variable("URL"), _variable("DB") or _folder_uses_its_own_file()
     if _variable("DB") or (is_here and not url):
         _back_up_directly(path, overwrite)

@@ -156,6 +156,7 @@ def _deadline(wait: bool, timeout_s: float | None) -> float | None:
 
 
 def _report(client: ApiClient, runs: Sequence[Json], deadline: float | None, as_json: bool) -> None:
+    """Wait for the runs if there is a deadline, print them, and exit with their code."""
     code = ExitCode.SUCCEEDED
     if deadline is not None:
         for each in runs:

@@ -17,7 +17,7 @@ MAX_SLOTS = 100_000
 _MB_IN = {"TB": Fraction(2**20), "GB": Fraction(2**10), "MB": Fraction(1), "KB": Fraction(1, 2**10)}
 _SIZE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?|\.[0-9]{1,3})\s*([KMGT])I?B?")
 
-# The ratios below are jobs per this much memory. It is also a platform's default memory.
+# A ratio is how many jobs fit in `_DEFAULT_MEMORY`, which also applies if `memory` is left out.
 _DEFAULT_MEMORY = "2GB"
 _CEILING_RATIO = 1000
 _PLATFORM_RATIOS = {"aws": 500, "gcp": 375, "azure": 250}

@@ -58,6 +58,7 @@ class SiteLimitsSpec(Model):
         return dict.fromkeys(keys_of(cls), NO_LIMIT) if _says_none(raw) else raw
 
     def with_default(self, default: "SiteLimitsSpec") -> SiteLimits:
+        """The core's limits for a site: its own, and the default's for those it leaves out."""
         concurrent = default.concurrent | self.concurrent
         hours = default.daily_hours if self.daily_hours is None else self.daily_hours
         return SiteLimits(

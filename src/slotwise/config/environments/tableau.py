@@ -119,7 +119,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
 
     @model_validator(mode="after")
     def _each_token_is_written_one_way(self) -> Self:
-        """Only equal credentials share a session. Two forms of a token would end each other's."""
+        """Two spellings of one token would sign in separately, and end each other's session."""
         first: dict[str, Token] = {}
         for path, token in self.tokens():
             if first.setdefault(token.name, token) != token:

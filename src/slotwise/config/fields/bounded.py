@@ -16,7 +16,7 @@ from pydantic_core.core_schema import no_info_wrap_validator_function as wrapped
 
 from slotwise.config.errors import MAX_PROBLEMS, config_error
 
-# In a valid request, every list or object but a step has its own key, and 2 MB holds fewer keys.
+# No valid request has this many: each list or object but a step needs a key, and 2 MB holds fewer.
 MAX_COLLECTIONS = 250_000
 
 _TEXT_OR_OPENING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])', re.DOTALL)

@@ -14,8 +14,6 @@ from slotwise.config.keys import SETTINGS, Documents
 
 
 class Access(Model):
-    """The `access` settings."""
-
     tableau_sign_in: bool = True
     tableau: Name | None = None  # an environment; needed only to choose between several Tableaus
     admins: Annotated[list[str], sorted_set_of(label)] = Field(default=[])

@@ -13,8 +13,6 @@ from slotwise.core.model.clock import MINUTE
 
 
 class Nodes(Model):
-    """The `nodes` settings."""
-
     preferred: Name | None = None
     return_after_s: Annotated[Seconds, duration_between("0s", "30d")] = Field(
         default=5 * MINUTE, alias="return_after"

@@ -93,8 +93,6 @@ class Mail(Model):
 
 
 class Notifications(Model):
-    """The `notifications` settings."""
-
     url: WebAddress | None = None
     admins: Addresses = Field(default=[])
     mail: Mail | None = None

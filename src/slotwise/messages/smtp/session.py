@@ -1,4 +1,4 @@
-"""Sending by SMTP."""
+"""Sends mail by SMTP, and turns each failure into a `NotSent` that says what to check."""
 
 import re
 import selectors
@@ -32,7 +32,7 @@ from slotwise.messages.smtp.rejections import RejectionCause, classify_rejection
 from slotwise.messages.subscription_mail import SubscriptionMail
 
 TIMEOUT_S = 20.0
-CONFIRMS_WITHIN_S = 5.0  # or the other mail goes on, on a new connection
+CONFIRMS_WITHIN_S = 5.0  # after this, the remaining mail goes out on a new connection
 
 # Headers are encoded here and written as they stand: on assignment, the library would decode
 # a name that looks like an encoded word.

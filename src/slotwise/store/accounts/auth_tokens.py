@@ -17,9 +17,9 @@ MAX_PER_PURPOSE = 50  # for one user; the oldest are deleted
 class TokenPurpose(StrEnum):
     SESSION = "session"
     KNOWN_BROWSER = "known_browser"  # it has signed in as this user before
-    FIRST_ADMIN = "first_admin"  # the three one-time links
-    PASSWORD = "password"
-    ENTRY = "entry"
+    FIRST_ADMIN = "first_admin"  # a one-time link that makes the first admin
+    PASSWORD = "password"  # a one-time link to choose a password
+    ENTRY = "entry"  # a one-time link that signs a user in
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ def recent_tries(connection: Connection, counter: str, since: Instant) -> list[I
 def record_try(
     transaction: Transaction, counters: Collection[str], now: Instant, forget_before: Instant
 ) -> list[int]:
+    """Count one try on each counter. Returns the ids of the new rows, for `forget_tries`."""
     transaction.connection.execute(delete(tries).where(tries.c.at <= forget_before))
     rows = [{"counter": counter, "at": now} for counter in counters]
     return list(transaction.connection.scalars(insert(tries).returning(tries.c.id), rows))

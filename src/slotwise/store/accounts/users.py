@@ -39,7 +39,7 @@ class User:
 
 
 def lock_accounts(transaction: Transaction) -> None:
-    """Shut out other writers, for rules such as keeping one admin. SQLite always does."""
+    """Make other writers wait, for rules such as keeping one admin. On SQLite they always do."""
     if transaction.connection.dialect.name == "postgresql":
         transaction.connection.execute(text(f"LOCK TABLE {users.name} IN SHARE ROW EXCLUSIVE MODE"))
 

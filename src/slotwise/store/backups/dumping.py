@@ -20,7 +20,7 @@ from slotwise.store.backups.records import BackupRecord
 # Every other table is backed up, so that a new one cannot be forgotten.
 TRANSIENT = frozenset(
     {
-        *("passes", "sign_in_tries"),  # sessions and one-time links must not come back to life
+        *("passes", "sign_in_tries"),  # old sessions and one-time links must not work again
         *("nodes", "inbox", "replies", "errands"),  # they belong to processes that will be gone
         *("backups", "chores"),  # a restored installation must not treat these files as its own
     }

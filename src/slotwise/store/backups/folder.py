@@ -28,7 +28,7 @@ class Occasion(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class BackupFolder:
-    """Where a node keeps backups, and what it records of itself in each."""
+    """Where a node keeps backups, with the node's name and settings to record in each."""
 
     folder: Path
     node: str = ""

@@ -47,7 +47,11 @@ class RestoreResult:
 
 @dataclass(frozen=True, slots=True)
 class _CarriedOver:
-    """What a restore keeps of the old database, so that no number repeats and tokens work."""
+    """What a restore keeps of the old database.
+
+    Its counters are kept so that no number repeats, and the state folders' tokens so that the
+    command line still works.
+    """
 
     epoch: int = 0
     revision: int = 0
@@ -127,7 +131,7 @@ def with_no_server(database: Database) -> Iterator[None]:
 
 
 def _lock_and_read_carried(connection: Connection) -> _CarriedOver:
-    """The lease stays locked, so no leader commits between the check for data and the restore."""
+    """Read what is carried over, and lock the lease so that no leader commits meanwhile."""
     numbers = (lease.c.epoch, lease.c.revision, lease.c.last_run_id)
     epoch, revision, last_run_id = connection.execute(select(*numbers).with_for_update()).one()
     setup_revision = connection.execute(select(installation.c.setup_revision)).scalar_one()
@@ -139,7 +143,7 @@ def _lock_and_read_carried(connection: Connection) -> _CarriedOver:
 
 
 def _describe_contents(connection: Connection) -> str:
-    """What the database holds, in words. It is empty if a server has only been started on it."""
+    """What the database holds, in words, or "" if a server has started on it but nothing more."""
     queries = {
         "a set-up": select(1).select_from(table("definitions")),
         "runs": select(1).select_from(table("runs")),

@@ -27,7 +27,7 @@ _OLDEST = select(inbox.c.id, inbox.c.letter).order_by(inbox.c.posted_at, inbox.c
 class PostedRequest:
     request: Request
     actor: str | None = None
-    deeds: tuple[AuditEvent, ...] = ()  # audited if the request is carried out
+    deeds: tuple[AuditEvent, ...] = ()  # for the audit log, if the request is carried out
     wants_reply: bool = True
 
 

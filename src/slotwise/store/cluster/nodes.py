@@ -18,14 +18,14 @@ _ALL_NODES = select(nodes).order_by(nodes.c.name, nodes.c.keeper)
 @dataclass(frozen=True, slots=True)
 class NodeIdentity:
     name: str
-    keeper: str  # names its state folder, and so the commands that it can see
+    keeper: str  # the id of its state folder, which decides the commands that it can see
     address: str = ""
     version: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class NodeCondition:
-    holder: str = ""  # its process, as the lease would name it
+    holder: str = ""  # the id of its process, which the lease stores when it leads
     healthy_since: Instant | None = None  # None while it is unfit to lead
     trouble: str | None = None
     passed_at: Instant | None = None  # when its scheduler last ended a pass
@@ -35,6 +35,8 @@ class NodeCondition:
 
 @dataclass(frozen=True, slots=True)
 class Member:
+    """A node, as its last heartbeat describes it."""
+
     identity: NodeIdentity
     condition: NodeCondition
     started_at: Instant
@@ -77,7 +79,7 @@ def members(connection: Connection) -> list[Member]:
 
 
 def leader_problem(connection: Connection, now: Instant) -> str | None:
-    """Why the node that holds the lease starts nothing."""
+    """The trouble that keeps the leader from starting work, if it reports any."""
     of_holder = select(nodes.c.trouble).join(lease, lease.c.holder == nodes.c.holder)
     return connection.execute(of_holder.where(lease.c.expires_at > now)).scalar()
 

@@ -53,6 +53,7 @@ class PresenceLock:
         return True
 
     def is_gone(self, connection: Connection, holder: str) -> bool:
+        """Whether the process `holder` has lost its presence lock, and so has probably died."""
         if self._database.is_sqlite:
             return True  # the file lock admits one server, which is this one
         return bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_key(holder)))))

@@ -1,4 +1,7 @@
-"""What can be asked of the leader. The services have checked each request before it is posted."""
+"""What can be asked of the leader. The services have checked each request before it is posted.
+
+Requests are stored as JSON, so renaming a field or a `type` would break those already posted.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias
@@ -91,7 +94,7 @@ class SeedDurations:
 
 @dataclass(frozen=True)
 class ReportStatuses:
-    """What a node that does not lead has learnt of its own commands."""
+    """What a node that does not lead has learnt of the status of its own commands."""
 
     sightings: tuple[JobStatus, ...]
     never_started: tuple[str, ...] = ()

@@ -21,7 +21,7 @@ class _PendingJump:
 
 
 class CalendarClock:
-    """Turns readings of the monotonic clock (the arguments in `_s`) into calendar times."""
+    """Turns monotonic times into calendar times. Arguments that end in `_s` are monotonic."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

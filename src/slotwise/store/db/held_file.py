@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 _COMPANIONS = ("-wal", "-shm")
-_Identity = tuple[int, int, bool]
+_Identity = tuple[int, int, bool]  # the device, the inode, and False if it has been emptied
 
 
 class HeldFile:
@@ -26,6 +26,7 @@ class HeldFile:
 
     @property
     def companions(self) -> list[Path]:
+        """The files that SQLite keeps beside the database: its write-ahead log and its index."""
         return [Path(f"{self.path.resolve()}{suffix}") for suffix in _COMPANIONS]
 
     def hold(self) -> None:
@@ -55,7 +56,10 @@ class HeldFile:
             self._connection.backup(copy)
 
     def checkpoint(self) -> None:
-        """Empty the log into the file, so a moved file is whole and no replacement gets its log."""
+        """Write SQLite's log into the database file.
+
+        A file that was moved is then complete, and one put in its place does not get the old log.
+        """
         with self._lock, suppress(sqlite3.Error):
             if self._connection:
                 self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

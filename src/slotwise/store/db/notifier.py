@@ -13,8 +13,8 @@ import psycopg
 from sqlalchemy import Connection, Engine, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
-# A connection that only listens, or only holds a lock, meets no error when a failover leaves it
-# behind on a server that the other nodes no longer use. So it has to ask.
+# After a failover, a connection may be left on a read-only server that the other nodes no longer
+# use. One that only listens or holds a lock gets no error from that, so it checks with this query.
 IS_READ_ONLY = "SELECT current_setting('transaction_read_only')::boolean"
 
 _CHANNEL = "slotwise"

@@ -1,4 +1,8 @@
-"""Notices that have a recipient and wait for their message."""
+"""Notices that have a recipient and wait for their message.
+
+A digest gathers one recipient's notices of one cause, so that they are sent as one message.
+`messages.pacing` decides when, and which notices are news.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -35,6 +39,8 @@ class Digest:
 
 
 class Mention(NamedTuple):
+    """The key under which we store when a recipient last had a notice about something."""
+
     recipient: str
     cause: Cause
     about: str
@@ -45,9 +51,9 @@ class AddressedNotice:
     recipient: str
     notice_id: int
     notice: Notice
-    level: int
-    instead_of: str | None
-    about: str
+    level: int  # owner, site or admins: see `messages.routing`
+    instead_of: str | None  # an address that could not be reached
+    about: str  # the task, chain, site or environment
     is_news: bool
 
 

@@ -1,4 +1,7 @@
-"""Whose mail each run of a subscription has queued, and the files that wait to be sent."""
+"""Records whom each run of a subscription has served, and stores the files of its mail.
+
+A recipient is served once their mail is in the outbox. A run and its retries make one mailing.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,6 +26,7 @@ class Attachment(NamedTuple):
 
 
 def is_wanted(run: Run, attempt_id: str) -> bool:
+    """Whether this is the run's current attempt, and nobody has asked it to stop."""
     attempt = run.attempt if run.status in ACTIVE else None
     return attempt is not None and attempt.id == attempt_id and attempt.stop is None
 

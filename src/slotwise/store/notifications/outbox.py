@@ -25,6 +25,8 @@ _NOTICE_FIELDS = [field.name for field in fields(Notice)]
 
 
 class TakenNotice(NamedTuple):
+    """A notice to address. The `tried_` fields are set if an earlier message was given up."""
+
     id: int
     notice: Notice
     tried_level: int | None

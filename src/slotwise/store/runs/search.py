@@ -75,7 +75,7 @@ def search_floor(
     filters = (wanted.site, wanted.name, wanted.statuses, wanted.kind, wanted.environment)
     is_pattern = wanted.name is not None and not _is_exact(wanted.name)
     if visibility is None and not is_pattern and sum(map(bool, filters)) <= 1:
-        return None  # one index holds just what is wanted
+        return None  # one index finds exactly the matching runs
     # Counting the runs of a hidden name would reveal that it exists.
     is_exact = _is_exact(wanted.name) and (
         visibility is None or (wanted.name or "").partition("/")[0] in visibility.whole_sites

@@ -89,6 +89,7 @@ def runs_kept_by(connection: Connection, keeper: str) -> list[Run]:
 
 
 def latest_with_key(connection: Connection, name: str, actor: str | None, key: str) -> int | None:
+    """The id of the last run that this actor triggered with this key."""
     site = name.partition("/")[0]
     ids = connection.scalars(
         select(runs.c.id).where(

@@ -13,7 +13,7 @@ lease = Table(
     Column("node", Text),
     Column("epoch", BigInteger, nullable=False),
     Column("expires_at", Time, nullable=False),
-    Column("led_until", Time),
+    Column("led_until", Time),  # when a leader was last known to be at work
     Column("revision", BigInteger, nullable=False),
     Column("last_run_id", BigInteger, nullable=False),
 )
@@ -40,7 +40,7 @@ inbox = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("posted_at", Time, nullable=False),
-    Column("letter", JSON, nullable=False),
+    Column("letter", JSON, nullable=False),  # a `PostedRequest`
 )
 
 replies = Table(

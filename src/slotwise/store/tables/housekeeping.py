@@ -16,6 +16,7 @@ backups = Table(
     Column("size_bytes", BigInteger, nullable=False),
 )
 
+# How the last scheduled backup and the last purge went.
 housekeeping_results = Table(
     "chores",
     metadata,

@@ -88,7 +88,7 @@ stuck_routes = Table(
     Column("cause", AnyText, nullable=False),
 )
 
-# A subscription's pictures, deleted with their message.
+# A subscription's images and PDFs, deleted with their message.
 attachments = Table(
     "attachments",
     metadata,
@@ -100,7 +100,7 @@ attachments = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-# The recipients whose mail a subscription's run has queued. Its retries go by the first run's id.
+# The recipients whose mail a subscription's run has queued. Retries use the first run's id.
 served_recipients = Table(
     "served",
     metadata,

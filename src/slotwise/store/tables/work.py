@@ -157,7 +157,7 @@ pauses = Table(
 
 cutovers = Table("cutovers", metadata, Column("origin", Text, primary_key=True))
 
-# One row.
+# One row, for the state of the installation as a whole.
 installation = Table(
     "installation",
     metadata,

@@ -109,6 +109,7 @@ def _server_for(journal: "CutoverJournal") -> HandoverClient | None:
 
 
 def _show(record: "ScheduleRecord", steps_done: bool) -> bool:
+    """Print what a rollback involves, and return whether it may go ahead."""
     from slotwise.handover.survey import is_shared
 
     if is_shared(record.id) or steps_done:
@@ -178,7 +179,10 @@ def _roll_back(procedure: "CutoverProcedure", records: list["ScheduleRecord"]) -
 
 @contextmanager
 def _listing_changes() -> Iterator[None]:
-    """Frame the list of changes. A failure to make it only warns, as the rollback is done."""
+    """Print the heading and the end of the list of changes.
+
+    A failure to make the list only warns, since the rollback is already done.
+    """
     from slotwise.tableau.errors import TableauError
 
     say("Made or changed since:")
