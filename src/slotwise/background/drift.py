@@ -46,7 +46,7 @@ class DriftWatcher(BackgroundLoop):
         backend, environments = self._backend, handover_environments(self._backend, _SLOTWISE)
         seed_estimates(backend, _SLOTWISE)
         with backend.database.write() as transaction:
-            handover.forget_drift_outside(transaction, environments)
+            handover.forget_drift_except(transaction, environments)
         unconfirmed = False
         for environment in environments:
             if not self._may_work():
@@ -66,7 +66,9 @@ class DriftWatcher(BackgroundLoop):
         now = backend.database.now()
         notices = {each.key: _notices(each, environment, now) for each in findings}
         with backend.database.write() as transaction:
-            return handover.record_drift(transaction, environment, notices, now, is_all=is_complete)
+            return handover.record_drift(
+                transaction, environment, notices, now, is_complete=is_complete
+            )
 
     def _require_leading(self, _progress: str) -> None:
         if not self._may_work():

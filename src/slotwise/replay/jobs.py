@@ -22,7 +22,7 @@ class HistoryJob:
     run_now: bool = False
     started_at: Instant | None = None  # what really happened, if the history says
     succeeded: bool = True  # a failed job takes its slot and its hours, but teaches no duration
-    turn: int = 0  # among jobs that arrive at one instant; the row breaks ties
+    tie_break: int = 0  # among jobs that arrive at one instant; the row breaks ties
 
 
 @dataclass(frozen=True, slots=True)

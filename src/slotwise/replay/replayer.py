@@ -31,7 +31,7 @@ def simulate(
     progress: Callable[[int], None] | None = None,
 ) -> list[ReplayOutcome]:
     """Each job's outcome, in the order given. `progress` is told how many have one so far."""
-    rows = sorted(range(len(jobs)), key=lambda row: jobs[row].turn)
+    rows = sorted(range(len(jobs)), key=lambda row: jobs[row].tie_break)
     simulation = _Replayer([jobs[row] for row in rows], environment, expiry)
     reported = 0
     while len(simulation.outcomes) < len(jobs):

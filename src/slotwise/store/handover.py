@@ -73,17 +73,17 @@ def record_drift(
     found: Mapping[str, Sequence[Notice]],
     now: Instant,
     *,
-    is_all: bool,
+    is_complete: bool,
 ) -> bool:
     """Store the findings of a check, and return whether any is new.
 
     A finding's notices are sent when it is seen for the second time. One that has been reported
-    is forgotten only if `is_all` says that the check was complete.
+    is forgotten only if `is_complete` says that the check was complete.
     """
     connection, here = transaction.connection, findings.c.environment == environment
     known = {each.key: each for each in load_drift(connection) if each.environment == environment}
     for key in known.keys() - found.keys():
-        if is_all or not known[key].told:
+        if is_complete or not known[key].told:
             connection.execute(delete(findings).where(here, findings.c.key == key))
     for key, notices in found.items():
         if key not in known:
@@ -96,7 +96,7 @@ def record_drift(
     return bool(found.keys() - known.keys())
 
 
-def forget_drift_outside(transaction: Transaction, environments: Collection[str]) -> None:
+def forget_drift_except(transaction: Transaction, environments: Collection[str]) -> None:
     """Delete the findings of every environment but these."""
     transaction.connection.execute(
         delete(findings).where(findings.c.environment.not_in(environments))

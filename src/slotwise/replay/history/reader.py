@@ -177,7 +177,7 @@ class _RowReader:
             run_now=keywords.parse_flag(cells.run_now, "run_now"),
             started_at=started_at,
             succeeded=succeeded,
-            turn=self._tie_break(cells),
+            tie_break=self._tie_break(cells),
         )
         self._refuse_repeat(cells)
         return job

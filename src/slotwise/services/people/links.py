@@ -32,7 +32,7 @@ from slotwise.store.db.database import Connection
 
 LINK_S = DAY
 PATH = "/sign-in/link"
-_PURPOSES = (TokenPurpose.FIRST_ADMIN, TokenPurpose.PASSWORD, TokenPurpose.ENTRY)
+_PURPOSES = (TokenPurpose.FIRST_ADMIN, TokenPurpose.PASSWORD, TokenPurpose.SIGN_IN)
 
 
 class LinkView(View):
@@ -61,7 +61,7 @@ def issue_first_admin_link(backend: Backend) -> str | None:
 def issue_sign_in_link(backend: Backend, name: str) -> str:
     """Return a link that signs in whoever opens it. Show it only on the server's own console."""
     with account_transaction(backend) as change:
-        return _issue(change, TokenPurpose.ENTRY, change.user(name).name)
+        return _issue(change, TokenPurpose.SIGN_IN, change.user(name).name)
 
 
 def issue_password_link(backend: Backend, caller: Caller, name: str) -> LinkView:
@@ -87,7 +87,7 @@ def sign_in_with_link(backend: Backend, token: str, visitor: Visitor) -> str:
     """Use up a sign-in link, and return a session's token."""
     rules = backend.sign_in_rules()
     with account_transaction(backend) as change:
-        user = change.user(_consume(change, rules, token, TokenPurpose.ENTRY))
+        user = change.user(_consume(change, rules, token, TokenPurpose.SIGN_IN))
         return sessions.start_session(change.transaction, user, visitor, "with a link", change.now)
 
 

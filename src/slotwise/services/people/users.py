@@ -196,7 +196,7 @@ def sign_out_user(backend: Backend, caller: Caller, name: str) -> UserView:
     access.require_self_or_admin(caller, name, _ADMIN_ACTION)
     with account_transaction(backend) as change:
         user = change.user(name)
-        purposes = TokenPurpose.SESSION, TokenPurpose.ENTRY, TokenPurpose.PASSWORD
+        purposes = TokenPurpose.SESSION, TokenPurpose.SIGN_IN, TokenPurpose.PASSWORD
         delete_tokens(change.transaction, name, *purposes)
         change.audit(caller.name, "sign_out", user.name, "everywhere")
     return describe_user(backend, caller, name)

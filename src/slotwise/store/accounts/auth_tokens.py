@@ -19,7 +19,7 @@ class TokenPurpose(StrEnum):
     KNOWN_BROWSER = "known_browser"  # it has signed in as this user before
     FIRST_ADMIN = "first_admin"  # a one-time link that makes the first admin
     PASSWORD = "password"  # a one-time link to choose a password
-    ENTRY = "entry"  # a one-time link that signs a user in
+    SIGN_IN = "entry"  # a one-time link that signs a user in
 
 
 @dataclass(frozen=True, slots=True)

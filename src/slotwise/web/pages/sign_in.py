@@ -49,7 +49,7 @@ def sign_in(
 @router.get(links.PATH + "/{token}")
 def open_link(request: Request, backend: BackendDep, visitor: VisitorDep, token: str) -> Response:
     invitation = links.get_invitation(backend, token)
-    if invitation.purpose is TokenPurpose.ENTRY:
+    if invitation.purpose is TokenPurpose.SIGN_IN:
         return _signed_in(request, links.sign_in_with_link(backend, token, visitor))
     return _link_form(request, invitation, BoundForm(LINK_FORM))
 
