@@ -211,7 +211,7 @@ class Night:
             assert self.is_within_limits(run, [other for other in at_work if other is not run])
             assert self.may_start_otherwise(run)
         waiting = [run for run in self.runs.values() if run.status in WAITING]
-        explainer = Explainer(self.board, self.board.now)
+        explainer = Explainer(self.board)
         for run in waiting:
             assert explainer.explain(run, Reader.owner_of(run)).reason is not None
             if not run.progress:

@@ -206,7 +206,7 @@ class Rig:
     def why(self, run_id):
         """As the run's owner would read it."""
         run = self.run(run_id)
-        return Explainer(self.board(), self.now).explain(run, Reader.owner_of(run))
+        return Explainer(self.board()).explain(run, Reader.owner_of(run))
 
     def used_s(self, site, environment="prod"):
         return self.board().queues[environment].usage.since_reset_s(site, self.now)

@@ -43,9 +43,8 @@ class Position:
 class Explainer:
     """Explains runs from one board. It orders each queue once, however many are asked about."""
 
-    def __init__(self, board: Board, now: Instant) -> None:
+    def __init__(self, board: Board) -> None:
         self._board = board
-        self._now = now
         self._places: dict[str, dict[int, Position]] = {}
 
     def explain(self, run: Run, reader: Reader) -> Explanation:
@@ -70,7 +69,7 @@ class Explainer:
         if run.progress:
             return self._chain(run, reader)
         if run.status in ACTIVE:
-            return Explanation(run.reason, _with_lost_replies(_at_work(run, self._now), run))
+            return Explanation(run.reason, _with_lost_replies(_at_work(run, self._board.now), run))
         if run.environment not in self._board.queues:
             return Explanation(Reason.SLOTS, "It has just been queued.")
         blocker = blocker_of(self._board, run)
@@ -99,7 +98,7 @@ class Explainer:
         return Explanation(reason, hidden or (f"{at}, {text}" if text else f"{at}."))
 
     def _find_places(self, queue: EnvironmentQueue) -> Iterator[tuple[int, Position]]:
-        now = self._now
+        now = self._board.now
 
         def key(run: Run) -> tuple[float, ...]:
             rank = order.rank(run, queue.environment, queue.estimates, now)

@@ -123,7 +123,7 @@ class SnapshotCache:
         board = Board(definitions.setup, replace(state, usage_s=dict(state.usage_s)), now)
         build_s = time.monotonic() - begun_at
         is_slow = time.thread_time() - begun_cpu_s >= self._slow_build_s
-        explainer = Explainer(board, now)
+        explainer = Explainer(board)
         self._snapshot = Snapshot(
             definitions.documents,
             board.setup,

@@ -99,3 +99,15 @@ def record_applied(transaction: Transaction, node: str, digest: str) -> None:
 def _documents_where(connection: Connection, condition: ColumnElement[bool]) -> dict[Key, Body]:
     query = select(definitions.c.section, definitions.c.name, definitions.c.body).where(condition)
     return {Key(section, name): body for section, name, body in connection.execute(query).all()}
+
+
+def load_document(connection: Connection, key: Key) -> tuple[dict[str, Any], int] | None:
+    """Return a document's body, and the revision of the edit that last wrote it."""
+    row = connection.execute(
+        select(definitions.c.body, definitions.c.revision).where(
+            definitions.c.section == key.section,
+            definitions.c.site == (key.site or ""),
+            definitions.c.name == key.name,
+        )
+    ).first()
+    return None if row is None else (row.body, row.revision)

@@ -6,7 +6,18 @@ from operator import attrgetter
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    bindparam,
+    case,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from slotwise.core.model.clock import DAY, Instant
 from slotwise.core.model.estimates import Durations
@@ -206,3 +217,33 @@ def _save_cutovers(connection: Connection, origins: frozenset[str]) -> None:
     connection.execute(delete(cutovers))
     if origins:
         connection.execute(insert(cutovers), [{"origin": origin} for origin in origins])
+
+
+def used_s_by_day(
+    connection: Connection, environment: str, sites: Collection[str], starts: Sequence[Instant]
+) -> dict[tuple[str, int], float]:
+    """Return the seconds used, by site and by the day's index in `starts`.
+
+    `starts` must be in rising order. The last day has no end.
+    """
+    latest_first = reversed(list(enumerate(starts)))
+    day = case(*((usage.c.start >= int(start), place) for place, start in latest_first))
+    buckets = (
+        select(usage.c.site, day.label("day"), usage.c.seconds)
+        .where(usage.c.site.in_(sites), usage.c.environment == environment)
+        .where(usage.c.start >= int(starts[0]))
+        .subquery()
+    )
+    keys = buckets.c.site, buckets.c.day
+    rows = connection.execute(select(*keys, func.sum(buckets.c.seconds)).group_by(*keys))
+    return {(site, place): seconds for site, place, seconds in rows}
+
+
+def outages(connection: Connection) -> list[tuple[str, Instant, str]]:
+    """Return each environment that is down, with since when and why."""
+    rows = connection.execute(select(environment_states).order_by(environment_states.c.name))
+    return [
+        (row.name, row.state["down_since"], row.state.get("down_cause", ""))
+        for row in rows
+        if "down_since" in row.state
+    ]

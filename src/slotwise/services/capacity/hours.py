@@ -16,7 +16,7 @@ from slotwise.services.capacity.usage import EnvironmentUsage, SiteUsage
 from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
-from slotwise.store.runs.statistics import used_s_by_day
+from slotwise.store.stored_state import used_s_by_day
 
 DAYS = 14
 

@@ -6,7 +6,7 @@ from slotwise.services.backend import Backend
 from slotwise.services.operations.controls import server_state
 from slotwise.services.views import Time, View
 from slotwise.store.notifications.outbox import MAIL_SERVER, StuckRouteRecord, list_stuck_routes
-from slotwise.store.runs.statistics import outages
+from slotwise.store.stored_state import outages
 
 
 class OutageView(View):

@@ -14,7 +14,7 @@ from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.setup import definitions, edit_rules
 from slotwise.services.setup.definitions import ChangeView
-from slotwise.store.runs.search import load_document
+from slotwise.store.definitions import load_document
 
 _NEVER_WRITTEN = 0
 

@@ -8,14 +8,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, func, or_, select
 
-from slotwise.config.keys import Key
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.status import Status
 from slotwise.store.accounts.names import is_one_of
 from slotwise.store.runs.storage import from_row, get_runs
-from slotwise.store.tables.work import definitions, runs
+from slotwise.store.tables.work import runs
 
 MAX_RUN_ID = 2**63 - 1
 _QUEUED_AT_FROM = (
@@ -156,15 +155,3 @@ def _first_id_since(connection: Connection, since: Instant) -> int:
 def unindexed(column: ColumnElement[Any]) -> ColumnElement[str]:
     """Wrap a text column so that the planner ignores its index and picks a better one."""
     return column.op("||", return_type=Text)("")
-
-
-def load_document(connection: Connection, key: Key) -> tuple[dict[str, Any], int] | None:
-    """Return a document's body, and the revision of the edit that last wrote it."""
-    row = connection.execute(
-        select(definitions.c.body, definitions.c.revision).where(
-            definitions.c.section == key.section,
-            definitions.c.site == (key.site or ""),
-            definitions.c.name == key.name,
-        )
-    ).first()
-    return None if row is None else (row.body, row.revision)

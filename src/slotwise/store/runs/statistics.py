@@ -1,14 +1,13 @@
 """Reads the times and counts behind charts, advice and metrics, without loading whole runs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import Connection, func, select
 
 from slotwise.core.model.clock import Instant
 from slotwise.store.runs.search import RunFilter, RunVisibility, filter_conditions
-from slotwise.store.tables.work import environment_states, runs, usage
+from slotwise.store.tables.work import runs
 
 MAX_WAITS = 10_000
 
@@ -69,33 +68,3 @@ def recent_ends(
     ):
         waits_s[environment].append(wait_s)
     return counts, {environment: sorted(each) for environment, each in waits_s.items()}
-
-
-def used_s_by_day(
-    connection: Connection, environment: str, sites: Collection[str], starts: Sequence[Instant]
-) -> dict[tuple[str, int], float]:
-    """Return the seconds used, by site and by the day's index in `starts`.
-
-    `starts` must be in rising order. The last day has no end.
-    """
-    latest_first = reversed(list(enumerate(starts)))
-    day = case(*((usage.c.start >= int(start), place) for place, start in latest_first))
-    buckets = (
-        select(usage.c.site, day.label("day"), usage.c.seconds)
-        .where(usage.c.site.in_(sites), usage.c.environment == environment)
-        .where(usage.c.start >= int(starts[0]))
-        .subquery()
-    )
-    keys = buckets.c.site, buckets.c.day
-    rows = connection.execute(select(*keys, func.sum(buckets.c.seconds)).group_by(*keys))
-    return {(site, place): seconds for site, place, seconds in rows}
-
-
-def outages(connection: Connection) -> list[tuple[str, Instant, str]]:
-    """Return each environment that is down, with since when and why."""
-    rows = connection.execute(select(environment_states).order_by(environment_states.c.name))
-    return [
-        (row.name, row.state["down_since"], row.state.get("down_cause", ""))
-        for row in rows
-        if "down_since" in row.state
-    ]

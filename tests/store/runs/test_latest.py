@@ -1,6 +1,6 @@
 from slotwise.config.keys import Key
+from slotwise.store.definitions import load_document
 from slotwise.store.runs.latest import last_ended_runs
-from slotwise.store.runs.search import load_document
 from tests.support.server import command_task, in_process, site_file
 
 
