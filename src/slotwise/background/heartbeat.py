@@ -4,12 +4,9 @@ import logging
 import time
 from collections.abc import Callable
 
-import httpx
-
 from slotwise.background.loop import BackgroundLoop
 from slotwise.config.fields.secrets import MissingSecret, SecretRef
 from slotwise.config.settings.nodes import nodes_of
-from slotwise.http_clients import HttpSettingError, client_for
 from slotwise.store.db.database import Database
 from slotwise.store.definitions import load_settings
 
@@ -49,6 +46,10 @@ class Heartbeat(BackgroundLoop):
 
 def _ping(secret: SecretRef) -> str | None:
     """Send the ping, and return the cause if it fails. The cause never includes the secret URL."""
+    import httpx  # only here, to save its memory on a server that has no heartbeat
+
+    from slotwise.http_clients import HttpSettingError, client_for
+
     try:
         url = secret.read().strip()
         with client_for(url, timeout=TIMEOUT_S) as client, client.stream("GET", url) as reply:

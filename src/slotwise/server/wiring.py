@@ -8,8 +8,6 @@ from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.config.environments.spark import SparkEnvironment
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.executors.protocol import Executor
-from slotwise.executors.spark.executor import SparkExecutor
-from slotwise.executors.subscriptions.executor import SubscriptionExecutor
 from slotwise.messages.subscription_outbox import SubscriptionOutbox
 from slotwise.store.db.database import Database
 
@@ -21,12 +19,17 @@ def make_executor(
     spec: EnvironmentSpec,
     sites: Callable[[], Iterable[str]],
 ) -> Executor:
+    """An executor is imported only if it is needed, since the HTTP client takes 5 MB."""
     match spec:
         case LocalEnvironment():
             return local  # all local environments share the node's one keeper
         case TableauEnvironment():
+            from slotwise.executors.subscriptions.executor import SubscriptionExecutor
+
             return SubscriptionExecutor(spec, SubscriptionOutbox(database), sites=sites)
         case SparkEnvironment():
+            from slotwise.executors.spark.executor import SparkExecutor
+
             return SparkExecutor(spec, secrets)
         case _:
             assert_never(spec)
