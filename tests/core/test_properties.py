@@ -167,7 +167,7 @@ class Night:
         return [run for run in self.runs.values() if run.status in ACTIVE and not run.progress]
 
     def is_within_limits(self, run, others):
-        """Worked out afresh from the runs, not from the pool's own counts."""
+        """Worked out from the runs, not from the constraints' own counts."""
         environment = self.board.setup.environments[run.environment]
         beside = [other for other in others if other.environment == run.environment]
         alike = sum((other.site, other.kind) == (run.site, run.kind) for other in beside)

@@ -1,4 +1,4 @@
-"""A month-end weekend in virtual time, with the real engine, store, courier and mail server."""
+"""A month-end weekend in virtual time, with the real engine, store, sender and mail server."""
 
 from collections import Counter
 
@@ -49,7 +49,7 @@ def set_up(rig, mail):
 
 
 class Post:
-    """Steps a courier whenever its thread would wake."""
+    """Steps a message sender whenever its thread would wake."""
 
     def __init__(self, rig):
         self.rig = rig

@@ -1,4 +1,4 @@
-"""The calendar jumps, while a leader watches or while none does."""
+"""The clock jumps, while a node leads or while none does."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Work that does not end is told of, and the firings that it takes stay unmet."""
+"""The owner hears of work that does not end, and firings coalesced into it stay unmet."""
 
 import pytest
 

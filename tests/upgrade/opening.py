@@ -104,16 +104,16 @@ class Upgraded(InProcess):
         return reply.unwrap()
 
     def send_mail(self, smtp):
-        """A new courier sends all that is in the outbox, however long that takes."""
+        """A new sender sends all that is in the outbox, however long that takes."""
         mail = {"url": "https://slotwise.example.com", "admins": ["admin@example.com"]}
         self.apply(json.dumps({"notifications": {**mail, "mail": smtp.settings()}}))
         people = partial(load_directory, self.backend)
-        courier, now = (
+        sender, now = (
             MessageSender(self.backend.database, lambda: True, None, people),
             self.rig.now,
         )
         while now < self.rig.now + 86400:
-            now = courier.step(now)
+            now = sender.step(now)
 
 
 class _RigWithOldJobs(Rig):

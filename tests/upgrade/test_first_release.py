@@ -1,7 +1,7 @@
 """What release 0.1.0 stored opens whole: a state folder, a PostgreSQL database and a backup.
 
 `make.py.frozen`, beside the fixtures, shows how each run, message and request came about. The
-manifest lists the runs as that release explained them. When a test here fails, mend the code:
+manifest lists the runs as that release explained them. When a test here fails, fix the code:
 users have such data, so the fixtures never change.
 """
 
