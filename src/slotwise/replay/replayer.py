@@ -101,7 +101,7 @@ class _Replayer:
     def _start(self, run: Run) -> None:
         now, queue = self._board.now, self._queue
         run.started_at = now
-        run.attempt = AttemptRecord(str(run.id), now, reached_at=now, began_at=now)
+        run.attempt = AttemptRecord(str(run.id), now, began_at=now)
         queue.occupy(run)
         if queue.environment.limits.of(run.site).daily_hours is not None:
             queue.usage.start_meter(run, now)  # no other site's hours are ever read

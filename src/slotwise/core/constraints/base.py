@@ -39,9 +39,8 @@ class Constraint(ABC):
     name: ClassVar[str]  # stored with the runs that it ends, so it never changes
     reason: ClassVar[Reason]
     stage: ClassVar[Stage] = Stage.RUN
-    status: ClassVar[Status] = (
-        Status.QUEUED
-    )  # what a blocked run becomes, at the first or last stage
+    # What a blocked run becomes. Only the first and the last stage can hold or end a run.
+    status: ClassVar[Status] = Status.QUEUED
 
     def __init__(self, board: "Board") -> None:
         assert self.status is Status.QUEUED or self.stage in (Stage.PLACEMENT, Stage.CHOSEN)

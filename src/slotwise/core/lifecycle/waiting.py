@@ -66,7 +66,7 @@ def place(board: Board, run: Run) -> None:
             _copy_definition(board, run, task)
             deadlines.plan_task(board, run, task)
             _let_settle(run, task)
-            _queue_or_set_aside(board, run)
+            _queue_or_set_aside(board, run, _placement_blocker(board, run))
 
 
 def place_again(board: Board) -> None:
@@ -85,7 +85,7 @@ def obey(board: Board, run: Run, blocker: Blocker) -> None:
     else:
         stop_counting_wait(run, board.now)
         board.mark_changed(run)
-        _queue_or_set_aside(board, run)
+        _queue_or_set_aside(board, run, blocker)
 
 
 def defer(board: Board, run: Run, reset: Instant, resume: ResumePoint | None = None) -> None:
@@ -145,8 +145,7 @@ def may_yet_succeed(board: Board, run: Run) -> bool:
     return all(each.stop is None and each.unconfirmed_since is None for each in attempts)
 
 
-def _queue_or_set_aside(board: Board, run: Run) -> None:
-    blocker = _placement_blocker(board, run)
+def _queue_or_set_aside(board: Board, run: Run, blocker: Blocker | None) -> None:
     if blocker and blocker.ends_run:
         _end_by(board, run, blocker)
         return

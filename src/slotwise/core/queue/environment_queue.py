@@ -111,12 +111,13 @@ class EnvironmentQueue:
         if run is None:
             return None
         # A cause may have begun since the run was placed, just because time has passed.
-        blocker = self._constraints.check(Stage.PLACEMENT, run, self)
-        if blocker is None and (blocker := self._check(Stage.CHOSEN, run)) and not blocker.ends_run:
+        if blocker := self._constraints.check(Stage.PLACEMENT, run, self):
             run.rescued = False
-            self._constraints.on_chosen_blocked(blocker, self)
-            return None
-        run.rescued &= blocker is None
+        elif blocker := self._check(Stage.CHOSEN, run):
+            run.rescued = False
+            if not blocker.ends_run:
+                self._constraints.on_chosen_blocked(blocker, self)
+                return None
         return run, blocker
 
     def occupy(self, run: Run) -> None:
@@ -189,7 +190,9 @@ class EnvironmentQueue:
         best = self._first(ranked)
         if best and self._ranking.rank_again_if_due(now):
             best = self._first(ranked)
-        return self._urgent_before(best) or best if best else None
+        if best is None:
+            return None
+        return self._urgent_before(best) or best
 
     def _urgent_before(self, best: Run) -> Run | None:
         """An urgent run that may pass `best`. Such runs get at most half the slots."""
