@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from slotwise.axes import ceiling, format_percent
 from slotwise.core.model.clock import Instant, format_duration, format_instant
-from slotwise.core.model.setup import Kind
+from slotwise.core.model.setup import plural_of_kind
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -64,10 +64,6 @@ class PageFrame:
             return False
         is_theirs = access.may_manage(self._caller, site)
         return is_theirs and site in self._backend.setup().sites
-
-
-def plural_of_kind(kind: Kind) -> str:
-    return "Spark jobs" if kind == Kind.SPARK else f"{kind}s"
 
 
 templates = Environment(

@@ -7,12 +7,10 @@ from slotwise.core.constraints.slots import describe_external
 from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import format_instant
 from slotwise.core.model.runs import Run
-from slotwise.core.model.setup import Kind
+from slotwise.core.model.setup import Kind, plural_of_kind
 from slotwise.core.model.status import Reason
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 from slotwise.core.queue.external_jobs import ExternalJobs
-
-_PLURALS = {Kind.SPARK: "Spark jobs"}
 
 
 class SiteLimit(Constraint):
@@ -48,7 +46,7 @@ class SiteLimit(Constraint):
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:
         figures = blocker.figures
-        kinds = _PLURALS.get(figures["kind"], f"{figures['kind']}s")
+        kinds = plural_of_kind(figures["kind"])
         text = f"{figures['site']} is running {figures['running']} of {figures['limit']} {kinds}"
         text += describe_external(figures["external"], figures["late"])
         if since := figures["unread_since"]:

@@ -22,6 +22,10 @@ class Kind(StrEnum):
     CHAIN = "chain"  # only runs have this kind; a chain takes no slot, so it has no limit
 
 
+def plural_of_kind(kind: Kind) -> str:
+    return "Spark jobs" if kind == Kind.SPARK else f"{kind}s"
+
+
 class Policy(StrEnum):
     FIFO = "fifo"
     LAST_RUN = "last-run"

@@ -7,10 +7,10 @@ from typing import Any
 from slotwise.config.environments.limits import NO_LIMIT
 from slotwise.config.errors import Problem
 from slotwise.config.keys import Body
+from slotwise.core.model.setup import plural_of_kind
 from slotwise.services.capacity.hours import kinds_of
 from slotwise.web.forms.fields import Field, FormValues, get_path, set_path
 from slotwise.web.forms.form import FieldGroup, Form
-from slotwise.web.rendering import plural_of_kind
 
 # The labels of the limits other than those on concurrent runs. A new limit is a line here.
 LIMITS = {
