@@ -143,12 +143,22 @@ def backends(postgres, url):
     return {pid for [pid] in rows}
 
 
-def test_one_refused_write_drops_every_read_only_connection(postgres, connect, migrated):
+def test_no_write_is_refused_once_the_database_takes_writes_again(postgres, connect, migrated):
     make_read_only(postgres, migrated, True)
     database = connect(migrated)
+    with pytest.raises(DatabaseDown, match="read-only"):
+        lease.acquire(database, "holder", "a")
     with database.read(), database.read(), database.read():
         pass
     make_read_only(postgres, migrated, False)
+    assert all(lease.acquire(database, "holder", "a") for _ in range(4))
+
+
+def test_one_refused_write_drops_every_connection_that_became_read_only(connect, migrated):
+    database = connect(migrated)
+    with database.write() as a, database.write() as b, database.write() as c:
+        for each in (a, b, c):
+            each.connection.exec_driver_sql("SET default_transaction_read_only = on")
     with pytest.raises(DatabaseDown, match="read-only"):
         lease.acquire(database, "holder", "a")
     assert all(lease.acquire(database, "holder", "a") for _ in range(3))

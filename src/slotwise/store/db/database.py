@@ -29,13 +29,14 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, ProgrammingError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from slotwise.core.model.clock import Instant
 from slotwise.store.db import urls
 from slotwise.store.db.bulk import Insert
 from slotwise.store.db.clock import CalendarClock
 from slotwise.store.db.held_file import HeldFile
-from slotwise.store.db.notifier import Notifier
+from slotwise.store.db.notifier import IS_READ_ONLY, Notifier
 
 __all__ = [
     "Connection",
@@ -306,13 +307,20 @@ def _open_postgresql(url: URL) -> Engine:
             context.is_disconnect = True
 
     @event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: object) -> None:
+    def configure(connection: Any, record: ConnectionPoolEntry) -> None:
         connection.execute(
             f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_LIMIT_S}s';"
             # The server too drops a lost node's connections, which would otherwise last hours.
             "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2;"
             "SET tcp_keepalives_count = 3"
         )
+        [record.info["is_read_only"]] = connection.execute(IS_READ_ONLY).fetchone()
         connection.commit()
+
+    @event.listens_for(engine, "checkin")
+    def close_read_only(connection: object, record: ConnectionPoolEntry) -> None:
+        # Kept in the pool, it would refuse a write after the database has recovered.
+        if connection is not None and record.info["is_read_only"]:
+            record.invalidate()
 
     return engine
