@@ -19,7 +19,7 @@ from sqlalchemy import (
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.store.db.bulk import BulkWriter, replacing
 from slotwise.store.db.database import Transaction
-from slotwise.store.tables.access import applied_files
+from slotwise.store.tables.files import applied_files
 from slotwise.store.tables.work import definitions, installation
 
 SETUP = "setup"

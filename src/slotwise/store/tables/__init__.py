@@ -1,6 +1,15 @@
 """Every table. Importing this package completes `metadata`."""
 
-from slotwise.store.tables import access, coordination, handover, housekeeping, outbox, work
+from slotwise.store.tables import access, coordination, files, handover, housekeeping, outbox, work
 from slotwise.store.tables.base import metadata
 
-__all__ = ["access", "coordination", "handover", "housekeeping", "metadata", "outbox", "work"]
+__all__ = [
+    "access",
+    "coordination",
+    "files",
+    "handover",
+    "housekeeping",
+    "metadata",
+    "outbox",
+    "work",
+]

@@ -1,6 +1,6 @@
-"""The tables of users and API clients, and of the set-up file that each node last applied."""
+"""The tables of users, their browsers, and API clients."""
 
-from sqlalchemy import JSON, Boolean, Column, ForeignKey, Table, Text
+from sqlalchemy import JSON, Boolean, Column, ForeignKey, LargeBinary, Table, Text
 
 from slotwise.store.tables.base import Id, Time, metadata
 
@@ -71,9 +71,11 @@ sign_in_tries = Table(
     Column("at", Time, nullable=False, index=True),
 )
 
-applied_files = Table(
-    "applied_files",
+# Forms that were posted, so that a repeat gets the first answer and takes no effect.
+submissions = Table(
+    "submissions",
     metadata,
-    Column("node", Text, primary_key=True),
-    Column("digest", Text, nullable=False),
+    Column("key", Text, primary_key=True),
+    Column("posted_at", Time, nullable=False, index=True),
+    Column("answer", LargeBinary),  # null while the first request is at work
 )
