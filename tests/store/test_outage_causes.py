@@ -6,7 +6,7 @@ from sqlalchemy import insert
 from slotwise.messages.message import one_line
 from slotwise.store.schema import migrate
 from slotwise.store.tables import outbox, work
-from tests.support.installations import back_up, contents, restore
+from tests.support.installations import back_up, contents, go_back_to, restore
 
 CAUSE = "Asked to sign in to 'merger', Tableau did not answer.\nSee finance/help. 100% ✓"
 OLD, NEW = f"prod (eu) is unreachable: {CAUSE}", "prod (eu) is unreachable."
@@ -82,7 +82,6 @@ def message(of_notices):
 
 
 def store_as_released(database):
-    """Schemas 0002 and 0003 have the same tables."""
     addressed = {"level": 0, "cause": "failed", "about": "finance/x", "is_news": True}
     rows = {
         work.environment_states: [{"name": "prod (eu)", "state": {"name": "prod (eu)"}}],
@@ -98,7 +97,7 @@ def store_as_released(database):
     with database.write() as transaction:
         for table, of_table in rows.items():
             transaction.connection.execute(insert(table), of_table)
-        transaction.connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0002'")
+    go_back_to(database, "0002")
 
 
 @pytest.mark.parametrize("way", ["upgrade", "restore"])

@@ -134,6 +134,20 @@ def restore(database, file, **options):
         )
 
 
+def go_back_to(database, revision):
+    """Drop the tables that later migrations add, so that `migrate` runs those again."""
+    earlier = revisions.tables_at(revision).tables
+    with database.write() as transaction:
+        connection = transaction.connection
+        for table in reversed(metadata.sorted_tables):
+            if table.name not in earlier:
+                table.drop(connection)
+            for index in table.indexes if table.name in earlier else ():
+                if index.name not in {it.name for it in earlier[table.name].indexes}:
+                    index.drop(connection)
+        connection.exec_driver_sql(f"UPDATE alembic_version SET version_num = '{revision}'")
+
+
 def add_migration(monkeypatch, folder, body):
     """Add a migration, so that this Slotwise acts as a later version."""
     migrations = shutil.copytree(revisions.MIGRATIONS, folder / "migrations")
