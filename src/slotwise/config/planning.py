@@ -1,7 +1,7 @@
 """Works out the changes that a file or an edit makes, and checks that the result is valid."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -20,6 +20,13 @@ class Change(NamedTuple):
     key: Key
     before: Body | None  # None: it is new
     after: Body | None  # None: it is deleted
+    renamed_from: Key | None = None  # the key that `before` had
+
+
+def edits_of(changes: Sequence[Change]) -> dict[Key, Body | None]:
+    """The body that each key is left with, or None. A name that one change frees may be taken."""
+    written = {change.key: change.after for change in changes if change.after is not None}
+    return dict.fromkeys(change.renamed_from or change.key for change in changes) | written
 
 
 def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
@@ -70,12 +77,8 @@ def _changes(current: Documents, wanted: Mapping[Key, Body | None]) -> list[Chan
 
 
 def _problems(current: Documents, changes: list[Change]) -> Iterator[tuple[Key, Problem]]:
-    merged = dict(current)
-    for key, _, after in changes:
-        if after is None:
-            del merged[key]
-        else:
-            merged[key] = after
+    edited = {**current, **edits_of(changes)}
+    merged = {key: body for key, body in edited.items() if body is not None}
     references = ReferenceChecker(current, merged)
     for key in _affected(merged, changes):
         yield from ((key, problem) for problem in references.problems(key))
@@ -83,8 +86,8 @@ def _problems(current: Documents, changes: list[Change]) -> Iterator[tuple[Key, 
 
 def _affected(merged: Documents, changes: list[Change]) -> Iterable[Key]:
     """The documents that the changes could have made invalid."""
-    changed = dict.fromkeys(key for key, _, after in changes if after is not None)
-    altered = [key for key, before, _ in changes if before is not None]
+    changed = dict.fromkeys(it.key for it in changes if it.after is not None)
+    altered = [it.key for it in changes if it.before is not None]
     if any(key.section not in ("task", "chain") for key in altered):
         return changed | dict.fromkeys(merged)
     if sites := {key.site for key in altered if key.section == "task"}:

@@ -24,9 +24,9 @@ from slotwise.engine.call_planner import CallPlanner
 from slotwise.engine.calls import Call, CallResult, Question, Verb
 from slotwise.engine.clock_jumps import apply_clock_jump
 from slotwise.engine.node_monitor import NodeMonitor
-from slotwise.engine.request_handler import RequestHandler
+from slotwise.engine.request_handler import PendingEdits, RequestHandler
 from slotwise.engine.result_handler import ResultHandler
-from slotwise.store import audit, definitions, stored_state
+from slotwise.store import audit, definitions, file_records, stored_state
 from slotwise.store.cluster import inbox, lease, nodes
 from slotwise.store.cluster.requests import QueryExecutor
 from slotwise.store.db.database import Database, DatabaseDown
@@ -212,7 +212,7 @@ class Engine:
                 unstorable.make_storable(board, run, is_sent=is_sent)
             scheduler.follow_up(board)
             self._commit(changes := board.take_changes(), work, edits, printed)
-        if edits:
+        if edits.documents:
             self.planner.on_setup_changed()
         return changes
 
@@ -220,7 +220,7 @@ class Engine:
         self,
         changes: Changes,
         work: _InboxWork,
-        edits: dict[Key, Body | None],
+        edits: PendingEdits,
         printed: list[outputs.AttemptOutput],
     ) -> None:
         if not (changes or work.consumed or work.replies):
@@ -231,7 +231,9 @@ class Engine:
         ) as transaction:
             inbox.consume(transaction, work.consumed)
             if edits:
-                definitions.save_documents(transaction, edits, self.request_handler.setup_revision)
+                revision = self.request_handler.setup_revision
+                definitions.save_documents(transaction, edits.documents, revision)
+                file_records.save_file_records(transaction, edits.file_records)
             stored_state.save_changes(transaction, changes)
             outputs.save_outputs(transaction, printed)
             audit.record(transaction, work.deeds, now)

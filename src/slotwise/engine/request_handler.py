@@ -1,5 +1,6 @@
 """Carries out the requests in the leader's inbox."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from slotwise.config.keys import Body, Key
@@ -28,6 +29,17 @@ from slotwise.store.db.database import Database
 from slotwise.store.runs import storage
 
 
+@dataclass(slots=True)
+class PendingEdits:
+    """What the edits of one step have left to be stored. None deletes."""
+
+    documents: dict[Key, Body | None] = field(default_factory=dict)
+    file_records: dict[Key, dict[str, Any] | None] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.documents or self.file_records)
+
+
 class RequestHandler:
     def __init__(
         self,
@@ -40,7 +52,7 @@ class RequestHandler:
         self._database = database
         self._board = board
         self._result_handler = result_handler
-        self._edits: dict[Key, Body | None] = {}
+        self._edits = PendingEdits()
         self.documents = documents
         self.setup_revision = setup_revision
 
@@ -79,8 +91,8 @@ class RequestHandler:
         scheduler.follow_up(board)
         return None
 
-    def take_edits(self) -> dict[Key, Body | None]:
-        made, self._edits = self._edits, {}
+    def take_edits(self) -> PendingEdits:
+        made, self._edits = self._edits, PendingEdits()
         return made
 
     def _start(self, request: Start, actor: str | None) -> list[int]:
@@ -119,8 +131,11 @@ class RequestHandler:
         documents = {key: body for key, body in (self.documents | made).items() if body is not None}
         edits.apply_setup(self._board, resolve_changed(documents, self._board.setup, made))
         self.documents = documents
-        self.setup_revision += bool(made)
-        self._edits |= made
+        self.setup_revision += bool(made or request.file_records)
+        self._edits.documents |= made
+        self._edits.file_records |= {
+            Key(section, name): record for section, name, record in request.file_records
+        }
 
     def _set_cut_over(self, request: SetCutOver) -> float:
         at = self._board.now

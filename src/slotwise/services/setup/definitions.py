@@ -5,7 +5,14 @@ from collections.abc import Callable, Sequence
 from slotwise.config.file.export import export
 from slotwise.config.file.reader import SourceFile, read_file
 from slotwise.config.keys import Documents
-from slotwise.config.planning import Change, ChangeDescription, FieldChange, describe_change, plan
+from slotwise.config.planning import (
+    Change,
+    ChangeDescription,
+    FieldChange,
+    describe_change,
+    edits_of,
+    plan,
+)
 from slotwise.core.model.refusals import Conflict, Outdated, Unavailable
 from slotwise.services import access
 from slotwise.services.access import Caller
@@ -27,6 +34,7 @@ class ChangeView(View):
     name: str
     fields: list[FieldChange]
     inheriting_sites: list[str]  # those that a changed default limit applies to
+    renamed_from: str | None = None  # the name that it had; the action is then `change`
 
 
 def apply_file(
@@ -71,7 +79,7 @@ def edit(
         views, audit_events = _describe(caller, current.documents, changes)
         if dry_run:
             return views
-        request = Edit([(*key, after) for key, _, after in changes], current.revision)
+        request = edit_request(changes, current.revision)
         try:
             backend.ask(caller, request, audit_events)
         except Outdated:
@@ -80,8 +88,14 @@ def edit(
     raise Conflict("Others kept changing the set-up meanwhile, so nothing was applied. Try again.")
 
 
+def edit_request(changes: Sequence[Change], setup_revision: int) -> Edit:
+    documents = [(*key, body) for key, body in edits_of(changes).items()]
+    renames = [(*it.renamed_from, it.key.name) for it in changes if it.renamed_from]
+    return Edit(documents, setup_revision, renames)
+
+
 def refuse_new_work_while_off(backend: Backend, caller: Caller, changes: Sequence[Change]) -> None:
-    adds_work = any(key.section in ("task", "chain") and old is None for key, old, _ in changes)
+    adds_work = any(it.key.section in ("task", "chain") and it.before is None for it in changes)
     if adds_work and server_state(backend, caller).switched_off:
         raise Unavailable(
             "Slotwise is switched off, so no task can be created and nothing was applied. "
@@ -93,12 +107,13 @@ def _describe(
     caller: Caller, current: Documents, changes: Sequence[Change]
 ) -> tuple[list[ChangeView], list[AuditEvent]]:
     """Describe the changes twice: for the caller, and in full for the audit log."""
-    merged = {**current, **{key: after for key, _, after in changes}}
+    merged = {**current, **edits_of(changes)}
     result = {key: body for key, body in merged.items() if body is not None}
     views, audit_events = [], []
     for change in changes:
         key, description = change.key, describe_change(change, result)
         seen = description if access.sees_secrets(caller) else _redacted_description(caller, change)
+        old = change.renamed_from
         views.append(
             ChangeView(
                 action=description.action,
@@ -106,14 +121,19 @@ def _describe(
                 name=key.name,
                 fields=seen.fields,
                 inheriting_sites=description.inheriting_sites,
+                renamed_from=old.name if old else None,
             )
         )
-        action, detail = f"{description.action}_{key.section}", map(str, description.fields)
-        audit_events.append(AuditEvent(caller.name, action, key.name, key.site, "\n".join(detail)))
+        action = f"{'rename' if old else description.action}_{key.section}"
+        subject = f"{old.name} -> {key.name}" if old else key.name
+        detail = "\n".join(map(str, description.fields))
+        audit_events.append(AuditEvent(caller.name, action, subject, key.site, detail))
     return views, audit_events
 
 
 def _redacted_description(caller: Caller, change: Change) -> ChangeDescription:
     """Describe a change without the values that reading the document would hide from the caller."""
-    before, after = (body and redact(caller, change.key, body) for body in change[1:])
+    before, after = (
+        body and redact(caller, change.key, body) for body in (change.before, change.after)
+    )
     return describe_change(Change(change.key, before, after), {})

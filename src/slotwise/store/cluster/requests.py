@@ -3,7 +3,7 @@
 Requests are stored as JSON, so renaming a field or a `type` would break those already posted.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
@@ -71,6 +71,10 @@ class Edit:
 
     documents: list[tuple[str, str, dict[str, Any] | None]]
     setup_revision: int  # what the edit was checked against
+    # (section, old name, new name), all at once. `documents` moves the definitions themselves.
+    renames: list[tuple[str, str, str]] = field(default_factory=list)
+    # (section, name, record) of what a file said; a record of None deletes.
+    file_records: list[tuple[str, str, dict[str, Any] | None]] = field(default_factory=list)
     type: Literal["edit"] = "edit"
 
 
