@@ -2,8 +2,8 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, func, or_, select
@@ -29,6 +29,8 @@ class RunVisibility:
     whole_sites: Collection[str]
     own_sites: Collection[str]
     owner_names: Collection[str]  # with case folded
+    # By site: the last run from before it was added.
+    hidden_through: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +117,10 @@ def filter_conditions(
         )
         whole = site.in_(visibility.whole_sites)
         found.append(or_(whole, own) if visibility.own_sites else whole)
+        found += [
+            or_(unindexed(runs.c.site) != name, runs.c.id > last)
+            for name, last in visibility.hidden_through.items()
+        ]
     return found
 
 
