@@ -9,6 +9,7 @@ from slotwise.config.errors import KeyPath, Problem, quoted, suggestion
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.settings.access import access_problems
 from slotwise.config.settings.notifications import is_email
+from slotwise.config.sites import NewSiteChecker
 from slotwise.config.tasks import step_tasks
 from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
 
@@ -25,6 +26,7 @@ class ReferenceChecker:
         self._settings = merged.get(SETTINGS, {})
         self._reported_missing_zone = False
         self._render_checker = RenderChecker(merged)
+        self._new_site_checker = NewSiteChecker(current, merged)
 
     def problems(self, key: Key) -> Iterator[Problem]:
         body = self._merged[key]
@@ -36,6 +38,7 @@ class ReferenceChecker:
             case "environment":
                 yield from shared_token_problems(key, self._merged)
             case "site":
+                yield from self._new_site_checker.problems(key)
                 yield from self._channels(body.get("notify", ()), ("notify",))
             case "task":
                 yield from self._runnable(key, body, other_section="chain")

@@ -4,11 +4,12 @@ Each document has its own version, so only an edit of that document makes a vers
 """
 
 from slotwise.config.documents import canonical_body, clean_key
-from slotwise.config.errors import ConfigError, quoted
+from slotwise.config.errors import ConfigError, config_error, quoted, suggestion
 from slotwise.config.fields.model import as_mapping
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.planning import Change, plan_edit
-from slotwise.core.model.refusals import Conflict, Outdated
+from slotwise.config.sites import without_site
+from slotwise.core.model.refusals import Conflict, NotFound, Outdated
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -44,8 +45,13 @@ def save_document(
     raw_body: object,
     version: str | None,
     dry_run: bool = False,
+    *,
+    may_add_site: bool = True,
 ) -> list[ChangeView]:
-    """Replace the document that was read at `version` or, with no version, create one."""
+    """Replace the document that was read at `version` or, with no version, create one.
+
+    With `may_add_site`, an admin's first task or chain of a site adds that site.
+    """
     key = clean_key(key)
 
     def planner(current: Documents) -> list[Change]:
@@ -56,14 +62,15 @@ def save_document(
                 raise NameTaken(key)
         else:
             before = _load_for_change(backend, caller, key, version)
+        edits: dict[Key, Body | None] = {}
+        if key.section != "site" and key.site and Key("site", key.site) not in current:
+            _require_may_add_site(caller, current, key.site, may_add_site)
+            edits[Key("site", key.site)] = {}
         after = canonical_body(
             key, edit_rules.fill_in_body(caller, key, before, dict(as_mapping(raw_body)))
         )
         edit_rules.authorize_edit(backend, caller, current, Change(key, before, after))
-        edits: dict[Key, Body | None] = {key: after}
-        if key.site is not None and (site := Key("site", key.site)) not in current:
-            edits.setdefault(site, {})  # a site begins with its first task
-        changes = plan_edit(current, edits)
+        changes = plan_edit(current, edits | {key: after})
         if not dry_run:
             definitions.refuse_new_work_while_off(backend, caller, changes)
         return changes
@@ -80,9 +87,23 @@ def delete_document(
     def planner(current: Documents) -> list[Change]:
         before = _load_for_change(backend, caller, key, version)
         edit_rules.authorize_edit(backend, caller, current, Change(key, before, None))
-        return plan_edit(current, {key: None})
+        edits: dict[Key, Body | None] = {key: None}
+        if key.section == "site":  # or a new site of this name would get its limits and credentials
+            environments = (it for it in current if it.section == "environment")
+            trimmed = {it: without_site(current[it], key.name) for it in environments}
+            edits |= {it: body for it, body in trimmed.items() if body != current[it]}
+        return plan_edit(current, edits)
 
     return _edit(backend, caller, key, planner, dry_run)
+
+
+def _require_may_add_site(caller: Caller, current: Documents, site: str, may_add: bool) -> None:
+    if not access.may_administer(caller):  # their role was left behind by a deleted site
+        raise NotFound(f"There is no site {quoted(site)}.")
+    if not may_add:
+        known = (key.name for key in current if key.section == "site")
+        hint = suggestion(site, known, "Add it first, under Admin, in Sites.")
+        raise config_error(f"there is no site {quoted(site)}", hint, at=("site",))
 
 
 def _load(backend: Backend, key: Key) -> tuple[Body | None, str]:
