@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import text
 
 from slotwise.config.errors import ConfigError
+from slotwise.config.file.source import NamedFile
 from slotwise.server.main import run_node
 from slotwise.server.settings import NodeSettings, load_settings
 from slotwise.server.startup import StartupError, listen
@@ -91,7 +92,8 @@ def test_a_bad_file_is_refused_before_anything_is_made(new_server, file):
 
 
 def test_a_file_that_names_what_is_not_stored_stops_the_start(tmp_path):
-    file = StartupFile(site_file("fin", {"load": command_task()}, {}).encode(), "test")
+    text = site_file("fin", {"load": command_task()}, {})
+    file = StartupFile([NamedFile("a.yaml", text.encode())], "test")
     settings = NodeSettings(
         StateFolder(tmp_path), f"sqlite:///{tmp_path}/db", "127.0.0.1", 0, "test"
     )

@@ -4,15 +4,28 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
 from slotwise.api.inputs import Input
+from slotwise.api.middleware import is_multipart
 from slotwise.asgi.inputs import BackendDep, CallerDep
+from slotwise.config.errors import config_error
+from slotwise.config.file.reader import MAX_FILES
+from slotwise.config.file.source import NamedFile
 from slotwise.services.setup import definitions
 
 router = APIRouter(tags=["setup"])
 
-_YAML_BODY = {"required": True, "content": {"application/yaml": {"schema": {"type": "string"}}}}
+_FILES = {"type": "array", "items": {"type": "string", "format": "binary"}, "minItems": 1}
+_FORM = {"type": "object", "properties": {"file": _FILES}, "required": ["file"]}
+_BODY = {
+    "required": True,
+    "content": {
+        "application/yaml": {"schema": {"type": "string"}},
+        "multipart/form-data": {"schema": _FORM},
+    },
+}
 
 
 class YamlResponse(Response):
@@ -30,15 +43,30 @@ def export(backend: BackendDep, caller: CallerDep) -> str:
     return definitions.export_file(backend, caller)
 
 
-@router.post("/setup", openapi_extra={"requestBody": _YAML_BODY})
+@router.post("/setup", openapi_extra={"requestBody": _BODY})
 async def apply(
     request: Request, backend: BackendDep, caller: CallerDep, query: Annotated[ApplyQuery, Query()]
 ) -> list[definitions.ChangeView]:
-    """Apply a file, whole or not at all. `prune` deletes what it leaves out."""
+    """Apply a file, or several as one, whole or not at all. `prune` deletes what they leave out.
+
+    Send one file as the body, or any number of named files as a form.
+    """
     try:
-        data = await request.body()
+        files = await _uploaded_files(request)
     except ClientDisconnect:
         raise HTTPException(400, "The file did not arrive whole.") from None
     return await run_in_threadpool(
-        definitions.apply_file, backend, caller, data, prune=query.prune, dry_run=query.dry_run
+        definitions.apply_files, backend, caller, files, prune=query.prune, dry_run=query.dry_run
     )
+
+
+async def _uploaded_files(request: Request) -> list[NamedFile]:
+    if not is_multipart(request.headers):
+        return [NamedFile("", await request.body())]
+    async with request.form(max_files=MAX_FILES) as form:
+        parts = [part for _, part in form.multi_items()]
+        uploads = [part for part in parts if isinstance(part, UploadFile)]
+        if not uploads or len(uploads) < len(parts):
+            hint = "Send each as `curl -F file=@NAME` does."
+            raise config_error("the form must hold files with names, and nothing else", hint)
+        return [NamedFile(upload.filename or "", await upload.read()) for upload in uploads]

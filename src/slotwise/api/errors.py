@@ -18,6 +18,7 @@ _CODE_BY_STATUS = {413: "too_large"}  # Python's name for this status varies by 
 
 class Problem(BaseModel):
     field: str
+    file: str | None = None
     line: int | None = None
     message: str
 
@@ -41,7 +42,7 @@ def error_response(error: Exception) -> Response:
     match error:
         case ConfigError():
             problems = [
-                Problem(field=it.field, line=it.line, message=f"{it.cause}. {it.hint}".rstrip())
+                Problem(field=it.field, file=it.file or None, line=it.line, message=it.message)
                 for it in error.problems
             ]
             return error_reply(kind.status, kind.code, str(error), problems)

@@ -19,6 +19,11 @@ from slotwise.store.db.database import DatabaseDown
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 _MAX_UPLOAD_BYTES = {"/setup": MAX_FILE_BYTES, "/restore": 16 * 2**30}
+_FORM_BYTES = 10 * 2**20  # room in an upload for its files' names, and the lines between the files
+
+
+def is_multipart(headers: Headers) -> bool:
+    return headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 
 class ApiAuthMiddleware:
@@ -35,6 +40,8 @@ class ApiAuthMiddleware:
         try:
             caller = await run_in_threadpool(authenticate, self._backend, token)
             upload_bytes = _MAX_UPLOAD_BYTES.get(scope["path"].rpartition("/api/v1")[2])
+            if upload_bytes and is_multipart(headers):
+                upload_bytes += _FORM_BYTES
             max_bytes = (
                 upload_bytes if upload_bytes and access.may_administer(caller) else MAX_BODY_BYTES
             )

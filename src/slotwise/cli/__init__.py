@@ -8,9 +8,11 @@ import typer
 
 from slotwise.cli.commands import (
     backups,
+    check,
     controls,
     definitions,
     demo,
+    export,
     forecast,
     history,
     overview,
@@ -35,7 +37,9 @@ for area in (
     demo,
     starter,
     serve,
+    check,
     definitions,
+    export,
     replay,
     runs,
     history,

@@ -1,7 +1,7 @@
 """Sends requests to the API, and turns its errors into messages and exit codes."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlsplit
@@ -27,10 +27,6 @@ class ServerUnavailable(CommandError):
         super().__init__(message, ExitCode.UNAVAILABLE)
 
 
-class RefusedAsInvalid(CommandError):
-    """The server refused the request as invalid."""
-
-
 class ApiClient:
     """Calls the API. It finds the server before each request, since the port may have changed."""
 
@@ -54,22 +50,21 @@ class ApiClient:
         method: str,
         path: str,
         query: Mapping[str, Any] | None = None,
-        body: Mapping[str, object] | bytes | None = None,
+        body: Mapping[str, object] | None = None,
         timeout_s: float = _REPLY_TIMEOUT_S,
+        files: Sequence[tuple[str, bytes]] = (),
     ) -> "httpx.Response":
         import httpx
 
         url, token = _find_server()
-        is_file = isinstance(body, bytes)
-        headers = {"Content-Type": "application/yaml"} if is_file else {}
         try:
             response = self._session(url).request(
                 method,
                 f"{url}/api/v1{path}",
                 params={name: value for name, value in (query or {}).items() if value is not None},
-                content=body if isinstance(body, bytes) else None,
-                json=None if is_file else body,
-                headers={**headers, "Authorization": f"Bearer {token}"},
+                json=body,
+                files=[("file", file) for file in files],
+                headers={"Authorization": f"Bearer {token}"},
                 timeout=httpx.Timeout(timeout_s, connect=min(timeout_s, _CONNECT_TIMEOUT_S)),
             )
         except UnicodeError:
@@ -172,6 +167,4 @@ def _raise_for_error(response: "httpx.Response", url: str) -> None:
         raise (ServerUnavailable if status >= 500 else CommandError)(message) from None
     if code in _TRANSIENT_CODES:
         raise ServerUnavailable(message)
-    if code == "invalid":
-        raise RefusedAsInvalid(message)
     raise CommandError(message, ExitCode.UNAVAILABLE if status >= 500 else ExitCode.REFUSED)

@@ -1,6 +1,5 @@
 """Options and arguments that several commands share."""
 
-import sys
 import time
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -65,29 +64,16 @@ def _since(typed: str) -> str:
         return parse_time(typed).isoformat()
 
 
-def read_setup_file(path: Path) -> bytes:
-    from slotwise.config.file.parser import MAX_FILE_BYTES
-
-    try:
-        with sys.stdin.buffer if path == Path("-") else path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise CommandError(f"{path} cannot be read: {error.strerror}.") from None
-    if len(data) > MAX_FILE_BYTES:
-        hint = "Split it, and apply the parts one by one."
-        raise CommandError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB. {hint}")
-    return data
-
-
-def read_documents(path: Path) -> "Documents":
-    """Read a set-up file and check each of its documents, without a server."""
+def read_documents(*paths: Path) -> "Documents":
+    """Read set-up files and check each of their documents, without a server."""
+    from slotwise.cli import setup_files
     from slotwise.config.errors import ConfigError
-    from slotwise.config.file.reader import read_file
+    from slotwise.config.file.reader import read_files
 
     try:
-        return read_file(read_setup_file(path)).documents
+        return read_files(setup_files.load(paths)).documents
     except ConfigError as error:
-        raise file_error(path, error) from None
+        raise CommandError(str(error)) from None
 
 
 def file_error(path: Path, error: Exception) -> CommandError:
@@ -100,6 +86,10 @@ Environment = Annotated[str | None, typer.Option(metavar="NAME", help="Only this
 Since = Annotated[
     str | None,
     typer.Option(parser=_since, metavar="WHEN", help="How long ago (2h, 3d), or a time in UTC."),
+]
+SetupFiles = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE...", help="Set-up files or folders, or - for standard input."),
 ]
 RunId = Annotated[int, typer.Argument(metavar="RUN", min=0, help="The run's number.")]
 Names = Annotated[

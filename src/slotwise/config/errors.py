@@ -27,6 +27,7 @@ class Problem:
     line: int | None
     cause: str
     hint: str = ""
+    file: str = ""
 
     @property
     def field(self) -> str:
@@ -36,12 +37,16 @@ class Problem:
         )
         return "".join(parts).removeprefix(".")
 
+    @property
+    def message(self) -> str:
+        return f"{self.cause}. {self.hint}".rstrip()
+
     def under(self, prefix: KeyPath) -> Self:
         return replace(self, path=(*prefix, *self.path))
 
     def __str__(self) -> str:
-        place = [f"line {self.line}" if self.line else "", self.field]
-        return ": ".join([*filter(None, place), f"{self.cause}. {self.hint}".rstrip()])
+        place = [self.file, f"line {self.line}" if self.line else "", self.field]
+        return ": ".join([*filter(None, place), self.message])
 
 
 class ConfigError(ValueError):
@@ -53,13 +58,15 @@ class ConfigError(ValueError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         found = list(islice(problems, MAX_PROBLEMS + 1))
         super().__init__(found)
-        self.problems = sorted(found[:MAX_PROBLEMS], key=lambda problem: problem.line or 0)
+        self.problems = sorted(found[:MAX_PROBLEMS], key=lambda it: (it.file, it.line or 0))
         self.has_more = len(found) > MAX_PROBLEMS
 
     def __str__(self) -> str:
         lines = [str(problem) for problem in self.problems]
         if self.has_more:
-            lines.append(f"There are more problems than these {MAX_PROBLEMS}.")
+            more = f"There are more problems than these {MAX_PROBLEMS}."
+            file = self.problems[0].file
+            lines.append(f"{file}: {more}" if file and file == self.problems[-1].file else more)
         return "\n".join(lines)
 
 

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from slotwise.config.documents import canonical_body, clean_key
-from slotwise.config.errors import Problem, config_error, printable, raise_any
-from slotwise.config.file.reader import SourceFile
+from slotwise.config.errors import ConfigError, Problem, printable, raise_any
+from slotwise.config.file.source import SourceFile
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.references import ReferenceChecker
 
@@ -33,8 +33,10 @@ def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
     """The changes that applying a file would make. Problems' paths start at the top of the file."""
     if prune and current and file.is_blank:
         # This is more often the result of a failed `export > file` than intended.
-        cause = "the file is empty, so pruning would delete everything"
-        raise config_error(cause, "If that is meant, write {} in it.", line=1)
+        subject = "the file is" if len(file.names) == 1 else "every file is"
+        cause = f"{subject} empty, so pruning would delete everything"
+        hint = "If that is meant, write {} in it."
+        raise ConfigError([Problem((), 1, cause, hint, next(iter(file.names), ""))])
     wanted: dict[Key, Body | None] = dict.fromkeys(current) if prune else {}
     wanted.update(file.documents)
     for key, body in file.documents.items():
@@ -42,12 +44,7 @@ def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
         if not prune and key.section in ("settings", "site"):
             wanted[key] = current.get(key, {}) | body
     changes = _changes(current, wanted)
-
-    def with_line(key: Key, problem: Problem) -> Problem:
-        problem = problem.under(key.path)
-        return replace(problem, line=file.line_of(problem.path) if key in file.documents else None)
-
-    raise_any(with_line(key, problem) for key, problem in _problems(current, changes))
+    raise_any(file.placed(key, problem) for key, problem in _problems(current, changes))
     return changes
 
 

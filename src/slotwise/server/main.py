@@ -5,7 +5,7 @@ import signal
 import socket
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +17,7 @@ from slotwise.background.heartbeat import Heartbeat
 from slotwise.background.housekeeper import Housekeeper
 from slotwise.background.message_sender import MessageSender
 from slotwise.background.roles import RoleChecker
+from slotwise.config.file.source import NamedFile
 from slotwise.engine.cluster.node import Node
 from slotwise.executors.local.executor import LocalExecutor
 from slotwise.executors.local.folders import WorkingFolders
@@ -57,11 +58,11 @@ log = logging.getLogger(__name__)
 
 def serve(
     settings: NodeSettings,
-    file_data: bytes | None,
+    files: Sequence[NamedFile],
     announce: Callable[[Backend, str], None] | None = None,
 ) -> None:
     """Run a node until SIGTERM or SIGINT. Work that is running goes on without it."""
-    file = None if file_data is None else StartupFile(file_data, settings.node)
+    file = StartupFile(files, settings.node) if files else None
     log_to_stderr(settings.log_format, settings.node)
     public = settings.public_url
     if public and public.scheme == "https" and not settings.trusted_proxies:

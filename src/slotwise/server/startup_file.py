@@ -1,10 +1,12 @@
-"""The file that `serve` is given."""
+"""The files that `serve` is given."""
 
 import hashlib
 import logging
 import threading
+from collections.abc import Sequence
 
-from slotwise.config.file.reader import read_file
+from slotwise.config.file.reader import read_files
+from slotwise.config.file.source import NamedFile
 from slotwise.config.planning import plan
 from slotwise.core.model.refusals import Conflict, Unavailable
 from slotwise.services.access import Caller
@@ -24,9 +26,9 @@ class StartupFile:
     Applying it at every restart would undo the edits made since.
     """
 
-    def __init__(self, data: bytes, node: str) -> None:
-        self._source = read_file(data)
-        self._digest = hashlib.sha256(data).hexdigest()
+    def __init__(self, files: Sequence[NamedFile], node: str) -> None:
+        self._source = read_files(files)
+        self._digest = _digest(files)
         self._node = node
         self._is_new = True
 
@@ -53,3 +55,11 @@ class StartupFile:
             else:
                 log.info("Applied the file. Definitions changed: %d.", len(changes))
                 return
+
+
+def _digest(files: Sequence[NamedFile]) -> str:
+    """The SHA-256 of one file, or of the digests of several. Moving a file does not change it."""
+    digests = sorted(hashlib.sha256(file.data).hexdigest() for file in files)
+    return (
+        digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+    )

@@ -1,7 +1,6 @@
 """Commands for the set-up file."""
 
 import json
-import sys
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from slotwise.cli.client import ApiClient, Json, RefusedAsInvalid
+from slotwise.cli.client import ApiClient, Json
 from slotwise.cli.exits import CommandError
-from slotwise.cli.options import AsJson, file_error, parse_time, read_documents, read_setup_file
+from slotwise.cli.options import AsJson, SetupFiles, parse_time, read_documents
 from slotwise.cli.tables import TableColumn, print_json, print_listing
 from slotwise.cli.text import say
 from slotwise.core.model.clock import NEVER
@@ -24,17 +23,16 @@ _DONE = {"add": "added", "change": "changed", "delete": "deleted"}
 
 @commands.command(rich_help_panel="Set up")
 def apply(
-    file: Annotated[Path, typer.Argument(help="The set-up file, or - for standard input.")],
+    files: SetupFiles,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the difference.")] = False,
-    prune: Annotated[bool, typer.Option("--prune", help="Delete what FILE leaves out.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete what they leave out.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show how a file differs from the set-up, and apply it."""
+    """Show how files differ from the set-up, and apply them."""
+    from slotwise.cli import setup_files
+
     query = {"dry_run": dry_run, "prune": prune}
-    try:
-        changes = ApiClient().send("POST", "/setup", query, read_setup_file(file)).json()
-    except RefusedAsInvalid as error:
-        raise file_error(file, error) from None
+    changes = ApiClient().send("POST", "/setup", query, files=setup_files.load(files)).json()
     if as_json:
         print_json(changes)
         return
@@ -43,16 +41,12 @@ def apply(
     say(_summary(changes, dry_run))
 
 
-@commands.command(rich_help_panel="Set up")
-def export() -> None:
-    """Print the whole set-up as a file."""
-    sys.stdout.buffer.write(ApiClient().send("GET", "/setup").content)  # UTF-8 in any locale
-
-
 @commands.command("next", rich_help_panel="Set up")
 def next_firings(
     schedule: Annotated[str, typer.Argument(help="A schedule's name.")],
-    config: Annotated[Path, typer.Option(metavar="FILE", help="The set-up file that defines it.")],
+    config: Annotated[
+        list[Path], typer.Option(metavar="FILE", help="A set-up file or folder. May be repeated.")
+    ],
     after: Annotated[
         datetime | None, typer.Option(parser=parse_time, metavar="TIME", help="Now by default.")
     ] = None,
@@ -67,14 +61,14 @@ def next_firings(
     from slotwise.config.keys import Key, default_zone
     from slotwise.config.schedules import ScheduleSpec
 
-    documents = read_documents(config)
+    documents, files = read_documents(*config), " with ".join(map(str, config))
     try:
         body = documents.get(Key("schedule", values.label(schedule)))
     except ConfigError as error:
-        raise file_error(config, error) from None
+        raise CommandError(f"{files}: {error}") from None
     if body is None:
         hint = suggestion(schedule, (key.name for key in documents if key.section == "schedule"))
-        raise CommandError(f"{config} has no schedule {quoted(schedule)}. {hint}".rstrip())
+        raise CommandError(f"{files} has no schedule {quoted(schedule)}. {hint}".rstrip())
     spec = ScheduleSpec.model_validate(body)
     zone = spec.timezone or default_zone(documents)
     pattern, instant = spec.pattern(zone), (after or datetime.now(UTC)).timestamp()
@@ -91,7 +85,8 @@ def next_firings(
 
 
 def _print_change(change: Json) -> None:
-    say(f"{_SIGNS[change['action']]} {change['section']} {change['name']}".rstrip())
+    renamed = f"(renamed from {old})" if (old := change.get("renamed_from")) else ""
+    say(f"{_SIGNS[change['action']]} {change['section']} {change['name']} {renamed}".rstrip())
     if change["action"] == "change":
         for field in change["fields"]:
             before, after = _format_value(field["before"]), _format_value(field["after"])

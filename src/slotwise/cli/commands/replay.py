@@ -49,10 +49,11 @@ def replay(
         int | None, typer.Option(min=1, max=10**6, metavar="N", help="How many jobs run at once.")
     ] = None,
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Take slots and limits from a set-up file.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Take slots and limits from set-up files or folders."),
     ] = None,
     environment: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which environment of that file.")
+        str | None, typer.Option(metavar="NAME", help="Which environment of those files.")
     ] = None,
     policies: Annotated[
         list[Policy] | None,
@@ -112,7 +113,7 @@ def replay(
 
     if runs and len(set(policies or ())) > 1:
         raise CommandError("--runs writes the runs of one policy. Name only one with --policy.")
-    _check_outputs([it for it in (runs, html) if it], [it for it in (file, config) if it])
+    _check_outputs([it for it in (runs, html) if it], [file, *(config or ())])
     target, home_zone, content_urls = _environment(slots, config, environment)
     options = ReadOptions(
         columns=_named_columns(columns or ()),
@@ -148,7 +149,7 @@ def replay(
         warn(f"Wrote the report to {html}.")
 
 
-def _environment(slots: int | None, config: Path | None, name: str | None) -> _Target:
+def _environment(slots: int | None, config: list[Path] | None, name: str | None) -> _Target:
     if config and not slots:
         return _environment_from_file(config, name)
     if not slots or config or name:
@@ -156,16 +157,16 @@ def _environment(slots: int | None, config: Path | None, name: str | None) -> _T
     return Environment("replay", "tableau", slots, ceiling=max(slots, 1000)), ZoneInfo("UTC"), {}
 
 
-def _environment_from_file(config: Path, name: str | None) -> _Target:
+def _environment_from_file(config: list[Path], name: str | None) -> _Target:
     from slotwise.config.environments.registry import environment_spec
     from slotwise.config.environments.tableau import TableauEnvironment
     from slotwise.config.errors import quoted, suggestion
     from slotwise.config.keys import default_zone
 
-    documents = read_documents(config)
+    documents, files = read_documents(*config), " with ".join(map(str, config))
     bodies = {key.name: body for key, body in documents.items() if key.section == "environment"}
     if not bodies:
-        raise CommandError(f"{config} defines no environment. Add one, or use --slots N.")
+        raise CommandError(f"{files} defines no environment. Add one, or use --slots N.")
     if name is None:
         if len(bodies) > 1:
             raise CommandError(
@@ -173,9 +174,7 @@ def _environment_from_file(config: Path, name: str | None) -> _Target:
             )
         name = next(iter(bodies))
     if name not in bodies:
-        raise CommandError(
-            f"{config} has no environment {quoted(name)}. {suggestion(name, bodies)}"
-        )
+        raise CommandError(f"{files} has no environment {quoted(name)}. {suggestion(name, bodies)}")
     zone = ZoneInfo(default_zone(documents))
     spec = environment_spec(bodies[name])
     target = spec.resolved(name)

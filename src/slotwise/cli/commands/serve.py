@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from slotwise.cli.exits import CommandError, ExitCode
-from slotwise.cli.options import file_error, read_setup_file
+from slotwise.cli.options import file_error
 from slotwise.server import interpreter
 from slotwise.server.settings import (
     DEFAULT_HOST,
@@ -27,8 +27,9 @@ commands = typer.Typer()
 
 @commands.command(rich_help_panel="Set up")
 def serve(
-    file: Annotated[
-        Path | None, typer.Argument(help="Applied first, if changed since this node applied it.")
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Set-up files or folders, applied first."),
     ] = None,
     host: Annotated[
         str, typer.Option(envvar="SLOTWISE_HOST", help="The address to listen on.")
@@ -72,6 +73,7 @@ def serve(
 ) -> None:
     """Run the scheduler, the pages and the API."""
     with interpreter.loading_server():
+        from slotwise.cli import setup_files
         from slotwise.config.errors import ConfigError
         from slotwise.config.fields import values
         from slotwise.server import main, saved_settings
@@ -94,9 +96,11 @@ def serve(
     try:
         saved_settings.refuse_fallback(settings)
         saved_settings.refuse_empty_start(settings)
-        main.serve(settings, read_setup_file(file) if file else None)
+        main.serve(settings, setup_files.load(files or ()))
     except ConfigError as error:
-        raise file_error(file or Path("The stored set-up"), error) from None
+        if files:
+            raise CommandError(str(error)) from None
+        raise file_error(Path("The stored set-up"), error) from None
     except (StartupError, DatabaseError) as error:
         raise CommandError(str(error), ExitCode.UNAVAILABLE) from None
 

@@ -13,6 +13,7 @@ from slotwise.config.documents import Settings, SiteSpec
 from slotwise.config.environments.limits import SiteLimitsSpec
 from slotwise.config.environments.registry import ENVIRONMENT_TYPES
 from slotwise.config.fields.model import Model
+from slotwise.config.file.reader import RENAMED_FROM
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.settings.housekeeping import Purge
 from slotwise.config.tasks import ChainSpec, StepSpec, TaskOptions
@@ -21,12 +22,12 @@ from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES
 Schema: TypeAlias = dict[str, Any]
 
 _SCALAR: Schema = {"type": ["string", "number", "boolean", "null"]}
+_RENAME = {RENAMED_FROM: _SCALAR}
 
 
 def json_schema() -> Schema:
-    site = _object(
-        _properties(SiteSpec) | {"tasks": _named(_task()), "chains": _named(_model(ChainSpec))}
-    )
+    chain = _object(_properties(ChainSpec) | _RENAME, _required(ChainSpec))
+    site = _object(_properties(SiteSpec) | {"tasks": _named(_task()), "chains": _named(chain)})
     sections = {
         "environments": _named(_environment()),
         "schedules": _named(_model(ScheduleSpec)),
@@ -52,7 +53,7 @@ def _environment() -> Schema:
 
 
 def _task() -> Schema:
-    keys = _properties(TaskOptions)
+    keys = _properties(TaskOptions) | _RENAME
     for work in WORK_TYPES:
         keys |= _properties(work)
     one_kind = [{"required": [kind_key]} for kind_key in WORK_BY_KIND_KEY]

@@ -45,25 +45,37 @@ class YamlList(list[Any]):
     lines: list[int]
 
 
-def parse(data: bytes) -> Any:
+@dataclass(slots=True)
+class Tally:
+    """What files hold with their aliases written out. Files that are read as one share a tally."""
+
+    values: int = 0
+    chars: int = 0
+
+    @property
+    def is_over_limit(self) -> bool:
+        return self.values > MAX_VALUES or self.chars > MAX_FILE_BYTES
+
+
+def parse(data: bytes, tally: Tally | None = None) -> Any:
     """Parse a file into a `YamlMapping`, a `YamlList`, text or None."""
-    return _parse(data, MAX_VALUES)[0]
+    return _parse(data, MAX_VALUES, tally or Tally())[0]
 
 
-def parse_sample(data: bytes) -> tuple[Any, bool]:
+def parse_sample(data: bytes, tally: Tally | None = None) -> tuple[Any, bool]:
     """Parse a sample of a file: after the start, long lists and mappings are cut short.
 
     Also returns whether the sample is the whole file. Any error in the sample is in the file too.
     """
-    return _parse(data, SAMPLE_VALUES)
+    return _parse(data, SAMPLE_VALUES, tally or Tally())
 
 
-def _parse(data: bytes, kept_values: int) -> tuple[Any, bool]:
+def _parse(data: bytes, kept_values: int, tally: Tally) -> tuple[Any, bool]:
     if len(data) > MAX_FILE_BYTES:
         hint = "Split it, and apply the parts one by one."
         raise config_error(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB", hint)
     try:
-        builder = _Builder(data, kept_values)
+        builder = _Builder(data, kept_values, tally)
         return builder.document(), builder.is_whole
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, data) from None
@@ -104,13 +116,13 @@ class _Anchored:
 
 
 class _Builder:
-    def __init__(self, data: bytes, kept_values: int) -> None:
+    def __init__(self, data: bytes, kept_values: int, tally: Tally) -> None:
         self.is_whole = True
         self._kept_values = kept_values
         self._next = yaml.CBaseLoader(data).get_event
         self._anchors: dict[str, _Anchored] = {}
-        self._values = 0  # both count what the file would hold with its aliases written out
-        self._chars = 0
+        self._tally = tally
+        self._is_first = tally.values == 0
 
     def document(self) -> Any:
         root = None
@@ -131,14 +143,15 @@ class _Builder:
             raise _tag_error(_line(event))
         if depth > MAX_DEPTH:
             raise config_error(f"values are nested more than {MAX_DEPTH} deep", line=_line(event))
-        values, chars = self._values, self._chars
-        self._values += 1
+        values, chars = self._tally.values, self._tally.chars
+        self._tally.values += 1
         if values >= MAX_VALUES:
-            raise config_error(f"the file holds more than {MAX_VALUES:,} values", line=_line(event))
+            subject = "the file holds" if self._is_first else "this and the files before it hold"
+            raise config_error(f"{subject} more than {MAX_VALUES:,} values", line=_line(event))
         value: Any
         if kind is yaml.ScalarEvent:
             value = event.value
-            self._chars += len(value)
+            self._tally.chars += len(value)
             if not event.style and (not value or value in _NULLS):
                 value = TypedNull(value) if value else None
         elif kind is yaml.MappingStartEvent:
@@ -146,7 +159,7 @@ class _Builder:
         else:
             value = self._items(depth + 1)
         if event.anchor:
-            anchored = _Anchored(value, self._values - values, self._chars - chars)
+            anchored = _Anchored(value, self._tally.values - values, self._tally.chars - chars)
             self._anchors[event.anchor] = anchored
         return value
 
@@ -155,9 +168,9 @@ class _Builder:
         if anchored is None:
             hint = 'Define it first with "&", or quote text that starts with "*".'
             raise config_error("this alias refers to no finished anchor", hint, line=_line(event))
-        self._values += anchored.values
-        self._chars += anchored.chars
-        if self._values > MAX_VALUES or self._chars > MAX_FILE_BYTES:
+        self._tally.values += anchored.values
+        self._tally.chars += anchored.chars
+        if self._tally.is_over_limit:
             cause = f"aliases expand the file past {MAX_VALUES:,} values or its size limit"
             raise config_error(cause, "Do not nest aliases in aliases.", line=_line(event))
         return anchored.value
@@ -198,7 +211,7 @@ class _Builder:
         return keys
 
     def _has_room(self, entries: YamlList | YamlMapping) -> bool:
-        if len(entries) < _SAMPLE_ENTRIES or self._values <= self._kept_values:
+        if len(entries) < _SAMPLE_ENTRIES or self._tally.values <= self._kept_values:
             return True
         self.is_whole = False
         return False

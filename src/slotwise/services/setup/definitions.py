@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from slotwise.config.file.export import export
-from slotwise.config.file.reader import SourceFile, read_file
+from slotwise.config.file.reader import read_files
+from slotwise.config.file.source import NamedFile, SourceFile
 from slotwise.config.keys import Documents
 from slotwise.config.planning import (
     Change,
@@ -37,11 +38,11 @@ class ChangeView(View):
     renamed_from: str | None = None  # the name that it had; the action is then `change`
 
 
-def apply_file(
-    backend: Backend, caller: Caller, data: bytes, *, prune: bool, dry_run: bool
+def apply_files(
+    backend: Backend, caller: Caller, files: Sequence[NamedFile], *, prune: bool, dry_run: bool
 ) -> list[ChangeView]:
     access.require_admin(caller, "apply a file")
-    file = read_file(data)
+    file = read_files(files)
 
     def planner(current: Documents) -> list[Change]:
         changes = plan(current, file, prune=prune)

@@ -1,0 +1,93 @@
+"""What a set of files defines, and where in them each thing stands."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from slotwise.config.errors import KeyPath, Problem
+from slotwise.config.file.parser import YamlList, YamlMapping
+from slotwise.config.keys import Body, Key
+
+
+class NamedFile(NamedTuple):
+    name: str  # empty if it came with none, as the body of a request does
+    data: bytes
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+
+class Entry(NamedTuple):
+    """A value as it was typed, and where it stands."""
+
+    place: Place
+    value: Any
+
+    def at(self, path: KeyPath) -> "Entry":
+        """The entry under a key path, or under as much of the path as this value has."""
+        node, line = self.value, self.place.line
+        for part in path:
+            if isinstance(node, YamlMapping) and (key := _typed_key(node, str(part))) is not None:
+                node, line = node[key], node.lines[key]
+            elif isinstance(node, YamlList) and isinstance(part, int) and part < len(node):
+                node, line = node[part], node.lines[part]
+            else:
+                break
+        return Entry(Place(self.place.file, line), node)
+
+    def placed(self, problem: Problem) -> Problem:
+        """Give a problem the file and line of this entry."""
+        return replace(problem, file=self.place.file, line=self.place.line)
+
+
+@dataclass(frozen=True, slots=True)
+class SourceFile:
+    """The documents of one file or several, and the places that they came from."""
+
+    documents: dict[Key, Body]
+    renames: dict[Key, Key] = field(default_factory=dict)  # each new key's old key
+    names: tuple[str, ...] = ()  # of the files
+    is_blank: bool = False  # whether the files hold nothing but comments
+    # By key path: each definition, each top-level setting, and each site's own keys.
+    _entries: Mapping[KeyPath, Entry] = field(default_factory=dict, repr=False)
+
+    def file_of(self, key: Key, *path: str | int) -> Place | None:
+        """Where a definition stands, or a key within it. None if the files do not define it.
+
+        The settings and a site may be spread over files. With no `path`, they stand where their
+        first stored key does, and a site that has none stands where it is first named.
+        """
+        if key not in self.documents:
+            return None
+        if not path and key.section in ("settings", "site"):
+            path = tuple(self.documents[key])[:1]
+        entry = self._entry((*key.path, *path))
+        return entry.place if entry else None
+
+    def placed(self, key: Key, problem: Problem) -> Problem:
+        """Give a problem in a document its whole path, its file and its line."""
+        problem = problem.under(key.path)
+        if key in self.documents and (entry := self._entry(problem.path)):
+            return entry.placed(problem)
+        return replace(problem, file=self.names[0] if len(self.names) == 1 else "")
+
+    def _entry(self, path: KeyPath) -> Entry | None:
+        for length in range(len(path), 0, -1):
+            if entry := self._entries.get(path[:length]):
+                return entry.at(path[length:])
+        return None
+
+
+def _typed_key(keys: YamlMapping, wanted: str) -> str | None:
+    """Find the key as it was typed, since validation may have trimmed or split it."""
+    if wanted in keys:
+        return wanted
+    for key in keys:
+        clean = unicodedata.normalize("NFC", key.strip())
+        if wanted in (clean, clean.lower(), re.split("[:=]", key)[0]):
+            return key
+    return None
