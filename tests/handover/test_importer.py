@@ -145,8 +145,7 @@ def test_importing_again_brings_tableaus_changes_and_keeps_local_ones(bench):
     bench.timetable.work[tasks["Both"]] = noon
     bench.change_task("finance/Ours", retries=2)
     bench.change_task("finance/Both", priority=5)
-    bench.edit(Key("task", "finance/New name"), bench.task("finance/Renamed"))
-    bench.edit(Key("task", "finance/Renamed"), None)
+    bench.rename("finance/Renamed", "finance/New name")
     bench.edit(Key("schedule", "Nightly"), {"daily": "04:00", "timezone": "UTC"})
     for name in ("Gone", "Republished"):
         bench.timetable.remove(tasks[name])

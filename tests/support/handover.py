@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.file.reader import read_file
 from slotwise.config.keys import Key
-from slotwise.config.planning import plan, plan_edit
+from slotwise.config.planning import edits_of, plan, plan_edit
+from slotwise.config.renaming import plan_rename
 from slotwise.config.tasks import origin
 from slotwise.handover.cutover import CutoverProcedure
 from slotwise.handover.deployment import TableauDeployment
@@ -17,7 +18,7 @@ from slotwise.handover.preview import preview_cutover
 from slotwise.handover.report import ImportOptions
 from slotwise.handover.sides import DirectTableauSide
 from slotwise.standin.timetable import Schedule
-from slotwise.store import definitions, stored_state
+from slotwise.store import definitions, import_records, stored_state
 from slotwise.store.cluster.requests import Edit, SetCutOver
 
 
@@ -67,6 +68,9 @@ class HandoverRig:
     def change_task(self, name, **keys):
         self.edit(Key("task", name), self.task(name) | keys)
 
+    def rename(self, old, new):
+        self._write(plan_rename(self.documents(), Key("task", old), Key("task", new)))
+
     def apply(self, report):
         self._write(plan(self.documents(), read_file(report.file.encode()), prune=False))
 
@@ -80,9 +84,11 @@ class HandoverRig:
 
     def read(self, timezone="UTC", **options):
         options = ImportOptions(timezone=timezone, **options)
-        report, self.durations = prepare_import(
+        report, records, self.durations = prepare_import(
             self.deployment(), self.imported_work(), options, self.now, _do_nothing
         )
+        with self.rig.database.write() as transaction:
+            import_records.save_records(transaction, records)
         return report
 
     def take(self, **options):
@@ -125,14 +131,20 @@ class HandoverRig:
 
     def imported_work(self):
         with self.rig.database.read() as connection:
-            return ImportedWork("prod", self.documents(), stored_state.load_cutovers(connection))
+            return ImportedWork(
+                "prod",
+                definitions.load_documents(connection),
+                definitions.setup_revision(connection),
+                import_records.records_in_force(connection),
+                stored_state.load_cutovers(connection),
+            )
 
     def _write(self, changes):
         if not changes:
             return
         with self.rig.database.read() as connection:
             revision = definitions.setup_revision(connection)
-        self.rig.ask(Edit([(*change.key, change.after) for change in changes], revision))
+        self.rig.ask(Edit([(*key, body) for key, body in edits_of(changes).items()], revision))
 
 
 def distant_schedule(name, **keys):

@@ -12,6 +12,7 @@ from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.handover.importing import (
     deployment_of,
+    forget_unused_records,
     handover_environments,
     load_imported_work,
     seed_estimates,
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class DriftWatcher(BackgroundLoop):
-    """Checks each Tableau for drift. It also seeds the estimates of newly applied imports."""
+    """Checks each Tableau for drift. It also seeds estimates, and tidies up after imports."""
 
     def __init__(self, backend: Backend, leads: Callable[[], bool]) -> None:
         super().__init__(
@@ -45,6 +46,7 @@ class DriftWatcher(BackgroundLoop):
         """Check once. Returns true if a new finding must be confirmed by another check."""
         backend, environments = self._backend, handover_environments(self._backend, _SLOTWISE)
         seed_estimates(backend, _SLOTWISE)
+        forget_unused_records(backend)
         with backend.database.write() as transaction:
             handover.forget_drift_except(transaction, environments)
         unconfirmed = False

@@ -6,6 +6,7 @@ from slotwise.config.environments.registry import ENVIRONMENT_TYPES
 from slotwise.config.environments.render_credentials import RenderChecker
 from slotwise.config.environments.tableau import shared_token_problems
 from slotwise.config.errors import KeyPath, Problem, quoted, suggestion
+from slotwise.config.imported import ImportedIdChecker
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.settings.access import access_problems
 from slotwise.config.settings.notifications import is_email
@@ -27,6 +28,7 @@ class ReferenceChecker:
         self._reported_missing_zone = False
         self._render_checker = RenderChecker(merged)
         self._new_site_checker = NewSiteChecker(current, merged)
+        self._id_checker = ImportedIdChecker(current, merged)
 
     def problems(self, key: Key) -> Iterator[Problem]:
         body = self._merged[key]
@@ -54,6 +56,7 @@ class ReferenceChecker:
         if Key(other_section, key.name) in self._merged:
             cause = f"duplicate name: {quoted(key.name)} is also a {other_section}"
             yield Problem((), None, cause, "Rename the task or the chain.")
+        yield from self._id_checker.problems(key)
         if "schedule" not in body:
             has_zone = "timezone" in self._settings
             if "ready_by" in body and not has_zone and self._is_tableau_work(key):

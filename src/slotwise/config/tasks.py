@@ -1,4 +1,4 @@
-"""Tasks and chains, and where in Tableau an imported one came from."""
+"""Tasks and chains."""
 
 from collections.abc import Mapping
 from datetime import time
@@ -14,7 +14,6 @@ from slotwise.config.fields.model import Model, given_keys, keys_of, own_keys, v
 from slotwise.config.fields.times import Duration, DurationOrZero, time_of_day
 from slotwise.config.fields.values import (
     Label,
-    Line,
     Name,
     Text,
     read_at,
@@ -24,30 +23,13 @@ from slotwise.config.fields.values import (
     whole_number,
     work_name,
 )
-from slotwise.config.keys import Body, Documents
+from slotwise.config.imported import Imported
+from slotwise.config.keys import Body
 from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES, Work, kind_key_of
 from slotwise.core.model.recurrence import format_time
 from slotwise.core.model.setup import CRITICAL_PRIORITY, Chain, Deadline, Kind, Step, Task
 
 MAX_STEPS = 1000
-
-
-class Imported(Model):
-    """Where in Tableau a task or chain was imported from."""
-
-    environment: Name
-    schedule: Line  # the id of the schedule in Tableau
-    id: Line
-    # A later import uses these digests to tell changes in Tableau from changes made here.
-    source: Line | None = None  # of Tableau's record
-    digest: Line | None = None  # of the keys that the import wrote
-    addresses: dict[Line, Line] | None = None  # by name: Tableau's e-mail address of the owner
-
-
-def owners_addresses(documents: Documents) -> dict[str, str]:
-    """The e-mail addresses that imports found, by owner. These owners may have no account here."""
-    found = (body["imported"] for body in documents.values() if "imported" in body)
-    return {name: it for each in found for name, it in each.get("addresses", {}).items()}
 
 
 def origin(environment: str, schedule_id: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from slotwise.config.keys import Key
 from slotwise.handover.deployment import TableauDeployment
-from slotwise.handover.imported_work import ImportedWork
+from slotwise.handover.imported_work import ImportedWork, describe_duplicates
 from slotwise.handover.survey import (
     Progress,
     Survey,
@@ -14,6 +14,8 @@ from slotwise.handover.survey import (
     read_schedule_times,
     survey_tableau,
 )
+
+DUPLICATE = "duplicate/"  # begins the key of such a finding
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +44,16 @@ def find_drift(
         for id in list(imported_work.by_schedule)
         for finding in _findings(id, entries.get(id, []), survey, imported_work)
     ]
-    findings += _moved(survey, imported_work)
+    findings += [*_moved(survey, imported_work), *find_duplicates(imported_work)]
     return findings, not any(gap.is_certain and gap.site for gap in survey.gaps)
+
+
+def find_duplicates(ours: ImportedWork) -> list[DetectedDrift]:
+    """Work that fires twice in Slotwise alone. Tableau need not be read for this."""
+    return [
+        DetectedDrift(DUPLICATE + id, keys[0].name, describe_duplicates(keys), _owners(keys, ours))
+        for id, keys in ours.duplicates.items()
+    ]
 
 
 def _findings(

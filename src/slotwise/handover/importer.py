@@ -1,12 +1,13 @@
 """Turns Tableau's schedules and tasks into a file to review. It changes neither side."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from slotwise.config.documents import canonical_body
 from slotwise.config.errors import ConfigError
+from slotwise.config.imported import digest_of
 from slotwise.config.keys import Body, Key
 from slotwise.config.references import ReferenceChecker
 from slotwise.config.settings.notifications import is_email
@@ -15,7 +16,7 @@ from slotwise.handover import times
 from slotwise.handover.deployment import TableauDeployment
 from slotwise.handover.drafts import NotImportable, TaskDraft, TaskDrafter, priority_of
 from slotwise.handover.history import DurationSample, HistoryCollector
-from slotwise.handover.imported_work import ImportedWork, digest_of, is_edited
+from slotwise.handover.imported_work import ImportedWork
 from slotwise.handover.names import NameAllocator
 from slotwise.handover.report import (
     ImportOptions,
@@ -35,6 +36,7 @@ from slotwise.handover.survey import (
     read_schedule_times,
     survey_tableau,
 )
+from slotwise.store.import_records import UNKNOWN, ImportRecord
 from slotwise.tableau.scheduled_work import (
     LinkedTask,
     TableauSchedule,
@@ -44,6 +46,14 @@ from slotwise.tableau.scheduled_work import (
 
 _Fingerprint: TypeAlias = tuple[str | None, str, str]
 _PLACEHOLDER_NAME = "a draft that no task is named after"
+# The keys that Tableau has a say in, even where an import leaves them at their defaults.
+_TABLEAUS_KEYS = ("mode", "outputs", "parameters", "priority", "owner")
+
+
+class PreparedImport(NamedTuple):
+    report: Report
+    records: list[ImportRecord]
+    durations: list[DurationSample]
 
 
 def prepare_import(
@@ -52,13 +62,13 @@ def prepare_import(
     options: ImportOptions,
     clock: Callable[[], Instant],
     progress: Progress,
-) -> tuple[Report, list[DurationSample]]:
+) -> PreparedImport:
     survey = survey_tableau(deployment, progress, options.sites)
     used = [id for id in survey.by_schedule() if id]
     read_schedule_times(deployment, survey, used, progress)
     schedules = sorted((survey.schedules[id] for id in used), key=lambda it: (it.name, it.id))
     times.check_zone(schedules, options.timezone)
-    importer = _Importer(survey, imported_work, options)
+    importer = _Importer(survey, imported_work, options, clock())
     for schedule in schedules:
         importer.add_schedule(schedule, clock())
     history = HistoryCollector(clock() - options.history_days * DAY, len(survey.catalogs))
@@ -67,18 +77,22 @@ def prepare_import(
         tasks = importer.add_site(site)
         if options.history_days:
             history.read(site, catalog, tasks)
-    return importer.report(history), history.durations()
+    return PreparedImport(importer.report(history), importer.records, history.durations())
 
 
 class _Importer:
-    def __init__(self, survey: Survey, imported_work: ImportedWork, options: ImportOptions) -> None:
+    def __init__(
+        self, survey: Survey, imported_work: ImportedWork, options: ImportOptions, now: Instant
+    ) -> None:
+        self.records: list[ImportRecord] = []
         self._survey, self._imported_work, self._options = survey, imported_work, options
+        self._now = now
         self._stored = dict(imported_work.documents)
         self._documents: dict[Key, Body] = {}
         self._notes: list[Note] = []
         self._firings: list[NextFiring] = []
         self._schedule_names: dict[str, str] = {}  # by Tableau's id
-        self._seen_keys: set[Key] = set()
+        self._placed: dict[str, Key] = {}  # by Tableau's id
         self._in_use = {body.get("schedule") for body in self._stored.values()}
         taken = defaultdict(list)
         for key in self._stored:
@@ -153,7 +167,7 @@ class _Importer:
             basis=basis_of(self._documents, self._stored),
             added=count_added(self._documents, self._stored),
             changed=sum(key in self._stored for key in self._documents),
-            unchanged=len(self._seen_keys - self._documents.keys()),
+            unchanged=len(set(self._placed.values()) - self._documents.keys()),
             notes=sorted(notes, key=lambda note: list(Level).index(note.level)),
             firings=self._firings,
             history=history.as_csv(),
@@ -182,7 +196,7 @@ class _Importer:
             return [(work, self._place("task", entry, drafter.task(work, self._mode(work))))]
         existing = self._imported_work.by_id.get(work.id)
         if existing and work.suspended and not is_shared(entry.schedule_id):
-            self._seen_keys.add(existing)  # suspending it there is how it is handed over
+            self._placed[work.id] = existing  # suspending it there is how it is handed over
         else:
             self._place("task", entry, drafter.subscription(work, grouped.priority))
         return []
@@ -206,7 +220,7 @@ class _Importer:
             ],
             "priority": priority_of(self._survey.schedules[entry.schedule_id].priority),
         }
-        self._place("chain", entry, TaskDraft((f"{drafts[0].names[0]} (linked)",), body))
+        self._place("chain", entry, TaskDraft((f"{drafts[0].names[0]} (linked)",), body), placed)
         return placed
 
     def _mode(self, task: TableauTask) -> str | None:
@@ -220,9 +234,20 @@ class _Importer:
         return task.mode or self._options.modes.get(task.id) or earlier or for_all
 
     def _place(
-        self, section: str, entry: SurveyEntry, draft: TaskDraft, is_step: bool = False
+        self,
+        section: str,
+        entry: SurveyEntry,
+        draft: TaskDraft,
+        steps: Sequence[tuple[TableauTask, Key]] = (),
+        *,
+        is_step: bool = False,
     ) -> Key:
         """Put a draft in the file, under a new name or merged into its earlier import."""
+        # Linked tasks may share a step, and a list that changes between pages may repeat a row.
+        if placed := self._placed.get(entry.work.id):
+            if (placed.section, placed.site) != (section, entry.site):
+                raise NotImportable(f"Tableau gives it the same id as {placed.name}.")
+            return placed
         owner = self._survey.owner(entry)
         draft = replace(draft, body=draft.body | {"owner": (owner and owner.name) or None})
         body = self._checked(section, entry.site, draft)
@@ -232,22 +257,30 @@ class _Importer:
             "environment": self._imported_work.environment,
             "schedule": entry.schedule_id,
             "id": entry.work.id,
-            "source": entry.source,
-            "digest": digest_of(body),
         }
-        if owner and owner.name != owner.contact_email and is_email(owner.contact_email):
-            body["imported"]["addresses"] = {body["owner"]: owner.contact_email}
+        has_address = owner and owner.name != owner.contact_email and is_email(owner.contact_email)
+        record = ImportRecord(
+            environment=self._imported_work.environment,
+            id=entry.work.id,
+            digest=digest_of(body),
+            source=entry.source,
+            addresses={body["owner"]: owner.contact_email} if owner and has_address else {},
+            steps={step.id: key.name for step, key in steps},
+            read_at=self._now,
+        )
         matches = self._unmatched.get(_fingerprint(entry.site, body))
         key = self._imported_work.by_id.get(entry.work.id) or (matches.pop() if matches else None)
         if key is None:
             key = Key(section, f"{entry.site}/{self._names[entry.site].take(*draft.names)}")
             for caveat in draft.caveats:
                 self._note(Level.CHECK, key.name, caveat)
+            self.records.append(record)
         else:
+            self.records += self._records_for(key, record)
             body = self._merged(key, body, is_step)
         if body != self._stored.get(key):
             self._documents[key] = body
-        self._seen_keys.add(key)
+        self._placed[entry.work.id] = key
         return key
 
     def _checked(self, section: str, site: str, draft: TaskDraft) -> Body:
@@ -259,17 +292,49 @@ class _Importer:
             raise NotImportable(f"{problem.cause[0].upper()}{problem.cause[1:]}. {problem.hint}")
         return body
 
+    def _records_for(self, key: Key, theirs: ImportRecord) -> list[ImportRecord]:
+        """The records of a stored task. Those that leave nothing to apply are in force at once."""
+        ours, revision = self._stored[key], self._imported_work.revision
+        if theirs.digest == digest_of(ours):
+            return [replace(theirs, applied_in=revision)]
+        if not self._imported_work.is_edited(key):
+            return [theirs]
+        # It stays as it is, and so does what it is compared with.
+        earlier = self._imported_work.record(key) or replace(theirs, digest=UNKNOWN)
+        addresses = {
+            name: it for name, it in earlier.addresses.items() if name == ours.get("owner")
+        }
+        kept = replace(
+            theirs,
+            digest=earlier.digest,
+            steps=earlier.steps,
+            addresses=addresses | theirs.addresses,
+            applied_in=revision,
+        )
+        return [kept] if kept.digest == theirs.digest else [kept, theirs]
+
     def _merged(self, key: Key, theirs: Body, is_step: bool) -> Body:
         """Merge Tableau's changes into a stored task, unless they would undo an edit made here."""
-        ours = self._stored[key]
+        ours, is_edited = self._stored[key], self._imported_work.is_edited(key)
         before, after = ours["imported"], theirs["imported"]
-        merged = {**ours, "imported": after} if is_edited(ours) else dict(theirs)
-        if is_edited(ours) and after["digest"] not in (before.get("digest"), digest_of(ours)):
-            self._note(Level.KEPT, key.name, "It has changed both here and in Tableau.")
+        merged = {**ours, "imported": after} if is_edited else dict(theirs)
+        if is_edited and not self._imported_work.is_as_imported(key, theirs):
+            self._note_differences(key, ours, theirs)
         moved = is_step or before["schedule"] != after["schedule"] or not self._has_times(key)
         merged.pop("schedule", None)
         schedule = (theirs if moved else ours).get("schedule")
         return merged | {"schedule": schedule} if schedule else merged
+
+    def _note_differences(self, key: Key, ours: Body, theirs: Body) -> None:
+        compared = {*theirs, *_TABLEAUS_KEYS} - {"imported", "schedule"}
+        if differing := sorted(name for name in compared if ours.get(name) != theirs.get(name)):
+            record = self._imported_work.record(key)
+            text = (
+                "It has changed both here and in Tableau."
+                if record and record.digest != UNKNOWN
+                else "It was not imported here, so either side may have changed."
+            )
+            self._note(Level.KEPT, key.name, f"{text} They differ in: {', '.join(differing)}.")
 
     def _has_times(self, key: Key) -> bool:
         return self._imported_work.schedule_name(self._imported_work.schedule_id(key)) is not None

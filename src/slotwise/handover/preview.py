@@ -12,7 +12,7 @@ from slotwise.core.model.clock import Instant
 from slotwise.core.model.refusals import Conflict, NotFound
 from slotwise.handover import times
 from slotwise.handover.deployment import TableauDeployment
-from slotwise.handover.imported_work import ImportedWork, is_edited
+from slotwise.handover.imported_work import ImportedWork, describe_duplicates
 from slotwise.handover.journal import Piece
 from slotwise.handover.survey import (
     TYPES,
@@ -141,8 +141,8 @@ def _plan(
         blockers=[gap.message for gap in gaps if gap.is_certain]
         + list(_blockers(id, entries, survey, imported_work)),
         doubts=doubts + list(_doubts_of_work(id, entries, imported_work)),
-        held=[imported_work.documents[key]["imported"]["id"] for key in keys],
-        edited=[key.name for key in keys if is_edited(imported_work.documents[key])],
+        held=[imported_work.id_of(key) for key in keys],
+        edited=[key.name for key in keys if imported_work.is_edited(key)],
     )
 
 
@@ -175,6 +175,9 @@ def _blockers(
         yield f"Not imported: {_listed(missing)}. Import again, or move it to another schedule."
     if unscheduled:
         yield f"No schedule here: {_listed(unscheduled)}. Give each one, or `enabled: false`."
+    for keys in imported_work.duplicates.values():
+        if id in map(imported_work.schedule_id, keys):
+            yield describe_duplicates(keys)
     mails = any("subscription" in imported_work.documents[key] for key in imported_work.firing(id))
     if mails and notifications_of(imported_work.documents).mail is None:
         yield "It has subscriptions, and no mail server is set up. Add `notifications.mail`."
@@ -223,16 +226,20 @@ def _doubts_of_work(
 ) -> Iterator[str]:
     sources = {entry.work.id: entry.source for entry in entries}
     steps = {it.id for e in entries if isinstance(e.work, LinkedTask) for it in e.work.steps}
-    changed, gone = [], []
+    changed, unread, gone = [], [], []
     for key in imported_work.firing(id):
-        imported = imported_work.documents[key]["imported"]
-        if imported["id"] in sources:
-            if imported.get("source") not in (None, sources[imported["id"]]):
-                changed.append(key.name)
-        elif imported["id"] not in steps:
-            gone.append(key.name)
+        work_id, record = imported_work.id_of(key), imported_work.record(key)
+        if work_id not in sources:
+            if work_id not in steps:
+                gone.append(key.name)
+        elif record is None:
+            unread.append(key.name)
+        elif record.source not in (None, sources[work_id]):
+            changed.append(key.name)
     if changed:
         yield f"Changed in Tableau since the import: {_listed(changed)}. Import again."
+    if unread:
+        yield f"No import here has compared these with Tableau: {_listed(unread)}. Import again."
     if gone and is_shared(id):
         yield f"No longer on it in Tableau, but would fire here: {_listed(gone)}."
 

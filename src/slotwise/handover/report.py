@@ -11,11 +11,11 @@ from slotwise.config.fields.model import Model
 from slotwise.config.fields.times import ZoneName
 from slotwise.config.fields.values import Line, Name
 from slotwise.config.file.export import export
+from slotwise.config.imported import digest
 from slotwise.config.keys import Documents
 from slotwise.config.work import Mode
 from slotwise.core.model.clock import Instant
 from slotwise.handover.names import printable_line
-from slotwise.handover.survey import digest
 
 MAX_HISTORY_DAYS = 30
 

@@ -3,8 +3,6 @@
 This survey is of scheduled work. It has nothing to do with an executor's survey of running jobs.
 """
 
-import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -12,6 +10,7 @@ from functools import cached_property
 from typing import TypeAlias, TypeVar
 from xml.etree.ElementTree import Element
 
+from slotwise.config.imported import digest
 from slotwise.handover.deployment import TableauDeployment
 from slotwise.tableau import scheduled_work, wire
 from slotwise.tableau.content import list_projects
@@ -36,10 +35,6 @@ _UNSHARED_PREFIX = "own-"
 _TURNED_OFF = (403, 404)  # a site without flows, linked tasks or subscriptions will not list them
 _LINKED_TASKS_FROM_API = (3, 15)
 _WEEKDAYS_FROM_API = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 fixed it
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:10]
 
 
 def _fields_for_digest(fields: list[tuple[str, object]]) -> dict[str, object]:
@@ -278,7 +273,7 @@ def _flows(
 
     def in_full(step: TableauTask) -> TableauTask:
         """A step may be listed as a flow task too, and then with its options."""
-        return replace(tasks.pop(step.id, step), stops_on_failure=step.stops_on_failure)
+        return replace(tasks.get(step.id, step), stops_on_failure=step.stops_on_failure)
 
     read = scheduled_work.read_linked_tasks
     try:
@@ -289,7 +284,8 @@ def _flows(
         survey.gaps.append(replace(gap, message=f"{gap.site}: {error}"))
         return list(tasks.values())
     linked = [replace(each, steps=tuple(map(in_full, each.steps))) for each in rows]
-    return [*tasks.values(), *linked]
+    steps = {step.id for each in linked for step in each.steps}
+    return [*(task for task in tasks.values() if task.id not in steps), *linked]
 
 
 def _subscriptions(

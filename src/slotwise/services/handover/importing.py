@@ -1,6 +1,7 @@
 """Importing Tableau's schedules and tasks."""
 
 from slotwise.config.file.reader import read_file
+from slotwise.config.imported import keys_by_tableau_id
 from slotwise.config.keys import Documents
 from slotwise.config.planning import Change, plan
 from slotwise.core.model.clock import DAY
@@ -20,12 +21,12 @@ from slotwise.services.tableau.sites import (
     tableau_environment_names,
     tableau_site,
 )
-from slotwise.store import handover
+from slotwise.store import handover, import_records
 from slotwise.store.cluster.requests import SeedDurations
 from slotwise.store.stored_state import load_cutovers
 
 IMPORT = "import"
-_KEEP_DURATIONS_S = 90 * DAY
+_KEEP_UNUSED_S = 90 * DAY  # for the file of an import to be applied
 
 
 def handover_environments(backend: Backend, caller: Caller) -> list[str]:
@@ -47,9 +48,9 @@ def deployment_of(
 
 
 def load_imported_work(backend: Backend, environment: str) -> ImportedWork:
-    with backend.database.read() as connection:
-        cutovers = load_cutovers(connection)
-    return ImportedWork(environment, backend.documents(), cutovers)
+    with backend.snapshots.read() as (connection, stored):
+        records, cutovers = import_records.records_in_force(connection), load_cutovers(connection)
+    return ImportedWork(environment, stored.documents, stored.revision, records, cutovers)
 
 
 def start_import(
@@ -60,10 +61,11 @@ def start_import(
 
     def work(progress: Progress) -> Report:
         imported_work = load_imported_work(backend, environment)
-        report, durations = prepare_import(
+        report, records, durations = prepare_import(
             deployment, imported_work, options, database.now, progress
         )
         with database.write() as transaction:
+            import_records.save_records(transaction, records)
             handover.save_imported_durations(transaction, durations, database.now())
         seed_estimates(backend, caller)
         return report
@@ -91,6 +93,12 @@ def apply_import(backend: Backend, caller: Caller, id: str) -> list[definitions.
     return changes
 
 
+def forget_unused_records(backend: Backend) -> None:
+    used, before = keys_by_tableau_id(backend.documents()), backend.database.now() - _KEEP_UNUSED_S
+    with backend.database.write() as transaction:
+        import_records.forget_unused_records(transaction, used, before)
+
+
 def seed_estimates(backend: Backend, caller: Caller) -> None:
     """Start the estimates of newly applied tasks from the durations that their import read."""
     database, tasks = backend.database, backend.setup().tasks
@@ -102,6 +110,4 @@ def seed_estimates(backend: Backend, caller: Caller) -> None:
         backend.ask(caller, SeedDurations(durations), ())
         with database.write() as transaction:
             names = {name for name, _, _ in durations}
-            handover.delete_imported_durations(
-                transaction, names, database.now() - _KEEP_DURATIONS_S
-            )
+            handover.delete_imported_durations(transaction, names, database.now() - _KEEP_UNUSED_S)

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 
+from slotwise.config.imported import tableau_id
 from slotwise.config.settings.notifications import is_email
-from slotwise.config.tasks import owners_addresses
 from slotwise.core.model.clock import DAY
 from slotwise.messages.routing import EmailDirectory
 from slotwise.services import access
 from slotwise.services.backend import Backend
 from slotwise.store.accounts.names import fold_case
 from slotwise.store.accounts.users import all_users
+from slotwise.store.import_records import records_in_force
 
 # A role from Tableau counts for longer here than for signing in, so that people still get the
 # messages about an outage that has lasted long enough to sign them out.
@@ -18,10 +19,13 @@ _LAPSE_AFTER_S = 7 * DAY
 
 def load_directory(backend: Backend) -> EmailDirectory:
     rules, now = backend.sign_in_rules(), backend.database.now()
-    with backend.database.read() as connection:
-        users = all_users(connection)
-    imported = owners_addresses(backend.documents())
-    by_name = {fold_case(name): address for name, address in imported.items()}
+    with backend.snapshots.read() as (connection, definitions):
+        users, records = all_users(connection), records_in_force(connection)
+    used = set(map(tableau_id, definitions.documents.values()))
+    imported = sorted((it for id, it in records.items() if id in used), key=lambda it: it.read_at)
+    by_name = {
+        fold_case(name): address for it in imported for name, address in it.addresses.items()
+    }
     admins = []
     managers: defaultdict[str, list[str]] = defaultdict(list)
     for user in users:

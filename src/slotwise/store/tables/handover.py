@@ -1,6 +1,6 @@
-"""The tables of a handover from Tableau: errands, imported durations and drift."""
+"""The tables of a handover from Tableau: errands, what imports found, and drift."""
 
-from sqlalchemy import JSON, Boolean, Column, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Table, Text
 
 from slotwise.store.tables.base import AnyText, Time, metadata
 
@@ -18,6 +18,19 @@ errands = Table(
     Column("progress", AnyText, nullable=False),
     Column("error", AnyText),
     Column("result", JSON),
+)
+
+import_records = Table(
+    "import_records",
+    metadata,
+    Column("environment", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("source", Text),
+    Column("addresses", JSON, nullable=False),
+    Column("steps", JSON, nullable=False),
+    Column("read_at", Time, nullable=False),
+    Column("applied_in", BigInteger),
 )
 
 # Durations from Tableau's history, kept until their task has been applied.

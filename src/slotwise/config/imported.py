@@ -1,0 +1,89 @@
+"""What ties a task or chain to Tableau's. Only one may be tied to each of Tableau's ids."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from slotwise.config.errors import Problem, quoted
+from slotwise.config.fields.model import Model
+from slotwise.config.fields.values import Line, Name
+from slotwise.config.keys import Body, Documents, Key
+
+# Files that release 0.1.0 wrote have these. The database now keeps them: see `ImportRecord`.
+_IGNORED_KEYS = ("source", "digest", "addresses")
+
+
+class Imported(Model):
+    """Where in Tableau a task or chain was imported from."""
+
+    environment: Name
+    schedule: Line  # the id of the schedule in Tableau
+    id: Line
+
+    @classmethod
+    def _expand_shorthand(cls, raw: Any) -> Any:
+        if not isinstance(raw, Mapping):
+            return raw
+        return {key: value for key, value in raw.items() if key not in _IGNORED_KEYS}
+
+
+class TableauId(NamedTuple):
+    """Identifies a task, a linked task or a subscription in one Tableau."""
+
+    environment: str
+    id: str
+
+
+def tableau_id(body: Body) -> TableauId | None:
+    imported = body.get("imported")
+    return TableauId(imported["environment"], imported["id"]) if imported else None
+
+
+def keys_by_tableau_id(documents: Documents) -> dict[TableauId, list[Key]]:
+    found = defaultdict(list)
+    for key, body in documents.items():
+        if id := tableau_id(body):
+            found[id].append(key)
+    return dict(found)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:10]
+
+
+def digest_of(body: Body) -> str:
+    """A digest of a definition, leaving out the schedule's name, which Slotwise chooses."""
+    return digest({key: it for key, it in body.items() if key not in ("imported", "schedule")})
+
+
+class ImportedIdChecker:
+    """Refuses a second task or chain for one of Tableau's ids, since both would fire.
+
+    A database may already hold several. Those may be edited and renamed, but not added to.
+    """
+
+    def __init__(self, current: Documents, merged: Documents) -> None:
+        self._current = current
+        self._merged = merged
+
+    def problems(self, key: Key) -> Iterator[Problem]:
+        if not self._takes_id(key) or (first := self._firsts.get(key)) is None:
+            return
+        cause = f"the {first.section} {quoted(first.name)} has this id too, so both would fire"
+        hint = "Keep one of them. To rename it, use `renamed_from`; in a copy, take out `imported`."
+        yield Problem(("imported", "id"), None, cause, hint)
+
+    def _takes_id(self, key: Key) -> bool:
+        return tableau_id(self._merged[key]) not in (None, tableau_id(self._current.get(key, {})))
+
+    @cached_property
+    def _firsts(self) -> dict[Key, Key]:
+        """For each definition that is one too many, the one that had its id first."""
+        before, firsts = keys_by_tableau_id(self._current), dict[Key, Key]()
+        for id, keys in keys_by_tableau_id(self._merged).items():
+            keys.sort(key=self._takes_id)
+            firsts |= dict.fromkeys(keys[len(before.get(id, ())) or 1 :], keys[0])
+        return firsts
