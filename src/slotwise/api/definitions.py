@@ -61,8 +61,12 @@ async def apply(
 
 
 async def _uploaded_files(request: Request) -> list[NamedFile]:
+    body = await request.body()
     if not is_multipart(request.headers):
-        return [NamedFile("", await request.body())]
+        return [NamedFile("", body)]
+    # The parser would drop an unfinished file in silence, and `prune` would delete what it defines.
+    if not body.rstrip().endswith(b"--"):
+        raise HTTPException(400, "The form did not arrive whole.")
     async with request.form(max_files=MAX_FILES) as form:
         parts = [part for _, part in form.multi_items()]
         uploads = [part for part in parts if isinstance(part, UploadFile)]
