@@ -2,6 +2,9 @@ import pytest
 
 from slotwise.core.model.clock import HOUR, MINUTE
 from slotwise.core.model.jobs import JobState
+from slotwise.core.model.refusals import Conflict
+from slotwise.core.model.setup import Kind, Task
+from slotwise.store.cluster.requests import StartAdHoc
 from tests.support.rig import extract, tableau
 
 SPARE = {"environment": "spare", "command": "true"}
@@ -115,3 +118,23 @@ def test_an_edit_of_one_site_s_limit_writes_only_the_runs_that_it_starts(rig):
     rig.trigger(*tasks, "a/chain")
     written = rig.written_runs(lambda: apply(2))
     assert [rig.run(run_id).name for run_id in written] == ["b/t1"]
+
+
+def test_a_site_is_not_deleted_while_it_has_a_run_with_no_task(rig):
+    kept = {"b/t": extract()}
+    rig.apply({"a/t": extract(), **kept})
+    rig.ask(StartAdHoc(Task("a/ad-hoc", "a", "prod", Kind.EXTRACT)))
+    with pytest.raises(Conflict, match="a has runs of content with no task"):
+        rig.apply(kept)
+    rig.wait(HOUR)
+    rig.apply(kept)
+    assert rig.board().setup.sites == {"b"}
+
+
+def test_a_deleted_site_s_estimate_goes_with_it(rig):
+    rig.apply({"a/t": extract()})
+    rig.trigger("a/t")
+    rig.wait(HOUR)
+    assert "a" in rig.board().queues["prod"].estimates.known
+    rig.apply({"b/t": extract()})
+    assert "a" not in rig.board().queues["prod"].estimates.known

@@ -5,7 +5,7 @@ for a forecast.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum, auto
@@ -16,6 +16,7 @@ from slotwise.core.constraints.base import Constraint, ConstraintList
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.estimates import Durations, Estimates
 from slotwise.core.model.notices import Cause, Notice
+from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import MIN_OVERDUE_S, AttemptRecord, Run
 from slotwise.core.model.setup import Chain, Environment, Kind, Setup, Task
 from slotwise.core.model.state import (
@@ -118,6 +119,9 @@ class Board:
     def task_state(self, name: str) -> TaskState:
         return self._stored.tasks.get(name) or TaskState(name, name.partition("/")[0], self.now)
 
+    def task_states(self) -> Iterable[TaskState]:
+        return self._stored.tasks.values()
+
     def environment_state(self, name: str) -> EnvironmentState:
         return self._stored.environments.get(name) or EnvironmentState(name)
 
@@ -125,7 +129,10 @@ class Board:
 
     def change_task(self, name: str) -> TaskState:
         """The state of a task or chain, for the caller to change. It will be stored."""
-        state = self._stored.tasks[name] = self.changes.tasks[name] = self.task_state(name)
+        return self.replace_task_state(self.task_state(name))
+
+    def replace_task_state(self, state: TaskState) -> TaskState:
+        self._stored.tasks[state.name] = self.changes.tasks[state.name] = state
         return state
 
     def reset_task(self, name: str) -> None:
@@ -139,6 +146,34 @@ class Board:
             if name in queue.estimates.known:
                 queue.estimates.forget(name)
                 self.changes.durations[environment, name] = Durations()
+
+    def rename_estimates(self, new_names: Mapping[str, str]) -> None:
+        for environment, known in self._stored.durations.items():
+            moved = {old: known.pop(old) for old in new_names if old in known}
+            self.changes.durations |= {(environment, old): Durations() for old in moved}
+            for old, seen in moved.items():
+                known[new_names[old]] = self.changes.durations[environment, new_names[old]] = seen
+
+    def rename_runs(self, renames: Renames) -> None:
+        """Rename the live and the unsaved runs. Each keeps its slot or its rank."""
+        waiting = [it for it in self.waiting.values() if renames.name_of(it.name, it.id) != it.name]
+        for run in waiting:
+            self.vacate(run)
+        for run in (self.live | self.changes.runs).values():
+            if renames.apply_to(run):
+                self.mark_changed(run)
+                if run.id in self.live:
+                    self._set_deadline_alarm(run)
+        for name, run in self.active.items():
+            if name != run.name:
+                self.constraints.on_rename(run, self.queue_of(run))
+        self.active = {run.name: run for run in self.active.values()}
+        # A chain's line may begin with an orphan, which does not go with the rest.
+        lined_up, self.chain_runs = self.chain_runs, {}
+        for run in (run for runs in lined_up.values() for run in runs):
+            self.chain_runs.setdefault(run.name, []).append(run)
+        for run in waiting:
+            self._restore(run)
 
     def has_task_state(self, name: str) -> bool:
         return name in self._stored.tasks
@@ -279,10 +314,13 @@ class Board:
             self.changes.usage_s[UsageBucket(queue.environment.name, site, start)] = seconds
         queue.usage.unsaved_s.clear()
 
-    def _restore(self, run: Run) -> None:
-        self.live[run.id] = run
+    def _set_deadline_alarm(self, run: Run) -> None:
         if run.deadline_lapses_at is not None and run.attempt is None:
             self.alarms.set((Alarm.DEADLINE, run.name), run.deadline_lapses_at)
+
+    def _restore(self, run: Run) -> None:
+        self.live[run.id] = run
+        self._set_deadline_alarm(run)
         if run.progress:
             self.chain_runs.setdefault(run.name, []).append(run)
             for run_id in run.progress.awaited.values():

@@ -2,20 +2,24 @@
 
 from dataclasses import replace
 
-from slotwise.core import scheduler
+from slotwise.core import renaming, scheduler
 from slotwise.core.board import Board
 from slotwise.core.lifecycle import attempts, chains, firing, waiting
 from slotwise.core.model.clock import NEVER
+from slotwise.core.model.estimates import Durations
 from slotwise.core.model.refusals import Conflict
+from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Schedule, Setup, Task
 from slotwise.core.model.state import Pause, Scope
 
 
-def apply_setup(board: Board, new: Setup) -> None:
-    old = board.setup
-    new = replace(new, cutovers=old.cutovers)
+def apply_setup(board: Board, new: Setup, renames: Renames | None = None) -> None:
+    new = replace(new, cutovers=board.setup.cutovers)
     _refuse_to_abandon_work(board, new)
+    if renames:
+        renaming.rename(board, renames)
+    old = board.setup
     moved = {n for n, each in old.environments.items() if new.environments.get(n) != each}
     changed = _changed_names(old, new, moved)
     retimed = [name for name in changed if _timing(old, name) != _timing(new, name)]
@@ -66,6 +70,13 @@ def _refuse_to_abandon_work(board: Board, new: Setup) -> None:
                 f"{name} has {len(queue.running)} runs at work. Let them end, or cancel them, "
                 "before deleting it or changing its type."
             )
+    deleted_sites = board.setup.sites - new.sites
+    for run in board.live.values() if deleted_sites else ():
+        if run.ad_hoc and run.site in deleted_sites:
+            raise Conflict(
+                f"{run.site} has runs of content with no task that have not ended. Let them end, "
+                "or cancel them, before deleting it."
+            )
 
 
 def _changed_names(old: Setup, new: Setup, moved: set[str]) -> list[str]:
@@ -97,6 +108,7 @@ def _detach_deleted(board: Board, old: Setup, changed: list[str]) -> None:
     for name in replaced:
         if old.find(name) or board.has_task_state(name):
             board.reset_task(name)
+    renaming.forget_former_names(board, set(replaced))
     chains.on_tasks_deleted(board, old.tasks.keys() & replaced)
 
 
@@ -139,6 +151,10 @@ def _forget_deleted(board: Board, old: Setup) -> None:
     new = board.setup
     for name in old.environments.keys() - new.environments.keys():
         board.remove_queue(name)
+    for site in old.sites - new.sites:  # its used hours stay, or deleting it would renew them
+        for environment, queue in board.queues.items():
+            if queue.estimates.known.pop(site, None):
+                board.changes.durations[environment, site] = Durations()
     for pause in sorted(board.pauses):
         if not can_be_paused(new, pause):
             board.set_paused(pause, False)

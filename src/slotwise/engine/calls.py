@@ -70,7 +70,7 @@ def attempt_of(run: Run) -> Attempt:
     return Attempt(
         record.id,
         run.id,
-        run.name,
+        record.started_as or run.name,
         run.site,
         run.kind,
         record.work,
@@ -82,9 +82,9 @@ def attempt_of(run: Run) -> Attempt:
 
 
 def given_up_attempt_of(start: GivenUpStart) -> Attempt:
-    record = start.attempt
+    record, name = start.attempt, start.attempt.started_as or start.name
     return Attempt(
-        record.id, start.run_id, start.name, start.site, start.kind, record.work, record.sent_at
+        record.id, start.run_id, name, start.site, start.kind, record.work, record.sent_at
     )
 
 

@@ -58,7 +58,7 @@ class Engine:
         self._node = node
         self.last_changed: Iterable[Run] = ()  # what the latest step stored
         self._steps = 0
-        self._inbox_is_full = False
+        self._inbox_has_more = False
         self._load(now)
 
     def step(
@@ -93,7 +93,7 @@ class Engine:
 
     def next_step_at(self) -> Instant:
         """When to step again if no result or request comes first."""
-        if self._inbox_is_full:
+        if self._inbox_has_more:
             return self.board.now
         nodes_at = self._node_monitor.next_at if self.planner.elsewhere else NEVER
         return min(scheduler.next_at(self.board), self.planner.next_at(), nodes_at)
@@ -133,7 +133,7 @@ class Engine:
         """Fire what is due and carry out requests. Returns whether runs may start now."""
         firing.fire_due(self.board, FIRING_BATCH)
         scheduler.follow_up(self.board)
-        if read_inbox or self._inbox_is_full:
+        if read_inbox or self._inbox_has_more:
             self._read_inbox(work)
         return admit and not self._is_still_firing()
 
@@ -156,9 +156,12 @@ class Engine:
     def _read_inbox(self, work: _InboxWork) -> None:
         with self._database.read() as connection:
             sealed = inbox.peek(connection)
-        self._inbox_is_full = len(sealed) == inbox.BATCH
-        work.consumed += sealed
+        self._inbox_has_more = len(sealed) == inbox.BATCH
         for request_id, content in sealed.items():
+            if self.board.changes.renames:  # a request may read stored runs, so commit those first
+                self._inbox_has_more = True
+                break
+            work.consumed.append(request_id)
             try:
                 posted = inbox.parse_request(content)
                 reply = self._handle(request_id, posted, work)

@@ -5,7 +5,7 @@ from typing import Any
 
 from slotwise.config.keys import Body, Key
 from slotwise.config.resolve import resolve_changed
-from slotwise.core import cutovers, edits, requests, scheduler
+from slotwise.core import cutovers, edits, renaming, requests, scheduler
 from slotwise.core.board import Board
 from slotwise.core.model.refusals import NotFound, Outdated
 from slotwise.core.model.runs import Run
@@ -129,7 +129,9 @@ class RequestHandler:
             raise Outdated("The set-up was changed meanwhile.")
         made = {Key(section, name): body for section, name, body in request.documents}
         documents = {key: body for key, body in (self.documents | made).items() if body is not None}
-        edits.apply_setup(self._board, resolve_changed(documents, self._board.setup, made))
+        board, new_names = self._board, {old: new for _, old, new in request.renames}
+        renames = renaming.plan(board, new_names, self.setup_revision + 1) if new_names else None
+        edits.apply_setup(board, resolve_changed(documents, board.setup, made), renames)
         self.documents = documents
         self.setup_revision += bool(made or request.file_records)
         self._edits.documents |= made

@@ -66,7 +66,7 @@ class SubscriptionOutbox:
                 )
             first_run_id = mailings.first_run_id(connection, run)
             if mailings.claim(connection, first_run_id, recipient, now):
-                content = replace(subscription_mail, owner=run.owner).stored()
+                content = replace(subscription_mail, task=run.name, owner=run.owner).stored()
                 message_id = outbox.add_message(connection, address, content)
                 mailings.attach(connection, message_id, subscription_mail.files)
                 mailings.link_to_claim(connection, message_id, first_run_id, recipient)
@@ -98,7 +98,8 @@ def record_undelivered(
     is_recorded = mailings.record_refusal(connection, message.id, refusal)
     run = storage.get_run(connection, subscription_mail.run_id)
     if not (is_recorded and run and run.attempt and mailings.is_wanted(run, run.attempt.id)):
-        outbox.write_notices(connection, [subscription_mail.undelivered(cause, now)])
+        renamed = replace(subscription_mail, task=run.name) if run else subscription_mail
+        outbox.write_notices(connection, [renamed.undelivered(cause, now)])
 
 
 def _wanted_run(connection: Connection, run_id: int, attempt_id: str) -> Run:

@@ -35,6 +35,8 @@ from slotwise.core.model.state import (
 from slotwise.store.db.bulk import BulkWriter, Insert, replacing
 from slotwise.store.db.database import Transaction, upsert
 from slotwise.store.notifications.outbox import add_notices
+from slotwise.store.notifications.renaming import rename_notices
+from slotwise.store.runs.renaming import rename_resumable_steps, rename_runs
 from slotwise.store.runs.storage import THIS_REVISION, live_runs, save_runs
 from slotwise.store.tables.coordination import lease
 from slotwise.store.tables.work import (
@@ -136,6 +138,10 @@ def load_environment_states(connection: Connection) -> dict[str, EnvironmentStat
 
 def save_changes(transaction: Transaction, changes: Changes) -> None:
     connection = transaction.connection
+    if renames := changes.renames:  # first, since the other changes have the new names
+        rename_runs(connection, renames)
+        rename_resumable_steps(connection, renames, changes.chains_with_renamed_steps)
+        rename_notices(connection, renames)
     save_runs(transaction, changes.runs.values())
     add_notices(transaction, changes.notices)
     _TASK_STATES.write(

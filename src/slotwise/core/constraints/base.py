@@ -65,6 +65,9 @@ class Constraint(ABC):
     def on_end(self, run: Run, queue: EnvironmentQueue) -> None:
         """A run has left its slot."""
 
+    def on_rename(self, run: Run, queue: EnvironmentQueue) -> None:
+        """A run in a slot has a new name."""
+
     def on_external_jobs(self, before: ExternalJobs, queue: EnvironmentQueue) -> None:
         """The jobs that others run in the environment have changed."""
 
@@ -125,6 +128,10 @@ class ConstraintList:
     def on_end(self, run: Run, queue: EnvironmentQueue) -> None:
         for hook in self._on_end:
             hook(run, queue)
+
+    def on_rename(self, run: Run, queue: EnvironmentQueue) -> None:
+        for constraint in self._all:
+            constraint.on_rename(run, queue)
 
     def on_external_jobs(self, before: ExternalJobs, queue: EnvironmentQueue) -> None:
         for constraint in self._all:

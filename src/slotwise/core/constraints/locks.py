@@ -61,6 +61,10 @@ class TaskLock(Lock):
     def subject_of(self, run: Run) -> str:
         return run.name
 
+    def on_rename(self, run: Run, queue: EnvironmentQueue) -> None:
+        self.on_end(run, queue)
+        self.on_start(run, queue)
+
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
         if blocker := super().check(run, queue):
             holder = self.board.active[run.name]

@@ -120,6 +120,12 @@ def on_tasks_deleted(board: Board, tasks: Collection[str]) -> None:
             board.mark_changed(run)
 
 
+def start_if_its_turn(board: Board, first: Run) -> None:
+    """Start the run that has come to the front of its chain's line, unless it has started."""
+    if first.id in board.live and _progress(first).step is None:
+        _start_first_step(board, first)
+
+
 def cancel(board: Board, run: Run, detail: str) -> None:
     progress = _progress(run)
     board.end(run, Status.CANCELLED, Reason.USER, detail)
@@ -155,10 +161,10 @@ def _start_first_step(board: Board, run: Run) -> None:
 def _start_next_run(board: Board, run: Run) -> None:
     runs = board.chain_runs[run.name]
     runs.remove(run)
-    if not runs:
+    if runs:
+        start_if_its_turn(board, runs[0])
+    else:
         del board.chain_runs[run.name]
-    elif runs[0].id in board.live and _progress(runs[0]).step is None:
-        _start_first_step(board, runs[0])
 
 
 def _queue_step(board: Board, run: Run, index: int, done: tuple[str, ...] = ()) -> None:

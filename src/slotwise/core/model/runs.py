@@ -41,6 +41,7 @@ class AttemptRecord:
     undated: bool = False  # the clock has changed by an unknown amount, so `sent_at` is a guess
     told_node_down: bool = False
     restored: bool = False  # from a backup, so its job may have come and gone unseen
+    started_as: str | None = None  # the name that its job was given, if its task was renamed since
     reason: Reason | None = None  # why it failed
     partial: bool = False  # it failed, but some of its work was done
     detail: str = ""

@@ -11,6 +11,7 @@ from slotwise.core.model.clock import Instant
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.jobs import RemoteJob
 from slotwise.core.model.notices import Notice
+from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import AttemptRecord, ResumePoint, Run
 from slotwise.core.model.setup import Kind
 
@@ -69,6 +70,7 @@ class TaskState:
     unmet_firings: int = 0  # since its last success
     succeeded_at: Instant | None = None
     deferral: Deferral | None = None
+    former_names: tuple[str, ...] = ()  # those that nothing else has had since
 
 
 @dataclass(slots=True)
@@ -141,6 +143,8 @@ class Changes:
     switch: Switch | None = None
     cutovers: frozenset[str] | None = None
     notices: list[Notice] = field(default_factory=list)
+    renames: Renames | None = None  # of what is already stored
+    chains_with_renamed_steps: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return self.cutovers is not None or any(getattr(self, name) for name in self.__slots__)

@@ -75,9 +75,14 @@ def sender_transaction(database: Database) -> Iterator[Connection]:
     During a change of leader there may be two senders, and this lets one in at a time.
     """
     with database.write() as transaction:
-        if not database.is_sqlite:
-            transaction.connection.execute(select(func.pg_advisory_xact_lock(_SENDER_LOCK)))
+        exclude_sender(transaction.connection)
         yield transaction.connection
+
+
+def exclude_sender(connection: Connection) -> None:
+    """Keep any other sender out until this transaction ends. SQLite has one writer anyway."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(_SENDER_LOCK)))
 
 
 def has_notices(connection: Connection) -> bool:
