@@ -135,16 +135,19 @@ def restore(database, file, **options):
 
 
 def go_back_to(database, revision):
-    """Drop the tables that later migrations add, so that `migrate` runs those again."""
+    """Drop what later migrations add, so that `migrate` runs those again."""
     earlier = revisions.tables_at(revision).tables
     with database.write() as transaction:
         connection = transaction.connection
         for table in reversed(metadata.sorted_tables):
             if table.name not in earlier:
                 table.drop(connection)
-            for index in table.indexes if table.name in earlier else ():
+                continue
+            for index in table.indexes:
                 if index.name not in {it.name for it in earlier[table.name].indexes}:
                     index.drop(connection)
+            for name in set(table.c.keys()) - set(earlier[table.name].c.keys()):
+                connection.exec_driver_sql(f"ALTER TABLE {table.name} DROP COLUMN {name}")
         connection.exec_driver_sql(f"UPDATE alembic_version SET version_num = '{revision}'")
 
 

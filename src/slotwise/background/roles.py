@@ -8,13 +8,14 @@ from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.refusals import Refusal
 from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
-from slotwise.services.people.accounts import SYSTEM_ACTOR, account_transaction
+from slotwise.services.people.accounts import account_transaction
 from slotwise.services.people.memberships import record_role_change, with_membership
 from slotwise.services.sign_in_rules import RECHECK_AFTER_S, TABLEAU_ROLES, SignInRules
 from slotwise.services.tableau.sites import tableau_site
 from slotwise.store.accounts.auth_tokens import live_sessions
 from slotwise.store.accounts.names import fold_case
 from slotwise.store.accounts.users import Membership, User, all_users, find_user, save_user
+from slotwise.store.audit import SYSTEM_ACTOR
 from slotwise.tableau.errors import Rejected, TableauError
 from slotwise.tableau.users import SiteUser, look_up_user
 

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from slotwise.config.errors import quoted
 from slotwise.core.model.refusals import NotFound, Refusal
+from slotwise.core.model.runs import Run
 from slotwise.store.accounts.names import fold_case
 from slotwise.store.runs.search import RunVisibility
 
@@ -30,6 +31,8 @@ class Caller:
     email: str | None = None  # set by an admin, never by the user
     # Their user id in Tableau, by environment and site.
     tableau_ids: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    # By site: the last run of a deleted site that had its name. A role covers only later runs.
+    earlier_runs: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def owner_names(self) -> frozenset[str]:
@@ -87,6 +90,8 @@ def sees_all_of(caller: Caller, site: str) -> bool:
 
 
 def sees(caller: Caller, thing: Owned) -> bool:
+    if isinstance(thing, Run) and thing.id <= caller.earlier_runs.get(thing.site, 0):
+        return caller.is_admin
     return sees_all_of(caller, thing.site) or may_change(caller, thing)
 
 
@@ -114,7 +119,8 @@ def run_visibility(caller: Caller) -> RunVisibility | None:
     if caller.is_admin:
         return None
     own = {site for site, role in caller.roles.items() if role is Role.MEMBER}
-    return RunVisibility(caller.roles.keys() - own, own, caller.owner_names)
+    earlier = {site: last for site, last in caller.earlier_runs.items() if site in caller.roles}
+    return RunVisibility(caller.roles.keys() - own, own, caller.owner_names, earlier)
 
 
 def may_administer(caller: Caller) -> bool:

@@ -16,6 +16,7 @@ from slotwise.store.backups.folder import BackupFolder
 from slotwise.store.cluster import inbox, lease, nodes
 from slotwise.store.cluster.requests import Request, Retry, Start, StartAdHoc
 from slotwise.store.db.database import Database, DatabaseFull
+from slotwise.store.sites import load_earlier_runs
 
 ASK_TIMEOUT_S = 30.0
 _EXTRA_PER_AUDIT_EVENT_S = 0.002  # a larger change gets a longer timeout
@@ -53,7 +54,9 @@ class Backend:
     def sign_in_rules(self) -> SignInRules:
         definitions, known = self.snapshots.definitions(), self._sign_in_rules
         if known is None or known[0] != definitions.revision:
-            rules = SignInRules.from_documents(definitions.documents)
+            with self.database.read() as connection:
+                earlier_runs = load_earlier_runs(connection)
+            rules = SignInRules.from_documents(definitions.documents, earlier_runs)
             known = self._sign_in_rules = definitions.revision, rules
         return known[1]
 

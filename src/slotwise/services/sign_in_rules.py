@@ -39,12 +39,13 @@ class SignInRules:
     environments: Mapping[str, TableauEnvironment]  # all on one Tableau; sign-in uses the first
     sites: Mapping[str, str]  # the content URL of each site whose people may sign in
     listed_admins: frozenset[str]  # with case folded
+    earlier_runs: Mapping[str, int]  # see `Caller`
 
     @classmethod
-    def from_documents(cls, documents: Documents) -> "SignInRules":
+    def from_documents(cls, documents: Documents, earlier_runs: Mapping[str, int]) -> "SignInRules":
         admins = frozenset(map(fold_case, access_of(documents).admins))
         environments = sign_in_environments(documents)
-        return cls(environments, sign_in_sites(documents, environments), admins)
+        return cls(environments, sign_in_sites(documents, environments), admins, earlier_runs)
 
     @property
     def environment(self) -> str | None:
@@ -77,7 +78,7 @@ class SignInRules:
         """Return the user with their current roles, or None if their Tableau access has lapsed."""
         grants = {site: Role(role) for site, role in user.grants.items()}
         if user.tableau_url is None:
-            return Caller(user.name, user.is_admin, grants, user.email)
+            return Caller(user.name, user.is_admin, grants, user.email, {}, self.earlier_runs)
         current = [
             it
             for it in self.valid_memberships(user)
@@ -87,7 +88,8 @@ class SignInRules:
             return None
         mapped = {it.site: role for it in current if (role := TABLEAU_ROLES[it.site_role])}
         is_admin = self.is_admin_user(user)
-        return Caller(user.name, is_admin, mapped | grants, user.email, self._ids(current))
+        ids = self._ids(current)
+        return Caller(user.name, is_admin, mapped | grants, user.email, ids, self.earlier_runs)
 
     def is_admin_user(self, user: User) -> bool:
         return user.is_admin or self.is_listed_admin(user)

@@ -19,6 +19,7 @@ from sqlalchemy import (
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.store.db.bulk import BulkWriter, replacing
 from slotwise.store.db.database import Transaction
+from slotwise.store.sites import clear_sites
 from slotwise.store.tables.files import applied_files
 from slotwise.store.tables.work import definitions, installation
 
@@ -60,6 +61,10 @@ def address_documents(connection: Connection) -> dict[Key, Body]:
     return _documents_where(connection, definitions.c.section.in_([SETTINGS.section, "site"]))
 
 
+def site_names(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(definitions.c.name).filter_by(section="site")))
+
+
 def load_settings(connection: Connection) -> dict[Key, dict[str, Any]]:
     """The one document that holds the top-level keys, if there is one."""
     body = connection.scalar(_SETTINGS)
@@ -70,6 +75,9 @@ def save_documents(
     transaction: Transaction, edits: Mapping[Key, dict[str, Any] | None], revision: int
 ) -> None:
     connection = transaction.connection
+    if sites := {key.name for key in edits if key.section == "site"}:
+        gone = {name for name in sites if edits[Key("site", name)] is None}
+        clear_sites(transaction, sites - gone - site_names(connection), gone)
     written, deleted = [], []
     for key, body in edits.items():
         row = {"section": key.section, "site": key.site or "", "name": key.name}

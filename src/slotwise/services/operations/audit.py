@@ -14,6 +14,7 @@ class EntryView(View):
     action: str
     subject: str
     site: str | None
+    sites: list[str]  # all that it concerns
     detail: str
 
 
@@ -23,4 +24,5 @@ def list_entries(
     """List audit entries. Even managers may not, since entries hold what only admins may set."""
     access.require_admin(caller, "read the audit log")
     with backend.database.read() as connection:
-        return [EntryView.model_validate(it) for it in find_entries(connection, wanted, limit)]
+        entries = find_entries(connection, wanted, limit)
+    return [EntryView(**vars(it) | {"sites": [it.site] if it.site else it.sites}) for it in entries]

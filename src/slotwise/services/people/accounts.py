@@ -19,11 +19,11 @@ from slotwise.store.accounts.users import (
     find_users_by_name_or_email,
     lock_accounts,
 )
-from slotwise.store.audit import AuditEvent, record
+from slotwise.store.audit import SYSTEM_ACTOR, AuditEvent, record
 from slotwise.store.db.database import Connection, Transaction
+from slotwise.store.definitions import site_names
 
 FOLDER_CLIENT = "command line"  # the API client that every state folder's token stands for
-SYSTEM_ACTOR = "slotwise itself"  # the actor of automatic changes
 ANONYMOUS_ACTOR = "a stranger"  # the actor of failed sign-ins
 
 
@@ -38,8 +38,11 @@ class AccountTransaction:
     def connection(self) -> Connection:
         return self.transaction.connection
 
-    def audit(self, actor: str, action: str, subject: str, detail: str = "") -> None:
-        record(self.transaction, [AuditEvent(actor, action, subject, None, detail)], self.now)
+    def audit(
+        self, actor: str, action: str, subject: str, detail: str = "", sites: Iterable[str] = ()
+    ) -> None:
+        event = AuditEvent.of_sites(actor, action, subject, sites, detail)
+        record(self.transaction, [event], self.now)
 
     def user(self, name: str) -> User:
         return require_user(self.connection, name)
@@ -84,8 +87,9 @@ def require_unused(connection: Connection, name: str, field: str, except_user: s
         raise config_error(f"an API client is already called {quoted(client.name)}", at=(field,))
 
 
-def require_sites(backend: Backend, sites: Iterable[str], field: str) -> None:
-    known = backend.setup().sites
+def require_sites(change: AccountTransaction, sites: Iterable[str], field: str) -> None:
+    """Refuse an unknown site. Deleting one locks the accounts too, so no role can slip past it."""
+    known = site_names(change.connection)
     for site in sites:
         if site not in known:
             hint = suggestion(site, sorted(known))

@@ -20,6 +20,7 @@ from slotwise.services.people.accounts import (
 from slotwise.services.views import Time, View
 from slotwise.store.accounts import clients as stored
 from slotwise.store.accounts.clients import Client
+from slotwise.store.sites import load_earlier_runs
 
 _LONGEST_YEARS = 100
 _ADMIN_ACTION = "manage API clients"
@@ -42,12 +43,14 @@ def authenticate(backend: Backend, token: str) -> Caller:
         raise Unauthenticated("This needs a token: send `Authorization: Bearer TOKEN`.")
     with backend.database.read() as connection:
         client = stored.find_client(connection, token_hash(token))
+        earlier_runs = load_earlier_runs(connection) if client and client.sites else {}
     if client is None:
         raise Unauthenticated("The token is not one that this Slotwise knows.")
     if _has_expired(client, backend.database.now()):
         raise Unauthenticated("The token has expired.")
     role = Role(client.role)
-    return Caller(client.name, role is Role.ADMIN, dict.fromkeys(client.sites, role))
+    roles = dict.fromkeys(client.sites, role)
+    return Caller(client.name, role is Role.ADMIN, roles, earlier_runs=earlier_runs)
 
 
 def register_folder_token(backend: Backend, token: str, keeper: str) -> None:
@@ -81,9 +84,9 @@ def create_client(
         raise config_error("an admin is of every site", "Leave the sites out.", at=("sites",))
     if role is not Role.ADMIN and not sites:
         raise config_error(f"a {role} needs at least one site", at=("sites",))
-    require_sites(backend, sites, "sites")
     client = Client(token_hash(token), name, role, tuple(sorted(set(sites))), expires_at)
     with account_transaction(backend) as change:
+        require_sites(change, sites, "sites")
         if _has_expired(client, change.now):
             raise config_error("this time has passed", at=("expires_at",))
         if expires_at is not None and expires_at > change.now + _LONGEST_YEARS * 365 * DAY:
@@ -91,9 +94,8 @@ def create_client(
             raise config_error(cause, "Leave it out for a token that lasts.", at=("expires_at",))
         require_unused(change.connection, name, "name")
         stored.save_client(change.transaction, client)
-        of = f" of {', '.join(client.sites)}" if sites else ""
         until = "" if expires_at is None else f", until {format_instant(expires_at)}"
-        change.audit(caller.name, "add_client", name, f"{role}{of}{until}")
+        change.audit(caller.name, "add_client", name, _role_of(client) + until, client.sites)
         return NewClientView(token=token, **dict(_view(client, change.now)))
 
 
@@ -109,8 +111,12 @@ def revoke_client(backend: Backend, caller: Caller, name: str) -> ClientView:
                 "file and restart that node."
             )
         stored.delete_client(change.transaction, client.token_hash)
-        change.audit(caller.name, "revoke_client", client.name)
+        change.audit(caller.name, "revoke_client", client.name, _role_of(client), client.sites)
         return _view(client, change.now)
+
+
+def _role_of(client: Client) -> str:
+    return f"{client.role} of {', '.join(client.sites)}" if client.sites else client.role
 
 
 def _has_expired(client: Client, now: Instant) -> bool:

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from slotwise.core.model.clock import Instant
-from slotwise.services.people.accounts import SYSTEM_ACTOR, AccountTransaction
+from slotwise.services.people.accounts import AccountTransaction
 from slotwise.services.sign_in_rules import TABLEAU_ROLES, SignInRules
 from slotwise.store.accounts.auth_tokens import TokenPurpose, delete_tokens
 from slotwise.store.accounts.users import Membership, User
+from slotwise.store.audit import SYSTEM_ACTOR
 from slotwise.tableau.users import SiteUser
 
 
@@ -22,15 +23,18 @@ def with_membership(
 
 
 def record_role_change(change: AccountTransaction, before: User, after: User, site: str) -> None:
-    """Audit a change of role, and end the user's sessions.
+    """Audit a new or changed role. A changed one ends the user's sessions.
 
     Site roles that give the same role here, such as two kinds of publisher, are no change.
     """
     old, new = (_site_role(user, site) for user in (before, after))
-    if old and TABLEAU_ROLES.get(old, "none") != TABLEAU_ROLES.get(new, "none"):
+    if TABLEAU_ROLES.get(old, "none") == TABLEAU_ROLES.get(new, "none"):
+        return
+    if old:
         delete_tokens(change.transaction, before.name, TokenPurpose.SESSION)
-        detail = f"in Tableau's site {site}: {old} -> {new or 'removed'}"
-        change.audit(SYSTEM_ACTOR, "change_role", before.name, detail)
+    roles = f"{old} -> {new or 'removed'}" if old else new
+    action = "change_role" if old else "join_site"
+    change.audit(SYSTEM_ACTOR, action, before.name, f"in Tableau's site {site}: {roles}", [site])
 
 
 def _site_role(user: User, site: str) -> str:

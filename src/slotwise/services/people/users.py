@@ -90,7 +90,7 @@ def add_user(backend: Backend, caller: Caller, new: NewUser) -> UserView:
 def build_user(backend: Backend, new: NewUser) -> User:
     """Validate a new user and hash their password. This is slow, so it comes before any lock."""
     name, email = validate_name(new.name), _checked_email(new.email)
-    _check_roles(backend, new.roles)
+    _check_roles(new.roles)
     tableau_url = backend.sign_in_rules().url if new.tableau else None
     if new.tableau and tableau_url is None:
         hint = "Add a Tableau environment, or choose one of several under access.tableau."
@@ -102,17 +102,13 @@ def build_user(backend: Backend, new: NewUser) -> User:
 
 
 def store_new_user(change: AccountTransaction, actor: str, user: User) -> None:
+    require_sites(change, user.grants, "site")
     require_unused(change.connection, user.name, "name")
     if user.email:
         require_unused(change.connection, user.email, "email")
     save_user(change.transaction, user)
-    roles = [f"{role} of {site}" for site, role in user.grants.items()]
-    facts = [
-        "Tableau" if user.tableau_url else "local",
-        user.email,
-        "admin" if user.is_admin else "",
-    ]
-    change.audit(actor, "add_user", user.name, ", ".join(filter(None, [*facts, *roles])))
+    facts = ["Tableau" if user.tableau_url else "local", user.email, *_granted_roles(user)]
+    change.audit(actor, "add_user", user.name, ", ".join(filter(None, facts)), user.sites)
 
 
 def grant(backend: Backend, caller: Caller, name: str, role: Role, site: str | None) -> UserView:
@@ -120,14 +116,15 @@ def grant(backend: Backend, caller: Caller, name: str, role: Role, site: str | N
     if role is not Role.ADMIN and site is None:
         raise config_error(f"a {role} is of one site", "Say which.", at=("site",))
     if site is not None:
-        _check_roles(backend, {site: role})
+        _check_roles({site: role})
     with account_transaction(backend) as change:
         user = change.user(name)
         if site is None:
-            _save_roles(change, caller, replace(user, is_admin=True), "grant_role", "admin")
+            _save_roles(change, caller, replace(user, is_admin=True), "grant_role", Role.ADMIN)
         else:
+            require_sites(change, [site], "site")
             granted = replace(user, grants={**user.grants, site: role})
-            _save_roles(change, caller, granted, "grant_role", f"{role} of {site}")
+            _save_roles(change, caller, granted, "grant_role", role, site)
     return describe_user(backend, caller, name)
 
 
@@ -143,15 +140,15 @@ def revoke(
             if site not in user.grants:
                 raise Conflict(f"No admin has granted {user.name} a role in that site.")
             rest = {each: role for each, role in user.grants.items() if each != site}
-            detail = f"{user.grants[site]} of {site}"
-            _save_roles(change, caller, replace(user, grants=rest), "revoke_role", detail)
+            role = user.grants[site]
+            _save_roles(change, caller, replace(user, grants=rest), "revoke_role", role, site)
         elif rules.is_listed_admin(user):
             raise Conflict(f"{user.name} is listed under access.admins. Take the name out there.")
         elif not user.is_admin:
             raise Conflict(f"{user.name} is not an admin.")
         else:
             _require_another_admin(change, rules, user, force)
-            _save_roles(change, caller, replace(user, is_admin=False), "revoke_role", "admin")
+            _save_roles(change, caller, replace(user, is_admin=False), "revoke_role", Role.ADMIN)
     return describe_user(backend, caller, name)
 
 
@@ -164,7 +161,7 @@ def set_email(backend: Backend, caller: Caller, name: str, typed: str | None) ->
         if email:
             require_unused(change.connection, email, "email", except_user=user.name)
         save_user(change.transaction, replace(user, email=email))
-        change.audit(caller.name, "set_email", user.name, email or "none")
+        change.audit(caller.name, "set_email", user.name, email or "none", user.sites)
     return describe_user(backend, caller, name)
 
 
@@ -207,19 +204,27 @@ def remove_user(backend: Backend, caller: Caller, name: str, *, force: bool = Fa
     view, rules = describe_user(backend, caller, name), backend.sign_in_rules()
     access.require_admin(caller, _ADMIN_ACTION)
     with account_transaction(backend) as change:
-        _require_another_admin(change, rules, change.user(name), force)
+        user = change.user(name)
+        _require_another_admin(change, rules, user, force)
         delete_user(change.transaction, name)
-        change.audit(caller.name, "remove_user", view.name)
+        roles = ", ".join(_granted_roles(user))
+        change.audit(caller.name, "remove_user", user.name, roles, user.sites)
     return view
 
 
 def _save_roles(
-    change: AccountTransaction, caller: Caller, user: User, action: str, detail: str
+    change: AccountTransaction, caller: Caller, user: User, action: str, role: str, site: str = ""
 ) -> None:
     if user != change.user(user.name):
         save_user(change.transaction, user)
         delete_tokens(change.transaction, user.name, TokenPurpose.SESSION)
-        change.audit(caller.name, action, user.name, detail)
+        detail, sites = (f"{role} of {site}", [site]) if site else (role, [])
+        change.audit(caller.name, action, user.name, detail, sites)
+
+
+def _granted_roles(user: User) -> list[str]:
+    of_sites = [f"{role} of {site}" for site, role in user.grants.items()]
+    return ["admin", *of_sites] if user.is_admin else of_sites
 
 
 def _require_another_admin(
@@ -243,10 +248,9 @@ def _checked_email(typed: str | None) -> str | None:
     return email
 
 
-def _check_roles(backend: Backend, roles: Mapping[str, Role]) -> None:
+def _check_roles(roles: Mapping[str, Role]) -> None:
     if Role.ADMIN in roles.values():
         raise config_error("an admin is of every site", "Leave the site out.", at=("site",))
-    require_sites(backend, roles, "site")
 
 
 def _view(user: User, rules: SignInRules, now: float, sessions: int) -> UserView:

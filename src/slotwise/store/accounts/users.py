@@ -37,6 +37,11 @@ class User:
     signed_in_at: Instant | None = None
     memberships: tuple[Membership, ...] = ()
 
+    @property
+    def sites(self) -> set[str]:
+        """The sites in which they were granted a role, or to which they have signed in."""
+        return {*self.grants, *(it.site for it in self.memberships)}
+
 
 def lock_accounts(transaction: Transaction) -> None:
     """Make other writers wait, for rules such as keeping one admin. On SQLite they always do."""

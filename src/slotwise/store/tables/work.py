@@ -103,6 +103,14 @@ output_pieces = Table(
     Column("text", AnyText, nullable=False),
 )
 
+# Where a site took the name of a deleted one, the last run of the deleted one.
+earlier_runs = Table(
+    "earlier_runs",
+    metadata,
+    Column("site", Text, primary_key=True),
+    Column("last_run_id", BigInteger, nullable=False),
+)
+
 task_states = Table(
     "task_states",
     metadata,
@@ -177,5 +185,7 @@ audit = Table(
     Column("site", Text),
     Column("subject", AnyText, nullable=False),
     Column("detail", AnyText, nullable=False),
+    Column("sites", Text),  # those that an entry with no `site` concerns, as /one/other/
     Index(None, "site", "id"),
+    _index_where("audit_of_sites", "id", condition="sites IS NOT NULL"),
 )

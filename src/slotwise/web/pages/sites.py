@@ -1,21 +1,68 @@
-"""The page on which a site's managers set its addresses, and pause or resume it."""
+"""The admins' pages that list, add and delete sites, and the page of one site's managers."""
 
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
+from slotwise.config.errors import ConfigError
+from slotwise.config.fields import values
 from slotwise.config.keys import Key
+from slotwise.config.sites import likeness
+from slotwise.core.model.refusals import Conflict, Unavailable
 from slotwise.core.model.state import Scope
+from slotwise.services import access
+from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.operations import controls
-from slotwise.services.setup import editing
+from slotwise.services.setup import editing, sites
 from slotwise.web.forms import documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, render_form
+from slotwise.web.forms.fields import NameField
+from slotwise.web.forms.form import Form
 from slotwise.web.forms.settings import SITE_FORM
-from slotwise.web.rendering import redirect
+from slotwise.web.rendering import redirect, render
+
+_PAGE_ROWS = 200
+_NEW_SITE_FORM = Form.of(NameField("name", "Name"))
 
 router = APIRouter()
+
+
+@router.get("/admin/sites")
+def list_sites(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
+    return _list_page(request, backend, caller, BoundForm(_NEW_SITE_FORM))
+
+
+@router.post("/admin/sites")
+def add_site(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
+) -> Response:
+    access.require_admin(caller, "add a site")
+    bound = BoundForm(_NEW_SITE_FORM, typed)
+    with bound.collect_errors(Conflict, Unavailable):
+        name = values.read_at("name", values.work_name, bound.text("name"))
+        try:
+            editing.save_document(backend, caller, Key("site", name), {}, None)
+        except ConfigError as error:  # the name is all that a new site has
+            raise ConfigError(it.under(("name",)) for it in error.problems) from None
+        return redirect(request, f"/sites/{name}", flash=f"Added {name}.", site=name)
+    return _list_page(request, backend, caller, bound)
+
+
+@router.get("/admin/sites/{name}/delete")
+def confirm_deletion(
+    request: Request, backend: BackendDep, caller: CallerDep, name: Name
+) -> Response:
+    deletion = sites.describe_deletion(backend, caller, name)
+    return render(request, "editing/site_deletion.html", name=name, deletion=deletion)
+
+
+@router.post("/admin/sites/{name}/delete")
+def delete_site(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
+    access.require_admin(caller, "delete a site")
+    documents.delete(backend, caller, Key("site", name))
+    return redirect(request, "/admin/sites", flash=f"Deleted {name}.", site=None)
 
 
 @router.get("/sites/{name}")
@@ -46,11 +93,27 @@ def pause_or_resume_site(
     return redirect(request, f"/sites/{name}", flash=f"{verb.title()}d {name}.")
 
 
+def _list_page(request: Request, backend: Backend, caller: Caller, bound: BoundForm) -> Response:
+    wanted = request.query_params.get("name", "").strip()
+    listed, part = sites.list_sites(backend, caller), likeness(wanted)
+    found = [it for it in listed.sites if part in likeness(it.name)]
+    return render_form(
+        request,
+        "editing/sites.html",
+        bound,
+        rows=found[:_PAGE_ROWS],
+        total=len(found),
+        wanted=wanted,
+        left_behind=listed.left_behind,
+    )
+
+
 def _page(request: Request, backend: Backend, name: str, bound: BoundForm) -> Response:
     return render_form(
         request,
         "editing/site.html",
         bound,
         name=name,
+        has_work=sites.has_work(backend, request.user, name),
         is_paused=controls.is_site_paused(backend, request.user, name),
     )
