@@ -31,7 +31,9 @@ def test_six_refreshes_at_two_an_hour_are_forecast_over_two_hours_and_then_start
     assert [run.start for run in forecast(rig.board(), 12 * HOUR).runs] == times[2:]
     why = rig.why(rig.runs()[-1].id)
     assert why.reason == "throttled"
-    assert why.sentence == "prod takes no more starts from a for 30m, as `starts_per_hour` is 2."
+    assert (
+        why.sentence == "prod takes no more starts from a for 30m, as it may have 2 starts an hour."
+    )
     rig.until("08:00")
     assert [run.started_at for run in rig.runs()] == times
 

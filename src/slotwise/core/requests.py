@@ -11,7 +11,7 @@ from slotwise.core.model.setup import Chain, Task
 from slotwise.core.model.state import Pause, Scope
 from slotwise.core.model.status import ACTIVE, ENDED, Reason, Status, Trigger
 
-SWITCHED_OFF = "Slotwise is switched off. `slotwise switch on` starts it again."
+SWITCHED_OFF = "Slotwise is switched off, so nothing starts until an admin switches it on."
 
 
 def require_startable(board: Board, name: str, ad_hoc: Task | None = None) -> Task | Chain:
@@ -23,8 +23,24 @@ def require_startable(board: Board, name: str, ad_hoc: Task | None = None) -> Ta
     if isinstance(definition, Task) and definition.environment not in board.setup.environments:
         raise NotFound(f"There is no environment named {definition.environment}.")
     if environment := board.setup.turned_off(definition):
-        raise Unavailable(f"{environment} is turned off with `enabled: false`.")
+        raise Unavailable(
+            f"The environment {environment} is disabled, so nothing starts there until an admin "
+            "enables it."
+        )
     return definition
+
+
+def require_retryable(board: Board, old: Run) -> tuple[Task | Chain, ResumePoint | None]:
+    """Return the work that a retry would run, and the step at which a chain would resume."""
+    if old.status not in ENDED:
+        raise Conflict(f"Run {old.id} is still {old.status}.")
+    definition = require_startable(board, old.name, old.ad_hoc)
+    if board.is_orphan(old):
+        raise Conflict(
+            f"Run {old.id} is of an earlier {old.name}, which was deleted. "
+            "Run the present one instead."
+        )
+    return definition, _resumption(old, definition)
 
 
 def start(
@@ -43,17 +59,7 @@ def start(
 
 def retry(board: Board, ended: Sequence[Run], trigger: Trigger, actor: str | None) -> list[Run]:
     """Make a new run for each ended one, linked to it. A chain resumes at the step that failed."""
-    plans = []
-    for old in ended:
-        if old.status not in ENDED:
-            raise Conflict(f"Run {old.id} is still {old.status}.")
-        definition = require_startable(board, old.name, old.ad_hoc)
-        if board.is_orphan(old):
-            raise Conflict(
-                f"Run {old.id} is of an earlier {old.name}, which was deleted. "
-                "Use `slotwise run` to start the present one."
-            )
-        plans.append((old, definition, _resumption(old, definition)))
+    plans = [(old, *require_retryable(board, old)) for old in ended]
     runs = []
     for old, definition, resume in plans:
         run = _new_run(board, definition, trigger, actor)

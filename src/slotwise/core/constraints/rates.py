@@ -63,7 +63,7 @@ class StartRate(Constraint):
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:
         limit = blocker.figures["limit"]
-        return f"{Throttle.describe(blocker, reader)}, as `starts_per_hour` is {limit:,}"
+        return f"{Throttle.describe(blocker, reader)}, as it may have {limit:,} starts an hour"
 
     def on_end(self, run: Run, queue: EnvironmentQueue) -> None:
         limit = queue.environment.start_limit

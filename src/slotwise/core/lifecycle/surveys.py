@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from slotwise.core.board import Board
 from slotwise.core.model.clock import MINUTE, format_instant
-from slotwise.core.model.jobs import RemoteJob
+from slotwise.core.model.jobs import EndedJob, RemoteJob
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.runs import Run
 from slotwise.core.queue.environment_queue import EnvironmentQueue
@@ -112,6 +112,9 @@ def _record(
         state, queue.environment.limits, site, [*jobs, *just_ended], board.now
     )
     state.outside_time[site] = seconds, board.now
+    board.changes.ended_jobs += [
+        EndedJob(name, site, job, board.now) for job in just_ended if job.began_at is not None
+    ]
     kept = (known.get(_comparison_key(job), job) for job in jobs)
     state.outside_jobs[site] = tuple(sorted(kept, key=attrgetter("id")))
     if not jobs:

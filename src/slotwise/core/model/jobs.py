@@ -47,3 +47,13 @@ class RemoteJob:
     began_at: Instant | None = None  # None while it is pending
     priority: int = DEFAULT_PRIORITY
     run_id: int | None = None  # the run whose start made it, after that start was given up on
+
+
+@dataclass(frozen=True, slots=True)
+class EndedJob:
+    """An external job that has left its slot, or is no longer seen."""
+
+    environment: str
+    site: str
+    job: RemoteJob
+    ended_at: Instant

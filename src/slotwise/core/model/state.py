@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.estimates import Durations
-from slotwise.core.model.jobs import RemoteJob
+from slotwise.core.model.jobs import EndedJob, RemoteJob
 from slotwise.core.model.notices import Notice
 from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import AttemptRecord, ResumePoint, Run
@@ -143,6 +143,7 @@ class Changes:
     switch: Switch | None = None
     cutovers: frozenset[str] | None = None
     notices: list[Notice] = field(default_factory=list)
+    ended_jobs: list[EndedJob] = field(default_factory=list)
     renames: Renames | None = None  # of what is already stored
     chains_with_renamed_steps: list[str] = field(default_factory=list)
 
