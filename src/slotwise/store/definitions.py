@@ -19,6 +19,7 @@ from sqlalchemy import (
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.store.db.bulk import BulkWriter, replacing
 from slotwise.store.db.database import Transaction
+from slotwise.store.import_records import mark_applied
 from slotwise.store.sites import clear_sites
 from slotwise.store.tables.files import applied_files
 from slotwise.store.tables.work import definitions, installation
@@ -89,6 +90,7 @@ def save_documents(
     if deleted:
         same_key = [column == bindparam(column.name) for column in definitions.primary_key]
         connection.execute(delete(definitions).where(*same_key), deleted)
+    mark_applied(transaction, edits, revision)
     connection.execute(update(installation).values(setup_revision=revision))
     transaction.notify(SETUP)
 
