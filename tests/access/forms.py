@@ -1,3 +1,5 @@
+from bs4 import BeautifulSoup
+
 from tests.support.server import csrf_of
 
 PASSWORD = "correct horse battery"
@@ -22,3 +24,17 @@ def add_user(server, name, **more):
 
 def audited(server, action):
     return [(it["actor"], it["subject"]) for it in reversed(server.get("/audit", action=action))]
+
+
+def hidden_fields(page, to):
+    """Returns what a browser posts with the page's form for that path, before anything is typed."""
+    forms = BeautifulSoup(page.text, "html.parser").select("form[method=post]")
+    form = next(it for it in forms if it["action"].partition("?")[0] == to)
+    fields = {}
+    for control in form.select("input[type=hidden]"):
+        fields.setdefault(control["name"], []).append(control["value"])
+    return fields
+
+
+def filled_in(browser, path, page=None, **typed):
+    return hidden_fields(browser.get(page or path), path) | typed

@@ -7,7 +7,7 @@ from slotwise.services.people.sessions import SESSION_S
 from slotwise.services.people.throttle import TRIES_PER_ADDRESS, TRIES_PER_NAME, WINDOW_S
 from slotwise.web.middleware import safe_redirect_path
 from tests.access.forms import PASSWORD, add_user, audited, is_signed_in, sign_in, submit
-from tests.support.server import csrf_of, in_process
+from tests.support.server import csrf_of, in_process, without_once
 
 NEW = {"password": "a quite new password", "again": "a quite new password"}
 
@@ -32,7 +32,7 @@ def test_a_wrong_name_and_a_wrong_password_get_one_answer_and_neither_is_kept(se
     browser = server.visitor()
     wrong, unknown = sign_in(browser, "ann", "my other secret"), sign_in(browser, PASSWORD)
     assert (wrong.status_code, unknown.status_code) == (401, 401)
-    assert wrong.text.replace('"ann"', f'"{PASSWORD}"') == unknown.text
+    assert without_once(wrong.text).replace('"ann"', f'"{PASSWORD}"') == without_once(unknown.text)
     assert sign_in(browser, "a\0\u202e", "\0").status_code == 401
     assert audited(server, "sign_in_failed")[:2] == [
         ("a stranger", "ann"),
@@ -72,7 +72,7 @@ def test_a_session_runs_out_and_a_poll_is_then_sent_to_sign_in(server, later):
     headers = {"HX-Request": "true", "HX-Current-URL": f"{browser.base_url}/runs?kind=flow#top"}
     response = browser.get("/banners", headers=headers)
     assert (response.status_code, response.text) == (401, "")
-    assert response.headers["HX-Redirect"] == "/sign-in?next=%2Fruns%3Fkind%3Dflow"
+    assert response.headers["HX-Redirect"] == "/sign-in?next=%2Fruns%3Fkind%3Dflow&ended=page"
 
 
 def test_a_form_from_elsewhere_is_refused_even_with_its_token(server):

@@ -8,7 +8,7 @@ from slotwise.services.people.sessions import caller_for_session
 from slotwise.services.sign_in_rules import LAPSE_AFTER_S, RECHECK_AFTER_S
 from slotwise.standin import StandIn
 from slotwise.store.accounts.users import all_users, save_user
-from tests.access.forms import PASSWORD, add_user, audited, is_signed_in, sign_in
+from tests.access.forms import PASSWORD, add_user, audited, filled_in, is_signed_in, sign_in
 from tests.support.server import LOCAL, command_task, in_process
 from tests.support.tableau import environment_body
 from tests.support.waiting import eventually
@@ -76,6 +76,16 @@ def test_site_roles_are_mapped_and_only_those_listed_are_admins(server, tableau)
         assert (found.roles, found.is_admin) == (roles, is_admin)
         assert found.tableau_ids == {("prod", "fin"): user.id}
     assert all(session.user is tableau.admin for session in tableau.sessions())
+
+
+def test_the_default_form_never_sends_a_password_to_tableau(server, tableau):
+    add_tableau_user(tableau, "tom")
+    add_user(server, "ann", admin=True)
+    for browser in (enter(server, "tom"), server.visitor()):
+        form = filled_in(browser, "/sign-in", name="ann", password=PASSWORD)
+        assert form["with"] == ["local"]
+        browser.post("/sign-in", data=form)
+        assert caller(server, browser).name == "ann"
 
 
 def test_a_tableau_viewer_gets_in_only_with_a_grant(server, tableau):

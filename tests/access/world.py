@@ -11,7 +11,7 @@ from slotwise.store.accounts.users import User, save_user
 from slotwise.store.tables import metadata
 from tests.access import table
 from tests.access.table import CHAIN, CLIENT, SITE, SPARE_TASK, TASK, USER, WORK
-from tests.support.server import Latch, command_task, csrf_of, in_process
+from tests.support.server import Latch, command_task, csrf_of, in_process, without_once
 from tests.support.tableau import environment_body
 from tests.support.waiting import eventually
 
@@ -100,7 +100,7 @@ class World:
     def as_if_absent(self, text, absent):
         for word in absent:
             text = text.replace(word, word[::-1])
-        return re.sub(r"(run[s /]+)[0-9]+", r"\1", text)
+        return re.sub(r"(run[s /]+)[0-9]+", r"\1", without_once(text))
 
     def state(self):
         """All that a request could change. The clock alone changes none of it."""

@@ -37,6 +37,7 @@ def test_the_printed_link_sets_up_the_first_admin_by_keyboard(page, tmp_path):
         page.goto(f"{server.folder.read('url')}/admin/users")
         server.post("/users/admin/sign-out")
         expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+        expect(page.get_by_role("alert")).to_contain_text("Your sign-in has ended")
         page.errors[:] = [error for error in page.errors if "401" not in error]
         expect(page.get_by_label("Name")).to_be_focused()
         fill_in(page, "admin", PASSWORD)

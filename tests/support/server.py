@@ -40,6 +40,11 @@ def csrf_of(page):
     return re.search(r'name="csrf-token" content="(\w+)"', page.text)[1]
 
 
+def without_once(text):
+    """Leave out the one value that differs between two showings of a page."""
+    return re.sub(r'(name="once" value=)"\w+"', r"\1", text)
+
+
 class Latch:
     """A shell command that records each of its starts, and runs until the test calls `open`."""
 

@@ -9,7 +9,7 @@ from sqlalchemy import Column, Connection, update
 
 from slotwise.core.model.clock import Instant
 from slotwise.store.db.database import Transaction
-from slotwise.store.tables.access import auth_tokens, memberships, sign_in_tries
+from slotwise.store.tables.access import auth_tokens, memberships, sign_in_tries, submissions
 from slotwise.store.tables.handover import drift_findings, errands
 from slotwise.store.tables.housekeeping import backups, housekeeping_results
 from slotwise.store.tables.outbox import digests, mentions
@@ -19,6 +19,7 @@ _PAST_TIMES = (
     housekeeping_results.c.at,
     backups.c.made_at,
     sign_in_tries.c.at,
+    submissions.c.posted_at,
     memberships.c.checked_at,
     errands.c.heard_at,
     drift_findings.c.found_at,

@@ -1,10 +1,14 @@
 """The session cookie, the browser cookie, and the CSRF token that is derived from them."""
 
 import hmac
+import re
 from typing import Literal, TypeAlias
 
 from fastapi import Request, Response
 from starlette.datastructures import URL
+from starlette.requests import cookie_parser
+
+from slotwise.services.people.accounts import new_token
 
 CookieKind: TypeAlias = Literal["session", "browser"]
 
@@ -21,6 +25,22 @@ def cookie_name(kind: CookieKind, url: URL, prefix: str) -> str:
 
 def read_cookie(request: Request, kind: CookieKind) -> str:
     return request.cookies.get(cookie_name(kind, request.url, request.scope["root_path"]), "")
+
+
+def browser_of(request: Request) -> str:
+    """Returns the value of the browser cookie, or the value to give a browser that has none.
+
+    With a session that value follows from it, so that pages which load side by side agree.
+    """
+    if re.fullmatch(r"[\w-]{40,80}", value := read_cookie(request, "browser"), re.ASCII):
+        return value
+    session = read_cookie(request, "session")
+    return hmac.new(session.encode(), b"browser", "sha256").hexdigest() if session else new_token()
+
+
+def cookie_set_by(request: Request, response: Response, kind: CookieKind) -> str | None:
+    cookies = cookie_parser("; ".join(response.headers.getlist("set-cookie")))
+    return cookies.get(cookie_name(kind, request.url, request.scope["root_path"]))
 
 
 def set_cookie(

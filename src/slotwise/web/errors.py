@@ -11,19 +11,23 @@ from slotwise.config.errors import shorten
 from slotwise.core.model.refusals import NotFound
 from slotwise.services.access import Forbidden
 from slotwise.store.db.database import DatabaseDown, DatabaseGone
-from slotwise.web.rendering import render
+from slotwise.web.rendering import page_path, redirect, render
+
+TROUBLE_HEADER = "Slotwise-Trouble"  # an open page that polls shows the banner which this names
 
 
 def error_page(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException) and (request.method, error.status_code) == ("GET", 405):
+        # The address of a form, which a browser keeps showing when the form returns a page.
+        return redirect(request, page_path(request).rpartition("/")[0] or "/")
     status, title, message = _describe(error)
     page = render(request, "error.html", status_code=status, title=title, message=message)
-    # An open page that polls shows the banner which this header names.
     if isinstance(error, DatabaseGone):
-        page.headers["Slotwise-Trouble"] = "database-file"
+        page.headers[TROUBLE_HEADER] = "database-file"
     elif isinstance(error, DatabaseDown):
-        page.headers["Slotwise-Trouble"] = "database"
+        page.headers[TROUBLE_HEADER] = "database"
     elif isinstance(error, NotFound | Forbidden):
-        page.headers["Slotwise-Trouble"] = "gone"
+        page.headers[TROUBLE_HEADER] = "gone"
     return page
 
 

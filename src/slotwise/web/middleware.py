@@ -1,6 +1,5 @@
 """Checks every request for a page: its session, its size, and that it is not forged (CSRF)."""
 
-import hmac
 import re
 
 from fastapi import Request, Response
@@ -10,20 +9,24 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from slotwise.asgi.bodies import limit_body, replay_body
-from slotwise.services.access import Forbidden, Unauthenticated
+from slotwise.services.access import Forbidden
 from slotwise.services.people import sessions
-from slotwise.services.people.accounts import new_token
 from slotwise.store.db.database import DatabaseDown
-from slotwise.web.cookies import csrf_token, read_cookie, set_cookie
-from slotwise.web.errors import error_page
-from slotwise.web.rendering import redirect, url
+from slotwise.web import kept_forms
+from slotwise.web.cookies import browser_of, csrf_token, read_cookie, set_cookie
+from slotwise.web.errors import TROUBLE_HEADER, error_page
+from slotwise.web.forms.accounts import SIGN_IN_FORM
+from slotwise.web.forms.bound import BoundForm
+from slotwise.web.once import Once
+from slotwise.web.rendering import page_path, redirect, same_url, url
+from slotwise.web.tokens import has_csrf_token, is_author
 
 MAX_FORM_KB = 1024
 MAX_SIGN_IN_KB = 16
 _SAFE_METHODS = ("GET", "HEAD")
 _CSRF_MESSAGE = (
     "This form is out of date, or did not come from Slotwise, so nothing was done. "
-    "Reload its page and try again. Slotwise needs cookies."
+    "Open its page again. Slotwise needs cookies."
 )
 
 
@@ -32,23 +35,44 @@ class PageAuthMiddleware:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
+        self._once = Once(app)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["user"] = None
         request = Request(scope, receive)
-        if _path(request).startswith("/static/"):
+        if page_path(request).startswith("/static/"):
             await self._app(scope, receive, send)
             return
         try:
-            receive, send = await _check_request(request, send)
+            await _identify(request)
+            if request.method in _SAFE_METHODS:
+                body, app = (
+                    b"",
+                    _redirect_to_sign_in(request) if _must_sign_in(request) else self._app,
+                )
+            else:
+                _check_origin(request)
+                body = await _read_body(request)
+                app = await self._answer_form(request, body)
         except ClientDisconnect:
             return
-        except Unauthenticated:
-            await _redirect_to_sign_in(request)(scope, receive, send)
         except (Forbidden, HTTPException, DatabaseDown) as error:
             await (await run_in_threadpool(error_page, request, error))(scope, receive, send)
         else:
-            await self._app(scope, receive, send)
+            await app(scope, replay_body(body, receive), _with_browser_cookie(request, send))
+
+    async def _answer_form(self, request: Request, body: bytes) -> ASGIApp:
+        if not _must_sign_in(request) and _is_own_form(request, body):
+            return await self._once.answer(request, body)
+        if first := await self._once.answer_if_repeated(request, body):
+            return first
+        if not _must_sign_in(request):
+            raise Forbidden(_CSRF_MESSAGE)
+        if "hx-request" in request.headers or not kept_forms.is_worth_keeping(body):
+            return _redirect_to_sign_in(request)
+        kept = kept_forms.KeptForm(_own_path(request, same_url(request)), body)
+        bound = BoundForm(SIGN_IN_FORM, status=401)
+        return await run_in_threadpool(kept_forms.sign_in_page, request, "local", bound, kept)
 
 
 def safe_redirect_path(typed: str) -> str:
@@ -58,32 +82,22 @@ def safe_redirect_path(typed: str) -> str:
     return typed if is_own and not has_dot_segment and not typed.startswith("/sign-") else "/"
 
 
-async def _check_request(request: Request, send: Send) -> tuple[Receive, Send]:
-    is_sign_in = f"{_path(request)}/".startswith("/sign-in/")
-    cookie_value = read_cookie(request, "browser")
-    request.state.browser = (
-        cookie_value if re.fullmatch(r"[\w-]{40,80}", cookie_value, re.ASCII) else new_token()
-    )
-    if is_sign_in:  # there is no session yet, so the CSRF token comes from the browser cookie
-        secret = request.state.browser
-        send = _with_browser_cookie(request, send)
-    else:
-        secret, backend = read_cookie(request, "session"), request.app.state.backend
-        caller = (
-            await run_in_threadpool(sessions.caller_for_session, backend, secret)
-            if secret
-            else None
+async def _identify(request: Request) -> None:
+    request.state.browser, session = browser_of(request), read_cookie(request, "session")
+    if session and not _is_sign_in(request):
+        backend = request.app.state.backend
+        request.scope["user"] = await run_in_threadpool(
+            sessions.caller_for_session, backend, session
         )
-        if caller is None:
-            raise Unauthenticated
-        request.scope["user"] = caller
-    request.state.csrf_token = csrf_token(secret)
-    if request.method in _SAFE_METHODS:
-        return replay_body(b"", request.receive), send
-    _check_origin(request)
-    body = await _read_body(request, MAX_SIGN_IN_KB if is_sign_in else MAX_FORM_KB)
-    _check_token(request, body)
-    return replay_body(body, request.receive), send
+    request.state.csrf_token = csrf_token(session if request.user else request.state.browser)
+
+
+def _is_sign_in(request: Request) -> bool:
+    return f"{page_path(request)}/".startswith("/sign-in/")
+
+
+def _must_sign_in(request: Request) -> bool:
+    return request.user is None and not _is_sign_in(request)
 
 
 def _check_origin(request: Request) -> None:
@@ -100,20 +114,27 @@ def _check_origin(request: Request) -> None:
         raise Forbidden(_CSRF_MESSAGE)
 
 
-def _check_token(request: Request, body: bytes) -> None:
-    """Checks the CSRF token, without parsing the form: only the route limits its fields."""
-    in_form = re.search(rb"(?:^|&)csrf=(\w+)", body)
-    given = request.headers.get("x-csrf-token", "").encode() or (in_form[1] if in_form else b"")
-    if not hmac.compare_digest(given, request.state.csrf_token.encode()):
-        raise Forbidden(_CSRF_MESSAGE)
+def _is_own_form(request: Request, body: bytes) -> bool:
+    """A page that was open while its user signed in again has an earlier session's CSRF token."""
+    if has_csrf_token(request, body):
+        return True
+    return request.user is not None and is_author(request, body, request.user.name)
 
 
-async def _read_body(request: Request, max_kb: int) -> bytes:
+async def _read_body(request: Request) -> bytes:
+    if page_path(request) == kept_forms.PATH:
+        max_kb = MAX_SIGN_IN_KB + MAX_FORM_KB * 4 // 3  # it holds another form, in base 64
+    else:
+        max_kb = MAX_SIGN_IN_KB if _is_sign_in(request) else MAX_FORM_KB
     receive = limit_body(request.receive, max_kb * 1024, f"The form is larger than {max_kb:,} KB.")
     return await Request(request.scope, receive).body()
 
 
 def _with_browser_cookie(request: Request, send: Send) -> Send:
+    """Renews the cookie on the sign-in pages, and gives one to any other page that needs it."""
+    is_missing = request.state.browser != read_cookie(request, "browser")
+    if not (_is_sign_in(request) or (is_missing and (request.user or request.method == "POST"))):
+        return send
     holder = Response()
     set_cookie(request, holder, "browser", request.state.browser, sessions.KNOWN_BROWSER_S)
 
@@ -130,16 +151,21 @@ def _redirect_to_sign_in(request: Request) -> Response:
     """Uses a header for htmx, which would follow a redirect and swap the form into the page."""
     is_htmx = "hx-request" in request.headers
     if is_htmx:
-        wanted = re.sub(r"^https?://[^/]*|#.*", "", request.headers.get("hx-current-url", ""))
-    else:
+        wanted, ended = request.headers.get("hx-current-url", ""), "page"
+    elif request.method in _SAFE_METHODS:
         raw = request.scope["raw_path"] + b"?" + request.scope["query_string"]
-        wanted = raw.decode("latin-1").removesuffix("?") if request.method == "GET" else ""
-    back = safe_redirect_path(wanted.removeprefix(request.scope["root_path"]))
-    query = {"site": None, "next": None if back == "/" else back}
-    if is_htmx:
-        return Response(status_code=401, headers={"HX-Redirect": url(request, "/sign-in", **query)})
-    return redirect(request, "/sign-in", "", **query)
+        wanted, ended = raw.decode("latin-1").removesuffix("?"), None
+    else:
+        wanted = request.headers.get("referer", "")
+        ended = None if page_path(request) == "/sign-out" else "form"
+    back = _own_path(request, wanted)
+    query = {"site": None, "next": None if back == "/" else back, "ended": ended}
+    if not is_htmx:
+        return redirect(request, "/sign-in", "", **query)
+    headers = {"HX-Redirect": url(request, "/sign-in", **query), TROUBLE_HEADER: "signed-out"}
+    return Response(status_code=401, headers=headers)
 
 
-def _path(request: Request) -> str:
-    return str(request.scope["path"]).removeprefix(request.scope["root_path"])
+def _own_path(request: Request, address: str) -> str:
+    path = re.sub(r"^https?://[^/]*|#.*", "", address)
+    return safe_redirect_path(path.removeprefix(request.scope["root_path"]))

@@ -23,6 +23,8 @@ from slotwise.services.views import iso_time
 from slotwise.store.db.database import DatabaseDown
 from slotwise.web.cookies import set_cookie
 from slotwise.web.inputs import chosen_site, site_in_query
+from slotwise.web.site_menu import site_choice
+from slotwise.web.tokens import form_tokens
 
 STATIC_FOLDER = Path(__file__).with_name("static")
 ZONE_COOKIE = "slotwise_zone"  # set by the page's script
@@ -59,7 +61,7 @@ class PageFrame:
         return sorted(self._backend.setup().sites)
 
     def may_manage(self, site: str | None) -> bool:
-        """Whether to link to a site's page. A role can exist before its site is in the set-up."""
+        """Whether to link to a site's page. A role may be left from a deleted site."""
         if self._caller is None or site is None or self.alerts.database_down:
             return False
         is_theirs = access.may_manage(self._caller, site)
@@ -95,15 +97,18 @@ def render(
     shared = {
         "request": request,
         "user": caller,
+        "may_administer": caller is not None and access.may_administer(caller),
         "site": chosen_site(request, caller) if caller else None,
         "path": page_path(request),
         "frame": PageFrame(request.app.state.backend, caller),
         "demo": request.app.state.demo,
         "flash": flash,
         "csrf_token": getattr(request.state, "csrf_token", ""),
+        "tokens": form_tokens(request),
         "zone": zone,
         "url": partial(url, request),
         "same_url": partial(same_url, request),
+        "site_choice": partial(site_choice, request, page_path(request)),
         "static": partial(_static_url, request),
         "local": partial(local_time, zone),
     }
@@ -162,9 +167,11 @@ def viewer_zone(request: Request) -> ZoneInfo:
 
 
 def local_time(zone: ZoneInfo, instant: Instant, seconds: bool = False) -> str:
-    """Formats a time, with only as much of the date as is needed to distinguish it from today."""
+    """Formats a time with its zone, and as much of the date as distinguishes it from today."""
     moment, today = datetime.fromtimestamp(instant, zone), datetime.now(zone)
     clock = f"{moment:%H:%M:%S}" if seconds else f"{moment:%H:%M}"
+    name = f"{moment:%Z}"  # only an offset, such as +04, where the zone has no abbreviation
+    clock += f" {name}" if name.isalpha() else f" UTC{name}"
     if moment.date() == today.date():
         return clock
     year = "" if abs(moment - today).days < 180 else f" {moment.year}"

@@ -16,6 +16,7 @@ ROUTES = [
     Route("GET", "/static", PUBLIC, url="/static/icon.svg"),
     Route("GET", "/sign-in", PUBLIC),
     Route("POST", "/sign-in", PUBLIC, form={"name": "nobody"}, status=401),
+    Route("POST", "/sign-in/again", PUBLIC, form={"name": "no one"}, status=401),
     Route("GET", "/sign-in/link/{token}", PUBLIC, url="/sign-in/link/guess", status=404),
     Route("POST", "/sign-in/link/{token}", PUBLIC, url="/sign-in/link/guess", status=404),
     Route("POST", "/sign-out", ANYONE),

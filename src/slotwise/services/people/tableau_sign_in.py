@@ -22,7 +22,7 @@ from slotwise.services.people.sessions import Visitor
 from slotwise.services.people.throttle import throttled_sign_in
 from slotwise.services.sign_in_rules import SignInRules
 from slotwise.store.accounts.names import was_taken
-from slotwise.store.accounts.users import User, find_user, has_tableau_users
+from slotwise.store.accounts.users import User, find_user
 from slotwise.tableau.errors import TableauError
 from slotwise.tableau.users import SiteUser, UserCredentials, authenticate_user, is_own_token
 
@@ -32,12 +32,8 @@ log = logging.getLogger(__name__)
 
 
 def sign_in_methods(backend: Backend) -> list[str]:
-    """The ways to sign in that are on offer, with the most likely first."""
-    if backend.sign_in_rules().url is None:
-        return ["local"]
-    with backend.database.read() as connection:
-        is_used = has_tableau_users(connection)
-    return ["tableau", "token", "local"] if is_used else ["local", "tableau", "token"]
+    """The ways to sign in that are on offer."""
+    return ["local"] if backend.sign_in_rules().url is None else ["local", "tableau", "token"]
 
 
 def sign_in(

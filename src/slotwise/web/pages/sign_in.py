@@ -9,13 +9,16 @@ from slotwise.services.access import Forbidden, Unauthenticated
 from slotwise.services.backend import Backend
 from slotwise.services.people import links, local_sign_in, sessions, tableau_sign_in
 from slotwise.services.people.passwords import MIN_CHARS
+from slotwise.services.people.sessions import Visitor
 from slotwise.services.people.throttle import TooManyTries
 from slotwise.store.accounts.auth_tokens import TokenPurpose
 from slotwise.tableau.users import UserCredentials
+from slotwise.web import kept_forms
 from slotwise.web.cookies import read_cookie, set_cookie
 from slotwise.web.forms.accounts import LINK_FORM, SIGN_IN_FORM, read_new_password
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
 from slotwise.web.inputs import VisitorDep
+from slotwise.web.kept_forms import KeptForm, sign_in_page
 from slotwise.web.middleware import safe_redirect_path
 from slotwise.web.rendering import signed_out_response
 
@@ -23,27 +26,27 @@ router = APIRouter()
 
 
 @router.get("/sign-in")
-def sign_in_form(request: Request, backend: BackendDep) -> Response:
-    return _form(request, backend, request.query_params.get("with", ""), BoundForm(SIGN_IN_FORM))
+def sign_in_form(request: Request) -> Response:
+    return sign_in_page(request, request.query_params.get("with", ""), BoundForm(SIGN_IN_FORM))
 
 
 @router.post("/sign-in")
 def sign_in(
     request: Request, backend: BackendDep, visitor: VisitorDep, typed: FormValuesDep
 ) -> Response:
+    return _sign_in(request, backend, visitor, BoundForm(SIGN_IN_FORM, typed))
+
+
+@router.post(kept_forms.PATH)
+def sign_in_again(
+    request: Request, backend: BackendDep, visitor: VisitorDep, typed: FormValuesDep
+) -> Response:
+    """Signs in someone whose sign-in had ended when they posted a form."""
+    kept = KeptForm.from_parts(_next_path(request), typed.get("kept", []))
     bound = BoundForm(SIGN_IN_FORM, typed)
-    method, name, secret = bound.text("with"), bound.text("name"), bound.text("password")
-    with bound.collect_errors(Unauthenticated, Forbidden, TooManyTries, Unavailable):
-        if method in ("tableau", "token"):
-            credentials = UserCredentials(name, secret, is_token=method == "token")
-            token = tableau_sign_in.sign_in(backend, credentials, bound.text("site"), visitor)
-        else:
-            token = local_sign_in.sign_in(backend, name, secret, visitor)
-        return _signed_in(request, token)
-    response = _form(request, backend, method or "local", bound)
-    if isinstance(bound.caught, TooManyTries):
-        response.status_code, response.headers["Retry-After"] = 429, str(bound.caught.wait_s)
-    return response
+    if method := bound.text("instead"):
+        return sign_in_page(request, method, BoundForm(SIGN_IN_FORM), kept)
+    return _sign_in(request, backend, visitor, bound, kept)
 
 
 @router.get(links.PATH + "/{token}")
@@ -76,17 +79,38 @@ def sign_out(request: Request, backend: BackendDep, caller: CallerDep) -> Respon
     return signed_out_response(request)
 
 
-def _signed_in(request: Request, token: str) -> Response:
-    path = safe_redirect_path(request.query_params.get("next", ""))
-    response = RedirectResponse(request.scope["root_path"] + path, 303)
+def _sign_in(
+    request: Request,
+    backend: Backend,
+    visitor: Visitor,
+    bound: BoundForm,
+    kept: KeptForm | None = None,
+) -> Response:
+    method, name, secret = bound.text("with"), bound.text("name"), bound.text("password")
+    with bound.collect_errors(Unauthenticated, Forbidden, TooManyTries, Unavailable):
+        if method in ("tableau", "token"):
+            credentials = UserCredentials(name, secret, is_token=method == "token")
+            token = tableau_sign_in.sign_in(backend, credentials, bound.text("site"), visitor)
+        else:
+            token = local_sign_in.sign_in(backend, name, secret, visitor)
+        return _signed_in(request, token, kept)
+    response = sign_in_page(request, method, bound, kept)
+    if isinstance(bound.caught, TooManyTries):
+        response.status_code, response.headers["Retry-After"] = 429, str(bound.caught.wait_s)
+    return response
+
+
+def _signed_in(request: Request, token: str, kept: KeptForm | None = None) -> Response:
+    if kept and (caller := sessions.caller_for_session(request.app.state.backend, token)):
+        response = kept_forms.finishing_page(request, kept, caller.name)
+    else:
+        response = RedirectResponse(request.scope["root_path"] + _next_path(request), 303)
     set_cookie(request, response, "session", token, sessions.SESSION_S)
     return response
 
 
-def _form(request: Request, backend: Backend, method: str, bound: BoundForm) -> Response:
-    methods = tableau_sign_in.sign_in_methods(backend)
-    method = method if method in methods else methods[0]
-    return render_form(request, "access/sign_in.html", bound, methods=methods, method=method)
+def _next_path(request: Request) -> str:
+    return safe_redirect_path(request.query_params.get("next", ""))
 
 
 def _link_form(request: Request, invitation: links.Invitation, bound: BoundForm) -> Response:

@@ -68,7 +68,7 @@ document.addEventListener("htmx:afterSwap", () => logsAtEnd.splice(0).forEach(sc
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   if (!detail.elt.matches(".live")) return;
   const { xhr, elt } = detail;
-  if (xhr.status === 401) return; // htmx is on its way to the sign-in page
+  if (xhr.status === 401 && !holdsTyping()) return; // htmx is on its way to the sign-in page
   const trouble = xhr.getResponseHeader("Slotwise-Trouble") ?? "unreachable";
   troubles.set(elt.id, detail.successful ? null : trouble);
   if (detail.successful) retrySoon();
@@ -78,6 +78,33 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
 });
 
 // Forms and menus.
+
+const controls = () => all("form[method=post] :is(input:not([type=hidden]), select > option, textarea)");
+const valuesNow = () => JSON.stringify(controls().map((it) => [it.value, it.checked, it.selected]));
+const valuesAtFirst = valuesNow();
+const holdsTyping = () => root.dataset.method === "POST" || valuesNow() !== valuesAtFirst;
+
+// When the sign-in has ended, a page that holds typing stays, and shows a banner.
+document.addEventListener("htmx:beforeOnLoad", (event) => {
+  if (event.detail.xhr.status === 401 && holdsTyping()) event.preventDefault();
+});
+
+// The server takes equal forms with equal `once` for repeats. A poll must not change it between two
+// clicks, and a page that Back restores from memory needs a new one.
+let once;
+const renewOnce = () => (once = crypto.getRandomValues(new Uint32Array(4)).join("_"));
+addEventListener("pageshow", ({ persisted }) => persisted && renewOnce());
+renewOnce();
+
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (formData.has("once") && !("kept" in target.dataset)) formData.set("once", once);
+});
+
+// The second click of a double click may land on the next page, or on Resume where Pause was.
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("form[method=post] button");
+  if (event.detail > 1 && button?.type === "submit") event.preventDefault();
+});
 
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
