@@ -1,6 +1,8 @@
 """A small set-up to edit, and forms filled in as a browser would."""
 
+import html
 import json
+import re
 from contextlib import contextmanager
 from html.parser import HTMLParser
 
@@ -55,11 +57,11 @@ def change(server, caller, key, **changes):
 class EditorForm(HTMLParser):
     """Collects the values that a browser would post from a page's editor if nothing is changed."""
 
-    def __init__(self, html):
+    def __init__(self, page):
         super().__init__()
         self.values, self.invalid = {}, set()
         self._skipped = self._select = self._textarea = None
-        self.feed(html[html.index('id="editor"') :].partition("</form>")[0])
+        self.feed(page[page.index('id="editor"') :].partition("</form>")[0])
 
     def handle_starttag(self, tag, pairs):
         attrs = dict(pairs)
@@ -94,6 +96,17 @@ class EditorForm(HTMLParser):
     def _add(self, attrs, value):
         self.values.setdefault(attrs["name"], []).append(value)
         return self.values[attrs["name"]]
+
+
+def confirm(client, reply):
+    """Press the button on a page that asks for confirmation."""
+    assert 'id="confirm"' in reply.text, reply.text
+    return client.post(str(reply.request.url), data=EditorForm(reply.text).values)
+
+
+def effects_shown(reply):
+    card = reply.text.partition('id="confirm"')[2].partition("</section>")[0]
+    return [html.unescape(each) for each in re.findall("<li>(.*?)</li>", card)]
 
 
 def submit(client, path, changes=None):

@@ -12,7 +12,13 @@ from slotwise.config.settings.access import access_problems
 from slotwise.config.settings.notifications import is_email
 from slotwise.config.sites import NewSiteChecker
 from slotwise.config.tasks import step_tasks
+from slotwise.config.wording import Wording
 from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
+from slotwise.core.model.setup import plural_of_kind
+
+_ADD_CHANNEL = Wording(
+    "Define it under notifications.channels.", "An admin adds channels in Settings."
+)
 
 
 class ReferenceChecker:
@@ -71,7 +77,10 @@ class ReferenceChecker:
     def _missing_zone(self, field: str, work: str) -> Iterator[Problem]:
         if not self._reported_missing_zone:
             self._reported_missing_zone = True
-            hint = "Add one at the top of the file, such as `timezone: Europe/Berlin`."
+            hint = Wording(
+                "Add one at the top of the file, such as `timezone: Europe/Berlin`.",
+                "An admin sets the time zone in Settings.",
+            )
             yield Problem((field,), None, f"{work} needs a time zone", hint)
 
     def _lacks_zone(self, schedule: Key) -> bool:
@@ -95,7 +104,8 @@ class ReferenceChecker:
         kind = WORK_BY_KIND_KEY[kind_key].kind
         if kind not in ENVIRONMENT_TYPES[type_name].kinds:
             able = " or ".join(name for name, it in ENVIRONMENT_TYPES.items() if kind in it.kinds)
-            cause = f"{quoted(key.name)} is a {type_name} environment, and runs no `{kind_key}`"
+            runs_no = f"{quoted(key.name)} is a {type_name} environment, and runs no"
+            cause = Wording(f"{runs_no} `{kind_key}`", f"{runs_no} {plural_of_kind(kind)}")
             yield Problem(("environment",), None, cause, f"Name one of type {able}.")
 
     def _steps(self, chain: Key, body: Body) -> Iterator[Problem]:
@@ -115,8 +125,7 @@ class ReferenceChecker:
         for address in addresses:
             if not is_email(address) and address not in channels:
                 cause = f"{quoted(address)} is neither an e-mail address nor a channel"
-                hint = suggestion(address, channels, "Define it under notifications.channels.")
-                yield Problem(path, None, cause, hint)
+                yield Problem(path, None, cause, suggestion(address, channels, _ADD_CHANNEL))
 
     def _missing(self, wanted: Key, path: KeyPath) -> Problem:
         section, name = wanted.section, wanted.name.rpartition("/")[2]
@@ -128,5 +137,7 @@ class ReferenceChecker:
             for key in self._merged
             if key.section == section and (section != "task" or key.site == wanted.site)
         )
-        hint = suggestion(name, known, f"Define it under `{section}s`.")
+        hint = suggestion(
+            name, known, Wording(f"Define it under `{section}s`.", "Create it first.")
+        )
         return Problem(path, None, f"unknown {section} {quoted(name)}", hint)

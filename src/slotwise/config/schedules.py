@@ -13,6 +13,7 @@ from slotwise.config.fields.cron import cron_pattern
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.times import DurationOrZero, Seconds, ZoneName, duration_between
 from slotwise.config.fields.values import read_list
+from slotwise.config.wording import Wording
 from slotwise.core.model.clock import HOUR
 from slotwise.core.model.recurrence import (
     ALL_WEEK,
@@ -44,7 +45,10 @@ def _non_empty_list(raw: object, read: Callable[[Any], T]) -> list[T]:
 def _times(raw: object) -> frozenset[time]:
     found = frozenset(_non_empty_list(raw, times.time_of_day))
     if len(found) > MAX_TIMES:
-        raise config_error(f"a schedule has at most {MAX_TIMES} times of day", "Use `every`.")
+        raise config_error(
+            f"a schedule has at most {MAX_TIMES} times of day",
+            Wording("Use `every`.", "Choose Interval."),
+        )
     return found
 
 
@@ -112,7 +116,7 @@ class ScheduleSpec(Model):
         if not self.days and (self.weekly or self.monthly):
             example = "[sun]" if self.weekly else "[1, last]"
             raise config_error(
-                "the schedule names no days", f"Add them, such as `days: {example}`."
+                "the schedule names no days", Wording(f"Add them, such as `days: {example}`.")
             )
         return self
 

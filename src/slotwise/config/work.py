@@ -22,6 +22,7 @@ from slotwise.config.fields.values import (
     text,
     verbatim,
 )
+from slotwise.config.wording import Wording
 from slotwise.core.model.setup import Kind
 
 MAX_RECIPIENTS = 1000
@@ -40,7 +41,9 @@ _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _RESERVED_SPARK_SETTINGS = {
     "spark.master": "The environment says where it runs.",
     "spark.submit.deployMode": "The driver always runs in the cluster.",
-    "spark.driver.supervise": "Use `retries`, so that each attempt is seen.",
+    "spark.driver.supervise": Wording(
+        "Use `retries`, so that each attempt is seen.", "Set Retries, so that each attempt is seen."
+    ),
 }
 
 
@@ -48,10 +51,15 @@ def _command(raw: object) -> list[str] | str:
     command = read_list(raw, text) if isinstance(raw, list | tuple) else text(raw)
     program = command if isinstance(command, str) else "".join(command[:1])
     if not program.strip():
-        raise config_error("the command is empty", "Give a list, or one string for the shell.")
+        raise config_error(
+            "the command is empty", Wording("Give a list, or one string for the shell.")
+        )
     if isinstance(command, str) and "\u00a0" in command:
         # Pasted from a web page, it looks like a space but the shell does not split words at it.
-        hint = "Retype it as a space or, if it is meant, give the command as a list."
+        hint = Wording(
+            "Retype it as a space or, if it is meant, give the command as a list.",
+            "Retype it as a space or, if it is meant, run the command directly.",
+        )
         raise config_error("the command holds a no-break space", hint)
     return command
 
@@ -59,7 +67,10 @@ def _command(raw: object) -> list[str] | str:
 def _variable_name(raw: object) -> str:
     typed = line(raw)
     if "=" in typed:
-        raise config_error('a variable\'s name cannot hold "="', "Write it as `NAME: value`.")
+        raise config_error(
+            'a variable\'s name cannot hold "="',
+            Wording("Write it as `NAME: value`.", "Put its value in the box beside it."),
+        )
     return typed
 
 
@@ -94,7 +105,13 @@ def _arguments(raw: object) -> list[str]:
 def _spark_setting(raw: object) -> str:
     typed = line(raw)
     if not re.fullmatch(r"spark\.[^\s=]+", typed):
-        raise config_error("expected a Spark setting", "Write it as `spark.executor.memory: 4g`.")
+        raise config_error(
+            "expected a Spark setting",
+            Wording(
+                "Write it as `spark.executor.memory: 4g`.",
+                "Give its name alone, such as spark.executor.memory.",
+            ),
+        )
     if typed in _RESERVED_SPARK_SETTINGS:
         raise config_error("this setting cannot be given", _RESERVED_SPARK_SETTINGS[typed])
     return typed
@@ -122,13 +139,16 @@ def _recipients(raw: object) -> list[str]:
 def _recipient(raw: object) -> str:
     typed = label(raw)
     if re.search("[,;]", typed):
-        raise config_error("this looks like several people", "Give a list, as in `to: [ann, bob]`.")
+        raise config_error(
+            "this looks like several people",
+            Wording("Give a list, as in `to: [ann, bob]`.", "Add a row for each."),
+        )
     return typed
 
 
 def _formats(raw: object) -> list[str]:
     if not (chosen := read_list(raw, lambda one: choice(one, FORMATS, "format"))):
-        raise config_error("no format is given", "Give `image`, `pdf`, or both as a list.")
+        raise config_error("no format is given", Wording("Give `image`, `pdf`, or both as a list."))
     return sorted(set(chosen))
 
 
@@ -197,7 +217,10 @@ class SparkWork(Work):
         if not path.endswith((".jar", ".py")):
             raise config_error("expected a .jar or a .py file", at=("spark",))
         if path.endswith(".jar") and not self.main_class:
-            hint = "Add it, as in `main_class: com.example.Load`."
+            hint = Wording(
+                "Add it, as in `main_class: com.example.Load`.",
+                "Give it, such as com.example.Load.",
+            )
             raise config_error("a jar needs its main class", hint, at=("main_class",))
         if path.endswith(".py") and self.main_class:
             raise config_error(
@@ -220,7 +243,12 @@ class ExtractWork(Work):
     @model_validator(mode="after")
     def _one_content(self) -> Self:
         if (self.datasource is None) == (self.workbook is None):
-            raise config_error("a refresh needs exactly one of `datasource` and `workbook`")
+            raise config_error(
+                Wording(
+                    "a refresh needs exactly one of `datasource` and `workbook`",
+                    "name the data source or the workbook",
+                )
+            )
         return self
 
 
@@ -259,7 +287,12 @@ class Subscription(Model):
     @model_validator(mode="after")
     def _one_content(self) -> Self:
         if (self.view is None) == (self.workbook is None):
-            raise config_error("a subscription needs exactly one of `view` and `workbook`")
+            raise config_error(
+                Wording(
+                    "a subscription needs exactly one of `view` and `workbook`",
+                    "name the view or the workbook",
+                )
+            )
         if self.view and "/" not in self.view and not _ID.fullmatch(self.view):
             hint = "Write it as Project/Workbook/View, or give its id."
             raise config_error("a view is named with its workbook", hint, at=("view",))

@@ -66,7 +66,7 @@ def test_a_form_changes_only_what_was_changed_in_it(server, admin, index):
     key = add(server, section, f"{'fin/' * (section in ('task', 'chain'))}kept {index}", **body)
     before = stored(server, key)
     name, typed = {"schedule": ("timezone", "UTC"), "environment": ("max_wait", "1h")}.get(
-        section, ("owner", "ann")
+        section, ("owner", "root")
     )
     assert submit(admin, f"{page_of(key)}/edit", {name: typed}).status_code == 303
     assert stored(server, key) == before | {name: typed}

@@ -8,6 +8,7 @@ from slotwise.core.model.status import Status
 from slotwise.store.db.database import DatabaseDown
 from slotwise.store.runs.storage import get_runs, save_runs
 from slotwise.web.forms.limits import LIMITS
+from tests.support.editing import EditorForm
 from tests.support.server import command_task, in_process, site_file
 
 DEFAULT = "/limits/edit?environment=etl"
@@ -108,13 +109,13 @@ def test_a_dot_in_a_sites_name_does_not_split_its_key(server, admin):
 
 
 def test_two_admins_do_not_overwrite_each_others_limits_unawares(server, admin):
-    opened = version(admin.get(OF_FIN))
-    save(admin, OF_FIN, daily_hours="7")
-    refused = admin.post(OF_FIN, data={"version": opened, "daily_hours": "9"})
-    assert (refused.status_code, limits(server)["fin"]) == (409, ({}, 7))
-    assert "daily_hours 7" in refused.text and 'value="9"' in refused.text
-    admin.post(OF_FIN, data={"version": version(refused), "daily_hours": "9"})
-    assert limits(server)["fin"] == ({}, 9)
+    opened = EditorForm(admin.get(OF_FIN).text).values
+    save(admin, OF_FIN, daily_hours="7", command="2")
+    refused = admin.post(OF_FIN, data=opened | {"daily_hours": "9"})
+    assert (refused.status_code, limits(server)["fin"]) == (409, ({"command": 2}, 7))
+    assert "You both changed this" in refused.text and ">7<" in refused.text
+    admin.post(OF_FIN, data=EditorForm(refused.text).values)
+    assert limits(server)["fin"] == ({"command": 2}, 9)
 
 
 def test_banners_say_why_nothing_starts(server, admin, monkeypatch):

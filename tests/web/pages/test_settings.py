@@ -1,7 +1,15 @@
 import pytest
 
 from slotwise.config.keys import SETTINGS, Key
-from tests.support.editing import ADMIN, EditorForm, change, editable_server, stored, submit
+from tests.support.editing import (
+    ADMIN,
+    EditorForm,
+    change,
+    confirm,
+    editable_server,
+    stored,
+    submit,
+)
 
 PAGE = "/admin/settings"
 FULL = {
@@ -52,14 +60,14 @@ def test_mail_channels_and_the_purge_are_set_up_after_a_mistake_and_taken_away(s
     assert refused.invalid == {"notifications.mail.from"} and refused.values["purge"] == ["90d"]
 
     typed["notifications.mail.from"] = "bi@example.com"
-    assert submit(admin, PAGE, typed).status_code == 303
+    assert confirm(admin, submit(admin, PAGE, typed)).status_code == 303
     assert stored(server, SETTINGS)["purge"] == {"enabled": True, "after": "90d"}
     assert stored(server, SETTINGS)["notifications"] == {
         "mail": {"host": "localhost", "from": "bi@example.com"},
         "channels": {"ops": {"secret_env": "OPS"}},
     }
 
-    assert submit(admin, PAGE, dict.fromkeys(typed, "")).status_code == 303
+    assert confirm(admin, submit(admin, PAGE, dict.fromkeys(typed, ""))).status_code == 303
     assert stored(server, SETTINGS) == {"timezone": "Europe/Berlin", "purge": {"enabled": False}}
 
 

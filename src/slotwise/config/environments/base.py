@@ -12,8 +12,14 @@ from slotwise.config.fields.model import keys_of
 from slotwise.config.fields.times import Duration
 from slotwise.config.fields.values import one_of
 from slotwise.config.keys import Body
+from slotwise.config.wording import Wording
 from slotwise.core.model.clock import HOUR
 from slotwise.core.model.setup import Environment, Kind, Pace, Policy
+
+ALLOW_HTTP_HINT = Wording(
+    "Use https://, or accept that with `allow_http: true`.",
+    "Use https://, or tick Allow http:// under Network.",
+)
 
 
 class BaseEnvironment(Capacity):

@@ -9,8 +9,9 @@ from typing import Annotated, NamedTuple, Self
 from pydantic import BeforeValidator, model_validator
 
 from slotwise.config.errors import config_error, quoted
-from slotwise.config.fields.model import Model
+from slotwise.config.fields.model import MISSING, Model
 from slotwise.config.fields.values import one_of, text, whole_between
+from slotwise.config.wording import Wording
 
 MAX_SLOTS = 100_000
 
@@ -67,17 +68,35 @@ class Capacity(Model):
     @model_validator(mode="after")
     def _keys_go_together(self) -> Self:
         if self.platform and self.memory_per_job:
-            cause = "`platform` stands for `memory_per_job`"
+            cause: str = Wording(
+                "`platform` stands for `memory_per_job`",
+                "the platform stands for the memory per job",
+            )
             raise config_error(cause, "Keep one of them.", at=("memory_per_job",))
         if self.platform == _FIXED_PLATFORM and self.slots:
             cause = f"the platform {_FIXED_PLATFORM} always has {_FIXED_SLOTS} slots"
-            raise config_error(cause, "Take out `slots` or `platform`.", at=("slots",))
+            raise config_error(
+                cause,
+                Wording(
+                    "Take out `slots` or `platform`.", "Leave Slots empty, or choose no platform."
+                ),
+                at=("slots",),
+            )
         if self.memory_per_job and not self.memory:
-            hint = "Add `memory`, which the jobs share."
-            raise config_error("`memory_per_job` needs `memory`", hint, at=("memory",))
+            hint = Wording(
+                "Add `memory`, which the jobs share.", "Give the memory that the jobs share."
+            )
+            raise config_error(
+                Wording("`memory_per_job` needs `memory`", "this is needed beside Memory per job"),
+                hint,
+                at=("memory",),
+            )
         if not (self.slots or self.platform or self.memory_per_job):
-            hint = "Add `slots`, or `memory` with `memory_per_job`."
-            raise config_error("this key is missing", hint, at=("slots",))
+            hint = Wording(
+                "Add `slots`, or `memory` with `memory_per_job`.",
+                "Give it, or else Memory and Memory per job.",
+            )
+            raise config_error(MISSING, hint, at=("slots",))
         return self
 
     @model_validator(mode="after")
@@ -86,13 +105,16 @@ class Capacity(Model):
         job_mb = self._job_mb()
         if job_mb and job_mb > size_mb(self._memory):
             needed = format_size(math.ceil(max(job_mb, asked * _mb_per_job(_CEILING_RATIO))))
-            hint = f"That takes `memory: {needed}`."
+            hint = Wording(f"That takes `memory: {needed}`.", f"That takes {needed}.")
             raise config_error(f"{self._memory} is too little for one job", hint, at=("memory",))
         if asked > self.ceiling():
             cause = f"{asked:,} is above the ceiling of {self.ceiling():,} jobs for {self._memory}"
             needed = format_size(math.ceil(asked * _mb_per_job(_CEILING_RATIO)))
             key, lower = ("slots", "Lower `slots`, or give") if self.slots else ("memory", "Give")
-            raise config_error(cause, f"{lower} it `memory: {needed}`.", at=(key,))
+            in_form = f"Set Memory to {needed}{', or lower Slots' if self.slots else ''}."
+            raise config_error(
+                cause, Wording(f"{lower} it `memory: {needed}`.", in_form), at=(key,)
+            )
         return self
 
     def ceiling(self) -> int:

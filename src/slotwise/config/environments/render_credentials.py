@@ -14,6 +14,7 @@ from slotwise.config.environments.tableau import (
 )
 from slotwise.config.errors import Problem, quoted
 from slotwise.config.keys import Body, Documents
+from slotwise.config.wording import Wording
 
 
 class RenderProblem(NamedTuple):
@@ -42,14 +43,22 @@ def render_problem(spec: TableauEnvironment, site: str, *, personal: bool) -> Re
     if found is None:
         return RenderProblem(
             "a subscription needs a sign-in of its own, and a token has only one session",
-            "An admin can add `render_with` to the environment, with a `connected_app`, "
-            "a `password` or a second `token`.",
+            Wording(
+                "An admin can add `render_with` to the environment, with a `connected_app`, "
+                "a `password` or a second `token`.",
+                "In the environment, an admin can set Render with to a connected app, a password "
+                "or a second token.",
+            ),
         )
     if personal and spec.is_cloud and not isinstance(found, ConnectedApp):
         return RenderProblem(
             "on Tableau Cloud only a connected app can render a view as its recipient",
-            "An admin can add `render_with: {connected_app: ...}` to the environment or, if every "
-            "recipient may see every row, set `render_as: service_account`.",
+            Wording(
+                "An admin can add `render_with: {connected_app: ...}` to the environment or, if "
+                "every recipient may see every row, set `render_as: service_account`.",
+                "In the environment, an admin can set Render with to a connected app or, if every "
+                "recipient may see every row, have this rendered as the service account.",
+            ),
         )
     return None
 
@@ -82,6 +91,9 @@ class RenderChecker:
                 return RenderProblem(
                     f"rendering with the token {quoted(token.name)} would end the session that "
                     f"the runs of {quoted(name)} depend on",
-                    "An admin can give `render_with` a token of another name.",
+                    Wording(
+                        "An admin can give `render_with` a token of another name.",
+                        "An admin can set Render with to a token of another name.",
+                    ),
                 )
         return None

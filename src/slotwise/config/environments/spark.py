@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from slotwise.config.environments.base import BaseEnvironment
+from slotwise.config.environments.base import ALLOW_HTTP_HINT, BaseEnvironment
 from slotwise.config.errors import config_error
 from slotwise.config.fields.secrets import SecretRef
 from slotwise.config.fields.times import Interval
@@ -56,8 +56,9 @@ class SparkEnvironment(BaseEnvironment):
     @model_validator(mode="after")
     def _token_is_encrypted(self) -> Self:
         if self.token and not all(map(self.may_carry_secrets, (*self.url, *self.ui_url))):
-            hint = "Use https://, or accept that with `allow_http: true`."
-            raise config_error("http:// would send the token unencrypted", hint, at=("token",))
+            raise config_error(
+                "http:// would send the token unencrypted", ALLOW_HTTP_HINT, at=("token",)
+            )
         return self
 
     def may_carry_secrets(self, address: str) -> bool:

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from slotwise.config.environments.base import BaseEnvironment
+from slotwise.config.environments.base import ALLOW_HTTP_HINT, BaseEnvironment
 from slotwise.config.errors import KeyPath, Problem, config_error, quoted
-from slotwise.config.fields.model import Model
+from slotwise.config.fields.model import MISSING, Model
 from slotwise.config.fields.secrets import SecretRef
 from slotwise.config.fields.times import Interval
 from slotwise.config.fields.values import (
@@ -22,6 +22,7 @@ from slotwise.config.fields.values import (
 )
 from slotwise.config.keys import Documents, Key
 from slotwise.config.localhost import is_loopback
+from slotwise.config.wording import Wording
 from slotwise.core.model.setup import Environment, Kind, Pace, StartLimit
 
 CLOUD_STARTS_PER_HOUR = 60
@@ -105,16 +106,17 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
     @model_validator(mode="after")
     def _has_credentials(self) -> Self:
         if self.own_credentials is None:
-            hint = "Add `token`, or `password` or `connected_app`."
-            raise config_error("this key is missing", hint, at=("token",))
+            hint = Wording("Add `token`, or `password` or `connected_app`.")
+            raise config_error(MISSING, hint, at=("token",))
         return self
 
     @model_validator(mode="after")
     def _credentials_are_encrypted(self) -> Self:
         hosts = [urlsplit(url).hostname or "" for url in (self.url, self.proxy) if url]
         if self.url.startswith("http:") and not (self.allow_http or all(map(is_loopback, hosts))):
-            hint = "Use https://, or accept that with `allow_http: true`."
-            raise config_error("http:// would send the token unencrypted", hint, at=("url",))
+            raise config_error(
+                "http:// would send the token unencrypted", ALLOW_HTTP_HINT, at=("url",)
+            )
         return self
 
     @model_validator(mode="after")

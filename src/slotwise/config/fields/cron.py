@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from slotwise.config.errors import ConfigError, config_error, quoted
 from slotwise.config.fields.values import line
+from slotwise.config.wording import Wording
 from slotwise.core.model.recurrence import WEEKDAYS, Cron
 
 MAX_CRON_CHARS = 500
@@ -97,13 +98,17 @@ def _expanded(typed: str) -> str:
     if typed in _MACROS:
         return _MACROS[typed]
     if typed.startswith("@every "):
-        hint = "Use the key `every`, which counts from midnight."
+        hint = Wording(
+            "Use the key `every`, which counts from midnight.",
+            "Choose Interval, which counts from midnight.",
+        )
         raise config_error("@every does not say when its interval begins", hint)
     if typed.startswith("@"):
         raise config_error(f"{quoted(typed)} names no time", f"Use one of: {', '.join(_MACROS)}.")
     if typed.startswith(("tz=", "cron_tz=")):
         raise config_error(
-            "a cron pattern holds no time zone", "Give it in the schedule's `timezone`."
+            "a cron pattern holds no time zone",
+            Wording("Give it in the schedule's `timezone`.", "Give it under Time zone."),
         )
     if wrapped := re.fullmatch(r"cron ?\((.*)\)", typed):  # as AWS writes it
         typed = wrapped[1]
@@ -124,7 +129,10 @@ def _five_fields(typed: str) -> list[str]:
         cause = "cron takes five fields: minute, hour, day, month and weekday"
         raise config_error(cause, hint + _EXAMPLE)
     if second not in ("0", "00"):
-        hint = "For other seconds, use `every` or `daily`."
+        hint = Wording(
+            "For other seconds, use `every` or `daily`.",
+            "For other seconds, choose Interval or Daily.",
+        )
         raise config_error(f"cron fires at second 0 only, not at {quoted(second)}", hint)
     if year != "*":
         raise config_error(f"a schedule cannot be kept to the year {quoted(year)}")

@@ -10,6 +10,9 @@ from pydantic import ConfigDict, ValidationError, model_validator
 
 from slotwise.config.errors import ConfigError, Problem, config_error, raise_any, suggestion
 from slotwise.config.fields.bounded import BoundedModel
+from slotwise.config.wording import Wording
+
+MISSING = Wording("this key is missing", "this cannot be left empty")
 
 
 class TypedNull(str):
@@ -117,7 +120,7 @@ def _problems(error: ValidationError) -> Iterator[Problem]:
         if isinstance(own := context.get("error"), ConfigError):
             yield from (problem.under(path) for problem in own.problems)
         elif finding["type"] == "missing":
-            yield Problem(path, None, "this key is missing", f"Add `{path[-1]}`.")
+            yield Problem(path, None, MISSING, Wording(f"Add `{path[-1]}`."))
         elif finding["type"].startswith("bool_"):
             yield Problem(path, None, "expected true or false")
         else:

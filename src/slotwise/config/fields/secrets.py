@@ -11,11 +11,15 @@ from slotwise.config.errors import Problem, config_error
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.values import Line, line
 from slotwise.config.localhost import expand_home
+from slotwise.config.wording import Wording
 
 MAX_SECRET_BYTES = 64 * 1024
 SOURCE_PREFIX = "secret_"  # starts each key that says where a secret is kept
 
-_HOW = "Name where it is kept: `secret_env: VARIABLE` or `secret_file: /path`."
+_HOW = Wording(
+    "Name where it is kept: `secret_env: VARIABLE` or `secret_file: /path`.",
+    "Name the variable or the file in which it is kept.",
+)
 
 
 class MissingSecret(Exception):

@@ -20,6 +20,7 @@ from slotwise.config.fields.values import (
 )
 from slotwise.config.keys import SETTINGS, Documents, Key
 from slotwise.config.localhost import is_loopback
+from slotwise.config.wording import Wording
 
 _EMAIL = r'[^\s@<>,;:/"()\[\]\\]+@[\w-]+(?:\.[\w-]+)*'
 _DEFAULT_PORTS = {"starttls": 587, "tls": 465, "none": 25}
@@ -41,7 +42,10 @@ def _address(raw: object) -> str:
     typed = label(raw)
     if not is_email(typed) and re.search("[@/:,;]", typed):
         # The error does not repeat it, since it may be a webhook's URL, which is a secret.
-        hint = "List several as [a, b]. A chat or webhook URL goes under notifications.channels."
+        hint = Wording(
+            "List several as [a, b]. A chat or webhook URL goes under notifications.channels.",
+            "Add a row for each. For a chat or webhook URL, an admin adds a channel in Settings.",
+        )
         raise config_error("expected an e-mail address or the name of a channel", hint)
     return typed
 
@@ -58,7 +62,10 @@ def _sender(raw: object) -> str:
 def _host(raw: object) -> str:
     typed = line(raw).lower()
     if not re.fullmatch(r"[\w.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*", typed):
-        raise config_error("expected a host name alone", "The port goes under `port`.")
+        raise config_error(
+            "expected a host name alone",
+            Wording("The port goes under `port`.", "The port has a field of its own."),
+        )
     return typed
 
 
@@ -85,10 +92,17 @@ class Mail(Model):
     @model_validator(mode="after")
     def _password_is_encrypted(self) -> Self:
         if (self.username is None) != (self.password is None):
-            raise config_error("`username` and `password` go together", "Give both, or neither.")
+            raise config_error(
+                Wording(
+                    "`username` and `password` go together", "the user and the password go together"
+                ),
+                "Give both, or neither.",
+            )
         if self.password and self.security == "none" and not is_loopback(self.host):
             cause = "the password would be sent unencrypted"
-            raise config_error(cause, "Use starttls or tls.", at=("security",))
+            raise config_error(
+                cause, Wording("Use starttls or tls.", "Choose STARTTLS or TLS."), at=("security",)
+            )
         return self
 
 

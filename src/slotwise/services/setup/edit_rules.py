@@ -9,11 +9,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from slotwise.config.documents import canonical_body
 from slotwise.config.errors import Problem, quoted, raise_any, suggestion
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.planning import Change
 from slotwise.config.settings.notifications import is_email
 from slotwise.config.tasks import step_tasks
+from slotwise.config.wording import Wording
 from slotwise.config.work import Subscription, kind_key_of
 from slotwise.core.model.refusals import NotFound
 from slotwise.services import access
@@ -105,6 +107,16 @@ def redact(caller: Caller, key: Key, body: Body) -> Body:
     return body | {name: dict.fromkeys(body[name], HIDDEN) for name in _SECRET_KEYS & body.keys()}
 
 
+def canonical_redacted(key: Key, body: Body) -> Body:
+    """Validate a body as `canonical_body` does, but leave its hidden values as they are."""
+    hidden = {
+        name: it
+        for name, it in body.items()
+        if name in _SECRET_KEYS and isinstance(it, dict) and it == dict.fromkeys(it, HIDDEN)
+    }
+    return canonical_body(key, {name: body[name] for name in body if name not in hidden}) | hidden
+
+
 def fill_in_body(caller: Caller, key: Key, before: Body | None, typed: Body) -> Body:
     """Complete a submitted body with its hidden values, or with a member's name as the owner."""
     if access.may_administer(caller) or key.section not in WORK_SECTIONS:
@@ -173,7 +185,8 @@ def _authorize_keys(caller: Caller, change: Change, before: Body, after: Body) -
         if all(may_set(caller, site, kind_key, name) for kind_key in kind_keys):
             continue
         if name in _MANAGER_KEYS:
-            raise KeyForbidden(name, f"Only a manager of {site} may set `{name}`.")
+            only = f"Only a manager of {site} may set"
+            raise KeyForbidden(name, Wording(f"{only} `{name}`.", f"{only} this."))
         raise _admins_only(name)
 
 
@@ -240,7 +253,9 @@ def _changed_keys(before: Body, after: Body) -> set[str]:
 
 
 def _admins_only(name: str) -> KeyForbidden:
-    return KeyForbidden(name, f"Only an admin may set `{name}` here.")
+    return KeyForbidden(
+        name, Wording(f"Only an admin may set `{name}` here.", "Only an admin may set this.")
+    )
 
 
 def _plural(key: Key) -> str:

@@ -72,10 +72,9 @@ def list_schedules(backend: Backend, caller: Caller) -> list[ScheduleView]:
     ]
 
 
-def schedule_descriptions(backend: Backend) -> dict[str, str]:
-    """Describe each schedule for a form. Unlike `list_schedules`, this counts no tasks."""
-    found = _patterns(backend.snapshots.definitions())
-    return {name: pattern.describe() for name, _, pattern in found}
+def schedule_patterns(backend: Backend) -> dict[str, Pattern]:
+    """Return each schedule's pattern, for a form. Unlike `list_schedules`, this counts no tasks."""
+    return {name: pattern for name, _, pattern in _patterns(backend.snapshots.definitions())}
 
 
 def preview_schedule(

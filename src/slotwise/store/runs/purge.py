@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Row, Select, delete, or_, select
+from sqlalchemy import ColumnElement, Connection, FromClause, Row, Select, delete, func, or_, select
 
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.store.backups.archive import Archive
@@ -17,6 +17,10 @@ _COMPARED = (runs.c.id, runs.c.name, runs.c.status, runs.c.queued_at, runs.c.end
 
 def has_runs_before(connection: Connection, cutoff: Instant) -> bool:
     return connection.scalar(select(1).where(runs.c.ended_at < cutoff).limit(1)) is not None
+
+
+def count_runs_before(connection: Connection, cutoff: Instant) -> int:
+    return connection.scalar(select(func.count()).where(runs.c.ended_at < cutoff)) or 0
 
 
 def backed_up_until(

@@ -10,11 +10,14 @@ from fastapi import Depends, Request, Response
 
 from slotwise.asgi.errors import kind_of
 from slotwise.config.errors import ConfigError, Problem
-from slotwise.config.keys import Body
-from slotwise.config.planning import FieldChange
+from slotwise.config.keys import Body, Key
+from slotwise.config.wording import in_form
 from slotwise.core.model.refusals import Refusal
 from slotwise.services.setup.edit_rules import KeyForbidden
 from slotwise.services.setup.editing import NameTaken
+from slotwise.web.forms import labels
+from slotwise.web.forms.confirming import Confirmation
+from slotwise.web.forms.conflicts import EditConflict
 from slotwise.web.forms.fields import Field, FormValues, first_value, normalize_newlines
 from slotwise.web.forms.form import FieldGroup, Form, applies, format_problem
 from slotwise.web.rendering import render
@@ -55,8 +58,10 @@ class BoundForm:
     version: str | None = None  # the version of `base`, or None if nothing is stored yet
     errors: FormErrors = field(default_factory=FormErrors)
     caught: Exception | None = None  # the error that `collect_errors` caught
-    their_changes: list[FieldChange] | None = None  # what someone else saved meanwhile
+    conflict: EditConflict | None = None  # set if someone else saved meanwhile
+    confirmation: Confirmation | None = None  # set if saving waits for the user to confirm
     status: int = 200
+    key: Key | None = None  # of the document that was posted
 
     @property
     def base_text(self) -> str:
@@ -65,6 +70,11 @@ class BoundForm:
     @property
     def general_error(self) -> str:
         return "\n".join(self.errors.general)
+
+    @property
+    def kept_labels(self) -> list[str]:
+        """What the document holds that the form has no field for."""
+        return [labels.label_of_other(key) for key in self.form.other_keys(self.base)]
 
     def text(self, name: str) -> str:
         return first_value(self.typed, name)
@@ -95,10 +105,11 @@ class BoundForm:
             self.add_problems(error.problems)
         except refusals as error:
             self.caught, self.status = error, kind_of(error).status
+            message = in_form(error.args[0]) if error.args else str(error)
             if owner := self.form.field_at(_refused_path(error), self.typed):
-                self.errors.by_field[owner.name] = str(error)
+                self.errors.by_field[owner.name] = message
             else:
-                self.errors.general.append(str(error))
+                self.errors.general.append(message)
 
     def add_problems(self, problems: Iterable[Problem]) -> None:
         """Puts each problem beside its field, or above the form if it belongs to no field."""
@@ -106,8 +117,10 @@ class BoundForm:
         for problem in problems:
             owner = self.form.field_at(problem.path, self.typed)
             if owner is None:
-                message = str(problem) if problem.path else format_problem(problem)
-                self.errors.general.append(message)
+                place = self.key and labels.place_of(self.key, self.base, problem.path)
+                self.errors.general.append(
+                    ": ".join(filter(None, (place, format_problem(problem))))
+                )
                 continue
             self.errors.by_field.setdefault(owner.name, format_problem(problem))
             if (row := owner.row_at(problem.path[len(owner.path) :], self.typed)) is not None:

@@ -4,8 +4,16 @@ from collections.abc import Iterator
 
 from slotwise.config.environments.capacity import PLATFORMS
 from slotwise.core.model.setup import Policy
-from slotwise.web.forms.fields import Choice, Field, Flag, NameField, SecretField, Variant
-from slotwise.web.forms.form import FieldGroup, Form
+from slotwise.web.forms.fields import (
+    Choice,
+    CommaList,
+    Field,
+    Flag,
+    NameField,
+    SecretField,
+    Variant,
+)
+from slotwise.web.forms.form import FieldGroup, Form, within
 from slotwise.web.forms.kinds import spark
 
 TITLES = {"tableau": "Tableau", "local": "Local commands", "spark": "Spark"}
@@ -68,14 +76,14 @@ _CONNECTIONS = {
         *_credentials("way_in"),
     ),
     "spark": (
-        Field(
+        CommaList(
             "url",
             "REST server",
             hint="Such as http://master:6066. Part several masters with commas.",
             required=True,
             wide=True,
         ),
-        Field("ui_url", "Web UI", hint="Such as http://master:8080.", required=True, wide=True),
+        CommaList("ui_url", "Web UI", hint="Such as http://master:8080.", required=True, wide=True),
         spark.SETTINGS,
     ),
 }
@@ -88,7 +96,7 @@ _SUBSCRIPTIONS = {
             under=("render_with",),
             hint="A token has one session, so beside a token, subscriptions need their own.",
         ),
-        *_credentials("rendering", "render_with."),
+        *within("Render with", _credentials("rendering", "render_with.")),
     )
 }
 _NETWORKS = {

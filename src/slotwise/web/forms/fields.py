@@ -1,21 +1,51 @@
 """The basic fields. Each shows part of a document as text, and writes that text back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, TypeAlias
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from slotwise.config.errors import KeyPath, config_error
 from slotwise.config.keys import Body
+from slotwise.web.forms.merging import merge_sets
 
 FormValues: TypeAlias = dict[str, list[str]]
 """The values of a form's controls, by control name."""
 Options: TypeAlias = Sequence[tuple[str, str]]
 
+BOTH_CHANGED = "You both changed this. The form holds yours, and saving replaces theirs."
 SECRET_SOURCES = (("secret_env", "Environment variable"), ("secret_file", "File"))
+
+
+class Difference(NamedTuple):
+    """One value before and after an edit, in the form's words."""
+
+    label: str
+    before: str
+    after: str
+
+
+class Clash(NamedTuple):
+    """A part of two edits that could not be merged, in the form's words."""
+
+    label: str
+    theirs: str
+    yours: str
+    cause: str
+
+
+class Merged(NamedTuple):
+    """Values that hold two edits. Where those clash, they hold the user's own."""
+
+    values: FormValues
+    clashes: list[Clash]
 
 
 def first_value(typed: Mapping[str, Sequence[str]], name: str) -> str:
     return next(iter(typed.get(name, ())), "")
+
+
+def word_for(options: Options, value: str) -> str:
+    return dict(options).get(value, value)
 
 
 def normalize_newlines(text: str) -> str:
@@ -24,14 +54,28 @@ def normalize_newlines(text: str) -> str:
 
 
 @dataclass(frozen=True)
+class Zone:
+    """The time zone of a field's times of day, which follows another of the form's controls."""
+
+    control: str
+    by_value: Mapping[str, str] = field(hash=False)  # any other value is itself the zone
+
+    def name(self, typed: FormValues) -> str:
+        value = first_value(typed, self.control).strip()
+        return self.by_value.get(value, value)
+
+
+@dataclass(frozen=True)
 class Field:
     """One line of text, and the base of all fields. If it is left empty, its key is removed."""
 
     widget: ClassVar[str] = "text"  # the macro in editing/forms.html that renders it
+    clash_cause: ClassVar[str] = BOTH_CHANGED
 
     key: str  # dots separate nested keys
     label: str = ""  # empty if the template labels the control itself
     _: KW_ONLY
+    title: str = ""  # what it is called away from its place in the form, if the label is too little
     under: tuple[str, ...] = ()  # keys that lead to `key`; unlike it, they may contain dots
     hint: str = ""
     placeholder: str = ""
@@ -43,6 +87,8 @@ class Field:
     only: tuple[str, ...] = ()  # a `Variant`'s name, then its values for which this applies
     suggestions: Sequence[str] = ()
     lookup: str = ""  # the list of suggestions that the page fetches from /tasks/choices
+    zone: Zone | None = None
+    empty_is_all: bool = False  # of a field that holds several values
 
     @property
     def name(self) -> str:
@@ -51,6 +97,10 @@ class Field:
     @property
     def path(self) -> tuple[str, ...]:
         return (*self.under, *self.key.split("."))
+
+    @property
+    def full_label(self) -> str:
+        return self.title or self.label
 
     def show(self, body: Body) -> FormValues:
         value = self.stored(body)
@@ -77,6 +127,43 @@ class Field:
     def row_at(self, path: KeyPath, typed: FormValues) -> int | None:
         """Returns the row that a problem is in, given its path relative to the field's key."""
         return None
+
+    def describe(self, typed: FormValues) -> str:
+        """Returns the value as a person reads it in the form."""
+        text = first_value(typed, self.name)
+        return f"{text} ({self.zone.name(typed)})" if text and self.zone else text
+
+    def differences(self, one: FormValues, other: FormValues) -> list[Difference]:
+        if self.own_values(one) == self.own_values(other):
+            return []
+        return [Difference(self.full_label, self.describe(one), self.describe(other))]
+
+    def merge(self, was: FormValues, theirs: FormValues, yours: FormValues) -> Merged:
+        """Merges two edits that both changed this field, in different ways."""
+        combined = self.combine(was, theirs, yours)
+        if combined is not None:
+            return Merged(combined, [])
+        clash = Clash(
+            self.full_label, self.describe(theirs), self.describe(yours), self.clash_cause
+        )
+        return Merged(self.own_values(yours), [clash])
+
+    def combine(self, was: FormValues, theirs: FormValues, yours: FormValues) -> FormValues | None:
+        """Returns values that hold both edits, or None if there are none."""
+        return None
+
+
+@dataclass(frozen=True)
+class CommaList(Field):
+    """Several values on one line, in any order."""
+
+    def combine(self, was: FormValues, theirs: FormValues, yours: FormValues) -> FormValues | None:
+        old, their, your = map(self._items, (was, theirs, yours))
+        items = merge_sets(old, their, your) if old else None  # each filled it in their own way
+        return None if items is None else {self.name: [", ".join(items)]}
+
+    def _items(self, typed: FormValues) -> list[str]:
+        return list(filter(None, map(str.strip, first_value(typed, self.name).split(","))))
 
 
 @dataclass(frozen=True)
@@ -110,6 +197,9 @@ class Choice(Field):
     def show(self, body: Body) -> FormValues:
         return {self.name: [str(self.stored(body) or self.default)]}
 
+    def describe(self, typed: FormValues) -> str:
+        return word_for(self.options, first_value(typed, self.name))
+
 
 @dataclass(frozen=True)
 class Variant(Field):
@@ -129,6 +219,9 @@ class Variant(Field):
     def write(self, body: Body, typed: FormValues) -> None:
         pass
 
+    def describe(self, typed: FormValues) -> str:
+        return word_for(self.options, first_value(typed, self.name))
+
 
 @dataclass(frozen=True)
 class Flag(Field):
@@ -144,6 +237,9 @@ class Flag(Field):
 
     def value(self, typed: FormValues) -> Any:
         return bool(first_value(typed, self.name))
+
+    def describe(self, typed: FormValues) -> str:
+        return "Yes" if self.value(typed) else "No"
 
 
 @dataclass(frozen=True)
@@ -162,6 +258,14 @@ class MultiChoice(Field):
 
     def value(self, typed: FormValues) -> Any:
         return self.own_values(typed)[self.name] or None
+
+    def describe(self, typed: FormValues) -> str:
+        return ", ".join(word_for(self.options, key) for key in self.value(typed) or ())
+
+    def combine(self, was: FormValues, theirs: FormValues, yours: FormValues) -> FormValues | None:
+        ticked = (self.value(each) or [] for each in (was, theirs, yours))
+        keys = merge_sets(*ticked, empty_is_all=self.empty_is_all)
+        return None if keys is None else self.own_values({self.name: keys})
 
 
 @dataclass(frozen=True)
@@ -185,6 +289,10 @@ class SecretField(Field):
             raise config_error("choose where the secret is kept")
         for source, _ in self.options:
             set_path(body, (*self.path, source), self.value(typed) if source == chosen else None)
+
+    def describe(self, typed: FormValues) -> str:
+        source = word_for(self.options, first_value(typed, f"{self.name}.source"))
+        return f"{source} {place}" if (place := self.value(typed)) else ""
 
 
 def get_path(body: Body, path: Sequence[str]) -> Any:

@@ -4,12 +4,14 @@ A form is a patch: only the fields that were changed are written to the document
 no field, or a value that text cannot express, survives a save untouched.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 from slotwise.config.errors import ConfigError, KeyPath, Problem
+from slotwise.config.fields.model import MISSING
 from slotwise.config.keys import Body
+from slotwise.config.wording import in_form
 from slotwise.web.forms.fields import Field, FormValues, Variant, first_value, set_path
 
 
@@ -27,9 +29,6 @@ class Form:
     """The description of a form: which fields it has, and how they map to a document."""
 
     groups: Sequence[FieldGroup]
-    # Given the document that someone else has just saved, warns that saving again replaces their
-    # values. Without it, the two edits are merged field by field.
-    conflict_warning: Callable[[Body], str] | None = None
 
     @classmethod
     def of(cls, *fields: Field) -> Self:
@@ -62,7 +61,7 @@ class Form:
         for each in filter(lambda it: applies(it, typed), fields):
             try:
                 if each.required and each.value(typed) is None:
-                    problems.append(Problem(each.path, None, "this cannot be left empty"))
+                    problems.append(Problem(each.path, None, MISSING))
                     set_path(body, each.path, "")  # the key may determine the kind
                 elif each.own_values(typed) != each.own_values(shown) or not applies(each, shown):
                     each.write(body, typed)
@@ -70,15 +69,13 @@ class Form:
                 problems += [problem.under(each.path) for problem in error.problems]
         return body, problems
 
-    def merge_edits(self, typed: FormValues, base: Body, current: Body) -> FormValues:
-        """Returns what the user changed from `base`, and the values of `current` for the rest."""
-        was, result = self.show(base), self.show(current)
+    def complete(self, typed: FormValues, base: Body) -> FormValues:
+        """Returns what was typed, with the values of `base` in the locked fields."""
+        values = self.show(base)
         for each in self.fields:
-            if not each.locked and each.own_values(typed) != each.own_values(was):
-                result |= each.own_values(typed)
-                if each.only and applies(each, typed):  # keep the variant that shows this field
-                    result[each.only[0]] = typed[each.only[0]]
-        return result
+            if not each.locked:
+                values |= each.own_values(typed)
+        return values
 
     def field_at(self, path: KeyPath, typed: FormValues) -> Field | None:
         """Returns the visible field that is responsible for a key path, if there is one."""
@@ -88,7 +85,12 @@ class Form:
         return max(owners, key=lambda it: len(it.path), default=None)
 
     def other_keys(self, body: Body) -> list[str]:
-        return sorted(body.keys() - {each.path[0] for each in self.fields})
+        return sorted(body.keys() - {each.path[0] for each in self.fields} - {"type"})
+
+
+def within(title: str, fields: Iterable[Field]) -> list[Field]:
+    """Names fields after what they are part of, wherever they are named away from their form."""
+    return [replace(each, title=f"{title}: {each.label}") for each in fields]
 
 
 def applies(each: Field, typed: FormValues) -> bool:
@@ -97,4 +99,5 @@ def applies(each: Field, typed: FormValues) -> bool:
 
 
 def format_problem(problem: Problem) -> str:
-    return f"{problem.cause[:1].upper()}{problem.cause[1:]}. {problem.hint}".rstrip()
+    cause = in_form(problem.cause)
+    return f"{cause[:1].upper()}{cause[1:]}. {in_form(problem.hint)}".rstrip()

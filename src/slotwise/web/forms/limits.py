@@ -7,10 +7,11 @@ from typing import Any
 from slotwise.config.environments.limits import NO_LIMIT
 from slotwise.config.errors import Problem
 from slotwise.config.keys import Body
-from slotwise.core.model.setup import plural_of_kind
+from slotwise.core.model.setup import Kind, plural_of_kind
 from slotwise.services.capacity.hours import kinds_of
 from slotwise.web.forms.fields import Field, FormValues, get_path, set_path
 from slotwise.web.forms.form import FieldGroup, Form
+from slotwise.web.forms.schedule import ZONES
 
 # The labels of the limits other than those on concurrent runs. A new limit is a line here.
 LIMITS = {
@@ -25,6 +26,15 @@ _DEFAULT = ("limits", "default")
 class _ResetZone(Field):
     def stored(self, body: Body) -> Any:
         return super().stored(body) or "UTC"
+
+
+RESET_ZONE = _ResetZone(
+    "reset_timezone",
+    "Hours reset at midnight in",
+    under=("limits",),
+    hint="A time zone, such as Europe/Berlin.",
+    suggestions=ZONES,
+)
 
 
 @dataclass(frozen=True)
@@ -59,14 +69,11 @@ class _DefaultsForm(_LimitsForm):
 
 def limits_form(environment: Body, site: str | None, sites: Sequence[str]) -> Form:
     """Returns the form for the limits of `site` or, if that is None, for the defaults."""
-    labels = {
-        f"concurrent.{kind}": f"{plural_of_kind(kind).capitalize()} at once"
-        for kind in kinds_of(environment)
-    }
+    keys = [*(f"concurrent.{kind}" for kind in kinds_of(environment)), *LIMITS]
     limits = [
         Field(
             key,
-            label,
+            limit_labels()[key],
             under=_DEFAULT if site is None else ("limits", "sites", site),
             alias=key.removeprefix("concurrent."),
             placeholder="no limit" if site is None else "default",
@@ -74,19 +81,18 @@ def limits_form(environment: Body, site: str | None, sites: Sequence[str]) -> Fo
             if site
             else _inheritance_hint(environment, key, sites),
         )
-        for key, label in (labels | LIMITS).items()
+        for key in keys
     ]
-
-    def conflict_warning(current: Body) -> str:
-        now = ", ".join(f"{name} {it}" for name, [it] in form.show(current).items() if it)
-        return f"These limits are now: {now or 'not set'}. Save again to replace them with yours."
 
     groups = [FieldGroup("", limits)]
     if site is None:
-        groups.append(FieldGroup("", [_ResetZone("reset_timezone", under=("limits",))]))
-    form_type = _DefaultsForm if site is None else _LimitsForm
-    form = form_type(groups, conflict_warning=conflict_warning)
-    return form
+        groups.append(FieldGroup("", [RESET_ZONE]))
+    return _DefaultsForm(groups) if site is None else _LimitsForm(groups)
+
+
+def limit_labels() -> dict[str, str]:
+    at_once = {f"concurrent.{it}": f"{plural_of_kind(it).capitalize()} at once" for it in Kind}
+    return at_once | LIMITS
 
 
 def _default_hint(environment: Body, key: str) -> str:

@@ -1,19 +1,22 @@
 """The form for a schedule."""
 
+from dataclasses import replace
 from zoneinfo import available_timezones
 
 from slotwise.config.fields.times import SHORT_WEEKDAYS
-from slotwise.web.forms.fields import Field, Flag, MultiChoice, NameField, Variant
+from slotwise.web.forms.fields import CommaList, Field, Flag, MultiChoice, NameField, Variant, Zone
 from slotwise.web.forms.form import FieldGroup, Form
 
 ZONES = sorted(zone for zone in available_timezones() if "/" in zone or zone == "UTC")
 _PATTERNS = ("daily", "weekly", "monthly", "every", "cron")
+_TIMES_OF_DAY = ("daily", "weekly", "monthly", "between", "cron")
 _DAYS = [(day, day.title()) for day in SHORT_WEEKDAYS]
 
 
 def _times(pattern: str) -> Field:
     hint = "One time of day or several, such as 05:00, 13:30."
-    return Field(pattern, "At", hint=hint, required=True, only=("pattern", pattern))
+    title, only = f"{pattern.title()} at", ("pattern", pattern)
+    return CommaList(pattern, "At", title=title, hint=hint, required=True, only=only)
 
 
 _PATTERN = (
@@ -39,12 +42,27 @@ _PATTERN = (
         only=("pattern", "cron"),
     ),
     MultiChoice(
-        "days", "On", _DAYS, hint="None ticked is every day.", only=("pattern", "daily", "every")
+        "days",
+        "On",
+        _DAYS,
+        title="Days",
+        hint="None ticked is every day.",
+        only=("pattern", "daily", "every"),
+        empty_is_all=True,
     ),
-    MultiChoice("days", "On", _DAYS, alias="week_days", required=True, only=("pattern", "weekly")),
-    Field(
+    MultiChoice(
+        "days",
+        "On",
+        _DAYS,
+        title="Days",
+        alias="week_days",
+        required=True,
+        only=("pattern", "weekly"),
+    ),
+    CommaList(
         "days",
         "On days",
+        title="Days",
         alias="month_days",
         hint="Such as 1, 15, last or first mon.",
         required=True,
@@ -68,11 +86,13 @@ _CATCH_UP = (
 
 def schedule_form(default_zone: str, *, is_new: bool) -> Form:
     zone = Field("timezone", "Time zone", placeholder=default_zone, wide=True, suggestions=ZONES)
+    in_zone = Zone(zone.name, {"": default_zone})
+    pattern = [replace(it, zone=in_zone) if it.key in _TIMES_OF_DAY else it for it in _PATTERN]
     naming = [FieldGroup("", [NameField("name", "Name", required=True)])] if is_new else []
     return Form(
         [
             *naming,
-            FieldGroup("When", [*_PATTERN, zone, *_BEHAVIOUR]),
+            FieldGroup("When", [*pattern, zone, *_BEHAVIOUR]),
             FieldGroup("After an outage", _CATCH_UP, folded=True),
         ]
     )

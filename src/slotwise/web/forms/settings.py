@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from slotwise.config.keys import SETTINGS, Body
-from slotwise.config.settings.housekeeping import purge_after_s
+from slotwise.config.keys import SETTINGS, Body, Documents, default_zone
+from slotwise.config.settings.housekeeping import backups_of, purge_after_s
 from slotwise.core.model.clock import DAY
 from slotwise.web.forms.fields import SECRET_SOURCES, Choice, Field, Flag, FormValues, SecretField
-from slotwise.web.forms.form import FieldGroup, Form
+from slotwise.web.forms.form import FieldGroup, Form, within
 from slotwise.web.forms.rows import Pairs, Row, RowColumn, Rows
 from slotwise.web.forms.schedule import ZONES
 
@@ -60,27 +60,41 @@ _MESSAGES = (
         hint="A channel's URL is a secret, so name where each node keeps it.",
     ),
 )
-_MAIL = (
-    Field("notifications.mail.host", "Host"),
-    Field("notifications.mail.port", "Port", placeholder="The usual one"),
-    Choice(
-        "notifications.mail.security",
-        "Security",
-        (("", "STARTTLS"), ("tls", "TLS"), ("none", "None")),
+_MAIL = within(
+    "Mail server",
+    (
+        Field("notifications.mail.host", "Host"),
+        Field("notifications.mail.port", "Port", placeholder="The usual one"),
+        Choice(
+            "notifications.mail.security",
+            "Security",
+            (("", "STARTTLS"), ("tls", "TLS"), ("none", "None")),
+        ),
+        Field(
+            "notifications.mail.from", "From", wide=True, hint="Such as Slotwise <bi@example.com>."
+        ),
+        Field("notifications.mail.username", "User", wide=True),
+        SecretField("notifications.mail.password", "Where the password is kept"),
+        Field("notifications.mail.ca_file", "Certificate authority file", wide=True),
     ),
-    Field("notifications.mail.from", "From", wide=True, hint="Such as Slotwise <bi@example.com>."),
-    Field("notifications.mail.username", "User", wide=True),
-    SecretField("notifications.mail.password", "Where the password is kept"),
-    Field("notifications.mail.ca_file", "Certificate authority file", wide=True),
 )
 _NODES = (
     Field("nodes.preferred", "Preferred node", placeholder="None"),
-    Field("nodes.return_after", "It leads again when healthy for", placeholder="5m"),
+    Field(
+        "nodes.return_after",
+        "It leads again when healthy for",
+        title="The preferred node leads again when healthy for",
+        placeholder="5m",
+    ),
     SecretField("nodes.heartbeat", "Where the heartbeat URL is kept"),
-    Field("nodes.heartbeat_every", "Ping it every", placeholder="1m"),
+    Field(
+        "nodes.heartbeat_every",
+        "Ping it every",
+        title="Ping the heartbeat URL every",
+        placeholder="1m",
+    ),
 )
 _HOUSEKEEPING = (
-    Flag("backups.enabled", "Back up on a schedule", True),
     Field("backups.keep", "Backups to keep", placeholder="7"),
     PurgeAge("purge", "Delete runs older than", placeholder="Never", hint="Such as 180d."),
 )
@@ -91,7 +105,10 @@ SITE_FORM = Form(
 )
 
 
-def settings_form(tableaus: Sequence[str]) -> Form:
+def settings_form(tableaus: Sequence[str], documents: Documents) -> Form:
+    times = backups_of(documents).pattern(default_zone(documents))
+    when = f"It does so {times.describe()} ({times.zone.key})."
+    backups = Flag("backups.enabled", "Back up on a schedule", True, hint=when)
     hint = "For each schedule that names none of its own."
     zone = Field("timezone", "Time zone", placeholder="UTC", hint=hint, suggestions=ZONES)
     signing_in = (
@@ -100,6 +117,7 @@ def settings_form(tableaus: Sequence[str]) -> Form:
             "access.tableau",
             "With which",
             [("", "The only one"), *((name, name) for name in tableaus)],
+            title="The Tableau to sign in with",
         ),
         Rows(
             "access.admins",
@@ -116,6 +134,6 @@ def settings_form(tableaus: Sequence[str]) -> Form:
             FieldGroup("Mail server", _MAIL, folded=True),
             FieldGroup("Signing in", signing_in),
             FieldGroup("Nodes", _NODES, folded=True),
-            FieldGroup("Housekeeping", _HOUSEKEEPING),
+            FieldGroup("Housekeeping", [backups, *_HOUSEKEEPING]),
         ]
     )

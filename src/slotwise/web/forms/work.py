@@ -6,6 +6,7 @@ from typing import Any
 
 from slotwise.config.environments.registry import ENVIRONMENT_TYPES
 from slotwise.config.errors import KeyPath
+from slotwise.config.keys import default_zone
 from slotwise.config.tasks import step_tasks
 from slotwise.config.work import WORK_BY_KIND_KEY
 from slotwise.services import access
@@ -13,9 +14,10 @@ from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.setup import edit_rules, schedules
 from slotwise.services.setup.edit_rules import CHAIN_KEY
-from slotwise.web.forms.fields import Choice, Field, Flag, FormValues, NameField, TextArea
+from slotwise.web.forms.fields import Choice, Field, Flag, FormValues, NameField, TextArea, Zone
 from slotwise.web.forms.form import FieldGroup, Form
 from slotwise.web.forms.kinds import WORK_FORMS
+from slotwise.web.forms.merging import merge_sequences
 from slotwise.web.forms.rows import Row, RowColumn, Rows
 
 
@@ -24,6 +26,10 @@ class Steps(Rows):
     """A chain's steps, with a row for each task. A row marked "beside" joins the step above."""
 
     ordered = True
+    clash_cause = (
+        "Your steps cannot be merged in an order that is sure to suit you both. "
+        "The form holds yours, and saving replaces theirs."
+    )
 
     def rows_of(self, stored: Any) -> Iterable[Row]:
         for step in stored:
@@ -44,6 +50,27 @@ class Steps(Rows):
         starts = [index for index, row in enumerate(rows) if row[0] != "beside" or not index]
         step = super().row_at(path, typed)
         return starts[step] if step is not None and step < len(starts) else None
+
+    def describe(self, typed: FormValues) -> str:
+        return "\n".join(
+            f"{number}. {' and '.join(step['tasks'])}"
+            + ("" if step["stop_on_failure"] else " (on failure, go on)")
+            for number, step in enumerate(self.value(typed) or (), 1)
+        )
+
+    def combine_rows(self, was: list[Row], theirs: list[Row], yours: list[Row]) -> list[Row] | None:
+        steps = merge_sequences(
+            *map(self._steps, (was, theirs, yours)), names_in=lambda step: (row[1] for row in step)
+        )
+        return None if steps is None else [row for step in steps for row in step]
+
+    def _steps(self, rows: list[Row]) -> list[tuple[Row, ...]]:
+        return [tuple(self.rows_of([step])) for step in self.value_of(rows)]
+
+
+@dataclass(frozen=True)
+class _SiteChoice(NameField, Choice):
+    pass
 
 
 _STEPS = Steps(
@@ -69,12 +96,19 @@ _PRIORITY = Field(
     suggestions=("critical",),
 )
 _IMMEDIATE = Flag("immediate", "Immediate", hint="Starts at once, past slots and limits.")
-_READY_BY = Field("ready_by", "Ready by", hint="A time of day, such as 07:00.")
+_READY_BY = Field("ready_by", "Ready by", hint="Such as 07:00. The schedule sets the zone.")
+_SCHEDULE = Choice("schedule", "Schedule", [("", "None: only when asked")], wide=True)
+_ENVIRONMENT = Choice("environment", "Environment", required=True)
+_DESCRIPTION = TextArea("description", "Description")
 _OWNER = Field("owner", "Owner", wide=True, hint="A user's name or e-mail address.")
 _FAILURES = (
     Field("timeout", "Timeout", placeholder="None", hint="Such as 90m or 2h."),
     Field("retries", "Retries", placeholder="0"),
     Field("retry_delay", "Delay before a retry", placeholder="30s"),
+)
+COMMON_FIELDS = (
+    *(_STEPS, _ENVIRONMENT, _SCHEDULE, _PRIORITY, _READY_BY, _ENABLED, _IMMEDIATE),
+    *(*_FAILURES, _OWNER, _DESCRIPTION),
 )
 
 
@@ -93,14 +127,15 @@ def work_form(backend: Backend, caller: Caller, site: str, kind_key: str, *, is_
         groups.append(group("What it does", [_STEPS]))
     else:
         options = [(name, name) for name in environments_for(backend, kind_key)]
-        where = Choice("environment", "Environment", options, required=True)
+        where = replace(_ENVIRONMENT, options=options)
         own = WORK_FORMS[kind_key].fields if kind_key in WORK_FORMS else ()
         groups.append(group("What it does", [where, *own]))
-    when = [_schedule(backend), _PRIORITY, _READY_BY, _ENABLED]
+    schedule, ready_by = _schedule_and_deadline(backend)
+    when = [schedule, _PRIORITY, ready_by, _ENABLED]
     groups.append(group("When", when if kind_key == CHAIN_KEY else [*when, _IMMEDIATE]))
     if kind_key != CHAIN_KEY:
         groups.append(group("If it fails or hangs", _FAILURES, folded=True))
-    groups.append(group("About", [_OWNER, TextArea("description", "Description")]))
+    groups.append(group("About", [_OWNER, _DESCRIPTION]))
     return Form(groups)
 
 
@@ -112,18 +147,23 @@ def environments_for(backend: Backend, kind_key: str) -> list[str]:
     )
 
 
+def site_field(backend: Backend) -> Field:
+    sites = [(name, name) for name in sorted(backend.setup().sites)]
+    options = sites if len(sites) == 1 else [("", "Choose"), *sites]
+    hint = "Sites are added under Admin."
+    return _SiteChoice("site", "Site", options, required=True, hint=hint)
+
+
 def _name_group(backend: Backend, caller: Caller) -> FieldGroup:
     name = NameField("name", "Name", required=True)
     if not access.may_administer(caller):
         return FieldGroup("", [name])
-    known = sorted(backend.setup().sites)
-    site = NameField(
-        "site", "Site", required=True, suggestions=known, hint="A new name adds a site."
-    )
-    return FieldGroup("", [site, name])
+    return FieldGroup("", [site_field(backend), name])
 
 
-def _schedule(backend: Backend) -> Choice:
-    described = schedules.schedule_descriptions(backend)
-    options = [(name, f"{name}: {words}") for name, words in described.items()]
-    return Choice("schedule", "Schedule", [("", "None: only when asked"), *options], wide=True)
+def _schedule_and_deadline(backend: Backend) -> tuple[Field, Field]:
+    patterns = schedules.schedule_patterns(backend)
+    options = [(name, f"{name}: {it.describe()} ({it.zone.key})") for name, it in patterns.items()]
+    zones = {name: it.zone.key for name, it in patterns.items()}
+    zone = Zone(_SCHEDULE.name, {"": default_zone(backend.documents()), **zones})
+    return replace(_SCHEDULE, options=[*_SCHEDULE.options, *options]), replace(_READY_BY, zone=zone)

@@ -6,19 +6,19 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
-from slotwise.config.errors import ConfigError
+from slotwise.config.errors import ConfigError, config_error
 from slotwise.core.model.refusals import NotFound, Unavailable
-from slotwise.services import access
+from slotwise.services import access, names
 from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
 from slotwise.services.runs import ad_hoc
 from slotwise.services.setup import edit_rules
 from slotwise.tableau.content import Target
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_new, render_form
-from slotwise.web.forms.fields import Choice, NameField, Variant, first_value
+from slotwise.web.forms.fields import Choice, Variant, first_value
 from slotwise.web.forms.form import Form, format_problem
 from slotwise.web.forms.kinds.base import content_field
-from slotwise.web.forms.work import environments_for
+from slotwise.web.forms.work import environments_for, site_field
 from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect
 
@@ -49,8 +49,11 @@ def run(request: Request, backend: BackendDep, caller: CallerDep, typed: FormVal
     type = type if type in _TYPES else "datasource"
     form = _form(backend, caller, site)
     target, mode = Target(type, first_value(typed, type)), _MODES.get(first_value(typed, "mode"))
-    bound = BoundForm(form, form.merge_edits(typed, {}, {}))
+    bound = BoundForm(form, form.complete(typed, {}))
     with bound.collect_errors(Forbidden, NotFound, Unavailable):
+        if not site:
+            raise config_error("choose a site", at=("site",))
+        names.require_site(backend.setup(), caller, site)
         started = ad_hoc.run_content(
             backend, caller, site, first_value(typed, "environment"), target, mode
         )
@@ -62,12 +65,7 @@ def run(request: Request, backend: BackendDep, caller: CallerDep, typed: FormVal
 
 def _form(backend: Backend, caller: Caller, site: str) -> Form:
     edit_rules.require_may_create(caller, "task", site)
-    known = sorted(backend.setup().sites)
-    sites = (
-        [NameField("site", "Site", required=True, suggestions=known)]
-        if access.may_administer(caller)
-        else []
-    )
+    sites = [site_field(backend)] if access.may_administer(caller) else []
     environment_options = [(name, name) for name in environments_for(backend, "flow")]
     fields = [
         *sites,

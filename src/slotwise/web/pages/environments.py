@@ -11,7 +11,7 @@ from slotwise.services import access
 from slotwise.services.capacity import environments
 from slotwise.services.operations import controls
 from slotwise.services.setup import editing
-from slotwise.web.forms import documents
+from slotwise.web.forms import deleting, documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
 from slotwise.web.forms.environment import TITLES, environment_form
 from slotwise.web.forms.fields import first_value
@@ -91,10 +91,10 @@ def save_environment(
 
 @router.post(_HOME + "/{name}/delete")
 def delete_environment(
-    request: Request, backend: BackendDep, caller: CallerDep, name: Name
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep, name: Name
 ) -> Response:
-    documents.delete(backend, caller, Key("environment", name))
-    return redirect(request, _HOME, flash=f"Deleted {name}.")
+    key, page = Key("environment", name), f"{_HOME}/{name}/edit"
+    return deleting.delete(request, backend, caller, key, typed, page=page, home=_HOME)
 
 
 @router.post(_HOME + "/{name}/pause")

@@ -11,7 +11,7 @@ from slotwise.config.keys import SETTINGS, Key, default_zone
 from slotwise.services import access
 from slotwise.services.backend import Backend
 from slotwise.services.setup import editing, schedules
-from slotwise.web.forms import documents
+from slotwise.web.forms import deleting, documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
 from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.form import Form, format_problem
@@ -94,11 +94,11 @@ def save_schedule(
 
 @router.post("/{name}/delete")
 def delete_schedule(
-    request: Request, backend: BackendDep, caller: CallerDep, name: Name
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep, name: Name
 ) -> Response:
     access.require_admin(caller, "change schedules")
-    documents.delete(backend, caller, Key("schedule", name))
-    return redirect(request, "/schedules", flash=f"Deleted {name}.")
+    key, page = Key("schedule", name), f"/schedules/{name}/edit"
+    return deleting.delete(request, backend, caller, key, typed, page=page, home="/schedules")
 
 
 def _form(backend: Backend, *, is_new: bool = False) -> Form:

@@ -35,7 +35,7 @@ def save_settings(
 
 
 def _form(backend: Backend) -> Form:
-    return settings_form(tableau_environment_names(backend.setup()))
+    return settings_form(tableau_environment_names(backend.setup()), backend.documents())
 
 
 def _page(request: Request, bound: BoundForm) -> Response:

@@ -1,4 +1,4 @@
-// The forms that edit the set-up: variants, rows, and lists to pick from.
+// The forms that edit the set-up: variants, zones, rows, and lists to pick from.
 "use strict";
 
 (() => {
@@ -10,6 +10,13 @@
     for (const cell of form.querySelectorAll("[data-only]")) {
       const [name, ...values] = cell.dataset.only.split(" ");
       cell.hidden = !values.includes(valueOf(name));
+    }
+  }
+
+  function showZones() {
+    for (const place of form.querySelectorAll("[data-zone-from]")) {
+      const value = valueOf(place.dataset.zoneFrom);
+      place.textContent = new Map(Object.entries(JSON.parse(place.dataset.zones))).get(value) ?? value;
     }
   }
 
@@ -67,6 +74,7 @@
 
   form.addEventListener("change", ({ target }) => {
     showVariants();
+    showZones();
     if (["site", "environment", "flow"].includes(target.name)) lookUpAll();
   });
 

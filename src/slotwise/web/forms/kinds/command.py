@@ -6,7 +6,14 @@ from typing import Any, ClassVar
 
 from slotwise.config.errors import config_error
 from slotwise.config.keys import Body
-from slotwise.web.forms.fields import Field, FormValues, Options, first_value, normalize_newlines
+from slotwise.web.forms.fields import (
+    Field,
+    FormValues,
+    Options,
+    first_value,
+    normalize_newlines,
+    word_for,
+)
 from slotwise.web.forms.kinds.base import WorkForm
 from slotwise.web.forms.rows import Pairs, Row, RowColumn
 
@@ -45,6 +52,10 @@ class CommandField(Field):
             return shlex.split(text)
         except ValueError:
             raise config_error("a quote is left open, or a backslash ends the command") from None
+
+    def describe(self, typed: FormValues) -> str:
+        way = word_for(self.options, first_value(typed, f"{self.name}.way"))
+        return f"{way}:\n{text}" if (text := super().describe(typed)) else ""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ _OUTPUTS = Rows(
     (RowColumn("name", "Output step", lookup="outputs"),),
     "output step",
     hint="With none named, all of them run.",
+    empty_is_all=True,
 )
 _PARAMETERS = Pairs(
     "parameters",

@@ -8,6 +8,7 @@ from slotwise.config.keys import Body
 from slotwise.config.work import ORIENTATIONS, PAGE_SIZES
 from slotwise.web.forms.fields import Choice, Field, MultiChoice, TextArea, Variant
 from slotwise.web.forms.kinds.base import WorkForm
+from slotwise.web.forms.merging import merge_sets
 from slotwise.web.forms.rows import Pairs, Row, RowColumn, Rows
 
 
@@ -29,6 +30,11 @@ class _Filters(Pairs):
         for name, value in rows:
             found.setdefault(name, []).append(value)
         return found
+
+    def combine_entry(
+        self, was: list[Row], theirs: list[Row], yours: list[Row]
+    ) -> list[Row] | None:
+        return merge_sets(was, theirs, yours, empty_is_all=True)
 
 
 def _page(key: str, label: str, choices: Iterable[str]) -> Choice:

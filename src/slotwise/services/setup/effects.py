@@ -1,0 +1,314 @@
+"""Says what large effects a list of changes would have, so that a person can hear of them first.
+
+An ordinary edit has none. Call this only for changes that the caller may make.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+from slotwise.config.keys import Documents, default_zone
+from slotwise.config.planning import Change, edits_of
+from slotwise.config.resolve import resolve_changed
+from slotwise.config.settings.housekeeping import backups_of, purge_after_s
+from slotwise.config.settings.notifications import notifications_of
+from slotwise.core.model.clock import DAY, HOUR, NEVER, Instant, format_duration
+from slotwise.core.model.recurrence import Pattern
+from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Chain, Environment, Kind, Setup, Task
+from slotwise.core.model.status import WAITING
+from slotwise.core.queue import order
+from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.sign_in_rules import SignInRules
+from slotwise.services.snapshots import Snapshot
+from slotwise.services.views import View
+from slotwise.store.accounts.users import all_users
+from slotwise.store.backups import records
+from slotwise.store.backups.folder import Occasion
+from slotwise.store.runs.purge import count_runs_before
+
+_MAX_NAMED = 5
+
+
+class Effect(View):
+    kind: str  # such as daily_hours or mail
+    subject: str  # the site, environment or other thing that it concerns, if any
+    count: int  # how many runs, tasks or people it affects
+    text: str
+
+
+@dataclass(frozen=True)
+class _Edit:
+    """The live state, and the set-up as the changes would leave it."""
+
+    backend: Backend
+    caller: Caller
+    changes: Sequence[Change]
+    live: Snapshot
+    old_documents: Documents
+    new_documents: Documents
+    old: Setup
+    new: Setup
+
+    def queues(self) -> Iterator[tuple[EnvironmentQueue, Environment, Environment]]:
+        """Yield the queue of each changed environment, with its old and new definitions."""
+        for name, queue in self.live.board.queues.items():
+            old, new = self.old.environments.get(name), self.new.environments.get(name)
+            if old and new and old != new:
+                yield queue, old, new
+
+    @cached_property
+    def firing(self) -> list[Task | Chain]:
+        """The new definitions of the work that fires now."""
+        work: list[Task | Chain] = [*self.old.tasks.values(), *self.old.chains.values()]
+        fired = (it for it in work if self.old.schedule_of(it.name) and not self.old.turned_off(it))
+        return [new for old in fired if (new := self.new.find(old.name))]
+
+
+def large_effects(backend: Backend, caller: Caller, changes: Sequence[Change]) -> list[Effect]:
+    """Return the effects of planned changes, with the figures as they are now."""
+    current, live, edits = (
+        backend.snapshots.definitions(),
+        backend.snapshots.latest(),
+        edits_of(changes),
+    )
+    documents = {key: it for key, it in {**current.documents, **edits}.items() if it is not None}
+    old, new = (
+        replace(setup, cutovers=live.setup.cutovers)
+        for setup in (current.setup, resolve_changed(documents, current.setup, edits))
+    )
+    edit = _Edit(backend, caller, changes, live, current.documents, documents, old, new)
+    return [effect for find in _FINDERS for effect in find(edit)]
+
+
+def _hours_used_up(edit: _Edit) -> Iterator[Effect]:
+    now = edit.live.now
+    for queue, old, new in edit.queues():
+        usage = copy(queue.usage)
+        usage.limits = new.limits  # another zone begins the day at another time
+        for site in sorted(edit.new.sites):
+            was, hours = old.limits.of(site).daily_hours, new.limits.of(site).daily_hours
+            if hours is None or (used := usage.since_reset_s(site, now) / HOUR) < hours:
+                continue
+            if was is not None and queue.usage.since_reset_s(site, now) / HOUR >= was:
+                continue
+            waiting = len(queue.waiting.get(site, ()))
+            cancelled = f"its {_count(waiting, 'waiting run')}, and " if waiting else ""
+            yield _effect(
+                "daily_hours",
+                f"{new.name}/{site}",
+                waiting,
+                f"{site} has already used {used:.1f} hours today on {new.name}, and may then use "
+                f"{hours}. This cancels {cancelled}every run of the site that arrives there "
+                f"before midnight in {new.limits.reset_zone.key}.",
+            )
+
+
+def _expired_runs(edit: _Edit) -> Iterator[Effect]:
+    for queue, old, new in edit.queues():
+        expired = [it for it in _waiting(queue) if order.expires_at(it, new) <= edit.live.now]
+        if expired and new.enabled and new.max_wait_s < old.max_wait_s:
+            text = (
+                f"This cancels {_count(len(expired), 'run')} that {new.name} has kept waiting for "
+                f"over {format_duration(new.max_wait_s)}: {_named(edit, expired)}."
+            )
+            yield _effect("expiry", new.name, len(expired), text)
+
+
+def _queues_stopped_or_let_go(edit: _Edit) -> Iterator[Effect]:
+    for queue, old, new in edit.queues():
+        waiting = _waiting(queue)
+        if old.enabled and not new.enabled:
+            stopped = [it for it in edit.firing if edit.new.turned_off(it) == new.name]
+            if stopped or waiting:
+                text = (
+                    f"Nothing starts on {new.name} until it is enabled again. That stops the "
+                    f"firings of {_work(stopped)}, and holds {_count(len(waiting), 'waiting run')}."
+                )
+                yield _effect("environment_off", new.name, len(stopped) + len(waiting), text)
+        elif new.enabled and old.queuing and not new.queuing and waiting:
+            text = (
+                f"{new.name} has {_count(len(waiting), 'waiting run')}. With no queue, work starts "
+                f"without waiting for a slot, up to {_count(new.ceiling, 'job')} at once."
+            )
+            yield _effect("queue_off", new.name, len(waiting), text)
+
+
+def _schedules_turned_off(edit: _Edit) -> Iterator[Effect]:
+    for name, old in edit.old.schedules.items():
+        new = edit.new.schedules.get(name)
+        if new is None or new.enabled or not old.enabled:
+            continue
+        if stopped := [it for it in edit.firing if it.schedule == name]:
+            text = f"{name} stops firing {_work(stopped)}: {_named(edit, stopped)}."
+            yield _effect("schedule_off", name, len(stopped), text)
+
+
+def _firings_moved(edit: _Edit) -> Iterator[Effect]:
+    for name, schedule in edit.new.schedules.items():
+        old, new = edit.old.schedules.get(name, schedule).recurrence, schedule.recurrence
+        if not (isinstance(old, Pattern) and isinstance(new, Pattern)) or old.zone == new.zone:
+            continue
+        moved = [it for it in edit.firing if it.schedule == name]
+        pairs = ((old.next_after(at), new.next_after(at)) for at in _through_a_year(edit.live.now))
+        times = next((pair for pair in pairs if pair[0] != pair[1] and NEVER not in pair), None)
+        if moved and times and schedule.enabled:
+            was, will_be = (_local(at, old.zone) for at in times)
+            text = (
+                f"{name} moves from {old.zone.key} to {new.zone.key}, with {_work(moved)}. It "
+                f"fires on {will_be} instead of {was}, by the clock in {old.zone.key}."
+            )
+            yield _effect("time_zone", name, len(moved), text)
+
+
+def _deadlines_moved(edit: _Edit) -> Iterator[Effect]:
+    """Those of scheduled work move with its firings, which is said already."""
+    old, new = (ZoneInfo(default_zone(it)) for it in (edit.old_documents, edit.new_documents))
+    if all(_local(at, old) == _local(at, new) for at in _through_a_year(edit.live.now)):
+        return
+    work: list[Task | Chain] = [*edit.new.tasks.values(), *edit.new.chains.values()]
+    if moved := [it for it in work if it.ready_by and it.schedule is None]:
+        text = (
+            f"The deadlines of {_work(moved)} with no schedule move from {old.key} to {new.key}: "
+            f"{_named(edit, moved)}."
+        )
+        yield _effect("deadlines", "", len(moved), text)
+
+
+def _runs_of_deleted(edit: _Edit) -> Iterator[Effect]:
+    deleted = {it.key for it in edit.changes if it.after is None}
+    work = {key.name for key in deleted if key.section in ("task", "chain")}
+    places = {key.name for key in deleted if key.section == "environment"}
+    cancelled = [
+        run
+        for run in edit.live.board.live.values()
+        if run.status in WAITING
+        and (run.name in work or (run.ad_hoc and run.environment in places))
+    ]
+    if cancelled:
+        text = f"This cancels {_count(len(cancelled), 'waiting run')}: {_named(edit, cancelled)}."
+        yield _effect("deleted", "", len(cancelled), text)
+
+
+def _mail_removed(edit: _Edit) -> Iterator[Effect]:
+    if notifications_of(edit.old_documents).mail and not notifications_of(edit.new_documents).mail:
+        broken = [it for it in edit.new.tasks.values() if it.kind is Kind.SUBSCRIPTION]
+        text = "With no mail server, nobody is mailed about a failure or an outage."
+        if broken:
+            text += f" {_count(len(broken), 'subscription')} will fail: {_named(edit, broken)}."
+        yield _effect("mail", "", len(broken), text)
+
+
+def _runs_purged(edit: _Edit) -> Iterator[Effect]:
+    was_s, after_s = purge_after_s(edit.old_documents), purge_after_s(edit.new_documents)
+    if after_s and after_s < (was_s or NEVER):
+        with edit.backend.database.read() as connection:
+            count = count_runs_before(connection, edit.live.now - after_s)
+        text = (
+            f"Runs that ended over {format_duration(after_s)} ago are deleted with their logs, "
+            f"once a backup holds them. Today that is {_count(count, 'run')}."
+        )
+        yield _effect("purge", "", count, text)
+
+
+def _backups_lost(edit: _Edit) -> Iterator[Effect]:
+    old, new = backups_of(edit.old_documents), backups_of(edit.new_documents)
+    if old.enabled and not new.enabled:
+        text = "No more backups are made, unless someone asks for one."
+        if purge_after_s(edit.new_documents):
+            text += " Old runs are deleted only while there is a recent one."
+        yield _effect("backups_off", "", 0, text)
+    elif new.enabled and new.keep < old.keep:
+        with edit.backend.database.read() as connection:
+            made = sum(it.occasion == Occasion.SCHEDULED for it in records.newest_first(connection))
+        if made > new.keep:
+            count = made + 1 - new.keep
+            text = f"After the next backup, the {count:,} oldest scheduled ones are deleted."
+            yield _effect("backups_deleted", "", count, text)
+
+
+def _people_locked_out(edit: _Edit) -> Iterator[Effect]:
+    old = edit.backend.sign_in_rules()
+    new = SignInRules.from_documents(edit.new_documents, old.earlier_runs)
+    if old == new:
+        return
+    with edit.backend.database.read() as connection:
+        users = all_users(connection)
+    locked_out, demoted = [], []
+    for user in users:
+        # A role that has only lapsed comes back at the next sign-in.
+        before, after = (rules.caller(user, edit.live.now, NEVER) for rules in (old, new))
+        if before is None or not access.may_sign_in(before):
+            continue
+        if after is None or not access.may_sign_in(after):
+            locked_out.append(user.name)
+        elif access.may_administer(before) and not access.may_administer(after):
+            demoted.append(user.name)
+    for kind, names, what in (
+        ("sign_in", locked_out, "This signs out {}, whose Tableau sign-in no longer applies"),
+        ("admins", demoted, "This takes the admin's role from {}"),
+    ):
+        if names:
+            who = f": {_listed(names)}" if access.sees_everything(edit.caller) else ""
+            you = " You are one of them." if edit.caller.name in names else ""
+            text = f"{what.format(_count(len(names), 'user'))}{who}.{you}"
+            yield _effect(kind, "", len(names), text)
+
+
+_FINDERS: tuple[Callable[[_Edit], Iterator[Effect]], ...] = (
+    _people_locked_out,
+    _hours_used_up,
+    _expired_runs,
+    _runs_of_deleted,
+    _queues_stopped_or_let_go,
+    _schedules_turned_off,
+    _firings_moved,
+    _deadlines_moved,
+    _mail_removed,
+    _runs_purged,
+    _backups_lost,
+)
+
+
+def _effect(kind: str, subject: str, count: int, text: str) -> Effect:
+    return Effect(kind=kind, subject=subject, count=count, text=text)
+
+
+def _waiting(queue: EnvironmentQueue) -> list[Run]:
+    return [run for runs in queue.waiting.values() for run in runs.values()]
+
+
+def _through_a_year(now: Instant) -> Iterator[Instant]:
+    """Two zones may agree today, and change their clocks on different days."""
+    return (now + week * 7 * DAY for week in range(53))
+
+
+def _local(instant: Instant, zone: ZoneInfo) -> str:
+    moment = datetime.fromtimestamp(instant, zone)
+    return f"{moment:%a} {moment.day} {moment:%b} at {moment:%H:%M}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _work(work: Sequence[Task | Chain]) -> str:
+    chains = sum(isinstance(each, Chain) for each in work)
+    tasks = [_count(len(work) - chains, "task")] if len(work) > chains or not work else []
+    return " and ".join([*tasks, *[_count(chains, "chain")] * bool(chains)])
+
+
+def _named(edit: _Edit, things: Sequence[access.Owned]) -> str:
+    names = sorted({it.name for it in things if access.sees(edit.caller, it)})
+    return _listed(names) or "someone else's"
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
