@@ -1,4 +1,5 @@
 # A Slotwise set-up. Start it with:  slotwise serve FILE
+# Check it with no server:           slotwise check FILE
 # After an edit:                     slotwise apply FILE --dry-run, then without --dry-run
 #
 # For completion in an editor, save `slotwise schema` as slotwise.schema.json beside this file.

@@ -83,10 +83,16 @@ def test_a_problem_in_a_stored_definition_blames_no_file_of_several():
     assert refused(current, a=spark)[0].startswith("a: sites.fin.tasks.t.environment: ")
 
 
-def test_blank_files_prune_nothing():
+def test_empty_files_prune_nothing():
     current = read(a=SHARED).documents
-    assert "every file is empty" in refused(current, prune=True, a="", b="# soon")[0]
-    assert plan(current, read(a="", b=SHARED, c=""), prune=True) == []
+    assert "would delete everything" in refused(current, prune=True, a="", b="# soon")[0]
+    assert plan(current, read(a="# soon", b=SHARED, c="{}"), prune=True) == []
+    with pytest.raises(ConfigError, match=r"^b: line 1: the file is empty"):
+        read(a=SHARED, b="\n").check_prunable()
+
+
+def test_a_file_copied_from_markdown_is_told_so():
+    assert "Take out the lines of ```" in refused(a=f"```yaml\n{SHARED}```\n")[0]
 
 
 @pytest.mark.parametrize(

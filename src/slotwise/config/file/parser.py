@@ -102,6 +102,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> ConfigError:
         pasted = data.count(b"\n", 0, position) + 1
         if line - 2 <= pasted <= line:
             return config_error(cause, f"Retype the no-break space on line {pasted}.", line=line)
+    if data.lstrip().startswith(b"```"):
+        return config_error(cause, "Take out the lines of ``` around it.", line=line)
     hints = (hint for sign, hint in _SYNTAX_HINTS.items() if sign in (error.problem or ""))
     return config_error(
         cause, next(hints, "Check the indentation, brackets and quotes."), line=line

@@ -77,7 +77,10 @@ class _Reader:
 
     def source(self) -> SourceFile:
         names = tuple(file.name for file in self._files)
-        return SourceFile(self._documents, self._renames, names, self._is_blank, self._entries)
+        empty = tuple(file.name for file in self._files if not file.data.strip())
+        return SourceFile(
+            self._documents, self._renames, names, self._is_blank, empty, self._entries
+        )
 
     def read(self, parser: Callable[[bytes, Tally], tuple[Any, bool]]) -> Iterator[Problem]:
         tally = Tally()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from slotwise.config.errors import KeyPath, Problem
+from slotwise.config.errors import KeyPath, Problem, raise_any
 from slotwise.config.file.parser import YamlList, YamlMapping
 from slotwise.config.keys import Body, Key
 
@@ -52,6 +52,7 @@ class SourceFile:
     renames: dict[Key, Key] = field(default_factory=dict)  # each new key's old key
     names: tuple[str, ...] = ()  # of the files
     is_blank: bool = False  # whether the files hold nothing but comments
+    empty_names: tuple[str, ...] = ()  # of the files that do not even hold a comment
     # By key path: each definition, each top-level setting, and each site's own keys.
     _entries: Mapping[KeyPath, Entry] = field(default_factory=dict, repr=False)
 
@@ -74,6 +75,13 @@ class SourceFile:
         if key in self.documents and (entry := self._entry(problem.path)):
             return entry.placed(problem)
         return replace(problem, file=self.names[0] if len(self.names) == 1 else "")
+
+    def check_prunable(self) -> None:
+        """Refuse empty files, which are more often left by a failed `export > file` than meant."""
+        loss = "everything" if self.is_blank else "whatever it held"
+        cause = f"the file is empty, so pruning would delete {loss}"
+        names = self.names if self.is_blank else self.empty_names
+        raise_any(Problem((), 1, cause, "If that is meant, write {} in it.", it) for it in names)
 
     def _entry(self, path: KeyPath) -> Entry | None:
         for length in range(len(path), 0, -1):
