@@ -64,3 +64,54 @@ def test_the_page_says_first_what_goes_with_a_site(server, admin):
 
 def test_the_audit_log_shows_a_filter_by_a_site_that_is_gone(admin):
     assert '<option value="gone" selected>' in admin.get("/admin/audit?site=gone").text
+
+
+def menu(page):
+    return page.text.partition('id="site-menu"')[2].partition("</details>")[0]
+
+
+def link_to(page, label):
+    return html.unescape(re.search(f'href="([^"]*)"[^>]*>{label}</a>', menu(page))[1])
+
+
+@pytest.mark.parametrize(
+    ("here", "label", "there"),
+    [
+        (
+            "/runs?status=failed&status=lost&before=9",
+            "hr",
+            "/runs?site=hr&status=failed&status=lost",
+        ),
+        ("/runs?site=fin&name=fin/load&kind=flow", "hr", "/runs?site=hr&kind=flow"),
+        ("/runs?site=fin&name=fin/load", "All sites", "/runs?name=fin%2Fload"),
+        ("/runs?name=*/load", "hr", "/runs?site=hr&name=%2A%2Fload"),
+        ("/chains?search=x&after=fin/a", "hr", "/chains?site=hr&search=x"),
+        ("/?hours=6", "hr", "/?site=hr&hours=6"),
+        ("/forecast", "hr", "/forecast?site=hr"),
+        ("/admin/audit?actor=root&before=5", "hr", "/admin/audit?site=hr&actor=root"),
+        ("/tasks/new?site=fin&kind=command", "hr", "/tasks/new?site=hr&kind=command"),
+        ("/tasks/fin/load", "hr", "/tasks?site=hr"),
+        ("/sites/fin?site=fin", "hr", "/sites/hr?site=hr"),
+        ("/sites/fin?site=fin", "All sites", "/admin/sites"),
+        ("/admin/sites/old/delete", "hr", "/admin/sites?site=hr"),
+    ],
+)
+def test_choosing_a_site_keeps_the_page_and_the_filters_that_still_apply(admin, here, label, there):
+    assert link_to(admin.get(here), label) == there
+    assert admin.get(there).status_code == 200
+
+
+def test_choosing_a_site_leads_to_no_page_that_is_refused(server, admin):
+    max = server.as_user("max", fin="manager", hr="viewer")
+    assert link_to(max.get("/tasks/new"), "hr") == "/tasks?site=hr"
+    assert link_to(max.get("/sites/fin"), "hr") == "/?site=hr"
+    refused = admin.post("/admin/users/max/grant", data={"role": "member"})
+    assert link_to(refused, "hr") == "/admin/users?site=hr"
+
+
+def test_the_search_among_many_sites_keeps_the_filters(server):
+    busy = server.as_user("busy", **{f"site{n}": "viewer" for n in range(13)})
+    form = menu(busy.get("/runs?status=failed&status=lost&before=9"))
+    assert 'action="/runs"' in form
+    hidden = re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', form)
+    assert hidden == [("status", "failed"), ("status", "lost")]
