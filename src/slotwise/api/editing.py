@@ -9,7 +9,7 @@ from slotwise.api.inputs import Input
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.keys import SETTINGS, Key
 from slotwise.core.model.refusals import Outdated
-from slotwise.services.setup import editing
+from slotwise.services.setup import editing, renaming
 from slotwise.services.setup.definitions import ChangeView
 
 router = APIRouter(tags=["editing"])
@@ -19,6 +19,10 @@ _Section = Literal["environment", "schedule", "site", "task", "chain"]
 
 class DryRunQuery(Input):
     dry_run: bool = False
+
+
+class RenameBody(Input):
+    name: Name  # the new one, without its site
 
 
 async def _version(if_match: Annotated[str | None, Header()] = None) -> str | None:
@@ -82,6 +86,19 @@ def _add_routes(section: str, path: str, key_in_path: Any) -> None:
             raise HTTPException(412, str(error)) from None
 
 
+def _add_rename_route(section: str, path: str, key_in_path: Any) -> None:
+    @router.post(f"{path}/rename", name=f"rename_{section}")
+    def rename(
+        backend: BackendDep,
+        caller: CallerDep,
+        key: Annotated[Key, Depends(key_in_path)],
+        body: RenameBody,
+        query: _DryRun,
+    ) -> list[ChangeView]:
+        """Give it another name in its site. It keeps its runs and its state, and chains follow."""
+        return renaming.rename(backend, caller, key, body.name, query.dry_run)
+
+
 def _add_section(section: _Section) -> None:
     async def shared(name: Name) -> Key:
         return Key(section, name)
@@ -90,7 +107,9 @@ def _add_section(section: _Section) -> None:
         return Key(section, f"{site}/{name}")
 
     if section in ("task", "chain"):
-        _add_routes(section, f"/{section}s/{{site}}/{{name}}", of_site)
+        path = f"/{section}s/{{site}}/{{name}}"
+        _add_routes(section, path, of_site)
+        _add_rename_route(section, path, of_site)
     else:
         _add_routes(section, f"/{section}s/{{name}}", shared)
 

@@ -1,4 +1,4 @@
-"""Creating, editing and deleting tasks and chains."""
+"""Creating, editing, renaming and deleting tasks and chains."""
 
 from typing import Annotated, Literal
 
@@ -8,16 +8,16 @@ from pydantic import BaseModel, Field
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Body, Key
-from slotwise.core.model.refusals import NotFound, Refusal, Unavailable
+from slotwise.core.model.refusals import Conflict, NotFound, Refusal, Unavailable
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.setup import edit_rules, editing, tasks
+from slotwise.services.setup import edit_rules, editing, renaming, tasks
 from slotwise.services.setup.edit_rules import CHAIN_KEY, kind_key_of_work
 from slotwise.services.tableau import content
 from slotwise.web.forms import documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
-from slotwise.web.forms.fields import first_value
+from slotwise.web.forms.fields import NameField, first_value
 from slotwise.web.forms.form import Form
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.work import environments_for, work_form
@@ -25,6 +25,7 @@ from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect
 
 _MAX_CHOICES = 200
+_RENAME_FORM = Form.of(NameField("name", "New name", required=True, hint="It stays in its site."))
 
 router = APIRouter()
 
@@ -118,7 +119,7 @@ def _add_routes(section: str) -> None:
     def edit(
         request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
     ) -> Response:
-        key = Key(section, f"{site}/{name}")
+        key = _present_key(backend, caller, section, f"{site}/{name}")
         editing.require_changeable(backend, caller, key)
         body, version = editing.read_document(backend, caller, key)
         bound = bind_existing(_form(backend, caller, site, body), body, version)
@@ -133,7 +134,7 @@ def _add_routes(section: str) -> None:
         site: Name,
         name: Name,
     ) -> Response:
-        key = Key(section, f"{site}/{name}")
+        key = _present_key(backend, caller, section, f"{site}/{name}")
         result = documents.update(
             backend, caller, key, lambda body: _form(backend, caller, site, body), typed
         )
@@ -145,8 +146,49 @@ def _add_routes(section: str) -> None:
     def delete(
         request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
     ) -> Response:
+        renaming.refuse_former_name(backend, caller, f"{site}/{name}")
         documents.delete(backend, caller, Key(section, f"{site}/{name}"))
         return redirect(request, home, flash=f"Deleted {site}/{name}.")
+
+
+def _add_rename_routes(section: str) -> None:
+    path = f"/{section}s/{{site}}/{{name}}/rename"
+
+    def page(request: Request, key: Key, bound: BoundForm) -> Response:
+        return render_form(request, "editing/rename.html", bound, noun=section, name=key.name)
+
+    @router.get(path, name=f"ask_to_rename_{section}")
+    def ask(
+        request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
+    ) -> Response:
+        key = Key(section, f"{site}/{name}")
+        if new_name := renaming.renamed_to(backend, caller, key.name):
+            flash = renaming.news(key.name, new_name)
+            return redirect(request, f"/{section}s/{new_name}", flash=flash)
+        editing.require_changeable(backend, caller, key)
+        return page(request, key, bind_new(_RENAME_FORM, {"name": name}))
+
+    @router.post(path, name=f"rename_{section}")
+    def rename(
+        request: Request,
+        backend: BackendDep,
+        caller: CallerDep,
+        typed: FormValuesDep,
+        site: Name,
+        name: Name,
+    ) -> Response:
+        key, bound = Key(section, f"{site}/{name}"), BoundForm(_RENAME_FORM, typed)
+        with bound.collect_errors(Conflict, Unavailable):
+            changes = renaming.rename(backend, caller, key, bound.text("name"))
+            new_name = changes[0].name if changes else key.name
+            flash = renaming.news(key.name, new_name) if changes else "Its name is unchanged."
+            return redirect(request, f"/{section}s/{new_name}", flash=flash)
+        return page(request, key, bound)
+
+
+def _present_key(backend: Backend, caller: Caller, section: str, name: str) -> Key:
+    """Follows a rename, so that a form that was open meanwhile loses nothing."""
+    return Key(section, renaming.renamed_to(backend, caller, name) or name)
 
 
 def _form(backend: Backend, caller: Caller, site: str, body: Body) -> Form:
@@ -194,5 +236,6 @@ def _page(
     )
 
 
-_add_routes("task")
-_add_routes("chain")
+for _section in edit_rules.WORK_SECTIONS:
+    _add_routes(_section)
+    _add_rename_routes(_section)
