@@ -40,7 +40,7 @@ def test_a_running_command_ends_under_its_new_name_and_both_names_are_audited(se
         [],
     )
     latch.open()
-    ended = server.result(run)
+    ended = server.result(run)["work"]
     assert (ended["name"], ended["status"]) == ("fin/ledger", "succeeded")
     for name in ("fin/load", "fin/ledger"):
         assert server.get("/audit", subject=name)[0]["action"] == "rename_task"

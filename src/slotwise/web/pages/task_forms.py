@@ -15,7 +15,7 @@ from slotwise.services.backend import Backend
 from slotwise.services.setup import edit_rules, editing, renaming, tasks
 from slotwise.services.setup.edit_rules import CHAIN_KEY, kind_key_of_work
 from slotwise.services.tableau import content
-from slotwise.web.forms import documents
+from slotwise.web.forms import deleting, documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
 from slotwise.web.forms.fields import NameField, first_value
 from slotwise.web.forms.form import Form
@@ -144,11 +144,17 @@ def _add_routes(section: str) -> None:
 
     @router.post(f"{one}/delete", name=f"delete_{section}")
     def delete(
-        request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
+        request: Request,
+        backend: BackendDep,
+        caller: CallerDep,
+        typed: FormValuesDep,
+        site: Name,
+        name: Name,
     ) -> Response:
-        renaming.refuse_former_name(backend, caller, f"{site}/{name}")
-        documents.delete(backend, caller, Key(section, f"{site}/{name}"))
-        return redirect(request, home, flash=f"Deleted {site}/{name}.")
+        key = Key(section, f"{site}/{name}")
+        renaming.refuse_former_name(backend, caller, key.name)
+        page = f"{home}/{key.name}"
+        return deleting.delete(request, backend, caller, key, typed, page=page, home=home)
 
 
 def _add_rename_routes(section: str) -> None:
