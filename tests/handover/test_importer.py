@@ -63,7 +63,7 @@ def test_a_flow_whose_mode_is_hidden_is_left_out_until_the_admin_says(bench):
     bench.timetable.work |= {clean: flows, FlowTask(bench.finance.add_flow("Prep/Load")): flows}
 
     report = bench.take()
-    assert bench.names() == []
+    assert (bench.names(), report.needs_modes) == ([], True)
     assert f"{clean.id}=incremental" in noted(report, Level.LEFT_OUT)[0]
     assert f"{clean.id}=incremental" in report.file
 
@@ -107,6 +107,40 @@ def test_a_linked_task_becomes_a_chain_whose_steps_have_no_schedule(bench, liste
     assert ["schedule" in bench.task(name) for name in bench.names()] == [False, False]
     plan = bench.plan()
     assert (plan.blockers, plan.doubts, bench.read().changed) == ([], [], 0)
+
+
+def test_linked_tasks_that_share_a_step_share_its_task(bench):
+    bench.timetable.switches.lists_linked_steps = True
+    load = FlowTask(bench.finance.add_flow("Prep/Load", outputs=["A", "B"]), outputs=["B"])
+    for name in ("Clean", "Send"):
+        linked = LinkedTask([load, FlowTask(bench.finance.add_flow(f"Prep/{name}")), load])
+        bench.timetable.work[linked] = bench.schedule(name, type="Flow")
+
+    bench.take(flow_mode="full")
+
+    assert sorted(bench.documents()[Key("chain", it)]["steps"] for it in bench.names("chain")) == [
+        ["Load", "Clean", "Load"],
+        ["Load", "Send", "Load"],
+    ]
+    assert bench.task("finance/Load")["outputs"] == ["B"]
+    assert [(it.blockers, it.doubts) for it in bench.preview().plans] == [([], [])] * 2
+    assert (bench.read().changed, bench.read().unchanged) == (0, 5)
+
+
+def test_work_that_tableau_shows_under_two_names_of_a_site_is_imported_once(bench):
+    bench.refresh(bench.schedule())
+    report = bench.take(sites=["finance", "Finance"])
+    assert bench.names() == ["finance/Orders"]
+    assert "the same id as finance/Orders" in noted(report, Level.LEFT_OUT)[0]
+
+
+def test_a_site_that_apply_would_refuse_does_not_spoil_the_file(bench):
+    bench.edit(Key("site", "fin ance"), {})
+    bench.refresh(nightly := bench.schedule())
+    bench.refresh(nightly, "Sales/Leads", bench.tableau.add_site("sales"))
+    report = bench.take()
+    assert bench.names() == ["sales/Leads"]
+    assert "only by case, spacing or accents" in noted(report, Level.LEFT_OUT)[0]
 
 
 def test_awkward_and_clashing_names_give_distinct_tasks_that_find_their_own_content(bench):
@@ -169,6 +203,7 @@ def test_importing_again_brings_tableaus_changes_and_keeps_local_ones(bench):
         "finance/Both",
         "finance/Gone",
     ]
+    assert "at 05:00 (UTC), and Slotwise daily at 04:00 (UTC)" in noted(report, Level.KEPT)[0]
     assert bench.read().changed == 0
 
 

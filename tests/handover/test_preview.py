@@ -26,7 +26,7 @@ def test_it_shows_every_site_and_each_subscription_that_follows_a_refresh(bench)
 def test_work_that_is_not_here_refuses_the_schedule(bench):
     nightly = bench.schedule()
     bench.refresh(nightly)
-    assert bench.plan().blockers == ["Nothing of it is here. Import it, and apply the file."]
+    assert bench.plan().blockers == ["Nothing of it is here. Import it, and apply the result."]
     bench.refresh(nightly, "Sales/Leads", bench.tableau.add_site("sales"))
     bench.take(sites=["finance"])
     assert "Not imported: sales: the full refresh of 'Sales/Leads'" in bench.plan().blockers[0]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.file.reader import read_file
 from slotwise.config.keys import Key
-from slotwise.config.planning import edits_of, plan, plan_edit
+from slotwise.config.planning import Change, edits_of, plan_edit
 from slotwise.config.renaming import plan_rename
 from slotwise.config.tasks import origin
 from slotwise.handover.cutover import CutoverProcedure
@@ -71,8 +71,16 @@ class HandoverRig:
     def rename(self, old, new):
         self._write(plan_rename(self.documents(), Key("task", old), Key("task", new)))
 
+    def store(self, key, body):
+        """Write a definition unchecked, as an earlier release may have."""
+        self._write([Change(key, None, body)])
+
     def apply(self, report):
-        self._write(plan(self.documents(), read_file(report.file.encode()), prune=False))
+        self.apply_text(report.file)
+
+    def apply_text(self, text):
+        documents = read_file(text.encode()).documents
+        self._write(plan_edit(self.documents(), documents))
 
     def take_over(self, schedule_id, after):
         return self.rig.ask(SetCutOver((origin("prod", schedule_id),), True, after))

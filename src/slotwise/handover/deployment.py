@@ -1,7 +1,7 @@
 """Reaches the sites of one Tableau, through the leader's session or one of our own."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -41,7 +41,10 @@ class _ReadRetryingSite(SiteClient):
 
 
 class TableauDeployment:
-    """All the sites of one Tableau. `known_sites` are Slotwise's names for those expected."""
+    """All the sites of one Tableau.
+
+    `known_sites` are Slotwise's names for those expected, and `all_sites` are those of the set-up.
+    """
 
     def __init__(
         self,
@@ -49,9 +52,11 @@ class TableauDeployment:
         known_sites: Iterable[str],
         enter: Callable[[str], SiteClient],
         sleep: Callable[[float], None] = time.sleep,
+        all_sites: Sequence[str] = (),
     ) -> None:
         self.spec = spec
         self.known_sites = list(dict.fromkeys([*known_sites, *spec.sites]))
+        self._names = list(dict.fromkeys([*spec.sites, *self.known_sites, *all_sites]))
         self._enter = enter
         self._sleep = sleep
 
@@ -61,7 +66,17 @@ class TableauDeployment:
 
     def name_of(self, content_url: str) -> str | None:
         """Slotwise's name for a site, or None if another has taken it. Content URLs ignore case."""
-        names = (*self.spec.sites, *self.known_sites, content_url or "default")
+        return self._first_for(content_url, [*self._names, content_url or "default"])
+
+    def as_named_here(self, typed: Sequence[str]) -> list[str]:
+        """Each typed name, or the name that its Tableau site has here already."""
+        names = [*self._names, *typed]
+        return [
+            it if it in self._names else self._first_for(self.spec.content_url(it), names) or it
+            for it in typed
+        ]
+
+    def _first_for(self, content_url: str, names: Iterable[str]) -> str | None:
         wanted = content_url.lower()
         return next((name for name in names if self.spec.content_url(name).lower() == wanted), None)
 

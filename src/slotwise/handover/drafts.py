@@ -25,6 +25,10 @@ class NotImportable(Exception):
     """The work cannot be carried over. The message says why."""
 
 
+class ModeUnknown(NotImportable):
+    """The admin must say whether it runs in full or incrementally."""
+
+
 @dataclass(frozen=True, slots=True)
 class TaskDraft:
     """A task that has not yet been named, given an owner or put on a schedule."""
@@ -51,10 +55,9 @@ class TaskDrafter:
         if not task.type:
             raise NotImportable("Tableau does not say what it refreshes.")
         if mode is None:
-            raise NotImportable(
-                "Tableau does not say whether it runs in full or incrementally. Import again "
-                f"with `--mode {task.id}=full` or `--mode {task.id}=incremental`"
-                + (", or with `--flow-mode` for all flows." if task.type == "flow" else ".")
+            raise ModeUnknown(
+                "Tableau does not say whether it runs in full or incrementally. Import again, "
+                f"and give its mode as {task.id}=full or {task.id}=incremental."
             )
         path = self._path(task.type, task.content_id)
         body = {
@@ -72,7 +75,7 @@ class TaskDrafter:
         if task.failures >= _SUSPENDED_AFTER:
             caveats.append(
                 f"It has failed {task.failures:,} times in a row, so Tableau may have stopped "
-                "running it. Slotwise will run it, unless you give it `enabled: false`."
+                "running it. Slotwise will run it, unless you disable it."
             )
         return TaskDraft((name + suffix, whole + suffix), body, caveats)
 

@@ -96,7 +96,7 @@ def _moved(survey: Survey, ours: ImportedWork) -> Iterator[DetectedDrift]:
             if key in firing and entry.fires and ours.schedule_id(key) != id:
                 detail = (
                     f"{key.name} was moved to an active schedule in Tableau, so it runs both there "
-                    "and in Slotwise, until an admin imports again and applies the file."
+                    "and in Slotwise, until an admin imports again and applies the result."
                 )
                 yield DetectedDrift(
                     f"moved/{entry.work.id}", key.name, detail, _owners([key], ours)
@@ -108,7 +108,7 @@ def _added_after_cutover(entry: SurveyEntry, schedule_name: str, survey: Survey)
     detail = (
         f"On the site {entry.site}, {label} was put on '{schedule_name}', which is suspended "
         "because Slotwise has taken it over. It does not run until an admin imports again and "
-        "applies the file."
+        "applies the result."
     )
     owners = ((owner.contact_email or owner.name, entry.site),) if owner else ()
     return DetectedDrift(f"new/{entry.work.id}", f"{entry.site}: {label}", detail, owners)

@@ -122,5 +122,5 @@ def describe_duplicates(keys: list[Key]) -> str:
     return (
         f"{keys[0].name} and {', '.join(key.name for key in keys[1:])} are tied to the same task "
         "in Tableau, and each of them fires once its schedule is cut over. Keep one, and delete "
-        "or disable the rest. If one is a copy that does other work, take out its `imported` key."
+        "or disable the rest. If one is a copy that does other work, make it again as a new task."
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from slotwise.config.documents import canonical_body
-from slotwise.config.errors import ConfigError
+from slotwise.config.errors import ConfigError, Problem
 from slotwise.config.imported import digest_of
 from slotwise.config.keys import Body, Key
 from slotwise.config.references import ReferenceChecker
@@ -14,7 +14,7 @@ from slotwise.config.settings.notifications import is_email
 from slotwise.core.model.clock import DAY, Instant
 from slotwise.handover import times
 from slotwise.handover.deployment import TableauDeployment
-from slotwise.handover.drafts import NotImportable, TaskDraft, TaskDrafter, priority_of
+from slotwise.handover.drafts import ModeUnknown, NotImportable, TaskDraft, TaskDrafter, priority_of
 from slotwise.handover.history import DurationSample, HistoryCollector
 from slotwise.handover.imported_work import ImportedWork
 from slotwise.handover.names import NameAllocator
@@ -29,6 +29,7 @@ from slotwise.handover.report import (
     file_text,
 )
 from slotwise.handover.survey import (
+    HOW_TO_NAME_A_SITE,
     Progress,
     Survey,
     SurveyEntry,
@@ -90,6 +91,7 @@ class _Importer:
         self._stored = dict(imported_work.documents)
         self._documents: dict[Key, Body] = {}
         self._notes: list[Note] = []
+        self._needs_modes = False
         self._firings: list[NextFiring] = []
         self._schedule_names: dict[str, str] = {}  # by Tableau's id
         self._placed: dict[str, Key] = {}  # by Tableau's id
@@ -125,7 +127,8 @@ class _Importer:
         ours = self._imported_work.schedule(schedule.id) or translation.body
         pattern, theirs = times.pattern_of(ours), times.pattern_of(translation.body)
         if pattern != theirs:
-            text = f"Tableau has it {theirs.describe()}, and Slotwise {pattern.describe()}."
+            there, here = (f"{it.describe()} ({it.zone.key})" for it in (theirs, pattern))
+            text = f"Tableau has it {there}, and Slotwise {here}."
             self._note(Level.KEPT, about, text)
         due = schedule.next_run_at if schedule.active else None
         agrees = None if due is None else times.agrees_with_next_run(pattern, due, now)
@@ -136,6 +139,9 @@ class _Importer:
 
     def add_site(self, site: str) -> list[tuple[TableauTask, Key, Body]]:
         """Import one site. Returns its refreshes and flows, each with its task's key and body."""
+        if self._survey.entries[site] and (problem := self._problem_of_new(Key("site", site))):
+            self._note(Level.LEFT_OUT, site, f"{_sentence(problem.cause)} {HOW_TO_NAME_A_SITE}")
+            return []
         catalog = self._survey.catalogs[site]
         drafter, tasks = TaskDrafter(self._imported_work.environment, catalog), []
         labelled = [(self._survey.label(entry), entry) for entry in self._survey.entries[site]]
@@ -143,6 +149,7 @@ class _Importer:
             try:
                 tasks += self._add(entry, drafter)
             except (NotImportable, ConfigError) as error:
+                self._needs_modes |= isinstance(error, ModeUnknown)
                 self._note(Level.LEFT_OUT, f"{site}: {label}", str(error))
         for message in catalog.errors:
             self._note(Level.UNSEEN, site, f"{message} Some paths or owners are missing.")
@@ -172,6 +179,7 @@ class _Importer:
             firings=self._firings,
             history=history.as_csv(),
             jobs=history.count,
+            needs_modes=self._needs_modes,
         )
 
     def _name(self, schedule: TableauSchedule, body: Body) -> str:
@@ -289,8 +297,13 @@ class _Importer:
         body = canonical_body(key, draft.body)
         merged = ChainMap({key: body, Key("site", site): {}}, self._documents, self._stored)
         for problem in ReferenceChecker(self._stored, merged).problems(key):
-            raise NotImportable(f"{problem.cause[0].upper()}{problem.cause[1:]}. {problem.hint}")
+            raise NotImportable(f"{_sentence(problem.cause)} {problem.hint}")
         return body
+
+    def _problem_of_new(self, site: Key) -> Problem | None:
+        if site in self._stored:
+            return None
+        return next(ReferenceChecker(self._stored, {**self._stored, site: {}}).problems(site), None)
 
     def _records_for(self, key: Key, theirs: ImportRecord) -> list[ImportRecord]:
         """The records of a stored task. Those that leave nothing to apply are in force at once."""
@@ -344,10 +357,8 @@ class _Importer:
 
         Republishing can give a task a new id, and the fingerprint then still matches it.
         """
-        ids = set()
-        for entries in self._survey.entries.values():
-            for work in (entry.work for entry in entries):
-                ids |= {work.id, *(step.id for step in getattr(work, "steps", ()))}
+        entries = [entry for found in self._survey.entries.values() for entry in found]
+        ids = {each.work.id for entry in entries for each in (entry, *entry.steps)}
         unmatched = defaultdict(list)
         for id, key in self._imported_work.by_id.items():
             if id not in ids:
@@ -363,6 +374,10 @@ class _Importer:
 
     def _note(self, level: Level, about: str, text: str) -> None:
         self._notes.append(Note(level=level, about=about, text=text))
+
+
+def _sentence(cause: str) -> str:
+    return f"{cause[0].upper()}{cause[1:]}."
 
 
 def _fingerprint(site: str | None, body: Body) -> _Fingerprint:

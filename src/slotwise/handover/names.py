@@ -2,17 +2,23 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 from slotwise.config.fields.values import MAX_NAME_CHARS
 
 _ROOM_FOR_A_NUMBER = 10
+_MAX_LISTED = 10
 
 
 def printable_line(text: str) -> str:
     """One line, with nothing that could steer a terminal or end a comment."""
     return " ".join("".join(it if it.isprintable() else " " for it in text).split())
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f"; and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
+    return "; ".join(names[:_MAX_LISTED]) + more
 
 
 class NameAllocator:

@@ -14,6 +14,7 @@ from slotwise.handover import times
 from slotwise.handover.deployment import TableauDeployment
 from slotwise.handover.imported_work import ImportedWork, describe_duplicates
 from slotwise.handover.journal import Piece
+from slotwise.handover.names import listed
 from slotwise.handover.survey import (
     TYPES,
     Progress,
@@ -24,14 +25,11 @@ from slotwise.handover.survey import (
     survey_tableau,
 )
 from slotwise.tableau.scheduled_work import (
-    LinkedTask,
     TableauSchedule,
     TableauSubscription,
     TableauTask,
 )
 from slotwise.tableau.start_requests import has_direct_incremental
-
-_MAX_NAMED = 10
 
 
 class Plan(BaseModel):
@@ -162,7 +160,7 @@ def _blockers(
     if schedule and schedule.type not in TYPES:
         yield f"Slotwise cannot take over a schedule of the type '{schedule.type}'."
     if id not in imported_work.by_schedule:
-        yield "Nothing of it is here. Import it, and apply the file."
+        yield "Nothing of it is here. Import it, and apply the result."
         return
     missing, unscheduled = [], []
     for entry in (entry for entry in entries if entry.fires):
@@ -172,15 +170,15 @@ def _blockers(
         elif "schedule" not in (body := imported_work.documents[key]) and body.get("enabled", True):
             unscheduled.append(key.name)
     if missing:
-        yield f"Not imported: {_listed(missing)}. Import again, or move it to another schedule."
+        yield f"Not imported: {listed(missing)}. Import again, or move it to another schedule."
     if unscheduled:
-        yield f"No schedule here: {_listed(unscheduled)}. Give each one, or `enabled: false`."
+        yield f"No schedule here: {listed(unscheduled)}. Give each a schedule, or disable it."
     for keys in imported_work.duplicates.values():
         if id in map(imported_work.schedule_id, keys):
             yield describe_duplicates(keys)
     mails = any("subscription" in imported_work.documents[key] for key in imported_work.firing(id))
     if mails and notifications_of(imported_work.documents).mail is None:
-        yield "It has subscriptions, and no mail server is set up. Add `notifications.mail`."
+        yield "It has subscriptions, and no mail server is set up. Add one to the settings."
 
 
 def _doubts_of_starting(
@@ -190,7 +188,7 @@ def _doubts_of_starting(
     jobs = [entry for entry in entries if not isinstance(entry.work, TableauSubscription)]
     sites = sorted({entry.site for entry in jobs})
     if refusing := [site for site in sites if survey.catalogs[site].refuses_run_now]:
-        yield f"Run Now is off, so Tableau may refuse every start by Slotwise: {_listed(refusing)}."
+        yield f"Run Now is off, so Tableau may refuse every start by Slotwise: {listed(refusing)}."
     if has_direct_incremental(deployment.version, vouched_for=deployment.spec.direct_incremental):
         return
     refreshes = [
@@ -209,7 +207,7 @@ def _doubts_of_times(
     pattern, due = imported_work.pattern(schedule.id), schedule.next_run_at
     if pattern is None:
         if schedule.active and imported_work.schedule_name(schedule.id):
-            yield "Its schedule here has `enabled: false`, so nothing would fire."
+            yield "Its schedule here is disabled, so nothing would fire."
     elif not schedule.active:
         if not imported_work.is_cut_over(schedule.id):
             yield "Tableau has it suspended already, so a rollback would leave it suspended."
@@ -224,26 +222,29 @@ def _doubts_of_times(
 def _doubts_of_work(
     id: str, entries: list[SurveyEntry], imported_work: ImportedWork
 ) -> Iterator[str]:
-    sources = {entry.work.id: entry.source for entry in entries}
-    steps = {it.id for e in entries if isinstance(e.work, LinkedTask) for it in e.work.steps}
+    by_id = {entry.work.id: entry for entry in entries}
+    steps = {step.work.id for entry in entries for step in entry.steps}
     changed, unread, gone = [], [], []
     for key in imported_work.firing(id):
-        work_id, record = imported_work.id_of(key), imported_work.record(key)
-        if work_id not in sources:
-            if work_id not in steps:
+        if (entry := by_id.get(imported_work.id_of(key))) is None:
+            if imported_work.id_of(key) not in steps:
                 gone.append(key.name)
-        elif record is None:
+        elif imported_work.record(key) is None:
             unread.append(key.name)
-        elif record.source not in (None, sources[work_id]):
+        elif _has_changed(entry, imported_work):
             changed.append(key.name)
     if changed:
-        yield f"Changed in Tableau since the import: {_listed(changed)}. Import again."
+        yield f"Changed in Tableau since the import: {listed(changed)}. Import again."
     if unread:
-        yield f"No import here has compared these with Tableau: {_listed(unread)}. Import again."
+        yield f"No import here has compared these with Tableau: {listed(unread)}. Import again."
     if gone and is_shared(id):
-        yield f"No longer on it in Tableau, but would fire here: {_listed(gone)}."
+        yield f"No longer on it in Tableau, but would fire here: {listed(gone)}."
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = f"; and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
-    return "; ".join(names[:_MAX_NAMED]) + more
+def _has_changed(entry: SurveyEntry, imported_work: ImportedWork) -> bool:
+    """Whether it, or one of its steps, has changed in Tableau since the import that is in force."""
+    key = imported_work.by_id.get(entry.work.id)
+    record = imported_work.record(key) if key else None
+    if record and record.source is not None and record.source not in entry.sources:
+        return True
+    return any(_has_changed(step, imported_work) for step in entry.steps)

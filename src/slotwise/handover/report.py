@@ -61,6 +61,7 @@ class Report(BaseModel):
     firings: list[NextFiring]
     history: str  # as CSV, for replay
     jobs: int
+    needs_modes: bool = False  # some work was left out until its mode is given
 
 
 def basis_of(documents: Documents, stored: Documents) -> str:

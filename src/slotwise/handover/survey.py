@@ -31,6 +31,7 @@ Work: TypeAlias = TableauTask | LinkedTask | TableauSubscription
 Progress: TypeAlias = Callable[[str], None]
 
 EXTRACT, FLOW, SUBSCRIPTION = TYPES = ("Extract", "Flow", "Subscription")  # of schedules
+HOW_TO_NAME_A_SITE = "In the set-up file, map a name to it under the environment's `sites`."
 _UNSHARED_PREFIX = "own-"
 _TURNED_OFF = (403, 404)  # a site without flows, linked tasks or subscriptions will not list them
 _LINKED_TASKS_FROM_API = (3, 15)
@@ -73,6 +74,19 @@ class SurveyEntry:
     def source(self) -> str:
         """A digest of what the work does, leaving out its schedule and its count of failures."""
         return digest(asdict(self.work, dict_factory=_fields_for_digest))
+
+    @property
+    def sources(self) -> set[str]:
+        """Its `source` in any linked task. Each says for itself whether a failure stops it."""
+        if not isinstance(work := self.work, TableauTask):
+            return {self.source}
+        variants = (replace(work, stops_on_failure=stops) for stops in (True, False))
+        return {replace(self, work=variant).source for variant in variants}
+
+    @property
+    def steps(self) -> list["SurveyEntry"]:
+        steps = self.work.steps if isinstance(self.work, LinkedTask) else ()
+        return [replace(self, work=step) for step in steps]
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,7 +227,7 @@ def _sites(deployment: TableauDeployment, survey: Survey) -> list[str]:
     for site in listed:
         name, url = deployment.name_of(site.content_url), site.content_url
         if name is None:
-            message = f"The site '{url}' needs a name: map one to it in the environment's `sites`."
+            message = f"The site '{url}' needs a name. {HOW_TO_NAME_A_SITE}"
             survey.gaps.append(SurveyGap(message, is_certain=True))
         elif not site.active:
             message = f"The site '{name}' is suspended, so its tasks cannot be read."

@@ -111,7 +111,7 @@ def _window(
         caveats.append("Its window ends when it starts, which was taken to mean all day.")
         length_s = DAY - MINUTE  # the end itself is the next day's start
     elif length_s % interval_s == 0:
-        caveats.append(f"Slotwise also fires at the window's end, {end:%H:%M}. Tableau may not.")
+        caveats.append("Slotwise also fires at the very end of its window. Tableau may not.")
     last = start + timedelta(seconds=length_s // interval_s * interval_s)
     if on_some_days and last.date() != start.date():
         caveats.append(

@@ -4,13 +4,18 @@ import threading
 import pytest
 
 from slotwise.background.drift import DriftWatcher
+from slotwise.config.keys import Key
+from slotwise.config.planning import plan_edit
 from slotwise.core.model.refusals import Conflict
 from slotwise.handover.report import ImportOptions
 from slotwise.services.access import Caller
 from slotwise.services.handover import cutover, errands, importing
+from slotwise.services.people.directory import load_directory
+from slotwise.services.setup import definitions
 from slotwise.standin import StandIn
 from slotwise.store import errands as stored_errands
 from tests.support.handover import distant_schedule
+from tests.support.installations import contents
 from tests.support.server import in_process
 from tests.support.tableau import environment_body
 from tests.support.waiting import eventually
@@ -18,6 +23,8 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.slow
 
 ADMIN = Caller("admin", is_admin=True)
+FINANCE, ORDERS = Key("site", "finance"), Key("task", "finance/Orders")
+NIGHTLY, DAILY = Key("schedule", "Nightly"), {"daily": "01:00"}
 
 
 @pytest.fixture
@@ -35,8 +42,9 @@ def server(tmp_path, database_url, tableau, smtp):
         yield server
 
 
-def read(backend):
-    errand = importing.start_import(backend, ADMIN, "prod", ImportOptions(timezone="UTC"))
+def read(backend, **options):
+    options = ImportOptions(timezone="UTC", **options)
+    errand = importing.start_import(backend, ADMIN, "prod", options)
     eventually(lambda: errands.get_errand(backend, ADMIN, errand.id).ended)
     return errand.id
 
@@ -59,6 +67,9 @@ def test_drift_is_mailed_once_to_the_admins_and_the_owner(server, tableau, smtp)
     nightly.active = False  # as for a moment in each cutover
     assert watcher.run_once()
     cutover.set_cut_over(backend, ADMIN, "prod", nightly.id, True, None)
+    assert [it["subject"] for it in server.get("/audit", site="finance", action="cut")] == [
+        "Nightly"
+    ]
     assert (watcher.run_once(), drift()) == (False, [])
 
     nightly.active = True
@@ -75,15 +86,107 @@ def test_drift_is_mailed_once_to_the_admins_and_the_owner(server, tableau, smtp)
     assert (watcher.run_once(), drift()) == (False, [])
 
 
-def test_an_old_import_is_not_applied_over_later_edits(server, tableau):
-    orders = tableau.add_site("finance").add_datasource("Finance/Orders")
-    tableau.timetable.refresh(tableau.timetable.add(distant_schedule("Nightly")), orders)
+@pytest.fixture
+def orders(tableau):
+    finance = tableau.add_site("finance")
+    ann = tableau.add_user("ann", [finance]).user
+    ann.email = "ann@example.com"
+    content = finance.add_datasource("Finance/Orders", owner=ann)
+    return tableau.timetable.refresh(tableau.timetable.add(distant_schedule("Nightly")), content)
+
+
+def edit(backend, edits):
+    definitions.edit(backend, ADMIN, lambda current: plan_edit(current, edits))
+
+
+def assert_refused(backend, import_id, why):
+    before = backend.documents()
+    with pytest.raises(Conflict, match=why) as refusal:
+        importing.apply_import(backend, ADMIN, import_id)
+    assert importing.why_not_applicable(backend, ADMIN, import_id) == str(refusal.value)
+    assert backend.documents() == before
+
+
+def test_an_old_import_is_not_applied_over_later_edits(server, orders):
     import_id = read(server.backend)
     own = {"environment": "prod", "datasource": "Finance/Mine"}
     server.apply(json.dumps({"sites": {"finance": {"tasks": {"Orders": own}}}}))
 
-    with pytest.raises(Conflict, match="Import again"):
-        importing.apply_import(server.backend, ADMIN, import_id)
+    assert_refused(server.backend, import_id, "finance/Orders. Import again")
+
+
+def test_an_import_brings_back_nothing_that_was_deleted_or_put_back_since(server, orders):
+    backend = server.backend
+    first, second = read(backend), read(backend)
+    importing.apply_import(backend, ADMIN, first)
+    assert_refused(backend, second, "nothing to apply")
+    edit(backend, {ORDERS: None, NIGHTLY: None})
+    for import_id in (first, second):
+        assert_refused(backend, import_id, "Nightly; finance/Orders")
+
+    third = read(backend)
+    edit(backend, {FINANCE: None})
+    assert_refused(backend, third, "began: finance")
+
+    importing.apply_import(backend, ADMIN, read(backend))
+    orders.priority, before = 70, backend.documents()[ORDERS]
+    importing.apply_import(backend, ADMIN, change := read(backend))
+    edit(backend, {ORDERS: before})
+    assert_refused(backend, change, "finance/Orders")
+
+
+def test_an_import_is_applied_beside_other_edits_and_counts_as_no_file(server, orders):
+    backend, import_id = server.backend, read(server.backend)
+    edit(backend, {FINANCE: {"notify": ["cfo@example.com"]}, Key("schedule", "Mine"): DAILY})
+    assert importing.why_not_applicable(backend, ADMIN, import_id) is None
+    files_said = contents(backend.database)["file_records"]
+
+    changes = importing.apply_import(backend, ADMIN, import_id)
+
+    assert [it.name for it in changes] == ["Nightly", "finance/Orders"]
+    assert backend.documents()[FINANCE] == {"notify": ["cfo@example.com"]}
+    assert contents(backend.database)["file_records"] == files_said
+
+
+def test_an_import_that_needs_a_schedule_deleted_since_is_refused(server, tableau, orders):
+    backend = server.backend
+    importing.apply_import(backend, ADMIN, read(backend))
+    stock = orders.content.site.add_datasource("Finance/Stock")
+    tableau.timetable.refresh(tableau.timetable.work[orders], stock)
+    import_id = read(backend)
+    edit(backend, {ORDERS: None, NIGHTLY: None})
+    assert_refused(backend, import_id, 'unknown schedule "Nightly"')
+
+
+@pytest.mark.parametrize("typed", [[], ["FINANCE", "finance"]])
+def test_an_import_uses_the_name_that_a_site_has_here(server, orders, typed):
+    edit(server.backend, {Key("site", "Finance"): {}})
+    importing.apply_import(server.backend, ADMIN, read(server.backend, sites=typed))
+    assert list(server.backend.setup().tasks) == ["Finance/Orders"]
+
+
+def test_an_owners_address_counts_while_their_work_is_here(server, tableau, orders):
+    backend = server.backend
+
+    def address():
+        return load_directory(backend).by_name.get("ann")
+
+    import_id = read(backend)
+    assert address() is None
+    importing.apply_import(backend, ADMIN, import_id)
+    assert address() == "ann@example.com"
+    assert "ann@" not in definitions.export_file(backend, ADMIN)
+
+    orders.content.owner.email = "ann@example.org"
+    read(backend)
+    assert address() == "ann@example.org"
+
+    edit(backend, {ORDERS: backend.documents()[ORDERS] | {"retries": 2}})
+    orders.content.owner = tableau.admin
+    read(backend)
+    assert address() == "ann@example.org"  # she is still the owner here
+    edit(backend, {ORDERS: None})
+    assert address() is None
 
 
 def test_errands_are_bounded_and_one_whose_node_fell_silent_has_failed(server):

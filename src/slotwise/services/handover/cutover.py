@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from slotwise.config.tasks import origin
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.refusals import Unavailable
+from slotwise.handover.drift import DUPLICATE
+from slotwise.handover.imported_work import describe_duplicates
 from slotwise.handover.preview import Preview, preview_cutover
 from slotwise.handover.sides import DirectTableauSide, Reading
 from slotwise.handover.survey import Progress
@@ -52,11 +54,13 @@ class HandoverView(View):
     environments: list[str]
     schedules: list[ImportedSchedule]
     drift: list[DriftView]
+    duplicates: list[str]  # a sentence for each of Tableau's tasks that would fire twice here
 
 
 def handover_state(backend: Backend, caller: Caller) -> HandoverView:
     """The imported schedules and any drift, read from the database without calling Tableau."""
     environments = handover_environments(backend, caller)
+    imported = [load_imported_work(backend, name) for name in environments]
     schedules = [
         ImportedSchedule(
             environment=imported_work.environment,
@@ -66,13 +70,20 @@ def handover_state(backend: Backend, caller: Caller) -> HandoverView:
             work=len(keys),
             cut_over=imported_work.is_cut_over(id),
         )
-        for imported_work in (load_imported_work(backend, name) for name in environments)
+        for imported_work in imported
         for id, keys in imported_work.by_schedule.items()
     ]
     schedules.sort(key=lambda each: (each.environment, each.schedule or "", each.id))
     with backend.database.read() as connection:
-        drift = [DriftView.model_validate(it) for it in handover.load_drift(connection) if it.told]
-    return HandoverView(environments=environments, schedules=schedules, drift=drift)
+        findings = [it for it in handover.load_drift(connection) if it.told]
+    return HandoverView(
+        environments=environments,
+        schedules=schedules,
+        drift=[DriftView.model_validate(it) for it in findings if not it.key.startswith(DUPLICATE)],
+        duplicates=[
+            describe_duplicates(keys) for it in imported for keys in it.duplicates.values()
+        ],
+    )
 
 
 def start_preview(
@@ -112,7 +123,7 @@ def set_schedule_active(
 ) -> None:
     with _tableau_side(backend, caller, environment) as tableau:
         action = "resume_in_tableau" if active else "suspend_in_tableau"
-        audit_event = AuditEvent(caller.name, action, _schedule_name(backend, environment, id))
+        audit_event = _audit_event(backend, caller, action, environment, id)
         with backend.database.write() as transaction:
             audit.record(transaction, [audit_event], backend.database.now())
         tableau.set_active(id, active, before)
@@ -131,15 +142,19 @@ def set_cut_over(
     if cut_over:
         seed_estimates(backend, caller)
     action = "cut_over" if cut_over else "roll_back"
-    audit_event = AuditEvent(caller.name, action, _schedule_name(backend, environment, id))
+    audit_event = _audit_event(backend, caller, action, environment, id)
     at: Instant = backend.ask(
         caller, SetCutOver((origin(environment, id),), cut_over, after), [audit_event]
     )
     return at
 
 
-def _schedule_name(backend: Backend, environment: str, id: str) -> str:
-    return load_imported_work(backend, environment).schedule_name(id) or id
+def _audit_event(
+    backend: Backend, caller: Caller, action: str, environment: str, id: str
+) -> AuditEvent:
+    imported_work = load_imported_work(backend, environment)
+    sites = (key.site or "" for key in imported_work.by_schedule.get(id, ()))
+    return AuditEvent.of_sites(caller.name, action, imported_work.schedule_name(id) or id, sites)
 
 
 @contextmanager

@@ -1,14 +1,16 @@
 """Importing Tableau's schedules and tasks."""
 
+from slotwise.config.errors import ConfigError
 from slotwise.config.file.reader import read_file
 from slotwise.config.imported import keys_by_tableau_id
 from slotwise.config.keys import Documents
-from slotwise.config.planning import Change, plan
+from slotwise.config.planning import Change, plan_edit
 from slotwise.core.model.clock import DAY
-from slotwise.core.model.refusals import Conflict
+from slotwise.core.model.refusals import Conflict, Unavailable
 from slotwise.handover.deployment import TableauDeployment
 from slotwise.handover.imported_work import ImportedWork
 from slotwise.handover.importer import prepare_import
+from slotwise.handover.names import listed
 from slotwise.handover.report import ImportOptions, Report, basis_of
 from slotwise.handover.survey import Progress
 from slotwise.services import access
@@ -38,12 +40,13 @@ def deployment_of(
     backend: Backend, caller: Caller, environment: str, *sites: str
 ) -> TableauDeployment:
     access.require_admin(caller, errands.ADMIN_ACTION)
-    tasks = backend.setup().tasks.values()
-    known = sorted({task.site for task in tasks if task.environment == environment})
+    setup = backend.setup()
+    known = sorted({task.site for task in setup.tasks.values() if task.environment == environment})
     return TableauDeployment(
         tableau_environment(backend, environment),
         [*sites, *known],
         lambda site: tableau_site(backend, caller, environment, site),
+        all_sites=sorted(setup.sites),
     )
 
 
@@ -56,7 +59,9 @@ def load_imported_work(backend: Backend, environment: str) -> ImportedWork:
 def start_import(
     backend: Backend, caller: Caller, environment: str, options: ImportOptions
 ) -> errands.ErrandView:
-    deployment = deployment_of(backend, caller, environment, *options.sites)
+    sites = deployment_of(backend, caller, environment).as_named_here(options.sites)
+    options = options.model_copy(update={"sites": sites})
+    deployment = deployment_of(backend, caller, environment, *sites)
     database = backend.database
 
     def work(progress: Progress) -> Report:
@@ -78,19 +83,47 @@ def import_report(backend: Backend, caller: Caller, id: str) -> Report:
 
 
 def apply_import(backend: Backend, caller: Caller, id: str) -> list[definitions.ChangeView]:
+    """Apply an import as an edit in the pages, which the next set-up file does not undo."""
+    changes = definitions.edit(backend, caller, _planner(backend, caller, id))
+    seed_estimates(backend, caller)
+    return changes
+
+
+def why_not_applicable(backend: Backend, caller: Caller, id: str) -> str | None:
+    """The refusal that `apply_import` would give now, if any."""
+    planner = _planner(backend, caller, id)
+    try:
+        planner(backend.documents())
+    except (Conflict, Unavailable) as refusal:
+        return str(refusal)
+    return None
+
+
+def _planner(backend: Backend, caller: Caller, id: str) -> definitions.Planner:
     report = import_report(backend, caller, id)
-    file = read_file(report.file.encode())
+    started_at = errands.get_errand(backend, caller, id).started_at
+    documents = read_file(report.file.encode()).documents
 
     def planner(current: Documents) -> list[Change]:
-        if basis_of(file.documents, current) != report.basis:
-            raise Conflict("Some of this was applied or edited after it was read. Import again.")
-        changes = plan(current, file, prune=False)
+        # The file names a site only to hold its tasks, and must not clear its addresses.
+        edits = {k: it for k, it in documents.items() if k.section != "site" or k not in current}
+        if all(current.get(key) == body for key, body in edits.items()):
+            raise Conflict("There is nothing to apply: all of this is in the set-up already.")
+        # The digest cannot tell that something was applied, and then deleted or put back.
+        with backend.database.read() as connection:
+            edited = handover.keys_edited_after(connection, started_at) & documents.keys()
+        if edited or basis_of(documents, current) != report.basis:
+            names = listed(sorted(key.name for key in edited)) or "some of this"
+            raise Conflict(f"Edited here since this import began: {names}. Import again.")
+        try:
+            changes = plan_edit(current, edits)
+        except ConfigError as error:
+            cause = error.problems[0].cause
+            raise Conflict(f"The set-up no longer fits this: {cause}. Import again.") from None
         definitions.refuse_new_work_while_off(backend, caller, changes)
         return changes
 
-    changes = definitions.edit(backend, caller, planner)
-    seed_estimates(backend, caller)
-    return changes
+    return planner
 
 
 def forget_unused_records(backend: Backend) -> None:

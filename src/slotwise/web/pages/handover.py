@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.fields.model import validate_as
 from slotwise.handover.report import ImportOptions, Level
+from slotwise.plurals import pluralize
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.handover import cutover, errands, importing
@@ -41,9 +42,15 @@ def start_import(
 def show_import(request: Request, backend: BackendDep, caller: CallerDep, id: str) -> Response:
     errand = errands.get_errand(backend, caller, id)
     report = importing.import_report(backend, caller, id) if _has_result(errand) else None
-    notes = {it: [n for n in report.notes if n.level is it] for it in Level} if report else {}
-    page = "handover/import.html"
-    return render(request, page, errand=errand, report=report, notes=notes, max_shown=_MAX_SHOWN)
+    return render(
+        request,
+        "handover/import.html",
+        errand=errand,
+        report=report,
+        notes={it: [n for n in report.notes if n.level is it] for it in Level} if report else {},
+        max_shown=_MAX_SHOWN,
+        refusal=report and importing.why_not_applicable(backend, caller, id),
+    )
 
 
 @router.get("/imports/{id}/imported.yaml")
@@ -61,7 +68,8 @@ def download_history(backend: BackendDep, caller: CallerDep, id: str) -> Respons
 @router.post("/imports/{id}/apply")
 def apply_import(request: Request, backend: BackendDep, caller: CallerDep, id: str) -> Response:
     changes = importing.apply_import(backend, caller, id)
-    flash = f"Applied: {len(changes):,} changes. Imported work fires only once it is cut over."
+    applied = pluralize(len(changes), "change")
+    flash = f"Applied {applied}. Imported work fires only once its schedule is cut over."
     return redirect(request, "/admin/handover", flash=flash)
 
 

@@ -47,7 +47,8 @@ def rollback(
         bool, typer.Option("--direct", help="Do not look for a Slotwise server.")
     ] = False,
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Sign in directly as this file says.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Sign in directly as these files or folders say."),
     ] = None,
     steps_done: Annotated[
         bool, typer.Option("--steps-done", help="The manual steps on Cloud have been taken.")
@@ -77,7 +78,7 @@ def rollback(
         if server:
             left += _with_server(journal, server, ready)
         else:
-            left += _without_server(journal, config, ready)
+            left += _without_server(journal, config or [], ready)
     if left:
         raise CommandError(f"Not rolled back: {pluralize(left, 'schedule')}.")
 
@@ -139,7 +140,7 @@ def _with_server(
 
 
 def _without_server(
-    journal: "CutoverJournal", config: Path | None, records: list["ScheduleRecord"]
+    journal: "CutoverJournal", config: list[Path], records: list["ScheduleRecord"]
 ) -> int:
     from slotwise.handover.cutover import CutoverProcedure, changes_in_tableau
     from slotwise.handover.deployment import open_deployment
@@ -194,19 +195,20 @@ def _listing_changes() -> Iterator[None]:
         say("  Nothing else.")
 
 
-def _environment(journal: "CutoverJournal", config: Path | None) -> "TableauEnvironment":
+def _environment(journal: "CutoverJournal", config: list[Path]) -> "TableauEnvironment":
     from slotwise.config.environments.registry import environment_spec
     from slotwise.config.environments.tableau import TableauEnvironment
     from slotwise.config.errors import ConfigError
     from slotwise.config.keys import Key
 
     name, body = journal.contents.environment, {**journal.contents.connection, "slots": 1}
-    if config is not None:
-        body = read_documents(config).get(Key("environment", name), {})
+    source = config[0] if config else journal.path
+    if config:
+        body = read_documents(*config).get(Key("environment", name), {})
     try:
         spec = environment_spec(body) if body else None
     except ConfigError as error:
-        raise file_error(config or journal.path, error) from None
+        raise file_error(source, error) from None
     if not isinstance(spec, TableauEnvironment):
-        raise CommandError(f"{config or journal.path} has no Tableau environment named {name}.")
+        raise CommandError(f"{source} has no Tableau environment named {name}.")
     return spec
