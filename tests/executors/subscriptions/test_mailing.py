@@ -11,7 +11,7 @@ from slotwise.executors.subscriptions import mailing, workers
 from slotwise.messages import backoff, pacing, subscription_outbox
 from slotwise.standin import Fault
 from slotwise.store.tables.outbox import attachments, digests, messages
-from slotwise.store.tables.work import definitions
+from slotwise.store.tables.work import definitions, runs
 from tests.executors.contract import outcome, start
 from tests.support.smtp import EVERYONE, OVER_QUOTA
 from tests.support.subscriptions import READERS, own_exports, received_exports
@@ -169,6 +169,20 @@ def test_mail_that_is_refused_after_its_run_has_ended_is_reported_to_the_owner(
     [notice] = eventually(lambda: smtp.to("owner@example.com"))
     assert "bob did not get it" in notice.text and "550 No such mailbox" in notice.text
     assert received_exports(smtp) == own_exports("ann", "cy")
+
+
+def test_refused_mail_is_reported_under_the_name_that_its_task_has_by_then(
+    bench, smtp, short_retries
+):
+    smtp.replies["bob@example.com"] = "452 4.2.2 Mailbox full"
+    attempt = start(bench.executor, bench.attempt())
+    bench.finish(attempt)
+    end_run(bench, attempt)
+    with bench.database.write() as transaction:
+        transaction.connection.execute(runs.update().values(name="finance/renamed"))
+    smtp.replies["bob@example.com"] = "550 No such mailbox"
+    [notice] = eventually(lambda: smtp.to("owner@example.com"))
+    assert "finance/renamed" in notice.text and attempt.name not in notice.text
 
 
 def test_a_full_outbox_takes_no_more_images(bench, smtp, short_retries, monkeypatch):

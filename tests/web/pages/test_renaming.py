@@ -1,5 +1,7 @@
 """Rename in the pages and the API, on a server that runs real commands."""
 
+import re
+
 import pytest
 
 from slotwise.config.keys import Key
@@ -94,6 +96,7 @@ def test_pages_that_were_open_during_a_rename_say_so_or_follow(server, root):
 
     conflict = root.post("/tasks/fin/old/edit", data=editor | {"description": "typed"})
     assert (conflict.status_code, "Edit fin/new" in conflict.text) == (409, True)
+    assert re.search(r">Name</th>.*>fin/old<.*>fin/new<", conflict.text)
     root.post("/tasks/fin/old/edit", data=EditorForm(conflict.text).values)
     assert stored(server, Key("task", "fin/new"))["description"] == "typed"
 

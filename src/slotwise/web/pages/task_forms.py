@@ -17,7 +17,7 @@ from slotwise.services.setup.edit_rules import CHAIN_KEY, kind_key_of_work
 from slotwise.services.tableau import content
 from slotwise.web.forms import deleting, documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
-from slotwise.web.forms.fields import NameField, first_value
+from slotwise.web.forms.fields import Difference, NameField, first_value
 from slotwise.web.forms.form import Form
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.work import environments_for, work_form
@@ -139,6 +139,8 @@ def _add_routes(section: str) -> None:
             backend, caller, key, lambda body: _form(backend, caller, site, body), typed
         )
         if isinstance(result, BoundForm):
+            if result.conflict and key.name != (old_name := f"{site}/{name}"):
+                result.conflict.their_changes.insert(0, Difference("Name", old_name, key.name))
             return _page(request, section, result, site, name=key.name)
         return redirect(request, f"{home}/{key.name}", flash=f"Saved {key.name}.")
 
