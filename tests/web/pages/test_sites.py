@@ -57,13 +57,15 @@ def test_the_page_says_first_what_goes_with_a_site(server, admin):
     told = words(admin.get("/admin/sites/old/delete"))
     for part in ("role in it ann", "revoked only", "other sites both", "limits, in etl"):
         assert part in told
-    told = words(admin.get("/admin/sites/fin/delete"))
+    told = words(admin.post("/admin/sites/fin/delete"))
     assert "Delete its tasks first" in told
     assert "Delete fin" not in told
 
 
 def test_the_audit_log_shows_a_filter_by_a_site_that_is_gone(admin):
-    assert '<option value="gone" selected>' in admin.get("/admin/audit?site=gone").text
+    page = admin.get("/admin/audit?site=gone")
+    assert '<option value="gone" selected>' in page.text
+    assert '<a href="/runs">Runs</a>' in page.text
 
 
 def menu(page):
@@ -87,6 +89,7 @@ def link_to(page, label):
         ("/runs?name=*/load", "hr", "/runs?site=hr&name=%2A%2Fload"),
         ("/chains?search=x&after=fin/a", "hr", "/chains?site=hr&search=x"),
         ("/?hours=6", "hr", "/?site=hr&hours=6"),
+        ("/runs?self=1&path=2", "hr", "/runs?site=hr&self=1&path=2"),
         ("/forecast", "hr", "/forecast?site=hr"),
         ("/admin/audit?actor=root&before=5", "hr", "/admin/audit?site=hr&actor=root"),
         ("/tasks/new?site=fin&kind=command", "hr", "/tasks/new?site=hr&kind=command"),

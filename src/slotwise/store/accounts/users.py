@@ -62,10 +62,6 @@ def all_users(connection: Connection) -> list[User]:
     return _load(connection)
 
 
-def has_tableau_users(connection: Connection) -> bool:
-    return connection.execute(select(memberships.c.site).limit(1)).first() is not None
-
-
 def save_user(transaction: Transaction, user: User) -> None:
     connection, key, row = transaction.connection, fold_case(user.name), asdict(user)
     own = [{**membership, "user_key": key} for membership in row.pop("memberships")]

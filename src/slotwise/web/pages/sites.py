@@ -51,17 +51,17 @@ def add_site(
 
 
 @router.get("/admin/sites/{name}/delete")
-def confirm_deletion(
-    request: Request, backend: BackendDep, caller: CallerDep, name: Name
-) -> Response:
-    deletion = sites.describe_deletion(backend, caller, name)
-    return render(request, "editing/site_deletion.html", name=name, deletion=deletion)
+def confirm_deletion(request: Request, backend: BackendDep, name: Name) -> Response:
+    return _deletion_page(request, backend, name)
 
 
 @router.post("/admin/sites/{name}/delete")
 def delete_site(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
     access.require_admin(caller, "delete a site")
-    documents.delete(backend, caller, Key("site", name))
+    try:
+        editing.delete_document(backend, caller, Key("site", name))
+    except ConfigError:  # it is not empty, and the page says what is in it
+        return _deletion_page(request, backend, name, 409)
     return redirect(request, "/admin/sites", flash=f"Deleted {name}.", site=None)
 
 
@@ -78,7 +78,8 @@ def save_site(
     result = documents.update(backend, caller, Key("site", name), lambda _: SITE_FORM, typed)
     if isinstance(result, BoundForm):
         return _page(request, backend, name, result)
-    return redirect(request, f"/sites/{name}", flash=f"Saved {name}.")
+    done = f"Saved {name}." if result.has_changed else "Nothing was changed."
+    return redirect(request, f"/sites/{name}", flash=done)
 
 
 @router.post("/sites/{name}/{verb}")
@@ -106,6 +107,11 @@ def _list_page(request: Request, backend: Backend, caller: Caller, bound: BoundF
         wanted=wanted,
         left_behind=listed.left_behind,
     )
+
+
+def _deletion_page(request: Request, backend: Backend, name: str, status: int = 200) -> Response:
+    context = {"name": name, "deletion": sites.describe_deletion(backend, request.user, name)}
+    return render(request, "editing/site_deletion.html", status_code=status, **context)
 
 
 def _page(request: Request, backend: Backend, name: str, bound: BoundForm) -> Response:
