@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from slotwise.config.file.reader import read_file
-from slotwise.config.planning import plan
+from slotwise.config.merging.plan import plan
 from slotwise.core.model.status import TRANSITIONS, Reason, Status
 
 ROOT = Path(__file__).parent.parent

@@ -10,7 +10,7 @@ import yaml
 
 from slotwise.config.file.json_schema import json_schema
 from slotwise.config.file.reader import read_file
-from slotwise.config.planning import plan
+from slotwise.config.merging.plan import plan
 from tests.test_docs import EXAMPLES
 
 

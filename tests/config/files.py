@@ -5,8 +5,9 @@ from textwrap import dedent
 import pytest
 
 from slotwise.config.errors import ConfigError
-from slotwise.config.file.reader import read_file
-from slotwise.config.planning import plan
+from slotwise.config.file.reader import read_files
+from slotwise.config.file.source import NamedFile
+from slotwise.config.merging.plan import plan
 
 ESTATE = """\
 timezone: Europe/Berlin
@@ -45,8 +46,9 @@ sites:
 """
 
 
-def file(text):
-    return read_file(text if isinstance(text, bytes) else dedent(text).encode())
+def file(text, name=""):
+    data = text if isinstance(text, bytes) else dedent(text).encode()
+    return read_files([NamedFile(name, data)])
 
 
 def changed(documents, changes):

@@ -4,7 +4,8 @@ from slotwise.config import imported
 from slotwise.config.errors import ConfigError
 from slotwise.config.file.reader import read_file
 from slotwise.config.keys import Key
-from slotwise.config.planning import plan, plan_edit
+from slotwise.config.merging.plan import plan
+from slotwise.config.planning import plan_edit
 
 FILE = """\
 environments:

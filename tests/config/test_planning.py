@@ -2,7 +2,8 @@ import pytest
 
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import SETTINGS, Key
-from slotwise.config.planning import Change, describe_change, plan, plan_edit
+from slotwise.config.merging.plan import plan
+from slotwise.config.planning import Change, describe_change, plan_edit
 from slotwise.config.references import ReferenceChecker
 from tests.config.files import ESTATE, applied, changed, file, refused
 

@@ -10,7 +10,7 @@ import pytest
 from slotwise.config.errors import ConfigError
 from slotwise.config.fields.model import keys_of
 from slotwise.config.keys import Key
-from slotwise.config.planning import plan
+from slotwise.config.merging.plan import plan
 from slotwise.config.resolve import resolve, resolve_changed
 from slotwise.config.settings.notifications import notifications_of, site_addresses
 from slotwise.config.tasks import ChainSpec, TaskOptions, task_spec

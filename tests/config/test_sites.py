@@ -6,7 +6,8 @@ from slotwise.config.errors import ConfigError
 from slotwise.config.file.export import export
 from slotwise.config.file.reader import read_file
 from slotwise.config.keys import Key
-from slotwise.config.planning import plan, plan_edit
+from slotwise.config.merging.plan import plan
+from slotwise.config.planning import plan_edit
 from slotwise.config.sites import sites_concerned, without_site
 
 TABLEAU = {

@@ -3,7 +3,7 @@ import yaml
 
 from slotwise.config.errors import ConfigError
 from slotwise.config.file.reader import read_file
-from slotwise.config.planning import plan
+from slotwise.config.merging.plan import plan
 from slotwise.config.work import Subscription
 from tests.support.rig import setup_file, tableau
 from tests.support.subscriptions import subscription

@@ -25,6 +25,7 @@ EXPECTED = {
     Cause.CLOCK_JUMPED: ("runs", "/runs/1"),
     Cause.LATE_START: ("why 1", "/runs/1"),
     Cause.ROUTE_STUCK: ("notify test", "/admin/settings"),
+    Cause.FILE_CONFLICT: (None, "/admin/file"),
     Cause.ROUTE_BACK: (None, "/admin/settings"),
     Cause.SITE_UNREAD: ("environments", "/admin/environments"),
     Cause.ENVIRONMENT_DOWN: ("environments", "/admin/environments"),

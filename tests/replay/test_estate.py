@@ -3,7 +3,7 @@ from pathlib import Path
 
 from slotwise.config.file.export import export
 from slotwise.config.file.reader import read_file
-from slotwise.config.planning import plan
+from slotwise.config.merging.plan import plan
 from slotwise.core.model.clock import DAY, HOUR
 from slotwise.replay.estate import generate, history_csv
 

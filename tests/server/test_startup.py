@@ -10,8 +10,9 @@ from slotwise.config.file.source import NamedFile
 from slotwise.server.main import run_node
 from slotwise.server.settings import NodeSettings, load_settings
 from slotwise.server.startup import StartupError, listen
-from slotwise.server.startup_file import StartupFile
 from slotwise.server.state_folder import StateFolder
+from slotwise.services.backend import StartupSource
+from slotwise.services.setup.startup_file import StartupFile
 from slotwise.store.db.database import Database, DatabaseError
 from slotwise.store.schema import migrate
 from tests.support.server import Api, command_task, in_process, site_file
@@ -93,7 +94,7 @@ def test_a_bad_file_is_refused_before_anything_is_made(new_server, file):
 
 def test_a_file_that_names_what_is_not_stored_stops_the_start(tmp_path):
     text = site_file("fin", {"load": command_task()}, {})
-    file = StartupFile([NamedFile("a.yaml", text.encode())], "test")
+    file = StartupFile(StartupSource("test", [NamedFile("a.yaml", text.encode())], list))
     settings = NodeSettings(
         StateFolder(tmp_path), f"sqlite:///{tmp_path}/db", "127.0.0.1", 0, "test"
     )

@@ -8,7 +8,7 @@ import yaml
 from sqlalchemy import select
 
 from slotwise.config.file.reader import read_file
-from slotwise.config.planning import plan
+from slotwise.config.merging.plan import plan
 from slotwise.config.resolve import resolve
 from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader

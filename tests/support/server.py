@@ -9,15 +9,19 @@ import subprocess
 import sys
 import threading
 from contextlib import closing, contextmanager
+from functools import partial
 
 import httpx
 from starlette.datastructures import URL
 
+from slotwise.cli import setup_files
 from slotwise.server.main import run_node
 from slotwise.server.settings import NodeSettings
 from slotwise.server.state_folder import StateFolder
+from slotwise.services.backend import StartupSource
 from slotwise.services.people import sessions
 from slotwise.services.people.accounts import new_token, token_hash
+from slotwise.services.setup.startup_file import StartupFile
 from slotwise.store.accounts.clients import Client, save_client
 from slotwise.store.accounts.users import User, find_user
 from slotwise.web.cookies import cookie_name, csrf_token
@@ -209,15 +213,20 @@ class InProcess(Api):
 
 
 @contextmanager
-def in_process(home, database_url=None, node="test", **more_settings):
-    """Run a node in this process. A new `home` gets a ready SQLite database, to save migrating."""
-    file = home / "slotwise.db"
+def in_process(home, database_url=None, node="test", file=None, overwrite=False, **more_settings):
+    """Run a node in this process, on the start-up file at the path `file` if one is given.
+
+    A new `home` gets a ready SQLite database, to save migrating.
+    """
+    read = partial(setup_files.load, [file])
+    startup_file = file and StartupFile(StartupSource(node, read(), read), overwrite=overwrite)
+    sqlite = home / "slotwise.db"
     if not (database_url or home.exists()):
         home.mkdir(mode=0o700, parents=True)
-        create_migrated_sqlite(file)
-    url = database_url or f"sqlite:///{file}"
+        create_migrated_sqlite(sqlite)
+    url = database_url or f"sqlite:///{sqlite}"
     settings = NodeSettings(StateFolder(home), url, "127.0.0.1", 0, node, **more_settings)
-    with run_node(settings, None, threading.Event()) as backend:
+    with run_node(settings, startup_file, threading.Event()) as backend:
         server = InProcess(home, backend, settings.public_url)
         eventually(lambda: server.probe() == 200)
         with closing(server):

@@ -106,7 +106,7 @@ class Upgraded(InProcess):
     def send_mail(self, smtp):
         """A new sender sends all that is in the outbox, however long that takes."""
         mail = {"url": "https://slotwise.example.com", "admins": ["admin@example.com"]}
-        self.apply(json.dumps({"notifications": {**mail, "mail": smtp.settings()}}))
+        self.apply(json.dumps({"notifications": {**mail, "mail": smtp.settings()}}), overwrite=True)
         people = partial(load_directory, self.backend)
         sender, now = (
             MessageSender(self.backend.database, lambda: True, None, people),

@@ -209,7 +209,7 @@ def test_a_request_of_every_type_is_carried_out(server):
 def test_stored_answers_and_refusals_mean_what_they_did(server):
     rig = server.lead()
     stale_edit = rig.edit_for({})
-    server.apply('{"timezone": "Europe/Zurich"}')
+    server.apply('{"timezone": "Europe/Zurich"}', overwrite=True)
     assert server.reply_to("answered") == [62]
     for request_id, message, refused_alike in (
         ("not-found", "There is no run 9999.", partial(rig.cancel, 9999)),

@@ -3,17 +3,19 @@
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
 from slotwise.api.inputs import Input
 from slotwise.api.middleware import is_multipart
-from slotwise.asgi.inputs import BackendDep, CallerDep
+from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.errors import config_error
 from slotwise.config.file.reader import MAX_FILES
 from slotwise.config.file.source import NamedFile
-from slotwise.services.setup import definitions
+from slotwise.services.setup import differences, files
+from slotwise.services.setup.definitions import ChangeView
 
 router = APIRouter(tags=["setup"])
 
@@ -35,29 +37,53 @@ class YamlResponse(Response):
 class ApplyQuery(Input):
     dry_run: bool = False
     prune: bool = False
+    overwrite: bool = False
+    kept: bool = False
+
+
+class DifferencesQuery(Input):
+    site: Name | None = None
+    after: int = Field(default=0, ge=0, le=10**9)
+    limit: int = Field(default=100, ge=1, le=differences.MAX_DESCRIBED)
 
 
 @router.get("/setup", response_class=YamlResponse)
 def export(backend: BackendDep, caller: CallerDep) -> str:
     """The whole set-up, as a file that can be applied again without changing anything."""
-    return definitions.export_file(backend, caller)
+    return files.export_file(backend, caller)
 
 
 @router.post("/setup", openapi_extra={"requestBody": _BODY})
 async def apply(
     request: Request, backend: BackendDep, caller: CallerDep, query: Annotated[ApplyQuery, Query()]
-) -> list[definitions.ChangeView]:
+) -> list[ChangeView | files.KeptView]:
     """Apply a file, or several as one, whole or not at all. `prune` deletes what they leave out.
 
-    Send one file as the body, or any number of named files as a form.
+    Send one file as the body, or any number of named files as a form. Edits made elsewhere stay,
+    unless `overwrite` is set, and `kept` lists them after the changes.
     """
     try:
-        files = await _uploaded_files(request)
+        uploaded = await _uploaded_files(request)
     except ClientDisconnect:
         raise HTTPException(400, "The file did not arrive whole.") from None
     return await run_in_threadpool(
-        definitions.apply_files, backend, caller, files, prune=query.prune, dry_run=query.dry_run
+        files.apply_files,
+        backend,
+        caller,
+        uploaded,
+        prune=query.prune,
+        overwrite=query.overwrite,
+        dry_run=query.dry_run,
+        with_kept=query.kept,
     )
+
+
+@router.get("/setup/differences")
+def list_differences(
+    backend: BackendDep, caller: CallerDep, query: Annotated[DifferencesQuery, Query()]
+) -> differences.DifferencesView:
+    """Where the set-up differs from what files last said. `after` skips that many."""
+    return differences.list_differences(backend, caller, query.site, query.after, query.limit)
 
 
 async def _uploaded_files(request: Request) -> list[NamedFile]:

@@ -12,6 +12,7 @@ from slotwise.config.errors import ConfigError
 from slotwise.core.model.refusals import NotFound, Refusal, Unavailable
 from slotwise.services.access import Forbidden, Unauthenticated
 from slotwise.services.backend import NoLeader
+from slotwise.services.setup.files import FileConflict
 from slotwise.store.db.database import DatabaseDown
 
 
@@ -23,13 +24,15 @@ class ErrorKind(NamedTuple):
     title: str
 
 
+_CONFLICT = ErrorKind(409, "conflict", "That cannot be done")
 _INVALID = ErrorKind(422, "invalid", "That is not valid")
 _INTERNAL = ErrorKind(500, "internal", "Something broke")
 _KINDS: Mapping[type[Exception], ErrorKind] = {
     Unauthenticated: ErrorKind(401, "unauthorized", "Please sign in"),
     Forbidden: ErrorKind(403, "forbidden", "Not allowed"),
     NotFound: ErrorKind(404, "not_found", "Not found"),
-    Refusal: ErrorKind(409, "conflict", "That cannot be done"),
+    Refusal: _CONFLICT,
+    FileConflict: _CONFLICT,
     ConfigError: _INVALID,
     RequestValidationError: _INVALID,
     NoLeader: ErrorKind(503, "no_leader", "Not just now"),

@@ -87,6 +87,9 @@ Since = Annotated[
     str | None,
     typer.Option(parser=_since, metavar="WHEN", help="How long ago (2h, 3d), or a time in UTC."),
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Let the files undo edits that were made elsewhere.")
+]
 SetupFiles = Annotated[
     list[Path],
     typer.Argument(metavar="FILE...", help="Set-up files or folders, or - for standard input."),

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from slotwise.cli.exits import CommandError
@@ -34,6 +34,16 @@ def load(paths: Iterable[Path]) -> list[NamedFile]:
         room -= len(data)
         files[real] = NamedFile(printable(path.as_posix()), data)
     return list(files.values())
+
+
+def load_again(paths: Sequence[Path]) -> list[NamedFile]:
+    """The files as they are now, or none if they cannot be read a second time."""
+    if not all(path.is_file() or path.is_dir() for path in paths):  # such as a pipe
+        return []
+    try:
+        return load(paths)
+    except CommandError:
+        return []
 
 
 def files_in(folder: Path) -> Iterator[Path]:

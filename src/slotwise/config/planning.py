@@ -1,4 +1,4 @@
-"""Works out the changes that a file or an edit makes, and checks that the result is valid."""
+"""Works out the changes that an edit makes, and checks that the result is valid."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from slotwise.config.documents import canonical_body, clean_key
-from slotwise.config.errors import ConfigError, Problem, printable, raise_any
-from slotwise.config.file.source import SourceFile
+from slotwise.config.errors import Problem, printable, raise_any
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.references import ReferenceChecker
 
@@ -29,25 +28,6 @@ def edits_of(changes: Sequence[Change]) -> dict[Key, Body | None]:
     return dict.fromkeys(change.renamed_from or change.key for change in changes) | written
 
 
-def plan(current: Documents, file: SourceFile, *, prune: bool) -> list[Change]:
-    """The changes that applying a file would make. Problems' paths start at the top of the file."""
-    if prune and current and file.is_blank:
-        # This is more often the result of a failed `export > file` than intended.
-        subject = "the file is" if len(file.names) == 1 else "every file is"
-        cause = f"{subject} empty, so pruning would delete everything"
-        hint = "If that is meant, write {} in it."
-        raise ConfigError([Problem((), 1, cause, hint, next(iter(file.names), ""))])
-    wanted: dict[Key, Body | None] = dict.fromkeys(current) if prune else {}
-    wanted.update(file.documents)
-    for key, body in file.documents.items():
-        # A file that only adds a task names its site, and must not clear the site's addresses.
-        if not prune and key.section in ("settings", "site"):
-            wanted[key] = current.get(key, {}) | body
-    changes = _changes(current, wanted)
-    raise_any(file.placed(key, problem) for key, problem in _problems(current, changes))
-    return changes
-
-
 def plan_edit(current: Documents, edits: Mapping[Key, Body | None]) -> list[Change]:
     """The changes that `edits` would make. Each is a body as typed, or None to delete.
 
@@ -63,7 +43,7 @@ def plan_edit(current: Documents, edits: Mapping[Key, Body | None]) -> list[Chan
     changes = _changes(current, wanted)
     raise_any(
         problem if key in wanted else problem.under(key.path)
-        for key, problem in _problems(current, changes)
+        for key, problem in reference_problems(current, changes)
     )
     return changes
 
@@ -73,7 +53,8 @@ def _changes(current: Documents, wanted: Mapping[Key, Body | None]) -> list[Chan
     return [Change(key, current.get(key), wanted[key]) for key in keys]
 
 
-def _problems(current: Documents, changes: list[Change]) -> Iterator[tuple[Key, Problem]]:
+def reference_problems(current: Documents, changes: list[Change]) -> Iterator[tuple[Key, Problem]]:
+    """Yield what the changes would leave invalid. Paths are relative to each document's body."""
     edited = {**current, **edits_of(changes)}
     merged = {key: body for key, body in edited.items() if body is not None}
     references = ReferenceChecker(current, merged)

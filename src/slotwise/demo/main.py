@@ -33,7 +33,7 @@ def serve(port: int) -> None:
             folder, own_database_url(folder), DEFAULT_HOST, port, NAME, demo=True
         )
         _populate(settings, tableau)
-        main.serve(settings, [], partial(_print_welcome, folder))
+        main.serve(settings, None, partial(_print_welcome, folder))
 
 
 def _populate(settings: NodeSettings, tableau: StandIn) -> None:

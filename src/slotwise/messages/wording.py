@@ -197,6 +197,16 @@ _WORDINGS = {
         (_WHY,),
         counts_runs=True,
     ),
+    Cause.FILE_CONFLICT: _Wording(
+        "The set-up file was not applied",
+        "The set-up file was not applied",
+        "The set-up file was not applied",
+        "The file and someone else have changed the same things, so Slotwise runs the stored "
+        "set-up. Make the two agree and apply the file, or apply it with --overwrite.",
+        (),
+        page="admin/file",
+        needs_name=False,
+    ),
     Cause.ROUTE_STUCK: _Wording(
         "Messages are stuck",
         "Messages to {name} are stuck",

@@ -5,7 +5,7 @@ import signal
 import socket
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +17,7 @@ from slotwise.background.heartbeat import Heartbeat
 from slotwise.background.housekeeper import Housekeeper
 from slotwise.background.message_sender import MessageSender
 from slotwise.background.roles import RoleChecker
-from slotwise.config.file.source import NamedFile
+from slotwise.core.model.refusals import Conflict, Unavailable
 from slotwise.engine.cluster.node import Node
 from slotwise.executors.local.executor import LocalExecutor
 from slotwise.executors.local.folders import WorkingFolders
@@ -37,7 +37,6 @@ from slotwise.server.startup import (
     url_of,
     writing_to,
 )
-from slotwise.server.startup_file import StartupFile
 from slotwise.server.state_folder import StateFolder
 from slotwise.server.wiring import make_executor
 from slotwise.services.backend import Backend
@@ -45,24 +44,25 @@ from slotwise.services.people.accounts import new_token
 from slotwise.services.people.clients import register_folder_token
 from slotwise.services.people.directory import load_directory
 from slotwise.services.people.links import issue_first_admin_link
+from slotwise.services.setup.startup_file import StartupFile, forget_conflicts
 from slotwise.store.backups.folder import BackupFolder
 from slotwise.store.cluster.nodes import NodeIdentity
-from slotwise.store.db.database import Database
+from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.definitions import SETUP
 from slotwise.store.schema import migrate
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_RETRY_EVERY_S = 0.1
 
 log = logging.getLogger(__name__)
 
 
 def serve(
     settings: NodeSettings,
-    files: Sequence[NamedFile],
+    file: StartupFile | None,
     announce: Callable[[Backend, str], None] | None = None,
 ) -> None:
     """Run a node until SIGTERM or SIGINT. Work that is running goes on without it."""
-    file = StartupFile(files, settings.node) if files else None
     log_to_stderr(settings.log_format, settings.node)
     public = settings.public_url
     if public and public.scheme == "https" and not settings.trusted_proxies:
@@ -94,6 +94,7 @@ def run_node(
         database = stack.enter_context(closing(Database(settings.database_url)))
         backup_folder = backup_folder_of(settings, database)
         backend = stack.enter_context(closing(Backend(database, backup_folder)))
+        backend.startup_source = file.source if file else None
         with writing_to(folder):
             identity = _identity(settings, listener)
             token = folder.read_or_make("token", new_token)
@@ -125,7 +126,9 @@ def run_node(
             save_settings(folder, backup_folder)
         readiness.has_joined = True
         if file:
-            file.apply(backend, stopping)
+            _apply_once_led(file, backend, stopping)
+        else:
+            waiter.retry_until_up(partial(forget_conflicts, backend, settings.node))
         waiter.retry_until_up(partial(announce, backend, url))
         readiness.has_applied_file = True
 
@@ -154,6 +157,18 @@ class _Readiness:
             return "The node is stopping."
         unapplied = None if self.has_applied_file else "The file is not applied yet."
         return self.why_starting() or self.node.trouble() or unapplied
+
+
+def _apply_once_led(file: StartupFile, backend: Backend, stopping: threading.Event) -> None:
+    """Apply the file. This waits for a leader, which may be this node or another."""
+    while not stopping.is_set():
+        try:
+            file.apply(backend)
+        except (Unavailable, Conflict, DatabaseDown) as error:
+            log.debug("The file is not applied yet: %s", error)
+            stopping.wait(_RETRY_EVERY_S)
+        else:
+            return
 
 
 def _identity(settings: NodeSettings, listener: socket.socket) -> NodeIdentity:

@@ -1,8 +1,10 @@
 """The database that the services read, and the way they send changes to the leader."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from slotwise.config.file.source import NamedFile
 from slotwise.config.keys import Documents
 from slotwise.core.model.clock import DAY, HOUR
 from slotwise.core.model.refusals import Unavailable
@@ -28,12 +30,22 @@ class NoLeader(Unavailable):
         super().__init__("No node leads just now, so nothing was done. Try again in a moment.")
 
 
+@dataclass(frozen=True, slots=True)
+class StartupSource:
+    """The files that a node was started with."""
+
+    node: str
+    at_start: Sequence[NamedFile]
+    read: Callable[[], Sequence[NamedFile]]  # reads them again, as they are now
+
+
 class Backend:
     """Holds the database and the caches that all requests on a node share."""
 
     def __init__(self, database: Database, backup_folder: BackupFolder | None = None) -> None:
         self.database = database
         self.backup_folder = backup_folder
+        self.startup_source: StartupSource | None = None
         self.snapshots = SnapshotCache(database)
         self.forecasts = ForecastCache(database, self.snapshots, DAY)
         self.long_forecasts = ForecastCache(database, self.snapshots, LONGEST_FORECAST_H * HOUR)

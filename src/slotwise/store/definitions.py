@@ -21,13 +21,11 @@ from slotwise.store.db.bulk import BulkWriter, replacing
 from slotwise.store.db.database import Transaction
 from slotwise.store.import_records import mark_applied
 from slotwise.store.sites import clear_sites
-from slotwise.store.tables.files import applied_files
 from slotwise.store.tables.work import definitions, installation
 
 SETUP = "setup"
 
 _DEFINITIONS = BulkWriter(definitions, replacing())
-_APPLIED_FILES = BulkWriter(applied_files, replacing())
 # These run every second or with every request, so they are built once.
 _REVISION = select(installation.c.setup_revision)
 _SETTINGS = select(definitions.c.body).filter_by(section=SETTINGS.section)
@@ -93,17 +91,6 @@ def save_documents(
     mark_applied(transaction, edits, revision)
     connection.execute(update(installation).values(setup_revision=revision))
     transaction.notify(SETUP)
-
-
-def last_applied(connection: Connection, node: str) -> str | None:
-    """The digest of the set-up file that this node last applied at its start."""
-    query = select(applied_files.c.digest).where(applied_files.c.node == node)
-    digest: str | None = connection.scalar(query)
-    return digest
-
-
-def record_applied(transaction: Transaction, node: str, digest: str) -> None:
-    _APPLIED_FILES.write(transaction.connection, [{"node": node, "digest": digest}])
 
 
 def _documents_where(connection: Connection, condition: ColumnElement[bool]) -> dict[Key, Body]:

@@ -58,6 +58,8 @@ def admin_pages(home, name):
 
 ROUTES = [
     Route("GET", f"{API}/setup", ADMIN),
+    Route("GET", f"{API}/setup/differences", ADMIN),
+    Route("GET", "/admin/file", ADMIN),
     Route("POST", f"{API}/setup", ADMIN, json={"timezone": "UTC"}),
     *document("", "/settings", ADMIN, ADMIN),
     *document(SPARE_ENVIRONMENT, "/environments/{name}", ADMIN, ADMIN),

@@ -5,7 +5,7 @@ import pytest
 from slotwise.config.environments.registry import environment_spec
 from slotwise.config.errors import ConfigError
 from slotwise.config.file.reader import read_file
-from slotwise.config.planning import plan
+from slotwise.config.merging.plan import plan
 
 TOKEN = {"name": "slotwise", "secret_env": "A"}
 PROD = {"type": "tableau", "url": "https://tableau.example.com", "slots": 8, "token": TOKEN}

@@ -9,7 +9,8 @@ from slotwise.config.file.reader import read_file, read_files
 from slotwise.config.file.source import NamedFile
 from slotwise.config.file.split import split
 from slotwise.config.keys import Key
-from slotwise.config.planning import plan, plan_edit
+from slotwise.config.merging.plan import plan
+from slotwise.config.planning import plan_edit
 from tests.config.files import ESTATE, applied, changed
 
 NAME_PARTS = [

@@ -8,7 +8,7 @@ from slotwise.config.file.json_schema import json_schema
 from slotwise.config.file.reader import read_files
 from slotwise.config.file.source import NamedFile
 from slotwise.config.keys import SETTINGS, Key
-from slotwise.config.planning import plan
+from slotwise.config.merging.plan import plan
 
 SHARED = "timezone: UTC\nenvironments:\n  etl: {type: local, slots: 1}\n"
 

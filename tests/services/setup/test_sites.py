@@ -145,3 +145,13 @@ def test_the_audit_log_of_a_site_has_its_changes_of_access(server):
     assert (last["site"], last["sites"]) == (None, ["fin", "hr", "ops"])
     assert entries(server, site="fin", before=last["id"], limit=1) == [("revoke_client", "airflow")]
     assert "airflow" in server.admin.get("/admin/audit?site=fin").text
+
+
+def test_the_audit_log_of_a_site_has_the_changes_of_its_limits(server):
+    def changes(site):
+        return [it["detail"] for it in server.get("/audit", site=site, action="change_environment")]
+
+    server.apply(setup(fin={"daily_hours": 3}))
+    server.apply(setup(fin={"daily_hours": 3}).replace('"daily_hours": 9', '"daily_hours": 8'))
+    assert changes("fin") == ["limits.sites.fin.daily_hours: 2 -> 3"]
+    assert changes("hr") == ["limits.default.daily_hours: 9 -> 8"]

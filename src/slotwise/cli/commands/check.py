@@ -29,7 +29,7 @@ def check(files: SetupFiles, as_json: AsJson = False) -> None:
     from slotwise.cli import setup_files
     from slotwise.config.errors import ConfigError
     from slotwise.config.file.reader import read_files
-    from slotwise.config.planning import plan
+    from slotwise.config.merging.plan import plan
 
     loaded, source = setup_files.load(files), None
     try:

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from slotwise.cli.client import ApiClient, Json
-from slotwise.cli.exits import CommandError
-from slotwise.cli.options import AsJson, SetupFiles, parse_time, read_documents
+from slotwise.cli.exits import CommandError, ExitCode
+from slotwise.cli.options import AsJson, Overwrite, SetupFiles, parse_time, read_documents
 from slotwise.cli.tables import TableColumn, print_json, print_listing
 from slotwise.cli.text import say
 from slotwise.core.model.clock import NEVER
@@ -26,19 +26,30 @@ def apply(
     files: SetupFiles,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the difference.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Delete what they leave out.")] = False,
+    overwrite: Overwrite = False,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="With --dry-run, exit with 1 if anything differs.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show how files differ from the set-up, and apply them."""
+    """Show what files change in the set-up, and apply that. Edits made elsewhere are kept."""
     from slotwise.cli import setup_files
 
-    query = {"dry_run": dry_run, "prune": prune}
-    changes = ApiClient().send("POST", "/setup", query, files=setup_files.load(files)).json()
+    if exit_code and not dry_run:
+        raise CommandError("--exit-code goes with --dry-run.")
+    query = {"dry_run": dry_run, "prune": prune, "overwrite": overwrite}
+    query["kept"] = exit_code or not as_json
+    entries = ApiClient().send("POST", "/setup", query, files=setup_files.load(files)).json()
     if as_json:
-        print_json(changes)
-        return
-    for change in changes:
-        _print_change(change)
-    say(_summary(changes, dry_run))
+        print_json(entries)
+    else:
+        changes = [it for it in entries if it["action"] != "keep"]
+        for change in changes:
+            _print_change(change)
+        _print_kept([it for it in entries if it["action"] == "keep"])
+        say(_summary(changes, dry_run))
+    if exit_code and entries:
+        raise typer.Exit(ExitCode.FAILED)
 
 
 @commands.command("next", rich_help_panel="Set up")
@@ -93,6 +104,14 @@ def _print_change(change: Json) -> None:
             say(f"    {field['field']}: {before} -> {after}")
     if sites := change["inheriting_sites"]:
         say(f"    Sites that inherit the default: {', '.join(sites)}")
+
+
+def _print_kept(kept: list[Json]) -> None:
+    if kept:
+        say("These edits were made elsewhere, and are kept. --overwrite would undo them.")
+    for edit in kept:
+        subject = f"{edit['section']} {edit['name']}".rstrip()
+        say(": ".join(filter(None, (f"= {subject}", edit["field"], edit["message"]))))
 
 
 def _format_value(value: Json) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
 from slotwise.cli.exits import CommandError, ExitCode
-from slotwise.cli.options import file_error
+from slotwise.cli.options import Overwrite, file_error
 from slotwise.server import interpreter
 from slotwise.server.settings import (
     DEFAULT_HOST,
@@ -31,6 +32,7 @@ def serve(
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help="Set-up files or folders, applied first."),
     ] = None,
+    overwrite: Overwrite = False,
     host: Annotated[
         str, typer.Option(envvar="SLOTWISE_HOST", help="The address to listen on.")
     ] = DEFAULT_HOST,
@@ -78,8 +80,12 @@ def serve(
         from slotwise.config.fields import values
         from slotwise.server import main, saved_settings
         from slotwise.server.startup import StartupError
+        from slotwise.services.backend import StartupSource
+        from slotwise.services.setup.startup_file import StartupFile
         from slotwise.store.db.database import DatabaseError
 
+    if overwrite and not files:
+        raise CommandError("--overwrite lets a file win, but no file is given.")
     if not host.strip():  # which would mean every address
         raise CommandError("--host is empty. Give an address, such as 127.0.0.1 or 0.0.0.0.")
     try:
@@ -96,7 +102,10 @@ def serve(
     try:
         saved_settings.refuse_fallback(settings)
         saved_settings.refuse_empty_start(settings)
-        main.serve(settings, setup_files.load(files or ()))
+        source = files and StartupSource(
+            settings.node, setup_files.load(files), partial(setup_files.load_again, files)
+        )
+        main.serve(settings, StartupFile(source, overwrite=overwrite) if source else None)
     except ConfigError as error:
         if files:
             raise CommandError(str(error)) from None

@@ -1,8 +1,9 @@
 """What a set of files defines, and where in them each thing stands."""
 
+import hashlib
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -14,6 +15,14 @@ from slotwise.config.keys import Body, Key
 class NamedFile(NamedTuple):
     name: str  # empty if it came with none, as the body of a request does
     data: bytes
+
+
+def digest_of_files(files: Sequence[NamedFile]) -> str:
+    """The SHA-256 of one file, or of the digests of several. Moving a file does not change it."""
+    digests = sorted(hashlib.sha256(file.data).hexdigest() for file in files)
+    if len(digests) == 1:
+        return digests[0]
+    return hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
 class Place(NamedTuple):

@@ -29,6 +29,7 @@ class Cause(StrEnum):
     NODE_DOWN = "node_down"  # a run holds a slot on a node that cannot report on it
     CLOCK_JUMPED = "clock_jumped"
     LATE_START = "late_start"  # a start that was given up on has made a job after all
+    FILE_CONFLICT = "file_conflict"  # a start-up file was not applied
     ROUTE_STUCK = "route_stuck"  # the mail server, an address or a channel takes no messages
     ROUTE_BACK = "route_back"
     # For the admins, and for each owner.

@@ -1,10 +1,11 @@
 """Finds what is holding up work or messages. Every page shows this, so it reads only a few rows."""
 
 from slotwise.messages.routing import route_name
-from slotwise.services.access import Caller, sees_outage_causes, sees_route_details
+from slotwise.services.access import Caller, may_administer, sees_outage_causes, sees_route_details
 from slotwise.services.backend import Backend
 from slotwise.services.operations.controls import server_state
 from slotwise.services.views import Time, View
+from slotwise.store.file_records import has_conflicts
 from slotwise.store.notifications.outbox import MAIL_SERVER, StuckRouteRecord, list_stuck_routes
 from slotwise.store.stored_state import outages
 
@@ -26,6 +27,7 @@ class Alerts(View):
     switched_off: bool = False
     leaderless: bool = False
     stall_reason: str | None = None
+    has_file_conflicts: bool = False  # only for admins
     down: tuple[OutageView, ...] = ()
     stuck: tuple[StuckRoute, ...] = ()
 
@@ -43,10 +45,12 @@ def current_alerts(backend: Backend, caller: Caller) -> Alerts:
             if name in setup.environments
         )
         routes = list_stuck_routes(connection)
+        has_file_conflicts = may_administer(caller) and has_conflicts(connection)
     return Alerts(
         switched_off=state.switched_off,
         leaderless=state.leader is None,
         stall_reason=backend.stall_reason(),
+        has_file_conflicts=has_file_conflicts,
         down=down,
         stuck=_visible_routes(routes, caller),
     )

@@ -1,28 +1,30 @@
-"""Applies a file to the set-up, and exports the set-up as a file."""
+"""Sends an edit of the set-up to the leader, and describes it for its maker and the audit log."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from slotwise.config.file.export import export
-from slotwise.config.file.reader import read_files
-from slotwise.config.file.source import NamedFile, SourceFile
 from slotwise.config.keys import Documents
+from slotwise.config.merging.records import RecordEdits, follow_edits
 from slotwise.config.planning import (
     Change,
     ChangeDescription,
     FieldChange,
     describe_change,
     edits_of,
-    plan,
 )
+from slotwise.config.sites import sites_concerned
 from slotwise.core.model.refusals import Conflict, Outdated, Unavailable
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.operations.controls import server_state
 from slotwise.services.setup.edit_rules import redact
+from slotwise.services.snapshots import Definitions
 from slotwise.services.views import View
 from slotwise.store.audit import AuditEvent
 from slotwise.store.cluster.requests import Edit
+from slotwise.store.edit_history import RENAME_ARROW
+from slotwise.store.file_records import dump_record, load_file_records
 
 _MAX_PLANS = 10
 
@@ -38,49 +40,40 @@ class ChangeView(View):
     renamed_from: str | None = None  # the name that it had; the action is then `change`
 
 
-def apply_files(
-    backend: Backend, caller: Caller, files: Sequence[NamedFile], *, prune: bool, dry_run: bool
-) -> list[ChangeView]:
-    access.require_admin(caller, "apply a file")
-    file = read_files(files)
-
-    def planner(current: Documents) -> list[Change]:
-        changes = plan(current, file, prune=prune)
-        if not dry_run:
-            refuse_new_work_while_off(backend, caller, changes)
-        return changes
-
-    return edit(backend, caller, planner, dry_run=dry_run)
-
-
-def apply_at_start(backend: Backend, caller: Caller, file: SourceFile) -> list[ChangeView]:
-    """Apply a node's start-up file.
-
-    This works even while Slotwise is switched off, because a node must start before anyone can
-    switch it on.
-    """
-    access.require_admin(caller, "apply a file")
-    return edit(backend, caller, lambda current: plan(current, file, prune=False))
-
-
-def export_file(backend: Backend, caller: Caller) -> str:
-    access.require_admin(caller, "export the set-up")
-    return export(backend.documents())
+@dataclass(frozen=True, slots=True)
+class EditPlan:
+    current: Definitions  # what it was planned on
+    changes: list[Change]
+    record_edits: RecordEdits
 
 
 def edit(
     backend: Backend, caller: Caller, planner: Planner, *, dry_run: bool = False
 ) -> list[ChangeView]:
-    """Plan an edit and send it to the leader. If the set-up changes meanwhile, plan it again."""
-    for _ in range(_MAX_PLANS):
+    """Make an edit that no file asked for."""
+
+    def make_plan() -> EditPlan:
         current = backend.snapshots.definitions()
         changes = planner(current.documents)
-        if not changes:
+        with backend.database.read() as connection:
+            records = load_file_records(connection, about=edits_of(changes))
+        return EditPlan(current, changes, follow_edits(records, changes))
+
+    return carry_out(backend, caller, make_plan, dry_run=dry_run)
+
+
+def carry_out(
+    backend: Backend, caller: Caller, make_plan: Callable[[], EditPlan], *, dry_run: bool = False
+) -> list[ChangeView]:
+    """Plan an edit and send it to the leader. If the set-up changes meanwhile, plan it again."""
+    for _ in range(_MAX_PLANS):
+        plan = make_plan()
+        if not (plan.changes or plan.record_edits):
             return []
-        views, audit_events = _describe(caller, current.documents, changes)
+        views, audit_events = _describe(caller, plan.current.documents, plan.changes)
         if dry_run:
             return views
-        request = edit_request(changes, current.revision)
+        request = edit_request(plan.changes, plan.current.revision, plan.record_edits)
         try:
             backend.ask(caller, request, audit_events)
         except Outdated:
@@ -89,18 +82,23 @@ def edit(
     raise Conflict("Others kept changing the set-up meanwhile, so nothing was applied. Try again.")
 
 
-def edit_request(changes: Sequence[Change], setup_revision: int) -> Edit:
-    documents = [(*key, body) for key, body in edits_of(changes).items()]
-    renames = [(*it.renamed_from, it.key.name) for it in changes if it.renamed_from]
-    return Edit(documents, setup_revision, renames)
+def edit_request(
+    changes: Sequence[Change], setup_revision: int, record_edits: RecordEdits | None = None
+) -> Edit:
+    return Edit(
+        [(*key, body) for key, body in edits_of(changes).items()],
+        setup_revision,
+        [(*it.renamed_from, it.key.name) for it in changes if it.renamed_from],
+        [(*key, dump_record(it) if it else None) for key, it in (record_edits or {}).items()],
+    )
 
 
 def refuse_new_work_while_off(backend: Backend, caller: Caller, changes: Sequence[Change]) -> None:
     adds_work = any(it.key.section in ("task", "chain") and it.before is None for it in changes)
     if adds_work and server_state(backend, caller).switched_off:
         raise Unavailable(
-            "Slotwise is switched off, so no task can be created and nothing was applied. "
-            "Run `slotwise switch on` first."
+            "Slotwise is switched off, so nothing was saved. "
+            "No task can be created until an admin switches it on."
         )
 
 
@@ -126,9 +124,10 @@ def _describe(
             )
         )
         action = f"{'rename' if old else description.action}_{key.section}"
-        subject = f"{old.name} -> {key.name}" if old else key.name
+        subject = old.name + RENAME_ARROW + key.name if old else key.name
         detail = "\n".join(map(str, description.fields))
-        audit_events.append(AuditEvent(caller.name, action, subject, key.site, detail))
+        sites = sites_concerned(key, change.before, change.after) | {*description.inheriting_sites}
+        audit_events.append(AuditEvent.of_sites(caller.name, action, subject, sites, detail))
     return views, audit_events
 
 

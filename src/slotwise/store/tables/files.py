@@ -9,7 +9,17 @@ file_records = Table(
     metadata,
     Column("section", Text, primary_key=True),
     Column("name", Text, primary_key=True),  # as the file has it
+    Column("renamed_to", Text, index=True),  # the record's, to find it by its definition's name
     Column("record", JSON, nullable=False),
+)
+
+# What the start-up file said when it was last applied.
+served_definitions = Table(
+    "served_definitions",
+    metadata,
+    Column("section", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("body", JSON, nullable=False),
 )
 
 # Why the file of the latest start was not applied.
@@ -18,6 +28,7 @@ file_conflicts = Table(
     metadata,
     Column("section", Text, primary_key=True),
     Column("name", Text, primary_key=True),
+    Column("node", Text, nullable=False),
     Column("conflicts", JSON, nullable=False),
 )
 

@@ -73,6 +73,7 @@ runs = Table(
     _index_where("runs_by_keeper", "keeper", condition="keeper IS NOT NULL"),
     _index_where("runs_by_key", "site", "name", "actor", "key", condition="key IS NOT NULL"),
     _index_where("runs_by_parent", "parent_id", condition="parent_id IS NOT NULL"),
+    _index_where("runs_by_retry", "retry_of", condition="retry_of IS NOT NULL"),
     _index_where("runs_by_end", "ended_at", condition="ended_at IS NOT NULL"),
     Index(None, "site", "id"),
     Index(None, "name", "id"),

@@ -1,0 +1,80 @@
+"""Finds where the stored set-up differs from what files say."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.merging import values
+from slotwise.config.merging.records import SPLIT_SECTIONS, Records, aliases, stored_keys
+from slotwise.config.merging.values import FieldPath
+from slotwise.config.renaming import with_steps_renamed
+
+NAME: FieldPath = ("name",)  # no body has this key
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """One value, or with an empty path a whole definition, that is not as a file says."""
+
+    key: Key  # as the file has it, or else as it is stored
+    path: FieldPath
+    stored: Any  # None: not set, or deleted
+    in_file: Any
+    stored_key: Key
+    problem: str = ""  # why the two sides' edits are invalid together, if that is the conflict
+    is_base_known: bool = True  # if not, it may be only the file that has changed
+
+
+def differences(current: Documents, records: Records) -> Iterator[Difference]:
+    """Yield what was edited elsewhere since a file last named it."""
+    stored_as, renamed = stored_keys(records), aliases(records)
+    for key in sorted(records, key=Key.order):
+        record, stored_key = records[key], stored_as.get(key)
+        if record.body is None or record.is_dropped:
+            continue
+        stored = stored_body(current, stored_key) if stored_key else None
+        if stored_key is None or stored is None:
+            yield Difference(key, (), None, record.body, stored_key or key)
+            continue
+        if stored_key != key:
+            yield Difference(key, NAME, stored_key.name, key.name, stored_key)
+        in_file = with_names(key, record.body, renamed)
+        for found in values.compare(named_part(key, stored, in_file), in_file):
+            yield Difference(key, *found, stored_key)
+
+
+def in_no_file(current: Documents, records: Records) -> Iterator[Difference]:
+    """Yield what no file names, which is what pruning would delete."""
+    named = {
+        stored: records[key].body or {}
+        for key, stored in stored_keys(records).items()
+        if records[key].is_in_file
+    }
+    for key in sorted(current, key=Key.order):
+        body = current[key]
+        if key not in named and key != SETTINGS:
+            yield Difference(key, (), body, None, key)
+        elif key.section in SPLIT_SECTIONS:
+            rest = {name: it for name, it in body.items() if name not in named.get(key, {})}
+            yield from (Difference(key, *found, key) for found in values.compare(rest, {}))
+
+
+def stored_body(current: Documents, key: Key) -> Body | None:
+    """A stored body. The settings always exist, though they are stored only if any is set."""
+    return current.get(key, {} if key == SETTINGS else None)
+
+
+def named_part(key: Key, body: Body, in_file: Body) -> Body:
+    """The part of a body that a file speaks for."""
+    if key.section not in SPLIT_SECTIONS:
+        return body
+    return {name: value for name, value in body.items() if name in in_file}
+
+
+def with_names(key: Key, body: Body, new_keys: Mapping[Key, Key]) -> Body:
+    """A body that refers to renamed tasks by their new names."""
+    if key.section != "chain" or not new_keys:
+        return body
+    names = {old.name: new.name for old, new in new_keys.items() if old.section == "task"}
+    return with_steps_renamed(key, body, names)

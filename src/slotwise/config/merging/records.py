@@ -1,0 +1,69 @@
+"""What a file last said of each definition, which is the base of the next merge."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from slotwise.config.keys import Body, Key
+from slotwise.config.planning import Change
+
+# Each key of these is a definition of its own to a file, which may name some and leave the rest.
+# A file that only adds a task names its site, and must not clear the site's addresses.
+SPLIT_SECTIONS = ("settings", "site")
+
+
+@dataclass(frozen=True, slots=True)
+class FileRecord:
+    """What a file last said of one definition. It is kept under the name that the file uses."""
+
+    body: Body | None  # None: not known, as the definition is older than these records
+    file: str = ""
+    renamed_to: str | None = None  # its stored name, if it has been renamed elsewhere
+    renamed_from: str | None = None  # the file's rename that has been carried out
+    is_dropped: bool = False  # that file has since been applied without it
+
+    @property
+    def is_in_file(self) -> bool:
+        return self.body is not None and not self.is_dropped
+
+
+Records: TypeAlias = Mapping[Key, FileRecord]
+RecordEdits: TypeAlias = dict[Key, FileRecord | None]  # None deletes
+
+
+def aliases(records: Records) -> dict[Key, Key]:
+    """The stored key of each definition that a file knows by another name."""
+    return {key: Key(key.section, it.renamed_to) for key, it in records.items() if it.renamed_to}
+
+
+def stored_keys(records: Records) -> dict[Key, Key]:
+    """The key of the definition that each record is about.
+
+    A record is left out if its definition was deleted, and another was then renamed to its name.
+    """
+    renamed = aliases(records)
+    taken = set(renamed.values())
+    return {key: key for key in records if key not in taken} | renamed
+
+
+def follow_edits(records: Records, changes: Iterable[Change]) -> RecordEdits:
+    """Keep the records tied to their definitions through changes that no file made."""
+    file_keys = {stored: key for key, stored in stored_keys(records).items()}
+    edits: RecordEdits = {}
+    for change in changes:
+        key = file_keys.get(change.renamed_from or change.key)
+        if key is None:
+            continue
+        if change.renamed_from:
+            name = None if change.key == key else change.key.name
+            edits[key] = replace(records[key], renamed_to=name)
+        elif change.after is None and records[key].is_dropped:
+            edits[key] = None  # both sides have now deleted it
+        if change.renamed_from and (earlier := records.get(change.key)) and earlier.is_dropped:
+            edits.setdefault(change.key, None)
+    # A deleted definition loses its claim to a name that another takes.
+    taken = {change.key for change in changes if change.renamed_from}
+    for key, stored in aliases(records).items():
+        if stored in taken and key not in edits:
+            edits[key] = replace(records[key], renamed_to=None)
+    return edits

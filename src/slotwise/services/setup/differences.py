@@ -1,0 +1,162 @@
+"""Says where the set-up differs from its files, and who made each of those edits."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Literal
+
+from slotwise.config.errors import printable, quoted
+from slotwise.config.keys import Key
+from slotwise.config.merging.differences import NAME, Difference, differences, in_no_file
+from slotwise.config.merging.records import stored_keys
+from slotwise.core.model.clock import format_instant
+from slotwise.services import access
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.views import Time, View
+from slotwise.store import file_records
+from slotwise.store.audit import AuditEntry
+from slotwise.store.edit_history import edits_of_keys
+
+MAX_DESCRIBED = 1000
+_MAX_VALUE_CHARS = 500
+_NO_BASE = ". What a file said before the upgrade is not known"
+
+Kind = Literal["changed", "renamed", "deleted", "added", "invalid"]
+
+
+class DifferenceView(View):
+    """What was done to a definition other than by its file."""
+
+    kind: Kind  # `added`: no file has it. `invalid`: the file's edits and others' do not fit
+    section: str
+    name: str
+    field: str  # such as limits.default.daily_hours; empty for the whole definition
+    path: tuple[str, ...]
+    stored: Any  # None: not set
+    in_file: Any
+    problem: str | None
+    edited_by: str | None
+    edited_at: Time | None
+    message: str
+
+
+class DifferencesView(View):
+    has_files: bool  # whether any definition came from a file
+    conflicts: list[DifferenceView]  # for which the start-up file was not applied
+    total: int
+    differences: list[DifferenceView]
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The file that a definition came from."""
+
+    file: str  # empty if it had no name, or if the reader may not see that
+
+
+def list_differences(
+    backend: Backend, caller: Caller, site: str | None = None, offset: int = 0, limit: int = 100
+) -> DifferencesView:
+    access.require_admin(caller, "compare the set-up with its files")
+    with backend.snapshots.read() as (connection, current):
+        records = file_records.load_file_records(connection)
+        conflicts = file_records.load_conflicts(connection)
+    has_files = any(record.is_in_file for record in records.values())
+    found = chain(differences(current.documents, records), in_no_file(current.documents, records))
+    listed = [it for it in found if site in (None, it.key.site)] if has_files else []
+    return DifferencesView(
+        has_files=has_files,
+        conflicts=[it for key in sorted(conflicts, key=Key.order) for it in conflicts[key]],
+        total=len(listed),
+        differences=describe(backend, listed[offset : offset + limit]),
+    )
+
+
+def origin_of(backend: Backend, caller: Caller, key: Key) -> Origin | None:
+    """Where a definition came from, if from a file. The caller must be allowed to read it."""
+    with backend.database.read() as connection:
+        records = file_records.load_file_records(connection, about=[key])
+    for file_key, stored_key in stored_keys(records).items():
+        if stored_key == key and (record := records[file_key]).is_in_file:
+            is_shown = access.sees_everything(caller) and record.file != "-"
+            return Origin(record.file if is_shown else "")
+    return None
+
+
+def describe(backend: Backend, found: Sequence[Difference]) -> list[DifferenceView]:
+    """Add who made each edit. Only an admin may read the result."""
+    keys = {key for it in found[:MAX_DESCRIBED] for key in (it.key, it.stored_key)}
+    with backend.database.read() as connection:
+        edits = edits_of_keys(connection, keys) if keys else {}
+    return [
+        _view(it, _edit_behind(it, [*edits.get(it.stored_key, ()), *edits.get(it.key, ())]))
+        for it in found
+    ]
+
+
+def _kind(difference: Difference) -> Kind:
+    if difference.problem:
+        return "invalid"
+    if difference.path:
+        return "renamed" if difference.path == NAME else "changed"
+    return "deleted" if difference.stored is None else "added"
+
+
+def _edit_behind(difference: Difference, entries: list[AuditEntry]) -> AuditEntry | None:
+    """The latest edit that could have made a difference."""
+    verb = {"renamed": "rename_", "deleted": "delete_", "added": "add_"}.get(_kind(difference))
+    field = printable(".".join(difference.path))
+    for entry in entries:
+        if verb is not None:
+            is_cause = entry.action.startswith(verb)
+        else:  # each line of the detail begins with a field
+            is_cause = bool(difference.problem) or any(
+                line.startswith((f"{field}: ", f"{field}.")) for line in entry.detail.splitlines()
+            )
+        if is_cause:
+            return entry
+    return None
+
+
+def _view(difference: Difference, edit: AuditEntry | None) -> DifferenceView:
+    kind = _kind(difference)
+    has_values = kind in ("changed", "renamed")
+    return DifferenceView(
+        kind=kind,
+        section=difference.key.section,
+        name=difference.stored_key.name,
+        field=".".join(difference.path),
+        path=difference.path,
+        stored=difference.stored if has_values else None,
+        in_file=difference.in_file if has_values else None,
+        problem=difference.problem or None,
+        edited_by=edit and edit.actor,
+        edited_at=edit and edit.at,
+        message=_message(difference, edit) + ("" if difference.is_base_known else _NO_BASE),
+    )
+
+
+def _message(difference: Difference, edit: AuditEntry | None) -> str:
+    by = f" by {printable(edit.actor)} on {format_instant(edit.at)}" if edit else ""
+    stored, in_file = difference.stored, difference.in_file
+    match _kind(difference):
+        case "invalid":
+            last = f". It was last edited{by}" if edit else ""
+            return f"this does not fit with edits made elsewhere: {difference.problem}{last}"
+        case "deleted":
+            return f"the file has it, but it was deleted{by}"
+        case "added":
+            return f"it was added{by}, and no file has it"
+        case "renamed":
+            return f"the file calls it {quoted(in_file)}, but it was renamed {quoted(stored)}{by}"
+    said = "leaves it out" if in_file is None else f"says {_format(in_file)}"
+    if stored is None:
+        return f"the file {said}, but it {f'was cleared{by}' if edit else 'is not set'}"
+    return f"the file {said}, but it {'was set to' if edit else 'is'} {_format(stored)}{by}"
+
+
+def _format(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return printable(text if len(text) <= _MAX_VALUE_CHARS else f"{text[:_MAX_VALUE_CHARS]}…")

@@ -1,0 +1,37 @@
+"""Finds the audit log's entries for edits of definitions."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from sqlalchemy import Connection, or_, select
+
+from slotwise.config.keys import SECTIONS, Key
+from slotwise.store.audit import AuditEntry
+from slotwise.store.tables.work import audit
+
+RENAME_ARROW = " -> "  # between the two names in the subject of a rename
+
+_RENAMES = ("rename_task", "rename_chain")
+_EDITS = [f"{verb}_{section}" for verb in ("add", "change", "delete") for section in SECTIONS]
+_COLUMNS = ("id", "at", "actor", "action", "subject", "detail")
+
+
+def edits_of_keys(connection: Connection, keys: Collection[Key]) -> dict[Key, list[AuditEntry]]:
+    """Each key's entries, newest first. A rename counts for both of its names."""
+    is_edit = audit.c.action.in_(_EDITS) & audit.c.subject.in_({key.name for key in keys})
+    query = select(*audit.c[_COLUMNS]).where(or_(is_edit, audit.c.action.in_(_RENAMES)))
+    found = defaultdict(list)
+    for row in connection.execute(query.order_by(audit.c.id.desc())):
+        for key in _keys_in(row.action, row.subject):
+            found[key].append(AuditEntry(**row._asdict()))
+    return {key: found[key] for key in keys}
+
+
+def _keys_in(action: str, subject: str) -> list[Key]:
+    section = action.partition("_")[2]
+    if action not in _RENAMES:
+        return [Key(section, subject)]
+    # A task's name may hold the arrow, but no slash.
+    site = f"{subject.partition('/')[0]}/"
+    old, _, new = subject.rpartition(RENAME_ARROW + site)
+    return [Key(section, old), Key(section, site + new)]
