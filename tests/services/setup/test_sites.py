@@ -73,7 +73,7 @@ def test_a_sites_roles_clients_limits_and_pause_go_with_it(server, delete):
         ("revoke_client", "only"),
         ("delete_site", "fin"),
     } <= set(entries(server, site="fin"))
-    server.apply(setup("fin"))
+    server.apply(setup("fin"), overwrite=True)
     assert "Pause the site" in server.admin.get("/sites/fin").text
 
 
