@@ -11,11 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from pydantic import TypeAdapter
 
 from slotwise.core.model.clock import Instant
+from slotwise.core.model.terminal import without_escapes
 
 CHAT_ENTRIES = 5
 CHAT_LINE_CHARS = 200
 
-_TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _BREAK = "\u200b"  # a zero-width space
 # These keep chat services from reading users' text as markup, a mention or a link.
@@ -88,7 +88,7 @@ class Message:
 
 def one_line(text: str, most_chars: int) -> str:
     """Shorten users' text to one line that is safe in a header, a log or a terminal."""
-    line = _UNPRINTABLE.sub("\ufffd", " ".join(_TERMINAL_COLOURS.sub("", text).split()))
+    line = _UNPRINTABLE.sub("\ufffd", " ".join(without_escapes(text).split()))
     if len(line) <= most_chars:
         return line
     half = (most_chars - 3) // 2  # the cause of an error is as often at its end

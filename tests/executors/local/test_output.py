@@ -68,6 +68,18 @@ def test_the_lines_of_a_secret_are_masked_when_printed_apart():
     assert captured([b'> {\r\n>   "key": "0123456789"\r\n> }'], [key]) == "> {\r\n>   ***\r\n> }"
 
 
+@pytest.mark.parametrize(
+    "printed", [b"hun\x1b[1;31mter\x1b[m\x1b[K2", b"\x1b]0;x\x07hunt\x1b(Ber2"]
+)
+def test_a_colour_code_inside_a_secret_does_not_unmask_it(printed):
+    bytewise = [bytes([byte]) for byte in printed]
+    assert captured([printed], ["hunter2"]) == captured(bytewise, ["hunter2"]) == "***"
+
+
+def test_a_broken_sequence_before_a_secret_does_not_unmask_the_rest():
+    assert "unter2" not in captured([b"\x1b[hunter2"], ["hunter2"])
+
+
 def test_an_empty_secret_masks_nothing():
     assert captured([b"a b"], ["", " "]) == "a b"
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from slotwise.core.model.jobs import JobState, JobStatus
+from slotwise.core.model.terminal import without_escapes
 from slotwise.executors.local.client import KeeperClient, error_in
 from slotwise.executors.local.folders import WorkingFolders
 from slotwise.executors.local.launch import prepare
@@ -186,5 +187,5 @@ def _detail(job: Message) -> str:
         cause = f"Exit status {status}"
     else:
         cause = f"Killed by {SIGNAL_NAMES.get(-status, f'signal {-status}')}"
-    lines = job["output"].strip().splitlines()
+    lines = without_escapes(job["output"]).strip().splitlines()
     return f"{cause}: {lines[-1].strip()[-MAX_DETAIL_CHARS:]}" if lines else cause

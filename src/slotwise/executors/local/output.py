@@ -1,10 +1,11 @@
-"""A command's output: masked first, then made valid text, then capped."""
+"""A command's output: masked and rid of escape sequences, then made valid text, then capped."""
 
 import codecs
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
 from slotwise.core.model.output import HEAD_BYTES, TAIL_BYTES, join_parts
+from slotwise.core.model.terminal import EscapeStripper
 
 MASK = b"***"
 # A shorter line of a secret, such as a JSON key file's `}`, is too common to hide.
@@ -77,9 +78,9 @@ def _forms(secret: str) -> Iterator[str]:
 class Masker:
     """Hides secrets in a stream, with the same result however the stream is split."""
 
-    def __init__(self, secrets: Iterable[str], *shared: SecretMatcher) -> None:
-        """The `shared` matchers may be changed while the stream goes on."""
-        self._all = [SecretMatcher(secrets), *shared]
+    def __init__(self, *matchers: SecretMatcher) -> None:
+        """The matchers may be changed while the stream goes on."""
+        self._all = matchers
         self._held = b""  # the stream's end, while it could still grow into a secret
         self._hidden = 0  # how much of that lies under a mask already given out
 
@@ -97,17 +98,34 @@ class Masker:
         return b"".join(parts)
 
 
+class Cleaner:
+    """Takes secrets and escape sequences out of a stream.
+
+    It masks twice. A broken sequence could swallow the first letter of a secret that follows it,
+    and a secret with a colour code inside shows only once the code is gone.
+    """
+
+    def __init__(self, secrets: Iterable[str], *shared: SecretMatcher) -> None:
+        matchers = SecretMatcher(secrets), *shared
+        self._stages = Masker(*matchers), EscapeStripper(), Masker(*matchers)
+
+    def feed(self, chunk: bytes, *, final: bool = False) -> bytes:
+        for stage in self._stages:
+            chunk = stage.feed(chunk, final=final)
+        return chunk
+
+
 class OutputBuffer:
     """Keeps the beginning and the end of a command's masked output."""
 
     def __init__(self, secrets: Iterable[str], *shared: SecretMatcher) -> None:
-        self._masker = Masker(secrets, *shared)
+        self._cleaner = Cleaner(secrets, *shared)
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._kept = bytearray()  # the head, then the tail
         self._cut_bytes = 0
 
     def feed(self, chunk: bytes, *, final: bool = False) -> None:
-        text = self._decoder.decode(self._masker.feed(chunk, final=final), final)
+        text = self._decoder.decode(self._cleaner.feed(chunk, final=final), final)
         self._kept += text.replace("\0", "\ufffd").encode()
         excess = len(self._kept) - HEAD_BYTES - TAIL_BYTES
         if excess > 0:

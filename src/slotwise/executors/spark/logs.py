@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from slotwise.executors.local.output import Masker
+from slotwise.executors.local.output import Cleaner
 from slotwise.executors.protocol import Unreachable
 from slotwise.executors.spark.http import HttpClient
 
@@ -82,7 +82,7 @@ def page_url(worker: str, driver_id: str, *, is_python: bool) -> str:
 
 
 def mask_secrets(text: str, secrets: Iterable[str]) -> str:
-    data = Masker(secrets).feed(text.encode(errors="replace"), final=True)
+    data = Cleaner(secrets).feed(text.encode(errors="replace"), final=True)
     return data.decode(errors="replace").replace("\0", "\ufffd")
 
 
