@@ -104,7 +104,7 @@ def test_polling_pauses_while_hidden_or_selecting_and_a_failure_shows_a_banner(s
     visit("/runs")
     page.evaluate("addEventListener('tick', (event) => window.ticked?.push(event.target.id), true)")
     assert polled_regions() == {"runs", "banners"}
-    page.get_by_text("Nothing has run yet").select_text()
+    page.get_by_text("There are no runs").select_text()
     assert polled_regions() == {"banners"}
     page.evaluate("Object.defineProperty(document, 'hidden', {value: true, configurable: true})")
     assert polled_regions() == set()

@@ -8,6 +8,7 @@ from pydantic import Field
 from slotwise.api.inputs import Input
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.services.capacity import environments
+from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.services.setup import tasks
 
 MAX_PAGE = 10_000
@@ -27,7 +28,11 @@ class TasksQuery(UsageQuery):
     suspended: bool = False
     schedule: Name | None = None
     chains: bool | None = Field(default=None, description="Only chains or, if false, only tasks")
-    search: str = Field(default="", max_length=500, description="Words in the name or the owner")
+    search: str = Field(
+        default="",
+        max_length=MAX_SEARCH_CHARS,
+        description="Words in the name, the owner or the content",
+    )
     after: Name | None = Field(default=None, description="The last name of the page before")
     limit: int = Field(default=1000, ge=1, le=MAX_PAGE)
 

@@ -15,8 +15,12 @@ from slotwise.asgi.inputs import BackendDep, CallerDep, Name, RunId, RunInPath
 from slotwise.config.fields.values import verbatim
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.status import Status
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
 from slotwise.services.runs import actions, ad_hoc, csv_export, history
+from slotwise.services.runs.search import with_search
 from slotwise.services.runs.views import RunView
+from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.store.runs.search import RunFilter
 from slotwise.tableau.content import Target
 
@@ -33,17 +37,23 @@ _Content = Annotated[str, Field(max_length=ad_hoc.MAX_NAME_CHARS), AfterValidato
 class RunsFilter(Input):
     site: Name | None = None
     name: Name | None = Field(default=None, description="site/task; may hold * and ?")
+    search: str = Field(
+        default="",
+        max_length=MAX_SEARCH_CHARS,
+        description="Words in the name or the content, or a number",
+    )
     status: list[Status] = Field(default=[])
     kind: Kind | None = None
     environment: Name | None = None
     since: datetime | None = Field(default=None, description="Queued then or later")
     before: RunId | None = Field(default=None, description="The last id of the page before")
 
-    def to_filter(self) -> RunFilter:
+    def to_filter(self, backend: Backend, caller: Caller) -> RunFilter:
         since = to_instant(self.since)
-        return RunFilter(
+        wanted = RunFilter(
             self.site, self.name, self.status, self.kind, self.environment, since, self.before
         )
+        return with_search(backend, caller, wanted, self.search)
 
 
 class RunsQuery(RunsFilter):
@@ -101,7 +111,7 @@ def list_runs(
     backend: BackendDep, caller: CallerDep, query: Annotated[RunsQuery, Query()]
 ) -> list[RunView]:
     """Runs, newest first."""
-    return history.list_runs(backend, caller, query.to_filter(), query.limit)
+    return history.list_runs(backend, caller, query.to_filter(backend, caller), query.limit)
 
 
 @router.get("/runs.csv", response_class=StreamingResponse)
@@ -109,7 +119,7 @@ def export_runs(
     backend: BackendDep, caller: CallerDep, query: Annotated[RunsFilter, Query()]
 ) -> StreamingResponse:
     """Every run that matches, newest first."""
-    lines = csv_export.export_runs(backend, caller, query.to_filter())
+    lines = csv_export.export_runs(backend, caller, query.to_filter(backend, caller))
     return StreamingResponse(lines, headers=csv_export.HEADERS, media_type="text/csv")
 
 
@@ -130,7 +140,7 @@ def trigger(backend: BackendDep, caller: CallerDep, body: Triggering) -> list[Ru
 
 @router.get("/runs/{run_id}")
 def describe_run(backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> history.RunDetail:
-    """One run, with its attempts, its steps, and the run that it was coalesced into."""
+    """One run, with its attempts, retries and steps, and the run that it was coalesced into."""
     return history.describe_run(backend, caller, run_id)
 
 

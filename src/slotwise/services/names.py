@@ -51,6 +51,10 @@ def expand(setup: Setup, caller: Caller, patterns: Iterable[str]) -> list[Task |
     return list(found.values())
 
 
+def require_work(setup: Setup, caller: Caller, name: str) -> Task | Chain:
+    return access.require_visible(caller, setup.find(name), f"task or chain {quoted(name)}")
+
+
 def require_site(setup: Setup, caller: Caller, site: str) -> None:
     _require("site", site, sorted(each for each in setup.sites if access.knows_site(caller, each)))
 

@@ -82,10 +82,12 @@ def test_runs_are_listed_newest_first_across_pages(slotwise, server, monkeypatch
 
 def test_names_errors_and_logs_stay_text_and_tables_fit_80_columns(slotwise, server, monkeypatch):
     name = "[red]" + "é" * 60
-    server.apply(site_file("fin", {name: command_task(r"printf '[b]\033]0;x\007\033[2J'; false")}))
+    server.apply(
+        site_file("fin", {name: command_task(r"printf '[b]\033]0;x\007\001\033[2Jc'; false")})
+    )
     [run] = slotwise("run", f"fin/{name}", "--wait", "--json").json
     for command in (["runs"], ["why", run["id"]], ["logs", run["id"]]):
-        assert r"[b]\x1b]0;x\x07\x1b[2J" in slotwise(*command).out
+        assert r"[b]\x01c" in slotwise(*command).out
 
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("COLUMNS", "80")
@@ -94,6 +96,30 @@ def test_names_errors_and_logs_stay_text_and_tables_fit_80_columns(slotwise, ser
         assert 0 < max(map(len, table.splitlines())) <= 80
     assert "fin/[red]" in table
     assert table.count("é") == 60
+
+
+def test_why_gives_each_attempts_own_end_and_the_retry(slotwise, server):
+    failing = command_task(
+        r"printf '1%%\r\033[31mbroke\033[0m\n\033[0m'; false", retries=1, retry_delay="1h"
+    )
+    server.apply(site_file("fin", {"Ledger": failing}))
+    [run] = slotwise("run", "fin/Ledger", "--json").json
+    eventually(lambda: server.get(f"/runs/{run['id']}")["reason"] == "retry_wait")
+    slotwise("cancel", run["id"])
+    [retry] = slotwise("retry", run["id"], "--json").json
+    why = slotwise("why", run["id"]).out
+    assert re.search(r"failed +Exit status 1: broke$", why)
+    assert re.search(rf"Retried by +run {retry['id']}\n", why)
+    assert slotwise("logs", run["id"]).out == "broke\n"
+    assert len(slotwise("runs", "--search", "ledg", "--json").json) == 2
+    assert slotwise("runs", "--name", "fin/ledger", "--json").json == []
+
+
+def test_following_a_progress_bar_prints_its_latest_state(capsys):
+    printer = history.LogPrinter(1)
+    for text in ("\r1%\r2%", "\r1%\r2%\r3%\r4%", "\r1%\r2%\r3%\r4%\r\ndone"):
+        printer.print_new([{"run_id": 1, "attempt": 1, "text": text}])
+    assert capsys.readouterr().out == "2%\n4%\ndone"
 
 
 def test_following_output_that_has_lost_its_middle_repeats_nothing(capsys):

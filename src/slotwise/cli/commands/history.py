@@ -25,6 +25,7 @@ from slotwise.cli.text import (
     warn,
 )
 from slotwise.cli.waiting import describe_run, retry_through_outage
+from slotwise.core.model.terminal import without_overwritten
 
 commands = typer.Typer()
 
@@ -40,7 +41,8 @@ _ATTEMPT_COLUMNS = (
         is_number=True,
     ),
     TableColumn("Node or job", lambda attempt: attempt["node"] or attempt["job_id"], wraps=True),
-    TableColumn("Error", "detail", wraps=True),
+    TableColumn("Status", "status", is_state=True),
+    TableColumn("Cause", "detail", wraps=True),
 )
 
 
@@ -48,6 +50,9 @@ _ATTEMPT_COLUMNS = (
 def list_runs(
     site: Site = None,
     name: Annotated[str | None, typer.Option(help="site/task; * and ? match.")] = None,
+    search: Annotated[
+        str | None, typer.Option(help="Words in the name or the content, or a run's number.")
+    ] = None,
     status: Annotated[
         list[str] | None, typer.Option(help="Such as failed, or queued,running.")
     ] = None,
@@ -64,7 +69,9 @@ def list_runs(
     runs: list[Json] = []
     while len(runs) < limit:
         size, before = min(limit - len(runs), _PAGE), runs[-1]["id"] if runs else None
-        page = client.get("/runs", **query, status=statuses, before=before, limit=size)
+        page = client.get(
+            "/runs", **query, search=search, status=statuses, before=before, limit=size
+        )
         runs += page
         if len(page) < size:
             break
@@ -127,13 +134,16 @@ class LogPrinter:
     def print_new(self, outputs: list[Json]) -> None:
         for output in outputs:
             source = (output["run_id"], output["attempt"])
-            new = sanitize(_new_part(self._printed.get(source, ""), output["text"]))
+            added = _new_part(self._printed.get(source, ""), output["text"])
+            new = sanitize(without_overwritten(added))
             self._printed[source] = output["text"]
             if not new:
                 continue
             if source != self._source:
                 self.end_line()
                 say(f"==> {output['name']}, run {source[0]}, attempt {source[1]} <==")
+            elif "\r" in added.partition("\n")[0].rstrip("\r"):  # the open line was redrawn
+                self.end_line()
             print(new, end="", flush=True)
             self._source, self._line_is_open = source, not new.endswith("\n")
 
@@ -166,6 +176,7 @@ def _facts(run: Json) -> dict[str, object]:
         "Owner": run["owner"],
         "Step of": run["parent_id"] and f"run {run['parent_id']}",
         "Retry of": run["retry_of"] and f"run {run['retry_of']}",
+        "Retried by": ", ".join(f"run {each}" for each in run["retried_by"]),
         "Firings": run["firings"] > 1 and run["firings"],
         **{label: shown and f"{shown} UTC" for label, shown in times.items()},
         "Ready by": run["ready_by"] and f"{format_timestamp(run['ready_by'])} UTC",

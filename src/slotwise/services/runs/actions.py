@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from slotwise.config.errors import config_error
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Setup
 from slotwise.core.model.status import Trigger
 from slotwise.services import access, names
 from slotwise.services.access import Caller
@@ -31,22 +32,31 @@ def trigger(
 
 
 def cancel(backend: Backend, caller: Caller, run_id: int, *, release: bool) -> RunView:
-    run = _changeable_run(backend, caller, run_id, "cancel")
+    run = _visible_run(backend, caller, run_id)
+    access.require_change(caller, run, "cancel")
     if release:
-        access.require_admin(caller, "release a slot whose job may still be running")
+        require_may_release(caller)
     audit_event = _audit_event(caller, "release" if release else "cancel", run)
     backend.ask(caller, Cancel(run_id, release), [audit_event])
     return get_run_views(backend, caller, [run_id])[0]
 
 
 def retry(backend: Backend, caller: Caller, run_id: int) -> RunView:
-    run = _changeable_run(backend, caller, run_id, "retry")
-    # The task may have a new owner since that run.
-    if work := backend.setup().find(run.name):
-        access.require_change(caller, work, "retry")
-    elif run.ad_hoc and not access.may_manage(caller, run.site):
+    run = _visible_run(backend, caller, run_id)
+    require_may_retry(backend.setup(), caller, run)
+    if run.ad_hoc and not access.may_manage(caller, run.site):
         ad_hoc.find_task_content(backend, caller, run.ad_hoc)
     return _run_again(backend, caller, [run], Trigger.MANUAL)[0]
+
+
+def require_may_release(caller: Caller) -> None:
+    access.require_admin(caller, "release a slot whose job may still be running")
+
+
+def require_may_retry(setup: Setup, caller: Caller, run: Run) -> None:
+    access.require_change(caller, run, "retry")
+    if work := setup.find(run.name):  # it may have a new owner since that run
+        access.require_change(caller, work, "retry")
 
 
 def preview_catch_up(
@@ -101,11 +111,9 @@ def _start(
     return get_run_views(backend, caller, backend.ask(caller, request, audit_events))
 
 
-def _changeable_run(backend: Backend, caller: Caller, run_id: int, verb: str) -> Run:
+def _visible_run(backend: Backend, caller: Caller, run_id: int) -> Run:
     with backend.database.read() as connection:
-        run = get_visible_run(connection, caller, run_id)
-    access.require_change(caller, run, verb)
-    return run
+        return get_visible_run(connection, caller, run_id)
 
 
 def _audit_event(caller: Caller, action: str, run: Run) -> AuditEvent:

@@ -1,19 +1,19 @@
 """Reading runs: the list, one run in full, its result and output, and past durations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from slotwise.config.errors import quoted
 from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.status import ENDED, Reason, Status
-from slotwise.services import access
+from slotwise.core.model.terminal import without_escapes
+from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.runs.views import RunView, run_views
 from slotwise.services.views import Time, View
 from slotwise.store.db.database import Connection
 from slotwise.store.runs.outputs import outputs_of
-from slotwise.store.runs.search import RunFilter, find_runs, search_floor
+from slotwise.store.runs.search import RunFilter, find_runs, retries_of, search_floor
 from slotwise.store.runs.storage import get_run, get_runs, steps_of
 
 # How long a list of runs, and a single run, may wait for a new forecast.
@@ -31,6 +31,7 @@ class RunPage(View):
 
 class AttemptView(View):
     number: int
+    status: Status  # its own, which may differ from its run's
     node: str | None
     job_id: str | None
     link: str | None
@@ -54,6 +55,7 @@ class RunDetail(RunView):
     ad_hoc: bool  # it runs content that has no task
     time_spent: TimeSpent
     attempts: list[AttemptView]
+    retried_by: list[int]  # the runs that retry it or catch up on it
     steps: list[RunView]  # of a chain
     work: RunView | None  # the run that does a coalesced run's work
 
@@ -79,6 +81,11 @@ class Logs(View):
     outputs: list[Output]
 
 
+class RecentRuns(View):
+    runs: list[RunView]
+    has_hidden: bool  # the caller may not see some of the latest, which were another owner's
+
+
 class DurationView(View):
     run_id: int
     status: Status
@@ -90,6 +97,18 @@ def list_runs(backend: Backend, caller: Caller, wanted: RunFilter, limit: int) -
     with backend.database.read() as connection:
         runs = find_runs(connection, wanted, access.run_visibility(caller), limit)
     return run_views(backend, caller, runs, LIST_FORECAST_TIMEOUT_S)
+
+
+def recent_runs(backend: Backend, caller: Caller, name: str, limit: int) -> RecentRuns:
+    """Return the latest runs of a task or chain."""
+    names.require_work(backend.setup(), caller, name)
+    wanted = run_filter_for(backend, name)
+    with backend.database.read() as connection:
+        latest = find_runs(connection, wanted, None, limit)
+    return RecentRuns(
+        runs=list_runs(backend, caller, wanted, limit),
+        has_hidden=not all(access.sees(caller, run) for run in latest),
+    )
 
 
 def run_filter_for(backend: Backend, name: str) -> RunFilter:
@@ -105,7 +124,10 @@ def page_of_runs(
     limit: int,
     max_searched: int = MAX_SEARCHED,
 ) -> RunPage:
-    """Return one page of runs. The search stops after `max_searched`, and says how far it got."""
+    """Return one page of runs. The search stops after `max_searched`, and says how far it got.
+
+    A run that was asked for by its number leads the first page, however old it is.
+    """
     visibility = access.run_visibility(caller)
     by_status_alone = visibility is None and wanted == RunFilter(
         statuses=wanted.statuses, since=wanted.since, before_id=wanted.before_id
@@ -115,11 +137,16 @@ def page_of_runs(
             None if by_status_alone else search_floor(connection, wanted, visibility, max_searched)
         )
         bounded = replace(wanted, from_id=floor.id if floor else None)
-        runs = find_runs(connection, bounded, visibility, limit + 1)
+        runs = find_runs(connection, replace(bounded, number=None), visibility, limit + 1)
+        is_first = wanted.before_id is None
+        numbered = (
+            find_runs(connection, replace(wanted, names=()), visibility, 1) if is_first else []
+        )
     is_full = len(runs) > limit
     last = runs[limit - 1] if is_full else floor
+    others = (run for run in runs[:limit] if run.id != wanted.number)
     return RunPage(
-        runs=run_views(backend, caller, runs[:limit]),
+        runs=run_views(backend, caller, [*numbered, *others]),
         next_before=last.id if last else None,
         searched_back_to=floor.queued_at if floor and not is_full else None,
     )
@@ -130,6 +157,7 @@ def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
         run = get_visible_run(connection, caller, run_id)
         work = _follow_coalesced(connection, run)
         steps = [step for step in steps_of(connection, work.id) if access.sees(caller, step)]
+        retried_by = retries_of(connection, run.id)
     own, work_view, *step_views = run_views(
         backend, caller, [run, work, *steps], WHY_FORECAST_TIMEOUT_S
     )
@@ -137,7 +165,8 @@ def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
         **dict(own),
         ad_hoc=run.ad_hoc is not None,
         time_spent=_time_spent(run, backend.database.now()),
-        attempts=[_attempt_view(number, each) for number, each in enumerate(run.attempts, 1)],
+        attempts=[_attempt_view(run, it, number) for number, it in enumerate(run.attempts, 1)],
+        retried_by=retried_by,
         steps=step_views,
         work=None if work is run else work_view,
     )
@@ -157,13 +186,18 @@ def get_result(backend: Backend, caller: Caller, run_id: int) -> Result:
 
 
 def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
-    """Return the output of each attempt of a run or, for a chain, of each of its steps."""
+    """Return the output of each attempt of a run or, for a chain, of each of its steps.
+
+    A coalesced run has that of its own failed attempts, and then that of the run that took over.
+    """
     with backend.database.read() as connection:
-        work = _get_work(connection, caller, run_id)
-        steps = [_follow_coalesced(connection, step) for step in steps_of(connection, work.id)]
+        *own, work = _coalescing(connection, get_visible_run(connection, caller, run_id))
+        steps = (
+            it for step in steps_of(connection, work.id) for it in _coalescing(connection, step)
+        )
         outputs = [
             output
-            for run in (work, *steps)
+            for run in (*own, work, *steps)
             if access.sees(caller, run)
             for output in _outputs(connection, run)
         ]
@@ -172,8 +206,7 @@ def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
 
 def past_durations(backend: Backend, caller: Caller, name: str, limit: int) -> list[DurationView]:
     """Return the durations of the latest runs that succeeded or failed, oldest first."""
-    work = backend.setup().find(name)
-    access.require_visible(caller, work, f"task or chain {quoted(name)}")
+    names.require_work(backend.setup(), caller, name)
     wanted = replace(run_filter_for(backend, name), statuses=(Status.SUCCEEDED, Status.FAILED))
     with backend.database.read() as connection:
         runs = find_runs(connection, wanted, access.run_visibility(caller), limit)
@@ -200,14 +233,20 @@ def _get_work(connection: Connection, caller: Caller, run_id: int) -> Run:
 
 
 def _follow_coalesced(connection: Connection, run: Run) -> Run:
-    """Return the run that does this run's work. Runs coalesce only into live ones, so this ends."""
+    """Return the run that does this run's work."""
+    return list(_coalescing(connection, run))[-1]
+
+
+def _coalescing(connection: Connection, run: Run) -> Iterator[Run]:
+    """Yield a run and each that took over. Runs coalesce only into live ones, so this ends."""
+    yield run
     while run.coalesced_into and (target := get_run(connection, run.coalesced_into)):
-        run = target
-    return run
+        yield (run := target)
 
 
 def _outputs(connection: Connection, run: Run) -> list[Output]:
-    texts = outputs_of(connection, run.id)
+    stored = outputs_of(connection, run.id) if run.attempts else {}
+    texts = {key: without_escapes(text) for key, text in stored.items()}
     return [
         Output(run_id=run.id, name=run.name, attempt=number, text=texts[attempt.id])
         for number, attempt in enumerate(run.attempts, 1)
@@ -225,16 +264,20 @@ def _time_spent(run: Run, now: float) -> TimeSpent:
     return TimeSpent(waited_s=waited_s, remote_wait_s=remote_wait_s, ran_s=ran_s)
 
 
-def _attempt_view(number: int, attempt: AttemptRecord) -> AttemptView:
+def _attempt_view(run: Run, attempt: AttemptRecord, number: int) -> AttemptView:
+    """A run shares its end only with the attempt that it has then. Any earlier one had failed."""
+    is_current = attempt is run.attempt
+    cause = run if is_current and run.status in ENDED else attempt
     return AttemptView(
         number=number,
+        status=run.status if is_current else Status.FAILED,
         node=attempt.node,
         job_id=None if attempt.node else attempt.job_id,
         link=attempt.handle.get("link"),
         sent_at=attempt.sent_at,
         began_at=attempt.began_at,
-        ended_at=attempt.ended_at,
+        ended_at=attempt.ended_at or run.ended_at,
         stop_asked_at=attempt.stop_asked_at,
-        reason=attempt.reason,
-        detail=attempt.detail,
+        reason=cause.reason,
+        detail=without_escapes(cause.detail),
     )

@@ -8,6 +8,7 @@ from slotwise.core.explain import explain_end
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind, Setup
 from slotwise.core.model.status import ENDED, UNTIL_SOMEONE_ACTS, WAITING, Reason, Status, Trigger
+from slotwise.core.model.terminal import without_escapes
 from slotwise.replay.forecast import Forecast
 from slotwise.services import access
 from slotwise.services.access import Caller
@@ -74,7 +75,7 @@ def run_views(
         views.append(
             RunView(
                 reason=why.reason,
-                explanation=why.sentence,
+                explanation=without_escapes(why.sentence),
                 ahead=why.ahead,
                 expected_start=start,
                 **copied,

@@ -1,11 +1,9 @@
 """Lists the tasks and chains with their current state."""
 
 import heapq
-import unicodedata
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from slotwise.config.errors import quoted
 from slotwise.core.board import Board
 from slotwise.core.lifecycle.health import is_stale
 from slotwise.core.model.clock import NEVER, Instant
@@ -15,6 +13,8 @@ from slotwise.core.model.status import Status
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.search import Search, content_of
+from slotwise.services.setup import renaming
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
 from slotwise.store.runs.latest import last_ended_runs
@@ -29,7 +29,7 @@ class TaskFilter:
     environment: str | None = None
     stale: bool = False
     after: str | None = None
-    search: str = ""  # words, each found in the name or the owner
+    search: str = ""  # words, each found in the name, the owner or the Tableau content
     chains: bool | None = None  # True for chains only, False for tasks only
     schedule: str | None = None
     paused: bool = False
@@ -61,6 +61,11 @@ class TaskView(View):
 
 class TaskRow(TaskView):
     last_run: LastRun | None
+    is_last_run_hidden: bool  # it was another owner's
+
+
+class TaskDetail(TaskRow):
+    is_schedule_disabled: bool
 
 
 class TaskPage(View):
@@ -80,14 +85,17 @@ def page_of_tasks(backend: Backend, caller: Caller, wanted: TaskFilter, limit: i
     return TaskPage(total=total, rows=rows, has_more=len(views) > limit)
 
 
-def describe_task(backend: Backend, caller: Caller, name: str) -> TaskRow:
+def describe_task(backend: Backend, caller: Caller, name: str) -> TaskDetail:
     """Describe a task or chain. One that was just saved is found even if the snapshot is older."""
+    renaming.refuse_former_name(backend, caller, name)
     setup = backend.setup()
-    work = access.require_visible(caller, setup.find(name), f"task or chain {quoted(name)}")
+    work = names.require_work(setup, caller, name)
     snapshot = backend.snapshots.latest()
     current = replace(setup, cutovers=snapshot.setup.cutovers)
     view = _view(replace(snapshot, setup=current), work, {})
-    return _with_last_runs(backend, snapshot.board, caller, [view])[0]
+    [row] = _with_last_runs(backend, snapshot.board, caller, [view])
+    schedule = setup.schedules.get(work.schedule or "")
+    return TaskDetail(**dict(row), is_schedule_disabled=bool(schedule and not schedule.enabled))
 
 
 def _page(
@@ -117,8 +125,9 @@ def _matching(snapshot: Snapshot, caller: Caller, wanted: TaskFilter) -> list[Ta
     if wanted.name is not None:
         matches = names.matcher(wanted.name)
         found = [work for work in found if matches(work.name)]
-    for word in unicodedata.normalize("NFC", wanted.search).casefold().split():
-        found = [work for work in found if word in f"{work.name} {work.owner or ''}".casefold()]
+    if wanted.search:
+        search = Search(wanted.search)
+        found = [work for work in found if search.finds(work.name, (work.owner, content_of(work)))]
     if wanted.stale:
         found = [work for work in found if is_stale(board, work.name)]
     if wanted.suspended:
@@ -132,14 +141,17 @@ def _with_last_runs(
     backend: Backend, board: Board, caller: Caller, views: list[TaskView]
 ) -> list[TaskRow]:
     with backend.database.read() as connection:
-        runs = last_ended_runs(connection, [view.name for view in views])
+        found = last_ended_runs(connection, [view.name for view in views])
+    runs = {name: run for name, run in found.items() if not board.is_orphan(run)}
     # A task may have a new owner since it ran.
     seen = {
-        name: LastRun.model_validate(run)
-        for name, run in runs.items()
-        if access.sees(caller, run) and not board.is_orphan(run)
+        name: LastRun.model_validate(it) for name, it in runs.items() if access.sees(caller, it)
     }
-    return [TaskRow(**dict(view), last_run=seen.get(view.name)) for view in views]
+    hidden = runs.keys() - seen.keys()
+    return [
+        TaskRow(**dict(view), last_run=seen.get(view.name), is_last_run_hidden=view.name in hidden)
+        for view in views
+    ]
 
 
 def _paused_by(board: Board, work: Task | Chain) -> list[Scope]:

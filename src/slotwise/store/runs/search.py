@@ -1,22 +1,37 @@
 """Searches runs by a filter. Pages are found by id, so an old page costs no more than the first."""
 
+import json
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, func, or_, select
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    Text,
+    and_,
+    bindparam,
+    func,
+    literal,
+    or_,
+    select,
+    true,
+)
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.status import Status
 from slotwise.store.accounts.names import is_one_of
-from slotwise.store.runs.storage import from_row, get_runs
+from slotwise.store.runs.storage import get_run, get_runs
 from slotwise.store.tables.work import runs
 
 MAX_RUN_ID = 2**63 - 1
+MAX_RETRIES_LISTED = 20
+_FEW_NAMES = 200  # for so few, a walk down the index for each is quicker than reading every run
 _QUEUED_AT_FROM = (
     select(runs.c.queued_at).where(runs.c.id >= bindparam("id")).order_by(runs.c.id).limit(1)
 )
@@ -45,25 +60,38 @@ class RunFilter:
     since: Instant | None = None  # queued then or later
     before_id: int | None = None
     from_id: int | None = None
+    names: Collection[str] | None = None  # any one of these
+    number: int | None = None  # this run matches `names` too, whatever its name
+
+    @property
+    def is_by_name(self) -> bool:
+        """Whether the index of names finds these runs."""
+        return _is_exact(self.name) or (self.names is not None and len(self.names) <= _FEW_NAMES)
 
 
 def find_runs(
     connection: Connection, wanted: RunFilter, visibility: RunVisibility | None, limit: int
 ) -> list[Run]:
     """Return the matching runs, newest first. With no `visibility`, every run is visible."""
-    query = select(runs).where(*filter_conditions(connection, wanted, visibility))
-    has_better_index = _is_exact(wanted.name) or (
-        Status.SUCCEEDED in wanted.statuses and (wanted.site or visibility)  # most runs succeed
-    )
-    status = unindexed(runs.c.status) if has_better_index else runs.c.status
-    # One walk down the index for each status: `IN` would sort all their rows.
-    queries = [query.where(status == each) for each in set(wanted.statuses)] or [query]
-    rows = [
-        row
-        for each in queries
-        for row in connection.execute(each.order_by(runs.c.id.desc()).limit(limit))
-    ]
-    return [from_row(row) for row in sorted(rows, key=lambda row: -row.id)[:limit]]
+    query = select(runs.c.id).where(*filter_conditions(connection, wanted, visibility))
+    newest = query.order_by(runs.c.id.desc()).limit(limit)
+    walks = _walks(connection, wanted, visibility)
+    ids = {run_id for walk in walks for run_id in connection.scalars(newest.where(walk))}
+    return get_runs(connection, sorted(ids, reverse=True)[:limit])
+
+
+def run_names(connection: Connection) -> Sequence[str]:
+    """Return every name that has a run. It leaps from name to name in the index."""
+    found = select(func.min(runs.c.name).label("name")).cte("found", recursive=True)
+    following = select(func.min(runs.c.name)).where(runs.c.name > found.c.name).scalar_subquery()
+    found = found.union_all(select(following).where(found.c.name.is_not(None)))
+    return connection.scalars(select(found.c.name).where(found.c.name.is_not(None))).all()
+
+
+def retries_of(connection: Connection, run_id: int) -> list[int]:
+    """Return the ids of the latest runs that retry a run or catch up on it, oldest first."""
+    ids = connection.scalars(select(runs.c.id).where(runs.c.retry_of == run_id))
+    return sorted(ids)[-MAX_RETRIES_LISTED:]
 
 
 def search_floor(
@@ -75,31 +103,35 @@ def search_floor(
     """
     filters = (wanted.site, wanted.name, wanted.statuses, wanted.kind, wanted.environment)
     is_pattern = wanted.name is not None and not _is_exact(wanted.name)
-    if visibility is None and not is_pattern and sum(map(bool, filters)) <= 1:
+    is_search = wanted.names is not None
+    if visibility is None and not (is_pattern or is_search) and sum(map(bool, filters)) <= 1:
         return None  # one index finds exactly the matching runs
+    period = RunFilter(since=wanted.since, before_id=wanted.before_id)
+    ids = select(runs.c.id).where(*filter_conditions(connection, period, None))
+
+    def nth_id(condition: ColumnElement[bool], n: int) -> int:
+        query = ids.where(condition).order_by(runs.c.id.desc()).offset(n - 1).limit(1)
+        return connection.scalar(query) or 0
+
+    floor = nth_id(true() if wanted.site is None else runs.c.site == wanted.site, max_rows)
     # Counting the runs of a hidden name would reveal that it exists.
-    is_exact = _is_exact(wanted.name) and (
-        visibility is None or (wanted.name or "").partition("/")[0] in visibility.whole_sites
-    )
-    indexed = RunFilter(
-        site=None if is_exact else wanted.site,
-        name=wanted.name if is_exact else None,
-        since=wanted.since,
-        before_id=wanted.before_id,
-    )
-    ids = select(runs.c.id).where(*filter_conditions(connection, indexed, None))
-    last = ids.order_by(runs.c.id.desc()).offset(max_rows - 1).limit(1)
-    return next(iter(get_runs(connection, connection.scalars(last).all())), None)
+    site = wanted.site or (wanted.name or "").partition("/")[0]
+    if floor and wanted.is_by_name and (visibility is None or _sees_all_of(visibility, site)):
+        names = [wanted.name] if _is_exact(wanted.name) else wanted.names or ()
+        by_name = (nth_id(runs.c.name == name, max_rows // len(names) or 1) for name in names)
+        floor = min(floor, max(by_name, default=0))
+    return get_run(connection, floor) if floor else None
 
 
 def filter_conditions(
     connection: Connection, wanted: RunFilter, visibility: RunVisibility | None
 ) -> list[ColumnElement[bool]]:
-    site = unindexed(runs.c.site) if _is_exact(wanted.name) else runs.c.site
+    """Return the conditions for all of a filter but its statuses, names and number."""
+    site = unindexed(runs.c.site) if wanted.is_by_name else runs.c.site
     found = [] if wanted.site is None else [site == wanted.site]
     # SQLite keeps no statistics, and would walk these broad indexes in place of a narrow one.
     is_narrowed = bool(wanted.site or wanted.name or wanted.statuses or visibility)
-    skip_index = is_narrowed and connection.dialect.name == "sqlite"
+    skip_index = wanted.is_by_name or (is_narrowed and connection.dialect.name == "sqlite")
     for column, value in ((runs.c.kind, wanted.kind), (runs.c.environment, wanted.environment)):
         if value is not None:
             found.append((unindexed(column) if skip_index else column) == value)
@@ -112,9 +144,7 @@ def filter_conditions(
     if wanted.from_id is not None:
         found.append(runs.c.id >= wanted.from_id)
     if visibility is not None:
-        own = and_(
-            runs.c.site.in_(visibility.own_sites), is_one_of(runs.c.owner, visibility.owner_names)
-        )
+        own = and_(site.in_(visibility.own_sites), is_one_of(runs.c.owner, visibility.owner_names))
         whole = site.in_(visibility.whole_sites)
         found.append(or_(whole, own) if visibility.own_sites else whole)
         found += [
@@ -122,6 +152,38 @@ def filter_conditions(
             for name, last in visibility.hidden_through.items()
         ]
     return found
+
+
+def _walks(
+    connection: Connection, wanted: RunFilter, visibility: RunVisibility | None
+) -> Iterator[ColumnElement[bool]]:
+    """Yield a condition for each walk down an index. One query with `IN` would sort every row."""
+    has_status = unindexed(runs.c.status).in_(wanted.statuses) if wanted.statuses else true()
+    if wanted.number is not None:
+        yield and_(runs.c.id == wanted.number, has_status)
+    if wanted.names is not None and wanted.is_by_name:
+        yield from (and_(runs.c.name == name, has_status) for name in wanted.names)
+        return
+    has_name = true() if wanted.names is None else _has_one_of(connection, wanted.names)
+    has_better_index = wanted.is_by_name or (
+        Status.SUCCEEDED in wanted.statuses and (wanted.site or visibility)  # most runs succeed
+    )
+    if has_better_index or not wanted.statuses:
+        yield and_(has_name, has_status)
+    else:
+        yield from (and_(has_name, runs.c.status == each) for each in set(wanted.statuses))
+
+
+def _has_one_of(connection: Connection, names: Collection[str]) -> ColumnElement[bool]:
+    """The names go as one value, since a query may have only so many."""
+    if connection.dialect.name == "sqlite":
+        listed = func.json_each(json.dumps(list(names))).table_valued("value")
+        return unindexed(runs.c.name).in_(select(listed.c.value))
+    return unindexed(runs.c.name).in_(select(func.unnest(literal(list(names), ARRAY(Text)))))
+
+
+def _sees_all_of(visibility: RunVisibility, site: str) -> bool:
+    return site in visibility.whole_sites and site not in visibility.hidden_through
 
 
 def _is_exact(name: str | None) -> bool:

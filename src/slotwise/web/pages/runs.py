@@ -11,8 +11,13 @@ from slotwise.asgi.inputs import BackendDep, CallerDep, Name, RunId, RunInPath
 from slotwise.config.fields.bounded import BoundedModel
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.status import ENDED, Status
-from slotwise.services import access
+from slotwise.core.model.terminal import without_overwritten
+from slotwise.services import access, offers
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
 from slotwise.services.runs import actions, csv_export, history
+from slotwise.services.runs.search import with_search
+from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.store.runs.search import RunFilter
 from slotwise.web.forms.bound import FormValuesDep
 from slotwise.web.inputs import SiteDep
@@ -26,7 +31,8 @@ router = APIRouter()
 class RunListQuery(BoundedModel):
     """The filters above the list of runs."""
 
-    name: Name | None = None
+    search: str = Field(default="", max_length=MAX_SEARCH_CHARS)
+    task: Name | None = None  # or a chain, by its exact name
     status: list[Status] = Field(default=[])
     kind: Kind | None = None
     environment: Name | None = None
@@ -36,31 +42,40 @@ class RunListQuery(BoundedModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, typed: dict[str, Any]) -> dict[str, Any]:
-        """Drops empty values, since a browser sends a form's empty fields too."""
+        """Drops empty values, since a browser sends a form's empty fields too.
+
+        Addresses that people have shared or bookmarked may call the search `name`.
+        """
+        typed = {**typed, "search": typed.get("search") or typed.get("name", "")}
         statuses = list(filter(None, typed.get("status", ())))
         return {key: it for key, it in typed.items() if str(it).strip()} | {"status": statuses}
 
-    def to_filter(self, request: Request, site: str | None) -> RunFilter:
-        """A name with no slash or wildcard matches any part of a run's name."""
-        name, since = self.name, None
-        if name and set(name).isdisjoint("/*?"):
-            name = f"*{name}*"
-        if self.since:
-            since = datetime.combine(self.since, time(), viewer_zone(request)).timestamp()
-        return RunFilter(site, name, self.status, self.kind, self.environment, since, self.before)
-
 
 FiltersDep = Annotated[RunListQuery, Query()]
+
+
+def _run_filter(
+    request: Request, backend: Backend, caller: Caller, site: str | None, typed: RunListQuery
+) -> RunFilter:
+    zone = viewer_zone(request)
+    since = datetime.combine(typed.since, time(), zone).timestamp() if typed.since else None
+    wanted = RunFilter(
+        site, typed.task, typed.status, typed.kind, typed.environment, since, typed.before
+    )
+    return with_search(backend, caller, wanted, typed.search)
 
 
 @router.get("/runs")
 def list_runs(
     request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep, filters: FiltersDep
 ) -> Response:
+    wanted = _run_filter(request, backend, caller, site, filters)
     return render(
         request,
         "runs.html",
-        page=history.page_of_runs(backend, caller, filters.to_filter(request, site), _PAGE_ROWS),
+        page=history.page_of_runs(backend, caller, wanted, _PAGE_ROWS),
+        sees_all=access.sees_all_of(caller, site or ""),
+        sees_every_site=access.sees_everything(caller),
         filters=filters,
         statuses=list(Status),
         kinds=list(Kind),
@@ -73,7 +88,9 @@ def list_runs(
 def export_runs(
     request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep, filters: FiltersDep
 ) -> Response:
-    lines = csv_export.export_runs(backend, caller, filters.to_filter(request, site))
+    lines = csv_export.export_runs(
+        backend, caller, _run_filter(request, backend, caller, site, filters)
+    )
     return StreamingResponse(lines, headers=csv_export.HEADERS, media_type="text/csv")
 
 
@@ -82,17 +99,14 @@ def show_run(
     request: Request, backend: BackendDep, caller: CallerDep, run_id: RunInPath
 ) -> Response:
     run = history.describe_run(backend, caller, run_id)
-    setup = backend.setup()
-    environment = setup.environments.get(run.environment or "")
+    environment = backend.setup().environments.get(run.environment or "")
     return render(
         request,
         "run.html",
         run=run,
-        logs=history.get_logs(backend, caller, run_id),
-        has_ended=run.status in ENDED,
+        offers=offers.for_run(backend, caller, run),
+        outputs=_outputs(backend, caller, run_id),
         is_final=(run.work or run).status in ENDED,
-        may_change=access.may_change(caller, run),
-        is_defined=setup.find(run.name) is not None,
         is_tableau=environment is not None and environment.type == "tableau",
         now=backend.database.now(),
     )
@@ -100,7 +114,7 @@ def show_run(
 
 @router.get("/runs/{run_id}/log")
 def whole_log(backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> Response:
-    outputs = history.get_logs(backend, caller, run_id).outputs
+    outputs = _outputs(backend, caller, run_id)
     parts = (f"== {it.name}, run {it.run_id}, attempt {it.attempt}\n{it.text}" for it in outputs)
     return PlainTextResponse("\n".join(parts))
 
@@ -122,3 +136,8 @@ def cancel(
 def retry(request: Request, backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> Response:
     run = actions.retry(backend, caller, run_id)
     return redirect(request, f"/runs/{run.id}", flash=f"Run {run.id} retries run {run_id}.")
+
+
+def _outputs(backend: Backend, caller: Caller, run_id: int) -> list[history.Output]:
+    outputs = history.get_logs(backend, caller, run_id).outputs
+    return [it.model_copy(update={"text": without_overwritten(it.text)}) for it in outputs]

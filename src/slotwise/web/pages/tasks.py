@@ -11,10 +11,11 @@ from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Key
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Scope
-from slotwise.services import access
+from slotwise.services import access, offers
 from slotwise.services.operations import controls
 from slotwise.services.runs import actions, history
-from slotwise.services.setup import edit_rules, editing, tasks
+from slotwise.services.search import MAX_SEARCH_CHARS
+from slotwise.services.setup import edit_rules, editing, renaming, tasks
 from slotwise.web.forms.bound import bind_existing
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.work import work_form
@@ -31,7 +32,7 @@ router = APIRouter()
 class TaskListQuery(BoundedModel):
     """The filters above the list of tasks or chains."""
 
-    search: str = Field(default="", max_length=500)
+    search: str = Field(default="", max_length=MAX_SEARCH_CHARS)
     state: Literal["", "stale", "paused", "suspended"] = ""
     name: Name | None = None
     schedule: Name | None = None
@@ -67,14 +68,19 @@ def _add_routes(section: str) -> None:
             query=query,
             is_filtered=any(query.model_dump().values()),
             page=tasks.page_of_tasks(backend, caller, wanted, PAGE_ROWS),
-            may_create=access.may_create_work(caller, site or ""),
+            offers=offers.for_list(backend, caller, section, site),
+            sees_all=access.sees_all_of(caller, site or ""),
+            sees_every_site=access.sees_everything(caller),
         )
 
     @router.get(one, name=f"show_{section}")
     def show(
         request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
     ) -> Response:
-        work = tasks.describe_task(backend, caller, f"{site}/{name}")
+        asked = f"{site}/{name}"
+        if new_name := renaming.renamed_to(backend, caller, asked):
+            return redirect(request, f"{home}/{new_name}", flash=renaming.news(asked, new_name))
+        work = tasks.describe_task(backend, caller, asked)
         if (work.kind is Kind.CHAIN) != (section == "chain"):
             return redirect(request, f"/{'task' if section == 'chain' else 'chain'}s/{work.name}")
         body, version = editing.read_document(backend, caller, Key(section, work.name))
@@ -90,10 +96,8 @@ def _add_routes(section: str) -> None:
             bound=bind_existing(
                 work_form(backend, caller, site, kind_key, is_new=False), body, version
             ),
-            may_change=access.may_change(caller, work),
-            runs=history.list_runs(
-                backend, caller, history.run_filter_for(backend, work.name), _RECENT_RUNS
-            ),
+            offers=offers.for_work(backend, caller, work.name),
+            recent=history.recent_runs(backend, caller, work.name, _RECENT_RUNS),
             past=past,
             median_s=median(succeeded_s) if succeeded_s else None,
         )
