@@ -34,6 +34,8 @@ def test_an_admin_imports_reviews_applies_and_previews(page, tmp_path):
         page.get_by_role("button", name="Read Tableau").click()
         expect(page.get_by_text("Not carried over (1)")).to_be_visible(**LONG_TIMEOUT)
         expect(page.get_by_role("cell", name="the flow task of 'Prep/Clean'")).to_be_visible()
+        expect(page.get_by_text("under “Modes of single tasks”")).to_be_visible()
+        review = page.url
         link = page.get_by_role("link", name="Download the file").get_attribute("href")
         assert "datasource: F/Orders" in admin.get(link).text
 
@@ -44,3 +46,7 @@ def test_an_admin_imports_reviews_applies_and_previews(page, tmp_path):
         row.get_by_role("button", name="Preview").click()
         expect(page.get_by_text("slotwise tableau cutover")).to_be_visible(**LONG_TIMEOUT)
         expect(page.get_by_role("cell", name="finance")).to_be_visible()
+
+        page.goto(review)
+        expect(page.get_by_text("There is nothing to apply")).to_be_visible()
+        expect(page.get_by_role("button", name="Apply")).to_have_count(0)

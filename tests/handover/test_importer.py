@@ -63,9 +63,10 @@ def test_a_flow_whose_mode_is_hidden_is_left_out_until_the_admin_says(bench):
     bench.timetable.work |= {clean: flows, FlowTask(bench.finance.add_flow("Prep/Load")): flows}
 
     report = bench.take()
-    assert (bench.names(), report.needs_modes) == ([], True)
+    assert bench.names() == []
     assert f"{clean.id}=incremental" in noted(report, Level.LEFT_OUT)[0]
     assert f"{clean.id}=incremental" in report.file
+    assert f"{clean.id}=incremental under “Modes of single tasks”" in report.notes[0].page_text
 
     bench.take(flow_mode="full", modes={clean.id: "incremental"})
     assert keys_of(bench.task("finance/Clean (incremental)")) == {
@@ -337,6 +338,7 @@ def test_a_subscription_that_cannot_be_rendered_as_its_user_is_left_out_with_a_h
 
     assert bench.names() == ["finance/Orders"]
     assert "render_with" in noted(report, Level.LEFT_OUT)[0]
+    assert "set Render with" in report.notes[0].page_text
     assert bench.plan("Mails").blockers
 
 

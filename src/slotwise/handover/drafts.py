@@ -8,6 +8,7 @@ from functools import partial
 
 from slotwise.config.fields.values import MAX_NAME_CHARS
 from slotwise.config.keys import Body
+from slotwise.config.wording import Wording
 from slotwise.config.work import PAGE_SIZES
 from slotwise.core.model.setup import DEFAULT_PRIORITY
 from slotwise.handover.names import printable_line
@@ -23,10 +24,6 @@ _SUSPENDED_AFTER = 5  # failures in a row, by Tableau's default
 
 class NotImportable(Exception):
     """The work cannot be carried over. The message says why."""
-
-
-class ModeUnknown(NotImportable):
-    """The admin must say whether it runs in full or incrementally."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +52,7 @@ class TaskDrafter:
         if not task.type:
             raise NotImportable("Tableau does not say what it refreshes.")
         if mode is None:
-            raise ModeUnknown(
-                "Tableau does not say whether it runs in full or incrementally. Import again, "
-                f"and give its mode as {task.id}=full or {task.id}=incremental."
-            )
+            raise NotImportable(_ask_for_mode(task))
         path = self._path(task.type, task.content_id)
         body = {
             "environment": self._environment,
@@ -134,6 +128,17 @@ class TaskDrafter:
             "outputs": [_name_or_id(flow.outputs, id) for id in task.outputs],
             "parameters": {parameter(id): value for id, value in task.parameters.items()},
         }
+
+
+def _ask_for_mode(task: TableauTask) -> Wording:
+    opening = "Tableau does not say whether it runs in full or incrementally. Import again with"
+    full, incremental = f"{task.id}=full", f"{task.id}=incremental"
+    options = f"`--mode {full}` or `--mode {incremental}`"
+    fields = f"{full} or {incremental} under “Modes of single tasks”"
+    if task.type == "flow":
+        options += ", or with `--flow-mode` for all flows"
+        fields += ", or with a choice under “Flows whose mode Tableau does not show”"
+    return Wording(f"{opening} {options}.", f"{opening} {fields}.")
 
 
 def _name_or_id(names: Mapping[str, str], id: str) -> str:

@@ -11,10 +11,11 @@ from slotwise.config.imported import digest_of
 from slotwise.config.keys import Body, Key
 from slotwise.config.references import ReferenceChecker
 from slotwise.config.settings.notifications import is_email
+from slotwise.config.wording import Wording, in_form
 from slotwise.core.model.clock import DAY, Instant
 from slotwise.handover import times
 from slotwise.handover.deployment import TableauDeployment
-from slotwise.handover.drafts import ModeUnknown, NotImportable, TaskDraft, TaskDrafter, priority_of
+from slotwise.handover.drafts import NotImportable, TaskDraft, TaskDrafter, priority_of
 from slotwise.handover.history import DurationSample, HistoryCollector
 from slotwise.handover.imported_work import ImportedWork
 from slotwise.handover.names import NameAllocator
@@ -91,7 +92,6 @@ class _Importer:
         self._stored = dict(imported_work.documents)
         self._documents: dict[Key, Body] = {}
         self._notes: list[Note] = []
-        self._needs_modes = False
         self._firings: list[NextFiring] = []
         self._schedule_names: dict[str, str] = {}  # by Tableau's id
         self._placed: dict[str, Key] = {}  # by Tableau's id
@@ -148,8 +148,9 @@ class _Importer:
         for label, entry in sorted(labelled, key=lambda each: (each[0], each[1].work.id)):
             try:
                 tasks += self._add(entry, drafter)
-            except (NotImportable, ConfigError) as error:
-                self._needs_modes |= isinstance(error, ModeUnknown)
+            except NotImportable as error:
+                self._note(Level.LEFT_OUT, f"{site}: {label}", *error.args)
+            except ConfigError as error:
                 self._note(Level.LEFT_OUT, f"{site}: {label}", str(error))
         for message in catalog.errors:
             self._note(Level.UNSEEN, site, f"{message} Some paths or owners are missing.")
@@ -179,7 +180,6 @@ class _Importer:
             firings=self._firings,
             history=history.as_csv(),
             jobs=history.count,
-            needs_modes=self._needs_modes,
         )
 
     def _name(self, schedule: TableauSchedule, body: Body) -> str:
@@ -297,7 +297,9 @@ class _Importer:
         body = canonical_body(key, draft.body)
         merged = ChainMap({key: body, Key("site", site): {}}, self._documents, self._stored)
         for problem in ReferenceChecker(self._stored, merged).problems(key):
-            raise NotImportable(f"{_sentence(problem.cause)} {problem.hint}")
+            cause, hint = problem.cause, problem.hint
+            in_pages = f"{_sentence(in_form(cause))} {in_form(hint)}"
+            raise NotImportable(Wording(f"{_sentence(cause)} {hint}", in_pages))
         return body
 
     def _problem_of_new(self, site: Key) -> Problem | None:
@@ -373,11 +375,12 @@ class _Importer:
                 self._note(Level.KEPT, key.name, "Tableau no longer has it. Delete it here too.")
 
     def _note(self, level: Level, about: str, text: str) -> None:
-        self._notes.append(Note(level=level, about=about, text=text))
+        page_text = None if in_form(text) == text else in_form(text)
+        self._notes.append(Note(level=level, about=about, text=text, page_text=page_text))
 
 
 def _sentence(cause: str) -> str:
-    return f"{cause[0].upper()}{cause[1:]}."
+    return f"{cause[:1].upper()}{cause[1:]}."
 
 
 def _fingerprint(site: str | None, body: Body) -> _Fingerprint:

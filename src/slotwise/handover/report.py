@@ -39,6 +39,7 @@ class Note(BaseModel):
     level: Level
     about: str
     text: str
+    page_text: str | None = None  # if `text` names keys or options, for which a page has fields
 
     def __str__(self) -> str:
         return printable_line(f"{self.about}: {self.text}" if self.about else self.text)
@@ -61,7 +62,6 @@ class Report(BaseModel):
     firings: list[NextFiring]
     history: str  # as CSV, for replay
     jobs: int
-    needs_modes: bool = False  # some work was left out until its mode is given
 
 
 def basis_of(documents: Documents, stored: Documents) -> str:

@@ -103,8 +103,6 @@ def _print_report(report: Json, file: Path, history: Path) -> None:
             say("  " + one_line(": ".join(filter(None, [note["about"], note["text"]]))))
         if len(notes) > _MAX_SHOWN:
             say(f"  and {len(notes) - _MAX_SHOWN:,} more, listed in {file}")
-    if report.get("needs_modes"):
-        say("Give a task's mode with --mode ID=MODE, or that of all flows with --flow-mode.")
     compared = [each["agrees"] for each in report["firings"] if each["agrees"] is not None]
     say(f"Next firings agree for {sum(compared):,} of {pluralize(len(compared), 'schedule')}.")
     added = ", ".join(pluralize(count, section) for section, count in report["added"].items())
