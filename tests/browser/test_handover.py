@@ -17,7 +17,7 @@ LONG_TIMEOUT = {"timeout": 60_000}
 def test_an_admin_imports_reviews_applies_and_previews(page, tmp_path):
     with StandIn() as tableau, in_process(tmp_path / "home") as server:
         finance, timetable = tableau.add_site("finance"), tableau.timetable
-        timetable.refresh(
+        orders = timetable.refresh(
             timetable.add(distant_schedule("<b>Nightly")), finance.add_datasource("F/Orders")
         )
         timetable.work[FlowTask(finance.add_flow("Prep/Clean"))] = timetable.add(
@@ -48,5 +48,12 @@ def test_an_admin_imports_reviews_applies_and_previews(page, tmp_path):
         expect(page.get_by_role("cell", name="finance")).to_be_visible()
 
         page.goto(review)
-        expect(page.get_by_text("There is nothing to apply")).to_be_visible()
+        expect(page.get_by_text("This is applied already")).to_be_visible()
         expect(page.get_by_role("button", name="Apply")).to_have_count(0)
+
+        orders.priority = 70
+        page.get_by_role("link", name="Back to the handover").click()
+        page.get_by_role("textbox", name="Time zone").fill("UTC")
+        page.get_by_role("button", name="Read Tableau").click()
+        changed = page.get_by_role("row", name="finance/Orders")
+        expect(changed).to_contain_text("priority: (not set) -> 70", **LONG_TIMEOUT)

@@ -37,7 +37,7 @@ def translate(schedule: TableauSchedule, zone: str) -> Translation:
         raise Untranslatable(f"It ends on {format_instant(schedule.ends_at)}, and ours never end.")
     caveats: list[str] = []
     try:
-        raw = _pattern(schedule.frequency, details, caveats)
+        raw = _pattern(schedule.frequency, details, zone, caveats)
         raw |= {"timezone": zone, "serial": schedule.serial, "enabled": schedule.active}
         return Translation(canonical_body(Key("schedule", "imported"), raw), caveats)
     except (ConfigError, ValueError) as error:
@@ -79,12 +79,10 @@ def check_zone(schedules: Iterable[TableauSchedule], zone: str) -> None:
     if offsets:
         offset, name = offsets[0]
         cause = f"Tableau's next runs do not fit {zone}: that of '{name}' points to UTC{offset}"
-        raise config_error(
-            cause, "Give the zone that Tableau's schedules run in.", at=("timezone",)
-        )
+        raise config_error(cause, "Give the time zone that Tableau's schedules run in.")
 
 
-def _pattern(frequency: str, details: FrequencyDetails, caveats: list[str]) -> Body:
+def _pattern(frequency: str, details: FrequencyDetails, zone: str, caveats: list[str]) -> Body:
     start, days = format_time(details.start), _weekdays(details)
     if frequency == "Monthly":
         return _monthly(details, caveats)
@@ -97,12 +95,12 @@ def _pattern(frequency: str, details: FrequencyDetails, caveats: list[str]) -> B
         raise Untranslatable("Tableau does not show its interval.")
     if not interval_s:
         return {"daily": start, "days": days or None}
-    window = _window(details, interval_s, 0 < len(days) < len(WEEKDAYS), caveats)
+    window = _window(details, interval_s, 0 < len(days) < len(WEEKDAYS), zone, caveats)
     return {"every": f"{interval_s:.0f}s", "between": window, "days": days or None}
 
 
 def _window(
-    details: FrequencyDetails, interval_s: float, on_some_days: bool, caveats: list[str]
+    details: FrequencyDetails, interval_s: float, on_some_days: bool, zone: str, caveats: list[str]
 ) -> str:
     start = datetime.combine(date(2000, 1, 1), details.start)
     end = datetime.combine(start.date(), details.end or details.start)
@@ -111,7 +109,9 @@ def _window(
         caveats.append("Its window ends when it starts, which was taken to mean all day.")
         length_s = DAY - MINUTE  # the end itself is the next day's start
     elif length_s % interval_s == 0:
-        caveats.append("Slotwise also fires at the very end of its window. Tableau may not.")
+        caveats.append(
+            f"Slotwise also fires at the window's end, {end:%H:%M} ({zone}). Tableau may not."
+        )
     last = start + timedelta(seconds=length_s // interval_s * interval_s)
     if on_some_days and last.date() != start.date():
         caveats.append(

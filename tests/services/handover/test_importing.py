@@ -4,8 +4,9 @@ import threading
 import pytest
 
 from slotwise.background.drift import DriftWatcher
+from slotwise.config.errors import ConfigError
 from slotwise.config.keys import Key
-from slotwise.config.planning import plan_edit
+from slotwise.config.planning import Change, plan_edit
 from slotwise.core.model.refusals import Conflict
 from slotwise.handover.report import ImportOptions
 from slotwise.services.access import Caller
@@ -103,7 +104,7 @@ def assert_refused(backend, import_id, why):
     before = backend.documents()
     with pytest.raises(Conflict, match=why) as refusal:
         importing.apply_import(backend, ADMIN, import_id)
-    assert importing.why_not_applicable(backend, ADMIN, import_id) == str(refusal.value)
+    assert importing.review_import(backend, ADMIN, import_id) == ([], str(refusal.value))
     assert backend.documents() == before
 
 
@@ -119,7 +120,7 @@ def test_an_import_brings_back_nothing_that_was_deleted_or_put_back_since(server
     backend = server.backend
     first, second = read(backend), read(backend)
     importing.apply_import(backend, ADMIN, first)
-    assert_refused(backend, second, "nothing to apply")
+    assert_refused(backend, second, "applied already")
     edit(backend, {ORDERS: None, NIGHTLY: None})
     for import_id in (first, second):
         assert_refused(backend, import_id, "Nightly; finance/Orders")
@@ -138,11 +139,12 @@ def test_an_import_brings_back_nothing_that_was_deleted_or_put_back_since(server
 def test_an_import_is_applied_beside_other_edits_and_counts_as_no_file(server, orders):
     backend, import_id = server.backend, read(server.backend)
     edit(backend, {FINANCE: {"notify": ["cfo@example.com"]}, Key("schedule", "Mine"): DAILY})
-    assert importing.why_not_applicable(backend, ADMIN, import_id) is None
+    review = importing.review_import(backend, ADMIN, import_id)
     files_said = contents(backend.database)["file_records"]
 
     changes = importing.apply_import(backend, ADMIN, import_id)
 
+    assert review == (changes, None)
     assert [it.name for it in changes] == ["Nightly", "finance/Orders"]
     assert backend.documents()[FINANCE] == {"notify": ["cfo@example.com"]}
     assert contents(backend.database)["file_records"] == files_said
@@ -187,6 +189,25 @@ def test_an_owners_address_counts_while_their_work_is_here(server, tableau, orde
     assert address() == "ann@example.org"  # she is still the owner here
     edit(backend, {ORDERS: None})
     assert address() is None
+
+
+def test_a_stored_pair_with_one_id_is_shown_at_once_and_mailed(server, orders, smtp):
+    backend, copy = server.backend, Key("task", "finance/Copy")
+    importing.apply_import(backend, ADMIN, read(backend))
+    body = backend.documents()[ORDERS]
+    with pytest.raises(ConfigError, match="has this id too"):
+        edit(backend, {copy: body})
+    definitions.edit(backend, ADMIN, lambda _: [Change(copy, None, body)])  # as release 0.1.0 could
+
+    [sentence] = cutover.handover_state(backend, ADMIN).duplicates
+    watcher = DriftWatcher(backend, lambda: True)
+    assert [watcher.run_once(), watcher.run_once()] == [True, False]
+    (mail,) = eventually(lambda: smtp.to("ops@example.com"))
+    assert sentence in mail.get_body(["plain"]).get_content()
+
+    edit(backend, {copy: None})
+    state = cutover.handover_state(backend, ADMIN)
+    assert (state.duplicates, state.drift) == ([], [])
 
 
 def test_errands_are_bounded_and_one_whose_node_fell_silent_has_failed(server):

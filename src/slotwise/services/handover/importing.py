@@ -1,5 +1,7 @@
 """Importing Tableau's schedules and tasks."""
 
+from typing import NamedTuple
+
 from slotwise.config.errors import ConfigError
 from slotwise.config.file.reader import read_file
 from slotwise.config.imported import keys_by_tableau_id
@@ -29,6 +31,13 @@ from slotwise.store.stored_state import load_cutovers
 
 IMPORT = "import"
 _KEEP_UNUSED_S = 90 * DAY  # for the file of an import to be applied
+
+
+class Review(NamedTuple):
+    """What applying an import would change now, or why it would be refused."""
+
+    changes: list[definitions.ChangeView]
+    refusal: str | None
 
 
 def handover_environments(backend: Backend, caller: Caller) -> list[str]:
@@ -89,14 +98,12 @@ def apply_import(backend: Backend, caller: Caller, id: str) -> list[definitions.
     return changes
 
 
-def why_not_applicable(backend: Backend, caller: Caller, id: str) -> str | None:
-    """The refusal that `apply_import` would give now, if any."""
+def review_import(backend: Backend, caller: Caller, id: str) -> Review:
     planner = _planner(backend, caller, id)
     try:
-        planner(backend.documents())
+        return Review(definitions.edit(backend, caller, planner, dry_run=True), None)
     except (Conflict, Unavailable) as refusal:
-        return str(refusal)
-    return None
+        return Review([], str(refusal))
 
 
 def _planner(backend: Backend, caller: Caller, id: str) -> definitions.Planner:
@@ -108,7 +115,7 @@ def _planner(backend: Backend, caller: Caller, id: str) -> definitions.Planner:
         # The file names a site only to hold its tasks, and must not clear its addresses.
         edits = {k: it for k, it in documents.items() if k.section != "site" or k not in current}
         if all(current.get(key) == body for key, body in edits.items()):
-            raise Conflict("There is nothing to apply: all of this is in the set-up already.")
+            raise Conflict("This is applied already." if edits else "There is nothing to apply.")
         # The digest cannot tell that something was applied, and then deleted or put back.
         with backend.database.read() as connection:
             edited = handover.keys_edited_after(connection, started_at) & documents.keys()

@@ -18,7 +18,7 @@ from slotwise.web.rendering import redirect, render
 
 router = APIRouter(prefix="/admin/handover")
 
-_MAX_SHOWN = 100  # notes of one kind; the file has them all
+_MAX_SHOWN = 100  # changes, or notes of one kind; the file has them all
 
 
 @router.get("")
@@ -49,7 +49,7 @@ def show_import(request: Request, backend: BackendDep, caller: CallerDep, id: st
         report=report,
         notes={it: [n for n in report.notes if n.level is it] for it in Level} if report else {},
         max_shown=_MAX_SHOWN,
-        refusal=report and importing.why_not_applicable(backend, caller, id),
+        review=report and importing.review_import(backend, caller, id),
     )
 
 
