@@ -61,7 +61,7 @@ def test_an_untrusted_or_misnamed_certificate_gets_no_mail(mail_servers, securit
 
 
 @pytest.mark.parametrize(
-    ("security", "cause"), [("starttls", "does not offer STARTTLS"), ("tls", "`security`")]
+    ("security", "cause"), [("starttls", "does not offer STARTTLS"), ("tls", "port and security")]
 )
 def test_a_server_without_encryption_is_never_used(smtp, security, cause):
     assert cause in refusal(mail=smtp.settings(security=security))
@@ -79,7 +79,7 @@ def test_each_problem_with_signing_in_is_named(mail_servers, monkeypatch):
 
 
 def test_what_is_missing_from_the_set_up_is_named(smtp, tmp_path):
-    assert "notifications.mail" in refusal()
+    assert "No mail server is set up" in refusal()
     assert "notifications.admins" in refusal(None, mail=smtp.settings())
     assert "s3cr3t" not in refusal("json://127.0.0.1/s3cr3t")
     absent = smtp.settings(security="tls", ca_file=str(tmp_path / "absent.pem"))

@@ -29,7 +29,7 @@ def tableau(ca_file):
 
 
 def test_a_private_ca_is_trusted_only_when_it_is_named(tableau, orders, connect, ca_file):
-    with pytest.raises(Unreachable, match="name that in `ca_file`"):
+    with pytest.raises(Unreachable, match="the certificate authority file"):
         start(connect(), refresh())
     assert tableau.requests() == []
     assert start(connect(settings={"ca_file": str(ca_file)}), refresh()).job_id

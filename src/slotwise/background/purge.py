@@ -12,7 +12,7 @@ from slotwise.store.revisions import known_revisions
 from slotwise.store.runs import purge as old_runs
 
 FRESH_FOR_S = 7 * DAY
-_HINT = "Make one with `slotwise backup` on the leading node, or on the Backups page."
+_HINT = "Make a backup on the leading node."
 
 
 @dataclass(frozen=True, slots=True)

@@ -75,11 +75,11 @@ def _post(settings: Notifications, name: str, message: Message | SubscriptionMai
     elif name in settings.channels:
         chat.post(name, settings.channels[name], message)
     else:
-        raise MessageRefused(f"There is no channel {name}. Add it under notifications.channels.")
+        raise MessageRefused(f"There is no channel {name}. Add it in the settings.")
 
 
 def _refuse_mail(address: str, _message: Message | SubscriptionMail) -> None:
-    raise MessageRefused(f"No mail server is set up to reach {address}. Add notifications.mail.")
+    raise MessageRefused(f"No mail server is set up to reach {address}. Add one in the settings.")
 
 
 class Delivery:

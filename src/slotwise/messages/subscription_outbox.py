@@ -48,7 +48,7 @@ class SubscriptionOutbox:
         with self._database.read() as connection:
             run = _wanted_run(connection, run_id, attempt_id)
             if notifications_of(address_documents(connection)).mail is None:
-                raise NotSent("No mail server is set up. An admin can add notifications.mail.")
+                raise NotSent("No mail server is set up. An admin can add one in the settings.")
             return mailings.served_by(connection, mailings.first_run_id(connection, run))
 
     def post(

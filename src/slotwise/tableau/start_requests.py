@@ -41,7 +41,7 @@ def incremental_task_request(
             return _refresh(content, f"/tasks/extractRefreshes/{quote(task.id, safe='')}/runNow")
     hint = (
         f"Give '{content.name}' an incremental refresh task in Tableau, which Slotwise will then "
-        "run, or set `mode: full`."
+        "run, or set the mode to full."
     )
     if version < _MAYBE_DIRECT_INCREMENTAL_API:
         cause = _too_old(version, "A direct incremental refresh", _MAYBE_DIRECT_INCREMENTAL_API)
@@ -49,7 +49,7 @@ def incremental_task_request(
     raise TableauRefused(
         f"On REST API {wire.format_version(version)} a direct incremental refresh may run in full. "
         f"{hint} Or try it on an extract that can take a full refresh, with "
-        "`direct_incremental: true` on the environment."
+        "`direct_incremental: true` on the environment in the set-up file."
     )
 
 

@@ -147,7 +147,7 @@ class Transport:
         through = f" through the proxy {self._proxy}" if self._proxy else ""
         message = f"Cannot connect to {self.url}{through}: {error}"
         if "CERTIFICATE_VERIFY_FAILED" in message:
-            message += ". If a private CA signed its certificate, name that in `ca_file`."
+            message += ". If a private CA signed it, give that as the certificate authority file."
         timed_out = isinstance(error, httpx.TimeoutException)
         return (NoReply if timed_out else TableauUnreachable)(self.redact(message))
 

@@ -149,8 +149,8 @@ def test_with_the_web_ui_down_the_rest_server_gives_the_result(master, executor)
     master.page = (503, "down")
     end = poll_one(executor, attempt(job_id=master.add("FINISHED")))
     assert end.state is JobState.SUCCEEDED
-    assert "Check `ui_url`" in end.output
-    with pytest.raises(Unreachable, match="Check `ui_url`"):
+    assert "Check the environment's web UI address" in end.output
+    with pytest.raises(Unreachable, match="Check the environment's web UI address"):
         executor.find(attempt(), ())
 
 
@@ -337,7 +337,7 @@ def test_a_long_log_is_cut_without_leaving_half_a_secret(master, executor, monke
 def test_secrets_do_not_cross_a_network_unencrypted(master, executor, monkeypatch):
     monkeypatch.setenv("WAREHOUSE", "password")
     monkeypatch.setattr("slotwise.config.environments.spark.is_loopback", lambda host: False)
-    with pytest.raises(Refused, match="allow_http"):
+    with pytest.raises(Refused, match="allow http://"):
         start(executor, attempt(WITH_SECRET))
     assert not master.posted
     with master.executor(allow_http=True, token={"secret_env": "WAREHOUSE"}) as allowed:

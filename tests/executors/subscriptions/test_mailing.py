@@ -99,7 +99,7 @@ def test_with_no_mail_set_up_it_fails_before_rendering(bench, tableau):
         transaction.connection.execute(definitions.delete())
     end = bench.run()
     assert end.state is JobState.FAILED
-    assert "notifications.mail" in end.detail
+    assert "add one in the settings" in end.detail
     assert not tableau.requests("view_image")
 
 

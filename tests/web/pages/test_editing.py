@@ -211,7 +211,7 @@ def test_an_admin_adds_and_pauses_an_environment_and_works_the_switch(server, ad
 def test_a_spark_jobs_settings_are_hidden_from_a_manager_and_survive_their_edit(server):
     place = {"url": server.tableau.url, "ui_url": server.tableau.url, "enabled": False}
     add(server, "environment", "cluster", type="spark", slots=1, **place)
-    conf = {"spark.hadoop.fs.s3a.secret.key": "hunter2"}
+    conf = {"spark.hadoop.fs.s3a.secret.key": "hunter2", "spark.executor.memory": "4g"}
     key = add(server, "task", "fin/big", environment="cluster", spark="/jobs/big.py", conf=conf)
     manager, client = (
         server.as_user("mo", fin="manager"),

@@ -35,7 +35,7 @@ _FORGOTTEN = (
     "`spark.deploy.retainedDrivers`."
 )
 _NO_WORKER = "The master lists no worker for it."
-_NO_WEB_UI = "No master's web UI has named its worker. Check `ui_url`."
+_NO_WEB_UI = "No master's web UI has named its worker. Check the environment's web UI address."
 _DROPPED = (
     "Spark dropped the driver, and gave no error. It does that when it loses touch with the "
     "driver's worker, or when a new leading master does not hear of the driver. The master's log "
@@ -128,7 +128,7 @@ class SparkExecutor:
         if secrets and not self._spec.may_carry_secrets(leader):
             raise Refused(
                 f"http:// would send the secret for {min(secrets)} unencrypted. Use https://, or "
-                "accept that with `allow_http: true` on the environment."
+                "allow http:// in the environment."
             )
         for value in secrets.values():
             with suppress(ValueError):  # moved to the end, so that it is the last to be forgotten

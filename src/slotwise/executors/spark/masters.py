@@ -65,7 +65,7 @@ class MasterClient:
         try:
             answer = SubmissionResponse.model_validate_json(reply.text)
         except ValueError:
-            raise failure(_unexpected_reply(address, reply, "REST server", "url")) from None
+            raise failure(_unexpected_reply(address, reply, "REST server")) from None
         if answer.is_from_standby:
             raise Unreachable(f"{address} is not the leading master.")
         if reply.status != 200 and not (post and reply.status == 400):
@@ -83,7 +83,7 @@ class MasterClient:
         try:
             return MasterListing.read(address, reply)
         except ValueError:
-            raise Unreachable(_unexpected_reply(address, reply, "web UI", "ui_url")) from None
+            raise Unreachable(_unexpected_reply(address, reply, "web UI")) from None
 
     def _headers(self) -> dict[str, str]:
         try:
@@ -106,7 +106,8 @@ def _from_first(addresses: list[str], ask: Callable[[str], T]) -> T:
     raise Unreachable(" ".join(dict.fromkeys(causes)))
 
 
-def _unexpected_reply(address: str, reply: HttpReply, what: str, key: str) -> str:
+def _unexpected_reply(address: str, reply: HttpReply, what: str) -> str:
     if reply.status in (401, 403):
-        return f"{address} answered HTTP {reply.status}. Check the environment's `token`."
-    return f"{address} answered HTTP {reply.status}, and not as a master's {what}. Check `{key}`."
+        return f"{address} answered HTTP {reply.status}. Check the environment's token."
+    cause = f"{address} answered HTTP {reply.status}, and not as a master's {what}."
+    return f"{cause} Check the environment's {what} address."

@@ -44,7 +44,7 @@ def find_source(site: RetryingSite, subscription: Subscription) -> ExportSource:
     if is_filtered and is_old and "pdf" in subscription.format:
         raise TableauRefused(
             "This Tableau would ignore the filters of a whole workbook's PDF, as they need REST "
-            "API 3.23. Subscribe to a view, or choose `format: image`."
+            "API 3.23. Subscribe to a view, or choose the image format."
         )
     workbook = Catalog().find(site, Target("workbook", str(subscription.workbook)))
     first = next(iter(list_views(site, workbook.id)), None)
@@ -86,7 +86,7 @@ def _wanted(
         if len(views) > MAX_IMAGES:
             raise TableauRefused(
                 f"'{source.name}' has {len(views)} views, and a mail holds at most {MAX_IMAGES} "
-                "images. Choose `format: pdf`."
+                "images. Choose the PDF format."
             )
         yield from ((format, view.name, f"/views/{quote(view.id, safe='')}") for view in views)
 

@@ -4,6 +4,7 @@ import threading
 import time
 
 from slotwise.config.environments import render_credentials
+from slotwise.config.wording import in_form
 from slotwise.config.work import SubscriptionWork
 from slotwise.core.model.clock import MINUTE
 from slotwise.executors.protocol import Attempt
@@ -91,7 +92,7 @@ class Mailing:
     def _look_up(self) -> tuple[ExportSource, RecipientResolver]:
         site, personal = self._attempt.site, self._subscription.is_personal
         if found := render_credentials.render_problem(self._sessions.spec, site, personal=personal):
-            raise TableauRefused(f"Nothing was rendered: {found.cause}. {found.hint}")
+            raise TableauRefused(f"Nothing was rendered: {found.cause}. {in_form(found.hint)}")
         with self._sessions.open(site, self.stop) as client:
             source = find_source(client, self._subscription)
             resolver = RecipientResolver(client, self._subscription)

@@ -94,7 +94,7 @@ class RetryingSite(SiteClient):
         if person and grant.user_id != person.id:
             raise CannotSignIn(
                 f"Asked to sign in as '{person.name}', Tableau signed in someone else, so nothing "
-                "was rendered. Give `render_with` a connected app."
+                "was rendered. Have the environment render with a connected app."
             )
 
     def call(self, request: Request[T]) -> T:

@@ -39,8 +39,8 @@ CONFIRMS_WITHIN_S = 5.0  # after this, the remaining mail goes out on a new conn
 _POLICY = policy.SMTPUTF8.clone(cte_type="7bit", refold_source="none")
 _OK, _FORWARDED, _SEND_IT, _CLOSING = 250, 251, 354, 421
 _PIECE_BYTES = 2**16  # the timeout is for each piece, so a large mail gets through a slow line
-_CHECK_ADDRESS = "Check `host`, `port` and `security` under notifications.mail."
-_CHECK_SENDER = "Check `from`, the sender's quota, and whether it wants a sign-in."
+_CHECK_ADDRESS = "Check the mail server's host, port and security in the settings."
+_CHECK_SENDER = "Check the From address, the sender's quota, and whether it wants a sign-in."
 
 
 @contextmanager
@@ -199,7 +199,7 @@ def _tls_context(mail: Mail) -> ssl.SSLContext | None:
     except OSError as error:
         raise MailServerDown(
             f"The certificates in {mail.ca_file} cannot be read: {error.strerror}. "
-            "`ca_file` must name a PEM file on this node."
+            "The certificate authority file must be a PEM file on this node."
         ) from None
 
 
@@ -216,8 +216,8 @@ def _sign_in(smtp: smtplib.SMTP, mail: Mail, username: str, password: str) -> No
     offered = auth.offered_mechanisms(smtp)
     if not offered:
         raise MailServerDown(
-            f"{_server(mail)} offers no sign-in. Check `port` and `security` under "
-            "notifications.mail, or leave out `username` and `password`."
+            f"{_server(mail)} offers no sign-in. Check its port and security in the "
+            "settings, or leave out the user and the password."
         )
     if auth.MECHANISMS.keys().isdisjoint(offered):
         raise MailServerDown(
@@ -294,11 +294,11 @@ def _describe_error(error: Exception) -> str:
         case ssl.SSLCertVerificationError():
             return (
                 f"has a certificate that is not trusted: {error.verify_message.rstrip('.')}. "
-                "Check `host`, or name your own authority's certificate in `ca_file`."
+                "Check the host, or give your own certificate authority file."
             )
         case smtplib.SMTPAuthenticationError():
             quoted = _quote_reply(error.smtp_code, error.smtp_error)
-            return f"refused the sign-in: {quoted}. Check `username` and `password`."
+            return f"refused the sign-in: {quoted}. Check the user and the password."
         case smtplib.SMTPSenderRefused():
             quoted = _quote_reply(error.smtp_code, error.smtp_error)
             return f"refused the sender: {quoted}. {_CHECK_SENDER}"

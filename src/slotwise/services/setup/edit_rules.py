@@ -8,6 +8,7 @@ default.
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from slotwise.config.documents import canonical_body
 from slotwise.config.errors import Problem, quoted, raise_any, suggestion
@@ -17,10 +18,11 @@ from slotwise.config.settings.notifications import is_email
 from slotwise.config.tasks import step_tasks
 from slotwise.config.wording import Wording
 from slotwise.config.work import Subscription, kind_key_of
-from slotwise.core.model.refusals import NotFound
+from slotwise.core.model.refusals import NotFound, Refusal
 from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
+from slotwise.services.setup.spelling import did_you_mean
 from slotwise.services.tableau import content
 from slotwise.tableau.content import Target
 
@@ -235,7 +237,20 @@ def _authorize_content(
         else:
             content.find_content(backend, caller, *place, Target(kind_key, after[kind_key]))
     except (NotFound, Forbidden) as refusal:
-        raise KeyForbidden(kind_key, str(refusal)) from None
+        hint = _nearest_own(backend, caller, *place, kind_key, after[kind_key])
+        raise KeyForbidden(kind_key, f"{refusal} {hint}".rstrip()) from None
+
+
+def _nearest_own(
+    backend: Backend, caller: Caller, environment: str, site: str, kind_key: Any, typed: str
+) -> str:
+    if kind_key == "subscription":
+        return ""
+    try:
+        own = content.list_content(backend, caller, environment, site, kind_key, limit=1000)
+    except Refusal:
+        return ""
+    return did_you_mean(typed, [each.value for each in own.items])
 
 
 def _sees(caller: Caller, key: Key, body: Body) -> bool:

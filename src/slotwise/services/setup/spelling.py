@@ -59,13 +59,13 @@ def _owner(
         cause = f"The owner {quoted(owner)} owns nothing else that you can see."
     if fold_case(owner) in map(fold_case, known):
         return
-    nearest = _nearest(owner, known)
+    nearest = did_you_mean(owner, known)
     if nearest or not is_email(owner):  # an address needs no account to be mailed
         yield owner, f"{cause} {nearest or 'If it is misspelt, they will not hear of failures.'}"
 
 
-def _nearest(typed: str, known: Iterable[str]) -> str:
-    """Unlike `suggestion`, this never lists every name, since people are many and unrelated."""
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """Unlike `suggestion`, this never lists every name, since these are many and unrelated."""
     folded = {name.casefold(): name for name in sorted(known, reverse=True)}
     # Addresses at one domain are all alike, so they must be nearer.
     close = difflib.get_close_matches(
