@@ -61,7 +61,7 @@ class World:
     def restore(self, route, who):
         """Undoes what an allowed request did."""
         if route.method == "DELETE" or route.path.endswith(_UNDOINGS):
-            self.server.apply(self._file)
+            self.server.apply(self._file, overwrite=True)
             self._set_out()
         elif route.path.endswith("/sign-out"):
             self._sign_in(who)

@@ -42,7 +42,8 @@ def work_pages(home, name):
         named(name, "GET", one, VIEWER),
         named(name, "GET", f"{one}/edit", OWNER),
         named(name, "POST", f"{one}/edit", OWNER, form=STALE, status=400),
-        *(named(name, "POST", f"{one}/{it}", OWNER) for it in ("run", "pause", "resume", "delete")),
+        # Delete goes first, since it asks again while a run waits.
+        *(named(name, "POST", f"{one}/{it}", OWNER) for it in ("delete", "run", "pause", "resume")),
     ]
 
 
