@@ -178,3 +178,15 @@ def test_after_an_upgrade_a_changed_file_conflicts_only_where_others_edited(inst
         ("fin/load", "timeout", "command line"),
         ("fin/spare", "", "command line"),
     ]
+
+
+def test_a_form_says_when_its_thing_came_from_a_file_and_only_an_admin_learns_which(installation):
+    installation.restart(FILE)
+    installation.save(Key("task", "fin/own"), {"environment": "etl", "command": "own"})
+    installation.rename(Key("task", "fin/load"), Key("task", "fin/fetch"))
+    admin = installation.server.as_user("ann", admin=True)
+    for path in ("/tasks/fin/fetch/edit", "/admin/environments/etl/edit", "/sites/fin"):
+        assert f"comes from the file <code>{installation.file}" in admin.get(path).text
+    assert "This comes from" not in admin.get("/tasks/fin/own/edit").text
+    page = installation.server.as_user("bob", fin="manager").get("/tasks/fin/fetch/edit").text
+    assert "This comes from a set-up file" in page and "setup.yaml" not in page

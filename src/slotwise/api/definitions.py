@@ -38,7 +38,7 @@ class ApplyQuery(Input):
     dry_run: bool = False
     prune: bool = False
     overwrite: bool = False
-    kept: bool = False
+    explain: bool = False
 
 
 class DifferencesQuery(Input):
@@ -56,11 +56,11 @@ def export(backend: BackendDep, caller: CallerDep) -> str:
 @router.post("/setup", openapi_extra={"requestBody": _BODY})
 async def apply(
     request: Request, backend: BackendDep, caller: CallerDep, query: Annotated[ApplyQuery, Query()]
-) -> list[ChangeView | files.KeptView]:
+) -> list[ChangeView | files.KeptView | files.EffectView]:
     """Apply a file, or several as one, whole or not at all. `prune` deletes what they leave out.
 
-    Send one file as the body, or any number of named files as a form. Edits made elsewhere stay,
-    unless `overwrite` is set, and `kept` lists them after the changes.
+    Send one file as the body, or any number of named files as a form. Edits made in other ways
+    stay, unless `overwrite` is set. `explain` lists them too, and the large effects of a dry run.
     """
     try:
         uploaded = await _uploaded_files(request)
@@ -74,7 +74,7 @@ async def apply(
         prune=query.prune,
         overwrite=query.overwrite,
         dry_run=query.dry_run,
-        with_kept=query.kept,
+        explain=query.explain,
     )
 
 

@@ -70,3 +70,12 @@ def test_renamed_from_keeps_the_runs_and_the_pause(slotwise, server, file):
     assert [(it["name"], it["paused"]) for it in server.get("/tasks")] == [("fin/fetch", True)]
     assert [it["id"] for it in server.get("/runs", name="fin/fetch")] == [run["id"]]
     assert slotwise("apply", file, "--prune").out == "No changes.\n"
+
+
+def test_a_dry_run_says_a_large_effect(slotwise, server, file):
+    slotwise("pause", "fin/load")
+    server.post("/triggers", names=["fin/load"])
+    file.write_text(FILE.replace("load:", "fetch:"))
+    assert "! This cancels 1 waiting run: fin/load." in (
+        slotwise("apply", file, "--prune", "--dry-run").out
+    )

@@ -38,15 +38,17 @@ def apply(
     if exit_code and not dry_run:
         raise CommandError("--exit-code goes with --dry-run.")
     query = {"dry_run": dry_run, "prune": prune, "overwrite": overwrite}
-    query["kept"] = exit_code or not as_json
+    query["explain"] = exit_code or not as_json
     entries = ApiClient().send("POST", "/setup", query, files=setup_files.load(files)).json()
     if as_json:
         print_json(entries)
     else:
-        changes = [it for it in entries if it["action"] != "keep"]
+        changes = [it for it in entries if it["action"] in _SIGNS]
         for change in changes:
             _print_change(change)
         _print_kept([it for it in entries if it["action"] == "keep"])
+        for effect in (it for it in entries if it["action"] == "warn"):
+            say(f"! {effect['text']}")
         say(_summary(changes, dry_run))
     if exit_code and entries:
         raise typer.Exit(ExitCode.FAILED)

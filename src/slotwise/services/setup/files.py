@@ -13,7 +13,7 @@ from slotwise.config.merging.plan import FilePlan, MergeConflicts, plan_file
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.setup import definitions, differences
+from slotwise.services.setup import definitions, differences, effects
 from slotwise.services.setup.definitions import ChangeView, EditPlan
 from slotwise.services.setup.differences import DifferenceView
 from slotwise.services.snapshots import Definitions
@@ -21,9 +21,15 @@ from slotwise.store import file_records
 
 
 class KeptView(DifferenceView):
-    """An edit made elsewhere that stays, since the file has not changed that value."""
+    """An edit made in another way that stays, since the file has not changed that value."""
 
     action: Literal["keep"] = "keep"
+
+
+class EffectView(effects.Effect):
+    """A large effect that the changes of a dry run would have."""
+
+    action: Literal["warn"] = "warn"
 
 
 class FileConflict(ConfigError):
@@ -44,17 +50,18 @@ def apply_files(
     prune: bool = False,
     overwrite: bool = False,
     dry_run: bool = False,
-    with_kept: bool = False,
-) -> list[ChangeView | KeptView]:
+    explain: bool = False,
+) -> list[ChangeView | KeptView | EffectView]:
+    """Return the changes. With `explain`, kept edits and a dry run's large effects follow them."""
     access.require_admin(caller, "apply a file")
     file = read_files(files)
-    kept: list[Difference] = []
+    plans: list[FilePlan] = []
 
     def make_plan() -> EditPlan:
         current, plan = plan_merge(backend, file, prune=prune, overwrite=overwrite)
         if not dry_run:
             definitions.refuse_new_work_while_off(backend, caller, plan.changes)
-        kept[:] = plan.kept if with_kept else ()
+        plans[:] = [plan]
         return EditPlan(current, plan.changes, plan.record_edits)
 
     try:
@@ -63,7 +70,16 @@ def apply_files(
         raise _refusal(backend, file, error.conflicts) from None
     if not dry_run:
         _settle_startup_file(backend, files, file)
-    return [*changes, *(KeptView(**dict(it)) for it in differences.describe(backend, kept))]
+    if not explain:
+        return [*changes]
+    [plan] = plans
+    large = effects.large_effects(backend, caller, plan.changes) if dry_run and changes else []
+    kept = differences.describe(backend, plan.kept)
+    return [
+        *changes,
+        *(KeptView(**dict(it)) for it in kept),
+        *(EffectView(**dict(it)) for it in large),
+    ]
 
 
 def export_file(backend: Backend, caller: Caller) -> str:

@@ -13,6 +13,7 @@ from slotwise.config.errors import ConfigError, Problem
 from slotwise.config.keys import Body, Key
 from slotwise.config.wording import in_form
 from slotwise.core.model.refusals import Refusal
+from slotwise.services.setup.differences import Origin, origin_of
 from slotwise.services.setup.edit_rules import KeyForbidden
 from slotwise.services.setup.editing import NameTaken
 from slotwise.web.forms import labels
@@ -61,7 +62,8 @@ class BoundForm:
     conflict: EditConflict | None = None  # set if someone else saved meanwhile
     confirmation: Confirmation | None = None  # set if saving waits for the user to confirm
     status: int = 200
-    key: Key | None = None  # of the document that was posted
+    key: Key | None = None  # of the document that the form saves
+    origin: Origin | None = None  # set if the document came from a file
 
     @property
     def base_text(self) -> str:
@@ -131,11 +133,13 @@ def bind_new(form: Form, initial: Body) -> BoundForm:
     return BoundForm(form, form.show(initial))
 
 
-def bind_existing(form: Form, body: Body, version: str) -> BoundForm:
-    return BoundForm(form, form.show(body), body, version)
+def bind_existing(form: Form, body: Body, version: str, key: Key | None = None) -> BoundForm:
+    return BoundForm(form, form.show(body), body, version, key=key)
 
 
 def render_form(request: Request, template: str, bound: BoundForm, /, **context: Any) -> Response:
+    if bound.key and bound.version is not None:
+        bound.origin = origin_of(request.app.state.backend, request.user, bound.key)
     return render(request, template, status_code=bound.status, bound=bound, **context)
 
 

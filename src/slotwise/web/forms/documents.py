@@ -80,7 +80,9 @@ def update(
         raise HTTPException(400, "The form did not arrive whole. Open it again.")
     form = form_for(current)
     merged, conflict = conflicts.resolve(key, form_for(base), form, typed, base, current)
-    bound = BoundForm(form, merged, current, current_version, conflict=conflict, status=409)
+    bound = BoundForm(
+        form, merged, current, current_version, conflict=conflict, status=409, key=key
+    )
     return _show_again(bound, current)
 
 

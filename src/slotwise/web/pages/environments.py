@@ -75,8 +75,9 @@ def create_environment(
 def edit_environment(
     request: Request, backend: BackendDep, caller: CallerDep, name: Name
 ) -> Response:
-    body, version = editing.read_document(backend, caller, Key("environment", name))
-    return _page(request, bind_existing(_form(body), body, version), name)
+    key = Key("environment", name)
+    body, version = editing.read_document(backend, caller, key)
+    return _page(request, bind_existing(_form(body), body, version, key), name)
 
 
 @router.post(_HOME + "/{name}/edit")

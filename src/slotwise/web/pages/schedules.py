@@ -75,8 +75,9 @@ def preview_schedule(
 @router.get("/{name}/edit")
 def edit_schedule(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
     access.require_admin(caller, "change schedules")
-    body, version = editing.read_document(backend, caller, Key("schedule", name))
-    return _page(request, bind_existing(_form(backend), body, version), name)
+    key = Key("schedule", name)
+    body, version = editing.read_document(backend, caller, key)
+    return _page(request, bind_existing(_form(backend), body, version, key), name)
 
 
 @router.post("/{name}/edit")

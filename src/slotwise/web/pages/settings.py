@@ -21,7 +21,7 @@ router = APIRouter()
 @router.get(_HOME)
 def edit_settings(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
     body, version = editing.read_document(backend, caller, SETTINGS)
-    return _page(request, bind_existing(_form(backend), body, version))
+    return _page(request, bind_existing(_form(backend), body, version, SETTINGS))
 
 
 @router.post(_HOME)

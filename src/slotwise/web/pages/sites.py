@@ -67,8 +67,9 @@ def delete_site(request: Request, backend: BackendDep, caller: CallerDep, name: 
 
 @router.get("/sites/{name}")
 def edit_site(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
-    body, version = editing.read_document(backend, caller, Key("site", name))
-    return _page(request, backend, name, bind_existing(SITE_FORM, body, version))
+    key = Key("site", name)
+    body, version = editing.read_document(backend, caller, key)
+    return _page(request, backend, name, bind_existing(SITE_FORM, body, version, key))
 
 
 @router.post("/sites/{name}")

@@ -122,7 +122,7 @@ def _add_routes(section: str) -> None:
         key = _present_key(backend, caller, section, f"{site}/{name}")
         editing.require_changeable(backend, caller, key)
         body, version = editing.read_document(backend, caller, key)
-        bound = bind_existing(_form(backend, caller, site, body), body, version)
+        bound = bind_existing(_form(backend, caller, site, body), body, version, key)
         return _page(request, section, bound, site, name=key.name)
 
     @router.post(f"{one}/edit", name=f"save_{section}")
