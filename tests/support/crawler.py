@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urljoin, urlsplit
 from bs4 import BeautifulSoup, SoupStrainer
 
 _CONTROLS = SoupStrainer(["a", "form"])
+_SIGN_IN = "/sign-in"  # it rightly refuses a form with no password
 # What these do would hide other buttons, so they are pressed last, in this order.
 _LAST = ("/cancel", "/pause", "/switch", "/delete", "/revoke", "/remove", "/sign-out")
 
@@ -33,7 +34,7 @@ class Crawler:
             query = parse_qsl(url.query)
             others = tuple(pair for pair in query if pair[0] != "site")
             keys = {(url.path, others), (url.path.split("/")[1], dict(query).get("site"))}
-            if url.netloc or keys <= seen:
+            if url.netloc or url.path == _SIGN_IN or keys <= seen:
                 continue
             seen |= keys
             page = self.client.get(address, follow_redirects=True)

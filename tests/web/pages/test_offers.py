@@ -124,6 +124,7 @@ def test_a_members_pages_are_true_of_work_that_changed_hands_or_went(server):
     assert "It has other runs" in words(ann.get("/tasks/fin/taken-over"))
     assert "another owner" not in words(sign_in(server, "viewer").get("/tasks/fin/taken-over"))
 
+    assert "only the steps that run your own" in words(ann.get(f"/runs/{ids['anns-chain']}"))
     for case in ("deleted", "replaced"):
         page = ann.get(f"/runs/{ids[case]}")
         assert "Its task has been deleted" in page.text and f"/tasks/fin/{case}" not in page.text

@@ -99,14 +99,17 @@ def show_run(
     request: Request, backend: BackendDep, caller: CallerDep, run_id: RunInPath
 ) -> Response:
     run = history.describe_run(backend, caller, run_id)
+    offered = offers.for_run(backend, caller, run)
     environment = backend.setup().environments.get(run.environment or "")
     return render(
         request,
         "run.html",
         run=run,
-        offers=offers.for_run(backend, caller, run),
+        offers=offered,
         outputs=_outputs(backend, caller, run_id),
         is_final=(run.work or run).status in ENDED,
+        has_live_relative=not ENDED.issuperset(offered.runs.values()),
+        sees_all=access.sees_all_of(caller, run.site),
         is_tableau=environment is not None and environment.type == "tableau",
         now=backend.database.now(),
     )
