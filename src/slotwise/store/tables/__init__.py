@@ -1,11 +1,21 @@
 """Every table. Importing this package completes `metadata`."""
 
-from slotwise.store.tables import access, coordination, files, handover, housekeeping, outbox, work
+from slotwise.store.tables import (
+    access,
+    coordination,
+    ended_jobs,
+    files,
+    handover,
+    housekeeping,
+    outbox,
+    work,
+)
 from slotwise.store.tables.base import metadata
 
 __all__ = [
     "access",
     "coordination",
+    "ended_jobs",
     "files",
     "handover",
     "housekeeping",
