@@ -64,7 +64,7 @@ def list_hours(
 def advise(
     backend: BackendDep, caller: CallerDep, query: Annotated[SiteQuery, Query()]
 ) -> list[advice.Advice]:
-    """What the last week's runs say about the limits."""
+    """Changes that would have saved waiting or cancelled runs, by a replay of the last week."""
     return advice.advise(backend, caller, query.site)
 
 

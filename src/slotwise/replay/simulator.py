@@ -1,7 +1,7 @@
 """Runs a whole board in virtual time, and plays the part of its environments."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -42,13 +42,13 @@ class Simulator:
         self._ends: list[tuple[Instant, int, Run]] = []  # a heap
         self._order = count()
         self._pending: list[Run] = []  # sent, and in the environment's own queue
-        self._external: list[_ExternalJobSimulator] = []
+        self._external: dict[str, _ExternalJobSimulator] = {}
         scheduler.take_over(board, None)
         for name, queue in board.queues.items():
             if board.environment_state(name).down_since is not None:
                 continue  # nobody knows when it answers again, so nothing there ends
             if queue.external_jobs.running or queue.external_jobs.pending:
-                self._external.append(_ExternalJobSimulator(board, queue))
+                self._external[name] = _ExternalJobSimulator(board, queue)
             for run in list(queue.running.values()):
                 if run.attempt and (run.attempt.began_at is not None or run.attempt.stop):
                     self._begin(run)
@@ -57,26 +57,49 @@ class Simulator:
 
     def next_at(self) -> Instant:
         own_end = self._ends[0][0] if self._ends else NEVER
-        others_ends = (external.next_at() for external in self._external)
+        others_ends = (external.next_at() for external in self._external.values())
         return max(min(own_end, scheduler.next_at(self.board), *others_ends), self.board.now)
 
-    def step(self, now: Instant, may_go_on: Callable[[], bool] = lambda: True) -> Changes | None:
-        """Make one pass. If `may_go_on` breaks it off, it returns None and the board is spoilt."""
+    def add_external_job(self, environment: str, site: str, job: RemoteJob, takes_s: float) -> None:
+        """Have someone else queue a job, which the next pass finds."""
+        if environment not in self._external:
+            queue = self.board.queues[environment]
+            self._external[environment] = _ExternalJobSimulator(self.board, queue)
+        self._external[environment].add(site, job, takes_s)
+
+    def step(
+        self,
+        now: Instant,
+        may_go_on: Callable[[], bool] = lambda: True,
+        requests: Iterable[Callable[[], None]] = (),
+    ) -> Changes | None:
+        """Make one pass, in which each of `requests` is called to add its run.
+
+        If `may_go_on` breaks the pass off, it returns None and the board is spoilt.
+        """
         board = self.board
         board.now = now
         while self._ends and self._ends[0][0] <= now:
             self._end(heapq.heappop(self._ends)[2])
-        for external in self._external:
+        for external in self._external.values():
             external.end_due()
         self._begin_pending()
-        for external in self._external:
+        for external in self._external.values():
             external.take_free_slots()
-        if not scheduler.make_pass(board, partial(self._fire, may_go_on), self._start):
+        if not scheduler.make_pass(
+            board, partial(self._add_runs, may_go_on, requests), self._start
+        ):
             return None
         self._begin_pending()
         return board.take_changes()
 
-    def _fire(self, may_go_on: Callable[[], bool]) -> bool:
+    def _add_runs(
+        self, may_go_on: Callable[[], bool], requests: Iterable[Callable[[], None]]
+    ) -> bool:
+        for request in requests:
+            if not may_go_on():
+                return False
+            request()
         while may_go_on():
             if firing.next_at(self.board) > self.board.now:
                 return True
@@ -131,7 +154,7 @@ class Simulator:
 
 
 class _ExternalJobSimulator:
-    """Runs one environment's external jobs. Each takes as long as a new task of its site."""
+    """Runs one environment's external jobs. By default each takes as long as a new task."""
 
     def __init__(self, board: Board, queue: EnvironmentQueue) -> None:
         self._board = board
@@ -139,6 +162,7 @@ class _ExternalJobSimulator:
         self._ends: list[tuple[Instant, str, str]] = []  # a heap; with the site and the job's id
         self._jobs: dict[str, dict[str, RemoteJob]] = {}
         self._pending: list[tuple[int, Instant, str, str]] = []  # a heap, best first
+        self._takes_s: dict[str, float] = {}  # by job
         for site, jobs in board.environment_state(queue.environment.name).outside_jobs.items():
             self._jobs[site] = {job.id: job for job in jobs}
             for job in jobs:
@@ -149,6 +173,12 @@ class _ExternalJobSimulator:
 
     def next_at(self) -> Instant:
         return self._ends[0][0] if self._ends else NEVER
+
+    def add(self, site: str, job: RemoteJob, takes_s: float) -> None:
+        self._jobs.setdefault(site, {})[job.id] = replace(job, began_at=None)
+        self._takes_s[job.id] = takes_s
+        heapq.heappush(self._pending, (job.priority, job.created_at, site, job.id))
+        self._report(site)
 
     def end_due(self) -> None:
         while self.next_at() <= self._board.now:
@@ -165,7 +195,8 @@ class _ExternalJobSimulator:
             self._report(site)
 
     def _expect_end(self, site: str, job_id: str, began_at: Instant) -> None:
-        takes_s = self._queue.estimates.expected_s(f"{site}/", site)  # as a task never seen
+        guess_s = self._queue.estimates.expected_s(f"{site}/", site)  # as a task never seen
+        takes_s = self._takes_s.pop(job_id, guess_s)
         heapq.heappush(self._ends, (expected_end(began_at, takes_s, self._board.now), site, job_id))
 
     def _report(self, site: str) -> None:

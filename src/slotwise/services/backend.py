@@ -10,6 +10,7 @@ from slotwise.core.model.clock import DAY, HOUR
 from slotwise.core.model.refusals import Unavailable
 from slotwise.core.model.setup import Setup
 from slotwise.services.access import Caller
+from slotwise.services.advice_cache import AdviceCache
 from slotwise.services.forecast_cache import ForecastCache
 from slotwise.services.sign_in_rules import SignInRules
 from slotwise.services.snapshots import SnapshotCache
@@ -49,11 +50,13 @@ class Backend:
         self.snapshots = SnapshotCache(database)
         self.forecasts = ForecastCache(database, self.snapshots, DAY)
         self.long_forecasts = ForecastCache(database, self.snapshots, LONGEST_FORECAST_H * HOUR)
+        self.advice = AdviceCache(database, self.snapshots)
         self._sign_in_rules: tuple[int, SignInRules] | None = None
 
     def close(self) -> None:
         self.forecasts.close()
         self.long_forecasts.close()
+        self.advice.close()
 
     def setup(self) -> Setup:
         """Return the current set-up, resolved for the core."""

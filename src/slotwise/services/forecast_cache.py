@@ -6,8 +6,9 @@ import time
 from dataclasses import dataclass
 
 from slotwise.core.board import Board
-from slotwise.core.model.clock import MINUTE
+from slotwise.core.model.clock import MINUTE, NEVER
 from slotwise.replay.forecast import Forecast, forecast
+from slotwise.services.pacing import Pacer
 from slotwise.services.snapshots import SnapshotCache
 from slotwise.store.db.database import Database, DatabaseDown
 from slotwise.store.stored_state import load_state, state_revision
@@ -16,9 +17,6 @@ MAX_WORK_S = 5.0  # of processor time; the horizon is cut short after that
 FRESH_S = 10.0  # a forecast is reused for this long, unless something is committed
 USABLE_S = 5 * MINUTE  # an older forecast is not shown, even if there is no newer one
 _REST_PER_WORK = 9  # so that forecasts take a tenth of a processor, however often they are wanted
-# Yield often: the engine's thread needs the interpreter lock after each of its database calls.
-_WORK_SLICE_S = 0.002
-_YIELD_S = 0.0005
 
 log = logging.getLogger(__name__)
 
@@ -86,26 +84,15 @@ class ForecastCache:
                 revision, now = state_revision(connection), self._database.now()
                 state = load_state(connection, now)
             board = Board(definitions.setup, state, now)
-            result = forecast(board, self.horizon_s, may_go_on=_Budget(self._closed).allows)
+            pacer, limit_s = Pacer(self._closed, NEVER), time.thread_time() + MAX_WORK_S
+            result = forecast(
+                board,
+                self.horizon_s,
+                may_go_on=lambda: pacer.allows() and time.thread_time() < limit_s,
+            )
             self._entry = _Entry(result, revision, time.monotonic() - begun_at_s)
         except DatabaseDown as error:
             log.debug("No new forecast: %s", error)
         except Exception:
             log.exception("The forecast could not be made")
         self._rest_until_s = time.monotonic() + _REST_PER_WORK * time.thread_time()
-
-
-class _Budget:
-    """Stops a forecast when its processor time is used up, and lets other threads run meanwhile."""
-
-    def __init__(self, closed: threading.Event) -> None:
-        self._closed = closed
-        self._limit_s = time.thread_time() + MAX_WORK_S
-        self._yield_at_s = 0.0
-
-    def allows(self) -> bool:
-        if time.monotonic() < self._yield_at_s:
-            return True
-        is_closed = self._closed.wait(_YIELD_S)
-        self._yield_at_s = time.monotonic() + _WORK_SLICE_S
-        return not is_closed and time.thread_time() < self._limit_s

@@ -1,20 +1,23 @@
-"""The timeline, the queue, usage and advice, on stored state with no engine."""
+"""The timeline, the queue and usage, mostly on stored state with no engine."""
+
+from contextlib import closing
 
 import pytest
 
-from slotwise.core.model.clock import DAY, HOUR
-from slotwise.core.model.jobs import RemoteJob
+from slotwise.core.model.clock import HOUR
+from slotwise.core.model.jobs import JobState, RemoteJob
 from slotwise.core.model.refusals import NotFound
 from slotwise.core.model.state import EnvironmentState, UsageBucket
-from slotwise.core.model.status import Reason, Status
+from slotwise.core.model.status import Status
 from slotwise.services.access import Caller, Role
-from slotwise.services.capacity import advice, environments, hours, queue, timeline
+from slotwise.services.backend import Backend
+from slotwise.services.capacity import environments, hours, queue, timeline
 from slotwise.services.operations import metrics
+from tests.support.rig import Rig, at, extract, tableau
 
 ADMIN = Caller("root", is_admin=True)
 ANN = Caller("ann", roles={"fin": Role.MEMBER})
 VIEWER = Caller("vic", roles={"fin": Role.VIEWER})
-OUT_OF_HOURS = {"status": Status.CANCELLED, "reason": Reason.DAILY_LIMIT}
 
 
 def test_each_bar_takes_the_first_free_lane(scenario):
@@ -110,32 +113,45 @@ def test_the_usage_the_hours_and_the_metrics_give_the_same_figures(scenario):
     assert usage.waiting == gauges["site_queue_depth"] == 1
 
 
-def test_advice_names_a_site_cancelled_early_and_a_kind_that_always_waits(scenario):
-    for days in (9, 3, 2, 1):
-        ago = days * DAY + 2 * HOUR
-        scenario.run("hr/payroll", ago + HOUR, ago + HOUR, ago)
-        scenario.run("hr/payroll", ago, ended=ago, **OUT_OF_HOURS)
-    scenario.run("fin/ann", DAY, ended=DAY, **OUT_OF_HOURS)  # once is too rare for advice
-    for _ in range(10):
-        scenario.run("fin/bob", 900, 300, 200)
-    backend = scenario.save(limits={"default": {"daily_hours": 1, "concurrent": {"command": 1}}})
+def test_a_running_job_counts_on_each_day_that_it_ran_and_once_after_it_ends(database):
+    def hours_by_day():
+        [[fin]] = [it.sites for it in hours.list_hours(backend, ADMIN, "fin", None, 1)]
+        return fin.hours_by_day[-4:]
 
-    early, waits = advice.advise(backend, ADMIN, None)
-    assert early.finding == (
-        "hr ran out of hours on 3 days of the last week, usually by 10:00 UTC, "
-        "and 3 runs were cancelled."
-    )
-    assert "hr/payroll, with 100%" in early.mend
-    assert waits.finding == "10 of 10 command runs of fin waited over 5m; the median wait was 10m."
-    assert "It may run 1 at once, on 2 slots" in waits.mend
-    assert advice.advise(backend, VIEWER, None) == [waits]
-    assert advice.advise(backend, ANN, None) == []
+    rig = Rig(database, at("13:00"))  # 22:00 in Tokyo
+    prod = tableau(limits={"reset_timezone": "Asia/Tokyo"}, poll_every="1h")
+    rig.apply({"fin/long": extract()}, prod=prod)
+    rig.world.takes_s["fin/long"] = 54 * HOUR
+    rig.trigger("fin/long")
+    with closing(Backend(database)) as backend:
+        rig.wait(53 * HOUR)
+        assert hours_by_day() == [2, 24, 24, 3]
+        rig.wait(2 * HOUR)
+        assert hours_by_day() == [2, 24, 24, 4]
 
 
-def test_the_heaviest_task_is_the_one_that_ran_longest_and_not_the_one_left_pending(scenario):
-    for days in (3, 2, 1):
-        scenario.run("fin/ann", days * DAY, ended=DAY * days, **OUT_OF_HOURS)
-    scenario.run("fin/ann", 2 * HOUR, 2 * HOUR, 0).attempt.began_at = scenario.now - 600
-    scenario.run("fin/bob", 1800, 1800, 0)
-    [found] = advice.advise(scenario.save(limits={"default": {"daily_hours": 1}}), ADMIN, None)
-    assert found.mend.endswith("The heaviest task is fin/bob, with 75% of the time.")
+def test_a_failed_attempt_stays_failed_while_its_run_waits_and_once_it_is_cancelled(database):
+    def statuses():
+        [line] = timeline.list_timelines(backend, ADMIN, None, 1)
+        return [bar.status for bar in line.bars]
+
+    rig = Rig(database)
+    rig.apply({"fin/load": extract(retries=1, retry_delay="30m")})
+    rig.world.outcomes["fin/load"] = [JobState.FAILED]
+    run = rig.trigger("fin/load")
+    with closing(Backend(database)) as backend:
+        rig.wait(300)
+        assert statuses() == ["failed"]
+        rig.cancel(run)
+        assert statuses() == ["failed"]
+
+
+def test_an_external_job_keeps_its_bar_after_it_ends(database):
+    rig = Rig(database)
+    rig.world.add("fin/Margins", takes_s=600)
+    rig.apply({"fin/load": extract()})
+    rig.wait(1800)
+    with closing(Backend(database)) as backend:
+        [line] = timeline.list_timelines(backend, ADMIN, None, 1)
+    [bar] = line.bars
+    assert bar.outside and 600 <= bar.end - bar.start <= 900  # the next survey finds it gone

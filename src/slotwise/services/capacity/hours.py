@@ -1,7 +1,9 @@
 """Lists each site's limits beside the hours that it has used on each day."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from slotwise.config.environments.registry import environment_spec
@@ -16,6 +18,8 @@ from slotwise.services.capacity.usage import EnvironmentUsage, SiteUsage
 from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
+from slotwise.store.db.database import Connection
+from slotwise.store.runs.statistics import metered_since
 from slotwise.store.stored_state import used_s_by_day
 
 DAYS = 14
@@ -79,7 +83,7 @@ def _environment_hours(
     environment, zone = queue.environment, queue.environment.limits.reset_zone
     usage, starts = EnvironmentUsage(snapshot, environment.name), _day_starts(snapshot.now, zone)
     with backend.database.read() as connection:
-        used_s = used_s_by_day(connection, environment.name, sites, starts)
+        used_s = _used_s_by_day(connection, environment.name, sites, starts)
     return EnvironmentHours(
         environment=environment.name,
         slots=environment.slots,
@@ -90,6 +94,20 @@ def _environment_hours(
         days=[datetime.fromtimestamp(start, zone).date() for start in starts],
         sites=[_site_hours(usage.of(site), body, used_s) for site in sites],
     )
+
+
+def _used_s_by_day(
+    connection: Connection, environment: str, sites: Sequence[str], starts: Sequence[Instant]
+) -> Mapping[tuple[str, int], float]:
+    """Return the time used on each day before today, with that of jobs that still run.
+
+    A job's time is stored as it ends. Both are read in one transaction, so none counts twice.
+    """
+    used_s = defaultdict(float, used_s_by_day(connection, environment, sites, starts))
+    for site, since in metered_since(connection, environment, sites):
+        for day, (start, end) in enumerate(pairwise(starts)):
+            used_s[site, day] += max(end - max(start, since), 0.0)
+    return used_s
 
 
 def _site_hours(usage: SiteUsage, body: Body, used_s: Mapping[tuple[str, int], float]) -> SiteHours:

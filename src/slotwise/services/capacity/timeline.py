@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 from slotwise.core.model.clock import HOUR, NEVER, Instant
+from slotwise.core.model.jobs import EndedJob
 from slotwise.core.model.runs import Run
 from slotwise.core.model.status import ACTIVE, ENDED, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
@@ -12,6 +13,7 @@ from slotwise.services.backend import Backend
 from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
+from slotwise.store.ended_jobs import ended_since
 from slotwise.store.runs.statistics import RunOutline, ended_between
 from slotwise.store.runs.storage import get_runs
 
@@ -63,16 +65,18 @@ def list_timelines(
         )
         if len(outlines) == MAX_ENDED_RUNS:
             since = max(since, min(outlines[-1].ended_at or NEVER, snapshot.now - 1))
+        ended_jobs = ended_since(connection, since // HOUR * HOUR, MAX_ENDED_RUNS)
         found = []
         for queue in queues:
             own = [
                 it for it in outlines if it.environment == queue.environment.name and it.started_at
             ]
+            external = _external_bars(snapshot, queue, view_filter, ended_jobs)
             width = max(queue.environment.slots, len(queue.running) + queue.external_jobs.running)
             ended = None
-            if width <= MAX_LANES and len(own) <= MAX_BARS:
+            if width <= MAX_LANES and len(own) + len(external) <= MAX_BARS:
                 ended = get_runs(connection, [outline.id for outline in own])
-            found.append(_timeline(snapshot, queue, view_filter, since, own, ended))
+            found.append(_timeline(snapshot, queue, view_filter, since, own, ended, external))
     return found
 
 
@@ -91,35 +95,45 @@ def _timeline(
     since: Instant,
     outlines: Sequence[RunOutline],
     ended: Sequence[Run] | None,
+    external: Sequence[Bar],
 ) -> Timeline:
     """`ended` holds the runs of `outlines` in full, or is None if they are too many to draw."""
     name, slots, now = queue.environment.name, queue.environment.slots, snapshot.now
-    external = [
-        Bar(
-            start=job.began_at,
-            end=None,
-            outside=not job.run_id,
-            name=view_filter.job_title(site, job),
-        )
-        for site, jobs in snapshot.board.environment_state(name).outside_jobs.items()
-        for job in jobs
-        if job.began_at is not None
-    ]
     bars, busy, lanes = None, None, 0
     if ended is not None:
         # The stored rows take precedence, since they may be newer than the snapshot.
-        runs = {**queue.running, **{run.id: run for run in ended}}.values()
+        waiting = (run for of_site in queue.waiting.values() for run in of_site.values())
+        to_retry = (run for run in waiting if run.earlier_attempts)
+        runs = {run.id: run for run in (*queue.running.values(), *to_retry, *ended)}.values()
         ours = (bar for run in runs for bar in _bars(queue, run, view_filter, now))
         bars = [bar for bar in _assign_lanes([*ours, *external]) if (bar.end or now) >= since]
         lanes = max([slots, *(bar.lane + 1 for bar in bars)])
     if ended is None or lanes > 2 * MAX_LANES:
         times = {run.id: (run.started_at or now, NEVER) for run in queue.running.values()}
         times |= {it.id: (it.started_at or now, it.ended_at or now) for it in outlines}
-        held = [*times.values(), *((bar.start, NEVER) for bar in external)]
+        held = [*times.values(), *((bar.start, bar.end or NEVER) for bar in external)]
         bars, busy, lanes = None, _busy_slots(held, since, now), 0
     return Timeline(
         environment=name, slots=slots, since=since, now=now, lanes=lanes, bars=bars, busy=busy
     )
+
+
+def _external_bars(
+    snapshot: Snapshot, queue: EnvironmentQueue, view_filter: ViewFilter, ended: Sequence[EndedJob]
+) -> list[Bar]:
+    """A job that has ended is no longer named."""
+    name = queue.environment.name
+    running = {
+        job.id: (job, view_filter.job_title(site, job), None)
+        for site, jobs in snapshot.board.environment_state(name).outside_jobs.items()
+        for job in jobs
+    }
+    past = {it.job.id: (it.job, None, it.ended_at) for it in ended if it.environment == name}
+    return [
+        Bar(start=job.began_at, end=end, outside=not job.run_id, name=title)
+        for job, title, end in {**past, **running}.values()
+        if job.began_at is not None
+    ]
 
 
 def _bars(

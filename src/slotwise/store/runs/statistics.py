@@ -1,13 +1,17 @@
 """Reads the times and counts behind charts, advice and metrics, without loading whole runs."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
 from slotwise.core.model.clock import Instant
-from slotwise.store.runs.search import RunFilter, RunVisibility, filter_conditions
-from slotwise.store.tables.work import runs
+from slotwise.core.model.state import UsageBucket
+from slotwise.core.model.status import ACTIVE
+from slotwise.core.queue.usage import BUCKET_S
+from slotwise.store.runs.storage import from_row
+from slotwise.store.tables.work import runs, usage
 
 MAX_WAITS = 10_000
 
@@ -17,26 +21,11 @@ class RunOutline(NamedTuple):
 
     id: int
     environment: str | None
-    site: str
-    kind: str
-    reason: str | None
-    queued_at: Instant
     started_at: Instant | None
     ended_at: Instant | None
 
 
 _OUTLINES = select(*(runs.c[name] for name in RunOutline._fields))
-
-
-def find_outlines(
-    connection: Connection, wanted: RunFilter, visibility: RunVisibility | None, limit: int
-) -> list[RunOutline]:
-    """Return outlines of the runs that match, newest first."""
-    query = _OUTLINES.where(*filter_conditions(connection, wanted, visibility))
-    if wanted.statuses:
-        query = query.where(runs.c.status.in_(wanted.statuses))
-    rows = connection.execute(query.order_by(runs.c.id.desc()).limit(limit))
-    return [RunOutline(*row) for row in rows]
 
 
 def ended_between(
@@ -68,3 +57,26 @@ def recent_ends(
     ):
         waits_s[environment].append(wait_s)
     return counts, {environment: sorted(each) for environment, each in waits_s.items()}
+
+
+def usage_between(
+    connection: Connection, since: Instant, until: Instant
+) -> dict[UsageBucket, float]:
+    """Return the seconds used in each quarter of an hour that lies wholly in a period."""
+    query = select(usage.c.environment, usage.c.site, usage.c.start, usage.c.seconds)
+    rows = connection.execute(query.where(usage.c.start.between(int(since), int(until) - BUCKET_S)))
+    return {UsageBucket(*key): seconds for *key, seconds in rows}
+
+
+def metered_since(
+    connection: Connection, environment: str, sites: Collection[str]
+) -> list[tuple[str, Instant]]:
+    """Return the site of each job that is being charged, and since when its time is not stored."""
+    rows = connection.execute(select(runs).where(runs.c.status.in_(ACTIVE)))
+    return [
+        (row.site, attempt.charged_until)
+        for row in rows
+        if row.environment == environment and row.site in sites
+        if (attempt := from_row(row).attempt) and attempt.charged_until is not None
+        if attempt.unconfirmed_since is None
+    ]

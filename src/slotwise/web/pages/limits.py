@@ -19,6 +19,7 @@ from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect, render
 
 _PAGE_ROWS = 25
+_ADVICE_TIMEOUT_S = 0.3  # what takes longer comes with a later poll
 
 router = APIRouter()
 
@@ -41,7 +42,7 @@ def show_limits(
         environments=[each.model_copy(update={"sites": each.sites[:_PAGE_ROWS]}) for each in found],
         after=after,
         next_after=found[0].sites[_PAGE_ROWS - 1].site if has_more else None,
-        advice=advice.advise(backend, caller, site),
+        report=advice.report(backend, caller, site, _ADVICE_TIMEOUT_S),
     )
 
 
@@ -67,6 +68,7 @@ def save_limits(
     typed: FormValuesDep,
     environment: Name,
     site: SiteOfLimits = None,
+    after: Name | None = None,
 ) -> Response:
     access.require_admin(caller, "change limits")
     key = Key("environment", environment)
@@ -75,7 +77,8 @@ def save_limits(
         return _page(request, result, environment, site)
     whose = f"The limits of {site}" if site else "The default limits"
     done = f"{whose} on {environment} are saved, and in force."
-    return redirect(request, "/limits", done if result.has_changed else "Nothing was changed.")
+    flash = done if result.has_changed else "Nothing was changed."
+    return redirect(request, "/limits", flash, after=after)
 
 
 def _form(backend: Backend, site: str | None, body: Body) -> Form:
