@@ -7,6 +7,7 @@ _CONTROL = rb"(?:\x1b\[|\xc2\x9b)[0-?]{0,256}[ -/]{0,8}"  # a colour, or a move 
 _STRING = rb"\x1b[\]PX^_][^\x07\x1b\n]{0,4000}"  # a window's title, or a link's address
 _SHORT = rb"\x1b[ -/]{0,8}"
 
+_FIRST_BYTES = b"\x1b\xc2\x07\x08\x0e\x0f"
 _SEQUENCE = re.compile(
     rb"%b[@-~]?|%b(?:\x07|\x1b\\)|%b[0-~]?|[\x07\x08\x0e\x0f]" % (_CONTROL, _STRING, _SHORT)
 )
@@ -24,6 +25,8 @@ class EscapeStripper:
 
     def feed(self, chunk: bytes, *, final: bool = False) -> bytes:
         data = self._held + chunk
+        if not any(byte in data for byte in _FIRST_BYTES):  # far quicker than the patterns
+            return data
         unfinished = None if final else _UNFINISHED.search(data[-_MAX_SEQUENCE_BYTES:])
         self._held = unfinished[0] if unfinished else b""
         settled = data.removesuffix(self._held)
