@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection, func, or_, select
 
 from slotwise.config.keys import SECTIONS, Key
+from slotwise.core.model.clock import Instant
 from slotwise.store.audit import AuditEntry
 from slotwise.store.tables.work import audit
 
@@ -25,6 +26,18 @@ def edits_of_keys(connection: Connection, keys: Collection[Key]) -> dict[Key, li
         for key in _keys_in(row.action, row.subject):
             found[key].append(AuditEntry(**row._asdict()))
     return {key: found[key] for key in keys}
+
+
+def keys_edited_after(connection: Connection, at: Instant) -> set[Key]:
+    """The work and schedules that were edited since then, and the sites that were deleted."""
+    of_work = [it for it in _EDITS if it.endswith(("_schedule", "_task", "_chain"))]
+    # Only the ids have an index, and they rise with the times.
+    last_before = select(audit.c.id).where(audit.c.at <= at).order_by(audit.c.id.desc()).limit(1)
+    query = select(audit.c.action, audit.c.subject).where(
+        audit.c.id > func.coalesce(last_before.scalar_subquery(), 0),
+        audit.c.action.in_([*of_work, *_RENAMES, "delete_site"]),
+    )
+    return {key for row in connection.execute(query) for key in _keys_in(*row)}
 
 
 def _keys_in(action: str, subject: str) -> list[Key]:

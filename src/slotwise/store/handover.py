@@ -7,16 +7,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
-from slotwise.config.keys import Key
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.notices import Notice
 from slotwise.store.db.database import Transaction, upsert
 from slotwise.store.notifications.outbox import add_notices
 from slotwise.store.tables.handover import drift_findings as findings
 from slotwise.store.tables.handover import imported_durations
-from slotwise.store.tables.work import audit
 
 
 class DriftFinding(NamedTuple):
@@ -62,21 +60,6 @@ def delete_imported_durations(
         transaction.connection.execute(
             delete(imported_durations).where(*named), list(map(_key, names))
         )
-
-
-def keys_edited_after(connection: Connection, at: Instant) -> set[Key]:
-    """The work and schedules that were edited since then, and the sites that were deleted."""
-    actions = {
-        f"{verb}_{section}": section
-        for verb in ("add", "change", "delete")
-        for section in ("schedule", "task", "chain")
-    } | {"delete_site": "site"}
-    # Only the ids have an index, and they rise with the times.
-    last_before = select(audit.c.id).where(audit.c.at <= at).order_by(audit.c.id.desc()).limit(1)
-    query = select(audit.c.action, audit.c.subject).where(
-        audit.c.id > func.coalesce(last_before.scalar_subquery(), 0), audit.c.action.in_(actions)
-    )
-    return {Key(actions[action], name) for action, name in connection.execute(query).all()}
 
 
 def load_drift(connection: Connection) -> list[DriftFinding]:

@@ -27,6 +27,7 @@ from slotwise.services.tableau.sites import (
 )
 from slotwise.store import handover, import_records
 from slotwise.store.cluster.requests import SeedDurations
+from slotwise.store.edit_history import keys_edited_after
 from slotwise.store.stored_state import load_cutovers
 
 IMPORT = "import"
@@ -118,7 +119,7 @@ def _planner(backend: Backend, caller: Caller, id: str) -> definitions.Planner:
             raise Conflict("This is applied already." if edits else "There is nothing to apply.")
         # The digest cannot tell that something was applied, and then deleted or put back.
         with backend.database.read() as connection:
-            edited = handover.keys_edited_after(connection, started_at) & documents.keys()
+            edited = keys_edited_after(connection, started_at) & documents.keys()
         if edited or basis_of(documents, current) != report.basis:
             names = listed(sorted(key.name for key in edited)) or "some of this"
             raise Conflict(f"Edited here since this import began: {names}. Import again.")
