@@ -69,6 +69,12 @@ def test_a_form_from_before_a_new_sign_in_works_only_with_its_own_tokens(browser
     assert browser.post(EMAIL, data=form).status_code == 303
 
 
+def test_a_lone_button_is_not_kept(server, browser):
+    button = filled_in(browser, "/admin/switch", "/admin/environments")
+    server.post("/users/ann/sign-out")
+    assert browser.post("/admin/switch", data=button).headers["location"] == "/sign-in?ended=form"
+
+
 def test_a_form_with_a_password_is_not_kept_and_its_page_comes_back(server, browser):
     form = filled_in(browser, "/account/password", "/account", current=PASSWORD)
     server.post("/users/ann/sign-out")

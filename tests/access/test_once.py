@@ -124,6 +124,14 @@ def test_a_repeat_gets_the_session_that_the_first_request_began(server, has_new_
     assert audited(server, "set_password") == [("ann", "ann")]
 
 
+def test_an_admin_who_gives_up_the_role_is_told_so_twice_and_not_sent_to_its_pages(server, admin):
+    add_user(server, "bob", admin=True)
+    button = filled_in(admin, "/admin/users/root/revoke", "/admin/users/root")
+    for _ in range(2):
+        page = admin.post("/admin/users/root/revoke", data=button, follow_redirects=True)
+        assert str(page.url).endswith("/sign-in") and "Revoked the role of root" in page.text
+
+
 def test_a_repeat_does_not_sign_in_a_browser_that_has_signed_out(server):
     add_user(server, "ann", admin=True)
     browser = server.visitor()

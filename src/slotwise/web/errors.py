@@ -7,10 +7,11 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from slotwise.asgi.errors import kind_of, message_of
-from slotwise.config.errors import shorten
+from slotwise.config.errors import ConfigError, shorten
 from slotwise.core.model.refusals import NotFound
 from slotwise.services.access import Forbidden
-from slotwise.store.db.database import DatabaseDown, DatabaseGone
+from slotwise.store.db.database import DatabaseDown, DatabaseFull, DatabaseGone
+from slotwise.web.forms.form import format_problem
 from slotwise.web.rendering import page_path, redirect, render
 
 TROUBLE_HEADER = "Slotwise-Trouble"  # an open page that polls shows the banner which this names
@@ -36,6 +37,8 @@ def _describe(error: Exception) -> tuple[int, str, str]:
     match error:
         case DatabaseGone():
             return kind.status, "The database is gone", str(error)
+        case DatabaseFull():
+            return kind.status, "The database is full", str(error)
         case DatabaseDown():  # its own text may name the database's host
             return kind.status, kind.title, "Slotwise recovers by itself once it answers again."
         case RequestValidationError():
@@ -43,6 +46,8 @@ def _describe(error: Exception) -> tuple[int, str, str]:
             field = shorten(str(finding["loc"][:2][-1]))
             cause = finding["msg"].removeprefix("Value error, ")
             return kind.status, kind.title, f"{field}: {cause}"
+        case ConfigError():
+            return kind.status, kind.title, "\n".join(map(format_problem, error.problems))
         case HTTPException(status_code=404):
             return 404, "Not found", "There is no page at this address."
         case HTTPException():

@@ -19,7 +19,7 @@ from slotwise.web.tokens import TOKEN_FIELDS, is_author, posted_token
 PATH = "/sign-in/again"
 _PART_CHARS = 500_000  # a field may have 1 MB
 _MAX_FIELDS = 30_000
-_NOT_TYPED = (*TOKEN_FIELDS, "version", "base")
+_NOT_TYPED = (*TOKEN_FIELDS, "version", "base", "confirmed")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class KeptForm:
 def is_worth_keeping(body: bytes) -> bool:
     """A lone button has nothing typed, and a password must never be put into a page."""
     has_fields = len(TOKEN_FIELDS) <= body.count(b"&") < _MAX_FIELDS
-    return has_fields and bool(posted_token(body, "author")) and b"&has_password=" not in body
+    return has_fields and bool(posted_token(body, "author")) and b"&not_kept=" not in body
 
 
 def sign_in_page(

@@ -134,8 +134,8 @@ def redirect(request: Request, path: str, /, flash: str = "", **query: object) -
     return response
 
 
-def signed_out_response(request: Request) -> Response:
-    response = redirect(request, "/sign-in", flash="You have signed out.", site=None)
+def signed_out_response(request: Request, flash: str = "You have signed out.") -> Response:
+    response = redirect(request, "/sign-in", flash=flash, site=None)
     set_cookie(request, response, "session", "", 0)
     return response
 

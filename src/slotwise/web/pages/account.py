@@ -3,10 +3,12 @@
 from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
+from slotwise.core.model.refusals import Unavailable
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.people import local_sign_in, sessions, users
 from slotwise.services.people.passwords import MIN_CHARS
+from slotwise.services.people.throttle import TooManyTries
 from slotwise.web.cookies import read_cookie, set_cookie
 from slotwise.web.forms.accounts import PASSWORD_FORM, read_new_password
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
@@ -30,7 +32,7 @@ def change_password(
     typed: FormValuesDep,
 ) -> Response:
     bound = BoundForm(PASSWORD_FORM, typed)
-    with bound.collect_errors():
+    with bound.collect_errors(TooManyTries, Unavailable):
         old, new = bound.text("current"), read_new_password(bound)
         token = local_sign_in.change_password(backend, caller, old, new, visitor)
         flash = "Your password is changed, and your other browsers are signed out."

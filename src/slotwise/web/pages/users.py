@@ -6,11 +6,12 @@ from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.errors import config_error
 from slotwise.services.access import Caller, Role, require_admin
 from slotwise.services.backend import Backend
-from slotwise.services.people import links, users
+from slotwise.services.people import links, sessions, users
+from slotwise.web.cookies import read_cookie
 from slotwise.web.forms.accounts import NEW_USER_FORM, USER_FORM, read_role
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
 from slotwise.web.forms.fields import first_value
-from slotwise.web.rendering import redirect, url
+from slotwise.web.rendering import redirect, signed_out_response, url
 
 _PAGE_ROWS = 200
 
@@ -85,13 +86,13 @@ def make_link(request: Request, backend: BackendDep, caller: CallerDep, name: Na
 @router.post("/{name}/sign-out")
 def sign_out(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
     users.sign_out_user(backend, caller, name)
-    return _redirect_to_user(request, name, f"Signed {name} out everywhere.")
+    return _redirect_to_user(request, name, f"Signed {name} out, and ended their unused links.")
 
 
 @router.post("/{name}/remove")
 def remove(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
     users.remove_user(backend, caller, name)
-    return redirect(request, "/admin/users", flash=f"Removed {name}.")
+    return _redirect(request, "/admin/users", f"Removed {name}.")
 
 
 def _new_user(bound: BoundForm) -> users.NewUser:
@@ -141,4 +142,11 @@ def _user_page(
 
 
 def _redirect_to_user(request: Request, name: str, flash: str) -> Response:
-    return redirect(request, f"/admin/users/{name}", flash=flash)
+    return _redirect(request, f"/admin/users/{name}", flash)
+
+
+def _redirect(request: Request, path: str, flash: str) -> Response:
+    """An admin who changes their own account is signed out, and may have lost these pages."""
+    if sessions.caller_for_session(request.app.state.backend, read_cookie(request, "session")):
+        return redirect(request, path, flash=flash)
+    return signed_out_response(request, f"{flash} You are signed out.")
