@@ -12,7 +12,7 @@ from slotwise.handover.report import ImportOptions
 from slotwise.services.access import Caller
 from slotwise.services.handover import cutover, errands, importing
 from slotwise.services.people.directory import load_directory
-from slotwise.services.setup import definitions
+from slotwise.services.setup import definitions, files
 from slotwise.standin import StandIn
 from slotwise.store import errands as stored_errands
 from tests.support.handover import distant_schedule
@@ -177,7 +177,7 @@ def test_an_owners_address_counts_while_their_work_is_here(server, tableau, orde
     assert address() is None
     importing.apply_import(backend, ADMIN, import_id)
     assert address() == "ann@example.com"
-    assert "ann@" not in definitions.export_file(backend, ADMIN)
+    assert "ann@" not in files.export_file(backend, ADMIN)
 
     orders.content.owner.email = "ann@example.org"
     read(backend)
