@@ -3,8 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -48,7 +49,7 @@ class Answer(NamedTuple):
 
 @dataclass(slots=True)
 class _Entry:
-    rules: object  # the parts of the set-up that advice is about
+    rules: object  # what the advice is about; if it changes, the entry is of no use
     revision: int
     made_at: Instant
     study: Future[Study | None] = field(init=False)
@@ -98,14 +99,15 @@ class AdviceCache:
 
     def _current(self) -> _Entry:
         setup = self._snapshots.definitions().setup
-        rules = setup.environments, {it.name for it in setup.schedules.values() if it.serial}
+        serial = {it.name for it in setup.schedules.values() if it.serial}
         with self._database.read() as connection:
             revision, now = state_revision(connection), self._database.now()
-        with self._lock:
+            rules = setup.environments, serial, load_earlier_runs(connection)
+        with self._locked_while_open():
             entry = self._entry
             if entry is None or entry.rules != rules or not entry.is_fresh(revision, now):
                 new = self._entry = _Entry(rules, revision, now)
-                new.study = self._submit(partial(_attempt, new, partial(self._study, new)))
+                new.study = self._thread.submit(_attempt, new, partial(self._study, new))
                 self._previous, entry = entry, new
             return entry
 
@@ -134,10 +136,10 @@ class AdviceCache:
         return Answer(study, found, not entry.has_failed)
 
     def _want(self, entry: _Entry, study: Study, problems: list[Problem], first_place: int) -> None:
-        with self._lock:
+        with self._locked_while_open():
             for place, problem in enumerate(problems, first_place):
                 if problem not in entry.remedies:
-                    self._submit(partial(self._find_next_remedy, entry, study))
+                    self._thread.submit(self._find_next_remedy, entry, study)
                     entry.remedies[problem], entry.places[problem] = Future(), place
                 elif problem in entry.places:
                     entry.places[problem] = min(entry.places[problem], place)
@@ -149,10 +151,12 @@ class AdviceCache:
             del entry.places[problem]
         entry.remedies[problem].set_result(_attempt(entry, partial(study.remedy, problem)))
 
-    def _submit(self, work: Callable[[], T]) -> Future[T]:
-        if self._closed.is_set():
-            raise Unavailable("Slotwise is stopping.")
-        return self._thread.submit(work)
+    @contextmanager
+    def _locked_while_open(self) -> Iterator[None]:
+        with self._lock:
+            if self._closed.is_set():
+                raise Unavailable("Slotwise is stopping.")
+            yield
 
     def _study(self, entry: _Entry) -> Study:
         def may_go_on() -> bool:

@@ -91,10 +91,10 @@ def test_a_limit_that_held_the_runs_is_raised(estate):
     before = estate.play()
     [found] = estate.advice()
     assert (found.topic, found.site, found.runs) == ("always_waits", "fin", 11)
-    assert found.finding == "11 of 12 extract runs of fin waited over 5m; the median wait was 55m."
+    assert found.finding == "11 of 12 extract runs of fin waited over 5m; the average wait was 55m."
     assert found.mend == (
         "Try letting fin run 2 extracts at once instead of 1. In a replay of the same runs, that "
-        "cuts their average wait from about 55m to about 25m. "
+        "cuts the average from about 55m to about 25m. "
         "Other runs wait about as long as before."
     )
     estate.set(fin=at_once(2))
@@ -295,6 +295,19 @@ def test_a_site_is_given_the_hours_that_its_work_needs(estate):
     estate.set(fin={"daily_hours": 3})
     assert estate.advice() == []
     assert count(estate.play(), Reason.DAILY_LIMIT) == 0
+
+
+def test_with_too_many_runs_the_advice_says_how_far_back_it_looked(estate, monkeypatch):
+    monkeypatch.setattr(advice_cache, "MAX_RUNS", 3)
+    monkeypatch.setattr(advice_cache, "_RUNS_PER_READ", 3)
+    estate.add("fin", 1)
+    estate.tasks["fin/late"] = extract(schedule="noon")
+    estate.world.takes_s["fin/t00"] = 130 * MINUTE
+    estate.set(fin={"daily_hours": 2})
+    estate.play(3)
+    [found] = estate.advice()
+    assert found.finding.startswith("fin ran out of hours on 2 days of the last 36h,")
+    assert (found.cancelled_before, found.cancelled_after) == (2, 0)
 
 
 def test_more_hours_are_not_advised_if_the_runs_would_expire_instead(estate):

@@ -3,6 +3,7 @@ import re
 
 from slotwise.services.capacity import advice
 from slotwise.web.pages import limits
+from tests.support.editing import editable_server
 from tests.support.server import command_task, in_process, site_file
 from tests.web.pages.test_main_pages import save
 
@@ -31,3 +32,26 @@ def test_the_page_does_not_say_that_all_is_well_before_it_knows(tmp_path, monkey
             report = advice.Report([], "", is_complete)
             monkeypatch.setattr(advice, "report", lambda *_, report=report: report)
             assert words in admin.get("/limits").text
+
+
+def test_advice_links_to_the_forms_that_its_reader_may_open(tmp_path, monkeypatch):
+    step = {"kind": None, "schedule": None, "before": 1, "after": 2}
+    found = advice.Advice.model_construct(
+        topic="expired",
+        environment="prod",
+        site="fin",
+        finding="",
+        mend="",
+        changes=[
+            advice.ChangeView(**step, setting="slots"),
+            advice.ChangeView(**step, setting="daily_hours"),
+            advice.ChangeView(**step | {"schedule": "night"}, setting="serial"),
+        ],
+    )
+    monkeypatch.setattr(advice, "report", lambda *_: advice.Report([found], "", True))
+    with editable_server(tmp_path) as server:
+        admin, manager = server.as_user("root", admin=True), server.as_user("max", fin="manager")
+        for user, count in ((admin, 4), (manager, 1)):
+            aside = user.get("/limits").text.partition('id="advice"')[2].partition("</aside>")[0]
+            links = re.findall(r'<a[^>]* href="([^"]*)"', aside)
+            assert [user.get(html.unescape(it)).status_code for it in links] == [200] * count

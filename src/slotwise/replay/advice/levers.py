@@ -90,7 +90,7 @@ def _value_and_most(environment: Environment, lever: Lever) -> tuple[int, int]:
     slots, limits = environment.slots, environment.limits.of(lever.site or "")
     match lever.setting:
         case Setting.SLOTS:
-            return slots, slots * _LARGEST_FACTOR_OF_SLOTS
+            return slots, min(slots * _LARGEST_FACTOR_OF_SLOTS, environment.ceiling)
         case Setting.CONCURRENT:
             assert lever.kind is not None
             return limits.concurrent[lever.kind], slots

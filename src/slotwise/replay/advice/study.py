@@ -53,7 +53,6 @@ class Facts:
     """What really became of some runs."""
 
     tally: Tally = field(default_factory=Tally)
-    waits_s: list[float] = field(default_factory=list)
     out_of_hours_at: list[datetime] = field(default_factory=list)  # in the reset zone
     ran_s: Counter[str] = field(default_factory=Counter)  # by task
 
@@ -152,7 +151,6 @@ class Study:
         result = Facts()
         for each in (self._facts[group] for group in groups):
             result.tally.add(each.tally)
-            result.waits_s += each.waits_s
             result.out_of_hours_at += each.out_of_hours_at
             result.ran_s.update(each.ran_s)
         return result
@@ -199,8 +197,6 @@ class Study:
             facts = self._facts[Group.of(run)]
             facts.tally.add_run(run)
             facts.ran_s[run.name] += round(run.ran_s(self.until) or 0)
-            if run.started_at is not None:
-                facts.waits_s.append(run.started_at - run.queued_at)
             if run.reason is Reason.DAILY_LIMIT:
                 zone = environment.limits.reset_zone
                 facts.out_of_hours_at.append(datetime.fromtimestamp(run.ended_at or 0, zone))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from statistics import median, median_low
+from statistics import median_low
 from typing import NamedTuple
 
 from slotwise.core.model.clock import DAY, HOUR, MINUTE, format_duration
@@ -106,9 +106,9 @@ def _finding(problem: Problem, facts: Facts, period: str) -> str:
         return f"{runs} of {site} expired in {period}."
     if problem.topic is Topic.ALWAYS_WAITS:
         return (
-            f"{problem.runs:,} of {len(facts.waits_s):,} {problem.kind} runs of {site} waited over "
-            f"{format_duration(LONG_WAIT_S)}; the median wait was "
-            f"{format_duration(median(facts.waits_s))}."
+            f"{problem.runs:,} of {facts.tally.started:,} {problem.kind} runs of {site} waited "
+            f"over {format_duration(LONG_WAIT_S)}; the average wait was "
+            f"{format_duration(facts.tally.mean_wait_s)}."
         )
     firsts = facts.first_out_of_hours().values()
     usual = median_low(moment.time() for moment in firsts)
@@ -148,7 +148,7 @@ def _saving(remedy: Remedy) -> str:
     opening = "In a replay of the same runs, that"
     if remedy.problem.topic is Topic.ALWAYS_WAITS:
         return (
-            f"{opening} cuts their average wait from about {_roughly(before.mean_wait_s)} to "
+            f"{opening} cuts the average from about {_roughly(before.mean_wait_s)} to "
             f"about {_roughly(after.mean_wait_s)}."
         )
     if not after.cancelled:
