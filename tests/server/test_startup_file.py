@@ -145,6 +145,8 @@ def test_applying_the_mended_file_takes_the_warning_down(installation):
     installation.restart(FILE)
     installation.change("tasks/fin/load", timeout="30m")
     assert installation.restart(FILE.replace("10m", "20m"))
+    installation.server.apply(FILE)
+    assert installation.conflicts()
     assert not installation.apply(FILE.replace("10m", "30m"))
     assert installation.conflicts() == []
 
@@ -190,3 +192,54 @@ def test_a_form_says_when_its_thing_came_from_a_file_and_only_an_admin_learns_wh
     assert "This comes from" not in admin.get("/tasks/fin/own/edit").text
     page = installation.server.as_user("bob", fin="manager").get("/tasks/fin/fetch/edit").text
     assert "This comes from a set-up file" in page and "setup.yaml" not in page
+
+
+def test_after_an_upgrade_a_stale_start_up_file_is_not_the_base_of_another_file(installation):
+    newer = FILE.replace("10m", "20m")
+    installation.restart(FILE)
+    installation.server.apply(newer)
+    installation.change("tasks/fin/load", timeout="10m")
+    upgrade(installation)
+    installation.restart(FILE)
+    assert installation.server.request("POST", "/setup", content=newer).status_code == 409
+
+
+def test_a_conflict_names_who_deleted_what_the_file_needs_and_who_edited_before_a_rename(
+    installation,
+):
+    installation.restart(f"{FILE}schedules: {{nightly: {{daily: 05:00}}}}")
+    server, text = installation.server, installation.file.read_text()
+    server.as_client("bob", "admin").request("DELETE", "/schedules/nightly")
+    installation.change("tasks/fin/spare", retries=1)
+    for old, new in (("spare", "b"), ("b", "c")):
+        server.as_client(f"ann {new}", "admin").post(f"/tasks/fin/{old}/rename", name=new)
+    reply = server.request("POST", "/setup", content=text.replace("10m", "10m, schedule: nightly"))
+    assert 'unknown schedule "nightly". It was deleted by bob' in reply.json()["error"]["message"]
+    found = server.get("/setup/differences", site="fin")["differences"]
+    assert [(it["field"], it["edited_by"]) for it in found] == [
+        ("name", "ann c"),
+        ("retries", "command line"),
+    ]
+
+
+@pytest.mark.parametrize("prune", [False, True])
+def test_applying_an_export_undoes_no_edit_that_was_made_since(installation, prune):
+    installation.restart(FILE)
+    for name in ("gone", "old", "own"):
+        installation.save(Key("task", f"fin/{name}"), {"environment": "etl", "command": name})
+    installation.change("tasks/fin/load", enabled=False)
+    installation.rename(Key("task", "fin/spare"), Key("task", "fin/second"))
+    exported = installation.server.request("GET", "/setup").text
+
+    installation.change("tasks/fin/load", enabled=True)
+    installation.change("tasks/fin/own", retries=1)
+    installation.save(Key("task", "fin/gone"), None)
+    installation.rename(Key("task", "fin/old"), Key("task", "fin/new"))
+    installation.rename(Key("task", "fin/second"), Key("task", "fin/third"))
+    installation.server.request("GET", "/setup")
+    expected = installation.documents()
+    expected[Key("task", "fin/own")]["command"] = "edited in git"
+    installation.server.apply(
+        exported.replace("command: own", "command: edited in git"), prune=prune
+    )
+    assert installation.documents() == expected

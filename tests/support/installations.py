@@ -32,7 +32,10 @@ _SAMPLE_VALUES = {
     dict: {"sample": [1, None]},
 }
 # The store parses these tables' rows, so a sample value would not do.
-_VALID_ROWS = {"environment_states": {"name": "prod", "state": {"name": "prod"}}}
+_VALID_ROWS = {
+    "file_records": {"record": {"body": None}},
+    "environment_states": {"name": "prod", "state": {"name": "prod"}},
+}
 
 
 def populate(database):

@@ -28,6 +28,7 @@ class Problem:
     cause: str
     hint: str = ""
     file: str = ""
+    missing: tuple[str, str] | None = None  # the key of what it refers to, if that is the cause
 
     @property
     def field(self) -> str:

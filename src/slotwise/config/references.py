@@ -140,4 +140,4 @@ class ReferenceChecker:
         hint = suggestion(
             name, known, Wording(f"Define it under `{section}s`.", "Create it first.")
         )
-        return Problem(path, None, f"unknown {section} {quoted(name)}", hint)
+        return Problem(path, None, f"unknown {section} {quoted(name)}", hint, missing=wanted)

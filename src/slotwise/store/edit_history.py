@@ -1,7 +1,7 @@
 """Finds the audit log's entries for edits of definitions."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from sqlalchemy import Connection, func, or_, select
 
@@ -18,14 +18,30 @@ _COLUMNS = ("id", "at", "actor", "action", "subject", "detail")
 
 
 def edits_of_keys(connection: Connection, keys: Collection[Key]) -> dict[Key, list[AuditEntry]]:
-    """Each key's entries, newest first. A rename counts for both of its names."""
-    is_edit = audit.c.action.in_(_EDITS) & audit.c.subject.in_({key.name for key in keys})
+    """Each key's entries, newest first, with those from before it was renamed."""
+    former: dict[Key, list[Key]] = defaultdict(list)
+    for _, old, new in renames(connection):
+        former[new] = [old, *former[old]]
+    names = {key: [key, *former[key]] for key in keys}
+    subjects = {it.name for of_key in names.values() for it in of_key}
+    is_edit = audit.c.action.in_(_EDITS) & audit.c.subject.in_(subjects)
     query = select(*audit.c[_COLUMNS]).where(or_(is_edit, audit.c.action.in_(_RENAMES)))
     found = defaultdict(list)
     for row in connection.execute(query.order_by(audit.c.id.desc())):
-        for key in _keys_in(row.action, row.subject):
-            found[key].append(AuditEntry(**row._asdict()))
-    return {key: found[key] for key in keys}
+        found[_keys_in(row.action, row.subject)[-1]].append(AuditEntry(**row._asdict()))
+    return {key: [entry for it in of_key for entry in found[it]] for key, of_key in names.items()}
+
+
+def renames(connection: Connection) -> Iterator[tuple[int, Key, Key]]:
+    """Yield each rename's entry id, old key and new key, oldest first."""
+    query = select(audit.c.id, audit.c.action, audit.c.subject).where(audit.c.action.in_(_RENAMES))
+    for id, action, subject in connection.execute(query.order_by(audit.c.id)):
+        old, new = _keys_in(action, subject)
+        yield id, old, new
+
+
+def last_entry_id(connection: Connection) -> int:
+    return connection.scalar(select(func.max(audit.c.id))) or 0
 
 
 def keys_edited_after(connection: Connection, at: Instant) -> set[Key]:

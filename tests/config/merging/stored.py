@@ -3,6 +3,7 @@
 import pytest
 
 from slotwise.config.keys import Key
+from slotwise.config.merging.bases import FileHistory
 from slotwise.config.merging.differences import differences, in_no_file
 from slotwise.config.merging.plan import MergeConflicts, plan_file
 from slotwise.config.merging.records import follow_edits
@@ -23,8 +24,9 @@ class Stored:
     def __init__(self):
         self.current, self.records, self.served = {}, {}, {}
 
-    def apply(self, text, name="", **options):
-        plan = plan_file(self.current, self.records, file(text, name), **options)
+    def apply(self, text, name="", served=None, **options):
+        history = FileHistory(self.records, served=served)
+        plan = plan_file(self.current, history, file(text, name), **options)
         self._commit(plan.changes, plan.record_edits)
         return plan
 

@@ -135,18 +135,18 @@ def test_prune_deletes_what_the_file_does_not_name_and_keeps_other_edits(stored)
 def test_what_both_sides_removed_is_no_difference_and_can_be_added_again(stored, is_deleted_first):
     if is_deleted_first:
         stored.save(SPARE, None)
-    stored.apply(NO_SPARE, name="setup.yaml")
+    stored.serve(NO_SPARE)
     if not is_deleted_first:
         assert stored.in_no_file() == [("fin/spare",)]
         stored.save(SPARE, None)
     assert stored.differences() == []
-    stored.apply(FILE)
+    stored.serve(FILE)
     assert SPARE in stored.current
 
 
-def test_another_teams_file_of_the_same_name_does_not_bring_a_deleted_task_back(stored):
+def test_a_partial_file_of_the_same_name_does_not_bring_a_deleted_task_back(stored):
     stored.save(SPARE, None)
-    stored.apply("sites: {hr: {tasks: {t: {environment: etl, command: x}}}}", name="setup.yaml")
+    stored.apply("sites: {fin: {tasks: {t: {environment: etl, command: x}}}}", name="setup.yaml")
     stored.apply(FILE, name="setup.yaml")
     assert SPARE not in stored.current
 
@@ -193,8 +193,32 @@ def test_renamed_from_may_stay_in_the_file_when_the_old_name_is_used_again(store
 
 def test_a_rename_to_a_name_in_use_is_refused(stored):
     stored.save(task("fetch"), {"environment": "etl", "command": "another"})
-    with pytest.raises(ConfigError, match=r'line 9: .*since "fin/fetch" exists too'):
-        stored.apply(RENAMED, overwrite=True)
+    assert '"fin/fetch" exists too' in str(stored.conflicts(RENAMED, overwrite=True))
+
+
+def test_renamed_from_may_give_the_name_that_the_task_got_in_the_pages(stored):
+    stored.rename(LOAD, task("pull"))
+    stored.apply(RENAMED.replace("renamed_from: load", "renamed_from: pull"))
+    assert (stored.tasks(), stored.differences()) == (["fin/fetch", "fin/spare"], [])
+
+
+def test_a_file_from_before_a_rename_never_adds_the_task_a_second_time(stored):
+    stored.apply(RENAMED)
+    assert stored.serve(FILE).changes == []
+    assert stored.conflicts(FILE) == [("fin/load", "name", "fin/fetch")]
+    plan = stored.apply(FILE, prune=True)
+    assert stored.tasks() == ["fin/load", "fin/spare"]
+    assert [it.renamed_from for it in plan.changes if it.key == LOAD] == [task("fetch")]
+
+
+def test_something_that_no_file_has_does_not_keep_a_server_from_starting(stored):
+    stored.save(Key("chain", "fin/close"), {"steps": ["load"]})
+    text = FILE.replace("spare: {", "close: {")
+    assert "is also a chain" in str(stored.conflicts(text, served=stored.served))
+    with pytest.raises(ConfigError, match="is also a chain"):
+        stored.apply(text)
+    with pytest.raises(ConfigError, match="laod"):
+        stored.serve(FILE.replace("[load]", "[laod]"))
 
 
 def test_a_file_with_the_old_name_goes_on_editing_a_renamed_task_and_prunes_nothing(stored):

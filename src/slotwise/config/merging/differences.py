@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from slotwise.config.errors import Problem
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.merging import values
 from slotwise.config.merging.records import SPLIT_SECTIONS, Records, aliases, stored_keys
@@ -23,6 +24,7 @@ class Difference:
     in_file: Any
     stored_key: Key
     problem: str = ""  # why the two sides' edits are invalid together, if that is the conflict
+    missing: Key | None = None  # what it needs, if that is the problem
     is_base_known: bool = True  # if not, it may be only the file that has changed
 
 
@@ -31,7 +33,7 @@ def differences(current: Documents, records: Records) -> Iterator[Difference]:
     stored_as, renamed = stored_keys(records), aliases(records)
     for key in sorted(records, key=Key.order):
         record, stored_key = records[key], stored_as.get(key)
-        if record.body is None or record.is_dropped:
+        if record.body is None:
             continue
         stored = stored_body(current, stored_key) if stored_key else None
         if stored_key is None or stored is None:
@@ -46,18 +48,21 @@ def differences(current: Documents, records: Records) -> Iterator[Difference]:
 
 def in_no_file(current: Documents, records: Records) -> Iterator[Difference]:
     """Yield what no file names, which is what pruning would delete."""
-    named = {
-        stored: records[key].body or {}
-        for key, stored in stored_keys(records).items()
-        if records[key].is_in_file
-    }
+    said = {stored: records[key].body for key, stored in stored_keys(records).items()}
     for key in sorted(current, key=Key.order):
-        body = current[key]
-        if key not in named and key != SETTINGS:
+        body, in_file = current[key], said.get(key, {})
+        if key not in said and key != SETTINGS:
             yield Difference(key, (), body, None, key)
-        elif key.section in SPLIT_SECTIONS:
-            rest = {name: it for name, it in body.items() if name not in named.get(key, {})}
+        elif key.section in SPLIT_SECTIONS and in_file is not None:
+            rest = {name: it for name, it in body.items() if name not in in_file}
             yield from (Difference(key, *found, key) for found in values.compare(rest, {}))
+
+
+def misfit(key: Key, stored_key: Key, problem: Problem) -> Difference:
+    """The conflict of edits that are each valid, but not together."""
+    path = tuple(part for part in problem.path if isinstance(part, str))
+    missing = Key(*problem.missing) if problem.missing else None
+    return Difference(key, path, None, None, stored_key, problem.cause, missing)
 
 
 def stored_body(current: Documents, key: Key) -> Body | None:

@@ -1,6 +1,6 @@
 """What a file last said of each definition, which is the base of the next merge."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -20,11 +20,6 @@ class FileRecord:
     file: str = ""
     renamed_to: str | None = None  # its stored name, if it has been renamed elsewhere
     renamed_from: str | None = None  # the file's rename that has been carried out
-    is_dropped: bool = False  # that file has since been applied without it
-
-    @property
-    def is_in_file(self) -> bool:
-        return self.body is not None and not self.is_dropped
 
 
 Records: TypeAlias = Mapping[Key, FileRecord]
@@ -46,21 +41,14 @@ def stored_keys(records: Records) -> dict[Key, Key]:
     return {key: key for key in records if key not in taken} | renamed
 
 
-def follow_edits(records: Records, changes: Iterable[Change]) -> RecordEdits:
-    """Keep the records tied to their definitions through changes that no file made."""
+def follow_edits(records: Records, changes: Sequence[Change]) -> RecordEdits:
+    """Keep the records tied to their definitions through renames that no file made."""
     file_keys = {stored: key for key, stored in stored_keys(records).items()}
     edits: RecordEdits = {}
     for change in changes:
-        key = file_keys.get(change.renamed_from or change.key)
-        if key is None:
-            continue
-        if change.renamed_from:
+        if change.renamed_from and (key := file_keys.get(change.renamed_from)):
             name = None if change.key == key else change.key.name
             edits[key] = replace(records[key], renamed_to=name)
-        elif change.after is None and records[key].is_dropped:
-            edits[key] = None  # both sides have now deleted it
-        if change.renamed_from and (earlier := records.get(change.key)) and earlier.is_dropped:
-            edits.setdefault(change.key, None)
     # A deleted definition loses its claim to a name that another takes.
     taken = {change.key for change in changes if change.renamed_from}
     for key, stored in aliases(records).items():

@@ -48,6 +48,17 @@ def merge(
     return None if is_removed else merged, conflicts
 
 
+def with_shared(base: Any, one: Any, other: Any) -> Any:
+    """Return `base` with each value in which the other two agree."""
+    if one == other:
+        return one
+    if not all(map(_is_mapping_or_unset, (base, one, other))):
+        return base
+    base, one, other = base or {}, one or {}, other or {}
+    found = {key: with_shared(base.get(key), one.get(key), other.get(key)) for key in base | one}
+    return {key: value for key, value in found.items() if value is not None} or None
+
+
 def _can_merge_by_key(base: Any, stored: Any, in_file: Any) -> bool:
     if stored is None or in_file is None:  # removing a mapping removes each of its keys
         return isinstance(base, dict) and all(map(_is_mapping_or_unset, (stored, in_file)))

@@ -5,8 +5,8 @@ from slotwise.services.access import Caller, may_administer, sees_outage_causes,
 from slotwise.services.backend import Backend
 from slotwise.services.operations.controls import server_state
 from slotwise.services.views import Time, View
-from slotwise.store.file_records import has_conflicts
 from slotwise.store.notifications.outbox import MAIL_SERVER, StuckRouteRecord, list_stuck_routes
+from slotwise.store.startup_files import live_conflicts
 from slotwise.store.stored_state import outages
 
 
@@ -34,6 +34,7 @@ class Alerts(View):
 
 def current_alerts(backend: Backend, caller: Caller) -> Alerts:
     state, setup = server_state(backend, caller), backend.setup()
+    now = backend.database.now()
     with backend.database.read() as connection:
         down = tuple(
             OutageView(
@@ -45,7 +46,7 @@ def current_alerts(backend: Backend, caller: Caller) -> Alerts:
             if name in setup.environments
         )
         routes = list_stuck_routes(connection)
-        has_file_conflicts = may_administer(caller) and has_conflicts(connection)
+        has_file_conflicts = may_administer(caller) and bool(live_conflicts(connection, now))
     return Alerts(
         switched_off=state.switched_off,
         leaderless=state.leader is None,

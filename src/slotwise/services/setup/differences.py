@@ -18,6 +18,7 @@ from slotwise.services.views import Time, View
 from slotwise.store import file_records
 from slotwise.store.audit import AuditEntry
 from slotwise.store.edit_history import edits_of_keys
+from slotwise.store.startup_files import live_conflicts
 
 MAX_DESCRIBED = 1000
 _MAX_VALUE_CHARS = 500
@@ -44,6 +45,7 @@ class DifferenceView(View):
 
 class DifferencesView(View):
     has_files: bool  # whether any definition came from a file
+    unknown: int  # how many definitions no file has named since an upgrade, and so are not compared
     conflicts: list[DifferenceView]  # for which the start-up file was not applied
     total: int
     differences: list[DifferenceView]
@@ -60,15 +62,17 @@ def list_differences(
     backend: Backend, caller: Caller, site: str | None = None, offset: int = 0, limit: int = 100
 ) -> DifferencesView:
     access.require_admin(caller, "compare the set-up with its files")
+    now = backend.database.now()
     with backend.snapshots.read() as (connection, current):
         records = file_records.load_file_records(connection)
-        conflicts = file_records.load_conflicts(connection)
-    has_files = any(record.is_in_file for record in records.values())
+        conflicts = live_conflicts(connection, now)
+    has_files = any(record.body is not None for record in records.values())
     found = chain(differences(current.documents, records), in_no_file(current.documents, records))
     listed = [it for it in found if site in (None, it.key.site)] if has_files else []
     return DifferencesView(
         has_files=has_files,
-        conflicts=[it for key in sorted(conflicts, key=Key.order) for it in conflicts[key]],
+        unknown=sum(it.body is None and key in current.documents for key, it in records.items()),
+        conflicts=conflicts,
         total=len(listed),
         differences=describe(backend, listed[offset : offset + limit]),
     )
@@ -79,7 +83,7 @@ def origin_of(backend: Backend, caller: Caller, key: Key) -> Origin | None:
     with backend.database.read() as connection:
         records = file_records.load_file_records(connection, about=[key])
     for file_key, stored_key in stored_keys(records).items():
-        if stored_key == key and (record := records[file_key]).is_in_file:
+        if stored_key == key and (record := records[file_key]).body is not None:
             is_shown = access.sees_everything(caller) and record.file != "-"
             return Origin(record.file if is_shown else "")
     return None
@@ -87,13 +91,10 @@ def origin_of(backend: Backend, caller: Caller, key: Key) -> Origin | None:
 
 def describe(backend: Backend, found: Sequence[Difference]) -> list[DifferenceView]:
     """Add who made each edit. Only an admin may read the result."""
-    keys = {key for it in found[:MAX_DESCRIBED] for key in (it.key, it.stored_key)}
+    keys = {it.missing or it.stored_key for it in found[:MAX_DESCRIBED]}
     with backend.database.read() as connection:
         edits = edits_of_keys(connection, keys) if keys else {}
-    return [
-        _view(it, _edit_behind(it, [*edits.get(it.stored_key, ()), *edits.get(it.key, ())]))
-        for it in found
-    ]
+    return [_view(it, _edit_behind(it, edits.get(it.missing or it.stored_key, []))) for it in found]
 
 
 def _kind(difference: Difference) -> Kind:
@@ -106,18 +107,17 @@ def _kind(difference: Difference) -> Kind:
 
 def _edit_behind(difference: Difference, entries: list[AuditEntry]) -> AuditEntry | None:
     """The latest edit that could have made a difference."""
-    verb = {"renamed": "rename_", "deleted": "delete_", "added": "add_"}.get(_kind(difference))
+    if difference.problem and not difference.missing:
+        return None  # any of several edits may have
+    kind = "deleted" if difference.missing else _kind(difference)
+    if verb := {"renamed": "rename_", "deleted": "delete_", "added": "add_"}.get(kind):
+        return next((it for it in entries if it.action.startswith(verb)), None)
     field = printable(".".join(difference.path))
-    for entry in entries:
-        if verb is not None:
-            is_cause = entry.action.startswith(verb)
-        else:  # each line of the detail begins with a field
-            is_cause = bool(difference.problem) or any(
-                line.startswith((f"{field}: ", f"{field}.")) for line in entry.detail.splitlines()
-            )
-        if is_cause:
-            return entry
-    return None
+    starts = f"{field}: ", f"{field}."  # each line of an edit's detail begins with a field
+    return next(
+        (it for it in entries if any(line.startswith(starts) for line in it.detail.splitlines())),
+        None,
+    )
 
 
 def _view(difference: Difference, edit: AuditEntry | None) -> DifferenceView:
@@ -143,7 +143,7 @@ def _message(difference: Difference, edit: AuditEntry | None) -> str:
     stored, in_file = difference.stored, difference.in_file
     match _kind(difference):
         case "invalid":
-            last = f". It was last edited{by}" if edit else ""
+            last = f". It was deleted{by}" if edit else ""
             return f"this does not fit with edits made elsewhere: {difference.problem}{last}"
         case "deleted":
             return f"the file has it, but it was deleted{by}"

@@ -1,15 +1,17 @@
 """Applies files to the set-up, and exports the set-up as a file."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 from slotwise.config.errors import MAX_PROBLEMS, ConfigError, Problem
 from slotwise.config.file.export import export
 from slotwise.config.file.reader import read_files
 from slotwise.config.file.source import NamedFile, SourceFile, digest_of_files
-from slotwise.config.keys import Documents
+from slotwise.config.merging.bases import FileHistory
 from slotwise.config.merging.differences import NAME, Difference
 from slotwise.config.merging.plan import FilePlan, MergeConflicts, plan_file
+from slotwise.config.planning import edits_of
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -17,7 +19,10 @@ from slotwise.services.setup import definitions, differences, effects
 from slotwise.services.setup.definitions import ChangeView, EditPlan
 from slotwise.services.setup.differences import DifferenceView
 from slotwise.services.snapshots import Definitions
-from slotwise.store import file_records
+from slotwise.store import exports, startup_files
+from slotwise.store.db.database import DatabaseDown
+from slotwise.store.edit_history import last_entry_id
+from slotwise.store.file_records import load_file_records
 
 
 class KeptView(DifferenceView):
@@ -68,11 +73,11 @@ def apply_files(
         changes = definitions.carry_out(backend, caller, make_plan, dry_run=dry_run)
     except MergeConflicts as error:
         raise _refusal(backend, file, error.conflicts) from None
+    [plan], digest = plans, digest_of_files(files)
     if not dry_run:
-        _settle_startup_file(backend, files, file)
+        note_applied(backend, file, digest, plan, _node_started_with(backend, digest))
     if not explain:
         return [*changes]
-    [plan] = plans
     large = effects.large_effects(backend, caller, plan.changes) if dry_run and changes else []
     kept = differences.describe(backend, plan.kept)
     return [
@@ -83,8 +88,16 @@ def apply_files(
 
 
 def export_file(backend: Backend, caller: Caller) -> str:
+    """Export the set-up, and note what was exported, since it may come back as a file."""
     access.require_admin(caller, "export the set-up")
-    return export(backend.documents())
+    with backend.snapshots.read() as (connection, current):
+        records, last_audit_id = load_file_records(connection), last_entry_id(connection)
+    said = {key: record.body for key, record in records.items()}
+    news = {key: body for key, body in current.documents.items() if body != said.get(key)}
+    # An export is needed most when the database takes no writes.
+    with suppress(DatabaseDown), backend.database.write() as transaction:
+        exports.save_exported(transaction, news, last_audit_id)
+    return export(current.documents)
 
 
 def plan_merge(
@@ -93,13 +106,25 @@ def plan_merge(
     *,
     prune: bool = False,
     overwrite: bool = False,
-    served: Documents | None = None,
+    is_at_start: bool = False,
 ) -> tuple[Definitions, FilePlan]:
     with backend.snapshots.read() as (connection, current):
-        records = file_records.load_file_records(connection)
-    return current, plan_file(
-        current.documents, records, file, prune=prune, overwrite=overwrite, served=served
-    )
+        served = startup_files.load_served(connection) if is_at_start else None
+        history = FileHistory(
+            load_file_records(connection), exports.load_exports(connection), served
+        )
+    return current, plan_file(current.documents, history, file, prune=prune, overwrite=overwrite)
+
+
+def note_applied(
+    backend: Backend, file: SourceFile, digest: str, plan: FilePlan, node: str | None
+) -> None:
+    """Forget what a file has settled. `node` is set if it is that node's start-up file."""
+    with backend.database.write() as transaction:
+        exports.forget_exports(transaction, {*plan.record_edits, *edits_of(plan.changes)})
+        startup_files.clear_conflicts(transaction, node, digest)
+        if node:
+            startup_files.save_served(transaction, node, digest, file.documents)
 
 
 def _problem(file: SourceFile, conflict: Difference, message: str) -> Problem:
@@ -115,18 +140,7 @@ def _refusal(backend: Backend, file: SourceFile, conflicts: list[Difference]) ->
     )
 
 
-def _settle_startup_file(backend: Backend, files: Sequence[NamedFile], file: SourceFile) -> None:
-    """Forget the start-up file's conflicts that a file has settled.
-
-    If it is this node's start-up file, as that is now, the next start goes on from here.
-    """
+def _node_started_with(backend: Backend, digest: str) -> str | None:
+    """This node's name, if the file with this digest is its start-up file as that is now."""
     source = backend.startup_source
-    digest = digest_of_files(files)
-    is_startup_file = source is not None and digest == digest_of_files(source.read())
-    with backend.database.read() as connection:
-        settled = file_records.load_conflicts(connection).keys() & file.documents.keys()
-    if settled or is_startup_file:
-        with backend.database.write() as transaction:
-            file_records.delete_conflicts(transaction, settled)
-            if source and is_startup_file:
-                file_records.save_served(transaction, source.node, digest, file.documents)
+    return source.node if source and digest == digest_of_files(source.read()) else None

@@ -23,6 +23,7 @@ TRANSIENT = frozenset(
         *("passes", "sign_in_tries"),  # old sessions and one-time links must not work again
         "submissions",  # they are repeated only by those sessions
         *("nodes", "inbox", "replies", "errands"),  # they belong to processes that will be gone
+        "file_conflicts",  # each start finds them again
         *("backups", "chores"),  # a restored installation must not treat these files as its own
     }
 )

@@ -1,6 +1,6 @@
 """The tables of what set-up files have said, which the next file is merged against."""
 
-from sqlalchemy import JSON, Column, Table, Text
+from sqlalchemy import JSON, BigInteger, Column, Table, Text
 
 from slotwise.store.tables.base import metadata
 
@@ -22,13 +22,23 @@ served_definitions = Table(
     Column("body", JSON, nullable=False),
 )
 
-# Why the file of the latest start was not applied.
-file_conflicts = Table(
-    "file_conflicts",
+# Each version that an export had, where that is not what a file last said.
+exported_definitions = Table(
+    "exported_definitions",
     metadata,
     Column("section", Text, primary_key=True),
     Column("name", Text, primary_key=True),
-    Column("node", Text, nullable=False),
+    Column("digest", Text, primary_key=True),
+    Column("body", JSON, nullable=False),
+    Column("last_audit_id", BigInteger, nullable=False),  # renames after this one came later
+)
+
+# Why a node's start-up file was not applied.
+file_conflicts = Table(
+    "file_conflicts",
+    metadata,
+    Column("node", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
     Column("conflicts", JSON, nullable=False),
 )
 

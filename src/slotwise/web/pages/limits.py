@@ -55,8 +55,9 @@ def edit_limits(
     site: SiteOfLimits = None,
 ) -> Response:
     access.require_admin(caller, "change limits")
-    body, version = editing.read_document(backend, caller, Key("environment", environment))
-    bound = bind_existing(_form(backend, site, body), body, version)
+    key = Key("environment", environment)
+    body, version = editing.read_document(backend, caller, key)
+    bound = bind_existing(_form(backend, site, body), body, version, key)
     return _page(request, bound, environment, site)
 
 

@@ -33,25 +33,33 @@ def _add_submissions() -> None:
 
 
 def _add_file_tables() -> None:
-    columns_by_table: dict[str, list[sa.Column[Any]]] = {
-        "file_records": [
-            sa.Column("renamed_to", sa.Text(), nullable=True),
-            sa.Column("record", sa.JSON(), nullable=False),
-        ],
-        "served_definitions": [sa.Column("body", sa.JSON(), nullable=False)],
-        "file_conflicts": [
-            sa.Column("node", sa.Text(), nullable=False),
-            sa.Column("conflicts", sa.JSON(), nullable=False),
-        ],
-    }
-    for table, columns in columns_by_table.items():
+    def create(table: str, key: tuple[str, ...], *columns: sa.Column[Any]) -> None:
         op.create_table(
             table,
-            sa.Column("section", sa.Text(), nullable=False),
-            sa.Column("name", sa.Text(), nullable=False),
+            *(sa.Column(name, sa.Text(), nullable=False) for name in key),
             *columns,
-            sa.PrimaryKeyConstraint("section", "name", name=op.f(f"{table}_key")),
+            sa.PrimaryKeyConstraint(*key, name=op.f(f"{table}_key")),
         )
+
+    create(
+        "file_records",
+        ("section", "name"),
+        sa.Column("renamed_to", sa.Text(), nullable=True),
+        sa.Column("record", sa.JSON(), nullable=False),
+    )
+    create("served_definitions", ("section", "name"), sa.Column("body", sa.JSON(), nullable=False))
+    create(
+        "exported_definitions",
+        ("section", "name", "digest"),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.Column("last_audit_id", sa.BigInteger(), nullable=False),
+    )
+    create(
+        "file_conflicts",
+        ("node",),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("conflicts", sa.JSON(), nullable=False),
+    )
     op.create_index(op.f("file_records_by_renamed_to"), "file_records", ["renamed_to"])
 
 
