@@ -326,7 +326,7 @@ FORMS = [
         HANDOVER + "/imports/{errand}",
         "Apply",
         "add_schedule add_task",
-        "Applied: 2 changes.",
+        "Applied 2 changes.",
         reading,
     ),
     PageForm(

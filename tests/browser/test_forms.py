@@ -204,7 +204,7 @@ def test_back_shows_the_pages_own_values_and_repeats_nothing(server, browser, fo
         if form.typed:
             served = controls.evaluate_all(_VALUES)
             controls.evaluate_all(_CHANGE_ALL)
-            visit.open("/static/icon.svg")
+            visit.open("/sign-in?with=token")
             if not travel(page, page.go_back):
                 page.reload()
             assert controls.evaluate_all(_VALUES) == served

@@ -46,10 +46,8 @@ class PageAuthMiddleware:
         try:
             await _identify(request)
             if request.method in _SAFE_METHODS:
-                body, app = (
-                    b"",
-                    _redirect_to_sign_in(request) if _must_sign_in(request) else self._app,
-                )
+                body = b""
+                app = _redirect_to_sign_in(request) if _must_sign_in(request) else self._app
             else:
                 _check_origin(request)
                 body = await _read_body(request)
