@@ -196,7 +196,7 @@ def test_a_chain_is_off_while_an_environment_that_it_needs_is(rig):
 
     apply(enabled=True)
     apply(enabled=False)
-    with pytest.raises(Unavailable, match="prod is turned off"):
+    with pytest.raises(Unavailable, match="prod is disabled"):
         rig.trigger(CHAIN)
     rig.until("18:00")
     apply(enabled=True)

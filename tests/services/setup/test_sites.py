@@ -93,7 +93,7 @@ def test_roles_that_a_deleted_site_left_behind_do_not_pass_to_a_new_one(server):
     chain = {"steps": ["load"]}
     assert left.request("PUT", "/chains/fin/all", json=chain).status_code == 404
 
-    server.apply(setup("fin", "ops"))
+    server.apply(setup("fin", "ops"), overwrite=True)
 
     assert user(server, "root").grants == {"ops": "manager"}  # no ops was ever deleted
     assert left.request("GET", "/me").status_code == 401
