@@ -10,6 +10,7 @@ from slotwise.services.access import Caller
 
 _LISTS = ("/", "/runs", "/tasks", "/chains", "/schedules", "/limits", "/forecast", "/account")
 _NEW_WORK = ("/tasks/new", "/chains/new", "/tasks/run-content")
+_NAMING = ("name", "task", "search")
 _DROPPED = ("site", "before", "after")  # a page's cursor belongs to the list that it came from
 
 
@@ -19,7 +20,7 @@ class SiteChoice(NamedTuple):
 
 
 def site_choice(
-    request: Request, path: str, site: str | None, admin_pages: Iterable[str]
+    request: Request, path: str, site: str | None, admin_pages: Iterable[str], sites: Iterable[str]
 ) -> SiteChoice:
     """The page that shows `site` in place of the page at `path`.
 
@@ -32,14 +33,16 @@ def site_choice(
         path = "/admin/sites/"
     lists = (*_LISTS, *admin_pages) if access.may_administer(caller) else _LISTS
     if path in lists or (path in _NEW_WORK and access.may_create_work(caller, site or "")):
-        return SiteChoice(path, _filters(request, site))
+        return SiteChoice(path, _filters(request, set() if site is None else set(sites) - {site}))
     return SiteChoice(next((it for it in lists if path.startswith(f"{it}/")), "/"), {})
 
 
-def _filters(request: Request, site: str | None) -> dict[str, list[str]]:
+def _filters(request: Request, other_sites: set[str]) -> dict[str, list[str]]:
+    """Leaves out a filter that names another site's work, since it would match nothing."""
     query = request.query_params
     kept = {key: query.getlist(key) for key in query if key not in _DROPPED}
-    named_site, slash, _ = query.get("name", "").partition("/")
-    if slash and site not in (None, named_site) and set(named_site).isdisjoint("*?"):
-        del kept["name"]  # it names another site's work
+    for key in _NAMING:
+        named_site, slash, _ = query.get(key, "").partition("/")
+        if slash and named_site in other_sites:
+            del kept[key]
     return kept

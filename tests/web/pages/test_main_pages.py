@@ -69,7 +69,7 @@ def test_filters_are_read_from_the_address_and_bad_ones_are_named(admin):
 
     assert listed("site=&name=&kind=&environment=&since=&status=") == ["3", "2", "1"]
     assert listed("site=fin&status=failed&status=lost") == listed("name=+bob+") == ["2"]
-    assert listed("search=FIN/Bob") == listed("search=%232") == listed("task=fin/bobs") == ["2"]
+    assert listed("name=FIN/Bob") == listed("name=%232") == listed("task=fin/bobs") == ["2"]
     assert listed("task=fin/bob") == []
     export = re.search(r'href="(/runs.csv[^"]*)"', admin.get("/runs?name=Bob").text)[1]
     assert re.findall(r"\n(\d+),", admin.get(export).text) == ["2"]

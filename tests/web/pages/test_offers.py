@@ -144,7 +144,7 @@ def test_a_tasks_old_address_leads_to_its_new_name(server):
     renaming.rename(server.backend, ADMIN, Key("task", "fin/own"), "mine")
     assert ann.get("/tasks/fin/own").headers["location"] == "/tasks/fin/mine"
     assert "fin/own was renamed to fin/mine" in ann.post("/tasks/fin/own/run").text
-    assert f'id="run-{server.ids["own"]}"' in ann.get("/runs?search=mine").text
+    assert f'id="run-{server.ids["own"]}"' in ann.get("/runs?name=mine").text
 
 
 def test_a_run_and_its_retry_name_each_other_and_link_where_the_reader_may_follow(server):

@@ -31,7 +31,7 @@ router = APIRouter()
 class RunListQuery(BoundedModel):
     """The filters above the list of runs."""
 
-    search: str = Field(default="", max_length=MAX_SEARCH_CHARS)
+    name: str = Field(default="", max_length=MAX_SEARCH_CHARS)  # what the search box holds
     task: Name | None = None  # or a chain, by its exact name
     status: list[Status] = Field(default=[])
     kind: Kind | None = None
@@ -42,11 +42,7 @@ class RunListQuery(BoundedModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, typed: dict[str, Any]) -> dict[str, Any]:
-        """Drops empty values, since a browser sends a form's empty fields too.
-
-        Addresses that people have shared or bookmarked may call the search `name`.
-        """
-        typed = {**typed, "search": typed.get("search") or typed.get("name", "")}
+        """Drops empty values, since a browser sends a form's empty fields too."""
         statuses = list(filter(None, typed.get("status", ())))
         return {key: it for key, it in typed.items() if str(it).strip()} | {"status": statuses}
 
@@ -62,7 +58,7 @@ def _run_filter(
     wanted = RunFilter(
         site, typed.task, typed.status, typed.kind, typed.environment, since, typed.before
     )
-    return with_search(backend, caller, wanted, typed.search)
+    return with_search(backend, caller, wanted, typed.name)
 
 
 @router.get("/runs")
