@@ -17,5 +17,9 @@ class Wording(str):
         return wording
 
 
+def as_sentence(cause: str) -> str:
+    return f"{cause[:1].upper()}{cause[1:]}."
+
+
 def in_form(text: str) -> str:
     return text.form if isinstance(text, Wording) else text

@@ -11,7 +11,7 @@ from slotwise.config.imported import digest_of
 from slotwise.config.keys import Body, Key
 from slotwise.config.references import ReferenceChecker
 from slotwise.config.settings.notifications import is_email
-from slotwise.config.wording import Wording, in_form
+from slotwise.config.wording import Wording, as_sentence, in_form
 from slotwise.core.model.clock import DAY, Instant
 from slotwise.handover import times
 from slotwise.handover.deployment import TableauDeployment
@@ -140,7 +140,7 @@ class _Importer:
     def add_site(self, site: str) -> list[tuple[TableauTask, Key, Body]]:
         """Import one site. Returns its refreshes and flows, each with its task's key and body."""
         if self._survey.entries[site] and (problem := self._problem_of_new(Key("site", site))):
-            self._note(Level.LEFT_OUT, site, f"{_sentence(problem.cause)} {HOW_TO_NAME_A_SITE}")
+            self._note(Level.LEFT_OUT, site, f"{as_sentence(problem.cause)} {HOW_TO_NAME_A_SITE}")
             return []
         catalog = self._survey.catalogs[site]
         drafter, tasks = TaskDrafter(self._imported_work.environment, catalog), []
@@ -298,8 +298,8 @@ class _Importer:
         merged = ChainMap({key: body, Key("site", site): {}}, self._documents, self._stored)
         for problem in ReferenceChecker(self._stored, merged).problems(key):
             cause, hint = problem.cause, problem.hint
-            in_pages = f"{_sentence(in_form(cause))} {in_form(hint)}"
-            raise NotImportable(Wording(f"{_sentence(cause)} {hint}", in_pages))
+            in_pages = f"{as_sentence(in_form(cause))} {in_form(hint)}"
+            raise NotImportable(Wording(f"{as_sentence(cause)} {hint}", in_pages))
         return body
 
     def _problem_of_new(self, site: Key) -> Problem | None:
@@ -377,10 +377,6 @@ class _Importer:
     def _note(self, level: Level, about: str, text: str) -> None:
         page_text = None if in_form(text) == text else in_form(text)
         self._notes.append(Note(level=level, about=about, text=text, page_text=page_text))
-
-
-def _sentence(cause: str) -> str:
-    return f"{cause[:1].upper()}{cause[1:]}."
 
 
 def _fingerprint(site: str | None, body: Body) -> _Fingerprint:

@@ -157,10 +157,10 @@ class Study:
 
     def remedy(self, problem: Problem) -> Remedy | None:
         for levers in self._candidates(problem):
-            ladder = steps(self.setup, levers)
-            if not ladder or not (largest := self._try(problem, ladder[-1])).saves_enough:
+            tries = steps(self.setup, levers)
+            if not tries or not (largest := self._try(problem, tries[-1])).saves_enough:
                 continue
-            for step in ladder:
+            for step in tries:
                 it = self._try(problem, step)
                 is_waits = problem.topic is Topic.ALWAYS_WAITS
                 is_whole = is_waits or it.runs_saved >= _NEARLY_ALL * largest.runs_saved

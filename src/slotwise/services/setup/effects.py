@@ -22,6 +22,7 @@ from slotwise.core.model.setup import Chain, Environment, Kind, Setup, Task
 from slotwise.core.model.status import WAITING
 from slotwise.core.queue import order
 from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.plurals import pluralize
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -99,7 +100,7 @@ def _hours_used_up(edit: _Edit) -> Iterator[Effect]:
             if was is not None and queue.usage.since_reset_s(site, now) / HOUR >= was:
                 continue
             waiting = len(queue.waiting.get(site, ()))
-            cancelled = f"its {_count(waiting, 'waiting run')}, and " if waiting else ""
+            cancelled = f"its {pluralize(waiting, 'waiting run')}, and " if waiting else ""
             yield _effect(
                 "daily_hours",
                 f"{new.name}/{site}",
@@ -115,8 +116,8 @@ def _expired_runs(edit: _Edit) -> Iterator[Effect]:
         expired = [it for it in _waiting(queue) if order.expires_at(it, new) <= edit.live.now]
         if expired and new.enabled and new.max_wait_s < old.max_wait_s:
             text = (
-                f"This cancels {_count(len(expired), 'run')} that {new.name} has kept waiting for "
-                f"over {format_duration(new.max_wait_s)}: {_named(edit, expired)}."
+                f"This cancels {pluralize(len(expired), 'run')} that {new.name} has kept waiting "
+                f"for over {format_duration(new.max_wait_s)}: {_named(edit, expired)}."
             )
             yield _effect("expiry", new.name, len(expired), text)
 
@@ -129,13 +130,14 @@ def _queues_stopped_or_let_go(edit: _Edit) -> Iterator[Effect]:
             if stopped or waiting:
                 text = (
                     f"Nothing starts on {new.name} until it is enabled again. That stops the "
-                    f"firings of {_work(stopped)}, and holds {_count(len(waiting), 'waiting run')}."
+                    f"firings of {_work(stopped)}, and holds "
+                    f"{pluralize(len(waiting), 'waiting run')}."
                 )
                 yield _effect("environment_off", new.name, len(stopped) + len(waiting), text)
         elif new.enabled and old.queuing and not new.queuing and waiting:
             text = (
-                f"{new.name} has {_count(len(waiting), 'waiting run')}. With no queue, work starts "
-                f"without waiting for a slot, up to {_count(new.ceiling, 'job')} at once."
+                f"{new.name} has {pluralize(len(waiting), 'waiting run')}. With no queue, work "
+                f"starts without waiting for a slot, up to {pluralize(new.ceiling, 'job')} at once."
             )
             yield _effect("queue_off", new.name, len(waiting), text)
 
@@ -192,7 +194,9 @@ def _runs_of_deleted(edit: _Edit) -> Iterator[Effect]:
         and (run.name in work or (run.ad_hoc and run.environment in places))
     ]
     if cancelled:
-        text = f"This cancels {_count(len(cancelled), 'waiting run')}: {_named(edit, cancelled)}."
+        text = (
+            f"This cancels {pluralize(len(cancelled), 'waiting run')}: {_named(edit, cancelled)}."
+        )
         yield _effect("deleted", "", len(cancelled), text)
 
 
@@ -201,7 +205,7 @@ def _mail_removed(edit: _Edit) -> Iterator[Effect]:
         broken = [it for it in edit.new.tasks.values() if it.kind is Kind.SUBSCRIPTION]
         text = "With no mail server, nobody is mailed about a failure or an outage."
         if broken:
-            text += f" {_count(len(broken), 'subscription')} will fail: {_named(edit, broken)}."
+            text += f" {pluralize(len(broken), 'subscription')} will fail: {_named(edit, broken)}."
         yield _effect("mail", "", len(broken), text)
 
 
@@ -212,7 +216,7 @@ def _runs_purged(edit: _Edit) -> Iterator[Effect]:
             count = count_runs_before(connection, edit.live.now - after_s)
         text = (
             f"Runs that ended over {format_duration(after_s)} ago are deleted with their logs, "
-            f"once a backup holds them. Today that is {_count(count, 'run')}."
+            f"once a backup holds them. Today that is {pluralize(count, 'run')}."
         )
         yield _effect("purge", "", count, text)
 
@@ -257,7 +261,7 @@ def _people_locked_out(edit: _Edit) -> Iterator[Effect]:
         if names:
             who = f": {_listed(names)}" if access.sees_everything(edit.caller) else ""
             you = " You are one of them." if edit.caller.name in names else ""
-            text = f"{what.format(_count(len(names), 'user'))}{who}.{you}"
+            text = f"{what.format(pluralize(len(names), 'user'))}{who}.{you}"
             yield _effect(kind, "", len(names), text)
 
 
@@ -294,14 +298,10 @@ def _local(instant: Instant, zone: ZoneInfo) -> str:
     return f"{moment:%a} {moment.day} {moment:%b} at {moment:%H:%M}"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _work(work: Sequence[Task | Chain]) -> str:
     chains = sum(isinstance(each, Chain) for each in work)
-    tasks = [_count(len(work) - chains, "task")] if len(work) > chains or not work else []
-    return " and ".join([*tasks, *[_count(chains, "chain")] * bool(chains)])
+    tasks = [pluralize(len(work) - chains, "task")] if len(work) > chains or not work else []
+    return " and ".join([*tasks, *[pluralize(chains, "chain")] * bool(chains)])
 
 
 def _named(edit: _Edit, things: Sequence[access.Owned]) -> str:

@@ -11,7 +11,7 @@ from typing import Self
 from slotwise.config.errors import ConfigError, KeyPath, Problem
 from slotwise.config.fields.model import MISSING
 from slotwise.config.keys import Body
-from slotwise.config.wording import in_form
+from slotwise.config.wording import as_sentence, in_form
 from slotwise.web.forms.fields import Field, FormValues, Variant, first_value, set_path
 
 
@@ -99,5 +99,4 @@ def applies(each: Field, typed: FormValues) -> bool:
 
 
 def format_problem(problem: Problem) -> str:
-    cause = in_form(problem.cause)
-    return f"{cause[:1].upper()}{cause[1:]}. {in_form(problem.hint)}".rstrip()
+    return f"{as_sentence(in_form(problem.cause))} {in_form(problem.hint)}".rstrip()
