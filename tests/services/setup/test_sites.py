@@ -85,6 +85,15 @@ def test_a_dry_run_and_a_refused_deletion_take_nothing(server):
     assert "fin" in server.get("/environments/etl")["limits"]["sites"]
 
 
+def test_a_dry_run_that_prunes_a_site_says_who_loses_a_role(server):
+    server.as_user("bob", hr="manager")
+    server.as_client("nightly", "manager", ("fin",))
+    entries = server.apply(setup("hr"), prune=True, dry_run=True, explain=True)
+    assert [it["text"] for it in entries if it["action"] == "warn"] == [
+        "These lose their role in fin, which is deleted: nightly, root."
+    ]
+
+
 def test_roles_that_a_deleted_site_left_behind_do_not_pass_to_a_new_one(server):
     delete_by_api(server)
     save(server, replace(user(server, "root"), grants={"fin": "manager", "ops": "manager"}))

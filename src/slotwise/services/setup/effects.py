@@ -29,6 +29,7 @@ from slotwise.services.backend import Backend
 from slotwise.services.sign_in_rules import SignInRules
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import View
+from slotwise.store.accounts.clients import issued_clients
 from slotwise.store.accounts.users import all_users
 from slotwise.store.backups import records
 from slotwise.store.backups.folder import Occasion
@@ -265,8 +266,21 @@ def _people_locked_out(edit: _Edit) -> Iterator[Effect]:
             yield _effect(kind, "", len(names), text)
 
 
+def _roles_in_deleted_sites(edit: _Edit) -> Iterator[Effect]:
+    if not (deleted := sorted(set(edit.old.sites) - set(edit.new.sites))):
+        return
+    with edit.backend.database.read() as connection:
+        holders = [(it.name, it.sites) for it in all_users(connection)]
+        holders += [(it.name, set(it.sites)) for it in issued_clients(connection)]
+    for site in deleted:
+        if names := sorted(name for name, sites in holders if site in sites):
+            text = f"These lose their role in {site}, which is deleted: {_listed(names)}."
+            yield _effect("roles", site, len(names), text)
+
+
 _FINDERS: tuple[Callable[[_Edit], Iterator[Effect]], ...] = (
     _people_locked_out,
+    _roles_in_deleted_sites,
     _hours_used_up,
     _expired_runs,
     _runs_of_deleted,
