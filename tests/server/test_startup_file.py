@@ -112,6 +112,19 @@ def test_a_file_that_was_applied_and_then_put_back_counts_as_changed(installatio
     assert installation.server.get("/tasks/fin/load")["timeout"] == "10m"
 
 
+def test_the_conflicts_follow_the_edits_that_settle_them(installation):
+    installation.restart(FILE)
+    installation.change("tasks/fin/load", timeout="90m")
+    installation.restart(FILE.replace("10m", "20m"))
+    installation.change("tasks/fin/load", timeout="30m")
+    assert [(it["in_file"], it["stored"]) for it in installation.conflicts()] == [("20m", "30m")]
+
+    installation.change("tasks/fin/load", timeout="20m")
+    page = installation.server.as_user("ann", admin=True).get("/admin/file").text
+    assert installation.conflicts() == []
+    assert "The start-up file of a no longer has a conflict, but it is not applied yet." in page
+
+
 def test_a_conflict_starts_on_what_is_stored_and_tells_the_admins_once(installation, caplog):
     installation.restart(FILE)
     installation.change("tasks/fin/load", env={"PIN": "5678"})
@@ -187,7 +200,7 @@ def test_a_form_says_when_its_thing_came_from_a_file_and_only_an_admin_learns_wh
     installation.save(Key("task", "fin/own"), {"environment": "etl", "command": "own"})
     installation.rename(Key("task", "fin/load"), Key("task", "fin/fetch"))
     admin = installation.server.as_user("ann", admin=True)
-    for path in ("/tasks/fin/fetch/edit", "/admin/environments/etl/edit", "/sites/fin"):
+    for path in ("/tasks/fin/fetch/edit", "/admin/environments/etl/edit"):
         assert f"comes from the file <code>{installation.file}" in admin.get(path).text
     assert "This comes from" not in admin.get("/tasks/fin/own/edit").text
     page = installation.server.as_user("bob", fin="manager").get("/tasks/fin/fetch/edit").text

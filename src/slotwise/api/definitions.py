@@ -14,7 +14,7 @@ from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.errors import config_error
 from slotwise.config.file.reader import MAX_FILES
 from slotwise.config.file.source import NamedFile
-from slotwise.services.setup import differences, files
+from slotwise.services.setup import comparison, differences, files
 from slotwise.services.setup.definitions import ChangeView
 
 router = APIRouter(tags=["setup"])
@@ -81,9 +81,9 @@ async def apply(
 @router.get("/setup/differences")
 def list_differences(
     backend: BackendDep, caller: CallerDep, query: Annotated[DifferencesQuery, Query()]
-) -> differences.DifferencesView:
+) -> comparison.DifferencesView:
     """Where the set-up differs from what files last said. `after` skips that many."""
-    return differences.list_differences(backend, caller, query.site, query.after, query.limit)
+    return comparison.list_differences(backend, caller, query.site, query.after, query.limit)
 
 
 async def _uploaded_files(request: Request) -> list[NamedFile]:

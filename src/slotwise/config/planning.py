@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from slotwise.config.documents import canonical_body, clean_key
 from slotwise.config.errors import Problem, printable, raise_any
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.references import ReferenceChecker
 
+_NOT_SET = "(not set)"
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -84,9 +85,26 @@ class FieldChange:
             f"{self.field}: {_format_value(self.before)} -> {_format_value(self.after)}"
         )
 
+    @classmethod
+    def parse(cls, line: str) -> Self:
+        """Read a line that `str` wrote, as the audit log holds it. Raises ValueError."""
+        field, _, rest = line.partition(": ")
+        before, rest = _parse_value(rest)
+        after, rest = _parse_value(rest.removeprefix(" -> "))
+        if rest:
+            raise ValueError(line)
+        return cls(field, before, after)
+
 
 def _format_value(value: Any) -> str:
-    return "(not set)" if value is None else _encode(value)
+    return _NOT_SET if value is None else _encode(value)
+
+
+def _parse_value(text: str) -> tuple[Any, str]:
+    if text.startswith(_NOT_SET):
+        return None, text.removeprefix(_NOT_SET)
+    value, end = json.JSONDecoder().raw_decode(text)
+    return value, text[end:]
 
 
 @dataclass(frozen=True, slots=True)

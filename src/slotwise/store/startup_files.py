@@ -1,6 +1,6 @@
 """What the nodes' start-up files said when they were applied, or why they were not."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, delete, or_, select
 
@@ -15,6 +15,12 @@ from slotwise.store.tables.files import applied_files, file_conflicts, served_de
 _SERVED = BulkWriter(served_definitions, replacing())
 _CONFLICTS = BulkWriter(file_conflicts, replacing())
 _APPLIED_FILES = BulkWriter(applied_files, replacing())
+
+
+class UnappliedFile(NamedTuple):
+    node: str
+    digest: str
+    conflicts: list[Any]  # as they were when the node started
 
 
 def last_applied(connection: Connection, node: str) -> str | None:
@@ -39,13 +45,14 @@ def save_served(transaction: Transaction, node: str, digest: str, documents: Doc
     _APPLIED_FILES.write(connection, [{"node": node, "digest": digest}])
 
 
-def live_conflicts(connection: Connection, now: Instant) -> list[Any]:
-    """The conflicts of a running node whose file is not applied, if there is one."""
+def unapplied_file(connection: Connection, now: Instant) -> UnappliedFile | None:
+    """The file of a running node that could not apply it, if there is one."""
     nodes = connection.scalars(select(file_conflicts.c.node)).all()
     live = {it.identity.name for it in members(connection) if it.is_live(now)} if nodes else set()
     if not (node := min(live.intersection(nodes), default=None)):
-        return []
-    return connection.scalar(select(file_conflicts.c.conflicts).filter_by(node=node)) or []
+        return None
+    row = connection.execute(select(*file_conflicts.c[UnappliedFile._fields]).filter_by(node=node))
+    return UnappliedFile(*row.one())
 
 
 def save_conflicts(

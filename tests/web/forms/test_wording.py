@@ -79,7 +79,7 @@ def test_bad_values_in_every_field_bring_no_talk_of_files(admin, page, valid):
         ("/admin/settings", {"notifications.mail.host": "h"}, "cannot be left empty"),
         ("/admin/settings", {**MAIL, "notifications.mail.username": "u"}, "Mail server: The user"),
         ("/admin/settings", {"notifications.admins.address": "ops"}, "adds channels in Settings"),
-        ("/admin/settings", {"timezone": ""}, "The task fin/load, Schedule: Scheduled Tableau"),
+        ("/admin/settings", {"timezone": ""}, "The task fin/load, under Schedule: Scheduled"),
         ("/admin/environments/etl/edit", {"slots": "1"}, "Daily hours by default: 50 is out"),
         ("/admin/environments/etl/edit", {"slots": ""}, "or else Memory and Memory per job"),
         ("/admin/environments/etl/edit", {"memory": "1MB"}, "or lower Slots"),
@@ -99,7 +99,8 @@ def test_a_fault_between_fields_names_them(admin, page, typed, said):
 
 def test_a_refused_deletion_and_a_conflict_name_fields(server, admin):
     refusal = text_of(admin.post("/admin/environments/prod/delete"))
-    assert "The task fin/load, Environment" in refusal and "Settings, The Tableau to" in refusal
+    assert "The task fin/load, under Environment" in refusal
+    assert "Settings, under The Tableau to" in refusal
     key = add(server, "environment", "shared", type="local", slots=2)
     opened = EditorForm(admin.get("/admin/environments/shared/edit").text).values
     change(server, ADMIN, key, max_wait="1h", limits={"default": {"daily_hours": 3}})

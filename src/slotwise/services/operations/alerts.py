@@ -6,7 +6,7 @@ from slotwise.services.backend import Backend
 from slotwise.services.operations.controls import server_state
 from slotwise.services.views import Time, View
 from slotwise.store.notifications.outbox import MAIL_SERVER, StuckRouteRecord, list_stuck_routes
-from slotwise.store.startup_files import live_conflicts
+from slotwise.store.startup_files import unapplied_file
 from slotwise.store.stored_state import outages
 
 
@@ -46,7 +46,7 @@ def current_alerts(backend: Backend, caller: Caller) -> Alerts:
             if name in setup.environments
         )
         routes = list_stuck_routes(connection)
-        has_file_conflicts = may_administer(caller) and bool(live_conflicts(connection, now))
+        has_file_conflicts = may_administer(caller) and bool(unapplied_file(connection, now))
     return Alerts(
         switched_off=state.switched_off,
         leaderless=state.leader is None,

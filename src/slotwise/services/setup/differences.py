@@ -1,15 +1,14 @@
-"""Says where the set-up differs from its files, and who made each of those edits."""
+"""Describes where a definition differs from its file, and who made each of those edits."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Literal
 
 from slotwise.config.errors import printable, quoted
 from slotwise.config.keys import Key
-from slotwise.config.merging.differences import NAME, Difference, differences, in_no_file
-from slotwise.config.merging.records import stored_keys
+from slotwise.config.merging.differences import NAME, Difference
+from slotwise.config.merging.records import SPLIT_SECTIONS, stored_keys
 from slotwise.core.model.clock import format_instant
 from slotwise.services import access
 from slotwise.services.access import Caller
@@ -18,7 +17,6 @@ from slotwise.services.views import Time, View
 from slotwise.store import file_records
 from slotwise.store.audit import AuditEntry
 from slotwise.store.edit_history import edits_of_keys
-from slotwise.store.startup_files import live_conflicts
 
 MAX_DESCRIBED = 1000
 _MAX_VALUE_CHARS = 500
@@ -43,39 +41,11 @@ class DifferenceView(View):
     message: str
 
 
-class DifferencesView(View):
-    has_files: bool  # whether any definition came from a file
-    unknown: int  # how many definitions no file has named since an upgrade, and so are not compared
-    conflicts: list[DifferenceView]  # for which the start-up file was not applied
-    total: int
-    differences: list[DifferenceView]
-
-
 @dataclass(frozen=True, slots=True)
 class Origin:
     """The file that a definition came from."""
 
-    file: str  # empty if it had no name, or if the reader may not see that
-
-
-def list_differences(
-    backend: Backend, caller: Caller, site: str | None = None, offset: int = 0, limit: int = 100
-) -> DifferencesView:
-    access.require_admin(caller, "compare the set-up with its files")
-    now = backend.database.now()
-    with backend.snapshots.read() as (connection, current):
-        records = file_records.load_file_records(connection)
-        conflicts = live_conflicts(connection, now)
-    has_files = any(record.body is not None for record in records.values())
-    found = chain(differences(current.documents, records), in_no_file(current.documents, records))
-    listed = [it for it in found if site in (None, it.key.site)] if has_files else []
-    return DifferencesView(
-        has_files=has_files,
-        unknown=sum(it.body is None and key in current.documents for key, it in records.items()),
-        conflicts=conflicts,
-        total=len(listed),
-        differences=describe(backend, listed[offset : offset + limit]),
-    )
+    file: str  # empty if it had no name or may be several, or if the reader may not see that
 
 
 def origin_of(backend: Backend, caller: Caller, key: Key) -> Origin | None:
@@ -84,8 +54,8 @@ def origin_of(backend: Backend, caller: Caller, key: Key) -> Origin | None:
         records = file_records.load_file_records(connection, about=[key])
     for file_key, stored_key in stored_keys(records).items():
         if stored_key == key and (record := records[file_key]).body is not None:
-            is_shown = access.sees_everything(caller) and record.file != "-"
-            return Origin(record.file if is_shown else "")
+            is_one_file = key.section not in SPLIT_SECTIONS and record.file != "-"
+            return Origin(record.file if is_one_file and access.sees_everything(caller) else "")
     return None
 
 

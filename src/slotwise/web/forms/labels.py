@@ -1,12 +1,14 @@
 """Names the parts of a document as its forms do, for a page that shows them outside a form."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from slotwise.config.errors import KeyPath
 from slotwise.config.keys import SETTINGS, Body, Key
+from slotwise.config.planning import FieldChange
 from slotwise.web.forms.environment import TITLES, environment_form
-from slotwise.web.forms.fields import Field, Variant
+from slotwise.web.forms.fields import SECRET_SOURCES, Field, Variant, set_path
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.limits import RESET_ZONE, limit_labels
 from slotwise.web.forms.rows import Pairs
@@ -18,6 +20,7 @@ from slotwise.web.forms.work import COMMON_FIELDS
 _OTHERS = {
     "notifications.mail": "Mail server",
     "backups": "Times of backups",
+    "purge.enabled": "Deleting old runs",
     "imported": "Its tie to Tableau's task",
     "sites": "Tableau sites",
     "cloud": "Whether it is Tableau Cloud",
@@ -31,16 +34,39 @@ def label_of(section: str, path: Sequence[str | int], body: Body | None = None) 
 
     A name in the path may be split at its dots. `body` tells an environment's type.
     """
-    parts = [part for each in path for part in str(each).split(".")]
+    parts = _parts(path)
     if section == "environment" and parts[:1] == ["limits"]:
         return _label_of_limit(parts[1:])
-    owners = [it for it in _fields(section, body or {}) if tuple(parts[: len(it.path)]) == it.path]
-    owner = max(owners, key=lambda it: len(it.path), default=None)
-    if owner is None:
+    owner = _owner(section, parts, (body or {}).get("type"))
+    if owner is None or ".".join(parts) in _OTHERS:
         return label_of_other(*parts)
     if isinstance(owner, Pairs) and (name := ".".join(parts[len(owner.path) :])):
         return owner.label_of(name.removesuffix(".secret_env").removesuffix(".secret_file"))
     return owner.full_label
+
+
+def text_of(section: str, path: Sequence[str | int], value: Any) -> str:
+    """Returns the value at a key path as its field shows it. None stands for the key's default."""
+    parts = _parts(path)
+    if value is not None and parts[-1:] and (source := dict(SECRET_SOURCES).get(parts[-1])):
+        return f"{source} {value}"
+    owner = _owner(section, parts, None)
+    if owner is None or owner.path != tuple(parts):
+        return plain(value)
+    body: Body = {}
+    set_path(body, owner.path, value)
+    # A placeholder gives the default, except in a search box.
+    unset = "All" if owner.empty_is_all else "" if owner.lookup else owner.placeholder
+    return owner.describe(owner.show(body)) or (unset if value is None else plain(value))
+
+
+def describe_field_change(section: str, change: FieldChange, action: str = "change") -> str:
+    """Returns one field of an edit in a line, such as "Enabled: Yes → No"."""
+    sides = {"add": [change.after], "delete": [change.before]}.get(
+        action, [change.before, change.after]
+    )
+    texts = (text_of(section, [change.field], it).replace("\n", "; ") or "not set" for it in sides)
+    return f"{label_of(section, [change.field])}: {' → '.join(texts)}"
 
 
 def label_of_other(*path: str) -> str:
@@ -62,11 +88,11 @@ def place_of(edited: Key, body: Body, path: KeyPath) -> str:
         case ("environments" | "schedules" as sections, name, *rest):
             key, body = Key(str(sections).removesuffix("s"), str(name)), {}
         case ("access" | "notifications", *_) if edited != SETTINGS:
-            return f"Settings, {label_of(SETTINGS.section, path)}"
+            return f"Settings, under {label_of(SETTINGS.section, path)}"
         case _:
             return label_of(edited.section, path, body)
     label = label_of(key.section, rest, body)
-    return ", ".join(filter(None, (f"The {key.section} {key.name}", label)))
+    return ", under ".join(filter(None, (f"The {key.section} {key.name}", label)))
 
 
 def plain(value: Any) -> str:
@@ -95,13 +121,23 @@ def _label_of_limit(path: list[str]) -> str:
     return f"Limits of {text.removeprefix('sites.')}" if text.startswith("sites.") else "Limits"
 
 
-def _fields(section: str, body: Body) -> list[Field]:
+def _parts(path: Sequence[str | int]) -> list[str]:
+    return [part for each in path for part in str(each).split(".")]
+
+
+def _owner(section: str, parts: list[str], type: str | None) -> Field | None:
+    owners = [it for it in _fields(section, type) if tuple(parts[: len(it.path)]) == it.path]
+    return max(owners, key=lambda it: len(it.path), default=None)
+
+
+@lru_cache(maxsize=32)
+def _fields(section: str, type: str | None) -> list[Field]:
     match section:
         case "settings":
             fields = settings_form((), {}).fields
         case "environment":
-            types = [body["type"]] if "type" in body else TITLES
-            fields = [it for type in types for it in environment_form(type, is_new=False).fields]
+            types = [type] if type else TITLES
+            fields = [it for each in types for it in environment_form(each, is_new=False).fields]
         case "schedule":
             fields = schedule_form("", is_new=False).fields
         case "site":

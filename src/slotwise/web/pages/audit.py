@@ -1,10 +1,16 @@
 """The admins' page for the audit log."""
 
+from contextlib import suppress
+
 from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep, RunId, normalize_name
+from slotwise.config.keys import SECTIONS
+from slotwise.config.planning import FieldChange
+from slotwise.core.model.state import Scope
 from slotwise.services.operations import audit
 from slotwise.store.audit import AuditFilter
+from slotwise.web.forms.labels import describe_field_change
 from slotwise.web.rendering import render
 
 _PAGE_ROWS = 100
@@ -35,4 +41,18 @@ def audit_log(
         has_more=len(found) > _PAGE_ROWS,
         before=before,
         wanted=wanted,
+        detail_lines=_detail_lines,
     )
+
+
+def _detail_lines(entry: audit.EntryView) -> list[str]:
+    """Returns an entry's detail, with an edit's keys and values as the forms have them."""
+    action, _, section = entry.action.partition("_")
+    if action in ("pause", "resume") and entry.detail == Scope.NAME:
+        return []
+    lines = entry.detail.splitlines()
+    if section in SECTIONS:
+        for index, line in enumerate(lines):
+            with suppress(ValueError):  # such a line is shown as it was recorded
+                lines[index] = describe_field_change(section, FieldChange.parse(line), action)
+    return lines

@@ -14,7 +14,7 @@ from slotwise.services.handover import cutover, errands, importing
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_new, render_form
 from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.handover import IMPORT_FORM
-from slotwise.web.forms.labels import label_of, plain
+from slotwise.web.forms.labels import describe_field_change
 from slotwise.web.rendering import redirect, render
 
 router = APIRouter(prefix="/admin/handover")
@@ -50,8 +50,7 @@ def show_import(request: Request, backend: BackendDep, caller: CallerDep, id: st
         report=report,
         notes={it: [n for n in report.notes if n.level is it] for it in Level} if report else {},
         max_shown=_MAX_SHOWN,
-        label_of=label_of,
-        plain=plain,
+        describe_field_change=describe_field_change,
         review=report and importing.review_import(backend, caller, id),
     )
 

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
-from slotwise.services.setup import differences
-from slotwise.web.forms.labels import label_of
+from slotwise.services.setup import comparison
+from slotwise.web.forms.labels import label_of, text_of
 from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import render
 
@@ -23,7 +23,7 @@ def list_differences(
     site: SiteDep,
     after: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
-    found = differences.list_differences(backend, caller, site, after, _PAGE_ROWS)
+    found = comparison.list_differences(backend, caller, site, after, _PAGE_ROWS)
     next_after = after + _PAGE_ROWS if found.total > after + _PAGE_ROWS else None
     return render(
         request,
@@ -33,4 +33,5 @@ def list_differences(
         next_after=next_after,
         documents=backend.documents(),
         label_of=label_of,
+        text_of=text_of,
     )
