@@ -8,7 +8,7 @@ from slotwise.core.model.refusals import NotFound, Outdated, Unavailable
 from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.services.operations import controls
 from slotwise.services.setup import schedules
-from slotwise.services.setup.edit_rules import HIDDEN, may_set
+from slotwise.services.setup.edit_rules import HIDDEN, KeyForbidden, may_set
 from slotwise.services.setup.editing import NameTaken, delete_document, read_document, save_document
 from slotwise.services.tableau import content
 from tests.support.editing import ADMIN, add, change, editable_server, stored
@@ -193,8 +193,25 @@ def test_a_member_gets_one_answer_for_missing_content_and_for_that_of_others(ser
 def test_a_member_cannot_schedule_a_task_of_theirs_on_content_that_is_not(server, ann):
     add(server, "schedule", "at-dawn", daily="05:00")
     key = add(server, "task", "fin/lent", **ORDERS | {"datasource": "Board/Salaries"}, owner="ann")
-    with pytest.raises(Forbidden, match="You own no data source"):
+    with pytest.raises(KeyForbidden, match="You own no data source") as refusal:
         change(server, ann, key, schedule="at-dawn")
+    assert refusal.value.key == "schedule"
+
+
+def test_a_chain_does_not_let_a_member_schedule_content_that_is_not_theirs(server, ann):
+    add(server, "task", "fin/loan", **ORDERS | {"datasource": "Board/Salaries"}, owner="ann")
+    add(server, "chain", "fin/by-hand", steps=["loan"], owner="ann")
+    create(server, ann, "fin/own", {"steps": ["anns", "script"], "schedule": "night"}, "chain")
+    for name, changes, field in (
+        ("fin/by-hand", {"schedule": "night"}, "schedule"),
+        ("fin/own", {"steps": ["anns", "loan"]}, "steps"),
+    ):
+        with pytest.raises(KeyForbidden, match="To schedule loan, you must own") as refusal:
+            change(server, ann, Key("chain", name), **changes)
+        assert refusal.value.key == field
+
+    change(server, MANAGER, Key("chain", "fin/by-hand"), schedule="night")
+    assert change(server, ann, Key("chain", "fin/by-hand"), steps=["loan", "anns"])
 
 
 def test_content_is_refused_when_its_owner_cannot_be_checked(server, ann):

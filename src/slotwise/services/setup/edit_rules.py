@@ -148,6 +148,7 @@ def authorize_edit(backend: Backend, caller: Caller, current: Documents, change:
             return
         if key.section == "chain":
             raise_any(_steps_of_others(caller, current, key, before, after))
+            _authorize_scheduled_steps(backend, caller, current, key, before, after)
         else:
             _authorize_content(backend, caller, key, before, after)
 
@@ -173,8 +174,9 @@ def _authorize_site(change: Change) -> None:
     if others := _changed_keys(change.before, change.after) - {"notify"}:
         raise _admins_only(min(others))
     old, new = (set(body.get("notify", ())) for body in (change.before, change.after))
-    if not all(map(is_email, old ^ new)):
-        raise KeyForbidden("notify", "Only an admin may set an address other than e-mail.")
+    if other := min((it for it in old ^ new if not is_email(it)), default=None):
+        only = "Only an admin may add or remove a channel."
+        raise KeyForbidden("notify", f"{quoted(other)} is not an e-mail address. {only}")
 
 
 def _authorize_keys(caller: Caller, change: Change, before: Body, after: Body) -> None:
@@ -204,7 +206,7 @@ def _steps_of_others(
     caller: Caller, current: Documents, chain: Key, before: Body, after: Body
 ) -> Iterator[Problem]:
     """Yield a problem for each added step that is not the member's own. Existing steps may stay."""
-    allowed = Counter(name for step in before.get(CHAIN_KEY, ()) for name in step_tasks(step))
+    allowed = Counter(_step_names(before))
     own = {
         key.name.partition("/")[2]
         for key, body in current.items()
@@ -218,27 +220,57 @@ def _steps_of_others(
                 yield Problem((CHAIN_KEY, index), None, f"you have no task {quoted(name)}", hint)
 
 
+def _authorize_scheduled_steps(
+    backend: Backend, caller: Caller, current: Documents, chain: Key, before: Body, after: Body
+) -> None:
+    """A member may not schedule through a chain a task of theirs that they could not schedule."""
+    if "schedule" not in after:
+        return
+    is_rescheduled = _is_rescheduled(before, after)
+    checked = set() if is_rescheduled else set(_step_names(before))
+    for name in dict.fromkeys(it for it in _step_names(after) if it not in checked):
+        key = Key("task", f"{chain.site}/{name}")
+        body = current.get(key)
+        if body and _sees(caller, key, body) and (cause := _not_owned(backend, caller, key, body)):
+            message = f"To schedule {name}, you must own its content in Tableau. {cause}"
+            raise KeyForbidden("schedule" if is_rescheduled else CHAIN_KEY, message)
+
+
 def _authorize_content(
     backend: Backend, caller: Caller, key: Key, before: Body, after: Body
 ) -> None:
-    """Check in Tableau that the member owns the content. An outage refuses the edit."""
+    """A member may own a task without owning its content, so a new schedule is checked too."""
     kind_key = kind_key_of(after)
-    changed = _changed_keys(before, after)
-    # A member may own a task without owning its content, so a new schedule is checked too.
-    is_rescheduled = "schedule" in changed and "schedule" in after
-    keys_of_kind = _NON_ADMIN_KINDS.get(kind_key)
-    if keys_of_kind is None or not (is_rescheduled or changed & keys_of_kind):
-        return
-    place = after["environment"], key.site or ""
+    if _changed_keys(before, after) & _NON_ADMIN_KINDS.get(kind_key, frozenset()):
+        if cause := _not_owned(backend, caller, key, after):
+            place = after["environment"], key.site or ""
+            hint = _nearest_own(backend, caller, *place, kind_key, after[kind_key])
+            raise KeyForbidden(kind_key, f"{cause} {hint}".rstrip())
+    elif _is_rescheduled(before, after) and (cause := _not_owned(backend, caller, key, after)):
+        message = f"To schedule this, you must own its content in Tableau. {cause}"
+        raise KeyForbidden("schedule", message)
+
+
+def _not_owned(backend: Backend, caller: Caller, key: Key, task: Body) -> str | None:
+    """Say why a task's content is not the member's, if so. An outage refuses the edit."""
+    kind_key, place = kind_key_of(task), (task["environment"], key.site or "")
     try:
         if kind_key == "subscription":
-            subscription = Subscription.model_validate(after[kind_key])
+            subscription = Subscription.model_validate(task[kind_key])
             content.require_own_workbook(backend, caller, *place, subscription)
-        else:
-            content.find_content(backend, caller, *place, Target(kind_key, after[kind_key]))
+        elif kind_key in _NON_ADMIN_KINDS:
+            content.find_content(backend, caller, *place, Target(kind_key, task[kind_key]))
     except (NotFound, Forbidden) as refusal:
-        hint = _nearest_own(backend, caller, *place, kind_key, after[kind_key])
-        raise KeyForbidden(kind_key, f"{refusal} {hint}".rstrip()) from None
+        return str(refusal)
+    return None
+
+
+def _is_rescheduled(before: Body, after: Body) -> bool:
+    return after.get("schedule") not in (None, before.get("schedule"))
+
+
+def _step_names(chain: Body) -> list[str]:
+    return [name for step in chain.get(CHAIN_KEY, ()) for name in step_tasks(step)]
 
 
 def _nearest_own(
