@@ -15,9 +15,8 @@ run: $(VENV)/installed
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n $(WORKERS) -m 'not slow'
 
-# The core and the engine, without the variants that repeat a test on PostgreSQL.
 test-quick: $(VENV)/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal -p no:schemathesis -m 'not slow' -k 'not postgresql' tests/core tests/engine
+	$(BIN)/pytest -n 2 --dist worksteal -p no:schemathesis -m 'not slow' tests/core tests/engine
 
 test-slow: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto -m slow

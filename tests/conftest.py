@@ -22,6 +22,14 @@ databases.turn_off_sqlite_fsync()
 databases.share_compiled_statements()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The engine's tests all run on SQLite first, so their copies on PostgreSQL can wait."""
+    for item in items:
+        if item.nodeid.startswith("tests/engine/") and "postgresql" in item.name:
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would go through every imported module
 

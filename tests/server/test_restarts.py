@@ -7,6 +7,8 @@ from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
 from tests.support.server import command_task, site_file
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 ONE_SLOT = {"etl": {"type": "local", "slots": 1}}
 
 

@@ -1,9 +1,13 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from slotwise.standin import Plan, StandIn
 from tests.support.server import command_task, in_process, site_file
 from tests.support.tableau import environment_body
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_refresh_and_a_flow_run_through_to_their_results(new_server, file, tmp_path):
