@@ -407,7 +407,7 @@ FORMS = [
         "/admin/users/{me}",
         "Sign in",
         "sign_in",
-        "kept@example.com",
+        "It holds all that you filled in at /admin/users/{me}/email.",
         typed=SIGN_IN,
         before=save_while_signed_out,
     ),

@@ -19,7 +19,6 @@ from slotwise.web.tokens import TOKEN_FIELDS, is_author, posted_token
 PATH = "/sign-in/again"
 _PART_CHARS = 500_000  # a field may have 1 MB
 _MAX_FIELDS = 30_000
-_NOT_TYPED = (*TOKEN_FIELDS, "version", "base", "confirmed")
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,4 @@ def finishing_page(request: Request, kept: KeptForm, name: str) -> Response:
     is_theirs = is_worth_keeping(kept.body) and is_author(request, kept.body, name)
     text = kept.body.decode(errors="replace") if is_theirs else ""
     fields = parse_qsl(text, keep_blank_values=True)
-    typed: dict[str, list[str]] = {}
-    for field, value in fields:
-        if value and field not in _NOT_TYPED:
-            typed.setdefault(field, []).append(value)
-    return render(request, "access/finish.html", name=name, to=kept.to, fields=fields, typed=typed)
+    return render(request, "access/finish.html", name=name, to=kept.to, fields=fields)

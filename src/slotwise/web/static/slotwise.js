@@ -68,7 +68,7 @@ document.addEventListener("htmx:afterSwap", () => logsAtEnd.splice(0).forEach(sc
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   if (!detail.elt.matches(".live")) return;
   const { xhr, elt } = detail;
-  if (xhr.status === 401 && !holdsTyping()) return; // htmx is on its way to the sign-in page
+  if (xhr.getResponseHeader("HX-Redirect") && !holdsTyping()) return; // the page is about to move
   const trouble = xhr.getResponseHeader("Slotwise-Trouble") ?? "unreachable";
   troubles.set(elt.id, detail.successful ? null : trouble);
   if (detail.successful) retrySoon();
@@ -109,6 +109,8 @@ document.addEventListener("click", (event) => {
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
+  // A page that answered a form forgets that form, or Back would ask to send it again.
+  else if (root.dataset.method === "POST" && event.target.method === "post") history.replaceState(null, "");
 });
 
 // A filter left empty stays out of the address.
