@@ -324,3 +324,26 @@ def test_a_save_after_back_keeps_what_someone_else_changed(server, browser):
         visit.control("Priority").fill("7")
         visit.press()
         assert stored(server, key) == command_task(priority=7, **theirs)
+
+
+def test_back_after_a_corrected_form_shows_the_form_as_it_is_now(server, browser):
+    with visiting(server, browser, BY_ROUTE["/tasks/{site}/{name}/edit"]) as visit:
+        for priority in ("x", "7"):
+            visit.control("Priority").fill(priority)
+            visit.press()
+        assert travel(visit.page, visit.page.go_back)
+        expect(visit.control("Priority")).to_have_value("7")
+        expect(visit.page.locator("[aria-invalid]")).to_have_count(0)
+        visit.page.errors[:] = [it for it in visit.page.errors if "422" not in it]
+
+
+def test_an_open_page_follows_a_rename_and_so_do_its_buttons(server, browser):
+    with visiting(server, browser, BY_ROUTE["/tasks/{site}/{name}/pause"]) as visit:
+        server.post(visit.text("/tasks/fin/{n}/rename"), name=visit.text("{n}-2"))
+        visit.press()
+        expect(visit.page.locator(".flash")).to_have_text(visit.text("Paused fin/{n}-2."))
+
+        server.post(visit.text("/tasks/fin/{n}-2/rename"), name=visit.text("{n}-3"))
+        visit.poll("#work")
+        news = visit.text("fin/{n}-2 was renamed to fin/{n}-3.")
+        expect(visit.page.locator(".flash")).to_have_text(news)

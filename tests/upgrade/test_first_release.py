@@ -44,8 +44,8 @@ STEP_OF_PAUSED_CHAIN = 53  # hers, in a chain of Bob's
 TOLD_TO_ANN = {id: SENTENCES[id] for id in ANNS - LIVE} | {
     **WITHOUT_CAUSE,
     23: "It rests on finance/borrowed, whose runs you may not see. A manager can tell you more.",
-    29: "An earlier step of its chain failed.",
-    32: "An earlier step of its chain failed.",
+    29: "An earlier step of its chain failed or was cancelled.",
+    32: "An earlier step of its chain failed or was cancelled.",
 }
 
 PARKED, RUNNING, REPORTED, RELEASED = 56, 59, 60, 61

@@ -140,7 +140,7 @@ def blocker_of(board: Board, run: Run) -> Blocker:
 def explain_end(run: Run, setup: Setup, reader: Reader) -> Explanation:
     """How a run ended. A chain and its steps may have different owners, and so readers."""
     if run.reason is Reason.UPSTREAM_FAILED and not reader.sees(_chain_of(run, setup)):
-        return Explanation(run.reason, "An earlier step of its chain failed.")
+        return Explanation(run.reason, "An earlier step of its chain failed or was cancelled.")
     sentence = _hidden_step(_failed_steps(run, setup), reader)
     sentence = sentence or _with_lost_replies(describe_end(run, reader), run)
     return _with_outage_cause(Explanation(run.reason, sentence), run.outage_cause, reader)

@@ -231,5 +231,5 @@ def _loose(name: str) -> str:
 def _not_found_text(site: SiteClient, target: Target) -> str:
     return (
         f"The site '{site.content_url or 'Default'}' has no {target.noun} '{target.text}' "
-        "that the signed-in user can see."
+        "that Slotwise's Tableau account can see."
     )

@@ -94,7 +94,8 @@ def explain_rejection(error: Rejected, work: ExtractWork | FlowWork) -> TableauR
     else:
         needs = "A refresh needs content that has an extract"
     return TableauRefused(
-        f"{error} {needs}, permission for the signed-in user, and Run Now turned on for the site."
+        f"{error} {needs}, permission for Slotwise's Tableau account, and Run Now turned on for "
+        "the site."
     )
 
 

@@ -134,6 +134,21 @@ def redirect(request: Request, path: str, /, flash: str = "", **query: object) -
     return response
 
 
+def move_page(request: Request, path: str, flash: str) -> Response:
+    """Redirects from a page that has moved. If it is only polling, it moves as a whole."""
+    response = redirect(request, path, flash)
+    if "hx-request" in request.headers:
+        response.status_code, response.headers["HX-Redirect"] = 200, response.headers["location"]
+    return response
+
+
+def choose_site(request: Request, site: str) -> Response | None:
+    """Redirects so that the site menu names the site of what a page shows, if it names another."""
+    if chosen_site(request, request.user) in (None, site) or "hx-request" in request.headers:
+        return None
+    return RedirectResponse(same_url(request, site=site), 303)
+
+
 def signed_out_response(request: Request, flash: str = "You have signed out.") -> Response:
     response = redirect(request, "/sign-in", flash=flash, site=None)
     set_cookie(request, response, "session", "", 0)

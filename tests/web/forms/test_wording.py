@@ -17,6 +17,7 @@ FILE_TALK = re.compile(
 BAD = ("", "?", "a=b, c", "0", "x:1", "@every 5m", "tz=x 1", "5 0 5 ? * mon", "99999", "1KB")
 NEVER_VALID = {"name": "a/b", "backups.keep": "0", "reset_timezone": "?"}
 SPARK = {"spark": "/a.jar", "main_class": "A"}
+ONE_JOB = {"memory": "8GB", "memory_per_job": "8GB"}
 MAIL = {"notifications.mail.host": "mail.example.com", "notifications.mail.from": "a@example.com"}
 TOKEN = {"url": "https://localhost", "token.name": "t", "token": "T", "slots": "1"}
 FORMS = [
@@ -81,6 +82,7 @@ def test_bad_values_in_every_field_bring_no_talk_of_files(admin, page, valid):
         ("/admin/settings", {"notifications.admins.address": "ops"}, "adds channels in Settings"),
         ("/admin/settings", {"timezone": ""}, "The task fin/load, under Schedule: Scheduled"),
         ("/admin/environments/etl/edit", {"slots": "1"}, "Daily hours by default: 50 is out"),
+        ("/admin/environments/etl/edit", ONE_JOB, "the slots, which are what 8GB holds"),
         ("/admin/environments/etl/edit", {"slots": ""}, "or else Memory and Memory per job"),
         ("/admin/environments/etl/edit", {"memory": "1MB"}, "or lower Slots"),
         ("/admin/environments/etl/edit", {"memory_per_job": "1GB"}, "beside Memory per job"),

@@ -40,6 +40,7 @@ def test_advice_links_to_the_forms_that_its_reader_may_open(tmp_path, monkeypatc
         topic="expired",
         environment="prod",
         site="fin",
+        kind=None,
         finding="",
         mend="",
         changes=[

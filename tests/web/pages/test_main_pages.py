@@ -189,3 +189,22 @@ def test_the_api_gives_what_the_pages_show(server, admin):
     for query in ({"paused": True}, {"search": "BOB"}):
         assert [it["name"] for it in server.get("/tasks", **query)] == ["fin/bobs"]
     assert server.get("/tasks", chains=True) == server.get("/tasks", suspended=True) == []
+
+
+def test_opening_another_sites_task_or_run_chooses_that_site(server, admin):
+    both = server.as_user("both", fin="viewer", secret="viewer")
+    for path in ("/tasks/secret/payroll", "/runs/3"):
+        assert both.get(path).headers["location"] == f"{path}?site=secret"
+        assert admin.get(f"{path}?site=fin").headers["location"] == f"{path}?site=secret"
+        assert admin.get(path).status_code == 200
+
+
+def test_schedules_count_the_work_of_the_chosen_site(server, admin):
+    server.request("PUT", "/schedules/night", json={"daily": "02:00"}).raise_for_status()
+    for name in ("fin/a", "secret/b", "secret/c"):
+        server.request("PUT", f"/tasks/{name}", json=command_task(schedule="night"))
+    counts = [
+        re.findall(r'schedule=night">(\d+)<', admin.get("/schedules", params={"site": site}).text)
+        for site in ("", "fin", "secret")
+    ]
+    assert counts == [["3"], ["1"], ["2"]]

@@ -143,7 +143,7 @@ def test_a_tasks_old_address_leads_to_its_new_name(server):
     assert 'href="/tasks/fin/own/rename"' in ann.get("/tasks/fin/own").text
     renaming.rename(server.backend, ADMIN, Key("task", "fin/own"), "mine")
     assert ann.get("/tasks/fin/own").headers["location"] == "/tasks/fin/mine"
-    assert "fin/own was renamed to fin/mine" in ann.post("/tasks/fin/own/run").text
+    assert "fin/own was renamed to fin/mine" in ann.post("/tasks/fin/own/delete").text
     assert f'id="run-{server.ids["own"]}"' in ann.get("/runs?name=mine").text
 
 

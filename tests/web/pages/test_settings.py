@@ -76,7 +76,7 @@ def test_a_manager_sets_the_sites_mail_addresses_but_no_channel(server, admin):
     manager, fin = server.as_user("mia", fin="manager"), Key("site", "fin")
     submit(manager, "/sites/fin", {"notify.address": "bi@example.com"})
     refused = submit(manager, "/sites/fin", {"notify.address": ["bi@example.com", "ops"]})
-    assert refused.status_code == 403 and "Only an admin may set an address" in refused.text
+    assert refused.status_code == 403 and "is not an e-mail address. Only an" in refused.text
     assert stored(server, fin) == {"notify": ["bi@example.com"]}
     submit(manager, "/sites/fin", {"notify.address": ""})
     assert not stored(server, fin).get("notify")

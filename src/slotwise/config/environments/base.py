@@ -37,7 +37,7 @@ class BaseEnvironment(Capacity):
 
     @model_validator(mode="after")
     def _limits_fit_the_slots(self) -> Self:
-        problems = self.limits.out_of_range(self.effective_slots().slots)
+        problems = self.limits.out_of_range(self.effective_slots())
         raise_any(problem.under(("limits",)) for problem in problems)
         return self
 

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from slotwise.config.environments.capacity import EffectiveSlots
 from slotwise.config.errors import KeyPath, Problem, config_error
 from slotwise.config.fields.model import Model, keys_of
 from slotwise.config.fields.times import ZoneName
@@ -66,8 +67,9 @@ class SiteLimitsSpec(Model):
             hours if isinstance(hours, int) else None,
         )
 
-    def out_of_range(self, slots: int, path: KeyPath) -> Iterator[Problem]:
-        hint = 'Use "none" for no limit, or raise the slots.'
+    def out_of_range(self, effective: EffectiveSlots, path: KeyPath) -> Iterator[Problem]:
+        slots, which = effective.slots, f", which are {effective.why}" if effective.why else ""
+        hint = f'Use "none" for no limit, or raise the slots{which}.'
         for kind, most in self.concurrent.items():
             if isinstance(most, int) and not 1 <= most <= slots:
                 cause = f"{most} is out of range: it must be from 1 to the slots, {slots}"
@@ -91,11 +93,11 @@ class LimitsSpec(Model):
             raise config_error("exceptions for sites need a default", hint, at=("sites",))
         return self
 
-    def out_of_range(self, slots: int) -> Iterator[Problem]:
+    def out_of_range(self, effective: EffectiveSlots) -> Iterator[Problem]:
         if self.default:
-            yield from self.default.out_of_range(slots, ("default",))
+            yield from self.default.out_of_range(effective, ("default",))
         for site, limits in self.sites.items():
-            yield from limits.out_of_range(slots, ("sites", site))
+            yield from limits.out_of_range(effective, ("sites", site))
 
     def resolved(self) -> Limits:
         default = self.default or SiteLimitsSpec()

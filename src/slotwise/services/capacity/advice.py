@@ -34,6 +34,7 @@ class Advice(View):
     topic: Topic
     environment: str
     site: str
+    kind: Kind | None  # for long waits
     runs: int  # how many runs it is based on
     finding: str  # what really happened
     mend: str  # what to do about it, and what that would save
@@ -83,6 +84,7 @@ def _advice(study: Study, caller: Caller, remedy: Remedy) -> Advice:
         topic=problem.topic,
         environment=problem.environment,
         site=problem.site,
+        kind=problem.kind,
         runs=problem.runs,
         finding=_finding(problem, facts, _period(study)),
         mend=" ".join(mend),

@@ -51,6 +51,11 @@ def renamed_to(backend: Backend, caller: Caller, name: str) -> str | None:
     return work.name if work and access.sees(caller, work) else None
 
 
+def present_name(backend: Backend, caller: Caller, name: str) -> str:
+    """Follow a rename, so that a page that was open meanwhile still works."""
+    return renamed_to(backend, caller, name) or name
+
+
 def refuse_former_name(backend: Backend, caller: Caller, name: str) -> None:
     if new_name := renamed_to(backend, caller, name):
         raise NotFound(news(name, new_name))

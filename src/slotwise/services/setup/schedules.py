@@ -52,10 +52,15 @@ class SchedulePreview(View):
     week: list[DayView]  # from today on, in the schedule's zone
 
 
-def list_schedules(backend: Backend, caller: Caller) -> list[ScheduleView]:
-    """List every schedule. Any caller may see them all, since they need to choose one."""
+def list_schedules(backend: Backend, caller: Caller, site: str | None = None) -> list[ScheduleView]:
+    """List every schedule. Any caller may see them all, since they need to choose one.
+
+    Only the work that they see is counted, and only that of `site` if one is given.
+    """
     definitions, now = backend.snapshots.definitions(), backend.database.now()
-    visible = names.visible_work(definitions.setup, caller)
+    visible = (
+        it for it in names.visible_work(definitions.setup, caller) if site in (None, it.site)
+    )
     uses = Counter((work.schedule, isinstance(work, Task)) for work in visible)
     return [
         ScheduleView(

@@ -1,9 +1,12 @@
 """Deletes a document of the set-up from a page, after a second look if one is called for."""
 
+from functools import partial
+
 from fastapi import Request, Response
 
 from slotwise.config.keys import Key
 from slotwise.config.planning import Change
+from slotwise.core.model.refusals import Conflict
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.setup import editing, effects
@@ -31,13 +34,18 @@ def delete(
     """
     body, version = editing.read_document(backend, caller, key)
     change = Change(key, body, None)
-    documents.delete(backend, caller, key, version, dry_run=True)
+    show = partial(
+        render, request, "editing/delete.html", status_code=409, name=key.name, back=page
+    )
+    try:
+        documents.delete(backend, caller, key, version, dry_run=True)
+    except Conflict as refusal:
+        return show(refusal=str(refusal))
     found = effects.large_effects(backend, caller, [change])
     seen = first_value(typed, "version")
     if seen not in ("", version):
         found.insert(0, effects.Effect(kind="edited", subject=version, count=0, text=_EDITED))
     if confirmation := unconfirmed(change, found, typed):
-        context = {"name": key.name, "confirmation": confirmation, "version": seen or version}
-        return render(request, "editing/delete.html", status_code=409, back=page, **context)
+        return show(refusal=None, confirmation=confirmation, version=seen or version)
     documents.delete(backend, caller, key, version)
     return redirect(request, home, flash=f"Deleted {key.name}.")

@@ -21,7 +21,7 @@ from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.store.runs.search import RunFilter
 from slotwise.web.forms.bound import FormValuesDep
 from slotwise.web.inputs import SiteDep
-from slotwise.web.rendering import redirect, render, viewer_zone
+from slotwise.web.rendering import choose_site, redirect, render, viewer_zone
 
 _PAGE_ROWS = 50
 
@@ -96,6 +96,8 @@ def show_run(
 ) -> Response:
     run = history.describe_run(backend, caller, run_id)
     offered = offers.for_run(backend, caller, run)
+    if offered.site and (to_its_site := choose_site(request, run.site)):
+        return to_its_site
     environment = backend.setup().environments.get(run.environment or "")
     return render(
         request,

@@ -16,14 +16,17 @@ from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bi
 from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.form import Form, format_problem
 from slotwise.web.forms.schedule import schedule_form
+from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import redirect, render, viewer_zone
 
 router = APIRouter(prefix="/schedules")
 
 
 @router.get("")
-def list_schedules(request: Request, backend: BackendDep, caller: CallerDep) -> Response:
-    rows = schedules.list_schedules(backend, caller)
+def list_schedules(
+    request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep
+) -> Response:
+    rows = schedules.list_schedules(backend, caller, site)
     return render(request, "editing/schedules.html", rows=rows)
 
 

@@ -119,7 +119,7 @@ def _add_routes(section: str) -> None:
     def edit(
         request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
     ) -> Response:
-        key = _present_key(backend, caller, section, f"{site}/{name}")
+        key = Key(section, renaming.present_name(backend, caller, f"{site}/{name}"))
         editing.require_changeable(backend, caller, key)
         body, version = editing.read_document(backend, caller, key)
         bound = bind_existing(_form(backend, caller, site, body), body, version, key)
@@ -134,7 +134,7 @@ def _add_routes(section: str) -> None:
         site: Name,
         name: Name,
     ) -> Response:
-        key = _present_key(backend, caller, section, f"{site}/{name}")
+        key = Key(section, renaming.present_name(backend, caller, f"{site}/{name}"))
         result = documents.update(
             backend, caller, key, lambda body: _form(backend, caller, site, body), typed
         )
@@ -192,11 +192,6 @@ def _add_rename_routes(section: str) -> None:
             flash = renaming.news(key.name, new_name) if changes else "Its name is unchanged."
             return redirect(request, f"/{section}s/{new_name}", flash=flash)
         return page(request, key, bound)
-
-
-def _present_key(backend: Backend, caller: Caller, section: str, name: str) -> Key:
-    """Follows a rename, so that a form that was open meanwhile loses nothing."""
-    return Key(section, renaming.renamed_to(backend, caller, name) or name)
 
 
 def _form(backend: Backend, caller: Caller, site: str, body: Body) -> Form:

@@ -12,6 +12,8 @@ from slotwise.config.keys import Key
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Scope
 from slotwise.services import access, offers
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
 from slotwise.services.operations import controls
 from slotwise.services.runs import actions, history
 from slotwise.services.search import MAX_SEARCH_CHARS
@@ -20,7 +22,7 @@ from slotwise.web.forms.bound import bind_existing
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.work import work_form
 from slotwise.web.inputs import SiteDep
-from slotwise.web.rendering import redirect, render
+from slotwise.web.rendering import choose_site, move_page, redirect, render
 
 PAGE_ROWS = 50
 _RECENT_RUNS = 10
@@ -79,10 +81,12 @@ def _add_routes(section: str) -> None:
     ) -> Response:
         asked = f"{site}/{name}"
         if new_name := renaming.renamed_to(backend, caller, asked):
-            return redirect(request, f"{home}/{new_name}", flash=renaming.news(asked, new_name))
+            return move_page(request, f"{home}/{new_name}", renaming.news(asked, new_name))
         work = tasks.describe_task(backend, caller, asked)
         if (work.kind is Kind.CHAIN) != (section == "chain"):
             return redirect(request, f"/{'task' if section == 'chain' else 'chain'}s/{work.name}")
+        if to_its_site := choose_site(request, work.site):
+            return to_its_site
         body, version = editing.read_document(backend, caller, Key(section, work.name))
         kind_key = edit_rules.kind_key_of_work(body)
         past = history.past_durations(backend, caller, work.name, _CHARTED_RUNS)
@@ -106,21 +110,26 @@ def _add_routes(section: str) -> None:
     def run_now(
         request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
     ) -> Response:
-        work = tasks.describe_task(backend, caller, f"{site}/{name}")  # one name, never a pattern
-        [run] = actions.run_now(backend, caller, [work.name])
-        return redirect(request, f"{home}/{work.name}", flash=f"Asked for run {run.id}.")
+        work = _one_name(backend, caller, f"{site}/{name}")
+        [run] = actions.run_now(backend, caller, [work])
+        return redirect(request, f"{home}/{work}", flash=f"Asked for run {run.id}.")
 
     def add_pausing(verb: str) -> None:
         @router.post(f"{one}/{verb}", name=f"{verb}_{section}")
         def set_paused(
             request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
         ) -> Response:
-            work = tasks.describe_task(backend, caller, f"{site}/{name}")
-            controls.set_paused(backend, caller, Scope.NAME, [work.name], paused=verb == "pause")
-            return redirect(request, f"{home}/{work.name}", flash=f"{verb.title()}d {work.name}.")
+            work = _one_name(backend, caller, f"{site}/{name}")
+            controls.set_paused(backend, caller, Scope.NAME, [work], paused=verb == "pause")
+            return redirect(request, f"{home}/{work}", flash=f"{verb.title()}d {work}.")
 
     add_pausing("pause")
     add_pausing("resume")
+
+
+def _one_name(backend: Backend, caller: Caller, name: str) -> str:
+    """Returns the present name of one task or chain. A pattern is not found."""
+    return tasks.describe_task(backend, caller, renaming.present_name(backend, caller, name)).name
 
 
 _add_routes("task")
