@@ -122,7 +122,7 @@ def test_the_conflicts_follow_the_edits_that_settle_them(installation):
     installation.change("tasks/fin/load", timeout="20m")
     page = installation.server.as_user("ann", admin=True).get("/admin/file").text
     assert installation.conflicts() == []
-    assert "The start-up file of a no longer has a conflict, but it is not applied yet." in page
+    assert "The start-up file of node a no longer has a conflict, but it is not applied" in page
 
 
 def test_a_conflict_starts_on_what_is_stored_and_tells_the_admins_once(installation, caplog):

@@ -40,6 +40,8 @@ EDITS = [
         ["Steps", "1. load", "1. load and next (on failure, go on)"],
     ),
     (Key("schedule", "night"), {"days": None}, ["Days", "Mon, Tue", "All"]),
+    (Key("schedule", "night"), {"daily": "04:00"}, ["Daily at", "02:00", "04:00"]),
+    (LOAD, {"command": "go"}, ["Command", "load (through the shell)", "go (through the shell)"]),
     (Key("schedule", "close"), {"days": ["1", "last"]}, ["Days", "last", "1, last"]),
     (Key("environment", "etl"), {"limits": LIMITS}, ["Daily hours of fin", "not set", "3"]),
     (SETTINGS, {"purge": {"after": "90d"}}, ["Delete runs older than", "not set", "90d"]),

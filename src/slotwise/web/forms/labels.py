@@ -1,6 +1,7 @@
 """Names the parts of a document as its forms do, for a page that shows them outside a form."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -57,7 +58,8 @@ def text_of(section: str, path: Sequence[str | int], value: Any) -> str:
     set_path(body, owner.path, value)
     # A placeholder gives the default, except in a search box.
     unset = "All" if owner.empty_is_all else "" if owner.lookup else owner.placeholder
-    return owner.describe(owner.show(body)) or (unset if value is None else plain(value))
+    text = replace(owner, zone=None).describe(owner.show(body))  # the zone is another key's
+    return text or (unset if value is None else plain(value))
 
 
 def describe_field_change(section: str, change: FieldChange, action: str = "change") -> str:
@@ -65,7 +67,7 @@ def describe_field_change(section: str, change: FieldChange, action: str = "chan
     sides = {"add": [change.after], "delete": [change.before]}.get(
         action, [change.before, change.after]
     )
-    texts = (text_of(section, [change.field], it).replace("\n", "; ") or "not set" for it in sides)
+    texts = (text_of(section, [change.field], it).replace("\n", " ↵ ") or "not set" for it in sides)
     return f"{label_of(section, [change.field])}: {' → '.join(texts)}"
 
 

@@ -55,7 +55,7 @@ class CommandField(Field):
 
     def describe(self, typed: FormValues) -> str:
         way = word_for(self.options, first_value(typed, f"{self.name}.way"))
-        return f"{way}:\n{text}" if (text := super().describe(typed)) else ""
+        return f"{text} ({way.lower()})" if (text := super().describe(typed)) else ""
 
 
 @dataclass(frozen=True)
