@@ -56,4 +56,4 @@ def test_an_admin_imports_reviews_applies_and_previews(page, tmp_path):
         page.get_by_role("textbox", name="Time zone").fill("UTC")
         page.get_by_role("button", name="Read Tableau").click()
         changed = page.get_by_role("row", name="finance/Orders")
-        expect(changed).to_contain_text("Priority: 50 → 70", **LONG_TIMEOUT)
+        expect(changed).to_contain_text("Priority: Automatic → 70", **LONG_TIMEOUT)

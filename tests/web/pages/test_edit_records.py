@@ -28,6 +28,8 @@ LIMITS = {"default": {"daily_hours": 9}, "sites": {"fin": {"daily_hours": 3}}}
 STEPS = [{"tasks": ["load", "next"], "stop_on_failure": False}]
 EDITS = [
     (LOAD, {"enabled": False}, ["Enabled", "Yes", "No"]),
+    (LOAD, {"priority": 50}, ["Priority", "Automatic", "50"]),
+    (Key("task", "fin/next"), {"env": {"A": ""}}, ["Variables: A", "not set", "(empty)"]),
     (LOAD, {"retries": 0}, ["Retries", "2", "0"]),
     (
         LOAD,

@@ -56,10 +56,8 @@ def text_of(section: str, path: Sequence[str | int], value: Any) -> str:
         return plain(value)
     body: Body = {}
     set_path(body, owner.path, value)
-    # A placeholder gives the default, except in a search box.
-    unset = "All" if owner.empty_is_all else "" if owner.lookup else owner.placeholder
     text = replace(owner, zone=None).describe(owner.show(body))  # the zone is another key's
-    return text or (unset if value is None else plain(value))
+    return text or (_default_of(section, owner) if value is None else plain(value))
 
 
 def describe_field_change(section: str, change: FieldChange, action: str = "change") -> str:
@@ -102,6 +100,8 @@ def plain(value: Any) -> str:
     match value:
         case None:
             return ""
+        case "":
+            return "(empty)"
         case bool():
             return "Yes" if value else "No"
         case list():
@@ -121,6 +121,14 @@ def _label_of_limit(path: list[str]) -> str:
         if text.endswith(f".{key}"):
             return f"{label} of {text.removeprefix('sites.').removesuffix(f'.{key}')}"
     return f"Limits of {text.removeprefix('sites.')}" if text.startswith("sites.") else "Limits"
+
+
+def _default_of(section: str, field: Field) -> str:
+    """A placeholder gives it, except in a search box, or where it depends on the type."""
+    if field.empty_is_all:
+        return "All"
+    placeholders = {it.placeholder for it in _fields(section, None) if it.path == field.path}
+    return "" if field.lookup or len(placeholders) > 1 else field.placeholder
 
 
 def _parts(path: Sequence[str | int]) -> list[str]:

@@ -91,8 +91,8 @@ _ENABLED = Flag("enabled", "Enabled", True, hint="If not, it never fires, and ca
 _PRIORITY = Field(
     "priority",
     "Priority",
-    placeholder="50",
-    hint="1 goes first, and 100 last.",
+    placeholder="Automatic",
+    hint="1 goes first, and 100 last. Most work has 50.",
     suggestions=("critical",),
 )
 _IMMEDIATE = Flag("immediate", "Immediate", hint="Starts at once, past slots and limits.")
