@@ -25,7 +25,9 @@ def test_a_cluster_and_a_task_are_made_and_followed_in_the_pages(cluster, tmp_pa
         boxes = {"Name": "cluster", "Slots": "2", **addresses}
         fill("/admin/environments/new?type=spark", "Create environment", boxes)
         page.wait_for_url("**/admin/environments")
-        boxes = {"Site": "sales", "Name": "load", "Application": gate.path}
+        fill("/admin/sites", "Add site", {"Name": "sales"})
+        page.wait_for_url("**/sites/sales?*")
+        boxes = {"Name": "load", "Application": gate.path}
         boxes |= {"Arguments": f"'{gate.path}' today"}
         boxes |= {"Setting": "spark.driver.memory", "Setting's value": SMALL["spark.driver.memory"]}
         fill("/tasks/new?kind=spark", "Create task", boxes)
