@@ -8,8 +8,6 @@ import hmac
 import secrets
 from enum import Enum, auto
 
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
 from slotwise.core.model.clock import HOUR
 from slotwise.services.backend import Backend
 from slotwise.services.people.sessions import SESSION_S
@@ -31,6 +29,9 @@ class Submission:
     """One form, with the values that one browser posted."""
 
     def __init__(self, backend: Backend, browser: str, address: str, body: bytes) -> None:
+        # Here, so that a node whose pages nobody uses does not spend memory on it.
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
         digest = hmac.digest(browser.encode(), f"{address}\n".encode() + body, "sha512")
         self._database = backend.database
         self._key, self._cipher = digest[:32].hex(), AESGCM(digest[32:])
