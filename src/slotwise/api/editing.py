@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body, Depends, Header, HTTPException, Query, Resp
 
 from slotwise.api.inputs import Input
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
-from slotwise.config.keys import SETTINGS, Key
+from slotwise.config.keys import SETTINGS, WORK_SECTIONS, Key
 from slotwise.core.model.refusals import Outdated
 from slotwise.services.setup import editing, renaming
 from slotwise.services.setup.definitions import ChangeView
@@ -106,7 +106,7 @@ def _add_section(section: _Section) -> None:
     async def of_site(site: Name, name: Name) -> Key:
         return Key(section, f"{site}/{name}")
 
-    if section in ("task", "chain"):
+    if section in WORK_SECTIONS:
         path = f"/{section}s/{{site}}/{{name}}"
         _add_routes(section, path, of_site)
         _add_rename_route(section, path, of_site)

@@ -6,6 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 from slotwise.config.errors import KeyPath
 
 SECTIONS = ("settings", "environment", "schedule", "site", "task", "chain")
+WORK_SECTIONS = ("task", "chain")  # these two share their names
+# Each key of these is a definition of its own to a file, which may name some and leave the rest.
+# A file that only adds a task names its site, and must not clear the site's addresses.
+SPLIT_SECTIONS = ("settings", "site")
 
 
 class Key(NamedTuple):
@@ -21,10 +25,15 @@ class Key(NamedTuple):
 
     @property
     def path(self) -> KeyPath:
-        if self.section in ("task", "chain"):
+        if self.section in WORK_SECTIONS:
             site, _, name = self.name.partition("/")
             return "sites", site, f"{self.section}s", name
         return () if self.section == "settings" else (f"{self.section}s", self.name)
+
+    def namesakes(self) -> list["Key"]:
+        """This key, and any other that cannot be defined beside it."""
+        sections = WORK_SECTIONS if self.section in WORK_SECTIONS else (self.section,)
+        return [Key(section, self.name) for section in sections]
 
     def order(self) -> tuple[int, str]:
         """A sort key that puts a document after those that it can refer to."""
@@ -35,6 +44,11 @@ SETTINGS = Key("settings", "")
 
 Body: TypeAlias = dict[str, Any]
 Documents: TypeAlias = Mapping[Key, Body]
+
+
+def with_edits(documents: Documents, edits: Mapping[Key, Body | None]) -> dict[Key, Body]:
+    """The documents as the edits leave them. An edit of None deletes."""
+    return {key: body for key, body in {**documents, **edits}.items() if body is not None}
 
 
 def default_zone(documents: Documents) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from slotwise.config.documents import canonical_body, clean_key
 from slotwise.config.errors import Problem, printable, raise_any
-from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.keys import SETTINGS, WORK_SECTIONS, Body, Documents, Key, with_edits
 from slotwise.config.references import ReferenceChecker
 
 _NOT_SET = "(not set)"
@@ -56,8 +56,7 @@ def _changes(current: Documents, wanted: Mapping[Key, Body | None]) -> list[Chan
 
 def reference_problems(current: Documents, changes: list[Change]) -> Iterator[tuple[Key, Problem]]:
     """Yield what the changes would leave invalid. Paths are relative to each document's body."""
-    edited = {**current, **edits_of(changes)}
-    merged = {key: body for key, body in edited.items() if body is not None}
+    merged = with_edits(current, edits_of(changes))
     references = ReferenceChecker(current, merged)
     for key in _affected(merged, changes):
         yield from ((key, problem) for problem in references.problems(key))
@@ -67,7 +66,7 @@ def _affected(merged: Documents, changes: list[Change]) -> Iterable[Key]:
     """The documents that the changes could have made invalid."""
     changed = dict.fromkeys(it.key for it in changes if it.after is not None)
     altered = [it.key for it in changes if it.before is not None]
-    if any(key.section not in ("task", "chain") for key in altered):
+    if any(key.section not in WORK_SECTIONS for key in altered):
         return changed | dict.fromkeys(merged)
     if sites := {key.site for key in altered if key.section == "task"}:
         changed |= {key: None for key in merged if key.section == "chain" and key.site in sites}

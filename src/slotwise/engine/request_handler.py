@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from slotwise.config.keys import Body, Key
+from slotwise.config.keys import Body, Key, with_edits
 from slotwise.config.resolve import resolve_changed
 from slotwise.core import cutovers, edits, renaming, requests, scheduler
 from slotwise.core.board import Board
@@ -128,7 +128,7 @@ class RequestHandler:
         if request.setup_revision != self.setup_revision:
             raise Outdated("The set-up was changed meanwhile.")
         made = {Key(section, name): body for section, name, body in request.documents}
-        documents = {key: body for key, body in (self.documents | made).items() if body is not None}
+        documents = with_edits(self.documents, made)
         board, new_names = self._board, {old: new for _, old, new in request.renames}
         renames = renaming.plan(board, new_names, self.setup_revision + 1) if new_names else None
         edits.apply_setup(board, resolve_changed(documents, board.setup, made), renames)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from slotwise.config.imported import TableauId, digest_of
-from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.keys import SETTINGS, WORK_SECTIONS, Body, Documents, Key
 from slotwise.config.renaming import with_steps_renamed
 from slotwise.config.tasks import origin, step_tasks
 from slotwise.core.model.recurrence import Pattern
@@ -33,7 +33,7 @@ class ImportedWork:
         self._records = records
         self._cutovers = cutovers
         for key in sorted(documents):
-            imported = key.section in ("task", "chain") and documents[key].get("imported")
+            imported = key.section in WORK_SECTIONS and documents[key].get("imported")
             if imported and imported["environment"] == environment:
                 self.by_id[imported["id"]] = key
                 self.by_schedule[imported["schedule"]].append(key)
@@ -100,7 +100,7 @@ class ImportedWork:
         return [
             key
             for key, body in sorted(self.documents.items())
-            if key.section in ("task", "chain")
+            if key.section in WORK_SECTIONS
             and "imported" not in body
             and self._fires(body)
             and self._runs_here(key)

@@ -25,7 +25,7 @@ from slotwise.config.fields.model import (
 )
 from slotwise.config.file.parser import MAX_FILE_BYTES, Tally, YamlMapping, parse, parse_sample
 from slotwise.config.file.source import Entry, NamedFile, Place, SourceFile
-from slotwise.config.keys import SETTINGS, Body, Key
+from slotwise.config.keys import SETTINGS, WORK_SECTIONS, Body, Key
 
 MAX_FILES = 10_000
 MAX_FILE_NAME_CHARS = 1000
@@ -33,7 +33,6 @@ RENAMED_FROM = "renamed_from"
 
 _TOP_KEYS = {**keys_of(Settings), **dict.fromkeys(("environments", "schedules", "sites"))}
 _SITE_KEYS = {**keys_of(SiteSpec), **dict.fromkeys(("tasks", "chains"))}
-_WORK_SECTIONS = ("task", "chain")  # these two share their names
 
 
 def read_file(data: bytes) -> SourceFile:
@@ -138,7 +137,7 @@ class _Reader:
                 yield from (self._work if prefix else self._document)(key, body, here)
 
     def _in_earlier_file(self, key: Key) -> Entry | None:
-        for each in _namesakes(key):
+        for each in key.namesakes():
             if each not in self._seen and (entry := self._entries.get(each.path)):
                 return entry
         return None
@@ -147,7 +146,7 @@ class _Reader:
         yield from _shape_problems(raw, path, _SITE_KEYS)
         given: Mapping[str, Any] = raw if isinstance(raw, YamlMapping) else {}
         yield from self._shared(key, own_keys(SiteSpec, given), path)
-        for section in _WORK_SECTIONS:
+        for section in WORK_SECTIONS:
             here, named = (*path, f"{section}s"), given.get(f"{section}s")
             yield from self._named(section, f"{key.name}/", named, here, values.work_name)
 
@@ -187,7 +186,7 @@ class _Reader:
         claims: dict[str, Entry] = {}  # by old name
         for key, old in self._renames.items():
             entry, name = self._entries[key.path].at((RENAMED_FROM,)), quoted(str(old.path[-1]))
-            defined = (self._entries.get(each.path) for each in _namesakes(old))
+            defined = (self._entries.get(each.path) for each in old.namesakes())
             if still := next(filter(None, defined), None):
                 cause = f"{name} is still defined {_where(still)}"
                 hint = f"Take that out or, if both are meant, take out `{RENAMED_FROM}`."
@@ -207,12 +206,6 @@ def _old_key(key: Key, raw: object) -> Key:
     if old == key:
         raise config_error(f"this is the {key.section}'s own name", "Give the name that it had.")
     return old
-
-
-def _namesakes(key: Key) -> list[Key]:
-    """The keys that cannot be defined beside this one, and the key itself."""
-    sections = _WORK_SECTIONS if key.section in _WORK_SECTIONS else (key.section,)
-    return [Key(section, key.name) for section in sections]
 
 
 def _where(entry: Entry) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from slotwise.config.errors import KeyPath, Problem, raise_any
 from slotwise.config.file.parser import YamlList, YamlMapping
-from slotwise.config.keys import Body, Key
+from slotwise.config.keys import SPLIT_SECTIONS, Body, Key
 
 
 class NamedFile(NamedTuple):
@@ -73,7 +73,7 @@ class SourceFile:
         """
         if key not in self.documents:
             return None
-        if not path and key.section in ("settings", "site"):
+        if not path and key.section in SPLIT_SECTIONS:
             path = tuple(self.documents[key])[:1]
         entry = self._entry((*key.path, *path))
         return entry.place if entry else None

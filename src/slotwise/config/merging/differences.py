@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from slotwise.config.errors import Problem
-from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.keys import SETTINGS, SPLIT_SECTIONS, Body, Documents, Key
 from slotwise.config.merging import values
-from slotwise.config.merging.records import SPLIT_SECTIONS, Records, aliases, stored_keys
+from slotwise.config.merging.records import Records, aliases, stored_keys
 from slotwise.config.merging.values import FieldPath
 from slotwise.config.renaming import with_steps_renamed
 

@@ -7,7 +7,7 @@ from itertools import starmap
 from slotwise.config.documents import canonical_body
 from slotwise.config.errors import ConfigError, Problem
 from slotwise.config.file.source import SourceFile
-from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.keys import SETTINGS, SPLIT_SECTIONS, Body, Documents, Key
 from slotwise.config.merging import bases, values
 from slotwise.config.merging.bases import FileHistory
 from slotwise.config.merging.differences import (
@@ -19,7 +19,7 @@ from slotwise.config.merging.differences import (
     with_names,
 )
 from slotwise.config.merging.names import NameMerger
-from slotwise.config.merging.records import SPLIT_SECTIONS, FileRecord, RecordEdits, aliases
+from slotwise.config.merging.records import FileRecord, RecordEdits, aliases
 from slotwise.config.planning import Change
 
 

@@ -7,10 +7,6 @@ from typing import TypeAlias
 from slotwise.config.keys import Body, Key
 from slotwise.config.planning import Change
 
-# Each key of these is a definition of its own to a file, which may name some and leave the rest.
-# A file that only adds a task names its site, and must not clear the site's addresses.
-SPLIT_SECTIONS = ("settings", "site")
-
 
 @dataclass(frozen=True, slots=True)
 class FileRecord:

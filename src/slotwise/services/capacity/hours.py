@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from slotwise.config.environments.registry import environment_spec
 from slotwise.config.keys import Body, Key
+from slotwise.config.sites import limits_by_site
 from slotwise.core.model.clock import HOUR, Instant, day_around
 from slotwise.core.model.setup import Kind
 from slotwise.core.queue.environment_queue import EnvironmentQueue
@@ -68,7 +69,7 @@ def list_hours(
 
 def _custom_limits(body: Body, site: str) -> list[str]:
     """Return the limits that an environment's document overrides for a site."""
-    own = body.get("limits", {}).get("sites", {}).get(site, {})
+    own = limits_by_site(body).get(site, {})
     return [*own.get("concurrent", ()), *(own.keys() & {"daily_hours"})]
 
 

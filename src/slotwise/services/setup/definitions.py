@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from slotwise.config.keys import Documents
+from slotwise.config.keys import WORK_SECTIONS, Documents, with_edits
 from slotwise.config.merging.records import RecordEdits, follow_edits
 from slotwise.config.planning import (
     Change,
@@ -94,7 +94,7 @@ def edit_request(
 
 
 def refuse_new_work_while_off(backend: Backend, caller: Caller, changes: Sequence[Change]) -> None:
-    adds_work = any(it.key.section in ("task", "chain") and it.before is None for it in changes)
+    adds_work = any(it.key.section in WORK_SECTIONS and it.before is None for it in changes)
     if adds_work and server_state(backend, caller).switched_off:
         raise Unavailable(
             "Slotwise is switched off, so nothing was saved. "
@@ -106,8 +106,7 @@ def _describe(
     caller: Caller, current: Documents, changes: Sequence[Change]
 ) -> tuple[list[ChangeView], list[AuditEvent]]:
     """Describe the changes twice: for the caller, and in full for the audit log."""
-    merged = {**current, **edits_of(changes)}
-    result = {key: body for key, body in merged.items() if body is not None}
+    result = with_edits(current, edits_of(changes))
     views, audit_events = [], []
     for change in changes:
         key, description = change.key, describe_change(change, result)

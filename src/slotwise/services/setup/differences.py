@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from slotwise.config.errors import printable, quoted
-from slotwise.config.keys import Key
+from slotwise.config.keys import SPLIT_SECTIONS, Key
 from slotwise.config.merging.differences import NAME, Difference
-from slotwise.config.merging.records import SPLIT_SECTIONS, stored_keys
+from slotwise.config.merging.records import stored_keys
 from slotwise.core.model.clock import format_instant
 from slotwise.services import access
 from slotwise.services.access import Caller

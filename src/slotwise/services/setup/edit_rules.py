@@ -12,7 +12,7 @@ from typing import Any
 
 from slotwise.config.documents import canonical_body
 from slotwise.config.errors import Problem, quoted, raise_any, suggestion
-from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.keys import SETTINGS, WORK_SECTIONS, Body, Documents, Key
 from slotwise.config.planning import Change
 from slotwise.config.settings.notifications import is_email
 from slotwise.config.tasks import step_tasks
@@ -27,7 +27,6 @@ from slotwise.services.tableau import content
 from slotwise.tableau.content import Target
 
 HIDDEN = "(hidden)"
-WORK_SECTIONS = ("task", "chain")
 CHAIN_KEY = "steps"  # marks a document as a chain, as `flow` or `command` marks a kind of task
 
 # What the owner of any task or chain may set, and what only a manager of its site may.

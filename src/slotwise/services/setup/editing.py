@@ -127,9 +127,7 @@ def _load_for_change(backend: Backend, caller: Caller, key: Key, version: str | 
 
 
 def _is_taken(current: Documents, key: Key) -> bool:
-    is_work = key.section in edit_rules.WORK_SECTIONS
-    sections = edit_rules.WORK_SECTIONS if is_work else (key.section,)
-    return any(Key(section, key.name) in current for section in sections)
+    return any(each in current for each in key.namesakes())
 
 
 def _edit(

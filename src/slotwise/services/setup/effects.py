@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
-from slotwise.config.keys import Documents, default_zone
+from slotwise.config.keys import WORK_SECTIONS, Documents, default_zone, with_edits
 from slotwise.config.planning import Change, edits_of
 from slotwise.config.resolve import resolve_changed
 from slotwise.config.settings.housekeeping import backups_of, purge_after_s
@@ -80,7 +80,7 @@ def large_effects(backend: Backend, caller: Caller, changes: Sequence[Change]) -
         backend.snapshots.latest(),
         edits_of(changes),
     )
-    documents = {key: it for key, it in {**current.documents, **edits}.items() if it is not None}
+    documents = with_edits(current.documents, edits)
     old, new = (
         replace(setup, cutovers=live.setup.cutovers)
         for setup in (current.setup, resolve_changed(documents, current.setup, edits))
@@ -186,7 +186,7 @@ def _deadlines_moved(edit: _Edit) -> Iterator[Effect]:
 
 def _runs_of_deleted(edit: _Edit) -> Iterator[Effect]:
     deleted = {it.key for it in edit.changes if it.after is None}
-    work = {key.name for key in deleted if key.section in ("task", "chain")}
+    work = {key.name for key in deleted if key.section in WORK_SECTIONS}
     places = {key.name for key in deleted if key.section == "environment"}
     cancelled = [
         run

@@ -30,7 +30,7 @@ def rename(
         new = Key(old.section, f"{old.site}/{values.read_at('name', values.work_name, name)}")
         if new == old:
             return []
-        if any(Key(section, new.name) in current for section in edit_rules.WORK_SECTIONS):
+        if any(each in current for each in new.namesakes()):
             raise editing.NameTaken(new)
         return plan_rename(current, old, new)
 

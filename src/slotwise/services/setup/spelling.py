@@ -12,6 +12,7 @@ from slotwise.config.errors import quoted, suggestion
 from slotwise.config.keys import Body
 from slotwise.config.planning import Change
 from slotwise.config.settings.notifications import is_email
+from slotwise.config.sites import limits_by_site
 from slotwise.core.model.refusals import Refusal
 from slotwise.services import access, names
 from slotwise.services.access import Caller
@@ -82,7 +83,7 @@ def _accounts(backend: Backend) -> set[str]:
 
 
 def _sites_of_limits(backend: Backend, before: Body, after: Body) -> Iterator[tuple[str, str]]:
-    old, new = (body.get("limits", {}).get("sites", {}) for body in (before, after))
+    old, new = limits_by_site(before), limits_by_site(after)
     sites = backend.setup().sites
     for site in sorted(new.keys() - sites):
         if new[site] != old.get(site):

@@ -11,13 +11,13 @@ from slotwise.config.errors import ConfigError, Problem
 from slotwise.config.fields import values
 from slotwise.config.fields.bounded import check_collections
 from slotwise.config.fields.model import as_mapping
-from slotwise.config.keys import Body, Key
+from slotwise.config.keys import WORK_SECTIONS, Body, Key
 from slotwise.config.planning import Change
 from slotwise.core.model.refusals import Conflict, NotFound, Outdated, Unavailable
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.setup import editing, effects, spelling
-from slotwise.services.setup.edit_rules import WORK_SECTIONS, KeyForbidden, canonical_redacted
+from slotwise.services.setup.edit_rules import KeyForbidden, canonical_redacted
 from slotwise.web.forms import conflicts, labels
 from slotwise.web.forms.bound import BoundForm, FormErrors
 from slotwise.web.forms.confirming import unconfirmed

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.fields.bounded import BoundedModel
-from slotwise.config.keys import Body, Key
+from slotwise.config.keys import WORK_SECTIONS, Body, Key
 from slotwise.core.model.refusals import Conflict, NotFound, Refusal, Unavailable
 from slotwise.services import access
 from slotwise.services.access import Caller
@@ -239,6 +239,6 @@ def _page(
     )
 
 
-for _section in edit_rules.WORK_SECTIONS:
+for _section in WORK_SECTIONS:
     _add_routes(_section)
     _add_rename_routes(_section)
