@@ -139,6 +139,7 @@ def test_options_that_the_release_stored_still_resolve():
         retry_delay_s=0,
         immediate=True,
         origin="gone/a/b",
+        imported_id="?",
     )
 
 

@@ -11,6 +11,7 @@ from slotwise.config.errors import Problem, quoted
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.values import Line, Name
 from slotwise.config.keys import Body, Documents, Key
+from slotwise.config.work import Content, content_of
 
 # Files that release 0.1.0 wrote have these. The database now keeps them: see `ImportRecord`.
 _IGNORED_KEYS = ("source", "digest", "addresses")
@@ -22,6 +23,9 @@ class Imported(Model):
     environment: Name
     schedule: Line  # the id of the schedule in Tableau
     id: Line
+    # The id counts only while the task names this path, so that an edit of the task takes effect.
+    path: Content | None = None
+    content_id: Content | None = None
 
     @classmethod
     def _expand_shorthand(cls, raw: Any) -> Any:
@@ -40,6 +44,12 @@ class TableauId(NamedTuple):
 def tableau_id(body: Body) -> TableauId | None:
     imported = body.get("imported")
     return TableauId(imported["environment"], imported["id"]) if imported else None
+
+
+def content_id(body: Body) -> str | None:
+    """The id of the content that a task follows, wherever that is moved in Tableau."""
+    imported = body.get("imported", {})
+    return imported.get("content_id") if imported.get("path") == content_of(body) else None
 
 
 def keys_by_tableau_id(documents: Documents) -> dict[TableauId, list[Key]]:

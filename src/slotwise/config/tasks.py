@@ -23,7 +23,7 @@ from slotwise.config.fields.values import (
     whole_number,
     work_name,
 )
-from slotwise.config.imported import Imported
+from slotwise.config.imported import Imported, content_id
 from slotwise.config.keys import Body
 from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES, Work, kind_key_of
 from slotwise.core.model.recurrence import format_time
@@ -69,6 +69,7 @@ class _Runnable(Model):
             "owner": self.owner,
             "ready_by": Deadline(time.fromisoformat(ready_by), zone) if ready_by else None,
             "origin": origin(imported.environment, imported.schedule) if imported else None,
+            "imported_id": imported.id if imported else None,
         }
 
 
@@ -99,6 +100,7 @@ class TaskOptions(_Runnable):
             kind=work.kind,
             work=own_keys(work, body),
             target=target,
+            content_id=content_id(body) if self.imported else None,
             settle_s=work.settle_s(),
             incremental=body.get("mode") == "incremental",
             timeout_s=self.timeout_s,

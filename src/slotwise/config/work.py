@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -346,3 +346,10 @@ WORK_BY_KIND_KEY = {kind_key: work for work in WORK_TYPES for kind_key in work.k
 def kind_key_of(task: Mapping[str, object]) -> str:
     """The key that says what a stored task does."""
     return next(kind_key for kind_key in WORK_BY_KIND_KEY if kind_key in task)
+
+
+def content_of(task: Mapping[str, Any]) -> str | None:
+    """The path or id of the data source, workbook, flow or view that a stored task names."""
+    named = task.get("subscription", task)
+    types = ("datasource", "workbook", "flow", "view")
+    return next((named[type] for type in types if type in named), None)

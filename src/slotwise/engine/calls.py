@@ -78,13 +78,22 @@ def attempt_of(run: Run) -> Attempt:
         record.job_id,
         record.handle,
         record.timeout_s,
+        record.content_id,
+        record.counterpart,
     )
 
 
 def given_up_attempt_of(start: GivenUpStart) -> Attempt:
     record, name = start.attempt, start.attempt.started_as or start.name
     return Attempt(
-        record.id, start.run_id, name, start.site, start.kind, record.work, record.sent_at
+        record.id,
+        start.run_id,
+        name,
+        start.site,
+        start.kind,
+        record.work,
+        record.sent_at,
+        content_id=record.content_id,
     )
 
 

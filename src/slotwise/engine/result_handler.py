@@ -18,6 +18,7 @@ from slotwise.executors.protocol import (
     Duplicate,
     ExecutorError,
     Refused,
+    StoodDown,
     Throttled,
     Unanswered,
     Unreachable,
@@ -145,6 +146,8 @@ class ResultHandler:
             attempts.start_not_sent(board, run, str(error))
         elif isinstance(error, Duplicate):
             attempts.follow_duplicate(board, run, error.job, error.same_work)
+        elif isinstance(error, StoodDown):
+            attempts.stand_down(board, run, str(error))
         elif isinstance(error, Refused):
             attempts.start_refused(board, run, str(error))
         else:

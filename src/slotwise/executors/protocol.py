@@ -11,7 +11,7 @@ from typing import Any, Protocol, runtime_checkable
 from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobStatus, RemoteJob
-from slotwise.core.model.setup import Kind
+from slotwise.core.model.setup import Counterpart, Kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,8 @@ class Attempt:
     job_id: str | None = None
     handle: Mapping[str, str] = field(default_factory=dict)  # the executor's own stored notes
     timeout_s: float | None = None  # for an environment that can enforce it while no node leads
+    content_id: str | None = None  # if set, the path in `work` is used only when this id is gone
+    counterpart: Counterpart | None = None  # `start` raises `StoodDown` if the environment fires it
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,10 @@ class Duplicate(ExecutorError):
         super().__init__(message)
         self.job = job  # None if it could not be found
         self.same_work = same_work  # it certainly does all that the attempt would have done
+
+
+class StoodDown(ExecutorError):
+    """Nothing was started, because the environment's own schedule does this work."""
 
 
 class Executor(Protocol):

@@ -22,12 +22,12 @@ from slotwise.tableau.scheduled_work import (
     TableauSchedule,
     TableauSubscription,
     TableauTask,
+    Work,
 )
 from slotwise.tableau.site import Row, SiteClient
 from slotwise.tableau.users import SiteUser, list_users
 
 T = TypeVar("T")
-Work: TypeAlias = TableauTask | LinkedTask | TableauSubscription
 Progress: TypeAlias = Callable[[str], None]
 
 EXTRACT, FLOW, SUBSCRIPTION = TYPES = ("Extract", "Flow", "Subscription")  # of schedules
@@ -64,11 +64,7 @@ class SurveyEntry:
 
     @property
     def fires(self) -> bool:
-        """Whether it runs at its schedule's times, while that schedule is active."""
-        work = self.work
-        return not (
-            isinstance(work, TableauSubscription) and (work.suspended or work.after_refresh)
-        )
+        return scheduled_work.is_on_a_timer(self.work)
 
     @property
     def source(self) -> str:

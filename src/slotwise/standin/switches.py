@@ -59,3 +59,5 @@ class Switches:
 
     # Lists
     phantom_rows: int = 0  # counted in `totalAvailable`, but never sent
+    dropped_rows: int = 0  # real rows that are missing from the end of each list
+    cloud_schedules_code: int = 403000  # how Cloud refuses `/schedules`; or 401002

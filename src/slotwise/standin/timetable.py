@@ -22,6 +22,7 @@ class ScheduleSwitches:
     stamps_state_changes: bool = True  # in `updatedAt`
     suspended_next_run: str = "frozen"  # or `moving`, or `absent`
     shows_flow_mode: bool = False
+    shows_flow_options: bool = True  # a listed flow task's outputs and parameters
     lists_linked_steps: bool = True  # among the flow tasks as well
 
 

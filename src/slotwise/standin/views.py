@@ -12,12 +12,22 @@ _MARK = b"stand-in\0"
 
 
 @dataclass(eq=False, slots=True)
+class CustomView:
+    """Someone's saved filters on a view. A subscription to it shows only the view's id."""
+
+    owner: User
+    shared: bool = False
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(eq=False, slots=True)
 class View:
     name: str
     workbook: Content
     sources: tuple[Content, ...] = ()  # whose refreshes change it, besides its workbook's
     denied: set[User] = field(default_factory=set)
     padding_bytes: int = 0
+    custom_views: list[CustomView] = field(default_factory=list)
     id: str = field(default_factory=new_id)
 
 

@@ -4,6 +4,8 @@ A name may itself hold a slash, so a path is never split into projects: it is co
 the path of each candidate. Every lookup asks Tableau at least once. That finds republished
 content, and shows that Tableau is up just before a start is sent.
 
+An imported task also knows its content's id, and that goes first.
+
 Spaces and case count, since Tableau treats `Sales` and `Sales ` as two names.
 """
 
@@ -43,14 +45,15 @@ class Target:
 
     type: str  # datasource, workbook or flow
     text: str  # a path, a bare name or an id
+    id: str | None = None  # if set, `text` is used only when no item has this id
 
     @staticmethod
-    def of(work: ExtractWork | FlowWork) -> "Target":
+    def of(work: ExtractWork | FlowWork, id: str | None = None) -> "Target":
         if isinstance(work, FlowWork):
-            return Target("flow", work.flow)
+            return Target("flow", work.flow, id)
         if work.workbook is not None:
-            return Target("workbook", work.workbook)
-        return Target("datasource", str(work.datasource))
+            return Target("workbook", work.workbook, id)
+        return Target("datasource", str(work.datasource), id)
 
     @property
     def is_id(self) -> bool:
@@ -75,7 +78,8 @@ class Inventory:
 
     def find(self, target: Target) -> wire.Content:
         candidates = self._by_text.get(_normalized(target.text), [])
-        if found := self._by_id.get(target.text) or _only_match(target, candidates):
+        by_id = self._by_id.get(target.id or "") or self._by_id.get(target.text)
+        if found := by_id or _only_match(target, candidates):
             return found
         name = _loose(target.text.rpartition("/")[2])
         near = [path for path, content in self._listed if _loose(content.name) == name]
@@ -99,6 +103,9 @@ class Catalog:
         )
 
     def find(self, site: SiteClient, target: Target) -> wire.Content:
+        if target.id:
+            with contextlib.suppress(NoSuchContent):
+                return require_content(site, target, target.id)
         if target.is_id:
             return require_content(site, target, target.text)
         return (

@@ -51,12 +51,13 @@ def check_site(
     name: str,
     site: RelayedSite,
     tasks: Mapping[str, ExtractWork | FlowWork],
+    content_ids: Mapping[str, str | None],
 ) -> list[DoctorFinding]:
     try:
         session_info = site.session_info()
     except TableauError as error:
         return [DoctorFinding("sign-in", Verdict.PROBLEM, str(error))]
-    return list(_SiteChecks(spec, name, site, tasks, session_info).findings())
+    return list(_SiteChecks(spec, name, site, tasks, content_ids, session_info).findings())
 
 
 @dataclass
@@ -65,6 +66,7 @@ class _SiteChecks:
     name: str
     site: RelayedSite
     tasks: Mapping[str, ExtractWork | FlowWork]
+    content_ids: Mapping[str, str | None]  # by task
     session_info: SessionInfo
 
     def findings(self) -> Iterator[DoctorFinding]:
@@ -231,7 +233,7 @@ class _SiteChecks:
         inventories: dict[str, Inventory] = {}
         found, missing = {}, {}
         for name, work in self.tasks.items():
-            target = Target.of(work)
+            target = Target.of(work, self.content_ids.get(name))
             if target.type not in inventories:
                 inventories[target.type] = Catalog().inventory(self.site, target.type)
             try:

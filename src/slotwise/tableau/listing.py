@@ -36,7 +36,7 @@ def list_items(
 
 def look_up_content(site: SiteClient, target: Target) -> wire.Content:
     """The item that a run would start now, with a flow's outputs and parameters."""
-    id = target.text if target.is_id else Catalog().find(site, target).id
+    id = target.text if target.is_id and not target.id else Catalog().find(site, target).id
     return query_content(site, target.type, id)
 
 

@@ -1,17 +1,20 @@
 """Tableau's own schedules and the work on them, read into plain records."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import time
+from typing import TypeAlias
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.setup import DEFAULT_PRIORITY
+from slotwise.core.model.setup import DEFAULT_PRIORITY, Kind
 from slotwise.tableau import wire
+from slotwise.tableau.errors import Rejected
 from slotwise.tableau.site import Request, SiteClient
 from slotwise.tableau.wire import attribute_of, child_of, names_of, rows_of, time_of
 
+_NO_SUCH_METHOD = (404001, 404003)  # an unknown version, or an unknown address
 _MODES = dict.fromkeys(("RefreshExtractTask", "FullRefresh"), "full") | dict.fromkeys(
     wire.INCREMENTAL_TASKS, "incremental"
 )
@@ -86,6 +89,9 @@ class TableauSubscription:
     after_refresh: bool
 
 
+Work: TypeAlias = TableauTask | LinkedTask | TableauSubscription
+
+
 def query_schedule(site: SiteClient, id: str) -> TableauSchedule:
     return site.call(Request("show a schedule", "GET", _path(id), read_schedule, of_site=False))
 
@@ -95,6 +101,31 @@ def set_state(site: SiteClient, id: str, *, active: bool) -> None:
     body = wire.request_body(wire.element("schedule", state="Active" if active else "Suspended"))
     purpose = "resume a schedule" if active else "suspend a schedule"
     site.call(Request(purpose, "PUT", _path(id), repr, body=body, acts=True, of_site=False))
+
+
+def query_work(site: SiteClient, kind: Kind, id: str) -> Work | None:
+    """Read one task, linked task or subscription. None is Tableau's word that it is gone."""
+    noun, path, read = _BY_ID[kind]
+    try:
+        return site.get(f"read {noun}", f"{path}/{quote(id, safe='')}", read)
+    except Rejected as error:
+        if error.status == 404 and error.code not in _NO_SUCH_METHOD:
+            return None
+        raise
+
+
+def fired_by(site: SiteClient, work: Work, *, is_cloud: bool) -> TableauSchedule | None:
+    """The schedule by which Tableau fires this work now, if any."""
+    if (schedule := work.schedule) is None or not is_on_a_timer(work):
+        return None
+    if schedule.id and schedule.active and not is_cloud:  # its state may only have been left out
+        schedule = query_schedule(site, schedule.id)
+    return schedule if schedule.active else None
+
+
+def is_on_a_timer(work: Work) -> bool:
+    """Whether it runs at its schedule's times, while that schedule is active."""
+    return not (isinstance(work, TableauSubscription) and (work.suspended or work.after_refresh))
 
 
 def read_schedule(root: Element) -> TableauSchedule:
@@ -211,3 +242,15 @@ def _subscription(row: Element) -> TableauSubscription:
         suspended=row.get("suspended") == "true",
         after_refresh=row.get("refreshExtractTriggered") == "true",
     )
+
+
+def _reader(path: str, read: Callable[[Element], Work]) -> Callable[[Element], Work]:
+    return lambda root: read(child_of(root, path))
+
+
+_BY_ID = {
+    Kind.EXTRACT: ("a refresh task", "/tasks/extractRefreshes", _reader("task/*", _task)),
+    Kind.FLOW: ("a flow task", "/tasks/runFlow", _reader("task/*", _task)),
+    Kind.CHAIN: ("a linked task", "/tasks/linked", _reader(".//linkedTasks[@id]", _linked_task)),
+    Kind.SUBSCRIPTION: ("a subscription", "/subscriptions", _reader("subscription", _subscription)),
+}

@@ -12,7 +12,7 @@ _BY_CALL = (
     ("GET", r"/flows.*", "flows:read"),
     ("GET", r"/views/[^/]+/(image|pdf)", "views:download"),
     ("GET", r"/workbooks/[^/]+/pdf", "workbooks:download"),
-    ("GET", r"/(projects|datasources|workbooks|views).*", "content:read"),
+    ("GET", r"/(projects|datasources|workbooks|views|customviews).*", "content:read"),
     ("GET", r"/tasks/runFlow.*", "flow_tasks:read"),
     ("GET", r"/(tasks/extractRefreshes|subscriptions).*", "tasks:read"),
     ("GET", r"/users.*", "users:read"),

@@ -4,7 +4,7 @@ import zlib
 
 from slotwise.core.board import Board
 from slotwise.core.constraints.controls import MAY_HAVE_RUN
-from slotwise.core.lifecycle import late_starts, surveys, waiting
+from slotwise.core.lifecycle import counterparts, late_starts, surveys, waiting
 from slotwise.core.model.clock import HOUR, Instant, format_duration
 from slotwise.core.model.jobs import JobState, JobStatus
 from slotwise.core.model.notices import Cause
@@ -21,7 +21,8 @@ def begin(board: Board, run: Run, attempt_id: str) -> AttemptRecord:
     """Give a waiting run a slot and a new attempt. The caller then sends the start."""
     task = board.task_of(run)
     assert task is not None
-    run.attempt = AttemptRecord(attempt_id, board.now, task.work, task.timeout_s)
+    run.attempt = AttemptRecord(attempt_id, board.now, task.work, task.timeout_s, task.content_id)
+    run.attempt.counterpart = counterparts.to_check(board, run)
     run.not_before, run.start_error, run.told_overdue = None, "", False
     if run.started_at is None:
         run.started_at = board.now
@@ -151,6 +152,16 @@ def start_refused(board: Board, run: Run, cause: str) -> None:
         _cancelled(board, run)
     else:
         _fail(board, run, Reason.START_FAILED, cause)
+
+
+def stand_down(board: Board, run: Run, cause: str) -> None:
+    """Skip a firing that Tableau makes too. A request that has joined it since still runs."""
+    attempt = _attempt(run)
+    if attempt.stop is None and counterparts.to_check(board, run):
+        attempt.made_no_job = True
+        board.end(run, Status.SKIPPED, Reason.STOOD_DOWN, cause)
+    else:
+        start_did_nothing(board, run)
 
 
 def follow_duplicate(board: Board, run: Run, job: JobStatus | None, same_work: bool) -> None:

@@ -50,6 +50,10 @@ def on_run_ended(board: Board, run: Run) -> None:
             _place_again(board, run.coalesced_into)  # this chain's pause and deadline now apply
             continue
         del progress.awaited[run.name]
+        if run.reason is Reason.STOOD_DOWN:
+            board.end(chain_run, Status.SKIPPED, run.reason, run.detail)
+            _cancel_steps(board, chain_run, run.detail)
+            continue
         chain_run.started_at = chain_run.started_at or run.started_at
         if run.did_work:
             progress.succeeded.append(run.name)

@@ -27,6 +27,8 @@ def on_run_ended(board: Board, run: Run) -> None:
         if has_record:
             _note_success(board, run)
         return
+    if has_record and run.reason is Reason.STOOD_DOWN:  # Tableau keeps the data fresh
+        board.change_task(run.name).unmet_firings = _firings_still_waiting(board, run.name)
     cause = _notice_cause(board, run)
     if cause and not _chain_will_notify(board, run):
         board.notify(cause, run, describe_end(run, Reader.owner_of(run)))

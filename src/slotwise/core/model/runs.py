@@ -9,7 +9,7 @@ from typing import Any
 
 from slotwise.core.model.blockers import Blocker, WorkRef
 from slotwise.core.model.clock import MINUTE, Instant
-from slotwise.core.model.setup import Kind, Step, Task
+from slotwise.core.model.setup import Counterpart, Kind, Step, Task
 from slotwise.core.model.status import ENDED, TRANSITIONS, Reason, Status, Trigger
 
 MIN_OVERDUE_S = 15 * MINUTE  # no attempt is overdue until it is this much later than usual
@@ -23,6 +23,8 @@ class AttemptRecord:
     sent_at: Instant
     work: Mapping[str, Any] = field(default_factory=dict)
     timeout_s: float | None = None
+    content_id: str | None = None
+    counterpart: Counterpart | None = None  # nothing is started if Tableau fires this itself
     node: str | None = None  # where it runs, if on a node
     keeper: str | None = None  # the id of that node's state folder, which outlasts its name
     job_id: str | None = None

@@ -135,6 +135,7 @@ class Task:
     owner: str | None = None
     ready_by: Deadline | None = None
     target: str | None = None  # its Tableau content; tasks that share it run one at a time
+    content_id: str | None = None  # if set, the path in `work` is used only when this id is gone
     incremental: bool = False
     timeout_s: float | None = None
     retries: int = 0
@@ -142,6 +143,15 @@ class Task:
     immediate: bool = False
     settle_s: float = 0.0  # how long its environment may go on showing data from before a change
     origin: str | None = None  # the Tableau schedule that it was imported from
+    imported_id: str | None = None  # of its counterpart in Tableau
+
+
+@dataclass(frozen=True, slots=True)
+class Counterpart:
+    """The task, linked task or subscription in Tableau that a task or chain was imported from."""
+
+    kind: Kind
+    id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +171,7 @@ class Chain:
     owner: str | None = None
     ready_by: Deadline | None = None
     origin: str | None = None
+    imported_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,6 +37,7 @@ class Reason(StrEnum):
     MISSED = "missed"
     UPSTREAM_FAILED = "upstream_failed"
     SUSPENDED = "suspended"
+    STOOD_DOWN = "stood_down"
 
 
 class Trigger(StrEnum):

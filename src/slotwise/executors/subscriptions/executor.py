@@ -50,6 +50,7 @@ class SubscriptionExecutor(TableauExecutor):
     def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
         if not _is_mailing(attempt):
             return super().start(attempt, may_send)
+        self._stand_down_if_fired(attempt)
         # One short call with no sign-in, so that in an outage the run is held like any other.
         with as_executor_errors(), closing(Transport(self._spec)) as transport:
             VersionNegotiator(transport, time.monotonic).negotiate()

@@ -35,7 +35,9 @@ class ExportSource:
     link: str | None
 
 
-def find_source(site: RetryingSite, subscription: Subscription) -> ExportSource:
+def find_source(
+    site: RetryingSite, subscription: Subscription, content_id: str | None
+) -> ExportSource:
     if subscription.view:
         view = find_view(site, subscription.view)
         return ExportSource(view.name, view.workbook_id, view, _link(site, view))
@@ -46,7 +48,7 @@ def find_source(site: RetryingSite, subscription: Subscription) -> ExportSource:
             "This Tableau would ignore the filters of a whole workbook's PDF, as they need REST "
             "API 3.23. Subscribe to a view, or choose the image format."
         )
-    workbook = Catalog().find(site, Target("workbook", str(subscription.workbook)))
+    workbook = Catalog().find(site, Target("workbook", str(subscription.workbook), content_id))
     first = next(iter(list_views(site, workbook.id)), None)
     return ExportSource(workbook.name, workbook.id, None, _link(site, first) if first else None)
 

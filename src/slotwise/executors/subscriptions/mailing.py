@@ -94,7 +94,7 @@ class Mailing:
         if found := render_credentials.render_problem(self._sessions.spec, site, personal=personal):
             raise TableauRefused(f"Nothing was rendered: {found.cause}. {in_form(found.hint)}")
         with self._sessions.open(site, self.stop) as client:
-            source = find_source(client, self._subscription)
+            source = find_source(client, self._subscription, self._attempt.content_id)
             resolver = RecipientResolver(client, self._subscription)
             if not personal:
                 self._shared_files = export(client, source, self._subscription)

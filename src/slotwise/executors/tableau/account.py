@@ -47,7 +47,7 @@ class Account:
         direct_incremental: bool,
     ) -> JobStatus:
         attempt, work = replace(attempt, handle={}), _work(attempt)
-        content = self._content(site, work)
+        content = self._content(site, work, attempt.content_id)
         version = self.session.version
         request = self._request(site, version, content, work, direct_incremental)
 
@@ -97,14 +97,16 @@ class Account:
         """
         if (found := self._content_by_attempt.get(attempt.id)) is None:
             try:
-                found = [self._catalog.find(site, Target.of(_work(attempt)))]
+                found = [self._catalog.find(site, Target.of(_work(attempt), attempt.content_id))]
             except NoSuchContent:
                 found = []
             self._content_by_attempt[attempt.id] = found
         return next(iter(found), None)
 
-    def _content(self, site: SessionSite, work: ExtractWork | FlowWork) -> wire.Content:
-        target = Target.of(work)
+    def _content(
+        self, site: SessionSite, work: ExtractWork | FlowWork, id: str | None
+    ) -> wire.Content:
+        target = Target.of(work, id)
         if not isinstance(work, FlowWork):
             return self._catalog.find(site, target)
         start_requests.check_flows_can_run(self.session.version, work)

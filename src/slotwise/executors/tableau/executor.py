@@ -14,6 +14,7 @@ from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import JobStatus, RemoteJob
 from slotwise.executors.protocol import Attempt, JobReport
 from slotwise.executors.tableau.account import Account
+from slotwise.executors.tableau.counterparts import stand_down_if_fired
 from slotwise.executors.tableau.errors import as_executor_errors
 from slotwise.executors.tableau.probe import Prober
 from slotwise.tableau.environment_sessions import EnvironmentSessions
@@ -64,6 +65,7 @@ class TableauExecutor:
         """Tableau reports the end of a job only when it is asked."""
 
     def start(self, attempt: Attempt, may_send: Callable[[], bool]) -> JobStatus:
+        self._stand_down_if_fired(attempt)
         with self._calling(attempt.site) as (account, site):
             return account.start(
                 site, attempt, may_send, direct_incremental=self._spec.direct_incremental
@@ -119,6 +121,11 @@ class TableauExecutor:
 
     def close(self) -> None:
         Session.close_all(self._all_sessions())
+
+    def _stand_down_if_fired(self, attempt: Attempt) -> None:
+        if attempt.counterpart:
+            with self._calling(attempt.site) as (_, site):
+                stand_down_if_fired(site, attempt.counterpart, is_cloud=self._spec.is_cloud)
 
     def _all_sessions(self) -> list[Session]:
         return list(self._sessions.by_credentials.values())

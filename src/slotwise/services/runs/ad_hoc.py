@@ -65,7 +65,7 @@ def find_task_content(backend: Backend, caller: Caller, task: Task) -> wire.Cont
     If Tableau is down, a member is refused. A manager gets None, and the run meets the outage like
     any other.
     """
-    target = Target(kind_key := kind_key_of(task.work), task.work[kind_key])
+    target = Target(kind_key := kind_key_of(task.work), task.work[kind_key], task.content_id)
     try:
         return content.find_content(backend, caller, task.environment, task.site, target)
     except Unavailable:

@@ -12,6 +12,7 @@ from typing import Any
 
 from slotwise.config.documents import canonical_body
 from slotwise.config.errors import Problem, quoted, raise_any, suggestion
+from slotwise.config.imported import content_id
 from slotwise.config.keys import SETTINGS, WORK_SECTIONS, Body, Documents, Key
 from slotwise.config.planning import Change
 from slotwise.config.settings.notifications import is_email
@@ -256,9 +257,10 @@ def _not_owned(backend: Backend, caller: Caller, key: Key, task: Body) -> str | 
     try:
         if kind_key == "subscription":
             subscription = Subscription.model_validate(task[kind_key])
-            content.require_own_workbook(backend, caller, *place, subscription)
+            content.require_own_workbook(backend, caller, *place, subscription, content_id(task))
         elif kind_key in _NON_ADMIN_KINDS:
-            content.find_content(backend, caller, *place, Target(kind_key, task[kind_key]))
+            target = Target(kind_key, task[kind_key], content_id(task))
+            content.find_content(backend, caller, *place, target)
     except (NotFound, Forbidden) as refusal:
         return str(refusal)
     return None

@@ -110,14 +110,19 @@ def find_content(
 
 
 def require_own_workbook(
-    backend: Backend, caller: Caller, environment: str, site: str, subscription: Subscription
+    backend: Backend,
+    caller: Caller,
+    environment: str,
+    site: str,
+    subscription: Subscription,
+    content_id: str | None,
 ) -> None:
     """Require that the caller may use the subscription's workbook.
 
     A view in someone else's workbook gets the same answer as one that does not exist.
     """
     if subscription.view is None:
-        target = Target("workbook", str(subscription.workbook))
+        target = Target("workbook", str(subscription.workbook), content_id)
         find_content(backend, caller, environment, site, target)
         return
     client = tableau_site(backend, caller, environment, site)

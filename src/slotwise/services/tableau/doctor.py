@@ -92,7 +92,7 @@ def _findings(
     spec = tableau_environment(backend, environment)
     client = tableau_site(backend, caller, environment, site)
     jobs = {it.name: _MODELS[it.kind].model_validate(it.work) for it in tasks if it.kind in _MODELS}
-    yield from check_site(spec, site, client, jobs)
+    yield from check_site(spec, site, client, jobs, {it.name: it.content_id for it in tasks})
     mailings = [it.work for it in tasks if it.kind is Kind.SUBSCRIPTION]
     subscriptions = [SubscriptionWork.model_validate(work).subscription for work in mailings]
     has_mail = notifications_of(backend.documents()).mail is not None

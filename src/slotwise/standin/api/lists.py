@@ -75,8 +75,12 @@ def page_of(call: ApiCall, items: Sequence[T]) -> tuple[Sequence[T], int, int]:
     return items[start : start + int(size)], int(number), int(size)
 
 
+def shortened(call: ApiCall, items: Sequence[T]) -> Sequence[T]:
+    return items[: max(len(items) - call.switches.dropped_rows, 0)]
+
+
 def paged(call: ApiCall, name: str, items: Sequence[T], render: Callable[[T], Element]) -> ApiReply:
-    page, number, size = page_of(call, items)
+    page, number, size = page_of(call, shortened(call, items))
     if number > 1 and not page:
         raise ApiError(400006, f"Invalid page number '{number}'.")
     total = len(items) + call.switches.phantom_rows

@@ -6,12 +6,12 @@ from typing import TypeVar
 from xml.etree.ElementTree import Element
 
 from slotwise.standin.api.calls import ApiCall, Route
-from slotwise.standin.api.lists import paged
+from slotwise.standin.api.lists import paged, shortened
 from slotwise.standin.estate import ExtractTask
 from slotwise.standin.timetable import FlowTask, LinkedTask, Schedule, Subscription
 from slotwise.standin.wire import ApiError, ApiReply, format_time, respond, tag
 
-T = TypeVar("T")
+T = TypeVar("T", FlowTask, LinkedTask, Subscription)
 _WEEKDAYS_SHOWN_FROM = (3, 22)  # 3.21 also covers versions before the fix in 2023.3.5
 
 
@@ -39,31 +39,73 @@ def update_schedule(call: ApiCall) -> ApiReply:
 def list_extract_tasks(call: ApiCall) -> ApiReply:
     tasks = list(call.site.extract_tasks.values())
     mine = [_extract_task(call, task) for task in tasks if call.session.user.may_run(task.content)]
-    return respond(tag("tasks", *mine))
+    return respond(tag("tasks", *shortened(call, mine)))
+
+
+def query_extract_task(call: ApiCall) -> ApiReply:
+    task = call.site.extract_tasks.get(call.path["id"])
+    if task is None:
+        raise _no_such_work(call)
+    if not call.session.user.may_run(task.content):
+        raise ApiError(403004, "The user may not see this task.")
+    return respond(_extract_task(call, task))
 
 
 def list_flow_tasks(call: ApiCall) -> ApiReply:
+    listed = shortened(call, _flow_tasks(call))
+    return respond(tag("tasks", *(_flow_task(call, *each) for each in listed)))
+
+
+def query_flow_task(call: ApiCall) -> ApiReply:
+    return respond(_flow_task(call, *_one_of(call, _flow_tasks(call))))
+
+
+def list_linked_tasks(call: ApiCall) -> ApiReply:
+    return paged(call, "linkedTasks", _linked_tasks(call), lambda each: _linked_task(call, *each))
+
+
+def query_linked_task(call: ApiCall) -> ApiReply:
+    return respond(tag("linkedTasks", _linked_task(call, *_one_of(call, _linked_tasks(call)))))
+
+
+def list_subscriptions(call: ApiCall) -> ApiReply:
+    mine = _subscriptions(call)
+    return paged(call, "subscriptions", mine, lambda each: _subscription(call, *each))
+
+
+def query_subscription(call: ApiCall) -> ApiReply:
+    return respond(_subscription(call, *_one_of(call, _subscriptions(call))))
+
+
+def _flow_tasks(call: ApiCall) -> list[tuple[FlowTask, Schedule]]:
     _check_flows(call)
     tasks = list(_work(call, FlowTask))
     if call.state.timetable.switches.lists_linked_steps:
         tasks += [(step, on) for linked, on in _work(call, LinkedTask) for step in linked.steps]
-    mine = [(task, on) for task, on in tasks if _may_see(call, task)]
-    return respond(tag("tasks", *(_flow_task(call, task, on) for task, on in mine)))
+    return [(task, on) for task, on in tasks if _may_see(call, task)]
 
 
-def list_linked_tasks(call: ApiCall) -> ApiReply:
+def _linked_tasks(call: ApiCall) -> list[tuple[LinkedTask, Schedule]]:
     _check_flows(call)
-    mine = [(each, on) for each, on in _work(call, LinkedTask) if _may_see(call, each.steps[0])]
-    return paged(call, "linkedTasks", mine, lambda each: _linked_task(call, *each))
+    return [(each, on) for each, on in _work(call, LinkedTask) if _may_see(call, each.steps[0])]
 
 
-def list_subscriptions(call: ApiCall) -> ApiReply:
-    mine = [
+def _subscriptions(call: ApiCall) -> list[tuple[Subscription, Schedule]]:
+    return [
         (each, on)
         for each, on in _work(call, Subscription)
         if each.site is call.site and (call.by_admin or each.user is call.session.user)
     ]
-    return paged(call, "subscriptions", mine, lambda each: _subscription(call, *each))
+
+
+def _one_of(call: ApiCall, listed: list[tuple[T, Schedule]]) -> tuple[T, Schedule]:
+    if found := next((each for each in listed if each[0].id == call.path["id"]), None):
+        return found
+    raise _no_such_work(call)
+
+
+def _no_such_work(call: ApiCall) -> ApiError:
+    return ApiError(404026, f"'{call.path['id']}' could not be found.")
 
 
 def _work(call: ApiCall, kind: type[T]) -> Iterator[tuple[T, Schedule]]:
@@ -77,7 +119,7 @@ def _may_see(call: ApiCall, task: FlowTask) -> bool:
 
 def _check_shared(call: ApiCall) -> None:
     if call.session and call.switches.cloud:
-        raise ApiError(403000, "This server has no shared schedules.")
+        raise ApiError(call.switches.cloud_schedules_code, "This server has no shared schedules.")
 
 
 def _check_flows(call: ApiCall) -> None:
@@ -172,7 +214,7 @@ def _flow_task(call: ApiCall, task: FlowTask, schedule: Schedule | None) -> Elem
         "flowRun",
         _schedule(call, schedule) if schedule else None,
         tag("flow", id=flow.id, name=flow.name),
-        spec if schedule else None,
+        spec if schedule and call.state.timetable.switches.shows_flow_options else None,
         id=task.id,
         priority=task.priority,
         consecutiveFailedCount=0,
@@ -219,22 +261,19 @@ def _subscription(call: ApiCall, each: Subscription, on: Schedule) -> Element:
     )
 
 
-_TASKS, _SUBSCRIPTIONS = "/sites/{site}/tasks", "/sites/{site}/subscriptions"
+_REFRESHES, _FLOWS = "/sites/{site}/tasks/extractRefreshes", "/sites/{site}/tasks/runFlow"
+_LINKED, _SUBSCRIPTIONS = "/sites/{site}/tasks/linked", "/sites/{site}/subscriptions"
+_ID, _READ, _READ_FLOWS = "/{id}", "tasks:read", "flow_tasks:read"
 ROUTES = [
     Route("list_schedules", "GET", "/schedules", (2, 2), list_schedules),
     Route("query_schedule", "GET", "/schedules/{id}", (3, 8), query_schedule),
     Route("update_schedule", "PUT", "/schedules/{id}", (2, 3), update_schedule),
-    Route(
-        "list_extract_tasks",
-        "GET",
-        f"{_TASKS}/extractRefreshes",
-        (2, 6),
-        list_extract_tasks,
-        "tasks:read",
-    ),
-    Route(
-        "list_flow_tasks", "GET", f"{_TASKS}/runFlow", (3, 3), list_flow_tasks, "flow_tasks:read"
-    ),
-    Route("list_linked_tasks", "GET", f"{_TASKS}/linked", (3, 15), list_linked_tasks),
-    Route("list_subscriptions", "GET", _SUBSCRIPTIONS, (2, 3), list_subscriptions, "tasks:read"),
+    Route("list_extract_tasks", "GET", _REFRESHES, (2, 6), list_extract_tasks, _READ),
+    Route("query_extract_task", "GET", _REFRESHES + _ID, (2, 6), query_extract_task, _READ),
+    Route("list_flow_tasks", "GET", _FLOWS, (3, 3), list_flow_tasks, _READ_FLOWS),
+    Route("query_flow_task", "GET", _FLOWS + _ID, (3, 3), query_flow_task, _READ_FLOWS),
+    Route("list_linked_tasks", "GET", _LINKED, (3, 15), list_linked_tasks),
+    Route("query_linked_task", "GET", _LINKED + _ID, (3, 15), query_linked_task),
+    Route("list_subscriptions", "GET", _SUBSCRIPTIONS, (2, 3), list_subscriptions, _READ),
+    Route("query_subscription", "GET", _SUBSCRIPTIONS + _ID, (2, 3), query_subscription, _READ),
 ]

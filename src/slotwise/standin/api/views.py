@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
 from slotwise.standin.api.calls import ApiCall, Route
+from slotwise.standin.api.lists import paged
 from slotwise.standin.backgrounders import Status
 from slotwise.standin.views import View, ViewExport
 from slotwise.standin.wire import ApiError, ApiReply, respond, tag
@@ -23,6 +24,22 @@ def query_view(call: ApiCall) -> ApiReply:
     element = _element(view)
     element.append(tag("workbook", id=view.workbook.id))
     return respond(element)
+
+
+def list_custom_views(call: ApiCall) -> ApiReply:
+    rows = [
+        tag(
+            "customView",
+            tag("view", id=view.id),
+            tag("owner", id=custom.owner.id),
+            id=custom.id,
+            shared=custom.shared,
+        )
+        for view in list(call.state.view_catalog.views.values())
+        for custom in view.custom_views
+        if view.workbook.site is call.site and (call.by_admin or custom.owner is call.session.user)
+    ]
+    return paged(call, "customViews", rows, lambda row: row)
 
 
 def view_image(call: ApiCall) -> ApiReply:
@@ -90,7 +107,9 @@ def _element(view: View) -> Element:
 
 
 _VIEW, _WORKBOOK = "/sites/{site}/views/{id}", "/sites/{site}/workbooks/{id}"
+_CUSTOM_VIEWS = "/sites/{site}/customviews"
 ROUTES = [
+    Route("list_custom_views", "GET", _CUSTOM_VIEWS, (3, 18), list_custom_views, "content:read"),
     Route("list_views", "GET", _WORKBOOK + "/views", (2, 0), list_views, "content:read"),
     Route("query_view", "GET", _VIEW, (3, 0), query_view, "content:read"),
     Route("view_image", "GET", _VIEW + "/image", (2, 5), view_image, "views:download"),
