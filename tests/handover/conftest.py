@@ -23,7 +23,7 @@ def make_bench(tmp_path, migrated_file):
             rig = Rig(database)
             tableau = stack.enter_context(StandIn(clock=lambda: rig.now))
             body = environment_body(
-                tableau, tmp_path, token_of(tableau), poll_every="1m", **settings
+                tableau, tmp_path, token_of(tableau), **{"poll_every": "1m", **settings}
             )
             deployment = stack.enter_context(
                 open_deployment(TableauEnvironment.model_validate(body), ())

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 import pytest
 
+from slotwise.config.keys import Key
 from slotwise.core.model.refusals import Conflict
-from slotwise.handover.cutover import changes_in_slotwise, changes_in_tableau, is_under_way
+from slotwise.handover.changes_since import changes_in_slotwise, changes_in_tableau
+from slotwise.handover.cutover import is_under_way
 from slotwise.handover.journal import CutoverJournal, CutoverStep
 from slotwise.standin import Fault
 from tests.support.rig import at
@@ -229,19 +231,34 @@ def test_a_second_journal_cannot_claim_a_schedule(bench, hourly, tmp_path):
         bench.cut_over()
 
 
-def test_what_was_made_or_changed_since_is_listed(bench, hourly):
-    changed = bench.refresh(hourly, "Finance/Stock")
+def test_each_thing_that_was_made_or_changed_since_is_listed_once(bench, hourly):
+    names = ("Changed", "Moved", "Again", "Gone", "Deleted")
+    tasks = {name: bench.refresh(hourly, f"Finance/{name}") for name in names}
     bench.take()
     bench.cut_over()
-    changed.priority = 9
+    tasks["Changed"].priority = 9
+    bench.timetable.work[tasks["Moved"]] = bench.schedule("Noon", start="12:00:00")
+    for name in ("Again", "Gone"):
+        bench.timetable.remove(tasks[name])
+    bench.timetable.refresh(hourly, tasks["Again"].content)
     bench.refresh(hourly, "Finance/Late")
     bench.change_task("finance/Orders", retries=1)
-    record, plan = CutoverJournal.open(bench.journal_path).get(hourly.id), bench.plan()
+    bench.edit(Key("task", "finance/Deleted"), None)
+    bench.sync()
+    record = CutoverJournal.open(bench.journal_path).get(hourly.id)
+    plans = {plan.id: plan for plan in bench.preview().plans}
+    work = {id: plan.work for id, plan in plans.items()}
 
-    assert [*changes_in_tableau(record, plan.work), *changes_in_slotwise(record, plan)] == [
-        "Changed in Tableau: finance: the full refresh of 'Finance/Stock'",
-        "New in Tableau: finance: the full refresh of 'Finance/Late'",
+    listed = [*changes_in_tableau(record, work), *changes_in_slotwise(record, plans)]
+
+    assert [line.replace("finance: the full refresh of ", "") for line in listed] == [
+        "Changed in Tableau: 'Finance/Changed'",
+        "Moved to another schedule in Tableau: 'Finance/Moved'",
+        "Published again in Tableau: 'Finance/Again'",
+        "Gone from Tableau: 'Finance/Gone'",
+        "New in Tableau: 'Finance/Late'",
         "Changed in Slotwise, and not in Tableau: finance/Orders",
+        "Deleted in Slotwise, and still in Tableau: 'Finance/Deleted'",
     ]
 
 

@@ -46,8 +46,8 @@ def test_a_task_published_onto_a_suspended_schedule_is_found_until_it_is_importe
     sales = bench.tableau.add_site("sales")
     bench.refresh(nightly, "Sales/Leads", sales, bench.tableau.add_user("bob", [sales]).user)
 
-    assert found(bench) == [("new", {"bob": "sales"})]
-    assert "'Sales/Leads'" in bench.drift()[0].detail
+    assert found(bench) == [("change", {"bob": "sales"})]
+    assert "sales/Leads is new in Tableau, and runs nowhere" in bench.drift()[0].detail
     bench.take()
     assert found(bench) == []
     bench.wait(86400)
@@ -59,7 +59,8 @@ def test_a_task_that_is_moved_to_an_active_schedule_is_found_until_it_is_importe
     task = next(work for work, on in bench.timetable.work.items() if on is nightly)
     bench.timetable.work[task] = bench.schedule("Noon", start="12:00:00")
 
-    assert found(bench) == [("moved", {"ann": "finance"})]
+    assert found(bench) == [("change", {})]
+    assert 'schedule: "Nightly" -> "Noon"' in bench.drift()[0].detail
     bench.take()
     bench.wait(86400)
     assert (found(bench), len(bench.tableau.jobs()), bench.rig.runs()) == ([], 1, [])
@@ -68,3 +69,10 @@ def test_a_task_that_is_moved_to_an_active_schedule_is_found_until_it_is_importe
 def test_a_site_that_cannot_be_read_raises_no_false_alarm(bench, nightly):
     bench.tableau.inject(Fault("list_extract_tasks", times=math.inf, code=500000))
     assert found(bench) == []
+
+
+def test_a_site_that_cannot_be_read_after_a_cutover_is_reported_if_that_lasts(bench, nightly):
+    bench.cut_over()
+    bench.tableau.inject(Fault("list_extract_tasks", "finance", times=math.inf, code=500000))
+    [finding] = bench.drift()
+    assert (finding.key, finding.tell_after_s) == ("unread/finance", 3600)

@@ -5,10 +5,14 @@ import math
 import pytest
 
 from slotwise.config.keys import SETTINGS, Key
+from slotwise.core.model.refusals import NotFound
 from slotwise.handover.report import Level
 from slotwise.standin import Fault, Plan
 from slotwise.standin.timetable import FlowTask, LinkedTask, Subscription
+from slotwise.standin.views import CustomView
 from slotwise.tableau.errors import TableauUnreachable
+
+NIGHTLY, ORDERS = Key("schedule", "Nightly"), Key("task", "finance/Orders")
 
 
 def keys_of(body):
@@ -42,8 +46,16 @@ def test_tasks_keep_their_mode_priority_owner_and_schedule_and_tableau_is_only_r
         "owner": "admin",
     }
     documents, zone = bench.documents(), {"timezone": "UTC"}
-    assert documents[Key("schedule", "Nightly")] == {"daily": "05:00", "serial": True, **zone}
-    assert documents[Key("schedule", "Urgent")] == {"daily": "06:30", "enabled": False, **zone}
+    assert keys_of(documents[Key("schedule", "Nightly")]) == {
+        "daily": "05:00",
+        "serial": True,
+        **zone,
+    }
+    assert keys_of(documents[Key("schedule", "Urgent")]) == {
+        "daily": "06:30",
+        "enabled": False,
+        **zone,
+    }
     assert {each.method for each in bench.tableau.requests() if "/auth/" not in each.path} == {
         "GET"
     }
@@ -181,7 +193,7 @@ def test_importing_again_brings_tableaus_changes_and_keeps_local_ones(bench):
     bench.change_task("finance/Ours", retries=2)
     bench.change_task("finance/Both", priority=5)
     bench.rename("finance/Renamed", "finance/New name")
-    bench.edit(Key("schedule", "Nightly"), {"daily": "04:00", "timezone": "UTC"})
+    bench.edit(NIGHTLY, bench.documents()[NIGHTLY] | {"daily": "04:00"})
     for name in ("Gone", "Republished"):
         bench.timetable.remove(tasks[name])
     bench.timetable.refresh(nightly, tasks["Republished"].content)
@@ -199,12 +211,10 @@ def test_importing_again_brings_tableaus_changes_and_keeps_local_ones(bench):
         noon.id,
     )
     assert bench.documents()[Key("schedule", "Nightly")]["daily"] == "04:00"
-    assert [line.partition(":")[0] for line in noted(report, Level.KEPT)] == [
-        "schedule 'Nightly'",
-        "finance/Both",
-        "finance/Gone",
-    ]
-    assert "at 05:00 (UTC), and Slotwise daily at 04:00 (UTC)" in noted(report, Level.KEPT)[0]
+    [conflict] = noted(report, Level.KEPT)
+    assert conflict.startswith("finance/Both: The two sides differ: priority is 5 here, and 70 in")
+    assert bench.task("finance/Gone")["enabled"] is False
+    assert "finance/Gone: Tableau no longer has it, so this disables it." in report.file
     assert bench.read().changed == 0
 
 
@@ -361,3 +371,92 @@ def test_a_task_that_tableau_may_have_given_up_on_is_flagged(bench):
     assert "failed 5 times in a row" in noted(bench.take(), Level.CHECK)[0]
     task.failures = 0
     assert (bench.read().changed, bench.plan().doubts) == (0, [])
+
+
+def test_a_task_that_is_imported_again_after_a_cutover_returns_on_a_schedule_that_fires(bench):
+    bench.refresh(bench.schedule())
+    assert "makes no task start firing" in bench.take().file
+    bench.cut_over()
+    for deleted in ([ORDERS], [ORDERS, NIGHTLY]):
+        for key in deleted:
+            bench.edit(key, None)
+        report = bench.take()
+        assert (report.starts_firing, bench.names("schedule")) == ([ORDERS.name], ["Nightly"])
+        assert "makes 1 task start firing" in report.file
+        bench.wait(86400)
+    assert bench.rig.states() == ["succeeded"] * 2
+
+
+def test_a_misspelt_site_is_refused_with_the_nearest_name(bench):
+    bench.refresh(bench.schedule())
+    with pytest.raises(NotFound, match=r'"finanse" cannot be read.*Did you mean "finance"'):
+        bench.read(sites=["finance", "finanse"])
+
+
+@pytest.mark.parametrize("code", [401002, 403000])
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_cloud_is_imported_though_its_flows_have_schedule_ids(make_bench, code, is_declared):
+    bench = make_bench(cloud=is_declared)
+    bench.tableau.switches.cloud, bench.known_sites = True, ["finance"]
+    bench.tableau.switches.cloud_schedules_code = code
+    bench.timetable.work[FlowTask(bench.finance.add_flow("Prep/Load"))] = bench.schedule(
+        type="Flow"
+    )
+    bench.refresh(bench.schedule(inline=True))
+
+    bench.take(flow_mode="full", sites=["finance"])
+    bench.preview()
+    bench.sync()
+
+    assert bench.names() == ["finance/Load", "finance/Orders"]
+    assert bool(bench.tableau.requests("list_schedules", "query_schedule")) is not is_declared
+
+
+def test_flow_options_that_tableau_does_not_show_are_unknown_and_not_absent(bench):
+    bench.timetable.switches.shows_flow_options = False
+    flows = bench.schedule(type="Flow")
+    flow = bench.finance.add_flow("Prep/Clean", outputs=["A", "B"], parameters=["Region"])
+    clean, plain = FlowTask(flow, outputs=["B"]), FlowTask(bench.finance.add_flow("Prep/Plain"))
+    bench.timetable.work |= {clean: flows, plain: flows}
+
+    unknown = "finance/Clean: Tableau does not show which outputs and parameters its task has."
+    [note], [doubt] = noted(bench.take(flow_mode="full"), Level.CHECK), bench.plan().doubts
+    assert note.startswith(unknown) and doubt.startswith(unknown)
+
+    bench.change_task("finance/Clean", outputs=["B"], parameters={"Region": "EU"})
+    clean.priority = 70
+    assert bench.take().notes == []
+    assert (bench.task("finance/Clean")["outputs"], bench.plan().doubts) == (["B"], [])
+
+
+def test_flow_options_that_tableau_stops_showing_are_kept(bench):
+    bench.timetable.switches.shows_flow_options = True
+    task = FlowTask(bench.finance.add_flow("Prep/Clean", outputs=["A", "B"]), outputs=["B"])
+    bench.timetable.work[task] = bench.schedule(type="Flow")
+    bench.take(flow_mode="full")
+    bench.timetable.switches.shows_flow_options = False
+    assert (bench.take().changed, bench.task("finance/Clean")["outputs"]) == (0, ["B"])
+
+
+@pytest.mark.parametrize(
+    ("custom", "version", "is_doubted"),
+    [
+        ("own", (3, 28), True),
+        ("shared", (3, 28), True),
+        ("private", (3, 28), False),
+        (None, (3, 28), False),
+        (None, (3, 17), True),
+    ],
+)
+def test_a_subscription_that_may_be_to_a_custom_view_is_flagged_and_doubted(
+    bench, custom, version, is_doubted
+):
+    bench.tableau.switches.api_version = version
+    subscription = bench.subscribe(bench.schedule(type="Subscription"), to_view=True)
+    if custom:
+        owner = subscription.user if custom == "own" else bench.tableau.admin
+        view = bench.tableau.view_catalog.views[subscription.content_id]
+        view.custom_views.append(CustomView(owner, shared=custom == "shared"))
+
+    for found in (noted(bench.take(), Level.CHECK), bench.plan().doubts):
+        assert any("may be to a custom view" in it for it in found) is is_doubted

@@ -72,7 +72,7 @@ def test_changes_since_the_import_are_doubts(bench):
     assert [doubt.partition(":")[0] for doubt in bench.plan().doubts] == [
         "The site 'old' is suspended, so its tasks cannot be read.",
         "Changed in Tableau since the import",
-        "No longer on it in Tableau, but would fire here",
+        "No longer run by Tableau, so would be disabled here",
     ]
 
 
@@ -108,3 +108,17 @@ def test_work_that_tableau_may_not_let_slotwise_start_is_doubted(bench):
 
     assert run_now.startswith("Run Now is off") and run_now.endswith(": finance.")
     assert "run through their tasks in Tableau" in incremental
+
+
+def test_content_that_has_moved_and_a_task_that_is_disabled_here_are_doubted(bench):
+    nightly = bench.schedule()
+    moved = bench.refresh(nightly)
+    bench.refresh(nightly, "Finance/Stock")
+    bench.take()
+    moved.content.project = bench.finance.project("Archive")
+    bench.change_task("finance/Stock", enabled=False)
+
+    assert bench.plan().doubts == [
+        "Disabled here, so would fire on neither side: finance/Stock.",
+        "Changed in Tableau since the import: finance/Orders (datasource). Import again.",
+    ]

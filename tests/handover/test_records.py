@@ -14,8 +14,8 @@ from slotwise.store.tables.handover import import_records
 from tests.support.installations import contents
 
 ORDERS = "finance/Orders"
-CHANGED = f"Changed in Tableau since the import: {ORDERS}. Import again."
-BOTH = f"{ORDERS}: It has changed both here and in Tableau. They differ in: priority."
+CHANGED = f"Changed in Tableau since the import: {ORDERS} (priority). Import again."
+BOTH = f"{ORDERS}: The two sides differ: priority is 5 here, and 70 in Tableau."
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def theirs(bench):
 
 
 def kept(report):
-    return [str(note) for note in report.notes if note.level is Level.KEPT]
+    return [str(it).partition(" Settle")[0] for it in report.notes if it.level is Level.KEPT]
 
 
 def seen(bench):
@@ -83,16 +83,17 @@ def test_an_edit_of_the_file_before_it_is_applied_is_kept(bench, theirs):
     bench.apply_text(bench.read().file.replace("priority: 60", "priority: 5"))
     assert seen(bench) == ([], [ORDERS])
     theirs.priority = 70
-    assert seen(bench) == ([CHANGED], [ORDERS])
+    assert "priority is 5 here, and 70 in Tableau" in bench.plan().doubts[0]
     assert (kept(bench.take()), priority(bench)) == ([BOTH], 5)
 
 
 def test_a_change_on_both_sides_is_listed_until_the_two_agree(bench, theirs):
     bench.take()
-    bench.change_task(ORDERS, retries=2)
+    bench.change_task(ORDERS, retries=2, priority=5)
     theirs.priority = 70
-    assert [kept(bench.read()), kept(bench.read())] == [[BOTH], [BOTH]]
-    assert (bench.read().changed, seen(bench)) == (0, ([], [ORDERS]))
+    theirs.content.name = "Bookings"
+    assert [kept(bench.take()), kept(bench.take())] == [[BOTH], [BOTH]]
+    assert (bench.task(ORDERS)["datasource"], priority(bench)) == ("Finance/Bookings", 5)
     bench.change_task(ORDERS, priority=70)
     assert (kept(bench.take()), bench.task(ORDERS)["retries"]) == ([], 2)
 
@@ -102,7 +103,6 @@ def test_news_that_changes_no_definition_needs_nothing_applied(bench):
     bench.timetable.work[task] = bench.schedule(type="Flow")
     bench.take(flow_mode="full")
     bench.timetable.switches.shows_flow_mode = True
-    assert seen(bench) == ([CHANGED], [])
     assert (bench.read().changed, seen(bench)) == (0, ([], []))
 
 
@@ -137,7 +137,7 @@ def test_a_changed_step_is_doubted_until_its_import_is_applied(bench):
     bench.take(flow_mode="full")
     load.priority = 30
     report = bench.read()
-    assert seen(bench) == ([CHANGED.replace(ORDERS, "finance/Load (linked)")], [])
+    assert seen(bench) == ([CHANGED.replace(ORDERS, "finance/Load")], [])
     bench.apply(report)
     assert seen(bench) == ([], [])
 
@@ -148,11 +148,7 @@ def test_with_no_records_what_differs_is_kept_and_what_agrees_is_followed(bench,
     bench.change_task(ORDERS, priority=5)
     with bench.rig.database.write() as transaction:  # as after applying an export elsewhere
         transaction.connection.execute(delete(import_records))
-    assert bench.plan().doubts[0].startswith("No import here has compared these with Tableau")
-
-    unknown = "It was not imported here, so either side may have changed. They differ in: priority."
-    assert [kept(bench.take()), kept(bench.take())] == [[f"{ORDERS}: {unknown}"]] * 2
-    assert seen(bench) == ([], [ORDERS])
+    assert [kept(bench.take()), kept(bench.take())] == [[BOTH.replace("70", "60")]] * 2
     stock.priority = 70
     bench.take()
     assert (priority(bench), priority(bench, "finance/Stock")) == (5, 70)
@@ -175,7 +171,7 @@ def test_only_old_records_that_nothing_uses_are_forgotten(bench, theirs):
         forget_unused_records(transaction, keys_by_tableau_id(bench.documents()), bench.now())
 
     left = contents(bench.rig.database)["import_records"]
-    assert sorted(row["id"] for row in left) == sorted([theirs.id, recent.id])
+    assert sorted(row["id"] for row in left) == sorted([nightly.id, theirs.id, recent.id])
     bench.apply(waiting)
     assert seen(bench) == ([CHANGED], [])
 

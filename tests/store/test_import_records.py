@@ -57,11 +57,11 @@ def imported_work(database):
 
 
 def states(database):
-    """By name: whether it was edited, and the digest of Tableau's record."""
+    """By name: whether it was edited, and the digest of what was imported."""
     found = imported_work(database)
     assert {len(found.documents[key]["imported"]) for key in found.by_schedule["s"]} == {3}
     return {
-        key.name: (found.is_edited(key), (record := found.record(key)) and record.source)
+        key.name: (found.is_edited(key), (it := found.record(found.id_of(key))) and it.digest)
         for key in found.by_schedule["s"]
     }
 
@@ -75,15 +75,15 @@ def test_digests_and_addresses_leave_the_definitions_and_mean_the_same(database,
         restore(database, back_up(database, tmp_path), replace=True)
 
     assert states(database) == {
-        "fin/same": (False, "s1"),
-        "fin/copy": (False, "s1"),
-        "fin/edited": (True, "s1"),
+        "fin/same": (False, PLAIN),
+        "fin/copy": (False, PLAIN),
+        "fin/edited": (True, PLAIN),
         "fin/by-hand": (True, None),
-        "fin/chain": (False, "s1"),
+        "fin/chain": (False, CHAIN),
     }
     found = imported_work(database)
-    assert found.record(Key("task", "fin/same")).addresses == ANN
-    assert found.record(Key("chain", "fin/chain")).steps == {"edited": "fin/edited"}
+    assert found.record("same").addresses == ANN
+    assert found.record("chain").steps == {"edited": "fin/edited"}
 
 
 @pytest.mark.parametrize("is_outdated", [False, True])
@@ -98,17 +98,17 @@ def test_an_import_that_waits_in_the_inbox_counts_if_it_is_carried_out(database,
     inbox.post(database, inbox.PostedRequest(Edit(documents, REVISION - is_outdated)), "edit")
     migrate(database)
     before = states(database)
-    assert before["fin/same"] == (False, "s1")
+    assert before["fin/same"] == (False, PLAIN)
 
     Rig(database).settle(read_inbox=True)
 
     assert inbox.read_reply(database, "edit").refusal == ("Outdated" if is_outdated else None)
     carried_out = {
-        "fin/same": (False, "s2"),
-        "fin/edited": (True, "s2"),
-        "fin/new": (False, "s2"),
+        "fin/same": (False, ONE_RETRY),
+        "fin/edited": (True, ONE_RETRY),
+        "fin/new": (False, PLAIN),
         "fin/by-hand": (True, None),
-        "fin/chain": (False, "s1"),
+        "fin/chain": (False, CHAIN),
     }
     assert states(database) == (before if is_outdated else carried_out)
-    assert before["fin/edited"] == (True, "s1" if is_outdated else "s2")
+    assert before["fin/edited"] == (True, PLAIN if is_outdated else ONE_RETRY)

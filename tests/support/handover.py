@@ -1,25 +1,32 @@
 """A stand-in Tableau and the real engine on one virtual clock, with a handover between them."""
 
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.file.reader import read_file
-from slotwise.config.keys import Key
+from slotwise.config.keys import SETTINGS, Key
 from slotwise.config.planning import Change, edits_of, plan_edit
 from slotwise.config.renaming import plan_rename
 from slotwise.config.tasks import origin
+from slotwise.engine.calls import make_call
+from slotwise.executors.tableau.executor import TableauExecutor
 from slotwise.handover.cutover import CutoverProcedure
 from slotwise.handover.deployment import TableauDeployment
-from slotwise.handover.drift import find_drift
+from slotwise.handover.drift import find_drift, left_by_sync, survey_for_drift
+from slotwise.handover.import_file import prepare_import
 from slotwise.handover.imported_work import ImportedWork
-from slotwise.handover.importer import prepare_import
 from slotwise.handover.journal import CutoverJournal
+from slotwise.handover.merging import Side
 from slotwise.handover.preview import preview_cutover
 from slotwise.handover.report import ImportOptions
 from slotwise.handover.sides import DirectTableauSide
-from slotwise.standin.timetable import Schedule
+from slotwise.handover.survey import survey_tableau
+from slotwise.handover.sync import plan_sync
+from slotwise.standin.timetable import Schedule, Subscription
 from slotwise.store import definitions, import_records, stored_state
 from slotwise.store.cluster.requests import Edit, SetCutOver
+from tests.support.tableau import environment_body
 
 
 def _do_nothing(_text):
@@ -92,7 +99,7 @@ class HandoverRig:
 
     def read(self, timezone="UTC", **options):
         options = ImportOptions(timezone=timezone, **options)
-        report, records, self.durations = prepare_import(
+        report, records, self.durations, _ = prepare_import(
             self.deployment(), self.imported_work(), options, self.now, _do_nothing
         )
         with self.rig.database.write() as transaction:
@@ -105,9 +112,9 @@ class HandoverRig:
         return report
 
     def preview(self, *names):
-        return preview_cutover(
-            self.deployment(), self.imported_work(), names, self.now, _do_nothing
-        )
+        deployment, ours = self.deployment(), self.imported_work()
+        survey = survey_tableau(deployment, _do_nothing)
+        return preview_cutover(deployment, survey, ours, names, self.now, _do_nothing)
 
     def plan(self, name="Nightly"):
         return self.preview(name).plans[0]
@@ -128,7 +135,55 @@ class HandoverRig:
         procedure.roll_back(procedure.journal.get(schedule.id))
 
     def drift(self):
-        return find_drift(self.deployment(), self.imported_work(), _do_nothing)[0]
+        """The findings of a check that only reports."""
+        return self.sync(applies=False).findings
+
+    def sync(self, *, applies=True, keep=(), take=()):
+        deployment, ours = self.deployment(), self.imported_work()
+        winners = dict.fromkeys(keep, Side.SLOTWISE) | dict.fromkeys(take, Side.TABLEAU)
+        survey = survey_for_drift(deployment, ours, _do_nothing)
+        plan = plan_sync(
+            deployment, survey, ours, self.now(), _do_nothing, lambda key: winners.get(key.name)
+        )
+        changes = plan_edit(ours.documents, plan.edits if applies else {})
+        if applies:
+            with self.rig.database.write() as transaction:
+                import_records.save_records(transaction, plan.records)
+            self._write(changes)
+        findings = find_drift(survey, self.imported_work())
+        findings += left_by_sync(plan, survey, ours, is_applied=applies)
+        return SimpleNamespace(
+            plan=plan, changed=[it.key.name for it in changes], findings=findings
+        )
+
+    def run_on_tableau(self, but_for_site=""):
+        """Send the runs to the stand-in through the real executor, instead of to a script."""
+        spec = TableauEnvironment.model_validate(self.documents()[Key("environment", "prod")])
+        token = self.tableau.add_token("executor", self.tableau.admin)
+        folder = self.journal_path.parent
+        own = {"token": environment_body(self.tableau, folder, token)["token"]}
+        executor = TableauExecutor(
+            TableauEnvironment.model_validate(spec.body() | own), clock=self.now, timer=self.now
+        )
+        self.rig.make = lambda to_make: [
+            make_call(it, self.rig.world if it.site == but_for_site else executor, lambda: True)
+            for it in to_make
+        ]
+        return executor
+
+    def subscribe(self, schedule, user="ann", *, to_view=False, **keys):
+        """Subscribe a new user to a new workbook, or to its view. Slotwise can send it."""
+        prod = Key("environment", "prod")
+        app = {"client_id": "c", "secret_id": "s", "user": "renderer", "secret_env": "UNUSED"}
+        self.edit(prod, self.documents()[prod] | {"render_with": {"connected_app": app}})
+        self.edit(SETTINGS, {"notifications": {"mail": {"host": "mail", "from": "a@example.com"}}})
+        person = self.tableau.add_user(user, [self.finance]).user
+        content, type = self.finance.add_workbook(f"Finance/Board of {user}"), "Workbook"
+        if to_view:
+            content, type = self.tableau.view_catalog.add_view(content, "Overview"), "View"
+        subscription = Subscription(self.finance, person, "Board", content.id, type, **keys)
+        self.timetable.work[subscription] = schedule
+        return subscription
 
     def now(self):
         return self.rig.now

@@ -10,7 +10,7 @@ from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.handover.preview import Preview
 from slotwise.handover.report import ImportOptions, Report
 from slotwise.handover.sides import Reading
-from slotwise.services.handover import cutover, errands, importing
+from slotwise.services.handover import cutover, errands, importing, overview, syncing
 from slotwise.services.handover.errands import ErrandView
 
 router = APIRouter(prefix="/tableau", tags=["handover"])
@@ -19,6 +19,10 @@ _Instant = Annotated[float, Field(ge=0, le=2**35, description="Seconds since 197
 
 
 class Importing(ImportOptions):
+    environment: Name
+
+
+class Syncing(syncing.SyncOptions):
     environment: Name
 
 
@@ -43,9 +47,9 @@ class CuttingOver(OneSchedule):
 
 
 @router.get("/handover")
-def handover_state(backend: BackendDep, caller: CallerDep) -> cutover.HandoverView:
-    """The imported schedules, which side fires each, and any drift."""
-    return cutover.handover_state(backend, caller)
+def handover_state(backend: BackendDep, caller: CallerDep) -> overview.HandoverView:
+    """The imported schedules, which side fires each of their tasks, and any drift."""
+    return overview.handover_state(backend, caller)
 
 
 @router.post("/imports")
@@ -60,9 +64,21 @@ def start_preview(backend: BackendDep, caller: CallerDep, body: Previewing) -> E
     return cutover.start_preview(backend, caller, body.environment, body.schedules)
 
 
+@router.post("/syncs")
+def start_sync(backend: BackendDep, caller: CallerDep, body: Syncing) -> ErrandView:
+    """Start bringing over what has changed in Tableau, on the schedules that are cut over."""
+    return syncing.start_sync(backend, caller, body.environment, body)
+
+
+@router.get("/syncs/{id}")
+def sync_report(backend: BackendDep, caller: CallerDep, id: str) -> syncing.SyncReport:
+    """What a sync that has ended changed, and what it left."""
+    return syncing.sync_report(backend, caller, id)
+
+
 @router.get("/errands/{id}")
 def get_errand(backend: BackendDep, caller: CallerDep, id: str) -> ErrandView:
-    """The progress of an import or a preview."""
+    """The progress of a long reading of Tableau, such as an import."""
     return errands.get_errand(backend, caller, id)
 
 

@@ -1,4 +1,4 @@
-"""What ties a task or chain to Tableau's. Only one may be tied to each of Tableau's ids."""
+"""What ties a task, chain or schedule to Tableau's. Only one may be tied to each id."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from slotwise.config.errors import Problem, quoted
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.values import Line, Name
-from slotwise.config.keys import Body, Documents, Key
+from slotwise.config.keys import WORK_SECTIONS, Body, Documents, Key
 from slotwise.config.work import Content, content_of
 
 # Files that release 0.1.0 wrote have these. The database now keeps them: see `ImportRecord`.
@@ -34,8 +34,15 @@ class Imported(Model):
         return {key: value for key, value in raw.items() if key not in _IGNORED_KEYS}
 
 
+class ImportedSchedule(Model):
+    """Which of Tableau's schedules a schedule takes its times from."""
+
+    environment: Name
+    id: Line
+
+
 class TableauId(NamedTuple):
-    """Identifies a task, a linked task or a subscription in one Tableau."""
+    """Identifies a task, a linked task, a subscription or a schedule in one Tableau."""
 
     environment: str
     id: str
@@ -82,8 +89,11 @@ class ImportedIdChecker:
     def problems(self, key: Key) -> Iterator[Problem]:
         if not self._takes_id(key) or (first := self._firsts.get(key)) is None:
             return
-        cause = f"the {first.section} {quoted(first.name)} has this id too, so both would fire"
-        hint = "Keep one of them. To rename it, use `renamed_from`; in a copy, take out `imported`."
+        cause = f"the {first.section} {quoted(first.name)} has this id too"
+        hint = "In a copy, take out `imported`."
+        if key.section in WORK_SECTIONS:
+            cause += ", so both would fire"
+            hint = f"Keep one of them. To rename it, use `renamed_from`. {hint}"
         yield Problem(("imported", "id"), None, cause, hint)
 
     def _takes_id(self, key: Key) -> bool:

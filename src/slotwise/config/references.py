@@ -45,6 +45,8 @@ class ReferenceChecker:
                 yield from access_problems(self._merged)
             case "environment":
                 yield from shared_token_problems(key, self._merged)
+            case "schedule":
+                yield from self._id_checker.problems(key)
             case "site":
                 yield from self._new_site_checker.problems(key)
                 yield from self._channels(body.get("notify", ()), ("notify",))

@@ -13,6 +13,7 @@ from slotwise.config.fields.cron import cron_pattern
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.times import DurationOrZero, Seconds, ZoneName, duration_between
 from slotwise.config.fields.values import read_list
+from slotwise.config.imported import ImportedSchedule
 from slotwise.config.wording import Wording
 from slotwise.core.model.clock import HOUR
 from slotwise.core.model.recurrence import (
@@ -100,6 +101,7 @@ class ScheduleSpec(Model):
     serial: bool = False
     enabled: bool = True
     catch_up: CatchUp = CatchUp()
+    imported: ImportedSchedule | None = None
 
     @model_validator(mode="after")
     def _one_pattern(self) -> Self:

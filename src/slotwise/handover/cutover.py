@@ -10,12 +10,12 @@ reads in Tableau, and takes from the journal only what it cannot read there.
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from slotwise.core.model.clock import MINUTE, Instant, format_duration, format_instant
 from slotwise.core.model.refusals import Conflict
-from slotwise.handover.journal import CutoverJournal, CutoverStep, Piece, ScheduleRecord
+from slotwise.handover.journal import CutoverJournal, CutoverStep, ScheduleRecord
 from slotwise.handover.preview import Plan
 from slotwise.handover.sides import Reading, SlotwiseSide, TableauSide
 from slotwise.handover.survey import is_shared
@@ -199,22 +199,3 @@ def _fired_until(record: ScheduleRecord, seen: Reading) -> Instant:
     if record.step is not CutoverStep.SUSPENDING or due is None or seen.next_run_at == due:
         return record.after
     return seen.updated_at if seen.updated_at and seen.updated_at >= due else record.after
-
-
-def changes_in_tableau(record: ScheduleRecord, work: Sequence[Piece]) -> Iterator[str]:
-    before, now = {it.id: it for it in record.work}, {it.id: it for it in work}
-    for id, piece in (before | now).items():
-        if id not in before:
-            yield f"New in Tableau: {piece}"
-        elif id not in now:
-            yield f"Gone from Tableau: {piece}"
-        elif before[id].source != piece.source:
-            yield f"Changed in Tableau: {piece}"
-
-
-def changes_in_slotwise(record: ScheduleRecord, plan: Plan) -> Iterator[str]:
-    yield from (f"Changed in Slotwise, and not in Tableau: {name}" for name in plan.edited)
-    held = set(plan.held)
-    for piece in record.work:
-        if piece.id not in held:
-            yield f"Deleted in Slotwise, and still in Tableau: {piece}"

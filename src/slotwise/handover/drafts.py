@@ -1,7 +1,5 @@
 """Translates one of Tableau's tasks or subscriptions into a task's keys. Nothing is guessed."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,13 +9,9 @@ from slotwise.config.keys import Body
 from slotwise.config.wording import Wording
 from slotwise.config.work import PAGE_SIZES
 from slotwise.core.model.setup import DEFAULT_PRIORITY
+from slotwise.handover.catalog import SiteCatalog
 from slotwise.handover.names import printable_line
-from slotwise.handover.survey import SiteCatalog
-from slotwise.tableau import wire
-from slotwise.tableau.content import Target
-from slotwise.tableau.errors import BadReply, TableauRefused
-from slotwise.tableau.listing import look_up_content
-from slotwise.tableau.scheduled_work import TableauSubscription, TableauTask
+from slotwise.tableau.scheduled_work import TableauSubscription, TableauTask, Work
 
 _SUSPENDED_AFTER = 5  # failures in a row, by Tableau's default
 
@@ -33,6 +27,8 @@ class TaskDraft:
     names: tuple[str, ...]  # the best first
     body: Body
     caveats: Sequence[str] = ()  # how it differs from Tableau's
+    unknown: Sequence[str] = ()  # keys that Tableau did not show this time, or never does
+    content_id: str | None = None
 
 
 def priority_of(theirs: int) -> int | None:
@@ -46,20 +42,20 @@ class TaskDrafter:
     def __init__(self, environment: str, catalog: SiteCatalog) -> None:
         self._environment = environment
         self._catalog = catalog
-        self._paths: dict[str, Counter[str]] = {}
 
     def task(self, task: TableauTask, mode: str | None) -> TaskDraft:
         if not task.type:
             raise NotImportable("Tableau does not say what it refreshes.")
         if mode is None:
             raise NotImportable(_ask_for_mode(task))
-        path = self._path(task.type, task.content_id)
+        content = self.content(task.type, task.content_id)
+        options, knows_options = self._flow_options(task)
         body = {
             "environment": self._environment,
-            task.type: path or task.content_id,
+            **content.body,
             "mode": mode,
             "priority": priority_of(task.priority),
-            **(self._flow_options(task) if task.outputs or task.parameters else {}),
+            **options,
         }
         item = self._catalog.item(task)
         whole = item.path if item else f"{task.type} {task.content_id}"
@@ -71,7 +67,8 @@ class TaskDrafter:
                 f"It has failed {task.failures:,} times in a row, so Tableau may have stopped "
                 "running it. Slotwise will run it, unless you disable it."
             )
-        return TaskDraft((name + suffix, whole + suffix), body, caveats)
+        unknown = [*content.unknown, *([] if knows_options else ["outputs", "parameters"])]
+        return TaskDraft((name + suffix, whole + suffix), body, caveats, unknown, task.content_id)
 
     def subscription(self, subscription: TableauSubscription, priority: int) -> TaskDraft:
         if subscription.after_refresh:
@@ -84,9 +81,9 @@ class TaskDrafter:
         id, subject = subscription.content_id, printable_line(subscription.subject)[:MAX_NAME_CHARS]
         formats = {"image": subscription.image, "pdf": subscription.pdf}
         size, orientation = subscription.page_size, subscription.orientation
-        path = self._path("workbook", id) if subscription.type == "workbook" else None
+        is_workbook = subscription.type == "workbook"
         sent = {
-            subscription.type: path or id,
+            subscription.type: self._catalog.name_in_task("workbook", id) if is_workbook else id,
             "to": [subscription.user_name],
             "format": [name for name, wanted in formats.items() if wanted] or None,
             "subject": subject or None,
@@ -105,29 +102,67 @@ class TaskDrafter:
             caveats.append("Tableau does not send it when the view is empty. Slotwise does.")
         if subscription.pdf and size not in ("", "unspecified", *PAGE_SIZES):
             caveats.append(f"Its page size, {size}, is not one that Slotwise can ask for.")
-        return TaskDraft(
-            (f"{subject or 'Subscription'} for {subscription.user_name}",), body, caveats
+        name = f"{subject or 'Subscription'} for {subscription.user_name}"
+        unknown = (
+            ["subscription"] if is_workbook and not self._is_path_known("workbook", id) else []
         )
+        return TaskDraft((name,), body, caveats, unknown, id)
 
-    def _path(self, type: str, id: str) -> str | None:
-        """The item's path, if that is unique. Unlike an id, a path survives republishing."""
-        items = self._catalog.items(type)
-        if type not in self._paths:
-            self._paths[type] = Counter(_as_stored(item.path) for item in items.values())
-        path = items[id].path if id in items else ""
-        is_usable = "/" in path and printable_line(path) == path
-        return path if is_usable and self._paths[type][_as_stored(path)] == 1 else None
+    def content(self, type: str, id: str) -> TaskDraft:
+        """The keys that say what a refresh or flow runs on."""
+        unknown = [] if self._is_path_known(type, id) else [type]
+        return TaskDraft((), {type: self._catalog.name_in_task(type, id)}, (), unknown, id)
 
-    def _flow_options(self, task: TableauTask) -> Body:
-        try:
-            flow = look_up_content(self._catalog.site, Target("flow", task.content_id))
-        except (TableauRefused, BadReply):  # ids do as well, though they are harder to read
-            flow = wire.Content(task.content_id, "", "", "")
-        parameter = partial(_name_or_id, flow.parameters)
-        return {
-            "outputs": [_name_or_id(flow.outputs, id) for id in task.outputs],
+    def _is_path_known(self, type: str, id: str) -> bool:
+        item = self._catalog.items(type).get(id)
+        return item is not None and item.is_path_whole
+
+    def _flow_options(self, task: TableauTask) -> tuple[Body, bool]:
+        """A flow task's outputs and parameters, and whether they are known, with their names."""
+        if not (task.outputs or task.parameters):
+            return {}, task.shows_options
+        flow = self._catalog.flow(task.content_id)  # ids do as well, but are harder to read
+        output, parameter = (
+            partial(_name_or_id, names)
+            for names in ((flow.outputs, flow.parameters) if flow else ({}, {}))
+        )
+        options = {
+            "outputs": list(map(output, task.outputs)),
             "parameters": {parameter(id): value for id, value in task.parameters.items()},
         }
+        return options, flow is not None
+
+
+def doubt_of(work: Work, body: Body, catalog: SiteCatalog) -> str | None:
+    """What Tableau does not show of this work, and its task here may therefore get wrong."""
+    if isinstance(work, TableauSubscription) and work.type == "view":
+        is_set_by_hand = {"filters", "parameters"} & body.get("subscription", {}).keys()
+        return None if is_set_by_hand else _custom_view_doubt(work, catalog)
+    if not isinstance(work, TableauTask) or work.type != "flow" or work.shows_options:
+        return None
+    flow = catalog.flow(work.content_id)
+    has_choice = {
+        "outputs": not flow or len(flow.outputs) > 1,
+        "parameters": not flow or flow.parameters,
+    }
+    if unset := [name for name, has in has_choice.items() if has and name not in body]:
+        return (
+            f"Tableau does not show which {' and '.join(unset)} its task has. Unless you set "
+            "them here, Slotwise runs every output, with the flow's own parameter values."
+        )
+    return None
+
+
+def _custom_view_doubt(subscription: TableauSubscription, catalog: SiteCatalog) -> str | None:
+    if catalog.custom_views is not None and not any(
+        custom.shared or custom.owner_id == subscription.user_id
+        for custom in catalog.custom_views.get(subscription.content_id, ())
+    ):
+        return None
+    return (
+        "It may be to a custom view, which Tableau does not show. Unless you set its filters "
+        "here, Slotwise sends the view without the saved ones."
+    )
 
 
 def _ask_for_mode(task: TableauTask) -> Wording:
@@ -145,7 +180,3 @@ def _name_or_id(names: Mapping[str, str], id: str) -> str:
     name = names.get(id, "")
     is_unique = list(names.values()).count(name) == 1
     return name if name and is_unique and printable_line(name) == name else id
-
-
-def _as_stored(path: str) -> str:
-    return unicodedata.normalize("NFC", path)

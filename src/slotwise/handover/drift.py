@@ -1,11 +1,16 @@
-"""Finds drift: work that fires in both Tableau and Slotwise, or in neither."""
+"""Finds drift: whatever keeps imported work from running as its owners in Tableau expect."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from slotwise.config.keys import Key
+from slotwise.config.keys import WORK_SECTIONS, Key
+from slotwise.config.planning import Change, describe_change
+from slotwise.core.model.clock import HOUR, MINUTE
 from slotwise.handover.deployment import TableauDeployment
 from slotwise.handover.imported_work import ImportedWork, describe_duplicates
+from slotwise.handover.importer import LeftOut
+from slotwise.handover.merging import describe_conflicts
+from slotwise.handover.names import listed
 from slotwise.handover.survey import (
     Progress,
     Survey,
@@ -14,8 +19,12 @@ from slotwise.handover.survey import (
     read_schedule_times,
     survey_tableau,
 )
+from slotwise.handover.sync import SyncPlan, is_news
+from slotwise.plurals import pluralize
 
-DUPLICATE = "duplicate/"  # begins the key of such a finding
+DUPLICATE, UNREAD = "duplicate/", "unread/"  # each begins the key of such a finding
+CONFIRM_AFTER_S = MINUTE  # during a cutover, a schedule is briefly active on neither side
+_UNREAD_FOR_S = HOUR
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,95 +32,133 @@ class DetectedDrift:
     key: str  # identifies the finding from one check to the next
     about: str
     detail: str
-    owners: tuple[tuple[str, str], ...]  # each owner, with one of their sites
+    owners: tuple[tuple[str, str], ...] = ()  # each owner, with one of their sites
+    site: str | None = None
+    settles: list[str] | None = None  # the definitions for which an admin must choose a side
+    tell_after_s: float = CONFIRM_AFTER_S
 
 
-def find_drift(
+def survey_for_drift(
     deployment: TableauDeployment, imported_work: ImportedWork, progress: Progress
-) -> tuple[list[DetectedDrift], bool]:
-    """The findings, and whether everything was read. If not, earlier findings may still hold."""
-    survey = survey_tableau(deployment, progress)
-    entries = survey.by_schedule()
+) -> Survey:
+    ids = {*imported_work.by_schedule, *imported_work.cut_over}
+    survey = survey_tableau(deployment, progress, expected=ids)
     # A subscription names its schedule without its state, and a list may be short.
-    unsure = [
-        id
-        for id in imported_work.by_schedule
-        if not (it := survey.schedules.get(id)) or not it.type
-    ]
+    unsure = [id for id in sorted(ids) if not (it := survey.schedules.get(id)) or not it.type]
     read_schedule_times(deployment, survey, unsure, progress)
-    findings = [
-        finding
-        for id in list(imported_work.by_schedule)
-        for finding in _findings(id, entries.get(id, []), survey, imported_work)
-    ]
-    findings += [*_moved(survey, imported_work), *find_duplicates(imported_work)]
-    return findings, not any(gap.is_certain and gap.site for gap in survey.gaps)
+    return survey
 
 
-def find_duplicates(ours: ImportedWork) -> list[DetectedDrift]:
-    """Work that fires twice in Slotwise alone. Tableau need not be read for this."""
-    return [
+def find_drift(survey: Survey, ours: ImportedWork) -> list[DetectedDrift]:
+    """Work that is active on both sides or on neither, and sites that cannot be read."""
+    entries = survey.by_schedule()
+    findings = [it for id in ours.by_schedule for it in _of_schedule(id, entries[id], survey, ours)]
+    findings += [
         DetectedDrift(DUPLICATE + id, keys[0].name, describe_duplicates(keys), _owners(keys, ours))
         for id, keys in ours.duplicates.items()
     ]
+    gaps = {gap.site: gap.message for gap in survey.gaps if gap.is_certain and ours.cut_over}
+    return findings + [unread(site, cause) for site, cause in gaps.items() if site]
 
 
-def _findings(
+def keys_of_schedule(id: str) -> list[str]:
+    """The keys of the findings that a cutover or a rollback of this schedule puts right."""
+    return [f"both/{id}", f"neither/{id}"]
+
+
+def unread(site: str | None, cause: str) -> DetectedDrift:
+    """The finding of a site, or of a whole Tableau, whose changes cannot be followed."""
+    detail = f"Changes in Tableau are not being brought over. {cause}"
+    about = f"site {site}" if site else "the sync"
+    return DetectedDrift(UNREAD + (site or ""), about, detail, tell_after_s=_UNREAD_FOR_S)
+
+
+def left_by_sync(
+    plan: SyncPlan, survey: Survey, ours: ImportedWork, *, is_applied: bool
+) -> Iterator[DetectedDrift]:
+    """What a sync did not bring over. `ours` is as it was before."""
+    for key, conflicts in plan.conflicts.items():
+        detail = (
+            f"The {key.section} {key.name} has changed both here and in Tableau: "
+            f"{describe_conflicts(conflicts)}. It stays as it is here until an admin chooses."
+        )
+        id = f"conflict/{key.section}/{key.name}"
+        yield DetectedDrift(id, key.name, detail, (), key.site, [key.name], 0.0)
+    if names := [key.name for key in plan.held]:
+        detail = (
+            f"Tableau no longer runs {pluralize(len(names), 'task')}: {listed(names)}. Slotwise "
+            "goes on running them until an admin chooses."
+        )
+        yield DetectedDrift("held", pluralize(len(names), "task"), detail, (), None, names, 0.0)
+    yield from (_left_out(each, survey, ours) for each in plan.left_out)
+    for id, detail in plan.untranslatable.items():
+        yield DetectedDrift(f"times/{id}", f"schedule {ours.schedule_name(id)}", detail)
+    if not is_applied:
+        yield from _unapplied(plan, ours)
+
+
+def _of_schedule(
     id: str, entries: list[SurveyEntry], survey: Survey, ours: ImportedWork
 ) -> Iterator[DetectedDrift]:
     schedule, firing = survey.schedules.get(id), ours.firing(id)
     theirs = [entry for entry in entries if entry.fires]
     name = schedule.name if schedule and is_shared(id) else ours.schedule_name(id) or id
-    about, is_ours = f"schedule {name}", ours.is_cut_over(id)
+    about, is_ours = f"schedule {name}", ours.is_cut_over(id) and not ours.only_watches
     is_theirs = bool(schedule and schedule.active) if is_shared(id) else bool(theirs)
-    unread = {gap.site for gap in survey.gaps if gap.is_certain}
+    both_key, neither_key = keys_of_schedule(id)
     if is_theirs and is_ours:
         both = {ours.by_id.get(entry.work.id) for entry in theirs}
         if doubled := [key for key in firing if key in both]:
             detail = (
-                f"'{name}' is active in both Tableau and Slotwise, so {_who_runs(doubled)} "
-                "twice. Run `slotwise tableau cutover` again, or `slotwise tableau rollback`."
+                f"'{name}' is active in both Tableau and Slotwise. Slotwise stands down, so "
+                f"{_who_runs(doubled)} only in Tableau. Run `slotwise tableau cutover` again, or "
+                "`slotwise tableau rollback`."
             )
-            yield DetectedDrift(f"both/{id}", about, detail, _owners(doubled, ours))
-    elif is_ours:
-        for entry in theirs:
-            key = ours.by_id.get(entry.work.id)
-            if key is None or ours.schedule_id(key) != id:
-                yield _added_after_cutover(entry, name, survey)
-    elif not is_theirs and firing and (is_shared(id) or firing[0].site not in unread):
+            yield DetectedDrift(both_key, about, detail, _owners(doubled, ours))
+    elif (
+        not (is_theirs or is_ours) and firing and (is_shared(id) or survey.has_read(firing[0].site))
+    ):
+        fix = "turn off `watch_only`" if ours.is_cut_over(id) else "run `slotwise tableau cutover`"
         detail = (
             f"'{name}' is active in neither Tableau nor Slotwise, so {_who_runs(firing)} "
-            "nowhere. Resume it in Tableau, or run `slotwise tableau cutover`."
+            f"nowhere. Resume it in Tableau, or {fix}."
         )
-        yield DetectedDrift(f"neither/{id}", about, detail, _owners(firing, ours))
+        yield DetectedDrift(neither_key, about, detail, _owners(firing, ours))
 
 
-def _moved(survey: Survey, ours: ImportedWork) -> Iterator[DetectedDrift]:
-    """Tasks that fire here, and that someone has put on an active schedule in Tableau."""
-    firing = {key for id in ours.by_schedule if ours.is_cut_over(id) for key in ours.firing(id)}
-    for id, entries in survey.by_schedule().items():
-        schedule = survey.schedules.get(id)
-        for entry in entries if schedule and schedule.active else ():
-            key = ours.by_id.get(entry.work.id)
-            if key in firing and entry.fires and ours.schedule_id(key) != id:
-                detail = (
-                    f"{key.name} was moved to an active schedule in Tableau, so it runs both there "
-                    "and in Slotwise, until an admin imports again and applies the result."
-                )
-                yield DetectedDrift(
-                    f"moved/{entry.work.id}", key.name, detail, _owners([key], ours)
-                )
-
-
-def _added_after_cutover(entry: SurveyEntry, schedule_name: str, survey: Survey) -> DetectedDrift:
+def _left_out(left_out: LeftOut, survey: Survey, ours: ImportedWork) -> DetectedDrift:
+    entry, cause = left_out
+    if key := ours.by_id.get(entry.work.id):
+        detail = f"{key.name} no longer follows Tableau, and runs here as it is. {cause}"
+        return DetectedDrift(f"stuck/{entry.work.id}", key.name, detail, site=entry.site)
     label, owner = survey.label(entry), survey.owner(entry)
     detail = (
-        f"On the site {entry.site}, {label} was put on '{schedule_name}', which is suspended "
-        "because Slotwise has taken it over. It does not run until an admin imports again and "
-        "applies the result."
+        f"On the site {entry.site}, {label} is on '{survey.schedules[entry.schedule_id].name}', "
+        f"which Slotwise has taken over. It does not run until an admin imports it. {cause}"
     )
     owners = ((owner.contact_email or owner.name, entry.site),) if owner else ()
-    return DetectedDrift(f"new/{entry.work.id}", f"{entry.site}: {label}", detail, owners)
+    return DetectedDrift(
+        f"new/{entry.work.id}", f"{entry.site}: {label}", detail, owners, entry.site
+    )
+
+
+def _unapplied(plan: SyncPlan, ours: ImportedWork) -> Iterator[DetectedDrift]:
+    addresses = {name: it for record in plan.records for name, it in record.addresses.items()}
+    for key, after in plan.edits.items():
+        before, owners = ours.documents.get(key), []
+        if before is None and key.section in WORK_SECTIONS:
+            what = "is new in Tableau, and runs nowhere"
+            if owner := after.get("owner"):
+                owners = [(addresses.get(owner) or owner, key.site or "")]
+        elif before is not None and is_news(before, after):
+            fields = describe_change(Change(key, before, after), {}).fields
+            shown = "; ".join(str(it) for it in fields if not it.field.startswith("imported."))
+            what = f"has changed in Tableau ({shown or 'it was published again or moved'})"
+        else:
+            continue
+        detail = f"The {key.section} {key.name} {what}. `slotwise tableau sync` brings that over."
+        id = f"change/{key.section}/{key.name}"
+        yield DetectedDrift(id, key.name, detail, tuple(owners), key.site)
 
 
 def _who_runs(keys: list[Key]) -> str:

@@ -11,9 +11,9 @@ from typing import TypeAlias
 from slotwise.config.keys import Body, Key
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobState
+from slotwise.handover.catalog import SiteCatalog
 from slotwise.handover.drafts import priority_of
 from slotwise.handover.names import printable_line
-from slotwise.handover.survey import SiteCatalog
 from slotwise.spreadsheet import escape_formula
 from slotwise.tableau import wire
 from slotwise.tableau.errors import BadReply, TableauRefused

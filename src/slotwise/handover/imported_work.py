@@ -1,16 +1,18 @@
-"""The tasks and chains that were imported from one Tableau."""
+"""The tasks, chains and schedules that were imported from one Tableau."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from slotwise.config.imported import TableauId, digest_of
-from slotwise.config.keys import SETTINGS, WORK_SECTIONS, Body, Documents, Key
+from slotwise.config.keys import WORK_SECTIONS, Body, Documents, Key, default_zone
 from slotwise.config.renaming import with_steps_renamed
 from slotwise.config.tasks import origin, step_tasks
 from slotwise.core.model.recurrence import Pattern
 from slotwise.handover.times import pattern_of
 from slotwise.store.import_records import ImportRecord
+
+_TIES = ("imported", "environment")
 
 
 class ImportedWork:
@@ -30,31 +32,54 @@ class ImportedWork:
         self.by_id: dict[str, Key] = {}  # Tableau's id of the task
         self.by_schedule: dict[str, list[Key]] = defaultdict(list)  # Tableau's id of the schedule
         self._schedule_names: dict[str, Counter[str]] = defaultdict(Counter)  # by Tableau's id
+        self._tied_schedules: dict[str, str] = {}  # names by Tableau's id
         self._records = records
         self._cutovers = cutovers
         for key in sorted(documents):
-            imported = key.section in WORK_SECTIONS and documents[key].get("imported")
-            if imported and imported["environment"] == environment:
-                self.by_id[imported["id"]] = key
-                self.by_schedule[imported["schedule"]].append(key)
-                if name := documents[key].get("schedule"):
-                    self._schedule_names[imported["schedule"]][name] += 1
+            imported = documents[key].get("imported")
+            if not imported or imported["environment"] != environment:
+                continue
+            if key.section == "schedule":
+                self._tied_schedules[imported["id"]] = key.name
+                continue
+            self.by_id[imported["id"]] = key
+            self.by_schedule[imported["schedule"]].append(key)
+            if name := documents[key].get("schedule"):
+                self._schedule_names[imported["schedule"]][name] += 1
 
-    def record(self, key: Key) -> ImportRecord | None:
-        """What this task or chain was imported as, if it was imported into this installation."""
-        return self._records.get(TableauId(self.environment, self.id_of(key)))
+    def with_edits(self, edits: Documents) -> "ImportedWork":
+        documents = {**self.documents, **edits}
+        return ImportedWork(
+            self.environment, documents, self.revision, self._records, self._cutovers
+        )
 
-    def is_as_imported(self, key: Key, body: Body) -> bool:
-        """Whether `body` is what was imported as `key`. Renaming its steps changes no chain."""
-        if (record := self.record(key)) is None:
+    def record(self, id: str) -> ImportRecord | None:
+        """What this installation last read of one of Tableau's tasks or schedules."""
+        return self._records.get(TableauId(self.environment, id))
+
+    def base(self, key: Key, id: str) -> Body | None:
+        """What Tableau last said of it, if that is known. Renaming its steps changes no chain."""
+        if (record := self.record(id)) is None or record.base is None:
+            return None
+        names = {it: self.by_id[id].name for id, it in record.steps.items() if id in self.by_id}
+        return (
+            with_steps_renamed(key, record.base, names) if "steps" in record.base else record.base
+        )
+
+    def has_released_digest(self, key: Key, id: str, body: Body) -> bool:
+        """Whether `body` is what release 0.1.0 imported, which kept only a digest of it."""
+        if (record := self.record(id)) is None:
             return False
         names = {self.by_id[id].name: it for id, it in record.steps.items() if id in self.by_id}
         as_named_then = with_steps_renamed(key, body, names) if "steps" in body else body
         return digest_of(as_named_then) == record.digest
 
     def is_edited(self, key: Key) -> bool:
-        """Whether it has changed here since its import. With no record of that, it may have."""
-        return not self.is_as_imported(key, self.documents[key])
+        """Whether it has been changed here. With no record of its import, it may have."""
+        body, id = self.documents[key], self.id_of(key)
+        if (base := self.base(key, id)) is None:
+            return not self.has_released_digest(key, id, body)
+        return base != {name: it for name, it in body.items() if name not in _TIES}
 
     def id_of(self, key: Key) -> str:
         return str(self.documents[key]["imported"]["id"])
@@ -67,24 +92,39 @@ class ImportedWork:
             firing[self.id_of(key)].append(key)
         return {id: sorted(keys) for id, keys in firing.items() if len(keys) > 1}
 
+    @property
+    def only_watches(self) -> bool:
+        return bool(self.documents[Key("environment", self.environment)].get("watch_only"))
+
     def is_cut_over(self, schedule_id: str) -> bool:
-        return origin(self.environment, schedule_id) in self._cutovers
+        return schedule_id in self.cut_over
+
+    @cached_property
+    def cut_over(self) -> set[str]:
+        """The ids of the schedules that are cut over, even if none of their work is left here."""
+        prefix = origin(self.environment, "")
+        return {it.removeprefix(prefix) for it in self._cutovers if it.startswith(prefix)}
 
     def schedule_id(self, key: Key) -> str:
         """The id of the Tableau schedule that this task or chain was imported from."""
         return str(self.documents[key]["imported"]["schedule"])
 
+    def tied_schedule(self, schedule_id: str) -> str | None:
+        """The name of the schedule here that takes its times from that Tableau schedule."""
+        return self._tied_schedules.get(schedule_id)
+
     def schedule_name(self, schedule_id: str) -> str | None:
-        """The name of the schedule here that has most of that Tableau schedule's work."""
+        """The name of the tied schedule, or else of the one that has most of that one's work."""
         counts = self._schedule_names.get(schedule_id)
-        return counts.most_common(1)[0][0] if counts else None
+        return self.tied_schedule(schedule_id) or (counts.most_common(1)[0][0] if counts else None)
 
     def schedule(self, schedule_id: str) -> Body | None:
         """The definition of the schedule that `schedule_name` gives, with its zone filled in."""
         if (name := self.schedule_name(schedule_id)) is None:
             return None
-        zone = self.documents.get(SETTINGS, {}).get("timezone", "UTC")
-        return {"timezone": zone, **self.documents[Key("schedule", name)]}
+        body = {"timezone": default_zone(self.documents), **self.documents[Key("schedule", name)]}
+        body.pop("imported", None)
+        return body
 
     def pattern(self, schedule_id: str) -> Pattern | None:
         body = self.schedule(schedule_id)
@@ -93,7 +133,7 @@ class ImportedWork:
     def firing(self, schedule_id: str) -> list[Key]:
         """The work of that schedule that fires here, once it is cut over."""
         keys = self.by_schedule.get(schedule_id, [])
-        return [key for key in keys if self._fires(self.documents[key])]
+        return [key for key in keys if self.has_times(self.documents[key])]
 
     def native(self) -> list[Key]:
         """Scheduled work in this environment that did not come from Tableau."""
@@ -102,11 +142,28 @@ class ImportedWork:
             for key, body in sorted(self.documents.items())
             if key.section in WORK_SECTIONS
             and "imported" not in body
-            and self._fires(body)
+            and self.has_times(body)
             and self._runs_here(key)
         ]
 
-    def _fires(self, body: Body) -> bool:
+    def native_chains(self, schedule_id: str) -> dict[Key, list[Key]]:
+        """The scheduled chains made here that run tasks of that schedule, with those tasks."""
+        tasks = set(self.by_schedule.get(schedule_id, ()))
+        found = {
+            key: [it for it in self.steps_of(key) if it in tasks] for key in self._native_chains
+        }
+        return {chain: steps for chain, steps in found.items() if steps}
+
+    @cached_property
+    def _native_chains(self) -> list[Key]:
+        return [key for key in self.native() if key.section == "chain"]
+
+    def steps_of(self, key: Key) -> list[Key]:
+        steps = self.documents[key].get("steps", ())
+        return [Key("task", f"{key.site}/{name}") for step in steps for name in step_tasks(step)]
+
+    def has_times(self, body: Body) -> bool:
+        """Whether it is enabled, and on a schedule that is."""
         schedule = self.documents.get(Key("schedule", body.get("schedule", "")))
         return bool(schedule and schedule.get("enabled", True) and body.get("enabled", True))
 
@@ -114,8 +171,7 @@ class ImportedWork:
         body = self.documents[key]
         if key.section == "task":
             return bool(body["environment"] == self.environment)
-        names = (name for step in body["steps"] for name in step_tasks(step))
-        return any(self._runs_here(Key("task", f"{key.site}/{name}")) for name in names)
+        return any(map(self._runs_here, self.steps_of(key)))
 
 
 def describe_duplicates(keys: list[Key]) -> str:

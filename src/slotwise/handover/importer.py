@@ -1,34 +1,32 @@
-"""Turns Tableau's schedules and tasks into a file to review. It changes neither side."""
+"""Turns Tableau's schedules and tasks into definitions, merged with those that are here.
+
+It changes neither side. An import writes the result as a file to review, a sync applies it, and a
+cutover's preview looks in it for what has changed.
+"""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from slotwise.config.documents import canonical_body
 from slotwise.config.errors import ConfigError, Problem
 from slotwise.config.imported import digest_of
-from slotwise.config.keys import Body, Key
+from slotwise.config.keys import WORK_SECTIONS, Body, Key
 from slotwise.config.references import ReferenceChecker
 from slotwise.config.settings.notifications import is_email
 from slotwise.config.wording import Wording, as_sentence, in_form
-from slotwise.core.model.clock import DAY, Instant
-from slotwise.handover import times
+from slotwise.config.work import WORK_BY_KIND_KEY, content_of, kind_key_of
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.setup import Kind
 from slotwise.handover.deployment import TableauDeployment
-from slotwise.handover.drafts import NotImportable, TaskDraft, TaskDrafter, priority_of
-from slotwise.handover.history import DurationSample, HistoryCollector
+from slotwise.handover.drafts import NotImportable, TaskDraft, TaskDrafter, doubt_of, priority_of
 from slotwise.handover.imported_work import ImportedWork
+from slotwise.handover.merging import TABLEAUS_KEYS
 from slotwise.handover.names import NameAllocator
-from slotwise.handover.report import (
-    ImportOptions,
-    Level,
-    NextFiring,
-    Note,
-    Report,
-    basis_of,
-    count_added,
-    file_text,
-)
+from slotwise.handover.reconciler import Reconciler, Version
+from slotwise.handover.report import Level, Note
+from slotwise.handover.schedule_importer import ScheduleImporter
 from slotwise.handover.survey import (
     HOW_TO_NAME_A_SITE,
     Progress,
@@ -36,191 +34,159 @@ from slotwise.handover.survey import (
     SurveyEntry,
     is_shared,
     read_schedule_times,
-    survey_tableau,
 )
-from slotwise.store.import_records import UNKNOWN, ImportRecord
-from slotwise.tableau.scheduled_work import (
-    LinkedTask,
-    TableauSchedule,
-    TableauSubscription,
-    TableauTask,
-)
+from slotwise.tableau.scheduled_work import LinkedTask, TableauSubscription, TableauTask
+from slotwise.tableau.users import SiteUser
 
 _Fingerprint: TypeAlias = tuple[str | None, str, str]
 _PLACEHOLDER_NAME = "a draft that no task is named after"
-# The keys that Tableau has a say in, even where an import leaves them at their defaults.
-_TABLEAUS_KEYS = ("mode", "outputs", "parameters", "priority", "owner")
 
 
-class PreparedImport(NamedTuple):
-    report: Report
-    records: list[ImportRecord]
-    durations: list[DurationSample]
+@dataclass(frozen=True, slots=True)
+class Choices:
+    """What to import, and what the admin has said where Tableau is silent."""
+
+    schedules: Collection[str] | None = None  # only work that is or was on these; None for all
+    timezone: str | None = None
+    flow_mode: str | None = None
+    modes: Mapping[str, str] = field(default_factory=dict)  # by Tableau's id of the task
+    is_reviewed: bool = True  # if not, nothing is added that a person should look at first
 
 
-def prepare_import(
-    deployment: TableauDeployment,
-    imported_work: ImportedWork,
-    options: ImportOptions,
-    clock: Callable[[], Instant],
-    progress: Progress,
-) -> PreparedImport:
-    survey = survey_tableau(deployment, progress, options.sites)
-    used = [id for id in survey.by_schedule() if id]
-    read_schedule_times(deployment, survey, used, progress)
-    schedules = sorted((survey.schedules[id] for id in used), key=lambda it: (it.name, it.id))
-    times.check_zone(schedules, options.timezone)
-    importer = _Importer(survey, imported_work, options, clock())
-    for schedule in schedules:
-        importer.add_schedule(schedule, clock())
-    history = HistoryCollector(clock() - options.history_days * DAY, len(survey.catalogs))
-    for number, (site, catalog) in enumerate(survey.catalogs.items(), 1):
-        progress(f"Reading the content and jobs of site {number:,} of {len(survey.catalogs):,}")
-        tasks = importer.add_site(site)
-        if options.history_days:
-            history.read(site, catalog, tasks)
-    return PreparedImport(importer.report(history), importer.records, history.durations())
+class LeftOut(NamedTuple):
+    entry: SurveyEntry
+    cause: str
 
 
-class _Importer:
+class Importer:
     def __init__(
-        self, survey: Survey, imported_work: ImportedWork, options: ImportOptions, now: Instant
+        self, survey: Survey, imported_work: ImportedWork, reconciler: Reconciler, choices: Choices
     ) -> None:
-        self.records: list[ImportRecord] = []
-        self._survey, self._imported_work, self._options = survey, imported_work, options
-        self._now = now
+        self.notes: list[Note] = []
+        self.left_out: list[LeftOut] = []
+        self.placed: dict[str, Key] = {}  # by Tableau's id
+        self.schedules = ScheduleImporter(
+            imported_work,
+            reconciler,
+            self._note,
+            choices.timezone,
+            hides_weekdays=survey.hides_weekdays,
+        )
+        self._survey, self._imported_work = survey, imported_work
+        self._reconciler, self._choices = reconciler, choices
         self._stored = dict(imported_work.documents)
-        self._documents: dict[Key, Body] = {}
-        self._notes: list[Note] = []
-        self._firings: list[NextFiring] = []
-        self._schedule_names: dict[str, str] = {}  # by Tableau's id
-        self._placed: dict[str, Key] = {}  # by Tableau's id
-        self._in_use = {body.get("schedule") for body in self._stored.values()}
         taken = defaultdict(list)
         for key in self._stored:
-            if key.section in ("schedule", "task", "chain"):
-                taken[key.site].append(key.name.rpartition("/")[2])
-        self._names: dict[str | None, NameAllocator] = {
-            site: NameAllocator(taken[site]) for site in (None, *survey.catalogs)
-        }
-        self._unmatched = self._find_unmatched()
+            if key.section in WORK_SECTIONS:
+                taken[key.site].append(key.name.partition("/")[2])
+        self._names = {site: NameAllocator(taken[site]) for site in survey.catalogs}
+        # Publishing again can give a task a new id, and its fingerprint then still matches.
+        self._unlisted: dict[_Fingerprint, list[Key]] = defaultdict(list)
+        for id, key in imported_work.by_id.items():
+            if id not in survey.listed and key.site in survey.catalogs and self._covers(key):
+                self._unlisted[_fingerprint(key.site, self._stored[key])].append(key)
 
-    def add_schedule(self, schedule: TableauSchedule, now: Instant) -> None:
-        about = f"schedule '{schedule.name}'"
-        existing = self._imported_work.schedule_name(schedule.id)
-        try:
-            translation = times.translate(schedule, self._options.timezone)
-        except times.Untranslatable as error:
-            if existing:
-                self._schedule_names[schedule.id] = existing
-            else:
-                rest = "It stays with Tableau, unless you give its tasks a schedule here."
-                self._note(Level.LEFT_OUT, about, f"{error} {rest}")
+    def read_schedules(self, deployment: TableauDeployment, progress: Progress) -> list[str]:
+        """Read the times of the schedules that are needed, and give their ids."""
+        entries = (entry for site in self._survey.catalogs for entry in self._entries(site))
+        ids = list(dict.fromkeys(entry.schedule_id for entry in entries if entry.schedule_id))
+        read_schedule_times(deployment, self._survey, ids, progress)
+        return sorted(ids, key=lambda id: (self._survey.schedules[id].name, id))
+
+    def add_all(self, schedule_ids: Sequence[str], now: Instant, progress: Progress) -> None:
+        for id in schedule_ids:
+            self.schedules.add(self._survey.schedules[id], now)
+        for number, site in enumerate(self._survey.catalogs, 1):
+            progress(f"Reading the content of site {number:,} of {len(self._survey.catalogs):,}")
+            self._add_site(site)
+        documents = self._reconciler.documents
+        used = {body.get("schedule") for body in documents.values()}
+        for key in [key for key in documents if key not in self._stored]:
+            if key.section == "schedule" and key.name not in used:
+                del documents[key]
+
+    def _covers(self, key: Key) -> bool:
+        wanted = self._choices.schedules
+        is_wanted = wanted is None or self._imported_work.schedule_id(key) in wanted
+        return is_wanted or self._reconciler.winner(key) is not None
+
+    def _entries(self, site: str) -> list[SurveyEntry]:
+        wanted, by_id = self._choices.schedules, self._imported_work.by_id
+        return [
+            entry
+            for entry in self._survey.entries[site]
+            if wanted is None
+            or entry.schedule_id in wanted
+            or (entry.work.id in by_id and self._covers(by_id[entry.work.id]))
+        ]
+
+    def _add_site(self, site: str) -> None:
+        catalog, entries = self._survey.catalogs[site], self._entries(site)
+        if entries and (problem := self._problem_of_new(Key("site", site))):
+            cause = f"{as_sentence(problem.cause)} {HOW_TO_NAME_A_SITE}"
+            self._note(Level.LEFT_OUT, site, cause)
+            self.left_out += (LeftOut(entry, cause) for entry in entries)
             return
-        name = existing or self._name(schedule, translation.body)
-        self._schedule_names[schedule.id] = name
-        if existing is None:
-            self._documents[Key("schedule", name)] = translation.body
-            doubt = times.weekday_warning(schedule, self._survey.hides_weekdays)
-            for text in filter(None, [doubt, *translation.caveats]):
-                self._note(Level.CHECK, about, text)
-        ours = self._imported_work.schedule(schedule.id) or translation.body
-        pattern, theirs = times.pattern_of(ours), times.pattern_of(translation.body)
-        if pattern != theirs:
-            there, here = (f"{it.describe()} ({it.zone.key})" for it in (theirs, pattern))
-            text = f"Tableau has it {there}, and Slotwise {here}."
-            self._note(Level.KEPT, about, text)
-        due = schedule.next_run_at if schedule.active else None
-        agrees = None if due is None else times.agrees_with_next_run(pattern, due, now)
-        if due is not None and not agrees:
-            self._note(Level.CHECK, about, times.describe_disagreement(pattern, due, now))
-        firing = NextFiring(schedule=name, theirs=due, ours=pattern.next_after(now), agrees=agrees)
-        self._firings.append(firing)
-
-    def add_site(self, site: str) -> list[tuple[TableauTask, Key, Body]]:
-        """Import one site. Returns its refreshes and flows, each with its task's key and body."""
-        if self._survey.entries[site] and (problem := self._problem_of_new(Key("site", site))):
-            self._note(Level.LEFT_OUT, site, f"{as_sentence(problem.cause)} {HOW_TO_NAME_A_SITE}")
-            return []
-        catalog = self._survey.catalogs[site]
-        drafter, tasks = TaskDrafter(self._imported_work.environment, catalog), []
-        labelled = [(self._survey.label(entry), entry) for entry in self._survey.entries[site]]
+        drafter = TaskDrafter(self._imported_work.environment, catalog)
+        labelled = [(self._survey.label(entry), entry) for entry in entries]
         for label, entry in sorted(labelled, key=lambda each: (each[0], each[1].work.id)):
             try:
-                tasks += self._add(entry, drafter)
-            except NotImportable as error:
-                self._note(Level.LEFT_OUT, f"{site}: {label}", *error.args)
-            except ConfigError as error:
-                self._note(Level.LEFT_OUT, f"{site}: {label}", str(error))
+                self._add(entry, drafter)
+            except (NotImportable, ConfigError) as error:
+                cause = error.args[0] if isinstance(error, NotImportable) else str(error)
+                self._note(Level.LEFT_OUT, f"{site}: {label}", cause)
+                self.left_out.append(LeftOut(entry, cause))
+        for key in (key for keys in self._unlisted.values() for key in keys if key.site == site):
+            self._add_unlisted(key, drafter)
         for message in catalog.errors:
             self._note(Level.UNSEEN, site, f"{message} Some paths or owners are missing.")
-        return [(task, key, self._documents.get(key) or self._stored[key]) for task, key in tasks]
 
-    def report(self, history: HistoryCollector) -> Report:
-        self._note_gone()
-        used = {body.get("schedule") for body in self._documents.values()}
-        self._documents = {
-            key: body
-            for key, body in self._documents.items()
-            if key.section != "schedule" or (key.name in used and key not in self._stored)
-        }
-        # Cloud lists no sites, and has no schedule that another site could share.
-        ids = [*self._survey.schedules, *self._imported_work.by_schedule]
-        is_cloud = ids and not any(map(is_shared, ids))
-        gaps = [gap for gap in self._survey.gaps if gap.site or not is_cloud]
-        unseen = [gap.message for gap in gaps] + history.errors
-        notes = [Note(level=Level.UNSEEN, about="", text=text) for text in unseen] + self._notes
-        return Report(
-            file=file_text(self._imported_work.environment, self._documents, notes),
-            basis=basis_of(self._documents, self._stored),
-            added=count_added(self._documents, self._stored),
-            changed=sum(key in self._stored for key in self._documents),
-            unchanged=len(set(self._placed.values()) - self._documents.keys()),
-            notes=sorted(notes, key=lambda note: list(Level).index(note.level)),
-            firings=self._firings,
-            history=history.as_csv(),
-            jobs=history.count,
-        )
-
-    def _name(self, schedule: TableauSchedule, body: Body) -> str:
-        """Name a schedule. One from an earlier import is reused if all its tasks were deleted."""
-        key = Key("schedule", schedule.name)
-        is_spare = self._stored.get(key) == body and schedule.name not in self._in_use
-        name = schedule.name if is_spare else self._names[None].take(schedule.name)
-        self._in_use.add(name)
-        return name
-
-    def _add(self, entry: SurveyEntry, drafter: TaskDrafter) -> list[tuple[TableauTask, Key]]:
-        work = entry.work
+    def _add(self, entry: SurveyEntry, drafter: TaskDrafter) -> None:
+        work, existing = entry.work, self._imported_work.by_id.get(entry.work.id)
         if work.schedule is None:
+            if existing:
+                self._disable(existing, "Tableau no longer has it on a schedule")
+                return
             raise NotImportable("Tableau shows no schedule for it.")
         grouped = self._survey.schedules[entry.schedule_id]
-        if not work.schedule.id and work.schedule.next_run_at != grouped.next_run_at:
+        if not is_shared(entry.schedule_id) and work.schedule.next_run_at != grouped.next_run_at:
             text = "Its next run differs from that of others with its times. Check its time zone."
             self._note(Level.CHECK, f"{entry.site}: {self._survey.label(entry)}", text)
+        if isinstance(work, TableauTask):
+            self._place("task", entry, drafter.task(work, self._mode(work)))
+            return
         if isinstance(work, LinkedTask):
-            return self._add_chain(entry, work, drafter)
-        if not isinstance(work, TableauSubscription):
-            return [(work, self._place("task", entry, drafter.task(work, self._mode(work))))]
-        existing = self._imported_work.by_id.get(work.id)
-        if existing and work.suspended and not is_shared(entry.schedule_id):
-            self._placed[work.id] = existing  # suspending it there is how it is handed over
+            draft, steps = self._draft_chain(entry, work, drafter)
         else:
-            self._place("task", entry, drafter.subscription(work, grouped.priority))
-        return []
+            draft, steps = drafter.subscription(work, grouped.priority), {}
+        if not grouped.type:  # it has its schedule's priority, and that could not be read
+            draft = replace(draft, unknown=[*draft.unknown, "priority"])
+        is_suspended = isinstance(work, TableauSubscription) and work.suspended
+        if existing and is_suspended and not is_shared(entry.schedule_id):
+            # Suspending it there is how it is handed over, so it stays on its schedule here.
+            entry = replace(entry, schedule_id=self._imported_work.schedule_id(existing))
+            draft = replace(draft, unknown=[*draft.unknown, "enabled", "schedule"])
+        self._place("chain" if steps else "task", entry, draft, steps)
 
-    def _add_chain(
+    def _draft_chain(
         self, entry: SurveyEntry, linked: LinkedTask, drafter: TaskDrafter
-    ) -> list[tuple[TableauTask, Key]]:
+    ) -> tuple[TaskDraft, dict[str, str]]:
+        """Place a linked task's steps. Gives the chain's draft, and their names by id."""
         if not linked.is_whole:
             raise NotImportable("Tableau does not show all its steps.")
-        drafts = [drafter.task(step, self._mode(step)) for step in linked.steps]
-        for draft in drafts:  # so that a chain is never half made
-            self._checked("task", entry.site, draft)
-        placed = []
-        for step, draft in zip(linked.steps, drafts, strict=True):
-            key = self._place("task", replace(entry, work=step), draft, is_step=True)
-            placed.append((step, key))
+        drafts = [
+            (step, drafter.task(task, self._mode(task)))
+            for step, task in zip(entry.steps, linked.steps, strict=True)
+        ]
+        # So that a chain is never half made.
+        if linked.id not in self._imported_work.by_id:
+            self._check_new(entry, {})
+        for step, draft in drafts:
+            body = self._checked("task", entry.site, draft.body)
+            if step.work.id not in self._imported_work.by_id:
+                self._check_new(step, body)
+        keys = [self._place("task", step, draft, is_step=True) for step, draft in drafts]
+        placed = list(zip(linked.steps, keys, strict=True))
         body = {
             "steps": [
                 {"task": key.name.partition("/")[2], "stop_on_failure": step.stops_on_failure}
@@ -228,8 +194,8 @@ class _Importer:
             ],
             "priority": priority_of(self._survey.schedules[entry.schedule_id].priority),
         }
-        self._place("chain", entry, TaskDraft((f"{drafts[0].names[0]} (linked)",), body), placed)
-        return placed
+        draft = TaskDraft((f"{drafts[0][1].names[0]} (linked)",), body)
+        return draft, {step.id: key.name for step, key in placed}
 
     def _mode(self, task: TableauTask) -> str | None:
         """The task's mode as Tableau shows it, or else as the admin has chosen.
@@ -238,64 +204,125 @@ class _Importer:
         """
         key = self._imported_work.by_id.get(task.id)
         earlier = self._stored[key].get("mode", "full") if key else None
-        for_all = self._options.flow_mode if task.type == "flow" else None
-        return task.mode or self._options.modes.get(task.id) or earlier or for_all
+        for_all = self._choices.flow_mode if task.type == "flow" else None
+        return task.mode or self._choices.modes.get(task.id) or earlier or for_all
 
     def _place(
         self,
         section: str,
         entry: SurveyEntry,
         draft: TaskDraft,
-        steps: Sequence[tuple[TableauTask, Key]] = (),
+        steps: Mapping[str, str] | None = None,
         *,
         is_step: bool = False,
     ) -> Key:
-        """Put a draft in the file, under a new name or merged into its earlier import."""
+        """Add a draft under a new name, or merge it into its earlier import."""
         # Linked tasks may share a step, and a list that changes between pages may repeat a row.
-        if placed := self._placed.get(entry.work.id):
+        if placed := self.placed.get(entry.work.id):
             if (placed.section, placed.site) != (section, entry.site):
                 raise NotImportable(f"Tableau gives it the same id as {placed.name}.")
             return placed
         owner = self._survey.owner(entry)
-        draft = replace(draft, body=draft.body | {"owner": (owner and owner.name) or None})
-        body = self._checked(section, entry.site, draft)
-        if not is_step and (schedule := self._schedule_names.get(entry.schedule_id)):
+        body = self._checked(section, entry.site, draft.body | _owner_key(owner))
+        if not is_step and (schedule := self.schedules.names.get(entry.schedule_id)):
             body["schedule"] = schedule
         body["imported"] = {
             "environment": self._imported_work.environment,
             "schedule": entry.schedule_id,
             "id": entry.work.id,
         }
-        has_address = owner and owner.name != owner.contact_email and is_email(owner.contact_email)
-        record = ImportRecord(
-            environment=self._imported_work.environment,
-            id=entry.work.id,
-            digest=digest_of(body),
-            source=entry.source,
-            addresses={body["owner"]: owner.contact_email} if owner and has_address else {},
-            steps={step.id: key.name for step, key in steps},
-            read_at=self._now,
-        )
-        matches = self._unmatched.get(_fingerprint(entry.site, body))
-        key = self._imported_work.by_id.get(entry.work.id) or (matches.pop() if matches else None)
+        unknown = [*draft.unknown, *([] if owner else ["owner"])]
+        key = self._imported_work.by_id.get(entry.work.id) or self._republished(entry.site, body)
         if key is None:
+            self._check_new(entry, body)
             key = Key(section, f"{entry.site}/{self._names[entry.site].take(*draft.names)}")
-            for caveat in draft.caveats:
+            doubt = doubt_of(entry.work, body, self._survey.catalogs[entry.site])
+            for caveat in filter(None, [*draft.caveats, doubt]):
                 self._note(Level.CHECK, key.name, caveat)
-            self.records.append(record)
+            body["imported"] |= _content_tie(content_of(body), draft.content_id)
+            self._reconciler.add(key, Version(body, (), _addresses(owner), steps or {}))
         else:
-            self.records += self._records_for(key, record)
-            body = self._merged(key, body, is_step)
-        if body != self._stored.get(key):
-            self._documents[key] = body
-        self._placed[entry.work.id] = key
+            stored, old_id = self._stored[key], self._imported_work.schedule_id(key)
+            if is_step and old_id in self._survey.listed[entry.work.id]:
+                body["imported"]["schedule"] = old_id  # it is a step on several
+            elif not is_step and "schedule" in stored and old_id == entry.schedule_id:
+                unknown += [] if self.schedules.is_followed(old_id) else ["schedule"]
+            is_path_known = section == "chain" or kind_key_of(body) not in unknown
+            path = content_of(body) if is_path_known else stored["imported"].get("path")
+            body["imported"] |= _content_tie(path, draft.content_id)
+            self._reconciler.update(key, Version(body, unknown, _addresses(owner), steps or {}))
+        self.placed[entry.work.id] = key
         return key
 
-    def _checked(self, section: str, site: str, draft: TaskDraft) -> Body:
-        """Validate a draft, so that one task that `apply` would refuse does not spoil the file."""
+    def _check_new(self, entry: SurveyEntry, body: Body) -> None:
+        """Refuse to add, with nobody to review it, work that might not be what its owner meant."""
+        if self._choices.is_reviewed:
+            return
+        work, catalog = entry.work, self._survey.catalogs[entry.site]
+        record = self._imported_work.record(work.id)
+        if not is_shared(entry.schedule_id):
+            raise NotImportable("Tableau runs it.")
+        if record and record.applied_in is not None:
+            self._reconciler.remember(record)
+            raise NotImportable("It was deleted here. To retire it, import it and disable it.")
+        if entry.schedule_id not in self.schedules.names:
+            raise NotImportable("Its schedule has no times here.")
+        if isinstance(work, TableauTask) and catalog.item(work) is None:
+            raise NotImportable("Tableau does not list its content.")
+        if doubt := doubt_of(work, body, catalog):
+            raise NotImportable(doubt)
+
+    def _republished(self, site: str, body: Body) -> Key | None:
+        matches = self._unlisted.get(_fingerprint(site, body), [])
+        if key := next(filter(self._is_gone, matches), None):
+            matches.remove(key)
+        return key
+
+    def _add_unlisted(self, key: Key, drafter: TaskDrafter) -> None:
+        body = self._stored[key]
+        if is_shared(self._imported_work.schedule_id(key)) or "subscription" in body:
+            base = self._imported_work.base(key, self._imported_work.id_of(key)) or {}
+            is_news = body.get("enabled", True) and base.get("enabled", True)
+            if is_news and "schedule" in body and self._is_gone(key):
+                self._disable(key, "Tableau no longer has it")
+        elif key.section == "task":  # deleting it there is how it is handed over
+            self._follow_content(key, drafter)
+
+    def _follow_content(self, key: Key, drafter: TaskDrafter) -> None:
+        """Take the path and the owner from the content, where there is no task to read."""
+        stored, catalog = self._stored[key], self._survey.catalogs[key.site or ""]
+        type = kind_key_of(stored)
+        if WORK_BY_KIND_KEY[type].kind not in (Kind.EXTRACT, Kind.FLOW):
+            return
+        id = stored["imported"].get("content_id") or stored[type]
+        by_path = None if "content_id" in stored["imported"] else catalog.at_path(type, id)
+        if item := catalog.items(type).get(id) or by_path:
+            draft, owner = drafter.content(type, item.id), catalog.owner(item)
+            if not draft.unknown:
+                body = draft.body | _owner_key(owner)
+                tie = stored["imported"] | _content_tie(body[type], item.id)
+                version = Version(
+                    body | {"imported": tie}, TABLEAUS_KEYS - body.keys(), _addresses(owner)
+                )
+                self._reconciler.update(key, version)
+
+    def _disable(self, key: Key, cause: str) -> None:
+        self._reconciler.disable(key)
+        if key in self._reconciler.documents:
+            self._note(Level.CHECK, key.name, f"{cause}, so this disables it.")
+
+    def _is_gone(self, key: Key) -> bool:
+        body = self._stored[key]
+        kind = Kind.CHAIN if key.section == "chain" else WORK_BY_KIND_KEY[kind_key_of(body)].kind
+        return self._survey.is_gone(key.site, kind, self._imported_work.id_of(key))
+
+    def _checked(self, section: str, site: str, raw: Body) -> Body:
+        """Validate a draft, so that one task that `apply` would refuse does not spoil the rest."""
         key = Key(section, f"{site}/{_PLACEHOLDER_NAME}")
-        body = canonical_body(key, draft.body)
-        merged = ChainMap({key: body, Key("site", site): {}}, self._documents, self._stored)
+        body = canonical_body(key, raw)
+        merged = ChainMap(
+            {key: body, Key("site", site): {}}, self._reconciler.documents, self._stored
+        )
         for problem in ReferenceChecker(self._stored, merged).problems(key):
             cause, hint = problem.cause, problem.hint
             in_pages = f"{as_sentence(in_form(cause))} {in_form(hint)}"
@@ -307,76 +334,23 @@ class _Importer:
             return None
         return next(ReferenceChecker(self._stored, {**self._stored, site: {}}).problems(site), None)
 
-    def _records_for(self, key: Key, theirs: ImportRecord) -> list[ImportRecord]:
-        """The records of a stored task. Those that leave nothing to apply are in force at once."""
-        ours, revision = self._stored[key], self._imported_work.revision
-        if theirs.digest == digest_of(ours):
-            return [replace(theirs, applied_in=revision)]
-        if not self._imported_work.is_edited(key):
-            return [theirs]
-        # It stays as it is, and so does what it is compared with.
-        earlier = self._imported_work.record(key) or replace(theirs, digest=UNKNOWN)
-        addresses = {
-            name: it for name, it in earlier.addresses.items() if name == ours.get("owner")
-        }
-        kept = replace(
-            theirs,
-            digest=earlier.digest,
-            steps=earlier.steps,
-            addresses=addresses | theirs.addresses,
-            applied_in=revision,
-        )
-        return [kept] if kept.digest == theirs.digest else [kept, theirs]
-
-    def _merged(self, key: Key, theirs: Body, is_step: bool) -> Body:
-        """Merge Tableau's changes into a stored task, unless they would undo an edit made here."""
-        ours, is_edited = self._stored[key], self._imported_work.is_edited(key)
-        before, after = ours["imported"], theirs["imported"]
-        merged = {**ours, "imported": after} if is_edited else dict(theirs)
-        if is_edited and not self._imported_work.is_as_imported(key, theirs):
-            self._note_differences(key, ours, theirs)
-        moved = is_step or before["schedule"] != after["schedule"] or not self._has_times(key)
-        merged.pop("schedule", None)
-        schedule = (theirs if moved else ours).get("schedule")
-        return merged | {"schedule": schedule} if schedule else merged
-
-    def _note_differences(self, key: Key, ours: Body, theirs: Body) -> None:
-        compared = {*theirs, *_TABLEAUS_KEYS} - {"imported", "schedule"}
-        if differing := sorted(name for name in compared if ours.get(name) != theirs.get(name)):
-            record = self._imported_work.record(key)
-            text = (
-                "It has changed both here and in Tableau."
-                if record and record.digest != UNKNOWN
-                else "It was not imported here, so either side may have changed."
-            )
-            self._note(Level.KEPT, key.name, f"{text} They differ in: {', '.join(differing)}.")
-
-    def _has_times(self, key: Key) -> bool:
-        return self._imported_work.schedule_name(self._imported_work.schedule_id(key)) is not None
-
-    def _find_unmatched(self) -> dict[_Fingerprint, list[Key]]:
-        """The imported work whose id Tableau no longer has, by fingerprint.
-
-        Republishing can give a task a new id, and the fingerprint then still matches it.
-        """
-        entries = [entry for found in self._survey.entries.values() for entry in found]
-        ids = {each.work.id for entry in entries for each in (entry, *entry.steps)}
-        unmatched = defaultdict(list)
-        for id, key in self._imported_work.by_id.items():
-            if id not in ids:
-                unmatched[_fingerprint(key.site, self._stored[key])].append(key)
-        return unmatched
-
-    def _note_gone(self) -> None:
-        unsure = {gap.site for gap in self._survey.gaps}
-        for key in (key for keys in self._unmatched.values() for key in keys):
-            is_read = key.site in self._survey.catalogs and key.site not in unsure
-            if is_read and is_shared(self._imported_work.schedule_id(key)):
-                self._note(Level.KEPT, key.name, "Tableau no longer has it. Delete it here too.")
-
     def _note(self, level: Level, about: str, text: str) -> None:
         page_text = None if in_form(text) == text else in_form(text)
-        self._notes.append(Note(level=level, about=about, text=text, page_text=page_text))
+        self.notes.append(Note(level=level, about=about, text=text, page_text=page_text))
+
+
+def _owner_key(owner: SiteUser | None) -> Body:
+    return {"owner": owner.name} if owner and owner.name else {}
+
+
+def _addresses(owner: SiteUser | None) -> dict[str, str]:
+    has_address = owner and owner.name != owner.contact_email and is_email(owner.contact_email)
+    return {owner.name: owner.contact_email} if owner and has_address else {}
+
+
+def _content_tie(path: str | None, id: str | None) -> Body:
+    """A task that names its content by id needs no more."""
+    return {"path": path, "content_id": id} if path and id and path != id else {}
 
 
 def _fingerprint(site: str | None, body: Body) -> _Fingerprint:

@@ -30,7 +30,7 @@ class NameAllocator:
 
     def take(self, *choices: str) -> str:
         """The first choice that is free, or else the last with a number."""
-        cleaned = [_cleaned(choice) for choice in choices]
+        cleaned = [cleaned_name(choice) for choice in choices]
         name = next((each for each in cleaned if each.casefold() not in self._taken), cleaned[-1])
         while name.casefold() in self._taken:
             name = f"{cleaned[-1]} ({next(self._numbers.setdefault(cleaned[-1], count(2)))})"
@@ -38,7 +38,7 @@ class NameAllocator:
         return name
 
 
-def _cleaned(text: str) -> str:
+def cleaned_name(text: str) -> str:
     name = unicodedata.normalize("NFC", printable_line(re.sub(r"[/*?]", "-", text)))
     name = name[: MAX_NAME_CHARS - _ROOM_FOR_A_NUMBER].strip()
     return name if name.strip(".") else "unnamed"

@@ -1,20 +1,24 @@
 """What a cutover would touch, and what stands in its way."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from pydantic import BaseModel
 
 from slotwise.config.errors import quoted, suggestion
-from slotwise.config.keys import Body
+from slotwise.config.keys import Body, Key
 from slotwise.config.settings.notifications import notifications_of
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.refusals import Conflict, NotFound
 from slotwise.handover import times
 from slotwise.handover.deployment import TableauDeployment
+from slotwise.handover.drafts import doubt_of
 from slotwise.handover.imported_work import ImportedWork, describe_duplicates
+from slotwise.handover.importer import Choices, Importer
 from slotwise.handover.journal import Piece
+from slotwise.handover.merging import describe_conflicts
 from slotwise.handover.names import listed
+from slotwise.handover.reconciler import Reconciler, is_disabling
 from slotwise.handover.survey import (
     TYPES,
     Progress,
@@ -22,8 +26,8 @@ from slotwise.handover.survey import (
     SurveyEntry,
     is_shared,
     read_schedule_times,
-    survey_tableau,
 )
+from slotwise.handover.sync import is_news
 from slotwise.tableau.scheduled_work import (
     TableauSchedule,
     TableauSubscription,
@@ -58,19 +62,24 @@ class Preview(BaseModel):
 
 def preview_cutover(
     deployment: TableauDeployment,
+    survey: Survey,
     imported_work: ImportedWork,
     wanted: Sequence[str],
     clock: Callable[[], Instant],
     progress: Progress,
 ) -> Preview:
     """Plan the cutover of the `wanted` schedules, by name or id, or else of all that have work."""
-    survey = survey_tableau(deployment, progress)
     entries = survey.by_schedule()
     known = list(filter(None, dict.fromkeys([*entries, *imported_work.by_schedule])))
     ids = list(dict.fromkeys(_pick(name, known, survey, imported_work) for name in wanted)) or known
-    read_schedule_times(deployment, survey, ids, progress)
+    reconciler = Reconciler(imported_work, clock())
+    importer = Importer(survey, imported_work, reconciler, Choices(set(ids)))
+    with_work = importer.read_schedules(deployment, progress)
+    read_schedule_times(deployment, survey, sorted({*ids} - {*with_work}), progress)
+    importer.add_all(with_work, clock(), progress)
     plans = [_plan(id, entries.get(id, []), survey, imported_work, clock()) for id in ids]
     for plan in plans:
+        plan.doubts += _doubts_of_changes(plan.id, reconciler, imported_work)
         plan.doubts += _doubts_of_starting(entries.get(plan.id, []), survey, deployment)
     return Preview(
         environment=imported_work.environment,
@@ -138,7 +147,7 @@ def _plan(
         after_refresh=after_refresh,
         blockers=[gap.message for gap in gaps if gap.is_certain]
         + list(_blockers(id, entries, survey, imported_work)),
-        doubts=doubts + list(_doubts_of_work(id, entries, imported_work)),
+        doubts=doubts + list(_doubts_of_work(entries, survey, imported_work)),
         held=[imported_work.id_of(key) for key in keys],
         edited=[key.name for key in keys if imported_work.is_edited(key)],
     )
@@ -220,31 +229,45 @@ def _doubts_of_times(
 
 
 def _doubts_of_work(
-    id: str, entries: list[SurveyEntry], imported_work: ImportedWork
+    entries: list[SurveyEntry], survey: Survey, imported_work: ImportedWork
 ) -> Iterator[str]:
-    by_id = {entry.work.id: entry for entry in entries}
-    steps = {step.work.id for entry in entries for step in entry.steps}
-    changed, unread, gone = [], [], []
-    for key in imported_work.firing(id):
-        if (entry := by_id.get(imported_work.id_of(key))) is None:
-            if imported_work.id_of(key) not in steps:
-                gone.append(key.name)
-        elif imported_work.record(key) is None:
-            unread.append(key.name)
-        elif _has_changed(entry, imported_work):
-            changed.append(key.name)
+    """Warn of work that Tableau runs, and that Slotwise would run differently or not at all."""
+    disabled, by_doubt = [], defaultdict(list)
+    for entry in (entry for entry in entries if entry.fires):
+        for each in (entry, *entry.steps):
+            if (key := imported_work.by_id.get(each.work.id)) is None:
+                continue
+            body = imported_work.documents[key]
+            if each is entry and not imported_work.has_times(body):
+                is_schedules_doubt = imported_work.pattern(entry.schedule_id) is None
+                if not body.get("enabled", True) or ("schedule" in body and not is_schedules_doubt):
+                    disabled.append(key.name)
+            elif doubt := doubt_of(each.work, body, survey.catalogs[entry.site]):
+                by_doubt[doubt].append(key.name)
+    if disabled:
+        yield f"Disabled here, so would fire on neither side: {listed(disabled)}."
+    yield from (f"{listed(names)}: {doubt}" for doubt, names in by_doubt.items())
+
+
+def _doubts_of_changes(
+    id: str, reconciler: Reconciler, imported_work: ImportedWork
+) -> Iterator[str]:
+    """Warn of what an import would change now, such as the path of content that has moved."""
+    keys = list(imported_work.by_schedule.get(id, ()))
+    if name := imported_work.schedule_name(id):
+        keys.append(Key("schedule", name))
+    changed, gone = [], []
+    for key in keys:
+        before, after = imported_work.documents[key], reconciler.documents.get(key)
+        if after is not None and is_disabling(before, after):
+            gone.append(key.name)
+        elif after is not None and is_news(before, after):
+            differing = sorted(it for it in before | after if before.get(it) != after.get(it))
+            shown = ", ".join(it for it in differing if it != "imported")
+            changed.append(f"{key.name} ({shown or 'published again'})")
+        if conflicts := reconciler.conflicts.get(key):
+            yield f"{key.name} differs on the two sides: {describe_conflicts(conflicts)}."
     if changed:
         yield f"Changed in Tableau since the import: {listed(changed)}. Import again."
-    if unread:
-        yield f"No import here has compared these with Tableau: {listed(unread)}. Import again."
-    if gone and is_shared(id):
-        yield f"No longer on it in Tableau, but would fire here: {listed(gone)}."
-
-
-def _has_changed(entry: SurveyEntry, imported_work: ImportedWork) -> bool:
-    """Whether it, or one of its steps, has changed in Tableau since the import that is in force."""
-    key = imported_work.by_id.get(entry.work.id)
-    record = imported_work.record(key) if key else None
-    if record and record.source is not None and record.source not in entry.sources:
-        return True
-    return any(_has_changed(step, imported_work) for step in entry.steps)
+    if gone:
+        yield f"No longer run by Tableau, so would be disabled here: {listed(gone)}."

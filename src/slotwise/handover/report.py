@@ -16,6 +16,7 @@ from slotwise.config.keys import Documents
 from slotwise.config.work import Mode
 from slotwise.core.model.clock import Instant
 from slotwise.handover.names import printable_line
+from slotwise.plurals import pluralize
 
 MAX_HISTORY_DAYS = 30
 
@@ -58,6 +59,7 @@ class Report(BaseModel):
     added: dict[str, int]  # by section
     changed: int
     unchanged: int
+    starts_firing: list[str] = []  # once this is applied, as their schedules are cut over
     notes: list[Note]
     firings: list[NextFiring]
     history: str  # as CSV, for replay
@@ -74,11 +76,19 @@ def count_added(documents: Documents, stored: Documents) -> dict[str, int]:
     return {section: counts[section] for section in ("schedule", "task", "chain")}
 
 
-def file_text(environment: str, documents: Documents, notes: list[Note]) -> str:
+def describe_firing(starting: int) -> str:
+    """What applying an import does, given how many of its tasks then start firing."""
+    if not starting:
+        return "Applying it makes no task start firing. That takes a cutover."
+    tasks = pluralize(starting, "task")
+    return f"Applying it makes {tasks} start firing, on schedules that are cut over."
+
+
+def file_text(environment: str, documents: Documents, notes: list[Note], starting: int) -> str:
     lines = [
         f"Imported from Tableau, for the environment {printable_line(environment)}.",
         "It holds only what is new or has changed, so apply it without --prune.",
-        "Work with an `imported` key does not fire until its Tableau schedule is cut over.",
+        describe_firing(starting),
     ]
     for level in Level:
         if found := [note for note in notes if note.level is level]:

@@ -4,19 +4,19 @@ This survey is of scheduled work. It has nothing to do with an executor's survey
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 from slotwise.config.imported import digest
+from slotwise.core.model.setup import Kind
+from slotwise.handover.catalog import SiteCatalog, list_counted
 from slotwise.handover.deployment import TableauDeployment
 from slotwise.tableau import scheduled_work, wire
-from slotwise.tableau.content import list_projects
 from slotwise.tableau.errors import BadReply, Rejected, TableauRefused
 from slotwise.tableau.jobs import check_can_list_jobs
-from slotwise.tableau.listing import ContentItem, list_items, query_site_settings
 from slotwise.tableau.scheduled_work import (
     LinkedTask,
     TableauSchedule,
@@ -25,9 +25,8 @@ from slotwise.tableau.scheduled_work import (
     Work,
 )
 from slotwise.tableau.site import Row, SiteClient
-from slotwise.tableau.users import SiteUser, list_users
+from slotwise.tableau.users import SiteUser
 
-T = TypeVar("T")
 Progress: TypeAlias = Callable[[str], None]
 
 EXTRACT, FLOW, SUBSCRIPTION = TYPES = ("Extract", "Flow", "Subscription")  # of schedules
@@ -35,11 +34,12 @@ HOW_TO_NAME_A_SITE = "In the set-up file, map a name to it under the environment
 _UNSHARED_PREFIX = "own-"
 _TURNED_OFF = (403, 404)  # a site without flows, linked tasks or subscriptions will not list them
 _LINKED_TASKS_FROM_API = (3, 15)
+_NOT_DIGESTED = ("schedule", "failures", "shows_options")  # journals hold the digests
 _WEEKDAYS_FROM_API = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 fixed it
 
 
 def _fields_for_digest(fields: list[tuple[str, object]]) -> dict[str, object]:
-    return {name: value for name, value in fields if name not in ("schedule", "failures")}
+    return {name: value for name, value in fields if name not in _NOT_DIGESTED}
 
 
 def is_shared(schedule_id: str) -> bool:
@@ -72,14 +72,6 @@ class SurveyEntry:
         return digest(asdict(self.work, dict_factory=_fields_for_digest))
 
     @property
-    def sources(self) -> set[str]:
-        """Its `source` in any linked task. Each says for itself whether a failure stops it."""
-        if not isinstance(work := self.work, TableauTask):
-            return {self.source}
-        variants = (replace(work, stops_on_failure=stops) for stops in (True, False))
-        return {replace(self, work=variant).source for variant in variants}
-
-    @property
     def steps(self) -> list["SurveyEntry"]:
         steps = self.work.steps if isinstance(self.work, LinkedTask) else ()
         return [replace(self, work=step) for step in steps]
@@ -93,54 +85,10 @@ class SurveyGap:
     is_certain: bool  # something was surely not read; otherwise, only perhaps
     types: Sequence[str] = TYPES  # the types of schedule whose work may be missing
     site: str | None = None
+    is_turned_off: bool = False  # the site seems not to have such work at all
 
 
 _SERVER_GAP = SurveyGap("", is_certain=False)
-
-
-@dataclass
-class SiteCatalog:
-    """The paths and owners on one site. Each list is read when it is first needed."""
-
-    site: SiteClient
-    errors: list[str] = field(default_factory=list)
-    _items: dict[str, dict[str, ContentItem]] = field(default_factory=dict)
-
-    def items(self, type: str) -> dict[str, ContentItem]:
-        if type not in self._items:
-            listed = self._read(lambda site: list_items(site, type, self._projects))
-            self._items[type] = {item.id: item for item in listed}
-        return self._items[type]
-
-    def item(self, task: TableauTask) -> ContentItem | None:
-        return self.items(task.type).get(task.content_id) if task.type else None
-
-    def owner(self, task: TableauTask) -> SiteUser | None:
-        item = self.item(task)
-        return self.people.get(item.owner_id) if item and item.owner_id else None
-
-    @cached_property
-    def people(self) -> dict[str, SiteUser]:
-        return {person.id: person for person in self._read(list_users)}
-
-    @cached_property
-    def refuses_run_now(self) -> bool:
-        try:
-            settings = query_site_settings(self.site)
-        except (TableauRefused, BadReply):
-            return False
-        return settings.run_now_enabled is False
-
-    @cached_property
-    def _projects(self) -> dict[str, wire.Project]:
-        return list_projects(self.site)
-
-    def _read(self, read: Callable[[SiteClient], list[T]]) -> list[T]:
-        try:
-            return read(self.site)
-        except (TableauRefused, BadReply) as error:
-            self.errors.append(str(error))
-            return []
 
 
 @dataclass
@@ -152,6 +100,7 @@ class Survey:
     entries: dict[str, list[SurveyEntry]] = field(default_factory=lambda: defaultdict(list))
     catalogs: dict[str, SiteCatalog] = field(default_factory=dict)
     gaps: list[SurveyGap] = field(default_factory=list)
+    lists_schedules: bool = True  # Cloud refuses to, even where the set-up does not call it Cloud
     hides_weekdays: bool = False  # this version omits those of hourly and daily schedules
 
     def by_schedule(self) -> dict[str, list[SurveyEntry]]:
@@ -178,7 +127,32 @@ class Survey:
             known = self.catalogs[entry.site].people.get(work.user_id)
             return known or SiteUser(work.user_id, work.user_name)
         tasks = work.steps if isinstance(work, LinkedTask) else (work,)
-        return self.catalogs[entry.site].owner(tasks[0]) if tasks else None
+        catalog = self.catalogs[entry.site]
+        return catalog.owner(catalog.item(tasks[0])) if tasks else None
+
+    def has_read(self, site: str | None) -> bool:
+        """Whether all of a site's lists came, and none was short."""
+        return site in self.catalogs and not any(
+            gap.site == site and not gap.is_turned_off for gap in self.gaps
+        )
+
+    def is_gone(self, site: str | None, kind: Kind, id: str) -> bool:
+        """Whether Tableau itself says so. A list proves nothing, since it may have come short."""
+        if site is None or site not in self.catalogs or id in self.listed:
+            return False
+        try:
+            return scheduled_work.query_work(self.catalogs[site].site, kind, id) is None
+        except (TableauRefused, BadReply):
+            return False
+
+    @cached_property
+    def listed(self) -> dict[str, set[str]]:
+        """The ids of the schedules that each task, step or subscription is on, by its id."""
+        found = defaultdict(set)
+        for entry in (entry for entries in self.entries.values() for entry in entries):
+            for each in (entry, *entry.steps):
+                found[each.work.id].add(entry.schedule_id)
+        return dict(found)
 
     def _path(self, site: str, task: TableauTask) -> str:
         item = self.catalogs[site].item(task)
@@ -186,15 +160,21 @@ class Survey:
 
 
 def survey_tableau(
-    deployment: TableauDeployment, progress: Progress, sites: Sequence[str] = ()
+    deployment: TableauDeployment,
+    progress: Progress,
+    sites: Sequence[str] = (),
+    expected: Iterable[str] = (),
 ) -> Survey:
-    """Read the scheduled work of the named sites, or else of every site that can be found."""
+    """Read the scheduled work of the named sites, or else of every site that can be found.
+
+    `expected` are the ids of schedules whose state matters even if they have no work.
+    """
     survey = Survey(hides_weekdays=deployment.version < _WEEKDAYS_FROM_API)
     names = list(dict.fromkeys(sites)) or _sites(deployment, survey)
     for number, name in enumerate(names, 1):
         progress(f"Reading the tasks of site {number:,} of {len(names):,}")
         _read_site(deployment, name, survey)
-    if any(map(is_shared, survey.schedules)):
+    if any(map(is_shared, [*survey.schedules, *expected])) and not deployment.spec.is_cloud:
         _list_schedules(deployment, survey)
     return survey
 
@@ -203,16 +183,22 @@ def read_schedule_times(
     deployment: TableauDeployment, survey: Survey, ids: Sequence[str], progress: Progress
 ) -> None:
     """Adds the times of these schedules, which no list shows."""
-    for number, id in enumerate(filter(is_shared, ids), 1):
+    ids = [] if deployment.spec.is_cloud else list(filter(is_shared, ids))
+    for number, id in enumerate(ids, 1):
         progress(f"Reading schedule {number:,} of {len(ids):,}")
         try:
             survey.schedules[id] = scheduled_work.query_schedule(deployment.home, id)
         except Rejected as error:  # it is gone, or this server cannot show one
             if error.status not in (403, 404, 405):
                 raise
+        except BadReply:
+            if survey.lists_schedules:
+                raise
 
 
 def _sites(deployment: TableauDeployment, survey: Survey) -> list[str]:
+    if deployment.spec.is_cloud:  # which lists no sites, and has no schedule that they share
+        return deployment.known_sites or ["default"]
     try:
         listed = _list_checking_total(deployment.home, "sites", "/sites", wire.read_sites, survey)
     except Rejected as error:
@@ -237,7 +223,8 @@ def _list_schedules(deployment: TableauDeployment, survey: Survey) -> None:
     read = scheduled_work.read_schedules
     try:
         listed = _list_checking_total(deployment.home, "schedules", "/schedules", read, survey)
-    except Rejected:  # each task has named its own
+    except (Rejected, BadReply):  # each task has named its own
+        survey.lists_schedules = False
         return
     survey.schedules |= {schedule.id: schedule for schedule in listed}
 
@@ -250,10 +237,13 @@ def _read_site(deployment: TableauDeployment, name: str, survey: Survey) -> None
         gap = SurveyGap("", False, (EXTRACT, type) if type == SUBSCRIPTION else (type,), name)
         try:
             for work in read(deployment, site, survey, gap):
-                _add_entry(survey, name, type, work)
+                _add_entry(survey, name, type, work, is_cloud=deployment.spec.is_cloud)
         except Rejected as error:
             is_off = type != EXTRACT and error.status in _TURNED_OFF
-            survey.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=not is_off))
+            message = f"{name}: {error}"
+            survey.gaps.append(
+                replace(gap, message=message, is_certain=not is_off, is_turned_off=is_off)
+            )
         except BadReply as error:
             survey.gaps.append(replace(gap, message=f"{name}: {error}", is_certain=True))
         except TableauRefused as error:
@@ -291,7 +281,7 @@ def _flows(
     except Rejected as error:
         if error.status not in _TURNED_OFF:
             raise
-        survey.gaps.append(replace(gap, message=f"{gap.site}: {error}"))
+        survey.gaps.append(replace(gap, message=f"{gap.site}: {error}", is_turned_off=True))
         return list(tasks.values())
     linked = [replace(each, steps=tuple(map(in_full, each.steps))) for each in rows]
     steps = {step.id for each in linked for step in each.steps}
@@ -305,11 +295,11 @@ def _subscriptions(
     return _list_checking_total(site, "subscriptions", "/subscriptions", read, survey, gap)
 
 
-def _add_entry(survey: Survey, site: str, type: str, work: Work) -> None:
+def _add_entry(survey: Survey, site: str, type: str, work: Work, *, is_cloud: bool) -> None:
     schedule = work.schedule
     if schedule is None:
         id = ""
-    elif schedule.id:
+    elif schedule.id and not is_cloud:  # Cloud gives a flow's schedule an id, but no way to use it
         id = schedule.id
         survey.schedules.setdefault(id, schedule)
     else:
@@ -333,14 +323,8 @@ def _list_checking_total(
 
     `gap` is the one to note, less its message. The list is that of its site, or else of the server.
     """
-    totals = [0]
-
-    def read_page(root: Element) -> list[Row]:
-        totals.append(scheduled_work.read_total(root))
-        return read(root)
-
-    rows = list(site.rows(f"list {noun}", path, read_page, of_site=gap.site is not None))
-    if totals[-1] > len(rows):
-        message = f"Tableau counts {totals[-1]:,} {noun}, but listed only {len(rows):,}."
+    rows, total = list_counted(site, noun, path, read, of_site=gap.site is not None)
+    if total > len(rows):
+        message = f"Tableau counts {total:,} {noun}, but listed only {len(rows):,}."
         survey.gaps.append(replace(gap, message=f"{gap.site}: {message}" if gap.site else message))
     return rows

@@ -98,6 +98,7 @@ def run_node(
         with writing_to(folder):
             identity = _identity(settings, listener)
             token = folder.read_or_make("token", new_token)
+        backend.keeper = identity.keeper
         secrets = KnownSecrets(database, token)
         stack.enter_context(database.notifier.listening(SETUP, secrets.note_edit))
         node = _make_node(stack, folder, database, backup_folder, identity, secrets)

@@ -47,6 +47,7 @@ class Backend:
         self.database = database
         self.backup_folder = backup_folder
         self.startup_source: StartupSource | None = None
+        self.keeper: str | None = None  # of this node, which identifies it among the members
         self.snapshots = SnapshotCache(database)
         self.forecasts = ForecastCache(database, self.snapshots, DAY)
         self.long_forecasts = ForecastCache(database, self.snapshots, LONGEST_FORECAST_H * HOUR)

@@ -18,6 +18,7 @@ class Errand:
     actor: str
     started_at: Instant
     heard_at: Instant  # when its node last reported on it
+    holder: str | None  # the id of the process that does it
     ended: bool = False
     progress: str = "Starting"
     error: str | None = None

@@ -1,4 +1,4 @@
-"""What imports found of Tableau's tasks, by which a later one tells whose change is whose.
+"""What Tableau last said of each imported definition, which is the base of the next merge.
 
 An import cannot know whether its file will be applied, or when, or with what edits. So it stores a
 record of each definition that it offers, and the commit that writes that very definition marks the
@@ -19,7 +19,7 @@ from slotwise.store.db.bulk import BulkWriter, replacing
 from slotwise.store.db.database import Transaction
 from slotwise.store.tables.handover import import_records as table
 
-UNKNOWN = ""  # the digest of a definition that was here before any import had read its task
+NO_OFFER = ""  # the digest of a record that waits for no edit, and is in force at once
 
 _RECORDS = BulkWriter(table, replacing())
 _RecordKey: TypeAlias = tuple[str, str, str]
@@ -27,12 +27,12 @@ _RecordKey: TypeAlias = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class ImportRecord:
-    """One version of one of Tableau's tasks, as an import read it."""
+    """One version of one of Tableau's tasks or schedules, as an import or a sync read it."""
 
     environment: str
     id: str
-    digest: str  # of the definition that the import made of it
-    source: str | None  # a digest of Tableau's own record
+    digest: str  # of the definition whose writing puts it in force
+    base: Body | None  # None if release 0.1.0 wrote it, and then `digest` is that of the base
     addresses: dict[str, str]  # by name: the e-mail address of its owner
     steps: dict[str, str]  # by Tableau's id: what a chain's tasks were then named
     read_at: Instant
@@ -66,7 +66,7 @@ def forget_unused_records(
 
 
 def _load(connection: Connection) -> list[ImportRecord]:
-    return [ImportRecord(*row) for row in connection.execute(select(table))]
+    return [ImportRecord(**row._asdict()) for row in connection.execute(select(table))]
 
 
 def _in_force(records: Iterable[ImportRecord]) -> dict[TableauId, ImportRecord]:

@@ -22,6 +22,7 @@ class ContentItem:
     id: str
     path: str
     owner_id: str | None
+    is_path_whole: bool = True  # false if the list of projects lacked one above it
 
 
 def list_items(
@@ -30,8 +31,20 @@ def list_items(
     """Every data source, workbook or flow that the signed-in user can see, sorted by path."""
     projects = projects or list_projects(site)
     rows = list_contents(site, type)
-    items = [ContentItem(row.id, path_of(row, projects), row.owner_id) for row in rows]
+    items = [
+        ContentItem(row.id, path_of(row, projects), row.owner_id, _reaches_top(row, projects))
+        for row in rows
+    ]
     return sorted(items, key=lambda item: item.path.casefold())
+
+
+def _reaches_top(content: wire.Content, projects: Mapping[str, wire.Project]) -> bool:
+    id: str | None = content.project_id
+    seen = set()
+    while id and id in projects and id not in seen:
+        seen.add(id)
+        id = projects[id].parent_id
+    return not id
 
 
 def look_up_content(site: SiteClient, target: Target) -> wire.Content:

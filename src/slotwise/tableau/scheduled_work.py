@@ -58,6 +58,7 @@ class TableauTask:
     parameters: Mapping[str, str] = field(default_factory=dict)  # values by id
     stops_on_failure: bool = True  # applies when it is a step of a linked task
     failures: int = 0  # in a row, up to now
+    shows_options: bool = False  # if not, a flow task's outputs and parameters are unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +88,16 @@ class TableauSubscription:
     send_if_empty: bool
     suspended: bool
     after_refresh: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CustomView:
+    """Filters that someone has saved on a view."""
+
+    id: str
+    view_id: str
+    owner_id: str
+    shared: bool
 
 
 Work: TypeAlias = TableauTask | LinkedTask | TableauSubscription
@@ -149,6 +160,18 @@ def read_subscriptions(root: Element) -> list[TableauSubscription]:
     return [_subscription(row) for row in rows_of(root, "subscriptions")]
 
 
+def read_custom_views(root: Element) -> list[CustomView]:
+    return [
+        CustomView(
+            attribute_of(row, "id"),
+            attribute_of(child_of(row, "view"), "id"),
+            attribute_of(child_of(row, "owner"), "id"),
+            row.get("shared") != "false",
+        )
+        for row in rows_of(root, "customViews")
+    ]
+
+
 def read_total(root: Element) -> int:
     """How many rows Tableau says that a list has, which may be more than it sends."""
     paging = root.find("pagination")
@@ -209,6 +232,7 @@ def _task(row: Element) -> TableauTask:
             for each in row.iterfind("flowRunSpec/flowParameterSpecs/*")
         },
         failures=int(row.get("consecutiveFailedCount") or 0),
+        shows_options=spec is not None,
     )
 
 

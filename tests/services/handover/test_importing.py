@@ -10,7 +10,7 @@ from slotwise.config.planning import Change, plan_edit
 from slotwise.core.model.refusals import Conflict
 from slotwise.handover.report import ImportOptions
 from slotwise.services.access import Caller
-from slotwise.services.handover import cutover, errands, importing
+from slotwise.services.handover import cutover, errands, importing, overview
 from slotwise.services.people.directory import load_directory
 from slotwise.services.setup import definitions, files
 from slotwise.standin import StandIn
@@ -63,7 +63,7 @@ def test_drift_is_mailed_once_to_the_admins_and_the_owner(server, tableau, smtp)
     watcher = DriftWatcher(backend, lambda: True)
 
     def drift():
-        return [each.detail for each in cutover.handover_state(backend, ADMIN).drift]
+        return [each.detail for each in overview.handover_state(backend, ADMIN).drift]
 
     nightly.active = False  # as for a moment in each cutover
     assert watcher.run_once()
@@ -199,14 +199,14 @@ def test_a_stored_pair_with_one_id_is_shown_at_once_and_mailed(server, orders, s
         edit(backend, {copy: body})
     definitions.edit(backend, ADMIN, lambda _: [Change(copy, None, body)])  # as release 0.1.0 could
 
-    [sentence] = cutover.handover_state(backend, ADMIN).duplicates
+    [sentence] = overview.handover_state(backend, ADMIN).duplicates
     watcher = DriftWatcher(backend, lambda: True)
     assert [watcher.run_once(), watcher.run_once()] == [True, False]
     (mail,) = eventually(lambda: smtp.to("ops@example.com"))
     assert sentence in mail.get_body(["plain"]).get_content()
 
     edit(backend, {copy: None})
-    state = cutover.handover_state(backend, ADMIN)
+    state = overview.handover_state(backend, ADMIN)
     assert (state.duplicates, state.drift) == ([], [])
 
 

@@ -45,11 +45,11 @@ def apply(
     else:
         changes = [it for it in entries if it["action"] in _SIGNS]
         for change in changes:
-            _print_change(change)
+            print_change(change)
         _print_kept([it for it in entries if it["action"] == "keep"])
         for effect in (it for it in entries if it["action"] == "warn"):
             say(f"! {effect['text']}")
-        say(_summary(changes, dry_run))
+        say(summarize(changes, dry_run))
     if exit_code and entries:
         raise typer.Exit(ExitCode.FAILED)
 
@@ -97,7 +97,7 @@ def next_firings(
     print_listing(firings, columns, as_json=as_json, if_empty="It never fires again.")
 
 
-def _print_change(change: Json) -> None:
+def print_change(change: Json) -> None:
     renamed = f"(renamed from {old})" if (old := change.get("renamed_from")) else ""
     say(f"{_SIGNS[change['action']]} {change['section']} {change['name']} {renamed}".rstrip())
     if change["action"] == "change":
@@ -120,7 +120,7 @@ def _format_value(value: Json) -> str:
     return "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def _summary(changes: list[Json], dry_run: bool) -> str:
+def summarize(changes: list[Json], dry_run: bool) -> str:
     if not changes:
         return "No changes."
     counts = Counter(change["action"] for change in changes)

@@ -9,6 +9,7 @@ from slotwise.cli.client import ApiClient, Json
 from slotwise.cli.commands.handover.cutover import cutover
 from slotwise.cli.commands.handover.importing import import_
 from slotwise.cli.commands.handover.rollback import rollback
+from slotwise.cli.commands.handover.sync import sync
 from slotwise.cli.exits import ExitCode
 from slotwise.cli.options import AsJson, Environment, Site
 from slotwise.cli.tables import print_json
@@ -39,6 +40,7 @@ def doctor(environment: Environment = None, site: Site = None, as_json: AsJson =
 
 group.command("import")(import_)
 group.command()(cutover)
+group.command()(sync)
 group.command()(rollback)
 
 

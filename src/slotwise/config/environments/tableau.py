@@ -17,6 +17,7 @@ from slotwise.config.fields.values import (
     WebAddress,
     keyed_by,
     name,
+    one_of,
     whole_between,
     work_name,
 )
@@ -100,6 +101,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
     cloud: bool | None = None
     starts_per_hour: Annotated[int, whole_between(1, 1_000_000)] | None = None
     direct_incremental: bool = False
+    sync: Annotated[Literal["apply", "report"], one_of(("apply", "report"), "choice")] = "apply"
     poll_every_s: Interval | None = Field(default=None, alias="poll_every")
     request_timeout_s: Interval = Field(default=30.0, alias="request_timeout")
 

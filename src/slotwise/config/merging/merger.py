@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import starmap
 
-from slotwise.config.documents import canonical_body
-from slotwise.config.errors import ConfigError, Problem
+from slotwise.config.errors import Problem
 from slotwise.config.file.source import SourceFile
 from slotwise.config.keys import SETTINGS, SPLIT_SECTIONS, Body, Documents, Key
 from slotwise.config.merging import bases, values
 from slotwise.config.merging.bases import FileHistory
+from slotwise.config.merging.bodies import merge_bodies
 from slotwise.config.merging.differences import (
     Difference,
     differences,
@@ -112,12 +112,11 @@ class Merger:
         if self._overwrite or named == in_file:
             return rest | in_file
         if base is None:
-            merged, conflicts = named, list(values.compare(named, in_file))
-        else:
-            merged, conflicts = values.merge(base, named, in_file)
+            self.conflicts += starmap(conflict, values.compare(named, in_file))
+            return rest | named
+        merged, conflicts, problems = merge_bodies(key, base, named, in_file)
         self.conflicts += starmap(conflict, conflicts)
-        if not conflicts and merged not in (named, in_file):
-            self.conflicts += _misfits(key, stored_key, named, in_file, merged)
+        self.conflicts += (misfit(key, stored_key, problem) for problem in problems)
         return {**rest, **merged}
 
     def _base(self, key: Key) -> Body | None:
@@ -147,16 +146,3 @@ class Merger:
             name = place.file if place else ""
             records[key] = FileRecord(body, name, known.renamed_to, old.name if old else None)
         return records
-
-
-def _misfits(
-    key: Key, stored_key: Key, stored: Body, in_file: Body, merged: Body
-) -> list[Difference]:
-    """The conflicts of a merged body that is invalid, or that means what neither side said."""
-    try:
-        meant = canonical_body(key, merged)
-    except ConfigError as error:
-        return [misfit(key, stored_key, problem) for problem in error.problems]
-    # A default may fill a gap: with `purge` removed here and its age changed there, it is on again.
-    altered = [name for name in merged | meant if merged.get(name) != meant.get(name)]
-    return [Difference(key, (it,), stored.get(it), in_file.get(it), stored_key) for it in altered]

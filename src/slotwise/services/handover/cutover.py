@@ -9,81 +9,28 @@ from contextlib import contextmanager
 from slotwise.config.tasks import origin
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.refusals import Unavailable
-from slotwise.handover.drift import DUPLICATE
-from slotwise.handover.imported_work import describe_duplicates
+from slotwise.handover.drift import keys_of_schedule
 from slotwise.handover.preview import Preview, preview_cutover
 from slotwise.handover.sides import DirectTableauSide, Reading
-from slotwise.handover.survey import Progress
+from slotwise.handover.survey import Progress, survey_tableau
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.handover import errands
 from slotwise.services.handover.importing import (
     deployment_of,
-    handover_environments,
     load_imported_work,
+    note_survey,
     seed_estimates,
 )
 from slotwise.services.operations.controls import server_state
 from slotwise.services.tableau.sites import tableau_environment
-from slotwise.services.views import Time, View
-from slotwise.store import audit, handover
+from slotwise.store import audit, drift, seen_schedules
 from slotwise.store.audit import AuditEvent
 from slotwise.store.cluster.requests import SetCutOver
 from slotwise.tableau.errors import TableauError
 
 PREVIEW = "preview"
-
-
-class ImportedSchedule(View):
-    environment: str
-    id: str  # Tableau's
-    schedule: str | None  # Slotwise's name for it
-    sites: int
-    work: int  # how many tasks and chains
-    cut_over: bool
-
-
-class DriftView(View):
-    environment: str
-    detail: str
-    found_at: Time
-
-
-class HandoverView(View):
-    environments: list[str]
-    schedules: list[ImportedSchedule]
-    drift: list[DriftView]
-    duplicates: list[str]  # a sentence for each of Tableau's tasks that would fire twice here
-
-
-def handover_state(backend: Backend, caller: Caller) -> HandoverView:
-    """The imported schedules and any drift, read from the database without calling Tableau."""
-    environments = handover_environments(backend, caller)
-    imported = [load_imported_work(backend, name) for name in environments]
-    schedules = [
-        ImportedSchedule(
-            environment=imported_work.environment,
-            id=id,
-            schedule=imported_work.schedule_name(id),
-            sites=len({key.site for key in keys}),
-            work=len(keys),
-            cut_over=imported_work.is_cut_over(id),
-        )
-        for imported_work in imported
-        for id, keys in imported_work.by_schedule.items()
-    ]
-    schedules.sort(key=lambda each: (each.environment, each.schedule or "", each.id))
-    with backend.database.read() as connection:
-        findings = [it for it in handover.load_drift(connection) if it.told]
-    return HandoverView(
-        environments=environments,
-        schedules=schedules,
-        drift=[DriftView.model_validate(it) for it in findings if not it.key.startswith(DUPLICATE)],
-        duplicates=[
-            describe_duplicates(keys) for it in imported for keys in it.duplicates.values()
-        ],
-    )
 
 
 def start_preview(
@@ -92,12 +39,13 @@ def start_preview(
     deployment = deployment_of(backend, caller, environment)
 
     def work(progress: Progress) -> Preview:
-        imported_work = load_imported_work(backend, environment)
-        found = preview_cutover(
-            deployment, imported_work, schedules, backend.database.now, progress
-        )
-        if not deployment.spec.enabled or server_state(backend, caller).switched_off:
-            for plan in found.plans:
+        imported_work, now = load_imported_work(backend, environment), backend.database.now
+        began_at = now()
+        survey = survey_tableau(deployment, progress)
+        found = preview_cutover(deployment, survey, imported_work, schedules, now, progress)
+        note_survey(backend, environment, survey, began_at)
+        for plan in found.plans:
+            if not deployment.spec.enabled or server_state(backend, caller).switched_off:
                 plan.blockers.append("Slotwise, or this environment, is switched off.")
         return found
 
@@ -110,7 +58,10 @@ def preview_result(backend: Backend, caller: Caller, id: str) -> Preview:
 
 def read_schedule(backend: Backend, caller: Caller, environment: str, id: str) -> Reading:
     with _tableau_side(backend, caller, environment) as tableau:
-        return tableau.read(id)
+        reading = tableau.read(id)
+    with backend.database.write() as transaction:
+        seen_schedules.note_state(transaction, environment, id, reading.at, active=reading.active)
+    return reading
 
 
 def set_schedule_active(
@@ -146,6 +97,8 @@ def set_cut_over(
     at: Instant = backend.ask(
         caller, SetCutOver((origin(environment, id),), cut_over, after), [audit_event]
     )
+    with backend.database.write() as transaction:
+        drift.forget_drift(transaction, environment, keys_of_schedule(id))
     return at
 
 

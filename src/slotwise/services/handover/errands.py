@@ -6,6 +6,7 @@ import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -19,6 +20,7 @@ from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.views import Time, View
 from slotwise.store import errands
+from slotwise.store.cluster import nodes
 from slotwise.store.db.database import DatabaseDown
 from slotwise.store.errands import Errand
 from slotwise.tableau.errors import TableauError
@@ -26,7 +28,7 @@ from slotwise.tableau.errors import TableauError
 ADMIN_ACTION = "take work over from Tableau"
 _MAX_AT_ONCE = 4
 _KEPT = 8  # of each kind
-_LOST_AFTER_S = 15 * MINUTE  # with no progress for this long, its node is taken to have stopped
+_LOST_AFTER_S = 15 * MINUTE  # with no progress for this long, its thread is taken to have stopped
 _REPORT_EVERY_S = 1.0
 _NODE_STOPPED = "The node that worked on it has stopped. Start it again."
 
@@ -54,8 +56,14 @@ def start(
     if sum(not each.ended for each in list_errands(backend, caller)) >= _MAX_AT_ONCE:
         raise Conflict(f"{_MAX_AT_ONCE} readings of Tableau are under way. Wait for one to end.")
     now = backend.database.now()
-    errand = Errand(uuid.uuid4().hex, kind, environment, caller.name, now, now)
     with backend.database.write() as transaction:
+        own = (
+            it
+            for it in nodes.members(transaction.connection)
+            if it.identity.keeper == backend.keeper
+        )
+        holder = next((it.condition.holder for it in own), None)
+        errand = Errand(uuid.uuid4().hex, kind, environment, caller.name, now, now, holder)
         errands.add(transaction, errand, _KEPT)
     threading.Thread(target=_run, args=(backend, errand, work), name=kind, daemon=True).start()
     return ErrandView.model_validate(errand)
@@ -64,14 +72,15 @@ def start(
 def list_errands(backend: Backend, caller: Caller) -> list[ErrandView]:
     access.require_admin(caller, ADMIN_ACTION)
     with backend.database.read() as connection:
-        found = errands.latest(connection)
-    since = backend.database.now() - _LOST_AFTER_S
-    return [
-        ErrandView.model_validate(
-            it if it.ended or it.heard_at > since else replace(it, ended=True, error=_NODE_STOPPED)
-        )
-        for it in found
-    ]
+        found, members = errands.latest(connection), nodes.members(connection)
+    now = backend.database.now()
+    live = {None, *(it.condition.holder for it in members if it.is_live(now))}
+
+    def is_lost(it: Errand) -> bool:
+        return not it.ended and (it.holder not in live or now - it.heard_at >= _LOST_AFTER_S)
+
+    lost = partial(replace, ended=True, error=_NODE_STOPPED)
+    return [ErrandView.model_validate(lost(it) if is_lost(it) else it) for it in found]
 
 
 def get_errand(backend: Backend, caller: Caller, id: str) -> ErrandView:

@@ -7,14 +7,15 @@ from slotwise.config.file.reader import read_file
 from slotwise.config.imported import keys_by_tableau_id
 from slotwise.config.keys import Documents
 from slotwise.config.planning import Change, plan_edit
-from slotwise.core.model.clock import DAY
+from slotwise.core.model.clock import DAY, Instant
 from slotwise.core.model.refusals import Conflict, Unavailable
 from slotwise.handover.deployment import TableauDeployment
+from slotwise.handover.fired_by import seen_in
+from slotwise.handover.import_file import prepare_import
 from slotwise.handover.imported_work import ImportedWork
-from slotwise.handover.importer import prepare_import
 from slotwise.handover.names import listed
 from slotwise.handover.report import ImportOptions, Report, basis_of
-from slotwise.handover.survey import Progress
+from slotwise.handover.survey import Progress, Survey
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -25,7 +26,7 @@ from slotwise.services.tableau.sites import (
     tableau_environment_names,
     tableau_site,
 )
-from slotwise.store import handover, import_records
+from slotwise.store import import_records, imported_durations, seen_schedules
 from slotwise.store.cluster.requests import SeedDurations
 from slotwise.store.edit_history import keys_edited_after
 from slotwise.store.stored_state import load_cutovers
@@ -66,6 +67,14 @@ def load_imported_work(backend: Backend, environment: str) -> ImportedWork:
     return ImportedWork(environment, stored.documents, stored.revision, records, cutovers)
 
 
+def note_survey(backend: Backend, environment: str, survey: Survey, began_at: Instant) -> None:
+    """Keep what a survey saw of the schedules, for the pages."""
+    with backend.database.write() as transaction:
+        before = seen_schedules.load_seen(transaction.connection, environment)
+        seen = seen_in(survey, before, environment, began_at)
+        seen_schedules.save_seen(transaction, environment, seen, began_at)
+
+
 def start_import(
     backend: Backend, caller: Caller, environment: str, options: ImportOptions
 ) -> errands.ErrandView:
@@ -75,13 +84,14 @@ def start_import(
     database = backend.database
 
     def work(progress: Progress) -> Report:
-        imported_work = load_imported_work(backend, environment)
-        report, records, durations = prepare_import(
+        imported_work, began_at = load_imported_work(backend, environment), database.now()
+        report, records, durations, survey = prepare_import(
             deployment, imported_work, options, database.now, progress
         )
         with database.write() as transaction:
             import_records.save_records(transaction, records)
-            handover.save_imported_durations(transaction, durations, database.now())
+            imported_durations.save_imported_durations(transaction, durations, database.now())
+        note_survey(backend, environment, survey, began_at)
         seed_estimates(backend, caller)
         return report
 
@@ -145,10 +155,14 @@ def seed_estimates(backend: Backend, caller: Caller) -> None:
     database, tasks = backend.database, backend.setup().tasks
     with database.read() as connection:
         durations = [
-            each for each in handover.load_imported_durations(connection) if each[0] in tasks
+            each
+            for each in imported_durations.load_imported_durations(connection)
+            if each[0] in tasks
         ]
     if durations:
         backend.ask(caller, SeedDurations(durations), ())
         with database.write() as transaction:
             names = {name for name, _, _ in durations}
-            handover.delete_imported_durations(transaction, names, database.now() - _KEEP_UNUSED_S)
+            imported_durations.delete_imported_durations(
+                transaction, names, database.now() - _KEEP_UNUSED_S
+            )

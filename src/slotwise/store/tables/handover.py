@@ -18,6 +18,7 @@ errands = Table(
     Column("progress", AnyText, nullable=False),
     Column("error", AnyText),
     Column("result", JSON),
+    Column("holder", Text),  # the id of the process that does it
 )
 
 import_records = Table(
@@ -26,11 +27,23 @@ import_records = Table(
     Column("environment", Text, primary_key=True),
     Column("id", Text, primary_key=True),
     Column("digest", Text, primary_key=True),
-    Column("source", Text),
     Column("addresses", JSON, nullable=False),
     Column("steps", JSON, nullable=False),
     Column("read_at", Time, nullable=False),
     Column("applied_in", BigInteger),
+    Column("base", JSON(none_as_null=True)),
+)
+
+# Tableau's schedules as they were last read, so that a page need not ask Tableau.
+seen_schedules = Table(
+    "seen_schedules",
+    metadata,
+    Column("environment", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("name", AnyText, nullable=False),
+    Column("active", Boolean, nullable=False),
+    Column("work", JSON, nullable=False),
+    Column("seen_at", Time, nullable=False),
 )
 
 # Durations from Tableau's history, kept until their task has been applied.
@@ -51,4 +64,6 @@ drift_findings = Table(
     Column("detail", AnyText, nullable=False),
     Column("found_at", Time, nullable=False),
     Column("told", Boolean, nullable=False),
+    Column("site", Text),
+    Column("settles", JSON(none_as_null=True)),
 )

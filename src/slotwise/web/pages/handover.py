@@ -6,11 +6,12 @@ from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.fields.model import validate_as
-from slotwise.handover.report import ImportOptions, Level
+from slotwise.handover.report import ImportOptions, Level, describe_firing
 from slotwise.plurals import pluralize
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.handover import cutover, errands, importing
+from slotwise.services.handover import cutover, errands, importing, syncing
+from slotwise.services.handover.overview import handover_state
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_new, render_form
 from slotwise.web.forms.fields import first_value
 from slotwise.web.forms.handover import IMPORT_FORM
@@ -51,6 +52,7 @@ def show_import(request: Request, backend: BackendDep, caller: CallerDep, id: st
         notes={it: [n for n in report.notes if n.level is it] for it in Level} if report else {},
         max_shown=_MAX_SHOWN,
         describe_field_change=describe_field_change,
+        firing=report and describe_firing(len(report.starts_firing)),
         review=report and importing.review_import(backend, caller, id),
     )
 
@@ -69,10 +71,31 @@ def download_history(backend: BackendDep, caller: CallerDep, id: str) -> Respons
 
 @router.post("/imports/{id}/apply")
 def apply_import(request: Request, backend: BackendDep, caller: CallerDep, id: str) -> Response:
-    changes = importing.apply_import(backend, caller, id)
-    applied = pluralize(len(changes), "change")
-    flash = f"Applied {applied}. Imported work fires only once its schedule is cut over."
-    return redirect(request, "/admin/handover", flash=flash)
+    applied = pluralize(len(importing.apply_import(backend, caller, id)), "change")
+    return redirect(request, "/admin/handover", flash=f"Applied {applied}.")
+
+
+@router.post("/syncs")
+def start_sync(
+    request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep
+) -> Response:
+    sides = {side: first_value(typed, side).splitlines() for side in ("keep", "take")}
+    options = validate_as(syncing.SyncOptions, {**sides, "dry_run": "dry_run" in typed})
+    errand = syncing.start_sync(backend, caller, first_value(typed, "environment"), options)
+    return redirect(request, f"/admin/handover/syncs/{errand.id}")
+
+
+@router.get("/syncs/{id}")
+def show_sync(request: Request, backend: BackendDep, caller: CallerDep, id: str) -> Response:
+    errand = errands.get_errand(backend, caller, id)
+    return render(
+        request,
+        "handover/sync.html",
+        errand=errand,
+        report=syncing.sync_report(backend, caller, id) if _has_result(errand) else None,
+        max_shown=_MAX_SHOWN,
+        describe_field_change=describe_field_change,
+    )
 
 
 @router.post("/previews")
@@ -97,7 +120,8 @@ def _overview(request: Request, backend: Backend, caller: Caller, bound: BoundFo
         request,
         "handover/overview.html",
         bound,
-        state=cutover.handover_state(backend, caller),
+        state=handover_state(backend, caller),
+        max_shown=_MAX_SHOWN,
         imports=[each for each in every if each.kind == importing.IMPORT],
     )
 

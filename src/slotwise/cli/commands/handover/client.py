@@ -51,6 +51,11 @@ class HandoverClient:
         asked = {"environment": self.environment, "schedules": schedules}
         return Preview.model_validate(post_and_poll(self.client, "/tableau/previews", **asked))
 
+    def chained(self) -> dict[str, list[str]]:
+        """By schedule: a sentence for each chain made in Slotwise that runs its tasks."""
+        every = self.client.get("/tableau/handover")["schedules"]
+        return {it["id"]: it["chained"] for it in every if it["environment"] == self.environment}
+
     def read(self, schedule_id: str) -> "Reading":
         from slotwise.handover.sides import Reading
 

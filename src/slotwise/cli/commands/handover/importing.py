@@ -96,6 +96,8 @@ def _write(path: Path, text: str) -> None:
 
 
 def _print_report(report: Json, file: Path, history: Path) -> None:
+    from slotwise.handover.report import describe_firing
+
     for level in dict.fromkeys(note["level"] for note in report["notes"]):
         notes = [note for note in report["notes"] if note["level"] == level]
         say(f"{level} ({len(notes):,}):")
@@ -110,6 +112,6 @@ def _print_report(report: Json, file: Path, history: Path) -> None:
     if report["jobs"]:
         say(f"Wrote {pluralize(report['jobs'], 'job')} to {history}, for `slotwise replay`.")
     if report["changed"] or any(report["added"].values()):
-        say(f"Review {file}, and then apply it. Only schedules that are cut over will fire.")
+        say(f"Review {file}, and then apply it. {describe_firing(len(report['starts_firing']))}")
     else:
         say("There is nothing to apply.")

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _WITHOUT_SERVER = (
     "Going on without Slotwise, signed in to Tableau directly. If Slotwise is running or comes "
-    "back, it fires this work too: then run this again, to stop it."
+    "back, it stands down for as long as Tableau runs this work: then run this again, to finish."
 )
 
 
@@ -71,7 +71,8 @@ def rollback(
         return
     if server is None:
         warn(_WITHOUT_SERVER)
-    ready = [record for record in records if _show(record, steps_done)]
+    chained = server.chained() if server else {}
+    ready = [record for record in records if _show(record, steps_done, chained.get(record.id, []))]
     left = len(records) - len(ready)
     if ready and not dry_run:
         confirm(f"Roll back {pluralize(len(ready), 'schedule')}?", yes)
@@ -109,16 +110,18 @@ def _server_for(journal: "CutoverJournal") -> HandoverClient | None:
     return HandoverClient(client, environment)
 
 
-def _show(record: "ScheduleRecord", steps_done: bool) -> bool:
+def _show(record: "ScheduleRecord", steps_done: bool, warnings: list[str]) -> bool:
     """Print what a rollback involves, and return whether it may go ahead."""
     from slotwise.handover.survey import is_shared
 
     if is_shared(record.id) or steps_done:
         state = "active" if record.was_active else "suspended"
         say(one_line(f"{record.name} ({record.id}) was {state} in Tableau."))
+        say_each("Warning: ", warnings)
         return True
     say(one_line(f"{record.name} must be put back by hand. Between two of its firings:"))
     say_each(f"Schedule {record.format_times()}, or resume: ", map(str, record.work))
+    say_each("Warning: ", warnings)
     say("  Then run this again with --steps-done, and Slotwise stops firing it.")
     return False
 
@@ -126,15 +129,17 @@ def _show(record: "ScheduleRecord", steps_done: bool) -> bool:
 def _with_server(
     journal: "CutoverJournal", server: HandoverClient, records: list["ScheduleRecord"]
 ) -> int:
-    from slotwise.handover.cutover import CutoverProcedure, changes_in_slotwise, changes_in_tableau
+    from slotwise.handover.changes_since import changes_in_slotwise, changes_in_tableau
+    from slotwise.handover.cutover import CutoverProcedure
 
     left = _roll_back(CutoverProcedure(journal, server, server, say), records)
     with _listing_changes():
         preview = server.preview([])
         plans = {plan.id: plan for plan in preview.plans}
-        for record in (each for each in records if each.id in plans):
-            say_each("", changes_in_tableau(record, plans[record.id].work))
-            say_each("", changes_in_slotwise(record, plans[record.id]))
+        work = {id: plan.work for id, plan in plans.items()}
+        for record in records:
+            say_each("", changes_in_tableau(record, work))
+            say_each("", changes_in_slotwise(record, plans))
         say_each("Made in Slotwise, and not in Tableau: ", preview.native)
     return left
 
@@ -142,7 +147,8 @@ def _with_server(
 def _without_server(
     journal: "CutoverJournal", config: list[Path], records: list["ScheduleRecord"]
 ) -> int:
-    from slotwise.handover.cutover import CutoverProcedure, changes_in_tableau
+    from slotwise.handover.changes_since import changes_in_tableau
+    from slotwise.handover.cutover import CutoverProcedure
     from slotwise.handover.deployment import open_deployment
     from slotwise.handover.preview import pieces
     from slotwise.handover.sides import DirectTableauSide
@@ -159,9 +165,9 @@ def _without_server(
             raise CommandError(f"{error}\n{hint}", ExitCode.UNAVAILABLE) from None
         with _listing_changes():
             found = survey_tableau(deployment, lambda _: None)
-            entries = found.by_schedule()
+            work = {id: pieces(entries, found) for id, entries in found.by_schedule().items()}
             for record in records:
-                say_each("", changes_in_tableau(record, pieces(entries[record.id], found)))
+                say_each("", changes_in_tableau(record, work))
             say_each("Not read: ", (gap.message for gap in found.gaps if gap.is_certain))
     say("Changes made in Slotwise are not in the journal, and firings it missed are not made up.")
     return left

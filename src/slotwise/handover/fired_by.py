@@ -1,0 +1,86 @@
+"""Says which side really fires each imported task, from what was last seen in Tableau."""
+
+from collections.abc import Iterator, Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from slotwise.config.keys import Body, Key
+from slotwise.core.model.clock import Instant
+from slotwise.handover.imported_work import ImportedWork
+from slotwise.handover.survey import Survey
+from slotwise.store.seen_schedules import SeenSchedule
+
+
+class FiredBy(StrEnum):
+    NOBODY = "nobody"
+    UNKNOWN = "unknown"
+    TABLEAU = "tableau"
+    SLOTWISE = "slotwise"
+
+
+class TaskFiring(NamedTuple):
+    name: str
+    fired_by: FiredBy
+    why: str  # empty if that is as the cutover, or the lack of one, would have it
+
+
+def seen_in(
+    survey: Survey, before: Mapping[str, SeenSchedule], environment: str, at: Instant
+) -> Iterator[SeenSchedule]:
+    """Tableau's schedules after a survey. What it could not read stays as it was last seen."""
+    entries = survey.by_schedule()
+    for id in survey.schedules.keys() | before.keys():
+        schedule, old = survey.schedules.get(id), before.get(id)
+        work = {
+            work_id: site
+            for work_id, site in (old.work.items() if old else ())
+            if work_id not in survey.listed and not survey.has_read(site)
+        }
+        work |= {entry.work.id: entry.site for entry in entries[id] if entry.fires}
+        if schedule and schedule.type:  # a subscription names its schedule without its state
+            yield SeenSchedule(environment, id, schedule.name, schedule.active, work, at)
+        elif old and work:
+            yield SeenSchedule(environment, id, old.name, old.active, work, at)
+
+
+def firings_by_schedule(
+    ours: ImportedWork, seen: Mapping[str, SeenSchedule], *, is_off: bool
+) -> dict[str, list[TaskFiring]]:
+    """Each schedule's work, with what needs attention first. A chain stands for its steps."""
+    theirs = {id: schedule for schedule in seen.values() for id in schedule.work}
+    steps = {step for key in ours.by_id.values() for step in ours.steps_of(key)}
+
+    def firing(key: Key) -> TaskFiring:
+        body, schedule = ours.documents[key], theirs.get(ours.id_of(key))
+        is_cut_over = ours.is_cut_over(ours.schedule_id(key))
+        if schedule and schedule.active:
+            why = f"'{schedule.name}' is active in Tableau, so Slotwise stands down."
+            return TaskFiring(key.name, FiredBy.TABLEAU, why if is_cut_over else "")
+        if is_cut_over:
+            why = _why_not_here(ours, body, is_off=is_off)
+            return TaskFiring(key.name, FiredBy.NOBODY if why else FiredBy.SLOTWISE, why)
+        if not seen:
+            return TaskFiring(key.name, FiredBy.UNKNOWN, "Tableau has not been read yet.")
+        there = f"'{schedule.name}' is suspended in" if schedule else "It is not scheduled in"
+        return TaskFiring(key.name, FiredBy.NOBODY, f"{there} Tableau, and is not cut over.")
+
+    def order(it: TaskFiring) -> tuple[int, str]:
+        return list(FiredBy).index(it.fired_by), it.name
+
+    return {
+        id: sorted((firing(key) for key in fired), key=order)
+        for id, keys in ours.by_schedule.items()
+        if (fired := [it for it in keys if it not in steps or "schedule" in ours.documents[it]])
+    }
+
+
+def _why_not_here(ours: ImportedWork, body: Body, *, is_off: bool) -> str:
+    if not body.get("enabled", True):
+        return "It is disabled here."
+    if "schedule" not in body:
+        return "It has no schedule here."
+    if not ours.has_times(body):
+        return "Its schedule is disabled here."
+    if ours.only_watches:
+        return "Its environment is only watched."
+    return "Slotwise, or its environment, is switched off." if is_off else ""
