@@ -19,6 +19,7 @@ environments:                 # the places where work runs
   #   type: tableau
   #   url: https://tableau.example.com
   #   token: {name: slotwise, secret_env: TABLEAU_TOKEN}   # the secret stays in the variable
+  #   watch_only: true        # changes nothing in Tableau, and only records what would fire
   #   slots: 8                # your backgrounders
   #   limits:
   #     default: {concurrent: {extract: 3, flow: 2}, daily_hours: 40}

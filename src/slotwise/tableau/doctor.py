@@ -13,6 +13,7 @@ from slotwise.config.environments import render_credentials
 from slotwise.config.environments.tableau import ConnectedApp, TableauEnvironment
 from slotwise.config.work import ExtractWork, FlowWork, Subscription
 from slotwise.core.model.clock import MINUTE, format_duration
+from slotwise.plurals import pluralize
 from slotwise.tableau import scheduled_work, scopes, start_requests, wire
 from slotwise.tableau.auth import auth_for
 from slotwise.tableau.content import Catalog, Inventory, Target, require_content
@@ -241,6 +242,18 @@ class _SiteChecks:
             except TableauRefused as error:
                 missing[name] = str(error)
         return found, missing
+
+
+def check_watching(spec: TableauEnvironment, cut_over_schedules: int) -> Iterator[DoctorFinding]:
+    if not spec.watch_only:
+        return
+    detail = "Slotwise changes nothing in this Tableau, and only records its firings."
+    if cut_over_schedules:
+        detail += f" The work of {pluralize(cut_over_schedules, 'cut-over schedule')} runs nowhere."
+        hint = "Turn `watch_only` off, or use `slotwise tableau rollback --direct`."
+        yield DoctorFinding("watch only", Verdict.PROBLEM, detail, hint)
+    else:
+        yield DoctorFinding("watch only", Verdict.OK, detail)
 
 
 def check_rendering(

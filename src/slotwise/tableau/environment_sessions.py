@@ -36,10 +36,12 @@ class EnvironmentSessions:
         self._sites = sites
         self._timer = timer
         self._signing_in = threading.RLock()
+        self._watch_only = False
         self._apply(spec)
 
     def adjust(self, spec: TableauEnvironment) -> bool:
         """Follow an edited definition, or return false if that would need other sessions."""
+        self._watch_only |= spec.watch_only  # sessions that are replaced still make queued calls
         keeps_credentials = self.by_credentials.keys() <= set(_all_credentials(spec))
         if not keeps_credentials or _connection_settings(spec) != _connection_settings(self.spec):
             return False
@@ -67,10 +69,11 @@ class EnvironmentSessions:
     def _apply(self, spec: TableauEnvironment) -> None:
         from slotwise.tableau.transport import Transport  # loads httpx, about 5 MB
 
+        self._watch_only = spec.watch_only
         for credentials in _all_credentials(spec):
             if credentials not in self.by_credentials:
                 self.by_credentials[credentials] = Session(
-                    Transport(spec, self._clock),
+                    Transport(spec, self._clock, is_watch_only=lambda: self._watch_only),
                     auth_for(credentials),
                     self._timer,
                     # A site's own credentials, when refused, must not hold the other sites' work.

@@ -3,6 +3,9 @@
 A request that changes nothing can only be refused or find Tableau unreachable. One that starts or
 stops work counts as unanswered unless it certainly did nothing. A gateway's 502 or 503 is not
 certain: it also sends them when Tableau took the request and then hung up.
+
+Every request passes here, so this is where `watch_only` is enforced. It goes by the HTTP method,
+which no caller can leave out.
 """
 
 import contextlib
@@ -31,6 +34,7 @@ from slotwise.tableau.errors import (
     NoReply,
     Rejected,
     TableauError,
+    TableauRefused,
     TableauThrottled,
     TableauUnanswered,
     TableauUnreachable,
@@ -45,6 +49,7 @@ DEFAULT_THROTTLE_S = 60.0
 _KEEP_ALIVE_S = 2.0  # shorter than any gateway's own, so that we hang up first
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 _SECRETS_KEPT = 8
+_SESSION_PATHS = frozenset({"/auth/signin", "/auth/switchSite", "/auth/signout"})
 
 
 class _Clients(NamedTuple):
@@ -53,13 +58,23 @@ class _Clients(NamedTuple):
 
 
 class Transport:
-    """Sends requests to one Tableau, and masks secrets in its errors. Thread-safe."""
+    """Sends requests to one Tableau, and masks secrets in its errors. Thread-safe.
 
-    def __init__(self, spec: TableauEnvironment, clock: Callable[[], Instant] = time.time) -> None:
+    Give `is_watch_only` if the definition can be edited while the transport is in use.
+    """
+
+    def __init__(
+        self,
+        spec: TableauEnvironment,
+        clock: Callable[[], Instant] = time.time,
+        *,
+        is_watch_only: Callable[[], bool] | None = None,
+    ) -> None:
         self.url = spec.url.rstrip("/")
         self.skew = ClockSkew()
         self.clock = clock
         self.timeout_s = spec.request_timeout_s
+        self._is_watch_only = is_watch_only or (lambda: spec.watch_only)
         self._ca_file = spec.ca_file
         self._proxy = spec.proxy
         self._secrets: tuple[str, ...] = ()
@@ -88,6 +103,10 @@ class Transport:
         return text if len(text) <= MAX_TEXT_CHARS else text[:MAX_TEXT_CHARS] + "…"
 
     def send(self, request: Request[T], prefix: str, token: str | None = None) -> T:
+        if self._is_watch_only() and not _changes_nothing(request):
+            raise TableauRefused(
+                f"The environment is watch-only, so Tableau was not asked to {request.purpose}."
+            )
         began_s = time.monotonic()
         try:
             return self._send(request, f"{self.url}{prefix}{request.path}", token)
@@ -226,3 +245,7 @@ class Transport:
                 wait_s = self.skew.to_local(parsedate_to_datetime(given).timestamp()) - self.clock()
         wait_s = min(max(wait_s, 1.0), DAY)
         return TableauThrottled(f"Tableau is limiting calls for {format_duration(wait_s)}.", wait_s)
+
+
+def _changes_nothing(request: Request[T]) -> bool:
+    return request.method == "GET" or (request.method == "POST" and request.path in _SESSION_PATHS)

@@ -44,7 +44,7 @@ class BaseEnvironment(Capacity):
     @abstractmethod
     def pace(self) -> Pace: ...
 
-    def connection(self) -> Body:
+    def executor_keys(self) -> Body:
         """The keys that its executor reads, without those that configure its queue."""
         queue_keys = keys_of(BaseEnvironment).keys() - {"type"}
         return {key: value for key, value in self.body().items() if key not in queue_keys}

@@ -20,7 +20,7 @@ from slotwise.config.fields.values import (
     whole_between,
     work_name,
 )
-from slotwise.config.keys import Documents, Key
+from slotwise.config.keys import Body, Documents, Key
 from slotwise.config.localhost import is_loopback
 from slotwise.config.wording import Wording
 from slotwise.core.model.setup import Environment, Kind, Pace, StartLimit
@@ -92,6 +92,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
 
     type: Literal["tableau"]
     url: WebAddress
+    watch_only: bool = False
     allow_http: bool = False
     ca_file: Line | None = None
     proxy: WebAddress | None = None
@@ -140,6 +141,10 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
         """The most starts that each site may make in any hour."""
         return self.starts_per_hour or (CLOUD_STARTS_PER_HOUR if self.is_cloud else None)
 
+    def connection(self) -> Body:
+        """How to reach this Tableau, for a cutover's journal. Nothing in it may bar a rollback."""
+        return {key: value for key, value in self.executor_keys().items() if key != "watch_only"}
+
     def tokens(self) -> Iterator[tuple[KeyPath, Token]]:
         if self.token:
             yield ("token",), self.token
@@ -169,7 +174,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
     def resolved(self, name: str) -> Environment:
         sites = {site: self.content_url(site) or "default" for site in self.sites}
         limit = StartLimit(self.start_limit, sites) if self.start_limit else None
-        return replace(super().resolved(name), start_limit=limit)
+        return replace(super().resolved(name), start_limit=limit, watch_only=self.watch_only)
 
     def pace(self) -> Pace:
         poll_s = self.poll_every_s or (_CLOUD_POLL_EVERY_S if self.is_cloud else _POLL_EVERY_S)
