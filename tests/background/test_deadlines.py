@@ -86,3 +86,15 @@ def test_with_no_deadline_the_watcher_makes_no_forecast(rig):
     with closing(Backend(rig.database)) as backend:
         DeadlineWatcher(backend, lambda: True).run_once()
     assert backend.forecasts.cached() is None
+
+
+def test_nobody_is_warned_of_watched_work_even_if_its_chain_is_under_way(rig):
+    tasks = {
+        "fin/load": extract("Load"),
+        "fin/a": extract("Orders", schedule="nightly", ready_by="06:00"),
+    }
+    chains = {"fin/c": {"ready_by": "06:30", "steps": ["load", "a"]}}
+    rig.apply(tasks, chains=chains, schedules=NIGHTLY)
+    rig.trigger("fin/c")
+    rig.apply(tasks, chains=chains, schedules=NIGHTLY, prod=tableau(watch_only=True))
+    assert warnings(rig) == []

@@ -94,6 +94,8 @@ class DeadlineWatcher(BackgroundLoop):
 
 def _needs_warning(run: ExpectedRun, now: Instant) -> bool:
     assert run.ready_by is not None
+    if run.reason is Reason.WATCH_ONLY:
+        return False
     if run.reason is Reason.SERVER_DOWN and run.queued_at > now + OUTAGE_HORIZON_S:
         return False
     return run.late and now - DAY < run.ready_by <= now + WARN_WITHIN_S

@@ -25,7 +25,7 @@ def apply_setup(board: Board, new: Setup, renames: Renames | None = None) -> Non
     retimed = [name for name in changed if _timing(old, name) != _timing(new, name)]
 
     cache: firing.DueCache = {}
-    for name in retimed:
+    for name in dict.fromkeys([*retimed, *_no_longer_watched(old, new, changed)]):
         firing.fire(board, name, cache)  # what was due before the edit follows the old definition
     scheduler.follow_up(board)
     board.setup = new
@@ -42,6 +42,9 @@ def apply_setup(board: Board, new: Setup, renames: Renames | None = None) -> Non
             if environment.type != old.environments[name].type:
                 _forget_remote_jobs(board, name)
             board.queues[name].reconfigure(environment)
+            if environment.watch_only != old.environments[name].watch_only:
+                for run in board.queues[name].running.values():
+                    attempts.set_watch_only(board, run, environment.watch_only)
         board.queues[name].unblock_all()  # any definition may hold a limit
     for name in changed:
         # The last goes first, or cancelling one would start the next.
@@ -89,11 +92,19 @@ def _changed_names(old: Setup, new: Setup, moved: set[str]) -> list[str]:
             return True
         if isinstance(definition, Task):
             return definition.environment in moved
-        return old.turned_off(definition) != new.turned_off(definition)
+        was = old.turned_off(definition), old.watched(definition)
+        return was != (new.turned_off(definition), new.watched(definition))
 
     subjects: list[Task | Chain] = [*new.tasks.values(), *new.chains.values()]
     deleted = [name for name in (*old.tasks, *old.chains) if new.find(name) is None]
     return [definition.name for definition in subjects if differs(definition)] + deleted
+
+
+def _no_longer_watched(old: Setup, new: Setup, changed: list[str]) -> list[str]:
+    pairs = ((old.find(name), new.find(name)) for name in changed)
+    return [
+        was.name for was, now in pairs if was and now and old.watched(was) and not new.watched(now)
+    ]
 
 
 def _timing(setup: Setup, name: str) -> Schedule | None:

@@ -14,6 +14,13 @@ from slotwise.core.model.status import ACTIVE, ENDED, Reason, Status, Trigger
 SWITCHED_OFF = "Slotwise is switched off, so nothing starts until an admin switches it on."
 
 
+def watch_only_refusal(environment: str) -> Conflict:
+    return Conflict(
+        f"The environment {environment} is watch-only, so Slotwise starts no work that needs it "
+        "until an admin turns that off."
+    )
+
+
 def require_startable(board: Board, name: str, ad_hoc: Task | None = None) -> Task | Chain:
     definition = ad_hoc or board.setup.find(name)
     if definition is None:
@@ -22,6 +29,8 @@ def require_startable(board: Board, name: str, ad_hoc: Task | None = None) -> Ta
         raise Unavailable(SWITCHED_OFF)
     if isinstance(definition, Task) and definition.environment not in board.setup.environments:
         raise NotFound(f"There is no environment named {definition.environment}.")
+    if environment := board.setup.watched(definition):
+        raise watch_only_refusal(environment)
     if environment := board.setup.turned_off(definition):
         raise Unavailable(
             f"The environment {environment} is disabled, so nothing starts there until an admin "

@@ -5,7 +5,7 @@ run, the first decides what happens to it, and is the one that `why` gives.
 """
 
 from slotwise.core.constraints.base import Constraint, Reader
-from slotwise.core.constraints.controls import Pauses, Restored, SwitchedOff
+from slotwise.core.constraints.controls import Pauses, Restored, SwitchedOff, WatchOnly
 from slotwise.core.constraints.daily_hours import DailyHours
 from slotwise.core.constraints.delays import RetryDelay, TargetDelay
 from slotwise.core.constraints.locks import SerialLock, TargetLock, TaskLock
@@ -16,6 +16,7 @@ from slotwise.core.constraints.slots import Ceiling, Slots, YieldPolicy
 from slotwise.core.model.blockers import Blocker
 
 CONSTRAINTS: tuple[type[Constraint], ...] = (
+    WatchOnly,
     Restored,
     RunNowInOutage,
     DailyHours,

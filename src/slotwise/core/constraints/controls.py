@@ -1,13 +1,43 @@
-"""Waits that a person chose: the on-off switch, pauses, and a restore from a backup."""
+"""What a person chose: watching only, the on-off switch, pauses, and a restore from a backup."""
 
 from slotwise.core.constraints.base import Constraint, Reader
 from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Chain, Task
 from slotwise.core.model.state import Pause, Scope
 from slotwise.core.model.status import Reason, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
 MAY_HAVE_RUN = "Slotwise was restored from a backup, and this may already have run"
+
+
+class WatchOnly(Constraint):
+    """Skips all work that needs a watch-only environment."""
+
+    name = "watch_only"
+    reason = Reason.WATCH_ONLY
+    stage = Stage.PLACEMENT
+    status = Status.SKIPPED
+
+    def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
+        return self._blocker(run, queue.environment.name) if queue.environment.watch_only else None
+
+    def check_work(self, run: Run, *work: Task | Chain) -> Blocker | None:
+        """The same for a run that is in no queue, such as a chain's, by what it has yet to do."""
+        environment = self.board.setup.watched(*work)
+        return self._blocker(run, environment) if environment else None
+
+    @staticmethod
+    def describe(blocker: Blocker, reader: Reader) -> str:
+        text = f"{blocker.subject} is watch-only, so Slotwise starts no work that needs it"
+        if blocker.figures["cut_over"]:
+            text += ". Its schedule is cut over, so Tableau does not run it either"
+        return text
+
+    def _blocker(self, run: Run, environment: str) -> Blocker:
+        definition = self.board.definition_of(run)
+        cut_over = definition is not None and definition.origin in self.board.setup.cutovers
+        return self.make_blocker(environment, cut_over=cut_over)
 
 
 class Restored(Constraint):

@@ -9,6 +9,7 @@ from slotwise.core.model.clock import HOUR, Instant, format_duration
 from slotwise.core.model.jobs import JobState, JobStatus
 from slotwise.core.model.notices import Cause
 from slotwise.core.model.runs import AttemptRecord, Run
+from slotwise.core.model.setup import Kind
 from slotwise.core.model.status import ACTIVE, Reason, Status
 
 LONGEST_RETRY_DELAY_S = HOUR
@@ -150,6 +151,8 @@ def start_refused(board: Board, run: Run, cause: str) -> None:
     _attempt(run).made_no_job = True
     if _attempt(run).stop is Reason.USER:
         _cancelled(board, run)
+    elif board.queue_of(run).environment.watch_only:  # since the run got its slot
+        waiting.requeue(board, run)
     else:
         _fail(board, run, Reason.START_FAILED, cause)
 
@@ -185,9 +188,17 @@ def request_stop(board: Board, run: Run, reason: Reason, detail: str) -> None:
         return
     attempt.stop, attempt.stop_asked_at, attempt.detail = reason, board.now, detail
     board.mark_changed(run)
-    # At a timeout an adopted job is looked at once more, as it may have ended in time.
-    if attempt.follows or (attempt.adopted and reason is Reason.USER):
+    # At a timeout a job that may not be stopped is looked at once more. It may have ended in time.
+    is_left = attempt.job_id and not attempt.may_be_stopped and reason is Reason.USER
+    if attempt.follows or is_left:
         _leave_job(board, run)
+
+
+def set_watch_only(board: Board, run: Run, watch_only: bool) -> None:
+    """Note whether a job can be stopped. A subscription always can, as Slotwise itself sends it."""
+    if run.kind is not Kind.SUBSCRIPTION:
+        _attempt(run).watch_only = watch_only
+        board.mark_changed(run)
 
 
 def time_out(board: Board, run: Run) -> None:
@@ -275,9 +286,10 @@ def _after_duplicate(board: Board, run: Run, status: JobStatus) -> None:
 
 
 def _leave_job(board: Board, run: Run) -> None:
-    """End the run but leave its job running, since the job may be someone else's."""
+    """End the run but leave its job running, since the job may not be stopped."""
     attempt = _attempt(run)
-    attempt.detail += f" Job {attempt.job_id} was left running, as it may be someone else's."
+    why = f"{run.environment} is watch-only" if attempt.watch_only else "it may be someone else's"
+    attempt.detail += f" Job {attempt.job_id} was left running, as {why}."
     surveys.add_abandoned_job(board, run)
     _stopped(board, run)
 
@@ -305,7 +317,7 @@ def _fail(board: Board, run: Run, reason: Reason, cause: str) -> None:
     attempt, task = _attempt(run), board.task_of(run)
     attempt.reason, attempt.detail = reason, cause[:MAX_DETAIL_CHARS]
     attempt.ended_at = attempt.ended_at or board.now
-    if task is None or len(run.earlier_attempts) >= task.retries:
+    if task is None or len(run.earlier_attempts) >= task.retries or board.setup.watched(task):
         board.end(run, Status.FAILED, reason, attempt.detail)
         return
     run.earlier_attempts.append(attempt)

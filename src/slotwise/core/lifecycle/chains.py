@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader
+from slotwise.core.constraints.controls import WatchOnly
 from slotwise.core.explain import MAX_FAILURE_CHARS, describe_end
 from slotwise.core.lifecycle import attempts, deadlines, health, waiting
 from slotwise.core.model.blockers import WorkRef
@@ -57,6 +58,8 @@ def on_run_ended(board: Board, run: Run) -> None:
         chain_run.started_at = chain_run.started_at or run.started_at
         if run.did_work:
             progress.succeeded.append(run.name)
+        elif run.reason is Reason.WATCH_ONLY:
+            chain_run.blocker = run.blocker  # it ends once the rest of this step has
         else:
             step = run.ref_as_step_of(chain_run)
             detail = describe_end(run, Reader.owner_of(step))[:MAX_FAILURE_CHARS]
@@ -103,6 +106,11 @@ def apply_edit(board: Board, run: Run) -> None:
     with board.marking_if_changed(run):
         run.priority = chain.priority
         run.owner = chain.owner if run.status in WAITING else run.owner
+    if run.status in WAITING and (blocker := WatchOnly(board).check_work(run, chain)):
+        run.blocker = blocker
+        board.end(run, blocker.status, blocker.reason)
+        _cancel_steps(board, run, "")
+        return
     if run.status not in WAITING or (chain.steps == progress.steps and not progress.deleted):
         return
     board.mark_changed(run)
@@ -140,7 +148,7 @@ def cancel(board: Board, run: Run, detail: str) -> None:
 
 
 def _cancel_steps(board: Board, run: Run, detail: str) -> None:
-    """Cancel the runs of the current step, except those that something else waits for."""
+    """End the runs of the current step, except those that something else waits for."""
     progress = _progress(run)
     for run_id in progress.awaited.values():
         board.awaited[run_id].remove(run)
@@ -152,6 +160,9 @@ def _cancel_steps(board: Board, run: Run, detail: str) -> None:
                 attempts.request_stop(board, step, Reason.USER, detail)
         elif step.waiters:
             waiting.place(board, step)
+        elif run.reason is Reason.WATCH_ONLY:
+            step.blocker = run.blocker
+            board.end(step, Status.SKIPPED, run.reason)
         else:
             board.end(step, Status.CANCELLED, Reason.USER, detail)
     progress.awaited = {}
@@ -200,10 +211,15 @@ def _after_step(board: Board, run: Run) -> None:
         progress.resume = ResumePoint(progress.step, tuple(progress.succeeded))
     if progress.step_failed and progress.steps[progress.step].stop_on_failure:
         _skip_rest(board, run, f"An earlier step of {run.name}, run {run.id}, failed.")
-    elif progress.step + 1 < len(progress.steps):
-        _queue_step(board, run, progress.step + 1)
-        return
-    if progress.resume is None:
+    elif later := progress.steps[progress.step + 1 :]:
+        tasks = (board.setup.tasks.get(name) for step in later for name in step.tasks)
+        run.blocker = run.blocker or WatchOnly(board).check_work(run, *filter(None, tasks))
+        if run.blocker is None:
+            _queue_step(board, run, progress.step + 1)
+            return
+    if progress.resume is None and run.blocker:
+        board.end(run, run.blocker.status, run.blocker.reason, "Not all of its steps were run.")
+    elif progress.resume is None:
         board.move(run, Status.RUNNING)
         board.end(run, Status.SUCCEEDED, None)
     else:

@@ -8,7 +8,7 @@ from itertools import islice
 from math import ulp
 
 from slotwise.core.board import Board
-from slotwise.core.constraints.controls import MAY_HAVE_RUN
+from slotwise.core.constraints.controls import MAY_HAVE_RUN, WatchOnly
 from slotwise.core.lifecycle import chains, health, missed_firings, waiting
 from slotwise.core.model.clock import NEVER, Instant, format_duration, format_instant
 from slotwise.core.model.runs import ResumePoint, Run
@@ -78,7 +78,10 @@ def fire(board: Board, name: str, cache: DueCache) -> None:
 def submit(
     board: Board, run: Run, definition: Task | Chain, resume: ResumePoint | None = None
 ) -> None:
-    if isinstance(definition, Chain):
+    if blocker := WatchOnly(board).check_work(run, definition):
+        run.blocker = blocker
+        board.end(run, blocker.status, blocker.reason)
+    elif isinstance(definition, Chain):
         chains.submit(board, run, definition, resume)
     else:
         waiting.submit(board, run)
@@ -87,7 +90,7 @@ def submit(
 def _run(board: Board, definition: Task | Chain, due_at: Instant, trigger: Trigger) -> None:
     run = board.new_run(definition, trigger)
     run.due_at, run.firings = _unique(board, run, due_at), 1
-    if not health.skip_if_suspended(board, run, due_at):
+    if board.setup.watched(definition) or not health.skip_if_suspended(board, run, due_at):
         submit(board, run, definition)
     health.count_firing(board, run)
 
@@ -108,7 +111,8 @@ def _miss(board: Board, definition: Task | Chain, missed: missed_firings.FiringR
     else:
         late = format_duration(board.now - missed.last)
         detail = f"{what}: Slotwise was down or switched off, and came to it {late} late."
-    board.end(run, Status.SKIPPED, Reason.MISSED, detail)
+    run.blocker = WatchOnly(board).check_work(run, definition)  # then it would not have run anyway
+    board.end(run, Status.SKIPPED, run.blocker.reason if run.blocker else Reason.MISSED, detail)
     health.count_firing(board, run)
 
 

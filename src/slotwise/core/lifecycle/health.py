@@ -13,6 +13,7 @@ SUSPEND_AFTER_FAILURES = 5
 STALE_AFTER_FIRINGS = 2
 LONGEST_SUSPENSION_S = DAY - HOUR  # so that daily work is tried daily, also when the clocks change
 
+_LEFT_TO_TABLEAU = (Reason.STOOD_DOWN, Reason.WATCH_ONLY)  # so the task is not stale
 _CAUSES = {
     Reason.DAILY_LIMIT: Cause.DAILY_LIMIT,
     Reason.EXPIRED: Cause.EXPIRED,
@@ -27,7 +28,7 @@ def on_run_ended(board: Board, run: Run) -> None:
         if has_record:
             _note_success(board, run)
         return
-    if has_record and run.reason is Reason.STOOD_DOWN:  # Tableau keeps the data fresh
+    if has_record and run.reason in _LEFT_TO_TABLEAU:
         board.change_task(run.name).unmet_firings = _firings_still_waiting(board, run.name)
     cause = _notice_cause(board, run)
     if cause and not _chain_will_notify(board, run):

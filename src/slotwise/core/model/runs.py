@@ -40,6 +40,7 @@ class AttemptRecord:
     follows: bool = False  # the job is someone else's, found at work on the same target
     covered: bool = False  # the success of the job that it follows would do for this run
     adopted: bool = False  # found by its target and time after a lost reply, so perhaps another's
+    watch_only: bool = False  # its environment has become so, and is sent no request to stop it
     undated: bool = False  # the clock has changed by an unknown amount, so `sent_at` is a guess
     told_node_down: bool = False
     restored: bool = False  # from a backup, so its job may have come and gone unseen
@@ -50,8 +51,8 @@ class AttemptRecord:
 
     @property
     def may_be_stopped(self) -> bool:
-        """Whether the job is certainly ours. No other job is ever cancelled."""
-        return not (self.follows or self.adopted)
+        """Whether a stop may be sent. Only a job that is certainly ours is ever cancelled."""
+        return not (self.follows or self.adopted or self.watch_only)
 
 
 @dataclass(slots=True)

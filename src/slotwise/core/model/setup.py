@@ -112,6 +112,7 @@ class Environment:
     ceiling: int = 1000
     pace: Pace = Pace()
     start_limit: StartLimit | None = None
+    watch_only: bool = False  # nothing is started or stopped there, and firings are only recorded
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,15 +199,26 @@ class Setup:
         needed = (self.environments[task.environment] for task in self.tasks_of(definition))
         return next((each.name for each in needed if not each.enabled), None)
 
+    def watched(self, *definitions: Task | Chain) -> str | None:
+        """The name of an environment that the work needs and that is watch-only, if any."""
+        needed = (task.environment for each in definitions for task in self.tasks_of(each))
+        return next((name for name in needed if self.environments[name].watch_only), None)
+
+    def count_cutovers(self, environment: str) -> int:
+        """How many of a Tableau environment's schedules are cut over."""
+        return sum(origin.partition("/")[0] == environment for origin in self.cutovers)
+
     def schedule_of(self, name: str) -> Schedule | None:
         """The schedule by which Slotwise fires a task or chain.
 
         It is None if either is disabled, or if the work is imported and Tableau still fires it.
+        Watched work fires in any case, since its firings are only recorded.
         """
         definition = self.find(name)
         if definition is None or definition.schedule is None or not definition.enabled:
             return None
-        if definition.origin is not None and definition.origin not in self.cutovers:
+        is_tableaus = definition.origin is not None and definition.origin not in self.cutovers
+        if is_tableaus and not self.watched(definition):
             return None
         schedule = self.schedules[definition.schedule]
         return schedule if schedule.enabled else None

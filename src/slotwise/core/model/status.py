@@ -38,6 +38,7 @@ class Reason(StrEnum):
     UPSTREAM_FAILED = "upstream_failed"
     SUSPENDED = "suspended"
     STOOD_DOWN = "stood_down"
+    WATCH_ONLY = "watch_only"
 
 
 class Trigger(StrEnum):
