@@ -98,8 +98,9 @@ def for_work(backend: Backend, caller: Caller, name: str) -> WorkOffers:
 
 def for_list(backend: Backend, caller: Caller, section: str, site: str | None) -> ListOffers:
     create = _ask(edit_rules.require_may_create, caller, section, site or "")
-    has_tableau = bool(tableau_environment_names(backend.setup()))
-    return ListOffers(create, run_content=section == "task" and has_tableau and bool(create))
+    setup = backend.setup()
+    can_run = any(not setup.environments[it].watch_only for it in tableau_environment_names(setup))
+    return ListOffers(create, run_content=section == "task" and can_run and bool(create))
 
 
 def _ask(rule: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> Offer:

@@ -1,11 +1,15 @@
 import math
+import threading
 
 import pytest
 
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Unreachable
+from slotwise.executors.subscriptions.sessions import RenderSessions
 from slotwise.standin import Fault
+from slotwise.tableau.errors import TableauRefused
+from slotwise.tableau.site import Request
 from tests.executors.contract import start
 from tests.support.waiting import eventually
 
@@ -52,3 +56,12 @@ def test_an_edit_of_render_with_is_followed_on_the_same_session(bench, tableau, 
     assert b"password=" in tableau.requests("sign_in")[-1].body
     assert session in tableau.sessions()
     bench.executor.cancel(attempt)
+
+
+def test_a_render_session_that_is_open_follows_an_edit_of_watch_only(tableau, newsroom):
+    sessions = RenderSessions(TableauEnvironment.model_validate(newsroom.environment()))
+    with sessions.open("finance", threading.Event()) as site:
+        sessions.spec = sessions.spec.model_copy(update={"watch_only": True})
+        with pytest.raises(TableauRefused, match="watch-only"):
+            site.call(Request("cancel a job", "PUT", "/jobs/any", repr))
+    assert tableau.sessions() == []

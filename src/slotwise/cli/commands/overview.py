@@ -8,6 +8,7 @@ from slotwise.cli.client import ApiClient, Json
 from slotwise.cli.options import AsJson, Environment, Site
 from slotwise.cli.tables import TableColumn, print_listing
 from slotwise.cli.text import format_short_timestamp, format_timestamp, one_line, warn
+from slotwise.plurals import pluralize
 
 commands = typer.Typer()
 
@@ -16,11 +17,16 @@ _NO_LEADER = "No node leads, so nothing starts."
 
 
 def _flags(row: Json, *names: str) -> list[str]:
-    return [name for name in names if row[name]] + ([] if row["enabled"] else ["disabled"])
+    return [name.replace("_", "-") for name in names if row[name]] + (
+        [] if row["enabled"] else ["disabled"]
+    )
 
 
 def _environment_state(row: Json) -> str:
-    return ", ".join((["down"] if row["down_since"] else []) + _flags(row, "paused")) or "up"
+    return (
+        ", ".join((["down"] if row["down_since"] else []) + _flags(row, "watch_only", "paused"))
+        or "up"
+    )
 
 
 def _running(row: Json) -> str:
@@ -101,7 +107,7 @@ _TASK_COLUMNS = (
     TableColumn("Owner", "owner", from_width=150),
     TableColumn(
         "State",
-        lambda row: ", ".join(_flags(row, "suspended", "stale", "paused")),
+        lambda row: ", ".join(_flags(row, "suspended", "stale", "watch_only", "paused")),
         is_state=True,
         wraps=True,
     ),
@@ -120,6 +126,9 @@ def environments(as_json: AsJson = False) -> None:
         if row["down_since"]:
             since = f"{format_timestamp(row['down_since'])} UTC"
             warn(one_line(f"{row['name']} has been down since {since}. {row['down_cause'] or ''}"))
+        if row["watch_only"] and row["cut_over_schedules"]:
+            schedules = pluralize(row["cut_over_schedules"], "cut-over schedule")
+            warn(one_line(f"{row['name']} is watch-only, so the work of {schedules} runs nowhere."))
     state = client.get("/status")
     if state["switched_off"]:
         warn("Slotwise is switched off, so nothing starts.")

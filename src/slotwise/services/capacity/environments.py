@@ -30,6 +30,8 @@ class EnvironmentView(View):
     running: int
     waiting: int
     enabled: bool
+    watch_only: bool
+    cut_over_schedules: int  # while it is watch-only, their work runs nowhere
     paused: bool
     down_since: Time | None
     down_cause: str | None
@@ -109,6 +111,8 @@ def _environment_view(snapshot: Snapshot, caller: Caller, name: str) -> Environm
         running=len(queue.running),
         waiting=sum(map(len, queue.waiting.values())),
         enabled=environment.enabled,
+        watch_only=environment.watch_only,
+        cut_over_schedules=snapshot.setup.count_cutovers(name),
         paused=Pause(Scope.ENVIRONMENT, name) in board.pauses,
         down_since=state.down_since,
         down_cause=(state.down_cause or None) if access.sees_outage_causes(caller) else None,

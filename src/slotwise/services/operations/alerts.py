@@ -1,5 +1,7 @@
 """Finds what is holding up work or messages. Every page shows this, so it reads only a few rows."""
 
+from dataclasses import replace
+
 from slotwise.messages.routing import route_name
 from slotwise.services.access import Caller, may_administer, sees_outage_causes, sees_route_details
 from slotwise.services.backend import Backend
@@ -7,7 +9,7 @@ from slotwise.services.operations.controls import server_state
 from slotwise.services.views import Time, View
 from slotwise.store.notifications.outbox import MAIL_SERVER, StuckRouteRecord, list_stuck_routes
 from slotwise.store.startup_files import unapplied_file
-from slotwise.store.stored_state import outages
+from slotwise.store.stored_state import load_cutovers, outages
 
 
 class OutageView(View):
@@ -30,6 +32,8 @@ class Alerts(View):
     has_file_conflicts: bool = False  # only for admins
     down: tuple[OutageView, ...] = ()
     stuck: tuple[StuckRoute, ...] = ()
+    watched: tuple[str, ...] = ()  # the watch-only environments
+    watched_after_cutover: tuple[str, ...] = ()  # those of them whose cut-over work runs nowhere
 
 
 def current_alerts(backend: Backend, caller: Caller) -> Alerts:
@@ -45,6 +49,8 @@ def current_alerts(backend: Backend, caller: Caller) -> Alerts:
             for name, since, cause in outages(connection)
             if name in setup.environments
         )
+        if watched := sorted(name for name, it in setup.environments.items() if it.watch_only):
+            setup = replace(setup, cutovers=load_cutovers(connection))
         routes = list_stuck_routes(connection)
         has_file_conflicts = may_administer(caller) and bool(unapplied_file(connection, now))
     return Alerts(
@@ -54,6 +60,8 @@ def current_alerts(backend: Backend, caller: Caller) -> Alerts:
         has_file_conflicts=has_file_conflicts,
         down=down,
         stuck=_visible_routes(routes, caller),
+        watched=tuple(watched),
+        watched_after_cutover=tuple(filter(setup.count_cutovers, watched)),
     )
 
 

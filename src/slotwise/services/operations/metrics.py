@@ -95,6 +95,11 @@ def _environment_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
     yield gauge("longest_wait_seconds", "The age of the oldest waiting run.", longest_wait_s)
     yield gauge("environment_up", "0 while the environment cannot be reached.", is_up)
     yield gauge("environment_paused", "1 while the environment is paused.", is_paused)
+    yield gauge(
+        "environment_watch_only",
+        "1 while the environment is watch-only.",
+        lambda queue: queue.environment.watch_only,
+    )
 
 
 def _site_gauges(snapshot: Snapshot) -> Iterator[Gauge]:

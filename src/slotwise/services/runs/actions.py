@@ -7,6 +7,7 @@ from slotwise.core.model.clock import Instant
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Setup
 from slotwise.core.model.status import Trigger
+from slotwise.core.requests import watch_only_refusal
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -66,10 +67,19 @@ def preview_catch_up(
     site: str | None = None,
     environment: str | None = None,
 ) -> list[RunView]:
+    """Leaves out watched work, which would have the rest refused too, unless there is no other."""
     setup = backend.setup()
     names.require_filters(setup, caller, site, environment)
-    runs = _runs_to_catch_up(backend, caller, since, environment)
-    return run_views(backend, caller, [run for run in runs if site in (None, run.site)])
+    skipped = _runs_to_catch_up(backend, caller, since, environment)
+    runs, watched = [], None
+    for run in (run for run in skipped if site in (None, run.site)):
+        if (work := setup.find(run.name)) and (name := setup.watched(work)):
+            watched = name
+        else:
+            runs.append(run)
+    if watched and not runs:
+        raise watch_only_refusal(watched)
+    return run_views(backend, caller, runs)
 
 
 def catch_up(backend: Backend, caller: Caller, run_ids: Collection[int]) -> list[RunView]:

@@ -11,6 +11,7 @@ from slotwise.config.resolve import resolve
 from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
 from slotwise.core.model.refusals import NotFound, Unavailable
 from slotwise.core.model.setup import Setup, Task
+from slotwise.core.requests import watch_only_refusal
 from slotwise.services import access
 from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
@@ -41,6 +42,8 @@ def run_content(
     definitions = backend.snapshots.definitions()
     setup, documents = definitions.setup, definitions.documents
     environment = environment or _only_environment(setup, site)
+    if tableau_environment(backend, environment).watch_only:  # before Tableau is searched
+        raise watch_only_refusal(environment)
     _refuse_site_alias(backend, setup, environment, site)
     if target.type == "flow" and mode is None:
         hint = "A full run of a flow that appends rows would add them twice."

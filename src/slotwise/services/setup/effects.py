@@ -67,10 +67,8 @@ class _Edit:
 
     @cached_property
     def firing(self) -> list[Task | Chain]:
-        """The new definitions of the work that fires now."""
-        work: list[Task | Chain] = [*self.old.tasks.values(), *self.old.chains.values()]
-        fired = (it for it in work if self.old.schedule_of(it.name) and not self.old.turned_off(it))
-        return [new for old in fired if (new := self.new.find(old.name))]
+        """The new definitions of the work that its firings start now."""
+        return [new for old in _started_by_firings(self.old) if (new := self.new.find(old.name))]
 
 
 def large_effects(backend: Backend, caller: Caller, changes: Sequence[Change]) -> list[Effect]:
@@ -141,6 +139,50 @@ def _queues_stopped_or_let_go(edit: _Edit) -> Iterator[Effect]:
                 f"starts without waiting for a slot, up to {pluralize(new.ceiling, 'job')} at once."
             )
             yield _effect("queue_off", new.name, len(waiting), text)
+
+
+def _watching_begun(edit: _Edit) -> Iterator[Effect]:
+    for queue, old, new in edit.queues():
+        if old.watch_only or not new.watch_only:
+            continue
+        stopped = [it for it in edit.firing if edit.new.watched(it) == new.name]
+        waiting, sentences = len(_waiting(queue)), []
+        if stopped:
+            sentences.append(
+                f"The firings of {_work(stopped)} are only recorded: {_named(edit, stopped)}."
+            )
+        if waiting:
+            sentences.append(f"This skips {pluralize(waiting, 'waiting run')}.")
+        if queue.running:
+            sentences.append(
+                f"Slotwise follows {pluralize(len(queue.running), 'run')} to the end, but can no "
+                "longer stop a job."
+            )
+        if cut_over := edit.new.count_cutovers(new.name):
+            sentences.append(
+                f"The work of {pluralize(cut_over, 'cut-over schedule')} then runs nowhere, since "
+                "Tableau does not fire it either. Roll back first."
+            )
+        if sentences:
+            text = " ".join([f"Nothing starts on {new.name} while it is watch-only.", *sentences])
+            yield _effect("watch_only_on", new.name, len(stopped) + waiting, text)
+
+
+def _watching_ended(edit: _Edit) -> Iterator[Effect]:
+    for _, old, new in edit.queues():
+        if new.watch_only or not old.watch_only:
+            continue
+        started = [
+            work
+            for work in _started_by_firings(edit.new)
+            if any(task.environment == new.name for task in edit.new.tasks_of(work))
+        ]
+        if started:
+            text = (
+                f"{new.name} is no longer watch-only, so Slotwise starts {_work(started)} at each "
+                f"firing from now on: {_named(edit, started)}."
+            )
+            yield _effect("watch_only_off", new.name, len(started), text)
 
 
 def _schedules_turned_off(edit: _Edit) -> Iterator[Effect]:
@@ -285,6 +327,8 @@ _FINDERS: tuple[Callable[[_Edit], Iterator[Effect]], ...] = (
     _expired_runs,
     _runs_of_deleted,
     _queues_stopped_or_let_go,
+    _watching_begun,
+    _watching_ended,
     _schedules_turned_off,
     _firings_moved,
     _deadlines_moved,
@@ -296,6 +340,12 @@ _FINDERS: tuple[Callable[[_Edit], Iterator[Effect]], ...] = (
 
 def _effect(kind: str, subject: str, count: int, text: str) -> Effect:
     return Effect(kind=kind, subject=subject, count=count, text=text)
+
+
+def _started_by_firings(setup: Setup) -> list[Task | Chain]:
+    work: list[Task | Chain] = [*setup.tasks.values(), *setup.chains.values()]
+    fired = (it for it in work if setup.schedule_of(it.name))
+    return [it for it in fired if not (setup.turned_off(it) or setup.watched(it))]
 
 
 def _waiting(queue: EnvironmentQueue) -> list[Run]:

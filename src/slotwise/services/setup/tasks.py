@@ -55,6 +55,7 @@ class TaskView(View):
     paused_by: list[Scope]  # its name, its site or its environment
     suspended: bool
     stale: bool
+    watch_only: bool  # its firings are only recorded
     next_firing_at: Time | None
     succeeded_at: Time | None
 
@@ -182,6 +183,7 @@ def _view(snapshot: Snapshot, work: Task | Chain, next_firings: dict[str, Instan
         paused_by=paused_by,
         suspended=state.suspended_at is not None,
         stale=is_stale(board, work.name),
+        watch_only=bool(snapshot.setup.watched(work)),
         next_firing_at=None if next_at == NEVER else next_at,
         succeeded_at=state.succeeded_at,
     )

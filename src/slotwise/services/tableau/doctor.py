@@ -17,7 +17,13 @@ from slotwise.services.tableau.sites import (
     tableau_site,
 )
 from slotwise.services.views import View
-from slotwise.tableau.doctor import DoctorFinding, Verdict, check_rendering, check_site
+from slotwise.tableau.doctor import (
+    DoctorFinding,
+    Verdict,
+    check_rendering,
+    check_site,
+    check_watching,
+)
 from slotwise.tableau.errors import TableauError
 from slotwise.tableau.listing import list_active_sites
 
@@ -92,6 +98,7 @@ def _findings(
     spec = tableau_environment(backend, environment)
     client = tableau_site(backend, caller, environment, site)
     jobs = {it.name: _MODELS[it.kind].model_validate(it.work) for it in tasks if it.kind in _MODELS}
+    yield from check_watching(spec, backend.snapshots.latest().setup.count_cutovers(environment))
     yield from check_site(spec, site, client, jobs, {it.name: it.content_id for it in tasks})
     mailings = [it.work for it in tasks if it.kind is Kind.SUBSCRIPTION]
     subscriptions = [SubscriptionWork.model_validate(work).subscription for work in mailings]

@@ -74,6 +74,12 @@ _CONNECTIONS = {
         ),
         Variant("way_in", "Sign in with", _SIGN_IN_METHODS),
         *_credentials("way_in"),
+        Flag(
+            "watch_only",
+            "Watch only",
+            hint="Slotwise changes nothing in Tableau, and only records its firings.",
+            wide=True,
+        ),
     ),
     "spark": (
         CommaList(
