@@ -17,16 +17,13 @@ _NO_LEADER = "No node leads, so nothing starts."
 
 
 def _flags(row: Json, *names: str) -> list[str]:
-    return [name.replace("_", "-") for name in names if row[name]] + (
-        [] if row["enabled"] else ["disabled"]
-    )
+    flags = [name.replace("_", "-") for name in names if row[name]]
+    return flags if row["enabled"] else [*flags, "disabled"]
 
 
 def _environment_state(row: Json) -> str:
-    return (
-        ", ".join((["down"] if row["down_since"] else []) + _flags(row, "watch_only", "paused"))
-        or "up"
-    )
+    down = ["down"] if row["down_since"] else []
+    return ", ".join(down + _flags(row, "watch_only", "paused")) or "up"
 
 
 def _running(row: Json) -> str:

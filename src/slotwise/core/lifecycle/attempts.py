@@ -151,7 +151,7 @@ def start_refused(board: Board, run: Run, cause: str) -> None:
     _attempt(run).made_no_job = True
     if _attempt(run).stop is Reason.USER:
         _cancelled(board, run)
-    elif board.queue_of(run).environment.watch_only:  # since the run got its slot
+    elif board.queue_of(run).environment.watch_only:  # turned on after the run got its slot
         waiting.requeue(board, run)
     else:
         _fail(board, run, Reason.START_FAILED, cause)
