@@ -78,9 +78,11 @@ def test_once_it_is_turned_on_tableau_gets_only_reads(slotwise, server, admin, t
         set_state(tableau_site(server.backend, ADMIN, "prod", "fin"), schedule.id, active=False)
 
     assert "watch-only" in succeeds(slotwise("environments"))
-    assert "only records its firings" in succeeds(slotwise("tableau", "doctor", "--site", "fin"))
+    assert "watch only" in succeeds(slotwise("tableau", "doctor", "--site", "fin"))
     assert "watch-only" in admin.get("/").text
-    assert 'environment_watch_only{environment="prod"} 1' in admin.get("/metrics").text
+    bearer = {"Authorization": f"Bearer {server.folder.read('token')}"}
+    metrics = admin.get("/metrics", headers=bearer)
+    assert 'environment_watch_only{environment="prod"} 1' in metrics.text
     assert "Run content now" not in admin.get("/tasks").text
     for path, button in (("/tasks/fin/own", "/run"), (f"/runs/{run['id']}", "/retry")):
         page = admin.get(path).text
