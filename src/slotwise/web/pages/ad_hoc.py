@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep
 from slotwise.config.errors import ConfigError, config_error
-from slotwise.core.model.refusals import NotFound, Unavailable
+from slotwise.core.model.refusals import Conflict, NotFound, Unavailable
 from slotwise.services import access, names
 from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
@@ -50,7 +50,7 @@ def run(request: Request, backend: BackendDep, caller: CallerDep, typed: FormVal
     form = _form(backend, caller, site)
     target, mode = Target(type, first_value(typed, type)), _MODES.get(first_value(typed, "mode"))
     bound = BoundForm(form, form.complete(typed, {}))
-    with bound.collect_errors(Forbidden, NotFound, Unavailable):
+    with bound.collect_errors(Conflict, Forbidden, NotFound, Unavailable):
         if not site:
             raise config_error("choose a site", at=("site",))
         names.require_site(backend.setup(), caller, site)
