@@ -13,6 +13,7 @@ from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Changes
 from slotwise.core.model.status import ACTIVE, ENDED, UNTIL_SOMEONE_ACTS, Reason, Status
+from slotwise.replay.as_if import not_cut_over
 from slotwise.replay.simulator import Simulator
 
 MAX_RUNS = 30_000  # made-up runs, beyond the live ones
@@ -61,6 +62,7 @@ class Forecast:
     runs: Sequence[ExpectedRun]  # in order of arrival
     by_id: Mapping[int, ExpectedRun]
     out_of_hours: Sequence[OutOfHours]
+    not_cut_over: Sequence[str]  # the imported tasks and chains that Tableau still fires
 
 
 def forecast(
@@ -78,7 +80,7 @@ def forecast(
     made_at, last_run_id = board.now, board.last_run_id + max_runs
     horizon = made_at + horizon_s
     recorder = _ForecastRecorder(board, horizon)
-    simulator = Simulator(board, takes_s or _estimator(board))
+    simulator = Simulator(board, takes_s or estimator(board))
     now = known_until = made_at
     while now <= horizon or (recorder.unfinished and now <= horizon + RUN_ON_S):
         changes = simulator.step(now, lambda: board.last_run_id <= last_run_id and may_go_on())
@@ -89,10 +91,11 @@ def forecast(
         known_until = min(now, horizon + RUN_ON_S)
     runs = recorder.conclude(simulator.ends_at, known_until)
     by_id = {run.id: run for run in runs if run.id is not None}
-    return Forecast(made_at, min(known_until, horizon), runs, by_id, recorder.out_of_hours)
+    until = min(known_until, horizon)
+    return Forecast(made_at, until, runs, by_id, recorder.out_of_hours, not_cut_over(board.setup))
 
 
-def _estimator(board: Board) -> Callable[[Run], float]:
+def estimator(board: Board) -> Callable[[Run], float]:
     """Each task's expected duration. It is fixed, or the board would learn from made-up runs."""
     known_s: dict[str, float] = {}
 

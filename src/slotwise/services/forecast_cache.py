@@ -3,10 +3,13 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from slotwise.core.board import Board
-from slotwise.core.model.clock import MINUTE, NEVER
+from slotwise.core.model.clock import MINUTE, NEVER, Instant
+from slotwise.core.model.setup import Setup
+from slotwise.core.model.state import StoredState
 from slotwise.replay.forecast import Forecast, forecast
 from slotwise.services.pacing import Pacer
 from slotwise.services.snapshots import SnapshotCache
@@ -31,8 +34,15 @@ class _Entry:
 class ForecastCache:
     """Caches the forecast for one horizon, and limits the processor time spent on it."""
 
-    def __init__(self, database: Database, snapshots: SnapshotCache, horizon_s: float) -> None:
+    def __init__(
+        self,
+        database: Database,
+        snapshots: SnapshotCache,
+        horizon_s: float,
+        load_board: Callable[[Setup, StoredState, Instant], Board] = Board,
+    ) -> None:
         self.horizon_s = horizon_s
+        self._load_board = load_board
         self._database = database
         self._snapshots = snapshots
         self._entry: _Entry | None = None
@@ -83,7 +93,7 @@ class ForecastCache:
             with self._snapshots.read() as (connection, definitions):
                 revision, now = state_revision(connection), self._database.now()
                 state = load_state(connection, now)
-            board = Board(definitions.setup, state, now)
+            board = self._load_board(definitions.setup, state, now)
             pacer, limit_s = Pacer(self._closed, NEVER), time.thread_time() + MAX_WORK_S
             result = forecast(
                 board,

@@ -87,3 +87,18 @@ def test_a_forecast_covers_the_hours_asked_for_or_says_that_it_was_cut_short(
     monkeypatch.setattr(forecast_cache, "MAX_WORK_S", 0.01)
     rig.apply({"fin/a": extract(schedule="s")}, schedules={"s": {"every": "1s"}})
     assert get_forecast(backend, ADMIN).cut_short
+
+
+def test_imported_work_shows_only_as_if_cut_over_and_is_not_caught_up(rig, backend):
+    imported = {"environment": "prod", "schedule": "1", "id": "2"}
+    rig.apply({"fin/a": extract(schedule="nightly", imported=imported)}, schedules=NIGHTLY)
+    rig.now = at("2027-01-06 05:30")
+
+    as_it_is = get_forecast(backend, ADMIN)
+    assert (as_it_is.runs, as_it_is.not_cut_over) == ([], 1)
+    assert get_forecast(backend, Caller("ann", roles={"hr": Role.VIEWER})).not_cut_over == 0
+    for hours, days in ((24, ["07"]), (48, ["07", "08"])):
+        as_if = get_forecast(backend, ADMIN, hours, as_if_cut_over=True)
+        assert [run.queued_at for run in as_if.runs] == [at(f"2027-01-{it} 05:00") for it in days]
+        assert as_if.not_cut_over == 0
+    assert get_forecast(backend, ADMIN).runs == []

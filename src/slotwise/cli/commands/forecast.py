@@ -53,10 +53,19 @@ def forecast(
     hours: Annotated[float, typer.Option(help="How far ahead, up to a week.")] = 24,
     site: Site = None,
     environment: Environment = None,
+    as_if_cut_over: Annotated[
+        bool, typer.Option("--as-if-cut-over", help="Show imported work as if it were cut over.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show the coming night: when each run is expected to start and end, and what will be late."""
-    found = ApiClient().get("/forecast", hours=hours, site=site, environment=environment)
+    found = ApiClient().get(
+        "/forecast",
+        hours=hours,
+        site=site,
+        environment=environment,
+        as_if_cut_over=as_if_cut_over or None,
+    )
     nothing = f"Nothing is expected to run before {_when(found['until'])} UTC."
     print_listing(found["runs"], _RUN_COLUMNS, as_json=as_json, if_empty=nothing)
     if found["runs"] and not as_json:
@@ -65,6 +74,11 @@ def forecast(
     warnings = [*map(_out_of_hours, found["out_of_hours"]), *_late(found["runs"])]
     if warnings and not as_json:
         say("\n".join(["", *map(one_line, warnings)]))
+    if count := found["not_cut_over"]:
+        warn(
+            f"Tableau still fires {count:,} of the imported tasks and chains. "
+            "Add --as-if-cut-over to see how they would run here."
+        )
     if found["cut_short"]:
         ahead = format_elapsed(found["made_at"], found["until"])
         warn(f"There is too much work to look {hours:g} hours ahead. This covers {ahead}.")

@@ -60,6 +60,7 @@ class ForecastView(View):
     runs: list[ExpectedRunView]
     hours: list[HourView]
     out_of_hours: list[OutOfHoursView]
+    not_cut_over: int  # how many imported tasks and chains Tableau still fires
 
 
 def get_forecast(
@@ -68,11 +69,15 @@ def get_forecast(
     hours: float = 24,
     site: str | None = None,
     environment: str | None = None,
+    *,
+    as_if_cut_over: bool = False,
 ) -> ForecastView:
     setup = backend.setup()
     names.require_filters(setup, caller, site, environment)
-    is_short = hours * HOUR <= backend.forecasts.horizon_s
-    cache = backend.forecasts if is_short else backend.long_forecasts
+    short, long = backend.forecasts, backend.long_forecasts
+    if as_if_cut_over:
+        short, long = backend.as_if_forecasts, backend.long_as_if_forecasts
+    cache = short if hours * HOUR <= short.horizon_s else long
     forecast = cache.latest(_FORECAST_TIMEOUT_S)
     if forecast is None:
         raise Unavailable("The forecast is not ready yet. Try again in a moment.")
@@ -101,6 +106,12 @@ def get_forecast(
             and environment in (None, out.environment)
             and access.knows_site(caller, out.site)
         ],
+        not_cut_over=sum(
+            site in (None, work.site)
+            and access.sees(caller, work)
+            and (environment is None or names.runs_in(setup, work, environment))
+            for work in filter(None, map(setup.find, forecast.not_cut_over))
+        ),
     )
 
 

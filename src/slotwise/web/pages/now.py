@@ -1,6 +1,7 @@
 """The Now page, with the slots and the queue, and the forecast page."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -46,20 +47,21 @@ def now(
 
 @router.get("/forecast")
 def show_forecast(
-    request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    site: SiteDep,
+    as_if_cut_over: bool = False,
 ) -> Response:
     """Mails link to this page. The Now page loads it separately, because it can be slow."""
+    page = partial(render, request, "forecast_page.html", as_if_cut_over=as_if_cut_over)
     try:
-        ahead = forecast.get_forecast(backend, caller, site=site)
+        ahead = forecast.get_forecast(backend, caller, site=site, as_if_cut_over=as_if_cut_over)
     except (Unavailable, NotFound) as error:  # a site with no task yet is not found
-        return render(
-            request, "forecast_page.html", ahead=None, pending=isinstance(error, Unavailable)
-        )
+        return page(ahead=None, pending=isinstance(error, Unavailable))
     start = ahead.made_at // HOUR * HOUR
     axis = time_axis(start, start + DAY + HOUR, viewer_zone(request))
-    return render(
-        request, "forecast_page.html", ahead=ahead, axis=axis, deadlines=_deadlines(ahead.runs)
-    )
+    return page(ahead=ahead, axis=axis, deadlines=_deadlines(ahead.runs))
 
 
 def _deadlines(runs: Sequence[ExpectedRunView]) -> list[ExpectedRunView]:

@@ -1,0 +1,34 @@
+"""Imported work as it would run after a cutover, for the forecast and the comparison."""
+
+from dataclasses import replace
+
+from slotwise.core import cutovers
+from slotwise.core.board import Board
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.setup import Chain, Setup, Task
+from slotwise.core.model.state import StoredState
+
+
+def as_if_cut_over(setup: Setup, state: StoredState, now: Instant) -> Board:
+    """A board on which every imported schedule is cut over at `now`, so nothing is caught up."""
+    board = Board(setup, state, now)
+    cutovers.cut_over(board, _origins(setup), now)
+    return board
+
+
+def not_cut_over(setup: Setup) -> list[str]:
+    """The names of the imported work that Slotwise would fire after a cutover."""
+    after = replace(setup, cutovers=_origins(setup))
+    return [
+        it.name
+        for it in all_work(setup)
+        if it.origin and it.origin not in setup.cutovers and after.schedule_of(it.name)
+    ]
+
+
+def all_work(setup: Setup) -> list[Task | Chain]:
+    return [*setup.tasks.values(), *setup.chains.values()]
+
+
+def _origins(setup: Setup) -> frozenset[str]:
+    return frozenset(it.origin for it in all_work(setup) if it.origin)
