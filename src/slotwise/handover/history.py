@@ -75,7 +75,7 @@ class HistoryCollector:
             for item in catalog.items(type).values():
                 ids[item.path.rpartition("/")[2], type == "flow"].append(item.id)
         for job in self._jobs(site, catalog):
-            type = _type(job)
+            type = job_type(job)
             if not (type in wire.KINDS and job.created_at and job.started_at and job.ended_at):
                 continue
             found = ids.get((job.title, type == wire.FLOW), [])
@@ -125,7 +125,7 @@ class HistoryCollector:
             return ""
 
 
-def _type(job: wire.Job) -> str:
+def job_type(job: wire.Job) -> str:
     return job.type.removesuffix("_via_bridge")
 
 
@@ -134,8 +134,8 @@ def _row(past: _PastJob) -> tuple[object, ...]:
     return (
         escape_formula(past.site),
         escape_formula(past.task),
-        wire.KINDS[_type(job)],
-        str(_type(job) == wire.INCREMENTAL_REFRESH).lower(),
+        wire.KINDS[job_type(job)],
+        str(job_type(job) == wire.INCREMENTAL_REFRESH).lower(),
         wire.format_time(past.created_at),
         wire.format_time(past.started_at),
         round(max(past.ended_at - past.started_at, 0)),

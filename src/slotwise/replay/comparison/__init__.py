@@ -1,0 +1,1 @@
+"""Sets the days that Tableau ran beside what Slotwise would have done with the same work."""
