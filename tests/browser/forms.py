@@ -338,6 +338,15 @@ FORMS = [
         imported,
         within=ROW,
     ),
+    PageForm(
+        f"{HANDOVER}/comparisons",
+        f"{HANDOVER}/comparisons",
+        "Compare",
+        "errand",
+        "Comparison with Tableau",
+        imported,
+    ),
+    PageForm(f"{HANDOVER}/syncs", HANDOVER, "Sync now", "errand", "by {me}", imported),
     PageForm("/admin/backups", "/admin/backups", "Back up now", "backup", "Backed up."),
     PageForm(
         "/admin/users",

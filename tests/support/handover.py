@@ -3,6 +3,9 @@
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
+from sqlalchemy import update
+
+from slotwise.background.drift import DriftWatcher
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.file.reader import read_file
 from slotwise.config.keys import SETTINGS, Key
@@ -26,6 +29,7 @@ from slotwise.handover.sync import plan_sync
 from slotwise.standin.timetable import Schedule, Subscription
 from slotwise.store import definitions, import_records, stored_state
 from slotwise.store.cluster.requests import Edit, SetCutOver
+from slotwise.store.tables.handover import drift_findings
 from tests.support.tableau import environment_body
 
 
@@ -213,3 +217,11 @@ class HandoverRig:
 def distant_schedule(name, **keys):
     """Make a schedule whose next run is hours away, for tests that use the real clock."""
     return Schedule(name, start=f"{datetime.now(UTC) + timedelta(hours=6):%H}:00:00", **keys)
+
+
+def check_a_minute_later(backend):
+    """Make the leader's sync and check for drift. Returns whether another must follow soon."""
+    with backend.database.write() as transaction:
+        earlier = update(drift_findings).values(found_at=drift_findings.c.found_at - 60)
+        transaction.connection.execute(earlier)
+    return DriftWatcher(backend, lambda: True).run_once()

@@ -34,6 +34,7 @@ class ForecastQuery(Input):
     hours: float = Field(default=24, gt=0, le=LONGEST_FORECAST_H, description="How far ahead")
     site: Name | None = None
     environment: Name | None = None
+    as_if_cut_over: bool = Field(default=False, description="Fire all imported work too")
 
 
 @router.get("/timeline")
@@ -73,4 +74,11 @@ def look_ahead(
     backend: BackendDep, caller: CallerDep, query: Annotated[ForecastQuery, Query()]
 ) -> forecast.ForecastView:
     """The expected start and end of current and upcoming runs."""
-    return forecast.get_forecast(backend, caller, query.hours, query.site, query.environment)
+    return forecast.get_forecast(
+        backend,
+        caller,
+        query.hours,
+        query.site,
+        query.environment,
+        as_if_cut_over=query.as_if_cut_over,
+    )

@@ -67,8 +67,7 @@ class CutoverProcedure:
         return True
 
     def roll_back(self, record: ScheduleRecord) -> None:
-        needs_resuming = record.was_active and record.step is not CutoverStep.ROLLED_BACK
-        if is_shared(record.id) and needs_resuming:
+        if record.needs_resuming:
             record = self._resume(record)
         if self.slotwise and record.may_fire_here:
             self.slotwise.give_back(record.id)

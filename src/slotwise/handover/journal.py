@@ -12,6 +12,7 @@ from slotwise.config.documents import canonical_body
 from slotwise.config.keys import Body, Key
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.refusals import Refusal
+from slotwise.handover.survey import is_shared
 from slotwise.handover.times import pattern_of
 
 VERSION = 1
@@ -60,6 +61,10 @@ class ScheduleRecord(BaseModel):
     times: Annotated[Body, AfterValidator(_as_schedule)] | None = None
     may_fire_here: bool = True  # false once Slotwise is known to have stopped
     work: list[Piece] = []
+
+    @property
+    def needs_resuming(self) -> bool:
+        return is_shared(self.id) and self.was_active and self.step is not CutoverStep.ROLLED_BACK
 
     def is_open(self, *, with_server: bool) -> bool:
         """Whether a rollback has anything left to do."""

@@ -121,13 +121,14 @@ def run_node(
         if file:
             waiter.retry_until_up(partial(file.check, backend))
         waiter.retry_until_up(secrets.reload_setup)
+        node.hold_starts(file is not None)  # it may forbid work that is due, as `watch_only` does
         waiter.retry_until_up(node.start)
         waiter.retry_until_up(partial(register_folder_token, backend, token, identity.keeper))
         with writing_to(folder):
             save_settings(folder, backup_folder)
         readiness.has_joined = True
         if file:
-            _apply_once_led(file, backend, stopping)
+            _apply_once_led(file, backend, node, stopping)
         else:
             waiter.retry_until_up(partial(forget_conflicts, backend, settings.node))
         waiter.retry_until_up(partial(announce, backend, url))
@@ -160,15 +161,20 @@ class _Readiness:
         return self.why_starting() or self.node.trouble() or unapplied
 
 
-def _apply_once_led(file: StartupFile, backend: Backend, stopping: threading.Event) -> None:
+def _apply_once_led(
+    file: StartupFile, backend: Backend, node: Node, stopping: threading.Event
+) -> None:
     """Apply the file. This waits for a leader, which may be this node or another."""
     while not stopping.is_set():
         try:
             file.apply(backend)
         except (Unavailable, Conflict, DatabaseDown) as error:
             log.debug("The file is not applied yet: %s", error)
+            if isinstance(error, Conflict):  # which may last as long as a running job does
+                node.hold_starts(False)
             stopping.wait(_RETRY_EVERY_S)
         else:
+            node.hold_starts(False)
             return
 
 

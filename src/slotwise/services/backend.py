@@ -9,6 +9,7 @@ from slotwise.config.keys import Documents
 from slotwise.core.model.clock import DAY, HOUR
 from slotwise.core.model.refusals import Unavailable
 from slotwise.core.model.setup import Setup
+from slotwise.replay.as_if import as_if_cut_over
 from slotwise.services.access import Caller
 from slotwise.services.advice_cache import AdviceCache
 from slotwise.services.forecast_cache import ForecastCache
@@ -51,12 +52,18 @@ class Backend:
         self.snapshots = SnapshotCache(database)
         self.forecasts = ForecastCache(database, self.snapshots, DAY)
         self.long_forecasts = ForecastCache(database, self.snapshots, LONGEST_FORECAST_H * HOUR)
+        self.as_if_forecasts, self.long_as_if_forecasts = (
+            ForecastCache(database, self.snapshots, it.horizon_s, as_if_cut_over)
+            for it in (self.forecasts, self.long_forecasts)
+        )
         self.advice = AdviceCache(database, self.snapshots)
         self._sign_in_rules: tuple[int, SignInRules] | None = None
 
     def close(self) -> None:
         self.forecasts.close()
         self.long_forecasts.close()
+        self.as_if_forecasts.close()
+        self.long_as_if_forecasts.close()
         self.advice.close()
 
     def setup(self) -> Setup:

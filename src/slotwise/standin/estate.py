@@ -100,6 +100,7 @@ class Content:
     outputs: dict[str, str] = field(default_factory=dict)  # names by id
     parameters: list[Parameter] = field(default_factory=list)
     last_run_s: float = 0.0
+    created_at: float | None = None
     id: str = field(default_factory=new_id)
 
 

@@ -74,6 +74,7 @@ class Content:
     # Names by id. They are filled in only for a flow that was read by its id.
     outputs: Mapping[str, str] = field(default_factory=dict)
     parameters: Mapping[str, str] = field(default_factory=dict)
+    created_at: Instant | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -320,6 +321,7 @@ def _content(item: Element, outputs: Mapping[str, str], parameters: Mapping[str,
         None if owner is None else owner.get("id"),
         outputs,
         parameters,
+        time_of(item, "createdAt"),
     )
 
 

@@ -5,12 +5,14 @@ import json
 import pytest
 
 from slotwise.cli.exits import ExitCode
+from slotwise.services.setup.startup_file import StartupFile
 from slotwise.services.tableau.sites import tableau_site
 from slotwise.standin import StandIn
 from slotwise.tableau.errors import TableauRefused
 from slotwise.tableau.scheduled_work import set_state
 from tests.support.editing import ADMIN, confirm, effects_shown, submit
 from tests.support.handover import distant_schedule
+from tests.support.server import in_process
 from tests.support.tableau import HELD, environment_body
 from tests.support.waiting import eventually
 
@@ -119,3 +121,56 @@ def test_work_that_is_cut_over_is_never_stopped_in_silence(slotwise, admin, tabl
     succeeds(slotwise("tableau", "rollback", "--yes"))
     assert "runs nowhere" not in admin.get("/banners").text
     assert submit(admin, FORM, {"watch_only": []}).is_redirect  # nothing will start
+
+
+def test_a_cutover_is_refused_with_the_reason(slotwise, server, admin, tableau, orders):
+    schedule = tableau.timetable.add(distant_schedule("Nightly"))
+    tableau.timetable.refresh(schedule, orders.site.add_datasource("Data/Sales"))
+    assert submit(admin, FORM, {"watch_only": ["on"]}).is_redirect
+    succeeds(slotwise("tableau", "import", "--timezone", "UTC"))
+    succeeds(slotwise("apply", "imported.yaml"))
+
+    refused = slotwise("tableau", "cutover", "--all", "--yes")
+
+    assert (refused.code, REASON in refused.out) == (ExitCode.REFUSED, True)
+    one = {"environment": "prod", "id": schedule.id}
+    for path, keys in (("schedule", {"active": False}), ("cut-over", {"cut_over": True})):
+        reply = server.request("POST", f"/tableau/{path}", json=one | keys)
+        assert (reply.status_code, REASON in reply.text) == (409, True)
+    assert schedule.active
+    assert "fin/Sales" in succeeds(slotwise("forecast", "--as-if-cut-over"))
+    assert "fin/Sales" not in succeeds(slotwise("forecast"))
+
+
+def test_nothing_starts_before_a_start_up_file_that_turns_it_on(
+    tableau, orders, tmp_path, monkeypatch
+):
+    home, file = tmp_path / "own", tmp_path / "slotwise.yaml"
+
+    def write(**keys):
+        task = {"environment": "prod", "datasource": "Data/Orders"}
+        prod = environment_body(tableau, tmp_path, poll_every="50ms", **keys)
+        file.write_text(
+            json.dumps({"environments": {"prod": prod}, "sites": {"fin": {"tasks": {"own": task}}}})
+        )
+
+    write(slots=1)
+    busy = tableau.submit(orders.site.add_datasource("Data/Busy", HELD), priority=1)
+    tableau.submit(orders.site.add_datasource("Data/Next"), priority=1)
+    tableau.set_backgrounders(1)
+    with in_process(home, file=file) as server:
+        [run] = server.post("/runs", names=["fin/own"])
+    tableau.release(busy)
+    write(slots=1, watch_only=True)
+    apply, surveys = StartupFile.apply, tableau.counts["list_jobs"]
+
+    def apply_late(*arguments):
+        eventually(lambda: tableau.counts["list_jobs"] > surveys + 6)
+        apply(*arguments)
+
+    monkeypatch.setattr(StartupFile, "apply", apply_late)
+    with in_process(home, file=file) as server:
+        assert (server.get(f"/runs/{run['id']}")["reason"], tableau.jobs(orders)) == (
+            "watch_only",
+            [],
+        )

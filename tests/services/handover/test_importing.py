@@ -1,4 +1,5 @@
 import json
+import math
 import threading
 
 import pytest
@@ -13,9 +14,9 @@ from slotwise.services.access import Caller
 from slotwise.services.handover import cutover, errands, importing, overview
 from slotwise.services.people.directory import load_directory
 from slotwise.services.setup import definitions, files
-from slotwise.standin import StandIn
+from slotwise.standin import Fault, StandIn
 from slotwise.store import errands as stored_errands
-from tests.support.handover import distant_schedule
+from tests.support.handover import check_a_minute_later, distant_schedule
 from tests.support.installations import contents
 from tests.support.server import in_process
 from tests.support.tableau import environment_body
@@ -60,31 +61,68 @@ def test_drift_is_mailed_once_to_the_admins_and_the_owner(server, tableau, smtp)
     eventually(lambda: job.ended_at)
     importing.apply_import(backend, ADMIN, read(backend))
     assert "finance/Orders" in backend.snapshots.latest().board.queues["prod"].estimates.known
-    watcher = DriftWatcher(backend, lambda: True)
 
     def drift():
         return [each.detail for each in overview.handover_state(backend, ADMIN).drift]
 
     nightly.active = False  # as for a moment in each cutover
-    assert watcher.run_once()
+    assert check_a_minute_later(backend)
     cutover.set_cut_over(backend, ADMIN, "prod", nightly.id, True, None)
     assert [it["subject"] for it in server.get("/audit", site="finance", action="cut")] == [
         "Nightly"
     ]
-    assert (watcher.run_once(), drift()) == (False, [])
+    assert (check_a_minute_later(backend), drift()) == (False, [])
 
     nightly.active = True
     assert not DriftWatcher(backend, lambda: False).run_once()  # a former leader notes nothing
-    assert [watcher.run_once() for _ in range(3)] == [True, False, False]
+    assert [check_a_minute_later(backend) for _ in range(3)] == [True, False, False]
     assert "active in both" in drift()[0]
     for address in ("ops@example.com", "ann@example.com"):
         (mail,) = eventually(lambda address=address: smtp.to(address))
         assert mail["Subject"].endswith("Tableau and Slotwise disagree on schedule Nightly")
         text = mail.get_body(["plain"]).get_content()
-        assert ("finance/Orders runs twice" in text, "times; the last" in text) == (True, False)
+        assert ("finance/Orders runs only in Tableau" in text, "times; the last" in text) == (
+            True,
+            False,
+        )
 
+    cutover.set_cut_over(backend, ADMIN, "prod", nightly.id, False, None)
+    assert drift() == []
+
+
+def test_a_finding_goes_once_it_is_fixed_even_if_another_site_cannot_be_read(
+    server, tableau, orders
+):
+    backend, nightly = server.backend, tableau.timetable.work[orders]
+    importing.apply_import(backend, ADMIN, read(backend))
     nightly.active = False
-    assert (watcher.run_once(), drift()) == (False, [])
+    for _ in range(2):
+        check_a_minute_later(backend)
+    assert "active in neither" in overview.handover_state(backend, ADMIN).drift[0].detail
+
+    tableau.add_site("sales")
+    tableau.inject(Fault("list_extract_tasks", "sales", math.inf, code=403004))
+    nightly.active = True
+    check_a_minute_later(backend)
+    assert overview.handover_state(backend, ADMIN).drift == []
+
+
+def test_an_import_that_a_restart_cut_off_has_failed_at_once(tmp_path):
+    with in_process(tmp_path / "home") as server:
+        errand = errands.start(
+            server.backend, ADMIN, "import", "prod", lambda _: threading.Event().wait()
+        )
+        assert not errands.get_errand(server.backend, ADMIN, errand.id).ended
+    with in_process(tmp_path / "home") as server:
+        assert "has stopped" in errands.get_errand(server.backend, ADMIN, errand.id).error
+
+
+def test_an_import_that_was_applied_from_its_file_offers_no_apply(server, orders):
+    import_id, admin = read(server.backend), server.as_user("root", admin=True)
+    page = f"/admin/handover/imports/{import_id}"
+    assert f"{page}/apply" in admin.get(page).text
+    server.apply(importing.import_report(server.backend, ADMIN, import_id).file)
+    assert f"{page}/apply" not in admin.get(page).text
 
 
 @pytest.fixture
@@ -200,8 +238,7 @@ def test_a_stored_pair_with_one_id_is_shown_at_once_and_mailed(server, orders, s
     definitions.edit(backend, ADMIN, lambda _: [Change(copy, None, body)])  # as release 0.1.0 could
 
     [sentence] = overview.handover_state(backend, ADMIN).duplicates
-    watcher = DriftWatcher(backend, lambda: True)
-    assert [watcher.run_once(), watcher.run_once()] == [True, False]
+    assert [check_a_minute_later(backend), check_a_minute_later(backend)] == [True, False]
     (mail,) = eventually(lambda: smtp.to("ops@example.com"))
     assert sentence in mail.get_body(["plain"]).get_content()
 

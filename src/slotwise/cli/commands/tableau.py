@@ -6,6 +6,7 @@ import textwrap
 import typer
 
 from slotwise.cli.client import ApiClient, Json
+from slotwise.cli.commands.handover.compare import compare
 from slotwise.cli.commands.handover.cutover import cutover
 from slotwise.cli.commands.handover.importing import import_
 from slotwise.cli.commands.handover.rollback import rollback
@@ -39,6 +40,7 @@ def doctor(environment: Environment = None, site: Site = None, as_json: AsJson =
 
 
 group.command("import")(import_)
+group.command()(compare)
 group.command()(cutover)
 group.command()(sync)
 group.command()(rollback)

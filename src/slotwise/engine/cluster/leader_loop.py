@@ -66,6 +66,9 @@ class LeaderLoop:
         self._stop_by_s = self._stop_by_s or time.monotonic() + LONGEST_DRAIN_S
         self._woken.set()
 
+    def wake(self) -> None:
+        self._woken.set()
+
     def _step(self, engine: Engine) -> None:
         self._woken.clear()
         results = [self._results.popleft() for _ in range(len(self._results))]

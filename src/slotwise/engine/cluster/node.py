@@ -75,6 +75,7 @@ class Node:
             threading.Thread(target=self._relay, name="relay", daemon=True),
         ]
         self._is_leaving = False
+        self._holds_starts = False
         self._stopping = threading.Event()
         self._look_again = threading.Event()
         self._database_problem: str | None = "It is starting."
@@ -105,6 +106,12 @@ class Node:
         self._database.start_listening()
         for thread in self._threads:
             thread.start()
+
+    def hold_starts(self, holds: bool) -> None:
+        """While starts are held, the node can lead, fire and take requests, but starts no work."""
+        self._holds_starts = holds
+        if loop := self._loop:
+            loop.wake()
 
     def leave(self) -> None:
         """Prepare to stop. Hand over now if a standby is ready, and else lead until `stop`."""
@@ -220,7 +227,7 @@ class Node:
             held,
             self._make_executor,
             self._local,
-            may_admit=self._check_disks,
+            may_admit=lambda: self._check_disks() and not self._holds_starts,
             on_first_step=self._look_again.set,
         )
         self._engine_thread = threading.Thread(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from slotwise.config.tasks import origin
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.refusals import Unavailable
+from slotwise.core.model.refusals import Conflict, Unavailable
 from slotwise.handover.drift import keys_of_schedule
 from slotwise.handover.preview import Preview, preview_cutover
 from slotwise.handover.sides import DirectTableauSide, Reading
@@ -45,6 +45,8 @@ def start_preview(
         found = preview_cutover(deployment, survey, imported_work, schedules, now, progress)
         note_survey(backend, environment, survey, began_at)
         for plan in found.plans:
+            if deployment.spec.watch_only:
+                plan.blockers.append(_watch_only(environment))
             if not deployment.spec.enabled or server_state(backend, caller).switched_off:
                 plan.blockers.append("Slotwise, or this environment, is switched off.")
         return found
@@ -73,6 +75,8 @@ def set_schedule_active(
     before: Instant | None,
 ) -> None:
     with _tableau_side(backend, caller, environment) as tableau:
+        if tableau_environment(backend, environment).watch_only:
+            raise Conflict(_watch_only(environment))
         action = "resume_in_tableau" if active else "suspend_in_tableau"
         audit_event = _audit_event(backend, caller, action, environment, id)
         with backend.database.write() as transaction:
@@ -89,7 +93,9 @@ def set_cut_over(
     after: Instant | None,
 ) -> Instant:
     access.require_admin(caller, errands.ADMIN_ACTION)
-    tableau_environment(backend, environment)
+    spec = tableau_environment(backend, environment)
+    if cut_over and spec.watch_only:
+        raise Conflict(_watch_only(environment))
     if cut_over:
         seed_estimates(backend, caller)
     action = "cut_over" if cut_over else "roll_back"
@@ -100,6 +106,13 @@ def set_cut_over(
     with backend.database.write() as transaction:
         drift.forget_drift(transaction, environment, keys_of_schedule(id))
     return at
+
+
+def _watch_only(environment: str) -> str:
+    return (
+        f"The environment {environment} is watch-only, so Slotwise changes nothing in Tableau. "
+        "Turn `watch_only` off first."
+    )
 
 
 def _audit_event(

@@ -1,5 +1,6 @@
 """Reading projects and content."""
 
+from functools import partial
 from xml.etree.ElementTree import Element
 
 from slotwise.standin.api.calls import ApiCall, Route
@@ -20,19 +21,19 @@ def list_content(call: ApiCall) -> ApiReply:
         "projectName": FilterField(lambda content: content.project.name),
     }
     items = [content for content in list(call.site.content.values()) if content.type == type]
-    return paged(call, f"{type}s", select(call, items, fields), _content)
+    return paged(call, f"{type}s", select(call, items, fields), partial(_content, call))
 
 
 def query_content(call: ApiCall) -> ApiReply:
     content = call.content(call.path["type"])
     if content.type != "flow":
-        return respond(_content(content))
+        return respond(_content(call, content))
     steps = [tag("flowOutputStep", id=id, name=name) for id, name in content.outputs.items()]
     parameters = [
         tag("parameter", id=each.id, name=each.name, type="string", isRequired=each.required)
         for each in content.parameters
     ]
-    flow = _content(content)
+    flow = _content(call, content)
     flow.append(tag("parameters", *parameters))
     return respond(tag("flowOutputSteps", *steps), flow)
 
@@ -42,10 +43,11 @@ def _project(project: Project) -> Element:
     return tag("project", id=project.id, name=project.name, parentProjectId=parent_id)
 
 
-def _content(content: Content) -> Element:
+def _content(call: ApiCall, content: Content) -> Element:
     project = tag("project", id=content.project.id, name=content.project.name)
     owner = tag("owner", id=content.owner.id, name=content.owner.name)
-    return tag(content.type, project, owner, id=content.id, name=content.name)
+    created_at = call.timestamp(content.created_at)
+    return tag(content.type, project, owner, id=content.id, name=content.name, createdAt=created_at)
 
 
 _EXTRACTS = "/sites/{site}/(?P<type>datasource|workbook)s"

@@ -80,6 +80,13 @@ _CONNECTIONS = {
             hint="Slotwise changes nothing in Tableau, and only records its firings.",
             wide=True,
         ),
+        Choice(
+            "sync",
+            "Changes in Tableau",
+            [("apply", "Bring them over"), ("report", "Only report them")],
+            default="apply",
+            hint="On the schedules that are cut over.",
+        ),
     ),
     "spark": (
         CommaList(

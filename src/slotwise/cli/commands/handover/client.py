@@ -51,6 +51,10 @@ class HandoverClient:
         asked = {"environment": self.environment, "schedules": schedules}
         return Preview.model_validate(post_and_poll(self.client, "/tableau/previews", **asked))
 
+    def only_watches(self) -> bool:
+        every = self.client.get("/environments")
+        return any(it["watch_only"] for it in every if it["name"] == self.environment)
+
     def chained(self) -> dict[str, list[str]]:
         """By schedule: a sentence for each chain made in Slotwise that runs its tasks."""
         every = self.client.get("/tableau/handover")["schedules"]

@@ -71,6 +71,11 @@ def rollback(
         return
     if server is None:
         warn(_WITHOUT_SERVER)
+    elif server.only_watches() and any(each.needs_resuming for each in records):
+        raise CommandError(
+            f"The environment {server.environment} is watch-only, so the server cannot resume a "
+            "schedule. Turn `watch_only` off, or add --direct."
+        )
     chained = server.chained() if server else {}
     ready = [record for record in records if _show(record, steps_done, chained.get(record.id, []))]
     left = len(records) - len(ready)
