@@ -17,7 +17,8 @@ from slotwise.core.model.setup import Kind
 from slotwise.core.model.status import Status
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.runs import actions, ad_hoc, csv_export, history
+from slotwise.services.runs import actions, ad_hoc, csv_export, external_jobs, history
+from slotwise.services.runs.external_jobs import ExternalFilter, ExternalStatus
 from slotwise.services.runs.search import with_search
 from slotwise.services.runs.views import RunView
 from slotwise.services.search import MAX_SEARCH_CHARS
@@ -57,6 +58,33 @@ class RunsFilter(Input):
 
 
 class RunsQuery(RunsFilter):
+    limit: int = Field(default=50, ge=1, le=MAX_PAGE)
+
+
+class ExternalJobsFilter(Input):
+    site: Name | None = None
+    search: str = Field(
+        default="", max_length=MAX_SEARCH_CHARS, description="Words in the title, or a job's id"
+    )
+    status: list[ExternalStatus] = Field(default=[])
+    kind: Literal["extract", "flow", "subscription"] | None = None
+    environment: Name | None = None
+    since: datetime | None = Field(default=None, description="Queued then or later")
+    before: str | None = Field(
+        default=None,
+        max_length=external_jobs.MAX_CURSOR_CHARS,
+        description="The `next_before` of the page before",
+    )
+
+    def to_filter(self) -> ExternalFilter:
+        kind, since = self.kind and Kind(self.kind), to_instant(self.since)
+        before = external_jobs.read_cursor(self.before)
+        return ExternalFilter(
+            self.site, self.search, self.status, kind, self.environment, since, before
+        )
+
+
+class ExternalJobsQuery(ExternalJobsFilter):
     limit: int = Field(default=50, ge=1, le=MAX_PAGE)
 
 
@@ -121,6 +149,23 @@ def export_runs(
     """Every run that matches, newest first."""
     lines = csv_export.export_runs(backend, caller, query.to_filter(backend, caller))
     return StreamingResponse(lines, headers=csv_export.HEADERS, media_type="text/csv")
+
+
+@router.get("/external-jobs")
+def list_external_jobs(
+    backend: BackendDep, caller: CallerDep, query: Annotated[ExternalJobsQuery, Query()]
+) -> external_jobs.ExternalJobPage:
+    """The jobs that others have started in Tableau, newest first. Follow `next_before` for more."""
+    return external_jobs.page_of_jobs(backend, caller, query.to_filter(), query.limit)
+
+
+@router.get("/external-jobs.csv", response_class=StreamingResponse)
+def export_external_jobs(
+    backend: BackendDep, caller: CallerDep, query: Annotated[ExternalJobsFilter, Query()]
+) -> StreamingResponse:
+    """Every external job that matches, newest first."""
+    lines = csv_export.export_external_jobs(backend, caller, query.to_filter())
+    return StreamingResponse(lines, headers=csv_export.EXTERNAL_HEADERS, media_type="text/csv")
 
 
 @router.post("/runs")

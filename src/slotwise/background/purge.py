@@ -1,6 +1,6 @@
-"""Deletes old runs, but only those that are in a recent and intact backup."""
+"""Deletes old runs and external jobs, but only those that are in a recent and intact backup."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from slotwise.core.model.clock import DAY, Instant, format_instant
@@ -10,14 +10,16 @@ from slotwise.store.backups.records import BackupRecord
 from slotwise.store.db.database import Database
 from slotwise.store.revisions import known_revisions
 from slotwise.store.runs import purge as old_runs
+from slotwise.store.runs.purge import EXTERNAL_JOBS, RUNS, History
 
 FRESH_FOR_S = 7 * DAY
+_NOUNS = {RUNS: "runs", EXTERNAL_JOBS: "external jobs"}
 _HINT = "Make a backup on the leading node."
 
 
 @dataclass(frozen=True, slots=True)
 class PurgeResult:
-    """Whether a purge finished, what to tell the admin, and how many runs it deleted."""
+    """Whether a purge finished, what to tell the admin, and how many rows it deleted."""
 
     done: bool
     detail: str
@@ -30,7 +32,7 @@ def purge(
     should_continue: Callable[[], bool],
     pause: Callable[[], object],
 ) -> PurgeResult:
-    """Delete the runs that ended more than `after_s` ago and are backed up.
+    """Delete the runs and external jobs that ended more than `after_s` ago and are backed up.
 
     `should_continue` is called often, so it must be quick. `pause` is called between batches, to
     let others write.
@@ -39,22 +41,25 @@ def purge(
     cutoff = now - after_s
     with database.read() as connection:
         fresh = [it for it in records.newest_first(connection) if it.made_at > now - FRESH_FOR_S]
-        if not old_runs.has_runs_before(connection, cutoff):
-            return PurgeResult(True, f"No run ended before {format_instant(cutoff)}.")
+        tables = [it for it in _NOUNS if old_runs.has_any_before(connection, it, cutoff)]
+    if not tables:
+        return PurgeResult(True, f"No run ended before {format_instant(cutoff)}.")
     errors = []
     for record in fresh:
         try:
-            backed_up_until = _backed_up_until(database, record, cutoff, should_continue)
+            backed_up_until = _backed_up_until(database, record, tables, cutoff, should_continue)
         except BadBackup as error:
             errors.append(str(error))
             continue
-        deleted, is_complete = _delete(database, record, backed_up_until, should_continue, pause)
-        summary = f"Deleted {deleted:,} of the runs that ended before {format_instant(cutoff)}."
+        counts, is_complete = _delete(database, record, backed_up_until, should_continue, pause)
+        deleted = sum(counts.values())
+        parts = " and ".join(f"{count:,} of the {_NOUNS[it]}" for it, count in counts.items())
+        summary = f"Deleted {parts} that ended before {format_instant(cutoff)}."
         if not is_complete:
             return PurgeResult(
                 False, f"{summary} It was stopped, or the backup went away.", deleted
             )
-        if backed_up_until < cutoff:
+        if min(backed_up_until.values()) < cutoff:
             return PurgeResult(
                 False, f"{summary} The rest wait for a newer backup. {_HINT}", deleted
             )
@@ -66,32 +71,43 @@ def purge(
 
 
 def _backed_up_until(
-    database: Database, record: BackupRecord, cutoff: Instant, should_continue: Callable[[], bool]
-) -> Instant:
+    database: Database,
+    record: BackupRecord,
+    tables: Sequence[History],
+    cutoff: Instant,
+    should_continue: Callable[[], bool],
+) -> dict[History, Instant]:
     with record.opened() as archive:
         if archive.manifest.revision != known_revisions()[0]:
             raise BadBackup(f"{record.path} is from before an upgrade.")
         restoring.check(archive)
-        return old_runs.backed_up_until(database, archive, cutoff, should_continue)
+        return {
+            it: old_runs.backed_up_until(database, archive, it, cutoff, should_continue)
+            for it in tables
+        }
 
 
 def _delete(
     database: Database,
     backup: BackupRecord,
-    cutoff: Instant,
+    cutoffs: Mapping[History, Instant],
     should_continue: Callable[[], bool],
     pause: Callable[[], object],
-) -> tuple[int, bool]:
-    """Delete in batches. Return how many runs were deleted, and whether it finished."""
-    deleted = 0
+) -> tuple[dict[History, int], bool]:
+    """Delete in batches. Return how many rows of each table went, and whether it finished."""
+    deleted = dict.fromkeys(cutoffs, 0)
     if not should_continue():
         return deleted, False
     with database.read() as connection:
-        needed = old_runs.referenced_run_ids(connection, cutoff)
-    for run_ids in old_runs.batches_before(database, cutoff):
-        if not (should_continue() and backup.is_here()):
-            return deleted, False
-        with database.write() as transaction:
-            deleted += old_runs.delete_runs(transaction, set(run_ids) - needed)
-        pause()
+        needed = old_runs.referenced_run_ids(connection, cutoffs[RUNS]) if RUNS in cutoffs else ()
+    for table, cutoff in cutoffs.items():
+        for ids in old_runs.batches_before(database, table, cutoff):
+            if not (should_continue() and backup.is_here()):
+                return deleted, False
+            with database.write() as transaction:
+                if table is RUNS:
+                    deleted[table] += old_runs.delete_runs(transaction, set(ids).difference(needed))
+                else:
+                    deleted[table] += old_runs.delete_external_jobs(transaction, ids)
+            pause()
     return deleted, True

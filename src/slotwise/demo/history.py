@@ -11,6 +11,7 @@ from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant
 from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Changes, StoredState
 from slotwise.core.model.status import Trigger
+from slotwise.demo.external_jobs import past_jobs
 from slotwise.demo.sample import BROKEN_ERROR, BROKEN_TASK
 from slotwise.replay.estate import Estate
 from slotwise.replay.simulator import Simulator
@@ -43,7 +44,7 @@ class DemoHistory:
         self._documents = documents
         self._now = now
         self._random = Random(1)
-        self._changes = Changes()
+        self._changes = Changes(ended_jobs=list(past_jobs(now - DAYS * DAY, now)))
         self._board = board = Board(resolve(documents), StoredState(), now - DAYS * DAY)
         for name in (*board.setup.tasks, *board.setup.chains):
             board.change_task(name)  # so that it fires from this time on

@@ -20,7 +20,7 @@ from slotwise.core.model.runs import Run
 from slotwise.core.model.state import GivenUpStart
 from slotwise.core.model.status import ACTIVE, Status
 from slotwise.core.queue.timers import Timers
-from slotwise.engine.calls import Call, Verb, attempt_of, given_up_attempt_of
+from slotwise.engine.calls import RECORDING, Call, Verb, attempt_of, given_up_attempt_of
 from slotwise.engine.survey_planner import SurveyPlanner
 from slotwise.store.cluster.lease import TERM_S
 
@@ -112,7 +112,7 @@ class CallPlanner:
         """Note that a call is back, and set the time of the next one."""
         if call.verb is Verb.START:
             self._start_answered(call)
-        if call.verb in (Verb.START, Verb.CONSULT):
+        if call.verb in (Verb.START, Verb.CONSULT, *RECORDING):
             return
         planner = self._survey_planners.get(call.environment)
         if planner and call.site and call.verb in (Verb.POLL, Verb.SURVEY):
@@ -121,6 +121,10 @@ class CallPlanner:
         self._out.discard(key)
         if key.environment in self._board.queues:
             self._plan_next(key)
+
+    def surveyed_sites(self, environment: str) -> Collection[str]:
+        planner = self._survey_planners.get(environment)
+        return planner.sites() if planner else ()
 
     def is_first_survey(self, call: Call) -> bool:
         """Whether this call is the first to list its site's jobs since a restart or an outage."""

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.core.model.jobs import JobStatus
 from slotwise.engine import calls, clock_offset
-from slotwise.engine.calls import BatchStarter, Call, CallResult, Verb
+from slotwise.engine.calls import RECORDING, BatchStarter, Call, CallResult, Verb
 from slotwise.executors.protocol import Adjustable, Executor, ExecutorError, JobReport
 from slotwise.store.db.database import Database
 
@@ -195,4 +195,4 @@ class _CallThread:
             turn = {site: index for index, site in enumerate(sites)}
             batch = [call for call in self._calls if call.site in turn]
             self._calls = [call for call in self._calls if call.site not in turn]
-        return sorted(batch, key=lambda call: turn[call.site])
+        return sorted(batch, key=lambda call: (call.verb in RECORDING, turn[call.site]))

@@ -7,14 +7,16 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.jobs import JobStatus
+from slotwise.core.model.jobs import JobStatus, RemoteJob
 from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Task
 from slotwise.core.model.state import GivenUpStart
 from slotwise.executors.protocol import (
     Attempt,
     Executor,
     ExecutorError,
     JobReport,
+    RecordingExecutor,
     Refused,
     RelayingExecutor,
     Throttled,
@@ -34,6 +36,11 @@ class Verb(Enum):
     PROBE = auto()
     SURVEY = auto()
     CONSULT = auto()
+    LIST_ENDED = auto()
+    MATCH = auto()
+
+
+RECORDING = (Verb.LIST_ENDED, Verb.MATCH)  # no run waits for these
 
 
 class Question(NamedTuple):
@@ -52,6 +59,9 @@ class Call:
     attempts: tuple[Attempt, ...] = ()
     ids: frozenset[str] = frozenset()  # jobs that `find` must ignore, or attempts to forget
     question: Question | None = None
+    since: Instant = 0.0  # from when to list the jobs that have ended
+    jobs: tuple[RemoteJob, ...] = ()  # to match with `tasks`
+    tasks: tuple[Task, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +151,8 @@ def _try(call: Call, executor: Executor, may_send: Callable[[], bool]) -> CallRe
     try:
         if call.question:
             return CallResult(call, JobReport(), answer=_relay(call, call.question, executor))
+        if call.verb in RECORDING:
+            return CallResult(call, JobReport(), answer=_read_record(call, executor))
         return CallResult(call, _make(call, executor, about_to_send) or JobReport())
     except Exception as error:
         return _failure(call, error, Unanswered if may_have_acted else Refused)
@@ -184,6 +196,14 @@ def _relay(call: Call, question: Question, executor: Executor) -> Any:
     if not isinstance(executor, RelayingExecutor):
         raise Refused(f"{call.environment} is not a Tableau environment.")
     return executor.relay_request(call.site or "", question.content)
+
+
+def _read_record(call: Call, executor: Executor) -> Any:
+    if not isinstance(executor, RecordingExecutor):
+        raise Refused(f"{call.environment} does not list the jobs that have ended.")
+    if call.verb is Verb.MATCH:
+        return executor.match(call.site or "", call.jobs, call.tasks)
+    return executor.list_ended(call.site or "", call.since)
 
 
 def _make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> JobReport | None:

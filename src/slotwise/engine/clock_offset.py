@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from slotwise.core.model.jobs import JobStatus, RemoteJob
 from slotwise.engine.calls import Call, CallResult
-from slotwise.executors.protocol import Duplicate
+from slotwise.executors.protocol import Duplicate, EndedListing
 from slotwise.store.db.database import Database
 
 _NEGLIGIBLE_S = 0.1
@@ -20,7 +20,7 @@ def to_machine(call: Call, behind_s: float) -> Call:
     if not behind_s:
         return call
     shifted = (replace(each, sent_at=each.sent_at - behind_s) for each in call.attempts)
-    return replace(call, attempts=tuple(shifted))
+    return replace(call, attempts=tuple(shifted), since=call.since - behind_s)
 
 
 def from_machine(result: CallResult, behind_s: float) -> CallResult:
@@ -28,6 +28,8 @@ def from_machine(result: CallResult, behind_s: float) -> CallResult:
         return result
     if isinstance(result.error, Duplicate) and result.error.job:
         result.error.job = _shift_status(result.error.job, behind_s)
+    if isinstance(result.answer, EndedListing):
+        return replace(result, answer=_shift_listing(result.answer, behind_s))
     statuses = [_shift_status(each, behind_s) for each in result.report.statuses]
     unfinished = {
         site: [_shift_job(each, behind_s) for each in jobs]
@@ -42,6 +44,14 @@ def _shift_status(status: JobStatus, by_s: float) -> JobStatus:
         began_at=status.began_at and status.began_at + by_s,
         ended_at=status.ended_at and status.ended_at + by_s,
     )
+
+
+def _shift_listing(listing: EndedListing, by_s: float) -> EndedListing:
+    outcomes = [
+        replace(it, job=_shift_job(it.job, by_s), ended_at=it.ended_at + by_s)
+        for it in listing.outcomes
+    ]
+    return replace(listing, outcomes=outcomes, until=listing.until + by_s)
 
 
 def _shift_job(job: RemoteJob, by_s: float) -> RemoteJob:

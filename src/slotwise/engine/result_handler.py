@@ -13,7 +13,7 @@ from slotwise.core.model.runs import Run
 from slotwise.core.model.status import Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.engine.call_planner import CallPlanner
-from slotwise.engine.calls import Call, CallResult, Verb
+from slotwise.engine.calls import RECORDING, Call, CallResult, Verb
 from slotwise.executors.protocol import (
     Duplicate,
     ExecutorError,
@@ -70,7 +70,7 @@ class ResultHandler:
             self._start_failed(queue, call, result.error)
         elif call.verb is Verb.START:
             self._stop_if_released(call, result.report.statuses[0])
-        elif result.error and call.verb is not Verb.CONSULT:
+        elif result.error and call.verb not in (Verb.CONSULT, *RECORDING):
             self._call_failed(call, result.error)
         elif call.verb is Verb.FIND and not result.report.statuses:
             self._not_found(call)

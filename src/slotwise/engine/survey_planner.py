@@ -31,6 +31,12 @@ class SurveyPlanner:
         self._with_tasks = sites
         self._hold_starts_until_surveyed()
 
+    def sites(self) -> set[str]:
+        """The sites to survey. A survey of any of the first ones names the others."""
+        first = self._with_tasks or self._board.queues[self._name].environment.pace.first_sites
+        with_jobs = self._board.environment_state(self._name).outside_jobs
+        return {*first, *with_jobs, *(self._without_tasks if first else ())}
+
     def has_seen(self, site: str) -> bool:
         return site in self._answered_at
 
@@ -40,7 +46,7 @@ class SurveyPlanner:
         self._answered_at[site] = self._board.now
         if sites_without_tasks is not None:
             self._without_tasks = sites_without_tasks
-        if self._sites() <= self._answered_at.keys():
+        if self.sites() <= self._answered_at.keys():
             self._board.queues[self._name].surveying_until = -NEVER
 
     def postpone(self, site: str, wait_s: float) -> None:
@@ -72,7 +78,7 @@ class SurveyPlanner:
         return due
 
     def _times(self, polled: Collection[str | None]) -> Iterator[tuple[Instant, str, bool]]:
-        queue, sites = self._board.queues[self._name], self._sites()
+        queue, sites = self._board.queues[self._name], self.sites()
         pace, is_holding = queue.environment.pace, self._board.now < queue.surveying_until
         slow_s = max(pace.survey_every_s or NEVER, len(sites) * pace.poll_every_s)
         work_waits = any(queue.waiting.values())
@@ -86,15 +92,11 @@ class SurveyPlanner:
                 at = self._answered_at[site] + (pace.poll_every_s if site in in_the_way else slow_s)
                 yield max(at, self._not_before.get(site, at)), site, site in in_the_way
 
-    def _sites(self) -> set[str]:
-        with_jobs = self._board.environment_state(self._name).outside_jobs
-        return {*self._with_tasks, *with_jobs, *(self._without_tasks if self._with_tasks else ())}
-
     def _hold_starts_until_surveyed(self) -> None:
         if self._answered_at:
             return
         now, queue = self._board.now, self._board.queues[self._name]
-        if self._sites():
+        if self.sites():
             queue.surveying_until = now + LONGEST_FIRST_SURVEY_S
         elif now < queue.surveying_until:
             queue.surveying_until, self._has_lifted_hold = -NEVER, True

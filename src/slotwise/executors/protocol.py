@@ -10,8 +10,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.jobs import JobStatus, RemoteJob
-from slotwise.core.model.setup import Counterpart, Kind
+from slotwise.core.model.jobs import JobOutcome, JobStatus, RemoteJob
+from slotwise.core.model.setup import Counterpart, Kind, Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,17 @@ class JobReport:
     unfinished: Mapping[str, Sequence[RemoteJob]] = field(default_factory=dict)
     # The sites that have no task of ours but use the same slots, if a survey could list them.
     sites: Collection[str] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class EndedListing:
+    """The jobs that ended on a site in one span of time, ours included."""
+
+    sites: tuple[str, ...]  # all our names for that site; its jobs are recorded under the first
+    outcomes: Sequence[JobOutcome]
+    until: Instant  # where the next span begins, though some later jobs may be here
+    has_more: bool = False  # the span stopped well before the present
+    is_whole: bool = True  # false if the environment counted more jobs than it gave
 
 
 class ExecutorError(Exception):
@@ -138,6 +149,20 @@ class RelayingExecutor(Protocol):
         """Answer another node's request. Both are JSON.
 
         It makes one short call, since the calls for runs wait behind it.
+        """
+
+
+@runtime_checkable
+class RecordingExecutor(Protocol):
+    """An executor that can tell how jobs ended. Its calls are short, since runs' calls wait."""
+
+    def list_ended(self, site: str, since: Instant) -> EndedListing:
+        """List the jobs that ended from `since` on, or as many of the first as is quick."""
+
+    def match(self, site: str, jobs: Sequence[RemoteJob], tasks: Sequence[Task]) -> list[list[str]]:
+        """For the first job, and as many more as is quick, name the tasks whose work it did.
+
+        An error is the first job's.
         """
 
 

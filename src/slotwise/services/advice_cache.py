@@ -21,12 +21,13 @@ from slotwise.replay.advice.workload import Workload
 from slotwise.services.pacing import Pacer
 from slotwise.services.snapshots import SnapshotCache
 from slotwise.store.db.database import Database, DatabaseDown
-from slotwise.store.ended_jobs import KEPT_S, ended_since
+from slotwise.store.ended_jobs import ended_since
 from slotwise.store.runs.search import RunFilter, find_runs
 from slotwise.store.runs.statistics import usage_between
 from slotwise.store.sites import load_earlier_runs
 from slotwise.store.stored_state import load_state, state_revision
 
+STUDIED_S = 7 * DAY
 MAX_RUNS = 20_000
 MAX_ADVICE = 12
 MAX_PROBLEMS = 36  # each costs replays, even if it leads to no advice
@@ -167,13 +168,14 @@ class AdviceCache:
             state = load_state(connection, now)
         board = Board(definitions.setup, state, now)
         runs = self._recent_runs(now, may_go_on)
-        since = runs[0].queued_at if len(runs) >= MAX_RUNS else now - KEPT_S
+        since = runs[0].queued_at if len(runs) >= MAX_RUNS else now - STUDIED_S
         with self._database.read() as connection:
             ended_jobs = ended_since(connection, since, MAX_RUNS)
             used_s = usage_between(connection, since - DAY, since)
             earlier = load_earlier_runs(connection)
         runs = [run for run in runs if run.id > earlier.get(run.site, 0) and run.queued_at <= now]
         runs = [run for run in runs if not board.is_orphan(run)]
+        ended_jobs = [it for it in ended_jobs if it.job.began_at is not None]
         return Study(Workload(board, since, runs, ended_jobs, used_s), runs, may_go_on)
 
     def _recent_runs(self, now: Instant, may_go_on: Callable[[], bool]) -> list[Run]:
@@ -185,7 +187,7 @@ class AdviceCache:
             wanted = RunFilter(before_id=runs[-1].id if runs else None)
             with self._database.read() as connection:
                 found = find_runs(connection, wanted, None, _RUNS_PER_READ)
-            recent = [run for run in found if run.queued_at >= now - KEPT_S]
+            recent = [run for run in found if run.queued_at >= now - STUDIED_S]
             runs += recent
             if len(recent) < _RUNS_PER_READ:
                 break

@@ -1,6 +1,7 @@
 """Keeps what a deleted site leaves behind from passing to a new site of the same name.
 
-Its roles go. Its runs stay for the admins, and are hidden from the people of the new site.
+Its roles go. Its runs and external jobs stay for the admins, and are hidden from the people of the
+new site.
 """
 
 from collections.abc import Collection, Iterator
@@ -8,6 +9,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection, func, select
 
+from slotwise.core.model.clock import Instant
 from slotwise.store.accounts.auth_tokens import TokenPurpose, delete_tokens
 from slotwise.store.accounts.clients import delete_client, issued_clients, save_client
 from slotwise.store.accounts.users import all_users, lock_accounts, save_user
@@ -25,8 +27,11 @@ def clear_sites(transaction: Transaction, added: Collection[str], deleted: Colle
     connection = transaction.connection
     # Release 0.1.0 left a deleted site's roles in place, so they may still be there.
     reused = {site for site in added if was_deleted(connection, site)}
-    last_ids = {site: last_run_id(connection, site) for site in reused}
-    rows = ({"site": site, "last_run_id": last} for site, last in last_ids.items() if last)
+    now = connection.scalar(select(lease.c.led_until)) or 0.0
+    rows = [
+        {"site": site, "last_run_id": last_run_id(connection, site) or 0, "added_at": now}
+        for site in reused
+    ]
     _EARLIER_RUNS.write(connection, rows)
     if sites := {*deleted, *reused}:
         lock_accounts(transaction)
@@ -34,7 +39,7 @@ def clear_sites(transaction: Transaction, added: Collection[str], deleted: Colle
             *_remove_from_users(transaction, sites),
             *_remove_from_clients(transaction, sites),
         ]
-        record(transaction, events, connection.scalar(select(lease.c.led_until)) or 0.0)
+        record(transaction, events, now)
 
 
 def last_run_id(connection: Connection, site: str) -> int | None:
@@ -44,7 +49,14 @@ def last_run_id(connection: Connection, site: str) -> int | None:
 
 def load_earlier_runs(connection: Connection) -> dict[str, int]:
     """For each site that took the name of a deleted one, the last run of the deleted one."""
-    return {row.site: row.last_run_id for row in connection.execute(select(earlier_runs))}
+    rows = connection.execute(select(earlier_runs))
+    return {row.site: row.last_run_id for row in rows if row.last_run_id}
+
+
+def load_reuse_times(connection: Connection) -> dict[str, Instant]:
+    """For each site that took the name of a deleted one, when it did so."""
+    rows = connection.execute(select(earlier_runs))
+    return {row.site: row.added_at for row in rows if row.added_at}
 
 
 def _remove_from_users(transaction: Transaction, sites: set[str]) -> Iterator[AuditEvent]:

@@ -34,7 +34,7 @@ from slotwise.core.model.state import (
 )
 from slotwise.store.db.bulk import BulkWriter, Insert, replacing
 from slotwise.store.db.database import Transaction, upsert
-from slotwise.store.ended_jobs import save_ended_jobs
+from slotwise.store.ended_jobs import save_ended_jobs, save_own_jobs
 from slotwise.store.notifications.outbox import add_notices
 from slotwise.store.notifications.renaming import rename_notices
 from slotwise.store.runs.renaming import rename_resumable_steps, rename_runs
@@ -145,6 +145,7 @@ def save_changes(transaction: Transaction, changes: Changes) -> None:
         rename_notices(connection, renames)
     save_runs(transaction, changes.runs.values())
     add_notices(transaction, changes.notices)
+    save_own_jobs(connection, changes.own_jobs)
     save_ended_jobs(connection, changes.ended_jobs)
     _TASK_STATES.write(
         connection,

@@ -13,6 +13,11 @@ def list_jobs(site: SiteClient, *conditions: str) -> Iterator[wire.Job]:
     return site.rows("list jobs", "/jobs", wire.read_jobs, {"filter": ",".join(conditions)})
 
 
+def first_page_of_jobs(site: SiteClient, size: int, *conditions: str) -> wire.JobPage:
+    query = {"filter": ",".join(conditions), "pageSize": str(size)}
+    return site.call(Request("list jobs", "GET", "/jobs", wire.read_job_page, query))
+
+
 def query_job(site: SiteClient, id: str) -> wire.Job:
     return site.get("show a job", f"/jobs/{quote(id, safe='')}", wire.read_job)
 

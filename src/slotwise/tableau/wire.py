@@ -63,6 +63,13 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
+class JobPage:
+    rows: list[Job]
+    total: int  # of all pages, as Tableau counts them
+    has_more: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Content:
     """A data source, workbook or flow."""
 
@@ -202,6 +209,7 @@ def read_job(root: Element) -> Job:
         time_of(job, "createdAt"),
         started_at,
         ended_at,
+        title=_target_attributes(job).get("name", ""),
         target_id=_target_id(job),
         flow_run_id=None if flow is None else flow.get("flowRunId"),
         finish_code=code,
@@ -223,6 +231,12 @@ def read_jobs(root: Element) -> list[Job]:
         )
         for row in rows_of(root, "backgroundJobs")
     ]
+
+
+def read_job_page(root: Element) -> JobPage:
+    rows, paging = read_jobs(root), root.find("pagination")
+    total = len(rows) if paging is None else int(attribute_of(paging, "totalAvailable"))
+    return JobPage(rows, total, bool(rows and read_more_pages(root)))
 
 
 def read_flow_run(root: Element) -> Job:
@@ -324,5 +338,9 @@ def _content(item: Element, outputs: Mapping[str, str], parameters: Mapping[str,
 
 
 def _target_id(parent: Element) -> str | None:
+    return _target_attributes(parent).get("id")
+
+
+def _target_attributes(parent: Element) -> Mapping[str, str]:
     targets = (each for each in parent.iter() if each.tag in ("datasource", "workbook", "flow"))
-    return next((target.get("id") for target in targets), None)
+    return next((target.attrib for target in targets), {})

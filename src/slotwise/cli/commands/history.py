@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from slotwise.cli.client import ApiClient, Json
+from slotwise.cli.exits import CommandError
 from slotwise.cli.options import AsJson, Environment, RunId, Since, Site
 from slotwise.cli.tables import (
     RUN_COLUMNS,
@@ -25,6 +26,7 @@ from slotwise.cli.text import (
     warn,
 )
 from slotwise.cli.waiting import describe_run, retry_through_outage
+from slotwise.core.model.clock import format_duration
 from slotwise.core.model.terminal import without_overwritten
 
 commands = typer.Typer()
@@ -44,6 +46,18 @@ _ATTEMPT_COLUMNS = (
     TableColumn("Status", "status", is_state=True),
     TableColumn("Cause", "detail", wraps=True),
 )
+_EXTERNAL_COLUMNS = (
+    TableColumn("Site", "site", wraps=True),
+    TableColumn("Title", "title", wraps=True),
+    TableColumn("Status", "status", is_state=True),
+    TableColumn(
+        "Kind", lambda job: "incremental" if job["incremental"] else job["kind"], from_width=100
+    ),
+    TableColumn("Queued (UTC)", lambda job: format_short_timestamp(job["queued_at"])),
+    TableColumn("Waited", lambda job: _format_seconds(job["waited_s"]), is_number=True),
+    TableColumn("Ran", lambda job: _format_seconds(job["duration_s"]), is_number=True),
+    TableColumn("Job", "job_id", from_width=150),
+)
 
 
 @commands.command("runs", rich_help_panel="Look")
@@ -60,22 +74,47 @@ def list_runs(
     environment: Environment = None,
     since: Since = None,
     limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 50,
+    external: Annotated[
+        bool, typer.Option("--external", help="List the jobs that others started in Tableau.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
     statuses = [word.strip().lower() for typed in status or () for word in typed.split(",")]
-    query = {"site": site, "name": name, "kind": kind, "environment": environment, "since": since}
+    query = {"site": site, "kind": kind, "environment": environment, "since": since}
+    if external:
+        if name is not None:
+            raise CommandError("An external job has no task's name. Use --search for its title.")
+        jobs = _external_jobs({**query, "search": search, "status": statuses}, limit)
+        print_listing(jobs, _EXTERNAL_COLUMNS, as_json=as_json, if_empty="No external jobs.")
+        return
     client = ApiClient()
     runs: list[Json] = []
     while len(runs) < limit:
         size, before = min(limit - len(runs), _PAGE), runs[-1]["id"] if runs else None
         page = client.get(
-            "/runs", **query, search=search, status=statuses, before=before, limit=size
+            "/runs", **query, name=name, search=search, status=statuses, before=before, limit=size
         )
         runs += page
         if len(page) < size:
             break
     print_listing(runs, RUN_COLUMNS, as_json=as_json, if_empty="No runs.")
+
+
+def _external_jobs(query: dict[str, Json], limit: int) -> list[Json]:
+    client, before = ApiClient(), None
+    jobs: list[Json] = []
+    while len(jobs) < limit:
+        size = min(limit - len(jobs), _PAGE)
+        page = client.get("/external-jobs", **query, before=before, limit=size)
+        jobs += page["jobs"]
+        if (before := page["next_before"]) is None:
+            break
+    return jobs
+
+
+def _format_seconds(seconds: float | None) -> str:
+    return "" if seconds is None else format_duration(seconds)
 
 
 @commands.command(rich_help_panel="Look")

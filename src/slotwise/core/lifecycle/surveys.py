@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from slotwise.core.board import Board
+from slotwise.core.lifecycle import ended_jobs
 from slotwise.core.model.clock import MINUTE, format_instant
 from slotwise.core.model.jobs import EndedJob, RemoteJob
 from slotwise.core.model.notices import Cause, Notice
@@ -112,9 +113,12 @@ def _record(
         state, queue.environment.limits, site, [*jobs, *just_ended], board.now
     )
     state.outside_time[site] = seconds, board.now
-    board.changes.ended_jobs += [
-        EndedJob(name, site, job, board.now) for job in just_ended if job.began_at is not None
-    ]
+    if ran := [job for job in just_ended if job.began_at is not None]:
+        # These stand in the record until the list of ended jobs gives their results.
+        undecided_from = ended_jobs.undecided_from(board, queue)
+        board.changes.ended_jobs += [
+            EndedJob(name, site, job, board.now) for job in ran if job.created_at < undecided_from
+        ]
     kept = (known.get(_comparison_key(job), job) for job in jobs)
     state.outside_jobs[site] = tuple(sorted(kept, key=attrgetter("id")))
     if not jobs:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.setup import DEFAULT_PRIORITY, Kind
@@ -38,15 +39,25 @@ class JobStatus:
 
 @dataclass(frozen=True, slots=True)
 class RemoteJob:
-    """An unfinished job in a shared environment, whoever started it."""
+    """A job in a shared environment, whoever started it."""
 
     id: str
     kind: Kind | None  # None for work that Slotwise has no kind for
     title: str
     created_at: Instant
-    began_at: Instant | None = None  # None while it is pending
+    began_at: Instant | None = None  # None while it is pending, or if it never ran
     priority: int = DEFAULT_PRIORITY
     run_id: int | None = None  # the run whose start made it, after that start was given up on
+    incremental: bool = False  # known only of a refresh
+
+
+@dataclass(frozen=True, slots=True)
+class JobOutcome:
+    """How a job in a shared environment ended, whoever started it."""
+
+    job: RemoteJob
+    ended_at: Instant
+    result: JobState
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,3 +68,12 @@ class EndedJob:
     site: str
     job: RemoteJob
     ended_at: Instant
+    result: JobState | None = None  # None: a survey found it gone, and `ended_at` is when
+
+
+class OwnJob(NamedTuple):
+    """A job in a shared environment that one of our starts made, or that a run adopted."""
+
+    environment: str
+    job_id: str
+    claimed_at: Instant

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
@@ -11,9 +12,11 @@ from slotwise.config.work import ExtractWork, FlowWork
 from slotwise.core.model.jobs import JobStatus
 from slotwise.core.model.setup import Kind
 from slotwise.executors.protocol import Attempt, Duplicate
+from slotwise.executors.tableau.ended_jobs import EndedJobLister
 from slotwise.executors.tableau.job_search import MAX_SEARCHES, JobFinder, covers
 from slotwise.executors.tableau.jobs import JobReader
 from slotwise.executors.tableau.monitor import FOLLOWED, JobMonitor
+from slotwise.executors.tableau.task_matching import TaskMatcher
 from slotwise.tableau import start_requests, wire
 from slotwise.tableau.content import CACHE_S, Catalog, Target, require_content
 from slotwise.tableau.errors import NoSuchContent, Rejected, TableauError, TableauUnreachable
@@ -37,6 +40,8 @@ class Account:
         self._jobs = JobReader(transport.clock, timer)
         self._finder = JobFinder(self._jobs)
         self.monitor = JobMonitor(transport, self._jobs)
+        self.listers: defaultdict[str, EndedJobLister] = defaultdict(EndedJobLister)  # by site
+        self.matcher = TaskMatcher(self._catalog, timer)
 
     def start(
         self,

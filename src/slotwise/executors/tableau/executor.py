@@ -12,7 +12,8 @@ from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import JobStatus, RemoteJob
-from slotwise.executors.protocol import Attempt, JobReport
+from slotwise.core.model.setup import Task
+from slotwise.executors.protocol import Attempt, EndedListing, JobReport
 from slotwise.executors.tableau.account import Account
 from slotwise.executors.tableau.counterparts import stand_down_if_fired
 from slotwise.executors.tableau.errors import as_executor_errors
@@ -116,6 +117,14 @@ class TableauExecutor:
             others = self._sites_without_work(client) if is_common else None
         return JobReport(unfinished=unfinished, sites=others)
 
+    def list_ended(self, site: str, since: Instant) -> EndedListing:
+        with self._calling(site) as (account, client):
+            return account.listers[client.content_url].read(client, self._names_of(site), since)
+
+    def match(self, site: str, jobs: Sequence[RemoteJob], tasks: Sequence[Task]) -> list[list[str]]:
+        with self._calling(site) as (account, client):
+            return account.matcher.match(client, jobs, tasks, is_cloud=self._spec.is_cloud)
+
     def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:
         return self._sessions.relay_request(site, question)
 
@@ -126,6 +135,13 @@ class TableauExecutor:
         if attempt.counterpart:
             with self._calling(attempt.site) as (_, site):
                 stand_down_if_fired(site, attempt.counterpart, is_cloud=self._spec.is_cloud)
+
+    def _names_of(self, site: str) -> tuple[str, ...]:
+        """Our sites that stand for the same Tableau site as this one, those with work first."""
+        spec = self._spec
+        url = spec.content_url(site).lower()
+        names = dict.fromkeys([*sorted(self._sites()), *sorted(spec.sites), site])
+        return tuple(name for name in names if spec.content_url(name).lower() == url)
 
     def _all_sessions(self) -> list[Session]:
         return list(self._sessions.by_credentials.values())

@@ -8,10 +8,12 @@ from urllib.parse import quote
 from cachetools import LRUCache, TTLCache
 
 from slotwise.core.model.clock import MINUTE, Instant
+from slotwise.core.model.jobs import JobState, RemoteJob
 from slotwise.tableau import wire
 from slotwise.tableau.errors import Rejected
 from slotwise.tableau.jobs import list_jobs, query_job
 from slotwise.tableau.session import SessionSite
+from slotwise.tableau.transport import Transport
 
 _MAX_REMEMBERED = 50_000
 _MAX_SITES = 10_000
@@ -32,6 +34,22 @@ class KnownJob:
     started_at: Instant | None = None
     attempt_id: str | None = None  # of the attempt that is known to have started it
     no_target_reason: str | None = None  # why Tableau named no target for the ended job
+
+
+def as_remote_job(row: wire.Job, transport: Transport) -> RemoteJob:
+    """Describe a row of the job list, with its times on our clock."""
+    to_local = transport.skew.to_local
+    kind = next((kind for type, kind in wire.KINDS.items() if row.type.startswith(type)), None)
+    first_stamp = row.created_at or row.started_at or row.ended_at
+    created_at = to_local(first_stamp) if first_stamp else transport.clock()
+    began_at = to_local(row.started_at) if row.started_at else None
+    if row.unfinished:
+        began_at = (began_at or created_at) if row.state is JobState.RUNNING else None
+    incremental = row.type.startswith(wire.INCREMENTAL_REFRESH)
+    title = row.title or row.type
+    return RemoteJob(
+        row.id, kind, title, created_at, began_at, row.priority, incremental=incremental
+    )
 
 
 class JobReader:

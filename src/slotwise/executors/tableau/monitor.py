@@ -13,7 +13,7 @@ from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobState, JobStatus, RemoteJob
 from slotwise.core.model.setup import Kind
 from slotwise.executors.protocol import Attempt
-from slotwise.executors.tableau.jobs import JobReader
+from slotwise.executors.tableau.jobs import JobReader, as_remote_job
 from slotwise.tableau import wire
 from slotwise.tableau.errors import BadReply, Rejected, TableauUnreachable
 from slotwise.tableau.jobs import NOT_QUERYABLE
@@ -231,22 +231,7 @@ class JobMonitor:
         return ""
 
     def _as_remote_jobs(self, unfinished: Mapping[str, wire.Job]) -> list[RemoteJob]:
-        to_local = self._transport.skew.to_local
-        remote = []
-        for job in unfinished.values():
-            kind = next(
-                (kind for type, kind in wire.KINDS.items() if job.type.startswith(type)), None
-            )
-            created_at = to_local(job.created_at) if job.created_at else self._transport.clock()
-            began_at = to_local(job.started_at) if job.started_at else created_at
-            running = job.state is JobState.RUNNING
-            title = job.title or job.type
-            remote.append(
-                RemoteJob(
-                    job.id, kind, title, created_at, began_at if running else None, job.priority
-                )
-            )
-        return remote
+        return [as_remote_job(job, self._transport) for job in unfinished.values()]
 
 
 def _is_bridge(job: wire.Job, listed_type: str | None) -> bool:

@@ -46,7 +46,7 @@ class Timeline(View):
 
     environment: str
     slots: int
-    since: Time  # later than was asked, if too many runs have ended
+    since: Time  # later than was asked, if too many runs or jobs have ended
     now: Time
     lanes: int
     bars: list[Bar] | None
@@ -66,6 +66,8 @@ def list_timelines(
         if len(outlines) == MAX_ENDED_RUNS:
             since = max(since, min(outlines[-1].ended_at or NEVER, snapshot.now - 1))
         ended_jobs = ended_since(connection, since // HOUR * HOUR, MAX_ENDED_RUNS)
+        if len(ended_jobs) == MAX_ENDED_RUNS:
+            since = max(since, min(ended_jobs[-1].ended_at, snapshot.now - 1))
         found = []
         for queue in queues:
             own = [

@@ -1,4 +1,4 @@
-"""Exports runs as a CSV file for a spreadsheet or for `slotwise replay`."""
+"""Exports runs and external jobs as CSV files for a spreadsheet, or runs for `slotwise replay`."""
 
 import csv
 import io
@@ -8,11 +8,14 @@ from dataclasses import replace
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.runs import external_jobs
+from slotwise.services.runs.external_jobs import ExternalFilter, ExternalJobView
 from slotwise.services.runs.views import run_views
 from slotwise.spreadsheet import escape_formula
 from slotwise.store.runs.search import RunFilter, find_runs
 
 HEADERS = {"Content-Disposition": 'attachment; filename="runs.csv"'}
+EXTERNAL_HEADERS = {"Content-Disposition": 'attachment; filename="external-jobs.csv"'}
 BATCH = 1000
 _COLUMNS = (
     *("id", "name", "site", "kind", "environment", "trigger", "status", "reason"),
@@ -23,8 +26,7 @@ _COLUMNS = (
 
 def export_runs(backend: Backend, caller: Caller, wanted: RunFilter) -> Iterator[str]:
     """Yield the file in parts, newest run first. No connection is held between parts."""
-    # Without this mark, Excel does not read the file as UTF-8.
-    yield "\N{BYTE ORDER MARK}" + _lines([_COLUMNS])
+    yield _heading(_COLUMNS)
     while True:
         with backend.database.read() as connection:
             runs = find_runs(connection, wanted, access.run_visibility(caller), BATCH)
@@ -33,6 +35,21 @@ def export_runs(backend: Backend, caller: Caller, wanted: RunFilter) -> Iterator
         if len(runs) < BATCH:
             return
         wanted = replace(wanted, before_id=runs[-1].id)
+
+
+def export_external_jobs(backend: Backend, caller: Caller, wanted: ExternalFilter) -> Iterator[str]:
+    yield _heading(ExternalJobView.model_fields)
+    while True:
+        page = external_jobs.page_of_jobs(backend, caller, wanted, BATCH)
+        yield _lines(job.model_dump(mode="json").values() for job in page.jobs)
+        if page.next_before is None:
+            return
+        wanted = replace(wanted, before=external_jobs.read_cursor(page.next_before))
+
+
+def _heading(columns: Iterable[str]) -> str:
+    # Without this mark, Excel does not read the file as UTF-8.
+    return "\N{BYTE ORDER MARK}" + _lines([columns])
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> str:

@@ -1,22 +1,40 @@
-"""Deletes old runs. Estimates, usage, cursors and the run counter are in other tables, and stay."""
+"""Deletes old runs and external jobs. Estimates, usage, cursors and the run counter stay."""
 
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Row, Select, delete, func, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Row,
+    Select,
+    Table,
+    delete,
+    func,
+    or_,
+    select,
+)
 
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.store.backups.archive import Archive
 from slotwise.store.db.database import Database, Transaction
+from slotwise.store.tables.ended_jobs import ended_jobs
 from slotwise.store.tables.work import output_pieces, outputs, runs
 
+History: TypeAlias = Table  # one of the two below, whose rows have an `id` and an `ended_at`
+
 BATCH = 500
-_COMPARED = (runs.c.id, runs.c.name, runs.c.status, runs.c.queued_at, runs.c.ended_at)
+RUNS, EXTERNAL_JOBS = runs, ended_jobs
+_COMPARED = {
+    RUNS: ("id", "name", "status", "queued_at", "ended_at"),
+    EXTERNAL_JOBS: ("id", "job_id", "result", "ended_at"),
+}
 
 
-def has_runs_before(connection: Connection, cutoff: Instant) -> bool:
-    return connection.scalar(select(1).where(runs.c.ended_at < cutoff).limit(1)) is not None
+def has_any_before(connection: Connection, table: History, cutoff: Instant) -> bool:
+    return connection.scalar(select(1).where(table.c.ended_at < cutoff).limit(1)) is not None
 
 
 def count_runs_before(connection: Connection, cutoff: Instant) -> int:
@@ -24,21 +42,25 @@ def count_runs_before(connection: Connection, cutoff: Instant) -> int:
 
 
 def backed_up_until(
-    database: Database, archive: Archive, cutoff: Instant, should_continue: Callable[[], bool]
+    database: Database,
+    archive: Archive,
+    table: History,
+    cutoff: Instant,
+    should_continue: Callable[[], bool],
 ) -> Instant:
-    """Return the latest time, up to `cutoff`, before which every ended run is in the backup.
+    """Return the latest time, up to `cutoff`, before which every ended row is in the backup.
 
     The backup's date is not enough, since a run's end may be stored some time after it happened. So
     the rows are compared.
     """
-    saved = chain.from_iterable(archive.batches("runs"))
+    saved = chain.from_iterable(archive.batches(table.name))
     copy = next(saved, None)
-    for row in _ended_before(database, cutoff):
+    for row in _ended_before(database, table, cutoff):
         if not should_continue():
             return -NEVER
         while copy and copy["id"] < row.id:
             copy = next(saved, None)
-        if not copy or tuple(copy[column.name] for column in _COMPARED) != tuple(row):
+        if not copy or tuple(copy[name] for name in _COMPARED[table]) != tuple(row):
             cutoff = min(cutoff, row.ended_at)
     return cutoff
 
@@ -66,15 +88,15 @@ def referenced_run_ids(connection: Connection, cutoff: Instant) -> set[int]:
     return found
 
 
-def batches_before(database: Database, cutoff: Instant) -> Iterator[list[int]]:
+def batches_before(database: Database, table: History, cutoff: Instant) -> Iterator[list[int]]:
     """Yield ids in order of ending, so that a coalesced run never outlasts the one it points to."""
-    query = select(runs.c.id, runs.c.ended_at).where(runs.c.ended_at < cutoff)
-    page = query = query.order_by(runs.c.ended_at, runs.c.id)
+    query = select(table.c.id, table.c.ended_at).where(table.c.ended_at < cutoff)
+    page = query = query.order_by(table.c.ended_at, table.c.id)
     while rows := _read(database, page):
         yield [row.id for row in rows]
         last_id, last_end = rows[-1].id, rows[-1].ended_at
         page = query.where(
-            runs.c.ended_at >= last_end, or_(runs.c.ended_at > last_end, runs.c.id > last_id)
+            table.c.ended_at >= last_end, or_(table.c.ended_at > last_end, table.c.id > last_id)
         )
 
 
@@ -83,6 +105,11 @@ def delete_runs(transaction: Transaction, run_ids: Collection[int]) -> int:
     for table in (outputs, output_pieces):
         connection.execute(delete(table).where(table.c.run_id.in_(run_ids)))
     return connection.execute(delete(runs).where(runs.c.id.in_(run_ids))).rowcount
+
+
+def delete_external_jobs(transaction: Transaction, ids: Collection[int]) -> int:
+    statement = delete(ended_jobs).where(ended_jobs.c.id.in_(ids))
+    return transaction.connection.execute(statement).rowcount
 
 
 def _links(referrer: FromClause, old: FromClause) -> tuple[ColumnElement[bool], ...]:
@@ -94,16 +121,17 @@ def _links(referrer: FromClause, old: FromClause) -> tuple[ColumnElement[bool], 
     )
 
 
-def _ended_before(database: Database, cutoff: Instant) -> Iterator[Row[Any]]:
-    """Yield the runs that ended before `cutoff` in order of id, using short transactions."""
+def _ended_before(database: Database, table: History, cutoff: Instant) -> Iterator[Row[Any]]:
+    """Yield the rows that ended before `cutoff` in order of id, using short transactions."""
     with database.read() as connection:
-        old = select(runs.c.id).where(runs.c.ended_at < cutoff)
-        # With `+ 0` the planner uses the index on ended_at, and does not scan all newer runs.
-        last_id = connection.scalar(old.order_by((runs.c.id + 0).desc()).limit(1)) or 0
-    page = query = select(*_COMPARED).where(runs.c.id <= last_id).order_by(runs.c.id)
+        old = select(table.c.id).where(table.c.ended_at < cutoff)
+        # With `+ 0` the planner uses the index on ended_at, and does not scan all newer rows.
+        last_id = connection.scalar(old.order_by((table.c.id + 0).desc()).limit(1)) or 0
+    compared = select(*table.c[_COMPARED[table]])
+    page = query = compared.where(table.c.id <= last_id).order_by(table.c.id)
     while rows := _read(database, page):
         yield from (row for row in rows if row.ended_at is not None and row.ended_at < cutoff)
-        page = query.where(runs.c.id > rows[-1].id)
+        page = query.where(table.c.id > rows[-1].id)
 
 
 def _read(database: Database, query: Select[Any]) -> list[Row[Any]]:

@@ -110,6 +110,7 @@ earlier_runs = Table(
     metadata,
     Column("site", Text, primary_key=True),
     Column("last_run_id", BigInteger, nullable=False),
+    Column("added_at", Time),  # external jobs from before then are the deleted site's
 )
 
 task_states = Table(

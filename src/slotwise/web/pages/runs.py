@@ -1,4 +1,4 @@
-"""The list of runs, its export, and the page of one run."""
+"""The lists of runs and of external jobs, their exports, and the page of one run."""
 
 from datetime import date, datetime, time
 from typing import Annotated, Any
@@ -15,9 +15,11 @@ from slotwise.core.model.terminal import without_overwritten
 from slotwise.services import access, offers
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.runs import actions, csv_export, history
+from slotwise.services.runs import actions, csv_export, external_jobs, history
+from slotwise.services.runs.external_jobs import ExternalFilter, ExternalStatus
 from slotwise.services.runs.search import with_search
 from slotwise.services.search import MAX_SEARCH_CHARS
+from slotwise.services.tableau.sites import tableau_environment_names
 from slotwise.store.runs.search import RunFilter
 from slotwise.web.forms.bound import FormValuesDep
 from slotwise.web.inputs import SiteDep
@@ -28,16 +30,13 @@ _PAGE_ROWS = 50
 router = APIRouter()
 
 
-class RunListQuery(BoundedModel):
-    """The filters above the list of runs."""
+class _ListQuery(BoundedModel):
+    """The filters above either list."""
 
     name: str = Field(default="", max_length=MAX_SEARCH_CHARS)  # what the search box holds
-    task: Name | None = None  # or a chain, by its exact name
-    status: list[Status] = Field(default=[])
     kind: Kind | None = None
     environment: Name | None = None
     since: date | None = Field(default=None, ge=date(1970, 1, 2))
-    before: RunId | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -46,15 +45,36 @@ class RunListQuery(BoundedModel):
         statuses = list(filter(None, typed.get("status", ())))
         return {key: it for key, it in typed.items() if str(it).strip()} | {"status": statuses}
 
+    def since_at(self, request: Request) -> float | None:
+        zone = viewer_zone(request)
+        return datetime.combine(self.since, time(), zone).timestamp() if self.since else None
+
+
+class RunListQuery(_ListQuery):
+    task: Name | None = None  # or a chain, by its exact name
+    status: list[Status] = Field(default=[])
+    before: RunId | None = None
+
+
+class ExternalListQuery(_ListQuery):
+    status: list[ExternalStatus] = Field(default=[])
+    before: str | None = Field(default=None, max_length=external_jobs.MAX_CURSOR_CHARS)
+
+    def to_filter(self, request: Request, site: str | None) -> ExternalFilter:
+        since, before = self.since_at(request), external_jobs.read_cursor(self.before)
+        return ExternalFilter(
+            site, self.name, self.status, self.kind, self.environment, since, before
+        )
+
 
 FiltersDep = Annotated[RunListQuery, Query()]
+ExternalFiltersDep = Annotated[ExternalListQuery, Query()]
 
 
 def _run_filter(
     request: Request, backend: Backend, caller: Caller, site: str | None, typed: RunListQuery
 ) -> RunFilter:
-    zone = viewer_zone(request)
-    since = datetime.combine(typed.since, time(), zone).timestamp() if typed.since else None
+    since = typed.since_at(request)
     wanted = RunFilter(
         site, typed.task, typed.status, typed.kind, typed.environment, since, typed.before
     )
@@ -71,6 +91,7 @@ def list_runs(
         "runs.html",
         page=history.page_of_runs(backend, caller, wanted, _PAGE_ROWS),
         sees_all=access.sees_all_of(caller, site or ""),
+        has_tableau=bool(tableau_environment_names(backend.setup())),
         sees_every_site=access.sees_everything(caller),
         filters=filters,
         statuses=list(Status),
@@ -88,6 +109,39 @@ def export_runs(
         backend, caller, _run_filter(request, backend, caller, site, filters)
     )
     return StreamingResponse(lines, headers=csv_export.HEADERS, media_type="text/csv")
+
+
+@router.get("/runs/external")
+def list_external_jobs(
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    site: SiteDep,
+    filters: ExternalFiltersDep,
+) -> Response:
+    wanted = filters.to_filter(request, site)
+    return render(
+        request,
+        "external_jobs.html",
+        page=external_jobs.page_of_jobs(backend, caller, wanted, _PAGE_ROWS),
+        sees_all=access.sees_all_of(caller, site or ""),
+        filters=filters,
+        statuses=list(ExternalStatus),
+        kinds=list(external_jobs.KINDS),
+        environments=tableau_environment_names(backend.setup()),
+    )
+
+
+@router.get("/runs/external.csv")
+def export_external_jobs(
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    site: SiteDep,
+    filters: ExternalFiltersDep,
+) -> Response:
+    lines = csv_export.export_external_jobs(backend, caller, filters.to_filter(request, site))
+    return StreamingResponse(lines, headers=csv_export.EXTERNAL_HEADERS, media_type="text/csv")
 
 
 @router.get("/runs/{run_id}")

@@ -1,0 +1,224 @@
+"""Records the external jobs that have ended, and has them teach the tasks whose work they did.
+
+Each site's list is read on from a stored mark, so a gap in the readings loses nothing. The calls
+take turns: an environment has one under way at most, and rests between them.
+"""
+
+import logging
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import islice
+
+from slotwise.core import cutovers
+from slotwise.core.board import Board
+from slotwise.core.lifecycle import ended_jobs
+from slotwise.core.model.clock import DAY, MINUTE, NEVER, Instant
+from slotwise.core.model.jobs import JobOutcome, JobState
+from slotwise.core.model.setup import Kind
+from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.core.queue.timers import Timers
+from slotwise.engine.call_planner import CallPlanner
+from slotwise.engine.calls import RECORDING, Call, CallResult, Verb
+from slotwise.executors.protocol import EndedListing, ExecutorError, Throttled
+from slotwise.store import ended_jobs as stored_jobs
+from slotwise.store.db.database import Database
+
+POLLS_PER_TURN = 2
+REST_PER_CALL = 4  # times as long as it took
+POLLS_AFTER_FAILURE = 60
+LONGEST_PAUSE_S = 15 * MINUTE
+MAX_UNMATCHED = 5000  # for each site; beyond that, the oldest teach nothing
+MATCHED_TOGETHER = 200
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Site:
+    """How far one site's list has been read."""
+
+    read_until: Instant
+    due_at: Instant
+    is_behind: bool = False
+    short_since: Instant | None = None  # where the first list that came short began
+    reread_at: Instant = NEVER
+    paused_until: Instant = -NEVER
+    failed: Verb | None = None  # the kind of call that has been failing, which the log has said
+    aliases: tuple[str, ...] = ()
+    unmatched: deque[JobOutcome] = field(default_factory=lambda: deque(maxlen=MAX_UNMATCHED))
+
+    def next_since(self, now: Instant) -> Instant:
+        """Where the next list begins. Now and then, that is back where one came short."""
+        if self.short_since is not None and now >= self.reread_at and not self.is_behind:
+            self.read_until, self.short_since = self.short_since, None
+        self.read_until = min(max(self.read_until, now - ended_jobs.LOOK_BACK_S), now)
+        return self.read_until
+
+    def came_short(self, now: Instant) -> None:
+        """Some lists always count more rows than they have, so the tries grow further apart."""
+        if self.short_since is None:
+            self.short_since = self.read_until
+            self.reread_at = now + min(now - self.read_until, DAY)
+
+
+class JobRecorder:
+    def __init__(self, database: Database, board: Board, planner: CallPlanner) -> None:
+        self._database = database
+        self._board = board
+        self._planner = planner
+        self._sites: dict[str, dict[str, _Site]] = {}  # by environment
+        self._turns: Timers[str] = Timers()
+        self._rests_until: dict[str, Instant] = {}
+        self._out: dict[str, Call] = {}
+        for queue in board.queues.values():  # an earlier version claimed none
+            attempts = (run.attempt for run in queue.running.values())
+            ended_jobs.claim(board, queue, (it.job_id for it in attempts if it and not it.follows))
+
+    def next_at(self) -> Instant:
+        return self._turns.next_at()
+
+    def calls(self) -> list[Call]:
+        for name in (due := list(self._turns.due(self._board.now))):
+            if call := self._next_call(name):
+                self._out[name] = call
+        return [self._out[name] for name in due if name in self._out]
+
+    def handle(self, result: CallResult) -> None:
+        if (call := result.call) is None:
+            return
+        name, queue = call.environment, self._board.queues.get(call.environment)
+        if call.verb in RECORDING:
+            # A call from before a jump of the clock is no longer awaited.
+            if name in self._out and self._out[name].asked_at == call.asked_at:
+                self._answered(queue, self._out.pop(name), result)
+        elif queue and call.verb in (Verb.START, Verb.FIND):
+            ended_jobs.claim(self._board, queue, (it.job_id for it in result.report.statuses))
+        elif queue and call.site and call.verb in (Verb.POLL, Verb.SURVEY):
+            self._surveyed(queue, call.site, call.asked_at, call.site in result.report.unfinished)
+
+    def _surveyed(self, queue: EnvironmentQueue, site: str, at: Instant, is_listed: bool) -> None:
+        """Begin a site's record at its first survey. It is read once its jobs can be listed."""
+        board, name = self._board, queue.environment.name
+        marks = board.environment_state(name).recorded_until
+        sites = self._sites.setdefault(name, {})
+        is_new = site not in sites or site not in marks
+        if is_new and site not in self._planner.surveyed_sites(name):
+            return
+        if is_first := site not in marks:  # it may have gone unnoticed while other lists failed
+            ended_jobs.move_mark(board, name, site, min([at, *marks.values()]))
+        if not is_listed:
+            return
+        if is_new:
+            mark = board.environment_state(name).recorded_until[site]
+            sites[site] = _Site(mark, board.now + (self._interval_s(queue) if is_first else 0.0))
+        if name not in self._out and (is_new or name not in self._turns):
+            first_at = self._rests_until.setdefault(name, board.now + _turn_s(queue))
+            self._turns.set(name, max(first_at, board.now))
+
+    def _next_call(self, name: str) -> Call | None:
+        """Choose the call for this turn. With none, set the time of the next turn, if known."""
+        board, now, queue = self._board, self._board.now, self._board.queues.get(name)
+        if not queue or not queue.environment.enabled or board.environment_state(name).down_since:
+            return None
+        surveyed = self._planner.surveyed_sites(name)
+        sites = self._sites[name] = {k: it for k, it in self._sites[name].items() if k in surveyed}
+        if not sites:
+            return None
+        at, site = min((max(it.due_at, it.paused_until), site) for site, it in sites.items())
+        if at <= now:
+            return Call(Verb.LIST_ENDED, name, now, site, since=sites[site].next_since(now))
+        for site, state in sites.items():
+            if state.unmatched and state.paused_until <= now:
+                on_site = (it for it in board.setup.tasks.values() if it.site in state.aliases)
+                if tasks := tuple(it for it in on_site if it.environment == name):
+                    jobs = tuple(it.job for it in islice(state.unmatched, MATCHED_TOGETHER))
+                    return Call(Verb.MATCH, name, now, site, jobs=jobs, tasks=tasks)
+                state.unmatched.clear()
+        self._turns.set(name, at)
+        return None
+
+    def _answered(self, queue: EnvironmentQueue | None, call: Call, result: CallResult) -> None:
+        if queue is None:
+            return
+        name, now = call.environment, self._board.now
+        state = self._sites[name][call.site or ""]
+        rest_s = min(REST_PER_CALL * (now - call.asked_at), LONGEST_PAUSE_S)
+        self._rests_until[name] = now + max(_turn_s(queue), rest_s)
+        self._turns.set(name, self._rests_until[name])
+        if result.error:
+            if not result.outage:
+                self._failed(queue, state, call, result.error)
+            return
+        if state.failed is call.verb:
+            state.failed = None
+        if call.verb is Verb.LIST_ENDED:
+            self._record(queue, call.site or "", state, result.answer)
+        else:
+            self._teach(queue, state, result.answer)
+
+    def _failed(
+        self, queue: EnvironmentQueue, state: _Site, call: Call, error: ExecutorError
+    ) -> None:
+        pause_s = min(POLLS_AFTER_FAILURE * queue.environment.pace.poll_every_s, LONGEST_PAUSE_S)
+        if isinstance(error, Throttled):
+            pause_s = error.wait_s
+        elif call.verb is Verb.MATCH:
+            state.unmatched.popleft()  # so that one bad job holds up no other
+        state.paused_until = self._board.now + pause_s
+        if state.failed is not call.verb:
+            state.failed = call.verb
+            where = f"{call.site} in {call.environment}"
+            log.warning("The ended jobs of %s cannot be read for now: %s", where, error)
+
+    def _record(
+        self, queue: EnvironmentQueue, site: str, state: _Site, listing: EndedListing
+    ) -> None:
+        board, name = self._board, queue.environment.name
+        undecided_from = ended_jobs.undecided_from(board, queue, listing.sites)
+        decided = [it for it in listing.outcomes if it.job.created_at < undecided_from]
+        new = sorted(self._not_yet_known(name, decided), key=lambda it: it.ended_at)
+        ended_jobs.record(board, name, listing.sites[0], new)
+        state.aliases = listing.sites
+        state.unmatched += filter(_can_teach, new)
+        if not listing.is_whole:
+            state.came_short(board.now)
+        state.read_until = max(state.read_until, min(listing.until, undecided_from))
+        state.is_behind = listing.has_more and listing.until <= undecided_from
+        state.due_at = board.now + (0.0 if state.is_behind else self._interval_s(queue))
+        ended_jobs.move_mark(board, name, site, state.short_since or state.read_until)
+
+    def _not_yet_known(self, environment: str, outcomes: list[JobOutcome]) -> list[JobOutcome]:
+        """Leave out our own jobs, and those whose results are recorded."""
+        if not outcomes:
+            return []
+        changes, ids = self._board.changes, [it.job.id for it in outcomes]
+        with self._database.read() as connection:
+            known = stored_jobs.own_among(connection, environment, ids)
+            known |= stored_jobs.settled_among(connection, environment, ids)
+        known |= {it.job_id for it in changes.own_jobs if it.environment == environment}
+        return [it for it in outcomes if it.job.id not in known]
+
+    def _teach(self, queue: EnvironmentQueue, state: _Site, matches: list[list[str]]) -> None:
+        """`matches` has the names of the tasks for each of the first unmatched jobs."""
+        if untaught := {name for names in matches for name in names} - queue.estimates.known.keys():
+            # What an import read goes first, since only a task that has learnt nothing is seeded.
+            with self._database.read() as connection:
+                cutovers.seed_estimates(self._board, stored_jobs.seeds_of(connection, untaught))
+        for names in matches:
+            outcome = state.unmatched.popleft()
+            for name in names:
+                ended_jobs.teach(self._board, queue, name, outcome)
+
+    def _interval_s(self, queue: EnvironmentQueue) -> float:
+        """The time between a site's lists. It leaves half of the turns for matching."""
+        sites = len(self._sites[queue.environment.name])
+        return max(queue.environment.pace.survey_every_s or 0.0, 2 * sites * _turn_s(queue))
+
+
+def _turn_s(queue: EnvironmentQueue) -> float:
+    return POLLS_PER_TURN * queue.environment.pace.poll_every_s
+
+
+def _can_teach(outcome: JobOutcome) -> bool:
+    is_timed = outcome.result is JobState.SUCCEEDED and outcome.job.began_at is not None
+    return is_timed and outcome.job.kind in (Kind.EXTRACT, Kind.FLOW)
