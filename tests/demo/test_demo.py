@@ -31,6 +31,7 @@ def test_the_demo_signs_in_shows_a_busy_week_runs_work_and_leaves_nothing(tmp_pa
             [newest], [oldest] = api.get("/runs", limit=1), api.get("/runs", limit=1, before=2)
             assert newest["id"] > 5000 and oldest["status"] == "succeeded"
             assert len(api.get("/runs", status="queued")) >= 5
+            assert len(api.get("/external-jobs", status="succeeded")["jobs"]) == 50
             [run] = api.post("/runs", names=["support/live-calls"])
             api.post(f"/runs/{api.get('/runs', status='running')[-1]['id']}/cancel")
             assert run["trigger"] == "manual"

@@ -104,6 +104,20 @@ def test_restarts_and_a_skewed_clock_neither_lose_nor_repeat_a_job(rig, orders, 
     assert rig.learnt() == {"fin/orders": (3, 60)}
 
 
+def test_the_mark_moves_back_with_a_clock_that_was_ahead(rig, orders):
+    rig.set_up(ORDERS)
+    rig.wait(10)
+    job = rig.tableau.submit(orders, Plan(0))
+    for name in ("created_at", "started_at", "ended_at"):
+        setattr(job, name, getattr(job, name) - DAY)
+    rig.wait(30)
+    rig.worlds["prod"].jobs = ()  # the rig moves only a scripted environment's jobs
+    rig.set_clock(-DAY)
+    rig.settle()
+    rig.wait(READ_S)
+    assert results(rig) == all_succeeded(job)
+
+
 def test_after_a_long_gap_a_week_is_read_and_a_page_at_a_time(rig, fin, orders, monkeypatch):
     monkeypatch.setattr(ended_jobs, "PAGE_ROWS", 8)
     rig.set_up(ORDERS)

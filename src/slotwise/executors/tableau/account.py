@@ -16,6 +16,7 @@ from slotwise.executors.tableau.ended_jobs import EndedJobLister
 from slotwise.executors.tableau.job_search import MAX_SEARCHES, JobFinder, covers
 from slotwise.executors.tableau.jobs import JobReader
 from slotwise.executors.tableau.monitor import FOLLOWED, JobMonitor
+from slotwise.executors.tableau.patience import Patience
 from slotwise.executors.tableau.task_matching import TaskMatcher
 from slotwise.tableau import start_requests, wire
 from slotwise.tableau.content import CACHE_S, Catalog, Target, require_content
@@ -41,6 +42,7 @@ class Account:
         self._finder = JobFinder(self._jobs)
         self.monitor = JobMonitor(transport, self._jobs)
         self.listers: defaultdict[str, EndedJobLister] = defaultdict(EndedJobLister)  # by site
+        self.list_patience, self.match_patience = Patience(timer), Patience(timer)
         self.matcher = TaskMatcher(self._catalog, timer)
 
     def start(

@@ -5,32 +5,28 @@ for: the span of time is narrowed until its jobs fit in one.
 """
 
 import math
-from collections.abc import Sequence
 from itertools import islice
 
 from slotwise.core.model.clock import DAY, MINUTE, Instant
 from slotwise.core.model.jobs import JobOutcome, JobState
 from slotwise.executors.protocol import EndedListing
 from slotwise.executors.tableau.jobs import as_remote_job
-from slotwise.tableau import wait_budget, wire
-from slotwise.tableau.errors import NoReply
+from slotwise.tableau import wire
 from slotwise.tableau.jobs import first_page_of_jobs, list_jobs
 from slotwise.tableau.session import SessionSite
 
 PAGE_ROWS = 500
 LISTED_WITHIN_S = 2 * MINUTE  # of its end, so this much of each list is read again
-FIRST_PATIENCE_S = 3.0  # starts and polls wait behind a list that hangs
 _SHORTEST_SPAN_S = 10.0
 _MAX_ROWS_OF_SHORTEST_SPAN = 10_000
 _ROUNDING_S = 2.0
 
 
 class EndedJobLister:
-    """Lists one site's ended jobs, and adapts to how many it has and how soon it answers."""
+    """Lists one site's ended jobs, and adapts to how many it has."""
 
     def __init__(self) -> None:
         self._span_s = DAY
-        self._patience_s = FIRST_PATIENCE_S
 
     def read(self, site: SessionSite, names: tuple[str, ...], since: Instant) -> EndedListing:
         transport = site.session.transport
@@ -40,7 +36,7 @@ class EndedJobLister:
             f"completedAt:gte:{wire.format_time(skew.earliest_stamp(since))}",
             f"completedAt:lte:{wire.format_time(math.ceil(end + ahead_s + _ROUNDING_S))}",
         )
-        page = self._first_page(site, span)
+        page = first_page_of_jobs(site, PAGE_ROWS, *span)
         rows, is_crowded = page.rows, page.has_more and end - since > _SHORTEST_SPAN_S
         if is_crowded:
             self._span_s = max((end - since) * len(rows) / page.total / 2, _SHORTEST_SPAN_S)
@@ -64,11 +60,3 @@ class EndedJobLister:
         return EndedListing(
             names, outcomes, min(end, settled_at), end < settled_at, len(rows) >= page.total
         )
-
-    def _first_page(self, site: SessionSite, conditions: Sequence[str]) -> wire.JobPage:
-        try:
-            with wait_budget.limit(self._patience_s):
-                return first_page_of_jobs(site, PAGE_ROWS, *conditions)
-        except NoReply:  # Tableau may only be slow
-            self._patience_s = min(2 * self._patience_s, site.session.transport.timeout_s)
-            raise

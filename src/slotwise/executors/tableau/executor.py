@@ -118,11 +118,11 @@ class TableauExecutor:
         return JobReport(unfinished=unfinished, sites=others)
 
     def list_ended(self, site: str, since: Instant) -> EndedListing:
-        with self._calling(site) as (account, client):
+        with self._calling(site) as (account, client), account.list_patience.limit():
             return account.listers[client.content_url].read(client, self._names_of(site), since)
 
     def match(self, site: str, jobs: Sequence[RemoteJob], tasks: Sequence[Task]) -> list[list[str]]:
-        with self._calling(site) as (account, client):
+        with self._calling(site) as (account, client), account.match_patience.limit():
             return account.matcher.match(client, jobs, tasks, is_cloud=self._spec.is_cloud)
 
     def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:
