@@ -114,7 +114,7 @@ def _shift_attempts(attempts: Iterable[AttemptRecord], by_s: float) -> None:
 
 def _shift_environment(state: EnvironmentState, by_s: float, now: Instant) -> None:
     _shift(state, ["down_since"], by_s)
-    for by_site in (state.throttled_until, state.unread_since):
+    for by_site in (state.throttled_until, state.unread_since, state.recorded_until):
         by_site.update({site: at + by_s for site, at in by_site.items()})
     for starts in state.recent_starts.values():
         starts[:] = [at + by_s for at in starts]

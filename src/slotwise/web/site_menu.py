@@ -8,7 +8,17 @@ from fastapi import Request
 from slotwise.services import access
 from slotwise.services.access import Caller
 
-_LISTS = ("/", "/runs", "/tasks", "/chains", "/schedules", "/limits", "/forecast", "/account")
+_LISTS = (
+    "/",
+    "/runs",
+    "/runs/external",
+    "/tasks",
+    "/chains",
+    "/schedules",
+    "/limits",
+    "/forecast",
+    "/account",
+)
 _NEW_WORK = ("/tasks/new", "/chains/new", "/tasks/run-content")
 _NAMING = ("name", "task", "search")
 _DROPPED = ("site", "before", "after")  # a page's cursor belongs to the list that it came from

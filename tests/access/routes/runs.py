@@ -5,6 +5,8 @@ API, NAMES = "/api/v1", {"names": [WORK]}
 ROUTES = [
     Route("GET", f"{API}/runs", ANYONE),
     Route("GET", f"{API}/runs.csv", ANYONE),
+    Route("GET", f"{API}/external-jobs", ANYONE),
+    Route("GET", f"{API}/external-jobs.csv", ANYONE),
     Route("POST", f"{API}/runs", OWNER, json=NAMES),
     Route("POST", f"{API}/triggers", OWNER, json=NAMES),
     Route("GET", API + "/runs/{run_id}", VIEWER),
@@ -21,6 +23,8 @@ ROUTES = [
     Route("POST", f"{API}/notifications/test", ADMIN, status=409),  # no mail is set up
     Route("GET", "/runs", ANYONE),
     Route("GET", "/runs.csv", ANYONE),
+    Route("GET", "/runs/external", ANYONE),
+    Route("GET", "/runs/external.csv", ANYONE),
     Route("GET", "/runs/{run_id}", VIEWER),
     Route("GET", "/runs/{run_id}/log", VIEWER),
     Route("POST", "/runs/{run_id}/cancel", OWNER, url=f"/runs/{LIVE_RUN}/cancel"),

@@ -182,7 +182,12 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
     def pace(self) -> Pace:
         poll_s = self.poll_every_s or (_CLOUD_POLL_EVERY_S if self.is_cloud else _POLL_EVERY_S)
         survey_s = _POLLS_PER_SURVEY * poll_s
-        return Pace(poll_s, self.request_timeout_s, by_site=True, survey_every_s=survey_s)
+        # Default is a guess, and refused sign-ins can lock an account, so only a watcher tries it.
+        guessed = ("default",) if self.watch_only and not self.is_cloud else ()
+        first = tuple(self.sites) or guessed
+        return Pace(
+            poll_s, self.request_timeout_s, by_site=True, survey_every_s=survey_s, first_sites=first
+        )
 
 
 def tableau_environments(documents: Documents) -> dict[str, TableauEnvironment]:

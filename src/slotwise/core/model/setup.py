@@ -95,6 +95,7 @@ class Pace:
     on_node: bool = False  # work runs on the node that starts it, and starts are idempotent
     by_site: bool = False  # a status call covers one site
     survey_every_s: float | None = None  # None: nobody else starts work there
+    first_sites: tuple[str, ...] = ()  # where surveys begin while it has no tasks
 
 
 @dataclass(frozen=True, slots=True)

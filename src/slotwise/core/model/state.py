@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.estimates import Durations
-from slotwise.core.model.jobs import EndedJob, RemoteJob
+from slotwise.core.model.jobs import EndedJob, OwnJob, RemoteJob
 from slotwise.core.model.notices import Notice
 from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import AttemptRecord, ResumePoint, Run
@@ -101,6 +101,8 @@ class EnvironmentState:
     outside_jobs: dict[str, tuple[RemoteJob, ...]] = field(default_factory=dict)  # by site
     unread_since: dict[str, Instant] = field(default_factory=dict)  # by site, if it has jobs
     long_unread: set[str] = field(default_factory=set)  # sites whose jobs no longer take slots
+    # By site: the external jobs that ended before then are all recorded.
+    recorded_until: dict[str, Instant] = field(default_factory=dict)
     given_up: dict[str, GivenUpStart] = field(default_factory=dict)  # by attempt
     # By site: how long others' jobs had run since the reset, and when that was added up.
     outside_time: dict[str, tuple[float, Instant]] = field(default_factory=dict)
@@ -144,6 +146,7 @@ class Changes:
     cutovers: frozenset[str] | None = None
     notices: list[Notice] = field(default_factory=list)
     ended_jobs: list[EndedJob] = field(default_factory=list)
+    own_jobs: list[OwnJob] = field(default_factory=list)
     renames: Renames | None = None  # of what is already stored
     chains_with_renamed_steps: list[str] = field(default_factory=list)
 

@@ -4,12 +4,13 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "0009"
-down_revision = "0007"
+down_revision = "0008"
 
 
 def upgrade() -> None:
-    op.add_column("import_records", sa.Column("base", sa.JSON(), nullable=True))
-    op.drop_column("import_records", "source")  # a merge now shows what has changed
+    with op.batch_alter_table("import_records") as table:
+        table.add_column(sa.Column("base", sa.JSON(), nullable=True))
+        table.drop_column("source")  # a merge now shows what has changed
     op.add_column("errands", sa.Column("holder", sa.Text(), nullable=True))
     op.add_column("drift_findings", sa.Column("site", sa.Text(), nullable=True))
     op.add_column("drift_findings", sa.Column("settles", sa.JSON(), nullable=True))
