@@ -6,9 +6,9 @@ from slotwise.tableau.errors import NoReply
 
 
 def test_the_limit_grows_for_a_slow_tableau_and_shrinks_again(timer):
-    patience, limits_s = AdaptiveTimeout(timer), []
+    timeout, limits_s = AdaptiveTimeout(timer), []
     for takes_s in (60, 60, 60, 60, 60, 5, 0.1, 0.1):
-        with contextlib.suppress(NoReply), wait_budget.limit(30), patience.limit():
+        with contextlib.suppress(NoReply), wait_budget.limit(30), timeout.limit():
             limits_s.append(wait_budget.remaining_s())
             timer.now += takes_s
             if takes_s > limits_s[-1]:
