@@ -74,7 +74,7 @@ class Backgrounders:
         self.advance(job.created_at)
 
     def cancel(self, job: Job, now: float) -> None:
-        if job.status is Status.PENDING:
+        if job.status is Status.PENDING and self._switches.cancel_pending_jobs:
             self.pending.remove(job)
             job.status, job.ended_at = Status.CANCELLED, now
         elif job.status is Status.IN_PROGRESS:

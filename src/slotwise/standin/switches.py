@@ -14,6 +14,7 @@ class Switches:
     latency_s: float = 0.0  # of each request: half before it takes effect, and half after
     cloud: bool = False  # no list of sites, switching or impersonation; the limits below apply
     clock_skew_s: float = 0.0  # how far Tableau's clock is ahead
+    date_header_skew_s: float = 0.0  # how far a proxy's own `Date` is ahead of Tableau's clock
     language: str = "en"  # of error texts: `en` or `de`
 
     # Signing in
@@ -34,8 +35,8 @@ class Switches:
     run_now_off_code: int = 403000
     run_now_off_binds_admins: bool = True
     not_an_extract_code: int = 403180
+    duplicate_refresh_code: int | None = 409093  # None: a second refresh is queued
     duplicate_flow_code: int = 409093
-    not_found_subcodes: bool = True
     run_now_priority: int = 0  # what a refresh started by hand shows
     order_by_type: bool = False  # among jobs queued in the same second
     shortest_first: bool = False  # by the last run, inside a priority
@@ -49,6 +50,7 @@ class Switches:
     cleaned_up_code: int = 404000  # or 400031
     bridge_completed_at_once: bool = False  # as soon as a Bridge client has the job
     cancel_ended_code: int | None = 403000  # None: a late cancel is accepted
+    cancel_pending_jobs: bool = True  # false: the request is accepted, and does nothing
     cancel_flow_runs: bool = True
     cancel_takes_s: float = 0.0  # a running job may end by itself meanwhile
 
@@ -56,6 +58,11 @@ class Switches:
     starts_per_hour: int = 60
     job_queries_per_day: int = 20_000
     sends_retry_after: bool = True
+
+    # Reading by id
+    content_by_id: bool = True  # false: it is refused
+    not_found_subcodes: bool = True
+    not_found_code: int | None = None  # in place of a 404, for content and tasks
 
     # Lists
     phantom_rows: int = 0  # counted in `totalAvailable`, but never sent

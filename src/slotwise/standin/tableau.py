@@ -190,7 +190,7 @@ class StandIn:
 
     def come_back(self) -> None:
         if self._server is None:
-            self._server = LoopbackServer(self._port, self._answer, self._skewed_time, self._tls)
+            self._server = LoopbackServer(self._port, self._answer, self._header_time, self._tls)
             self._port = self._server.server_port
 
     def drop_connections(self) -> None:
@@ -219,6 +219,9 @@ class StandIn:
 
     def _skewed_time(self) -> float:
         return self._state.clock() + self.switches.clock_skew_s
+
+    def _header_time(self) -> float:
+        return self._skewed_time() + self.switches.date_header_skew_s
 
     def _advance(self) -> float:
         now = self._state.clock()

@@ -19,7 +19,15 @@ class ScheduleSwitches:
 
     zone: str = "UTC"
     end_is_included: bool = True
+    night_belongs_to_start: bool = True  # a window's hours after midnight, to the day it opened
+    short_months_use_last_day: bool = True  # false: a month without the date is skipped
     stamps_state_changes: bool = True  # in `updatedAt`
+    stamps_skipped_firings: bool = False  # likewise, while it is suspended
+    fires_while_suspended: bool = False
+    fires_on_resume: bool = False  # at once, if a time passed while it was suspended
+    runs_suspended_tasks: bool = True  # when it is asked to
+    running_a_task_resumes: bool = False  # the task's schedule
+    task_shows_schedule: str = "always"  # an extract task read by id; or `active`, or `never`
     suspended_next_run: str = "frozen"  # or `moving`, or `absent`
     shows_flow_mode: bool = False
     shows_flow_options: bool = True  # a listed flow task's outputs and parameters
@@ -49,24 +57,25 @@ class Schedule:
         zone = ZoneInfo(switches.zone)
         day = datetime.fromtimestamp(instant, zone).date() - timedelta(days=1)
         while True:
-            for local_time in self._local_times(day, switches.end_is_included):
+            for local_time in self._local_times(day, switches):
                 if (at := local_time.replace(tzinfo=zone).timestamp()) > instant:
                     return at
             day += timedelta(days=1)
 
-    def _local_times(self, day: date, end_is_included: bool) -> Iterator[datetime]:
-        if not self._runs_on(day):
-            return
+    def _local_times(self, day: date, switches: ScheduleSwitches) -> Iterator[datetime]:
         local_time = datetime.combine(day, time.fromisoformat(self.start))
         end = datetime.combine(day, time.fromisoformat(self.end or self.start))
-        takes_end = end_is_included and end != local_time
+        takes_end = switches.end_is_included and end != local_time
         if end <= local_time:
             end += timedelta(days=1)
         while local_time < end or (local_time == end and takes_end):
-            yield local_time
+            if self._runs_on(
+                day if switches.night_belongs_to_start else local_time.date(), switches
+            ):
+                yield local_time
             local_time += timedelta(minutes=self.every_minutes or 2 * 24 * 60)
 
-    def _runs_on(self, day: date) -> bool:
+    def _runs_on(self, day: date, switches: ScheduleSwitches) -> bool:
         if self.weekdays and _WEEK[day.weekday()] not in self.weekdays:
             return False
         if self.frequency != "Monthly":
@@ -76,6 +85,8 @@ class Schedule:
             names = {_ORDINALS[(day.day - 1) // 7], "Last" if left < 7 else ""}
         else:
             names = {str(day.day), "" if left else "LastDay"}
+            if not left and switches.short_months_use_last_day:
+                names.update(map(str, range(day.day, 32)))
         return not names.isdisjoint(self.month_days)
 
 
@@ -153,7 +164,8 @@ class Timetable:
     def set_active(self, schedule: Schedule, active: bool) -> None:
         now = self._skewed_time()
         if active and not schedule.active:
-            schedule.next_run_at = schedule.next_after(now, self.switches)
+            at_once = self.switches.fires_on_resume and schedule.next_run_at <= now
+            schedule.next_run_at = now if at_once else schedule.next_after(now, self.switches)
         if self.switches.stamps_state_changes:
             schedule.updated_at = now
         schedule.active = active
@@ -164,11 +176,25 @@ class Timetable:
         moving = self.switches.suspended_next_run == "moving"
         return schedule.next_after(self._skewed_time(), self.switches) if moving else None
 
+    def shown_updated_at(self, schedule: Schedule) -> float:
+        has_skipped = not schedule.active and schedule.next_run_at <= self._skewed_time()
+        if has_skipped and self.switches.stamps_skipped_firings:
+            return max(schedule.updated_at, schedule.next_run_at)
+        return schedule.updated_at
+
+    def shown_schedule(self, task: ExtractTask) -> Schedule | None:
+        """Return the schedule that a task shows when it is read by its id."""
+        schedule, shows = self.work.get(task), self.switches.task_shows_schedule
+        is_shown = shows == "always" or (shows == "active" and schedule and schedule.active)
+        return schedule if is_shown else None
+
     def due(self, skew_s: float) -> Iterator[Job]:
         """Make each firing that is due, in order of time, and yield its jobs."""
         now = self._skewed_time()
         while due := [
-            s for s in list(self.schedules.values()) if s.active and s.next_run_at <= now
+            each
+            for each in list(self.schedules.values())
+            if (each.active or self.switches.fires_while_suspended) and each.next_run_at <= now
         ]:
             schedule = min(due, key=lambda each: each.next_run_at)
             schedule.updated_at = at = schedule.next_run_at

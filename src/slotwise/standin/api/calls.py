@@ -69,6 +69,7 @@ class ApiCall:
 
     def not_found(self, type: str) -> ApiError:
         code = _NOT_FOUND[type] if self.switches.not_found_subcodes else 404000
+        code = self.switches.not_found_code or code
         return ApiError(code, f"The {type} '{self.path['id']}' could not be found.")
 
     def timestamp(self, instant: float | None) -> str | None:

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 from slotwise.standin.api.calls import ApiCall, Route
 from slotwise.standin.api.lists import FilterField, paged, select
 from slotwise.standin.estate import Content, Project
-from slotwise.standin.wire import ApiReply, respond, tag
+from slotwise.standin.wire import ApiError, ApiReply, respond, tag
 
 
 def list_projects(call: ApiCall) -> ApiReply:
@@ -25,6 +25,8 @@ def list_content(call: ApiCall) -> ApiReply:
 
 def query_content(call: ApiCall) -> ApiReply:
     content = call.content(call.path["type"])
+    if not call.switches.content_by_id:
+        raise ApiError(403004, f"'{content.name}' may not be read.")
     if content.type != "flow":
         return respond(_content(content))
     steps = [tag("flowOutputStep", id=id, name=name) for id, name in content.outputs.items()]

@@ -37,18 +37,21 @@ def update_schedule(call: ApiCall) -> ApiReply:
 
 
 def list_extract_tasks(call: ApiCall) -> ApiReply:
-    tasks = list(call.site.extract_tasks.values())
-    mine = [_extract_task(call, task) for task in tasks if call.session.user.may_run(task.content)]
+    mine = [
+        _extract_task(call, task, call.state.timetable.work.get(task))
+        for task in list(call.site.extract_tasks.values())
+        if call.session.user.may_run(task.content)
+    ]
     return respond(tag("tasks", *shortened(call, mine)))
 
 
 def query_extract_task(call: ApiCall) -> ApiReply:
     task = call.site.extract_tasks.get(call.path["id"])
     if task is None:
-        raise _no_such_work(call)
+        raise call.not_found("task")
     if not call.session.user.may_run(task.content):
         raise ApiError(403004, "The user may not see this task.")
-    return respond(_extract_task(call, task))
+    return respond(_extract_task(call, task, call.state.timetable.shown_schedule(task)))
 
 
 def list_flow_tasks(call: ApiCall) -> ApiReply:
@@ -101,11 +104,7 @@ def _subscriptions(call: ApiCall) -> list[tuple[Subscription, Schedule]]:
 def _one_of(call: ApiCall, listed: list[tuple[T, Schedule]]) -> tuple[T, Schedule]:
     if found := next((each for each in listed if each[0].id == call.path["id"]), None):
         return found
-    raise _no_such_work(call)
-
-
-def _no_such_work(call: ApiCall) -> ApiError:
-    return ApiError(404026, f"'{call.path['id']}' could not be found.")
+    raise call.not_found("task")
 
 
 def _work(call: ApiCall, kind: type[T]) -> Iterator[tuple[T, Schedule]]:
@@ -151,7 +150,7 @@ def _schedule(call: ApiCall, schedule: Schedule, *, in_full: bool = False) -> El
         name=schedule.name,
         state="Active" if schedule.active else "Suspended",
         priority=schedule.priority,
-        updatedAt=_format_if_set(schedule.updated_at),
+        updatedAt=_format_if_set(call.state.timetable.shown_updated_at(schedule)),
         type=schedule.type,
         frequency=schedule.frequency,
         nextRunAt=next_run,
@@ -176,8 +175,7 @@ def _details(call: ApiCall, schedule: Schedule) -> Element:
     )
 
 
-def _extract_task(call: ApiCall, task: ExtractTask) -> Element:
-    schedule = call.state.timetable.work.get(task)
+def _extract_task(call: ApiCall, task: ExtractTask, schedule: Schedule | None) -> Element:
     refresh = tag(
         "extractRefresh",
         _schedule(call, schedule) if schedule else None,

@@ -20,7 +20,13 @@ def run_extract_task(call: ApiCall) -> ApiReply:
     task = call.site.extract_tasks.get(call.path["id"])
     if task is None:
         raise call.not_found("task")
+    timetable = call.state.timetable
+    schedule = timetable.work.get(task)
+    if schedule and not schedule.active and not timetable.switches.runs_suspended_tasks:
+        raise ApiError(403000, f"The schedule '{schedule.name}' is suspended.")
     job = _queue_refresh(call, task.content, task.incremental)
+    if schedule and not schedule.active and timetable.switches.running_a_task_resumes:
+        timetable.set_active(schedule, True)
     return respond(tag("job", id=job.id, mode="Asynchronous", type="RefreshExtract"))
 
 
@@ -44,7 +50,8 @@ def _queue_refresh(call: ApiCall, content: Content, incremental: bool) -> Job:
     _check_allowed(call, content, call.switches.refresh_needs_data_management)
     if not content.has_extract:
         raise ApiError(call.switches.not_an_extract_code, f"'{content.name}' has no extract.")
-    job = _new_job(call, content, call.switches.run_now_priority, 409093)
+    switches = call.switches
+    job = _new_job(call, content, switches.run_now_priority, switches.duplicate_refresh_code)
     job.incremental = incremental
     call.state.backgrounders.submit(job)
     return job
@@ -60,8 +67,8 @@ def _check_allowed(call: ApiCall, content: Content, needs_data_management: bool)
         raise ApiError(switches.run_now_off_code, "Run Now is turned off.")
 
 
-def _new_job(call: ApiCall, content: Content, priority: int, duplicate_code: int) -> Job:
-    if call.state.backgrounders.busy_with(content):
+def _new_job(call: ApiCall, content: Content, priority: int, duplicate_code: int | None) -> Job:
+    if duplicate_code and call.state.backgrounders.busy_with(content):
         detail = f"Job for '{content.name}' is already queued. Not queuing a duplicate."
         raise ApiError(duplicate_code, detail)
     job = call.state.new_job(content, priority)
