@@ -23,7 +23,12 @@ from slotwise.cli.text import one_line, say, warn
 from slotwise.cli.waiting import deadline_in, retry_through_outage
 
 _PLANS, _VERIFICATIONS = "/tableau/verify-plans", "/tableau/verifications"
-_OUTCOMES = ("does not hold", "holds", "not tried")  # in the report's order
+# The outcomes in the report's order, with the labels of a finding's detail and advice.
+_LABELS = {
+    "does not hold": ("Seen", "So"),
+    "holds": ("Seen", ""),
+    "not tried": ("Why", "By hand"),
+}
 _POLL_EVERY_S = 0.5
 _OUTAGE_S = 60.0
 _WIDTH = 100
@@ -119,12 +124,12 @@ def _exit_code(verification: Json) -> ExitCode:
 
 def _format_report(report: Json) -> Iterator[str]:
     counts = Counter(finding["outcome"] for finding in report["findings"])
-    for outcome in filter(counts.get, _OUTCOMES):
+    for outcome in filter(counts.get, _LABELS):
         yield f"{outcome.capitalize()} ({counts[outcome]}):"
         for finding in (each for each in report["findings"] if each["outcome"] == outcome):
-            yield _wrap(f"{finding['id']}: {finding['assumption']} {finding['detail']}", "  ")
-            if advice := finding["advice"]:
-                yield _wrap(f"By hand: {advice}" if outcome == "not tried" else advice, "    ")
+            yield _wrap(f"{finding['id']}: {finding['assumption']}", "  ")
+            parts = zip(_LABELS[outcome], (finding["detail"], finding["advice"]), strict=True)
+            yield from (_wrap(f"{label}: {text}", "    ") for label, text in parts if text)
         yield ""
     yield "Also seen:"
     yield from (f"  {name}: {value}" for name, value in report["facts"].items())
