@@ -42,7 +42,7 @@ def test_an_environment_that_hangs_costs_two_timeouts_however_many_calls_wait():
 
     surveys = [Call(Verb.SURVEY, "prod", 0.0, site) for site in SITES]
     with closing(runner):
-        runner.configure({"prod": SimpleNamespace(connection=tuple)}, {})
+        runner.configure({"prod": SimpleNamespace(executor_keys=tuple)}, {})
         assert all(result.outage for result in make(surveys))
         assert executor.timeouts == 2
         executor.hangs = False

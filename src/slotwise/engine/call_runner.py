@@ -29,10 +29,10 @@ class _OpenExecutor:
 
     def follow(self, spec: EnvironmentSpec) -> bool:
         """Adjust the executor to an edited definition. Returns false if it must be replaced."""
-        if spec.connection() != self.connection:
+        if spec.executor_keys() != self.connection:
             if not (isinstance(self.executor, Adjustable) and self.executor.adjust(spec)):
                 return False
-            self.connection = spec.connection()
+            self.connection = spec.executor_keys()
         return True
 
 
@@ -70,7 +70,7 @@ class CallRunner:
             if name not in self._open:
                 executor = self._make_executor(spec, partial(self._sites_of, name))
                 executor.watch(self._on_status)
-                self._open[name] = _OpenExecutor(spec.connection(), executor)
+                self._open[name] = _OpenExecutor(spec.executor_keys(), executor)
 
     def make(self, to_make: Sequence[Call]) -> None:
         for call in to_make:

@@ -157,7 +157,7 @@ class _ForecastRecorder:
     def _follow(self, run: Run) -> None:
         self._runs[run.id] = run
         parent = self._expected.get(run.parent_id or 0)
-        if run.queued_at > self._horizon and parent is None:
+        if run.reason is Reason.WATCH_ONLY or (run.queued_at > self._horizon and parent is None):
             return
         self.unfinished.add(run.id)
         expected = self._expected[run.id] = ExpectedRun(

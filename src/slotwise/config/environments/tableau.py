@@ -17,10 +17,11 @@ from slotwise.config.fields.values import (
     WebAddress,
     keyed_by,
     name,
+    one_of,
     whole_between,
     work_name,
 )
-from slotwise.config.keys import Documents, Key
+from slotwise.config.keys import Body, Documents, Key
 from slotwise.config.localhost import is_loopback
 from slotwise.config.wording import Wording
 from slotwise.core.model.setup import Environment, Kind, Pace, StartLimit
@@ -92,6 +93,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
 
     type: Literal["tableau"]
     url: WebAddress
+    watch_only: bool = False
     allow_http: bool = False
     ca_file: Line | None = None
     proxy: WebAddress | None = None
@@ -100,6 +102,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
     cloud: bool | None = None
     starts_per_hour: Annotated[int, whole_between(1, 1_000_000)] | None = None
     direct_incremental: bool = False
+    sync: Annotated[Literal["apply", "report"], one_of(("apply", "report"), "choice")] = "apply"
     poll_every_s: Interval | None = Field(default=None, alias="poll_every")
     request_timeout_s: Interval = Field(default=30.0, alias="request_timeout")
 
@@ -140,6 +143,11 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
         """The most starts that each site may make in any hour."""
         return self.starts_per_hour or (CLOUD_STARTS_PER_HOUR if self.is_cloud else None)
 
+    def connection(self) -> Body:
+        """How to reach this Tableau, for a cutover's journal. Nothing in it may bar a rollback."""
+        keys = self.executor_keys()
+        return {key: it for key, it in keys.items() if key not in ("watch_only", "sync")}
+
     def tokens(self) -> Iterator[tuple[KeyPath, Token]]:
         if self.token:
             yield ("token",), self.token
@@ -169,7 +177,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
     def resolved(self, name: str) -> Environment:
         sites = {site: self.content_url(site) or "default" for site in self.sites}
         limit = StartLimit(self.start_limit, sites) if self.start_limit else None
-        return replace(super().resolved(name), start_limit=limit)
+        return replace(super().resolved(name), start_limit=limit, watch_only=self.watch_only)
 
     def pace(self) -> Pace:
         poll_s = self.poll_every_s or (_CLOUD_POLL_EVERY_S if self.is_cloud else _POLL_EVERY_S)

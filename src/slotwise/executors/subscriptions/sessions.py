@@ -57,7 +57,7 @@ class RenderSessions:
         # A token has one session, and some Tableaus allow a user no more.
         one_session = auth.has_one_session
         lock = self._lock_for(person.name if person and not one_session else auth.name)
-        transport = Transport(spec)
+        transport = Transport(spec, is_watch_only=lambda: self.spec.watch_only)
         transport.timeout_s = max(RENDER_TIMEOUT_S, spec.request_timeout_s)
         with lock if one_session else nullcontext():
             session = Session(transport, auth, time.monotonic, person=person, signing_in=lock)
