@@ -108,7 +108,7 @@ def test_the_server_finishes_if_the_command_is_killed(under_way, tableau):
 def test_if_the_server_dies_the_command_says_what_to_undo(under_way):
     server, command = under_way
     server.stop(signal.SIGKILL)
-    command.send_signal(signal.SIGINT)  # to spare the wait for it to come back
-    _, err = command.communicate(timeout=60)
+    server.start()
+    _, err = command.communicate(timeout=120)
     assert command.returncode == 6
     assert "If the schedule 'zq-schedule' is suspended, resume it" in err

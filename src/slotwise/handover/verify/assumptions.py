@@ -114,8 +114,8 @@ SUSPENSION = {
     "suspended-task-by-id": Assumption(
         "A task that is read by its id shows its schedule while that is suspended.",
         _BY_API + "call Get Extract Refresh Task for a task on a suspended schedule.",
-        "Sync may take a task that is cut over for one that has left its schedule. Set sync only "
-        "to report.",
+        "Sync may take a task that is cut over for one that has left its schedule. Set "
+        "`sync: report` on the environment.",
     ),
     "suspended-task-runs": Assumption(
         "A refresh task can be run while its schedule is suspended, and leaves it suspended.",
@@ -141,7 +141,7 @@ SCHEDULES = {
         "A task that is read by its id shows its schedule.",
         _BY_API + "call Get Extract Refresh Task.",
         "Slotwise cannot confirm where a task is scheduled, or that Tableau fires it too. Set "
-        "sync only to report.",
+        "`sync: report` on the environment.",
     ),
     "window-end": Assumption(
         "A schedule that repeats between two times also fires at the end time.",
