@@ -8,7 +8,7 @@ from slotwise.engine.calls import RECORDING
 from slotwise.executors.tableau import ended_jobs
 from slotwise.standin import Plan
 from slotwise.standin.faults import Fault
-from slotwise.store import handover
+from slotwise.store import imported_durations
 from slotwise.store.cluster.requests import SeedDurations
 from tests.support.rig import extract
 from tests.support.rig_on_tableau import rig_on_tableau
@@ -299,7 +299,7 @@ def test_an_imports_durations_are_neither_shut_out_nor_learnt_twice(rig, orders,
     rig.tableau.submit(orders)
     rig.wait(MINUTE)
     with rig.database.write() as transaction:
-        handover.save_imported_durations(transaction, read, rig.now)
+        imported_durations.save_imported_durations(transaction, read, rig.now)
     if is_seeded:
         rig.ask(SeedDurations(read))
     rig.tableau.submit(orders, Plan(5))

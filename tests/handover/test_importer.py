@@ -69,6 +69,7 @@ def test_imported_work_does_not_fire_before_its_cutover(bench):
 
 
 def test_a_flow_whose_mode_is_hidden_is_left_out_until_the_admin_says(bench):
+    bench.timetable.switches.shows_flow_options = True
     flows = bench.schedule(type="Flow")
     flow = bench.finance.add_flow("Prep/Clean", outputs=["A", "B"], parameters=["Region"])
     clean = FlowTask(flow, outputs=["B"], parameters={"Region": "EU"})
@@ -123,7 +124,7 @@ def test_a_linked_task_becomes_a_chain_whose_steps_have_no_schedule(bench, liste
 
 
 def test_linked_tasks_that_share_a_step_share_its_task(bench):
-    bench.timetable.switches.lists_linked_steps = True
+    bench.timetable.switches.lists_linked_steps = bench.timetable.switches.shows_flow_options = True
     load = FlowTask(bench.finance.add_flow("Prep/Load", outputs=["A", "B"]), outputs=["B"])
     for name in ("Clean", "Send"):
         linked = LinkedTask([load, FlowTask(bench.finance.add_flow(f"Prep/{name}")), load])

@@ -20,6 +20,7 @@ from slotwise.api import (
     nodes,
     overview,
     runs,
+    verify,
 )
 from slotwise.api.errors import ErrorReply, handle_errors
 from slotwise.api.middleware import ApiAuthMiddleware
@@ -53,6 +54,7 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
         handover,
         compare,
         doctor,
+        verify,
         accounts,
         backups,
         nodes,

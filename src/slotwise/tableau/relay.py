@@ -39,6 +39,7 @@ class SessionInfo(NamedTuple):
     version: wire.Version
     user_id: str
     clock_ahead_s: float
+    has_switched: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class RelayedSite(SiteClient):
         if "standing" not in answered:
             raise _error(answered)
         (major, minor), user_id, clock_ahead_s = answered["standing"]
-        return SessionInfo((major, minor), user_id, clock_ahead_s)
+        return SessionInfo((major, minor), user_id, clock_ahead_s, answered.get("has_switched"))
 
     def call(self, request: Request[T]) -> T:
         answered = self.ask(
@@ -85,7 +86,8 @@ def handle_request(site: SessionSite, question: Mapping[str, Any]) -> dict[str, 
         if not question:
             # Nodes of other versions read the key `standing`, so it must not change.
             session, user_id = site.session, site.user_id
-            return {"standing": [list(session.version), user_id, session.transport.skew.ahead_s]}
+            standing = [list(session.version), user_id, session.transport.skew.ahead_s]
+            return {"standing": standing, "has_switched": session.has_switched}
         fields = {**question, "body": question["body"] and question["body"].encode()}
         return {"xml": site.call(Request(read=lambda root: tostring(root, "unicode"), **fields))}
     except Rejected as error:

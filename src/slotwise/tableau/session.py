@@ -69,6 +69,7 @@ class Session:
         self.auth = auth
         self.versions = versions.VersionNegotiator(transport, timer)
         self.is_locked_out = False  # the last sign-in was refused on every site that was tried
+        self.has_switched: bool | None = None  # whether Switch Site worked, once that is known
         self._sites = sites
         self._person = person
         self._signing_in = signing_in or threading.RLock()
@@ -232,11 +233,14 @@ class Session:
         prefix, [(old_site, old)] = self._prefix(), self._grants.items()
         self._drop(old_site)  # even a switch whose reply is lost ends the old session
         try:
-            return self._keep(site, self.transport.send(request, prefix, old.token), prefix)
+            grant = self._keep(site, self.transport.send(request, prefix, old.token), prefix)
+            self.has_switched = True
+            return grant
         except Rejected as error:
             self.versions.forget()
             grant = self._sign_in_or_diagnose(site)
             self._can_switch = error.code in (_SESSION_ENDED, versions.UNSUPPORTED)
+            self.has_switched = None if self._can_switch else False
             return grant
         except BadReply:
             return None

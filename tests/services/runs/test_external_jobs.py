@@ -2,7 +2,6 @@ import csv
 from contextlib import closing
 
 import pytest
-from slotwise.store.handover import save_imported_durations
 
 from slotwise.background.purge import purge
 from slotwise.config.errors import ConfigError
@@ -15,6 +14,7 @@ from slotwise.services.runs.csv_export import export_external_jobs
 from slotwise.services.runs.external_jobs import ExternalFilter, page_of_jobs, read_cursor
 from slotwise.store import audit
 from slotwise.store.ended_jobs import save_ended_jobs, seeds_of
+from slotwise.store.imported_durations import save_imported_durations
 from tests.support.installations import back_up
 from tests.support.rig import Rig, extract
 
