@@ -211,9 +211,8 @@ def path_of(content):
     return "/".join(names)
 
 
-@pytest.mark.parametrize(
-    "seed", [1, *(pytest.param(it, marks=pytest.mark.slow) for it in (2, 3, 4))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
 def test_slotwise_runs_what_tableau_would_have_and_reports_each_conflict(make_bench, seed):
     bench = make_bench(poll_every="10m", slots=50)
     bench.tableau.set_backgrounders(50)

@@ -232,7 +232,7 @@ def _task(row: Element) -> TableauTask:
             for each in row.iterfind("flowRunSpec/flowParameterSpecs/*")
         },
         failures=int(row.get("consecutiveFailedCount") or 0),
-        shows_options=spec is not None,
+        shows_options=row.find("flowRunSpec/flowOutputSteps") is not None,
     )
 
 

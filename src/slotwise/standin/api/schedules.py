@@ -201,18 +201,19 @@ def _flow_task(call: ApiCall, task: FlowTask, schedule: Schedule | None) -> Elem
         for each in flow.parameters
         if each.name in task.parameters
     ]
+    switches = call.state.timetable.switches
+    options = [tag("flowOutputSteps", *outputs), tag("flowParameterSpecs", *parameters)]
     spec = tag(
         "flowRunSpec",
-        tag("flowOutputSteps", *outputs),
-        tag("flowParameterSpecs", *parameters),
+        *(options if switches.shows_flow_options else ()),
         flowId=flow.id,
-        runMode=mode if call.state.timetable.switches.shows_flow_mode else None,
+        runMode=mode if switches.shows_flow_mode else None,
     )
     run = tag(
         "flowRun",
         _schedule(call, schedule) if schedule else None,
         tag("flow", id=flow.id, name=flow.name),
-        spec if schedule and call.state.timetable.switches.shows_flow_options else None,
+        spec if schedule and (switches.shows_flow_options or switches.shows_flow_mode) else None,
         id=task.id,
         priority=task.priority,
         consecutiveFailedCount=0,
