@@ -57,6 +57,7 @@ JOB = fields(wire.read_job, "state started_at ended_at target_id notes")
 RUN_FIELDS = "id flow_run_id target_id state ended_at"
 RUN = fields(wire.read_flow_run, RUN_FIELDS)
 TASKS = fields(wire.read_extract_tasks, "id target_id incremental")
+WORK = fields(scheduled_work.read_work, "id schedule.id")
 DRIVER_TEXT = (
     "java.lang.RuntimeException: [Microsoft][ODBC Driver 17 for SQL Server][SQL Server]"
     r"Login failed for user.\nIntegrated authentication failed."
@@ -139,6 +140,14 @@ EXPECTED: list[tuple[str, Reader, object]] = [
     ("flow_runs_get_by_id_inprogress", RUN, ("c05e4467", "71afc22c", "d10735b6", "running", None)),
     ("tasks_with_datasource", TASKS, [("f84901ac", "c7a9327e", False)]),
     ("tasks_with_workbook", TASKS, [("f84901ac", "c7a9327e", False)]),
+    ("tasks_with_workbook", WORK, ("f84901ac", "b60b4efd")),
+    ("linked_tasks_get", WORK, ("1b8211dc", "be077332")),
+    ("subscription_get_by_id", WORK, ("382e9a6e", "7617c389")),
+    (
+        "tasks_create_flow_task",
+        fields(scheduled_work.read_work, "type shows_options outputs"),
+        ("flow", True, {"flow_output_setp_id": "Output"}),
+    ),
     ("tasks_without_schedule", TASKS, [("f84901ac", "c7a9327e", False)]),
     ("tasks_with_interval", TASKS, [("12b07582", "e4de0575", False)]),
     ("tasks_with_dataacceleration_task", TASKS, []),
@@ -233,14 +242,12 @@ IRRELEVANT = {
         "schedule_add_workbook_with_warnings",
         "subscription_create",
         "tasks_create_extract_task",
-        "tasks_create_flow_task",
     ),
     "Slotwise does not make this call": (
         "flow_populate_permissions",
         "linked_tasks_run_now",
         "schedule_batch_update_state",
         "schedule_get_extract_refresh_tasks",
-        "subscription_get_by_id",
     ),
 }
 

@@ -59,6 +59,20 @@ def content_id(body: Body) -> str | None:
     return imported.get("content_id") if imported.get("path") == content_of(body) else None
 
 
+def with_ties_of(stored: Body, key: Key, body: Body) -> Body:
+    """`body`, with the ids that a sync has added to the stored definition.
+
+    A file that lacks them, such as one from release 0.1.0, does not mean to take them out.
+    """
+    if "imported" not in stored:
+        return body
+    if key.section == "schedule":
+        return {"imported": stored["imported"]} | body
+    if tableau_id(body) != tableau_id(stored) or "content_id" in body["imported"]:
+        return body
+    return body | {"imported": stored["imported"] | body["imported"]}
+
+
 def keys_by_tableau_id(documents: Documents) -> dict[TableauId, list[Key]]:
     found = defaultdict(list)
     for key, body in documents.items():

@@ -1,6 +1,6 @@
 """Tableau's own schedules and the work on them, read into plain records."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import time
 from typing import TypeAlias
@@ -15,6 +15,12 @@ from slotwise.tableau.site import Request, SiteClient
 from slotwise.tableau.wire import attribute_of, child_of, names_of, rows_of, time_of
 
 _NO_SUCH_METHOD = (404001, 404003)  # an unknown version, or an unknown address
+_BY_ID = {
+    Kind.EXTRACT: ("a refresh task", "/tasks/extractRefreshes"),
+    Kind.FLOW: ("a flow task", "/tasks/runFlow"),
+    Kind.CHAIN: ("a linked task", "/tasks/linked"),
+    Kind.SUBSCRIPTION: ("a subscription", "/subscriptions"),
+}
 _MODES = dict.fromkeys(("RefreshExtractTask", "FullRefresh"), "full") | dict.fromkeys(
     wire.INCREMENTAL_TASKS, "incremental"
 )
@@ -116,9 +122,9 @@ def set_state(site: SiteClient, id: str, *, active: bool) -> None:
 
 def query_work(site: SiteClient, kind: Kind, id: str) -> Work | None:
     """Read one task, linked task or subscription. None is Tableau's word that it is gone."""
-    noun, path, read = _BY_ID[kind]
+    noun, path = _BY_ID[kind]
     try:
-        return site.get(f"read {noun}", f"{path}/{quote(id, safe='')}", read)
+        return site.get(f"read {noun}", f"{path}/{quote(id, safe='')}", read_work)
     except Rejected as error:
         if error.status == 404 and error.code not in _NO_SUCH_METHOD:
             return None
@@ -158,6 +164,15 @@ def read_linked_tasks(root: Element) -> list[LinkedTask]:
 
 def read_subscriptions(root: Element) -> list[TableauSubscription]:
     return [_subscription(row) for row in rows_of(root, "subscriptions")]
+
+
+def read_work(root: Element) -> Work:
+    """Read the reply about one task, linked task or subscription."""
+    if (row := root.find("subscription")) is not None:
+        return _subscription(row)
+    if (row := root.find(".//linkedTasks[@id]")) is not None:
+        return _linked_task(row)
+    return _task(child_of(root, ".//task/*[@id]"))
 
 
 def read_custom_views(root: Element) -> list[CustomView]:
@@ -266,15 +281,3 @@ def _subscription(row: Element) -> TableauSubscription:
         suspended=row.get("suspended") == "true",
         after_refresh=row.get("refreshExtractTriggered") == "true",
     )
-
-
-def _reader(path: str, read: Callable[[Element], Work]) -> Callable[[Element], Work]:
-    return lambda root: read(child_of(root, path))
-
-
-_BY_ID = {
-    Kind.EXTRACT: ("a refresh task", "/tasks/extractRefreshes", _reader("task/*", _task)),
-    Kind.FLOW: ("a flow task", "/tasks/runFlow", _reader("task/*", _task)),
-    Kind.CHAIN: ("a linked task", "/tasks/linked", _reader(".//linkedTasks[@id]", _linked_task)),
-    Kind.SUBSCRIPTION: ("a subscription", "/subscriptions", _reader("subscription", _subscription)),
-}

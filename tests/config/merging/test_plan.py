@@ -259,3 +259,30 @@ def test_applying_an_export_changes_nothing_and_ends_every_difference(stored, pr
     stored.change(SPARE, retries=1)
     assert stored.apply(export(stored.current), prune=prune).changes == []
     assert stored.differences() == stored.in_no_file() == []
+
+
+TIE = {"environment": "etl", "schedule": "s", "id": "t"}
+IMPORTED = FILE.replace(
+    "command: spare", "command: spare, imported: {environment: etl, schedule: s, id: t}"
+)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("is_base_known", [False, True])
+def test_ids_that_a_sync_added_are_no_difference_from_a_file_without_them(overwrite, is_base_known):
+    stored = Stored()
+    stored.apply(IMPORTED)
+    if not is_base_known:
+        stored.records = dict.fromkeys(stored.records, FileRecord(None))
+    stored.change(SPARE, imported=TIE | {"path": "A/B", "content_id": "c"})
+    stored.change(NIGHTLY, imported={"environment": "etl", "id": "s"})
+
+    plan = stored.apply(IMPORTED, overwrite=overwrite)
+
+    assert (plan.changes, plan.kept, stored.differences()) == ([], [], [])
+
+
+def test_a_file_that_had_a_schedules_id_can_take_it_out(stored):
+    stored.apply(FILE.replace('"05:00"', '"05:00", imported: {environment: etl, id: s}'))
+    stored.apply(FILE)
+    assert stored.current[NIGHTLY] == {"daily": "05:00"}

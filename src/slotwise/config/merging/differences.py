@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from slotwise.config.errors import Problem
+from slotwise.config.imported import with_ties_of
 from slotwise.config.keys import SETTINGS, SPLIT_SECTIONS, Body, Documents, Key
 from slotwise.config.merging import values
 from slotwise.config.merging.records import Records, aliases, stored_keys
@@ -41,7 +42,7 @@ def differences(current: Documents, records: Records) -> Iterator[Difference]:
             continue
         if stored_key != key:
             yield Difference(key, NAME, stored_key.name, key.name, stored_key)
-        in_file = with_names(key, record.body, renamed)
+        in_file = with_ties_of(stored, key, with_names(key, record.body, renamed))
         for found in values.compare(named_part(key, stored, in_file), in_file):
             yield Difference(key, *found, stored_key)
 

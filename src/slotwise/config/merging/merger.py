@@ -6,6 +6,7 @@ from itertools import starmap
 
 from slotwise.config.errors import Problem
 from slotwise.config.file.source import SourceFile
+from slotwise.config.imported import with_ties_of
 from slotwise.config.keys import SETTINGS, SPLIT_SECTIONS, Body, Documents, Key
 from slotwise.config.merging import bases, values
 from slotwise.config.merging.bases import FileHistory
@@ -107,6 +108,9 @@ class Merger:
             if in_file != base:
                 self.conflicts.append(conflict((), None, in_file))
             return None
+        if key.section != "schedule" or "imported" not in (base or {}):
+            in_file = with_ties_of(stored, key, in_file)
+        base = base and with_ties_of(stored, key, base)
         named = named_part(key, stored, in_file)
         rest = {} if self._prune else {name: stored[name] for name in stored.keys() - named.keys()}
         if self._overwrite or named == in_file:

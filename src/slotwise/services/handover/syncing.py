@@ -23,7 +23,7 @@ from slotwise.handover.drift import (
 from slotwise.handover.imported_work import ImportedWork
 from slotwise.handover.merging import Side
 from slotwise.handover.survey import Progress, Survey
-from slotwise.handover.sync import SyncPlan, plan_sync
+from slotwise.handover.sync import SyncPlan, is_news, plan_sync
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.handover import errands
@@ -51,6 +51,7 @@ class SyncReport(View):
     environment: str
     applied: bool
     changes: list[definitions.ChangeView]
+    gained_ids: int  # how many more definitions only gain Tableau's id of their content or schedule
     settled: list[str]
     held: list[str]  # these are disabled only if a later sync has them in `take`
     conflicts: list[str]  # the names that need `keep` or `take`
@@ -215,13 +216,22 @@ def _report(
     unread = [gap.message for gap in survey.gaps if not gap.is_turned_off]
     unread += [f"{site}: {it}" for site, each in survey.catalogs.items() for it in each.errors]
     findings = _findings(reading, applied=True)  # the changes are listed by themselves
+    news = {key for key, it in plan.edits.items() if is_news(ours.documents.get(key), it)}
+    shown = [_without_path(it) for it in changes if (it.section, it.name) in news]
     return SyncReport(
         environment=ours.environment,
         applied=applied,
-        changes=changes,
+        changes=shown,
+        gained_ids=len(changes) - len(shown),
         settled=sorted(key.name for key in plan.settled),
         held=[key.name for key in plan.held],
         conflicts=sorted(key.name for key in plan.conflicts),
         drift=[it.detail for it in findings if not it.key.startswith(UNREAD)],
         unread=unread,
     )
+
+
+def _without_path(change: definitions.ChangeView) -> definitions.ChangeView:
+    """The path under `imported` only repeats the task's own."""
+    fields = [it for it in change.fields if it.field != "imported.path"]
+    return change.model_copy(update={"fields": fields})

@@ -47,7 +47,7 @@ def sync(
             report,
             post_and_poll(client, "/tableau/syncs", **asked, take=report["held"]),
         )
-        report |= {key: first[key] + report[key] for key in ("changes", "settled")}
+        report |= {key: first[key] + report[key] for key in ("changes", "gained_ids", "settled")}
     if as_json:
         print_json(report)
     else:
@@ -68,6 +68,8 @@ def _agrees(held: list[str]) -> bool:
 def _print(report: Json) -> None:
     for change in report["changes"]:
         print_change(change)
+    if count := report["gained_ids"]:
+        say(f"Tasks and schedules that only gain their ids in Tableau: {count:,}.")
     if report["settled"]:
         say(f"Settled: {pluralize(len(report['settled']), 'conflict')}.")
     say(summarize(report["changes"], not report["applied"]))
