@@ -217,3 +217,13 @@ def test_the_forecast_leaves_watched_work_out(rig):
     tasks = MIXED | HOURLY | {"a/free": extract(environment="other", schedule="nightly")}
     apply(rig, tasks, True, ["load", "t"])
     assert [run.name for run in forecast(rig.board(), 12 * HOUR).runs] == ["a/free"]
+
+
+def test_a_failure_that_waits_for_its_retry_is_not_hidden(rig):
+    tasks = {"a/t": extract("Orders", retries=2, retry_delay="30m")}
+    rig.world.outcomes["a/t"] = [JobState.FAILED]
+    rig.apply(tasks)
+    rig.trigger("a/t")
+    rig.wait(600)
+    rig.apply(tasks, prod=tableau(watch_only=True))
+    assert (rig.states(), rig.notices()) == (["failed:error"], [("failed", "a/t")])

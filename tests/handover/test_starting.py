@@ -136,3 +136,30 @@ def test_on_cloud_it_stands_down_for_a_subscription_that_is_resumed(bench):
     subscription.suspended = False
     bench.wait(6 * HOUR)
     assert bench.rig.states() == ["skipped:stood_down"]
+
+
+@pytest.mark.parametrize("slots", [1, 2])
+@pytest.mark.parametrize("steps", [[["Load", "Send"]], ["dbt", "Load", "Send"], None])
+def test_chains_stand_down_however_their_steps_are_arranged(bench, steps, slots):
+    load, send, other = (
+        FlowTask(bench.finance.add_flow(f"P/{it}")) for it in ("Load", "Send", "X")
+    )
+    flows, prod = bench.schedule(type="Flow"), Key("environment", "prod")
+    bench.timetable.work[LinkedTask([load, send])] = flows
+    if steps is None:  # two chains then share their first step
+        bench.timetable.work[LinkedTask([load, other])] = flows
+    bench.take(flow_mode="full")
+    bench.cut_over()
+    bench.edit(prod, bench.documents()[prod] | {"slots": slots})
+    bench.edit(Key("environment", "etl"), {"type": "local", "slots": 1})
+    bench.edit(Key("task", "finance/dbt"), {"environment": "etl", "command": "true"})
+    if steps:
+        chain = Key("chain", "finance/Load (linked)")
+        bench.edit(chain, bench.documents()[chain] | {"steps": steps})
+    bench.timetable.set_active(flows, True)
+
+    bench.wait(2 * DAY + 6 * HOUR)
+
+    assert (ours(bench), bench.rig.notices()) == ([], [])
+    assert set(bench.rig.states("finance/Load (linked)")) == {"skipped:stood_down"}
+    assert not any(health.is_stale(bench.rig.board(), name) for name in bench.names())

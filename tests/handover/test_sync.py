@@ -365,6 +365,10 @@ def test_on_cloud_a_task_that_was_handed_over_follows_its_content(make_bench):
     assert (bench.sync().findings, bench.task(ORDERS)["datasource"]) == ([], "Finance/Bookings")
     assert (bench.names(), is_enabled(bench)) == ([ORDERS], True)
 
+    bench.finance.remove(task.content)
+    again = bench.finance.add_datasource("Finance/Bookings")
+    assert (bench.sync().changed, content_id(bench.task(ORDERS))) == ([ORDERS], again.id)
+
 
 def test_on_cloud_a_suspended_subscription_is_sent_until_it_is_deleted(make_bench):
     bench = make_bench(cloud=True)
@@ -379,3 +383,120 @@ def test_on_cloud_a_suspended_subscription_is_sent_until_it_is_deleted(make_benc
     assert (bench.task(name)["subscription"]["subject"], is_enabled(bench, name)) == ("Sales", True)
     bench.timetable.remove(subscription)
     assert (bench.sync().changed, is_enabled(bench, name)) == ([name], False)
+
+
+@pytest.mark.parametrize("is_refused", [True, False])
+def test_steps_are_not_taken_for_tasks_of_their_own_when_their_list_is_missing(bench, is_refused):
+    flows = bench.schedule(type="Flow")
+    steps = [FlowTask(bench.finance.add_flow(f"Prep/{name}")) for name in ("Load", "Send")]
+    bench.timetable.work[linked := LinkedTask(steps)] = flows
+    bench.tableau.add_site("spare")
+    bench.take(flow_mode="full")
+    bench.cut_over()
+    bench.timetable.switches.shows_flow_mode = True
+    linked.steps = [FlowTask(bench.finance.add_flow("Prep/New")), *steps]
+    if is_refused:
+        bench.tableau.inject(Fault("list_linked_tasks", times=math.inf, code=403004))
+    else:
+        bench.finance.add_flow("Prep/Spare")
+        bench.tableau.switches.dropped_rows = 1
+    assert bench.sync().changed == []
+
+
+def test_tasks_that_it_asked_about_wait_for_their_own_answer(bench, nightly):
+    tasks = [bench.refresh(nightly, f"Finance/D{number:02}") for number in range(30)]
+    bench.take()
+    bench.cut_over()
+    for task in tasks[:11]:
+        bench.timetable.remove(task)
+    bench.sync()
+
+    bench.tableau.inject(Fault("query_extract_task", code=403004))
+    assert bench.sync().changed + bench.sync().changed == []
+    synced = bench.sync(keep=["finance/D00"])
+    assert (synced.changed, len(synced.plan.held)) == ([], 10)
+    bench.timetable.remove(tasks[20])
+    assert bench.sync().changed == ["finance/D20"]
+
+
+def test_keeping_what_is_here_does_not_swallow_a_deletion_that_nobody_was_asked_about(
+    bench, orders
+):
+    bench.timetable.remove(orders)
+    assert bench.sync(keep=[ORDERS]).changed == [ORDERS]
+
+
+def test_a_subscription_that_an_admin_disabled_stays_so_whatever_its_user_does(bench):
+    mails = bench.schedule(type="Subscription")
+    subscriptions = [bench.subscribe(mails, name) for name in ("ann", "bob", "cy")]
+    bench.take()
+    bench.cut_over()
+
+    def suspend_and_resume(some):
+        for suspended in (True, False):
+            for subscription in some:
+                subscription.suspended = suspended
+            bench.sync()
+
+    suspend_and_resume(subscriptions)  # which is held, and leaves nothing behind
+    bench.change_task("finance/Board for ann", enabled=False)
+    suspend_and_resume(subscriptions[:1])
+    assert not is_enabled(bench, "finance/Board for ann")
+
+
+@pytest.mark.parametrize("has_records", [True, False])
+def test_a_move_is_followed_beside_a_conflict_whose_base_is_not_stored(bench, orders, has_records):
+    if has_records:
+        as_the_release_left_it(bench)
+    else:  # as after applying an export to another installation
+        with bench.rig.database.write() as transaction:
+            transaction.connection.execute(delete(import_records))
+    bench.change_task(ORDERS, priority=5)
+    orders.priority, orders.content.project = 70, bench.finance.project("Archive")
+
+    [conflict] = details(bench.sync())
+
+    assert ("priority is 5" in conflict, "datasource" in conflict) == (True, False)
+    assert content_id(bench.task(ORDERS)) == orders.content.id
+
+
+def test_one_task_or_schedule_that_cannot_follow_holds_up_no_other(bench, nightly, orders):
+    stock = bench.refresh(nightly, "Finance/Stock")
+    bench.sync()
+    bench.change_task(ORDERS, ready_by="07:00")  # which needs the zone of a schedule
+    keys = {"frequency": "Monthly", "month_days": ["3", "9"], "customized": True}
+    bench.timetable.work[orders], stock.priority = bench.schedule("Hidden", **keys), 20
+    bench.tableau.inject(Fault("query_schedule", code=400000))
+
+    synced = bench.sync()
+
+    assert synced.changed == ["finance/Stock"]
+    assert [it.key.partition("/")[0] for it in synced.findings] == ["unread", "stuck"]
+
+
+def test_a_conflict_of_a_schedule_that_is_not_cut_over_can_be_settled(bench, nightly):
+    bench.refresh(nightly)
+    bench.take()
+    change_schedule(bench, daily="06:00")
+    nightly.start = "07:00:00"
+    assert (bench.sync(take=["Nightly"]).changed, bench.documents()[NIGHTLY]["daily"]) == (
+        ["Nightly"],
+        "07:00",
+    )
+
+
+def test_a_flow_task_that_is_made_again_does_not_inherit_its_outputs_unseen(bench):
+    bench.timetable.switches.shows_flow_mode = True
+    flows, flow = bench.schedule(type="Flow"), bench.finance.add_flow("P/Load", outputs=["a", "b"])
+    bench.timetable.work[old := FlowTask(flow, outputs=["a"])] = flows
+    bench.take()
+    bench.change_task("finance/Load", outputs=["a"])
+    bench.cut_over()
+    bench.timetable.remove(old)
+    bench.timetable.work[FlowTask(flow, outputs=["b"])] = flows
+    assert "does not show which outputs" in details(bench.sync())[0]
+
+
+def test_a_site_that_tableau_no_longer_lists_is_reported(bench, orders):
+    bench.finance.content_url = "money"
+    assert "no longer lists the site finance" in details(bench.sync())[0]

@@ -45,7 +45,7 @@ class HandoverRig:
         self.finance = tableau.add_site("finance")
         self.journal_path = folder / "journal.json"
         self.known_sites, self.printed, self.durations = [], [], []
-        self._enter = enter
+        self._enter, self._asked = enter, set()
         self.edit(Key("environment", "prod"), body)
 
     # Tableau's side.
@@ -147,13 +147,20 @@ class HandoverRig:
         winners = dict.fromkeys(keep, Side.SLOTWISE) | dict.fromkeys(take, Side.TABLEAU)
         survey = survey_for_drift(deployment, ours, _do_nothing)
         plan = plan_sync(
-            deployment, survey, ours, self.now(), _do_nothing, lambda key: winners.get(key.name)
+            deployment,
+            survey,
+            ours,
+            self.now(),
+            _do_nothing,
+            lambda key: winners.get(key.name),
+            self._asked,
         )
         changes = plan_edit(ours.documents, plan.edits if applies else {})
         if applies:
             with self.rig.database.write() as transaction:
                 import_records.save_records(transaction, plan.records)
             self._write(changes)
+            self._asked = {key.name for key in plan.held}
         findings = find_drift(survey, self.imported_work())
         findings += left_by_sync(plan, survey, ours, is_applied=applies)
         return SimpleNamespace(
@@ -169,10 +176,12 @@ class HandoverRig:
         executor = TableauExecutor(
             TableauEnvironment.model_validate(spec.body() | own), clock=self.now, timer=self.now
         )
-        self.rig.make = lambda to_make: [
-            make_call(it, self.rig.world if it.site == but_for_site else executor, lambda: True)
-            for it in to_make
-        ]
+
+        def executor_of(call):
+            is_real = call.environment == "prod" and call.site != but_for_site
+            return executor if is_real else self.rig.worlds[call.environment]
+
+        self.rig.make = lambda calls: [make_call(it, executor_of(it), lambda: True) for it in calls]
         return executor
 
     def subscribe(self, schedule, user="ann", *, to_view=False, **keys):

@@ -89,7 +89,7 @@ def attempt_of(run: Run) -> Attempt:
         record.handle,
         record.timeout_s,
         record.content_id,
-        record.counterpart,
+        record.counterparts,
     )
 
 

@@ -29,7 +29,7 @@ class Attempt:
     handle: Mapping[str, str] = field(default_factory=dict)  # the executor's own stored notes
     timeout_s: float | None = None  # for an environment that can enforce it while no node leads
     content_id: str | None = None  # if set, the path in `work` is used only when this id is gone
-    counterpart: Counterpart | None = None  # `start` raises `StoodDown` if the environment fires it
+    counterparts: Sequence[Counterpart] = ()  # if the environment fires them all: `StoodDown`
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 from slotwise.handover.names import printable_line
 from slotwise.tableau import scheduled_work, wire
 from slotwise.tableau.content import list_projects, query_content
-from slotwise.tableau.errors import BadReply, TableauRefused
+from slotwise.tableau.errors import BadReply, Rejected, TableauRefused
 from slotwise.tableau.listing import ContentItem, list_items, query_site_settings
 from slotwise.tableau.scheduled_work import CustomView, TableauTask
 from slotwise.tableau.site import Row, SiteClient
@@ -56,6 +56,14 @@ class SiteCatalog:
 
     def owner(self, item: ContentItem | None) -> SiteUser | None:
         return self.people.get(item.owner_id) if item and item.owner_id else None
+
+    def is_gone(self, type: str, id: str) -> bool:
+        """Whether Tableau itself says so. A list proves nothing, since it may have come short."""
+        try:
+            query_content(self.site, type, id)
+        except (TableauRefused, BadReply) as error:
+            return isinstance(error, Rejected) and error.status == 404
+        return False
 
     def flow(self, id: str) -> wire.Content | None:
         """A flow with its outputs and parameters, if it can be read."""

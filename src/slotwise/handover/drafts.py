@@ -6,12 +6,14 @@ from functools import partial
 
 from slotwise.config.fields.values import MAX_NAME_CHARS
 from slotwise.config.keys import Body
+from slotwise.config.settings.notifications import is_email
 from slotwise.config.wording import Wording
 from slotwise.config.work import PAGE_SIZES
 from slotwise.core.model.setup import DEFAULT_PRIORITY
 from slotwise.handover.catalog import SiteCatalog
 from slotwise.handover.names import printable_line
 from slotwise.tableau.scheduled_work import TableauSubscription, TableauTask, Work
+from slotwise.tableau.users import SiteUser
 
 _SUSPENDED_AFTER = 5  # failures in a row, by Tableau's default
 
@@ -131,6 +133,20 @@ class TaskDrafter:
             "parameters": {parameter(id): value for id, value in task.parameters.items()},
         }
         return options, flow is not None
+
+
+def owner_key(owner: SiteUser | None) -> Body:
+    return {"owner": owner.name} if owner and owner.name else {}
+
+
+def addresses_of(owner: SiteUser | None) -> dict[str, str]:
+    has_address = owner and owner.name != owner.contact_email and is_email(owner.contact_email)
+    return {owner.name: owner.contact_email} if owner and has_address else {}
+
+
+def content_tie(path: str | None, id: str | None) -> Body:
+    """A task that names its content by id needs no more."""
+    return {"path": path, "content_id": id} if path and id and path != id else {}
 
 
 def doubt_of(work: Work, body: Body, catalog: SiteCatalog) -> str | None:

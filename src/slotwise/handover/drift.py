@@ -1,6 +1,6 @@
 """Finds drift: whatever keeps imported work from running as its owners in Tableau expect."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from slotwise.config.keys import WORK_SECTIONS, Key
@@ -21,10 +21,13 @@ from slotwise.handover.survey import (
 )
 from slotwise.handover.sync import SyncPlan, is_news
 from slotwise.plurals import pluralize
+from slotwise.store.drift import DriftFinding
 
 DUPLICATE, UNREAD = "duplicate/", "unread/"  # each begins the key of such a finding
+HELD = "held"  # the key of the finding that asks before many tasks are disabled
 CONFIRM_AFTER_S = MINUTE  # during a cutover, a schedule is briefly active on neither side
 _UNREAD_FOR_S = HOUR
+_IF_RENAMED = "If it was renamed, give its new `content_url` under the environment's `sites`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +36,7 @@ class DetectedDrift:
     about: str
     detail: str
     owners: tuple[tuple[str, str], ...] = ()  # each owner, with one of their sites
-    site: str | None = None
+    site: str | None = None  # if it can be found only in that site's lists
     settles: list[str] | None = None  # the definitions for which an admin must choose a side
     tell_after_s: float = CONFIRM_AFTER_S
 
@@ -57,8 +60,32 @@ def find_drift(survey: Survey, ours: ImportedWork) -> list[DetectedDrift]:
         DetectedDrift(DUPLICATE + id, keys[0].name, describe_duplicates(keys), _owners(keys, ours))
         for id, keys in ours.duplicates.items()
     ]
-    gaps = {gap.site: gap.message for gap in survey.gaps if gap.is_certain and ours.cut_over}
-    return findings + [unread(site, cause) for site, cause in gaps.items() if site]
+    return findings + [unread(*each) for each in _unread_sites(survey, ours).items()]
+
+
+def may_still_hold(survey: Survey, plan: SyncPlan) -> Callable[[DriftFinding], bool]:
+    """Tells whether a finding is missing from a check only because its subject was not read."""
+    unsure = {_key_of(kind, key) for key in plan.unsure for kind in ("conflict", "change")}
+    unread_sites = {site for site in survey.catalogs if not survey.has_read(site)}
+    return lambda finding: finding.key in unsure or finding.site in unread_sites
+
+
+def _unread_sites(survey: Survey, ours: ImportedWork) -> dict[str | None, str]:
+    """Why each site, or with None the whole server, is not being followed."""
+    named = {gap.site for gap in survey.gaps} | survey.catalogs.keys()
+    causes: dict[str | None, str] = {
+        key.site: f"Tableau no longer lists the site {key.site}. {_IF_RENAMED}"
+        for id in ours.cut_over
+        for key in ours.firing(id)
+        if key.site not in named
+    }
+    has_shared = any(map(is_shared, ours.cut_over))
+    gaps = (it for it in survey.gaps if it.is_certain and ours.cut_over and (it.site or has_shared))
+    return causes | {gap.site: gap.message for gap in gaps}
+
+
+def _key_of(kind: str, key: Key) -> str:
+    return f"{kind}/{key.section}/{key.name}"
 
 
 def keys_of_schedule(id: str) -> list[str]:
@@ -82,14 +109,16 @@ def left_by_sync(
             f"The {key.section} {key.name} has changed both here and in Tableau: "
             f"{describe_conflicts(conflicts)}. It stays as it is here until an admin chooses."
         )
-        id = f"conflict/{key.section}/{key.name}"
-        yield DetectedDrift(id, key.name, detail, (), key.site, [key.name], 0.0)
+        id = _key_of("conflict", key)
+        yield DetectedDrift(id, key.name, detail, settles=[key.name], tell_after_s=0.0)
     if names := [key.name for key in plan.held]:
         detail = (
             f"Tableau no longer runs {pluralize(len(names), 'task')}: {listed(names)}. Slotwise "
             "goes on running them until an admin chooses."
         )
-        yield DetectedDrift("held", pluralize(len(names), "task"), detail, (), None, names, 0.0)
+        yield DetectedDrift(
+            HELD, pluralize(len(names), "task"), detail, settles=names, tell_after_s=0.0
+        )
     yield from (_left_out(each, survey, ours) for each in plan.left_out)
     for id, detail in plan.untranslatable.items():
         yield DetectedDrift(f"times/{id}", f"schedule {ours.schedule_name(id)}", detail)
@@ -108,13 +137,21 @@ def _of_schedule(
     both_key, neither_key = keys_of_schedule(id)
     if is_theirs and is_ours:
         both = {ours.by_id.get(entry.work.id) for entry in theirs}
+        if is_shared(id):  # what a list has left out is most likely still there
+            both |= {key for key in firing if ours.id_of(key) not in survey.listed}
         if doubled := [key for key in firing if key in both]:
             detail = (
                 f"'{name}' is active in both Tableau and Slotwise. Slotwise stands down, so "
                 f"{_who_runs(doubled)} only in Tableau. Run `slotwise tableau cutover` again, or "
                 "`slotwise tableau rollback`."
             )
-            yield DetectedDrift(both_key, about, detail, _owners(doubled, ours))
+            yield DetectedDrift(
+                both_key,
+                about,
+                detail,
+                _owners(doubled, ours),
+                None if is_shared(id) else doubled[0].site,
+            )
     elif (
         not (is_theirs or is_ours) and firing and (is_shared(id) or survey.has_read(firing[0].site))
     ):
@@ -157,8 +194,8 @@ def _unapplied(plan: SyncPlan, ours: ImportedWork) -> Iterator[DetectedDrift]:
         else:
             continue
         detail = f"The {key.section} {key.name} {what}. `slotwise tableau sync` brings that over."
-        id = f"change/{key.section}/{key.name}"
-        yield DetectedDrift(id, key.name, detail, tuple(owners), key.site)
+        site = key.site if before is None else None
+        yield DetectedDrift(_key_of("change", key), key.name, detail, tuple(owners), site)
 
 
 def _who_runs(keys: list[Key]) -> str:

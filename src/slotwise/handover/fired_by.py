@@ -48,7 +48,7 @@ def firings_by_schedule(
 ) -> dict[str, list[TaskFiring]]:
     """Each schedule's work, with what needs attention first. A chain stands for its steps."""
     theirs = {id: schedule for schedule in seen.values() for id in schedule.work}
-    steps = {step for key in ours.by_id.values() for step in ours.steps_of(key)}
+    steps = ours.chains_by_step
 
     def firing(key: Key) -> TaskFiring:
         body, schedule = ours.documents[key], theirs.get(ours.id_of(key))

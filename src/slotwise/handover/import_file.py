@@ -86,7 +86,7 @@ def prepare_import(
         history=history.as_csv(),
         jobs=history.count,
     )
-    return PreparedImport(report, reconciler.records, history.durations(), survey)
+    return PreparedImport(report, reconciler.records(), history.durations(), survey)
 
 
 def _check_sites(deployment: TableauDeployment, names: Sequence[str]) -> None:

@@ -81,6 +81,11 @@ class ImportedWork:
             return not self.has_released_digest(key, id, body)
         return base != {name: it for name, it in body.items() if name not in _TIES}
 
+    def runs_as_tableaus(self, key: Key) -> bool:
+        """Whether it is scheduled and enabled because Tableau last had it so."""
+        body, base = self.documents[key], self.base(key, self.id_of(key)) or {}
+        return "schedule" in body and "enabled" not in body and "enabled" not in base
+
     def id_of(self, key: Key) -> str:
         return str(self.documents[key]["imported"]["id"])
 
@@ -157,6 +162,15 @@ class ImportedWork:
     @cached_property
     def _native_chains(self) -> list[Key]:
         return [key for key in self.native() if key.section == "chain"]
+
+    @cached_property
+    def chains_by_step(self) -> dict[Key, list[Key]]:
+        """The imported chains that each task is a step of."""
+        found = defaultdict(list)
+        for chain in self.by_id.values():
+            for step in self.steps_of(chain):
+                found[step].append(chain)
+        return dict(found)
 
     def steps_of(self, key: Key) -> list[Key]:
         steps = self.documents[key].get("steps", ())

@@ -7,27 +7,33 @@ cutover's preview looks in it for what has changed.
 from collections import ChainMap, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from slotwise.config.documents import canonical_body
 from slotwise.config.errors import ConfigError, Problem
-from slotwise.config.imported import digest_of
 from slotwise.config.keys import WORK_SECTIONS, Body, Key
 from slotwise.config.references import ReferenceChecker
-from slotwise.config.settings.notifications import is_email
 from slotwise.config.wording import Wording, as_sentence, in_form
-from slotwise.config.work import WORK_BY_KIND_KEY, content_of, kind_key_of
+from slotwise.config.work import content_of, kind_key_of
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.setup import Kind
 from slotwise.handover.deployment import TableauDeployment
-from slotwise.handover.drafts import NotImportable, TaskDraft, TaskDrafter, doubt_of, priority_of
+from slotwise.handover.drafts import (
+    NotImportable,
+    TaskDraft,
+    TaskDrafter,
+    addresses_of,
+    content_tie,
+    doubt_of,
+    owner_key,
+    priority_of,
+)
 from slotwise.handover.imported_work import ImportedWork
-from slotwise.handover.merging import TABLEAUS_KEYS
 from slotwise.handover.names import NameAllocator
 from slotwise.handover.reconciler import Reconciler, Version
 from slotwise.handover.report import Level, Note
 from slotwise.handover.schedule_importer import ScheduleImporter
 from slotwise.handover.survey import (
+    FLOW,
     HOW_TO_NAME_A_SITE,
     Progress,
     Survey,
@@ -35,10 +41,9 @@ from slotwise.handover.survey import (
     is_shared,
     read_schedule_times,
 )
+from slotwise.handover.unlisted import UnlistedWork
 from slotwise.tableau.scheduled_work import LinkedTask, TableauSubscription, TableauTask
-from slotwise.tableau.users import SiteUser
 
-_Fingerprint: TypeAlias = tuple[str | None, str, str]
 _PLACEHOLDER_NAME = "a draft that no task is named after"
 
 
@@ -80,17 +85,18 @@ class Importer:
             if key.section in WORK_SECTIONS:
                 taken[key.site].append(key.name.partition("/")[2])
         self._names = {site: NameAllocator(taken[site]) for site in survey.catalogs}
-        # Publishing again can give a task a new id, and its fingerprint then still matches.
-        self._unlisted: dict[_Fingerprint, list[Key]] = defaultdict(list)
-        for id, key in imported_work.by_id.items():
-            if id not in survey.listed and key.site in survey.catalogs and self._covers(key):
-                self._unlisted[_fingerprint(key.site, self._stored[key])].append(key)
+        self.covered = list(filter(self._covers, imported_work.by_id.values()))
+        self._unlisted = UnlistedWork(self.covered, survey, imported_work, reconciler)
 
     def read_schedules(self, deployment: TableauDeployment, progress: Progress) -> list[str]:
         """Read the times of the schedules that are needed, and give their ids."""
         entries = (entry for site in self._survey.catalogs for entry in self._entries(site))
-        ids = list(dict.fromkeys(entry.schedule_id for entry in entries if entry.schedule_id))
-        read_schedule_times(deployment, self._survey, ids, progress)
+        ids = {entry.schedule_id for entry in entries if entry.schedule_id}
+        for id in self._imported_work.by_schedule.keys() & self._survey.schedules.keys():
+            name = self._imported_work.schedule_name(id)
+            if name and self._reconciler.winner(Key("schedule", name)):
+                ids.add(id)
+        read_schedule_times(deployment, self._survey, sorted(ids), progress)
         return sorted(ids, key=lambda id: (self._survey.schedules[id].name, id))
 
     def add_all(self, schedule_ids: Sequence[str], now: Instant, progress: Progress) -> None:
@@ -112,12 +118,18 @@ class Importer:
 
     def _entries(self, site: str) -> list[SurveyEntry]:
         wanted, by_id = self._choices.schedules, self._imported_work.by_id
+
+        def is_named(entry: SurveyEntry) -> bool:
+            keys = (by_id.get(it.work.id) for it in entry.steps)
+            return any(key and self._reconciler.winner(key) for key in keys)
+
         return [
             entry
             for entry in self._survey.entries[site]
             if wanted is None
             or entry.schedule_id in wanted
             or (entry.work.id in by_id and self._covers(by_id[entry.work.id]))
+            or is_named(entry)
         ]
 
     def _add_site(self, site: str) -> None:
@@ -136,24 +148,22 @@ class Importer:
                 cause = error.args[0] if isinstance(error, NotImportable) else str(error)
                 self._note(Level.LEFT_OUT, f"{site}: {label}", cause)
                 self.left_out.append(LeftOut(entry, cause))
-        for key in (key for keys in self._unlisted.values() for key in keys if key.site == site):
-            self._add_unlisted(key, drafter)
+        for key in self._unlisted.merge(site, drafter):
+            self._note(Level.CHECK, key.name, "Tableau no longer has it, so this disables it.")
         for message in catalog.errors:
             self._note(Level.UNSEEN, site, f"{message} Some paths or owners are missing.")
 
     def _add(self, entry: SurveyEntry, drafter: TaskDrafter) -> None:
         work, existing = entry.work, self._imported_work.by_id.get(entry.work.id)
         if work.schedule is None:
-            if existing:
-                self._disable(existing, "Tableau no longer has it on a schedule")
-                return
             raise NotImportable("Tableau shows no schedule for it.")
         grouped = self._survey.schedules[entry.schedule_id]
         if not is_shared(entry.schedule_id) and work.schedule.next_run_at != grouped.next_run_at:
             text = "Its next run differs from that of others with its times. Check its time zone."
             self._note(Level.CHECK, f"{entry.site}: {self._survey.label(entry)}", text)
         if isinstance(work, TableauTask):
-            self._place("task", entry, drafter.task(work, self._mode(work)))
+            if not self._may_be_a_step(entry, work):
+                self._place("task", entry, drafter.task(work, self._mode(work)))
             return
         if isinstance(work, LinkedTask):
             draft, steps = self._draft_chain(entry, work, drafter)
@@ -167,6 +177,20 @@ class Importer:
             entry = replace(entry, schedule_id=self._imported_work.schedule_id(existing))
             draft = replace(draft, unknown=[*draft.unknown, "enabled", "schedule"])
         self._place("chain" if steps else "task", entry, draft, steps)
+
+    def _may_be_a_step(self, entry: SurveyEntry, task: TableauTask) -> bool:
+        """Steps are listed among the flow tasks too. Only their linked task shows what they are."""
+        ours, site = self._imported_work, entry.site
+        if (key := ours.by_id.get(task.id)) is None:
+            if self._choices.is_reviewed or task.type != "flow":
+                return False
+            has_chains = any(it.site == site for it in ours.chains_by_step)
+            gaps = (it for it in self._survey.gaps if it.site == site and FLOW in it.types)
+            return any(has_chains or not it.is_turned_off for it in gaps)
+        return "schedule" not in self._stored[key] and any(
+            ours.id_of(chain) not in self._survey.listed and not self._unlisted.is_gone(chain)
+            for chain in ours.chains_by_step.get(key, ())
+        )
 
     def _draft_chain(
         self, entry: SurveyEntry, linked: LinkedTask, drafter: TaskDrafter
@@ -223,7 +247,7 @@ class Importer:
                 raise NotImportable(f"Tableau gives it the same id as {placed.name}.")
             return placed
         owner = self._survey.owner(entry)
-        body = self._checked(section, entry.site, draft.body | _owner_key(owner))
+        body = self._checked(section, entry.site, draft.body | owner_key(owner))
         if not is_step and (schedule := self.schedules.names.get(entry.schedule_id)):
             body["schedule"] = schedule
         body["imported"] = {
@@ -232,27 +256,48 @@ class Importer:
             "id": entry.work.id,
         }
         unknown = [*draft.unknown, *([] if owner else ["owner"])]
-        key = self._imported_work.by_id.get(entry.work.id) or self._republished(entry.site, body)
-        if key is None:
+        theirs = Version(body, unknown, addresses_of(owner), steps or {})
+        if key := self._imported_work.by_id.get(entry.work.id):
+            self._update(key, entry, draft, theirs, is_step=is_step)
+        elif key := self._unlisted.find_republished(entry.site, body):
+            self._note_doubt(key, entry, body)  # the new task may differ in what is not shown
+            self._unlisted.forget(key)
+            self._update(key, entry, draft, theirs, is_step=is_step)
+        else:
             self._check_new(entry, body)
             key = Key(section, f"{entry.site}/{self._names[entry.site].take(*draft.names)}")
-            doubt = doubt_of(entry.work, body, self._survey.catalogs[entry.site])
-            for caveat in filter(None, [*draft.caveats, doubt]):
+            for caveat in draft.caveats:
                 self._note(Level.CHECK, key.name, caveat)
-            body["imported"] |= _content_tie(content_of(body), draft.content_id)
-            self._reconciler.add(key, Version(body, (), _addresses(owner), steps or {}))
-        else:
-            stored, old_id = self._stored[key], self._imported_work.schedule_id(key)
-            if is_step and old_id in self._survey.listed[entry.work.id]:
-                body["imported"]["schedule"] = old_id  # it is a step on several
-            elif not is_step and "schedule" in stored and old_id == entry.schedule_id:
-                unknown += [] if self.schedules.is_followed(old_id) else ["schedule"]
-            is_path_known = section == "chain" or kind_key_of(body) not in unknown
-            path = content_of(body) if is_path_known else stored["imported"].get("path")
-            body["imported"] |= _content_tie(path, draft.content_id)
-            self._reconciler.update(key, Version(body, unknown, _addresses(owner), steps or {}))
+            self._note_doubt(key, entry, body)
+            body["imported"] |= content_tie(content_of(body), draft.content_id)
+            self._reconciler.add(key, theirs)
         self.placed[entry.work.id] = key
         return key
+
+    def _update(
+        self, key: Key, entry: SurveyEntry, draft: TaskDraft, theirs: Version, *, is_step: bool
+    ) -> None:
+        stored, old_id = self._stored[key], self._imported_work.schedule_id(key)
+        tie = theirs.body["imported"]
+        if is_step and old_id in self._survey.listed[entry.work.id]:
+            tie["schedule"] = old_id  # it may be a step on several
+        has_stayed = not is_step and old_id == entry.schedule_id and "schedule" in stored
+        if has_stayed and not self.schedules.is_followed(old_id):
+            theirs = replace(theirs, unknown=[*theirs.unknown, "schedule"])
+        is_path_known = key.section == "chain" or kind_key_of(theirs.body) not in theirs.unknown
+        path = content_of(theirs.body) if is_path_known else stored["imported"].get("path")
+        tie |= content_tie(path, draft.content_id)
+        self._reconciler.update(key, theirs)
+        # With the keys that were set here, it may be invalid although Tableau's version is not.
+        if merged := self._reconciler.documents.pop(key, None):
+            self._require_valid(key, merged)
+            self._reconciler.documents[key] = merged
+
+    def _note_doubt(self, key: Key, entry: SurveyEntry, body: Body) -> None:
+        if doubt := doubt_of(entry.work, body, self._survey.catalogs[entry.site]):
+            if not self._choices.is_reviewed:
+                raise NotImportable(doubt)
+            self._note(Level.CHECK, key.name, doubt)
 
     def _check_new(self, entry: SurveyEntry, body: Body) -> None:
         """Refuse to add, with nobody to review it, work that might not be what its owner meant."""
@@ -272,62 +317,19 @@ class Importer:
         if doubt := doubt_of(work, body, catalog):
             raise NotImportable(doubt)
 
-    def _republished(self, site: str, body: Body) -> Key | None:
-        matches = self._unlisted.get(_fingerprint(site, body), [])
-        if key := next(filter(self._is_gone, matches), None):
-            matches.remove(key)
-        return key
-
-    def _add_unlisted(self, key: Key, drafter: TaskDrafter) -> None:
-        body = self._stored[key]
-        if is_shared(self._imported_work.schedule_id(key)) or "subscription" in body:
-            base = self._imported_work.base(key, self._imported_work.id_of(key)) or {}
-            is_news = body.get("enabled", True) and base.get("enabled", True)
-            if is_news and "schedule" in body and self._is_gone(key):
-                self._disable(key, "Tableau no longer has it")
-        elif key.section == "task":  # deleting it there is how it is handed over
-            self._follow_content(key, drafter)
-
-    def _follow_content(self, key: Key, drafter: TaskDrafter) -> None:
-        """Take the path and the owner from the content, where there is no task to read."""
-        stored, catalog = self._stored[key], self._survey.catalogs[key.site or ""]
-        type = kind_key_of(stored)
-        if WORK_BY_KIND_KEY[type].kind not in (Kind.EXTRACT, Kind.FLOW):
-            return
-        id = stored["imported"].get("content_id") or stored[type]
-        by_path = None if "content_id" in stored["imported"] else catalog.at_path(type, id)
-        if item := catalog.items(type).get(id) or by_path:
-            draft, owner = drafter.content(type, item.id), catalog.owner(item)
-            if not draft.unknown:
-                body = draft.body | _owner_key(owner)
-                tie = stored["imported"] | _content_tie(body[type], item.id)
-                version = Version(
-                    body | {"imported": tie}, TABLEAUS_KEYS - body.keys(), _addresses(owner)
-                )
-                self._reconciler.update(key, version)
-
-    def _disable(self, key: Key, cause: str) -> None:
-        self._reconciler.disable(key)
-        if key in self._reconciler.documents:
-            self._note(Level.CHECK, key.name, f"{cause}, so this disables it.")
-
-    def _is_gone(self, key: Key) -> bool:
-        body = self._stored[key]
-        kind = Kind.CHAIN if key.section == "chain" else WORK_BY_KIND_KEY[kind_key_of(body)].kind
-        return self._survey.is_gone(key.site, kind, self._imported_work.id_of(key))
-
     def _checked(self, section: str, site: str, raw: Body) -> Body:
-        """Validate a draft, so that one task that `apply` would refuse does not spoil the rest."""
         key = Key(section, f"{site}/{_PLACEHOLDER_NAME}")
-        body = canonical_body(key, raw)
-        merged = ChainMap(
-            {key: body, Key("site", site): {}}, self._reconciler.documents, self._stored
-        )
+        self._require_valid(key, body := canonical_body(key, raw))
+        return body
+
+    def _require_valid(self, key: Key, body: Body) -> None:
+        """One task that `apply` would refuse must not spoil the rest."""
+        own = {key: body, Key("site", key.site or ""): {}}
+        merged = ChainMap(own, self._reconciler.documents, self._stored)
         for problem in ReferenceChecker(self._stored, merged).problems(key):
             cause, hint = problem.cause, problem.hint
             in_pages = f"{as_sentence(in_form(cause))} {in_form(hint)}"
             raise NotImportable(Wording(f"{as_sentence(cause)} {hint}", in_pages))
-        return body
 
     def _problem_of_new(self, site: Key) -> Problem | None:
         if site in self._stored:
@@ -337,22 +339,3 @@ class Importer:
     def _note(self, level: Level, about: str, text: str) -> None:
         page_text = None if in_form(text) == text else in_form(text)
         self.notes.append(Note(level=level, about=about, text=text, page_text=page_text))
-
-
-def _owner_key(owner: SiteUser | None) -> Body:
-    return {"owner": owner.name} if owner and owner.name else {}
-
-
-def _addresses(owner: SiteUser | None) -> dict[str, str]:
-    has_address = owner and owner.name != owner.contact_email and is_email(owner.contact_email)
-    return {owner.name: owner.contact_email} if owner and has_address else {}
-
-
-def _content_tie(path: str | None, id: str | None) -> Body:
-    """A task that names its content by id needs no more."""
-    return {"path": path, "content_id": id} if path and id and path != id else {}
-
-
-def _fingerprint(site: str | None, body: Body) -> _Fingerprint:
-    what = ("datasource", "workbook", "flow", "mode", "steps", "subscription")
-    return site, body["imported"]["schedule"], digest_of({key: body.get(key) for key in what})

@@ -23,7 +23,8 @@ _WORK = ("datasource", "workbook", "flow", "mode", "outputs", "parameters", "sub
 TABLEAUS_KEYS = frozenset({*_TIMES, *_WORK, "serial", "schedule", "priority", "owner", "enabled"})
 
 UNKNOWN = "(unknown)"  # in a base, it equals neither side's value
-_MAX_GUESSES = 1024
+_MAX_GUESSES = 256
+_PRIORITIES = ("critical", *range(1, 101))
 
 
 class Side(StrEnum):
@@ -67,7 +68,11 @@ def recover_base(stored: Body, theirs: Body, was_imported: Callable[[Body], bool
     which. Failing that, each value in which they differ is a conflict.
     """
     ours = tableaus_part(stored)
-    if found := next(filter(was_imported, islice(_blends(ours, theirs), _MAX_GUESSES)), None):
+    guesses = list(islice(_blends(ours, theirs), _MAX_GUESSES))
+    if ours.get("priority") != theirs.get("priority"):  # which has few enough values to try all
+        rests = [{name: it for name, it in each.items() if name != "priority"} for each in guesses]
+        guesses += [*rests, *(it | {"priority": number} for it in rests for number in _PRIORITIES)]
+    if found := next(filter(was_imported, guesses), None):
         return dict(found)
     base: Body = _unknown_where_different(ours, theirs)
     base.pop("enabled", None)  # so that it is disabled if either side says so

@@ -31,6 +31,7 @@ class ScheduleImporter:
     ) -> None:
         self.names: dict[str, str] = {}  # by Tableau's id
         self.untranslatable: dict[str, str] = {}  # why those that were followed no longer are
+        self.unread: list[Key] = []  # those whose times Tableau did not show
         self.firings: list[NextFiring] = []
         self._imported_work, self._reconciler, self._note = imported_work, reconciler, note
         self._zone, self._hides_weekdays = zone, hides_weekdays
@@ -84,7 +85,9 @@ class ScheduleImporter:
             self._note(Level.LEFT_OUT, about, f"{cause} {rest}")
             return
         self.names[schedule.id] = name
-        if schedule.details and self._imported_work.tied_schedule(schedule.id):
+        if not schedule.details:
+            self.unread.append(Key("schedule", name))
+        elif self._imported_work.tied_schedule(schedule.id):
             text = (
                 f"{cause} Its times here stay as they are. Set them by hand, and take out its "
                 "`imported` key."

@@ -33,6 +33,7 @@ EXTRACT, FLOW, SUBSCRIPTION = TYPES = ("Extract", "Flow", "Subscription")  # of 
 HOW_TO_NAME_A_SITE = "In the set-up file, map a name to it under the environment's `sites`."
 _UNSHARED_PREFIX = "own-"
 _TURNED_OFF = (403, 404)  # a site without flows, linked tasks or subscriptions will not list them
+_NO_SUCH_SCHEDULE = (403, 404, 405)  # it is gone, or this server cannot show one
 _LINKED_TASKS_FROM_API = (3, 15)
 _NOT_DIGESTED = ("schedule", "failures", "shows_options")  # journals hold the digests
 _WEEKDAYS_FROM_API = (3, 22)  # 3.21 is every 2023.3, and only 2023.3.5 fixed it
@@ -100,7 +101,6 @@ class Survey:
     entries: dict[str, list[SurveyEntry]] = field(default_factory=lambda: defaultdict(list))
     catalogs: dict[str, SiteCatalog] = field(default_factory=dict)
     gaps: list[SurveyGap] = field(default_factory=list)
-    lists_schedules: bool = True  # Cloud refuses to, even where the set-up does not call it Cloud
     hides_weekdays: bool = False  # this version omits those of hourly and daily schedules
 
     def by_schedule(self) -> dict[str, list[SurveyEntry]]:
@@ -188,12 +188,10 @@ def read_schedule_times(
         progress(f"Reading schedule {number:,} of {len(ids):,}")
         try:
             survey.schedules[id] = scheduled_work.query_schedule(deployment.home, id)
-        except Rejected as error:  # it is gone, or this server cannot show one
-            if error.status not in (403, 404, 405):
-                raise
-        except BadReply:
-            if survey.lists_schedules:
-                raise
+        except (Rejected, BadReply) as error:
+            is_absent = isinstance(error, Rejected) and error.status in _NO_SUCH_SCHEDULE
+            if not is_absent:
+                survey.gaps.append(SurveyGap(str(error), is_certain=True))
 
 
 def _sites(deployment: TableauDeployment, survey: Survey) -> list[str]:
@@ -224,7 +222,6 @@ def _list_schedules(deployment: TableauDeployment, survey: Survey) -> None:
     try:
         listed = _list_checking_total(deployment.home, "schedules", "/schedules", read, survey)
     except (Rejected, BadReply):  # each task has named its own
-        survey.lists_schedules = False
         return
     survey.schedules |= {schedule.id: schedule for schedule in listed}
 

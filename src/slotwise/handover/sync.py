@@ -1,6 +1,6 @@
 """Works out what to bring over from Tableau for the schedules that are cut over."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from slotwise.config.imported import content_id
@@ -28,7 +28,8 @@ class SyncPlan:
     conflicts: dict[Key, list[ValueDifference]]
     settled: dict[Key, Side]
     left_out: list[LeftOut]  # Tableau would run these, and they cannot be brought over
-    untranslatable: dict[str, str]  # what to say of a schedule whose new times are, by its id
+    untranslatable: dict[str, str]  # by id: what to say of a schedule whose times cannot be read
+    unsure: list[Key]  # Tableau did not show enough of these to find every change
     records: list[ImportRecord]
 
 
@@ -39,7 +40,9 @@ def plan_sync(
     now: Instant,
     progress: Progress,
     winner: Callable[[Key], Side | None] = lambda _: None,
+    asked: Collection[str] = (),
 ) -> SyncPlan:
+    """`asked` has the names of the tasks that an earlier sync held, and that await an answer."""
     stored = imported_work.documents
     reconciler = Reconciler(imported_work, now, winner)
     choices = Choices(imported_work.cut_over, is_reviewed=False)
@@ -48,10 +51,21 @@ def plan_sync(
 
     edits = reconciler.documents
     disabled = [key for key in edits if key in stored and is_disabling(stored[key], edits[key])]
-    unasked = [key for key in disabled if key not in reconciler.settled]
-    held = _to_ask_about(unasked, survey, imported_work)
-    for key in held:
-        del edits[key]
+    unsure = [
+        key
+        for key in importer.covered
+        if imported_work.runs_as_tableaus(key) and not reconciler.is_read_in_full(key)
+    ]
+    held = {key for key in unsure if key.name in asked}
+    for key in _to_ask_about(disabled, asked, survey, imported_work):
+        held.discard(key)
+        if (side := winner(key)) is None:
+            held.add(key)
+            del edits[key]
+            continue
+        reconciler.settled[key] = side
+        if side is Side.SLOTWISE:
+            reconciler.keep_enabled(key)
     new_sites = {Key("site", key.site) for key in edits if key.site} - stored.keys()
     return SyncPlan(
         edits={key: {} for key in new_sites} | edits,
@@ -61,7 +75,8 @@ def plan_sync(
         settled=reconciler.settled,
         left_out=[it for it in importer.left_out if _needs_slotwise(it, imported_work)],
         untranslatable=importer.schedules.untranslatable,
-        records=reconciler.records,
+        unsure=[*(it for it in unsure if it not in disabled), *importer.schedules.unread],
+        records=reconciler.records(),
     )
 
 
@@ -75,13 +90,19 @@ def _without_ties(body: Body) -> Body:
     return body | {"imported": imported.get("schedule") and (imported["schedule"], imported["id"])}
 
 
-def _to_ask_about(keys: Sequence[Key], survey: Survey, imported_work: ImportedWork) -> list[Key]:
+def _to_ask_about(
+    keys: Sequence[Key], asked: Collection[str], survey: Survey, imported_work: ImportedWork
+) -> list[Key]:
     """An admin who tidies Tableau up after a cutover does not mean the work to stop."""
     firing = sum(len(imported_work.firing(id)) for id in imported_work.cut_over)
-    if len(keys) > MANY or len(keys) > max(FEW, firing / 2):
+    new = sum(key.name not in asked for key in keys)
+    if new > MANY or new > max(FEW, firing / 2):
         return list(keys)
-    ids = {key: imported_work.schedule_id(key) for key in keys}
-    return [key for key, id in ids.items() if is_shared(id) and id not in survey.schedules]
+
+    def has_no_schedule(key: Key) -> bool:
+        return is_shared(id := imported_work.schedule_id(key)) and id not in survey.schedules
+
+    return [key for key in keys if key.name in asked or has_no_schedule(key)]
 
 
 def _ties(stored: Documents, edits: Documents) -> dict[Key, Body]:

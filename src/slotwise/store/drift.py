@@ -18,7 +18,7 @@ class DriftFinding:
     key: str  # identifies it from one check to the next
     detail: str
     found_at: Instant
-    site: str | None = None  # None if it is about a schedule, or several sites
+    site: str | None = None  # if it can be found only in that site's lists
     settles: list[str] | None = None  # the definitions for which an admin must choose a side
     told: bool = False  # its notices have been sent
 
@@ -59,7 +59,10 @@ def record_drift(
         if before is seen:
             connection.execute(upsert(connection, findings).on_conflict_do_nothing(), vars(seen))
         elif replace(seen, found_at=before.found_at, told=before.told) != before:
-            connection.execute(one.values(detail=seen.detail, site=seen.site, settles=seen.settles))
+            if set(seen.settles or ()) - set(before.settles or ()):  # there is more to answer
+                before = replace(before, told=False)
+            news = {name: getattr(seen, name) for name in ("detail", "site", "settles")}
+            connection.execute(one.values(**news, told=before.told))
         is_due = not before.told and seen.found_at - before.found_at >= sighting.tell_after_s
         if is_due and connection.execute(one.filter_by(told=False).values(told=True)).rowcount:
             add_notices(transaction, sighting.notices)

@@ -38,6 +38,10 @@ class ImportRecord:
     read_at: Instant
     applied_in: int | None = None  # a revision of the set-up
 
+    @property
+    def is_offer(self) -> bool:
+        return self.applied_in is None
+
 
 def save_records(transaction: Transaction, records: Iterable[ImportRecord]) -> None:
     _RECORDS.write(transaction.connection, map(vars, sorted(records, key=_key)))
@@ -76,11 +80,11 @@ def _in_force(records: Iterable[ImportRecord]) -> dict[TableauId, ImportRecord]:
     return {id: max(found, key=_precedence) for id, found in by_id.items()}
 
 
-def _precedence(record: ImportRecord) -> tuple[int, Instant]:
+def _precedence(record: ImportRecord) -> tuple[int, bool, Instant]:
     """If none was applied, a file was edited first. The oldest then hides no change in Tableau."""
     if record.applied_in is None:
-        return -1, -record.read_at
-    return record.applied_in, record.read_at
+        return -1, False, -record.read_at
+    return record.applied_in, record.digest == NO_OFFER, record.read_at  # read after that edit
 
 
 def _key(record: ImportRecord) -> _RecordKey:

@@ -1,13 +1,14 @@
 """Following Tableau after a cutover, through the commands and pages of a real server."""
 
 import json
+import math
 import sys
 
 import pytest
 
 from slotwise.config.imported import content_id
 from slotwise.config.keys import Key
-from slotwise.standin import StandIn
+from slotwise.standin import Fault, StandIn
 from tests.support.editing import ADMIN, change
 from tests.support.handover import check_a_minute_later, distant_schedule
 from tests.support.tableau import environment_body
@@ -39,6 +40,14 @@ def tasks(slotwise, server, tableau, nightly, tmp_path):
     succeeds(slotwise("apply", "imported.yaml"))
     succeeds(slotwise("tableau", "cutover", "Nightly", "--yes"))
     return tasks
+
+
+@pytest.fixture
+def told(monkeypatch):
+    """The admins' notice of each finding that is reported."""
+    notices = []
+    monkeypatch.setattr("slotwise.store.drift.add_notices", lambda _, new: notices.append(new[0]))
+    return notices
 
 
 def succeeds(ended):
@@ -152,3 +161,41 @@ def test_a_rollback_warns_first_of_a_chain_that_was_made_here(slotwise, server, 
     server.apply(json.dumps({"sites": {"fin": {"chains": {"Mine": chain}}}}))
     out = succeeds(slotwise("tableau", "rollback", "--dry-run"))
     assert "Warning: The chain fin/Mine was made in Slotwise, and runs fin/D0; fin/D1" in out
+
+
+@pytest.mark.parametrize("failing", ["list_content", "list_extract_tasks"])
+def test_a_finding_is_told_once_though_a_list_fails_in_between(
+    server, tableau, nightly, tasks, failing, told
+):
+    change(server, ADMIN, Key("task", D0), datasource="F/Mine")
+    tasks[0].content.name, nightly.active = "Theirs", True
+    check(server), check(server)
+    assert len(told) == len(drift(server)) == 2
+
+    fault = tableau.inject(Fault(failing, times=math.inf, code=403004))
+    check(server)
+    assert len(drift(server)) == 2
+    fault.clear()
+    check(server), check(server)
+    assert len(told) == 2
+
+
+def test_a_settled_conflict_goes_though_another_list_is_refused(slotwise, server, tableau, tasks):
+    change(server, ADMIN, Key("task", D0), priority=5)
+    tasks[0].priority = 70
+    check(server)
+    tableau.inject(Fault("list_subscriptions", times=math.inf, code=400000))
+    succeeds(slotwise("tableau", "sync", "--take", D0))
+    assert drift(server) == []
+
+
+def test_the_admins_are_told_again_when_more_tasks_wait_for_their_answer(
+    server, tableau, nightly, tasks, told
+):
+    for each in tasks[:3]:
+        tableau.timetable.remove(each)
+    check(server), check(server)
+    tableau.timetable.remove(tasks[3])
+    del tableau.timetable.schedules[nightly.id]
+    check(server), check(server)
+    assert [it.name for it in told] == ["3 tasks", "4 tasks"]

@@ -23,7 +23,7 @@ def begin(board: Board, run: Run, attempt_id: str) -> AttemptRecord:
     task = board.task_of(run)
     assert task is not None
     run.attempt = AttemptRecord(attempt_id, board.now, task.work, task.timeout_s, task.content_id)
-    run.attempt.counterpart = counterparts.to_check(board, run)
+    run.attempt.counterparts = counterparts.to_check(board, run)
     run.not_before, run.start_error, run.told_overdue = None, "", False
     if run.started_at is None:
         run.started_at = board.now
@@ -160,7 +160,7 @@ def start_refused(board: Board, run: Run, cause: str) -> None:
 def stand_down(board: Board, run: Run, cause: str) -> None:
     """Skip a firing that Tableau makes too. A request that has joined it since still runs."""
     attempt = _attempt(run)
-    if attempt.stop is None and counterparts.to_check(board, run):
+    if attempt.stop is None and counterparts.to_check(board, run) == attempt.counterparts:
         attempt.made_no_job = True
         board.end(run, Status.SKIPPED, Reason.STOOD_DOWN, cause)
     else:

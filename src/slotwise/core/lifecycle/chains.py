@@ -11,9 +11,21 @@ from slotwise.core.model.blockers import WorkRef
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.runs import ChainProgress, ResumePoint, Run, StepFailure
 from slotwise.core.model.setup import Chain
-from slotwise.core.model.status import ACTIVE, SCHEDULED, WAITING, Reason, Status, Trigger
+from slotwise.core.model.status import (
+    ACTIVE,
+    LEFT_TO_TABLEAU,
+    SCHEDULED,
+    WAITING,
+    Reason,
+    Status,
+    Trigger,
+)
 
 _MAX_FAILURES_KEPT = 20
+_SKIPPED = {
+    Reason.STOOD_DOWN: "Tableau runs this work itself, so Slotwise did not run it as well.",
+    Reason.WATCH_ONLY: "Not all of its steps were run.",
+}
 
 
 def submit(board: Board, run: Run, chain: Chain, resume: ResumePoint | None = None) -> None:
@@ -51,15 +63,11 @@ def on_run_ended(board: Board, run: Run) -> None:
             _place_again(board, run.coalesced_into)  # this chain's pause and deadline now apply
             continue
         del progress.awaited[run.name]
-        if run.reason is Reason.STOOD_DOWN:
-            board.end(chain_run, Status.SKIPPED, run.reason, run.detail)
-            _cancel_steps(board, chain_run, run.detail)
-            continue
         chain_run.started_at = chain_run.started_at or run.started_at
         if run.did_work:
             progress.succeeded.append(run.name)
-        elif run.reason is Reason.WATCH_ONLY:
-            chain_run.blocker = run.blocker  # it ends once the rest of this step has
+        elif run.reason in LEFT_TO_TABLEAU:
+            progress.skipped, chain_run.blocker = run.reason, run.blocker
         else:
             step = run.ref_as_step_of(chain_run)
             detail = describe_end(run, Reader.owner_of(step))[:MAX_FAILURE_CHARS]
@@ -213,12 +221,13 @@ def _after_step(board: Board, run: Run) -> None:
         _skip_rest(board, run, f"An earlier step of {run.name}, run {run.id}, failed.")
     elif later := progress.steps[progress.step + 1 :]:
         tasks = (board.setup.tasks.get(name) for step in later for name in step.tasks)
-        run.blocker = run.blocker or WatchOnly(board).check_work(run, *filter(None, tasks))
-        if run.blocker is None:
+        if blocker := WatchOnly(board).check_work(run, *filter(None, tasks)):
+            progress.skipped, run.blocker = blocker.reason, blocker
+        if progress.skipped is None:
             _queue_step(board, run, progress.step + 1)
             return
-    if progress.resume is None and run.blocker:
-        board.end(run, run.blocker.status, run.blocker.reason, "Not all of its steps were run.")
+    if progress.resume is None and progress.skipped:
+        board.end(run, Status.SKIPPED, progress.skipped, _SKIPPED[progress.skipped])
     elif progress.resume is None:
         board.move(run, Status.RUNNING)
         board.end(run, Status.SUCCEEDED, None)

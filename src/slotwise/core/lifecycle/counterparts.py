@@ -10,18 +10,27 @@ from slotwise.core.model.setup import Counterpart
 from slotwise.core.model.status import SCHEDULED, Trigger
 
 
-def to_check(board: Board, run: Run) -> Counterpart | None:
-    """The work in Tableau that would make this run's start a double.
+def to_check(board: Board, run: Run) -> tuple[Counterpart, ...]:
+    """The work in Tableau that would make this start a double, if Tableau fires all of it.
 
-    There is none if a person or other work has asked for the run, or if its firing is under way.
+    There is one for each firing that waits for the run. There is none at all if anything else waits
+    for it too, or if this is a retry.
     """
     chain_runs = board.awaited.get(run.id, [])
-    is_only_a_step = len(chain_runs) == 1 and run.asked_by == {Trigger.CHAIN}
-    fired = chain_runs[0] if is_only_a_step else run
-    has_begun = run.earlier_attempts or (fired.progress and fired.progress.step)
-    if has_begun or fired.actor or not fired.asked_by <= SCHEDULED:
+    if run.earlier_attempts or not all(map(_is_only_fired, [run, *chain_runs])):
+        return ()
+    fired = [*chain_runs, run] if run.asked_by & SCHEDULED else chain_runs
+    found = [_counterpart(board, each, run.environment) for each in fired]
+    return tuple(filter(None, found)) if all(found) else ()
+
+
+def _is_only_fired(run: Run) -> bool:
+    return run.actor is None and run.asked_by <= SCHEDULED | {Trigger.CHAIN}
+
+
+def _counterpart(board: Board, fired: Run, environment: str | None) -> Counterpart | None:
+    work = board.definition_of(fired)
+    if not (work and work.imported_id and work.origin in board.setup.cutovers):
         return None
-    definition = board.definition_of(fired)
-    if definition and definition.imported_id and definition.origin in board.setup.cutovers:
-        return Counterpart(fired.kind, definition.imported_id)
-    return None
+    is_there = work.origin.partition("/")[0] == environment
+    return Counterpart(fired.kind, work.imported_id) if is_there else None

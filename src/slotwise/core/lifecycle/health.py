@@ -7,13 +7,12 @@ from slotwise.core.lifecycle import overdue
 from slotwise.core.model.clock import DAY, HOUR, Instant, format_instant
 from slotwise.core.model.notices import Cause
 from slotwise.core.model.runs import Run
-from slotwise.core.model.status import SCHEDULED, WAITING, Reason, Status
+from slotwise.core.model.status import LEFT_TO_TABLEAU, SCHEDULED, WAITING, Reason, Status
 
 SUSPEND_AFTER_FAILURES = 5
 STALE_AFTER_FIRINGS = 2
 LONGEST_SUSPENSION_S = DAY - HOUR  # so that daily work is tried daily, also when the clocks change
 
-_LEFT_TO_TABLEAU = (Reason.STOOD_DOWN, Reason.WATCH_ONLY)  # so the task is not stale
 _CAUSES = {
     Reason.DAILY_LIMIT: Cause.DAILY_LIMIT,
     Reason.EXPIRED: Cause.EXPIRED,
@@ -28,7 +27,7 @@ def on_run_ended(board: Board, run: Run) -> None:
         if has_record:
             _note_success(board, run)
         return
-    if has_record and run.reason in _LEFT_TO_TABLEAU:
+    if has_record and run.reason in LEFT_TO_TABLEAU:  # so the task is not stale
         board.change_task(run.name).unmet_firings = _firings_still_waiting(board, run.name)
     cause = _notice_cause(board, run)
     if cause and not _chain_will_notify(board, run):

@@ -57,7 +57,7 @@ def place(board: Board, run: Run) -> None:
     task = board.task_of(run)
     if task is None:
         board.end(run, Status.CANCELLED, Reason.USER, "Its task was deleted.")
-    elif len(run.earlier_attempts) > task.retries:
+    elif len(run.earlier_attempts) > (0 if board.setup.watched(task) else task.retries):
         _give_up_retrying(board, run)
     elif run.earlier_attempts and run.owner != _owner(board, run, task):
         _hand_retry_over(board, run, task)

@@ -24,7 +24,7 @@ class AttemptRecord:
     work: Mapping[str, Any] = field(default_factory=dict)
     timeout_s: float | None = None
     content_id: str | None = None
-    counterpart: Counterpart | None = None  # nothing is started if Tableau fires this itself
+    counterparts: tuple[Counterpart, ...] = ()  # nothing is started if Tableau fires them all
     node: str | None = None  # where it runs, if on a node
     keeper: str | None = None  # the id of that node's state folder, which outlasts its name
     job_id: str | None = None
@@ -83,6 +83,7 @@ class ChainProgress:
     succeeded: list[str] = field(default_factory=list)  # tasks of the present step
     deleted: list[str] = field(default_factory=list)  # its tasks that were deleted meanwhile
     step_failed: bool = False
+    skipped: Reason | None = None  # why it ends with the present step, though nothing failed
     resume: ResumePoint | None = None  # the first step that failed
     failure: Reason | None = None  # the reason that step ended with
     failures: list[StepFailure] = field(default_factory=list)

@@ -54,6 +54,7 @@ ACTIVE = frozenset({Status.STARTING, Status.RUNNING})
 ENDED = frozenset(Status) - WAITING - ACTIVE
 # Waits whose end cannot be foreseen. Someone chose them, or the admins have been told.
 UNTIL_SOMEONE_ACTS = frozenset({Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN})
+LEFT_TO_TABLEAU = frozenset({Reason.STOOD_DOWN, Reason.WATCH_ONLY})  # skipped, and no failure
 SCHEDULED = frozenset({Trigger.SCHEDULE, Trigger.CATCH_UP})
 
 

@@ -132,9 +132,9 @@ class TableauExecutor:
         Session.close_all(self._all_sessions())
 
     def _stand_down_if_fired(self, attempt: Attempt) -> None:
-        if attempt.counterpart:
+        if attempt.counterparts:
             with self._calling(attempt.site) as (_, site):
-                stand_down_if_fired(site, attempt.counterpart, is_cloud=self._spec.is_cloud)
+                stand_down_if_fired(site, attempt.counterparts, is_cloud=self._spec.is_cloud)
 
     def _names_of(self, site: str) -> tuple[str, ...]:
         """Our sites that stand for the same Tableau site as this one, those with work first."""

@@ -14,10 +14,12 @@ from slotwise.core.model.clock import Instant
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.refusals import Conflict, NotFound
 from slotwise.handover.drift import (
+    HELD,
     UNREAD,
     DetectedDrift,
     find_drift,
     left_by_sync,
+    may_still_hold,
     survey_for_drift,
 )
 from slotwise.handover.imported_work import ImportedWork
@@ -105,7 +107,7 @@ def record_findings(
     backend: Backend,
     environment: str,
     found: Iterable[DetectedDrift],
-    may_still_hold: Callable[[DriftFinding], bool],
+    may_hold: Callable[[DriftFinding], bool],
 ) -> None:
     now = backend.database.now()
     sightings = [
@@ -121,7 +123,7 @@ def record_findings(
         for it in found
     ]
     with backend.database.write() as transaction:
-        drift.record_drift(transaction, environment, sightings, may_still_hold)
+        drift.record_drift(transaction, environment, sightings, may_hold)
 
 
 def _winner(ours: ImportedWork, options: SyncOptions) -> Callable[[Key], Side | None]:
@@ -156,7 +158,10 @@ def _read(
     ours, began_at = load_imported_work(backend, environment), backend.database.now()
     deployment = deployment_of(backend, caller, environment)
     survey = survey_for_drift(deployment, ours, progress)
-    plan = plan_sync(deployment, survey, ours, backend.database.now(), progress, winner)
+    with backend.database.read() as connection:
+        held = (it for it in drift.load_drift(connection) if it.key == HELD)
+        asked = {name for it in held if it.environment == environment for name in it.settles or ()}
+    plan = plan_sync(deployment, survey, ours, backend.database.now(), progress, winner, asked)
     return _Reading(ours, survey, plan, began_at)
 
 
@@ -165,20 +170,19 @@ def _carry_out(
 ) -> list[definitions.ChangeView]:
     ours, survey, plan, began_at = reading
     note_survey(backend, ours.environment, survey, began_at)
+    if applies:
+        with backend.database.write() as transaction:  # so that the edit puts them in force
+            import_records.save_records(transaction, (it for it in plan.records if it.is_offer))
+    changes = _edit(backend, caller, reading, only_ties=not applies)
     settlements = [
         AuditEvent(caller.name, f"settle_for_{side}", key.name, key.site)
         for key, side in plan.settled.items()
     ]
     with backend.database.write() as transaction:
-        records = (it for it in plan.records if applies or it.applied_in is not None)
-        import_records.save_records(transaction, records)
+        import_records.save_records(transaction, (it for it in plan.records if not it.is_offer))
         audit.record(transaction, settlements, backend.database.now())
-    changes = _edit(backend, caller, reading, only_ties=not applies)
-
-    def may_still_hold(finding: DriftFinding) -> bool:
-        return finding.site is not None and not survey.has_read(finding.site)
-
-    record_findings(backend, ours.environment, _findings(reading, applied=applies), may_still_hold)
+    found = _findings(reading, applied=applies)
+    record_findings(backend, ours.environment, found, may_still_hold(survey, plan))
     return changes
 
 

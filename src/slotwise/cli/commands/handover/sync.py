@@ -71,7 +71,8 @@ def _print(report: Json) -> None:
     if count := report["gained_ids"]:
         say(f"Tasks and schedules that only gain their ids in Tableau: {count:,}.")
     if report["settled"]:
-        say(f"Settled: {pluralize(len(report['settled']), 'conflict')}.")
+        say(f"Settled ({len(report['settled']):,}):")
+        say_each("", report["settled"])
     say(summarize(report["changes"], not report["applied"]))
     for heading, lines in (("Left to put right", report["drift"]), ("Not read", report["unread"])):
         if lines:
