@@ -1,15 +1,19 @@
 import math
+from contextlib import contextmanager
 from itertools import pairwise
 
 import pytest
 
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
-from slotwise.engine.calls import RECORDING
-from slotwise.executors.tableau import ended_jobs
+from slotwise.engine.calls import RECORDING, Verb
+from slotwise.executors.tableau import ended_jobs, task_matching
+from slotwise.executors.tableau.adaptive_timeout import SHORTEST_S
 from slotwise.standin import Plan
 from slotwise.standin.faults import Fault
-from slotwise.store import imported_durations
-from slotwise.store.cluster.requests import SeedDurations
+from slotwise.store import definitions, imported_durations
+from slotwise.store.cluster.requests import Edit, SeedDurations
+from slotwise.tableau import wait_budget
+from slotwise.tableau.errors import NoReply
 from tests.support.rig import extract
 from tests.support.rig_on_tableau import rig_on_tableau
 
@@ -116,6 +120,92 @@ def test_the_mark_moves_back_with_a_clock_that_was_ahead(rig, orders):
     rig.settle()
     rig.wait(READ_S)
     assert results(rig) == all_succeeded(job)
+
+
+def test_a_jump_forward_in_which_the_time_really_passed_loses_no_job(rig, orders):
+    rig.set_up(ORDERS)
+    rig.wait(2 * READ_S)
+    job = rig.tableau.submit(orders)
+    rig.worlds["prod"].jobs = ()
+    rig.set_clock(2 * HOUR)  # as when a virtual machine was paused
+    rig.settle()
+    rig.wait(READ_S)
+    assert results(rig) == all_succeeded(job)
+
+
+@pytest.mark.parametrize(
+    ("module", "read"), [(ended_jobs, "first_page_of_jobs"), (task_matching, "query_job")]
+)
+def test_a_slow_site_gets_more_time_although_another_is_quick(
+    rig, orders, monkeypatch, module, read
+):
+    real = getattr(module, read)
+
+    def slow_on_fin(site, *arguments):
+        if site.content_url == "fin" and wait_budget.remaining_s(HOUR) <= SHORTEST_S:
+            raise NoReply("Tableau did not answer in time.")
+        return real(site, *arguments)
+
+    monkeypatch.setattr(module, read, slow_on_fin)
+    pay = rig.tableau.add_site("hr").add_datasource("HR/Pay", Plan(20))
+    rig.set_up(ORDERS | {"hr/pay": extract("HR/Pay")})
+    for _ in range(6):
+        rig.tableau.submit(orders), rig.tableau.submit(pay)
+        rig.wait(READ_S)
+    assert rig.learnt().keys() == {"fin/orders", "hr/pay"}
+
+
+@contextmanager
+def answer_held(rig, verb):
+    """Make a call of this kind, and give the engine its answer only after the block."""
+    make, held = rig.make, []
+
+    def holding(calls):
+        held.extend(make([call for call in calls if call.verb is verb]))
+        return make([call for call in calls if call.verb is not verb])
+
+    rig.make = holding
+    rig.wait(READ_S + MINUTE)
+    assert len(held) == 1
+    yield
+    rig.make = lambda calls: make(calls) + [held.pop() for _ in held[:]]
+    rig.settle()
+
+
+@pytest.mark.parametrize(
+    ("verb", "fails"), [(Verb.LIST_ENDED, False), (Verb.MATCH, False), (Verb.MATCH, True)]
+)
+def test_an_answer_for_an_environment_that_was_made_again_is_dropped(rig, orders, verb, fails):
+    rig.set_up(ORDERS)
+    rig.tableau.submit(orders)
+    if fails:
+        rig.tableau.inject(Fault("query_job", code=500000))
+    with answer_held(rig, verb):
+        with rig.database.read() as connection:
+            revision = definitions.setup_revision(connection)
+        rig.ask(Edit([("task", "fin/orders", None), ("environment", "prod", None)], revision))
+        rig.set_up(ORDERS)
+    rig.tableau.clear_faults()
+    rig.tableau.submit(orders, Plan(7))
+    rig.wait(2 * READ_S)
+    assert rig.learnt() == {"fin/orders": (1, 7)}
+
+
+@pytest.mark.parametrize(
+    ("tasks", "learnt"),
+    [
+        ({"fin/orders": extract("Finance/Orders", priority=10)}, {"fin/orders": (1, 20)}),
+        ({"fin/orders": extract("Finance/Stock")}, {}),
+        ({"fin/new": extract("Finance/Orders")}, {"fin/new": (1, 20)}),
+    ],
+)
+def test_a_job_is_matched_again_if_its_task_was_edited_meanwhile(rig, orders, tasks, learnt):
+    rig.set_up(ORDERS)
+    rig.tableau.submit(orders)
+    with answer_held(rig, Verb.MATCH):
+        rig.set_up(tasks)
+    rig.wait(2 * READ_S)
+    assert rig.learnt() == learnt
 
 
 def test_after_a_long_gap_a_week_is_read_and_a_page_at_a_time(rig, fin, orders, monkeypatch):

@@ -114,8 +114,10 @@ def _shift_attempts(attempts: Iterable[AttemptRecord], by_s: float) -> None:
 
 def _shift_environment(state: EnvironmentState, by_s: float, now: Instant) -> None:
     _shift(state, ["down_since"], by_s)
-    for by_site in (state.throttled_until, state.unread_since, state.recorded_until):
+    for by_site in (state.throttled_until, state.unread_since):
         by_site.update({site: at + by_s for site, at in by_site.items()})
+    if by_s < 0:  # after a jump forward, the time may really have passed, and jobs ended in it
+        state.recorded_until = {site: at + by_s for site, at in state.recorded_until.items()}
     for starts in state.recent_starts.values():
         starts[:] = [at + by_s for at in starts]
     for site, jobs in state.outside_jobs.items():

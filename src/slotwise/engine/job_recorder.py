@@ -6,15 +6,18 @@ take turns: an environment has one under way at most, and rests between them.
 
 import logging
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from slotwise.core import cutovers
 from slotwise.core.board import Board
 from slotwise.core.lifecycle import ended_jobs
 from slotwise.core.model.clock import DAY, MINUTE, NEVER, Instant
 from slotwise.core.model.jobs import JobOutcome, JobState
-from slotwise.core.model.setup import Kind
+from slotwise.core.model.setup import Kind, Task
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.core.queue.timers import Timers
 from slotwise.engine.call_planner import CallPlanner
@@ -61,15 +64,21 @@ class _Site:
             self.reread_at = now + min(now - self.read_until, DAY)
 
 
+class _Asked(NamedTuple):
+    call: Call
+    state: _Site
+
+
 class JobRecorder:
     def __init__(self, database: Database, board: Board, planner: CallPlanner) -> None:
         self._database = database
         self._board = board
         self._planner = planner
-        self._sites: dict[str, dict[str, _Site]] = {}  # by environment
+        # By queue, so that an environment that is deleted and made again begins afresh.
+        self._sites: WeakKeyDictionary[EnvironmentQueue, dict[str, _Site]] = WeakKeyDictionary()
         self._turns: Timers[str] = Timers()
         self._rests_until: dict[str, Instant] = {}
-        self._out: dict[str, Call] = {}
+        self._out: dict[str, _Asked] = {}
         for queue in board.queues.values():  # an earlier version claimed none
             attempts = (run.attempt for run in queue.running.values())
             ended_jobs.claim(board, queue, (it.job_id for it in attempts if it and not it.follows))
@@ -79,9 +88,9 @@ class JobRecorder:
 
     def calls(self) -> list[Call]:
         for name in (due := list(self._turns.due(self._board.now))):
-            if call := self._next_call(name):
-                self._out[name] = call
-        return [self._out[name] for name in due if name in self._out]
+            if asked := self._next_call(name):
+                self._out[name] = asked
+        return [self._out[name].call for name in due if name in self._out]
 
     def handle(self, result: CallResult) -> None:
         if (call := result.call) is None:
@@ -89,8 +98,10 @@ class JobRecorder:
         name, queue = call.environment, self._board.queues.get(call.environment)
         if call.verb in RECORDING:
             # A call from before a jump of the clock is no longer awaited.
-            if name in self._out and self._out[name].asked_at == call.asked_at:
-                self._answered(queue, self._out.pop(name), result)
+            if name in self._out and self._out[name].call.asked_at == call.asked_at:
+                state = self._out.pop(name).state
+                if queue and self._sites.get(queue, {}).get(call.site or "") is state:
+                    self._answered(queue, state, call, result)
         elif queue and call.verb in (Verb.START, Verb.FIND):
             ended_jobs.claim(self._board, queue, (it.job_id for it in result.report.statuses))
         elif queue and call.site and call.verb in (Verb.POLL, Verb.SURVEY):
@@ -100,7 +111,7 @@ class JobRecorder:
         """Begin a site's record at its first survey. It is read once its jobs can be listed."""
         board, name = self._board, queue.environment.name
         marks = board.environment_state(name).recorded_until
-        sites = self._sites.setdefault(name, {})
+        sites = self._sites.setdefault(queue, {})
         is_new = site not in sites or site not in marks
         if is_new and site not in self._planner.surveyed_sites(name):
             return
@@ -115,33 +126,33 @@ class JobRecorder:
             first_at = self._rests_until.setdefault(name, board.now + _turn_s(queue))
             self._turns.set(name, max(first_at, board.now))
 
-    def _next_call(self, name: str) -> Call | None:
+    def _next_call(self, name: str) -> _Asked | None:
         """Choose the call for this turn. With none, set the time of the next turn, if known."""
         board, now, queue = self._board, self._board.now, self._board.queues.get(name)
         if not queue or not queue.environment.enabled or board.environment_state(name).down_since:
             return None
-        surveyed = self._planner.surveyed_sites(name)
-        sites = self._sites[name] = {k: it for k, it in self._sites[name].items() if k in surveyed}
+        known, surveyed = self._sites.get(queue, {}), self._planner.surveyed_sites(name)
+        sites = self._sites[queue] = {site: it for site, it in known.items() if site in surveyed}
         if not sites:
             return None
         at, site = min((max(it.due_at, it.paused_until), site) for site, it in sites.items())
         if at <= now:
-            return Call(Verb.LIST_ENDED, name, now, site, since=sites[site].next_since(now))
+            since = sites[site].next_since(now)
+            return _Asked(Call(Verb.LIST_ENDED, name, now, site, since=since), sites[site])
         for site, state in sites.items():
             if state.unmatched and state.paused_until <= now:
                 on_site = (it for it in board.setup.tasks.values() if it.site in state.aliases)
                 if tasks := tuple(it for it in on_site if it.environment == name):
                     jobs = tuple(it.job for it in islice(state.unmatched, MATCHED_TOGETHER))
-                    return Call(Verb.MATCH, name, now, site, jobs=jobs, tasks=tasks)
+                    return _Asked(Call(Verb.MATCH, name, now, site, jobs=jobs, tasks=tasks), state)
                 state.unmatched.clear()
         self._turns.set(name, at)
         return None
 
-    def _answered(self, queue: EnvironmentQueue | None, call: Call, result: CallResult) -> None:
-        if queue is None:
-            return
+    def _answered(
+        self, queue: EnvironmentQueue, state: _Site, call: Call, result: CallResult
+    ) -> None:
         name, now = call.environment, self._board.now
-        state = self._sites[name][call.site or ""]
         rest_s = min(REST_PER_CALL * (now - call.asked_at), LONGEST_PAUSE_S)
         self._rests_until[name] = now + max(_turn_s(queue), rest_s)
         self._turns.set(name, self._rests_until[name])
@@ -153,7 +164,7 @@ class JobRecorder:
             state.failed = None
         if call.verb is Verb.LIST_ENDED:
             self._record(queue, call.site or "", state, result.answer)
-        else:
+        elif not self._were_edited(call.tasks, result.answer):  # or the jobs are matched again
             self._teach(queue, state, result.answer)
 
     def _failed(
@@ -198,6 +209,11 @@ class JobRecorder:
         known |= {it.job_id for it in changes.own_jobs if it.environment == environment}
         return [it for it in outcomes if it.job.id not in known]
 
+    def _were_edited(self, asked_about: Iterable[Task], matches: list[list[str]]) -> bool:
+        """Whether a task that was matched has changed since, and so may do other work now."""
+        matched, tasks = {name for names in matches for name in names}, self._board.setup.tasks
+        return any(tasks.get(it.name) != it for it in asked_about if it.name in matched)
+
     def _teach(self, queue: EnvironmentQueue, state: _Site, matches: list[list[str]]) -> None:
         """`matches` has the names of the tasks for each of the first unmatched jobs."""
         if untaught := {name for names in matches for name in names} - queue.estimates.known.keys():
@@ -211,7 +227,7 @@ class JobRecorder:
 
     def _interval_s(self, queue: EnvironmentQueue) -> float:
         """The time between a site's lists. It leaves half of the turns for matching."""
-        sites = len(self._sites[queue.environment.name])
+        sites = len(self._sites[queue])
         return max(queue.environment.pace.survey_every_s or 0.0, 2 * sites * _turn_s(queue))
 
 

@@ -41,8 +41,10 @@ class Account:
         self._jobs = JobReader(transport.clock, timer)
         self._finder = JobFinder(self._jobs)
         self.monitor = JobMonitor(transport, self._jobs)
-        self.listers: defaultdict[str, EndedJobLister] = defaultdict(EndedJobLister)  # by site
-        self.list_timeout, self.match_timeout = AdaptiveTimeout(timer), AdaptiveTimeout(timer)
+        # By site, since one may be far busier or slower than another.
+        self.listers: defaultdict[str, EndedJobLister] = defaultdict(EndedJobLister)
+        self.list_timeouts = defaultdict[str, AdaptiveTimeout](lambda: AdaptiveTimeout(timer))
+        self.match_timeouts = defaultdict[str, AdaptiveTimeout](lambda: AdaptiveTimeout(timer))
         self.matcher = TaskMatcher(self._catalog, timer)
 
     def start(
