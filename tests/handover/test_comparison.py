@@ -215,6 +215,64 @@ def test_a_schedule_that_is_cut_over_is_load_once_and_is_not_compared(bench):
     assert "Left out: 1 firing of work that is cut over, or was then." in found.notes
 
 
+def watched(bench):
+    change(bench, "environment", "prod", watch_only=True)
+    bench.wait(2 * DAY)
+    change(bench, "environment", "prod", watch_only=False)
+
+
+def paused(bench):
+    bench.rig.pause("site", "finance")
+    bench.wait(2 * DAY)
+
+
+def down(bench):
+    bench.rig.crash(until=bench.now() + 2 * DAY)
+
+
+@pytest.mark.parametrize("start_nothing", [watched, paused, down])
+def test_days_of_a_past_cutover_are_left_out_even_if_no_job_was_started(make_bench, start_nothing):
+    bench = make_bench(poll_every="15m")
+    nightly, flows = bench.schedule(), bench.schedule("Flows", type="Flow")
+    refresh(bench, nightly)
+    steps = [FlowTask(bench.finance.add_flow(f"Prep/{name}", Plan(60))) for name in "AB"]
+    bench.timetable.work[LinkedTask(steps)] = flows
+    bench.take(flow_mode="full")
+    bench.wait(DAY)
+    bench.cut_over("Nightly"), bench.cut_over("Flows")
+    start_nothing(bench)
+    bench.roll_back(nightly), bench.roll_back(flows)
+    live(bench, days=1)
+    found = compare(bench)
+    assert (found.one_sided, found.on_both_sides) == ([], 6)
+    assert "Left out: 6 firings of work that is cut over, or was then." in found.notes
+
+
+@pytest.mark.parametrize("pass_time", [lambda bench: bench.wait(2 * DAY), down])
+def test_watched_work_that_is_not_cut_over_is_compared(make_bench, pass_time):
+    bench = make_bench(poll_every="15m", watch_only=True)
+    refresh(bench, bench.schedule(start="00:30:00"), "Finance/First")
+    refresh(bench, bench.schedule("Later"))
+    bench.take()
+    change(bench, "schedule", "Later", timezone="Europe/Berlin")
+    pass_time(bench)
+    assert one_sided(compare(bench)) == {"finance/Orders": (2, 2)}
+
+
+def test_a_firing_that_stood_down_is_compared(make_bench):
+    bench = make_bench(poll_every="15m")
+    nightly, early = bench.schedule(), bench.schedule("Early", start="03:00:00")
+    task = refresh(bench, nightly)
+    bench.take()
+    bench.cut_over()
+    bench.timetable.work[task] = early
+    with closing(bench.run_on_tableau()):
+        bench.wait(DAY)
+        bench.roll_back(nightly)
+    assert bench.rig.states() == ["skipped:stood_down"]
+    assert one_sided(compare(bench)) == {"finance/Orders": (1, 1)}
+
+
 def test_a_firing_that_tableau_coalesced_is_no_difference(bench):
     hourly = bench.schedule(start="05:00:00", end="07:00:00", every_minutes=60, frequency="Hourly")
     refresh(bench, hourly)

@@ -13,6 +13,7 @@ from slotwise.core.model.jobs import JobState
 from slotwise.core.model.refusals import Conflict
 from slotwise.core.model.setup import Chain, Kind, Schedule, Setup, Step, Task
 from slotwise.replay.as_if import all_work
+from slotwise.replay.comparison.own_work import OwnWork
 
 # How far from its due time a firing's job may be queued. Tableau's shortest interval is 15 minutes.
 EARLY_S = MINUTE
@@ -53,17 +54,9 @@ class Pairing:
     begins_after: Mapping[str, Instant]  # by task or chain, if it is new in the period
 
 
-def pair(
-    setup: Setup,
-    history: JobHistory,
-    own_jobs: Mapping[str, Instant | None],
-    cut_over: frozenset[str],
-) -> Pairing:
-    """`setup` is as if cut over, and `cut_over` has the schedules that really are.
-
-    `own_jobs` has the id of each job that Slotwise started, and its due time if it was fired.
-    """
-    pairer = _Pairer(setup, history, own_jobs, cut_over)
+def pair(setup: Setup, history: JobHistory, own_work: OwnWork, cut_over: frozenset[str]) -> Pairing:
+    """`setup` is as if cut over, and `cut_over` has the schedules that really are."""
+    pairer = _Pairer(setup, history, own_work, cut_over)
     firings = [it for fired, due_at in _due(setup, history) for it in pairer.fire(fired, due_at)]
     begins_after = _set_new_work_apart(firings, history)
     missing = {it.task.name for it in firings if it.match is Match.SLOTWISE_ONLY}
@@ -100,23 +93,20 @@ class _Pairer:
     """Hands out each job once. Firings must be asked for in order of time."""
 
     def __init__(
-        self,
-        setup: Setup,
-        history: JobHistory,
-        own_jobs: Mapping[str, Instant | None],
-        cut_over: frozenset[str],
+        self, setup: Setup, history: JobHistory, own_work: OwnWork, cut_over: frozenset[str]
     ) -> None:
         self._setup, self._history, self._cut_over = setup, history, cut_over
+        self._own_work = own_work
         self._own: dict[tuple[str, Instant], PastJob] = {}
         self._by_hand: defaultdict[str, list[PastJob]] = defaultdict(list)
         self._last_paired: dict[str, PastJob] = {}
         # Jobs that may be for the same tasks share one list, in order of time.
         self._free: defaultdict[tuple[bool, frozenset[str]], list[PastJob]] = defaultdict(list)
         for job in sorted(history.jobs, key=_CREATED_AT):
-            if (due_at := own_jobs.get(job.id)) is not None:
+            if (due_at := own_work.jobs.get(job.id)) is not None:
                 for name in job.tasks:
                     self._own.setdefault((name, due_at), job)
-            elif job.id in own_jobs or job.priority == _RUN_NOW_PRIORITY:
+            elif job.id in own_work.jobs or job.priority == _RUN_NOW_PRIORITY:
                 for name in job.tasks if job.is_matched else ():
                     self._by_hand[name].append(job)
             else:
@@ -169,7 +159,8 @@ class _Pairer:
     def _pair(self, fired: Task | Chain, task: Task, due_at: Instant, latest: Instant) -> Firing:
         own = self._own.get((task.name, due_at))
         job = self._claim(task, due_at - EARLY_S, latest) or own
-        if (own and job is own) or fired.origin in self._cut_over:
+        was_cut_over = job is own if job else self._own_work.has_firing(fired.name, due_at)
+        if was_cut_over or fired.origin in self._cut_over:
             match = Match.CUT_OVER
         elif task.kind is Kind.SUBSCRIPTION:
             match = Match.SUBSCRIPTION

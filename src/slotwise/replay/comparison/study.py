@@ -13,6 +13,7 @@ from slotwise.plurals import pluralize
 from slotwise.replay.as_if import as_if_cut_over
 from slotwise.replay.comparison import differences
 from slotwise.replay.comparison.differences import grouped, slower, waits_of
+from slotwise.replay.comparison.own_work import OwnWork
 from slotwise.replay.comparison.pairing import LATE_S, Match, pair
 from slotwise.replay.comparison.playing import play
 from slotwise.replay.comparison.report import Comparison, slots_warning, verdict_of
@@ -42,7 +43,7 @@ def compare(
     setup: Setup,
     stored: StoredState,
     history: JobHistory,
-    own_jobs: Mapping[str, Instant | None],
+    own_work: OwnWork,
     on_pass: Callable[[Instant], None] = lambda _now: None,
 ) -> Comparison:
     """Of `stored`, only the estimates and the cutovers count. The estimates are changed."""
@@ -57,7 +58,7 @@ def compare(
 
     state = StoredState(durations=stored.durations)
     board = as_if_cut_over(_only_imported(setup, environment), state, history.since)
-    pairing = pair(board.setup, history, own_jobs, stored.cutovers)
+    pairing = pair(board.setup, history, own_work, stored.cutovers)
     played = play(board, environment, pairing, history.until, on_pass)
 
     def counts(task: Task, at: Instant) -> bool:

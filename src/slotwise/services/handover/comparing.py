@@ -1,15 +1,20 @@
 """Comparing Tableau's last days with what Slotwise would have done."""
 
 import threading
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.values import Name, whole_between
 from slotwise.core.model.clock import DAY, NEVER, Instant
 from slotwise.core.model.refusals import Conflict
+from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Kind
 from slotwise.handover.deployment import TableauDeployment
 from slotwise.handover.job_history import read_job_history
 from slotwise.handover.survey import Progress
+from slotwise.replay.comparison.own_work import OwnWork
 from slotwise.replay.comparison.report import Comparison
 from slotwise.replay.comparison.study import LEAD_IN_S, Question, compare, imported_tasks
 from slotwise.services import names
@@ -65,26 +70,25 @@ def make_comparison(
     question = Question(options.environment, options.site, now - options.days * DAY)
     start, tasks = question.since - LEAD_IN_S, imported_tasks(setup, options.environment)
     history = read_job_history(deployment, tasks, start, now, progress)
-    own_jobs = _own_jobs(backend, options.environment, start - DAY)  # a run may have waited
+    own_work = OwnWork(_runs(backend, options.environment, start - DAY))  # a run may have waited
     pacer = Pacer(threading.Event(), NEVER)
 
     def on_pass(at: Instant) -> None:
         pacer.allows()
         progress(f"Playing Slotwise's side: {min((at - start) / (now - start), 1):.0%}")
 
-    return compare(question, setup, stored, history, own_jobs, on_pass)
+    return compare(question, setup, stored, history, own_work, on_pass)
 
 
-def _own_jobs(backend: Backend, environment: str, since: Instant) -> dict[str, Instant | None]:
-    """The ids of the jobs that Slotwise started, each with the time at which its run was due."""
-    found: dict[str, Instant | None] = {}
-    before_id = None
-    while True:
-        wanted = RunFilter(environment=environment, since=since, before_id=before_id)
-        with backend.database.read() as connection:
-            runs = find_runs(connection, wanted, None, _RUNS_PER_READ)
-        if not runs:
-            return found
-        for run in runs:
-            found |= {it.job_id: run.due_at for it in run.attempts if it.job_id and not it.follows}
-        before_id = runs[-1].id
+def _runs(backend: Backend, environment: str, since: Instant) -> Iterator[Run]:
+    """The environment's runs, and those of chains, which have no environment."""
+    for wanted in (RunFilter(environment=environment), RunFilter(kind=Kind.CHAIN)):
+        before_id = None
+        while True:
+            page = replace(wanted, since=since, before_id=before_id)
+            with backend.database.read() as connection:
+                runs = find_runs(connection, page, None, _RUNS_PER_READ)
+            if not runs:
+                break
+            yield from runs
+            before_id = runs[-1].id
