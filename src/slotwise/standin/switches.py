@@ -43,6 +43,7 @@ class Switches:
 
     # Tracking
     job_titles: bool = True
+    completed_at_filter: str = "works"  # of the job list; or `refused`, `ignored` or `empty`
     owners_query_jobs: bool = True  # Query Job, for those who are not administrators
     pending_flow_runs_listed: bool = True
     pending_jobs_name_target: bool = True

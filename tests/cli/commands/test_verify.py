@@ -28,8 +28,9 @@ def tableau():
         yield tableau
 
 
-def connect(server, tableau, tmp_path):
-    server.apply(json.dumps({"environments": {"zq-prod": environment_body(tableau, tmp_path)}}))
+def connect(server, tableau, tmp_path, **keys):
+    body = environment_body(tableau, tmp_path, **keys)
+    server.apply(json.dumps({"environments": {"zq-prod": body}}))
 
 
 def test_it_asks_then_reports_without_names_on_the_leaders_session(
@@ -96,6 +97,14 @@ def test_ctrl_c_puts_everything_back(under_way, tableau):
     assert command.returncode == 5 and json.loads(out)["findings"]
     assert tableau.schedule.active
     assert [job.status for job in tableau.jobs()] == [Status.CANCELLED]
+
+
+def test_turning_watch_only_on_stops_it_and_it_says_what_to_undo(under_way, tableau, tmp_path):
+    server, command = under_way
+    connect(server, tableau, tmp_path, watch_only=True)
+    _, err = command.communicate(timeout=60)
+    assert command.returncode == 6 and not tableau.schedule.active
+    assert "`watch_only` was turned on" in err and "Resume it in Tableau" in err
 
 
 def test_the_server_finishes_if_the_command_is_killed(under_way, tableau):

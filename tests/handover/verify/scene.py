@@ -59,6 +59,9 @@ class Scene:
                 timetable.refresh(self.schedule, self.content, incremental=self.incremental)
         return self.schedule
 
+    def turn_watch_only_on(self):
+        self.sessions.adjust(self.sessions.spec.model_copy(update={"watch_only": True}))
+
     def sleep(self, seconds):
         """Backgrounders take jobs only as time passes, so a new job is pending for a moment."""
         self.tableau.set_backgrounders(2)
@@ -71,6 +74,7 @@ class Scene:
         body = environment_body(self.tableau, self.folder, self.token) | self.settings
         spec = TableauEnvironment.model_validate(body)
         with closing(EnvironmentSessions(spec, clock=self.clock, timer=self.clock)) as sessions:
+            self.sessions = sessions
 
             def enter(site):
                 return RelayedSite(spec.content_url(site), partial(sessions.relay_request, site))
@@ -82,7 +86,14 @@ class Scene:
             )
             before()
             site = deployment.site(SITE)
-            scratch = Scratch(self.plan, site, self.clock, self.sleep, self.checkpoint)
+            scratch = Scratch(
+                self.plan,
+                site,
+                self.clock,
+                self.sleep,
+                self.checkpoint,
+                lambda: sessions.spec.watch_only,
+            )
             return verify(deployment, enter(SITE).session_info, scratch)
 
     def is_as_it_was(self):

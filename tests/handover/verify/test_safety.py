@@ -74,12 +74,42 @@ def test_it_changes_no_more_than_its_plan_says(scene):
 
 def test_with_watch_only_it_reads_and_says_what_it_left_out(scene):
     scene.settings["watch_only"] = True
+    scene.tableau.submit(scene.content)
+    scene.sleep(0), scene.sleep(10)
     verification = scene.verify()
     assert not scene.tableau.requests(*CHANGES)
     assert {summary(verification)[id] for id in [*READS, "task-by-id", "window-end"]} == {"holds"}
     assert all(
         "`watch_only` must be off" in finding(verification, id).detail for id in JOBS | SUSPENSION
     )
+
+
+@pytest.mark.parametrize(("header_s", "shown"), [(0, "on time"), (600, "10m ahead")])
+def test_the_date_header_alone_says_nothing_of_the_clock(scene, header_s, shown):
+    scene.without_schedule()
+    scene.settings["watch_only"] = True
+    switches = scene.tableau.switches
+    switches.clock_skew_s, switches.date_header_skew_s = 600 - header_s, 2 * header_s - 600
+    found = summary(scene.verify())
+    assert (found["clock"], found["the Date header"]) == ("not tried", shown)
+
+
+@pytest.mark.parametrize(("after", "jobs"), [("update_schedule", 0), ("refresh", 1)])
+def test_turning_watch_only_on_stops_it_at_once_and_is_named(scene, after, jobs):
+    turned_on_at = []
+
+    def checkpoint(_doing):
+        if scene.tableau.counts[after] and not turned_on_at:
+            scene.turn_watch_only_on()
+            turned_on_at.append(scene.clock.now)
+
+    scene.checkpoint = checkpoint
+    verification = scene.verify()
+    cause, schedule, *refreshes = verification.left
+    assert "`watch_only` was turned on" in cause and "Resume it in Tableau" in schedule
+    assert (len(refreshes), verification.stopped, scene.schedule.active) == (jobs, True, False)
+    assert [scene.clock.now] == turned_on_at
+    assert "`watch_only` was turned on" in finding(verification, "resume").detail
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,11 @@ HOLDS, FAILS, UNTRIED = "holds", "does not hold", "not tried"
 PRIORITY, TITLES = "priority of a refresh that Slotwise starts", "the job list has titles"
 NAMED, LATE_CANCEL = "a pending job names its content", "answer to a late cancel"
 NEXT_RUN, STAMPED = "nextRunAt while suspended", "suspending changes updatedAt"
+HEADER = "the Date header"
 UNSEEN = {}  # verify cannot see this switch, so the report must stay as it is
 NO_JOBS = (
     dict.fromkeys(JOBS, UNTRIED)
-    | {"refresh": FAILS}
+    | {"refresh": FAILS, "ended-filter": UNTRIED}
     | dict.fromkeys([PRIORITY, TITLES, NAMED, LATE_CANCEL])
 )
 
@@ -88,9 +89,19 @@ ROWS = [
     Row("api_version", (3, 25), {"REST API": "3.25"}),
     Row("latency_s", 0.001, UNSEEN, alone),
     Row("cloud", True, {"switch-site": UNTRIED}, alone),
-    Row("clock_skew_s", -3600, {"clock": FAILS, "window-end": UNTRIED}, says={"clock": "behind"}),
-    Row("clock_skew_s", 200, {"clock": FAILS}, says={"clock": "3m 20s ahead"}),
-    Row("date_header_skew_s", 300, {"date-header": FAILS}),
+    Row(
+        "clock_skew_s",
+        -3600,
+        {"clock": FAILS, "window-end": UNTRIED, HEADER: "1h behind"},
+        says={"clock": "behind"},
+    ),
+    Row(
+        "clock_skew_s",
+        200,
+        {"clock": FAILS, HEADER: "3m 20s ahead"},
+        says={"clock": "3m 20s ahead"},
+    ),
+    Row("date_header_skew_s", 300, {"date-header": FAILS, HEADER: "5m ahead"}),
     Row("language", "de", UNSEEN),
     Row("switch_site", False, {"switch-site": FAILS}),
     Row("token_impersonation", True, UNSEEN, alone),
@@ -108,7 +119,7 @@ ROWS = [
     Row(
         "run_now_off_binds_admins",
         False,
-        dict.fromkeys(JOBS, HOLDS)
+        dict.fromkeys([*JOBS, "ended-filter"], HOLDS)
         | {PRIORITY: "0", TITLES: "yes", NAMED: "yes", LATE_CANCEL: "error 403000"},
         run_now_off,
     ),
@@ -126,13 +137,21 @@ ROWS = [
     Row("order_by_type", True, UNSEEN, alone),
     Row("shortest_first", True, UNSEEN, alone),
     Row("job_titles", False, {TITLES: "no"}),
+    *(
+        Row("completed_at_filter", value, {"ended-filter": FAILS}, alone, {"ended-filter": seen})
+        for value, seen in {
+            "refused": "400065",
+            "ignored": "other times",
+            "empty": "leaves out",
+        }.items()
+    ),
     Row(
         "owners_query_jobs",
         False,
         {
             key: it
             for key, it in NO_JOBS.items()
-            if key not in (PRIORITY, TITLES, "direct-incremental")
+            if key not in (PRIORITY, TITLES, "direct-incremental", "ended-filter")
         },
         owner,
     ),
@@ -244,6 +263,7 @@ def test_with_the_defaults_all_that_can_be_tried_holds(by_default):
         "Slotwise": version("slotwise"),
         "REST API": "3.28",
         "credentials": "token",
+        HEADER: "on time",
         PRIORITY: "0",
         TITLES: "yes",
         NAMED: "yes",

@@ -15,11 +15,6 @@ _BY_API = "With Tableau's REST API, "
 _EDIT_TIMES = "Compare each such imported schedule with Tableau's page, and "
 
 READS = {
-    "clock": Assumption(
-        "Tableau's clock is within a minute of Slotwise's.",
-        "Compare the clocks of the two machines.",
-        "A cutover or rollback may repeat or miss a firing. Keep both machines on time with NTP.",
-    ),
     "content-by-id": Assumption(
         "Content can be read by its id.",
         _BY_API + "call Query Data Source.",
@@ -50,6 +45,12 @@ READS = {
         "An import may miss work, and a cutover will be in doubt. Compare the import with "
         "Tableau's pages before you give --accept-doubts.",
     ),
+    "ended-filter": Assumption(
+        "The job list can be filtered by the time at which a job ended.",
+        _BY_API + "call Query Jobs with `completedAt:gte` and `completedAt:lte` in its filter.",
+        "External jobs may be missing from the record or have no result, and may teach no "
+        "estimate. They still take slots. Look them up on Tableau's Jobs page.",
+    ),
     "switch-site": Assumption(
         "A token's session can move from site to site.",
         "Run tasks on two sites with one token. Both should succeed.",
@@ -64,6 +65,11 @@ JOBS = {
         "Run a task with `slotwise run --wait`.",
         "Check that the data source has an extract that refreshes in Tableau's own pages, and run "
         "`slotwise tableau doctor`. Do not cut over until this holds.",
+    ),
+    "clock": Assumption(
+        "Tableau's clock is within a minute of Slotwise's.",
+        "Compare the clocks of the two machines.",
+        "A cutover or rollback may repeat or miss a firing. Keep both machines on time with NTP.",
     ),
     "date-header": Assumption(
         "The Date header of a reply agrees with the times of jobs.",

@@ -11,10 +11,11 @@ from slotwise.handover.verify.assumptions import ASSUMPTIONS, BY_HAND, JOBS, SCH
 from slotwise.handover.verify.next_run import NextRunChecks
 from slotwise.handover.verify.refreshes import RefreshChecks
 from slotwise.handover.verify.report import Notes, VerifyReport
-from slotwise.handover.verify.scratch import Scratch, Stopped
+from slotwise.handover.verify.scratch import NowWatchOnly, Scratch, Stopped
 from slotwise.handover.verify.suspension import Suspension, check_task_by_id
 from slotwise.tableau.relay import SessionInfo
 
+_TRIED = ASSUMPTIONS.keys() - BY_HAND
 _READS = {
     "content-by-id": reads.check_content_by_id,
     "missing-content": reads.check_missing_content,
@@ -40,7 +41,7 @@ def verify(
     if scratch.plan.watch_only:
         notes.skip("It changes something, so `watch_only` must be off.", *JOBS, *SUSPENSION)
     try:
-        with notes.trying(*(ASSUMPTIONS.keys() - BY_HAND)):
+        with notes.trying(*_TRIED):
             info = session_info()
             scratch.ahead_s = info.clock_ahead_s
             _read(deployment, session_info, scratch, notes)
@@ -49,10 +50,14 @@ def verify(
                 next_run.run()
             if not scratch.plan.watch_only:
                 _change(RefreshChecks(scratch, notes, info.version), scratch, notes)
+            with notes.trying("ended-filter"):  # by now, even a quiet site has a job
+                reads.check_ended_filter(scratch, notes)
             if notes.holds("suspend"):  # so the next run has moved on
                 next_run.run()
-    except Stopped:
+    except Stopped as stop:
         stopped = True
+        if isinstance(stop, NowWatchOnly):
+            notes.skip("`watch_only` was turned on, which stopped verify.", *_TRIED)
     finally:
         left = scratch.put_back()
     return Verification(report=notes.report(), stopped=stopped, left=left)
@@ -64,11 +69,11 @@ def _read(
     scratch: Scratch,
     notes: Notes,
 ) -> None:
-    reads.check_clock(scratch.ahead_s, notes)
+    reads.note_date_header(scratch.ahead_s, notes)
     with notes.trying():
         reads.note_server(deployment, scratch, notes)
     for id, check in _READS.items():
-        scratch.checkpoint(scratch.doing)
+        scratch.check_in()
         with notes.trying(id):
             check(scratch, notes)
     with notes.trying("switch-site"):

@@ -6,16 +6,15 @@ from collections.abc import Callable
 from xml.etree.ElementTree import Element
 
 from slotwise.config.environments.tableau import Password, Token
-from slotwise.core.model.clock import format_duration
+from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.setup import Kind
 from slotwise.handover.deployment import TableauDeployment
-from slotwise.handover.verify.report import Notes, NotTried, describe_error
-from slotwise.handover.verify.scratch import Scratch
+from slotwise.handover.verify.report import Notes, NotTried, describe_error, describe_skew
+from slotwise.handover.verify.scratch import STAMP_SLACK_S, Scratch
 from slotwise.tableau import scheduled_work, wire
 from slotwise.tableau.content import query_content
-from slotwise.tableau.doctor import NOTABLE_SKEW_S
 from slotwise.tableau.errors import OutOfScope, Rejected, TableauRefused
-from slotwise.tableau.jobs import NOT_QUERYABLE, query_job
+from slotwise.tableau.jobs import NOT_QUERYABLE, first_page_of_jobs, query_job
 from slotwise.tableau.listing import list_active_sites
 from slotwise.tableau.relay import SessionInfo
 from slotwise.tableau.versions import VERSION_REQUEST
@@ -26,6 +25,7 @@ _OTHER_WORK = {
     Kind.SUBSCRIPTION: "a subscription",
 }
 _NOT_OFFERED = (403000, 404001, 404003)  # turned off for the site, or unknown to this version
+_JOB_ROWS = 100
 
 
 def note_server(deployment: TableauDeployment, scratch: Scratch, notes: Notes) -> None:
@@ -35,10 +35,9 @@ def note_server(deployment: TableauDeployment, scratch: Scratch, notes: Notes) -
     notes.facts["REST API"] = wire.format_version(scratch.site.call(VERSION_REQUEST))
 
 
-def check_clock(ahead_s: float, notes: Notes) -> None:
-    way = "ahead" if ahead_s > 0 else "behind"
-    seen = f"It is {format_duration(abs(ahead_s))} {way}." if abs(ahead_s) >= 2 else ""
-    notes.judge("clock", abs(ahead_s) < NOTABLE_SKEW_S, seen)
+def note_date_header(ahead_s: float, notes: Notes) -> None:
+    """A proxy may set the header, so it is no proof of Tableau's own clock."""
+    notes.facts["the Date header"] = describe_skew(ahead_s)
 
 
 def check_content_by_id(scratch: Scratch, notes: Notes) -> None:
@@ -92,6 +91,30 @@ def check_whole_lists(scratch: Scratch, notes: Notes) -> None:
     notes.judge("whole-lists", missing <= 0, seen)
 
 
+def check_ended_filter(scratch: Scratch, notes: Notes) -> None:
+    """Ask, as the record does, for the minute in which a job ended and for one on each side."""
+    rows = first_page_of_jobs(scratch.site, _JOB_ROWS, "status:eq:Success").rows
+    if not (ends := [(row.ended_at, row.id) for row in rows if row.ended_at is not None]):
+        raise NotTried("The site's job list shows no job that has succeeded.")
+    ended_at, id = max(ends)
+    middles = ended_at - MINUTE, ended_at, ended_at + MINUTE
+    try:
+        pages = {middle: _ended_around(scratch, middle) for middle in middles}
+    except Rejected as error:
+        notes.judge("ended-filter", False, describe_error(error))
+        return
+    offsets_s = (abs((row.ended_at or at) - at) for at, page in pages.items() for row in page.rows)
+    page = pages[ended_at]
+    if max(offsets_s, default=0.0) > MINUTE / 2 + STAMP_SLACK_S:
+        notes.judge("ended-filter", False, "The list has jobs that ended at other times.")
+    elif any(row.id == id for row in page.rows):
+        notes.judge("ended-filter", True)
+    elif len(page.rows) < page.total:
+        raise NotTried("Tableau counted more jobs than it listed.")
+    else:
+        notes.judge("ended-filter", False, "The list leaves out a job that ended at that time.")
+
+
 def check_switch_site(
     deployment: TableauDeployment,
     session_info: Callable[[], SessionInfo],
@@ -113,6 +136,12 @@ def check_switch_site(
             notes.judge("switch-site", has_switched)
             return
     raise NotTried("The token has no second site that Slotwise knows of.")
+
+
+def _ended_around(scratch: Scratch, stamp: Instant) -> wire.JobPage:
+    first, last = (wire.format_time(stamp + by_s) for by_s in (-MINUTE / 2, MINUTE / 2))
+    span = f"completedAt:gte:{first}", f"completedAt:lte:{last}"
+    return first_page_of_jobs(scratch.site, _JOB_ROWS, *span)
 
 
 def _code_for_made_up_id(read: Callable[[str], object]) -> int:

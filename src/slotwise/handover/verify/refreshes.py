@@ -8,12 +8,18 @@ from slotwise.config.work import ExtractWork
 from slotwise.core.model.clock import MINUTE, Instant, format_duration
 from slotwise.core.model.jobs import JobState
 from slotwise.core.model.refusals import Unavailable
-from slotwise.handover.verify import reads
 from slotwise.handover.verify.assumptions import JOBS
 from slotwise.handover.verify.plan import JOB_WAIT_S
-from slotwise.handover.verify.report import Notes, NotTried, describe_error, yes_or_no
+from slotwise.handover.verify.report import (
+    Notes,
+    NotTried,
+    describe_error,
+    describe_skew,
+    yes_or_no,
+)
 from slotwise.handover.verify.scratch import STAMP_SLACK_S, Scratch
 from slotwise.tableau import start_requests, wire
+from slotwise.tableau.doctor import NOTABLE_SKEW_S
 from slotwise.tableau.errors import Rejected, TableauUnreachable
 from slotwise.tableau.site import Request
 from slotwise.tableau.start_requests import DUPLICATE
@@ -79,8 +85,8 @@ class RefreshChecks:
         except Rejected as error:
             notes.judge("refresh", False, describe_error(error))
             raise NotTried("A plain refresh could not be started and followed.") from None
-        with notes.trying("date-header"):
-            self._check_date_header(job, replied_at)
+        with notes.trying("date-header", "clock"):
+            self._check_clocks(job, replied_at)
         with notes.trying("duplicate"):
             self._check_duplicate(job)
         with notes.trying("job-listed"):
@@ -94,17 +100,18 @@ class RefreshChecks:
         with notes.trying():
             notes.facts["answer to a late cancel"] = self._cancel(job) or "accepted"
 
-    def _check_date_header(self, job: wire.Job, replied_at: Instant) -> None:
+    def _check_clocks(self, job: wire.Job, replied_at: Instant) -> None:
         if job.created_at is None:
             raise NotTried("Tableau does not say when the job was created.")
         created_at = job.created_at - self.scratch.ahead_s
         off_s = created_at - min(max(created_at, self._sent_at), replied_at)
         if abs(off_s) <= STAMP_SLACK_S:
             self.notes.judge("date-header", True)
-            return
-        self.notes.judge("date-header", False, f"They differ by {format_duration(abs(off_s))}.")
-        self.scratch.ahead_s += off_s  # the header has misled us about Tableau's own clock
-        reads.check_clock(self.scratch.ahead_s, self.notes)
+        else:
+            self.notes.judge("date-header", False, f"They differ by {format_duration(abs(off_s))}.")
+            self.scratch.ahead_s += off_s  # the header has misled us about Tableau's own clock
+        ahead_s = self.scratch.ahead_s
+        self.notes.judge("clock", abs(ahead_s) < NOTABLE_SKEW_S, f"It is {describe_skew(ahead_s)}.")
 
     def _check_duplicate(self, first: wire.Job) -> None:
         too_quick = NotTried("The first refresh ended too soon. Use a slower data source.")

@@ -10,6 +10,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel
 
+from slotwise.core.model.clock import format_duration
 from slotwise.core.model.refusals import Refusal
 from slotwise.handover.verify.assumptions import ASSUMPTIONS
 from slotwise.store.db.database import DatabaseDown
@@ -111,6 +112,11 @@ def describe_error(error: Exception) -> str:
         case TableauError():
             return "Tableau gave no usable reply."
     return "Slotwise's leader could not make the call."
+
+
+def describe_skew(ahead_s: float) -> str:
+    way = "ahead" if ahead_s > 0 else "behind"
+    return f"{format_duration(abs(ahead_s))} {way}" if abs(ahead_s) >= 2 else "on time"
 
 
 def yes_or_no(is_so: object) -> str:

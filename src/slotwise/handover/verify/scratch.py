@@ -23,10 +23,18 @@ _DID_NOTHING = (TableauRefused, TableauThrottled, TableauUnreachable)
 _REFRESHES = (wire.FULL_REFRESH, wire.INCREMENTAL_REFRESH)
 _MAX_JOBS_ASKED = 100
 _STOP_WITHIN_S = 2.0
+_CANNOT_PUT_BACK = (
+    "`watch_only` was turned on, so Slotwise may change nothing more in Tableau. Put the rest back "
+    "yourself, and turn it off before you verify again."
+)
 
 
 class Stopped(Exception):
     """The admin has asked the verification to stop."""
+
+
+class NowWatchOnly(Stopped):
+    """`watch_only` has been turned on since the plan was made."""
 
 
 @dataclass
@@ -38,6 +46,7 @@ class Scratch:
     clock: Callable[[], Instant]
     sleep: Callable[[float], None]
     checkpoint: Callable[[str], None]  # is told what goes on, and may raise `Stopped`
+    is_watch_only: Callable[[], bool]  # now, whatever the plan found
     ahead_s: float = 0.0  # of Tableau's clock
     doing: str = "Reading Tableau"
     jobs: dict[str, wire.Job] = field(default_factory=dict)  # that we started, as last seen
@@ -52,12 +61,23 @@ class Scratch:
     def tableau_now(self) -> Instant:
         return self.clock() + self.ahead_s
 
+    def check_in(self) -> None:
+        """Say what goes on. Raises `Stopped` if the verification must end."""
+        self.checkpoint(self.doing)
+        if self._has_become_watch_only():
+            raise NowWatchOnly
+
+    def _has_become_watch_only(self) -> bool:
+        with contextlib.suppress(*CALL_ERRORS):
+            return not self.plan.watch_only and self.is_watch_only()
+        return False
+
     def pause(self, seconds: float) -> None:
         until = self.clock() + seconds
-        self.checkpoint(self.doing)
+        self.check_in()
         while (left_s := until - self.clock()) > 0:
             self.sleep(min(left_s, _STOP_WITHIN_S))
-            self.checkpoint(self.doing)
+            self.check_in()
 
     def polls(self, most_s: float, pause: Callable[[float], None] | None = None) -> Iterator[None]:
         """Yield at once, and then after each of a growing series of pauses, until `most_s`."""
@@ -71,7 +91,7 @@ class Scratch:
     # Jobs
 
     def start(self, request: Request[wire.Job]) -> wire.Job:
-        self.checkpoint(self.doing)
+        self.check_in()
         earlier, self.lost_start_at = self.lost_start_at, self.lost_start_at or self.clock()
         try:
             job = self.site.call(request)
@@ -120,7 +140,7 @@ class Scratch:
     def suspend(self) -> TableauSchedule:
         """Suspend the schedule, and return it as it is once the request has had its effect."""
         assert self.plan.schedule
-        self.checkpoint(self.doing)
+        self.check_in()
         self._may_be_suspended = True
         try:
             scheduled_work.set_state(self.site, self.plan.schedule.id, active=False)
@@ -160,6 +180,8 @@ class Scratch:
                 self._look_for_lost_start()
             if not any(self._left()):
                 break
+            if self._has_become_watch_only():
+                return [_CANNOT_PUT_BACK, *self._left()]
         return list(self._left())
 
     def _look_for_lost_start(self) -> None:

@@ -125,6 +125,9 @@ def _verify(
         if errands.get_errand(backend, caller, id).error:
             raise Stopped
 
+    def is_watch_only() -> bool:
+        return tableau_environment(backend, plan.environment).watch_only
+
     def record(action: str, lines: list[str]) -> None:
         audit_event = AuditEvent(caller.name, action, plan.path, plan.site, " ".join(lines))
         with backend.database.write() as transaction:
@@ -133,7 +136,7 @@ def _verify(
     deployment = deployment_of(backend, caller, plan.environment, plan.site)
     session_info = tableau_site(backend, caller, plan.environment, plan.site).session_info
     site = deployment.site(plan.site)
-    scratch = Scratch(plan, site, backend.database.now, time.sleep, checkpoint)
+    scratch = Scratch(plan, site, backend.database.now, time.sleep, checkpoint, is_watch_only)
     record("verify_tableau", plan.steps)
     verification = verify(deployment, session_info, scratch)
     record("verify_tableau_ended", verification.left or ["Nothing is left to put back."])

@@ -22,9 +22,13 @@ def list_jobs(call: ApiCall) -> ApiReply:
         "progress": FilterField(progress, COMPARISONS, int),
         "createdAt": FilterField(lambda job: call.timestamp(job.created_at), COMPARISONS),
         "startedAt": FilterField(lambda job: call.timestamp(job.started_at), COMPARISONS),
-        "completedAt": FilterField(lambda job: call.timestamp(job.ended_at), COMPARISONS),
     }
-    jobs = select(call, jobs_of_site(call), fields)
+    by_end = call.switches.completed_at_filter
+    if by_end == "works":
+        fields["completedAt"] = FilterField(lambda job: call.timestamp(job.ended_at), COMPARISONS)
+    elif by_end == "empty":
+        fields["completedAt"] = FilterField(lambda job: None, COMPARISONS)
+    jobs = select(call, jobs_of_site(call), fields, ["completedAt"] if by_end == "ignored" else [])
     return paged(call, "backgroundJobs", jobs, partial(_list_row, call))
 
 

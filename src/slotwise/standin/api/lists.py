@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from xml.etree.ElementTree import Element
@@ -39,9 +39,16 @@ def conditions(call: ApiCall) -> list[tuple[str, str, str]]:
     return re.findall(term, text)
 
 
-def select(call: ApiCall, items: Iterable[T], fields: Mapping[str, FilterField[T]]) -> list[T]:
+def select(
+    call: ApiCall,
+    items: Iterable[T],
+    fields: Mapping[str, FilterField[T]],
+    ignored: Container[str] = (),
+) -> list[T]:
     chosen = list(items)
     for name, op, text in conditions(call):
+        if name in ignored:
+            continue
         field = fields.get(name)
         if field is None or op not in field.operators:
             raise ApiError(400065, f"'{name}' cannot be filtered with '{op}'.")
