@@ -13,6 +13,7 @@ from slotwise.services.setup import editing, spelling
 from slotwise.store.backups import records
 from slotwise.store.backups.folder import Occasion
 from slotwise.store.backups.records import BackupRecord
+from slotwise.store.tables.ended_jobs import ended_jobs
 from slotwise.store.tables.work import runs, usage
 from tests.access.forms import PASSWORD, is_signed_in, sign_in
 from tests.support.editing import (
@@ -179,13 +180,17 @@ def test_the_settings_effects_count_what_is_lost(tmp_path):
             server.result(server.post("/runs", names=["fin/old"])[0])
         with server.backend.database.write() as transaction:
             transaction.connection.execute(update(runs).filter_by(id=1).values(ended_at=1.0))
+            for id, ended_at in enumerate([1.0, 2.0, time.time()]):
+                job = {"environment": "prod", "site": "fin", "job": {}, "created_at": 0.0}
+                row = insert(ended_jobs).values(job_id=str(id), ended_at=ended_at, **job)
+                transaction.connection.execute(row)
             for name in "abc":
                 records.add(transaction, BackupRecord(name, 0.0, Occasion.SCHEDULED, "n", name, 1))
         no_mail = dict.fromkeys(("notifications.mail.host", "notifications.mail.from"), "")
         typed = {"purge": "30d", "backups.keep": "2", **no_mail}
         mailed, purged, rotated = effects_shown(submit(admin, SETTINGS_PAGE, typed))
         assert "1 subscription will fail: fin/news." in mailed
-        assert "Today that is 1 run." in purged and "the 2 oldest" in rotated
+        assert "Today that is 1 run and 2 external jobs." in purged and "the 2 oldest" in rotated
 
 
 def test_a_silent_tableau_does_not_hold_up_a_save(server, admin, monkeypatch):

@@ -33,7 +33,7 @@ from slotwise.store.accounts.clients import issued_clients
 from slotwise.store.accounts.users import all_users
 from slotwise.store.backups import records
 from slotwise.store.backups.folder import Occasion
-from slotwise.store.runs.purge import count_runs_before
+from slotwise.store.runs import purge
 
 _MAX_NAMED = 5
 
@@ -252,16 +252,18 @@ def _mail_removed(edit: _Edit) -> Iterator[Effect]:
         yield _effect("mail", "", len(broken), text)
 
 
-def _runs_purged(edit: _Edit) -> Iterator[Effect]:
+def _history_purged(edit: _Edit) -> Iterator[Effect]:
     was_s, after_s = purge_after_s(edit.old_documents), purge_after_s(edit.new_documents)
     if after_s and after_s < (was_s or NEVER):
         with edit.backend.database.read() as connection:
-            count = count_runs_before(connection, edit.live.now - after_s)
+            runs = purge.count_before(connection, purge.RUNS, edit.live.now - after_s)
+            jobs = purge.count_before(connection, purge.EXTERNAL_JOBS, edit.live.now - after_s)
         text = (
-            f"Runs that ended over {format_duration(after_s)} ago are deleted with their logs, "
-            f"once a backup holds them. Today that is {pluralize(count, 'run')}."
+            f"Runs, with their logs, and external jobs that ended over {format_duration(after_s)} "
+            f"ago are deleted once a backup holds them. Today that is {pluralize(runs, 'run')} and "
+            f"{pluralize(jobs, 'external job')}."
         )
-        yield _effect("purge", "", count, text)
+        yield _effect("purge", "", runs + jobs, text)
 
 
 def _backups_lost(edit: _Edit) -> Iterator[Effect]:
@@ -333,7 +335,7 @@ _FINDERS: tuple[Callable[[_Edit], Iterator[Effect]], ...] = (
     _firings_moved,
     _deadlines_moved,
     _mail_removed,
-    _runs_purged,
+    _history_purged,
     _backups_lost,
 )
 

@@ -37,8 +37,8 @@ def has_any_before(connection: Connection, table: History, cutoff: Instant) -> b
     return connection.scalar(select(1).where(table.c.ended_at < cutoff).limit(1)) is not None
 
 
-def count_runs_before(connection: Connection, cutoff: Instant) -> int:
-    return connection.scalar(select(func.count()).where(runs.c.ended_at < cutoff)) or 0
+def count_before(connection: Connection, table: History, cutoff: Instant) -> int:
+    return connection.scalar(select(func.count()).where(table.c.ended_at < cutoff)) or 0
 
 
 def backed_up_until(
