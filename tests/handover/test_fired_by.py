@@ -46,3 +46,12 @@ def test_a_site_that_cannot_be_read_stays_as_it_was_last_seen(bench):
     before = look(bench)
     bench.tableau.inject(Fault("list_extract_tasks", times=math.inf, code=500000))
     assert sides(bench, look(bench, before)) == {"Orders": "tableau"}
+
+
+def test_what_a_sync_has_disabled_is_no_fault(bench):
+    task = bench.refresh(bench.schedule())
+    bench.take()
+    bench.cut_over()
+    bench.timetable.remove(task)
+    bench.sync()
+    assert sides(bench, look(bench)) == {"Orders": "retired"}

@@ -171,6 +171,7 @@ def test_a_task_that_was_deleted_here_stays_deleted_and_reported(bench, orders):
     bench.edit(Key("task", ORDERS), None)
     for _ in range(2):
         bench.rig.now += 60 * DAY
+        assert "add --overwrite" in bench.read().file  # an import that is not applied
         synced = bench.sync()
         with bench.rig.database.write() as transaction:
             forget_unused_records(transaction, (), bench.now() - 30 * DAY)

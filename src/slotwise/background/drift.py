@@ -1,5 +1,6 @@
 """Syncs with each Tableau, which also checks for drift and reports each finding once."""
 
+import contextlib
 import logging
 from collections.abc import Callable
 
@@ -89,9 +90,12 @@ class DriftWatcher(BackgroundLoop):
             return drift.load_drift(connection)
 
     def _tick(self) -> float:
-        # An edit may have put a finding right, and it should then not stay on the page.
         is_edited = self._backend.snapshots.definitions().revision != self._revision
+        # An edit may have put a finding right, and it should then not stay on the page.
         wait_s = _AFTER_EDIT_S if is_edited and self._findings() else self._wait_s
+        if is_edited:  # it may have applied an import
+            with contextlib.suppress(Refusal):
+                seed_estimates(self._backend, _SYNC)
         if 0 <= (since_s := self._database.now() - self._checked_at) < wait_s:
             return wait_s - since_s
         try:

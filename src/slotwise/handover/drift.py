@@ -113,8 +113,8 @@ def left_by_sync(
         yield DetectedDrift(id, key.name, detail, settles=[key.name], tell_after_s=0.0)
     if names := [key.name for key in plan.held]:
         detail = (
-            f"Tableau no longer runs {pluralize(len(names), 'task')}: {listed(names)}. Slotwise "
-            "goes on running them until an admin chooses."
+            f"Tableau no longer runs {pluralize(len(names), 'task')}: {listed(names)}. That may "
+            "only be tidying up, so Slotwise goes on running this work until an admin chooses."
         )
         yield DetectedDrift(
             HELD, pluralize(len(names), "task"), detail, settles=names, tell_after_s=0.0

@@ -16,6 +16,7 @@ class FiredBy(StrEnum):
     UNKNOWN = "unknown"
     TABLEAU = "tableau"
     SLOTWISE = "slotwise"
+    RETIRED = "retired"  # nobody, since Tableau has deleted or suspended it
 
 
 class TaskFiring(NamedTuple):
@@ -56,6 +57,8 @@ def firings_by_schedule(
         if schedule and schedule.active:
             why = f"'{schedule.name}' is active in Tableau, so Slotwise stands down."
             return TaskFiring(key.name, FiredBy.TABLEAU, why if is_cut_over else "")
+        if "enabled" in body and "enabled" in (ours.base(key, ours.id_of(key)) or {}):
+            return TaskFiring(key.name, FiredBy.RETIRED, "It was deleted or suspended in Tableau.")
         if is_cut_over:
             why = _why_not_here(ours, body, is_off=is_off)
             return TaskFiring(key.name, FiredBy.NOBODY if why else FiredBy.SLOTWISE, why)

@@ -44,6 +44,10 @@ from slotwise.handover.survey import (
 from slotwise.handover.unlisted import UnlistedWork
 from slotwise.tableau.scheduled_work import LinkedTask, TableauSubscription, TableauTask
 
+_WAS_DELETED = Wording(
+    "It was deleted here. If `slotwise apply` keeps it so, add --overwrite to bring it back.",
+    "It was deleted here, and this brings it back.",
+)
 _PLACEHOLDER_NAME = "a draft that no task is named after"
 
 
@@ -266,7 +270,8 @@ class Importer:
         else:
             self._check_new(entry, body)
             key = Key(section, f"{entry.site}/{self._names[entry.site].take(*draft.names)}")
-            for caveat in draft.caveats:
+            was_deleted = self._reconciler.remember_if_deleted(entry.work.id)
+            for caveat in [*draft.caveats, *([_WAS_DELETED] if was_deleted else [])]:
                 self._note(Level.CHECK, key.name, caveat)
             self._note_doubt(key, entry, body)
             body["imported"] |= content_tie(content_of(body), draft.content_id)
@@ -301,14 +306,13 @@ class Importer:
 
     def _check_new(self, entry: SurveyEntry, body: Body) -> None:
         """Refuse to add, with nobody to review it, work that might not be what its owner meant."""
+        work, catalog = entry.work, self._survey.catalogs[entry.site]
+        was_deleted = self._reconciler.remember_if_deleted(work.id)
         if self._choices.is_reviewed:
             return
-        work, catalog = entry.work, self._survey.catalogs[entry.site]
-        record = self._imported_work.record(work.id)
         if not is_shared(entry.schedule_id):
             raise NotImportable("Tableau runs it.")
-        if record and record.applied_in is not None:
-            self._reconciler.remember(record)
+        if was_deleted:
             raise NotImportable("It was deleted here. To retire it, import it and disable it.")
         if entry.schedule_id not in self.schedules.names:
             raise NotImportable("Its schedule has no times here.")

@@ -49,7 +49,7 @@ class Reconciler:
         self.winner = winner
         self._imported_work, self._stored, self._now = imported_work, imported_work.documents, now
         self._readings: dict[Key, _Reading] = {}
-        self._of_deleted: list[ImportRecord] = []
+        self._of_deleted: dict[str, ImportRecord] = {}
 
     def add(self, key: Key, theirs: Version) -> None:
         self.documents[key] = theirs.body
@@ -80,9 +80,12 @@ class Reconciler:
         """Overrule a merge that disables it, as if an admin had enabled it again afterwards."""
         self._put(key, _with_keys(["enabled"], {}, self.documents.pop(key)))
 
-    def remember(self, record: ImportRecord) -> None:
-        """Keep the record of work that was deleted here, for as long as Tableau has that work."""
-        self._of_deleted.append(replace(record, read_at=self._now))
+    def remember_if_deleted(self, id: str) -> bool:
+        """Whether work that is not here once was. That is kept for as long as Tableau has it."""
+        if (record := self._imported_work.record(id)) is None or record.is_offer:
+            return False
+        self._of_deleted[id] = replace(record, digest=NO_OFFER, read_at=self._now)
+        return True
 
     def is_read_in_full(self, key: Key) -> bool:
         """Whether Tableau showed all that it ever does of it, so that any conflict was found."""
@@ -90,7 +93,7 @@ class Reconciler:
         return reading is not None and not set(reading.theirs.unknown) - _OFTEN_UNKNOWN
 
     def records(self) -> list[ImportRecord]:
-        records = list(self._of_deleted)
+        records = list(self._of_deleted.values())
         for key, reading in self._readings.items():
             edit = self.documents.get(key)
             if reading.base_until_then is not None:

@@ -88,6 +88,7 @@ def file_text(environment: str, documents: Documents, notes: list[Note], startin
     lines = [
         f"Imported from Tableau, for the environment {printable_line(environment)}.",
         "It holds only what is new or has changed, so apply it without --prune.",
+        "Do not apply it again after a later import, whose changes it would undo.",
         describe_firing(starting),
     ]
     for level in Level:

@@ -59,6 +59,8 @@ class ScheduleImporter:
             if self._imported_work.is_cut_over(schedule.id) and self._was_enabled(schedule.id):
                 body.pop("enabled", None)
             self._reconciler.add(key, Version(body))
+            if key.name != cleaned_name(schedule.name):
+                self._note(Level.CHECK, about, f"Its name is taken, so here it is '{key.name}'.")
         self.names[schedule.id] = key.name
         self._tied.add(key.name)
 

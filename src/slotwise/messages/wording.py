@@ -155,7 +155,7 @@ _WORDINGS = {
         "Drift from Tableau",
         "Tableau and Slotwise disagree on {name}",
         "Tableau and Slotwise disagree on {count} schedules or tasks",
-        "This work fires twice, or not at all, until an admin acts. Each finding is told once.",
+        "An admin needs to put this right. Each finding is told once.",
         (),
         page="admin/handover",
     ),

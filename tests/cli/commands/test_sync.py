@@ -160,7 +160,7 @@ def test_a_rollback_warns_first_of_a_chain_that_was_made_here(slotwise, server, 
     chain = {"steps": ["D0", "D1"], "schedule": "Nightly"}
     server.apply(json.dumps({"sites": {"fin": {"chains": {"Mine": chain}}}}))
     out = succeeds(slotwise("tableau", "rollback", "--dry-run"))
-    assert "Warning: The chain fin/Mine was made in Slotwise, and runs fin/D0; fin/D1" in out
+    assert "Warning: The chain fin/Mine was made in Slotwise, and also runs fin/D0; fin/D1" in out
 
 
 @pytest.mark.parametrize("failing", ["list_content", "list_extract_tasks"])

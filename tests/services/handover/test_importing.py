@@ -266,3 +266,19 @@ def test_errands_are_bounded_and_one_whose_node_fell_silent_has_failed(server):
     eventually(
         lambda: all(it.ended and not it.error for it in errands.list_errands(backend, ADMIN))
     )
+
+
+def test_an_import_that_is_applied_as_a_file_sets_the_estimates_without_waiting_for_a_sync(
+    server, tableau, orders
+):
+    backend, job = server.backend, tableau.submit(orders.content)
+    eventually(lambda: job.ended_at)
+    watcher = DriftWatcher(backend, lambda: True)
+    watcher._tick()
+    server.apply(importing.import_report(backend, ADMIN, read(backend)).file)
+    lists = tableau.counts["list_extract_tasks"]
+
+    watcher._tick()
+
+    assert ORDERS.name in backend.snapshots.latest().board.queues["prod"].estimates.known
+    assert tableau.counts["list_extract_tasks"] == lists

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from slotwise.handover.drift import DUPLICATE
+from slotwise.handover.drift import DUPLICATE, HELD
 from slotwise.handover.fired_by import FiredBy, firings_by_schedule
 from slotwise.handover.imported_work import ImportedWork, describe_duplicates
 from slotwise.handover.names import listed
@@ -39,6 +39,7 @@ class DriftView(View):
     detail: str
     found_at: Time
     settles: list[str] | None  # the names to give to a sync's `keep` or `take`
+    disables: bool  # whether taking Tableau's side disables them
 
 
 class HandoverView(View):
@@ -58,7 +59,17 @@ def handover_state(backend: Backend, caller: Caller) -> HandoverView:
     return HandoverView(
         environments=environments,
         schedules=schedules,
-        drift=[DriftView.model_validate(it) for it in findings if not it.key.startswith(DUPLICATE)],
+        drift=[
+            DriftView(
+                environment=it.environment,
+                detail=it.detail,
+                found_at=it.found_at,
+                settles=it.settles,
+                disables=it.key == HELD,
+            )
+            for it in findings
+            if not it.key.startswith(DUPLICATE)
+        ],
         duplicates=[
             describe_duplicates(keys) for it in imported for keys in it.duplicates.values()
         ],
@@ -71,7 +82,8 @@ def _schedules(backend: Backend, caller: Caller, ours: ImportedWork) -> Iterator
     is_enabled = backend.setup().environments[ours.environment].enabled
     is_off = not is_enabled or server_state(backend, caller).switched_off
     firings = firings_by_schedule(ours, seen, is_off=is_off)
-    for id, keys in ours.by_schedule.items():
+    for id in ours.by_schedule.keys() | ours.cut_over:
+        keys = ours.by_schedule.get(id, [])
         yield ImportedSchedule(
             environment=ours.environment,
             id=id,
@@ -83,8 +95,9 @@ def _schedules(backend: Backend, caller: Caller, ours: ImportedWork) -> Iterator
             seen_at=seen[id].seen_at if id in seen else None,
             tasks=[ImportedTask(**it._asdict()) for it in firings.get(id, ())],
             chained=[
-                f"The chain {chain.name} was made in Slotwise, and runs "
-                f"{listed([it.name for it in steps])} even while Tableau has this schedule."
+                f"The chain {chain.name} was made in Slotwise, and also runs "
+                f"{listed([it.name for it in steps])}. It goes on while Tableau has this schedule, "
+                "so both sides then run that work."
                 for chain, steps in ours.native_chains(id).items()
             ],
         )

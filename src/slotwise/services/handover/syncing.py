@@ -221,7 +221,7 @@ def _report(
     unread += [f"{site}: {it}" for site, each in survey.catalogs.items() for it in each.errors]
     findings = _findings(reading, applied=True)  # the changes are listed by themselves
     news = {key for key, it in plan.edits.items() if is_news(ours.documents.get(key), it)}
-    shown = [_without_path(it) for it in changes if (it.section, it.name) in news]
+    shown = [_without_ids(it) for it in changes if (it.section, it.name) in news]
     return SyncReport(
         environment=ours.environment,
         applied=applied,
@@ -235,7 +235,7 @@ def _report(
     )
 
 
-def _without_path(change: definitions.ChangeView) -> definitions.ChangeView:
-    """The path under `imported` only repeats the task's own."""
-    fields = [it for it in change.fields if it.field != "imported.path"]
+def _without_ids(change: definitions.ChangeView) -> definitions.ChangeView:
+    """Tableau's ids say nothing to a reader, unless they are all that has changed."""
+    fields = [it for it in change.fields if not it.field.startswith("imported.")] or change.fields
     return change.model_copy(update={"fields": fields})

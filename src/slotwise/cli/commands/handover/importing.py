@@ -106,7 +106,8 @@ def _print_report(report: Json, file: Path, history: Path) -> None:
         if len(notes) > _MAX_SHOWN:
             say(f"  and {len(notes) - _MAX_SHOWN:,} more, listed in {file}")
     compared = [each["agrees"] for each in report["firings"] if each["agrees"] is not None]
-    say(f"Next firings agree for {sum(compared):,} of {pluralize(len(compared), 'schedule')}.")
+    if compared:
+        say(f"Next firings agree for {sum(compared):,} of {pluralize(len(compared), 'schedule')}.")
     added = ", ".join(pluralize(count, section) for section, count in report["added"].items())
     say(f"New: {added}. Changed: {report['changed']:,}. Already here: {report['unchanged']:,}.")
     if report["jobs"]:
