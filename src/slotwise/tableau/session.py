@@ -265,8 +265,8 @@ class Session:
                 refusal = str(error)
             if self._sites and self._works_elsewhere(refusal):
                 reason = (
-                    f"{refusal} Signing in works on other sites, so check this site's content URL "
-                    "and that the user belongs to it."
+                    f"{refusal.rstrip('.')}. Signing in works on other sites, so check this site's "
+                    "content URL and that the user belongs to it."
                 )
                 self._refusing_sites[site] = reason
                 raise TableauRefused(reason)
