@@ -19,6 +19,7 @@ SITE, TASK, CHAIN = "hushed", "payroll", "monthend"
 SPARE_TASK = "bonuses"  # in no chain, so that it can be deleted
 WORK = f"{SITE}/{TASK}"
 ENVIRONMENT, SPARE_ENVIRONMENT, TABLEAU = "etl", "spare", "prod"
+SPARE_SOURCE = "spare-source"
 SCHEDULE, SPARE_SCHEDULE = "yearly", "unused"
 USER, CLIENT = "zebedee", "pipeline"
 RUN, LIVE_RUN = "{run_id}", "{live_run_id}"  # one that failed, and one that waits

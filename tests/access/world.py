@@ -143,6 +143,7 @@ def _file(tableau, latch):
                 table.SPARE_ENVIRONMENT: local,
                 table.TABLEAU: tableau,
             },
+            "sources": {table.SPARE_SOURCE: {"concurrent": 2}},
             "schedules": {
                 table.SCHEDULE: {"cron": "0 0 29 2 *"},
                 table.SPARE_SCHEDULE: {"daily": "05:00"},

@@ -111,11 +111,11 @@ def test_resolving_the_changes_equals_resolving_all_and_keeps_the_rest(setup, te
 
 @pytest.mark.parametrize(("key", "model"), [(LOAD, TaskOptions), (MORNING, ChainSpec)])
 def test_every_option_but_the_description_reaches_the_core(setup, key, model):
-    documents = applied(ESTATE)
+    documents, options = applied(ESTATE), RELEASE_OPTIONS | {"reads": ["erp"]}
     ignored = [
         option
         for option in keys_of(model)
-        if resolve(documents | {key: documents[key] | {option: RELEASE_OPTIONS[option]}}) == setup
+        if resolve(documents | {key: documents[key] | {option: options[option]}}) == setup
     ]
     assert ignored == ["description"]
 

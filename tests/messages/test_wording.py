@@ -28,6 +28,8 @@ EXPECTED = {
     Cause.FILE_CONFLICT: (None, "/admin/file"),
     Cause.ROUTE_BACK: (None, "/admin/settings"),
     Cause.SITE_UNREAD: ("environments", "/admin/environments"),
+    Cause.SOURCE_DOWN: ("sources", "/sources?site=finance"),
+    Cause.SOURCE_UP: ("sources", "/sources?site=finance"),
     Cause.ENVIRONMENT_DOWN: ("environments", "/admin/environments"),
     Cause.ENVIRONMENT_UP: ("environments", "/admin/environments"),
 }

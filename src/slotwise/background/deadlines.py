@@ -23,6 +23,8 @@ _CAUSES = {
     Reason.PAUSED: "it is paused",
     Reason.SWITCHED_OFF: "Slotwise, or its environment, is switched off",
     Reason.SERVER_DOWN: "its environment does not answer",
+    Reason.SOURCE_DOWN: "a source that it reads is down",
+    Reason.SOURCE_CLOSED: "a source that it reads is closed or paused",
     Reason.DAILY_LIMIT: "its site will have used its daily hours, so it will be cancelled",
     Reason.EXPIRED: "it will wait so long that it expires",
     Reason.TIMEOUT: "it will be stopped at its timeout",
@@ -96,7 +98,8 @@ def _needs_warning(run: ExpectedRun, now: Instant) -> bool:
     assert run.ready_by is not None
     if run.reason is Reason.WATCH_ONLY:
         return False
-    if run.reason is Reason.SERVER_DOWN and run.queued_at > now + OUTAGE_HORIZON_S:
+    is_outage = run.reason in (Reason.SERVER_DOWN, Reason.SOURCE_DOWN)
+    if is_outage and run.queued_at > now + OUTAGE_HORIZON_S:
         return False
     return run.late and now - DAY < run.ready_by <= now + WARN_WITHIN_S
 

@@ -15,6 +15,7 @@ from slotwise.config.settings.access import Access
 from slotwise.config.settings.housekeeping import Backups, Purge
 from slotwise.config.settings.nodes import Nodes
 from slotwise.config.settings.notifications import Addresses, Notifications
+from slotwise.config.sources import SourceSpec
 from slotwise.config.tasks import ChainSpec, task_spec
 
 
@@ -38,6 +39,7 @@ class SiteSpec(Model):
 _READERS: dict[str, Callable[[object], Model]] = {
     "settings": partial(validate_as, Settings),
     "environment": environment_spec,
+    "source": partial(validate_as, SourceSpec),
     "schedule": partial(validate_as, ScheduleSpec),
     "site": partial(validate_as, SiteSpec),
     "task": task_spec,
@@ -52,7 +54,7 @@ def clean_key(key: Key) -> Key:
             return SETTINGS
         case "environment" | "schedule":
             return Key(key.section, values.name(key.name))
-        case "site":
+        case "site" | "source":
             return Key(key.section, values.work_name(key.name))
         case "task" | "chain":
             site, slash, name = key.name.partition("/")

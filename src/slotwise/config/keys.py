@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from slotwise.config.errors import KeyPath
 
-SECTIONS = ("settings", "environment", "schedule", "site", "task", "chain")
+SHARED_SECTIONS = ("environment", "source", "schedule")  # named, and of no site
 WORK_SECTIONS = ("task", "chain")  # these two share their names
+SECTIONS = ("settings", *SHARED_SECTIONS, "site", *WORK_SECTIONS)
 # Each key of these is a definition of its own to a file, which may name some and leave the rest.
 # A file that only adds a task names its site, and must not clear the site's addresses.
 SPLIT_SECTIONS = ("settings", "site")

@@ -45,6 +45,9 @@ class ReferenceChecker:
                 yield from access_problems(self._merged)
             case "environment":
                 yield from shared_token_problems(key, self._merged)
+            case "source":
+                if any("timezone" not in it | self._settings for it in body.get("closed", ())):
+                    yield from self._missing_zone("closed", "a closure")
             case "schedule":
                 yield from self._id_checker.problems(key)
             case "site":
@@ -53,6 +56,7 @@ class ReferenceChecker:
             case "task":
                 yield from self._runnable(key, body, other_section="chain")
                 yield from self._environment(body)
+                yield from self._sources(body)
                 yield from self._render_checker.problems(key.site or "", body)
             case "chain":
                 yield from self._runnable(key, body, other_section="task")
@@ -109,6 +113,11 @@ class ReferenceChecker:
             runs_no = f"{quoted(key.name)} is a {type_name} environment, and runs no"
             cause = Wording(f"{runs_no} `{kind_key}`", f"{runs_no} {plural_of_kind(kind)}")
             yield Problem(("environment",), None, cause, f"Name one of type {able}.")
+
+    def _sources(self, task: Body) -> Iterator[Problem]:
+        for name in dict.fromkeys(it.partition("/")[0] for it in task.get("reads", ())):
+            if (source := Key("source", name)) not in self._merged:
+                yield self._missing(source, ("reads",))
 
     def _steps(self, chain: Key, body: Body) -> Iterator[Problem]:
         for index, step in enumerate(body["steps"]):

@@ -9,8 +9,9 @@ from slotwise.config.environments.registry import EnvironmentSpec, environment_s
 from slotwise.config.fields.model import own_keys
 from slotwise.config.keys import SETTINGS, Body, Documents, Key, default_zone
 from slotwise.config.schedules import ScheduleSpec
+from slotwise.config.sources import SourceSpec
 from slotwise.config.tasks import ChainSpec, TaskOptions
-from slotwise.core.model.setup import Chain, Environment, Schedule, Setup, Task
+from slotwise.core.model.setup import Chain, Environment, Schedule, Setup, Source, Task
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
     """
     environments, schedules = dict(previous.environments), dict(previous.schedules)
     tasks, chains, sites = dict(previous.tasks), dict(previous.chains), set(previous.sites)
+    sources = dict(previous.sources)
     resolver = _Resolver(documents)
     for key in (*keys, *_dependents(previous, keys)):
         name, body = key.name, documents.get(key)
@@ -36,16 +38,21 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
                 _put(chains, name, None if body is None else resolver.chain(name, body))
             case "schedule":
                 _put(schedules, name, None if body is None else resolver.schedule(name, body))
+            case "source":
+                _put(sources, name, None if body is None else resolver.source(name, body))
             case "environment":
                 _put(environments, name, None if body is None else resolver.environment(name))
             case "site":
                 (sites.discard if body is None else sites.add)(name)
-    return Setup(environments, schedules, frozenset(sites), tasks, chains)
+    return Setup(environments, schedules, frozenset(sites), tasks, chains, sources=sources)
 
 
 def _dependents(previous: Setup, keys: Collection[Key]) -> list[Key]:
     """The definitions that take their time zone or their Tableau site from one of `keys`."""
-    found = [Key("schedule", name) for name in previous.schedules] if SETTINGS in keys else []
+    found = []
+    if SETTINGS in keys:
+        found += [Key("schedule", name) for name in previous.schedules]
+        found += [Key("source", name) for name in previous.sources]
     if any(key.section in ("settings", "schedule") for key in keys):
         found += [Key("task", it.name) for it in previous.tasks.values() if it.ready_by]
         found += [Key("chain", it.name) for it in previous.chains.values() if it.ready_by]
@@ -91,6 +98,9 @@ class _Resolver:
 
     def schedule(self, name: str, body: Body) -> Schedule:
         return ScheduleSpec.model_validate(body).resolved(name, self._default_zone)
+
+    def source(self, name: str, body: Body) -> Source:
+        return SourceSpec.model_validate(body).resolved(name, self._default_zone)
 
     def task(self, name: str, body: Body) -> Task:
         options = _task_options(body)

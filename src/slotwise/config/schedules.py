@@ -85,8 +85,8 @@ class CatchUp(Model):
     unless_next_within_s: DurationOrZero = Field(default=4 * HOUR, alias="unless_next_within")
 
 
-class ScheduleSpec(Model):
-    """One entry of `schedules`, with exactly one pattern."""
+class PatternSpec(Model):
+    """The keys that say when something recurs. They give exactly one pattern."""
 
     every_s: Annotated[Seconds, duration_between("1s", "24h")] | None = Field(
         default=None, alias="every"
@@ -98,10 +98,6 @@ class ScheduleSpec(Model):
     between: _Window | None = None
     days: Annotated[list[int | str] | None, BeforeValidator(_days)] = None
     timezone: ZoneName | None = None
-    serial: bool = False
-    enabled: bool = True
-    catch_up: CatchUp = CatchUp()
-    imported: ImportedSchedule | None = None
 
     @model_validator(mode="after")
     def _one_pattern(self) -> Self:
@@ -133,6 +129,15 @@ class ScheduleSpec(Model):
         if self.every_s:
             return Every(zone, int(self.every_s), self.between, weekdays)
         return Daily(zone, self.daily or self.weekly or frozenset(), weekdays)
+
+
+class ScheduleSpec(PatternSpec):
+    """One entry of `schedules`."""
+
+    serial: bool = False
+    enabled: bool = True
+    catch_up: CatchUp = CatchUp()
+    imported: ImportedSchedule | None = None
 
     def resolved(self, name: str, default_zone: str) -> Schedule:
         return Schedule(

@@ -25,6 +25,7 @@ from slotwise.config.fields.values import (
 )
 from slotwise.config.imported import Imported, content_id
 from slotwise.config.keys import Body
+from slotwise.config.sources import Reads
 from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES, Work, kind_key_of
 from slotwise.core.model.recurrence import format_time
 from slotwise.core.model.setup import CRITICAL_PRIORITY, Chain, Deadline, Kind, Step, Task
@@ -81,6 +82,7 @@ class TaskOptions(_Runnable):
     retries: Annotated[int, whole_between(0, 100)] = 0
     retry_delay_s: DurationOrZero = Field(default=30.0, alias="retry_delay")
     immediate: bool = False
+    reads: Reads = Field(default=[])
 
     def resolved(self, name: str, body: Body, environment: BaseEnvironment, zone: ZoneInfo) -> Task:
         """Make the core's task from these options and the work in `body`, its stored document.
@@ -105,6 +107,7 @@ class TaskOptions(_Runnable):
             incremental=body.get("mode") == "incremental",
             timeout_s=self.timeout_s,
             immediate=self.immediate,
+            reads=tuple(self.reads),
             retries=self.retries,
             retry_delay_s=self.retry_delay_s,
         )

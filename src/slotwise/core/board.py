@@ -15,10 +15,12 @@ from slotwise.core.constraints import CONSTRAINTS
 from slotwise.core.constraints.base import Constraint, ConstraintList
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.estimates import Durations, Estimates
+from slotwise.core.model.hosts import Connections
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import MIN_OVERDUE_S, AttemptRecord, Run
 from slotwise.core.model.setup import Chain, Environment, Kind, Setup, Task
+from slotwise.core.model.sources import SourceState, SuspectFailure
 from slotwise.core.model.state import (
     Changes,
     EnvironmentState,
@@ -31,6 +33,7 @@ from slotwise.core.model.status import ACTIVE, Reason, Status, Trigger
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.core.queue.external_jobs import ExternalJobs
 from slotwise.core.queue.timers import Timers
+from slotwise.core.source_map import SourceMap
 
 _RUN_FIELDS = attrgetter(*Run.__slots__)
 
@@ -41,6 +44,8 @@ class Alarm(Enum):
     TIMEOUT = auto()  # an attempt reaches its timeout
     OVERDUE = auto()  # an attempt may be taking too long
     DEADLINE = auto()  # the deadline of a task or chain is too far past to matter
+    CLOSURE = auto()  # a source closes or opens
+    SOURCE = auto()  # a source's next trial is due, or a failure has been in doubt long enough
 
 
 class Board:
@@ -72,10 +77,13 @@ class Board:
         self.deferrals: Timers[str] = Timers()
         self.alarms: Timers[tuple[Alarm, str]] = Timers()
         # These wait for `scheduler.follow_up`, so that no rule has to call back into another.
+        self.failed_attempts: deque[tuple[Run, AttemptRecord]] = deque()  # of runs with sources
         self.ended: deque[Run] = deque()
         self.changed_chains: dict[int, Run] = {}  # chain runs whose steps have changed status
 
         self._stored = stored
+        self.suspects = {it.name: it.suspect for it in stored.tasks.values() if it.suspect}
+        self.source_map = SourceMap(self.setup, self._connections_of)
         self.constraints = ConstraintList(constraint(self) for constraint in constraints)
         for environment in setup.environments.values():
             self.add_queue(environment)
@@ -103,6 +111,19 @@ class Board:
         """Whether the run's task or chain has been deleted."""
         return self.definition_of(run) is None
 
+    def has_record(self, run: Run) -> bool:
+        """Whether the run is of a task or chain whose health is kept."""
+        return not (run.ad_hoc or self.is_orphan(run))
+
+    def is_live(self, name: str) -> bool:
+        """Whether a task or chain has a run that has not ended."""
+        return name in self.waiting or name in self.active or name in self.chain_runs
+
+    def waiting_on(self, source: str) -> list[Run]:
+        """The waiting runs that use a source."""
+        in_queues = (queue.waiting_by_source.get(source, {}) for queue in self.queues.values())
+        return [run for runs in in_queues for run in runs.values()]
+
     def task_runs_of(self, run: Run) -> list[Run]:
         """A task's run itself, or the live runs of the step that a chain's run is at."""
         if run.progress is None:
@@ -125,6 +146,12 @@ class Board:
     def environment_state(self, name: str) -> EnvironmentState:
         return self._stored.environments.get(name) or EnvironmentState(name)
 
+    def source_state(self, name: str) -> SourceState:
+        return self._stored.sources.get(name) or SourceState(name)
+
+    def source_states(self) -> Iterable[SourceState]:
+        return self._stored.sources.values()
+
     # Changing things.
 
     def change_task(self, name: str) -> TaskState:
@@ -133,7 +160,30 @@ class Board:
 
     def replace_task_state(self, state: TaskState) -> TaskState:
         self._stored.tasks[state.name] = self.changes.tasks[state.name] = state
+        if state.suspect:
+            self.suspects[state.name] = state.suspect
+        else:
+            self.suspects.pop(state.name, None)
         return state
+
+    def set_suspect(self, name: str, failure: SuspectFailure | None) -> None:
+        state = self.task_state(name)
+        state.suspect = failure
+        self.replace_task_state(state)
+
+    def change_source(self, name: str) -> SourceState:
+        """The state of a source, for the caller to change. It will be stored."""
+        return self.replace_source_state(self.source_state(name))
+
+    def replace_source_state(self, state: SourceState) -> SourceState:
+        self._stored.sources[state.name] = self.changes.sources[state.name] = state
+        return state
+
+    def map_sources(self) -> None:
+        """Work out afresh what uses each source, after an edit or a change of connections."""
+        self.source_map = SourceMap(self.setup, self._connections_of)
+        for queue in self.queues.values():
+            self.constraints.on_external_jobs(queue.external_jobs, queue)
 
     def reset_task(self, name: str) -> None:
         """Forget a deleted task. Only its cursor stays, so that no firing is made twice."""
@@ -308,6 +358,10 @@ class Board:
             self._note_usage(queue)
         changes, self.changes = self.changes, Changes()
         return changes
+
+    def _connections_of(self, name: str) -> Connections | None:
+        state = self._stored.tasks.get(name)
+        return state.connections if state else None
 
     def _note_usage(self, queue: EnvironmentQueue) -> None:
         for (site, start), seconds in queue.usage.unsaved_s.items():

@@ -49,6 +49,11 @@ def shift_times(stored: StoredState, by_s: float, now: Instant, *, is_exact: boo
     for environment in stored.environments.values():
         _shift_environment(environment, by_s, now)
         changes.environments[environment.name] = environment
+    for source in stored.sources.values():
+        _shift(source, ["down_since", "up_since", "trial_since", "next_trial_at"], by_s)
+        source.tried_at = {name: at + by_s for name, at in source.tried_at.items()}
+        source.reservations = []  # they are made again
+        changes.sources[source.name] = source
     undone = undo_rewinds(stored, now).tasks
     for task in stored.tasks.values():
         if (moved := _shifted_task(undone.get(task.name, task), by_s, now)) != task:
@@ -139,6 +144,9 @@ def _shift_environment(state: EnvironmentState, by_s: float, now: Instant) -> No
 def _shifted_task(state: TaskState, by_s: float, now: Instant) -> TaskState:
     state = replace(state, succeeded_at=state.succeeded_at and min(state.succeeded_at, now))
     _shift(state, ["suspended_at", "tried_at"], by_s)
+    if state.suspect:
+        state.suspect = replace(state.suspect)
+        _shift(state.suspect, ["at", "tell_by"], by_s)
     if state.cursor > now + LONGEST_HOLD_S:
         state.rewound = Rewind(state.cursor, now)
         state.cursor, state.rewinds = now, state.rewinds + 1

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from slotwise.core import renaming, scheduler
 from slotwise.core.board import Board
-from slotwise.core.lifecycle import attempts, chains, firing, waiting
+from slotwise.core.lifecycle import attempts, chains, firing, source_use, waiting
 from slotwise.core.model.clock import NEVER
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.refusals import Conflict
@@ -30,6 +30,7 @@ def apply_setup(board: Board, new: Setup, renames: Renames | None = None) -> Non
     scheduler.follow_up(board)
     board.setup = new
     _detach_deleted(board, old, changed)
+    board.map_sources()
     for name in retimed:
         if _timing(new, name):
             board.move_cursor(name, board.now)
@@ -58,6 +59,7 @@ def apply_setup(board: Board, new: Setup, renames: Renames | None = None) -> Non
             run.ad_hoc = None
         if run.environment in moved:
             waiting.place(board, run)
+    source_use.apply_edit(board, old.sources, changed)
     sites = {name.partition("/")[0] for name in changed}
     for name in [name for name, runs in board.chain_runs.items() if runs[0].site in sites]:
         chains.replan_deadlines(board, name)  # the chain's own, or a later step's
@@ -174,4 +176,6 @@ def _forget_deleted(board: Board, old: Setup) -> None:
 def can_be_paused(setup: Setup, pause: Pause) -> bool:
     if pause.scope is Scope.NAME:
         return setup.find(pause.name) is not None
+    if pause.scope is Scope.SOURCE:
+        return pause.name in setup.sources
     return pause.name in (setup.sites if pause.scope is Scope.SITE else setup.environments)

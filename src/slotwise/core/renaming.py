@@ -1,6 +1,7 @@
 """Gives tasks and chains other names. All that they have goes with them, and no work is touched."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 
 from slotwise.core.board import Board
@@ -36,7 +37,9 @@ def rename(board: Board, renames: Renames) -> None:
     board.rename_estimates({name: renames.name_of(name) for name in touched})
     _rename_states(board, renames, touched)
     _rename_pauses(board, renames, touched)
+    _rename_suspects(board, renames)
     _rename_given_up_starts(board, renames)
+    board.map_sources()
     board.rename_runs(renames)
     firing.set_timers(board, touched)
     for name in renames.retired_names:
@@ -100,6 +103,15 @@ def _rename_pauses(board: Board, renames: Renames, touched: list[str]) -> None:
         board.set_paused(Pause(Scope.NAME, name), False)
     for name in paused:
         board.set_paused(Pause(Scope.NAME, renames.name_of(name)), True)
+
+
+def _rename_suspects(board: Board, renames: Renames) -> None:
+    for name, failure in list(board.suspects.items()):
+        if failure.run:
+            # A copy, since the run itself is renamed too if it has not been stored yet.
+            failure.run = deepcopy(failure.run)
+            renames.apply_to(failure.run)
+            board.change_task(name)
 
 
 def _rename_given_up_starts(board: Board, renames: Renames) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from slotwise.core import edits, scheduler
 from slotwise.core.board import Board
-from slotwise.core.lifecycle import attempts, chains, firing, health, waiting
+from slotwise.core.lifecycle import attempts, chains, firing, health, source_outages, waiting
 from slotwise.core.model.refusals import Conflict, NotFound, Unavailable
 from slotwise.core.model.runs import ResumePoint, Run
 from slotwise.core.model.setup import Chain, Task
@@ -61,8 +61,7 @@ def start(
 ) -> Run:
     run = _new_run(board, definition, trigger, actor)
     run.key = key
-    firing.submit(board, run, definition)
-    scheduler.follow_up(board)
+    _submit(board, run, definition)
     return run
 
 
@@ -73,8 +72,7 @@ def retry(board: Board, ended: Sequence[Run], trigger: Trigger, actor: str | Non
     for old, definition, resume in plans:
         run = _new_run(board, definition, trigger, actor)
         run.retry_of, run.due_at = old.id, old.last_due_at or old.due_at
-        firing.submit(board, run, definition, resume)
-        scheduler.follow_up(board)
+        _submit(board, run, definition, resume)
         runs.append(run)
     return runs
 
@@ -142,6 +140,15 @@ def _new_run(board: Board, definition: Task | Chain, trigger: Trigger, actor: st
     if isinstance(definition, Task) and definition.name not in board.setup.tasks:
         run.ad_hoc = definition
     return run
+
+
+def _submit(
+    board: Board, run: Run, definition: Task | Chain, resume: ResumePoint | None = None
+) -> None:
+    firing.submit(board, run, definition, resume)
+    scheduler.follow_up(board)
+    if run.trigger is Trigger.MANUAL:
+        source_outages.try_at_once(board, board.live.get(run.coalesced_into or 0, run))
 
 
 def _resumption(old: Run, chain: Task | Chain) -> ResumePoint | None:

@@ -6,7 +6,17 @@ from typing import TypeAlias
 
 from slotwise.core.board import Alarm, Board
 from slotwise.core.explain import blocker_of
-from slotwise.core.lifecycle import attempts, chains, firing, health, overdue, waiting
+from slotwise.core.lifecycle import (
+    attempts,
+    chains,
+    firing,
+    health,
+    overdue,
+    source_outages,
+    source_use,
+    suspect_failures,
+    waiting,
+)
 from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.runs import Run
@@ -22,6 +32,7 @@ Obey: TypeAlias = Callable[[Board, Run, Blocker], None]
 def take_over(board: Board, led_until: Instant | None) -> None:
     """Get a newly loaded board ready for its first pass."""
     firing.set_timers(board, [*board.setup.tasks, *board.setup.chains])
+    source_use.set_closure_alarms(board, board.setup.sources)
     for queue in board.queues.values():
         queue.usage.set_limits(queue.environment.limits)
     was_leaderless = led_until is not None and board.now - led_until > SEAMLESS_GAP_S
@@ -47,14 +58,11 @@ def make_pass(
     requests. If it returns true, the free slots are filled by calls of `start`. `obey` must end a
     blocked run or set it aside, as its blocker says. Returns what `add_runs` returned.
     """
-    _act_on_alarms(board)
+    _act_on_alarms(board, obey)
     for queue in board.queues.values():
         _review(board, queue, obey)
-        for run in queue.advance(board.now):
-            blocker = replace(
-                blocker_of(board, run), status=Status.CANCELLED, reason=Reason.EXPIRED
-            )
-            obey(board, run, blocker)
+        for run, delay in queue.advance(board.now):
+            obey(board, run, delay or _expiry(board, run))
     follow_up(board)
     if not add_runs():
         return False
@@ -64,9 +72,15 @@ def make_pass(
 
 def follow_up(board: Board) -> None:
     """Act on the runs that have ended, so that next steps compete for the slots just freed."""
-    while board.ended:
+    while board.failed_attempts or board.ended:
+        if board.failed_attempts:
+            source_outages.on_attempt_failed(board, *board.failed_attempts.popleft())
+            continue
         run = board.ended.popleft()
-        health.on_run_ended(board, run)
+        if run.sources and source_outages.counts_as_success(run):
+            source_outages.on_success(board, run)
+        if not suspect_failures.on_run_ended(board, run):
+            health.on_run_ended(board, run)
         chains.on_run_ended(board, run)
     while board.changed_chains:
         chains.update_status(board, board.changed_chains.popitem()[1])
@@ -78,13 +92,20 @@ def next_at(board: Board) -> Instant:
     return min(firing.next_at(board), board.alarms.next_at(), *of_queues)
 
 
-def _act_on_alarms(board: Board) -> None:
+def _expiry(board: Board, run: Run) -> Blocker:
+    return replace(blocker_of(board, run), status=Status.CANCELLED, reason=Reason.EXPIRED)
+
+
+def _act_on_alarms(board: Board, obey: Obey) -> None:
     for alarm, key in board.alarms.due(board.now):
         if alarm is Alarm.TIMEOUT:
             attempts.time_out(board, board.by_attempt[key])
         elif alarm is Alarm.OVERDUE:
             overdue.check_duration(board, board.by_attempt[key])
-        else:
+        elif alarm is Alarm.CLOSURE:
+            for shut_out, blocker in source_use.shut_out(board, key):
+                obey(board, shut_out, blocker)
+        elif alarm is Alarm.DEADLINE:
             chains.replan_deadlines(board, key)
             if run := board.waiting.get(key):
                 waiting.place(board, run)
@@ -100,13 +121,18 @@ def _admit(board: Board, start: Callable[[Run], None], obey: Obey) -> None:
         for queue in board.queues.values():
             _review(board, queue, obey)  # an edit may have lowered a limit
         follow_up(board)
+        source_outages.choose_trials(board)
+        has_obeyed = False
         for queue in board.queues.values():
             while chosen := queue.choose(board.now):
                 run, blocker = chosen
                 if blocker:
                     obey(board, run, blocker)
+                    has_obeyed = True
                 else:
                     start(run)
-        if not board.ended:  # else a blocker has ended a run, and its chain may go on
+        # A run that has left the queue may move its chain on, or free a place that was kept.
+        if not (has_obeyed or board.ended):
             follow_up(board)
+            suspect_failures.review(board)
             return

@@ -45,6 +45,7 @@ _LOGS = _Step("Read the output", "logs", "run_id")
 _RETRY = _Step("Run it again", "retry", "run_id")
 _USAGE = _Step("See the hours used", "usage")
 _ENVIRONMENTS = _Step("See the state of each environment", "environments")
+_SOURCES = _Step("See the state of each source", "sources")
 
 _WORDINGS = {
     Cause.FAILED: _Wording(
@@ -231,6 +232,24 @@ _WORDINGS = {
         "The jobs that others had there when it was last read still count against its limits.",
         (_ENVIRONMENTS,),
         page="admin/environments",
+    ),
+    Cause.SOURCE_DOWN: _Wording(
+        "Source down",
+        "Source {name} is down",
+        "{count} sources are down",
+        "Work that reads it waits. One run at a time is tried, and the first success releases the "
+        "rest. Refreshes that failed are queued again.",
+        (_SOURCES,),
+        page="sources",
+    ),
+    Cause.SOURCE_UP: _Wording(
+        "Source back",
+        "Source {name} is back",
+        "{count} sources are back",
+        "The work that waited now starts in order.",
+        (_SOURCES,),
+        page="sources",
+        of_relapse="Source {name} was back, but not for long",
     ),
     Cause.ENVIRONMENT_DOWN: _Wording(
         "Environment down",

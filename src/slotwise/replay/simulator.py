@@ -43,6 +43,8 @@ class Simulator:
         self._order = count()
         self._pending: list[Run] = []  # sent, and in the environment's own queue
         self._external: dict[str, _ExternalJobSimulator] = {}
+        for source in board.source_states():  # nobody knows when a source that is down is back
+            source.trial = source.next_trial_at = None
         scheduler.take_over(board, None)
         for name, queue in board.queues.items():
             if board.environment_state(name).down_since is not None:

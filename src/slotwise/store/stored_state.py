@@ -22,6 +22,7 @@ from sqlalchemy import (
 from slotwise.core.model.clock import DAY, Instant
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.jobs import RemoteJob
+from slotwise.core.model.sources import SourceState
 from slotwise.core.model.state import (
     Changes,
     EnvironmentState,
@@ -47,6 +48,7 @@ from slotwise.store.tables.work import (
     external_jobs,
     installation,
     pauses,
+    source_states,
     task_states,
     usage,
 )
@@ -63,8 +65,10 @@ def _add_seconds(statement: Insert) -> Insert:
 _TASK = TypeAdapter(TaskState)
 _DURATIONS = TypeAdapter(Durations)
 _ENVIRONMENT = TypeAdapter(EnvironmentState)
+_SOURCE = TypeAdapter(SourceState)
 _JOB = TypeAdapter(RemoteJob)
 _ENVIRONMENT_STATES = BulkWriter(environment_states, replacing())
+_SOURCE_STATES = BulkWriter(source_states, replacing())
 _JOBS = BulkWriter(external_jobs, replacing())
 _TASK_STATES = BulkWriter(task_states, replacing(), revision=THIS_REVISION)
 _DURATION_STATES = BulkWriter(durations, replacing(), revision=THIS_REVISION)
@@ -101,6 +105,10 @@ def reload_state(
         Pause(Scope(scope), name) for scope, name in connection.execute(select(pauses))
     }
     stored.environments = load_environment_states(connection)
+    stored.sources = {
+        name: _SOURCE.validate_python(state)
+        for name, state in connection.execute(select(source_states).order_by(source_states.c.name))
+    }
 
     def written(table: Table, *conditions: ColumnElement[bool]) -> Sequence[Any]:
         query = select(table).where(table.c.revision > revision, *conditions)
@@ -155,6 +163,10 @@ def save_changes(transaction: Transaction, changes: Changes) -> None:
         ),
     )
     save_environment_states(connection, changes.environments.values())
+    _SOURCE_STATES.write(
+        connection,
+        ({"name": name, "state": _dump(_SOURCE, it)} for name, it in changes.sources.items()),
+    )
     _DURATION_STATES.write(
         connection,
         (

@@ -9,12 +9,14 @@ from slotwise.config.environments.registry import ENVIRONMENT_KEYS
 from slotwise.config.fields.model import keys_of
 from slotwise.config.keys import Documents, Key
 from slotwise.config.schedules import ScheduleSpec
+from slotwise.config.sources import SourceSpec
 from slotwise.config.tasks import TASK_KEYS, ChainSpec
 
 # A database may hand back the keys of a body in any order.
 _KEY_ORDER = {
     "settings": keys_of(Settings),
     "environment": ENVIRONMENT_KEYS,
+    "source": keys_of(SourceSpec),
     "schedule": keys_of(ScheduleSpec),
     "task": TASK_KEYS,
     "chain": keys_of(ChainSpec),

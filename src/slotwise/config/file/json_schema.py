@@ -16,6 +16,7 @@ from slotwise.config.fields.model import Model
 from slotwise.config.file.reader import RENAMED_FROM
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.settings.housekeeping import Purge
+from slotwise.config.sources import SourceSpec
 from slotwise.config.tasks import ChainSpec, StepSpec, TaskOptions
 from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES
 
@@ -30,6 +31,7 @@ def json_schema() -> Schema:
     site = _object(_properties(SiteSpec) | {"tasks": _named(_task()), "chains": _named(chain)})
     sections = {
         "environments": _named(_environment()),
+        "sources": _named(_model(SourceSpec)),
         "schedules": _named(_model(ScheduleSpec)),
         "sites": _named(site),
     }

@@ -25,13 +25,13 @@ from slotwise.config.fields.model import (
 )
 from slotwise.config.file.parser import MAX_FILE_BYTES, Tally, YamlMapping, parse, parse_sample
 from slotwise.config.file.source import Entry, NamedFile, Place, SourceFile
-from slotwise.config.keys import SETTINGS, WORK_SECTIONS, Body, Key
+from slotwise.config.keys import SETTINGS, SHARED_SECTIONS, WORK_SECTIONS, Body, Key
 
 MAX_FILES = 10_000
 MAX_FILE_NAME_CHARS = 1000
 RENAMED_FROM = "renamed_from"
 
-_TOP_KEYS = {**keys_of(Settings), **dict.fromkeys(("environments", "schedules", "sites"))}
+_TOP_KEYS = {**keys_of(Settings), **dict.fromkeys(f"{it}s" for it in (*SHARED_SECTIONS, "site"))}
 _SITE_KEYS = {**keys_of(SiteSpec), **dict.fromkeys(("tasks", "chains"))}
 
 
@@ -104,7 +104,7 @@ class _Reader:
         yield from self._shared(SETTINGS, own_keys(Settings, root), ())
         if not self._documents.get(SETTINGS):
             self._documents.pop(SETTINGS, None)
-        for section in ("environment", "schedule"):
+        for section in SHARED_SECTIONS:
             path = (f"{section}s",)
             yield from self._named(section, "", root.get(path[0]), path, values.name)
         yield from self._named("site", "", root.get("sites"), ("sites",), values.work_name)

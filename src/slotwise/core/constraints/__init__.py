@@ -13,6 +13,8 @@ from slotwise.core.constraints.outages import Outage, RunNowInOutage
 from slotwise.core.constraints.rates import StartRate, Throttle
 from slotwise.core.constraints.site_limit import SiteLimit
 from slotwise.core.constraints.slots import Ceiling, Slots, YieldPolicy
+from slotwise.core.constraints.source_access import SourceClosed, SourceDown
+from slotwise.core.constraints.source_limit import SourceLimit
 from slotwise.core.model.blockers import Blocker
 
 CONSTRAINTS: tuple[type[Constraint], ...] = (
@@ -23,6 +25,8 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     Outage,
     SwitchedOff,
     Pauses,
+    SourceClosed,
+    SourceDown,
     RetryDelay,
     TargetDelay,
     Throttle,
@@ -30,6 +34,7 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     TaskLock,
     TargetLock,
     SerialLock,
+    SourceLimit,
     SiteLimit,
     Slots,
     YieldPolicy,

@@ -71,8 +71,11 @@ class Constraint(ABC):
     def on_external_jobs(self, before: ExternalJobs, queue: EnvironmentQueue) -> None:
         """The jobs that others run in the environment have changed."""
 
-    def on_chosen_blocked(self, blocker: Blocker, queue: EnvironmentQueue) -> None:
-        """Its blocker has kept the chosen run from starting."""
+    def on_blocked(self, run: Run, blocker: Blocker, queue: EnvironmentQueue) -> None:
+        """Its blocker, of the stage `RUN` or `CHOSEN`, has stopped a run whose turn it was."""
+
+    def on_withdraw(self, run: Run, queue: EnvironmentQueue) -> None:
+        """A waiting run has left its place in the queue, if only to be placed again."""
 
     def review(self, queue: EnvironmentQueue) -> Iterable[tuple[Run, Blocker]]:
         """The waiting runs that it ends because time has passed."""
@@ -101,11 +104,12 @@ class ConstraintList:
 
     def __init__(self, constraints: Iterable[Constraint]) -> None:
         self._all = tuple(constraints)
+        self._by_name = {it.name: it for it in self._all}
         self._checks = [[it.check for it in self._all if it.stage is stage] for stage in Stage]
         # These are called for every start, so those that do nothing are left out.
-        self._on_start, self._on_end, self._reviews = (
+        self._on_start, self._on_end, self._on_withdraw, self._reviews = (
             [getattr(it, hook) for it in self._all if _overrides(it, hook)]
-            for hook in ("on_start", "on_end", "review")
+            for hook in ("on_start", "on_end", "on_withdraw", "review")
         )
 
     def __iter__(self) -> Iterator[Constraint]:
@@ -137,10 +141,12 @@ class ConstraintList:
         for constraint in self._all:
             constraint.on_external_jobs(before, queue)
 
-    def on_chosen_blocked(self, blocker: Blocker, queue: EnvironmentQueue) -> None:
-        for constraint in self._all:
-            if constraint.name == blocker.constraint:
-                constraint.on_chosen_blocked(blocker, queue)
+    def on_blocked(self, run: Run, blocker: Blocker, queue: EnvironmentQueue) -> None:
+        self._by_name[blocker.constraint].on_blocked(run, blocker, queue)
+
+    def on_withdraw(self, run: Run, queue: EnvironmentQueue) -> None:
+        for hook in self._on_withdraw:
+            hook(run, queue)
 
 
 def _overrides(constraint: Constraint, hook: str) -> bool:

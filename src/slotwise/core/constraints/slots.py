@@ -74,7 +74,7 @@ class YieldPolicy(Slots):
         until = self._yield_until.get(queue.environment.name) or self.board.now + YIELD_FOR_S
         return self.blocker(queue, until) if free <= ahead and self.board.now < until else None
 
-    def on_chosen_blocked(self, blocker: Blocker, queue: EnvironmentQueue) -> None:
+    def on_blocked(self, run: Run, blocker: Blocker, queue: EnvironmentQueue) -> None:
         self._yield_until[queue.environment.name] = blocker.until
 
     def on_start(self, run: Run, queue: EnvironmentQueue) -> None:

@@ -317,6 +317,8 @@ def _fail(board: Board, run: Run, reason: Reason, cause: str) -> None:
     attempt, task = _attempt(run), board.task_of(run)
     attempt.reason, attempt.detail = reason, cause[:MAX_DETAIL_CHARS]
     attempt.ended_at = attempt.ended_at or board.now
+    if run.sources and attempt.failed_at_work:
+        board.failed_attempts.append((run, attempt))
     if task is None or len(run.earlier_attempts) >= task.retries or board.setup.watched(task):
         board.end(run, Status.FAILED, reason, attempt.detail)
         return

@@ -76,6 +76,26 @@ def on_run_ended(board: Board, run: Run) -> None:
             _after_step(board, chain_run)
 
 
+def hand_over(board: Board, old: Run, new: Run) -> bool:
+    """Have the chains that a step's failure has not yet stopped wait for `new` in its place."""
+    chain_runs = board.awaited.pop(old.id, [])
+    for chain_run in (run for runs in board.chain_runs.values() for run in runs[:1]):
+        progress = _progress(chain_run)
+        others = [it for it in progress.failures if it.step.run_id != old.id]
+        # With no point to resume from, every failure is of the present step.
+        if progress.resume is None and len(others) < len(progress.failures) < _MAX_FAILURES_KEPT:
+            progress.failures, progress.step_failed = others, bool(others)
+            progress.failure = progress.failure if others else None
+            chain_runs.append(chain_run)
+    for chain_run in chain_runs:
+        _await(board, chain_run, new.name, new.id)
+        board.mark_changed(chain_run)
+    if chain_runs:
+        new.chain, new.parent_id, new.waiters = old.chain, old.parent_id, old.waiters
+        new.owner = old.owner
+    return bool(chain_runs)
+
+
 def update_status(board: Board, run: Run) -> None:
     """Set a chain run's status from its steps. It is queued or held until one has started."""
     if run.id not in board.live:

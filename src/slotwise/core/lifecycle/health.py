@@ -22,22 +22,41 @@ _CAUSES = {
 
 
 def on_run_ended(board: Board, run: Run) -> None:
-    has_record = not (run.ad_hoc or board.is_orphan(run))
+    has_record = board.has_record(run)
     if run.did_work:
         if has_record:
             _note_success(board, run)
         return
     if has_record and run.reason in LEFT_TO_TABLEAU:  # so the task is not stale
         board.change_task(run.name).unmet_firings = _firings_still_waiting(board, run.name)
-    cause = _notice_cause(board, run)
-    if cause and not _chain_will_notify(board, run):
-        board.notify(cause, run, describe_end(run, Reader.owner_of(run)))
-        if has_record and cause in (Cause.FAILED, Cause.LOST):
-            board.change_task(run.name).failing = True
+    if not chain_will_notify(board, run):
+        tell_owner(board, run)
     if has_record and _was_superseded(run):
         _notify_if_stale(board, run)
-    if has_record and _counts_towards_suspension(run):
+    count_failure(board, run)
+
+
+def tell_owner(board: Board, run: Run) -> None:
+    """Tell the owner how a run ended, if that is bad news."""
+    if cause := _notice_cause(board, run):
+        board.notify(cause, run, describe_end(run, Reader.owner_of(run)))
+        if board.has_record(run) and cause in (Cause.FAILED, Cause.LOST):
+            board.change_task(run.name).failing = True
+
+
+def chain_will_notify(board: Board, run: Run) -> bool:
+    chain_run = board.live.get(run.parent_id or 0)
+    return chain_run is not None and run.waiters == 1 and run.owner == chain_run.owner
+
+
+def count_failure(board: Board, run: Run) -> None:
+    if board.has_record(run) and _counts_towards_suspension(run):
         _note_failure(board, run)
+
+
+def forget_failures(board: Board, name: str) -> None:
+    state = board.change_task(name)
+    state.failures, state.suspended_at, state.tried_at = 0, None, None
 
 
 def skip_if_suspended(board: Board, run: Run, due_at: Instant) -> bool:
@@ -65,8 +84,7 @@ def skip_if_suspended(board: Board, run: Run, due_at: Instant) -> bool:
 
 def lift_suspension(board: Board, name: str) -> None:
     if board.task_state(name).suspended_at is not None:
-        state = board.change_task(name)
-        state.failures, state.suspended_at, state.tried_at = 0, None, None
+        forget_failures(board, name)
 
 
 def count_firing(board: Board, run: Run) -> None:
@@ -84,8 +102,7 @@ def has_coalesced_firing(run: Run) -> bool:
 
 def is_stale(board: Board, name: str) -> bool:
     """Whether the last two firings had no success. One that may yet succeed is not counted."""
-    is_live = name in board.waiting or name in board.active or name in board.chain_runs
-    return board.task_state(name).unmet_firings - is_live >= STALE_AFTER_FIRINGS
+    return board.task_state(name).unmet_firings - board.is_live(name) >= STALE_AFTER_FIRINGS
 
 
 def _note_success(board: Board, run: Run) -> None:
@@ -93,7 +110,7 @@ def _note_success(board: Board, run: Run) -> None:
     state = board.change_task(run.name)
     if state.failing:
         board.notify(Cause.RECOVERED, run, f"{run.name} has succeeded again.")
-    state.failures, state.failing = 0, False
+    state.failures, state.failing, state.last_failed = 0, False, False
     state.unmet_firings = _firings_still_waiting(board, run.name)
     state.succeeded_at = run.ended_at
     if state.deferral and (run.started_at or 0.0) >= (state.deferral.due_at or 0.0):
@@ -163,8 +180,3 @@ def _notice_cause(board: Board, run: Run) -> Cause | None:
     if run.reason is Reason.USER and has_coalesced_firing(run):
         return Cause.FAILED
     return _CAUSES.get(run.reason or Reason.ERROR)
-
-
-def _chain_will_notify(board: Board, run: Run) -> bool:
-    chain_run = board.live.get(run.parent_id or 0)
-    return chain_run is not None and run.waiters == 1 and run.owner == chain_run.owner

@@ -7,12 +7,13 @@ from slotwise.core.explain import blocker_of
 from slotwise.core.model.clock import HOUR, format_duration
 from slotwise.core.model.notices import Cause
 from slotwise.core.model.runs import MIN_OVERDUE_S, Run
-from slotwise.core.model.status import UNTIL_SOMEONE_ACTS, WAITING
+from slotwise.core.model.status import UNTIL_SOMEONE_ACTS, WAITING, Reason
 
 TIMES_USUAL = 3
 ALLOWED_IF_UNKNOWN_S = 6 * HOUR  # for a task that has never succeeded, or a job that has not begun
 MAX_COALESCED_FIRINGS = 2
 USUAL_MARGIN = 1.5
+_NO_SURPRISE = UNTIL_SOMEONE_ACTS | {Reason.SOURCE_CLOSED}
 
 
 def check_duration(board: Board, run: Run) -> None:
@@ -43,7 +44,7 @@ def check_duration(board: Board, run: Run) -> None:
 def count_coalesced_firing(board: Board, run: Run) -> None:
     """Count a later firing that was coalesced into this run, and tell the owner of too many."""
     waits = [blocker_of(board, each) for each in _waiting_work(board, run)]
-    if any(blocker.reason in UNTIL_SOMEONE_ACTS for blocker in waits):
+    if any(blocker.reason in _NO_SURPRISE for blocker in waits):
         return
     run.swallowed += 1
     board.mark_changed(run)

@@ -156,8 +156,9 @@ def _queue_or_set_aside(board: Board, run: Run, blocker: Blocker | None) -> None
         run.held_since = None
         _wait_as(board, run, Status.QUEUED, None)
     counts_from = blocker.until if blocker else board.now
-    if counts_from is None:
+    if blocker or (run.waiting_since or 0.0) > board.now:  # a closure may have been taken out
         stop_counting_wait(run, board.now)
+    if counts_from is None:
         board.queue_of(run).set_aside(run)
     else:
         run.waiting_since = counts_from if run.waiting_since is None else run.waiting_since
@@ -171,7 +172,7 @@ def _end_by(board: Board, run: Run, blocker: Blocker) -> None:
         detail = f"It waited {format_duration(environment.max_wait_s)} without starting."
     elif blocker.reason is Reason.DAILY_LIMIT:
         defer(board, run, board.queue_of(run).usage.next_reset(board.now))
-    elif blocker.status is Status.FAILED:
+    elif blocker.reason is Reason.START_FAILED:
         run.outage_cause = board.environment_state(environment.name).down_cause
     run.blocker = blocker
     board.end(run, blocker.status, blocker.reason, detail)
@@ -189,9 +190,10 @@ def _fails_at_once(board: Board, run: Run) -> bool:
 
 def _copy_definition(board: Board, run: Run, task: Task) -> None:
     """Update the run from its task, and from the chains that wait for it, as they are now."""
-    if run.environment != task.environment:
+    sources = board.source_map.of_task(task)
+    if run.environment != task.environment or run.sources != sources:
         board.vacate(run)
-    run.environment, run.kind = task.environment, task.kind
+    run.environment, run.kind, run.sources = task.environment, task.kind, sources
     run.priority, run.incremental = task.priority, task.incremental
     run.target, run.immediate = task.target, task.immediate
     run.owner = _owner(board, run, task)

@@ -49,6 +49,7 @@ class RemoteJob:
     priority: int = DEFAULT_PRIORITY
     run_id: int | None = None  # the run whose start made it, after that start was given up on
     incremental: bool = False  # known only of a refresh
+    content_id: str | None = None  # the job list does not show it, so it is seldom known
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,8 @@ class Cause(StrEnum):
     # For the admins.
     ENVIRONMENT_DOWN = "environment_down"
     ENVIRONMENT_UP = "environment_up"
+    SOURCE_DOWN = "source_down"
+    SOURCE_UP = "source_up"
     SITE_UNREAD = "site_unread"  # its jobs cannot be listed, though its environment is up
     BACKUP_FAILED = "backup_failed"
     NODE_DOWN = "node_down"  # a run holds a slot on a node that cannot report on it

@@ -47,7 +47,13 @@ class AttemptRecord:
     started_as: str | None = None  # the name that its job was given, if its task was renamed since
     reason: Reason | None = None  # why it failed
     partial: bool = False  # it failed, but some of its work was done
+    source_was_down: bool = False  # so its failure is not held against its task
     detail: str = ""
+
+    @property
+    def failed_at_work(self) -> bool:
+        """Whether its job ran and did none of its work, as it would if a source were down."""
+        return self.reason in (Reason.ERROR, Reason.TIMEOUT) and not self.partial
 
     @property
     def may_be_stopped(self) -> bool:
@@ -138,6 +144,7 @@ class Run:
     incremental: bool = False
     immediate: bool = False
     target: str | None = None
+    sources: tuple[str, ...] = ()
     serial: str | None = None  # the serial schedule of its task, or of a chain that waits on it
     start_by: Instant | None = None  # if it starts later, a deadline is at risk
     rescued: bool = False  # it passed others because its time was running out

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
 from slotwise.core.model.clock import HOUR, Instant
+from slotwise.core.model.hosts import Host
 
 CRITICAL_PRIORITY = 10
 DEFAULT_PRIORITY = 50
@@ -54,6 +55,22 @@ class Schedule:
     enabled: bool = True
     catch_up_within_s: float | None = None  # None: it follows from the gap between firings
     unless_next_within_s: float = 4 * HOUR
+
+
+@dataclass(frozen=True, slots=True)
+class Closure:
+    recurrence: Recurrence
+    lasts_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A database or other system that tasks read. It belongs to no site or environment."""
+
+    name: str
+    hosts: tuple[Host, ...] = ()
+    concurrent: int | None = None
+    closed: tuple[Closure, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +163,7 @@ class Task:
     settle_s: float = 0.0  # how long its environment may go on showing data from before a change
     origin: str | None = None  # the Tableau schedule that it was imported from
     imported_id: str | None = None  # of its counterpart in Tableau
+    reads: tuple[str, ...] = ()  # each a source, or `source/table`
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,6 +204,7 @@ class Setup:
     tasks: Mapping[str, Task] = field(default_factory=dict)
     chains: Mapping[str, Chain] = field(default_factory=dict)
     cutovers: frozenset[str] = frozenset()  # Tableau schedules that were cut over; set by the board
+    sources: Mapping[str, Source] = field(default_factory=dict)
 
     def find(self, name: str) -> Task | Chain | None:
         return self.tasks.get(name) or self.chains.get(name)

@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.estimates import Durations
+from slotwise.core.model.hosts import Connections
 from slotwise.core.model.jobs import EndedJob, OwnJob, RemoteJob
 from slotwise.core.model.notices import Notice
 from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import AttemptRecord, ResumePoint, Run
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.sources import SourceState, SuspectFailure
 
 
 class Scope(StrEnum):
     ENVIRONMENT = "environment"
+    SOURCE = "source"
     SITE = "site"
     NAME = "name"  # one task or chain
 
@@ -65,6 +68,9 @@ class TaskState:
     first_run_id: int = 0  # earlier runs of this name are of a task that was deleted
     failures: int = 0  # in a row
     failing: bool = False  # its owner has heard of a failure, and not yet of a success
+    last_failed: bool = False  # its last job on a source failed, even if that did not count
+    suspect: SuspectFailure | None = None
+    connections: Connections | None = None
     suspended_at: Instant | None = None
     tried_at: Instant | None = None  # the last firing that it tried while suspended
     unmet_firings: int = 0  # since its last success
@@ -128,6 +134,7 @@ class StoredState:
     runs: list[Run] = field(default_factory=list)  # the live ones, by id
     tasks: dict[str, TaskState] = field(default_factory=dict)
     environments: dict[str, EnvironmentState] = field(default_factory=dict)
+    sources: dict[str, SourceState] = field(default_factory=dict)
     usage_s: dict[UsageBucket, float] = field(default_factory=dict)  # the last two days'
     durations: dict[str, dict[str, Durations]] = field(default_factory=dict)  # by environment
 
@@ -139,6 +146,7 @@ class Changes:
     runs: dict[int, Run] = field(default_factory=dict)
     tasks: dict[str, TaskState] = field(default_factory=dict)
     environments: dict[str, EnvironmentState] = field(default_factory=dict)
+    sources: dict[str, SourceState] = field(default_factory=dict)
     usage_s: dict[UsageBucket, float] = field(default_factory=dict)  # to be added
     durations: dict[tuple[str, str], Durations] = field(default_factory=dict)  # empty: forgotten
     pauses: dict[Pause, bool] = field(default_factory=dict)

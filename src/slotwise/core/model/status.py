@@ -39,6 +39,10 @@ class Reason(StrEnum):
     SUSPENDED = "suspended"
     STOOD_DOWN = "stood_down"
     WATCH_ONLY = "watch_only"
+    SOURCE_LIMIT = "source_limit"
+    SOURCE_CLOSED = "source_closed"
+    SOURCE_DOWN = "source_down"
+    NOTHING_TO_DO = "nothing_to_do"
 
 
 class Trigger(StrEnum):
@@ -53,7 +57,9 @@ WAITING = frozenset({Status.QUEUED, Status.HELD})
 ACTIVE = frozenset({Status.STARTING, Status.RUNNING})
 ENDED = frozenset(Status) - WAITING - ACTIVE
 # Waits whose end cannot be foreseen. Someone chose them, or the admins have been told.
-UNTIL_SOMEONE_ACTS = frozenset({Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN})
+UNTIL_SOMEONE_ACTS = frozenset(
+    {Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN, Reason.SOURCE_DOWN}
+)
 LEFT_TO_TABLEAU = frozenset({Reason.STOOD_DOWN, Reason.WATCH_ONLY})  # skipped, and no failure
 SCHEDULED = frozenset({Trigger.SCHEDULE, Trigger.CATCH_UP})
 

@@ -42,7 +42,8 @@ class Admission(Protocol):
     def check(self, stage: Stage, run: Run, queue: "EnvironmentQueue") -> Blocker | None: ...
     def on_start(self, run: Run, queue: "EnvironmentQueue") -> None: ...
     def on_end(self, run: Run, queue: "EnvironmentQueue") -> None: ...
-    def on_chosen_blocked(self, blocker: Blocker, queue: "EnvironmentQueue") -> None: ...
+    def on_withdraw(self, run: Run, queue: "EnvironmentQueue") -> None: ...
+    def on_blocked(self, run: Run, blocker: Blocker, queue: "EnvironmentQueue") -> None: ...
 
 
 class EnvironmentQueue:
@@ -56,6 +57,8 @@ class EnvironmentQueue:
         self.surveying_until = -NEVER  # until then, it is not known which slots others have
         self.waiting: dict[str, dict[int, Run]] = {}  # by site, with those that are set aside
         self.running: dict[int, Run] = {}
+        self.waiting_by_source: dict[str, dict[int, Run]] = {}
+        self.running_by_source: dict[str, dict[int, Run]] = {}
         self._constraints = constraints
         self._rescued = 0  # running runs that passed better ones because they were urgent
         self._run_timers: Timers[Run] = Timers()  # when a run competes, turns urgent or expires
@@ -76,6 +79,8 @@ class EnvironmentQueue:
         """Keep the run waiting, but out of the competition for slots."""
         self.withdraw(run)
         self.waiting.setdefault(run.site, {})[run.id] = run
+        for source in run.sources:
+            self.waiting_by_source.setdefault(source, {})[run.id] = run
 
     def withdraw(self, run: Run) -> None:
         if self.waiting.get(run.site, {}).pop(run.id, None):
@@ -83,16 +88,29 @@ class EnvironmentQueue:
             self._ranking.remove(run)
             self._urgent.remove(run)
             self._immediate.remove(run)
+            for source in run.sources:
+                del self.waiting_by_source[source][run.id]
+            self._constraints.on_withdraw(run, self)
 
-    def advance(self, now: Instant) -> Iterator[Run]:
-        """Act on the timers that are due, and yield the runs that have waited too long."""
+    def single_out(self, run: Run) -> None:
+        """Have the run asked about by itself, as it may pass where others like it are blocked."""
+        for ranked in self._ranked_queues:
+            if run in ranked:
+                ranked.add(run, ranked.group_of(run)._replace(only=run.id))
+
+    def advance(self, now: Instant) -> Iterator[tuple[Run, Blocker | None]]:
+        """Act on the timers that are due.
+
+        Yields each run that a blocker now sets aside, and with None each that has waited too long.
+        """
         for key in self._blocker_timers.due(now):
             self.unblock(key)
         for run in self._run_timers.due(now):
-            self._compete(run, now)
-            if order.expires_at(run, self.environment) <= now:
+            if delay := self._compete(run, now):
+                yield run, delay
+            elif order.expires_at(run, self.environment) <= now:
                 self._run_timers.clear(run)
-                yield run
+                yield run, None
 
     def next_at(self) -> Instant:
         return min(
@@ -116,19 +134,29 @@ class EnvironmentQueue:
         elif blocker := self._check(Stage.CHOSEN, run):
             run.rescued = False
             if not blocker.ends_run:
-                self._constraints.on_chosen_blocked(blocker, self)
+                self._constraints.on_blocked(run, blocker, self)
                 return None
         return run, blocker
 
     def occupy(self, run: Run) -> None:
         self.withdraw(run)
         self.running[run.id] = run
+        self.add_sources(run, run.sources)
         self._rescued += run.rescued
         self._ranking.count_start()
         self._constraints.on_start(run, self)
 
+    def add_sources(self, run: Run, sources: tuple[str, ...]) -> None:
+        """Count a run that is in a slot against these sources too."""
+        for source in sources:
+            self.running_by_source.setdefault(source, {})[run.id] = run
+        if sources is not run.sources:
+            run.sources = tuple(sorted({*run.sources, *sources}))
+
     def release(self, run: Run) -> None:
         del self.running[run.id]
+        for source in run.sources:
+            del self.running_by_source[source][run.id]
         self._rescued -= run.rescued
         self._constraints.on_end(run, self)
 
@@ -164,11 +192,12 @@ class EnvironmentQueue:
         self.environment = self._ranking.environment = environment
         self.usage.set_limits(environment.limits)
 
-    def _compete(self, run: Run, now: Instant) -> None:
+    def _compete(self, run: Run, now: Instant) -> Blocker | None:
+        """Rank the run, or set its timer and return the blocker that delays it."""
         delay = self._constraints.check(Stage.PLACEMENT, run, self)
         if delay and delay.until is not None:
             self._run_timers.set(run, delay.until)
-            return
+            return delay
         group, look_again_at = GroupKey(run.site, run.kind), order.expires_at(run, self.environment)
         if self.is_immediate(run):
             self._immediate.add(run, group)
@@ -181,6 +210,7 @@ class EnvironmentQueue:
             elif urgent_at != NEVER:
                 look_again_at = urgent_at
         self._run_timers.set(run, look_again_at)
+        return None
 
     def _best_for_a_slot(self, now: Instant) -> Run | None:
         ranked = self._ranking.ranked
@@ -212,6 +242,7 @@ class EnvironmentQueue:
             if blocker := self._check(Stage.SITE, run):
                 ranked.block(run, blocker.key)
             elif blocker := self._check(Stage.RUN, run):
+                self._constraints.on_blocked(run, blocker, self)
                 group = ranked.group_of(run)
                 if blocker.key not in group.blocked_on:  # the rest of its group may be free to go
                     ranked.add(run, group._replace(blocked_on=group.blocked_on | {blocker.key}))

@@ -20,6 +20,7 @@ class GroupKey(NamedTuple):
     site: str
     kind: Kind
     blocked_on: frozenset[BlockerKey] = frozenset()  # what has blocked each of its runs before
+    only: int | None = None  # a run that has a group to itself
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +44,9 @@ class RankedQueue:
 
     def __len__(self) -> int:
         return len(self._ranks)
+
+    def __contains__(self, run: Run) -> bool:
+        return run.id in self._ranks
 
     def add(self, run: Run, key: GroupKey) -> None:
         self.remove(run)

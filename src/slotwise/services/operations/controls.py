@@ -75,6 +75,9 @@ def _names_to_change(
             for name in typed:
                 names.require_environment(setup, name)
             return dict.fromkeys(typed)
+        case Scope.SOURCE:
+            access.require_admin(caller, f"{verb} a source")
+            return dict.fromkeys(typed)
         case Scope.SITE:
             for site in typed:
                 names.require_site(setup, caller, site)

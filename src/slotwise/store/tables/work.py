@@ -129,6 +129,13 @@ environment_states = Table(
     Column("state", JSON, nullable=False),
 )
 
+source_states = Table(
+    "source_states",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("state", JSON, nullable=False),
+)
+
 # External jobs change one by one, so each has a row.
 external_jobs = Table(
     "outside_jobs",

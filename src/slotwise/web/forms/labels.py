@@ -85,7 +85,7 @@ def place_of(edited: Key, body: Body, path: KeyPath) -> str:
             key = Key(str(sections).removesuffix("s"), f"{site}/{name}")
         case ("sites", site, "notify" as first, *_):
             key, rest = Key("site", str(site)), [first]
-        case ("environments" | "schedules" as sections, name, *rest):
+        case ("environments" | "sources" | "schedules" as sections, name, *rest):
             key, body = Key(str(sections).removesuffix("s"), str(name)), {}
         case ("access" | "notifications", *_) if edited != SETTINGS:
             return f"Settings, under {label_of(SETTINGS.section, path)}"

@@ -1,0 +1,79 @@
+"""Sources, and what a task says that it reads."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from slotwise.config.errors import config_error, quoted
+from slotwise.config.fields import values
+from slotwise.config.fields.model import Model
+from slotwise.config.fields.times import Seconds, duration_between
+from slotwise.config.schedules import PatternSpec
+from slotwise.core.model.closures import timetable
+from slotwise.core.model.hosts import Host
+from slotwise.core.model.setup import Closure, Source
+
+MAX_HOSTS = 1000
+MAX_CLOSURES = 100
+MAX_READS = 1000
+
+_ANY_DAY = 1_800_000_000.0
+_HOST = re.compile(
+    r"(?:(?P<scheme>[a-z][a-z0-9+_.-]*)://)?"
+    r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^\s/:@,*?\[\]]+))"
+    r"(?:[:,](?P<port>[0-9]{1,5}))?/?"
+)
+
+
+def host(raw: object) -> Host:
+    typed = values.label(raw).lower()
+    if "@" in typed:
+        raise config_error("the host holds a user name or a password", "Take it out.")
+    if not (found := _HOST.fullmatch(typed)) or not 0 < int(found["port"] or 1) < 2**16:
+        hint = "Write it as db.example.com, db.example.com:1521 or oracle://db.example.com."
+        raise config_error(f"{quoted(typed)} is not a host", hint)
+    port = int(found["port"]) if found["port"] else None
+    return Host(found["ipv6"] or found["name"].rstrip("."), port, found["scheme"])
+
+
+def _source_or_table(raw: object) -> str:
+    source, slash, table = values.line(raw).partition("/")
+    return values.work_name(source) + (f"/{values.line(table)}" if slash else "")
+
+
+def _as_list(raw: object) -> object:
+    return raw if isinstance(raw, list | tuple) else [raw]
+
+
+Reads = Annotated[list[str], Field(max_length=MAX_READS), values.sorted_set_of(_source_or_table)]
+
+
+class ClosureSpec(PatternSpec):
+    """One entry of `closed`: the times at which a source closes, and for how long."""
+
+    lasts_s: Annotated[Seconds, duration_between("1m", "90d")] = Field(alias="for")
+
+
+class SourceSpec(Model):
+    """One entry of `sources`."""
+
+    hosts: Annotated[
+        list[str], Field(max_length=MAX_HOSTS), values.sorted_set_of(lambda raw: str(host(raw)))
+    ] = Field(default=[])
+    concurrent: Annotated[int, values.whole_between(1, 10_000)] | None = None
+    closed: Annotated[
+        list[ClosureSpec], Field(max_length=MAX_CLOSURES), BeforeValidator(_as_list)
+    ] = Field(default=[])
+    description: values.Text = ""
+
+    @model_validator(mode="after")
+    def _opens(self) -> Self:
+        if timetable((self.resolved("", "UTC"),), _ANY_DAY).is_never_open:
+            hint = "Shorten `for`. To keep all work away from it, pause the source."
+            raise config_error("the source would never be open", hint, at=("closed",))
+        return self
+
+    def resolved(self, name: str, default_zone: str) -> Source:
+        closed = tuple(Closure(it.pattern(default_zone), it.lasts_s) for it in self.closed)
+        return Source(name, tuple(map(host, self.hosts)), self.concurrent, closed)

@@ -1,0 +1,83 @@
+"""Keeps each live run's sources up to date, and stops its wait from counting in a closure."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from slotwise.core.board import Alarm, Board
+from slotwise.core.lifecycle import waiting
+from slotwise.core.model.blockers import Blocker
+from slotwise.core.model.closures import timetable
+from slotwise.core.model.hosts import Connections
+from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Source
+from slotwise.core.model.sources import SourceState
+from slotwise.core.queue.environment_queue import Stage
+
+
+def learn_connections(board: Board, found: Mapping[str, Connections]) -> None:
+    """Note what Tableau says that these tasks' content connects to."""
+    changed = []
+    for name, new in found.items():
+        state = board.change_task(name)
+        old, state.connections = state.connections, new
+        if old is None or _use(old) != _use(new):
+            changed.append(name)
+    if changed and board.setup.sources:
+        board.map_sources()
+        live = (board.waiting, board.active)
+        _assign(board, (runs[name] for runs in live for name in changed if name in runs))
+
+
+def apply_edit(board: Board, before: Mapping[str, Source], tasks: Iterable[str]) -> None:
+    """Follow an edit of the sources, or of these tasks."""
+    sources = board.setup.sources
+    if before == sources:
+        _assign(board, filter(None, map(board.active.get, tasks)))
+        return
+    changed = [name for name in {**before, **sources} if before.get(name) != sources.get(name)]
+    _assign(board, [*board.waiting.values(), *board.active.values()])
+    for name in changed:
+        if name not in sources:
+            board.replace_source_state(SourceState(name))
+        for run in board.waiting_on(name):
+            waiting.place(board, run)
+    set_closure_alarms(board, changed)
+
+
+def set_closure_alarms(board: Board, names: Iterable[str]) -> None:
+    """Set a timer for the next time that each of these sources closes or opens."""
+    for name in names:
+        source = board.setup.sources.get(name)
+        span = timetable((source,), board.now).next_span(board.now) if source else None
+        if span is None:
+            board.alarms.clear((Alarm.CLOSURE, name))
+        else:
+            board.alarms.set(
+                (Alarm.CLOSURE, name), span.start if span.start > board.now else span.end
+            )
+
+
+def shut_out(board: Board, source: str) -> Iterator[tuple[Run, Blocker]]:
+    """The runs whose wait still counts, although this source has closed."""
+    set_closure_alarms(board, [source])
+    for run in board.waiting_on(source):
+        if run.waiting_since is None or run.waiting_since > board.now:
+            continue
+        if blocker := board.constraints.check(Stage.PLACEMENT, run, board.queue_of(run)):
+            yield run, blocker
+
+
+def _assign(board: Board, runs: Iterable[Run]) -> None:
+    """A running job keeps the sources that it started with, and gains any new ones."""
+    for run in list(runs):
+        task = board.task_of(run)
+        sources = board.source_map.of_task(task) if task else ()
+        if board.waiting.get(run.name) is run:
+            if sources != run.sources:
+                waiting.place(board, run)
+        elif not set(sources) <= set(run.sources):
+            board.queue_of(run).add_sources(run, sources)
+            board.mark_changed(run)
+
+
+def _use(connections: Connections) -> object:
+    return connections.hosts, connections.content_id, connections.title
