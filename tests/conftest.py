@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -17,6 +18,9 @@ pytest.register_assert_rewrite("tests.executors.contract")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and the processes that the tests interrupt would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 databases.turn_off_sqlite_fsync()
 databases.share_compiled_statements()

@@ -301,8 +301,9 @@ def test_import_says_what_it_needs_and_overwrites_nothing(slotwise, server, tabl
     assert "Europe/Berlin" in refusal("--timezone", "Berlin")
     assert "points to UTC+00:00" in refusal("--timezone", "Asia/Tokyo")
     assert "unknown mode" in refusal("--timezone", "UTC", "--flow-mode", "fast")
-    tableau.inject(Fault("query_schedule", times=math.inf, code=400000))
-    assert "error 400000" in refusal("--timezone", "UTC")
     assert not list(tmp_path.glob("imported*"))
+    tableau.inject(Fault("query_schedule", times=math.inf, code=400000))
+    said = slotwise("tableau", "import", "--timezone", "UTC").out
+    assert "Could not be read (1):\n  Tableau refused to show a schedule (error 400000)" in said
     (tmp_path / "imported.yaml").write_text("mine")
     assert "may hold your edits" in refusal("--timezone", "UTC")
