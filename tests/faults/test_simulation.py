@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from slotwise.core.lifecycle import health, overdue
+from slotwise.core.constraints.source_access import SourceClosed, SourceDown
+from slotwise.core.constraints.source_limit import SourceLimit
+from slotwise.core.lifecycle import health, overdue, source_outages
 from slotwise.core.model.runs import AttemptRecord
 from slotwise.engine.call_planner import CallPlanner
 from slotwise.store.cluster import lease
@@ -116,7 +118,7 @@ def test_a_refused_message_that_is_dropped_is_caught(databases, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(overdue, "count_coalesced_firing"), (health, "_chain_will_notify")]
+    ("module", "name"), [(overdue, "count_coalesced_firing"), (health, "chain_will_notify")]
 )
 def test_an_unmet_firing_that_nobody_hears_of_is_caught(databases, monkeypatch, module, name):
     # A job must hang through several firings, and any other fault would tend to cut it short.
@@ -132,3 +134,20 @@ def test_a_cancel_of_an_adopted_job_is_caught(databases, monkeypatch):
         monkeypatch.setitem(CHANCES, fault, 0.5)
     monkeypatch.setattr(AttemptRecord, "may_be_stopped", property(lambda it: not it.follows))
     assert first_broken_promise(databases) == "only our own jobs are cancelled"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("owner", "name", "promise"),
+    [
+        (SourceLimit, "check", "source limits hold"),
+        (SourceLimit, "on_end", "the queue drains"),
+        (SourceClosed, "check", "nothing starts on a source that is closed"),
+        (SourceDown, "check", "a source that is down is tried by one run at a time"),
+        (source_outages, "choose_trials", "the queue drains"),
+    ],
+)
+def test_a_broken_rule_of_sources_is_caught(databases, monkeypatch, owner, name, promise):
+    monkeypatch.setattr("tests.faults.simulation.world.SHARE_ON_ONE_SOURCE", 1.0)
+    monkeypatch.setattr(owner, name, lambda *_: None)
+    assert first_broken_promise(databases) == promise

@@ -77,8 +77,7 @@ def follow_up(board: Board) -> None:
             source_outages.on_attempt_failed(board, *board.failed_attempts.popleft())
             continue
         run = board.ended.popleft()
-        if run.sources and source_outages.counts_as_success(run):
-            source_outages.on_success(board, run)
+        source_outages.on_run_ended(board, run)
         if not suspect_failures.on_run_ended(board, run):
             health.on_run_ended(board, run)
         chains.on_run_ended(board, run)

@@ -34,6 +34,8 @@ class Attempt:
     stored: dict
     sent_at: float  # by the simulation's time, which never jumps
     limits: list = field(default_factory=list)  # each (slots, site's limit) in force since then
+    reads: list = field(default_factory=list)  # its task's sources when it was admitted
+    source_limits: list = field(default_factory=list)  # their limits, likewise
     job: object = None  # the job that its start created
     is_open: bool = True
     was_abandoned: bool = False
@@ -42,7 +44,8 @@ class Attempt:
 
 
 class AttemptChecker:
-    def __init__(self, world):
+    def __init__(self, world, sources):
+        self._sources = sources
         self._loop, self._faults = world.loop, world.faults
         self._environments = {}
         self._all = {}
@@ -53,6 +56,7 @@ class AttemptChecker:
         self._environments = {k.name: v for k, v in documents.items() if k.section == "environment"}
         for attempt in self._open.values():
             attempt.limits.append(self._limits_of(attempt.run))
+            attempt.source_limits.append(self._sources.limits(attempt.reads))
 
     def clock_jumped(self):
         for attempt in self._open.values():
@@ -75,12 +79,17 @@ class AttemptChecker:
             if active:
                 if active["id"] in self._all:
                     raise BrokenPromise(ONCE, f"the id {active['id']} is used again")
-                admitted.append(
-                    Attempt(active["id"], run, active, self._loop.now, [self._limits_of(run)])
-                )
-                self._open[run.id] = self._all[active["id"]] = admitted[-1]
+                attempt = Attempt(active["id"], run, active, self._loop.now, [self._limits_of(run)])
+                attempt.reads = self._sources.reads(run.name)
+                attempt.source_limits.append(self._sources.limits(attempt.reads))
+                self._open[run.id] = self._all[active["id"]] = attempt
+                admitted.append(attempt)
         for attempt in admitted:
             self._check_limits(attempt, self._open.values(), "the database")
+            self._sources.check_admission(attempt, self._open.values())
+
+    def reads_of(self, attempt_id):
+        return self._all[attempt_id].reads if attempt_id in self._all else []
 
     def job_started(self, environment, job):
         self._jobs[job.id] = job
@@ -173,5 +182,6 @@ class AttemptChecker:
         if len(beside) > slots or len(alike) > site_limit:
             detail = f"{where} has runs {[other.id for other in beside]} at work"
             raise BrokenPromise(LIMITS, f"{detail}, with {slots} slots and a limit of {site_limit}")
+        self._sources.check_limits(attempt, active, where)
         if sum(other.name == run.name for other in runs) > 1:
             raise BrokenPromise(LIMITS, f"{where} has {run.name} at work twice")

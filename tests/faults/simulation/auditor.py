@@ -10,9 +10,11 @@ from tests.faults.simulation.attempts import AttemptChecker
 from tests.faults.simulation.firings import FiringChecker
 from tests.faults.simulation.loop import BrokenPromise
 from tests.faults.simulation.memory import check_memory
+from tests.faults.simulation.sources import SourceChecker
 from tests.faults.simulation.unmet import UnmetFiringChecker
 
 SHARE_OF_BOARDS_CHECKED = 0.08
+COUNTED_CAUSES = ("overdue", "node_down", "late_start", "clock_jumped", "source_down", "source_up")
 
 
 class LeaseRow(NamedTuple):
@@ -55,8 +57,9 @@ class Auditor:
         self.documents, self.setup_revision = {}, 0
         self.runs = {}
         self.unanswered_requests = []
+        self._sources, self._first_seen_at = SourceChecker(world), {}
         self._attempts, self._firings, self._unmet = (
-            AttemptChecker(world),
+            AttemptChecker(world, self._sources),
             FiringChecker(),
             UnmetFiringChecker(),
         )
@@ -71,6 +74,9 @@ class Auditor:
 
     def live_task_names(self):
         return [run.name for run in self.runs.values() if run.environment and not run.ended_at]
+
+    def reads_of(self, attempt_id):
+        return self._attempts.reads_of(attempt_id)
 
     def has_work_on(self, keeper):
         return any(run.keeper == keeper for run in self.runs.values())
@@ -94,8 +100,8 @@ class Auditor:
             is_dated = self.lease.led_until != before.led_until
             self._firings.note_time(self.lease.led_until if is_dated else self._loop.calendar)
             self._read_setup()
-            self._read_runs()
             self._read_notices_and_inbox()
+            self._read_runs()
         elif self.lease.revision != before.revision:
             raise BrokenPromise("only the leader writes", self._loop.thread.role)
 
@@ -146,15 +152,28 @@ class Auditor:
             n for notice_id, n in self._notices.items() if notice_id not in self._mailed_notices
         ]:
             raise BrokenPromise("each message is sent", unsent)
-        self._counts["firings unmet"] += self._unmet.check(self.runs, self._notices.values())
+        excused = {run.id for run in self.runs.values() if self._is_excused(run)}
+        excused |= {run.id for run in self.runs.values() if self._has_excused_step(run, excused)}
+        notices = self._notices.values()
+        self._counts["firings unmet"] += self._unmet.check(self.runs, notices, excused)
         for notice in self._notices.values():
-            if notice["cause"] in ("overdue", "node_down", "late_start", "clock_jumped"):
+            if notice["cause"] in COUNTED_CAUSES:
                 self._counts[f"told: {notice['cause']}"] += 1
-        noticed = {notice["run_id"] for notice in self._notices.values()}
+        noticed = {notice["run_id"] for notice in notices} | excused
         for run in self.runs.values():
             is_bad = run.status in ("failed", "lost") or run.reason in ("missed", "expired")
             if is_bad and run.environment and not run.parent_id and run.id not in noticed:
                 raise BrokenPromise("each message is sent", f"nobody was told of {run}")
+
+    def _is_excused(self, run):
+        """Whether its job failed in an outage of a source, of which the admins were told."""
+        sources = json.loads(run.particulars).get("sources", ())
+        is_told = self._sources.were_admins_told(sources, self._first_seen_at[run.id])
+        return is_told and run.status == "failed" and run.reason in ("error", "timeout")
+
+    def _has_excused_step(self, run, excused):
+        failures = json.loads(run.particulars).get("progress", {}).get("failures", ())
+        return bool(failures) and all(it["step"].get("run_id") in excused for it in failures)
 
     def _read_setup(self):
         [(revision,)] = self._rows("SELECT setup_revision FROM installation")
@@ -163,6 +182,7 @@ class Auditor:
             self.documents = {Key(*key): json.loads(body) for *key, body in sorted(stored)}
             self.setup_revision = revision
             self._firings.redefine(self.documents, self.lease.led_until)
+            self._sources.redefine(self.documents)
             self._attempts.redefine(self.documents)
 
     def _read_runs(self):
@@ -183,12 +203,15 @@ class Auditor:
             if before is None or (before.status, before.reason) != (run.status, run.reason):
                 self._loop.note(f"run {run.id} {run.name} {run.status} {run.reason or ''}")
             self.runs[run.id] = run
+            self._first_seen_at.setdefault(run.id, self._loop.now)
         self._attempts.follow(changed)
 
     def _read_notices_and_inbox(self):
         for notice_id, notice in self._rows(
-            "SELECT id, CAST(notice AS TEXT) FROM notices WHERE first_id IS NULL"
+            "SELECT id, CAST(notice AS TEXT) FROM notices WHERE first_id IS NULL ORDER BY id"
         ):
+            if notice_id not in self._notices:
+                self._sources.note(json.loads(notice))
             self._notices[notice_id] = json.loads(notice)
         if self.unanswered_requests:
             waiting = {request_id for (request_id,) in self._rows("SELECT id FROM inbox")}

@@ -51,7 +51,8 @@ class Environment:
         self.name = name
         self.jobs = {}
         self._loop, self._rng, self._faults = world.loop, world.rng, world.faults
-        self._auditor = world.auditor
+        self._auditor, self._sources_down_until = world.auditor, world.sources_down_until
+        self._failure_share = 0.05 if world.leans_on_one_source else 0.25
 
     def unfinished(self):
         return [job for job in self.jobs.values() if job.ends_at > self._loop.now]
@@ -72,9 +73,12 @@ class Environment:
             created_at=now,
             begins_at=now + pending_s,
             ends_at=now,
-            outcome=JobState.FAILED if rng.random() < 0.25 else JobState.SUCCEEDED,
+            outcome=JobState.FAILED if rng.random() < self._failure_share else JobState.SUCCEEDED,
             was_late=was_late,
         )
+        reads = self._auditor.reads_of(job.attempt_id)
+        if any(now < self._sources_down_until[source] for source in reads):
+            job.outcome = JobState.FAILED
         takes_s = 2 * HOUR if self._faults.strikes("job hung") else rng.uniform(0.1, LONGEST_JOB_S)
         self._end(job, pending_s + takes_s, job.outcome)
         self._loop.note(f"{self.name} starts {job.id} for {job.attempt_id or 'an outsider'}")

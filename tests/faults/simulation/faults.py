@@ -41,6 +41,7 @@ CHANCES = {
     "request withdrawn": 0.12,
     # In each ten seconds:
     "environment down": 0.06,
+    "source down": 0.15,
     "one site always fails": 0.05,
     "clock set back": 0.04,
     "clock a year ahead": 0.04,
@@ -59,6 +60,10 @@ class Faults:
         self.counts = Counter()
         self._stalled = []
         self.on_crash = self.on_boundary = None
+
+    def favour(self, favoured):
+        self._chances = {fault: chance / 3 for fault, chance in self._chances.items()}
+        self._chances[favoured] = CHANCES[favoured]
 
     def stop(self):
         self._chances = dict.fromkeys(CHANCES, 0.0)

@@ -1,12 +1,13 @@
 """Checks that the leader's board in memory equals one that is rebuilt from the database."""
 
+from dataclasses import asdict
+
 from slotwise.config.resolve import resolve
 from slotwise.core.board import Board
 from slotwise.core.constraints.locks import Lock
 from slotwise.store import definitions, stored_state
-from slotwise.store.runs import storage
 from tests.faults.simulation.loop import BrokenPromise
-from tests.faults.simulation.users import CHAINS, TASKS
+from tests.faults.simulation.users import CHAINS, SOURCES, TASKS
 
 
 def check_memory(board, database):
@@ -34,13 +35,19 @@ def _facts(board):
         "the awaited": {i: sorted(r.id for r in each) for i, each in board.awaited.items() if each},
     }
     for run in board.live.values():
-        facts[f"run {run.id}"] = storage.to_row(run)
-        facts[f"run {run.id}"]["particulars"]["asked_by"] = run.asked_by  # a set has no order
-    facts |= {name: board.task_state(name) for name in TASKS + CHAINS}
+        facts[f"run {run.id}"] = asdict(run)
+    facts |= {name: asdict(board.task_state(name)) for name in TASKS + CHAINS}
+    facts |= {f"the source {name}": board.source_state(name) for name in SOURCES}
+    facts["the suspect failures"] = board.suspects.keys()
     for name, queue in board.queues.items():
         facts[f"the state of {name}"] = board.environment_state(name)
         facts[f"the slots of {name}"] = queue.environment, queue.running.keys()
         facts[f"the queue of {name}"] = {i for of_site in queue.waiting.values() for i in of_site}
+        for what, index in (
+            ("waits for", queue.waiting_by_source),
+            ("uses", queue.running_by_source),
+        ):
+            facts[f"what {what} sources in {name}"] = {(s, i) for s in index for i in index[s]}
         facts[f"the estimates of {name}"] = queue.estimates.known
         for site in "ab":
             facts[f"{site}'s use of {name}"] = round(queue.usage.last_day_s(site, board.now), 2)

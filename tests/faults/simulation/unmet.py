@@ -25,13 +25,13 @@ class UnmetFiringChecker:
         ):
             self._coalesced[target.id] += 1
 
-    def check(self, runs, notices):
+    def check(self, runs, notices, excused):
         """Check that each unmet firing led to a message, and return how many there were."""
         notified = {(notice["cause"], notice["run_id"]) for notice in notices}
         for run_id, count in self._coalesced.items():
             if count >= 2 and ("overdue", run_id) not in notified:
                 raise BrokenPromise(PROMISE, f"{runs[run_id]} swallowed {count} firings")
-        ended = {run_id for cause, run_id in notified if cause not in _LIVE_RUN_CAUSES}
+        ended = {run_id for cause, run_id in notified if cause not in _LIVE_RUN_CAUSES} | excused
         suspended = {notice["name"] for notice in notices if notice["cause"] == "suspended"}
         final_runs = [_final_run(run, runs) for run in runs.values() if run.firings]
         unmet = [run for run in final_runs if run.status not in ("succeeded", "coalesced")]

@@ -21,6 +21,7 @@ SITES = ("a", "b")
 TASKS = ("a/t0", "a/t1", "a/t2", "b/t0", "b/t1")
 CHAINS = ("a/chain", "b/chain")
 SCHEDULES = ("often", "seldom")
+SOURCES = ("erp", "crm")
 
 
 class Users:
@@ -37,6 +38,7 @@ class Users:
         edits = {SETTINGS: {"timezone": "UTC", "notifications": {"admins": [ADMIN], "mail": mail}}}
         edits |= {Key("site", name): {} for name in SITES}
         edits |= {Key("environment", name): self._environment(name) for name in ENVIRONMENTS}
+        edits |= {Key("source", name): self._source() for name in SOURCES}
         edits |= {Key("schedule", name): self._schedule(name) for name in SCHEDULES}
         edits |= {Key("task", name): self._task() for name in TASKS}
         edits |= {Key("chain", name): self._chain(name) for name in CHAINS}
@@ -68,7 +70,7 @@ class Users:
                 self._post("retry", Retry((rng.choice(ended),)))
             case 7:
                 pauses = [(Scope.NAME, name), (Scope.SITE, name[0]), (Scope.ENVIRONMENT, "prod")]
-                scope, paused = rng.choice(pauses)
+                scope, paused = rng.choice([*pauses, (Scope.SOURCE, "crm")])
                 self._post("pause", SetPaused(scope, (paused,), True))
             case 8:
                 self._resume()
@@ -114,7 +116,7 @@ class Users:
         rng, documents = self._rng, self._auditor.documents
         task, chain = rng.choice(self._auditor.live_task_names() or TASKS), rng.choice(CHAINS)
         environment, schedule = rng.choice(ENVIRONMENTS), rng.choice(SCHEDULES)
-        match rng.randrange(9):
+        match rng.randrange(10):
             case 0:
                 return "edit of a task", {Key("task", rng.choice(TASKS)): self._task()}
             case 1 | 2:
@@ -132,6 +134,8 @@ class Users:
                 its = [k for k, body in documents.items() if body.get("environment") == environment]
                 moves = {key: self._task(other) for key in its}
                 return "deletion of an environment", {Key("environment", environment): None} | moves
+            case 7:
+                return "edit of a source", {Key("source", rng.choice(SOURCES)): self._source()}
         body = self._environment(environment) | {"enabled": rng.random() < 0.7}
         return "edit of an environment", {Key("environment", environment): body}
 
@@ -158,6 +162,12 @@ class Users:
             }
         return body
 
+    def _source(self):
+        body = {"concurrent": self._rng.choice([1, 2, 2, 3, None])}
+        if self._rng.random() < 0.15:
+            body["closed"] = {"every": self._rng.choice(["2m", "5m"]), "for": "1m"}
+        return body
+
     def _schedule(self, name):
         every_s = self._rng.choice([20, 30, 60] if name == "often" else [120, 600])
         catch_up = {"unless_next_within": self._rng.choice(["0s", "4h"])}
@@ -172,6 +182,10 @@ class Users:
             body |= {"retries": 1, "retry_delay": "5s"}
         if rng.random() < 0.25:
             body["timeout"] = "10s"
+        if self._world.leans_on_one_source:
+            body |= {"reads": rng.choice(["erp", "erp", SOURCES]), "schedule": "often"}
+        elif rng.random() < 0.4:
+            body["reads"] = rng.choice([*SOURCES, SOURCES])
         return body
 
     def _chain(self, name):

@@ -20,13 +20,15 @@ from tests.faults.simulation.faults import Faults
 from tests.faults.simulation.loop import BrokenPromise, Loop, Process
 from tests.faults.simulation.mail import InlineExecutor, MailServer
 from tests.faults.simulation.servers import Server
-from tests.faults.simulation.users import REMOTES, SITES, Users
+from tests.faults.simulation.users import REMOTES, SITES, SOURCES, Users
 
 MIDNIGHT = 1_799_020_800.0
 ROUND_S = 10.0
 ROUNDS = (1, 2, 2, 2, 2, 3, 3, 4, 10)  # mostly few, so that many estates are tried
+SHARE_ON_ONE_SOURCE = 0.15
+OUTAGE_ROUNDS = 14
 YEAR_S = 365 * DAY
-DRAINS_WITHIN_S = 20 * MINUTE
+DRAINS_WITHIN_S = 40 * MINUTE
 
 
 class Outcome(NamedTuple):
@@ -53,10 +55,15 @@ class World:
     def __init__(self, seed, databases):
         self.rng = random.Random(seed)
         self.loop = Loop(MIDNIGHT + self.rng.choice([6 * HOUR, DAY]) - 4)
+        # Such a seed is longer and calmer, since three tasks must first succeed and then fail.
+        self.leans_on_one_source = self.rng.random() < SHARE_ON_ONE_SOURCE
         self.faults = Faults(self.loop, self.rng)
+        if self.leans_on_one_source:
+            self.faults.favour("source down")
         self.databases = databases
         databases.reset(self.loop, self.faults)
         self.auditor = Auditor(self)
+        self.sources_down_until = dict.fromkeys(SOURCES, 0.0)
         self.remotes = {name: RemoteEnvironment(name, self) for name in REMOTES}
         self.keepers = {
             node: LocalEnvironment(node, self) for node in self.rng.choice(["xy", "xyz"])
@@ -93,15 +100,19 @@ class World:
         loop, rng, faults = self.loop, self.rng, self.faults
         for node in self.keepers:
             self._start(node)
-        for _ in range(rng.choice(ROUNDS)):
+        for _ in range(rng.choice(ROUNDS) + (OUTAGE_ROUNDS if self.leans_on_one_source else 0)):
             if not (self.auditor.documents or self.auditor.unanswered_requests):
                 self.users.set_up()
-            loop.after(rng.uniform(0, ROUND_S), self.users.post_random_request)
+            if not self.leans_on_one_source or rng.random() < 0.4:
+                loop.after(rng.uniform(0, ROUND_S), self.users.post_random_request)
             loop.run(ROUND_S)
             if faults.strikes("environment down"):
                 remote = self.remotes[rng.choice(["prod", *REMOTES])]
                 remote.down_until = loop.now + rng.choice([5, 30, 100])
                 remote.has_been_down = True
+            if faults.strikes("source down"):
+                source = rng.choice(["erp", *SOURCES])
+                self.sources_down_until[source] = loop.now + rng.choice([20, 60, 200])
             if faults.strikes("one site always fails"):
                 self.remotes["prod"].failing_site = rng.choice(SITES)
                 self.remotes["prod"].site_error = rng.choice([Unreachable, Unanswered])
@@ -116,6 +127,7 @@ class World:
         loop, auditor = self.loop, self.auditor
         loop.note("the faults stop")
         self.faults.stop()
+        self.sources_down_until |= dict.fromkeys(SOURCES, 0.0)
         for environment in (*self.remotes.values(), *self.keepers.values()):
             environment.recover()
         give_up_at, is_wound_down = loop.now + DRAINS_WITHIN_S, False

@@ -32,7 +32,7 @@ def on_attempt_failed(board: Board, run: Run, attempt: AttemptRecord) -> None:
     if is_witness and not any(_was_down(state, attempt) for state in states):
         for state in states:
             board.change_source(state.name).witnesses.append(run.name)
-        suspect_failures.suspect(board, run, [state.name for state in states])
+        suspect_failures.suspect(board, run, attempt, states)
         for state in map(board.source_state, run.sources):
             if len(state.witnesses) >= WITNESSES:
                 _mark_down(board, state, run, attempt)
@@ -41,7 +41,7 @@ def on_attempt_failed(board: Board, run: Run, attempt: AttemptRecord) -> None:
         return
     attempt.source_was_down = True
     board.mark_changed(run)
-    suspect_failures.excuse(board, run, [state.name for state in states])
+    suspect_failures.suspect(board, run, attempt, states)
     for state in (board.change_source(it.name) for it in states if it.down_since is not None):
         state.tried_at[run.name] = board.now
         if state.trial == run.id:
@@ -51,8 +51,14 @@ def on_attempt_failed(board: Board, run: Run, attempt: AttemptRecord) -> None:
             _end_trial(board, state)
 
 
-def on_success(board: Board, run: Run) -> None:
-    """A job that began before an outage may have read its data by then, so only a trial ends it."""
+def on_run_ended(board: Board, run: Run) -> None:
+    """Weigh a success. A command that found nothing to do has read its source all the same.
+
+    A job that began before an outage may have read its data by then, so only a trial ends one.
+    """
+    if not (run.did_work or run.reason is Reason.NOTHING_TO_DO):
+        return
+    suspect_failures.forget(board, run)
     for state in map(board.source_state, run.sources):
         if state.down_since is None:
             if state.witnesses:
@@ -196,8 +202,3 @@ def _start_trial(board: Board, state: SourceState, runs: list[Run]) -> None:
 def _is_due(board: Board, state: SourceState) -> bool:
     at = state.next_trial_at
     return state.trial is None and at is not None and at <= board.now
-
-
-def counts_as_success(run: Run) -> bool:
-    """A command that found nothing to do has read its source all the same."""
-    return run.did_work or run.reason is Reason.NOTHING_TO_DO

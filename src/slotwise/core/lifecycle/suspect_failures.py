@@ -6,42 +6,51 @@ failures are excused: refreshes are queued again, and nothing counts towards sus
 then told only of work that was lost and will not soon run again.
 """
 
-from collections.abc import Collection
+from collections.abc import Iterable
 
 from slotwise.core.board import Alarm, Board
 from slotwise.core.lifecycle import chains, deadlines, firing, health
 from slotwise.core.model.clock import HOUR, MINUTE, Instant
-from slotwise.core.model.runs import Run
+from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.setup import Chain, Kind, Task
-from slotwise.core.model.sources import SuspectFailure
+from slotwise.core.model.sources import SourceState, SuspectFailure
 from slotwise.core.model.status import SCHEDULED, Status, Trigger
 
 LONGEST_DOUBT_S = 15 * MINUTE
 LONGEST_SILENCE_S = 12 * HOUR  # of an outage, since its witnesses may simply all be broken
 
 
-def suspect(board: Board, run: Run, sources: Collection[str]) -> None:
-    board.set_suspect(run.name, SuspectFailure(board.now, tuple(sources)))
-
-
-def excuse(board: Board, run: Run, sources: Collection[str]) -> None:
+def suspect(board: Board, run: Run, attempt: AttemptRecord, sources: Iterable[SourceState]) -> None:
     if board.has_record(run):
-        board.set_suspect(run.name, SuspectFailure(board.now, tuple(sources), is_excused=True))
+        forget(board, run)
+        names = tuple(source.name for source in sources)
+        failure = SuspectFailure(board.now, names, attempt.id, is_excused=attempt.source_was_down)
+        board.set_suspect(run.name, failure)
+
+
+def forget(board: Board, run: Run) -> None:
+    """Drop the earlier failure of a task or chain, now that a later run has a result."""
+    if (earlier := board.suspects.get(run.name)) and board.has_record(run):
+        if not earlier.is_excused:
+            _tell(board, earlier)
+        board.set_suspect(run.name, None)
 
 
 def on_run_ended(board: Board, run: Run) -> bool:
     """Take charge of a run that has failed, if a source may be to blame. Returns whether it did."""
     if not board.has_record(run):
         return False
-    if run.did_work and run.name in board.suspects:
-        board.set_suspect(run.name, None)
     if run.status is Status.COALESCED and run.earlier_attempts:  # a newer run replaced its retry
-        return run.earlier_attempts[-1].source_was_down
+        last = run.earlier_attempts[-1]
+        failure = _raised_by(board, run, last)
+        return last.source_was_down or (failure is not None and failure.is_excused)
     if run.status is not Status.FAILED:
         return False
-    failure = _of_chain(board, run) if run.progress else _of_task(board, run)
+    failure = _of_chain(board, run) if run.progress else _raised_by(board, run, run.attempt)
     if failure is None:
         return False
+    if run.progress:
+        forget(board, run)
     failure.run = run
     board.set_suspect(run.name, failure)
     if not failure.is_excused:
@@ -95,13 +104,10 @@ def review(board: Board) -> None:
         board.set_suspect(name, failure)
 
 
-def _of_task(board: Board, run: Run) -> SuspectFailure | None:
-    """The suspicion that an attempt of this very run has raised, and that still stands."""
-    failure, attempt = board.suspects.get(run.name), run.attempt
-    if failure is None or attempt is None or not attempt.failed_at_work:
-        return None
-    is_own = attempt.source_was_down if failure.is_excused else failure.run is None
-    return failure if is_own else None
+def _raised_by(board: Board, run: Run, attempt: AttemptRecord | None) -> SuspectFailure | None:
+    """The suspicion that this attempt has raised, if it still stands."""
+    failure = board.suspects.get(run.name)
+    return failure if failure and attempt and failure.attempt_id == attempt.id else None
 
 
 def _of_chain(board: Board, run: Run) -> SuspectFailure | None:
@@ -113,9 +119,11 @@ def _of_chain(board: Board, run: Run) -> SuspectFailure | None:
         if not (failure and failure.run and failure.run.id == step.run_id and failure.tell_by):
             return None
         steps.append(failure)
+    if not steps:
+        return None
     sources = tuple(sorted({name for each in steps for name in each.sources}))
     is_excused = all(each.is_excused for each in steps)
-    return SuspectFailure(max(it.at for it in steps), sources, None, is_excused) if steps else None
+    return SuspectFailure(max(each.at for each in steps), sources, is_excused=is_excused)
 
 
 def _may_be_settled(board: Board, name: str, failure: SuspectFailure) -> bool:
@@ -155,7 +163,7 @@ def _repeat(board: Board, failure: SuspectFailure) -> None:
     if old is None or definition is None or not _can_be_repeated(board, old, definition):
         return
     new = board.new_run(definition, Trigger.CATCH_UP if old.trigger in SCHEDULED else old.trigger)
-    new.retry_of, new.due_at, new.actor = old.id, old.due_at, old.actor
+    new.retry_of, new.due_at = old.id, old.due_at
     new.asked_by |= old.asked_by - {Trigger.SCHEDULE}
     if Trigger.SCHEDULE in old.asked_by:
         new.asked_by |= {Trigger.CATCH_UP}

@@ -44,6 +44,7 @@ class SuspectFailure:
 
     at: Instant
     sources: tuple[str, ...]  # those that have not been seen to work since
+    attempt_id: str | None = None  # None for a chain
     run: Run | None = None  # once it has no retry left, and until it is queued again
     is_excused: bool = False  # one of the sources was found to be down
     is_left_to_chain: bool = False  # its owner hears of it through its chain
