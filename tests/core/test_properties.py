@@ -30,7 +30,7 @@ from slotwise.core.model.setup import (
     Step,
     Task,
 )
-from slotwise.core.model.state import Pause, Scope, StoredState
+from slotwise.core.model.state import Pause, PauseTerms, Scope, StoredState
 from slotwise.core.model.status import ACTIVE, ENDED, WAITING, Status, Trigger
 
 SITES = ("a", "b", "c")
@@ -144,9 +144,10 @@ class Night:
                 requests.retry(board, [rng.choice(list(self.runs.values()))], Trigger.MANUAL, None)
             case 7:
                 pause = rng.choice([Pause(Scope.NAME, name), Pause(Scope.SITE, name[0])])
-                requests.set_paused(board, [pause], True)
+                until = rng.choice([None, board.now + rng.uniform(1, 3600)])
+                requests.pause(board, [pause], PauseTerms(until=until))
             case 8:
-                requests.set_paused(board, sorted(board.pauses), False)
+                requests.resume(board, sorted(board.pauses), None)
             case 9:
                 changed = random_environment(rng, queue.environment.name)
                 environments = {**setup.environments, changed.name: changed}
@@ -226,7 +227,7 @@ class Night:
 
     def calm_down(self):
         requests.set_switch(self.board, False)
-        requests.set_paused(self.board, sorted(self.board.pauses), False)
+        requests.resume(self.board, sorted(self.board.pauses), None)
         for queue in self.board.queues.values():
             outages.mark_up(self.board, queue)
         self.check(self.pass_(1000, events=False))

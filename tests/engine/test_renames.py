@@ -90,7 +90,7 @@ def test_a_pause_stays(rig, then):
     run_id = rig.trigger("a/t")
     rename(rig, "a/t", "a/u")
     then()
-    assert (rig.state(run_id), rig.board().pauses) == ("queued:paused", {Pause(Scope.NAME, "a/u")})
+    assert (rig.state(run_id), *rig.board().pauses) == ("queued:paused", Pause(Scope.NAME, "a/u"))
     rig.resume("name", "a/u")
     assert rig.state(run_id) == "running"
 
@@ -192,7 +192,7 @@ def test_the_history_of_a_deleted_task_does_not_pass_with_its_name(rig, then, is
     assert rig.state(rig.trigger("a/u", key="monday")) == "running"
     rig.until("02:50")
     board = rig.board()
-    assert (board.task_state("a/u").failures, board.pauses) == (0, set())
+    assert (board.task_state("a/u").failures, board.pauses) == (0, {})
     assert board.queues["prod"].estimates.known["a/u"].mean_s == MINUTE
     with pytest.raises(NotFound):
         rig.retry(orphans[1].id)

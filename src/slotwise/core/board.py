@@ -25,6 +25,8 @@ from slotwise.core.model.state import (
     Changes,
     EnvironmentState,
     Pause,
+    PauseTerms,
+    Scope,
     StoredState,
     TaskState,
     UsageBucket,
@@ -46,6 +48,7 @@ class Alarm(Enum):
     DEADLINE = auto()  # the deadline of a task or chain is too far past to matter
     CLOSURE = auto()  # a source closes or opens
     SOURCE = auto()  # a source's next trial is due, or a failure has been in doubt long enough
+    PAUSES = auto()  # a pause runs out, or a reminder of one is due
 
 
 class Board:
@@ -129,6 +132,20 @@ class Board:
         if run.progress is None:
             return [run]
         return [self.live[each] for each in run.progress.awaited.values() if each in self.live]
+
+    def pauses_of(self, run: Run) -> list[Pause]:
+        """The pauses that hold a task's run. Its chains' count if all who want it are paused."""
+        own = (
+            Pause(Scope.NAME, run.name),
+            Pause(Scope.SITE, run.site),
+            Pause(Scope.ENVIRONMENT, run.environment or ""),
+            *(Pause(Scope.SOURCE, name) for name in run.sources),
+        )
+        found = [pause for pause in own if pause in self.pauses]
+        of_chains = [Pause(Scope.NAME, it.name) for it in self.awaited.get(run.id, ())]
+        if len(of_chains) == run.waiters and all(pause in self.pauses for pause in of_chains):
+            found += of_chains
+        return found
 
     def fires_again_soon(self, name: str, after: Instant) -> bool:
         """Whether the next firing is so near that it can replace one that was not run."""
@@ -242,12 +259,13 @@ class Board:
         self._stored.environments[state.name] = self.changes.environments[state.name] = state
         return state
 
-    def set_paused(self, pause: Pause, paused: bool) -> None:
-        if paused:
-            self.pauses.add(pause)
+    def set_pause(self, pause: Pause, terms: PauseTerms | None) -> None:
+        """Store a pause's terms, or with None take it away."""
+        if terms:
+            self.pauses[pause] = terms
         else:
-            self.pauses.discard(pause)
-        self.changes.pauses[pause] = paused
+            self.pauses.pop(pause, None)
+        self.changes.pauses[pause] = terms
 
     def add_queue(self, environment: Environment) -> None:
         name = environment.name

@@ -18,7 +18,14 @@ from slotwise.core.model.clock import (
 )
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.runs import AttemptRecord, Run
-from slotwise.core.model.state import Changes, EnvironmentState, Rewind, StoredState, TaskState
+from slotwise.core.model.state import (
+    Changes,
+    EnvironmentState,
+    PauseTerms,
+    Rewind,
+    StoredState,
+    TaskState,
+)
 from slotwise.core.model.status import Status
 
 LONGEST_HOLD_S = 90 * MINUTE  # longer than a mistake over daylight saving time
@@ -54,6 +61,7 @@ def shift_times(stored: StoredState, by_s: float, now: Instant, *, is_exact: boo
         source.tried_at = {name: at + by_s for name, at in source.tried_at.items()}
         source.reservations = []  # they are made again
         changes.sources[source.name] = source
+    changes.pauses = {pause: _shifted_pause(it, by_s) for pause, it in stored.pauses.items()}
     undone = undo_rewinds(stored, now).tasks
     for task in stored.tasks.values():
         if (moved := _shifted_task(undone.get(task.name, task), by_s, now)) != task:
@@ -139,6 +147,16 @@ def _shift_environment(state: EnvironmentState, by_s: float, now: Instant) -> No
         _shift_attempts([start.attempt], by_s)
     warned = state.hours_told.items()
     state.hours_told = {site: it for site, it in warned if it[0] <= now + _LONGEST_DAY_S}
+
+
+def _shifted_pause(terms: PauseTerms, by_s: float) -> PauseTerms:
+    """A pause for two hours still lasts two hours, and one until 06:00 still ends at 06:00."""
+    return replace(
+        terms,
+        since=terms.since and terms.since + by_s,
+        remind_at=terms.remind_at and terms.remind_at + by_s,
+        until=terms.until + by_s if terms.until and terms.is_duration else terms.until,
+    )
 
 
 def _shifted_task(state: TaskState, by_s: float, now: Instant) -> TaskState:

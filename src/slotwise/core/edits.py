@@ -170,7 +170,7 @@ def _forget_deleted(board: Board, old: Setup) -> None:
                 board.changes.durations[environment, site] = Durations()
     for pause in sorted(board.pauses):
         if not can_be_paused(new, pause):
-            board.set_paused(pause, False)
+            board.set_pause(pause, None)
 
 
 def can_be_paused(setup: Setup, pause: Pause) -> bool:

@@ -98,11 +98,11 @@ def _rename_states(board: Board, renames: Renames, touched: list[str]) -> None:
 
 
 def _rename_pauses(board: Board, renames: Renames, touched: list[str]) -> None:
-    paused = [name for name in touched if Pause(Scope.NAME, name) in board.pauses]
+    paused = {name: it for name in touched if (it := board.pauses.get(Pause(Scope.NAME, name)))}
     for name in paused:
-        board.set_paused(Pause(Scope.NAME, name), False)
-    for name in paused:
-        board.set_paused(Pause(Scope.NAME, renames.name_of(name)), True)
+        board.set_pause(Pause(Scope.NAME, name), None)
+    for name, terms in paused.items():
+        board.set_pause(Pause(Scope.NAME, renames.name_of(name)), terms)
 
 
 def _rename_suspects(board: Board, renames: Renames) -> None:

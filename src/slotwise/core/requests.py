@@ -4,11 +4,19 @@ from collections.abc import Sequence
 
 from slotwise.core import edits, scheduler
 from slotwise.core.board import Board
-from slotwise.core.lifecycle import attempts, chains, firing, health, source_outages, waiting
+from slotwise.core.lifecycle import (
+    attempts,
+    chains,
+    firing,
+    health,
+    pausing,
+    source_outages,
+    waiting,
+)
 from slotwise.core.model.refusals import Conflict, NotFound, Unavailable
 from slotwise.core.model.runs import ResumePoint, Run
 from slotwise.core.model.setup import Chain, Task
-from slotwise.core.model.state import Pause, Scope
+from slotwise.core.model.state import Pause, PauseTerms, Scope
 from slotwise.core.model.status import ACTIVE, ENDED, Reason, Status, Trigger
 
 SWITCHED_OFF = "Slotwise is switched off, so nothing starts until an admin switches it on."
@@ -97,22 +105,24 @@ def cancel(board: Board, run: Run, actor: str | None, *, release: bool = False) 
     scheduler.follow_up(board)
 
 
-def set_paused(board: Board, pauses: Sequence[Pause], paused: bool) -> None:
-    for pause in pauses:
-        if not edits.can_be_paused(board.setup, pause):
-            what = "task or chain" if pause.scope is Scope.NAME else pause.scope
-            raise NotFound(f"There is no {what} named {pause.name}.")
-    for pause in pauses:
-        board.set_paused(pause, paused)
-        if (
-            not paused
-            and pause.scope is Scope.NAME
-            and (definition := board.setup.find(pause.name))
-        ):
+def pause(board: Board, pauses: Sequence[Pause], terms: PauseTerms) -> None:
+    _require_known(board, pauses)
+    for each in pauses:
+        pausing.begin(board, each, terms)
+    _follow_pauses(board)
+
+
+def resume(board: Board, pauses: Sequence[Pause], actor: str | None) -> None:
+    """End pauses. Whoever resumes vouches for the thing, so a suspension or an outage ends too."""
+    _require_known(board, pauses)
+    for each in pauses:
+        board.set_pause(each, None)
+        if each.scope is Scope.SOURCE:
+            source_outages.mark_up(board, each.name, f"{actor or 'an admin'} resumed it")
+        elif each.scope is Scope.NAME and (definition := board.setup.find(each.name)):
             for task in board.setup.tasks_of(definition):
                 health.lift_suspension(board, task.name)
-    waiting.place_again(board)
-    scheduler.follow_up(board)
+    _follow_pauses(board)
 
 
 def set_switch(board: Board, off: bool) -> None:
@@ -130,6 +140,19 @@ def set_switch(board: Board, off: bool) -> None:
         board.switch.restored = False
     board.switch.off = off
     board.changes.switch = board.switch
+    waiting.place_again(board)
+    scheduler.follow_up(board)
+
+
+def _require_known(board: Board, pauses: Sequence[Pause]) -> None:
+    for each in pauses:
+        if not edits.can_be_paused(board.setup, each):
+            what = "task or chain" if each.scope is Scope.NAME else each.scope
+            raise NotFound(f"There is no {what} named {each.name}.")
+
+
+def _follow_pauses(board: Board) -> None:
+    pausing.set_alarm(board)
     waiting.place_again(board)
     scheduler.follow_up(board)
 

@@ -18,7 +18,7 @@ from slotwise.core.lifecycle import attempts, firing, unstorable
 from slotwise.core.model.clock import NEVER, SMALLEST_JUMP_S, ClockChange, Instant
 from slotwise.core.model.refusals import Conflict, NotFound, Refusal, Unavailable
 from slotwise.core.model.runs import Run
-from slotwise.core.model.state import Changes, StoredState
+from slotwise.core.model.state import Changes, Pause, StoredState
 from slotwise.core.model.status import Status
 from slotwise.engine.call_planner import CallPlanner
 from slotwise.engine.calls import Call, CallResult, Question, Verb
@@ -244,8 +244,13 @@ class Engine:
                 file_records.save_file_records(transaction, edits.file_records)
             stored_state.save_changes(transaction, changes)
             outputs.save_outputs(transaction, printed)
-            audit.record(transaction, work.deeds, now)
+            audit.record(transaction, [*map(_ran_out, changes.run_out_pauses), *work.deeds], now)
             inbox.send_replies(transaction, work.replies, now)
+
+
+def _ran_out(pause: Pause) -> audit.AuditEvent:
+    detail = f"{pause.scope}\nThe pause had reached its end."
+    return audit.AuditEvent(audit.SYSTEM_ACTOR, "resume", pause.name, pause.site, detail)
 
 
 def _answer(result: CallResult) -> inbox.Reply:

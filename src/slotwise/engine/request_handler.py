@@ -9,7 +9,7 @@ from slotwise.core import cutovers, edits, renaming, requests, scheduler
 from slotwise.core.board import Board
 from slotwise.core.model.refusals import NotFound, Outdated
 from slotwise.core.model.runs import Run
-from slotwise.core.model.state import Pause
+from slotwise.core.model.state import Pause, PauseTerms
 from slotwise.core.model.status import ENDED, Trigger
 from slotwise.engine.result_handler import ResultHandler
 from slotwise.store.cluster.requests import (
@@ -74,8 +74,7 @@ class RequestHandler:
                 if request.release:
                     self._result_handler.note_release(run)
             case SetPaused():
-                pauses = [Pause(request.scope, name) for name in request.names]
-                requests.set_paused(board, pauses, request.paused)
+                self._set_paused(request, actor)
             case SetSwitch():
                 requests.set_switch(board, request.off)
             case Edit():
@@ -123,6 +122,14 @@ class RequestHandler:
         while work and work.coalesced_into:
             work = self._find(work.coalesced_into)
         return run_id if work and (work.status not in ENDED or work.did_work) else None
+
+    def _set_paused(self, request: SetPaused, actor: str | None) -> None:
+        pauses = [Pause(request.scope, name) for name in request.names]
+        if request.paused:
+            terms = PauseTerms(actor, request.reason, request.until, request.is_duration)
+            requests.pause(self._board, pauses, terms)
+        else:
+            requests.resume(self._board, pauses, actor)
 
     def _edit(self, request: Edit) -> None:
         if request.setup_revision != self.setup_revision:

@@ -18,6 +18,7 @@ from slotwise.replay.simulator import Simulator
 
 MAX_RUNS = 30_000  # made-up runs, beyond the live ones
 RUN_ON_S = 12 * HOUR  # past its horizon, to see what becomes of the last runs
+_LASTING = UNTIL_SOMEONE_ACTS | {Reason.SOURCE_CLOSED}  # the waits that a chain gives as its own
 
 
 @dataclass(slots=True)
@@ -184,7 +185,7 @@ class _ForecastRecorder:
             return (run.progress and run.progress.failure) or run.reason
         if run.progress:
             steps = board.task_runs_of(board.chain_runs.get(run.name, [run])[0])
-            return next((it for it in map(self._reason, steps) if it in UNTIL_SOMEONE_ACTS), None)
+            return next((it for it in map(self._reason, steps) if it in _LASTING), None)
         if run.status in ACTIVE:
             is_down = board.environment_state(run.environment or "").down_since is not None
             return Reason.SERVER_DOWN if is_down else None

@@ -27,6 +27,7 @@ from slotwise.core.model.state import (
     Changes,
     EnvironmentState,
     Pause,
+    PauseTerms,
     Scope,
     StoredState,
     Switch,
@@ -34,7 +35,7 @@ from slotwise.core.model.state import (
     UsageBucket,
 )
 from slotwise.store.db.bulk import BulkWriter, Insert, replacing
-from slotwise.store.db.database import Transaction, upsert
+from slotwise.store.db.database import Transaction
 from slotwise.store.ended_jobs import save_ended_jobs, save_own_jobs
 from slotwise.store.notifications.outbox import add_notices
 from slotwise.store.notifications.renaming import rename_notices
@@ -66,9 +67,11 @@ _TASK = TypeAdapter(TaskState)
 _DURATIONS = TypeAdapter(Durations)
 _ENVIRONMENT = TypeAdapter(EnvironmentState)
 _SOURCE = TypeAdapter(SourceState)
+_PAUSE = TypeAdapter(PauseTerms)
 _JOB = TypeAdapter(RemoteJob)
 _ENVIRONMENT_STATES = BulkWriter(environment_states, replacing())
 _SOURCE_STATES = BulkWriter(source_states, replacing())
+_PAUSES = BulkWriter(pauses, replacing())
 _JOBS = BulkWriter(external_jobs, replacing())
 _TASK_STATES = BulkWriter(task_states, replacing(), revision=THIS_REVISION)
 _DURATION_STATES = BulkWriter(durations, replacing(), revision=THIS_REVISION)
@@ -102,7 +105,8 @@ def reload_state(
     stored.cutovers = load_cutovers(connection)
     stored.runs = live_runs(connection, {run.id: run for run in known.runs}, revision)
     stored.pauses = {
-        Pause(Scope(scope), name) for scope, name in connection.execute(select(pauses))
+        Pause(Scope(scope), name): _PAUSE.validate_python(terms or {})
+        for scope, name, terms in connection.execute(select(pauses))
     }
     stored.environments = load_environment_states(connection)
     stored.sources = {
@@ -227,11 +231,12 @@ def _dump(adapter: TypeAdapter[Any], value: object, exclude: set[str] | None = N
 
 
 def _save_pauses(connection: Connection, changes: Changes) -> None:
-    for pause, paused in changes.pauses.items():
-        if paused:
-            connection.execute(upsert(connection, pauses).on_conflict_do_nothing(), pause._asdict())
-        else:
-            connection.execute(delete(pauses).filter_by(scope=pause.scope, name=pause.name))
+    changed = changes.pauses.items()
+    _PAUSES.write(
+        connection, ({**pause._asdict(), "terms": _dump(_PAUSE, it)} for pause, it in changed if it)
+    )
+    for pause in (pause for pause, terms in changed if terms is None):
+        connection.execute(delete(pauses).filter_by(scope=pause.scope, name=pause.name))
 
 
 def _save_cutovers(connection: Connection, origins: frozenset[str]) -> None:

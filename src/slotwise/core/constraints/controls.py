@@ -1,10 +1,13 @@
 """What a person chose: watching only, the on-off switch, pauses, and a restore from a backup."""
 
+from dataclasses import replace
+
 from slotwise.core.constraints.base import Constraint, Reader
 from slotwise.core.model.blockers import Blocker
+from slotwise.core.model.clock import format_instant
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Task
-from slotwise.core.model.state import Pause, Scope
+from slotwise.core.model.state import Scope
 from slotwise.core.model.status import Reason, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
@@ -74,32 +77,39 @@ class SwitchedOff(Constraint):
 
 
 class Pauses(Constraint):
-    """A run waits while its task, site or environment is paused, or every chain that wants it."""
+    """A run waits while any pause holds it. The blocker is of the one that lasts longest.
+
+    It gives no `until`, since a pause may end sooner. `lifecycle/pausing.py` releases the run.
+    """
 
     name = "paused"
     reason = Reason.PAUSED
     stage = Stage.PLACEMENT
 
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
-        pauses = self.board.pauses
-        if not pauses:
+        board = self.board
+        if not (board.pauses and (pauses := board.pauses_of(run))):
             return None
-        for pause in (
-            Pause(Scope.NAME, run.name),
-            Pause(Scope.SITE, run.site),
-            Pause(Scope.ENVIRONMENT, queue.environment.name),
-        ):
-            if pause in pauses:
-                return self.make_blocker(pause.name, scope=pause.scope.value)
-        chains = self.board.awaited.get(run.id, [])
-        is_only_for_chains = bool(chains) and len(chains) == run.waiters
-        if is_only_for_chains and all(Pause(Scope.NAME, it.name) in pauses for it in chains):
-            return self.make_blocker(chains[0].name, by=(chains[0].ref,), scope=Scope.NAME.value)
-        return None
+        scope, name = pause = max(pauses, key=lambda it: board.pauses[it].ends_at)
+        terms = board.pauses[pause]
+        chains = board.awaited.get(run.id, ()) if scope is Scope.NAME else ()
+        blocker = self.make_blocker(
+            name,
+            by=tuple(it.ref for it in chains if it.name == name),
+            scope=scope.value,
+            actor=terms.actor,
+            reason=terms.reason,
+            ends_at=terms.until,
+        )
+        return replace(blocker, reason=Reason.SOURCE_CLOSED) if scope is Scope.SOURCE else blocker
 
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:
-        if not all(map(reader.sees, blocker.by)):
-            return "Its chain is paused"
         scope = blocker.figures["scope"]
-        return f"{'' if scope == Scope.NAME else f'The {scope} '}{blocker.subject} is paused"
+        actor, reason, ends_at = map(blocker.figures.get, ("actor", "reason", "ends_at"))
+        until = f"until {format_instant(ends_at) if ends_at else 'it is resumed'}"
+        if not all(map(reader.sees, blocker.by)):  # the reason may name the chain
+            return f"Its chain is paused {until}"
+        what = blocker.subject if scope == Scope.NAME else f"The {scope} {blocker.subject}"
+        by, why = f" by {actor}" if actor else "", f': "{reason}"' if reason else ""
+        return f"{what} is paused{by} {until}{why}"

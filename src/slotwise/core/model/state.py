@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from slotwise.core.model.clock import Instant
+from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.hosts import Connections
 from slotwise.core.model.jobs import EndedJob, OwnJob, RemoteJob
@@ -28,6 +28,26 @@ class Scope(StrEnum):
 class Pause(NamedTuple):
     scope: Scope
     name: str
+
+    @property
+    def site(self) -> str | None:
+        return self.name.partition("/")[0] if self.scope in (Scope.SITE, Scope.NAME) else None
+
+
+@dataclass(frozen=True, slots=True)
+class PauseTerms:
+    """Who made a pause, why and until when. One that an earlier version stored has none of it."""
+
+    actor: str | None = None
+    reason: str = ""
+    until: Instant | None = None
+    is_duration: bool = False  # so its end moves with a jump of the clock
+    since: Instant | None = None
+    remind_at: Instant | None = None  # if it has no end
+
+    @property
+    def ends_at(self) -> Instant:
+        return NEVER if self.until is None else self.until
 
 
 class UsageBucket(NamedTuple):
@@ -129,7 +149,7 @@ class StoredState:
     last_run_id: int = 0
     led_until: Instant | None = None  # when a leader was last known to be at work
     switch: Switch = field(default_factory=Switch)
-    pauses: set[Pause] = field(default_factory=set)
+    pauses: dict[Pause, PauseTerms] = field(default_factory=dict)
     cutovers: frozenset[str] = frozenset()
     runs: list[Run] = field(default_factory=list)  # the live ones, by id
     tasks: dict[str, TaskState] = field(default_factory=dict)
@@ -149,7 +169,8 @@ class Changes:
     sources: dict[str, SourceState] = field(default_factory=dict)
     usage_s: dict[UsageBucket, float] = field(default_factory=dict)  # to be added
     durations: dict[tuple[str, str], Durations] = field(default_factory=dict)  # empty: forgotten
-    pauses: dict[Pause, bool] = field(default_factory=dict)
+    pauses: dict[Pause, PauseTerms | None] = field(default_factory=dict)  # None: it is over
+    run_out_pauses: list[Pause] = field(default_factory=list)  # for the audit log
     switch: Switch | None = None
     cutovers: frozenset[str] | None = None
     notices: list[Notice] = field(default_factory=list)

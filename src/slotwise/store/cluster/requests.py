@@ -51,11 +51,14 @@ class Cancel:
 
 @dataclass(frozen=True)
 class SetPaused:
-    """Pause or resume. Resuming a task lifts its suspension too."""
+    """Pause or resume. Resuming a task lifts its suspension too, and a source its outage."""
 
     scope: Scope
     names: tuple[str, ...]
     paused: bool
+    reason: str = ""
+    until: Instant | None = None
+    is_duration: bool = False  # `until` was worked out from one
     type: Literal["set_paused"] = "set_paused"
 
 

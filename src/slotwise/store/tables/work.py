@@ -170,6 +170,7 @@ pauses = Table(
     metadata,
     Column("scope", Text, primary_key=True),
     Column("name", Text, primary_key=True),
+    Column("terms", JSON),  # null if an earlier version made the pause
 )
 
 cutovers = Table("cutovers", metadata, Column("origin", Text, primary_key=True))
