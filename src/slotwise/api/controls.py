@@ -1,18 +1,35 @@
 """Routes for pausing, the switch, and the test message."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
 
 from slotwise.api.inputs import Input, Names
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.core.model.state import Scope
+from slotwise.services import pauses
 from slotwise.services.operations import controls
 
 router = APIRouter(tags=["controls"])
 
 
-class Pausing(Input):
+class Resuming(Input):
     scope: Scope = Scope.NAME
     names: Names
+
+
+class Pausing(Resuming):
+    until: str | None = Field(
+        default=None, description="A duration, a time of day or a time; UTC if it has no zone"
+    )
+    reason: str | None = Field(
+        default=None, description=f"One line of at most {pauses.MAX_REASON_CHARS} characters"
+    )
+
+
+class PauseQuery(Input):
+    site: Name | None = None
 
 
 class Switching(Input):
@@ -24,15 +41,23 @@ class Addressed(Input):
 
 
 @router.post("/pause")
-def pause(backend: BackendDep, caller: CallerDep, body: Pausing) -> controls.Paused:
-    """Pause work. Paused work is still queued, but does not start."""
-    return controls.set_paused(backend, caller, body.scope, body.names, paused=True)
+def pause(backend: BackendDep, caller: CallerDep, body: Pausing) -> pauses.Paused:
+    """Pause work. It is still queued, but does not start. Pausing again replaces end and reason."""
+    return pauses.pause(backend, caller, body.scope, body.names, body.until, body.reason)
 
 
 @router.post("/resume")
-def resume(backend: BackendDep, caller: CallerDep, body: Pausing) -> controls.Paused:
-    """Resume work. Resuming a task also lifts its suspension."""
-    return controls.set_paused(backend, caller, body.scope, body.names, paused=False)
+def resume(backend: BackendDep, caller: CallerDep, body: Resuming) -> pauses.Paused:
+    """Resume work. Resuming a task also lifts its suspension, and a source its outage."""
+    return pauses.resume(backend, caller, body.scope, body.names)
+
+
+@router.get("/pauses")
+def list_pauses(
+    backend: BackendDep, caller: CallerDep, query: Annotated[PauseQuery, Query()]
+) -> list[pauses.PauseRow]:
+    """The pauses in force that cover work which the caller may see, the widest first."""
+    return pauses.list_pauses(backend, caller, query.site)
 
 
 @router.get("/status")

@@ -55,7 +55,10 @@ def test_a_step_does_not_name_another_owners_paused_chain(rig):
     rig.pause("name", "a/raises")
     rig.trigger("a/raises")
     [step] = rig.runs("a/own")
-    assert explanations(rig, step.id, ADMIN, ANN) == ["a/raises is paused.", "Its chain is paused."]
+    assert explanations(rig, step.id, ADMIN, ANN) == [
+        "a/raises is paused by tester until it is resumed.",
+        "Its chain is paused.",
+    ]
 
 
 def test_a_failed_chain_gives_a_steps_error_to_those_who_may_see_that_run(rig):

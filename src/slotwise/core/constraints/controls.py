@@ -109,7 +109,7 @@ class Pauses(Constraint):
         actor, reason, ends_at = map(blocker.figures.get, ("actor", "reason", "ends_at"))
         until = f"until {format_instant(ends_at) if ends_at else 'it is resumed'}"
         if not all(map(reader.sees, blocker.by)):  # the reason may name the chain
-            return f"Its chain is paused {until}"
+            return f"Its chain is paused {until}" if ends_at else "Its chain is paused"
         what = blocker.subject if scope == Scope.NAME else f"The {scope} {blocker.subject}"
         by, why = f" by {actor}" if actor else "", f': "{reason}"' if reason else ""
         return f"{what} is paused{by} {until}{why}"

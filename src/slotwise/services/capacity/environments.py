@@ -11,6 +11,7 @@ from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.capacity.usage import EnvironmentUsage
+from slotwise.services.pauses import PauseView, view_of
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
 
@@ -33,6 +34,7 @@ class EnvironmentView(View):
     watch_only: bool
     cut_over_schedules: int  # while it is watch-only, their work runs nowhere
     paused: bool
+    pause: PauseView | None
     down_since: Time | None
     down_cause: str | None
 
@@ -114,6 +116,7 @@ def _environment_view(snapshot: Snapshot, caller: Caller, name: str) -> Environm
         watch_only=environment.watch_only,
         cut_over_schedules=snapshot.setup.count_cutovers(name),
         paused=Pause(Scope.ENVIRONMENT, name) in board.pauses,
+        pause=view_of(board, caller, Pause(Scope.ENVIRONMENT, name)),
         down_since=state.down_since,
         down_cause=(state.down_cause or None) if access.sees_outage_causes(caller) else None,
     )

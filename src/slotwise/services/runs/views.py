@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
+from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader
 from slotwise.core.explain import explain_end
+from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind, Setup
 from slotwise.core.model.status import ENDED, UNTIL_SOMEONE_ACTS, WAITING, Reason, Status, Trigger
@@ -45,6 +47,7 @@ class RunView(View):
 
 
 _EXPLAINED = ("reason", "explanation", "ahead", "expected_start")
+_UNFORESEEN = UNTIL_SOMEONE_ACTS - {Reason.PAUSED}  # a pause may have an end
 _COPIED = [name for name in RunView.model_fields if name not in _EXPLAINED]
 
 
@@ -57,21 +60,23 @@ def run_views(
     starts come from a new forecast if one is ready within `timeout_s`, and else from the last.
     """
     is_any_live = any(run.status not in ENDED for run in runs)
-    explainer = backend.snapshots.latest().explainer if is_any_live else None
+    snapshot = backend.snapshots.latest() if is_any_live else None
     wants_new = timeout_s > 0 and any(run.status in WAITING for run in runs)
     forecast = backend.forecasts.latest(timeout_s) if wants_new else backend.forecasts.cached()
     now, views = backend.database.now(), []
     setup = backend.snapshots.definitions().setup
     reader = Reader(partial(access.sees, caller), access.sees_outage_causes(caller))
     for run in runs:
-        if explainer and run.status not in ENDED:
-            why = explainer.explain(run, reader)
+        start = None
+        if snapshot and run.status not in ENDED:
+            why = snapshot.explainer.explain(run, reader)
+            if forecast and run.status in WAITING and why.reason not in _UNFORESEEN:
+                start = _expected_start(forecast, snapshot.board, run, now)
         else:
             why = explain_end(run, setup, reader)
         copied = {name: getattr(run, name) for name in _COPIED}
         if not access.sees(caller, run):  # their own run was coalesced into it
             copied |= {"owner": None, "actor": None}
-        start = None if why.reason in UNTIL_SOMEONE_ACTS else _expected_start(forecast, run, now)
         views.append(
             RunView(
                 reason=why.reason,
@@ -89,6 +94,14 @@ def sees_chain(setup: Setup, caller: Caller, name: str | None) -> bool:
     return chain is not None and access.sees(caller, chain)
 
 
-def _expected_start(forecast: Forecast | None, run: Run, now: float) -> float | None:
-    expected = forecast.by_id.get(run.id) if forecast and run.status in WAITING else None
-    return max(expected.next_start, now) if expected and expected.next_start else None
+def _expected_start(forecast: Forecast, board: Board, run: Run, now: Instant) -> Instant | None:
+    """The forecast may be older than a pause, so the start is never put before a pause's end."""
+    expected = forecast.by_id.get(run.id)
+    if not (expected and expected.next_start):
+        return None
+    free_at = min((_paused_until(board, it) for it in board.task_runs_of(run)), default=now)
+    return None if free_at == NEVER else max(expected.next_start, free_at, now)
+
+
+def _paused_until(board: Board, run: Run) -> Instant:
+    return max((board.pauses[pause].ends_at for pause in board.pauses_of(run)), default=board.now)

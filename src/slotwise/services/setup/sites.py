@@ -8,6 +8,7 @@ from slotwise.core.model.state import Pause, Scope
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.pauses import PauseView, view_of
 from slotwise.services.views import View
 from slotwise.store.accounts.clients import issued_clients
 from slotwise.store.accounts.users import all_users
@@ -21,6 +22,7 @@ class SiteView(View):
     users: int
     clients: int
     paused: bool
+    pause: PauseView | None
 
 
 class SiteList(View):
@@ -67,6 +69,7 @@ def list_sites(backend: Backend, caller: Caller) -> SiteList:
             users=user_counts[site],
             clients=client_counts[site],
             paused=Pause(Scope.SITE, site) in snapshot.board.pauses,
+            pause=view_of(snapshot.board, caller, Pause(Scope.SITE, site)),
         )
         for site in sorted(setup.sites)
     ]

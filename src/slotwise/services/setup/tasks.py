@@ -13,6 +13,7 @@ from slotwise.core.model.status import Status
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.pauses import PauseView
 from slotwise.services.search import Search, content_of
 from slotwise.services.setup import renaming
 from slotwise.services.snapshots import Snapshot
@@ -52,7 +53,7 @@ class TaskView(View):
     owner: str | None
     enabled: bool
     paused: bool
-    paused_by: list[Scope]  # its name, its site or its environment
+    paused_by: list[Scope]  # its name, its site, its environment or a source
     suspended: bool
     stale: bool
     watch_only: bool  # its firings are only recorded
@@ -67,6 +68,7 @@ class TaskRow(TaskView):
 
 class TaskDetail(TaskRow):
     is_schedule_disabled: bool
+    pauses: list[PauseView]
 
 
 class TaskPage(View):
@@ -96,7 +98,17 @@ def describe_task(backend: Backend, caller: Caller, name: str) -> TaskDetail:
     view = _view(replace(snapshot, setup=current), work, {})
     [row] = _with_last_runs(backend, snapshot.board, caller, [view])
     schedule = setup.schedules.get(work.schedule or "")
-    return TaskDetail(**dict(row), is_schedule_disabled=bool(schedule and not schedule.enabled))
+    board = snapshot.board
+    return TaskDetail(
+        **dict(row),
+        is_schedule_disabled=bool(schedule and not schedule.enabled),
+        pauses=[PauseView.of(pause, board.pauses[pause]) for pause in _pauses(board, work)],
+    )
+
+
+def one_name(backend: Backend, caller: Caller, name: str) -> str:
+    """Return the present name of one task or chain. A pattern is not found."""
+    return describe_task(backend, caller, renaming.present_name(backend, caller, name)).name
 
 
 def _page(
@@ -134,7 +146,7 @@ def _matching(snapshot: Snapshot, caller: Caller, wanted: TaskFilter) -> list[Ta
     if wanted.suspended:
         found = [work for work in found if board.task_state(work.name).suspended_at is not None]
     if wanted.paused:
-        found = [work for work in found if _paused_by(board, work)] if board.pauses else []
+        found = [work for work in found if _pauses(board, work)] if board.pauses else []
     return found
 
 
@@ -155,11 +167,12 @@ def _with_last_runs(
     ]
 
 
-def _paused_by(board: Board, work: Task | Chain) -> list[Scope]:
+def _pauses(board: Board, work: Task | Chain) -> list[Pause]:
     pauses = [Pause(Scope.NAME, work.name), Pause(Scope.SITE, work.site)]
     if isinstance(work, Task):
         pauses.append(Pause(Scope.ENVIRONMENT, work.environment))
-    return [pause.scope for pause in pauses if pause in board.pauses]
+        pauses += (Pause(Scope.SOURCE, name) for name in board.source_map.of_task(work))
+    return [pause for pause in pauses if pause in board.pauses]
 
 
 def _view(snapshot: Snapshot, work: Task | Chain, next_firings: dict[str, Instant]) -> TaskView:
@@ -169,7 +182,7 @@ def _view(snapshot: Snapshot, work: Task | Chain, next_firings: dict[str, Instan
         if schedule.name not in next_firings:
             next_firings[schedule.name] = schedule.recurrence.next_after(snapshot.now)
         next_at = next_firings[schedule.name]
-    paused_by = _paused_by(board, work)
+    paused_by = list(dict.fromkeys(pause.scope for pause in _pauses(board, work)))
     return TaskView(
         name=work.name,
         site=work.site,
