@@ -6,7 +6,6 @@ from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.errors import config_error
 from slotwise.config.keys import Body, Key
 from slotwise.core.model.refusals import NotFound
-from slotwise.core.model.state import Scope
 from slotwise.services import access
 from slotwise.services.capacity import environments
 from slotwise.services.operations import controls
@@ -96,22 +95,6 @@ def delete_environment(
 ) -> Response:
     key, page = Key("environment", name), f"{_HOME}/{name}/edit"
     return deleting.delete(request, backend, caller, key, typed, page=page, home=_HOME)
-
-
-@router.post(_HOME + "/{name}/pause")
-def pause_environment(
-    request: Request, backend: BackendDep, caller: CallerDep, name: Name
-) -> Response:
-    controls.set_paused(backend, caller, Scope.ENVIRONMENT, [name], paused=True)
-    return redirect(request, _HOME, flash=f"Paused {name}.")
-
-
-@router.post(_HOME + "/{name}/resume")
-def resume_environment(
-    request: Request, backend: BackendDep, caller: CallerDep, name: Name
-) -> Response:
-    controls.set_paused(backend, caller, Scope.ENVIRONMENT, [name], paused=False)
-    return redirect(request, _HOME, flash=f"Resumed {name}.")
 
 
 def _new_form(type: str) -> Form:

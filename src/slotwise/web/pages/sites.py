@@ -1,7 +1,5 @@
 """The admins' pages that list, add and delete sites, and the page of one site's managers."""
 
-from typing import Literal
-
 from fastapi import APIRouter, Request, Response
 
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
@@ -11,10 +9,9 @@ from slotwise.config.keys import Key
 from slotwise.config.sites import likeness
 from slotwise.core.model.refusals import Conflict, Unavailable
 from slotwise.core.model.state import Scope
-from slotwise.services import access
+from slotwise.services import access, pauses
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.operations import controls
 from slotwise.services.setup import editing, sites
 from slotwise.web.forms import documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, render_form
@@ -83,18 +80,6 @@ def save_site(
     return redirect(request, f"/sites/{name}", flash=done)
 
 
-@router.post("/sites/{name}/{verb}")
-def pause_or_resume_site(
-    request: Request,
-    backend: BackendDep,
-    caller: CallerDep,
-    name: Name,
-    verb: Literal["pause", "resume"],
-) -> Response:
-    controls.set_paused(backend, caller, Scope.SITE, [name], paused=verb == "pause")
-    return redirect(request, f"/sites/{name}", flash=f"{verb.title()}d {name}.")
-
-
 def _list_page(request: Request, backend: Backend, caller: Caller, bound: BoundForm) -> Response:
     wanted = request.query_params.get("name", "").strip()
     listed, part = sites.list_sites(backend, caller), likeness(wanted)
@@ -122,5 +107,5 @@ def _page(request: Request, backend: Backend, name: str, bound: BoundForm) -> Re
         bound,
         name=name,
         has_work=sites.has_work(backend, request.user, name),
-        is_paused=controls.is_site_paused(backend, request.user, name),
+        pause=pauses.describe(backend, request.user, Scope.SITE, name),
     )

@@ -10,11 +10,7 @@ from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Key
 from slotwise.core.model.setup import Kind
-from slotwise.core.model.state import Scope
 from slotwise.services import access, offers
-from slotwise.services.access import Caller
-from slotwise.services.backend import Backend
-from slotwise.services.operations import controls
 from slotwise.services.runs import actions, history
 from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.services.setup import edit_rules, editing, renaming, tasks
@@ -110,26 +106,9 @@ def _add_routes(section: str) -> None:
     def run_now(
         request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
     ) -> Response:
-        work = _one_name(backend, caller, f"{site}/{name}")
+        work = tasks.one_name(backend, caller, f"{site}/{name}")
         [run] = actions.run_now(backend, caller, [work])
         return redirect(request, f"{home}/{work}", flash=f"Asked for run {run.id}.")
-
-    def add_pausing(verb: str) -> None:
-        @router.post(f"{one}/{verb}", name=f"{verb}_{section}")
-        def set_paused(
-            request: Request, backend: BackendDep, caller: CallerDep, site: Name, name: Name
-        ) -> Response:
-            work = _one_name(backend, caller, f"{site}/{name}")
-            controls.set_paused(backend, caller, Scope.NAME, [work], paused=verb == "pause")
-            return redirect(request, f"{home}/{work}", flash=f"{verb.title()}d {work}.")
-
-    add_pausing("pause")
-    add_pausing("resume")
-
-
-def _one_name(backend: Backend, caller: Caller, name: str) -> str:
-    """Returns the present name of one task or chain. A pattern is not found."""
-    return tasks.describe_task(backend, caller, renaming.present_name(backend, caller, name)).name
 
 
 _add_routes("task")
