@@ -93,7 +93,7 @@ def test_two_nodes_give_one_answer_on_postgresql(tmp_path, postgres, slow_work):
 
 def test_a_second_action_and_a_corrected_form_are_no_repeats(server, admin, form):
     for verb in ("run", "run", "pause", "resume", "pause"):
-        button = filled_in(admin, f"{TASK}/{verb}", TASK)
+        button = filled_in(admin, f"{TASK}/{verb}", None if verb == "pause" else TASK)
         assert {admin.post(f"{TASK}/{verb}", data=button).status_code for _ in "12"} == {303}
     assert [len(audited(server, it)) for it in ("run", "pause", "resume")] == [2, 2, 1]
     assert admin.post(CLIENTS, data=form | {"role": "viewer"}).status_code == 422

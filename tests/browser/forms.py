@@ -63,6 +63,10 @@ def site(server, n):
     add(server, "site", n)
 
 
+def a_source(server, n):
+    add(server, "source", n)
+
+
 def user(server, n):
     server.post("/users", name=n, password=PASSWORD, roles={"fin": "viewer"})
     server.as_user(n)
@@ -172,7 +176,7 @@ def work_forms(noun, make, typed):
             {"New name": "{n}-new"},
         ),
         PageForm(f"{one}/run", page, "Run now", "run", "Asked for run", make),
-        PageForm(f"{one}/pause", page, "Pause", "pause", "Paused fin/{n}.", make),
+        PageForm(f"{one}/pause", f"{page}/pause", "Pause", "pause", "Paused fin/{n}.", make),
         PageForm(
             f"{one}/resume",
             page,
@@ -256,12 +260,12 @@ FORMS = [
     *admins_forms("environment", ENVIRONMENTS, "?type=local", environment, {"Slots": "3"}),
     PageForm(
         ENVIRONMENTS + "/{name}/pause",
-        ENVIRONMENTS,
+        ENVIRONMENTS + "/{n}/pause",
         "Pause",
         "pause",
-        "Paused {n}.",
+        "Paused {n} until",
         environment,
-        within=ROW,
+        {"Until": "2h", "Reason": "Patching"},
     ),
     PageForm(
         ENVIRONMENTS + "/{name}/resume",
@@ -312,7 +316,27 @@ FORMS = [
         site,
         {"E-mail address or channel": "{n}@example.com"},
     ),
-    PageForm("/sites/{name}/{verb}", "/sites/{n}", "Pause the site", "pause", "Paused {n}.", site),
+    PageForm("/sites/{name}/pause", "/sites/{n}/pause", "Pause", "pause", "Paused {n}.", site),
+    PageForm(
+        "/sites/{name}/resume",
+        "/sites/{n}",
+        "Resume the site",
+        "resume",
+        "Resumed {n}.",
+        paused(site, "site"),
+    ),
+    PageForm(
+        "/sources/{name}/pause", "/sources/{n}/pause", "Pause", "pause", "Paused {n}.", a_source
+    ),
+    PageForm(
+        "/sources/{name}/resume",
+        "/pauses",
+        "Resume",
+        "resume",
+        "Resumed {n}.",
+        paused(a_source, "source"),
+        within="#pause-source-{n}",
+    ),
     PageForm(
         f"{HANDOVER}/imports",
         HANDOVER,

@@ -20,6 +20,7 @@ EXPECTED = {
     Cause.HOURS_LOW: ("usage", "/limits?site=finance"),
     Cause.HOURS_USED: ("usage", "/limits?site=finance"),
     Cause.DRIFT: (None, "/admin/handover"),  # each finding names its own fix
+    Cause.STILL_PAUSED: ("pauses", "/pauses?site=finance"),
     Cause.BACKUP_FAILED: ("backups", "/admin/backups"),
     Cause.NODE_DOWN: ("cancel --release 1", "/runs/1"),
     Cause.CLOCK_JUMPED: ("runs", "/runs/1"),

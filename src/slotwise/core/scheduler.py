@@ -12,6 +12,7 @@ from slotwise.core.lifecycle import (
     firing,
     health,
     overdue,
+    pausing,
     source_outages,
     source_use,
     suspect_failures,
@@ -33,6 +34,7 @@ def take_over(board: Board, led_until: Instant | None) -> None:
     """Get a newly loaded board ready for its first pass."""
     firing.set_timers(board, [*board.setup.tasks, *board.setup.chains])
     source_use.set_closure_alarms(board, board.setup.sources)
+    pausing.take_over(board)
     for queue in board.queues.values():
         queue.usage.set_limits(queue.environment.limits)
     was_leaderless = led_until is not None and board.now - led_until > SEAMLESS_GAP_S
@@ -104,6 +106,8 @@ def _act_on_alarms(board: Board, obey: Obey) -> None:
         elif alarm is Alarm.CLOSURE:
             for shut_out, blocker in source_use.shut_out(board, key):
                 obey(board, shut_out, blocker)
+        elif alarm is Alarm.PAUSES:
+            pausing.review(board)
         elif alarm is Alarm.DEADLINE:
             chains.replan_deadlines(board, key)
             if run := board.waiting.get(key):

@@ -160,6 +160,15 @@ _WORDINGS = {
         (),
         page="admin/handover",
     ),
+    Cause.STILL_PAUSED: _Wording(
+        "Still paused",
+        "Still paused: {name}",
+        "{count} pauses still hold work",
+        "This work waits until someone resumes it. To stop this daily reminder, resume it, or "
+        "pause it again with an end.",
+        (_Step("See all pauses", "pauses"),),
+        page="pauses",
+    ),
     Cause.BACKUP_FAILED: _Wording(
         "Backup failed",
         "The scheduled backup failed",

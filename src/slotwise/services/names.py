@@ -69,6 +69,10 @@ def require_environment(setup: Setup, name: str) -> None:
     _require("environment", name, setup.environments)
 
 
+def require_source(setup: Setup, name: str) -> None:
+    _require("source", name, setup.sources)
+
+
 def require_filters(
     setup: Setup, caller: Caller, site: str | None, environment: str | None
 ) -> None:

@@ -20,6 +20,7 @@ from slotwise.web.pages import (
     limits,
     nodes,
     now,
+    pauses,
     runs,
     schedules,
     settings,
@@ -35,6 +36,7 @@ from slotwise.web.rendering import STATIC_FOLDER
 _ROUTERS = (
     banners.router,
     now.router,
+    pauses.router,
     runs.router,
     limits.router,
     ad_hoc.router,

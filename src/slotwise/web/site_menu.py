@@ -17,6 +17,7 @@ _LISTS = (
     "/schedules",
     "/limits",
     "/forecast",
+    "/pauses",
     "/account",
 )
 _NEW_WORK = ("/tasks/new", "/chains/new", "/tasks/run-content")

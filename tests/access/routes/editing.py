@@ -43,9 +43,15 @@ def work_pages(home, name):
         named(name, "GET", one, VIEWER),
         named(name, "GET", f"{one}/edit", OWNER),
         named(name, "POST", f"{one}/edit", OWNER, form=STALE, status=400),
+        named(name, "GET", f"{one}/pause", OWNER),
         # Delete goes first, since it asks again while a run waits.
         *(named(name, "POST", f"{one}/{it}", OWNER) for it in ("delete", "run", "pause", "resume")),
     ]
+
+
+def pausing(home, name, allowed):
+    routes = (("GET", "pause"), ("POST", "pause"), ("POST", "resume"))
+    return [named(name, method, f"{home}/{{name}}/{verb}", allowed) for method, verb in routes]
 
 
 def admin_pages(home, name):
@@ -87,10 +93,10 @@ ROUTES = [
     Route("POST", "/admin/settings", ADMIN, form=STALE, status=400),
     named(SITE, "GET", "/sites/{name}", MANAGER),
     named(SITE, "POST", "/sites/{name}", MANAGER, form=STALE, status=400),
-    Route("POST", "/sites/{name}/{verb}", MANAGER, url=f"/sites/{SITE}/resume"),
+    *pausing("/sites", SITE, MANAGER),
+    *pausing("/sources", SPARE_SOURCE, ADMIN),
     Route("GET", "/admin/environments", ADMIN),
     Route("POST", "/admin/switch", ADMIN, form={"to": "on"}),
     *admin_pages("/admin/environments", SPARE_ENVIRONMENT),
-    named(SPARE_ENVIRONMENT, "POST", "/admin/environments/{name}/pause", ADMIN),
-    named(SPARE_ENVIRONMENT, "POST", "/admin/environments/{name}/resume", ADMIN),
+    *pausing("/admin/environments", SPARE_ENVIRONMENT, ADMIN),
 ]

@@ -18,6 +18,8 @@ ROUTES = [
     Route("POST", f"{API}/catch-up", ANYONE, json={"run_ids": [1, 2]}),
     Route("POST", f"{API}/pause", OWNER, json=NAMES),
     Route("POST", f"{API}/resume", OWNER, json=NAMES),
+    Route("GET", f"{API}/pauses", ANYONE),
+    Route("GET", "/pauses", ANYONE),
     Route("GET", f"{API}/status", ANYONE),
     Route("PUT", f"{API}/switch", ADMIN, json={"off": False}),
     Route("POST", f"{API}/notifications/test", ADMIN, status=409),  # no mail is set up

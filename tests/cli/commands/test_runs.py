@@ -46,7 +46,7 @@ def test_a_coalesced_run_gives_the_result_and_output_of_the_work(slotwise, serve
     assert slotwise("pause", "--site", "fin").out == "Paused the site fin.\n"
     [first], [second] = (slotwise("trigger", "fin/load", "--json").json for _ in range(2))
     assert (first["reason"], second["coalesced_into"]) == ("paused", first["id"])
-    assert "The site fin is paused." in slotwise("why", second["id"]).out
+    assert "The site fin is paused by" in slotwise("why", second["id"]).out
     assert slotwise("tasks", "--json").json[0]["paused"]
 
     slotwise("resume", "--site", "fin")

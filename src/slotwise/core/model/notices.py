@@ -27,6 +27,7 @@ class Cause(StrEnum):
     SOURCE_DOWN = "source_down"
     SOURCE_UP = "source_up"
     SITE_UNREAD = "site_unread"  # its jobs cannot be listed, though its environment is up
+    STILL_PAUSED = "still_paused"  # a pause with no end holds work
     BACKUP_FAILED = "backup_failed"
     NODE_DOWN = "node_down"  # a run holds a slot on a node that cannot report on it
     CLOCK_JUMPED = "clock_jumped"

@@ -48,9 +48,9 @@ def audit_log(
 def _detail_lines(entry: audit.EntryView) -> list[str]:
     """Returns an entry's detail, with an edit's keys and values as the forms have them."""
     action, _, section = entry.action.partition("_")
-    if action in ("pause", "resume") and entry.detail == Scope.NAME:
-        return []
     lines = entry.detail.splitlines()
+    if action in ("pause", "resume") and lines[:1] == [Scope.NAME]:
+        return lines[1:]
     if section in SECTIONS:
         for index, line in enumerate(lines):
             with suppress(ValueError):  # such a line is shown as it was recorded

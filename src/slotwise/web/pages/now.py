@@ -12,6 +12,7 @@ from slotwise.core.model.clock import DAY, HOUR, NEVER
 from slotwise.core.model.refusals import NotFound, Unavailable
 from slotwise.services.capacity import environments, forecast, queue, timeline
 from slotwise.services.capacity.forecast import ExpectedRunView
+from slotwise.services.pauses import list_pauses
 from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import render, viewer_zone
 
@@ -40,9 +41,8 @@ def now(
         if it.environment in timelines
     ]
     bounds = {it.name: it.bound_detail for it in environments.list_environments(backend, caller)}
-    return render(
-        request, "now.html", queues=queues, timelines=timelines, hours=hours, bounds=bounds
-    )
+    page = partial(render, request, "now.html", pauses=list_pauses(backend, caller, site))
+    return page(queues=queues, timelines=timelines, hours=hours, bounds=bounds)
 
 
 @router.get("/forecast")

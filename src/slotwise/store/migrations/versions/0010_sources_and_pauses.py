@@ -14,3 +14,4 @@ def upgrade() -> None:
         sa.Column("state", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("source_states_key")),
     )
+    op.add_column("pauses", sa.Column("terms", sa.JSON(), nullable=True))
