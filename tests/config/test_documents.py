@@ -91,7 +91,7 @@ def test_each_value_is_stored_in_one_spelling_without_defaults(key, typed, store
         (SCHEDULE, "daily: 5:00, days: []", "days", "never fire"),
         (SCHEDULE, "daily: 5:00, days: [mno]", "days[0]", "not a day of the week"),
         (SCHEDULE, "daily: 5:00, between: 8:00-9:00", "between", "only with `every`"),
-        (SCHEDULE, "weekly: 5:00", "", "no days"),
+        (SCHEDULE, "weekly: 5:00", "days", "no days"),
         (SCHEDULE, "monthly: 5:00, days: [32]", "days[0]", "not a day of the month"),
         (SCHEDULE, "monthly: 25:00, days: [15]", "monthly", "not a time of day"),
         (SCHEDULE, "cron: 0 0 31 2 *", "cron", "never comes"),

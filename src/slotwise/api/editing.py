@@ -14,7 +14,7 @@ from slotwise.services.setup.definitions import ChangeView
 
 router = APIRouter(tags=["editing"])
 
-_Section = Literal["environment", "source", "schedule", "site", "task", "chain"]
+_Section = Literal["environment", "calendar", "source", "schedule", "site", "task", "chain"]
 
 
 class DryRunQuery(Input):

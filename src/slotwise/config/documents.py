@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from slotwise.config.calendars import CalendarSpec
 from slotwise.config.environments.registry import environment_spec
 from slotwise.config.errors import config_error, quoted, suggestion
 from slotwise.config.fields import values
@@ -39,6 +40,7 @@ class SiteSpec(Model):
 _READERS: dict[str, Callable[[object], Model]] = {
     "settings": partial(validate_as, Settings),
     "environment": environment_spec,
+    "calendar": partial(validate_as, CalendarSpec),
     "source": partial(validate_as, SourceSpec),
     "schedule": partial(validate_as, ScheduleSpec),
     "site": partial(validate_as, SiteSpec),
@@ -52,7 +54,7 @@ def clean_key(key: Key) -> Key:
     match key.section:
         case "settings":
             return SETTINGS
-        case "environment" | "schedule":
+        case "environment" | "calendar" | "schedule":
             return Key(key.section, values.name(key.name))
         case "site" | "source":
             return Key(key.section, values.work_name(key.name))

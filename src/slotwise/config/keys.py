@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from slotwise.config.errors import KeyPath
 
-SHARED_SECTIONS = ("environment", "source", "schedule")  # named, and of no site
+SHARED_SECTIONS = ("environment", "calendar", "source", "schedule")  # named, and of no site
 WORK_SECTIONS = ("task", "chain")  # these two share their names
 SECTIONS = ("settings", *SHARED_SECTIONS, "site", *WORK_SECTIONS)
 # Each key of these is a definition of its own to a file, which may name some and leave the rest.

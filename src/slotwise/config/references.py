@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from slotwise.config.calendars import Calendars
 from slotwise.config.environments.registry import ENVIRONMENT_TYPES
 from slotwise.config.environments.render_credentials import RenderChecker
 from slotwise.config.environments.tableau import shared_token_problems
@@ -11,6 +12,7 @@ from slotwise.config.keys import SETTINGS, Body, Documents, Key
 from slotwise.config.settings.access import access_problems
 from slotwise.config.settings.notifications import is_email
 from slotwise.config.sites import NewSiteChecker
+from slotwise.config.sources import SourceSpec
 from slotwise.config.tasks import step_tasks
 from slotwise.config.wording import Wording
 from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
@@ -46,9 +48,9 @@ class ReferenceChecker:
             case "environment":
                 yield from shared_token_problems(key, self._merged)
             case "source":
-                if any("timezone" not in it | self._settings for it in body.get("closed", ())):
-                    yield from self._missing_zone("closed", "a closure")
+                yield from self._closures(body)
             case "schedule":
+                yield from self.calendar_problems(body)
                 yield from self._id_checker.problems(key)
             case "site":
                 yield from self._new_site_checker.problems(key)
@@ -61,6 +63,24 @@ class ReferenceChecker:
             case "chain":
                 yield from self._runnable(key, body, other_section="task")
                 yield from self._steps(key, body)
+
+    def calendar_problems(self, pattern: Body, path: KeyPath = ()) -> Iterator[Problem]:
+        """Check the calendar of a schedule or a closure, which need not be in the set-up."""
+        if (name := pattern.get("calendar")) and Key("calendar", name) not in self._merged:
+            yield self._missing(Key("calendar", name), (*path, "calendar"))
+
+    def _closures(self, source: Body) -> Iterator[Problem]:
+        closures = source.get("closed", ())
+        if any("timezone" not in it | self._settings for it in closures):
+            yield from self._missing_zone("closed", "a closure")
+        missing = [
+            problem
+            for index, closure in enumerate(closures)
+            for problem in self.calendar_problems(closure, ("closed", index))
+        ]
+        yield from missing
+        if not missing and any("calendar" in it for it in closures):
+            yield from SourceSpec.model_validate(source).opening_problems(Calendars(self._merged))
 
     def _runnable(self, key: Key, body: Body, other_section: str) -> Iterator[Problem]:
         if (site := Key("site", key.site or "")) not in self._merged:

@@ -5,12 +5,16 @@ from functools import lru_cache
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
+from slotwise.config.calendars import Calendars
 from slotwise.config.environments.registry import EnvironmentSpec, environment_spec
-from slotwise.config.fields.model import own_keys
-from slotwise.config.keys import SETTINGS, Body, Documents, Key, default_zone
+from slotwise.config.errors import raise_any
+from slotwise.config.fields.model import own_keys, validate_as
+from slotwise.config.keys import Body, Documents, Key, default_zone
+from slotwise.config.references import ReferenceChecker
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.sources import SourceSpec
 from slotwise.config.tasks import ChainSpec, TaskOptions
+from slotwise.core.model.recurrence import Pattern
 from slotwise.core.model.setup import Chain, Environment, Schedule, Setup, Source, Task
 
 T = TypeVar("T")
@@ -27,7 +31,7 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
     """
     environments, schedules = dict(previous.environments), dict(previous.schedules)
     tasks, chains, sites = dict(previous.tasks), dict(previous.chains), set(previous.sites)
-    sources = dict(previous.sources)
+    sources, calendars = dict(previous.sources), dict(previous.calendars)
     resolver = _Resolver(documents)
     for key in (*keys, *_dependents(previous, keys)):
         name, body = key.name, documents.get(key)
@@ -38,19 +42,36 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
                 _put(chains, name, None if body is None else resolver.chain(name, body))
             case "schedule":
                 _put(schedules, name, None if body is None else resolver.schedule(name, body))
+            case "calendar":
+                _put(calendars, name, None if body is None else resolver.calendars[name])
             case "source":
                 _put(sources, name, None if body is None else resolver.source(name, body))
             case "environment":
                 _put(environments, name, None if body is None else resolver.environment(name))
             case "site":
                 (sites.discard if body is None else sites.add)(name)
-    return Setup(environments, schedules, frozenset(sites), tasks, chains, sources=sources)
+    return Setup(
+        environments,
+        schedules,
+        frozenset(sites),
+        tasks,
+        chains,
+        sources=sources,
+        calendars=calendars,
+    )
+
+
+def resolve_pattern(raw_schedule: object, documents: Documents) -> Pattern:
+    """The pattern of a schedule as it is typed, with the zone and the calendars of a set-up."""
+    spec = validate_as(ScheduleSpec, raw_schedule)
+    raise_any(ReferenceChecker({}, documents).calendar_problems(spec.body()))
+    return spec.pattern(default_zone(documents), Calendars(documents))
 
 
 def _dependents(previous: Setup, keys: Collection[Key]) -> list[Key]:
-    """The definitions that take their time zone or their Tableau site from one of `keys`."""
+    """The definitions that take their time zone, calendar or Tableau site from one of `keys`."""
     found = []
-    if SETTINGS in keys:
+    if any(key.section in ("settings", "calendar") for key in keys):
         found += [Key("schedule", name) for name in previous.schedules]
         found += [Key("source", name) for name in previous.sources]
     if any(key.section in ("settings", "schedule") for key in keys):
@@ -88,6 +109,7 @@ class _Resolver:
     """Loads each document's model, and gives it what it needs from the other documents."""
 
     def __init__(self, documents: Documents) -> None:
+        self.calendars = Calendars(documents)
         self._documents = documents
         self._default_zone = default_zone(documents)
         self._environments: dict[str, EnvironmentSpec] = {}
@@ -97,10 +119,10 @@ class _Resolver:
         return self._environment_spec(name).resolved(name)
 
     def schedule(self, name: str, body: Body) -> Schedule:
-        return ScheduleSpec.model_validate(body).resolved(name, self._default_zone)
+        return ScheduleSpec.model_validate(body).resolved(name, self._default_zone, self.calendars)
 
     def source(self, name: str, body: Body) -> Source:
-        return SourceSpec.model_validate(body).resolved(name, self._default_zone)
+        return SourceSpec.model_validate(body).resolved(name, self._default_zone, self.calendars)
 
     def task(self, name: str, body: Body) -> Task:
         options = _task_options(body)

@@ -1,6 +1,6 @@
 """Schedules as they are written, and the pattern that each stands for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import time
 from typing import Annotated, Any, Self, TypeVar
 from zoneinfo import ZoneInfo
@@ -8,16 +8,19 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, model_validator
 
 from slotwise.config.errors import config_error
-from slotwise.config.fields import times
+from slotwise.config.fields import times, values
 from slotwise.config.fields.cron import cron_pattern
+from slotwise.config.fields.dates import Dates
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.times import DurationOrZero, Seconds, ZoneName, duration_between
-from slotwise.config.fields.values import read_list
 from slotwise.config.imported import ImportedSchedule
 from slotwise.config.wording import Wording
+from slotwise.core.model.calendars import Calendar
+from slotwise.core.model.chosen_days import OnBusinessDays, OnCountedDays, OnDates, Roll
 from slotwise.core.model.clock import HOUR
 from slotwise.core.model.recurrence import (
     ALL_WEEK,
+    LAST,
     Cron,
     Daily,
     Every,
@@ -31,15 +34,15 @@ from slotwise.core.model.setup import Schedule
 MAX_TIMES = 288
 
 _PATTERN_FIELDS = ("every_s", "daily", "weekly", "monthly", "cron")
+_DAY_KEYS = ("days", "business_days", "dates")
+_EMPTY = "the list is empty, so the schedule would never fire"
 
 T = TypeVar("T")
 
 
 def _non_empty_list(raw: object, read: Callable[[Any], T]) -> list[T]:
-    """Read a list, one value, or several values separated by commas."""
-    found = read_list(raw.split(",") if isinstance(raw, str) and "," in raw else raw, read)
-    if not found:
-        raise config_error("the list is empty, so the schedule would never fire")
+    if not (found := values.read_comma_list(raw, read)):
+        raise config_error(_EMPTY)
     return found
 
 
@@ -70,6 +73,11 @@ def _days(raw: object, info: ValidationInfo) -> list[int | str] | None:
     return [times.SHORT_WEEKDAYS[day] for day in sorted(numbers)]
 
 
+def _business_days(raw: object) -> list[int | str]:
+    numbers = sorted(set(_non_empty_list(raw, times.business_day)), key=lambda it: (it < 0, it))
+    return ["last" if number == LAST else number for number in numbers]
+
+
 _Times = Annotated[frozenset[time], BeforeValidator(_times), PlainSerializer(_format_times)]
 _Window = Annotated[
     tuple[time, time],
@@ -97,6 +105,10 @@ class PatternSpec(Model):
     cron: Annotated[str, BeforeValidator(cron_pattern)] | None = None
     between: _Window | None = None
     days: Annotated[list[int | str] | None, BeforeValidator(_days)] = None
+    business_days: Annotated[list[int | str], BeforeValidator(_business_days)] | None = None
+    dates: Dates | None = None
+    calendar: values.Name | None = None
+    roll: Annotated[Roll, values.one_of(Roll, "way to roll")] | None = None
     timezone: ZoneName | None = None
 
     @model_validator(mode="after")
@@ -109,26 +121,70 @@ class PatternSpec(Model):
             raise config_error("the interval must be whole seconds", at=("every",))
         if self.between and not self.every_s:
             raise config_error("`between` goes only with `every`", at=("between",))
-        if self.days and self.cron:
-            raise config_error("`days` does not go with `cron`", "Use its fields.", at=("days",))
-        if not self.days and (self.weekly or self.monthly):
+        return self
+
+    @model_validator(mode="after")
+    def _one_way_to_name_days(self) -> Self:
+        given = [key for key in _DAY_KEYS if getattr(self, key) is not None]
+        if given[1:]:
+            cause = Wording(
+                f"`{given[1]}` does not go with `{given[0]}`", "the days are given in two ways"
+            )
+            raise config_error(cause, "Keep one of them.", at=(given[1],))
+        if given and self.cron:
+            hint = "Use its fields." if self.days else "Use `daily` or `every`."
+            raise config_error(f"`{given[0]}` does not go with `cron`", hint, at=(given[0],))
+        if given and self.weekly and not self.days:
+            hint = "Use `monthly`, `daily` or `every`."
+            raise config_error(f"`{given[0]}` does not go with `weekly`", hint, at=(given[0],))
+        if self.dates == []:
+            raise config_error(_EMPTY, at=("dates",))
+        if not given and (self.weekly or self.monthly):
             example = "[sun]" if self.weekly else "[1, last]"
             raise config_error(
-                "the schedule names no days", Wording(f"Add them, such as `days: {example}`.")
+                "the schedule names no days",
+                Wording(f"Add them, such as `days: {example}`."),
+                at=("days",),
             )
         return self
 
-    def pattern(self, default_zone: str = "UTC") -> Pattern:
-        zone = ZoneInfo(self.timezone or default_zone)
+    @model_validator(mode="after")
+    def _has_its_calendar(self) -> Self:
+        for key in ("business_days", "roll"):
+            if getattr(self, key) and not self.calendar:
+                hint = Wording("Name one with `calendar`.", "Choose one.")
+                raise config_error("this needs a calendar", hint, at=(key,))
+        if self.roll and self.business_days:
+            cause = "a business day never needs to be moved"
+            raise config_error(cause, Wording("Take out `roll`."), at=("roll",))
+        return self
+
+    def pattern(
+        self, default_zone: str = "UTC", calendars: Mapping[str, Calendar] | None = None
+    ) -> Pattern:
+        """Without `calendars`, no day is dropped or moved, and business days are weekdays."""
+        pattern = self._by_the_clock(ZoneInfo(self.timezone or default_zone))
+        if self.dates:
+            pattern = OnDates(pattern, tuple(self.dates))
+        if self.calendar is None:
+            return pattern
+        calendar = Calendar(self.calendar) if calendars is None else calendars[self.calendar]
+        if self.business_days:
+            numbers = tuple(map(times.business_day, self.business_days))
+            return OnCountedDays(pattern, calendar, numbers)
+        roll = self.roll or (Roll.NEXT if self.monthly else Roll.SKIP)
+        return pattern if calendars is None else OnBusinessDays(pattern, calendar, roll)
+
+    def _by_the_clock(self, zone: ZoneInfo) -> Pattern:
         days = self.days or []
         if self.cron:
             return Cron(zone, self.cron)
-        if self.monthly:
+        if self.monthly and days:
             return Monthly(zone, self.monthly, frozenset(map(times.month_day, days)))
         weekdays = frozenset(times.SHORT_WEEKDAYS.index(day) for day in days) or ALL_WEEK
         if self.every_s:
             return Every(zone, int(self.every_s), self.between, weekdays)
-        return Daily(zone, self.daily or self.weekly or frozenset(), weekdays)
+        return Daily(zone, self.daily or self.weekly or self.monthly or frozenset(), weekdays)
 
 
 class ScheduleSpec(PatternSpec):
@@ -139,10 +195,10 @@ class ScheduleSpec(PatternSpec):
     catch_up: CatchUp = CatchUp()
     imported: ImportedSchedule | None = None
 
-    def resolved(self, name: str, default_zone: str) -> Schedule:
+    def resolved(self, name: str, default_zone: str, calendars: Mapping[str, Calendar]) -> Schedule:
         return Schedule(
             name=name,
-            recurrence=self.pattern(default_zone),
+            recurrence=self.pattern(default_zone, calendars),
             serial=self.serial,
             enabled=self.enabled,
             catch_up_within_s=self.catch_up.within_s,

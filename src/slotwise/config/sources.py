@@ -1,15 +1,17 @@
 """Sources, and what a task says that it reads."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from slotwise.config.errors import config_error, quoted
+from slotwise.config.errors import Problem, config_error, quoted, raise_any
 from slotwise.config.fields import values
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.times import Seconds, duration_between
 from slotwise.config.schedules import PatternSpec
+from slotwise.core.model.calendars import Calendar
 from slotwise.core.model.closures import timetable
 from slotwise.core.model.hosts import Host
 from slotwise.core.model.setup import Closure, Source
@@ -69,11 +71,23 @@ class SourceSpec(Model):
 
     @model_validator(mode="after")
     def _opens(self) -> Self:
-        if timetable((self.resolved("", "UTC"),), _ANY_DAY).is_never_open:
-            hint = "Shorten `for`. To keep all work away from it, pause the source."
-            raise config_error("the source would never be open", hint, at=("closed",))
+        raise_any(self.opening_problems(None))
         return self
 
-    def resolved(self, name: str, default_zone: str) -> Source:
-        closed = tuple(Closure(it.pattern(default_zone), it.lasts_s) for it in self.closed)
+    def opening_problems(self, calendars: Mapping[str, Calendar] | None) -> list[Problem]:
+        """Closures on `dates` end, so they do not count. Nor do those whose calendar is unknown."""
+        lasting = tuple(
+            Closure(it.pattern("UTC", calendars), it.lasts_s)
+            for it in self.closed
+            if not it.dates and (calendars is not None or not it.calendar)
+        )
+        if not timetable((Source("", closed=lasting),), _ANY_DAY).is_never_open:
+            return []
+        hint = "Shorten `for`. To keep all work away from it, pause the source."
+        return [Problem(("closed",), None, "the source would never be open", hint)]
+
+    def resolved(self, name: str, default_zone: str, calendars: Mapping[str, Calendar]) -> Source:
+        closed = tuple(
+            Closure(it.pattern(default_zone, calendars), it.lasts_s) for it in self.closed
+        )
         return Source(name, tuple(map(host, self.hosts)), self.concurrent, closed)

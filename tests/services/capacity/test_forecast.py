@@ -102,3 +102,21 @@ def test_imported_work_shows_only_as_if_cut_over_and_is_not_caught_up(rig, backe
         assert [run.queued_at for run in as_if.runs] == [at(f"2027-01-{it} 05:00") for it in days]
         assert as_if.not_cut_over == 0
     assert get_forecast(backend, ADMIN).runs == []
+
+
+def test_it_names_the_days_off_of_the_schedules_whose_work_the_caller_sees(rig, backend):
+    rig.apply(
+        {"fin/a": extract(schedule="first"), "hr/b": extract(schedule="nightly")},
+        calendars={"bank": {"holidays": "2027-01-04 Stocktaking"}},
+        schedules={
+            "first": {"monthly": "05:00", "days": 4, "calendar": "bank"},
+            "nightly": {"daily": "05:00", "calendar": "bank"},
+            "unused": {"daily": "05:00", "calendar": "bank"},
+        },
+    )
+    assert [(it.schedule, it.text) for it in get_forecast(backend, ADMIN).days_off] == [
+        ("first", "moved to Tue 2027-01-05, for Stocktaking"),
+        ("nightly", "skipped, for Stocktaking"),
+    ]
+    assert [it.schedule for it in get_forecast(backend, ADMIN, site="hr").days_off] == ["nightly"]
+    assert get_forecast(backend, Caller("stranger")).days_off == []

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_COUNTED = ("environment", "source", "schedule", "site", "task", "chain")
+_COUNTED = ("environment", "calendar", "source", "schedule", "site", "task", "chain")
 _ONLY_THESE_FILES = (
     "`check` knows only the files that it is given. If they rely on another file, name that too, "
     "or the whole folder. If they rely on what only the server has, use `slotwise apply --dry-run`."

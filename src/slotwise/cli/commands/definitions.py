@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from datetime import UTC, datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +12,8 @@ import typer
 from slotwise.cli.client import ApiClient, Json
 from slotwise.cli.exits import CommandError, ExitCode
 from slotwise.cli.options import AsJson, Overwrite, SetupFiles, parse_time, read_documents
-from slotwise.cli.tables import TableColumn, print_json, print_listing
-from slotwise.cli.text import say
-from slotwise.core.model.clock import NEVER
+from slotwise.cli.tables import TableColumn, print_json, print_table
+from slotwise.cli.text import say, warn
 
 commands = typer.Typer()
 
@@ -66,13 +66,12 @@ def next_firings(
     count: Annotated[int, typer.Option(min=1, max=10_000, help="How many to show.")] = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Show a schedule's coming firings. Needs no server."""
-    from zoneinfo import ZoneInfo
-
+    """Show a schedule's coming firings, and the days off among them. Needs no server."""
     from slotwise.config.errors import ConfigError, quoted, suggestion
     from slotwise.config.fields import values
-    from slotwise.config.keys import Key, default_zone
-    from slotwise.config.schedules import ScheduleSpec
+    from slotwise.config.keys import Key
+    from slotwise.config.resolve import resolve_pattern
+    from slotwise.core.model.chosen_days import coming
 
     documents, files = read_documents(*config), " with ".join(map(str, config))
     try:
@@ -82,19 +81,29 @@ def next_firings(
     if body is None:
         hint = suggestion(schedule, (key.name for key in documents if key.section == "schedule"))
         raise CommandError(f"{files} has no schedule {quoted(schedule)}. {hint}".rstrip())
-    spec = ScheduleSpec.model_validate(body)
-    zone = spec.timezone or default_zone(documents)
-    pattern, instant = spec.pattern(zone), (after or datetime.now(UTC)).timestamp()
-    firings: list[str] = []
-    while len(firings) < count and (instant := pattern.next_after(instant)) < NEVER:
-        firings.append(f"{datetime.fromtimestamp(instant, UTC):%Y-%m-%dT%H:%M:%SZ}")
-
-    def local(firing: str) -> str:
-        moment = datetime.fromisoformat(firing).astimezone(ZoneInfo(zone))
-        return f"{moment:%a %Y-%m-%d %H:%M:%S %Z}"
-
-    columns = (TableColumn(f"In {zone}", local), TableColumn("In UTC", str))
-    print_listing(firings, columns, as_json=as_json, if_empty="It never fires again.")
+    try:
+        pattern = resolve_pattern(body, documents)
+    except ConfigError as error:
+        raise CommandError(f"{files}: {error}") from None
+    firings, days_off = coming(pattern, (after or datetime.now(UTC)).timestamp(), count)
+    in_utc = [f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}" for at in firings]
+    if as_json:
+        print_json(in_utc)
+        return
+    moments = (datetime.fromtimestamp(at, pattern.zone) for at in firings)
+    rows = [
+        (moment.date(), f"{moment:%a %Y-%m-%d %H:%M:%S %Z}", utc)
+        for moment, utc in zip(moments, in_utc, strict=True)
+    ]
+    rows += [(off.day, f"{off.day:%a %Y-%m-%d}", off.describe()) for off in days_off]
+    columns = (
+        TableColumn(f"In {pattern.zone.key}", itemgetter(1)),
+        TableColumn("In UTC", itemgetter(2), wraps=True),
+    )
+    if rows:
+        print_table(sorted(rows, key=itemgetter(0)), columns)
+    if len(firings) < count:
+        warn("After that, it never fires again." if firings else "It never fires again.")
 
 
 def print_change(change: Json) -> None:

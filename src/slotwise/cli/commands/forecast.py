@@ -1,5 +1,6 @@
 """The command that shows the forecast."""
 
+from datetime import date
 from typing import Annotated
 
 import typer
@@ -71,7 +72,11 @@ def forecast(
     if found["runs"] and not as_json:
         print()
         print_table(found["hours"], _HOUR_COLUMNS)
-    warnings = [*map(_out_of_hours, found["out_of_hours"]), *_late(found["runs"])]
+    warnings = [
+        *map(_day_off, found["days_off"]),
+        *map(_out_of_hours, found["out_of_hours"]),
+        *_late(found["runs"]),
+    ]
     if warnings and not as_json:
         say("\n".join(["", *map(one_line, warnings)]))
     if count := found["not_cut_over"]:
@@ -82,6 +87,10 @@ def forecast(
     if found["cut_short"]:
         ahead = format_elapsed(found["made_at"], found["until"])
         warn(f"There is too much work to look {hours:g} hours ahead. This covers {ahead}.")
+
+
+def _day_off(off: Json) -> str:
+    return f"{off['schedule']}: {date.fromisoformat(off['day']):%a %Y-%m-%d} is {off['text']}."
 
 
 def _out_of_hours(out: Json) -> str:

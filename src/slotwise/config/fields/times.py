@@ -119,6 +119,16 @@ def format_month_day(day: MonthDay) -> int | str:
     return "last" if day.nth == LAST else day.nth
 
 
+def business_day(raw: object) -> int:
+    """Read a business day's number in its month. One below zero counts back from the end."""
+    typed = line(raw).lower().replace("−", "-").replace("–", "-")
+    number = re.fullmatch(r"([-+]?[0-9]{1,2})(?:st|nd|rd|th)?", typed)
+    if found := int(number[1]) if number and abs(int(number[1])) <= 31 else _NTH.get(typed):
+        return found
+    hint = 'Use 1 to 31, "last", or a count back from the end: -2 is the one before the last.'
+    raise config_error(f"{quoted(typed)} is not a business day's number", hint)
+
+
 def zone_name(raw: object) -> str:
     """Return a zone's IANA name. The hint for an unknown one never changes the time meant."""
     typed = line(raw)

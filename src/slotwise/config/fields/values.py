@@ -120,6 +120,11 @@ def read_list(raw: object, read: Callable[[Any], T]) -> list[T]:
     return [read_at(index, read, item) for index, item in enumerate(raw)]
 
 
+def read_comma_list(raw: object, read: Callable[[Any], T]) -> list[T]:
+    """Reads a list, one value, or several values separated by commas."""
+    return read_list(raw.split(",") if isinstance(raw, str) and "," in raw else raw, read)
+
+
 def sorted_set_of(read: Callable[[Any], str]) -> BeforeValidator:
     """A validator for a list in which order and repeats mean nothing."""
     return BeforeValidator(lambda raw: sorted(set(read_list(raw, read))))

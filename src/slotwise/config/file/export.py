@@ -4,6 +4,7 @@ from typing import Any
 
 import yaml
 
+from slotwise.config.calendars import CalendarSpec
 from slotwise.config.documents import Settings
 from slotwise.config.environments.registry import ENVIRONMENT_KEYS
 from slotwise.config.fields.model import keys_of
@@ -16,6 +17,7 @@ from slotwise.config.tasks import TASK_KEYS, ChainSpec
 _KEY_ORDER = {
     "settings": keys_of(Settings),
     "environment": ENVIRONMENT_KEYS,
+    "calendar": keys_of(CalendarSpec),
     "source": keys_of(SourceSpec),
     "schedule": keys_of(ScheduleSpec),
     "task": TASK_KEYS,

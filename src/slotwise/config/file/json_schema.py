@@ -9,6 +9,7 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
 
+from slotwise.config.calendars import CalendarSpec
 from slotwise.config.documents import Settings, SiteSpec
 from slotwise.config.environments.limits import SiteLimitsSpec
 from slotwise.config.environments.registry import ENVIRONMENT_TYPES
@@ -31,6 +32,7 @@ def json_schema() -> Schema:
     site = _object(_properties(SiteSpec) | {"tasks": _named(_task()), "chains": _named(chain)})
     sections = {
         "environments": _named(_environment()),
+        "calendars": _named(_model(CalendarSpec)),
         "sources": _named(_model(SourceSpec)),
         "schedules": _named(_model(ScheduleSpec)),
         "sites": _named(site),

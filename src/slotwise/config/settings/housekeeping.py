@@ -26,7 +26,7 @@ class Backups(ScheduleSpec):
     @classmethod
     def _expand_shorthand(cls, raw: Any) -> Any:
         given = _as_keys(raw)
-        for key in ("serial", "catch_up"):
+        for key in ("serial", "catch_up", "calendar", "roll", "business_days", "dates"):
             if key in given:
                 raise config_error(f"`{key}` is for the schedules of tasks", at=(key,))
         has_pattern = any(not is_blank(given.get(key)) for key in _PATTERNS)

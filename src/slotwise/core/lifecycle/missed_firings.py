@@ -35,7 +35,7 @@ def split_firings(schedule: Schedule, cursor: Instant, now: Instant) -> DueFirin
     if at <= too_late:
         latest = recurrence.last_until(too_late)
         at = recurrence.next_after(latest)
-        if now - latest <= _within_s(schedule, at - latest) and (
+        if now - latest <= _within_s(schedule, latest, at) and (
             at - now > schedule.unless_next_within_s
         ):
             catch_up, too_late = latest, _just_before(latest)
@@ -61,10 +61,13 @@ def firings_between(schedule: Schedule, after: Instant, until: Instant) -> Firin
     return FiringRange(first, recurrence.last_until(until), recurrence.count(after, until))
 
 
-def _within_s(schedule: Schedule, gap_s: float) -> float:
+def _within_s(schedule: Schedule, firing: Instant, next_at: Instant) -> float:
     if schedule.catch_up_within_s is not None:
         return schedule.catch_up_within_s
-    return gap_s / 2 if gap_s > _LONGEST_DAY_S else CATCH_UP_WITHIN_S
+    gap_s = next_at - firing
+    if next_at == NEVER:  # the last firing of all goes by the gap before it
+        gap_s = firing - schedule.recurrence.last_until(_just_before(firing))
+    return gap_s / 2 if _LONGEST_DAY_S < gap_s < NEVER else CATCH_UP_WITHIN_S
 
 
 def _just_before(instant: Instant) -> Instant:

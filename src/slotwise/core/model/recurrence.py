@@ -10,11 +10,12 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from slotwise.core.model.calendars import days_of_year
 from slotwise.core.model.clock import NEVER, Instant
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -37,13 +38,27 @@ class Pattern(ABC):
         """The pattern in plain words, without its zone."""
 
     @abstractmethod
-    def _firings_of(self, day: date) -> Sequence[int]:
-        """One day's firings, in rising order. The last is never later than a later day's first."""
+    def falls_on(self, day: date) -> bool:
+        """Whether this is one of its days."""
+
+    @abstractmethod
+    def times_on(self, day: date) -> Sequence[int]:
+        """The firings that a day has if it is one of its days, in rising order.
+
+        The last is never later than a later day's first.
+        """
+
+    def describe_times(self) -> str:
+        """Its times of day in words, for a pattern that falls on every day."""
+        return self.describe()
+
+    def days_in(self, year: int) -> Sequence[date]:
+        return list(filter(self.falls_on, days_of_year(year)))
 
     def next_after(self, instant: Instant) -> Instant:
         if instant == NEVER:
             return NEVER
-        for day in _days(self._day_of(instant) - 2, _LONGEST_WAIT_DAYS):
+        for day in self._days(self._day_of(instant) - 2, _LONGEST_WAIT_DAYS):
             firings = self._firings_of(day)
             if firings and firings[-1] > instant:
                 return float(firings[bisect_right(firings, instant)])
@@ -52,7 +67,7 @@ class Pattern(ABC):
     def last_until(self, instant: Instant) -> Instant:
         if instant == -NEVER:
             return -NEVER
-        for day in _days(self._day_of(instant) + 1, -_LONGEST_WAIT_DAYS):
+        for day in self._days(self._day_of(instant) + 1, -_LONGEST_WAIT_DAYS):
             firings = self._firings_of(day)
             if firings and firings[0] <= instant:
                 return float(firings[bisect_right(firings, instant) - 1])
@@ -63,12 +78,20 @@ class Pattern(ABC):
             return 0
         first = self._day_of(after) - 2
         total, counted_until = 0, after
-        for day in _days(first, self._day_of(until) + 2 - first):
+        for day in self._days(first, self._day_of(until) + 2 - first):
             firings = self._firings_of(day)
             if firings and counted_until < until:
                 total += bisect_right(firings, until) - bisect_right(firings, counted_until)
                 counted_until = max(counted_until, firings[-1])
         return total
+
+    def _firings_of(self, day: date) -> Sequence[int]:
+        return self.times_on(day) if self.falls_on(day) else ()
+
+    def _days(self, first_ordinal: int, count: int) -> Iterator[date]:
+        """The days to search, of `count` from the first. A negative count goes backwards."""
+        ordinals = range(first_ordinal, first_ordinal + count, -1 if count < 0 else 1)
+        return map(date.fromordinal, ordinals)
 
     def _day_of(self, instant: Instant) -> int:
         """The local day of an instant. Searches begin a day away, as a firing can spill over."""
@@ -97,9 +120,10 @@ class Every(Pattern):
             words += f", {_format_weekdays(self.weekdays)}"
         return words
 
-    def _firings_of(self, day: date) -> Sequence[int]:
-        if day.weekday() not in self.weekdays:
-            return ()
+    def falls_on(self, day: date) -> bool:
+        return day.weekday() in self.weekdays
+
+    def times_on(self, day: date) -> Sequence[int]:
         start_s, end_s = map(_seconds, self.window) if self.window else (0, 0)
         if end_s <= start_s:
             end_s += _DAY_S
@@ -126,9 +150,13 @@ class Daily(Pattern):
         days = "daily" if self.weekdays == ALL_WEEK else _format_weekdays(self.weekdays)
         return f"{days} at {_format_times(self.times)}"
 
-    def _firings_of(self, day: date) -> Sequence[int]:
-        if day.weekday() not in self.weekdays:
-            return ()
+    def describe_times(self) -> str:
+        return f"at {_format_times(self.times)}"
+
+    def falls_on(self, day: date) -> bool:
+        return day.weekday() in self.weekdays
+
+    def times_on(self, day: date) -> Sequence[int]:
         return _by_wall_clock(day, map(_seconds, self.times), self.zone)
 
 
@@ -167,12 +195,13 @@ class Monthly(Pattern):
         _require(self.days)
 
     def describe(self) -> str:
-        days = _listed([day.describe() for day in sorted(self.days, key=MonthDay.order)])
+        days = listed([day.describe() for day in sorted(self.days, key=MonthDay.order)])
         return f"monthly on {days} at {_format_times(self.times)}"
 
-    def _firings_of(self, day: date) -> Sequence[int]:
-        if not any(wanted.falls_on(day) for wanted in self.days):
-            return ()
+    def falls_on(self, day: date) -> bool:
+        return any(wanted.falls_on(day) for wanted in self.days)
+
+    def times_on(self, day: date) -> Sequence[int]:
         return _by_wall_clock(day, map(_seconds, self.times), self.zone)
 
 
@@ -200,20 +229,28 @@ class Cron(Pattern):
         words = self._fields.explain()
         return words[0].lower() + words[1:]
 
+    def falls_on(self, day: date) -> bool:
+        return day.month in self._fields.months and self._fields.match_day(day)
+
+    def times_on(self, day: date) -> Sequence[int]:
+        return _cron_firings(self._on_every_day, day)
+
+    @cached_property
+    def _on_every_day(self) -> "Cron":
+        minute, hour, *_ = self.expression.split()
+        return Cron(self.zone, f"{minute} {hour} * * *")
+
     def _firings_of(self, day: date) -> Sequence[int]:
         # A clock that goes back across midnight shows yesterday's date again.
-        if self._matches(day) or self._matches(day - timedelta(days=1)):
+        if self.falls_on(day) or self.falls_on(day - timedelta(days=1)):
             return _cron_firings(self, day)
         return ()
-
-    def _matches(self, day: date) -> bool:
-        return day.month in self._fields.months and self._fields.match_day(day)
 
 
 @lru_cache(maxsize=256)
 def _cron_firings(cron: Cron, day: date) -> Sequence[int]:
     hours, minutes, zone = cron._fields.hours, cron._fields.minutes, cron.zone
-    times_s = [h * _HOUR_S + m * 60 for h in hours for m in minutes] if cron._matches(day) else []
+    times_s = [h * _HOUR_S + m * 60 for h in hours for m in minutes] if cron.falls_on(day) else []
     start, end = _readings(_wall(day, 0), zone), _readings(_wall(day, _DAY_S), zone)
     if start[0] == start[1] == end[0] - _DAY_S == end[1] - _DAY_S:  # no clock change
         return sorted(start[0] + time_s for time_s in times_s)
@@ -225,15 +262,8 @@ def _cron_firings(cron: Cron, day: date) -> Sequence[int]:
     return [
         instant
         for instant, wall in shown.items()
-        if wall.minute in minutes and wall.hour in hours and cron._matches(wall.date())
+        if wall.minute in minutes and wall.hour in hours and cron.falls_on(wall.date())
     ]
-
-
-def _days(first_ordinal: int, count: int) -> Iterator[date]:
-    """`count` days, starting with the first. A negative count goes backwards."""
-    return map(
-        date.fromordinal, range(first_ordinal, first_ordinal + count, -1 if count < 0 else 1)
-    )
 
 
 def _wall(day: date, time_s: int) -> datetime:
@@ -279,7 +309,7 @@ def format_time(at: time) -> str:
 
 
 def _format_times(times: Iterable[time]) -> str:
-    return _listed([format_time(at) for at in sorted(times)])
+    return listed([format_time(at) for at in sorted(times)])
 
 
 def _format_interval(interval_s: int) -> str:
@@ -292,8 +322,8 @@ def _format_weekdays(weekdays: frozenset[int]) -> str:
     days = sorted(weekdays)
     if len(days) > 2 and days[-1] - days[0] == len(days) - 1:
         return f"{WEEKDAYS[days[0]]} to {WEEKDAYS[days[-1]]}"
-    return "on " + _listed([f"{WEEKDAYS[day]}s" for day in days])
+    return "on " + listed([f"{WEEKDAYS[day]}s" for day in days])
 
 
-def _listed(words: Sequence[str]) -> str:
-    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+def listed(words: Sequence[str], joint: str = "and") -> str:
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} {joint} {words[-1]}"

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
+from slotwise.core.model.calendars import Calendar
 from slotwise.core.model.clock import HOUR, Instant
 from slotwise.core.model.hosts import Host
 
@@ -205,6 +206,7 @@ class Setup:
     chains: Mapping[str, Chain] = field(default_factory=dict)
     cutovers: frozenset[str] = frozenset()  # Tableau schedules that were cut over; set by the board
     sources: Mapping[str, Source] = field(default_factory=dict)
+    calendars: Mapping[str, Calendar] = field(default_factory=dict)
 
     def find(self, name: str) -> Task | Chain | None:
         return self.tasks.get(name) or self.chains.get(name)

@@ -1,17 +1,20 @@
 """Shows a caller the part of the forecast that they may see."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from slotwise.core.model.chosen_days import days_off
 from slotwise.core.model.clock import HOUR, Instant
 from slotwise.core.model.refusals import Unavailable
-from slotwise.core.model.setup import Kind, Setup
+from slotwise.core.model.setup import Chain, Kind, Setup, Task
 from slotwise.core.model.status import Reason, Status
-from slotwise.replay.forecast import ExpectedRun
+from slotwise.replay.as_if import all_work
+from slotwise.replay.forecast import ExpectedRun, Forecast
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.days_off import DayOffView
 from slotwise.services.runs.views import sees_chain
 from slotwise.services.views import Time, View
 
@@ -53,6 +56,12 @@ class OutOfHoursView(View):
     until: Time
 
 
+class ScheduleOffView(DayOffView):
+    schedule: str
+    tasks: int  # counts only those that the caller may see
+    chains: int
+
+
 class ForecastView(View):
     made_at: Time
     until: Time
@@ -60,6 +69,7 @@ class ForecastView(View):
     runs: list[ExpectedRunView]
     hours: list[HourView]
     out_of_hours: list[OutOfHoursView]
+    days_off: list[ScheduleOffView]
     not_cut_over: int  # how many imported tasks and chains Tableau still fires
 
 
@@ -92,6 +102,14 @@ def get_forecast(
         and access.sees(caller, run)
         and (environment is None or _runs_in(setup, run, environment))
     ]
+
+    def is_shown(work: Task | Chain) -> bool:
+        return (
+            site in (None, work.site)
+            and access.sees(caller, work)
+            and (environment is None or names.runs_in(setup, work, environment))
+        )
+
     return ForecastView(
         made_at=forecast.made_at,
         until=until,
@@ -106,13 +124,31 @@ def get_forecast(
             and environment in (None, out.environment)
             and access.knows_site(caller, out.site)
         ],
-        not_cut_over=sum(
-            site in (None, work.site)
-            and access.sees(caller, work)
-            and (environment is None or names.runs_in(setup, work, environment))
-            for work in filter(None, map(setup.find, forecast.not_cut_over))
-        ),
+        days_off=_days_off(setup, forecast, until, is_shown),
+        not_cut_over=sum(map(is_shown, filter(None, map(setup.find, forecast.not_cut_over)))),
     )
+
+
+def _days_off(
+    setup: Setup, forecast: Forecast, until: Instant, is_shown: Callable[[Task | Chain], bool]
+) -> list[ScheduleOffView]:
+    found = sorted(
+        (off, name)
+        for name, schedule in setup.schedules.items()
+        if schedule.enabled
+        for off in days_off(schedule.recurrence, forecast.made_at, until)
+    )
+    left_to_tableau = set(forecast.not_cut_over)
+    uses = Counter(
+        (work.schedule, isinstance(work, Task))
+        for work in (all_work(setup) if found else ())
+        if work.enabled and work.name not in left_to_tableau and is_shown(work)
+    )
+    return [
+        ScheduleOffView.of(off, schedule=name, tasks=uses[name, True], chains=uses[name, False])
+        for off, name in found
+        if uses[name, True] or uses[name, False]
+    ]
 
 
 def _runs_in(setup: Setup, run: ExpectedRun, environment: str) -> bool:

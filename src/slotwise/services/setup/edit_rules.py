@@ -62,7 +62,7 @@ class _Work:
 
 def require_readable(caller: Caller, key: Key, body: Body | None) -> Body:
     """Return `body` if the caller may read it. A hidden document is refused like a missing one."""
-    if key.site is None and key.section != "schedule":
+    if key.site is None and key.section not in ("schedule", "calendar"):
         access.require_admin(caller, f"read or change {_plural(key)}")
     if body is None or not _sees(caller, key, body):
         raise NotFound(f"There is no {key.section} {quoted(key.name)}.")

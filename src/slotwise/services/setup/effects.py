@@ -195,6 +195,19 @@ def _schedules_turned_off(edit: _Edit) -> Iterator[Effect]:
             yield _effect("schedule_off", name, len(stopped), text)
 
 
+def _firings_ended(edit: _Edit) -> Iterator[Effect]:
+    """Its dates have passed, or its calendar leaves it no day."""
+    for name, new in edit.new.schedules.items():
+        old = edit.old.schedules.get(name)
+        is_retimed = old is None or old.recurrence != new.recurrence
+        if is_retimed and new.enabled and new.recurrence.next_after(edit.live.now) == NEVER:
+            stopped = [it for it in edit.firing if it.schedule == name]
+            text = f"{name} will never fire, since no coming day fits it."
+            if stopped:
+                text += f" That stops {_work(stopped)}: {_named(edit, stopped)}."
+            yield _effect("never_fires", name, len(stopped), text)
+
+
 def _firings_moved(edit: _Edit) -> Iterator[Effect]:
     for name, schedule in edit.new.schedules.items():
         old, new = edit.old.schedules.get(name, schedule).recurrence, schedule.recurrence
@@ -332,6 +345,7 @@ _FINDERS: tuple[Callable[[_Edit], Iterator[Effect]], ...] = (
     _watching_begun,
     _watching_ended,
     _schedules_turned_off,
+    _firings_ended,
     _firings_moved,
     _deadlines_moved,
     _mail_removed,

@@ -7,16 +7,16 @@ from datetime import date, datetime, time, timedelta
 from itertools import islice
 from zoneinfo import ZoneInfo
 
-from slotwise.config.fields.model import validate_as
-from slotwise.config.keys import Key, default_zone
-from slotwise.config.schedules import ScheduleSpec
+from slotwise.config.resolve import resolve_pattern
+from slotwise.core.model.chosen_days import coming
 from slotwise.core.model.clock import HOUR, NEVER, Instant
 from slotwise.core.model.recurrence import Pattern
-from slotwise.core.model.setup import Recurrence, Task
+from slotwise.core.model.setup import Recurrence, Schedule, Setup, Task
 from slotwise.services import names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.snapshots import Definitions, Snapshot
+from slotwise.services.days_off import DayOffView
+from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
 
 PREVIEWED_FIRINGS = 8
@@ -49,6 +49,7 @@ class SchedulePreview(View):
     description: str
     timezone: str
     firings: list[Time]
+    days_off: list[DayOffView]  # among those firings
     week: list[DayView]  # from today on, in the schedule's zone
 
 
@@ -57,29 +58,27 @@ def list_schedules(backend: Backend, caller: Caller, site: str | None = None) ->
 
     Only the work that they see is counted, and only that of `site` if one is given.
     """
-    definitions, now = backend.snapshots.definitions(), backend.database.now()
-    visible = (
-        it for it in names.visible_work(definitions.setup, caller) if site in (None, it.site)
-    )
+    setup, now = backend.setup(), backend.database.now()
+    visible = (it for it in names.visible_work(setup, caller) if site in (None, it.site))
     uses = Counter((work.schedule, isinstance(work, Task)) for work in visible)
     return [
         ScheduleView(
-            name=name,
+            name=schedule.name,
             description=pattern.describe(),
             timezone=pattern.zone.key,
-            enabled=spec.enabled,
-            serial=spec.serial,
-            next_firing_at=next(_firings(pattern, now), None) if spec.enabled else None,
-            tasks=uses[name, True],
-            chains=uses[name, False],
+            enabled=schedule.enabled,
+            serial=schedule.serial,
+            next_firing_at=_next_firing(schedule, now),
+            tasks=uses[schedule.name, True],
+            chains=uses[schedule.name, False],
         )
-        for name, spec, pattern in _patterns(definitions)
+        for schedule, pattern in _patterns(setup)
     ]
 
 
 def schedule_patterns(backend: Backend) -> dict[str, Pattern]:
     """Return each schedule's pattern, for a form. Unlike `list_schedules`, this counts no tasks."""
-    return {name: pattern for name, _, pattern in _patterns(backend.snapshots.definitions())}
+    return {schedule.name: pattern for schedule, pattern in _patterns(backend.setup())}
 
 
 def preview_schedule(
@@ -90,9 +89,9 @@ def preview_schedule(
     `name` is the stored schedule that it would replace. The counts cover everyone's work, but name
     none of it.
     """
-    zone = default_zone(backend.documents())
-    pattern = validate_as(ScheduleSpec, raw_body).pattern(zone)
+    pattern = resolve_pattern(raw_body, backend.documents())
     snapshot = backend.snapshots.latest()
+    firings, days_off = coming(pattern, snapshot.now, PREVIEWED_FIRINGS)
     today = datetime.fromtimestamp(snapshot.now, pattern.zone).date()
     days = [today + timedelta(days=ahead) for ahead in range(_DAYS + 1)]
     edges = _hour_edges(days, pattern.zone)
@@ -104,7 +103,8 @@ def preview_schedule(
     return SchedulePreview(
         description=pattern.describe(),
         timezone=pattern.zone.key,
-        firings=list(islice(_firings(pattern, snapshot.now), PREVIEWED_FIRINGS)),
+        firings=firings,
+        days_off=list(map(DayOffView.of, days_off)),
         week=[
             DayView(day=day, hours=hours[index * _HOURS : (index + 1) * _HOURS])
             for index, day in enumerate(days[:_DAYS])
@@ -112,15 +112,15 @@ def preview_schedule(
     )
 
 
-def _patterns(definitions: Definitions) -> Iterator[tuple[str, ScheduleSpec, Pattern]]:
-    for name in sorted(definitions.setup.schedules):
-        spec = validate_as(ScheduleSpec, definitions.documents[Key("schedule", name)])
-        yield name, spec, spec.pattern(default_zone(definitions.documents))
+def _patterns(setup: Setup) -> Iterator[tuple[Schedule, Pattern]]:
+    for _, schedule in sorted(setup.schedules.items()):
+        assert isinstance(schedule.recurrence, Pattern)
+        yield schedule, schedule.recurrence
 
 
-def _firings(recurrence: Recurrence, after: Instant) -> Iterator[Instant]:
-    while (after := recurrence.next_after(after)) != NEVER:
-        yield after
+def _next_firing(schedule: Schedule, now: Instant) -> Instant | None:
+    next_at = schedule.recurrence.next_after(now) if schedule.enabled else NEVER
+    return None if next_at == NEVER else next_at
 
 
 def _hour_edges(days: Sequence[date], zone: ZoneInfo) -> list[Instant]:

@@ -8,6 +8,7 @@ from typing import Any
 from slotwise.config.errors import KeyPath
 from slotwise.config.keys import SETTINGS, Body, Key
 from slotwise.config.planning import FieldChange
+from slotwise.web.forms.calendar import calendar_form
 from slotwise.web.forms.environment import TITLES, environment_form
 from slotwise.web.forms.fields import SECRET_SOURCES, Field, Variant, set_path
 from slotwise.web.forms.kinds import WORK_FORMS
@@ -85,7 +86,7 @@ def place_of(edited: Key, body: Body, path: KeyPath) -> str:
             key = Key(str(sections).removesuffix("s"), f"{site}/{name}")
         case ("sites", site, "notify" as first, *_):
             key, rest = Key("site", str(site)), [first]
-        case ("environments" | "sources" | "schedules" as sections, name, *rest):
+        case ("environments" | "calendars" | "sources" | "schedules" as sections, name, *rest):
             key, body = Key(str(sections).removesuffix("s"), str(name)), {}
         case ("access" | "notifications", *_) if edited != SETTINGS:
             return f"Settings, under {label_of(SETTINGS.section, path)}"
@@ -148,6 +149,8 @@ def _fields(section: str, type: str | None) -> list[Field]:
         case "environment":
             types = [type] if type else TITLES
             fields = [it for each in types for it in environment_form(each, is_new=False).fields]
+        case "calendar":
+            fields = calendar_form(is_new=False).fields
         case "schedule":
             fields = schedule_form("", is_new=False).fields
         case "site":

@@ -1,10 +1,21 @@
 """The form for a schedule."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from zoneinfo import available_timezones
 
 from slotwise.config.fields.times import SHORT_WEEKDAYS
-from slotwise.web.forms.fields import CommaList, Field, Flag, MultiChoice, NameField, Variant, Zone
+from slotwise.web.forms.calendar import DateLines
+from slotwise.web.forms.fields import (
+    Choice,
+    CommaList,
+    Field,
+    Flag,
+    MultiChoice,
+    NameField,
+    Variant,
+    Zone,
+)
 from slotwise.web.forms.form import FieldGroup, Form
 
 ZONES = sorted(zone for zone in available_timezones() if "/" in zone or zone == "UTC")
@@ -64,9 +75,33 @@ _PATTERN = (
         "On days",
         title="Days",
         alias="month_days",
-        hint="Such as 1, 15, last or first mon.",
-        required=True,
+        hint="Such as 1, 15, last or first mon. Leave it empty to give business days or dates.",
         only=("pattern", "monthly"),
+    ),
+)
+_ROLLS = [
+    ("", "Automatic"),
+    ("skip", "Skip it"),
+    ("next", "Next business day"),
+    ("previous", "Previous business day"),
+]
+_WITH_OWN_DAYS = ("pattern", "daily", "monthly", "every")
+_OTHER_DAYS = (
+    Choice(
+        "roll",
+        "On a day off",
+        _ROLLS,
+        hint="Automatic moves monthly firings to the next business day, and skips others.",
+    ),
+    CommaList(
+        "business_days",
+        "On business days",
+        hint="Such as 3, last or -2, counted in each month or in the calendar's periods.",
+        wide=True,
+        only=_WITH_OWN_DAYS,
+    ),
+    DateLines(
+        "dates", "On dates", hint="One on each line, such as 2027-03-31.", only=_WITH_OWN_DAYS
     ),
 )
 _BEHAVIOUR = (
@@ -84,15 +119,17 @@ _CATCH_UP = (
 )
 
 
-def schedule_form(default_zone: str, *, is_new: bool) -> Form:
+def schedule_form(default_zone: str, calendars: Sequence[str] = (), *, is_new: bool) -> Form:
     zone = Field("timezone", "Time zone", placeholder=default_zone, wide=True, suggestions=ZONES)
     in_zone = Zone(zone.name, {"": default_zone})
     pattern = [replace(it, zone=in_zone) if it.key in _TIMES_OF_DAY else it for it in _PATTERN]
+    calendar = Choice("calendar", "Calendar", [("", "None"), *((it, it) for it in calendars)])
     naming = [FieldGroup("", [NameField("name", "Name", required=True)])] if is_new else []
     return Form(
         [
             *naming,
             FieldGroup("When", [*pattern, zone, *_BEHAVIOUR]),
+            FieldGroup("Business days and dates", [calendar, *_OTHER_DAYS], folded=True),
             FieldGroup("After an outage", _CATCH_UP, folded=True),
         ]
     )

@@ -10,7 +10,7 @@ from slotwise.config.errors import ConfigError
 from slotwise.config.keys import SETTINGS, Key, default_zone
 from slotwise.services import access
 from slotwise.services.backend import Backend
-from slotwise.services.setup import editing, schedules
+from slotwise.services.setup import calendars, editing, schedules
 from slotwise.web.forms import deleting, documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
 from slotwise.web.forms.fields import first_value
@@ -27,7 +27,8 @@ def list_schedules(
     request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep
 ) -> Response:
     rows = schedules.list_schedules(backend, caller, site)
-    return render(request, "editing/schedules.html", rows=rows)
+    ends = calendars.running_out(backend, caller)
+    return render(request, "editing/schedules.html", rows=rows, ends=ends)
 
 
 @router.get("/new")
@@ -106,7 +107,8 @@ def delete_schedule(
 
 
 def _form(backend: Backend, *, is_new: bool = False) -> Form:
-    return schedule_form(default_zone(backend.documents()), is_new=is_new)
+    zone = default_zone(backend.documents())
+    return schedule_form(zone, calendars.calendar_names(backend), is_new=is_new)
 
 
 def _page(request: Request, bound: BoundForm, name: str = "") -> Response:
