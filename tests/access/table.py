@@ -21,6 +21,7 @@ WORK = f"{SITE}/{TASK}"
 ENVIRONMENT, SPARE_ENVIRONMENT, TABLEAU = "etl", "spare", "prod"
 SPARE_SOURCE = "spare-source"
 SCHEDULE, SPARE_SCHEDULE = "yearly", "unused"
+SPARE_CALENDAR = "spare-calendar"
 USER, CLIENT = "zebedee", "pipeline"
 RUN, LIVE_RUN = "{run_id}", "{live_run_id}"  # one that failed, and one that waits
 

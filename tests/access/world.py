@@ -144,6 +144,7 @@ def _file(tableau, latch):
                 table.TABLEAU: tableau,
             },
             "sources": {table.SPARE_SOURCE: {"concurrent": 2}},
+            "calendars": {table.SPARE_CALENDAR: {}},
             "schedules": {
                 table.SCHEDULE: {"cron": "0 0 29 2 *"},
                 table.SPARE_SCHEDULE: {"daily": "05:00"},

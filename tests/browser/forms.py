@@ -55,6 +55,10 @@ def schedule(server, n):
     add(server, "schedule", n, daily="03:00")
 
 
+def calendar(server, n):
+    add(server, "calendar", n)
+
+
 def environment(server, n):
     add(server, "environment", n, **LOCAL["etl"])
 
@@ -256,6 +260,7 @@ FORMS = [
         before=delete_what_has_changed,
         variant="confirmed",
     ),
+    *admins_forms("calendar", "/calendars", "", calendar, {"Country": "DE"}),
     *admins_forms("schedule", "/schedules", "", schedule, {"At": "04:15"}),
     *admins_forms("environment", ENVIRONMENTS, "?type=local", environment, {"Slots": "3"}),
     PageForm(

@@ -107,3 +107,8 @@ def test_a_run_whose_sources_are_never_open_together_fails_and_says_so(rig):
 def test_a_source_that_would_never_open_is_refused(rig):
     with pytest.raises(ConfigError, match="would never be open"):
         close(rig, {"daily": "22:00", "for": "24h"})
+
+
+def test_a_source_that_is_closed_by_the_minute_all_week_opens_at_the_weekend(rig):
+    close(rig, {"every": "1m", "for": "1m", "days": "weekdays"})
+    assert "closed until 2027-01-09 00:00:00 UTC" in rig.why(rig.trigger("a/short")).sentence

@@ -265,3 +265,20 @@ def test_a_jump_of_the_clock_does_not_put_off_the_next_trial(rig):
     rig.settle()
     rig.wait(20 * MINUTE)
     assert last_states(rig) == ["succeeded"] * 6
+
+
+@pytest.mark.parametrize("sequel", ["succeeds", "is deleted"])
+def test_a_message_that_is_held_back_is_not_lost_with_its_task(rig, sequel):
+    set_up(rig, concurrent=2)
+    fail(rig, "a/t0")
+    rig.world.takes_s["a/t1"] = 14 * MINUTE
+    rig.trigger("a/t0", "a/t1")
+    rig.wait(2 * MINUTE)
+    assert rig.notices() == []
+    if sequel == "succeeds":
+        mend(rig)
+        rig.trigger("a/t0")
+    else:
+        rig.apply({"a/t1": refresh("a/t1")}, sources={"erp": {}})
+    rig.wait(2 * MINUTE)
+    assert rig.notices()[0] == ("failed", "a/t0")

@@ -295,6 +295,28 @@ def test_changes_of_times_that_do_not_fit_together_are_a_conflict(bench, nightly
     assert (schedule["monthly"], schedule["days"], "daily" in schedule) == ("05:00", [1], False)
 
 
+def test_a_calendar_given_here_stays_when_tableau_changes_the_times(bench, nightly, orders):
+    bench.edit(Key("calendar", "bank"), {"country": "US"})
+    change_schedule(bench, calendar="bank", roll="previous")
+    nightly.frequency, nightly.month_days, nightly.start = "Monthly", ["1"], "06:30:00"
+    assert bench.sync().findings == []
+    schedule = bench.documents()[NIGHTLY]
+    assert [schedule[it] for it in ("monthly", "calendar", "roll")] == ["06:30", "bank", "previous"]
+
+
+@pytest.mark.parametrize("own", [{"business_days": [3]}, {"dates": ["2020-01-06"]}])
+def test_days_given_here_in_another_way_conflict_with_tableaus(bench, nightly, orders, own):
+    bench.edit(Key("calendar", "bank"), {})
+    change_schedule(bench, calendar="bank", **own)
+    assert bench.sync().findings == []
+    nightly.frequency, nightly.month_days = "Monthly", ["1"]
+    assert "Nightly has changed both here and in Tableau" in details(bench.sync())[0]
+
+    bench.sync(take=["Nightly"])
+    schedule = bench.documents()[NIGHTLY]
+    assert (schedule["days"], schedule["calendar"], own.keys() & schedule) == ([1], "bank", set())
+
+
 def test_times_that_can_no_longer_be_read_are_kept_and_reported(bench, nightly, orders):
     nightly.frequency, nightly.month_days, nightly.customized = "Monthly", ["3", "9"], True
     synced = bench.sync()

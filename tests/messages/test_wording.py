@@ -25,6 +25,7 @@ EXPECTED = {
     Cause.NODE_DOWN: ("cancel --release 1", "/runs/1"),
     Cause.CLOCK_JUMPED: ("runs", "/runs/1"),
     Cause.LATE_START: ("why 1", "/runs/1"),
+    Cause.RUNNING_OUT: (None, "/schedules?site=finance"),
     Cause.ROUTE_STUCK: ("notify test", "/admin/settings"),
     Cause.FILE_CONFLICT: (None, "/admin/file"),
     Cause.ROUTE_BACK: (None, "/admin/settings"),

@@ -8,7 +8,7 @@ from pydantic import Field
 from slotwise.api.inputs import Input
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.services.runs import history
-from slotwise.services.setup import schedules, tasks
+from slotwise.services.setup import calendars, schedules, tasks
 from slotwise.services.tableau import content
 
 router = APIRouter(tags=["editing"])
@@ -62,6 +62,12 @@ def describe_flow(
 def list_schedules(backend: BackendDep, caller: CallerDep) -> list[schedules.ScheduleView]:
     """Each schedule in words, with its next firing."""
     return schedules.list_schedules(backend, caller)
+
+
+@router.get("/calendars")
+def list_calendars(backend: BackendDep) -> list[calendars.CalendarView]:
+    """Each calendar in words, with the holidays and worked weekend days of the coming year."""
+    return calendars.list_calendars(backend)
 
 
 @router.post("/schedule-preview")

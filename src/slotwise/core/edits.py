@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from slotwise.core import renaming, scheduler
 from slotwise.core.board import Board
-from slotwise.core.lifecycle import attempts, chains, firing, source_use, waiting
+from slotwise.core.lifecycle import attempts, chains, firing, source_use, suspect_failures, waiting
 from slotwise.core.model.clock import NEVER
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.refusals import Conflict
@@ -120,6 +120,7 @@ def _detach_deleted(board: Board, old: Setup, changed: list[str]) -> None:
     replaced = [n for n in changed if type(old.find(n)) is not type(board.setup.find(n))]
     for name in replaced:
         if old.find(name) or board.has_task_state(name):
+            suspect_failures.forget(board, name)
             board.reset_task(name)
     renaming.forget_former_names(board, set(replaced))
     chains.on_tasks_deleted(board, old.tasks.keys() & replaced)

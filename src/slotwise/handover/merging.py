@@ -20,7 +20,10 @@ from slotwise.config.merging.values import ValueDifference
 
 _TIMES = ("every", "daily", "weekly", "monthly", "cron", "between", "days", "timezone")
 _WORK = ("datasource", "workbook", "flow", "mode", "outputs", "parameters", "subscription", "steps")
-TABLEAUS_KEYS = frozenset({*_TIMES, *_WORK, "serial", "schedule", "priority", "owner", "enabled"})
+_OWN_DAYS = ("business_days", "dates")  # Tableau has neither, but they take the place of its `days`
+TABLEAUS_KEYS = frozenset(
+    {*_TIMES, *_OWN_DAYS, *_WORK, "serial", "schedule", "priority", "owner", "enabled"}
+)
 
 UNKNOWN = "(unknown)"  # in a base, it equals neither side's value
 _MAX_GUESSES = 256

@@ -49,7 +49,7 @@ class Note(BaseModel):
 class NextFiring(BaseModel):
     schedule: str
     theirs: Instant | None  # None if it is suspended, or Tableau does not say
-    ours: Instant
+    ours: Instant | None  # None if it never fires again
     agrees: bool | None
 
 

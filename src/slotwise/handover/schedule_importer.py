@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import cached_property
 
 from slotwise.config.keys import Body, Key, default_zone
-from slotwise.core.model.clock import Instant
+from slotwise.config.resolve import resolve_pattern
+from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.recurrence import Pattern
 from slotwise.handover import times
 from slotwise.handover.imported_work import ImportedWork
@@ -74,7 +75,8 @@ class ScheduleImporter:
         agrees = None if due is None else times.agrees_with_next_run(pattern, due, now)
         if due is not None and not agrees:
             self._note(Level.CHECK, about, times.describe_disagreement(pattern, due, now))
-        ours = pattern.next_after(now)
+        next_at = resolve_pattern(result, self._stored).next_after(now)
+        ours = None if next_at == NEVER else next_at
         self.firings.append(NextFiring(schedule=key.name, theirs=due, ours=ours, agrees=agrees))
 
     def is_followed(self, schedule_id: str) -> bool:

@@ -8,7 +8,7 @@ from slotwise.config.documents import canonical_body
 from slotwise.config.errors import ConfigError, config_error
 from slotwise.config.keys import Body, Key
 from slotwise.config.schedules import ScheduleSpec
-from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant, format_instant
+from slotwise.core.model.clock import DAY, HOUR, MINUTE, NEVER, Instant, format_instant
 from slotwise.core.model.recurrence import WEEKDAYS, Pattern, format_time
 from slotwise.tableau.scheduled_work import FrequencyDetails, TableauSchedule
 
@@ -51,6 +51,7 @@ def weekday_warning(schedule: TableauSchedule, hides_weekdays: bool) -> str | No
 
 
 def pattern_of(body: Body) -> Pattern:
+    """A schedule's times as Tableau would keep them, which is on days off too."""
     return ScheduleSpec.model_validate(body).pattern("UTC")
 
 
@@ -61,8 +62,9 @@ def agrees_with_next_run(pattern: Pattern, next_run_at: Instant, now: Instant) -
 
 
 def describe_disagreement(pattern: Pattern, next_run_at: Instant, now: Instant) -> str:
-    theirs, ours = format_instant(next_run_at), format_instant(pattern.next_after(now))
-    return f"Tableau runs it next at {theirs}, but Slotwise would at {ours}."
+    ours = pattern.next_after(now)
+    here = "never again" if ours == NEVER else f"at {format_instant(ours)}"
+    return f"Tableau runs it next at {format_instant(next_run_at)}, but Slotwise would {here}."
 
 
 def check_zone(schedules: Iterable[TableauSchedule], zone: str) -> None:

@@ -178,6 +178,14 @@ _WORDINGS = {
         page="admin/backups",
         needs_name=False,
     ),
+    Cause.RUNNING_OUT: _Wording(
+        "Dates running out",
+        "The dates of the {name} run out soon",
+        "{count} lists of dates run out soon",
+        "Add the dates that follow. You are warned only once.",
+        (),
+        page="schedules",
+    ),
     Cause.NODE_DOWN: _Wording(
         "Runs on a node that is down",
         "{name} is on a node that is down",

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 
+from slotwise.background.date_lists import DateListWatcher
 from slotwise.background.deadlines import DeadlineWatcher
 from slotwise.background.drift import DriftWatcher
 from slotwise.background.heartbeat import Heartbeat
@@ -216,6 +217,7 @@ def _start_background_loops(
         MessageSender(database, leads, url, partial(load_directory, backend)),
         DeadlineWatcher(backend, leads),
         DriftWatcher(backend, leads),
+        DateListWatcher(backend, leads),
         RoleChecker(backend, leads),
         Housekeeper(database, backup_folder, leads),
         Heartbeat(database, node.is_scheduling),

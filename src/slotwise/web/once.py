@@ -28,7 +28,7 @@ from slotwise.web.errors import TROUBLE_HEADER
 from slotwise.web.rendering import page_path, render, same_url
 from slotwise.web.tokens import posted_token
 
-CHANGES_NOTHING = ("/schedules/preview", "/admin/backups/download")
+CHANGES_NOTHING = ("/schedules/preview", "/calendars/preview", "/admin/backups/download")
 WAIT_S = ASK_TIMEOUT_S + 10
 MAX_STRANGERS_REFUSALS = 100  # that a node records in the throttle's window
 _MAX_STRANGERS_BYTES = 16 * 1024

@@ -14,6 +14,7 @@ _LISTS = (
     "/runs/external",
     "/tasks",
     "/chains",
+    "/calendars",
     "/schedules",
     "/limits",
     "/forecast",

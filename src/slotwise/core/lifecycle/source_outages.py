@@ -58,7 +58,8 @@ def on_run_ended(board: Board, run: Run) -> None:
     """
     if not (run.did_work or run.reason is Reason.NOTHING_TO_DO):
         return
-    suspect_failures.forget(board, run)
+    if run.name in board.suspects and board.has_record(run):
+        suspect_failures.forget(board, run.name)
     for state in map(board.source_state, run.sources):
         if state.down_since is None:
             if state.witnesses:

@@ -22,18 +22,18 @@ LONGEST_SILENCE_S = 12 * HOUR  # of an outage, since its witnesses may simply al
 
 def suspect(board: Board, run: Run, attempt: AttemptRecord, sources: Iterable[SourceState]) -> None:
     if board.has_record(run):
-        forget(board, run)
+        forget(board, run.name)
         names = tuple(source.name for source in sources)
         failure = SuspectFailure(board.now, names, attempt.id, is_excused=attempt.source_was_down)
         board.set_suspect(run.name, failure)
 
 
-def forget(board: Board, run: Run) -> None:
-    """Drop the earlier failure of a task or chain, now that a later run has a result."""
-    if (earlier := board.suspects.get(run.name)) and board.has_record(run):
+def forget(board: Board, name: str) -> None:
+    """Drop the failure of a task or chain that has a later result, or is deleted."""
+    if earlier := board.suspects.get(name):
         if not earlier.is_excused:
             _tell(board, earlier)
-        board.set_suspect(run.name, None)
+        board.set_suspect(name, None)
 
 
 def on_run_ended(board: Board, run: Run) -> bool:
@@ -50,7 +50,7 @@ def on_run_ended(board: Board, run: Run) -> bool:
     if failure is None:
         return False
     if run.progress:
-        forget(board, run)
+        forget(board, run.name)
     failure.run = run
     board.set_suspect(run.name, failure)
     if not failure.is_excused:

@@ -5,14 +5,15 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from slotwise.core.model.clock import DAY, NEVER, Instant
 from slotwise.core.model.setup import Closure, Source
 
 _LOOK_AHEAD_S = 400 * DAY
-_MAX_STARTS = 2000  # of one closure; more than a day's, since each lasts a minute or more
+_MAX_STARTS = 2000  # of one closure, once a whole week is known
+_WEEK_KNOWN_S = 8 * DAY
 
 
 class Span(NamedTuple):
@@ -85,8 +86,11 @@ def _spans(source: str, closure: Closure, since: Instant) -> Iterator[Span]:
     start = closure.recurrence.last_until(since)
     if start + closure.lasts_s <= since:
         start = closure.recurrence.next_after(since)
-    for count in range(_MAX_STARTS):
+    for made in count():
         yield Span(start, start + closure.lasts_s, (source,))
-        if start == NEVER or (count and start > since + _LOOK_AHEAD_S):
+        ahead_s = _LOOK_AHEAD_S if made < _MAX_STARTS else _WEEK_KNOWN_S
+        if start == NEVER or (made and start > since + ahead_s):
             return
-        start = closure.recurrence.next_after(start)
+        end, start = start + closure.lasts_s, closure.recurrence.next_after(start)
+        if start < end:  # of the starts within a closure, only the last matters
+            start = closure.recurrence.last_until(end)

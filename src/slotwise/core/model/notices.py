@@ -33,6 +33,7 @@ class Cause(StrEnum):
     CLOCK_JUMPED = "clock_jumped"
     LATE_START = "late_start"  # a start that was given up on has made a job after all
     FILE_CONFLICT = "file_conflict"  # a start-up file was not applied
+    RUNNING_OUT = "running_out"  # a list of dates or periods ends soon
     ROUTE_STUCK = "route_stuck"  # the mail server, an address or a channel takes no messages
     ROUTE_BACK = "route_back"
     # For the admins, and for each owner.

@@ -22,7 +22,7 @@ def warn_once(transaction: Transaction, notices: Iterable[tuple[Instant, Notice]
     claim = upsert(connection, warnings).on_conflict_do_nothing().returning(warnings.c.name)
     new = []
     for ready_by, notice in notices:
-        row = {"site": notice.site, "name": notice.name, "ready_by": int(ready_by)}
+        row = {"site": notice.site or "", "name": notice.name, "ready_by": int(ready_by)}
         if connection.execute(claim, row).first():
             new.append(notice)
     add_notices(transaction, new)
