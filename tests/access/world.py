@@ -10,13 +10,14 @@ from slotwise.standin import StandIn
 from slotwise.store.accounts.users import User, save_user
 from slotwise.store.tables import metadata
 from tests.access import table
-from tests.access.table import CHAIN, CLIENT, SITE, SPARE_TASK, TASK, USER, WORK
+from tests.access.table import CHAIN, CLIENT, SITE, SOURCE, SPARE_TASK, TASK, USER, WORK
 from tests.support.server import Latch, command_task, csrf_of, in_process, without_once
 from tests.support.tableau import environment_body
 from tests.support.waiting import eventually
 
 OWN_SITE = "elsewhere"
 OWNER, OUTPUT, VARIABLE = "octavia", "salaries", "hunter2"
+_HOST, _NOTE = "vault.example.com", "swordfish"
 _WAITING, _RUNNING = "pensions", "ledger"
 _ROLES = {
     "outsider": (OWN_SITE, "member"),
@@ -25,8 +26,8 @@ _ROLES = {
     "owner": (SITE, "member"),
     "manager": (SITE, "manager"),
 }
-_FOR_ADMINS = {VARIABLE, USER, CLIENT}
-_OF_THE_OWNER = {TASK, SPARE_TASK, CHAIN, _WAITING, _RUNNING, OWNER, OUTPUT, *_FOR_ADMINS}
+_FOR_ADMINS = {VARIABLE, USER, CLIENT, _HOST, _NOTE, table.SPARE_SOURCE}
+_OF_THE_OWNER = {TASK, SPARE_TASK, CHAIN, _WAITING, _RUNNING, OWNER, OUTPUT, SOURCE, *_FOR_ADMINS}
 HIDDEN_FROM = {
     "stranger": {SITE, OWN_SITE, *_OF_THE_OWNER},
     "outsider": {SITE, *_OF_THE_OWNER},
@@ -130,8 +131,10 @@ def _file(tableau, latch):
     tasks = {
         TASK: command_task(f"echo {OUTPUT}; false", owner=OWNER, retries=0, env={"KEY": VARIABLE}),
         SPARE_TASK: command_task(owner=OWNER),
-        _RUNNING: command_task(latch.command, owner=OWNER, ready_by="06:00", **yearly),
-        _WAITING: command_task(owner=OWNER, **yearly),
+        _RUNNING: command_task(
+            latch.command, owner=OWNER, ready_by="06:00", reads=[SOURCE], **yearly
+        ),
+        _WAITING: command_task(owner=OWNER, reads=[SOURCE], **yearly),
         "mine": command_task(owner="the neighbour", **yearly),
     }
     local = {"type": "local", "slots": 1}
@@ -143,7 +146,10 @@ def _file(tableau, latch):
                 table.SPARE_ENVIRONMENT: local,
                 table.TABLEAU: tableau,
             },
-            "sources": {table.SPARE_SOURCE: {"concurrent": 2}},
+            "sources": {
+                SOURCE: {"hosts": [_HOST], "concurrent": 1, "description": _NOTE},
+                table.SPARE_SOURCE: {"concurrent": 2},
+            },
             "schedules": {
                 table.SCHEDULE: {"cron": "0 0 29 2 *"},
                 table.SPARE_SCHEDULE: {"daily": "05:00"},

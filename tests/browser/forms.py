@@ -59,6 +59,10 @@ def environment(server, n):
     add(server, "environment", n, **LOCAL["etl"])
 
 
+def source(server, n):
+    add(server, "source", n, concurrent=2)
+
+
 def site(server, n):
     add(server, "site", n)
 
@@ -253,6 +257,7 @@ FORMS = [
         variant="confirmed",
     ),
     *admins_forms("schedule", "/schedules", "", schedule, {"At": "04:15"}),
+    *admins_forms("source", "/admin/sources", "", source, {"Jobs at once": "3"}),
     *admins_forms("environment", ENVIRONMENTS, "?type=local", environment, {"Slots": "3"}),
     PageForm(
         ENVIRONMENTS + "/{name}/pause",

@@ -32,6 +32,9 @@ def test_the_demo_signs_in_shows_a_busy_week_runs_work_and_leaves_nothing(tmp_pa
             assert newest["id"] > 5000 and oldest["status"] == "succeeded"
             assert len(api.get("/runs", status="queued")) >= 5
             assert len(api.get("/external-jobs", status="succeeded")["jobs"]) == 50
+            erp, warehouse = api.get("/sources")
+            assert erp["in_use"] <= erp["concurrent"] <= erp["waiting"] and warehouse["tasks"]
+            assert api.get("/unnamed-hosts")["hosts"][0]["hours"] > 1
             [run] = api.post("/runs", names=["support/live-calls"])
             api.post(f"/runs/{api.get('/runs', status='running')[-1]['id']}/cancel")
             assert run["trigger"] == "manual"

@@ -20,6 +20,7 @@ from slotwise.api import (
     nodes,
     overview,
     runs,
+    sources,
     verify,
 )
 from slotwise.api.errors import ErrorReply, handle_errors
@@ -46,6 +47,7 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
     for area in (
         runs,
         overview,
+        sources,
         activity,
         definitions,
         editing,

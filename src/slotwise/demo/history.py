@@ -7,12 +7,14 @@ from slotwise.config.keys import Documents
 from slotwise.config.resolve import resolve
 from slotwise.core import requests
 from slotwise.core.board import Board
+from slotwise.core.lifecycle.source_use import learn_connections
 from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant
+from slotwise.core.model.hosts import Connections
 from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Changes, StoredState
 from slotwise.core.model.status import Trigger
 from slotwise.demo.external_jobs import past_jobs
-from slotwise.demo.sample import BROKEN_ERROR, BROKEN_TASK
+from slotwise.demo.sample import BROKEN_ERROR, BROKEN_TASK, host_of
 from slotwise.replay.estate import Estate
 from slotwise.replay.simulator import Simulator
 from slotwise.standin import Plan, StandIn
@@ -49,6 +51,16 @@ class DemoHistory:
         for name in (*board.setup.tasks, *board.setup.chains):
             board.change_task(name)  # so that it fires from this time on
         self._simulator = Simulator(board, self._duration_s, self._error_of)
+
+    def learn_connections(self, contents: Mapping[str, Content]) -> None:
+        """Know from the start what a real installation would have read from Tableau by now."""
+        found = {}
+        for task in self._board.setup.tasks.values():
+            content, hosts = contents[task.name], (host_of(task.site),)
+            found[task.name] = Connections(
+                hosts, task.target or "", content.id, content.name, self._now
+            )
+        learn_connections(self._board, found)
 
     def play(self) -> None:
         self._play_until(self._now - _RUSH_AGO_S)
@@ -98,6 +110,7 @@ class DemoHistory:
         assert changes is not None
         kept.runs |= changes.runs
         kept.tasks |= changes.tasks
+        kept.sources |= changes.sources
         kept.durations |= changes.durations
         for bucket, seconds in changes.usage_s.items():
             kept.usage_s[bucket] = kept.usage_s.get(bucket, 0.0) + seconds

@@ -42,6 +42,7 @@ def _populate(settings: NodeSettings, tableau: StandIn) -> None:
     history = DemoHistory(
         estate, sample.make_documents(estate, tableau, settings.folder.path), time.time()
     )
+    history.learn_connections(contents)
     history.play()
     history.submit_running_jobs(tableau, contents)
     by_hand = tableau.add_site("sales").add_workbook("Sales/Sandbox", Plan(duration_s=900))

@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from slotwise.config.keys import Documents, Key
+from slotwise.config.keys import Body, Documents, Key
+from slotwise.core.model.hosts import Host
 from slotwise.replay import estate
 from slotwise.replay.estate import Estate
 from slotwise.standin import Plan, StandIn
@@ -25,6 +26,27 @@ _LIVE = {
     "marketing": "traffic ads",
     "support": "tickets calls",
 }
+# What each site's content connects to. No source names the last three, so they are listed.
+_HOSTS = {
+    "sales": Host("warehouse.example.com", 5432, "postgres"),
+    "finance": Host("erp.example.com", 1521, "oracle"),
+    "operations": Host("warehouse.example.com", 5432, "postgres"),
+    "marketing": Host("ads.example.com", 3306, "mysql"),
+    "support": Host("helpdesk.example.com", 5432, "postgres"),
+    "people": Host("hr.example.com", 1433, "sqlserver"),
+}
+_SOURCES: dict[str, Body] = {
+    "erp": {
+        "hosts": ["erp.example.com:1521"],
+        "concurrent": 2,
+        "description": "Slows down for its own users under more than two extracts.",
+    },
+    "warehouse": {
+        "hosts": ["warehouse.example.com"],
+        "closed": [{"weekly": "21:00", "days": ["sat"], "for": "2h"}],
+        "description": "Patched on Saturday evenings.",
+    },
+}
 
 
 def sample_estate() -> Estate:
@@ -41,7 +63,15 @@ def sample_estate() -> Estate:
                 "schedule": "live",
                 "owner": f"{site}-bi@example.com",
             }
+    for key, body in bodies.items():
+        if key.section == "task" and key.site == "finance":
+            bodies[key] = {**body, "reads": ["erp"]}
+    bodies |= {Key("source", name): body for name, body in _SOURCES.items()}
     return replace(usual, bodies=bodies, usual_s=usual_s)
+
+
+def host_of(site: str) -> Host:
+    return _HOSTS[site]
 
 
 def make_documents(sample: Estate, tableau: StandIn, folder: Path) -> Documents:

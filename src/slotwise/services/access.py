@@ -96,7 +96,12 @@ def sees(caller: Caller, thing: Owned) -> bool:
 
 
 def sees_outage_causes(caller: Caller) -> bool:
-    """Only admins see why an environment cannot be reached, since the cause may name any site."""
+    """Only admins see why an environment or a source is down, since the cause may name any site."""
+    return caller.is_admin
+
+
+def sees_source_details(caller: Caller) -> bool:
+    """Only admins see a source's hosts and its description, which may say how to get into it."""
     return caller.is_admin
 
 

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from typing import ParamSpec
 
 from slotwise.core import requests
+from slotwise.core.board import Board
 from slotwise.core.model.refusals import NotFound, Refusal
 from slotwise.core.model.status import ACTIVE, ENDED, Status
 from slotwise.services import access, names
 from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
+from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.runs import actions, history
 from slotwise.services.setup import edit_rules
+from slotwise.services.sources.visibility import visible_sources
 from slotwise.services.tableau.sites import tableau_environment_names
 from slotwise.store.runs.storage import get_runs
 
@@ -41,6 +44,7 @@ class RunOffers:
     work: bool  # the page of its task or chain
     site: Offer  # the list of its site's runs
     runs: dict[int, Status]  # the related runs whose pages the caller may open
+    sources: dict[str, bool]  # those that it uses, and whether the caller may open each
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,7 @@ class WorkOffers:
     change: bool
     run: Offer
     tasks: set[str]  # the steps whose pages the caller may open
+    sources: dict[str, bool]  # those that it or those steps use, as for a run
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +85,7 @@ def for_run(backend: Backend, caller: Caller, shown: history.RunDetail) -> RunOf
         work=work is not None and access.sees(caller, work),
         site=_ask(names.require_viewable_site, setup, caller, run.site),
         runs={it.id: it.status for it in related if access.sees(caller, it)},
+        sources=_source_links(board, caller, run.sources),
     )
 
 
@@ -89,10 +95,13 @@ def for_work(backend: Backend, caller: Caller, name: str) -> WorkOffers:
     may_change = access.may_change(caller, work)
     is_too_new = board.setup.find(name) is None  # for the board to know, so the leader decides
     startable = Offer(True) if is_too_new else _ask(requests.require_startable, board, name)
+    tasks = [task for task in setup.tasks_of(work) if access.sees(caller, task)]
+    sources = {name for task in tasks for name in board.source_map.of_task(task)}
     return WorkOffers(
         change=may_change,
         run=startable if may_change else _CLOSED,
-        tasks={task.name for task in setup.tasks_of(work) if access.sees(caller, task)},
+        tasks={task.name for task in tasks},
+        sources={name: name in board.setup.sources for name in sorted(sources)},
     )
 
 
@@ -101,6 +110,12 @@ def for_list(backend: Backend, caller: Caller, section: str, site: str | None) -
     setup = backend.setup()
     can_run = any(not setup.environments[it].watch_only for it in tableau_environment_names(setup))
     return ListOffers(create, run_content=section == "task" and can_run and bool(create))
+
+
+def _source_links(board: Board, caller: Caller, used: tuple[str, ...]) -> dict[str, bool]:
+    """A past run's source may have been deleted, or the caller's work may no longer use it."""
+    visible = visible_sources(board, ViewFilter(caller, None)) if used else {}
+    return {name: name in visible for name in used}
 
 
 def _ask(rule: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> Offer:

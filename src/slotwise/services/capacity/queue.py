@@ -1,8 +1,10 @@
 """Lists what is running in each environment, and what is waiting, in order."""
 
+from collections.abc import Iterable
 from heapq import nsmallest
 
 from slotwise.core.model.clock import NEVER
+from slotwise.core.model.jobs import RemoteJob
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.state import Pause, Scope
@@ -68,6 +70,27 @@ def list_queues(backend: Backend, caller: Caller, site: str | None, limit: int) 
     return [_queue_view(backend, snapshot, queue, view_filter, limit) for queue in queues]
 
 
+def first_at_work(
+    backend: Backend, snapshot: Snapshot, caller: Caller, running: Iterable[Run], limit: int
+) -> list[AtWork]:
+    """Return those of the runs that started first."""
+    runs = nsmallest(limit, running, lambda run: (run.started_at or NEVER, run.id))
+    return [
+        AtWork(run=view, expected_end=expected_end(snapshot.board.queue_of(run), run, snapshot.now))
+        for run, view in zip(runs, run_views(backend, caller, runs), strict=True)
+    ]
+
+
+def outside_job(name: str, job: RemoteJob) -> OutsideJob:
+    return OutsideJob(
+        name=name,
+        kind=job.kind,
+        created_at=job.created_at,
+        began_at=job.began_at,
+        late_start_of=job.run_id,
+    )
+
+
 def _queue_view(
     backend: Backend,
     snapshot: Snapshot,
@@ -79,18 +102,11 @@ def _queue_view(
     state = snapshot.board.environment_state(environment.name)
     running = list(filter(view_filter.covers, queue.running.values()))
     waiting = _waiting(queue, view_filter)
-    first_running = nsmallest(limit, running, lambda run: (run.started_at or NEVER, run.id))
     first_waiting = nsmallest(
         limit, waiting, lambda run: places[run.id].in_environment if run.id in places else NEVER
     )
     external = [
-        OutsideJob(
-            name=name,
-            kind=job.kind,
-            created_at=job.created_at,
-            began_at=job.began_at,
-            late_start_of=job.run_id,
-        )
+        outside_job(name, job)
         for site, jobs in state.outside_jobs.items()
         for job in jobs
         if (name := view_filter.job_title(site, job))
@@ -110,12 +126,7 @@ def _queue_view(
         running_seen=len(running),
         waiting_seen=len(waiting),
         waiting_since=min((run.queued_at for run in waiting), default=None),
-        at_work=[
-            AtWork(run=view, expected_end=expected_end(queue, run, snapshot.now))
-            for run, view in zip(
-                first_running, run_views(backend, view_filter.caller, first_running), strict=True
-            )
-        ],
+        at_work=first_at_work(backend, snapshot, view_filter.caller, running, limit),
         in_line=[
             InLine(place=places[run.id].in_environment + 1 if run.id in places else None, run=run)
             for run in run_views(backend, view_filter.caller, first_waiting)

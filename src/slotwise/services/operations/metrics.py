@@ -16,6 +16,7 @@ from slotwise.services.backend import Backend
 from slotwise.services.capacity.usage import EnvironmentUsage, SiteUsage
 from slotwise.services.operations import nodes
 from slotwise.services.snapshots import Snapshot
+from slotwise.services.sources.status import Condition, SourceStatus, source_status
 from slotwise.store.notifications.outbox import MAIL_SERVER, count_messages, list_stuck_routes
 from slotwise.store.runs.statistics import recent_ends
 
@@ -44,6 +45,7 @@ def gauges(backend: Backend, caller: Caller, own_keeper: str) -> list[Gauge]:
         _single("switched_off", "1 while Slotwise is switched off.", snapshot.board.switch.off),
         *_environment_gauges(snapshot),
         *_site_gauges(snapshot),
+        *_source_gauges(snapshot),
         *_recent_run_gauges(backend, snapshot),
         *_message_gauges(backend),
     ]
@@ -129,6 +131,27 @@ def _busiest_sites(snapshot: Snapshot, environment: str) -> list[SiteUsage]:
 
     usage = EnvironmentUsage(snapshot, environment)
     return nlargest(MAX_SITES, map(usage.of, sorted(usage.active_sites())), load)
+
+
+def _source_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
+    sources = [source_status(snapshot.board, name) for name in sorted(snapshot.setup.sources)]
+
+    def gauge(name: str, meaning: str, value: Callable[[SourceStatus], float | None]) -> Gauge:
+        values: Values = {(it.name,): found for it in sources if (found := value(it)) is not None}
+        return Gauge(f"source_{name}", meaning, ("source",), values)
+
+    def flag(condition: Condition) -> Gauge:
+        meaning = f"1 while the source is {condition}."
+        return gauge(condition, meaning, lambda it: condition in it.states)
+
+    def longest_wait_s(source: SourceStatus) -> float:
+        return max(snapshot.now - (source.waiting_since or snapshot.now), 0.0)
+
+    yield gauge("in_use", "Runs and others' jobs that use the source.", lambda it: it.in_use)
+    yield gauge("limit", "How many may use it at a time.", lambda it: it.concurrent)
+    yield gauge("queue_depth", "The source's runs that wait.", lambda it: it.waiting)
+    yield gauge("longest_wait_seconds", "The age of its oldest waiting run.", longest_wait_s)
+    yield from map(flag, (Condition.DOWN, Condition.CLOSED, Condition.PAUSED))
 
 
 def _recent_run_gauges(backend: Backend, snapshot: Snapshot) -> Iterator[Gauge]:

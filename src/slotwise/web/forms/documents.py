@@ -41,10 +41,11 @@ def create(
 ) -> Saved | BoundForm:
     """Creates a document from `base` and the typed values, under the name that was typed."""
     is_work = section in WORK_SECTIONS
+    read_name = values.work_name if is_work or section == "source" else values.name
     parts, problems = [], []
     for part in ("site", "name") if is_work else ("name",):
         try:
-            parts.append((values.work_name if is_work else values.name)(first_value(typed, part)))
+            parts.append(read_name(first_value(typed, part)))
         except ConfigError as error:
             parts.append("unnamed")
             problems += [problem.under((part,)) for problem in error.problems]

@@ -32,6 +32,7 @@ class RowColumn:
     options: Options = ()
     lookup: str = ""
     lines: bool = False  # its text may hold line breaks
+    hidden: bool = False  # it carries what the row must keep, and has no control for
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,10 @@ class Rows(Field):
     def describe_row(self, row: Row) -> str:
         cells = zip(self.columns, row, strict=True)
         return " ".join(word_for(column.options, cell) for column, cell in cells)
+
+    def note_on(self, row: Row) -> str:
+        """Says what the row's hidden columns hold."""
+        return ""
 
     def combine(self, was: FormValues, theirs: FormValues, yours: FormValues) -> FormValues | None:
         rows = self.combine_rows(*map(self.rows, (was, theirs, yours)))

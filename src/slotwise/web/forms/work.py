@@ -101,6 +101,14 @@ _SCHEDULE = Choice("schedule", "Schedule", [("", "None: only when asked")], wide
 _ENVIRONMENT = Choice("environment", "Environment", required=True)
 _DESCRIPTION = TextArea("description", "Description")
 _OWNER = Field("owner", "Owner", wide=True, hint="A user's name or e-mail address.")
+_READS = Rows(
+    "reads",
+    "Reads",
+    (RowColumn("source", "Source or table"),),
+    "source",
+    hint="Such as erp, or erp/gl.entries. A refresh or a flow also uses the sources that it "
+    "connects to in Tableau.",
+)
 _FAILURES = (
     Field("timeout", "Timeout", placeholder="None", hint="Such as 90m or 2h."),
     Field("retries", "Retries", placeholder="0"),
@@ -108,7 +116,7 @@ _FAILURES = (
 )
 COMMON_FIELDS = (
     *(_STEPS, _ENVIRONMENT, _SCHEDULE, _PRIORITY, _READY_BY, _ENABLED, _IMMEDIATE),
-    *(*_FAILURES, _OWNER, _DESCRIPTION),
+    *(_READS, *_FAILURES, _OWNER, _DESCRIPTION),
 )
 
 
@@ -134,6 +142,8 @@ def work_form(backend: Backend, caller: Caller, site: str, kind_key: str, *, is_
     when = [schedule, _PRIORITY, ready_by, _ENABLED]
     groups.append(group("When", when if kind_key == CHAIN_KEY else [*when, _IMMEDIATE]))
     if kind_key != CHAIN_KEY:
+        sources = sorted(backend.setup().sources) if access.sees_everything(caller) else []
+        groups.append(group("Sources", [replace(_READS, suggestions=sources)], folded=True))
         groups.append(group("If it fails or hangs", _FAILURES, folded=True))
     groups.append(group("About", [_OWNER, _DESCRIPTION]))
     return Form(groups)

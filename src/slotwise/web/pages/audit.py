@@ -1,6 +1,8 @@
 """The admins' page for the audit log."""
 
+from collections.abc import Container
 from contextlib import suppress
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
@@ -42,7 +44,16 @@ def audit_log(
         before=before,
         wanted=wanted,
         detail_lines=_detail_lines,
+        page_of=partial(_page_of, backend.setup().sources),
     )
+
+
+def _page_of(sources: Container[str], entry: audit.EntryView) -> str | None:
+    """Returns the page of an entry's subject, if that is a source that still exists."""
+    action, _, section = entry.action.partition("_")
+    is_paused = action in ("pause", "resume") and entry.detail.startswith(Scope.SOURCE)
+    is_source = section == "source" or is_paused
+    return f"/sources/{entry.subject}" if is_source and entry.subject in sources else None
 
 
 def _detail_lines(entry: audit.EntryView) -> list[str]:
