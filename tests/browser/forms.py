@@ -63,6 +63,10 @@ def environment(server, n):
     add(server, "environment", n, **LOCAL["etl"])
 
 
+def source(server, n):
+    add(server, "source", n, concurrent=2)
+
+
 def site(server, n):
     add(server, "site", n)
 
@@ -262,6 +266,7 @@ FORMS = [
     ),
     *admins_forms("calendar", "/calendars", "", calendar, {"Country": "DE"}),
     *admins_forms("schedule", "/schedules", "", schedule, {"At": "04:15"}),
+    *admins_forms("source", "/admin/sources", "", source, {"Jobs at once": "3"}),
     *admins_forms("environment", ENVIRONMENTS, "?type=local", environment, {"Slots": "3"}),
     PageForm(
         ENVIRONMENTS + "/{name}/pause",
