@@ -28,7 +28,7 @@ def test_the_starter_applies_as_it_is_and_with_its_examples_uncommented(tmp_path
         {change.key.name for change in plan({}, read_file(each.encode()), prune=False)}
         for each in (text, uncommented)
     ]
-    assert names[1] - names[0] == {"prod", "default/orders", "default/morning"}
+    assert names[1] - names[0] == {"prod", "erp", "default/orders", "default/morning"}
     jsonschema.validate(yaml.safe_load(uncommented), json.loads(slotwise("schema").stdout))
 
 

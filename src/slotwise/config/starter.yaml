@@ -24,6 +24,12 @@ environments:                 # the places where work runs
   #   limits:
   #     default: {concurrent: {extract: 3, flow: 2}, daily_hours: 40}
 
+# sources:                    # the databases that tasks read; `slotwise sources` lists their hosts
+#   erp:
+#     hosts: [ora1.example.com]   # refreshes and flows that connect to it use this source
+#     concurrent: 2               # jobs at once, from all sites
+#     closed: [{weekly: "22:00", days: [sat], for: 6h}]
+
 schedules:
   nightly: {daily: "05:00"}
   office: {every: 30m, between: "08:00-18:00", days: [mon, tue, wed, thu, fri]}

@@ -16,6 +16,7 @@ _LISTS = (
     "/chains",
     "/calendars",
     "/schedules",
+    "/sources",
     "/limits",
     "/forecast",
     "/pauses",
@@ -43,6 +44,7 @@ def site_choice(
         if site and access.may_manage(caller, site):
             return SiteChoice(f"/sites/{site}", {})
         path = "/admin/sites/"
+    path = path.replace("/admin/sources/", "/sources/", 1)
     lists = (*_LISTS, *admin_pages) if access.may_administer(caller) else _LISTS
     if path in lists or (path in _NEW_WORK and access.may_create_work(caller, site or "")):
         return SiteChoice(path, _filters(request, set() if site is None else set(sites) - {site}))

@@ -16,6 +16,7 @@ from slotwise.web.forms.limits import RESET_ZONE, limit_labels
 from slotwise.web.forms.rows import Pairs
 from slotwise.web.forms.schedule import schedule_form
 from slotwise.web.forms.settings import SITE_FORM, settings_form
+from slotwise.web.forms.source import source_form
 from slotwise.web.forms.work import COMMON_FIELDS
 
 # Keys that have no field. Any other is named by its own words.
@@ -153,6 +154,8 @@ def _fields(section: str, type: str | None) -> list[Field]:
             fields = calendar_form(is_new=False).fields
         case "schedule":
             fields = schedule_form("", is_new=False).fields
+        case "source":
+            fields = source_form("", is_new=False).fields
         case "site":
             fields = SITE_FORM.fields
         case _:
