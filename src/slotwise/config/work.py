@@ -21,6 +21,7 @@ from slotwise.config.fields.values import (
     sorted_set_of,
     text,
     verbatim,
+    whole_number,
 )
 from slotwise.config.wording import Wording
 from slotwise.core.model.setup import Kind
@@ -38,6 +39,7 @@ ORIENTATIONS = ("portrait", "landscape")
 RENDER_AS = ("recipient", "service_account")
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_SIGNAL_STATUSES = range(129, 160)  # a shell reports signal N as 128 + N
 _RESERVED_SPARK_SETTINGS = {
     "spark.master": "The environment says where it runs.",
     "spark.submit.deployMode": "The driver always runs in the cluster.",
@@ -62,6 +64,19 @@ def _command(raw: object) -> list[str] | str:
         )
         raise config_error("the command holds a no-break space", hint)
     return command
+
+
+def _exit_statuses(raw: object) -> list[int]:
+    typed = raw.split(",") if isinstance(raw, str) else raw
+    return sorted(set(read_list(typed, _exit_status)))
+
+
+def _exit_status(raw: object) -> int:
+    status = whole_number(raw, 1, 255, ", since 0 is success and a signal is a failure")
+    if status in _SIGNAL_STATUSES:
+        cause = f"a shell exits with {status} when its command is killed by signal {status - 128}"
+        raise config_error(cause, "Choose another status, such as 99.")
+    return status
 
 
 def _variable_name(raw: object) -> str:
@@ -197,6 +212,7 @@ class CommandWork(Work):
     command: Annotated[list[str] | str, BeforeValidator(_command)]
     env: _Variables = Field(default={})
     cwd: Line | None = None
+    skip_on_exit: Annotated[list[int], BeforeValidator(_exit_statuses)] = Field(default=[])
 
 
 class SparkWork(Work):

@@ -4,7 +4,7 @@ Each sentence is made from data when it is asked for, and names only what its re
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from slotwise.core.board import Board
@@ -22,6 +22,10 @@ from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
 MAX_FAILURE_CHARS = 500  # for each failed step of a chain
 _MAX_STEPS_NAMED = 5
+_EARLIER_STEP: Mapping[Reason | None, str] = {
+    Reason.UPSTREAM_FAILED: "failed or was cancelled",
+    Reason.NOTHING_TO_DO: "found nothing to do",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,8 +143,9 @@ def blocker_of(board: Board, run: Run) -> Blocker:
 
 def explain_end(run: Run, setup: Setup, reader: Reader) -> Explanation:
     """How a run ended. A chain and its steps may have different owners, and so readers."""
-    if run.reason is Reason.UPSTREAM_FAILED and not reader.sees(_chain_of(run, setup)):
-        return Explanation(run.reason, "An earlier step of its chain failed or was cancelled.")
+    is_unrun_step = run.chain is not None and run.attempt is None
+    if run.reason in _EARLIER_STEP and is_unrun_step and not reader.sees(_chain_of(run, setup)):
+        return Explanation(run.reason, f"An earlier step of its chain {_EARLIER_STEP[run.reason]}.")
     sentence = _hidden_step(_failed_steps(run, setup), reader)
     sentence = sentence or _with_lost_replies(describe_end(run, reader), run)
     return _with_outage_cause(Explanation(run.reason, sentence), run.outage_cause, reader)

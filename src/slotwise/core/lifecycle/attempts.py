@@ -53,6 +53,9 @@ def observe(board: Board, run: Run, status: JobStatus) -> None:
         _after_duplicate(board, run, status)
     elif status.state is JobState.SUCCEEDED:
         _succeed(board, run)
+    elif status.exit_status in attempt.work.get("skip_on_exit", ()):
+        detail = f"It found nothing to do. {status.detail}"
+        board.end(run, Status.SKIPPED, Reason.NOTHING_TO_DO, detail)
     elif status.timed_out and attempt.stop is not Reason.USER:
         _fail(board, run, Reason.TIMEOUT, _past_timeout(attempt))
     else:

@@ -25,6 +25,7 @@ _MAX_FAILURES_KEPT = 20
 _SKIPPED = {
     Reason.STOOD_DOWN: "Tableau runs this work itself, so Slotwise did not run it as well.",
     Reason.WATCH_ONLY: "Not all of its steps were run.",
+    Reason.NOTHING_TO_DO: "A step found nothing to do, so the chain ended there.",
 }
 
 
@@ -68,7 +69,7 @@ def on_run_ended(board: Board, run: Run) -> None:
             progress.succeeded.append(run.name)
         elif run.reason in LEFT_TO_TABLEAU:
             progress.skipped, chain_run.blocker = run.reason, run.blocker
-        else:
+        elif not run.found_nothing:
             step = run.ref_as_step_of(chain_run)
             detail = describe_end(run, Reader.owner_of(step))[:MAX_FAILURE_CHARS]
             _note_failure(chain_run, run.reason, StepFailure(step, run.status, detail))
@@ -172,7 +173,7 @@ def cancel(board: Board, run: Run, detail: str) -> None:
     _cancel_steps(board, run, detail)
     if progress.step is not None:
         progress.resume = progress.resume or ResumePoint(progress.step, tuple(progress.succeeded))
-        _skip_rest(board, run, f"Its chain, run {run.id}, was cancelled.")
+        _skip_rest(board, run, Reason.UPSTREAM_FAILED, f"Its chain, run {run.id}, was cancelled.")
 
 
 def _cancel_steps(board: Board, run: Run, detail: str) -> None:
@@ -237,8 +238,12 @@ def _after_step(board: Board, run: Run) -> None:
     assert progress.step is not None
     if progress.step_failed and progress.resume is None:
         progress.resume = ResumePoint(progress.step, tuple(progress.succeeded))
+    earlier = f"An earlier step of {run.name}, run {run.id},"
     if progress.step_failed and progress.steps[progress.step].stop_on_failure:
-        _skip_rest(board, run, f"An earlier step of {run.name}, run {run.id}, failed.")
+        _skip_rest(board, run, Reason.UPSTREAM_FAILED, f"{earlier} failed.")
+    elif _step_found_nothing(progress):
+        progress.skipped = Reason.NOTHING_TO_DO
+        _skip_rest(board, run, Reason.NOTHING_TO_DO, f"{earlier} found nothing to do.")
     elif later := progress.steps[progress.step + 1 :]:
         tasks = (board.setup.tasks.get(name) for step in later for name in step.tasks)
         if blocker := WatchOnly(board).check_work(run, *filter(None, tasks)):
@@ -257,14 +262,19 @@ def _after_step(board: Board, run: Run) -> None:
         board.end(run, Status.FAILED, Reason.ERROR, run.detail)
 
 
-def _skip_rest(board: Board, run: Run, detail: str) -> None:
+def _step_found_nothing(progress: ChainProgress) -> bool:
+    """Whether no task of the step ended in any other way. What one has loaded must be passed on."""
+    return not (progress.succeeded or progress.step_failed or progress.skipped)
+
+
+def _skip_rest(board: Board, run: Run, reason: Reason, detail: str) -> None:
     progress = _progress(run)
     assert progress.step is not None
     for later in progress.steps[progress.step + 1 :]:
         for name in later.tasks:
             if step := _new_step(board, run, name):
-                board.end(step, Status.SKIPPED, Reason.UPSTREAM_FAILED, detail)
-                if run.asked_by & SCHEDULED:
+                board.end(step, Status.SKIPPED, reason, detail)
+                if run.asked_by & SCHEDULED and reason is Reason.UPSTREAM_FAILED:
                     health.count_firing(board, step)
 
 

@@ -27,6 +27,10 @@ def on_run_ended(board: Board, run: Run) -> None:
         if has_record:
             _note_success(board, run)
         return
+    if run.reason is Reason.NOTHING_TO_DO:
+        if has_record and (run.found_nothing or run.progress):  # a later step has shown nothing
+            _note_working(board, run)
+        return
     if has_record and run.reason in LEFT_TO_TABLEAU:  # so the task is not stale
         board.change_task(run.name).unmet_firings = _firings_still_waiting(board, run.name)
     if not chain_will_notify(board, run):
@@ -106,13 +110,19 @@ def is_stale(board: Board, name: str) -> bool:
 
 
 def _note_success(board: Board, run: Run) -> None:
-    lift_suspension(board, run.name)
+    _note_working(board, run)
     state = board.change_task(run.name)
     if state.failing:
         board.notify(Cause.RECOVERED, run, f"{run.name} has succeeded again.")
-    state.failures, state.failing, state.last_failed = 0, False, False
+    state.failing, state.succeeded_at = False, run.ended_at
+
+
+def _note_working(board: Board, run: Run) -> None:
+    """Note that the task ran as it should, whether or not it had anything to do."""
+    forget_failures(board, run.name)
+    state = board.change_task(run.name)
+    state.last_failed = False
     state.unmet_firings = _firings_still_waiting(board, run.name)
-    state.succeeded_at = run.ended_at
     if state.deferral and (run.started_at or 0.0) >= (state.deferral.due_at or 0.0):
         state.deferral = None  # a run begun earlier would have older data
 

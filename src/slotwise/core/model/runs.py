@@ -183,6 +183,11 @@ class Run:
         )
 
     @property
+    def found_nothing(self) -> bool:
+        """Whether its own command ran, and found nothing to do."""
+        return self.reason is Reason.NOTHING_TO_DO and self.attempt is not None
+
+    @property
     def attempts(self) -> list[AttemptRecord]:
         return [*self.earlier_attempts, *([self.attempt] if self.attempt else [])]
 

@@ -170,6 +170,7 @@ def _job_status(job: Message) -> JobStatus:
         output=job.get("output"),
         handle={"pid": str(job["pid"])} if job.get("pid") else {},
         timed_out=job["state"] == JobState.CANCELLED and job.get("timed_out", False),
+        exit_status=job["status"] if job["state"] == JobState.FAILED else None,
     )
 
 

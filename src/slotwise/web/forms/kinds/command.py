@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from slotwise.config.errors import config_error
 from slotwise.config.keys import Body
 from slotwise.web.forms.fields import (
+    CommaList,
     Field,
     FormValues,
     Options,
@@ -88,5 +89,10 @@ COMMAND = WorkForm(
         Field("cwd", "Working folder"),
         CommandField("command", "Command", required=True),
         VARIABLES,
+        CommaList(
+            "skip_on_exit",
+            "Exit statuses that mean nothing to do",
+            hint="Such as 99. The run and the rest of its chain are then skipped.",
+        ),
     ),
 )
