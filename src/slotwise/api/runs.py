@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -10,16 +11,14 @@ from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field, model_validator
 from starlette.concurrency import run_in_threadpool
 
-from slotwise.api.inputs import Input, Names, to_instant
+from slotwise.api.inputs import MAX_NAMES, Input, Names, to_instant
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name, RunId, RunInPath
 from slotwise.config.fields.values import verbatim
 from slotwise.core.model.setup import Kind
-from slotwise.core.model.status import Status
-from slotwise.services.access import Caller
-from slotwise.services.backend import Backend
-from slotwise.services.runs import actions, ad_hoc, csv_export, external_jobs, history
+from slotwise.core.model.status import Reason, Status
+from slotwise.services.runs import actions, ad_hoc, bulk, csv_export, external_jobs, history
 from slotwise.services.runs.external_jobs import ExternalFilter, ExternalStatus
-from slotwise.services.runs.search import with_search
+from slotwise.services.runs.search import Criteria
 from slotwise.services.runs.views import RunView
 from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.store.runs.search import RunFilter
@@ -44,21 +43,36 @@ class RunsFilter(Input):
         description="Words in the name or the content, or a number",
     )
     status: list[Status] = Field(default=[])
+    reason: list[Reason] = Field(default=[])
+    source: Name | None = Field(default=None, description="Runs of the tasks that use it now")
     kind: Kind | None = None
     environment: Name | None = None
     since: datetime | None = Field(default=None, description="Queued then or later")
     before: RunId | None = Field(default=None, description="The last id of the page before")
 
-    def to_filter(self, backend: Backend, caller: Caller) -> RunFilter:
+    def criteria(self) -> Criteria:
         since = to_instant(self.since)
         wanted = RunFilter(
             self.site, self.name, self.status, self.kind, self.environment, since, self.before
         )
-        return with_search(backend, caller, wanted, self.search)
+        return Criteria(replace(wanted, reasons=self.reason), self.search, self.source)
 
 
 class RunsQuery(RunsFilter):
     limit: int = Field(default=50, ge=1, le=MAX_PAGE)
+
+
+class BulkQuery(RunsFilter):
+    names: list[Name] = Field(
+        default=[], max_length=MAX_NAMES, description="Tasks or chains; may hold * and ?"
+    )
+
+    def criteria(self) -> Criteria:
+        return replace(super().criteria(), patterns=self.names)
+
+
+class ChosenRuns(Input):
+    run_ids: list[RunId] = Field(max_length=bulk.MAX_RUNS)
 
 
 class ExternalJobsFilter(Input):
@@ -139,7 +153,8 @@ def list_runs(
     backend: BackendDep, caller: CallerDep, query: Annotated[RunsQuery, Query()]
 ) -> list[RunView]:
     """Runs, newest first."""
-    return history.list_runs(backend, caller, query.to_filter(backend, caller), query.limit)
+    wanted = query.criteria().to_filter(backend, caller)
+    return history.list_runs(backend, caller, wanted, query.limit)
 
 
 @router.get("/runs.csv", response_class=StreamingResponse)
@@ -147,7 +162,7 @@ def export_runs(
     backend: BackendDep, caller: CallerDep, query: Annotated[RunsFilter, Query()]
 ) -> StreamingResponse:
     """Every run that matches, newest first."""
-    lines = csv_export.export_runs(backend, caller, query.to_filter(backend, caller))
+    lines = csv_export.export_runs(backend, caller, query.criteria().to_filter(backend, caller))
     return StreamingResponse(lines, headers=csv_export.HEADERS, media_type="text/csv")
 
 
@@ -227,6 +242,34 @@ def cancel(
 def retry(backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> RunView:
     """Retry a run as a new, linked run. A chain continues from the step that failed."""
     return actions.retry(backend, caller, run_id)
+
+
+@router.get("/cancel")
+def preview_cancel(
+    backend: BackendDep, caller: CallerDep, query: Annotated[BulkQuery, Query()]
+) -> bulk.Selection:
+    """The waiting and running runs that match. It needs a name or a filter."""
+    return bulk.preview(backend, caller, "cancel", query.criteria())
+
+
+@router.post("/cancel")
+def cancel_many(backend: BackendDep, caller: CallerDep, body: ChosenRuns) -> bulk.Selection:
+    """Cancel the previewed runs. Any that cannot be cancelled is left out."""
+    return bulk.carry_out(backend, caller, "cancel", body.run_ids)
+
+
+@router.get("/retry")
+def preview_retry(
+    backend: BackendDep, caller: CallerDep, query: Annotated[BulkQuery, Query()]
+) -> bulk.Selection:
+    """The latest match of each task or chain whose work is still to do."""
+    return bulk.preview(backend, caller, "retry", query.criteria())
+
+
+@router.post("/retry")
+def retry_many(backend: BackendDep, caller: CallerDep, body: ChosenRuns) -> bulk.Selection:
+    """Retry the previewed runs at their ordinary priority. Gives the new runs."""
+    return bulk.carry_out(backend, caller, "retry", body.run_ids)
 
 
 @router.get("/catch-up")

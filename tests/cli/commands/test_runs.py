@@ -1,3 +1,4 @@
+import io
 import re
 import threading
 import time
@@ -149,3 +150,50 @@ def test_catch_up_previews_then_runs_each_skipped_task_once(slotwise, server, tm
     assert slotwise("catch-up", "--yes", "--json").json == []
     assert server.post("/catch-up", run_ids=[0]) == []
     assert (tmp_path / "ran").read_text() == "x\nx\n"
+
+
+def test_cancel_shows_what_matches_and_acts_only_when_told_to(slotwise, server, monkeypatch):
+    server.apply(site_file("fin", {name: command_task() for name in "abc"}))
+    slotwise("pause", "--site", "fin")
+    first, *_ = slotwise("trigger", "fin/*", "--json").json
+    for slip in ([], [first["id"], "--dry-run"], [first["id"], "fin/b"], ["fin/*", "--release"]):
+        assert slotwise("cancel", *slip, "--yes").code == 2
+    assert slotwise("cancel", "--search", " ", "--yes").code == 2
+    unasked = slotwise("cancel", "--reason", "paused")
+    assert (unasked.code, "fin/c" in unasked.out, "Add --yes" in unasked.err) == (0, True, True)
+    assert len(slotwise("cancel", "fin/a", "fin/b", "--json").json) == 2
+    assert len(slotwise("cancel", "fin/*", "--yes", "--dry-run", "--json").json) == 3
+
+    def answer(text):
+        monkeypatch.setattr("sys.stdin", typed := io.StringIO(text))
+        typed.isatty = lambda: True
+        return slotwise("cancel", "fin/*", "--limit", 1).out
+
+    assert "Cancel 1 run?" in answer("n\n")
+    assert len(server.get("/runs", status="queued")) == 3
+    assert "fin/c: cancelled" in answer("y\n")
+    rest = slotwise("cancel", "--status", "queued", "--yes", "--json").json
+    assert [(run["name"], run["status"]) for run in rest] == [
+        (f"fin/{n}", "cancelled") for n in "ab"
+    ]
+
+
+def test_retry_takes_names_and_says_what_it_left_out(slotwise, server, tmp_path):
+    mended = tmp_path / "mended"
+    server.apply(site_file("fin", {name: command_task(f"test -e {mended}") for name in "ab"}))
+    a, b = slotwise("run", "fin/*", "--wait", "--json").json
+    mended.touch()
+    assert slotwise("retry", a["id"], "--wait", "--json").json[0]["trigger"] == "manual"
+    retried = slotwise("retry", "fin/*", "--yes", "--wait", "--json")
+    assert [(run["retry_of"], run["status"]) for run in retried.json] == [(b["id"], "succeeded")]
+    assert f"Left out fin/a ({a['id']}): Its work has been done since." in retried.err
+    assert slotwise("retry", "fin/*", "--yes", "--json").json == []
+
+
+def test_a_command_that_finds_nothing_to_do_is_skipped(slotwise, server):
+    tasks = {"load": command_task("echo no new files; exit 99", skip_on_exit=[99])}
+    server.apply(site_file("fin", tasks))
+    waited = slotwise("run", "fin/load", "--wait")
+    assert waited.code == 5
+    assert "(nothing_to_do). It found nothing to do. Exit status 99: no new files" in waited.out
+    assert len(slotwise("runs", "--reason", "nothing_to_do", "--json").json) == 1

@@ -8,6 +8,7 @@ import typer
 from slotwise.cli.client import ApiClient, Json
 from slotwise.cli.exits import CommandError
 from slotwise.cli.options import AsJson, Environment, RunId, Since, Site
+from slotwise.cli.run_filters import Kind, Name, Reasons, Search, Source, Statuses, to_query
 from slotwise.cli.tables import (
     RUN_COLUMNS,
     TableColumn,
@@ -63,15 +64,13 @@ _EXTERNAL_COLUMNS = (
 @commands.command("runs", rich_help_panel="Look")
 def list_runs(
     site: Site = None,
-    name: Annotated[str | None, typer.Option(help="site/task; * and ? match.")] = None,
-    search: Annotated[
-        str | None, typer.Option(help="Words in the name or the content, or a run's number.")
-    ] = None,
-    status: Annotated[
-        list[str] | None, typer.Option(help="Such as failed, or queued,running.")
-    ] = None,
-    kind: Annotated[str | None, typer.Option(help="Such as extract, command or chain.")] = None,
+    name: Name = None,
+    search: Search = None,
+    status: Statuses = None,
+    reason: Reasons = None,
+    kind: Kind = None,
     environment: Environment = None,
+    source: Source = None,
     since: Since = None,
     limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 50,
     external: Annotated[
@@ -80,21 +79,20 @@ def list_runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    statuses = [word.strip().lower() for typed in status or () for word in typed.split(",")]
-    query = {"site": site, "kind": kind, "environment": environment, "since": since}
+    query = to_query(site, name, search, status, reason, kind, environment, source, since)
     if external:
         if name is not None:
             raise CommandError("An external job has no task's name. Use --search for its title.")
-        jobs = _external_jobs({**query, "search": search, "status": statuses}, limit)
+        if reason or source is not None:
+            raise CommandError("External jobs cannot be filtered by --reason or --source.")
+        jobs = _external_jobs(query, limit)
         print_listing(jobs, _EXTERNAL_COLUMNS, as_json=as_json, if_empty="No external jobs.")
         return
     client = ApiClient()
     runs: list[Json] = []
     while len(runs) < limit:
         size, before = min(limit - len(runs), _PAGE), runs[-1]["id"] if runs else None
-        page = client.get(
-            "/runs", **query, name=name, search=search, status=statuses, before=before, limit=size
-        )
+        page = client.get("/runs", **query, before=before, limit=size)
         runs += page
         if len(page) < size:
             break

@@ -1,7 +1,10 @@
 """Commands that start and stop runs."""
 
+import re
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
@@ -9,15 +12,18 @@ import typer
 
 from slotwise.cli.client import ApiClient, Json
 from slotwise.cli.exits import CommandError, ExitCode
-from slotwise.cli.options import AsJson, Environment, Names, RunId, Since, Site, Timeout, Wait
-from slotwise.cli.tables import TableColumn, print_json, print_listing
-from slotwise.cli.text import format_timestamp, say, warn
+from slotwise.cli.options import AsJson, Environment, Names, Since, Site, Timeout, Wait
+from slotwise.cli.run_filters import Kind, Name, Reasons, Search, Source, Statuses, to_query
+from slotwise.cli.tables import RUN_COLUMNS, TableColumn, print_json, print_listing
+from slotwise.cli.text import format_timestamp, one_line, say, warn
 from slotwise.cli.waiting import deadline_in, describe_run, retry_through_outage, wait_for
 from slotwise.plurals import pluralize
 
 commands = typer.Typer()
 
 _TRIGGER_RETRY_S = 60.0
+_MOST_NAMED = 5  # of the runs that are left out for one cause
+_RUN_NUMBER = re.compile(r"\s*\+?\d{1,30}\s*")
 _SKIPPED_COLUMNS = (
     TableColumn("Run", "id", is_number=True),
     TableColumn("Name", "name", wraps=True),
@@ -25,6 +31,14 @@ _SKIPPED_COLUMNS = (
     TableColumn("Firings", "firings", is_number=True),
     TableColumn("Reason", "reason"),
 )
+
+_RunOrNames = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[RUN|NAME]...", help="A run's number, or names; * and ? match."),
+]
+_Limit = Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")]
+_DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show them.")]
+_Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go on without asking.")]
 
 
 def _content_option(help: str, *flags: str, metavar: str | None = None) -> Any:
@@ -90,24 +104,67 @@ def trigger(
 
 @commands.command(rich_help_panel="Run")
 def retry(
-    run_id: RunId, wait: Wait = False, timeout: Timeout = None, as_json: AsJson = False
+    words: _RunOrNames = None,
+    site: Site = None,
+    name: Name = None,
+    search: Search = None,
+    status: Statuses = None,
+    reason: Reasons = None,
+    kind: Kind = None,
+    environment: Environment = None,
+    source: Source = None,
+    since: Since = None,
+    limit: _Limit = None,
+    dry_run: _DryRun = False,
+    yes: _Yes = False,
+    wait: Wait = False,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Run an ended run again. A chain goes on from the step that failed."""
-    client, deadline = ApiClient(), _deadline(wait, timeout)
-    _report(client, [client.post(f"/runs/{run_id}/retry")], deadline, as_json)
+    """Run an ended run again, or show those that match and ask. A chain resumes where it failed."""
+    client = ApiClient()
+    query = to_query(site, name, search, status, reason, kind, environment, source, since)
+    run_id = _single_run(words, query, has_bulk_option=dry_run or limit is not None)
+    if run_id is not None:
+        runs = [client.post(f"/runs/{run_id}/retry")]
+    else:
+        preview = _Preview("retry", RUN_COLUMNS, dry_run, yes, as_json)
+        runs = _act_on_matches(client, preview, query | {"names": words}, limit)
+    _report(client, runs, _deadline(wait, timeout), as_json)
 
 
 @commands.command(rich_help_panel="Run")
 def cancel(
-    run_id: RunId,
+    words: _RunOrNames = None,
+    site: Site = None,
+    name: Name = None,
+    search: Search = None,
+    status: Statuses = None,
+    reason: Reasons = None,
+    kind: Kind = None,
+    environment: Environment = None,
+    source: Source = None,
+    since: Since = None,
+    limit: _Limit = None,
+    dry_run: _DryRun = False,
+    yes: _Yes = False,
     release: Annotated[
-        bool, typer.Option("--release", help="Free its slot though the job may go on (admins).")
+        bool, typer.Option("--release", help="Free RUN's slot though the job may go on (admins).")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Stop a run, with its processes or its remote job."""
+    """Stop a run, with its processes or its remote job, or show those that match and ask."""
     client = ApiClient()
-    _report(client, [client.post(f"/runs/{run_id}/cancel", release=release)], None, as_json)
+    query = to_query(site, name, search, status, reason, kind, environment, source, since)
+    run_id = _single_run(words, query, has_bulk_option=dry_run or limit is not None)
+    if run_id is not None:
+        runs = [client.post(f"/runs/{run_id}/cancel", release=release)]
+    elif release:
+        raise typer.BadParameter("--release takes one RUN, since its job may go on.")
+    else:
+        preview = _Preview("cancel", RUN_COLUMNS, dry_run, yes, as_json)
+        runs = _act_on_matches(client, preview, query | {"names": words}, limit)
+    _report(client, runs, None, as_json)
 
 
 @commands.command("catch-up", rich_help_panel="Run")
@@ -115,22 +172,83 @@ def catch_up(
     since: Since = None,
     site: Site = None,
     environment: Environment = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show them.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Run them without asking.")] = False,
+    dry_run: _DryRun = False,
+    yes: _Yes = False,
     wait: Wait = False,
     timeout: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what an outage skipped, then run it."""
-    client = ApiClient()
+    client, preview = ApiClient(), _Preview("queue", _SKIPPED_COLUMNS, dry_run, yes, as_json)
     skipped = client.get("/catch-up", since=since, site=site, environment=environment)
-    will_run = bool(skipped) and yes and not dry_run
-    if not (as_json and will_run):
-        nothing = "Nothing that an outage skipped is left to run."
-        print_listing(skipped, _SKIPPED_COLUMNS, as_json=as_json, if_empty=nothing)
-    if will_run or (skipped and not dry_run and not as_json and _confirm(len(skipped))):
-        runs = client.post("/catch-up", run_ids=[each["id"] for each in skipped])
-        _report(client, runs, _deadline(wait, timeout), as_json)
+    preview.show(skipped, if_empty="Nothing that an outage skipped is left to run.")
+    runs = client.post("/catch-up", run_ids=preview.confirmed_ids(skipped))
+    _report(client, runs, _deadline(wait, timeout), as_json)
+
+
+@dataclass(frozen=True, slots=True)
+class _Preview:
+    """Shows the runs that a command would act on, and asks whether to."""
+
+    verb: str
+    columns: Sequence[TableColumn]
+    dry_run: bool
+    yes: bool
+    as_json: bool
+
+    def show(self, runs: Sequence[Json], if_empty: str) -> None:
+        has_outcome = bool(runs) and self.yes and not self.dry_run
+        if not (self.as_json and has_outcome):  # JSON is one array
+            print_listing(runs, self.columns, as_json=self.as_json, if_empty=if_empty)
+
+    def confirmed_ids(self, runs: Sequence[Json]) -> list[int]:
+        """Ends the command, unless the user wants to go on."""
+        if not runs or self.dry_run or not (self.yes or self._ask(len(runs))):
+            raise typer.Exit
+        return [each["id"] for each in runs]
+
+    def _ask(self, count: int) -> bool:
+        if self.as_json:
+            return False
+        if not sys.stdin.isatty():
+            warn(f"This was a preview, so nothing was done. Add --yes to {self.verb} these.")
+            return False
+        return typer.confirm(f"{self.verb.title()} {pluralize(count, 'run')}?")
+
+
+def _single_run(
+    words: Sequence[str] | None, query: dict[str, Json], *, has_bulk_option: bool
+) -> int | None:
+    """The run's number, if one was given in place of names and filters."""
+    if not (words or query):
+        raise typer.BadParameter("Give a RUN, a NAME, or a filter such as --site or --status.")
+    if not (words and any(map(_RUN_NUMBER.fullmatch, words))):
+        return None
+    if len(words) > 1 or query or has_bulk_option:
+        raise typer.BadParameter("A RUN goes alone, with no name, filter or --dry-run.")
+    return int(words[0])
+
+
+def _act_on_matches(
+    client: ApiClient, preview: _Preview, query: dict[str, Json], limit: int | None
+) -> Json:
+    path = f"/{preview.verb}"
+    matches = client.get(path, **query)
+    runs = matches["runs"][:limit]
+    preview.show(runs, if_empty=f"There is no run to {preview.verb}.")
+    _warn_of(matches["left_out"])
+    outcome = client.post(path, run_ids=preview.confirmed_ids(runs))
+    _warn_of(outcome["left_out"])
+    return outcome["runs"]
+
+
+def _warn_of(left_out: Sequence[Json]) -> None:
+    by_cause = defaultdict(list)
+    for each in left_out:
+        by_cause[each["cause"]].append(f"{each['name'] or 'run'} ({each['run_id']})")
+    for cause, runs in by_cause.items():
+        more = f" and {len(runs) - _MOST_NAMED:,} more" if runs[_MOST_NAMED:] else ""
+        warn(one_line(f"Left out {', '.join(runs[:_MOST_NAMED])}{more}: {cause}"))
 
 
 def _mode(incremental: bool, full: bool, *, is_needed: bool) -> str | None:
@@ -141,13 +259,6 @@ def _mode(incremental: bool, full: bool, *, is_needed: bool) -> str | None:
             "Add --full or --incremental. A full run of a flow that appends rows adds them twice."
         )
     return "incremental" if incremental else "full" if full else None
-
-
-def _confirm(count: int) -> bool:
-    if not sys.stdin.isatty():
-        warn("This was a preview, so nothing was queued. Add --yes to run these.")
-        return False
-    return typer.confirm(f"Queue {pluralize(count, 'run')}?")
 
 
 def _deadline(wait: bool, timeout_s: float | None) -> float | None:

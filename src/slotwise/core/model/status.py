@@ -51,16 +51,19 @@ class Trigger(StrEnum):
     MANUAL = "manual"
     API = "api"
     CHAIN = "chain"
+    RETRY = "retry"  # of many runs at once; a single retry is `manual`
 
 
 WAITING = frozenset({Status.QUEUED, Status.HELD})
 ACTIVE = frozenset({Status.STARTING, Status.RUNNING})
 ENDED = frozenset(Status) - WAITING - ACTIVE
+UNSUCCESSFUL = ENDED - {Status.SUCCEEDED, Status.COALESCED}
 # Waits whose end cannot be foreseen. Someone chose them, or the admins have been told.
 UNTIL_SOMEONE_ACTS = frozenset(
     {Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN, Reason.SOURCE_DOWN}
 )
 LEFT_TO_TABLEAU = frozenset({Reason.STOOD_DOWN, Reason.WATCH_ONLY})  # skipped, and no failure
+HARMLESS_SKIPS = LEFT_TO_TABLEAU | {Reason.NOTHING_TO_DO}  # these leave no work undone
 SCHEDULED = frozenset({Trigger.SCHEDULE, Trigger.CATCH_UP})
 
 

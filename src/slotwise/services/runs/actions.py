@@ -16,7 +16,7 @@ from slotwise.services.runs.history import get_run_views, get_visible_run
 from slotwise.services.runs.views import RunView, run_views
 from slotwise.store.audit import AuditEvent
 from slotwise.store.cluster.requests import Cancel, Retry, Start
-from slotwise.store.runs.latest import skipped_by_outages
+from slotwise.store.runs.undone import skipped_by_outages
 
 # A key is indexed with the run's site, name and actor, and PostgreSQL's entries hold 2,704 bytes.
 _MAX_KEYED_BYTES = 2600
@@ -37,7 +37,7 @@ def cancel(backend: Backend, caller: Caller, run_id: int, *, release: bool) -> R
     access.require_change(caller, run, "cancel")
     if release:
         require_may_release(caller)
-    audit_event = _audit_event(caller, "release" if release else "cancel", run)
+    audit_event = audit_event_of(caller, "release" if release else "cancel", run)
     backend.ask(caller, Cancel(run_id, release), [audit_event])
     return get_run_views(backend, caller, [run_id])[0]
 
@@ -97,7 +97,7 @@ def _run_again(
     """Start the runs again. The caller's right to change them must already have been checked."""
     action = "catch_up" if trigger is Trigger.CATCH_UP else "retry"
     request = Retry(tuple(run.id for run in runs), trigger)
-    audit_events = (_audit_event(caller, action, run) for run in runs)
+    audit_events = (audit_event_of(caller, action, run) for run in runs)
     return get_run_views(backend, caller, backend.ask(caller, request, audit_events))
 
 
@@ -126,7 +126,7 @@ def _visible_run(backend: Backend, caller: Caller, run_id: int) -> Run:
         return get_visible_run(connection, caller, run_id)
 
 
-def _audit_event(caller: Caller, action: str, run: Run) -> AuditEvent:
+def audit_event_of(caller: Caller, action: str, run: Run) -> AuditEvent:
     return AuditEvent(caller.name, action, run.name, run.site, f"run {run.id}")
 
 

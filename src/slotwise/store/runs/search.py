@@ -4,13 +4,15 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     ARRAY,
+    BigInteger,
     ColumnElement,
     Connection,
+    Select,
     Text,
     and_,
     bindparam,
@@ -20,14 +22,17 @@ from sqlalchemy import (
     select,
     true,
 )
+from sqlalchemy.types import TypeEngine
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
-from slotwise.core.model.status import Status
+from slotwise.core.model.status import HARMLESS_SKIPS, Reason, Status
 from slotwise.store.accounts.names import is_one_of
 from slotwise.store.runs.storage import get_run, get_runs
 from slotwise.store.tables.work import runs
+
+T = TypeVar("T")
 
 MAX_RUN_ID = 2**63 - 1
 MAX_RETRIES_LISTED = 20
@@ -62,6 +67,8 @@ class RunFilter:
     from_id: int | None = None
     names: Collection[str] | None = None  # any one of these
     number: int | None = None  # this run matches `names` too, whatever its name
+    reasons: Collection[Reason] = ()
+    queued_ids: Collection[int] = ()  # these match `reasons` too, as a queued run stores none
 
     @property
     def is_by_name(self) -> bool:
@@ -78,6 +85,24 @@ def find_runs(
     walks = _walks(connection, wanted, visibility)
     ids = {run_id for walk in walks for run_id in connection.scalars(newest.where(walk))}
     return get_runs(connection, sorted(ids, reverse=True)[:limit])
+
+
+def latest_undone_ids(
+    connection: Connection, wanted: RunFilter, visibility: RunVisibility | None
+) -> list[int]:
+    """Like `all_ids`, but only each name's latest match that was not a harmless skip."""
+    is_undone = func.coalesce(runs.c.reason, "").not_in(HARMLESS_SKIPS)
+    query = select(func.max(runs.c.id)).where(*_by_status(connection, wanted, visibility))
+    by_name = query.where(is_undone).group_by(unindexed(runs.c.name))
+    return sorted(connection.scalars(by_name), reverse=True)
+
+
+def all_ids(
+    connection: Connection, wanted: RunFilter, visibility: RunVisibility | None
+) -> list[int]:
+    """Return the id of every match, newest first. The filter must have statuses."""
+    query = select(runs.c.id).where(*_by_status(connection, wanted, visibility))
+    return sorted(connection.scalars(query), reverse=True)
 
 
 def run_names(connection: Connection) -> Sequence[str]:
@@ -103,7 +128,7 @@ def search_floor(
     """
     filters = (wanted.site, wanted.name, wanted.statuses, wanted.kind, wanted.environment)
     is_pattern = wanted.name is not None and not _is_exact(wanted.name)
-    is_search = wanted.names is not None
+    is_search = wanted.names is not None or bool(wanted.reasons)
     if visibility is None and not (is_pattern or is_search) and sum(map(bool, filters)) <= 1:
         return None  # one index finds exactly the matching runs
     period = RunFilter(since=wanted.since, before_id=wanted.before_id)
@@ -137,6 +162,9 @@ def filter_conditions(
             found.append((unindexed(column) if skip_index else column) == value)
     if wanted.name is not None:
         found.append(_name_condition(connection, wanted.name))
+    if wanted.reasons:
+        is_queued_so = runs.c.id.op("+")(0).in_(listed(connection, wanted.queued_ids, BigInteger()))
+        found.append(or_(runs.c.reason.in_(wanted.reasons), is_queued_so))
     if wanted.since is not None:
         found.append(runs.c.id >= _first_id_since(connection, wanted.since))
     if wanted.before_id is not None:
@@ -154,6 +182,17 @@ def filter_conditions(
     return found
 
 
+def _by_status(
+    connection: Connection, wanted: RunFilter, visibility: RunVisibility | None
+) -> Iterator[ColumnElement[bool]]:
+    """Yield conditions that go by the index of statuses, since few runs are not successes."""
+    yield runs.c.status.in_(wanted.statuses)
+    as_if_by_name = replace(wanted, names=())  # which turns the other indexes off
+    yield from filter_conditions(connection, as_if_by_name, visibility)
+    if wanted.names is not None:
+        yield or_(_has_name(connection, wanted.names), runs.c.id == wanted.number)
+
+
 def _walks(
     connection: Connection, wanted: RunFilter, visibility: RunVisibility | None
 ) -> Iterator[ColumnElement[bool]]:
@@ -164,7 +203,7 @@ def _walks(
     if wanted.names is not None and wanted.is_by_name:
         yield from (and_(runs.c.name == name, has_status) for name in wanted.names)
         return
-    has_name = true() if wanted.names is None else _has_one_of(connection, wanted.names)
+    has_name = true() if wanted.names is None else _has_name(connection, wanted.names)
     has_better_index = wanted.is_by_name or (
         Status.SUCCEEDED in wanted.statuses and (wanted.site or visibility)  # most runs succeed
     )
@@ -174,12 +213,15 @@ def _walks(
         yield from (and_(has_name, runs.c.status == each) for each in set(wanted.statuses))
 
 
-def _has_one_of(connection: Connection, names: Collection[str]) -> ColumnElement[bool]:
-    """The names go as one value, since a query may have only so many."""
+def _has_name(connection: Connection, names: Collection[str]) -> ColumnElement[bool]:
+    return unindexed(runs.c.name).in_(listed(connection, names, Text()))
+
+
+def listed(connection: Connection, values: Collection[T], type: TypeEngine[T]) -> Select[Any]:
+    """Send a list for `IN` as one value, since a query may have only so many."""
     if connection.dialect.name == "sqlite":
-        listed = func.json_each(json.dumps(list(names))).table_valued("value")
-        return unindexed(runs.c.name).in_(select(listed.c.value))
-    return unindexed(runs.c.name).in_(select(func.unnest(literal(list(names), ARRAY(Text)))))
+        return select(func.json_each(json.dumps(list(values))).table_valued("value").c.value)
+    return select(func.unnest(literal(list(values), ARRAY(type))))
 
 
 def _sees_all_of(visibility: RunVisibility, site: str) -> bool:

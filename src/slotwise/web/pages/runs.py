@@ -1,5 +1,7 @@
-"""The lists of runs and of external jobs, their exports, and the page of one run."""
+"""The lists of runs and of external jobs, what can be done with them, and the page of one run."""
 
+from collections import Counter
+from dataclasses import replace
 from datetime import date, datetime, time
 from typing import Annotated, Any
 
@@ -9,23 +11,27 @@ from pydantic import Field, model_validator
 
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name, RunId, RunInPath
 from slotwise.config.fields.bounded import BoundedModel
+from slotwise.config.fields.values import whole_number
 from slotwise.core.model.setup import Kind
-from slotwise.core.model.status import ENDED, Status
+from slotwise.core.model.status import ENDED, Reason, Status
 from slotwise.core.model.terminal import without_overwritten
+from slotwise.plurals import pluralize
 from slotwise.services import access, offers
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.runs import actions, csv_export, external_jobs, history
+from slotwise.services.runs import actions, bulk, csv_export, external_jobs, history
 from slotwise.services.runs.external_jobs import ExternalFilter, ExternalStatus
-from slotwise.services.runs.search import with_search
+from slotwise.services.runs.search import Criteria, known_sources
 from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.services.tableau.sites import tableau_environment_names
-from slotwise.store.runs.search import RunFilter
+from slotwise.store.runs.search import MAX_RUN_ID, RunFilter
 from slotwise.web.forms.bound import FormValuesDep
+from slotwise.web.forms.fields import first_value
 from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import choose_site, redirect, render, viewer_zone
 
 _PAGE_ROWS = 50
+_PREVIEW_ROWS = 500
 
 router = APIRouter()
 
@@ -53,7 +59,16 @@ class _ListQuery(BoundedModel):
 class RunListQuery(_ListQuery):
     task: Name | None = None  # or a chain, by its exact name
     status: list[Status] = Field(default=[])
+    reason: Reason | None = None
+    source: Name | None = None
     before: RunId | None = None
+
+    def criteria(self, request: Request, site: str | None) -> Criteria:
+        since, reasons = self.since_at(request), [self.reason] if self.reason else []
+        wanted = RunFilter(
+            site, self.task, self.status, self.kind, self.environment, since, self.before
+        )
+        return Criteria(replace(wanted, reasons=reasons), self.name, self.source)
 
 
 class ExternalListQuery(_ListQuery):
@@ -71,30 +86,23 @@ FiltersDep = Annotated[RunListQuery, Query()]
 ExternalFiltersDep = Annotated[ExternalListQuery, Query()]
 
 
-def _run_filter(
-    request: Request, backend: Backend, caller: Caller, site: str | None, typed: RunListQuery
-) -> RunFilter:
-    since = typed.since_at(request)
-    wanted = RunFilter(
-        site, typed.task, typed.status, typed.kind, typed.environment, since, typed.before
-    )
-    return with_search(backend, caller, wanted, typed.name)
-
-
 @router.get("/runs")
 def list_runs(
     request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep, filters: FiltersDep
 ) -> Response:
-    wanted = _run_filter(request, backend, caller, site, filters)
+    criteria = filters.criteria(request, site)
     return render(
         request,
         "runs.html",
-        page=history.page_of_runs(backend, caller, wanted, _PAGE_ROWS),
+        page=history.page_of_runs(backend, caller, criteria.to_filter(backend, caller), _PAGE_ROWS),
+        verbs=bulk.verbs_for(backend, caller, criteria),
         sees_all=access.sees_all_of(caller, site or ""),
         has_tableau=bool(tableau_environment_names(backend.setup())),
         sees_every_site=access.sees_everything(caller),
         filters=filters,
         statuses=list(Status),
+        reasons=sorted(Reason),
+        sources=known_sources(backend, caller),
         kinds=list(Kind),
         environments=sorted(backend.setup().environments),
         now=backend.database.now(),
@@ -105,10 +113,46 @@ def list_runs(
 def export_runs(
     request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep, filters: FiltersDep
 ) -> Response:
-    lines = csv_export.export_runs(
-        backend, caller, _run_filter(request, backend, caller, site, filters)
-    )
+    wanted = filters.criteria(request, site).to_filter(backend, caller)
+    lines = csv_export.export_runs(backend, caller, wanted)
     return StreamingResponse(lines, headers=csv_export.HEADERS, media_type="text/csv")
+
+
+@router.get("/runs/cancel")
+@router.get("/runs/retry")
+def preview_many(
+    request: Request, backend: BackendDep, caller: CallerDep, site: SiteDep, filters: FiltersDep
+) -> Response:
+    verb = _verb(request)
+    selection = bulk.preview(backend, caller, verb, filters.criteria(request, site))
+    return render(
+        request,
+        "runs_preview.html",
+        verb=verb,
+        selection=selection,
+        most_rows=_PREVIEW_ROWS,
+        filters=filters,
+        now=backend.database.now(),
+    )
+
+
+@router.post("/runs/cancel")
+@router.post("/runs/retry")
+def act_on_many(
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    filters: FiltersDep,
+    typed: FormValuesDep,
+) -> Response:
+    verb = _verb(request)
+    run_ids = [whole_number(it, 0, MAX_RUN_ID) for it in first_value(typed, "run_ids").split()]
+    outcome = bulk.carry_out(backend, caller, verb, run_ids)
+    causes = Counter(it.cause for it in outcome.left_out)
+    done = "Cancelled" if verb == "cancel" else "Retried"
+    said = [f"{done} {pluralize(len(outcome.runs), 'run')}."]
+    said += (f"Left out {count:,}: {cause}" for cause, count in causes.most_common())
+    return redirect(request, "/runs", " ".join(said), **filters.model_dump())
 
 
 @router.get("/runs/external")
@@ -191,6 +235,10 @@ def cancel(
 def retry(request: Request, backend: BackendDep, caller: CallerDep, run_id: RunInPath) -> Response:
     run = actions.retry(backend, caller, run_id)
     return redirect(request, f"/runs/{run.id}", flash=f"Run {run.id} retries run {run_id}.")
+
+
+def _verb(request: Request) -> bulk.Verb:
+    return "cancel" if request.url.path.endswith("/cancel") else "retry"
 
 
 def _outputs(backend: Backend, caller: Caller, run_id: int) -> list[history.Output]:
