@@ -104,6 +104,11 @@ def ended_run(server, n):
     return {"run": run["id"]}
 
 
+def failed_run(server, n):
+    add(server, "task", f"fin/{n}", **command_task("false"))
+    server.result(server.post("/runs", names=[f"fin/{n}"])[0])
+
+
 def waiting_run(server, n):
     add(server, "environment", n, type="local", slots=1)
     for name in (n, f"{n}-first"):
@@ -242,6 +247,22 @@ FORMS = [
         "cancel",
         "Run {run} is cancelled.",
         waiting_run,
+    ),
+    PageForm(
+        "/runs/cancel",
+        "/runs/cancel?task=fin/{n}",
+        "Cancel 1 run",
+        "cancel",
+        "Cancelled 1 run.",
+        waiting_run,
+    ),
+    PageForm(
+        "/runs/retry",
+        "/runs/retry?task=fin/{n}",
+        "Retry 1 run",
+        "retry",
+        "Retried 1 run.",
+        failed_run,
     ),
     PageForm(
         "/tasks/{site}/{name}/edit",

@@ -21,6 +21,7 @@ class ScriptedJob:
     outcome: JobState = JobState.SUCCEEDED
     kind: str | None = None
     priority: int = 50
+    exit_status: int | None = None
 
     @property
     def site(self):
@@ -30,7 +31,8 @@ class ScriptedJob:
         began_at = self.begins_at if self.begins_at <= min(now, self.ends_at) else None
         if now >= self.ends_at:
             error = "the source refused" if self.outcome is JobState.FAILED else ""
-            return JobStatus(attempt_id, self.outcome, self.id, began_at, self.ends_at, error)
+            ended = JobStatus(attempt_id, self.outcome, self.id, began_at, self.ends_at, error)
+            return replace(ended, exit_status=self.exit_status)
         state = JobState.PENDING if began_at is None else JobState.RUNNING
         return JobStatus(attempt_id, state, self.id, began_at)
 
@@ -102,6 +104,8 @@ class ScriptedEnvironment:
             outcome=self.outcomes[name].pop(0) if self.outcomes[name] else JobState.SUCCEEDED,
             kind=attempt.kind,
         )
+        if isinstance(job.outcome, int):  # a command's exit status
+            job.outcome, job.exit_status = JobState.FAILED, job.outcome
         if fault == LOSE_REPLY:
             raise Unanswered("timed out")
         return job.status(attempt.id, self.clock())

@@ -127,6 +127,10 @@ class Board:
         in_queues = (queue.waiting_by_source.get(source, {}) for queue in self.queues.values())
         return [run for runs in in_queues for run in runs.values()]
 
+    def running_on(self, source: str) -> list[Run]:
+        in_queues = (queue.running_by_source.get(source, {}) for queue in self.queues.values())
+        return [run for runs in in_queues for run in runs.values()]
+
     def task_runs_of(self, run: Run) -> list[Run]:
         """A task's run itself, or the live runs of the step that a chain's run is at."""
         if run.progress is None:

@@ -170,7 +170,7 @@ class Engine:
             try:
                 posted = inbox.parse_request(content)
                 reply = self._handle(request_id, posted, work)
-                work.deeds += posted.deeds
+                work.deeds += posted.deeds_done(reply)
             except Refusal as refusal:
                 reply = inbox.Reply.from_refusal(refusal)
             except DatabaseDown:

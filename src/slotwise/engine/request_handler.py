@@ -5,7 +5,7 @@ from typing import Any
 
 from slotwise.config.keys import Body, Key, with_edits
 from slotwise.config.resolve import resolve_changed
-from slotwise.core import cutovers, edits, renaming, requests, scheduler
+from slotwise.core import bulk_requests, cutovers, edits, renaming, requests, scheduler
 from slotwise.core.board import Board
 from slotwise.core.model.refusals import NotFound, Outdated
 from slotwise.core.model.runs import Run
@@ -15,6 +15,7 @@ from slotwise.engine.result_handler import ResultHandler
 from slotwise.store.cluster.requests import (
     Cancel,
     Edit,
+    ForEachRun,
     ReportStatuses,
     Request,
     Retry,
@@ -68,6 +69,9 @@ class RequestHandler:
             case Retry():
                 ended = [self._run(run_id) for run_id in request.run_ids]
                 return [run.id for run in requests.retry(board, ended, request.trigger, actor)]
+            case ForEachRun():
+                act = bulk_requests.cancel if request.verb == "cancel" else bulk_requests.retry
+                return bulk_requests.for_each(board, self._runs(request.run_ids), act, actor)
             case Cancel():
                 run = self._run(request.run_id)
                 requests.cancel(board, run, actor, release=request.release)
@@ -161,6 +165,13 @@ class RequestHandler:
         if run is None:
             raise NotFound(f"There is no run {run_id}.")
         return run
+
+    def _runs(self, run_ids: tuple[int, ...]) -> list[Run | None]:
+        live, unsaved = self._board.live, self._board.changes.runs
+        with self._database.read() as connection:
+            ended = storage.get_runs(connection, [it for it in run_ids if it not in live])
+        stored = {run.id: run for run in ended}
+        return [live.get(it) or unsaved.get(it) or stored.get(it) for it in run_ids]
 
     def _find(self, run_id: int) -> Run | None:
         if run := self._board.live.get(run_id) or self._board.changes.runs.get(run_id):

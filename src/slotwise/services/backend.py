@@ -18,7 +18,7 @@ from slotwise.services.snapshots import SnapshotCache
 from slotwise.store.audit import AuditEvent
 from slotwise.store.backups.folder import BackupFolder
 from slotwise.store.cluster import inbox, lease, nodes
-from slotwise.store.cluster.requests import Request, Retry, Start, StartAdHoc
+from slotwise.store.cluster.requests import ForEachRun, Request, Retry, Start, StartAdHoc
 from slotwise.store.db.database import Database, DatabaseFull
 from slotwise.store.sites import load_earlier_runs
 
@@ -96,7 +96,9 @@ class Backend:
 
     def ask(self, caller: Caller, request: Request, audit_events: Iterable[AuditEvent]) -> Any:
         """Have the leader make a change and write its audit events in the same commit."""
-        if isinstance(request, Start | Retry | StartAdHoc) and (cause := self.stall_reason()):
+        retries_many = isinstance(request, ForEachRun) and request.verb == "retry"
+        starts_work = retries_many or isinstance(request, Start | Retry | StartAdHoc)
+        if starts_work and (cause := self.stall_reason()):
             raise Unavailable(cause)
         if self.leader() is None:
             raise DatabaseFull if self.database.is_full else NoLeader

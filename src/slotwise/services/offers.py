@@ -11,11 +11,11 @@ from slotwise.core.model.status import ACTIVE, ENDED, Status
 from slotwise.services import access, names
 from slotwise.services.access import Caller, Forbidden
 from slotwise.services.backend import Backend
-from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.runs import actions, history
 from slotwise.services.setup import edit_rules
-from slotwise.services.sources.visibility import visible_sources
 from slotwise.services.tableau.sites import tableau_environment_names
+from slotwise.services.view_filter import ViewFilter
+from slotwise.services.visible_sources import visible_sources
 from slotwise.store.runs.storage import get_runs
 
 P = ParamSpec("P")

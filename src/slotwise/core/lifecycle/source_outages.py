@@ -12,7 +12,7 @@ from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.sources import SourceState
-from slotwise.core.model.status import ACTIVE, Reason
+from slotwise.core.model.status import ACTIVE
 from slotwise.core.queue.environment_queue import Stage
 from slotwise.plurals import pluralize
 
@@ -56,7 +56,7 @@ def on_run_ended(board: Board, run: Run) -> None:
 
     A job that began before an outage may have read its data by then, so only a trial ends one.
     """
-    if not (run.did_work or run.reason is Reason.NOTHING_TO_DO):
+    if not (run.did_work or run.found_nothing):
         return
     if run.name in board.suspects and board.has_record(run):
         suspect_failures.forget(board, run.name)

@@ -35,6 +35,7 @@ class JobStatus:
     adopted: bool = False  # a search found it by its target and time, so it may be another's
     partial: bool = False  # it failed, but some of its work was done or will be
     timed_out: bool = False  # the environment itself stopped it at the attempt's timeout
+    exit_status: int | None = None  # of a command that ended by itself; a signal is negative
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,8 @@ _KINDS = {
     "singlesubscriptionnotify": (Kind.SUBSCRIPTION, False),
 }
 _YES = "t true y yes 1 x on wahr ja vrai oui verdadero si vero verdadeiro sim waar manual"
-_NO = "f false n no 0 off falsch nein faux non falso nao onwaar nee schedule catchup api chain"
+_NO = "f false n no 0 off falsch nein faux non falso nao onwaar nee"
+_NO += " schedule catchup api chain retry"  # the triggers other than Run now
 _FLAGS = {"": False} | dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 _FAILURES = ("fail", "error", "cancel", "timeout", "timedout", "abort")
 _NO_JOBS = {

@@ -15,7 +15,7 @@ from slotwise.replay.advice.tallies import LONG_WAIT_S
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.capacity.view_filter import ViewFilter
+from slotwise.services.view_filter import ViewFilter
 from slotwise.services.views import View
 
 _TIMEOUT_S = 20.0

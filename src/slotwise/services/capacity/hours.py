@@ -16,8 +16,8 @@ from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.capacity.usage import EnvironmentUsage, SiteUsage
-from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.snapshots import Snapshot
+from slotwise.services.view_filter import ViewFilter
 from slotwise.services.views import Time, View
 from slotwise.store.db.database import Connection
 from slotwise.store.runs.statistics import metered_since

@@ -13,9 +13,9 @@ from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.capacity.timeline import expected_end
-from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.runs.views import RunView, run_views
 from slotwise.services.snapshots import Snapshot
+from slotwise.services.view_filter import ViewFilter
 from slotwise.services.views import Time, View
 
 

@@ -10,8 +10,8 @@ from slotwise.core.model.status import ACTIVE, ENDED, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.snapshots import Snapshot
+from slotwise.services.view_filter import ViewFilter
 from slotwise.services.views import Time, View
 from slotwise.store.ended_jobs import ended_since
 from slotwise.store.runs.statistics import RunOutline, ended_between

@@ -12,10 +12,10 @@ from slotwise.services.access import (
     sees_route_details,
 )
 from slotwise.services.backend import Backend
-from slotwise.services.capacity.view_filter import ViewFilter
 from slotwise.services.operations.controls import server_state
-from slotwise.services.sources.visibility import visible_sources
+from slotwise.services.view_filter import ViewFilter
 from slotwise.services.views import Time, View
+from slotwise.services.visible_sources import visible_sources
 from slotwise.store.notifications.outbox import MAIL_SERVER, StuckRouteRecord, list_stuck_routes
 from slotwise.store.source_outages import source_outages
 from slotwise.store.startup_files import unapplied_file

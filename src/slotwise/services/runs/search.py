@@ -16,6 +16,8 @@ from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.search import Search, content_of
+from slotwise.services.view_filter import ViewFilter
+from slotwise.services.visible_sources import visible_sources
 from slotwise.store.runs.search import RunFilter, run_names
 from slotwise.store.runs.storage import get_run
 
@@ -53,13 +55,11 @@ class Criteria:
 
 
 def known_sources(backend: Backend, caller: Caller) -> list[str]:
-    """The sources that the caller may filter by: those that their sites use."""
+    """The sources that the caller may filter by."""
     sources = backend.setup().sources
     if access.sees_everything(caller) or not sources:
         return sorted(sources)
-    board = backend.snapshots.latest().board
-    tasks = (it for it in board.setup.tasks.values() if access.knows_site(caller, it.site))
-    return sorted({name for task in tasks for name in board.source_map.of_task(task)})
+    return list(visible_sources(backend.snapshots.latest().board, ViewFilter(caller, None)))
 
 
 def with_search(backend: Backend, caller: Caller, wanted: RunFilter, typed: str) -> RunFilter:

@@ -13,18 +13,20 @@ from slotwise.core.model.hosts import Host
 from slotwise.core.model.refusals import NotFound
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind, Source, Task
+from slotwise.core.model.state import Pause, Scope
 from slotwise.core.model.terminal import without_escapes
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.capacity.queue import AtWork, OutsideJob, first_at_work, outside_job
-from slotwise.services.capacity.view_filter import ViewFilter
+from slotwise.services.pauses import PauseView, view_of
 from slotwise.services.runs.views import RunView, run_views
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.sources.hosts import UnmatchedHost, hosts_in_use, unmatched_hosts
-from slotwise.services.sources.status import SourceStatus, running_on, source_status
-from slotwise.services.sources.visibility import visible_sources
+from slotwise.services.sources.status import SourceStatus, source_status
+from slotwise.services.view_filter import ViewFilter
 from slotwise.services.views import Time, View
+from slotwise.services.visible_sources import visible_sources
 from slotwise.store.runs.search import RunFilter, find_runs
 
 LISTED_RUNS = 25
@@ -34,6 +36,7 @@ _SEARCHED_FOR_FAILURE = 3  # tasks, and runs of each
 
 class SourceView(SourceStatus):
     tasks: int  # counts only those that the caller may see
+    pause: PauseView | None
     # These are None except for admins.
     description: str | None
     hosts: list[str] | None
@@ -98,7 +101,7 @@ def describe_source(
         _source_views(snapshot, caller, {name: visible[name]}),
         board.setup.sources[name],
     )
-    running = list(filter(view_filter.covers, running_on(board, name)))
+    running = list(filter(view_filter.covers, board.running_on(name)))
     waiting = list(filter(view_filter.covers, board.waiting_on(name)))
     if waiting:
         backend.forecasts.latest(timeout_s=0)  # so that the next request has expected starts
@@ -134,6 +137,7 @@ def _source_views(
         yield SourceView(
             **dict(source_status(board, name)),
             tasks=len(tasks),
+            pause=view_of(board, caller, Pause(Scope.SOURCE, name)),
             description=body.get("description", "") if shows_details else None,
             hosts=list(map(str, hosts)) if shows_details else None,
             unmatched_hosts=unmatched_hosts(hosts, in_use) if shows_details else None,

@@ -6,7 +6,6 @@ from slotwise.core.board import Board
 from slotwise.core.constraints.source_limit import SourceLimit
 from slotwise.core.model.clock import HOUR, NEVER
 from slotwise.core.model.closures import timetable
-from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Pause, Scope
 from slotwise.services.views import Time, View
 
@@ -45,7 +44,7 @@ def source_status(board: Board, name: str) -> SourceStatus:
     source, state, now = board.setup.sources[name], board.source_state(name), board.now
     limit = next(it for it in board.constraints if isinstance(it, SourceLimit))
     external, waiting = limit.external_jobs()[name], board.waiting_on(name)
-    in_use = len(running_on(board, name)) + external
+    in_use = len(board.running_on(name)) + external
     closure = timetable((source,), now).next_span(now) if source.closed else None
     closes_in_s = closure.start - now if closure else NEVER
     conditions = {
@@ -70,8 +69,3 @@ def source_status(board: Board, name: str) -> SourceStatus:
         on_trial=state.trial is not None,
         next_trial_at=state.next_trial_at if is_backing_off else None,
     )
-
-
-def running_on(board: Board, source: str) -> list[Run]:
-    in_queues = (queue.running_by_source.get(source, {}) for queue in board.queues.values())
-    return [run for runs in in_queues for run in runs.values()]

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, delete, insert, select
 from slotwise.core.model import refusals
 from slotwise.core.model.clock import HOUR, Instant
 from slotwise.store.audit import AuditEvent
-from slotwise.store.cluster.requests import Request
+from slotwise.store.cluster.requests import ForEachRun, Request
 from slotwise.store.db.database import Database, Transaction
 from slotwise.store.tables.coordination import inbox, replies
 
@@ -29,6 +29,12 @@ class PostedRequest:
     actor: str | None = None
     deeds: tuple[AuditEvent, ...] = ()  # for the audit log, if the request is carried out
     wants_reply: bool = True
+
+    def deeds_done(self, reply: "Reply | None") -> list[AuditEvent]:
+        if not (reply and isinstance(self.request, ForEachRun)):
+            return list(self.deeds)
+        outcomes = zip(self.deeds, reply.value, strict=True)
+        return [deed for deed, outcome in outcomes if isinstance(outcome, int)]
 
 
 @dataclass(frozen=True)

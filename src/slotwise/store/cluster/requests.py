@@ -50,6 +50,18 @@ class Cancel:
 
 
 @dataclass(frozen=True)
+class ForEachRun:
+    """Cancel or retry each run that allows it. It is posted with an audit event for each run.
+
+    For each run, the reply has the id of the cancelled or the new run, or the text of a refusal.
+    """
+
+    verb: Literal["cancel", "retry"]
+    run_ids: tuple[int, ...]
+    type: Literal["for_each_run"] = "for_each_run"
+
+
+@dataclass(frozen=True)
 class SetPaused:
     """Pause or resume. Resuming a task lifts its suspension too, and a source its outage."""
 
@@ -123,6 +135,7 @@ Request: TypeAlias = Annotated[
     | StartAdHoc
     | Retry
     | Cancel
+    | ForEachRun
     | SetPaused
     | SetSwitch
     | Edit

@@ -5,8 +5,7 @@ from collections import defaultdict
 from slotwise.core.board import Board
 from slotwise.core.model.setup import Task
 from slotwise.services import access
-from slotwise.services.capacity.view_filter import ViewFilter
-from slotwise.services.sources.status import running_on
+from slotwise.services.view_filter import ViewFilter
 
 
 def visible_sources(board: Board, view_filter: ViewFilter) -> dict[str, list[Task]]:
@@ -20,7 +19,7 @@ def visible_sources(board: Board, view_filter: ViewFilter) -> dict[str, list[Tas
     shows_all = view_filter.site is None and access.sees_everything(view_filter.caller)
 
     def has_run(name: str) -> bool:  # such as one of content that has no task
-        return any(map(view_filter.covers, (*running_on(board, name), *board.waiting_on(name))))
+        return any(map(view_filter.covers, (*board.running_on(name), *board.waiting_on(name))))
 
     return {
         name: tasks[name]
