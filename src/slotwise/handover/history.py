@@ -3,14 +3,16 @@
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeAlias
 
 from slotwise.config.keys import Body, Key
 from slotwise.core.model.clock import Instant
-from slotwise.core.model.jobs import JobState
+from slotwise.core.model.hosts import Host
+from slotwise.core.model.jobs import JobState, RemoteJob
+from slotwise.core.model.setup import Kind
 from slotwise.handover.catalog import SiteCatalog
 from slotwise.handover.drafts import priority_of
 from slotwise.handover.names import printable_line
@@ -21,6 +23,7 @@ from slotwise.tableau.jobs import list_jobs, query_job
 from slotwise.tableau.scheduled_work import TableauTask
 
 DurationSample: TypeAlias = tuple[str, float, Instant]  # a task's name, seconds, and the end
+HostsOfJob: TypeAlias = Callable[[str, RemoteJob], Iterable[Host]]  # given its site too
 
 MAX_JOBS = 200_000
 _MAX_QUERIES = 500  # for jobs whose title does not identify their content
@@ -35,6 +38,7 @@ _HEADER = (
     "duration_s",
     "priority",
     "status",
+    "hosts",
 )
 
 
@@ -44,6 +48,7 @@ class _PastJob:
     task: str
     is_imported: bool
     job: wire.Job
+    content_id: str
     created_at: Instant
     started_at: Instant
     ended_at: Instant
@@ -85,7 +90,7 @@ class HistoryCollector:
             theirs = printable_line(job.title) or content_id or job.id
             name = ours[0].partition("/")[2] if ours else theirs
             times = job.created_at, job.started_at, job.ended_at
-            self._past_jobs.append(_PastJob(site, name, bool(ours), job, *times))
+            self._past_jobs.append(_PastJob(site, name, bool(ours), job, content_id, *times))
 
     def durations(self) -> list[DurationSample]:
         by_task: dict[str, list[DurationSample]] = defaultdict(list)
@@ -95,11 +100,12 @@ class HistoryCollector:
                 by_task[name].append((name, past.ended_at - past.started_at, past.ended_at))
         return [each for found in by_task.values() for each in found[-_SAMPLES_PER_TASK:]]
 
-    def as_csv(self) -> str:
+    def as_csv(self, hosts_of: HostsOfJob) -> str:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(_HEADER)
-        writer.writerows(map(_row, sorted(self._past_jobs, key=lambda past: past.created_at)))
+        in_order = sorted(self._past_jobs, key=lambda past: past.created_at)
+        writer.writerows(_row(past, hosts_of) for past in in_order)
         return text.getvalue()
 
     def _jobs(self, site: str, catalog: SiteCatalog) -> list[wire.Job]:
@@ -129,16 +135,19 @@ def job_type(job: wire.Job) -> str:
     return job.type.removesuffix("_via_bridge")
 
 
-def _row(past: _PastJob) -> tuple[object, ...]:
-    job = past.job
+def _row(past: _PastJob, hosts_of: HostsOfJob) -> tuple[object, ...]:
+    job, kind = past.job, wire.KINDS[job_type(past.job)]
+    remote = RemoteJob(job.id, kind, job.title, past.created_at, content_id=past.content_id or None)
+    hosts = hosts_of(past.site, remote) if kind is not Kind.SUBSCRIPTION else ()
     return (
         escape_formula(past.site),
         escape_formula(past.task),
-        wire.KINDS[job_type(job)],
+        kind,
         str(job_type(job) == wire.INCREMENTAL_REFRESH).lower(),
         wire.format_time(past.created_at),
         wire.format_time(past.started_at),
         round(max(past.ended_at - past.started_at, 0)),
         priority_of(job.priority) or "",
         job.state,
+        escape_formula(" ".join(map(str, hosts))),
     )

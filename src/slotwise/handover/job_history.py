@@ -124,7 +124,9 @@ class _SiteReader:
             return
         if content_id:
             tasks = self._tasks_of(content_id, self.to_query[index])
-            self._history.jobs[index] = replace(job, tasks=tasks, is_matched=True)
+            self._history.jobs[index] = replace(
+                job, tasks=tasks, is_matched=True, content_id=content_id
+            )
 
     def _list_jobs(self) -> list[wire.Job]:
         history, total = self._history, 0
@@ -181,9 +183,8 @@ class _SiteReader:
         if not is_matched and kind in _CONTENT_TYPES:  # nothing says which subscription a job sent
             self.to_query[len(jobs)] = type
         times = created_at, job.started_at, job.ended_at
-        jobs.append(
-            PastJob(job.id, self._name, kind, job.state, job.priority, *times, tasks, is_matched)
-        )
+        match = tasks, is_matched, job.title
+        jobs.append(PastJob(job.id, self._name, kind, job.state, job.priority, *times, *match))
 
     def _match(self, title: str, type: str, at: Instant) -> tuple[frozenset[str], bool]:
         """The tasks that a job may have been for, and whether its title settles that."""

@@ -23,6 +23,9 @@ class HistoryJob:
     started_at: Instant | None = None  # what really happened, if the history says
     succeeded: bool = True  # a failed job takes its slot and its hours, but teaches no duration
     tie_break: int = 0  # among jobs that arrive at one instant; the row breaks ties
+    hosts_cell: str = ""  # these two are as the history has them
+    sources_cell: str = ""
+    sources: tuple[str, ...] = ()  # those of the set-up that it uses, sorted
 
 
 @dataclass(frozen=True, slots=True)

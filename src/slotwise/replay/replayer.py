@@ -1,23 +1,24 @@
 """Runs a history of jobs through the live queue, in virtual time."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from slotwise.core import scheduler
 from slotwise.core.board import Board
 from slotwise.core.constraints import CONSTRAINTS
 from slotwise.core.constraints.locks import TaskLock
-from slotwise.core.lifecycle import waiting
+from slotwise.core.lifecycle import source_use, waiting
 from slotwise.core.model.blockers import Blocker
-from slotwise.core.model.clock import NEVER
+from slotwise.core.model.clock import DAY, NEVER, Instant
 from slotwise.core.model.runs import AttemptRecord, Run
-from slotwise.core.model.setup import Environment, Setup
+from slotwise.core.model.setup import Environment, Setup, Source
 from slotwise.core.model.state import StoredState
 from slotwise.core.model.status import Reason, Status, Trigger
 from slotwise.core.queue.environment_queue import Stage
 from slotwise.replay.jobs import HistoryJob, ReplayOutcome
 
 PROGRESS_EVERY = 2000
+_LONGEST_STANDSTILL_S = 3650 * DAY
 
 # Two jobs of one task did run side by side if the history says so.
 _CONSTRAINTS = [constraint for constraint in CONSTRAINTS if constraint is not TaskLock]
@@ -27,12 +28,14 @@ def simulate(
     jobs: Sequence[HistoryJob],
     environment: Environment,
     *,
+    sources: Iterable[Source] = (),
     expiry: bool = True,
     progress: Callable[[int], None] | None = None,
 ) -> list[ReplayOutcome]:
     """Each job's outcome, in the order given. `progress` is told how many have one so far."""
     rows = sorted(range(len(jobs)), key=lambda row: jobs[row].tie_break)
-    simulation = _Replayer([jobs[row] for row in rows], environment, expiry)
+    setup = Setup({environment.name: environment}, sources={it.name: it for it in sources})
+    simulation = _Replayer([jobs[row] for row in rows], setup, expiry)
     reported = 0
     while len(simulation.outcomes) < len(jobs):
         simulation.step()
@@ -46,30 +49,47 @@ class _Replayer:
     """Makes the scheduler's own passes over a board that has one environment and no tasks.
 
     Every row is a job that happened, so it goes straight into the queue and is never coalesced.
-    A run's id is its job's row, so ties go to the earlier row.
+    A run's id is its job's row, so ties go to the earlier row. A job that fails says nothing
+    of its sources, so none is ever down.
     """
 
-    def __init__(self, jobs: Sequence[HistoryJob], environment: Environment, expiry: bool) -> None:
+    def __init__(self, jobs: Sequence[HistoryJob], setup: Setup, expiry: bool) -> None:
         self.outcomes: dict[int, ReplayOutcome] = {}
         self._jobs = jobs
         self._expiry = expiry
-        setup = Setup({environment.name: environment})
         self._board = Board(setup, StoredState(), -NEVER, _CONSTRAINTS)
-        self._queue = self._board.queues[environment.name]
+        [self._queue] = self._board.queues.values()
         self._arrivals = [(job.submitted_at, row) for row, job in enumerate(jobs)]
         self._arrivals.append((NEVER, -1))
         self._arrivals.sort(reverse=True)
         self._ends = [(NEVER, -1)]  # a heap
+        self._closing = [it.name for it in setup.sources.values() if it.closed]
+        self._busy_until = self._board.now
+        if jobs:
+            self._busy_until = self._board.now = self._arrivals[-1][0]
+            source_use.set_closure_alarms(self._board, self._closing)
 
     def step(self) -> None:
         """Go to the next instant at which anything happens, and make a pass."""
         board, queue, ends = self._board, self._queue, self._ends
-        board.now = max(min(ends[0][0], self._arrivals[-1][0], queue.next_at()), board.now)
+        next_of_jobs = min(ends[0][0], self._arrivals[-1][0])
+        at = min(next_of_jobs, queue.next_at())
+        if self._closing:
+            at = self._follow_closures(at, next_of_jobs)
+        board.now = max(at, board.now)
         if board.now == NEVER:
             raise ValueError("some jobs can never start: there is no slot that they may take")
         while ends[0][0] <= board.now:
             self._finish(queue.running[heapq.heappop(ends)[1]])
         scheduler.make_pass(board, self._add_runs, self._start, self._obey)
+
+    def _follow_closures(self, at: Instant, next_of_jobs: Instant) -> Instant:
+        """Closures matter only to waiting runs, and recur for ever even if none can start."""
+        if any(map(self._queue.waiting_by_source.get, self._closing)):
+            at = min(at, self._board.alarms.next_at())
+        if next_of_jobs != NEVER:
+            self._busy_until = next_of_jobs
+        return at if at < self._busy_until + _LONGEST_STANDSTILL_S else NEVER
 
     def _add_runs(self) -> bool:
         board, queue = self._board, self._queue
@@ -96,6 +116,7 @@ class _Replayer:
             priority=job.priority,
             incremental=job.incremental,
             waiting_since=now,
+            sources=job.sources,
         )
 
     def _start(self, run: Run) -> None:

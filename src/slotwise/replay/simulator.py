@@ -12,7 +12,7 @@ from slotwise.core.lifecycle import attempts, firing, surveys
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.jobs import JobState, JobStatus, RemoteJob
 from slotwise.core.model.runs import Run
-from slotwise.core.model.state import Changes
+from slotwise.core.model.state import Changes, TaskState
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 
 OVERRUN_SHARE = 0.5  # a job past its estimate is expected to need this much of its time again
@@ -25,8 +25,20 @@ def expected_end(began_at: Instant, takes_s: float, now: Instant) -> Instant:
     return end if end >= now else now + (now - began_at) * OVERRUN_SHARE
 
 
+def only_connections(states: Iterable[TaskState], start: Instant) -> dict[str, TaskState]:
+    """Tasks' states for a board that begins afresh at `start`, but knows what uses each source."""
+    return {
+        it.name: TaskState(it.name, it.site, start, connections=it.connections)
+        for it in states
+        if it.connections
+    }
+
+
 class Simulator:
-    """Makes passes as the engine would. It changes the board, so give it a copy of its own."""
+    """Makes passes as the engine would. It changes the board, so give it a copy of its own.
+
+    No source goes down or comes back in it, since nothing here could say how a trial would go.
+    """
 
     def __init__(
         self,
@@ -43,7 +55,7 @@ class Simulator:
         self._order = count()
         self._pending: list[Run] = []  # sent, and in the environment's own queue
         self._external: dict[str, _ExternalJobSimulator] = {}
-        for source in board.source_states():  # nobody knows when a source that is down is back
+        for source in board.source_states():
             source.trial = source.next_trial_at = None
         scheduler.take_over(board, None)
         for name, queue in board.queues.items():
@@ -83,6 +95,7 @@ class Simulator:
         board.now = now
         while self._ends and self._ends[0][0] <= now:
             self._end(heapq.heappop(self._ends)[2])
+        board.failed_attempts.clear()  # or they would count against their sources
         for external in self._external.values():
             external.end_due()
         self._begin_pending()

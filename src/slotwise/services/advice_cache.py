@@ -101,9 +101,10 @@ class AdviceCache:
     def _current(self) -> _Entry:
         setup = self._snapshots.definitions().setup
         serial = {it.name for it in setup.schedules.values() if it.serial}
+        reads = {it.name: it.reads for it in setup.tasks.values() if it.reads}
         with self._database.read() as connection:
             revision, now = state_revision(connection), self._database.now()
-            rules = setup.environments, serial, load_earlier_runs(connection)
+            rules = setup.environments, serial, setup.sources, reads, load_earlier_runs(connection)
         with self._locked_while_open():
             entry = self._entry
             if entry is None or entry.rules != rules or not entry.is_fresh(revision, now):

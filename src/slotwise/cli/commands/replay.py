@@ -2,11 +2,11 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TextIO
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TextIO
 from zoneinfo import ZoneInfo
 
 import typer
@@ -16,17 +16,26 @@ from slotwise.cli.options import AsJson, read_documents
 from slotwise.cli.tables import TableColumn, print_json, print_table
 from slotwise.cli.text import say, warn
 from slotwise.core.model.clock import format_duration
-from slotwise.core.model.setup import Environment, Policy
+from slotwise.core.model.setup import Environment, Policy, Setup
 from slotwise.plurals import pluralize
 
 if TYPE_CHECKING:
+    from slotwise.config.keys import Documents
     from slotwise.replay.history.model import History, ReadOptions
+    from slotwise.replay.report.source_costs import SourceCost
     from slotwise.replay.report.study import Progress, Study
 
 commands = typer.Typer()
 
-_Target = tuple[Environment, ZoneInfo, dict[str, str]]
-"""The environment to replay on, the set-up's zone, and the content URL of each limited site."""
+
+class _Target(NamedTuple):
+    """What to replay on."""
+
+    environment: Environment
+    zone: ZoneInfo
+    content_url: Callable[[str], str] = str  # of a site
+    setup: Setup = Setup()  # only its sources, and the tasks that may use them
+
 
 _PROGRESS_AFTER_S = 0.5  # work that ends sooner shows no progress
 _READING = "Reading the history"
@@ -37,6 +46,17 @@ _COLUMNS = (
     TableColumn("Longest", lambda row: format_duration(row["longest_wait_s"]), is_number=True),
     TableColumn("Over 12h", lambda row: f"{row['over_12h']:,}", from_width=66, is_number=True),
     TableColumn("Cancelled", lambda row: f"{row['cancelled']:,}", is_number=True),
+)
+_SOURCE_COLUMNS = (
+    TableColumn("Source", "source", wraps=True),
+    TableColumn("Rows", "rows", is_number=True),
+    TableColumn("Rules", "rules", wraps=True),
+    TableColumn("Peak", "peak", is_number=True),
+    TableColumn("Own wait", "own_wait", is_number=True),
+    TableColumn("Longest", "own_longest", from_width=100, is_number=True),
+    TableColumn("Cancelled", "own_cancelled", is_number=True),
+    TableColumn("Others' wait", "rest_wait", is_number=True),
+    TableColumn("Cancelled", "rest_cancelled", is_number=True),
 )
 
 
@@ -50,7 +70,7 @@ def replay(
     ] = None,
     config: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Take slots and limits from set-up files or folders."),
+        typer.Option(metavar="FILE", help="Set-up files or folders: slots, limits, sources."),
     ] = None,
     environment: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which environment of those files.")
@@ -107,14 +127,16 @@ def replay(
     """Run a job history through each policy, and compare the waits. Needs no server."""
     from slotwise.replay.history.model import ReadOptions
     from slotwise.replay.history.sites import match_site_names
+    from slotwise.replay.history.sources import match_sources
     from slotwise.replay.report.findings import fidelity_finding
     from slotwise.replay.report.runs import write_runs
+    from slotwise.replay.report.source_costs import source_costs
     from slotwise.replay.report.study import Study
 
     if runs and len(set(policies or ())) > 1:
         raise CommandError("--runs writes the runs of one policy. Name only one with --policy.")
     _check_outputs([it for it in (runs, html) if it], [file, *(config or ())])
-    target, home_zone, content_urls = _environment(slots, config, environment)
+    target, home_zone, content_url, setup = _environment(slots, config, environment)
     options = ReadOptions(
         columns=_named_columns(columns or ()),
         dates=dates,
@@ -125,14 +147,25 @@ def replay(
     )
     with closing(_ProgressLine()) as line:
         line.show(f"{_READING}…")
-        history = match_site_names(_read(file, options), content_urls)
+        limited = {site: content_url(site) for site in target.limits.sites}
+        history = match_site_names(_read(file, options), limited)
+        history = match_sources(history, setup, target.name, content_url)
         progress = line.replay_callback(len(history.jobs))
-        chosen = policies or list(Policy)
-        study = Study(history.jobs, target, chosen, expiry=not no_expiry, progress=progress)
+        study = Study(
+            history.jobs,
+            target,
+            policies or list(Policy),
+            sources=setup.sources.values(),
+            expiry=not no_expiry,
+            progress=progress,
+        )
+        shown = study.replays if as_json else [study.candidate]
+        costs = {it.policy: source_costs(study, it) for it in shown}
         fidelity = None if as_json else study.fidelity
         if runs:
+            free = study.without_rules(study.candidate, study.ruling).outcomes
             with _writing(runs) as out:
-                write_runs(out, history, study.candidate.outcomes)
+                write_runs(out, history, study.candidate.outcomes, free if setup.sources else ())
         if html:
             from slotwise.replay.report.page import render_page
 
@@ -140,9 +173,11 @@ def replay(
             page = render_page(study, history, name, options.zone or home_zone)
             with _writing(html) as out:
                 out.write(page)
-    _print(study, history, as_json=as_json)
+    _print(study, history, costs, as_json=as_json)
     if fidelity:
         say(fidelity_finding(fidelity, target.slots))
+    if setup.sources and not as_json:
+        _print_sources(study, costs[study.candidate.policy])
     if runs:
         warn(f"Wrote the runs under {study.candidate.policy} to {runs}.")
     if html:
@@ -154,7 +189,8 @@ def _environment(slots: int | None, config: list[Path] | None, name: str | None)
         return _environment_from_file(config, name)
     if not slots or config or name:
         raise CommandError("Give either --slots N, or --config FILE with --environment NAME.")
-    return Environment("replay", "tableau", slots, ceiling=max(slots, 1000)), ZoneInfo("UTC"), {}
+    plain = Environment("replay", "tableau", slots, ceiling=max(slots, 1000))
+    return _Target(plain, ZoneInfo("UTC"))
 
 
 def _environment_from_file(config: list[Path], name: str | None) -> _Target:
@@ -177,9 +213,22 @@ def _environment_from_file(config: list[Path], name: str | None) -> _Target:
         raise CommandError(f"{files} has no environment {quoted(name)}. {suggestion(name, bodies)}")
     zone = ZoneInfo(default_zone(documents))
     spec = environment_spec(bodies[name])
-    target = spec.resolved(name)
     content_url = spec.content_url if isinstance(spec, TableauEnvironment) else str
-    return target, zone, {site: content_url(site) for site in target.limits.sites}
+    return _Target(spec.resolved(name), zone, content_url, _sources_and_tasks(documents))
+
+
+def _sources_and_tasks(documents: "Documents") -> Setup:
+    """The files may be only a part of the set-up, so a task's environment may be missing."""
+    from slotwise.config.keys import Key
+    from slotwise.config.resolve import resolve_changed
+
+    sources = [key for key in documents if key.section == "source"]
+    tasks = (
+        key
+        for key, body in documents.items()
+        if key.section == "task" and Key("environment", body["environment"]) in documents
+    )
+    return resolve_changed(documents, Setup(), [*sources, *tasks]) if sources else Setup()
 
 
 def _zone(typed: str) -> ZoneInfo:
@@ -285,7 +334,9 @@ class _ProgressLine:
         self.show("")
 
 
-def _print(study: "Study", history: "History", *, as_json: bool) -> None:
+def _print(
+    study: "Study", history: "History", costs: dict[Policy, list["SourceCost"]], *, as_json: bool
+) -> None:
     from slotwise.replay.report.findings import headline
 
     rows = [{"policy": it.policy, "slots": it.slots, **asdict(it.waits)} for it in study.replays]
@@ -297,10 +348,36 @@ def _print(study: "Study", history: "History", *, as_json: bool) -> None:
     for text in (*(f"  {rows}" for rows in history.left_out), *history.notes):
         print_note(text)
     if as_json:
-        print_json([row | {"rows_left_out": history.rows_left_out} for row in rows])
+        for row in rows:
+            row["rows_left_out"] = history.rows_left_out
+            if study.sources:
+                row["sources"] = [asdict(cost) for cost in costs[row["policy"]]]
+        print_json(rows)
         return
     print()
     print_table(rows, _COLUMNS)
     say(f"\n{headline(study)}")
     if any(it.waits.cancelled for it in study.replays):
         say("Cancelled jobs are not in the waits, so cancelling makes them look shorter.")
+
+
+def _print_sources(study: "Study", costs: list["SourceCost"]) -> None:
+    from slotwise.replay.report.findings import rules_of, sources_finding
+
+    rows = []
+    for cost in costs:
+        lines = [(rules_of(cost), cost.with_rules)]
+        if cost.source in study.ruling:
+            lines.insert(0, ("without", cost.without_rules))
+        for rules, effect in lines:
+            row = {"source": cost.source, "rows": f"{cost.rows:,}", "rules": rules}
+            row["peak"] = f"{effect.peak:,}"
+            for whose, waits in (("own", effect.own), ("rest", effect.rest)):
+                span = format_duration if waits.started else lambda _seconds: "-"
+                row[f"{whose}_wait"] = span(waits.mean_wait_s)
+                row[f"{whose}_longest"] = span(waits.longest_wait_s)
+                row[f"{whose}_cancelled"] = f"{waits.cancelled:,}"
+            rows.append(row)
+    print()
+    print_table(rows, _SOURCE_COLUMNS)
+    say(f"\n{sources_finding(study)}")

@@ -13,6 +13,7 @@ from slotwise.core.model.runs import ResumePoint, Run
 from slotwise.core.model.setup import Chain, Task
 from slotwise.core.model.state import StoredState, UsageBucket
 from slotwise.core.model.status import SCHEDULED, WAITING, Reason, Status, Trigger
+from slotwise.replay.simulator import only_connections
 
 _SHORTEST_HOLD_S = MINUTE
 
@@ -47,12 +48,13 @@ class Workload:
         """`board` is the present state. `runs` are in order of id, and begin at `since`."""
         self.setup, self.since, self.until = board.setup, since, board.now
         self._used_before_s = used_before_s
+        self._task_states = list(board.task_states())
         self._estimates = {name: queue.estimates for name, queue in board.queues.items()}
         by_id = {run.id: run for run in runs}
-        wanted = (run for run in runs if _was_wanted(run, by_id))
+        wanted = (it for it in runs if _was_wanted(it, by_id) and not _is_made_again(it, by_id))
         self.requests = [it for run in wanted if (it := _request(board, run))]
         self.external_jobs = _external_jobs(board, ended_jobs)
-        # By task: when its run was paused, held or left without a leader.
+        # By task: when its run was paused, held, kept from a source or left without a leader.
         self.holds: defaultdict[str, list[tuple[Instant, Instant]]] = defaultdict(list)
         self._attempts: dict[tuple[str, Instant], list[Attempt]] = {}
         succeeded_s = defaultdict(list)
@@ -72,7 +74,10 @@ class Workload:
             for environment, estimates in self._estimates.items()
         }
         return StoredState(
-            cutovers=self.setup.cutovers, usage_s=dict(self._used_before_s), durations=durations
+            cutovers=self.setup.cutovers,
+            tasks=only_connections(self._task_states, self.since),
+            usage_s=dict(self._used_before_s),
+            durations=durations,
         )
 
     def attempt(self, run: Run, live: Mapping[int, Run]) -> Attempt:
@@ -87,8 +92,7 @@ class Workload:
 
 def _request(board: Board, run: Run) -> Request | None:
     definition = board.definition_of(run)
-    is_made_by_the_rules = run.parent_id or (run.trigger is Trigger.CATCH_UP and run.retry_of)
-    if definition is None or is_made_by_the_rules:
+    if definition is None:
         return None
     if run.trigger in SCHEDULED and board.setup.schedule_of(run.name) is None:
         return None
@@ -110,6 +114,14 @@ def _was_wanted(run: Run, by_id: Mapping[int, Run]) -> bool:
         return True
     is_set_aside = run.status in WAITING and run.waiting_since is None
     return not (is_set_aside or run.status is Status.SKIPPED or run.reason is Reason.USER)
+
+
+def _is_made_again(run: Run, by_id: Mapping[int, Run]) -> bool:
+    """Whether the rules make this run in a replay too. They repeat none for a source's outage."""
+    earlier = by_id.get(run.retry_of or 0)
+    follows_failure = earlier is not None and earlier.status is Status.FAILED
+    is_deferred = run.trigger is Trigger.CATCH_UP and run.retry_of and not follows_failure
+    return bool(run.parent_id or is_deferred)
 
 
 def _key(run: Run, others: Mapping[int, Run]) -> tuple[str, Instant]:

@@ -91,7 +91,14 @@ def play(
         on_pass(now)
         while load and load[-1].created_at <= now:
             job = load.pop()
-            remote = RemoteJob(job.id, job.kind, "", job.created_at, priority=job.priority)
+            remote = RemoteJob(
+                job.id,
+                job.kind,
+                job.title,
+                job.created_at,
+                priority=job.priority,
+                content_id=job.content_id,
+            )
             simulator.add_external_job(environment, job.site, remote, _ran_s(job, until))
         changes = simulator.step(now)
         assert changes is not None

@@ -17,6 +17,7 @@ from slotwise.replay.comparison.own_work import OwnWork
 from slotwise.replay.comparison.pairing import LATE_S, Match, pair
 from slotwise.replay.comparison.playing import play
 from slotwise.replay.comparison.report import Comparison, slots_warning, verdict_of
+from slotwise.replay.simulator import only_connections
 
 LEAD_IN_S = 24 * HOUR  # played but not counted, so that the queue and the daily hours begin full
 _WHY_LEFT_OUT = {
@@ -46,7 +47,7 @@ def compare(
     own_work: OwnWork,
     on_pass: Callable[[Instant], None] = lambda _now: None,
 ) -> Comparison:
-    """Of `stored`, only the estimates and the cutovers count. The estimates are changed."""
+    """Of `stored`, only the estimates, connections and cutovers count. It changes the first."""
     environment, since, notes = question.environment, question.since, []
     first_at = min((job.created_at for job in history.jobs), default=history.until)
     if not history.has_older_jobs:
@@ -56,7 +57,8 @@ def compare(
         notes.append(f"Tableau lists no job from before {format_instant(first_at)}.")
     until = max(history.until - LATE_S, since)  # a later firing may still get its job
 
-    state = StoredState(durations=stored.durations)
+    tasks = only_connections(stored.tasks.values(), history.since)
+    state = StoredState(tasks=tasks, durations=stored.durations)
     board = as_if_cut_over(_only_imported(setup, environment), state, history.since)
     pairing = pair(board.setup, history, own_work, stored.cutovers)
     played = play(board, environment, pairing, history.until, on_pass)
@@ -89,6 +91,7 @@ def compare(
         slower_sites=slower(sites),
         gaps=[
             *history.gaps,
+            *_unread_connections(setup, environment, state),
             *_left_out(matches, {Match.UNKNOWN: "whose job could not be read or matched"}),
         ],
         notes=[*notes, *_left_out(matches, _WHY_LEFT_OUT)],
@@ -116,6 +119,17 @@ def _only_imported(setup: Setup, environment: str) -> Setup:
         },
         chains={name: it for name, it in setup.chains.items() if is_imported(it)},
     )
+
+
+def _unread_connections(setup: Setup, environment: str, state: StoredState) -> Iterable[str]:
+    if any(it.hosts and (it.concurrent or it.closed) for it in setup.sources.values()):
+        read = {it.name for it in state.tasks.values() if it.connections}
+        tasks = imported_tasks(setup, environment)
+        if count := sum(bool(it.target) and it.name not in read for it in tasks):
+            yield (
+                f"The connections of {pluralize(count, 'task')} have not been read, so the "
+                "sources' limits and closures may hold more work than is shown."
+            )
 
 
 def _left_out(matches: Counter[Match], reasons: Mapping[Match, str]) -> Iterable[str]:

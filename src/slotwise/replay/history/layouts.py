@@ -13,7 +13,7 @@ from slotwise.replay.history.model import HistoryError, ReadOptions
 Cells = namedtuple(
     "Cells",
     "site task submitted_at duration_s started_at ended_at kind priority incremental run_now "
-    "status task_id item_type args job_id environment",
+    "status task_id item_type args job_id environment hosts sources",
 )
 """A row's text by field. A field that the file lacks is blank."""
 
@@ -21,6 +21,7 @@ FIELDS = Cells._fields
 TIME_FIELDS = ("submitted_at", "started_at", "ended_at")
 
 _MAX_LISTED_HEADERS = 40
+_IN_ANY_EXPORT = {field: (field,) for field in ("hosts", "sources")}
 
 
 @lru_cache(maxsize=4096)
@@ -153,7 +154,7 @@ def best_header(cells: Sequence[str], options: ReadOptions) -> Header:
     def read_as(layout: Layout) -> Header:
         places = {
             field: columns[_key(header)]
-            for field, headers in layout.headers.items()
+            for field, headers in {**layout.headers, **_IN_ANY_EXPORT}.items()
             for header in reversed(headers)
             if _key(header) in columns
         }

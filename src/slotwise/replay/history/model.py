@@ -77,6 +77,7 @@ class History:
     left_out: list[LeftOutGroup]  # the commonest cause first
     notes: list[str]  # what was decided about the file as a whole
     left_out_rows: list[LeftOutRow]  # in the file's order
+    has_titles: bool = False  # its jobs are named by their content, and not by a task
 
     @property
     def rows_left_out(self) -> int:

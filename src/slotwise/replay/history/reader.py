@@ -79,7 +79,8 @@ def _history(table: Table, options: ReadOptions) -> History:
     if table.sheet.code_page:
         names = chain(table.columns.get("site", ()), table.columns["task"])
         notes.insert(0, encoding_note(table.sheet.code_page, names))
-    return History(table.header.layout.name, jobs, left_out, notes, left_out_rows)
+    layout = table.header.layout
+    return History(layout.name, jobs, left_out, notes, left_out_rows, layout.is_tableau)
 
 
 def _non_data_row(cells: Cells, table: Table) -> NotAJob | None:
@@ -178,6 +179,8 @@ class _RowReader:
             started_at=started_at,
             succeeded=succeeded,
             tie_break=self._tie_break(cells),
+            hosts_cell=unescape_formula(cells.hosts),
+            sources_cell=cells.sources,
         )
         self._refuse_repeat(cells)
         return job

@@ -7,6 +7,11 @@ from slotwise.replay.history.layouts import normalize_word
 from slotwise.replay.history.model import History
 
 
+def spellings(site: str, content_url: str) -> set[str]:
+    """What a history may call a site, after `normalize_word`."""
+    return {normalize_word(site), normalize_word(content_url) or "default"}
+
+
 def match_site_names(history: History, content_urls: Mapping[str, str]) -> History:
     """Matches loosely, since Tableau may export "Finance EU" or `FinanceEU` for `finance`."""
     found = {job.site for job in history.jobs}
@@ -15,7 +20,7 @@ def match_site_names(history: History, content_urls: Mapping[str, str]) -> Histo
     for site, content_url in sorted(content_urls.items()):
         if site in found:
             continue
-        variants = {normalize_word(site), normalize_word(content_url) or "default"}
+        variants = spellings(site, content_url)
         alike = [
             it
             for it in found - content_urls.keys() - names.keys()

@@ -3,6 +3,7 @@
 from slotwise.core.model.clock import format_duration
 from slotwise.core.model.setup import Policy
 from slotwise.plurals import pluralize
+from slotwise.replay.report.source_costs import SourceCost, effects
 from slotwise.replay.report.study import Fidelity, Study
 from slotwise.replay.report.waits import WaitStats
 
@@ -100,11 +101,33 @@ def slots_finding(study: Study, by_slots: dict[int, list[WaitStats]]) -> str:
     )
 
 
+def rules_of(cost: SourceCost) -> str:
+    limit = f"{cost.concurrent:,} at a time" if cost.concurrent else ""
+    return ", ".join(filter(None, (limit, "closures" * cost.has_closures))) or "no limit"
+
+
+def sources_finding(study: Study) -> str:
+    """Gives the cost of all sources together, as one may hide that of another that shares work."""
+    if not study.ruling:
+        return "No source's limit or closure applies to any row, so they change nothing here."
+    after, before = effects(study, study.candidate, study.ruling)
+    whose = min(study.ruling) if len(study.ruling) == 1 else f"{len(study.ruling):,} sources"
+    own = _describe_change(before.own.mean_wait_s, after.own.mean_wait_s)
+    own = f"the mean wait of that work {own}" if after.own.started else "none of that work starts"
+    text = f"With {study.candidate.policy} and the rules for work on {whose}, {own}"
+    if after.rest.started:
+        rest = _describe_change(before.rest.mean_wait_s, after.rest.mean_wait_s)
+        text += f". The mean wait of other work {rest}"
+    cancelled = [it.own.cancelled + it.rest.cancelled for it in (after, before)]
+    return text + _cancelled_clause(cancelled[0] - cancelled[1], "and", "more job")
+
+
 def fidelity_finding(fidelity: Fidelity, slots: int) -> str:
+    rules = " without the sources' rules" if fidelity.is_without_sources else ""
     sentence = (
         f"The real mean wait was {format_duration(fidelity.real.mean_wait_s)}. The closest replay, "
-        f"{fidelity.policy}, gives {format_duration(fidelity.replayed.mean_wait_s)}, and has "
-        f"{fidelity.close_share:.0%} of the waits right to within a minute or a tenth."
+        f"{fidelity.policy}{rules}, gives {format_duration(fidelity.replayed.mean_wait_s)}, and "
+        f"has {fidelity.close_share:.0%} of the waits right to within a minute or a tenth."
     )
     if fidelity.most_at_once != slots:
         sentence += (

@@ -14,6 +14,7 @@ from slotwise.plurals import pluralize
 from slotwise.replay.history.model import History
 from slotwise.replay.report import charts, findings
 from slotwise.replay.report.charts import Series
+from slotwise.replay.report.source_costs import source_costs
 from slotwise.replay.report.study import Study
 from slotwise.replay.report.waits import WaitStats, waits_by
 
@@ -46,6 +47,7 @@ def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) 
         first_day=datetime.fromtimestamp(min(arrivals), zone).date(),
         last_day=datetime.fromtimestamp(max(arrivals), zone).date(),
         has_limits=limits != Limits(reset_zone=limits.reset_zone),
+        source_costs=source_costs(study, study.candidate),
         by_hour=by_hour,
         hour_chart=_hour_chart(study, by_hour, zone),
         sites=sites[:_MAX_OPEN_SITES],

@@ -14,15 +14,24 @@ from slotwise.replay.jobs import HistoryJob, ReplayOutcome
 from slotwise.spreadsheet import escape_formula
 
 COLUMNS = ("site", "task", "submitted_at", "started_at", "ended_at", "status", "reason")
+SOURCE_COLUMNS = ("sources", *(f"{name}_without_rules" for name in COLUMNS[3:]))
 
 _PositionedRow = tuple[int, list[str | None]]  # the number of jobs before a row, and the row
 
 
-def write_runs(file: TextIO, history: History, outcomes: Sequence[ReplayOutcome]) -> None:
+def write_runs(
+    file: TextIO,
+    history: History,
+    outcomes: Sequence[ReplayOutcome],
+    without_rules: Sequence[ReplayOutcome] = (),
+) -> None:
+    """If the set-up has sources, `without_rules` are the outcomes with no limit or closure."""
+    columns = COLUMNS + SOURCE_COLUMNS if without_rules else COLUMNS
     writer = csv.writer(file)
-    writer.writerow(COLUMNS)
-    rows = heapq.merge(_left_out(history), _replayed(history.jobs, outcomes), key=itemgetter(0))
-    writer.writerows(row for _, row in rows)
+    writer.writerow(columns)
+    replayed = _replayed(history.jobs, outcomes, without_rules)
+    rows = heapq.merge(_left_out(history), replayed, key=itemgetter(0))
+    writer.writerows(row + [""] * (len(columns) - len(row)) for _, row in rows)
 
 
 def _left_out(history: History) -> Iterator[_PositionedRow]:
@@ -32,14 +41,20 @@ def _left_out(history: History) -> Iterator[_PositionedRow]:
 
 
 def _replayed(
-    jobs: Sequence[HistoryJob], outcomes: Sequence[ReplayOutcome]
+    jobs: Sequence[HistoryJob],
+    outcomes: Sequence[ReplayOutcome],
+    without_rules: Sequence[ReplayOutcome],
 ) -> Iterator[_PositionedRow]:
     for jobs_before, (job, it) in enumerate(zip(jobs, outcomes, strict=True)):
-        times = map(_iso, (job.submitted_at, it.started_at, it.ended_at))
-        yield (
-            jobs_before,
-            [escape_formula(job.site), escape_formula(job.title), *times, it.status, it.reason],
-        )
+        names = escape_formula(job.site), escape_formula(job.title)
+        row = [*names, _iso(job.submitted_at), *_cells(it)]
+        if without_rules:
+            row += [escape_formula(" ".join(job.sources)), *_cells(without_rules[jobs_before])]
+        yield jobs_before, row
+
+
+def _cells(outcome: ReplayOutcome) -> list[str | None]:
+    return [_iso(outcome.started_at), _iso(outcome.ended_at), outcome.status, outcome.reason]
 
 
 def _iso(instant: Instant | None) -> str:

@@ -1,13 +1,13 @@
 """Replays one history under several policies and numbers of slots, and compares the results."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
 from slotwise.core.model.clock import MINUTE
-from slotwise.core.model.setup import Environment, Policy
+from slotwise.core.model.setup import Environment, Policy, Source
 from slotwise.replay.jobs import HistoryJob, ReplayOutcome
 from slotwise.replay.replayer import simulate
 from slotwise.replay.report.waits import WaitStats, waits_by, waits_of
@@ -29,6 +29,7 @@ class ReplayResult:
     slots: int
     outcomes: list[ReplayOutcome]
     waits: WaitStats
+    lifted: frozenset[str]  # the sources whose limits and closures it leaves out
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +72,7 @@ class Fidelity:
     replayed: WaitStats
     close_share: float  # the share of waits that are right to within a minute or a tenth
     most_at_once: int  # how many jobs really ran side by side
+    is_without_sources: bool  # the history seems to be from before their rules were set
 
 
 class Study:
@@ -85,11 +87,20 @@ class Study:
         environment: Environment,
         policies: Sequence[Policy],
         *,
+        sources: Iterable[Source] = (),
         expiry: bool = True,
         progress: Progress = lambda label, done: None,
     ) -> None:
         self.jobs, self.environment, self.expiry = jobs, environment, expiry
+        self.sources = {it.name: it for it in sources}
+        # The sources that can make a difference.
+        self.ruling = frozenset(
+            name
+            for name in {name for job in jobs for name in job.sources}
+            if self.sources[name].concurrent or self.sources[name].closed
+        )
         self._progress = progress
+        self._without_rules: dict[tuple[Policy, frozenset[str]], ReplayResult] = {}
         self.replays = [self._replay(it, environment.slots) for it in dict.fromkeys(policies)]
         ranked = sorted(self.replays, key=lambda replay: list(Policy).index(replay.policy))
         self.baseline, self.candidate = ranked[0], ranked[-1]
@@ -98,17 +109,30 @@ class Study:
     def compared(self) -> list[ReplayResult]:
         return [self.baseline, self.candidate][: len(self.replays)]
 
-    def _replay(self, policy: Policy, slots: int) -> ReplayResult:
+    def without_rules(self, replay: ReplayResult, sources: Collection[str]) -> ReplayResult:
+        """The same replay, without the limits and closures of these sources."""
+        if not (lifted := self.ruling.intersection(sources)):
+            return replay
+        key = replay.policy, lifted
+        if key not in self._without_rules:
+            self._without_rules[key] = self._replay(replay.policy, replay.slots, lifted)
+        return self._without_rules[key]
+
+    def _replay(
+        self, policy: Policy, slots: int, lifted: frozenset[str] = frozenset()
+    ) -> ReplayResult:
         label = f"{policy} (slots: {slots:,})"
+        if lifted:
+            label = f"{policy} without {min(lifted) if len(lifted) == 1 else 'sources'}"
         outcomes = simulate(
             self.jobs,
             replace(self.environment, policy=policy, slots=slots),
+            sources=[self.sources[name] for name in sorted(self.ruling - lifted)],
             expiry=self.expiry,
             progress=lambda done: self._progress(label, done),
         )
-        return ReplayResult(
-            policy, slots, outcomes, waits_of(zip(self.jobs, outcomes, strict=True))
-        )
+        waits = waits_of(zip(self.jobs, outcomes, strict=True))
+        return ReplayResult(policy, slots, outcomes, waits, lifted)
 
     def by_slots(self) -> dict[int, list[WaitStats]]:
         """Returns each compared policy's waits, from somewhat fewer slots to twice as many."""
@@ -168,17 +192,20 @@ class Study:
         fifo = self.baseline
         if fifo.policy is not Policy.FIFO:
             fifo = self._replay(Policy.FIFO, self.environment.slots)
-        closest = max([fifo, *self.replays], key=close_share)
+        before_sources = (self.without_rules(it, self.ruling) for it in (fifo, self.candidate))
+        closest = max([fifo, *self.replays, *before_sources], key=close_share)
         return Fidelity(
             closest.policy,
             WaitStats.from_waits(real_s.values()),
             waits_of((self.jobs[row], closest.outcomes[row]) for row in starts),
             close_share(closest),
-            _peak_concurrency([(at, self.jobs[row].duration_s) for row, at in starts.items()]),
+            peak_concurrency([(at, self.jobs[row].duration_s) for row, at in starts.items()]),
+            bool(closest.lifted),
         )
 
 
-def _peak_concurrency(spans: list[tuple[float, float]]) -> int:
+def peak_concurrency(spans: list[tuple[float, float]]) -> int:
+    """The most jobs that ran at once, given each one's start and duration."""
     edges = [(at, 1) for at, _ in spans] + [(round(at + took_s, 3), -1) for at, took_s in spans]
     ordered = sorted((round(at, 3), step) for at, step in edges)
-    return max(1, *accumulate(step for _, step in ordered))
+    return max(1, *accumulate(step for _, step in ordered)) if spans else 0
