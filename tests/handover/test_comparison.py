@@ -1,6 +1,7 @@
 """Comparisons on the stand-in, which has two backgrounders. Its clock starts on a Monday."""
 
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -8,11 +9,15 @@ from slotwise.config.keys import Key
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.refusals import Conflict
 from slotwise.handover import job_history
+from slotwise.handover.import_file import prepare_import
+from slotwise.handover.report import ImportOptions
+from slotwise.replay.history.reader import read_history
 from slotwise.services.backend import Backend
 from slotwise.services.handover.comparing import CompareOptions, make_comparison
 from slotwise.standin import Fault, Plan
 from slotwise.standin.timetable import FlowTask, LinkedTask, Subscription
 from tests.support.rig import at
+from tests.support.stored_connections import connect
 
 
 @pytest.fixture
@@ -430,3 +435,55 @@ def test_too_many_jobs_are_refused(bench, monkeypatch):
     live(bench, days=2)
     with pytest.raises(Conflict, match="Compare fewer"):
         compare(bench)
+
+
+def on_erp(bench, *names, **keys):
+    bench.edit(Key("source", "erp"), {"hosts": ["ora1.example.com"], **keys})
+    connect(bench.rig, [f"finance/{name}" for name in names])
+
+
+@pytest.mark.parametrize(
+    ("rule", "worst"),
+    [({"concurrent": 1}, 20), ({"closed": {"daily": "04:00", "for": "2h", "timezone": "UTC"}}, 70)],
+)
+def test_a_sources_rules_hold_the_tasks_that_connect_to_it(bench, rule, worst):
+    three_at_five(bench)
+    on_erp(bench, *"ABC", **rule)
+    live(bench, days=2)
+    found = compare(bench)
+    assert (found.waits.slotwise.worst_s, found.gaps) == (worst * MINUTE, [])
+
+
+def test_a_job_that_stays_tableaus_takes_a_place_in_its_source(bench):
+    first, *_ = three_at_five(bench)
+    on_erp(bench, *"AB", concurrent=1)
+    change(bench, "environment", "prod", slots=4)
+    live(bench, until="04:55")
+    bench.tableau.submit(first.content, Plan(20 * MINUTE), priority=0, run_now=True)
+    live(bench, days=0.5)
+    found = compare(bench)
+    assert found.waits.slotwise.worst_s == 25 * MINUTE
+    assert found.gaps[0].startswith("The connections of 1 task have not been read")
+
+
+def test_a_night_of_failures_leaves_no_source_down(bench):
+    tasks = three_at_five(bench)
+    on_erp(bench, *"ABC", concurrent=2)
+    for error in (None, "ORA-12541", None):
+        for task in tasks:
+            task.content.plan = Plan(10 * MINUTE, error=error)
+        live(bench, days=1)
+    waits = compare(bench).waits
+    assert (waits.firings, waits.not_run, waits.slotwise) == (9, {}, waits.tableau)
+
+
+def test_a_later_import_gives_replay_the_hosts_of_each_job(bench):
+    three_at_five(bench)
+    on_erp(bench, *"AB")
+    live(bench, days=1)
+    hosts_of = partial(bench.rig.board().source_map.hosts_of_job, "prod")
+    given = bench.deployment(), bench.imported_work(), ImportOptions(timezone="UTC"), bench.now
+    history = prepare_import(*given, lambda _text: None, hosts_of).report.history
+    jobs = read_history(history.encode()).jobs
+    ora1 = "oracle://ora1.example.com:1521"
+    assert {job.title: job.hosts_cell for job in jobs} == {"A": ora1, "B": ora1, "C": ""}

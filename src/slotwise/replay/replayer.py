@@ -72,22 +72,19 @@ class _Replayer:
     def step(self) -> None:
         """Go to the next instant at which anything happens, and make a pass."""
         board, queue, ends = self._board, self._queue, self._ends
-        next_of_jobs = min(ends[0][0], self._arrivals[-1][0])
-        at = min(next_of_jobs, queue.next_at())
-        if self._closing:
-            at = self._follow_closures(at, next_of_jobs)
-        board.now = max(at, board.now)
+        at = min(ends[0][0], self._arrivals[-1][0], queue.next_at())
+        board.now = max(self._follow_closures(at) if self._closing else at, board.now)
         if board.now == NEVER:
             raise ValueError("some jobs can never start: there is no slot that they may take")
         while ends[0][0] <= board.now:
             self._finish(queue.running[heapq.heappop(ends)[1]])
         scheduler.make_pass(board, self._add_runs, self._start, self._obey)
 
-    def _follow_closures(self, at: Instant, next_of_jobs: Instant) -> Instant:
+    def _follow_closures(self, at: Instant) -> Instant:
         """Closures matter only to waiting runs, and recur for ever even if none can start."""
         if any(map(self._queue.waiting_by_source.get, self._closing)):
             at = min(at, self._board.alarms.next_at())
-        if next_of_jobs != NEVER:
+        if (next_of_jobs := min(self._ends[0][0], self._arrivals[-1][0])) != NEVER:
             self._busy_until = next_of_jobs
         return at if at < self._busy_until + _LONGEST_STANDSTILL_S else NEVER
 

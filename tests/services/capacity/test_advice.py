@@ -17,6 +17,7 @@ from slotwise.services.access import Caller, Role
 from slotwise.services.backend import Backend
 from slotwise.services.capacity import advice
 from tests.support.rig import Rig, extract, tableau
+from tests.support.stored_connections import connect
 
 ADMIN = Caller("root", is_admin=True)
 MANAGER = Caller("max", roles={"fin": Role.MANAGER})
@@ -36,11 +37,13 @@ class Estate:
         for number in range(count):
             self.tasks[f"{site}/t{number:02}"] = extract(**{"schedule": "night", **keys})
 
-    def set(self, slots=8, fin=None, serial=False, **keys):
+    def set(self, slots=8, fin=None, serial=False, sources=None, **keys):
         limits = {"default": "none", "sites": {"fin": fin or {}}}
         prod = tableau(slots, limits=limits, poll_every="10m", **keys)
         schedules = {"night": {"daily": "01:00", "serial": serial}, "noon": {"daily": "12:00"}}
-        self.rig.apply(self.tasks, chains=self.chains, schedules=schedules, prod=prod)
+        self.rig.apply(
+            self.tasks, chains=self.chains, schedules=schedules, prod=prod, sources=sources or {}
+        )
 
     def play(self, days=1, during=lambda: None):
         """Return the runs of these days. `during` is called just before each night's work."""
@@ -361,3 +364,44 @@ def test_a_request_does_not_wait_for_slow_replays_and_each_is_made_once(estate, 
     assert len(estate.advice()) == 1
     replays = len(made)
     assert estate.advice(MANAGER) and estate.advice(site="fin") and len(made) == replays
+
+
+def on_erp(estate, slots, **keys):
+    estate.set(slots, sources={"erp": {"hosts": ["ora1.example.com"], **keys}})
+
+
+def test_slots_are_advised_only_as_far_as_a_source_lets_them_help(estate):
+    estate.add("fin", 14)
+    on_erp(estate, 2, concurrent=2)
+    connect(estate.rig, estate.tasks)
+    before = estate.play()
+    assert estate.advice() == []
+    on_erp(estate, 2, concurrent=3)
+    [found] = estate.advice()
+    assert changes(found) == [("slots", 2, 3)]
+    on_erp(estate, 3, concurrent=3)
+    assert_waits_as_said(found, before, estate.play())
+
+
+def test_slots_are_not_advised_for_a_wait_that_a_new_closure_would_cause(estate):
+    estate.add("fin", 14)
+    on_erp(estate, 2)
+    connect(estate.rig, estate.tasks)
+    estate.play()
+    assert estate.advice()
+    on_erp(estate, 2, closed={"daily": "00:30", "for": "5h"})
+    assert estate.advice() == []
+
+
+def test_a_replayed_outage_of_a_source_has_the_runs_that_it_really_had(estate):
+    def fail_for_a_while():
+        for name in list(estate.tasks)[:5]:
+            estate.world.outcomes[name] = [JobState.FAILED]
+
+    estate.add("fin", 14)
+    on_erp(estate, 1)
+    connect(estate.rig, estate.tasks)
+    runs = estate.play() + estate.play(during=fail_for_a_while) + estate.play()
+    assert any(run.retry_of for run in runs)
+    _, [remedy], _ = estate.backend.advice.latest(lambda _group: True, 600)
+    assert remedy.before.started == sum(run.started_at is not None for run in runs)

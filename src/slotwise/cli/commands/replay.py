@@ -219,10 +219,15 @@ def _environment_from_file(config: list[Path], name: str | None) -> _Target:
 
 def _sources_and_tasks(documents: "Documents") -> Setup:
     """The files may be only a part of the set-up, so a task's environment may be missing."""
-    from slotwise.config.keys import Key
+    from slotwise.config.keys import SETTINGS, Key
     from slotwise.config.resolve import resolve_changed
 
     sources = [key for key in documents if key.section == "source"]
+    settings = documents.get(SETTINGS, {})
+    for key in sources:
+        if any("timezone" not in it | settings for it in documents[key].get("closed", ())):
+            hint = "Add one at the top of the file, such as `timezone: Europe/Berlin`."
+            raise CommandError(f"A closure of {key.name} needs a time zone. {hint}")
     tasks = (
         key
         for key, body in documents.items()

@@ -1,0 +1,24 @@
+"""Stores connections as if they had been read from Tableau."""
+
+from slotwise.config.sources import host
+from slotwise.core.lifecycle.source_use import learn_connections
+from slotwise.core.model.hosts import Connections
+from slotwise.store.stored_state import save_changes
+
+
+def connect(rig, names, address="oracle://ora1.example.com:1521"):
+    board = rig.board()
+    found = {
+        task.name: Connections(
+            (host(address),),
+            task.target,
+            task.content_id or task.target,
+            task.target.rpartition("/")[2],
+            rig.now,
+        )
+        for task in map(board.setup.tasks.get, names)
+    }
+    learn_connections(board, found)
+    with rig.database.write() as transaction:
+        save_changes(transaction, board.take_changes())
+    rig.restart()
