@@ -28,6 +28,8 @@ class SourceMap:
         return tuple(sorted(named | self.of_hosts(self.hosts_of(task))))
 
     def hosts_of(self, task: Task) -> tuple[Host, ...]:
+        if task.name not in self._setup.tasks:
+            return self._hosts_of_all(self._by_target.get(task.target or "", ()))
         connections = self._connections_of(task.name) if task.target else None
         return connections.hosts if connections else ()
 
@@ -40,7 +42,14 @@ class SourceMap:
         }
 
     def of_job(self, environment: str, site: str, job: RemoteJob) -> set[str]:
-        """The sources of the tasks on an external job's content.
+        tasks = self.tasks_of_job(environment, site, job)
+        return {name for task in tasks for name in self.of_task(task)}
+
+    def hosts_of_job(self, environment: str, site: str, job: RemoteJob) -> tuple[Host, ...]:
+        return self._hosts_of_all(self.tasks_of_job(environment, site, job))
+
+    def tasks_of_job(self, environment: str, site: str, job: RemoteJob) -> list[Task]:
+        """The tasks on an external job's content.
 
         Until its content's id is known, the job may be on any content that has its title.
         """
@@ -48,7 +57,10 @@ class SourceMap:
         if job.content_id:
             unread = [it for it in tasks if self._content_id(it) is None]
             tasks = [*self._by_content_id.get((environment, job.content_id), ()), *unread]
-        return {name for task in tasks for name in self.of_task(task)}
+        return tasks
+
+    def _hosts_of_all(self, tasks: Iterable[Task]) -> tuple[Host, ...]:
+        return tuple(dict.fromkeys(host for task in tasks for host in self.hosts_of(task)))
 
     def _content_id(self, task: Task) -> str | None:
         connections = self._connections_of(task.name)

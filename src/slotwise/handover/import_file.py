@@ -9,7 +9,7 @@ from slotwise.core.model.clock import DAY, Instant
 from slotwise.core.model.refusals import NotFound
 from slotwise.handover import times
 from slotwise.handover.deployment import TableauDeployment
-from slotwise.handover.history import DurationSample, HistoryCollector
+from slotwise.handover.history import DurationSample, HistoryCollector, HostsOfJob
 from slotwise.handover.imported_work import ImportedWork
 from slotwise.handover.importer import Choices, Importer
 from slotwise.handover.merging import describe_conflicts
@@ -46,6 +46,7 @@ def prepare_import(
     options: ImportOptions,
     clock: Callable[[], Instant],
     progress: Progress,
+    hosts_of: HostsOfJob = lambda _site, _job: (),
 ) -> PreparedImport:
     _check_sites(deployment, options.sites)
     survey = survey_tableau(deployment, progress, options.sites)
@@ -83,7 +84,7 @@ def prepare_import(
         starts_firing=starts_firing,
         notes=sorted(notes, key=lambda note: list(Level).index(note.level)),
         firings=importer.schedules.firings,
-        history=history.as_csv(),
+        history=history.as_csv(hosts_of),
         jobs=history.count,
     )
     return PreparedImport(report, reconciler.records(), history.durations(), survey)

@@ -110,9 +110,13 @@ class SourceLimit(Constraint):
         sources = filter(None, map(self.board.setup.sources.get, run.sources))
         return {it.name: it.concurrent for it in sources if it.concurrent is not None}
 
-    @staticmethod
-    def _reservation(run: Run, queue: EnvironmentQueue, limits: dict[str, int]) -> Reservation:
-        environment, priority = queue.environment.name, queue.priority_of(run)
+    def _reservation(
+        self, run: Run, queue: EnvironmentQueue, limits: dict[str, int]
+    ) -> Reservation:
+        """A run keeps the priority that it reserved with, which is what others go by."""
+        held = (it for source in limits for it in self.board.source_state(source).reservations)
+        own = (it.priority for it in held if it.run.run_id == run.id)
+        environment, priority = queue.environment.name, next(own, queue.priority_of(run))
         return Reservation(run.ref, environment, len(limits) > 1, priority, run.arrived_at)
 
 

@@ -19,6 +19,8 @@ class PastJob:
     ended_at: Instant | None
     tasks: frozenset[str]  # the imported tasks that do its work; several may share one content
     is_matched: bool  # if not, `tasks` are only those that it may have been for
+    title: str = ""
+    content_id: str | None = None  # if the job was looked up
 
 
 @dataclass(slots=True)

@@ -240,12 +240,16 @@ class EnvironmentQueue:
         """The best run that nothing blocks. Each blocked run on the way blocks its whole group."""
         while run := ranked.first():
             if blocker := self._check(Stage.SITE, run):
+                if (group := ranked.group_of(run)).site is None:
+                    ranked.add(run, group._replace(site=run.site))
                 ranked.block(run, blocker.key)
             elif blocker := self._check(Stage.RUN, run):
                 self._constraints.on_blocked(run, blocker, self)
                 group = ranked.group_of(run)
                 if blocker.key not in group.blocked_on:  # the rest of its group may be free to go
-                    ranked.add(run, group._replace(blocked_on=group.blocked_on | {blocker.key}))
+                    # Sites share the group, or each place that came free would be offered to all.
+                    blocked_on = group.blocked_on | {blocker.key}
+                    ranked.add(run, group._replace(site=None, blocked_on=blocked_on))
                 ranked.block(run, blocker.key)
             else:
                 return run

@@ -17,7 +17,7 @@ from slotwise.core.queue.order import Rank
 
 
 class GroupKey(NamedTuple):
-    site: str
+    site: str | None  # None: several sites' runs, which only `blocked_on` has stopped
     kind: Kind
     blocked_on: frozenset[BlockerKey] = frozenset()  # what has blocked each of its runs before
     only: int | None = None  # a run that has a group to itself

@@ -1,5 +1,6 @@
 """Importing Tableau's schedules and tasks."""
 
+from functools import partial
 from typing import NamedTuple
 
 from slotwise.config.errors import ConfigError
@@ -85,8 +86,9 @@ def start_import(
 
     def work(progress: Progress) -> Report:
         imported_work, began_at = load_imported_work(backend, environment), database.now()
+        hosts_of = partial(backend.snapshots.latest().board.source_map.hosts_of_job, environment)
         report, records, durations, survey = prepare_import(
-            deployment, imported_work, options, database.now, progress
+            deployment, imported_work, options, database.now, progress, hosts_of
         )
         with database.write() as transaction:
             import_records.save_records(transaction, records)

@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from slotwise.core.board import Board
+from slotwise.core.model.runs import Run
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -26,12 +28,18 @@ _COLUMNS = (
 
 def export_runs(backend: Backend, caller: Caller, wanted: RunFilter) -> Iterator[str]:
     """Yield the file in parts, newest run first. No connection is held between parts."""
-    yield _heading(_COLUMNS)
+    board = backend.snapshots.latest().board if access.may_administer(caller) else None
+    columns = (*_COLUMNS, "hosts") if board else _COLUMNS
+    yield _heading(columns)
     while True:
         with backend.database.read() as connection:
             runs = find_runs(connection, wanted, access.run_visibility(caller), BATCH)
         views = (view.model_dump(mode="json") for view in run_views(backend, caller, runs))
-        yield _lines((view[name] for name in _COLUMNS) for view in views)
+        if board:
+            views = (
+                it | {"hosts": _hosts(board, run)} for it, run in zip(views, runs, strict=True)
+            )
+        yield _lines((view[name] for name in columns) for view in views)
         if len(runs) < BATCH:
             return
         wanted = replace(wanted, before_id=runs[-1].id)
@@ -45,6 +53,12 @@ def export_external_jobs(backend: Backend, caller: Caller, wanted: ExternalFilte
         if page.next_before is None:
             return
         wanted = replace(wanted, before=external_jobs.read_cursor(page.next_before))
+
+
+def _hosts(board: Board, run: Run) -> str:
+    """What the run's content connects to today, by which `replay` finds its sources."""
+    task = board.task_of(run)
+    return " ".join(map(str, board.source_map.hosts_of(task))) if task else ""
 
 
 def _heading(columns: Iterable[str]) -> str:
