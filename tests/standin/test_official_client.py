@@ -4,7 +4,7 @@ import pytest
 import tableauserverclient as tsc
 from tableauserverclient.server.endpoint.exceptions import JobCancelledException, JobFailedException
 
-from slotwise.standin import Plan, StandIn, Status
+from slotwise.standin import Connection, Plan, StandIn, Status
 from tests.standin.official_client import sign_in
 
 
@@ -100,3 +100,18 @@ def test_it_runs_follows_and_cancels_flows(tableau, finance, server):
     server.flows.refresh(flow)
     server.flow_runs.cancel(server.flow_runs.get()[-1].id)
     assert tableau.jobs()[-1].status is Status.CANCELLED
+
+
+def test_it_reads_the_connections_of_each_type_of_content(finance, server):
+    given = [Connection("oracle", "ORA1", 1522, "scott"), Connection("excel-direct")]
+    for add, endpoint in (
+        (finance.add_datasource, server.datasources),
+        (finance.add_workbook, server.workbooks),
+        (finance.add_flow, server.flows),
+    ):
+        item = endpoint.get_by_id(add("Finance/Orders", connections=given).id)
+        endpoint.populate_connections(item)
+        assert [
+            (it.connection_type, it.server_address, it.server_port, it.username or "")
+            for it in item.connections
+        ] == [("oracle", "ORA1", "1522", "scott"), ("excel-direct", "", None, "")]

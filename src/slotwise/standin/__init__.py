@@ -9,7 +9,16 @@ It is written from Tableau's documentation and client code, and knows nothing of
 """
 
 from slotwise.standin.backgrounders import Job, Status
-from slotwise.standin.estate import ConnectedApp, Content, Plan, Project, Site, Token, User
+from slotwise.standin.estate import (
+    ConnectedApp,
+    Connection,
+    Content,
+    Plan,
+    Project,
+    Site,
+    Token,
+    User,
+)
 from slotwise.standin.faults import Fault
 from slotwise.standin.switches import Switches
 from slotwise.standin.tableau import StandIn
@@ -18,6 +27,7 @@ from slotwise.standin.wire import ApiRequest
 __all__ = [
     "ApiRequest",
     "ConnectedApp",
+    "Connection",
     "Content",
     "Fault",
     "Job",

@@ -105,6 +105,8 @@ class Backgrounders:
         else:
             job.status = Status.SUCCESS if job.plan.error is None else Status.FAILED
             job.content.last_run_s = job.plan.duration_s
+            if job.status is Status.SUCCESS:
+                job.content.refreshed_at = job.ended_at
 
     def _fill(self, now: float) -> bool:
         """Give work to idle backgrounders, and say whether any took some."""

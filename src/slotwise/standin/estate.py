@@ -84,6 +84,15 @@ class Parameter:
     id: str = field(default_factory=new_id)
 
 
+@dataclass(frozen=True, slots=True)
+class Connection:
+    type: str  # the connector's class, such as `oracle`, `sqlserver` or `excel-direct`
+    address: str = ""
+    port: int | None = None
+    user: str = ""
+    id: str = field(default_factory=new_id)
+
+
 @dataclass(eq=False, slots=True)
 class Content:
     """A data source, workbook or flow."""
@@ -99,8 +108,11 @@ class Content:
     bridge: bool = False
     outputs: dict[str, str] = field(default_factory=dict)  # names by id
     parameters: list[Parameter] = field(default_factory=list)
+    connections: list[Connection] = field(default_factory=list)
     last_run_s: float = 0.0
     created_at: float | None = None
+    republished_at: float | None = None
+    refreshed_at: float | None = None
     id: str = field(default_factory=new_id)
 
 
@@ -126,14 +138,24 @@ class Site:
     id: str = field(default_factory=new_id)
 
     def add_datasource(
-        self, path: Path, plan: Plan | None = None, *, owner: User | None = None
+        self,
+        path: Path,
+        plan: Plan | None = None,
+        *,
+        owner: User | None = None,
+        connections: Iterable[Connection] = (),
     ) -> Content:
-        return self._publish("datasource", path, plan, owner)
+        return self._publish("datasource", path, plan, owner, connections)
 
     def add_workbook(
-        self, path: Path, plan: Plan | None = None, *, owner: User | None = None
+        self,
+        path: Path,
+        plan: Plan | None = None,
+        *,
+        owner: User | None = None,
+        connections: Iterable[Connection] = (),
     ) -> Content:
-        return self._publish("workbook", path, plan, owner)
+        return self._publish("workbook", path, plan, owner, connections)
 
     def add_flow(
         self,
@@ -141,11 +163,12 @@ class Site:
         plan: Plan | None = None,
         *,
         owner: User | None = None,
+        connections: Iterable[Connection] = (),
         outputs: Iterable[str] = ("Output",),
         parameters: Iterable[str] = (),
         required_parameters: Iterable[str] = (),
     ) -> Content:
-        flow = self._publish("flow", path, plan, owner)
+        flow = self._publish("flow", path, plan, owner, connections)
         flow.outputs = {new_id(): name for name in outputs}
         flow.parameters = [Parameter(name) for name in parameters]
         flow.parameters += [Parameter(name, required=True) for name in required_parameters]
@@ -173,11 +196,17 @@ class Site:
         }
 
     def _publish(
-        self, type: ContentType, path: Path, plan: Plan | None, owner: User | None
+        self,
+        type: ContentType,
+        path: Path,
+        plan: Plan | None,
+        owner: User | None,
+        connections: Iterable[Connection],
     ) -> Content:
         *projects, name = _parts(path)
         project = self.project(projects or ["Default"])
         content = Content(type, name, self, project, owner or self.owner, plan or Plan())
+        content.connections = list(connections)
         self.content[content.id] = content
         return content
 

@@ -65,6 +65,12 @@ class Switches:
     not_found_subcodes: bool = True
     not_found_code: int | None = None  # in place of a 404, for content and tasks
 
+    # Connections
+    connections_need_admin: bool = False
+    connections_have_scope: bool = True  # that of reading the content; false: none covers them
+    connection_ports: bool = True  # false: `serverPort` is left out
+    refresh_stamps_content: bool = True  # it moves `updatedAt`, as publishing does
+
     # Lists
     phantom_rows: int = 0  # counted in `totalAvailable`, but never sent
     dropped_rows: int = 0  # real rows that are missing from the end of each list

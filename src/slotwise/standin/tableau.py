@@ -10,7 +10,7 @@ from typing import Self
 
 from slotwise.standin import api
 from slotwise.standin.backgrounders import Backgrounders, Job
-from slotwise.standin.estate import ConnectedApp, Content, Plan, Site, Token, User
+from slotwise.standin.estate import ConnectedApp, Connection, Content, Plan, Site, Token, User
 from slotwise.standin.faults import Fault
 from slotwise.standin.server import LoopbackServer
 from slotwise.standin.state import Session, StandInState
@@ -102,6 +102,11 @@ class StandIn:
         with self._changed:
             self._state.tokens.append(token)
         return token
+
+    def republish(self, content: Content, connections: Iterable[Connection]) -> None:
+        """Publish over the content, which keeps its id."""
+        with self._changed:
+            content.connections, content.republished_at = list(connections), self._advance()
 
     def sessions(self) -> list[Session]:
         """Return the sessions that have not been ended or signed out."""

@@ -4,7 +4,17 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from slotwise.standin.api import auth, content, flow_runs, jobs, people, schedules, starting, views
+from slotwise.standin.api import (
+    auth,
+    connections,
+    content,
+    flow_runs,
+    jobs,
+    people,
+    schedules,
+    starting,
+    views,
+)
 from slotwise.standin.api.calls import ApiCall, Route
 from slotwise.standin.api.limits import throttle
 from slotwise.standin.state import StandInState
@@ -15,6 +25,7 @@ _ROUTES = [
     *auth.ROUTES,
     *flow_runs.ROUTES,
     *content.ROUTES,
+    *connections.ROUTES,
     *starting.ROUTES,
     *jobs.ROUTES,
     *people.ROUTES,

@@ -48,8 +48,17 @@ def _project(project: Project) -> Element:
 def _content(call: ApiCall, content: Content) -> Element:
     project = tag("project", id=content.project.id, name=content.project.name)
     owner = tag("owner", id=content.owner.id, name=content.owner.name)
-    created_at = call.timestamp(content.created_at)
-    return tag(content.type, project, owner, id=content.id, name=content.name, createdAt=created_at)
+    stamps = [content.republished_at or content.created_at]
+    stamps += [content.refreshed_at] if call.switches.refresh_stamps_content else []
+    return tag(
+        content.type,
+        project,
+        owner,
+        id=content.id,
+        name=content.name,
+        createdAt=call.timestamp(content.created_at),
+        updatedAt=call.timestamp(max(filter(None, stamps), default=None)),
+    )
 
 
 _EXTRACTS = "/sites/{site}/(?P<type>datasource|workbook)s"
