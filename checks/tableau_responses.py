@@ -1,7 +1,7 @@
 """Reads Tableau's own sample replies with our parsers, and compares what they give.
 
-FOLDER is a copy of the samples in `test/assets` of github.com/tableau/server-client-python.
-Every XML file in it must be in `EXPECTED` or in `IRRELEVANT`.
+The FOLDERs hold copies of the samples in `test/assets` of github.com/tableau/server-client-python.
+Every XML file in them must be in `EXPECTED` or in `IRRELEVANT`.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from slotwise.tableau import scheduled_work, users, wire
+from slotwise.tableau import connections, scheduled_work, users, wire
 
 Reader = Callable[[Element], Any]
 NOT_THE_API = "it is not a tsResponse"
@@ -48,6 +48,10 @@ def timing(schedule: scheduled_work.TableauSchedule | None) -> str | None:
 
 def read_timing(root: Element) -> str | None:
     return timing(scheduled_work.read_schedule(root))
+
+
+def read_hosts(root: Element) -> list[str]:
+    return [str(host) for host in connections.read_hosts(root)]
 
 
 SCHEDULE = fields(scheduled_work.read_schedule, "id active serial next_run_at")
@@ -165,6 +169,10 @@ EXPECTED: list[tuple[str, Reader, object]] = [
             ("90cbc49a", "952663f4", False),
         ],
     ),
+    # Files, the extract itself and Tableau's own address are left out.
+    ("datasource_populate_connections", read_hosts, ["sqlserver://database.com:1433"]),
+    ("flow_populate_connections", read_hosts, ["sqlserver://test.database.com:1433"]),
+    ("workbook_populate_connections", read_hosts, []),
     # What an import reads
     (
         "tasks_with_workbook_and_datasource",
@@ -228,6 +236,11 @@ EXPECTED: list[tuple[str, Reader, object]] = [
         ],
     ),
     (
+        "custom_view_get",
+        fields(scheduled_work.read_custom_views, "id view_id"),
+        [("d79634e1", "5241e88d"), ("fd252f73", "5b534f74")],
+    ),
+    (
         "user_get_all_fields",
         fields(users.read_users, "id name"),
         [("ee8bc9ca", "bob@example.com"), ("f6d72445", "alice@example.com")],
@@ -248,18 +261,23 @@ IRRELEVANT = {
         "linked_tasks_run_now",
         "schedule_batch_update_state",
         "schedule_get_extract_refresh_tasks",
+        "site_update",
+        "view_get_usage",
+        "virtual_connection_populate_connections",
+        "virtual_connection_populate_connections2",
+        "workbook_populate_views_usage",
     ),
 }
 
 
-def problems(folder: Path) -> Iterator[str]:
+def problems(folders: list[Path]) -> Iterator[str]:
+    paths = {path.stem: path for folder in folders for path in folder.glob("*.xml")}
     accounted = {name for name, _, _ in EXPECTED}.union(*IRRELEVANT.values())
-    for path in sorted(folder.glob("*.xml")):
-        if path.stem not in accounted:
-            yield f"{path.name} is neither read nor listed as irrelevant."
+    for name in sorted(paths.keys() - accounted):
+        yield f"{name}.xml is neither read nor listed as irrelevant."
     for name, read, expected in EXPECTED:
         try:
-            found = read(wire.parse((folder / f"{name}.xml").read_bytes()))
+            found = read(wire.parse(paths[name].read_bytes())) if name in paths else "no file"
         except (OSError, ValueError) as error:
             found = str(error)
         if found != expected:
@@ -268,8 +286,8 @@ def problems(folder: Path) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, metavar="FOLDER")
-    if found := list(problems(parser.parse_args().folder)):
+    parser.add_argument("folders", type=Path, nargs="+", metavar="FOLDER")
+    if found := list(problems(parser.parse_args().folders)):
         sys.exit("\n".join(found))
     print(f"{len({name for name, _, _ in EXPECTED})} samples read as expected.")
 

@@ -31,12 +31,12 @@ class RigOnTableau(Rig):
         self._folder, self._stack, self._spec = folder, stack, None
         self.tableau = stack.enter_context(StandIn(8, clock=lambda: self.now))
 
-    def set_up(self, tasks=None, **keys):
+    def set_up(self, tasks=None, sections=None, **keys):
         """Apply the tasks. A site is then polled every 15 s, and its ended jobs listed every 4m."""
         body = environment_body(self.tableau, self._folder, slots=8, poll_every="15s") | keys
         self._spec = TableauEnvironment.model_validate(body)
         self._connect()
-        self.apply(tasks or {}, prod=body)
+        self.apply(tasks or {}, prod=body, **(sections or {}))
 
     def crash(self, until):
         self._connect()

@@ -10,10 +10,11 @@ from typing import TypeAlias
 from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.core.model.jobs import JobStatus
 from slotwise.engine import calls, clock_offset
-from slotwise.engine.calls import RECORDING, BatchStarter, Call, CallResult, Verb
+from slotwise.engine.calls import BACKGROUND, RECORDING, BatchStarter, Call, CallResult, Verb
 from slotwise.executors.protocol import Adjustable, Executor, ExecutorError, JobReport
 from slotwise.store.db.database import Database
 
+BACKGROUND_LANE = "background"
 STARTS_TOGETHER = 8  # few, so that the engine stores their replies while the next are made
 LAST_CALLS_S = 1.0  # at the end of a term, for calls under way, before their executor is closed
 
@@ -75,7 +76,9 @@ class CallRunner:
     def make(self, to_make: Sequence[Call]) -> None:
         for call in to_make:
             if opened := self._open.get(call.environment):
-                key = (call.environment, opened.executor.lane(call.site))
+                in_background = call.verb in BACKGROUND
+                lane = BACKGROUND_LANE if in_background else opened.executor.lane(call.site)
+                key = (call.environment, lane)
                 if key not in self._lanes:
                     executor = opened.executor
                     starter = executor if isinstance(executor, BatchStarter) else None
@@ -89,6 +92,8 @@ class CallRunner:
 
     def _retire(self, name: str, *, is_last: bool = False) -> None:
         executor = self._open.pop(name).executor
+        if background := self._lanes.pop((name, BACKGROUND_LANE), None):
+            background.finish()  # not waited for, since the next executor's starts would wait too
         lanes = [self._lanes.pop(key) for key in list(self._lanes) if key[0] == name]
 
         earlier = self._closing.get(name)

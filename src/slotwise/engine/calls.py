@@ -13,6 +13,7 @@ from slotwise.core.model.setup import Task
 from slotwise.core.model.state import GivenUpStart
 from slotwise.executors.protocol import (
     Attempt,
+    ContentExecutor,
     Executor,
     ExecutorError,
     JobReport,
@@ -38,9 +39,13 @@ class Verb(Enum):
     CONSULT = auto()
     LIST_ENDED = auto()
     MATCH = auto()
+    READ_CONNECTIONS = auto()
+    IDENTIFY = auto()
 
 
 RECORDING = (Verb.LIST_ENDED, Verb.MATCH)  # no run waits for these
+# These have a thread of their own, and their failures say nothing about an outage.
+BACKGROUND = (Verb.READ_CONNECTIONS, Verb.IDENTIFY)
 
 
 class Question(NamedTuple):
@@ -60,7 +65,7 @@ class Call:
     ids: frozenset[str] = frozenset()  # jobs that `find` must ignore, or attempts to forget
     question: Question | None = None
     since: Instant = 0.0  # from when to list the jobs that have ended
-    jobs: tuple[RemoteJob, ...] = ()  # to match with `tasks`
+    jobs: tuple[RemoteJob, ...] = ()  # to identify, or to match with `tasks`
     tasks: tuple[Task, ...] = ()
 
 
@@ -118,7 +123,10 @@ class BatchStarter(Executor, Protocol):
 
 
 def make_call(call: Call, executor: Executor, may_send: Callable[[], bool]) -> CallResult:
-    return _probe_if_unanswered([_try(call, executor, may_send)], executor, may_send)[0]
+    result = _try(call, executor, may_send)
+    if call.verb in BACKGROUND:
+        return result
+    return _probe_if_unanswered([result], executor, may_send)[0]
 
 
 def start_together(
@@ -153,6 +161,8 @@ def _try(call: Call, executor: Executor, may_send: Callable[[], bool]) -> CallRe
             return CallResult(call, JobReport(), answer=_relay(call, call.question, executor))
         if call.verb in RECORDING:
             return CallResult(call, JobReport(), answer=_read_record(call, executor))
+        if call.verb in BACKGROUND:
+            return CallResult(call, JobReport(), answer=_read_content(call, executor))
         return CallResult(call, _make(call, executor, about_to_send) or JobReport())
     except Exception as error:
         return _failure(call, error, Unanswered if may_have_acted else Refused)
@@ -204,6 +214,14 @@ def _read_record(call: Call, executor: Executor) -> Any:
     if call.verb is Verb.MATCH:
         return executor.match(call.site or "", call.jobs, call.tasks)
     return executor.list_ended(call.site or "", call.since)
+
+
+def _read_content(call: Call, executor: Executor) -> Any:
+    if not isinstance(executor, ContentExecutor):
+        raise Refused(f"{call.environment} does not describe its content.")
+    if call.verb is Verb.IDENTIFY:
+        return executor.identify(call.site or "", call.jobs[0].id)
+    return executor.read_connections(call.tasks[0])
 
 
 def _make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> JobReport | None:

@@ -39,6 +39,8 @@ def from_machine(result: CallResult, behind_s: float) -> CallResult:
 
 
 def _shift_status(status: JobStatus, by_s: float) -> JobStatus:
+    if (content := status.content) and content.changed_at:
+        status = replace(status, content=replace(content, changed_at=content.changed_at + by_s))
     return replace(
         status,
         began_at=status.began_at and status.began_at + by_s,

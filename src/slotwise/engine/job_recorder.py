@@ -1,7 +1,6 @@
 """Records the external jobs that have ended, and has them teach the tasks whose work they did.
 
-Each site's list is read on from a stored mark, so a gap in the readings loses nothing. The calls
-take turns: an environment has one under way at most, and rests between them.
+Each site's list is read on from a stored mark, so a gap in the readings loses nothing.
 """
 
 import logging
@@ -9,7 +8,6 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from slotwise.core import cutovers
@@ -19,15 +17,14 @@ from slotwise.core.model.clock import DAY, MINUTE, NEVER, Instant
 from slotwise.core.model.jobs import JobOutcome, JobState
 from slotwise.core.model.setup import Kind, Task
 from slotwise.core.queue.environment_queue import EnvironmentQueue
-from slotwise.core.queue.timers import Timers
 from slotwise.engine.call_planner import CallPlanner
 from slotwise.engine.calls import RECORDING, Call, CallResult, Verb
+from slotwise.engine.turns import Turns
 from slotwise.executors.protocol import EndedListing, ExecutorError, Throttled
 from slotwise.store import ended_jobs as stored_jobs
 from slotwise.store.db.database import Database
 
 POLLS_PER_TURN = 2
-REST_PER_CALL = 4  # times as long as it took
 POLLS_AFTER_FAILURE = 60
 LONGEST_PAUSE_S = 15 * MINUTE
 MAX_UNMATCHED = 5000  # for each site; beyond that, the oldest teach nothing
@@ -64,11 +61,6 @@ class _Site:
             self.reread_at = now + min(now - self.read_until, DAY)
 
 
-class _Asked(NamedTuple):
-    call: Call
-    state: _Site
-
-
 class JobRecorder:
     def __init__(self, database: Database, board: Board, planner: CallPlanner) -> None:
         self._database = database
@@ -76,9 +68,8 @@ class JobRecorder:
         self._planner = planner
         # By queue, so that an environment that is deleted and made again begins afresh.
         self._sites: WeakKeyDictionary[EnvironmentQueue, dict[str, _Site]] = WeakKeyDictionary()
-        self._turns: Timers[str] = Timers()
-        self._rests_until: dict[str, Instant] = {}
-        self._out: dict[str, _Asked] = {}
+        self._turns = Turns(board, _turn_s)
+        self._asked_about: dict[str, _Site] = {}  # by environment
         for queue in board.queues.values():  # an earlier version claimed none
             attempts = (run.attempt for run in queue.running.values())
             ended_jobs.claim(board, queue, (it.job_id for it in attempts if it and not it.follows))
@@ -87,20 +78,16 @@ class JobRecorder:
         return self._turns.next_at()
 
     def calls(self) -> list[Call]:
-        for name in (due := list(self._turns.due(self._board.now))):
-            if asked := self._next_call(name):
-                self._out[name] = asked
-        return [self._out[name].call for name in due if name in self._out]
+        return self._turns.calls(self._next_call)
 
     def handle(self, result: CallResult) -> None:
         if (call := result.call) is None:
             return
         name, queue = call.environment, self._board.queues.get(call.environment)
         if call.verb in RECORDING:
-            # A call from before a jump of the clock is no longer awaited.
-            if name in self._out and self._out[name].call.asked_at == call.asked_at:
-                state = self._out.pop(name).state
-                if queue and self._sites.get(queue, {}).get(call.site or "") is state:
+            if queue := self._turns.answered(call):
+                state = self._asked_about.pop(name)
+                if self._sites.get(queue, {}).get(call.site or "") is state:
                     self._answered(queue, state, call, result)
         elif queue and call.verb in (Verb.START, Verb.FIND):
             ended_jobs.claim(self._board, queue, (it.job_id for it in result.report.statuses))
@@ -122,40 +109,34 @@ class JobRecorder:
         if is_new:
             mark = board.environment_state(name).recorded_until[site]
             sites[site] = _Site(mark, board.now + (self._interval_s(queue) if is_first else 0.0))
-        if name not in self._out and (is_new or name not in self._turns):
-            first_at = self._rests_until.setdefault(name, board.now + _turn_s(queue))
-            self._turns.set(name, max(first_at, board.now))
+        if is_new or not self._turns.has_turn(name):
+            self._turns.plan(queue)
 
-    def _next_call(self, name: str) -> _Asked | None:
+    def _next_call(self, queue: EnvironmentQueue) -> Call | None:
         """Choose the call for this turn. With none, set the time of the next turn, if known."""
-        board, now, queue = self._board, self._board.now, self._board.queues.get(name)
-        if not queue or not queue.environment.enabled or board.environment_state(name).down_since:
-            return None
+        board, now, name = self._board, self._board.now, queue.environment.name
         known, surveyed = self._sites.get(queue, {}), self._planner.surveyed_sites(name)
         sites = self._sites[queue] = {site: it for site, it in known.items() if site in surveyed}
         if not sites:
             return None
         at, site = min((max(it.due_at, it.paused_until), site) for site, it in sites.items())
         if at <= now:
-            since = sites[site].next_since(now)
-            return _Asked(Call(Verb.LIST_ENDED, name, now, site, since=since), sites[site])
+            self._asked_about[name] = sites[site]
+            return Call(Verb.LIST_ENDED, name, now, site, since=sites[site].next_since(now))
         for site, state in sites.items():
             if state.unmatched and state.paused_until <= now:
                 on_site = (it for it in board.setup.tasks.values() if it.site in state.aliases)
                 if tasks := tuple(it for it in on_site if it.environment == name):
                     jobs = tuple(it.job for it in islice(state.unmatched, MATCHED_TOGETHER))
-                    return _Asked(Call(Verb.MATCH, name, now, site, jobs=jobs, tasks=tasks), state)
+                    self._asked_about[name] = state
+                    return Call(Verb.MATCH, name, now, site, jobs=jobs, tasks=tasks)
                 state.unmatched.clear()
-        self._turns.set(name, at)
+        self._turns.plan(queue, at)
         return None
 
     def _answered(
         self, queue: EnvironmentQueue, state: _Site, call: Call, result: CallResult
     ) -> None:
-        name, now = call.environment, self._board.now
-        rest_s = min(REST_PER_CALL * (now - call.asked_at), LONGEST_PAUSE_S)
-        self._rests_until[name] = now + max(_turn_s(queue), rest_s)
-        self._turns.set(name, self._rests_until[name])
         if result.error:
             if not result.outage:
                 self._failed(queue, state, call, result.error)

@@ -13,7 +13,7 @@ from slotwise.core.model.runs import Run
 from slotwise.core.model.status import Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.engine.call_planner import CallPlanner
-from slotwise.engine.calls import RECORDING, Call, CallResult, Verb
+from slotwise.engine.calls import BACKGROUND, RECORDING, Call, CallResult, Verb
 from slotwise.executors.protocol import (
     Duplicate,
     ExecutorError,
@@ -44,6 +44,8 @@ class ResultHandler:
 
     def handle(self, result: CallResult) -> None:
         call = result.call
+        if call and call.verb in BACKGROUND:
+            return
         if call and call.verb is Verb.FIND and call.asked_at < self._loaded_at:
             return  # the clock has jumped since, so it searched among jobs of the wrong time
         after_gap = call is not None and self._planner.is_first_survey(call)

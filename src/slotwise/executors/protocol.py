@@ -10,6 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.core.model.clock import Instant
+from slotwise.core.model.hosts import Host
 from slotwise.core.model.jobs import JobOutcome, JobStatus, RemoteJob
 from slotwise.core.model.setup import Counterpart, Kind, Task
 
@@ -54,6 +55,15 @@ class EndedListing:
     is_whole: bool = True  # false if the environment counted more jobs than it gave
 
 
+@dataclass(frozen=True, slots=True)
+class ContentHosts:
+    """A task's content, and the hosts that it connects to."""
+
+    content_id: str
+    title: str
+    hosts: tuple[Host, ...]
+
+
 class ExecutorError(Exception):
     """A call failed. The message is shown to users, so it names the cause and holds no secret."""
 
@@ -64,6 +74,10 @@ class Unreachable(ExecutorError):
 
 class Refused(ExecutorError):
     """The environment answered no, and the call certainly did nothing."""
+
+
+class NoContent(Refused):
+    """The environment has no content that is what the task names."""
 
 
 class Unanswered(ExecutorError):
@@ -164,6 +178,21 @@ class RecordingExecutor(Protocol):
 
         An error is the first job's.
         """
+
+
+@runtime_checkable
+class ContentExecutor(Protocol):
+    """An executor whose work is on content that connects to other systems.
+
+    These calls are made one at a time, outside the lanes. However long one takes, it must keep no
+    other call waiting, and its failure must leave them as they were.
+    """
+
+    def read_connections(self, task: Task) -> ContentHosts:
+        """Find the task's content, and read what it connects to."""
+
+    def identify(self, site: str, job_id: str) -> str | None:
+        """The id of the content that a job is on, or None if the environment will not say."""
 
 
 @runtime_checkable

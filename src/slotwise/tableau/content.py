@@ -23,8 +23,9 @@ from urllib.parse import quote
 
 from cachetools import TTLCache
 
-from slotwise.config.work import ExtractWork, FlowWork
+from slotwise.config.work import ExtractWork, FlowWork, kind_key_of
 from slotwise.core.model.clock import MINUTE
+from slotwise.core.model.setup import Task
 from slotwise.tableau import wire
 from slotwise.tableau.errors import NoSuchContent, Rejected
 from slotwise.tableau.site import SiteClient
@@ -54,6 +55,11 @@ class Target:
         if work.workbook is not None:
             return Target("workbook", work.workbook, id)
         return Target("datasource", str(work.datasource), id)
+
+    @staticmethod
+    def of_task(task: Task) -> "Target":
+        type = kind_key_of(task.work)
+        return Target(type, task.work[type], task.content_id)
 
     @property
     def is_id(self) -> bool:

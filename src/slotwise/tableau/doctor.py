@@ -12,7 +12,8 @@ from urllib.parse import quote
 from slotwise.config.environments import render_credentials
 from slotwise.config.environments.tableau import ConnectedApp, TableauEnvironment
 from slotwise.config.work import ExtractWork, FlowWork, Subscription
-from slotwise.core.model.clock import MINUTE, format_duration
+from slotwise.core.model.clock import MINUTE, format_duration, format_instant
+from slotwise.core.model.state import TaskState
 from slotwise.plurals import pluralize
 from slotwise.tableau import scheduled_work, scopes, start_requests, wire
 from slotwise.tableau.auth import auth_for
@@ -254,6 +255,31 @@ def check_watching(spec: TableauEnvironment, cut_over_schedules: int) -> Iterato
         yield DoctorFinding("watch only", Verdict.PROBLEM, detail, hint)
     else:
         yield DoctorFinding("watch only", Verdict.OK, detail)
+
+
+def check_connections(states: Sequence[TaskState]) -> Iterator[DoctorFinding]:
+    """Report what the reading in the background has stored for a site's refreshes and flows.
+
+    Content that was not found is left to the check of the content.
+    """
+    if not states:
+        return
+    read = sum(state.connections is not None for state in states)
+    detail = f"Known for {read:,} of {pluralize(len(states), 'task')}."
+    failures = [(it.name, it.connections_failure) for it in states if it.connections_failure]
+    if not (refused := [(name, it) for name, it in failures if not it.is_missing]):
+        yield DoctorFinding("connections", Verdict.OK, detail)
+        return
+    name, latest = max(refused, key=lambda each: each[1].since)
+    detail += (
+        f" The last try failed for {len(refused):,}, such as {name} since "
+        f"{format_instant(latest.since)}: {latest.cause}"
+    )
+    hint = (
+        "Slotwise tries again by itself. If this lasts, sign in as a site administrator with a "
+        "token or a password, or give these tasks `reads`."
+    )
+    yield DoctorFinding("connections", Verdict.WARNING, detail, hint)
 
 
 def check_rendering(

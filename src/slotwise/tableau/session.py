@@ -7,10 +7,14 @@ Tableau refuses a wrong secret and a wrong site with the same code. So after a r
 credentials are tried on another site. If they work there, only the first site is refused.
 Otherwise Tableau counts as unreachable, and work is held rather than failed. Either result is
 remembered for a while, or until the secret changes, so that a night's runs do not each ask again.
+
+Calls are made one at a time, apart from those in the background. Such a call only borrows the
+session, so nothing waits for its reply.
 """
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -41,6 +45,8 @@ _MAX_SITES = 10_000
 _MAX_SITES_TRIED = 3
 _MAX_REFUSALS = 5  # within `Auth.pause_s`; further sites are then not even tried
 _SESSION_ENDED = 401002
+_LULL_S = 0.05  # with no call for this long, none is queued
+_MAX_BORROWINGS = 5  # for one request
 _SIGN_OUT = Request("sign out", "POST", "/auth/signout", lambda _: None)
 
 
@@ -74,6 +80,8 @@ class Session:
         self._person = person
         self._signing_in = signing_in or threading.RLock()
         self._lock = threading.RLock()  # held for a whole call; it also guards the caches below
+        self._granted = threading.Condition()
+        self._locked_times = 0
         self._secret = ""
         self._grants: dict[str, wire.Grant] = {}  # by content URL
         self._dropped: list[wire.Grant] = []  # no longer used, but Tableau may not have ended them
@@ -139,6 +147,17 @@ class Session:
                     self._still_unauthorized[key] = True
                     raise self._not_covered(request, error) from None
 
+    def call_in_background(self, site: str, request: Request[T]) -> T:
+        """Send a read without holding the session. A refusal leaves the session as it is."""
+        for _ in range(_MAX_BORROWINGS):
+            grant = self._borrow(site)
+            try:
+                return self._send_with(grant, self._granted_under, request)
+            except _NotSignedIn as error:
+                if self._grants.get(site) is grant:  # or another call has moved it meanwhile
+                    raise self._not_signed_in(request, error) from None
+        raise NoReply(f"The session kept changing sites, so Tableau did not {request.purpose}.")
+
     def close(self) -> None:
         self.close_all([self])
 
@@ -180,7 +199,25 @@ class Session:
             if not is_held:
                 raise NoReply("Tableau has not answered an earlier call yet.")
             self._require_open()
-            yield
+            try:
+                yield
+            finally:
+                self._locked_times += 1
+
+    def _borrow(self, site: str) -> wire.Grant:
+        """Wait until other calls bring the session to the site, or enter it in a lull."""
+        until_s = time.monotonic() + self.transport.timeout_s
+        while time.monotonic() < until_s:
+            self._require_open()
+            locked_times = self._locked_times
+            with self._granted:
+                if grant := self._granted.wait_for(lambda: self._grants.get(site), _LULL_S):
+                    return grant
+            with wait_budget.acquire(self._lock, 0.0) as is_free:
+                if is_free and self._locked_times == locked_times:
+                    with wait_budget.limit(self.transport.timeout_s):
+                        return self.enter(site)
+        raise NoReply("The session was busy with other sites.")
 
     def _sign_in_lock(self) -> contextlib.AbstractContextManager[bool]:
         """Take the shared sign-in lock, or go on without it if another session's call hangs."""
@@ -190,9 +227,13 @@ class Session:
 
     def _send(self, site: str, request: Request[T], before: Callable[[], None]) -> T:
         grant = self.enter(site)
-        prefix = self._prefix() + (f"/sites/{grant.site_id}" if request.of_site else "")
-        self.transport.add_secrets(self._secret, grant.token)
+        prefix = self._prefix()
         before()
+        return self._send_with(grant, prefix, request)
+
+    def _send_with(self, grant: wire.Grant, prefix: str, request: Request[T]) -> T:
+        prefix += f"/sites/{grant.site_id}" if request.of_site else ""
+        self.transport.add_secrets(self._secret, grant.token)
         try:
             return self.transport.send(request, prefix, grant.token)
         except Rejected as error:
@@ -220,6 +261,12 @@ class Session:
         if self.version < scopes.COMPLETE_FROM_API:
             cause += " Before Tableau 2025.3 some scopes do not exist."
         return OutOfScope(f"{error} {cause}", _SESSION_ENDED)
+
+    def _not_signed_in(self, request: Request[T], error: "_NotSignedIn") -> TableauError:
+        """The error for a call that gets 401, if no new sign-in is tried."""
+        scope = self.auth.is_scoped and scopes.needed_for(request.method, request.path)
+        cause = f", or the connected app's scope {scope} does not cover the call" if scope else ""
+        return Rejected(f"{error} The session had ended{cause}.", _SESSION_ENDED)
 
     def _prefix(self) -> str:
         return f"/api/{wire.format_version(self.version)}"
@@ -335,7 +382,9 @@ class Session:
     def _keep(self, site: str, grant: wire.Grant, prefix: str) -> wire.Grant:
         """Store a new grant, and sign out of those that it replaces."""
         self._drop(site)
-        self._grants[site], self._granted_under = grant, prefix
+        with self._granted:
+            self._granted_under, self._grants[site] = prefix, grant
+            self._granted.notify_all()
         dropped, self._dropped = self._dropped, []
         unwanted = [] if self.auth.has_one_session else dropped  # a token's have already ended
         sign_out.send_all(map(self._sign_out, [*unwanted, grant] if self._is_closed else unwanted))
@@ -364,3 +413,14 @@ class SessionSite(SiteClient):
 
     def call(self, request: Request[T], before: Callable[[], None] = lambda: None) -> T:
         return self.session.call(self.content_url, request, before)
+
+
+@dataclass(frozen=True)
+class BackgroundSite(SiteClient):
+    """A site that is read on this process's own session, and keeps no other call waiting."""
+
+    session: Session
+    content_url: str
+
+    def call(self, request: Request[T]) -> T:
+        return self.session.call_in_background(self.content_url, request)

@@ -93,8 +93,9 @@ class Transport:
                 self._clients = None
 
     def add_secrets(self, *secrets: str) -> None:
-        older = [secret for secret in self._secrets if secret not in secrets]
-        self._secrets = (*older, *secrets)[-_SECRETS_KEPT:]
+        with self._lock:
+            older = [secret for secret in self._secrets if secret not in secrets]
+            self._secrets = (*older, *secrets)[-_SECRETS_KEPT:]
 
     def redact(self, text: str) -> str:
         """Make untrusted text safe to show. Secrets are masked first, as a cut could split one."""

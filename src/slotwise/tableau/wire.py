@@ -82,6 +82,7 @@ class Content:
     outputs: Mapping[str, str] = field(default_factory=dict)
     parameters: Mapping[str, str] = field(default_factory=dict)
     created_at: Instant | None = None
+    updated_at: Instant | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -336,6 +337,7 @@ def _content(item: Element, outputs: Mapping[str, str], parameters: Mapping[str,
         outputs,
         parameters,
         time_of(item, "createdAt"),
+        time_of(item, "updatedAt"),
     )
 
 

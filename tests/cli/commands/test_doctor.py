@@ -5,6 +5,7 @@ import pytest
 from slotwise.standin import StandIn
 from slotwise.standin.timetable import Schedule, Subscription
 from tests.support.tableau import connected_app_keys, environment_body, password_keys
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -132,3 +133,15 @@ def test_a_tableau_that_is_down_is_a_problem(slotwise, tableau, apply):
 def test_with_no_tableau_environment_it_says_so(slotwise, server):
     ended = slotwise("tableau", "doctor")
     assert (ended.code, "There is no Tableau environment" in ended.err) == (2, True)
+
+
+def test_connections_that_cannot_be_read_are_a_warning(slotwise, server, tableau, apply, tmp_path):
+    tableau.switches.connections_have_scope = False
+    keys = connected_app_keys(tableau.add_connected_app(), tmp_path) | {"poll_every": "50ms"}
+    apply({"orders": {"datasource": "Data/Orders"}}, keys)
+    snapshots = server.backend.snapshots
+    eventually(lambda: snapshots.latest().board.task_state("fin/orders").connections_failure)
+    ended = slotwise("tableau", "doctor", "--json")
+    detail = dict(found(ended, "warning"))["connections"]
+    assert ended.code == 0
+    assert all(it in detail for it in ("0 of 1 task", "fin/orders", "tableau:content:read"))

@@ -184,6 +184,10 @@ ROWS = [
         {"missing-content": "404000", "missing-task": "404000"},
     ),
     Row("not_found_code", 400000, {"missing-content": FAILS, "missing-task": FAILS}, alone),
+    Row("connections_need_admin", True, {"connections": FAILS}, owner, {"connections": "403004"}),
+    Row("connections_have_scope", False, {"connections": FAILS}, connected_app),
+    Row("connection_ports", False, UNSEEN, alone),
+    Row("refresh_stamps_content", False, UNSEEN, alone),
     Row("phantom_rows", 1, {"whole-lists": FAILS}, alone),
     Row(
         "dropped_rows",

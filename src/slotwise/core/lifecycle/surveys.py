@@ -1,6 +1,7 @@
 """Keeps the list of external jobs: those in a shared environment that no run has a slot for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import attrgetter
 
 from slotwise.core.board import Board
@@ -52,6 +53,16 @@ def replace_job(
     _record(board, queue, site, [*others, job] if job else others, ())
 
 
+def note_content(board: Board, queue: EnvironmentQueue, job_id: str, content_id: str) -> None:
+    """Note which content a running job is on. Later surveys keep the job as it is known."""
+    name = queue.environment.name
+    for site, jobs in board.environment_state(name).outside_jobs.items():
+        if any(it.id == job_id for it in jobs):
+            named = (replace(it, content_id=content_id) if it.id == job_id else it for it in jobs)
+            board.change_environment(name).outside_jobs[site] = tuple(named)
+    board.recount_external_jobs(queue)
+
+
 def add_abandoned_job(board: Board, run: Run) -> None:
     """Count a run's job as external, because the run is ending and the job goes on."""
     queue, attempt = board.queue_of(run), run.attempt
@@ -59,6 +70,8 @@ def add_abandoned_job(board: Board, run: Run) -> None:
     if attempt.job_id and queue.environment.pace.survey_every_s is not None:
         title = run.name.partition("/")[2]
         job = RemoteJob(attempt.job_id, run.kind, title, attempt.sent_at, attempt.began_at)
+        known = board.task_state(run.name).connections
+        job = replace(job, content_id=known.content_id if known else None, has_title=False)
         replace_job(board, queue, run.site, job.id, job)
 
 

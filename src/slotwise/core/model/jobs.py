@@ -20,6 +20,14 @@ class JobState(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class ContentVersion:
+    """The content that a start found."""
+
+    id: str
+    changed_at: Instant | None  # by being published, or perhaps by a refresh
+
+
+@dataclass(frozen=True, slots=True)
 class JobStatus:
     """The state of the job behind one attempt."""
 
@@ -35,6 +43,7 @@ class JobStatus:
     adopted: bool = False  # a search found it by its target and time, so it may be another's
     partial: bool = False  # it failed, but some of its work was done or will be
     timed_out: bool = False  # the environment itself stopped it at the attempt's timeout
+    content: ContentVersion | None = None  # only in the reply to a start
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +59,7 @@ class RemoteJob:
     run_id: int | None = None  # the run whose start made it, after that start was given up on
     incremental: bool = False  # known only of a refresh
     content_id: str | None = None  # the job list does not show it, so it is seldom known
+    has_title: bool = True  # false: `title` is not its content's name
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from cachetools import TTLCache
 
 from slotwise.config.work import ExtractWork, FlowWork
-from slotwise.core.model.jobs import JobStatus
+from slotwise.core.model.jobs import ContentVersion, JobStatus
 from slotwise.core.model.setup import Kind
 from slotwise.executors.protocol import Attempt, Duplicate
 from slotwise.executors.tableau.adaptive_timeout import AdaptiveTimeout
@@ -74,7 +74,9 @@ class Account:
             duplicate = self._duplicate(error, site, content, attempt)
             raise duplicate or start_requests.explain_rejection(error, work) from None
         self._jobs.remember(job).attempt_id = attempt.id
-        return self.monitor.status_of(attempt, job)
+        changed_at = content.updated_at and self.session.transport.skew.to_local(content.updated_at)
+        found = ContentVersion(content.id, changed_at)
+        return replace(self.monitor.status_of(attempt, job), content=found)
 
     def find(
         self, site: SessionSite, attempt: Attempt, claimed: Collection[str]

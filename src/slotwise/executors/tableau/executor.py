@@ -13,15 +13,16 @@ from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import JobStatus, RemoteJob
 from slotwise.core.model.setup import Task
-from slotwise.executors.protocol import Attempt, EndedListing, JobReport
+from slotwise.executors.protocol import Attempt, ContentHosts, EndedListing, JobReport
 from slotwise.executors.tableau.account import Account
+from slotwise.executors.tableau.content_reader import ContentReader
 from slotwise.executors.tableau.counterparts import stand_down_if_fired
 from slotwise.executors.tableau.errors import as_executor_errors
 from slotwise.executors.tableau.probe import Prober
 from slotwise.tableau.environment_sessions import EnvironmentSessions
 from slotwise.tableau.errors import BadReply, Rejected
 from slotwise.tableau.listing import list_active_sites
-from slotwise.tableau.session import Session, SessionSite
+from slotwise.tableau.session import BackgroundSite, Session, SessionSite
 
 LIST_SITES_EVERY_S = 15 * MINUTE
 
@@ -47,6 +48,7 @@ class TableauExecutor:
         self._listed_sites: TTLCache[None, list[str]] = TTLCache(1, LIST_SITES_EVERY_S, timer)
         self._accounts: dict[Session, Account] = {}
         self._prober = Prober(self._sessions.session(), timer)
+        self._content_reader = ContentReader(timer)
 
     @property
     def _spec(self) -> TableauEnvironment:
@@ -131,6 +133,14 @@ class TableauExecutor:
         ):
             return account.matcher.match(client, jobs, tasks, is_cloud=self._spec.is_cloud)
 
+    def read_connections(self, task: Task) -> ContentHosts:
+        with as_executor_errors():
+            return self._content_reader.read_connections(self._in_background(task.site), task)
+
+    def identify(self, site: str, job_id: str) -> str | None:
+        with as_executor_errors():
+            return self._content_reader.identify(self._in_background(site), job_id)
+
     def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:
         return self._sessions.relay_request(site, question)
 
@@ -141,6 +151,9 @@ class TableauExecutor:
         if attempt.counterparts:
             with self._calling(attempt.site) as (_, site):
                 stand_down_if_fired(site, attempt.counterparts, is_cloud=self._spec.is_cloud)
+
+    def _in_background(self, site: str) -> BackgroundSite:
+        return BackgroundSite(self._sessions.session(site), self._spec.content_url(site))
 
     def _names_of(self, site: str) -> tuple[str, ...]:
         """Our sites that stand for the same Tableau site as this one, those with work first."""

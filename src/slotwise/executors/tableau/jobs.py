@@ -46,9 +46,15 @@ def as_remote_job(row: wire.Job, transport: Transport) -> RemoteJob:
     if row.unfinished:
         began_at = (began_at or created_at) if row.state is JobState.RUNNING else None
     incremental = row.type.startswith(wire.INCREMENTAL_REFRESH)
-    title = row.title or row.type
     return RemoteJob(
-        row.id, kind, title, created_at, began_at, row.priority, incremental=incremental
+        row.id,
+        kind,
+        row.title or row.type,
+        created_at,
+        began_at,
+        row.priority,
+        incremental=incremental,
+        has_title=bool(row.title),
     )
 
 

@@ -11,11 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from cachetools import TTLCache
 
-from slotwise.config.work import kind_key_of
 from slotwise.core.model.clock import HOUR
 from slotwise.core.model.jobs import JobState, RemoteJob
 from slotwise.core.model.setup import Kind, Task
-from slotwise.tableau import wire
 from slotwise.tableau.content import Catalog, Target, list_contents
 from slotwise.tableau.errors import NoSuchContent, Rejected, TableauError
 from slotwise.tableau.jobs import query_job
@@ -35,7 +33,7 @@ class _Tasks:
         self.types_with_ids: set[str] = set()
         self.all = list(tasks)
         for task in self.all:
-            target = _target(task)
+            target = Target.of_task(task)
             if id := target.id or (target.is_id and target.text):
                 self.by_id[id].append(task)
                 self.types_with_ids.add(target.type)
@@ -81,7 +79,7 @@ class TaskMatcher:
         def has_its_mode(some: Iterable[Task]) -> bool:
             return any(it.kind is Kind.FLOW or it.incremental == job.incremental for it in some)
 
-        if _is_untitled(job):
+        if not job.has_title:
             return has_its_mode(tasks.all)
         if has_its_mode(tasks.by_title.get(_normalized(job.title), ())):
             return True
@@ -118,7 +116,7 @@ class TaskMatcher:
 
     def _content_id(self, site: SessionSite, task: Task) -> str | None:
         try:
-            return self._catalog.find(site, _target(task)).id
+            return self._catalog.find(site, Target.of_task(task)).id
         except (NoSuchContent, Rejected):
             return None
 
@@ -135,16 +133,6 @@ def _done_by(job: RemoteJob, tasks: list[Task]) -> list[Task]:
         return []
     is_whole = not (tasks[0].incremental or tasks[0].work.get("outputs"))
     return tasks if is_whole or tasks[0].origin else []
-
-
-def _target(task: Task) -> Target:
-    type = kind_key_of(task.work)
-    return Target(type, task.work[type], task.content_id)
-
-
-def _is_untitled(job: RemoteJob) -> bool:
-    """A job without a title goes by its type."""
-    return job.title.startswith(tuple(wire.KINDS))
 
 
 def _normalized(text: str) -> str:

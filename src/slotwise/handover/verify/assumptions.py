@@ -21,6 +21,12 @@ READS = {
         "Imported tasks cannot start, as they find their content by id. Let Slotwise's Tableau "
         "user view the content, and do not cut over until this holds.",
     ),
+    "connections": Assumption(
+        "A data source's connections can be read.",
+        _BY_API + "call Query Data Source Connections.",
+        "Tasks are not matched with sources by their hosts. Sign in as a site administrator, with "
+        "a token or a password, or give the tasks `reads`.",
+    ),
     "missing-content": Assumption(
         "An id that no content has gives a 404.",
         _BY_API + "call Query Data Source with a made-up id.",
@@ -208,6 +214,11 @@ BY_HAND = {
         "A failed refresh shows the database driver's error.",
         "Break a connection's password, and run its task. The run should fail with that text.",
         needs="a broken password",
+    ),
+    "connection-hosts": Assumption(
+        "An extract's connections name the server that it is refreshed from, and any unusual port.",
+        "Compare the hosts that `slotwise sources` lists with a data source's Connections tab.",
+        needs="someone who knows the databases",
     ),
     "run-now-off": Assumption(
         "With Run Now off, a start is refused with a 403.",

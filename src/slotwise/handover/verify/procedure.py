@@ -18,6 +18,7 @@ from slotwise.tableau.relay import SessionInfo
 _TRIED = ASSUMPTIONS.keys() - BY_HAND
 _READS = {
     "content-by-id": reads.check_content_by_id,
+    "connections": reads.check_connections,
     "missing-content": reads.check_missing_content,
     "missing-task": reads.check_missing_task,
     "missing-job": reads.check_missing_job,

@@ -12,6 +12,7 @@ from slotwise.handover.deployment import TableauDeployment
 from slotwise.handover.verify.report import Notes, NotTried, describe_error, describe_skew
 from slotwise.handover.verify.scratch import STAMP_SLACK_S, Scratch
 from slotwise.tableau import scheduled_work, wire
+from slotwise.tableau.connections import query_hosts
 from slotwise.tableau.content import query_content
 from slotwise.tableau.errors import OutOfScope, Rejected, TableauRefused
 from slotwise.tableau.jobs import NOT_QUERYABLE, first_page_of_jobs, query_job
@@ -47,6 +48,15 @@ def check_content_by_id(scratch: Scratch, notes: Notes) -> None:
         notes.judge("content-by-id", False, describe_error(error))
     else:
         notes.judge("content-by-id", content.id == scratch.plan.content_id)
+
+
+def check_connections(scratch: Scratch, notes: Notes) -> None:
+    try:
+        hosts = query_hosts(scratch.site, "datasource", scratch.plan.content_id)
+    except Rejected as error:
+        notes.judge("connections", False, describe_error(error))
+    else:
+        notes.judge("connections", True, f"Hosts that they name: {len(hosts):,}.")
 
 
 def check_missing_content(scratch: Scratch, notes: Notes) -> None:

@@ -20,6 +20,7 @@ from slotwise.services.views import View
 from slotwise.tableau.doctor import (
     DoctorFinding,
     Verdict,
+    check_connections,
     check_rendering,
     check_site,
     check_watching,
@@ -100,6 +101,8 @@ def _findings(
     jobs = {it.name: _MODELS[it.kind].model_validate(it.work) for it in tasks if it.kind in _MODELS}
     yield from check_watching(spec, backend.snapshots.latest().setup.count_cutovers(environment))
     yield from check_site(spec, site, client, jobs, {it.name: it.content_id for it in tasks})
+    board = backend.snapshots.latest().board
+    yield from check_connections([board.task_state(name) for name in jobs])
     mailings = [it.work for it in tasks if it.kind is Kind.SUBSCRIPTION]
     subscriptions = [SubscriptionWork.model_validate(work).subscription for work in mailings]
     has_mail = notifications_of(backend.documents()).mail is not None
