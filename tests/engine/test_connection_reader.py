@@ -187,6 +187,16 @@ def test_missing_content_pauses_no_other_and_is_read_once_a_start_finds_it(rig, 
     assert (hosts(rig, "fin/gone0"), failure(rig, "fin/gone0")) == (ON_CRM, None)
 
 
+def test_a_corrected_path_goes_before_the_daily_readings(rig, fin, orders):
+    others = many(fin, 2)
+    rig.set_up(others | {"fin/orders": extract("Finance/Ordrs")})
+    rig.wait(MINUTE)
+    rig.crash(until=rig.now + DAY)
+    rig.set_up(others | ORDERS)
+    rig.wait(10)
+    assert hosts(rig) == ON_ERP
+
+
 def test_the_reading_goes_on_after_an_outage(rig, orders):
     rig.tableau.go_down()
     rig.set_up(ORDERS)

@@ -8,7 +8,7 @@ import pytest
 
 from slotwise.standin import Fault, Plan, StandIn, Status
 from tests.support.server import in_process
-from tests.support.tableau import HELD, connected_app_keys, environment_body
+from tests.support.tableau import HELD, connected_app_keys, environment_body, read_no_connections
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,8 @@ def orders(tableau):
 
 
 @pytest.fixture
-def server(tableau, tmp_path):
+def server(tableau, tmp_path, monkeypatch):
+    read_no_connections(monkeypatch)
     with in_process(tmp_path / "home") as server:
         yield server
 

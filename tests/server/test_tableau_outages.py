@@ -8,7 +8,7 @@ import pytest
 
 from slotwise.standin import Fault, StandIn
 from tests.support.server import in_process
-from tests.support.tableau import HELD, environment_body, password_keys
+from tests.support.tableau import HELD, environment_body, password_keys, read_no_connections
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -88,6 +88,7 @@ def test_a_site_that_hangs_leaves_the_others_at_work(tableau, server, setup, cap
 def test_a_hung_tableau_is_down_after_two_timeouts(
     tableau, server, setup, tmp_path, monkeypatch, has_a_token_for_each_site
 ):
+    read_no_connections(monkeypatch)
     monkeypatch.setattr("slotwise.engine.call_planner.FIRST_PROBE_DELAY_S", 15.0)
     tokens = [tableau.add_token(name, tableau.admin) for name in SITES if has_a_token_for_each_site]
     own = {it.name: {"token": environment_body(tableau, tmp_path, it)["token"]} for it in tokens}

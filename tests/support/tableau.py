@@ -50,6 +50,11 @@ def flow_run(flow="Finance/Clean", site="finance", **work):
     return new_attempt(Kind.FLOW, {"flow": flow, **work}, site)
 
 
+def read_no_connections(monkeypatch):
+    """For a test that counts or scripts requests, which those in the background would upset."""
+    monkeypatch.setattr("slotwise.engine.connection_reader._has_content", lambda _: False)
+
+
 class ManualClock:
     """A clock that moves only when a test sets `now`."""
 

@@ -10,6 +10,7 @@ from slotwise.standin import Fault, StandIn
 from slotwise.tableau import session as sessions
 from slotwise.tableau.content import list_contents, list_projects
 from slotwise.tableau.environment_sessions import EnvironmentSessions
+from slotwise.tableau.errors import TableauThrottled
 from slotwise.tableau.session import BackgroundSite
 from tests.support.tableau import environment_body
 from tests.support.waiting import eventually
@@ -55,3 +56,14 @@ def test_with_no_lull_it_waits_for_another_call_to_bring_the_session(tableau, se
         assert tableau.counts["switch_site"] == 0
         list_projects(session.site("fin"))
         assert read.result(timeout=10) == ["Orders"]
+
+
+def test_it_gives_way_to_a_session_that_stays_busy(tableau, session):
+    slow = tableau.inject(Fault("list_projects", delay_s=60))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(list_projects, session.site("hr"))
+        eventually(lambda: tableau.counts["list_projects"])
+        session.transport.timeout_s = 0.1
+        with pytest.raises(TableauThrottled, match="busy"):
+            read_fin(session)
+        slow.clear()

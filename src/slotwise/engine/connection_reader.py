@@ -22,7 +22,7 @@ from slotwise.engine.turns import Turns
 from slotwise.executors.protocol import ContentHosts, ExecutorError, NoContent, Throttled
 
 POLLS_PER_TURN = 2
-LONGEST_TURN_S = 10.0
+LONGEST_REST_S = 10.0  # a long call has mostly waited for the session, which cost Tableau nothing
 READ_EVERY_S = DAY
 PLAN_EVERY_S = MINUTE  # since it looks at every task
 FIRST_RETRY_S = 5 * MINUTE
@@ -60,7 +60,7 @@ class _Reading:
 class ConnectionReader:
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._turns = Turns(board, _turn_s)
+        self._turns = Turns(board, _turn_s, LONGEST_REST_S)
         self._readings: WeakKeyDictionary[EnvironmentQueue, _Reading] = WeakKeyDictionary()
         self._setup: Setup | None = None
 
@@ -117,7 +117,7 @@ class ConnectionReader:
 
     def _plan(self, reading: _Reading) -> None:
         """Line up what is due: unknown before known, and what has been failing last."""
-        board, now = self._board, self._board.now
+        now = self._board.now
         reading.planned_at, reading.next_due_at = now, now + READ_EVERY_S
         needed_at, ranked = self._needed_at(), {}
         for item, tasks in reading.tasks.items():
@@ -126,7 +126,7 @@ class ConnectionReader:
             if due_at > now:
                 reading.next_due_at = min(reading.next_due_at, due_at)
                 continue
-            has_failed = all(board.task_state(it.name).connections_failure for it in tasks)
+            has_failed = item in reading.retry_at
             ranked[item] = has_failed, read_at, min(needed_at.get(it.name, NEVER) for it in tasks)
         reading.line = deque(sorted(ranked, key=ranked.__getitem__))
 
@@ -208,11 +208,12 @@ class ConnectionReader:
             if board.task_state(name).connections_failure != failure:
                 board.change_task(name).connections_failure = failure
         retry_at = now + min(max(now - since, FIRST_RETRY_S), LONGEST_RETRY_S)
+        is_retry = _item(asked) in reading.retry_at
         reading.retry_at[_item(asked)] = retry_at
         reading.next_due_at = min(reading.next_due_at, retry_at)
         if isinstance(error, Throttled):
             site.paused_until = now + error.wait_s
-        elif not (is_missing or earlier):  # those would say nothing about the site's other content
+        elif not (is_missing or is_retry):  # those say nothing about the site's other content
             site.failures += 1
             if site.failures >= FAILURES_BEFORE_PAUSE:
                 site.paused_until = now + SITE_PAUSE_S
@@ -229,4 +230,4 @@ def _has_content(queue: EnvironmentQueue) -> bool:
 
 
 def _turn_s(queue: EnvironmentQueue) -> float:
-    return min(POLLS_PER_TURN * queue.environment.pace.poll_every_s, LONGEST_TURN_S)
+    return min(POLLS_PER_TURN * queue.environment.pace.poll_every_s, LONGEST_REST_S)

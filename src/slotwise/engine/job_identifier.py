@@ -22,7 +22,8 @@ RETRY_S = MINUTE
 class JobIdentifier:
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._turns = Turns(board, lambda it: POLLS_PER_TURN * it.environment.pace.poll_every_s)
+        # A slow call earns no extra rest, since runs may be waiting because of a title alone.
+        self._turns = Turns(board, _turn_s, longest_rest_s=0.0)
         # By environment and job: when it may be asked about again.
         self._not_before: defaultdict[str, dict[str, Instant]] = defaultdict(dict)
         self._throttled_until: dict[tuple[str, str | None], Instant] = {}  # by site
@@ -72,3 +73,7 @@ class JobIdentifier:
             self._throttled_until[name, call.site] = now + result.error.wait_s
         elif result.answer:
             surveys.note_content(self._board, queue, job_id, result.answer)
+
+
+def _turn_s(queue: EnvironmentQueue) -> float:
+    return POLLS_PER_TURN * queue.environment.pace.poll_every_s

@@ -13,15 +13,20 @@ from slotwise.core.queue.timers import Timers
 from slotwise.engine.calls import Call
 
 REST_PER_CALL = 4  # times as long as it took
-LONGEST_REST_S = 15 * MINUTE
 
 
 class Turns:
     """`turn_s` gives an environment's shortest rest."""
 
-    def __init__(self, board: Board, turn_s: Callable[[EnvironmentQueue], float]) -> None:
+    def __init__(
+        self,
+        board: Board,
+        turn_s: Callable[[EnvironmentQueue], float],
+        longest_rest_s: float = 15 * MINUTE,
+    ) -> None:
         self._board = board
         self._turn_s = turn_s
+        self._longest_rest_s = longest_rest_s
         self._timers: Timers[str] = Timers()
         self._rests_until: dict[str, Instant] = {}
         self._asked_at: dict[str, Instant] = {}  # of the calls under way
@@ -56,7 +61,7 @@ class Turns:
             return None
         del self._asked_at[name]
         if queue := self._board.queues.get(name):
-            rest_s = min(REST_PER_CALL * (now - call.asked_at), LONGEST_REST_S)
+            rest_s = min(REST_PER_CALL * (now - call.asked_at), self._longest_rest_s)
             self._rests_until[name] = now + max(self._turn_s(queue), rest_s)
             self.plan(queue)
         return queue

@@ -33,6 +33,7 @@ from slotwise.tableau.errors import (
     Rejected,
     TableauError,
     TableauRefused,
+    TableauThrottled,
     TableauUnreachable,
 )
 from slotwise.tableau.site import Request, SiteClient
@@ -47,6 +48,8 @@ _MAX_REFUSALS = 5  # within `Auth.pause_s`; further sites are then not even trie
 _SESSION_ENDED = 401002
 _LULL_S = 0.05  # with no call for this long, none is queued
 _MAX_BORROWINGS = 5  # for one request
+_BUSY = "The token's session was busy with other sites, whose starts and polls go first."
+_BUSY_FOR_S = 60.0
 _SIGN_OUT = Request("sign out", "POST", "/auth/signout", lambda _: None)
 
 
@@ -156,7 +159,7 @@ class Session:
             except _NotSignedIn as error:
                 if self._grants.get(site) is grant:  # or another call has moved it meanwhile
                     raise self._not_signed_in(request, error) from None
-        raise NoReply(f"The session kept changing sites, so Tableau did not {request.purpose}.")
+        raise TableauThrottled(_BUSY, _BUSY_FOR_S)
 
     def close(self) -> None:
         self.close_all([self])
@@ -217,7 +220,7 @@ class Session:
                 if is_free and self._locked_times == locked_times:
                     with wait_budget.limit(self.transport.timeout_s):
                         return self.enter(site)
-        raise NoReply("The session was busy with other sites.")
+        raise TableauThrottled(_BUSY, _BUSY_FOR_S)
 
     def _sign_in_lock(self) -> contextlib.AbstractContextManager[bool]:
         """Take the shared sign-in lock, or go on without it if another session's call hangs."""
