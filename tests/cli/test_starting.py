@@ -41,7 +41,8 @@ def test_init_never_overwrites(tmp_path):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_schema_accepts_every_example(name):
-    jsonschema.validate(yaml.safe_load(EXAMPLES[name]), json_schema())
+    as_json = json.dumps(yaml.safe_load(EXAMPLES[name]), default=str)  # editors take dates as text
+    jsonschema.validate(json.loads(as_json), json_schema())
 
 
 @pytest.mark.parametrize(

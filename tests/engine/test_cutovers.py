@@ -1,4 +1,6 @@
+from slotwise.core.lifecycle import source_use
 from slotwise.core.model.clock import DAY
+from slotwise.core.model.hosts import Connections
 from slotwise.store.cluster.requests import SeedDurations, SetCutOver
 from tests.support.rig import at, extract
 
@@ -34,6 +36,16 @@ def test_a_firing_inside_the_handover_is_made_once_however_often_it_is_repeated(
     for cut_over in (True, True, False, True):
         rig.ask(SetCutOver(ORIGIN, cut_over, at("02:59")))
         rig.wait(10)
+    assert dues(rig) == [at("03:00")]
+
+
+def test_reading_its_connections_meanwhile_loses_no_firing_of_a_slow_handover(rig):
+    import_task(rig)
+    rig.until("03:01")
+    found = Connections((), "target", "id", "Orders", rig.now)
+    source_use.learn_connections(rig.engine.board, {"a/t": found})
+    rig.ask(SetCutOver(ORIGIN, True, at("02:59")))
+    rig.wait(10)
     assert dues(rig) == [at("03:00")]
 
 

@@ -18,7 +18,7 @@ ERP = {"sources": ("erp",)}
 
 
 def source(name="erp", **keys):
-    return SourceSpec.model_validate(keys).resolved(name, "UTC")
+    return SourceSpec.model_validate(keys).resolved(name, "UTC", {})
 
 
 def closed(daily, lasts, name="erp"):

@@ -179,6 +179,13 @@ class Board:
         """The state of a task or chain, for the caller to change. It will be stored."""
         return self.replace_task_state(self.task_state(name))
 
+    def note_on_task(self, name: str) -> TaskState:
+        """Like `change_task`, but work that has never fired may still be cut over from any time."""
+        is_unfired = not self.has_task_state(name) and self.setup.schedule_of(name) is None
+        state = self.change_task(name)
+        state.cursor = 0.0 if is_unfired else state.cursor
+        return state
+
     def replace_task_state(self, state: TaskState) -> TaskState:
         self._stored.tasks[state.name] = self.changes.tasks[state.name] = state
         if state.suspect:

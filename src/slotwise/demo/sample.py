@@ -8,7 +8,7 @@ from slotwise.config.keys import Body, Documents, Key
 from slotwise.core.model.hosts import Host
 from slotwise.replay import estate
 from slotwise.replay.estate import Estate
-from slotwise.standin import Plan, StandIn
+from slotwise.standin import Connection, Plan, StandIn
 from slotwise.standin.estate import Content
 
 SLOTS = estate.SLOTS
@@ -98,5 +98,7 @@ def publish(sample: Estate, tableau: StandIn) -> dict[str, Content]:
         if key not in published:  # a full and an incremental task share their content
             plan = Plan(usual_s, BROKEN_ERROR if name == BROKEN_TASK else None)
             published[key] = adders[kind_key](body[kind_key], plan)
+            host = host_of(site.content_url)
+            published[key].connections = [Connection(host.scheme or "", host.name, host.port)]
         contents[name] = published[key]
     return contents

@@ -193,7 +193,7 @@ class ConnectionReader:
             found.hosts, asked.target, found.content_id, found.title, board.now, asked.content_id
         )
         for name in names:
-            board.change_task(name).connections_failure = None
+            board.note_on_task(name).connections_failure = None
         source_use.learn_connections(board, dict.fromkeys(names, new))
 
     def _failed(
@@ -206,7 +206,7 @@ class ConnectionReader:
         failure = ReadFailure(since, str(error)[:MAX_CAUSE_CHARS], is_missing)
         for name in names:
             if board.task_state(name).connections_failure != failure:
-                board.change_task(name).connections_failure = failure
+                board.note_on_task(name).connections_failure = failure
         retry_at = now + min(max(now - since, FIRST_RETRY_S), LONGEST_RETRY_S)
         is_retry = _item(asked) in reading.retry_at
         reading.retry_at[_item(asked)] = retry_at

@@ -23,6 +23,8 @@ from slotwise.core.model.status import Status
 from slotwise.engine.call_planner import CallPlanner
 from slotwise.engine.calls import Call, CallResult, Question, Verb
 from slotwise.engine.clock_jumps import apply_clock_jump
+from slotwise.engine.connection_reader import ConnectionReader
+from slotwise.engine.job_identifier import JobIdentifier
 from slotwise.engine.job_recorder import JobRecorder
 from slotwise.engine.node_monitor import NodeMonitor
 from slotwise.engine.request_handler import PendingEdits, RequestHandler
@@ -80,7 +82,8 @@ class Engine:
             if result.call and result.call.question:
                 work.replies[result.call.question.request_id] = _answer(result)
             self._result_handler.handle(result)
-            self._recorder.handle(result)
+            for reader in self._readers:
+                reader.handle(result)
         self._node_monitor.check(self.planner.elsewhere.values())
         scheduler.make_pass(
             board, partial(self._add_runs, work, read_inbox, admit), partial(self._start, admitted)
@@ -92,14 +95,15 @@ class Engine:
         self.last_changed = changes.runs.values()
         self.planner.follow(changes.runs.values())
         stops = self._result_handler.take_stops()
-        return self.planner.calls() + stops + work.questions + self._recorder.calls()
+        calls = self.planner.calls() + stops + work.questions
+        return calls + [call for reader in self._readers for call in reader.calls()]
 
     def next_step_at(self) -> Instant:
         """When to step again if no result or request comes first."""
         if self._inbox_has_more:
             return self.board.now
         nodes_at = self._node_monitor.next_at if self.planner.elsewhere else NEVER
-        calls_at = min(self.planner.next_at(), self._recorder.next_at())
+        calls_at = min(self.planner.next_at(), *(it.next_at() for it in self._readers))
         return min(scheduler.next_at(self.board), calls_at, nodes_at)
 
     def _load(self, now: Instant, jump_s: float = 0.0, starts_out: Collection[int] = ()) -> None:
@@ -113,7 +117,11 @@ class Engine:
             self._database, self.board, self._result_handler, documents, setup_revision
         )
         self._node_monitor = NodeMonitor(self._database, self.board, self._node)
-        self._recorder = JobRecorder(self._database, self.board, self.planner)
+        self._readers = (
+            JobRecorder(self._database, self.board, self.planner),
+            JobIdentifier(self.board),
+            ConnectionReader(self.board),
+        )
         self._firing_since: Instant | None = None
         scheduler.take_over(self.board, stored.led_until)
         self.planner.on_setup_changed()

@@ -52,7 +52,7 @@ def cost_of_a_start(calls, state, backlog, sites):
     setup = Setup(
         {"prod": Environment("prod", "local", SLOTS)},
         tasks={it.name: it for it in readers + others},
-        sources={"erp": SourceSpec.model_validate(keys).resolved("erp", "UTC")},
+        sources={"erp": SourceSpec.model_validate(keys).resolved("erp", "UTC", {})},
     )
     stored = StoredState(sources={"erp": SourceState("erp", down_since=NOON if is_down else None)})
     board = Board(setup, stored, NOON)

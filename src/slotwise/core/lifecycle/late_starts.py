@@ -115,7 +115,9 @@ def _count(
     if job:
         began_at = (job.began_at or board.now) if job.state is JobState.RUNNING else None
         title = start.name.partition("/")[2]
-        counted = RemoteJob(job_id, start.kind, title, sent_at, began_at, run_id=start.run_id)
+        counted = RemoteJob(
+            job_id, start.kind, title, sent_at, began_at, run_id=start.run_id, has_title=False
+        )
     surveys.replace_job(board, queue, start.site, job_id, counted)
 
 

@@ -17,7 +17,7 @@ def learn_connections(board: Board, found: Mapping[str, Connections]) -> None:
     """Note what Tableau says that these tasks' content connects to."""
     changed = []
     for name, new in found.items():
-        state = board.change_task(name)
+        state = board.note_on_task(name)
         old, state.connections = state.connections, new
         if old is None or _use(old) != _use(new):
             changed.append(name)

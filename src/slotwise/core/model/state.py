@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.estimates import Durations
-from slotwise.core.model.hosts import Connections
+from slotwise.core.model.hosts import Connections, ReadFailure
 from slotwise.core.model.jobs import EndedJob, OwnJob, RemoteJob
 from slotwise.core.model.notices import Notice
 from slotwise.core.model.renames import Renames
@@ -91,6 +91,7 @@ class TaskState:
     last_failed: bool = False  # its last job on a source failed, even if that did not count
     suspect: SuspectFailure | None = None
     connections: Connections | None = None
+    connections_failure: ReadFailure | None = None
     suspended_at: Instant | None = None
     tried_at: Instant | None = None  # the last firing that it tried while suspended
     unmet_firings: int = 0  # since its last success

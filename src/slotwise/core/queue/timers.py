@@ -19,6 +19,9 @@ class Timers(Generic[K]):
     def __contains__(self, key: K) -> bool:
         return key in self._alarms
 
+    def time_of(self, key: K) -> Instant:
+        return self._alarms[key][0] if key in self._alarms else NEVER
+
     def set(self, key: K, at: Instant) -> None:
         if at == NEVER:
             self.clear(key)
