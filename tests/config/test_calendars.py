@@ -5,6 +5,7 @@ import jsonschema
 import pytest
 import yaml
 
+from slotwise.config.documents import canonical_body
 from slotwise.config.file.export import export
 from slotwise.config.file.json_schema import json_schema
 from slotwise.config.keys import Key
@@ -96,6 +97,8 @@ def test_a_date_is_read_if_it_can_mean_only_one_day(typed):
         ("holidays: [2207-02-01]", "is not a date from 2000 to 2100"),
         ("holidays: [Nov 26, 2027]", '"Nov 26" is not a date'),
         ("holidays: [2027-12-24 to 2027-12-31]", "is not one date"),
+        ("holidays: [2027-12-24 - 31 Dec]", "is not one date"),
+        ("holidays: [24 Dec 2027 - January 2nd]", "is not one date"),
         ("holidays: [2027-12-24 - 31]", "is not one date"),
         ("holidays: [2027-12-24 to 31 Dec]", "is not one date"),
         ("holidays: [2027-12-24 - 12-31]", "is not one date"),
@@ -173,3 +176,9 @@ for body in ({"holidays": ["2027-11-26"]}, {"country": "US"}):
     print("holidays" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\nTrue\n"
+
+
+def test_two_columns_pasted_from_a_spreadsheet_are_dates_and_their_names():
+    pasted = {"holidays": "2027-12-24\tEve\r\n2027-05-03\tMay Day"}
+    body = canonical_body(Key("calendar", "c"), pasted)
+    assert body == {"holidays": ["2027-05-03 May Day", "2027-12-24 Eve"]}

@@ -112,3 +112,32 @@ def test_a_source_that_would_never_open_is_refused(rig):
 def test_a_source_that_is_closed_by_the_minute_all_week_opens_at_the_weekend(rig):
     close(rig, {"every": "1m", "for": "1m", "days": "weekdays"})
     assert "closed until 2027-01-09 00:00:00 UTC" in rig.why(rig.trigger("a/short")).sentence
+
+
+def test_a_queued_run_stops_ageing_and_keeps_no_place_once_it_no_longer_fits(rig):
+    tasks = {
+        "a/hog": extract(reads="erp"),
+        "a/both": extract(reads=["erp", "crm"]),
+        "a/crm": extract(reads="crm"),
+    }
+    sources = {"erp": {"concurrent": 1, "closed": NIGHTLY}, "crm": {"concurrent": 1}}
+    rig.apply(tasks, prod=tableau(poll_every="1h", max_wait="1h"), sources=sources)
+    rig.world.takes_s.update({"a/both": 2 * HOUR, "a/hog": 2 * HOUR})
+    rig.until("04:00")
+    for name in tasks:
+        rig.trigger(name)
+        rig.wait(3 * HOUR)
+    rig.until("19:30")
+    _, both = rig.trigger("a/hog", "a/both")
+    rig.until("20:10")
+    assert rig.state(rig.trigger("a/crm")) == "running"
+    rig.wait(12 * HOUR)
+    assert rig.state(both) == "succeeded"
+
+
+def test_a_run_does_not_wait_months_for_the_night_on_which_the_clocks_change(rig):
+    learn(rig, "a/long", 6.5 * HOUR)
+    close(rig, {"daily": "06:00", "for": "18h", "timezone": "Europe/Berlin"})
+    run = rig.trigger("a/long")
+    rig.wait(DAY)
+    assert rig.run(run).started_at == at("23:00")

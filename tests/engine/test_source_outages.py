@@ -282,3 +282,98 @@ def test_a_message_that_is_held_back_is_not_lost_with_its_task(rig, sequel):
         rig.apply({"a/t1": refresh("a/t1")}, sources={"erp": {}})
     rig.wait(2 * MINUTE)
     assert rig.notices()[0] == ("failed", "a/t0")
+
+
+def test_refreshes_that_used_up_their_retries_before_the_outage_was_found_are_queued_again(rig):
+    set_up(rig, lambda name: refresh(name, retries=1))
+    fail(rig)
+    rig.trigger(*NAMES)
+    rig.wait(2 * HOUR)
+    mend(rig)
+    rig.wait(HOUR)
+    assert (last_states(rig), rig.notices()) == (["succeeded"] * 6, [DOWN, UP])
+
+
+def test_an_outage_is_not_the_fifth_failure_of_a_task(rig):
+    set_up(rig)
+    fail(rig, "a/t0")
+    for _ in range(4):
+        rig.trigger("a/t0", "a/t5")
+        rig.wait(5 * MINUTE)
+    fail(rig)
+    rig.trigger(*NAMES)
+    rig.wait(HOUR)
+    assert rig.notices() == [("failed", "a/t0")] * 4 + [DOWN]
+    assert rig.board().task_state("a/t0").failures == 4
+
+
+def test_a_task_that_is_broken_is_still_suspended(rig):
+    set_up(rig)
+    fail(rig, "a/t0")
+    for _ in range(5):
+        rig.trigger("a/t0", "a/t5")
+        rig.wait(5 * MINUTE)
+    assert rig.notices() == [("failed", "a/t0")] * 5 + [("suspended", "a/t0")]
+
+
+def test_a_healthy_source_that_was_blamed_too_gets_a_trial_of_its_own(rig):
+    set_up(rig, lambda name: extract(name, reads=["erp", "crm"]), {"a/crm": extract(reads="crm")})
+    fail(rig)
+    rig.trigger(*NAMES[:3])
+    rig.wait(10 * MINUTE)
+    run = rig.trigger("a/crm")
+    rig.wait(20 * MINUTE)
+    assert rig.state(run) == "succeeded"
+
+
+def test_a_relapse_is_a_second_outage(rig):
+    set_up(rig)
+    fail(rig)
+    rig.trigger(*NAMES)
+    rig.wait(HOUR)
+    mend(rig)
+    while UP not in rig.notices():
+        rig.wait(10)
+    fail(rig)
+    rig.wait(HOUR)
+    mend(rig)
+    rig.wait(HOUR)
+    assert (last_states(rig), rig.notices()) == (["succeeded"] * 6, [DOWN, UP, DOWN, UP])
+
+
+def test_many_broken_tasks_cannot_keep_taking_a_source_down(rig):
+    healthy = {"a/ok": refresh("ok", schedule="hourly")}
+    set_up(rig, more=healthy, schedules={"hourly": {"every": "1h"}})
+    fail(rig)
+    rig.trigger(*NAMES)
+    rig.wait(8 * HOUR)
+    assert rig.notices()[:4] == [DOWN, UP, DOWN, UP]
+    assert sorted(rig.notices()[4:]) == [("failed", name) for name in NAMES]
+
+
+def test_a_trial_that_could_not_be_seen_for_a_while_still_ends_the_outage(rig):
+    set_up(rig, flow)
+    fail(rig)
+    rig.trigger(*NAMES[:3])
+    rig.wait(HOUR)
+    mend(rig)
+    rig.world.takes_s["a/t3"] = 14 * MINUTE
+    rig.trigger("a/t3")
+    rig.world.is_down = True
+    rig.wait(1.5 * HOUR)
+    rig.world.is_down = False
+    rig.wait(3 * HOUR)
+    assert UP in rig.notices()
+
+
+def test_nobody_is_told_of_a_failure_whose_repeat_was_cancelled(rig):
+    set_up(rig)
+    fail(rig)
+    rig.trigger(*NAMES)
+    rig.wait(HOUR)
+    for run in list(rig.engine.board.waiting.values()):
+        rig.cancel(run.id)
+    mend(rig)
+    rig.trigger("a/t5")
+    rig.wait(HOUR)
+    assert rig.notices() == [DOWN, UP]

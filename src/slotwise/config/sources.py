@@ -23,7 +23,8 @@ MAX_READS = 1000
 _ANY_DAY = 1_800_000_000.0
 _HOST = re.compile(
     r"(?:(?P<scheme>[a-z][a-z0-9+_.-]*)://)?"
-    r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^\s/:@,*?\[\]]+))"
+    r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>\w[\w.-]*))"
+    r"(?:\\[\w$#-]+)?"  # connections are matched by their server, and not by its instance
     r"(?:[:,](?P<port>[0-9]{1,5}))?/?"
 )
 

@@ -46,7 +46,6 @@ class Alarm(Enum):
     TIMEOUT = auto()  # an attempt reaches its timeout
     OVERDUE = auto()  # an attempt may be taking too long
     DEADLINE = auto()  # the deadline of a task or chain is too far past to matter
-    CLOSURE = auto()  # a source closes or opens
     SOURCE = auto()  # a source's next trial is due, or a failure has been in doubt long enough
     PAUSES = auto()  # a pause runs out, or a reminder of one is due
 

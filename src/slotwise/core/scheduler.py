@@ -14,7 +14,6 @@ from slotwise.core.lifecycle import (
     overdue,
     pausing,
     source_outages,
-    source_use,
     suspect_failures,
     waiting,
 )
@@ -33,7 +32,6 @@ Obey: TypeAlias = Callable[[Board, Run, Blocker], None]
 def take_over(board: Board, led_until: Instant | None) -> None:
     """Get a newly loaded board ready for its first pass."""
     firing.set_timers(board, [*board.setup.tasks, *board.setup.chains])
-    source_use.set_closure_alarms(board, board.setup.sources)
     pausing.take_over(board)
     for queue in board.queues.values():
         queue.usage.set_limits(queue.environment.limits)
@@ -60,7 +58,7 @@ def make_pass(
     requests. If it returns true, the free slots are filled by calls of `start`. `obey` must end a
     blocked run or set it aside, as its blocker says. Returns what `add_runs` returned.
     """
-    _act_on_alarms(board, obey)
+    _act_on_alarms(board)
     for queue in board.queues.values():
         _review(board, queue, obey)
         for run, delay in queue.advance(board.now):
@@ -97,15 +95,12 @@ def _expiry(board: Board, run: Run) -> Blocker:
     return replace(blocker_of(board, run), status=Status.CANCELLED, reason=Reason.EXPIRED)
 
 
-def _act_on_alarms(board: Board, obey: Obey) -> None:
+def _act_on_alarms(board: Board) -> None:
     for alarm, key in board.alarms.due(board.now):
         if alarm is Alarm.TIMEOUT:
             attempts.time_out(board, board.by_attempt[key])
         elif alarm is Alarm.OVERDUE:
             overdue.check_duration(board, board.by_attempt[key])
-        elif alarm is Alarm.CLOSURE:
-            for shut_out, blocker in source_use.shut_out(board, key):
-                obey(board, shut_out, blocker)
         elif alarm is Alarm.PAUSES:
             pausing.review(board)
         elif alarm is Alarm.DEADLINE:

@@ -7,7 +7,10 @@ from functools import cached_property
 from slotwise.config.imported import TableauId, digest_of
 from slotwise.config.keys import WORK_SECTIONS, Body, Documents, Key, default_zone
 from slotwise.config.renaming import with_steps_renamed
+from slotwise.config.resolve import resolve_pattern
 from slotwise.config.tasks import origin, step_tasks
+from slotwise.core.model.chosen_days import crossing
+from slotwise.core.model.clock import Instant, format_instant
 from slotwise.core.model.recurrence import Pattern
 from slotwise.handover.times import pattern_of
 from slotwise.store.import_records import ImportRecord
@@ -134,6 +137,22 @@ class ImportedWork:
     def pattern(self, schedule_id: str) -> Pattern | None:
         body = self.schedule(schedule_id)
         return pattern_of(body) if body and body.get("enabled", True) else None
+
+    def moved_firing(self, schedule_id: str, now: Instant, *, to_tableau: bool) -> str | None:
+        """Warn if a calendar has moved a firing across now, so that a handover would mistime it."""
+        body, theirs = self.schedule(schedule_id), self.pattern(schedule_id)
+        if not (body and theirs and "calendar" in body):
+            return None
+        ours = resolve_pattern(body, self.documents)
+        found = crossing(ours, theirs, now) if to_tableau else crossing(theirs, ours, now)
+        if found is None:
+            return None
+        here, there = map(format_instant, found if to_tableau else reversed(found))
+        return (
+            f"Its calendar moves Tableau's firing of {there} to {here}. Changing sides between "
+            f"the two means that {'neither side makes' if found.is_lost else 'both sides make'} "
+            f"it, so wait until after {format_instant(max(found))}."
+        )
 
     def firing(self, schedule_id: str) -> list[Key]:
         """The work of that schedule that fires here, once it is cut over."""

@@ -224,6 +224,10 @@ def _doubts_of_times(
         yield "Tableau does not say when it runs next, so the times could not be compared."
     elif not times.agrees_with_next_run(pattern, due, now):
         yield times.describe_disagreement(pattern, due, now)
+    if schedule.active and (
+        doubt := imported_work.moved_firing(schedule.id, now, to_tableau=False)
+    ):
+        yield doubt
     if doubt := times.weekday_warning(schedule, survey.hides_weekdays):
         yield doubt
 

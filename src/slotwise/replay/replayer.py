@@ -7,7 +7,7 @@ from slotwise.core import scheduler
 from slotwise.core.board import Board
 from slotwise.core.constraints import CONSTRAINTS
 from slotwise.core.constraints.locks import TaskLock
-from slotwise.core.lifecycle import source_use, waiting
+from slotwise.core.lifecycle import waiting
 from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import DAY, NEVER, Instant
 from slotwise.core.model.runs import AttemptRecord, Run
@@ -63,27 +63,24 @@ class _Replayer:
         self._arrivals.append((NEVER, -1))
         self._arrivals.sort(reverse=True)
         self._ends = [(NEVER, -1)]  # a heap
-        self._closing = [it.name for it in setup.sources.values() if it.closed]
+        self._has_closures = any(it.closed for it in setup.sources.values())
         self._busy_until = self._board.now
         if jobs:
             self._busy_until = self._board.now = self._arrivals[-1][0]
-            source_use.set_closure_alarms(self._board, self._closing)
 
     def step(self) -> None:
         """Go to the next instant at which anything happens, and make a pass."""
         board, queue, ends = self._board, self._queue, self._ends
         at = min(ends[0][0], self._arrivals[-1][0], queue.next_at())
-        board.now = max(self._follow_closures(at) if self._closing else at, board.now)
+        board.now = max(self._unless_stuck(at) if self._has_closures else at, board.now)
         if board.now == NEVER:
             raise ValueError("some jobs can never start: there is no slot that they may take")
         while ends[0][0] <= board.now:
             self._finish(queue.running[heapq.heappop(ends)[1]])
         scheduler.make_pass(board, self._add_runs, self._start, self._obey)
 
-    def _follow_closures(self, at: Instant) -> Instant:
-        """Closures matter only to waiting runs, and recur for ever even if none can start."""
-        if any(map(self._queue.waiting_by_source.get, self._closing)):
-            at = min(at, self._board.alarms.next_at())
+    def _unless_stuck(self, at: Instant) -> Instant:
+        """A waiting run's closures recur for ever, even if it can never start."""
         if (next_of_jobs := min(self._ends[0][0], self._arrivals[-1][0])) != NEVER:
             self._busy_until = next_of_jobs
         return at if at < self._busy_until + _LONGEST_STANDSTILL_S else NEVER

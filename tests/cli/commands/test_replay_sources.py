@@ -141,3 +141,10 @@ def test_an_admins_export_of_runs_serves_a_source_that_is_not_yet_set(replay, da
         )
     assert rows_by_source(replay(admins.encode(), "--json", tasks={})) == {"erp": 3}
     assert "fin/a" in managers and "ora1" not in managers
+
+
+def test_hosts_may_be_listed_as_a_database_exports_them(replay):
+    cells = ("{ora1.example.com}", "pg|ora1.example.com", '"{pg,ora1.example.com,1521}"', "NULL")
+    ended = replay(plain("Hosts", cells), "--json", tasks={})
+    assert rows_by_source(ended) == {"erp": 3}
+    assert "are not hosts" not in ended.err

@@ -1,15 +1,17 @@
 """Expected dates are read off printed calendars and official announcements."""
 
 import random
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from slotwise.config.calendars import CalendarSpec
 from slotwise.config.schedules import ScheduleSpec
-from slotwise.core.model.chosen_days import coming, days_off
+from slotwise.core.model.calendars import Calendar
+from slotwise.core.model.chosen_days import OnBusinessDays, Roll, coming, crossing, days_off
 from slotwise.core.model.clock import DAY, NEVER
+from slotwise.core.model.recurrence import Daily
 
 US = {"country": "US"}
 # Sunday 31 January 2027, and then 4, 4 and 5 weeks, four times over.
@@ -189,3 +191,13 @@ def test_searching_and_counting_agree_with_moving_each_day_in_turn(seed):
             assert rolled.next_after(after) == min(later)
         if earlier := [it for it in inner if it <= until]:
             assert rolled.last_until(until) == max(earlier)
+
+
+@pytest.mark.parametrize(("day", "is_crossing"), [(8, False), (10, True), (12, False), (14, False)])
+def test_a_change_over_loses_or_doubles_only_a_firing_that_is_moved_across_it(day, is_crossing):
+    saturdays = Daily(ZoneInfo("UTC"), frozenset({time(5)}), frozenset({5}))
+    mondays = OnBusinessDays(saturdays, Calendar("c"), Roll.NEXT)
+    now = datetime(2027, 1, day, tzinfo=UTC).timestamp()
+    back, forth = crossing(mondays, saturdays, now), crossing(saturdays, mondays, now)
+    assert (back is not None, forth is not None) == (is_crossing, is_crossing)
+    assert not is_crossing or (back.is_lost and not forth.is_lost)

@@ -76,3 +76,26 @@ def test_only_admins_hear_that_a_sources_dates_run_out(server, admin):
     assert "the source erp closes" in admin.get("/calendars").text
     page = server.as_user("vi", fin="viewer").get("/calendars")
     assert (page.status_code, "erp" in page.text) == (200, False)
+
+
+def test_a_holiday_that_moves_a_firing_into_the_past_is_confirmed(server, admin):
+    before, due = TODAY - timedelta(days=2), TODAY + timedelta(days=2)
+    add(server, "calendar", "plant", weekend="mon-sun", workdays=[str(before), str(due)])
+    add(
+        server,
+        "schedule",
+        "count",
+        daily="07:00",
+        dates=str(due),
+        calendar="plant",
+        roll="previous",
+    )
+    add(server, "task", "fin/count", **command_task(schedule="count"))
+    [effect] = effects_shown(submit(admin, "/calendars/plant/edit", {"workdays": str(before)}))[1:]
+    assert f"moves to {before} 07:00:00 UTC, and that has passed, so it is not made" in effect
+
+
+def test_a_closure_that_never_comes_is_pointed_out(server):
+    closed = "{daily: '22:00', dates: 2020-03-06, for: 6h, timezone: UTC}"
+    planned = server.apply(f"sources: {{erp: {{closed: {closed}}}}}", dry_run=True)
+    assert "Closure 1 of erp will never come" in str(planned)

@@ -29,9 +29,13 @@ _YEAR_LAST = re.compile(r"[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}")
 _SEPARATOR = re.compile(
     rf"[\r\n]+|[,;] *(?=$|{_YEAR_LAST.pattern}|{'|'.join(_FORMATS)})", re.IGNORECASE
 )
+_DAY = r"[0-9]{1,2}(?:st|nd|rd|th|\.)?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 # What follows a date may be a time, or the end of a span.
 _NOT_A_NAME = re.compile(
-    rf"^(?:to|until|till|through|thru|and) |^[0-9]+:|^[\W\d]+$|{_YEAR_LAST.pattern}", re.IGNORECASE
+    rf"^(?:to|until|till|through|thru|and) |^[0-9]+:|^[\W\d]+$|{_YEAR_LAST.pattern}"
+    rf"|^(?:{_DAY} {_MONTH}|{_MONTH} {_DAY})$",
+    re.IGNORECASE,
 )
 _HINT = "Write it as year, month and day, such as 2027-11-26."
 
@@ -42,7 +46,8 @@ def named_day(raw: object) -> tuple[date, str]:
     """Read a date, and the name that may follow it."""
     if isinstance(raw, dict):
         raise config_error("expected a date", f"{_HINT} A holiday's name follows with no colon.")
-    typed = " ".join(values.label(raw).split())
+    typed = " ".join(values.text(raw).split())
+    typed = values.label(typed)
     if not (found := _DATE.match(typed)):
         if _YEAR_LAST.match(typed):
             raise config_error(f"{quoted(typed)} does not start with its year", _HINT)

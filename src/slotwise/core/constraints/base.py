@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from slotwise.core.model.blockers import Blocker, WorkRef
-from slotwise.core.model.clock import Instant
+from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.runs import Run
 from slotwise.core.model.status import Reason, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
@@ -55,6 +55,10 @@ class Constraint(ABC):
     @abstractmethod
     def describe(blocker: Blocker, reader: Reader) -> str:
         """One of its blockers in words, from the blocker's data alone."""
+
+    def blocks_from(self, run: Run, queue: EnvironmentQueue) -> Instant:
+        """When time alone may have it set aside a run that now competes, if ever."""
+        return NEVER
 
     def on_load(self) -> None:
         """Set up what it counts. The board is still empty, and `on_start` follows for each run."""
@@ -107,9 +111,9 @@ class ConstraintList:
         self._by_name = {it.name: it for it in self._all}
         self._checks = [[it.check for it in self._all if it.stage is stage] for stage in Stage]
         # These are called for every start, so those that do nothing are left out.
-        self._on_start, self._on_end, self._on_withdraw, self._reviews = (
+        self._on_start, self._on_end, self._on_withdraw, self._reviews, self._blocks_from = (
             [getattr(it, hook) for it in self._all if _overrides(it, hook)]
-            for hook in ("on_start", "on_end", "on_withdraw", "review")
+            for hook in ("on_start", "on_end", "on_withdraw", "review", "blocks_from")
         )
 
     def __iter__(self) -> Iterator[Constraint]:
@@ -120,6 +124,9 @@ class ConstraintList:
             if blocker := check(run, queue):
                 return blocker
         return None
+
+    def blocks_from(self, run: Run, queue: EnvironmentQueue) -> Instant:
+        return min((hook(run, queue) for hook in self._blocks_from), default=NEVER)
 
     def review(self, queue: EnvironmentQueue) -> Iterator[tuple[Run, Blocker]]:
         for review in self._reviews:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from slotwise.core.constraints.base import Constraint, Reader
 from slotwise.core.model.blockers import Blocker
-from slotwise.core.model.clock import format_duration, format_instant
-from slotwise.core.model.closures import timetable
+from slotwise.core.model.clock import NEVER, Instant, format_duration, format_instant
+from slotwise.core.model.closures import Timetable, timetable
 from slotwise.core.model.runs import Run
 from slotwise.core.model.status import Reason, Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
@@ -21,20 +21,29 @@ class SourceClosed(Constraint):
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
         if not run.sources:
             return None
-        now, sources = self.board.now, map(self.board.setup.sources.get, run.sources)
-        times = timetable(tuple(it for it in sources if it and it.closed), now)
+        now, times = self.board.now, self._timetable(run)
         if (span := times.next_span(now)) is None:
             return None
         subject = " or ".join(span.sources)
         if times.is_never_open:
             return replace(self.make_blocker(subject), status=Status.FAILED)
-        is_by_hand = run.run_now_at is not None
-        takes_s = 0.0 if is_by_hand else queue.estimates.expected_s(run.name, run.site)
+        takes_s = _takes_s(run, queue)
         if (until := times.first_start(now, takes_s)) <= now:
             return None
         return self.make_blocker(
             subject, until=until, closes_at=span.start, opens_at=span.end, takes_s=takes_s
         )
+
+    def blocks_from(self, run: Run, queue: EnvironmentQueue) -> Instant:
+        span = self._timetable(run).next_span(self.board.now) if run.sources else None
+        if span is None or span.start <= self.board.now:
+            return NEVER
+        too_late_at = span.start - _takes_s(run, queue) + 1.0
+        return too_late_at if self.board.now < too_late_at < span.start else span.start
+
+    def _timetable(self, run: Run) -> Timetable:
+        sources = map(self.board.setup.sources.get, run.sources)
+        return timetable(tuple(it for it in sources if it and it.closed), self.board.now)
 
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:
@@ -81,3 +90,8 @@ class SourceDown(Constraint):
         if next_at and next_at > blocker.at:
             return f"{text}, and is tried again in {format_duration(next_at - blocker.at)}"
         return f"{text}, and is tried again as soon as one of its runs can start"
+
+
+def _takes_s(run: Run, queue: EnvironmentQueue) -> float:
+    """How much of an opening the run needs."""
+    return 0.0 if run.run_now_at is not None else queue.estimates.expected_s(run.name, run.site)

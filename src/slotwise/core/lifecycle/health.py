@@ -58,6 +58,13 @@ def count_failure(board: Board, run: Run) -> None:
         _note_failure(board, run)
 
 
+def uncount_failure(board: Board, name: str) -> None:
+    state = board.change_task(name)
+    state.failures = max(state.failures - 1, 0)
+    if state.failures < SUSPEND_AFTER_FAILURES:
+        state.suspended_at = state.tried_at = None
+
+
 def forget_failures(board: Board, name: str) -> None:
     state = board.change_task(name)
     state.failures, state.suspended_at, state.tried_at = 0, None, None

@@ -7,7 +7,7 @@ trial that succeeds releases the rest.
 
 from slotwise.core.board import Alarm, Board
 from slotwise.core.lifecycle import suspect_failures, waiting
-from slotwise.core.model.clock import MINUTE, Instant, format_duration
+from slotwise.core.model.clock import MINUTE, NEVER, Instant, format_duration
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.setup import Kind
@@ -26,16 +26,14 @@ LOOK_AGAIN_S = 30.0  # when none of the waiting runs could start
 def on_attempt_failed(board: Board, run: Run, attempt: AttemptRecord) -> None:
     """Weigh a job's failure, whether or not its run has a retry left."""
     states = [board.source_state(name) for name in run.sources if name in board.setup.sources]
-    is_witness = _had_succeeded(board, run)
+    had_succeeded = _had_succeeded(board, run)
     if board.has_record(run):
         board.change_task(run.name).last_failed = True
-    if is_witness and not any(_was_down(state, attempt) for state in states):
-        for state in states:
-            board.change_source(state.name).witnesses.append(run.name)
+    if not any(_was_down(state, attempt) for state in states):
         suspect_failures.suspect(board, run, attempt, states)
-        for state in map(board.source_state, run.sources):
-            if len(state.witnesses) >= WITNESSES:
-                _mark_down(board, state, run, attempt)
+        for state in states:
+            if had_succeeded or run.name in state.may_witness:
+                _add_witness(board, board.change_source(state.name), run, attempt, had_succeeded)
     states = [it for it in map(board.source_state, run.sources) if _was_down(it, attempt)]
     if not states:
         return
@@ -54,7 +52,7 @@ def on_attempt_failed(board: Board, run: Run, attempt: AttemptRecord) -> None:
 def on_run_ended(board: Board, run: Run) -> None:
     """Weigh a success. A command that found nothing to do has read its source all the same.
 
-    A job that began before an outage may have read its data by then, so only a trial ends one.
+    A job that began before an outage may have read its data by then, so it ends none.
     """
     if not (run.did_work or run.found_nothing):
         return
@@ -66,7 +64,7 @@ def on_run_ended(board: Board, run: Run) -> None:
                 board.change_source(state.name).witnesses = []
             if run.attempt:
                 suspect_failures.clear_source(board, state.name, before=run.attempt.sent_at)
-        elif state.trial == run.id:
+        elif state.next_trial_at and run.attempt and run.attempt.sent_at >= state.down_since:
             mark_up(board, state.name, f"{run.name} succeeded")
 
 
@@ -75,7 +73,9 @@ def mark_up(board: Board, source: str, because: str) -> None:
     old = board.source_state(source)
     if old.down_since is None:
         return
-    board.replace_source_state(SourceState(source, old.reservations, up_since=board.now))
+    new = board.replace_source_state(SourceState(source, old.reservations, up_since=board.now))
+    if old.failed_trials and not old.is_relapse:  # only once, or broken tasks would go on for ever
+        new.may_witness = sorted(old.tried_at)
     released = board.waiting_on(source)
     for run in released:
         waiting.place(board, run)
@@ -99,20 +99,20 @@ def try_at_once(board: Board, run: Run) -> None:
 
 def choose_trials(board: Board) -> None:
     """Let one run through to each source that is down and due for a trial."""
+    due = []
     for state in [it for it in board.source_states() if it.next_trial_at is not None]:
-        alarm = Alarm.SOURCE, state.name
         if state.trial is not None:
             if _keeps_its_turn(board, state):
                 continue
             _end_trial(board, board.change_source(state.name))
-        assert state.next_trial_at is not None
-        if alarm in board.alarms:
+        if (alarm := (Alarm.SOURCE, state.name)) in board.alarms:
             continue
-        if state.next_trial_at > board.now:
-            board.alarms.set(alarm, state.next_trial_at)
-        elif runs := board.waiting_on(state.name):
-            runs.sort(key=lambda run: _turn(board, state, run))
-            _start_trial(board, state, runs)
+        if not _is_due(board, state):
+            board.alarms.set(alarm, state.next_trial_at or NEVER)
+        elif board.waiting_on(state.name):
+            due.append(state)
+    if due:
+        _start_trials(board, due)
 
 
 def _had_succeeded(board: Board, run: Run) -> bool:
@@ -124,6 +124,16 @@ def _had_succeeded(board: Board, run: Run) -> bool:
 def _was_down(state: SourceState, attempt: AttemptRecord) -> bool:
     """A job that hung during an outage may fail only after the source is back."""
     return state.down_since is not None or attempt.sent_at < (state.up_since or attempt.sent_at)
+
+
+def _add_witness(
+    board: Board, state: SourceState, run: Run, attempt: AttemptRecord, had_succeeded: bool
+) -> None:
+    state.is_relapse = not had_succeeded or (state.is_relapse and bool(state.witnesses))
+    state.may_witness = [name for name in state.may_witness if name != run.name]
+    state.witnesses.append(run.name)
+    if len(state.witnesses) >= WITNESSES:
+        _mark_down(board, state, run, attempt)
 
 
 def _mark_down(board: Board, state: SourceState, last: Run, attempt: AttemptRecord) -> None:
@@ -163,12 +173,13 @@ def _end_trial(board: Board, state: SourceState) -> None:
         waiting.place(board, run)
 
 
-def _turn(board: Board, state: SourceState, run: Run) -> tuple[bool, Instant, bool, float, int]:
+def _turn(board: Board, run: Run) -> tuple[bool, Instant, bool, float, int]:
     """A new Run now goes first, and then whichever task has gone longest without a turn.
 
     Among equals, the best trial is one whose failure loses no work, and that ends soonest.
     """
-    tried_at, task = state.tried_at.get(run.name, 0.0), board.task_of(run)
+    tried_at = max(board.source_state(it).tried_at.get(run.name, 0.0) for it in run.sources)
+    task = board.task_of(run)
     is_asked_for = run.run_now_at is not None and run.run_now_at > tried_at
     has_retry = task is not None and len(run.earlier_attempts) < task.retries
     is_repeated = run.kind is Kind.EXTRACT or has_retry
@@ -176,28 +187,36 @@ def _turn(board: Board, state: SourceState, run: Run) -> tuple[bool, Instant, bo
     return not is_asked_for, tried_at, not is_repeated, takes_s, run.id
 
 
-def _start_trial(board: Board, state: SourceState, runs: list[Run]) -> None:
-    """Choose the first run that nothing else sets aside. It tries all its sources that are down."""
+def _start_trials(board: Board, due: list[SourceState]) -> None:
+    """Go through these sources' runs together, or one source's trials could take all the turns."""
+    runs = {run for state in due for run in board.waiting_on(state.name)}
     look_at = board.now + LOOK_AGAIN_S
-    for run in runs:
-        down = [it for it in map(board.source_state, run.sources) if it.down_since is not None]
-        if not all(_is_due(board, it) for it in down):
-            due = (it.next_trial_at or 0.0 for it in down)
-            look_at = min([look_at, *(at for at in due if at > board.now)])
-            continue
-        for each in down:
-            each.trial = run.id
-        blocker = board.constraints.check(Stage.PLACEMENT, run, board.queue_of(run))
-        if blocker is None:
-            for each in (board.change_source(it.name) for it in down):
-                each.trial_since = each.tried_at[run.name] = board.now
-                board.alarms.set((Alarm.SOURCE, each.name), board.now + STUCK_TRIAL_S)
-            waiting.place(board, run)
+    for run in sorted(runs, key=lambda run: _turn(board, run)):
+        look_at = min(look_at, _try_to_start(board, run))
+        if all(state.trial for state in due):
             return
-        for each in down:
-            each.trial = None
-        look_at = min(look_at, blocker.until or look_at)
-    board.alarms.set((Alarm.SOURCE, state.name), look_at)
+    for state in due:
+        if state.trial is None:
+            board.alarms.set((Alarm.SOURCE, state.name), look_at)
+
+
+def _try_to_start(board: Board, run: Run) -> Instant:
+    """Make the run the trial of all its sources that are down, or say when that may be possible."""
+    down = [it for it in map(board.source_state, run.sources) if it.down_since is not None]
+    if not all(_is_due(board, it) for it in down):
+        due_at = (it.next_trial_at or 0.0 for it in down)
+        return min((at for at in due_at if at > board.now), default=NEVER)
+    for state in down:
+        state.trial = run.id
+    if blocker := board.constraints.check(Stage.PLACEMENT, run, board.queue_of(run)):
+        for state in down:
+            state.trial = None
+        return blocker.until or NEVER
+    for state in (board.change_source(it.name) for it in down):
+        state.trial_since = state.tried_at[run.name] = board.now
+        board.alarms.set((Alarm.SOURCE, state.name), board.now + STUCK_TRIAL_S)
+    waiting.place(board, run)
+    return NEVER
 
 
 def _is_due(board: Board, state: SourceState) -> bool:

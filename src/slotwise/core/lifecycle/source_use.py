@@ -1,16 +1,13 @@
-"""Keeps each live run's sources up to date, and stops its wait from counting in a closure."""
+"""Keeps each live run's sources up to date."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
-from slotwise.core.board import Alarm, Board
+from slotwise.core.board import Board
 from slotwise.core.lifecycle import waiting
-from slotwise.core.model.blockers import Blocker
-from slotwise.core.model.closures import timetable
 from slotwise.core.model.hosts import Connections
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Source
 from slotwise.core.model.sources import SourceState
-from slotwise.core.queue.environment_queue import Stage
 
 
 def learn_connections(board: Board, found: Mapping[str, Connections]) -> None:
@@ -40,30 +37,6 @@ def apply_edit(board: Board, before: Mapping[str, Source], tasks: Iterable[str])
             board.replace_source_state(SourceState(name))
         for run in board.waiting_on(name):
             waiting.place(board, run)
-    set_closure_alarms(board, changed)
-
-
-def set_closure_alarms(board: Board, names: Iterable[str]) -> None:
-    """Set a timer for the next time that each of these sources closes or opens."""
-    for name in names:
-        source = board.setup.sources.get(name)
-        span = timetable((source,), board.now).next_span(board.now) if source else None
-        if span is None:
-            board.alarms.clear((Alarm.CLOSURE, name))
-        else:
-            board.alarms.set(
-                (Alarm.CLOSURE, name), span.start if span.start > board.now else span.end
-            )
-
-
-def shut_out(board: Board, source: str) -> Iterator[tuple[Run, Blocker]]:
-    """The runs whose wait still counts, although this source has closed."""
-    set_closure_alarms(board, [source])
-    for run in board.waiting_on(source):
-        if run.waiting_since is None or run.waiting_since > board.now:
-            continue
-        if blocker := board.constraints.check(Stage.PLACEMENT, run, board.queue_of(run)):
-            yield run, blocker
 
 
 def _assign(board: Board, runs: Iterable[Run]) -> None:

@@ -45,6 +45,9 @@ def on_run_ended(board: Board, run: Run) -> bool:
         failure = _raised_by(board, run, last)
         return last.source_was_down or (failure is not None and failure.is_excused)
     if run.status is not Status.FAILED:
+        earlier = board.suspects.get(run.name)
+        if earlier and earlier.is_excused and earlier.run and run.status is not Status.COALESCED:
+            forget(board, run.name)  # this end is told by itself, or a person chose it
         return False
     failure = _of_chain(board, run) if run.progress else _raised_by(board, run, run.attempt)
     if failure is None:
@@ -55,7 +58,6 @@ def on_run_ended(board: Board, run: Run) -> bool:
     board.set_suspect(run.name, failure)
     if not failure.is_excused:
         failure.tell_by = board.now + LONGEST_DOUBT_S
-        health.count_failure(board, run)
     elif not board.task_state(run.name).failing:
         failure.tell_by = _end_of_silence(board, failure)
     if health.chain_will_notify(board, run):
@@ -69,10 +71,12 @@ def excuse_earlier(board: Board, source: str) -> None:
     """Excuse the failures that led to finding this source down."""
     for name, failure in list(board.suspects.items()):
         if source in failure.sources and not failure.is_excused:
+            if failure.run and failure.tell_by is None:
+                health.uncount_failure(board, name)
+            is_news = failure.tell_by and not board.task_state(name).failing
             failure.is_excused = True
-            failure.tell_by = failure.tell_by and _end_of_silence(board, failure)
+            failure.tell_by = _end_of_silence(board, failure) if is_news else None
             board.set_suspect(name, failure)
-            health.forget_failures(board, name)
             _repeat(board, failure)
 
 
@@ -146,10 +150,14 @@ def _end_of_silence(board: Board, failure: SuspectFailure) -> Instant:
 
 
 def _tell(board: Board, failure: SuspectFailure) -> bool:
-    if failure.run is None or failure.tell_by is None or failure.is_left_to_chain:
+    """Do what was put off while the failure was in doubt. Returns whether its owner is told."""
+    if failure.run is None or failure.tell_by is None:
         return False
-    health.tell_owner(board, failure.run)
-    return True
+    if not failure.is_left_to_chain:
+        health.tell_owner(board, failure.run)
+    if not failure.is_excused:
+        health.count_failure(board, failure.run)
+    return not failure.is_left_to_chain
 
 
 def _runs_again_soon(board: Board, name: str) -> bool:

@@ -230,6 +230,32 @@ def coming(
     return firings, sorted({*days_off(recurrence, after, last), *later})
 
 
+class Crossing(NamedTuple):
+    """One firing that two patterns have on either side of the moment of changing over."""
+
+    was_at: Instant
+    is_at: Instant
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether neither pattern makes it. Otherwise both do."""
+        return self.is_at < self.was_at
+
+
+def crossing(old: Recurrence, new: Recurrence, now: Instant) -> Crossing | None:
+    """The firing that is lost or doubled if `new` takes the place of `old` now, if there is one.
+
+    Two firings are taken to be the same one if each is the other's nearest.
+    """
+    for early, late in ((new, old), (old, new)):
+        past, ahead = early.last_until(now), late.next_after(now)
+        if NEVER in (ahead, -past):
+            continue
+        if ahead - past < min(past - late.last_until(now), early.next_after(now) - ahead):
+            return Crossing(ahead, past) if early is new else Crossing(past, ahead)
+    return None
+
+
 def _ordinal(number: int) -> str:
     if number < 0:
         return "last" if number == LAST else f"{_ordinal(-number)} last"

@@ -13,7 +13,8 @@ from slotwise.core.model.setup import Closure, Source
 
 _LOOK_AHEAD_S = 400 * DAY
 _MAX_STARTS = 2000  # of one closure, once a whole week is known
-_WEEK_KNOWN_S = 8 * DAY
+_WEEK = 7 * DAY
+_WEEK_KNOWN_S = _WEEK + DAY
 
 
 class Span(NamedTuple):
@@ -39,17 +40,18 @@ class Timetable:
         return self.spans[at] if at < len(self.spans) else None
 
     def first_start(self, now: Instant, takes_s: float) -> Instant:
-        """When work can start and end within one opening. If it fits none, any opening will do."""
+        """When work can start and end within one opening. If none is near, any will do."""
         at = self._index(now)
         if at == len(self.spans):
             return now
         span = self.spans[at]
         if now < span.start and now + takes_s <= span.start:
             return now
-        if takes_s <= self.longest_opening_s:
-            for later in range(at, len(self.openings_s)):
-                if takes_s <= self.openings_s[later]:
-                    return self.spans[later].end
+        for later in range(at, len(self.openings_s)) if takes_s <= self.longest_opening_s else ():
+            if takes_s <= self.openings_s[later]:
+                return self.spans[later].end
+            if self.spans[later].end > now + _WEEK:
+                break  # or a daily run could wait months, for the night on which the clocks change
         return now if now < span.start else span.end
 
     def _index(self, now: Instant) -> int:

@@ -21,7 +21,7 @@ _DEFAULT_PORTS = {
     "teradata": 1025,
     "vertica": 5433,
 }
-_ANY_KIND = (None, "genericjdbc", "genericodbc")
+_ANY_KIND = (None, "genericjdbc", "genericodbc", "http", "https", "tcp")
 _DRIVER = re.compile(r"(\+.*|[_-][jo]dbc)$")  # as in `postgresql+psycopg` and `mysql_odbc`
 
 

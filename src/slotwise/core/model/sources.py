@@ -29,6 +29,9 @@ class SourceState:
     witnesses: list[str] = field(default_factory=list)
     down_since: Instant | None = None
     up_since: Instant | None = None  # the end of its last outage
+    # Tasks that failed in that outage, and may be witnesses of a relapse all the same.
+    may_witness: list[str] = field(default_factory=list)
+    is_relapse: bool = False  # one of those is a witness
 
     # While it is down, one run at a time is let through as a trial.
     trial: int | None = None

@@ -40,6 +40,7 @@ class Admission(Protocol):
     """What a queue needs of the list of constraints."""
 
     def check(self, stage: Stage, run: Run, queue: "EnvironmentQueue") -> Blocker | None: ...
+    def blocks_from(self, run: Run, queue: "EnvironmentQueue") -> Instant: ...
     def on_start(self, run: Run, queue: "EnvironmentQueue") -> None: ...
     def on_end(self, run: Run, queue: "EnvironmentQueue") -> None: ...
     def on_withdraw(self, run: Run, queue: "EnvironmentQueue") -> None: ...
@@ -209,7 +210,7 @@ class EnvironmentQueue:
                 self._urgent.add(run, group)
             elif urgent_at != NEVER:
                 look_again_at = urgent_at
-        self._run_timers.set(run, look_again_at)
+        self._run_timers.set(run, min(look_again_at, self._constraints.blocks_from(run, self)))
         return None
 
     def _best_for_a_slot(self, now: Instant) -> Run | None:

@@ -19,7 +19,8 @@ from slotwise.replay.history.model import History
 from slotwise.replay.history.sites import spellings
 from slotwise.replay.jobs import HistoryJob
 
-_HOST = re.compile(r"[^\s;]+")  # a comma may come before a port
+_HOST = re.compile(r'[^\s;|{}"]+')
+_BETWEEN_HOSTS = re.compile(r",(?![0-9]+(?![\w.]))")  # a comma may also come before a port
 _NAME = re.compile(r"[^\s;,]+")
 _MAX_EXAMPLES = 3
 _HOW_TO_GET_HOSTS = (
@@ -105,9 +106,9 @@ class _Matcher:
 
     def _read_hosts(self, cell: str) -> list[Host]:
         hosts = []
-        for text in _HOST.findall(cell):
+        for text in _HOST.findall(_BETWEEN_HOSTS.sub(" ", cell)) if cell.upper() != "NULL" else ():
             with suppress(ConfigError):
-                hosts.append(host(text.rstrip(",")))
+                hosts.append(host(text))
                 continue
             self._not_hosts.add(text.rpartition("@")[2])  # what comes before may be a password
         self._hosts.update(hosts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from slotwise.core.model.clock import Instant
 from slotwise.handover.drift import DUPLICATE, HELD
 from slotwise.handover.fired_by import FiredBy, firings_by_schedule
 from slotwise.handover.imported_work import ImportedWork, describe_duplicates
@@ -31,7 +32,7 @@ class ImportedSchedule(View):
     cut_over: bool
     seen_at: Time | None  # when it was last read in Tableau
     tasks: list[ImportedTask]  # what needs attention comes first, and a chain stands for its steps
-    chained: list[str]  # a sentence for each chain made here that runs its tasks in any case
+    rollback_warnings: list[str]
 
 
 class DriftView(View):
@@ -81,7 +82,7 @@ def _schedules(backend: Backend, caller: Caller, ours: ImportedWork) -> Iterator
         seen = load_seen(connection, ours.environment)
     is_enabled = backend.setup().environments[ours.environment].enabled
     is_off = not is_enabled or server_state(backend, caller).switched_off
-    firings = firings_by_schedule(ours, seen, is_off=is_off)
+    firings, now = firings_by_schedule(ours, seen, is_off=is_off), backend.database.now()
     for id in ours.by_schedule.keys() | ours.cut_over:
         keys = ours.by_schedule.get(id, [])
         yield ImportedSchedule(
@@ -94,10 +95,16 @@ def _schedules(backend: Backend, caller: Caller, ours: ImportedWork) -> Iterator
             cut_over=ours.is_cut_over(id),
             seen_at=seen[id].seen_at if id in seen else None,
             tasks=[ImportedTask(**it._asdict()) for it in firings.get(id, ())],
-            chained=[
-                f"The chain {chain.name} was made in Slotwise, and also runs "
-                f"{listed([it.name for it in steps])}. It goes on while Tableau has this schedule, "
-                "so both sides then run that work."
-                for chain, steps in ours.native_chains(id).items()
-            ],
+            rollback_warnings=list(_rollback_warnings(ours, id, now)),
         )
+
+
+def _rollback_warnings(ours: ImportedWork, schedule_id: str, now: Instant) -> Iterator[str]:
+    for chain, steps in ours.native_chains(schedule_id).items():
+        yield (
+            f"The chain {chain.name} was made in Slotwise, and also runs "
+            f"{listed([it.name for it in steps])}. It goes on while Tableau has this schedule, "
+            "so both sides then run that work."
+        )
+    if moved := ours.moved_firing(schedule_id, now, to_tableau=True):
+        yield moved

@@ -10,12 +10,13 @@ from datetime import datetime
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
-from slotwise.config.keys import WORK_SECTIONS, Documents, default_zone, with_edits
+from slotwise.config.keys import WORK_SECTIONS, Documents, Key, default_zone, with_edits
 from slotwise.config.planning import Change, edits_of
 from slotwise.config.resolve import resolve_changed
 from slotwise.config.settings.housekeeping import backups_of, purge_after_s
 from slotwise.config.settings.notifications import notifications_of
-from slotwise.core.model.clock import DAY, HOUR, NEVER, Instant, format_duration
+from slotwise.core.model.chosen_days import crossing
+from slotwise.core.model.clock import DAY, HOUR, NEVER, Instant, format_duration, format_instant
 from slotwise.core.model.recurrence import Pattern
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Environment, Kind, Setup, Task
@@ -208,6 +209,34 @@ def _firings_ended(edit: _Edit) -> Iterator[Effect]:
             yield _effect("never_fires", name, len(stopped), text)
 
 
+def _closures_ended(edit: _Edit) -> Iterator[Effect]:
+    for name, source in edit.new.sources.items():
+        known = edit.old.sources[name].closed if name in edit.old.sources else ()
+        for number, closure in enumerate(source.closed, 1):
+            since = edit.live.now - closure.lasts_s
+            if closure not in known and closure.recurrence.next_after(since) == NEVER:
+                text = f"Closure {number} of {name} will never come, since no coming day fits it."
+                yield _effect("never_closes", name, 0, text)
+
+
+def _firings_crossed(edit: _Edit) -> Iterator[Effect]:
+    """A calendar moves a firing from the future into the past, or the other way."""
+    for name, new in edit.new.schedules.items():
+        old, key = edit.old.schedules.get(name, new), Key("schedule", name)
+        bodies = edit.old_documents.get(key, {}), edit.new_documents[key]
+        if old.recurrence == new.recurrence or not any("calendar" in it for it in bodies):
+            continue
+        work = [it for it in edit.firing if it.schedule == name]
+        if work and (found := crossing(old.recurrence, new.recurrence, edit.live.now)):
+            was_at, is_at = map(format_instant, found)
+            outcome = "that has passed, so it is not made" if found.is_lost else "it is made twice"
+            text = (
+                f"The firing of {name} at {was_at} moves to {is_at}, and {outcome}. That affects "
+                f"{_work(work)}: {_named(edit, work)}."
+            )
+            yield _effect("firing_moved", name, len(work), text)
+
+
 def _firings_moved(edit: _Edit) -> Iterator[Effect]:
     for name, schedule in edit.new.schedules.items():
         old, new = edit.old.schedules.get(name, schedule).recurrence, schedule.recurrence
@@ -346,6 +375,8 @@ _FINDERS: tuple[Callable[[_Edit], Iterator[Effect]], ...] = (
     _watching_ended,
     _schedules_turned_off,
     _firings_ended,
+    _closures_ended,
+    _firings_crossed,
     _firings_moved,
     _deadlines_moved,
     _mail_removed,

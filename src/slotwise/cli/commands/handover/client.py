@@ -55,10 +55,11 @@ class HandoverClient:
         every = self.client.get("/environments")
         return any(it["watch_only"] for it in every if it["name"] == self.environment)
 
-    def chained(self) -> dict[str, list[str]]:
-        """By schedule: a sentence for each chain made in Slotwise that runs its tasks."""
+    def rollback_warnings(self) -> dict[str, list[str]]:
+        """By schedule."""
         every = self.client.get("/tableau/handover")["schedules"]
-        return {it["id"]: it["chained"] for it in every if it["environment"] == self.environment}
+        own = (it for it in every if it["environment"] == self.environment)
+        return {it["id"]: it["rollback_warnings"] for it in own}
 
     def read(self, schedule_id: str) -> "Reading":
         from slotwise.handover.sides import Reading

@@ -76,8 +76,8 @@ def rollback(
             f"The environment {server.environment} is watch-only, so the server cannot resume a "
             "schedule. Turn `watch_only` off, or add --direct."
         )
-    chained = server.chained() if server else {}
-    ready = [record for record in records if _show(record, steps_done, chained.get(record.id, []))]
+    warnings = server.rollback_warnings() if server else {}
+    ready = [it for it in records if _show(it, steps_done, warnings.get(it.id, []))]
     left = len(records) - len(ready)
     if ready and not dry_run:
         confirm(f"Roll back {pluralize(len(ready), 'schedule')}?", yes)
