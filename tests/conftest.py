@@ -28,9 +28,12 @@ databases.share_compiled_statements()
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The engine's tests all run on SQLite first, so their copies on PostgreSQL can wait."""
+    """Above the store, tests run on SQLite first, so their copies on PostgreSQL can wait."""
+    above = tuple(
+        f"tests/{it}/" for it in ("engine", "services", "background", "messages", "replay")
+    )
     for item in items:
-        if item.nodeid.startswith("tests/engine/") and "postgresql" in item.name:
+        if item.nodeid.startswith(above) and "postgresql" in item.name:
             item.add_marker(pytest.mark.slow)
 
 

@@ -1,9 +1,9 @@
 import json
 import re
 
-from slotwise.background.message_sender import MessageSender
 from slotwise.core.model.notices import Cause, Notice
-from slotwise.store.notifications.outbox import add_notices, has_notices
+from slotwise.messages import pacing
+from slotwise.store.notifications.outbox import add_notices
 from tests.access.forms import add_user, audited, is_signed_in
 from tests.support.server import Api, command_task, in_process, site_file
 from tests.support.waiting import eventually
@@ -90,7 +90,8 @@ def test_the_audit_log_is_filtered_and_paged(server):
     assert "fin/orders" in page and "ab1" not in page
 
 
-def test_messages_find_owners_managers_and_admins_by_their_accounts(server, smtp):
+def test_messages_find_owners_managers_and_admins_by_their_accounts(server, smtp, monkeypatch):
+    monkeypatch.setattr(pacing, "QUIET_S", 0.05)
     server.as_user("bob", email="bob@example.com", fin="member")
     server.as_user("boss@example.com", fin="manager", hr="viewer")
     server.as_user("root", admin=True, email="root@example.com")
@@ -103,15 +104,7 @@ def test_messages_find_owners_managers_and_admins_by_their_accounts(server, smtp
             for name, owner in cases
         ]
         add_notices(transaction, notices)
-    eventually(lambda: not _has_notices(database))
-    sender = MessageSender(database, lambda: True)
-    sender.step(database.now() + 600)
     eventually(lambda: len(smtp.mails) == 3)
     assert smtp.subjects("bob@example.com") == ["fin/a failed"]
     assert smtp.subjects("boss@example.com") == ["fin/b failed"]
     assert smtp.subjects("root@example.com") == ["hr/c failed"]
-
-
-def _has_notices(database):
-    with database.read() as connection:
-        return has_notices(connection)

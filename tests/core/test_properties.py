@@ -147,7 +147,7 @@ class Night:
                 until = rng.choice([None, board.now + rng.uniform(1, 3600)])
                 requests.pause(board, [pause], PauseTerms(until=until))
             case 8:
-                requests.resume(board, sorted(board.pauses), None)
+                requests.resume(board, sorted(board.pauses))
             case 9:
                 changed = random_environment(rng, queue.environment.name)
                 environments = {**setup.environments, changed.name: changed}
@@ -227,7 +227,7 @@ class Night:
 
     def calm_down(self):
         requests.set_switch(self.board, False)
-        requests.resume(self.board, sorted(self.board.pauses), None)
+        requests.resume(self.board, sorted(self.board.pauses))
         for queue in self.board.queues.values():
             outages.mark_up(self.board, queue)
         self.check(self.pass_(1000, events=False))

@@ -124,7 +124,7 @@ def test_a_jump_of_the_clock_moves_a_duration_and_not_a_time(rig, by_s):
     assert [rig.run(it).started_at for it in runs] == [at("06:00") + by_s, at("06:00")]
 
 
-def test_resuming_ends_an_outage_and_running_out_does_not(rig):
+def test_resuming_a_source_that_is_still_down_tries_it_at_once_and_loses_no_work(rig):
     tasks = {f"a/t{n}": extract(f"T{n}", reads=["erp"]) for n in range(3)}
     rig.apply(tasks, sources=SOURCES)
     rig.trigger(*tasks)
@@ -137,9 +137,12 @@ def test_resuming_ends_an_outage_and_running_out_does_not(rig):
     assert rig.board().pauses == {}
     assert rig.board().source_state("erp").down_since is not None
 
+    rig.until("03:05")
+    assert not rig.board().active
     rig.resume("source", "erp")
-    assert rig.board().source_state("erp").down_since is None
-    assert "since tester resumed it" in rig.notice_details("source_up")[0]
+    assert len(rig.board().active) == 1
+    rig.until("04:00")
+    assert rig.notices() == [("source_down", "erp")]
 
 
 def test_admins_are_reminded_once_a_day_of_the_endless_pauses_that_hold_work(rig):

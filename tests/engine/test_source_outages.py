@@ -6,6 +6,7 @@ from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.jobs import JobState
 from slotwise.executors.protocol import Refused
 from slotwise.replay.forecast import forecast
+from slotwise.store.cluster.requests import SeedDurations
 from tests.support.rig import extract, tableau
 
 NAMES = [f"a/t{n}" for n in range(6)]
@@ -377,3 +378,35 @@ def test_nobody_is_told_of_a_failure_whose_repeat_was_cancelled(rig):
     rig.trigger("a/t5")
     rig.wait(HOUR)
     assert rig.notices() == [DOWN, UP]
+
+
+def test_an_outage_soon_after_another_is_tried_at_once(rig):
+    set_up(rig, concurrent=3)
+    rig.world.takes_s.update(dict.fromkeys(NAMES, 5))
+    rig.world.outcomes.update({name: [JobState.FAILED] for name in NAMES[:3]})
+    rig.trigger(*NAMES)
+    rig.wait(MINUTE)
+    fail(rig)
+    rig.trigger(*NAMES)
+    rig.wait(6)
+    assert (rig.notices(), len(rig.board().active)) == ([DOWN, UP, DOWN], 1)
+
+
+def test_imported_tasks_are_protected_on_their_first_night(rig):
+    rig.apply({name: refresh(name) for name in NAMES}, sources={"erp": {}})
+    rig.ask(SeedDurations([(name, 60.0, rig.now - HOUR) for name in NAMES]))
+    fail(rig)
+    rig.trigger(*NAMES)
+    rig.wait(10 * MINUTE)
+    assert rig.notices() == [DOWN]
+
+
+def test_a_failure_in_an_outage_says_so_and_names_the_run_in_its_place(rig):
+    set_up(rig)
+    fail(rig)
+    trial = rig.trigger(*NAMES)[3]
+    rig.wait(5 * MINUTE)
+    assert rig.why(trial).sentence == (
+        "the source refused. It failed at 2027-01-04 00:24:00 UTC, in an outage of erp. Its work "
+        f"was queued again as run {rig.runs('a/t3')[-1].id}."
+    )

@@ -106,6 +106,7 @@ def test_without_the_search_a_job_is_caught_starting_twice(databases, monkeypatc
     assert first_broken_promise(databases) == "no job starts twice"
 
 
+@pytest.mark.slow
 def test_a_search_that_does_not_wait_out_a_slow_start_is_caught(databases, monkeypatch):
     monkeypatch.setattr(CallPlanner, "proves_no_job", lambda *_: True)
     assert first_broken_promise(databases) == "no job starts twice"
@@ -117,6 +118,7 @@ def test_a_refused_message_that_is_dropped_is_caught(databases, monkeypatch):
     assert first_broken_promise(databases) == "each message is sent"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "name"), [(overdue, "count_coalesced_firing"), (health, "chain_will_notify")]
 )
@@ -129,6 +131,7 @@ def test_an_unmet_firing_that_nobody_hears_of_is_caught(databases, monkeypatch, 
     assert first_broken_promise(databases) == "a firing that goes unmet leads to a message"
 
 
+@pytest.mark.slow
 def test_a_cancel_of_an_adopted_job_is_caught(databases, monkeypatch):
     for fault in ("start lost", "outsider's job on the same target", "job hung"):
         monkeypatch.setitem(CHANCES, fault, 0.5)

@@ -13,6 +13,8 @@ from tests.support.server import in_process
 from tests.support.two_editors import TwoEditors
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 FILE = """\
 environments:
   etl: {type: local, slots: 4}

@@ -241,3 +241,13 @@ def test_hours_are_estimated_for_what_tableau_fires_and_beyond_the_runs_read(slo
     assert hours() == [(0.5 + 7 * 0.5, 7 * 0.5), (2 * 0.25, 0.0)]
     monkeypatch.setattr(hosts, "MAX_RUNS", 1)
     assert hours() == [(7 * 0.5, 7 * 0.5), (7 * 0.25, 6 * 0.25)]
+
+
+def test_whoever_waits_for_a_refresh_waits_out_the_outage(slotwise):
+    slotwise.set_up(concurrent=5)
+    slotwise.break_erp()
+    failed = next(run for run in slotwise.runs("fin/ann") if run.status == "failed")
+    assert not slotwise.see(history.get_result, ADMIN, failed.id).ended
+    slotwise.world.outcomes.clear()
+    slotwise.wait(HOUR)
+    assert slotwise.see(history.get_result, ADMIN, failed.id).succeeded

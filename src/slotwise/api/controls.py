@@ -48,7 +48,7 @@ def pause(backend: BackendDep, caller: CallerDep, body: Pausing) -> pauses.Pause
 
 @router.post("/resume")
 def resume(backend: BackendDep, caller: CallerDep, body: Resuming) -> pauses.Paused:
-    """Resume work. Resuming a task also lifts its suspension, and a source its outage."""
+    """Resume work. That also lifts a task's suspension, and has a source that is down tried now."""
     return pauses.resume(backend, caller, body.scope, body.names)
 
 

@@ -156,6 +156,13 @@ def describe_end(run: Run, reader: Reader) -> str:
     parts = [run.detail]
     if run.blocker:
         parts.append(f"{describe(run.blocker, reader)}.")
+    if run.attempt and (down := run.attempt.down_sources) and run.ended_at:
+        parts[0] = f"{run.detail.rstrip('.')}."
+        parts.append(
+            f"It failed at {format_instant(run.ended_at)}, in an outage of {' or '.join(down)}."
+        )
+    if run.repeated_as:
+        parts.append(f"Its work was queued again as run {run.repeated_as}.")
     if run.progress and run.status is Status.FAILED:
         parts += [_step_failure(failure, reader) for failure in run.progress.failures]
     if run.deferred:

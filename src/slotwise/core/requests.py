@@ -112,13 +112,13 @@ def pause(board: Board, pauses: Sequence[Pause], terms: PauseTerms) -> None:
     _follow_pauses(board)
 
 
-def resume(board: Board, pauses: Sequence[Pause], actor: str | None) -> None:
-    """End pauses. Whoever resumes vouches for the thing, so a suspension or an outage ends too."""
+def resume(board: Board, pauses: Sequence[Pause]) -> None:
+    """End pauses. That also lifts a task's suspension, and has a source that is down tried now."""
     _require_known(board, pauses)
     for each in pauses:
         board.set_pause(each, None)
         if each.scope is Scope.SOURCE:
-            source_outages.mark_up(board, each.name, f"{actor or 'an admin'} resumed it")
+            source_outages.try_at_once(board, [each.name])
         elif each.scope is Scope.NAME and (definition := board.setup.find(each.name)):
             for task in board.setup.tasks_of(definition):
                 health.lift_suspension(board, task.name)
@@ -171,7 +171,8 @@ def _submit(
     firing.submit(board, run, definition, resume)
     scheduler.follow_up(board)
     if run.trigger is Trigger.MANUAL:
-        source_outages.try_at_once(board, board.live.get(run.coalesced_into or 0, run))
+        work = board.task_runs_of(board.live.get(run.coalesced_into or 0, run))
+        source_outages.try_at_once(board, (name for each in work for name in each.sources))
 
 
 def _resumption(old: Run, chain: Task | Chain) -> ResumePoint | None:

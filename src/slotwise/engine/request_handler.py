@@ -133,7 +133,7 @@ class RequestHandler:
             terms = PauseTerms(actor, request.reason, request.until, request.is_duration)
             requests.pause(self._board, pauses, terms)
         else:
-            requests.resume(self._board, pauses, actor)
+            requests.resume(self._board, pauses)
 
     def _edit(self, request: Edit) -> None:
         if request.setup_revision != self.setup_revision:

@@ -15,6 +15,8 @@ from slotwise.tableau.errors import NoSuchContent
 from tests.handover.verify.scene import CHANGES, PATH, SCHEDULE, finding, summary
 from tests.support.tableau import HELD
 
+pytestmark = pytest.mark.slow
+
 
 def work_on_another_site(scene):
     content = scene.tableau.add_site("hr").add_datasource(PATH)

@@ -12,6 +12,8 @@ from slotwise.standin import Plan, Switches
 from slotwise.standin.timetable import ScheduleSwitches
 from tests.handover.verify.scene import QUARTERLY, Scene, finding, open_scene, summary
 
+pytestmark = pytest.mark.slow
+
 HOLDS, FAILS, UNTRIED = "holds", "does not hold", "not tried"
 PRIORITY, TITLES = "priority of a refresh that Slotwise starts", "the job list has titles"
 NAMED, LATE_CANCEL = "a pending job names its content", "answer to a late cancel"

@@ -97,5 +97,5 @@ def test_a_holiday_that_moves_a_firing_into_the_past_is_confirmed(server, admin)
 
 def test_a_closure_that_never_comes_is_pointed_out(server):
     closed = "{daily: '22:00', dates: 2020-03-06, for: 6h, timezone: UTC}"
-    planned = server.apply(f"sources: {{erp: {{closed: {closed}}}}}", dry_run=True)
-    assert "Closure 1 of erp will never come" in str(planned)
+    planned = server.apply(f"sources: {{crm: {{closed: {closed}}}}}", dry_run=True, explain=True)
+    assert "Closure 1 of crm will never come" in str(planned)

@@ -76,7 +76,7 @@ def resume(
     environment: _Environments = None,
     source: _Sources = None,
 ) -> None:
-    """Let paused work start. It also lifts a task's suspension, or ends a source's outage."""
+    """Let paused work start. It also lifts a task's suspension, or retries a source at once."""
     chosen = _chosen("resume", name=names, site=site, environment=environment, source=source)
     done = ApiClient().post("/resume", **chosen)
     for name in done["names"]:

@@ -37,6 +37,11 @@ def _state(source: Json) -> str:
         match state:
             case "down":
                 return f"down since {_time(source['down_since'])}, {_trial(source)}"
+            case "paused":
+                pause = source["pause"]
+                by = f" by {pause['actor']}" if pause["actor"] else ""
+                until = f" until {_time(pause['until'])}" if pause["until"] else ""
+                return f"paused{by}{until}" + (f': "{pause["reason"]}"' if pause["reason"] else "")
             case "closed":
                 return f"closed until {_time(source['opens_at'])}"
             case "closing":

@@ -40,7 +40,7 @@ def set_alarm(board: Board, overdue_in_s: float = 0.0) -> None:
 
 
 def review(board: Board) -> None:
-    """Act on what is due. A pause that runs out lifts no suspension, and ends no outage."""
+    """Act on what is due. A pause that runs out lifts no suspension."""
     if over := [pause for pause, terms in board.pauses.items() if terms.ends_at <= board.now]:
         for pause in sorted(over):
             board.changes.run_out_pauses.append(pause)

@@ -5,6 +5,8 @@ them, the source is down, and its runs wait. One at a time is let through as a t
 trial that succeeds releases the rest.
 """
 
+from collections.abc import Iterable
+
 from slotwise.core.board import Alarm, Board
 from slotwise.core.lifecycle import suspect_failures, waiting
 from slotwise.core.model.clock import MINUTE, NEVER, Instant, format_duration
@@ -37,7 +39,7 @@ def on_attempt_failed(board: Board, run: Run, attempt: AttemptRecord) -> None:
     states = [it for it in map(board.source_state, run.sources) if _was_down(it, attempt)]
     if not states:
         return
-    attempt.source_was_down = True
+    attempt.down_sources = tuple(state.name for state in states)
     board.mark_changed(run)
     suspect_failures.suspect(board, run, attempt, states)
     for state in (board.change_source(it.name) for it in states if it.down_since is not None):
@@ -65,33 +67,12 @@ def on_run_ended(board: Board, run: Run) -> None:
             if run.attempt:
                 suspect_failures.clear_source(board, state.name, before=run.attempt.sent_at)
         elif state.next_trial_at and run.attempt and run.attempt.sent_at >= state.down_since:
-            mark_up(board, state.name, f"{run.name} succeeded")
+            _mark_up(board, state, run)
 
 
-def mark_up(board: Board, source: str, because: str) -> None:
-    """End a source's outage, if it has one, and release its runs."""
-    old = board.source_state(source)
-    if old.down_since is None:
-        return
-    new = board.replace_source_state(SourceState(source, old.reservations, up_since=board.now))
-    if old.failed_trials and not old.is_relapse:  # only once, or broken tasks would go on for ever
-        new.may_witness = sorted(old.tried_at)
-    released = board.waiting_on(source)
-    for run in released:
-        waiting.place(board, run)
-    undone = suspect_failures.clear_source(board, source, before=board.now)
-    detail = (
-        f"The source {source} is back after {format_duration(board.now - old.down_since)}, since "
-        f"{because}. It had {pluralize(len(released), 'run')} waiting."
-    )
-    if undone:
-        detail += f" This work failed, and is not tried again soon: {', '.join(undone)}."
-    board.changes.notices.append(Notice(Cause.SOURCE_UP, board.now, detail, name=source))
-
-
-def try_at_once(board: Board, run: Run) -> None:
-    """Let a Run now skip the back-off, since its sender may have just mended the source."""
-    for name in {name for each in board.task_runs_of(run) for name in each.sources}:
+def try_at_once(board: Board, sources: Iterable[str]) -> None:
+    """Skip the back-off, for someone who may have just mended these sources."""
+    for name in sources:
         if board.source_state(name).down_since is not None:
             board.change_source(name).next_trial_at = board.now
             board.alarms.clear((Alarm.SOURCE, name))
@@ -116,9 +97,11 @@ def choose_trials(board: Board) -> None:
 
 
 def _had_succeeded(board: Board, run: Run) -> bool:
-    state = board.task_state(run.name)
+    """An imported task's estimate shows that it succeeded in Tableau, before its first run here."""
+    state, known = board.task_state(run.name), board.queue_of(run).estimates.known
+    has_succeeded = state.succeeded_at is not None or run.name in known
     has_failed = state.last_failed or state.failures or state.failing
-    return board.has_record(run) and state.succeeded_at is not None and not has_failed
+    return board.has_record(run) and has_succeeded and not has_failed
 
 
 def _was_down(state: SourceState, attempt: AttemptRecord) -> bool:
@@ -148,6 +131,26 @@ def _mark_down(board: Board, state: SourceState, last: Run, attempt: AttemptReco
     for run in board.waiting_on(state.name):
         waiting.place(board, run)
     suspect_failures.excuse_earlier(board, state.name)
+
+
+def _mark_up(board: Board, old: SourceState, trial: Run) -> None:
+    assert old.down_since is not None
+    source = old.name
+    board.alarms.clear((Alarm.SOURCE, source))
+    new = board.replace_source_state(SourceState(source, old.reservations, up_since=board.now))
+    if old.failed_trials and not old.is_relapse:  # only once, or broken tasks would go on for ever
+        new.may_witness = sorted(old.tried_at)
+    released = board.waiting_on(source)
+    for run in released:
+        waiting.place(board, run)
+    undone = suspect_failures.clear_source(board, source, before=board.now)
+    detail = (
+        f"The source {source} is back after {format_duration(board.now - old.down_since)}, since "
+        f"{trial.name} succeeded. It had {pluralize(len(released), 'run')} waiting."
+    )
+    if undone:
+        detail += f" This work failed, and is not tried again soon: {', '.join(undone)}."
+    board.changes.notices.append(Notice(Cause.SOURCE_UP, board.now, detail, name=source))
 
 
 def _keeps_its_turn(board: Board, state: SourceState) -> bool:

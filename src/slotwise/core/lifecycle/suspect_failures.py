@@ -24,7 +24,9 @@ def suspect(board: Board, run: Run, attempt: AttemptRecord, sources: Iterable[So
     if board.has_record(run):
         forget(board, run.name)
         names = tuple(source.name for source in sources)
-        failure = SuspectFailure(board.now, names, attempt.id, is_excused=attempt.source_was_down)
+        failure = SuspectFailure(
+            board.now, names, attempt.id, is_excused=bool(attempt.down_sources)
+        )
         board.set_suspect(run.name, failure)
 
 
@@ -43,7 +45,7 @@ def on_run_ended(board: Board, run: Run) -> bool:
     if run.status is Status.COALESCED and run.earlier_attempts:  # a newer run replaced its retry
         last = run.earlier_attempts[-1]
         failure = _raised_by(board, run, last)
-        return last.source_was_down or (failure is not None and failure.is_excused)
+        return bool(last.down_sources) or (failure is not None and failure.is_excused)
     if run.status is not Status.FAILED:
         earlier = board.suspects.get(run.name)
         if earlier and earlier.is_excused and earlier.run and run.status is not Status.COALESCED:
@@ -73,6 +75,8 @@ def excuse_earlier(board: Board, source: str) -> None:
         if source in failure.sources and not failure.is_excused:
             if failure.run and failure.tell_by is None:
                 health.uncount_failure(board, name)
+            if failure.run and failure.run.attempt:
+                failure.run.attempt.down_sources = (source,)  # for its message
             is_news = failure.tell_by and not board.task_state(name).failing
             failure.is_excused = True
             failure.tell_by = _end_of_silence(board, failure) if is_news else None
@@ -171,6 +175,7 @@ def _repeat(board: Board, failure: SuspectFailure) -> None:
     if old is None or definition is None or not _can_be_repeated(board, old, definition):
         return
     new = board.new_run(definition, Trigger.CATCH_UP if old.trigger in SCHEDULED else old.trigger)
+    old.repeated_as = new.id  # stored only if it has ended in this pass
     new.retry_of, new.due_at = old.id, old.due_at
     new.asked_by |= old.asked_by - {Trigger.SCHEDULE}
     if Trigger.SCHEDULE in old.asked_by:

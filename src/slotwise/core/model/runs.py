@@ -47,7 +47,7 @@ class AttemptRecord:
     started_as: str | None = None  # the name that its job was given, if its task was renamed since
     reason: Reason | None = None  # why it failed
     partial: bool = False  # it failed, but some of its work was done
-    source_was_down: bool = False  # so its failure is not held against its task
+    down_sources: tuple[str, ...] = ()  # with any, its failure is not held against its task
     detail: str = ""
 
     @property
@@ -126,6 +126,7 @@ class Run:
     chain: str | None = None
     parent_id: int | None = None
     retry_of: int | None = None
+    repeated_as: int | None = None  # it failed while a source was known to be down
     ad_hoc: Task | None = None  # work that has no task of its own
 
     # Who wants it: its own request, and those coalesced into it.

@@ -61,7 +61,7 @@ class RunDetail(RunView):
 
 
 class Result(View):
-    """The outcome of a run. If it was coalesced, `work` is the run that does its work."""
+    """The outcome of a run. If another run has taken over its work, that one is `work`."""
 
     run_id: int
     ended: bool
@@ -229,7 +229,11 @@ def get_visible_run(connection: Connection, caller: Caller, run_id: int) -> Run:
 
 
 def _get_work(connection: Connection, caller: Caller, run_id: int) -> Run:
-    return _follow_coalesced(connection, get_visible_run(connection, caller, run_id))
+    """The run whose result counts. Whoever waits for a refresh waits out its source's outage."""
+    work = _follow_coalesced(connection, get_visible_run(connection, caller, run_id))
+    while work.repeated_as and (again := get_run(connection, work.repeated_as)):
+        work = _follow_coalesced(connection, again)
+    return work
 
 
 def _follow_coalesced(connection: Connection, run: Run) -> Run:
