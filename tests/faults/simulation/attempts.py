@@ -88,6 +88,9 @@ class AttemptChecker:
             self._check_limits(attempt, self._open.values(), "the database")
             self._sources.check_admission(attempt, self._open.values())
 
+    def age_s(self, run_id):
+        return self._loop.now - self._open[run_id].sent_at if run_id in self._open else 0.0
+
     def reads_of(self, attempt_id):
         return self._all[attempt_id].reads if attempt_id in self._all else []
 

@@ -23,6 +23,7 @@ class LeaseRow(NamedTuple):
     expires_at: float
     revision: int
     led_until: float | None
+    last_run_id: int
 
 
 class RunRow(NamedTuple):
@@ -98,6 +99,7 @@ class Auditor:
             self._counts["leaders' commits"] += 1
             # A commit that only moves cursors back does not record its time.
             is_dated = self.lease.led_until != before.led_until
+            is_dated |= self.lease.last_run_id != before.last_run_id
             self._firings.note_time(self.lease.led_until if is_dated else self._loop.calendar)
             self._read_setup()
             self._read_notices_and_inbox()
@@ -196,7 +198,7 @@ class Auditor:
                 raise BrokenPromise("an ended run stays ended", f"{before} became {run}")
             if before is None and run.firings:
                 self._firings.cover(run, self.lease.led_until)
-                self._unmet.note(run, self.runs)
+                self._unmet.note(run, self.runs, self._attempts.age_s(run.coalesced_into))
             remote = self._world.remotes.get(run.environment)
             if run.reason == "server_down" and remote and not remote.has_been_down:
                 raise BrokenPromise("one site's trouble is no outage", run)

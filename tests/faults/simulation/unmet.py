@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from tests.faults.simulation.executors import LONGEST_JOB_S
 from tests.faults.simulation.loop import BrokenPromise
 
 PROMISE = "a firing that goes unmet leads to a message"
@@ -14,14 +15,18 @@ class UnmetFiringChecker:
     def __init__(self):
         self._coalesced = Counter()  # by run: the firings coalesced into it while it was running
 
-    def note(self, run, runs):
-        """Count a newly stored firing if it was coalesced into a run that was already running."""
+    def note(self, run, runs, attempt_age_s):
+        """Count a newly stored firing if it was coalesced into a job that should have ended.
+
+        A jump of the clock can make several firings fall within a job of the usual length.
+        """
         target = runs.get(run.coalesced_into)
         if (
             target
             and target.environment
             and target.status == "running"
             and run.due_at > target.queued_at
+            and attempt_age_s > LONGEST_JOB_S
         ):
             self._coalesced[target.id] += 1
 
@@ -29,7 +34,7 @@ class UnmetFiringChecker:
         """Check that each unmet firing led to a message, and return how many there were."""
         notified = {(notice["cause"], notice["run_id"]) for notice in notices}
         for run_id, count in self._coalesced.items():
-            if count >= 2 and ("overdue", run_id) not in notified:
+            if count >= 2 and notified.isdisjoint({("overdue", run_id), ("failed", run_id)}):
                 raise BrokenPromise(PROMISE, f"{runs[run_id]} swallowed {count} firings")
         ended = {run_id for cause, run_id in notified if cause not in _LIVE_RUN_CAUSES} | excused
         suspended = {notice["name"] for notice in notices if notice["cause"] == "suspended"}
