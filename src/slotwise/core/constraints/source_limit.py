@@ -80,6 +80,8 @@ class SourceLimit(Constraint):
         limits = self._limits(run)
         own = self._reservation(run, queue, limits)
         for source in limits:
+            if not (own.needs_several or self._is_contested(source, run, queue)):
+                continue  # it would hold nobody back, and costs a write for each start
             reservations = self.board.source_state(source).reservations
             rival = next((it for it in reservations if _line(it) == _line(own)), None)
             if rival and rival.run.run_id != run.id and _order(rival) < _order(own):
@@ -105,6 +107,14 @@ class SourceLimit(Constraint):
         counted, self._external = self._external, None
         for source in counted or ():
             self.unblock(source)
+
+    def _is_contested(self, source: str, run: Run, queue: EnvironmentQueue) -> bool:
+        """Whether another environment uses the source now, or did when this run reserved it."""
+        others = (it for it in self.board.queues.values() if it is not queue)
+        reservations = self.board.source_state(source).reservations
+        return any(it.run.run_id == run.id for it in reservations) or any(
+            it.waiting_by_source.get(source) or it.running_by_source.get(source) for it in others
+        )
 
     def _limits(self, run: Run) -> dict[str, int]:
         sources = filter(None, map(self.board.setup.sources.get, run.sources))
