@@ -7,6 +7,10 @@ from slotwise.core.model.notices import Cause
 from tests.messages.rig import ADMIN, OWNER, URL
 
 EXPECTED = {
+    Cause.DATA_LATE: ("loads", "/sources?site=finance"),
+    Cause.INPUT_STUCK: ("run finance/orders", "/sources?site=finance"),
+    Cause.INPUTS_UNKNOWN: ("loads", "/tasks?site=finance"),
+    Cause.LOADS_UNREAD: ("logs 1", "/runs/1"),
     Cause.FAILED: ("logs 1", "/runs/1"),
     Cause.LOST: ("retry 1", "/runs/1"),
     Cause.RECOVERED: ("why 1", "/runs/1"),

@@ -34,6 +34,7 @@ _SAMPLE_VALUES = {
 # The store parses these tables' rows, so a sample value would not do.
 _VALID_ROWS = {
     "file_records": {"record": {"body": None}},
+    "table_states": {"key": "erp/orders", "state": {"name": "erp/orders"}},
     "source_states": {"name": "erp", "state": {"name": "erp"}},
     "environment_states": {"name": "prod", "state": {"name": "prod"}},
 }

@@ -14,6 +14,7 @@ from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader
 from slotwise.core.explain import Explainer
 from slotwise.core.model.clock import ClockChange
+from slotwise.core.model.loads import Load, Outcome, Report
 from slotwise.core.model.state import Scope
 from slotwise.core.model.status import Trigger
 from slotwise.engine import calls
@@ -22,7 +23,15 @@ from slotwise.executors.protocol import JobReport
 from slotwise.store import definitions, stored_state
 from slotwise.store.cluster import inbox, lease
 from slotwise.store.cluster.nodes import NodeIdentity
-from slotwise.store.cluster.requests import Cancel, Edit, Retry, SetPaused, SetSwitch, Start
+from slotwise.store.cluster.requests import (
+    Cancel,
+    Edit,
+    ReportLoads,
+    Retry,
+    SetPaused,
+    SetSwitch,
+    Start,
+)
 from slotwise.store.runs import storage
 from slotwise.store.tables import outbox, work
 from tests.support.scripted_environment import ScriptedEnvironment
@@ -45,13 +54,17 @@ def extract(content=None, **keys):
     return {"environment": "prod", "datasource": content or uuid.uuid4().hex, **keys}
 
 
-def setup_file(tasks, *, chains=None, schedules=None, prod=None, environments=None, **settings):
+def setup_file(
+    tasks, *, chains=None, schedules=None, prod=None, environments=None, site_keys=None, **settings
+):
     """Build the contents of a set-up file. Tasks and chains are keyed by `site/name`."""
     sites = defaultdict(lambda: defaultdict(dict))
     for section, named in (("tasks", tasks), ("chains", chains or {})):
         for name, body in named.items():
             site, _, own = name.partition("/")
             sites[site][section][own] = body
+    for site, keys in (site_keys or {}).items():
+        sites[site].update(keys)
     return {
         "timezone": "UTC",
         "environments": {"prod": prod or tableau(), **(environments or {})},
@@ -168,6 +181,11 @@ class Rig:
 
     def cancel(self, run_id, release=False):
         self.ask(Cancel(run_id, release))
+
+    def loaded(self, *tables, outcome="loaded", key=None, **fields):
+        """Report loads, and return how many were new."""
+        loads = tuple(Load(table, Outcome(outcome), **fields) for table in tables)
+        return self.ask(ReportLoads(Report(loads, key=key)))
 
     def pause(self, scope, name, paused=True):
         self.ask(SetPaused(Scope(scope), (name,), paused))

@@ -11,6 +11,7 @@ from slotwise.config.fields.model import Model, validate_as
 from slotwise.config.fields.secrets import SecretRef, secrets_under
 from slotwise.config.fields.times import ZoneName
 from slotwise.config.keys import SECTIONS, SETTINGS, Body, Key
+from slotwise.config.loads import WhenName
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.settings.access import Access
 from slotwise.config.settings.housekeeping import Backups, Purge
@@ -35,6 +36,7 @@ class SiteSpec(Model):
     """A site's own keys. Its tasks and chains are separate documents."""
 
     notify: Addresses | None = None  # if left out, the stored ones stay; `[]` clears them
+    when: WhenName | None = None  # the default of its tasks and chains
 
 
 _READERS: dict[str, Callable[[object], Model]] = {

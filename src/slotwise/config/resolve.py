@@ -15,7 +15,7 @@ from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.sources import SourceSpec
 from slotwise.config.tasks import ChainSpec, TaskOptions
 from slotwise.core.model.recurrence import Pattern
-from slotwise.core.model.setup import Chain, Environment, Schedule, Setup, Source, Task
+from slotwise.core.model.setup import Chain, Environment, Schedule, Setup, Source, Task, When
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
     environments, schedules = dict(previous.environments), dict(previous.schedules)
     tasks, chains, sites = dict(previous.tasks), dict(previous.chains), set(previous.sites)
     sources, calendars = dict(previous.sources), dict(previous.calendars)
-    resolver = _Resolver(documents)
+    default_when, resolver = dict(previous.default_when), _Resolver(documents)
     for key in (*keys, *_dependents(previous, keys)):
         name, body = key.name, documents.get(key)
         match key.section:
@@ -50,6 +50,7 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
                 _put(environments, name, None if body is None else resolver.environment(name))
             case "site":
                 (sites.discard if body is None else sites.add)(name)
+                _put(default_when, name, When(body["when"]) if body and "when" in body else None)
     return Setup(
         environments,
         schedules,
@@ -58,6 +59,7 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
         chains,
         sources=sources,
         calendars=calendars,
+        default_when=default_when,
     )
 
 

@@ -10,6 +10,7 @@ from slotwise.config.errors import Problem, config_error, quoted, raise_any
 from slotwise.config.fields import values
 from slotwise.config.fields.model import Model
 from slotwise.config.fields.times import Seconds, duration_between
+from slotwise.config.loads import MAX_TABLES, table
 from slotwise.config.schedules import PatternSpec
 from slotwise.core.model.calendars import Calendar
 from slotwise.core.model.closures import timetable
@@ -18,7 +19,6 @@ from slotwise.core.model.setup import Closure, Source
 
 MAX_HOSTS = 1000
 MAX_CLOSURES = 100
-MAX_READS = 1000
 
 _ANY_DAY = 1_800_000_000.0
 _HOST = re.compile(
@@ -41,15 +41,14 @@ def host(raw: object) -> Host:
 
 
 def _source_or_table(raw: object) -> str:
-    source, slash, table = values.line(raw).partition("/")
-    return values.work_name(source) + (f"/{values.line(table)}" if slash else "")
+    return table(raw) if "/" in values.line(raw) else values.work_name(raw)
 
 
 def _as_list(raw: object) -> object:
     return raw if isinstance(raw, list | tuple) else [raw]
 
 
-Reads = Annotated[list[str], Field(max_length=MAX_READS), values.sorted_set_of(_source_or_table)]
+Reads = Annotated[list[str], Field(max_length=MAX_TABLES), values.sorted_set_of(_source_or_table)]
 
 
 class ClosureSpec(PatternSpec):

@@ -11,7 +11,13 @@ from slotwise.config.environments.base import BaseEnvironment
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.config.errors import config_error, quoted
 from slotwise.config.fields.model import Model, given_keys, keys_of, own_keys, validate_as
-from slotwise.config.fields.times import Duration, DurationOrZero, time_of_day
+from slotwise.config.fields.times import (
+    Duration,
+    DurationOrZero,
+    Seconds,
+    duration_between,
+    time_of_day,
+)
 from slotwise.config.fields.values import (
     Label,
     Name,
@@ -25,12 +31,14 @@ from slotwise.config.fields.values import (
 )
 from slotwise.config.imported import Imported, content_id
 from slotwise.config.keys import Body
+from slotwise.config.loads import After, DbtSpec, WhenName, Writes
 from slotwise.config.sources import Reads
 from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES, Work, kind_key_of
 from slotwise.core.model.recurrence import format_time
-from slotwise.core.model.setup import CRITICAL_PRIORITY, Chain, Deadline, Kind, Step, Task
+from slotwise.core.model.setup import CRITICAL_PRIORITY, Chain, Deadline, Kind, LoadRule, Step, Task
 
 MAX_STEPS = 1000
+_USUAL = LoadRule()
 
 
 def origin(environment: str, schedule_id: str) -> str:
@@ -57,13 +65,22 @@ class _Runnable(Model):
     owner: Label | None = None
     description: Text = ""
     imported: Imported | None = None
+    reads: Reads = Field(default=[])
+    after: After = Field(default=[])
+    when: WhenName | None = None
+    settle_s: DurationOrZero = Field(default=_USUAL.settle_s, alias="settle")
+    at_most_every_s: DurationOrZero = Field(default=_USUAL.at_most_every_s, alias="at_most_every")
+    max_age_s: Annotated[Seconds, duration_between("1s", "3650d")] = Field(
+        default=_USUAL.max_age_s, alias="max_age"
+    )
+    calendar: Name | None = None
 
     def _core_fields(self, name: str, zone: ZoneInfo) -> dict[str, Any]:
         """The fields that the core's `Task` and `Chain` share. `zone` is that of `ready_by`."""
-        imported, ready_by = self.imported, self.ready_by
+        imported, ready_by, site = self.imported, self.ready_by, name.partition("/")[0]
         return {
             "name": name,
-            "site": name.partition("/")[0],
+            "site": site,
             "schedule": self.schedule,
             "enabled": self.enabled,
             "priority": CRITICAL_PRIORITY if self.priority == "critical" else self.priority,
@@ -71,6 +88,11 @@ class _Runnable(Model):
             "ready_by": Deadline(time.fromisoformat(ready_by), zone) if ready_by else None,
             "origin": origin(imported.environment, imported.schedule) if imported else None,
             "imported_id": imported.id if imported else None,
+            "reads": tuple(self.reads),
+            "after": tuple(it if "/" in it else f"{site}/{it}" for it in self.after),
+            "load_rule": LoadRule(
+                self.when, self.settle_s, self.at_most_every_s, self.max_age_s, self.calendar
+            ),
         }
 
 
@@ -82,7 +104,7 @@ class TaskOptions(_Runnable):
     retries: Annotated[int, whole_between(0, 100)] = 0
     retry_delay_s: DurationOrZero = Field(default=30.0, alias="retry_delay")
     immediate: bool = False
-    reads: Reads = Field(default=[])
+    writes: Writes = Field(default=[])
 
     def resolved(self, name: str, body: Body, environment: BaseEnvironment, zone: ZoneInfo) -> Task:
         """Make the core's task from these options and the work in `body`, its stored document.
@@ -103,11 +125,13 @@ class TaskOptions(_Runnable):
             work=own_keys(work, body),
             target=target,
             content_id=content_id(body) if self.imported else None,
-            settle_s=work.settle_s(),
+            cached_s=work.cached_s(),
             incremental=body.get("mode") == "incremental",
             timeout_s=self.timeout_s,
             immediate=self.immediate,
-            reads=tuple(self.reads),
+            writes=() if isinstance(self.writes, DbtSpec) else tuple(self.writes),
+            writes_dbt=isinstance(self.writes, DbtSpec),
+            watches=body.get("watches"),
             retries=self.retries,
             retry_delay_s=self.retry_delay_s,
         )

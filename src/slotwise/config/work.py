@@ -23,6 +23,7 @@ from slotwise.config.fields.values import (
     verbatim,
     whole_number,
 )
+from slotwise.config.loads import Table, Writes
 from slotwise.config.wording import Wording
 from slotwise.core.model.setup import Kind
 
@@ -198,7 +199,7 @@ class Work(Model):
     on_tableau: ClassVar[bool] = False
 
     @staticmethod
-    def settle_s() -> float:
+    def cached_s() -> float:
         """For how long after the data changes this work might still show the old data."""
         return 0.0
 
@@ -213,6 +214,8 @@ class CommandWork(Work):
     env: _Variables = Field(default={})
     cwd: Line | None = None
     skip_on_exit: Annotated[list[int], BeforeValidator(_exit_statuses)] = Field(default=[])
+    writes: Writes = Field(default=[])
+    watches: Table | None = None
 
 
 class SparkWork(Work):
@@ -343,7 +346,7 @@ class SubscriptionWork(Work):
     subscription: Subscription
 
     @staticmethod
-    def settle_s() -> float:
+    def cached_s() -> float:
         return VIEW_CACHE_S
 
 

@@ -4,18 +4,22 @@ Loading a board decides nothing. So any node can load one, to explain the queue 
 for a forecast.
 """
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum, auto
+from functools import cached_property
 from operator import attrgetter
 
 from slotwise.core.constraints import CONSTRAINTS
 from slotwise.core.constraints.base import Constraint, ConstraintList
+from slotwise.core.input_map import InputMap
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.estimates import Durations, Estimates
 from slotwise.core.model.hosts import Connections
+from slotwise.core.model.lineage import Lineage
+from slotwise.core.model.loads import TableState
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import MIN_OVERDUE_S, AttemptRecord, Run
@@ -32,6 +36,7 @@ from slotwise.core.model.state import (
     UsageBucket,
 )
 from slotwise.core.model.status import ACTIVE, Reason, Status, Trigger
+from slotwise.core.model.table_states import Tables
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.core.queue.external_jobs import ExternalJobs
 from slotwise.core.queue.timers import Timers
@@ -48,6 +53,8 @@ class Alarm(Enum):
     DEADLINE = auto()  # the deadline of a task or chain is too far past to matter
     SOURCE = auto()  # a source's next trial is due, or a failure has been in doubt long enough
     PAUSES = auto()  # a pause runs out, or a reminder of one is due
+    DATA = auto()  # work that runs on loads has settled, or has waited too long
+    LOAD = auto()  # a table's load has been under way too long
 
 
 class Board:
@@ -82,10 +89,14 @@ class Board:
         self.failed_attempts: deque[tuple[Run, AttemptRecord]] = deque()  # of runs with sources
         self.ended: deque[Run] = deque()
         self.changed_chains: dict[int, Run] = {}  # chain runs whose steps have changed status
+        self.to_review: OrderedDict[str, None] = OrderedDict()  # its readiness may have changed
+        self.held_by: dict[str, dict[str, None]] = {}  # by work: the work that waits downstream
 
         self._stored = stored
+        self.tables = Tables(stored.tables)
         self.suspects = {it.name: it.suspect for it in stored.tasks.values() if it.suspect}
         self.source_map = SourceMap(self.setup, self._connections_of)
+        self.input_map = InputMap(self.setup, self.source_map, self._lineage_of, stored.tables)
         self.constraints = ConstraintList(constraint(self) for constraint in constraints)
         for environment in setup.environments.values():
             self.add_queue(environment)
@@ -120,6 +131,23 @@ class Board:
     def is_live(self, name: str) -> bool:
         """Whether a task or chain has a run that has not ended."""
         return name in self.waiting or name in self.active or name in self.chain_runs
+
+    def unstarted_run(self, name: str) -> Run | None:
+        """A task's waiting run, or a chain's next run if that has queued no step yet."""
+        first = self.chain_runs.get(name, [None])[0]
+        is_unstarted = first and first.progress and first.progress.step is None
+        return first if is_unstarted and first and first.id in self.live else self.waiting.get(name)
+
+    @cached_property
+    def last_load_id(self) -> int:
+        """The last number that a load has had. It follows from the state, so it is not stored."""
+        tasks = [state.loads for state in self._stored.tasks.values()]
+        numbers = [
+            *(table.status.report_id for table in self._stored.tables.values()),
+            *(max(it.output.report_id, it.mark, it.tried_mark) for it in tasks),
+            *(run.load_mark or 0 for run in self.live.values()),
+        ]
+        return max(numbers, default=0)
 
     def waiting_on(self, source: str) -> list[Run]:
         """The waiting runs that use a source."""
@@ -209,8 +237,39 @@ class Board:
     def map_sources(self) -> None:
         """Work out afresh what uses each source, after an edit or a change of connections."""
         self.source_map = SourceMap(self.setup, self._connections_of)
+        self.map_inputs()
         for queue in self.queues.values():
             self.constraints.on_external_jobs(queue.external_jobs, queue)
+
+    def map_inputs(self) -> None:
+        """Work out afresh what each task and chain waits for, and look at all that does or did."""
+        self.review_all()
+        self.input_map = InputMap(self.setup, self.source_map, self._lineage_of, self.tables.by_key)
+        self.review_all()
+
+    def review(self, *names: str) -> None:
+        """Have this pass look at these tasks or chains again, if loads have a say in their runs."""
+        for name in names:
+            if name in self.input_map.asked_for or name in self.held_by:
+                self.to_review[name] = None
+
+    def review_all(self) -> None:
+        self.review(*self.input_map.asked_for, *self.held_by)
+
+    def review_run(self, run: Run) -> None:
+        if self.input_map.asked_for:
+            self.review(run.name, *(it.name for it in self.awaited.get(run.id, ())))
+
+    def next_load_id(self) -> int:
+        self.last_load_id += 1
+        return self.last_load_id
+
+    def change_table(self, key: str) -> TableState:
+        """The state of a table, for the caller to change. It will be stored."""
+        if key not in self.tables.by_key:
+            self.tables.add(key, TableState(key))
+        table = self.changes.tables[key] = self.tables.by_key[key]
+        return table
 
     def reset_task(self, name: str) -> None:
         """Forget a deleted task. Only its cursor stays, so that no firing is made twice."""
@@ -276,6 +335,7 @@ class Board:
         else:
             self.pauses.pop(pause, None)
         self.changes.pauses[pause] = terms
+        self.review(*self.held_by)
 
     def add_queue(self, environment: Environment) -> None:
         name = environment.name
@@ -340,6 +400,7 @@ class Board:
 
     def move(self, run: Run, status: Status, reason: Reason | None = None) -> None:
         run.move(status, reason)
+        self.review_run(run)
         self.changes.runs[run.id] = run
         for chain_run in self.awaited.get(run.id, ()):
             self.changed_chains[chain_run.id] = chain_run
@@ -390,6 +451,10 @@ class Board:
     def _connections_of(self, name: str) -> Connections | None:
         state = self._stored.tasks.get(name)
         return state.connections if state else None
+
+    def _lineage_of(self, name: str) -> Lineage | None:
+        state = self._stored.tasks.get(name)
+        return state.lineage if state else None
 
     def _note_usage(self, queue: EnvironmentQueue) -> None:
         for (site, start), seconds in queue.usage.unsaved_s.items():

@@ -16,6 +16,7 @@ from slotwise.core.model.clock import (
     format_duration,
     format_instant,
 )
+from slotwise.core.model.loads import LoadStatus
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.state import (
@@ -39,6 +40,7 @@ _OF_ATTEMPTS = (
     *("sent_at", "reached_at", "began_at", "ended_at"),
     *("charged_until", "unconfirmed_since", "stop_asked_at"),
 )
+_OF_LOADS = ("started_at", "waits_since", "due_since", "retry_at", "gave_up_at", "told_stuck_at")
 
 
 def has_cursors_far_ahead(stored: StoredState, now: Instant) -> bool:
@@ -61,6 +63,9 @@ def shift_times(stored: StoredState, by_s: float, now: Instant, *, is_exact: boo
         source.tried_at = {name: at + by_s for name, at in source.tried_at.items()}
         source.reservations = []  # they are made again
         changes.sources[source.name] = source
+    for key, table in stored.tables.items():
+        if (status := _shifted_status(table.status, by_s, now)) != table.status:
+            changes.tables[key] = replace(table, status=status)
     changes.pauses = {pause: _shifted_pause(it, by_s) for pause, it in stored.pauses.items()}
     undone = undo_rewinds(stored, now).tasks
     for task in stored.tasks.values():
@@ -162,6 +167,13 @@ def _shifted_pause(terms: PauseTerms, by_s: float) -> PauseTerms:
 def _shifted_task(state: TaskState, by_s: float, now: Instant) -> TaskState:
     state = replace(state, succeeded_at=state.succeeded_at and min(state.succeeded_at, now))
     _shift(state, ["suspended_at", "tried_at"], by_s)
+    loads = state.loads
+    state.loads = replace(
+        loads,
+        output=_shifted_status(loads.output, by_s, now),
+        served_at=loads.served_at and min(loads.served_at, now),
+    )
+    _shift(state.loads, _OF_LOADS, by_s)
     if state.suspect:
         state.suspect = replace(state.suspect)
         _shift(state.suspect, ["at", "tell_by"], by_s)
@@ -171,6 +183,16 @@ def _shifted_task(state: TaskState, by_s: float, now: Instant) -> TaskState:
     if state.deferral and state.deferral.until > now + _LONGEST_DAY_S:
         state.deferral = replace(state.deferral, until=now)
     return state
+
+
+def _shifted_status(status: LoadStatus, by_s: float, now: Instant) -> LoadStatus:
+    status = replace(
+        status,
+        loaded_at=status.loaded_at and min(status.loaded_at, now),
+        heard_at=status.heard_at and min(status.heard_at, now),
+    )
+    _shift(status, ["failed_since", "under_way_since"], by_s)
+    return status
 
 
 def _shift(record: object, fields: Iterable[str], by_s: float) -> None:

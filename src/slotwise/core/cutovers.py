@@ -51,4 +51,5 @@ def _names(board: Board, origins: Collection[str]) -> list[str]:
 def _set(board: Board, cutovers: frozenset[str], names: list[str]) -> None:
     board.setup = replace(board.setup, cutovers=cutovers)
     board.changes.cutovers = cutovers
+    board.map_inputs()
     firing.set_timers(board, names)

@@ -144,7 +144,7 @@ def _update_delay(board: Board, run: Run, before: Task, after: Task) -> None:
     if run.earlier_attempts and before.retry_delay_s != after.retry_delay_s:
         old_s, new_s = (attempts.retry_delay_s(run, it.retry_delay_s) for it in (before, after))
         run.not_before += new_s - old_s
-    elif not run.earlier_attempts and before.settle_s != after.settle_s:
+    elif not run.earlier_attempts and before.cached_s != after.cached_s:
         run.not_before = None
     else:
         return

@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 from slotwise.core.board import Board
 from slotwise.core.constraints import describe
 from slotwise.core.constraints.base import Reader
+from slotwise.core.constraints.data import WaitingForData, describe_cause
 from slotwise.core.constraints.outages import Outage
 from slotwise.core.constraints.slots import Slots
 from slotwise.core.model.blockers import Blocker, WorkRef
 from slotwise.core.model.clock import Instant, format_duration, format_instant
 from slotwise.core.model.runs import Run, StepFailure
 from slotwise.core.model.setup import CRITICAL_PRIORITY, Kind, Setup
-from slotwise.core.model.status import ACTIVE, ENDED, Reason, Status
+from slotwise.core.model.status import ACTIVE, ENDED, WAITING, Reason, Status
 from slotwise.core.queue import order
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 
@@ -60,7 +61,8 @@ class Explainer:
             for it in self._board.task_runs_of(run)
         )
         cause = next((state.down_cause for state in states if state.down_cause), "")
-        return _with_outage_cause(self._live(run, reader), cause, reader)
+        why = _with_start_cause(self._live(run, reader), run, reader)
+        return _with_outage_cause(why, cause, reader)
 
     def places(self, queue: EnvironmentQueue) -> dict[int, Position]:
         """The place of each run that competes for the environment's slots."""
@@ -88,6 +90,8 @@ class Explainer:
         assert run.progress is not None
         if run.progress.step is None:
             first = self._board.chain_runs.get(run.name, [run])[0]
+            if first.id == run.id and (blocker := WaitingForData(self._board).check_work(run)):
+                return Explanation(blocker.reason, f"{describe(blocker, reader)}.")
             which = "An earlier run" if first.id == run.id else f"Run {first.id}"
             return Explanation(Reason.TARGET_BUSY, f"{which} of {run.name} has not ended yet.")
         steps = [(step, self._live(step, reader)) for step in self._board.task_runs_of(run)]
@@ -148,7 +152,8 @@ def explain_end(run: Run, setup: Setup, reader: Reader) -> Explanation:
         return Explanation(run.reason, f"An earlier step of its chain {_EARLIER_STEP[run.reason]}.")
     sentence = _hidden_step(_failed_steps(run, setup), reader)
     sentence = sentence or _with_lost_replies(describe_end(run, reader), run)
-    return _with_outage_cause(Explanation(run.reason, sentence), run.outage_cause, reader)
+    why = _with_start_cause(Explanation(run.reason, sentence), run, reader)
+    return _with_outage_cause(why, run.outage_cause, reader)
 
 
 def describe_end(run: Run, reader: Reader) -> str:
@@ -207,6 +212,13 @@ def _hidden_step(steps: Iterable[WorkRef], reader: Reader) -> str | None:
     if hidden is None:
         return None
     return f"It rests on {hidden.name}, whose runs you may not see. A manager can tell you more."
+
+
+def _with_start_cause(why: Explanation, run: Run, reader: Reader) -> Explanation:
+    if run.start_cause is None or run.status in WAITING:
+        return why
+    cause = describe_cause(run.start_cause, reader)
+    return replace(why, sentence=f"{why.sentence.rstrip('.')}. {cause}")
 
 
 def _with_outage_cause(why: Explanation, cause: str, reader: Reader) -> Explanation:

@@ -39,6 +39,7 @@ def rename(board: Board, renames: Renames) -> None:
     _rename_pauses(board, renames, touched)
     _rename_suspects(board, renames)
     _rename_given_up_starts(board, renames)
+    _rename_writers(board, renames)
     board.map_sources()
     board.rename_runs(renames)
     firing.set_timers(board, touched)
@@ -112,6 +113,12 @@ def _rename_suspects(board: Board, renames: Renames) -> None:
             failure.run = deepcopy(failure.run)
             renames.apply_to(failure.run)
             board.change_task(name)
+
+
+def _rename_writers(board: Board, renames: Renames) -> None:
+    for key, table in board.tables.by_key.items():
+        if table.writer and (name := renames.name_of(table.writer)) != table.writer:
+            board.change_table(key).writer = name
 
 
 def _rename_given_up_starts(board: Board, renames: Renames) -> None:

@@ -9,6 +9,7 @@ from slotwise.core.lifecycle import (
     chains,
     firing,
     health,
+    load_runs,
     pausing,
     source_outages,
     waiting,
@@ -80,6 +81,7 @@ def retry(board: Board, ended: Sequence[Run], trigger: Trigger, actor: str | Non
     for old, definition, resume in plans:
         run = _new_run(board, definition, trigger, actor)
         run.retry_of, run.due_at = old.id, old.last_due_at or old.due_at
+        run.load_mark = old.load_mark if resume and resume != ResumePoint() else None
         _submit(board, run, definition, resume)
         runs.append(run)
     return runs
@@ -122,6 +124,7 @@ def resume(board: Board, pauses: Sequence[Pause]) -> None:
         elif each.scope is Scope.NAME and (definition := board.setup.find(each.name)):
             for task in board.setup.tasks_of(definition):
                 health.lift_suspension(board, task.name)
+            load_runs.try_at_once(board, each.name)
     _follow_pauses(board)
 
 
@@ -137,9 +140,11 @@ def set_switch(board: Board, off: bool) -> None:
                 run.attempt.restored = True
                 board.mark_changed(run)
         scheduler.follow_up(board)
+        load_runs.after_restore(board)
         board.switch.restored = False
     board.switch.off = off
     board.changes.switch = board.switch
+    board.review_all()
     waiting.place_again(board)
     scheduler.follow_up(board)
 

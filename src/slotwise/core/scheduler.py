@@ -11,6 +11,8 @@ from slotwise.core.lifecycle import (
     chains,
     firing,
     health,
+    load_runs,
+    loads,
     overdue,
     pausing,
     source_outages,
@@ -33,6 +35,8 @@ def take_over(board: Board, led_until: Instant | None) -> None:
     """Get a newly loaded board ready for its first pass."""
     firing.set_timers(board, [*board.setup.tasks, *board.setup.chains])
     pausing.take_over(board)
+    loads.take_over(board)
+    board.review_all()
     for queue in board.queues.values():
         queue.usage.set_limits(queue.environment.limits)
     was_leaderless = led_until is not None and board.now - led_until > SEAMLESS_GAP_S
@@ -64,10 +68,11 @@ def make_pass(
         for run, delay in queue.advance(board.now):
             obey(board, run, delay or _expiry(board, run))
     follow_up(board)
-    if not add_runs():
-        return False
-    _admit(board, start, obey)
-    return True
+    may_start = add_runs()
+    _review_readiness(board)
+    if may_start:
+        _admit(board, start, obey)
+    return may_start
 
 
 def follow_up(board: Board) -> None:
@@ -77,6 +82,8 @@ def follow_up(board: Board) -> None:
             source_outages.on_attempt_failed(board, *board.failed_attempts.popleft())
             continue
         run = board.ended.popleft()
+        loads.on_run_ended(board, run)
+        load_runs.on_run_ended(board, run)
         source_outages.on_run_ended(board, run)
         if not suspect_failures.on_run_ended(board, run):
             health.on_run_ended(board, run)
@@ -87,6 +94,8 @@ def follow_up(board: Board) -> None:
 
 def next_at(board: Board) -> Instant:
     """When a pass is next needed if nothing else happens."""
+    if board.to_review:
+        return board.now
     of_queues = [queue.next_at() for queue in board.queues.values()]
     return min(firing.next_at(board), board.alarms.next_at(), *of_queues)
 
@@ -103,6 +112,10 @@ def _act_on_alarms(board: Board) -> None:
             overdue.check_duration(board, board.by_attempt[key])
         elif alarm is Alarm.PAUSES:
             pausing.review(board)
+        elif alarm is Alarm.DATA:
+            board.review(key)
+        elif alarm is Alarm.LOAD:
+            loads.time_out(board, key)
         elif alarm is Alarm.DEADLINE:
             chains.replan_deadlines(board, key)
             if run := board.waiting.get(key):
@@ -114,11 +127,18 @@ def _review(board: Board, queue: EnvironmentQueue, obey: Obey) -> None:
         obey(board, run, blocker)
 
 
+def _review_readiness(board: Board) -> None:
+    follow_up(board)
+    while board.to_review:
+        load_runs.review_next(board)
+        follow_up(board)
+
+
 def _admit(board: Board, start: Callable[[Run], None], obey: Obey) -> None:
     while True:
         for queue in board.queues.values():
             _review(board, queue, obey)  # an edit may have lowered a limit
-        follow_up(board)
+        _review_readiness(board)
         source_outages.choose_trials(board)
         has_obeyed = False
         for queue in board.queues.values():
@@ -130,7 +150,8 @@ def _admit(board: Board, start: Callable[[Run], None], obey: Obey) -> None:
                 else:
                     start(run)
         # A run that has left the queue may move its chain on, or free a place that was kept.
-        if not (has_obeyed or board.ended):
-            follow_up(board)
+        has_ended = bool(board.ended)
+        follow_up(board)
+        if not (has_obeyed or has_ended or board.to_review):
             suspect_failures.review(board)
             return

@@ -55,14 +55,14 @@ class SourceMap:
         """
         tasks = self._by_title.get((environment, site, job.kind, _normalized(job.title)), [])
         if job.content_id:
-            unread = [it for it in tasks if self._content_id(it) is None]
+            unread = [it for it in tasks if self.content_id(it) is None]
             tasks = [*self._by_content_id.get((environment, job.content_id), ()), *unread]
         return tasks
 
     def _hosts_of_all(self, tasks: Iterable[Task]) -> tuple[Host, ...]:
         return tuple(dict.fromkeys(host for task in tasks for host in self.hosts_of(task)))
 
-    def _content_id(self, task: Task) -> str | None:
+    def content_id(self, task: Task) -> str | None:
         connections = self._connections_of(task.name)
         return connections.content_id if connections else task.content_id
 
@@ -86,7 +86,7 @@ class SourceMap:
     def _by_content_id(self) -> dict[tuple[str, str | None], list[Task]]:
         found = defaultdict(list)
         for task in (task for tasks in self._by_target.values() for task in tasks):
-            found[task.environment, self._content_id(task)].append(task)
+            found[task.environment, self.content_id(task)].append(task)
         return found
 
     @cached_property

@@ -26,6 +26,7 @@ from slotwise.engine.clock_jumps import apply_clock_jump
 from slotwise.engine.connection_reader import ConnectionReader
 from slotwise.engine.job_identifier import JobIdentifier
 from slotwise.engine.job_recorder import JobRecorder
+from slotwise.engine.load_recorder import LoadRecorder
 from slotwise.engine.node_monitor import NodeMonitor
 from slotwise.engine.request_handler import PendingEdits, RequestHandler
 from slotwise.engine.result_handler import ResultHandler
@@ -112,7 +113,8 @@ class Engine:
             documents, setup_revision, stored = self._read(now)
         self.board = Board(resolve(documents), stored, now)
         self.planner = CallPlanner(self.board, self._node.keeper)
-        self._result_handler = ResultHandler(self.board, self.planner)
+        load_recorder = LoadRecorder(self._database, self.board)
+        self._result_handler = ResultHandler(self.board, self.planner, load_recorder)
         self.request_handler = RequestHandler(
             self._database, self.board, self._result_handler, documents, setup_revision
         )

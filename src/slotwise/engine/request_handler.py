@@ -7,15 +7,18 @@ from slotwise.config.keys import Body, Key, with_edits
 from slotwise.config.resolve import resolve_changed
 from slotwise.core import bulk_requests, cutovers, edits, renaming, requests, scheduler
 from slotwise.core.board import Board
+from slotwise.core.model.loads import Reporter
 from slotwise.core.model.refusals import NotFound, Outdated
 from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Pause, PauseTerms
 from slotwise.core.model.status import ENDED, Trigger
+from slotwise.engine.load_recorder import LoadRecorder
 from slotwise.engine.result_handler import ResultHandler
 from slotwise.store.cluster.requests import (
     Cancel,
     Edit,
     ForEachRun,
+    ReportLoads,
     ReportStatuses,
     Request,
     Retry,
@@ -87,6 +90,8 @@ class RequestHandler:
                 return self._set_cut_over(request)
             case SeedDurations():
                 cutovers.seed_estimates(board, request.durations)
+            case ReportLoads():
+                return LoadRecorder(self._database, board).record(request.report, Reporter(actor))
             case ReportStatuses():
                 self._result_handler.apply_statuses(request.sightings)
                 for attempt_id in request.never_started:

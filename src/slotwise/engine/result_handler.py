@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from slotwise.core.board import Board
-from slotwise.core.lifecycle import attempts, late_starts, outages, surveys
+from slotwise.core.lifecycle import attempts, late_starts, loads, outages, surveys
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import JobStatus
+from slotwise.core.model.loads import Reporter
 from slotwise.core.model.runs import Run
 from slotwise.core.model.status import Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.engine.call_planner import CallPlanner
 from slotwise.engine.calls import BACKGROUND, RECORDING, Call, CallResult, Verb
+from slotwise.engine.load_recorder import LoadRecorder
 from slotwise.executors.protocol import (
     Duplicate,
     ExecutorError,
@@ -33,7 +35,8 @@ log = logging.getLogger(__name__)
 
 
 class ResultHandler:
-    def __init__(self, board: Board, planner: CallPlanner) -> None:
+    def __init__(self, board: Board, planner: CallPlanner, load_recorder: LoadRecorder) -> None:
+        self._load_recorder = load_recorder
         self._board = board
         self._planner = planner
         self._outputs: list[AttemptOutput] = []
@@ -83,6 +86,11 @@ class ResultHandler:
                 if status.output:
                     output = AttemptOutput(run.id, run.site, status.attempt_id, status.output, True)
                     self._outputs.append(output)
+                if status.report:
+                    reporter = Reporter(task=run.name, run_id=run.id)
+                    self._load_recorder.record(status.report, reporter)
+                if status.report or status.report_problem:
+                    loads.note_unread(self._board, run, status.report_problem)
                 attempts.observe(self._board, run, status)
 
     def never_started(self, attempt_id: str) -> None:

@@ -46,6 +46,8 @@ _RETRY = _Step("Run it again", "retry", "run_id")
 _USAGE = _Step("See the hours used", "usage")
 _ENVIRONMENTS = _Step("See the state of each environment", "environments")
 _SOURCES = _Step("See the state of each source", "sources")
+_LOADS = _Step("See the latest loads", "loads")
+_RUN_ANYWAY = _Step("To go ahead with the data as it is, run it now", "run", "name")
 
 _WORDINGS = {
     Cause.FAILED: _Wording(
@@ -121,6 +123,38 @@ _WORDINGS = {
             _Step("If its data is ready, put it ahead of all waiting work", "run", "name"),
         ),
         page="forecast",
+    ),
+    Cause.DATA_LATE: _Wording(
+        "Data is late",
+        "{name} lacks data for its deadline",
+        "{count} tasks lack data for their deadlines",
+        "This work will miss its deadline unless its data is loaded very soon.",
+        (_LOADS, _RUN_ANYWAY),
+        page="sources",
+    ),
+    Cause.INPUT_STUCK: _Wording(
+        "Held up by an input",
+        "{name} is held up by an input",
+        "{count} tasks are held up by their inputs",
+        "This work does not run until its inputs are whole, so its data is growing old.",
+        (_LOADS, _RUN_ANYWAY),
+        page="sources",
+    ),
+    Cause.INPUTS_UNKNOWN: _Wording(
+        "Loads may be missed",
+        "{name} may miss loads",
+        "{count} tasks may miss loads",
+        "This work runs on loads, but Slotwise may not hear of them all. An admin can name its "
+        "tables in `reads` and have them reported, or you can give it a schedule.",
+        (_LOADS,),
+        page="tasks",
+    ),
+    Cause.LOADS_UNREAD: _Wording(
+        "Loads could not be read",
+        "The loads of {name} could not be read",
+        "The loads of {count} tasks could not be read",
+        "Slotwise does not know what this command loaded, so nothing that reads it is started.",
+        (_LOGS,),
     ),
     Cause.OVERDUE: _Wording(
         "Overdue",

@@ -22,6 +22,7 @@ from sqlalchemy import (
 from slotwise.core.model.clock import DAY, Instant
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.jobs import RemoteJob
+from slotwise.core.model.loads import TableState
 from slotwise.core.model.sources import SourceState
 from slotwise.core.model.state import (
     Changes,
@@ -37,11 +38,13 @@ from slotwise.core.model.state import (
 from slotwise.store.db.bulk import BulkWriter, Insert, replacing
 from slotwise.store.db.database import Transaction
 from slotwise.store.ended_jobs import save_ended_jobs, save_own_jobs
+from slotwise.store.loads import save_loads, save_report_keys
 from slotwise.store.notifications.outbox import add_notices
 from slotwise.store.notifications.renaming import rename_notices
 from slotwise.store.runs.renaming import rename_resumable_steps, rename_runs
 from slotwise.store.runs.storage import THIS_REVISION, live_runs, save_runs
 from slotwise.store.tables.coordination import lease
+from slotwise.store.tables.loads import table_states
 from slotwise.store.tables.work import (
     cutovers,
     durations,
@@ -67,6 +70,7 @@ _TASK = TypeAdapter(TaskState)
 _DURATIONS = TypeAdapter(Durations)
 _ENVIRONMENT = TypeAdapter(EnvironmentState)
 _SOURCE = TypeAdapter(SourceState)
+_TABLE = TypeAdapter(TableState)
 _PAUSE = TypeAdapter(PauseTerms)
 _JOB = TypeAdapter(RemoteJob)
 _ENVIRONMENT_STATES = BulkWriter(environment_states, replacing())
@@ -75,6 +79,7 @@ _PAUSES = BulkWriter(pauses, replacing())
 _JOBS = BulkWriter(external_jobs, replacing())
 _TASK_STATES = BulkWriter(task_states, replacing(), revision=THIS_REVISION)
 _DURATION_STATES = BulkWriter(durations, replacing(), revision=THIS_REVISION)
+_TABLE_STATES = BulkWriter(table_states, replacing(), revision=THIS_REVISION)
 _USAGE = BulkWriter(usage, _add_seconds, revision=THIS_REVISION)
 _JOB_KEY = ("environment", "site", "id")
 _DELETE_JOB = delete(external_jobs).where(
@@ -121,6 +126,9 @@ def reload_state(
     stored.tasks = dict(known.tasks)
     for _, name, state, _ in written(task_states):
         stored.tasks[name] = _TASK.validate_python(state)
+    stored.tables = dict(known.tables)
+    for key, state, _ in written(table_states):
+        stored.tables[key] = _TABLE.validate_python(state)
     since = int(now - 2 * DAY)
     stored.usage_s = {key: used_s for key, used_s in known.usage_s.items() if key.start >= since}
     for site, environment, start, seconds, _ in written(usage, usage.c.start >= since):
@@ -171,6 +179,11 @@ def save_changes(transaction: Transaction, changes: Changes) -> None:
         connection,
         ({"name": name, "state": _dump(_SOURCE, it)} for name, it in changes.sources.items()),
     )
+    _TABLE_STATES.write(
+        connection, ({"key": key, "state": _dump(_TABLE, it)} for key, it in changes.tables.items())
+    )
+    save_loads(connection, changes.loads)
+    save_report_keys(connection, changes.report_keys)
     _DURATION_STATES.write(
         connection,
         (

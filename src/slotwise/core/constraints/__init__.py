@@ -7,6 +7,7 @@ run, the first decides what happens to it, and is the one that `why` gives.
 from slotwise.core.constraints.base import Constraint, Reader
 from slotwise.core.constraints.controls import Pauses, Restored, SwitchedOff, WatchOnly
 from slotwise.core.constraints.daily_hours import DailyHours
+from slotwise.core.constraints.data import WaitingForData
 from slotwise.core.constraints.delays import RetryDelay, TargetDelay
 from slotwise.core.constraints.locks import SerialLock, TargetLock, TaskLock
 from slotwise.core.constraints.outages import Outage, RunNowInOutage
@@ -20,6 +21,7 @@ from slotwise.core.model.blockers import Blocker
 CONSTRAINTS: tuple[type[Constraint], ...] = (
     WatchOnly,
     Restored,
+    WaitingForData,
     RunNowInOutage,
     DailyHours,
     Outage,

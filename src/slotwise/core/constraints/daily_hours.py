@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from slotwise.core.constraints.base import Constraint, Reader
+from slotwise.core.constraints.data import WaitingForData
 from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import HOUR, format_instant
 from slotwise.core.model.notices import Cause, Notice
@@ -37,7 +38,8 @@ class DailyHours(Constraint):
             is_spent = queue.usage.is_spent(site, self.board.now)
             self._notify_once(Cause.HOURS_USED if is_spent else Cause.HOURS_LOW, blocker, share)
             if is_spent:
-                yield from [(run, blocker) for run in queue.waiting.get(site, {}).values()]
+                data, runs = WaitingForData(self.board), queue.waiting.get(site, {}).values()
+                yield from [(run, blocker) for run in runs if not data.check(run, queue)]
 
     def _blocker(self, queue: EnvironmentQueue, site: str) -> Blocker:
         return self.make_blocker(

@@ -11,6 +11,7 @@ from slotwise.core.model.notices import Cause
 from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.status import ACTIVE, Reason, Status
+from slotwise.core.readiness import readiness_of_run, status_of
 
 LONGEST_RETRY_DELAY_S = HOUR
 ASK_AGAIN_AFTER_S = 15.0
@@ -24,6 +25,8 @@ def begin(board: Board, run: Run, attempt_id: str) -> AttemptRecord:
     assert task is not None
     run.attempt = AttemptRecord(attempt_id, board.now, task.work, task.timeout_s, task.content_id)
     run.attempt.counterparts = counterparts.to_check(board, run)
+    ready = readiness_of_run(board, run)
+    run.load_mark, run.start_cause = board.last_load_id, ready.start_cause() if ready else None
     run.not_before, run.start_error, run.told_overdue = None, "", False
     if run.started_at is None:
         run.started_at = board.now
@@ -178,6 +181,8 @@ def follow_duplicate(board: Board, run: Run, job: JobStatus | None, same_work: b
         start_did_nothing(board, run)
         return
     is_fresh = job.began_at is None or job.began_at >= run.last_asked_at
+    if job.began_at is not None and job.began_at < _last_heard_at(board, run):
+        run.load_mark = 0  # the job may lack any load that the task's last success does
     attempt.follows = attempt.made_no_job = True
     board.queue_of(run).unblock_all()  # it keeps its slot, but no longer counts as a start
     attempt.covered = same_work and (is_fresh or waiting.can_share_running_work(board, run))
@@ -217,6 +222,13 @@ def retry_delay_s(run: Run, first_delay_s: float) -> float:
     longest_s = max(LONGEST_RETRY_DELAY_S, first_delay_s)
     jitter = zlib.crc32(f"{run.id}/{failed}".encode()) / 2**32
     return min(first_delay_s * 2.0 ** (failed - 1), longest_s) * (1 + jitter / 4)
+
+
+def _last_heard_at(board: Board, run: Run) -> Instant:
+    """When an input of the run, or of a chain that waits for it, was last loaded."""
+    inputs = (board.input_map.inputs_of(it.name) for it in (run, *board.awaited.get(run.id, ())))
+    heard = (status_of(board, it).heard_at for each in inputs for it in each.known)
+    return max(filter(None, heard), default=0.0)
 
 
 def _ask_again_later(board: Board, run: Run) -> None:

@@ -1,10 +1,11 @@
 """The run of a chain. It takes no slot, and queues each step when the one before has ended."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader
 from slotwise.core.constraints.controls import WatchOnly
+from slotwise.core.constraints.data import WaitingForData
 from slotwise.core.explain import MAX_FAILURE_CHARS, describe_end
 from slotwise.core.lifecycle import attempts, deadlines, health, waiting
 from slotwise.core.model.blockers import WorkRef
@@ -13,6 +14,7 @@ from slotwise.core.model.runs import ChainProgress, ResumePoint, Run, StepFailur
 from slotwise.core.model.setup import Chain
 from slotwise.core.model.status import (
     ACTIVE,
+    AUTOMATIC,
     LEFT_TO_TABLEAU,
     SCHEDULED,
     WAITING,
@@ -20,6 +22,7 @@ from slotwise.core.model.status import (
     Status,
     Trigger,
 )
+from slotwise.core.readiness import readiness_of_run
 
 _MAX_FAILURES_KEPT = 20
 _SKIPPED = {
@@ -32,13 +35,18 @@ _SKIPPED = {
 def submit(board: Board, run: Run, chain: Chain, resume: ResumePoint | None = None) -> None:
     """Start a new run of a chain, coalesce it into another, or line it up behind them."""
     run.progress = ChainProgress(chain.steps, resume or ResumePoint())
+    if run.progress.began_from != ResumePoint() and run.load_mark is None:
+        run.load_mark = 0  # it is not known which loads its earlier steps had
     deadlines.plan_chain(board, run)
+    board.review(run.name)
     others = board.chain_runs.get(run.name, [])
-    last = others[-1] if others and not board.is_orphan(others[-1]) else None
+    last = others[-1] if others and others[-1].id in board.live else None
+    last = None if last is None or board.is_orphan(last) else last
     if last and last.status in WAITING and _covers(last, run):
         waiting.coalesce(board, run, last)
         deadlines.plan_chain(board, last)
         _pass_request_to_steps(board, last)
+        start_if_its_turn(board, others[0])
     elif (
         last
         and _covers(last, run)
@@ -48,8 +56,7 @@ def submit(board: Board, run: Run, chain: Chain, resume: ResumePoint | None = No
         waiting.end_as_coalesced(board, run, last)
     else:
         board.chain_runs[run.name] = [*others, run]
-        if not others:
-            _start_first_step(board, run)
+        start_if_its_turn(board, board.chain_runs[run.name][0])
 
 
 def on_run_ended(board: Board, run: Run) -> None:
@@ -65,6 +72,7 @@ def on_run_ended(board: Board, run: Run) -> None:
             continue
         del progress.awaited[run.name]
         chain_run.started_at = chain_run.started_at or run.started_at
+        _take_marks(chain_run, [run])
         if run.did_work:
             progress.succeeded.append(run.name)
         elif run.reason in LEFT_TO_TABLEAU:
@@ -103,6 +111,7 @@ def update_status(board: Board, run: Run) -> None:
         return
     progress = _progress(run)
     steps = [board.live[run_id] for run_id in progress.awaited.values()]
+    _take_marks(run, steps)
     starts = [step.started_at for step in steps if step.started_at is not None]
     if progress.step != progress.began_from.step or len(steps) < _first_step_size(progress):
         run.started_at = run.started_at or min(starts, default=board.now)
@@ -162,9 +171,18 @@ def on_tasks_deleted(board: Board, tasks: Collection[str]) -> None:
 
 
 def start_if_its_turn(board: Board, first: Run) -> None:
-    """Start the run that has come to the front of its chain's line, unless it has started."""
-    if first.id in board.live and _progress(first).step is None:
+    """Start the run that has come to the front of its chain's line, unless it lacks data.
+
+    A run behind it that someone has asked for does not wait for that data.
+    """
+    if first.id not in board.live or _progress(first).step is not None:
+        return
+    if not WaitingForData(board).check_work(first):
+        ready = readiness_of_run(board, first)
+        first.start_cause = ready.start_cause() if ready else None
         _start_first_step(board, first)
+    elif asked := [it for it in board.chain_runs[first.name] if not it.asked_by <= AUTOMATIC]:
+        waiting.coalesce(board, first, asked[0])
 
 
 def cancel(board: Board, run: Run, detail: str) -> None:
@@ -202,9 +220,16 @@ def _start_first_step(board: Board, run: Run) -> None:
     _queue_step(board, run, first.step, first.done)
 
 
+def _take_marks(run: Run, steps: Iterable[Run]) -> None:
+    """A chain's run has the loads that all its steps have."""
+    marks = [it.load_mark for it in (run, *(step for step in steps if step.attempt))]
+    run.load_mark = min((mark for mark in marks if mark is not None), default=None)
+
+
 def _start_next_run(board: Board, run: Run) -> None:
     runs = board.chain_runs[run.name]
     runs.remove(run)
+    board.review(run.name)
     if runs:
         start_if_its_turn(board, runs[0])
     else:
@@ -258,7 +283,7 @@ def _after_step(board: Board, run: Run) -> None:
         board.end(run, Status.SUCCEEDED, None)
     else:
         if progress.failure is Reason.DAILY_LIMIT:
-            waiting.defer(board, run, _last_reset(board, run), progress.resume)
+            waiting.defer(board, run, last_reset(board, run), progress.resume)
         board.end(run, Status.FAILED, Reason.ERROR, run.detail)
 
 
@@ -322,9 +347,10 @@ def _note_failure(run: Run, reason: Reason | None, failure: StepFailure) -> None
         progress.failures.append(failure)
 
 
-def _last_reset(board: Board, run: Run) -> Instant:
-    """When the site has hours again in every environment that the chain needs."""
-    tasks = [board.setup.tasks.get(name) for step in _progress(run).steps for name in step.tasks]
+def last_reset(board: Board, run: Run) -> Instant:
+    """When the site has hours again in every environment that the run needs."""
+    names = [it for step in run.progress.steps for it in step.tasks] if run.progress else [run.name]
+    tasks = map(board.setup.tasks.get, names)
     usages = [board.queues[task.environment].usage for task in tasks if task]
     spent = [usage for usage in usages if usage.is_spent(run.site, board.now)]
     return max((usage.next_reset(board.now) for usage in spent), default=board.now)

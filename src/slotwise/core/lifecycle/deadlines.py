@@ -1,12 +1,13 @@
 """Deadlines (`ready_by`): when a run must have ended, and from when it may pass others."""
 
+from datetime import datetime
 from functools import lru_cache
 
 from slotwise.core.board import Alarm, Board
 from slotwise.core.model.clock import HOUR, MINUTE, NEVER, Instant
 from slotwise.core.model.recurrence import Daily
 from slotwise.core.model.runs import Run
-from slotwise.core.model.setup import Deadline, Task
+from slotwise.core.model.setup import Chain, Deadline, Task
 
 # The time allowed is the expected time and these margins.
 STRETCH = 1.5  # a run may take longer than it usually does
@@ -37,7 +38,30 @@ def deadline_of(board: Board, run: Run) -> Instant | None:
     definition = board.definition_of(run)
     if definition is None or definition.ready_by is None:
         return None
-    return next_deadline(definition.ready_by, counts_from(run))
+    return _finite(next_of(board, definition, counts_from(run)))
+
+
+def next_of(board: Board, work: Task | Chain, instant: Instant) -> Instant:
+    """The work's first deadline after `instant`, on a business day if it has a calendar."""
+    assert work.ready_by is not None
+    at = next_deadline(work.ready_by, instant)
+    calendar = None if work.schedule else board.setup.calendars.get(work.load_rule.calendar or "")
+    if calendar is None:
+        return at
+    day = calendar.on_or_after(datetime.fromtimestamp(at, work.ready_by.zone).date())
+    if day is None:
+        return NEVER
+    midnight = datetime.combine(day, datetime.min.time(), work.ready_by.zone).timestamp()
+    return max(at, next_deadline(work.ready_by, midnight - 1))
+
+
+def latest_start(board: Board, work: Task | Chain, deadline: Instant) -> Instant:
+    """If the work starts later than this, the deadline is at risk."""
+    steps = [step.tasks for step in work.steps] if isinstance(work, Chain) else [(work.name,)]
+    at = deadline - RESERVE_S
+    for names in steps:
+        at = min(_start_by(board, board.setup.tasks[name], at) for name in names)
+    return at
 
 
 def merge(board: Board, run: Run, into: Run) -> None:

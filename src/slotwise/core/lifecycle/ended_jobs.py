@@ -7,6 +7,7 @@ is claimed. A job is not recorded while a start that may have made it still has 
 from collections.abc import Collection, Iterable
 
 from slotwise.core.board import Board
+from slotwise.core.lifecycle import loads
 from slotwise.core.model.clock import DAY, HOUR, NEVER, Instant
 from slotwise.core.model.jobs import EndedJob, JobOutcome, OwnJob
 from slotwise.core.model.status import Status
@@ -56,7 +57,7 @@ def move_mark(board: Board, environment: str, site: str, to: Instant) -> None:
 
 
 def teach(board: Board, queue: EnvironmentQueue, name: str, outcome: JobOutcome) -> None:
-    """Learn from a successful job that did a task's work.
+    """Learn from a successful job that did a task's work. It is a load for those after it too.
 
     A job that is older than what the task last learnt from is left out. An import may have read it
     already, and the estimate would take it for the latest.
@@ -64,6 +65,7 @@ def teach(board: Board, queue: EnvironmentQueue, name: str, outcome: JobOutcome)
     task, seen = board.setup.tasks.get(name), queue.estimates.known.get(name)
     if task is None or task.environment != queue.environment.name:
         return
+    loads.on_external_success(board, task, outcome.ended_at)
     if outcome.job.began_at is None or (seen and outcome.ended_at <= seen.last_at):
         return
     duration_s = max(outcome.ended_at - outcome.job.began_at, 0.0)

@@ -4,16 +4,19 @@ Each task has a cursor: the time up to which its firings have been handled. The 
 the same commit as the runs, so each firing is made once.
 """
 
+from dataclasses import replace
 from itertools import islice
 from math import ulp
 
 from slotwise.core.board import Board
 from slotwise.core.constraints.controls import MAY_HAVE_RUN, WatchOnly
+from slotwise.core.constraints.data import WaitingForData
 from slotwise.core.lifecycle import chains, health, missed_firings, waiting
 from slotwise.core.model.clock import NEVER, Instant, format_duration, format_instant
 from slotwise.core.model.runs import ResumePoint, Run
 from slotwise.core.model.setup import Chain, Task
 from slotwise.core.model.status import Reason, Status, Trigger
+from slotwise.core.readiness import WaitKind, readiness_of_run
 
 # Tasks on one schedule mostly share a cursor, so what is due is worked out once for them all.
 DueCache = dict[tuple[str, Instant], missed_firings.DueFirings]
@@ -88,11 +91,25 @@ def submit(
 
 
 def _run(board: Board, definition: Task | Chain, due_at: Instant, trigger: Trigger) -> None:
+    _skip_if_without_data(board, definition.name)
     run = board.new_run(definition, trigger)
     run.due_at, run.firings = _unique(board, run, due_at), 1
     if board.setup.watched(definition) or not health.skip_if_suspended(board, run, due_at):
         submit(board, run, definition)
     health.count_firing(board, run)
+
+
+def _skip_if_without_data(board: Board, name: str) -> None:
+    """End the last firing's run if its data has not come, as the next one takes its place."""
+    run = board.unstarted_run(name)
+    ready = readiness_of_run(board, run) if run and not run.earlier_attempts else None
+    if run is None or ready is None:
+        return
+    if (wait := ready.own_wait(run)) and (wait.kind is WaitKind.FAILED or ready.lacks_data):
+        reason = Reason.UPSTREAM_FAILED if wait.kind is WaitKind.FAILED else Reason.UNCHANGED
+        blocker = WaitingForData(board).blocker(ready, wait)
+        run.blocker = replace(blocker, status=Status.SKIPPED, reason=reason)
+        board.end(run, Status.SKIPPED, reason, "The next firing took its place.")
 
 
 def _miss(board: Board, definition: Task | Chain, missed: missed_firings.FiringRange) -> None:

@@ -43,7 +43,7 @@ def mark_up(board: Board, queue: EnvironmentQueue) -> None:
     state = board.change_environment(name)
     was_notified = state.down_told
     state.down_since, state.down_cause, state.down_told = None, "", False
-    held = _waiting_runs(queue)
+    held = [run for run in _waiting_runs(queue) if run.status is Status.HELD]
     skipped = sum(_release(board, run) for run in held)
     if was_notified:
         detail = (

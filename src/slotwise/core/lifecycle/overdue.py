@@ -3,6 +3,7 @@
 from slotwise.core.board import Alarm, Board
 from slotwise.core.constraints import describe
 from slotwise.core.constraints.base import Reader
+from slotwise.core.constraints.data import WaitingForData
 from slotwise.core.explain import blocker_of
 from slotwise.core.model.clock import HOUR, format_duration
 from slotwise.core.model.notices import Cause
@@ -46,6 +47,8 @@ def count_coalesced_firing(board: Board, run: Run) -> None:
     waits = [blocker_of(board, each) for each in _waiting_work(board, run)]
     if any(blocker.reason in _NO_SURPRISE for blocker in waits):
         return
+    if run is board.unstarted_run(run.name) and WaitingForData(board).check_work(run):
+        return  # the owner is told of data that does not come
     run.swallowed += 1
     board.mark_changed(run)
     if run.swallowed < MAX_COALESCED_FIRINGS or _is_as_slow_as_ever(board, run):

@@ -15,7 +15,7 @@ from slotwise.core.queue.environment_queue import Stage
 
 N = TypeVar("N", int, float)
 
-LONGEST_SETTLING_S = 600.0  # or a stream of requests would put a run off for ever
+LONGEST_CACHE_WAIT_S = 600.0  # or a stream of requests would put a run off for ever
 
 
 def submit(board: Board, run: Run) -> None:
@@ -65,7 +65,7 @@ def place(board: Board, run: Run) -> None:
         with board.marking_if_changed(run):
             _copy_definition(board, run, task)
             deadlines.plan_task(board, run, task)
-            _let_settle(run, task)
+            _outwait_cache(run, task)
             _queue_or_set_aside(board, run, _placement_blocker(board, run))
 
 
@@ -149,6 +149,7 @@ def _queue_or_set_aside(board: Board, run: Run, blocker: Blocker | None) -> None
     if blocker and blocker.ends_run:
         _end_by(board, run, blocker)
         return
+    board.review_run(run)
     if blocker and blocker.status is Status.HELD:
         run.held_since = board.now if run.held_since is None else run.held_since
         _wait_as(board, run, Status.HELD, blocker.reason)
@@ -232,11 +233,11 @@ def _hand_retry_over(board: Board, run: Run, task: Task) -> None:
     place(board, new)
 
 
-def _let_settle(run: Run, task: Task) -> None:
+def _outwait_cache(run: Run, task: Task) -> None:
     """Delay a run that was asked for because data is ready, until no cached copy is served."""
-    if task.settle_s and run.asked_by & {Trigger.CHAIN, Trigger.API}:
-        asked_at = min(run.last_asked_at, run.queued_at + LONGEST_SETTLING_S)
-        run.not_before = max(run.not_before or 0.0, asked_at + task.settle_s)
+    if task.cached_s and run.asked_by & {Trigger.CHAIN, Trigger.API}:
+        asked_at = min(run.last_asked_at, run.queued_at + LONGEST_CACHE_WAIT_S)
+        run.not_before = max(run.not_before or 0.0, asked_at + task.cached_s)
 
 
 def _wait_as(board: Board, run: Run, status: Status, reason: Reason | None) -> None:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from slotwise.core.model.clock import Instant
+from slotwise.core.model.loads import Report
 from slotwise.core.model.setup import DEFAULT_PRIORITY, Kind
 
 
@@ -45,6 +46,9 @@ class JobStatus:
     timed_out: bool = False  # the environment itself stopped it at the attempt's timeout
     exit_status: int | None = None  # of a command that ended by itself; a signal is negative
     content: ContentVersion | None = None  # only in the reply to a start
+    # With a command's final state: the loads that it wrote or watched, or why they are unknown.
+    report: Report | None = None
+    report_problem: str = ""
 
 
 @dataclass(frozen=True, slots=True)

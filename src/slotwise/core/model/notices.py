@@ -18,6 +18,10 @@ class Cause(StrEnum):
     LATE = "late"  # is expected to miss its `ready_by`
     OVERDUE = "overdue"  # has run far longer than usual, or past two later firings
     UNDELIVERED = "undelivered"  # a subscription's mail
+    DATA_LATE = "data_late"  # is about to miss its `ready_by` for want of a load
+    INPUT_STUCK = "input_stuck"  # an input has failed, or does not finish
+    INPUTS_UNKNOWN = "inputs_unknown"  # it has no schedule, and a load may go unheard
+    LOADS_UNREAD = "loads_unread"  # a command's dbt results or version could not be read
     # For a site's addresses.
     HOURS_LOW = "hours_low"
     HOURS_USED = "hours_used"

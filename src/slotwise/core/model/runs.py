@@ -9,6 +9,7 @@ from typing import Any
 
 from slotwise.core.model.blockers import Blocker, WorkRef
 from slotwise.core.model.clock import MINUTE, Instant
+from slotwise.core.model.loads import StartCause
 from slotwise.core.model.setup import Counterpart, Kind, Step, Task
 from slotwise.core.model.status import ENDED, TRANSITIONS, Reason, Status, Trigger
 
@@ -128,6 +129,10 @@ class Run:
     retry_of: int | None = None
     repeated_as: int | None = None  # it failed while a source was known to be down
     ad_hoc: Task | None = None  # work that has no task of its own
+
+    # Which loads it has.
+    load_mark: int | None = None  # those up to this number; None until it starts
+    start_cause: StartCause | None = None  # if it waited for data
 
     # Who wants it: its own request, and those coalesced into it.
     coalesced_into: int | None = None

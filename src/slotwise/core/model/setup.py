@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
 from slotwise.core.model.calendars import Calendar
-from slotwise.core.model.clock import HOUR, Instant
+from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant
 from slotwise.core.model.hosts import Host
 
 CRITICAL_PRIORITY = 10
@@ -33,6 +33,12 @@ class Policy(StrEnum):
     LAST_RUN = "last-run"
     MEDIAN_BANDS = "median-bands"
     ADAPTIVE = "adaptive"
+
+
+class When(StrEnum):
+    SCHEDULED = "scheduled"
+    ANY_LOADED = "any_loaded"
+    ALL_LOADED = "all_loaded"
 
 
 class Recurrence(Protocol):
@@ -143,6 +149,17 @@ class Deadline:
 
 
 @dataclass(frozen=True, slots=True)
+class LoadRule:
+    """How a task or a chain follows the loads of its inputs."""
+
+    when: When | None = None  # None: its site's default
+    settle_s: float = MINUTE
+    at_most_every_s: float = 0.0
+    max_age_s: float = 7 * DAY
+    calendar: str | None = None  # with no schedule, the days on which `ready_by` holds
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     name: str  # site/task
     site: str
@@ -161,10 +178,15 @@ class Task:
     retries: int = 0
     retry_delay_s: float = 30.0
     immediate: bool = False
-    settle_s: float = 0.0  # how long its environment may go on showing data from before a change
+    cached_s: float = 0.0  # how long its environment may go on showing data from before a change
     origin: str | None = None  # the Tableau schedule that it was imported from
     imported_id: str | None = None  # of its counterpart in Tableau
     reads: tuple[str, ...] = ()  # each a source, or `source/table`
+    after: tuple[str, ...] = ()  # full names
+    load_rule: LoadRule = LoadRule()
+    writes: tuple[str, ...] = ()
+    writes_dbt: bool = False  # its tables are those in its dbt results
+    watches: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,6 +215,9 @@ class Chain:
     ready_by: Deadline | None = None
     origin: str | None = None
     imported_id: str | None = None
+    reads: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    load_rule: LoadRule = LoadRule()
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,6 +232,7 @@ class Setup:
     cutovers: frozenset[str] = frozenset()  # Tableau schedules that were cut over; set by the board
     sources: Mapping[str, Source] = field(default_factory=dict)
     calendars: Mapping[str, Calendar] = field(default_factory=dict)
+    default_when: Mapping[str, When] = field(default_factory=dict)  # by site
 
     def find(self, name: str) -> Task | Chain | None:
         return self.tasks.get(name) or self.chains.get(name)

@@ -11,6 +11,8 @@ from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.hosts import Connections, ReadFailure
 from slotwise.core.model.jobs import EndedJob, OwnJob, RemoteJob
+from slotwise.core.model.lineage import Lineage
+from slotwise.core.model.loads import LoadRecord, TableState, TaskLoads
 from slotwise.core.model.notices import Notice
 from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import AttemptRecord, ResumePoint, Run
@@ -92,6 +94,8 @@ class TaskState:
     suspect: SuspectFailure | None = None
     connections: Connections | None = None
     connections_failure: ReadFailure | None = None
+    lineage: Lineage | None = None
+    loads: TaskLoads = field(default_factory=TaskLoads)
     suspended_at: Instant | None = None
     tried_at: Instant | None = None  # the last firing that it tried while suspended
     unmet_firings: int = 0  # since its last success
@@ -156,6 +160,7 @@ class StoredState:
     tasks: dict[str, TaskState] = field(default_factory=dict)
     environments: dict[str, EnvironmentState] = field(default_factory=dict)
     sources: dict[str, SourceState] = field(default_factory=dict)
+    tables: dict[str, TableState] = field(default_factory=dict)  # by key
     usage_s: dict[UsageBucket, float] = field(default_factory=dict)  # the last two days'
     durations: dict[str, dict[str, Durations]] = field(default_factory=dict)  # by environment
 
@@ -168,6 +173,7 @@ class Changes:
     tasks: dict[str, TaskState] = field(default_factory=dict)
     environments: dict[str, EnvironmentState] = field(default_factory=dict)
     sources: dict[str, SourceState] = field(default_factory=dict)
+    tables: dict[str, TableState] = field(default_factory=dict)  # by key
     usage_s: dict[UsageBucket, float] = field(default_factory=dict)  # to be added
     durations: dict[tuple[str, str], Durations] = field(default_factory=dict)  # empty: forgotten
     pauses: dict[Pause, PauseTerms | None] = field(default_factory=dict)  # None: it is over
@@ -176,6 +182,8 @@ class Changes:
     cutovers: frozenset[str] | None = None
     notices: list[Notice] = field(default_factory=list)
     ended_jobs: list[EndedJob] = field(default_factory=list)
+    loads: list[LoadRecord] = field(default_factory=list)
+    report_keys: dict[str, Instant] = field(default_factory=dict)
     own_jobs: list[OwnJob] = field(default_factory=list)
     renames: Renames | None = None  # of what is already stored
     chains_with_renamed_steps: list[str] = field(default_factory=list)

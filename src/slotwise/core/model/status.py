@@ -43,6 +43,9 @@ class Reason(StrEnum):
     SOURCE_CLOSED = "source_closed"
     SOURCE_DOWN = "source_down"
     NOTHING_TO_DO = "nothing_to_do"
+    WAITING_FOR_DATA = "waiting_for_data"
+    SPACED_OUT = "spaced_out"
+    UNCHANGED = "unchanged"
 
 
 class Trigger(StrEnum):
@@ -52,6 +55,7 @@ class Trigger(StrEnum):
     API = "api"
     CHAIN = "chain"
     RETRY = "retry"  # of many runs at once; a single retry is `manual`
+    LOAD = "load"
 
 
 WAITING = frozenset({Status.QUEUED, Status.HELD})
@@ -63,8 +67,10 @@ UNTIL_SOMEONE_ACTS = frozenset(
     {Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN, Reason.SOURCE_DOWN}
 )
 LEFT_TO_TABLEAU = frozenset({Reason.STOOD_DOWN, Reason.WATCH_ONLY})  # skipped, and no failure
-HARMLESS_SKIPS = LEFT_TO_TABLEAU | {Reason.NOTHING_TO_DO}  # these leave no work undone
+# These leave no work undone.
+HARMLESS_SKIPS = LEFT_TO_TABLEAU | {Reason.NOTHING_TO_DO, Reason.UNCHANGED}
 SCHEDULED = frozenset({Trigger.SCHEDULE, Trigger.CATCH_UP})
+AUTOMATIC = SCHEDULED | {Trigger.LOAD}  # a run that nothing else has asked for waits for its data
 
 
 _UNSTARTED_ENDS = {Status.COALESCED, Status.FAILED, Status.CANCELLED, Status.SKIPPED}

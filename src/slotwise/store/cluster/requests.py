@@ -10,6 +10,7 @@ from pydantic import Field
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobStatus
+from slotwise.core.model.loads import Report
 from slotwise.core.model.setup import Task
 from slotwise.core.model.state import Scope
 from slotwise.core.model.status import Trigger
@@ -121,6 +122,14 @@ class ReportStatuses:
 
 
 @dataclass(frozen=True)
+class ReportLoads:
+    """The reply is how many of the loads were not repeats."""
+
+    report: Report
+    type: Literal["report_loads"] = "report_loads"
+
+
+@dataclass(frozen=True)
 class QueryExecutor:
     """A question for an environment's executor. The reply comes when that has answered."""
 
@@ -142,6 +151,7 @@ Request: TypeAlias = Annotated[
     | SetCutOver
     | SeedDurations
     | ReportStatuses
+    | ReportLoads
     | QueryExecutor,
     Field(discriminator="type"),
 ]

@@ -7,6 +7,7 @@ from slotwise.store.tables import (
     files,
     handover,
     housekeeping,
+    loads,
     outbox,
     work,
 )
@@ -19,6 +20,7 @@ __all__ = [
     "files",
     "handover",
     "housekeeping",
+    "loads",
     "metadata",
     "outbox",
     "work",

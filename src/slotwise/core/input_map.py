@@ -1,0 +1,252 @@
+"""Finds the inputs of each task and chain, and which work is upstream of which."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from slotwise.core.model.lineage import Lineage
+from slotwise.core.model.loads import TableState
+from slotwise.core.model.setup import Chain, Kind, Setup, Task, When
+from slotwise.core.model.tables import TableIndex, plain_name, table_key
+from slotwise.core.source_map import SourceMap
+
+UNREAD = "Its inputs have not been read from Tableau yet."
+IN_A_CYCLE = "One of its inputs is itself downstream of it, so that input is left out."
+_ON_TABLEAU = (Kind.EXTRACT, Kind.FLOW, Kind.SUBSCRIPTION)
+
+
+class Origin(StrEnum):
+    READS = "reads"
+    AFTER = "after"
+    TABLEAU = "tableau"
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """A table or a task. If several are listed, a load of any of them counts."""
+
+    name: str
+    origin: Origin
+    tables: tuple[str, ...] = ()  # keys
+    tasks: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class Inputs:
+    known: list[Input] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # why a load may go unheard; these name no task
+    is_from_tableau: bool = False
+
+
+class InputMap:
+    """Make a new one when the set-up, a task's lineage or a table's writer changes."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        sources: SourceMap,
+        lineage_of: Callable[[str], Lineage | None],
+        tables: Mapping[str, TableState],
+    ) -> None:
+        self._setup = setup
+        self._sources = sources
+        self._lineage_of = lineage_of
+        self._tables = tables
+
+    @cached_property
+    def asked_for(self) -> dict[str, When]:
+        """The work whose `when`, or whose site's, is not `scheduled`. It may have no inputs.
+
+        A site's default does not start a task that only its chains have run so far.
+        """
+        found: dict[str, When] = {}
+        for work in self._all_work():
+            when = work.load_rule.when
+            if when is None and work.site in self._setup.default_when:
+                is_only_a_step = work.schedule is None and work.name in self._chains_by_step
+                when = None if is_only_a_step else self._setup.default_when[work.site]
+            if when is not None and when is not When.SCHEDULED:
+                found[work.name] = when
+        return found
+
+    def when_of(self, name: str) -> When:
+        """What really decides when the work runs."""
+        when = self.asked_for.get(name)
+        return when if when and self.inputs_of(name).known else When.SCHEDULED
+
+    def inputs_of(self, name: str) -> Inputs:
+        return self._inputs.get(name) or Inputs()
+
+    def readers_of(self, key: str) -> list[str]:
+        """The work that has this table as an input."""
+        return self._readers.find(key)
+
+    def followers_of(self, name: str) -> list[str]:
+        """The work that has this task or chain as an input."""
+        return self._followers.get(name, [])
+
+    def chains_of(self, name: str) -> list[str]:
+        return self._chains_by_step.get(name, [])
+
+    def makers_of(self, wanted: Input) -> list[str]:
+        """The work that loads an input: its tasks, or those that write its tables."""
+        return [*wanted.tasks, *(name for key in wanted.tables for name in self._writers.find(key))]
+
+    def upstream_of(self, name: str) -> Iterator[str]:
+        """The work upstream at any depth, nearest first, with the chains that have it as a step."""
+        found = list(self._parents.get(name, ()))
+        seen = {name, *found}
+        for each in found:  # it grows meanwhile
+            yield each
+            new = {*self._parents.get(each, ()), *self.chains_of(each)} - seen
+            seen |= new
+            found += sorted(new)
+
+    def _all_work(self) -> list[Task | Chain]:
+        return [*self._setup.tasks.values(), *self._setup.chains.values()]
+
+    @cached_property
+    def _inputs(self) -> dict[str, Inputs]:
+        found = {work.name: self._find_inputs(work) for work in self._all_work()}
+        while cycle := find_cycle(self._edges(found)):
+            self._break(found, cycle)
+        return found
+
+    def _find_inputs(self, work: Task | Chain) -> Inputs:
+        tables = [it for it in work.reads if "/" in it]
+        inputs = Inputs([Input(plain_name(it), Origin.READS, (table_key(it),)) for it in tables])
+        inputs.known += [Input(it, Origin.AFTER, tasks=(it,)) for it in work.after]
+        if isinstance(work, Task) and work.kind in _ON_TABLEAU and not tables:
+            self._add_lineage(inputs, work)
+        own = {work.name, *(it for step in getattr(work, "steps", ()) for it in step.tasks)}
+        distinct = {(it.tables, it.tasks): it for it in reversed(inputs.known)}
+        inputs.known = [
+            it for it in reversed(distinct.values()) if own.isdisjoint(self.makers_of(it))
+        ]
+        if isinstance(work, Task) and work.watches:
+            inputs.known = [it for it in inputs.known if table_key(work.watches) not in it.tables]
+        if any(self._is_tableaus(name) for it in inputs.known for name in self.makers_of(it)):
+            inputs.gaps.append("It comes after work that is not cut over, so Tableau runs that.")
+        return inputs
+
+    def _add_lineage(self, inputs: Inputs, task: Task) -> None:
+        inputs.is_from_tableau = True
+        if (lineage := self._lineage_of(task.name)) is None:
+            inputs.gaps.append(UNREAD)
+            return
+        if lineage.target != lineage_target(task):
+            inputs.gaps.append(UNREAD)
+        elif lineage.problem:
+            inputs.gaps.append(lineage.problem)
+        for table in lineage.tables:
+            sources = sorted(self._sources.of_hosts([table.host] if table.host else []))
+            names = [plain_name(f"{source}/{table.name}") for source in sources]
+            if names:
+                inputs.known.append(Input(names[0], Origin.TABLEAU, tuple(map(table_key, names))))
+            else:
+                inputs.gaps.append(f"It reads {table.name}, which is in no source's `hosts`.")
+        for content in lineage.upstream:
+            tasks = self._by_content.get((task.environment, content.id), ())
+            if names := sorted(tasks):
+                inputs.known.append(Input(names[0], Origin.TABLEAU, tasks=tuple(names)))
+            else:
+                inputs.gaps.append(f"It reads {content.title}, which no task refreshes or runs.")
+
+    def _is_tableaus(self, name: str) -> bool:
+        work = self._setup.find(name)
+        return bool(work and work.origin and work.origin not in self._setup.cutovers)
+
+    def _edges(self, inputs: Mapping[str, Inputs]) -> dict[str, list[str]]:
+        """For each task or chain, the work whose run may lead to a run of it."""
+        edges = {name: list(chains) for name, chains in self._chains_by_step.items()}
+        for name, of_work in inputs.items():
+            if makers := [maker for it in of_work.known for maker in self.makers_of(it)]:
+                edges[name] = [*edges.get(name, ()), *makers]
+        return edges
+
+    def _break(self, inputs: Mapping[str, Inputs], cycle: list[str]) -> None:
+        """Leave out the inputs that close a cycle, or its tasks would run each other for ever.
+
+        A file with a cycle is refused, so one of them was learnt from Tableau or from dbt.
+        """
+        on_cycle = [
+            (name, it)
+            for maker, name in pairwise(cycle)
+            for it in inputs[name].known
+            if maker in self.makers_of(it)
+        ]
+        learnt = [(name, it) for name, it in on_cycle if it.origin is Origin.TABLEAU]
+        for name, it in learnt or [each for each in on_cycle if each[1].tables] or on_cycle:
+            inputs[name].known.remove(it)
+            if IN_A_CYCLE not in inputs[name].gaps:
+                inputs[name].gaps.append(IN_A_CYCLE)
+
+    @cached_property
+    def _parents(self) -> dict[str, list[str]]:
+        return {
+            name: sorted({maker for it in inputs.known for maker in self.makers_of(it)})
+            for name, inputs in self._inputs.items()
+        }
+
+    @cached_property
+    def _readers(self) -> TableIndex[str]:
+        known = ((name, it) for name, inputs in self._inputs.items() for it in inputs.known)
+        return TableIndex((key, name) for name, it in known for key in it.tables)
+
+    @cached_property
+    def _followers(self) -> dict[str, list[str]]:
+        known = ((name, it) for name, inputs in self._inputs.items() for it in inputs.known)
+        return _grouped((task, name) for name, it in known for task in it.tasks)
+
+    @cached_property
+    def _writers(self) -> TableIndex[str]:
+        tasks = self._setup.tasks
+        index = TableIndex((table_key(it), name) for name in tasks for it in tasks[name].writes)
+        if with_dbt := {name for name, task in tasks.items() if task.writes_dbt}:
+            for key, table in self._tables.items():
+                if table.writer and table.writer in with_dbt:
+                    index.add(key, table.writer)
+        return index
+
+    @cached_property
+    def _chains_by_step(self) -> dict[str, list[str]]:
+        chains = self._setup.chains.values()
+        steps = ((chain.name, step) for chain in chains for step in chain.steps)
+        return _grouped((task, name) for name, step in steps for task in step.tasks)
+
+    @cached_property
+    def _by_content(self) -> dict[tuple[str, str], set[str]]:
+        found = defaultdict(set)
+        for task in (it for it in self._setup.tasks.values() if it.target):
+            lineage = self._lineage_of(task.name)
+            is_current = lineage and lineage.target == lineage_target(task)
+            own_id = lineage.content_id if lineage and is_current else None
+            if content_id := own_id or self._sources.content_id(task):
+                found[task.environment, content_id].add(task.name)
+        return found
+
+
+def lineage_target(task: Task) -> str:
+    """What a task's lineage is of. When that changes, the lineage must be read again."""
+    shown = task.work.get("subscription") or {}
+    return task.target or f"{task.environment}/{shown.get('view')}/{shown.get('workbook')}"
+
+
+def find_cycle(edges: Mapping[str, Iterable[str]]) -> list[str]:
+    """One cycle, in which each name is upstream of the next and the last is the first again."""
+    try:
+        TopologicalSorter(edges).prepare()
+    except CycleError as error:
+        return list(error.args[1])
+    return []
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for key, value in dict.fromkeys(pairs):
+        found.setdefault(key, []).append(value)
+    return found

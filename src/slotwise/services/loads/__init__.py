@@ -1,0 +1,1 @@
+"""Reporting loads, and seeing them."""
