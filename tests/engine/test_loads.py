@@ -204,6 +204,17 @@ def test_after_the_daily_limit_it_runs_at_the_reset_however_many_loads_come(rig)
     assert rig.runs("a/t")[1].started_at == at("00:00") + DAY
 
 
+def test_a_higher_daily_limit_brings_the_run_at_once(rig):
+    tasks = {"a/t": on_loads("orders"), "a/hog": extract()}
+    set_up(rig, tasks, prod=tableau(limits={"default": {"daily_hours": 1}}))
+    rig.world.takes_s["a/hog"] = HOUR
+    rig.trigger("a/hog")
+    rig.until("02:00")
+    rig.loaded("dw/orders")
+    set_up(rig, tasks, prod=tableau(limits={"default": {"daily_hours": 2}}))
+    assert rig.states("a/t") == ["cancelled:daily_limit", "running"]
+
+
 def test_silence_is_ended_by_age_which_counts_from_when_the_key_was_set(rig):
     set_up(rig, {"a/t": extract("T", reads="dw/orders")})
     rig.wait(3 * DAY)

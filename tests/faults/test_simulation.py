@@ -11,10 +11,12 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
+from slotwise.core.constraints.data import WaitingForData
 from slotwise.core.constraints.source_access import SourceClosed, SourceDown
 from slotwise.core.constraints.source_limit import SourceLimit
-from slotwise.core.lifecycle import health, overdue, source_outages
+from slotwise.core.lifecycle import health, loads, overdue, source_outages
 from slotwise.core.model.runs import AttemptRecord
+from slotwise.core.readiness import Readiness
 from slotwise.engine.call_planner import CallPlanner
 from slotwise.store.cluster import lease
 from slotwise.store.notifications import outbox
@@ -23,6 +25,7 @@ from tests.faults.simulation.auditor import Auditor
 from tests.faults.simulation.databases import Databases
 from tests.faults.simulation.executors import LocalEnvironment, RemoteEnvironment
 from tests.faults.simulation.faults import CHANCES
+from tests.faults.simulation.loads import FOLLOWED, WHOLE
 from tests.faults.simulation.world import simulate
 
 MOST_SEEDS_TO_CATCH = 300
@@ -55,6 +58,7 @@ def test_every_promise_is_kept_under_faults(databases):
     struck = ["crash before a commit", "crash after a commit", "process frozen", "reply late"]
     struck += ["clock set back", "clock a year ahead", "host dead", "one site always fails"]
     seen = ["former leader's write refused", "boards rebuilt and compared", "jobs", "mails"]
+    seen += ["starts that waited for data"]
     assert [name for name in struck + seen if not counts[name]] == []
 
 
@@ -153,4 +157,33 @@ def test_a_cancel_of_an_adopted_job_is_caught(databases, monkeypatch):
 def test_a_broken_rule_of_sources_is_caught(databases, monkeypatch, owner, name, promise):
     monkeypatch.setattr("tests.faults.simulation.world.SHARE_ON_ONE_SOURCE", 1.0)
     monkeypatch.setattr(owner, name, lambda *_: None)
+    assert first_broken_promise(databases) == promise
+
+
+@pytest.mark.slow
+def test_a_load_that_is_acknowledged_and_dropped_is_caught(databases, monkeypatch):
+    record = loads.record
+
+    def drop_later_loads(board, report, reporter):
+        is_known = all(it.table in board.tables.by_key for it in report.loads)
+        return 1 if reporter.actor and is_known else record(board, report, reporter)
+
+    monkeypatch.setattr("tests.faults.simulation.world.SHARE_ON_LOADS", 1.0)
+    monkeypatch.setattr("tests.faults.simulation.users.OUTCOMES", ["loaded"])
+    monkeypatch.setattr(loads, "record", drop_later_loads)
+    assert first_broken_promise(databases) in (FOLLOWED, EVIDENCE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("owner", "name", "broken", "promise"),
+    [
+        (Readiness, "failed", [], WHOLE),
+        (Readiness, "under_way", [], WHOLE),
+        (WaitingForData, "_is_busy", lambda *_: False, WHOLE),
+    ],
+)
+def test_a_broken_rule_of_loads_is_caught(databases, monkeypatch, owner, name, broken, promise):
+    monkeypatch.setattr("tests.faults.simulation.world.SHARE_ON_LOADS", 1.0)
+    monkeypatch.setattr(owner, name, broken)
     assert first_broken_promise(databases) == promise

@@ -8,6 +8,7 @@ from slotwise.config.keys import Key
 from slotwise.store.cluster.requests import Retry, Start
 from tests.faults.simulation.attempts import AttemptChecker
 from tests.faults.simulation.firings import FiringChecker
+from tests.faults.simulation.loads import AUTOMATIC, LoadChecker
 from tests.faults.simulation.loop import BrokenPromise
 from tests.faults.simulation.memory import check_memory
 from tests.faults.simulation.sources import SourceChecker
@@ -45,6 +46,12 @@ class RunRow(NamedTuple):
     keeper: str | None
     particulars: str
 
+    @property
+    def did_work(self):
+        return self.status == "succeeded" or (
+            self.status == "coalesced" and not self.coalesced_into
+        )
+
 
 _LEASE = f"SELECT {', '.join(LeaseRow._fields)} FROM lease"
 _RUNS = f"SELECT {', '.join(RunRow._fields[:-1])}, CAST(particulars AS TEXT) FROM runs ORDER BY id"
@@ -64,6 +71,7 @@ class Auditor:
             FiringChecker(),
             UnmetFiringChecker(),
         )
+        self.loads = LoadChecker(world)
         self._requests, self._withdrawn = {}, set()
         self._notices, self._mailed_notices, self._mails = {}, set(), set()
         self._board_checked_at = 0
@@ -75,6 +83,11 @@ class Auditor:
 
     def live_task_names(self):
         return [run.name for run in self.runs.values() if run.environment and not run.ended_at]
+
+    def waits_for_good(self, run_id):
+        run = self.runs[run_id]
+        is_unasked = set(json.loads(run.particulars)["asked_by"]) <= AUTOMATIC
+        return is_unasked and self.loads.lacks_data(run.name)
 
     def reads_of(self, attempt_id):
         return self._attempts.reads_of(attempt_id)
@@ -102,8 +115,9 @@ class Auditor:
             is_dated |= self.lease.last_run_id != before.last_run_id
             self._firings.note_time(self.lease.led_until if is_dated else self._loop.calendar)
             self._read_setup()
-            self._read_notices_and_inbox()
-            self._read_runs()
+            self._read_notices()
+            taken, changed = self._read_inbox(), self._read_runs()
+            self.loads.committed(self.lease.revision, self.documents, taken, changed, self.runs)
         elif self.lease.revision != before.revision:
             raise BrokenPromise("only the leader writes", self._loop.thread.role)
 
@@ -150,6 +164,7 @@ class Auditor:
         self._counts["runs"] += len(self.runs)
         self._counts["firings"] += self._firings.check_none_is_left()
         self._check_requests()
+        self.loads.check_all_are_served()
         if unsent := [
             n for notice_id, n in self._notices.items() if notice_id not in self._mailed_notices
         ]:
@@ -207,17 +222,23 @@ class Auditor:
             self.runs[run.id] = run
             self._first_seen_at.setdefault(run.id, self._loop.now)
         self._attempts.follow(changed)
+        return changed
 
-    def _read_notices_and_inbox(self):
+    def _read_notices(self):
         for notice_id, notice in self._rows(
             "SELECT id, CAST(notice AS TEXT) FROM notices WHERE first_id IS NULL ORDER BY id"
         ):
             if notice_id not in self._notices:
                 self._sources.note(json.loads(notice))
             self._notices[notice_id] = json.loads(notice)
-        if self.unanswered_requests:
-            waiting = {request_id for (request_id,) in self._rows("SELECT id FROM inbox")}
-            self.unanswered_requests = [i for i in self.unanswered_requests if i in waiting]
+
+    def _read_inbox(self):
+        """Return the requests that this commit took, in the order in which it took them."""
+        if not (posted := self.unanswered_requests):
+            return []
+        waiting = {request_id for (request_id,) in self._rows("SELECT id FROM inbox")}
+        self.unanswered_requests = [it for it in posted if it in waiting]
+        return [self._requests[it] for it in posted if it not in waiting]
 
     def _check_requests(self):
         stored = self._rows("SELECT id, CAST(reply AS TEXT) FROM replies")

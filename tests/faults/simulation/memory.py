@@ -27,6 +27,7 @@ def _facts(board):
         "the switch": board.switch,
         "the pauses": board.pauses,
         "the last id": board.last_run_id,
+        "the tables": board.tables.by_key,
         "what waits": _ids(board.waiting),
         "what works": _ids(board.active),
         "the attempts": _ids(board.by_attempt),

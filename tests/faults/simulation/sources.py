@@ -23,7 +23,8 @@ class SourceChecker:
             self._end_outage(source)
 
     def reads(self, name):
-        return self._documents.get(Key("task", name), {}).get("reads", [])
+        reads = self._documents.get(Key("task", name), {}).get("reads", [])
+        return sorted({it.partition("/")[0] for it in reads})
 
     def limits(self, sources):
         bodies = {name: self._documents.get(Key("source", name), {}) for name in sources}

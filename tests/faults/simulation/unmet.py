@@ -8,7 +8,14 @@ from tests.faults.simulation.loop import BrokenPromise
 PROMISE = "a firing that goes unmet leads to a message"
 _LIVE_RUN_CAUSES = ("overdue", "node_down", "late_start")  # these do not report an end
 # A person asked for these ends and got a reply, so no message is needed.
-_REQUESTED_ENDS = ("Cancelled by", "Its task was deleted", "Its chain was deleted")
+_REQUESTED_ENDS = (
+    "Cancelled by",
+    "Its task was deleted",
+    "Its chain was deleted",
+    "Its work was disabled",
+)
+# It had no data. If a failed load is not soon mended, the owner is told of that.
+_WITHOUT_DATA = "The next firing took its place."
 
 
 class UnmetFiringChecker:
@@ -39,11 +46,15 @@ class UnmetFiringChecker:
         ended = {run_id for cause, run_id in notified if cause not in _LIVE_RUN_CAUSES} | excused
         suspended = {notice["name"] for notice in notices if notice["cause"] == "suspended"}
         final_runs = [_final_run(run, runs) for run in runs.values() if run.firings]
-        unmet = [run for run in final_runs if run.status not in ("succeeded", "coalesced")]
+        unmet = [run for run in final_runs if run.ended_at and not run.did_work]
         for run in unmet:
             was_requested = run.reason == "user" and run.detail.startswith(_REQUESTED_ENDS)
-            is_suspended = any(f"{name} was suspended" in run.detail for name in suspended)
-            if not (run.id in ended or was_requested or is_suspended):
+            is_suspended = any(
+                f"{name} was suspended" in run.detail + run.particulars for name in suspended
+            )
+            if not (
+                run.id in ended or was_requested or is_suspended or run.detail == _WITHOUT_DATA
+            ):
                 raise BrokenPromise(PROMISE, f"nobody was told of {run}")
         return len(unmet)
 

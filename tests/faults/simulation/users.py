@@ -1,5 +1,6 @@
 """A random estate, and the people who keep changing it."""
 
+import json
 from contextlib import suppress
 
 from sqlalchemy import delete
@@ -7,10 +8,19 @@ from sqlalchemy import delete
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import SETTINGS, Key
 from slotwise.config.planning import plan_edit
+from slotwise.core.model.loads import Load, Outcome, Report
 from slotwise.core.model.state import Scope
 from slotwise.core.model.status import Trigger
 from slotwise.store.cluster import inbox
-from slotwise.store.cluster.requests import Cancel, Edit, Retry, SetPaused, SetSwitch, Start
+from slotwise.store.cluster.requests import (
+    Cancel,
+    Edit,
+    ReportLoads,
+    Retry,
+    SetPaused,
+    SetSwitch,
+    Start,
+)
 from slotwise.store.tables import coordination
 from tests.faults.simulation.executors import REQUEST_TIMEOUT_S
 from tests.faults.simulation.mail import ADMIN
@@ -22,6 +32,9 @@ TASKS = ("a/t0", "a/t1", "a/t2", "b/t0", "b/t1")
 CHAINS = ("a/chain", "b/chain")
 SCHEDULES = ("often", "seldom")
 SOURCES = ("erp", "crm")
+TABLES = ("crm/orders", "crm/items", "erp/entries")
+OUTCOMES = (*["loaded"] * 6, "failed", "under_way")
+WRITER, WRITTEN = TASKS[0], "crm/built"
 
 
 class Users:
@@ -40,7 +53,7 @@ class Users:
         edits |= {Key("environment", name): self._environment(name) for name in ENVIRONMENTS}
         edits |= {Key("source", name): self._source() for name in SOURCES}
         edits |= {Key("schedule", name): self._schedule(name) for name in SCHEDULES}
-        edits |= {Key("task", name): self._task() for name in TASKS}
+        edits |= {Key("task", name): self._task(name) for name in TASKS}
         edits |= {Key("chain", name): self._chain(name) for name in CHAINS}
         self._edit("set-up", edits)
 
@@ -80,6 +93,52 @@ class Users:
                 with suppress(ConfigError):  # as the services would refuse it
                     self._edit(*self._any_edit())
 
+    def report_random_load(self):
+        rng = self._rng
+        if self._auditor.documents:
+            outcome = Outcome(rng.choice(OUTCOMES))
+            version = rng.choice([None, None, "1", "2"])
+            tables = rng.sample(TABLES, rng.choice([1, 1, 2]))
+            self._report(*(Load(it, outcome, version=version) for it in tables))
+
+    def mend_inputs(self):
+        """Load what has failed again, and skip the back-offs. Returns whether there was any."""
+        if self._auditor.unanswered_requests:
+            return True
+        posted_before, rows = self._requests, self._world.databases.rows
+        needed = {
+            name
+            for body in self._auditor.documents.values()
+            for name in (*body.get("reads", ()), *body.get("after", ()))
+        }
+        broken = set()
+        for table, state in sorted(rows("SELECT key, CAST(state AS TEXT) FROM table_states")):
+            if {"failed_since", "under_way_since"} & json.loads(state)["status"].keys():
+                broken.add(WRITER) if table == WRITTEN else self._report(Load(table))
+        idle = {*TASKS, *CHAINS} - {
+            it.name for it in self._auditor.runs.values() if not it.ended_at
+        }
+        for name, state in sorted(rows("SELECT name, CAST(state AS TEXT) FROM task_states")):
+            loads = json.loads(state).get("loads", {})
+            if name in needed and "failed_since" in loads.get("output", {}):
+                broken.add(name)
+            if name in idle and loads.get("tries"):
+                self._post("resume", SetPaused(Scope.NAME, (name,), False))
+        self._mend_tasks(broken)
+        return posted_before != self._requests
+
+    def _mend_tasks(self, names):
+        auditor = self._auditor
+        at_work = {auditor.runs[it].name for it in auditor.run_ids("starting", "running")}
+        for name in sorted(names - at_work):
+            if Key("task", name) in auditor.documents:
+                self._post("start", Start((name,), Trigger.API))
+            else:
+                self._report(Load(WRITTEN))
+
+    def _report(self, *loads):
+        self._post("report of loads", ReportLoads(Report(loads)))
+
     def wind_down(self):
         """Ask to disable schedules and lift every hold. Returns whether that is already done."""
         if self._world.databases.has_rows("inbox"):
@@ -97,6 +156,9 @@ class Users:
                 and body.get("enabled", True) != (key.section == "environment")
             },
         )
+        if posted_before == self._requests and self._world.runs_on_loads:  # or loads wait a day
+            limited = {k: it for k, it in documents.items() if "limits" in it}
+            self._edit("winding down", {k: it | {"limits": None} for k, it in limited.items()})
         return posted_before == self._requests
 
     def release_reported_runs(self):
@@ -118,9 +180,10 @@ class Users:
         environment, schedule = rng.choice(ENVIRONMENTS), rng.choice(SCHEDULES)
         match rng.randrange(10):
             case 0:
-                return "edit of a task", {Key("task", rng.choice(TASKS)): self._task()}
+                task = rng.choice(TASKS)
+                return "edit of a task", {Key("task", task): self._task(task)}
             case 1 | 2:
-                return "move of a task", {Key("task", task): self._task(environment)}
+                return "move of a task", {Key("task", task): self._task(task, environment)}
             case 3:
                 gone = [Key("task", task), Key("chain", f"{task[0]}/chain")]
                 return "deletion of a task", dict.fromkeys(gone)
@@ -132,7 +195,7 @@ class Users:
             case 6:
                 other = rng.choice([name for name in ENVIRONMENTS if name != environment])
                 its = [k for k, body in documents.items() if body.get("environment") == environment]
-                moves = {key: self._task(other) for key in its}
+                moves = {key: self._task(key.name, other) for key in its}
                 return "deletion of an environment", {Key("environment", environment): None} | moves
             case 7:
                 return "edit of a source", {Key("source", rng.choice(SOURCES)): self._source()}
@@ -173,7 +236,7 @@ class Users:
         catch_up = {"unless_next_within": self._rng.choice(["0s", "4h"])}
         return {"every": f"{every_s}s", "serial": self._rng.random() < 0.2, "catch_up": catch_up}
 
-    def _task(self, environment=None):
+    def _task(self, name, environment=None):
         rng = self._rng
         environment = environment or rng.choice(self._environment_choices)
         kind_key = rng.choice(["datasource", "flow"]) if environment in REMOTES else "command"
@@ -186,12 +249,30 @@ class Users:
             body |= {"reads": rng.choice(["erp", "erp", SOURCES]), "schedule": "often"}
         elif rng.random() < 0.4:
             body["reads"] = rng.choice([*SOURCES, SOURCES])
+        if self._world.runs_on_loads:
+            body |= {"writes": WRITTEN} if name == WRITER else {}
+            body |= self._load_keys(TASKS[: TASKS.index(name)])
         return body
+
+    def _load_keys(self, earlier_tasks):
+        """Work comes only after earlier tasks, so that there is no cycle."""
+        rng = self._rng
+        if rng.random() < 0.25:
+            return {}
+        tables = [*TABLES, WRITTEN] if earlier_tasks else TABLES
+        return {
+            "when": rng.choice(["any_loaded", "any_loaded", "all_loaded"]),
+            "reads": rng.sample(tables, rng.choice([1, 1, 2])),
+            "after": rng.sample(earlier_tasks, min(len(earlier_tasks), rng.choice([0, 0, 1, 2]))),
+            "settle": rng.choice(["0s", "2s", "10s"]),
+            "at_most_every": rng.choice(["0s", "0s", "15s"]),
+        }
 
     def _chain(self, name):
         own = [task[2:] for task in TASKS if task[0] == name[0]]
         steps = [self._rng.sample(own, self._rng.choice([1, 1, 2])) for _ in range(2)]
-        return {"steps": steps, **self._options()}
+        on_loads = self._load_keys(()) if self._world.runs_on_loads else {}
+        return {"steps": steps, **self._options(), **on_loads}
 
     def _options(self):
         options = {

@@ -27,6 +27,9 @@ ROUND_S = 10.0
 ROUNDS = (1, 2, 2, 2, 2, 3, 3, 4, 10)  # mostly few, so that many estates are tried
 SHARE_ON_ONE_SOURCE = 0.15
 OUTAGE_ROUNDS = 14
+SHARE_ON_LOADS = 0.25
+LOAD_ROUNDS = 4
+QUIET_S = 30.0  # longer than any task here settles or is spaced out
 YEAR_S = 365 * DAY
 DRAINS_WITHIN_S = 40 * MINUTE
 
@@ -57,6 +60,7 @@ class World:
         self.loop = Loop(MIDNIGHT + self.rng.choice([6 * HOUR, DAY]) - 4)
         # Such a seed is longer and calmer, since three tasks must first succeed and then fail.
         self.leans_on_one_source = self.rng.random() < SHARE_ON_ONE_SOURCE
+        self.runs_on_loads = self.rng.random() < SHARE_ON_LOADS
         self.faults = Faults(self.loop, self.rng)
         if self.leans_on_one_source:
             self.faults.favour("source down")
@@ -100,11 +104,14 @@ class World:
         loop, rng, faults = self.loop, self.rng, self.faults
         for node in self.keepers:
             self._start(node)
-        for _ in range(rng.choice(ROUNDS) + (OUTAGE_ROUNDS if self.leans_on_one_source else 0)):
+        more = OUTAGE_ROUNDS if self.leans_on_one_source else LOAD_ROUNDS * self.runs_on_loads
+        for _ in range(rng.choice(ROUNDS) + more):
             if not (self.auditor.documents or self.auditor.unanswered_requests):
                 self.users.set_up()
             if not self.leans_on_one_source or rng.random() < 0.4:
                 loop.after(rng.uniform(0, ROUND_S), self.users.post_random_request)
+            for _ in range(rng.choice([0, 1, 3]) if self.runs_on_loads else 0):
+                loop.after(rng.uniform(0, ROUND_S), self.users.report_random_load)
             loop.run(ROUND_S)
             if faults.strikes("environment down"):
                 remote = self.remotes[rng.choice(["prod", *REMOTES])]
@@ -131,11 +138,16 @@ class World:
         for environment in (*self.remotes.values(), *self.keepers.values()):
             environment.recover()
         give_up_at, is_wound_down = loop.now + DRAINS_WITHIN_S, False
-        while not is_wound_down or self._live() or self._has_pending_faults():
+        busy_at = loop.now
+        while loop.now <= busy_at + (QUIET_S if self.runs_on_loads else 2.0):
+            if not is_wound_down or self._live() or self._has_pending_faults():
+                busy_at = loop.now
             if loop.now > give_up_at:
                 raise BrokenPromise("the queue drains", [auditor.runs[i] for i in self._live()])
             is_wound_down = is_wound_down or self.users.wind_down()
             self.users.release_reported_runs()
+            if is_wound_down and self.runs_on_loads and self.users.mend_inputs():
+                busy_at = loop.now
             loop.run(2.0)
         self._send_remaining_mail()
         auditor.check_final_state()
@@ -152,7 +164,10 @@ class World:
         )
 
     def _live(self):
-        return self.auditor.run_ids("queued", "held", "starting", "running")
+        """The runs that have yet to end. One may wait for ever, if its data never comes."""
+        auditor = self.auditor
+        queued = [it for it in auditor.run_ids("queued") if not auditor.waits_for_good(it)]
+        return queued + auditor.run_ids("held", "starting", "running")
 
     def _has_pending_faults(self):
         return self._is_clock_far_off() or any(

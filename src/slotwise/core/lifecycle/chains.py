@@ -9,7 +9,6 @@ from slotwise.core.constraints.data import WaitingForData
 from slotwise.core.explain import MAX_FAILURE_CHARS, describe_end
 from slotwise.core.lifecycle import attempts, deadlines, health, waiting
 from slotwise.core.model.blockers import WorkRef
-from slotwise.core.model.clock import Instant
 from slotwise.core.model.runs import ChainProgress, ResumePoint, Run, StepFailure
 from slotwise.core.model.setup import Chain
 from slotwise.core.model.status import (
@@ -283,7 +282,8 @@ def _after_step(board: Board, run: Run) -> None:
         board.end(run, Status.SUCCEEDED, None)
     else:
         if progress.failure is Reason.DAILY_LIMIT:
-            waiting.defer(board, run, last_reset(board, run), progress.resume)
+            tasks = (board.setup.tasks.get(it) for step in progress.steps for it in step.tasks)
+            waiting.defer(board, run, waiting.hours_again_at(board, tasks), progress.resume)
         board.end(run, Status.FAILED, Reason.ERROR, run.detail)
 
 
@@ -345,15 +345,6 @@ def _note_failure(run: Run, reason: Reason | None, failure: StepFailure) -> None
         progress.failure = reason or Reason.ERROR
     if len(progress.failures) < _MAX_FAILURES_KEPT:
         progress.failures.append(failure)
-
-
-def last_reset(board: Board, run: Run) -> Instant:
-    """When the site has hours again in every environment that the run needs."""
-    names = [it for step in run.progress.steps for it in step.tasks] if run.progress else [run.name]
-    tasks = map(board.setup.tasks.get, names)
-    usages = [board.queues[task.environment].usage for task in tasks if task]
-    spent = [usage for usage in usages if usage.is_spent(run.site, board.now)]
-    return max((usage.next_reset(board.now) for usage in spent), default=board.now)
 
 
 def _covers(other: Run, run: Run) -> bool:

@@ -96,6 +96,9 @@ def _queue_if_due(board: Board, ready: Readiness) -> Instant:
     """Queue work that has no schedule, or say when it will be due."""
     if not ready.is_on or board.switch.off or board.setup.turned_off(ready.work):
         return NEVER
+    if ready.state.is_out_of_hours:  # worked out each time, as the limit may have been raised
+        reset = waiting.hours_again_at(board, board.setup.tasks_of(ready.work))
+        board.change_task(ready.work.name).loads.retry_at = reset
     if (due_at := ready.due_at) > board.now:
         return due_at
     firing.submit(board, board.new_run(ready.work, Trigger.LOAD), ready.work)
@@ -120,8 +123,9 @@ def _review_run(board: Board, name: str) -> Wait | None:
         waiting.place(board, run)
     elif not wait and run.waiting_since is None:
         if ready:  # a wait for data earns no better rank, and a job from before it will not do
-            run.arrived_at = max(run.arrived_at, ready.state.due_since or 0.0)
-            run.last_asked_at = max(run.last_asked_at, ready.newest.heard_at or 0.0)
+            with board.marking_if_changed(run):
+                run.arrived_at = max(run.arrived_at, ready.state.due_since or 0.0)
+                run.last_asked_at = max(run.last_asked_at, ready.newest.heard_at or 0.0)
         waiting.place(board, run)
     return wait
 
@@ -133,7 +137,7 @@ def _plan_next_try(board: Board, run: Run) -> None:
     reason = (run.progress and run.progress.failure) or run.reason
     state.is_out_of_hours = reason is Reason.DAILY_LIMIT
     if state.is_out_of_hours:
-        state.retry_at = chains.last_reset(board, run)
+        state.retry_at = board.now
     else:
         back_off_s = FIRST_BACK_OFF_S * 2.0 ** min(state.tries, 16)
         state.retry_at = board.now + min(back_off_s, health.LONGEST_SUSPENSION_S)

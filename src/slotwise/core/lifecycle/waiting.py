@@ -99,6 +99,13 @@ def defer(board: Board, run: Run, reset: Instant, resume: ResumePoint | None = N
         board.deferrals.set(run.name, reset)
 
 
+def hours_again_at(board: Board, tasks: Iterable[Task | None]) -> Instant:
+    """When the site has hours in every environment that these tasks need."""
+    usages = [(it.site, board.queues[it.environment].usage) for it in tasks if it]
+    spent = [usage for site, usage in usages if usage.is_spent(site, board.now)]
+    return max((usage.next_reset(board.now) for usage in spent), default=board.now)
+
+
 def stop_counting_wait(run: Run, until: float) -> None:
     if run.waiting_since is not None:
         run.waited_s += max(until - run.waiting_since, 0.0)

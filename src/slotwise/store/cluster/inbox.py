@@ -8,19 +8,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, bindparam, case, delete, func, insert, select
 
 from slotwise.core.model import refusals
 from slotwise.core.model.clock import HOUR, Instant
 from slotwise.store.audit import AuditEvent
 from slotwise.store.cluster.requests import ForEachRun, Request
 from slotwise.store.db.database import Database, Transaction
+from slotwise.store.tables.base import Time
 from slotwise.store.tables.coordination import inbox, replies
 
 INBOX = "inbox"
 BATCH = 200
 _POLL_EVERY_S = 1.0
 _OLDEST = select(inbox.c.id, inbox.c.letter).order_by(inbox.c.posted_at, inbox.c.id).limit(BATCH)
+# A request goes behind those that wait, even if the clock has been set back since they came.
+_NOW, _LAST = bindparam("now", type_=Time), select(func.max(inbox.c.posted_at)).scalar_subquery()
+_POST = insert(inbox).values(posted_at=case((_LAST >= _NOW, _LAST + 1e-6), else_=_NOW))
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,11 @@ def ask(database: Database, posted: PostedRequest, timeout_s: float) -> Any:
 def post(database: Database, posted: PostedRequest, request_id: str) -> None:
     row = {
         "id": request_id,
-        "posted_at": database.now(),
+        "now": database.now(),
         "letter": _POSTED_REQUEST.dump_python(posted, mode="json"),
     }
     with database.write() as transaction:
-        transaction.connection.execute(insert(inbox), row)
+        transaction.connection.execute(_POST, row)
         transaction.notify(INBOX)
 
 
