@@ -25,7 +25,7 @@ from tests.faults.simulation.auditor import Auditor
 from tests.faults.simulation.databases import Databases
 from tests.faults.simulation.executors import LocalEnvironment, RemoteEnvironment
 from tests.faults.simulation.faults import CHANCES
-from tests.faults.simulation.loads import FOLLOWED, WHOLE
+from tests.faults.simulation.loads import EVIDENCE, FOLLOWED, WHOLE
 from tests.faults.simulation.world import simulate
 
 MOST_SEEDS_TO_CATCH = 300
