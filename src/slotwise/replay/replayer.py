@@ -1,7 +1,7 @@
 """Runs a history of jobs through the live queue, in virtual time."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from slotwise.core import scheduler
 from slotwise.core.board import Board
@@ -46,54 +46,73 @@ def simulate(
 
 
 class _Replayer:
-    """Makes the scheduler's own passes over a board that has one environment and no tasks.
-
-    Every row is a job that happened, so it goes straight into the queue and is never coalesced.
-    A run's id is its job's row, so ties go to the earlier row. A job that fails says nothing
-    of its sources, so none is ever down.
-    """
+    """Makes the scheduler's own passes over a board that has one environment and no tasks."""
 
     def __init__(self, jobs: Sequence[HistoryJob], setup: Setup, expiry: bool) -> None:
-        self.outcomes: dict[int, ReplayOutcome] = {}
-        self._jobs = jobs
-        self._expiry = expiry
         self._board = Board(setup, StoredState(), -NEVER, _CONSTRAINTS)
         [self._queue] = self._board.queues.values()
-        self._arrivals = [(job.submitted_at, row) for row, job in enumerate(jobs)]
-        self._arrivals.append((NEVER, -1))
-        self._arrivals.sort(reverse=True)
-        self._ends = [(NEVER, -1)]  # a heap
+        self._rows = Rows(self._board, dict(enumerate(jobs)), expiry=expiry)
+        self.outcomes = self._rows.outcomes
         self._has_closures = any(it.closed for it in setup.sources.values())
         self._busy_until = self._board.now
         if jobs:
-            self._busy_until = self._board.now = self._arrivals[-1][0]
+            self._busy_until = self._board.now = self._rows.next_at()
 
     def step(self) -> None:
         """Go to the next instant at which anything happens, and make a pass."""
-        board, queue, ends = self._board, self._queue, self._ends
-        at = min(ends[0][0], self._arrivals[-1][0], queue.next_at())
+        board, rows = self._board, self._rows
+        at = min(rows.next_at(), self._queue.next_at())
         board.now = max(self._unless_stuck(at) if self._has_closures else at, board.now)
         if board.now == NEVER:
             raise ValueError("some jobs can never start: there is no slot that they may take")
-        while ends[0][0] <= board.now:
-            self._finish(queue.running[heapq.heappop(ends)[1]])
-        scheduler.make_pass(board, self._add_runs, self._start, self._obey)
+        rows.end_due()
+        scheduler.make_pass(board, self._add_runs, rows.start, rows.obey)
 
     def _unless_stuck(self, at: Instant) -> Instant:
         """A waiting run's closures recur for ever, even if it can never start."""
-        if (next_of_jobs := min(self._ends[0][0], self._arrivals[-1][0])) != NEVER:
+        if (next_of_jobs := self._rows.next_at()) != NEVER:
             self._busy_until = next_of_jobs
         return at if at < self._busy_until + _LONGEST_STANDSTILL_S else NEVER
 
     def _add_runs(self) -> bool:
+        self._rows.add_due()
+        return True
+
+
+class Rows:
+    """Plays rows of a history on a board that has one environment.
+
+    Every row is a job that happened, so it goes straight into the queue and is never coalesced.
+    A run's id is its job's key, so ties go to the lower key. A job that fails says nothing of its
+    sources, so none is ever down.
+    """
+
+    def __init__(self, board: Board, jobs: Mapping[int, HistoryJob], *, expiry: bool) -> None:
+        self.outcomes: dict[int, ReplayOutcome] = {}
+        self._board = board
+        [self._queue] = board.queues.values()
+        self._jobs = jobs
+        self._expiry = expiry
+        self._arrivals = [(job.submitted_at, row) for row, job in jobs.items()]
+        self._arrivals.append((NEVER, -1))
+        self._arrivals.sort(reverse=True)
+        self._ends = [(NEVER, -1)]  # a heap
+
+    def next_at(self) -> Instant:
+        return min(self._ends[0][0], self._arrivals[-1][0])
+
+    def end_due(self) -> None:
+        while self._ends[0][0] <= self._board.now:
+            self._finish(self._queue.running[heapq.heappop(self._ends)[1]])
+
+    def add_due(self) -> None:
         board, queue = self._board, self._queue
         while self._arrivals[-1][0] <= board.now:
             run = self._new_run(self._arrivals.pop()[1])
             if blocker := board.constraints.check(Stage.PLACEMENT, run, queue):
-                self._obey(board, run, blocker)
+                self.obey(board, run, blocker)
             else:
                 queue.enqueue(run, board.now)
-        return True
 
     def _new_run(self, row: int) -> Run:
         job, now = self._jobs[row], self._board.now
@@ -113,7 +132,7 @@ class _Replayer:
             sources=job.sources,
         )
 
-    def _start(self, run: Run) -> None:
+    def start(self, run: Run) -> None:
         now, queue = self._board.now, self._queue
         run.started_at = now
         run.attempt = AttemptRecord(str(run.id), now, began_at=now)
@@ -132,7 +151,7 @@ class _Replayer:
             self.outcomes[run.id] = ReplayOutcome(run.started_at, now, Status.FAILED, Reason.ERROR)
         self._queue.release(run)
 
-    def _obey(self, board: Board, run: Run, blocker: Blocker) -> None:
+    def obey(self, board: Board, run: Run, blocker: Blocker) -> None:
         if not blocker.ends_run:
             waiting.stop_counting_wait(run, board.now)
             run.waiting_since = blocker.until

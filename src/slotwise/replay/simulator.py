@@ -8,7 +8,8 @@ from itertools import count
 
 from slotwise.core import scheduler
 from slotwise.core.board import Board
-from slotwise.core.lifecycle import attempts, firing, surveys
+from slotwise.core.lifecycle import attempts, firing, surveys, waiting
+from slotwise.core.model.blockers import Blocker
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.jobs import JobState, JobStatus, RemoteJob
 from slotwise.core.model.runs import Run
@@ -102,7 +103,7 @@ class Simulator:
         for external in self._external.values():
             external.take_free_slots()
         if not scheduler.make_pass(
-            board, partial(self._add_runs, may_go_on, requests), self._start
+            board, partial(self._add_runs, may_go_on, requests), self._start, self._obey
         ):
             return None
         self._begin_pending()
@@ -125,6 +126,9 @@ class Simulator:
     def _start(self, run: Run) -> None:
         attempts.begin(self.board, run, f"{next(self._attempts)}-{run.id}")
         self._pending.append(run)
+
+    def _obey(self, board: Board, run: Run, blocker: Blocker) -> None:
+        waiting.obey(board, run, blocker)
 
     def _begin_pending(self) -> None:
         """Begin the runs that were sent. One sent ahead of external jobs waits for a free slot."""

@@ -107,6 +107,9 @@ JOB_PERFORMANCE = Layout(
 )
 LAYOUTS = (PLAIN, OWN_RUNS, REPOSITORY, BACKGROUND_TASKS, JOB_PERFORMANCE)
 
+LOAD_FIELDS = ("loaded_at", "source", "table")
+LOADS = Layout("a list of loads", {it: (it,) for it in (*LOAD_FIELDS, "outcome")}, LOAD_FIELDS)
+
 
 @dataclass(frozen=True, slots=True)
 class Header:
@@ -120,7 +123,7 @@ class Header:
     def missing(self) -> list[str]:
         missing = [field for field in self.layout.required if field not in self.places]
         ends = [field for field in ("started_at", "ended_at") if field not in self.places]
-        if ends and "duration_s" not in self.places:
+        if ends and "duration_s" not in self.places and self.layout is not LOADS:
             missing += ["duration_s"] if self.layout is PLAIN else ends
         return missing
 
@@ -142,7 +145,7 @@ class Header:
         return shorten(self.cells[self.places[field]].strip())
 
 
-def best_header(cells: Sequence[str], options: ReadOptions) -> Header:
+def best_header(cells: Sequence[str], options: ReadOptions, layouts: Sequence[Layout]) -> Header:
     """Reads a row as the header of the layout that it fits best."""
     columns = {_key(cell): column for column, cell in reversed(list(enumerate(cells)))}
     named = {
@@ -160,7 +163,7 @@ def best_header(cells: Sequence[str], options: ReadOptions) -> Header:
         }
         return Header(layout, cells, places | named)
 
-    return max(map(read_as, LAYOUTS), key=lambda header: header.fit)
+    return max(map(read_as, layouts), key=lambda header: header.fit)
 
 
 def check_header(header: Header, options: ReadOptions) -> None:
@@ -177,7 +180,11 @@ def check_header(header: Header, options: ReadOptions) -> None:
         title = quoted(header.cells[column].strip())
         if keys.count(keys[column]) > 1:
             raise HistoryError(f"Two columns are headed {title}. Rename or remove one.")
-        if field in TIME_FIELDS and keys[column].endswith("local") and options.zone is None:
+        if (
+            field in (*TIME_FIELDS, "loaded_at")
+            and keys[column].endswith("local")
+            and options.zone is None
+        ):
             raise HistoryError(f"{title} holds local times. Name their zone with --timezone.")
     local = {keys[header.places[it]].endswith("local") for it in TIME_FIELDS if it in header.places}
     if header.layout.is_tableau and len(local) > 1:

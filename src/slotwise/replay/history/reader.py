@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -11,7 +12,14 @@ from slotwise.config.errors import quoted
 from slotwise.core.model.clock import DAY, Instant
 from slotwise.replay.history import keywords, numbers
 from slotwise.replay.history.encodings import encoding_note
-from slotwise.replay.history.layouts import OWN_RUNS, TIME_FIELDS, Cells, normalize_word
+from slotwise.replay.history.layouts import (
+    FIELDS,
+    LAYOUTS,
+    OWN_RUNS,
+    TIME_FIELDS,
+    Cells,
+    normalize_word,
+)
 from slotwise.replay.history.model import (
     History,
     HistoryError,
@@ -32,6 +40,10 @@ _ID = re.compile(r"\d{1,18}")
 _TOTAL = re.compile(r"(grand|sub)?(totals?|totaal|totale|sum|summe|gesamt\w*)(general)?")
 _MINUTES_AND_SECONDS = re.compile(r"\d\d:\d\d[.,]\d")  # how Excel shows a time with a fraction
 _SPREADSHEET_HINT = "Replay the file as it was exported, or save the workbook as xlsx."
+_EXPECTED = (
+    "Expected the columns site, task, submitted_at and duration_s, or an export of Tableau's jobs. "
+    f"Name others with --column FIELD=HEADER, where FIELD is one of: {', '.join(FIELDS)}."
+)
 _CONTENT_ID = re.compile(r"(?:Workbook|Datasource|Flow)\W+(?:n\W+)?(\d+)")
 
 
@@ -39,7 +51,7 @@ def read_history(data: bytes, options: ReadOptions | None = None) -> History:
     options = options or ReadOptions()
     sheets = read_sheets(data, options.encoding)
     try:
-        return _history(read_table(sheets, options), options)
+        return _history(read_table(sheets, options, LAYOUTS, _EXPECTED), options)
     except HistoryError as error:
         if sheets and sheets[0].code_page:  # a wrong encoding may be the cause
             raise HistoryError(f"{error}\n{encoding_note(sheets[0].code_page)}") from None
@@ -51,28 +63,23 @@ def _history(table: Table, options: ReadOptions) -> History:
     jobs: list[HistoryJob] = []
     left_out_rows: list[LeftOutRow] = []
     by_cause: dict[str, LeftOutGroup] = {}
+    time_title = table.header.title("submitted_at")
     for line, cells in table.rows():
         try:
             if line in table.too_wide:
                 raise UnreadableRow("more cells than the header has")
             jobs.append(reader.job(cells))
         except NotAJob as raised:
-            why = _non_data_row(cells, table) or raised
-            rows = by_cause.setdefault(
-                why.cause, LeftOutGroup(why.cause, isinstance(why, UnreadableRow))
-            )
-            rows.add(table.place(line) + (f" ({quoted(why.value)})" if why.value else ""))
+            why = non_data_row(cells, cells.submitted_at, time_title) or raised
+            leave_out(by_cause, why, table.place(line))
             left_out_rows.append(LeftOutRow(len(jobs), *reader.names(cells), why.cause))
-    if not jobs and any(map(_MINUTES_AND_SECONDS.fullmatch, table.columns["submitted_at"])):
-        raise HistoryError(
-            f'"{table.header.title("submitted_at")}" holds only minutes and seconds: a spreadsheet '
-            f"dropped the dates when it saved the file as text. {_SPREADSHEET_HINT}"
-        )
+    if not jobs:
+        refuse_cut_times(table, "submitted_at")
     left_out = sorted(by_cause.values(), key=lambda rows: -rows.count)
-    _refuse_if_misread(jobs, left_out)
+    refuse_if_misread(len(jobs), left_out, "jobs to replay")
     if not reader.times.has_times_of_day:
         raise HistoryError(
-            f'"{table.header.title("submitted_at")}" holds dates with no time of day. '
+            f'"{time_title}" holds dates with no time of day. '
             "Export exact times; in Tableau, choose Exact Date for the field."
         )
     notes = [*table.notes, *reader.notes()]
@@ -83,11 +90,34 @@ def _history(table: Table, options: ReadOptions) -> History:
     return History(layout.name, jobs, left_out, notes, left_out_rows, layout.is_tableau)
 
 
-def _non_data_row(cells: Cells, table: Table) -> NotAJob | None:
+def read_time(times: TimeParser, text: str, title: str) -> Instant:
+    try:
+        return times.instant(text)
+    except HistoryError:
+        raise
+    except (ValueError, OverflowError):
+        fault = "is not a time" if text else "is blank"
+        raise UnreadableRow(f"{title} {fault}", text) from None
+
+
+def leave_out(by_cause: dict[str, LeftOutGroup], why: NotAJob, place: str) -> None:
+    rows = by_cause.setdefault(why.cause, LeftOutGroup(why.cause, isinstance(why, UnreadableRow)))
+    rows.add(place + (f" ({quoted(why.value)})" if why.value else ""))
+
+
+def refuse_cut_times(table: Table, field: str) -> None:
+    if any(map(_MINUTES_AND_SECONDS.fullmatch, table.columns[field])):
+        raise HistoryError(
+            f'"{table.header.title(field)}" holds only minutes and seconds: a spreadsheet '
+            f"dropped the dates when it saved the file as text. {_SPREADSHEET_HINT}"
+        )
+
+
+def non_data_row(cells: Sequence[str], time: str, time_title: str) -> NotAJob | None:
     """Recognises a row that is meant only for people: a repeated header, a total or a remark."""
-    if normalize_word(cells.submitted_at) == normalize_word(table.header.title("submitted_at")):
+    if normalize_word(time) == normalize_word(time_title):
         return NotAJob("the header again")
-    if not any(char.isdigit() for char in cells.submitted_at):
+    if not any(char.isdigit() for char in time):
         if any(_TOTAL.fullmatch(normalize_word(cell)) for cell in cells):
             return NotAJob("a total")
         if sum(map(bool, cells)) <= 1:
@@ -95,10 +125,10 @@ def _non_data_row(cells: Cells, table: Table) -> NotAJob | None:
     return None
 
 
-def _refuse_if_misread(jobs: list[HistoryJob], left_out: list[LeftOutGroup]) -> None:
+def refuse_if_misread(read: int, left_out: list[LeftOutGroup], wanted: str) -> None:
     unreadable = sum(rows.count for rows in left_out if rows.is_unreadable)
-    if not jobs or unreadable > len(jobs):
-        opening = "Most rows cannot be read." if jobs else "The file holds no jobs to replay."
+    if not read or unreadable > read:
+        opening = "Most rows cannot be read." if read else f"The file holds no {wanted}."
         lines = [opening, *(f"  {rows}" for rows in left_out)]
         if unreadable:
             lines.append("If the wrong column was read, name another with --column FIELD=HEADER.")
@@ -111,6 +141,7 @@ class _RowReader:
     def __init__(self, table: Table, options: ReadOptions) -> None:
         self._header, self._columns = table.header, table.columns
         self._layout = table.header.layout
+        self._titles = {field: table.header.title(field) for field in table.columns}
         self._has_ends = {"started_at", "ended_at"} <= table.columns.keys()
         texts = chain.from_iterable(table.columns.get(field, ()) for field in TIME_FIELDS)
         self.times = TimeParser(texts, options, in_utc=table.header.is_in_utc(options))
@@ -193,13 +224,7 @@ class _RowReader:
         return int(cells.job_id) if self._layout is OWN_RUNS and _ID.fullmatch(cells.job_id) else 0
 
     def _instant(self, text: str, field: str) -> Instant:
-        try:
-            return self.times.instant(text)
-        except HistoryError:
-            raise
-        except (ValueError, OverflowError):
-            fault = "is not a time" if text else "is blank"
-            raise UnreadableRow(f"{self._header.title(field)} {fault}", text) from None
+        return read_time(self.times, text, self._titles[field])
 
     def _duration_s(self, cells: Cells, started_at: Instant | None) -> float:
         # Tableau may count the seconds of a job that is still running, or that never ran.

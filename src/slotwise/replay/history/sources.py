@@ -1,7 +1,6 @@
 """Finds the sources that each row of a history used, and says why a source matched none."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,13 +9,11 @@ from functools import cache
 from slotwise.config.errors import ConfigError, quoted, suggestion
 from slotwise.config.sources import host
 from slotwise.core.model.hosts import Host
-from slotwise.core.model.jobs import RemoteJob
-from slotwise.core.model.setup import Kind, Setup, Source, Task
+from slotwise.core.model.setup import Kind, Setup, Source
 from slotwise.core.source_map import SourceMap
 from slotwise.plurals import pluralize
-from slotwise.replay.history.layouts import normalize_word
 from slotwise.replay.history.model import History
-from slotwise.replay.history.sites import spellings
+from slotwise.replay.history.tasks import TaskFinder
 from slotwise.replay.jobs import HistoryJob
 
 _HOST = re.compile(r'[^\s;|{}"]+')
@@ -44,13 +41,9 @@ class _Matcher:
     def __init__(
         self, history: History, setup: Setup, environment: str, content_url: Callable[[str], str]
     ) -> None:
-        self._history, self._setup, self._environment = history, setup, environment
+        self._setup = setup
         self._map = SourceMap(setup, lambda _task: None)
-        self._sites = {task.site for task in setup.tasks.values()}
-        self._sites_by_spelling = defaultdict(list)
-        for site in sorted(self._sites):
-            for spelling in spellings(site, content_url(site)):
-                self._sites_by_spelling[spelling].append(site)
+        self._tasks = TaskFinder(history, setup, environment, content_url)
         self._hosts: set[Host] = set()
         self._not_hosts: set[str] = set()
         self._unknown_sources: set[str] = set()
@@ -83,26 +76,13 @@ class _Matcher:
     def _find_sources(
         self, site: str, title: str, kind: Kind, hosts_cell: str, sources_cell: str
     ) -> tuple[str, ...]:
-        of_tasks = {self._map.of_task(task) for task in self._tasks(site, title, kind)}
+        of_tasks = {self._map.of_task(task) for task in self._tasks.find(site, title, kind)}
         if len(of_tasks) > 1:
             self._shared_titles.add(f"{site}/{title}")
         named = {it.partition("/")[0] for it in _NAME.findall(sources_cell)}.union(*of_tasks)
         self._unknown_sources |= named - self._setup.sources.keys()
         matched = self._map.of_hosts(self._read_hosts(hosts_cell))
         return tuple(sorted(named & self._setup.sources.keys() | matched))
-
-    def _tasks(self, site: str, title: str, kind: Kind) -> list[Task]:
-        """Tableau names a job by its content's title, and Slotwise by its task."""
-        sites = [site] if site in self._sites else self._sites_by_spelling[normalize_word(site)]
-        job = RemoteJob("", kind, title, 0.0)
-        titled = [
-            task for it in sites for task in self._map.tasks_of_job(self._environment, it, job)
-        ]
-        named = [task for it in sites if (task := self._setup.tasks.get(f"{it}/{title}"))]
-        if self._history.has_titles:
-            return titled or [task for task in named if task.kind is kind]
-        named = [task for task in named if kind in (task.kind, Kind.EXTRACT)]  # the default kind
-        return [task for task in named if task.environment == self._environment] or titled or named
 
     def _read_hosts(self, cell: str) -> list[Host]:
         hosts = []

@@ -1,20 +1,20 @@
 """Finds the table in a file, and keeps the columns of it that replay needs."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
 
 from slotwise.config.errors import quoted
-from slotwise.replay.history.layouts import FIELDS, Cells, Header, best_header, check_header
+from slotwise.replay.history.layouts import FIELDS, Cells, Header, Layout, best_header, check_header
 from slotwise.replay.history.model import TOO_LARGE_HINT, HistoryError, ReadOptions
 from slotwise.replay.history.sheets import MAX_ROWS, Row, Sheet, StoredNumber
 
 _MAX_TITLE_ROWS = 50
 _NULLS = dict.fromkeys(("NULL", "Null", "null", "\\N", "(null)", "%null%", "N/A", "NA", "-"), "")
 _NULLS |= dict.fromkeys(("n/a", "#N/A", "NaN", "nan", "NaT", "None", "–", "—"), "")
-_NAMES = ("site", "task")  # which may really be called "NA"
+_NAMES = ("site", "task", "source", "table")  # which may really be called "NA"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,17 +37,16 @@ class Table:
         return f"{self.sheet.unit} {line}"
 
 
-def read_table(sheets: list[Sheet], options: ReadOptions) -> Table:
-    found = [(sheet, header) for sheet in sheets if (header := _find_header(sheet, options))]
+def read_table(
+    sheets: list[Sheet], options: ReadOptions, layouts: Sequence[Layout], expected: str
+) -> Table:
+    """`expected` says which columns the file should have, in case it has none of them."""
+    found = [(it, header) for it in sheets if (header := _find_header(it, options, layouts))]
     if not found:
         raise HistoryError("The file is empty.")
     sheet, header = max(found, key=lambda it: (it[1].fit, len(it[1].cells)))
     if not header.places and not options.columns:
-        raise HistoryError(
-            "No header row was found. Expected the columns site, task, submitted_at and "
-            "duration_s, or an export of Tableau's jobs. Name others with --column FIELD=HEADER, "
-            f"where FIELD is one of: {', '.join(FIELDS)}."
-        )
+        raise HistoryError(f"No header row was found. {expected}")
     check_header(header, options)
     others = [
         it.name
@@ -58,16 +57,16 @@ def read_table(sheets: list[Sheet], options: ReadOptions) -> Table:
     return _read_rows(sheet, header, notes)
 
 
-def _find_header(sheet: Sheet, options: ReadOptions) -> Header | None:
+def _find_header(sheet: Sheet, options: ReadOptions, layouts: Sequence[Layout]) -> Header | None:
     """Reads up to the first complete header, or returns the closest match if there is none."""
     near = []
     try:
         for _, cells in islice(sheet.rows, _MAX_TITLE_ROWS):
-            header = best_header(cells, options)
+            header = best_header(cells, options, layouts)
             if not header.missing:
                 return header
             if not sheet.delimiter:
-                _refuse_unsplit(cells, options)
+                _refuse_unsplit(cells, options, layouts)
             near.append(header)
     except HistoryError:
         if not sheet.delimiter:  # with the wrong delimiter, quotes may seem unclosed
@@ -75,8 +74,9 @@ def _find_header(sheet: Sheet, options: ReadOptions) -> Header | None:
     return max(near, key=lambda header: (header.fit, len(header.cells)), default=None)
 
 
-def _refuse_unsplit(cells: list[str], options: ReadOptions) -> None:
-    if any(not best_header("".join(cells).split(mark), options).missing for mark in ",;"):
+def _refuse_unsplit(cells: list[str], options: ReadOptions, layouts: Sequence[Layout]) -> None:
+    splits = ("".join(cells).split(mark) for mark in ",;")
+    if any(not best_header(it, options, layouts).missing for it in splits):
         raise HistoryError(
             "Each row is in one cell: the spreadsheet did not split the file into columns. "
             "Replay the file as it was exported."

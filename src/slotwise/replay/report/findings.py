@@ -57,8 +57,8 @@ def lead(study: Study) -> str:
             f"95% of the jobs start within {format_duration(after.p95_wait_s)}, "
             f"and the longest wait is {format_duration(after.longest_wait_s)}."
         )
-    mean = _describe_change(before.mean_wait_s, after.mean_wait_s)
-    longest = _describe_change(before.longest_wait_s, after.longest_wait_s)
+    mean = describe_change(before.mean_wait_s, after.mean_wait_s)
+    longest = describe_change(before.longest_wait_s, after.longest_wait_s)
     if not before.cancelled and not after.cancelled:
         cancelled = "No job is cancelled under either."
     else:
@@ -69,7 +69,7 @@ def lead(study: Study) -> str:
     return f"The mean wait {mean}, and the longest {longest}. {cancelled}"
 
 
-def _describe_change(before_s: float, after_s: float) -> str:
+def describe_change(before_s: float, after_s: float) -> str:
     before, after = format_duration(before_s), format_duration(after_s)
     if before == after:
         return f"stays at {after}"
@@ -112,11 +112,11 @@ def sources_finding(study: Study) -> str:
         return "No source's limit or closure applies to any row, so they change nothing here."
     after, before = effects(study, study.candidate, study.ruling)
     whose = min(study.ruling) if len(study.ruling) == 1 else f"{len(study.ruling):,} sources"
-    own = _describe_change(before.own.mean_wait_s, after.own.mean_wait_s)
+    own = describe_change(before.own.mean_wait_s, after.own.mean_wait_s)
     own = f"the mean wait of that work {own}" if after.own.started else "none of that work starts"
     text = f"With {study.candidate.policy} and the rules for work on {whose}, {own}"
     if after.rest.started:
-        rest = _describe_change(before.rest.mean_wait_s, after.rest.mean_wait_s)
+        rest = describe_change(before.rest.mean_wait_s, after.rest.mean_wait_s)
         text += f". The mean wait of other work {rest}"
     cancelled = [it.own.cancelled + it.rest.cancelled for it in (after, before)]
     return text + _cancelled_clause(cancelled[0] - cancelled[1], "and", "more job")

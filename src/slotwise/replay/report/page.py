@@ -12,8 +12,9 @@ from slotwise.core.model.clock import format_duration
 from slotwise.core.model.setup import Limits, Policy
 from slotwise.plurals import pluralize
 from slotwise.replay.history.model import History
-from slotwise.replay.report import charts, findings
+from slotwise.replay.report import charts, findings, load_findings
 from slotwise.replay.report.charts import Series
+from slotwise.replay.report.load_study import Gain, LoadStudy
 from slotwise.replay.report.source_costs import source_costs
 from slotwise.replay.report.study import Study
 from slotwise.replay.report.waits import WaitStats, waits_by
@@ -30,10 +31,18 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(span=format_duration, number="{:,}".format, pluralize=pluralize)
-_templates.globals.update(charts=charts, findings=findings, series_styles=_SERIES_STYLES)
+_templates.globals.update(
+    charts=charts, findings=findings, load_findings=load_findings, series_styles=_SERIES_STYLES
+)
 
 
-def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) -> str:
+def render_page(
+    study: Study,
+    history: History,
+    file_name: str,
+    zone: ZoneInfo,
+    on_loads: tuple[LoadStudy, Gain] | None = None,
+) -> str:
     """Renders the report, with hours in `zone`. It replays again on other numbers of slots."""
     by_slots, by_hour, comparisons = study.by_slots(), _by_hour(study, zone), study.comparisons()
     sites, limits = _by_site(study), study.environment.limits
@@ -42,6 +51,7 @@ def render_page(study: Study, history: History, file_name: str, zone: ZoneInfo) 
     return _templates.get_template("report.html").render(
         study=study,
         history=history,
+        on_loads=on_loads,
         file_name=file_name,
         zone=zone.key,
         first_day=datetime.fromtimestamp(min(arrivals), zone).date(),

@@ -1,4 +1,4 @@
-"""Writes a replay's runs as CSV, with one row for each row of the history, in the same order."""
+"""Writes a replay's runs as CSV."""
 
 import csv
 import heapq
@@ -11,6 +11,7 @@ from slotwise.core.model.clock import Instant
 from slotwise.core.model.status import Status
 from slotwise.replay.history.model import History
 from slotwise.replay.jobs import HistoryJob, ReplayOutcome
+from slotwise.replay.loads.replayer import ReplayedRun
 from slotwise.spreadsheet import escape_formula
 
 COLUMNS = ("site", "task", "submitted_at", "started_at", "ended_at", "status", "reason")
@@ -25,13 +26,24 @@ def write_runs(
     outcomes: Sequence[ReplayOutcome],
     without_rules: Sequence[ReplayOutcome] = (),
 ) -> None:
-    """If the set-up has sources, `without_rules` are the outcomes with no limit or closure."""
+    """One row for each row of the history, in the same order.
+
+    If the set-up has sources, `without_rules` are the outcomes with no limit or closure.
+    """
     columns = COLUMNS + SOURCE_COLUMNS if without_rules else COLUMNS
     writer = csv.writer(file)
     writer.writerow(columns)
     replayed = _replayed(history.jobs, outcomes, without_rules)
     rows = heapq.merge(_left_out(history), replayed, key=itemgetter(0))
     writer.writerows(row + [""] * (len(columns) - len(row)) for _, row in rows)
+
+
+def write_runs_on_loads(file: TextIO, runs: Sequence[ReplayedRun]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(COLUMNS)
+    writer.writerows(
+        row for _, row in _replayed([it.job for it in runs], [it.outcome for it in runs], ())
+    )
 
 
 def _left_out(history: History) -> Iterator[_PositionedRow]:

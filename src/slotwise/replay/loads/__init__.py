@@ -1,0 +1,1 @@
+"""Replays a history as if its tasks had run on loads."""
