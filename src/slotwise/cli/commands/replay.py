@@ -54,7 +54,11 @@ def replay(
     ] = None,
     policies: Annotated[
         list[Policy] | None,
-        typer.Option("--policy", case_sensitive=False, help="May be repeated. All by default."),
+        typer.Option(
+            "--policy",
+            case_sensitive=False,
+            help="May be repeated. All by default; with --loads, the environment's.",
+        ),
     ] = None,
     no_expiry: Annotated[
         bool, typer.Option("--no-expiry", help="Cancel no job for waiting too long.")
@@ -152,13 +156,14 @@ def replay(
         shown = study.replays if as_json else [study.candidate]
         costs = {it.policy: source_costs(study, it) for it in shown}
         fidelity = None if as_json else study.fidelity
-        on_loads, gains = None, {}
+        on_loads, gains_json = None, {}
         if past:
             selection = select(
                 history, setup, target.name, content_url, {it.table for it in past.loads}
             )
             load_study = LoadStudy(study, past, selection, progress)
             gains = {it.policy: load_study.gain(it) for it in shown}
+            gains_json = {policy: gain_as_json(load_study, it) for policy, it in gains.items()}
             on_loads = load_study, gains[study.candidate.policy]
         if runs and on_loads:
             with _writing(runs) as out:
@@ -174,7 +179,6 @@ def replay(
             page = render_page(study, history, name, options.zone or home_zone, on_loads)
             with _writing(html) as out:
                 out.write(page)
-    gains_json = {policy: gain_as_json(load_study, it) for policy, it in gains.items()}
     print_policies(study, history, costs, gains_json, as_json=as_json)
     if fidelity:
         say(fidelity_finding(fidelity, target.slots))

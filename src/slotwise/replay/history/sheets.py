@@ -87,7 +87,7 @@ def _json_rows(text: str) -> Iterator[Row]:
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise HistoryError("Expected a JSON array of objects, as `slotwise runs --json` prints.")
     if not items:
-        raise HistoryError("The file holds no rows.")
+        raise HistoryError("The file holds no jobs or loads.")
     keys = list(dict.fromkeys(key for item in items for key in item))
     if len(keys) > 1000:
         raise HistoryError("The objects have more than 1,000 different keys.")

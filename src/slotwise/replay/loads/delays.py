@@ -65,8 +65,11 @@ def measure(
     flow = _Flow(past, selection, refreshes)
     delays_s, never_served, spent_s, nothing_new = [], 0, [], 0
     for name in flow.upstream_first():
-        useful, wanted, served_at = flow.follow(name, period)
-        for loaded_at, at in served_at.items():
+        served = flow.follow(name)
+        useful = {by for _, by in served}
+        wanted = {by for loaded_at, by in served if period.holds(loaded_at)}
+        # A load that comes by several ways is served when the last of them has brought it.
+        for loaded_at, at in dict(sorted(flow.passed_on[name])).items():
             if period.holds(loaded_at):
                 never_served += at == NEVER
                 delays_s.append((period.end if at == NEVER else at) - loaded_at)
@@ -104,40 +107,29 @@ class _Flow:
         self._writers = TableIndex(
             (table_key(it), task.name) for task in tasks for it in task.writes
         )
-        self._passed_on: dict[str, set[_Arrival]] = {}
+        self.passed_on: dict[str, set[_Arrival]] = {}
         self._makers_of = cache(self._find_makers)
 
     def upstream_first(self) -> list[str]:
         makers = {name: self._makers_of(name) for name in self._selection.measured}
         return [name for name in TopologicalSorter(makers).static_order() if name in makers]
 
-    def follow(
-        self, name: str, period: Period
-    ) -> tuple[set[_Refresh], set[_Refresh], dict[Instant, Instant]]:
-        """The refreshes that had any new load, those that had one of the period, and when each
-        load was served. One that comes by several ways is served when the last has brought it.
-        """
+    def follow(self, name: str) -> list[tuple[Instant, _Refresh | None]]:
+        """Each load, once for each way by which it comes, with the first refresh that has it."""
         successes = sorted(it for it in self._refreshes[name] if it.succeeded)
-        useful, wanted = set(), set()
-        served_at: dict[Instant, Instant] = {}
-        passed_on = self._passed_on[name] = set()
-        for loaded_at, at in self._arrivals(name):
-            ended_at = NEVER
-            if (index := bisect_left(successes, at, key=lambda it: it.started_at)) < len(successes):
-                ended_at = successes[index].ended_at
-                useful.add(successes[index])
-                if period.holds(loaded_at):
-                    wanted.add(successes[index])
-            served_at[loaded_at] = max(served_at.get(loaded_at, ended_at), ended_at)
-            passed_on.add(_Arrival(loaded_at, ended_at))
-        return useful, wanted, served_at
+        starts, then_none = [it.started_at for it in successes], [*successes, None]
+        served = [
+            (it.loaded_at, then_none[bisect_left(starts, it.at)]) for it in self._arrivals(name)
+        ]
+        self.passed_on[name] = {_Arrival(at, by.ended_at if by else NEVER) for at, by in served}
+        return served
 
     def _arrivals(self, name: str) -> set[_Arrival]:
         keys = (key for it in self._selection.inputs[name] for key in it.tables)
         times = {at for key in keys for of_table in self._times.find(key) for at in of_table}
-        for maker in self._makers_of(name) - self._passed_on.keys():
+        for maker in self._makers_of(name) - self.passed_on.keys():
             times.update(it.ended_at for it in self._refreshes[maker] if it.succeeded)
-        passed_on = (self._passed_on.get(maker, ()) for maker in self._makers_of(name))
+        passed_on = (self.passed_on.get(maker, ()) for maker in self._makers_of(name))
         return {_Arrival(at, at) for at in times}.union(*passed_on)
 
     def _find_makers(self, name: str) -> set[str]:

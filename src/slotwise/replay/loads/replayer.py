@@ -79,7 +79,9 @@ def simulate(
     start, end = board.now, max(it.submitted_at for it in jobs)
     end = max(end, past[-1].at) if past else end
     shown_at = start
-    while (at := replayer.next_at()) <= end or (at < end + LONGEST_TAIL_S and replayer.is_owed()):
+    while (at := replayer.next_at()) < end + LONGEST_TAIL_S:
+        if at > end and not replayer.is_owed(end):
+            break
         replayer.advance(at)
         if shown_at + DAY < at <= end:
             shown_at = at
@@ -113,17 +115,15 @@ class _Replayer(Simulator):
         start = min(job.submitted_at for job in jobs)
         board = _new_board(selection, environment, start, last_run_id=len(jobs))
         super().__init__(board, lambda run: self._job_of(run).duration_s, self._error_of_row)
-        taken = {row for rows in selection.rows.values() for row in rows}
-        others = sorted(set(range(len(jobs))) - taken, key=lambda it: (jobs[it].tie_break, it))
-        self._others = {run_id: jobs[row] for run_id, row in enumerate(others)}
-        self._rows = Rows(board, self._others, expiry=expiry)
+        self._others = _other_rows(jobs, selection)
+        self._rows = Rows(board, dict(enumerate(self._others)), expiry=expiry)
         self._successes = {
             name: [jobs[row] for row in selection.rows[name] if jobs[row].succeeded]
             for name in selection.inputs
         }
         self._requests = deque(sorted(self._plan(past, selection, start), key=lambda it: it[0]))
         self._asked_for: dict[int, HistoryJob] = {}  # by run
-        self._ended: list[Run] = []
+        self._ended: dict[int, Run] = {}
         # A server knows how long its tasks take, from the time when they ran by the clock.
         for name, successes in self._successes.items():
             task = board.setup.tasks[name]
@@ -141,23 +141,24 @@ class _Replayer(Simulator):
             due.append(self._requests.popleft()[1])
         changes = self.step(now, requests=due)
         assert changes is not None
-        self._ended += (run for run in changes.runs.values() if run.status in ENDED)
+        self._ended |= {run.id: run for run in changes.runs.values() if run.status in ENDED}
 
-    def is_owed(self) -> bool:
-        """Whether a row or a run has yet to end, or a task has loads on which it will run."""
+    def is_owed(self, end: Instant) -> bool:
+        """Whether work from before `end` is unfinished, or a task has loads to run on."""
         board = self.board
-        if board.active or len(self._rows.outcomes) < len(self._others):
+        if len(self._rows.outcomes) < len(self._others):
             return True
-        if any(it.waiting_since or it.id in self._asked_for for it in board.waiting.values()):
-            return True
+        for run in board.live.values():
+            if run.queued_at <= end and (run.attempt or run.waiting_since is not None):
+                return True
         all_ready = (readiness_of(board, name) for name in self._successes)
         return any(it and it.has_loads and not it.failed for it in all_ready)
 
     def runs(self) -> Iterator[ReplayedRun]:
         for run_id, outcome in sorted(self._rows.outcomes.items()):
             yield ReplayedRun(None, self._others[run_id], outcome)
-        for run in self._ended:
-            job = self._job_of(run)
+        for _, run in sorted(self._ended.items()):
+            job = replace(self._job_of(run), site=run.site)
             if run.id not in self._asked_for:
                 job = replace(job, submitted_at=run.queued_at, started_at=None)
             assert run.ended_at is not None
@@ -204,6 +205,16 @@ class _Replayer(Simulator):
             self._rows.obey(board, run, blocker)
         elif self._expiry or blocker.reason is not Reason.EXPIRED:
             super()._obey(board, run, blocker)
+
+
+def _other_rows(jobs: Sequence[HistoryJob], selection: Selection) -> list[HistoryJob]:
+    """A site takes its name in the set-up, or its rows and its tasks would each have its limits."""
+    tasks = selection.setup.tasks
+    taken = {row: tasks[name].site for name, rows in selection.rows.items() for row in rows}
+    sites = {jobs[row].site: site for row, site in taken.items()}
+    others = (job for row, job in enumerate(jobs) if row not in taken)
+    renamed = (replace(job, site=sites.get(job.site, job.site)) for job in others)
+    return sorted(renamed, key=lambda job: job.tie_break)
 
 
 def _new_board(

@@ -1,14 +1,14 @@
 """Chooses the tasks that a replay runs on loads, and says what it cannot replay."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache
 
 from slotwise.core.input_map import Input, InputMap
 from slotwise.core.model.setup import Kind, LoadRule, Setup, Task, When
-from slotwise.core.model.tables import TableIndex, table_key
+from slotwise.core.model.tables import TableIndex, source_of, table_key
 from slotwise.core.source_map import SourceMap
 from slotwise.replay.history.model import History
 from slotwise.replay.history.tasks import TaskFinder
@@ -23,6 +23,7 @@ class Gap(StrEnum):
     SHARED_TITLE = "shared_title"
     DISABLED = "disabled"
     CHAIN = "chain"
+    UNKNOWN_SOURCE = "unknown_source"
     UNKNOWN_TABLE = "unknown_table"
     UPSTREAM_WITHOUT_ROW = "upstream_without_row"
     NO_LOADS = "no_loads"
@@ -48,7 +49,7 @@ def select(
     setup: Setup,
     environment: str,
     content_url: Callable[[str], str],
-    tables: Iterable[str],
+    tables: Collection[str],
 ) -> Selection:
     """`tables` are those that the file of loads names."""
     gaps: dict[Gap, set[str]] = defaultdict(set)
@@ -73,6 +74,8 @@ def select(
             gaps[gap].add(name)
         else:
             inputs[name] = known.inputs_of(name).known
+    if unknown := set(map(source_of, tables)) - setup.sources.keys():
+        gaps[Gap.UNKNOWN_SOURCE] = unknown
     loaded = TableIndex((table_key(it), it) for it in tables)
     names = set(inputs)
     for name, of_task in inputs.items():

@@ -27,6 +27,7 @@ _GAPS = {
     Gap.SHARED_TITLE: f"These tasks have `when` but share a title with another, {_AS_THEY_ARE}",
     Gap.DISABLED: f"These tasks or their schedules are disabled, {_AS_THEY_ARE}",
     Gap.CHAIN: "Chains are not replayed on loads, so these keep their steps' rows",
+    Gap.UNKNOWN_SOURCE: "These sources are in the file of loads, but not in the set-up",
     Gap.UNKNOWN_TABLE: "These tables are in `reads`, but not in the file of loads",
     Gap.UPSTREAM_WITHOUT_ROW: "This work is in `after` but has no row, so it never succeeds here",
     Gap.NO_LOADS: (
