@@ -1,19 +1,21 @@
-"""Deletes old runs and external jobs, but only those that are in a recent and intact backup."""
+"""Deletes old runs, external jobs and loads, but only those in a recent and intact backup."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from slotwise.core.model.clock import DAY, Instant, format_instant
+from slotwise.store import old_loads
 from slotwise.store.backups import records, restoring
 from slotwise.store.backups.archive import BadBackup
 from slotwise.store.backups.records import BackupRecord
 from slotwise.store.db.database import Database
+from slotwise.store.old_loads import LOADS
 from slotwise.store.revisions import known_revisions
 from slotwise.store.runs import purge as old_runs
 from slotwise.store.runs.purge import EXTERNAL_JOBS, RUNS, History
 
 FRESH_FOR_S = 7 * DAY
-_NOUNS = {RUNS: "runs", EXTERNAL_JOBS: "external jobs"}
+_NOUNS = {RUNS: "runs", EXTERNAL_JOBS: "external jobs", LOADS: "loads"}
 _HINT = "Make a backup on the leading node."
 
 
@@ -32,16 +34,20 @@ def purge(
     should_continue: Callable[[], bool],
     pause: Callable[[], object],
 ) -> PurgeResult:
-    """Delete the runs and external jobs that ended more than `after_s` ago and are backed up.
+    """Delete the history that ended more than `after_s` ago and is backed up.
 
     `should_continue` is called often, so it must be quick. `pause` is called between batches, to
     let others write.
     """
     now = database.now()
     cutoff = now - after_s
+    _forget_report_keys(database, cutoff, should_continue, pause)
     with database.read() as connection:
         fresh = [it for it in records.newest_first(connection) if it.made_at > now - FRESH_FOR_S]
-        tables = [it for it in _NOUNS if old_runs.has_any_before(connection, it, cutoff)]
+        tables = [
+            it for it in (RUNS, EXTERNAL_JOBS) if old_runs.has_any_before(connection, it, cutoff)
+        ]
+        tables += [LOADS] if old_loads.has_any_before(connection, cutoff) else []
     if not tables:
         return PurgeResult(True, f"No run ended before {format_instant(cutoff)}.")
     errors = []
@@ -70,6 +76,20 @@ def purge(
     )
 
 
+def _forget_report_keys(
+    database: Database,
+    cutoff: Instant,
+    should_continue: Callable[[], bool],
+    pause: Callable[[], object],
+) -> None:
+    """These need no backup, since a forgotten key can only make a very late repeat count."""
+    while should_continue():
+        with database.write() as transaction:
+            if not old_loads.delete_report_keys(transaction, cutoff):
+                return
+        pause()
+
+
 def _backed_up_until(
     database: Database,
     record: BackupRecord,
@@ -82,7 +102,9 @@ def _backed_up_until(
             raise BadBackup(f"{record.path} is from before an upgrade.")
         restoring.check(archive)
         return {
-            it: old_runs.backed_up_until(database, archive, it, cutoff, should_continue)
+            it: old_loads.backed_up_until(database, archive, cutoff)
+            if it is LOADS
+            else old_runs.backed_up_until(database, archive, it, cutoff, should_continue)
             for it in tables
         }
 
@@ -101,12 +123,18 @@ def _delete(
     with database.read() as connection:
         needed = old_runs.referenced_run_ids(connection, cutoffs[RUNS]) if RUNS in cutoffs else ()
     for table, cutoff in cutoffs.items():
-        for ids in old_runs.batches_before(database, table, cutoff):
+        if table is LOADS:
+            batches = old_loads.batches_before(database, cutoff)
+        else:
+            batches = old_runs.batches_before(database, table, cutoff)
+        for ids in batches:
             if not (should_continue() and backup.is_here()):
                 return deleted, False
             with database.write() as transaction:
                 if table is RUNS:
                     deleted[table] += old_runs.delete_runs(transaction, set(ids).difference(needed))
+                elif table is LOADS:
+                    deleted[table] += old_loads.delete_loads(transaction, ids)
                 else:
                     deleted[table] += old_runs.delete_external_jobs(transaction, ids)
             pause()

@@ -14,7 +14,7 @@ POSTED = inbox.PostedRequest(Cancel(7), "tester")
 
 def waiting(database):
     with database.read() as connection:
-        return inbox.peek(connection)
+        return inbox.peek(connection).letters
 
 
 def test_the_sender_gets_the_refusal_that_the_leader_replied_with(database):

@@ -19,6 +19,7 @@ class Client:
     sites: tuple[str, ...] = ()
     expires_at: Instant | None = None
     keeper: str | None = None  # the state folder that holds the token, if one does
+    sources: tuple[str, ...] = ()  # whose loads a caller may report
 
 
 def find_client(connection: Connection, token_hash: str) -> Client | None:
@@ -53,4 +54,5 @@ def delete_client(transaction: Transaction, token_hash: str) -> None:
 
 
 def _client(row: Row[Any]) -> Client:
-    return Client(**{**row._asdict(), "sites": tuple(row.sites)})
+    sites, sources = tuple(row.sites), tuple(row.sources or ())
+    return Client(**{**row._asdict(), "sites": sites, "sources": sources})

@@ -5,10 +5,10 @@ import time
 import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from slotwise.core.model import refusals
 from slotwise.core.model.clock import HOUR, Instant
@@ -19,8 +19,12 @@ from slotwise.store.tables.coordination import inbox, replies
 
 INBOX = "inbox"
 BATCH = 200
+BATCH_BYTES = 2**19  # of reports of loads. A larger report is still read whole.
 _POLL_EVERY_S = 1.0
-_OLDEST = select(inbox.c.id, inbox.c.letter).order_by(inbox.c.posted_at, inbox.c.id).limit(BATCH)
+_OLDEST = (
+    select(inbox.c.id, inbox.c.report_bytes).order_by(inbox.c.posted_at, inbox.c.id).limit(BATCH)
+)
+_LETTERS = select(inbox.c.id, inbox.c.letter).where(inbox.c.id.in_(bindparam("ids")))
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,11 @@ class Reply:
         return self.value
 
 
+class Batch(NamedTuple):
+    letters: dict[str, Any]  # by id, oldest first
+    has_more: bool
+
+
 class RequestWithdrawn(Exception):
     """The sender took a request back while the leader was working on it."""
 
@@ -62,15 +71,8 @@ _POSTED_REQUEST = TypeAdapter(PostedRequest)
 def ask(database: Database, posted: PostedRequest, timeout_s: float) -> Any:
     """Post a request and wait for the leader's reply. Raises the refusal, if it is one."""
     request_id = uuid.uuid4().hex
-    replied = threading.Event()
-    deadline = time.monotonic() + timeout_s
-    with database.notifier.listening(request_id, replied.set):
-        post(database, posted, request_id)
-        while time.monotonic() < deadline:
-            replied.wait(_POLL_EVERY_S)
-            replied.clear()
-            if reply := read_reply(database, request_id):
-                return reply.unwrap()
+    if reply := _post_and_wait(database, posted, request_id, timeout_s):
+        return reply.unwrap()
     with database.write() as transaction:
         withdrawn = transaction.connection.execute(delete(inbox).where(inbox.c.id == request_id))
     if withdrawn.rowcount:
@@ -80,12 +82,41 @@ def ask(database: Database, posted: PostedRequest, timeout_s: float) -> Any:
     raise refusals.Unavailable("The leader took the request, but has not answered in time.")
 
 
-def post(database: Database, posted: PostedRequest, request_id: str) -> None:
+def tell(database: Database, posted: PostedRequest, timeout_s: float) -> Reply | None:
+    """Post a report, which is backed up and never withdrawn. Returns any reply in time."""
+    report_bytes = len(_POSTED_REQUEST.dump_json(posted))
+    return _post_and_wait(database, posted, uuid.uuid4().hex, timeout_s, report_bytes)
+
+
+def _post_and_wait(
+    database: Database,
+    posted: PostedRequest,
+    request_id: str,
+    timeout_s: float,
+    report_bytes: int | None = None,
+) -> Reply | None:
+    replied = threading.Event()
+    with database.notifier.listening(request_id, replied.set):
+        post(database, posted, request_id, report_bytes)
+        deadline = time.monotonic() + timeout_s
+        while time.monotonic() < deadline:
+            replied.wait(_POLL_EVERY_S)
+            replied.clear()
+            if reply := read_reply(database, request_id):
+                return reply
+    return None
+
+
+def post(
+    database: Database, posted: PostedRequest, request_id: str, report_bytes: int | None = None
+) -> None:
     row = {
         "id": request_id,
         "posted_at": database.now(),
         "letter": _POSTED_REQUEST.dump_python(posted, mode="json"),
     }
+    if report_bytes is not None:
+        row["report_bytes"] = report_bytes
     with database.write() as transaction:
         transaction.connection.execute(insert(inbox), row)
         transaction.notify(INBOX)
@@ -101,9 +132,17 @@ def is_waiting(connection: Connection, request_id: str) -> bool:
     return connection.scalar(select(inbox.c.id).where(inbox.c.id == request_id)) is not None
 
 
-def peek(connection: Connection) -> dict[str, Any]:
-    """The oldest requests, by id. They are not parsed, so that a bad one harms no other."""
-    return {row.id: row.letter for row in connection.execute(_OLDEST)}
+def peek(connection: Connection) -> Batch:
+    """The oldest requests. They are not parsed, so that a bad one harms no other."""
+    oldest, size = connection.execute(_OLDEST).all(), 0
+    ids: list[str] = []
+    for row in oldest:
+        size += row.report_bytes or 0
+        if ids and size > BATCH_BYTES:
+            break
+        ids.append(row.id)
+    found = {it.id: it.letter for it in connection.execute(_LETTERS, {"ids": ids})} if ids else {}
+    return Batch({it: found[it] for it in ids}, len(ids) < len(oldest) or len(ids) == BATCH)
 
 
 def parse_request(stored: Any) -> PostedRequest:
