@@ -8,6 +8,9 @@ EVERYONE = ("stranger", "outsider", "neighbour", "viewer", "owner", "manager", "
 
 PUBLIC = EVERYONE
 ANYONE = EVERYONE[1:]
+# An API client with the role `caller`, of that site and its source. Routes are closed to it unless
+# they name it.
+CALLER = ("caller",)
 MEMBER = ("neighbour", "owner", "manager", "admin")
 VIEWER = EVERYONE[3:]
 OWNER = EVERYONE[4:]
@@ -20,6 +23,7 @@ SPARE_TASK = "bonuses"  # in no chain, so that it can be deleted
 WORK = f"{SITE}/{TASK}"
 ENVIRONMENT, SPARE_ENVIRONMENT, TABLEAU = "etl", "spare", "prod"
 SOURCE, SPARE_SOURCE = "strongroom", "spare-source"  # only the owner's work uses the first
+TABLE = f"{SOURCE}/bullion"
 SCHEDULE, SPARE_SCHEDULE = "yearly", "unused"
 SPARE_CALENDAR = "spare-calendar"
 USER, CLIENT = "zebedee", "pipeline"

@@ -10,7 +10,7 @@ from starlette.routing import Mount
 
 from slotwise.server.application import create_app
 from tests.access import routes
-from tests.access.table import ANYONE, EVERYONE, SITE, Route
+from tests.access.table import ANYONE, CALLER, EVERYONE, SITE, Route
 from tests.access.world import HIDDEN_FROM, world_in
 
 ROUTES = [
@@ -52,10 +52,15 @@ def test_every_route_has_one_row_in_the_tables(world):
     assert not Counter(known) - Counter(real), "These rows are doubled, or have no route."
 
 
-@pytest.mark.parametrize("who", EVERYONE[:-1])
+def routes_for(who):
+    """A caller has only a token, which opens no page."""
+    return [it for it in ROUTES if who not in CALLER or it.path.startswith(("/api/", "/metrics"))]
+
+
+@pytest.mark.parametrize("who", EVERYONE[:-1] + CALLER)
 def test_whoever_is_not_allowed_is_refused_and_learns_and_changes_nothing(world, who):
     before, failures = world.state(), []
-    for route in (route for route in ROUTES if who not in route.allowed):
+    for route in (route for route in routes_for(who) if who not in route.allowed):
         response = world.send(route, who)
         if who != "stranger":
             is_refused = response.status_code in {403, 404} - {route.status}
@@ -69,10 +74,10 @@ def test_whoever_is_not_allowed_is_refused_and_learns_and_changes_nothing(world,
     assert world.state() == before
 
 
-@pytest.mark.parametrize("who", ["outsider", "neighbour"])
+@pytest.mark.parametrize("who", ["outsider", "neighbour", *CALLER])
 def test_what_is_hidden_is_refused_exactly_like_what_does_not_exist(world, who):
     hidden, failures = HIDDEN_FROM[who], []
-    for route in (route for route in ROUTES if who not in route.allowed):
+    for route in (route for route in routes_for(who) if who not in route.allowed):
         real, absent = world.send(route, who), world.send(route, who, hidden)
         texts = {world.as_if_absent(it.text, hidden) for it in (real, absent)}
         if real.status_code != absent.status_code or len(texts) > 1:
@@ -80,7 +85,7 @@ def test_what_is_hidden_is_refused_exactly_like_what_does_not_exist(world, who):
     assert not failures, str(failures)
 
 
-@pytest.mark.parametrize("who", EVERYONE)
+@pytest.mark.parametrize("who", EVERYONE + CALLER)
 def test_whoever_is_allowed_to_read_sees_only_their_part(world, who):
     before, failures = world.state(), []
     for route in (route for route in READS if who in route.allowed):

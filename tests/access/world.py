@@ -10,7 +10,7 @@ from slotwise.standin import StandIn
 from slotwise.store.accounts.users import User, save_user
 from slotwise.store.tables import metadata
 from tests.access import table
-from tests.access.table import CHAIN, CLIENT, SITE, SOURCE, SPARE_TASK, TASK, USER, WORK
+from tests.access.table import CHAIN, CLIENT, SITE, SOURCE, SPARE_TASK, TABLE, TASK, USER, WORK
 from tests.support.server import Latch, command_task, csrf_of, in_process, without_once
 from tests.support.tableau import environment_body
 from tests.support.waiting import eventually
@@ -18,7 +18,7 @@ from tests.support.waiting import eventually
 OWN_SITE = "elsewhere"
 OWNER, OUTPUT, VARIABLE = "octavia", "salaries", "hunter2"
 _HOST, _NOTE = "vault.example.com", "swordfish"
-_WAITING, _RUNNING = "pensions", "ledger"
+_WAITING, _RUNNING, _UNREAD = "pensions", "ledger", "offcuts"
 _ROLES = {
     "outsider": (OWN_SITE, "member"),
     "neighbour": (SITE, "member"),
@@ -26,7 +26,7 @@ _ROLES = {
     "owner": (SITE, "member"),
     "manager": (SITE, "manager"),
 }
-_FOR_ADMINS = {VARIABLE, USER, CLIENT, _HOST, _NOTE, table.SPARE_SOURCE}
+_FOR_ADMINS = {VARIABLE, USER, CLIENT, _HOST, _NOTE, table.SPARE_SOURCE, _UNREAD}
 _OF_THE_OWNER = {TASK, SPARE_TASK, CHAIN, _WAITING, _RUNNING, OWNER, OUTPUT, SOURCE, *_FOR_ADMINS}
 HIDDEN_FROM = {
     "stranger": {SITE, OWN_SITE, *_OF_THE_OWNER},
@@ -34,9 +34,10 @@ HIDDEN_FROM = {
     "neighbour": {OWN_SITE, *_OF_THE_OWNER},
     **{who: {OWN_SITE, *_FOR_ADMINS} for who in ("viewer", "owner", "manager")},
     "admin": set(),
+    "caller": {OWN_SITE, OUTPUT, *_FOR_ADMINS},
 }
 _UNDOINGS = ("/delete", "/remove", "/revoke", "/cancel")
-_WATCHED = ("audit", "users", "clients", "passes", "memberships", "definitions", "pauses")
+_WATCHED = ("audit", "users", "clients", "passes", "memberships", "definitions", "pauses", "loads")
 
 
 class World:
@@ -57,6 +58,9 @@ class World:
             site, role = _ROLES.get(who, (None, "admin"))
             self._tokens[who] = server.as_client(_name(who), role, (site,) if site else ()).token
             self._sign_in(who)
+        scope = {"role": "caller", "sites": [SITE], "sources": [SOURCE]}
+        self._tokens["caller"] = server.post("/clients", name=_name("caller"), **scope)["token"]
+        server.post("/loads", tables=[TABLE, f"{table.SPARE_SOURCE}/{_UNREAD}"])
         self._set_out()
 
     def restore(self, route, who):
@@ -86,7 +90,7 @@ class World:
         for word in absent:
             parts = parts.replace(word, word[::-1])
         url, query, body, form = json.loads(parts)
-        client, headers = self._browsers[who], {"If-Match": "0"}
+        client, headers = self._browsers.get(who), {"If-Match": "0"}
         if url.startswith(("/api/", "/metrics")):
             client = self._browsers["stranger"]
             headers |= {"Authorization": f"Bearer {self._tokens[who]}"} if who != "stranger" else {}
@@ -134,7 +138,7 @@ def _file(tableau, latch):
         _RUNNING: command_task(
             latch.command, owner=OWNER, ready_by="06:00", reads=[SOURCE], **yearly
         ),
-        _WAITING: command_task(owner=OWNER, reads=[SOURCE], **yearly),
+        _WAITING: command_task(owner=OWNER, reads=[TABLE], **yearly),
         "mine": command_task(owner="the neighbour", **yearly),
     }
     local = {"type": "local", "slots": 1}

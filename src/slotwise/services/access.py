@@ -19,6 +19,7 @@ class Role(StrEnum):
     MANAGER = "manager"
     VIEWER = "viewer"
     MEMBER = "member"
+    CALLER = "caller"  # only for an API client, which may have sources too
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class Caller:
     tableau_ids: Mapping[tuple[str, str], str] = field(default_factory=dict)
     # By site: the last run of a deleted site that had its name. A role covers only later runs.
     earlier_runs: Mapping[str, int] = field(default_factory=dict)
+    sources: frozenset[str] = frozenset()  # whose loads it may report, with the role `caller`
 
     @property
     def owner_names(self) -> frozenset[str]:
@@ -92,6 +94,8 @@ def sees_all_of(caller: Caller, site: str) -> bool:
 def sees(caller: Caller, thing: Owned) -> bool:
     if isinstance(thing, Run) and thing.id <= caller.earlier_runs.get(thing.site, 0):
         return caller.is_admin
+    if caller.roles.get(thing.site) is Role.CALLER:  # the work to trigger, and its own runs
+        return not isinstance(thing, Run) or thing.actor == caller.name
     return sees_all_of(caller, thing.site) or may_change(caller, thing)
 
 
@@ -125,7 +129,8 @@ def run_visibility(caller: Caller) -> RunVisibility | None:
         return None
     own = {site for site, role in caller.roles.items() if role is Role.MEMBER}
     earlier = {site: last for site, last in caller.earlier_runs.items() if site in caller.roles}
-    return RunVisibility(caller.roles.keys() - own, own, caller.owner_names, earlier)
+    whole = {site for site in caller.roles if sees_all_of(caller, site)}
+    return RunVisibility(whole, own, caller.owner_names, earlier)
 
 
 def may_administer(caller: Caller) -> bool:
@@ -153,6 +158,27 @@ def may_change(caller: Caller, thing: Owned) -> bool:
     return is_own or may_manage(caller, thing.site)
 
 
+def may_report(caller: Caller) -> bool:
+    """Whether the caller may report loads of any source."""
+    return caller.is_admin or bool(caller.sources)
+
+
+def may_report_on(caller: Caller, source: str) -> bool:
+    """A load starts work in every site that reads it, so no role on a site is enough."""
+    return caller.is_admin or source in caller.sources
+
+
+def require_reporter(caller: Caller) -> None:
+    if not may_report(caller):
+        raise Forbidden("Only an admin, or a caller that has the source, may report loads.")
+
+
+def require_unconfined(caller: Caller) -> None:
+    """Refuse the role `caller`, which lacks even what every other role may do."""
+    if caller.sources or Role.CALLER in caller.roles.values():
+        raise Forbidden("A caller may only report loads, trigger work and follow its own runs.")
+
+
 def require_known_site(caller: Caller, site: str) -> None:
     if not knows_site(caller, site):
         raise NotFound(f"There is no site {quoted(site)}.")
@@ -168,6 +194,11 @@ def require_visible(caller: Caller, thing: OwnedT | None, description: str) -> O
 def require_change(caller: Caller, thing: Owned, verb: str) -> None:
     if not may_change(caller, thing):
         raise Forbidden(f"Only its owner or a manager of {thing.site} may {verb} {thing.name}.")
+
+
+def require_trigger(caller: Caller, thing: Owned, verb: str) -> None:
+    if caller.roles.get(thing.site) is not Role.CALLER:
+        require_change(caller, thing, verb)
 
 
 def require_manager(caller: Caller, site: str, verb: str) -> None:

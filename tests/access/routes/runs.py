@@ -1,4 +1,4 @@
-from tests.access.table import ADMIN, ANYONE, LIVE_RUN, OWNER, VIEWER, WORK, Route
+from tests.access.table import ADMIN, ANYONE, CALLER, LIVE_RUN, OWNER, VIEWER, WORK, Route
 
 API, NAMES = "/api/v1", {"names": [WORK]}
 
@@ -8,7 +8,7 @@ ROUTES = [
     Route("GET", f"{API}/external-jobs", ANYONE),
     Route("GET", f"{API}/external-jobs.csv", ANYONE),
     Route("POST", f"{API}/runs", OWNER, json=NAMES),
-    Route("POST", f"{API}/triggers", OWNER, json=NAMES),
+    Route("POST", f"{API}/triggers", OWNER + CALLER, json=NAMES),
     Route("GET", API + "/runs/{run_id}", VIEWER),
     Route("GET", API + "/runs/{run_id}/result", VIEWER),
     Route("GET", API + "/runs/{run_id}/logs", VIEWER),

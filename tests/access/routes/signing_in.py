@@ -1,4 +1,4 @@
-from tests.access.table import ADMIN, ANYONE, CLIENT, PUBLIC, SITE, USER, Route
+from tests.access.table import ADMIN, ANYONE, CALLER, CLIENT, PUBLIC, SITE, USER, Route
 
 API, PASSWORD = "/api/v1", "correct horse battery"
 ROLE = {"role": "viewer", "site": SITE}
@@ -36,9 +36,9 @@ ROUTES = [
     Route("POST", "/admin/clients", ADMIN, form={"name": "robot", "role": "admin"}),
     Route("POST", "/admin/clients/{name}/revoke", ADMIN, url=f"/admin/clients/{CLIENT}/revoke"),
     Route("GET", "/admin/audit", ADMIN),
-    Route("GET", f"{API}/openapi.json", ANYONE),
-    Route("HEAD", f"{API}/openapi.json", ANYONE),
-    Route("GET", f"{API}/me", ANYONE),
+    Route("GET", f"{API}/openapi.json", ANYONE + CALLER),
+    Route("HEAD", f"{API}/openapi.json", ANYONE + CALLER),
+    Route("GET", f"{API}/me", ANYONE + CALLER),
     Route("GET", f"{API}/users", ADMIN),
     Route("POST", f"{API}/users", ADMIN, json={"name": "recruit", "admin": True}),
     of_user("GET", API + "/users/{name}"),

@@ -21,7 +21,7 @@ from slotwise.store.accounts.users import (
 )
 from slotwise.store.audit import SYSTEM_ACTOR, AuditEvent, record
 from slotwise.store.db.database import Connection, Transaction
-from slotwise.store.definitions import site_names
+from slotwise.store.definitions import site_names, source_names
 
 FOLDER_CLIENT = "command line"  # the API client that every state folder's token stands for
 ANONYMOUS_ACTOR = "a stranger"  # the actor of failed sign-ins
@@ -89,11 +89,19 @@ def require_unused(connection: Connection, name: str, field: str, except_user: s
 
 def require_sites(change: AccountTransaction, sites: Iterable[str], field: str) -> None:
     """Refuse an unknown site. Deleting one locks the accounts too, so no role can slip past it."""
-    known = site_names(change.connection)
-    for site in sites:
-        if site not in known:
-            hint = suggestion(site, sorted(known))
-            raise config_error(f"there is no site {quoted(site)}", hint, at=(field,))
+    _require_known("site", sites, site_names(change.connection), field)
+
+
+def require_sources(change: AccountTransaction, sources: Iterable[str], field: str) -> None:
+    """Refuse an unknown source. Deleting one locks the accounts too."""
+    _require_known("source", sources, source_names(change.connection), field)
+
+
+def _require_known(what: str, names: Iterable[str], known: set[str], field: str) -> None:
+    for name in names:
+        if name not in known:
+            hint = suggestion(name, sorted(known))
+            raise config_error(f"there is no {what} {quoted(name)}", hint, at=(field,))
 
 
 def new_token() -> str:

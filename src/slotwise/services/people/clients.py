@@ -13,6 +13,7 @@ from slotwise.services.people.accounts import (
     account_transaction,
     new_token,
     require_sites,
+    require_sources,
     require_unused,
     token_hash,
     validate_name,
@@ -30,6 +31,7 @@ class ClientView(View):
     name: str
     role: Role
     sites: list[str]
+    sources: list[str]
     expires_at: Time | None
     expired: bool
 
@@ -50,7 +52,8 @@ def authenticate(backend: Backend, token: str) -> Caller:
         raise Unauthenticated("The token has expired.")
     role = Role(client.role)
     roles = dict.fromkeys(client.sites, role)
-    return Caller(client.name, role is Role.ADMIN, roles, earlier_runs=earlier_runs)
+    is_admin, sources = role is Role.ADMIN, frozenset(client.sources)
+    return Caller(client.name, is_admin, roles, earlier_runs=earlier_runs, sources=sources)
 
 
 def register_folder_token(backend: Backend, token: str, keeper: str) -> None:
@@ -77,16 +80,16 @@ def create_client(
     role: Role,
     sites: Sequence[str],
     expires_at: Instant | None,
+    sources: Sequence[str] = (),
 ) -> NewClientView:
     access.require_admin(caller, _ADMIN_ACTION)
     name, token = validate_name(name), new_token()
-    if role is Role.ADMIN and sites:
-        raise config_error("an admin is of every site", "Leave the sites out.", at=("sites",))
-    if role is not Role.ADMIN and not sites:
-        raise config_error(f"a {role} needs at least one site", at=("sites",))
-    client = Client(token_hash(token), name, role, tuple(sorted(set(sites))), expires_at)
+    _check_scope(role, sites, sources)
+    sites, sources = tuple(sorted(set(sites))), tuple(sorted(set(sources)))
+    client = Client(token_hash(token), name, role, sites, expires_at, sources=sources)
     with account_transaction(backend) as change:
         require_sites(change, sites, "sites")
+        require_sources(change, sources, "sources")
         if _has_expired(client, change.now):
             raise config_error("this time has passed", at=("expires_at",))
         if expires_at is not None and expires_at > change.now + _LONGEST_YEARS * 365 * DAY:
@@ -115,8 +118,21 @@ def revoke_client(backend: Backend, caller: Caller, name: str) -> ClientView:
         return _view(client, change.now)
 
 
+def _check_scope(role: Role, sites: Sequence[str], sources: Sequence[str]) -> None:
+    if role is Role.ADMIN and sites:
+        raise config_error("an admin is of every site", "Leave the sites out.", at=("sites",))
+    if role is not Role.CALLER and sources:
+        hint = "Choose that role, or leave the sources out."
+        raise config_error("only a caller has sources", hint, at=("sources",))
+    if role is not Role.ADMIN and not (sites or sources):
+        needs = "one source or site" if role is Role.CALLER else "one site"
+        raise config_error(f"a {role} needs at least {needs}", at=("sites",))
+
+
 def _role_of(client: Client) -> str:
-    return f"{client.role} of {', '.join(client.sites)}" if client.sites else client.role
+    sites = f" of {', '.join(client.sites)}" if client.sites else ""
+    sources = f", for loads of {', '.join(client.sources)}" if client.sources else ""
+    return client.role + sites + sources
 
 
 def _has_expired(client: Client, now: Instant) -> bool:
@@ -128,6 +144,7 @@ def _view(client: Client, now: Instant) -> ClientView:
         name=client.name,
         role=Role(client.role),
         sites=list(client.sites),
+        sources=list(client.sources),
         expires_at=client.expires_at,
         expired=_has_expired(client, now),
     )

@@ -113,10 +113,10 @@ def store_new_user(change: AccountTransaction, actor: str, user: User) -> None:
 
 def grant(backend: Backend, caller: Caller, name: str, role: Role, site: str | None) -> UserView:
     access.require_admin(caller, _ADMIN_ACTION)
+    if role is not Role.ADMIN or site is not None:
+        _check_roles({site or "": role})
     if role is not Role.ADMIN and site is None:
         raise config_error(f"a {role} is of one site", "Say which.", at=("site",))
-    if site is not None:
-        _check_roles({site: role})
     with account_transaction(backend) as change:
         user = change.user(name)
         if site is None:
@@ -251,6 +251,8 @@ def _checked_email(typed: str | None) -> str | None:
 def _check_roles(roles: Mapping[str, Role]) -> None:
     if Role.ADMIN in roles.values():
         raise config_error("an admin is of every site", "Leave the site out.", at=("site",))
+    if Role.CALLER in roles.values():
+        raise config_error("only an API client can be a caller", at=("role",))
 
 
 def _view(user: User, rules: SignInRules, now: float, sessions: int) -> UserView:

@@ -15,7 +15,9 @@ LINK_FORM = Form.of(_NAME, _EMAIL, *_NEW_PASSWORD)
 PASSWORD_FORM = Form.of(Field("current"), *_NEW_PASSWORD)
 NEW_USER_FORM = Form.of(_NAME, _EMAIL, _ROLE, _SITE, Field("tableau"))
 USER_FORM = Form.of(_EMAIL, _ROLE, _SITE)
-CLIENT_FORM = Form.of(_NAME, _ROLE, Field("expires_at", alias="lasts"), Field("sites"))
+CLIENT_FORM = Form.of(
+    _NAME, _ROLE, Field("expires_at", alias="lasts"), Field("sites"), Field("sources")
+)
 
 
 def read_role(bound: BoundForm) -> Role:

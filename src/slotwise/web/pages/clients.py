@@ -31,7 +31,8 @@ def create(
         lasts_s = values.read_at("expires_at", duration_s, lasts) if lasts else None
         expires_at = None if lasts_s is None else backend.database.now() + lasts_s
         name, role, sites = bound.text("name"), read_role(bound), typed.get("sites", [])
-        client = clients.create_client(backend, caller, name, role, sites, expires_at)
+        sources = typed.get("sources", [])
+        client = clients.create_client(backend, caller, name, role, sites, expires_at, sources)
         return _page(request, backend, caller, BoundForm(CLIENT_FORM), client)
     return _page(request, backend, caller, bound)
 
@@ -50,4 +51,7 @@ def _page(
     client: clients.NewClientView | None = None,
 ) -> Response:
     listed = clients.list_clients(backend, caller)
-    return render_form(request, "access/clients.html", bound, clients=listed, client=client)
+    sources = sorted(backend.setup().sources)
+    return render_form(
+        request, "access/clients.html", bound, clients=listed, client=client, sources=sources
+    )
