@@ -5,12 +5,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 RESULTS = "run_results.json"
 MANIFEST = "manifest.json"
 MAX_FILE_MB = 500
 
+# These write results too, and say `success` of what they only compiled.
+_BUILD_NOTHING = {"compile", "generate", "docs-generate", "show", "parse", "list", "run-operation"}
 # Most of a manifest is in these. They are dropped as it is parsed, to save memory.
 _BULKY = ("columns", "compiled_code", "description", "macro_sql", "raw_code", "unrendered_config")
 
@@ -31,7 +33,7 @@ class Timing(BaseModel):
 
 
 class Result(BaseModel):
-    unique_id: str
+    unique_id: str = Field(pattern=r"^[^\x00-\x1f]*$")
     status: str
     relation_name: str | None = None
     timing: list[Timing] = []
@@ -48,6 +50,10 @@ class Invocation(BaseModel):
     results: list[Result]
     args: Arguments = Arguments()
 
+    @property
+    def builds_nothing(self) -> bool:
+        return self.args.which in _BUILD_NOTHING
+
 
 class NodeConfig(BaseModel, frozen=True):
     materialized: str | None = None
@@ -57,8 +63,8 @@ class Parents(BaseModel, frozen=True):
     nodes: tuple[str, ...] = ()
 
 
-class TestMetadata(BaseModel):
-    kwargs: dict[str, Any] = {}
+class GenericTest(BaseModel):
+    subject: Any = Field(default=None, validation_alias=AliasPath("kwargs", "model"))
 
 
 class Node(BaseModel):
@@ -74,7 +80,7 @@ class Node(BaseModel):
     config: NodeConfig = NodeConfig()
     depends_on: Parents = Parents()
     attached_node: str | None = None
-    test_metadata: TestMetadata | None = None
+    test_metadata: GenericTest | None = None
 
 
 class Manifest(BaseModel):

@@ -12,8 +12,6 @@ from slotwise.core.model.clock import Instant
 from slotwise.core.model.loads import Load, Outcome, Report, Way
 from slotwise.dbt.artifacts import MANIFEST, RESULTS, DbtError, Invocation, Manifest, Result
 
-# These write results too, and say `success` of what they only compiled.
-_BUILD_NOTHING = {"compile", "generate", "docs-generate", "show", "parse", "list", "run-operation"}
 _BUILT = ("model.", "seed.", "snapshot.")
 _TEST = "test."  # not a unit test, which runs on made-up rows
 _NOT_BUILT = {"error", "fail", "skipped", "partial success"}
@@ -89,7 +87,7 @@ class _Project:
             return [test.attached_node]
         parents = [it for it in test.depends_on.nodes if it in self._nodes]
         # dbt attaches no test to a source, but names the source in the test's arguments.
-        subject = str(test.test_metadata.kwargs.get("model")) if test.test_metadata else ""
+        subject = str(test.test_metadata.subject) if test.test_metadata else ""
         named = [
             it
             for it in parents
@@ -121,13 +119,14 @@ class _Project:
 
 
 def _loads_of(invocation: Invocation, project: _Project) -> Iterator[Load]:
-    if invocation.args.which in _BUILD_NOTHING:
+    if invocation.builds_nothing:
         return
     # Such a table lacks most or all of its rows, and must not be published.
     is_cut_down = invocation.args.empty or invocation.args.sample
     outcomes: dict[str, Outcome] = {}
     times: dict[str, datetime | None] = {}
-    failed, passed = defaultdict(list), defaultdict(list)
+    failed: defaultdict[str, list[str]] = defaultdict(list)
+    passed: defaultdict[str, list[str]] = defaultdict(list)
     for result in invocation.results:
         id_, status = result.unique_id, result.status.lower()
         if id_.startswith(_BUILT) and status != "no-op":
@@ -139,11 +138,12 @@ def _loads_of(invocation: Invocation, project: _Project) -> Iterator[Load]:
         elif id_.startswith(_TEST) and status in _TEST_FAILED | _TEST_PASSED:
             project.check(result)
             for tested in project.tested_by(id_):
-                (failed if status in _TEST_FAILED else passed)[tested].append(id_)
+                (failed if status in _TEST_FAILED else passed)[tested].append(_test_name(id_))
+    # Failed tests or not: the core holds a view back for as long as a table under it has failed.
     built = [it for it in outcomes if outcomes[it] is Outcome.LOADED and project.has_table(it)]
     for view in project.views_over(built):
         outcomes.setdefault(view, Outcome.LOADED)
-    for id_ in filter(project.has_table, outcomes | failed | passed):
+    for id_ in filter(project.has_table, {**outcomes, **failed, **passed}):
         yield Load(
             project.table(id_),
             outcomes.get(id_, Outcome.TESTED),
@@ -155,5 +155,12 @@ def _loads_of(invocation: Invocation, project: _Project) -> Iterator[Load]:
         )
 
 
+def _test_name(id_: str) -> str:
+    """A generic test's id spells out all its arguments, and then ends in a hash of them."""
+    return id_ if len(id_) <= 200 else f"{id_[:179]}…{id_[-20:]}"
+
+
 def _instant(time: datetime | None) -> Instant | None:
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else None
+    if time is None or time.year < 2000:
+        return None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

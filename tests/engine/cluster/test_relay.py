@@ -1,8 +1,13 @@
+from unittest.mock import Mock
+
 import pytest
 
 from slotwise.core.model.clock import DAY, MINUTE
+from slotwise.core.model.jobs import JobState, JobStatus
+from slotwise.core.model.loads import Load, Report, Way
 from slotwise.core.model.status import Trigger
 from slotwise.engine.cluster.relay import Relay
+from slotwise.executors.protocol import JobReport
 from slotwise.store.cluster.requests import Start
 
 TASK = "a/one"
@@ -58,3 +63,20 @@ def test_a_command_that_was_given_up_as_lost_is_left_to_finish(rig, relay):
     rig.wait(3 * MINUTE)
     relay.step(leads=False)
     assert (rig.state(run_id), rig.world.jobs[0].outcome) == ("lost", "succeeded")
+
+
+def test_the_loads_of_a_command_on_a_node_that_does_not_lead_reach_the_leader(rig, relay):
+    reader = {"environment": "prod", "command": "true", "reads": ["dw/v"], "when": "any_loaded"}
+    tasks = {TASK: {"environment": "prod", "command": "true"}, "a/reader": reader}
+    rig.apply(tasks, prod={"type": "local", "slots": 1}, sources={"dw": {}})
+    rig.world.takes_s[TASK] = DAY
+    run = rig.run(rig.trigger(TASK))
+    rig.restart(node="b")
+    report = Report((Load("dw/v", at=rig.now, selects_from=("dw/t",)),), Way.DBT, "dbt/dw/1")
+    ended = JobStatus(run.attempt.id, JobState.FAILED, "job", exit_status=1, report=report)
+    relay = Relay(rig.database, "a", Mock(poll=lambda _: JobReport([ended]), logs=lambda _: ""))
+    for _ in range(2):
+        relay.step(leads=False)
+    rig.settle(read_inbox=True)
+    rig.wait(5 * MINUTE)
+    assert (rig.state(run.id), rig.world.started()) == ("failed:error", [TASK, "a/reader"])

@@ -1,4 +1,4 @@
-"""A keeper of the first version, whose modules are kept as they were released."""
+"""Keepers of earlier versions, whose modules are kept as they were released."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +9,15 @@ from slotwise.core.model.jobs import JobState
 from slotwise.executors.local import client
 from tests.executors.contract import outcome, start
 
-FIRST = Path(__file__).parents[2] / "fixtures" / "keepers" / "version-1.zip"
+KEEPERS = Path(__file__).parents[2] / "fixtures" / "keepers"
 
 
-@pytest.fixture
-def inherited(harness):
-    """A command that the first keeper is running."""
+@pytest.fixture(params=[1, 2])
+def inherited(harness, request):
+    """A command that an earlier keeper is running."""
+    modules = KEEPERS / f"version-{request.param}.zip"
     with pytest.MonkeyPatch.context() as patch:
-        program = f"import sys; sys.path.insert(0, {str(FIRST)!r}); {client.KEEPER_PROGRAM}"
+        program = f"import sys; sys.path.insert(0, {str(modules)!r}); {client.KEEPER_PROGRAM}"
         patch.setattr(client, "KEEPER_PROGRAM", program)
         attempt = start(harness.executor, harness.blocked("echo before", "echo after"))
     harness.restart(extra_secrets=lambda: ["mail-password"])
@@ -41,3 +42,12 @@ def test_it_makes_way_for_a_new_keeper_once_its_commands_have_ended(harness, inh
     harness.await_no_keeper()
     overdue = replace(harness.blocked(), timeout_s=0.01)
     assert outcome(harness.executor, start(harness.executor, overdue)).timed_out
+
+
+def test_it_runs_a_command_whose_loads_it_cannot_keep_and_that_is_said(harness, inherited):
+    heard = []
+    harness.executor.watch(heard.append)
+    end = harness.run("echo 7", watches="warehouse/orders")
+    assert (end.state, end.report) == (JobState.SUCCEEDED, None)
+    assert "before an upgrade" in end.report_problem
+    assert all(it.report_problem for it in heard)

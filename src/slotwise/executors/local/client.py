@@ -41,7 +41,7 @@ class KeeperConnection:
 
     def __init__(self, connected: socket.socket, on_end: Callable[[Message], None]) -> None:
         self.open = True
-        self.is_outdated = False  # the keeper is from before an upgrade
+        self.version = VERSION  # the keeper's, which is lower if it is from before an upgrade
         self._sent_secrets: frozenset[str] | None = None
         self._socket = connected
         self._on_end = on_end
@@ -58,7 +58,7 @@ class KeeperConnection:
 
     def mask_secrets(self, secrets: frozenset[str]) -> None:
         """Have the keeper mask these in the output of every command, running or yet to start."""
-        if secrets != self._sent_secrets and not self.is_outdated:
+        if secrets != self._sent_secrets and self.version > 1:
             self.ask({"do": "hide", "secrets": list(secrets)})
             self._sent_secrets = secrets
 
@@ -162,7 +162,7 @@ class KeeperClient:
     def _greet(self, connected: socket.socket) -> None:
         connection = KeeperConnection(connected, self._on_end)
         with suppress(Unanswered):
-            connection.is_outdated = connection.reply() != VERSION
+            connection.version = connection.reply() or 1
             self._connection = connection
 
 

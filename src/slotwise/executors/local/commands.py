@@ -10,7 +10,8 @@ from functools import partial
 
 from slotwise.executors.local import processes
 from slotwise.executors.local.journal import CommandRecord
-from slotwise.executors.local.output import OutputBuffer, SecretMatcher
+from slotwise.executors.local.output import LastLine, OutputBuffer, SecretMatcher, TextStream
+from slotwise.executors.local.readers import Reader
 from slotwise.executors.local.registry import CommandRegistry, describe
 from slotwise.executors.local.wire import Message
 
@@ -21,11 +22,39 @@ SHORTAGES = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE}
 class Child:
     """A command that this keeper started, with its output so far."""
 
-    def __init__(self, job: CommandRecord, pipe: int, output: OutputBuffer) -> None:
+    def __init__(self, job: CommandRecord, secrets: list[str], shared: SecretMatcher) -> None:
         self.job = job
-        self.pipe: int | None = pipe
-        self.output = output
+        self.pipes: dict[int, Callable[[bytes], None]] = {}  # the open ones, with what each feeds
+        self.output = OutputBuffer(secrets, shared)
         self.status: int | None = None
+
+    def connect(self, pipes: list[int]) -> None:
+        self.pipes = {pipes[0]: self.output.feed}
+
+    def finish(self) -> None:
+        self.output.feed(b"", final=True)
+
+
+class WatchingChild(Child):
+    """A command with `watches`, whose standard output has a pipe of its own."""
+
+    def __init__(self, job: CommandRecord, secrets: list[str], shared: SecretMatcher) -> None:
+        super().__init__(job, secrets, shared)
+        self.last_line = LastLine()
+        # Masked on its own, or a piece of standard error could land in the middle of a secret.
+        self._stdout = TextStream(secrets, shared)
+
+    def connect(self, pipes: list[int]) -> None:
+        self.pipes = {pipes[0]: self._feed_stdout, pipes[1]: self.output.feed}
+
+    def finish(self) -> None:
+        self._feed_stdout(b"", final=True)
+        super().finish()
+
+    def _feed_stdout(self, chunk: bytes, *, final: bool = False) -> None:
+        text = self._stdout.feed(chunk, final=final)
+        self.output.add(text)
+        self.last_line.add(text)
 
 
 class CommandRunner:
@@ -45,15 +74,20 @@ class CommandRunner:
         self._buffer = memoryview(bytearray(PIPE_BYTES))
         self._unreaped: dict[int, Child] = {}
         self._secrets = SecretMatcher()  # hidden in the output of every command
+        self._readers: dict[str, Reader] = {}  # by command, until its end is told
         self.children: dict[str, Child] = {}
         self.next_timeout_at = math.inf  # monotonic; no command times out before it
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.children or self._readers)
 
     def mask_secrets(self, secrets: list[str]) -> None:
         """Set the secrets to mask. Old ones are kept while a command that may print them runs."""
         self._secrets.replace(self._secrets.texts.union(secrets) if self.children else secrets)
 
     def probe(self) -> Message:
-        if len(self.children) >= self._spawner.max_commands:
+        if len(self._selector.get_map()) >= self._spawner.max_commands:
             return {"unable": "The limit on open files allows no more commands at once."}
         try:
             self._journal.open()
@@ -62,7 +96,13 @@ class CommandRunner:
         return {"reply": None}
 
     def start(
-        self, job_id: str, launch: Message, secrets: list[str], timeout: Message | None
+        self,
+        job_id: str,
+        launch: Message,
+        secrets: list[str],
+        timeout: Message | None,
+        watches: str | None,
+        reader: Message | None,
     ) -> Message:
         if job_id in self._journal.jobs:
             return {"reply": describe(self._journal.jobs[job_id])}
@@ -71,6 +111,8 @@ class CommandRunner:
         job = CommandRecord(
             id=job_id, boot=self._journal.boot, mark=processes.new_mark(), began_at=time.time()
         )
+        if watches or reader:
+            job.loads = {"watches": watches} if watches else {"answer": ""}
         if timeout:
             job.timeout_at, job.grace_s = time.monotonic() + timeout["after_s"], timeout["grace_s"]
             self.next_timeout_at = min(self.next_timeout_at, job.timeout_at)
@@ -79,13 +121,20 @@ class CommandRunner:
         except OSError as error:
             return _unwritable(error)
         try:
-            output = OutputBuffer(secrets, self._secrets)
-            pid, pipe = self._spawner.spawn(**launch, mark=job.mark)
+            child = (WatchingChild if watches else Child)(job, secrets, self._secrets)
+            if reader:
+                on_exit = partial(self._tell_end, job)
+                self._readers[job_id] = Reader(self._selector, on_exit, **reader)
+            pid, pipes = self._spawner.spawn(**launch, mark=job.mark, pipes=2 if watches else 1)
         except (OSError, ValueError) as error:
+            if unneeded := self._readers.pop(job_id, None):
+                unneeded.close()
             self._journal.forget([job_id])
             return _explain(launch["argv"][0], error)
-        child = self.children[job_id] = self._unreaped[pid] = Child(job, pipe, output)
-        self._selector.register(pipe, selectors.EVENT_READ, partial(self._read, child))
+        self.children[job_id] = self._unreaped[pid] = child
+        child.connect(pipes)
+        for pipe in pipes:
+            self._selector.register(pipe, selectors.EVENT_READ, partial(self._read, child, pipe))
         leader = processes.inspect(pid)
         self._journal.update(job, pid=pid, known=[(pid, leader.birth)] if leader else [])
         return {"reply": describe(job)}
@@ -106,6 +155,11 @@ class CommandRunner:
                 self._stop(job, job.grace_s, timed_out=True)
             else:
                 self.next_timeout_at = min(self.next_timeout_at, job.timeout_at)
+        for reader in list(self._readers.values()):
+            if reader.give_up_at <= now:
+                reader.give_up()
+            else:
+                self.next_timeout_at = min(self.next_timeout_at, reader.give_up_at)
 
     def _stop(self, job: CommandRecord, grace_s: float, *, timed_out: bool) -> None:
         self._journal.update(job, kill_at=time.monotonic() + grace_s, timed_out=timed_out)
@@ -127,32 +181,46 @@ class CommandRunner:
 
     def _end(self, job: CommandRecord) -> None:
         if child := self.children.pop(job.id, None):
-            # Take what is there, without waiting: a background process may hold the pipe open.
-            self._read(child)
-            self._close(child)
-            child.output.feed(b"", final=True)
+            # Take what is there, without waiting: a background process may hold a pipe open.
+            for pipe in list(child.pipes):
+                self._read(child, pipe)
+                self._close(child, pipe)
+            child.finish()
+            if isinstance(child, WatchingChild) and job.loads:
+                self._journal.update(job, loads=job.loads | {"line": child.last_line.text()})
             self._registry.end(job, child.status, child.output.text())
         else:
             self._registry.end(job)
+        if (reader := self._readers.get(job.id)) and reader.is_open:
+            job.is_being_read = True
+            reader.ask()
+            self.next_timeout_at = min(self.next_timeout_at, reader.give_up_at)
+        else:
+            self._tell_end(job)
+
+    def _tell_end(self, job: CommandRecord) -> None:
+        if job.state == "running":  # its reader has died first
+            return
+        if reader := self._readers.pop(job.id, None):
+            self._journal.update(job, loads={"answer": reader.answer()}, is_being_read=False)
         self._notify_end(job)
 
-    def _read(self, child: Child) -> None:
-        if child.pipe is None:
+    def _read(self, child: Child, pipe: int) -> None:
+        if pipe not in child.pipes:
             return
         try:
-            size = os.readv(child.pipe, [self._buffer])
+            size = os.readv(pipe, [self._buffer])
         except BlockingIOError:
             return
         if size:
-            child.output.feed(bytes(self._buffer[:size]))
+            child.pipes[pipe](bytes(self._buffer[:size]))
         else:
-            self._close(child)
+            self._close(child, pipe)
 
-    def _close(self, child: Child) -> None:
-        if child.pipe is not None:
-            self._selector.unregister(child.pipe)
-            os.close(child.pipe)
-            child.pipe = None
+    def _close(self, child: Child, pipe: int) -> None:
+        if child.pipes.pop(pipe, None):
+            self._selector.unregister(pipe)
+            os.close(pipe)
 
 
 def _can_be_stopped(job: CommandRecord) -> bool:

@@ -5,15 +5,17 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from slotwise.core.model.jobs import JobState, JobStatus
 from slotwise.core.model.terminal import without_escapes
+from slotwise.executors.local import loads
 from slotwise.executors.local.client import KeeperClient, error_in
 from slotwise.executors.local.folders import WorkingFolders
 from slotwise.executors.local.launch import prepare
-from slotwise.executors.local.wire import Message
+from slotwise.executors.local.wire import VERSION, Message
 from slotwise.executors.protocol import Attempt, ExecutorError, JobReport, Refused, Unreachable
 
 GRACE_S = 10.0
@@ -40,6 +42,7 @@ class LocalExecutor:
         self._folders = folders or WorkingFolders(folder)
         self._grace_s = grace_s
         self._notify_end: Callable[[JobStatus], None] = lambda _status: None
+        self._not_kept: set[str] = set()  # attempts whose loads an older keeper does not keep
         self._lock = threading.Lock()
         self._client = KeeperClient(folder.absolute(), self._on_end)
 
@@ -68,25 +71,30 @@ class LocalExecutor:
             except Refused as refusal:
                 # A repeated start must not disown a command that has since removed its own folder.
                 job = self._ask({"do": "poll", "ids": [attempt.id]}).get(attempt.id)
-                outcomes[attempt.id] = _job_status(job) if job else refusal
+                outcomes[attempt.id] = _status_of(attempt, job) if job else refusal
         if commands:
             secrets = frozenset(self._extra_secrets())
             with self._lock:
                 keeper = self._client.keeper()
                 keeper.mask_secrets(secrets)
-                if keeper.is_outdated:
-                    commands = [_for_outdated_keeper(command, secrets) for command in commands]
+                if keeper.version < VERSION:
+                    commands = [_for_older(keeper.version, it, secrets) for it in commands]
+                    self._not_kept.update(it.id for it in attempts if loads.are_wanted(it.work))
                 if not may_send():
                     raise Unreachable("This node no longer leads.")
                 answers = keeper.ask({"do": "start", "commands": commands})
-            for command, answer in zip(commands, answers, strict=True):
-                outcomes[command["id"]] = error_in(answer) or _job_status(answer["reply"])
+            started = [attempt for attempt in attempts if attempt.id not in outcomes]
+            for attempt, answer in zip(started, answers, strict=True):
+                outcomes[attempt.id] = error_in(answer) or _status_of(attempt, answer["reply"])
         return [outcomes[attempt.id] for attempt in attempts]
 
     def poll(self, attempts: Sequence[Attempt]) -> JobReport:
         ids = [attempt.id for attempt in attempts]
         jobs = self._ask({"do": "poll", "ids": ids}) if ids else {}
-        return JobReport([_job_status(jobs[id_]) if id_ in jobs else _unknown(id_) for id_ in ids])
+        self._not_kept.update(it.id for it in attempts if _lacks_loads(it, jobs.get(it.id, {})))
+        return JobReport(
+            [_status_of(it, jobs[it.id]) if it.id in jobs else _unknown(it.id) for it in attempts]
+        )
 
     def cancel(self, attempt: Attempt) -> None:
         with self._lock:
@@ -94,7 +102,7 @@ class LocalExecutor:
 
     def find(self, attempt: Attempt, claimed: Collection[str]) -> JobStatus | None:
         job = self._ask({"do": "find", "id": attempt.id, "sent_at": attempt.sent_at})
-        return _job_status(job) if job else None
+        return _status_of(attempt, job) if job else None
 
     def logs(self, attempt: Attempt) -> str | None:
         output: str | None = self._ask({"do": "logs", "id": attempt.id})
@@ -104,6 +112,7 @@ class LocalExecutor:
     def forget(self, attempt_ids: Sequence[str]) -> None:
         if attempt_ids:
             self._ask({"do": "forget", "ids": list(attempt_ids)})
+            self._not_kept.difference_update(attempt_ids)
             self._let_outdated_keeper_go()
 
     def probe(self) -> None:
@@ -124,6 +133,8 @@ class LocalExecutor:
             "launch": {name: getattr(launch, name) for name in ("program", "argv", "env", "cwd")},
             "secrets": launch.secrets,
             "timeout": None if attempt.timeout_s is None else timeout,
+            "watches": launch.watches,
+            "reader": launch.dbt and loads.reader_for(launch.dbt),
         }
 
     def _renew_secrets(self) -> None:
@@ -138,7 +149,7 @@ class LocalExecutor:
     def _let_outdated_keeper_go(self) -> None:
         """Disconnect from an older keeper, so that it exits once idle and can be replaced."""
         with self._lock:
-            if (keeper := self._client.connection) and keeper.is_outdated:
+            if (keeper := self._client.connection) and keeper.version != VERSION:
                 keeper.close()
 
     def _ask(self, request: Message) -> Any:
@@ -146,6 +157,8 @@ class LocalExecutor:
             return self._client.ask(request)
 
     def _on_end(self, job: Message) -> None:
+        if job["id"] in self._not_kept:  # a poll will find it, and say what is missing
+            return
         status = _job_status(job)
         try:
             self._notify_end(status)
@@ -153,13 +166,27 @@ class LocalExecutor:
             log.exception("Could not pass on the end of attempt %s", status.attempt_id)
 
 
-def _for_outdated_keeper(command: Message, secrets: Collection[str]) -> Message:
-    """The command in the first keeper's format, which has no timeout and no shared secrets."""
+def _for_older(version: int, command: Message, secrets: Collection[str]) -> Message:
+    """The command in an older keeper's format. The first has no timeout and no shared secrets."""
+    if version > 1:
+        return {key: command[key] for key in ("id", "launch", "secrets", "timeout")}
     hidden = [*command["secrets"], *secrets]
     return {"id": command["id"], "launch": command["launch"], "secrets": hidden}
 
 
+def _lacks_loads(attempt: Attempt, job: Message) -> bool:
+    return not job.get("loads") and loads.are_wanted(attempt.work)
+
+
+def _status_of(attempt: Attempt, job: Message) -> JobStatus:
+    status = _job_status(job)
+    if job["state"] != JobState.RUNNING and _lacks_loads(attempt, job):
+        return replace(status, report_problem=loads.NOT_KEPT)
+    return status
+
+
 def _job_status(job: Message) -> JobStatus:
+    report, problem = loads.found_in(job)
     return JobStatus(
         attempt_id=job["id"],
         state=JobState(job["state"]),
@@ -171,6 +198,8 @@ def _job_status(job: Message) -> JobStatus:
         handle={"pid": str(job["pid"])} if job.get("pid") else {},
         timed_out=job["state"] == JobState.CANCELLED and job.get("timed_out", False),
         exit_status=job["status"] if job["state"] == JobState.FAILED else None,
+        report=report,
+        report_problem=problem,
     )
 
 

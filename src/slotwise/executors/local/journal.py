@@ -36,6 +36,8 @@ class CommandRecord:
     ended_at: float | None = None
     status: int | None = None  # the exit status, or a negated signal
     output: str | None = None
+    loads: Message | None = None  # what is known of them, if it has `watches` or a reader
+    is_being_read: bool = False  # it has ended, but that is not told until its reader has too
 
     def __init__(self, **fields: Any) -> None:
         vars(self).update(fields)

@@ -66,7 +66,7 @@ class Keeper:
             self._run_timers()
             for server in [server for server in self._servers if server.unsent]:
                 self._send(server)
-            needed = self._servers or self._commands.children or self._registry.watched
+            needed = self._servers or self._commands.is_busy or self._registry.watched
             if not needed and self._save(keep_open=False):
                 return
 
@@ -173,10 +173,12 @@ class Keeper:
         launch: Message,
         secrets: list[str],
         timeout: Message | None = None,
+        watches: str | None = None,
+        reader: Message | None = None,
     ) -> Message:
         if id in server.barred:
             return {"unable": "Another server has taken over this attempt."}
-        return self._commands.start(id, launch, secrets, timeout)
+        return self._commands.start(id, launch, secrets, timeout, watches, reader)
 
     def _send(self, server: ServerConnection) -> None:
         try:

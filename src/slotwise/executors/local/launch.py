@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from slotwise.config.fields.secrets import MissingSecret, SecretRef
+from slotwise.config.loads import DbtSpec
 from slotwise.config.localhost import expand_home
 from slotwise.config.work import CommandWork
 from slotwise.executors.local.folders import WorkingFolders
@@ -25,6 +26,8 @@ class Launch:
     cwd: str
     env: dict[str, str] = field(repr=False)
     secrets: list[str] = field(repr=False)
+    watches: str | None
+    dbt: DbtSpec | None  # with its folder's full path
 
 
 def prepare(work: Mapping[str, Any], folders: WorkingFolders) -> Launch:
@@ -45,7 +48,11 @@ def prepare(work: Mapping[str, Any], folders: WorkingFolders) -> Launch:
     argv = [SHELL, "-c", words] if isinstance(words, str) else list(words)
     argv[0] = _from_home(argv[0], env.get("HOME"))
     cwd = folders.working(command.cwd)
-    return Launch(_program(argv[0], env["PATH"], cwd), argv, cwd, env, secrets)
+    program, dbt = _program(argv[0], env["PATH"], cwd), None
+    if isinstance(command.writes, DbtSpec):
+        folder = Path(cwd, _from_home(command.writes.dbt, env.get("HOME")))
+        dbt = command.writes.model_copy(update={"dbt": str(folder)})
+    return Launch(program, argv, cwd, env, secrets, command.watches, dbt)
 
 
 def _minimal_environment() -> dict[str, str]:

@@ -10,6 +10,7 @@ from slotwise.core.model.terminal import EscapeStripper
 MASK = b"***"
 # A shorter line of a secret, such as a JSON key file's `}`, is too common to hide.
 SHORTEST_SECRET_LINE = 8
+MAX_LINE_CHARS = 65_536
 
 _WORD_BYTES = 4
 _ENDING_BYTES = 2 * _WORD_BYTES - 1  # wherever these lie in a chunk, they cover one of its words
@@ -115,18 +116,51 @@ class Cleaner:
         return chunk
 
 
-class OutputBuffer:
-    """Keeps the beginning and the end of a command's masked output."""
+class TextStream:
+    """Turns the bytes of one pipe into masked, valid text."""
 
     def __init__(self, secrets: Iterable[str], *shared: SecretMatcher) -> None:
         self._cleaner = Cleaner(secrets, *shared)
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+    def feed(self, chunk: bytes, *, final: bool = False) -> str:
+        text = self._decoder.decode(self._cleaner.feed(chunk, final=final), final)
+        return text.replace("\0", "\ufffd")
+
+
+class LastLine:
+    """Keeps the last line of a text that is not blank."""
+
+    def __init__(self) -> None:
+        self._line = ""
+        self._blank_after = ""
+
+    def add(self, text: str) -> None:
+        text = self._blank_after + text.replace("\r", "\n")
+        if filled := text.rstrip():
+            self._line = (self._line + filled).rpartition("\n")[2].lstrip()[: MAX_LINE_CHARS + 1]
+        blank = text[len(filled) :]
+        self._blank_after = "\n" if "\n" in blank else blank[:MAX_LINE_CHARS]
+
+    def text(self) -> str:
+        """The line. If it is over `MAX_LINE_CHARS`, it may have been cut."""
+        return self._line
+
+
+class OutputBuffer:
+    """Keeps the beginning and the end of a command's masked output."""
+
+    def __init__(self, secrets: Iterable[str], *shared: SecretMatcher) -> None:
+        self._stream = TextStream(secrets, *shared)
         self._kept = bytearray()  # the head, then the tail
         self._cut_bytes = 0
 
     def feed(self, chunk: bytes, *, final: bool = False) -> None:
-        text = self._decoder.decode(self._cleaner.feed(chunk, final=final), final)
-        self._kept += text.replace("\0", "\ufffd").encode()
+        self.add(self._stream.feed(chunk, final=final))
+
+    def add(self, text: str) -> None:
+        """Add text that is already masked."""
+        self._kept += text.encode()
         excess = len(self._kept) - HEAD_BYTES - TAIL_BYTES
         if excess > 0:
             del self._kept[HEAD_BYTES : HEAD_BYTES + excess]

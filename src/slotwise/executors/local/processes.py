@@ -121,16 +121,30 @@ class Spawner:
         self._usual_files, max_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
         self.max_commands = max_files - SPARE_FILES
-        # posix_spawn refuses a descriptor above the usual limit, so pipes pass through this one.
-        self._low_fd = os.dup(0)
+        # posix_spawn refuses a descriptor above the usual limit, so pipes pass through these.
+        self._low_fds = os.dup(0), os.dup(0)
 
     def spawn(
-        self, program: str, argv: Sequence[str], env: Mapping[str, str], cwd: str, mark: int
-    ) -> tuple[int, int]:
-        """Start a command in a session of its own. Gives its pid and the pipe of its output."""
-        reader, writer = os.pipe()
+        self,
+        program: str,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str,
+        mark: int,
+        pipes: int,
+    ) -> tuple[int, list[int]]:
+        """Start a command in a session of its own. Gives its pid and the pipes of its output.
+
+        Of two pipes, the first is its standard output and the second its standard error.
+        """
+        readers, low_fds = [], self._low_fds[:pipes]
         try:
-            os.dup2(writer, self._low_fd, inheritable=False)
+            for low_fd in low_fds:
+                reader, writer = os.pipe()
+                readers.append(reader)
+                os.set_blocking(reader, False)
+                os.dup2(writer, low_fd, inheritable=False)
+                os.close(writer)
             os.chdir(cwd)
             with (
                 _soft_limit(RLIMIT_LOCKS, mark),
@@ -140,19 +154,22 @@ class Spawner:
                     program,
                     list(argv),
                     env,
-                    file_actions=[(os.POSIX_SPAWN_DUP2, self._low_fd, fd) for fd in (1, 2)],
+                    file_actions=[
+                        (os.POSIX_SPAWN_DUP2, low_fds[0], 1),
+                        (os.POSIX_SPAWN_DUP2, low_fds[-1], 2),
+                    ],
                     setsid=True,
                     setsigdef=CATCHABLE_SIGNALS,
                 )
         except BaseException:
-            os.close(reader)
+            for reader in readers:
+                os.close(reader)
             raise
         finally:
             os.chdir("/")
-            os.dup2(0, self._low_fd, inheritable=False)
-            os.close(writer)
-        os.set_blocking(reader, False)
-        return pid, reader
+            for low_fd in low_fds:
+                os.dup2(0, low_fd, inheritable=False)
+        return pid, readers
 
 
 @contextmanager

@@ -22,6 +22,8 @@ class CommandRegistry:
         # Unfinished jobs that only a scan can see the end of: those being stopped, and orphans,
         # whose keeper died and took their output and exit status with it.
         self.watched = {job.id for job in self.journal.jobs.values() if job.state == "running"}
+        for job in self.journal.jobs.values():
+            job.is_being_read = False  # its reader went with the last keeper
 
     def answer(self, request: Message) -> Message:
         jobs = self.journal.jobs
@@ -78,4 +80,6 @@ class CommandRegistry:
 
 
 def describe(job: CommandRecord) -> Message:
-    return {name: getattr(job, name) for name in REPORTED_FIELDS}
+    fields = {name: getattr(job, name) for name in REPORTED_FIELDS}
+    unended = {"state": "running", "ended_at": None, "output": None} if job.is_being_read else {}
+    return fields | {"loads": job.loads} | unended

@@ -12,7 +12,8 @@ Message: TypeAlias = dict[str, Any]
 
 SOCKET_NAME = "keeper.sock"
 # A keeper outlives an upgrade. The first gave no version, and knows neither `hide` nor `timeout`.
-VERSION = 2
+# The second knows neither `watches` nor `reader`.
+VERSION = 3
 
 
 def encode(message: Message) -> bytes:
