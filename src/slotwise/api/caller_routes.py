@@ -8,6 +8,7 @@ from slotwise.services import access
 _OPEN = {
     "POST /loads",
     "POST /lineage",
+    "POST /lineage/batch",
     "POST /triggers",
     "GET /runs/{run_id}",
     "GET /runs/{run_id}/result",
