@@ -5,6 +5,7 @@ import pytest
 
 from slotwise.cli.commands import loads
 from slotwise.spreadsheet import unescape_formula
+from tests.support.dbt import node, write_target
 from tests.support.server import LOCAL, command_task
 
 TASKS = {"orders": command_task(reads=["dw/orders"], when="any_loaded", settle=0)}
@@ -71,27 +72,12 @@ def test_dbts_results_are_reported_once(slotwise, server, tmp_path):
     arguments = ("loaded", "--dbt", tmp_path, "--source", "dw")
     missing = slotwise(*arguments)
     assert (missing.code, "run_results.json" in missing.err) == (2, True)
-    write_dbt_files(tmp_path, "compile")
-    assert slotwise(*arguments)[:2] == (0, NOTHING)
-    write_dbt_files(tmp_path, "build")
+    statuses = {"model.p.orders": "success", "model.p.stock": "error"}
+    write_target(tmp_path, map(node, statuses), statuses, which="compile")
+    compiled = slotwise(*arguments)
+    assert (compiled.code, "nothing to report" in compiled.out) == (0, True)
+    write_target(tmp_path, map(node, statuses), statuses)
     assert slotwise(*arguments) == (0, "Reported 2 tables, 1 of them as failed.\n", "")
     assert slotwise(*arguments, "--json").json["new"] == 0
     listed = [(it["table"], it["outcome"], it["way"]) for it in server.get("/loads")]
-    assert listed == [("db.main.stock", "failed", "dbt"), ("db.main.orders", "loaded", "dbt")]
-
-
-NOTHING = "dbt's last command built and tested no table, so there is nothing to report.\n"
-
-
-def write_dbt_files(folder, command):
-    def write(name, version, **content):
-        schema = f"https://schemas.getdbt.com/dbt/{name.replace('_', '-')}/v{version}.json"
-        metadata = {"dbt_schema_version": schema, "invocation_id": command}
-        (folder / f"{name}.json").write_text(json.dumps({"metadata": metadata, **content}))
-
-    statuses = {"orders": "success", "stock": "error"}
-    place = {"database": "db", "schema": "main", "config": {"materialized": "table"}}
-    nodes = {f"model.p.{it}": {"name": it, **place} for it in statuses}
-    write("manifest", 12, nodes=nodes, sources={})
-    results = [{"unique_id": f"model.p.{it}", "status": statuses[it]} for it in statuses]
-    write("run_results", 6, results=results, args={"which": command})
+    assert listed == [("db.s.stock", "failed", "dbt"), ("db.s.orders", "loaded", "dbt")]
