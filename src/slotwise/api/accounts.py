@@ -24,6 +24,7 @@ class Me(View):
     name: str
     admin: bool
     roles: dict[str, Role]
+    sources: list[str] = Field(default=[], description="Only if it is a caller that has any")
 
 
 class Link(links.LinkView):
@@ -64,6 +65,7 @@ class NewClient(Input):
     name: Name
     role: Role
     sites: list[Name] = Field(default=[], max_length=MAX_NAMES)
+    sources: list[Name] = Field(default=[], max_length=MAX_NAMES, description="For a caller")
     expires_at: datetime | None = Field(default=None, lt=datetime.fromisoformat("9000-01-01T00Z"))
 
 
@@ -76,10 +78,11 @@ class AuditQuery(Input):
     limit: int = Field(default=100, ge=1, le=MAX_PAGE)
 
 
-@router.get("/me")
+@router.get("/me", response_model_exclude_defaults=True)
 def me(caller: CallerDep) -> Me:
     """The name and roles of the token's holder."""
-    return Me(name=caller.name, admin=caller.is_admin, roles=dict(caller.roles))
+    roles, sources = dict(caller.roles), sorted(caller.sources)
+    return Me(name=caller.name, admin=caller.is_admin, roles=roles, sources=sources)
 
 
 @router.get("/users")
@@ -155,7 +158,9 @@ def list_clients(backend: BackendDep, caller: CallerDep) -> list[clients.ClientV
 def create_client(backend: BackendDep, caller: CallerDep, body: NewClient) -> clients.NewClientView:
     """Create an API client. Its token is in this reply and nowhere else."""
     expires_at = to_instant(body.expires_at)
-    return clients.create_client(backend, caller, body.name, body.role, body.sites, expires_at)
+    return clients.create_client(
+        backend, caller, body.name, body.role, body.sites, expires_at, body.sources
+    )
 
 
 @router.delete("/clients/{name}")

@@ -3,7 +3,7 @@
 import threading
 from importlib.metadata import version
 
-from fastapi import FastAPI, Security
+from fastapi import Depends, FastAPI, Security
 from fastapi.security import HTTPBearer
 
 from slotwise.api import (
@@ -17,12 +17,14 @@ from slotwise.api import (
     doctor,
     editing,
     handover,
+    loads,
     nodes,
     overview,
     runs,
     sources,
     verify,
 )
+from slotwise.api.caller_routes import confine_callers
 from slotwise.api.errors import ErrorReply, handle_errors
 from slotwise.api.middleware import ApiAuthMiddleware
 from slotwise.services.backend import Backend
@@ -37,7 +39,10 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
         docs_url=None,  # these two pages load their scripts from a CDN
         redoc_url=None,
         redirect_slashes=False,
-        dependencies=[Security(HTTPBearer(auto_error=False))],  # only for the OpenAPI document
+        dependencies=[
+            Security(HTTPBearer(auto_error=False)),  # only for the OpenAPI document
+            Depends(confine_callers),
+        ],
         responses={"default": {"model": ErrorReply, "description": "An error"}},
         generate_unique_id_function=lambda route: route.name,
     )
@@ -48,6 +53,7 @@ def create_api(backend: Backend, stopping: threading.Event) -> FastAPI:
         runs,
         overview,
         sources,
+        loads,
         activity,
         definitions,
         editing,

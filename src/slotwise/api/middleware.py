@@ -14,6 +14,7 @@ from slotwise.config.file.parser import MAX_FILE_BYTES
 from slotwise.services import access
 from slotwise.services.access import Unauthenticated
 from slotwise.services.backend import Backend
+from slotwise.services.loads.limits import MAX_REPORT_BYTES
 from slotwise.services.people.clients import authenticate
 from slotwise.store.db.database import DatabaseDown
 
@@ -45,6 +46,8 @@ class ApiAuthMiddleware:
             max_bytes = (
                 upload_bytes if upload_bytes and access.may_administer(caller) else MAX_BODY_BYTES
             )
+            if scope["path"].endswith("/api/v1/loads") and access.may_report(caller):
+                max_bytes = MAX_REPORT_BYTES
             too_large = f"The request is larger than {max_bytes // 2**20} MB."
             if int(headers.get("content-length", 0)) > max_bytes:
                 raise HTTPException(413, too_large)

@@ -170,8 +170,7 @@ class Engine:
 
     def _read_inbox(self, work: _InboxWork) -> None:
         with self._database.read() as connection:
-            sealed = inbox.peek(connection)
-        self._inbox_has_more = len(sealed) == inbox.BATCH
+            sealed, self._inbox_has_more = inbox.peek(connection)
         for request_id, content in sealed.items():
             if self.board.changes.renames:  # a request may read stored runs, so commit those first
                 self._inbox_has_more = True

@@ -17,6 +17,7 @@ from sqlalchemy import (
 )
 
 from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.store.client_sources import clear_sources
 from slotwise.store.db.bulk import BulkWriter, replacing
 from slotwise.store.db.database import Transaction
 from slotwise.store.import_records import mark_applied
@@ -64,6 +65,10 @@ def site_names(connection: Connection) -> set[str]:
     return set(connection.scalars(select(definitions.c.name).filter_by(section="site")))
 
 
+def source_names(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(definitions.c.name).filter_by(section="source")))
+
+
 def load_settings(connection: Connection) -> dict[Key, dict[str, Any]]:
     """The one document that holds the top-level keys, if there is one."""
     body = connection.scalar(_SETTINGS)
@@ -77,6 +82,8 @@ def save_documents(
     if sites := {key.name for key in edits if key.section == "site"}:
         gone = {name for name in sites if edits[Key("site", name)] is None}
         clear_sites(transaction, sites - gone - site_names(connection), gone)
+    if gone := {key.name for key in edits if key.section == "source" and edits[key] is None}:
+        clear_sources(transaction, gone)
     written, deleted = [], []
     for key, body in edits.items():
         row = {"section": key.section, "site": key.site or "", "name": key.name}

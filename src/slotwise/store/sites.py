@@ -77,8 +77,9 @@ def _remove_from_clients(transaction: Transaction, sites: set[str]) -> Iterator[
     for client in issued_clients(transaction.connection):
         if not (lost := sites.intersection(client.sites)):
             continue
-        if kept := tuple(site for site in client.sites if site not in lost):
-            save_client(transaction, replace(client, sites=kept))
+        sites_left = tuple(site for site in client.sites if site not in lost)
+        if kept := sites_left or client.sources:
+            save_client(transaction, replace(client, sites=sites_left))
         else:
             delete_client(transaction, client.token_hash)
         for site in sorted(lost):

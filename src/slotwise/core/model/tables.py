@@ -17,9 +17,8 @@ def plain_name(table: str) -> str:
     """`source/table` without quotes, and without what comes before a gap, as in `db..orders`."""
     source, _, name = table.partition("/")
     parts = [part.strip() for part in name.translate(_QUOTES).split(".")]
-    while "" in parts[:-1]:
-        del parts[0]
-    return f"{source}/{'.'.join(parts)}"
+    gap = max((at for at, part in enumerate(parts[:-1]) if not part), default=-1)
+    return f"{source}/{'.'.join(parts[gap + 1 :])}"
 
 
 @lru_cache(maxsize=2**16)

@@ -110,8 +110,9 @@ def _start(
     key: str | None,
 ) -> list[RunView]:
     wanted = names.expand_to_run(backend.setup(), caller, patterns)
+    require = access.require_trigger if trigger is Trigger.API else access.require_change
     for work in wanted:
-        access.require_change(caller, work, verb)
+        require(caller, work, verb)
         if key and len(f"{work.site}{work.name}{caller.name}{key}".encode()) > _MAX_KEYED_BYTES:
             cause = "the key and the names of the task and the caller are too long together"
             raise config_error(cause, "Use a shorter key.", at=("key",))

@@ -89,7 +89,8 @@ def dump(
 
 def kept_tables(revision: str) -> list[Table]:
     """The tables that a backup holds, each after those that it refers to."""
-    return [it for it in revisions.tables_at(revision).sorted_tables if it.name not in TRANSIENT]
+    tables = revisions.tables_at(revision).sorted_tables
+    return [it for it in tables if it.name not in TRANSIENT or "report_bytes" in it.c]
 
 
 def binary_columns(table: Table) -> list[str]:
@@ -104,7 +105,9 @@ def _batches(
     query = select(*columns).order_by(*table.primary_key)
     if table.name == "clients":  # a state folder's token must not open a copy made elsewhere
         query = query.where(table.c.keeper.is_(None))
-    most_rows = 1 if binary_columns(table) else _BATCH_ROWS
+    if table.name == "inbox":  # only its reports of loads, whose senders were told that they count
+        query = query.where(table.c.report_bytes.is_not(None))
+    most_rows = 1 if binary_columns(table) or table.name == "inbox" else _BATCH_ROWS
     with connection.execute(query.execution_options(yield_per=most_rows)) as result:
         for batch in result.partitions():
             if is_stopping():

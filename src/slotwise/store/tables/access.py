@@ -13,6 +13,7 @@ clients = Table(
     Column("sites", JSON, nullable=False),
     Column("expires_at", Time),
     Column("keeper", Text, unique=True),  # set for the admin token of a state folder
+    Column("sources", JSON),
 )
 
 taken_names = Table("taken_names", metadata, Column("key", Text, primary_key=True))

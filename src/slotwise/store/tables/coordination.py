@@ -41,6 +41,7 @@ inbox = Table(
     Column("id", Text, primary_key=True),
     Column("posted_at", Time, nullable=False),
     Column("letter", JSON, nullable=False),  # a `PostedRequest`
+    Column("report_bytes", BigInteger),  # its size, if it is a report of loads
 )
 
 replies = Table(
