@@ -1,4 +1,4 @@
-"""Routes for the state of sources, and for the hosts that none of them names."""
+"""Routes for the state of sources and their tables, and for the hosts that none of them names."""
 
 from typing import Annotated
 
@@ -8,7 +8,8 @@ from pydantic import Field
 from slotwise.api.inputs import Input
 from slotwise.api.overview import MAX_PAGE
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
-from slotwise.services.sources import hosts, listing
+from slotwise.services.search import MAX_SEARCH_CHARS
+from slotwise.services.sources import hosts, listing, tables
 
 router = APIRouter(tags=["sources"])
 
@@ -27,6 +28,20 @@ class SourceQuery(Input):
     limit: int = Field(default=1000, ge=1, le=MAX_PAGE, description="Of its tasks")
 
 
+class TablesQuery(Input):
+    name: Name
+    search: str = Field(
+        default="", max_length=MAX_SEARCH_CHARS, description="Words in the name, or a pattern"
+    )
+    state: tables.LoadState | None = None
+    after: str | None = Field(
+        default=None,
+        max_length=tables.MAX_CURSOR_CHARS,
+        description="The `next_after` of the page before",
+    )
+    limit: int = Field(default=1000, ge=1, le=MAX_PAGE)
+
+
 @router.get("/sources")
 def list_sources(
     backend: BackendDep, caller: CallerDep, query: Annotated[SourcesQuery, Query()]
@@ -41,6 +56,15 @@ def describe_source(
 ) -> listing.SourceDetail:
     """The state of one source, with its runs, its tasks and its coming closures."""
     return listing.describe_source(backend, caller, query.name, query.after, query.limit)
+
+
+@router.get("/source-tables")
+def list_tables(
+    backend: BackendDep, caller: CallerDep, query: Annotated[TablesQuery, Query()]
+) -> tables.TablePage:
+    """A source's tables by name, with their latest loads and their readers."""
+    wanted = tables.TableFilter(query.search, query.state, query.after)
+    return tables.list_tables(backend, caller, query.name, wanted, query.limit)
 
 
 @router.get("/unnamed-hosts")

@@ -182,7 +182,8 @@ def _facts(source: Json) -> Iterator[tuple[str, str]]:
     if failure := source["last_failure"]:
         yield "Last error", f"{failure['name']} (run {failure['run_id']}): {failure['error']}"
     yield "In use", _in_use(source)
-    yield "Waiting", str(source["waiting"])
+    for_data = source["waiting_for_data"]
+    yield "Waiting", f"{source['waiting']}" + (f", and {for_data} for data" if for_data else "")
     if source["hosts"]:
         yield "Hosts", ", ".join(source["hosts"])
 

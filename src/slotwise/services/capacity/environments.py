@@ -10,7 +10,7 @@ from slotwise.core.model.state import Pause, Scope
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.capacity.usage import EnvironmentUsage
+from slotwise.services.capacity.usage import EnvironmentUsage, backlog_of, count_waiting_for_data
 from slotwise.services.pauses import PauseView, view_of
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.views import Time, View
@@ -30,6 +30,7 @@ class EnvironmentView(View):
     queuing: bool
     running: int
     waiting: int
+    waiting_for_data: int  # these are not in `waiting`
     enabled: bool
     watch_only: bool
     cut_over_schedules: int  # while it is watch-only, their work runs nowhere
@@ -111,7 +112,8 @@ def _environment_view(snapshot: Snapshot, caller: Caller, name: str) -> Environm
         ceiling=environment.ceiling,
         queuing=environment.queuing,
         running=len(queue.running),
-        waiting=sum(map(len, queue.waiting.values())),
+        waiting=len(backlog_of(queue)),
+        waiting_for_data=count_waiting_for_data(queue),
         enabled=environment.enabled,
         watch_only=environment.watch_only,
         cut_over_schedules=snapshot.setup.count_cutovers(name),

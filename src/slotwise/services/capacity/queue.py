@@ -13,6 +13,7 @@ from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.capacity.timeline import expected_end
+from slotwise.services.capacity.usage import backlog, backlog_of
 from slotwise.services.runs.views import RunView, run_views
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.view_filter import ViewFilter
@@ -41,6 +42,7 @@ class Queue(View):
     """One environment's queue.
 
     The counts cover everyone's work, and the lists only the first entries that the caller may see.
+    Runs that wait for data are in neither.
     """
 
     environment: str
@@ -56,10 +58,24 @@ class Queue(View):
     outside_pending: int
     running_seen: int  # how many of `running` the caller may see
     waiting_seen: int
-    waiting_since: Time | None  # when the oldest visible waiting run was queued
+    waiting_since: Time | None  # when the oldest visible waiting run joined the queue
     at_work: list[AtWork]  # the running runs
     in_line: list[InLine]  # the waiting runs
     outside: list[OutsideJob]  # the external jobs
+
+
+class DataWaits(View):
+    """The runs of tasks and chains that wait for data, among those that the caller may see."""
+
+    total: int
+    runs: list[RunView]  # those that were queued first
+
+
+def list_data_waits(backend: Backend, caller: Caller, site: str | None, limit: int) -> DataWaits:
+    live, view_filter = backend.snapshots.latest().board.live, ViewFilter(caller, site)
+    runs = [run for run in live.values() if run.waits_for_data and view_filter.covers(run)]
+    first = nsmallest(limit, runs, lambda run: run.id)
+    return DataWaits(total=len(runs), runs=run_views(backend, caller, first))
 
 
 def list_queues(backend: Backend, caller: Caller, site: str | None, limit: int) -> list[Queue]:
@@ -120,12 +136,12 @@ def _queue_view(
         paused=Pause(Scope.ENVIRONMENT, environment.name) in snapshot.board.pauses,
         down=state.down_since is not None,
         running=len(queue.running),
-        waiting=sum(map(len, queue.waiting.values())),
+        waiting=len(backlog_of(queue)),
         outside_running=queue.external_jobs.running,
         outside_pending=len(queue.external_jobs.pending),
         running_seen=len(running),
         waiting_seen=len(waiting),
-        waiting_since=min((run.queued_at for run in waiting), default=None),
+        waiting_since=min((run.in_line_since for run in waiting), default=None),
         at_work=first_at_work(backend, snapshot, view_filter.caller, running, limit),
         in_line=[
             InLine(place=places[run.id].in_environment + 1 if run.id in places else None, run=run)
@@ -137,7 +153,7 @@ def _queue_view(
 
 def _waiting(queue: EnvironmentQueue, view_filter: ViewFilter) -> list[Run]:
     sites = queue.waiting if view_filter.site is None else [view_filter.site]
-    runs = [run for site in sites for run in queue.waiting.get(site, {}).values()]
+    runs = backlog(run for site in sites for run in queue.waiting.get(site, {}).values())
     if access.sees_everything(view_filter.caller):  # saves a check of each run in a long queue
         return runs
     return list(filter(view_filter.covers, runs))

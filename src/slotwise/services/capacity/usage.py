@@ -1,12 +1,28 @@
 """The slots and hours that each site uses. The API, the pages and the metrics all read it here."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from slotwise.core.model.clock import HOUR
+from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Kind
+from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.core.queue.external_jobs import external_time_s
 from slotwise.services.snapshots import Snapshot
+
+
+def backlog(waiting: Iterable[Run]) -> list[Run]:
+    """The waiting runs that count as a queue. More slots would not start those that lack data."""
+    return [run for run in waiting if not run.waits_for_data]
+
+
+def backlog_of(queue: EnvironmentQueue) -> list[Run]:
+    return backlog(run for of_site in queue.waiting.values() for run in of_site.values())
+
+
+def count_waiting_for_data(queue: EnvironmentQueue) -> int:
+    return sum(run.waits_for_data for of_site in queue.waiting.values() for run in of_site.values())
 
 
 @dataclass(frozen=True)
@@ -48,7 +64,7 @@ class EnvironmentUsage:
             site=site,
             running=self._running.get(site, Counter()),
             concurrent=dict(limits.of(site).concurrent),
-            waiting=len(queue.waiting.get(site, ())),
+            waiting=len(backlog(queue.waiting.get(site, {}).values())),
             hours_since_reset=queue.usage.since_reset_s(site, now) / HOUR,
             hours_last_24h=queue.usage.last_day_s(site, now) / HOUR,
             outside_hours_since_reset=external_s / HOUR,

@@ -13,7 +13,12 @@ from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.capacity.usage import EnvironmentUsage, SiteUsage
+from slotwise.services.capacity.usage import (
+    EnvironmentUsage,
+    SiteUsage,
+    backlog_of,
+    count_waiting_for_data,
+)
 from slotwise.services.operations import nodes
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.sources.status import Condition, SourceStatus, source_status
@@ -79,7 +84,7 @@ def _environment_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
         return Gauge(name, meaning, ("environment",), values)
 
     def longest_wait_s(queue: EnvironmentQueue) -> float:
-        queued = (run.queued_at for runs in queue.waiting.values() for run in runs.values())
+        queued = (run.in_line_since for run in backlog_of(queue))
         return max(snapshot.now - min(queued, default=snapshot.now), 0.0)
 
     def is_up(queue: EnvironmentQueue) -> bool:
@@ -93,7 +98,8 @@ def _environment_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
     yield gauge(
         "slots_outside", "Slots that others' jobs hold.", lambda it: it.external_jobs.running
     )
-    yield gauge("queue_depth", "Runs that wait.", lambda it: sum(map(len, it.waiting.values())))
+    yield gauge("queue_depth", "Runs that wait, but not for data.", lambda it: len(backlog_of(it)))
+    yield gauge("waiting_for_data", "Tasks' runs that wait for data.", count_waiting_for_data)
     yield gauge("longest_wait_seconds", "The age of the oldest waiting run.", longest_wait_s)
     yield gauge("environment_up", "0 while the environment cannot be reached.", is_up)
     yield gauge("environment_paused", "1 while the environment is paused.", is_paused)

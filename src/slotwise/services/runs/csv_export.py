@@ -23,6 +23,7 @@ _COLUMNS = (
     *("id", "name", "site", "kind", "environment", "trigger", "status", "reason"),
     *("due_at", "queued_at", "started_at", "ended_at", "duration_s", "owner", "actor"),
     *("priority", "incremental", "parent_id", "coalesced_into", "retry_of", "explanation"),
+    "data_wait_s",
 )
 
 

@@ -9,6 +9,7 @@ from slotwise.core.model.terminal import without_escapes
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.loads.inputs import InputView, StartCauseView, awaited_inputs, start_cause_of
 from slotwise.services.runs.views import RunView, run_views
 from slotwise.services.views import Time, View
 from slotwise.store.db.database import Connection
@@ -46,6 +47,7 @@ class AttemptView(View):
 class TimeSpent(View):
     """How a run's time was spent, from being queued until it ended, or until now."""
 
+    data_wait_s: float
     waited_s: float  # in Slotwise's queue, between attempts too
     remote_wait_s: float  # in the environment's own queue
     ran_s: float
@@ -58,6 +60,8 @@ class RunDetail(RunView):
     retried_by: list[int]  # the runs that retry it or catch up on it
     steps: list[RunView]  # of a chain
     work: RunView | None  # the run that does a coalesced run's work
+    start_cause: StartCauseView | None  # if it went by its inputs
+    lacks: list[InputView]  # the inputs that it waits for
 
 
 class Result(View):
@@ -169,6 +173,8 @@ def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
         retried_by=retried_by,
         steps=step_views,
         work=None if work is run else work_view,
+        start_cause=start_cause_of(caller, run),
+        lacks=awaited_inputs(backend, caller, run),
     )
 
 
@@ -264,8 +270,11 @@ def _time_spent(run: Run, now: float) -> TimeSpent:
     remote_wait_s = sum(
         max((it.began_at or it.ended_at or end) - it.sent_at, 0.0) for it in run.attempts
     )
-    waited_s = max(end - run.queued_at - remote_wait_s - ran_s, 0.0)
-    return TimeSpent(waited_s=waited_s, remote_wait_s=remote_wait_s, ran_s=ran_s)
+    data_wait_s = run.data_wait_s(now)
+    waited_s = max(end - run.queued_at - data_wait_s - remote_wait_s - ran_s, 0.0)
+    return TimeSpent(
+        data_wait_s=data_wait_s, waited_s=waited_s, remote_wait_s=remote_wait_s, ran_s=ran_s
+    )
 
 
 def _attempt_view(run: Run, attempt: AttemptRecord, number: int) -> AttemptView:

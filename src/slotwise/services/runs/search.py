@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from slotwise.config.errors import quoted, suggestion
 from slotwise.core.constraints.base import Reader
 from slotwise.core.model.refusals import NotFound
-from slotwise.core.model.status import Status
+from slotwise.core.model.status import DATA_WAITS, Status
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -112,6 +112,7 @@ def _with_queued_runs(backend: Backend, wanted: RunFilter) -> RunFilter:
     snapshot = backend.snapshots.latest()
     board, reader = snapshot.board, Reader(lambda _: False)
     waits = {it.reason for it in board.constraints if it.status is Status.QUEUED}
+    waits |= DATA_WAITS  # one constraint gives both
     if Status.QUEUED not in wanted.statuses or waits.isdisjoint(wanted.reasons):
         return wanted
     queued = (

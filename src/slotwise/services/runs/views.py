@@ -39,6 +39,8 @@ class RunView(View):
     started_at: Time | None
     ended_at: Time | None
     duration_s: float | None  # how long it ran, without any waits
+    data_wait_s: float  # how long it waited for data before it started
+    wait_s: float  # how long it then waited to start
     owner: str | None
     actor: str | None
     parent_id: int | None
@@ -46,9 +48,9 @@ class RunView(View):
     retry_of: int | None
 
 
-_EXPLAINED = ("reason", "explanation", "ahead", "expected_start")
+_WORKED_OUT = ("reason", "explanation", "ahead", "expected_start", "data_wait_s", "wait_s")
 _UNFORESEEN = UNTIL_SOMEONE_ACTS - {Reason.PAUSED}  # a pause may have an end
-_COPIED = [name for name in RunView.model_fields if name not in _EXPLAINED]
+_COPIED = [name for name in RunView.model_fields if name not in _WORKED_OUT]
 
 
 def run_views(
@@ -77,12 +79,16 @@ def run_views(
         copied = {name: getattr(run, name) for name in _COPIED}
         if not access.sees(caller, run):  # their own run was coalesced into it
             copied |= {"owner": None, "actor": None}
+        data_wait_s = run.data_wait_s(now)
+        wait_s = (run.started_at or run.ended_at or now) - run.queued_at - data_wait_s
         views.append(
             RunView(
                 reason=why.reason,
                 explanation=without_escapes(why.sentence),
                 ahead=why.ahead,
                 expected_start=start,
+                data_wait_s=round(data_wait_s, 6),
+                wait_s=round(max(wait_s, 0.0), 6),
                 **copied,
             )
         )

@@ -7,12 +7,13 @@ from operator import attrgetter
 from slotwise.core.board import Board
 from slotwise.core.lifecycle.health import is_stale
 from slotwise.core.model.clock import NEVER, Instant
-from slotwise.core.model.setup import Chain, Kind, Task
+from slotwise.core.model.setup import Chain, Kind, Task, When
 from slotwise.core.model.state import Pause, Scope
-from slotwise.core.model.status import Status
+from slotwise.core.model.status import Reason, Status
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.loads.task_loads import TaskLoadsView, describe_loads
 from slotwise.services.pauses import PauseView
 from slotwise.services.search import Search, content_of
 from slotwise.services.setup import renaming
@@ -40,6 +41,7 @@ class TaskFilter:
 class LastRun(View):
     id: int
     status: Status
+    reason: Reason | None
     ended_at: Time
 
 
@@ -49,6 +51,7 @@ class TaskView(View):
     kind: Kind
     environment: str | None
     schedule: str | None
+    when: When  # what really decides, so it is `scheduled` for work with no inputs
     priority: int | None
     owner: str | None
     enabled: bool
@@ -69,6 +72,7 @@ class TaskRow(TaskView):
 class TaskDetail(TaskRow):
     is_schedule_disabled: bool
     pauses: list[PauseView]
+    loads: TaskLoadsView
 
 
 class TaskPage(View):
@@ -103,12 +107,14 @@ def describe_task(backend: Backend, caller: Caller, name: str) -> TaskDetail:
         **dict(row),
         is_schedule_disabled=bool(schedule and not schedule.enabled),
         pauses=[PauseView.of(pause, board.pauses[pause]) for pause in _pauses(board, work)],
+        loads=describe_loads(snapshot, caller, board.setup.find(name) or work),
     )
 
 
 def one_name(backend: Backend, caller: Caller, name: str) -> str:
     """Return the present name of one task or chain. A pattern is not found."""
-    return describe_task(backend, caller, renaming.present_name(backend, caller, name)).name
+    present_name = renaming.present_name(backend, caller, name)
+    return names.require_work(backend.setup(), caller, present_name).name
 
 
 def _page(
@@ -189,6 +195,7 @@ def _view(snapshot: Snapshot, work: Task | Chain, next_firings: dict[str, Instan
         kind=task.kind if task else Kind.CHAIN,
         environment=task.environment if task else None,
         schedule=work.schedule,
+        when=board.input_map.when_of(work.name),
         priority=work.priority,
         owner=work.owner,
         enabled=work.enabled,

@@ -1,6 +1,6 @@
 """Lists the sources, and describes one with its runs, its tasks and its closures."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from heapq import nlargest, nsmallest
 from itertools import islice
 
@@ -19,6 +19,7 @@ from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.capacity.queue import AtWork, OutsideJob, first_at_work, outside_job
+from slotwise.services.capacity.usage import backlog
 from slotwise.services.pauses import PauseView, view_of
 from slotwise.services.runs.views import RunView, run_views
 from slotwise.services.snapshots import Snapshot
@@ -95,14 +96,13 @@ def describe_source(
     """Describe a source, with up to `limit` of its tasks whose names come after `after`."""
     snapshot, view_filter = backend.snapshots.latest(), ViewFilter(caller, None)
     board, visible = snapshot.board, visible_sources(snapshot.board, view_filter)
-    if name not in visible:
-        raise NotFound(f"There is no source {quoted(name)}. {suggestion(name, visible)}".rstrip())
+    require_source(name, visible)
     [view], source = (
         _source_views(snapshot, caller, {name: visible[name]}),
         board.setup.sources[name],
     )
     running = list(filter(view_filter.covers, board.running_on(name)))
-    waiting = list(filter(view_filter.covers, board.waiting_on(name)))
+    waiting = backlog(filter(view_filter.covers, board.waiting_on(name)))
     if waiting:
         backend.forecasts.latest(timeout_s=0)  # so that the next request has expected starts
     trial = board.live.get(board.source_state(name).trial or 0)
@@ -125,6 +125,11 @@ def describe_source(
         used_by=[_source_task(board, caller, source, task) for task in tasks[:limit]],
         next_after=tasks[limit - 1].name if len(tasks) > limit else None,
     )
+
+
+def require_source(name: str, visible: Collection[str]) -> None:
+    if name not in visible:
+        raise NotFound(f"There is no source {quoted(name)}. {suggestion(name, visible)}".rstrip())
 
 
 def _source_views(

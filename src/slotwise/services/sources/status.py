@@ -7,6 +7,7 @@ from slotwise.core.constraints.source_limit import SourceLimit
 from slotwise.core.model.clock import HOUR, NEVER
 from slotwise.core.model.closures import timetable
 from slotwise.core.model.state import Pause, Scope
+from slotwise.services.capacity.usage import backlog
 from slotwise.services.views import Time, View
 
 CLOSING_WITHIN_S = HOUR
@@ -31,8 +32,9 @@ class SourceStatus(View):
     concurrent: int | None
     in_use: int
     outside_running: int  # how many of `in_use` are external jobs
-    waiting: int  # for any reason
-    waiting_since: Time | None  # when the oldest was queued
+    waiting: int  # for anything but data
+    waiting_since: Time | None  # when the oldest joined the queue
+    waiting_for_data: int
     closes_at: Time | None  # the start of the closure that is under way, or else of the next
     opens_at: Time | None  # the end of that closure
     down_since: Time | None
@@ -43,7 +45,7 @@ class SourceStatus(View):
 def source_status(board: Board, name: str) -> SourceStatus:
     source, state, now = board.setup.sources[name], board.source_state(name), board.now
     limit = next(it for it in board.constraints if isinstance(it, SourceLimit))
-    external, waiting = limit.external_jobs()[name], board.waiting_on(name)
+    external, waiting = limit.external_jobs()[name], backlog(board.waiting_on(name))
     in_use = len(board.running_on(name)) + external
     closure = timetable((source,), now).next_span(now) if source.closed else None
     closes_in_s = closure.start - now if closure else NEVER
@@ -62,7 +64,8 @@ def source_status(board: Board, name: str) -> SourceStatus:
         in_use=in_use,
         outside_running=external,
         waiting=len(waiting),
-        waiting_since=min((run.queued_at for run in waiting), default=None),
+        waiting_since=min((run.in_line_since for run in waiting), default=None),
+        waiting_for_data=len(board.waiting_on(name)) - len(waiting),
         closes_at=closure.start if closure else None,
         opens_at=closure.end if closure else None,
         down_since=state.down_since,

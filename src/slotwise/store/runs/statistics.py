@@ -43,12 +43,13 @@ def recent_ends(
     """Summarise the runs that ended in a period.
 
     Returns their counts by environment and status, and their waits by environment, shortest first.
-    Only the latest `MAX_WAITS` waits are read.
+    Only the latest `MAX_WAITS` waits are read. They leave out any wait for data.
     """
     is_recent, group = runs.c.ended_at.between(since, until), (runs.c.environment, runs.c.status)
     counted = connection.execute(select(*group, func.count()).where(is_recent).group_by(*group))
     counts = {(environment, status): count for environment, status, count in counted}
-    started = select(runs.c.environment, runs.c.started_at - runs.c.queued_at).where(
+    in_line_since = func.coalesce(runs.c.released_at, runs.c.queued_at)
+    started = select(runs.c.environment, runs.c.started_at - in_line_since).where(
         is_recent, runs.c.started_at.is_not(None)
     )
     waits_s = defaultdict(list)

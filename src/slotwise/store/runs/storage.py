@@ -19,7 +19,7 @@ _COLUMNS = runs.c.keys()
 _FIELDS_WITH_COLUMNS = set(_COLUMNS) - {"keeper", "particulars", "revision"}
 _UPDATED_COLUMNS = [
     *("kind", "environment", "status", "reason", "detail", "started_at", "ended_at", "owner"),
-    *("queued_at", "coalesced_into", "keeper", "particulars", "revision"),
+    *("queued_at", "released_at", "coalesced_into", "keeper", "particulars", "revision"),
 ]
 
 THIS_REVISION = select(lease.c.revision).scalar_subquery()  # already raised for this commit

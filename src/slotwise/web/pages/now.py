@@ -17,6 +17,7 @@ from slotwise.web.inputs import SiteDep
 from slotwise.web.rendering import render, viewer_zone
 
 _QUEUE_ROWS = 25
+_DATA_WAIT_ROWS = 10
 _FUTURE_SHARE = 0.25  # how far the chart extends past now, as a share of its past
 
 router = APIRouter()
@@ -42,7 +43,10 @@ def now(
     ]
     bounds = {it.name: it.bound_detail for it in environments.list_environments(backend, caller)}
     page = partial(render, request, "now.html", pauses=list_pauses(backend, caller, site))
-    return page(queues=queues, timelines=timelines, hours=hours, bounds=bounds)
+    data_waits = queue.list_data_waits(backend, caller, site, _DATA_WAIT_ROWS)
+    return page(
+        queues=queues, timelines=timelines, hours=hours, bounds=bounds, data_waits=data_waits
+    )
 
 
 @router.get("/forecast")

@@ -1,13 +1,19 @@
 """The list of sources, the page of each one, and the admins' form for one."""
 
-from fastapi import APIRouter, Depends, Request, Response
+from functools import partial
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import Field
 
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
+from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Key, default_zone
 from slotwise.services import access
 from slotwise.services.backend import Backend
+from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.services.setup import editing
-from slotwise.services.sources import hosts, listing
+from slotwise.services.sources import hosts, listing, tables
 from slotwise.web.forms import deleting, documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
 from slotwise.web.forms.form import Form
@@ -17,9 +23,17 @@ from slotwise.web.rendering import redirect, render
 
 _LISTED_HOSTS = 100
 _LISTED_TASKS = 25
+_LISTED_TABLES = 25
 _FORMS = "/admin/sources"  # not /sources, where a source may be called "new"
 
 router = APIRouter()
+
+
+class SourceQuery(BoundedModel):
+    after: Name | None = None  # of its tasks
+    search: str = Field(default="", max_length=MAX_SEARCH_CHARS)
+    state: tables.LoadState | Literal[""] = ""
+    after_table: str | None = Field(default=None, max_length=tables.MAX_CURSOR_CHARS)
 
 
 async def _require_admin(caller: CallerDep) -> None:
@@ -48,10 +62,18 @@ def list_sources(
 
 @router.get("/sources/{name}")
 def show_source(
-    request: Request, backend: BackendDep, caller: CallerDep, name: Name, after: Name | None = None
+    request: Request,
+    backend: BackendDep,
+    caller: CallerDep,
+    name: Name,
+    query: Annotated[SourceQuery, Query()],
 ) -> Response:
-    source = listing.describe_source(backend, caller, name, after, _LISTED_TASKS)
-    return render(request, "sources/source.html", source=source, after=after)
+    source = listing.describe_source(backend, caller, name, query.after, _LISTED_TASKS)
+    page = partial(render, request, "sources/source.html", source=source, query=query)
+    if request.headers.get("hx-trigger") == "source":  # the top of the page polls by itself
+        return page(tables=None)
+    wanted = tables.TableFilter(query.search, query.state or None, query.after_table)
+    return page(tables=tables.list_tables(backend, caller, name, wanted, _LISTED_TABLES))
 
 
 @router.get(_FORMS + "/new", dependencies=_FOR_ADMINS)
