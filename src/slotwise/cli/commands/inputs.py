@@ -21,6 +21,8 @@ def _listed(names: list[str], total: int) -> str:
 
 
 def _state(row: Json) -> str:
+    if row["state"] == "unreported" and row.get("kind", "table") != "table":
+        return "no result yet"
     word = str(_WORDS.get(row["state"], row["state"]))
     return f"{word} since {format_short_timestamp(row['since'])}" if row["since"] else word
 

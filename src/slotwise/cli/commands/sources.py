@@ -16,6 +16,7 @@ commands = typer.Typer()
 _PAGE = 10_000
 _HOSTS_BELOW_SOURCES = 10
 _TASKS_NAMED = 3
+_TABLES_NAMED = 3
 _NO_SOURCES = (
     "No sources. A source is a database that tasks read. An admin defines one under `sources`, to "
     "limit how many jobs use it at a time and to close it for maintenance."
@@ -63,7 +64,9 @@ def _next_closure(source: Json) -> str:
 
 
 def _how(task: Json) -> str:
-    ways = [f"reads {it}" for it in task["reads"]]
+    ways = [f"reads {it}" for it in task["reads"][:_TABLES_NAMED]]
+    if more := len(task["reads"]) - len(ways):
+        ways.append(f"reads {more:,} more")
     if task["by_connection"]:
         ways.append(f"connects to {', '.join(task['hosts'] or ['it'])}")
     return "; ".join(ways)

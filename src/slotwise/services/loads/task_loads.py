@@ -84,7 +84,7 @@ def _rule_without_loads(board: Board, work: Task | Chain) -> str:
     else:
         runs = "It runs only when asked"
     if asked := board.input_map.asked_for.get(work.name):
-        return f"{runs}, since it has no inputs to wait for ({_setting(work, asked)})."
+        return f"{runs}, since it has no known inputs ({_setting(work, asked)})."
     default = board.setup.default_when.get(work.site, When.SCHEDULED)
     if work.load_rule.when is None and default is not When.SCHEDULED:
         return f"{runs}. Its site's `when` does not apply to a step with no schedule."
