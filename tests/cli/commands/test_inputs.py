@@ -40,6 +40,7 @@ def test_the_commands_and_the_pages_show_the_same_inputs(slotwise, server, monke
     assert "<bdi>dw/items</bdi>" in admin.get("/runs/1").text
     source = admin.get("/sources/dw").text
     assert html.escape("<i>odd") in source and "<i>" not in source
+    assert source.count('<tr id="load-') == 3
     assert "No table matches" in admin.get("/sources/dw?search=odd&state=failed").text
 
     report(Load("dw/items"))

@@ -11,9 +11,11 @@ from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Key, default_zone
 from slotwise.services import access
 from slotwise.services.backend import Backend
+from slotwise.services.loads.listing import list_loads
 from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.services.setup import editing
 from slotwise.services.sources import hosts, listing, tables
+from slotwise.store.loads import LoadFilter
 from slotwise.web.forms import deleting, documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, bind_new, render_form
 from slotwise.web.forms.form import Form
@@ -24,6 +26,7 @@ from slotwise.web.rendering import redirect, render
 _LISTED_HOSTS = 100
 _LISTED_TASKS = 25
 _LISTED_TABLES = 25
+_LISTED_LOADS = 15
 _FORMS = "/admin/sources"  # not /sources, where a source may be called "new"
 
 router = APIRouter()
@@ -73,7 +76,10 @@ def show_source(
     if request.headers.get("hx-trigger") == "source":  # the top of the page polls by itself
         return page(tables=None)
     wanted = tables.TableFilter(query.search, query.state or None, query.after_table)
-    return page(tables=tables.list_tables(backend, caller, name, wanted, _LISTED_TABLES))
+    return page(
+        tables=tables.list_tables(backend, caller, name, wanted, _LISTED_TABLES),
+        recent=list_loads(backend, caller, [name], None, LoadFilter(), _LISTED_LOADS),
+    )
 
 
 @router.get(_FORMS + "/new", dependencies=_FOR_ADMINS)
