@@ -1,10 +1,13 @@
 """What people see of inputs, tables and waits for data, from what a real engine has stored."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
-from slotwise.core.model.clock import DAY, HOUR, MINUTE, format_instant
+from slotwise.cli.exits import ExitCode
+from slotwise.cli.waiting import wait_for
+from slotwise.core.model.clock import DAY, HOUR, MINUTE, NEVER, format_instant
 from slotwise.core.model.jobs import JobState
 from slotwise.core.model.refusals import NotFound
 from slotwise.core.model.status import Reason
@@ -228,6 +231,9 @@ def test_a_skipped_firing_has_waited_only_for_data(nightly):
     skipped = nightly.detail(run)
     assert (skipped.reason, skipped.data_wait_s, skipped.wait_s) == ("unchanged", DAY, 0)
     assert skipped.lacks == []
+    result = nightly.see(history.get_result, ADMIN, run.id).model_dump(mode="json")
+    client = SimpleNamespace(send=lambda *_: SimpleNamespace(json=lambda: result))
+    assert wait_for(client, [result["work"]], NEVER)[1] is ExitCode.SUCCEEDED
 
 
 def test_a_chain_and_a_spaced_out_run_wait_for_data_too(rig):

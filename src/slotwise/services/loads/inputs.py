@@ -68,7 +68,7 @@ def input_views(
         _input_view(board, caller, it, status, _state(status, mark), nearest.get(it, []))
         for it, status in statuses.items()
     ]
-    return sorted(views, key=lambda it: (states.index(it.state), not it.name, it.name or ""))
+    return sorted(views, key=lambda it: (states.index(it.state), not it.matches, it.name or ""))
 
 
 def awaited_inputs(backend: Backend, caller: Caller, run: Run) -> list[InputView]:
