@@ -81,8 +81,8 @@ def preview_schedule(
 @router.get("/task-state")
 def describe_task(
     backend: BackendDep, caller: CallerDep, query: Annotated[NameQuery, Query()]
-) -> tasks.TaskRow:
-    """The state of one task or chain, with its last result."""
+) -> tasks.TaskDetail:
+    """The state of one task or chain, with its last result and its inputs."""
     return tasks.describe_task(backend, caller, query.name)
 
 

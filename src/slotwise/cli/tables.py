@@ -54,10 +54,7 @@ RUN_COLUMNS = (
     TableColumn("Trigger", "trigger", from_width=100),
     TableColumn("Queued (UTC)", lambda run: format_short_timestamp(run["queued_at"])),
     TableColumn(
-        "Waited",
-        lambda run: format_elapsed(run["queued_at"], run["started_at"] or run["ended_at"]),
-        from_width=110,
-        is_number=True,
+        "Waited", lambda run: format_duration(run["wait_s"]), from_width=110, is_number=True
     ),
     TableColumn("Ran", _format_ran, is_number=True),
     TableColumn("Why", "explanation", from_width=150, wraps=True),

@@ -77,6 +77,6 @@ def _poll(client: ApiClient, run_id: int, deadline: float) -> Json:
 def _exit_code(result: Json) -> ExitCode:
     if not result["ended"]:
         return ExitCode.TIMED_OUT
-    if result["succeeded"]:
+    if result["succeeded"] or result["work"]["reason"] == "unchanged":
         return ExitCode.SUCCEEDED
     return _CODES.get(result["work"]["status"], ExitCode.NOT_RUN)

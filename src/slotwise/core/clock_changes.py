@@ -34,7 +34,7 @@ _LONGEST_DAY_S = DAY + HOUR
 
 _OF_RUNS = (
     *("queued_at", "started_at", "last_asked_at", "arrived_at", "run_now_at"),
-    *("waiting_since", "held_since", "not_before"),
+    *("waiting_since", "held_since", "not_before", "released_at"),
 )
 _OF_ATTEMPTS = (
     *("sent_at", "reached_at", "began_at", "ended_at"),

@@ -261,7 +261,7 @@ def _with_lost_replies(sentence: str, run: Run) -> str:
 
 def _succeeded(run: Run) -> str:
     took_s = run.duration_s or 0.0
-    waited_s = (run.ended_at or run.queued_at) - run.queued_at - took_s
+    waited_s = (run.ended_at or run.queued_at) - run.in_line_since - took_s
     return (
         f"It succeeded in {format_duration(took_s)}, after a wait of {format_duration(waited_s)}."
     )

@@ -21,7 +21,7 @@ def log_step(changed: Iterable[Run], calls: Iterable[Call]) -> None:
             more = {"status": run.status, "reason": run.reason, "ran_s": ran_s}
             _line(run, "run_ended", f"ended: {outcome}", more)
         elif run.id in starting and run.started_at is not None:
-            waited_s = round(run.started_at - run.queued_at, 3)
+            waited_s = round(run.started_at - run.in_line_since, 3)
             _line(
                 run, "run_started", "starts", {"attempt": len(run.attempts), "waited_s": waited_s}
             )

@@ -52,6 +52,10 @@ def _slots_bound_by(row: Json) -> str:
     return str(row["bound_detail"] or row["bound"])
 
 
+def _schedule(task: Json) -> str:
+    return ", ".join(filter(None, [task["schedule"], task["when"] != "scheduled" and "on loads"]))
+
+
 _ENVIRONMENT_COLUMNS = (
     TableColumn("Name", "name", wraps=True),
     TableColumn("Type", "type"),
@@ -96,7 +100,7 @@ _TASK_COLUMNS = (
     TableColumn("Name", "name", wraps=True),
     TableColumn("Kind", "kind"),
     TableColumn("Environment", "environment", from_width=100),
-    TableColumn("Schedule", "schedule", wraps=True),
+    TableColumn("Schedule", _schedule, wraps=True),
     TableColumn("Next (UTC)", lambda row: format_short_timestamp(row["next_firing_at"])),
     TableColumn(
         "Last success", lambda row: format_short_timestamp(row["succeeded_at"]), from_width=120

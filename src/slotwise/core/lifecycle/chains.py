@@ -176,7 +176,8 @@ def start_if_its_turn(board: Board, first: Run) -> None:
     """
     if first.id not in board.live or _progress(first).step is not None:
         return
-    if not WaitingForData(board).check_work(first):
+    waiting.note_data_wait(board, first, WaitingForData(board).check_work(first) is not None)
+    if not first.waits_for_data:
         ready = readiness_of_run(board, first)
         first.start_cause = ready.start_cause() if ready else None
         _start_first_step(board, first)

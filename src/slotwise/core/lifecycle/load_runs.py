@@ -119,7 +119,7 @@ def _review_run(board: Board, name: str) -> Wait | None:
         board.held_by.setdefault(wait.upstream, {})[name] = None
     if run.progress:
         chains.start_if_its_turn(board, run)
-    elif wait and (run.waiting_since is not None or run.status is Status.HELD):
+    elif wait and not run.waits_for_data:
         waiting.place(board, run)
     elif not wait and run.waiting_since is None:
         if ready:  # a wait for data earns no better rank, and a job from before it will not do

@@ -10,7 +10,7 @@ from slotwise.core.model.clock import DAY, Instant, format_duration
 from slotwise.core.model.runs import ResumePoint, Run
 from slotwise.core.model.setup import Task
 from slotwise.core.model.state import Deferral
-from slotwise.core.model.status import SCHEDULED, Reason, Status, Trigger
+from slotwise.core.model.status import DATA_WAITS, SCHEDULED, Reason, Status, Trigger
 from slotwise.core.queue.environment_queue import Stage
 
 N = TypeVar("N", int, float)
@@ -112,6 +112,14 @@ def stop_counting_wait(run: Run, until: float) -> None:
         run.waiting_since = None
 
 
+def note_data_wait(board: Board, run: Run, waits: bool) -> None:
+    if waits != run.waits_for_data:
+        run.waits_for_data = waits
+        if not waits and run.started_at is None:
+            run.released_at = board.now
+        board.mark_changed(run)
+
+
 def coalesce(board: Board, run: Run, into: Run) -> None:
     """Coalesce a run into a waiting one, which takes the better rank and the later expiry."""
     pass_on_run_now(run, into)
@@ -157,6 +165,7 @@ def _queue_or_set_aside(board: Board, run: Run, blocker: Blocker | None) -> None
         _end_by(board, run, blocker)
         return
     board.review_run(run)
+    note_data_wait(board, run, blocker is not None and blocker.reason in DATA_WAITS)
     if blocker and blocker.status is Status.HELD:
         run.held_since = board.now if run.held_since is None else run.held_since
         _wait_as(board, run, Status.HELD, blocker.reason)

@@ -133,6 +133,8 @@ class Run:
     # Which loads it has.
     load_mark: int | None = None  # those up to this number; None until it starts
     start_cause: StartCause | None = None  # if it waited for data
+    waits_for_data: bool = False  # it stays set if the run ends meanwhile
+    released_at: Instant | None = None  # when its last wait for data before its start ended
 
     # Who wants it: its own request, and those coalesced into it.
     coalesced_into: int | None = None
@@ -192,6 +194,17 @@ class Run:
     def found_nothing(self) -> bool:
         """Whether its own command ran, and found nothing to do."""
         return self.reason is Reason.NOTHING_TO_DO and self.attempt is not None
+
+    @property
+    def in_line_since(self) -> Instant:
+        """When it was queued, or else released. Every figure of a wait for a slot begins here."""
+        return self.released_at or self.queued_at
+
+    def data_wait_s(self, now: Instant) -> float:
+        """How long it waited for data before it started."""
+        is_unreleased = self.waits_for_data and self.started_at is None
+        until = (self.ended_at or now) if is_unreleased else self.in_line_since
+        return max(until - self.queued_at, 0.0)
 
     @property
     def attempts(self) -> list[AttemptRecord]:

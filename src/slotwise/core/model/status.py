@@ -66,6 +66,7 @@ UNSUCCESSFUL = ENDED - {Status.SUCCEEDED, Status.COALESCED}
 UNTIL_SOMEONE_ACTS = frozenset(
     {Reason.PAUSED, Reason.SWITCHED_OFF, Reason.SERVER_DOWN, Reason.SOURCE_DOWN}
 )
+DATA_WAITS = frozenset({Reason.WAITING_FOR_DATA, Reason.SPACED_OUT})  # these want no slot yet
 LEFT_TO_TABLEAU = frozenset({Reason.STOOD_DOWN, Reason.WATCH_ONLY})  # skipped, and no failure
 # These leave no work undone.
 HARMLESS_SKIPS = LEFT_TO_TABLEAU | {Reason.NOTHING_TO_DO, Reason.UNCHANGED}

@@ -43,8 +43,8 @@ class Tally:
         self.out_of_hours += run.reason is Reason.DAILY_LIMIT
         if run.started_at is not None:
             self.started += 1
-            self.wait_s += run.started_at - run.queued_at
-            self.long_waits += run.started_at - run.queued_at > LONG_WAIT_S
+            self.wait_s += run.started_at - run.in_line_since
+            self.long_waits += run.started_at - run.in_line_since > LONG_WAIT_S
 
     def add(self, other: "Tally") -> None:
         self.started += other.started

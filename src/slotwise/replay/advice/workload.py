@@ -10,7 +10,7 @@ from slotwise.core.board import Board
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import EndedJob
 from slotwise.core.model.runs import ResumePoint, Run
-from slotwise.core.model.setup import Chain, Task
+from slotwise.core.model.setup import Chain, LoadRule, Setup, Task
 from slotwise.core.model.state import StoredState, UsageBucket
 from slotwise.core.model.status import SCHEDULED, WAITING, Reason, Status, Trigger
 from slotwise.replay.simulator import only_connections
@@ -46,7 +46,7 @@ class Workload:
         used_before_s: Mapping[UsageBucket, float],
     ) -> None:
         """`board` is the present state. `runs` are in order of id, and begin at `since`."""
-        self.setup, self.since, self.until = board.setup, since, board.now
+        self.setup, self.since, self.until = _without_loads(board), since, board.now
         self._used_before_s = used_before_s
         self._task_states = list(board.task_states())
         self._estimates = {name: queue.estimates for name, queue in board.queues.items()}
@@ -90,6 +90,17 @@ class Workload:
         return Attempt(self._estimates[run.environment or ""].expected_s(run.name, run.site))
 
 
+def _without_loads(board: Board) -> Setup:
+    """The set-up with no `when`, since each request is made as its data really came."""
+    tasks, chains = dict(board.setup.tasks), dict(board.setup.chains)
+    for name in board.input_map.asked_for:
+        if name in tasks:
+            tasks[name] = replace(tasks[name], load_rule=LoadRule())
+        else:
+            chains[name] = replace(chains[name], load_rule=LoadRule())
+    return replace(board.setup, tasks=tasks, chains=chains, default_when={})
+
+
 def _request(board: Board, run: Run) -> Request | None:
     definition = board.definition_of(run)
     if definition is None:
@@ -103,13 +114,16 @@ def _request(board: Board, run: Run) -> Request | None:
     resume = None
     if run.progress and isinstance(definition, Chain) and run.progress.steps == definition.steps:
         resume = run.progress.began_from
-    return Request(run.queued_at, definition, run.trigger, run.ad_hoc, resume)
+    return Request(run.in_line_since, definition, run.trigger, run.ad_hoc, resume)
 
 
 def _was_wanted(run: Run, by_id: Mapping[int, Run]) -> bool:
     """Whether its work was to be done, and is not still paused or held."""
     while run.coalesced_into and run.coalesced_into in by_id:
-        run = by_id[run.coalesced_into]
+        taker = by_id[run.coalesced_into]
+        if run.started_at is None and (taker.released_at or 0.0) > run.queued_at:
+            return False  # it only joined a wait for data
+        run = taker
     if run.started_at is not None:
         return True
     is_set_aside = run.status in WAITING and run.waiting_since is None
@@ -126,7 +140,7 @@ def _is_made_again(run: Run, by_id: Mapping[int, Run]) -> bool:
 
 def _key(run: Run, others: Mapping[int, Run]) -> tuple[str, Instant]:
     """What a replayed run shares with the real one. A step's own time depends on earlier steps."""
-    return run.name, others.get(run.parent_id or 0, run).queued_at
+    return run.name, others.get(run.parent_id or 0, run).in_line_since
 
 
 def _attempts(run: Run) -> list[Attempt]:
@@ -144,8 +158,8 @@ def _hold(run: Run) -> tuple[Instant, Instant] | None:
     if run.attempt is None or run.earlier_attempts:
         return None
     released_at = run.attempt.sent_at - run.waited_s
-    is_held = released_at - max(run.last_asked_at, run.queued_at) >= _SHORTEST_HOLD_S
-    return (run.queued_at, released_at) if is_held else None
+    is_held = released_at - max(run.last_asked_at, run.in_line_since) >= _SHORTEST_HOLD_S
+    return (run.in_line_since, released_at) if is_held else None
 
 
 def _external_jobs(board: Board, ended: Iterable[EndedJob]) -> list[EndedJob]:

@@ -62,6 +62,7 @@ runs = Table(
     Column("keeper", Text),  # set while an attempt is at work on a node
     Column("particulars", JSON, nullable=False),  # the fields that no query looks at
     _revision(),
+    Column("released_at", Time),
     CheckConstraint(
         "(ended_at IS NULL) = (status IN ('queued', 'held', 'starting', 'running'))",
         name="end_with_a_time",

@@ -10,6 +10,7 @@ down_revision = "0010"
 def upgrade() -> None:
     op.add_column("clients", sa.Column("sources", sa.JSON(), nullable=True))
     op.add_column("inbox", sa.Column("report_bytes", sa.BigInteger(), nullable=True))
+    op.add_column("runs", sa.Column("released_at", sa.Double(), nullable=True))
     op.create_table(
         "table_states",
         sa.Column("key", sa.Text(), nullable=False),
