@@ -3,6 +3,8 @@
     with StandIn(backgrounders=2) as tableau:
         orders = tableau.add_site("finance").add_datasource("Finance/Orders")
         orders.plan = Plan(duration_s=5, error="Login failed")
+        orders.reading(Database("dw", "postgres", "db.example.com").table("sales.orders"))
+        tableau.add_site("finance").add_workbook("Finance/Revenue").reading(orders)
         ...  # sign in at tableau.url with tableau.token.name and tableau.token.secret
 
 It is written from Tableau's documentation and client code, and knows nothing of Slotwise.
@@ -13,11 +15,15 @@ from slotwise.standin.estate import (
     ConnectedApp,
     Connection,
     Content,
+    CustomSql,
+    Database,
     Plan,
     Project,
     Site,
+    Table,
     Token,
     User,
+    VirtualConnection,
 )
 from slotwise.standin.faults import Fault
 from slotwise.standin.switches import Switches
@@ -29,6 +35,8 @@ __all__ = [
     "ConnectedApp",
     "Connection",
     "Content",
+    "CustomSql",
+    "Database",
     "Fault",
     "Job",
     "Plan",
@@ -37,6 +45,8 @@ __all__ = [
     "StandIn",
     "Status",
     "Switches",
+    "Table",
     "Token",
     "User",
+    "VirtualConnection",
 ]

@@ -5,7 +5,7 @@ import uuid
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 ContentType: TypeAlias = Literal["datasource", "workbook", "flow"]
 Path: TypeAlias = str | Sequence[str]
@@ -93,6 +93,42 @@ class Connection:
     id: str = field(default_factory=new_id)
 
 
+@dataclass(frozen=True, slots=True)
+class Database:
+    name: str
+    type: str = "postgres"  # the connector's class
+    host: str = ""  # none for a file, or for a warehouse such as BigQuery
+    port: int | None = None
+    is_file: bool = False
+
+    def table(self, name: str) -> "Table":
+        """Return the table with a name such as `orders` or `sales.orders`."""
+        schema, _, name = name.rpartition(".")
+        return Table(self, schema, name)
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    database: Database
+    schema: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class CustomSql:
+    database: Database
+    tables: tuple[Table, ...] = ()  # none if Tableau cannot parse the query
+
+
+@dataclass(frozen=True, slots=True)
+class VirtualConnection:
+    name: str
+    tables: tuple[Table, ...] = ()
+
+
+Upstream: TypeAlias = "Table | CustomSql | VirtualConnection | Content"
+
+
 @dataclass(eq=False, slots=True)
 class Content:
     """A data source, workbook or flow."""
@@ -109,11 +145,29 @@ class Content:
     outputs: dict[str, str] = field(default_factory=dict)  # names by id
     parameters: list[Parameter] = field(default_factory=list)
     connections: list[Connection] = field(default_factory=list)
+    reads: list[Upstream] = field(default_factory=list, repr=False)  # into its extract, if any
+    reads_live: list[Upstream] = field(default_factory=list, repr=False)  # a workbook's others
+    writes: "list[Table | Content]" = field(default_factory=list, repr=False)  # a flow's outputs
+    indexed: bool = True  # whether the Metadata API knows of it yet
     last_run_s: float = 0.0
     created_at: float | None = None
     republished_at: float | None = None
     refreshed_at: float | None = None
     id: str = field(default_factory=new_id)
+
+    def reading(self, *upstream: Upstream) -> Self:
+        """Add tables or published data sources to what it reads, and connect it to their hosts."""
+        self.reads += upstream
+        known = {(it.type, it.address, it.port) for it in self.connections}
+        databases = (it.database for it in upstream if isinstance(it, Table | CustomSql))
+        wanted = dict.fromkeys((it.type, it.host, it.port) for it in databases)
+        self.connections += [Connection(*it) for it in wanted if it not in known]
+        return self
+
+    def writing(self, *outputs: "Table | Content") -> Self:
+        """Add tables or published data sources to what a flow writes."""
+        self.writes += outputs
+        return self
 
 
 @dataclass(eq=False, slots=True)
