@@ -189,6 +189,7 @@ class Site:
     projects: list[Project] = field(default_factory=list, repr=False)
     content: dict[str, Content] = field(default_factory=dict, repr=False)
     extract_tasks: dict[str, ExtractTask] = field(default_factory=dict, repr=False)
+    hidden_tables: set[Table] = field(default_factory=set, repr=False)  # for want of permission
     id: str = field(default_factory=new_id)
 
     def add_datasource(

@@ -71,6 +71,17 @@ class Switches:
     connection_ports: bool = True  # false: `serverPort` is left out
     refresh_stamps_content: bool = True  # it moves `updatedAt`, as publishing does
 
+    # The Metadata API
+    metadata_api: str = "on"  # or `backfill`, `off`, `denied`, `busy`, or `absent` for a 404
+    metadata_refusal_status: int = 200
+    metadata_node_limit: int = 20_000
+    metadata_page_limit: int = 1000
+    limits_have_codes: bool = True  # false: a reply that is cut short has only a message
+    shortcuts_reach_through: bool = True  # false: `upstream…` gives only direct neighbours
+    datasources_show_upstream: bool = True  # they have `upstreamFlows` and `upstreamDatasources`
+    flow_outputs_have_extracts: bool = True  # what `hasExtracts` says of them
+    hidden_tables: str = "nameless"  # or `filtered`, with a warning, or `absent`, without one
+
     # Lists
     phantom_rows: int = 0  # counted in `totalAvailable`, but never sent
     dropped_rows: int = 0  # real rows that are missing from the end of each list

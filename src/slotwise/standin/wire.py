@@ -24,7 +24,7 @@ class ApiRequest:
     # The rest is filled in as the request is handled.
     at: float = 0.0
     name: str = "unknown"  # of the API method, such as `refresh` or `query_job`
-    site: str | None = None  # the content URL of the site in the path
+    site: str | None = None  # the content URL of the site that it is for
     status: int | None = None  # None: no reply was sent
 
 

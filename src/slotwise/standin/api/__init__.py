@@ -10,6 +10,7 @@ from slotwise.standin.api import (
     content,
     flow_runs,
     jobs,
+    metadata,
     people,
     schedules,
     starting,
@@ -32,11 +33,17 @@ _ROUTES = [
     *schedules.ROUTES,
     *views.ROUTES,
 ]
-NAMES = frozenset(route.name for route in _ROUTES)
+NAMES = frozenset(route.name for route in (*_ROUTES, metadata.ROUTE))
 
 
 def route(state: StandInState, request: ApiRequest) -> Callable[[], ApiReply]:
     """Fill in the request's API method and site, and return a function that would handle it."""
+    if (request.method, request.path) == (metadata.ROUTE.method, metadata.ROUTE.path):
+        session = state.sessions.get(request.session_key or "")
+        request.name = metadata.ROUTE.name
+        request.site = session.site.content_url if session else None
+        call = ApiCall(state, request, state.switches.api_version, {})
+        return partial(_handle, metadata.ROUTE, call)
     if url := re.fullmatch(r"/api/(\d+)\.(\d+)(/.*)", request.path):
         for each in _ROUTES:
             if each.method == request.method and (found := each.pattern.fullmatch(url[3])):
