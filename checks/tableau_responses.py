@@ -1,7 +1,7 @@
 """Reads Tableau's own sample replies with our parsers, and compares what they give.
 
 The FOLDERs hold copies of the samples in `test/assets` of github.com/tableau/server-client-python.
-Every XML file in them must be in `EXPECTED` or in `IRRELEVANT`.
+Every XML or JSON file in them must be in `EXPECTED` or in `IRRELEVANT`.
 """
 
 import argparse
@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from slotwise.tableau import connections, scheduled_work, users, wire
+from slotwise.tableau import connections, metadata, scheduled_work, users, wire
 
-Reader = Callable[[Element], Any]
+Reader = Callable[[Any], Any]  # of an XML file's root, or a JSON file's bytes
 NOT_THE_API = "it is not a tsResponse"
 
 
@@ -54,6 +54,14 @@ def read_hosts(root: Element) -> list[str]:
     return [str(host) for host in connections.read_hosts(root)]
 
 
+def read_page(body: bytes) -> tuple[list[str], list[str], str | None]:
+    """The start of each row's id, the errors' codes, and the end of the next page's cursor."""
+    page = metadata.read_page(body)
+    ids = [row["id"][:8] for row in page.rows or ()]
+    return ids, sorted(page.codes), page.next_cursor and page.next_cursor[-12:]
+
+
+SAMPLE_IDS = ["01cf92b2", "020ae1cd", "061493a0", "089fe515"]
 SCHEDULE = fields(scheduled_work.read_schedule, "id active serial next_run_at")
 GRANT = fields(wire.read_grant, "token site_id user_id")
 STARTED = fields(wire.read_job, "id state created_at target_id flow_run_id")
@@ -173,6 +181,11 @@ EXPECTED: list[tuple[str, Reader, object]] = [
     ("datasource_populate_connections", read_hosts, ["sqlserver://database.com:1433"]),
     ("flow_populate_connections", read_hosts, ["sqlserver://test.database.com:1433"]),
     ("workbook_populate_connections", read_hosts, []),
+    ("metadata_paged_1", read_page, (["0039e5d5"], [], "ZTBiMCJ9fQ==")),
+    ("metadata_paged_2", read_page, (["00b191ce"], [], "YzRkNiJ9fQ==")),
+    ("metadata_paged_3", read_page, (["02f3e4d8"], [], None)),
+    ("metadata_query_success", read_page, (SAMPLE_IDS, [], None)),
+    ("metadata_query_error", read_page, (SAMPLE_IDS, [metadata.NO_CODE], None)),
     # What an import reads
     (
         "tasks_with_workbook_and_datasource",
@@ -270,18 +283,23 @@ IRRELEVANT = {
 }
 
 
+def load(path: Path) -> Element | bytes:
+    return wire.parse(path.read_bytes()) if path.suffix == ".xml" else path.read_bytes()
+
+
 def problems(folders: list[Path]) -> Iterator[str]:
-    paths = {path.stem: path for folder in folders for path in folder.glob("*.xml")}
+    files = (path for folder in folders for path in folder.iterdir())
+    paths = {path.stem: path for path in files if path.suffix in (".xml", ".json")}
     accounted = {name for name, _, _ in EXPECTED}.union(*IRRELEVANT.values())
     for name in sorted(paths.keys() - accounted):
-        yield f"{name}.xml is neither read nor listed as irrelevant."
+        yield f"{paths[name].name} is neither read nor listed as irrelevant."
     for name, read, expected in EXPECTED:
         try:
-            found = read(wire.parse(paths[name].read_bytes())) if name in paths else "no file"
+            found = read(load(paths[name])) if name in paths else "no file"
         except (OSError, ValueError) as error:
             found = str(error)
         if found != expected:
-            yield f"{name}.xml gave {found!r}, and not {expected!r}."
+            yield f"{name} gave {found!r}, and not {expected!r}."
 
 
 def main() -> None:

@@ -51,10 +51,14 @@ def read_hosts(root: Element) -> tuple[Host, ...]:
     return tuple(sorted(hosts, key=str)[:MAX_HOSTS])
 
 
+def is_server(connector: str) -> bool:
+    return connector.partition(":")[0] not in _FILES | _INSIDE_TABLEAU
+
+
 def hosts_of(connector: str, address: str, port: str = "") -> Iterator[Host]:
     """The hosts of one connection. It has none if it is to a file, or to Tableau itself."""
     connector = connector.lower()
-    if connector.partition(":")[0] in _FILES | _INSIDE_TABLEAU:
+    if not is_server(connector):
         return
     scheme = connector if _SCHEME.fullmatch(connector) else None
     for each in _addresses(address[:_MAX_ADDRESS_CHARS].strip().lower()):

@@ -15,18 +15,19 @@ from slotwise.config.work import ExtractWork, FlowWork, Subscription
 from slotwise.core.model.clock import MINUTE, format_duration, format_instant
 from slotwise.core.model.state import TaskState
 from slotwise.plurals import pluralize
-from slotwise.tableau import scheduled_work, scopes, start_requests, wire
+from slotwise.tableau import metadata, scheduled_work, scopes, start_requests, wire
 from slotwise.tableau.auth import auth_for
 from slotwise.tableau.content import Catalog, Inventory, Target, require_content
 from slotwise.tableau.errors import OutOfScope, Rejected, TableauError, TableauRefused
 from slotwise.tableau.jobs import NOT_QUERYABLE, check_can_list_jobs
+from slotwise.tableau.lineage import problems_of
 from slotwise.tableau.listing import query_site_settings
 from slotwise.tableau.relay import RelayedSite, SessionInfo
 from slotwise.tableau.site import SiteClient
 from slotwise.tableau.users import read_user
 
 NOTABLE_SKEW_S = MINUTE
-_NO_JOB = "00000000-0000-0000-0000-000000000000"
+_NO_ID = "00000000-0000-0000-0000-000000000000"
 _RENDERING = "rendering"
 _MAKE_ADMIN = "Make the user a site administrator."
 _OTHER_CREDENTIALS = "Use Tableau 2025.3 or later, or sign in with a token."
@@ -85,6 +86,7 @@ class _SiteChecks:
             "list jobs": self._list_jobs,
             "read a job": self._read_job,
             "content": self._content,
+            "lineage": self._lineage,
             "incremental": self._incremental,
             "flows": self._flows,
         }
@@ -157,7 +159,7 @@ class _SiteChecks:
     def _read_job(self) -> Iterator[DoctorFinding]:
         """Ask for a job that does not exist. "No such job" shows that the call is allowed."""
         try:
-            self.site.get("show a job", f"/jobs/{_NO_JOB}", lambda _: None)
+            self.site.get("show a job", f"/jobs/{_NO_ID}", lambda _: None)
         except OutOfScope:
             raise
         except Rejected as error:
@@ -174,6 +176,25 @@ class _SiteChecks:
         if found:
             detail = f"Found for {len(found):,} of {len(self.tasks):,} tasks."
             yield DoctorFinding("content", Verdict.OK, detail)
+
+    def _lineage(self) -> Iterator[DoctorFinding]:
+        """Make the real queries, about content that does not exist. Work runs without them."""
+        api = metadata.Metadata(self.site)
+        try:
+            answers = [api.describe(type, [_NO_ID])[_NO_ID] for type in metadata.TYPES]
+        except TableauError as error:
+            detail = f"{error} So only `reads` and `after` give tasks their inputs."
+            hint = (
+                "On Tableau Server, run `tsm maintenance metadata-services enable`. Tableau Cloud "
+                "may need a Data Management licence."
+            )
+            yield DoctorFinding("lineage", Verdict.WARNING, detail, hint)
+            return
+        if problems := [problem for it in answers for problem in problems_of(it.codes)]:
+            hint = "Until that changes, inputs are incomplete, unless `reads` names the tables."
+            yield DoctorFinding("lineage", Verdict.WARNING, problems[0], hint)
+        else:
+            yield DoctorFinding("lineage", Verdict.OK, "The Metadata API answers.")
 
     def _incremental(self) -> Iterator[DoctorFinding]:
         names = [

@@ -6,7 +6,7 @@ the session for more than one page, and the same code can read Tableau directly 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 from xml.etree.ElementTree import tostring
 
 from slotwise.tableau import wire
@@ -21,7 +21,7 @@ from slotwise.tableau.errors import (
     TableauUnreachable,
 )
 from slotwise.tableau.session import SessionSite
-from slotwise.tableau.site import Request, SiteClient
+from slotwise.tableau.site import METADATA_PATH, MetadataRequest, Request, SiteClient
 
 T = TypeVar("T")
 # By the name that is sent between nodes, which must not change. A subclass comes before its base.
@@ -68,6 +68,8 @@ class RelayedSite(SiteClient):
                 "of_site": request.of_site,
             }
         )
+        if "json" in answered:
+            return cast(T, answered["json"].encode())
         if "xml" not in answered:
             raise _error(answered)
         try:
@@ -88,6 +90,9 @@ def handle_request(site: SessionSite, question: Mapping[str, Any]) -> dict[str, 
             session, user_id = site.session, site.user_id
             standing = [list(session.version), user_id, session.transport.skew.ahead_s]
             return {"standing": standing, "has_switched": session.has_switched}
+        if question["path"] == METADATA_PATH:
+            reply = site.call(MetadataRequest(body=question["body"].encode()))
+            return {"json": reply.decode(errors="replace")}
         fields = {**question, "body": question["body"] and question["body"].encode()}
         return {"xml": site.call(Request(read=lambda root: tostring(root, "unicode"), **fields))}
     except Rejected as error:

@@ -13,12 +13,13 @@ _BY_CALL = (
     ("GET", r"/views/[^/]+/(image|pdf)", "views:download"),
     ("GET", r"/workbooks/[^/]+/pdf", "workbooks:download"),
     ("GET", r"/(projects|datasources|workbooks|views|customviews).*", "content:read"),
+    ("POST", r"/api/metadata/graphql", "content:read"),
     ("GET", r"/tasks/runFlow.*", "flow_tasks:read"),
     ("GET", r"/(tasks/extractRefreshes|subscriptions).*", "tasks:read"),
     ("GET", r"/users.*", "users:read"),
     ("GET", r"(/sites)?", "sites:read"),
 )
-ALL = tuple(f"tableau:{scope}" for _, _, scope in _BY_CALL)
+ALL = tuple(dict.fromkeys(f"tableau:{scope}" for _, _, scope in _BY_CALL))
 COMPLETE_FROM_API = (3, 27)  # before it, no scope covers jobs or running a flow
 
 

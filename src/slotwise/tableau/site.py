@@ -10,6 +10,7 @@ from slotwise.tableau import wire
 from slotwise.tableau.errors import Rejected, TableauRefused
 
 MAX_PAGES = 200
+METADATA_PATH = "/api/metadata/graphql"
 _PAST_LAST_PAGE = 400006
 
 
@@ -42,6 +43,16 @@ class DownloadRequest(Request[bytes]):
 
     read: Callable[..., bytes] = field(default=bytes, init=False)
     magic: bytes = b""  # what such a file begins with
+
+
+@dataclass(frozen=True, slots=True)
+class MetadataRequest(Request[bytes]):
+    """A query to the Metadata API, which only reads. Its body and its reply are JSON."""
+
+    purpose: str = field(default="query the Metadata API", init=False)
+    method: str = field(default="POST", init=False)
+    path: str = field(default=METADATA_PATH, init=False)  # it has no version and no site
+    read: Callable[..., bytes] = field(default=bytes, init=False)
 
 
 class SiteClient(ABC):

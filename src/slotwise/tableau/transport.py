@@ -5,7 +5,7 @@ stops work counts as unanswered unless it certainly did nothing. A gateway's 502
 certain: it also sends them when Tableau took the request and then hung up.
 
 Every request passes here, so this is where `watch_only` is enforced. It goes by the HTTP method,
-which no caller can leave out.
+which no caller can leave out. The Metadata API takes its queries by POST, but has no mutations.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ from slotwise.http_clients import (
     read_body,
     stream_request,
 )
-from slotwise.tableau import wait_budget, wire
+from slotwise.tableau import metadata, wait_budget, wire
 from slotwise.tableau.errors import (
     BadReply,
     NoReply,
@@ -39,7 +39,7 @@ from slotwise.tableau.errors import (
     TableauUnanswered,
     TableauUnreachable,
 )
-from slotwise.tableau.site import DownloadRequest, Request
+from slotwise.tableau.site import DownloadRequest, MetadataRequest, Request
 from slotwise.tableau.skew import ClockSkew
 
 T = TypeVar("T")
@@ -109,6 +109,7 @@ class Transport:
                 f"The environment is watch-only, so Tableau was not asked to {request.purpose}."
             )
         began_s = time.monotonic()
+        prefix = "" if isinstance(request, MetadataRequest) else prefix
         try:
             return self._send(request, f"{self.url}{prefix}{request.path}", token)
         except (TableauUnreachable, TableauUnanswered):
@@ -121,6 +122,8 @@ class Transport:
             raise self._throttled(response)
         if isinstance(request, DownloadRequest):
             return cast(T, self._file(request, response, body))
+        if isinstance(request, MetadataRequest):
+            return cast(T, self._json(request, response, body))
         try:
             root = wire.parse(body or b"<tsResponse/>")
             error = wire.read_error(root)
@@ -135,10 +138,21 @@ class Transport:
     def _file(self, request: DownloadRequest, response: httpx.Response, body: bytes) -> bytes:
         if response.status_code == 200 and body.startswith(request.magic):
             return body
+        self._raise_if_error(request, response, body)
+        raise self._unusable(request, response, "it is not a file of that format")
+
+    def _json(self, request: MetadataRequest, response: httpx.Response, body: bytes) -> bytes:
+        if metadata.is_answer(response.status_code, body):
+            return body
+        self._raise_if_error(request, response, body)
+        if (status := response.status_code) in (401, 403, 404):
+            raise self._failure(request, response, status * 1000, response.reason_phrase)
+        raise self._unusable(request, response, "it is not the answer to a query")
+
+    def _raise_if_error(self, request: Request[T], response: httpx.Response, body: bytes) -> None:
         with contextlib.suppress(ValueError):
             if error := wire.read_error(wire.parse(body)):
                 raise self._failure(request, response, *error)
-        raise self._unusable(request, response, "it is not a file of that format")
 
     @contextlib.contextmanager
     def _client(self, request: Request[T]) -> Iterator[httpx.Client]:
@@ -174,7 +188,8 @@ class Transport:
     def _exchange(
         self, request: Request[T], url: str, token: str | None
     ) -> tuple[httpx.Response, bytes]:
-        headers = {"Accept": "application/xml", "Content-Type": "application/xml"}
+        format = "application/json" if isinstance(request, MetadataRequest) else "application/xml"
+        headers = {"Accept": format, "Content-Type": format}
         if token is not None:
             headers["X-Tableau-Auth"] = token
         if not (timeout_s := wait_budget.remaining_s(self.timeout_s)):
@@ -249,4 +264,6 @@ class Transport:
 
 
 def _changes_nothing(request: Request[T]) -> bool:
+    if isinstance(request, MetadataRequest):
+        return True
     return request.method == "GET" or (request.method == "POST" and request.path in _SESSION_PATHS)

@@ -42,8 +42,17 @@ def test_a_healthy_site_passes_and_nothing_is_changed(slotwise, tableau, apply):
     for text in ("fin on prod", "REST API 3.28", "2 of 2 tasks", "2 sites: 0 problems, 1 warning."):
         assert text in ended.out
     assert "Data Management" in ended.out
+    assert "The Metadata API answers." in ended.out
     acting = {request.name for request in tableau.requests() if request.method != "GET"}
-    assert acting <= {"sign_in", "switch_site"}
+    assert acting <= {"sign_in", "switch_site", "metadata"}
+
+
+def test_a_metadata_api_that_is_off_is_a_warning(slotwise, tableau, apply):
+    tableau.switches.metadata_api = "off"
+    apply({"orders": {"datasource": "Orders"}})
+    ended = slotwise("tableau", "doctor", "--json")
+    assert ended.code == 0
+    assert "Metadata API is turned off" in dict(found(ended, "warning"))["lineage"]
 
 
 def test_each_problem_is_named(slotwise, tableau, apply):

@@ -8,7 +8,7 @@ from importlib.metadata import version
 import pytest
 
 from slotwise.handover.verify.assumptions import ASSUMPTIONS, BY_HAND, JOBS
-from slotwise.standin import Plan, Switches
+from slotwise.standin import Database, Plan, Switches
 from slotwise.standin.timetable import ScheduleSwitches
 from tests.handover.verify.scene import QUARTERLY, Scene, finding, open_scene, summary
 
@@ -67,6 +67,21 @@ def slow_refresh(scene):
     scene.content.plan = Plan(duration_s=90)
 
 
+def with_table(scene):
+    alone(scene)
+    scene.content.reading(Database("zq-db", host="zq-host").table("zq-table"))
+
+
+def hidden_table(scene):
+    with_table(scene)
+    scene.site.hidden_tables.update(scene.content.reads)
+
+
+def no_metadata(scene):
+    alone(scene)
+    scene.tableau.switches.metadata_api = "denied"
+
+
 def past_midnight(scene):
     scene.clock.now += 3600
     scene.times = QUARTERLY | {"start": "22:00:00", "end": "02:00:00", "weekdays": ["Monday"]}
@@ -85,6 +100,7 @@ class Row:
     says: dict = field(default_factory=dict)  # a part of these findings' details
 
 
+NO_METADATA = {"metadata": FAILS, "metadata-fields": UNTRIED}
 NO_SCHEDULE_FIRING = dict.fromkeys(["suspend", "resume"], UNTRIED)
 ROWS = [
     Row("api_version", (3, 24), {"REST API": "3.24", "direct-incremental": UNTRIED}),
@@ -190,6 +206,19 @@ ROWS = [
     Row("connections_have_scope", False, {"connections": FAILS}, connected_app),
     Row("connection_ports", False, UNSEEN, alone),
     Row("refresh_stamps_content", False, UNSEEN, alone),
+    Row("metadata_api", "off", NO_METADATA, alone, {"metadata": "turned off"}),
+    Row("metadata_api", "absent", NO_METADATA, alone, {"metadata": "turned off"}),
+    Row("metadata_api", "denied", NO_METADATA, alone, {"metadata": "does not let"}),
+    Row("metadata_api", "busy", dict.fromkeys(NO_METADATA, UNTRIED), alone),
+    Row("metadata_api", "backfill", {"metadata": FAILS}, alone, {"metadata": "still building"}),
+    Row("metadata_refusal_status", 401, UNSEEN, no_metadata),
+    Row("metadata_node_limit", 1, {"metadata": FAILS}, with_table, {"metadata": "only a part"}),
+    Row("metadata_page_limit", 1, UNSEEN, alone),
+    Row("limits_have_codes", False, UNSEEN, alone),
+    Row("shortcuts_reach_through", False, {}, with_table, {"metadata": "it names: 1."}),
+    Row("datasources_show_upstream", False, {"metadata-fields": FAILS}, alone),
+    Row("flow_outputs_have_extracts", False, UNSEEN, alone),
+    Row("hidden_tables", "filtered", {"metadata": FAILS}, hidden_table, {"metadata": "hides"}),
     Row("phantom_rows", 1, {"whole-lists": FAILS}, alone),
     Row(
         "dropped_rows",

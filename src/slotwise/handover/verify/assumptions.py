@@ -27,6 +27,19 @@ READS = {
         "Tasks are not matched with sources by their hosts. Sign in as a site administrator, with "
         "a token or a password, or give the tasks `reads`.",
     ),
+    "metadata": Assumption(
+        "The Metadata API describes a data source, with no error or warning.",
+        "In Tableau's GraphiQL page, ask for the `upstreamTables` of a published data source.",
+        "Tasks' inputs are incomplete, so their schedules decide. Run `slotwise tableau doctor`, "
+        "or name the tables in `reads`.",
+    ),
+    "metadata-fields": Assumption(
+        "The Metadata API has every field that Slotwise asks for.",
+        "In Tableau's GraphiQL page, ask for the `upstreamFlows`, `upstreamDatasources` and "
+        "`upstreamVirtualConnections` of a published data source.",
+        "Tasks learn their tables, but their inputs count as incomplete. Name the tables in "
+        "`reads`, and the tasks before them in `after`.",
+    ),
     "missing-content": Assumption(
         "An id that no content has gives a 404.",
         _BY_API + "call Query Data Source with a made-up id.",
@@ -219,6 +232,11 @@ BY_HAND = {
         "An extract's connections name the server that it is refreshed from, and any unusual port.",
         "Compare the hosts that `slotwise sources` lists with a data source's Connections tab.",
         needs="someone who knows the databases",
+    ),
+    "lineage": Assumption(
+        "The Metadata API names all that content reads, or shows that something is missing.",
+        "Compare the inputs on the pages of a workbook's task and a flow's with what they read.",
+        needs="someone who knows the content",
     ),
     "run-now-off": Assumption(
         "With Run Now off, a start is refused with a 403.",

@@ -77,6 +77,8 @@ def _read(
         scratch.check_in()
         with notes.trying(id):
             check(scratch, notes)
+    with notes.trying("metadata", "metadata-fields"):
+        reads.check_metadata(scratch, notes)
     with notes.trying("switch-site"):
         reads.check_switch_site(deployment, session_info, scratch, notes)
     if scratch.plan.schedule:

@@ -11,11 +11,12 @@ from slotwise.core.model.setup import Kind
 from slotwise.handover.deployment import TableauDeployment
 from slotwise.handover.verify.report import Notes, NotTried, describe_error, describe_skew
 from slotwise.handover.verify.scratch import STAMP_SLACK_S, Scratch
-from slotwise.tableau import scheduled_work, wire
+from slotwise.tableau import metadata, scheduled_work, wire
 from slotwise.tableau.connections import query_hosts
 from slotwise.tableau.content import query_content
 from slotwise.tableau.errors import OutOfScope, Rejected, TableauRefused
 from slotwise.tableau.jobs import NOT_QUERYABLE, first_page_of_jobs, query_job
+from slotwise.tableau.lineage import NOT_INDEXED, problems_of
 from slotwise.tableau.listing import list_active_sites
 from slotwise.tableau.relay import SessionInfo
 from slotwise.tableau.versions import VERSION_REQUEST
@@ -57,6 +58,26 @@ def check_connections(scratch: Scratch, notes: Notes) -> None:
         notes.judge("connections", False, describe_error(error))
     else:
         notes.judge("connections", True, f"Hosts that they name: {len(hosts):,}.")
+
+
+def check_metadata(scratch: Scratch, notes: Notes) -> None:
+    """The queries for workbooks and flows find nothing, but Tableau checks their fields."""
+    api, id = metadata.Metadata(scratch.site), scratch.plan.content_id
+    try:
+        answers = {type: api.describe(type, [id])[id] for type in metadata.TYPES}
+    except metadata.MetadataRefused as refusal:
+        notes.judge("metadata", False, str(refusal))
+        raise NotTried("The Metadata API did not answer.") from None
+    notes.judge(
+        "metadata-fields", all(metadata.OLD_SCHEMA not in it.codes for it in answers.values())
+    )
+    found = answers["datasource"]
+    problems = problems_of(found.codes - {metadata.OLD_SCHEMA})
+    if problems or found.row is None:
+        notes.judge("metadata", False, [*problems, NOT_INDEXED][0])
+    else:
+        tables = found.row.get("upstreamTables") or ()
+        notes.judge("metadata", True, f"Tables that it names: {len(tables):,}.")
 
 
 def check_missing_content(scratch: Scratch, notes: Notes) -> None:
