@@ -1,4 +1,4 @@
-"""A real server reads connections from the stand-in, with one token for two sites."""
+"""A real server reads connections and lineage from the stand-in, with one token for two sites."""
 
 import json
 
@@ -30,11 +30,11 @@ def server(tableau, tmp_path):
 
 @pytest.fixture
 def apply(tableau, server, tmp_path):
-    def apply(token=None):
+    def apply(token=None, **sections):
         prod = environment_body(tableau, tmp_path, token, poll_every="50ms", request_timeout="5m")
         tasks = {"tasks": {"orders": {"environment": "prod", "datasource": "Data/Orders"}}}
         sites = dict.fromkeys(SITES, tasks)
-        server.apply(json.dumps({"environments": {"prod": prod}, "sites": sites}))
+        server.apply(json.dumps({"environments": {"prod": prod}, "sites": sites, **sections}))
 
     return apply
 
@@ -65,3 +65,16 @@ def test_starts_and_polls_go_on_while_a_reply_is_held(tableau, server, apply, ch
     assert tableau.counts["sign_in"] == 1 + changes_token
     hold.clear()
     eventually(lambda: are_all_read(server))
+
+
+def test_starts_and_polls_go_on_while_lineage_is_held(tableau, server, apply):
+    hold = tableau.inject(Fault("metadata", delay_s=600))
+    apply(sources={"erp": {"hosts": "ora1"}})
+    [held] = eventually(lambda: tableau.requests("metadata"))
+    runs = start_on_each_site(server, tableau)
+    for job in tableau.jobs():
+        tableau.release(job)
+    eventually(lambda: all(server.get(f"/runs/{it['id']}")["status"] == "succeeded" for it in runs))
+    assert (tableau.requests("metadata"), held.status) == ([held], None)
+    hold.clear()
+    eventually(lambda: server.backend.snapshots.latest().board.task_state("hr/orders").lineage)

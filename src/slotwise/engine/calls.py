@@ -40,12 +40,13 @@ class Verb(Enum):
     LIST_ENDED = auto()
     MATCH = auto()
     READ_CONNECTIONS = auto()
+    READ_LINEAGE = auto()
     IDENTIFY = auto()
 
 
 RECORDING = (Verb.LIST_ENDED, Verb.MATCH)  # no run waits for these
 # These have a thread of their own, and their failures say nothing about an outage.
-BACKGROUND = (Verb.READ_CONNECTIONS, Verb.IDENTIFY)
+BACKGROUND = (Verb.READ_CONNECTIONS, Verb.READ_LINEAGE, Verb.IDENTIFY)
 
 
 class Question(NamedTuple):
@@ -221,6 +222,8 @@ def _read_content(call: Call, executor: Executor) -> Any:
         raise Refused(f"{call.environment} does not describe its content.")
     if call.verb is Verb.IDENTIFY:
         return executor.identify(call.site or "", call.jobs[0].id)
+    if call.verb is Verb.READ_LINEAGE:
+        return executor.read_lineage(call.site or "", call.tasks)
     return executor.read_connections(call.tasks[0])
 
 

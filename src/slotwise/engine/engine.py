@@ -26,6 +26,7 @@ from slotwise.engine.clock_jumps import apply_clock_jump
 from slotwise.engine.connection_reader import ConnectionReader
 from slotwise.engine.job_identifier import JobIdentifier
 from slotwise.engine.job_recorder import JobRecorder
+from slotwise.engine.lineage_reader import LineageReader
 from slotwise.engine.load_recorder import LoadRecorder
 from slotwise.engine.node_monitor import NodeMonitor
 from slotwise.engine.request_handler import PendingEdits, RequestHandler
@@ -85,6 +86,7 @@ class Engine:
             self._result_handler.handle(result)
             for reader in self._readers:
                 reader.handle(result)
+        self._lineage_reader.check_ages()
         self._node_monitor.check(self.planner.elsewhere.values())
         scheduler.make_pass(
             board, partial(self._add_runs, work, read_inbox, admit), partial(self._start, admitted)
@@ -119,10 +121,12 @@ class Engine:
             self._database, self.board, self._result_handler, documents, setup_revision
         )
         self._node_monitor = NodeMonitor(self._database, self.board, self._node)
+        self._lineage_reader = LineageReader(self.board)
         self._readers = (
             JobRecorder(self._database, self.board, self.planner),
             JobIdentifier(self.board),
             ConnectionReader(self.board),
+            self._lineage_reader,
         )
         self._firing_since: Instant | None = None
         scheduler.take_over(self.board, stored.led_until)

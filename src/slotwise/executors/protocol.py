@@ -12,6 +12,7 @@ from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.hosts import Host
 from slotwise.core.model.jobs import JobOutcome, JobStatus, RemoteJob
+from slotwise.core.model.lineage import Reading
 from slotwise.core.model.setup import Counterpart, Kind, Task
 
 
@@ -62,6 +63,12 @@ class ContentHosts:
     content_id: str
     title: str
     hosts: tuple[Host, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class LineageAnswer:
+    readings: tuple[Reading, ...]  # one for each task that was asked about
+    refusal: str = ""  # why the site gives no lineage at all, in a sentence for any owner
 
 
 class ExecutorError(Exception):
@@ -190,6 +197,9 @@ class ContentExecutor(Protocol):
 
     def read_connections(self, task: Task) -> ContentHosts:
         """Find the task's content, and read what it connects to."""
+
+    def read_lineage(self, site: str, tasks: Sequence[Task]) -> LineageAnswer:
+        """Find each task's content, and read what it reads. After an error, fewer may work."""
 
     def identify(self, site: str, job_id: str) -> str | None:
         """The id of the content that a job is on, or None if the environment will not say."""

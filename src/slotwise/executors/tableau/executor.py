@@ -13,11 +13,18 @@ from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.jobs import JobStatus, RemoteJob
 from slotwise.core.model.setup import Task
-from slotwise.executors.protocol import Attempt, ContentHosts, EndedListing, JobReport
+from slotwise.executors.protocol import (
+    Attempt,
+    ContentHosts,
+    EndedListing,
+    JobReport,
+    LineageAnswer,
+)
 from slotwise.executors.tableau.account import Account
 from slotwise.executors.tableau.content_reader import ContentReader
 from slotwise.executors.tableau.counterparts import stand_down_if_fired
 from slotwise.executors.tableau.errors import as_executor_errors
+from slotwise.executors.tableau.lineage_reader import LineageReader
 from slotwise.executors.tableau.probe import Prober
 from slotwise.tableau.environment_sessions import EnvironmentSessions
 from slotwise.tableau.errors import BadReply, Rejected
@@ -49,6 +56,7 @@ class TableauExecutor:
         self._accounts: dict[Session, Account] = {}
         self._prober = Prober(self._sessions.session(), timer)
         self._content_reader = ContentReader(timer)
+        self._lineage_reader = LineageReader(timer)
 
     @property
     def _spec(self) -> TableauEnvironment:
@@ -136,6 +144,10 @@ class TableauExecutor:
     def read_connections(self, task: Task) -> ContentHosts:
         with as_executor_errors():
             return self._content_reader.read_connections(self._in_background(task.site), task)
+
+    def read_lineage(self, site: str, tasks: Sequence[Task]) -> LineageAnswer:
+        with as_executor_errors():
+            return self._lineage_reader.read(self._in_background(site), tasks)
 
     def identify(self, site: str, job_id: str) -> str | None:
         with as_executor_errors():
