@@ -33,6 +33,7 @@ EXPECTED = {
     Cause.ROUTE_STUCK: ("notify test", "/admin/settings"),
     Cause.FILE_CONFLICT: (None, "/admin/file"),
     Cause.ROUTE_BACK: (None, "/admin/settings"),
+    Cause.INPUT_CYCLE: (None, "/tasks?site=finance"),
     Cause.SITE_UNREAD: ("environments", "/admin/environments"),
     Cause.SOURCE_DOWN: ("sources", "/sources?site=finance"),
     Cause.SOURCE_UP: ("sources", "/sources?site=finance"),

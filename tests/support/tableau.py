@@ -52,7 +52,7 @@ def flow_run(flow="Finance/Clean", site="finance", **work):
 
 def read_no_connections(monkeypatch):
     """For a test that counts or scripts requests, which those in the background would upset."""
-    monkeypatch.setattr("slotwise.engine.connection_reader._has_content", lambda _: False)
+    monkeypatch.setattr("slotwise.engine.content_reader._has_content", lambda _: False)
 
 
 class ManualClock:

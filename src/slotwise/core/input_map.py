@@ -8,15 +8,14 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from slotwise.core.model.lineage import Lineage
+from slotwise.core.model.lineage import Lineage, needs_lineage
 from slotwise.core.model.loads import TableState
-from slotwise.core.model.setup import Chain, Kind, Setup, Task, When
+from slotwise.core.model.setup import Chain, Setup, Task, When
 from slotwise.core.model.tables import TableIndex, plain_name, table_key
 from slotwise.core.source_map import SourceMap
 
 UNREAD = "Its inputs have not been read from Tableau yet."
 IN_A_CYCLE = "One of its inputs is itself downstream of it, so that input is left out."
-_ON_TABLEAU = (Kind.EXTRACT, Kind.FLOW, Kind.SUBSCRIPTION)
 
 
 class Origin(StrEnum):
@@ -120,7 +119,7 @@ class InputMap:
         tables = [it for it in work.reads if "/" in it]
         inputs = Inputs([Input(plain_name(it), Origin.READS, (table_key(it),)) for it in tables])
         inputs.known += [Input(it, Origin.AFTER, tasks=(it,)) for it in work.after]
-        if isinstance(work, Task) and work.kind in _ON_TABLEAU and not tables:
+        if isinstance(work, Task) and needs_lineage(work):
             self._add_lineage(inputs, work)
         own = {work.name, *(it for step in getattr(work, "steps", ()) for it in step.tasks)}
         distinct = {(it.tables, it.tasks): it for it in reversed(inputs.known)}
@@ -150,7 +149,8 @@ class InputMap:
             else:
                 inputs.gaps.append(f"It reads {table.name}, which is in no source's `hosts`.")
         for content in lineage.upstream:
-            tasks = self._by_content.get((task.environment, content.id), ())
+            ids = (content.id, *content.written_by)
+            tasks = {it for id in ids for it in self._by_content.get((task.environment, id), ())}
             if names := sorted(tasks):
                 inputs.known.append(Input(names[0], Origin.TABLEAU, tasks=tuple(names)))
             else:
@@ -231,9 +231,15 @@ class InputMap:
 
 
 def lineage_target(task: Task) -> str:
-    """What a task's lineage is of. When that changes, the lineage must be read again."""
+    """What a task's lineage is of. When that changes, the lineage must be read again.
+
+    An id goes before a path, which changes when content is moved or renamed.
+    """
     shown = task.work.get("subscription") or {}
-    return task.target or f"{task.environment}/{shown.get('view')}/{shown.get('workbook')}"
+    target = task.target or f"{task.environment}/{shown.get('view')}/{shown.get('workbook')}"
+    if task.content_id:
+        target = f"{task.environment}/{task.kind}/{task.content_id}"
+    return target if needs_lineage(task) else f"id of {target}"
 
 
 def find_cycle(edges: Mapping[str, Iterable[str]]) -> list[str]:

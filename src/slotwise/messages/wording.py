@@ -156,6 +156,15 @@ _WORDINGS = {
         "Slotwise does not know what this command loaded, so nothing that reads it is started.",
         (_LOGS,),
     ),
+    Cause.INPUT_CYCLE: _Wording(
+        "Inputs form a cycle",
+        "The inputs of {name} form a cycle",
+        "The inputs of {count} tasks form cycles",
+        "This work would run itself for ever, so the inputs that close the cycle are left out, and "
+        "nothing waits for them. Name the tables in `reads` to choose its inputs yourself.",
+        (),
+        page="tasks",
+    ),
     Cause.OVERDUE: _Wording(
         "Overdue",
         "{name} is overdue",

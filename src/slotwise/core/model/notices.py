@@ -31,6 +31,7 @@ class Cause(StrEnum):
     SOURCE_DOWN = "source_down"
     SOURCE_UP = "source_up"
     SITE_UNREAD = "site_unread"  # its jobs cannot be listed, though its environment is up
+    INPUT_CYCLE = "input_cycle"  # Tableau shows tasks that feed each other
     STILL_PAUSED = "still_paused"  # a pause with no end holds work
     BACKUP_FAILED = "backup_failed"
     NODE_DOWN = "node_down"  # a run holds a slot on a node that cannot report on it
