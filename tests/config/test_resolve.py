@@ -39,6 +39,17 @@ RELEASE_OPTIONS = {
     "immediate": True,
     "steps": [{"tasks": ["load", "clean"], "stop_on_failure": False}] * 1000,
 }
+LOAD_OPTIONS = {
+    "reads": ["erp/gl.entries"],
+    "after": ["default/orders"],
+    "when": "scheduled",
+    "settle": "0s",
+    "at_most_every": "1h",
+    "max_age": "1d",
+    "calendar": "office",
+    "writes": ["erp/gl.totals"],
+}
+ONLY_A_DEADLINE = {"schedule": None, "ready_by": "07:00"}
 
 
 @pytest.fixture
@@ -110,14 +121,15 @@ def test_resolving_the_changes_equals_resolving_all_and_keeps_the_rest(setup, te
 
 
 @pytest.mark.parametrize(("key", "model"), [(LOAD, TaskOptions), (MORNING, ChainSpec)])
-def test_every_option_but_the_description_reaches_the_core(setup, key, model):
-    documents, options = applied(ESTATE), RELEASE_OPTIONS | {"reads": ["erp"]}
-    ignored = [
-        option
-        for option in keys_of(model)
-        if resolve(documents | {key: documents[key] | {option: options[option]}}) == setup
-    ]
-    assert ignored == ["description"]
+def test_every_option_but_the_description_reaches_the_core(key, model):
+    documents, options = applied(ESTATE), RELEASE_OPTIONS | LOAD_OPTIONS
+
+    def reaches(option):
+        body = documents[key] | (ONLY_A_DEADLINE if option == "calendar" else {})
+        without, given = (documents | {key: it} for it in (body, body | {option: options[option]}))
+        return resolve(given) != resolve(without)
+
+    assert [option for option in keys_of(model) if not reaches(option)] == ["description"]
 
 
 def test_options_that_the_release_stored_still_resolve():

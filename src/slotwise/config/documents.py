@@ -11,7 +11,7 @@ from slotwise.config.fields.model import Model, validate_as
 from slotwise.config.fields.secrets import SecretRef, secrets_under
 from slotwise.config.fields.times import ZoneName
 from slotwise.config.keys import SECTIONS, SETTINGS, Body, Key
-from slotwise.config.loads import WhenName
+from slotwise.config.loads import WhenName, with_after
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.settings.access import Access
 from slotwise.config.settings.housekeeping import Backups, Purge
@@ -36,7 +36,7 @@ class SiteSpec(Model):
     """A site's own keys. Its tasks and chains are separate documents."""
 
     notify: Addresses | None = None  # if left out, the stored ones stay; `[]` clears them
-    when: WhenName | None = None  # the default of its tasks and chains
+    when: WhenName | None = None  # its work's default; likewise, and `scheduled` clears it
 
 
 _READERS: dict[str, Callable[[object], Model]] = {
@@ -73,7 +73,9 @@ def canonical_body(key: Key, raw_body: object) -> Body:
 
     The paths of any problems are relative to its body.
     """
-    return _READERS[clean_key(key).section](raw_body).body()
+    key = clean_key(key)
+    body = _READERS[key.section](raw_body).body()
+    return with_after(key, body, body["after"]) if "after" in body else body
 
 
 def secrets_in(key: Key, body: Body) -> set[SecretRef]:

@@ -29,6 +29,7 @@ class Problem:
     hint: str = ""
     file: str = ""
     missing: tuple[str, str] | None = None  # the key of what it refers to, if that is the cause
+    cycle: tuple[tuple[str, str], ...] = ()  # the keys of the work on it, if that is the cause
 
     @property
     def field(self) -> str:

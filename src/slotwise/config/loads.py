@@ -1,6 +1,6 @@
 """The keys that say what a task loads, and on which loads it runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from slotwise.config.errors import config_error, quoted
 from slotwise.config.fields import values
 from slotwise.config.fields.model import Model, validate_as
+from slotwise.config.keys import Body, Key
 from slotwise.core.model.setup import When
 from slotwise.core.model.tables import table_key
 
@@ -29,7 +30,17 @@ def table(raw: object) -> str:
 
 def _work(raw: object) -> str:
     """Read `task`, or `site/task`."""
-    return "/".join(map(values.work_name, values.label(raw).split("/", maxsplit=1)))
+    return "/".join(map(values.work_name, values.line(raw).split("/", maxsplit=1)))
+
+
+def named_after(key: Key, body: Body) -> list[str]:
+    """The full names of the work that a stored task or chain runs after."""
+    return [it if "/" in it else f"{key.site}/{it}" for it in body.get("after", ())]
+
+
+def with_after(key: Key, body: Body, names: Iterable[str]) -> Body:
+    """A body that runs after this work. Work of its own site is stored without the site."""
+    return body | {"after": sorted({it.removeprefix(f"{key.site}/") for it in names})}
 
 
 class DbtSpec(Model):
@@ -51,4 +62,4 @@ def _writes(raw: object) -> list[str] | DbtSpec:
 Table = Annotated[str, BeforeValidator(table)]
 Writes = Annotated[list[str] | DbtSpec, BeforeValidator(_writes)]
 After = Annotated[list[str], Field(max_length=MAX_TABLES), values.sorted_set_of(_work)]
-WhenName = Annotated[When, values.one_of(When, "value of `when`")]
+WhenName = Annotated[When, values.one_of(When, "value")]

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, Self
 
 from slotwise.config.documents import canonical_body, clean_key
 from slotwise.config.errors import Problem, printable, raise_any
+from slotwise.config.inputs import cycle_problems
 from slotwise.config.keys import SETTINGS, WORK_SECTIONS, Body, Documents, Key, with_edits
+from slotwise.config.loads import named_after
 from slotwise.config.references import ReferenceChecker
 
 _NOT_SET = "(not set)"
@@ -58,8 +60,13 @@ def reference_problems(current: Documents, changes: list[Change]) -> Iterator[tu
     """Yield what the changes would leave invalid. Paths are relative to each document's body."""
     merged = with_edits(current, edits_of(changes))
     references = ReferenceChecker(current, merged)
+    is_whole = True
     for key in _affected(merged, changes):
-        yield from ((key, problem) for problem in references.problems(key))
+        for problem in references.problems(key):
+            is_whole = False
+            yield key, problem
+    if is_whole:
+        yield from cycle_problems(current, merged, (it.key for it in changes))
 
 
 def _affected(merged: Documents, changes: list[Change]) -> Iterable[Key]:
@@ -70,6 +77,8 @@ def _affected(merged: Documents, changes: list[Change]) -> Iterable[Key]:
         return changed | dict.fromkeys(merged)
     if sites := {key.site for key in altered if key.section == "task"}:
         changed |= {key: None for key in merged if key.section == "chain" and key.site in sites}
+    if any(it.after is None or it.renamed_from for it in changes):
+        changed |= {key: None for key, body in merged.items() if named_after(key, body)}
     return changed
 
 

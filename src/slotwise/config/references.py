@@ -8,7 +8,8 @@ from slotwise.config.environments.render_credentials import RenderChecker
 from slotwise.config.environments.tableau import shared_token_problems
 from slotwise.config.errors import KeyPath, Problem, quoted, suggestion
 from slotwise.config.imported import ImportedIdChecker
-from slotwise.config.keys import SETTINGS, Body, Documents, Key
+from slotwise.config.keys import SETTINGS, WORK_SECTIONS, Body, Documents, Key
+from slotwise.config.loads import named_after
 from slotwise.config.settings.access import access_problems
 from slotwise.config.settings.notifications import is_email
 from slotwise.config.sites import NewSiteChecker
@@ -17,6 +18,7 @@ from slotwise.config.tasks import step_tasks
 from slotwise.config.wording import Wording
 from slotwise.config.work import WORK_BY_KIND_KEY, kind_key_of
 from slotwise.core.model.setup import plural_of_kind
+from slotwise.core.model.tables import source_of
 
 _ADD_CHANNEL = Wording(
     "Define it under notifications.channels.", "An admin adds channels in Settings."
@@ -58,14 +60,13 @@ class ReferenceChecker:
             case "task":
                 yield from self._runnable(key, body, other_section="chain")
                 yield from self._environment(body)
-                yield from self._sources(body)
                 yield from self._render_checker.problems(key.site or "", body)
             case "chain":
                 yield from self._runnable(key, body, other_section="task")
                 yield from self._steps(key, body)
 
     def calendar_problems(self, pattern: Body, path: KeyPath = ()) -> Iterator[Problem]:
-        """Check the calendar of a schedule or a closure, which need not be in the set-up."""
+        """Check the calendar of work, a schedule or a closure, which need not be in the set-up."""
         if (name := pattern.get("calendar")) and Key("calendar", name) not in self._merged:
             yield self._missing(Key("calendar", name), (*path, "calendar"))
 
@@ -89,6 +90,9 @@ class ReferenceChecker:
             cause = f"duplicate name: {quoted(key.name)} is also a {other_section}"
             yield Problem((), None, cause, "Rename the task or the chain.")
         yield from self._id_checker.problems(key)
+        yield from self._sources(body)
+        yield from self._after(key, body)
+        yield from self.calendar_problems(body)
         if "schedule" not in body:
             has_zone = "timezone" in self._settings
             if "ready_by" in body and not has_zone and self._is_tableau_work(key):
@@ -134,10 +138,36 @@ class ReferenceChecker:
             cause = Wording(f"{runs_no} `{kind_key}`", f"{runs_no} {plural_of_kind(kind)}")
             yield Problem(("environment",), None, cause, f"Name one of type {able}.")
 
-    def _sources(self, task: Body) -> Iterator[Problem]:
-        for name in dict.fromkeys(it.partition("/")[0] for it in task.get("reads", ())):
+    def _sources(self, work: Body) -> Iterator[Problem]:
+        for path, name in dict.fromkeys(_named_sources(work)):
             if (source := Key("source", name)) not in self._merged:
-                yield self._missing(source, ("reads",))
+                yield self._missing(source, path)
+
+    def _after(self, key: Key, body: Body) -> Iterator[Problem]:
+        for name in named_after(key, body):
+            either = Key("task", name).namesakes()
+            if name == key.name:
+                cause = f"a {key.section} cannot run after itself"
+                yield Problem(("after",), None, cause, "Take its own name out.")
+            elif not any(it in self._merged for it in either):
+                wanted = next((it for it in either if it in self._current), either[0])
+                yield self._missing_work(key, wanted)
+
+    def _missing_work(self, follower: Key, wanted: Key) -> Problem:
+        """Names of the follower's own site go without it, as they are typed."""
+        own = f"{follower.site}/"
+        name = wanted.name.removeprefix(own)
+        if wanted in self._current:
+            return _still_used(wanted.section, name, ("after",))
+        work = [it for it in self._merged if it.section in WORK_SECTIONS and it != follower]
+        is_site = Key("site", wanted.site or "") in self._merged
+        known = (it.name.removeprefix(own) for it in work if it.site == wanted.site or not is_site)
+        otherwise = (
+            "Name work of another site as site/name." if "/" not in name else "Add it first."
+        )
+        hint = suggestion(name, known, otherwise)
+        cause = f"unknown task or chain {quoted(name)}"
+        return Problem(("after",), None, cause, hint, missing=wanted)
 
     def _steps(self, chain: Key, body: Body) -> Iterator[Problem]:
         for index, step in enumerate(body["steps"]):
@@ -161,8 +191,7 @@ class ReferenceChecker:
     def _missing(self, wanted: Key, path: KeyPath) -> Problem:
         section, name = wanted.section, wanted.name.rpartition("/")[2]
         if wanted in self._current:
-            cause = f"the {section} {quoted(name)} would be deleted, but is still used here"
-            return Problem(path, None, cause, "Keep it, or change this too.")
+            return _still_used(section, name, path)
         known = (
             key.name.rpartition("/")[2]
             for key in self._merged
@@ -172,3 +201,18 @@ class ReferenceChecker:
             name, known, Wording(f"Define it under `{section}s`.", "Create it first.")
         )
         return Problem(path, None, f"unknown {section} {quoted(name)}", hint, missing=wanted)
+
+
+def _still_used(section: str, name: str, path: KeyPath) -> Problem:
+    cause = f"the {section} {quoted(name)} would be deleted, but is still used here"
+    return Problem(path, None, cause, "Keep it, or change this too.")
+
+
+def _named_sources(work: Body) -> Iterator[tuple[KeyPath, str]]:
+    yield from ((("reads",), source_of(it)) for it in work.get("reads", ()))
+    if isinstance(writes := work.get("writes", ()), dict):
+        yield ("writes", "source"), writes["source"]
+    else:
+        yield from ((("writes",), source_of(it)) for it in writes)
+    if "watches" in work:
+        yield ("watches",), source_of(work["watches"])

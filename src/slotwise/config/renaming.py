@@ -4,21 +4,38 @@ from collections.abc import Mapping
 from typing import Any
 
 from slotwise.config.keys import Body, Documents, Key
+from slotwise.config.loads import named_after, with_after
 from slotwise.config.planning import Change
+from slotwise.config.tasks import step_keys
 
 
 def plan_rename(current: Documents, old: Key, new: Key) -> list[Change]:
-    """The rename, and then a change of each chain that follows it.
+    """The rename, and then a change of each task and chain that names it.
 
     `new` must be a free name in the same site. The result is then as valid as `current`.
     """
     changes = [Change(new, current[old], current[old], renamed_from=old)]
     for key, before in current.items():
-        if key.section == "chain" and key.site == old.site:
-            after = with_steps_renamed(key, before, {old.name: new.name})
-            if after != before:
-                changes.append(Change(key, before, after))
+        if (after := with_names(key, before, {old: new})) != before:
+            changes.append(Change(key, before, after))
     return changes
+
+
+def with_names(key: Key, body: Body, new_keys: Mapping[Key, Key]) -> Body:
+    """A body that refers to renamed tasks and chains by their new names."""
+    if not new_keys:
+        return body
+
+    def renamed(name: str) -> str:
+        found = (new_keys[it].name for it in Key("task", name).namesakes() if it in new_keys)
+        return next(found, name)
+
+    if names := named_after(key, body):
+        body = with_after(key, body, map(renamed, names))
+    if key.section == "chain":
+        moved = {it.name: new_keys[it].name for it in step_keys(key, body) if it in new_keys}
+        body = with_steps_renamed(key, body, moved) if moved else body
+    return body
 
 
 def with_steps_renamed(chain: Key, body: Body, new_names: Mapping[str, str]) -> Body:

@@ -2,15 +2,23 @@
 
 from collections.abc import Mapping
 from datetime import time
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Self, cast
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, create_model, model_serializer
+from pydantic import BeforeValidator, Field, create_model, model_serializer, model_validator
 
 from slotwise.config.environments.base import BaseEnvironment
 from slotwise.config.environments.tableau import TableauEnvironment
-from slotwise.config.errors import config_error, quoted
-from slotwise.config.fields.model import Model, given_keys, keys_of, own_keys, validate_as
+from slotwise.config.errors import Problem, config_error, quoted, suggestion
+from slotwise.config.fields.model import (
+    Model,
+    as_mapping,
+    given_keys,
+    keys_of,
+    missing_space_problem,
+    own_keys,
+    validate_as,
+)
 from slotwise.config.fields.times import (
     Duration,
     DurationOrZero,
@@ -30,10 +38,11 @@ from slotwise.config.fields.values import (
     work_name,
 )
 from slotwise.config.imported import Imported, content_id
-from slotwise.config.keys import Body
+from slotwise.config.keys import Body, Key
 from slotwise.config.loads import After, DbtSpec, WhenName, Writes
 from slotwise.config.sources import Reads
-from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES, Work, kind_key_of
+from slotwise.config.wording import Wording
+from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES, CommandWork, Work, kind_key_of
 from slotwise.core.model.recurrence import format_time
 from slotwise.core.model.setup import CRITICAL_PRIORITY, Chain, Deadline, Kind, LoadRule, Step, Task
 
@@ -74,6 +83,17 @@ class _Runnable(Model):
         default=_USUAL.max_age_s, alias="max_age"
     )
     calendar: Name | None = None
+
+    @model_validator(mode="after")
+    def _calendar_has_a_use(self) -> Self:
+        if self.calendar and self.schedule:
+            cause = "work with a schedule takes its days from that schedule"
+            raise config_error(cause, "Give the schedule this calendar instead.", at=("calendar",))
+        if self.calendar and not self.ready_by:
+            cause = "a calendar here only gives the days of a deadline, and there is none"
+            hint = Wording("Add `ready_by`, or take this out.", 'Fill in "Ready by" too.')
+            raise config_error(cause, hint, at=("calendar",))
+        return self
 
     def _core_fields(self, name: str, zone: ZoneInfo) -> dict[str, Any]:
         """The fields that the core's `Task` and `Chain` share. `zone` is that of `ready_by`."""
@@ -150,7 +170,7 @@ TASK_KEYS = {"environment": None} | {
 
 def task_spec(raw: object) -> TaskOptions:
     """Validate a task. The result is also an instance of the `Work` of its kind."""
-    given = given_keys(raw, TASK_KEYS)
+    given = given_keys(raw, TASK_KEYS, lambda key, _: _unknown_task_key(key, as_mapping(raw)))
     kind_keys = [kind_key for kind_key in WORK_BY_KIND_KEY if kind_key in given]
     if not kind_keys:
         raise config_error(
@@ -164,7 +184,19 @@ def task_spec(raw: object) -> TaskOptions:
         raise config_error(
             f"this key does not go with `{kind_keys[0]}`", "Take it out.", at=(min(misplaced),)
         )
-    return validate_as(model, given)
+    spec = validate_as(model, given)
+    if isinstance(spec.writes, DbtSpec) and not isinstance(spec, CommandWork):
+        cause = "only a command leaves dbt's results for Slotwise to read"
+        raise config_error(cause, "List the tables that it writes instead.", at=("writes",))
+    return spec
+
+
+def _unknown_task_key(key: str, task: Mapping[str, Any]) -> Problem:
+    """The keys of every kind are too many to list, so the choices are those of this task's."""
+    models = [_TASK_MODELS[work] for kind, work in WORK_BY_KIND_KEY.items() if kind in task]
+    own = keys_of(models[0]) if models else [*WORK_BY_KIND_KEY, *keys_of(TaskOptions)]
+    hint = suggestion(key, TASK_KEYS) or suggestion(key, own)
+    return missing_space_problem(key) or Problem((key,), None, "unknown key", hint)
 
 
 def _step_task(raw: object) -> str:
@@ -215,6 +247,12 @@ def step_tasks(step: Any) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
+def step_keys(key: Key, body: Body) -> list[Key]:
+    """The tasks of a stored chain, in order. A task has none."""
+    steps = body.get("steps", ())
+    return [Key("task", f"{key.site}/{name}") for step in steps for name in step_tasks(step)]
+
+
 def _steps(raw: object) -> object:
     if not isinstance(raw, list | tuple) or not 0 < len(raw) <= MAX_STEPS:
         cause = f"a chain needs a list of 1 to {MAX_STEPS:,} steps"
@@ -226,6 +264,14 @@ class ChainSpec(_Runnable):
     """A chain: steps that run one after another."""
 
     steps: Annotated[list[StepSpec], BeforeValidator(_steps)]
+
+    @model_validator(mode="after")
+    def _reads_only_tables(self) -> Self:
+        if source := next((it for it in self.reads if "/" not in it), None):
+            cause = f"{quoted(source)} names no table, and a chain itself uses no source"
+            hint = "Write a table as source/table, or give the source to its tasks."
+            raise config_error(cause, hint, at=("reads",))
+        return self
 
     def resolved(self, name: str, zone: ZoneInfo) -> Chain:
         shared = self._core_fields(name, zone)

@@ -8,7 +8,7 @@ from slotwise.config.imported import TableauId, digest_of
 from slotwise.config.keys import WORK_SECTIONS, Body, Documents, Key, default_zone
 from slotwise.config.renaming import with_steps_renamed
 from slotwise.config.resolve import resolve_pattern
-from slotwise.config.tasks import origin, step_tasks
+from slotwise.config.tasks import origin, step_keys
 from slotwise.core.model.chosen_days import crossing
 from slotwise.core.model.clock import Instant, format_instant
 from slotwise.core.model.recurrence import Pattern
@@ -192,8 +192,7 @@ class ImportedWork:
         return dict(found)
 
     def steps_of(self, key: Key) -> list[Key]:
-        steps = self.documents[key].get("steps", ())
-        return [Key("task", f"{key.site}/{name}") for step in steps for name in step_tasks(step)]
+        return step_keys(key, self.documents[key])
 
     def has_times(self, body: Body) -> bool:
         """Whether it is enabled, and on a schedule that is."""

@@ -5,7 +5,7 @@ from typing import Any
 import yaml
 
 from slotwise.config.calendars import CalendarSpec
-from slotwise.config.documents import Settings
+from slotwise.config.documents import Settings, SiteSpec
 from slotwise.config.environments.registry import ENVIRONMENT_KEYS
 from slotwise.config.fields.model import keys_of
 from slotwise.config.keys import Documents, Key
@@ -20,6 +20,7 @@ _KEY_ORDER = {
     "calendar": keys_of(CalendarSpec),
     "source": keys_of(SourceSpec),
     "schedule": keys_of(ScheduleSpec),
+    "site": keys_of(SiteSpec),
     "task": TASK_KEYS,
     "chain": keys_of(ChainSpec),
 }

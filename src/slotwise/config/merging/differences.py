@@ -1,6 +1,6 @@
 """Finds where the stored set-up differs from what files say."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from slotwise.config.keys import SETTINGS, SPLIT_SECTIONS, Body, Documents, Key
 from slotwise.config.merging import values
 from slotwise.config.merging.records import Records, aliases, stored_keys
 from slotwise.config.merging.values import FieldPath
-from slotwise.config.renaming import with_steps_renamed
+from slotwise.config.renaming import with_names
 
 NAME: FieldPath = ("name",)  # no body has this key
 
@@ -76,11 +76,3 @@ def named_part(key: Key, body: Body, in_file: Body) -> Body:
     if key.section not in SPLIT_SECTIONS:
         return body
     return {name: value for name, value in body.items() if name in in_file}
-
-
-def with_names(key: Key, body: Body, new_keys: Mapping[Key, Key]) -> Body:
-    """A body that refers to renamed tasks by their new names."""
-    if key.section != "chain" or not new_keys:
-        return body
-    names = {old.name: new.name for old, new in new_keys.items() if old.section == "task"}
-    return with_steps_renamed(key, body, names)

@@ -17,11 +17,11 @@ from slotwise.config.merging.differences import (
     misfit,
     named_part,
     stored_body,
-    with_names,
 )
 from slotwise.config.merging.names import NameMerger
 from slotwise.config.merging.records import FileRecord, RecordEdits, aliases
 from slotwise.config.planning import Change
+from slotwise.config.renaming import with_names
 
 
 class Merger:

@@ -10,8 +10,9 @@ from dataclasses import replace
 from slotwise.config.errors import quoted
 from slotwise.config.file.source import SourceFile
 from slotwise.config.keys import Documents, Key
-from slotwise.config.merging.differences import NAME, Difference, with_names
+from slotwise.config.merging.differences import NAME, Difference
 from slotwise.config.merging.records import FileRecord, Records, aliases, stored_keys
+from slotwise.config.renaming import with_names
 
 
 class NameMerger:
