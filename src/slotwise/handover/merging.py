@@ -53,6 +53,8 @@ def merge(key: Key, base: Body, stored: Body, theirs: Body, winner: Side | None 
     kept = merge_bodies(key, own | base, own | theirs, stored).body
     result = taken if winner is Side.TABLEAU else kept
     if result != stored and not _is_valid(key, result):  # the two sides' changes do not fit
+        if "schedule" in theirs:
+            own.pop("calendar", None)  # only work with no schedule has one of its own
         taken, kept, conflicts = own | theirs, stored, list(values.compare(ours, theirs))
     if winner:
         return Merged(taken if winner is Side.TABLEAU else kept, theirs, [])
