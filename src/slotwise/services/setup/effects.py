@@ -10,19 +10,22 @@ from datetime import datetime
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
+from slotwise.config.inputs import idle_keys
 from slotwise.config.keys import WORK_SECTIONS, Documents, Key, default_zone, with_edits
 from slotwise.config.planning import Change, edits_of
 from slotwise.config.resolve import resolve_changed
 from slotwise.config.settings.housekeeping import backups_of, purge_after_s
 from slotwise.config.settings.notifications import notifications_of
+from slotwise.core.input_map import InputMap
 from slotwise.core.model.chosen_days import crossing
 from slotwise.core.model.clock import DAY, HOUR, NEVER, Instant, format_duration, format_instant
 from slotwise.core.model.recurrence import Pattern
 from slotwise.core.model.runs import Run
-from slotwise.core.model.setup import Chain, Environment, Kind, Setup, Task
+from slotwise.core.model.setup import Chain, Environment, Kind, Setup, Task, When
 from slotwise.core.model.status import WAITING
 from slotwise.core.queue import order
 from slotwise.core.queue.environment_queue import EnvironmentQueue
+from slotwise.core.source_map import SourceMap
 from slotwise.plurals import pluralize
 from slotwise.services import access
 from slotwise.services.access import Caller
@@ -71,6 +74,33 @@ class _Edit:
         """The new definitions of the work that its firings start now."""
         return [new for old in _started_by_firings(self.old) if (new := self.new.find(old.name))]
 
+    @cached_property
+    def input_maps(self) -> tuple[InputMap, InputMap]:
+        """The inputs before and after, with what is known now from Tableau and from dbt."""
+        board = self.live.board
+
+        def map_of(setup: Setup) -> InputMap:
+            sources = SourceMap(setup, lambda name: board.task_state(name).connections)
+            tables = board.tables.by_key
+            return InputMap(setup, sources, lambda name: board.task_state(name).lineage, tables)
+
+        return map_of(self.old), map_of(self.new)
+
+    def sites_with_new_when(self) -> list[str]:
+        old, new = self.old.default_when, self.new.default_when
+        return sorted(site for site in self.new.sites if old.get(site) != new.get(site))
+
+    def work_of(self, site: str) -> list[Task | Chain]:
+        return self._work_by_site.get(site, [])
+
+    @cached_property
+    def _work_by_site(self) -> dict[str, list[Task | Chain]]:
+        work: list[Task | Chain] = [*self.new.tasks.values(), *self.new.chains.values()]
+        found: dict[str, list[Task | Chain]] = {}
+        for each in work:
+            found.setdefault(each.site, []).append(each)
+        return found
+
 
 def large_effects(backend: Backend, caller: Caller, changes: Sequence[Change]) -> list[Effect]:
     """Return the effects of planned changes, with the figures as they are now."""
@@ -86,6 +116,15 @@ def large_effects(backend: Backend, caller: Caller, changes: Sequence[Change]) -
     )
     edit = _Edit(backend, caller, changes, live, current.documents, documents, old, new)
     return [effect for find in _FINDERS for effect in find(edit)]
+
+
+def idle_effects(current: Documents, changes: Sequence[Change]) -> list[Effect]:
+    """Point out the keys that the changes set, and that do nothing."""
+    before = {it.key: it.before or {} for it in changes}
+    return [
+        _effect("idle_key", key.name, 1, problem.message)
+        for key, problem in idle_keys(before, with_edits(current, edits_of(changes)), before)
+    ]
 
 
 def _hours_used_up(edit: _Edit) -> Iterator[Effect]:
@@ -268,6 +307,62 @@ def _deadlines_moved(edit: _Edit) -> Iterator[Effect]:
         yield _effect("deadlines", "", len(moved), text)
 
 
+def _site_waits_for_loads(edit: _Edit) -> Iterator[Effect]:
+    for site in edit.sites_with_new_when():
+        was, inputs = edit.input_maps
+        when = edit.new.default_when.get(site, When.SCHEDULED)
+        asked = [it for it in edit.work_of(site) if inputs.asked_for.get(it.name) is when]
+        changed = [it for it in asked if was.asked_for.get(it.name) is not when]
+        waiting = [it for it in changed if inputs.inputs_of(it.name).known]
+        unknown = [
+            it
+            for it in changed
+            if (own := inputs.inputs_of(it.name)).is_from_tableau and not own.known
+        ]
+        sentences = []
+        if waiting:
+            which = "any of the inputs" if when is When.ANY_LOADED else "all the inputs"
+            sentences.append(
+                f"In {site}, {_work(waiting)} will then wait for a load of {which}: "
+                f"{_named(edit, waiting)}."
+            )
+        if unscheduled := [it for it in waiting if it.schedule is None]:
+            sentences.append(
+                f"Loads will start {_work(unscheduled)} with no schedule: "
+                f"{_named(edit, unscheduled)}."
+            )
+        if unknown:
+            sentences.append(
+                f"No input is known yet for {_work(unknown)} of {site}, which will wait for loads "
+                f"once Tableau has listed some: {_named(edit, unknown)}."
+            )
+        if sentences:
+            yield _effect("waits_for_loads", site, len(waiting) + len(unknown), " ".join(sentences))
+
+
+def _site_ignores_loads(edit: _Edit) -> Iterator[Effect]:
+    for site in edit.sites_with_new_when():
+        was, inputs = edit.input_maps
+        left = [
+            it
+            for it in edit.work_of(site)
+            if was.when_of(it.name) is not When.SCHEDULED and it.name not in inputs.asked_for
+        ]
+        if not left:
+            continue
+        text = f"In {site}, {_work(left)} will no longer wait for loads."
+        if stopped := [it for it in left if it.schedule is None]:
+            text += (
+                f" With no schedule, {_work(stopped)} will then run only when asked: "
+                f"{_named(edit, stopped)}."
+            )
+        yield _effect("ignores_loads", site, len(left), text)
+
+
+def _keys_left_idle(edit: _Edit) -> Iterator[Effect]:
+    yield from idle_effects(edit.old_documents, edit.changes)
+
+
 def _runs_of_deleted(edit: _Edit) -> Iterator[Effect]:
     deleted = {it.key for it in edit.changes if it.after is None}
     work = {key.name for key in deleted if key.section in WORK_SECTIONS}
@@ -379,6 +474,9 @@ _FINDERS: tuple[Callable[[_Edit], Iterator[Effect]], ...] = (
     _firings_crossed,
     _firings_moved,
     _deadlines_moved,
+    _site_waits_for_loads,
+    _site_ignores_loads,
+    _keys_left_idle,
     _mail_removed,
     _history_purged,
     _backups_lost,

@@ -32,7 +32,7 @@ class KeptView(DifferenceView):
 
 
 class EffectView(effects.Effect):
-    """A large effect that the changes of a dry run would have."""
+    """A large effect that the changes of a dry run would have, or a key that does nothing."""
 
     action: Literal["warn"] = "warn"
 
@@ -57,33 +57,36 @@ def apply_files(
     dry_run: bool = False,
     explain: bool = False,
 ) -> list[ChangeView | KeptView | EffectView]:
-    """Return the changes. With `explain`, kept edits and a dry run's large effects follow them."""
+    """Return the changes. With `explain`, kept edits and warnings follow them."""
     access.require_admin(caller, "apply a file")
     file = read_files(files)
-    plans: list[FilePlan] = []
+    plans: list[tuple[Definitions, FilePlan]] = []
 
     def make_plan() -> EditPlan:
         current, plan = plan_merge(backend, file, prune=prune, overwrite=overwrite)
         if not dry_run:
             definitions.refuse_new_work_while_off(backend, caller, plan.changes)
-        plans[:] = [plan]
+        plans[:] = [(current, plan)]
         return EditPlan(current, plan.changes, plan.record_edits)
 
     try:
         changes = definitions.carry_out(backend, caller, make_plan, dry_run=dry_run)
     except MergeConflicts as error:
         raise _refusal(backend, file, error.conflicts) from None
-    [plan], digest = plans, digest_of_files(files)
+    [(before, plan)], digest = plans, digest_of_files(files)
     if not dry_run:
         note_applied(backend, file, digest, plan, _node_started_with(backend, digest))
     if not explain:
         return [*changes]
-    large = effects.large_effects(backend, caller, plan.changes) if dry_run and changes else []
+    if dry_run and changes:
+        warnings = effects.large_effects(backend, caller, plan.changes)
+    else:
+        warnings = effects.idle_effects(before.documents, plan.changes)
     kept = differences.describe(backend, plan.kept)
     return [
         *changes,
         *(KeptView(**dict(it)) for it in kept),
-        *(EffectView(**dict(it)) for it in large),
+        *(EffectView(**dict(it)) for it in warnings),
     ]
 
 

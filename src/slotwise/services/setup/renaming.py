@@ -18,7 +18,7 @@ def rename(
 ) -> list[ChangeView]:
     """Give a task or chain another name in its site.
 
-    Every chain that names it follows, whoever owns that. The caller is told of those they see.
+    All that names it follows, whoever owns that. The caller is told of the work that they see.
     """
     old = clean_key(key)
     refuse_former_name(backend, caller, old.name)

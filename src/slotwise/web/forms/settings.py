@@ -9,6 +9,7 @@ from slotwise.config.settings.housekeeping import backups_of, purge_after_s
 from slotwise.core.model.clock import DAY
 from slotwise.web.forms.fields import SECRET_SOURCES, Choice, Field, Flag, FormValues, SecretField
 from slotwise.web.forms.form import FieldGroup, Form, within
+from slotwise.web.forms.loads import SITE_WHEN
 from slotwise.web.forms.rows import Pairs, Row, RowColumn, Rows
 from slotwise.web.forms.schedule import ZONES
 
@@ -101,7 +102,10 @@ _HOUSEKEEPING = (
 
 _SITE_HINT = "They hear when its hours run low. Only an admin adds a channel."
 SITE_FORM = Form(
-    [FieldGroup("Messages", [_addresses("notify", "The site's addresses", _SITE_HINT)])]
+    [
+        FieldGroup("When its work runs", [SITE_WHEN]),
+        FieldGroup("Messages", [_addresses("notify", "The site's addresses", _SITE_HINT)]),
+    ]
 )
 
 

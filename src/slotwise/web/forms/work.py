@@ -9,11 +9,13 @@ from slotwise.config.errors import KeyPath
 from slotwise.config.keys import default_zone
 from slotwise.config.tasks import step_tasks
 from slotwise.config.work import WORK_BY_KIND_KEY
+from slotwise.core.model.setup import When
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.setup import edit_rules, schedules
 from slotwise.services.setup.edit_rules import CHAIN_KEY
+from slotwise.web.forms import loads
 from slotwise.web.forms.fields import Choice, Field, Flag, FormValues, NameField, TextArea, Zone
 from slotwise.web.forms.form import FieldGroup, Form
 from slotwise.web.forms.kinds import WORK_FORMS
@@ -87,7 +89,12 @@ _STEPS = Steps(
     hint="Each step waits for the one before. Tasks beside each other make one step.",
     required=True,
 )
-_ENABLED = Flag("enabled", "Enabled", True, hint="If not, it never fires, and can still be run.")
+_ENABLED = Flag(
+    "enabled",
+    "Enabled",
+    True,
+    hint="If not, no firing or load starts it, and it can still be run.",
+)
 _PRIORITY = Field(
     "priority",
     "Priority",
@@ -97,18 +104,10 @@ _PRIORITY = Field(
 )
 _IMMEDIATE = Flag("immediate", "Immediate", hint="Starts at once, past slots and limits.")
 _READY_BY = Field("ready_by", "Ready by", hint="Such as 07:00. The schedule sets the zone.")
-_SCHEDULE = Choice("schedule", "Schedule", [("", "None: only when asked")], wide=True)
+_SCHEDULE = Choice("schedule", "Schedule", [("", "None")], wide=True)
 _ENVIRONMENT = Choice("environment", "Environment", required=True)
 _DESCRIPTION = TextArea("description", "Description")
 _OWNER = Field("owner", "Owner", wide=True, hint="A user's name or e-mail address.")
-_READS = Rows(
-    "reads",
-    "Reads",
-    (RowColumn("source", "Source or table"),),
-    "source",
-    hint="Such as erp, or erp/gl.entries. A refresh or a flow also uses the sources that it "
-    "connects to in Tableau.",
-)
 _FAILURES = (
     Field("timeout", "Timeout", placeholder="None", hint="Such as 90m or 2h."),
     Field("retries", "Retries", placeholder="0"),
@@ -116,7 +115,8 @@ _FAILURES = (
 )
 COMMON_FIELDS = (
     *(_STEPS, _ENVIRONMENT, _SCHEDULE, _PRIORITY, _READY_BY, _ENABLED, _IMMEDIATE),
-    *(_READS, *_FAILURES, _OWNER, _DESCRIPTION),
+    *(loads.WHEN, loads.AFTER, loads.CALENDAR, *loads.PACE, loads.READS, *loads.COMMAND_WRITES),
+    *(*_FAILURES, _OWNER, _DESCRIPTION),
 )
 
 
@@ -139,11 +139,16 @@ def work_form(backend: Backend, caller: Caller, site: str, kind_key: str, *, is_
         own = WORK_FORMS[kind_key].fields if kind_key in WORK_FORMS else ()
         groups.append(group("What it does", [where, *own]))
     schedule, ready_by = _schedule_and_deadline(backend)
-    when = [schedule, _PRIORITY, ready_by, _ENABLED]
-    groups.append(group("When", when if kind_key == CHAIN_KEY else [*when, _IMMEDIATE]))
+    setup = backend.setup()
+    is_site_known = not (is_new and access.may_administer(caller))  # an admin picks it in the form
+    runs = loads.when_field(setup.default_when.get(site, When.SCHEDULED) if is_site_known else None)
+    calendars = [*loads.CALENDAR.options, *((name, name) for name in sorted(setup.calendars))]
+    calendar = [replace(loads.CALENDAR, options=calendars)] if setup.calendars else []
+    when = [runs, schedule, loads.AFTER, _PRIORITY, ready_by, *calendar, _ENABLED]
+    groups.append(group("When it runs", when if kind_key == CHAIN_KEY else [*when, _IMMEDIATE]))
+    groups.append(group("If it runs on loads", loads.PACE, folded=True))
+    groups.append(group("Sources and tables", _tables(backend, caller, kind_key), folded=True))
     if kind_key != CHAIN_KEY:
-        sources = sorted(backend.setup().sources) if access.sees_everything(caller) else []
-        groups.append(group("Sources", [replace(_READS, suggestions=sources)], folded=True))
         groups.append(group("If it fails or hangs", _FAILURES, folded=True))
     groups.append(group("About", [_OWNER, _DESCRIPTION]))
     return Form(groups)
@@ -169,6 +174,17 @@ def _name_group(backend: Backend, caller: Caller) -> FieldGroup:
     if not access.may_administer(caller):
         return FieldGroup("", [name])
     return FieldGroup("", [site_field(backend), name])
+
+
+def _tables(backend: Backend, caller: Caller, kind_key: str) -> list[Field]:
+    if kind_key == CHAIN_KEY:
+        return [loads.CHAIN_READS]
+    sources = sorted(backend.setup().sources) if access.sees_everything(caller) else []
+    fields = [loads.READS, *(loads.COMMAND_WRITES if kind_key == "command" else [loads.WRITES])]
+    return [
+        replace(it, suggestions=sources) if it.key in ("reads", "writes.source") else it
+        for it in fields
+    ]
 
 
 def _schedule_and_deadline(backend: Backend) -> tuple[Field, Field]:

@@ -33,7 +33,7 @@ router = APIRouter()
 class ChoicesQuery(BoundedModel):
     """Says which suggestions a field wants."""
 
-    what: content.ContentType | Literal["outputs", "parameters", "tasks"]
+    what: content.ContentType | Literal["outputs", "parameters", "tasks", "work"]
     site: Name
     environment: str = Field(default="", max_length=1000)
     flow: str = Field(default="", max_length=1000)
@@ -63,8 +63,9 @@ def choices(
 
 
 def _look_up(backend: Backend, caller: Caller, query: ChoicesQuery) -> Choices:
-    if query.what == "tasks":
-        wanted = tasks.TaskFilter(site=query.site, search=query.search, chains=False)
+    if query.what in ("tasks", "work"):
+        chains = False if query.what == "tasks" else None
+        wanted = tasks.TaskFilter(site=query.site, search=query.search, chains=chains)
         found = tasks.list_tasks(backend, caller, wanted, _MAX_CHOICES)
         options = [(each.name.partition("/")[2], str(each.kind)) for each in found]
         return Choices(options=options, has_more=len(found) == _MAX_CHOICES)
