@@ -50,7 +50,7 @@ AFTER = Rows(
     "after",
     "After",
     (RowColumn("name", "Task or chain", lookup="work"),),
-    "task or chain",
+    "work",
     hint="A success of one of these counts as a load. Only an admin adds work of another site, "
     "as site/name.",
 )
