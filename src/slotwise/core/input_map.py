@@ -41,6 +41,15 @@ class Inputs:
     is_from_tableau: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Link:
+    """Why a run of `upstream` may lead to a run of `name`."""
+
+    name: str
+    upstream: str
+    input: Input | None  # None: it is a step of that chain
+
+
 class InputMap:
     """Make a new one when the set-up, a task's lineage or a table's writer changes."""
 
@@ -104,6 +113,16 @@ class InputMap:
             new = {*self._parents.get(each, ()), *self.chains_of(each)} - seen
             seen |= new
             found += sorted(new)
+
+    def first_cycle(self) -> list[Link]:
+        """One cycle, from before any is broken. Each link's `upstream` is the next one's `name`."""
+        found = {work.name: self._find_inputs(work) for work in self._all_work()}
+        links = []
+        for name, upstream in pairwise(reversed(find_cycle(self._edges(found)))):
+            known = found[name].known if name in found else ()
+            made = (it for it in known if upstream in self.makers_of(it))
+            links.append(Link(name, upstream, next(made, None)))
+        return links
 
     def _all_work(self) -> list[Task | Chain]:
         return [*self._setup.tasks.values(), *self._setup.chains.values()]

@@ -163,6 +163,12 @@ def test_a_rollback_warns_first_of_a_chain_that_was_made_here(slotwise, server, 
     assert "Warning: The chain fin/Mine was made in Slotwise, and also runs fin/D0; fin/D1" in out
 
 
+def test_a_rollback_warns_first_of_work_that_runs_on_loads(slotwise, server, tasks):
+    change(server, ADMIN, Key("task", D0), after="D1", when="any_loaded")
+    out = succeeds(slotwise("tableau", "rollback", "--dry-run"))
+    assert "no load starts it or holds it back: fin/D0." in out
+
+
 @pytest.mark.parametrize("failing", ["list_content", "list_extract_tasks"])
 def test_a_finding_is_told_once_though_a_list_fails_in_between(
     server, tableau, nightly, tasks, failing, told

@@ -8,7 +8,7 @@ import typer
 from slotwise.cli.exits import CommandError
 from slotwise.cli.options import AsJson, SetupFiles
 from slotwise.cli.tables import print_json
-from slotwise.cli.text import say
+from slotwise.cli.text import say, warn
 from slotwise.plurals import pluralize
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def check(files: SetupFiles, as_json: AsJson = False) -> None:
     from slotwise.cli import setup_files
     from slotwise.config.errors import ConfigError
     from slotwise.config.file.reader import read_files
+    from slotwise.config.inputs import idle_keys
     from slotwise.config.merging.plan import plan
 
     loaded, source = setup_files.load(files), None
@@ -39,6 +40,8 @@ def check(files: SetupFiles, as_json: AsJson = False) -> None:
         if as_json:
             print_json({"valid": False, "problems": _problems(error)})
         raise CommandError(f"{error}\n{_ONLY_THESE_FILES}" if source else str(error)) from None
+    for key, problem in idle_keys({}, source.documents, source.documents):
+        warn(f"Warning: {source.placed(key, problem)}")
     counts = Counter(key.section for key in source.documents)
     if as_json:
         totals = {f"{section}s": counts[section] for section in _COUNTED}

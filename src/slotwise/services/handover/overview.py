@@ -6,6 +6,7 @@ from slotwise.core.model.clock import Instant
 from slotwise.handover.drift import DUPLICATE, HELD
 from slotwise.handover.fired_by import FiredBy, firings_by_schedule
 from slotwise.handover.imported_work import ImportedWork, describe_duplicates
+from slotwise.handover.load_warnings import lost_by_rollback
 from slotwise.handover.names import listed
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -83,6 +84,7 @@ def _schedules(backend: Backend, caller: Caller, ours: ImportedWork) -> Iterator
     is_enabled = backend.setup().environments[ours.environment].enabled
     is_off = not is_enabled or server_state(backend, caller).switched_off
     firings, now = firings_by_schedule(ours, seen, is_off=is_off), backend.database.now()
+    inputs = backend.snapshots.latest().board.input_map
     for id in ours.by_schedule.keys() | ours.cut_over:
         keys = ours.by_schedule.get(id, [])
         yield ImportedSchedule(
@@ -95,7 +97,10 @@ def _schedules(backend: Backend, caller: Caller, ours: ImportedWork) -> Iterator
             cut_over=ours.is_cut_over(id),
             seen_at=seen[id].seen_at if id in seen else None,
             tasks=[ImportedTask(**it._asdict()) for it in firings.get(id, ())],
-            rollback_warnings=list(_rollback_warnings(ours, id, now)),
+            rollback_warnings=[
+                *_rollback_warnings(ours, id, now),
+                *lost_by_rollback(ours, id, inputs),
+            ],
         )
 
 

@@ -47,7 +47,7 @@
     const note = document.getElementById(`${list.id}-note`);
     const query = { what, search, site: valueOf("site"), environment: valueOf("environment") };
     if (what === "outputs" || what === "parameters") query.flow = form.elements.flow?.value ?? "";
-    if (!query.site || (what !== "tasks" && !query.environment)) return;
+    if (!query.site || (!["tasks", "work"].includes(what) && !query.environment)) return;
     const address = `${form.dataset.choices}?${new URLSearchParams(query)}`;
     if (list.dataset.asked === address) return;
     list.dataset.asked = address;
