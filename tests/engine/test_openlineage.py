@@ -1,5 +1,6 @@
 """What the leader makes of OpenLineage's events."""
 
+from contextlib import closing
 from itertools import permutations
 
 import pytest
@@ -8,7 +9,11 @@ from sqlalchemy import select
 from slotwise.core.lifecycle import pipeline_runs
 from slotwise.core.model.clock import DAY, HOUR
 from slotwise.core.model.openlineage import EventType, Fate, PipelineRun, RunEvent, Sighting
+from slotwise.services.access import Caller
+from slotwise.services.backend import Backend
+from slotwise.services.loads.openlineage import Dataset, report_events
 from slotwise.store import openlineage
+from slotwise.store.cluster import lease
 from slotwise.store.cluster.requests import ReportEvents
 from slotwise.store.tables.loads import loads
 from slotwise.store.tables.openlineage import pipeline_runs as stored_runs
@@ -114,6 +119,19 @@ def test_a_run_that_goes_silent_fails_and_its_late_end_still_loads(rig):
     send(rig, event("COMPLETE"))
     assert recorded(rig) == ["orders under_way", "orders failed", "orders loaded"]
     assert starts(rig, "a/t") == ["07:00"]
+
+
+def test_an_event_is_taken_while_no_node_leads_and_counts_once_one_does(rig):
+    set_up(rig, {})
+    lease.release(rig.database, rig.term)
+    with closing(Backend(rig.database)) as backend:
+        assert backend.leader() is None
+        given = [(event("COMPLETE"), [Dataset("postgres://dw.example.com", "orders")])]
+        report_events(backend, Caller("airflow", sources=frozenset({"dw"})), given)
+    assert recorded(rig) == []
+    rig.restart(node="b")
+    rig.settle(read_inbox=True)
+    assert recorded(rig) == ["orders loaded"]
 
 
 def test_events_of_one_run_that_two_nodes_took_at_once_add_up(rig):

@@ -54,7 +54,8 @@ class Fate(StrEnum):
     NO_SOURCE = "no_source"
     NOT_ALLOWED = "not_allowed"
     BAD_NAME = "bad_name"
-    TOO_MANY = "too_many"
+    TOO_MANY = "too_many"  # for its run
+    NO_ROOM = "no_room"  # among all the tables
 
 
 @dataclass(frozen=True, slots=True)
