@@ -17,6 +17,8 @@ from slotwise.store.cluster import inbox
 from tests.support.server import Api, in_process
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 TIME = "2020-01-02T03:04:05+00:00"
 DW, ERP, LAKE = "postgres://dw.example.com:5432", "oracle://erp.example.com:1521", "s3://lake"
 SOURCES = {"dw": {"hosts": "dw.example.com"}, "erp": {"hosts": ERP}, "lake": {"hosts": LAKE}}
@@ -92,7 +94,8 @@ def test_the_real_client_reports_with_repeats_and_out_of_order(server, client, i
     job, first, second = ol.Job("etl", "nightly"), str(uuid.uuid4()), str(uuid.uuid4())
     link = symlinks_dataset.Identifier(DW, "prod.ext.clicks", "TABLE")
     facets = {"symlinks": symlinks_dataset.SymlinksDatasetFacet([link])}
-    orders, clicks = ol.OutputDataset(DW, "prod.orders"), ol.OutputDataset(LAKE, "/clicks", facets)
+    orders = ol.OutputDataset(DW, "prod.orders")
+    clicks = ol.OutputDataset(LAKE, "/clicks", facets=facets)
     zipped = {
         "OPENLINEAGE__TRANSPORT__TYPE": "http",
         "OPENLINEAGE__TRANSPORT__URL": server.folder.read("url"),
