@@ -90,6 +90,7 @@ def test_a_stream_is_never_under_way_and_loads_at_each_checkpoint():
     assert loads_of(*events) == []
     events += [event("RUNNING", at=time) for time in (1, 2, 2)]
     assert loads_of(*events) == [("a", "loaded")] * 2
+    assert loads_of(*events, event("COMPLETE", at=3)) == [("a", "loaded")] * 3
     events += [event("FAIL", at=4), event("RUNNING", at=3)]
     assert loads_of(*events)[2:] == [("a", "failed")]
     assert loads_of(*events, event("RUNNING", at=5))[3:] == [("a", "loaded")]

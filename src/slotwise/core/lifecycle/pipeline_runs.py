@@ -41,7 +41,7 @@ def add_event(run: PipelineRun, event: RunEvent) -> PipelineRun:
 def loads_between(before: PipelineRun, after: PipelineRun) -> list[Load]:
     if (outcome := _outcome_of_outputs(after)) is None:
         return []
-    is_news = (outcome, after.checkpoints) != (_outcome_of_outputs(before), before.checkpoints)
+    is_news = (after.outcome, after.checkpoints) != (before.outcome, before.checkpoints)
     return [
         Load(table, outcome, after.at)
         for key, table in after.outputs.items()
