@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from slotwise.api.errors import error_response
 from slotwise.asgi.bodies import limit_body, replay_body
+from slotwise.asgi.zipped import unzip
 from slotwise.config.errors import ConfigError
 from slotwise.config.fields.bounded import check_collections
 from slotwise.config.file.parser import MAX_FILE_BYTES
@@ -20,6 +21,7 @@ from slotwise.store.db.database import DatabaseDown
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 _MAX_UPLOAD_BYTES = {"/setup": MAX_FILE_BYTES, "/restore": 16 * 2**30}
+_REPORT_PATHS = ("/api/v1/loads", "/api/v1/lineage", "/api/v1/lineage/batch")
 _FORM_BYTES = 10 * 2**20  # room in an upload for its files' names, and the lines between the files
 
 
@@ -46,7 +48,7 @@ class ApiAuthMiddleware:
             max_bytes = (
                 upload_bytes if upload_bytes and access.may_administer(caller) else MAX_BODY_BYTES
             )
-            if scope["path"].endswith("/api/v1/loads") and access.may_report(caller):
+            if scope["path"].endswith(_REPORT_PATHS) and access.may_report(caller):
                 max_bytes = MAX_REPORT_BYTES
             too_large = f"The request is larger than {max_bytes // 2**20} MB."
             if int(headers.get("content-length", 0)) > max_bytes:
@@ -54,6 +56,8 @@ class ApiAuthMiddleware:
             receive = limit_body(receive, max_bytes, too_large)
             if not upload_bytes:
                 body = await Request(scope, receive).body()
+                if body and headers.get("content-encoding", "").lower() == "gzip":
+                    body = await run_in_threadpool(unzip, body, max_bytes)
                 check_collections(body)
                 receive = replay_body(body, receive)
         except ClientDisconnect:

@@ -31,7 +31,7 @@ from slotwise.engine.load_recorder import LoadRecorder
 from slotwise.engine.node_monitor import NodeMonitor
 from slotwise.engine.request_handler import PendingEdits, RequestHandler
 from slotwise.engine.result_handler import ResultHandler
-from slotwise.store import audit, definitions, file_records, stored_state
+from slotwise.store import audit, definitions, file_records, openlineage, stored_state
 from slotwise.store.cluster import inbox, lease, nodes
 from slotwise.store.cluster.requests import QueryExecutor
 from slotwise.store.db.database import Database, DatabaseDown
@@ -256,6 +256,8 @@ class Engine:
                 definitions.save_documents(transaction, edits.documents, revision)
                 file_records.save_file_records(transaction, edits.file_records)
             stored_state.save_changes(transaction, changes)
+            openlineage.save_pipeline_runs(transaction.connection, changes.pipeline_runs, now)
+            openlineage.save_sightings(transaction.connection, changes.sightings, now)
             outputs.save_outputs(transaction, printed)
             audit.record(transaction, [*map(_ran_out, changes.run_out_pauses), *work.deeds], now)
             inbox.send_replies(transaction, work.replies, now)

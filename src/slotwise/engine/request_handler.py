@@ -12,12 +12,14 @@ from slotwise.core.model.refusals import NotFound, Outdated
 from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Pause, PauseTerms
 from slotwise.core.model.status import ENDED, Trigger
+from slotwise.engine.event_recorder import record_events
 from slotwise.engine.load_recorder import LoadRecorder
 from slotwise.engine.result_handler import ResultHandler
 from slotwise.store.cluster.requests import (
     Cancel,
     Edit,
     ForEachRun,
+    ReportEvents,
     ReportLoads,
     ReportStatuses,
     Request,
@@ -92,6 +94,8 @@ class RequestHandler:
                 cutovers.seed_estimates(board, request.durations)
             case ReportLoads():
                 return LoadRecorder(self._database, board).record(request.report, Reporter(actor))
+            case ReportEvents():
+                record_events(self._database, board, request, actor or "")
             case ReportStatuses():
                 self._result_handler.apply_statuses(request.sightings)
                 for attempt_id in request.never_started:

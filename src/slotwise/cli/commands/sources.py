@@ -97,6 +97,14 @@ _HOST_COLUMNS = (
     TableColumn("Of them estimated", lambda host: f"{host['estimated_hours']:.1f}", is_number=True),
     TableColumn("Busiest tasks", _busiest, from_width=110, wraps=True),
 )
+_SKIPPED_COLUMNS = (
+    TableColumn("Namespace", "namespace", wraps=True),
+    TableColumn("Cause", "cause", wraps=True),
+    TableColumn("Client", "client", wraps=True),
+    TableColumn("Count", "count", is_number=True),
+    TableColumn("Last (UTC)", lambda it: _time(it["last_seen_at"])),
+    TableColumn("Example", "example", wraps=True),
+)
 _JOB_COLUMNS = (
     TableColumn("Name", "name", wraps=True),
     TableColumn("Ran", lambda job: format_elapsed(job["began_at"], None), is_number=True),
@@ -132,6 +140,8 @@ def sources(
     elif hosts:
         found = client.get("/unnamed-hosts", site=site, limit=_PAGE)
         (print_json if as_json else _print_hosts)(found)
+        if not as_json:
+            _print_skipped_outputs(client, site, _PAGE)
     else:
         _list_sources(client, site, as_json)
 
@@ -149,6 +159,14 @@ def _list_sources(client: ApiClient, site: str | None, as_json: bool) -> None:
     if found["total"] > len(found["hosts"]):
         warn("`slotwise sources --hosts` lists them all.")
     _warn_of_unread_tasks(found)
+    _print_skipped_outputs(client, site, _HOSTS_BELOW_SOURCES)
+
+
+def _print_skipped_outputs(client: ApiClient, site: str | None, most: int) -> None:
+    rows = [] if site else client.get("/skipped-outputs")
+    _print_section("Skipped OpenLineage outputs", rows[:most], _SKIPPED_COLUMNS, len(rows))
+    if len(rows) > most:
+        warn("`slotwise sources --hosts` lists them all.")
 
 
 def _print_hosts(found: Json) -> None:

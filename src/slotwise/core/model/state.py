@@ -14,6 +14,7 @@ from slotwise.core.model.jobs import EndedJob, OwnJob, RemoteJob
 from slotwise.core.model.lineage import Lineage
 from slotwise.core.model.loads import LoadRecord, TableState, TaskLoads
 from slotwise.core.model.notices import Notice
+from slotwise.core.model.openlineage import PipelineRun, RunKey, Sighting, SightingKey
 from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import AttemptRecord, ResumePoint, Run
 from slotwise.core.model.setup import Kind
@@ -184,6 +185,8 @@ class Changes:
     ended_jobs: list[EndedJob] = field(default_factory=list)
     loads: list[LoadRecord] = field(default_factory=list)
     report_keys: dict[str, Instant] = field(default_factory=dict)
+    pipeline_runs: dict[RunKey, PipelineRun] = field(default_factory=dict)
+    sightings: dict[SightingKey, Sighting] = field(default_factory=dict)  # to be added
     own_jobs: list[OwnJob] = field(default_factory=list)
     renames: Renames | None = None  # of what is already stored
     chains_with_renamed_steps: list[str] = field(default_factory=list)

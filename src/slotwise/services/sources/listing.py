@@ -20,6 +20,7 @@ from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.capacity.queue import AtWork, OutsideJob, first_at_work, outside_job
 from slotwise.services.capacity.usage import backlog
+from slotwise.services.loads.namespaces import hosts_reported
 from slotwise.services.pauses import PauseView, view_of
 from slotwise.services.runs.views import RunView, run_views
 from slotwise.services.snapshots import Snapshot
@@ -87,7 +88,7 @@ def list_sources(backend: Backend, caller: Caller, site: str | None = None) -> l
     names.require_viewable_site(backend.setup(), caller, site)
     snapshot = backend.snapshots.latest()
     visible = visible_sources(snapshot.board, ViewFilter(caller, site))
-    return list(_source_views(snapshot, caller, visible))
+    return list(_source_views(backend, snapshot, caller, visible))
 
 
 def describe_source(
@@ -98,7 +99,7 @@ def describe_source(
     board, visible = snapshot.board, visible_sources(snapshot.board, view_filter)
     require_source(name, visible)
     [view], source = (
-        _source_views(snapshot, caller, {name: visible[name]}),
+        _source_views(backend, snapshot, caller, {name: visible[name]}),
         board.setup.sources[name],
     )
     running = list(filter(view_filter.covers, board.running_on(name)))
@@ -133,19 +134,21 @@ def require_source(name: str, visible: Collection[str]) -> None:
 
 
 def _source_views(
-    snapshot: Snapshot, caller: Caller, visible: dict[str, list[Task]]
+    backend: Backend, snapshot: Snapshot, caller: Caller, visible: dict[str, list[Task]]
 ) -> Iterator[SourceView]:
     board, shows_details = snapshot.board, access.sees_source_details(caller)
     in_use = hosts_in_use(board) if shows_details and visible else {}
+    reported = hosts_reported(backend) if shows_details and visible else {}
     for name, tasks in visible.items():
         hosts, body = board.setup.sources[name].hosts, snapshot.documents[Key("source", name)]
+        unreported = (it for it in hosts if not any(map(it.matches, reported.get(it.name, ()))))
         yield SourceView(
             **dict(source_status(board, name)),
             tasks=len(tasks),
             pause=view_of(board, caller, Pause(Scope.SOURCE, name)),
             description=body.get("description", "") if shows_details else None,
             hosts=list(map(str, hosts)) if shows_details else None,
-            unmatched_hosts=unmatched_hosts(hosts, in_use) if shows_details else None,
+            unmatched_hosts=unmatched_hosts(unreported, in_use) if shows_details else None,
         )
 
 

@@ -11,6 +11,7 @@ from pydantic import Field
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.jobs import JobStatus
 from slotwise.core.model.loads import Report
+from slotwise.core.model.openlineage import RunEvent, Sighting
 from slotwise.core.model.setup import Task
 from slotwise.core.model.state import Scope
 from slotwise.core.model.status import Trigger
@@ -130,6 +131,16 @@ class ReportLoads:
 
 
 @dataclass(frozen=True)
+class ReportEvents:
+    """What an OpenLineage client has sent."""
+
+    events: tuple[RunEvent, ...]
+    sources: frozenset[str]  # those that it may report, which may be fewer than at a run's start
+    sightings: tuple[Sighting, ...] = ()
+    type: Literal["report_events"] = "report_events"
+
+
+@dataclass(frozen=True)
 class QueryExecutor:
     """A question for an environment's executor. The reply comes when that has answered."""
 
@@ -152,6 +163,7 @@ Request: TypeAlias = Annotated[
     | SeedDurations
     | ReportStatuses
     | ReportLoads
+    | ReportEvents
     | QueryExecutor,
     Field(discriminator="type"),
 ]

@@ -8,6 +8,7 @@ from slotwise.store.tables import (
     handover,
     housekeeping,
     loads,
+    openlineage,
     outbox,
     work,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "housekeeping",
     "loads",
     "metadata",
+    "openlineage",
     "outbox",
     "work",
 ]

@@ -11,6 +11,7 @@ from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Key, default_zone
 from slotwise.services import access
 from slotwise.services.backend import Backend
+from slotwise.services.loads import namespaces
 from slotwise.services.loads.listing import list_loads
 from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.services.setup import editing
@@ -59,6 +60,9 @@ def list_sources(
         unnamed=hosts.list_unnamed_hosts(backend, caller, site, _LISTED_HOSTS)
         if shows_hosts
         else None,
+        skipped=namespaces.list_skipped_outputs(backend, caller)
+        if shows_hosts and not site
+        else (),
         now=backend.database.now(),
     )
 

@@ -45,3 +45,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key", name=op.f("report_keys_key")),
     )
     op.create_index(op.f("report_keys_by_heard_at"), "report_keys", ["heard_at"])
+    op.create_table(
+        "pipeline_runs",
+        sa.Column("client", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("state", sa.JSON(), nullable=False),
+        sa.Column("heard_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("client", "run_id", name=op.f("pipeline_runs_key")),
+    )
+    op.create_index(op.f("pipeline_runs_by_heard_at"), "pipeline_runs", ["heard_at"])
+    op.create_table(
+        "namespace_sightings",
+        sa.Column("client", sa.Text(), nullable=False),
+        sa.Column("namespace", sa.Text(), nullable=False),
+        sa.Column("fate", sa.Text(), nullable=False),
+        sa.Column("example", sa.Text(), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint(
+            "client", "namespace", "fate", name=op.f("namespace_sightings_key")
+        ),
+    )
