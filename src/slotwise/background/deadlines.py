@@ -9,8 +9,9 @@ from slotwise.background.loop import BackgroundLoop
 from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant, format_duration
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.status import ENDED, Reason
-from slotwise.replay.forecast import ExpectedRun
+from slotwise.replay.forecast import ExpectedRun, Forecast
 from slotwise.services.backend import Backend
+from slotwise.services.forecast_cache import ForecastCache
 from slotwise.store.notifications import deadline_warnings
 
 INTERVAL_S = MINUTE
@@ -26,6 +27,8 @@ _CAUSES = {
     Reason.SOURCE_DOWN: "a source that it reads is down",
     Reason.SOURCE_CLOSED: "a source that it reads is closed or paused",
     Reason.DAILY_LIMIT: "its site will have used its daily hours, so it will be cancelled",
+    Reason.SPACED_OUT: "`at_most_every` keeps it from starting",
+    Reason.WAITING_FOR_DATA: "it waits for work upstream",
     Reason.EXPIRED: "it will wait so long that it expires",
     Reason.TIMEOUT: "it will be stopped at its timeout",
     Reason.SUSPENDED: "it is suspended, after failing time and again",
@@ -48,19 +51,21 @@ class DeadlineWatcher(BackgroundLoop):
             first_after_s=_START_DELAY_S,
         )
         self._backend = backend
+        self._unguessed = ForecastCache(backend.database, backend.snapshots, DAY, guesses=False)
         self._revision: int | None = None
         self._zones: dict[str, ZoneInfo] = {}  # of each task and chain that has a deadline
 
     def stop(self) -> None:
         self._stopping.set()
         self._backend.forecasts.close()  # the loop may be waiting for a forecast
+        self._unguessed.close()
         super().stop()
 
     def run_once(self) -> None:
         if not self._may_work() or not self._any_has_deadline():
             return
         database = self._database
-        forecast = self._backend.forecasts.latest(_FORECAST_TIMEOUT_S)
+        forecast = self._sure_forecast()
         if forecast is None or not self._may_work():
             return
         with database.read() as connection:
@@ -76,6 +81,14 @@ class DeadlineWatcher(BackgroundLoop):
             with database.write() as transaction:
                 deadline_warnings.warn_once(transaction, notices.values())
                 deadline_warnings.forget(transaction, before=now - 2 * DAY)
+
+    def _sure_forecast(self) -> Forecast | None:
+        """Guessed runs also take other work's slots, so it takes a forecast that has none."""
+        shared = self._backend.forecasts.latest(_FORECAST_TIMEOUT_S)
+        runs = shared.runs if shared else ()
+        if any(run.is_guess for run in runs) and any(run.late for run in runs):
+            return self._unguessed.latest(_FORECAST_TIMEOUT_S)
+        return shared
 
     def _any_has_deadline(self) -> bool:
         definitions = self._backend.snapshots.definitions()
@@ -97,6 +110,8 @@ class DeadlineWatcher(BackgroundLoop):
 def _needs_warning(run: ExpectedRun, now: Instant) -> bool:
     assert run.ready_by is not None
     if run.reason is Reason.WATCH_ONLY:
+        return False
+    if run.is_data_late:  # `core/lifecycle/load_notices.py` tells of that
         return False
     is_outage = run.reason in (Reason.SERVER_DOWN, Reason.SOURCE_DOWN)
     if is_outage and run.queued_at > now + OUTAGE_HORIZON_S:
@@ -127,8 +142,9 @@ def _time_taken(run: ExpectedRun) -> str:
     for step in run.steps or [run]:
         parallel[step.queued_at].append(step)
     lasts = [max(steps, key=lambda step: step.end or 0.0) for steps in parallel.values()]
-    wait_s, total_s = sum(step.wait_s or 0.0 for step in lasts), run.end - run.queued_at
-    took = f"it takes {format_duration(total_s)} from being queued"
+    wait_s, total_s = sum(step.wait_s or 0.0 for step in lasts), run.end - run.released_at
+    since = "its data being ready" if run.released_at > run.queued_at else "being queued"
+    took = f"it takes {format_duration(total_s)} from {since}"
     if wait_s < 1:
         return took
     at_least = "at least " if run.id and run.steps else ""  # the forecast omits ended steps

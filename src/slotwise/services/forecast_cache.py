@@ -3,22 +3,30 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from zoneinfo import ZoneInfo
 
+from slotwise.config.keys import default_zone
 from slotwise.core.board import Board
 from slotwise.core.model.clock import MINUTE, NEVER, Instant
 from slotwise.core.model.setup import Setup
 from slotwise.core.model.state import StoredState
-from slotwise.replay.forecast import Forecast, forecast
+from slotwise.replay.forecast import RUN_ON_S, Forecast, forecast
+from slotwise.replay.guesses import awaited_tables, guess_loads
+from slotwise.replay.usual_loads import MAX_LOADS
 from slotwise.services.pacing import Pacer
 from slotwise.services.snapshots import SnapshotCache
 from slotwise.store.db.database import Database, DatabaseDown
+from slotwise.store.load_times import load_times
 from slotwise.store.stored_state import load_state, state_revision
 
 MAX_WORK_S = 5.0  # of processor time; the horizon is cut short after that
+MAX_GUESSED_TABLES = 5000
+MAX_LOADS_READ = 250_000
 FRESH_S = 10.0  # a forecast is reused for this long, unless something is committed
 USABLE_S = 5 * MINUTE  # an older forecast is not shown, even if there is no newer one
+_TABLES_PER_READ = 100
 _REST_PER_WORK = 9  # so that forecasts take a tenth of a processor, however often they are wanted
 
 log = logging.getLogger(__name__)
@@ -40,7 +48,11 @@ class ForecastCache:
         snapshots: SnapshotCache,
         horizon_s: float,
         load_board: Callable[[Setup, StoredState, Instant], Board] = Board,
+        *,
+        guesses: bool = True,
     ) -> None:
+        """Without `guesses`, no load comes but those of Slotwise's own tasks."""
+        self._guesses = guesses
         self.horizon_s = horizon_s
         self._load_board = load_board
         self._database = database
@@ -94,15 +106,36 @@ class ForecastCache:
                 revision, now = state_revision(connection), self._database.now()
                 state = load_state(connection, now)
             board = self._load_board(definitions.setup, state, now)
-            pacer, limit_s = Pacer(self._closed, NEVER), time.thread_time() + MAX_WORK_S
+            pacer = Pacer(self._closed, NEVER)
+            tables = awaited_tables(board) if self._guesses else []
+            heard = self._load_times(tables[:MAX_GUESSED_TABLES], board.last_load_id, pacer)
+            zone = ZoneInfo(default_zone(definitions.documents))
+            loads = guess_loads(board, heard, zone, now + self.horizon_s + RUN_ON_S)
+            limit_s = time.thread_time() + MAX_WORK_S
             result = forecast(
                 board,
                 self.horizon_s,
+                loads=loads,
                 may_go_on=lambda: pacer.allows() and time.thread_time() < limit_s,
             )
+            result = replace(result, tables_left_out=len(tables) - len(loads))
             self._entry = _Entry(result, revision, time.monotonic() - begun_at_s)
         except DatabaseDown as error:
             log.debug("No new forecast: %s", error)
         except Exception:
             log.exception("The forecast could not be made")
         self._rest_until_s = time.monotonic() + _REST_PER_WORK * time.thread_time()
+
+    def _load_times(
+        self, keys: list[str], last_id: int, pacer: Pacer
+    ) -> Iterator[tuple[str, list[Instant]]]:
+        """The histories of as many tables as the limit allows. No connection is held meanwhile."""
+        count = 0
+        for first in range(0, len(keys), _TABLES_PER_READ):
+            if count >= MAX_LOADS_READ or not pacer.allows():
+                return
+            batch = keys[first : first + _TABLES_PER_READ]
+            with self._database.read() as connection:
+                found = [load_times(connection, key, last_id, MAX_LOADS) for key in batch]
+            count += sum(map(len, found))
+            yield from zip(batch, found, strict=True)

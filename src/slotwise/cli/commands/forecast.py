@@ -13,6 +13,8 @@ from slotwise.core.model.clock import format_duration
 
 commands = typer.Typer()
 
+_GUESS = 'A run marked "guess" rests on a load that has not come yet, taken at its usual time.'
+
 
 def _when(iso_time: str | None) -> str:
     return format_timestamp(iso_time, "%m-%d %H:%M")
@@ -24,9 +26,11 @@ def _duration(seconds: float | None) -> str:
 
 def _outlook(run: Json) -> str:
     words = ["late"] if run["late"] else []
-    if run["status"] != "succeeded":
+    if run["lacks_data"] and run["status"] != "skipped":
+        words.append("no load expected")
+    elif run["status"] != "succeeded":
         words.append(f"{run['status']} ({run['reason']})" if run["reason"] else run["status"])
-    return ", ".join(words)
+    return ", ".join([*words, "guess"] if run["guess"] else words)
 
 
 _RUN_COLUMNS = (
@@ -76,6 +80,7 @@ def forecast(
         *map(_day_off, found["days_off"]),
         *map(_out_of_hours, found["out_of_hours"]),
         *_late(found["runs"]),
+        *([_GUESS] if any(run["guess"] for run in found["runs"]) else []),
     ]
     if warnings and not as_json:
         say("\n".join(["", *map(one_line, warnings)]))
@@ -84,6 +89,8 @@ def forecast(
             f"Tableau still fires {count:,} of the imported tasks and chains. "
             "Add --as-if-cut-over to see how they would run here."
         )
+    if count := found["tables_left_out"]:
+        warn(f"Work waits for too many tables to guess at all. No load is expected of {count:,}.")
     if found["cut_short"]:
         ahead = format_elapsed(found["made_at"], found["until"])
         warn(f"There is too much work to look {hours:g} hours ahead. This covers {ahead}.")
@@ -101,5 +108,12 @@ def _out_of_hours(out: Json) -> str:
 
 
 def _late(runs: list[Json]) -> list[str]:
-    missed = dict.fromkeys((run["name"], run["ready_by"]) for run in runs if run["late"])
-    return [f"{name} is not expected to be ready by {_when(by)} UTC." for name, by in missed]
+    is_guess: dict[tuple[str, str], bool] = {}
+    for run in (it for it in runs if it["late"]):
+        key = run["name"], run["ready_by"]
+        is_guess[key] = is_guess.get(key, True) and run["guess"]
+    return [
+        f"{name} is not expected to be ready by {_when(by)} UTC"
+        + (", if its data comes when it usually does." if guess else ".")
+        for (name, by), guess in is_guess.items()
+    ]

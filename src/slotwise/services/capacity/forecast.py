@@ -33,13 +33,15 @@ class ExpectedRunView(View):
     queued_at: Time
     expected_start: Time | None
     expected_end: Time | None
-    expected_wait_s: float | None
+    expected_wait_s: float | None  # without any wait for data
     ready_by: Time | None
     late: bool
+    guess: bool  # it rests on a load that is only expected, from that table's history
+    lacks_data: bool  # no load is expected in time, so it is skipped or left waiting
 
 
 class HourView(View):
-    """Totals for the tasks' runs queued in one hour. The first hour includes all live runs."""
+    """Totals for the runs that are queued or get their data in one hour, or are live before it."""
 
     start: Time
     runs: int
@@ -47,6 +49,8 @@ class HourView(View):
     longest_wait_s: float | None
     cancelled: int
     late: int  # chains included
+    guesses: int  # of `runs`
+    lacking_data: int  # these are not counted in `runs`
 
 
 class OutOfHoursView(View):
@@ -71,6 +75,7 @@ class ForecastView(View):
     out_of_hours: list[OutOfHoursView]
     days_off: list[ScheduleOffView]
     not_cut_over: int  # how many imported tasks and chains Tableau still fires
+    tables_left_out: int  # there were too many to guess their loads; 0 unless the caller sees all
 
 
 def get_forecast(
@@ -115,7 +120,7 @@ def get_forecast(
         until=until,
         cut_short=until < wanted_until,
         runs=[_run_view(setup, caller, run) for run in runs],
-        hours=_by_hour(runs, forecast.made_at),
+        hours=_by_hour(runs, forecast.made_at, until),
         out_of_hours=[
             OutOfHoursView(**out._asdict())
             for out in forecast.out_of_hours
@@ -126,6 +131,7 @@ def get_forecast(
         ],
         days_off=_days_off(setup, forecast, until, is_shown),
         not_cut_over=sum(map(is_shown, filter(None, map(setup.find, forecast.not_cut_over)))),
+        tables_left_out=forecast.tables_left_out if access.sees_everything(caller) else 0,
     )
 
 
@@ -173,18 +179,21 @@ def _run_view(setup: Setup, caller: Caller, run: ExpectedRun) -> ExpectedRunView
         expected_wait_s=run.wait_s,
         ready_by=run.ready_by,
         late=run.late,
+        guess=run.is_guess,
+        lacks_data=run.lacks_data,
     )
 
 
-def _by_hour(runs: Sequence[ExpectedRun], now: Instant) -> list[HourView]:
+def _by_hour(runs: Sequence[ExpectedRun], now: Instant, until: Instant) -> list[HourView]:
     grouped: defaultdict[Instant, list[ExpectedRun]] = defaultdict(list)
     for run in runs:
-        grouped[max(run.queued_at, now) // HOUR * HOUR].append(run)
+        grouped[max(run.queued_at, min(run.released_at, until), now) // HOUR * HOUR].append(run)
     return [_hour_view(start, grouped[start]) for start in sorted(grouped)]
 
 
 def _hour_view(start: Instant, runs: Sequence[ExpectedRun]) -> HourView:
-    work = [run for run in runs if run.kind is not Kind.CHAIN and not run.is_coalesced]
+    own = [run for run in runs if not run.is_coalesced]
+    work = [run for run in own if run.kind is not Kind.CHAIN and not run.lacks_data]
     waits_s = [run.wait_s for run in work if run.wait_s is not None]
     return HourView(
         start=start,
@@ -193,4 +202,6 @@ def _hour_view(start: Instant, runs: Sequence[ExpectedRun]) -> HourView:
         longest_wait_s=max(waits_s, default=None),
         cancelled=sum(run.status is Status.CANCELLED for run in work),
         late=len({(run.name, run.ready_by) for run in runs if run.late}),
+        guesses=sum(run.is_guess for run in work),
+        lacking_data=sum(run.lacks_data for run in own),
     )
