@@ -487,3 +487,14 @@ def test_a_later_import_gives_replay_the_hosts_of_each_job(bench):
     jobs = read_history(history.encode()).jobs
     ora1 = "oracle://ora1.example.com:1521"
     assert {job.title: job.hosts_cell for job in jobs} == {"A": ora1, "B": ora1, "C": ""}
+
+
+def test_work_that_waits_for_data_is_compared_by_its_schedule(bench):
+    three_at_five(bench)
+    first, second, _ = sorted(key.name for key in bench.documents() if key.section == "task")
+    change(bench, "task", first, when="any_loaded", after=[second.partition("/")[2]])
+    live(bench, days=8)
+    found = compare(bench)
+    assert (found.one_sided, found.slower_tasks, found.waits.not_run) == ([], [], {})
+    assert minutes(found.waits.tableau) == minutes(found.waits.slotwise)
+    assert [note[:34] for note in found.notes] == ["`when` is ignored for 1 of the tas"]

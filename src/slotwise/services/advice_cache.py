@@ -18,6 +18,7 @@ from slotwise.replay.advice.study import Problem, Remedy, Study, Topic
 from slotwise.replay.advice.tallies import Group
 from slotwise.replay.advice.trial import Stopped
 from slotwise.replay.advice.workload import Workload
+from slotwise.replay.by_the_clock import without_waits_for_data
 from slotwise.services.pacing import Pacer
 from slotwise.services.snapshots import SnapshotCache
 from slotwise.store.db.database import Database, DatabaseDown
@@ -175,7 +176,7 @@ class AdviceCache:
             used_s = usage_between(connection, since - DAY, since)
             earlier = load_earlier_runs(connection)
         runs = [run for run in runs if run.id > earlier.get(run.site, 0) and run.queued_at <= now]
-        runs = [run for run in runs if not board.is_orphan(run)]
+        runs = without_waits_for_data(board, [run for run in runs if not board.is_orphan(run)])
         ended_jobs = [it for it in ended_jobs if it.job.began_at is not None]
         return Study(Workload(board, since, runs, ended_jobs, used_s), runs, may_go_on)
 

@@ -13,6 +13,7 @@ from slotwise.core.model.runs import ResumePoint, Run
 from slotwise.core.model.setup import Chain, Task
 from slotwise.core.model.state import StoredState, UsageBucket
 from slotwise.core.model.status import SCHEDULED, WAITING, Reason, Status, Trigger
+from slotwise.replay.by_the_clock import without_when
 from slotwise.replay.simulator import only_connections
 
 _SHORTEST_HOLD_S = MINUTE
@@ -35,6 +36,7 @@ class Workload:
     """Requests, how long their work took, and what else stood in their way.
 
     It follows today's set-up, so it leaves out work that has since been deleted or disabled.
+    Nothing waits for data in it, since the requests already come when the data did.
     """
 
     def __init__(
@@ -46,7 +48,7 @@ class Workload:
         used_before_s: Mapping[UsageBucket, float],
     ) -> None:
         """`board` is the present state. `runs` are in order of id, and begin at `since`."""
-        self.setup, self.since, self.until = board.setup, since, board.now
+        self.setup, self.since, self.until = without_when(board.setup), since, board.now
         self._used_before_s = used_before_s
         self._task_states = list(board.task_states())
         self._estimates = {name: queue.estimates for name, queue in board.queues.items()}

@@ -7,14 +7,15 @@ from itertools import accumulate
 
 from slotwise.core.model.clock import HOUR, Instant, format_instant
 from slotwise.core.model.job_history import JobHistory
-from slotwise.core.model.setup import Chain, Setup, Task
+from slotwise.core.model.setup import Chain, Setup, Task, When
 from slotwise.core.model.state import StoredState
 from slotwise.plurals import pluralize
 from slotwise.replay.as_if import as_if_cut_over
+from slotwise.replay.by_the_clock import without_when
 from slotwise.replay.comparison import differences
 from slotwise.replay.comparison.differences import grouped, slower, waits_of
 from slotwise.replay.comparison.own_work import OwnWork
-from slotwise.replay.comparison.pairing import LATE_S, Match, pair
+from slotwise.replay.comparison.pairing import LATE_S, Firing, Match, pair
 from slotwise.replay.comparison.playing import play
 from slotwise.replay.comparison.report import Comparison, slots_warning, verdict_of
 from slotwise.replay.simulator import only_connections
@@ -59,7 +60,8 @@ def compare(
 
     tasks = only_connections(stored.tasks.values(), history.since)
     state = StoredState(tasks=tasks, durations=stored.durations)
-    board = as_if_cut_over(_only_imported(setup, environment), state, history.since)
+    imported = _only_imported(setup, environment)
+    board = as_if_cut_over(without_when(imported), state, history.since)
     pairing = pair(board.setup, history, own_work, stored.cutovers)
     played = play(board, environment, pairing, history.until, on_pass)
 
@@ -94,7 +96,7 @@ def compare(
             *_unread_connections(setup, environment, state),
             *_left_out(matches, {Match.UNKNOWN: "whose job could not be read or matched"}),
         ],
-        notes=[*notes, *_left_out(matches, _WHY_LEFT_OUT)],
+        notes=[*notes, *_left_out(matches, _WHY_LEFT_OUT), *_on_loads(imported, firings)],
     )
     if coalesced:
         found.notes.append(
@@ -130,6 +132,16 @@ def _unread_connections(setup: Setup, environment: str, state: StoredState) -> I
                 f"The connections of {pluralize(count, 'task')} have not been read, so the "
                 "sources' limits and closures may hold more work than is shown."
             )
+
+
+def _on_loads(setup: Setup, firings: Iterable[Firing]) -> Iterable[str]:
+    fired = (setup.find(name) for name in {it.fired.name for it in firings})
+    whens = (it.load_rule.when or setup.default_when.get(it.site) for it in fired if it)
+    if count := sum(when not in (None, When.SCHEDULED) for when in whens):
+        yield (
+            f"`when` is ignored for {count:,} of the tasks and chains, so every firing runs. "
+            "`slotwise replay --loads` shows what waiting for data would change."
+        )
 
 
 def _left_out(matches: Counter[Match], reasons: Mapping[Match, str]) -> Iterable[str]:
