@@ -13,6 +13,19 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.slow
 
 
+def check_loads(api):
+    def runs(task, **filters):
+        return api.get("/runs", name=f"analytics/{task}", **filters)
+
+    waiting, skipped = runs("targets", limit=2)
+    assert (waiting["reason"], skipped["reason"]) == ("waiting_for_data", "unchanged")
+    [workbook], [by_schedule] = (
+        runs("orders-dashboard", limit=1),
+        runs("customers", limit=1, status="succeeded"),
+    )
+    assert workbook["trigger"] == "load" and "custommers" in by_schedule["explanation"]
+
+
 def test_the_demo_signs_in_shows_a_busy_week_runs_work_and_leaves_nothing(tmp_path):
     real = {"SLOTWISE_HOME": str(tmp_path / "real"), "SLOTWISE_DB": "postgresql://unused.invalid/x"}
     command = [sys.executable, "-m", "slotwise", "demo"]
@@ -35,6 +48,7 @@ def test_the_demo_signs_in_shows_a_busy_week_runs_work_and_leaves_nothing(tmp_pa
             erp, warehouse = api.get("/sources")
             assert erp["in_use"] <= erp["concurrent"] <= erp["waiting"] and warehouse["tasks"]
             assert api.get("/unnamed-hosts")["hosts"][0]["hours"] > 1
+            check_loads(api)
             [run] = api.post("/runs", names=["support/live-calls"])
             api.post(f"/runs/{api.get('/runs', status='running')[-1]['id']}/cancel")
             assert run["trigger"] == "manual"

@@ -1,23 +1,30 @@
 """Makes the demo's week of history, which ends while a burst of triggered runs is still queued."""
 
+from collections import deque
 from collections.abc import Mapping
+from functools import partial
 from random import Random
 
 from slotwise.config.keys import Documents
 from slotwise.config.resolve import resolve
 from slotwise.core import requests
 from slotwise.core.board import Board
+from slotwise.core.input_map import lineage_target
+from slotwise.core.lifecycle import loads
 from slotwise.core.lifecycle.source_use import learn_connections
-from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant
+from slotwise.core.model.clock import DAY, HOUR, MINUTE, NEVER, Instant
 from slotwise.core.model.hosts import Connections
+from slotwise.core.model.lineage import Lineage, RemoteContent, RemoteTable
+from slotwise.core.model.loads import Report, Reporter
 from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Changes, StoredState
 from slotwise.core.model.status import Trigger
+from slotwise.demo import pipelines
 from slotwise.demo.external_jobs import past_jobs
-from slotwise.demo.sample import BROKEN_ERROR, BROKEN_TASK, host_of
+from slotwise.demo.sample import BROKEN_ERROR, BROKEN_TASK, ON_LOADS_SITE, host_of
 from slotwise.replay.estate import Estate
 from slotwise.replay.simulator import Simulator
-from slotwise.standin import Plan, StandIn
+from slotwise.standin import Plan, StandIn, Table
 from slotwise.standin.estate import Content
 from slotwise.store import definitions, stored_state
 from slotwise.store.cluster import lease
@@ -47,6 +54,7 @@ class DemoHistory:
         self._now = now
         self._random = Random(1)
         self._changes = Changes(ended_jobs=list(past_jobs(now - DAYS * DAY, now)))
+        self._reports = deque(pipelines.reports(now, now - DAYS * DAY, now))
         self._board = board = Board(resolve(documents), StoredState(), now - DAYS * DAY)
         for name in (*board.setup.tasks, *board.setup.chains):
             board.change_task(name)  # so that it fires from this time on
@@ -62,9 +70,30 @@ class DemoHistory:
             )
         learn_connections(self._board, found)
 
+    def learn_lineage(self, contents: Mapping[str, Content]) -> None:
+        """Likewise for what the content reads."""
+        for name, content in contents.items():
+            if content.reads:
+                task, host = self._board.setup.tasks[name], host_of(name.partition("/")[0])
+                tables = (it for it in content.reads if isinstance(it, Table))
+                upstream = (it for it in content.reads if isinstance(it, Content))
+                self._board.change_task(name).lineage = Lineage(
+                    lineage_target(task),
+                    self._now,
+                    content.id,
+                    tuple(
+                        RemoteTable(f"{it.database.name}.{it.schema}.{it.name}", host)
+                        for it in tables
+                    ),
+                    tuple(RemoteContent(it.id, it.name) for it in upstream),
+                    complete_at=self._now,
+                )
+        self._board.map_inputs()
+
     def play(self) -> None:
         self._play_until(self._now - _RUSH_AGO_S)
-        nightly = [task for task in self._board.setup.tasks.values() if task.schedule == "nightly"]
+        tasks = self._board.setup.tasks.values()
+        nightly = [it for it in tasks if it.schedule == "nightly" and it.site != ON_LOADS_SITE]
         for task in self._random.sample(nightly, min(_RUSH_TASKS, len(nightly))):
             requests.start(self._board, task, Trigger.API, "warehouse")
         self._step(self._board.now)
@@ -101,16 +130,27 @@ class DemoHistory:
         self._step(self._board.now)
 
     def _play_until(self, end: Instant) -> None:
-        while (at := self._simulator.next_at()) < end:
+        while (at := min(self._simulator.next_at(), self._next_report_at())) < end:
             self._step(at)
         self._step(end)
 
+    def _next_report_at(self) -> Instant:
+        return self._reports[0][0] if self._reports else NEVER
+
+    def _record(self, report: Report) -> None:
+        loads.record(self._board, report, Reporter(pipelines.REPORTER))
+
     def _step(self, at: Instant) -> None:
-        changes, kept = self._simulator.step(at), self._changes
+        due = []
+        while self._next_report_at() <= at:
+            due.append(partial(self._record, self._reports.popleft()[1]))
+        changes, kept = self._simulator.step(at, requests=due), self._changes
         assert changes is not None
         kept.runs |= changes.runs
         kept.tasks |= changes.tasks
         kept.sources |= changes.sources
+        kept.tables |= changes.tables
+        kept.loads += changes.loads
         kept.durations |= changes.durations
         for bucket, seconds in changes.usage_s.items():
             kept.usage_s[bucket] = kept.usage_s.get(bucket, 0.0) + seconds

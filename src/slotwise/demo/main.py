@@ -3,12 +3,13 @@
 import shlex
 import tempfile
 import time
-from contextlib import closing
-from functools import partial
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+from slotwise.core.model.clock import Instant
 from slotwise.demo import sample
 from slotwise.demo.history import DemoHistory
+from slotwise.demo.pipelines import LivePipelines
 from slotwise.server import main
 from slotwise.server.settings import DEFAULT_HOST, NodeSettings, own_database_url
 from slotwise.server.state_folder import StateFolder
@@ -27,22 +28,30 @@ def serve(port: int) -> None:
     with (
         tempfile.TemporaryDirectory(prefix="slotwise-demo-") as home,
         StandIn(sample.SLOTS) as tableau,
+        ExitStack() as stack,
     ):
         folder = StateFolder(Path(home))
         settings = NodeSettings(
             folder, own_database_url(folder), DEFAULT_HOST, port, NAME, demo=True
         )
-        _populate(settings, tableau)
-        main.serve(settings, None, partial(_print_welcome, folder))
+        started_at = time.time()
+        _populate(settings, tableau, started_at)
+
+        def begin(backend: Backend, url: str) -> None:
+            pipelines = LivePipelines(backend, started_at)
+            pipelines.start()
+            stack.callback(pipelines.stop)
+            _print_welcome(folder, backend, url)
+
+        main.serve(settings, None, begin)
 
 
-def _populate(settings: NodeSettings, tableau: StandIn) -> None:
+def _populate(settings: NodeSettings, tableau: StandIn, now: Instant) -> None:
     estate = sample.sample_estate()
     contents = sample.publish(estate, tableau)
-    history = DemoHistory(
-        estate, sample.make_documents(estate, tableau, settings.folder.path), time.time()
-    )
+    history = DemoHistory(estate, sample.make_documents(estate, tableau, settings.folder.path), now)
     history.learn_connections(contents)
+    history.learn_lineage(contents)
     history.play()
     history.submit_running_jobs(tableau, contents)
     by_hand = tableau.add_site("sales").add_workbook("Sales/Sandbox", Plan(duration_s=900))
@@ -60,6 +69,7 @@ def _print_welcome(folder: StateFolder, backend: Backend, url: str) -> None:
         f"{url}{links.issue_sign_in_link(backend, NAME)}\n\n"
         "Or try the command line in another terminal:\n"
         f"export SLOTWISE_HOME={shlex.quote(str(folder.path))}\n"
-        "slotwise runs --status queued\n",
+        "slotwise runs --status queued\n"
+        "slotwise forecast --site analytics\n",
         flush=True,
     )

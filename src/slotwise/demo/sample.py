@@ -1,4 +1,4 @@
-"""The demo's sites and tasks: the synthetic estate, plus quick tasks that run at all hours."""
+"""The demo's sites and tasks: the synthetic estate, quick tasks, and a site that runs on loads."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,7 @@ from slotwise.config.keys import Body, Documents, Key
 from slotwise.core.model.hosts import Host
 from slotwise.replay import estate
 from slotwise.replay.estate import Estate
-from slotwise.standin import Connection, Plan, StandIn
+from slotwise.standin import Connection, Database, Plan, StandIn
 from slotwise.standin.estate import Content
 
 SLOTS = estate.SLOTS
@@ -29,6 +29,7 @@ _LIVE = {
 # What each site's content connects to. No source names the last three, so they are listed.
 _HOSTS = {
     "sales": Host("warehouse.example.com", 5432, "postgres"),
+    "analytics": Host("warehouse.example.com", 5432, "postgres"),
     "finance": Host("erp.example.com", 1521, "oracle"),
     "operations": Host("warehouse.example.com", 5432, "postgres"),
     "marketing": Host("ads.example.com", 3306, "mysql"),
@@ -48,6 +49,39 @@ _SOURCES: dict[str, Body] = {
     },
 }
 
+# The site whose work runs on loads: each task's usual seconds, and its keys.
+ON_LOADS_SITE = "analytics"
+_ON_LOADS: dict[str, tuple[float, Body]] = {
+    "clicks": (20, {"datasource": "Analytics/Clicks", "settle": "10s", "priority": 20}),
+    "clicks-dashboard": (
+        10,
+        {"workbook": "Analytics/Web traffic", "settle": "10s", "priority": 20},
+    ),
+    "orders": (480, {"datasource": "Analytics/Orders", "when": "all_loaded"}),
+    "orders-dashboard": (180, {"workbook": "Analytics/Revenue", "ready_by": "06:00"}),
+    "returns": (240, {"datasource": "Analytics/Returns", "schedule": "nightly"}),
+    "stock": (300, {"datasource": "Analytics/Stock"}),
+    "targets": (60, {"datasource": "Analytics/Targets", "schedule": "nightly"}),
+    "customers": (
+        150,
+        {
+            "datasource": "Analytics/Customers",
+            "schedule": "nightly",
+            "reads": ["warehouse/analytics.custommers"],  # misspelt on purpose
+        },
+    ),
+}
+# What Tableau knows of their inputs.
+_TABLES = {
+    "clicks": "clicks",
+    "orders": "orders customers",
+    "returns": "returns",
+    "stock": "stock",
+    "targets": "targets",
+    "customers": "customers",
+}
+_DATA_SOURCES = {"clicks-dashboard": "clicks", "orders-dashboard": "orders"}
+
 
 def sample_estate() -> Estate:
     usual, random = estate.generate(), Random(1)
@@ -63,6 +97,14 @@ def sample_estate() -> Estate:
                 "schedule": "live",
                 "owner": f"{site}-bi@example.com",
             }
+    bodies[Key("site", ON_LOADS_SITE)] = {"when": "any_loaded"}
+    for name, (takes_s, body) in _ON_LOADS.items():
+        usual_s[f"{ON_LOADS_SITE}/{name}"] = takes_s
+        bodies[Key("task", f"{ON_LOADS_SITE}/{name}")] = {
+            "environment": estate.ENVIRONMENT,
+            "owner": f"{ON_LOADS_SITE}-bi@example.com",
+            **body,
+        }
     for key, body in bodies.items():
         if key.section == "task" and key.site == "finance":
             bodies[key] = {**body, "reads": ["erp"]}
@@ -101,4 +143,14 @@ def publish(sample: Estate, tableau: StandIn) -> dict[str, Content]:
             host = host_of(site.content_url)
             published[key].connections = [Connection(host.scheme or "", host.name, host.port)]
         contents[name] = published[key]
+    _give_inputs({name: contents[f"{ON_LOADS_SITE}/{name}"] for name in _ON_LOADS})
     return contents
+
+
+def _give_inputs(contents: dict[str, Content]) -> None:
+    host = host_of(ON_LOADS_SITE)
+    warehouse = Database("dw", host.scheme or "", host.name, host.port)
+    for name, tables in _TABLES.items():
+        contents[name].reading(*(warehouse.table(f"analytics.{it}") for it in tables.split()))
+    for name, data_source in _DATA_SOURCES.items():
+        contents[name].reading(contents[data_source])

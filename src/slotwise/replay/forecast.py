@@ -226,7 +226,7 @@ class _ForecastRecorder:
         self._guesses.judge(run, wait)
         if wait:
             self._awaiting_data.add(run.id)
-        elif run.id in self._awaiting_data:
+        elif run.id in self._awaiting_data and not self._lacks_data(run):
             self._awaiting_data.remove(run.id)
             if expected := self._expected.get(run.id):
                 expected.released_at = self._board.now

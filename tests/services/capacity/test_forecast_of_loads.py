@@ -18,7 +18,8 @@ from slotwise.services.backend import Backend
 from slotwise.services.capacity.forecast import get_forecast
 from slotwise.services.runs import history
 from slotwise.store.notifications import outbox
-from tests.support.loads import after, command, on_loads, set_up
+from tests.support import loads as set_ups
+from tests.support.loads import after, command, on_loads
 from tests.support.rig import Rig, extract, tableau
 
 ADMIN = Caller("root", is_admin=True)
@@ -38,6 +39,10 @@ def backend(rig, monkeypatch):
     monkeypatch.setattr(history, "WHY_FORECAST_TIMEOUT_S", 60)
     with closing(Backend(rig.database)) as backend:
         yield backend
+
+
+def set_up(rig, tasks, slots=4, **sections):
+    set_ups.set_up(rig, tasks, prod=tableau(slots, poll_every="1h"), **sections)
 
 
 def load_daily(rig, hour, *tables):
@@ -196,7 +201,7 @@ def test_the_owner_is_warned_when_the_data_is_there_and_the_queue_is_not_free(ri
         "fin/long": extract(schedule="nightly", priority=1),
     }
     rig.world.takes_s["fin/long"] = 2 * HOUR
-    set_up(rig, tasks, prod=tableau(1))
+    set_up(rig, tasks, slots=1)
     load_daily(rig, 3, "orders")
     assert warnings(rig, backend) == []
     rig.wait(3 * HOUR)
@@ -207,7 +212,7 @@ def test_the_owner_is_warned_when_the_data_is_there_and_the_queue_is_not_free(ri
 def test_nobody_is_warned_of_a_queue_that_only_a_guess_fills(rig, backend):
     rig.world.takes_s["fin/long"] = 3 * HOUR
     tasks = {"fin/long": on_loads("orders"), "fin/a": extract(schedule="nightly", ready_by="06:00")}
-    set_up(rig, tasks, prod=tableau(1))
+    set_up(rig, tasks, slots=1)
     load_daily(rig, 4, "orders")
     assert [it.name for it in get_forecast(backend, ADMIN).runs if it.late] == ["fin/a"]
     assert warnings(rig, backend) == []
