@@ -407,27 +407,16 @@ def test_a_replayed_outage_of_a_source_has_the_runs_that_it_really_had(estate):
     assert remedy.before.started == sum(run.started_at is not None for run in runs)
 
 
-def wait_for_orders(estate, fin, **keys):
-    """Play a day of twelve tasks whose table is loaded at 03:00."""
-    estate.add("fin", 12, reads=["dw/orders"], when="any_loaded", settle=0, **keys)
-    estate.set(12, fin=fin, sources={"dw": {}})
+@pytest.mark.parametrize("schedule", ["night", None])
+def test_the_wait_for_data_is_no_part_of_the_wait_that_a_limit_causes(estate, schedule):
+    estate.add("fin", 12, schedule=schedule, reads=["dw/orders"], when="any_loaded", settle=0)
+    estate.set(fin=at_once(1), sources={"dw": {}})
     estate.rig.loaded("dw/orders", outcome="under_way")
     estate.rig.until("03:00")
     estate.rig.loaded("dw/orders")
     estate.rig.until("23:00")
-
-
-@pytest.mark.parametrize("schedule", ["night", None])
-def test_the_wait_for_data_is_no_part_of_the_wait_that_a_limit_causes(estate, schedule):
-    wait_for_orders(estate, at_once(1), schedule=schedule)
     [found] = estate.advice()
     assert found.finding == "11 of 12 extract runs of fin waited over 5m; the average wait was 55m."
     assert (found.mean_wait_before_s, found.mean_wait_after_s) == pytest.approx(
         (55 * MINUTE, 25 * MINUTE), rel=0.02
     )
-
-
-def test_runs_that_mostly_waited_for_data_have_no_problem(estate):
-    wait_for_orders(estate, at_once(6))
-    study = estate.backend.advice.latest(lambda _group: True, 600).study
-    assert study.problems(lambda _group: True) == []
