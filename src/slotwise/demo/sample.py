@@ -55,7 +55,7 @@ _ON_LOADS: dict[str, tuple[float, Body]] = {
     "clicks": (20, {"datasource": "Analytics/Clicks", "settle": "10s", "priority": 20}),
     "clicks-dashboard": (
         10,
-        {"workbook": "Analytics/Web traffic", "settle": "10s", "priority": 20},
+        {"workbook": "Analytics/Web traffic", "settle": 0, "priority": 20},
     ),
     "orders": (480, {"datasource": "Analytics/Orders", "when": "all_loaded"}),
     "orders-dashboard": (180, {"workbook": "Analytics/Revenue", "ready_by": "06:00"}),
