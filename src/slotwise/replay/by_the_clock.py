@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from slotwise.core.board import Board
-from slotwise.core.model.clock import Instant
 from slotwise.core.model.runs import Run
-from slotwise.core.model.setup import LoadRule, Setup, When
-from slotwise.core.model.status import AUTOMATIC
+from slotwise.core.model.setup import LoadRule, Setup
 
 
 def without_when(setup: Setup) -> Setup:
@@ -26,14 +23,9 @@ def without_when(setup: Setup) -> Setup:
     )
 
 
-def without_waits_for_data(board: Board, runs: Sequence[Run]) -> list[Run]:
+def without_waits_for_data(runs: Sequence[Run]) -> list[Run]:
     """The runs, as if each that waited for data had been queued when that wait ended."""
-    first_step_at = {it.parent_id: it.queued_at for it in reversed(runs) if it.parent_id}
-    released_at = {
-        run.id: first_step_at.get(run.id) or _released_at(run)
-        for run in runs
-        if run.start_cause or (run.trigger in AUTOMATIC and _waits_for_data(board, run))
-    }
+    released_at = {run.id: run.released_at for run in runs if run.released_at}
 
     def moved(run: Run) -> Run:
         at = released_at.get(run.coalesced_into or run.id, run.queued_at)
@@ -44,15 +36,3 @@ def without_waits_for_data(board: Board, runs: Sequence[Run]) -> list[Run]:
 
 def _unwaiting(rule: LoadRule) -> LoadRule:
     return replace(rule, when=None) if rule.when else rule
-
-
-def _waits_for_data(board: Board, run: Run) -> bool:
-    return board.input_map.when_of(run.name) is not When.SCHEDULED
-
-
-def _released_at(run: Run) -> Instant:
-    """Only the time since then counted towards its expiry."""
-    if run.attempt and not run.earlier_attempts:
-        return run.attempt.sent_at - run.waited_s
-    latest = run.started_at or run.ended_at or run.waiting_since or run.queued_at
-    return min(max(run.arrived_at, run.last_asked_at), latest)

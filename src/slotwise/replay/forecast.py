@@ -134,7 +134,6 @@ class _ForecastRecorder:
         self._last_real_id = board.last_run_id
         self._unfinished: set[int] = set()
         self._begun = {run.id for run in board.live.values() if _has_begun(run)}
-        self._awaiting_data: set[int] = set()
         self._told = {(it.name, it.loads.told_deadline) for it in board.task_states()}
         self._runs: dict[int, Run] = {}
         self._expected: dict[int, ExpectedRun] = {}
@@ -188,8 +187,7 @@ class _ForecastRecorder:
             expected.end = work.ended_at or ends_at.get(work.id)
             expected.lacks_data = self._lacks_data(work)
             expected.is_guess = not expected.lacks_data and work.id in self._guesses.runs
-            if work is not run and work.id in self._expected:
-                expected.released_at = max(run.queued_at, self._expected[work.id].released_at)
+            expected.released_at = max(run.queued_at, work.in_line_since)
             if (ready_by := expected.ready_by) is not None and not expected.lacks_data:
                 expected.is_data_late = (run.name, ready_by) in self._told
                 given_up = work.status in ENDED and not work.did_work
@@ -213,23 +211,16 @@ class _ForecastRecorder:
             chain=run.chain,
             queued_at=run.queued_at,
             ready_by=deadlines.deadline_of(self._board, run),
-            released_at=max(run.queued_at, run.arrived_at),
+            released_at=run.in_line_since,
         )
         if parent:
             parent.steps.append(expected)
 
     def _note_data(self, run: Run) -> None:
-        """Until a run starts, follow its wait for data, and whether a guess ends that."""
+        """Until a run starts, follow whether a guess ends its wait for data."""
         if run.id in self._begun or not self._board.input_map.asked_for:
             return
-        wait = self._wait_for_data(run)
-        self._guesses.judge(run, wait)
-        if wait:
-            self._awaiting_data.add(run.id)
-        elif run.id in self._awaiting_data and not self._lacks_data(run):
-            self._awaiting_data.remove(run.id)
-            if expected := self._expected.get(run.id):
-                expected.released_at = self._board.now
+        self._guesses.judge(run, self._wait_for_data(run))
         if _has_begun(run):
             self._begun.add(run.id)
 
@@ -241,7 +232,7 @@ class _ForecastRecorder:
     def _lacks_data(self, run: Run) -> bool:
         if run.status in ENDED:
             return run.blocker is not None and run.blocker.constraint == WaitingForData.name
-        wait = self._wait_for_data(run) if run.id in self._awaiting_data else None
+        wait = self._wait_for_data(run) if run.waits_for_data else None
         return wait is not None and wait.kind in _NO_DATA
 
     def _reason(self, run: Run) -> Reason | None:

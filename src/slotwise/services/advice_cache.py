@@ -176,7 +176,7 @@ class AdviceCache:
             used_s = usage_between(connection, since - DAY, since)
             earlier = load_earlier_runs(connection)
         runs = [run for run in runs if run.id > earlier.get(run.site, 0) and run.queued_at <= now]
-        runs = without_waits_for_data(board, [run for run in runs if not board.is_orphan(run)])
+        runs = without_waits_for_data([run for run in runs if not board.is_orphan(run)])
         ended_jobs = [it for it in ended_jobs if it.job.began_at is not None]
         return Study(Workload(board, since, runs, ended_jobs, used_s), runs, may_go_on)
 

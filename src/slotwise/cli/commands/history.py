@@ -125,6 +125,8 @@ def why(run_id: RunId, as_json: AsJson = False) -> None:
     say(f"Run {run['id']} of {run['name']}: {format_status(run)}\n{run['explanation']}")
     if expected_start := (run["work"] or run)["expected_start"]:
         say(f"It is expected to start at {format_timestamp(expected_start)} UTC.")
+        if (run["work"] or run)["start_is_guess"]:
+            say("That is a guess, from when its data is usually loaded.")
     print()
     for label, value in _facts(run).items():
         if value:

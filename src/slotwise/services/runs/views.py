@@ -32,6 +32,7 @@ class RunView(View):
     explanation: str
     ahead: int | None
     expected_start: Time | None  # while it waits
+    start_is_guess: bool = False  # that time rests on a load that is only expected
     ready_by: Time | None
     due_at: Time | None
     firings: int
@@ -48,7 +49,10 @@ class RunView(View):
     retry_of: int | None
 
 
-_WORKED_OUT = ("reason", "explanation", "ahead", "expected_start", "data_wait_s", "wait_s")
+_WORKED_OUT = (
+    *("reason", "explanation", "ahead", "expected_start", "start_is_guess"),
+    *("data_wait_s", "wait_s"),
+)
 _UNFORESEEN = UNTIL_SOMEONE_ACTS - {Reason.PAUSED}  # a pause may have an end
 _COPIED = [name for name in RunView.model_fields if name not in _WORKED_OUT]
 
@@ -89,6 +93,7 @@ def run_views(
                 expected_start=start,
                 data_wait_s=round(data_wait_s, 6),
                 wait_s=round(max(wait_s, 0.0), 6),
+                start_is_guess=bool(start and forecast and forecast.by_id[run.id].is_guess),
                 **copied,
             )
         )
