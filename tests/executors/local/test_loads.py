@@ -13,6 +13,7 @@ from slotwise.executors.local import client
 from slotwise.executors.local.dbt_reader import Follower, stamp_of
 from slotwise.executors.local.loads import found_in
 from slotwise.executors.local.output import LastLine
+from slotwise.executors.protocol import Refused
 from tests.executors.contract import outcome, poll_one, start
 from tests.support.dbt import node, summary, write_target
 from tests.support.waiting import eventually
@@ -208,3 +209,8 @@ def test_half_written_results_are_a_problem_only_if_they_stay_so(tmp_path):
     assert summary(follower.answer("wh").report) == ["orders loaded"]
     (tmp_path / "manifest.json").unlink()
     assert "There is no" in follower.answer("wh").problem
+
+
+def test_a_command_with_both_keys_is_refused(harness):
+    with pytest.raises(Refused, match="cannot have both"):
+        harness.run("true", watches=TABLE, writes={"dbt": "target", "source": "wh"})
