@@ -23,7 +23,7 @@ from slotwise.config.fields.values import (
     verbatim,
     whole_number,
 )
-from slotwise.config.loads import Table, Writes
+from slotwise.config.loads import DbtSpec, Table, Writes
 from slotwise.config.wording import Wording
 from slotwise.core.model.setup import Kind
 
@@ -216,6 +216,14 @@ class CommandWork(Work):
     skip_on_exit: Annotated[list[int], BeforeValidator(_exit_statuses)] = Field(default=[])
     writes: Writes = Field(default=[])
     watches: Table | None = None
+
+    @model_validator(mode="after")
+    def _reports_in_one_way(self) -> Self:
+        if self.watches and isinstance(self.writes, DbtSpec):
+            hint = "Watch the table in a command of its own."
+            message = "a command cannot have both `watches` and dbt's results"
+            raise config_error(message, hint, at=("watches",))
+        return self
 
 
 class SparkWork(Work):

@@ -96,7 +96,7 @@ def loaded(
 def _read_dbt(folder: Path, source: str) -> Json:
     from slotwise.config.errors import ConfigError
     from slotwise.config.fields.values import work_name
-    from slotwise.dbt import DbtError, read_report
+    from slotwise.dbt import DbtError, read_report, warning_about
 
     try:
         report = read_report(folder, work_name(source))
@@ -104,6 +104,8 @@ def _read_dbt(folder: Path, source: str) -> Json:
         raise typer.BadParameter(str(error), param_hint="--source") from None
     except DbtError as error:
         raise CommandError(str(error)) from None
+    if warning := warning_about(report):
+        warn(warning)
     loads = [
         asdict(it) | {"at": it.at and datetime.fromtimestamp(it.at, UTC).isoformat()}
         for it in report.loads
