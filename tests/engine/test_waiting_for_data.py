@@ -102,6 +102,14 @@ def test_the_schedule_decides_while_an_input_has_never_been_reported(rig):
     assert "since no load of dw/typo has ever been reported" in rig.why(2).sentence
 
 
+def test_tests_alone_do_not_make_a_table_reported(rig):
+    set_up(rig, {"a/t": on_loads("raw", schedule="nightly")})
+    rig.loaded("dw/raw", outcome="tested", failed_tests=("unique",))
+    rig.loaded("dw/raw", outcome="tested", passed_tests=("unique",))
+    rig.wait(2 * DAY)
+    assert starts(rig, "a/t") == ["05:00"] * 2
+
+
 def test_the_schedule_decides_while_the_inputs_from_tableau_are_unknown(rig):
     tasks = {"a/up": command(), "a/t": extract(schedule="nightly", when="any_loaded", after="up")}
     set_up(rig, tasks)

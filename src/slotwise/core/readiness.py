@@ -86,7 +86,7 @@ class Readiness:
 
     @cached_property
     def unreported(self) -> list[Input]:
-        return [it for it, status in self.statuses.items() if not status.report_id]
+        return [it for it, status in self.statuses.items() if not status.is_reported]
 
     @cached_property
     def missing(self) -> list[Input]:

@@ -76,6 +76,7 @@ def test_dbts_results_are_reported_once(slotwise, server, tmp_path):
     write_target(tmp_path, map(node, statuses), statuses, which="compile")
     compiled = slotwise(*arguments)
     assert (compiled.code, "nothing to report" in compiled.out) == (0, True)
+    assert "report straight after it" in compiled.err
     write_target(tmp_path, map(node, statuses), statuses)
     assert slotwise(*arguments) == (0, "Reported 2 tables, 1 of them as failed.\n", "")
     assert slotwise(*arguments, "--json").json["new"] == 0

@@ -131,7 +131,9 @@ def _record(board: Board, load: Load, way: Way, reporter: Reporter) -> bool:
     if load.selects_from is not None:
         board.tables.set_selects_from(table, tuple(sorted(set(map(table_key, load.selects_from)))))
     number, at = board.next_load_id(), min(load.at or now, now)
+    is_reported = old.status.is_reported or load.outcome is not Outcome.TESTED
     table.status.note(outcome, number, at, now)
+    table.status.is_reported = is_reported
     _set_alarm(board, key, table)
     board.changes.loads.append(
         LoadRecord(number, table.name, outcome, at, now, way, load.version, reporter)

@@ -79,7 +79,8 @@ class LoadRecord:
 class LoadStatus:
     """The latest news of a table, of a task as an input of others, or of an input as a whole."""
 
-    report_id: int = 0  # of the latest news of any kind; 0 if it has never been reported
+    report_id: int = 0  # of the latest news of any kind
+    is_reported: bool = False  # tests alone do not show that its loads will be heard of
     load_id: int = 0  # of the latest load that did not fail
     loaded_at: Instant | None = None
     heard_at: Instant | None = None
@@ -87,7 +88,7 @@ class LoadStatus:
     under_way_since: Instant | None = None
 
     def note(self, outcome: Outcome, number: int, at: Instant, now: Instant) -> None:
-        self.report_id = number
+        self.report_id, self.is_reported = number, True
         if outcome is Outcome.UNDER_WAY:
             self.under_way_since = self.under_way_since or now
         elif outcome is Outcome.FAILED:

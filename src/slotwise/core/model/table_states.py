@@ -58,5 +58,9 @@ def combine(statuses: list[LoadStatus]) -> LoadStatus:
     loaded = max(statuses, key=lambda it: it.load_id)
     latest = max(statuses, key=lambda it: it.report_id)
     return replace(
-        latest, load_id=loaded.load_id, loaded_at=loaded.loaded_at, heard_at=loaded.heard_at
+        latest,
+        is_reported=any(it.is_reported for it in statuses),
+        load_id=loaded.load_id,
+        loaded_at=loaded.loaded_at,
+        heard_at=loaded.heard_at,
     )

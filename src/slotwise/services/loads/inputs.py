@@ -62,7 +62,7 @@ def input_views(
     """Describe inputs of the work called `name`. Those that need attention come first."""
     mark, states = board.task_state(name).loads.mark, list(InputState)
     statuses = {it: status_of(board, it) for it in inputs}
-    unknown = [it for it in statuses if it.origin is Origin.READS and not statuses[it].report_id]
+    unknown = [it for it in statuses if it.origin is Origin.READS and not statuses[it].is_reported]
     nearest = _nearest(board, caller, unknown[:MAX_LOOKED_UP])
     views = [
         _input_view(board, caller, it, status, _state(status, mark), nearest.get(it, []))
@@ -99,7 +99,7 @@ def _state(status: LoadStatus, mark: int) -> InputState:
         return InputState.FAILED
     if status.under_way_since is not None:
         return InputState.UNDER_WAY
-    if not status.report_id:
+    if not status.is_reported:
         return InputState.UNREPORTED
     return InputState.NEW if status.load_id > mark else InputState.SERVED
 

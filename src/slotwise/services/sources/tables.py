@@ -99,7 +99,7 @@ def _state(status: LoadStatus) -> LoadState:
         return LoadState.FAILED
     if status.under_way_since is not None:
         return LoadState.UNDER_WAY
-    return LoadState.LOADED if status.report_id else LoadState.UNREPORTED
+    return LoadState.LOADED if status.is_reported else LoadState.UNREPORTED
 
 
 def _table_view(board: Board, caller: Caller, key: str, nearest: list[str]) -> TableView:
