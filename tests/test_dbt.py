@@ -27,7 +27,7 @@ NODES = [
     node("test.p.of_source", PEOPLE, OTHER, RAW, test_metadata=OF_RAW),
     node("test.p.of_step", STEP, attached_node=STEP),
 ]
-VIEWS = ["top loaded", "view loaded"]
+VIEWS = ["top tested", "view tested"]  # described, for the core to load with their tables
 
 
 @pytest.fixture
@@ -56,9 +56,9 @@ def test_a_built_model_is_a_load_of_its_alias_at_the_time_that_it_ended(read):
         ({ORDERS: "partial success"}, ["orders failed"]),
         ({ORDERS: "no-op"}, []),
         ({STEP: "success"}, []),
-        ({VIEW: "success"}, VIEWS),
-        ({ORDERS: "success", VIEW: "error"}, ["orders loaded", "top loaded", "view failed"]),
-        ({PEOPLE: "success"}, ["dynamic loaded", "people loaded", "top loaded"]),
+        ({VIEW: "success"}, ["top tested", "view loaded"]),
+        ({ORDERS: "success", VIEW: "error"}, ["orders loaded", "top tested", "view failed"]),
+        ({PEOPLE: "success"}, ["dynamic tested", "people loaded", "top tested"]),
         ({ORDERS: "success", "test.p.related": "fail"}, ["orders loaded!", *VIEWS]),
         ({"test.p.related": "error"}, ["orders tested!"]),
         ({"test.p.related": "skipped"}, []),
@@ -86,10 +86,11 @@ def test_long_names_of_tests_are_cut_but_stay_apart(read):
     assert [len(it) for it in set(load.failed_tests)] == [200, 200]
 
 
-def test_a_view_selects_from_all_that_has_rows_under_it(read):
+def test_a_view_selects_from_every_table_and_view_under_it(read):
     loads = read({TOP: "success", ORDERS: "error", "test.p.of_source": "pass"}).loads
+    under = ("dynamic", "orders", "other", "people", "view")
     assert {it.table: it.selects_from for it in loads} == {
-        "wh/db.s.top": ("wh/db.s.dynamic", "wh/db.s.orders", "wh/db.s.other", "wh/db.s.people"),
+        "wh/db.s.top": tuple(f"wh/db.s.{it}" for it in under),
         "wh/db.s.orders": (),
         "wh/db.s.raw_v2": None,
     }

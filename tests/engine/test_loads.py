@@ -6,7 +6,10 @@ import pytest
 
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.jobs import JobState
+from slotwise.core.model.loads import Load, Outcome, Report, Way
 from slotwise.core.model.status import Trigger
+from slotwise.store.cluster.requests import ReportLoads
+from tests.support.installations import back_up, restore
 from tests.support.loads import command, on_loads, set_up, starts
 from tests.support.rig import at, extract, tableau
 
@@ -363,3 +366,87 @@ def test_with_no_schedule_a_deadline_holds_on_each_business_day(rig):
     told = rig.notice_details("data_late")
     assert [it[22:38] for it in told] == ["2027-01-05 07:00", "2027-01-06 07:00"]
     assert "There is no new load of dw/orders" in told[0]
+
+
+def test_loads_that_always_overlap_are_told_of_and_end_with_age(rig):
+    set_up(rig, {"a/t": on_loads("x", "y", max_age="2h")}, prod=tableau(poll_every="1h"))
+    rig.loaded("dw/x", outcome="under_way")
+    for new, old in [("y", "x"), ("x", "y")] * 9:
+        rig.loaded(f"dw/{new}", outcome="under_way")
+        rig.loaded(f"dw/{old}")
+        rig.wait(30 * MINUTE)
+    assert (starts(rig, "a/t"), rig.notices()[0]) == (["08:00"], ("input_stuck", "a/t"))
+
+
+def test_a_load_clears_another_spelling_of_its_table_but_not_a_namesake(rig):
+    set_up(rig, {"a/t": on_loads("marts.orders")})
+    rig.loaded("dw/prod.marts.orders", outcome="failed")
+    rig.loaded("dw/prod.marts.orders", outcome="under_way")
+    rig.loaded("dw/dev.marts.orders")
+    assert rig.states() == ["queued:waiting_for_data"]
+    rig.loaded("dw/marts.orders")
+    rig.wait(DAY)
+    rig.loaded("dw/dev.marts.orders")
+    assert rig.states() == ["succeeded", "running"]
+
+
+def test_a_views_failed_test_outlasts_a_load_under_it(rig):
+    set_up(rig, {"a/t": on_loads("view")})
+    rig.loaded("dw/view", selects_from=("dw/base",), failed_tests=("unique",))
+    rig.loaded("dw/base")
+    assert rig.runs() == []
+    rig.loaded("dw/view", outcome="tested", passed_tests=("unique",))
+    assert rig.states() == ["running"]
+
+
+def test_a_view_that_a_report_only_describes_is_loaded_with_its_table(rig):
+    set_up(rig, {"a/t": on_loads("view")})
+    view = Load("dw/view", Outcome.TESTED, passed_tests=("unique",), selects_from=("dw/base",))
+    rig.ask(ReportLoads(Report((Load("dw/base"), view))))
+    assert rig.states() == ["running"]
+
+
+def test_neither_a_passing_test_nor_an_unchanged_watch_ends_a_load_that_is_under_way(rig):
+    set_up(rig, {"a/t": on_loads("orders")})
+    watch = ReportLoads(Report((Load("dw/orders", version="41"),), Way.WATCHES))
+    rig.ask(watch)
+    rig.wait(HOUR)
+    rig.loaded("dw/orders", outcome="tested", failed_tests=("unique",))
+    rig.loaded("dw/orders", outcome="under_way")
+    rig.loaded("dw/orders", outcome="tested", passed_tests=("unique",))
+    assert rig.ask(watch) == 0
+    assert rig.states() == ["succeeded", "queued:waiting_for_data"]
+
+
+def test_a_cancelled_run_now_is_not_followed_by_a_run_for_the_same_load(rig):
+    set_up(rig, {"a/t": on_loads("orders", settle="30s")})
+    rig.loaded("dw/orders")
+    run_id = rig.run_now("a/t")
+    rig.wait(45)
+    rig.cancel(run_id)
+    rig.wait(HOUR)
+    assert rig.states() == ["cancelled:user"]
+
+
+def test_after_a_restore_each_refresh_runs_once_and_a_command_only_on_a_later_load(rig, tmp_path):
+    rule = {"when": "any_loaded", "settle": 0}
+    tasks = {"a/running": on_loads("orders"), "a/idle": on_loads("never")}
+    tasks |= {f"a/{it}": command(reads=f"dw/{it}", **rule) for it in ("earlier", "later")}
+    set_up(rig, tasks)
+    rig.world.takes_s["a/running"] = HOUR
+    rig.pause("name", "a/earlier")
+    rig.loaded("dw/orders", "dw/earlier")
+    file = back_up(rig.database, tmp_path)
+    rig.now = at("00:30")
+    restore(rig.database, file, replace=True)
+    rig.restart(node="b")
+    rig.resume("name", "a/earlier")
+    rig.loaded("dw/later")
+    rig.switch(off=False)
+    rig.wait(DAY)
+    assert {name: starts(rig, name) for name in tasks} == {
+        "a/running": ["00:00", "01:00"],
+        "a/idle": ["00:30"],
+        "a/earlier": [],
+        "a/later": ["00:30"],
+    }

@@ -1,9 +1,12 @@
 """Work that runs after other work."""
 
+from dataclasses import replace
+
 import pytest
 
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.jobs import JobState
+from slotwise.core.model.loads import Load, Report, Way
 from tests.support.loads import after, command, on_loads, set_up, starts
 from tests.support.rig import extract, tableau
 
@@ -129,16 +132,62 @@ def test_upstream_work_that_is_never_idle_does_not_starve_what_follows(rig):
     assert starts(rig, "a/down")[0] == "01:40"
 
 
-def test_a_chain_with_no_schedule_runs_on_loads_and_is_tried_again_unless_a_command_ran(rig):
-    rule = {"reads": "dw/orders", "when": "any_loaded", "settle": 0}
-    tasks = {"a/x": extract(), "a/y": extract(), "a/run": command(), "a/last": command()}
-    chains = {"a/safe": {"steps": ["x", "last"], **rule}, "a/acts": {"steps": ["run", "y"], **rule}}
-    set_up(rig, tasks, chains=chains)
-    rig.world.outcomes.update({"a/x": [JobState.FAILED], "a/y": [JobState.FAILED]})
+def test_upstream_work_in_a_disabled_environment_holds_nothing(rig):
+    tasks = {"a/up": after(reads="dw/orders"), "a/t": on_loads("orders", after="up")}
+    set_up(rig, tasks, environments={"etl": {"type": "local", "slots": 1, "enabled": False}})
     rig.loaded("dw/orders")
+    assert rig.states() == ["running"]
+
+
+def test_a_writer_that_is_paused_between_retries_has_left_its_table_failed(rig):
+    writer = command(writes="dw/orders", retries=1, retry_delay="10m")
+    set_up(rig, {"a/w": writer, "a/t": on_loads("orders", "items")})
+    rig.worlds["etl"].outcomes["a/w"] = [JobState.FAILED]
+    rig.trigger("a/w")
+    rig.loaded("dw/items")
+    rig.wait(2 * MINUTE)
+    rig.pause("name", "a/w")
+    rig.until("00:30")
+    rig.resume("name", "a/w")
+    rig.wait(HOUR)
+    assert starts(rig, "a/t") == ["00:31"]
+
+
+def test_a_writer_under_a_view_holds_the_views_readers(rig):
+    set_up(rig, {"a/w": command(writes="dw/base"), "a/t": on_loads("view", "other")})
+    rig.loaded("dw/view", selects_from=("dw/base",))
+    rig.until("01:00")
+    rig.trigger("a/w")
+    rig.loaded("dw/other")
+    rig.wait(HOUR)
+    assert starts(rig, "a/t") == ["00:00", "01:01"]
+
+
+def test_a_task_that_writes_under_its_view_runs_only_on_the_other_tables(rig):
+    set_up(rig, {"a/w": after(reads="dw/view", writes="dw/summary")})
+    rig.loaded("dw/view", selects_from=("dw/orders", "dw/summary"))
+    for time in ("01:00", "02:00"):
+        rig.until(time)
+        rig.loaded("dw/orders")
+    rig.wait(HOUR)
+    assert starts(rig, "a/w") == ["00:00", "01:00", "02:00"]
+
+
+def test_a_cycle_through_a_view_is_broken_and_told(rig):
+    set_up(rig, {"a/w": after("t", writes="dw/base"), "a/t": on_loads("view")})
+    rig.loaded("dw/view", selects_from=("dw/base",))
+    rig.trigger("a/t")
     rig.wait(DAY)
-    assert rig.states("a/safe") == ["failed:error", "succeeded"]
-    assert rig.states("a/acts") == ["failed:error"]
-    rig.retry(rig.runs("a/acts")[0].id)
-    rig.wait(DAY)
-    assert (rig.states("a/acts")[1:], len(rig.runs("a/run"))) == (["succeeded"], 1)
+    assert [run.name for run in rig.runs()] == ["a/t", "a/w"]
+    assert rig.notices() == [("inputs_unknown", "a/t")]
+
+
+def test_a_dbt_model_with_the_name_of_its_tasks_input_is_not_taken_for_that_input(rig):
+    set_up(rig, {"a/dbt": after(reads="dw/orders", writes={"dbt": "target", "source": "dw"})})
+    world, report = rig.worlds["etl"], Report((Load("dw/prod.marts.orders"),), Way.DBT)
+    take_ends = world.take_ends
+    world.take_ends = lambda: [replace(it, report=report) for it in take_ends()]
+    for _ in range(3):
+        rig.loaded("dw/prod.raw.orders")
+        rig.wait(HOUR)
+    assert starts(rig, "a/dbt") == ["00:00", "01:00", "02:00"]

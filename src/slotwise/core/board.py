@@ -144,7 +144,7 @@ class Board:
         tasks = [state.loads for state in self._stored.tasks.values()]
         numbers = [
             *(table.status.report_id for table in self._stored.tables.values()),
-            *(max(it.output.report_id, it.mark, it.tried_mark) for it in tasks),
+            *(max(it.output.report_id, it.mark, it.tried_mark, it.lost_id) for it in tasks),
             *(run.load_mark or 0 for run in self.live.values()),
         ]
         return max(numbers, default=0)

@@ -40,7 +40,10 @@ _OF_ATTEMPTS = (
     *("sent_at", "reached_at", "began_at", "ended_at"),
     *("charged_until", "unconfirmed_since", "stop_asked_at"),
 )
-_OF_LOADS = ("started_at", "waits_since", "due_since", "retry_at", "gave_up_at", "told_stuck_at")
+_OF_LOADS = (
+    *("started_at", "waits_since", "unknown_since", "due_since"),
+    *("retry_at", "gave_up_at", "told_stuck_at"),
+)
 
 
 def has_cursors_far_ahead(stored: StoredState, now: Instant) -> bool:

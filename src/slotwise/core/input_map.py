@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -32,6 +32,8 @@ class Input:
     origin: Origin
     tables: tuple[str, ...] = ()  # keys
     tasks: tuple[str, ...] = ()
+    # The reader's own tasks, if they write some of what it stands for. Those tables do not count.
+    own_writers: frozenset[str] = frozenset()
 
 
 @dataclass(slots=True)
@@ -51,7 +53,7 @@ class Link:
 
 
 class InputMap:
-    """Make a new one when the set-up, a task's lineage or a table's writer changes."""
+    """Make a new one when the set-up, a task's lineage or what is known of a table changes."""
 
     def __init__(
         self,
@@ -102,7 +104,12 @@ class InputMap:
 
     def makers_of(self, wanted: Input) -> list[str]:
         """The work that loads an input: its tasks, or those that write its tables."""
-        return [*wanted.tasks, *(name for key in wanted.tables for name in self._writers.find(key))]
+        under = (it for key in wanted.tables for view in self._views.find(key) for it in view)
+        writers = (name for key in (*wanted.tables, *under) for name in self.writers_of(key))
+        return [*wanted.tasks, *(name for name in writers if name not in wanted.own_writers)]
+
+    def writers_of(self, key: str) -> list[str]:
+        return self._writers.find(key)
 
     def upstream_of(self, name: str) -> Iterator[str]:
         """The work upstream at any depth, nearest first, with the chains that have it as a step."""
@@ -140,16 +147,27 @@ class InputMap:
         inputs.known += [Input(it, Origin.AFTER, tasks=(it,)) for it in work.after]
         if isinstance(work, Task) and needs_lineage(work):
             self._add_lineage(inputs, work)
-        own = {work.name, *(it for step in getattr(work, "steps", ()) for it in step.tasks)}
+        steps = work.steps if isinstance(work, Chain) else ()
+        own = frozenset({work.name, *(it for step in steps for it in step.tasks)})
         distinct = {(it.tables, it.tasks): it for it in reversed(inputs.known)}
         inputs.known = [
-            it for it in reversed(distinct.values()) if own.isdisjoint(self.makers_of(it))
+            replace(it, own_writers=writers) if writers else it
+            for it in reversed(distinct.values())
+            if not (writers := own.intersection(self.makers_of(it))) or not self._is_own(it, own)
         ]
         if isinstance(work, Task) and work.watches:
             inputs.known = [it for it in inputs.known if table_key(work.watches) not in it.tables]
         if any(self._is_tableaus(name) for it in inputs.known for name in self.makers_of(it)):
             inputs.gaps.append("It comes after work that is not cut over, so Tableau runs that.")
         return inputs
+
+    def _is_own(self, wanted: Input, own: frozenset[str]) -> bool:
+        """Whether an input is wholly the reader's own work, and not just a name that it shares."""
+        tasks = filter(None, map(self._setup.tasks.get, own))
+        written = TableIndex((table_key(it), it) for task in tasks for it in task.writes)
+        tables = filter(None, map(self._tables.get, wanted.tables))
+        is_written = any(map(written.find, wanted.tables)) or any(it.writer in own for it in tables)
+        return is_written or bool(wanted.tasks)
 
     def _add_lineage(self, inputs: Inputs, task: Task) -> None:
         inputs.is_from_tableau = True
@@ -190,7 +208,7 @@ class InputMap:
     def _break(self, inputs: Mapping[str, Inputs], cycle: list[str]) -> None:
         """Leave out the inputs that close a cycle, or its tasks would run each other for ever.
 
-        A file with a cycle is refused, so one of them was learnt from Tableau or from dbt.
+        A file with a cycle is refused, so one of them was learnt from Tableau or from a report.
         """
         on_cycle = [
             (name, it)
@@ -230,6 +248,13 @@ class InputMap:
                 if table.writer and table.writer in with_dbt:
                     index.add(key, table.writer)
         return index
+
+    @cached_property
+    def _views(self) -> TableIndex[tuple[str, ...]]:
+        """What each view selects from."""
+        return TableIndex(
+            (key, it.selects_from) for key, it in self._tables.items() if it.selects_from
+        )
 
     @cached_property
     def _chains_by_step(self) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from slotwise.core.input_map import Input
 from slotwise.core.model.blockers import WorkRef
 from slotwise.core.model.clock import HOUR, NEVER, Instant
-from slotwise.core.model.loads import Ground, InputRef, LoadStatus, StartCause
+from slotwise.core.model.loads import LONGEST_UNDER_WAY_S, Ground, InputRef, LoadStatus, StartCause
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Task, When
 from slotwise.core.model.status import AUTOMATIC, Trigger
@@ -56,6 +56,9 @@ def readiness_of_run(board: "Board", run: Run) -> "Readiness | None":
 
 
 def status_of(board: "Board", wanted: Input) -> LoadStatus:
+    if own := wanted.own_writers:
+        writers_of = board.input_map.writers_of
+        return board.tables.status_of(wanted.tables, lambda it: not own.isdisjoint(writers_of(it)))
     if wanted.tables:
         return board.tables.status_of(wanted.tables)
     return combine([board.task_state(name).loads.output for name in wanted.tasks])
@@ -100,7 +103,7 @@ class Readiness:
     def has_loads_after(self, mark: int) -> bool:
         """Whether its condition would hold if its last success had this mark."""
         is_new = (status.load_id > mark for status in self.statuses.values())
-        return all(is_new) if self.when is When.ALL_LOADED else any(is_new)
+        return self.state.lost_id > mark or (all if self.when is When.ALL_LOADED else any)(is_new)
 
     @property
     def has_loads(self) -> bool:
@@ -156,7 +159,9 @@ class Readiness:
 
     @property
     def has_untried_loads(self) -> bool:
-        return self.has_loads and self.newest.load_id > self.state.tried_mark
+        return (
+            self.has_loads and max(self.newest.load_id, self.state.lost_id) > self.state.tried_mark
+        )
 
     @property
     def due_at(self) -> Instant:
@@ -174,7 +179,9 @@ class Readiness:
     @property
     def is_backing_off(self) -> bool:
         """Whether even a new load has to wait for the next try."""
-        is_held = self.state.is_out_of_hours or self._task_state.suspended_at is not None
+        board, work = self._board, self.work
+        states = (board.task_state(it.name) for it in board.setup.tasks_of(work))
+        is_held = self.state.is_out_of_hours or any(it.suspended_at is not None for it in states)
         return is_held and (self.state.retry_at or -NEVER) > self._board.now
 
     # Why a run waits.
@@ -185,9 +192,11 @@ class Readiness:
         if self.failed:
             since = min(self.statuses[it].failed_since or now for it in self.failed)
             return Wait(WaitKind.FAILED, tuple(self.failed), since)
-        if self.under_way:
+        # Loads may overlap for ever, so work that is too old waits only as long as one can last.
+        until = max(self.too_old_at, run.queued_at if run else now) + LONGEST_UNDER_WAY_S
+        if self.under_way and now < until:
             since = min(self.statuses[it].under_way_since or now for it in self.under_way)
-            return Wait(WaitKind.UNDER_WAY, tuple(self.under_way), since)
+            return Wait(WaitKind.UNDER_WAY, tuple(self.under_way), since, until)
         if self.lacks_data:
             return Wait(WaitKind.MISSING, tuple(self.missing), self.served_at, self.too_old_at)
         if (until := (state.started_at or -NEVER) + self.rule.at_most_every_s) > now:
@@ -197,6 +206,8 @@ class Readiness:
         return Wait(WaitKind.SETTLING, until=until) if self.has_loads and until > now else None
 
     def start_cause(self) -> StartCause:
+        if self.state.lost_id > self.state.mark:
+            return StartCause(Ground.RESTORE)
         if self.has_loads:
             ground, missing = Ground.LOADS, set(self.missing)
             inputs = [it for it in self.statuses if it not in missing]

@@ -81,7 +81,7 @@ def retry(board: Board, ended: Sequence[Run], trigger: Trigger, actor: str | Non
     for old, definition, resume in plans:
         run = _new_run(board, definition, trigger, actor)
         run.retry_of, run.due_at = old.id, old.last_due_at or old.due_at
-        run.load_mark = old.load_mark if resume and resume != ResumePoint() else None
+        run.load_mark = old.mark_to_resume_with if resume else None
         _submit(board, run, definition, resume)
         runs.append(run)
     return runs
@@ -124,7 +124,8 @@ def resume(board: Board, pauses: Sequence[Pause]) -> None:
         elif each.scope is Scope.NAME and (definition := board.setup.find(each.name)):
             for task in board.setup.tasks_of(definition):
                 health.lift_suspension(board, task.name)
-            load_runs.try_at_once(board, each.name)
+            for name in (each.name, *board.input_map.chains_of(each.name)):
+                load_runs.try_at_once(board, name)
     _follow_pauses(board)
 
 

@@ -110,8 +110,7 @@ class _Project:
                 new = (self._nodes.keys() & self._nodes[id_].depends_on.nodes) - seen
                 seen |= new
                 found += new
-        with_rows = (it for it in found[1:] if self._nodes[it].config.materialized not in _NO_ROWS)
-        return tuple(sorted(self.table(it) for it in with_rows if self.has_table(it)))
+        return tuple(sorted(self.table(it) for it in found[1:] if self.has_table(it)))
 
     def _follows_parents(self, id_: str) -> bool:
         kind = self._nodes[id_].config.materialized
@@ -139,10 +138,10 @@ def _loads_of(invocation: Invocation, project: _Project) -> Iterator[Load]:
             project.check(result)
             for tested in project.tested_by(id_):
                 (failed if status in _TEST_FAILED else passed)[tested].append(_test_name(id_))
-    # Failed tests or not: the core holds a view back for as long as a table under it has failed.
+    # A view that was not built is only described. The core loads it with what it selects from.
     built = [it for it in outcomes if outcomes[it] is Outcome.LOADED and project.has_table(it)]
     for view in project.views_over(built):
-        outcomes.setdefault(view, Outcome.LOADED)
+        outcomes.setdefault(view, Outcome.TESTED)
     for id_ in filter(project.has_table, {**outcomes, **failed, **passed}):
         yield Load(
             project.table(id_),

@@ -8,9 +8,8 @@ from itertools import pairwise
 from statistics import median, median_low
 from typing import NamedTuple
 
-from slotwise.core.lifecycle.loads import LONGEST_UNDER_WAY_S
 from slotwise.core.model.clock import DAY, HOUR, MINUTE, Instant
-from slotwise.core.model.loads import LoadStatus
+from slotwise.core.model.loads import LONGEST_UNDER_WAY_S, LoadStatus
 from slotwise.replay.simulator import OVERRUN_SHARE
 
 HISTORY_S = 28 * DAY

@@ -63,7 +63,7 @@ class LoadChecker:
     def _newest_unserved(self, name, documents):
         """When the last of the loads came that meet its condition, or else 0."""
         body = _body(documents, name)
-        times = [self._loaded_at[it] for it in _inputs(body)]
+        times = [self._loaded_at[it] for it in inputs_of(documents, name)]
         needed = min(times) if body["when"] == "all_loaded" else max(times)
         return max(times) if needed > self._served_at[name] else 0
 
@@ -113,7 +113,7 @@ class LoadChecker:
         if not (self._runs_on_loads(run.name) and asked_by <= AUTOMATIC):
             return
         self._counts["starts that waited for data"] += 1
-        inputs = set(_inputs(_body(self._documents, run.name)))
+        inputs = set(inputs_of(self._documents, run.name))
         at_work = (it for it in runs.values() if it.status in ("starting", "running"))
         written = {
             table for it in at_work for table in _body(self._documents, it.name).get("writes", ())
@@ -134,5 +134,7 @@ def _body(documents, name):
     return documents.get(Key("task", name)) or documents.get(Key("chain", name), {})
 
 
-def _inputs(body):
-    return [*(it for it in body.get("reads", ()) if "/" in it), *body.get("after", ())]
+def inputs_of(documents, name):
+    body, site = _body(documents, name), name.partition("/")[0]
+    after = (it if "/" in it else f"{site}/{it}" for it in body.get("after", ()))
+    return [*(it for it in body.get("reads", ()) if "/" in it), *after]

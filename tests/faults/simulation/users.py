@@ -23,6 +23,7 @@ from slotwise.store.cluster.requests import (
 )
 from slotwise.store.tables import coordination
 from tests.faults.simulation.executors import REQUEST_TIMEOUT_S
+from tests.faults.simulation.loads import inputs_of
 from tests.faults.simulation.mail import ADMIN
 
 REMOTES = ("prod", "test")
@@ -106,11 +107,7 @@ class Users:
         if self._auditor.unanswered_requests:
             return True
         posted_before, rows = self._requests, self._world.databases.rows
-        needed = {
-            name
-            for body in self._auditor.documents.values()
-            for name in (*body.get("reads", ()), *body.get("after", ()))
-        }
+        needed = {it for name in TASKS for it in inputs_of(self._auditor.documents, name)}
         broken = set()
         for table, state in sorted(rows("SELECT key, CAST(state AS TEXT) FROM table_states")):
             if {"failed_since", "under_way_since"} & json.loads(state)["status"].keys():

@@ -10,7 +10,7 @@ from slotwise.core.model.loads import Ground, InputRef, StartCause
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Task, When
 from slotwise.core.model.state import Pause, Scope
-from slotwise.core.model.status import Reason
+from slotwise.core.model.status import Reason, Trigger
 from slotwise.core.queue.environment_queue import EnvironmentQueue, Stage
 from slotwise.core.readiness import (
     MAX_NAMED,
@@ -39,7 +39,20 @@ class WaitingForData(Constraint):
     stage = Stage.PLACEMENT
 
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
-        return self.check_work(run)
+        return self.check_work(run) or self.check_first_step(run)
+
+    def check_first_step(self, run: Run) -> Blocker | None:
+        """A chain's input may go wrong while its first step is still waiting."""
+        if run.asked_by != {Trigger.CHAIN}:
+            return None
+        blocker = None
+        for chain_run in self.board.awaited.get(run.id, ()):
+            ready = readiness_of_run(self.board, chain_run) if chain_run.load_mark is None else None
+            wait = ready.own_wait(chain_run) if ready else None
+            if not (ready and wait and wait.kind in (WaitKind.FAILED, WaitKind.UNDER_WAY)):
+                return None
+            blocker = self.blocker(ready, wait)
+        return blocker
 
     def check_work(self, run: Run) -> Blocker | None:
         """The same for a run that is in no queue, such as a chain's."""
@@ -131,8 +144,8 @@ class WaitingForData(Constraint):
         if ready and (wait := ready.own_wait(run)) and wait.kind is not WaitKind.SETTLING:
             return False
         if run and not run.progress:
-            return not self._is_set_aside(run)
-        if ready and self._is_paused(ready.work):
+            return not (self._is_set_aside(run) or self.check_first_step(run))
+        if ready and (self._is_paused(ready.work) or board.setup.turned_off(ready.work)):
             return False
         return run is not None or (ready is not None and _is_coming(ready, board.now))
 
@@ -171,6 +184,8 @@ def describe_cause(cause: StartCause, reader: Reader) -> str:
         if len(cause.inputs) == 1:
             return f"It follows the load of {names} at {latest}."
         return f"It follows the loads of {names}, up to {latest}."
+    if cause.ground is Ground.RESTORE:
+        return "It makes up for any loads that were lost when Slotwise was restored."
     if cause.ground is Ground.AGE:
         return f"It had gone without a success for `max_age`, with no new load of {names}."
     if names:

@@ -4,7 +4,7 @@ import zlib
 
 from slotwise.core.board import Board
 from slotwise.core.constraints.controls import MAY_HAVE_RUN
-from slotwise.core.lifecycle import counterparts, late_starts, surveys, waiting
+from slotwise.core.lifecycle import counterparts, late_starts, loads, surveys, waiting
 from slotwise.core.model.clock import HOUR, Instant, format_duration
 from slotwise.core.model.jobs import JobState, JobStatus
 from slotwise.core.model.notices import Cause
@@ -181,8 +181,8 @@ def follow_duplicate(board: Board, run: Run, job: JobStatus | None, same_work: b
         start_did_nothing(board, run)
         return
     is_fresh = job.began_at is None or job.began_at >= run.last_asked_at
-    if job.began_at is not None and job.began_at < _last_heard_at(board, run):
-        run.load_mark = 0  # the job may lack any load that the task's last success does
+    if job.began_at is not None:
+        run.load_mark = _mark_at(board, run, job.began_at)
     attempt.follows = attempt.made_no_job = True
     board.queue_of(run).unblock_all()  # it keeps its slot, but no longer counts as a start
     attempt.covered = same_work and (is_fresh or waiting.can_share_running_work(board, run))
@@ -224,11 +224,12 @@ def retry_delay_s(run: Run, first_delay_s: float) -> float:
     return min(first_delay_s * 2.0 ** (failed - 1), longest_s) * (1 + jitter / 4)
 
 
-def _last_heard_at(board: Board, run: Run) -> Instant:
-    """When an input of the run, or of a chain that waits for it, was last loaded."""
+def _mark_at(board: Board, run: Run, at: Instant) -> int:
+    """The mark of a job that began earlier, and so lacks the loads that were heard of since."""
     inputs = (board.input_map.inputs_of(it.name) for it in (run, *board.awaited.get(run.id, ())))
-    heard = (status_of(board, it).heard_at for each in inputs for it in each.known)
-    return max(filter(None, heard), default=0.0)
+    statuses = (status_of(board, it) for each in inputs for it in each.known)
+    lacked = (it.load_id for it in statuses if (it.heard_at or 0.0) > at)
+    return min([run.load_mark or 0, *(number - 1 for number in lacked)])
 
 
 def _ask_again_later(board: Board, run: Run) -> None:
@@ -337,6 +338,7 @@ def _fail(board: Board, run: Run, reason: Reason, cause: str) -> None:
     if task is None or len(run.earlier_attempts) >= task.retries or board.setup.watched(task):
         board.end(run, Status.FAILED, reason, attempt.detail)
         return
+    loads.on_attempt_failed(board, run)
     run.earlier_attempts.append(attempt)
     run.not_before = board.now + retry_delay_s(run, task.retry_delay_s)
     run.waited_s = 0.0

@@ -79,7 +79,8 @@ def on_run_ended(board: Board, run: Run) -> None:
         elif not run.found_nothing:
             step = run.ref_as_step_of(chain_run)
             detail = describe_end(run, Reader.owner_of(step))[:MAX_FAILURE_CHARS]
-            _note_failure(chain_run, run.reason, StepFailure(step, run.status, detail))
+            was_tried = bool(run.attempts) or run.reason is Reason.MISSED
+            _note_failure(chain_run, run.reason, StepFailure(step, run.status, detail, was_tried))
         if not progress.awaited:
             _after_step(board, chain_run)
 
@@ -222,7 +223,8 @@ def _start_first_step(board: Board, run: Run) -> None:
 
 def _take_marks(run: Run, steps: Iterable[Run]) -> None:
     """A chain's run has the loads that all its steps have."""
-    marks = [it.load_mark for it in (run, *(step for step in steps if step.attempt))]
+    counted = (it for it in steps if it.attempt and (it.did_work or not it.attempt.follows))
+    marks = [it.load_mark for it in (run, *counted)]
     run.load_mark = min((mark for mark in marks if mark is not None), default=None)
 
 

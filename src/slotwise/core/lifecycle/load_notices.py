@@ -6,7 +6,6 @@ Each function returns the time at which it next has something to say.
 from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader
 from slotwise.core.constraints.data import WaitingForData, list_inputs
-from slotwise.core.input_map import UNREAD
 from slotwise.core.lifecycle import deadlines
 from slotwise.core.lifecycle.suspect_failures import LONGEST_SILENCE_S
 from slotwise.core.model.blockers import WorkRef
@@ -45,18 +44,15 @@ def _tell_of_unknown_inputs(board: Board, work: Task | Chain, ready: Readiness |
     is_tableaus = work.origin is not None and work.origin not in board.setup.cutovers
     if work.schedule is not None or not work.enabled or is_tableaus:
         return NEVER
-    since, lineage = state.loads.waits_since or board.now, state.lineage
-    tell_at, causes = NEVER, inputs.gaps[:_MAX_GAPS_TOLD]
-    if UNREAD in inputs.gaps:
-        tell_at = since + TELL_AFTER_S
-    elif lineage and lineage.problem and lineage.complete_at:  # the next reading may be whole
-        tell_at = lineage.complete_at + DAY
-    elif inputs.gaps:
-        tell_at = since
-    elif inputs.is_from_tableau and not inputs.known:
-        tell_at, causes = since, ["Tableau names nothing that it reads."]
+    tell_at, causes, lineage = NEVER, inputs.gaps[:_MAX_GAPS_TOLD], state.lineage
+    if inputs.is_from_tableau and not (inputs.known or inputs.gaps):
+        causes = ["Tableau names nothing that it reads."]
+    if causes:  # most gaps close by themselves, as when content is published again
+        tell_at = (state.loads.unknown_since or board.now) + TELL_AFTER_S
+    if lineage and lineage.problem in inputs.gaps:
+        tell_at = lineage.complete_at + DAY if lineage.complete_at else board.now
     if ready and ready.unreported:
-        tell_at = min(tell_at, since + ready.rule.max_age_s)
+        tell_at = min(tell_at, (state.loads.waits_since or board.now) + ready.rule.max_age_s)
         more = max(len(ready.unreported) - MAX_NAMED, 0)
         names = list_inputs(ready.refs(ready.unreported), more, _owner(work), "or")
         causes.append(f"No load of {names} has ever been reported.")
@@ -81,7 +77,11 @@ def _tell_of_stuck_input(board: Board, ready: Readiness, wait: Wait | None) -> I
             board.change_task(name).loads.told_stuck_at = None
         return NEVER
     again_s = max(ready.rule.max_age_s, DAY)
-    tell_at = wait.since + _grace_s(board, wait) if told_at is None else told_at + again_s
+    since = wait.since
+    if wait.kind is WaitKind.UNDER_WAY and (run := board.unstarted_run(name)):
+        # Several loads may hold a run in turn.
+        since = min(since, max(run.queued_at, ready.state.due_since or NEVER))
+    tell_at = since + _grace_s(board, wait) if told_at is None else told_at + again_s
     if board.now < tell_at:
         return tell_at
     board.note_on_task(name).loads.told_stuck_at = board.now

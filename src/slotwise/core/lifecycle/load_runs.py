@@ -4,14 +4,17 @@ Whatever may change a task's readiness calls `board.review` with its name. Each 
 those tasks alone, so a task that waits costs nothing meanwhile.
 """
 
+from collections.abc import Iterable
+
 from slotwise.core.board import Alarm, Board
 from slotwise.core.constraints.data import WaitingForData
 from slotwise.core.lifecycle import chains, firing, health, load_notices, waiting
 from slotwise.core.model.clock import MINUTE, NEVER, Instant
 from slotwise.core.model.loads import TaskLoads
 from slotwise.core.model.runs import Run
-from slotwise.core.model.setup import Kind
-from slotwise.core.model.status import Reason, Status, Trigger
+from slotwise.core.model.setup import Kind, Task
+from slotwise.core.model.state import Deferral
+from slotwise.core.model.status import WAITING, Reason, Status, Trigger
 from slotwise.core.readiness import Readiness, Wait, readiness_of, readiness_of_run
 
 FIRST_BACK_OFF_S = 5 * MINUTE
@@ -48,8 +51,10 @@ def on_run_ended(board: Board, run: Run) -> None:
         state.mark = max(state.mark, run.load_mark or 0)
         state.served_at = None if run.did_work else run.ended_at
         _forget_tries(state)
-    elif Trigger.LOAD in run.asked_by and (ready := readiness_of(board, run.name)) and ready.is_on:
-        _plan_next_try(board, run)
+    elif (ready := readiness_of(board, run.name)) and ready.is_on and not ready.work.schedule:
+        has_tried_loads = run.load_mark is not None and ready.has_untried_loads
+        if Trigger.LOAD in run.asked_by or has_tried_loads:
+            _plan_next_try(board, run)
 
 
 def try_at_once(board: Board, name: str) -> None:
@@ -61,24 +66,23 @@ def try_at_once(board: Board, name: str) -> None:
 
 
 def after_restore(board: Board) -> None:
-    """Loads that came after the backup are lost, so refresh once. Other work may have run since."""
+    """The loads that came after the backup are lost, so run once whatever is harmless to repeat."""
     for name in board.input_map.asked_for:
-        state = board.note_on_task(name).loads
-        if _is_harmless(board, name):
-            _forget_tries(state)
-            state.mark = 0
-        else:
-            state.tried_mark, state.retry_at, state.gave_up_at = board.last_load_id, None, board.now
-        board.review(name)
+        if (work := board.setup.find(name)) and _are_harmless(board.setup.tasks_of(work)):
+            board.note_on_task(name).loads.lost_id = board.next_load_id()
+            board.review(name)
 
 
 def _note_since(board: Board, name: str, ready: Readiness | None) -> None:
     state = board.task_state(name).loads
     waits_since = (state.waits_since or board.now) if name in board.input_map.asked_for else None
     due_since = (state.due_since or board.now) if ready and _lacks_loads(board, ready) else None
-    if (waits_since, due_since) != (state.waits_since, state.due_since):
+    inputs = board.input_map.inputs_of(name)
+    is_unknown = waits_since is not None and (inputs.gaps or not inputs.known)
+    times = waits_since, due_since, (state.unknown_since or board.now) if is_unknown else None
+    if times != (state.waits_since, state.due_since, state.unknown_since):
         state = board.note_on_task(name).loads
-        state.waits_since, state.due_since = waits_since, due_since
+        state.waits_since, state.due_since, state.unknown_since = times
         if ready:
             ready.state = state
 
@@ -101,14 +105,20 @@ def _queue_if_due(board: Board, ready: Readiness) -> Instant:
         board.change_task(ready.work.name).loads.retry_at = reset
     if (due_at := ready.due_at) > board.now:
         return due_at
-    firing.submit(board, board.new_run(ready.work, Trigger.LOAD), ready.work)
+    run, state = board.new_run(ready.work, Trigger.LOAD), board.task_state(ready.work.name)
+    resume = state.deferral.resume if state.deferral and not ready.has_untried_loads else None
+    if state.deferral:
+        run.retry_of = state.deferral.run_id if resume else None
+        run.load_mark = ready.state.tried_mark if resume else None
+        board.change_task(run.name).deferral = None
+    firing.submit(board, run, ready.work, resume)
     return NEVER
 
 
 def _review_run(board: Board, name: str) -> Wait | None:
     """Release, set aside or end the work's waiting run. Returns what it now waits for."""
     if (run := board.unstarted_run(name)) is None:
-        return None
+        return _review_first_steps(board, name)
     ready = readiness_of_run(board, run)
     wait = WaitingForData(board).wait_of(run, ready) if ready else None
     if ready and not ready.is_on and (wait or run.asked_by == {Trigger.LOAD}):
@@ -130,6 +140,18 @@ def _review_run(board: Board, name: str) -> Wait | None:
     return wait
 
 
+def _review_first_steps(board: Board, name: str) -> Wait | None:
+    run = board.chain_runs.get(name, [None])[0]
+    if run is None or run.load_mark is not None or run.id not in board.live:
+        return None
+    steps = [it for it in board.task_runs_of(run) if it.status in WAITING]
+    for step in steps:
+        if step.waits_for_data != bool(WaitingForData(board).check(step, board.queue_of(step))):
+            waiting.place(board, step)
+    ready = readiness_of_run(board, run)
+    return ready.own_wait(run) if ready and any(it.waits_for_data for it in steps) else None
+
+
 def _plan_next_try(board: Board, run: Run) -> None:
     state = board.change_task(run.name).loads
     has_started = run.load_mark is not None and (run.attempt or run.progress)
@@ -142,22 +164,31 @@ def _plan_next_try(board: Board, run: Run) -> None:
         back_off_s = FIRST_BACK_OFF_S * 2.0 ** min(state.tries, 16)
         state.retry_at = board.now + min(back_off_s, health.LONGEST_SUSPENSION_S)
         state.tries += 1
-    is_given_up = run.status is Status.LOST or reason is Reason.USER or _has_acted(board, run)
+    is_given_up = run.status is Status.LOST or reason is Reason.USER or _may_have_acted(board, run)
     state.gave_up_at = board.now if is_given_up else None
+    if run.progress and run.mark_to_resume_with is not None and not is_given_up:
+        deferral = Deferral(run.id, None, state.retry_at, run.progress.resume)
+        board.change_task(run.name).deferral = deferral
 
 
-def _has_acted(board: Board, run: Run) -> bool:
-    """Whether trying the run again would repeat a command or a subscription."""
-    if run.progress is None:
+def _may_have_acted(board: Board, run: Run) -> bool:
+    """Whether trying the run again might repeat a command or a subscription."""
+    work, progress = board.definition_of(run), run.progress
+    if run.reason is Reason.MISSED:  # it was in a backup, and may have run since
+        return work is not None and not _are_harmless(board.setup.tasks_of(work))
+    if progress is None:
         return run.kind in _NOT_REPEATED and bool(run.attempts)
-    reached = run.progress.steps[: (run.progress.step or 0) + 1]
-    names = (name for step in reached for name in step.tasks)
-    return run.load_mark is not None and not all(_is_harmless(board, name) for name in names)
+    if progress.step is None or progress.resume is None:
+        return False
+    reached = progress.steps[progress.resume.step : progress.step + 1]
+    names = {name for step in reached for name in step.tasks}.difference(progress.resume.done)
+    if len(reached) == 1:
+        names -= {it.step.name for it in progress.failures if not it.was_tried}
+    return not _are_harmless(map(board.setup.tasks.get, names))
 
 
-def _is_harmless(board: Board, name: str) -> bool:
-    work = board.setup.find(name)
-    return not work or all(it.kind not in _NOT_REPEATED for it in board.setup.tasks_of(work))
+def _are_harmless(tasks: Iterable[Task | None]) -> bool:
+    return all(it.kind not in _NOT_REPEATED for it in tasks if it)
 
 
 def _forget_tries(state: TaskLoads) -> None:

@@ -1,8 +1,11 @@
 """Records loads, whoever reports them, and has the work that reads them looked at again."""
 
+from dataclasses import replace
+
 from slotwise.core.board import Alarm, Board
-from slotwise.core.model.clock import HOUR, Instant
+from slotwise.core.model.clock import Instant
 from slotwise.core.model.loads import (
+    LONGEST_UNDER_WAY_S,
     Load,
     LoadRecord,
     Outcome,
@@ -17,23 +20,23 @@ from slotwise.core.model.setup import Task
 from slotwise.core.model.status import Status
 from slotwise.core.model.tables import plain_name, source_of, table_key
 
-LONGEST_UNDER_WAY_S = 6 * HOUR
-
 
 def record(board: Board, report: Report, reporter: Reporter) -> int:
     """Take in a report whose key is new. Returns how many of its loads were not repeats."""
     loads = [it for it in report.loads if source_of(it.table) in board.setup.sources]
+    _learn_views(board, loads)
     news = [load for load in loads if _record(board, load, report.way, reporter)]
     note_writer(board, report, reporter)
-    named = {table_key(it.table) for it in loads}
+    done = {table_key(it.table) for it in loads if it.outcome is not Outcome.TESTED}
     for load in news:
         key = table_key(load.table)
         is_loaded = board.tables.by_key[key].outcome is Outcome.LOADED
-        for view in board.tables.views_of(key):
-            board.review(*board.input_map.readers_of(view))
-            if is_loaded and view not in named:
-                named.add(view)
-                of_view = Load(board.tables.by_key[view].name, at=load.at)
+        for view_key in board.tables.views_of(key):
+            _review_readers(board, view_key)
+            if is_loaded and view_key not in done:
+                done.add(view_key)
+                view = board.tables.by_key[view_key]
+                of_view = Load(view.name, at=load.at, failed_tests=view.failed_tests)
                 _record(board, of_view, Way.VIEW, reporter)
     return len(news)
 
@@ -65,6 +68,12 @@ def on_run_ended(board: Board, run: Run) -> None:
     was_cut_short = run.status is Status.CANCELLED and any(it.began_at for it in run.attempts)
     if task and (run.did_work or has_failed or was_cut_short):
         _record_writes(board, task, outcome, run.ended_at, run.id)
+
+
+def on_attempt_failed(board: Board, run: Run) -> None:
+    """Its tables may be half written until its retry succeeds."""
+    if task := board.task_of(run):
+        _record_writes(board, task, Outcome.FAILED, board.now, run.id)
 
 
 def on_external_success(board: Board, task: Task, ended_at: Instant) -> None:
@@ -114,6 +123,22 @@ def _record_writes(
         record(board, report, Reporter(task=task.name, run_id=run_id))
 
 
+def _learn_views(board: Board, loads: list[Load]) -> None:
+    has_changed = False
+    for load in (it for it in loads if it.selects_from is not None):
+        key, under = (
+            table_key(load.table),
+            tuple(sorted(set(map(table_key, load.selects_from or ())))),
+        )
+        known = board.tables.by_key.get(key)
+        if under != (known.selects_from if known else ()):
+            view, has_changed = board.change_table(key), True
+            view.name = plain_name(load.table)
+            board.tables.set_selects_from(view, under)
+    if has_changed:
+        board.map_inputs()
+
+
 def _record(board: Board, load: Load, way: Way, reporter: Reporter) -> bool:
     key, now = table_key(load.table), board.now
     old = board.tables.by_key.get(key) or TableState("")
@@ -125,22 +150,44 @@ def _record(board: Board, load: Load, way: Way, reporter: Reporter) -> bool:
         return False
     if load.version is not None and (load.version, outcome) == (old.version, old.outcome):
         return False
-    table = board.change_table(key)
+    if way is Way.WATCHES and load.version == old.watched_version:
+        return False
+    before, table = replace(old.status), board.change_table(key)
     table.name, table.outcome, table.version = plain_name(load.table), outcome, load.version
     table.is_broken, table.failed_tests = is_broken, failed_tests
-    if load.selects_from is not None:
-        board.tables.set_selects_from(table, tuple(sorted(set(map(table_key, load.selects_from)))))
+    table.watched_version = load.version if way is Way.WATCHES else table.watched_version
     number, at = board.next_load_id(), min(load.at or now, now)
-    is_reported = old.status.is_reported or load.outcome is not Outcome.TESTED
     table.status.note(outcome, number, at, now)
-    table.status.is_reported = is_reported
+    if load.outcome is Outcome.TESTED:
+        table.status.is_reported = before.is_reported
+        table.status.under_way_since = before.under_way_since
+    elif outcome is not Outcome.UNDER_WAY:
+        _pass_to_other_spellings(board, key, is_loaded=load.outcome is Outcome.LOADED)
     _set_alarm(board, key, table)
     board.changes.loads.append(
         LoadRecord(number, table.name, outcome, at, now, way, load.version, reporter)
     )
-    if board.input_map.asked_for:
-        board.review(*board.input_map.readers_of(key))
+    _review_readers(board, key)
     return True
+
+
+def _pass_to_other_spellings(board: Board, key: str, *, is_loaded: bool) -> None:
+    """A load ends the trouble that was reported under a longer or a shorter name of its table."""
+    for other in board.tables.keys_matching(key):
+        status = board.tables.by_key[other].status
+        if other != key and (status.under_way_since or (is_loaded and status.failed_since)):
+            table = board.change_table(other)
+            status.under_way_since = None
+            if is_loaded:
+                status.failed_since, table.is_broken, table.failed_tests = None, False, ()
+                table.outcome, table.version = Outcome.LOADED, None
+            _set_alarm(board, other, table)
+            _review_readers(board, other, *board.tables.views_of(other))
+
+
+def _review_readers(board: Board, *keys: str) -> None:
+    for key in keys if board.input_map.asked_for else ():
+        board.review(*board.input_map.readers_of(key))
 
 
 def _failures(old: TableState, load: Load) -> tuple[bool, tuple[str, ...]]:

@@ -182,6 +182,7 @@ def _repeat(board: Board, failure: SuspectFailure) -> None:
         new.asked_by |= {Trigger.CATCH_UP}
     new.arrived_at, new.deadline_from = old.arrived_at, deadlines.counts_from(old)
     new.run_now_at = old.run_now_at
+    new.load_mark = old.mark_to_resume_with
     if not old.progress and chains.hand_over(board, old, new):
         failure.is_left_to_chain = False  # the chain now waits, and so will not tell
     firing.submit(board, new, definition, old.progress.resume if old.progress else None)

@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from slotwise.core.model.blockers import WorkRef
-from slotwise.core.model.clock import Instant
+from slotwise.core.model.clock import HOUR, Instant
+
+LONGEST_UNDER_WAY_S = 6 * HOUR
 
 
 class Outcome(StrEnum):
@@ -42,7 +44,7 @@ class Load:
     version: str | None = None
     failed_tests: tuple[str, ...] = ()  # with any, the load has failed until they pass
     passed_tests: tuple[str, ...] = ()
-    # For a view, the tables under it, through any other views. It is empty for what is known to be
+    # For a view, the tables and views under it, at any depth. It is empty for what is known to be
     # no view, and None if the reporter cannot tell.
     selects_from: tuple[str, ...] | None = None
 
@@ -104,6 +106,7 @@ class TableState:
     status: LoadStatus = field(default_factory=LoadStatus)
     outcome: Outcome | None = None  # of its last report
     version: str | None = None  # likewise
+    watched_version: str | None = None  # what `watches` last saw, whatever was reported since
     is_broken: bool = False  # its loading failed, so passing its tests is not enough
     failed_tests: tuple[str, ...] = ()
     selects_from: tuple[str, ...] = ()  # keys
@@ -119,6 +122,8 @@ class TaskLoads:
     served_at: Instant | None = None  # when it last ran and found nothing to do
     started_at: Instant | None = None  # of its last run, if it has `at_most_every`
     waits_since: Instant | None = None  # when `when` was set
+    unknown_since: Instant | None = None  # when a gap in its inputs appeared
+    lost_id: int = 0  # a number that stands for the loads that a restore has lost
     due_since: Instant | None = None  # when the loads that it now lacks first met its condition
 
     # After a run with the trigger `load` has ended without success.
@@ -141,6 +146,7 @@ class Ground(StrEnum):
     LOADS = "loads"
     AGE = "age"
     NO_EVIDENCE = "no_evidence"
+    RESTORE = "restore"
 
 
 @dataclass(frozen=True, slots=True)

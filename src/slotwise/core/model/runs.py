@@ -77,6 +77,7 @@ class StepFailure:
     step: WorkRef
     status: Status | None = None  # how its run ended; None if its task no longer exists
     detail: str = ""  # for those who may see that run
+    was_tried: bool = True  # false if it ended without an attempt
 
 
 @dataclass(slots=True)
@@ -194,6 +195,12 @@ class Run:
     def found_nothing(self) -> bool:
         """Whether its own command ran, and found nothing to do."""
         return self.reason is Reason.NOTHING_TO_DO and self.attempt is not None
+
+    @property
+    def mark_to_resume_with(self) -> int | None:
+        """The mark of a run that goes on with this chain's run, unless it would begin afresh."""
+        keeps_steps = self.progress and self.progress.resume not in (None, ResumePoint())
+        return self.load_mark if keeps_steps else None
 
     @property
     def in_line_since(self) -> Instant:

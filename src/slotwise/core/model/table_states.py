@@ -1,6 +1,6 @@
 """Every table that has been reported, found by any spelling of its name."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,38 +12,51 @@ class Tables:
     def __init__(self, states: dict[str, TableState]) -> None:
         self.by_key = states
 
-    def matching(self, key: str) -> list[TableState]:
+    def keys_matching(self, key: str) -> list[str]:
         return self._index.find(key)
+
+    def matching(self, key: str) -> list[TableState]:
+        return [self.by_key[it] for it in self.keys_matching(key)]
 
     def views_of(self, key: str) -> list[str]:
         """The keys of the views that select from a table."""
         return self._views.find(key)
 
-    def status_of(self, keys: Iterable[str]) -> LoadStatus:
-        """The status of the tables that match. A view is in trouble while what is under it is."""
-        found = [table for key in keys for table in self.matching(key)]
-        status = combine([table.status for table in found])
-        for under in {key for table in found for key in table.selects_from}:
-            base = combine([table.status for table in self.matching(under)])
-            status = replace(
-                status,
-                failed_since=status.failed_since or base.failed_since,
-                under_way_since=status.under_way_since or base.under_way_since,
-            )
-        return status
+    def status_of(
+        self, keys: Iterable[str], is_left_out: Callable[[str], bool] = lambda key: False
+    ) -> LoadStatus:
+        """One status for all that match. A load of any counts, and so does trouble with any.
+
+        A view is in trouble while a table under it is. If one of those is left out, the others
+        stand for the view.
+        """
+        found, under_views = [], []
+        matches = (it for key in keys for it in self.keys_matching(key))
+        for table in (self.by_key[it] for it in matches if not is_left_out(it)):
+            under = [it for name in table.selects_from for it in self.keys_matching(name)]
+            kept = [self.by_key[it].status for it in under if not is_left_out(it)]
+            found += kept if len(kept) < len(under) else [table.status]
+            under_views += kept
+        if len(found) == 1 and not under_views:
+            return found[0]
+        every = [*found, *under_views]
+        return replace(
+            combine(found),
+            failed_since=min(filter(None, (it.failed_since for it in every)), default=None),
+            under_way_since=min(filter(None, (it.under_way_since for it in every)), default=None),
+        )
 
     def add(self, key: str, state: TableState) -> None:
-        self._index.add(key, state)
+        self._index.add(key, key)
         self.by_key[key] = state
 
     def set_selects_from(self, state: TableState, keys: tuple[str, ...]) -> None:
-        if keys != state.selects_from:
-            state.selects_from = keys
-            self.__dict__.pop("_views", None)
+        state.selects_from = keys
+        self.__dict__.pop("_views", None)
 
     @cached_property
-    def _index(self) -> TableIndex[TableState]:
-        return TableIndex(self.by_key.items())
+    def _index(self) -> TableIndex[str]:
+        return TableIndex((key, key) for key in self.by_key)
 
     @cached_property
     def _views(self) -> TableIndex[str]:
@@ -52,13 +65,10 @@ class Tables:
 
 
 def combine(statuses: list[LoadStatus]) -> LoadStatus:
-    """One status for all that stand for one input: any load counts, and the latest news holds."""
-    if len(statuses) < 2:
-        return statuses[0] if statuses else LoadStatus()
-    loaded = max(statuses, key=lambda it: it.load_id)
-    latest = max(statuses, key=lambda it: it.report_id)
+    """One status for several: any load counts, and the latest news says whether it has failed."""
+    loaded = max(statuses, key=lambda it: it.load_id, default=LoadStatus())
     return replace(
-        latest,
+        max(statuses, key=lambda it: it.report_id, default=loaded),
         is_reported=any(it.is_reported for it in statuses),
         load_id=loaded.load_id,
         loaded_at=loaded.loaded_at,
