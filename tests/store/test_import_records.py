@@ -4,6 +4,9 @@ import pytest
 from sqlalchemy import insert, update
 
 from slotwise.config.keys import Key
+from slotwise.core.input_map import InputMap
+from slotwise.core.model.setup import Setup
+from slotwise.core.source_map import SourceMap
 from slotwise.handover.imported_work import ImportedWork
 from slotwise.store.cluster import inbox
 from slotwise.store.cluster.requests import Edit
@@ -52,8 +55,10 @@ def store_as_released(database):
 
 
 def imported_work(database):
+    inputs = InputMap(Setup(), SourceMap(Setup(), lambda _: None), lambda _: None, {})
     with database.read() as connection:
-        return ImportedWork("etl", load_documents(connection), 0, records_in_force(connection), ())
+        documents, records = load_documents(connection), records_in_force(connection)
+    return ImportedWork("etl", documents, 0, records, (), inputs)
 
 
 def states(database):

@@ -206,6 +206,7 @@ class HandoverRig:
         return TableauDeployment(spec, self.known_sites, self._enter, sleep=_do_nothing)
 
     def imported_work(self):
+        inputs = self.rig.board().input_map
         with self.rig.database.read() as connection:
             return ImportedWork(
                 "prod",
@@ -213,6 +214,7 @@ class HandoverRig:
                 definitions.setup_revision(connection),
                 import_records.records_in_force(connection),
                 stored_state.load_cutovers(connection),
+                inputs,
             )
 
     def _write(self, changes):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from slotwise.config.keys import WORK_SECTIONS, Key
 from slotwise.config.planning import Change, describe_change
 from slotwise.core.model.clock import HOUR, MINUTE
+from slotwise.core.model.setup import When
 from slotwise.handover.deployment import TableauDeployment
 from slotwise.handover.imported_work import ImportedWork, describe_duplicates
 from slotwise.handover.importer import LeftOut
@@ -104,13 +105,20 @@ def left_by_sync(
     plan: SyncPlan, survey: Survey, ours: ImportedWork, *, is_applied: bool
 ) -> Iterator[DetectedDrift]:
     """What a sync did not bring over. `ours` is as it was before."""
+    moved = dict(_moved_out(plan, survey, ours)) if is_applied else {}
     for key, conflicts in plan.conflicts.items():
+        outcome = moved.get(key, "It stays as it is here until an admin chooses.")
         detail = (
             f"The {key.section} {key.name} has changed both here and in Tableau: "
-            f"{describe_conflicts(conflicts)}. It stays as it is here until an admin chooses."
+            f"{describe_conflicts(conflicts)}. {outcome}"
         )
-        id = _key_of("conflict", key)
-        yield DetectedDrift(id, key.name, detail, settles=[key.name], tell_after_s=0.0)
+        id, owners = _key_of("conflict", key), _owners([key], ours) if key in moved else ()
+        yield DetectedDrift(id, key.name, detail, owners, settles=[key.name], tell_after_s=0.0)
+    for key in sorted(moved.keys() - plan.conflicts.keys()):
+        if ours.inputs.when_of(key.name) is not When.SCHEDULED:
+            detail = f"The {key.section} {key.name} no longer runs on loads. {moved[key]}"
+            id, owners = _key_of("moved", key), _owners([key], ours)
+            yield DetectedDrift(id, key.name, detail, owners, tell_after_s=0.0)
     if names := [key.name for key in plan.held]:
         detail = (
             f"Tableau no longer runs {pluralize(len(names), 'task')}: {listed(names)}. That may "
@@ -124,6 +132,19 @@ def left_by_sync(
         yield DetectedDrift(f"times/{id}", f"schedule {ours.schedule_name(id)}", detail)
     if not is_applied:
         yield from _unapplied(plan, ours)
+
+
+def _moved_out(plan: SyncPlan, survey: Survey, ours: ImportedWork) -> Iterator[tuple[Key, str]]:
+    """The work that a sync hands back to Tableau, with what to say of it."""
+    for key, after in plan.edits.items():
+        if key.section not in WORK_SECTIONS or key not in ours.documents or not ours.is_on(key):
+            continue
+        id = after["imported"]["schedule"]
+        if ours.is_cut_over(ours.schedule_id(key)) and not ours.is_cut_over(id):
+            schedule = survey.schedules[id]
+            runs = "only Tableau runs it, by the clock" if schedule.active else "it runs nowhere"
+            move = f"It was moved in Tableau to '{schedule.name}', which is not cut over"
+            yield key, f"{move}, so {runs}. Move it back, or cut that schedule over."
 
 
 def _of_schedule(
@@ -141,8 +162,8 @@ def _of_schedule(
             both |= {key for key in firing if ours.id_of(key) not in survey.listed}
         if doubled := [key for key in firing if key in both]:
             detail = (
-                f"'{name}' is active in both Tableau and Slotwise. Slotwise stands down, so "
-                f"{_who_runs(doubled)} only in Tableau. Run `slotwise tableau cutover` again, or "
+                f"'{name}' is active in both Tableau and Slotwise. "
+                f"{_while_both_are_active(doubled, ours)} Run `slotwise tableau cutover` again, or "
                 "`slotwise tableau rollback`."
             )
             yield DetectedDrift(
@@ -161,6 +182,15 @@ def _of_schedule(
             f"nowhere. Resume it in Tableau, or {fix}."
         )
         yield DetectedDrift(neither_key, about, detail, _owners(firing, ours))
+
+
+def _while_both_are_active(keys: list[Key], ours: ImportedWork) -> str:
+    sentences = []
+    if scheduled := [key for key in keys if not ours.runs_on_loads(key)]:
+        sentences.append(f"Slotwise stands down, so {_who_runs(scheduled)} only in Tableau.")
+    if on_loads := [key for key in keys if ours.runs_on_loads(key)]:
+        sentences.append(f"Runs on loads go ahead, so {_who_runs(on_loads)} on both sides.")
+    return " ".join(sentences)
 
 
 def _left_out(left_out: LeftOut, survey: Survey, ours: ImportedWork) -> DetectedDrift:

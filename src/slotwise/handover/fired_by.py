@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from slotwise.config.keys import Body, Key
+from slotwise.config.keys import Key
 from slotwise.core.model.clock import Instant
 from slotwise.handover.imported_work import ImportedWork
 from slotwise.handover.survey import Survey
@@ -55,12 +55,12 @@ def firings_by_schedule(
         body, schedule = ours.documents[key], theirs.get(ours.id_of(key))
         is_cut_over = ours.is_cut_over(ours.schedule_id(key))
         if schedule and schedule.active:
-            why = f"'{schedule.name}' is active in Tableau, so Slotwise stands down."
-            return TaskFiring(key.name, FiredBy.TABLEAU, why if is_cut_over else "")
+            why = _why_in_tableau(ours, key, schedule.name, is_off=is_off)
+            return TaskFiring(key.name, FiredBy.TABLEAU, why)
         if "enabled" in body and "enabled" in (ours.base(key, ours.id_of(key)) or {}):
             return TaskFiring(key.name, FiredBy.RETIRED, "It was deleted or suspended in Tableau.")
         if is_cut_over:
-            why = _why_not_here(ours, body, is_off=is_off)
+            why = _why_not_here(ours, key, is_off=is_off)
             return TaskFiring(key.name, FiredBy.NOBODY if why else FiredBy.SLOTWISE, why)
         if not seen:
             return TaskFiring(key.name, FiredBy.UNKNOWN, "Tableau has not been read yet.")
@@ -73,16 +73,28 @@ def firings_by_schedule(
     return {
         id: sorted((firing(key) for key in fired), key=order)
         for id, keys in ours.by_schedule.items()
-        if (fired := [it for it in keys if it not in steps or "schedule" in ours.documents[it]])
+        if (fired := [it for it in keys if it not in steps or ours.has_own_start(it)])
     }
 
 
-def _why_not_here(ours: ImportedWork, body: Body, *, is_off: bool) -> str:
-    if not body.get("enabled", True):
+def _why_in_tableau(ours: ImportedWork, key: Key, schedule: str, *, is_off: bool) -> str:
+    is_cut_over = ours.is_cut_over(ours.schedule_id(key))
+    if not ours.runs_on_loads(key):
+        return f"'{schedule}' is active in Tableau, so Slotwise stands down." if is_cut_over else ""
+    if not is_cut_over:
+        return f"No load starts it until '{schedule}' is cut over."
+    here = _why_not_here(ours, key, is_off=is_off) or "Loads start it here too."
+    return f"'{schedule}' is active in Tableau. {here}"
+
+
+def _why_not_here(ours: ImportedWork, key: Key, *, is_off: bool) -> str:
+    if not ours.documents[key].get("enabled", True):
         return "It is disabled here."
-    if "schedule" not in body:
+    if not ours.has_own_start(key):
         return "It has no schedule here."
-    if not ours.has_times(body):
+    if ours.lacks_inputs(key):
+        return "It has no schedule here, and no known inputs whose loads would start it."
+    if not ours.is_on(key):
         return "Its schedule is disabled here."
     if ours.only_watches:
         return "Its environment is only watched."

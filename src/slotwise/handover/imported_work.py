@@ -9,6 +9,7 @@ from slotwise.config.keys import WORK_SECTIONS, Body, Documents, Key, default_zo
 from slotwise.config.renaming import with_steps_renamed
 from slotwise.config.resolve import resolve_pattern
 from slotwise.config.tasks import origin, step_keys
+from slotwise.core.input_map import InputMap
 from slotwise.core.model.chosen_days import crossing
 from slotwise.core.model.clock import Instant, format_instant
 from slotwise.core.model.recurrence import Pattern
@@ -28,10 +29,12 @@ class ImportedWork:
         revision: int,
         records: Mapping[TableauId, ImportRecord],
         cutovers: Collection[str],
+        inputs: InputMap,
     ) -> None:
         self.environment = environment
         self.documents = documents
         self.revision = revision  # of the documents
+        self.inputs = inputs
         self.by_id: dict[str, Key] = {}  # Tableau's id of the task
         self.by_schedule: dict[str, list[Key]] = defaultdict(list)  # Tableau's id of the schedule
         self._schedule_names: dict[str, Counter[str]] = defaultdict(Counter)  # by Tableau's id
@@ -53,7 +56,7 @@ class ImportedWork:
     def with_edits(self, edits: Documents) -> "ImportedWork":
         documents = {**self.documents, **edits}
         return ImportedWork(
-            self.environment, documents, self.revision, self._records, self._cutovers
+            self.environment, documents, self.revision, self._records, self._cutovers, self.inputs
         )
 
     def record(self, id: str) -> ImportRecord | None:
@@ -85,9 +88,9 @@ class ImportedWork:
         return base != {name: it for name, it in body.items() if name not in _TIES}
 
     def runs_as_tableaus(self, key: Key) -> bool:
-        """Whether it is scheduled and enabled because Tableau last had it so."""
+        """Whether a schedule or loads start it, and it is enabled because Tableau had it so."""
         body, base = self.documents[key], self.base(key, self.id_of(key)) or {}
-        return "schedule" in body and "enabled" not in body and "enabled" not in base
+        return self.has_own_start(key) and "enabled" not in body and "enabled" not in base
 
     def id_of(self, key: Key) -> str:
         return str(self.documents[key]["imported"]["id"])
@@ -155,23 +158,24 @@ class ImportedWork:
         )
 
     def firing(self, schedule_id: str) -> list[Key]:
-        """The work of that schedule that fires here, once it is cut over."""
+        """The work of that schedule that fires or runs on loads here, once it is cut over."""
         keys = self.by_schedule.get(schedule_id, [])
-        return [key for key in keys if self.has_times(self.documents[key])]
+        return [key for key in keys if self.is_on(key)]
 
     def native(self) -> list[Key]:
-        """Scheduled work in this environment that did not come from Tableau."""
+        """Work in this environment that starts by itself, and did not come from Tableau."""
         return [
             key
             for key, body in sorted(self.documents.items())
             if key.section in WORK_SECTIONS
             and "imported" not in body
-            and self.has_times(body)
+            and self.is_on(key)
+            and not self.lacks_inputs(key)
             and self._runs_here(key)
         ]
 
     def native_chains(self, schedule_id: str) -> dict[Key, list[Key]]:
-        """The scheduled chains made here that run tasks of that schedule, with those tasks."""
+        """The chains among `native` that run tasks of that schedule, with those tasks."""
         tasks = set(self.by_schedule.get(schedule_id, ()))
         found = {
             key: [it for it in self.steps_of(key) if it in tasks] for key in self._native_chains
@@ -194,10 +198,23 @@ class ImportedWork:
     def steps_of(self, key: Key) -> list[Key]:
         return step_keys(key, self.documents[key])
 
-    def has_times(self, body: Body) -> bool:
-        """Whether it is enabled, and on a schedule that is."""
+    def runs_on_loads(self, key: Key) -> bool:
+        """Whether it has a `when` in place of a schedule."""
+        return "schedule" not in self.documents[key] and key.name in self.inputs.asked_for
+
+    def lacks_inputs(self, key: Key) -> bool:
+        """Whether it is left to loads, although none is known that would start it."""
+        return self.runs_on_loads(key) and not self.inputs.inputs_of(key.name).known
+
+    def has_own_start(self, key: Key) -> bool:
+        return "schedule" in self.documents[key] or self.runs_on_loads(key)
+
+    def is_on(self, key: Key) -> bool:
+        """Whether it is enabled, and runs on loads or on a schedule that is enabled."""
+        body = self.documents[key]
         schedule = self.documents.get(Key("schedule", body.get("schedule", "")))
-        return bool(schedule and schedule.get("enabled", True) and body.get("enabled", True))
+        has_times = bool(schedule and schedule.get("enabled", True))
+        return bool(body.get("enabled", True)) and (has_times or self.runs_on_loads(key))
 
     def _runs_here(self, key: Key) -> bool:
         body = self.documents[key]

@@ -286,8 +286,9 @@ class Importer:
         tie = theirs.body["imported"]
         if is_step and old_id in self._survey.listed[entry.work.id]:
             tie["schedule"] = old_id  # it may be a step on several
-        has_stayed = not is_step and old_id == entry.schedule_id and "schedule" in stored
-        if has_stayed and not self.schedules.is_followed(old_id):
+        has_stayed = not is_step and old_id == entry.schedule_id
+        has_own_times = "schedule" in stored and not self.schedules.is_followed(old_id)
+        if has_stayed and (has_own_times or self._imported_work.runs_on_loads(key)):
             theirs = replace(theirs, unknown=[*theirs.unknown, "schedule"])
         is_path_known = key.section == "chain" or kind_key_of(theirs.body) not in theirs.unknown
         path = content_of(theirs.body) if is_path_known else stored["imported"].get("path")

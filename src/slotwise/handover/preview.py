@@ -57,7 +57,7 @@ class Preview(BaseModel):
     environment: str
     connection: Body  # names its secrets, and holds none
     plans: list[Plan]
-    native: list[str]  # scheduled here, and unknown to Tableau
+    native: list[str]  # started here by a schedule or by loads, and unknown to Tableau
 
 
 def preview_cutover(
@@ -176,12 +176,17 @@ def _blockers(
         key = imported_work.by_id.get(entry.work.id)
         if key is None or imported_work.schedule_id(key) != id:
             missing.append(f"{entry.site}: {survey.label(entry)}")
-        elif "schedule" not in (body := imported_work.documents[key]) and body.get("enabled", True):
+        elif not imported_work.has_own_start(key) and imported_work.documents[key].get(
+            "enabled", True
+        ):
             unscheduled.append(key.name)
     if missing:
         yield f"Not imported: {listed(missing)}. Import again, or move it to another schedule."
     if unscheduled:
-        yield f"No schedule here: {listed(unscheduled)}. Give each a schedule, or disable it."
+        yield (
+            f"No schedule here: {listed(unscheduled)}. Give each a schedule or a `when`, or "
+            "disable it."
+        )
     for keys in imported_work.duplicates.values():
         if id in map(imported_work.schedule_id, keys):
             yield describe_duplicates(keys)
@@ -215,7 +220,9 @@ def _doubts_of_times(
 ) -> Iterator[str]:
     pattern, due = imported_work.pattern(schedule.id), schedule.next_run_at
     if pattern is None:
-        if schedule.active and imported_work.schedule_name(schedule.id):
+        keys = imported_work.by_schedule.get(schedule.id, ())
+        is_needed = any("schedule" in imported_work.documents[key] for key in keys)
+        if schedule.active and is_needed:
             yield "Its schedule here is disabled, so nothing would fire."
     elif not schedule.active:
         if not imported_work.is_cut_over(schedule.id):
@@ -236,20 +243,28 @@ def _doubts_of_work(
     entries: list[SurveyEntry], survey: Survey, imported_work: ImportedWork
 ) -> Iterator[str]:
     """Warn of work that Tableau runs, and that Slotwise would run differently or not at all."""
-    disabled, by_doubt = [], defaultdict(list)
+    disabled, without_inputs, by_doubt = [], [], defaultdict(list)
     for entry in (entry for entry in entries if entry.fires):
         for each in (entry, *entry.steps):
             if (key := imported_work.by_id.get(each.work.id)) is None:
                 continue
             body = imported_work.documents[key]
-            if each is entry and not imported_work.has_times(body):
+            if each is entry and not imported_work.is_on(key):
                 is_schedules_doubt = imported_work.pattern(entry.schedule_id) is None
                 if not body.get("enabled", True) or ("schedule" in body and not is_schedules_doubt):
                     disabled.append(key.name)
-            elif doubt := doubt_of(each.work, body, survey.catalogs[entry.site]):
+                continue
+            if each is entry and imported_work.lacks_inputs(key):
+                without_inputs.append(key.name)
+            if doubt := doubt_of(each.work, body, survey.catalogs[entry.site]):
                 by_doubt[doubt].append(key.name)
     if disabled:
         yield f"Disabled here, so would fire on neither side: {listed(disabled)}."
+    if without_inputs:
+        yield (
+            f"No schedule here and no known inputs, so nothing would start: "
+            f"{listed(without_inputs)}. Name the inputs of each, or give it a schedule."
+        )
     yield from (f"{listed(names)}: {doubt}" for doubt, names in by_doubt.items())
 
 

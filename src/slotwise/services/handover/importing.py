@@ -65,7 +65,8 @@ def deployment_of(
 def load_imported_work(backend: Backend, environment: str) -> ImportedWork:
     with backend.snapshots.read() as (connection, stored):
         records, cutovers = import_records.records_in_force(connection), load_cutovers(connection)
-    return ImportedWork(environment, stored.documents, stored.revision, records, cutovers)
+    inputs = backend.snapshots.latest().board.input_map
+    return ImportedWork(environment, stored.documents, stored.revision, records, cutovers, inputs)
 
 
 def note_survey(backend: Backend, environment: str, survey: Survey, began_at: Instant) -> None:

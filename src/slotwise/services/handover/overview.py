@@ -84,7 +84,6 @@ def _schedules(backend: Backend, caller: Caller, ours: ImportedWork) -> Iterator
     is_enabled = backend.setup().environments[ours.environment].enabled
     is_off = not is_enabled or server_state(backend, caller).switched_off
     firings, now = firings_by_schedule(ours, seen, is_off=is_off), backend.database.now()
-    inputs = backend.snapshots.latest().board.input_map
     for id in ours.by_schedule.keys() | ours.cut_over:
         keys = ours.by_schedule.get(id, [])
         yield ImportedSchedule(
@@ -99,7 +98,7 @@ def _schedules(backend: Backend, caller: Caller, ours: ImportedWork) -> Iterator
             tasks=[ImportedTask(**it._asdict()) for it in firings.get(id, ())],
             rollback_warnings=[
                 *_rollback_warnings(ours, id, now),
-                *lost_by_rollback(ours, id, inputs),
+                *lost_by_rollback(ours, id),
             ],
         )
 
