@@ -3,6 +3,7 @@ import json
 import pytest
 
 from slotwise.core.model.setup import Kind
+from slotwise.core.model.status import Trigger
 from slotwise.replay.history.model import HistoryError, ReadOptions
 from slotwise.replay.history.reader import read_history
 from slotwise.replay.jobs import HistoryJob
@@ -191,6 +192,21 @@ def test_slotwises_own_runs_are_read_from_json_and_only_work_is_a_job():
     assert (asked.title, asked.duration_s, asked.run_now) == ("orders", 120, True)
     assert (failed.succeeded, failed.run_now) == (False, False)
     assert list(causes(history).values()) == [1] * 6
+
+
+@pytest.mark.parametrize("trigger", Trigger)
+def test_every_trigger_is_read(trigger):
+    [job] = read_history(json.dumps([run(trigger=trigger)]).encode()).jobs
+    assert job.run_now == (trigger is Trigger.MANUAL)
+
+
+def test_a_wait_for_data_is_no_wait_for_a_slot():
+    runs = [run(data_wait_s=it) for it in (0.0, 1.5, 1e6, "soon")]
+    history = read_history(json.dumps(runs).encode())
+    plain, waited, too_long = history.jobs
+    assert waited.submitted_at == plain.submitted_at + 1.5
+    assert too_long.submitted_at == too_long.started_at
+    assert causes(history) == {"data_wait_s is not a number of seconds": 1}
 
 
 def test_the_pauses_between_a_runs_attempts_are_not_running_time():

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from slotwise.core.model.setup import CRITICAL_PRIORITY, DEFAULT_PRIORITY, Kind
+from slotwise.core.model.status import Trigger
 from slotwise.replay.history.layouts import normalize_word
 from slotwise.replay.history.model import NotAJob, UnreadableRow
 from slotwise.replay.history.numbers import strip_decimals
@@ -18,10 +19,10 @@ _KINDS = {
     "subscriptionnotification": (Kind.SUBSCRIPTION, False),
     "singlesubscriptionnotify": (Kind.SUBSCRIPTION, False),
 }
-_YES = "t true y yes 1 x on wahr ja vrai oui verdadero si vero verdadeiro sim waar manual"
+_YES = "t true y yes 1 x on wahr ja vrai oui verdadero si vero verdadeiro sim waar"
 _NO = "f false n no 0 off falsch nein faux non falso nao onwaar nee"
-_NO += " schedule catchup api chain retry"  # the triggers other than Run now
 _FLAGS = {"": False} | dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+_FLAGS |= {normalize_word(it): it is Trigger.MANUAL for it in Trigger}  # as `run_now`
 _FAILURES = ("fail", "error", "cancel", "timeout", "timedout", "abort")
 _NO_JOBS = {
     "coalesced": "coalesced into other work",

@@ -13,7 +13,7 @@ from slotwise.replay.history.model import HistoryError, ReadOptions
 Cells = namedtuple(
     "Cells",
     "site task submitted_at duration_s started_at ended_at kind priority incremental run_now "
-    "status task_id item_type args job_id environment hosts sources",
+    "status task_id item_type args job_id environment hosts sources data_wait_s",
 )
 """A row's text by field. A field that the file lacks is blank."""
 
@@ -54,6 +54,7 @@ OWN_RUNS = Layout(
         **{field: (field,) for field in ("duration_s", "priority", "incremental", "environment")},
         "task": ("name",),
         "submitted_at": ("queued_at",),
+        "data_wait_s": ("data_wait_s",),
         "run_now": ("trigger",),
         "job_id": ("id",),
     },

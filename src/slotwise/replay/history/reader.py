@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import chain
 
 from slotwise.config.errors import quoted
-from slotwise.core.model.clock import DAY, Instant
+from slotwise.core.model.clock import DAY, NEVER, Instant
 from slotwise.replay.history import keywords, numbers
 from slotwise.replay.history.encodings import encoding_note
 from slotwise.replay.history.layouts import (
@@ -184,6 +184,8 @@ class _RowReader:
         submitted_at = self._instant(cells.submitted_at, "submitted_at")
         started_at = self._instant(cells.started_at, "started_at") if cells.started_at else None
         duration_s = self._duration_s(cells, started_at)
+        if data_wait_s := self._data_wait_s(cells):  # it wanted no slot until then
+            submitted_at = min(submitted_at + data_wait_s, started_at or NEVER)
         incremental = incremental or keywords.parse_flag(cells.incremental, "incremental")
         site, title = self.names(cells)
         if not site or not title:
@@ -225,6 +227,15 @@ class _RowReader:
 
     def _instant(self, text: str, field: str) -> Instant:
         return read_time(self.times, text, self._titles[field])
+
+    def _data_wait_s(self, cells: Cells) -> float:
+        if not cells.data_wait_s:
+            return 0.0
+        with suppress(ValueError):
+            if (wait_s := numbers.parse_seconds(cells.data_wait_s, self._decimal_mark or ".")) >= 0:
+                return wait_s
+        cause = f"{self._titles['data_wait_s']} is not a number of seconds"
+        raise UnreadableRow(cause, cells.data_wait_s)
 
     def _duration_s(self, cells: Cells, started_at: Instant | None) -> float:
         # Tableau may count the seconds of a job that is still running, or that never ran.

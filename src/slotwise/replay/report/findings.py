@@ -15,11 +15,17 @@ POLICY_MEANINGS = {
 }
 
 
+def percent_change(before: float, after: float) -> int:
+    """A fall is 100% only if nothing is left."""
+    percent = round((after - before) / before * 100) if before else 0
+    return max(percent, -99) if after else percent
+
+
 def format_change(before: float, after: float) -> str:
     """Formats a change, such as `−42%`. It is blank if there is nothing to compare with."""
     if not before:
         return ""
-    percent = round((after - before) / before * 100)
+    percent = percent_change(before, after)
     return f"{percent:+,}%".replace("-", "−") if percent else "0%"
 
 
@@ -29,7 +35,7 @@ def headline(study: Study) -> str:
     if study.baseline is study.candidate:
         opening = f"With {policy} on {slots}, the mean wait is {format_duration(after.mean_wait_s)}"
         return opening + _cancelled_clause(after.cancelled, "and", "job")
-    percent = round((1 - after.mean_wait_s / before.mean_wait_s) * 100) if before.mean_wait_s else 0
+    percent = -percent_change(before.mean_wait_s, after.mean_wait_s)
     baseline = study.baseline.policy
     usual = "in order of arrival" if baseline is Policy.FIFO else f"with {baseline}"
     if not any(waits.longest_wait_s or waits.cancelled for waits in (before, after)):
@@ -124,10 +130,11 @@ def sources_finding(study: Study) -> str:
 
 def fidelity_finding(fidelity: Fidelity, slots: int) -> str:
     rules = " without the sources' rules" if fidelity.is_without_sources else ""
+    close = 100 if fidelity.close_share == 1 else min(round(fidelity.close_share * 100), 99)
     sentence = (
         f"The real mean wait was {format_duration(fidelity.real.mean_wait_s)}. The closest replay, "
         f"{fidelity.policy}{rules}, gives {format_duration(fidelity.replayed.mean_wait_s)}, and "
-        f"has {fidelity.close_share:.0%} of the waits right to within a minute or a tenth."
+        f"has {close}% of the waits right to within a minute or a tenth."
     )
     if fidelity.most_at_once != slots:
         sentence += (

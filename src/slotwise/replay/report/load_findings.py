@@ -9,7 +9,7 @@ from slotwise.core.model.clock import format_duration, format_instant
 from slotwise.core.model.tables import table_key
 from slotwise.plurals import pluralize
 from slotwise.replay.loads.selection import Gap
-from slotwise.replay.report.findings import describe_change, format_change
+from slotwise.replay.report.findings import describe_change, format_change, percent_change
 from slotwise.replay.report.load_study import Gain, LoadStudy, Side
 
 _MAX_NAMED = 10
@@ -52,7 +52,7 @@ def headline(study: LoadStudy, gain: Gain) -> str:
     if not after.loads:
         return "No load of these tasks' inputs lies in the history's period."
     delay = describe_change(before.mean_delay_s, after.mean_delay_s)
-    percent = round((1 - after.hours / before.hours) * 100) if before.hours else 0
+    percent = -percent_change(before.hours, after.hours)
     hours = f"{abs(percent):,}% {'fewer' if percent > 0 else 'more'}" if percent else "the same"
     tasks = pluralize(len(study.selection.measured), "task")
     cost = f", for {hours} slot hours" if before.hours else ""
