@@ -4,9 +4,11 @@ import pytest
 
 from slotwise.config.errors import ConfigError
 from slotwise.config.keys import Key
+from slotwise.config.planning import plan_edit
 from slotwise.services.access import Caller, Forbidden, Role
 from slotwise.services.setup.edit_rules import HIDDEN, KeyForbidden
 from slotwise.services.setup.editing import delete_document, read_document, save_document
+from slotwise.services.setup.effects import large_effects
 from slotwise.services.setup.renaming import rename
 from tests.support.editing import (
     ADMIN,
@@ -171,3 +173,31 @@ def test_a_managers_form_keeps_what_only_an_admin_sets(server, manager):
     assert all("layoffs" not in manager.get(it).text for it in (page, "/tasks/fin/kept"))
     submit(manager, page, {"when": "all_loaded", "settle": "5m", "writes_from": "list"})
     assert stored(server, key) == before | {"when": "all_loaded", "settle": "5m"}
+
+
+def test_the_form_warns_of_a_task_that_nothing_would_start(server, admin):
+    on_loads = command_task(reads=["dw/a"], when="any_loaded")
+    add(server, "task", "fin/untimed", **on_loads)
+    add(server, "task", "fin/timed", **on_loads, schedule="night")
+    [effect] = effects_shown(submit(admin, "/tasks/fin/untimed/edit", {"when": "scheduled"}))
+    assert "only when asked" in effect and effect.endswith(": fin/untimed.")
+    submit(admin, "/tasks/fin/timed/edit", {"when": "scheduled"})
+    assert stored(server, Key("task", "fin/timed"))["when"] == "scheduled"
+
+
+def test_watch_only_warns_of_work_that_runs_on_loads(server):
+    key = Key("environment", "prod")
+
+    def effect_of(body):
+        current = server.backend.snapshots.definitions().documents
+        [effect] = large_effects(server.backend, ADMIN, plan_edit(current, {key: body}))
+        return effect.text
+
+    body = stored(server, key)
+    for stopping in ({"watch_only": True}, {"enabled": False}):
+        assert "fin/tied" in effect_of(body | stopping).partition("Loads no longer start")[2]
+    change(server, ADMIN, key, watch_only=True)
+    try:
+        assert "fin/tied" in effect_of(body).partition("on loads from now on")[2]
+    finally:
+        change(server, ADMIN, key, watch_only=False)

@@ -75,6 +75,12 @@ class _Edit:
         return [new for old in _started_by_firings(self.old) if (new := self.new.find(old.name))]
 
     @cached_property
+    def on_loads(self) -> list[Task | Chain]:
+        """The new definitions of the work with no schedule that loads start now."""
+        started = _started_by_loads(self.old, self.input_maps[0])
+        return [new for old in started if (new := self.new.find(old.name))]
+
+    @cached_property
     def input_maps(self) -> tuple[InputMap, InputMap]:
         """The inputs before and after, with what is known now from Tableau and from dbt."""
         board = self.live.board
@@ -166,13 +172,16 @@ def _queues_stopped_or_let_go(edit: _Edit) -> Iterator[Effect]:
         waiting = _waiting(queue)
         if old.enabled and not new.enabled:
             stopped = [it for it in edit.firing if edit.new.turned_off(it) == new.name]
-            if stopped or waiting:
+            on_loads = [it for it in edit.on_loads if edit.new.turned_off(it) == new.name]
+            if count := len(stopped) + len(on_loads) + len(waiting):
                 text = (
                     f"Nothing starts on {new.name} until it is enabled again. That stops the "
                     f"firings of {_work(stopped)}, and holds "
                     f"{pluralize(len(waiting), 'waiting run')}."
                 )
-                yield _effect("environment_off", new.name, len(stopped) + len(waiting), text)
+                if on_loads:
+                    text += f" {_no_longer_on_loads(edit, on_loads)}"
+                yield _effect("environment_off", new.name, count, text)
         elif new.enabled and old.queuing and not new.queuing and waiting:
             text = (
                 f"{new.name} has {pluralize(len(waiting), 'waiting run')}. With no queue, work "
@@ -191,6 +200,8 @@ def _watching_begun(edit: _Edit) -> Iterator[Effect]:
             sentences.append(
                 f"The firings of {_work(stopped)} are only recorded: {_named(edit, stopped)}."
             )
+        if on_loads := [it for it in edit.on_loads if edit.new.watched(it) == new.name]:
+            sentences.append(_no_longer_on_loads(edit, on_loads))
         if waiting:
             sentences.append(f"This skips {pluralize(waiting, 'waiting run')}.")
         if queue.running:
@@ -205,22 +216,30 @@ def _watching_begun(edit: _Edit) -> Iterator[Effect]:
             )
         if sentences:
             text = " ".join([f"Nothing starts on {new.name} while it is watch-only.", *sentences])
-            yield _effect("watch_only_on", new.name, len(stopped) + waiting, text)
+            yield _effect("watch_only_on", new.name, len(stopped) + len(on_loads) + waiting, text)
+
+
+def _no_longer_on_loads(edit: _Edit, work: Sequence[Task | Chain]) -> str:
+    return f"Loads no longer start {_work(work)} with no schedule: {_named(edit, work)}."
 
 
 def _watching_ended(edit: _Edit) -> Iterator[Effect]:
     for _, old, new in edit.queues():
         if new.watch_only or not old.watch_only:
             continue
-        started = [
-            work
-            for work in _started_by_firings(edit.new)
-            if any(task.environment == new.name for task in edit.new.tasks_of(work))
-        ]
+        ways = {
+            "at each firing": _started_by_firings(edit.new),
+            "on loads": _started_by_loads(edit.new, edit.input_maps[1]),
+        }
+        started, clauses = [], []
+        for way, work in ways.items():
+            if here := [it for it in work if _runs_on(edit.new, it, new.name)]:
+                started += here
+                clauses.append(f"{_work(here)} {way}")
         if started:
             text = (
-                f"{new.name} is no longer watch-only, so Slotwise starts {_work(started)} at each "
-                f"firing from now on: {_named(edit, started)}."
+                f"{new.name} is no longer watch-only, so Slotwise starts {' and '.join(clauses)} "
+                f"from now on: {_named(edit, started)}."
             )
             yield _effect("watch_only_off", new.name, len(started), text)
 
@@ -359,6 +378,32 @@ def _site_ignores_loads(edit: _Edit) -> Iterator[Effect]:
         yield _effect("ignores_loads", site, len(left), text)
 
 
+def _work_left_unstarted(edit: _Edit) -> Iterator[Effect]:
+    """Work loses its `when` or its last input, and has no schedule to fall back on."""
+    was, inputs = edit.input_maps
+    told = edit.sites_with_new_when()
+    stopped = [
+        work
+        for work in filter(None, map(edit.new.find, was.asked_for))
+        if work.enabled and work.schedule is None and work.site not in told
+        if work.load_rule.when in (None, When.SCHEDULED)  # any other is an idle key
+        if _expects_loads(was, work.name) and not _expects_loads(inputs, work.name)
+    ]
+    if stopped:
+        text = (
+            f"With no schedule and no loads to go by, {_work(stopped)} will then run only when "
+            f"asked, or as a step of a chain: {_named(edit, stopped)}."
+        )
+        yield _effect("never_starts", "", len(stopped), text)
+
+
+def _expects_loads(inputs: InputMap, name: str) -> bool:
+    if name not in inputs.asked_for:
+        return False
+    own = inputs.inputs_of(name)
+    return bool(own.known) or own.is_from_tableau
+
+
 def _keys_left_idle(edit: _Edit) -> Iterator[Effect]:
     yield from idle_effects(edit.old_documents, edit.changes)
 
@@ -476,6 +521,7 @@ _FINDERS: tuple[Callable[[_Edit], Iterator[Effect]], ...] = (
     _deadlines_moved,
     _site_waits_for_loads,
     _site_ignores_loads,
+    _work_left_unstarted,
     _keys_left_idle,
     _mail_removed,
     _history_purged,
@@ -491,6 +537,20 @@ def _started_by_firings(setup: Setup) -> list[Task | Chain]:
     work: list[Task | Chain] = [*setup.tasks.values(), *setup.chains.values()]
     fired = (it for it in work if setup.schedule_of(it.name))
     return [it for it in fired if not (setup.turned_off(it) or setup.watched(it))]
+
+
+def _started_by_loads(setup: Setup, inputs: InputMap) -> list[Task | Chain]:
+    return [
+        it
+        for it in filter(None, map(setup.find, inputs.asked_for))
+        if it.enabled and it.schedule is None and inputs.when_of(it.name) is not When.SCHEDULED
+        if it.origin is None or it.origin in setup.cutovers
+        if not (setup.turned_off(it) or setup.watched(it))
+    ]
+
+
+def _runs_on(setup: Setup, work: Task | Chain, environment: str) -> bool:
+    return any(task.environment == environment for task in setup.tasks_of(work))
 
 
 def _waiting(queue: EnvironmentQueue) -> list[Run]:
