@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.server import LOCAL, Api, command_task, in_process
+from tests.support.waiting import eventually
 
 
 def setup_file(sources=("dw", "erp"), sites=("fin", "hr")):
@@ -43,6 +44,30 @@ def test_it_follows_the_runs_that_it_triggered_and_no_others(server):
     assert airflow.request("POST", f"/runs/{run['id']}/retry").status_code == 403
     assert refusal(airflow, "/triggers", names=["hr/one"])[0] == 404
     assert refusal(airflow, "/loads", tables=["dw/orders"])[0] == 403
+
+
+@pytest.mark.slow
+def test_it_follows_the_run_that_its_own_was_coalesced_into(tmp_path):
+    on_loads = {"reads": ["dw/a"], "when": "any_loaded", "settle": 0}
+    tasks = {"one": command_task("echo hello", **on_loads), "step": command_task("echo hello")}
+    work = {"tasks": tasks, "chains": {"all": {"steps": ["step"], **on_loads}}}
+    file = {"environments": LOCAL, "sources": {"dw": {}}, "sites": {"fin": work}}
+    with in_process(tmp_path / "home") as server:
+        server.apply(json.dumps(file))
+        server.post("/loads", loads=[{"table": "dw/a"}, {"table": "dw/a", "outcome": "under_way"}])
+        eventually(lambda: len(server.get("/runs")) == 2)
+        airflow, other = (make_caller(server, it, sites=["fin"]) for it in ("airflow", "other"))
+        for name, step_count in (("fin/one", 0), ("fin/all", 1)):
+            [run] = airflow.post("/triggers", names=[name])
+            id = airflow.result(run)["work"]["id"]
+            steps = airflow.get(f"/runs/{run['id']}")["steps"]
+            assert id != run["id"] and len(steps) == step_count
+            for each in (run["id"], id, *(it["id"] for it in steps)):
+                assert airflow.get(f"/runs/{each}")["id"] == each
+                outputs = airflow.get(f"/runs/{each}/logs")["outputs"]
+                assert [it["text"] for it in outputs] == ["hello\n"]
+                assert other.request("GET", f"/runs/{each}").status_code == 404
+            assert airflow.request("POST", f"/runs/{id}/retry").status_code == 403
 
 
 def test_anothers_source_is_refused_like_one_that_does_not_exist(server):

@@ -99,6 +99,11 @@ def sees(caller: Caller, thing: Owned) -> bool:
     return sees_all_of(caller, thing.site) or may_change(caller, thing)
 
 
+def follows_work(caller: Caller, run: Run) -> bool:
+    """Whether the caller sees this run too, if it does the work of a run that the caller sees."""
+    return caller.roles.get(run.site) is Role.CALLER
+
+
 def sees_outage_causes(caller: Caller) -> bool:
     """Only admins see why an environment or a source is down, since the cause may name any site."""
     return caller.is_admin

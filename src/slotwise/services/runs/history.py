@@ -15,7 +15,7 @@ from slotwise.services.views import Time, View
 from slotwise.store.db.database import Connection
 from slotwise.store.runs.outputs import outputs_of
 from slotwise.store.runs.search import RunFilter, find_runs, retries_of, search_floor
-from slotwise.store.runs.storage import get_run, get_runs, steps_of
+from slotwise.store.runs.storage import coalesced_into, get_run, get_runs, steps_of
 
 # How long a list of runs, and a single run, may wait for a new forecast.
 LIST_FORECAST_TIMEOUT_S = 0.2
@@ -160,7 +160,9 @@ def describe_run(backend: Backend, caller: Caller, run_id: int) -> RunDetail:
     with backend.database.read() as connection:
         run = get_visible_run(connection, caller, run_id)
         work = _follow_coalesced(connection, run)
-        steps = [step for step in steps_of(connection, work.id) if access.sees(caller, step)]
+        steps = [
+            step for step in steps_of(connection, work.id) if _may_read(connection, caller, step)
+        ]
         retried_by = retries_of(connection, run.id)
     own, work_view, *step_views = run_views(
         backend, caller, [run, work, *steps], WHY_FORECAST_TIMEOUT_S
@@ -204,7 +206,7 @@ def get_logs(backend: Backend, caller: Caller, run_id: int) -> Logs:
         outputs = [
             output
             for run in (*own, work, *steps)
-            if access.sees(caller, run)
+            if _may_read(connection, caller, run)
             for output in _outputs(connection, run)
         ]
     return Logs(ended=work.status in ENDED, outputs=outputs)
@@ -231,7 +233,28 @@ def get_run_views(backend: Backend, caller: Caller, run_ids: Sequence[int]) -> l
 
 
 def get_visible_run(connection: Connection, caller: Caller, run_id: int) -> Run:
-    return access.require_visible(caller, get_run(connection, run_id), f"run {run_id}")
+    run = get_run(connection, run_id)
+    if run and _may_read(connection, caller, run):
+        return run
+    return access.require_visible(caller, run, f"run {run_id}")
+
+
+def _may_read(connection: Connection, caller: Caller, run: Run) -> bool:
+    if not access.follows_work(caller, run):
+        return access.sees(caller, run)
+    return any(access.sees(caller, it) for it in _served_by(connection, run))
+
+
+def _served_by(connection: Connection, run: Run) -> Iterator[Run]:
+    """Yield a run and each whose work it does: as a step, by coalescing, or as a repeat."""
+    found, seen = [run], {run.id}
+    for each in found:  # it grows meanwhile
+        yield each
+        linked = get_runs(connection, [id for id in (each.parent_id, each.retry_of) if id])
+        served = [it for it in linked if it.id == each.parent_id or it.repeated_as == each.id]
+        new = [it for it in served + coalesced_into(connection, each) if it.id not in seen]
+        seen.update(it.id for it in new)
+        found += new
 
 
 def _get_work(connection: Connection, caller: Caller, run_id: int) -> Run:

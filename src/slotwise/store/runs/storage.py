@@ -71,6 +71,12 @@ def steps_of(connection: Connection, chain_run_id: int) -> list[Run]:
     return sorted(map(from_row, rows), key=lambda run: run.id)
 
 
+def coalesced_into(connection: Connection, run: Run) -> list[Run]:
+    """Return the runs whose work this one took over. They have its name, which is indexed."""
+    query = select(runs).where(runs.c.name == run.name, runs.c.coalesced_into == run.id)
+    return list(map(from_row, connection.execute(query)))
+
+
 def live_runs(connection: Connection, known: Mapping[int, Run], revision: int) -> list[Run]:
     """Return the live runs in order of id.
 
