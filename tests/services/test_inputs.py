@@ -92,6 +92,7 @@ def test_it_says_what_really_decides(rig):
     assert [it.asked_by for it in (own, site, bare, load)] == ["own", "site", "site", "default"]
     assert "since it has no known inputs" in bare.rule and "its site's default" in site.rule
     assert own.schedule_decides and own.next == "It runs at its next firing."
+    assert own.rule.startswith("For now it runs at each firing. It is set to wait until")
     assert own.gaps == ["No load of 1 of its inputs has ever been reported."]
     assert load.writes == ["dw/t"]
 

@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from slotwise.cli.commands.forecast import _end
 from tests.support.server import command_task, site_file
 from tests.support.waiting import eventually
 
@@ -44,3 +45,9 @@ def test_why_gives_a_waiting_runs_expected_start(slotwise, server, latch):
     eventually(lambda: "It is expected to start at" in slotwise("why", second["id"]).out)
     latch.open()
     assert server.result(second)["work"]["expected_start"] is None
+
+
+def test_an_end_has_its_date_unless_the_start_gives_it():
+    run = {"expected_start": None, "expected_end": "2027-01-05T05:00:00Z"}
+    assert _end(run) == "01-05 05:00"
+    assert _end(run | {"expected_start": "2027-01-05T04:00:00Z"}) == "05:00"

@@ -24,6 +24,12 @@ def _duration(seconds: float | None) -> str:
     return "" if seconds is None else format_duration(seconds)
 
 
+def _end(run: Json) -> str:
+    """The start gives the date, if there is one."""
+    end = run["expected_end"]
+    return format_timestamp(end, "%H:%M") if run["expected_start"] else _when(end)
+
+
 def _outlook(run: Json) -> str:
     words = ["late"] if run["late"] else []
     if run["lacks_data"] and run["status"] != "skipped":
@@ -38,7 +44,7 @@ _RUN_COLUMNS = (
     TableColumn("Name", "name", wraps=True),
     TableColumn("Queued", lambda run: _when(run["queued_at"]), from_width=110),
     TableColumn("Start (UTC)", lambda run: _when(run["expected_start"])),
-    TableColumn("End", lambda run: format_timestamp(run["expected_end"], "%H:%M")),
+    TableColumn("End", _end),
     TableColumn("Wait", lambda run: _duration(run["expected_wait_s"]), is_number=True),
     TableColumn("Ready by", lambda run: format_timestamp(run["ready_by"], "%H:%M")),
     TableColumn("Outlook", _outlook, is_state=True, wraps=True),
