@@ -176,9 +176,7 @@ def _blockers(
         key = imported_work.by_id.get(entry.work.id)
         if key is None or imported_work.schedule_id(key) != id:
             missing.append(f"{entry.site}: {survey.label(entry)}")
-        elif not imported_work.has_own_start(key) and imported_work.documents[key].get(
-            "enabled", True
-        ):
+        elif "enabled" not in imported_work.documents[key] and not imported_work.has_own_start(key):
             unscheduled.append(key.name)
     if missing:
         yield f"Not imported: {listed(missing)}. Import again, or move it to another schedule."

@@ -158,6 +158,7 @@ def test_the_form_switches_between_listed_tables_and_dbts(server, admin):
     dbt = {"writes_from": "dbt", "writes.dbt": "target", "writes.source": "dw"}
     submit(admin, page, {"writes.table": ["dw/b", "dw/a"], "watches": "dw/c"})
     assert stored(server, key) == command_task(writes=["dw/a", "dw/b"], watches="dw/c")
+    dbt |= {"watches": ""}
     refused = submit(admin, page, dbt | {"writes.source": "erp"})
     assert EditorForm(refused.text).invalid == {"writes.source"}
     submit(admin, page, dbt)
@@ -167,7 +168,7 @@ def test_the_form_switches_between_listed_tables_and_dbts(server, admin):
 
 
 def test_a_managers_form_keeps_what_only_an_admin_sets(server, manager):
-    keys = {"writes": {"dbt": "target", "source": "dw"}, "watches": "dw/w", "reads": ["dw/r"]}
+    keys = {"writes": {"dbt": "target", "source": "dw"}, "reads": ["dw/r"]}
     key = add(server, "task", "fin/kept", **command_task(after=["hr/layoffs"], **keys))
     before, page = stored(server, key), "/tasks/fin/kept/edit"
     assert all("layoffs" not in manager.get(it).text for it in (page, "/tasks/fin/kept"))
