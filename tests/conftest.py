@@ -30,7 +30,8 @@ databases.share_compiled_statements()
 def pytest_collection_modifyitems(items):
     """Above the store, tests run on SQLite first, so their copies on PostgreSQL can wait."""
     above = tuple(
-        f"tests/{it}/" for it in ("engine", "services", "background", "messages", "replay")
+        f"tests/{it}/"
+        for it in ("engine", "services", "background", "messages", "replay", "access")
     )
     for item in items:
         if item.nodeid.startswith(above) and "postgresql" in item.name:

@@ -13,6 +13,8 @@ from tests.access import routes
 from tests.access.table import ANYONE, CALLER, EVERYONE, SITE, Route
 from tests.access.world import HIDDEN_FROM, world_in
 
+pytestmark = pytest.mark.slow
+
 ROUTES = [
     route
     for module in pkgutil.iter_modules(routes.__path__)

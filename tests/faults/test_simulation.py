@@ -62,11 +62,13 @@ def test_every_promise_is_kept_under_faults(databases):
     assert [name for name in struck + seen if not counts[name]] == []
 
 
+@pytest.mark.slow
 def test_every_promise_is_kept_on_postgresql(postgres):
     with closing(Databases(postgres.new_database())) as databases:
         assert run_seeds(range(4), databases)["jobs"] > 0
 
 
+@pytest.mark.slow
 def test_a_seed_replays_exactly_in_another_process_with_other_hashes(databases):
     expected = [line for seed in range(3, 7) for line in simulate(seed, databases).trace]
     replayed = subprocess.run(
@@ -97,6 +99,7 @@ def test_without_the_fence_an_old_epoch_is_caught_writing(databases, no_fence):
     assert first_broken_promise(databases) == "no old epoch writes"
 
 
+@pytest.mark.slow
 def test_without_the_fence_the_harm_is_caught_even_if_epochs_go_unchecked(
     databases, no_fence, monkeypatch
 ):
@@ -104,6 +107,7 @@ def test_without_the_fence_the_harm_is_caught_even_if_epochs_go_unchecked(
     assert first_broken_promise(databases) is not None
 
 
+@pytest.mark.slow
 def test_without_the_search_a_job_is_caught_starting_twice(databases, monkeypatch):
     for executor in (RemoteEnvironment, LocalEnvironment):
         monkeypatch.setattr(executor, "find", lambda *_: None)
@@ -116,6 +120,7 @@ def test_a_search_that_does_not_wait_out_a_slow_start_is_caught(databases, monke
     assert first_broken_promise(databases) == "no job starts twice"
 
 
+@pytest.mark.slow
 def test_a_refused_message_that_is_dropped_is_caught(databases, monkeypatch):
     monkeypatch.setitem(CHANCES, "mail refused", 1.0)
     monkeypatch.setattr(outbox, "escalate", outbox.remove_message)

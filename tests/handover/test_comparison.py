@@ -19,6 +19,8 @@ from slotwise.standin.timetable import FlowTask, LinkedTask, Subscription
 from tests.support.rig import at
 from tests.support.stored_connections import connect
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def bench(make_bench):

@@ -12,6 +12,8 @@ from slotwise.standin import Fault
 from slotwise.standin.timetable import FlowTask, LinkedTask
 from tests.support.rig import at
 
+pytestmark = pytest.mark.slow
+
 ORDERS = "finance/Orders"
 
 

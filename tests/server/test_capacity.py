@@ -7,6 +7,8 @@ from slotwise.services.access import Caller, Forbidden, Role
 from tests.support.editing import add, change, editable_server, stored, submit
 from tests.support.server import ServerProcess, site_file
 
+pytestmark = pytest.mark.slow
+
 AZURE = {"type": "local", "platform": "azure", "slots": 500}
 
 

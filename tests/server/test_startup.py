@@ -17,6 +17,8 @@ from slotwise.store.db.database import Database, DatabaseError
 from slotwise.store.schema import migrate
 from tests.support.server import Api, command_task, in_process, site_file
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_state_folder_and_its_token_are_for_their_owner_only(tmp_path):
     home = tmp_path / "home"

@@ -9,6 +9,8 @@ import pytest
 from slotwise.cli import setup_files
 from tests.support.server import ServerProcess
 
+pytestmark = pytest.mark.slow
+
 SHARED = "environments:\n  etl: {type: local, slots: 1}\nschedules:\n  nightly: {daily: 02:30}\n"
 
 

@@ -10,6 +10,8 @@ from slotwise.web.forms.labels import label_of
 from tests.support.editing import ADMIN, EditorForm, add, change, editable_server, submit
 from tests.support.server import command_task
 
+pytestmark = pytest.mark.slow
+
 FILE_TALK = re.compile(
     r"`|(?<!\S)--[a-z]|\b[a-z]+_[a-z]+\b|\b(notifications|limits|sites|access|subscription)\.[a-z]"
     r"|\bkeys?\b|top of the file|\ba list\b|[\[{]\w|slotwise [a-z]"

@@ -131,7 +131,7 @@ def _review_run(board: Board, name: str) -> Wait | None:
         chains.start_if_its_turn(board, run)
     elif wait and not run.waits_for_data:
         waiting.place(board, run)
-    elif not wait and run.waiting_since is None:
+    elif not wait and run.waits_for_data:
         if ready:  # a wait for data earns no better rank, and a job from before it will not do
             with board.marking_if_changed(run):
                 run.arrived_at = max(run.arrived_at, ready.state.due_since or 0.0)
