@@ -21,7 +21,7 @@ test-quick: $(VENV)/installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal -p no:schemathesis -m 'not slow' tests/core tests/engine
 
 test-slow: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto -m slow
+	$(BIN)/pytest -n 3 -m slow
 
 test-spark: $(VENV)/installed-spark
 	$(BIN)/pytest tests/spark

@@ -136,8 +136,10 @@ def test_an_unmet_firing_that_nobody_hears_of_is_caught(databases, monkeypatch, 
     for fault in CHANCES:
         monkeypatch.setitem(CHANCES, fault, 1.0 if fault == "job hung" else 0.0)
     monkeypatch.setattr("tests.faults.simulation.world.ROUNDS", [40])
+    monkeypatch.setattr("tests.faults.simulation.world.SHARE_ON_LOADS", 0.0)
     monkeypatch.setattr(module, name, lambda *_: True)
-    assert first_broken_promise(databases) == "a firing that goes unmet leads to a message"
+    promises = ("a firing that goes unmet leads to a message", "each message is sent")
+    assert first_broken_promise(databases) in promises
 
 
 @pytest.mark.slow

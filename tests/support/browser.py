@@ -8,7 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 HOW_TO_GET = "Chromium is not on PATH. On Debian or Ubuntu: apt-get install chromium"
 TIMEOUT_MS = 30_000
 
-_PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+# The headless shell opens a profile in under half the time, and every test opens one.
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
