@@ -195,7 +195,7 @@ class InputMap:
 
     def _is_tableaus(self, name: str) -> bool:
         work = self._setup.find(name)
-        return bool(work and work.origin and work.origin not in self._setup.cutovers)
+        return work is not None and self._setup.is_tableaus(work)
 
     def _edges(self, inputs: Mapping[str, Inputs]) -> dict[str, list[str]]:
         """For each task or chain, the work whose run may lead to a run of it."""

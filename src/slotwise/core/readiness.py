@@ -124,8 +124,7 @@ class Readiness:
         setup, work = self._board.setup, self.work
         if work.schedule is not None:
             return setup.schedule_of(work.name) is not None
-        is_tableaus = work.origin is not None and work.origin not in setup.cutovers
-        return work.enabled and not is_tableaus and not setup.watched(work)
+        return work.enabled and not setup.is_tableaus(work) and not setup.watched(work)
 
     # Times.
 

@@ -21,9 +21,7 @@ def not_cut_over(setup: Setup) -> list[str]:
     """The names of the imported work that Slotwise would fire after a cutover."""
     after = replace(setup, cutovers=_origins(setup))
     return [
-        it.name
-        for it in all_work(setup)
-        if it.origin and it.origin not in setup.cutovers and after.schedule_of(it.name)
+        it.name for it in all_work(setup) if setup.is_tableaus(it) and after.schedule_of(it.name)
     ]
 
 

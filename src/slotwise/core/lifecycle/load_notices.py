@@ -41,8 +41,7 @@ def review(board: Board, name: str, ready: Readiness | None, wait: Wait | None) 
 def _tell_of_unknown_inputs(board: Board, work: Task | Chain, ready: Readiness | None) -> Instant:
     """Work with no schedule has nothing to fall back on but its age."""
     state, inputs = board.task_state(work.name), board.input_map.inputs_of(work.name)
-    is_tableaus = work.origin is not None and work.origin not in board.setup.cutovers
-    if work.schedule is not None or not work.enabled or is_tableaus:
+    if work.schedule is not None or not work.enabled or board.setup.is_tableaus(work):
         return NEVER
     tell_at, causes, lineage = NEVER, inputs.gaps[:_MAX_GAPS_TOLD], state.lineage
     if inputs.is_from_tableau and not (inputs.known or inputs.gaps):

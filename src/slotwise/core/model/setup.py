@@ -252,6 +252,10 @@ class Setup:
         needed = (task.environment for each in definitions for task in self.tasks_of(each))
         return next((name for name in needed if self.environments[name].watch_only), None)
 
+    def is_tableaus(self, definition: Task | Chain) -> bool:
+        """Whether the work is imported, and its schedule in Tableau is not cut over."""
+        return definition.origin is not None and definition.origin not in self.cutovers
+
     def count_cutovers(self, environment: str) -> int:
         """How many of a Tableau environment's schedules are cut over."""
         return sum(origin.partition("/")[0] == environment for origin in self.cutovers)
@@ -265,8 +269,7 @@ class Setup:
         definition = self.find(name)
         if definition is None or definition.schedule is None or not definition.enabled:
             return None
-        is_tableaus = definition.origin is not None and definition.origin not in self.cutovers
-        if is_tableaus and not self.watched(definition):
+        if self.is_tableaus(definition) and not self.watched(definition):
             return None
         schedule = self.schedules[definition.schedule]
         return schedule if schedule.enabled else None

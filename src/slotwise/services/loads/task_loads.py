@@ -128,7 +128,7 @@ def _why_off(board: Board, ready: Readiness) -> str | None:
         return f"{environment} is switched off"
     if environment := setup.watched(work):
         return f"{environment} is watch-only"
-    if work.origin is not None and work.origin not in setup.cutovers:
+    if setup.is_tableaus(work):
         return "its schedule in Tableau has not been cut over"
     return None if ready.is_on else "its schedule is disabled"
 

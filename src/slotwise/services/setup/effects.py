@@ -544,8 +544,7 @@ def _started_by_loads(setup: Setup, inputs: InputMap) -> list[Task | Chain]:
         it
         for it in filter(None, map(setup.find, inputs.asked_for))
         if it.enabled and it.schedule is None and inputs.when_of(it.name) is not When.SCHEDULED
-        if it.origin is None or it.origin in setup.cutovers
-        if not (setup.turned_off(it) or setup.watched(it))
+        if not (setup.is_tableaus(it) or setup.turned_off(it) or setup.watched(it))
     ]
 
 

@@ -122,7 +122,7 @@ def _firings_without_runs(board: Board, read_since: Instant) -> Counter[str]:
     everything: list[Task | Chain] = [*setup.tasks.values(), *setup.chains.values()]
     for work in everything:
         if work.schedule and work.enabled and setup.schedules[work.schedule].enabled:
-            is_tableaus = work.origin is not None and work.origin not in setup.cutovers
+            is_tableaus = setup.is_tableaus(work)
             for task in setup.tasks_of(work):
                 found[task.name] += count(work.schedule, board.now if is_tableaus else read_since)
     return found
