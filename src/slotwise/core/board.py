@@ -132,9 +132,13 @@ class Board:
         """Whether a task or chain has a run that has not ended."""
         return name in self.waiting or name in self.active or name in self.chain_runs
 
+    def first_chain_run(self, name: str) -> Run | None:
+        """The run of a chain whose turn it is."""
+        return next(iter(self.chain_runs.get(name, ())), None)
+
     def unstarted_run(self, name: str) -> Run | None:
         """A task's waiting run, or a chain's next run if that has queued no step yet."""
-        first = self.chain_runs.get(name, [None])[0]
+        first = self.first_chain_run(name)
         is_unstarted = first and first.progress and first.progress.step is None
         return first if is_unstarted and first and first.id in self.live else self.waiting.get(name)
 
@@ -237,7 +241,6 @@ class Board:
     def map_sources(self) -> None:
         """Work out afresh what uses each source, after an edit or a change of connections."""
         self.source_map = SourceMap(self.setup, self._connections_of)
-        self.map_inputs()
         for queue in self.queues.values():
             self.constraints.on_external_jobs(queue.external_jobs, queue)
 

@@ -31,6 +31,7 @@ def apply_setup(board: Board, new: Setup, renames: Renames | None = None) -> Non
     board.setup = new
     _detach_deleted(board, old, changed)
     board.map_sources()
+    board.map_inputs()
     for name in retimed:
         if _timing(new, name):
             board.move_cursor(name, board.now)

@@ -89,7 +89,7 @@ class Explainer:
     def _chain(self, run: Run, reader: Reader) -> Explanation:
         assert run.progress is not None
         if run.progress.step is None:
-            first = self._board.chain_runs.get(run.name, [run])[0]
+            first = self._board.first_chain_run(run.name) or run
             if first.id == run.id and (blocker := WaitingForData(self._board).check_work(run)):
                 return Explanation(blocker.reason, f"{describe(blocker, reader)}.")
             which = "An earlier run" if first.id == run.id else f"Run {first.id}"

@@ -121,10 +121,7 @@ class Readiness:
     @property
     def is_on(self) -> bool:
         """Whether loads and age may start it."""
-        setup, work = self._board.setup, self.work
-        if work.schedule is not None:
-            return setup.schedule_of(work.name) is not None
-        return work.enabled and not setup.is_tableaus(work) and not setup.watched(work)
+        return self._board.setup.starts_by_itself(self.work)
 
     # Times.
 
@@ -218,12 +215,13 @@ class Readiness:
 
     def refs(self, inputs: Iterable[Input]) -> tuple[InputRef, ...]:
         """The first few of these inputs, for a sentence."""
-        return tuple(
-            InputRef(it.name, self.statuses[it].loaded_at, ref_of(self._board, it.name, it.tasks))
-            for it in list(inputs)[:MAX_NAMED]
-        )
+        return tuple(map(self._ref, list(inputs)[:MAX_NAMED]))
+
+    def _ref(self, wanted: Input) -> InputRef:
+        task = ref_of(self._board, wanted.name) if wanted.tasks else None
+        return InputRef(wanted.name, self.statuses[wanted].loaded_at, task)
 
 
-def ref_of(board: "Board", name: str, is_work: object = True) -> WorkRef | None:
-    work = board.setup.find(name) if is_work else None
+def ref_of(board: "Board", name: str) -> WorkRef | None:
+    work = board.setup.find(name)
     return WorkRef(work.name, work.site, work.owner) if work else None

@@ -41,6 +41,7 @@ def rename(board: Board, renames: Renames) -> None:
     _rename_given_up_starts(board, renames)
     _rename_writers(board, renames)
     board.map_sources()
+    board.map_inputs()
     board.rename_runs(renames)
     firing.set_timers(board, touched)
     for name in renames.retired_names:

@@ -118,7 +118,12 @@ class Engine:
         load_recorder = LoadRecorder(self._database, self.board)
         self._result_handler = ResultHandler(self.board, self.planner, load_recorder)
         self.request_handler = RequestHandler(
-            self._database, self.board, self._result_handler, documents, setup_revision
+            self._database,
+            self.board,
+            self._result_handler,
+            load_recorder,
+            documents,
+            setup_revision,
         )
         self._node_monitor = NodeMonitor(self._database, self.board, self._node)
         self._lineage_reader = LineageReader(self.board)

@@ -52,12 +52,14 @@ class RequestHandler:
         database: Database,
         board: Board,
         result_handler: ResultHandler,
+        load_recorder: LoadRecorder,
         documents: dict[Key, Body],
         setup_revision: int,
     ) -> None:
         self._database = database
         self._board = board
         self._result_handler = result_handler
+        self._load_recorder = load_recorder
         self._edits = PendingEdits()
         self.documents = documents
         self.setup_revision = setup_revision
@@ -93,7 +95,7 @@ class RequestHandler:
             case SeedDurations():
                 cutovers.seed_estimates(board, request.durations)
             case ReportLoads():
-                return LoadRecorder(self._database, board).record(request.report, Reporter(actor))
+                return self._load_recorder.record(request.report, Reporter(actor))
             case ReportEvents():
                 record_events(self._database, board, request, actor or "")
             case ReportStatuses():

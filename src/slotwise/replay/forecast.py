@@ -243,7 +243,7 @@ class _ForecastRecorder:
         if run.progress and self._wait_for_data(run):
             return Reason.WAITING_FOR_DATA
         if run.progress:
-            steps = board.task_runs_of(board.chain_runs.get(run.name, [run])[0])
+            steps = board.task_runs_of(board.first_chain_run(run.name) or run)
             return next((it for it in map(self._reason, steps) if it in _LASTING), None)
         if run.status in ACTIVE:
             is_down = board.environment_state(run.environment or "").down_since is not None

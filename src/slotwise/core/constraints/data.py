@@ -137,7 +137,7 @@ class WaitingForData(Constraint):
         board = self.board
         if name in board.active:
             return True
-        run = board.waiting.get(name) or board.chain_runs.get(name, [None])[0]
+        run = board.waiting.get(name) or board.first_chain_run(name)
         if run and run.progress and run.progress.step is not None:
             return any(self._is_busy(step.name) for step in board.task_runs_of(run))
         ready = readiness_of_run(board, run) if run else readiness_of(board, name)

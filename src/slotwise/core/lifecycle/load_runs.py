@@ -90,7 +90,7 @@ def _note_since(board: Board, name: str, ready: Readiness | None) -> None:
 def _lacks_loads(board: Board, ready: Readiness) -> bool:
     """Whether there are loads for another run, besides those of any run that is at work."""
     name = ready.work.name
-    run = board.active.get(name) or board.chain_runs.get(name, [None])[0]
+    run = board.active.get(name) or board.first_chain_run(name)
     if run and run.load_mark is not None:
         return ready.has_loads_after(max(run.load_mark, ready.state.mark))
     return ready.has_untried_loads
@@ -141,7 +141,7 @@ def _review_run(board: Board, name: str) -> Wait | None:
 
 
 def _review_first_steps(board: Board, name: str) -> Wait | None:
-    run = board.chain_runs.get(name, [None])[0]
+    run = board.first_chain_run(name)
     if run is None or run.load_mark is not None or run.id not in board.live:
         return None
     steps = [it for it in board.task_runs_of(run) if it.status in WAITING]

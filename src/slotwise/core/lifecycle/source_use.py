@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from slotwise.core.board import Board
-from slotwise.core.lifecycle import waiting
+from slotwise.core.lifecycle import lineage, waiting
 from slotwise.core.model.hosts import Connections
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Source
@@ -20,6 +20,8 @@ def learn_connections(board: Board, found: Mapping[str, Connections]) -> None:
             changed.append(name)
     if changed and board.setup.sources:
         board.map_sources()
+        if not all(_has_id_from_lineage(board, name) for name in changed):
+            board.map_inputs()  # it finds the task of a data source by the content's id
         live = (board.waiting, board.active)
         _assign(board, (runs[name] for runs in live for name in changed if name in runs))
 
@@ -50,6 +52,11 @@ def _assign(board: Board, runs: Iterable[Run]) -> None:
         elif not set(sources) <= set(run.sources):
             board.queue_of(run).add_sources(run, sources)
             board.mark_changed(run)
+
+
+def _has_id_from_lineage(board: Board, name: str) -> bool:
+    known = lineage.current(board, board.setup.tasks[name])
+    return known is not None and known.content_id is not None
 
 
 def _use(connections: Connections) -> object:

@@ -256,6 +256,12 @@ class Setup:
         """Whether the work is imported, and its schedule in Tableau is not cut over."""
         return definition.origin is not None and definition.origin not in self.cutovers
 
+    def starts_by_itself(self, definition: Task | Chain) -> bool:
+        """Whether firings, loads or age may make runs of the work."""
+        if definition.schedule is not None:
+            return self.schedule_of(definition.name) is not None
+        return definition.enabled and not (self.is_tableaus(definition) or self.watched(definition))
+
     def count_cutovers(self, environment: str) -> int:
         """How many of a Tableau environment's schedules are cut over."""
         return sum(origin.partition("/")[0] == environment for origin in self.cutovers)

@@ -8,8 +8,6 @@ from slotwise.services import access
 from slotwise.services.view_filter import ViewFilter
 from slotwise.services.visible_sources import tables_of_work
 
-__all__ = ["tables_of_work", "visible_tables"]
-
 
 def visible_tables(board: Board, view_filter: ViewFilter) -> Callable[[str], bool]:
     """Return a test of a table's key. Like any name of a table, it matches on the last parts."""

@@ -13,12 +13,12 @@ from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.loads.inputs import MAX_LISTED, MAX_LOOKED_UP
 from slotwise.services.loads.nearest import NearestNames
-from slotwise.services.loads.visible import tables_of_work, visible_tables
+from slotwise.services.loads.visible import visible_tables
 from slotwise.services.search import Search
 from slotwise.services.sources.listing import require_source
 from slotwise.services.view_filter import ViewFilter
 from slotwise.services.views import Time, View
-from slotwise.services.visible_sources import visible_sources
+from slotwise.services.visible_sources import tables_of_work, visible_sources
 
 MAX_CURSOR_CHARS = 2000
 

@@ -15,23 +15,11 @@ from slotwise.store.cluster.requests import Edit, SeedDurations
 from slotwise.tableau import wait_budget
 from slotwise.tableau.errors import NoReply
 from tests.support.rig import extract
-from tests.support.rig_on_tableau import rig_on_tableau
 
 READ_S = 5 * MINUTE  # within which a list of ended jobs is read
 ORDERS = {"fin/orders": extract("Finance/Orders")}
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-
-
-@pytest.fixture
-def rig(database, tmp_path):
-    with rig_on_tableau(database, tmp_path) as rig:
-        yield rig
-
-
-@pytest.fixture
-def fin(rig):
-    return rig.tableau.add_site("fin")
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.engine.calls import Verb
 from slotwise.standin import Connection, Fault, Plan
 from tests.support.rig import extract
-from tests.support.rig_on_tableau import rig_on_tableau
 from tests.support.tableau import HELD, connected_app_keys
 
 ERP, CRM = Connection("oracle", "ORA1", user="scott"), Connection("sqlserver", "sql1")
@@ -16,17 +15,6 @@ ORDERS = {"fin/orders": extract("Finance/Orders")}
 LIMITED = {"sources": {"erp": {"hosts": ["ora1:1521"], "concurrent": 1}}}
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-
-
-@pytest.fixture
-def rig(database, tmp_path):
-    with rig_on_tableau(database, tmp_path) as rig:
-        yield rig
-
-
-@pytest.fixture
-def fin(rig):
-    return rig.tableau.add_site("fin")
 
 
 @pytest.fixture

@@ -13,7 +13,6 @@ from slotwise.standin import CustomSql, Database, Fault, Plan
 from slotwise.store import stored_state
 from slotwise.tableau import lineage, metadata
 from tests.support.rig import extract
-from tests.support.rig_on_tableau import rig_on_tableau
 
 DW = Database("dw", host="dw.example.com")
 A, B = DW.table("s.a"), DW.table("s.b")
@@ -23,17 +22,6 @@ ORDERS = {"fin/orders": extract("Finance/Orders")}
 BOOK = {"fin/book": {"environment": "prod", "workbook": "Finance/Book"}}
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-
-
-@pytest.fixture
-def rig(database, tmp_path):
-    with rig_on_tableau(database, tmp_path) as rig:
-        yield rig
-
-
-@pytest.fixture
-def fin(rig):
-    return rig.tableau.add_site("fin")
 
 
 @pytest.fixture
