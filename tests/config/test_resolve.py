@@ -43,6 +43,7 @@ LOAD_OPTIONS = {
     "reads": ["erp/gl.entries"],
     "after": ["default/orders"],
     "when": "scheduled",
+    "unused": False,
     "settle": "0s",
     "at_most_every": "1h",
     "max_age": "1d",

@@ -2,7 +2,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from slotwise.web.rendering import local_time
+from slotwise.services.views import local_time
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from slotwise.config.settings.nodes import Nodes
 from slotwise.config.settings.notifications import Addresses, Notifications
 from slotwise.config.sources import SourceSpec
 from slotwise.config.tasks import ChainSpec, task_spec
+from slotwise.config.unused import SiteUnused
 
 
 class Settings(Model):
@@ -37,6 +38,7 @@ class SiteSpec(Model):
 
     notify: Addresses | None = None  # if left out, the stored ones stay; `[]` clears them
     when: WhenName | None = None  # its work's default; likewise, and `scheduled` clears it
+    unused: SiteUnused | None = None  # likewise, and `true` clears it
 
 
 _READERS: dict[str, Callable[[object], Model]] = {

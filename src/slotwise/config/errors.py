@@ -14,7 +14,7 @@ KeyPath: TypeAlias = tuple[str | int, ...]
 MAX_PROBLEMS = 20
 _MAX_SHOWN_CHARS = 80
 _MAX_COMPARED_NAMES = 5000
-_MAX_LISTED_NAMES = 30
+_MAX_LISTED_NAMES = 40
 # These look like typos of `http` and `fifo`, but mean something else.
 _NEVER_TYPOS = frozenset({"https", "filo"})
 

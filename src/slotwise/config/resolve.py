@@ -14,6 +14,7 @@ from slotwise.config.references import ReferenceChecker
 from slotwise.config.schedules import ScheduleSpec
 from slotwise.config.sources import SourceSpec
 from slotwise.config.tasks import ChainSpec, TaskOptions
+from slotwise.config.unused import has_own_rule, own_rule
 from slotwise.core.model.recurrence import Pattern
 from slotwise.core.model.setup import Chain, Environment, Schedule, Setup, Source, Task, When
 
@@ -32,7 +33,8 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
     environments, schedules = dict(previous.environments), dict(previous.schedules)
     tasks, chains, sites = dict(previous.tasks), dict(previous.chains), set(previous.sites)
     sources, calendars = dict(previous.sources), dict(previous.calendars)
-    default_when, resolver = dict(previous.default_when), _Resolver(documents)
+    default_when, unused_rules = dict(previous.default_when), dict(previous.unused_rules)
+    resolver = _Resolver(documents)
     for key in (*keys, *_dependents(previous, keys)):
         name, body = key.name, documents.get(key)
         match key.section:
@@ -51,6 +53,9 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
             case "site":
                 (sites.discard if body is None else sites.add)(name)
                 _put(default_when, name, When(body["when"]) if body and "when" in body else None)
+                unused_rules.pop(name, None)
+                if body and has_own_rule(body):
+                    unused_rules[name] = own_rule(body)
     return Setup(
         environments,
         schedules,
@@ -60,6 +65,7 @@ def resolve_changed(documents: Documents, previous: Setup, keys: Collection[Key]
         sources=sources,
         calendars=calendars,
         default_when=default_when,
+        unused_rules=unused_rules,
     )
 
 

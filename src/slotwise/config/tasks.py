@@ -83,6 +83,7 @@ class _Runnable(Model):
         default=_USUAL.max_age_s, alias="max_age"
     )
     calendar: Name | None = None
+    may_be_slowed: bool = Field(default=True, alias="unused")
 
     @model_validator(mode="after")
     def _calendar_has_a_use(self) -> Self:
@@ -109,6 +110,7 @@ class _Runnable(Model):
             "origin": origin(imported.environment, imported.schedule) if imported else None,
             "imported_id": imported.id if imported else None,
             "reads": tuple(self.reads),
+            "may_be_slowed": self.may_be_slowed,
             "after": tuple(it if "/" in it else f"{site}/{it}" for it in self.after),
             "load_rule": LoadRule(
                 self.when, self.settle_s, self.at_most_every_s, self.max_age_s, self.calendar

@@ -14,8 +14,10 @@ from operator import attrgetter
 
 from slotwise.core.constraints import CONSTRAINTS
 from slotwise.core.constraints.base import Constraint, ConstraintList
+from slotwise.core.content_map import ContentMap
 from slotwise.core.input_map import InputMap
 from slotwise.core.model.clock import Instant
+from slotwise.core.model.content import ContentKey, ContentState
 from slotwise.core.model.estimates import Durations, Estimates
 from slotwise.core.model.hosts import Connections
 from slotwise.core.model.lineage import Lineage
@@ -97,6 +99,7 @@ class Board:
         self.suspects = {it.name: it.suspect for it in stored.tasks.values() if it.suspect}
         self.source_map = SourceMap(self.setup, self._connections_of)
         self.input_map = InputMap(self.setup, self.source_map, self._lineage_of, stored.tables)
+        self.content_map = ContentMap(stored.content, self.input_map)
         self.constraints = ConstraintList(constraint(self) for constraint in constraints)
         for environment in setup.environments.values():
             self.add_queue(environment)
@@ -131,6 +134,11 @@ class Board:
     def is_live(self, name: str) -> bool:
         """Whether a task or chain has a run that has not ended."""
         return name in self.waiting or name in self.active or name in self.chain_runs
+
+    def is_slowed(self, name: str) -> bool:
+        """Whether a task runs less often, since nobody uses its content."""
+        state, task = self._stored.tasks.get(name), self.setup.tasks.get(name)
+        return bool(state and state.slowing.slowed_at and task and self.setup.unused_rule(task))
 
     def first_chain_run(self, name: str) -> Run | None:
         """The run of a chain whose turn it is."""
@@ -248,7 +256,16 @@ class Board:
         """Work out afresh what each task and chain waits for, and look at all that does or did."""
         self.review_all()
         self.input_map = InputMap(self.setup, self.source_map, self._lineage_of, self.tables.by_key)
+        self.content_map = ContentMap(self._stored.content, self.input_map)
         self.review_all()
+
+    def set_content(self, states: Mapping[ContentKey, ContentState | None]) -> None:
+        """Store those that differ from what is known. None takes an item away."""
+        known = self._stored.content
+        if changed := {key: it for key, it in states.items() if it != known.get(key)}:
+            self.changes.content |= changed
+            self._stored.content = {key: it for key, it in (known | changed).items() if it}
+            self.content_map = ContentMap(self._stored.content, self.input_map)
 
     def review(self, *names: str) -> None:
         """Have this pass look at these tasks or chains again, if loads have a say in their runs."""

@@ -6,6 +6,7 @@ that no firing is repeated. Only a cursor that would hold its schedule up for lo
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from slotwise.core.model.clock import (
     DAY,
@@ -18,6 +19,7 @@ from slotwise.core.model.clock import (
 )
 from slotwise.core.model.loads import LoadStatus
 from slotwise.core.model.notices import Cause, Notice
+from slotwise.core.model.refreshes import Refreshes
 from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.state import (
     Changes,
@@ -44,6 +46,8 @@ _OF_LOADS = (
     *("started_at", "waits_since", "unknown_since", "due_since"),
     *("retry_at", "gave_up_at", "told_stuck_at"),
 )
+_OF_SLOWING = ("told_at", "slowed_at", "ran_at", "skipped_at")
+_OF_REFRESHES = ("data_as_of", "ended_at", "failed_since", "last_failed_at")
 
 
 def has_cursors_far_ahead(stored: StoredState, now: Instant) -> bool:
@@ -69,6 +73,12 @@ def shift_times(stored: StoredState, by_s: float, now: Instant, *, is_exact: boo
     for key, table in stored.tables.items():
         if (status := _shifted_status(table.status, by_s, now)) != table.status:
             changes.tables[key] = replace(table, status=status)
+    for content in stored.content.values():
+        if use := content.use:  # a jump forward must not make it look unused
+            use = replace(
+                use, idle_since=use.idle_since + by_s, used_at=use.used_at and use.used_at + by_s
+            )
+            changes.content[content.key] = replace(content, use=use)
     changes.pauses = {pause: _shifted_pause(it, by_s) for pause, it in stored.pauses.items()}
     undone = undo_rewinds(stored, now).tasks
     for task in stored.tasks.values():
@@ -139,6 +149,8 @@ def _shift_environment(state: EnvironmentState, by_s: float, now: Instant) -> No
         by_site.update({site: at + by_s for site, at in by_site.items()})
     if by_s < 0:  # after a jump forward, the time may really have passed, and jobs ended in it
         state.recorded_until = {site: at + by_s for site, at in state.recorded_until.items()}
+    for readings in state.readings.values():
+        _shift(readings, ["listed_at", "described_at", "counted_at"], by_s)
     for starts in state.recent_starts.values():
         starts[:] = [at + by_s for at in starts]
     for site, jobs in state.outside_jobs.items():
@@ -177,6 +189,9 @@ def _shifted_task(state: TaskState, by_s: float, now: Instant) -> TaskState:
         served_at=loads.served_at and min(loads.served_at, now),
     )
     _shift(state.loads, _OF_LOADS, by_s)
+    state.refreshes = _not_ahead(state.refreshes, now)
+    times = {it: at + by_s for it in _OF_SLOWING if (at := getattr(state.slowing, it))}
+    state.slowing = replace(state.slowing, **times)
     if state.suspect:
         state.suspect = replace(state.suspect)
         _shift(state.suspect, ["at", "tell_by"], by_s)
@@ -186,6 +201,13 @@ def _shifted_task(state: TaskState, by_s: float, now: Instant) -> TaskState:
     if state.deferral and state.deferral.until > now + _LONGEST_DAY_S:
         state.deferral = replace(state.deferral, until=now)
     return state
+
+
+def _not_ahead(last: Refreshes, now: Instant) -> Refreshes:
+    times: dict[str, Any] = {it: min(at, now) for it in _OF_REFRESHES if (at := getattr(last, it))}
+    return replace(
+        last, lack=last.lack if last.lack and last.lack.heard_at <= now else None, **times
+    )
 
 
 def _shifted_status(status: LoadStatus, by_s: float, now: Instant) -> LoadStatus:

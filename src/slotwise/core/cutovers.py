@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from slotwise.core.board import Board
-from slotwise.core.lifecycle import firing
+from slotwise.core.lifecycle import firing, refreshes
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.setup import Chain, Task
 
@@ -38,6 +38,7 @@ def seed_estimates(board: Board, durations: Iterable[tuple[str, float, Instant]]
         if name in untaught:
             task = board.setup.tasks[name]
             queue = board.queues[task.environment]
+            refreshes.note_success(board, task, ended_at - max(duration_s, 0.0), ended_at)
             for key in queue.learn(task, max(duration_s, 0.0), ended_at):
                 board.changes.durations[task.environment, key] = queue.estimates.known[key]
 

@@ -4,7 +4,15 @@ from dataclasses import replace
 
 from slotwise.core import renaming, scheduler
 from slotwise.core.board import Board
-from slotwise.core.lifecycle import attempts, chains, firing, source_use, suspect_failures, waiting
+from slotwise.core.lifecycle import (
+    attempts,
+    chains,
+    content,
+    firing,
+    source_use,
+    suspect_failures,
+    waiting,
+)
 from slotwise.core.model.clock import NEVER
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.refusals import Conflict
@@ -166,6 +174,7 @@ def _forget_deleted(board: Board, old: Setup) -> None:
     new = board.setup
     for name in old.environments.keys() - new.environments.keys():
         board.remove_queue(name)
+    content.forget_deleted(board)
     for site in old.sites - new.sites:  # its used hours stay, or deleting it would renew them
         for environment, queue in board.queues.items():
             if queue.estimates.known.pop(site, None):

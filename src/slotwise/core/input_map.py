@@ -8,7 +8,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from slotwise.core.model.lineage import Lineage, needs_lineage
+from slotwise.core.model.lineage import Lineage, RemoteTable, needs_lineage
 from slotwise.core.model.loads import TableState
 from slotwise.core.model.setup import Chain, Setup, Task, When
 from slotwise.core.model.tables import TableIndex, plain_name, table_key
@@ -111,6 +111,39 @@ class InputMap:
     def writers_of(self, key: str) -> list[str]:
         return self._writers.find(key)
 
+    def parents_of(self, name: str) -> list[str]:
+        """The work that loads its inputs."""
+        return self._parents.get(name, [])
+
+    def downstream_of(self, name: str) -> list[str]:
+        """The work whose inputs it loads, at any depth, with the steps of any such chain."""
+        found, seen = [name], {name}
+        for each in found:  # it grows meanwhile
+            chain = self._setup.chains.get(each)
+            steps = (it.name for it in self._setup.tasks_of(chain)) if chain else ()
+            new = {*self._children.get(each, ()), *steps} - seen
+            seen |= new
+            found += sorted(new)
+        return found[1:]
+
+    def content_id_of(self, task: Task) -> str | None:
+        """The id of what it refreshes or runs or, for a subscription, of the workbook."""
+        lineage = self._lineage_of(task.name)
+        own_id = lineage.content_id if lineage and lineage.target == lineage_target(task) else None
+        return own_id or self._sources.content_id(task)
+
+    def tasks_on(self, environment: str, *content_ids: str | None) -> list[str]:
+        """The tasks that refresh or run any of this content."""
+        return sorted(
+            {it for id in content_ids for it in self._by_content.get((environment, id), ())}
+        )
+
+    def input_of_table(self, table: RemoteTable) -> Input | None:
+        """None if no source has the table's host."""
+        sources = sorted(self._sources.of_hosts([table.host] if table.host else []))
+        names = [plain_name(f"{source}/{table.name}") for source in sources]
+        return Input(names[0], Origin.TABLEAU, tuple(map(table_key, names))) if names else None
+
     def upstream_of(self, name: str) -> Iterator[str]:
         """The work upstream at any depth, nearest first, with the chains that have it as a step."""
         found = list(self._parents.get(name, ()))
@@ -179,16 +212,12 @@ class InputMap:
         elif lineage.problem:
             inputs.gaps.append(lineage.problem)
         for table in lineage.tables:
-            sources = sorted(self._sources.of_hosts([table.host] if table.host else []))
-            names = [plain_name(f"{source}/{table.name}") for source in sources]
-            if names:
-                inputs.known.append(Input(names[0], Origin.TABLEAU, tuple(map(table_key, names))))
+            if found := self.input_of_table(table):
+                inputs.known.append(found)
             else:
                 inputs.gaps.append(f"It reads {table.name}, which is in no source's `hosts`.")
         for content in lineage.upstream:
-            ids = (content.id, *content.written_by)
-            tasks = {it for id in ids for it in self._by_content.get((task.environment, id), ())}
-            if names := sorted(tasks):
+            if names := self.tasks_on(task.environment, content.id, *content.written_by):
                 inputs.known.append(Input(names[0], Origin.TABLEAU, tasks=tuple(names)))
             else:
                 inputs.gaps.append(f"It reads {content.title}, which no task refreshes or runs.")
@@ -230,6 +259,10 @@ class InputMap:
         }
 
     @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        return _grouped((it, name) for name, parents in self._parents.items() for it in parents)
+
+    @cached_property
     def _readers(self) -> TableIndex[str]:
         known = ((name, it) for name, inputs in self._inputs.items() for it in inputs.known)
         return TableIndex((key, name) for name, it in known for key in it.tables)
@@ -263,13 +296,10 @@ class InputMap:
         return _grouped((task, name) for name, step in steps for task in step.tasks)
 
     @cached_property
-    def _by_content(self) -> dict[tuple[str, str], set[str]]:
-        found = defaultdict(set)
+    def _by_content(self) -> dict[tuple[str, str | None], set[str]]:
+        found: dict[tuple[str, str | None], set[str]] = defaultdict(set)
         for task in (it for it in self._setup.tasks.values() if it.target):
-            lineage = self._lineage_of(task.name)
-            is_current = lineage and lineage.target == lineage_target(task)
-            own_id = lineage.content_id if lineage and is_current else None
-            if content_id := own_id or self._sources.content_id(task):
+            if content_id := self.content_id_of(task):
                 found[task.environment, content_id].add(task.name)
         return found
 

@@ -123,6 +123,11 @@ class Readiness:
         """Whether loads and age may start it."""
         return self._board.setup.starts_by_itself(self.work)
 
+    @property
+    def is_slowed(self) -> bool:
+        board = self._board
+        return all(board.is_slowed(it.name) for it in board.setup.tasks_of(self.work))
+
     # Times.
 
     @property
@@ -133,6 +138,8 @@ class Readiness:
     @property
     def too_old_at(self) -> Instant:
         """When it runs without a load. If that run is given up, the wait begins again."""
+        if self.is_slowed:
+            return NEVER
         state = self.state
         at = (self.served_at or state.waits_since or self._board.now) + self.rule.max_age_s
         if state.gave_up_at is not None and state.gave_up_at >= at:

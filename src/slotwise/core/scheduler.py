@@ -15,6 +15,7 @@ from slotwise.core.lifecycle import (
     loads,
     overdue,
     pausing,
+    slowing,
     source_outages,
     suspect_failures,
     waiting,
@@ -83,6 +84,7 @@ def follow_up(board: Board) -> None:
             continue
         run = board.ended.popleft()
         loads.on_run_ended(board, run)
+        slowing.on_run_ended(board, run)
         load_runs.on_run_ended(board, run)
         source_outages.on_run_ended(board, run)
         if not suspect_failures.on_run_ended(board, run):

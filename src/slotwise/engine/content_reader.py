@@ -12,6 +12,7 @@ from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 from slotwise.core.board import Board
+from slotwise.core.lifecycle.content import STAMPED_WITHIN_S
 from slotwise.core.model.clock import MINUTE, NEVER, Instant
 from slotwise.core.model.jobs import ContentVersion
 from slotwise.core.model.setup import Chain, Setup, Task
@@ -23,7 +24,6 @@ POLLS_PER_TURN = 2
 LONGEST_REST_S = 10.0  # a long call has mostly waited for the session, which cost Tableau nothing
 PLAN_EVERY_S = MINUTE  # since it looks at every task
 FIRST_RETRY_S = 5 * MINUTE
-STAMPED_WITHIN_S = MINUTE  # of a refresh's end, if it counts as a change of the content
 
 
 @dataclass(slots=True)

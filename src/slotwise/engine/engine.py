@@ -14,7 +14,9 @@ from slotwise.config.resolve import resolve
 from slotwise.core import scheduler
 from slotwise.core.board import Board
 from slotwise.core.clock_changes import brief_jump_notice
-from slotwise.core.lifecycle import attempts, firing, unstorable
+from slotwise.core.lifecycle import attempts, firing, refreshes, unstorable
+from slotwise.core.lifecycle.downstream_notices import DownstreamNotices
+from slotwise.core.lifecycle.slowing import SlowingReview
 from slotwise.core.model.clock import NEVER, SMALLEST_JUMP_S, ClockChange, Instant
 from slotwise.core.model.refusals import Conflict, NotFound, Refusal, Unavailable
 from slotwise.core.model.runs import Run
@@ -107,7 +109,7 @@ class Engine:
             return self.board.now
         nodes_at = self._node_monitor.next_at if self.planner.elsewhere else NEVER
         calls_at = min(self.planner.next_at(), *(it.next_at() for it in self._readers))
-        return min(scheduler.next_at(self.board), calls_at, nodes_at)
+        return min(scheduler.next_at(self.board), self._slowing.next_at, calls_at, nodes_at)
 
     def _load(self, now: Instant, jump_s: float = 0.0, starts_out: Collection[int] = ()) -> None:
         documents, setup_revision, stored = self._read(now)
@@ -133,6 +135,8 @@ class Engine:
             ConnectionReader(self.board),
             self._lineage_reader,
         )
+        self._slowing = SlowingReview(self.board)
+        self._downstream = DownstreamNotices(self.board)
         self._firing_since: Instant | None = None
         scheduler.take_over(self.board, stored.led_until)
         self.planner.on_setup_changed()
@@ -155,10 +159,12 @@ class Engine:
 
     def _add_runs(self, work: _InboxWork, read_inbox: bool, admit: bool) -> bool:
         """Fire what is due and carry out requests. Returns whether runs may start now."""
+        self._slowing.review()
         firing.fire_due(self.board, FIRING_BATCH)
         scheduler.follow_up(self.board)
         if read_inbox or self._inbox_has_more:
             self._read_inbox(work)
+        self._slowing.review()  # after an edit, or the end of a run that others wait for
         return admit and not self._is_still_firing()
 
     def _start(self, admitted: list[Run], run: Run) -> None:
@@ -223,7 +229,7 @@ class Engine:
 
     def _store(self, work: _InboxWork, admitted: list[Run]) -> Changes:
         """Commit the step. A run or an output that the database refuses holds up no other."""
-        board, changes = self.board, self.board.take_changes()
+        board, changes = self.board, self._take_changes()
         edits, printed = self.request_handler.take_edits(), self._result_handler.take_outputs()
         try:
             self._commit(changes, work, edits, printed)
@@ -237,10 +243,15 @@ class Engine:
                 is_sent = run.attempt is not None and run not in admitted
                 unstorable.make_storable(board, run, is_sent=is_sent)
             scheduler.follow_up(board)
-            self._commit(changes := board.take_changes(), work, edits, printed)
+            self._commit(changes := self._take_changes(), work, edits, printed)
         if edits.documents:
             self.planner.on_setup_changed()
         return changes
+
+    def _take_changes(self) -> Changes:
+        refreshes.note_changes(self.board)
+        self._downstream.review()
+        return self.board.take_changes()
 
     def _commit(
         self,

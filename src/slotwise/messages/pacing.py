@@ -38,6 +38,7 @@ _URGENT = {Cause.NODE_DOWN, Cause.CLOCK_JUMPED, Cause.LATE_START}
 # The problems that each kind of good news ends. It must not be sent ahead of them.
 ENDS = {
     Cause.RECOVERED: (Cause.FAILED, Cause.LOST, Cause.SUSPENDED),
+    Cause.UPSTREAM_RECOVERED: (Cause.UPSTREAM_FAILED,),
     Cause.ENVIRONMENT_UP: (Cause.ENVIRONMENT_DOWN,),
     Cause.SOURCE_UP: (Cause.SOURCE_DOWN,),
     Cause.ROUTE_BACK: (Cause.ROUTE_STUCK,),

@@ -32,6 +32,8 @@ _FIRST_LEVEL = {
     Cause.ROUTE_STUCK: ADMINS,
     Cause.ROUTE_BACK: ADMINS,
 }
+# The site and the admins hear of the failure itself, if nobody else does.
+_FOR_OWNER_ONLY = {Cause.UPSTREAM_FAILED, Cause.UPSTREAM_RECOVERED}
 
 
 class Recipients(NamedTuple):
@@ -59,7 +61,8 @@ class AddressBook:
     def recipients(self, notice: Notice, tried_level: int | None = None) -> Recipients:
         """The first level, above any that was tried, with an address that can be reached."""
         lower: set[str] = set()  # they have had this notice, or refused it
-        for level in range(_FIRST_LEVEL.get(notice.cause, OWNER), NOBODY):
+        end = SITE if notice.cause in _FOR_OWNER_ONLY else NOBODY
+        for level in range(_FIRST_LEVEL.get(notice.cause, OWNER), end):
             addresses = [a for a in self._addresses(notice, level) if self.has_route(a)]
             if tried_level is not None and level <= tried_level:
                 lower.update(addresses)

@@ -156,6 +156,33 @@ _WORDINGS = {
         "Slotwise does not know what this command loaded, so nothing that reads it is started.",
         (_LOGS,),
     ),
+    Cause.UNUSED: _Wording(
+        "Nobody uses it",
+        "Nobody uses what {name} refreshes",
+        "Nobody uses what {count} tasks refresh",
+        "This work will run less often. As soon as someone opens its content, it is refreshed and "
+        "goes back to its usual pace. To keep that pace anyway, ask for `unused: false`.",
+        (_Step("See the last use of each task", "unused"),),
+        page="unused",
+    ),
+    Cause.UPSTREAM_FAILED: _Wording(
+        "Data is not being refreshed",
+        "The data of {name} is not being refreshed",
+        "The data of {count} workbooks is not being refreshed",
+        "Your workbook shows old data until the work that feeds it succeeds. That work's owner "
+        "has been told, and you will hear when it is over.",
+        (_Step("See why, and until when", "fresh", "name"),),
+        page="freshness",
+    ),
+    Cause.UPSTREAM_RECOVERED: _Wording(
+        "Data is being refreshed again",
+        "The data of {name} is being refreshed again",
+        "The data of {count} workbooks is being refreshed again",
+        "The work that feeds your workbook no longer fails.",
+        (_Step("See whether it is up to date yet", "fresh", "name"),),
+        page="freshness",
+        of_relapse="The data of {name} was refreshed again, but not for long",
+    ),
     Cause.INPUT_CYCLE: _Wording(
         "Inputs form a cycle",
         "The inputs of {name} form a cycle",

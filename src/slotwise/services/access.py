@@ -1,11 +1,12 @@
 """Decides who may see and do what. Other modules ask here, and never test a role themselves."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol, TypeVar
 
 from slotwise.config.errors import quoted
+from slotwise.core.model.content import ContentState
 from slotwise.core.model.refusals import NotFound, Refusal
 from slotwise.core.model.runs import Run
 from slotwise.store.accounts.names import fold_case
@@ -97,6 +98,19 @@ def sees(caller: Caller, thing: Owned) -> bool:
     if caller.roles.get(thing.site) is Role.CALLER:  # the work to trigger, and its own runs
         return not isinstance(thing, Run) or thing.actor == caller.name
     return sees_all_of(caller, thing.site) or may_change(caller, thing)
+
+
+def owns_content(caller: Caller, state: ContentState) -> bool:
+    listed, own_id = state.listed, caller.tableau_ids.get((state.key.environment, state.site))
+    is_named = is_owner(caller, listed.owner) or is_owner(caller, listed.owner_email)
+    return is_named or (own_id is not None and own_id == listed.owner_id)
+
+
+def sees_content(caller: Caller, state: ContentState, tasks: Iterable[Owned]) -> bool:
+    """A member sees their own content, and what their tasks refresh. `tasks` are all that do."""
+    if caller.roles.get(state.site) is Role.MEMBER and not caller.is_admin:
+        return owns_content(caller, state) or any(sees(caller, it) for it in tasks)
+    return sees_all_of(caller, state.site)
 
 
 def follows_work(caller: Caller, run: Run) -> bool:

@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 
 from slotwise.core.model.clock import DAY, Instant
+from slotwise.core.model.content import ContentKey, ContentState
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.jobs import RemoteJob
 from slotwise.core.model.loads import TableState
@@ -41,9 +42,11 @@ from slotwise.store.ended_jobs import save_ended_jobs, save_own_jobs
 from slotwise.store.loads import save_loads, save_report_keys
 from slotwise.store.notifications.outbox import add_notices
 from slotwise.store.notifications.renaming import rename_notices
+from slotwise.store.refreshes import save_refreshes
 from slotwise.store.runs.renaming import rename_resumable_steps, rename_runs
 from slotwise.store.runs.storage import THIS_REVISION, live_runs, save_runs
 from slotwise.store.tables.coordination import lease
+from slotwise.store.tables.freshness import content_states
 from slotwise.store.tables.loads import table_states
 from slotwise.store.tables.work import (
     cutovers,
@@ -71,6 +74,7 @@ _DURATIONS = TypeAdapter(Durations)
 _ENVIRONMENT = TypeAdapter(EnvironmentState)
 _SOURCE = TypeAdapter(SourceState)
 _TABLE = TypeAdapter(TableState)
+_CONTENT = TypeAdapter(ContentState)
 _PAUSE = TypeAdapter(PauseTerms)
 _JOB = TypeAdapter(RemoteJob)
 _ENVIRONMENT_STATES = BulkWriter(environment_states, replacing())
@@ -80,6 +84,7 @@ _JOBS = BulkWriter(external_jobs, replacing())
 _TASK_STATES = BulkWriter(task_states, replacing(), revision=THIS_REVISION)
 _DURATION_STATES = BulkWriter(durations, replacing(), revision=THIS_REVISION)
 _TABLE_STATES = BulkWriter(table_states, replacing(), revision=THIS_REVISION)
+_CONTENT_STATES = BulkWriter(content_states, replacing(), revision=THIS_REVISION)
 _USAGE = BulkWriter(usage, _add_seconds, revision=THIS_REVISION)
 _JOB_KEY = ("environment", "site", "id")
 _DELETE_JOB = delete(external_jobs).where(
@@ -105,6 +110,22 @@ def reload_state(
     connection: Connection, now: Instant, known: StoredState, revision: int
 ) -> StoredState:
     """The present state. Only what changed since `known`, at `revision`, is read again."""
+    stored = load_work_state(connection, now, known, revision)
+    rows = connection.execute(select(content_states).where(content_states.c.revision > revision))
+    changed = {ContentKey(*key): it and _CONTENT.validate_python(it) for *key, it, _ in rows}
+    stored.content = (
+        {key: it for key, it in (known.content | changed).items() if it}
+        if changed
+        else known.content
+    )
+    return stored
+
+
+def load_work_state(
+    connection: Connection, now: Instant, known: StoredState | None = None, revision: int = -1
+) -> StoredState:
+    """The state without Tableau's content, which a simulation does not need."""
+    known = known or StoredState()
     counters = connection.execute(select(lease)).one()
     stored = StoredState(counters.last_run_id, counters.led_until, load_switch(connection))
     stored.cutovers = load_cutovers(connection)
@@ -182,6 +203,14 @@ def save_changes(transaction: Transaction, changes: Changes) -> None:
     _TABLE_STATES.write(
         connection, ({"key": key, "state": _dump(_TABLE, it)} for key, it in changes.tables.items())
     )
+    _CONTENT_STATES.write(
+        connection,
+        (
+            {**key._asdict(), "state": _dump(_CONTENT, it) if it else {}}
+            for key, it in changes.content.items()
+        ),
+    )
+    save_refreshes(connection, changes.refreshes)
     save_loads(connection, changes.loads)
     save_report_keys(connection, changes.report_keys)
     _DURATION_STATES.write(

@@ -1,7 +1,6 @@
 """Renders templates, with links under the path prefix, local times and flash messages."""
 
 import zlib
-from datetime import datetime
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,13 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from slotwise.axes import ceiling, format_percent
-from slotwise.core.model.clock import Instant, format_duration, format_instant
+from slotwise.core.model.clock import format_duration, format_instant
 from slotwise.core.model.setup import plural_of_kind
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.operations.alerts import Alerts, current_alerts
-from slotwise.services.views import iso_time
+from slotwise.services.views import iso_time, local_time
 from slotwise.store.db.database import DatabaseDown
 from slotwise.web.cookies import set_cookie
 from slotwise.web.inputs import chosen_site, site_in_query
@@ -179,18 +178,6 @@ def page_path(request: Request) -> str:
 def viewer_zone(request: Request) -> ZoneInfo:
     name = unquote(request.cookies.get(ZONE_COOKIE, ""))
     return ZoneInfo(name if name in _zone_names() else "UTC")
-
-
-def local_time(zone: ZoneInfo, instant: Instant, seconds: bool = False) -> str:
-    """Formats a time with its zone, and as much of the date as distinguishes it from today."""
-    moment, today = datetime.fromtimestamp(instant, zone), datetime.now(zone)
-    clock = f"{moment:%H:%M:%S}" if seconds else f"{moment:%H:%M}"
-    name = f"{moment:%Z}"  # only an offset, such as +04, where the zone has no abbreviation
-    clock += f" {name}" if name.isalpha() else f" UTC{name}"
-    if moment.date() == today.date():
-        return clock
-    year = "" if abs(moment - today).days < 180 else f" {moment.year}"
-    return f"{moment:%a} {moment.day} {moment:%b}{year} {clock}"
 
 
 def _prefix(request: Request) -> str:

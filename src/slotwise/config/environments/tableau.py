@@ -23,6 +23,7 @@ from slotwise.config.fields.values import (
 )
 from slotwise.config.keys import Body, Documents, Key
 from slotwise.config.localhost import is_loopback
+from slotwise.config.unused import EnvironmentUnused
 from slotwise.config.wording import Wording
 from slotwise.core.model.setup import Environment, Kind, Pace, StartLimit
 
@@ -103,6 +104,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
     starts_per_hour: Annotated[int, whole_between(1, 1_000_000)] | None = None
     direct_incremental: bool = False
     sync: Annotated[Literal["apply", "report"], one_of(("apply", "report"), "choice")] = "apply"
+    unused: EnvironmentUnused = False
     poll_every_s: Interval | None = Field(default=None, alias="poll_every")
     request_timeout_s: Interval = Field(default=30.0, alias="request_timeout")
 
@@ -143,6 +145,9 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
         """The most starts that each site may make in any hour."""
         return self.starts_per_hour or (CLOUD_STARTS_PER_HOUR if self.is_cloud else None)
 
+    def executor_keys(self) -> Body:
+        return {key: it for key, it in super().executor_keys().items() if key != "unused"}
+
     def connection(self) -> Body:
         """How to reach this Tableau, for a cutover's journal. Nothing in it may bar a rollback."""
         keys = self.executor_keys()
@@ -177,7 +182,9 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
     def resolved(self, name: str) -> Environment:
         sites = {site: self.content_url(site) or "default" for site in self.sites}
         limit = StartLimit(self.start_limit, sites) if self.start_limit else None
-        return replace(super().resolved(name), start_limit=limit, watch_only=self.watch_only)
+        unused = self.unused.resolved() if self.unused else None
+        base = super().resolved(name)
+        return replace(base, start_limit=limit, watch_only=self.watch_only, unused=unused)
 
     def pace(self) -> Pace:
         poll_s = self.poll_every_s or (_CLOUD_POLL_EVERY_S if self.is_cloud else _POLL_EVERY_S)

@@ -16,12 +16,14 @@ from slotwise.core.constraints.site_limit import SiteLimit
 from slotwise.core.constraints.slots import Ceiling, Slots, YieldPolicy
 from slotwise.core.constraints.source_access import SourceClosed, SourceDown
 from slotwise.core.constraints.source_limit import SourceLimit
+from slotwise.core.constraints.unused import Unused
 from slotwise.core.model.blockers import Blocker
 
 CONSTRAINTS: tuple[type[Constraint], ...] = (
     WatchOnly,
     Restored,
     WaitingForData,
+    Unused,
     RunNowInOutage,
     DailyHours,
     Outage,

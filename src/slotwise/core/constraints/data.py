@@ -95,7 +95,8 @@ class WaitingForData(Constraint):
                 if not figures["needs_all"]:
                     names = list_inputs(refs, figures["more"], reader, "or")
                 text = f"There is no new load of {names}"
-                return text if blocker.ends_run else f"{text}. It runs anyway from {until}"
+                has_end = figures["ends_at"] and not blocker.ends_run
+                return f"{text}. It runs anyway from {until}" if has_end else text
             case WaitKind.SPACED_OUT:
                 return f"It last started at {since}, so `at_most_every` keeps it until {until}"
             case WaitKind.SETTLING:
@@ -161,7 +162,7 @@ class WaitingForData(Constraint):
 
 def _is_coming(ready: Readiness, now: Instant) -> bool:
     """Whether work with no live run is settling, or is about to be queued."""
-    if ready.work.schedule is not None or not ready.is_on:
+    if ready.work.schedule is not None or not ready.is_on or ready.is_slowed:
         return False
     return ready.due_at <= now or (ready.has_untried_loads and not ready.is_backing_off)
 

@@ -28,6 +28,7 @@ _SKIPPED = {
     Reason.STOOD_DOWN: "Tableau runs this work itself, so Slotwise did not run it as well.",
     Reason.WATCH_ONLY: "Not all of its steps were run.",
     Reason.NOTHING_TO_DO: "A step found nothing to do, so the chain ended there.",
+    Reason.UNUSED: "Nobody uses what its steps refresh, so none was run.",
 }
 
 
@@ -76,6 +77,8 @@ def on_run_ended(board: Board, run: Run) -> None:
             progress.succeeded.append(run.name)
         elif run.reason in LEFT_TO_TABLEAU:
             progress.skipped, chain_run.blocker = run.reason, run.blocker
+        elif run.reason is Reason.UNUSED:
+            progress.unused.append(run.name)
         elif not run.found_nothing:
             step = run.ref_as_step_of(chain_run)
             detail = describe_end(run, Reader.owner_of(step))[:MAX_FAILURE_CHARS]
@@ -278,6 +281,8 @@ def _after_step(board: Board, run: Run) -> None:
         if progress.skipped is None:
             _queue_step(board, run, progress.step + 1)
             return
+    if all(name in progress.unused for step in progress.steps for name in step.tasks):
+        progress.skipped = Reason.UNUSED
     if progress.resume is None and progress.skipped:
         board.end(run, Status.SKIPPED, progress.skipped, _SKIPPED[progress.skipped])
     elif progress.resume is None:
@@ -292,7 +297,8 @@ def _after_step(board: Board, run: Run) -> None:
 
 def _step_found_nothing(progress: ChainProgress) -> bool:
     """Whether no task of the step ended in any other way. What one has loaded must be passed on."""
-    return not (progress.succeeded or progress.step_failed or progress.skipped)
+    has_unused = any(it in progress.unused for it in progress.steps[progress.step or 0].tasks)
+    return not (progress.succeeded or progress.step_failed or progress.skipped or has_unused)
 
 
 def _skip_rest(board: Board, run: Run, reason: Reason, detail: str) -> None:

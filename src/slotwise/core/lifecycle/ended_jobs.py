@@ -7,7 +7,7 @@ is claimed. A job is not recorded while a start that may have made it still has 
 from collections.abc import Collection, Iterable
 
 from slotwise.core.board import Board
-from slotwise.core.lifecycle import loads
+from slotwise.core.lifecycle import loads, refreshes
 from slotwise.core.model.clock import DAY, HOUR, NEVER, Instant
 from slotwise.core.model.jobs import EndedJob, JobOutcome, OwnJob
 from slotwise.core.model.status import Status
@@ -66,6 +66,7 @@ def teach(board: Board, queue: EnvironmentQueue, name: str, outcome: JobOutcome)
     if task is None or task.environment != queue.environment.name:
         return
     loads.on_external_success(board, task, outcome.ended_at)
+    refreshes.note_success(board, task, outcome.job.began_at or outcome.ended_at, outcome.ended_at)
     if outcome.job.began_at is None or (seen and outcome.ended_at <= seen.last_at):
         return
     duration_s = max(outcome.ended_at - outcome.job.began_at, 0.0)

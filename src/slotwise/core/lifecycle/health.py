@@ -34,7 +34,7 @@ def on_run_ended(board: Board, run: Run) -> None:
     if has_record and run.reason is Reason.UNCHANGED:
         state = board.change_task(run.name)
         state.unmet_firings = max(state.unmet_firings - run.firings - run.swallowed, 0)
-    if has_record and run.reason in LEFT_TO_TABLEAU:  # so the task is not stale
+    if has_record and run.reason in (*LEFT_TO_TABLEAU, Reason.UNUSED):  # so the task is not stale
         board.change_task(run.name).unmet_firings = _firings_still_waiting(board, run.name)
     if not chain_will_notify(board, run):
         tell_owner(board, run)

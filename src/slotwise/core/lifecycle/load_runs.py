@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from slotwise.core.board import Alarm, Board
 from slotwise.core.constraints.data import WaitingForData
+from slotwise.core.constraints.unused import next_allowed_at
 from slotwise.core.lifecycle import chains, firing, health, load_notices, waiting
 from slotwise.core.model.clock import MINUTE, NEVER, Instant
 from slotwise.core.model.loads import TaskLoads
@@ -63,6 +64,14 @@ def try_at_once(board: Board, name: str) -> None:
         state = board.change_task(name).loads
         state.retry_at, state.tries = board.now, 0
         board.review(name)
+
+
+def try_afresh(board: Board, name: str) -> None:
+    """Forget the runs that a task or its chains have skipped, so that their loads count again."""
+    for each in (name, *board.input_map.chains_of(name)):
+        if each in board.input_map.asked_for:
+            _forget_tries(board.change_task(each).loads)
+            board.review(each)
 
 
 def after_restore(board: Board) -> None:
@@ -158,6 +167,12 @@ def _plan_next_try(board: Board, run: Run) -> None:
     state.tried_mark = (run.load_mark or 0) if has_started else board.last_load_id
     reason = (run.progress and run.progress.failure) or run.reason
     state.is_out_of_hours = reason is Reason.DAILY_LIMIT
+    if reason is Reason.UNUSED:
+        state.tried_mark = board.last_load_id
+        names = run.progress.unused if run.progress else [run.name]
+        allowed_at = max(min(next_allowed_at(board, it) for it in names), board.now)
+        state.retry_at, state.gave_up_at = None if allowed_at == NEVER else allowed_at, None
+        return
     if state.is_out_of_hours:
         state.retry_at = board.now
     else:

@@ -57,16 +57,15 @@ def on_run_ended(board: Board, run: Run) -> None:
     """A run's result is a load for the work after it, and of the tables that it writes."""
     if not board.has_record(run):
         return
-    has_failed = run.status in (Status.FAILED, Status.LOST) and bool(run.attempts or run.progress)
     outcome = Outcome.LOADED if run.did_work else Outcome.FAILED
-    if run.did_work or has_failed:
+    if run.did_work or run.has_failed:
         _note_output(board, run.name, outcome, run.ended_at)
     elif run.found_nothing and board.task_state(run.name).loads.output.failed_since is not None:
         board.change_task(run.name).loads.output.failed_since = None
         _review_followers(board, run.name)
     task = board.task_of(run)
     was_cut_short = run.status is Status.CANCELLED and any(it.began_at for it in run.attempts)
-    if task and (run.did_work or has_failed or was_cut_short):
+    if task and (run.did_work or run.has_failed or was_cut_short):
         _record_writes(board, task, outcome, run.ended_at, run.id)
 
 

@@ -12,6 +12,7 @@ Instant: TypeAlias = float
 MINUTE = 60.0
 HOUR = 3600.0
 DAY = 86400.0
+WEEK = 7 * DAY
 NEVER: Instant = math.inf
 SMALLEST_JUMP_S = 5.0  # a smaller step of the clock is an ordinary correction
 

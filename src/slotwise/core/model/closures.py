@@ -8,13 +8,12 @@ from functools import lru_cache
 from itertools import count, pairwise
 from typing import NamedTuple
 
-from slotwise.core.model.clock import DAY, NEVER, Instant
+from slotwise.core.model.clock import DAY, NEVER, WEEK, Instant
 from slotwise.core.model.setup import Closure, Source
 
 _LOOK_AHEAD_S = 400 * DAY
 _MAX_STARTS = 2000  # of one closure, once a whole week is known
-_WEEK = 7 * DAY
-_WEEK_KNOWN_S = _WEEK + DAY
+WEEK_KNOWN_S = WEEK + DAY
 
 
 class Span(NamedTuple):
@@ -50,7 +49,7 @@ class Timetable:
         for later in range(at, len(self.openings_s)) if takes_s <= self.longest_opening_s else ():
             if takes_s <= self.openings_s[later]:
                 return self.spans[later].end
-            if self.spans[later].end > now + _WEEK:
+            if self.spans[later].end > now + WEEK:
                 break  # or a daily run could wait months, for the night on which the clocks change
         return now if now < span.start else span.end
 
@@ -90,7 +89,7 @@ def _spans(source: str, closure: Closure, since: Instant) -> Iterator[Span]:
         start = closure.recurrence.next_after(since)
     for made in count():
         yield Span(start, start + closure.lasts_s, (source,))
-        ahead_s = _LOOK_AHEAD_S if made < _MAX_STARTS else _WEEK_KNOWN_S
+        ahead_s = _LOOK_AHEAD_S if made < _MAX_STARTS else WEEK_KNOWN_S
         if start == NEVER or (made and start > since + ahead_s):
             return
         end, start = start + closure.lasts_s, closure.recurrence.next_after(start)

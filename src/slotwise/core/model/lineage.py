@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.hosts import Host
-from slotwise.core.model.setup import Kind, Task
+from slotwise.core.model.setup import ON_TABLEAU, Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,5 +47,4 @@ class Reading:
 
 def needs_lineage(task: Task) -> bool:
     """Whether the task's inputs come from Tableau."""
-    is_on_tableau = task.kind in (Kind.EXTRACT, Kind.FLOW, Kind.SUBSCRIPTION)
-    return is_on_tableau and not any("/" in it for it in task.reads)
+    return task.kind in ON_TABLEAU and not any("/" in it for it in task.reads)

@@ -22,6 +22,10 @@ class Cause(StrEnum):
     INPUT_STUCK = "input_stuck"  # an input has failed, or does not finish
     INPUTS_UNKNOWN = "inputs_unknown"  # it has no schedule, and a load may go unheard
     LOADS_UNREAD = "loads_unread"  # a command's dbt results or version could not be read
+    UNUSED = "unused"  # is about to be slowed
+    # For the owner of a workbook, and nobody else.
+    UPSTREAM_FAILED = "upstream_failed"
+    UPSTREAM_RECOVERED = "upstream_recovered"
     # For a site's addresses.
     HOURS_LOW = "hours_low"
     HOURS_USED = "hours_used"

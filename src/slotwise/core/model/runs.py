@@ -90,6 +90,7 @@ class ChainProgress:
     awaited: dict[str, int] = field(default_factory=dict)  # task -> the run doing its work
     succeeded: list[str] = field(default_factory=list)  # tasks of the present step
     deleted: list[str] = field(default_factory=list)  # its tasks that were deleted meanwhile
+    unused: list[str] = field(default_factory=list)  # its tasks that were skipped as unused
     step_failed: bool = False
     skipped: Reason | None = None  # why it ends with the present step, though nothing failed
     resume: ResumePoint | None = None  # the first step that failed
@@ -190,6 +191,11 @@ class Run:
         return self.status is Status.SUCCEEDED or (
             self.status is Status.COALESCED and self.coalesced_into is None
         )
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether its work was tried, and failed or was lost."""
+        return self.status in (Status.FAILED, Status.LOST) and bool(self.attempts or self.progress)
 
     @property
     def found_nothing(self) -> bool:

@@ -24,6 +24,9 @@ class Kind(StrEnum):
     CHAIN = "chain"  # only runs have this kind; a chain takes no slot, so it has no limit
 
 
+ON_TABLEAU = frozenset({Kind.EXTRACT, Kind.FLOW, Kind.SUBSCRIPTION})
+
+
 def plural_of_kind(kind: Kind) -> str:
     return "Spark jobs" if kind == Kind.SPARK else f"{kind}s"
 
@@ -123,6 +126,14 @@ class Pace:
 
 
 @dataclass(frozen=True, slots=True)
+class UnusedRule:
+    """How the refreshes of content that nobody uses are slowed."""
+
+    after_s: float
+    every_s: float  # `NEVER` stops them
+
+
+@dataclass(frozen=True, slots=True)
 class Environment:
     name: str
     type: str
@@ -138,6 +149,7 @@ class Environment:
     pace: Pace = Pace()
     start_limit: StartLimit | None = None
     watch_only: bool = False  # nothing is started or stopped there, and firings are only recorded
+    unused: UnusedRule | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,6 +199,7 @@ class Task:
     writes: tuple[str, ...] = ()
     writes_dbt: bool = False  # its tables are those in its dbt results
     watches: str | None = None
+    may_be_slowed: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,6 +231,7 @@ class Chain:
     reads: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     load_rule: LoadRule = LoadRule()
+    may_be_slowed: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -233,6 +247,8 @@ class Setup:
     sources: Mapping[str, Source] = field(default_factory=dict)
     calendars: Mapping[str, Calendar] = field(default_factory=dict)
     default_when: Mapping[str, When] = field(default_factory=dict)  # by site
+    # By site, in place of its environments' rules. None turns those off.
+    unused_rules: Mapping[str, UnusedRule | None] = field(default_factory=dict)
 
     def find(self, name: str) -> Task | Chain | None:
         return self.tasks.get(name) or self.chains.get(name)
@@ -261,6 +277,13 @@ class Setup:
         if definition.schedule is not None:
             return self.schedule_of(definition.name) is not None
         return definition.enabled and not (self.is_tableaus(definition) or self.watched(definition))
+
+    def unused_rule(self, task: Task) -> UnusedRule | None:
+        return self.unused_rules.get(task.site, self.environments[task.environment].unused)
+
+    def tableau_sites(self) -> set[tuple[str, str]]:
+        """Each environment and site that has work on Tableau's content."""
+        return {(it.environment, it.site) for it in self.tasks.values() if it.kind in ON_TABLEAU}
 
     def count_cutovers(self, environment: str) -> int:
         """How many of a Tableau environment's schedules are cut over."""

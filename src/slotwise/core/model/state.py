@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from slotwise.core.model.clock import NEVER, Instant
+from slotwise.core.model.content import ContentKey, ContentState, SiteReadings
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.hosts import Connections, ReadFailure
 from slotwise.core.model.jobs import EndedJob, OwnJob, RemoteJob
@@ -15,10 +16,13 @@ from slotwise.core.model.lineage import Lineage
 from slotwise.core.model.loads import LoadRecord, TableState, TaskLoads
 from slotwise.core.model.notices import Notice
 from slotwise.core.model.openlineage import PipelineRun, RunKey, Sighting, SightingKey
+from slotwise.core.model.refreshes import Refreshes, RefreshRecord, Slowing
 from slotwise.core.model.renames import Renames
 from slotwise.core.model.runs import AttemptRecord, ResumePoint, Run
 from slotwise.core.model.setup import Kind
 from slotwise.core.model.sources import SourceState, SuspectFailure
+
+_NO_REFRESHES, _NOT_SLOWED = Refreshes(), Slowing()
 
 
 class Scope(StrEnum):
@@ -97,6 +101,8 @@ class TaskState:
     connections_failure: ReadFailure | None = None
     lineage: Lineage | None = None
     loads: TaskLoads = field(default_factory=TaskLoads)
+    refreshes: Refreshes = _NO_REFRESHES
+    slowing: Slowing = _NOT_SLOWED
     suspended_at: Instant | None = None
     tried_at: Instant | None = None  # the last firing that it tried while suspended
     unmet_firings: int = 0  # since its last success
@@ -140,6 +146,7 @@ class EnvironmentState:
     outside_time: dict[str, tuple[float, Instant]] = field(default_factory=dict)
     # By site: the next reset, and the highest share of its hours that it has been warned of.
     hours_told: dict[str, tuple[Instant, float]] = field(default_factory=dict)
+    readings: dict[str, SiteReadings] = field(default_factory=dict)  # of its content, by site
 
 
 @dataclass(slots=True)
@@ -162,6 +169,7 @@ class StoredState:
     environments: dict[str, EnvironmentState] = field(default_factory=dict)
     sources: dict[str, SourceState] = field(default_factory=dict)
     tables: dict[str, TableState] = field(default_factory=dict)  # by key
+    content: dict[ContentKey, ContentState] = field(default_factory=dict)
     usage_s: dict[UsageBucket, float] = field(default_factory=dict)  # the last two days'
     durations: dict[str, dict[str, Durations]] = field(default_factory=dict)  # by environment
 
@@ -175,6 +183,8 @@ class Changes:
     environments: dict[str, EnvironmentState] = field(default_factory=dict)
     sources: dict[str, SourceState] = field(default_factory=dict)
     tables: dict[str, TableState] = field(default_factory=dict)  # by key
+    content: dict[ContentKey, ContentState | None] = field(default_factory=dict)  # None: gone
+    refreshes: list[RefreshRecord] = field(default_factory=list)
     usage_s: dict[UsageBucket, float] = field(default_factory=dict)  # to be added
     durations: dict[tuple[str, str], Durations] = field(default_factory=dict)  # empty: forgotten
     pauses: dict[Pause, PauseTerms | None] = field(default_factory=dict)  # None: it is over

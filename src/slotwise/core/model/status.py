@@ -46,6 +46,7 @@ class Reason(StrEnum):
     WAITING_FOR_DATA = "waiting_for_data"
     SPACED_OUT = "spaced_out"
     UNCHANGED = "unchanged"
+    UNUSED = "unused"
 
 
 class Trigger(StrEnum):
@@ -69,7 +70,7 @@ UNTIL_SOMEONE_ACTS = frozenset(
 DATA_WAITS = frozenset({Reason.WAITING_FOR_DATA, Reason.SPACED_OUT})  # these want no slot yet
 LEFT_TO_TABLEAU = frozenset({Reason.STOOD_DOWN, Reason.WATCH_ONLY})  # skipped, and no failure
 # These leave no work undone.
-HARMLESS_SKIPS = LEFT_TO_TABLEAU | {Reason.NOTHING_TO_DO, Reason.UNCHANGED}
+HARMLESS_SKIPS = LEFT_TO_TABLEAU | {Reason.NOTHING_TO_DO, Reason.UNCHANGED, Reason.UNUSED}
 SCHEDULED = frozenset({Trigger.SCHEDULE, Trigger.CATCH_UP})
 AUTOMATIC = SCHEDULED | {Trigger.LOAD}  # a run that nothing else has asked for waits for its data
 

@@ -24,7 +24,7 @@ from slotwise.services.handover import errands
 from slotwise.services.handover.importing import deployment_of
 from slotwise.services.pacing import Pacer
 from slotwise.store.runs.search import RunFilter, find_runs
-from slotwise.store.stored_state import load_state
+from slotwise.store.stored_state import load_work_state
 
 COMPARISON = "comparison"
 DEFAULT_DAYS = 7
@@ -66,7 +66,7 @@ def make_comparison(
     """The work of the errand, whose caller has been checked."""
     now = backend.database.now()
     with backend.snapshots.read() as (connection, definitions):
-        setup, stored = definitions.setup, load_state(connection, now)
+        setup, stored = definitions.setup, load_work_state(connection, now)
     question = Question(options.environment, options.site, now - options.days * DAY)
     start, tasks = question.since - LEAD_IN_S, imported_tasks(setup, options.environment)
     history = read_job_history(deployment, tasks, start, now, progress)

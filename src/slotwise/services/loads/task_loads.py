@@ -136,6 +136,8 @@ def _why_off(board: Board, ready: Readiness) -> str | None:
 def _next_unscheduled(board: Board, ready: Readiness) -> str:
     """Put `Readiness.due_at` into words."""
     state, due_at = ready.state, ready.due_at
+    if ready.is_slowed:
+        return "It is slowed, since nobody uses what it refreshes."
     if due_at <= board.now:
         return "It is about to be queued."
     at = format_instant(due_at)

@@ -36,7 +36,7 @@ CHAIN_KEY = "steps"  # marks a document as a chain, as `flow` or `command` marks
 _TIMING_KEYS = frozenset({"schedule", "when", "after", "settle", "at_most_every"})
 _OWNER_KEYS = _TIMING_KEYS | {"enabled", "description", "timeout", "retries", "retry_delay"}
 # A short `max_age` would give a member a schedule that no admin has made.
-_MANAGER_KEYS = frozenset({"priority", "ready_by", "calendar", "max_age", "owner"})
+_MANAGER_KEYS = frozenset({"priority", "ready_by", "calendar", "max_age", "owner", "unused"})
 _SITE_MANAGER_KEYS = frozenset({"notify", "when"})
 _SECRET_KEYS = frozenset({"env", "conf"})  # people paste passwords into their values
 _REFRESH_KEYS = frozenset({"environment", "datasource", "workbook", "mode"})

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from slotwise.core.board import Board
-from slotwise.core.model.clock import DAY, HOUR, Instant
+from slotwise.core.model.clock import HOUR, WEEK, Instant
 from slotwise.core.model.hosts import Host
 from slotwise.core.model.setup import Chain, Kind, Task
 from slotwise.services import access, names
@@ -14,7 +14,6 @@ from slotwise.services.backend import Backend
 from slotwise.services.views import View
 from slotwise.store.runs.run_times import run_times_s
 
-WEEK = 7 * DAY
 MAX_RUNS = 50_000
 
 

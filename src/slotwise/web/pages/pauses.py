@@ -13,11 +13,12 @@ from slotwise.core.model.refusals import Unavailable
 from slotwise.core.model.state import Scope
 from slotwise.services import pauses
 from slotwise.services.setup import tasks
+from slotwise.services.views import local_time
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, render_form
 from slotwise.web.forms.fields import Field, first_value
 from slotwise.web.forms.form import Form
 from slotwise.web.inputs import SiteDep
-from slotwise.web.rendering import local_time, redirect, render, viewer_zone
+from slotwise.web.rendering import redirect, render, viewer_zone
 
 _PAGE_ROWS = 200
 _FORM = Form.of(Field("until", "Until"), Field("reason", "Reason"))

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from slotwise.config.keys import Key, default_zone
 from slotwise.core.model.chosen_days import crossing
-from slotwise.core.model.clock import DAY, NEVER, Instant, format_instant
+from slotwise.core.model.clock import NEVER, WEEK, Instant, format_instant
 from slotwise.core.model.recurrence import Pattern
 from slotwise.core.model.setup import Chain, Task
 from slotwise.services.setup.effects.edit import Effect, PlannedEdit, count_work, effect, named
@@ -96,7 +96,7 @@ def deadlines_moved(edit: PlannedEdit) -> Iterator[Effect]:
 
 def _through_a_year(now: Instant) -> Iterator[Instant]:
     """Two zones may agree today, and change their clocks on different days."""
-    return (now + week * 7 * DAY for week in range(53))
+    return (now + week * WEEK for week in range(53))
 
 
 def _local(instant: Instant, zone: ZoneInfo) -> str:

@@ -1,0 +1,130 @@
+"""The freshness of a task, a chain or content: the worst of what is found along its path."""
+
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
+
+from slotwise.core.board import Board
+from slotwise.core.freshness import findings
+from slotwise.core.freshness.findings import RANKS, Fault, Finding, State
+from slotwise.core.input_map import Input
+from slotwise.core.model.clock import NEVER, Instant
+from slotwise.core.model.content import ContentKey, ContentState
+from slotwise.core.model.setup import Chain, Task
+from slotwise.core.readiness import status_of
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    cause: Finding | None = None  # the first of the worst
+    behind_since: Instant | None = None  # the first of any
+    data_as_of: Instant | None = None
+
+    @property
+    def state(self) -> State:
+        return self.cause.state if self.cause else State.FRESH
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """What someone sees who opens a workbook or a data source."""
+
+    extracts: dict[ContentKey, list[str]]  # each with the tasks that refresh or write it
+    tables: list[Input]  # those that it reads live
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(dict.fromkeys(it for names in self.extracts.values() for it in names))
+
+
+class Freshness:
+    """Answers from one board. It looks at each task once, however many are downstream of it."""
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
+        self._answers: dict[str, Answer] = {}  # without the failure of the work's own last run
+
+    def of_work(self, name: str) -> Answer:
+        for each in self.upstream_first([name], self._answers):
+            work = self.work(each)
+            upstream = (self._as_input(it) for it in self.parents_of(each))
+            causes = [it for it in upstream if it.state is not State.UNKNOWN]
+            causes += map(_answer, findings.findings_of(self.board, work))
+            self._answers[each] = _worst(causes, findings.data_as_of(self.board, work))
+        return self._with_own_failure(name)
+
+    def of_content(self, state: ContentState) -> Answer:
+        """Content with several extracts is as old as the oldest."""
+        shown, answers, times = self.shown_by(state), [], []
+        for key, names in shown.extracts.items():
+            for name in names:
+                self.of_work(name)
+            of_tasks = [self._as_input(it) for it in names]
+            as_of = max(filter(None, (it.data_as_of for it in of_tasks)), default=None)
+            answers += [it for it in of_tasks if as_of is None or it.state is not State.UNKNOWN]
+            answers += [] if names else [_answer(Finding(Fault.NO_TASK, content=key))]
+            times.append(as_of)
+        for it in shown.tables:
+            if (since := status_of(self.board, it).failed_since) is not None:
+                answers.append(_answer(Finding(Fault.LOAD_FAILED, since, None, it, state.key)))
+        is_refreshed = bool(shown.extracts.get(state.key))
+        has_doubt = not state.has_all_links or (
+            not times and state.lineage and state.lineage.problem
+        )
+        if has_doubt and not is_refreshed:
+            answers.append(_answer(Finding(Fault.NO_LINEAGE, content=state.key)))
+        return _worst(answers, min(filter(None, times)) if times and all(times) else None)
+
+    def shown_by(self, state: ContentState) -> Shown:
+        inputs, key, lineage = self.board.input_map, state.key, state.lineage
+        extracts = {key: own} if (own := inputs.tasks_on(key.environment, key.id)) else {}
+        for it in lineage.extracts if lineage else ():
+            extracts[key._replace(id=it.id)] = inputs.tasks_on(
+                key.environment, it.id, *it.written_by
+            )
+        tables = map(inputs.input_of_table, lineage.tables if lineage else ())
+        return Shown(extracts, list(filter(None, tables)))
+
+    def work(self, name: str) -> Task | Chain:
+        return self.board.setup.tasks.get(name) or self.board.setup.chains[name]
+
+    def parents_of(self, name: str) -> list[str]:
+        """The work that loads its inputs, or those of its chains."""
+        inputs = self.board.input_map
+        return [it for each in (name, *inputs.chains_of(name)) for it in inputs.parents_of(each)]
+
+    def upstream_first(self, names: Iterable[str], known: Container[str] = ()) -> Iterator[str]:
+        """This work and all that is upstream, each after its parents. It stops at what is known."""
+        stack, seen = [(name, False) for name in names], set()
+        while stack:
+            name, has_parents_done = stack.pop()
+            if has_parents_done:
+                yield name
+            elif name not in seen and name not in known:
+                seen.add(name)
+                stack += [(name, True), *((it, False) for it in self.parents_of(name))]
+
+    def _as_input(self, name: str) -> Answer:
+        """To those that read an extract, a failure is over once any of its tasks has succeeded."""
+        failed_at = self.board.task_state(name).refreshes.last_failed_at
+        siblings = findings.siblings_of(self.board, self.work(name)) if failed_at else ()
+        ends = (self.board.task_state(it.name).refreshes.ended_at or -NEVER for it in siblings)
+        is_over = any(it > (failed_at or NEVER) for it in ends)
+        return self._answers[name] if is_over else self._with_own_failure(name)
+
+    def _with_own_failure(self, name: str) -> Answer:
+        answer, since = self._answers[name], self.board.task_state(name).refreshes.failed_since
+        if since is None:
+            return answer
+        return _worst([answer, _answer(Finding(Fault.RUN_FAILED, since, name))], answer.data_as_of)
+
+
+def _answer(finding: Finding) -> Answer:
+    return Answer(finding, finding.since)
+
+
+def _worst(answers: Iterable[Answer], data_as_of: Instant | None) -> Answer:
+    """Of equally bad causes the earliest wins, and then the one that is listed first."""
+    found = [(it.cause, it.behind_since) for it in answers if it.cause]
+    causes = (cause for cause, _ in found)
+    cause = min(causes, key=lambda it: (RANKS[it.state], it.since or NEVER), default=None)
+    return Answer(cause, min(filter(None, (at for _, at in found)), default=None), data_as_of)

@@ -1,0 +1,140 @@
+"""Stores what Tableau says of a site's content, and works out from its counters when it was used.
+
+Any doubt counts as a use. So a counter that falls is a use, and Slotwise's own exports are never
+taken off a count.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from slotwise.core.board import Board
+from slotwise.core.model.clock import MINUTE, NEVER, Instant
+from slotwise.core.model.content import (
+    ContentKey,
+    ContentLineage,
+    ContentState,
+    Count,
+    ListedContent,
+    SiteReadings,
+    Use,
+)
+
+STAMPED_WITHIN_S = MINUTE  # of a refresh's end, if it counts as a change of the content
+_PERIOD_SLACK = 1.2  # Tableau's "month" may be longer than ours, and its totals may lag
+
+
+def readings_of(board: Board, environment: str, site: str) -> SiteReadings:
+    """For the caller to change. It will be stored."""
+    return board.change_environment(environment).readings.setdefault(site, SiteReadings())
+
+
+def learn_list(board: Board, environment: str, site: str, listed: Iterable[ListedContent]) -> None:
+    """Take in all that a site holds."""
+    gone = {it.key: it for it in board.content_map.on_site(environment, site)}
+    found: dict[ContentKey, ContentState | None] = {}
+    for item in listed:
+        key = ContentKey(environment, site, item.id)
+        old = gone.pop(key, None)
+        found[key] = _listed_again(board, old, item) if old else ContentState(key, item)
+    for key, state in gone.items():  # its use still counts, and a list may have come short
+        found[key] = None
+        for upstream in filter(None, map(found.get, board.content_map.read_by(state))):
+            found[upstream.key] = replace(upstream, use=_later(upstream.use, state.use))
+    board.set_content(found)
+
+
+def learn_lineage(board: Board, found: Mapping[ContentKey, ContentLineage]) -> None:
+    """Only a reading that has all the links takes one away."""
+    states = board.content_map.by_key
+    board.set_content(
+        {
+            key: replace(states[key], lineage=_merged(states[key].lineage, lineage))
+            for key, lineage in found.items()
+            if key in states
+        }
+    )
+
+
+def learn_counts(board: Board, found: Mapping[ContentKey, Count | None]) -> None:
+    """None stands for an item of which Tableau gives no count."""
+    states = board.content_map.by_key
+    board.set_content(
+        {
+            key: replace(states[key], use=_counted(states[key], count, board.now))
+            for key, count in found.items()
+            if key in states
+        }
+    )
+
+
+def forget_deleted(board: Board) -> None:
+    """Forget the content of each site that no longer has work on that Tableau."""
+    wanted = board.setup.tableau_sites()
+    for environment in board.queues:
+        for site in list(board.environment_state(environment).readings):
+            if (environment, site) not in wanted:
+                del board.change_environment(environment).readings[site]
+    board.set_content({key: None for key in board.content_map.by_key if key[:2] not in wanted})
+
+
+def _listed_again(board: Board, old: ContentState, item: ListedContent) -> ContentState:
+    """Publishing is a use, as it may have reset the counters. So is a subscription, to its end."""
+    is_published = item.changed_at != old.listed.changed_at and not _is_refresh(board, old, item)
+    if old.use and (is_published or (old.listed.is_followed and not item.is_followed)):
+        return replace(old, listed=item, use=Use(board.now, board.now, old.use.totals))
+    return replace(old, listed=item)
+
+
+def _is_refresh(board: Board, state: ContentState, item: ListedContent) -> bool:
+    """Whether a refresh accounts for the time at which the content last changed."""
+    changed_at = item.changed_at or -NEVER
+    for name in board.content_map.tasks_of(state.key):
+        last = board.task_state(name).refreshes
+        since, until = last.data_as_of or NEVER, last.ended_at or -NEVER
+        if name in board.active or since <= changed_at <= until + STAMPED_WITHIN_S:
+            return True
+    return False
+
+
+def _later(use: Use | None, other: Use | None) -> Use | None:
+    if use is None or other is None or other.idle_since <= use.idle_since:
+        return use
+    return replace(other, totals=use.totals)
+
+
+def _merged(old: ContentLineage | None, new: ContentLineage) -> ContentLineage:
+    if old is None or new.has_all_links:
+        return new
+    return replace(
+        new,
+        extracts=tuple({it.id: it for it in (*new.extracts, *old.extracts)}.values()),
+        tables=tuple(dict.fromkeys([*old.tables, *new.tables])),
+        reads=tuple(dict.fromkeys([*old.reads, *new.reads])),
+    )
+
+
+def _counted(state: ContentState, count: Count | None, now: Instant) -> Use | None:
+    old = state.use
+    if count is None:
+        return old and replace(old, totals=None)
+    if old is None or old.totals is None:
+        idle_since = _idle_since(count, state.listed.changed_at, now)
+        return Use(max(idle_since, old.idle_since) if old else idle_since, None, count.totals)
+    # After a reset, a total may have climbed back to just where it was.
+    idle_s = now - old.idle_since
+    is_contradicted = any(
+        n and back_s * _PERIOD_SLACK < idle_s for back_s, n in count.recent.items()
+    )
+    return Use(now, now, count.totals) if count.totals != old.totals or is_contradicted else old
+
+
+def _idle_since(count: Count, changed_at: Instant | None, now: Instant) -> Instant:
+    """How far back a first count shows no use.
+
+    Older uses show that the counter was not reset meanwhile. With none, it may have been reset when
+    the content last changed.
+    """
+    idle_since = now - max((back_s for back_s, n in count.recent.items() if not n), default=0.0)
+    if count.totals[0]:
+        return idle_since
+    return now if any(count.totals) else min(max(idle_since, changed_at or now), now)

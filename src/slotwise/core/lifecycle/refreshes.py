@@ -1,0 +1,92 @@
+"""Keeps what freshness is worked out from: each task's last result, and the first load it lacks.
+
+No rule for starting work reads any of this, so replay and the forecast do not keep it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from slotwise.core.board import Board
+from slotwise.core.freshness.findings import first_unmet_firing, lacking_loads, siblings_of
+from slotwise.core.model.clock import Instant
+from slotwise.core.model.loads import Outcome
+from slotwise.core.model.refreshes import Lack, RefreshRecord
+from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Chain, Kind, Task
+from slotwise.core.model.status import ENDED, Status
+from slotwise.core.model.tables import table_key
+
+
+def note_changes(board: Board) -> None:
+    """Note the runs that have ended, and the loads that have come, since the last commit."""
+    for run in board.changes.runs.values():
+        if run.status in ENDED and board.has_record(run) and (work := board.definition_of(run)):
+            _note_run(board, work, run)
+    for load in board.changes.loads:
+        if load.outcome is Outcome.LOADED:
+            readers = board.input_map.readers_of(table_key(load.table))
+            _note_lack(board, readers, Lack(load.heard_at, load.heard_at))
+
+
+def note_success(
+    board: Board, work: Task | Chain, started_at: Instant, ended_at: Instant, run: Run | None = None
+) -> None:
+    """Without a run, someone else did the work. One that is older than the last is left out."""
+    last = board.task_state(work.name).refreshes
+    if last.data_as_of is not None and started_at <= last.data_as_of:
+        return
+    if last.lack and last.lack.heard_at <= started_at:
+        behind_since: Instant | None = last.lack.since
+    else:
+        behind_since = run.due_at if run else first_unmet_firing(board, work, ended_at)
+    series = last.series or f"{work.name}@{ended_at}"
+    _change(board, work.name, data_as_of=started_at, ended_at=ended_at, series=series)
+    _note_working(board, work, started_at, ended_at)
+    if behind_since is not None or (isinstance(work, Task) and work.kind is Kind.EXTRACT):
+        board.changes.refreshes.append(RefreshRecord(series, started_at, ended_at, behind_since))
+    followers = board.input_map.followers_of(work.name)
+    _note_lack(board, followers, Lack(ended_at, behind_since or ended_at))
+
+
+def note_failure(board: Board, name: str, at: Instant) -> None:
+    last = board.task_state(name).refreshes
+    if at >= max(last.ended_at or at, last.last_failed_at or at):
+        _change(board, name, failed_since=last.failed_since or at, last_failed_at=at)
+
+
+def _note_run(board: Board, work: Task | Chain, run: Run) -> None:
+    ended_at = run.ended_at or board.now
+    started_at = (run.attempt and run.attempt.began_at) or run.started_at or ended_at
+    has_given_way = run.coalesced_into is not None and run.earlier_attempts  # its retry has
+    if run.did_work:
+        note_success(board, work, started_at, ended_at, run)
+    elif run.found_nothing:
+        _note_working(board, work, started_at, ended_at)
+    elif run.has_failed:
+        note_failure(board, work.name, ended_at)
+    elif has_given_way or (run.status is Status.CANCELLED and run.earlier_attempts):
+        note_failure(board, work.name, run.earlier_attempts[-1].ended_at or ended_at)
+
+
+def _note_working(board: Board, work: Task | Chain, started_at: Instant, at: Instant) -> None:
+    if (board.task_state(work.name).refreshes.last_failed_at or at) <= at:
+        _change(board, work.name, failed_since=None, last_failed_at=None)
+    for each in siblings_of(board, work):
+        lack = board.task_state(each.name).refreshes.lack
+        if lack and lack.heard_at <= started_at:
+            first = min(lacking_loads(board, each).values(), default=None)
+            _change(board, each.name, lack=None if first is None else Lack(first, first))
+
+
+def _note_lack(board: Board, names: Iterable[str], lack: Lack) -> None:
+    for work in filter(None, map(board.setup.find, names)):
+        for name in {work.name, *(it.name for it in board.setup.tasks_of(work))}:
+            last = board.task_state(name).refreshes
+            if last.lack is None and lack.heard_at > (last.data_as_of or 0.0):
+                _change(board, name, lack=lack)
+
+
+def _change(board: Board, name: str, **fields: Any) -> None:
+    state = board.note_on_task(name)
+    state.refreshes = replace(state.refreshes, **fields)

@@ -1,0 +1,225 @@
+"""Slows the refreshes of unused content, after warning their owners, and brings them back.
+
+The decision is kept with each task, where `constraints/unused.py` reads it. So the forecast needs
+no counts, and a firing costs no look at the content.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from slotwise.core.board import Board
+from slotwise.core.content_map import ContentMap
+from slotwise.core.lifecycle import firing, load_runs
+from slotwise.core.model.clock import (
+    DAY,
+    HOUR,
+    MINUTE,
+    NEVER,
+    WEEK,
+    Instant,
+    format_duration,
+    format_instant,
+)
+from slotwise.core.model.content import ContentState
+from slotwise.core.model.notices import Cause, Notice
+from slotwise.core.model.runs import Run
+from slotwise.core.model.setup import Chain, Kind, Task, UnusedRule, When
+from slotwise.core.model.status import Reason, Trigger
+from slotwise.core.readiness import readiness_of
+from slotwise.core.use_map import UNKNOWN, TaskUse, UseMap
+
+WARNING_S = 3 * DAY
+CHECK_EVERY_S = 15 * MINUTE
+TIME_TO_COUNT_S = 15 * MINUTE  # after a takeover, before old counts are held against a decision
+_SHORTEST_COUNT_S = 14 * DAY  # the shortest period of which Tableau tells
+
+
+class SlowingReview:
+    """Looks at every refresh when a count or the set-up has changed, and when a time is reached."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._content: ContentMap | None = None  # as it was at the last review
+        self._may_doubt_at = board.now + TIME_TO_COUNT_S
+        self._owed: set[str] = set()
+        self._uses = UseMap(board)
+        self.next_at: Instant = NEVER
+
+    def review(self) -> None:
+        board = self._board
+        if self._content is not board.content_map or board.now >= self.next_at:
+            self._content, self._uses, self.next_at = board.content_map, UseMap(board), NEVER
+            for task in board.setup.tasks.values():
+                self.next_at = min(self.next_at, self._review_task(task))
+            self._owed = {it.name for it in board.task_states() if it.slowing.is_owed}
+        if self._owed and not board.switch.off:
+            self._queue_owed()
+
+    def _review_task(self, task: Task) -> Instant:
+        """Returns when time alone may change the outcome."""
+        board, rule = self._board, self._board.setup.unused_rule(task)
+        if rule is None or task.kind is not Kind.EXTRACT:
+            _lift(board, task.name, told_at=None, was_stopped=False)
+            return NEVER
+        use, state = self._uses.of(task, rule.after_s), board.task_state(task.name).slowing
+        if use.exemption in UNKNOWN and board.now < self._may_doubt_at and state.slowed_at:
+            return self._may_doubt_at
+        is_used = state.told_at is not None and (use.used_at or -NEVER) > state.told_at
+        if is_used or use.exemption not in (None, *UNKNOWN):
+            is_owed = state.is_owed or (is_used and state.slowed_at is not None)
+            _lift(board, task.name, told_at=None, was_stopped=False, is_owed=is_owed)
+        if use.exemption or use.idle_since is None:
+            _lift(board, task.name)  # the warning stands, in case the doubt soon passes
+            return board.now + HOUR
+        _note_whether_stopped(board, task, rule, use)
+        if not would_run_less(board, task, rule):
+            _lift(board, task.name, told_at=None)
+            return board.now + HOUR
+        return min(_warn_and_slow(board, task, rule, use.idle_since), board.now + HOUR)
+
+    def _queue_owed(self) -> None:
+        """Refresh what is in use again, each task after those that feed it."""
+        board = self._board
+        self._owed = {it for it in self._owed if board.task_state(it).slowing.is_owed}
+        for name in sorted(it for it in self._owed if not board.is_live(it)):
+            feeders = (self._uses.feeders_of([name]) & self._owed) - {name}
+            if any(board.is_live(it) or name not in self._uses.feeders_of([it]) for it in feeders):
+                continue
+            task, ready = board.setup.tasks[name], readiness_of(board, name)
+            if not _drivers(board, task) or (ready and ready.lacks_data):
+                _change(board, name, is_owed=False)
+                self.next_at = board.now  # for the work after it
+            else:
+                trigger = Trigger.LOAD if ready and not task.schedule else Trigger.CATCH_UP
+                firing.submit(board, board.new_run(task, trigger), task)
+
+
+def on_run_ended(board: Board, run: Run) -> None:
+    state = board.task_state(run.name).slowing
+    if not (state.slowed_at or state.is_owed) or not board.has_record(run):
+        return
+    if run.reason is Reason.UNUSED:
+        _note_skip(board, run)
+    elif run.attempts:  # a failure counts too, or a broken extract would be tried at each firing
+        _change(board, run.name, ran_at=run.due_at or run.queued_at, is_owed=False)
+    elif run.coalesced_into is None:
+        _change(board, run.name, is_owed=False)
+
+
+def slowed_from(board: Board, task: Task, rule: UnusedRule, idle_since: Instant) -> Instant:
+    """When the rule takes effect for a task, if nobody uses its content meanwhile."""
+    state = board.task_state(task.name).slowing
+    if state.was_stopped:
+        return board.now
+    told_at = board.now if state.told_at is None else state.told_at
+    return max(idle_since + rule.after_s, told_at + WARNING_S)
+
+
+def would_run_less(board: Board, task: Task, rule: UnusedRule) -> bool:
+    """Whether Slotwise starts the task by itself, and more often than the rule allows."""
+    drivers, now, periods = _drivers(board, task), board.now, 4
+    if rule.every_s == NEVER or any(it.schedule is None for it in drivers):
+        return bool(drivers)
+    schedules = (board.setup.schedules[it.schedule] for it in drivers if it.schedule)
+    return sum(it.recurrence.count(now, now + periods * rule.every_s) for it in schedules) > periods
+
+
+def content_to_check(board: Board) -> list[ContentState]:
+    """The content whose use would bring a slowed task back, or keep one from being slowed."""
+    warned = [it.name for it in board.task_states() if it.slowing.told_at is not None]
+    return UseMap(board).fed_by(warned) if warned else []
+
+
+def _drivers(board: Board, task: Task) -> list[Task | Chain]:
+    """The task and its chains, as far as Slotwise starts them on firings or loads."""
+    setup, inputs = board.setup, board.input_map
+    found: list[Task | Chain] = [task, *(setup.chains[it] for it in inputs.chains_of(task.name))]
+    return [
+        it
+        for it in found
+        if (it.schedule or inputs.when_of(it.name) is not When.SCHEDULED)
+        and setup.starts_by_itself(it)
+        and not setup.watched(it)
+    ]
+
+
+def _warn_and_slow(board: Board, task: Task, rule: UnusedRule, idle_since: Instant) -> Instant:
+    state, now = board.task_state(task.name), board.now
+    warn_at = idle_since + rule.after_s - WARNING_S
+    if now < warn_at and not state.slowing.was_stopped:
+        _lift(board, task.name, told_at=None)
+        return warn_at
+    slow_at = slowed_from(board, task, rule, idle_since)
+    if state.slowing.told_at is None:
+        _change(board, task.name, told_at=now)
+        _tell(board, task, rule, idle_since, slow_at)
+    if now < slow_at:
+        _lift(board, task.name)
+        return slow_at
+    if state.slowing.slowed_at is None:
+        ran_at = max(state.slowing.ran_at or 0.0, state.refreshes.data_as_of or 0.0)
+        _change(board, task.name, slowed_at=now, ran_at=ran_at or None)
+        board.review(task.name)
+    return NEVER
+
+
+def _tell(board: Board, task: Task, rule: UnusedRule, idle_since: Instant, at: Instant) -> None:
+    is_stopped = rule.every_s == NEVER
+    pace = "no longer runs" if is_stopped else f"runs only every {format_duration(rule.every_s)}"
+    if at > board.now:
+        effect = f"From {format_instant(at)} it {pace}."
+    else:
+        effect = f"Tableau had stopped refreshing it, and it {pace} here."
+    detail = f"Nobody has used what it refreshes since {format_instant(idle_since)}. {effect}"
+    board.changes.notices.append(
+        Notice(
+            Cause.UNUSED,
+            board.now,
+            detail,
+            task.environment,
+            task.site,
+            task.name,
+            None,
+            task.owner,
+        )
+    )
+
+
+def _note_whether_stopped(board: Board, task: Task, rule: UnusedRule, use: TaskUse) -> None:
+    """Tableau does not say that it has stopped a refresh, but then its firings make no jobs.
+
+    Such work needs no warning, and must not be started again just to wait for one.
+    """
+    state, now = board.task_state(task.name), board.now
+    is_untouched = state.succeeded_at is None and state.slowing.told_at is None
+    if not (task.origin and task.schedule and is_untouched):
+        return
+    recurrence = board.setup.schedules[task.schedule].recurrence
+    last_job_at = max(state.refreshes.ended_at or 0.0, state.refreshes.last_failed_at or 0.0)
+    has_no_jobs = recurrence.count(max(last_job_at, now - WEEK), now - DAY) >= 2
+    is_idle = (use.idle_since or now) + min(rule.after_s, _SHORTEST_COUNT_S) <= now
+    is_unused = is_idle and (use.used_at or -NEVER) + rule.after_s <= now
+    _change(board, task.name, was_stopped=has_no_jobs and is_unused and not state.last_failed)
+
+
+def _note_skip(board: Board, run: Run) -> None:
+    """Count the slot time that a skip has saved. With no new load, or too soon, it saved none."""
+    state, ready = board.task_state(run.name).slowing, readiness_of(board, run.name)
+    if ready and not run.chain and not ready.schedule_decides:
+        is_spaced = (state.skipped_at or -NEVER) + ready.rule.at_most_every_s > board.now
+        if is_spaced or not ready.has_loads_after(state.skipped_mark):
+            return
+    saved_s = state.saved_s + board.queue_of(run).estimates.expected_s(run.name, run.site)
+    _change(board, run.name, saved_s=saved_s, skipped_at=board.now, skipped_mark=board.last_load_id)
+
+
+def _lift(board: Board, name: str, **fields: Any) -> None:
+    if board.task_state(name).slowing.slowed_at is not None:
+        load_runs.try_afresh(board, name)
+    _change(board, name, slowed_at=None, **fields)
+
+
+def _change(board: Board, name: str, **fields: Any) -> None:
+    state = board.task_state(name).slowing
+    if any(getattr(state, key) != value for key, value in fields.items()):
+        board.note_on_task(name).slowing = replace(state, **fields)

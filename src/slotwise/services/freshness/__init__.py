@@ -1,0 +1,1 @@
+"""Whether content is up to date, and which refreshes nobody uses."""
