@@ -153,6 +153,7 @@ class Content:
     created_at: float | None = None
     republished_at: float | None = None
     refreshed_at: float | None = None
+    used_at: float | None = None  # the last view or access, whatever became of the counters
     id: str = field(default_factory=new_id)
 
     def reading(self, *upstream: Upstream) -> Self:
@@ -176,6 +177,7 @@ class ExtractTask:
     incremental: bool
     priority: int = 50
     failures: int = 0  # the consecutive failures that it reports; they do not stop it running
+    suspended: bool = False  # as unused; only a person resumes it, and the API does not show it
     id: str = field(default_factory=new_id)
 
 
@@ -186,6 +188,8 @@ class Site:
     run_now_enabled: bool = True
     flows_enabled: bool = True
     active: bool = True  # false: suspended
+    auto_suspend_refresh: bool = False  # of full refreshes, more than weekly, of unused content
+    auto_suspend_days: int = 32
     projects: list[Project] = field(default_factory=list, repr=False)
     content: dict[str, Content] = field(default_factory=dict, repr=False)
     extract_tasks: dict[str, ExtractTask] = field(default_factory=dict, repr=False)

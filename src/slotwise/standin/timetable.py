@@ -202,9 +202,25 @@ class Timetable:
             self.firings.append((schedule, at))
             for task in self._tasks_on(schedule):
                 content = task.content
+                if isinstance(task, ExtractTask):
+                    task.suspended |= self._is_unused(task, schedule, at - skew_s)
+                    if task.suspended:
+                        continue
                 yield Job(
                     content, content.plan, at - skew_s, task.priority, False, task.incremental
                 )
+
+    def _is_unused(self, task: ExtractTask, schedule: Schedule, now: float) -> bool:
+        content, site = task.content, task.content.site
+        is_frequent = schedule.frequency in ("Hourly", "Daily") or len(schedule.weekdays) > 1
+        if not site.auto_suspend_refresh or task.incremental or not is_frequent:
+            return False
+        if any(isinstance(it, Subscription) and it.content_id == content.id for it in self.work):
+            return False
+        last = max(
+            it or 0.0 for it in (content.used_at, content.republished_at, content.created_at)
+        )
+        return now - last > site.auto_suspend_days * 86400
 
     def _tasks_on(self, schedule: Schedule) -> Iterator[ExtractTask | FlowTask]:
         for work in [work for work, on in list(self.work.items()) if on is schedule]:

@@ -59,6 +59,8 @@ def _site(site: Site) -> Element:
         state="Active" if site.active else "Suspended",
         runNowEnabled=site.run_now_enabled,
         schedulingFlowsEnabled=site.flows_enabled,
+        autoSuspendRefreshEnabled=site.auto_suspend_refresh,
+        autoSuspendRefreshInactivityWindow=site.auto_suspend_days,
     )
 
 
