@@ -7,10 +7,12 @@ from sqlalchemy import update
 from slotwise.background.housekeeper import Housekeeper
 from slotwise.background.purge import purge
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
+from slotwise.core.model.refreshes import RefreshRecord
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.operations import backups
 from slotwise.store.backups.folder import BackupFolder
+from slotwise.store.refreshes import find_refreshes, save_refreshes
 from slotwise.store.runs import purge as old_runs
 from slotwise.store.runs.outputs import AttemptOutput, save_outputs
 from slotwise.store.tables import work
@@ -264,3 +266,20 @@ def test_it_stops_between_batches_once_the_lead_or_the_backup_is_gone(
     removed = {"lead": lead, "backup": back_up(rig.database, tmp_path)}[what]
     outcome = purge(rig.database, 180 * DAY, lead.exists, removed.unlink)
     assert (outcome.done, outcome.deleted, len(ids(rig))) == (False, 2, 1)
+
+
+def test_the_leader_forgets_old_refreshes_though_the_purge_is_off(rig, node):
+    def kept_after(days):
+        node.run_once(at("00:00") + days * DAY)
+        with rig.database.read() as connection:
+            return len(find_refreshes(connection, ["a"], 0.0))
+
+    rig.apply({}, backups=False)
+    ends = [rig.now - n for n in range(old_runs.BATCH + 1)] + [rig.now + 2 * DAY]
+    with rig.database.write() as transaction:
+        save_refreshes(transaction.connection, [RefreshRecord("a", it - 1, it) for it in ends])
+    assert kept_after(34) == len(ends)
+    node.leads = False
+    assert kept_after(36) == len(ends)
+    node.leads = True
+    assert kept_after(36) == 1

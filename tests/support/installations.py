@@ -31,10 +31,18 @@ _SAMPLE_VALUES = {
     bool: True,
     dict: {"sample": [1, None]},
 }
+_CONTENT_KEY = {"environment": "prod", "site": "finance", "id": "1"}
 # The store parses these tables' rows, so a sample value would not do.
 _VALID_ROWS = {
     "file_records": {"record": {"body": None}},
     "table_states": {"key": "erp/orders", "state": {"name": "erp/orders"}},
+    "content_states": {
+        **_CONTENT_KEY,
+        "state": {
+            "key": list(_CONTENT_KEY.values()),
+            "listed": {"id": "1", "type": "datasource", "path": "Sales/Orders", "name": "Orders"},
+        },
+    },
     "source_states": {"name": "erp", "state": {"name": "erp"}},
     "environment_states": {"name": "prod", "state": {"name": "prod"}},
 }

@@ -19,6 +19,7 @@ from slotwise.services.backend import Backend
 from slotwise.services.people.directory import load_directory
 from slotwise.store.cluster import inbox, lease
 from slotwise.store.db.database import Database
+from slotwise.store.refreshes import find_refreshes
 from slotwise.store.schema import migrate
 from tests.support.installations import restore
 from tests.support.rig import Rig
@@ -96,6 +97,10 @@ class Upgraded(InProcess):
     def runs(self, **query):
         """By id, oldest first."""
         return {run["id"]: run for run in reversed(self.get("/runs", limit=1000, **query))}
+
+    def refreshed_at(self, series):
+        with self.backend.database.read() as connection:
+            return [it.ended_at for it in find_refreshes(connection, [series], 0.0)]
 
     def reply_to(self, request_id):
         """What a node that waits for this request gets: the answer, or the refusal."""

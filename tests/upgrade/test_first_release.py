@@ -113,6 +113,18 @@ def test_a_member_asks_why_and_opens_each_page_and_sees_no_name_of_others_work(s
     assert {api.request("GET", f"/runs/{id}").status_code for id in STATES.keys() - ANNS} == {404}
 
 
+def test_the_last_results_of_tasks_and_chains_are_known(stored):
+    board = stored.backend.snapshots.latest().board
+    last = {it.name: it.refreshes for it in board.task_states()}
+    succeeded = {name for name, _, status in STATES.values() if status == "succeeded"}
+    expected = set(filter(board.setup.find, succeeded))
+    assert expected and expected <= {name for name, it in last.items() if it.data_as_of}
+    assert (last["finance/mended"].failed_since, last["finance/broken"].data_as_of) == (None, None)
+    assert last["finance/broken"].failed_since < last["finance/broken"].last_failed_at
+    assert last["finance/morning"].failed_since
+    assert stored.refreshed_at(last["finance/mended"].series) == [last["finance/mended"].ended_at]
+
+
 @DATABASES
 def test_live_runs_go_on_from_where_they_were(server):
     rig = server.lead()

@@ -1,18 +1,19 @@
-"""Makes the scheduled backups, and purges old runs."""
+"""Makes the scheduled backups, purges old runs, and forgets old refreshes."""
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from slotwise.background.loop import BackgroundLoop
-from slotwise.background.purge import purge
+from slotwise.background.purge import delete_in_batches, purge
 from slotwise.config.keys import Documents
 from slotwise.config.settings.housekeeping import backup_pattern, backups_of, purge_after_s
 from slotwise.core.model.clock import HOUR, MINUTE, NEVER, Instant
 from slotwise.core.model.notices import Cause, Notice
 from slotwise.core.model.refusals import Refusal
 from slotwise.services.operations.backups import BACKUP, PURGE
-from slotwise.store import audit
+from slotwise.store import audit, refreshes
 from slotwise.store.backups import dumping, records
 from slotwise.store.backups.folder import BackupFolder, Occasion, writing_to
 from slotwise.store.backups.records import HousekeepingResult
@@ -38,7 +39,7 @@ class Housekeeper(BackgroundLoop):
         super().__init__("housekeeper", database, leads, idle_s=INTERVAL_S, woken_by=[SETUP])
         self._backup_folder = backup_folder
         self._started_at = self._database.now()
-        self._purged_at = -NEVER
+        self._purged_at = self._forgot_at = -NEVER
         self._purged_with: tuple[float, str | None] | None = None  # the setting, the newest backup
 
     def run_once(self) -> Instant:
@@ -50,6 +51,7 @@ class Housekeeper(BackgroundLoop):
             self._back_up_if_due(pattern.last_until(self._database.now()))
         if self._may_work():
             self._purge_if_due()
+        self._forget_refreshes_if_due()
         return pattern.next_after(self._database.now()) if pattern else NEVER
 
     def _back_up_if_due(self, due_at: Instant) -> None:
@@ -165,6 +167,19 @@ class Housekeeper(BackgroundLoop):
                     f"node {self._backup_folder.node}", PURGE, "runs", None, outcome.detail
                 )
                 audit.record(transaction, [audit_event], now)
+
+    def _forget_refreshes_if_due(self) -> None:
+        """They only sum up runs, so they go whether or not the purge is on."""
+        now = self._database.now()
+        if not 0 <= now - self._forgot_at < PURGE_EVERY_S:
+            cutoff, pause = (
+                now - refreshes.KEPT_S,
+                partial(self._stopping.wait, _PAUSE_BETWEEN_BATCHES_S),
+            )
+            delete_in_batches(
+                self._database, refreshes.delete_refreshes, cutoff, self._may_work, pause
+            )
+            self._forgot_at = now
 
     def _settings(self) -> Documents:
         with self._database.read() as connection:

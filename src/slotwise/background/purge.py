@@ -8,7 +8,7 @@ from slotwise.store import old_loads
 from slotwise.store.backups import records, restoring
 from slotwise.store.backups.archive import BadBackup
 from slotwise.store.backups.records import BackupRecord
-from slotwise.store.db.database import Database
+from slotwise.store.db.database import Database, Transaction
 from slotwise.store.old_loads import LOADS
 from slotwise.store.revisions import known_revisions
 from slotwise.store.runs import purge as old_runs
@@ -41,7 +41,8 @@ def purge(
     """
     now = database.now()
     cutoff = now - after_s
-    _forget_report_keys(database, cutoff, should_continue, pause)
+    # A forgotten key can only make a very late repeat count.
+    delete_in_batches(database, old_loads.delete_report_keys, cutoff, should_continue, pause)
     with database.read() as connection:
         fresh = [it for it in records.newest_first(connection) if it.made_at > now - FRESH_FOR_S]
         tables = [
@@ -76,16 +77,17 @@ def purge(
     )
 
 
-def _forget_report_keys(
+def delete_in_batches(
     database: Database,
+    delete_batch: Callable[[Transaction, Instant], bool],
     cutoff: Instant,
     should_continue: Callable[[], bool],
     pause: Callable[[], object],
 ) -> None:
-    """These need no backup, since a forgotten key can only make a very late repeat count."""
+    """Delete old rows that need no backup. `delete_batch` says whether there may be more."""
     while should_continue():
         with database.write() as transaction:
-            if not old_loads.delete_report_keys(transaction, cutoff):
+            if not delete_batch(transaction, cutoff):
                 return
         pause()
 

@@ -20,7 +20,6 @@ from sqlalchemy import (
 )
 
 from slotwise.core.model.clock import DAY, Instant
-from slotwise.core.model.content import ContentKey, ContentState
 from slotwise.core.model.estimates import Durations
 from slotwise.core.model.jobs import RemoteJob
 from slotwise.core.model.loads import TableState
@@ -36,6 +35,7 @@ from slotwise.core.model.state import (
     TaskState,
     UsageBucket,
 )
+from slotwise.store.content_states import reload_content, save_content
 from slotwise.store.db.bulk import BulkWriter, Insert, replacing
 from slotwise.store.db.database import Transaction
 from slotwise.store.ended_jobs import save_ended_jobs, save_own_jobs
@@ -46,7 +46,6 @@ from slotwise.store.refreshes import save_refreshes
 from slotwise.store.runs.renaming import rename_resumable_steps, rename_runs
 from slotwise.store.runs.storage import THIS_REVISION, live_runs, save_runs
 from slotwise.store.tables.coordination import lease
-from slotwise.store.tables.freshness import content_states
 from slotwise.store.tables.loads import table_states
 from slotwise.store.tables.work import (
     cutovers,
@@ -74,7 +73,6 @@ _DURATIONS = TypeAdapter(Durations)
 _ENVIRONMENT = TypeAdapter(EnvironmentState)
 _SOURCE = TypeAdapter(SourceState)
 _TABLE = TypeAdapter(TableState)
-_CONTENT = TypeAdapter(ContentState)
 _PAUSE = TypeAdapter(PauseTerms)
 _JOB = TypeAdapter(RemoteJob)
 _ENVIRONMENT_STATES = BulkWriter(environment_states, replacing())
@@ -84,7 +82,6 @@ _JOBS = BulkWriter(external_jobs, replacing())
 _TASK_STATES = BulkWriter(task_states, replacing(), revision=THIS_REVISION)
 _DURATION_STATES = BulkWriter(durations, replacing(), revision=THIS_REVISION)
 _TABLE_STATES = BulkWriter(table_states, replacing(), revision=THIS_REVISION)
-_CONTENT_STATES = BulkWriter(content_states, replacing(), revision=THIS_REVISION)
 _USAGE = BulkWriter(usage, _add_seconds, revision=THIS_REVISION)
 _JOB_KEY = ("environment", "site", "id")
 _DELETE_JOB = delete(external_jobs).where(
@@ -111,13 +108,7 @@ def reload_state(
 ) -> StoredState:
     """The present state. Only what changed since `known`, at `revision`, is read again."""
     stored = load_work_state(connection, now, known, revision)
-    rows = connection.execute(select(content_states).where(content_states.c.revision > revision))
-    changed = {ContentKey(*key): it and _CONTENT.validate_python(it) for *key, it, _ in rows}
-    stored.content = (
-        {key: it for key, it in (known.content | changed).items() if it}
-        if changed
-        else known.content
-    )
+    stored.content = reload_content(connection, known.content, revision)
     return stored
 
 
@@ -203,13 +194,7 @@ def save_changes(transaction: Transaction, changes: Changes) -> None:
     _TABLE_STATES.write(
         connection, ({"key": key, "state": _dump(_TABLE, it)} for key, it in changes.tables.items())
     )
-    _CONTENT_STATES.write(
-        connection,
-        (
-            {**key._asdict(), "state": _dump(_CONTENT, it) if it else {}}
-            for key, it in changes.content.items()
-        ),
-    )
+    save_content(connection, changes.content)
     save_refreshes(connection, changes.refreshes)
     save_loads(connection, changes.loads)
     save_report_keys(connection, changes.report_keys)

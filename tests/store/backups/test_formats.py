@@ -24,6 +24,8 @@ def manifest_of(folder):
 
 def assert_whole(database, manifest, leaving_out):
     tables = contents(database)
+    for row in tables["task_states"] if "refreshes" not in manifest["rows"] else ():
+        row["state"].pop("refreshes", None)  # the upgrade adds this
     found = fingerprints(tables)
     for name in manifest["rows"].keys() - leaving_out:
         assert len(tables[name]) == manifest["rows"][name], name

@@ -10,7 +10,7 @@ content_states = Table(
     Column("environment", Text, primary_key=True),
     Column("site", Text, primary_key=True),
     Column("id", AnyText, primary_key=True),
-    Column("state", JSON, nullable=False),  # empty once it is gone, so that other nodes see that
+    Column("state", JSON, nullable=False),
     Column("revision", BigInteger, nullable=False, server_default="0", index=True),
 )
 
