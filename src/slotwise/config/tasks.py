@@ -41,6 +41,7 @@ from slotwise.config.imported import Imported, content_id
 from slotwise.config.keys import Body, Key
 from slotwise.config.loads import After, DbtSpec, WhenName, Writes
 from slotwise.config.sources import Reads
+from slotwise.config.unused import WorkUnused
 from slotwise.config.wording import Wording
 from slotwise.config.work import WORK_BY_KIND_KEY, WORK_TYPES, CommandWork, Work, kind_key_of
 from slotwise.core.model.recurrence import format_time
@@ -83,7 +84,7 @@ class _Runnable(Model):
         default=_USUAL.max_age_s, alias="max_age"
     )
     calendar: Name | None = None
-    may_be_slowed: bool = Field(default=True, alias="unused")
+    may_be_slowed: WorkUnused = Field(default=True, alias="unused")
 
     @model_validator(mode="after")
     def _calendar_has_a_use(self) -> Self:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from slotwise.config.errors import ConfigError, config_error, quoted
+from slotwise.config.errors import ConfigError, Problem, config_error, quoted
 from slotwise.config.fields.model import Model, validate_as
 from slotwise.config.fields.times import (
     Seconds,
@@ -20,7 +20,13 @@ from slotwise.core.model.setup import UnusedRule
 
 STOPPED = "never"
 INHERITED = True  # a site's `unused: true` goes back to the rule of its environment
-_EXAMPLE = "Write it as `unused: {after: 32d, every: 7d}`."
+MISPLACED_RULE = Problem(
+    ("unused",), None, "this key does not go here", "Put it on a Tableau environment or on a site."
+)
+_EXAMPLE = (
+    "`unused: {after: 32d, every: 7d}` runs a refresh weekly once it has been unused for 32 days, "
+    "and `every: never` stops it."
+)
 _FLAG = TypeAdapter(bool)
 
 
@@ -46,13 +52,26 @@ class UnusedSpec(Model):
         return UnusedRule(self.after_s, NEVER if self.every == STOPPED else duration_s(self.every))
 
 
-def _rule_or_flag(raw: object) -> UnusedSpec | bool:
-    if isinstance(raw, Mapping | UnusedSpec):
-        return validate_as(UnusedSpec, raw)
+def _flag(raw: object) -> bool | None:
     try:
         return _FLAG.validate_python(raw)
     except ValidationError:
-        raise config_error("expected `after` and `every`, or false", _EXAMPLE) from None
+        return None
+
+
+def _rule_or_flag(raw: object) -> UnusedSpec | bool:
+    if isinstance(raw, Mapping | UnusedSpec):
+        return validate_as(UnusedSpec, raw)
+    if (flag := _flag(raw)) is not None:
+        return flag
+    raise config_error("expected both `after` and `every`, or false", _EXAMPLE)
+
+
+def _may_be_slowed(raw: object) -> bool:
+    if (flag := _flag(raw)) is None:
+        hint = "`unused: false` keeps it running. Put the rule on its site or its environment."
+        raise config_error("a task or a chain has no rule of its own", hint)
+    return flag
 
 
 def _rule_or_off(raw: object) -> UnusedSpec | bool:
@@ -61,6 +80,7 @@ def _rule_or_off(raw: object) -> UnusedSpec | bool:
     return found
 
 
+WorkUnused: TypeAlias = Annotated[bool, BeforeValidator(_may_be_slowed)]
 SiteUnused: TypeAlias = Annotated[UnusedSpec | bool, BeforeValidator(_rule_or_flag)]
 EnvironmentUnused: TypeAlias = Annotated[UnusedSpec | Literal[False], BeforeValidator(_rule_or_off)]
 

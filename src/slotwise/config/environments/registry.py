@@ -16,6 +16,7 @@ ENVIRONMENT_TYPES: dict[str, type[EnvironmentSpec]] = {
     get_args(model.model_fields["type"].annotation)[0]: model for model in get_args(EnvironmentSpec)
 }
 ENVIRONMENT_KEYS = {key: None for model in ENVIRONMENT_TYPES.values() for key in keys_of(model)}
+_NOTHING_TO_SLOW = "Only Tableau's extract refreshes are ever slowed, so take it out."
 
 
 def environment_spec(body: object) -> EnvironmentSpec:
@@ -26,5 +27,7 @@ def environment_spec(body: object) -> EnvironmentSpec:
     type_name = read_at("type", lambda raw: choice(raw, ENVIRONMENT_TYPES, "type"), given["type"])
     model = ENVIRONMENT_TYPES[type_name]
     if misplaced := given.keys() - keys_of(model).keys():
-        raise config_error(f"a {type_name} environment has no such key", at=(min(misplaced),))
+        key = min(misplaced)
+        hint = _NOTHING_TO_SLOW if key == "unused" else ""
+        raise config_error(f"a {type_name} environment has no such key", hint, at=(key,))
     return validate_as(model, {**given, "type": type_name})

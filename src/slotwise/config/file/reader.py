@@ -26,6 +26,7 @@ from slotwise.config.fields.model import (
 from slotwise.config.file.parser import MAX_FILE_BYTES, Tally, YamlMapping, parse, parse_sample
 from slotwise.config.file.source import Entry, NamedFile, Place, SourceFile
 from slotwise.config.keys import SETTINGS, SHARED_SECTIONS, WORK_SECTIONS, Body, Key
+from slotwise.config.unused import MISPLACED_RULE
 
 MAX_FILES = 10_000
 MAX_FILE_NAME_CHARS = 1000
@@ -222,6 +223,6 @@ def _shape_problems(
         yield from (problem.under(path) for problem in error.problems)
         return
     if known is not None:
-        yield from (
-            unknown_key_problem(key, known).under(path) for key in given if key not in known
-        )
+        for key in (key for key in given if key not in known):
+            problem = MISPLACED_RULE if key == "unused" else unknown_key_problem(key, known)
+            yield problem.under(path)

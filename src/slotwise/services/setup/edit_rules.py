@@ -108,6 +108,11 @@ def may_set(caller: Caller, site: str, kind_key: str, name: str) -> bool:
     return name in _MANAGER_KEYS and access.may_manage(caller, site)
 
 
+def may_set_on_site(caller: Caller, name: str) -> bool:
+    """Whether the caller may set the key `name` in a site that they may change."""
+    return access.may_administer(caller) or name in _SITE_MANAGER_KEYS
+
+
 def redact(caller: Caller, key: Key, body: Body) -> Body:
     if hidden := _hidden_after(caller, key, body):
         body = with_after(key, body, {*body["after"], HIDDEN} - hidden)

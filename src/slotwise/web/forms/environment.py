@@ -15,6 +15,7 @@ from slotwise.web.forms.fields import (
 )
 from slotwise.web.forms.form import FieldGroup, Form, within
 from slotwise.web.forms.kinds import spark
+from slotwise.web.forms.unused import ENVIRONMENT_RULE
 
 TITLES = {"tableau": "Tableau", "local": "Local commands", "spark": "Spark"}
 
@@ -138,6 +139,9 @@ def environment_form(type: str, *, is_new: bool) -> Form:
             _QUEUE,
             FieldGroup("Capacity", _CAPACITY, folded=True),
             FieldGroup("Subscriptions", _SUBSCRIPTIONS.get(type, ()), folded=True),
+            FieldGroup(
+                "Unused content", ENVIRONMENT_RULE if type == "tableau" else (), folded=True
+            ),
             FieldGroup("Network", _NETWORKS.get(type, ()), folded=True),
             FieldGroup("Timing", _TIMES, folded=True),
         ]

@@ -15,8 +15,9 @@ from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.limits import RESET_ZONE, limit_labels
 from slotwise.web.forms.rows import Pairs
 from slotwise.web.forms.schedule import schedule_form
-from slotwise.web.forms.settings import SITE_FORM, settings_form
+from slotwise.web.forms.settings import settings_form, site_form
 from slotwise.web.forms.source import source_form
+from slotwise.web.forms.unused import SITE_CHOICE
 from slotwise.web.forms.work import COMMON_FIELDS
 
 # Keys that have no field. Any other is named by its own words.
@@ -157,7 +158,7 @@ def _fields(section: str, type: str | None) -> list[Field]:
         case "source":
             fields = source_form("", is_new=False).fields
         case "site":
-            fields = SITE_FORM.fields
+            fields = [*site_form(may_set_rule=True).fields, SITE_CHOICE]
         case _:
             fields = [*COMMON_FIELDS, *(it for kind in WORK_FORMS.values() for it in kind.fields)]
     return [each for each in fields if not isinstance(each, Variant)]

@@ -12,6 +12,7 @@ from slotwise.web.forms.form import FieldGroup, Form, within
 from slotwise.web.forms.loads import SITE_WHEN
 from slotwise.web.forms.rows import Pairs, Row, RowColumn, Rows
 from slotwise.web.forms.schedule import ZONES
+from slotwise.web.forms.unused import site_rule
 
 
 @dataclass(frozen=True)
@@ -101,12 +102,16 @@ _HOUSEKEEPING = (
 )
 
 _SITE_HINT = "They hear when its hours run low. Only an admin adds a channel."
-SITE_FORM = Form(
-    [
-        FieldGroup("When its work runs", [SITE_WHEN]),
-        FieldGroup("Messages", [_addresses("notify", "The site's addresses", _SITE_HINT)]),
-    ]
-)
+
+
+def site_form(*, may_set_rule: bool) -> Form:
+    return Form(
+        [
+            FieldGroup("When its work runs", [SITE_WHEN]),
+            site_rule(locked=not may_set_rule),
+            FieldGroup("Messages", [_addresses("notify", "The site's addresses", _SITE_HINT)]),
+        ]
+    )
 
 
 def settings_form(tableaus: Sequence[str], documents: Documents) -> Form:

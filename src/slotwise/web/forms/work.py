@@ -9,7 +9,7 @@ from slotwise.config.errors import KeyPath
 from slotwise.config.keys import default_zone
 from slotwise.config.tasks import step_tasks
 from slotwise.config.work import WORK_BY_KIND_KEY
-from slotwise.core.model.setup import When
+from slotwise.core.model.setup import Kind, When
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
@@ -21,6 +21,7 @@ from slotwise.web.forms.form import FieldGroup, Form
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.merging import merge_sequences
 from slotwise.web.forms.rows import Row, RowColumn, Rows
+from slotwise.web.forms.unused import OPT_OUT
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ _FAILURES = (
     Field("retry_delay", "Delay before a retry", placeholder="30s"),
 )
 COMMON_FIELDS = (
-    *(_STEPS, _ENVIRONMENT, _SCHEDULE, _PRIORITY, _READY_BY, _ENABLED, _IMMEDIATE),
+    *(_STEPS, _ENVIRONMENT, _SCHEDULE, _PRIORITY, _READY_BY, _ENABLED, _IMMEDIATE, OPT_OUT),
     *(loads.WHEN, loads.AFTER, loads.CALENDAR, *loads.PACE, loads.READS, *loads.COMMAND_WRITES),
     *(*_FAILURES, _OWNER, _DESCRIPTION),
 )
@@ -145,6 +146,8 @@ def work_form(backend: Backend, caller: Caller, site: str, kind_key: str, *, is_
     calendars = [*loads.CALENDAR.options, *((name, name) for name in sorted(setup.calendars))]
     calendar = [replace(loads.CALENDAR, options=calendars)] if setup.calendars else []
     when = [runs, schedule, loads.AFTER, _PRIORITY, ready_by, *calendar, _ENABLED]
+    if kind_key == CHAIN_KEY or WORK_BY_KIND_KEY[kind_key].kind is Kind.EXTRACT:
+        when.append(OPT_OUT)
     groups.append(group("When it runs", when if kind_key == CHAIN_KEY else [*when, _IMMEDIATE]))
     groups.append(group("If it runs on loads", loads.PACE, folded=True))
     groups.append(group("Sources and tables", _tables(backend, caller, kind_key), folded=True))

@@ -12,12 +12,12 @@ from slotwise.core.model.state import Scope
 from slotwise.services import access, pauses
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.setup import editing, sites
+from slotwise.services.setup import edit_rules, editing, sites
 from slotwise.web.forms import documents
 from slotwise.web.forms.bound import BoundForm, FormValuesDep, bind_existing, render_form
 from slotwise.web.forms.fields import NameField
 from slotwise.web.forms.form import Form
-from slotwise.web.forms.settings import SITE_FORM
+from slotwise.web.forms.settings import site_form
 from slotwise.web.rendering import redirect, render
 
 _PAGE_ROWS = 200
@@ -66,18 +66,24 @@ def delete_site(request: Request, backend: BackendDep, caller: CallerDep, name: 
 def edit_site(request: Request, backend: BackendDep, caller: CallerDep, name: Name) -> Response:
     key = Key("site", name)
     body, version = editing.read_document(backend, caller, key)
-    return _page(request, backend, name, bind_existing(SITE_FORM, body, version, key))
+    return _page(request, backend, name, bind_existing(_form_for(caller), body, version, key))
 
 
 @router.post("/sites/{name}")
 def save_site(
     request: Request, backend: BackendDep, caller: CallerDep, typed: FormValuesDep, name: Name
 ) -> Response:
-    result = documents.update(backend, caller, Key("site", name), lambda _: SITE_FORM, typed)
+    result = documents.update(
+        backend, caller, Key("site", name), lambda _: _form_for(caller), typed
+    )
     if isinstance(result, BoundForm):
         return _page(request, backend, name, result)
     done = f"Saved {name}." if result.has_changed else "Nothing was changed."
     return redirect(request, f"/sites/{name}", flash=done)
+
+
+def _form_for(caller: Caller) -> Form:
+    return site_form(may_set_rule=edit_rules.may_set_on_site(caller, "unused"))
 
 
 def _list_page(request: Request, backend: Backend, caller: Caller, bound: BoundForm) -> Response:

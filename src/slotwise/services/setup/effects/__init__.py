@@ -11,7 +11,7 @@ from slotwise.config.planning import Change, edits_of
 from slotwise.config.resolve import resolve_changed
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.setup.effects import loads, people, queues, settings, times
+from slotwise.services.setup.effects import loads, people, queues, settings, times, unused
 from slotwise.services.setup.effects.edit import Effect, PlannedEdit
 from slotwise.services.setup.effects.loads import idle_effects
 
@@ -36,6 +36,7 @@ _FINDERS: tuple[Callable[[PlannedEdit], Iterator[Effect]], ...] = (
     loads.site_ignores_loads,
     loads.work_left_unstarted,
     loads.keys_left_idle,
+    unused.unused_work_slowed,
     settings.mail_removed,
     settings.history_purged,
     settings.backups_lost,
