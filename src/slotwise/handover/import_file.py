@@ -24,6 +24,7 @@ from slotwise.handover.report import (
     file_text,
 )
 from slotwise.handover.survey import Progress, Survey, is_shared, survey_tableau
+from slotwise.handover.unused_rules import carry_over_rules, spare_tasks
 from slotwise.store.import_records import ImportRecord
 from slotwise.tableau.errors import TableauRefused
 from slotwise.tableau.listing import list_active_sites
@@ -75,6 +76,10 @@ def prepare_import(
         text = f"The two sides differ: {describe_conflicts(conflicts)}. {_HOW_TO_SETTLE}"
         notes.append(Note(level=Level.KEPT, about=key.name, text=text))
     starts_firing = _starts_firing(imported_work, documents)
+    sites, rule_notes = carry_over_rules(survey, imported_work, documents)
+    notes += rule_notes
+    documents.update(spare_tasks(imported_work, documents | sites, clock()))
+    documents = documents | sites
     report = Report(
         file=file_text(imported_work.environment, documents, notes, len(starts_firing)),
         basis=basis_of(documents, stored),

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from pydantic import BaseModel
 
@@ -28,6 +29,7 @@ from slotwise.handover.survey import (
     read_schedule_times,
 )
 from slotwise.handover.sync import is_news
+from slotwise.handover.unused_rules import lacks_rule
 from slotwise.tableau.scheduled_work import (
     TableauSchedule,
     TableauSubscription,
@@ -78,9 +80,11 @@ def preview_cutover(
     read_schedule_times(deployment, survey, sorted({*ids} - {*with_work}), progress)
     importer.add_all(with_work, clock(), progress)
     plans = [_plan(id, entries.get(id, []), survey, imported_work, clock()) for id in ids]
+    is_without_rule = cache(lambda site: lacks_rule(imported_work, site, survey.catalogs[site]))
     for plan in plans:
         plan.doubts += _doubts_of_changes(plan.id, reconciler, imported_work)
         plan.doubts += _doubts_of_starting(entries.get(plan.id, []), survey, deployment)
+        plan.doubts += _doubts_of_unused(entries.get(plan.id, []), is_without_rule)
     return Preview(
         environment=imported_work.environment,
         connection=deployment.spec.connection(),
@@ -210,6 +214,18 @@ def _doubts_of_starting(
         yield (
             "Its incremental refreshes run through their tasks in Tableau, which may refuse that "
             "while it is suspended. Run one by hand straight after the cutover."
+        )
+
+
+def _doubts_of_unused(
+    entries: list[SurveyEntry], is_without_rule: Callable[[str], bool]
+) -> Iterator[str]:
+    tasks = ((it.site, it.work) for it in entries if isinstance(it.work, TableauTask))
+    sites = {site for site, task in tasks if task.type != "flow" and task.mode != "incremental"}
+    if lacking := sorted(filter(is_without_rule, sites)):
+        yield (
+            f"Tableau stops unused refreshes, which would run again here: {listed(lacking)}. "
+            "Import again, to carry its rule over."
         )
 
 

@@ -14,6 +14,7 @@ from slotwise.handover.importer import Choices, Importer, LeftOut
 from slotwise.handover.merging import Side
 from slotwise.handover.reconciler import Reconciler, is_disabling
 from slotwise.handover.survey import Progress, Survey, is_shared
+from slotwise.handover.unused_rules import spare_tasks
 from slotwise.store.import_records import ImportRecord
 
 MANY = 10  # it asks before it disables more tasks than this,
@@ -66,6 +67,7 @@ def plan_sync(
         reconciler.settled[key] = side
         if side is Side.SLOTWISE:
             reconciler.keep_enabled(key)
+    edits.update(spare_tasks(imported_work, edits, now))
     new_sites = {Key("site", key.site) for key in edits if key.site} - stored.keys()
     return SyncPlan(
         edits={key: {} for key in new_sites} | edits,

@@ -51,6 +51,21 @@ def read(backend, **options):
     return errand.id
 
 
+def test_an_import_gives_a_stored_site_tableaus_rule_and_the_age_of_its_data(server, tableau):
+    backend, finance = server.backend, tableau.add_site("finance")
+    finance.auto_suspend_refresh = True
+    orders = finance.add_datasource("Finance/Orders")
+    tableau.timetable.refresh(tableau.timetable.add(distant_schedule("Nightly")), orders)
+    job = tableau.submit(orders)
+    eventually(lambda: job.ended_at)
+    server.apply("sites: {finance: {notify: [bi@example.com]}}")
+    importing.apply_import(backend, ADMIN, read(backend))
+    rule = {"after": "32d", "every": "never"}
+    assert backend.documents()[FINANCE] == {"notify": ["bi@example.com"], "unused": rule}
+    as_of = backend.snapshots.latest().board.task_state(ORDERS.name).refreshes.data_as_of
+    assert as_of == int(job.started_at)
+
+
 def test_drift_is_mailed_once_to_the_admins_and_the_owner(server, tableau, smtp):
     backend, finance = server.backend, tableau.add_site("finance")
     ann = tableau.add_user("ann@example.com", [finance]).user

@@ -126,8 +126,11 @@ def _planner(backend: Backend, caller: Caller, id: str) -> definitions.Planner:
     documents = read_file(report.file.encode()).documents
 
     def planner(current: Documents) -> list[Change]:
-        # The file names a site only to hold its tasks, and must not clear its addresses.
-        edits = {k: it for k, it in documents.items() if k.section != "site" or k not in current}
+        # The file names only some of a site's keys, and must not clear the others.
+        edits = {
+            key: current.get(key, {}) | body if key.section == "site" else body
+            for key, body in documents.items()
+        }
         if all(current.get(key) == body for key, body in edits.items()):
             raise Conflict("This is applied already." if edits else "There is nothing to apply.")
         # The digest cannot tell that something was applied, and then deleted or put back.
