@@ -14,6 +14,7 @@ from slotwise.cli.commands import (
     demo,
     export,
     forecast,
+    freshness,
     history,
     inputs,
     loads,
@@ -25,6 +26,7 @@ from slotwise.cli.commands import (
     starter,
     tableau,
     token,
+    unused,
     user,
 )
 from slotwise.cli.exits import CommandError
@@ -50,6 +52,8 @@ for area in (
     overview,
     sources,
     inputs,
+    freshness,
+    unused,
     forecast,
     controls,
     tableau,

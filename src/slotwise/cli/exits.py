@@ -5,7 +5,7 @@ from enum import IntEnum
 
 class ExitCode(IntEnum):
     SUCCEEDED = 0
-    FAILED = 1  # the work ran, and failed; or `--exit-code` found a difference
+    FAILED = 1  # the work ran, and failed; `--exit-code` found a difference; or not fresh
     REFUSED = 2  # bad usage, file, name or token
     UNAVAILABLE = 3  # no server, no leader, or switched off
     TIMED_OUT = 4  # the wait ended, and the work goes on

@@ -10,10 +10,10 @@ from slotwise.core.model.clock import format_duration
 
 _MAX_LAID_OUT_ROWS = 2000  # Rich takes about a millisecond for each
 _STYLES = {
-    **dict.fromkeys(("succeeded", "up", "open"), "green"),
-    **dict.fromkeys(("failed", "lost", "down", "suspended"), "red"),
+    **dict.fromkeys(("succeeded", "up", "open", "fresh"), "green"),
+    **dict.fromkeys(("failed", "lost", "down", "suspended", "failing"), "red"),
     **dict.fromkeys(("held", "cancelled", "skipped", "paused", "stale", "disabled"), "yellow"),
-    **dict.fromkeys(("closed", "closing"), "yellow"),
+    **dict.fromkeys(("closed", "closing", "behind", "slowed", "warned"), "yellow"),
     **dict.fromkeys(("starting", "running"), "cyan"),
 }
 

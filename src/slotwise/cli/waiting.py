@@ -1,4 +1,4 @@
-"""Waiting for runs, through restarts of the server."""
+"""Waiting for runs and other answers, through restarts of the server."""
 
 import math
 import time
@@ -14,6 +14,7 @@ OUTAGE_TIMEOUT_S = 15 * 60.0
 _LONG_POLL_S = 20.0  # less than proxies usually allow
 _REPLY_SLACK_S = 10.0
 _RETRY_EVERY_S = 0.5
+_ASK_EVERY_S = 2.0
 _CODES = {"failed": ExitCode.FAILED, "lost": ExitCode.LOST}  # the other bad ends are `NOT_RUN`
 _WORST_FIRST = (ExitCode.FAILED, ExitCode.LOST, ExitCode.NOT_RUN, ExitCode.TIMED_OUT)
 
@@ -35,6 +36,21 @@ def retry_through_outage(request: Callable[[], Json], deadline: float = math.inf
                 warn(f"{outage}\nTrying again until it answers.")
                 has_warned = True
         time.sleep(_RETRY_EVERY_S)
+
+
+def ask_until(
+    request: Callable[[], Json], is_final: Callable[[Json], bool], deadline: float
+) -> Json:
+    """Repeat a request until its answer is final, or the deadline. Returns the last answer."""
+    answer = retry_through_outage(request, deadline)
+    while not is_final(answer) and (left_s := deadline - time.monotonic()) > 0:
+        time.sleep(min(left_s, _ASK_EVERY_S))
+        try:
+            answer = retry_through_outage(request, deadline)
+        except ServerUnavailable:
+            if time.monotonic() < deadline:
+                raise
+    return answer
 
 
 def wait_for(

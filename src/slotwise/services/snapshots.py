@@ -86,8 +86,8 @@ class SnapshotCache:
         with self._database.read() as connection:
             yield connection, _updated(known, connection)
 
-    def latest(self) -> Snapshot:
-        """Return a current snapshot or, if building one is slow, a recent one."""
+    def latest(self, *, may_lag: bool = True) -> Snapshot:
+        """Return a current snapshot or, if building one is slow and it `may_lag`, a recent one."""
         asked_at = time.monotonic()
         if snapshot := self._snapshot:
             age_s = asked_at - snapshot.begun_at
@@ -95,7 +95,9 @@ class SnapshotCache:
                 unchanged = snapshot.revisions == _revisions(connection)
             if unchanged and age_s < _MAX_AGE_S + snapshot.build_s:
                 return snapshot
-            if snapshot.is_slow and age_s < _MAX_AGE_BUILDS * snapshot.build_s:
+            if snapshot.is_slow and not may_lag:
+                time.sleep(max(_REBUILD_AT_BUILDS * snapshot.build_s - age_s, 0.0))
+            elif snapshot.is_slow and age_s < _MAX_AGE_BUILDS * snapshot.build_s:
                 if age_s >= _REBUILD_AT_BUILDS * snapshot.build_s and not self._rebuild.is_running:
                     threading.Thread(target=self._try_rebuild, name="snapshot", daemon=True).start()
                 return snapshot

@@ -27,6 +27,7 @@ from slotwise.config.unused import EnvironmentUnused
 from slotwise.config.wording import Wording
 from slotwise.core.model.setup import Environment, Kind, Pace, StartLimit
 
+CLOUD_DOMAIN = ".online.tableau.com"
 CLOUD_STARTS_PER_HOUR = 60
 _POLL_EVERY_S = 1.0
 _CLOUD_POLL_EVERY_S = 15.0  # a poll makes two calls, so this uses 11,520 of a site's 20,000 a day
@@ -138,7 +139,7 @@ class TableauEnvironment(_SignIn, BaseEnvironment):
     @property
     def is_cloud(self) -> bool:
         host = urlsplit(self.url).hostname or ""
-        return host.endswith(".online.tableau.com") if self.cloud is None else self.cloud
+        return host.endswith(CLOUD_DOMAIN) if self.cloud is None else self.cloud
 
     @property
     def start_limit(self) -> int | None:

@@ -20,11 +20,15 @@ from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.freshness import subjects
 from slotwise.services.freshness.subjects import Subject
+from slotwise.services.search import Search
 from slotwise.services.view_filter import ViewFilter
 from slotwise.services.views import Time, View, local_time
+from slotwise.store.cluster import inbox
 
 LIST_FORECAST_TIMEOUT_S = 0.2
 ANSWER_FORECAST_TIMEOUT_S = 2.0
+REPORTS_TIMEOUT_S = 5.0
+_UNREAD_LOADS = "Unknown: loads have been reported, and the scheduler has yet to read them."
 
 SubjectKind = Literal["workbook", "datasource", "flow", "task", "chain"]
 
@@ -51,12 +55,25 @@ class FreshnessList(View):
 
 
 class Answerer:
-    """Answers one caller from one snapshot. Times in its sentences are in `zone`."""
+    """Answers one caller from one snapshot. Times in its sentences are in `zone`.
+
+    Unless it `may_lag`, it allows for all that has been stored, including reports that the leader
+    has yet to read. A pipeline may ask just after it has reported a load.
+    """
 
     def __init__(
-        self, backend: Backend, caller: Caller, zone: ZoneInfo | None, forecast_timeout_s: float
+        self,
+        backend: Backend,
+        caller: Caller,
+        zone: ZoneInfo | None,
+        forecast_timeout_s: float,
+        *,
+        may_lag: bool = True,
     ) -> None:
-        self.snapshot = snapshot = backend.snapshots.latest()
+        self._lacks_reports = not may_lag and not inbox.wait_for_reports(
+            backend.database, REPORTS_TIMEOUT_S if backend.leader() else 0.0
+        )
+        self.snapshot = snapshot = backend.snapshots.latest(may_lag=may_lag)
         self.caller = caller
         self.freshness = Freshness(snapshot.board)
         self._backend, self._forecast_timeout_s = backend, forecast_timeout_s
@@ -74,8 +91,13 @@ class Answerer:
             return self.freshness.of_content(subject)
         return self.freshness.of_work(subject.name)
 
-    def view(self, subject: Subject) -> FreshnessView:
+    def state_of(self, answer: Answer) -> State:
+        is_in_doubt = self._lacks_reports and answer.state is State.FRESH
+        return State.UNKNOWN if is_in_doubt else answer.state
+
+    def view(self, subject: Subject, note: str = "") -> FreshnessView:
         answer = self.answer(subject)
+        state = self.state_of(answer)
         expected_at = None if answer.behind_since is None else self._expected_at(subject)
         kind: SubjectKind
         environment: str | None
@@ -88,6 +110,8 @@ class Answerer:
             environment = subject.environment if isinstance(subject, Task) else None
             content_id = None
             explanation = self.sentences.explain(answer, subject.name, expected_at)
+        if state is not answer.state:
+            explanation = _UNREAD_LOADS
         return FreshnessView(
             name=subject.name,
             kind=kind,
@@ -96,11 +120,11 @@ class Answerer:
             content_id=content_id,
             owner=owner,
             is_own=subjects.is_own(self.snapshot.board, self.caller, subject),
-            state=answer.state,
+            state=state,
             data_as_of=answer.data_as_of,
             behind_since=answer.behind_since,
             expected_at=expected_at,
-            explanation=explanation,
+            explanation=f"{explanation} {note}".rstrip(),
         )
 
     def _expected_at(self, subject: Subject) -> Instant | None:
@@ -119,12 +143,21 @@ class Answerer:
 
 
 def ask(
-    backend: Backend, caller: Caller, typed: Sequence[str], zone: ZoneInfo | None = None
+    backend: Backend,
+    caller: Caller,
+    typed: Sequence[str],
+    zone: ZoneInfo | None = None,
+    *,
+    site: str | None = None,
 ) -> list[FreshnessView]:
-    """Answer for each name, path or address, in the order asked."""
-    answerer = Answerer(backend, caller, zone, ANSWER_FORECAST_TIMEOUT_S)
-    found = [it for each in typed for it in subjects.find(answerer.snapshot, caller, each)]
-    return [answerer.view(it) for it in {id(it): it for it in found}.values()]
+    """Answer for each name, path or address, in the order asked. The answers never lag."""
+    answerer = Answerer(backend, caller, zone, ANSWER_FORECAST_TIMEOUT_S, may_lag=False)
+    names.require_viewable_site(answerer.snapshot.setup, caller, site)
+    finder = subjects.Finder(answerer.snapshot, caller, site)
+    found: dict[int, tuple[Subject, str]] = {}
+    for each, note in map(finder.find, dict.fromkeys(typed)):
+        found |= {id(it): (it, note) for it in each if note or id(it) not in found}
+    return [answerer.view(*it) for it in found.values()]
 
 
 def list_freshness(
@@ -137,21 +170,22 @@ def list_freshness(
     offset: int = 0,
     limit: int | None = None,
     zone: ZoneInfo | None = None,
+    may_lag: bool = True,
 ) -> FreshnessList:
     """The caller's own come first, then the worst, and then those that have been behind longest."""
-    answerer = Answerer(backend, caller, zone, LIST_FORECAST_TIMEOUT_S)
-    board, wanted = answerer.snapshot.board, search.casefold()
+    answerer = Answerer(backend, caller, zone, LIST_FORECAST_TIMEOUT_S, may_lag=may_lag)
+    board, wanted = answerer.snapshot.board, Search(search)
     names.require_viewable_site(board.setup, caller, site)
     listed = subjects.listed(board, ViewFilter(caller, site))
-    found = [(it, answerer.answer(it)) for it in listed if wanted in it.name.casefold()]
-    counts = Counter(answer.state for _, answer in found)
+    found = [(it, answerer.answer(it)) for it in listed if not search or wanted.finds(it.name)]
+    counts = Counter(answerer.state_of(answer) for _, answer in found)
 
     def order(pair: tuple[Subject, Answer]) -> tuple[bool, int, Instant, str]:
         subject, answer = pair
         is_own = subjects.is_own(board, caller, subject)
         return not is_own, RANKS[answer.state], answer.behind_since or NEVER, subject.name
 
-    matching = sorted((it for it in found if state in (None, it[1].state)), key=order)
+    matching = sorted((it for it in found if state in (None, answerer.state_of(it[1]))), key=order)
     return FreshnessList(
         items=[answerer.view(it) for it, _ in matching[offset:][:limit]],
         total=len(matching),

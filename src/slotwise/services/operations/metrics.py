@@ -6,7 +6,10 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from slotwise.config.settings.notifications import is_email, notifications_of
+from slotwise.core.freshness.answers import Freshness
+from slotwise.core.freshness.findings import State
 from slotwise.core.model.clock import MINUTE
+from slotwise.core.model.setup import CRITICAL_PRIORITY, Kind, Task
 from slotwise.core.model.state import Pause, Scope
 from slotwise.core.model.status import ENDED
 from slotwise.core.queue.environment_queue import EnvironmentQueue
@@ -26,6 +29,8 @@ from slotwise.store.notifications.outbox import MAIL_SERVER, count_messages, lis
 from slotwise.store.runs.statistics import recent_ends
 
 MAX_SITES = 50  # of each environment
+MAX_FRESHNESS_SITES = 200
+MAX_BEHIND_TASKS = 500
 RECENT_S = 15 * MINUTE
 QUANTILES = (0.5, 0.95, 1.0)
 
@@ -51,6 +56,8 @@ def gauges(backend: Backend, caller: Caller, own_keeper: str) -> list[Gauge]:
         *_environment_gauges(snapshot),
         *_site_gauges(snapshot),
         *_source_gauges(snapshot),
+        *_freshness_gauges(snapshot),
+        *_unused_gauges(snapshot),
         *_recent_run_gauges(backend, snapshot),
         *_message_gauges(backend),
     ]
@@ -158,6 +165,78 @@ def _source_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
     yield gauge("queue_depth", "The source's runs that wait.", lambda it: it.waiting)
     yield gauge("longest_wait_seconds", "The age of its oldest waiting run.", longest_wait_s)
     yield from map(flag, (Condition.DOWN, Condition.CLOSED, Condition.PAUSED))
+
+
+def _freshness_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
+    """Slowed tasks are left out, since they are behind on purpose."""
+    board, freshness = snapshot.board, Freshness(snapshot.board)
+    answers = [
+        (task, freshness.of_work(name))
+        for name, task in sorted(snapshot.setup.tasks.items())
+        if task.kind is not Kind.SUBSCRIPTION and not board.is_slowed(name)
+    ]
+    behind = [
+        _Delay(task, answer.state, max(snapshot.now - answer.behind_since, 0.0))
+        for task, answer in answers
+        if answer.behind_since is not None
+    ]
+    states = Counter(answer.state for _, answer in answers)
+    by_site = Counter((task.site, answer.state) for task, answer in answers)
+    longest_s = {task.site: 0.0 for task, _ in answers}
+    for it in behind:
+        longest_s[it.task.site] = max(longest_s[it.task.site], it.seconds)
+    sites = nlargest(MAX_FRESHNESS_SITES, longest_s, longest_s.__getitem__)
+    yield Gauge(
+        "freshness_tasks",
+        "Tasks in each state of freshness.",
+        ("state",),
+        {(it,): states[it] for it in State},
+    )
+    yield Gauge(
+        "site_freshness_tasks",
+        "The site's tasks in each state of freshness.",
+        ("site", "state"),
+        {(site, it): by_site[site, it] for site in sites for it in State},
+    )
+    yield Gauge(
+        "site_longest_behind_seconds",
+        "The longest that any of the site's tasks has been behind or failing.",
+        ("site",),
+        {(site,): longest_s[site] for site in sites},
+    )
+    yield Gauge(
+        "task_behind_seconds",
+        "How long a task has been behind or failing.",
+        ("site", "task", "state"),
+        {
+            (it.task.site, it.task.name, it.state): it.seconds
+            for it in nlargest(MAX_BEHIND_TASKS, behind, _Delay.weight)
+        },
+    )
+
+
+class _Delay(NamedTuple):
+    task: Task
+    state: State
+    seconds: float
+
+    def weight(self) -> tuple[bool, float]:
+        """Prefer urgent tasks, since an alert would be about them."""
+        priority = self.task.priority
+        is_critical = priority is not None and priority <= CRITICAL_PRIORITY
+        return is_critical or self.task.ready_by is not None, self.seconds
+
+
+def _unused_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
+    board = snapshot.board
+    slowed: Values = {(it,): 0 for it in board.queues}
+    saved_s = dict(slowed)
+    for name, task in snapshot.setup.tasks.items():
+        slowed[task.environment,] += board.is_slowed(name)
+        saved_s[task.environment,] += board.task_state(name).slowing.saved_s
+    labels = ("environment",)
+    yield Gauge("slowed_tasks", "Tasks that are slowed, since nobody uses them.", labels, slowed)
+    yield Gauge("unused_saved_seconds", "Slot time that slowing has saved.", labels, saved_s)
 
 
 def _recent_run_gauges(backend: Backend, snapshot: Snapshot) -> Iterator[Gauge]:

@@ -28,6 +28,12 @@ _POST = insert(inbox).values(posted_at=case((_LAST >= _NOW, _LAST + 1e-6), else_
 _OLDEST = (
     select(inbox.c.id, inbox.c.report_bytes).order_by(inbox.c.posted_at, inbox.c.id).limit(BATCH)
 )
+_LAST_REPORT = (
+    select(inbox.c.id)
+    .where(inbox.c.report_bytes.is_not(None))
+    .order_by(inbox.c.posted_at.desc(), inbox.c.id.desc())
+    .limit(1)
+)
 _LETTERS = select(inbox.c.id, inbox.c.letter).where(inbox.c.id.in_(bindparam("ids")))
 
 
@@ -109,6 +115,23 @@ def _post_and_wait(
             if reply := read_reply(database, request_id):
                 return reply
     return None
+
+
+def wait_for_reports(database: Database, timeout_s: float) -> bool:
+    """Wait until the leader has read the reports posted so far. Returns whether it has."""
+    with database.read() as connection:
+        last_id = connection.scalar(_LAST_REPORT)
+    if last_id is None:
+        return True
+    replied, deadline = threading.Event(), time.monotonic() + timeout_s
+    with database.notifier.listening(last_id, replied.set):
+        while True:
+            with database.read() as connection:
+                is_read = not is_waiting(connection, last_id)
+            if is_read or (left_s := deadline - time.monotonic()) <= 0:
+                return is_read
+            replied.wait(min(left_s, _POLL_EVERY_S))
+            replied.clear()
 
 
 def post(

@@ -1,0 +1,38 @@
+"""A small estate on the rig, for tests that ask about its freshness and its use."""
+
+from slotwise.core.model.content import (
+    ContentKey,
+    ContentLineage,
+    ContentState,
+    ContentType,
+    ListedContent,
+    ListedView,
+)
+from slotwise.core.model.lineage import RemoteContent
+from slotwise.core.model.state import Changes
+from slotwise.store.stored_state import save_changes
+from tests.support.rig import extract
+
+URL = "https://bi.example.com"
+
+
+def refresh(path, id, **keys):
+    """A task that knows its content's id, as an imported one does."""
+    ids = {"environment": "prod", "schedule": "s", "id": f"of-{id}", "path": path, "content_id": id}
+    return extract(path, imported=ids, **keys)
+
+
+def content(id, path, *, on="prod", site="fin", type="workbook", views=(), reads=(), **listed):
+    """`reads` are the ids of the published extracts that it shows."""
+    name = listed.pop("name", path.rpartition("/")[2])
+    views = tuple(ListedView(f"{id}-{n}", it) for n, it in enumerate(views))
+    item = ListedContent(id, ContentType(type), path, name, views=views, **listed)
+    lineage = ContentLineage(tuple(RemoteContent(it, it) for it in reads), reads=tuple(reads))
+    return ContentState(ContentKey(on, site, id), item, lineage)
+
+
+def store_content(rig, *states):
+    """Store it as if it had been read from Tableau. Call this before any service is asked."""
+    with rig.database.write() as transaction:
+        save_changes(transaction, Changes(content={it.key: it for it in states}))
+    rig.restart()
