@@ -7,6 +7,7 @@ from slotwise.core.model.content import (
     ContentType,
     ListedContent,
     ListedView,
+    SiteReadings,
 )
 from slotwise.core.model.lineage import RemoteContent
 from slotwise.core.model.state import Changes
@@ -32,7 +33,11 @@ def content(id, path, *, on="prod", site="fin", type="workbook", views=(), reads
 
 
 def store_content(rig, *states):
-    """Store it as if it had been read from Tableau. Call this before any service is asked."""
+    """Store it as if it had been read from Tableau."""
+    changes, board = Changes(content={it.key: it for it in states}), rig.board()
+    for environment, site, _ in changes.content:
+        state = changes.environments.setdefault(environment, board.environment_state(environment))
+        state.readings[site] = SiteReadings(rig.now, rig.now, rig.now)
     with rig.database.write() as transaction:
-        save_changes(transaction, Changes(content={it.key: it for it in states}))
+        save_changes(transaction, changes)
     rig.restart()

@@ -12,6 +12,7 @@ from slotwise.core.model.setup import Setup
 from slotwise.replay.as_if import as_if_cut_over
 from slotwise.services.access import Caller
 from slotwise.services.advice_cache import AdviceCache
+from slotwise.services.costly_result import CostlyResult
 from slotwise.services.forecast_cache import ForecastCache
 from slotwise.services.sign_in_rules import SignInRules
 from slotwise.services.snapshots import SnapshotCache
@@ -57,6 +58,7 @@ class Backend:
             for it in (self.forecasts, self.long_forecasts)
         )
         self.advice = AdviceCache(database, self.snapshots)
+        self.freshness_gauges = CostlyResult[list[Any]]()
         self._sign_in_rules: tuple[int, SignInRules] | None = None
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """The commands and the API, on the rig's clock. The last test has a whole server."""
 
 import json
+import re
 import socket
 import threading
 import time
@@ -26,7 +27,7 @@ from slotwise.services.people.accounts import token_hash
 from slotwise.services.snapshots import SnapshotCache
 from slotwise.store.accounts.clients import Client, save_client
 from slotwise.store.cluster import inbox
-from slotwise.store.cluster.requests import ReportLoads
+from slotwise.store.cluster.requests import ReportLoads, SetCutOver
 from slotwise.store.db.database import Database
 from tests.support.asking import URL, content, refresh, store_content
 from tests.support.databases import create_migrated_sqlite
@@ -74,6 +75,7 @@ def rig(tmp_path, monkeypatch, slotwise, zone):
         with api_alone(backend) as rig.url:
             monkeypatch.setenv("SLOTWISE_URL", rig.url)
             monkeypatch.setenv("SLOTWISE_TOKEN", "t")
+            rig.backend = backend
             yield rig
 
 
@@ -188,6 +190,22 @@ def test_unused_ranks_tasks_and_tries_a_rule(slotwise, rig):
     refused = slotwise("unused", "--after", "2d")
     assert refused.code == 2 and "after: " in refused.err and "7d" in refused.err
     assert get(rig, "/unused?offset=1").json()["items"] == []
+
+
+def test_unused_follows_a_task_from_the_warning_to_the_slower_pace(slotwise, rig):
+    def shown_after(days):
+        rig.wait(days * DAY)
+        store_content(rig, *rig.board().content_map.by_key.values())  # counted again
+        rig.backend.snapshots = SnapshotCache(rig.database)
+        return slotwise("unused").out
+
+    task = refresh("Books/Ledger", "ledger", schedule="nightly")
+    set_up(rig, {"fin/ledger": task}, prod=tableau(url=URL, unused={"after": "32d", "every": "7d"}))
+    rig.ask(SetCutOver(("prod/s",), True))
+    assert re.search("warned .* Slowed from 2027-01-07", shown_after(0))
+    for _ in range(4):
+        shown = shown_after(1)
+    assert re.search("slowed .* May run from 2027-01-1", shown) and "saves 3.0 hours" in shown
 
 
 def test_every_exemption_has_words():

@@ -56,7 +56,7 @@ def gauges(backend: Backend, caller: Caller, own_keeper: str) -> list[Gauge]:
         *_environment_gauges(snapshot),
         *_site_gauges(snapshot),
         *_source_gauges(snapshot),
-        *_freshness_gauges(snapshot),
+        *backend.freshness_gauges.get(lambda: list(_freshness_gauges(snapshot))),
         *_unused_gauges(snapshot),
         *_recent_run_gauges(backend, snapshot),
         *_message_gauges(backend),
