@@ -19,7 +19,7 @@ from slotwise.core.model.clock import (
 )
 from slotwise.core.model.loads import LoadStatus
 from slotwise.core.model.notices import Cause, Notice
-from slotwise.core.model.refreshes import Refreshes
+from slotwise.core.model.refreshes import Lack, Refreshes
 from slotwise.core.model.runs import AttemptRecord, Run
 from slotwise.core.model.state import (
     Changes,
@@ -189,7 +189,6 @@ def _shifted_task(state: TaskState, by_s: float, now: Instant) -> TaskState:
         served_at=loads.served_at and min(loads.served_at, now),
     )
     _shift(state.loads, _OF_LOADS, by_s)
-    state.refreshes = _not_ahead(state.refreshes, now)
     times = {it: at + by_s for it in _OF_SLOWING if (at := getattr(state.slowing, it))}
     state.slowing = replace(state.slowing, **times)
     if state.suspect:
@@ -198,15 +197,22 @@ def _shifted_task(state: TaskState, by_s: float, now: Instant) -> TaskState:
     if state.cursor > now + LONGEST_HOLD_S:
         state.rewound = Rewind(state.cursor, now)
         state.cursor, state.rewinds = now, state.rewinds + 1
+    state.refreshes = _not_ahead(state.refreshes, now, max(now, state.cursor))
     if state.deferral and state.deferral.until > now + _LONGEST_DAY_S:
         state.deferral = replace(state.deferral, until=now)
     return state
 
 
-def _not_ahead(last: Refreshes, now: Instant) -> Refreshes:
-    times: dict[str, Any] = {it: min(at, now) for it in _OF_REFRESHES if (at := getattr(last, it))}
+def _not_ahead(last: Refreshes, now: Instant, fired_until: Instant) -> Refreshes:
+    """Loads are put back to now. A success goes to just before, or it would seem to have them."""
+    times: dict[str, Any] = {
+        it: min(at, now - 1) for it in _OF_REFRESHES if (at := getattr(last, it))
+    }
     return replace(
-        last, lack=last.lack if last.lack and last.lack.heard_at <= now else None, **times
+        last,
+        lack=last.lack and Lack(min(last.lack.heard_at, now), min(last.lack.since, now)),
+        met_until=last.met_until and min(last.met_until, fired_until),
+        **times,
     )
 
 

@@ -9,6 +9,7 @@ from slotwise.core.lifecycle import (
     chains,
     content,
     firing,
+    refreshes,
     source_use,
     suspect_failures,
     waiting,
@@ -36,6 +37,7 @@ def apply_setup(board: Board, new: Setup, renames: Renames | None = None) -> Non
     for name in dict.fromkeys([*retimed, *_no_longer_watched(old, new, changed)]):
         firing.fire(board, name, cache)  # what was due before the edit follows the old definition
     scheduler.follow_up(board)
+    refreshes.note_new_timings(board, new, changed)
     board.setup = new
     _detach_deleted(board, old, changed)
     board.map_sources()

@@ -115,16 +115,31 @@ class InputMap:
         """The work that loads its inputs."""
         return self._parents.get(name, [])
 
-    def downstream_of(self, name: str) -> list[str]:
-        """The work whose inputs it loads, at any depth, with the steps of any such chain."""
-        found, seen = [name], {name}
-        for each in found:  # it grows meanwhile
-            chain = self._setup.chains.get(each)
-            steps = (it.name for it in self._setup.tasks_of(chain)) if chain else ()
-            new = {*self._children.get(each, ()), *steps} - seen
-            seen |= new
-            found += sorted(new)
-        return found[1:]
+    def feeders_of(self, name: str) -> list[str]:
+        """The work whose data flows straight into it, also along a chain. There is no cycle."""
+        return self._feeders.get(name, [])
+
+    def fed_by(self, name: str) -> list[str]:
+        """The work that has it as a feeder."""
+        return self._fed.get(name, [])
+
+    def downstream_of(self, name: str) -> set[str]:
+        """This work, and all that it feeds at any depth."""
+        found, stack = set(), [name]
+        while stack:
+            if (each := stack.pop()) not in found:
+                found.add(each)
+                stack += self.fed_by(each)
+        return found
+
+    def steps_before(self, name: str) -> list[str]:
+        """The tasks that come just before it in its chains or, for a chain, those that end it."""
+        return self._steps_before.get(name, [])
+
+    def chains_begun_by(self, name: str) -> list[str]:
+        """The chains whose inputs reach this task through no earlier step."""
+        chains, is_first = self._setup.chains, not self.steps_before(name)
+        return [it for it in self.chains_of(name) if is_first or name in chains[it].steps[0].tasks]
 
     def content_id_of(self, task: Task) -> str | None:
         """The id of what it refreshes or runs or, for a subscription, of the workbook."""
@@ -259,8 +274,36 @@ class InputMap:
         }
 
     @cached_property
-    def _children(self) -> dict[str, list[str]]:
-        return _grouped((it, name) for name, parents in self._parents.items() for it in parents)
+    def _steps_before(self) -> dict[str, list[str]]:
+        """Chains may order the same tasks both ways, and then neither order counts."""
+        found = _grouped(
+            (name, earlier)
+            for chain in self._setup.chains.values()
+            for before, after in pairwise([*(it.tasks for it in chain.steps), (chain.name,)])
+            for name in after
+            for earlier in before
+        )
+        while found and (cycle := find_cycle(self._with_steps(found, self.chains_of))):
+            for earlier, name in pairwise(cycle):
+                found[name] = [it for it in found.get(name, ()) if it != earlier]
+        return found
+
+    @cached_property
+    def _feeders(self) -> dict[str, list[str]]:
+        return self._with_steps(self._steps_before, self.chains_begun_by)
+
+    @cached_property
+    def _fed(self) -> dict[str, list[str]]:
+        return _grouped((it, name) for name, feeders in self._feeders.items() for it in feeders)
+
+    def _with_steps(
+        self, steps_before: Mapping[str, list[str]], chains_of: Callable[[str], list[str]]
+    ) -> dict[str, list[str]]:
+        found = dict(self._parents)
+        for name in (*self._chains_by_step, *self._setup.chains):
+            parents = (it for each in (name, *chains_of(name)) for it in self.parents_of(each))
+            found[name] = list(dict.fromkeys([*parents, *steps_before.get(name, ())]))
+        return found
 
     @cached_property
     def _readers(self) -> TableIndex[str]:

@@ -34,6 +34,7 @@ class _Wording:
     lead: str
     steps: tuple[_Step, ...]
     page: str = "runs"
+    page_of_one: str | None = None  # for a message about one thing; it takes the name
     status: Status | None = None
     counts_runs: bool = False  # {count} is of runs, and not of the things that they are about
     needs_name: bool = True  # without a name, the heading takes the place of `of_one`
@@ -160,28 +161,32 @@ _WORDINGS = {
         "Nobody uses it",
         "Nobody uses what {name} refreshes",
         "Nobody uses what {count} tasks refresh",
-        "This work will run less often. As soon as someone opens its content, it is refreshed and "
-        "goes back to its usual pace. To keep that pace anyway, ask for `unused: false`.",
+        "This work is slowed or stopped while nobody uses its data. Soon after someone does, it is "
+        "refreshed and goes back to its usual pace. To keep that pace anyway, set `unused: false` "
+        "on the task.",
         (_Step("See the last use of each task", "unused"),),
         page="unused",
+        page_of_one="freshness",
     ),
     Cause.UPSTREAM_FAILED: _Wording(
-        "Data is not being refreshed",
-        "The data of {name} is not being refreshed",
-        "The data of {count} workbooks is not being refreshed",
-        "Your workbook shows old data until the work that feeds it succeeds. That work's owner "
-        "has been told, and you will hear when it is over.",
+        "Held up by a failure",
+        "The data of {name} is held up by a failure",
+        "The data of {count} workbooks is held up by a failure",
+        "Each workbook below is yours, and may show old data until the failure is put right. You "
+        "will hear when it is over.",
         (_Step("See why, and until when", "fresh", "name"),),
         page="freshness",
+        page_of_one="freshness",
     ),
     Cause.UPSTREAM_RECOVERED: _Wording(
-        "Data is being refreshed again",
-        "The data of {name} is being refreshed again",
-        "The data of {count} workbooks is being refreshed again",
-        "The work that feeds your workbook no longer fails.",
+        "No longer held up",
+        "The data of {name} is no longer held up",
+        "The data of {count} workbooks is no longer held up",
+        "The failure is over, though new data may still be on its way.",
         (_Step("See whether it is up to date yet", "fresh", "name"),),
         page="freshness",
-        of_relapse="The data of {name} was refreshed again, but not for long",
+        page_of_one="freshness",
+        of_relapse="The data of {name} is held up again",
     ),
     Cause.INPUT_CYCLE: _Wording(
         "Inputs form a cycle",
@@ -424,6 +429,8 @@ def _page(wording: _Wording, summary: DigestSummary) -> str:
     run_id = summary.listed[0].latest[-1].run_id
     if wording.page == "runs" and summary.topics == 1 and run_id is not None:
         return f"runs/{run_id}"
+    if wording.page_of_one and summary.topics == 1:
+        return f"{wording.page_of_one}?{urlencode({'name': summary.listed[0].about})}"
     site = None if wording.page.startswith("admin/") else summary.site
     query = urlencode({key: v for key, v in [("site", site), ("status", wording.status)] if v})
     return f"{wording.page}?{query}" if query else wording.page

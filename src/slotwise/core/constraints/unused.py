@@ -1,5 +1,6 @@
 """Refreshes of content that nobody uses."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from slotwise.core.constraints.base import Constraint, Reader
@@ -22,13 +23,29 @@ class Unused(Constraint):
     status = Status.SKIPPED
 
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
-        allowed_at = next_allowed_at(self.board, run.name)
-        if allowed_at <= self.board.now or run.earlier_attempts or self._was_asked_for(run):
+        blocker = self.check_tasks(run, [run.name], self.board.now)
+        return (
+            None if blocker is None or run.earlier_attempts or self._was_asked_for(run) else blocker
+        )
+
+    def check_tasks(self, run: Run, names: Iterable[str], at: Instant) -> Blocker | None:
+        """A blocker if none of these tasks may run by itself at that time."""
+        allowed_at, first = min((next_allowed_at(self.board, it), it) for it in names)
+        if allowed_at <= at:
             return None
-        return self.make_blocker(run.name, ends_at=None if allowed_at == NEVER else allowed_at)
+        return self.make_blocker(
+            run.name,
+            ends_at=None if allowed_at == NEVER else allowed_at,
+            is_counted=self.board.task_state(first).slowing.told_at is not None,
+        )
 
     @staticmethod
     def describe(blocker: Blocker, reader: Reader) -> str:
+        if not blocker.figures["is_counted"]:
+            return (
+                "Tableau seems to have stopped refreshing it, so it does not run by itself until "
+                "Slotwise has learnt whether anyone uses it"
+            )
         if ends_at := blocker.figures["ends_at"]:
             again = f"before {format_instant(ends_at)}, unless someone does"
         else:

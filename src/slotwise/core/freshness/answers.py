@@ -44,21 +44,17 @@ class Freshness:
         self._answers: dict[str, Answer] = {}  # without the failure of the work's own last run
 
     def of_work(self, name: str) -> Answer:
-        for each in self.upstream_first([name], self._answers):
-            work = self.work(each)
-            upstream = (self._as_input(it) for it in self.parents_of(each))
-            causes = [it for it in upstream if it.state is not State.UNKNOWN]
-            causes += map(_answer, findings.findings_of(self.board, work))
-            self._answers[each] = _worst(causes, findings.data_as_of(self.board, work))
-        return self._with_own_failure(name)
+        return self._with_failure(name, findings.failed_since(self.board, self.work(name)))
+
+    def as_input(self, name: str) -> Answer:
+        """What it is to those that read its data."""
+        return self._with_failure(name, findings.failed_as_input_since(self.board, self.work(name)))
 
     def of_content(self, state: ContentState) -> Answer:
         """Content with several extracts is as old as the oldest."""
         shown, answers, times = self.shown_by(state), [], []
         for key, names in shown.extracts.items():
-            for name in names:
-                self.of_work(name)
-            of_tasks = [self._as_input(it) for it in names]
+            of_tasks = [self.as_input(it) for it in names]
             as_of = max(filter(None, (it.data_as_of for it in of_tasks)), default=None)
             answers += [it for it in of_tasks if as_of is None or it.state is not State.UNKNOWN]
             answers += [] if names else [_answer(Finding(Fault.NO_TASK, content=key))]
@@ -88,9 +84,8 @@ class Freshness:
         return self.board.setup.tasks.get(name) or self.board.setup.chains[name]
 
     def parents_of(self, name: str) -> list[str]:
-        """The work that loads its inputs, or those of its chains."""
-        inputs = self.board.input_map
-        return [it for each in (name, *inputs.chains_of(name)) for it in inputs.parents_of(each)]
+        """The work that loads its inputs or those of its chains, and the steps just before it."""
+        return self.board.input_map.feeders_of(name)
 
     def upstream_first(self, names: Iterable[str], known: Container[str] = ()) -> Iterator[str]:
         """This work and all that is upstream, each after its parents. It stops at what is known."""
@@ -103,19 +98,20 @@ class Freshness:
                 seen.add(name)
                 stack += [(name, True), *((it, False) for it in self.parents_of(name))]
 
-    def _as_input(self, name: str) -> Answer:
-        """To those that read an extract, a failure is over once any of its tasks has succeeded."""
-        failed_at = self.board.task_state(name).refreshes.last_failed_at
-        siblings = findings.siblings_of(self.board, self.work(name)) if failed_at else ()
-        ends = (self.board.task_state(it.name).refreshes.ended_at or -NEVER for it in siblings)
-        is_over = any(it > (failed_at or NEVER) for it in ends)
-        return self._answers[name] if is_over else self._with_own_failure(name)
-
-    def _with_own_failure(self, name: str) -> Answer:
-        answer, since = self._answers[name], self.board.task_state(name).refreshes.failed_since
+    def _with_failure(self, name: str, since: Instant | None) -> Answer:
+        if name not in self._answers:
+            for each in self.upstream_first([name], self._answers):
+                self._answers[each] = self._work_out(self.work(each))
+        answer = self._answers[name]
         if since is None:
             return answer
         return _worst([answer, _answer(Finding(Fault.RUN_FAILED, since, name))], answer.data_as_of)
+
+    def _work_out(self, work: Task | Chain) -> Answer:
+        upstream = map(self.as_input, self.parents_of(work.name))
+        causes = [it for it in upstream if it.state is not State.UNKNOWN]
+        causes += map(_answer, findings.findings_of(self.board, work))
+        return _worst(causes, findings.data_as_of(self.board, work))
 
 
 def _answer(finding: Finding) -> Answer:

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
 from slotwise.core.board import Board
-from slotwise.core.input_map import Input
-from slotwise.core.model.clock import MINUTE, NEVER, Instant
+from slotwise.core.input_map import Input, Origin
+from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.content import ContentKey
-from slotwise.core.model.setup import Chain, Kind, Task
+from slotwise.core.model.setup import Chain, Kind, Task, When
 from slotwise.core.readiness import readiness_of, status_of
-
-_SKEW_S = MINUTE  # by our clock, a job of Tableau's may seem to start before its firing
 
 
 class State(StrEnum):
@@ -78,6 +76,24 @@ def findings_of(board: Board, work: Task | Chain) -> Iterator[Finding]:
             yield Finding(Fault.TOO_OLD, too_old_at, name)
 
 
+def failed_since(board: Board, work: Task | Chain) -> Instant | None:
+    """When its own runs began to fail. A chain's failure is over once each step has succeeded."""
+    last = board.task_state(work.name).refreshes
+    if last.failed_since is not None and isinstance(work, Chain):
+        is_over = (data_as_of(board, work) or -NEVER) > (last.last_failed_at or NEVER)
+        return None if is_over else last.failed_since
+    return last.failed_since
+
+
+def failed_as_input_since(board: Board, work: Task | Chain) -> Instant | None:
+    """To those that read an extract, a failure is over once any of its tasks has succeeded."""
+    if (since := failed_since(board, work)) is None:
+        return None
+    failed_at = board.task_state(work.name).refreshes.last_failed_at or NEVER
+    ends = (board.task_state(it.name).refreshes.ended_at for it in siblings_of(board, work))
+    return None if any(it and it > failed_at for it in ends) else since
+
+
 def siblings_of(board: Board, work: Task | Chain) -> list[Task | Chain]:
     """The tasks that refresh one extract, such as in full and incrementally. It is one of them."""
     if isinstance(work, Task) and work.kind is Kind.EXTRACT:
@@ -92,13 +108,23 @@ def drivers_of(board: Board, work: Task | Chain) -> list[Task | Chain]:
 
 
 def inputs_of(board: Board, work: Task | Chain) -> list[Input]:
-    """Its own inputs, and those of its chains."""
-    inputs = (board.input_map.inputs_of(it.name) for it in drivers_of(board, work))
-    return list(dict.fromkeys(it for each in inputs for it in each.known))
+    """Its own inputs. A first step also has its chain's, and a later one has the step before it."""
+    inputs, name = board.input_map, work.name
+    if not inputs.chains_of(name):
+        return inputs.inputs_of(name).known
+    found = [
+        it for each in (name, *inputs.chains_begun_by(name)) for it in inputs.inputs_of(each).known
+    ]
+    named = {task for it in found for task in it.tasks}
+    steps = (it for it in inputs.steps_before(name) if it not in named)
+    return list(dict.fromkeys([*found, *(Input(it, Origin.AFTER, tasks=(it,)) for it in steps)]))
 
 
 def data_as_of(board: Board, work: Task | Chain) -> Instant | None:
-    times = (board.task_state(it.name).refreshes.data_as_of for it in siblings_of(board, work))
+    """The start of the last success. A chain's steps may have run without it, as in Tableau."""
+    times = [board.task_state(it.name).refreshes.data_as_of for it in siblings_of(board, work)]
+    if isinstance(work, Chain):
+        times.append(min(data_as_of(board, it) or 0.0 for it in board.setup.tasks_of(work)))
     return max(filter(None, times), default=None)
 
 
@@ -107,55 +133,51 @@ def lacking_loads(board: Board, work: Task | Chain) -> dict[Input, Instant]:
 
     Others' jobs have no mark, and are heard of late. So a task's success counts from its end.
     """
-    mark = max(board.task_state(it.name).loads.mark for it in siblings_of(board, work))
+    siblings = {it.name for it in siblings_of(board, work)}
+    mark = max(board.task_state(it).loads.mark for it in siblings)
     as_of, found = data_as_of(board, work) or -NEVER, {}
     for it in inputs_of(board, work):
         status = status_of(board, it)
         at = (status.heard_at if it.tables else status.loaded_at) or -NEVER
-        if status.load_id > mark and (at >= as_of if it.tables else at > as_of):
+        is_later = at >= as_of if it.tables else at > as_of and siblings.isdisjoint(it.tasks)
+        if status.load_id > mark and is_later:
             found[it] = at
     return found
 
 
 def first_unmet_firing(board: Board, work: Task | Chain, until: Instant) -> Instant | None:
     """The first firing, of its own schedule or a chain's, that no success has followed."""
-    as_of, setup, found = data_as_of(board, work), board.setup, NEVER
-    scheduled = [it for it in drivers_of(board, work) if it.schedule]
-    for driver in scheduled:
-        recurrence = setup.schedules[driver.schedule or ""].recurrence
-        met_at = max(as_of or -NEVER, board.task_state(driver.name).loads.served_at or -NEVER)
-        if _is_off(board, driver):
-            others = (it for each in siblings_of(board, work) for it in drivers_of(board, each))
-            counts = as_of is not None and all(_is_off(board, it) for it in others if it.schedule)
-        elif is_left_to_tableau(board, driver):
-            met_at += _SKEW_S
-            counts = as_of is not None
-        else:
-            counts = _may_lack_a_firing(board, work, driver, met_at)
-        if counts and met_at > -NEVER:
-            found = min(found, recurrence.next_after(met_at))
-        elif counts:
-            found = min(found, _last_firing(board, driver))
+    siblings, as_of, found = siblings_of(board, work), data_as_of(board, work), NEVER
+    met = (board.task_state(it.name).refreshes.met_until for it in siblings)
+    met_at = max(filter(None, (as_of, *met)), default=None)
+    for driver in drivers_of(board, work):
+        if driver.schedule and _counts_firings(board, siblings, driver, as_of is not None):
+            recurrence = board.setup.schedules[driver.schedule].recurrence
+            if met_at is not None:
+                found = min(found, recurrence.next_after(met_at))
+            elif board.task_state(driver.name).unmet_firings:
+                found = min(found, recurrence.last_until(board.now))
     return found if -NEVER < found <= until else None
 
 
-def _last_firing(board: Board, work: Task | Chain) -> Instant:
-    return board.setup.schedules[work.schedule or ""].recurrence.last_until(board.now)
-
-
-def _may_lack_a_firing(
-    board: Board, work: Task | Chain, driver: Task | Chain, met_at: Instant
+def _counts_firings(
+    board: Board, siblings: list[Task | Chain], driver: Task | Chain, has_succeeded: bool
 ) -> bool:
-    """A firing is not lacked if it waits for a load, or if a run at work took it on."""
-    if (ready := readiness_of(board, driver.name)) and not ready.schedule_decides:
-        return False
-    state = board.task_state(driver.name)
-    was_skipped = (board.task_state(work.name).slowing.skipped_at or -NEVER) > met_at
-    return bool(state.unmet_firings) or was_skipped or _last_firing(board, driver) > state.cursor
+    """A firing that waits for a load does not count. A disabled one does, if nothing else is on."""
+    if not is_on(board, driver):
+        others = (it for each in siblings for it in drivers_of(board, each))
+        return has_succeeded and not any(is_on(board, it) for it in others)
+    if is_left_to_tableau(board, driver):
+        return has_succeeded
+    ready = readiness_of(board, driver.name)
+    return ready is None or ready.schedule_decides
 
 
-def _is_off(board: Board, work: Task | Chain) -> bool:
-    return not (work.enabled and board.setup.schedules[work.schedule or ""].enabled)
+def is_on(board: Board, work: Task | Chain) -> bool:
+    """Whether it is meant to run on firings or loads, here or in Tableau."""
+    if work.schedule is None:
+        return work.enabled and board.input_map.when_of(work.name) is not When.SCHEDULED
+    return work.enabled and board.setup.schedules[work.schedule].enabled
 
 
 def is_left_to_tableau(board: Board, work: Task | Chain) -> bool:

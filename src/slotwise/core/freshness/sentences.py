@@ -7,14 +7,21 @@ from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader
 from slotwise.core.explain import blocker_of
 from slotwise.core.freshness.answers import Answer
-from slotwise.core.freshness.findings import Fault, Finding, State, drivers_of, is_left_to_tableau
+from slotwise.core.freshness.findings import (
+    Fault,
+    Finding,
+    State,
+    drivers_of,
+    is_left_to_tableau,
+    is_on,
+)
 from slotwise.core.input_map import Input
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.content import ContentKey, ContentState
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Task
 from slotwise.core.model.status import WAITING, Reason
-from slotwise.core.readiness import WaitKind, readiness_of, readiness_of_run, ref_of
+from slotwise.core.readiness import Readiness, WaitKind, readiness_of, readiness_of_run, ref_of
 
 HIDDEN_WORK = "work that you may not see"
 HIDDEN_TABLE = "a table that you may not see"
@@ -125,7 +132,7 @@ class Sentences:
             return "is slowed, since nobody has used it"
         if any(it.name in board.chain_runs for it in drivers):
             return "waits for its turn in a chain"
-        if any(it.enabled and is_left_to_tableau(board, it) for it in drivers):
+        if any(is_on(board, it) and is_left_to_tableau(board, it) for it in drivers):
             return "waits for Tableau, which still runs it"
         if board.switch.off or board.setup.turned_off(work):
             return _WAITS[Reason.SWITCHED_OFF]
@@ -133,8 +140,7 @@ class Sentences:
             return "waits for its next firing"
         for ready in filter(None, (readiness_of(board, it.name) for it in drivers)):
             if ready.is_on:
-                wait = ready.own_wait(None)
-                return _DATA_WAITS[wait.kind] if wait else _WAITS[Reason.RETRY_WAIT]
+                return _with_no_run(ready)
         return "is disabled" if work.schedule or not work.enabled else "runs only when asked"
 
     def _waiting(self, run: Run) -> str:
@@ -144,9 +150,12 @@ class Sentences:
             return _DATA_WAITS[wait.kind] if wait else "waits for work upstream"
         if run.name in self.board.active:
             return "is running"
-        is_queued = run.status in WAITING and not run.progress
-        return (
-            _WAITS.get(blocker_of(self.board, run).reason, "is queued")
-            if is_queued
-            else "is queued"
-        )
+        if run.status in WAITING and not run.progress:
+            return _WAITS.get(blocker_of(self.board, run).reason, "is queued")
+        return "is queued"
+
+
+def _with_no_run(ready: Readiness) -> str:
+    if wait := ready.own_wait(None):
+        return _DATA_WAITS[wait.kind]
+    return "waits for its next load" if ready.state.gave_up_at else _WAITS[Reason.RETRY_WAIT]

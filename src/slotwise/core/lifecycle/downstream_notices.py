@@ -6,81 +6,106 @@ since they may not be allowed to see it.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from slotwise.core.board import Board
 from slotwise.core.content_map import ContentMap
+from slotwise.core.freshness import findings
+from slotwise.core.freshness.answers import Freshness
 from slotwise.core.model.clock import Instant, format_instant
 from slotwise.core.model.content import ContentKey, ContentState, ContentType
 from slotwise.core.model.notices import Cause, Notice
-from slotwise.core.model.setup import Chain, Task
+from slotwise.core.model.setup import Task
 from slotwise.core.readiness import status_of
 
 
 class DownstreamNotices:
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._failed: dict[str, Instant] = {}  # the tasks whose owners have been told, and since
         self._content: ContentMap | None = None  # as it was at the last review
+        self._held_up: dict[str, list[ContentKey]] = {}  # workbooks, by the task that has failed
+        self._failures = defaultdict[ContentKey, dict[str, Instant]](dict)  # the other way round
 
     def review(self) -> None:
-        """Call it before each commit."""
+        """Call it before each commit. Unless the content has changed, it looks only at the news."""
         board = self._board
         if not board.content_map.by_key:
             return
-        is_remapped = self._content is not board.content_map
-        names = board.setup.tasks if is_remapped else board.changes.tasks
-        before = self._failed
-        self._failed = {} if is_remapped else dict(before)
-        for work in filter(None, map(board.setup.find, names)):
-            for task in board.setup.tasks_of(work):
-                if (since := self._failed_since(task)) is None:
-                    self._failed.pop(task.name, None)
-                else:
-                    self._failed[task.name] = since
-        if is_remapped or self._failed.keys() != before.keys():
-            self._tell()
+        if self._content is board.content_map:
+            keys, tasks = [], self._tasks_touched(board.changes.tasks)
+        else:
+            self._held_up.clear()
+            self._failures.clear()
+            keys = [key for key, it in board.content_map.by_key.items() if it.told_failing]
+            told = (it.name for it in board.task_states() if it.failing or it.loads.told_stuck_at)
+            tasks = self._tasks_touched(told)
+        keys += [key for task in tasks for key in self._review_task(task)]
+        states = (board.content_map.by_key[it] for it in dict.fromkeys(keys))
+        board.set_content({it.key: self._tell(it) for it in states})
         self._content = board.content_map
 
+    def _tasks_touched(self, names: Iterable[str]) -> list[Task]:
+        board, setup = self._board, self._board.setup
+        tasks = (it for work in filter(None, map(setup.find, names)) for it in setup.tasks_of(work))
+        siblings = (it.name for task in tasks for it in findings.siblings_of(board, task))
+        return [setup.tasks[it] for it in dict.fromkeys(siblings)]
+
+    def _review_task(self, task: Task) -> list[ContentKey]:
+        """Returns the workbooks that it has begun or ceased to hold up."""
+        name, since = task.name, self._failed_since(task)
+        if (since is not None) == (name in self._held_up):
+            return []
+        if since is None:
+            for key in self._held_up[name]:
+                del self._failures[key][name]
+            return self._held_up.pop(name)
+        self._held_up[name] = self._workbooks_fed_by(task)
+        for key in self._held_up[name]:
+            self._failures[key][name] = since
+        return self._held_up[name]
+
     def _failed_since(self, task: Task) -> Instant | None:
+        """When it or a table that it reads began to fail, if its owner or a chain's has heard."""
         board = self._board
-        chains = (board.setup.chains[it] for it in board.input_map.chains_of(task.name))
-        owned: list[Task | Chain] = [task, *chains]
-        since = board.task_state(task.name).refreshes.failed_since
-        if since is not None and any(board.task_state(it.name).failing for it in owned):
-            return since
-        stuck = (it for it in owned if board.task_state(it.name).loads.told_stuck_at is not None)
-        tables = (
-            it for work in stuck for it in board.input_map.inputs_of(work.name).known if it.tables
-        )
-        return min(filter(None, (status_of(board, it).failed_since for it in tables)), default=None)
+        states = [board.task_state(it.name) for it in findings.drivers_of(board, task)]
+        times = []
+        if any(it.failing for it in states):
+            times.append(findings.failed_as_input_since(board, task))
+        if any(it.loads.told_stuck_at for it in states):
+            tables = (it for it in findings.inputs_of(board, task) if it.tables)
+            times += (status_of(board, it).failed_since for it in tables)
+        return min(filter(None, times), default=None)
 
-    def _tell(self) -> None:
+    def _workbooks_fed_by(self, task: Task) -> list[ContentKey]:
+        """Those that show its data, or that of work after it, and so count as failing."""
         board, content = self._board, self._board.content_map
-        failed = defaultdict[ContentKey, list[Task]](list)
-        for task in (board.setup.tasks[name] for name in self._failed):
-            for state in content.downstream_of(self._content_fed_by(task)):
-                failed[state.key].append(task)
-        changed = {}
-        for key, state in content.by_key.items():
-            tasks = failed.get(key, [])
-            if state.told_failing and not tasks:
-                self._notify(
-                    Cause.UPSTREAM_RECOVERED, state, "Its data no longer rests on a failure."
-                )
-                changed[key] = replace(state, told_failing=False)
-            elif tasks and not state.told_failing and _has_other_owner(state, tasks):
-                since = format_instant(min(self._failed[it.name] for it in tasks))
-                self._notify(Cause.UPSTREAM_FAILED, state, f"Work that feeds it failed at {since}.")
-                changed[key] = replace(state, told_failing=True)
-        board.set_content(changed)
+        names = board.input_map.downstream_of(task.name)
+        refreshed = (content.of_task(it) for it in map(board.setup.tasks.get, names) if it)
+        shown_by = Freshness(board).shown_by
+        return [
+            it.key
+            for it in content.downstream_of(it.key for it in refreshed if it)
+            if it.listed.type is ContentType.WORKBOOK and not names.isdisjoint(shown_by(it).tasks)
+        ]
 
-    def _content_fed_by(self, task: Task) -> list[ContentKey]:
-        """What the task refreshes, and what the work after it does."""
-        board = self._board
-        names = [task.name, *board.input_map.downstream_of(task.name)]
-        tasks = (it for it in map(board.setup.tasks.get, names) if it and it.target)
-        return [it.key for it in map(board.content_map.of_task, tasks) if it]
+    def _tell(self, state: ContentState) -> ContentState:
+        failures = self._failures.get(state.key)
+        if state.told_failing and not failures:
+            self._notify(Cause.UPSTREAM_RECOVERED, state, "No failure holds its data up now.")
+            return replace(state, told_failing=False)
+        if failures and not state.told_failing and self._has_other_owner(state, failures):
+            detail = f"Its data could not be refreshed at {format_instant(min(failures.values()))}."
+            self._notify(Cause.UPSTREAM_FAILED, state, detail)
+            return replace(state, told_failing=True)
+        return state
+
+    def _has_other_owner(self, state: ContentState, failed: Iterable[str]) -> bool:
+        """Whether it has an owner who has not heard of the failure as the work's owner."""
+        board, listed = self._board, state.listed
+        names = {it.casefold() for it in (listed.owner, listed.owner_email) if it}
+        work = (it for name in failed for it in findings.drivers_of(board, board.setup.tasks[name]))
+        return bool(names) and names.isdisjoint(it.owner.casefold() for it in work if it.owner)
 
     def _notify(self, cause: Cause, state: ContentState, detail: str) -> None:
         owner, key = state.listed.owner_email or state.listed.owner, state.key
@@ -89,11 +114,3 @@ class DownstreamNotices:
                 cause, self._board.now, detail, key.environment, key.site, state.name, owner=owner
             )
         )
-
-
-def _has_other_owner(state: ContentState, failed: list[Task]) -> bool:
-    """Whether it is a workbook whose owner has not heard of the failure as a task's owner."""
-    listed = state.listed
-    names = {it.casefold() for it in (listed.owner, listed.owner_email) if it}
-    has_heard = any(it.owner and it.owner.casefold() in names for it in failed)
-    return listed.type is ContentType.WORKBOOK and bool(names) and not has_heard

@@ -11,6 +11,7 @@ from math import ulp
 from slotwise.core.board import Board
 from slotwise.core.constraints.controls import MAY_HAVE_RUN, WatchOnly
 from slotwise.core.constraints.data import WaitingForData
+from slotwise.core.constraints.unused import Unused
 from slotwise.core.lifecycle import chains, health, missed_firings, waiting
 from slotwise.core.model.clock import NEVER, Instant, format_duration, format_instant
 from slotwise.core.model.runs import ResumePoint, Run
@@ -128,7 +129,9 @@ def _miss(board: Board, definition: Task | Chain, missed: missed_firings.FiringR
     else:
         late = format_duration(board.now - missed.last)
         detail = f"{what}: Slotwise was down or switched off, and came to it {late} late."
-    run.blocker = WatchOnly(board).check_work(run, definition)  # then it would not have run anyway
+    tasks = (it.name for it in board.setup.tasks_of(definition))
+    unused = Unused(board).check_tasks(run, tasks, missed.last)
+    run.blocker = WatchOnly(board).check_work(run, definition) or unused  # it would not have run
     board.end(run, Status.SKIPPED, run.blocker.reason if run.blocker else Reason.MISSED, detail)
     health.count_firing(board, run)
 

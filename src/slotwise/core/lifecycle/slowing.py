@@ -31,6 +31,7 @@ from slotwise.core.use_map import UNKNOWN, TaskUse, UseMap
 WARNING_S = 3 * DAY
 CHECK_EVERY_S = 15 * MINUTE
 TIME_TO_COUNT_S = 15 * MINUTE  # after a takeover, before old counts are held against a decision
+FIRST_COUNT_WITHIN_S = 6 * HOUR  # of a cutover, or else what Tableau had stopped runs again
 _SHORTEST_COUNT_S = 14 * DAY  # the shortest period of which Tableau tells
 
 
@@ -41,7 +42,9 @@ class SlowingReview:
         self._board = board
         self._content: ContentMap | None = None  # as it was at the last review
         self._may_doubt_at = board.now + TIME_TO_COUNT_S
+        self._setup = board.setup  # likewise
         self._owed: set[str] = set()
+        self._has_queued_owed = True
         self._uses = UseMap(board)
         self.next_at: Instant = NEVER
 
@@ -51,39 +54,38 @@ class SlowingReview:
             self._content, self._uses, self.next_at = board.content_map, UseMap(board), NEVER
             for task in board.setup.tasks.values():
                 self.next_at = min(self.next_at, self._review_task(task))
+            self._setup, self._has_queued_owed = board.setup, False
             self._owed = {it.name for it in board.task_states() if it.slowing.is_owed}
-        if self._owed and not board.switch.off:
+        if paid := {it for it in self._owed if not board.task_state(it).slowing.is_owed}:
+            self._owed, self._has_queued_owed = self._owed - paid, False
+        if not (self._has_queued_owed or board.switch.off):
             self._queue_owed()
 
     def _review_task(self, task: Task) -> Instant:
         """Returns when time alone may change the outcome."""
         board, rule = self._board, self._board.setup.unused_rule(task)
+        state = board.task_state(task.name).slowing
         if rule is None or task.kind is not Kind.EXTRACT:
-            _lift(board, task.name, told_at=None, was_stopped=False)
+            if state.told_at or state.slowed_at or state.was_stopped:
+                _lift(board, task.name, told_at=None, was_stopped=False)
             return NEVER
-        use, state = self._uses.of(task, rule.after_s), board.task_state(task.name).slowing
-        if use.exemption in UNKNOWN and board.now < self._may_doubt_at and state.slowed_at:
-            return self._may_doubt_at
-        is_used = state.told_at is not None and (use.used_at or -NEVER) > state.told_at
-        if is_used or use.exemption not in (None, *UNKNOWN):
-            is_owed = state.is_owed or (is_used and state.slowed_at is not None)
-            _lift(board, task.name, told_at=None, was_stopped=False, is_owed=is_owed)
-        if use.exemption or use.idle_since is None:
-            _lift(board, task.name)  # the warning stands, in case the doubt soon passes
-            return board.now + HOUR
-        _note_whether_stopped(board, task, rule, use)
-        if not would_run_less(board, task, rule):
-            _lift(board, task.name, told_at=None)
-            return board.now + HOUR
-        return min(_warn_and_slow(board, task, rule, use.idle_since), board.now + HOUR)
+        before = self._setup.tasks.get(task.name)
+        if state.slowed_at and before and self._setup.unused_rule(before) != rule:
+            load_runs.try_afresh(board, task.name)
+        use = self._uses.of(task, rule.after_s)
+        if use.exemption in UNKNOWN:
+            if until := _wait_for_first_count(board, task, rule, use):
+                return until
+            if state.slowed_at and state.told_at and board.now < self._may_doubt_at:
+                return self._may_doubt_at
+        return min(_apply_rule(board, task, rule, use), board.now + HOUR)
 
     def _queue_owed(self) -> None:
         """Refresh what is in use again, each task after those that feed it."""
-        board = self._board
-        self._owed = {it for it in self._owed if board.task_state(it).slowing.is_owed}
+        board, self._has_queued_owed = self._board, True
+        feeders = {it: self._uses.feeders_of([it]) & self._owed for it in self._owed}
         for name in sorted(it for it in self._owed if not board.is_live(it)):
-            feeders = (self._uses.feeders_of([name]) & self._owed) - {name}
-            if any(board.is_live(it) or name not in self._uses.feeders_of([it]) for it in feeders):
+            if any(board.is_live(it) or name not in feeders[it] for it in feeders[name]):
                 continue
             task, ready = board.setup.tasks[name], readiness_of(board, name)
             if not _drivers(board, task) or (ready and ready.lacks_data):
@@ -143,6 +145,48 @@ def _drivers(board: Board, task: Task) -> list[Task | Chain]:
     ]
 
 
+def _apply_rule(board: Board, task: Task, rule: UnusedRule, use: TaskUse) -> Instant:
+    name, state = task.name, board.task_state(task.name).slowing
+    is_used = state.told_at is not None and (use.idle_since or -NEVER) >= state.told_at
+    has_skipped = (state.skipped_at or 0.0) > (board.task_state(name).refreshes.data_as_of or 0.0)
+    if is_used or use.exemption not in (None, *UNKNOWN):
+        is_owed = state.is_owed or (is_used and (has_skipped or state.slowed_at is not None))
+        _lift(board, name, told_at=None, was_stopped=False, is_owed=is_owed)
+    next_at = NEVER
+    if use.exemption or use.idle_since is None:
+        _lift(board, name)  # the warning stands, in case the doubt soon passes
+    elif not would_run_less(board, task, rule):
+        _lift(board, name, told_at=None)
+    else:
+        if board.task_state(name).slowing.told_at is None:
+            _change(board, name, was_stopped=_seems_stopped(board, task, rule, use))
+        next_at = _warn_and_slow(board, task, rule, use.idle_since)
+    has_waited_for_count = state.slowed_at and state.told_at is None
+    if has_waited_for_count and has_skipped and not board.is_slowed(name):
+        _change(board, name, is_owed=True)
+    return next_at
+
+
+def _wait_for_first_count(
+    board: Board, task: Task, rule: UnusedRule, use: TaskUse
+) -> Instant | None:
+    """Keep what Tableau seems to have stopped from running just after a cutover. Says until when.
+
+    It counts as slowed, with nobody told. If it proves to be in use, a skipped run is made up.
+    """
+    read = board.environment_state(task.environment).readings.get(task.site)
+    if read and read.counted_at and read.described_at and board.content_map.of_task(task):
+        return None
+    state = board.task_state(task.name).slowing
+    until = (state.ran_at or board.now) + FIRST_COUNT_WITHIN_S
+    may_wait = state.told_at is None and board.now < until
+    if not (may_wait and _seems_stopped(board, task, rule, use) and _drivers(board, task)):
+        return None
+    if state.slowed_at is None:
+        _change(board, task.name, slowed_at=board.now, ran_at=state.ran_at or board.now)
+    return until
+
+
 def _warn_and_slow(board: Board, task: Task, rule: UnusedRule, idle_since: Instant) -> Instant:
     state, now = board.task_state(task.name), board.now
     warn_at = idle_since + rule.after_s - WARNING_S
@@ -158,6 +202,7 @@ def _warn_and_slow(board: Board, task: Task, rule: UnusedRule, idle_since: Insta
         return slow_at
     if state.slowing.slowed_at is None:
         ran_at = max(state.slowing.ran_at or 0.0, state.refreshes.data_as_of or 0.0)
+        ran_at = now if state.slowing.was_stopped else ran_at
         _change(board, task.name, slowed_at=now, ran_at=ran_at or None)
         board.review(task.name)
     return NEVER
@@ -185,21 +230,21 @@ def _tell(board: Board, task: Task, rule: UnusedRule, idle_since: Instant, at: I
     )
 
 
-def _note_whether_stopped(board: Board, task: Task, rule: UnusedRule, use: TaskUse) -> None:
+def _seems_stopped(board: Board, task: Task, rule: UnusedRule, use: TaskUse) -> bool:
     """Tableau does not say that it has stopped a refresh, but then its firings make no jobs.
 
     Such work needs no warning, and must not be started again just to wait for one.
     """
     state, now = board.task_state(task.name), board.now
-    is_untouched = state.succeeded_at is None and state.slowing.told_at is None
-    if not (task.origin and task.schedule and is_untouched):
-        return
-    recurrence = board.setup.schedules[task.schedule].recurrence
+    if not (task.origin and task.schedule) or state.succeeded_at or state.last_failed:
+        return False
+    is_idle = (use.idle_since or -NEVER) + min(rule.after_s, _SHORTEST_COUNT_S) <= now
+    if not is_idle or (use.used_at or -NEVER) + rule.after_s > now:
+        return False
+    count, since = board.setup.schedules[task.schedule].recurrence.count, now - DAY - WEEK
     last_job_at = max(state.refreshes.ended_at or 0.0, state.refreshes.last_failed_at or 0.0)
-    has_no_jobs = recurrence.count(max(last_job_at, now - WEEK), now - DAY) >= 2
-    is_idle = (use.idle_since or now) + min(rule.after_s, _SHORTEST_COUNT_S) <= now
-    is_unused = is_idle and (use.used_at or -NEVER) + rule.after_s <= now
-    _change(board, task.name, was_stopped=has_no_jobs and is_unused and not state.last_failed)
+    with_no_job = count(max(last_job_at, since), now - DAY)
+    return with_no_job >= 2 or 1 == with_no_job == count(since, now - DAY)
 
 
 def _note_skip(board: Board, run: Run) -> None:
@@ -209,7 +254,8 @@ def _note_skip(board: Board, run: Run) -> None:
         is_spaced = (state.skipped_at or -NEVER) + ready.rule.at_most_every_s > board.now
         if is_spaced or not ready.has_loads_after(state.skipped_mark):
             return
-    saved_s = state.saved_s + board.queue_of(run).estimates.expected_s(run.name, run.site)
+    run_s = board.queue_of(run).estimates.expected_s(run.name, run.site)
+    saved_s = state.saved_s + run_s
     _change(board, run.name, saved_s=saved_s, skipped_at=board.now, skipped_mark=board.last_load_id)
 
 

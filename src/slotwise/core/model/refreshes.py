@@ -23,6 +23,7 @@ class Refreshes:
     failed_since: Instant | None = None  # the first failure after it
     last_failed_at: Instant | None = None
     lack: Lack | None = None
+    met_until: Instant | None = None  # no firing up to then is lacked, even if it began no success
     series: str | None = None  # the key of its records, which goes with it through a rename
 
 

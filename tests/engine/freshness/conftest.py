@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.content import Site
+
+
+@pytest.fixture
+def site(rig):
+    return Site(rig)
