@@ -267,6 +267,11 @@ class Board:
             self._stored.content = {key: it for key, it in (known | changed).items() if it}
             self.content_map = ContentMap(self._stored.content, self.input_map)
 
+    def set_told_failing(self, key: ContentKey, is_told: bool) -> None:
+        """Unlike `set_content` it keeps the content map, so that nothing is worked out again."""
+        state = replace(self._stored.content[key], told_failing=is_told)
+        self._stored.content[key] = self.changes.content[key] = state
+
     def review(self, *names: str) -> None:
         """Have this pass look at these tasks or chains again, if loads have a say in their runs."""
         for name in names:

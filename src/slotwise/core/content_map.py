@@ -17,19 +17,21 @@ class ContentMap:
         self._inputs = inputs
 
     def on_site(self, environment: str, site: str) -> list[ContentState]:
-        return self._by_site.get((environment, site), [])
+        return [self.by_key[it] for it in self._by_site.get((environment, site), ())]
 
     def of_task(self, task: Task) -> ContentState | None:
         """What the task refreshes or runs or, for a subscription, the workbook that it shows."""
-        content_id = self._inputs.content_id_of(task)
-        return self.by_key.get(ContentKey(task.environment, task.site, content_id or ""))
+        key = self._inputs.content_keys.get(task.name)
+        return self.by_key.get(key) if key else None
 
     def tasks_of(self, key: ContentKey) -> list[str]:
         return self._inputs.tasks_on(key.environment, key.id)
 
     def read_by(self, state: ContentState) -> list[ContentKey]:
         """The extracts and flows that feed it."""
-        return [state.key._replace(id=it) for it in (state.lineage.reads if state.lineage else ())]
+        environment, site, _ = state.key
+        ids = state.lineage.reads if state.lineage else ()
+        return [ContentKey(environment, site, it) for it in ids]
 
     def downstream_of(self, keys: Iterable[ContentKey]) -> Iterator[ContentState]:
         """This content, and all that it feeds at any depth."""
@@ -42,10 +44,10 @@ class ContentMap:
             found += new
 
     @cached_property
-    def _by_site(self) -> dict[tuple[str, str], list[ContentState]]:
+    def _by_site(self) -> dict[tuple[str, str], list[ContentKey]]:
         found = defaultdict(list)
-        for key, state in self.by_key.items():
-            found[key.environment, key.site].append(state)
+        for key in self.by_key:
+            found[key.environment, key.site].append(key)
         return found
 
     @cached_property

@@ -8,6 +8,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from slotwise.core.model.content import ContentKey
 from slotwise.core.model.lineage import Lineage, RemoteTable, needs_lineage
 from slotwise.core.model.loads import TableState
 from slotwise.core.model.setup import Chain, Setup, Task, When
@@ -104,6 +105,8 @@ class InputMap:
 
     def makers_of(self, wanted: Input) -> list[str]:
         """The work that loads an input: its tasks, or those that write its tables."""
+        if not (wanted.tables and self._writers):
+            return list(wanted.tasks)
         under = (it for key in wanted.tables for view in self._views.find(key) for it in view)
         writers = (name for key in (*wanted.tables, *under) for name in self.writers_of(key))
         return [*wanted.tasks, *(name for name in writers if name not in wanted.own_writers)]
@@ -146,6 +149,12 @@ class InputMap:
         lineage = self._lineage_of(task.name)
         own_id = lineage.content_id if lineage and lineage.target == lineage_target(task) else None
         return own_id or self._sources.content_id(task)
+
+    @cached_property
+    def content_keys(self) -> dict[str, ContentKey]:
+        """By task, where its content's id is known."""
+        ids = ((it, self.content_id_of(it)) for it in self._setup.tasks.values())
+        return {it.name: ContentKey(it.environment, it.site, id) for it, id in ids if id}
 
     def tasks_on(self, environment: str, *content_ids: str | None) -> list[str]:
         """The tasks that refresh or run any of this content."""

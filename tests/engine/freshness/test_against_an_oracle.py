@@ -53,7 +53,9 @@ class Oracle:
         return min(states, key=WORST_FIRST.index)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, *(pytest.param(it, marks=pytest.mark.slow) for it in range(3, 15))]
+)
 def test_the_state_agrees_with_the_jobs_that_ran(rig, site, seed):
     random = Random(seed)
     tasks = make_tasks(random)

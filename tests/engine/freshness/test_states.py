@@ -7,6 +7,7 @@ import pytest
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.jobs import JobState
 from slotwise.store.cluster.requests import SetCutOver
+from slotwise.store.refreshes import find_refreshes
 from tests.support.content import clock, refresh
 from tests.support.loads import SCHEDULES, after, command, on_loads, set_up
 from tests.support.rig import at, extract, tableau
@@ -246,7 +247,8 @@ def test_a_step_is_failing_while_an_earlier_step_is(rig, site):
     assert site.says("a/t") == site.says("a/c") == failing
     succeed(rig, "a/load")
     assert site.says("a/t") == (
-        "Behind since 05:00: t was due, and waits for its next firing. Expected by 05:02."
+        "Behind since 05:00: load brought new data, and t waits for its next firing. "
+        "Expected by 05:02."
     )
     succeed(rig, "a/t")
     assert site.says("a/c") == "Up to date, with data as of 06:00."
@@ -298,6 +300,19 @@ def test_chains_that_order_tasks_both_ways_leave_them_fresh(rig, site):
     set_up(rig, {"a/x": extract(), "a/y": extract()}, chains=chains)
     succeed(rig, "a/xy", "a/yx")
     assert {site.state(it) for it in ("a/x", "a/y", *chains)} == {"fresh"}
+
+
+def test_a_delay_counts_from_the_first_firing_or_load_that_a_success_makes_up_for(rig):
+    set_up(rig, {"a/t": extract(schedule="hourly", reads="dw/orders"), "a/down": after("t")})
+    rig.world.outcomes["a/t"] = [JobState.SUCCEEDED, JobState.FAILED, JobState.FAILED]
+    rig.until("04:30")
+    rig.loaded("dw/orders")
+    rig.until("05:30")
+    for name in ("a/t", "a/down"):
+        series = rig.board().task_state(name).refreshes.series
+        with rig.database.read() as connection:
+            records = find_refreshes(connection, [series], 0.0)
+        assert [clock(it.behind_since) for it in records] == ["01:00", "02:00", "04:30"]
 
 
 def test_a_rename_keeps_the_answer(rig, site):

@@ -24,12 +24,8 @@ IMPORTED = {"environment": "prod", "schedule": "theirs", "id": "their-task"}
 def apply(rig, tasks, every="7d", after="32d", **sections):
     """The environment is seldom surveyed, so that a month passes quickly."""
     rule = {"unused": {"after": after, "every": every}} if every else {}
-    set_up(rig, tasks, prod=tableau(**rule), **sections)
-    board = rig.engine.board
-    environment = board.queues["prod"].environment
-    board.queues["prod"].environment = replace(
-        environment, pace=replace(environment.pace, survey_every_s=None)
-    )
+    renderer = {"token": {"name": "second", "secret_env": "UNUSED_TOO"}}
+    set_up(rig, tasks, prod=tableau(poll_every="1h", render_with=renderer, **rule), **sections)
 
 
 def slow(rig, site, tasks=None, every="7d", **sections):
@@ -151,6 +147,8 @@ def test_a_refresh_that_is_owed_waits_for_the_switch(rig, site):
     assert rig.states()[3:] == ["running"]
 
 
+SHOWN = {"workbook": "Board", "to": ["a@example.com"]}
+SUBSCRIPTION = {"environment": "prod", "subscription": SHOWN, "schedule": "nightly", "after": "y"}
 ON_Y = {"a/y": refresh("Y")}
 
 
@@ -164,6 +162,8 @@ ON_Y = {"a/y": refresh("Y")}
         ({"a/y": refresh("Y", unused=False)}, {}, "opted_out"),
         ({"a/y": refresh("Y", priority=1)}, {}, "critical"),
         ({"a/y": refresh("Y", schedule="nightly", ready_by="07:00")}, {}, "deadline"),
+        ({"a/mail": SUBSCRIPTION}, {}, "followed"),
+        ({"a/mail": SUBSCRIPTION | {"enabled": False}}, {}, None),
         ({"a/export": command(after="y")}, {}, "other_work"),
         ({"a/unlisted": refresh("Unlisted", after="y")}, {}, "uncounted"),
         ({}, {"kind": "flow"}, "other_work"),
@@ -176,7 +176,8 @@ ON_Y = {"a/y": refresh("Y")}
 def test_what_is_exempt_or_feeds_what_is_exempt_is_never_warned_of(
     rig, site, tasks, board, exemption
 ):
-    apply(rig, {"a/x": X} | ON_Y | tasks)
+    mail = {"host": "smtp.invalid", "from": "slotwise@example.com"}
+    apply(rig, {"a/x": X} | ON_Y | tasks, notifications={"mail": mail})
     site.add_extract("X").add_extract("Y", reads=["X"])
     site.add("Board", reads=["Y"], **board if isinstance(board, dict) else {})
     if board == "no count":
@@ -307,7 +308,9 @@ def test_the_forecast_skips_slowed_work_until_its_turn(rig, site):
 
 def cut_over(rig, site, last_job_days_ago=20, every="never", schedule="nightly"):
     schedules = SCHEDULES | {"weekly": {"cron": "0 5 * * 1"}}
-    apply(rig, {"a/x": X | {"imported": IMPORTED, "schedule": schedule}}, every, schedules=schedules)
+    apply(
+        rig, {"a/x": X | {"imported": IMPORTED, "schedule": schedule}}, every, schedules=schedules
+    )
     began_at = at("05:00") - last_job_days_ago * DAY
     site.add_extract("X").others_job("a/x", began_at, began_at + MINUTE)
     rig.until("04:00")

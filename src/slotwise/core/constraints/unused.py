@@ -24,9 +24,8 @@ class Unused(Constraint):
 
     def check(self, run: Run, queue: EnvironmentQueue) -> Blocker | None:
         blocker = self.check_tasks(run, [run.name], self.board.now)
-        return (
-            None if blocker is None or run.earlier_attempts or self._was_asked_for(run) else blocker
-        )
+        is_wanted = blocker and (run.earlier_attempts or self._was_asked_for(run))
+        return None if is_wanted else blocker
 
     def check_tasks(self, run: Run, names: Iterable[str], at: Instant) -> Blocker | None:
         """A blocker if none of these tasks may run by itself at that time."""

@@ -8,6 +8,7 @@ from slotwise.core.board import Board
 from slotwise.core.input_map import Input, Origin
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.content import ContentKey
+from slotwise.core.model.loads import LoadStatus
 from slotwise.core.model.setup import Chain, Kind, Task, When
 from slotwise.core.readiness import readiness_of, status_of
 
@@ -56,14 +57,15 @@ class Finding:
 def findings_of(board: Board, work: Task | Chain) -> Iterator[Finding]:
     """All but the failure of its own last run, which a sibling's success may make up for."""
     name, as_of = work.name, data_as_of(board, work)
-    for it in inputs_of(board, work):
-        if it.tables and (since := status_of(board, it).failed_since) is not None:
-            yield Finding(Fault.LOAD_FAILED, since, name, it)
+    statuses = [(it, status_of(board, it)) for it in inputs_of(board, work)]
+    for it, status in statuses:
+        if it.tables and status.failed_since is not None:
+            yield Finding(Fault.LOAD_FAILED, status.failed_since, name, it)
     if as_of is None:
         yield Finding(Fault.NO_SUCCESS, work=name)
         if any(is_left_to_tableau(board, it) for it in drivers_of(board, work)):
             return  # Tableau may have run it before Slotwise looked
-    if lacking := lacking_loads(board, work):
+    if lacking := _lacking(board, work, statuses):
         first, lack = min(lacking, key=lacking.__getitem__), board.task_state(name).refreshes.lack
         yield Finding(
             Fault.LACKS_LOAD, min(lacking[first], lack.since if lack else NEVER), name, first
@@ -96,8 +98,9 @@ def failed_as_input_since(board: Board, work: Task | Chain) -> Instant | None:
 
 def siblings_of(board: Board, work: Task | Chain) -> list[Task | Chain]:
     """The tasks that refresh one extract, such as in full and incrementally. It is one of them."""
-    if isinstance(work, Task) and work.kind is Kind.EXTRACT:
-        names = board.input_map.tasks_on(work.environment, board.input_map.content_id_of(work))
+    key = board.input_map.content_keys.get(work.name)
+    if key and isinstance(work, Task) and work.kind is Kind.EXTRACT:
+        names = board.input_map.tasks_on(key.environment, key.id)
         return [board.setup.tasks[it] for it in names] or [work]
     return [work]
 
@@ -129,15 +132,18 @@ def data_as_of(board: Board, work: Task | Chain) -> Instant | None:
 
 
 def lacking_loads(board: Board, work: Task | Chain) -> dict[Input, Instant]:
-    """The inputs whose latest load came after its last success began, and when it came.
+    """The inputs whose latest load came after its last success began, and when it came."""
+    return _lacking(board, work, [(it, status_of(board, it)) for it in inputs_of(board, work)])
 
-    Others' jobs have no mark, and are heard of late. So a task's success counts from its end.
-    """
+
+def _lacking(
+    board: Board, work: Task | Chain, statuses: list[tuple[Input, LoadStatus]]
+) -> dict[Input, Instant]:
+    """Others' jobs have no mark, and are heard of late. So a task's success counts from its end."""
     siblings = {it.name for it in siblings_of(board, work)}
     mark = max(board.task_state(it).loads.mark for it in siblings)
     as_of, found = data_as_of(board, work) or -NEVER, {}
-    for it in inputs_of(board, work):
-        status = status_of(board, it)
+    for it, status in statuses:
         at = (status.heard_at if it.tables else status.loaded_at) or -NEVER
         is_later = at >= as_of if it.tables else at > as_of and siblings.isdisjoint(it.tasks)
         if status.load_id > mark and is_later:

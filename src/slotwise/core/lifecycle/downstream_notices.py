@@ -7,7 +7,6 @@ since they may not be allowed to see it.
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 
 from slotwise.core.board import Board
 from slotwise.core.content_map import ContentMap
@@ -41,8 +40,8 @@ class DownstreamNotices:
             told = (it.name for it in board.task_states() if it.failing or it.loads.told_stuck_at)
             tasks = self._tasks_touched(told)
         keys += [key for task in tasks for key in self._review_task(task)]
-        states = (board.content_map.by_key[it] for it in dict.fromkeys(keys))
-        board.set_content({it.key: self._tell(it) for it in states})
+        for key in dict.fromkeys(keys):
+            self._tell(board.content_map.by_key[key])
         self._content = board.content_map
 
     def _tasks_touched(self, names: Iterable[str]) -> list[Task]:
@@ -89,16 +88,13 @@ class DownstreamNotices:
             if it.listed.type is ContentType.WORKBOOK and not names.isdisjoint(shown_by(it).tasks)
         ]
 
-    def _tell(self, state: ContentState) -> ContentState:
+    def _tell(self, state: ContentState) -> None:
         failures = self._failures.get(state.key)
         if state.told_failing and not failures:
             self._notify(Cause.UPSTREAM_RECOVERED, state, "No failure holds its data up now.")
-            return replace(state, told_failing=False)
-        if failures and not state.told_failing and self._has_other_owner(state, failures):
+        elif failures and not state.told_failing and self._has_other_owner(state, failures):
             detail = f"Its data could not be refreshed at {format_instant(min(failures.values()))}."
             self._notify(Cause.UPSTREAM_FAILED, state, detail)
-            return replace(state, told_failing=True)
-        return state
 
     def _has_other_owner(self, state: ContentState, failed: Iterable[str]) -> bool:
         """Whether it has an owner who has not heard of the failure as the work's owner."""
@@ -109,6 +105,7 @@ class DownstreamNotices:
 
     def _notify(self, cause: Cause, state: ContentState, detail: str) -> None:
         owner, key = state.listed.owner_email or state.listed.owner, state.key
+        self._board.set_told_failing(key, cause is Cause.UPSTREAM_FAILED)
         self._board.changes.notices.append(
             Notice(
                 cause, self._board.now, detail, key.environment, key.site, state.name, owner=owner

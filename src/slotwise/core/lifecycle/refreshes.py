@@ -55,15 +55,15 @@ def note_success(
     last = board.task_state(work.name).refreshes
     if last.data_as_of is not None and started_at <= last.data_as_of:
         return
-    if last.lack and last.lack.heard_at <= started_at:
-        behind_since: Instant | None = last.lack.since
-    else:
-        behind_since = run.due_at if run else first_unmet_firing(board, work, ended_at)
+    due_at = run.due_at if run else None
+    met_until = max(started_at, due_at or 0.0) if run else started_at + _SKEW_S
+    firing = first_unmet_firing(board, work, met_until)
+    load = last.lack.since if last.lack and last.lack.heard_at <= started_at else None
+    behind_since = min(filter(None, (firing, load)), default=due_at)
     series = last.series or f"{work.name}@{ended_at}"
     _change(board, work.name, data_as_of=started_at, ended_at=ended_at, series=series)
     _note_working(board, work, started_at, ended_at)
-    if run is None:
-        _meet_firings(board, work.name, started_at + _SKEW_S)
+    _meet_firings(board, work.name, met_until)
     if behind_since is not None or (isinstance(work, Task) and work.kind is Kind.EXTRACT):
         board.changes.refreshes.append(RefreshRecord(series, started_at, ended_at, behind_since))
     inputs = board.input_map

@@ -4,8 +4,10 @@ The decision is kept with each task, where `constraints/unused.py` reads it. So 
 no counts, and a firing costs no look at the content.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from itertools import islice
+from typing import Any, TypeAlias
 
 from slotwise.core.board import Board
 from slotwise.core.content_map import ContentMap
@@ -33,6 +35,10 @@ CHECK_EVERY_S = 15 * MINUTE
 TIME_TO_COUNT_S = 15 * MINUTE  # after a takeover, before old counts are held against a decision
 FIRST_COUNT_WITHIN_S = 6 * HOUR  # of a cutover, or else what Tableau had stopped runs again
 _SHORTEST_COUNT_S = 14 * DAY  # the shortest period of which Tableau tells
+_PERIODS = 4  # of the slower pace, over which a schedule's firings are counted
+
+# By schedule and pace, since tasks share them.
+FiringCounts: TypeAlias = dict[tuple[str, float], int]
 
 
 class SlowingReview:
@@ -46,12 +52,14 @@ class SlowingReview:
         self._owed: set[str] = set()
         self._has_queued_owed = True
         self._uses = UseMap(board)
+        self._counts: FiringCounts = {}
         self.next_at: Instant = NEVER
 
     def review(self) -> None:
         board = self._board
         if self._content is not board.content_map or board.now >= self.next_at:
             self._content, self._uses, self.next_at = board.content_map, UseMap(board), NEVER
+            self._counts = {}
             for task in board.setup.tasks.values():
                 self.next_at = min(self.next_at, self._review_task(task))
             self._setup, self._has_queued_owed = board.setup, False
@@ -78,7 +86,7 @@ class SlowingReview:
                 return until
             if state.slowed_at and state.told_at and board.now < self._may_doubt_at:
                 return self._may_doubt_at
-        return min(_apply_rule(board, task, rule, use), board.now + HOUR)
+        return min(_apply_rule(board, task, rule, use, self._counts), board.now + HOUR)
 
     def _queue_owed(self) -> None:
         """Refresh what is in use again, each task after those that feed it."""
@@ -117,19 +125,29 @@ def slowed_from(board: Board, task: Task, rule: UnusedRule, idle_since: Instant)
     return max(idle_since + rule.after_s, told_at + WARNING_S)
 
 
-def would_run_less(board: Board, task: Task, rule: UnusedRule) -> bool:
+def would_run_less(
+    board: Board, task: Task, rule: UnusedRule, counts: FiringCounts | None = None
+) -> bool:
     """Whether Slotwise starts the task by itself, and more often than the rule allows."""
-    drivers, now, periods = _drivers(board, task), board.now, 4
-    if rule.every_s == NEVER or any(it.schedule is None for it in drivers):
+    drivers, counts = _drivers(board, task), {} if counts is None else counts
+    keys = [(it.schedule, rule.every_s) for it in drivers if it.schedule]
+    if rule.every_s == NEVER or len(keys) < len(drivers):
         return bool(drivers)
-    schedules = (board.setup.schedules[it.schedule] for it in drivers if it.schedule)
-    return sum(it.recurrence.count(now, now + periods * rule.every_s) for it in schedules) > periods
+    for key in (it for it in keys if it not in counts):
+        firings = _firings(board, key[0], board.now, board.now + _PERIODS * rule.every_s)
+        counts[key] = len(list(islice(firings, _PERIODS + 1)))
+    return sum(counts[it] for it in keys) > _PERIODS
 
 
 def content_to_check(board: Board) -> list[ContentState]:
     """The content whose use would bring a slowed task back, or keep one from being slowed."""
     warned = [it.name for it in board.task_states() if it.slowing.told_at is not None]
     return UseMap(board).fed_by(warned) if warned else []
+
+
+def _firings(board: Board, schedule: str, after: Instant, until: Instant) -> Iterator[Instant]:
+    while (after := board.setup.schedules[schedule].recurrence.next_after(after)) <= until:
+        yield after
 
 
 def _drivers(board: Board, task: Task) -> list[Task | Chain]:
@@ -145,7 +163,9 @@ def _drivers(board: Board, task: Task) -> list[Task | Chain]:
     ]
 
 
-def _apply_rule(board: Board, task: Task, rule: UnusedRule, use: TaskUse) -> Instant:
+def _apply_rule(
+    board: Board, task: Task, rule: UnusedRule, use: TaskUse, counts: FiringCounts
+) -> Instant:
     name, state = task.name, board.task_state(task.name).slowing
     is_used = state.told_at is not None and (use.idle_since or -NEVER) >= state.told_at
     has_skipped = (state.skipped_at or 0.0) > (board.task_state(name).refreshes.data_as_of or 0.0)
@@ -155,7 +175,7 @@ def _apply_rule(board: Board, task: Task, rule: UnusedRule, use: TaskUse) -> Ins
     next_at = NEVER
     if use.exemption or use.idle_since is None:
         _lift(board, name)  # the warning stands, in case the doubt soon passes
-    elif not would_run_less(board, task, rule):
+    elif not would_run_less(board, task, rule, counts):
         _lift(board, name, told_at=None)
     else:
         if board.task_state(name).slowing.told_at is None:
@@ -180,7 +200,7 @@ def _wait_for_first_count(
     state = board.task_state(task.name).slowing
     until = (state.ran_at or board.now) + FIRST_COUNT_WITHIN_S
     may_wait = state.told_at is None and board.now < until
-    if not (may_wait and _seems_stopped(board, task, rule, use) and _drivers(board, task)):
+    if not (may_wait and _drivers(board, task) and _seems_stopped(board, task, rule, use)):
         return None
     if state.slowed_at is None:
         _change(board, task.name, slowed_at=board.now, ran_at=state.ran_at or board.now)
@@ -241,10 +261,15 @@ def _seems_stopped(board: Board, task: Task, rule: UnusedRule, use: TaskUse) -> 
     is_idle = (use.idle_since or -NEVER) + min(rule.after_s, _SHORTEST_COUNT_S) <= now
     if not is_idle or (use.used_at or -NEVER) + rule.after_s > now:
         return False
-    count, since = board.setup.schedules[task.schedule].recurrence.count, now - DAY - WEEK
     last_job_at = max(state.refreshes.ended_at or 0.0, state.refreshes.last_failed_at or 0.0)
-    with_no_job = count(max(last_job_at, since), now - DAY)
-    return with_no_job >= 2 or 1 == with_no_job == count(since, now - DAY)
+    if last_job_at > now - DAY:
+        return False
+    recurrence = board.setup.schedules[task.schedule].recurrence
+    last = recurrence.last_until(now - DAY)  # a later firing's job may still be waiting
+    if last <= max(last_job_at, now - DAY - WEEK):
+        return False
+    before = recurrence.last_until(last - 1)
+    return before > last_job_at or before <= now - DAY - WEEK  # one is enough if it is weekly
 
 
 def _note_skip(board: Board, run: Run) -> None:
@@ -254,8 +279,7 @@ def _note_skip(board: Board, run: Run) -> None:
         is_spaced = (state.skipped_at or -NEVER) + ready.rule.at_most_every_s > board.now
         if is_spaced or not ready.has_loads_after(state.skipped_mark):
             return
-    run_s = board.queue_of(run).estimates.expected_s(run.name, run.site)
-    saved_s = state.saved_s + run_s
+    saved_s = state.saved_s + board.queue_of(run).estimates.expected_s(run.name, run.site)
     _change(board, run.name, saved_s=saved_s, skipped_at=board.now, skipped_mark=board.last_load_id)
 
 

@@ -13,6 +13,7 @@ V = TypeVar("V")
 _QUOTES = str.maketrans("", "", '"`[]')
 
 
+@lru_cache(maxsize=2**16)
 def plain_name(table: str) -> str:
     """`source/table` without quotes, and without what comes before a gap, as in `db..orders`."""
     source, _, name = table.partition("/")
@@ -51,6 +52,9 @@ class TableIndex(Generic[V]):
         self._by_key.setdefault(key, []).append(value)
         for ending in _shorter(key):
             self._by_ending.setdefault(ending, []).append(value)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_key)
 
     def find(self, key: str) -> list[V]:
         found = [*self._by_key.get(key, ()), *self._by_ending.get(key, ())]
