@@ -17,6 +17,7 @@ from slotwise.web.pages import (
     clients,
     compare,
     environments,
+    freshness,
     handover,
     limits,
     nodes,
@@ -31,6 +32,7 @@ from slotwise.web.pages import (
     sources,
     task_forms,
     tasks,
+    unused,
     users,
 )
 from slotwise.web.rendering import STATIC_FOLDER
@@ -47,6 +49,8 @@ _ROUTERS = (
     calendars.router,
     schedules.router,
     sources.router,
+    freshness.router,
+    unused.router,
     environments.router,
     settings.router,
     setup_file.router,

@@ -17,6 +17,8 @@ _LISTS = (
     "/calendars",
     "/schedules",
     "/sources",
+    "/freshness",
+    "/unused",
     "/limits",
     "/forecast",
     "/pauses",

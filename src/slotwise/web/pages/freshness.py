@@ -1,0 +1,5 @@
+"""The Freshness pages."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
