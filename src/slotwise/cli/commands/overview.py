@@ -16,6 +16,12 @@ _PAGE = 10_000
 _NO_LEADER = "No node leads, so nothing starts."
 
 
+def _next_run(task: Json) -> str:
+    return format_short_timestamp(
+        task["next_slowed_run_at" if task["slowed"] else "next_firing_at"]
+    )
+
+
 def _flags(row: Json, *names: str) -> list[str]:
     flags = [name.replace("_", "-") for name in names if row[name]]
     return flags if row["enabled"] else [*flags, "disabled"]
@@ -101,14 +107,14 @@ _TASK_COLUMNS = (
     TableColumn("Kind", "kind"),
     TableColumn("Environment", "environment", from_width=100),
     TableColumn("Schedule", _schedule, wraps=True),
-    TableColumn("Next (UTC)", lambda row: format_short_timestamp(row["next_firing_at"])),
+    TableColumn("Next (UTC)", _next_run),
     TableColumn(
         "Last success", lambda row: format_short_timestamp(row["succeeded_at"]), from_width=120
     ),
     TableColumn("Owner", "owner", from_width=150),
     TableColumn(
         "State",
-        lambda row: ", ".join(_flags(row, "suspended", "stale", "watch_only", "paused")),
+        lambda row: ", ".join(_flags(row, "suspended", "stale", "watch_only", "paused", "slowed")),
         is_state=True,
         wraps=True,
     ),

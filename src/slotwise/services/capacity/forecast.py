@@ -51,6 +51,7 @@ class HourView(View):
     late: int  # chains included
     guesses: int  # of `runs`
     lacking_data: int  # these are not counted in `runs`
+    unused: int  # nor are these, which are skipped since nobody uses their content
 
 
 class OutOfHoursView(View):
@@ -193,7 +194,8 @@ def _by_hour(runs: Sequence[ExpectedRun], now: Instant, until: Instant) -> list[
 
 def _hour_view(start: Instant, runs: Sequence[ExpectedRun]) -> HourView:
     own = [run for run in runs if not run.is_coalesced]
-    work = [run for run in own if run.kind is not Kind.CHAIN and not run.lacks_data]
+    wanted = [run for run in own if run.kind is not Kind.CHAIN and not run.lacks_data]
+    work = [run for run in wanted if run.reason is not Reason.UNUSED]
     waits_s = [run.wait_s for run in work if run.wait_s is not None]
     return HourView(
         start=start,
@@ -204,4 +206,5 @@ def _hour_view(start: Instant, runs: Sequence[ExpectedRun]) -> HourView:
         late=len({(run.name, run.ready_by) for run in runs if run.late}),
         guesses=sum(run.is_guess for run in work),
         lacking_data=sum(run.lacks_data for run in own),
+        unused=len(wanted) - len(work),
     )

@@ -110,6 +110,8 @@ def _next(snapshot: Snapshot, reader: Reader, ready: Readiness) -> str | None:
         return None
     if cause := _why_off(board, ready):
         return f"Neither loads nor age start it, since {cause}."
+    if ready.is_slowed:
+        return "It is slowed, since nobody uses what it refreshes."
     wait = ready.own_wait(None)
     if wait and (wait.kind is WaitKind.FAILED or work.schedule):
         why = WaitingForData.describe(WaitingForData(board).blocker(ready, wait), reader)
@@ -136,8 +138,6 @@ def _why_off(board: Board, ready: Readiness) -> str | None:
 def _next_unscheduled(board: Board, ready: Readiness) -> str:
     """Put `Readiness.due_at` into words."""
     state, due_at = ready.state, ready.due_at
-    if ready.is_slowed:
-        return "It is slowed, since nobody uses what it refreshes."
     if due_at <= board.now:
         return "It is about to be queued."
     at = format_instant(due_at)

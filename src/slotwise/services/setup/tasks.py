@@ -2,9 +2,11 @@
 
 import heapq
 from dataclasses import dataclass, replace
+from math import nextafter
 from operator import attrgetter
 
 from slotwise.core.board import Board
+from slotwise.core.constraints.unused import next_allowed_at
 from slotwise.core.lifecycle.health import is_stale
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.setup import Chain, Kind, Task, When
@@ -60,7 +62,9 @@ class TaskView(View):
     suspended: bool
     stale: bool
     watch_only: bool  # its firings are only recorded
+    slowed: bool  # nobody uses what it refreshes or, for a chain, what any of its steps does
     next_firing_at: Time | None
+    next_slowed_run_at: Time | None  # if it is slowed, the first firing that will not be skipped
     succeeded_at: Time | None
 
 
@@ -188,6 +192,12 @@ def _view(snapshot: Snapshot, work: Task | Chain, next_firings: dict[str, Instan
         if schedule.name not in next_firings:
             next_firings[schedule.name] = schedule.recurrence.next_after(snapshot.now)
         next_at = next_firings[schedule.name]
+    steps = snapshot.setup.tasks_of(work)
+    is_slowed, runs_at = all(board.is_slowed(it.name) for it in steps), NEVER
+    if schedule and is_slowed:
+        allowed_at = min(next_allowed_at(board, it.name) for it in steps)
+        if allowed_at != NEVER:
+            runs_at = schedule.recurrence.next_after(max(nextafter(allowed_at, 0), snapshot.now))
     paused_by = list(dict.fromkeys(pause.scope for pause in _pauses(board, work)))
     return TaskView(
         name=work.name,
@@ -204,6 +214,8 @@ def _view(snapshot: Snapshot, work: Task | Chain, next_firings: dict[str, Instan
         suspended=state.suspended_at is not None,
         stale=is_stale(board, work.name),
         watch_only=bool(snapshot.setup.watched(work)),
+        slowed=is_slowed,
         next_firing_at=None if next_at == NEVER else next_at,
+        next_slowed_run_at=None if runs_at == NEVER else runs_at,
         succeeded_at=state.succeeded_at,
     )

@@ -11,6 +11,7 @@ from slotwise.config.fields.bounded import BoundedModel
 from slotwise.config.keys import Key
 from slotwise.core.model.setup import Kind
 from slotwise.services import access, offers
+from slotwise.services.freshness.standing import standing_of
 from slotwise.services.runs import actions, history
 from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.services.setup import edit_rules, editing, renaming, tasks
@@ -18,7 +19,7 @@ from slotwise.web.forms.bound import bind_existing
 from slotwise.web.forms.kinds import WORK_FORMS
 from slotwise.web.forms.work import work_form
 from slotwise.web.inputs import SiteDep
-from slotwise.web.rendering import choose_site, move_page, redirect, render
+from slotwise.web.rendering import choose_site, move_page, redirect, render, viewer_zone
 
 PAGE_ROWS = 50
 _RECENT_RUNS = 10
@@ -98,6 +99,7 @@ def _add_routes(section: str) -> None:
             ),
             offers=offers.for_work(backend, caller, work.name),
             recent=history.recent_runs(backend, caller, work.name, _RECENT_RUNS),
+            standing=standing_of(backend, caller, work.name, viewer_zone(request)),
             past=past,
             median_s=median(succeeded_s) if succeeded_s else None,
         )

@@ -1,0 +1,3 @@
+from tests.access.table import ANYONE, Route
+
+ROUTES = [Route("GET", "/unused", ANYONE, query={"everything": "true"})]
