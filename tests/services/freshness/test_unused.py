@@ -76,19 +76,21 @@ def test_a_saving_follows_the_firings_that_the_rule_lets_through(estate):
     assert "runs no more often than every 7d" in by_name(report(estate))["monthly"].explanation
 
 
-@pytest.mark.parametrize("every", ["7d", "2d", "never"])
+@pytest.mark.parametrize("every", ["7d", pytest.param("2d", marks=pytest.mark.slow), "never"])
 def test_what_it_says_that_a_rule_would_save_is_what_the_rule_then_saves(estate, every):
     tasks = {
         "fin/full": refresh("orders", "weekdays"),
         "fin/more": refresh("orders", "evening", mode="incremental"),
         "fin/step": refresh("step", None),
         "fin/both": refresh("both"),
+        "fin/twice": refresh("twice"),
     }
-    chains = {"fin/night": {"schedule": "nightly", "steps": [["step", "both"]]}}
+    chains = {"fin/night": {"schedule": "nightly", "steps": [["step", "both"], "twice"]}}
     estate.set_up(tasks, chains=chains)
     estate.discover()
     said = by_name(report(estate, after="32d", every=every))
-    assert [said[it].hours_per_week for it in ("full", "more", "step", "both")] == [5, 7, 7, 7]
+    usual = {"full": 5, "more": 7, "step": 7, "both": 7, "twice": 14}
+    assert {name: it.hours_per_week for name, it in said.items()} == usual
     estate.set_up(tasks, chains=chains, rule={"after": "32d", "every": every})
     estate.pass_days(7)
     known = len(estate.rig.world.jobs)
@@ -150,6 +152,7 @@ def test_work_on_loads_keeps_its_usual_pace_long_after_its_last_run(estate, sche
     assert (it.hours_per_week, it.saving_hours_per_week) == approx((2, 2), rel=0.1)
 
 
+@pytest.mark.slow
 def test_what_an_earlier_slowing_saved_does_not_add_to_the_usual_pace(estate):
     estate.set_up({"fin/a": refresh("a", None, **ON_LOADS)}, rule={"after": "7d", "every": "never"})
     estate.discover()
@@ -308,3 +311,6 @@ def test_a_slowed_task_and_the_forecast_promise_only_the_runs_that_will_be_made(
     estate.pass_days(7)
     ran = [it.created_at for it in estate.rig.world.jobs[known:] if it.name != "fin/busy"]
     assert ran == promised[:2]
+    skipped = estate.rig.runs("fin/a")[-1]
+    assert estate.rig.state(skipped) == "skipped:unused"
+    assert estate.rig.state(estate.rig.retry(skipped.id)) == "running"

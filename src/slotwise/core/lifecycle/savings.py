@@ -3,7 +3,7 @@
 Work that Tableau still fires is worked out as if it were cut over.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from math import nextafter
@@ -83,8 +83,16 @@ class Costs:
     def _usual_runs(self, task: Task) -> float:
         if not goes_by_schedules(self._board, task):
             return self._measured_runs(task)
-        schedules = _schedules(starters_of(self._board, task))
-        return sum(self._firings(frozenset([it]), 0.0) for it in schedules)
+        starters = starters_of(self._board, task)
+        chains = [it for it in starters if isinstance(it, Chain)]
+        # Runs that one firing queues at once coalesce, but a later step is a run of its own.
+        at_once = (it for it in starters if isinstance(it, Task) or task.name in it.steps[0].tasks)
+        later = (it for it in chains for step in it.steps[1:] if task.name in step.tasks)
+        runs = [
+            *(frozenset([it]) for it in _schedules(at_once)),
+            *(_schedules([it]) for it in later),
+        ]
+        return sum(self._firings(it, 0.0) for it in runs)
 
     def _firings_per_week(self, schedules: frozenset[str], every_s: float) -> float:
         """Of those that come at least `every_s` after the last that was run.
@@ -145,7 +153,7 @@ def _awaits_loads(board: Board, work: Task | Chain) -> bool:
     return not (ready is None or ready.schedule_decides or is_left_to_tableau(board, work))
 
 
-def _schedules(starters: Sequence[Task | Chain]) -> frozenset[str]:
+def _schedules(starters: Iterable[Task | Chain]) -> frozenset[str]:
     return frozenset(it.schedule for it in starters if it.schedule)
 
 
