@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from slotwise.tableau import connections, metadata, scheduled_work, users, wire
+from slotwise.tableau import connections, metadata, scheduled_work, users, views, wire
 
 Reader = Callable[[Any], Any]  # of an XML file's root, or a JSON file's bytes
 NOT_THE_API = "it is not a tsResponse"
@@ -186,6 +186,19 @@ EXPECTED: list[tuple[str, Reader, object]] = [
     ("metadata_paged_3", read_page, (["02f3e4d8"], [], None)),
     ("metadata_query_success", read_page, (SAMPLE_IDS, [], None)),
     ("metadata_query_error", read_page, (SAMPLE_IDS, [metadata.NO_CODE], None)),
+    (
+        "view_get_usage",
+        fields(views.read_site_views, "workbook_id content_url count"),
+        [
+            ("3cc6cd06", "SafariSample/sheets/ENDANGEREDSAFARI", 7),
+            ("6d13b0ca", "Superstore/sheets/Overview", 13),
+        ],
+    ),
+    (
+        "workbook_populate_views_usage",
+        fields(partial(views.read_views, "any"), "id count"),
+        [("097dbe13", 2), ("2c1ab9d7", 37), ("0599c28c", 0)],
+    ),
     # What an import reads
     (
         "tasks_with_workbook_and_datasource",
@@ -275,10 +288,8 @@ IRRELEVANT = {
         "schedule_batch_update_state",
         "schedule_get_extract_refresh_tasks",
         "site_update",
-        "view_get_usage",
         "virtual_connection_populate_connections",
         "virtual_connection_populate_connections2",
-        "workbook_populate_views_usage",
     ),
 }
 

@@ -52,7 +52,8 @@ def flow_run(flow="Finance/Clean", site="finance", **work):
 
 def read_no_connections(monkeypatch):
     """For a test that counts or scripts requests, which those in the background would upset."""
-    monkeypatch.setattr("slotwise.engine.content_reader._has_content", lambda _: False)
+    for reader in ("content_reader", "site_reader"):
+        monkeypatch.setattr(f"slotwise.engine.{reader}.has_content", lambda _: False)
 
 
 class ManualClock:

@@ -10,11 +10,20 @@ from typing import TypeAlias
 from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.core.model.jobs import JobStatus
 from slotwise.engine import calls, clock_offset
-from slotwise.engine.calls import BACKGROUND, RECORDING, BatchStarter, Call, CallResult, Verb
+from slotwise.engine.calls import (
+    BACKGROUND,
+    RECORDING,
+    WHOLE_SITE,
+    BatchStarter,
+    Call,
+    CallResult,
+    Verb,
+)
 from slotwise.executors.protocol import Adjustable, Executor, ExecutorError, JobReport
 from slotwise.store.db.database import Database
 
-BACKGROUND_LANE = "background"
+# A run may wait for a job to be identified, so that does not queue behind a whole site's reading.
+BACKGROUND_LANES = dict.fromkeys(BACKGROUND, "background") | dict.fromkeys(WHOLE_SITE, "whole site")
 STARTS_TOGETHER = 8  # few, so that the engine stores their replies while the next are made
 LAST_CALLS_S = 1.0  # at the end of a term, for calls under way, before their executor is closed
 
@@ -76,8 +85,7 @@ class CallRunner:
     def make(self, to_make: Sequence[Call]) -> None:
         for call in to_make:
             if opened := self._open.get(call.environment):
-                in_background = call.verb in BACKGROUND
-                lane = BACKGROUND_LANE if in_background else opened.executor.lane(call.site)
+                lane = BACKGROUND_LANES.get(call.verb) or opened.executor.lane(call.site)
                 key = (call.environment, lane)
                 if key not in self._lanes:
                     executor = opened.executor
@@ -92,8 +100,9 @@ class CallRunner:
 
     def _retire(self, name: str, *, is_last: bool = False) -> None:
         executor = self._open.pop(name).executor
-        if background := self._lanes.pop((name, BACKGROUND_LANE), None):
-            background.finish()  # not waited for, since the next executor's starts would wait too
+        for lane in set(BACKGROUND_LANES.values()):
+            if background := self._lanes.pop((name, lane), None):
+                background.finish()  # not waited for, or the next executor's starts would wait too
         lanes = [self._lanes.pop(key) for key in list(self._lanes) if key[0] == name]
 
         earlier = self._closing.get(name)

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from slotwise.core.model.clock import Instant
+from slotwise.core.model.content import ListedContent
 from slotwise.core.model.jobs import JobStatus, RemoteJob
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Task
@@ -20,6 +21,7 @@ from slotwise.executors.protocol import (
     RecordingExecutor,
     Refused,
     RelayingExecutor,
+    SiteExecutor,
     Throttled,
     Unanswered,
     Unreachable,
@@ -42,11 +44,15 @@ class Verb(Enum):
     READ_CONNECTIONS = auto()
     READ_LINEAGE = auto()
     IDENTIFY = auto()
+    LIST_CONTENT = auto()
+    DESCRIBE_CONTENT = auto()
+    COUNT_USES = auto()
 
 
 RECORDING = (Verb.LIST_ENDED, Verb.MATCH)  # no run waits for these
-# These have a thread of their own, and their failures say nothing about an outage.
-BACKGROUND = (Verb.READ_CONNECTIONS, Verb.READ_LINEAGE, Verb.IDENTIFY)
+WHOLE_SITE = (Verb.LIST_CONTENT, Verb.DESCRIBE_CONTENT, Verb.COUNT_USES)  # these may be long
+# These have threads of their own, and their failures say nothing about an outage.
+BACKGROUND = (Verb.READ_CONNECTIONS, Verb.READ_LINEAGE, Verb.IDENTIFY, *WHOLE_SITE)
 
 
 class Question(NamedTuple):
@@ -68,6 +74,7 @@ class Call:
     since: Instant = 0.0  # from when to list the jobs that have ended
     jobs: tuple[RemoteJob, ...] = ()  # to identify, or to match with `tasks`
     tasks: tuple[Task, ...] = ()
+    content: tuple[ListedContent, ...] = ()  # to describe or to count
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,6 +169,8 @@ def _try(call: Call, executor: Executor, may_send: Callable[[], bool]) -> CallRe
             return CallResult(call, JobReport(), answer=_relay(call, call.question, executor))
         if call.verb in RECORDING:
             return CallResult(call, JobReport(), answer=_read_record(call, executor))
+        if call.verb in WHOLE_SITE:
+            return CallResult(call, JobReport(), answer=_read_site(call, executor))
         if call.verb in BACKGROUND:
             return CallResult(call, JobReport(), answer=_read_content(call, executor))
         return CallResult(call, _make(call, executor, about_to_send) or JobReport())
@@ -225,6 +234,17 @@ def _read_content(call: Call, executor: Executor) -> Any:
     if call.verb is Verb.READ_LINEAGE:
         return executor.read_lineage(call.site or "", call.tasks)
     return executor.read_connections(call.tasks[0])
+
+
+def _read_site(call: Call, executor: Executor) -> Any:
+    """None if the executor cannot tell of a site's content."""
+    if not isinstance(executor, SiteExecutor):
+        return None
+    if call.verb is Verb.LIST_CONTENT:
+        return executor.list_content(call.site or "")
+    if call.verb is Verb.DESCRIBE_CONTENT:
+        return executor.describe_content(call.site or "", call.content)
+    return executor.count_uses(call.site or "", call.content)
 
 
 def _make(call: Call, executor: Executor, may_send: Callable[[], bool]) -> JobReport | None:

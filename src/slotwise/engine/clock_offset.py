@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from slotwise.core.model.jobs import JobStatus, RemoteJob
 from slotwise.engine.calls import Call, CallResult
-from slotwise.executors.protocol import Duplicate, EndedListing
+from slotwise.executors.protocol import Duplicate, EndedListing, SiteListing
 from slotwise.store.db.database import Database
 
 _NEGLIGIBLE_S = 0.1
@@ -30,6 +30,8 @@ def from_machine(result: CallResult, behind_s: float) -> CallResult:
         result.error.job = _shift_status(result.error.job, behind_s)
     if isinstance(result.answer, EndedListing):
         return replace(result, answer=_shift_listing(result.answer, behind_s))
+    if isinstance(result.answer, SiteListing):
+        return replace(result, answer=_shift_content(result.answer, behind_s))
     statuses = [_shift_status(each, behind_s) for each in result.report.statuses]
     unfinished = {
         site: [_shift_job(each, behind_s) for each in jobs]
@@ -54,6 +56,11 @@ def _shift_listing(listing: EndedListing, by_s: float) -> EndedListing:
         for it in listing.outcomes
     ]
     return replace(listing, outcomes=outcomes, until=listing.until + by_s)
+
+
+def _shift_content(listing: SiteListing, by_s: float) -> SiteListing:
+    items = [replace(it, changed_at=it.changed_at and it.changed_at + by_s) for it in listing.items]
+    return replace(listing, items=items)
 
 
 def _shift_job(job: RemoteJob, by_s: float) -> RemoteJob:

@@ -59,7 +59,7 @@ class ContentReader(ABC):
 
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._turns = Turns(board, _turn_s, LONGEST_REST_S)
+        self._turns = reading_turns(board)
         self._progress: WeakKeyDictionary[EnvironmentQueue, Progress] = WeakKeyDictionary()
         self._setup: Setup | None = None
 
@@ -111,7 +111,7 @@ class ContentReader(ABC):
             self._started(queue, call.attempts[0].name, result.report.statuses[0].content)
 
     def _reads_in(self, queue: EnvironmentQueue) -> bool:
-        return _has_content(queue)
+        return has_content(queue)
 
     def _progress_of(self, queue: EnvironmentQueue) -> Progress:
         """The environment's progress, brought up to date with the set-up."""
@@ -197,7 +197,11 @@ class ContentReader(ABC):
         return max(times, default=-NEVER) + STAMPED_WITHIN_S
 
 
-def _has_content(queue: EnvironmentQueue) -> bool:
+def reading_turns(board: Board) -> Turns:
+    return Turns(board, _turn_s, LONGEST_REST_S)
+
+
+def has_content(queue: EnvironmentQueue) -> bool:
     return queue.environment.type == "tableau"
 
 

@@ -33,6 +33,7 @@ from slotwise.engine.load_recorder import LoadRecorder
 from slotwise.engine.node_monitor import NodeMonitor
 from slotwise.engine.request_handler import PendingEdits, RequestHandler
 from slotwise.engine.result_handler import ResultHandler
+from slotwise.engine.site_reader import SiteReader
 from slotwise.store import audit, definitions, file_records, openlineage, stored_state
 from slotwise.store.cluster import inbox, lease, nodes
 from slotwise.store.cluster.requests import QueryExecutor
@@ -134,6 +135,7 @@ class Engine:
             JobIdentifier(self.board),
             ConnectionReader(self.board),
             self._lineage_reader,
+            SiteReader(self.board),
         )
         self._slowing = SlowingReview(self.board)
         self._downstream = DownstreamNotices(self.board)

@@ -6,7 +6,7 @@ Each site's list is read on from a stored mark, so a gap in the readings loses n
 import logging
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from weakref import WeakKeyDictionary
 
@@ -20,7 +20,7 @@ from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.engine.call_planner import CallPlanner
 from slotwise.engine.calls import RECORDING, Call, CallResult, Verb
 from slotwise.engine.turns import Turns
-from slotwise.executors.protocol import EndedListing, ExecutorError, Throttled
+from slotwise.executors.protocol import EndedListing, ExecutorError, JobMatch, Throttled
 from slotwise.store import ended_jobs as stored_jobs
 from slotwise.store.db.database import Database
 
@@ -190,20 +190,22 @@ class JobRecorder:
         known |= {it.job_id for it in changes.own_jobs if it.environment == environment}
         return [it for it in outcomes if it.job.id not in known]
 
-    def _were_edited(self, asked_about: Iterable[Task], matches: list[list[str]]) -> bool:
+    def _were_edited(self, asked_about: Iterable[Task], matches: list[JobMatch]) -> bool:
         """Whether a task that was matched has changed since, and so may do other work now."""
-        matched, tasks = {name for names in matches for name in names}, self._board.setup.tasks
+        matched, tasks = {name for it in matches for name in it.names}, self._board.setup.tasks
         return any(tasks.get(it.name) != it for it in asked_about if it.name in matched)
 
-    def _teach(self, queue: EnvironmentQueue, state: _Site, matches: list[list[str]]) -> None:
-        """`matches` has the names of the tasks for each of the first unmatched jobs."""
-        if untaught := {name for names in matches for name in names} - queue.estimates.known.keys():
+    def _teach(self, queue: EnvironmentQueue, state: _Site, matches: list[JobMatch]) -> None:
+        """`matches` has the tasks for each of the first unmatched jobs."""
+        if untaught := {name for it in matches for name in it.names} - queue.estimates.known.keys():
             # What an import read goes first, since only a task that has learnt nothing is seeded.
             with self._database.read() as connection:
                 cutovers.seed_estimates(self._board, stored_jobs.seeds_of(connection, untaught))
-        for names in matches:
+        for match in matches:
             outcome = state.unmatched.popleft()
-            for name in names:
+            if match.has_failed:
+                outcome = replace(outcome, result=JobState.FAILED)
+            for name in match.names:
                 ended_jobs.teach(self._board, queue, name, outcome)
 
     def _interval_s(self, queue: EnvironmentQueue) -> float:
@@ -217,5 +219,5 @@ def _turn_s(queue: EnvironmentQueue) -> float:
 
 
 def _can_teach(outcome: JobOutcome) -> bool:
-    is_timed = outcome.result is JobState.SUCCEEDED and outcome.job.began_at is not None
-    return is_timed and outcome.job.kind in (Kind.EXTRACT, Kind.FLOW)
+    has_result = outcome.result in (JobState.SUCCEEDED, JobState.FAILED)
+    return has_result and outcome.job.kind in (Kind.EXTRACT, Kind.FLOW)

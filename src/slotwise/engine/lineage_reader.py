@@ -9,8 +9,8 @@ from slotwise.core.input_map import InputMap, lineage_target
 from slotwise.core.lifecycle import lineage
 from slotwise.core.model.clock import HOUR, NEVER, Instant
 from slotwise.core.model.jobs import ContentVersion
-from slotwise.core.model.lineage import Reading, needs_lineage
-from slotwise.core.model.setup import Setup, Task
+from slotwise.core.model.lineage import Reading
+from slotwise.core.model.setup import ON_TABLEAU, Setup, Task
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 from slotwise.engine.calls import Call, CallResult, Verb
 from slotwise.engine.content_reader import FIRST_RETRY_S, ContentReader, Progress
@@ -62,9 +62,7 @@ class LineageReader(ContentReader):
             return
         setup = self._followed = board.setup
         with_when = set(board.input_map.asked_for)
-        self._is_wanted = bool(setup.sources or with_when) and any(
-            map(self._item, setup.tasks.values())
-        )
+        self._is_wanted = any(map(self._item, setup.tasks.values()))
         self._ages_at = (
             min(self._ages_at, board.now + TIME_TO_CATCH_UP_S) if self._is_wanted else NEVER
         )
@@ -82,8 +80,7 @@ class LineageReader(ContentReader):
         return self._is_wanted and super()._reads_in(queue)
 
     def _item(self, task: Task) -> Hashable | None:
-        is_read = task.target or needs_lineage(task)
-        return (task.site, lineage_target(task)) if is_read else None
+        return (task.site, lineage_target(task)) if task.kind in ON_TABLEAU else None
 
     def _read_at(self, task: Task) -> Instant:
         if task.name in self._edited or (known := lineage.current(self._board, task)) is None:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.core.model.clock import Instant
+from slotwise.core.model.content import ContentLineage, Count, ListedContent
 from slotwise.core.model.hosts import Host
 from slotwise.core.model.jobs import JobOutcome, JobStatus, RemoteJob
 from slotwise.core.model.lineage import Reading
@@ -69,6 +70,28 @@ class ContentHosts:
 class LineageAnswer:
     readings: tuple[Reading, ...]  # one for each task that was asked about
     refusal: str = ""  # why the site gives no lineage at all, in a sentence for any owner
+
+
+@dataclass(frozen=True, slots=True)
+class SiteListing:
+    """All of a site's content."""
+
+    items: Sequence[ListedContent]
+    gap: str = ""  # why it is not known which of them are followed, in a sentence for any owner
+
+
+@dataclass(frozen=True, slots=True)
+class SiteLineage:
+    found: Mapping[str, ContentLineage]  # by id
+    refusal: str = ""  # why the site gives no lineage at all, in a sentence for any owner
+
+
+@dataclass(frozen=True, slots=True)
+class JobMatch:
+    """The tasks whose work an external job did, or tried to do."""
+
+    names: list[str]
+    has_failed: bool = False  # whatever the list of jobs says
 
 
 class ExecutorError(Exception):
@@ -180,7 +203,7 @@ class RecordingExecutor(Protocol):
     def list_ended(self, site: str, since: Instant) -> EndedListing:
         """List the jobs that ended from `since` on, or as many of the first as is quick."""
 
-    def match(self, site: str, jobs: Sequence[RemoteJob], tasks: Sequence[Task]) -> list[list[str]]:
+    def match(self, site: str, jobs: Sequence[RemoteJob], tasks: Sequence[Task]) -> list[JobMatch]:
         """For the first job, and as many more as is quick, name the tasks whose work it did.
 
         An error is the first job's.
@@ -203,6 +226,23 @@ class ContentExecutor(Protocol):
 
     def identify(self, site: str, job_id: str) -> str | None:
         """The id of the content that a job is on, or None if the environment will not say."""
+
+
+@runtime_checkable
+class SiteExecutor(Protocol):
+    """An executor that can tell of all of a site's content, whether or not a task works on it.
+
+    These calls may be long. They are made one at a time on a thread of their own, and must keep no
+    other call waiting. One that fails in part raises, so that it is never taken for a whole answer.
+    """
+
+    def list_content(self, site: str) -> SiteListing: ...
+
+    def describe_content(self, site: str, items: Sequence[ListedContent]) -> SiteLineage:
+        """After an error, fewer may work."""
+
+    def count_uses(self, site: str, items: Sequence[ListedContent]) -> Mapping[str, Count | None]:
+        """By id. An item's totals do not depend on which others are asked about."""
 
 
 @runtime_checkable

@@ -1,5 +1,6 @@
 """What a Tableau holds: users, sites, projects and content."""
 
+import re
 import secrets
 import uuid
 from collections import deque
@@ -154,6 +155,9 @@ class Content:
     republished_at: float | None = None
     refreshed_at: float | None = None
     used_at: float | None = None  # the last view or access, whatever became of the counters
+    hits: list[float] = field(default_factory=list, repr=False)  # the times of those counted
+    url_name: str = ""  # its `contentUrl`, which a rename leaves as it is
+    number: int = 0  # in the address of its page
     id: str = field(default_factory=new_id)
 
     def reading(self, *upstream: Upstream) -> Self:
@@ -194,6 +198,8 @@ class Site:
     content: dict[str, Content] = field(default_factory=dict, repr=False)
     extract_tasks: dict[str, ExtractTask] = field(default_factory=dict, repr=False)
     hidden_tables: set[Table] = field(default_factory=set, repr=False)  # for want of permission
+    _url_names: set[tuple[str, str]] = field(default_factory=set, repr=False)  # with their types
+    _published: int = field(default=0, repr=False)
     id: str = field(default_factory=new_id)
 
     def add_datasource(
@@ -266,8 +272,17 @@ class Site:
         project = self.project(projects or ["Default"])
         content = Content(type, name, self, project, owner or self.owner, plan or Plan())
         content.connections = list(connections)
+        self._published += 1
+        content.number, plain = self._published, url_name_of(name)
+        is_taken = (type, plain) in self._url_names
+        content.url_name = f"{plain}_{content.number}" if is_taken else plain
+        self._url_names.add((type, plain))
         self.content[content.id] = content
         return content
+
+
+def url_name_of(name: str) -> str:
+    return re.sub(r"[^\w-]", "", name, flags=re.ASCII) or "_"
 
 
 def _parts(path: Path) -> Sequence[str]:

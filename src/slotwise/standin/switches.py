@@ -82,6 +82,15 @@ class Switches:
     flow_outputs_have_extracts: bool = True  # what `hasExtracts` says of them
     hidden_tables: str = "nameless"  # or `filtered`, with a warning, or `absent`, without one
 
+    # Usage
+    usage_stats: bool = True  # false: a 404, as Tableau Server is reported to give
+    usage_batch_limit: int = 1000
+    usage_as_text: bool = True  # a batch's numbers
+    usage_has_scope: bool = False  # for usage statistics and alerts; true: that of reading content
+    indirect_use_counts: bool = True  # a view, for the data sources that it reads live
+    exports_count: bool = False  # an image or a PDF, as a view
+    republishing_resets: bool = True  # the counters
+
     # Lists
     phantom_rows: int = 0  # counted in `totalAvailable`, but never sent
     dropped_rows: int = 0  # real rows that are missing from the end of each list

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Self
 
-from slotwise.standin import api
+from slotwise.standin import api, usage
 from slotwise.standin.backgrounders import Backgrounders, Job
 from slotwise.standin.estate import ConnectedApp, Connection, Content, Plan, Site, Token, User
 from slotwise.standin.faults import Fault
@@ -16,6 +16,7 @@ from slotwise.standin.server import LoopbackServer
 from slotwise.standin.state import Session, StandInState
 from slotwise.standin.switches import Switches
 from slotwise.standin.timetable import Timetable
+from slotwise.standin.views import Alert, View, ViewCatalog
 from slotwise.standin.wire import ApiReply, ApiRequest
 
 MAX_RECORDED_REQUESTS = 100_000
@@ -36,10 +37,10 @@ class StandIn:
     ) -> None:
         self.switches = switches or Switches()
         self.counts: Counter[str] = Counter()  # of all requests, by API method
-        self.timetable = Timetable(self._skewed_time)
+        self.view_catalog = ViewCatalog()
+        self.timetable = Timetable(self._skewed_time, self.view_catalog)
         queue = Backgrounders(backgrounders, self.switches)
-        self._state = StandInState(clock, self.switches, queue, self.timetable)
-        self.view_catalog = self._state.view_catalog
+        self._state = StandInState(clock, self.switches, queue, self.timetable, self.view_catalog)
         self._requests: deque[ApiRequest] = deque(maxlen=MAX_RECORDED_REQUESTS)
         self._faults: list[Fault] = []
         self._changed = threading.Condition()  # guards all of the above
@@ -103,10 +104,32 @@ class StandIn:
             self._state.tokens.append(token)
         return token
 
-    def republish(self, content: Content, connections: Iterable[Connection]) -> None:
+    def republish(self, content: Content, connections: Iterable[Connection] | None = None) -> None:
         """Publish over the content, which keeps its id."""
         with self._changed:
-            content.connections, content.republished_at = list(connections), self._advance()
+            content.republished_at = self._advance()
+            if connections is not None:
+                content.connections = list(connections)
+            if self.switches.republishing_resets:
+                self.reset_counters(content)
+
+    def view(self, shown: Content | View, times: int = 1, *, days_ago: float = 0.0) -> None:
+        """Someone opens a view, a workbook at its first view, or a data source."""
+        with self._changed:
+            content = shown.workbook if isinstance(shown, View) else shown
+            views = [shown] if isinstance(shown, View) else self.view_catalog.views_of(shown)
+            at = self._advance() - days_ago * 86400
+            for _ in range(times):
+                usage.note_use(content, next(iter(views), None), at, self.switches)
+
+    def reset_counters(self, content: Content) -> None:
+        with self._changed:
+            usage.reset_counters(content, self.view_catalog.views_of(content))
+
+    def add_alert(self, view: View, owner: User | None = None) -> Alert:
+        with self._changed:
+            view.alerts.append(Alert(owner or self.admin))
+            return view.alerts[-1]
 
     def sessions(self) -> list[Session]:
         """Return the sessions that have not been ended or signed out."""

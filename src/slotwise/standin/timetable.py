@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from slotwise.standin.backgrounders import Job
 from slotwise.standin.estate import Content, ExtractTask, Site, User, new_id
+from slotwise.standin.views import ViewCatalog
 
 _WEEK = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _ORDINALS = ("First", "Second", "Third", "Fourth", "Fifth")
@@ -135,12 +136,13 @@ Work = ExtractTask | FlowTask | LinkedTask | Subscription
 class Timetable:
     """Holds the schedules and the work on each, and fires them as time passes."""
 
-    def __init__(self, skewed_time: Callable[[], float]) -> None:
+    def __init__(self, skewed_time: Callable[[], float], views: ViewCatalog) -> None:
         self.switches = ScheduleSwitches()
         self.schedules: dict[str, Schedule] = {}
         self.work: dict[Work, Schedule] = {}
         self.firings: list[tuple[Schedule, float]] = []
         self._skewed_time = skewed_time
+        self._views = views
 
     def add(self, schedule: Schedule) -> Schedule:
         schedule.updated_at = now = self._skewed_time()
@@ -215,7 +217,9 @@ class Timetable:
         is_frequent = schedule.frequency in ("Hourly", "Daily") or len(schedule.weekdays) > 1
         if not site.auto_suspend_refresh or task.incremental or not is_frequent:
             return False
-        if any(isinstance(it, Subscription) and it.content_id == content.id for it in self.work):
+        views = self._views.views_of(content)
+        subscribed = {it.content_id for it in list(self.work) if isinstance(it, Subscription)}
+        if content.id in subscribed or any(it.alerts or it.id in subscribed for it in views):
             return False
         last = max(
             it or 0.0 for it in (content.used_at, content.republished_at, content.created_at)

@@ -21,6 +21,15 @@ class CustomView:
 
 
 @dataclass(eq=False, slots=True)
+class Alert:
+    """A data-driven alert. The stand-in never sends it."""
+
+    owner: User
+    suspended: bool = False
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(eq=False, slots=True)
 class View:
     name: str
     workbook: Content
@@ -28,6 +37,8 @@ class View:
     denied: set[User] = field(default_factory=set)
     padding_bytes: int = 0
     custom_views: list[CustomView] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    hits: int = 0
     id: str = field(default_factory=new_id)
 
 
@@ -79,3 +90,6 @@ class ViewCatalog:
         view = View(name, workbook, tuple(sources))
         self.views[view.id] = view
         return view
+
+    def views_of(self, workbook: Content) -> list[View]:
+        return [it for it in list(self.views.values()) if it.workbook is workbook]

@@ -6,7 +6,7 @@ They only read. The rendering credentials are not tried, since that could end a 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from urllib.parse import quote
 
 from slotwise.config.environments import render_credentials
@@ -15,12 +15,13 @@ from slotwise.config.work import ExtractWork, FlowWork, Subscription
 from slotwise.core.model.clock import MINUTE, format_duration, format_instant
 from slotwise.core.model.state import TaskState
 from slotwise.plurals import pluralize
-from slotwise.tableau import metadata, scheduled_work, scopes, start_requests, wire
+from slotwise.tableau import metadata, scheduled_work, scopes, start_requests, usage, wire
 from slotwise.tableau.auth import auth_for
 from slotwise.tableau.content import Catalog, Inventory, Target, require_content
 from slotwise.tableau.errors import OutOfScope, Rejected, TableauError, TableauRefused
+from slotwise.tableau.followers import read_followed
 from slotwise.tableau.jobs import NOT_QUERYABLE, check_can_list_jobs
-from slotwise.tableau.lineage import problems_of
+from slotwise.tableau.lineage import Item, problems_of
 from slotwise.tableau.listing import query_site_settings
 from slotwise.tableau.relay import RelayedSite, SessionInfo
 from slotwise.tableau.site import SiteClient
@@ -87,6 +88,7 @@ class _SiteChecks:
             "read a job": self._read_job,
             "content": self._content,
             "lineage": self._lineage,
+            "usage": self._usage,
             "incremental": self._incremental,
             "flows": self._flows,
         }
@@ -195,6 +197,36 @@ class _SiteChecks:
             yield DoctorFinding("lineage", Verdict.WARNING, problems[0], hint)
         else:
             yield DoctorFinding("lineage", Verdict.OK, "The Metadata API answers.")
+
+    def _usage(self) -> Iterator[DoctorFinding]:
+        """Count one item. Work runs without any count, but is then never slowed."""
+        try:
+            gap = read_followed(self.site, self.session_info.user_id).gap
+            item = self._first("datasource") or self._first("workbook")
+            lacks_statistics = item and not usage.read_statistics(self.site, [item])
+        except TableauError as error:
+            detail = f"{error} So no refresh is slowed as unused."
+            yield DoctorFinding("usage", Verdict.WARNING, detail)
+            return
+        if gap:
+            hint = "Sign in as a site administrator, with a token or a password."
+            detail = f"{gap} So no refresh is slowed as unused."
+            yield DoctorFinding("usage", Verdict.WARNING, detail, hint)
+        elif lacks_statistics:
+            detail = (
+                "Tableau gives no usage statistics, so only the views of workbooks are counted, "
+                "and no data source's refresh is slowed as unused."
+            )
+            hint = "They need REST API 3.17, and perhaps Tableau Cloud."
+            yield DoctorFinding("usage", Verdict.WARNING, detail, hint)
+        else:
+            yield DoctorFinding("usage", Verdict.OK, "The use of content can be read.")
+
+    def _first(self, type: str) -> Item | None:
+        rows = self.site.rows(
+            "list content", f"/{type}s", partial(wire.read_contents, type), None, 1
+        )
+        return next((Item(type, it.id) for it in rows), None)
 
     def _incremental(self) -> Iterator[DoctorFinding]:
         names = [

@@ -6,9 +6,11 @@ counts, since a table that is behind an extract may also be read directly.
 """
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from slotwise.core.model.content import ContentLineage
 from slotwise.core.model.lineage import Reading, RemoteContent, RemoteTable
 from slotwise.tableau import metadata
 from slotwise.tableau.errors import BadReply
@@ -45,19 +47,47 @@ class Item(NamedTuple):
 
 class Subject(NamedTuple):
     item: Item
-    is_shown: bool = False  # a workbook that a subscription shows, and does not refresh
+    is_shown: bool = False  # what someone sees who opens it, and not what its refresh reads
 
 
 def read_lineage(site: SiteClient, subjects: Collection[Subject]) -> dict[Subject, Reading]:
-    try:
+    with _shape_checked():
         described = _describe_all(Metadata(site), {it.item for it in subjects})
         return {it: _Walk(described).read(it) for it in subjects}
-    except (AttributeError, TypeError) as error:
-        raise BadReply("The Metadata API's reply has fields of the wrong shape.") from error
+
+
+def read_content_lineage(site: SiteClient, items: Collection[Item]) -> dict[str, ContentLineage]:
+    """Where the data of each item comes from, by its id."""
+    with _shape_checked():
+        described = _describe_all(Metadata(site), set(items))
+        return {it.id: _content_lineage(described, it) for it in items}
 
 
 def problems_of(codes: Iterable[str]) -> list[str]:
     return [_BY_CODE.get(code, PARTIAL) for code in sorted(codes)]
+
+
+@contextmanager
+def _shape_checked() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, TypeError) as error:
+        raise BadReply("The Metadata API's reply has fields of the wrong shape.") from error
+
+
+def _content_lineage(described: dict[Item, Described], item: Item) -> ContentLineage:
+    shown = _Walk(described).read(Subject(item, is_shown=True))
+    row = described[item].row or {}
+    parts = _rows(row, "embeddedDatasources") if item.type == "workbook" else [row]
+    linked = {it for part in parts for key in _LINKS for it in _linked(part, key)} - {item}
+    gaps = problems_of(described[item].codes)
+    gaps += [NOT_INDEXED] if not row else [NO_TABLES] if not parts else []
+    # What the user may not see comes as an object with no id, or with no fields at all.
+    gaps += [HIDDEN] if not all(parts) or not all(it.id for it in linked) else []
+    reads = tuple(sorted(it.id for it in linked if it.id))
+    problem = next(iter(gaps), shown.problem)
+    has_all_links = not (gaps or shown.may_pass)
+    return ContentLineage(shown.upstream, shown.tables, reads, problem, has_all_links)
 
 
 def _describe_all(api: Metadata, wanted: set[Item]) -> dict[Item, Described]:
@@ -87,8 +117,10 @@ class _Walk:
 
     def read(self, subject: Subject) -> Reading:
         item = subject.item
-        self.seen.add(item)
-        if row := self._row(item):
+        if subject.is_shown and item.type != "workbook":
+            self._add_linked([item])
+        elif row := self._row(item):
+            self.seen.add(item)
             self.own_tables = _ids(row, "downstreamTables")
             if item.type == "workbook":
                 self._add_workbook(row, subject)

@@ -21,7 +21,7 @@ from slotwise.tableau.errors import (
     TableauUnreachable,
 )
 from slotwise.tableau.session import SessionSite
-from slotwise.tableau.site import METADATA_PATH, MetadataRequest, Request, SiteClient
+from slotwise.tableau.site import JSON_QUERIES, Request, SiteClient
 
 T = TypeVar("T")
 # By the name that is sent between nodes, which must not change. A subclass comes before its base.
@@ -90,8 +90,8 @@ def handle_request(site: SessionSite, question: Mapping[str, Any]) -> dict[str, 
             session, user_id = site.session, site.user_id
             standing = [list(session.version), user_id, session.transport.skew.ahead_s]
             return {"standing": standing, "has_switched": session.has_switched}
-        if question["path"] == METADATA_PATH:
-            reply = site.call(MetadataRequest(body=question["body"].encode()))
+        if query := JSON_QUERIES.get(question["path"]):
+            reply = site.call(query(body=question["body"].encode()))
             return {"json": reply.decode(errors="replace")}
         fields = {**question, "body": question["body"] and question["body"].encode()}
         return {"xml": site.call(Request(read=lambda root: tostring(root, "unicode"), **fields))}

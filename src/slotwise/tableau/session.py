@@ -161,6 +161,9 @@ class Session:
                     raise self._not_signed_in(request, error) from None
         raise TableauThrottled(_BUSY, _BUSY_FOR_S)
 
+    def user_id_in_background(self, site: str) -> str:
+        return self._borrow(site).user_id
+
     def close(self) -> None:
         self.close_all([self])
 
@@ -424,6 +427,10 @@ class BackgroundSite(SiteClient):
 
     session: Session
     content_url: str
+
+    @property
+    def user_id(self) -> str:
+        return self.session.user_id_in_background(self.content_url)
 
     def call(self, request: Request[T]) -> T:
         return self.session.call_in_background(self.content_url, request)

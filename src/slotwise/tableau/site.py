@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Generic, Protocol, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 from xml.etree.ElementTree import Element
 
 from slotwise.tableau import wire
@@ -11,6 +11,7 @@ from slotwise.tableau.errors import Rejected, TableauRefused
 
 MAX_PAGES = 200
 METADATA_PATH = "/api/metadata/graphql"
+USAGE_PATH = "/api/-/content/usage-stats"
 _PAST_LAST_PAGE = 400006
 
 
@@ -46,13 +47,35 @@ class DownloadRequest(Request[bytes]):
 
 
 @dataclass(frozen=True, slots=True)
-class MetadataRequest(Request[bytes]):
-    """A query to the Metadata API, which only reads. Its body and its reply are JSON."""
+class JsonQuery(Request[bytes]):
+    """A POST that only reads. Its body and its reply are JSON. Its path has no version or site."""
 
-    purpose: str = field(default="query the Metadata API", init=False)
     method: str = field(default="POST", init=False)
-    path: str = field(default=METADATA_PATH, init=False)  # it has no version and no site
     read: Callable[..., bytes] = field(default=bytes, init=False)
+    body_type: ClassVar[str] = "application/json"
+    reply_type: ClassVar[str] = "application/json"
+
+
+@dataclass(frozen=True, slots=True)
+class MetadataRequest(JsonQuery):
+    purpose: str = field(default="query the Metadata API", init=False)
+    path: str = field(default=METADATA_PATH, init=False)
+
+
+@dataclass(frozen=True, slots=True)
+class UsageRequest(JsonQuery):
+    purpose: str = field(default="give usage statistics", init=False)
+    path: str = field(default=USAGE_PATH, init=False)
+    body_type = "application/vnd.tableau.usagestats.v1.BatchGetUsageRequest+json"
+    reply_type = (
+        "application/vnd.tableau.usagestats.v1.ContentItemUsageStatsList+json, application/json"
+    )
+
+
+JSON_QUERIES: Mapping[str, type[MetadataRequest | UsageRequest]] = {
+    METADATA_PATH: MetadataRequest,
+    USAGE_PATH: UsageRequest,
+}
 
 
 class SiteClient(ABC):

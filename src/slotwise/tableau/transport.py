@@ -5,7 +5,8 @@ stops work counts as unanswered unless it certainly did nothing. A gateway's 502
 certain: it also sends them when Tableau took the request and then hung up.
 
 Every request passes here, so this is where `watch_only` is enforced. It goes by the HTTP method,
-which no caller can leave out. The Metadata API takes its queries by POST, but has no mutations.
+which no caller can leave out. The Metadata API and the usage statistics take their queries by POST,
+but can change nothing.
 """
 
 import contextlib
@@ -39,7 +40,14 @@ from slotwise.tableau.errors import (
     TableauUnanswered,
     TableauUnreachable,
 )
-from slotwise.tableau.site import DownloadRequest, MetadataRequest, Request
+from slotwise.tableau.site import (
+    JSON_QUERIES,
+    DownloadRequest,
+    JsonQuery,
+    MetadataRequest,
+    Request,
+    UsageRequest,
+)
 from slotwise.tableau.skew import ClockSkew
 
 T = TypeVar("T")
@@ -109,7 +117,7 @@ class Transport:
                 f"The environment is watch-only, so Tableau was not asked to {request.purpose}."
             )
         began_s = time.monotonic()
-        prefix = "" if isinstance(request, MetadataRequest) else prefix
+        prefix = "" if isinstance(request, JsonQuery) else prefix
         try:
             return self._send(request, f"{self.url}{prefix}{request.path}", token)
         except (TableauUnreachable, TableauUnanswered):
@@ -124,6 +132,8 @@ class Transport:
             return cast(T, self._file(request, response, body))
         if isinstance(request, MetadataRequest):
             return cast(T, self._json(request, response, body))
+        if isinstance(request, UsageRequest):
+            return cast(T, self._usage(request, response, body))
         try:
             root = wire.parse(body or b"<tsResponse/>")
             error = wire.read_error(root)
@@ -148,6 +158,14 @@ class Transport:
         if (status := response.status_code) in (401, 403, 404):
             raise self._failure(request, response, status * 1000, response.reason_phrase)
         raise self._unusable(request, response, "it is not the answer to a query")
+
+    def _usage(self, request: UsageRequest, response: httpx.Response, body: bytes) -> bytes:
+        self._raise_if_error(request, response, body)
+        if response.is_success:
+            return body
+        if response.is_client_error and (status := response.status_code) != 408:
+            raise self._failure(request, response, status * 1000, response.reason_phrase)
+        raise self._unusable(request, response, "it has no statistics")
 
     def _raise_if_error(self, request: Request[T], response: httpx.Response, body: bytes) -> None:
         with contextlib.suppress(ValueError):
@@ -188,8 +206,9 @@ class Transport:
     def _exchange(
         self, request: Request[T], url: str, token: str | None
     ) -> tuple[httpx.Response, bytes]:
-        format = "application/json" if isinstance(request, MetadataRequest) else "application/xml"
-        headers = {"Accept": format, "Content-Type": format}
+        headers = {"Accept": "application/xml", "Content-Type": "application/xml"}
+        if isinstance(request, JsonQuery):
+            headers = {"Accept": request.reply_type, "Content-Type": request.body_type}
         if token is not None:
             headers["X-Tableau-Auth"] = token
         if not (timeout_s := wait_budget.remaining_s(self.timeout_s)):
@@ -264,6 +283,6 @@ class Transport:
 
 
 def _changes_nothing(request: Request[T]) -> bool:
-    if isinstance(request, MetadataRequest):
-        return True
+    if isinstance(request, JsonQuery):
+        return request.path in JSON_QUERIES
     return request.method == "GET" or (request.method == "POST" and request.path in _SESSION_PATHS)

@@ -1,15 +1,17 @@
-"""Finding a view by its path or id."""
+"""Listing views, and finding one by its path or id."""
 
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
+from slotwise.tableau import wire
 from slotwise.tableau.content import Catalog, Target, filter_by_name
 from slotwise.tableau.errors import NoSuchContent, Rejected
-from slotwise.tableau.site import SiteClient
+from slotwise.tableau.site import Request, SiteClient
 
 _MAX_NAMED = 10
+_WITH_COUNTS = {"includeUsageStatistics": "true"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +20,7 @@ class TableauView:
     name: str
     workbook_id: str
     content_url: str  # such as Board/sheets/Overview
+    count: int | None = None  # how often it has been viewed, if that was asked for
 
 
 def find_view(site: SiteClient, text: str) -> TableauView:
@@ -41,10 +44,15 @@ def find_view(site: SiteClient, text: str) -> TableauView:
     raise refusals[0]
 
 
-def list_views(site: SiteClient, workbook_id: str) -> list[TableauView]:
+def list_views(site: SiteClient, workbook_id: str, *, counted: bool = False) -> list[TableauView]:
     """The workbook's views that the signed-in user may see, in the workbook's order."""
     path = f"/workbooks/{quote(workbook_id, safe='')}/views"
-    return site.get("list a workbook's views", path, partial(_read_views, workbook_id))
+    read, query = partial(read_views, workbook_id), _WITH_COUNTS if counted else {}
+    return site.call(Request("list a workbook's views", "GET", path, read, query))
+
+
+def list_site_views(site: SiteClient, *, counted: bool = False) -> list[TableauView]:
+    return list(site.rows("list views", "/views", read_site_views, _WITH_COUNTS if counted else {}))
 
 
 def _read(site: SiteClient, id: str) -> TableauView:
@@ -56,7 +64,14 @@ def _read(site: SiteClient, id: str) -> TableauView:
         raise
 
 
-def _read_views(workbook_id: str, root: Element) -> list[TableauView]:
+def read_site_views(root: Element) -> list[TableauView]:
+    return [
+        _view(row, wire.attribute_of(wire.child_of(row, "workbook"), "id"))
+        for row in wire.rows_of(root, "views")
+    ]
+
+
+def read_views(workbook_id: str, root: Element) -> list[TableauView]:
     return [_view(row, workbook_id) for row in root.iterfind("views/view")]
 
 
@@ -70,4 +85,6 @@ def _read_view(root: Element) -> TableauView:
 def _view(row: Element, workbook_id: str) -> TableauView:
     if not (id := row.get("id")):
         raise ValueError("a view has no id")
-    return TableauView(id, row.get("name", ""), workbook_id, row.get("contentUrl", ""))
+    usage = row.find("usage[@totalViewCount]")
+    count = None if usage is None else int(usage.attrib["totalViewCount"])
+    return TableauView(id, row.get("name", ""), workbook_id, row.get("contentUrl", ""), count)

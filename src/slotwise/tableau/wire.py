@@ -83,6 +83,9 @@ class Content:
     parameters: Mapping[str, str] = field(default_factory=dict)
     created_at: Instant | None = None
     updated_at: Instant | None = None
+    owner_name: str | None = None
+    content_url: str = ""
+    webpage_url: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -338,6 +341,9 @@ def _content(item: Element, outputs: Mapping[str, str], parameters: Mapping[str,
         parameters,
         time_of(item, "createdAt"),
         time_of(item, "updatedAt"),
+        None if owner is None else owner.get("name"),
+        item.get("contentUrl", ""),
+        item.get("webpageUrl", ""),
     )
 
 

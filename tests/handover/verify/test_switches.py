@@ -219,6 +219,13 @@ ROWS = [
     Row("datasources_show_upstream", False, {"metadata-fields": FAILS}, alone),
     Row("flow_outputs_have_extracts", False, UNSEEN, alone),
     Row("hidden_tables", "filtered", {"metadata": FAILS}, hidden_table, {"metadata": "hides"}),
+    Row("usage_stats", False, UNSEEN, alone),
+    Row("usage_batch_limit", 1, UNSEEN, alone),
+    Row("usage_as_text", False, UNSEEN, alone),
+    Row("usage_has_scope", True, UNSEEN, connected_app),
+    Row("indirect_use_counts", False, UNSEEN, alone),
+    Row("exports_count", True, UNSEEN, alone),
+    Row("republishing_resets", False, UNSEEN, alone),
     Row("phantom_rows", 1, {"whole-lists": FAILS}, alone),
     Row(
         "dropped_rows",

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from slotwise.core.board import Board
+from slotwise.core.freshness.findings import is_left_to_tableau
 from slotwise.core.model.clock import MINUTE, NEVER, Instant
 from slotwise.core.model.content import (
     ContentKey,
@@ -20,6 +21,8 @@ from slotwise.core.model.content import (
 )
 
 STAMPED_WITHIN_S = MINUTE  # of a refresh's end, if it counts as a change of the content
+_HEARD_WITHIN_S = 30 * MINUTE  # of its end, for a refresh that Tableau started
+_JITTER_S = 10.0  # in a time of Tableau's, as our idea of its clock changes
 _PERIOD_SLACK = 1.2  # Tableau's "month" may be longer than ours, and its totals may lag
 
 
@@ -28,19 +31,30 @@ def readings_of(board: Board, environment: str, site: str) -> SiteReadings:
     return board.change_environment(environment).readings.setdefault(site, SiteReadings())
 
 
-def learn_list(board: Board, environment: str, site: str, listed: Iterable[ListedContent]) -> None:
-    """Take in all that a site holds."""
+def learn_list(
+    board: Board,
+    environment: str,
+    site: str,
+    listed: Iterable[ListedContent],
+    asked_at: Instant = NEVER,
+) -> None:
+    """Take in all that a site holds. `asked_at` is when the list was asked for, if not just now."""
     gone = {it.key: it for it in board.content_map.on_site(environment, site)}
     found: dict[ContentKey, ContentState | None] = {}
     for item in listed:
         key = ContentKey(environment, site, item.id)
         old = gone.pop(key, None)
-        found[key] = _listed_again(board, old, item) if old else ContentState(key, item)
+        found[key] = _listed_again(board, old, item, asked_at) if old else ContentState(key, item)
     for key, state in gone.items():  # its use still counts, and a list may have come short
         found[key] = None
         for upstream in filter(None, map(found.get, board.content_map.read_by(state))):
             found[upstream.key] = replace(upstream, use=_later(upstream.use, state.use))
     board.set_content(found)
+
+
+def may_be_published(board: Board, old: ContentState, item: ListedContent) -> bool:
+    """Whether it has changed in a way that no known refresh accounts for."""
+    return _has_changed(old, item) and not _is_refresh(board, old, item)
 
 
 def learn_lineage(board: Board, found: Mapping[ContentKey, ContentLineage]) -> None:
@@ -77,12 +91,31 @@ def forget_deleted(board: Board) -> None:
     board.set_content({key: None for key in board.content_map.by_key if key[:2] not in wanted})
 
 
-def _listed_again(board: Board, old: ContentState, item: ListedContent) -> ContentState:
+def _listed_again(
+    board: Board, old: ContentState, item: ListedContent, asked_at: Instant
+) -> ContentState:
     """Publishing is a use, as it may have reset the counters. So is a subscription, to its end."""
-    is_published = item.changed_at != old.listed.changed_at and not _is_refresh(board, old, item)
+    is_published = may_be_published(board, old, item)
+    if not _has_changed(old, item) or (is_published and _is_unclear(board, old, item, asked_at)):
+        item, is_published = replace(item, changed_at=old.listed.changed_at), False
     if old.use and (is_published or (old.listed.is_followed and not item.is_followed)):
         return replace(old, listed=item, use=Use(board.now, board.now, old.use.totals))
     return replace(old, listed=item)
+
+
+def _has_changed(old: ContentState, item: ListedContent) -> bool:
+    return abs((item.changed_at or 0.0) - (old.listed.changed_at or 0.0)) > _JITTER_S
+
+
+def _is_unclear(board: Board, state: ContentState, item: ListedContent, asked_at: Instant) -> bool:
+    """Whether the change may be a refresh other than the last known. The next list will tell."""
+    is_recent = abs(board.now - (item.changed_at or 0.0)) < _HEARD_WITHIN_S
+    return any(
+        name in board.active
+        or (board.task_state(name).refreshes.ended_at or -NEVER) >= asked_at
+        or (is_recent and is_left_to_tableau(board, board.setup.tasks[name]))
+        for name in board.content_map.tasks_of(state.key)
+    )
 
 
 def _is_refresh(board: Board, state: ContentState, item: ListedContent) -> bool:
@@ -91,7 +124,7 @@ def _is_refresh(board: Board, state: ContentState, item: ListedContent) -> bool:
     for name in board.content_map.tasks_of(state.key):
         last = board.task_state(name).refreshes
         since, until = last.data_as_of or NEVER, last.ended_at or -NEVER
-        if name in board.active or since <= changed_at <= until + STAMPED_WITHIN_S:
+        if since <= changed_at <= until + STAMPED_WITHIN_S:
             return True
     return False
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from slotwise.core.board import Board
 from slotwise.core.lifecycle import loads, refreshes
 from slotwise.core.model.clock import DAY, HOUR, NEVER, Instant
-from slotwise.core.model.jobs import EndedJob, JobOutcome, OwnJob
+from slotwise.core.model.jobs import EndedJob, JobOutcome, JobState, OwnJob
 from slotwise.core.model.status import Status
 from slotwise.core.queue.environment_queue import EnvironmentQueue
 
@@ -57,13 +57,18 @@ def move_mark(board: Board, environment: str, site: str, to: Instant) -> None:
 
 
 def teach(board: Board, queue: EnvironmentQueue, name: str, outcome: JobOutcome) -> None:
-    """Learn from a successful job that did a task's work. It is a load for those after it too.
+    """Learn from a job that did a task's work, or failed to.
+
+    A success is a load for those after it too. A failure only shows in the task's freshness.
 
     A job that is older than what the task last learnt from is left out. An import may have read it
     already, and the estimate would take it for the latest.
     """
     task, seen = board.setup.tasks.get(name), queue.estimates.known.get(name)
     if task is None or task.environment != queue.environment.name:
+        return
+    if outcome.result is JobState.FAILED:
+        refreshes.note_failure(board, name, outcome.ended_at)
         return
     loads.on_external_success(board, task, outcome.ended_at)
     refreshes.note_success(board, task, outcome.job.began_at or outcome.ended_at, outcome.ended_at)

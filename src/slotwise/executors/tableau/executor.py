@@ -11,14 +11,18 @@ from cachetools import TTLCache
 from slotwise.config.environments.registry import EnvironmentSpec
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.model.clock import MINUTE, Instant
+from slotwise.core.model.content import Count, ListedContent
 from slotwise.core.model.jobs import JobStatus, RemoteJob
 from slotwise.core.model.setup import Task
 from slotwise.executors.protocol import (
     Attempt,
     ContentHosts,
     EndedListing,
+    JobMatch,
     JobReport,
     LineageAnswer,
+    SiteLineage,
+    SiteListing,
 )
 from slotwise.executors.tableau.account import Account
 from slotwise.executors.tableau.content_reader import ContentReader
@@ -26,6 +30,7 @@ from slotwise.executors.tableau.counterparts import stand_down_if_fired
 from slotwise.executors.tableau.errors import as_executor_errors
 from slotwise.executors.tableau.lineage_reader import LineageReader
 from slotwise.executors.tableau.probe import Prober
+from slotwise.executors.tableau.site_reader import SiteReader
 from slotwise.tableau.environment_sessions import EnvironmentSessions
 from slotwise.tableau.errors import BadReply, Rejected
 from slotwise.tableau.listing import list_active_sites
@@ -57,6 +62,7 @@ class TableauExecutor:
         self._prober = Prober(self._sessions.session(), timer)
         self._content_reader = ContentReader(timer)
         self._lineage_reader = LineageReader(timer)
+        self._site_reader = SiteReader(timer)
 
     @property
     def _spec(self) -> TableauEnvironment:
@@ -134,7 +140,7 @@ class TableauExecutor:
         ):
             return account.listers[client.content_url].read(client, self._names_of(site), since)
 
-    def match(self, site: str, jobs: Sequence[RemoteJob], tasks: Sequence[Task]) -> list[list[str]]:
+    def match(self, site: str, jobs: Sequence[RemoteJob], tasks: Sequence[Task]) -> list[JobMatch]:
         with (
             self._calling(site) as (account, client),
             account.match_timeouts[client.content_url].limit(),
@@ -152,6 +158,18 @@ class TableauExecutor:
     def identify(self, site: str, job_id: str) -> str | None:
         with as_executor_errors():
             return self._content_reader.identify(self._in_background(site), job_id)
+
+    def list_content(self, site: str) -> SiteListing:
+        with as_executor_errors():
+            return self._site_reader.list_content(self._in_background(site))
+
+    def describe_content(self, site: str, items: Sequence[ListedContent]) -> SiteLineage:
+        with as_executor_errors():
+            return self._site_reader.describe(self._in_background(site), items)
+
+    def count_uses(self, site: str, items: Sequence[ListedContent]) -> Mapping[str, Count | None]:
+        with as_executor_errors():
+            return self._site_reader.count(self._in_background(site), items)
 
     def relay_request(self, site: str, question: Mapping[str, Any]) -> Any:
         return self._sessions.relay_request(site, question)

@@ -14,6 +14,7 @@ from cachetools import TTLCache
 from slotwise.core.model.clock import HOUR
 from slotwise.core.model.jobs import JobState, RemoteJob
 from slotwise.core.model.setup import Kind, Task
+from slotwise.executors.protocol import JobMatch
 from slotwise.tableau.content import Catalog, Target, list_contents
 from slotwise.tableau.errors import NoSuchContent, Rejected, TableauError
 from slotwise.tableau.jobs import query_job
@@ -54,23 +55,23 @@ class TaskMatcher:
 
     def match(
         self, site: SessionSite, jobs: Sequence[RemoteJob], tasks: Sequence[Task], *, is_cloud: bool
-    ) -> list[list[str]]:
-        """The names of the tasks for each of the first few jobs. Cloud counts each job query."""
+    ) -> list[JobMatch]:
+        """The tasks for each of the first few jobs. Cloud counts each job query."""
         kinds = {job.kind for job in jobs}
         by_kind = {kind: _Tasks(it for it in tasks if it.kind is kind) for kind in kinds}
-        matches: list[list[str]] = []
+        matches: list[JobMatch] = []
         queries_left, until = 1 if is_cloud else _MAX_QUERIES, self._timer() + LONGEST_CALL_S
         for job in jobs:
-            found: list[Task] = []
+            found = JobMatch([])
             try:
                 if self._may_match(site, job, by_kind[job.kind]):
                     queries_left -= 1
-                    found = _done_by(job, self._on_its_content(site, job, by_kind[job.kind]))
+                    found = self._ask(site, job, by_kind[job.kind])
             except TableauError:
                 if not matches:
                     raise
                 break
-            matches.append([task.name for task in found])
+            matches.append(found)
             if not queries_left or self._timer() >= until:
                 break
         return matches
@@ -102,17 +103,18 @@ class TaskMatcher:
         self._ids_by_title[key] = ids
         return ids
 
-    def _on_its_content(self, site: SessionSite, job: RemoteJob, tasks: _Tasks) -> list[Task]:
+    def _ask(self, site: SessionSite, job: RemoteJob, tasks: _Tasks) -> JobMatch:
         try:
             shown = query_job(site, job.id)
         except Rejected:  # it has been cleaned up, or only the list shows it
-            return []
-        if shown.target_id is None or shown.state is JobState.FAILED:
-            return []
+            return JobMatch([])
+        if shown.target_id is None:
+            return JobMatch([])
         by_id = tasks.by_id.get(shown.target_id, [])
         titled = tasks.by_title.get(_normalized(shown.title or job.title), [])
         by_path = (it for it in titled if it not in by_id)
-        return by_id + [it for it in by_path if self._content_id(site, it) == shown.target_id]
+        on_it = by_id + [it for it in by_path if self._content_id(site, it) == shown.target_id]
+        return JobMatch([it.name for it in _done_by(job, on_it)], shown.state is JobState.FAILED)
 
     def _content_id(self, site: SessionSite, task: Task) -> str | None:
         try:

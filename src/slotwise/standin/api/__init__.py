@@ -14,6 +14,7 @@ from slotwise.standin.api import (
     people,
     schedules,
     starting,
+    usage,
     views,
 )
 from slotwise.standin.api.calls import ApiCall, Route
@@ -33,17 +34,18 @@ _ROUTES = [
     *schedules.ROUTES,
     *views.ROUTES,
 ]
-NAMES = frozenset(route.name for route in (*_ROUTES, metadata.ROUTE))
+_UNVERSIONED = [metadata.ROUTE, *usage.ROUTES]
+NAMES = frozenset(route.name for route in (*_ROUTES, *_UNVERSIONED))
 
 
 def route(state: StandInState, request: ApiRequest) -> Callable[[], ApiReply]:
     """Fill in the request's API method and site, and return a function that would handle it."""
-    if (request.method, request.path) == (metadata.ROUTE.method, metadata.ROUTE.path):
-        session = state.sessions.get(request.session_key or "")
-        request.name = metadata.ROUTE.name
-        request.site = session.site.content_url if session else None
-        call = ApiCall(state, request, state.switches.api_version, {})
-        return partial(_handle, metadata.ROUTE, call)
+    for each in _UNVERSIONED:
+        if each.method == request.method and (found := each.pattern.fullmatch(request.path)):
+            session = state.sessions.get(request.session_key or "")
+            request.name, request.site = each.name, session.site.content_url if session else None
+            call = ApiCall(state, request, state.switches.api_version, found.groupdict())
+            return partial(_handle, each, call)
     if url := re.fullmatch(r"/api/(\d+)\.(\d+)(/.*)", request.path):
         for each in _ROUTES:
             if each.method == request.method and (found := each.pattern.fullmatch(url[3])):

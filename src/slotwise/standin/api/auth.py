@@ -36,7 +36,9 @@ def check_scope(call: ApiCall, route: Route) -> None:
     too_old = (
         route.scope == "jobs:read" and call.switches.api_version < call.switches.job_scope_from
     )
-    if too_old or f"tableau:{route.scope}" not in call.session.scopes:
+    is_usage = route.name in ("usage_stats", "list_alerts") and call.switches.usage_has_scope
+    scope = "content:read" if is_usage else route.scope
+    if too_old or f"tableau:{scope}" not in call.session.scopes:
         raise ApiError(401002, "Invalid authentication credentials were provided.")
 
 

@@ -50,12 +50,15 @@ def _content(call: ApiCall, content: Content) -> Element:
     owner = tag("owner", id=content.owner.id, name=content.owner.name)
     stamps = [content.republished_at or content.created_at]
     stamps += [content.refreshed_at] if call.switches.refresh_stamps_content else []
+    on_site = f"/site/{content.site.content_url}" if content.site.content_url else ""
     return tag(
         content.type,
         project,
         owner,
         id=content.id,
         name=content.name,
+        contentUrl=None if content.type == "flow" else content.url_name,
+        webpageUrl=f"http://localhost/#{on_site}/{content.type}s/{content.number}",
         createdAt=call.timestamp(content.created_at),
         updatedAt=call.timestamp(max(filter(None, stamps), default=None)),
     )

@@ -7,6 +7,8 @@ from xml.etree.ElementTree import Element
 from slotwise.standin.api.calls import ApiCall, Route
 from slotwise.standin.api.lists import paged
 from slotwise.standin.backgrounders import Status
+from slotwise.standin.estate import url_name_of
+from slotwise.standin.usage import note_use
 from slotwise.standin.views import View, ViewExport
 from slotwise.standin.wire import ApiError, ApiReply, respond, tag
 
@@ -16,14 +18,32 @@ _MAX_CACHED = 10_000
 
 
 def list_views(call: ApiCall) -> ApiReply:
-    return respond(tag("views", *map(_element, _views_of_workbook(call))))
+    return respond(tag("views", *(_element(call, it) for it in _views_of_workbook(call))))
+
+
+def list_site_views(call: ApiCall) -> ApiReply:
+    views = [it for it in _views_of_site(call) if call.session.user not in it.denied]
+    return paged(call, "views", views, lambda view: _with_workbook(call, view))
+
+
+def list_alerts(call: ApiCall) -> ApiReply:
+    rows = [
+        tag(
+            "dataAlert",
+            tag("owner", id=alert.owner.id, name=alert.owner.name),
+            tag("view", tag("workbook", id=view.workbook.id), id=view.id, name=view.name),
+            id=alert.id,
+            suspended=alert.suspended,
+        )
+        for view in _views_of_site(call)
+        for alert in view.alerts
+        if call.by_admin or alert.owner is call.session.user
+    ]
+    return paged(call, "dataAlerts", rows, lambda row: row)
 
 
 def query_view(call: ApiCall) -> ApiReply:
-    view = _view(call)
-    element = _element(view)
-    element.append(tag("workbook", id=view.workbook.id))
-    return respond(element)
+    return respond(_with_workbook(call, _view(call)))
 
 
 def list_custom_views(call: ApiCall) -> ApiReply:
@@ -67,6 +87,8 @@ def _export(call: ApiCall, views: Sequence[View], *, filtered: bool = True) -> V
     max_age = options.pop("maxAge", _DEFAULT_MAX_AGE)
     if not max_age.isdecimal() or int(max_age) < 1:
         raise ApiError(400000, "maxAge is a number of minutes, from 1.")
+    for view in views if call.switches.exports_count else ():
+        note_use(view.workbook, view, request.at, call.switches)
     key = repr((request.path, user.id, sorted(options.items())))
     cached = view_catalog.cache.get(key)
     if cached and request.at - cached[0] < int(max_age) * view_catalog.minute_s:
@@ -97,13 +119,26 @@ def _view(call: ApiCall) -> View:
 
 
 def _views_of_workbook(call: ApiCall) -> list[View]:
-    workbook, views = call.content("workbook"), list(call.state.view_catalog.views.values())
-    return [it for it in views if it.workbook is workbook and call.session.user not in it.denied]
+    views = call.state.view_catalog.views_of(call.content("workbook"))
+    return [it for it in views if call.session.user not in it.denied]
 
 
-def _element(view: View) -> Element:
-    url = f"{view.workbook.name}/sheets/{view.name}".replace(" ", "")
-    return tag("view", id=view.id, name=view.name, contentUrl=url)
+def _views_of_site(call: ApiCall) -> list[View]:
+    views = list(call.state.view_catalog.views.values())
+    return [it for it in views if it.workbook.id in call.site.content]
+
+
+def _element(call: ApiCall, view: View) -> Element:
+    url = f"{view.workbook.url_name}/sheets/{url_name_of(view.name)}"
+    is_counted = call.request.query.get("includeUsageStatistics") == "true"
+    usage = tag("usage", totalViewCount=view.hits) if is_counted else None
+    return tag("view", usage, id=view.id, name=view.name, contentUrl=url)
+
+
+def _with_workbook(call: ApiCall, view: View) -> Element:
+    element = _element(call, view)
+    element.append(tag("workbook", id=view.workbook.id))
+    return element
 
 
 _VIEW, _WORKBOOK = "/sites/{site}/views/{id}", "/sites/{site}/workbooks/{id}"
@@ -111,6 +146,8 @@ _CUSTOM_VIEWS = "/sites/{site}/customviews"
 ROUTES = [
     Route("list_custom_views", "GET", _CUSTOM_VIEWS, (3, 18), list_custom_views, "content:read"),
     Route("list_views", "GET", _WORKBOOK + "/views", (2, 0), list_views, "content:read"),
+    Route("list_site_views", "GET", "/sites/{site}/views", (2, 2), list_site_views, "content:read"),
+    Route("list_alerts", "GET", "/sites/{site}/dataAlerts", (3, 2), list_alerts),
     Route("query_view", "GET", _VIEW, (3, 0), query_view, "content:read"),
     Route("view_image", "GET", _VIEW + "/image", (2, 5), view_image, "views:download"),
     Route("view_pdf", "GET", _VIEW + "/pdf", (2, 7), view_pdf, "views:download"),
