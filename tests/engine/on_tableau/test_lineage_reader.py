@@ -24,6 +24,12 @@ BOOK = {"fin/book": {"environment": "prod", "workbook": "Finance/Book"}}
 pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
 
+@pytest.fixture(autouse=True)
+def no_whole_sites(monkeypatch):
+    """Their queries would be counted with the tasks'."""
+    monkeypatch.setattr("slotwise.engine.site_reader.has_content", lambda _: False)
+
+
 @pytest.fixture
 def orders(fin):
     return fin.add_datasource("Finance/Orders", Plan(20)).reading(A)
@@ -101,12 +107,9 @@ def test_a_subscription_follows_its_workbooks_refresh_and_what_that_reads_live(r
     assert [known(rig, name) for name in mails] == [["b", "fin/book"]] * 3
 
 
-@pytest.mark.slow
-def test_nothing_is_asked_until_there_is_a_source_or_a_when(rig, orders):
+def test_it_is_read_even_with_no_source_and_no_when(rig, orders):
     set_up(rig, ORDERS, {})
-    rig.wait(2 * HOUR)
-    assert queries(rig) == 0
-    set_up(rig, ORDERS, {"site_keys": ON_LOADS["site_keys"]})
+    assert rig.notices() == []
     assert known(rig) == ["It reads dw.s.a, which is in no source's `hosts`."]
 
 

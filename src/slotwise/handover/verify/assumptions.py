@@ -238,6 +238,11 @@ BY_HAND = {
         "Compare the inputs on the pages of a workbook's task and a flow's with what they read.",
         needs="someone who knows the content",
     ),
+    "usage": Assumption(
+        "A view of a workbook raises Tableau's counts of its use.",
+        "Open a workbook that `slotwise unused` lists. Within a day it should show as used.",
+        needs="a person who opens a workbook",
+    ),
     "run-now-off": Assumption(
         "With Run Now off, a start is refused with a 403.",
         "Turn Run Now off for a site, and run a task. It should fail, and name Run Now.",
