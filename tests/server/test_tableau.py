@@ -146,7 +146,8 @@ def test_a_connected_app_that_may_not_read_jobs_names_the_scope_and_does_not_loo
     problems = [each for each in report["findings"] if each["verdict"] == "problem"]
     assert [each["check"] for each in problems] == ["list jobs", "read a job"]
     assert all("tableau:jobs:read" in each["detail"] for each in problems)
-    assert (tableau.counts["sign_in"], tableau.counts["refresh"]) == (3, 1)  # one for each call
+    # The first, and one for each kind of call that is refused: two on jobs, and two on usage.
+    assert (tableau.counts["sign_in"], tableau.counts["refresh"]) == (5, 1)
 
 
 def test_an_ended_session_under_twenty_runs_costs_one_sign_in(tableau, server, apply, orders):

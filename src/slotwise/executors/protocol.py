@@ -77,7 +77,7 @@ class SiteListing:
     """All of a site's content."""
 
     items: Sequence[ListedContent]
-    gap: str = ""  # why it is not known which of them are followed, in a sentence for any owner
+    gap: str = ""  # why some use of them may go unseen, in a sentence for any owner
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,7 +44,7 @@ def test_a_healthy_site_passes_and_nothing_is_changed(slotwise, tableau, apply):
     assert "Data Management" in ended.out
     assert "The Metadata API answers." in ended.out
     acting = {request.name for request in tableau.requests() if request.method != "GET"}
-    assert acting <= {"sign_in", "switch_site", "metadata"}
+    assert acting <= {"sign_in", "switch_site", "metadata", "usage_stats"}
 
 
 def test_a_metadata_api_that_is_off_is_a_warning(slotwise, tableau, apply):
@@ -82,7 +82,7 @@ def test_a_user_who_is_no_administrator_is_only_warned(slotwise, tableau, apply)
     )
     ended = slotwise("tableau", "doctor", "--json")
     warned = [check for check, _ in found(ended, "warning")]
-    assert (ended.code, warned) == (0, ["role", "run now", "list jobs"])
+    assert (ended.code, warned) == (0, ["role", "run now", "list jobs", "usage"])
 
 
 def test_missing_scopes_of_a_connected_app_on_an_old_server_are_listed(

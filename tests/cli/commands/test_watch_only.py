@@ -94,7 +94,8 @@ def test_once_it_is_turned_on_tableau_gets_only_reads(slotwise, server, admin, t
 
     surveys = tableau.counts["list_jobs"]
     eventually(lambda: tableau.counts["list_jobs"] > surveys)
-    rest = [it for it in tableau.requests()[sent:] if it.name != "metadata"]  # which only reads
+    queries = ("metadata", "usage_stats")  # which only read
+    rest = [it for it in tableau.requests()[sent:] if it.name not in queries]
     assert {it.method for it in rest if "/auth/" not in it.path} == {"GET"}
     assert (tableau.counts["sign_in"], tableau.counts["sign_out"]) == (1, 0)
 

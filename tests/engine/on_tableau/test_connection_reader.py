@@ -200,7 +200,6 @@ def test_an_answer_is_not_given_to_a_task_that_was_edited_meanwhile(rig, fin, or
     rig.set_up(ORDERS)
     rig.now += 10
     [call] = (it for it in rig.engine.step(rig.now) if it.verb is Verb.READ_CONNECTIONS)
-    assert call.verb is Verb.READ_CONNECTIONS
     answers = rig.make([call])
     rig.set_up({"fin/orders": extract("Finance/Leads")})
     rig.engine.step(rig.now, answers)

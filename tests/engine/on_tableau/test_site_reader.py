@@ -180,6 +180,13 @@ def test_use_is_unknown_if_tableau_may_hide_who_follows(rig, fin, book, tmp_path
     assert (states(rig)["The Board"].listed.owner, use(rig).exemption) == ("admin", "uncounted")
 
 
+def test_use_is_unknown_if_a_connected_app_may_not_list_flows(rig, book, tmp_path):
+    rig.tableau.switches.usage_has_scope, app = True, rig.tableau.add_connected_app()
+    app.withheld_scopes.add("tableau:flows:read")
+    set_up(rig, **connected_app_keys(app, tmp_path))
+    assert ("flows" in readings(rig).problem, use(rig).exemption) == (True, "uncounted")
+
+
 def test_an_old_tableau_has_counts_for_workbooks_only(rig, book):
     rig.tableau.switches.api_version = (3, 16)
     set_up(rig)

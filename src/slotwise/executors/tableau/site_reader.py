@@ -20,6 +20,7 @@ from slotwise.tableau.usage import read_counts
 from slotwise.tableau.users import SiteUser, list_users
 from slotwise.tableau.views import list_site_views
 
+NO_FLOWS = "Tableau does not let Slotwise list the flows."
 _OWNERS_KEPT_S = 6 * HOUR
 _MAX_SITES = 1000
 _VIEWS_PER_LOOKUP = 200  # listing this many is taken to cost as much as asking about one workbook
@@ -37,7 +38,12 @@ class SiteReader:
 
     def list_content(self, site: BackgroundSite) -> SiteListing:
         followed = read_followed(site, site.user_id)
-        rows = [(type, row) for type in ContentType for row in _rows(site, type)]
+        flows = unless_refused(site, lambda: list_contents(site, ContentType.FLOW))
+        # Other credentials are refused only if the site has flows turned off.
+        gap = followed.gap or (NO_FLOWS if flows is None and site.session.auth.is_scoped else "")
+        rows = [(ContentType.FLOW, row) for row in flows or ()]
+        for type in (ContentType.DATASOURCE, ContentType.WORKBOOK):
+            rows += [(type, row) for row in list_contents(site, type)]
         projects, views = list_projects(site), defaultdict(list)
         for view in list_site_views(site):
             url_name = view.content_url.rpartition("/")[2]
@@ -61,10 +67,10 @@ class SiteReader:
                 number=number[1] if number else "",
                 views=tuple(views[row.id]),
                 changed_at=row.updated_at and skew.to_local(row.updated_at),
-                is_followed=None if followed.gap and not is_followed else is_followed,
+                is_followed=None if gap and not is_followed else is_followed,
             )
 
-        return SiteListing([listed(*it) for it in rows], followed.gap)
+        return SiteListing([listed(*it) for it in rows], gap)
 
     def describe(self, site: BackgroundSite, items: Sequence[ListedContent]) -> SiteLineage:
         try:
@@ -87,12 +93,6 @@ class SiteReader:
             users = {it.id: it for it in unless_refused(site, lambda: list_users(site)) or ()}
             owners = self._owners[site.content_url] = {id: users.get(id or "") for id in ids}
         return owners
-
-
-def _rows(site: BackgroundSite, type: ContentType) -> list[wire.Content]:
-    if type is ContentType.FLOW:  # a site may have flows turned off
-        return unless_refused(site, lambda: list_contents(site, type)) or []
-    return list_contents(site, type)
 
 
 def _items(listed: Sequence[ListedContent]) -> list[Item]:
