@@ -40,6 +40,7 @@ def apply_setup(board: Board, new: Setup, renames: Renames | None = None) -> Non
     refreshes.note_new_timings(board, new, changed)
     board.setup = new
     _detach_deleted(board, old, changed)
+    refreshes.forget_other_content(board, old, changed)
     board.map_sources()
     board.map_inputs()
     for name in retimed:

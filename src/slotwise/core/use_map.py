@@ -46,6 +46,16 @@ class TaskUse:
     exemption: Exemption | None
 
 
+def counted_at(board: Board, environment: str, site: str) -> Instant | None:
+    readings = board.environment_state(environment).readings.get(site)
+    return readings.counted_at if readings else None
+
+
+def is_counted(board: Board, environment: str, site: str) -> bool:
+    """Whether the site's counts are recent enough to go by."""
+    return (counted_at(board, environment, site) or -NEVER) + COUNTS_TRUSTED_S > board.now
+
+
 class UseMap:
     """The use of every task's data at this instant."""
 
@@ -121,10 +131,8 @@ class UseMap:
         return None if state.has_all_links else Exemption.NO_LINEAGE
 
     def _is_counted(self, state: ContentState) -> bool:
-        readings = self._board.environment_state(state.key.environment).readings.get(state.site)
-        counted_at = (readings and readings.counted_at) or -NEVER
         has_count = state.use is not None and state.use.totals is not None
-        is_recent = counted_at + COUNTS_TRUSTED_S > self._board.now
+        is_recent = is_counted(self._board, state.key.environment, state.site)
         return has_count and is_recent and state.listed.is_followed is not None
 
     @cached_property

@@ -15,12 +15,11 @@ from fastapi import FastAPI
 
 from slotwise.api.app import PREFIX, create_api
 from slotwise.cli import waiting
-from slotwise.cli.commands import freshness, unused
+from slotwise.cli.commands import freshness
 from slotwise.core.model.clock import DAY
 from slotwise.core.model.content import Use
 from slotwise.core.model.jobs import JobState
 from slotwise.core.model.loads import Load, Report
-from slotwise.core.use_map import Exemption
 from slotwise.services.backend import Backend
 from slotwise.services.freshness import report
 from slotwise.services.people.accounts import token_hash
@@ -206,10 +205,6 @@ def test_unused_follows_a_task_from_the_warning_to_the_slower_pace(slotwise, rig
     for _ in range(4):
         shown = shown_after(1)
     assert re.search("slowed .* May run from 2027-01-1", shown) and "saves 3.0 hours" in shown
-
-
-def test_every_exemption_has_words():
-    assert set(unused._EXEMPTIONS) == set(Exemption)
 
 
 def test_fresh_knows_of_a_load_as_soon_as_loaded_has_returned(slotwise, server):

@@ -343,3 +343,20 @@ def test_a_jump_of_the_clock_loses_no_lack_and_invents_none(rig, site, by_s):
     assert site.answer("a/t").behind_since <= rig.now
     succeed(rig, "a/t")
     assert site.state("a/t") == "fresh"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "state"),
+    [(None, None, "unknown"), ("1", "2", "unknown"), ("1", "1", "fresh")],
+)
+def test_a_task_keeps_its_last_success_only_if_its_content_has_just_moved(
+    rig, site, before, after, state
+):
+    def task(path, id):
+        return {"a/t": refresh(path, **{"imported": IMPORTED | {"content": id}} if id else {})}
+
+    set_up(rig, task("A/One", before))
+    succeed(rig, "a/t")
+    assert site.state("a/t") == "fresh"
+    set_up(rig, task("A/Other", after))
+    assert site.state("a/t") == state

@@ -59,7 +59,7 @@ def test_a_month_unused_brings_a_warning_and_a_slower_pace_which_one_view_ends(r
     assert rig.states()[32:] == [UNUSED] * 6 + ["succeeded", UNUSED]
     assert rig.why(40).sentence == (
         "Nobody uses what it refreshes, so it does not run by itself before "
-        "2027-02-18 05:00:00 UTC, unless someone does."
+        "2027-02-18 05:00:00 UTC, unless its content is used."
     )
     assert site.says("Board") == (
         "Behind since 05:00: x was due, and is slowed, since nobody has used it."
@@ -91,7 +91,7 @@ def test_stopped_work_runs_only_when_asked_and_downtime_misses_nothing(rig, site
     rig.crash(until=rig.now + DAY)
     site.pass_days(1)
     assert rig.states()[3:] == [UNUSED] * 2
-    assert rig.why(5).sentence.endswith("so it does not run by itself until someone does.")
+    assert rig.why(5).sentence.endswith("so it does not run by itself until its content is used.")
     for ask in (rig.run_now, rig.trigger):
         ask("a/x")
         rig.wait(HOUR)
@@ -356,3 +356,18 @@ def test_what_tableau_still_refreshed_runs_after_a_cutover_until_it_has_been_war
     site.read().count(idle_days=90)
     site.pass_days(4)
     assert rig.states() == ["succeeded"] * 4 + [UNUSED]
+
+
+def test_a_step_that_shares_its_chains_firing_saves_one_run(rig, site):
+    slow(rig, site, every="never", chains={"a/c": {"schedule": "nightly", "steps": ["x"]}})
+    site.pass_days(4)
+    assert rig.board().task_state("a/x").slowing.saved_s == 4 * MINUTE
+
+
+def test_a_chains_firing_with_no_new_load_saves_nothing(rig, site):
+    chain = {"schedule": "nightly", "when": "any_loaded", "reads": "dw/orders", "steps": ["x"]}
+    slow(rig, site, {"a/x": refresh("X")}, "never", chains={"a/c": chain | {"max_age": "90d"}})
+    rig.loaded("dw/orders")
+    site.pass_days(4)
+    assert rig.board().task_state("a/x").slowing.saved_s == MINUTE
+    assert site.state("a/c") == site.state("a/x") == "behind"

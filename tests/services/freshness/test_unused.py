@@ -76,7 +76,9 @@ def test_a_saving_follows_the_firings_that_the_rule_lets_through(estate):
     assert "runs no more often than every 7d" in by_name(report(estate))["monthly"].explanation
 
 
-@pytest.mark.parametrize("every", ["7d", pytest.param("2d", marks=pytest.mark.slow), "never"])
+@pytest.mark.parametrize(
+    "every", ["7d", "never", *(pytest.param(it, marks=pytest.mark.slow) for it in ("2d", "36h"))]
+)
 def test_what_it_says_that_a_rule_would_save_is_what_the_rule_then_saves(estate, every):
     tasks = {
         "fin/full": refresh("orders", "weekdays"),

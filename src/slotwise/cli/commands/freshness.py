@@ -7,10 +7,9 @@ import typer
 
 from slotwise.cli.client import ApiClient, Json
 from slotwise.cli.exits import ExitCode
-from slotwise.cli.local_zone import format_local, zone_name
 from slotwise.cli.options import AsJson, Site, Timeout
 from slotwise.cli.tables import TableColumn, print_listing
-from slotwise.cli.text import one_line, say
+from slotwise.cli.text import format_short_timestamp, one_line, say
 from slotwise.cli.waiting import ask_until, deadline_in
 
 commands = typer.Typer()
@@ -27,7 +26,7 @@ _COLUMNS = (
     TableColumn("Name", "name", wraps=True),
     TableColumn("Kind", _kind, from_width=100),
     TableColumn("Environment", "environment", from_width=160),
-    TableColumn("Data as of", lambda it: format_local(it["data_as_of"]), from_width=130),
+    TableColumn("Data as of", lambda it: format_short_timestamp(it["data_as_of"]), from_width=130),
     TableColumn("Why", "explanation", wraps=True),
 )
 
@@ -57,7 +56,7 @@ def fresh(
     if wait and state:
         raise typer.BadParameter("--wait does not go with --state, whose list would change.")
     client = ApiClient()
-    query = {"site": site, "state": state, "search": search, "timezone": zone_name()}
+    query = {"site": site, "state": state, "search": search}
 
     def ask() -> list[Json]:
         return client.get("/freshness", name=names, **query) if names else _list(client, query)

@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from slotwise.cli.client import ApiClient, Json
-from slotwise.cli.local_zone import format_local
 from slotwise.cli.options import AsJson, Site
 from slotwise.cli.tables import TableColumn, print_listing
-from slotwise.cli.text import one_line, say, warn
+from slotwise.cli.text import format_timestamp, one_line, say, warn
 from slotwise.core.model.clock import DAY, format_duration
 from slotwise.plurals import pluralize
 
@@ -17,15 +16,7 @@ commands = typer.Typer()
 
 _PAGE = 100_000
 _DATE = "%Y-%m-%d"
-_EXEMPTIONS = {
-    "followed": "it feeds a subscription or an alert",
-    "opted_out": "`unused: false` is set on it or downstream",
-    "critical": "it is critical, or feeds critical work",
-    "deadline": "it has a `ready_by`, or feeds work that has",
-    "other_work": "it feeds a flow, a command or a Spark job",
-    "uncounted": "its use has not been counted",
-    "no_lineage": "not all that reads it is known",
-}
+_MINUTE = "%Y-%m-%d %H:%M UTC"
 
 
 def _hours(hours: float | None) -> str:
@@ -37,9 +28,9 @@ def _span(seconds: float) -> str:
 
 
 def _last_use(task: Json) -> str:
-    if task["last_used_at"]:
-        return format_local(task["last_used_at"], _DATE)
-    since = format_local(task["unused_since"], _DATE)
+    if task["last_used_at"] and task["last_used_at"] >= task["unused_since"]:
+        return format_timestamp(task["last_used_at"], _DATE)
+    since = format_timestamp(task["unused_since"], _DATE)
     return f"none since {since}" if since else ""
 
 
@@ -51,12 +42,11 @@ def _rule(task: Json) -> str:
 
 def _note(task: Json) -> str:
     if task["state"] == "slowed":
-        at = format_local(task["next_run_from"])
+        at = format_timestamp(task["next_run_from"], _MINUTE)
         return f"May run from {at}" if at else "Stopped"
     if task["state"] == "warned":
-        return f"Slowed from {format_local(task['slowed_from'])}"
-    why = task["exemption"]
-    return f"Not slowed: {_EXEMPTIONS.get(why, why)}" if why else ""
+        return f"Slowed from {format_timestamp(task['slowed_from'], _MINUTE)}"
+    return str(task["explanation"])
 
 
 _COLUMNS = (
@@ -94,18 +84,19 @@ def unused(
     nothing = "No task refreshes an extract." if everything else "No refresh is known to be unused."
     print_listing(report["items"], _COLUMNS, as_json=as_json, if_empty=nothing)
     if not as_json and (report["items"] or report["saved_hours"]):
-        say(f"\n{_totals(report)}")
+        say(f"\n{_totals(report, is_tried=bool(after or every))}")
     for doubt in _doubts(report, everything):
         warn(one_line(doubt))
 
 
-def _totals(report: Json) -> str:
+def _totals(report: Json, *, is_tried: bool) -> str:
     unused_h, would_h, saving_h = (
         _hours(report[f"{it}_hours_per_week"]) for it in ("unused", "would_save", "saving")
     )
+    what = "This rule, in place of any other," if is_tried else "Slowing what is not slowed yet"
     return (
         f"Unused content takes {unused_h} slot hours a week at its usual pace.\n"
-        f"Slowing what is not slowed yet would save {would_h} hours a week.\n"
+        f"{what} would save {would_h} hours a week.\n"
         f"What is slowed saves {saving_h} hours a week. "
         f"So far, {_hours(report['saved_hours'])} hours have been saved."
     )

@@ -46,9 +46,9 @@ class Unused(Constraint):
                 "Slotwise has learnt whether anyone uses it"
             )
         if ends_at := blocker.figures["ends_at"]:
-            again = f"before {format_instant(ends_at)}, unless someone does"
+            again = f"before {format_instant(ends_at)}, unless its content is used"
         else:
-            again = "until someone does"
+            again = "until its content is used"
         return f"Nobody uses what it refreshes, so it does not run by itself {again}"
 
     def _was_asked_for(self, run: Run) -> bool:

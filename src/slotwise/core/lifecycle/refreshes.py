@@ -11,7 +11,7 @@ from slotwise.core.board import Board
 from slotwise.core.freshness.findings import first_unmet_firing, lacking_loads, siblings_of
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.loads import Outcome
-from slotwise.core.model.refreshes import Lack, RefreshRecord
+from slotwise.core.model.refreshes import Lack, Refreshes, RefreshRecord, Slowing
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Kind, Recurrence, Setup, Task
 from slotwise.core.model.status import ENDED, Reason, Status
@@ -46,6 +46,18 @@ def note_new_timings(board: Board, new: Setup, names: Iterable[str]) -> None:
         for each in filter(None, map(old.find, _with_steps(new, work))):
             if each.name not in timed and first_unmet_firing(board, each, board.now) is None:
                 _meet_firings(board, each.name, board.now)
+
+
+def forget_other_content(board: Board, old: Setup, names: Iterable[str]) -> None:
+    """Call it after an edit. A task that is pointed at other content has not refreshed that."""
+    for name in names:
+        was, task = old.tasks.get(name), board.setup.tasks.get(name)
+        if was is None or task is None:
+            continue
+        has_ids = was.content_id and task.content_id  # then it may only have moved
+        if was.content_id != task.content_id if has_ids else was.target != task.target:
+            state = board.note_on_task(name)
+            state.refreshes, state.slowing = Refreshes(), Slowing(saved_s=state.slowing.saved_s)
 
 
 def note_success(

@@ -6,7 +6,8 @@ no counts, and a firing costs no look at the content.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from heapq import merge
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 from slotwise.core.board import Board
@@ -35,10 +36,10 @@ CHECK_EVERY_S = 15 * MINUTE
 TIME_TO_COUNT_S = 15 * MINUTE  # after a takeover, before old counts are held against a decision
 FIRST_COUNT_WITHIN_S = 6 * HOUR  # of a cutover, or else what Tableau had stopped runs again
 _SHORTEST_COUNT_S = 14 * DAY  # the shortest period of which Tableau tells
-_PERIODS = 4  # of the slower pace, over which a schedule's firings are counted
+_PERIODS = 4  # of the slower pace, or weeks, over which a schedule's firings are looked at
 
-# By schedule and pace, since tasks share them.
-FiringCounts: TypeAlias = dict[tuple[str, float], int]
+# Whether any two firings are closer than a pace, by schedules and pace, since tasks share them.
+ClosePairs: TypeAlias = dict[tuple[frozenset[str], float], bool]
 
 
 class SlowingReview:
@@ -52,14 +53,14 @@ class SlowingReview:
         self._owed: set[str] = set()
         self._has_queued_owed = True
         self._uses = UseMap(board)
-        self._counts: FiringCounts = {}
+        self._close_pairs: ClosePairs = {}
         self.next_at: Instant = NEVER
 
     def review(self) -> None:
         board = self._board
         if self._content is not board.content_map or board.now >= self.next_at:
             self._content, self._uses, self.next_at = board.content_map, UseMap(board), NEVER
-            self._counts = {}
+            self._close_pairs = {}
             for task in board.setup.tasks.values():
                 self.next_at = min(self.next_at, self._review_task(task))
             self._setup, self._has_queued_owed = board.setup, False
@@ -86,7 +87,7 @@ class SlowingReview:
                 return until
             if state.slowed_at and state.told_at and board.now < self._may_doubt_at:
                 return self._may_doubt_at
-        return min(_apply_rule(board, task, rule, use, self._counts), board.now + HOUR)
+        return min(_apply_rule(board, task, rule, use, self._close_pairs), board.now + HOUR)
 
     def _queue_owed(self) -> None:
         """Refresh what is in use again, each task after those that feed it."""
@@ -126,17 +127,20 @@ def slowed_from(board: Board, task: Task, rule: UnusedRule, idle_since: Instant)
 
 
 def would_run_less(
-    board: Board, task: Task, rule: UnusedRule, counts: FiringCounts | None = None
+    board: Board, task: Task, rule: UnusedRule, known: ClosePairs | None = None
 ) -> bool:
     """Whether Slotwise starts the task by itself, and more often than the rule allows."""
-    drivers, counts = _drivers(board, task), {} if counts is None else counts
-    keys = [(it.schedule, rule.every_s) for it in drivers if it.schedule]
-    if rule.every_s == NEVER or len(keys) < len(drivers):
+    drivers, known = _drivers(board, task), {} if known is None else known
+    if rule.every_s == NEVER or not all(it.schedule for it in drivers):
         return bool(drivers)
-    for key in (it for it in keys if it not in counts):
-        firings = _firings(board, key[0], board.now, board.now + _PERIODS * rule.every_s)
-        counts[key] = len(list(islice(firings, _PERIODS + 1)))
-    return sum(counts[it] for it in keys) > _PERIODS
+    key = frozenset(it.schedule for it in drivers if it.schedule), rule.every_s
+    if key not in known:
+        until = board.now + _PERIODS * max(rule.every_s, WEEK)
+        firings = merge(*(_firings(board, it, board.now, until) for it in key[0]))
+        # A change of the clocks brings two weekly firings an hour closer.
+        slack_s = HOUR if rule.every_s >= DAY else 0.0
+        known[key] = any(0 < b - a < rule.every_s - slack_s for a, b in pairwise(firings))
+    return known[key]
 
 
 def content_to_check(board: Board) -> list[ContentState]:
@@ -164,7 +168,7 @@ def _drivers(board: Board, task: Task) -> list[Task | Chain]:
 
 
 def _apply_rule(
-    board: Board, task: Task, rule: UnusedRule, use: TaskUse, counts: FiringCounts
+    board: Board, task: Task, rule: UnusedRule, use: TaskUse, known: ClosePairs
 ) -> Instant:
     name, state = task.name, board.task_state(task.name).slowing
     is_used = state.told_at is not None and (use.idle_since or -NEVER) >= state.told_at
@@ -175,7 +179,7 @@ def _apply_rule(
     next_at = NEVER
     if use.exemption or use.idle_since is None:
         _lift(board, name)  # the warning stands, in case the doubt soon passes
-    elif not would_run_less(board, task, rule, counts):
+    elif not would_run_less(board, task, rule, known):
         _lift(board, name, told_at=None)
     else:
         if board.task_state(name).slowing.told_at is None:
@@ -273,11 +277,16 @@ def _seems_stopped(board: Board, task: Task, rule: UnusedRule, use: TaskUse) -> 
 
 
 def _note_skip(board: Board, run: Run) -> None:
-    """Count the slot time that a skip has saved. With no new load, or too soon, it saved none."""
-    state, ready = board.task_state(run.name).slowing, readiness_of(board, run.name)
-    if ready and not run.chain and not ready.schedule_decides:
+    """Count the slot time that a skip has saved, unless no run would have been made for it."""
+    state, chain = board.task_state(run.name).slowing, board.setup.chains.get(run.chain or "")
+    ready = readiness_of(board, chain.name if chain else run.name)
+    if ready and not ready.schedule_decides:
         is_spaced = (state.skipped_at or -NEVER) + ready.rule.at_most_every_s > board.now
         if is_spaced or not ready.has_loads_after(state.skipped_mark):
+            return
+    if chain and chain.schedule and run.name in chain.steps[0].tasks:
+        own = board.setup.schedule_of(run.name)
+        if own and own.name == chain.schedule:  # it would have coalesced with the task's own run
             return
     saved_s = state.saved_s + board.queue_of(run).estimates.expected_s(run.name, run.site)
     _change(board, run.name, saved_s=saved_s, skipped_at=board.now, skipped_mark=board.last_load_id)

@@ -13,11 +13,11 @@ from slotwise.core.model.clock import DAY, HOUR, NEVER, WEEK, Instant
 from slotwise.core.model.refreshes import RefreshRecord
 from slotwise.core.model.setup import Kind, Task, UnusedRule
 from slotwise.core.model.status import Reason, Status
-from slotwise.core.use_map import UNKNOWN, Exemption, TaskUse, UseMap
+from slotwise.core.use_map import UNKNOWN, Exemption, TaskUse, UseMap, is_counted
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
-from slotwise.services.freshness.use_sentences import UseSentences, is_counted
+from slotwise.services.freshness.use_sentences import UseSentences
 from slotwise.services.view_filter import ViewFilter
 from slotwise.services.views import Time, View
 from slotwise.store.db.database import Connection

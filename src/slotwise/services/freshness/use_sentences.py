@@ -10,18 +10,8 @@ from slotwise.core.board import Board
 from slotwise.core.lifecycle.savings import is_disabled, starters_of
 from slotwise.core.model.clock import DAY, NEVER, Instant
 from slotwise.core.model.setup import CRITICAL_PRIORITY, Task, UnusedRule
-from slotwise.core.use_map import COUNTS_TRUSTED_S, Exemption, TaskUse
+from slotwise.core.use_map import COUNTS_TRUSTED_S, Exemption, TaskUse, counted_at, is_counted
 from slotwise.plurals import pluralize
-
-
-def counted_at(board: Board, environment: str, site: str) -> Instant | None:
-    readings = board.environment_state(environment).readings.get(site)
-    return readings.counted_at if readings else None
-
-
-def is_counted(board: Board, environment: str, site: str) -> bool:
-    """Whether the site's counts are recent enough to go by."""
-    return (counted_at(board, environment, site) or -NEVER) + COUNTS_TRUSTED_S > board.now
 
 
 @dataclass(frozen=True, slots=True)
