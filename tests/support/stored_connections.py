@@ -6,13 +6,13 @@ from slotwise.core.model.hosts import Connections
 from slotwise.store.stored_state import save_changes
 
 
-def connect(rig, names, address="oracle://ora1.example.com:1521"):
+def connect(rig, names, address="oracle://ora1.example.com:1521", content_ids=None):
     board = rig.board()
     found = {
         task.name: Connections(
             (host(address),),
             task.target,
-            task.content_id or task.target,
+            (content_ids or {}).get(task.name) or task.content_id or task.target,
             task.target.rpartition("/")[2],
             rig.now,
         )

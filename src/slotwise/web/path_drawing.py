@@ -54,7 +54,7 @@ class Box:
     source: Source | None = None
     fold: Fold | None = None
     inputs: list["Box"] = field(default_factory=list)
-    is_repeat: bool = False  # its inputs are drawn at its other box
+    is_repeat: bool = False  # its inputs are drawn elsewhere
     is_cut: bool = False  # its inputs have no room
 
     @property
@@ -96,14 +96,20 @@ class _Drawing:
             return Box(fold=self._fold(trail[:-_CAUSE_COLUMNS], is_chain=True), inputs=[cause])
         box = Box(number=node) if isinstance(node, int) else Box(source=node)
         inputs = self._inputs(node)
-        if inputs and box.number in self._drawn:
+        if inputs and isinstance(node, int) and self._repeats(node):
             box.is_repeat = True
         elif inputs and columns == 1:
             box.is_cut = True
-        elif inputs:
+        else:
             self._drawn.update([node] if isinstance(node, int) else [])
             box.inputs = self._side_by_side(inputs, columns - 1, rows)
         return box
+
+    def _repeats(self, number: int) -> bool:
+        """A step that is fresh does not earn a second box for each of its inputs."""
+        step = self._path[number]
+        adds_nothing = not step.tables and self._drawn.issuperset(step.inputs)
+        return number in self._drawn or (step.state is State.FRESH and adds_nothing)
 
     def _side_by_side(self, nodes: list[_Node], columns: int, rows: int) -> list[Box]:
         """Each gets the rows that those before it leave, less one for each that follows."""

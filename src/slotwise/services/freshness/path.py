@@ -21,7 +21,7 @@ from slotwise.core.model.content import (
     ListedContent,
 )
 from slotwise.core.model.lineage import RemoteContent
-from slotwise.core.model.setup import Task
+from slotwise.core.model.setup import Chain, Task
 from slotwise.core.model.tables import source_of
 from slotwise.core.readiness import status_of
 from slotwise.services import access
@@ -51,7 +51,7 @@ NEWS_RANKS = {news: rank for rank, news in enumerate(TableNews)}
 class PathTable:
     """A table, as one step reads it."""
 
-    source: str | None  # None, like the name, if that step is hidden
+    source: str | None  # None, like the name, if what reads it is hidden
     name: str | None  # without the source
     news: TableNews
     at: Instant | None  # of that news
@@ -109,20 +109,23 @@ class _Walk:
             shown = self._freshness.shown_by(self._content[key])
             upstream = [*shown.extracts.get(key, ()), *(it for it in shown.extracts if it != key)]
             inputs = list(dict.fromkeys(shown.tables))
+            named = set(inputs)  # only the subject has tables here
         else:
             work = self._freshness.work(key)
             inputs = findings.inputs_of(self._board, work)
             upstream = [name for it in inputs for name in it.tasks]
-            lacking = findings.lacking_loads(self._board, work)
-        step, makers_of = self._bare_step(key), self._board.input_map.makers_of
-        read = {it: makers_of(it) for it in inputs if it.tables}
+            lacking, named = findings.lacking_loads(self._board, work), self._named_inputs(work)
+        read = {it: self._board.input_map.makers_of(it) for it in inputs if it.tables}
         self._number([*upstream, *(name for names in read.values() for name in names)])
-        tables = [
-            self._table(it, step.title is not None, it in lacking, writers)
-            for it, writers in read.items()
-        ]
+        tables = [self._table(it, it in named, it in lacking, read[it]) for it in read]
         tables.sort(key=_table_order)
-        return replace(step, inputs=self._number(upstream), tables=tuple(tables))
+        return replace(self._bare_step(key), inputs=self._number(upstream), tables=tuple(tables))
+
+    def _named_inputs(self, work: Task | Chain) -> set[Input]:
+        """A step of a chain has the chain's inputs too, and the chain may be hidden."""
+        drivers = findings.drivers_of(self._board, work) if access.sees(self._caller, work) else ()
+        seen = (it.name for it in drivers if access.sees(self._caller, it))
+        return {it for name in seen for it in self._board.input_map.inputs_of(name).known}
 
     def _number(self, keys: Iterable[_Key]) -> tuple[int, ...]:
         """Their numbers, worst first. Those that have none yet join the path."""

@@ -5,18 +5,17 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from slotwise.asgi.errors import kind_of
 from slotwise.asgi.inputs import BackendDep, CallerDep, Name
 from slotwise.axes import Axis, duration_axis
 from slotwise.config.fields.bounded import BoundedModel
 from slotwise.core.freshness.findings import State
 from slotwise.core.model.clock import MINUTE
 from slotwise.core.model.content import ContentKey
-from slotwise.core.model.refusals import Refusal
 from slotwise.services import access
 from slotwise.services.freshness import details, readings, report
 from slotwise.services.freshness.delay import DAYS
 from slotwise.services.freshness.details import Details
+from slotwise.services.freshness.matches import Matches, find_matches
 from slotwise.services.freshness.report import FreshnessView
 from slotwise.services.search import MAX_SEARCH_CHARS
 from slotwise.services.setup import renaming
@@ -48,14 +47,12 @@ def list_freshness(
     site: SiteDep,
     query: Annotated[FreshnessQuery, Query()],
 ) -> Response:
-    zone, matches, refusal = viewer_zone(request), [], None
+    zone, found = viewer_zone(request), Matches([], 0)
     if query.name.strip():
-        try:
-            matches = report.ask(backend, caller, [query.name.strip()], zone)
-        except Refusal as error:
-            refusal = error
-    if len(matches) == 1:
-        return redirect(request, _page_of(_key_of(matches[0])), site=site and matches[0].site)
+        found = find_matches(backend, caller, query.name, zone)
+    if found.total == 1 and not (found.refusal or found.note):
+        [only] = found.first
+        return redirect(request, _page_of(_key_of(only)), site=site and only.site)
     page = report.list_freshness(
         backend,
         caller,
@@ -69,11 +66,9 @@ def list_freshness(
     return render(
         request,
         "freshness/list.html",
-        status_code=kind_of(refusal).status if refusal else 200,
+        status_code=404 if found.refusal else 200,
         query=query,
-        refusal=str(refusal or ""),
-        matches=matches[:PAGE_ROWS],
-        match_count=len(matches),
+        found=found,
         page=page,
         page_of=lambda it: _page_of(_key_of(it)),
         readings=readings.describe_readings(backend, caller, site),
