@@ -15,13 +15,18 @@ from tests.support.rig import Rig
 from tests.support.server import InProcess
 
 
+def read_afresh(backend):
+    """Needed after a write that bypasses the leader. No snapshot lags, however slow the machine."""
+    backend.snapshots = SnapshotCache(backend.database, slow_build_s=float("inf"))
+
+
 @contextmanager
 def rig_with_pages(folder, now=None):
     """The server's `rig` leads."""
     stopping, url = threading.Event(), create_migrated_sqlite(folder / "slotwise.db")
     with closing(Database(url)) as database, listen("127.0.0.1", 0) as listener:
         rig, backend = Rig(database, now), Backend(database)
-        backend.snapshots = SnapshotCache(database, slow_build_s=float("inf"))  # so none lags
+        read_afresh(backend)
         app = create_app(backend, lambda: None, stopping)
         server = InProcess(folder, backend)
         server.rig = rig

@@ -3,17 +3,21 @@ import re
 import pytest
 from bs4 import BeautifulSoup
 
+from slotwise.core.freshness.findings import Fault
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.content import SiteReadings
 from slotwise.core.model.jobs import JobState
 from slotwise.core.model.state import Changes
+from slotwise.services.setup import renaming
 from slotwise.store.stored_state import save_changes
 from slotwise.web.pages import freshness
-from slotwise.web.rendering import ZONE_COOKIE
+from slotwise.web.rendering import ZONE_COOKIE, templates
 from tests.support.asking import URL, content, refresh, store_content
+from tests.support.editing import ADMIN
 from tests.support.loads import after, command, on_loads, set_up
 from tests.support.rig import tableau
-from tests.support.rig_pages import rig_with_pages
+from tests.support.rig_pages import read_afresh, rig_with_pages
+from tests.support.server import in_process, site_file
 from tests.support.stored_connections import connect
 
 CONTENT = "/freshness/content/prod/fin"
@@ -34,7 +38,7 @@ def server(tmp_path_factory):
             "fin/big": on_loads(*MANY),
             "fin/odd": command(owner="ann", reads=[f"dw/{HOSTILE}"]),
         }
-        chains = {"fin/wages": {"steps": ["odd"], "reads": ["vault/bullion"], "owner": "octavia"}}
+        chains = {"fin/wages": {"steps": ["odd"], "reads": ["vault/wages"], "owner": "octavia"}}
         set_up(rig, tasks, chains=chains, sources={"dw": {}, "vault": {}}, prod=tableau(url=URL))
         ids = {"fin/ledger": "id-led", "fin/payroll": "id-pay", "fin/big": "id-big"}
         connect(rig, ids, content_ids=ids)
@@ -91,9 +95,9 @@ def listed(client, **query):
 def test_the_list_has_the_readers_own_first_and_then_the_worst(server):
     soup = page(server.as_user(HOSTILE, fin="viewer"), "/freshness")
     states = texts(soup, "#list .answers .badge")
-    assert states == ["unknown", *["failing"] * 3, *["behind"] * 3]
+    assert states == ["unknown", *["failing"] * 3, *["behind"] * 2, "unknown"]
     assert texts(soup, "#list .answers a")[0] == f"Board/{HOSTILE}"
-    assert texts(soup, ".states a") == ["7 all", "3 failing", "3 behind", "1 unknown", "0 fresh"]
+    assert texts(soup, ".states a") == ["7 all", "3 failing", "2 behind", "2 unknown", "0 fresh"]
 
 
 def test_the_list_is_filtered_and_paged(admin, monkeypatch):
@@ -156,7 +160,7 @@ def test_an_answer_has_its_sentence_its_path_and_its_delays_in_the_viewers_zone(
     assert texts(soup, "#sentence")[0].startswith(sentence)
     assert texts(soup, ".box .title") == ["dw", "ledger", "Ledger", "Close"]
     assert texts(soup, ".cause .title") == ["ledger"]
-    assert texts(soup, "#delay .figures span") == ["1m usually", "30m at most", "30m now"]
+    assert texts(soup, "#delay .figures span") == ["1m on a usual day", "30m at most", "30m now"]
     days = texts(soup, "#delay-text tbody tr")
     assert days[:3] == ["Tue 5 Jan 30m, and still behind 0", "Mon 4 Jan 1m 1", "Sun 3 Jan none 0"]
     assert len(days) == 30 and len(soup.select("#delay .chart rect")) == 2
@@ -176,9 +180,8 @@ def test_200_tables_are_one_box_with_the_failed_one_first_and_the_text_has_all(a
 
 
 def test_a_member_sees_the_shape_of_what_is_hidden_and_none_of_its_names(admin, ann):
-    assert {"payroll", "hush/smelt", "vault"} < set(
-        texts(page(admin, f"{CONTENT}/close"), ".title")
-    )
+    titles = texts(page(admin, f"{CONTENT}/close"), ".title")
+    assert {"payroll", "hush/smelt", "vault"} < set(titles)
     soup = page(ann, f"{CONTENT}/close")
     assert texts(soup, ".cause .title") == ["Hidden work 5", "ledger"]
     assert len(soup.select(".box")) == 9
@@ -217,10 +220,24 @@ def test_an_extract_that_tableau_does_not_list_is_named_but_not_linked(admin):
     assert not soup.select(".box a") and "No delay has been measured" in soup.text
 
 
-def test_a_chain_has_an_answer_too(admin):
+def test_a_chain_is_drawn_after_its_steps(admin):
     soup = page(admin, "/freshness", name="fin/wages")
-    assert texts(soup, ".box .title") == ["vault", "wages"]
+    assert texts(soup, ".box .title")[-1] == "wages" and "odd" in texts(soup, ".box a")
     assert soup.select_one('.actions a[href="/chains/fin/wages"]')
+
+
+def test_every_fault_has_words_in_the_drawing():
+    words = templates.get_template("freshness/path.html").module.FAULTS
+    assert set(words) == set(Fault.__members__)
+
+
+def test_a_renamed_tasks_page_moves_and_keeps_its_delays(tmp_path):
+    with in_process(tmp_path / "home") as server:
+        server.apply(site_file("fin", {"old": command()}))
+        server.result(*server.post("/runs", names=["fin/old"]))
+        renaming.rename(server.backend, ADMIN, "fin/old", "new")
+        soup = page(server.as_user("root", admin=True), "/freshness/work/fin/old")
+        assert texts(soup, "h1") == ["fin/new"] and soup.select("#delay .chart rect")
 
 
 def test_an_empty_list_says_why_and_a_watched_site_has_answers(empty):
@@ -232,6 +249,7 @@ def test_an_empty_list_says_why_and_a_watched_site_has_answers(empty):
     assert "has not yet read fin from Tableau" in page(admin, "/freshness").text
 
     store_content(rig, content("w", "P/W", reads=["a"]))
+    read_afresh(empty.backend)
     assert not page(admin, "/freshness").select("main .alert")
     assert texts(page(admin, "/freshness", name="W"), ".box .title") == ["a", "a", "W"]
     assert "You own nothing here" in page(empty.as_user("bo", fin="member"), "/freshness").text
@@ -240,5 +258,6 @@ def test_an_empty_list_says_why_and_a_watched_site_has_answers(empty):
     state.readings["fin"] = SiteReadings(problem="Tableau refused.")
     with rig.database.write() as transaction:
         save_changes(transaction, Changes(environments={"prod": state}))
+    read_afresh(empty.backend)
     [alert] = texts(page(admin, "/freshness"), "main .alert")
     assert alert.startswith("The last reading of fin") and alert.endswith("Tableau refused.")

@@ -31,7 +31,7 @@ class DayDelay:
 @dataclass(frozen=True, slots=True)
 class Delays:
     days: list[DayDelay]  # today comes last
-    usual_s: float | None  # the median of those that have ended
+    usual_s: float | None  # the median of each day's longest, among those that have ended
     ongoing_s: float | None
 
     @property
@@ -86,6 +86,6 @@ def by_day(
             DayDelay(day, counts[at], max(ended[at], ongoing[at]), ongoing[at] > ended[at])
             for at, day in enumerate(days)
         ],
-        median(max(until - since, 0.0) for since, until in spans) if spans else None,
+        median(filter(None, ended)) if any(ended) else None,
         None if behind_since is None else max(now - behind_since, 0.0),
     )

@@ -116,7 +116,10 @@ class _Walk:
             upstream = [name for it in inputs for name in it.tasks]
             lacking, named = findings.lacking_loads(self._board, work), self._named_inputs(work)
         read = {it: self._board.input_map.makers_of(it) for it in inputs if it.tables}
-        self._number([*upstream, *(name for names in read.values() for name in names)])
+        writers = {name for names in read.values() for name in names}
+        if isinstance(key, str):  # such as the last steps of a chain
+            upstream += (it for it in self._freshness.parents_of(key) if it not in writers)
+        self._number([*upstream, *sorted(writers)])
         tables = [self._table(it, it in named, it in lacking, read[it]) for it in read]
         tables.sort(key=_table_order)
         return replace(self._bare_step(key), inputs=self._number(upstream), tables=tuple(tables))
@@ -167,7 +170,8 @@ class _Walk:
 
     def _of_work(self, name: str) -> Step:
         work = self._freshness.work(name)
-        step = _unnamed("work", name, self._freshness.of_work(name))
+        answer_for = self._freshness.of_work if name == self._keys[0] else self._freshness.as_input
+        step = _unnamed("work", name, answer_for(name))
         if not access.sees(self._caller, work):
             return step
         kind: StepKind = "task" if isinstance(work, Task) else "chain"
