@@ -1,8 +1,10 @@
+import json
 import re
 
 import pytest
 from bs4 import BeautifulSoup
 
+from slotwise.config.keys import Key
 from slotwise.core.freshness.findings import Fault
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.content import SiteReadings
@@ -233,9 +235,11 @@ def test_every_fault_has_words_in_the_drawing():
 
 def test_a_renamed_tasks_page_moves_and_keeps_its_delays(tmp_path):
     with in_process(tmp_path / "home") as server:
-        server.apply(site_file("fin", {"old": command()}))
+        server.apply(json.dumps({"sources": {"dw": {}}}))
+        server.apply(site_file("fin", {"old": command(reads=["dw/t"])}))
+        server.post("/loads", tables=["dw/t"])
         server.result(*server.post("/runs", names=["fin/old"]))
-        renaming.rename(server.backend, ADMIN, "fin/old", "new")
+        renaming.rename(server.backend, ADMIN, Key("task", "fin/old"), "new")
         soup = page(server.as_user("root", admin=True), "/freshness/work/fin/old")
         assert texts(soup, "h1") == ["fin/new"] and soup.select("#delay .chart rect")
 
