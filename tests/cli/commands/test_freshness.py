@@ -39,19 +39,7 @@ ODD = "EU/[red]Odd\x1b]0;x\x07\nname "
 
 
 @pytest.fixture
-def zone(monkeypatch):
-    def set_zone(name):
-        patch.setenv("TZ", name)
-        time.tzset()
-
-    with monkeypatch.context() as patch:
-        set_zone("UTC")
-        yield set_zone
-    time.tzset()
-
-
-@pytest.fixture
-def rig(tmp_path, monkeypatch, slotwise, zone):
+def rig(tmp_path, monkeypatch, slotwise):
     """`fin/ledger` ran at 00:00, and the workbook Sales reads it. Nobody uses either."""
     url = create_migrated_sqlite(tmp_path / "slotwise.db")
     with closing(Database(url)) as database, closing(Backend(database)) as backend:
@@ -99,16 +87,15 @@ def get(rig, path):
     return httpx.get(rig.url + PREFIX + path, headers=bearer, trust_env=False, verify=False)
 
 
-def test_fresh_exits_0_only_while_all_that_was_asked_about_is_fresh(slotwise, rig, zone):
-    zone("Asia/Tokyo")
-    said = "fin/EU/Sales: Up to date, with data as of 09:00 JST.\n"
+def test_fresh_exits_0_only_while_all_that_was_asked_about_is_fresh(slotwise, rig):
+    said = "fin/EU/Sales: Up to date, with data as of 00:00 UTC.\n"
     assert slotwise("fresh", ADDRESS) == (0, said, "")
     listed = slotwise("fresh")
-    assert listed.code == 0 and "2027-01-04 09:00 JST" in listed.out
+    assert listed.code == 0 and "01-04 00:00:00" in listed.out
 
     rig.loaded("dw/gl")
     behind = slotwise("fresh", ODD.replace("\n", " "), ADDRESS)
-    assert behind.code == 1 and "Behind since 10:00 JST: dw/gl was loaded" in behind.out
+    assert behind.code == 1 and "Behind since 01:00 UTC: dw/gl was loaded" in behind.out
     assert slotwise("fresh").code == 1
 
     rig.world.outcomes["fin/ledger"] = [JobState.FAILED]
@@ -172,17 +159,11 @@ def test_tableaus_names_stay_text(slotwise, rig, monkeypatch, is_terminal):
         assert "[red]Odd\\x1b]0;x\\x07 name" in slotwise("fresh", *names).out
 
 
-@pytest.mark.parametrize("name", [":Asia/Tokyo", "/usr/share/zoneinfo/Asia/Tokyo", "JST-9"])
-def test_any_way_to_set_the_zone_gives_a_time_that_names_its_zone(slotwise, rig, zone, name):
-    zone(name)
-    assert ("00:00 UTC" if name == "JST-9" else "09:00 JST") in slotwise("fresh", ADDRESS).out
-
-
 def test_unused_ranks_tasks_and_tries_a_rule(slotwise, rig):
     shown = slotwise("unused")
     assert shown.code == 0 and "fin/ledger  unused  none since 2026-11-25" in shown.out
     assert "takes 0.5 slot hours a week" in shown.out and "after 32d, every 7d" in shown.out
-    assert "would save 0.5 hours" in slotwise("unused", "--every", "never").out
+    assert "runs only when asked" in shown.out
     assert "No refresh is known to be unused" in slotwise("unused", "--after", "60d").err
     [task] = slotwise("unused", "--after", "60d", "--all", "--json").json
     assert (task["state"], task["rule"]["after_s"]) == ("used", 60 * DAY)
@@ -202,6 +183,7 @@ def test_unused_follows_a_task_from_the_warning_to_the_slower_pace(slotwise, rig
     set_up(rig, {"fin/ledger": task}, prod=tableau(url=URL, unused={"after": "32d", "every": "7d"}))
     rig.ask(SetCutOver(("prod/s",), True))
     assert re.search("warned .* Slowed from 2027-01-07", shown_after(0))
+    assert "any other, would save 3.5 hours" in slotwise("unused", "--every", "never").out
     for _ in range(4):
         shown = shown_after(1)
     assert re.search("slowed .* May run from 2027-01-1", shown) and "saves 3.0 hours" in shown

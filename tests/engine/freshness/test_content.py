@@ -12,7 +12,7 @@ def test_a_workbook_with_no_extract_is_as_old_and_as_bad_as_its_worst_data_sourc
     set_up(rig, {"a/x": refresh("X", schedule="hourly"), "a/y": refresh("Y", schedule="nightly")})
     site.add_extract("X").add_extract("Y", tables=["orders"]).add("Board", reads=["X", "Y"]).read()
     rig.until("01:30")
-    assert site.says("Board") == "Unknown: Slotwise has not yet seen y succeed."
+    assert site.says("Board") == "Unknown: no success of y has been seen yet."
     assert site.answer("Board").data_as_of is None
     rig.until("06:30")
     assert site.says("Board") == "Up to date, with data as of 05:00."

@@ -30,7 +30,7 @@ def times(answer):
 def test_a_load_puts_work_behind_until_a_run_that_began_after_it_succeeds(rig, site):
     ledger = on_loads(reads=["erp/gl.entries"])
     set_up(rig, {"a/Ledger": ledger, "a/hog": extract()}, prod=tableau(slots=1))
-    assert site.says("a/Ledger") == "Unknown: Slotwise has not yet seen Ledger succeed."
+    assert site.says("a/Ledger") == "Unknown: no success of Ledger has been seen yet."
     rig.world.takes_s.update({"a/Ledger": 25 * MINUTE, "a/hog": HOUR})
     rig.trigger("a/Ledger", "a/hog")
     rig.until("04:00")
@@ -353,10 +353,19 @@ def test_a_task_keeps_its_last_success_only_if_its_content_has_just_moved(
     rig, site, before, after, state
 ):
     def task(path, id):
-        return {"a/t": refresh(path, **{"imported": IMPORTED | {"content": id}} if id else {})}
+        ties = {"imported": IMPORTED | {"content_id": id, "path": path}} if id else {}
+        return {"a/t": refresh(path, **ties)}
 
     set_up(rig, task("A/One", before))
     succeed(rig, "a/t")
     assert site.state("a/t") == "fresh"
     set_up(rig, task("A/Other", after))
     assert site.state("a/t") == state
+
+
+def test_a_hidden_chains_table_is_not_named_to_whoever_sees_only_its_step(rig, site):
+    set_up(rig, {"a/t": extract()}, chains={"a/c": {"steps": ["t"], "reads": "dw/salaries"}})
+    succeed(rig, "a/c")
+    rig.loaded("dw/salaries")
+    assert "dw/salaries was loaded" in site.says("a/t")
+    assert "a table that you may not see was loaded" in site.says("a/t", hidden=["a/c"])

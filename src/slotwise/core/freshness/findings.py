@@ -1,6 +1,6 @@
 """What is wrong with one task or chain, leaving aside the work upstream."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
@@ -121,6 +121,12 @@ def inputs_of(board: Board, work: Task | Chain) -> list[Input]:
     named = {task for it in found for task in it.tasks}
     steps = (it for it in inputs.steps_before(name) if it not in named)
     return list(dict.fromkeys([*found, *(Input(it, Origin.AFTER, tasks=(it,)) for it in steps)]))
+
+
+def named_inputs(board: Board, work: Task | Chain, sees: Callable[[str], bool]) -> set[Input]:
+    """Those of which a reader may know. A step has its chain's too, and that may be hidden."""
+    seen = (it.name for it in drivers_of(board, work) if sees(work.name) and sees(it.name))
+    return {it for name in seen for it in board.input_map.inputs_of(name).known}
 
 
 def data_as_of(board: Board, work: Task | Chain) -> Instant | None:

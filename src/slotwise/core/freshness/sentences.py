@@ -14,6 +14,7 @@ from slotwise.core.freshness.findings import (
     drivers_of,
     is_left_to_tableau,
     is_on,
+    named_inputs,
 )
 from slotwise.core.input_map import Input
 from slotwise.core.model.clock import Instant
@@ -85,7 +86,7 @@ class Sentences:
         if cause.fault is Fault.RUN_FAILED:
             return f"{name} failed."
         if cause.fault is Fault.NO_SUCCESS:
-            return f"Slotwise has not yet seen {name} succeed."
+            return f"no success of {name} has been seen yet."
         work = self.board.setup.find(cause.work)
         assert work is not None
         if cause.input:
@@ -111,7 +112,8 @@ class Sentences:
 
     def _table(self, cause: Finding) -> str:
         """A table is named to those who may see what reads it."""
-        is_shown = cause.work is None or self._sees(cause.work)
+        work = self.board.setup.find(cause.work or "")
+        is_shown = work is None or cause.input in named_inputs(self.board, work, self._sees)
         return cause.input.name if cause.input and is_shown else HIDDEN_TABLE
 
     def _name(self, name: str, site: str) -> str:

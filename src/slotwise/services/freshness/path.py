@@ -21,7 +21,7 @@ from slotwise.core.model.content import (
     ListedContent,
 )
 from slotwise.core.model.lineage import RemoteContent
-from slotwise.core.model.setup import Chain, Task
+from slotwise.core.model.setup import Task
 from slotwise.core.model.tables import source_of
 from slotwise.core.readiness import status_of
 from slotwise.services import access
@@ -114,7 +114,8 @@ class _Walk:
             work = self._freshness.work(key)
             inputs = findings.inputs_of(self._board, work)
             upstream = [name for it in inputs for name in it.tasks]
-            lacking, named = findings.lacking_loads(self._board, work), self._named_inputs(work)
+            lacking = findings.lacking_loads(self._board, work)
+            named = findings.named_inputs(self._board, work, self._sees_work)
         read = {it: self._board.input_map.makers_of(it) for it in inputs if it.tables}
         writers = {name for names in read.values() for name in names}
         if isinstance(key, str):  # such as the last steps of a chain
@@ -124,11 +125,8 @@ class _Walk:
         tables.sort(key=_table_order)
         return replace(self._bare_step(key), inputs=self._number(upstream), tables=tuple(tables))
 
-    def _named_inputs(self, work: Task | Chain) -> set[Input]:
-        """A step of a chain has the chain's inputs too, and the chain may be hidden."""
-        drivers = findings.drivers_of(self._board, work) if access.sees(self._caller, work) else ()
-        seen = (it.name for it in drivers if access.sees(self._caller, it))
-        return {it for name in seen for it in self._board.input_map.inputs_of(name).known}
+    def _sees_work(self, name: str) -> bool:
+        return access.sees(self._caller, self._freshness.work(name))
 
     def _number(self, keys: Iterable[_Key]) -> tuple[int, ...]:
         """Their numbers, worst first. Those that have none yet join the path."""
@@ -172,7 +170,7 @@ class _Walk:
         work = self._freshness.work(name)
         answer_for = self._freshness.of_work if name == self._keys[0] else self._freshness.as_input
         step = _unnamed("work", name, answer_for(name))
-        if not access.sees(self._caller, work):
+        if not self._sees_work(name):
             return step
         kind: StepKind = "task" if isinstance(work, Task) else "chain"
         return replace(step, kind=kind, title=name.removeprefix(f"{self._site}/"), key=name)
