@@ -33,9 +33,10 @@ class Exemption(StrEnum):
     OTHER_WORK = "other_work"  # a flow, a command or a Spark job: its results may be used anywhere
     UNCOUNTED = "uncounted"
     NO_LINEAGE = "no_lineage"
+    DIRECT_USE = "direct_use"  # a data source is counted only through the workbooks that read it
 
 
-UNKNOWN = frozenset({Exemption.UNCOUNTED, Exemption.NO_LINEAGE})
+UNKNOWN = frozenset({Exemption.UNCOUNTED, Exemption.NO_LINEAGE, Exemption.DIRECT_USE})
 _RANKS = {it: rank for rank, it in enumerate(Exemption)}
 
 
@@ -66,12 +67,18 @@ class UseMap:
     def of(self, task: Task, after_s: float) -> TaskUse:
         """`after_s` is how long content must be idle to count as unused."""
         exemption, content = self._exemptions.get(task.name), self._content.of_task(task)
-        if exemption is None and content and content.listed.type is ContentType.DATASOURCE:
+        is_datasource = content and content.listed.type is ContentType.DATASOURCE
+        if is_datasource and exemption in (None, Exemption.DIRECT_USE):
             unlinked_at = self._unlinked_use.get((task.environment, task.site), -NEVER)
-            exemption = Exemption.NO_LINEAGE if unlinked_at + after_s > self._board.now else None
+            if unlinked_at + after_s > self._board.now:
+                exemption = Exemption.NO_LINEAGE
         if exemption is Exemption.FOLLOWED:
             return TaskUse(self._board.now, self._board.now, exemption)
         return TaskUse(self._idle_since.get(task.name), self._used_at.get(task.name), exemption)
+
+    def last_sign_of_use(self, task: Task) -> Instant:
+        """Like `idle_since`, but a first count that tells nothing of the past is no sign."""
+        return self._signs_of_use.get(task.name, -NEVER)
 
     def feeders_of(self, names: Iterable[str]) -> set[str]:
         """These tasks, and all the work whose data flows into them."""
@@ -89,6 +96,12 @@ class UseMap:
     @cached_property
     def _idle_since(self) -> dict[Node, Instant]:
         uses = ((key, it.use.idle_since) for key, it in self._content.by_key.items() if it.use)
+        return self._spread(sorted(uses, key=itemgetter(1), reverse=True))
+
+    @cached_property
+    def _signs_of_use(self) -> dict[Node, Instant]:
+        states = self._content.by_key.items()
+        uses = ((key, it.use.idle_since) for key, it in states if it.use and not it.use.is_guess)
         return self._spread(sorted(uses, key=itemgetter(1), reverse=True))
 
     @cached_property
@@ -126,14 +139,13 @@ class UseMap:
             return Exemption.FOLLOWED
         if state.listed.type is ContentType.FLOW:
             return Exemption.OTHER_WORK
-        if not self._is_counted(state):
-            return Exemption.UNCOUNTED
-        return None if state.has_all_links else Exemption.NO_LINEAGE
-
-    def _is_counted(self, state: ContentState) -> bool:
         has_count = state.use is not None and state.use.totals is not None
-        is_recent = is_counted(self._board, state.key.environment, state.site)
-        return has_count and is_recent and state.listed.is_followed is not None
+        is_read = is_counted(self._board, *state.key[:2]) and state.listed.is_followed is not None
+        if not is_read or (not has_count and state.listed.type is ContentType.WORKBOOK):
+            return Exemption.UNCOUNTED
+        if not state.has_all_links:
+            return Exemption.NO_LINEAGE if has_count else Exemption.UNCOUNTED
+        return None if has_count else Exemption.DIRECT_USE
 
     @cached_property
     def _unlinked_use(self) -> dict[tuple[str, str], Instant]:

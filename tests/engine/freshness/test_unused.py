@@ -350,6 +350,47 @@ def test_a_firing_skipped_for_want_of_the_first_count_is_made_up_for(rig, site, 
     assert (rig.run(2).started_at, rig.notices()) == (due_at, [])
 
 
+def cut_over_with_only_views_counted(rig, site, others_job_days_ago=1, **listed):
+    """Tableau Server has no statistics, so the data source has no count, and none looks back."""
+    tasks = {
+        f"a/{it.lower()}": refresh(it, schedule="nightly", imported=IMPORTED | {"id": it})
+        for it in "XWY"
+    }
+    apply(rig, tasks, None, site_keys={"a": {"unused": {"after": "32d", "every": "never"}}})
+    site.add_extract("X", **listed).add("Board", reads=["X"]).add("W", extract=True, **listed)
+    site.add_extract("Y").views |= {"X": None, "Y": None}
+    began_at = at("05:00") - others_job_days_ago * DAY
+    site.others_job("a/y", began_at, began_at + MINUTE)
+    site.read().count()
+    rig.ask(SetCutOver(("prod/theirs",), True))
+    site.pass_days(2)
+
+
+@pytest.mark.parametrize("end", ["view", "run"])
+def test_with_no_statistics_what_tableau_had_stopped_stays_so_until_it_is_wanted(rig, site, end):
+    cut_over_with_only_views_counted(rig, site)
+    assert rig.states("a/x") == rig.states("a/w") == [UNUSED] * 2
+    assert rig.states("a/y") == ["succeeded"] * 2
+    assert sorted(rig.notices()) == [("unused", "a/w"), ("unused", "a/x")]
+    site.view("Board") if end == "view" else rig.run_now("a/x")
+    site.pass_days(2)
+    assert rig.states("a/x")[2:] == ["succeeded"] * 3
+
+
+@pytest.mark.parametrize("doubt", [{"others_job_days_ago": 5}, {"changed_at": START - DAY}])
+def test_with_no_statistics_nothing_is_stopped_if_its_jobs_may_have_gone_unseen(rig, site, doubt):
+    cut_over_with_only_views_counted(rig, site, **doubt)
+    assert rig.states("a/x") == rig.states("a/w") == ["succeeded"] * 2
+
+
+def test_a_data_source_whose_direct_use_is_not_counted_is_never_found_unused(rig, site):
+    apply(rig, {"a/x": X}, after="7d")
+    site.add_extract("X").add("Board", reads=["X"]).views["X"] = None
+    site.read().count()
+    site.pass_days(12)
+    assert rig.states() == ["succeeded"] * 12
+
+
 def test_what_tableau_still_refreshed_runs_after_a_cutover_until_it_has_been_warned_of(rig, site):
     cut_over(rig, site, last_job_days_ago=1)
     rig.until("06:00")

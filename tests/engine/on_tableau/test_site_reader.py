@@ -192,7 +192,7 @@ def test_an_old_tableau_has_counts_for_workbooks_only(rig, book):
     set_up(rig)
     found = states(rig)
     assert (found["The Board"].use.totals, found["Orders"].use) == ((3, 3), None)
-    assert use(rig).exemption is Exemption.UNCOUNTED
+    assert use(rig).exemption is Exemption.DIRECT_USE
 
 
 def test_without_lineage_content_is_still_listed_and_nothing_is_unused(rig, book):

@@ -267,7 +267,7 @@ def test_use_is_unknown_without_recent_counts_and_whole_lineage(estate):
     estate.set_up(tasks)
     assert why("a") == "its site's counts have not been read yet."
     estate.discover(uncounted=["b"])
-    assert why("b").startswith("Tableau does not say how it")
+    assert why("b").endswith("but not the direct use of a data source.")
     partial = {ContentKey("prod", "fin", "a"): ContentLineage(has_all_links=False)}
     estate.rig.engine.board.set_content({ContentKey("prod", "fin", "b"): None})
     content.learn_lineage(estate.rig.engine.board, partial)

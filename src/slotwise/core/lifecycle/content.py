@@ -152,7 +152,9 @@ def _counted(state: ContentState, count: Count | None, now: Instant) -> Use | No
         return old and replace(old, totals=None)
     if old is None or old.totals is None:
         idle_since = _idle_since(count, state.listed.changed_at, now)
-        return Use(max(idle_since, old.idle_since) if old else idle_since, None, count.totals)
+        if old:
+            return Use(max(idle_since, old.idle_since), None, count.totals)
+        return Use(idle_since, None, count.totals, is_guess=not count.recent)
     # After a reset, a total may have climbed back to just where it was.
     idle_s = now - old.idle_since
     is_contradicted = any(

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from slotwise.core.board import Board
 from slotwise.core.content_map import ContentMap
 from slotwise.core.lifecycle import firing, load_runs
+from slotwise.core.lifecycle.stopped_work import StoppedWork
 from slotwise.core.model.clock import (
     DAY,
     HOUR,
@@ -29,13 +30,12 @@ from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Kind, Task, UnusedRule, When
 from slotwise.core.model.status import Reason, Trigger
 from slotwise.core.readiness import readiness_of
-from slotwise.core.use_map import UNKNOWN, TaskUse, UseMap
+from slotwise.core.use_map import UNKNOWN, Exemption, TaskUse, UseMap
 
 WARNING_S = 3 * DAY
 CHECK_EVERY_S = 15 * MINUTE
 TIME_TO_COUNT_S = 15 * MINUTE  # after a takeover, before old counts are held against a decision
 FIRST_COUNT_WITHIN_S = 6 * HOUR  # of a cutover, or else what Tableau had stopped runs again
-_SHORTEST_COUNT_S = 14 * DAY  # the shortest period of which Tableau tells
 _PERIODS = 4  # of the slower pace, or weeks, over which a schedule's firings are looked at
 
 # Whether any two firings are closer than a pace, by schedules and pace, since tasks share them.
@@ -53,6 +53,7 @@ class SlowingReview:
         self._owed: set[str] = set()
         self._has_queued_owed = True
         self._uses = UseMap(board)
+        self._stopped = StoppedWork(board, self._uses)
         self._close_pairs: ClosePairs = {}
         self.next_at: Instant = NEVER
 
@@ -60,7 +61,7 @@ class SlowingReview:
         board = self._board
         if self._content is not board.content_map or board.now >= self.next_at:
             self._content, self._uses, self.next_at = board.content_map, UseMap(board), NEVER
-            self._close_pairs = {}
+            self._stopped, self._close_pairs = StoppedWork(board, self._uses), {}
             for task in board.setup.tasks.values():
                 self.next_at = min(self.next_at, self._review_task(task))
             self._setup, self._has_queued_owed = board.setup, False
@@ -83,11 +84,65 @@ class SlowingReview:
             load_runs.try_afresh(board, task.name)
         use = self._uses.of(task, rule.after_s)
         if use.exemption in UNKNOWN:
-            if until := _wait_for_first_count(board, task, rule, use):
+            if until := self._wait_for_first_count(task, rule, use):
                 return until
-            if state.slowed_at and state.told_at and board.now < self._may_doubt_at:
+            is_in_doubt = use.exemption is not Exemption.DIRECT_USE and state.told_at
+            if is_in_doubt and state.slowed_at and board.now < self._may_doubt_at:
                 return self._may_doubt_at
-        return min(_apply_rule(board, task, rule, use, self._close_pairs), board.now + HOUR)
+        return min(self._apply_rule(task, rule, use), board.now + HOUR)
+
+    def _apply_rule(self, task: Task, rule: UnusedRule, use: TaskUse) -> Instant:
+        board, name = self._board, task.name
+        state, as_of = board.task_state(name).slowing, board.task_state(name).refreshes.data_as_of
+        told_at = state.told_at or NEVER
+        is_used = (use.idle_since or -NEVER) > told_at or (use.used_at or -NEVER) >= told_at
+        has_skipped = (state.skipped_at or 0.0) > (as_of or 0.0)
+        if is_used or use.exemption not in (None, *UNKNOWN):
+            is_owed = state.is_owed or (is_used and (has_skipped or state.slowed_at is not None))
+            _lift(board, name, told_at=None, was_stopped=False, is_owed=is_owed)
+        next_at = NEVER
+        if use.exemption not in (None, Exemption.DIRECT_USE):
+            _lift(board, name)  # the warning stands, in case the doubt soon passes
+        elif not would_run_less(board, task, rule, self._close_pairs):
+            _lift(board, name, told_at=None)
+        else:
+            next_at = self._slow_if_unused(task, rule, use)
+        has_waited_for_count = state.slowed_at and state.told_at is None
+        if has_waited_for_count and has_skipped and not board.is_slowed(name):
+            _change(board, name, is_owed=True)
+        return next_at
+
+    def _slow_if_unused(self, task: Task, rule: UnusedRule, use: TaskUse) -> Instant:
+        """Direct use cannot be counted, so only Tableau can have found such a data source unused.
+
+        It stays stopped until a workbook that reads it is viewed or, as in Tableau, it is run.
+        """
+        board, state = self._board, self._board.task_state(task.name)
+        if state.slowing.told_at is None:
+            _change(board, task.name, was_stopped=self._stopped.includes(task, rule, use))
+        is_stopped = board.task_state(task.name).slowing.was_stopped and not state.succeeded_at
+        if use.exemption and not is_stopped:
+            _lift(board, task.name)
+            return NEVER
+        return _warn_and_slow(board, task, rule, use.idle_since or board.now)
+
+    def _wait_for_first_count(self, task: Task, rule: UnusedRule, use: TaskUse) -> Instant | None:
+        """Keep what Tableau seems to have stopped from running after a cutover. Says until when.
+
+        It counts as slowed, with nobody told. If it proves to be in use, a skipped run is made up.
+        """
+        board = self._board
+        read = board.environment_state(task.environment).readings.get(task.site)
+        if read and read.counted_at and read.described_at and board.content_map.of_task(task):
+            return None
+        state = board.task_state(task.name).slowing
+        until = (state.ran_at or board.now) + FIRST_COUNT_WITHIN_S
+        may_wait = state.told_at is None and board.now < until
+        if not (may_wait and _drivers(board, task) and self._stopped.includes(task, rule, use)):
+            return None
+        if state.slowed_at is None:
+            _change(board, task.name, slowed_at=board.now, ran_at=state.ran_at or board.now)
+        return until
 
     def _queue_owed(self) -> None:
         """Refresh what is in use again, each task after those that feed it."""
@@ -167,50 +222,6 @@ def _drivers(board: Board, task: Task) -> list[Task | Chain]:
     ]
 
 
-def _apply_rule(
-    board: Board, task: Task, rule: UnusedRule, use: TaskUse, known: ClosePairs
-) -> Instant:
-    name, state = task.name, board.task_state(task.name).slowing
-    is_used = state.told_at is not None and (use.idle_since or -NEVER) >= state.told_at
-    has_skipped = (state.skipped_at or 0.0) > (board.task_state(name).refreshes.data_as_of or 0.0)
-    if is_used or use.exemption not in (None, *UNKNOWN):
-        is_owed = state.is_owed or (is_used and (has_skipped or state.slowed_at is not None))
-        _lift(board, name, told_at=None, was_stopped=False, is_owed=is_owed)
-    next_at = NEVER
-    if use.exemption or use.idle_since is None:
-        _lift(board, name)  # the warning stands, in case the doubt soon passes
-    elif not would_run_less(board, task, rule, known):
-        _lift(board, name, told_at=None)
-    else:
-        if board.task_state(name).slowing.told_at is None:
-            _change(board, name, was_stopped=_seems_stopped(board, task, rule, use))
-        next_at = _warn_and_slow(board, task, rule, use.idle_since)
-    has_waited_for_count = state.slowed_at and state.told_at is None
-    if has_waited_for_count and has_skipped and not board.is_slowed(name):
-        _change(board, name, is_owed=True)
-    return next_at
-
-
-def _wait_for_first_count(
-    board: Board, task: Task, rule: UnusedRule, use: TaskUse
-) -> Instant | None:
-    """Keep what Tableau seems to have stopped from running just after a cutover. Says until when.
-
-    It counts as slowed, with nobody told. If it proves to be in use, a skipped run is made up.
-    """
-    read = board.environment_state(task.environment).readings.get(task.site)
-    if read and read.counted_at and read.described_at and board.content_map.of_task(task):
-        return None
-    state = board.task_state(task.name).slowing
-    until = (state.ran_at or board.now) + FIRST_COUNT_WITHIN_S
-    may_wait = state.told_at is None and board.now < until
-    if not (may_wait and _drivers(board, task) and _seems_stopped(board, task, rule, use)):
-        return None
-    if state.slowed_at is None:
-        _change(board, task.name, slowed_at=board.now, ran_at=state.ran_at or board.now)
-    return until
-
-
 def _warn_and_slow(board: Board, task: Task, rule: UnusedRule, idle_since: Instant) -> Instant:
     state, now = board.task_state(task.name), board.now
     warn_at = idle_since + rule.after_s - WARNING_S
@@ -236,10 +247,10 @@ def _tell(board: Board, task: Task, rule: UnusedRule, idle_since: Instant, at: I
     is_stopped = rule.every_s == NEVER
     pace = "no longer runs" if is_stopped else f"runs only every {format_duration(rule.every_s)}"
     if at > board.now:
-        effect = f"From {format_instant(at)} it {pace}."
+        since, start = format_instant(idle_since), format_instant(at)
+        detail = f"Nobody has used what it refreshes since {since}. From {start} it {pace}."
     else:
-        effect = f"Tableau had stopped refreshing it, and it {pace} here."
-    detail = f"Nobody has used what it refreshes since {format_instant(idle_since)}. {effect}"
+        detail = f"Tableau had stopped refreshing it as unused, and it {pace} here."
     board.changes.notices.append(
         Notice(
             Cause.UNUSED,
@@ -252,28 +263,6 @@ def _tell(board: Board, task: Task, rule: UnusedRule, idle_since: Instant, at: I
             task.owner,
         )
     )
-
-
-def _seems_stopped(board: Board, task: Task, rule: UnusedRule, use: TaskUse) -> bool:
-    """Tableau does not say that it has stopped a refresh, but then its firings make no jobs.
-
-    Such work needs no warning, and must not be started again just to wait for one.
-    """
-    state, now = board.task_state(task.name), board.now
-    if not (task.origin and task.schedule) or state.succeeded_at or state.last_failed:
-        return False
-    is_idle = (use.idle_since or -NEVER) + min(rule.after_s, _SHORTEST_COUNT_S) <= now
-    if not is_idle or (use.used_at or -NEVER) + rule.after_s > now:
-        return False
-    last_job_at = max(state.refreshes.ended_at or 0.0, state.refreshes.last_failed_at or 0.0)
-    if last_job_at > now - DAY:
-        return False
-    recurrence = board.setup.schedules[task.schedule].recurrence
-    last = recurrence.last_until(now - DAY)  # a later firing's job may still be waiting
-    if last <= max(last_job_at, now - DAY - WEEK):
-        return False
-    before = recurrence.last_until(last - 1)
-    return before > last_job_at or before <= now - DAY - WEEK  # one is enough if it is weekly
 
 
 def _note_skip(board: Board, run: Run) -> None:

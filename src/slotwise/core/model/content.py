@@ -74,6 +74,7 @@ class Use:
     idle_since: Instant  # nobody has used it since
     used_at: Instant | None = None  # when a use was last noticed
     totals: tuple[int, ...] | None = None  # None while Tableau gives no count
+    is_guess: bool = False  # nothing shows a use at `idle_since`, where the counting only began
 
 
 @dataclass(frozen=True, slots=True)

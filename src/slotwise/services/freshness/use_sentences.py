@@ -60,6 +60,8 @@ class UseSentences:
             why = "its content has not been found in Tableau"
         elif self.use.exemption is Exemption.NO_LINEAGE:
             why = "Tableau's lineage does not show all that may read it"
+        elif self.use.exemption is Exemption.DIRECT_USE:
+            why = "Tableau counts the views of workbooks, but not the direct use of a data source"
         else:
             why = "Tableau does not say how it, or something that it feeds, is used"
         return f"Its use is unknown, so it is not slowed: {why}."
