@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import select, update
 
+from slotwise.core.freshness.answers import Freshness
 from slotwise.core.lifecycle import content, ended_jobs
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
 from slotwise.core.model.content import ContentType, ListedContent
@@ -89,7 +90,22 @@ def test_the_upgrade_finds_what_the_engine_would_have_kept(rig):
 
     upgrade(rig)
     assert {name: results(rig, name) for name in kept} == kept
+    # The runs give each success's own firing, and not an earlier one that had failed.
+    assert [it[:2] for it in history(rig, "a/mended")] == [it[:2] for it in histories["a/mended"]]
+    del histories["a/mended"]
     assert {name: history(rig, name) for name in histories} == histories
+
+
+def test_the_upgrade_counts_no_success_on_other_content_and_invents_no_firing(rig):
+    rig.apply({"a/moved": extract("A/One"), "a/late": extract("A/Late")})
+    rig.trigger("a/moved", "a/late")
+    rig.until("02:30")
+    tasks = {"a/moved": extract("A/Two"), "a/late": extract("A/Late", schedule="hourly")}
+    rig.apply(tasks, **HOURLY)
+
+    upgrade(rig)
+    freshness = Freshness(rig.board())
+    assert [freshness.of_work(it).state for it in ("a/moved", "a/late")] == ["unknown", "fresh"]
 
 
 def test_the_upgrade_leaves_out_old_history_a_namesakes_runs_and_work_that_is_tableaus(rig):

@@ -174,8 +174,12 @@ class UseMap:
     def _links(self) -> Iterator[tuple[Node, Node]]:
         """Pairs of which the first has data from the second."""
         setup, inputs = self._board.setup, self._board.input_map
+        first_by_id: dict[str, ContentKey] = {}
         for key, state in self._content.by_key.items():
             yield from ((key, it) for it in self._content.read_by(state))
+            # Several environments, or sites, may stand for one site of Tableau's.
+            if (same := first_by_id.setdefault(key.id, key)) != key:
+                yield from ((key, same), (same, key))
         for task in setup.tasks.values():
             yield from ((task.name, it) for it in inputs.parents_of(task.name))
             if content := self._content.of_task(task):

@@ -29,6 +29,7 @@ POLLS_AFTER_FAILURE = 60
 LONGEST_PAUSE_S = 15 * MINUTE
 MAX_UNMATCHED = 5000  # for each site; beyond that, the oldest teach nothing
 MATCHED_TOGETHER = 200
+TRIES_TO_MATCH = 3
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class _Site:
     reread_at: Instant = NEVER
     paused_until: Instant = -NEVER
     failed: Verb | None = None  # the kind of call that has been failing, which the log has said
+    failed_matches: int = 0  # of the first unmatched job
     aliases: tuple[str, ...] = ()
     unmatched: deque[JobOutcome] = field(default_factory=lambda: deque(maxlen=MAX_UNMATCHED))
 
@@ -155,7 +157,9 @@ class JobRecorder:
         if isinstance(error, Throttled):
             pause_s = error.wait_s
         elif call.verb is Verb.MATCH:
-            state.unmatched.popleft()  # so that one bad job holds up no other
+            state.failed_matches = (state.failed_matches + 1) % TRIES_TO_MATCH
+            if not state.failed_matches:
+                state.unmatched.popleft()  # so that one bad job holds up no other for long
         state.paused_until = self._board.now + pause_s
         if state.failed is not call.verb:
             state.failed = call.verb
@@ -202,7 +206,7 @@ class JobRecorder:
             with self._database.read() as connection:
                 cutovers.seed_estimates(self._board, stored_jobs.seeds_of(connection, untaught))
         for match in matches:
-            outcome = state.unmatched.popleft()
+            outcome, state.failed_matches = state.unmatched.popleft(), 0
             if match.has_failed:
                 outcome = replace(outcome, result=JobState.FAILED)
             for name in match.names:

@@ -22,7 +22,7 @@ from slotwise.engine.site_round import NOT_COUNTED, SiteRound, has_count
 from slotwise.executors.protocol import ExecutorError, Throttled
 
 LIST_EVERY_S = HOUR
-TRIES = 3  # in a row, before a round goes on without its lineage or its counts
+TRIES = 3  # in a row, before a round goes on without lineage or counts, or checks are given up on
 NOT_LISTED = "Tableau did not list the site's content."
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 class _Site:
     round: SiteRound | None = None
     failures: int = 0  # of a round's calls, in a row
+    failed_checks: int = 0  # likewise
     paused_until: Instant = -NEVER  # for rounds
     throttled_until: Instant = -NEVER  # for checks too
     to_check: tuple[ListedContent, ...] = ()
@@ -97,17 +98,19 @@ class SiteReader:
                 self._turns.plan(queue)
 
     def _next_call(self, queue: EnvironmentQueue) -> Call | None:
-        """A check goes first, since a person may be waiting. Then a round that has begun."""
+        """Checks and rounds take turns, so that with many sites neither crowds the other out."""
         if not self._reads_in(queue):
             return None
         progress, environment, now = self._progress[queue], queue.environment.name, self._board.now
-        if now >= progress.check_at:
+        waiting = (it for it in progress.sites.values() if it.throttled_until <= now)
+        if now >= progress.check_at and not any(it.to_check for it in waiting):
             self._plan_checks(environment, progress)
-        for name, site in progress.sites.items():
+        at, name = min((self._due_at(environment, it, progress), it) for it in progress.sites)
+        has_just_checked = progress.asked is not None and progress.asked[1]
+        for each, site in () if at <= now and has_just_checked else progress.sites.items():
             if site.to_check and site.throttled_until <= now:
                 items, site.to_check, progress.asked = site.to_check, (), (site, True)
-                return Call(Verb.COUNT_USES, environment, now, name, content=items)
-        at, name = min((self._due_at(environment, it, progress), it) for it in progress.sites)
+                return Call(Verb.COUNT_USES, environment, now, each, content=items)
         if at > now:
             self._turns.plan(queue, min(at, progress.check_at))
             return None
@@ -154,6 +157,7 @@ class SiteReader:
             key = ContentKey(call.environment, name, "")
             counts = {key._replace(id=id): it for id, it in result.answer.items()}
             content.learn_counts(board, counts)
+            site.failed_checks = 0
         else:
             site.failures = 0
             if site.round is None:
@@ -168,6 +172,10 @@ class SiteReader:
     def _failed(self, site: _Site, call: Call, error: ExecutorError, *, is_check: bool) -> None:
         if is_check:  # the next is soon due
             self._note_problem(call, NOT_COUNTED, error)
+            site.failed_checks += 1
+            if site.failed_checks >= TRIES:  # a view would now go unseen
+                readings = content.readings_of(self._board, call.environment, call.site or "")
+                readings.counted_at = None
             return
         if site.round and call.verb is Verb.DESCRIBE_CONTENT and site.round.ask_for_fewer():
             return

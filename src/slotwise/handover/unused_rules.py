@@ -118,7 +118,8 @@ def _is_decided(imported_work: ImportedWork, site: str) -> bool:
 def _describe_rule(days: int | None, own: list[Key]) -> str:
     text = (
         f"Tableau stops refreshes that are unused for {days} days, so the site gets that rule. "
-        "Refreshes that are incremental, or run weekly or less, are marked to keep running."
+        "Refreshes that are incremental, or run weekly or less, are marked to keep running. "
+        "`slotwise tableau doctor` says whether Slotwise can read the counts that the rule needs."
     )
     names = listed(sorted(it.name for it in own))
     return (

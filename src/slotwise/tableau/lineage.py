@@ -81,7 +81,7 @@ def _content_lineage(described: dict[Item, Described], item: Item) -> ContentLin
     parts = _rows(row, "embeddedDatasources") if item.type == "workbook" else [row]
     linked = {it for part in parts for key in _LINKS for it in _linked(part, key)} - {item}
     gaps = problems_of(described[item].codes)
-    gaps += [NOT_INDEXED] if not row else [NO_TABLES] if not parts else []
+    gaps += [] if row else [NOT_INDEXED]
     # What the user may not see comes as an object with no id, or with no fields at all.
     gaps += [HIDDEN] if not all(parts) or not all(it.id for it in linked) else []
     reads = tuple(sorted(it.id for it in linked if it.id))

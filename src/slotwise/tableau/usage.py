@@ -30,19 +30,25 @@ _PERIODS_S = {
 
 
 def read_counts(
-    site: SiteClient, items: Sequence[Item], max_lookups: int = 0
+    site: SiteClient, items: Sequence[Item], max_lookups: int = 0, *, needs_statistics: bool = False
 ) -> dict[str, Count | None]:
-    """Count each item, by its id. Beyond `max_lookups` workbooks, the site's views are listed."""
+    """Count each item, by its id. Beyond `max_lookups` workbooks, the site's views are listed.
+
+    A count without statistics differs from one with them. So once a site has given any, it
+    `needs_statistics`, and a refusal is an error.
+    """
     workbooks = [it.id for it in items if it.type == "workbook"]
     views: defaultdict[str, list[TableauView]] = defaultdict(list)
     for view in _counted_views(site, workbooks, max_lookups):
         views[view.workbook_id].append(view)
     statistics = read_statistics(site, items)
-    return {it.id: _joined(statistics.get(it.id), views[it.id]) for it in items}
+    if statistics is None and needs_statistics:
+        raise BadReply("Tableau refuses the usage statistics that it gave before.")
+    return {it.id: _joined((statistics or {}).get(it.id), views[it.id]) for it in items}
 
 
-def read_statistics(site: SiteClient, items: Sequence[Item]) -> dict[str, Count]:
-    """The usage statistics by id, as far as Tableau gives them.
+def read_statistics(site: SiteClient, items: Sequence[Item]) -> dict[str, Count] | None:
+    """The usage statistics by id, as far as Tableau gives them. None if it refuses all.
 
     A refused batch may be too large, or hold an item that has just been deleted. So it is halved,
     unless Tableau does not answer about single items either.
@@ -56,7 +62,7 @@ def read_statistics(site: SiteClient, items: Sequence[Item]) -> dict[str, Count]
             found |= answer
             continue
         if len(items) == 1 or not (found or (found := _ask_about_ends(site, items))):
-            return {}
+            return None
         if (refused := refused + 1) > _MAX_REFUSED_BATCHES:
             raise BadReply("Tableau refuses too many requests for usage statistics.")
         if half := len(batch) // 2:

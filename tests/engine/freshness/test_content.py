@@ -12,7 +12,7 @@ def test_a_workbook_with_no_extract_is_as_old_and_as_bad_as_its_worst_data_sourc
     set_up(rig, {"a/x": refresh("X", schedule="hourly"), "a/y": refresh("Y", schedule="nightly")})
     site.add_extract("X").add_extract("Y", tables=["orders"]).add("Board", reads=["X", "Y"]).read()
     rig.until("01:30")
-    assert site.says("Board") == "Unknown: no success of y has been seen yet."
+    assert site.says("Board") == "Unknown: y has not yet been seen to succeed."
     assert site.answer("Board").data_as_of is None
     rig.until("06:30")
     assert site.says("Board") == "Up to date, with data as of 05:00."
@@ -84,7 +84,7 @@ def test_content_with_no_task_or_no_known_path_is_unknown(rig, site):
     assert site.says("Board", hidden={"X"}) == (
         "Unknown: it reads a data source that you may not see, whose extract no task refreshes."
     )
-    unknown = "Unknown: no task refreshes it, and its path is not known."
+    unknown = "Unknown: Slotwise cannot tell where all its data comes from."
     assert site.says("Partial") == f"{unknown} It is cut short."
     unread = "Slotwise has not yet learnt from Tableau what it reads."
     assert site.says("Unread") == f"{unknown} {unread}"

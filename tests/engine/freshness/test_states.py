@@ -30,7 +30,7 @@ def times(answer):
 def test_a_load_puts_work_behind_until_a_run_that_began_after_it_succeeds(rig, site):
     ledger = on_loads(reads=["erp/gl.entries"])
     set_up(rig, {"a/Ledger": ledger, "a/hog": extract()}, prod=tableau(slots=1))
-    assert site.says("a/Ledger") == "Unknown: no success of Ledger has been seen yet."
+    assert site.says("a/Ledger") == "Unknown: Ledger has not yet been seen to succeed."
     rig.world.takes_s.update({"a/Ledger": 25 * MINUTE, "a/hog": HOUR})
     rig.trigger("a/Ledger", "a/hog")
     rig.until("04:00")
@@ -160,7 +160,7 @@ def test_a_firing_that_made_no_run_is_lacked_also_once_the_cause_has_gone(rig, s
         "downtime": "waits for its next firing. Expected by 05:01.",
         "switch": "is switched off.",
         "disabled": "is disabled.",
-        "watch_only": "waits for Tableau, which still runs it.",
+        "watch_only": "does not run here, since its environment is only watched.",
     }
     assert site.says("a/t") == f"Behind since 05:00: t was due, and {doing[cause]}"
     set_up(rig, NIGHTLY)
@@ -187,7 +187,7 @@ def test_a_firing_that_waits_for_a_load_is_not_lacked_until_max_age(rig, site):
     assert site.says("a/t") == "Up to date, with data as of 05:00."
     rig.pause("name", "a/t")
     rig.wait(DAY)
-    assert site.says("a/t") == "Behind since 05:01: t has had no load for `max_age`, and is paused."
+    assert site.says("a/t") == "Behind since 05:01: t has had no load for 3d, and is paused."
 
 
 @pytest.mark.parametrize("watch_only", [False, True])

@@ -114,7 +114,7 @@ def test_any_sign_of_use_brings_work_back_with_a_refresh(rig, site, use):
         site.count()
         site.views["Board"] = 9
     else:
-        change = {"changed_at": rig.now} if use == "published" else {"is_followed": True}
+        change = {"stamp": rig.now} if use == "published" else {"is_followed": True}
         site.listed["Board"] = replace(site.listed["Board"], **change)
     site.read().count()
     assert rig.states()[3:] == [UNUSED, "running"]
@@ -325,11 +325,11 @@ def test_a_cutover_does_not_restart_what_tableau_had_stopped(rig, site, counted_
     cut_over(rig, site, **keys)
     rig.until(counted_at)
     rig.restart()
-    site.read().count(idle_days=14)
+    site.read().count(idle_days=28)
     site.pass_days(2)
     assert set(rig.states()) == {UNUSED}
     [told] = rig.notice_details("unused")
-    assert "Tableau had stopped refreshing it" in told
+    assert "Tableau seems to have stopped refreshing it" in told
     site.view("X")
     assert rig.states()[-1] == "running"
 
@@ -412,3 +412,19 @@ def test_a_chains_firing_with_no_new_load_saves_nothing(rig, site):
     site.pass_days(4)
     assert rig.board().task_state("a/x").slowing.saved_s == MINUTE
     assert site.state("a/c") == site.state("a/x") == "behind"
+
+
+def test_firings_that_a_pause_held_after_the_cutover_do_not_look_like_tableaus_stop(rig, site):
+    cut_over(rig, site, last_job_days_ago=1)
+    rig.pause("site", "a")
+    site.read().count(idle_days=28)
+    site.pass_days(3)
+    assert not is_slowed(rig)
+
+
+def test_a_long_run_that_fires_often_saves_no_more_than_the_time_that_passes(rig, site):
+    rig.world.takes_s["a/x"] = 3 * HOUR
+    hourly = SCHEDULES | {"hourly": {"cron": "0 * * * *"}}
+    slow(rig, site, {"a/x": refresh("X", schedule="hourly")}, "never", schedules=hourly)
+    site.pass_days(1)
+    assert DAY <= rig.board().task_state("a/x").slowing.saved_s <= DAY + 3 * HOUR

@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from slotwise.core.model.clock import DAY, HOUR, MINUTE
+from slotwise.engine import job_recorder
 from slotwise.engine.calls import RECORDING, Verb
 from slotwise.executors.tableau import ended_jobs, task_matching
 from slotwise.executors.tableau.adaptive_timeout import SHORTEST_S
@@ -353,6 +354,14 @@ def test_only_a_job_that_may_be_a_tasks_is_asked_about(rig, fin, orders):
     assert (len(rig.listed()), rig.tableau.counts["query_job"]) == (4, 1)
 
 
+def test_a_job_is_matched_again_after_a_passing_error(rig, fin):
+    rig.set_up({"fin/one": flow("A/one")})
+    rig.tableau.submit(fin.add_flow("A/one", Plan(10)))
+    rig.tableau.inject(Fault("query_job", status=500, times=1))
+    rig.wait(READ_S + job_recorder.LONGEST_PAUSE_S)
+    assert rig.learnt() == {"fin/one": (1, 10)}
+
+
 def test_a_flow_run_teaches_only_where_its_mode_is_not_in_doubt(rig, fin):
     flows = {name: fin.add_flow(f"A/{name}", Plan(10)) for name in ("one", "two", "part", "old")}
     rig.set_up(
@@ -360,6 +369,7 @@ def test_a_flow_run_teaches_only_where_its_mode_is_not_in_doubt(rig, fin):
             "fin/one": flow("A/one"),
             "fin/two-full": flow("A/two"),
             "fin/two-new": flow("A/two", mode="incremental"),
+            "fin/one-more": flow("A/one"),
             "fin/part": flow("A/part", mode="incremental"),
             "fin/old": flow("A/old", mode="incremental", **imported(flows["old"], "A/old")),
         }
@@ -367,7 +377,7 @@ def test_a_flow_run_teaches_only_where_its_mode_is_not_in_doubt(rig, fin):
     for each in flows.values():
         rig.tableau.submit(each)
     rig.wait(READ_S)
-    assert rig.learnt() == {"fin/one": (1, 10), "fin/old": (1, 10)}
+    assert rig.learnt() == dict.fromkeys(("fin/one", "fin/one-more", "fin/old"), (1, 10))
 
 
 @pytest.mark.parametrize("is_seeded", [True, False])

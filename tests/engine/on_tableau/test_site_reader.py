@@ -16,6 +16,8 @@ from tests.support.tableau import connected_app_keys
 
 DW = Database("dw", host="dw.example.com")
 ORDERS = {"fin/orders": extract("Finance/Orders")}
+NIGHTLY = {"fin/orders": extract("Finance/Orders", schedule="daily")}
+DAILY = {"schedules": {"daily": {"daily": "05:00"}}}
 MONTH = 32 * DAY
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
@@ -281,13 +283,6 @@ def test_a_refresh_that_ends_during_a_round_is_no_use(rig, fin, orders, book):
     assert (rig.states(), "New" in states(rig), idle_days(rig)) == (["succeeded"] * 2, True, 89)
 
 
-def test_a_change_of_tableaus_clock_by_seconds_is_no_use(rig, book):
-    set_up(rig)
-    book.created_at += 3
-    rig.wait(HOUR)
-    assert idle_days(rig) == 89
-
-
 def test_a_site_whose_work_is_deleted_is_forgotten_with_any_answer_under_way(rig, book):
     set_up(rig)
     rig.now += DAY
@@ -310,3 +305,99 @@ def test_a_failed_job_of_tableaus_shows_until_one_succeeds(rig, orders, plan):
     job = rig.tableau.submit(orders)
     rig.wait(8 * MINUTE)
     assert (last().failed_since, last().data_as_of) == (None, job.started_at)
+
+
+def stop_orders(rig):
+    set_up(rig, NIGHTLY, DAILY, unused={"after": "32d", "every": "never"})
+    skip(rig, 4 * DAY)
+    rig.wait(HOUR)
+    assert rig.board().is_slowed("fin/orders")
+
+
+def test_a_change_of_tableaus_clock_is_no_use(rig, book):
+    stop_orders(rig)
+    rig.tableau.switches.date_header_skew_s = 60
+    rig.wait(2 * HOUR)
+    assert idle_days(rig) == 93
+
+
+def test_a_used_workbook_that_reads_nothing_keeps_no_data_source_running(rig, fin, book):
+    welcome = fin.add_workbook("Other/Welcome")
+    welcome.has_extract = False
+    rig.tableau.view(rig.tableau.view_catalog.add_view(welcome, "Hello"))
+    set_up(rig)
+    assert use(rig).exemption is None
+
+
+def test_statistics_that_are_refused_once_change_nothing(rig, book):
+    stop_orders(rig)
+    rig.tableau.switches.usage_stats = False
+    rig.wait(slowing.CHECK_EVERY_S)
+    assert (use(rig).exemption, readings(rig).problem) == (None, site_round.NOT_COUNTED)
+
+
+def test_work_runs_while_its_views_cannot_be_checked_and_is_slowed_again_after(rig, book):
+    stop_orders(rig)
+    fault = rig.tableau.inject(Fault("list_site_views", code=500000, times=math.inf))
+    rig.wait(2 * HOUR)
+    assert not rig.board().is_slowed("fin/orders")
+    fault.clear()
+    rig.wait(2 * HOUR)
+    assert rig.board().is_slowed("fin/orders")
+
+
+def test_publishing_before_the_first_count_is_a_use(rig, book):
+    rig.tableau.switches.republishing_resets = False
+    rig.tableau.republish(book)
+    set_up(rig)
+    assert idle_days(rig) == 0
+
+
+def test_a_followed_workbook_that_one_list_leaves_out_was_in_use_until_then(rig, fin, book):
+    rig.tableau.add_alert(view_of(rig, book))
+    set_up(rig)
+    del fin.content[book.id]
+    rig.wait(HOUR)
+    assert (use(rig).exemption, idle_days(rig)) == (None, 0)
+
+
+def test_a_subscription_of_another_site_on_the_same_content_is_a_use(rig, book):
+    subscription = {"view": view_of(rig, book).id, "to": "a@example.com"}
+    mail = {"environment": "prod", "subscription": subscription | {"render_as": "service_account"}}
+    set_up(
+        rig,
+        ORDERS | {"team/mail": mail | {"reads": ["dw/other"]}},
+        {
+            "sources": {"dw": {}},
+            "notifications": {"mail": {"host": "127.0.0.1", "from": "s@example.com"}},
+        },
+        sites={it: {"content_url": "fin"} for it in ("fin", "team")},
+        render_with={"token": {"name": "render", "secret_env": "UNUSED"}},
+    )
+    rig.wait(10 * MINUTE)
+    assert use(rig).exemption is Exemption.FOLLOWED
+
+
+def test_a_refresh_that_tableau_made_while_slotwise_was_down_is_no_use(rig, orders, book):
+    timetable = rig.tableau.timetable
+    timetable.refresh(timetable.add(Schedule("Nightly")), orders)
+    rig.now += 4.8 * HOUR
+    set_up(rig, poll_every="1m", watch_only=True)
+    skip(rig, 2 * HOUR)
+    rig.wait(1.1 * HOUR)
+    assert idle_days(rig) == 89
+
+
+def test_more_checks_than_fit_between_two_hold_up_no_site(rig, monkeypatch):
+    monkeypatch.setattr(slowing, "CHECK_EVERY_S", 1.0)
+    names = [f"s{it}" for it in range(3)]
+    for name in names:
+        last = rig.tableau.add_site(name).add_datasource("Finance/Orders").reading(DW.table("s.a"))
+        rig.tableau.view(last, days_ago=100)
+    tasks = {f"{it}/orders": NIGHTLY["fin/orders"] for it in names}
+    set_up(rig, tasks, DAILY, unused={"after": "32d", "every": "never"})
+    rig.wait(3 * MINUTE)
+    assert all(it.slowing.told_at for it in rig.board().task_states())
+    rig.tableau.view(last)
+    rig.wait(2 * MINUTE)
+    assert rig.board().task_state("s2/orders").slowing.told_at is None

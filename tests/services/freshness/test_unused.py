@@ -265,7 +265,7 @@ def test_use_is_unknown_without_recent_counts_and_whole_lineage(estate):
 
     tasks = {"fin/a": refresh("a"), "fin/b": refresh("b"), "fin/kept": refresh("kept", priority=5)}
     estate.set_up(tasks)
-    assert why("a") == "its site's counts have not been read yet."
+    assert why("a") == "its site's counts have not been read."
     estate.discover(uncounted=["b"])
     assert why("b").endswith("but not the direct use of a data source.")
     partial = {ContentKey("prod", "fin", "a"): ContentLineage(has_all_links=False)}

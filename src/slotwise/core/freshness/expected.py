@@ -1,6 +1,6 @@
 """When data will be up to date: once each task on its path has run after those before it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from slotwise.core.freshness import findings
@@ -35,8 +35,9 @@ class Expectations:
         return self._of_all([name], self._first_end([work], -NEVER) if has_failed else -NEVER)
 
     def of_content(self, state: ContentState) -> Instant | None:
-        cause = self._freshness.of_content(state).cause
-        return self._of_all(self._freshness.shown_by(state).tasks) if cause and cause.work else None
+        cause, shown = self._freshness.of_content(state).cause, self._freshness.shown_by(state)
+        is_in_hand = cause and cause.work and all(shown.extracts.values())
+        return self._of_all(shown.tasks) if is_in_hand else None
 
     def _of_all(self, names: list[str], not_before: Instant = -NEVER) -> Instant | None:
         for each in self._freshness.upstream_first(names, self._fresh_at):
@@ -58,8 +59,16 @@ class Expectations:
                 times += [] if board.input_map.makers_of(found.input) else [NEVER]
             elif found.fault is Fault.LACKS_FIRING and found.since and name in board.waiting:
                 times.append(found.since)  # so a run at work has not taken the firing on
-        return self._first_end(findings.siblings_of(board, work), max(times, default=-NEVER))
+        parents = () if isinstance(work, Chain) else freshness.parents_of(name)
+        loads = [it.end for each in parents for it in self._successes_of(each)]
+        siblings = findings.siblings_of(board, work)
+        return self._first_end(siblings, max(times, default=-NEVER), loads)
 
-    def _first_end(self, work: Iterable[Task | Chain], begun_from: Instant) -> Instant:
+    def _first_end(
+        self, work: Iterable[Task | Chain], begun_from: Instant, loads: Collection[Instant] = ()
+    ) -> Instant:
+        """A run during which a load comes is behind again as it ends."""
         runs = (it for each in work for it in self._successes_of(each.name))
-        return min((it.end for it in runs if it.start >= begun_from), default=NEVER)
+        later = sorted((it.end, it.start) for it in runs if it.start >= begun_from)
+        whole = (end for end, start in later if not any(start < at <= end for at in loads))
+        return next(whole, NEVER)

@@ -9,7 +9,7 @@ from slotwise.core.input_map import Input, Origin
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.content import ContentKey
 from slotwise.core.model.loads import LoadStatus
-from slotwise.core.model.setup import Chain, Kind, Task, When
+from slotwise.core.model.setup import Chain, Task, When
 from slotwise.core.readiness import readiness_of, status_of
 
 
@@ -33,6 +33,7 @@ class Fault(Enum):
     NO_LINEAGE = auto()
 
 
+_FLOW_KEYS = ("outputs", "parameters")  # runs that differ in these write other data
 RANKS = {state: rank for rank, state in enumerate(State)}
 _STATES = {
     **dict.fromkeys((Fault.RUN_FAILED, Fault.LOAD_FAILED), State.FAILING),
@@ -97,12 +98,12 @@ def failed_as_input_since(board: Board, work: Task | Chain) -> Instant | None:
 
 
 def siblings_of(board: Board, work: Task | Chain) -> list[Task | Chain]:
-    """The tasks that refresh one extract, such as in full and incrementally. It is one of them."""
+    """The tasks that write the same data, such as in full and incrementally. It is one of them."""
     key = board.input_map.content_keys.get(work.name)
-    if key and isinstance(work, Task) and work.kind is Kind.EXTRACT:
-        names = board.input_map.tasks_on(key.environment, key.id)
-        return [board.setup.tasks[it] for it in names] or [work]
-    return [work]
+    if not (key and isinstance(work, Task) and work.target):
+        return [work]
+    tasks = (board.setup.tasks[it] for it in board.input_map.tasks_on(key.environment, key.id))
+    return [it for it in tasks if all(it.work.get(k) == work.work.get(k) for k in _FLOW_KEYS)]
 
 
 def drivers_of(board: Board, work: Task | Chain) -> list[Task | Chain]:

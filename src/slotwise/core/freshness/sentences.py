@@ -17,7 +17,7 @@ from slotwise.core.freshness.findings import (
     named_inputs,
 )
 from slotwise.core.input_map import Input
-from slotwise.core.model.clock import Instant
+from slotwise.core.model.clock import Instant, format_duration
 from slotwise.core.model.content import ContentKey, ContentState
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Task
@@ -86,19 +86,20 @@ class Sentences:
         if cause.fault is Fault.RUN_FAILED:
             return f"{name} failed."
         if cause.fault is Fault.NO_SUCCESS:
-            return f"no success of {name} has been seen yet."
+            return f"{name} has not yet been seen to succeed."
         work = self.board.setup.find(cause.work)
         assert work is not None
         if cause.input:
             return f"{self._load(cause, cause.input, site)}, and {name} {self._doing(work)}."
-        lack = "was due" if cause.fault is Fault.LACKS_FIRING else "has had no load for `max_age`"
+        age = format_duration(work.load_rule.max_age_s)
+        lack = "was due" if cause.fault is Fault.LACKS_FIRING else f"has had no load for {age}"
         return f"{name} {lack}, and {self._doing(work)}."
 
     def _of_content(self, cause: Finding, about: str | ContentKey) -> str:
         state = self.board.content_map.by_key.get(cause.content) if cause.content else None
         if cause.fault is Fault.NO_LINEAGE:
             problem = (state and state.lineage and state.lineage.problem) or _UNREAD
-            return f"no task refreshes it, and its path is not known. {problem}"
+            return f"Slotwise cannot tell where all its data comes from. {problem}"
         if cause.content == about:
             return "no task refreshes its extract."
         name = state.listed.name if state and self.sees_content(state) else HIDDEN_CONTENT
@@ -134,8 +135,10 @@ class Sentences:
             return "is slowed, since nobody has used it"
         if any(it.name in board.chain_runs for it in drivers):
             return "waits for its turn in a chain"
-        if any(is_on(board, it) and is_left_to_tableau(board, it) for it in drivers):
-            return "waits for Tableau, which still runs it"
+        if theirs := [it for it in drivers if is_on(board, it) and is_left_to_tableau(board, it)]:
+            if any(it.origin for it in theirs):
+                return "waits for Tableau, which still runs it"
+            return "does not run here, since its environment is only watched"
         if board.switch.off or board.setup.turned_off(work):
             return _WAITS[Reason.SWITCHED_OFF]
         if any(board.setup.schedule_of(it.name) for it in drivers):

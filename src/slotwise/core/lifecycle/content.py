@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from slotwise.core.board import Board
 from slotwise.core.freshness.findings import is_left_to_tableau
-from slotwise.core.model.clock import MINUTE, NEVER, Instant
+from slotwise.core.model.clock import DAY, MINUTE, NEVER, Instant
 from slotwise.core.model.content import (
     ContentKey,
     ContentLineage,
@@ -22,7 +22,6 @@ from slotwise.core.model.content import (
 
 STAMPED_WITHIN_S = MINUTE  # of a refresh's end, if it counts as a change of the content
 _HEARD_WITHIN_S = 30 * MINUTE  # of its end, for a refresh that Tableau started
-_JITTER_S = 10.0  # in a time of Tableau's, as our idea of its clock changes
 _PERIOD_SLACK = 1.2  # Tableau's "month" may be longer than ours, and its totals may lag
 
 
@@ -47,14 +46,15 @@ def learn_list(
         found[key] = _listed_again(board, old, item, asked_at) if old else ContentState(key, item)
     for key, state in gone.items():  # its use still counts, and a list may have come short
         found[key] = None
+        use = Use(board.now, board.now) if state.listed.is_followed else state.use
         for upstream in filter(None, map(found.get, board.content_map.read_by(state))):
-            found[upstream.key] = replace(upstream, use=_later(upstream.use, state.use))
+            found[upstream.key] = replace(upstream, use=_later(upstream.use, use))
     board.set_content(found)
 
 
 def may_be_published(board: Board, old: ContentState, item: ListedContent) -> bool:
     """Whether it has changed in a way that no known refresh accounts for."""
-    return _has_changed(old, item) and not _is_refresh(board, old, item)
+    return item.stamp != old.listed.stamp and not _is_refresh(board, old, item)
 
 
 def learn_lineage(board: Board, found: Mapping[ContentKey, ContentLineage]) -> None:
@@ -74,7 +74,7 @@ def learn_counts(board: Board, found: Mapping[ContentKey, Count | None]) -> None
     states = board.content_map.by_key
     board.set_content(
         {
-            key: replace(states[key], use=_counted(states[key], count, board.now))
+            key: replace(states[key], use=_counted(board, states[key], count))
             for key, count in found.items()
             if key in states
         }
@@ -96,20 +96,19 @@ def _listed_again(
 ) -> ContentState:
     """Publishing is a use, as it may have reset the counters. So is a subscription, to its end."""
     is_published = may_be_published(board, old, item)
-    if not _has_changed(old, item) or (is_published and _is_unclear(board, old, item, asked_at)):
-        item, is_published = replace(item, changed_at=old.listed.changed_at), False
-    if old.use and (is_published or (old.listed.is_followed and not item.is_followed)):
+    last = old.listed
+    if item.stamp == last.stamp or (is_published and _is_unclear(board, old, item, asked_at)):
+        item, is_published = replace(item, changed_at=last.changed_at, stamp=last.stamp), False
+    if old.use and (is_published or (last.is_followed and not item.is_followed)):
         return replace(old, listed=item, use=Use(board.now, board.now, old.use.totals))
     return replace(old, listed=item)
 
 
-def _has_changed(old: ContentState, item: ListedContent) -> bool:
-    return abs((item.changed_at or 0.0) - (old.listed.changed_at or 0.0)) > _JITTER_S
-
-
 def _is_unclear(board: Board, state: ContentState, item: ListedContent, asked_at: Instant) -> bool:
     """Whether the change may be a refresh other than the last known. The next list will tell."""
-    is_recent = abs(board.now - (item.changed_at or 0.0)) < _HEARD_WITHIN_S
+    marks = board.environment_state(state.key.environment).recorded_until
+    heard_until = min(marks.get(state.site, NEVER), board.now)
+    is_recent = -DAY < heard_until - (item.changed_at or 0.0) < _HEARD_WITHIN_S
     return any(
         name in board.active
         or (board.task_state(name).refreshes.ended_at or -NEVER) >= asked_at
@@ -146,12 +145,14 @@ def _merged(old: ContentLineage | None, new: ContentLineage) -> ContentLineage:
     )
 
 
-def _counted(state: ContentState, count: Count | None, now: Instant) -> Use | None:
-    old = state.use
+def _counted(board: Board, state: ContentState, count: Count | None) -> Use | None:
+    old, now, changed_at = state.use, board.now, state.listed.changed_at
     if count is None:
         return old and replace(old, totals=None)
     if old is None or old.totals is None:
-        idle_since = _idle_since(count, state.listed.changed_at, now)
+        idle_since = _idle_since(count, changed_at, now)
+        if changed_at and not board.content_map.tasks_of(state.key):  # so it was published then
+            idle_since = max(idle_since, min(changed_at, now))
         if old:
             return Use(max(idle_since, old.idle_since), None, count.totals)
         return Use(idle_since, None, count.totals, is_guess=not count.recent)

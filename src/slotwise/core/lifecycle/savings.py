@@ -92,7 +92,8 @@ class Costs:
             *(frozenset([it]) for it in _schedules(at_once)),
             *(_schedules([it]) for it in later),
         ]
-        return sum(self._firings(it, 0.0) for it in runs)
+        most = WEEK / (self._run_s(task) or 1.0)  # firings coalesce while it runs
+        return min(sum(self._firings(it, 0.0) for it in runs), most)
 
     def _firings_per_week(self, schedules: frozenset[str], every_s: float) -> float:
         """Of those that come at least `every_s` after the last that was run.

@@ -30,7 +30,7 @@ from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Kind, Task, UnusedRule, When
 from slotwise.core.model.status import Reason, Trigger
 from slotwise.core.readiness import readiness_of
-from slotwise.core.use_map import UNKNOWN, Exemption, TaskUse, UseMap
+from slotwise.core.use_map import UNKNOWN, TaskUse, UseMap
 
 WARNING_S = 3 * DAY
 CHECK_EVERY_S = 15 * MINUTE
@@ -86,7 +86,7 @@ class SlowingReview:
         if use.exemption in UNKNOWN:
             if until := self._wait_for_first_count(task, rule, use):
                 return until
-            is_in_doubt = use.exemption is not Exemption.DIRECT_USE and state.told_at
+            is_in_doubt = state.told_at and not self._stopped.excuses(task, use)
             if is_in_doubt and state.slowed_at and board.now < self._may_doubt_at:
                 return self._may_doubt_at
         return min(self._apply_rule(task, rule, use), board.now + HOUR)
@@ -101,7 +101,7 @@ class SlowingReview:
             is_owed = state.is_owed or (is_used and (has_skipped or state.slowed_at is not None))
             _lift(board, name, told_at=None, was_stopped=False, is_owed=is_owed)
         next_at = NEVER
-        if use.exemption not in (None, Exemption.DIRECT_USE):
+        if use.exemption and not self._stopped.excuses(task, use):
             _lift(board, name)  # the warning stands, in case the doubt soon passes
         elif not would_run_less(board, task, rule, self._close_pairs):
             _lift(board, name, told_at=None)
@@ -113,10 +113,7 @@ class SlowingReview:
         return next_at
 
     def _slow_if_unused(self, task: Task, rule: UnusedRule, use: TaskUse) -> Instant:
-        """Direct use cannot be counted, so only Tableau can have found such a data source unused.
-
-        It stays stopped until a workbook that reads it is viewed or, as in Tableau, it is run.
-        """
+        """Work whose use is in doubt stays stopped only until it is run, as it would in Tableau."""
         board, state = self._board, self._board.task_state(task.name)
         if state.slowing.told_at is None:
             _change(board, task.name, was_stopped=self._stopped.includes(task, rule, use))
@@ -250,7 +247,7 @@ def _tell(board: Board, task: Task, rule: UnusedRule, idle_since: Instant, at: I
         since, start = format_instant(idle_since), format_instant(at)
         detail = f"Nobody has used what it refreshes since {since}. From {start} it {pace}."
     else:
-        detail = f"Tableau had stopped refreshing it as unused, and it {pace} here."
+        detail = f"Tableau seems to have stopped refreshing it as unused, and it {pace} here."
     board.changes.notices.append(
         Notice(
             Cause.UNUSED,
@@ -277,7 +274,9 @@ def _note_skip(board: Board, run: Run) -> None:
         own = board.setup.schedule_of(run.name)
         if own and own.name == chain.schedule:  # it would have coalesced with the task's own run
             return
-    saved_s = state.saved_s + board.queue_of(run).estimates.expected_s(run.name, run.site)
+    run_s = board.queue_of(run).estimates.expected_s(run.name, run.site)
+    since_s = NEVER if chain else board.now - (state.skipped_at or -NEVER)
+    saved_s = state.saved_s + min(run_s, since_s)  # a task's runs never overlap
     _change(board, run.name, saved_s=saved_s, skipped_at=board.now, skipped_mark=board.last_load_id)
 
 

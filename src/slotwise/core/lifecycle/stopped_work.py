@@ -9,10 +9,11 @@ from functools import cached_property
 
 from slotwise.core.board import Board
 from slotwise.core.model.clock import DAY, NEVER, WEEK, Instant
+from slotwise.core.model.content import ContentType
 from slotwise.core.model.setup import Task, UnusedRule
 from slotwise.core.use_map import Exemption, TaskUse, UseMap
 
-_SHORTEST_COUNT_S = 14 * DAY  # the shortest period of which Tableau's statistics tell
+_PERIODS_S = (14 * DAY, 28 * DAY, 89 * DAY, 365 * DAY)  # of which Tableau's statistics tell
 
 
 class StoppedWork:
@@ -22,18 +23,29 @@ class StoppedWork:
     def includes(self, task: Task, rule: UnusedRule, use: TaskUse) -> bool:
         """If the counts cannot show that it was unused, Tableau's own verdict has to be plain."""
         board, state = self._board, self._board.task_state(task.name)
-        if not task.origin or state.succeeded_at or state.last_failed:
-            return False
-        idle_by = board.now - min(rule.after_s, _SHORTEST_COUNT_S)
+        if not task.origin or state.succeeded_at or state.last_failed or state.unmet_firings:
+            return False  # its firings are not Tableau's
+        provable_s = max((it for it in _PERIODS_S if it <= rule.after_s), default=rule.after_s)
+        idle_by = board.now - provable_s
         is_used = (use.used_at or -NEVER) + rule.after_s > board.now
         if is_used or self._uses.last_sign_of_use(task) > idle_by:
             return False
         if (jobless_at := self._last_firing_with_no_job(task)) is None:
             return False
-        if (use.idle_since or -NEVER) <= idle_by and use.exemption is not Exemption.DIRECT_USE:
+        is_partly_counted = use.exemption in (Exemption.DIRECT_USE, Exemption.NO_LINEAGE)
+        if (use.idle_since or -NEVER) <= idle_by and not is_partly_counted:
             return True
         stops_unused = rule.every_s == NEVER and task.site in board.setup.unused_rules
         return stops_unused and self._last_jobs[task.environment, task.site] > jobless_at
+
+    def excuses(self, task: Task, use: TaskUse) -> bool:
+        """Whether work that was stopped may stay so despite this doubt, since a view would show.
+
+        Only its own views use a workbook's extract, so its lineage does not matter.
+        """
+        content = self._board.content_map.of_task(task)
+        is_workbook = content is not None and content.listed.type is ContentType.WORKBOOK
+        return use.exemption is (Exemption.NO_LINEAGE if is_workbook else Exemption.DIRECT_USE)
 
     def _last_firing_with_no_job(self, task: Task) -> Instant | None:
         """None unless the one before it made none either. One is enough if it is weekly."""

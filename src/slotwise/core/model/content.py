@@ -46,6 +46,7 @@ class ListedContent:
     number: str = ""  # in the address of its own page
     views: tuple[ListedView, ...] = ()
     changed_at: Instant | None = None  # by being published, or perhaps by a refresh
+    stamp: float | None = None  # that time by Tableau's clock, which no change of ours moves
     is_followed: bool | None = False  # by a subscription or an alert; None if Tableau does not say
 
 

@@ -44,6 +44,7 @@ class Renames:
             resume=progress.resume and self.resume_point(progress.resume, deleted),
             awaited={self.name_of(name, id): id for name, id in progress.awaited.items()},
             succeeded=list(self._tasks(progress.succeeded, deleted)),
+            unused=list(self._tasks(progress.unused, deleted)),
             deleted=list(self._tasks(deleted, deleted)),
             failures=[
                 replace(it, step=replace(it.step, name=self.name_of(it.step.name, it.step.run_id)))

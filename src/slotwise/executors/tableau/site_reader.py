@@ -35,6 +35,7 @@ class SiteReader:
             _MAX_SITES, _OWNERS_KEPT_S, timer
         )
         self._view_counts: dict[str, int] = {}  # by site
+        self._with_statistics: set[str] = set()
 
     def list_content(self, site: BackgroundSite) -> SiteListing:
         followed = read_followed(site, site.user_id)
@@ -67,6 +68,7 @@ class SiteReader:
                 number=number[1] if number else "",
                 views=tuple(views[row.id]),
                 changed_at=row.updated_at and skew.to_local(row.updated_at),
+                stamp=row.updated_at,
                 is_followed=None if gap and not is_followed else is_followed,
             )
 
@@ -82,7 +84,11 @@ class SiteReader:
         self, site: BackgroundSite, items: Sequence[ListedContent]
     ) -> Mapping[str, Count | None]:
         max_lookups = self._view_counts.get(site.content_url, 0) // _VIEWS_PER_LOOKUP
-        return read_counts(site, _items(items), max_lookups)
+        had_statistics = site.content_url in self._with_statistics
+        counts = read_counts(site, _items(items), max_lookups, needs_statistics=had_statistics)
+        if any(it and it.recent for it in counts.values()):
+            self._with_statistics.add(site.content_url)
+        return counts
 
     def _owners_of(
         self, site: BackgroundSite, ids: set[str | None]

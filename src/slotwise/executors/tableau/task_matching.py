@@ -126,15 +126,14 @@ class TaskMatcher:
 def _done_by(job: RemoteJob, tasks: list[Task]) -> list[Task]:
     """Of the tasks on a job's content, those that do the same work.
 
-    Tableau does not show a flow run's mode or outputs. So it counts only for a flow's one task, if
-    that runs the whole flow in full, or was imported from the schedule that Tableau runs it on.
+    Tableau does not show a flow run's mode or outputs. So it counts only if the flow's tasks are
+    alike in those, and run the whole flow in full or were imported from Tableau's schedules.
     """
     if job.kind is Kind.EXTRACT:
         return [task for task in tasks if task.incremental == job.incremental]
-    if len(tasks) != 1:
+    if len({(it.incremental, *it.work.get("outputs", ())) for it in tasks}) != 1:
         return []
-    is_whole = not (tasks[0].incremental or tasks[0].work.get("outputs"))
-    return tasks if is_whole or tasks[0].origin else []
+    return [it for it in tasks if it.origin or not (it.incremental or it.work.get("outputs"))]
 
 
 def _normalized(text: str) -> str:

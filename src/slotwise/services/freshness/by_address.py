@@ -17,6 +17,7 @@ from slotwise.services.snapshots import Snapshot
 
 _PUBLIC = "public.tableau.com"
 _INSTEAD = "Give its path instead, as site/Project/Name, or the name of its task."
+_NO_SITE = "It reads only the sites that have a task here. " + _INSTEAD
 
 
 class AddressFinder:
@@ -35,8 +36,11 @@ class AddressFinder:
         host = f"{server.host}:{server.port}" if server.port else server.host
         if not found:
             unread = self._candidates.unread(places)
+            is_unknown_site = not any(self._candidates.knows(site) for _, site in places)
             missing = f"Slotwise knows of nothing at {quoted(typed)} that you may see."
-            raise NotFound(" ".join(filter(None, (missing, unread, _INSTEAD))))
+            raise NotFound(
+                " ".join(filter(None, (missing, unread, _NO_SITE if is_unknown_site else _INSTEAD)))
+            )
         if len({self._servers[it] for it in environments}) > 1:
             raise NotFound(
                 f"Slotwise cannot tell which Tableau server {quoted(host or typed)} is. If you "

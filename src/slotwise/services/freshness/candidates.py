@@ -40,6 +40,9 @@ class Candidates:
             return sees_content(self.board, self.caller, subject)
         return access.sees(self.caller, subject)
 
+    def knows(self, site: str) -> bool:
+        return self.site in (None, site) and access.knows_site(self.caller, site)
+
     def unread(self, places: Iterable[Place]) -> str:
         """A sentence on those of the caller's sites whose content is not listed yet, if any."""
         sites = sorted({site for environment, site in places if self._is_unread(environment, site)})
@@ -48,7 +51,7 @@ class Candidates:
         return f"Slotwise has not yet read the content of {_first_of(sites, 'and')} from Tableau."
 
     def _is_unread(self, environment: str, site: str) -> bool:
-        if self.site not in (None, site) or not access.knows_site(self.caller, site):
+        if not self.knows(site):
             return False
         read = self.board.environment_state(environment).readings.get(site)
         return not ((read and read.listed_at) or self.board.content_map.on_site(environment, site))

@@ -6,7 +6,7 @@ from slotwise.config.errors import quoted, suggestion
 from slotwise.core.board import Board
 from slotwise.core.model.content import ContentState, ContentType
 from slotwise.core.model.refusals import NotFound
-from slotwise.core.model.setup import Kind
+from slotwise.core.model.setup import Kind, Task
 from slotwise.services import access, names
 from slotwise.services.access import Caller
 from slotwise.services.freshness import addresses
@@ -42,11 +42,15 @@ def listed(board: Board, view_filter: ViewFilter) -> list[Subject]:
     found += [
         task
         for task in board.setup.tasks.values()
-        if task.kind is not Kind.SUBSCRIPTION
+        if _holds_data(task)
         and view_filter.covers(task)
         and not (task.kind is Kind.EXTRACT and board.content_map.of_task(task))
     ]
     return found
+
+
+def _holds_data(subject: Subject) -> bool:
+    return not (isinstance(subject, Task) and subject.kind is Kind.SUBSCRIPTION)
 
 
 def find(snapshot: Snapshot, caller: Caller, typed: str) -> list[Subject]:
@@ -99,7 +103,7 @@ class Finder:
         if "*" not in pattern and "?" not in pattern:
             return []
         matches = names.matcher(pattern)
-        found = [it for it in self._work if matches(it.name)]
+        found = [it for it in self._work if matches(it.name) and _holds_data(it)]
         found = found or [it for it in self._content if matches(it.name)]
         return sorted(found, key=lambda it: it.name)
 

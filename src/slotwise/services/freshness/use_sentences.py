@@ -53,7 +53,7 @@ class UseSentences:
     def unknown(self) -> str:
         board, task = self.board, self.task
         if counted_at(board, task.environment, task.site) is None:
-            why = "its site's counts have not been read yet"
+            why = "its site's counts have not been read"
         elif not is_counted(board, task.environment, task.site):
             why = f"its site's counts are over {COUNTS_TRUSTED_S / DAY:g} days old"
         elif board.content_map.of_task(task) is None:

@@ -78,7 +78,7 @@ def _fill_in(bodies: dict[str, Any]) -> None:
     _list_work(bodies, states)
     _copy_history()
     found: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-    for name, started_at, ended_at in (*_last_successes(), *_last_external_successes(bodies)):
+    for name, started_at, ended_at in (*_last_successes(bodies), *_last_external_successes(bodies)):
         if started_at > found[name].get("data_as_of", 0.0):
             found[name] = {"data_as_of": started_at, "ended_at": ended_at, "series": _series(name)}
     worked_at = _last_with_nothing_to_do()
@@ -87,6 +87,10 @@ def _fill_in(bodies: dict[str, Any]) -> None:
         if failed_at > max(known.get("ended_at", 0.0), worked_at.get(name, 0.0)):
             known["failed_since"] = min(failed_at, known.get("failed_since", failed_at))
             known["last_failed_at"] = max(failed_at, known.get("last_failed_at", failed_at))
+    for name in connection.scalars(sa.select(_work.c.name)).all():
+        state = states.get(name, {})
+        if found[name] and "schedule" in bodies[name] and not state.get("unmet_firings"):
+            found[name]["met_until"] = state.get("cursor")
     op.drop_table(_work.name)
     _save(states, found)
 
@@ -156,10 +160,16 @@ def _copy_history() -> None:
     connection.execute(_refreshes.insert().from_select(_refreshes.c.keys(), rows.group_by(*key)))
 
 
-def _last_successes() -> Iterator[Any]:
+def _last_successes(bodies: dict[str, Any]) -> Iterator[tuple[str, float, float]]:
+    """One on other content than the task now names does not count."""
     last = _of_work(sa.func.max(_runs.c.id)).where(_DID_WORK).group_by(_runs.c.name)
-    query = sa.select(_runs.c.name, _began_at(), _runs.c.ended_at)
-    return iter(op.get_bind().execute(query.where(_runs.c.id.in_(last.correlate(None)))))
+    query = sa.select(_runs.c.name, _began_at(), _runs.c.ended_at, _runs.c.particulars)
+    rows = op.get_bind().execute(query.where(_runs.c.id.in_(last.correlate(None))))
+    for name, started_at, ended_at, particulars in rows:
+        body, target = bodies[name], particulars.get("target")
+        ends = (f"/{it}/{body[it]}" for it in ("datasource", "workbook", "flow") if it in body)
+        if target is None or target.endswith(tuple(ends)):
+            yield name, started_at, ended_at
 
 
 def _last_external_successes(bodies: dict[str, Any]) -> Iterator[tuple[str, float, float]]:
