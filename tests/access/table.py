@@ -27,6 +27,10 @@ TABLE = f"{SOURCE}/bullion"
 SCHEDULE, SPARE_SCHEDULE = "yearly", "unused"
 SPARE_CALENDAR = "spare-calendar"
 USER, CLIENT = "zebedee", "pipeline"
+# The owner's workbook and the neighbour's both read a data source that the owner's task refreshes.
+PROJECT, WORKBOOK, DATASOURCE, NEIGHBOURS_WORKBOOK = "treasury", "dividends", "ingots", "allotment"
+WORKBOOK_ID = "5ec2e7ed-0000-4000-8000-000000000001"
+NEIGHBOURS_WORKBOOK_ID = "5ec2e7ed-0000-4000-8000-000000000002"
 RUN, LIVE_RUN = "{run_id}", "{live_run_id}"  # one that failed, and one that waits
 
 
@@ -41,6 +45,11 @@ class Route:
     form: dict | None = None
     # What the least of the allowed get, if it is not a success. It shows that they were let in.
     status: int | None = None
+    case: str = ""  # names a further row of one route, where what is asked decides who may ask
+
+    @property
+    def declared(self):
+        return f"{self.method} {self.path}"
 
     def __str__(self):
-        return f"{self.method} {self.path}"
+        return f"{self.declared} ({self.case})" if self.case else self.declared

@@ -10,7 +10,18 @@ from starlette.routing import Mount
 
 from slotwise.server.application import create_app
 from tests.access import routes
-from tests.access.table import ANYONE, CALLER, EVERYONE, SITE, Route
+from tests.access.table import (
+    ANYONE,
+    CALLER,
+    DATASOURCE,
+    EVERYONE,
+    PROJECT,
+    SITE,
+    VIEWER,
+    WORKBOOK,
+    WORKBOOK_ID,
+    Route,
+)
 from tests.access.world import HIDDEN_FROM, world_in
 
 pytestmark = pytest.mark.slow
@@ -48,10 +59,11 @@ def leaked(response, who):
 
 def test_every_route_has_one_row_in_the_tables(world):
     app = create_app(world.server.backend, lambda: None, threading.Event())
-    real, known = set(declared(app.routes)), sorted(map(str, ROUTES))
-    unknown = sorted(real - set(known))
+    real = set(declared(app.routes))
+    unknown = sorted(real - {it.declared for it in ROUTES if not it.case})
     assert not unknown, f"Say in tests/access/routes/ who may use: {', '.join(unknown)}"
-    assert not Counter(known) - Counter(real), "These rows are doubled, or have no route."
+    assert not {it.declared for it in ROUTES} - real, "These rows have no route."
+    assert not [row for row, n in Counter(map(str, ROUTES)).items() if n > 1], "These are doubled."
 
 
 def routes_for(who):
@@ -96,6 +108,14 @@ def test_whoever_is_allowed_to_read_sees_only_their_part(world, who):
             failures.append((str(route), response.status_code, leaked(response, who)))
     assert not failures, str(failures)
     assert world.state() == before
+
+
+@pytest.mark.parametrize("who", VIEWER)
+def test_the_content_that_is_hidden_from_others_is_shown_to_those_who_may_see_it(world, who):
+    """Otherwise the checks for its names would pass with no content at all."""
+    for path in ("/freshness", "/api/v1/freshness"):
+        text = world.send(Route("GET", path, ANYONE), who).text
+        assert all(it in text for it in (PROJECT, WORKBOOK, WORKBOOK_ID, DATASOURCE)), path
 
 
 def test_asking_a_list_for_another_site_shows_nothing_of_it(world):

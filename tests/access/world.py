@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import select
 
-from slotwise.standin import StandIn
+from slotwise.standin import Database, StandIn
 from slotwise.store.accounts.users import User, save_user
 from slotwise.store.tables import metadata
 from tests.access import table
@@ -19,6 +19,7 @@ OWN_SITE = "elsewhere"
 OWNER, OUTPUT, VARIABLE = "octavia", "salaries", "hunter2"
 _HOST, _NOTE = "vault.example.com", "swordfish"
 _WAITING, _RUNNING, _UNREAD = "pensions", "ledger", "offcuts"
+_REFRESH, _SMELTED = "assay", "nuggets"
 _ROLES = {
     "outsider": (OWN_SITE, "member"),
     "neighbour": (SITE, "member"),
@@ -27,14 +28,25 @@ _ROLES = {
     "manager": (SITE, "manager"),
 }
 _FOR_ADMINS = {VARIABLE, USER, CLIENT, _HOST, _NOTE, table.SPARE_SOURCE, _UNREAD}
-_OF_THE_OWNER = {TASK, SPARE_TASK, CHAIN, _WAITING, _RUNNING, OWNER, OUTPUT, SOURCE, *_FOR_ADMINS}
+_OWNERS_CONTENT = {table.PROJECT, table.WORKBOOK, table.WORKBOOK_ID, table.DATASOURCE, _SMELTED}
+_OWNERS_WORK = {TASK, SPARE_TASK, CHAIN, _WAITING, _RUNNING, _REFRESH}
+_OF_THE_OWNER = {OWNER, OUTPUT, SOURCE, *_OWNERS_WORK, *_OWNERS_CONTENT, *_FOR_ADMINS}
+_OF_THE_NEIGHBOUR = {table.NEIGHBOURS_WORKBOOK, table.NEIGHBOURS_WORKBOOK_ID}
 HIDDEN_FROM = {
-    "stranger": {SITE, OWN_SITE, *_OF_THE_OWNER},
-    "outsider": {SITE, *_OF_THE_OWNER},
+    "stranger": {SITE, OWN_SITE, *_OF_THE_OWNER, *_OF_THE_NEIGHBOUR},
+    "outsider": {SITE, *_OF_THE_OWNER, *_OF_THE_NEIGHBOUR},
     "neighbour": {OWN_SITE, *_OF_THE_OWNER},
-    **{who: {OWN_SITE, *_FOR_ADMINS} for who in ("viewer", "owner", "manager")},
+    "owner": {OWN_SITE, *_OF_THE_NEIGHBOUR, *_FOR_ADMINS},
+    **{who: {OWN_SITE, *_FOR_ADMINS} for who in ("viewer", "manager")},
     "admin": set(),
-    "caller": {OWN_SITE, OUTPUT, *_FOR_ADMINS},
+    "caller": {
+        OWN_SITE,
+        OUTPUT,
+        table.WORKBOOK,
+        table.WORKBOOK_ID,
+        *_OF_THE_NEIGHBOUR,
+        *_FOR_ADMINS,
+    },
 }
 _UNDOINGS = ("/delete", "/remove", "/revoke", "/cancel")
 _WATCHED = ("audit", "users", "clients", "passes", "memberships", "definitions", "pauses", "loads")
@@ -43,9 +55,10 @@ _WATCHED = ("audit", "users", "clients", "passes", "memberships", "definitions",
 class World:
     def __init__(self, server, tableau, folder):
         self.server, self.latch = server, Latch(folder, most_s=600)
-        tableau.add_site(SITE).add_flow("People/Tidy")
+        _publish(tableau)
         self._file = _file(environment_body(tableau, folder), self.latch)
         server.apply(self._file)
+        eventually(lambda: _has_read_content(server))
         [failed] = server.post("/runs", names=[WORK])
         server.result(failed)
         # The owner's work holds the one slot, and the others' waits for it.
@@ -120,6 +133,28 @@ def _name(who):
     return OWNER if who == "owner" else f"the {who}"
 
 
+def _publish(tableau):
+    site = tableau.add_site(SITE)
+    site.add_flow("People/Tidy")
+    owner, neighbour = (tableau.add_user(_name(it), [site]).user for it in ("owner", "neighbour"))
+    source = site.add_datasource([table.PROJECT, table.DATASOURCE], owner=owner)
+    source.reading(Database("mint", host=_HOST).table(_SMELTED))
+    for path, id, user in (
+        ([table.PROJECT, table.WORKBOOK], table.WORKBOOK_ID, owner),
+        ([table.NEIGHBOURS_WORKBOOK], table.NEIGHBOURS_WORKBOOK_ID, neighbour),
+    ):
+        book = site.content.pop(site.add_workbook(path, owner=user).id).reading(source)
+        book.id, book.has_extract, site.content[id] = id, False, book
+        tableau.view_catalog.add_view(book, "Overview")
+
+
+def _has_read_content(server):
+    """The content and the task's own lineage come by separate readings."""
+    board = server.backend.snapshots.latest().board
+    refresh = board.setup.tasks[f"{SITE}/{_REFRESH}"]
+    return board.content_map.of_task(refresh) and board.task_state(refresh.name).lineage
+
+
 @contextmanager
 def world_in(folder):
     with StandIn() as tableau, in_process(folder / "home") as server:
@@ -139,6 +174,12 @@ def _file(tableau, latch):
             latch.command, owner=OWNER, ready_by="06:00", reads=[SOURCE], **yearly
         ),
         _WAITING: command_task(owner=OWNER, reads=[TABLE], **yearly),
+        _REFRESH: {
+            "environment": table.TABLEAU,
+            "datasource": f"{table.PROJECT}/{table.DATASOURCE}",
+            "owner": OWNER,
+            **yearly,
+        },
         "mine": command_task(owner="the neighbour", **yearly),
     }
     local = {"type": "local", "slots": 1}
