@@ -11,7 +11,6 @@ from slotwise.core.model.content import (
 )
 from slotwise.core.model.lineage import RemoteContent
 from slotwise.core.model.state import Changes
-from slotwise.store.stored_state import save_changes
 from tests.support.rig import extract
 
 URL = "https://bi.example.com"
@@ -38,6 +37,4 @@ def store_content(rig, *states):
     for environment, site, _ in changes.content:
         state = changes.environments.setdefault(environment, board.environment_state(environment))
         state.readings[site] = SiteReadings(rig.now, rig.now, rig.now)
-    with rig.database.write() as transaction:
-        save_changes(transaction, changes)
-    rig.restart()
+    rig.store(changes)

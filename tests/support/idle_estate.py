@@ -1,9 +1,5 @@
 """Refreshes on the rig, with content whose use the test decides, and the pages that show them."""
 
-import socket
-import threading
-from contextlib import closing, contextmanager
-
 from slotwise.core.lifecycle import content
 from slotwise.core.model.clock import DAY, HOUR
 from slotwise.core.model.content import (
@@ -14,15 +10,10 @@ from slotwise.core.model.content import (
     ListedContent,
 )
 from slotwise.core.model.hosts import Connections
-from slotwise.server.application import create_app
-from slotwise.server.http import serve_http
-from slotwise.server.state_folder import StateFolder
 from slotwise.services.backend import Backend
 from slotwise.store.cluster.requests import SeedDurations
 from tests.support import loads
 from tests.support.rig import Rig, extract, tableau
-from tests.support.server import InProcess
-from tests.support.waiting import eventually
 
 WEEKLY = {"after": "32d", "every": "7d"}
 SCHEDULES = {
@@ -99,15 +90,3 @@ class IdleEstate:
             each_day()
             self.rig.wait(DAY)
             self.count()
-
-    @contextmanager
-    def pages(self, home):
-        """Serve the pages and the API, with no engine but the rig's."""
-        stopping, folder = threading.Event(), StateFolder(home)
-        app = create_app(self.backend, lambda: None, stopping)
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            folder.write("url", f"http://127.0.0.1:{listener.getsockname()[1]}")
-            server = InProcess(home, self.backend)
-            with serve_http(app, listener, (), stopping), closing(server):
-                eventually(lambda: server.probe() == 200)
-                yield server

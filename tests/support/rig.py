@@ -143,6 +143,12 @@ class Rig:
     def next_at(self):
         return min([self.engine.next_step_at(), *(w.next_end_at() for w in self.worlds.values())])
 
+    def store(self, changes):
+        """Write behind the leader's back, and start a new one that finds it."""
+        with self.database.write() as transaction:
+            stored_state.save_changes(transaction, changes)
+        self.restart()
+
     # Requests.
 
     def post(self, request, actor="tester"):
@@ -231,11 +237,13 @@ class Rig:
 
     def notices(self):
         """Return the cause and subject of each notice that the message sender has not taken."""
-        return [(n["cause"], n["name"] or n["site"] or n["environment"]) for n in self._notices()]
+        return [
+            (n["cause"], n["name"] or n["site"] or n["environment"]) for n in self.stored_notices()
+        ]
 
     def notice_details(self, cause):
         """Return the detail of each notice that has this cause."""
-        return [notice["detail"] for notice in self._notices() if notice["cause"] == cause]
+        return [notice["detail"] for notice in self.stored_notices() if notice["cause"] == cause]
 
     def written_runs(self, action):
         """Call `action`, and return the ids of the runs whose rows it wrote."""
@@ -246,7 +254,7 @@ class Rig:
             newer = select(work.runs.c.id).where(work.runs.c.revision > before)
             return sorted(connection.scalars(newer))
 
-    def _notices(self):
+    def stored_notices(self):
         with self.database.read() as connection:
             in_order = select(outbox.notices.c.notice).order_by(outbox.notices.c.id)
             return connection.scalars(in_order).all()

@@ -21,16 +21,22 @@ def read_afresh(backend):
 
 
 @contextmanager
-def rig_with_pages(folder, now=None):
-    """The server's `rig` leads."""
-    stopping, url = threading.Event(), create_migrated_sqlite(folder / "slotwise.db")
-    with closing(Database(url)) as database, listen("127.0.0.1", 0) as listener:
-        rig, backend = Rig(database, now), Backend(database)
+def pages_of(rig, folder):
+    """Serve the pages and the API. The server's `rig` leads."""
+    stopping = threading.Event()
+    with closing(Backend(rig.database)) as backend, listen("127.0.0.1", 0) as listener:
         read_afresh(backend)
         app = create_app(backend, lambda: None, stopping)
         server = InProcess(folder, backend)
         server.rig = rig
         server.folder.write("url", url_of(listener))
         served = HostMiddleware(app, None, (), lambda: None)
-        with closing(backend), serve_http(served, listener, (), stopping), closing(server):
+        with serve_http(served, listener, (), stopping), closing(server):
             yield server
+
+
+@contextmanager
+def rig_with_pages(folder, now=None):
+    url = create_migrated_sqlite(folder / "slotwise.db")
+    with closing(Database(url)) as database, pages_of(Rig(database, now), folder) as server:
+        yield server

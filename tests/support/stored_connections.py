@@ -3,7 +3,6 @@
 from slotwise.config.sources import host
 from slotwise.core.lifecycle.source_use import learn_connections
 from slotwise.core.model.hosts import Connections
-from slotwise.store.stored_state import save_changes
 
 
 def connect(rig, names, address="oracle://ora1.example.com:1521", content_ids=None):
@@ -19,6 +18,4 @@ def connect(rig, names, address="oracle://ora1.example.com:1521", content_ids=No
         for task in map(board.setup.tasks.get, names)
     }
     learn_connections(board, found)
-    with rig.database.write() as transaction:
-        save_changes(transaction, board.take_changes())
-    rig.restart()
+    rig.store(board.take_changes())

@@ -12,6 +12,7 @@ from slotwise.web.pages import unused
 from tests.support.databases import create_migrated_sqlite
 from tests.support.idle_estate import WEEKLY, IdleEstate, refresh
 from tests.support.loads import command
+from tests.support.rig_pages import pages_of
 from tests.support.server import ServerProcess
 
 TASKS = {
@@ -35,8 +36,7 @@ def server(tmp_path_factory):
         estate.discover({"busy": 1}, uncounted=["dark"])
         content.readings_of(estate.rig.engine.board, "prod", "ops").problem = "Tableau said <no>."
         estate.pass_days(5)
-        with estate.pages(home) as server:
-            server.rig = estate.rig
+        with pages_of(estate.rig, home) as server:
             yield server
 
 
