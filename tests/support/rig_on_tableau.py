@@ -7,12 +7,20 @@ from slotwise.core.model.clock import NEVER
 from slotwise.executors.tableau.executor import TableauExecutor
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
+from slotwise.services.freshness import report
 from slotwise.services.runs.external_jobs import ExternalFilter, page_of_jobs
 from slotwise.standin import StandIn
 from tests.support.rig import Rig
 from tests.support.tableau import environment_body
 
 ADMIN = Caller("admin", is_admin=True)
+
+
+def freshness_of(rig, name):
+    """An admin's answer at this instant, from what is stored."""
+    with closing(Backend(rig.database)) as backend:
+        [answer] = report.ask(backend, ADMIN, [name])
+    return answer
 
 
 class _Polled(TableauExecutor):
