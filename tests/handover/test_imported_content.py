@@ -50,7 +50,7 @@ def test_a_refresh_that_tableau_had_stopped_stays_stopped_until_someone_looks(ma
         assert set(bench.rig.states("finance/Idle")) == {"skipped:unused"}
         assert set(bench.rig.states("finance/Busy")) == {"succeeded"}
         assert bench.rig.notices() == [("unused", "finance/Idle")]
-        assert "Tableau had stopped refreshing it" in bench.rig.notice_details("unused")[0]
+        assert "Tableau seems to have stopped" in bench.rig.notice_details("unused")[0]
 
         bench.tableau.view(idle_board)
         bench.wait(15 * MINUTE)

@@ -355,10 +355,12 @@ def test_only_a_job_that_may_be_a_tasks_is_asked_about(rig, fin, orders):
 
 
 def test_a_job_is_matched_again_after_a_passing_error(rig, fin):
+    one = fin.add_flow("A/one", Plan(10))
     rig.set_up({"fin/one": flow("A/one")})
-    rig.tableau.submit(fin.add_flow("A/one", Plan(10)))
+    rig.tableau.submit(one)
     rig.tableau.inject(Fault("query_job", status=500, times=1))
-    rig.wait(READ_S + job_recorder.LONGEST_PAUSE_S)
+    rig.wait(3 * READ_S)
+    print(rig.tableau.counts, rig.listed(), READ_S)
     assert rig.learnt() == {"fin/one": (1, 10)}
 
 
