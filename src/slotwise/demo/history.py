@@ -1,36 +1,45 @@
-"""Makes the demo's week of history, which ends while a burst of triggered runs is still queued."""
+"""Makes the demo's history, which ends while a burst of triggered runs is still queued."""
 
 from collections import deque
 from collections.abc import Mapping
+from contextlib import closing
 from functools import partial
 from random import Random
 
+from slotwise.config.environments.tableau import tableau_environments
 from slotwise.config.keys import Documents
 from slotwise.config.resolve import resolve
 from slotwise.core import requests
 from slotwise.core.board import Board
-from slotwise.core.input_map import lineage_target
-from slotwise.core.lifecycle import loads
+from slotwise.core.lifecycle import loads, refreshes
+from slotwise.core.lifecycle.slowing import WARNING_S, SlowingReview
 from slotwise.core.lifecycle.source_use import learn_connections
 from slotwise.core.model.clock import DAY, HOUR, MINUTE, NEVER, Instant
 from slotwise.core.model.hosts import Connections
-from slotwise.core.model.lineage import Lineage, RemoteContent, RemoteTable
 from slotwise.core.model.loads import Report, Reporter
 from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Changes, StoredState
 from slotwise.core.model.status import Trigger
 from slotwise.demo import pipelines
+from slotwise.demo.content import DemoContent
 from slotwise.demo.external_jobs import past_jobs
+from slotwise.demo.readings import Readings
 from slotwise.demo.sample import BROKEN_ERROR, BROKEN_TASK, ON_LOADS_SITE, host_of
 from slotwise.replay.estate import Estate
 from slotwise.replay.simulator import Simulator
-from slotwise.standin import Plan, StandIn, Table
+from slotwise.standin import Plan, StandIn
 from slotwise.standin.estate import Content
 from slotwise.store import definitions, stored_state
 from slotwise.store.cluster import lease
 from slotwise.store.db.database import Database
 
-DAYS = 7
+_DAYS = 30
+_WEEK_AGO_S = 7 * DAY
+# Frequent work begins late, or the history would take long to make. An extract's full refresh
+# begins with its incremental one, which would otherwise seem to have been behind since then.
+_BEGINS_AGO_S = {"hourly": _WEEK_AGO_S, "sunday": _WEEK_AGO_S, "live": pipelines.QUICK_FOR_S}
+# When use is counted: as the owners are warned, as the rule takes effect, and lately.
+_COUNTS_AGO_S = (_WEEK_AGO_S, _WEEK_AGO_S - WARNING_S, 5 * HOUR)
 _RUSH_AGO_S = 25 * MINUTE
 _RUSH_TASKS = 90
 _LONG_RUNS_AGO_S = 12 * MINUTE
@@ -45,6 +54,14 @@ _TRANSIENT_ERRORS = (
 )
 
 
+class _RecordingBoard(Board):
+    """Keeps what freshness needs, as the engine does before each commit."""
+
+    def take_changes(self) -> Changes:
+        refreshes.note_changes(self)
+        return super().take_changes()
+
+
 class DemoHistory:
     """Runs the real scheduling rules in virtual time, and stores the runs that result."""
 
@@ -53,11 +70,15 @@ class DemoHistory:
         self._documents = documents
         self._now = now
         self._random = Random(1)
-        self._changes = Changes(ended_jobs=list(past_jobs(now - DAYS * DAY, now)))
-        self._reports = deque(pipelines.reports(now, now - DAYS * DAY, now))
-        self._board = board = Board(resolve(documents), StoredState(), now - DAYS * DAY)
+        start = now - _DAYS * DAY
+        self._changes = Changes(ended_jobs=list(past_jobs(now - _WEEK_AGO_S, now)))
+        self._reports = deque(pipelines.reports(now, start, now))
+        self._board = board = _RecordingBoard(resolve(documents), StoredState(), start)
         for name in (*board.setup.tasks, *board.setup.chains):
             board.change_task(name)  # so that it fires from this time on
+        for task in board.setup.tasks.values():
+            if task.schedule in _BEGINS_AGO_S:
+                board.change_task(task.name).cursor = now - _BEGINS_AGO_S[task.schedule]
         self._simulator = Simulator(board, self._duration_s, self._error_of)
 
     def learn_connections(self, contents: Mapping[str, Content]) -> None:
@@ -70,36 +91,20 @@ class DemoHistory:
             )
         learn_connections(self._board, found)
 
-    def learn_lineage(self, contents: Mapping[str, Content]) -> None:
-        """Likewise for what the content reads."""
-        for name, content in contents.items():
-            if content.reads:
-                task, host = self._board.setup.tasks[name], host_of(name.partition("/")[0])
-                tables = (it for it in content.reads if isinstance(it, Table))
-                upstream = (it for it in content.reads if isinstance(it, Content))
-                self._board.change_task(name).lineage = Lineage(
-                    lineage_target(task),
-                    self._now,
-                    content.id,
-                    tuple(
-                        RemoteTable(f"{it.database.name}.{it.schema}.{it.name}", host)
-                        for it in tables
-                    ),
-                    tuple(RemoteContent(it.id, it.name) for it in upstream),
-                    complete_at=self._now,
-                )
-        self._board.map_inputs()
-
-    def play(self) -> None:
-        self._play_until(self._now - _RUSH_AGO_S)
-        tasks = self._board.setup.tasks.values()
-        nightly = [it for it in tasks if it.schedule == "nightly" and it.site != ON_LOADS_SITE]
-        for task in self._random.sample(nightly, min(_RUSH_TASKS, len(nightly))):
-            requests.start(self._board, task, Trigger.API, "warehouse")
-        self._step(self._board.now)
-        self._play_until(self._now - _LONG_RUNS_AGO_S)
-        self._start_long_runs()
-        self._play_until(self._now)
+    def play(self, content: DemoContent, database: Database) -> None:
+        [spec] = tableau_environments(self._documents).values()
+        slowing = SlowingReview(self._board)
+        with closing(Readings(self._board, database, spec)) as readings:
+            readings.learn_inputs()
+            for ago_s in _COUNTS_AGO_S:
+                self._play_until(self._now - ago_s)
+                content.use(self._board.now)
+                readings.learn_sites()
+                slowing.review()
+                self._step(self._board.now)
+            self._play_rush()
+            readings.learn_inputs()  # or they would be too old to trust
+        self._step(self._now)
 
     def submit_running_jobs(self, tableau: StandIn, contents: Mapping[str, Content]) -> None:
         """Give the stand-in the jobs that are running, for the live engine to adopt."""
@@ -118,6 +123,18 @@ class DemoHistory:
         with lease.fenced(database, term, last_run_id=self._board.last_run_id) as transaction:
             definitions.save_documents(transaction, self._documents, 1)
             stored_state.save_changes(transaction, self._changes)
+
+    def _play_rush(self) -> None:
+        self._play_until(self._now - _RUSH_AGO_S)
+        board = self._board
+        tasks = (it for it in board.setup.tasks.values() if not board.is_slowed(it.name))
+        nightly = [it for it in tasks if it.schedule == "nightly" and it.site != ON_LOADS_SITE]
+        for task in self._random.sample(nightly, min(_RUSH_TASKS, len(nightly))):
+            requests.start(self._board, task, Trigger.API, "warehouse")
+        self._step(self._board.now)
+        self._play_until(self._now - _LONG_RUNS_AGO_S)
+        self._start_long_runs()
+        self._play_until(self._now)
 
     def _start_long_runs(self) -> None:
         """Start a few long runs. In a rush short work goes first, so little would last."""
@@ -150,6 +167,9 @@ class DemoHistory:
         kept.tasks |= changes.tasks
         kept.sources |= changes.sources
         kept.tables |= changes.tables
+        kept.environments |= changes.environments
+        kept.content |= changes.content
+        kept.refreshes += changes.refreshes
         kept.loads += changes.loads
         kept.durations |= changes.durations
         for bucket, seconds in changes.usage_s.items():

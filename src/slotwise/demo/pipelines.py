@@ -28,12 +28,14 @@ _JITTER = 0.01
 class _Pipeline(NamedTuple):
     tables: tuple[str, ...]
     turns: tuple[_Turn, ...]  # over and over; the first is the first after the demo starts
-    daily_at_s: float | None = None  # in UTC; without it, every `_QUICK_S`
+    daily_at_s: float | None = None  # in UTC
+    daily_ago_s: float | None = None  # before the demo starts; with neither, every `_QUICK_S`
+    schema: str = "warehouse/dw.analytics"
 
 
 _QUICK_S = 5 * MINUTE
 _FIRST_QUICK_S = 20.0
-_QUICK_FOR_S = 2 * DAY  # of the history, which would otherwise take long to make
+QUICK_FOR_S = 2 * DAY  # of the history, which would otherwise take long to make
 _PIPELINES = (
     _Pipeline(("clicks",), (_TWICE, _LATE, _MENDED, _NOT_AT_ALL, _ON_TIME, _ON_TIME)),
     _Pipeline(
@@ -44,6 +46,13 @@ _PIPELINES = (
     _Pipeline(("returns",), (*[_ON_TIME] * 4, _NOT_AT_ALL, _LATE, _ON_TIME), 6.5 * HOUR),
     _Pipeline(("stock",), (*[_ON_TIME] * 6, _FAILS), 2 * HOUR),
     _Pipeline(("targets",), (_NOT_AT_ALL, _NOT_AT_ALL, _ON_TIME, *[_NOT_AT_ALL] * 4), 11 * HOUR),
+    # Whenever the demo starts, the ledger has just been loaded and its extract is behind.
+    _Pipeline(
+        ("entries", "accounts"),
+        (_ON_TIME, _LATE, _ON_TIME, _TWICE, _ON_TIME, _ON_TIME),
+        daily_ago_s=4 * MINUTE,
+        schema="erp/fin.gl",
+    ),
 )
 
 
@@ -58,15 +67,17 @@ def reports(started_at: Instant, after: Instant, until: Instant) -> list[tuple[I
 def _reports_of(
     pipeline: _Pipeline, started_at: Instant, after: Instant, until: Instant
 ) -> Iterator[tuple[Instant, Report]]:
-    if pipeline.daily_at_s is None:
+    if pipeline.daily_ago_s is not None:
+        period_s, first_at = DAY, started_at + DAY - pipeline.daily_ago_s
+    elif pipeline.daily_at_s is None:
         period_s, first_at = _QUICK_S, started_at + _FIRST_QUICK_S
-        after = max(after, started_at - _QUICK_FOR_S)
+        after = max(after, started_at - QUICK_FOR_S)
     else:
         period_s, first_at = DAY, started_at + (pipeline.daily_at_s - started_at) % DAY
     for turn in range(int((after - first_at) // period_s), int((until - first_at) // period_s) + 2):
         early = Random(f"{pipeline.tables}/{turn}").uniform(0, _JITTER)
         for late, outcome in pipeline.turns[turn % len(pipeline.turns)]:
-            loads = tuple(Load(f"warehouse/dw.analytics.{it}", outcome) for it in pipeline.tables)
+            loads = tuple(Load(f"{pipeline.schema}.{it}", outcome) for it in pipeline.tables)
             yield first_at + (turn + late - early) * period_s, Report(loads)
 
 

@@ -1,20 +1,22 @@
 """The demo's sites and tasks: the synthetic estate, quick tasks, and a site that runs on loads."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from slotwise.config.keys import Body, Documents, Key
 from slotwise.core.model.hosts import Host
 from slotwise.replay import estate
 from slotwise.replay.estate import Estate
-from slotwise.standin import Connection, Database, Plan, StandIn
-from slotwise.standin.estate import Content
+from slotwise.standin import Connection, StandIn
 
 SLOTS = estate.SLOTS
 BROKEN_TASK = "marketing/live-ads"
 BROKEN_ERROR = "[ODBC] Login failed for user 'ads_reader': the password has expired."
 
+_DAILY = ("midnight", "early", "nightly", "morning", "noon")
 _LIMITS = {
     "default": {"concurrent": {"extract": 3, "flow": 2}, "daily_hours": 30},
     "sites": {"finance": {"concurrent": {"extract": 4}}, "people": {"concurrent": {"extract": 1}}},
@@ -36,6 +38,7 @@ _HOSTS = {
     "support": Host("helpdesk.example.com", 5432, "postgres"),
     "people": Host("hr.example.com", 1433, "sqlserver"),
 }
+SITES = tuple(_HOSTS)
 _SOURCES: dict[str, Body] = {
     "erp": {
         "hosts": ["erp.example.com:1521"],
@@ -71,16 +74,20 @@ _ON_LOADS: dict[str, tuple[float, Body]] = {
         },
     ),
 }
-# What Tableau knows of their inputs.
-_TABLES = {
-    "clicks": "clicks",
-    "orders": "orders customers",
-    "returns": "returns",
-    "stock": "stock",
-    "targets": "targets",
-    "customers": "customers",
+# Likewise for the tasks that show freshness and unused content.
+_EXAMPLES: dict[str, tuple[float, Body]] = {
+    "finance/general-ledger": (
+        1320,
+        {"datasource": "Finance/General ledger", "when": "any_loaded"},
+    ),
+    "finance/exchange-rates": (90, {"datasource": "Finance/Exchange rates", "schedule": "early"}),
+    "finance/year-end": (
+        840,
+        {"workbook": "Finance/Year end", "schedule": "midnight", "unused": False},
+    ),
+    "support/old-survey": (400, {"workbook": "Support/Old survey", "schedule": "midnight"}),
 }
-_DATA_SOURCES = {"clicks-dashboard": "clicks", "orders-dashboard": "orders"}
+_SLOWING_SITE = "sales"  # the others have no rule for unused content
 
 
 def sample_estate() -> Estate:
@@ -98,16 +105,18 @@ def sample_estate() -> Estate:
                 "owner": f"{site}-bi@example.com",
             }
     bodies[Key("site", ON_LOADS_SITE)] = {"when": "any_loaded"}
-    for name, (takes_s, body) in _ON_LOADS.items():
-        usual_s[f"{ON_LOADS_SITE}/{name}"] = takes_s
-        bodies[Key("task", f"{ON_LOADS_SITE}/{name}")] = {
-            "environment": estate.ENVIRONMENT,
-            "owner": f"{ON_LOADS_SITE}-bi@example.com",
-            **body,
-        }
+    bodies[Key("site", _SLOWING_SITE)] = {"unused": {"after": "32d", "every": "7d"}}
     for key, body in bodies.items():
         if key.section == "task" and key.site == "finance":
             bodies[key] = {**body, "reads": ["erp"]}
+    on_loads = {f"{ON_LOADS_SITE}/{name}": it for name, it in _ON_LOADS.items()}
+    for name, (takes_s, body) in (on_loads | _EXAMPLES).items():
+        usual_s[name] = takes_s
+        bodies[Key("task", name)] = {
+            "environment": estate.ENVIRONMENT,
+            "owner": f"{name.partition('/')[0]}-bi@example.com",
+            **body,
+        }
     bodies |= {Key("source", name): body for name, body in _SOURCES.items()}
     return replace(usual, bodies=bodies, usual_s=usual_s)
 
@@ -116,41 +125,31 @@ def host_of(site: str) -> Host:
     return _HOSTS[site]
 
 
+def connection_of(site: str) -> Connection:
+    host = host_of(site)
+    return Connection(host.scheme or "", host.name, host.port)
+
+
+def chain_steps(sample: Estate) -> Iterator[tuple[str, Any]]:
+    """Each chain's site and its steps: a flow, some data sources and a workbook."""
+    for key, body in sample.bodies.items():
+        if key.section == "chain":
+            yield key.name.partition("/")[0], body["steps"]
+
+
+def generated_daily_tasks(sample: Estate) -> list[str]:
+    """Those that have a schedule of their own, and about one run a day."""
+    return [
+        name
+        for name in sample.usual_s
+        if name not in _EXAMPLES
+        and not name.startswith(f"{ON_LOADS_SITE}/")
+        and sample.bodies[Key("task", name)].get("schedule") in _DAILY
+    ]
+
+
 def make_documents(sample: Estate, tableau: StandIn, folder: Path) -> Documents:
     secret_file = folder / "stand-in-token"
     secret_file.write_text(tableau.token.secret, encoding="utf-8")
     token = {"name": tableau.token.name, "secret_file": str(secret_file)}
     return sample.documents(url=tableau.url, token=token, limits=_LIMITS)
-
-
-def publish(sample: Estate, tableau: StandIn) -> dict[str, Content]:
-    """Put each task's content on the stand-in, and return it by task."""
-    published: dict[tuple[str, str, str], Content] = {}
-    contents = {}
-    for name, usual_s in sample.usual_s.items():
-        body = sample.bodies[Key("task", name)]
-        site = tableau.add_site(name.partition("/")[0])
-        adders = {
-            "datasource": site.add_datasource,
-            "workbook": site.add_workbook,
-            "flow": site.add_flow,
-        }
-        kind_key = next(kind_key for kind_key in adders if kind_key in body)
-        key = (site.content_url, kind_key, body[kind_key])
-        if key not in published:  # a full and an incremental task share their content
-            plan = Plan(usual_s, BROKEN_ERROR if name == BROKEN_TASK else None)
-            published[key] = adders[kind_key](body[kind_key], plan)
-            host = host_of(site.content_url)
-            published[key].connections = [Connection(host.scheme or "", host.name, host.port)]
-        contents[name] = published[key]
-    _give_inputs({name: contents[f"{ON_LOADS_SITE}/{name}"] for name in _ON_LOADS})
-    return contents
-
-
-def _give_inputs(contents: dict[str, Content]) -> None:
-    host = host_of(ON_LOADS_SITE)
-    warehouse = Database("dw", host.scheme or "", host.name, host.port)
-    for name, tables in _TABLES.items():
-        contents[name].reading(*(warehouse.table(f"analytics.{it}") for it in tables.split()))
-    for name, data_source in _DATA_SOURCES.items():
-        contents[name].reading(contents[data_source])

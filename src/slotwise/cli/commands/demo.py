@@ -15,7 +15,7 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 0,
 ) -> None:
     """Look around a busy, made-up estate on a stand-in for Tableau."""
-    warn("Making a week of history...")
+    warn("Making a month of history...")
 
     from slotwise.demo.main import serve
     from slotwise.server.startup import StartupError
