@@ -12,6 +12,7 @@ from slotwise.standin.estate import Content, Site, User
 
 MEMBER = "maria"  # she owns the board pack, and none of the tasks that feed it
 MEMBER_SITE = "finance"
+BOARD_PACK_TASKS = ("finance/gl-extract", "finance/exchange-rates")
 
 _OWNERS = ("amir", "bea", "chen", "dara", "emil", "farah", "goran")
 _DATABASES = {"finance": "fin", "marketing": "ads", "support": "helpdesk", "people": "hr"}
@@ -31,7 +32,7 @@ _TABLES = {
     "analytics/stock": "analytics.stock",
     "analytics/targets": "analytics.targets",
     "analytics/customers": "analytics.customers",
-    "finance/general-ledger": "gl.entries gl.accounts gl.cost_centres",
+    "finance/gl-extract": "gl.entries gl.accounts gl.cost_centres",
     "finance/exchange-rates": "treasury.rates",
     "support/old-survey": "",  # nothing, so its use is unknown
 }
@@ -40,7 +41,7 @@ _DATA_SOURCES = {
     "analytics/orders-dashboard": "analytics/orders",
 }
 # Workbooks with no extract of their own, and the tasks of the data sources that they read.
-_BOARD_PACK = "Finance/Board pack", ("finance/general-ledger", "finance/exchange-rates")
+_BOARD_PACK = "Finance/Board pack", BOARD_PACK_TASKS
 _DASHBOARDS = {
     "Analytics/Stock levels": ("analytics/stock", "analytics/orders"),
     "Marketing/Ad spend today": ("marketing/live-ads", "marketing/live-traffic"),

@@ -21,7 +21,7 @@ from slotwise.core.model.runs import Run
 from slotwise.core.model.state import Changes, StoredState
 from slotwise.core.model.status import Trigger
 from slotwise.demo import pipelines
-from slotwise.demo.content import DemoContent
+from slotwise.demo.content import BOARD_PACK_TASKS, DemoContent
 from slotwise.demo.external_jobs import past_jobs
 from slotwise.demo.readings import Readings
 from slotwise.demo.sample import BROKEN_ERROR, BROKEN_TASK, ON_LOADS_SITE, host_of
@@ -181,5 +181,7 @@ class DemoHistory:
     def _error_of(self, run: Run) -> str | None:
         if run.name == BROKEN_TASK and run.queued_at > self._now - _BROKEN_FOR_S:
             return BROKEN_ERROR
+        if run.name in BOARD_PACK_TASKS:  # it is to be behind, and never failing
+            return None
         fails = self._random.random() < _FAILING_SHARE
         return self._random.choice(_TRANSIENT_ERRORS) if fails else None

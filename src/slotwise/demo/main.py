@@ -42,6 +42,7 @@ def serve(port: int) -> None:
             pipelines = LivePipelines(backend, started_at)
             pipelines.start()
             stack.callback(pipelines.stop)
+            backend.forecasts.latest(0)  # begun now, so that the first answer has an expected time
             _print_welcome(folder, backend, url, address)
 
         main.serve(settings, None, begin)

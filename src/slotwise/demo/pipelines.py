@@ -1,4 +1,4 @@
-"""Makes up the warehouse's loads, which come late, twice and not at all, and reports them live."""
+"""Makes up the sources' loads, which come late, twice and not at all, and reports them live."""
 
 from collections.abc import Iterator
 from random import Random
@@ -53,6 +53,13 @@ _PIPELINES = (
         daily_ago_s=4 * MINUTE,
         schema="erp/fin.gl",
     ),
+    _Pipeline(
+        ("cost_centres",),
+        (*[_NOT_AT_ALL] * 3, _ON_TIME, *[_NOT_AT_ALL] * 3),
+        13 * HOUR,
+        schema="erp/fin.gl",
+    ),
+    _Pipeline(("rates",), (_ON_TIME,), 4 * HOUR, schema="erp/fin.treasury"),
 )
 
 

@@ -76,9 +76,9 @@ _ON_LOADS: dict[str, tuple[float, Body]] = {
 }
 # Likewise for the tasks that show freshness and unused content.
 _EXAMPLES: dict[str, tuple[float, Body]] = {
-    "finance/general-ledger": (
+    "finance/gl-extract": (
         1320,
-        {"datasource": "Finance/General ledger", "when": "any_loaded"},
+        {"datasource": "Finance/General ledger", "when": "any_loaded", "priority": 20},
     ),
     "finance/exchange-rates": (90, {"datasource": "Finance/Exchange rates", "schedule": "early"}),
     "finance/year-end": (
