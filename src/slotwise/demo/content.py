@@ -34,7 +34,6 @@ _TABLES = {
     "analytics/customers": "analytics.customers",
     "finance/gl-extract": "gl.entries gl.accounts gl.cost_centres",
     "finance/exchange-rates": "treasury.rates",
-    "support/old-survey": "",  # nothing, so its use is unknown
 }
 _DATA_SOURCES = {
     "analytics/clicks-dashboard": "analytics/clicks",
@@ -60,6 +59,7 @@ class DemoContent:
         self.by_task: dict[str, Content] = {}
         self._publish_for_tasks()
         self._give_inputs()
+        self.by_task["support/old-survey"].indexed = False  # so that its use is unknown
         idle = self._leave_idle()
         self._in_use += [it for it in dict.fromkeys(self.by_task.values()) if it not in idle]
         self._publish_overviews()

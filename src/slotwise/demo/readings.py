@@ -1,7 +1,7 @@
 """Reads the stand-in for the demo's history, with the calls and the rounds of the engine."""
 
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 from slotwise.config.environments.tableau import TableauEnvironment
 from slotwise.core.board import Board
@@ -10,7 +10,7 @@ from slotwise.core.model.lineage import Reading
 from slotwise.engine.calls import Call, Verb, make_call
 from slotwise.engine.site_round import SiteRound
 from slotwise.replay.estate import ENVIRONMENT
-from slotwise.server.wiring import make_executor
+from slotwise.server.wiring import make_tableau_executor
 from slotwise.store.db.database import Database
 
 
@@ -20,8 +20,7 @@ class Readings:
     def __init__(self, board: Board, database: Database, spec: TableauEnvironment) -> None:
         self._board = board
         self._sites = sorted(site for _, site in board.setup.tableau_sites())
-        no_local = cast(Any, None)  # only a local environment needs it
-        self._executor = make_executor(database, no_local, tuple, spec, lambda: self._sites)
+        self._executor = make_tableau_executor(database, spec, lambda: self._sites)
         self._ask_once = cache(self._ask)
         self._inputs: dict[str, Reading] = {}
 

@@ -24,12 +24,18 @@ def make_executor(
         case LocalEnvironment():
             return local  # all local environments share the node's one keeper
         case TableauEnvironment():
-            from slotwise.executors.subscriptions.executor import SubscriptionExecutor
-
-            return SubscriptionExecutor(spec, SubscriptionOutbox(database), sites=sites)
+            return make_tableau_executor(database, spec, sites)
         case SparkEnvironment():
             from slotwise.executors.spark.executor import SparkExecutor
 
             return SparkExecutor(spec, secrets)
         case _:
             assert_never(spec)
+
+
+def make_tableau_executor(
+    database: Database, spec: TableauEnvironment, sites: Callable[[], Iterable[str]]
+) -> Executor:
+    from slotwise.executors.subscriptions.executor import SubscriptionExecutor
+
+    return SubscriptionExecutor(spec, SubscriptionOutbox(database), sites=sites)

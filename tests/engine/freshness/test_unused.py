@@ -62,7 +62,7 @@ def test_a_month_unused_brings_a_warning_and_a_slower_pace_which_one_view_ends(r
         "2027-02-18 05:00:00 UTC, unless its content is used."
     )
     assert site.says("Board") == (
-        "Behind since 05:00: x was due, and is slowed, since nobody has used it."
+        "Behind since 05:00: x was due, and runs less often, since nobody uses its content."
     )
     assert not is_stale(rig.board(), "a/x")
     assert rig.board().task_state("a/x").slowing.saved_s == 7 * MINUTE

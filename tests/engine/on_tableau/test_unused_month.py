@@ -72,7 +72,7 @@ def test_an_extract_is_slowed_after_a_month_unused_and_one_view_brings_it_back(r
     week = [*["skipped:unused"] * 6, "succeeded"]
     assert rig.states()[33:] == [*week, *week[:2]]
     assert use(rig).saved_hours == pytest.approx(8 * 20 * MINUTE / HOUR, abs=0.05)
-    assert freshness_of(rig, BOARD).explanation.endswith("is slowed, since nobody has used it.")
+    assert freshness_of(rig, BOARD).explanation.endswith("since nobody uses its content.")
 
     tableau.view(board)
     viewed_at = rig.now

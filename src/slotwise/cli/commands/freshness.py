@@ -36,7 +36,7 @@ def fresh(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NAME | CONTENT | URL]...",
+            metavar="NAME|CONTENT|URL",
             help="site/task, site/Project/Name, or an address from the browser. By default, all.",
         ),
     ] = None,

@@ -56,7 +56,7 @@ _COLUMNS = (
     TableColumn("Hours/week", lambda it: _hours(it["hours_per_week"]), is_number=True),
     TableColumn("Saving", lambda it: _hours(it["saving_hours_per_week"]), is_number=True),
     TableColumn("Saved", lambda it: _hours(it["saved_hours"]), from_width=100, is_number=True),
-    TableColumn("Rule", _rule, from_width=150),
+    TableColumn("Rule", _rule, from_width=200),
     TableColumn("Notes", _note, from_width=110, wraps=True),
 )
 

@@ -40,7 +40,7 @@ _WAITS = {
     Reason.THROTTLED: "waits until Tableau takes more starts",
     Reason.RETRY_WAIT: "waits to be tried again",
     Reason.SERVER_DOWN: "waits for its server, which is down",
-    Reason.SOURCE_LIMIT: "waits, since a source is at its limit",
+    Reason.SOURCE_LIMIT: "waits for a busy source",
     Reason.SOURCE_CLOSED: "waits for a source that is closed",
     Reason.SOURCE_DOWN: "waits for a source that is down",
 }
@@ -132,7 +132,7 @@ class Sentences:
         if board.is_live(work.name):
             return "is running"
         if board.is_slowed(work.name):
-            return "is slowed, since nobody has used it"
+            return "runs less often, since nobody uses its content"
         if any(it.name in board.chain_runs for it in drivers):
             return "waits for its turn in a chain"
         if theirs := [it for it in drivers if is_on(board, it) and is_left_to_tableau(board, it)]:
