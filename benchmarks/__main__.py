@@ -15,12 +15,22 @@ from benchmarks.contenders.airflow import Airflow
 from benchmarks.contenders.peer import Peers
 from benchmarks.contenders.queues import PgQueuer, Procrastinate
 from benchmarks.harness import Harness, Verdict
-from benchmarks.measures import history, idle, in_flight, latency, reports, scale, sources, starts
+from benchmarks.measures import (
+    freshness,
+    history,
+    idle,
+    in_flight,
+    latency,
+    reports,
+    scale,
+    sources,
+    starts,
+)
 from tests.support.postgres import HOW_TO_GET, Postgres, programs_folder
 
 MEASURES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (in_flight, history, starts, sources, latency, reports, scale, idle)
+    for module in (in_flight, history, starts, sources, latency, reports, freshness, scale, idle)
 }
 PEERS = {peer.name.lower(): peer for peer in (PgQueuer, Procrastinate, Airflow)}
 
