@@ -150,6 +150,8 @@ class TableauEstate:
         outcomes = {n: Outcome.FAILED if luck[n] < 7 else Outcome.LOADED for n in numbers}
         late = (n for n in numbers if 5 <= luck[n] < 22)
         _report(board, [Load(self.tables_of(n)[0], outcomes[n]) for n in late])
+        new = (it for n in numbers if luck[n] < 2 for it in self.tables_of(n))
+        _report(board, [Load(it, Outcome.UNDER_WAY) for it in new])
         refreshes.note_changes(board)
 
 

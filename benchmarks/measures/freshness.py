@@ -40,7 +40,7 @@ class Installation:
         server.start()
         server.sign_in()
         server.stop()
-        server.sql("UPDATE lease SET expires_at = 0")
+        server.sql("UPDATE lease SET expires_at = 0")  # the killed server still holds it
         with closing(Database(server.database)) as database:
             self._estate.store(database)
         server.sql("VACUUM ANALYZE")
@@ -106,9 +106,10 @@ def measure(harness: Harness, _peers: Peers) -> Iterator[Verdict]:
     with ExitStack() as stack:
         both = [Installation(stack, harness, tasks) for tasks in SIZES]
         harness.checkpoint()
-        print_row("", *SIZES, "ratio", "processor", "", "ratio", "slowest")
+        print_row("", "by the clock", "", "", "processor")
+        print_row("", *SIZES, "ratio", *SIZES, "ratio", "slowest")
         for page, view in PAGES.items():
-            for which, count in (("first", RESTARTS), ("usual", VIEWS)):
+            for which, count in (("first", RESTARTS if page == LIST else 1), ("usual", VIEWS)):
                 views: list[list[View]] = [[] for _ in both]
                 for _ in range(count):
                     for each, found in zip(both, views, strict=True):
