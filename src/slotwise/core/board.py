@@ -7,15 +7,16 @@ for a forecast.
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 
 from slotwise.core.constraints import CONSTRAINTS
 from slotwise.core.constraints.base import Constraint, ConstraintList
 from slotwise.core.content_map import ContentMap
-from slotwise.core.input_map import InputMap
+from slotwise.core.input_map import InputMap, has_same_inputs
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.content import ContentKey, ContentState
 from slotwise.core.model.estimates import Durations, Estimates
@@ -68,7 +69,10 @@ class Board:
         stored: StoredState,
         now: Instant,
         constraints: Iterable[type[Constraint]] = CONSTRAINTS,
+        *,
+        earlier: "Board | None" = None,
     ) -> None:
+        """It shares the maps of an `earlier` board that still hold. Neither may then be changed."""
         self.setup = replace(setup, cutovers=stored.cutovers)
         self.now = now  # read once for each pass
         self.switch = stored.switch
@@ -97,9 +101,14 @@ class Board:
         self._stored = stored
         self.tables = Tables(stored.tables)
         self.suspects = {it.name: it.suspect for it in stored.tasks.values() if it.suspect}
+        # These are not methods, since a map that is shared would then keep its first board alive.
+        self._connections_of = partial(_connections_of, stored.tasks)
+        self._lineage_of = partial(_lineage_of, stored.tasks)
         self.source_map = SourceMap(self.setup, self._connections_of)
         self.input_map = InputMap(self.setup, self.source_map, self._lineage_of, stored.tables)
         self.content_map = ContentMap(stored.content, self.input_map)
+        if earlier and earlier.setup == self.setup and has_same_inputs(earlier._stored, stored):
+            self._share_maps(earlier)
         self.constraints = ConstraintList(constraint(self) for constraint in constraints)
         for environment in setup.environments.values():
             self.add_queue(environment)
@@ -473,13 +482,12 @@ class Board:
         changes, self.changes = self.changes, Changes()
         return changes
 
-    def _connections_of(self, name: str) -> Connections | None:
-        state = self._stored.tasks.get(name)
-        return state.connections if state else None
-
-    def _lineage_of(self, name: str) -> Lineage | None:
-        state = self._stored.tasks.get(name)
-        return state.lineage if state else None
+    def _share_maps(self, earlier: "Board") -> None:
+        self.input_map = earlier.input_map
+        self.content_map = ContentMap(self._stored.content, self.input_map)
+        if earlier.tables.by_key.keys() == self._stored.tables.keys():
+            self.tables = copy(earlier.tables)  # for its indexes, which hold only names
+            self.tables.by_key = self._stored.tables
 
     def _note_usage(self, queue: EnvironmentQueue) -> None:
         for (site, start), seconds in queue.usage.unsaved_s.items():
@@ -508,3 +516,13 @@ class Board:
                 self.queue_of(run).set_aside(run)
             else:
                 self.queue_of(run).enqueue(run, self.now)
+
+
+def _connections_of(states: Mapping[str, TaskState], name: str) -> Connections | None:
+    state = states.get(name)
+    return state.connections if state else None
+
+
+def _lineage_of(states: Mapping[str, TaskState], name: str) -> Lineage | None:
+    state = states.get(name)
+    return state.lineage if state else None

@@ -7,13 +7,17 @@ from enum import StrEnum
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
+from typing import TypeVar
 
 from slotwise.core.model.content import ContentKey
 from slotwise.core.model.lineage import Lineage, RemoteTable, needs_lineage
 from slotwise.core.model.loads import TableState
 from slotwise.core.model.setup import Chain, Setup, Task, When
+from slotwise.core.model.state import StoredState, TaskState
 from slotwise.core.model.tables import TableIndex, plain_name, table_key
 from slotwise.core.source_map import SourceMap
+
+T = TypeVar("T")
 
 UNREAD = "Its inputs have not been read from Tableau yet."
 IN_A_CYCLE = "One of its inputs is itself downstream of it, so that input is left out."
@@ -158,6 +162,8 @@ class InputMap:
 
     def tasks_on(self, environment: str, *content_ids: str | None) -> list[str]:
         """The tasks that refresh or run any of this content."""
+        if len(content_ids) == 1:
+            return sorted(self._by_content.get((environment, content_ids[0]), ()))
         return sorted(
             {it for id in content_ids for it in self._by_content.get((environment, id), ())}
         )
@@ -354,6 +360,29 @@ class InputMap:
             if content_id := self.content_id_of(task):
                 found[task.environment, content_id].add(task.name)
         return found
+
+
+def has_same_inputs(old: StoredState, new: StoredState) -> bool:
+    """Whether two states agree in all that an input map reads of them."""
+    tasks, tables = _changed(old.tasks, new.tasks), _changed(old.tables, new.tables)
+    return all(_of_task(a) == _of_task(b) for a, b in tasks) and all(
+        _of_table(a) == _of_table(b) for a, b in tables
+    )
+
+
+def _changed(old: Mapping[str, T], new: Mapping[str, T]) -> list[tuple[T | None, T | None]]:
+    pairs: list[tuple[T | None, T | None]] = [(old[key], None) for key in old if key not in new]
+    return pairs + [(was, it) for key, it in new.items() if (was := old.get(key)) is not it]
+
+
+def _of_task(state: TaskState | None) -> object:
+    lineage, connections = (state.lineage, state.connections) if state else (None, None)
+    undated = lineage and replace(lineage, read_at=0.0, complete_at=None)
+    return undated, connections and connections.content_id
+
+
+def _of_table(state: TableState | None) -> object:
+    return (state.writer, state.selects_from) if state else (None, ())
 
 
 def lineage_target(task: Task) -> str:

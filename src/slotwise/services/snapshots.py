@@ -17,6 +17,7 @@ from slotwise.config.keys import Documents
 from slotwise.config.resolve import resolve_changed
 from slotwise.core.board import Board
 from slotwise.core.explain import Explainer
+from slotwise.core.freshness.answers import Freshness
 from slotwise.core.model.clock import Instant
 from slotwise.core.model.setup import Setup
 from slotwise.core.model.state import StoredState
@@ -50,6 +51,7 @@ class Snapshot:
     setup: Setup
     board: Board
     explainer: Explainer
+    freshness: Freshness
     now: Instant
     revisions: tuple[int, int]  # of the set-up and of the state
     begun_at: float  # by the monotonic clock
@@ -122,7 +124,9 @@ class SnapshotCache:
             revisions = _revisions(connection)
             state = reload_state(connection, now, *self._stored_state)
         self._stored_state = state, revisions[1]
-        board = Board(definitions.setup, replace(state, usage_s=dict(state.usage_s)), now)
+        own_state = replace(state, usage_s=dict(state.usage_s))
+        earlier = self._snapshot.board if self._snapshot else None
+        board = Board(definitions.setup, own_state, now, earlier=earlier)
         build_s = time.monotonic() - begun_at
         is_slow = time.thread_time() - begun_cpu_s >= self._slow_build_s
         explainer = Explainer(board)
@@ -131,6 +135,7 @@ class SnapshotCache:
             board.setup,
             board,
             explainer,
+            Freshness(board),
             now,
             revisions,
             begun_at,

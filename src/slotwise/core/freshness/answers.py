@@ -37,38 +37,31 @@ class Shown:
 
 
 class Freshness:
-    """Answers from one board. It looks at each task once, however many are downstream of it."""
+    """Answers from one board. It looks at each task once, however many are downstream of it.
+
+    Threads may share it: an answer is kept only when it is whole, and any thread gets the same.
+    """
 
     def __init__(self, board: Board) -> None:
         self.board = board
         self._answers: dict[str, Answer] = {}  # without the failure of the work's own last run
+        self._as_inputs: dict[str, Answer] = {}
+        self._of_content: dict[ContentKey, Answer] = {}
 
     def of_work(self, name: str) -> Answer:
         return self._with_failure(name, findings.failed_since(self.board, self.work(name)))
 
     def as_input(self, name: str) -> Answer:
         """What it is to those that read its data."""
-        return self._with_failure(name, findings.failed_as_input_since(self.board, self.work(name)))
+        if name not in self._as_inputs:
+            since = findings.failed_as_input_since(self.board, self.work(name))
+            self._as_inputs[name] = self._with_failure(name, since)
+        return self._as_inputs[name]
 
     def of_content(self, state: ContentState) -> Answer:
-        """Content with several extracts is as old as the oldest."""
-        shown, answers, times = self.shown_by(state), [], []
-        for key, names in shown.extracts.items():
-            of_tasks = [self.as_input(it) for it in names]
-            as_of = max(filter(None, (it.data_as_of for it in of_tasks)), default=None)
-            answers += [it for it in of_tasks if as_of is None or it.state is not State.UNKNOWN]
-            answers += [] if names else [_answer(Finding(Fault.NO_TASK, content=key))]
-            times.append(as_of)
-        for it in shown.tables:
-            if (since := status_of(self.board, it).failed_since) is not None:
-                answers.append(_answer(Finding(Fault.LOAD_FAILED, since, None, it, state.key)))
-        is_refreshed = bool(shown.extracts.get(state.key))
-        has_doubt = not state.has_all_links or (
-            not times and state.lineage and state.lineage.problem
-        )
-        if has_doubt and not is_refreshed:
-            answers.append(_answer(Finding(Fault.NO_LINEAGE, content=state.key)))
-        return _worst(answers, min(filter(None, times)) if times and all(times) else None)
+        if state.key not in self._of_content:
+            self._of_content[state.key] = self._work_out_content(state)
+        return self._of_content[state.key]
 
     def shown_by(self, state: ContentState) -> Shown:
         inputs, key, lineage = self.board.input_map, state.key, state.lineage
@@ -98,6 +91,26 @@ class Freshness:
                 seen.add(name)
                 stack += [(name, True), *((it, False) for it in self.parents_of(name))]
 
+    def _work_out_content(self, state: ContentState) -> Answer:
+        """Content with several extracts is as old as the oldest."""
+        shown, answers, times = self.shown_by(state), [], []
+        for key, names in shown.extracts.items():
+            of_tasks = [self.as_input(it) for it in names]
+            as_of = max(filter(None, (it.data_as_of for it in of_tasks)), default=None)
+            answers += [it for it in of_tasks if as_of is None or it.state is not State.UNKNOWN]
+            answers += [] if names else [_answer(Finding(Fault.NO_TASK, content=key))]
+            times.append(as_of)
+        for it in shown.tables:
+            if (since := status_of(self.board, it).failed_since) is not None:
+                answers.append(_answer(Finding(Fault.LOAD_FAILED, since, None, it, state.key)))
+        is_refreshed = bool(shown.extracts.get(state.key))
+        has_doubt = not state.has_all_links or (
+            not times and state.lineage and state.lineage.problem
+        )
+        if has_doubt and not is_refreshed:
+            answers.append(_answer(Finding(Fault.NO_LINEAGE, content=state.key)))
+        return _worst(answers, min(filter(None, times)) if times and all(times) else None)
+
     def _with_failure(self, name: str, since: Instant | None) -> Answer:
         if name not in self._answers:
             for each in self.upstream_first([name], self._answers):
@@ -121,6 +134,8 @@ def _answer(finding: Finding) -> Answer:
 def _worst(answers: Iterable[Answer], data_as_of: Instant | None) -> Answer:
     """Of equally bad causes the earliest wins, and then the one that is listed first."""
     found = [(it.cause, it.behind_since) for it in answers if it.cause]
+    if not found:
+        return Answer(data_as_of=data_as_of)
     causes = (cause for cause, _ in found)
     cause = min(causes, key=lambda it: (RANKS[it.state], it.since or NEVER), default=None)
     return Answer(cause, min(filter(None, (at for _, at in found)), default=None), data_as_of)

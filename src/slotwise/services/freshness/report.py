@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from slotwise.config.keys import default_zone
 from slotwise.core.constraints.base import Reader
-from slotwise.core.freshness.answers import Answer, Freshness
+from slotwise.core.freshness.answers import Answer
 from slotwise.core.freshness.expected import Expectations, Success
 from slotwise.core.freshness.findings import RANKS, State
 from slotwise.core.freshness.sentences import Sentences
@@ -75,7 +75,7 @@ class Answerer:
         )
         self.snapshot = snapshot = backend.snapshots.latest(may_lag=may_lag)
         self.caller = caller
-        self.freshness = Freshness(snapshot.board)
+        self.freshness = snapshot.freshness
         self._backend, self._forecast_timeout_s = backend, forecast_timeout_s
         self.sentences = Sentences(
             snapshot.board,

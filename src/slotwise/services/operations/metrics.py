@@ -6,7 +6,6 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from slotwise.config.settings.notifications import is_email, notifications_of
-from slotwise.core.freshness.answers import Freshness
 from slotwise.core.freshness.findings import State
 from slotwise.core.model.clock import MINUTE
 from slotwise.core.model.setup import CRITICAL_PRIORITY, Kind, Task
@@ -169,7 +168,7 @@ def _source_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
 
 def _freshness_gauges(snapshot: Snapshot) -> Iterator[Gauge]:
     """Slowed tasks are left out, since they are behind on purpose."""
-    board, freshness = snapshot.board, Freshness(snapshot.board)
+    board, freshness = snapshot.board, snapshot.freshness
     answers = [
         (task, freshness.of_work(name))
         for name, task in sorted(snapshot.setup.tasks.items())
