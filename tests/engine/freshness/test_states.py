@@ -369,3 +369,44 @@ def test_a_hidden_chains_table_is_not_named_to_whoever_sees_only_its_step(rig, s
     rig.loaded("dw/salaries")
     assert "dw/salaries was loaded" in site.says("a/t")
     assert "a table that you may not see was loaded" in site.says("a/t", hidden=["a/c"])
+
+
+@pytest.mark.parametrize("old", ["disabled writer", "failed writer", "failed step"])
+def test_work_that_regular_work_has_replaced_no_longer_counts(rig, site, old):
+    writes = {} if old == "failed step" else {"writes": ["dw/orders"]}
+    tasks = {"a/old": command(**writes), "a/new": command(**writes)}
+    tasks["a/t"] = extract("T", reads="dw/orders")
+    chains = {"a/night": {"schedule": "nightly", "steps": ["new", "t"]}}
+    if old == "failed step":
+        chains["a/backfill"] = {"steps": ["old", "t"]}
+    elif old == "disabled writer":
+        tasks["a/old"] |= {"schedule": "nightly", "enabled": False}
+    set_up(rig, tasks, chains=chains)
+    succeed(rig, "a/night")
+    rig.worlds["etl"].outcomes["a/old"] = [] if old == "disabled writer" else [JobState.FAILED]
+    succeed(rig, "a/old")
+    assert site.state("a/t") == ("behind" if old == "disabled writer" else "failing")
+    rig.until("06:00")
+    assert site.state("a/t") == site.state("a/night") == "fresh"
+
+
+def test_a_load_of_its_source_leaves_a_refresh_with_unknown_tables_unknown(rig, site):
+    set_up(rig, {"a/t": extract(reads="dw"), "a/next": extract(reads="erp/x", after="t")})
+    succeed(rig, "a/t", "a/next")
+    rig.loaded("erp/other")
+    assert site.state("a/next") == "fresh"
+    rig.loaded("dw/orders")
+    assert site.says("a/next") == (
+        "Unknown: a source of t was loaded, and which of its tables are read is not known."
+    )
+    rig.wait(MINUTE)
+    succeed(rig, "a/t")
+    assert site.state("a/t") == "fresh"
+
+
+def test_no_time_is_promised_for_a_run_during_which_its_input_is_loaded(rig, site):
+    set_up(rig, NIGHTLY | {"a/next": refresh("N", schedule="nightly", after="t")})
+    succeed(rig, "a/t", "a/next")
+    rig.until("05:00")
+    rig.wait(10)
+    assert site.says("a/next") == "Behind since 05:00: t was due, and is running."

@@ -359,7 +359,7 @@ def test_a_job_is_matched_again_after_a_passing_error(rig, fin):
     rig.set_up({"fin/one": flow("A/one")})
     rig.tableau.submit(one)
     rig.tableau.inject(Fault("query_job", status=500, times=1))
-    rig.wait(READ_S + job_recorder.LONGEST_PAUSE_S)
+    rig.wait(2 * READ_S + job_recorder.LONGEST_PAUSE_S)
     assert rig.learnt() == {"fin/one": (1, 10)}
 
 

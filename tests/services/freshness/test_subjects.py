@@ -227,3 +227,21 @@ def test_a_site_narrows_a_name(backend):
     assert [it.name for it in report.ask(backend, ADMIN, ["a"], site="hr")] == ["hr/a"]
     with pytest.raises(NotFound, match="in hr"):
         report.ask(backend, ADMIN, ["fin/tax"], site="hr")
+
+
+def test_a_tasks_name_does_not_hide_a_less_fresh_workbook_of_that_name(database):
+    rig = Rig(database)
+    rig.apply({"fin/Sales": refresh("Data/Sales", "data"), "fin/tax": refresh("Data/Tax", "tax")})
+    rig.run_now("fin/Sales")
+    rig.wait(600)
+    store_content(
+        rig,
+        content("data", "Data/Sales", type="datasource"),
+        content("book", "Dash/Sales", reads=["data", "tax"]),
+    )
+    with closing(Backend(database)) as backend:
+        answers = report.ask(backend, ADMIN, ["fin/Sales"])
+    assert [(it.name, it.state) for it in answers] == [
+        ("fin/Sales", "fresh"),
+        ("fin/Dash/Sales", "unknown"),
+    ]

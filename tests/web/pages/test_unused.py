@@ -74,7 +74,7 @@ def test_the_page_ranks_the_tasks_and_says_what_is_saved_and_what_would_be(admin
     assert "Not yet Tableau said <no>." in words(page, "sites")
     assert "no recent counts for ops" in words(page, "uncounted")
     dark = words(admin.get(link(page, "All refreshes")), "row-ops/dark")
-    assert "its site's counts have not been read yet" in dark
+    assert "its site's counts have not been read" in dark
 
 
 def test_a_rule_is_tried_as_people_type_it_and_changes_nothing(admin):

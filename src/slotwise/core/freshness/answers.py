@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, cached_property, partial
 
 from slotwise.core.board import Board
 from slotwise.core.freshness import findings
@@ -10,6 +11,7 @@ from slotwise.core.input_map import Input
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.content import ContentKey, ContentState
 from slotwise.core.model.setup import Chain, Task
+from slotwise.core.model.tables import source_of
 from slotwise.core.readiness import status_of
 
 
@@ -47,6 +49,7 @@ class Freshness:
         self._answers: dict[str, Answer] = {}  # without the failure of the work's own last run
         self._as_inputs: dict[str, Answer] = {}
         self._of_content: dict[ContentKey, Answer] = {}
+        self._is_replaced = cache(partial(findings.is_replaced, board))
 
     def of_work(self, name: str) -> Answer:
         return self._with_failure(name, findings.failed_since(self.board, self.work(name)))
@@ -59,6 +62,8 @@ class Freshness:
         return self._as_inputs[name]
 
     def of_content(self, state: ContentState) -> Answer:
+        if state is not self.board.content_map.by_key.get(state.key):  # such as a part of one
+            return self._work_out_content(state)
         if state.key not in self._of_content:
             self._of_content[state.key] = self._work_out_content(state)
         return self._of_content[state.key]
@@ -78,7 +83,8 @@ class Freshness:
 
     def parents_of(self, name: str) -> list[str]:
         """The work that loads its inputs or those of its chains, and the steps just before it."""
-        return self.board.input_map.feeders_of(name)
+        feeders = self.board.input_map.feeders_of(name)
+        return [it for it in feeders if not self._is_replaced(it)] if feeders[1:] else feeders
 
     def upstream_first(self, names: Iterable[str], known: Container[str] = ()) -> Iterator[str]:
         """This work and all that is upstream, each after its parents. It stops at what is known."""
@@ -97,7 +103,7 @@ class Freshness:
         for key, names in shown.extracts.items():
             of_tasks = [self.as_input(it) for it in names]
             as_of = max(filter(None, (it.data_as_of for it in of_tasks)), default=None)
-            answers += [it for it in of_tasks if as_of is None or it.state is not State.UNKNOWN]
+            answers += [it for it in of_tasks if as_of is None or _passes_on(it)]
             answers += [] if names else [_answer(Finding(Fault.NO_TASK, content=key))]
             times.append(as_of)
         for it in shown.tables:
@@ -122,9 +128,24 @@ class Freshness:
 
     def _work_out(self, work: Task | Chain) -> Answer:
         upstream = map(self.as_input, self.parents_of(work.name))
-        causes = [it for it in upstream if it.state is not State.UNKNOWN]
+        causes = list(filter(_passes_on, upstream))
         causes += map(_answer, findings.findings_of(self.board, work))
-        return _worst(causes, findings.data_as_of(self.board, work))
+        as_of = findings.data_as_of(self.board, work)
+        sources = findings.sources_read_blindly(self.board, work)
+        if as_of and any(self._last_loads.get(it, -NEVER) >= as_of for it in sources):
+            causes.append(_answer(Finding(Fault.UNKNOWN_LOAD, work=work.name)))
+        return _worst(causes, as_of)
+
+    @cached_property
+    def _last_loads(self) -> dict[str, Instant]:
+        """When a load of each source was last heard of."""
+        loads = ((it.status.heard_at, it.name) for it in self.board.tables.by_key.values())
+        return {source_of(name): at for at, name in sorted((at, it) for at, it in loads if at)}
+
+
+def _passes_on(answer: Answer) -> bool:
+    """That work upstream has had no success yet says nothing about data that has been refreshed."""
+    return answer.cause is None or answer.cause.fault is not Fault.NO_SUCCESS
 
 
 def _answer(finding: Finding) -> Answer:

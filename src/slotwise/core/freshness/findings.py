@@ -9,7 +9,7 @@ from slotwise.core.input_map import Input, Origin
 from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.content import ContentKey
 from slotwise.core.model.loads import LoadStatus
-from slotwise.core.model.setup import Chain, Task, When
+from slotwise.core.model.setup import Chain, Kind, Task, When
 from slotwise.core.readiness import readiness_of, status_of
 
 
@@ -29,6 +29,7 @@ class Fault(Enum):
     LACKS_FIRING = auto()
     TOO_OLD = auto()
     NO_SUCCESS = auto()
+    UNKNOWN_LOAD = auto()  # its source has been loaded, and which tables it reads is not known
     NO_TASK = auto()  # an extract that nothing here refreshes
     NO_LINEAGE = auto()
 
@@ -38,7 +39,8 @@ RANKS = {state: rank for rank, state in enumerate(State)}
 _STATES = {
     **dict.fromkeys((Fault.RUN_FAILED, Fault.LOAD_FAILED), State.FAILING),
     **dict.fromkeys((Fault.LACKS_LOAD, Fault.LACKS_FIRING, Fault.TOO_OLD), State.BEHIND),
-    **dict.fromkeys((Fault.NO_SUCCESS, Fault.NO_TASK, Fault.NO_LINEAGE), State.UNKNOWN),
+    **dict.fromkeys((Fault.NO_SUCCESS, Fault.UNKNOWN_LOAD), State.UNKNOWN),
+    **dict.fromkeys((Fault.NO_TASK, Fault.NO_LINEAGE), State.UNKNOWN),
 }
 
 
@@ -122,6 +124,39 @@ def inputs_of(board: Board, work: Task | Chain) -> list[Input]:
     named = {task for it in found for task in it.tasks}
     steps = (it for it in inputs.steps_before(name) if it not in named)
     return list(dict.fromkeys([*found, *(Input(it, Origin.AFTER, tasks=(it,)) for it in steps)]))
+
+
+def sources_read_blindly(board: Board, work: Task | Chain) -> tuple[str, ...]:
+    """The sources of a refresh of which Tableau has named no input."""
+    inputs = board.input_map.inputs_of(work.name)
+    is_blind = inputs.is_from_tableau and inputs.gaps and not inputs.known
+    is_refresh = isinstance(work, Task) and work.kind is Kind.EXTRACT
+    return board.source_map.of_task(board.setup.tasks[work.name]) if is_blind and is_refresh else ()
+
+
+def is_replaced(board: Board, name: str) -> bool:
+    """Whether it is retired, or runs only when asked, and regular work has since done its part.
+
+    Otherwise an old writer of a table, or a backfill that once failed, would count for ever.
+    """
+    inputs, last = board.input_map, board.task_state(name).refreshes
+    last_at = max(last.ended_at or 0.0, last.last_failed_at or 0.0)
+
+    def is_regular(each: str) -> bool:
+        work = board.setup.find(each)
+        return work is not None and any(is_on(board, it) for it in drivers_of(board, work))
+
+    def has_done_it_since(each: str) -> bool:
+        return (board.task_state(each).refreshes.ended_at or 0.0) > last_at and is_regular(each)
+
+    def alternatives(reader: str) -> Iterator[list[str]]:
+        readers = (reader, *inputs.chains_begun_by(reader))
+        makers = (inputs.makers_of(it) for each in readers for it in inputs.inputs_of(each).known)
+        return (it for it in (inputs.steps_before(reader), *makers) if name in it)
+
+    groups = (it for reader in inputs.fed_by(name) for it in alternatives(reader))
+    is_spare = bool(inputs.fed_by(name)) and not is_regular(name)
+    return is_spare and all(any(map(has_done_it_since, it)) for it in groups)
 
 
 def named_inputs(board: Board, work: Task | Chain, sees: Callable[[str], bool]) -> set[Input]:

@@ -18,7 +18,7 @@ from slotwise.core.freshness.findings import (
 )
 from slotwise.core.input_map import Input
 from slotwise.core.model.clock import Instant, format_duration
-from slotwise.core.model.content import ContentKey, ContentState
+from slotwise.core.model.content import ContentKey, ContentState, ContentType
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Task
 from slotwise.core.model.status import WAITING, Reason
@@ -66,7 +66,8 @@ class Sentences:
         if cause is None:
             if answer.data_as_of is None:
                 return "Up to date: it has no extract, and reads its data live."
-            return f"Up to date, with data as of {time(answer.data_as_of)}."
+            doubt = " Not all that it reads is known." if self._may_read_more(about) else ""
+            return f"Up to date, with data as of {time(answer.data_as_of)}.{doubt}"
         why = self._describe(cause, about)
         if cause.since is None:
             return f"Unknown: {why}"
@@ -75,6 +76,12 @@ class Sentences:
             return text
         if_it_works = ", if the next try succeeds" if cause.state is State.FAILING else ""
         return f"{text} Expected by {time(expected_at)}{if_it_works}."
+
+    def _may_read_more(self, about: str | ContentKey) -> bool:
+        state = None if isinstance(about, str) else self.board.content_map.by_key.get(about)
+        if state is None or state.listed.type is not ContentType.WORKBOOK:
+            return False
+        return state.lineage is None or bool(state.lineage.problem)
 
     def _describe(self, cause: Finding, about: str | ContentKey) -> str:
         site = about.site if isinstance(about, ContentKey) else about.partition("/")[0]
@@ -87,6 +94,8 @@ class Sentences:
             return f"{name} failed."
         if cause.fault is Fault.NO_SUCCESS:
             return f"{name} has not yet been seen to succeed."
+        if cause.fault is Fault.UNKNOWN_LOAD:
+            return f"a source of {name} was loaded, and which of its tables are read is not known."
         work = self.board.setup.find(cause.work)
         assert work is not None
         if cause.input:

@@ -69,7 +69,7 @@ class DownstreamNotices:
         board = self._board
         states = [board.task_state(it.name) for it in findings.drivers_of(board, task)]
         times = []
-        if any(it.failing for it in states):
+        if any(it.failing for it in states) and not findings.is_replaced(board, task.name):
             times.append(findings.failed_as_input_since(board, task))
         if any(it.loads.told_stuck_at for it in states):
             tables = (it for it in findings.inputs_of(board, task) if it.tables)

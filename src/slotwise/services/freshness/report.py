@@ -156,8 +156,19 @@ def ask(
     finder = subjects.Finder(answerer.snapshot, caller, site)
     found: dict[int, tuple[Subject, str]] = {}
     for each, note in map(finder.find, dict.fromkeys(typed)):
+        each = [*each, *_worse_namesakes(answerer, finder, each)]
         found |= {id(it): (it, note) for it in each if note or id(it) not in found}
     return [answerer.view(*it) for it in found.values()]
+
+
+def _worse_namesakes(
+    answerer: Answerer, finder: subjects.Finder, found: list[Subject]
+) -> list[Subject]:
+    """An import names tasks after their content, so `site/Name` may have meant a workbook."""
+    if len(found) != 1 or isinstance(found[0], ContentState):
+        return []
+    rank = RANKS[answerer.answer(found[0]).state]
+    return [it for it in finder.namesakes(found[0]) if RANKS[answerer.answer(it).state] < rank]
 
 
 def list_freshness(
@@ -172,7 +183,10 @@ def list_freshness(
     zone: ZoneInfo | None = None,
     may_lag: bool = True,
 ) -> FreshnessList:
-    """The caller's own come first, then the worst, and then those that have been behind longest."""
+    """The caller's own come first, then the worst, and then those that have been behind longest.
+
+    What is behind on purpose, since nobody uses it, follows what people wait for.
+    """
     answerer = Answerer(backend, caller, zone, LIST_FORECAST_TIMEOUT_S, may_lag=may_lag)
     board, wanted = answerer.snapshot.board, Search(search)
     names.require_viewable_site(board.setup, caller, site)
@@ -180,10 +194,11 @@ def list_freshness(
     found = [(it, answerer.answer(it)) for it in listed if not search or wanted.finds(it.name)]
     counts = Counter(answerer.state_of(answer) for _, answer in found)
 
-    def order(pair: tuple[Subject, Answer]) -> tuple[bool, int, Instant, str]:
+    def order(pair: tuple[Subject, Answer]) -> tuple[bool, int, bool, Instant, str]:
         subject, answer = pair
-        is_own = subjects.is_own(board, caller, subject)
-        return not is_own, RANKS[answer.state], answer.behind_since or NEVER, subject.name
+        is_own, since = subjects.is_own(board, caller, subject), answer.behind_since or NEVER
+        is_slowed = answer.cause is not None and board.is_slowed(answer.cause.work or "")
+        return not is_own, RANKS[answer.state], is_slowed, since, subject.name
 
     matching = sorted((it for it in found if state in (None, answerer.state_of(it[1]))), key=order)
     return FreshnessList(

@@ -1,5 +1,6 @@
 """The tasks, chains and content that a caller may ask about."""
 
+from collections import defaultdict
 from functools import cached_property
 
 from slotwise.config.errors import quoted, suggestion
@@ -84,6 +85,17 @@ class Finder:
             return self._by_address.find(address, typed)
         raise NotFound(self._missing(typed))
 
+    def namesakes(self, work: Subject) -> list[Subject]:
+        """The content that `site/Name` would stand for if no task or chain had that name."""
+        return self._by_site_and_name.get(work.name, [])
+
+    @cached_property
+    def _by_site_and_name(self) -> dict[str, list[Subject]]:
+        found = defaultdict[str, list[Subject]](list)
+        for state in self._content:
+            found[f"{state.site}/{state.listed.name}"].append(state)
+        return found
+
     @cached_property
     def _by_address(self) -> AddressFinder:
         return AddressFinder(self._snapshot, self._candidates)
@@ -94,7 +106,7 @@ class Finder:
         return [it for it in visible if self._candidates.covers(it)]
 
     @cached_property
-    def _content(self) -> list[Subject]:
+    def _content(self) -> list[ContentState]:
         states = self._snapshot.board.content_map.by_key.values()
         return [it for it in states if self._candidates.covers(it)]
 
