@@ -126,7 +126,7 @@ def test_an_owner_follows_her_workbook_through_a_failure_of_work_that_she_may_no
     job = start_upstream()
     shows(
         page,
-        rf"Behind since {TIME}: a table that you may not see was loaded, "
+        rf"Behind since {TIME}: a hidden table was loaded, "
         rf"and work that you may not see is running\. Expected by .*\.",
         ("Hidden table", "1 new"),
         ("behind", "Hidden work", "Newer data has come"),

@@ -89,12 +89,12 @@ def test_a_failed_load_fails_all_downstream_and_one_under_way_changes_nothing(ri
     assert site.state("a/down") == "fresh"
     rig.loaded("dw/orders", outcome="failed")
     assert site.says("a/down") == "Failing since 00:10: loading dw/orders failed."
-    hidden = "Failing since 00:10: loading a table that you may not see failed."
+    hidden = "Failing since 00:10: loading a hidden table failed."
     assert site.says("a/down", hidden={"a/t"}) == hidden
     rig.wait(HOUR)
     rig.loaded("dw/orders")
     assert site.says("a/down", hidden={"a/t"}) == (
-        "Behind since 01:10: a table that you may not see was loaded, and work that you may not "
+        "Behind since 01:10: a hidden table was loaded, and work that you may not "
         "see is running. Expected by 01:12."
     )
     rig.wait(90)
@@ -368,7 +368,7 @@ def test_a_hidden_chains_table_is_not_named_to_whoever_sees_only_its_step(rig, s
     succeed(rig, "a/c")
     rig.loaded("dw/salaries")
     assert "dw/salaries was loaded" in site.says("a/t")
-    assert "a table that you may not see was loaded" in site.says("a/t", hidden=["a/c"])
+    assert "a hidden table was loaded" in site.says("a/t", hidden=["a/c"])
 
 
 @pytest.mark.parametrize("old", ["disabled writer", "failed writer", "failed step"])

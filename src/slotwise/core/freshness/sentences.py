@@ -25,7 +25,7 @@ from slotwise.core.model.status import WAITING, Reason
 from slotwise.core.readiness import Readiness, WaitKind, readiness_of, readiness_of_run, ref_of
 
 HIDDEN_WORK = "work that you may not see"
-HIDDEN_TABLE = "a table that you may not see"
+HIDDEN_TABLE = "a hidden table"
 HIDDEN_CONTENT = "a data source that you may not see"
 _UNREAD = "Slotwise has not yet learnt from Tableau what it reads."
 
