@@ -46,7 +46,7 @@ _OF_LOADS = (
     *("started_at", "waits_since", "unknown_since", "due_since"),
     *("retry_at", "gave_up_at", "told_stuck_at"),
 )
-_OF_SLOWING = ("told_at", "slowed_at", "ran_at", "skipped_at")
+_OF_SLOWING = ("taken_over_at", "told_at", "slowed_at", "ran_at", "skipped_at")
 _OF_REFRESHES = ("data_as_of", "ended_at", "failed_since", "last_failed_at")
 
 

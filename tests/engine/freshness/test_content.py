@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from slotwise.core.model.clock import HOUR
+from slotwise.core.model.content import ContentLineage
 from slotwise.core.model.jobs import JobState
+from slotwise.core.model.lineage import RemoteContent
 from tests.support.content import refresh
-from tests.support.loads import set_up
+from tests.support.loads import command, set_up
 
 
 def test_a_workbook_with_no_extract_is_as_old_and_as_bad_as_its_worst_data_source(rig, site):
@@ -95,3 +97,43 @@ def test_extracts_that_read_each_other_can_both_be_fresh(rig, site):
     site.add_extract("X", reads=["Y"]).add_extract("Y", reads=["X"]).read()
     rig.until("01:30")
     assert site.state("X") == site.state("Y") == "fresh"
+
+
+def add_output(site, *flows):
+    for name in flows:
+        site.add(name, "flow")
+    written = RemoteContent("Out", "Out", written_by=flows)
+    site.add_extract("Out").lineages["Out"] = ContentLineage((written,))
+    site.read()
+
+
+def test_a_flows_output_waits_for_each_of_its_different_runs(rig, site):
+    flow = {"environment": "prod", "flow": "F", "schedule": "nightly"}
+    set_up(rig, {"a/one": flow | {"outputs": ["One"]}, "a/two": flow | {"outputs": ["Two"]}})
+    add_output(site, "F")
+    rig.run_now("a/one")
+    rig.wait(600)
+    assert site.state("Out") == "unknown"
+    rig.until("06:00")
+    assert site.state("Out") == "fresh"
+
+
+def test_a_retired_flow_does_not_keep_its_output_behind(rig, site):
+    new = {"environment": "prod", "flow": "New", "schedule": "nightly"}
+    set_up(rig, {"a/old": new | {"flow": "Old", "enabled": False}, "a/new": new})
+    add_output(site, "Old", "New")
+    rig.run_now("a/old")
+    rig.until("06:00")
+    assert site.state("Out") == "fresh"
+
+
+def test_an_owner_hears_that_a_failure_is_over_once_its_work_is_replaced(rig, site):
+    writer = command(writes=["dw/orders"])
+    night = {"a/night": {"schedule": "nightly", "steps": ["new", "x"]}}
+    set_up(rig, {"a/old": writer, "a/new": writer, "a/x": refresh("X")}, chains=night)
+    site.add_extract("X", tables=["orders"]).add("Board", reads=["X"], owner="dana").read()
+    rig.worlds["etl"].outcomes["a/old"] = [JobState.FAILED]
+    rig.trigger("a/old")
+    rig.until("06:00")
+    told = [cause for cause, name in rig.notices() if name == "a/Board"]
+    assert (told, site.state("Board")) == (["upstream_failed", "upstream_recovered"], "fresh")

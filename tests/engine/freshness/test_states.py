@@ -391,8 +391,13 @@ def test_work_that_regular_work_has_replaced_no_longer_counts(rig, site, old):
 
 
 def test_a_load_of_its_source_leaves_a_refresh_with_unknown_tables_unknown(rig, site):
-    set_up(rig, {"a/t": extract(reads="dw"), "a/next": extract(reads="erp/x", after="t")})
-    succeed(rig, "a/t", "a/next")
+    tasks = {
+        "a/up": command(),
+        "a/t": extract(reads="dw", after="up"),
+        "a/next": extract(reads="erp/x", after="t"),
+    }
+    set_up(rig, tasks)
+    succeed(rig, *tasks)
     rig.loaded("erp/other")
     assert site.state("a/next") == "fresh"
     rig.loaded("dw/orders")
@@ -410,3 +415,19 @@ def test_no_time_is_promised_for_a_run_during_which_its_input_is_loaded(rig, sit
     rig.until("05:00")
     rig.wait(10)
     assert site.says("a/next") == "Behind since 05:00: t was due, and is running."
+
+
+def test_work_that_writes_another_table_under_one_view_replaces_nothing(rig, site):
+    tasks = {
+        "a/raw": command(),
+        "a/budget": command(writes=["dw/budget"], after="raw"),
+        "a/sales": command(writes=["dw/sales"], schedule="nightly"),
+        "a/t": extract(reads="dw/report", when="any_loaded"),
+    }
+    set_up(rig, tasks)
+    rig.loaded("dw/report", selects_from=("dw/budget", "dw/sales"))
+    succeed(rig, *tasks)
+    rig.worlds["etl"].outcomes["a/raw"] = [JobState.FAILED]
+    succeed(rig, "a/raw")
+    rig.until("08:00")
+    assert site.state("a/t") == "failing"

@@ -428,3 +428,26 @@ def test_a_long_run_that_fires_often_saves_no_more_than_the_time_that_passes(rig
     slow(rig, site, {"a/x": refresh("X", schedule="hourly")}, "never", schedules=hourly)
     site.pass_days(1)
     assert DAY <= rig.board().task_state("a/x").slowing.saved_s <= DAY + 3 * HOUR
+
+
+@pytest.mark.parametrize("gap", ["unseen jobs", "disabled"])
+def test_slotwises_own_runs_are_no_proof_that_tableau_had_stopped_other_work(rig, site, gap):
+    def set_up_both(**keys):
+        x = X | {"imported": IMPORTED | {"id": "X"}, **keys}
+        y = refresh("Y", schedule="hourly", imported=IMPORTED | {"id": "Y"}, unused=False)
+        rule = {"a": {"unused": {"after": "32d", "every": "never"}}}
+        apply(rig, {"a/x": x, "a/y": y}, None, site_keys=rule)
+
+    set_up_both()
+    site.add_extract("X").add_extract("Y").views |= {"X": None, "Y": None}
+    began_at = at("05:00") - (5 if gap == "unseen jobs" else 1) * DAY
+    for name in ("a/x", "a/y"):
+        site.others_job(name, began_at, began_at + MINUTE)
+    site.read().count()
+    rig.ask(SetCutOver(("prod/theirs",), True))
+    if gap == "disabled":
+        set_up_both(enabled=False)
+        site.pass_days(3)
+        set_up_both()
+    site.pass_days(1)
+    assert rig.states("a/x") == ["succeeded"]

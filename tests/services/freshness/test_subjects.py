@@ -71,7 +71,7 @@ def backend(tmp_path_factory):
 
 
 def find(backend, typed, caller=ADMIN):
-    found = subjects.find(backend.snapshots.latest(), caller, typed)
+    found = subjects.Finder(backend.snapshots.latest(), caller).find(typed).subjects
     return " ".join(sorted(it.key.id if hasattr(it, "key") else it.name for it in found))
 
 
@@ -238,6 +238,7 @@ def test_a_tasks_name_does_not_hide_a_less_fresh_workbook_of_that_name(database)
         rig,
         content("data", "Data/Sales", type="datasource"),
         content("book", "Dash/Sales", reads=["data", "tax"]),
+        content("copy", "Sandbox/Sales", reads=["tax"]),
     )
     with closing(Backend(database)) as backend:
         answers = report.ask(backend, ADMIN, ["fin/Sales"])

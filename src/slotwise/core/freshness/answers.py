@@ -72,9 +72,10 @@ class Freshness:
         inputs, key, lineage = self.board.input_map, state.key, state.lineage
         extracts = {key: own} if (own := inputs.tasks_on(key.environment, key.id)) else {}
         for it in lineage.extracts if lineage else ():
-            extracts[key._replace(id=it.id)] = inputs.tasks_on(
-                key.environment, it.id, *it.written_by
-            )
+            names = inputs.tasks_on(key.environment, it.id, *it.written_by)
+            if it.written_by:
+                names = [n for n in names if not findings.is_replaced_by(self.board, n, names)]
+            extracts[key._replace(id=it.id)] = names
         tables = map(inputs.input_of_table, lineage.tables if lineage else ())
         return Shown(extracts, list(filter(None, tables)))
 
@@ -98,14 +99,12 @@ class Freshness:
                 stack += [(name, True), *((it, False) for it in self.parents_of(name))]
 
     def _work_out_content(self, state: ContentState) -> Answer:
-        """Content with several extracts is as old as the oldest."""
+        """It is as old as its oldest extract, and as the oldest of a flow's different runs."""
         shown, answers, times = self.shown_by(state), [], []
         for key, names in shown.extracts.items():
             of_tasks = [self.as_input(it) for it in names]
-            as_of = max(filter(None, (it.data_as_of for it in of_tasks)), default=None)
-            answers += [it for it in of_tasks if as_of is None or _passes_on(it)]
-            answers += [] if names else [_answer(Finding(Fault.NO_TASK, content=key))]
-            times.append(as_of)
+            answers += of_tasks or [_answer(Finding(Fault.NO_TASK, content=key))]
+            times += [it.data_as_of for it in of_tasks] or [None]
         for it in shown.tables:
             if (since := status_of(self.board, it).failed_since) is not None:
                 answers.append(_answer(Finding(Fault.LOAD_FAILED, since, None, it, state.key)))

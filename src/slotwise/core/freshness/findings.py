@@ -1,6 +1,6 @@
 """What is wrong with one task or chain, leaving aside the work upstream."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
@@ -10,6 +10,7 @@ from slotwise.core.model.clock import NEVER, Instant
 from slotwise.core.model.content import ContentKey
 from slotwise.core.model.loads import LoadStatus
 from slotwise.core.model.setup import Chain, Kind, Task, When
+from slotwise.core.model.tables import table_key
 from slotwise.core.readiness import readiness_of, status_of
 
 
@@ -127,36 +128,43 @@ def inputs_of(board: Board, work: Task | Chain) -> list[Input]:
 
 
 def sources_read_blindly(board: Board, work: Task | Chain) -> tuple[str, ...]:
-    """The sources of a refresh of which Tableau has named no input."""
+    """The sources of a refresh of which no table is known."""
     inputs = board.input_map.inputs_of(work.name)
-    is_blind = inputs.is_from_tableau and inputs.gaps and not inputs.known
+    is_blind = inputs.is_from_tableau and inputs.gaps and not any(it.tables for it in inputs.known)
     is_refresh = isinstance(work, Task) and work.kind is Kind.EXTRACT
     return board.source_map.of_task(board.setup.tasks[work.name]) if is_blind and is_refresh else ()
 
 
-def is_replaced(board: Board, name: str) -> bool:
+def is_regular(board: Board, name: str) -> bool:
+    """Whether firings or loads start it, and not only people and pipelines."""
+    work = board.setup.find(name)
+    return work is not None and any(is_on(board, it) for it in drivers_of(board, work))
+
+
+def is_replaced_by(board: Board, name: str, others: Iterable[str]) -> bool:
     """Whether it is retired, or runs only when asked, and regular work has since done its part.
 
     Otherwise an old writer of a table, or a backfill that once failed, would count for ever.
     """
-    inputs, last = board.input_map, board.task_state(name).refreshes
+    last = board.task_state(name).refreshes
     last_at = max(last.ended_at or 0.0, last.last_failed_at or 0.0)
+    later = (it for it in others if (board.task_state(it).refreshes.ended_at or 0.0) > last_at)
+    return not is_regular(board, name) and any(is_regular(board, it) for it in later)
 
-    def is_regular(each: str) -> bool:
-        work = board.setup.find(each)
-        return work is not None and any(is_on(board, it) for it in drivers_of(board, work))
 
-    def has_done_it_since(each: str) -> bool:
-        return (board.task_state(each).refreshes.ended_at or 0.0) > last_at and is_regular(each)
-
-    def alternatives(reader: str) -> Iterator[list[str]]:
-        readers = (reader, *inputs.chains_begun_by(reader))
-        makers = (inputs.makers_of(it) for each in readers for it in inputs.inputs_of(each).known)
-        return (it for it in (inputs.steps_before(reader), *makers) if name in it)
-
-    groups = (it for reader in inputs.fed_by(name) for it in alternatives(reader))
-    is_spare = bool(inputs.fed_by(name)) and not is_regular(name)
-    return is_spare and all(any(map(has_done_it_since, it)) for it in groups)
+def is_replaced(board: Board, name: str) -> bool:
+    """Whether it is replaced in all that it does for other work."""
+    inputs, task = board.input_map, board.setup.tasks.get(name)
+    if task is None or task.writes_dbt or is_regular(board, name):
+        return False
+    parts = [inputs.writers_of(table_key(it)) for it in task.writes]
+    own_chains = set(inputs.chains_of(name))
+    for reader in inputs.fed_by(name):
+        if name in (steps := inputs.steps_before(reader)):
+            parts.append([it for it in steps if own_chains.isdisjoint(inputs.chains_of(it))])
+        for each in (reader, *inputs.chains_begun_by(reader)):
+            parts += (list(it.tasks) for it in inputs.inputs_of(each).known if name in it.tasks)
+    return bool(parts) and all(is_replaced_by(board, name, it) for it in parts)
 
 
 def named_inputs(board: Board, work: Task | Chain, sees: Callable[[str], bool]) -> set[Input]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from slotwise.core.board import Board
 from slotwise.core.constraints.base import Reader
+from slotwise.core.constraints.unused import next_allowed_at
 from slotwise.core.explain import blocker_of
 from slotwise.core.freshness.answers import Answer
 from slotwise.core.freshness.findings import (
@@ -17,7 +18,7 @@ from slotwise.core.freshness.findings import (
     named_inputs,
 )
 from slotwise.core.input_map import Input
-from slotwise.core.model.clock import Instant, format_duration
+from slotwise.core.model.clock import NEVER, Instant, format_duration
 from slotwise.core.model.content import ContentKey, ContentState, ContentType
 from slotwise.core.model.runs import Run
 from slotwise.core.model.setup import Chain, Task
@@ -141,7 +142,9 @@ class Sentences:
         if board.is_live(work.name):
             return "is running"
         if board.is_slowed(work.name):
-            return "runs less often, since nobody uses its content"
+            is_stopped = next_allowed_at(board, work.name) == NEVER
+            pace = "no longer runs by itself" if is_stopped else "runs less often"
+            return f"{pace}, since nobody uses its content"
         if any(it.name in board.chain_runs for it in drivers):
             return "waits for its turn in a chain"
         if theirs := [it for it in drivers if is_on(board, it) and is_left_to_tableau(board, it)]:

@@ -25,6 +25,7 @@ class DownstreamNotices:
         self._content: ContentMap | None = None  # as it was at the last review
         self._held_up: dict[str, list[ContentKey]] = {}  # workbooks, by the task that has failed
         self._failures = defaultdict[ContentKey, dict[str, Instant]](dict)  # the other way round
+        self._replaceable: set[str] = set()  # failed tasks that another's success may make up for
 
     def review(self) -> None:
         """Call it before each commit. Unless the content has changed, it looks only at the news."""
@@ -32,10 +33,12 @@ class DownstreamNotices:
         if not board.content_map.by_key:
             return
         if self._content is board.content_map:
-            keys, tasks = [], self._tasks_touched(board.changes.tasks)
+            names = [*board.changes.tasks, *self._replaceable] if board.changes.runs else []
+            keys, tasks = [], self._tasks_touched(names or board.changes.tasks)
         else:
             self._held_up.clear()
             self._failures.clear()
+            self._replaceable.clear()
             keys = [key for key, it in board.content_map.by_key.items() if it.told_failing]
             told = (it.name for it in board.task_states() if it.failing or it.loads.told_stuck_at)
             tasks = self._tasks_touched(told)
@@ -56,10 +59,13 @@ class DownstreamNotices:
         if (since is not None) == (name in self._held_up):
             return []
         if since is None:
+            self._replaceable.discard(name)
             for key in self._held_up[name]:
                 del self._failures[key][name]
             return self._held_up.pop(name)
         self._held_up[name] = self._workbooks_fed_by(task)
+        if self._held_up[name] and not findings.is_regular(self._board, name):
+            self._replaceable.add(name)
         for key in self._held_up[name]:
             self._failures[key][name] = since
         return self._held_up[name]
@@ -81,11 +87,13 @@ class DownstreamNotices:
         board, content = self._board, self._board.content_map
         names = board.input_map.downstream_of(task.name)
         refreshed = (content.of_task(it) for it in map(board.setup.tasks.get, names) if it)
-        shown_by = Freshness(board).shown_by
+        freshness = Freshness(board)
         return [
             it.key
             for it in content.downstream_of(it.key for it in refreshed if it)
-            if it.listed.type is ContentType.WORKBOOK and not names.isdisjoint(shown_by(it).tasks)
+            if it.listed.type is ContentType.WORKBOOK
+            and not names.isdisjoint(freshness.shown_by(it).tasks)
+            and freshness.of_content(it).state is findings.State.FAILING
         ]
 
     def _tell(self, state: ContentState) -> None:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from slotwise.core.board import Board
 from slotwise.core.content_map import ContentMap
+from slotwise.core.freshness.findings import is_left_to_tableau
 from slotwise.core.lifecycle import firing, load_runs
 from slotwise.core.lifecycle.stopped_work import StoppedWork
 from slotwise.core.model.clock import (
@@ -51,6 +52,7 @@ class SlowingReview:
         self._may_doubt_at = board.now + TIME_TO_COUNT_S
         self._setup = board.setup  # likewise
         self._owed: set[str] = set()
+        self._unqueued: dict[str, set[str]] = {}  # of those, each with the others that feed it
         self._has_queued_owed = True
         self._uses = UseMap(board)
         self._stopped = StoppedWork(board, self._uses)
@@ -66,6 +68,7 @@ class SlowingReview:
                 self.next_at = min(self.next_at, self._review_task(task))
             self._setup, self._has_queued_owed = board.setup, False
             self._owed = {it.name for it in board.task_states() if it.slowing.is_owed}
+            self._unqueued = {it: self._uses.feeders_of([it]) & self._owed for it in self._owed}
         if paid := {it for it in self._owed if not board.task_state(it).slowing.is_owed}:
             self._owed, self._has_queued_owed = self._owed - paid, False
         if not (self._has_queued_owed or board.switch.off):
@@ -75,6 +78,10 @@ class SlowingReview:
         """Returns when time alone may change the outcome."""
         board, rule = self._board, self._board.setup.unused_rule(task)
         state = board.task_state(task.name).slowing
+        if task.origin and task.kind is Kind.EXTRACT:
+            is_theirs = is_left_to_tableau(board, task)
+            taken_over_at = None if is_theirs else state.taken_over_at or board.now
+            _change(board, task.name, taken_over_at=taken_over_at)
         if rule is None or task.kind is not Kind.EXTRACT:
             if state.told_at or state.slowed_at or state.was_stopped:
                 _lift(board, task.name, told_at=None, was_stopped=False)
@@ -144,9 +151,13 @@ class SlowingReview:
     def _queue_owed(self) -> None:
         """Refresh what is in use again, each task after those that feed it."""
         board, self._has_queued_owed = self._board, True
-        feeders = {it: self._uses.feeders_of([it]) & self._owed for it in self._owed}
-        for name in sorted(it for it in self._owed if not board.is_live(it)):
-            if any(board.is_live(it) or name not in feeders[it] for it in feeders[name]):
+        for name, feeders in sorted(self._unqueued.items()):
+            # Two tasks on one extract feed each other, and then either may go first.
+            owed = feeders & self._owed
+            if any(board.is_live(it) or name not in self._unqueued.get(it, ()) for it in owed):
+                continue
+            del self._unqueued[name]
+            if name not in self._owed:
                 continue
             task, ready = board.setup.tasks[name], readiness_of(board, name)
             if not _drivers(board, task) or (ready and ready.lacks_data):

@@ -22,9 +22,9 @@ class StoppedWork:
 
     def includes(self, task: Task, rule: UnusedRule, use: TaskUse) -> bool:
         """If the counts cannot show that it was unused, Tableau's own verdict has to be plain."""
-        board, state = self._board, self._board.task_state(task.name)
-        if not task.origin or state.succeeded_at or state.last_failed or state.unmet_firings:
-            return False  # its firings are not Tableau's
+        board = self._board
+        if not self._has_run_only_in_tableau(task):
+            return False
         provable_s = max((it for it in _PERIODS_S if it <= rule.after_s), default=rule.after_s)
         idle_by = board.now - provable_s
         is_used = (use.used_at or -NEVER) + rule.after_s > board.now
@@ -51,7 +51,8 @@ class StoppedWork:
         """None unless the one before it made none either. One is enough if it is weekly."""
         if task.schedule is None:
             return None
-        until = self._board.now - DAY  # a later firing's job may still be waiting
+        taken_over_at = self._board.task_state(task.name).slowing.taken_over_at or self._board.now
+        until = taken_over_at - DAY  # a later firing's job may still have been waiting
         content = self._board.content_map.of_task(task)
         changed_at = content.listed.changed_at if content else None  # as by a job that went unseen
         last_job_at = max(self._last_job_at(task), changed_at or 0.0)
@@ -62,16 +63,20 @@ class StoppedWork:
         before = recurrence.last_until(last - 1)
         return last if before > last_job_at or before <= until - WEEK else None
 
+    def _has_run_only_in_tableau(self, task: Task) -> bool:
+        state = self._board.task_state(task.name)
+        return bool(task.origin) and not (state.succeeded_at or state.last_failed)
+
     def _last_job_at(self, task: Task) -> Instant:
         last = self._board.task_state(task.name).refreshes
         return max(last.ended_at or 0.0, last.last_failed_at or 0.0)
 
     @cached_property
     def _last_jobs(self) -> dict[tuple[str, str], Instant]:
-        """By site: the last job that is known, which shows until when jobs have been seen."""
+        """By site: Tableau's last job that is known, which shows until when its jobs were seen."""
         found = defaultdict[tuple[str, str], Instant](float)
         for task in self._board.setup.tasks.values():
-            if task.origin:
+            if self._has_run_only_in_tableau(task):
                 place = task.environment, task.site
                 found[place] = max(found[place], self._last_job_at(task))
         return found

@@ -41,6 +41,7 @@ class RefreshRecord:
 class Slowing:
     """Where a refresh stands under the rule for unused content."""
 
+    taken_over_at: Instant | None = None  # for imported work; later firings are not Tableau's
     was_stopped: bool = False  # by Tableau, before the cutover
     told_at: Instant | None = None
     slowed_at: Instant | None = None

@@ -155,20 +155,21 @@ def ask(
     names.require_viewable_site(answerer.snapshot.setup, caller, site)
     finder = subjects.Finder(answerer.snapshot, caller, site)
     found: dict[int, tuple[Subject, str]] = {}
-    for each, note in map(finder.find, dict.fromkeys(typed)):
-        each = [*each, *_worse_namesakes(answerer, finder, each)]
+    for text in dict.fromkeys(typed):
+        each, note = finder.find(text)
+        each = [*each, *_worse_namesakes(answerer, finder, text)]
         found |= {id(it): (it, note) for it in each if note or id(it) not in found}
     return [answerer.view(*it) for it in found.values()]
 
 
-def _worse_namesakes(
-    answerer: Answerer, finder: subjects.Finder, found: list[Subject]
-) -> list[Subject]:
+def _worse_namesakes(answerer: Answerer, finder: subjects.Finder, text: str) -> list[Subject]:
     """An import names tasks after their content, so `site/Name` may have meant a workbook."""
-    if len(found) != 1 or isinstance(found[0], ContentState):
+    freshness, task = answerer.freshness, answerer.snapshot.setup.tasks.get(text)
+    if task is None or not access.sees(answerer.caller, task):
         return []
-    rank = RANKS[answerer.answer(found[0]).state]
-    return [it for it in finder.namesakes(found[0]) if RANKS[answerer.answer(it).state] < rank]
+    rank = RANKS[freshness.of_work(text).state]
+    fed = (it for it in finder.namesakes(text) if text in freshness.shown_by(it).tasks)
+    return [it for it in fed if RANKS[freshness.of_content(it).state] < rank]
 
 
 def list_freshness(

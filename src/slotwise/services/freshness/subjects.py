@@ -17,7 +17,7 @@ from slotwise.services.freshness.candidates import Candidates, Found, Subject, s
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.view_filter import ViewFilter
 
-__all__ = ["MAX_TYPED_CHARS", "Finder", "Subject", "find", "is_own", "listed", "sees_content"]
+__all__ = ["MAX_TYPED_CHARS", "Finder", "Subject", "is_own", "listed", "sees_content"]
 
 MAX_TYPED_CHARS = 4000
 _FORMS = "Give site/task, a path such as site/Project/Name, or the address that the browser shows."
@@ -54,11 +54,6 @@ def _holds_data(subject: Subject) -> bool:
     return not (isinstance(subject, Task) and subject.kind is Kind.SUBSCRIPTION)
 
 
-def find(snapshot: Snapshot, caller: Caller, typed: str) -> list[Subject]:
-    """What a name, a path, an id or an address stands for. It is at least one thing."""
-    return Finder(snapshot, caller).find(typed).subjects
-
-
 class Finder:
     """Finds any number of things for one caller. What is hidden is refused like what is missing."""
 
@@ -85,15 +80,15 @@ class Finder:
             return self._by_address.find(address, typed)
         raise NotFound(self._missing(typed))
 
-    def namesakes(self, work: Subject) -> list[Subject]:
+    def namesakes(self, name: str) -> list[ContentState]:
         """The content that `site/Name` would stand for if no task or chain had that name."""
-        return self._by_site_and_name.get(work.name, [])
+        return self._by_site_and_name.get(name.casefold(), [])
 
     @cached_property
-    def _by_site_and_name(self) -> dict[str, list[Subject]]:
-        found = defaultdict[str, list[Subject]](list)
+    def _by_site_and_name(self) -> dict[str, list[ContentState]]:
+        found = defaultdict[str, list[ContentState]](list)
         for state in self._content:
-            found[f"{state.site}/{state.listed.name}"].append(state)
+            found[f"{state.site}/{state.listed.name}".casefold()].append(state)
         return found
 
     @cached_property
