@@ -15,7 +15,7 @@ from typing import TypeAlias, TypeVar
 from slotwise.core.board import Board
 from slotwise.core.model.clock import DAY, NEVER, Instant
 from slotwise.core.model.content import ContentKey, ContentState, ContentType
-from slotwise.core.model.setup import CRITICAL_PRIORITY, Chain, Kind, Task
+from slotwise.core.model.setup import Chain, Kind, Task, is_critical
 
 T = TypeVar("T")
 Node: TypeAlias = str | ContentKey  # a task's or a chain's name, or content
@@ -48,8 +48,7 @@ class TaskUse:
 
 
 def counted_at(board: Board, environment: str, site: str) -> Instant | None:
-    readings = board.environment_state(environment).readings.get(site)
-    return readings.counted_at if readings else None
+    return board.environment_state(environment).readings_for(site).counted_at
 
 
 def is_counted(board: Board, environment: str, site: str) -> bool:
@@ -122,7 +121,7 @@ class UseMap:
     def _of_work(self, work: Task | Chain) -> Exemption | None:
         if not work.may_be_slowed:
             return Exemption.OPTED_OUT
-        if work.priority is not None and work.priority <= CRITICAL_PRIORITY:
+        if is_critical(work):
             return Exemption.CRITICAL
         if work.ready_by:
             return Exemption.DEADLINE
@@ -152,8 +151,8 @@ class UseMap:
         """By site: the last use of content that may read any of the site's data sources."""
         found: dict[tuple[str, str], Instant] = {}
         for key in (key for key, it in self._content.by_key.items() if not it.has_all_links):
-            is_counted = self._exemptions[key] is Exemption.NO_LINEAGE
-            at = self._idle_since[key] if is_counted else self._board.now
+            has_count = self._exemptions[key] is Exemption.NO_LINEAGE
+            at = self._idle_since[key] if has_count else self._board.now
             found[key[:2]] = max(at, found.get(key[:2], at))
         return found
 

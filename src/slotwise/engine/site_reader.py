@@ -132,8 +132,8 @@ class SiteReader:
             site.to_check = tuple(by_site[name])
 
     def _due_at(self, environment: str, name: str, progress: _Progress) -> Instant:
-        site, last = progress.sites[name], self._board.environment_state(environment).readings
-        listed_at = last[name].listed_at if name in last else None
+        site = progress.sites[name]
+        listed_at = self._board.environment_state(environment).readings_for(name).listed_at
         due_at = -NEVER
         if site.round is None and listed_at is not None and listed_at <= self._board.now:
             due_at = listed_at + LIST_EVERY_S
@@ -195,7 +195,7 @@ class SiteReader:
 
     def _note_problem(self, call: Call, problem: str, error: ExecutorError) -> None:
         """Tableau's own words may name content, so they go only to the log."""
-        last = self._board.environment_state(call.environment).readings.get(call.site or "")
-        if last is None or last.problem != problem:
+        last = self._board.environment_state(call.environment).readings_for(call.site or "")
+        if last.problem != problem:
             content.readings_of(self._board, call.environment, call.site or "").problem = problem
             log.warning("The content of the site %s cannot be read: %s", call.site, error)

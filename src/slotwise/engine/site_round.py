@@ -18,7 +18,6 @@ from slotwise.core.model.content import (
     ContentType,
     Count,
     ListedContent,
-    SiteReadings,
 )
 from slotwise.engine.calls import Call
 from slotwise.executors.protocol import SiteLineage, SiteListing
@@ -39,7 +38,7 @@ class SiteRound:
         self._problem = listing.gap
         self._lineage: dict[str, ContentLineage] = {}
         self._batch_size = ITEMS_PER_CALL
-        last = board.environment_state(self._environment).readings.get(self._site) or SiteReadings()
+        last = board.environment_state(self._environment).readings_for(self._site)
         self._describes_all = _is_due(last.described_at, board.now)
         self._counts_all = _is_due(last.counted_at, board.now)
         known = [(it, board.content_map.by_key.get(self._key(it.id))) for it in self._listed]

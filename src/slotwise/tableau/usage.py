@@ -10,8 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from slotwise.core.model.clock import DAY
-from slotwise.core.model.content import Count
+from slotwise.core.model.content import PERIODS_S, Count
 from slotwise.tableau.errors import BadReply, Rejected
 from slotwise.tableau.lineage import Item
 from slotwise.tableau.refusals import unless_refused
@@ -20,13 +19,13 @@ from slotwise.tableau.views import TableauView, list_site_views, list_views
 
 BATCH_SIZE = 100
 _MAX_REFUSED_BATCHES = 500
-# The shortest time that each can stand for, so that content never seems idle for too long.
-_PERIODS_S = {
-    "hitsLastTwoWeeksTotal": 14 * DAY,
-    "hitsLastOneMonthTotal": 28 * DAY,
-    "hitsLastThreeMonthsTotal": 89 * DAY,
-    "hitsLastTwelveMonthsTotal": 365 * DAY,
-}
+_PERIOD_KEYS = (
+    "hitsLastTwoWeeksTotal",
+    "hitsLastOneMonthTotal",
+    "hitsLastThreeMonthsTotal",
+    "hitsLastTwelveMonthsTotal",
+)
+_PERIODS_S = dict(zip(_PERIOD_KEYS, PERIODS_S, strict=True))
 
 
 def read_counts(

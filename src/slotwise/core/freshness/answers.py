@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 from slotwise.core.board import Board
-from slotwise.core.freshness import findings
+from slotwise.core.freshness import findings, relations
 from slotwise.core.freshness.findings import RANKS, Fault, Finding, State
 from slotwise.core.input_map import Input
 from slotwise.core.model.clock import NEVER, Instant
@@ -49,7 +49,7 @@ class Freshness:
         self._answers: dict[str, Answer] = {}  # without the failure of the work's own last run
         self._as_inputs: dict[str, Answer] = {}
         self._of_content: dict[ContentKey, Answer] = {}
-        self._is_replaced = cache(partial(findings.is_replaced, board))
+        self._is_replaced = cache(partial(relations.is_replaced, board))
 
     def of_work(self, name: str) -> Answer:
         return self._with_failure(name, findings.failed_since(self.board, self.work(name)))
@@ -74,7 +74,7 @@ class Freshness:
         for it in lineage.extracts if lineage else ():
             names = inputs.tasks_on(key.environment, it.id, *it.written_by)
             if it.written_by:
-                names = [n for n in names if not findings.is_replaced_by(self.board, n, names)]
+                names = [n for n in names if not relations.is_replaced_by(self.board, n, names)]
             extracts[key._replace(id=it.id)] = names
         tables = map(inputs.input_of_table, lineage.tables if lineage else ())
         return Shown(extracts, list(filter(None, tables)))
@@ -157,5 +157,5 @@ def _worst(answers: Iterable[Answer], data_as_of: Instant | None) -> Answer:
     if not found:
         return Answer(data_as_of=data_as_of)
     causes = (cause for cause, _ in found)
-    cause = min(causes, key=lambda it: (RANKS[it.state], it.since or NEVER), default=None)
+    cause = min(causes, key=lambda it: (RANKS[it.state], it.since or NEVER))
     return Answer(cause, min(filter(None, (at for _, at in found)), default=None), data_as_of)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
-from slotwise.core.freshness import findings
+from slotwise.core.freshness import findings, relations
 from slotwise.core.freshness.answers import Freshness
 from slotwise.core.freshness.findings import Fault, State
 from slotwise.core.model.clock import NEVER, Instant
@@ -61,7 +61,7 @@ class Expectations:
                 times.append(found.since)  # so a run at work has not taken the firing on
         parents = () if isinstance(work, Chain) else freshness.parents_of(name)
         loads = [it.end for each in parents for it in self._successes_of(each)]
-        siblings = findings.siblings_of(board, work)
+        siblings = relations.siblings_of(board, work)
         return self._first_end(siblings, max(times, default=-NEVER), loads)
 
     def _first_end(

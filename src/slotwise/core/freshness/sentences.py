@@ -8,15 +8,8 @@ from slotwise.core.constraints.base import Reader
 from slotwise.core.constraints.unused import next_allowed_at
 from slotwise.core.explain import blocker_of
 from slotwise.core.freshness.answers import Answer
-from slotwise.core.freshness.findings import (
-    Fault,
-    Finding,
-    State,
-    drivers_of,
-    is_left_to_tableau,
-    is_on,
-    named_inputs,
-)
+from slotwise.core.freshness.findings import Fault, Finding, State
+from slotwise.core.freshness.relations import drivers_of, is_on, named_inputs
 from slotwise.core.input_map import Input
 from slotwise.core.model.clock import NEVER, Instant, format_duration
 from slotwise.core.model.content import ContentKey, ContentState, ContentType
@@ -147,7 +140,9 @@ class Sentences:
             return f"{pace}, since nobody uses its content"
         if any(it.name in board.chain_runs for it in drivers):
             return "waits for its turn in a chain"
-        if theirs := [it for it in drivers if is_on(board, it) and is_left_to_tableau(board, it)]:
+        if theirs := [
+            it for it in drivers if is_on(board, it) and board.setup.is_left_to_tableau(it)
+        ]:
             if any(it.origin for it in theirs):
                 return "waits for Tableau, which still runs it"
             return "does not run here, since its environment is only watched"

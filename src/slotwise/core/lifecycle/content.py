@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from slotwise.core.board import Board
-from slotwise.core.freshness.findings import is_left_to_tableau
 from slotwise.core.model.clock import DAY, MINUTE, NEVER, Instant
 from slotwise.core.model.content import (
     ContentKey,
@@ -112,7 +111,7 @@ def _is_unclear(board: Board, state: ContentState, item: ListedContent, asked_at
     return any(
         name in board.active
         or (board.task_state(name).refreshes.ended_at or -NEVER) >= asked_at
-        or (is_recent and is_left_to_tableau(board, board.setup.tasks[name]))
+        or (is_recent and board.setup.is_left_to_tableau(board.setup.tasks[name]))
         for name in board.content_map.tasks_of(state.key)
     )
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from slotwise.core.board import Board
 from slotwise.core.content_map import ContentMap
-from slotwise.core.freshness import findings
+from slotwise.core.freshness import findings, relations
 from slotwise.core.freshness.answers import Freshness
 from slotwise.core.model.clock import Instant, format_instant
 from slotwise.core.model.content import ContentKey, ContentState, ContentType
@@ -33,8 +33,8 @@ class DownstreamNotices:
         if not board.content_map.by_key:
             return
         if self._content is board.content_map:
-            names = [*board.changes.tasks, *self._replaceable] if board.changes.runs else []
-            keys, tasks = [], self._tasks_touched(names or board.changes.tasks)
+            replaceable = self._replaceable if board.changes.runs else ()
+            keys, tasks = [], self._tasks_touched([*board.changes.tasks, *replaceable])
         else:
             self._held_up.clear()
             self._failures.clear()
@@ -42,7 +42,8 @@ class DownstreamNotices:
             keys = [key for key, it in board.content_map.by_key.items() if it.told_failing]
             told = (it.name for it in board.task_states() if it.failing or it.loads.told_stuck_at)
             tasks = self._tasks_touched(told)
-        keys += [key for task in tasks for key in self._review_task(task)]
+        freshness = Freshness(board)
+        keys += [key for task in tasks for key in self._review_task(task, freshness)]
         for key in dict.fromkeys(keys):
             self._tell(board.content_map.by_key[key])
         self._content = board.content_map
@@ -50,10 +51,10 @@ class DownstreamNotices:
     def _tasks_touched(self, names: Iterable[str]) -> list[Task]:
         board, setup = self._board, self._board.setup
         tasks = (it for work in filter(None, map(setup.find, names)) for it in setup.tasks_of(work))
-        siblings = (it.name for task in tasks for it in findings.siblings_of(board, task))
+        siblings = (it.name for task in tasks for it in relations.siblings_of(board, task))
         return [setup.tasks[it] for it in dict.fromkeys(siblings)]
 
-    def _review_task(self, task: Task) -> list[ContentKey]:
+    def _review_task(self, task: Task, freshness: Freshness) -> list[ContentKey]:
         """Returns the workbooks that it has begun or ceased to hold up."""
         name, since = task.name, self._failed_since(task)
         if (since is not None) == (name in self._held_up):
@@ -63,8 +64,8 @@ class DownstreamNotices:
             for key in self._held_up[name]:
                 del self._failures[key][name]
             return self._held_up.pop(name)
-        self._held_up[name] = self._workbooks_fed_by(task)
-        if self._held_up[name] and not findings.is_regular(self._board, name):
+        self._held_up[name] = self._workbooks_fed_by(task, freshness)
+        if self._held_up[name] and not relations.is_regular(self._board, name):
             self._replaceable.add(name)
         for key in self._held_up[name]:
             self._failures[key][name] = since
@@ -73,21 +74,20 @@ class DownstreamNotices:
     def _failed_since(self, task: Task) -> Instant | None:
         """When it or a table that it reads began to fail, if its owner or a chain's has heard."""
         board = self._board
-        states = [board.task_state(it.name) for it in findings.drivers_of(board, task)]
+        states = [board.task_state(it.name) for it in relations.drivers_of(board, task)]
         times = []
-        if any(it.failing for it in states) and not findings.is_replaced(board, task.name):
+        if any(it.failing for it in states) and not relations.is_replaced(board, task.name):
             times.append(findings.failed_as_input_since(board, task))
         if any(it.loads.told_stuck_at for it in states):
-            tables = (it for it in findings.inputs_of(board, task) if it.tables)
+            tables = (it for it in relations.inputs_of(board, task) if it.tables)
             times += (status_of(board, it).failed_since for it in tables)
         return min(filter(None, times), default=None)
 
-    def _workbooks_fed_by(self, task: Task) -> list[ContentKey]:
+    def _workbooks_fed_by(self, task: Task, freshness: Freshness) -> list[ContentKey]:
         """Those that show its data, or that of work after it, and so count as failing."""
         board, content = self._board, self._board.content_map
         names = board.input_map.downstream_of(task.name)
         refreshed = (content.of_task(it) for it in map(board.setup.tasks.get, names) if it)
-        freshness = Freshness(board)
         return [
             it.key
             for it in content.downstream_of(it.key for it in refreshed if it)
@@ -108,7 +108,9 @@ class DownstreamNotices:
         """Whether it has an owner who has not heard of the failure as the work's owner."""
         board, listed = self._board, state.listed
         names = {it.casefold() for it in (listed.owner, listed.owner_email) if it}
-        work = (it for name in failed for it in findings.drivers_of(board, board.setup.tasks[name]))
+        work = (
+            it for name in failed for it in relations.drivers_of(board, board.setup.tasks[name])
+        )
         return bool(names) and names.isdisjoint(it.owner.casefold() for it in work if it.owner)
 
     def _notify(self, cause: Cause, state: ContentState, detail: str) -> None:

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from slotwise.core.board import Board
-from slotwise.core.freshness.findings import first_unmet_firing, lacking_loads, siblings_of
+from slotwise.core.freshness.findings import first_unmet_firing, lacking_loads
+from slotwise.core.freshness.relations import siblings_of
 from slotwise.core.model.clock import MINUTE, Instant
 from slotwise.core.model.loads import Outcome
 from slotwise.core.model.refreshes import Lack, Refreshes, RefreshRecord, Slowing

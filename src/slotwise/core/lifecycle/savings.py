@@ -9,7 +9,7 @@ from functools import cache
 from math import nextafter
 
 from slotwise.core.board import Board
-from slotwise.core.freshness.findings import drivers_of, is_left_to_tableau, siblings_of
+from slotwise.core.freshness.relations import drivers_of, siblings_of
 from slotwise.core.model.clock import NEVER, WEEK, Instant
 from slotwise.core.model.refreshes import RefreshRecord
 from slotwise.core.model.setup import Chain, Recurrence, Task
@@ -151,7 +151,7 @@ class Costs:
 
 def _awaits_loads(board: Board, work: Task | Chain) -> bool:
     ready = readiness_of(board, work.name)
-    return not (ready is None or ready.schedule_decides or is_left_to_tableau(board, work))
+    return not (ready is None or ready.schedule_decides or board.setup.is_left_to_tableau(work))
 
 
 def _schedules(starters: Iterable[Task | Chain]) -> frozenset[str]:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from slotwise.core.board import Board
 from slotwise.core.content_map import ContentMap
-from slotwise.core.freshness.findings import is_left_to_tableau
+from slotwise.core.freshness.relations import drivers_of
 from slotwise.core.lifecycle import firing, load_runs
 from slotwise.core.lifecycle.stopped_work import StoppedWork
 from slotwise.core.model.clock import (
@@ -79,7 +79,7 @@ class SlowingReview:
         board, rule = self._board, self._board.setup.unused_rule(task)
         state = board.task_state(task.name).slowing
         if task.origin and task.kind is Kind.EXTRACT:
-            is_theirs = is_left_to_tableau(board, task)
+            is_theirs = board.setup.is_left_to_tableau(task)
             taken_over_at = None if is_theirs else state.taken_over_at or board.now
             _change(board, task.name, taken_over_at=taken_over_at)
         if rule is None or task.kind is not Kind.EXTRACT:
@@ -136,8 +136,8 @@ class SlowingReview:
         It counts as slowed, with nobody told. If it proves to be in use, a skipped run is made up.
         """
         board = self._board
-        read = board.environment_state(task.environment).readings.get(task.site)
-        if read and read.counted_at and read.described_at and board.content_map.of_task(task):
+        read = board.environment_state(task.environment).readings_for(task.site)
+        if read.counted_at and read.described_at and board.content_map.of_task(task):
             return None
         state = board.task_state(task.name).slowing
         until = (state.ran_at or board.now) + FIRST_COUNT_WITHIN_S
@@ -220,10 +220,9 @@ def _firings(board: Board, schedule: str, after: Instant, until: Instant) -> Ite
 def _drivers(board: Board, task: Task) -> list[Task | Chain]:
     """The task and its chains, as far as Slotwise starts them on firings or loads."""
     setup, inputs = board.setup, board.input_map
-    found: list[Task | Chain] = [task, *(setup.chains[it] for it in inputs.chains_of(task.name))]
     return [
         it
-        for it in found
+        for it in drivers_of(board, task)
         if (it.schedule or inputs.when_of(it.name) is not When.SCHEDULED)
         and setup.starts_by_itself(it)
         and not setup.watched(it)

@@ -9,11 +9,9 @@ from functools import cached_property
 
 from slotwise.core.board import Board
 from slotwise.core.model.clock import DAY, NEVER, WEEK, Instant
-from slotwise.core.model.content import ContentType
+from slotwise.core.model.content import PERIODS_S, ContentType
 from slotwise.core.model.setup import Task, UnusedRule
 from slotwise.core.use_map import Exemption, TaskUse, UseMap
-
-_PERIODS_S = (14 * DAY, 28 * DAY, 89 * DAY, 365 * DAY)  # of which Tableau's statistics tell
 
 
 class StoppedWork:
@@ -25,7 +23,7 @@ class StoppedWork:
         board = self._board
         if not self._has_run_only_in_tableau(task):
             return False
-        provable_s = max((it for it in _PERIODS_S if it <= rule.after_s), default=rule.after_s)
+        provable_s = max((it for it in PERIODS_S if it <= rule.after_s), default=rule.after_s)
         idle_by = board.now - provable_s
         is_used = (use.used_at or -NEVER) + rule.after_s > board.now
         if is_used or self._uses.last_sign_of_use(task) > idle_by:
@@ -68,8 +66,7 @@ class StoppedWork:
         return bool(task.origin) and not (state.succeeded_at or state.last_failed)
 
     def _last_job_at(self, task: Task) -> Instant:
-        last = self._board.task_state(task.name).refreshes
-        return max(last.ended_at or 0.0, last.last_failed_at or 0.0)
+        return self._board.task_state(task.name).refreshes.last_result_at
 
     @cached_property
     def _last_jobs(self) -> dict[tuple[str, str], Instant]:

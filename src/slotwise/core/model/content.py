@@ -8,8 +8,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from slotwise.core.model.clock import Instant
+from slotwise.core.model.clock import DAY, Instant
 from slotwise.core.model.lineage import RemoteContent, RemoteTable
+
+# How far back Tableau's statistics look. Each is the shortest time that its period can stand for,
+# so that content never seems idle for too long.
+PERIODS_S = (14 * DAY, 28 * DAY, 89 * DAY, 365 * DAY)
 
 
 class ContentType(StrEnum):

@@ -26,6 +26,11 @@ class Refreshes:
     met_until: Instant | None = None  # no firing up to then is lacked, even if it began no success
     series: str | None = None  # the key of its records, which goes with it through a rename
 
+    @property
+    def last_result_at(self) -> Instant:
+        """When it last succeeded or failed, or 0."""
+        return max(self.ended_at or 0.0, self.last_failed_at or 0.0)
+
 
 @dataclass(frozen=True, slots=True)
 class RefreshRecord:

@@ -234,6 +234,10 @@ class Chain:
     may_be_slowed: bool = True
 
 
+def is_critical(work: Task | Chain) -> bool:
+    return work.priority is not None and work.priority <= CRITICAL_PRIORITY
+
+
 @dataclass(frozen=True, slots=True)
 class Setup:
     """Every definition, by name. A task and a chain never share a name."""
@@ -276,7 +280,11 @@ class Setup:
         """Whether firings, loads or age may make runs of the work."""
         if definition.schedule is not None:
             return self.schedule_of(definition.name) is not None
-        return definition.enabled and not (self.is_tableaus(definition) or self.watched(definition))
+        return definition.enabled and not self.is_left_to_tableau(definition)
+
+    def is_left_to_tableau(self, definition: Task | Chain) -> bool:
+        """Whether it is not cut over yet, or needs an environment that is only watched."""
+        return self.is_tableaus(definition) or self.watched(definition) is not None
 
     def unused_rule(self, task: Task) -> UnusedRule | None:
         return self.unused_rules.get(task.site, self.environments[task.environment].unused)

@@ -148,6 +148,10 @@ class EnvironmentState:
     hours_told: dict[str, tuple[Instant, float]] = field(default_factory=dict)
     readings: dict[str, SiteReadings] = field(default_factory=dict)  # of its content, by site
 
+    def readings_for(self, site: str) -> SiteReadings:
+        """Only to read. They are empty for a site that has never been read."""
+        return self.readings.get(site) or SiteReadings()
+
 
 @dataclass(slots=True)
 class Switch:

@@ -53,8 +53,8 @@ class Candidates:
     def _is_unread(self, environment: str, site: str) -> bool:
         if not self.knows(site):
             return False
-        read = self.board.environment_state(environment).readings.get(site)
-        return not ((read and read.listed_at) or self.board.content_map.on_site(environment, site))
+        read = self.board.environment_state(environment).readings_for(site)
+        return not (read.listed_at or self.board.content_map.on_site(environment, site))
 
 
 def describe(subjects: Sequence[Subject]) -> str:

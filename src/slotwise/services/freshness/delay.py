@@ -9,7 +9,7 @@ from statistics import median
 from zoneinfo import ZoneInfo
 
 from slotwise.core.freshness.answers import Freshness
-from slotwise.core.freshness.findings import siblings_of
+from slotwise.core.freshness.relations import siblings_of
 from slotwise.core.model.clock import DAY, Instant
 from slotwise.core.model.content import ContentState
 from slotwise.core.model.refreshes import RefreshRecord

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal, TypeAlias
 
-from slotwise.core.freshness import findings
+from slotwise.core.freshness import findings, relations
 from slotwise.core.freshness.answers import Answer, Freshness
 from slotwise.core.freshness.findings import RANKS, Fault, State
 from slotwise.core.input_map import Input
@@ -112,10 +112,10 @@ class _Walk:
             named = set(inputs)  # only the subject has tables here
         else:
             work = self._freshness.work(key)
-            inputs = findings.inputs_of(self._board, work)
+            inputs = relations.inputs_of(self._board, work)
             upstream = [name for it in inputs for name in it.tasks]
             lacking = findings.lacking_loads(self._board, work)
-            named = findings.named_inputs(self._board, work, self._sees_work)
+            named = relations.named_inputs(self._board, work, self._sees_work)
         read = {it: self._board.input_map.makers_of(it) for it in inputs if it.tables}
         writers = {name for names in read.values() for name in names}
         if isinstance(key, str):  # such as the last steps of a chain

@@ -19,16 +19,16 @@ def describe_readings(backend: Backend, caller: Caller, site: str | None) -> Rea
     """Without a site, it covers all that the caller may know of."""
     board = backend.snapshots.latest().board
     read = {
-        (environment, name): board.environment_state(environment).readings.get(name)
+        (environment, name): board.environment_state(environment).readings_for(name)
         for environment, name in sorted(board.setup.tableau_sites())
         if site in (None, name) and access.knows_site(caller, name)
     }
     unread: dict[str, None] = {}
     failed: dict[str, list[str]] = {}
     for (_, name), it in read.items():
-        if it and it.problem:
+        if it.problem:
             failed.setdefault(it.problem, []).append(name)
-        elif it is None or it.listed_at is None:
+        elif it.listed_at is None:
             unread[name] = None
     has_tableau = any(it.type == "tableau" for it in board.setup.environments.values())
     return Readings(has_tableau, bool(read), list(unread), failed)

@@ -2,11 +2,11 @@
 
 from zoneinfo import ZoneInfo
 
-from slotwise.core.model.setup import Chain, Kind
 from slotwise.services import access
 from slotwise.services.access import Caller
 from slotwise.services.backend import Backend
 from slotwise.services.freshness.report import LIST_FORECAST_TIMEOUT_S, Answerer, FreshnessView
+from slotwise.services.freshness.subjects import holds_data
 from slotwise.services.freshness.unused import TaskUseView, use_of_task
 from slotwise.services.views import View
 
@@ -22,9 +22,7 @@ def standing_of(backend: Backend, caller: Caller, name: str, zone: ZoneInfo) -> 
     answerer = Answerer(backend, caller, zone, LIST_FORECAST_TIMEOUT_S)
     board = answerer.snapshot.board
     work = board.setup.find(name)
-    if work is None or not access.sees(caller, work):
-        return None
-    if not isinstance(work, Chain) and work.kind is Kind.SUBSCRIPTION:
+    if work is None or not (access.sees(caller, work) and holds_data(work)):
         return None
     steps = {it.name for it in board.setup.tasks_of(work)} - {name}
     return Standing(

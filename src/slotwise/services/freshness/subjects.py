@@ -17,7 +17,7 @@ from slotwise.services.freshness.candidates import Candidates, Found, Subject, s
 from slotwise.services.snapshots import Snapshot
 from slotwise.services.view_filter import ViewFilter
 
-__all__ = ["MAX_TYPED_CHARS", "Finder", "Subject", "is_own", "listed", "sees_content"]
+__all__ = ["MAX_TYPED_CHARS", "Finder", "Subject", "holds_data", "is_own", "listed", "sees_content"]
 
 MAX_TYPED_CHARS = 4000
 _FORMS = "Give site/task, a path such as site/Project/Name, or the address that the browser shows."
@@ -43,14 +43,14 @@ def listed(board: Board, view_filter: ViewFilter) -> list[Subject]:
     found += [
         task
         for task in board.setup.tasks.values()
-        if _holds_data(task)
+        if holds_data(task)
         and view_filter.covers(task)
         and not (task.kind is Kind.EXTRACT and board.content_map.of_task(task))
     ]
     return found
 
 
-def _holds_data(subject: Subject) -> bool:
+def holds_data(subject: Subject) -> bool:
     return not (isinstance(subject, Task) and subject.kind is Kind.SUBSCRIPTION)
 
 
@@ -110,7 +110,7 @@ class Finder:
         if "*" not in pattern and "?" not in pattern:
             return []
         matches = names.matcher(pattern)
-        found = [it for it in self._work if matches(it.name) and _holds_data(it)]
+        found = [it for it in self._work if matches(it.name) and holds_data(it)]
         found = found or [it for it in self._content if matches(it.name)]
         return sorted(found, key=lambda it: it.name)
 

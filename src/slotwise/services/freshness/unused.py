@@ -6,7 +6,7 @@ from enum import StrEnum
 from slotwise.config.unused import UnusedSpec
 from slotwise.core.board import Board
 from slotwise.core.constraints.unused import next_allowed_at
-from slotwise.core.freshness.findings import is_left_to_tableau, siblings_of
+from slotwise.core.freshness.relations import siblings_of
 from slotwise.core.lifecycle.savings import MEASURED_S, Costs, Past, goes_by_schedules, starters_of
 from slotwise.core.lifecycle.slowing import slowed_from
 from slotwise.core.model.clock import DAY, HOUR, NEVER, WEEK, Instant
@@ -155,7 +155,7 @@ class _Viewer:
         is_saving = under_rule is UseState.UNUSED or (rule == own and state is not under_rule)
         saving_s = self._costs.saving_s(task, rule.every_s) if is_saving else 0.0
         weekly_s = self._costs.weekly_s(task)
-        awaits_cutover = any(is_left_to_tableau(board, it) for it in starters_of(board, task))
+        awaits_cutover = any(board.setup.is_left_to_tableau(it) for it in starters_of(board, task))
         words, slowed_at, allowed_at = UseSentences(board, task, use), None, NEVER
         if own and state is UseState.SLOWED:
             explanation, slowed_at = words.slowed(own), slowing.slowed_at
@@ -256,15 +256,15 @@ def _rule_view(rule: UnusedRule, *, is_on: bool) -> RuleView:
 def _sites(board: Board, tasks: list[Task]) -> list[SiteCountView]:
     found, one_of_each = [], {(it.environment, it.site): it for it in tasks}
     for (environment, site), task in sorted(one_of_each.items()):
-        read = board.environment_state(environment).readings.get(site)
+        read = board.environment_state(environment).readings_for(site)
         rule = board.setup.unused_rule(task)
         found.append(
             SiteCountView(
                 environment=environment,
                 site=site,
-                counted_at=read.counted_at if read else None,
+                counted_at=read.counted_at,
                 is_recent=is_counted(board, environment, site),
-                problem=(read.problem or None) if read else None,
+                problem=read.problem or None,
                 rule=_rule_view(rule, is_on=True) if rule else None,
                 has_own_rule=site in board.setup.unused_rules,
             )

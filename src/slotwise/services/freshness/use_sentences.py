@@ -9,7 +9,7 @@ from slotwise.config.fields.times import format_exact_duration
 from slotwise.core.board import Board
 from slotwise.core.lifecycle.savings import is_disabled, starters_of
 from slotwise.core.model.clock import DAY, NEVER, Instant
-from slotwise.core.model.setup import CRITICAL_PRIORITY, Task, UnusedRule
+from slotwise.core.model.setup import Task, UnusedRule, is_critical
 from slotwise.core.use_map import COUNTS_TRUSTED_S, Exemption, TaskUse, counted_at, is_counted
 from slotwise.plurals import pluralize
 
@@ -79,8 +79,7 @@ class UseSentences:
         if exemption is Exemption.OPTED_OUT:
             is_own, what = not task.may_be_slowed, "has `unused: false`"
         elif exemption is Exemption.CRITICAL:
-            is_own = task.priority is not None and task.priority <= CRITICAL_PRIORITY
-            what = "is critical"
+            is_own, what = is_critical(task), "is critical"
         elif exemption is Exemption.DEADLINE:
             is_own, what = task.ready_by is not None, "has a deadline"
         else:

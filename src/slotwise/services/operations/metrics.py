@@ -8,7 +8,7 @@ from typing import NamedTuple
 from slotwise.config.settings.notifications import is_email, notifications_of
 from slotwise.core.freshness.findings import State
 from slotwise.core.model.clock import MINUTE
-from slotwise.core.model.setup import CRITICAL_PRIORITY, Kind, Task
+from slotwise.core.model.setup import Kind, Task, is_critical
 from slotwise.core.model.state import Pause, Scope
 from slotwise.core.model.status import ENDED
 from slotwise.core.queue.environment_queue import EnvironmentQueue
@@ -221,9 +221,7 @@ class _Delay(NamedTuple):
 
     def weight(self) -> tuple[bool, float]:
         """Prefer urgent tasks, since an alert would be about them."""
-        priority = self.task.priority
-        is_critical = priority is not None and priority <= CRITICAL_PRIORITY
-        return is_critical or self.task.ready_by is not None, self.seconds
+        return is_critical(self.task) or self.task.ready_by is not None, self.seconds
 
 
 def _unused_gauges(snapshot: Snapshot) -> Iterator[Gauge]:

@@ -70,7 +70,7 @@ def _describe(
         f"As things stand, that {'stops' if is_stopped else 'slows'} "
         + (f"{pluralize(len(slowed), 'task')}: {named(edit, slowed)}." if slowed else "no task."),
     ]
-    if theirs := sum(board.setup.is_tableaus(it) or bool(board.setup.watched(it)) for it in idle):
+    if theirs := sum(map(board.setup.is_left_to_tableau, idle)):
         sentences.append(f"It may apply to {theirs:,} more once Slotwise takes over from Tableau.")
     if unknown := sum(use.exemption in UNKNOWN for _, use in found):
         sentences.append(f"The use of {pluralize(unknown, 'task')} is not known yet.")
